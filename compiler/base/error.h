@@ -1,0 +1,30 @@
+#ifndef TN_BASE_ERROR_H
+#define TN_BASE_ERROR_H
+
+#include "tenon/types.h"
+
+#include <stdarg.h>
+
+#define TN_PRINTF(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
+#define TN_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Returns from the calling function unless `call` gives TENON_OK. */
+#define TN_TRY(call)                                                                                                   \
+    do {                                                                                                               \
+        tenon_status tn_try_status = (call);                                                                           \
+        if (tn_try_status != TENON_OK)                                                                                 \
+            return tn_try_status;                                                                                      \
+    } while (0)
+
+/* Records a failure in `error`, which may be NULL. */
+TN_PRINTF(3, 4) void tn_set_error(tenon_error *error, tenon_status status, const char *format, ...);
+TN_PRINTF(3, 0) void tn_set_error_v(tenon_error *error, tenon_status status, const char *format, va_list arguments);
+
+/* The same, giving `status`. A macro, so that static analysis sees that the result is not TENON_OK. */
+#define tn_fail(error, status, ...) (tn_set_error(error, status, __VA_ARGS__), (status))
+#define tn_out_of_memory(error) tn_fail(error, TENON_NO_MEMORY, "out of memory")
+
+/* Puts context in front of a recorded message. */
+TN_PRINTF(2, 3) void tn_prefix_error(tenon_error *error, const char *format, ...);
+
+#endif

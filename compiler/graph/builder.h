@@ -1,0 +1,111 @@
+/* Adds to a graph, inferring types and folding constants on the way.
+ *
+ * A call that fails records why and returns NULL, and a call that is given NULL for a required value returns NULL.
+ * So a formula is written as one expression and checked once. Check for NULL only before looking inside a value.
+ * A call that would change nothing (a reshape to the same shape, say) returns its input. An `int axis` parameter may
+ * count from the end; the axes in attribute structs may not. */
+#ifndef TN_GRAPH_BUILDER_H
+#define TN_GRAPH_BUILDER_H
+
+#include "compiler/graph/graph.h"
+
+typedef struct tn_builder {
+    tn_graph *graph;
+    tn_layer *layer; /* what new nodes and messages are attributed to; may be NULL */
+    tenon_status status;
+    tenon_error *error; /* the first failure; may be NULL */
+    size_t refusal_count;
+    const struct tn_bindings *bindings; /* see ports.h; may be NULL */
+} tn_builder;
+
+/* ---- Layers and failures ---- */
+
+/* Starts a source layer: lists it in the graph and makes it the builder's. Both strings are copied. */
+void tn_begin_layer(tn_builder *b, const char *name, const char *kind);
+
+/* Records a result of the current layer under the source's name (copied), and returns `value`. */
+tn_value *tn_name_result(tn_builder *b, tn_value *value, const char *name);
+
+/* The model is malformed: fails the build, with "Kind 'name': " before the message. Returns NULL. */
+TN_PRINTF(2, 3) tn_value *tn_reject(tn_builder *b, const char *format, ...);
+TN_PRINTF(3, 4) tn_value *tn_reject_as(tn_builder *b, tenon_status status, const char *format, ...);
+
+/* The current layer is something that Tenon does not implement. Returns NULL, but the build goes on, so that the
+ * user hears of every such layer at once. */
+TN_PRINTF(2, 3) tn_value *tn_refuse(tn_builder *b, const char *format, ...);
+
+/* A warning for the user. */
+TN_PRINTF(2, 3) void tn_note(tn_builder *b, const char *format, ...);
+
+/* TENON_UNSUPPORTED with a list of the refused layers if there are any, else the first failure, else TENON_OK. */
+tenon_status tn_builder_finish(tn_builder *b);
+
+/* Zeroed memory in the graph's arena; fails the build and returns NULL when memory runs out. */
+void *tn_builder_array(tn_builder *b, size_t count, size_t item_size);
+
+/* The axis counted from the start, or -1 after failing the build. */
+int tn_normalize_axis(tn_builder *b, int64_t axis, int rank);
+
+/* ---- Ports. Importers use tn_declare_inputs, in ports.h ---- */
+
+tn_value *tn_add_input(tn_builder *b, const char *name, tn_type type);
+void tn_add_output(tn_builder *b, const char *name, tn_value *value);
+
+/* Returns the state's current value. Until tn_update_state is called with it, the state never changes. */
+tn_value *tn_add_state(tn_builder *b, tn_value *initial);
+void tn_update_state(tn_builder *b, const tn_value *current, tn_value *next);
+
+/* ---- Constants ---- */
+
+/* Copies `data`, which need not be aligned. */
+tn_value *tn_constant(tn_builder *b, tenon_dtype dtype, tn_shape shape, const void *data);
+
+/* Zeroed; the caller fills it through *data before using the value. */
+tn_value *tn_blank_constant(tn_builder *b, tenon_dtype dtype, tn_shape shape, void **data);
+
+tn_value *tn_scalar(tn_builder *b, tenon_dtype dtype, double number);
+tn_value *tn_scalar_like(tn_builder *b, const tn_value *like, double number);
+tn_value *tn_filled(tn_builder *b, tenon_dtype dtype, tn_shape shape, double number);
+tn_value *tn_int64_list(tn_builder *b, const int64_t *numbers, int64_t count);
+tn_value *tn_iota(tn_builder *b, tenon_dtype dtype, int64_t count); /* 0, 1, ... count - 1 */
+
+/* Whether `value` is a constant with at least one element and all of them the same; if so, gives that number. */
+bool tn_is_uniform(const tn_value *value, double *number);
+
+/* ---- Core operators, as ops.h defines them. Optional values may be NULL ---- */
+
+/* Any operator. Writes all its results, or NULLs and returns false. `attrs` may be NULL if it has none. */
+#define TN_MAX_RESULTS 3
+bool tn_add_node(tn_builder *b, tn_op op, const tn_attrs *attrs, tn_value *const *inputs, int input_count,
+                 tn_value **results);
+
+tn_value *tn_unary(tn_builder *b, tn_function function, tn_value *x);
+tn_value *tn_activation(tn_builder *b, tn_function function, tn_value *x, float alpha, float beta);
+tn_value *tn_binary(tn_builder *b, tn_function function, tn_value *x, tn_value *y);
+tn_value *tn_select(tn_builder *b, tn_value *condition, tn_value *if_true, tn_value *if_false);
+tn_value *tn_cast(tn_builder *b, tn_value *x, tenon_dtype dtype);
+tn_value *tn_reshape(tn_builder *b, tn_value *x, tn_shape shape); /* one dimension may be -1 */
+tn_value *tn_transpose(tn_builder *b, tn_value *x, tn_shape permutation);
+tn_value *tn_slice(tn_builder *b, tn_value *x, const tn_slice_attrs *slice);
+tn_value *tn_broadcast(tn_builder *b, tn_value *x, tn_shape shape);
+tn_value *tn_concat(tn_builder *b, tn_value *const *parts, int count, int axis);
+tn_value *tn_pad(tn_builder *b, tn_value *x, const tn_pad_attrs *pad, tn_value *fill); /* negative pads crop */
+tn_value *tn_gather(tn_builder *b, tn_value *x, tn_value *indices, int axis);
+tn_value *tn_gather_nd(tn_builder *b, tn_value *x, tn_value *indices);
+tn_value *tn_scatter_nd(tn_builder *b, tn_value *x, tn_value *indices, tn_value *updates, tn_scatter_kind kind);
+tn_value *tn_conv(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, const tn_conv_attrs *conv);
+tn_value *tn_conv_transpose(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, const tn_conv_attrs *conv);
+tn_value *tn_pool(tn_builder *b, tn_value *x, tn_pool_kind kind, const tn_window *window);
+tn_value *tn_matmul(tn_builder *b, tn_value *x, tn_value *y, tn_value *bias); /* rank 1 works as in NumPy */
+tn_value *tn_reduce(tn_builder *b, tn_reduce_kind kind, tn_value *x, uint32_t axes, bool keep_dims);
+tn_value *tn_arg_reduce(tn_builder *b, tn_value *x, int axis, bool largest, bool last, bool keep_dims);
+tn_value *tn_cumsum(tn_builder *b, tn_value *x, int axis, bool exclusive, bool reverse);
+tn_value *tn_top_k(tn_builder *b, tn_value *x, int axis, int64_t k, bool largest, tn_value **indices);
+tn_value *tn_softmax(tn_builder *b, tn_value *x, int axis, bool log);
+tn_value *tn_normalize(tn_builder *b, tn_value *x, int axis, bool center, float epsilon, tn_value *scale,
+                       tn_value *bias);
+tn_value *tn_resize(tn_builder *b, tn_value *x, const tn_resize_attrs *resize);
+bool tn_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPUT_COUNT], const tn_recurrent_attrs *recurrent,
+                  tn_value *results[TN_MAX_RESULTS]);
+
+#endif

@@ -1,0 +1,83 @@
+/* Operations that several source formats have, built from core operators. They follow builder.h's rules. */
+#ifndef TN_GRAPH_COMPOSE_H
+#define TN_GRAPH_COMPOSE_H
+
+#include "compiler/graph/builder.h"
+
+/* ---- Arithmetic ---- */
+
+tn_value *tn_add(tn_builder *b, tn_value *x, tn_value *y);
+tn_value *tn_sub(tn_builder *b, tn_value *x, tn_value *y);
+tn_value *tn_mul(tn_builder *b, tn_value *x, tn_value *y);
+tn_value *tn_div(tn_builder *b, tn_value *x, tn_value *y);
+tn_value *tn_with_scalar(tn_builder *b, tn_function function, tn_value *x, double y);
+tn_value *tn_affine(tn_builder *b, tn_value *x, double scale, double offset);
+tn_value *tn_reciprocal(tn_builder *b, tn_value *x);
+tn_value *tn_floor_div(tn_builder *b, tn_value *x, tn_value *y);
+tn_value *tn_clamp(tn_builder *b, tn_value *x, double low, double high); /* any numeric type; bounds may be infinite */
+tn_value *tn_relu(tn_builder *b, tn_value *x);
+
+/* (x - mean) / sqrt(variance + epsilon) * scale + bias, as a product and a sum. The four vectors run along `axis`;
+ * scale and bias are optional. */
+tn_value *tn_batch_norm(tn_builder *b, tn_value *x, int axis, tn_value *scale, tn_value *bias, tn_value *mean,
+                        tn_value *variance, double epsilon);
+
+/* TN_OP_NORMALIZE over any set of axes, with no scale or bias. */
+tn_value *tn_normalize_axes(tn_builder *b, tn_value *x, uint32_t axes, bool center, float epsilon);
+
+/* Any equation, with "..." and an implicit result allowed. Products become matrix products. */
+tn_value *tn_einsum(tn_builder *b, const char *equation, tn_value *const *operands, int count);
+
+/* ---- Shapes ---- */
+
+tn_value *tn_unsqueeze(tn_builder *b, tn_value *x, int axis); /* an axis of the result */
+tn_value *tn_squeeze(tn_builder *b, tn_value *x, int axis);
+tn_value *tn_move_axis(tn_builder *b, tn_value *x, int from, int to);
+tn_value *tn_along_axis(tn_builder *b, tn_value *vector, int axis, int rank); /* shaped to broadcast along `axis` */
+tn_value *tn_shape_of(tn_builder *b, const tn_value *x, tenon_dtype dtype);
+tn_value *tn_narrow(tn_builder *b, tn_value *x, int axis, int64_t start, int64_t size);
+tn_value *tn_take(tn_builder *b, tn_value *x, int axis, int64_t index); /* drops the axis */
+tn_value *tn_reverse(tn_builder *b, tn_value *x, int axis);
+tn_value *tn_stack(tn_builder *b, tn_value *const *parts, int count, int axis);
+tn_value *tn_tile(tn_builder *b, tn_value *x, tn_shape repeats);            /* a b a b */
+tn_value *tn_repeat(tn_builder *b, tn_value *x, int axis, int64_t repeats); /* a a b b */
+
+/* x[start:stop:step] along one axis, clamped as in Python. INT64_MIN and INT64_MAX stand for open ends. */
+tn_value *tn_python_slice(tn_builder *b, tn_value *x, int axis, int64_t start, int64_t stop, int64_t step);
+
+/* TensorFlow's StridedSlice. Bit i of a mask goes with entry i. */
+typedef struct tn_strided_slice_spec {
+    int count;
+    int64_t begin[2 * TN_MAX_RANK], end[2 * TN_MAX_RANK], stride[2 * TN_MAX_RANK];
+    uint32_t begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_mask;
+} tn_strided_slice_spec;
+tn_value *tn_strided_slice(tn_builder *b, tn_value *x, const tn_strided_slice_spec *spec);
+
+/* Rank 4. The block's position is the slower part of the channel (TensorFlow; ONNX's DCR) unless `block_last`. */
+tn_value *tn_depth_to_space(tn_builder *b, tn_value *x, int64_t block, bool channels_last, bool block_last);
+tn_value *tn_space_to_depth(tn_builder *b, tn_value *x, int64_t block, bool channels_last, bool block_last);
+
+/* ---- Indexing ---- */
+
+/* A bool with a new axis of size `depth`, true where the position along it equals the index. */
+tn_value *tn_one_hot(tn_builder *b, tn_value *indices, int64_t depth, int axis);
+
+/* The first `batch_dims` axes of x and of the indices go together. */
+tn_value *tn_batch_gather(tn_builder *b, tn_value *x, tn_value *indices, int axis, int batch_dims);
+tn_value *tn_batch_gather_nd(tn_builder *b, tn_value *x, tn_value *indices, int batch_dims);
+
+/* NumPy's take_along_axis and put_along_axis, without broadcasting. */
+tn_value *tn_gather_elements(tn_builder *b, tn_value *x, tn_value *indices, int axis);
+tn_value *tn_scatter_elements(tn_builder *b, tn_value *x, tn_value *indices, tn_value *updates, int axis,
+                              tn_scatter_kind kind);
+
+/* ---- Windows ---- */
+
+/* Kernel, stride and dilation of 1, and no padding. */
+tn_window tn_unit_window(int spatial, bool channels_last);
+
+/* Sets the pads that give ceil(size / stride) positions on x. The odd cell goes last unless `odd_first`.
+ * False, after failing the build if it has not failed yet, when the window does not suit x. */
+bool tn_pad_same(tn_builder *b, tn_window *window, const tn_value *x, bool odd_first);
+
+#endif

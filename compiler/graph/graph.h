@@ -1,0 +1,94 @@
+/* The graph says what a model computes: typed values with static shapes, each assigned once, and no target. */
+#ifndef TN_GRAPH_GRAPH_H
+#define TN_GRAPH_GRAPH_H
+
+#include "compiler/base/arena.h"
+#include "compiler/base/buffer.h"
+#include "compiler/base/map.h"
+#include "compiler/graph/ops.h"
+
+typedef struct tn_node tn_node;
+typedef struct tn_value tn_value;
+
+/* A layer or operator as the user wrote it. Messages, profiles and the layer table speak of these. */
+typedef struct tn_layer {
+    const char *name, *kind;
+    const char *refusal; /* why Tenon cannot run it, or NULL */
+    TN_LIST(tn_type) results;
+} tn_layer;
+
+/* A node's result, a constant, an input, or the current value of a state. */
+struct tn_value {
+    tn_type type;
+    uint32_t id;            /* below the graph's value_count; indexes side tables */
+    const char *name;       /* the source's name for it, or NULL */
+    tn_node *producer;      /* NULL unless it is a node's result */
+    const void *data;       /* NULL unless it is a constant: dense, row-major, aligned for its type */
+    struct tn_block *block; /* owns `data`; constants may share one */
+    uint32_t uses;          /* node inputs, outputs and state updates that read it; see tn_graph_sweep */
+    tn_value *replacement;  /* see rewrite.h */
+};
+
+struct tn_node {
+    tn_op op;
+    const tn_layer *layer; /* never NULL */
+    int input_count, output_count;
+    tn_value **inputs, **outputs;
+    tn_attrs attrs;
+};
+
+/* An input or an output. An output may be any value, even an input, a constant or another output's. */
+typedef struct tn_port {
+    const char *name;
+    tn_value *value;
+    bool open_batch;                    /* the source left the leading dimension open */
+    const tenon_preprocess *preprocess; /* for an input that accepts images, else NULL */
+} tn_port;
+
+/* A value kept between runs: `current` reads it, and `next` replaces it when a run ends. */
+typedef struct tn_state {
+    tn_value *initial; /* a constant */
+    tn_value *current, *next;
+} tn_state;
+
+typedef struct tn_graph {
+    tn_arena arena; /* holds everything here but constants' data */
+    const char *name;
+    TN_LIST(tn_node *) nodes; /* each after the producers of its inputs */
+    TN_LIST(tn_port) inputs, outputs;
+    TN_LIST(tn_state) states;
+    TN_LIST(tn_layer *) layers;
+    TN_LIST(const char *) notes; /* warnings for the user */
+    tn_map named_values;         /* by the source's names; for use straight after import, before any sweep */
+    uint32_t value_count;
+    struct tn_block *blocks;
+} tn_graph;
+
+/* A zeroed tn_graph is empty. */
+void tn_graph_free(tn_graph *graph);
+
+/* Removes the nodes that no output or state needs, frees the data of unused constants, and recounts `uses`. */
+void tn_graph_sweep(tn_graph *graph);
+
+/* Checks order, inferred types and ports. A failure is TENON_INTERNAL_ERROR. */
+tenon_status tn_graph_verify(const tn_graph *graph, tenon_error *error);
+
+/* One line per input, node and output. */
+void tn_graph_dump(const tn_graph *graph, tn_buffer *text);
+
+/* Those of a convolution, matrix product or recurrent node; 0 for the others. */
+uint64_t tn_node_multiply_adds(const tn_node *node);
+
+/* The node that computes `value`, if it is of this kind; otherwise NULL. */
+static inline tn_node *tn_producer(const tn_value *value, tn_op op)
+{
+    return value && value->producer && value->producer->op == op ? value->producer : NULL;
+}
+
+static inline tn_node *tn_function_producer(const tn_value *value, tn_function function)
+{
+    tn_node *node = tn_producer(value, TN_OP_ELEMENTWISE);
+    return node && node->attrs.elementwise.function == function ? node : NULL;
+}
+
+#endif

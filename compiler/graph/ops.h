@@ -1,0 +1,301 @@
+/* The core operators and their meaning. Everything else in a source format is built from these.
+ *
+ * Attributes are normalised: axes are not negative and pads are explicit. Unless an operator says otherwise, its
+ * inputs and result share one element type. Inputs in [brackets] are optional: a node holds NULL for an absent one. */
+#ifndef TN_GRAPH_OPS_H
+#define TN_GRAPH_OPS_H
+
+#include "compiler/graph/type.h"
+
+typedef enum tn_op {
+    TN_OP_ELEMENTWISE, /* one to three inputs, broadcast as in NumPy */
+    /* To bool: x != 0. Float to integer: towards zero, through int64 (uint64 for uint64), saturating there, NaN to
+     * 0. Integer to narrower integer: wraps. To float: nearest, ties to even. */
+    TN_OP_CAST,
+    TN_OP_RESHAPE,
+    TN_OP_TRANSPOSE, /* result axis i is input axis permutation.dims[i] */
+    TN_OP_SLICE,
+    TN_OP_BROADCAST,
+    TN_OP_CONCAT, /* one or more inputs */
+    TN_OP_PAD,    /* x, [scalar fill, else 0] */
+    /* For these three, indices are int32 or int64, count from the end if negative, and are an error if out of range. */
+    TN_OP_GATHER,     /* x, indices: the indices' shape replaces `axis` */
+    TN_OP_GATHER_ND,  /* x, indices [..., n]: each row of n indices picks from the first n axes */
+    TN_OP_SCATTER_ND, /* x, indices [..., n], updates: a copy of x, updated in row order */
+    /* x, weights [out, in / groups, kernel...], [bias [out]]. One to three spatial axes. Float. */
+    TN_OP_CONV,
+    /* x, weights [out, in / groups, kernel...], [bias [out]]. Input i and tap k add to position
+     * i * stride + k * dilation of the full result. The pads crop that; a negative one extends it (with the bias). */
+    TN_OP_CONV_TRANSPOSE,
+    TN_OP_POOL,       /* one to three spatial axes. Averages are float only */
+    TN_OP_MATMUL,     /* a [..., m, k], b [..., k, n], [bias [n]]. The leading axes broadcast. Any numeric type */
+    TN_OP_REDUCE,     /* reduced axes stay, with size 1 */
+    TN_OP_ARG_REDUCE, /* int64; the axis stays, with size 1. NaN is the extreme */
+    TN_OP_CUMSUM,
+    TN_OP_TOP_K,   /* gives sorted values and int64 indices; of equal values the earlier comes first. NaN is largest */
+    TN_OP_SOFTMAX, /* along one axis. Float */
+    /* x, [scale], [bias], the last two of shape [size of axis]: d / sqrt(mean(d * d) + epsilon) * scale + bias along
+     * one axis, where d is x - mean(x), or x itself without `center`. Float. */
+    TN_OP_NORMALIZE,
+    TN_OP_RESIZE,    /* float, except with TN_RESIZE_NEAREST */
+    TN_OP_RECURRENT, /* see tn_recurrent_attrs */
+    TN_OP_COUNT
+} tn_op;
+
+typedef enum tn_function {
+    /* One input of any numeric type. */
+    TN_FN_NEG,
+    TN_FN_ABS,
+    TN_FN_SIGN,
+    /* One float input. */
+    TN_FN_FLOOR,
+    TN_FN_CEIL,
+    TN_FN_ROUND, /* ties to even */
+    TN_FN_SQRT,
+    TN_FN_EXP,
+    TN_FN_LOG,
+    TN_FN_SIN,
+    TN_FN_COS,
+    TN_FN_TAN,
+    TN_FN_ASIN,
+    TN_FN_ACOS,
+    TN_FN_ATAN,
+    TN_FN_SINH,
+    TN_FN_COSH,
+    TN_FN_TANH,
+    TN_FN_ASINH,
+    TN_FN_ACOSH,
+    TN_FN_ATANH,
+    TN_FN_ERF,
+    TN_FN_SIGMOID,
+    TN_FN_SOFTPLUS,
+    TN_FN_SOFTSIGN,
+    TN_FN_CLAMP,        /* min(max(x, alpha), beta); either may be infinite. ReLU is (0, infinity) */
+    TN_FN_LEAKY_RELU,   /* x < 0 ? alpha * x : x */
+    TN_FN_ELU,          /* x < 0 ? alpha * (exp(x) - 1) : x */
+    TN_FN_HARD_SIGMOID, /* clamp(alpha * x + beta, 0, 1) */
+    TN_FN_HARD_SWISH,   /* x * clamp(x / 6 + 0.5, 0, 1) */
+    TN_FN_SILU,         /* x * sigmoid(x) */
+    TN_FN_GELU,
+    TN_FN_GELU_TANH,
+    /* One input: logical on bool, bitwise on integers. */
+    TN_FN_NOT,
+    /* Two numeric inputs. Integers wrap; integer division goes towards zero, and by zero is an error. */
+    TN_FN_ADD,
+    TN_FN_SUB,
+    TN_FN_MUL,
+    TN_FN_DIV,
+    TN_FN_POW, /* an integer to a negative power is 0, unless it is 1 or -1 */
+    TN_FN_MIN, /* these two also take bool. NaN wins */
+    TN_FN_MAX,
+    TN_FN_FLOOR_MOD, /* with the divisor's sign */
+    TN_FN_TRUNC_MOD, /* with the dividend's sign */
+    TN_FN_PRELU,     /* a < 0 ? a * b : a */
+    /* Two inputs: logical on bool, bitwise on integers. */
+    TN_FN_AND,
+    TN_FN_OR,
+    TN_FN_XOR,
+    /* Two integer inputs. A count that is negative or too large shifts every bit out. Right shifts keep the sign. */
+    TN_FN_SHIFT_LEFT,
+    TN_FN_SHIFT_RIGHT,
+    /* Two inputs of any type; the result is bool. */
+    TN_FN_EQUAL,
+    TN_FN_LESS,
+    TN_FN_LESS_EQUAL,
+    /* bool a, then b and c of any one type: a ? b : c. */
+    TN_FN_SELECT,
+    TN_FN_COUNT
+} tn_function;
+
+/* A function with its parameters, which are 0 where it has none. */
+typedef struct tn_elementwise_attrs {
+    tn_function function;
+    float alpha, beta;
+} tn_elementwise_attrs;
+
+/* Result element i along an axis is input element start + i * step. A step may be negative. */
+typedef struct tn_slice_attrs {
+    int64_t start[TN_MAX_RANK], step[TN_MAX_RANK], size[TN_MAX_RANK];
+} tn_slice_attrs;
+
+typedef enum tn_pad_mode {
+    TN_PAD_CONSTANT,
+    TN_PAD_EDGE,
+    TN_PAD_REFLECT,   /* c b | a b c */
+    TN_PAD_SYMMETRIC, /* b a | a b c */
+    TN_PAD_WRAP
+} tn_pad_mode;
+
+typedef struct tn_pad_attrs {
+    tn_pad_mode mode;
+    int64_t before[TN_MAX_RANK], after[TN_MAX_RANK]; /* not negative */
+} tn_pad_attrs;
+
+#define TN_MAX_SPATIAL 3
+
+/* A sliding window over x [batch, channels, spatial...], or [batch, spatial..., channels] with channels_last.
+ * The result has the same layout, and (size + pads - dilated kernel) / stride + 1 positions along each axis. */
+typedef struct tn_window {
+    bool channels_last;
+    int spatial; /* the number of spatial axes */
+    int64_t kernel[TN_MAX_SPATIAL], stride[TN_MAX_SPATIAL], dilation[TN_MAX_SPATIAL];
+    int64_t pad_before[TN_MAX_SPATIAL], pad_after[TN_MAX_SPATIAL];
+} tn_window;
+
+typedef struct tn_conv_attrs {
+    tn_window window;
+    int64_t groups;
+} tn_conv_attrs;
+
+/* Padding takes no part. A window with no real cell gives the type's lowest value (-infinity), or an average of 0. */
+typedef enum tn_pool_kind {
+    TN_POOL_MAX,
+    TN_POOL_AVERAGE /* over the real cells only; pad first to count the padding */
+} tn_pool_kind;
+
+typedef struct tn_pool_attrs {
+    tn_window window;
+    tn_pool_kind kind;
+} tn_pool_attrs;
+
+/* Over no elements each gives its identity; a mean gives NaN, or 0 for integers. MIN and MAX also take bool. */
+typedef enum tn_reduce_kind {
+    TN_REDUCE_SUM,
+    TN_REDUCE_MEAN,
+    TN_REDUCE_PRODUCT,
+    TN_REDUCE_MIN,
+    TN_REDUCE_MAX
+} tn_reduce_kind;
+
+typedef enum tn_scatter_kind {
+    TN_SCATTER_REPLACE,
+    TN_SCATTER_ADD,
+    TN_SCATTER_MUL,
+    TN_SCATTER_MIN,
+    TN_SCATTER_MAX
+} tn_scatter_kind;
+
+typedef enum tn_resize_mode {
+    TN_RESIZE_NEAREST,
+    TN_RESIZE_LINEAR,
+    TN_RESIZE_CUBIC
+} tn_resize_mode;
+
+/* These and the roundings mean what they do in ONNX's Resize. */
+typedef enum tn_resize_coordinates {
+    TN_COORDINATES_HALF_PIXEL,
+    TN_COORDINATES_HALF_PIXEL_SYMMETRIC,
+    TN_COORDINATES_PYTORCH_HALF_PIXEL,
+    TN_COORDINATES_TF_HALF_PIXEL_FOR_NN, /* (i + 0.5) / scale */
+    TN_COORDINATES_ALIGN_CORNERS,
+    TN_COORDINATES_ASYMMETRIC,
+    TN_COORDINATES_CROP /* positions outside the input take its edge; mask them afterwards */
+} tn_resize_coordinates;
+
+typedef enum tn_resize_rounding {
+    TN_ROUND_PREFER_FLOOR,
+    TN_ROUND_PREFER_CEIL,
+    TN_ROUND_FLOOR,
+    TN_ROUND_CEIL
+} tn_resize_rounding;
+
+typedef struct tn_resize_attrs {
+    tn_resize_mode mode;
+    tn_resize_coordinates coordinates;
+    tn_resize_rounding rounding;
+    bool antialias, exclude_outside;
+    float cubic_coefficient;
+    int64_t size[TN_MAX_RANK];                            /* of the result */
+    float scale[TN_MAX_RANK];                             /* 0 means result size / input size */
+    float crop_start[TN_MAX_RANK], crop_end[TN_MAX_RANK]; /* fractions of the input, for TN_COORDINATES_CROP */
+} tn_resize_attrs;
+
+/* Gates are stacked in ONNX's order: LSTM i, o, f, c; GRU z, r, h. */
+typedef enum tn_cell {
+    TN_CELL_SIMPLE,
+    TN_CELL_GRU,
+    TN_CELL_LSTM
+} tn_cell;
+
+enum {
+    TN_RECURRENT_X,           /* [time, batch, in] */
+    TN_RECURRENT_WEIGHTS,     /* [gates * hidden, in] */
+    TN_RECURRENT_RECURRENCE,  /* [gates * hidden, hidden] */
+    TN_RECURRENT_BIAS,        /* optional [gates * hidden], added to the input's product */
+    TN_RECURRENT_HIDDEN_BIAS, /* optional [gates * hidden], added to the state's product */
+    TN_RECURRENT_INITIAL_H,   /* optional [batch, hidden] */
+    TN_RECURRENT_INITIAL_C,   /* optional [batch, hidden], LSTM only */
+    TN_RECURRENT_MASK,        /* optional bool [time, batch]: where false, the state is carried over unchanged */
+    TN_RECURRENT_PEEPHOLES,   /* optional [3 * hidden] in the order i, o, f; LSTM only */
+    TN_RECURRENT_INPUT_COUNT
+};
+
+/* One direction of a recurrent layer, with ONNX's equations. Float. The results are the hidden state after each step
+ * [time, batch, hidden], in the input's order even with `reverse`; the last hidden state [batch, hidden]; and for an
+ * LSTM the last cell state. */
+typedef struct tn_recurrent_attrs {
+    tn_cell cell;
+    bool reverse;
+    bool reset_after; /* GRU: the reset gate scales the state's product, not the state */
+    float gate_clip;  /* if above 0, bounds each gate's sum before its activation */
+    float cell_clip;  /* if above 0, bounds the LSTM's new cell state */
+    /* One-input float functions. `candidate` is a simple cell's only activation, and `output` is for the LSTM. */
+    tn_elementwise_attrs gate, candidate, output;
+} tn_recurrent_attrs;
+
+typedef union tn_attrs {
+    tn_elementwise_attrs elementwise;
+    tenon_dtype dtype;    /* CAST */
+    tn_shape shape;       /* RESHAPE, BROADCAST */
+    tn_shape permutation; /* TRANSPOSE */
+    int axis;             /* CONCAT, GATHER */
+    tn_slice_attrs slice;
+    tn_pad_attrs pad;
+    tn_scatter_kind scatter;
+    tn_conv_attrs conv; /* CONV, CONV_TRANSPOSE */
+    tn_pool_attrs pool;
+    struct {
+        tn_reduce_kind kind;
+        uint32_t axes; /* bit i stands for axis i */
+    } reduce;
+    struct {
+        int axis;
+        bool largest, last; /* `last` picks the last of equal values */
+    } arg_reduce;
+    struct {
+        int axis;
+        bool exclusive, reverse;
+    } cumsum;
+    struct {
+        int axis;
+        bool largest;
+        int64_t k;
+    } top_k;
+    struct {
+        int axis;
+        bool log;
+    } softmax;
+    struct {
+        int axis;
+        bool center;
+        float epsilon;
+    } normalize;
+    tn_resize_attrs resize;
+    tn_recurrent_attrs recurrent;
+} tn_attrs;
+
+const char *tn_op_name(tn_op op);
+const char *tn_function_name(tn_function function);
+int tn_function_arity(tn_function function);
+
+static inline int tn_channel_axis(const tn_window *window)
+{
+    return window->channels_last ? window->spatial + 1 : 1;
+}
+
+static inline int tn_first_spatial_axis(const tn_window *window)
+{
+    return window->channels_last ? 1 : 2;
+}
+
+#endif

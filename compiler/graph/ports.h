@@ -1,0 +1,44 @@
+/* Turns the inputs that a file declares into the graph's, by way of what the user said about them. */
+#ifndef TN_GRAPH_PORTS_H
+#define TN_GRAPH_PORTS_H
+
+#include "compiler/graph/builder.h"
+
+#define TN_OPEN_DIM (-1)
+
+/* One --input-shape entry, or one --constant if `data` is set. */
+typedef struct tn_binding {
+    const char *name; /* NULL binds a shape by position */
+    tn_shape shape;
+    tenon_dtype dtype;
+    const void *data;
+} tn_binding;
+
+typedef struct tn_bindings {
+    const tn_binding *items;
+    size_t count;
+} tn_bindings;
+
+typedef struct tn_declared_input {
+    const char *name;
+    tenon_dtype dtype;
+    tn_shape shape; /* with TN_OPEN_DIM where the file leaves a size open; the rank is -1 if that is open too */
+} tn_declared_input;
+
+/* Declares all of a model's inputs, and gives for each a graph input, or a constant if the user froze it. An open
+ * leading dimension is 1 by default. Fails the build, showing the option to type, on any other open dimension, on a
+ * binding that contradicts the file, and on one that names no input. */
+bool tn_declare_inputs(tn_builder *b, const tn_declared_input *inputs, size_t count, tn_value **values);
+
+/* Whether `value` is a constant. If it is not NULL either, fails the build with a message that calls it `what`, and
+ * names the inputs that it depends on and the --constant option. */
+bool tn_require_constant(tn_builder *b, const tn_value *value, const char *what);
+
+/* The same, and reads the constant's elements as integers; fails the build if there are more than TN_MAX_RANK. */
+bool tn_require_list(tn_builder *b, const tn_value *value, const char *what, tn_shape *list);
+
+/* The same for a constant of one element. */
+bool tn_require_integer(tn_builder *b, const tn_value *value, const char *what, int64_t *number);
+bool tn_require_real(tn_builder *b, const tn_value *value, const char *what, double *number);
+
+#endif

@@ -1,0 +1,148 @@
+/* Loads and runs Tenon bundles.
+ *
+ * A bundle and its models never change once open, and any number of threads may share them. An instance holds
+ * the working memory and the worker threads for running a bundle's models, and serves one caller at a time.
+ * Nothing is allocated after tenon_instance_create.
+ *
+ * Set the struct_size of an options struct to its sizeof and zero the rest: zero always means the default, and
+ * later releases only append fields. Options may be NULL. Structs that the library hands out may also grow. */
+#ifndef TENON_RUNTIME_H
+#define TENON_RUNTIME_H
+
+#include "tenon/types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tenon_bundle tenon_bundle;
+typedef struct tenon_model tenon_model;
+typedef struct tenon_instance tenon_instance;
+
+/* "major.minor.patch" */
+TENON_API const char *tenon_version(void);
+
+/* ---- Bundles ---- */
+
+/* How many of a file's first bytes tenon_is_bundle looks at. */
+#define TENON_MAGIC_BYTES 8
+
+/* Whether these bytes start as a bundle does. */
+TENON_API int tenon_is_bundle(const void *data, size_t size);
+
+typedef struct tenon_open_options {
+    size_t struct_size;
+    void *memory; /* holds the handle in place of the heap; see tenon_bundle_handle_bytes */
+    size_t memory_bytes;
+} tenon_open_options;
+
+/* Maps a file, and checks its checksum and every step. */
+TENON_API tenon_status tenon_bundle_open_file(const char *path, const tenon_open_options *options,
+                                              tenon_bundle **bundle, tenon_error *error);
+
+/* The same for bytes in memory or flash, which are used in place and must outlive the bundle. They must be aligned
+ * to 8 bytes; 64 is faster. */
+TENON_API tenon_status tenon_bundle_open_memory(const void *data, size_t size, const tenon_open_options *options,
+                                                tenon_bundle **bundle, tenon_error *error);
+
+/* The least tenon_open_options.memory_bytes for this bundle, at any alignment; 0 if it is not a bundle. */
+TENON_API size_t tenon_bundle_handle_bytes(const void *data, size_t size);
+
+/* Destroy the bundle's instances first. NULL is allowed. */
+TENON_API void tenon_bundle_close(tenon_bundle *bundle);
+
+TENON_API size_t tenon_bundle_model_count(const tenon_bundle *bundle);
+
+/* These two return NULL if there is no such model. */
+TENON_API const tenon_model *tenon_bundle_model(const tenon_bundle *bundle, size_t index);
+TENON_API const tenon_model *tenon_bundle_find_model(const tenon_bundle *bundle, uint32_t id);
+
+/* ---- Models ---- */
+
+typedef struct tenon_model_info {
+    const char *name;
+    uint32_t id, version;
+    size_t input_count, output_count, step_count;
+    size_t arena_bytes; /* all working memory on one thread: inputs, outputs, state and scratch */
+    size_t weight_bytes;
+} tenon_model_info;
+
+/* An input or an output. Elements are dense, in row-major order. */
+typedef struct tenon_port {
+    const char *name;
+    tenon_dtype dtype;
+    uint32_t rank;
+    int64_t dims[TENON_MAX_RANK];
+    size_t bytes;
+    float scale; /* if not 0, an element q stands for (q - zero_point) * scale */
+    int32_t zero_point;
+    const tenon_preprocess *preprocess; /* NULL unless the input accepts images */
+} tenon_port;
+
+/* The results live as long as the bundle. An index past the end gives NULL. */
+TENON_API const tenon_model_info *tenon_model_describe(const tenon_model *model);
+TENON_API const tenon_port *tenon_model_input(const tenon_model *model, size_t index);
+TENON_API const tenon_port *tenon_model_output(const tenon_model *model, size_t index);
+
+/* ---- Instances ---- */
+
+#define TENON_MAX_THREADS 256
+
+typedef struct tenon_instance_options {
+    size_t struct_size;
+    uint32_t threads; /* the caller's included; 1 by default. Results do not depend on it */
+    const char *isa;  /* "portable", "avx2", ...; by default the best that this CPU has */
+    void *memory;     /* used in place of the heap; see tenon_instance_bytes */
+    size_t memory_bytes;
+} tenon_instance_options;
+
+/* The least tenon_instance_options.memory_bytes for these options, at any alignment. */
+TENON_API size_t tenon_instance_bytes(const tenon_bundle *bundle, const tenon_instance_options *options);
+
+TENON_API tenon_status tenon_instance_create(const tenon_bundle *bundle, const tenon_instance_options *options,
+                                             tenon_instance **instance, tenon_error *error);
+
+/* NULL is allowed. */
+TENON_API void tenon_instance_destroy(tenon_instance *instance);
+
+TENON_API const char *tenon_instance_isa(const tenon_instance *instance);
+
+/* The instruction sets that this CPU can run, best first; NULL past the end. */
+TENON_API const char *tenon_available_isa(size_t index);
+
+/* Copies the inputs in, runs the model and copies the outputs out. Each list has one pointer per port. A NULL list
+ * or entry skips the copy, for callers that use tenon_input_data and tenon_output_data. */
+TENON_API tenon_status tenon_run(tenon_instance *instance, const tenon_model *model, const void *const *inputs,
+                                 void *const *outputs, tenon_error *error);
+
+/* Where a port lies in the instance's memory. A run reuses the inputs' memory, so write them before every run, and
+ * read the outputs before writing the next inputs. An index past the end gives NULL. */
+TENON_API void *tenon_input_data(tenon_instance *instance, const tenon_model *model, size_t index);
+TENON_API const void *tenon_output_data(const tenon_instance *instance, const tenon_model *model, size_t index);
+
+/* Returns a stateful model to its initial state. */
+TENON_API void tenon_reset_state(tenon_instance *instance, const tenon_model *model);
+
+/* ---- Profiling ---- */
+
+typedef struct tenon_step_profile {
+    const char *kind;  /* "conv", "softmax", ... */
+    const char *layer; /* the source model's name for it */
+    uint64_t multiply_adds;
+    double seconds;
+} tenon_step_profile;
+
+typedef void tenon_profile_callback(void *user, size_t step_index, const tenon_step_profile *step);
+
+/* Runs the model on the inputs at tenon_input_data, and reports each step as it ends. */
+TENON_API tenon_status tenon_profile(tenon_instance *instance, const tenon_model *model,
+                                     tenon_profile_callback *callback, void *user, tenon_error *error);
+
+/* Measures the float32 multiply-adds per second of one thread's best kernel on cached data. Takes a few ms. */
+TENON_API double tenon_measure_peak(const tenon_instance *instance);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
