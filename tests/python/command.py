@@ -1,0 +1,55 @@
+"""Drives the `tenon` command, which the TENON environment variable names."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+TENON = Path(os.environ.get("TENON", ROOT / "build" / "tenon")).resolve()
+
+
+def call(*args, **options):
+    return subprocess.run([TENON, *map(str, args)], capture_output=True, text=True, errors="replace", **options)
+
+
+def tenon(*args):
+    """Runs a command that must succeed, and returns its standard output."""
+    done = call(*args)
+    assert done.returncode == 0, f"exit status {done.returncode}: {done.stderr}"
+    return done.stdout
+
+
+def refusal(*args):
+    """Runs a command that must fail on the user's files, and returns its message."""
+    done = call(*args)
+    assert done.returncode == 1, f"exit status {done.returncode}: {done.stderr}"
+    assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
+    return done.stderr
+
+
+def run(model, inputs, work, *options):
+    """Runs a model or a bundle on arrays or image paths, and returns its outputs."""
+    files = []
+    for index, value in enumerate(inputs):
+        files.append(value if isinstance(value, Path) else work / f"input_{index}.npy")
+        if not isinstance(value, Path):
+            np.save(files[-1], value)
+    folder = work / "outputs"
+    for stale in folder.glob("*.npy"):
+        stale.unlink()
+    tenon("run", model, *files, "--output-dir", folder, *options)
+    return [np.load(folder / f"output_{index}.npy") for index in range(len(list(folder.glob("*.npy"))))]
+
+
+def assert_matches(got, want, tolerance=1e-4):
+    """Same types and shapes; integers exact; floats within `tolerance` of the largest expected magnitude."""
+    want = [np.asarray(array) for array in want]
+    assert [(a.dtype, a.shape) for a in got] == [(a.dtype, a.shape) for a in want]
+    for ours, theirs in zip(got, want, strict=True):
+        if theirs.dtype.kind == "f":
+            largest = float(np.abs(theirs[np.isfinite(theirs)]).max(initial=0))
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=max(1e-6, tolerance * largest))
+        else:
+            np.testing.assert_array_equal(ours, theirs)
