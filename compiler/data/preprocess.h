@@ -1,0 +1,26 @@
+/* Turns what a user says about preprocessing into a tenon_preprocess for one input. */
+#ifndef TN_DATA_PREPROCESS_H
+#define TN_DATA_PREPROCESS_H
+
+#include "tenon/runtime.h"
+
+typedef enum tn_image_layout {
+    TN_IMAGE_LAYOUT_FROM_SHAPE,
+    TN_IMAGE_CHANNELS_FIRST,
+    TN_IMAGE_CHANNELS_LAST
+} tn_image_layout;
+
+/* Zero is the default of every field. */
+typedef struct tn_preprocess_request {
+    const char *method;      /* "kneron", "tensorflow", "yolo", "pytorch", "caffe"...; or NULL, and: */
+    const float *mean, *std; /* three numbers each, in RGB order; NULL means 0 and 1 */
+    const char *color;       /* "rgb", "bgr", or "grey" ("gray", "l"); by default from the method and the shape */
+    tn_image_layout layout;
+    uint32_t fit, quarter_turns, crop_x, crop_y, crop_width, crop_height; /* as in tenon_preprocess */
+} tn_preprocess_request;
+
+/* Reads the port's name, dtype, rank and dims. Names may be in any letter case. */
+tenon_status tn_resolve_preprocess(const tn_preprocess_request *request, const tenon_port *port,
+                                   tenon_preprocess *preprocess, tenon_error *error);
+
+#endif

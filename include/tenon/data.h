@@ -1,0 +1,85 @@
+/* Reads and writes the files that hold a model's inputs and outputs: NumPy arrays, images, and sets of samples.
+ * Part of the compiler library. Error messages name the file. Every free, close and discard accepts NULL. */
+#ifndef TENON_DATA_H
+#define TENON_DATA_H
+
+#include "tenon/image.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Arrays ---- */
+
+/* Elements are dense, in row-major order and this machine's byte order. */
+typedef struct tenon_array {
+    tenon_dtype dtype;
+    uint32_t rank;
+    int64_t dims[TENON_MAX_RANK];
+    size_t bytes;
+    void *data; /* never NULL, even if the array is empty */
+} tenon_array;
+
+/* Reads a .npy file of either memory order and either byte order. */
+TENON_API tenon_status tenon_npy_read(const char *path, tenon_array **array, tenon_error *error);
+TENON_API void tenon_array_free(tenon_array *array);
+
+/* Writes a .npy file piece by piece. `path` is untouched until tenon_npy_commit succeeds. */
+typedef struct tenon_npy_writer tenon_npy_writer;
+
+/* `dims` is the whole array's shape. To stack samples, put their count first; `rank` may be TENON_MAX_RANK + 1. */
+TENON_API tenon_status tenon_npy_create(const char *path, tenon_dtype dtype, uint32_t rank, const int64_t *dims,
+                                        tenon_npy_writer **writer, tenon_error *error);
+
+/* Adds the next elements, in row-major order. */
+TENON_API tenon_status tenon_npy_append(tenon_npy_writer *writer, const void *data, size_t bytes, tenon_error *error);
+
+/* Puts the file in place, if every element was appended. Frees the writer, whatever the result. */
+TENON_API tenon_status tenon_npy_commit(tenon_npy_writer *writer, tenon_error *error);
+
+/* Frees the writer and leaves no file. */
+TENON_API void tenon_npy_discard(tenon_npy_writer *writer);
+
+/* ---- Images ---- */
+
+typedef struct tenon_decoded_image {
+    tenon_image image;    /* dense RGB, upright */
+    uint32_t orientation; /* the EXIF orientation that was applied, 1 to 8; 1 means that nothing was turned */
+} tenon_decoded_image;
+
+/* Decodes a JPEG, PNG or BMP image; the content decides which. */
+TENON_API tenon_status tenon_image_read(const char *path, tenon_decoded_image **image, tenon_error *error);
+TENON_API tenon_status tenon_image_decode(const void *data, size_t size, tenon_decoded_image **image,
+                                          tenon_error *error);
+TENON_API void tenon_image_free(tenon_decoded_image *image);
+
+/* ---- Samples ---- */
+
+/* The values for one input, read one at a time. */
+typedef struct tenon_samples tenon_samples;
+
+/* `path` is an image, a .npy of the port's type and shape, a .npy with one extra leading axis, or a folder of images
+ * or of .npy files. There is at least one sample. The port must outlive the result. */
+TENON_API tenon_status tenon_samples_open(const char *path, const tenon_port *port, tenon_samples **samples,
+                                          tenon_error *error);
+TENON_API void tenon_samples_close(tenon_samples *samples);
+
+TENON_API size_t tenon_samples_count(const tenon_samples *samples);
+
+/* 1 for a folder or a .npy with an extra axis, even if it holds a single sample; otherwise 0. */
+TENON_API int tenon_samples_are_many(const tenon_samples *samples);
+
+/* A file's path, or "PATH[3]" within a stack. Valid until the next call; NULL past the end. */
+TENON_API const char *tenon_samples_name(tenon_samples *samples, size_t index);
+
+/* Writes port->bytes bytes to `input`, which is aligned for the port's type. */
+TENON_API tenon_status tenon_samples_read(tenon_samples *samples, size_t index, void *input, tenon_error *error);
+
+/* The EXIF orientation that the last read applied, 1 to 8; 1 means that nothing was turned. */
+TENON_API uint32_t tenon_samples_orientation(const tenon_samples *samples);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
