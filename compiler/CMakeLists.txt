@@ -1,5 +1,5 @@
 pkg_check_modules(libraries REQUIRED IMPORTED_TARGET
-                  libprotobuf-c hdf5 json-c libarchive libjpeg libpng libexif)
+                  libprotobuf-c hdf5 json-c libarchive zlib libjpeg libpng libexif)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)

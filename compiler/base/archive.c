@@ -1,0 +1,187 @@
+#include "compiler/base/archive.h"
+
+#include "compiler/base/limits.h"
+
+#define ZLIB_CONST
+#include <archive.h>
+#include <archive_entry.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+enum {
+    BLOCK_BYTES = 1 << 16,
+    TAR_MAGIC_OFFSET = 257,
+    GZIP_WINDOW_BITS = MAX_WBITS + 16 /* zlib's way of asking for the gzip wrapper */
+};
+
+/* libarchive's own gzip filter ignores the checksum, and would let damaged weights through; so zlib feeds it. */
+typedef struct reader {
+    struct archive *archive;
+    z_stream gzip;
+    const uint8_t *end;
+    bool gzip_ended, over_limit;
+    uint8_t inflated[BLOCK_BYTES], member_block[BLOCK_BYTES];
+} reader;
+
+static bool looks_like_gzip(const uint8_t *data, size_t size)
+{
+    return size >= 2 && data[0] == 0x1f && data[1] == 0x8b;
+}
+
+bool tn_looks_like_zip(const uint8_t *data, size_t size)
+{
+    return size >= 4 && (memcmp(data, "PK\3\4", 4) == 0 || memcmp(data, "PK\5\6", 4) == 0);
+}
+
+bool tn_looks_like_tar(const uint8_t *data, size_t size)
+{
+    return looks_like_gzip(data, size) ||
+           (size >= TAR_MAGIC_OFFSET + 5 && memcmp(data + TAR_MAGIC_OFFSET, "ustar", 5) == 0);
+}
+
+static la_ssize_t inflate_block(struct archive *archive, void *context, const void **block)
+{
+    reader *r = context;
+    r->gzip.next_out = r->inflated;
+    r->gzip.avail_out = BLOCK_BYTES;
+    while (r->gzip.avail_out && !r->gzip_ended) {
+        size_t left = (size_t)(r->end - r->gzip.next_in);
+        r->gzip.avail_in = left < UINT_MAX ? (uInt)left : UINT_MAX;
+        int result = inflate(&r->gzip, Z_NO_FLUSH);
+        r->over_limit = r->gzip.total_out > (uint64_t)TN_MAX_FILE_BYTES;
+        if (r->over_limit || (result != Z_OK && result != Z_STREAM_END)) {
+            archive_set_error(archive, EILSEQ, "%s", r->gzip.msg ? r->gzip.msg : "it ends too soon");
+            return -1;
+        }
+        if (result == Z_STREAM_END) { /* a gzip file may be several streams in a row */
+            uLong total = r->gzip.total_out;
+            r->gzip_ended = !looks_like_gzip(r->gzip.next_in, (size_t)(r->end - r->gzip.next_in));
+            inflateReset(&r->gzip);
+            r->gzip.total_out = total;
+        }
+    }
+    *block = r->inflated;
+    return BLOCK_BYTES - r->gzip.avail_out;
+}
+
+static tenon_status failure(const reader *r, tenon_error *error)
+{
+    if (r->over_limit)
+        return tn_fail(error, TENON_OVER_LIMIT, "the archive unpacks to more than the limit of %d GiB",
+                       (int)(TN_MAX_FILE_BYTES >> 30));
+    const char *reason = archive_error_string(r->archive);
+    return tn_fail(error, TENON_BAD_MODEL, "the archive is damaged, incomplete or not a tar.gz or zip (%s)",
+                   reason ? reason : "it ends too soon");
+}
+
+/* `total` counts real bytes here, since a member's header may understate its size. */
+static tenon_status read_member(reader *r, tn_buffer *contents, int64_t *total, tenon_error *error)
+{
+    for (;;) {
+        la_ssize_t count = archive_read_data(r->archive, r->member_block, BLOCK_BYTES);
+        r->over_limit |= count > TN_MAX_FILE_BYTES - *total;
+        if (count < 0 || r->over_limit)
+            return failure(r, error);
+        *total += count;
+        tn_buffer_append(contents, r->member_block, (size_t)count);
+        if (contents->failed)
+            return tn_out_of_memory(error);
+        if (count == 0)
+            return TENON_OK;
+    }
+}
+
+static tenon_status visit_members(reader *r, tn_member_visitor *visit, void *context, tenon_error *error)
+{
+    for (int64_t total = 0;;) {
+        struct archive_entry *entry;
+        int result = archive_read_next_header(r->archive, &entry);
+        if (result == ARCHIVE_EOF)
+            return TENON_OK;
+        if (result != ARCHIVE_OK && result != ARCHIVE_WARN) /* it warns of names that the locale cannot spell */
+            return failure(r, error);
+        r->over_limit |= archive_entry_size(entry) > TN_MAX_FILE_BYTES - total;
+        if (r->over_limit)
+            return failure(r, error);
+
+        const char *path = archive_entry_pathname(entry);
+        tn_buffer *contents = NULL;
+        if (path && archive_entry_filetype(entry) == AE_IFREG && !archive_entry_hardlink(entry)) {
+            while (strncmp(path, "./", 2) == 0)
+                path += 2;
+            TN_TRY(visit(context, path, &contents, error));
+        }
+        if (contents)
+            TN_TRY(read_member(r, contents, &total, error));
+        else if (archive_entry_size(entry) > 0)
+            total += archive_entry_size(entry);
+    }
+}
+
+static tenon_status visit_gzip(reader *r, tn_member_visitor *visit, void *context, tenon_error *error)
+{
+    if (archive_read_open(r->archive, r, NULL, inflate_block, NULL) != ARCHIVE_OK)
+        return failure(r, error);
+    TN_TRY(visit_members(r, visit, context, error));
+    for (const void *padding; !r->gzip_ended;) /* the checksum comes last */
+        if (inflate_block(r->archive, r, &padding) < 0)
+            return failure(r, error);
+    return TENON_OK;
+}
+
+tenon_status tn_archive_visit(const uint8_t *data, size_t size, tn_member_visitor *visit, void *context,
+                              tenon_error *error)
+{
+    reader *r = calloc(1, sizeof *r);
+    if (!r)
+        return tn_out_of_memory(error);
+    r->archive = archive_read_new();
+    r->gzip.next_in = data;
+    r->end = data + size;
+    int (*support_format)(struct archive *) =
+        tn_looks_like_zip(data, size) ? archive_read_support_format_zip : archive_read_support_format_tar;
+
+    tenon_status status;
+    if (!r->archive || support_format(r->archive) != ARCHIVE_OK || inflateInit2(&r->gzip, GZIP_WINDOW_BITS) != Z_OK)
+        status = tn_out_of_memory(error);
+    else if (looks_like_gzip(data, size))
+        status = visit_gzip(r, visit, context, error);
+    else if (archive_read_open_memory(r->archive, data, size) != ARCHIVE_OK)
+        status = failure(r, error);
+    else
+        status = visit_members(r, visit, context, error);
+    inflateEnd(&r->gzip);
+    archive_read_free(r->archive);
+    free(r);
+    return status;
+}
+
+typedef struct member_search {
+    const char *path;
+    tn_buffer *contents;
+    bool found;
+} member_search;
+
+static tenon_status pick_member(void *context, const char *path, tn_buffer **contents, tenon_error *error)
+{
+    member_search *search = context;
+    if (strcmp(path, search->path) != 0)
+        return TENON_OK;
+    if (search->found)
+        return tn_fail(error, TENON_BAD_MODEL, "the archive holds '%s' twice", path);
+    search->found = true;
+    *contents = search->contents;
+    return TENON_OK;
+}
+
+tenon_status tn_archive_read(const uint8_t *data, size_t size, const char *path, tn_buffer *contents, bool *found,
+                             tenon_error *error)
+{
+    member_search search = {path, contents, false};
+    tenon_status status = tn_archive_visit(data, size, pick_member, &search, error);
+    *found = search.found;
+    return status;
+}

@@ -1,0 +1,194 @@
+#include "compiler/base/file.h"
+
+#include "compiler/base/limits.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    PIPE_CHUNK_BYTES = 1 << 20,
+    TEMPORARY_NAME_ATTEMPTS = 1000
+};
+
+static tenon_status system_failure(const char *action, const char *path, tenon_error *error)
+{
+    char reason[128] = "";
+    (void)strerror_r(errno, reason, sizeof reason);
+    return tn_fail(error, TENON_IO_ERROR, "cannot %s '%s': %s", action, path, reason);
+}
+
+/* Fills `bytes` unless the file ends first. Gives the count, or -1. */
+static ssize_t read_fully(int descriptor, char *bytes, size_t size)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t count = read(descriptor, bytes + done, size - done);
+        if (count == 0)
+            break;
+        if (count > 0)
+            done += (size_t)count;
+        else if (errno != EINTR)
+            return -1;
+    }
+    return (ssize_t)done;
+}
+
+static tenon_status read_to_end(int descriptor, const char *path, tn_buffer *contents, tenon_error *error)
+{
+    struct stat about;
+    if (fstat(descriptor, &about) != 0)
+        return system_failure("read", path, error);
+    /* Asking for one byte more than the file has finds its end without a second, larger allocation. */
+    size_t wanted = S_ISREG(about.st_mode) ? (size_t)about.st_size + 1 : PIPE_CHUNK_BYTES;
+    for (int64_t total = 0; about.st_size <= TN_MAX_FILE_BYTES && total <= TN_MAX_FILE_BYTES;) {
+        char *added = tn_buffer_extend(contents, wanted);
+        if (!added)
+            return tn_fail(error, TENON_NO_MEMORY, "cannot read '%s': out of memory", path);
+        ssize_t count = read_fully(descriptor, added, wanted);
+        if (count < 0)
+            return system_failure("read", path, error);
+        contents->size -= wanted - (size_t)count;
+        if ((size_t)count < wanted)
+            return TENON_OK;
+        total += count;
+        wanted = PIPE_CHUNK_BYTES;
+    }
+    return tn_fail(error, TENON_OVER_LIMIT, "cannot read '%s': it is larger than the limit of %d GiB", path,
+                   (int)(TN_MAX_FILE_BYTES >> 30));
+}
+
+tenon_status tn_read_file(const char *path, tn_buffer *contents, tenon_error *error)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return system_failure("read", path, error);
+    tenon_status status = read_to_end(descriptor, path, contents, error);
+    close(descriptor);
+    return status;
+}
+
+tenon_status tn_read_file_start(const char *path, void *bytes, size_t *size, tenon_error *error)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return system_failure("read", path, error);
+    ssize_t count = read_fully(descriptor, bytes, *size);
+    tenon_status status = count < 0 ? system_failure("read", path, error) : TENON_OK;
+    *size = count < 0 ? 0 : (size_t)count;
+    close(descriptor);
+    return status;
+}
+
+static bool write_fully(int descriptor, const char *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = write(descriptor, bytes + done, size - done);
+        if (count >= 0)
+            done += (size_t)count;
+        else if (errno != EINTR)
+            return false;
+    }
+    /* Some file systems report a full disk only now. Pipes and devices have nothing to flush. */
+    return fsync(descriptor) == 0 || errno == EINVAL;
+}
+
+static tenon_status write_and_close(int descriptor, const char *path, const void *data, size_t size, tenon_error *error)
+{
+    if (descriptor < 0)
+        return system_failure("write", path, error);
+    tenon_status status = write_fully(descriptor, data, size) ? TENON_OK : system_failure("write", path, error);
+    if (close(descriptor) != 0 && status == TENON_OK)
+        return system_failure("write", path, error);
+    return status;
+}
+
+/* In the destination's folder, since a rename cannot cross file systems. Unlike mkstemp, this honours the umask. */
+static int create_temporary(tn_staged_file *file)
+{
+    const char *slash = strrchr(file->path.data, '/');
+    int folder_length = slash ? (int)(slash + 1 - file->path.data) : 0;
+    for (int attempt = 0; attempt < TEMPORARY_NAME_ATTEMPTS; attempt++) {
+        /* The address tells apart the files that one process is staging. */
+        tn_buffer_format(&file->temporary_path, "%.*s.tenon-%ld-%p-%d", folder_length, file->path.data, (long)getpid(),
+                         (void *)file, attempt);
+        if (file->temporary_path.failed)
+            break;
+        int descriptor = open(file->temporary_path.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (descriptor >= 0)
+            return descriptor;
+        file->temporary_path.size = 0;
+        if (errno != EEXIST)
+            break;
+    }
+    return -1;
+}
+
+tenon_status tn_stage_file(tn_staged_file *file, const char *path, const void *data, size_t size, tenon_error *error)
+{
+    struct stat existing;
+    bool exists = stat(path, &existing) == 0;
+    if (exists && !S_ISREG(existing.st_mode)) /* such as /dev/null, which must not be replaced */
+        return write_and_close(open(path, O_WRONLY | O_CLOEXEC), path, data, size, error);
+    if (exists && access(path, W_OK) != 0)
+        return system_failure("write", path, error);
+
+    char *link_target = realpath(path, NULL);
+    tn_buffer_format(&file->path, "%s", link_target ? link_target : path);
+    free(link_target);
+    if (file->path.failed)
+        return tn_out_of_memory(error);
+    int descriptor = create_temporary(file);
+    if (descriptor >= 0 && exists)
+        (void)fchmod(descriptor, existing.st_mode & 0777); /* not every file system has permissions */
+    return write_and_close(descriptor, path, data, size, error);
+}
+
+tenon_status tn_commit_staged_file(tn_staged_file *file, tenon_error *error)
+{
+    if (file->temporary_path.size && rename(file->temporary_path.data, file->path.data) != 0)
+        return system_failure("write", file->path.data, error);
+    file->temporary_path.size = 0;
+    return TENON_OK;
+}
+
+void tn_release_staged_file(tn_staged_file *file)
+{
+    if (file->temporary_path.size)
+        unlink(file->temporary_path.data);
+    tn_buffer_free(&file->temporary_path);
+    tn_buffer_free(&file->path);
+}
+
+tenon_status tn_write_file(const char *path, const void *data, size_t size, tenon_error *error)
+{
+    tn_staged_file file = {0};
+    tenon_status status = tn_stage_file(&file, path, data, size, error);
+    if (status == TENON_OK)
+        status = tn_commit_staged_file(&file, error);
+    tn_release_staged_file(&file);
+    return status;
+}
+
+tenon_status tn_make_folder(const char *path, tenon_error *error)
+{
+    tn_buffer prefix = {0};
+    tn_buffer_format(&prefix, "%s%s", path, *path ? "/" : "./");
+    tenon_status status = prefix.failed ? tn_out_of_memory(error) : TENON_OK;
+    for (size_t end = 1; end <= prefix.size && status == TENON_OK; end++) {
+        if (prefix.data[end - 1] != '/')
+            continue;
+        char next = prefix.data[end];
+        prefix.data[end] = '\0';
+        /* The trailing slash makes access() fail on anything but a folder. */
+        if (mkdir(prefix.data, 0777) != 0 && (errno != EEXIST || access(prefix.data, F_OK) != 0))
+            status = system_failure("create the folder", path, error);
+        prefix.data[end] = next;
+    }
+    tn_buffer_free(&prefix);
+    return status;
+}
