@@ -30,6 +30,9 @@ tn_value *tn_einsum(tn_builder *b, const char *equation, tn_value *const *operan
 
 /* ---- Shapes ---- */
 
+/* An axis of x, counted from the start; -1 if x is NULL, or after failing the build. */
+int tn_axis_of(tn_builder *b, const tn_value *x, int64_t axis);
+
 tn_value *tn_unsqueeze(tn_builder *b, tn_value *x, int axis); /* an axis of the result */
 tn_value *tn_squeeze(tn_builder *b, tn_value *x, int axis);
 tn_value *tn_move_axis(tn_builder *b, tn_value *x, int from, int to);
@@ -41,6 +44,9 @@ tn_value *tn_reverse(tn_builder *b, tn_value *x, int axis);
 tn_value *tn_stack(tn_builder *b, tn_value *const *parts, int count, int axis);
 tn_value *tn_tile(tn_builder *b, tn_value *x, tn_shape repeats);            /* a b a b */
 tn_value *tn_repeat(tn_builder *b, tn_value *x, int axis, int64_t repeats); /* a a b b */
+
+/* The slice that takes all of `shape`. */
+tn_slice_attrs tn_whole_slice(const tn_shape *shape);
 
 /* x[start:stop:step] along one axis, clamped as in Python. INT64_MIN and INT64_MAX stand for open ends. */
 tn_value *tn_python_slice(tn_builder *b, tn_value *x, int axis, int64_t start, int64_t stop, int64_t step);
