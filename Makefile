@@ -1,0 +1,70 @@
+# Each target installs what it needs first, and says so.
+#
+#   make          build the command, build/tenon
+#   make demo     compile the example model and classify an image
+#   make test     run the C and Python tests
+#   make lint     check formatting, static analysis, types and the include rules
+#   make bench    time Tenon beside other engines; pass options as BENCH_FLAGS="--threads 1"
+#   make clean    remove everything that was built
+
+BUILD ?= build
+VENV ?= build/venv
+CMAKE_FLAGS ?=
+PYTEST_FLAGS ?=
+BENCH_FLAGS ?=
+
+BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev libhdf5-dev \
+                  libjson-c-dev libarchive-dev zlib1g-dev libjpeg-dev libpng-dev libexif-dev
+TEST_PACKAGES := libcmocka-dev
+LINT_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
+
+EXAMPLE := examples/fashion
+JOBS := $(shell nproc)
+LIST_FILES := git ls-files --cached --others --exclude-standard
+
+export TENON := $(abspath $(BUILD)/tenon)
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: all demo test-programs test lint bench clean
+# Ninja and the test runners use every core themselves; apt and pip must not run twice at once.
+.NOTPARALLEL:
+
+all:
+	@scripts/install-packages.sh $(BUILD_PACKAGES)
+	cmake -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build $(BUILD) --target tenon
+
+demo: all
+	$(BUILD)/tenon compile $(EXAMPLE)/model.h5 -o $(BUILD)/fashion.tenon --preprocess yolo
+	$(BUILD)/tenon run $(BUILD)/fashion.tenon $(EXAMPLE)/boot.png --labels $(EXAMPLE)/labels.txt
+
+test-programs:
+	@scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	cmake -B $(BUILD) -G Ninja --log-level=WARNING -DTENON_TESTS=ON $(CMAKE_FLAGS)
+	cmake --build $(BUILD)
+
+# Each pytest worker loads TensorFlow, so memory limits their number.
+test: test-programs $(VENV)/test.installed
+	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
+
+# clang-tidy needs the build's compile commands and generated headers.
+lint: test-programs $(VENV)/lint.installed
+	@scripts/install-packages.sh $(LINT_PACKAGES)
+	$(LIST_FILES) '*.c' '*.h' | xargs clang-format-14 --dry-run --Werror
+	$(VENV)/bin/python scripts/check_includes.py
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	shellcheck .ci/run scripts/*.sh
+	$(LIST_FILES) '*.c' | xargs -P $(JOBS) -n 1 clang-tidy-14 -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
+
+bench: all $(VENV)/bench.installed
+	$(VENV)/bin/python -m bench $(BENCH_FLAGS)
+
+clean:
+	rm -rf build
+
+$(VENV)/%.installed: $(wildcard requirements/*.txt)
+	@scripts/install-python.sh $(VENV) requirements/$*.txt
+	@touch $@

@@ -1,0 +1,93 @@
+"""Checks that each folder of C code includes only the folders that docs/architecture.md allows it."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+PUBLIC = "include/tenon"
+GRAPH = ("compiler/base", "compiler/graph")
+PROGRAM = (*GRAPH, "compiler/program", "runtime/format")
+
+# What each folder may include besides itself and the public headers. A rule covers subfolders, on both sides.
+RULES: dict[str, tuple[str, ...]] = {
+    PUBLIC: (),
+    "runtime/format": (),
+    "runtime/image": (),
+    "runtime/platform": (),
+    "runtime/kernels": ("runtime/format",),
+    "runtime/steps": ("runtime/format", "runtime/kernels"),
+    "runtime/loader": ("runtime",),
+    "compiler/base": (),
+    "compiler/config": ("compiler/base",),
+    "compiler/data": ("compiler/base",),
+    "compiler/graph": ("compiler/base",),
+    "compiler/import": GRAPH,
+    "compiler/import/keras": GRAPH,
+    "compiler/import/onnx": (*GRAPH, "compiler/schema"),
+    "compiler/import/tflite": GRAPH,
+    "compiler/export": (*GRAPH, "compiler/schema"),
+    "compiler/passes": GRAPH,
+    "compiler/quantize": GRAPH,
+    "compiler/program": (*PROGRAM, "runtime/steps"),
+    "compiler/lower": PROGRAM,
+    "compiler/plan": PROGRAM,
+    "compiler/emit": PROGRAM,
+    "compiler/schema": (),
+    "compiler/driver": ("compiler", "runtime"),
+    "cli": (),
+}
+
+ROOTS = sorted({folder.split("/")[0] for folder in RULES})
+INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
+
+
+def owner(path: PurePosixPath) -> str | None:
+    """The innermost folder around a file that has a rule."""
+    return next((str(folder) for folder in path.parents if str(folder) in RULES), None)
+
+
+def allowed(folder: str, header: PurePosixPath) -> bool:
+    # A folder's own headers include those of the folder around it: the importers share import.h, and no more.
+    home = owner(header)
+    if home and PurePosixPath(folder).is_relative_to(home):
+        return True
+    return any(header.is_relative_to(other) for other in RULES[folder])
+
+
+def include_fault(folder: str, line: str) -> str | None:
+    match = INCLUDE.match(line)
+    if not match:
+        return None
+    header = PurePosixPath(match[2])
+    if ".." in header.parts or (match[1] == '"' and header.parts[0] not in (*ROOTS, "tenon")):
+        return f"include {header} by its path from the root"
+    if header.parts[0] in ROOTS and not allowed(folder, header):
+        return f"{folder} may not include {header}"
+    return None
+
+
+def faults(root: Path) -> Iterator[str]:
+    for file in sorted(file for top in ROOTS for file in (root / top).rglob("*.[ch]")):
+        path = PurePosixPath(file.relative_to(root))
+        folder = owner(path)
+        if not folder:
+            yield f"{path}: its folder has no rule in {Path(__file__).name}"
+            continue
+        for number, line in enumerate(file.read_text(encoding="utf-8").splitlines(), 1):
+            if fault := include_fault(folder, line):
+                yield f"{path}:{number}: {fault}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", nargs="?", type=Path, default=Path(__file__).resolve().parents[1])
+    found = list(faults(parser.parse_args().root))
+    for fault in found:
+        print(fault, file=sys.stderr)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
