@@ -19,7 +19,7 @@ typedef struct tn_preprocess_request {
     uint32_t fit, quarter_turns, crop_x, crop_y, crop_width, crop_height; /* as in tenon_preprocess */
 } tn_preprocess_request;
 
-/* Reads the port's name, dtype, rank and dims. Names may be in any letter case. */
+/* Reads the port's name, dtype, rank, dims and scale. Names may be in any letter case. */
 tenon_status tn_resolve_preprocess(const tn_preprocess_request *request, const tenon_port *port,
                                    tenon_preprocess *preprocess, tenon_error *error);
 

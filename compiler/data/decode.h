@@ -1,0 +1,27 @@
+/* The image decoders. Their messages do not name the file. */
+#ifndef TN_DATA_DECODE_H
+#define TN_DATA_DECODE_H
+
+#include "compiler/base/buffer.h"
+
+/* An image as it is stored. Zeroed at first; the caller frees its parts whether or not decoding succeeds. */
+typedef struct tn_picture {
+    uint8_t *pixels; /* dense RGB */
+    size_t width, height;
+    tn_buffer exif; /* from TN_EXIF_PREFIX on; empty if there is none */
+} tn_picture;
+
+#define TN_EXIF_PREFIX "Exif\0"
+#define TN_EXIF_PREFIX_BYTES sizeof TN_EXIF_PREFIX
+
+/* Checks the size against the limits, and allocates black pixels. */
+tenon_status tn_allocate_picture(tn_picture *picture, int64_t width, int64_t height, tenon_error *error);
+
+tenon_status tn_decode_jpeg(const uint8_t *file, size_t size, tn_picture *picture, tenon_error *error);
+tenon_status tn_decode_png(const uint8_t *file, size_t size, tn_picture *picture, tenon_error *error);
+tenon_status tn_decode_bmp(const uint8_t *file, size_t size, tn_picture *picture, tenon_error *error);
+
+/* Whether the bytes start as an image does, of a supported format or another well-known one. */
+bool tn_looks_like_image(const uint8_t *file, size_t size);
+
+#endif

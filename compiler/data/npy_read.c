@@ -1,0 +1,94 @@
+#include "compiler/base/limits.h"
+#include "compiler/data/npy.h"
+#include "compiler/data/view.h"
+#include "tenon/data.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Reads an array whose first axis is `step` bytes apart, and each later axis further, in row-major order. */
+static uint8_t *gather(const uint8_t *source, size_t step, uint32_t rank, const int64_t *dims, size_t element_size,
+                       uint8_t *target)
+{
+    if (rank == 0)
+        return (uint8_t *)memcpy(target, source, element_size) + element_size;
+    for (int64_t i = 0; i < dims[0]; i++)
+        target = gather(source + i * step, step * dims[0], rank - 1, dims + 1, element_size, target);
+    return target;
+}
+
+static void swap_bytes(uint8_t *elements, size_t bytes, size_t element_size)
+{
+    for (size_t start = 0; start < bytes; start += element_size) {
+        for (size_t low = start, high = start + element_size - 1; low < high; low++, high--) {
+            uint8_t held = elements[low];
+            elements[low] = elements[high];
+            elements[high] = held;
+        }
+    }
+}
+
+/* Copies one of the equal parts that the first `fixed_axes` (0 or 1) divide the array into. */
+static void copy_part(const tn_npy *npy, uint32_t fixed_axes, size_t index, uint8_t *target)
+{
+    if (npy->bytes == 0)
+        return;
+    size_t element_size = tenon_dtype_size(npy->dtype);
+    size_t parts = fixed_axes ? (size_t)npy->dims[0] : 1;
+    size_t bytes = npy->bytes / parts;
+    if (npy->column_major)
+        gather(npy->elements + index * element_size, parts * element_size, npy->rank - fixed_axes,
+               npy->dims + fixed_axes, element_size, target);
+    else
+        memcpy(target, npy->elements + index * bytes, bytes);
+    if (npy->swapped)
+        swap_bytes(target, bytes, element_size);
+    if (npy->dtype == TENON_BOOL) /* NumPy takes any other byte for true */
+        for (size_t i = 0; i < bytes; i++)
+            target[i] = target[i] != 0;
+}
+
+void tn_npy_copy(const tn_npy *npy, void *target)
+{
+    copy_part(npy, 0, 0, target);
+}
+
+void tn_npy_copy_slice(const tn_npy *npy, size_t index, void *target)
+{
+    copy_part(npy, 1, index, target);
+}
+
+static tenon_status load_array(const tn_file_view *file, tenon_array **result, tenon_error *error)
+{
+    tn_npy npy;
+    TN_TRY(tn_npy_parse(file->bytes, file->size, &npy, error));
+    if (npy.rank > TENON_MAX_RANK)
+        return tn_fail(error, TENON_UNSUPPORTED, "the array has more than %d dimensions", TENON_MAX_RANK);
+    if (npy.bytes > TN_MAX_TENSOR_BYTES)
+        return tn_fail(error, TENON_OVER_LIMIT, "the array has %zu bytes; the limit is %lld", npy.bytes,
+                       (long long)TN_MAX_TENSOR_BYTES);
+    tenon_array *array = malloc(sizeof *array + npy.bytes);
+    if (!array)
+        return tn_out_of_memory(error);
+    *array = (tenon_array){.dtype = npy.dtype, .rank = npy.rank, .bytes = npy.bytes, .data = array + 1};
+    memcpy(array->dims, npy.dims, sizeof array->dims);
+    tn_npy_copy(&npy, array->data);
+    *result = array;
+    return TENON_OK;
+}
+
+tenon_status tenon_npy_read(const char *path, tenon_array **array, tenon_error *error)
+{
+    *array = NULL;
+    tn_file_view file = {0};
+    tenon_status status = tn_open_view(&file, path, error);
+    if (status == TENON_OK)
+        status = tn_blame_file(load_array(&file, array, error), path, error);
+    tn_close_view(&file);
+    return status;
+}
+
+void tenon_array_free(tenon_array *array)
+{
+    free(array);
+}

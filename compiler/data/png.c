@@ -1,0 +1,82 @@
+#include "compiler/data/decode.h"
+
+#include <png.h>
+#include <string.h>
+
+typedef struct source {
+    const uint8_t *next;
+    size_t left;
+} source;
+
+static void on_error(png_structp png, png_const_charp reason)
+{
+    tn_set_error(png_get_error_ptr(png), TENON_BAD_DATA, "cannot decode the PNG image: %s", reason);
+    png_longjmp(png, 1);
+}
+
+/* Without this, libpng prints. */
+static void on_warning(png_structp png, png_const_charp reason)
+{
+    (void)png;
+    (void)reason;
+}
+
+static void read_bytes(png_structp png, png_bytep target, size_t size)
+{
+    source *file = png_get_io_ptr(png);
+    if (size > file->left)
+        png_error(png, "it is truncated");
+    memcpy(target, file->next, size);
+    file->next += size;
+    file->left -= size;
+}
+
+static tenon_status read_picture(png_structp png, png_infop info, tn_picture *picture, tenon_error *error)
+{
+    /* Text and colour profiles do not affect the pixels, and may be large once inflated. */
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* Tenon's own limits follow */
+    png_read_info(png, info);
+    TN_TRY(tn_allocate_picture(picture, png_get_image_width(png, info), png_get_image_height(png, info), error));
+
+    png_set_expand(png);
+    png_set_strip_16(png);
+    png_set_strip_alpha(png);
+    png_set_gray_to_rgb(png);
+    int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    if (png_get_rowbytes(png, info) != picture->width * 3)
+        png_error(png, "its pixels do not convert to RGB");
+    for (int pass = 0; pass < passes; pass++)
+        for (size_t y = 0; y < picture->height; y++)
+            png_read_row(png, picture->pixels + y * picture->width * 3, NULL);
+    png_read_end(png, info);
+
+    png_uint_32 exif_size = 0;
+    png_bytep exif = NULL;
+    if (png_get_eXIf_1(png, info, &exif_size, &exif)) {
+        tn_buffer_append(&picture->exif, TN_EXIF_PREFIX, TN_EXIF_PREFIX_BYTES);
+        tn_buffer_append(&picture->exif, exif, exif_size);
+    }
+    return TENON_OK;
+}
+
+/* A function of its own, since longjmp may spoil the variables of the one that calls setjmp. */
+static tenon_status read_or_escape(png_structp png, png_infop info, tn_picture *picture, tenon_error *error)
+{
+    if (setjmp(png_jmpbuf(png)))
+        return TENON_BAD_DATA;
+    return read_picture(png, info, picture, error);
+}
+
+tenon_status tn_decode_png(const uint8_t *file, size_t size, tn_picture *picture, tenon_error *error)
+{
+    source bytes = {file, size};
+    png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, error, on_error, on_warning);
+    png_infop info = png_create_info_struct(png);
+    png_set_read_fn(png, &bytes, read_bytes);
+    tenon_status status = info ? read_or_escape(png, info, picture, error) : tn_out_of_memory(error);
+    png_destroy_read_struct(&png, &info, NULL);
+    return status;
+}

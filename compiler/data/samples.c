@@ -1,0 +1,214 @@
+#include "compiler/data/bytes.h"
+#include "compiler/data/decode.h"
+#include "compiler/data/folder.h"
+#include "compiler/data/npy.h"
+#include "compiler/data/view.h"
+#include "tenon/data.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#define INDEX_SUFFIX_BYTES sizeof "[18446744073709551615]"
+
+struct tenon_samples {
+    const tenon_port *port;
+    tn_arena arena;
+    const char *path;
+    size_t count;
+    tn_paths files;    /* of a folder */
+    tn_file_view file; /* anything else, which stays open */
+    tn_npy stack;      /* its header, if `slice_name` is set */
+    char *slice_name;
+    uint32_t orientation;
+};
+
+static bool same_dims(uint32_t rank, const int64_t *dims, uint32_t other_rank, const int64_t *other_dims)
+{
+    return rank == other_rank && memcmp(dims, other_dims, rank * sizeof *dims) == 0;
+}
+
+static bool is_stack(const tn_npy *npy, const tenon_port *port)
+{
+    return npy->rank > 0 && same_dims(npy->rank - 1, npy->dims + 1, port->rank, port->dims);
+}
+
+static const char *shape_advice(const tn_npy *npy, const tenon_port *port)
+{
+    const int64_t *has = npy->dims, *wants = port->dims;
+    if (is_stack(npy, port))
+        return "each file in a folder holds one sample, so name this file itself instead";
+    if (port->rank > 0 && wants[0] == 1 && same_dims(npy->rank, has, port->rank - 1, wants + 1))
+        return "add the batch axis with array[None]";
+    if (port->rank > 0 && wants[0] == 1 && npy->rank > 0 &&
+        same_dims(npy->rank - 1, has + 1, port->rank - 1, wants + 1))
+        return "to give many samples, keep each one's batch axis with array[:, None]";
+    if (port->rank == 4 && same_dims(npy->rank, has, 4, (int64_t[]){wants[0], wants[2], wants[3], wants[1]}))
+        return "move the channels first with array.transpose(0, 3, 1, 2)";
+    if (port->rank == 4 && same_dims(npy->rank, has, 4, (int64_t[]){wants[0], wants[3], wants[1], wants[2]}))
+        return "move the channels last with array.transpose(0, 2, 3, 1)";
+    return "save an array of that shape, or with one more leading axis for many samples";
+}
+
+static tenon_status check_array(const tn_npy *npy, const tenon_port *port, bool stacked, tenon_error *error)
+{
+    if (!stacked && !same_dims(npy->rank, npy->dims, port->rank, port->dims))
+        return tn_fail(error, TENON_BAD_DATA, "the array's shape is %s, but input '%s' takes %s; %s",
+                       tn_npy_format_shape(npy->rank, npy->dims).text, port->name,
+                       tn_npy_format_shape(port->rank, port->dims).text, shape_advice(npy, port));
+    if (npy->dtype == port->dtype)
+        return TENON_OK;
+    const char *has = tenon_dtype_name(npy->dtype), *wants = tenon_dtype_name(port->dtype);
+    if (port->scale != 0)
+        return tn_fail(error, TENON_BAD_DATA,
+                       "the array is %s, but input '%s' takes quantised %s; save round(array / %.9g) + %d, clipped, "
+                       "as that type",
+                       has, port->name, wants, (double)port->scale, (int)port->zero_point);
+    return tn_fail(error, TENON_BAD_DATA, "the array is %s, but input '%s' takes %s; save array.astype('%s')", has,
+                   port->name, wants, wants);
+}
+
+/* Checks a file's header against the port. For an image, npy->elements stays NULL. */
+static tenon_status check_file(const tn_file_view *file, const tenon_port *port, bool may_stack, tn_npy *npy,
+                               tenon_error *error)
+{
+    *npy = (tn_npy){0};
+    if (tn_has_magic(file->bytes, file->size, TN_NPY_MAGIC) || tn_has_magic(file->bytes, file->size, "PK")) {
+        TN_TRY(tn_npy_parse(file->bytes, file->size, npy, error));
+        return check_array(npy, port, may_stack && is_stack(npy, port), error);
+    }
+    if (!tn_looks_like_image(file->bytes, file->size))
+        return tn_fail(error, TENON_BAD_DATA, "%s",
+                       file->size ? "this is not a .npy file, nor a JPEG, PNG or BMP image" : "the file is empty");
+    if (!port->preprocess)
+        return tn_fail(error, TENON_BAD_DATA,
+                       "this is an image, but nothing says how pixels become input '%s'; give the model "
+                       "--preprocess METHOD, or --mean and --std, or pass a .npy file",
+                       port->name);
+    return TENON_OK;
+}
+
+static tenon_status read_image(tenon_samples *samples, const tn_file_view *file, void *input, tenon_error *error)
+{
+    tenon_decoded_image *decoded = NULL;
+    TN_TRY(tenon_image_decode(file->bytes, file->size, &decoded, error));
+    samples->orientation = decoded->orientation;
+    size_t scratch_bytes = tenon_image_scratch_bytes(&decoded->image, samples->port);
+    void *scratch = malloc(scratch_bytes + 1); /* with a size of 0, the next call says what is wrong */
+    tenon_status status =
+        scratch ? tenon_image_to_input(&decoded->image, samples->port, input, scratch, scratch_bytes, error)
+                : tn_out_of_memory(error);
+    free(scratch);
+    tenon_image_free(decoded);
+    return status;
+}
+
+static tenon_status read_whole_file(tenon_samples *samples, const tn_file_view *file, void *input, tenon_error *error)
+{
+    tn_npy npy;
+    TN_TRY(check_file(file, samples->port, false, &npy, error));
+    if (!npy.elements)
+        return read_image(samples, file, input, error);
+    tn_npy_copy(&npy, input);
+    return TENON_OK;
+}
+
+static tenon_status open_file(tenon_samples *samples, tenon_error *error)
+{
+    TN_TRY(check_file(&samples->file, samples->port, true, &samples->stack, error));
+    bool stacked = is_stack(&samples->stack, samples->port);
+    samples->count = stacked ? (size_t)samples->stack.dims[0] : 1;
+    if (!stacked)
+        return TENON_OK;
+    if (!samples->count)
+        return tn_fail(error, TENON_BAD_DATA, "the array holds no samples: its leading axis is 0");
+    samples->slice_name = TN_NEW(&samples->arena, char, strlen(samples->path) + INDEX_SUFFIX_BYTES);
+    return samples->slice_name ? TENON_OK : tn_out_of_memory(error);
+}
+
+static tenon_status open_path(tenon_samples *samples, const char *path, tenon_error *error)
+{
+    samples->path = tn_arena_string(&samples->arena, path);
+    if (!samples->path)
+        return tn_out_of_memory(error);
+    struct stat about;
+    if (stat(path, &about) == 0 && S_ISDIR(about.st_mode)) {
+        TN_TRY(tn_list_samples(path, &samples->arena, &samples->files, error));
+        samples->count = samples->files.count;
+        return TENON_OK;
+    }
+    TN_TRY(tn_open_view(&samples->file, path, error));
+    return tn_blame_file(open_file(samples, error), path, error);
+}
+
+tenon_status tenon_samples_open(const char *path, const tenon_port *port, tenon_samples **samples, tenon_error *error)
+{
+    *samples = malloc(sizeof **samples);
+    if (!*samples)
+        return tn_out_of_memory(error);
+    **samples = (tenon_samples){.port = port, .orientation = 1};
+    tenon_status status = open_path(*samples, path, error);
+    if (status != TENON_OK) {
+        tenon_samples_close(*samples);
+        *samples = NULL;
+    }
+    return status;
+}
+
+void tenon_samples_close(tenon_samples *samples)
+{
+    if (!samples)
+        return;
+    tn_close_view(&samples->file);
+    tn_arena_free(&samples->arena);
+    free(samples);
+}
+
+size_t tenon_samples_count(const tenon_samples *samples)
+{
+    return samples->count;
+}
+
+int tenon_samples_are_many(const tenon_samples *samples)
+{
+    return samples->files.count || samples->slice_name;
+}
+
+const char *tenon_samples_name(tenon_samples *samples, size_t index)
+{
+    if (index >= samples->count)
+        return NULL;
+    if (!samples->slice_name)
+        return samples->files.count ? samples->files.items[index] : samples->path;
+    (void)snprintf(samples->slice_name, strlen(samples->path) + INDEX_SUFFIX_BYTES, "%s[%zu]", samples->path, index);
+    return samples->slice_name;
+}
+
+tenon_status tenon_samples_read(tenon_samples *samples, size_t index, void *input, tenon_error *error)
+{
+    if (index >= samples->count)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "'%s' has no sample %zu, only %zu", samples->path, index,
+                       samples->count);
+    samples->orientation = 1;
+    if (samples->slice_name) {
+        tn_npy_copy_slice(&samples->stack, index, input);
+        if (!samples->stack.column_major) /* there, every sample is spread over the whole file */
+            tn_trim_view(&samples->file);
+        return TENON_OK;
+    }
+    if (!samples->files.count)
+        return tn_blame_file(read_whole_file(samples, &samples->file, input, error), samples->path, error);
+
+    const char *path = samples->files.items[index];
+    tn_file_view file = {0};
+    tenon_status status = tn_open_view(&file, path, error);
+    if (status == TENON_OK)
+        status = tn_blame_file(read_whole_file(samples, &file, input, error), path, error);
+    tn_close_view(&file);
+    return status;
+}
+
+uint32_t tenon_samples_orientation(const tenon_samples *samples)
+{
+    return samples->orientation;
+}

@@ -1,0 +1,42 @@
+/* Colour conversion and bilinear resizing, a row at a time.
+ *
+ * Along each axis, result i is the mean of the source pixels around (i + 0.5) * scale, weighted by a triangle whose
+ * half width is max(scale, 1). Weights have 22 fraction bits. Rows are resized first, and rounded to 8 bits before
+ * the columns are. These are Pillow's rules, so the results are Pillow's. */
+#ifndef TN_IMAGE_RESIZE_H
+#define TN_IMAGE_RESIZE_H
+
+#include "tenon/image.h"
+
+typedef struct tn_resizer {
+    /* Set by the caller. */
+    const uint8_t *pixels;
+    size_t stride, pixel_bytes, source_width, source_height;
+    size_t channel_offsets[3]; /* in a source pixel: of the result's channels, or of red, green and blue for grey */
+    size_t channels, width, height;
+
+    /* Set by tn_resizer_plan. */
+    size_t row_taps, column_taps; /* at least the source pixels that one result depends on */
+    size_t line_pitch, pitch;     /* the padded widths of a source row and of a resized one */
+
+    /* Set by tn_resizer_start; the arrays are in scratch memory. */
+    int32_t *row_starts;  /* each result column's first source pixel */
+    int16_t *row_weights; /* and its row_taps weights, as pairs */
+    size_t used_row_taps; /* later weights are 0 in every column */
+    uint8_t *plane;       /* one channel of a source row */
+    int16_t *line;        /* the same, as pairs */
+    uint8_t *ring;        /* source row y, resized, is number y % column_taps */
+    size_t rows_read;
+    int32_t *weights;
+    uint32_t *sums;
+    uint8_t *result;
+} tn_resizer;
+
+/* Gives the scratch bytes that the resizer needs, at any alignment. */
+uint64_t tn_resizer_plan(tn_resizer *resizer);
+void tn_resizer_start(tn_resizer *resizer, void *scratch);
+
+/* Row y of the result, with its channels `pitch` bytes apart. Ask for rows from the top down. */
+const uint8_t *tn_resizer_row(tn_resizer *resizer, size_t y);
+
+#endif
