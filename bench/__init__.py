@@ -1,0 +1,1 @@
+"""Times Tenon beside other inference engines. See README.md in this folder."""

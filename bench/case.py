@@ -1,0 +1,44 @@
+"""What the benchmark knows about a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class EngineError(Exception):
+    """An engine could not load or run a model."""
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    inputs: list[Array]  # in the file's own order and layout
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    group: str
+    source: ModelFile  # what Tenon compiles
+    for_peers: list[ModelFile]  # forms of the same model; a peer takes the first that it can run
+    expected: list[Array]  # the source framework's outputs
+    tolerances: list[float]  # the largest error allowed in each output
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of the inputs, if the source leaves them open
+    constants: dict[str, Array] = field(default_factory=dict)  # inputs of the source to freeze
+
+    def mismatch(self, outputs: Sequence[Array], slack: float) -> str | None:
+        """Says how the outputs are wrong, if they are off by more than `slack` times the tolerance."""
+        have, need = ([list(x.shape) for x in side] for side in (outputs, self.expected))
+        if have != need:
+            return f"the outputs' shapes are {have}, not {need}"
+        for index, (got, want, tolerance) in enumerate(zip(outputs, self.expected, self.tolerances, strict=True)):
+            error = np.abs(got.astype(np.float64) - want).max(initial=0)
+            if not error <= slack * tolerance:
+                return f"output {index} is off by {error:.3g}, where {slack * tolerance:.3g} is allowed"
+        return None

@@ -1,0 +1,74 @@
+"""Reads a folder of real models with their inputs and expected outputs. README.md gives the layout."""
+
+import json
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from bench.cache import cached, modules
+from bench.case import Array, Case, ModelFile
+
+NOT_FLOAT = {"hybrid", "quantized", "refuse"}
+
+
+def float_folders(corpus: Path) -> list[Path]:
+    cases = sorted(corpus.glob("*/case.json"))
+    return [path.parent for path in cases if not NOT_FLOAT & set(json.loads(path.read_bytes())["tags"])]
+
+
+def _arrays(path: Path) -> list[Array]:
+    with np.load(path) as archive:
+        return [archive[str(index)] for index in range(len(archive.files))]
+
+
+def _fixed_onnx(path: Path, inputs: Mapping[str, Array], constants: Mapping[str, Array]) -> bytes:
+    """Gives the peers all that Tenon is told: fixed shapes and constants. Weights listed as inputs stop being
+    inputs, since ONNX Runtime would not optimise them."""
+    model = onnx.load(path)
+    model.ir_version = max(model.ir_version, 4)  # earlier versions require every weight to be an input
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in constants.items())
+    del model.graph.input[:]
+    for name, x in inputs.items():
+        element = onnx.helper.np_dtype_to_tensor_dtype(x.dtype)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(name, element, x.shape))
+    return bytes(model.SerializeToString())
+
+
+def _converted_keras(source: ModelFile) -> bytes:
+    """Empty if TensorFlow cannot convert the model, so that the failure is cached too."""
+    from bench.write_tflite import keras_to_tflite  # loads TensorFlow, which a warm cache never needs
+
+    try:
+        return keras_to_tflite(source)
+    except Exception as error:  # Keras and the converter raise many unrelated types
+        print(f"{source.path} cannot be converted for the peers: {str(error)[:300]}", file=sys.stderr)
+        return b""
+
+
+def read_case(folder: Path, cache: Path) -> Case:
+    fields = json.loads((folder / "case.json").read_bytes())
+    original = ModelFile(folder / fields["model"], _arrays(folder / "inputs.npz"))
+    inputs = dict(zip(fields["inputs"], original.inputs, strict=True))
+    constants = {name: inputs.pop(name) for name in fields.get("constants", [])}
+    source = ModelFile(original.path, list(inputs.values()))
+
+    def derived(given: ModelFile, suffix: str, module: str, make: Callable[[], bytes]) -> list[ModelFile]:
+        sources = [source.path, folder / "case.json", folder / "inputs.npz", *modules(module)]
+        path = cached(cache, folder.name + suffix, sources, make)
+        return [ModelFile(path, given.inputs)] if path.stat().st_size else []
+
+    if source.path.suffix == ".tflite":
+        for_peers = [original]
+    elif source.path.suffix == ".onnx":
+        # The original stays on offer, since folding a constant condition can defeat a peer's optimiser.
+        for_peers = derived(source, ".onnx", "corpus", lambda: _fixed_onnx(source.path, inputs, constants))
+        for_peers.append(original)
+    else:
+        for_peers = derived(original, ".tflite", "write_tflite", lambda: _converted_keras(original))
+
+    shapes = {name: x.shape for name, x in inputs.items()} if "input_shape" in fields else {}
+    expected = _arrays(folder / "expected.npz")
+    return Case(folder.name, "float32", source, for_peers, expected, fields["tolerance"], shapes, constants)

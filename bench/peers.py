@@ -1,0 +1,91 @@
+"""The engines that Tenon is compared with, each set up for its lowest latency in float32."""
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bench.case import Array, ModelFile
+
+# Both must be set before the imports. OpenVINO's telemetry is in its converter, which the runtime does without.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class Session:
+    """A loaded model with its inputs in place, so that `run` copies as little as the engine allows."""
+
+    run: Callable[[], object]
+    outputs: Callable[[], list[Array]]  # of the latest run
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    package: str  # on PyPI
+    module: str
+    suffixes: tuple[str, ...]  # of the files that it reads
+    load: Callable[[ModelFile, int], Session]  # with a thread count
+
+
+def _onnx_runtime(model: ModelFile, threads: int, optimize: bool = True) -> Session:
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    if not optimize:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = ort.InferenceSession(model.path, options, providers=["CPUExecutionProvider"])
+    binding = session.io_binding()
+    for port, x in zip(session.get_inputs(), model.inputs, strict=True):
+        binding.bind_cpu_input(port.name, x)
+    for port in session.get_outputs():
+        binding.bind_output(port.name)
+    return Session(lambda: session.run_with_iobinding(binding), binding.copy_outputs_to_cpu)
+
+
+def _litert(model: ModelFile, threads: int) -> Session:
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(model.path), num_threads=threads)  # XNNPACK is its default delegate
+    inputs = list(zip(interpreter.get_input_details(), model.inputs, strict=True))
+    for port, x in inputs:
+        if tuple(port["shape"]) != x.shape:
+            interpreter.resize_tensor_input(port["index"], x.shape)
+    interpreter.allocate_tensors()
+    for port, x in inputs:
+        interpreter.set_tensor(port["index"], x)
+    outputs = interpreter.get_output_details()
+    return Session(interpreter.invoke, lambda: [interpreter.get_tensor(port["index"]) for port in outputs])
+
+
+def _openvino(model: ModelFile, threads: int) -> Session:
+    import openvino
+
+    core = openvino.Core()
+    graph = core.read_model(model.path)
+    graph.reshape({index: list(x.shape) for index, x in enumerate(model.inputs)})
+    # Left alone, it computes in bfloat16 on a CPU that has it.
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    if threads > 1:
+        settings["ENABLE_HYPER_THREADING"] = True  # or two hardware threads of one core would count as one
+    request = core.compile_model(graph, "CPU", settings).create_infer_request()
+    for index, x in enumerate(model.inputs):
+        request.get_input_tensor(index).data[...] = x
+    return Session(lambda: request.infer(share_outputs=True), lambda: [x.data.copy() for x in request.output_tensors])
+
+
+PEERS = [
+    Peer("ONNX Runtime", "onnxruntime", "onnxruntime", (".onnx",), _onnx_runtime),
+    Peer("LiteRT", "ai-edge-litert", "ai_edge_litert.interpreter", (".tflite",), _litert),
+    Peer("OpenVINO", "openvino", "openvino", (".onnx", ".tflite"), _openvino),
+]
+
+
+def reference_outputs(model: ModelFile) -> list[Array]:
+    """What an ONNX model gives on ONNX Runtime's most literal path."""
+    session = _onnx_runtime(model, threads=1, optimize=False)
+    session.run()
+    return session.outputs()

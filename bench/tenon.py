@@ -1,0 +1,54 @@
+"""Compiles, runs and times a model with the `tenon` command."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+from bench.case import Array, Case, EngineError
+
+ROOT = Path(__file__).resolve().parents[1]
+COMMAND = os.environ.get("TENON", str(ROOT / "build" / "tenon"))
+NAME = "Tenon"
+
+
+class Crash(EngineError):
+    """The command neither succeeded nor refused the model."""
+
+
+def _call(*args: object) -> str:
+    done = subprocess.run([COMMAND, *map(str, args)], capture_output=True, text=True, errors="replace")
+    message = " ".join(done.stderr.split())
+    if done.returncode == 1:
+        raise EngineError(message)
+    if done.returncode != 0:
+        raise Crash(f"`tenon {args[0]}` ended with status {done.returncode}: {message}")
+    return done.stdout
+
+
+def _saved(path: Path, array: Array) -> Path:
+    np.save(path, array)
+    return path
+
+
+class Tenon:
+    """Keeps its files in the empty folder `work`."""
+
+    def __init__(self, case: Case, threads: int, work: Path) -> None:
+        bundle = work / "model.tenon"
+        options = ["--input-shape", json.dumps(case.shapes)] if case.shapes else []
+        for index, (name, value) in enumerate(case.constants.items()):
+            options += ["--constant", f"{name}={_saved(work / f'constant_{index}.npy', value)}"]
+        _call("compile", case.source.path, "-o", bundle, *options)
+        inputs = [_saved(work / f"input_{index}.npy", x) for index, x in enumerate(case.source.inputs)]
+        self._arguments = [bundle, *inputs, "--threads", threads]
+        self._folder = work / "outputs"
+
+    def outputs(self) -> list[Array]:
+        _call("run", *self._arguments, "--output-dir", self._folder)
+        return [np.load(self._folder / f"output_{index}.npy") for index in range(len(list(self._folder.iterdir())))]
+
+    def median_ms(self, seconds: float) -> float:
+        return float(json.loads(_call("bench", *self._arguments, "--json", "--time", seconds))["median_ms"])
