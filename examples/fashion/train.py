@@ -58,10 +58,11 @@ def train(images: Bytes, labels: Bytes) -> keras.Model:
 
 
 def write_images(folder: Path, images: Bytes) -> list[str]:
+    """Returns the files' paths from the folder above."""
     folder.mkdir(exist_ok=True)
-    names = [f"{index:03}.png" for index in range(len(images))]
+    names = [f"{folder.name}/{index:03}.png" for index in range(len(images))]
     for name, image in zip(names, images, strict=True):
-        Image.fromarray(image).save(folder / name, optimize=True)
+        Image.fromarray(image).save(folder.parent / name, optimize=True)
     return names
 
 
