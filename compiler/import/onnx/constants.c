@@ -1,0 +1,116 @@
+/* Operators whose results are known at compile time. */
+#include "compiler/base/limits.h"
+#include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/scope.h"
+
+#include <math.h>
+
+static tn_value *value_attribute(tn_onnx_op *op)
+{
+    Tn__Onnx__Attribute *found = tn_onnx_find(op, "value", TN__ONNX__ATTRIBUTE__KIND__TENSOR);
+    if (!found)
+        return NULL;
+    tn_value *value = tn_onnx_tensor(op->b, &op->scope->importer->files, found->tensor);
+    if (!op->scope->arguments) /* a function's attributes may be read again */
+        tn_onnx_release_tensor(found->tensor);
+    return value;
+}
+
+tn_value *tn_onnx_constant(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    if (op->attribute_count != 1)
+        return tn_reject(b, "it must have exactly one attribute");
+    if (tn_onnx_has(op, "value_float"))
+        return tn_scalar(b, TENON_FLOAT32, tn_onnx_float(op, "value_float", 0));
+    if (tn_onnx_has(op, "value_int"))
+        return tn_constant(b, TENON_INT64, TN_SCALAR, &(int64_t){tn_onnx_int(op, "value_int", 0)});
+    if (tn_onnx_has(op, "value_ints")) {
+        tn_onnx_list list = tn_onnx_ints(op, "value_ints");
+        return tn_int64_list(b, list.items, list.count);
+    }
+    const Tn__Onnx__Attribute *floats = tn_onnx_find(op, "value_floats", TN__ONNX__ATTRIBUTE__KIND__REALS);
+    if (floats)
+        return tn_constant(b, TENON_FLOAT32, TN_SHAPE((int64_t)floats->n_reals), floats->reals);
+    return value_attribute(op);
+}
+
+tn_value *tn_onnx_constant_of_shape(tn_onnx_op *op)
+{
+    tn_shape shape;
+    if (!tn_require_list(op->b, op->inputs[0], "the shape", &shape))
+        return NULL;
+    tn_value *fill = tn_onnx_has(op, "value") ? value_attribute(op) : tn_scalar(op->b, TENON_FLOAT32, 0);
+    return tn_broadcast(op->b, tn_reshape(op->b, fill, TN_SCALAR), shape);
+}
+
+tn_value *tn_onnx_shape(tn_onnx_op *op)
+{
+    int64_t start = tn_onnx_int(op, "start", 0), end = tn_onnx_int(op, "end", INT64_MAX);
+    return tn_python_slice(op->b, tn_shape_of(op->b, op->inputs[0], TENON_INT64), 0, start, end, 1);
+}
+
+tn_value *tn_onnx_element_count(tn_onnx_op *op)
+{
+    return tn_scalar(op->b, TENON_INT64, (double)tn_element_count(&op->inputs[0]->type));
+}
+
+/* How far the limit is from the start. Integers are subtracted exactly, however large they are. */
+static double range_span(tn_value *const *inputs, double start, double limit)
+{
+    if (tn_is_float(inputs[0]->type.dtype))
+        return limit - start;
+    int64_t first = tn_load_integer(inputs[0]->type.dtype, inputs[0]->data, 0);
+    int64_t end = tn_load_integer(inputs[1]->type.dtype, inputs[1]->data, 0);
+    return end >= first ? (double)((uint64_t)end - (uint64_t)first) : -(double)((uint64_t)first - (uint64_t)end);
+}
+
+tn_value *tn_onnx_range(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    double start = 0, limit = 0, delta = 0;
+    if (!tn_require_real(b, op->inputs[0], "the start", &start) ||
+        !tn_require_real(b, op->inputs[1], "the limit", &limit) ||
+        !tn_require_real(b, op->inputs[2], "the step", &delta))
+        return NULL;
+    double count = ceil(range_span(op->inputs, start, limit) / delta);
+    if (delta == 0 || !(count <= (double)TN_MAX_TENSOR_BYTES))
+        return tn_reject(b, "the range from %g to %g in steps of %g is too long", start, limit, delta);
+    tn_value *steps = tn_iota(b, op->inputs[0]->type.dtype, (int64_t)fmax(count, 0));
+    steps = tn_mul(b, steps, tn_reshape(b, op->inputs[2], TN_SCALAR));
+    return tn_add(b, steps, tn_reshape(b, op->inputs[0], TN_SCALAR));
+}
+
+tn_value *tn_onnx_diagonals(tn_builder *b, int64_t rows, int64_t columns)
+{
+    tn_value *row = tn_unsqueeze(b, tn_iota(b, TENON_INT64, rows), 1);
+    return tn_sub(b, tn_iota(b, TENON_INT64, columns), row);
+}
+
+tn_value *tn_onnx_eye_like(tn_onnx_op *op)
+{
+    if (!tn_onnx_rank(op, 0, 2, 2))
+        return NULL;
+    const tn_type *like = &op->inputs[0]->type;
+    tn_value *diagonals = tn_onnx_diagonals(op->b, like->shape.dims[0], like->shape.dims[1]);
+    tn_value *ones = tn_with_scalar(op->b, TN_FN_EQUAL, diagonals, (double)tn_onnx_int(op, "k", 0));
+    return tn_cast(op->b, ones, tn_onnx_dtype(op, "dtype", like->dtype));
+}
+
+tn_value *tn_onnx_cosine_window(tn_onnx_op *op)
+{
+    static const double terms[][3] = {[TN_ONNX_HANN] = {0.5, -0.5, 0},
+                                      [TN_ONNX_HAMMING] = {25.0 / 46, -21.0 / 46, 0},
+                                      [TN_ONNX_BLACKMAN] = {0.42, -0.5, 0.08}};
+    const double *term = terms[op->variant];
+    int64_t size = 0;
+    void *data = NULL;
+    if (!tn_require_integer(op->b, op->inputs[0], "the size", &size))
+        return NULL;
+    tenon_dtype dtype = tn_onnx_dtype(op, "output_datatype", TENON_FLOAT32);
+    tn_value *window = tn_blank_constant(op->b, dtype, TN_SHAPE(size), &data);
+    double step = 2 * M_PI / ((double)size - !tn_onnx_flag(op, "periodic", true));
+    for (int64_t i = 0; window && i < size; i++)
+        tn_store_real(dtype, data, i, term[0] + term[1] * cos(step * (double)i) + term[2] * cos(2 * step * (double)i));
+    return window;
+}

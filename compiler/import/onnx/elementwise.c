@@ -1,0 +1,248 @@
+/* Arithmetic, logic, activations and casts. */
+#include "compiler/import/onnx/operators.h"
+
+#include <math.h>
+
+tn_value *tn_onnx_unary(tn_onnx_op *op)
+{
+    return tn_unary(op->b, (tn_function)op->variant, op->inputs[0]);
+}
+
+/* The second input. Before opset 7 it lined up with the first from a given axis, not from the end. */
+static tn_value *second_operand(tn_onnx_op *op)
+{
+    tn_value *y = op->inputs[1];
+    if (op->version >= 7)
+        return y;
+    if (!tn_onnx_flag(op, "broadcast", false) || !tn_onnx_has(op, "axis")) {
+        tn_onnx_ignore(op, "axis");
+        return y;
+    }
+    int rank = op->inputs[0]->type.shape.rank, axis = tn_onnx_axis(op, "axis", 0, rank);
+    if (axis < 0)
+        return NULL;
+    while (y && axis + y->type.shape.rank < rank)
+        y = tn_unsqueeze(op->b, y, -1);
+    return y;
+}
+
+tn_value *tn_onnx_binary(tn_onnx_op *op)
+{
+    return tn_binary(op->b, (tn_function)op->variant, op->inputs[0], second_operand(op));
+}
+
+tn_value *tn_onnx_swapped_binary(tn_onnx_op *op)
+{
+    return tn_binary(op->b, (tn_function)op->variant, second_operand(op), op->inputs[0]);
+}
+
+tn_value *tn_onnx_variadic(tn_onnx_op *op)
+{
+    tn_value *result = op->inputs[0];
+    for (int i = 1; i < op->input_count; i++)
+        result = tn_binary(op->b, (tn_function)op->variant, result, op->inputs[i]);
+    return result;
+}
+
+tn_value *tn_onnx_mean(tn_onnx_op *op)
+{
+    return tn_with_scalar(op->b, TN_FN_DIV, tn_onnx_variadic(op), op->input_count);
+}
+
+tn_value *tn_onnx_pow(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *base = op->inputs[0], *exponent = second_operand(op);
+    tenon_dtype dtype = base->type.dtype, working = dtype;
+    if (tn_is_integer(dtype) && op->inputs[1]->type.dtype != dtype)
+        working = tn_is_float(op->inputs[1]->type.dtype) ? TENON_FLOAT64 : TENON_INT64;
+    return tn_cast(b, tn_binary(b, TN_FN_POW, tn_cast(b, base, working), tn_cast(b, exponent, working)), dtype);
+}
+
+tn_value *tn_onnx_mod(tn_onnx_op *op)
+{
+    tn_function function = tn_onnx_flag(op, "fmod", false) ? TN_FN_TRUNC_MOD : TN_FN_FLOOR_MOD;
+    return tn_binary(op->b, function, op->inputs[0], op->inputs[1]);
+}
+
+tn_value *tn_onnx_bit_shift(tn_onnx_op *op)
+{
+    static const tn_onnx_option directions[] = {{"LEFT", TN_FN_SHIFT_LEFT}, {"RIGHT", TN_FN_SHIFT_RIGHT}, {0}};
+    if (!tn_onnx_require(op, "direction"))
+        return NULL;
+    return tn_binary(op->b, (tn_function)tn_onnx_choice(op, "direction", directions), op->inputs[0], op->inputs[1]);
+}
+
+tn_value *tn_onnx_reciprocal(tn_onnx_op *op)
+{
+    return tn_reciprocal(op->b, op->inputs[0]);
+}
+
+tn_value *tn_onnx_where(tn_onnx_op *op)
+{
+    return tn_select(op->b, op->inputs[0], op->inputs[1], op->inputs[2]);
+}
+
+tn_value *tn_onnx_is_nan(tn_onnx_op *op)
+{
+    return tn_unary(op->b, TN_FN_NOT, tn_binary(op->b, TN_FN_EQUAL, op->inputs[0], op->inputs[0]));
+}
+
+tn_value *tn_onnx_is_inf(tn_onnx_op *op)
+{
+    /* Nothing equals NaN. */
+    double high = tn_onnx_flag(op, "detect_positive", true) ? INFINITY : NAN;
+    double low = tn_onnx_flag(op, "detect_negative", true) ? -INFINITY : NAN;
+    tn_value *is_high = tn_with_scalar(op->b, TN_FN_EQUAL, op->inputs[0], high);
+    return tn_binary(op->b, TN_FN_OR, is_high, tn_with_scalar(op->b, TN_FN_EQUAL, op->inputs[0], low));
+}
+
+static tn_value *cast_to(tn_onnx_op *op, tenon_dtype dtype)
+{
+    tn_onnx_ignore(op, "saturate"); /* both are about 8-bit floats */
+    tn_onnx_ignore(op, "round_mode");
+    return tn_cast(op->b, op->inputs[0], dtype);
+}
+
+tn_value *tn_onnx_cast(tn_onnx_op *op)
+{
+    return tn_onnx_require(op, "to") ? cast_to(op, tn_onnx_dtype(op, "to", TENON_FLOAT32)) : NULL;
+}
+
+tn_value *tn_onnx_cast_like(tn_onnx_op *op)
+{
+    return cast_to(op, op->inputs[1]->type.dtype);
+}
+
+tn_value *tn_onnx_identity(tn_onnx_op *op)
+{
+    return op->inputs[0];
+}
+
+tn_value *tn_onnx_dropout(tn_onnx_op *op)
+{
+    tn_value *x = op->inputs[0];
+    int64_t training = 0;
+    double ratio = 0.5;
+    tn_onnx_ignore(op, "is_test");
+    tn_onnx_ignore(op, "ratio");
+    tn_onnx_ignore(op, "seed");
+    if (op->inputs[2] && !tn_require_integer(op->b, op->inputs[2], "training_mode", &training))
+        return NULL;
+    if (training && !(op->inputs[1] && tn_is_uniform(op->inputs[1], &ratio) && ratio == 0))
+        return tn_refuse(op->b, "training mode is not supported; export the model for inference");
+    if (tn_onnx_wants(op, 1))
+        op->outputs[1] = tn_filled(op->b, op->version < 10 ? x->type.dtype : TENON_BOOL, x->type.shape, 1);
+    return x;
+}
+
+/* Whether a bound of Clip is left out or is a float32 number, which an activation can hold. */
+static bool is_plain_bound(const tn_value *bound, double *number)
+{
+    return !bound || (bound->type.dtype == TENON_FLOAT32 && tn_is_uniform(bound, number) && !isnan(*number));
+}
+
+tn_value *tn_onnx_clip(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *x = op->inputs[0];
+    double low = -INFINITY, high = INFINITY;
+    if (op->version < 11) {
+        low = tn_onnx_float(op, "min", -INFINITY);
+        high = tn_onnx_float(op, "max", INFINITY);
+    }
+    if (is_plain_bound(op->inputs[1], &low) && is_plain_bound(op->inputs[2], &high))
+        return tn_clamp(b, x, low, high);
+    if (op->inputs[1])
+        x = tn_binary(b, TN_FN_MAX, x, tn_reshape(b, op->inputs[1], TN_SCALAR));
+    return op->inputs[2] ? tn_binary(b, TN_FN_MIN, x, tn_reshape(b, op->inputs[2], TN_SCALAR)) : x;
+}
+
+tn_value *tn_onnx_relu(tn_onnx_op *op)
+{
+    return tn_relu(op->b, op->inputs[0]);
+}
+
+tn_value *tn_onnx_leaky_relu(tn_onnx_op *op)
+{
+    return tn_activation(op->b, TN_FN_LEAKY_RELU, op->inputs[0], tn_onnx_float(op, "alpha", 0.01F), 0);
+}
+
+tn_value *tn_onnx_prelu(tn_onnx_op *op)
+{
+    tn_value *x = op->inputs[0], *slope = op->inputs[1];
+    if (op->version < 7 && slope->type.shape.rank == 1 && x->type.shape.rank > 1)
+        slope = tn_along_axis(op->b, slope, 1, x->type.shape.rank);
+    return tn_binary(op->b, TN_FN_PRELU, x, slope);
+}
+
+tn_value *tn_onnx_elu(tn_onnx_op *op)
+{
+    return tn_activation(op->b, TN_FN_ELU, op->inputs[0], tn_onnx_float(op, "alpha", 1), 0);
+}
+
+tn_value *tn_onnx_selu(tn_onnx_op *op)
+{
+    tn_value *elu = tn_activation(op->b, TN_FN_ELU, op->inputs[0], tn_onnx_float(op, "alpha", 1.6732632F), 0);
+    return tn_with_scalar(op->b, TN_FN_MUL, elu, tn_onnx_float(op, "gamma", 1.050701F));
+}
+
+tn_value *tn_onnx_celu(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *x = op->inputs[0];
+    float alpha = tn_onnx_float(op, "alpha", 1);
+    tn_value *curve = tn_affine(b, tn_unary(b, TN_FN_EXP, tn_with_scalar(b, TN_FN_DIV, x, alpha)), alpha, -alpha);
+    return tn_select(b, tn_with_scalar(b, TN_FN_LESS, x, 0), curve, x);
+}
+
+tn_value *tn_onnx_hard_sigmoid(tn_onnx_op *op)
+{
+    float alpha = tn_onnx_float(op, "alpha", 0.2F), beta = tn_onnx_float(op, "beta", 0.5F);
+    return tn_activation(op->b, TN_FN_HARD_SIGMOID, op->inputs[0], alpha, beta);
+}
+
+tn_value *tn_onnx_gelu(tn_onnx_op *op)
+{
+    static const tn_onnx_option forms[] = {{"none", TN_FN_GELU}, {"tanh", TN_FN_GELU_TANH}, {0}};
+    return tn_unary(op->b, (tn_function)tn_onnx_choice(op, "approximate", forms), op->inputs[0]);
+}
+
+tn_value *tn_onnx_swish(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *x = op->inputs[0];
+    float alpha = tn_onnx_float(op, "alpha", 1);
+    if (alpha == 1)
+        return tn_unary(b, TN_FN_SILU, x);
+    return tn_mul(b, x, tn_unary(b, TN_FN_SIGMOID, tn_with_scalar(b, TN_FN_MUL, x, alpha)));
+}
+
+tn_value *tn_onnx_mish(tn_onnx_op *op)
+{
+    tn_value *x = op->inputs[0];
+    return tn_mul(op->b, x, tn_unary(op->b, TN_FN_TANH, tn_unary(op->b, TN_FN_SOFTPLUS, x)));
+}
+
+/* `value` where x is above the threshold, and `otherwise` elsewhere. */
+static tn_value *where_above(tn_builder *b, tn_value *x, double threshold, tn_value *value, tn_value *otherwise)
+{
+    return tn_select(b, tn_binary(b, TN_FN_LESS, tn_scalar_like(b, x, threshold), x), value, otherwise);
+}
+
+tn_value *tn_onnx_thresholded_relu(tn_onnx_op *op)
+{
+    tn_value *x = op->inputs[0];
+    return where_above(op->b, x, tn_onnx_float(op, "alpha", 1), x, tn_scalar_like(op->b, x, 0));
+}
+
+tn_value *tn_onnx_shrink(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *x = tn_onnx_widen(b, op->inputs[0]);
+    float bias = tn_onnx_float(op, "bias", 0), limit = tn_onnx_float(op, "lambd", 0.5F);
+    tn_value *lowered = tn_with_scalar(b, TN_FN_SUB, x, bias);
+    tn_value *upper = where_above(b, x, limit, lowered, tn_scalar_like(b, x, 0));
+    tn_value *raised = tn_with_scalar(b, TN_FN_ADD, x, bias);
+    return tn_cast(b, tn_select(b, tn_with_scalar(b, TN_FN_LESS, x, -limit), raised, upper), op->inputs[0]->type.dtype);
+}

@@ -1,0 +1,128 @@
+/* Operators that pick or place elements by index or by mask. */
+#include "compiler/import/onnx/operators.h"
+
+static int data_axis(tn_onnx_op *op)
+{
+    return tn_onnx_axis(op, "axis", 0, op->inputs[0]->type.shape.rank);
+}
+
+tn_value *tn_onnx_gather(tn_onnx_op *op)
+{
+    int axis = data_axis(op);
+    return axis < 0 ? NULL : tn_gather(op->b, op->inputs[0], op->inputs[1], axis);
+}
+
+tn_value *tn_onnx_gather_elements(tn_onnx_op *op)
+{
+    int axis = data_axis(op);
+    return axis < 0 ? NULL : tn_gather_elements(op->b, op->inputs[0], op->inputs[1], axis);
+}
+
+tn_value *tn_onnx_gather_nd(tn_onnx_op *op)
+{
+    int batch_dims = tn_onnx_axis(op, "batch_dims", 0, op->inputs[0]->type.shape.rank);
+    return batch_dims < 0 ? NULL : tn_batch_gather_nd(op->b, op->inputs[0], op->inputs[1], batch_dims);
+}
+
+static tn_scatter_kind scatter_kind(tn_onnx_op *op)
+{
+    static const tn_onnx_option kinds[] = {{"none", TN_SCATTER_REPLACE}, {"add", TN_SCATTER_ADD},
+                                           {"mul", TN_SCATTER_MUL},      {"min", TN_SCATTER_MIN},
+                                           {"max", TN_SCATTER_MAX},      {0}};
+    return (tn_scatter_kind)tn_onnx_choice(op, "reduction", kinds);
+}
+
+tn_value *tn_onnx_scatter_elements(tn_onnx_op *op)
+{
+    int axis = data_axis(op);
+    if (axis < 0)
+        return NULL;
+    return tn_scatter_elements(op->b, op->inputs[0], op->inputs[1], op->inputs[2], axis, scatter_kind(op));
+}
+
+tn_value *tn_onnx_scatter_nd(tn_onnx_op *op)
+{
+    return tn_scatter_nd(op->b, op->inputs[0], op->inputs[1], op->inputs[2], scatter_kind(op));
+}
+
+tn_value *tn_onnx_tensor_scatter(tn_onnx_op *op)
+{
+    static const tn_onnx_option modes[] = {{"linear", false}, {"circular", true}, {0}};
+    tn_builder *b = op->b;
+    tn_value *cache = op->inputs[0], *update = op->inputs[1];
+    int rank = cache->type.shape.rank, axis = tn_onnx_axis(op, "axis", -2, rank);
+    if (axis < 0 || !tn_onnx_rank(op, 1, rank, rank))
+        return NULL;
+    tn_value *places = tn_along_axis(b, tn_iota(b, TENON_INT64, update->type.shape.dims[axis]), axis, rank);
+    if (op->inputs[2])
+        places = tn_add(b, places, tn_along_axis(b, op->inputs[2], 0, rank));
+    if (tn_onnx_choice(op, "mode", modes))
+        places = tn_with_scalar(b, TN_FN_FLOOR_MOD, places, (double)cache->type.shape.dims[axis]);
+    return tn_scatter_elements(b, cache, tn_broadcast(b, places, update->type.shape), update, axis, TN_SCATTER_REPLACE);
+}
+
+tn_value *tn_onnx_one_hot(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    int axis = tn_onnx_axis(op, "axis", -1, op->inputs[0]->type.shape.rank + 1);
+    double depth = 0;
+    if (axis < 0 || !tn_require_real(b, op->inputs[1], "the depth", &depth))
+        return NULL;
+    if (!(depth >= 1 && depth <= INT32_MAX))
+        return tn_reject(b, "the depth cannot be %g", depth);
+    tn_value *indices = tn_cast(b, op->inputs[0], TENON_INT64);
+    tn_value *from_end = tn_with_scalar(b, TN_FN_ADD, indices, (double)(int64_t)depth);
+    indices = tn_select(b, tn_with_scalar(b, TN_FN_LESS, indices, 0), from_end, indices);
+    tn_value *values = tn_reshape(b, op->inputs[2], TN_SHAPE(2));
+    tn_value *off = tn_take(b, values, 0, 0), *on = tn_take(b, values, 0, 1);
+    return tn_select(b, tn_one_hot(b, indices, (int64_t)depth, axis), on, off);
+}
+
+tn_value *tn_onnx_compress(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    const tn_value *condition = op->inputs[1];
+    int axis = tn_onnx_has(op, "axis") ? data_axis(op) : 0;
+    if (axis < 0 || !tn_require_constant(b, condition, "the condition"))
+        return NULL;
+    int64_t length = tn_element_count(&condition->type), count = 0;
+    int64_t *kept = tn_builder_array(b, (size_t)length, sizeof *kept);
+    if (!kept)
+        return NULL;
+    for (int64_t i = 0; i < length; i++)
+        if (tn_load_integer(condition->type.dtype, condition->data, i))
+            kept[count++] = i;
+    tn_value *x = tn_onnx_has(op, "axis") ? op->inputs[0] : tn_reshape(b, op->inputs[0], TN_SHAPE(-1));
+    return tn_gather(b, x, tn_int64_list(b, kept, count), axis);
+}
+
+tn_value *tn_onnx_trilu(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *x = op->inputs[0];
+    if (!tn_onnx_rank(op, 0, 2, TN_MAX_RANK))
+        return NULL;
+    const int64_t *matrix = x->type.shape.dims + x->type.shape.rank - 2;
+    tn_value *diagonals = tn_onnx_diagonals(b, matrix[0], matrix[1]);
+    tn_value *k = op->inputs[1] ? tn_reshape(b, op->inputs[1], TN_SCALAR) : tn_scalar(b, TENON_INT64, 0);
+    bool upper = tn_onnx_flag(op, "upper", true);
+    tn_value *kept = tn_binary(b, TN_FN_LESS_EQUAL, upper ? k : diagonals, upper ? diagonals : k);
+    return tn_select(b, kept, x, tn_scalar_like(b, x, 0));
+}
+
+tn_value *tn_onnx_reverse_sequence(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *x = op->inputs[0];
+    int rank = x->type.shape.rank;
+    int batch = tn_onnx_axis(op, "batch_axis", 1, rank), time = tn_onnx_axis(op, "time_axis", 0, rank);
+    if (batch < 0 || time < 0)
+        return NULL;
+    if (batch == time)
+        return tn_reject(b, "batch_axis and time_axis are the same");
+    tn_value *steps = tn_along_axis(b, tn_iota(b, TENON_INT64, x->type.shape.dims[time]), time, rank);
+    tn_value *lengths = tn_along_axis(b, op->inputs[1], batch, rank);
+    tn_value *mirrored = tn_sub(b, tn_with_scalar(b, TN_FN_SUB, lengths, 1), steps);
+    tn_value *sources = tn_select(b, tn_binary(b, TN_FN_LESS, steps, lengths), mirrored, steps);
+    return tn_gather_elements(b, x, tn_broadcast(b, sources, x->type.shape), time);
+}

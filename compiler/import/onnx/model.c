@@ -1,0 +1,137 @@
+/* An ONNX file as a whole: its opsets, functions, inputs and outputs. */
+#include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/scope.h"
+
+#include <inttypes.h>
+
+/* Writers emit fields in order, so a model starts with a small IR version and the tag of another of its fields. */
+bool tn_looks_like_onnx(const uint8_t *data, size_t size)
+{
+    static const uint8_t later_tags[] = {0x12, 0x1a, 0x22, 0x28, 0x32, 0x3a, 0x42};
+    return size >= 3 && data[0] == 0x08 && data[1] < 0x80 && memchr(later_tags, data[2], sizeof later_tags);
+}
+
+static bool read_input(tn_builder *b, const Tn__Onnx__Port *port, tn_declared_input *input)
+{
+    const Tn__Onnx__TensorType *type = port->type ? port->type->tensor : NULL;
+    if (!type) {
+        tn_reject_as(b, TENON_UNSUPPORTED, "input '%s' is not a tensor; only tensors are supported", port->name);
+        return false;
+    }
+    if (type->shape && type->shape->n_dims > TN_MAX_RANK) {
+        tn_reject_as(b, TENON_OVER_LIMIT, "input '%s' has %zu dimensions; the limit is %d", port->name,
+                     type->shape->n_dims, TN_MAX_RANK);
+        return false;
+    }
+    if (!tn_onnx_check_type(b, type->element_type, "input", port->name))
+        return false;
+    *input = (tn_declared_input){.name = port->name, .dtype = (tenon_dtype)type->element_type, .shape.rank = -1};
+    if (!type->shape)
+        return true;
+    input->shape.rank = (int)type->shape->n_dims;
+    for (int i = 0; i < input->shape.rank; i++) {
+        const Tn__Onnx__Dimension *dim = type->shape->dims[i];
+        input->shape.dims[i] = dim->has_size && dim->size >= 0 ? dim->size : TN_OPEN_DIM;
+    }
+    return true;
+}
+
+/* Inputs that cannot be declared still get their names, so that the walk can go on to list unsupported operators. */
+static bool define_inputs(tn_onnx_scope *scope, const Tn__Onnx__Graph *graph)
+{
+    tn_onnx_importer *importer = scope->importer;
+    tn_declared_input *inputs = tn_onnx_array(importer, graph->n_inputs, sizeof *inputs);
+    tn_value **values = tn_onnx_array(importer, graph->n_inputs, sizeof(tn_value *));
+    if (!inputs || !values)
+        return false;
+    size_t count = 0;
+    bool usable = true;
+    for (size_t i = 0; i < graph->n_inputs; i++) {
+        if (tn_map_get(&scope->names, graph->inputs[i]->name))
+            continue; /* older files list their weights as inputs too */
+        inputs[count].name = graph->inputs[i]->name;
+        usable &= read_input(importer->b, graph->inputs[i], &inputs[count++]);
+    }
+    usable = usable && tn_declare_inputs(importer->b, inputs, count, values);
+    for (size_t i = 0; i < count; i++)
+        if (!tn_onnx_define(scope, inputs[i].name, usable ? values[i] : NULL))
+            return false;
+    return true;
+}
+
+static bool index_functions(tn_onnx_importer *importer, const Tn__Onnx__Model *model)
+{
+    for (size_t i = 0; i < model->n_functions; i++) {
+        Tn__Onnx__Function *function = model->functions[i];
+        const char *key = tn_onnx_function_key(importer, function->domain, function->name, function->overload);
+        if (!tn_onnx_put(importer, &importer->functions, key, function))
+            return false;
+    }
+    return true;
+}
+
+static void import_model(tn_onnx_importer *importer, const Tn__Onnx__Model *model)
+{
+    const Tn__Onnx__Graph *graph = model->graph;
+    if (!graph || !graph->n_outputs) {
+        tn_reject(importer->b, "the ONNX model has no %s", graph ? "outputs" : "graph");
+        return;
+    }
+    if (!model->n_opsets) {
+        tn_reject(importer->b, "the ONNX model names no opset; it may be truncated");
+        return;
+    }
+    tn_map opsets = {0};
+    tn_onnx_scope scope = {.importer = importer, .opsets = &opsets, .prefix = ""};
+    if (!tn_onnx_index_opsets(importer, model->opsets, model->n_opsets, &opsets) || !index_functions(importer, model) ||
+        !tn_onnx_define_initializers(&scope, graph) || !define_inputs(&scope, graph) ||
+        !tn_onnx_import_nodes(&scope, graph->nodes, graph->n_nodes))
+        return;
+    for (size_t i = 0; i < graph->n_outputs; i++)
+        tn_add_output(importer->b, graph->outputs[i]->name, tn_onnx_lookup(&scope, graph->outputs[i]->name));
+}
+
+/* The release of ONNX that introduced this pair of versions. */
+static const char *release_of(int64_t ir_version, int64_t opset)
+{
+    static const struct {
+        int ir_version, opset;
+        const char *name;
+    } releases[] = {{3, 1, "1.0"},      {3, 5, "1.1"},     {3, 6, "1.1.2"},    {3, 7, "1.2"},      {3, 8, "1.3"},
+                    {4, 9, "1.4.1"},    {5, 10, "1.5.0"},  {6, 11, "1.6.0"},   {7, 12, "1.7.0"},   {7, 13, "1.8.x"},
+                    {7, 14, "1.9.0"},   {8, 15, "1.10.x"}, {8, 16, "1.11.0"},  {8, 17, "1.12.0"},  {8, 18, "1.13.x"},
+                    {9, 19, "1.14.x"},  {9, 20, "1.15.0"}, {10, 21, "1.16.x"}, {10, 22, "1.17.0"}, {11, 23, "1.18.0"},
+                    {12, 24, "1.19.x"}, {13, 25, "1.20.0"}};
+    for (size_t i = 0; i < TN_COUNT(releases); i++)
+        if (releases[i].ir_version == ir_version && releases[i].opset == opset)
+            return releases[i].name;
+    return "not found";
+}
+
+static void set_version_hint(tn_builder *b, const Tn__Onnx__Model *model)
+{
+    int64_t opset = 0;
+    for (size_t i = 0; i < model->n_opsets; i++)
+        if (!tn_onnx_domain(model->opsets[i]->domain)[0])
+            opset = model->opsets[i]->version;
+    b->hint = tn_arena_format(&b->graph->arena,
+                              "Tenon follows ONNX %s (opset %d). The model's ONNX release: %s (IR version %" PRId64
+                              ", opset %" PRId64 ").",
+                              release_of(TN_ONNX_NEWEST_IR, TN_ONNX_NEWEST_OPSET), TN_ONNX_NEWEST_OPSET,
+                              release_of(model->ir_version, opset), model->ir_version, opset);
+}
+
+void tn_import_onnx(tn_builder *b, const tn_source *source)
+{
+    Tn__Onnx__Model *model = tn__onnx__model__unpack(NULL, source->size, source->data);
+    if (!model) {
+        tn_reject(b, "the ONNX file is truncated or damaged");
+        return;
+    }
+    tn_onnx_importer importer = {.b = b, .files.source = source};
+    set_version_hint(b, model);
+    import_model(&importer, model);
+    tn_onnx_files_free(&importer.files);
+    tn_arena_free(&importer.arena);
+    tn__onnx__model__free_unpacked(model, NULL);
+}

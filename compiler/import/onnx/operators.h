@@ -1,0 +1,101 @@
+/* The ONNX operators that Tenon implements. To add one, write its handler and give it a row in operators.c. */
+#ifndef TN_IMPORT_ONNX_OPERATORS_H
+#define TN_IMPORT_ONNX_OPERATORS_H
+
+#include "compiler/import/onnx/op.h"
+
+/* A later opset may change what an operator means, so it is refused until the handlers are checked against it. */
+#define TN_ONNX_NEWEST_OPSET 25
+#define TN_ONNX_NEWEST_IR 13
+
+#define TN_ONNX_MANY INT32_MAX
+
+typedef struct tn_onnx_operator {
+    const char *name, *domain;
+    tn_onnx_handler *handler;
+    int variant;
+    int first_opset, last_opset;
+    int min_inputs, max_inputs; /* over all those opsets; the first min_inputs cannot be left out */
+} tn_onnx_operator;
+
+/* NULL if there is none. */
+const tn_onnx_operator *tn_onnx_find_operator(const char *domain, const char *name);
+
+/* ---- Variants, besides the enumerations of ops.h ---- */
+
+enum {
+    TN_ONNX_SOFTMAX,
+    TN_ONNX_LOG_SOFTMAX,
+    TN_ONNX_HARDMAX
+};
+
+enum {
+    TN_ONNX_HANN,
+    TN_ONNX_HAMMING,
+    TN_ONNX_BLACKMAN
+};
+
+enum {
+    TN_ONNX_CENTERED,
+    TN_ONNX_UNCENTERED
+};
+
+typedef enum tn_onnx_sum_kind {
+    TN_ONNX_L1,
+    TN_ONNX_L2,
+    TN_ONNX_SUM_SQUARE,
+    TN_ONNX_LOG_SUM,
+    TN_ONNX_LOG_SUM_EXP
+} tn_onnx_sum_kind;
+
+/* ---- Formulas that several families use ---- */
+
+tn_value *tn_onnx_sum_of(tn_builder *b, tn_onnx_sum_kind kind, tn_value *x, uint32_t axes, bool keep_dims);
+
+/* An int64 matrix of column - row. */
+tn_value *tn_onnx_diagonals(tn_builder *b, int64_t rows, int64_t columns);
+
+/* ---- Handlers ---- */
+
+/* constants.c */
+tn_onnx_handler tn_onnx_constant, tn_onnx_constant_of_shape, tn_onnx_cosine_window, tn_onnx_element_count,
+    tn_onnx_eye_like, tn_onnx_range, tn_onnx_shape;
+
+/* control.c */
+tn_onnx_handler tn_onnx_if;
+
+/* elementwise.c */
+tn_onnx_handler tn_onnx_binary, tn_onnx_bit_shift, tn_onnx_cast, tn_onnx_cast_like, tn_onnx_celu, tn_onnx_clip,
+    tn_onnx_dropout, tn_onnx_elu, tn_onnx_gelu, tn_onnx_hard_sigmoid, tn_onnx_identity, tn_onnx_is_inf, tn_onnx_is_nan,
+    tn_onnx_leaky_relu, tn_onnx_mean, tn_onnx_mish, tn_onnx_mod, tn_onnx_pow, tn_onnx_prelu, tn_onnx_reciprocal,
+    tn_onnx_relu, tn_onnx_selu, tn_onnx_shrink, tn_onnx_swapped_binary, tn_onnx_swish, tn_onnx_thresholded_relu,
+    tn_onnx_unary, tn_onnx_variadic, tn_onnx_where;
+
+/* indexing.c */
+tn_onnx_handler tn_onnx_compress, tn_onnx_gather, tn_onnx_gather_elements, tn_onnx_gather_nd, tn_onnx_one_hot,
+    tn_onnx_reverse_sequence, tn_onnx_scatter_elements, tn_onnx_scatter_nd, tn_onnx_tensor_scatter, tn_onnx_trilu;
+
+/* normalization.c */
+tn_onnx_handler tn_onnx_batch_norm, tn_onnx_group_norm, tn_onnx_instance_norm, tn_onnx_layer_norm, tn_onnx_lp_norm,
+    tn_onnx_lrn, tn_onnx_mean_variance_norm;
+
+/* recurrent.c */
+tn_onnx_handler tn_onnx_recurrent;
+
+/* reductions.c */
+tn_onnx_handler tn_onnx_arg_reduce, tn_onnx_cross_entropy_loss, tn_onnx_cumsum, tn_onnx_einsum, tn_onnx_gemm,
+    tn_onnx_likelihood_loss, tn_onnx_matmul, tn_onnx_reduce, tn_onnx_reduce_sum_of, tn_onnx_softmax, tn_onnx_top_k;
+
+/* resize.c */
+tn_onnx_handler tn_onnx_resize, tn_onnx_upsample;
+
+/* shapes.c */
+tn_onnx_handler tn_onnx_center_crop_pad, tn_onnx_concat, tn_onnx_depth_to_space, tn_onnx_expand, tn_onnx_flatten,
+    tn_onnx_pad, tn_onnx_reshape, tn_onnx_slice, tn_onnx_space_to_depth, tn_onnx_split, tn_onnx_squeeze, tn_onnx_tile,
+    tn_onnx_transpose, tn_onnx_unsqueeze;
+
+/* windows.c */
+tn_onnx_handler tn_onnx_average_pool, tn_onnx_col_to_image, tn_onnx_conv, tn_onnx_conv_transpose,
+    tn_onnx_global_lp_pool, tn_onnx_global_pool, tn_onnx_lp_pool, tn_onnx_max_pool;
+
+#endif

@@ -1,0 +1,173 @@
+#include "compiler/import/onnx/tensor.h"
+
+#include "compiler/base/limits.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+void tn_onnx_files_free(tn_onnx_files *files)
+{
+    for (size_t i = 0; i < files->contents.count; i++)
+        tn_buffer_free(files->contents.items[i]);
+    tn_arena_free(&files->arena);
+}
+
+bool tn_onnx_check_type(tn_builder *b, int64_t number, const char *what, const char *name)
+{
+    static const char *const others[] = {
+        [8] = "string",          [14] = "complex64",  [15] = "complex128",     [16] = "bfloat16", [17] = "float8e4m3fn",
+        [18] = "float8e4m3fnuz", [19] = "float8e5m2", [20] = "float8e5m2fnuz", [21] = "uint4",    [22] = "int4",
+        [23] = "float4e2m1",     [24] = "float8e8m0", [25] = "uint2",          [26] = "int2"};
+    if (number < 1 || number >= (int64_t)TN_COUNT(others))
+        tn_reject(b, "%s '%s' has the unknown element type %" PRId64, what, name, number);
+    else if (!others[number])
+        return true;
+    else if (b->layer)
+        tn_refuse(b, "the element type %s is not supported", others[number]);
+    else
+        tn_reject_as(b, TENON_UNSUPPORTED, "%s '%s': the element type %s is not supported", what, name, others[number]);
+    return false;
+}
+
+static bool read_type(tn_builder *b, const Tn__Onnx__Tensor *tensor, tn_type *type)
+{
+    if (!tn_onnx_check_type(b, tensor->element_type, "tensor", tensor->name))
+        return false;
+    if (tensor->n_dims > TN_MAX_RANK) {
+        tn_reject_as(b, TENON_OVER_LIMIT, "tensor '%s' has %zu dimensions; the limit is %d", tensor->name,
+                     tensor->n_dims, TN_MAX_RANK);
+        return false;
+    }
+    *type = (tn_type){.dtype = (tenon_dtype)tensor->element_type, .shape.rank = (int)tensor->n_dims};
+    double bytes = (double)tenon_dtype_size(type->dtype);
+    bool negative = false;
+    for (size_t i = 0; i < tensor->n_dims; i++) {
+        type->shape.dims[i] = tensor->dims[i];
+        negative |= tensor->dims[i] < 0;
+        bytes *= tensor->dims[i] ? (double)tensor->dims[i] : 1;
+    }
+    if (!negative && bytes <= (double)TN_MAX_TENSOR_BYTES)
+        return true;
+    tn_reject(b, "tensor '%s' has the shape %s, which is %s", tensor->name, tn_shape_text(&type->shape).text,
+              negative ? "negative" : "over the limit of 2 GiB");
+    return false;
+}
+
+static tn_value *from_bytes(tn_builder *b, const char *name, const tn_type *type, const void *bytes, uint64_t size)
+{
+    if (size != tn_type_bytes(type))
+        return tn_reject(b, "tensor '%s' holds %" PRIu64 " bytes, but %s needs %zu", name, size,
+                         tn_type_text(type).text, tn_type_bytes(type));
+    void *data = NULL;
+    tn_value *value = tn_blank_constant(b, type->dtype, type->shape, &data);
+    if (!value || size == 0)
+        return value;
+    memcpy(data, bytes, size);
+    if (type->dtype == TENON_BOOL)
+        for (uint8_t *flag = data; flag < (uint8_t *)data + size; flag++)
+            *flag = *flag != 0;
+    return value;
+}
+
+/* For types that are stored in a list of wider integers. */
+static tn_value *from_wider(tn_builder *b, const Tn__Onnx__Tensor *tensor, const tn_type *type)
+{
+    bool is_uint32 = type->dtype == TENON_UINT32;
+    int64_t count = (int64_t)(is_uint32 ? tensor->n_uint64s : tensor->n_int32s);
+    if (count != tn_element_count(type))
+        return tn_reject(b, "tensor '%s' holds %" PRId64 " elements, but %s needs %" PRId64, tensor->name, count,
+                         tn_type_text(type).text, tn_element_count(type));
+    void *data = NULL;
+    tn_value *value = tn_blank_constant(b, type->dtype, type->shape, &data);
+    tenon_dtype stored = type->dtype == TENON_FLOAT16 ? TENON_UINT16 : type->dtype;
+    for (int64_t i = 0; value && i < count; i++)
+        tn_store_integer(stored, data, i, is_uint32 ? (int64_t)tensor->uint64s[i] : tensor->int32s[i]);
+    return value;
+}
+
+static const char *external_entry(const Tn__Onnx__Tensor *tensor, const char *key)
+{
+    for (size_t i = 0; i < tensor->n_external; i++)
+        if (strcmp(tensor->external[i]->key, key) == 0)
+            return tensor->external[i]->value;
+    return NULL;
+}
+
+/* Text that is not a number gives a size that no file has. */
+static uint64_t external_number(const Tn__Onnx__Tensor *tensor, const char *key, uint64_t fallback)
+{
+    const char *text = external_entry(tensor, key);
+    if (!text)
+        return fallback;
+    char *end = NULL;
+    uint64_t number = strtoull(text, &end, 10);
+    return end == text || *end ? UINT64_MAX : number;
+}
+
+static const tn_buffer *external_file(tn_builder *b, tn_onnx_files *files, const char *tensor_name, const char *path)
+{
+    tn_buffer *file = tn_map_get(&files->by_path, path);
+    if (file)
+        return file;
+    file = TN_NEW(&files->arena, tn_buffer, 1);
+    const char *key = tn_arena_string(&files->arena, path);
+    if (!file || !key || !TN_PUSH(&files->arena, &files->contents, file) ||
+        !tn_map_put(&files->by_path, &files->arena, key, file)) {
+        tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+        return NULL;
+    }
+    const tn_source *source = files->source;
+    tenon_error error = {TENON_BAD_MODEL, "the model has no folder"};
+    if (source->read_beside && source->read_beside(source->context, path, file, &error) == TENON_OK)
+        return file;
+    tn_reject_as(b, error.status, "tensor '%s' has its data in '%s': %s", tensor_name, path, error.message);
+    return NULL;
+}
+
+static tn_value *from_file(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__Tensor *tensor, const tn_type *type)
+{
+    const char *path = external_entry(tensor, "location");
+    if (!path)
+        return tn_reject(b, "tensor '%s' has external data but names no file", tensor->name);
+    const tn_buffer *file = external_file(b, files, tensor->name, path);
+    if (!file)
+        return NULL;
+    uint64_t offset = external_number(tensor, "offset", 0);
+    uint64_t length = external_number(tensor, "length", tn_type_bytes(type));
+    if (offset > file->size || length > file->size - offset)
+        return tn_reject(b, "the data of tensor '%s' lies outside '%s', which has %zu bytes", tensor->name, path,
+                         file->size);
+    return from_bytes(b, tensor->name, type, length ? file->data + offset : "", length);
+}
+
+tn_value *tn_onnx_tensor(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__Tensor *tensor)
+{
+    tn_type type;
+    if (!read_type(b, tensor, &type))
+        return NULL;
+    if (tensor->is_external)
+        return from_file(b, files, tensor, &type);
+    if (tensor->raw.len)
+        return from_bytes(b, tensor->name, &type, tensor->raw.data, tensor->raw.len);
+    switch (type.dtype) {
+    case TENON_FLOAT32:
+        return from_bytes(b, tensor->name, &type, tensor->floats, tensor->n_floats * sizeof(float));
+    case TENON_FLOAT64:
+        return from_bytes(b, tensor->name, &type, tensor->doubles, tensor->n_doubles * sizeof(double));
+    case TENON_INT64:
+        return from_bytes(b, tensor->name, &type, tensor->int64s, tensor->n_int64s * sizeof(int64_t));
+    case TENON_UINT64:
+        return from_bytes(b, tensor->name, &type, tensor->uint64s, tensor->n_uint64s * sizeof(uint64_t));
+    default:
+        return from_wider(b, tensor, &type);
+    }
+}
+
+void tn_onnx_release_tensor(Tn__Onnx__Tensor *tensor)
+{
+    free(tensor->raw.data);
+    tensor->raw = (ProtobufCBinaryData){0};
+    free(tensor->floats);
+    tensor->floats = NULL;
+    tensor->n_floats = 0;
+}

@@ -1,0 +1,327 @@
+/* Convolutions and pools. */
+#include "compiler/import/onnx/operators.h"
+
+#include <inttypes.h>
+
+typedef enum auto_pad {
+    EXPLICIT,
+    VALID,
+    SAME_UPPER,
+    SAME_LOWER
+} auto_pad;
+
+static auto_pad read_auto_pad(tn_onnx_op *op)
+{
+    static const tn_onnx_option modes[] = {
+        {"NOTSET", EXPLICIT}, {"VALID", VALID}, {"SAME_UPPER", SAME_UPPER}, {"SAME_LOWER", SAME_LOWER}, {0}};
+    return (auto_pad)tn_onnx_choice(op, "auto_pad", modes);
+}
+
+/* Copies a list of `count` numbers, none below `lowest`. An empty list changes nothing. */
+static bool copy_sizes(tn_builder *b, const char *name, tn_onnx_list list, int count, int64_t lowest, int64_t *sizes)
+{
+    if (list.count && list.count != count) {
+        tn_reject(b, "%s has %" PRId64 " entries, but needs %d", name, list.count, count);
+        return false;
+    }
+    for (int64_t i = 0; i < list.count; i++) {
+        if (list.items[i] < lowest || list.items[i] > INT32_MAX) {
+            tn_reject(b, "%s cannot hold %" PRId64, name, list.items[i]);
+            return false;
+        }
+        sizes[i] = list.items[i];
+    }
+    return true;
+}
+
+static bool read_sizes(tn_onnx_op *op, const char *name, int count, int64_t lowest, int64_t *sizes)
+{
+    return copy_sizes(op->b, name, tn_onnx_ints(op, name), count, lowest, sizes);
+}
+
+/* The strides, dilations and explicit pads. */
+static bool read_steps(tn_onnx_op *op, int spatial, tn_window *window)
+{
+    if (spatial < 1 || spatial > TN_MAX_SPATIAL) {
+        tn_refuse(op->b, "1 to %d spatial axes are supported, not %d", TN_MAX_SPATIAL, spatial);
+        return false;
+    }
+    int64_t pads[2 * TN_MAX_SPATIAL] = {0};
+    *window = tn_unit_window(spatial, false);
+    if (!read_sizes(op, "strides", spatial, 1, window->stride) ||
+        !read_sizes(op, "dilations", spatial, 1, window->dilation) || !read_sizes(op, "pads", 2 * spatial, 0, pads))
+        return false;
+    bool explicit_pads = read_auto_pad(op) == EXPLICIT;
+    for (int i = 0; explicit_pads && i < spatial; i++) {
+        window->pad_before[i] = pads[i];
+        window->pad_after[i] = pads[spatial + i];
+    }
+    return true;
+}
+
+/* A window over input 0, before automatic padding. Its kernel is that of the weights, if there are any. */
+static bool read_window(tn_onnx_op *op, const tn_value *weights, tn_window *window)
+{
+    int rank = op->inputs[0]->type.shape.rank;
+    if (!tn_onnx_rank(op, 0, 3, TN_MAX_RANK) || !read_steps(op, rank - 2, window))
+        return false;
+    if (weights ? !tn_onnx_rank(op, 1, rank, rank) : !tn_onnx_require(op, "kernel_shape"))
+        return false;
+    size_t bytes = (size_t)window->spatial * sizeof(int64_t);
+    if (weights)
+        memcpy(window->kernel, weights->type.shape.dims + 2, bytes);
+    if (!read_sizes(op, "kernel_shape", window->spatial, 1, window->kernel))
+        return false;
+    if (!weights || memcmp(window->kernel, weights->type.shape.dims + 2, bytes) == 0)
+        return true;
+    tn_reject(op->b, "kernel_shape differs from the weights' shape %s", tn_shape_text(&weights->type.shape).text);
+    return false;
+}
+
+static bool read_padded_window(tn_onnx_op *op, const tn_value *weights, tn_window *window)
+{
+    auto_pad mode = read_auto_pad(op);
+    return read_window(op, weights, window) &&
+           (mode < SAME_UPPER || tn_pad_same(op->b, window, op->inputs[0], mode == SAME_LOWER));
+}
+
+/* How many cells `positions` windows reach across. */
+static int64_t reach(const tn_window *window, int axis, int64_t positions)
+{
+    return (positions - 1) * window->stride[axis] + (window->kernel[axis] - 1) * window->dilation[axis] + 1;
+}
+
+static int64_t read_groups(tn_onnx_op *op)
+{
+    return tn_onnx_has(op, "group") ? tn_onnx_size(op, "group") : 1;
+}
+
+tn_value *tn_onnx_conv(tn_onnx_op *op)
+{
+    tn_conv_attrs conv = {.groups = read_groups(op)};
+    if (!conv.groups || !read_padded_window(op, op->inputs[1], &conv.window))
+        return NULL;
+    return tn_conv(op->b, op->inputs[0], op->inputs[1], op->inputs[2], &conv);
+}
+
+/* Turns output_padding, output_shape and auto_pad into the amounts to crop from the full result. */
+static bool read_cropping(tn_onnx_op *op, tn_window *window)
+{
+    int64_t extra[TN_MAX_SPATIAL] = {0}, sizes[TN_MAX_SPATIAL] = {0};
+    tn_onnx_list shape = tn_onnx_ints(op, "output_shape");
+    if (shape.count == window->spatial + 2) /* some exporters include the batch and the channels */
+        shape = (tn_onnx_list){window->spatial, shape.items + 2};
+    if (!read_sizes(op, "output_padding", window->spatial, 0, extra) ||
+        !copy_sizes(op->b, "output_shape", shape, window->spatial, 1, sizes))
+        return false;
+    auto_pad mode = read_auto_pad(op);
+    for (int i = 0; i < window->spatial; i++) {
+        if (!shape.count && mode < SAME_UPPER) {
+            window->pad_after[i] -= extra[i];
+            continue;
+        }
+        int64_t input = op->inputs[0]->type.shape.dims[2 + i], full = reach(window, i, input);
+        int64_t size = shape.count ? sizes[i] : input * window->stride[i];
+        int64_t excess = full + extra[i] > size ? full + extra[i] - size : 0;
+        window->pad_before[i] = mode == SAME_UPPER ? excess / 2 : excess - excess / 2;
+        window->pad_after[i] = full - window->pad_before[i] - size;
+    }
+    return true;
+}
+
+tn_value *tn_onnx_conv_transpose(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *weights = op->inputs[1];
+    tn_conv_attrs conv = {.groups = read_groups(op)};
+    if (!conv.groups || !read_window(op, weights, &conv.window) || !read_cropping(op, &conv.window))
+        return NULL;
+    /* From [in, out / groups, kernel...] to [out, in / groups, kernel...]. */
+    tn_shape shape = weights->type.shape;
+    int64_t in = shape.dims[0] / conv.groups, out = shape.dims[1];
+    weights = tn_reshape(b, weights, TN_SHAPE(conv.groups, in, out, tn_shape_product(&shape, 2, shape.rank)));
+    shape.dims[0] = conv.groups * out;
+    shape.dims[1] = in;
+    weights = tn_reshape(b, tn_transpose(b, weights, TN_SHAPE(0, 2, 1, 3)), shape);
+    return tn_conv_transpose(b, op->inputs[0], weights, op->inputs[2], &conv);
+}
+
+/* Sets the far pads that ceil_mode calls for. A last window that would start in the padding is dropped. */
+static void apply_ceil_mode(tn_onnx_op *op, tn_window *window)
+{
+    if (!tn_onnx_flag(op, "ceil_mode", false))
+        return;
+    for (int i = 0; i < window->spatial; i++) {
+        int64_t stride = window->stride[i], end = window->pad_before[i] + op->inputs[0]->type.shape.dims[2 + i];
+        int64_t slack = end + window->pad_after[i] - reach(window, i, 1);
+        if (slack <= -stride)
+            continue; /* no window fits, which the builder reports */
+        int64_t positions = (slack + stride - 1) / stride + 1;
+        bool dropped = (positions - 1) * stride >= end;
+        int64_t needed = reach(window, i, positions - dropped) - end;
+        if (!dropped || window->pad_after[i] >= needed + stride)
+            window->pad_after[i] = needed > 0 ? needed : 0;
+    }
+}
+
+/* Averages with the pads of `counted` taking part as zeros. */
+static tn_value *average_with_pads(tn_builder *b, tn_value *x, tn_window window, const tn_window *counted)
+{
+    tn_pad_attrs pad = {.mode = TN_PAD_CONSTANT};
+    for (int i = 0; i < window.spatial; i++) {
+        pad.before[2 + i] = window.pad_before[i];
+        pad.after[2 + i] = counted->pad_after[i] < window.pad_after[i] ? counted->pad_after[i] : window.pad_after[i];
+        window.pad_before[i] = 0;
+        window.pad_after[i] -= pad.after[2 + i];
+    }
+    return tn_pool(b, tn_pad(b, x, &pad, NULL), TN_POOL_AVERAGE, &window);
+}
+
+tn_value *tn_onnx_average_pool(tn_onnx_op *op)
+{
+    tn_window declared;
+    if (!read_padded_window(op, NULL, &declared))
+        return NULL;
+    tn_window window = declared;
+    apply_ceil_mode(op, &window);
+    if (tn_onnx_flag(op, "count_include_pad", false))
+        return average_with_pads(op->b, op->inputs[0], window, &declared);
+    return tn_pool(op->b, op->inputs[0], TN_POOL_AVERAGE, &window);
+}
+
+static double read_power(tn_onnx_op *op)
+{
+    return tn_onnx_has(op, "p") ? (double)tn_onnx_size(op, "p") : 2;
+}
+
+static tn_value *magnitudes_to_the(tn_builder *b, tn_value *x, double power)
+{
+    return tn_with_scalar(b, TN_FN_POW, tn_unary(b, TN_FN_ABS, x), power);
+}
+
+tn_value *tn_onnx_lp_pool(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    double power = read_power(op), cells = 1;
+    tn_window window;
+    if (power == 0 || !read_padded_window(op, NULL, &window))
+        return NULL;
+    apply_ceil_mode(op, &window);
+    for (int i = 0; i < window.spatial; i++)
+        cells *= (double)window.kernel[i];
+    tn_value *mean = average_with_pads(b, magnitudes_to_the(b, op->inputs[0], power), window, &window);
+    return tn_with_scalar(b, TN_FN_POW, tn_with_scalar(b, TN_FN_MUL, mean, cells), 1 / power);
+}
+
+/* For each position and tap, [positions, taps], the row-major index of the cell that it reads, or a negative number
+ * in the padding. */
+static tn_value *window_cells(tn_builder *b, const tn_window *window, const int64_t *sizes)
+{
+    tn_value *cells = tn_scalar(b, TENON_INT64, 0), *inside = tn_scalar(b, TENON_BOOL, 1);
+    int rank = 2 * window->spatial;
+    for (int i = 0; i < window->spatial; i++) {
+        int64_t slack = window->pad_before[i] + sizes[i] + window->pad_after[i] - reach(window, i, 1);
+        if (slack < 0)
+            return tn_reject(b, "the window is larger than the padded image");
+        tn_value *starts = tn_iota(b, TENON_INT64, slack / window->stride[i] + 1);
+        starts = tn_affine(b, starts, (double)window->stride[i], -(double)window->pad_before[i]);
+        tn_value *taps = tn_affine(b, tn_iota(b, TENON_INT64, window->kernel[i]), (double)window->dilation[i], 0);
+        starts = tn_along_axis(b, starts, i, rank);
+        tn_value *along = tn_add(b, starts, tn_along_axis(b, taps, window->spatial + i, rank));
+        tn_value *real = tn_binary(b, TN_FN_EQUAL, along, tn_clamp(b, along, 0, (double)sizes[i] - 1));
+        inside = tn_binary(b, TN_FN_AND, inside, real);
+        cells = tn_add(b, tn_with_scalar(b, TN_FN_MUL, cells, (double)sizes[i]), along);
+    }
+    cells = tn_select(b, inside, cells, tn_scalar(b, TENON_INT64, -1));
+    return cells ? tn_onnx_as_matrix(b, cells, window->spatial) : NULL;
+}
+
+/* Where in x each maximum is: the first cell of its window that holds it. */
+static tn_value *maxima_indices(tn_builder *b, tn_value *x, tn_value *maxima, const tn_window *window,
+                                bool column_major)
+{
+    const tn_shape *shape = &x->type.shape;
+    int64_t planes = tn_shape_product(shape, 0, 2), area = tn_shape_product(shape, 2, shape->rank);
+    tn_value *cells = window_cells(b, window, shape->dims + 2);
+    tn_value *candidates = tn_gather(b, tn_onnx_as_matrix(b, x, 2), cells, 1);
+    tn_value *lower = tn_binary(b, TN_FN_LESS, candidates, tn_reshape(b, maxima, TN_SHAPE(planes, -1, 1)));
+    tn_value *losing = tn_binary(b, TN_FN_OR, lower, tn_with_scalar(b, TN_FN_LESS, cells, 0));
+    tn_value *last = tn_scalar(b, TENON_INT64, (double)area - 1);
+    tn_value *indices = tn_reduce(b, TN_REDUCE_MIN, tn_select(b, losing, last, cells), 1U << 2, false);
+    if (column_major) {
+        tn_shape reversed = {.rank = window->spatial}, back = reversed;
+        for (int i = 0; i < window->spatial; i++) {
+            back.dims[i] = window->spatial - 1 - i;
+            reversed.dims[i] = shape->dims[2 + back.dims[i]];
+        }
+        tn_value *numbering = tn_transpose(b, tn_reshape(b, tn_iota(b, TENON_INT64, area), reversed), back);
+        indices = tn_gather(b, tn_reshape(b, numbering, TN_SHAPE(area)), indices, 0);
+    }
+    tn_value *plane_starts = tn_with_scalar(b, TN_FN_MUL, tn_iota(b, TENON_INT64, planes), (double)area);
+    return tn_reshape(b, tn_add(b, indices, tn_unsqueeze(b, plane_starts, 1)), maxima->type.shape);
+}
+
+tn_value *tn_onnx_max_pool(tn_onnx_op *op)
+{
+    tn_window window;
+    if (!read_padded_window(op, NULL, &window))
+        return NULL;
+    apply_ceil_mode(op, &window);
+    bool column_major = tn_onnx_flag(op, "storage_order", false);
+    tn_value *maxima = tn_pool(op->b, op->inputs[0], TN_POOL_MAX, &window);
+    if (maxima && tn_onnx_wants(op, 1))
+        op->outputs[1] = maxima_indices(op->b, op->inputs[0], maxima, &window, column_major);
+    return maxima;
+}
+
+tn_value *tn_onnx_col_to_image(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_onnx_list image, block;
+    tn_window window;
+    tn_shape shape = op->inputs[0]->type.shape;
+    if (!tn_onnx_rank(op, 0, 3, 3) || !tn_onnx_input_ints(op, 1, "image_shape", &image) ||
+        !tn_onnx_input_ints(op, 2, "block_shape", &block) || !read_steps(op, (int)image.count, &window) ||
+        !copy_sizes(b, "image_shape", image, window.spatial, 1, shape.dims + 2) ||
+        !copy_sizes(b, "block_shape", block, window.spatial, 1, window.kernel))
+        return NULL;
+    shape.rank = 2 + window.spatial;
+    tn_value *cells = tn_transpose(b, window_cells(b, &window, shape.dims + 2), TN_SHAPE(1, 0));
+    if (!cells)
+        return NULL;
+    int64_t taps = cells->type.shape.dims[0], positions = cells->type.shape.dims[1];
+    if (shape.dims[1] % taps || op->inputs[0]->type.shape.dims[2] != positions)
+        return tn_reject(b, "the input does not hold %" PRId64 " blocks of %" PRId64 " cells", positions, taps);
+    shape.dims[1] /= taps;
+    tn_value *zeros = tn_broadcast(b, tn_scalar_like(b, op->inputs[0], 0), shape);
+    if (!zeros)
+        return NULL;
+    /* The cells come first, so that one index places a whole row. What falls in the padding goes to a spare last row.
+     */
+    tn_value *rows = tn_transpose(b, tn_onnx_as_matrix(b, zeros, 2), TN_SHAPE(1, 0));
+    rows = tn_pad(b, rows, &(tn_pad_attrs){.after[0] = 1}, NULL);
+    tn_value *updates = tn_transpose(b, tn_reshape(b, op->inputs[0], TN_SHAPE(-1, taps * positions)), TN_SHAPE(1, 0));
+    rows = tn_scatter_nd(b, rows, tn_reshape(b, cells, TN_SHAPE(-1, 1)), updates, TN_SCATTER_ADD);
+    return tn_reshape(b, tn_transpose(b, tn_python_slice(b, rows, 0, 0, -1, 1), TN_SHAPE(1, 0)), shape);
+}
+
+static tn_value *reduce_spatial(tn_onnx_op *op, tn_reduce_kind kind, tn_value *x)
+{
+    if (!tn_onnx_rank(op, 0, 2, TN_MAX_RANK))
+        return NULL;
+    return tn_reduce(op->b, kind, x, tn_onnx_axes_from(2, op->inputs[0]->type.shape.rank), true);
+}
+
+tn_value *tn_onnx_global_pool(tn_onnx_op *op)
+{
+    return reduce_spatial(op, (tn_reduce_kind)op->variant, op->inputs[0]);
+}
+
+tn_value *tn_onnx_global_lp_pool(tn_onnx_op *op)
+{
+    double power = read_power(op);
+    if (power == 0)
+        return NULL;
+    tn_value *sum = reduce_spatial(op, TN_REDUCE_SUM, magnitudes_to_the(op->b, op->inputs[0], power));
+    return tn_with_scalar(op->b, TN_FN_POW, sum, 1 / power);
+}
