@@ -23,6 +23,11 @@ static size_t round_up(size_t size, size_t multiple)
     return (size + multiple - 1) / multiple * multiple;
 }
 
+static size_t larger(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
 static size_t most_taps(size_t from, size_t to)
 {
     size_t taps = from > to ? 2 * from / to + 2 : 3; /* the triangle's width, and what rounding its ends can add */
@@ -62,24 +67,28 @@ static void *carve(uint8_t *scratch, uint64_t *used, uint64_t count, size_t item
 
 static uint64_t lay_out(tn_resizer *r, uint8_t *scratch)
 {
-    uint64_t used = 0, row_bytes = r->channels * r->pitch;
+    uint64_t used = 0, ring_row_bytes = r->channels * r->ring_pitch;
     r->row_weights = carve(scratch, &used, (uint64_t)r->width * r->row_taps, PAIR_BYTES);
-    r->line = carve(scratch, &used, r->line_pitch, PAIR_BYTES);
-    r->plane = carve(scratch, &used, r->line_pitch, 1);
     r->row_starts = carve(scratch, &used, r->width, sizeof *r->row_starts);
-    r->weights = carve(scratch, &used, r->row_taps > r->column_taps ? r->row_taps : r->column_taps, sizeof *r->weights);
-    r->sums = carve(scratch, &used, row_bytes, sizeof *r->sums);
-    r->ring = carve(scratch, &used, r->column_taps * row_bytes, 1);
-    r->result = carve(scratch, &used, row_bytes, 1);
+    r->line = carve(scratch, &used, r->source_pitch + r->row_taps, PAIR_BYTES);
+    r->planes = carve(scratch, &used, r->channels * r->source_pitch, 1);
+    r->ring = carve(scratch, &used, r->column_taps * ring_row_bytes, 1);
+    r->weights = carve(scratch, &used, larger(r->row_taps, r->column_taps), sizeof *r->weights);
+    r->sums = carve(scratch, &used, larger(r->channels * r->ring_pitch, r->pitch), sizeof *r->sums);
+    r->result = carve(scratch, &used, r->channels * r->pitch, 1);
     return used;
 }
 
 uint64_t tn_resizer_plan(tn_resizer *r)
 {
+    int64_t rows_lost = (int64_t)r->source_height - (int64_t)r->height;
+    int64_t columns_lost = (int64_t)r->source_width - (int64_t)r->width;
+    r->columns_first = rows_lost > 0 && rows_lost > 2 * columns_lost;
     r->row_taps = round_up(most_taps(r->source_width, r->width), TAP_BLOCK);
     r->column_taps = most_taps(r->source_height, r->height);
-    r->line_pitch = round_up(r->source_width + r->row_taps, BLOCK);
+    r->source_pitch = round_up(r->source_width, BLOCK);
     r->pitch = round_up(r->width, BLOCK);
+    r->ring_pitch = r->columns_first ? r->source_pitch : r->pitch;
     return lay_out(r, NULL) + BLOCK - 1;
 }
 
@@ -98,7 +107,7 @@ void tn_resizer_start(tn_resizer *r, void *scratch)
             pairs[2 * i + 1] = (int16_t)(r->weights[i] - (pairs[2 * i] << SPLIT_BITS));
         }
         r->row_starts[x] = (int32_t)taps.start;
-        longest = taps.count > longest ? taps.count : longest;
+        longest = larger(longest, taps.count);
     }
     r->used_row_taps = round_up(longest, TAP_BLOCK);
 }
@@ -109,88 +118,117 @@ static uint8_t luma(const uint8_t *pixel, const size_t *offsets)
     return (uint8_t)((19595 * pixel[offsets[0]] + 38470 * pixel[offsets[1]] + 7471 * pixel[offsets[2]] + 32768) >> 16);
 }
 
-/* Gives one channel of a source row, as dense bytes. */
-static void extract_channel(const tn_resizer *r, const uint8_t *restrict row, size_t channel, uint8_t *restrict plane)
+static inline void pick_bytes(const uint8_t *restrict source, size_t step, size_t count, uint8_t *restrict target)
 {
-    size_t width = r->source_width, step = r->pixel_bytes;
-    if (step == 1) {
-        memcpy(plane, row, width);
-    } else if (r->channels == 1) {
-        for (size_t x = 0; x < width; x++)
-            plane[x] = luma(row + x * step, r->channel_offsets);
-    } else {
-        row += r->channel_offsets[channel];
 #pragma GCC unroll 8
+    for (size_t x = 0; x < count; x++)
+        target[x] = source[x * step];
+}
+
+/* Gives a source row with its channels apart, `source_pitch` bytes each. */
+static void split_channels(const tn_resizer *r, size_t y, uint8_t *restrict planes)
+{
+    const uint8_t *restrict row = r->pixels + y * r->stride;
+    size_t width = r->source_width, step = r->pixel_bytes;
+    if (step > 1 && r->channels == 1) {
         for (size_t x = 0; x < width; x++)
-            plane[x] = row[x * step];
+            planes[x] = luma(row + x * step, r->channel_offsets);
+        return;
+    }
+    for (size_t c = 0; c < r->channels; c++, planes += r->source_pitch) {
+        const uint8_t *channel = row + r->channel_offsets[c];
+        if (step == 1)
+            memcpy(planes, row, width);
+        else if (step == 3)
+            pick_bytes(channel, 3, width, planes);
+        else
+            pick_bytes(channel, 4, width, planes);
     }
 }
 
-static void spread_to_pairs(const uint8_t *restrict plane, size_t blocks, int16_t *restrict pairs)
+static void spread_to_pairs(const uint8_t *restrict plane, size_t count, int16_t *restrict pairs)
 {
-    for (size_t x = 0; x < blocks * BLOCK; x++) {
-        pairs[2 * x] = (int16_t)(plane[x] << SPLIT_BITS);
-        pairs[2 * x + 1] = plane[x];
+    for (size_t done = 0; done < count; done += BLOCK, plane += BLOCK, pairs += 2 * BLOCK) {
+        for (size_t x = 0; x < BLOCK; x++) {
+            pairs[2 * x] = (int16_t)(plane[x] << SPLIT_BITS);
+            pairs[2 * x + 1] = plane[x];
+        }
     }
 }
 
-static void sum_taps(const tn_resizer *r, uint32_t *restrict sums)
+static inline void sum_taps(const tn_resizer *r, size_t tap_blocks, uint32_t *restrict sums)
 {
-    size_t length = r->used_row_taps / TAP_BLOCK * (2 * TAP_BLOCK);
     for (size_t x = 0; x < r->width; x++) {
         const int16_t *pairs = r->line + 2 * r->row_starts[x], *weights = r->row_weights + 2 * x * r->row_taps;
         int32_t sum = 0;
-        for (size_t i = 0; i < length; i++)
+        for (size_t i = 0; i < tap_blocks * 2 * TAP_BLOCK; i++)
             sum += pairs[i] * weights[i];
         sums[x] = (uint32_t)sum;
     }
 }
 
 /* Thousands of rounded weights can add up to a little over 1, hence the limit. */
-static void round_sums(const uint32_t *restrict sums, size_t blocks, uint8_t *restrict pixels)
+static void round_sums(const uint32_t *restrict sums, size_t count, uint8_t *restrict pixels)
 {
-    for (size_t x = 0; x < blocks * BLOCK; x++) {
-        int16_t value = (int16_t)((sums[x] + HALF) >> WEIGHT_BITS);
-        pixels[x] = (uint8_t)(value < 255 ? value : 255);
+    for (size_t done = 0; done < count; done += BLOCK, sums += BLOCK, pixels += BLOCK) {
+        for (size_t x = 0; x < BLOCK; x++) {
+            int16_t value = (int16_t)((sums[x] + HALF) >> WEIGHT_BITS);
+            pixels[x] = (uint8_t)(value < 255 ? value : 255);
+        }
     }
 }
 
-static void resize_source_row(const tn_resizer *r, size_t y, uint8_t *resized)
+/* From r->planes to the result's width. */
+static void resize_row(const tn_resizer *r, uint8_t *resized)
 {
-    const uint8_t *row = r->pixels + y * r->stride;
-    for (size_t c = 0; c < r->channels; c++, resized += r->pitch) {
-        if (r->width == r->source_width) {
-            extract_channel(r, row, c, resized);
-            continue;
-        }
-        extract_channel(r, row, c, r->plane);
-        spread_to_pairs(r->plane, r->line_pitch / BLOCK, r->line);
-        sum_taps(r, r->sums);
-        round_sums(r->sums, r->pitch / BLOCK, resized);
+    if (r->width == r->source_width) {
+        memcpy(resized, r->planes, r->channels * r->pitch);
+        return;
     }
+    for (size_t c = 0; c < r->channels; c++) {
+        spread_to_pairs(r->planes + c * r->source_pitch, r->source_pitch, r->line);
+        /* The commonest lengths are constants, so that their loops vanish. */
+        if (r->used_row_taps == TAP_BLOCK)
+            sum_taps(r, 1, r->sums);
+        else if (r->used_row_taps == 2 * TAP_BLOCK)
+            sum_taps(r, 2, r->sums);
+        else
+            sum_taps(r, r->used_row_taps / TAP_BLOCK, r->sums);
+        round_sums(r->sums, r->pitch, resized + c * r->pitch);
+    }
+}
+
+static void read_row(const tn_resizer *r, size_t y, uint8_t *row)
+{
+    split_channels(r, y, r->columns_first ? row : r->planes);
+    if (!r->columns_first)
+        resize_row(r, row);
 }
 
 /* In halves, since 16-bit multiplies are the ones that every vector unit has. */
-static void add_row(const uint8_t *restrict row, int32_t weight, size_t blocks, uint32_t *restrict sums)
+static void add_row(const uint8_t *restrict row, uint16_t high, uint16_t low, size_t count, uint32_t *restrict sums)
 {
-    uint16_t low = (uint16_t)weight, high = (uint16_t)(weight >> 16);
-    for (size_t x = 0; x < blocks * BLOCK; x++)
-        sums[x] += (uint32_t)row[x] * low + ((uint32_t)(uint16_t)(row[x] * high) << 16);
+    for (size_t done = 0; done < count; done += BLOCK, row += BLOCK, sums += BLOCK)
+        for (size_t x = 0; x < BLOCK; x++)
+            sums[x] += (uint32_t)row[x] * low + ((uint32_t)(uint16_t)(row[x] * high) << 16);
 }
 
 const uint8_t *tn_resizer_row(tn_resizer *r, size_t y)
 {
     if (r->height == r->source_height) {
-        resize_source_row(r, y, r->result);
+        read_row(r, y, r->result);
         return r->result;
     }
-    size_t row_bytes = r->channels * r->pitch;
+    size_t row_bytes = r->channels * r->ring_pitch;
     span taps = find_weights(r->source_height, r->height, y, r->weights);
     for (; r->rows_read < taps.start + taps.count; r->rows_read++)
-        resize_source_row(r, r->rows_read, r->ring + r->rows_read % r->column_taps * row_bytes);
+        read_row(r, r->rows_read, r->ring + r->rows_read % r->column_taps * row_bytes);
     memset(r->sums, 0, row_bytes * sizeof *r->sums);
     for (size_t i = 0; i < taps.count; i++)
-        add_row(r->ring + (taps.start + i) % r->column_taps * row_bytes, r->weights[i], row_bytes / BLOCK, r->sums);
-    round_sums(r->sums, row_bytes / BLOCK, r->result);
+        add_row(r->ring + (taps.start + i) % r->column_taps * row_bytes, (uint16_t)(r->weights[i] >> 16),
+                (uint16_t)r->weights[i], row_bytes, r->sums);
+    round_sums(r->sums, row_bytes, r->columns_first ? r->planes : r->result);
+    if (r->columns_first)
+        resize_row(r, r->result);
     return r->result;
 }

@@ -1,12 +1,14 @@
 /* Colour conversion and bilinear resizing, a row at a time.
  *
  * Along each axis, result i is the mean of the source pixels around (i + 0.5) * scale, weighted by a triangle whose
- * half width is max(scale, 1). Weights have 22 fraction bits. Rows are resized first, and rounded to 8 bits before
- * the columns are. These are Pillow's rules, so the results are Pillow's. */
+ * half width is max(scale, 1). Weights have 22 fraction bits. The first axis is rounded to 8 bits before the second
+ * is resized. These rules, and which axis goes first, are Pillow 13's, so the results are too. */
 #ifndef TN_IMAGE_RESIZE_H
 #define TN_IMAGE_RESIZE_H
 
 #include "tenon/image.h"
+
+#include <stdbool.h>
 
 typedef struct tn_resizer {
     /* Set by the caller. */
@@ -16,16 +18,17 @@ typedef struct tn_resizer {
     size_t channels, width, height;
 
     /* Set by tn_resizer_plan. */
-    size_t row_taps, column_taps; /* at least the source pixels that one result depends on */
-    size_t line_pitch, pitch;     /* the padded widths of a source row and of a resized one */
+    size_t row_taps, column_taps;           /* at least the source pixels that one result depends on */
+    size_t source_pitch, ring_pitch, pitch; /* bytes per channel in `planes`, a row of `ring`, and `result` */
+    bool columns_first;
 
     /* Set by tn_resizer_start; the arrays are in scratch memory. */
     int32_t *row_starts;  /* each result column's first source pixel */
     int16_t *row_weights; /* and its row_taps weights, as pairs */
     size_t used_row_taps; /* later weights are 0 in every column */
-    uint8_t *plane;       /* one channel of a source row */
-    int16_t *line;        /* the same, as pairs */
-    uint8_t *ring;        /* source row y, resized, is number y % column_taps */
+    uint8_t *planes;      /* a row of the source's width, with its channels apart */
+    int16_t *line;        /* one of those channels, as pairs */
+    uint8_t *ring;        /* source row y is number y % column_taps; already resized unless columns_first */
     size_t rows_read;
     int32_t *weights;
     uint32_t *sums;
