@@ -1,0 +1,176 @@
+"""JPEG, PNG and BMP decoding, against Pillow."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from command import call, refusal, run
+from identity import PLAIN_PIXELS, identity
+from PIL import Image, ImageOps
+
+WIDTH, HEIGHT = 37, 22
+
+
+def noise(*shape, levels=256):
+    return np.random.default_rng(0).integers(0, levels, shape)
+
+
+def encoded(mode, kind, size=(WIDTH, HEIGHT), **options):
+    picture = Image.fromarray(noise(size[1], size[0], 4).astype(np.uint8))
+    picture = Image.frombytes(mode, size, picture.tobytes()) if mode == "CMYK" else picture.convert(mode)
+    stream = io.BytesIO()
+    picture.save(stream, kind, **options)
+    return stream.getvalue()
+
+
+def chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+def packed(row, bits):
+    return np.packbits(np.asarray(row).reshape(-1, 1) >> np.arange(bits)[::-1] & 1).tobytes()
+
+
+def png(samples, color_type, bits, interlaced=False, before=b"", after=b"", size=None):
+    """Pillow writes neither interlaced files nor every depth."""
+    adam7 = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
+    passes = [samples[y::down, x::across] for y, x, down, across in adam7] if interlaced else [samples]
+    rows = b"".join(b"\0" + packed(row, bits) for part in passes for row in part)
+    header = struct.pack(">IIBBBBB", *(size or samples.shape[1::-1]), bits, color_type, 0, 0, interlaced)
+    chunks = [chunk(b"IHDR", header), before, chunk(b"IDAT", zlib.compress(rows)), after, chunk(b"IEND", b"")]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
+
+
+def bmp(bits, header_size=40, masks=(), runs=None, size=(WIDTH, HEIGHT), colors=0):
+    """Pillow writes only plain bitmaps with the 40-byte header."""
+    width, height = size
+    pixels = runs or noise(HEIGHT, (WIDTH * bits + 31) // 32 * 4).astype(np.uint8).tobytes()
+    if header_size == 12:
+        header = struct.pack("<IHHHH", 12, width, height, 1, bits)
+    else:
+        compression = {8: 1, 4: 2}[bits] if runs else 3 * bool(masks)
+        header = struct.pack("<IiiHHI12xI4x", header_size, width, height, 1, bits, compression, colors)
+        header = (header + struct.pack(f"<{len(masks)}I", *masks)).ljust(header_size, b"\0")
+    if bits <= 8:
+        header += noise(colors or 1 << bits, 3 if header_size == 12 else 4).astype(np.uint8).tobytes()
+    return b"BM" + struct.pack("<I4xI", 14 + len(header) + len(pixels), 14 + len(header)) + header + pixels
+
+
+def decode(work, content, shape):
+    (work / "image.dat").write_bytes(content)
+    return run(identity(work, (1, *shape)), [work / "image.dat"], work, *PLAIN_PIXELS)[0][0]
+
+
+def assert_decodes_like_pillow(work, content):
+    want = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGB"))
+    np.testing.assert_array_equal(decode(work, content, want.shape), want)
+
+
+IMAGES = {
+    **{f"jpeg {mode}": encoded(mode, "JPEG") for mode in ["L", "RGB", "CMYK"]},
+    **{f"jpeg {kind}": encoded("RGB", "JPEG", subsampling=kind) for kind in ["4:4:4", "4:2:2"]},
+    "jpeg progressive": encoded("RGB", "JPEG", progressive=True),
+    "jpeg without YCbCr": encoded("RGB", "JPEG", keep_rgb=True),
+    "jpeg with restarts": encoded("RGB", "JPEG", restart_marker_blocks=2),
+    "jpeg with stray bytes": encoded("RGB", "JPEG").replace(b"\xff\xdb", b"\0\0\xff\xdb", 1) + b"trailer",
+    **{f"png {mode}": encoded(mode, "PNG") for mode in ["1", "L", "LA", "P", "RGB", "RGBA"]},
+    "png with a transparent colour": encoded("RGB", "PNG", transparency=(1, 2, 3)),
+    "png with gamma": png(noise(9, 11, 3), 2, 8, before=chunk(b"gAMA", struct.pack(">I", 100000))),
+    **{f"bmp {mode}": encoded(mode, "BMP") for mode in ["1", "L", "P", "RGB", "RGBA"]},
+    **{f"bmp of {bits} bits": bmp(bits) for bits in [1, 4, 8, 16]},
+    **{f"bmp header {size}": bmp(8, size) for size in [12, 108, 124]},
+    "bmp with a short palette": bmp(8, colors=100),
+    "bmp top down": bmp(24, size=(WIDTH, -HEIGHT)),
+    "bmp 5-6-5": bmp(16, masks=(0xF800, 0x7E0, 0x1F)),
+    "bmp with alpha first": bmp(32, 124, masks=(0xFF000000, 0xFF0000, 0xFF00, 0xFF)),
+    "bmp 8-bit runs": bmp(8, size=(6, 4), runs=bytes([2, 7, 0, 3, 1, 2, 3, 0, 0, 0, 0, 2, 2, 1, 4, 9, 0, 0, 6, 5])),
+    "bmp 4-bit runs": bmp(4, size=(8, 2), runs=bytes([3, 0x12, 0, 5, 0x34, 0x56, 0x70, 0, 0, 0, 8, 0xAB])),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Palette images with Transparency")
+@pytest.mark.parametrize("name", IMAGES)
+def test_pixels_equal_pillows(tmp_path, name):
+    assert_decodes_like_pillow(tmp_path, IMAGES[name])
+
+
+@pytest.mark.parametrize("interlaced", [False, True])
+@pytest.mark.parametrize(
+    ("color_type", "channels", "bits"),
+    [(0, 1, 1), (0, 1, 2), (0, 1, 4), (3, 1, 2), (3, 1, 8), (2, 3, 8), (2, 3, 16), (4, 2, 16), (6, 4, 16)],
+)
+def test_png_depths(tmp_path, color_type, channels, bits, interlaced):
+    palette = chunk(b"PLTE", noise(1 << bits, 3).astype(np.uint8).tobytes()) if color_type == 3 else b""
+    samples = noise(HEIGHT, WIDTH, channels, levels=1 << bits)
+    assert_decodes_like_pillow(tmp_path, png(samples, color_type, bits, interlaced, palette))
+
+
+def test_16_bit_grey_is_scaled_not_clipped(tmp_path):
+    got = decode(tmp_path, png(np.array([[0, 257], [32768, 65535]]), 0, 16), (2, 2, 3))
+    assert got[..., 1].tolist() == [[0, 1], [128, 255]]
+
+
+def exif(orientation, order="<"):
+    start = b"II*\0" if order == "<" else b"MM\0*"
+    return b"Exif\0\0" + start + struct.pack(order + "IHHHIH2xI", 8, 1, 0x112, 3, 1, orientation, 0)
+
+
+@pytest.mark.parametrize("orientation", range(10))
+@pytest.mark.parametrize(("kind", "order"), [("JPEG", "<"), ("JPEG", ">"), ("PNG", ">")])
+def test_exif_orientation_is_applied(tmp_path, kind, order, orientation):
+    assert_decodes_like_pillow(tmp_path, encoded("RGB", kind, (100, 40), exif=exif(orientation, order)))
+
+
+def test_exif_may_follow_the_pixels(tmp_path):
+    samples = noise(4, 6, 3)
+    got = decode(tmp_path, png(samples, 2, 8, after=chunk(b"eXIf", exif(6)[6:])), (6, 4, 3))
+    np.testing.assert_array_equal(got, np.rot90(samples, -1))
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_only_a_turn_is_reported(tmp_path, orientation):
+    (tmp_path / "a.jpg").write_bytes(encoded("RGB", "JPEG", exif=exif(orientation)))
+    done = call("run", identity(tmp_path, (1, 4, 4, 3)), tmp_path / "a.jpg", *PLAIN_PIXELS)
+    assert done.returncode == 0
+    assert ("EXIF" in done.stderr) == (orientation == 6)
+
+
+def cause_of_refusal(work, content):
+    (work / "image.dat").write_bytes(content)
+    message = refusal("run", identity(work, (1, 4, 4, 3)), work / "image.dat", *PLAIN_PIXELS)
+    assert len(message.splitlines()) == 1, "the libraries must not print"
+    return message.partition("image.dat': ")[2]
+
+
+@pytest.mark.parametrize("name", ["jpeg RGB", "jpeg progressive", "png RGB", "bmp RGB", "bmp P", "bmp 8-bit runs"])
+def test_truncated_files_are_refused(tmp_path, name):
+    content = IMAGES[name]
+    for size in [10, 30, len(content) // 2, len(content) - 5]:
+        assert "truncated" in cause_of_refusal(tmp_path, content[:size])
+
+
+def with_last_scan_repeated(jpeg, times):
+    return jpeg[:-2] + jpeg[jpeg.rindex(b"\xff\xda") : -2] * times + jpeg[-2:]
+
+
+BAD_IMAGES = {
+    "premature end of data": IMAGES["jpeg RGB"][:-200] + b"\xff\xd9",
+    "more than 500 scans": with_last_scan_repeated(encoded("1", "JPEG", (1, 1), progressive=True), 500),
+    "CRC error": IMAGES["png RGB"][:-16] + bytes(4) + IMAGES["png RGB"][-12:],
+    "30000x30000; the limit": png(noise(1, 1), 0, 8, size=(30000, 30000)),
+    "2000000x1; the limit": bmp(24, size=(2000000, 1)),
+    "no pixels": bmp(24, size=(0, 5)),
+    "64 bits a pixel": bmp(64),
+    "colour mask": bmp(16, masks=(0xF800, 0, 0x1F)),
+    "palette size": bmp(8, colors=300),
+    "GIF images are not supported": encoded("P", "GIF"),
+    "TIFF images are not supported": encoded("RGB", "TIFF"),
+    "nor a JPEG, PNG or BMP image": b"<html>404</html>",
+}
+
+
+@pytest.mark.parametrize("cause", BAD_IMAGES)
+def test_bad_images_are_refused(tmp_path, cause):
+    assert cause in cause_of_refusal(tmp_path, BAD_IMAGES[cause])

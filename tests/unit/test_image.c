@@ -1,0 +1,190 @@
+/* The image pipeline's geometry, formats and quantisation. tests/python compares its resizing with Pillow's. */
+#include "tenon/image.h"
+#include "tests/unit/support/random.h"
+#include "tests/unit/support/test.h"
+
+#include <string.h>
+
+enum {
+    MAX_SIDE = 40,
+    MAX_BYTES = MAX_SIDE * (MAX_SIDE * 4 + 8)
+};
+
+static tenon_preprocess plain(uint32_t color)
+{
+    return (tenon_preprocess){.struct_size = sizeof(tenon_preprocess), .color = color, .std = {1, 1, 1}};
+}
+
+static tenon_port byte_port(const tenon_preprocess *steps, int64_t width, int64_t height)
+{
+    int64_t channels = steps->color == TENON_COLOR_GREY ? 1 : 3;
+    tenon_port port = {"x", TENON_UINT8, 3, {height, width, channels}, height * width * channels, 0, 0, steps};
+    if (steps->channels_first)
+        memcpy(port.dims, (int64_t[]){channels, height, width}, 3 * sizeof(int64_t));
+    return port;
+}
+
+/* With exactly the scratch memory asked for, dirty and misaligned. cmocka's allocator notices overruns. */
+static void apply(const tenon_image *image, const tenon_port *port, void *result)
+{
+    size_t bytes = tenon_image_scratch_bytes(image, port), offset = image->width % 16;
+    uint8_t *scratch = test_malloc(offset + bytes), *input = test_malloc(port->bytes);
+    assert_int_equal(tenon_image_to_input(image, port, input, scratch + offset, bytes, NULL), TENON_OK);
+    memcpy(result, input, port->bytes);
+    test_free(input);
+    test_free(scratch);
+}
+
+static void turns_are_clockwise_and_padding_turns_too(void **state)
+{
+    (void)state;
+    static const uint8_t expected[4][9] = {{1, 2, 3, 4, 5, 6, 0, 0, 0},
+                                           {0, 4, 1, 0, 5, 2, 0, 6, 3},
+                                           {0, 0, 0, 6, 5, 4, 3, 2, 1},
+                                           {3, 6, 0, 2, 5, 0, 1, 4, 0}};
+    tenon_image image = {expected[0], 3, 2, 0, TENON_PIXELS_GREY};
+    tenon_preprocess steps = plain(TENON_COLOR_GREY);
+    steps.fit = TENON_FIT_PAD_END;
+    uint8_t got[9];
+    for (steps.quarter_turns = 0; steps.quarter_turns < 4; steps.quarter_turns++) {
+        tenon_port port = byte_port(&steps, 3, 3);
+        apply(&image, &port, got);
+        assert_memory_equal(got, expected[steps.quarter_turns], 9);
+    }
+    steps.quarter_turns = 1;
+    tenon_port tall = byte_port(&steps, 2, 3);
+    apply(&image, &tall, got);
+    assert_memory_equal(got, ((uint8_t[]){4, 1, 5, 2, 6, 3}), 6);
+}
+
+static void sides_round_half_up_and_the_odd_pixel_goes_last(void **state)
+{
+    (void)state;
+    static const struct {
+        uint32_t width, height, left, top, kept_width, kept_height; /* in a 10x10 input */
+    } cases[] = {{20, 5, 0, 3, 10, 3}, {5, 20, 3, 0, 3, 10}, {100, 1, 0, 4, 10, 1}, {2, 1, 0, 2, 10, 5}};
+    uint8_t white[100], got[100];
+    memset(white, 255, sizeof white);
+    tenon_preprocess steps = plain(TENON_COLOR_GREY);
+    steps.fit = TENON_FIT_PAD_CENTER;
+    tenon_port port = byte_port(&steps, 10, 10);
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        apply(&(tenon_image){white, cases[i].width, cases[i].height, 0, TENON_PIXELS_GREY}, &port, got);
+        for (uint32_t at = 0; at < 100; at++) {
+            bool inside =
+                at % 10 - cases[i].left < cases[i].kept_width && at / 10 - cases[i].top < cases[i].kept_height;
+            assert_int_equal(got[at], inside ? 255 : 0);
+        }
+    }
+}
+
+/* Fills a camera's buffer and a crop at random, and copies the crop out as dense RGB. */
+static tenon_image random_frame(test_random *random, uint8_t *pixels, tenon_preprocess *steps, uint8_t *cropped)
+{
+    static const char *const orders[] = {"RGB", "BGR", "RGBA", "BGRA", "L"};
+    tenon_image frame = {pixels, random_int(random, 1, MAX_SIDE), random_int(random, 1, MAX_SIDE), 0,
+                         random_int(random, 0, 4)};
+    const char *order = orders[frame.format];
+    frame.stride = frame.width * strlen(order) + random_int(random, 0, 8);
+    for (size_t i = 0; i < MAX_BYTES; i++)
+        pixels[i] = (uint8_t)random_bits(random);
+    steps->crop_width = random_int(random, 1, (int)frame.width);
+    steps->crop_height = random_int(random, 1, (int)frame.height);
+    steps->crop_x = random_int(random, 0, (int)(frame.width - steps->crop_width));
+    steps->crop_y = random_int(random, 0, (int)(frame.height - steps->crop_height));
+    for (size_t i = 0; i < steps->crop_width * steps->crop_height * 3; i++) {
+        size_t x = steps->crop_x + i / 3 % steps->crop_width, y = steps->crop_y + i / 3 / steps->crop_width;
+        const char *channel = strchr(order, "RGB"[i % 3]);
+        cropped[i] = pixels[y * frame.stride + x * strlen(order) + (channel ? channel - order : 0)];
+    }
+    return frame;
+}
+
+static void formats_strides_crops_and_layouts_agree_with_dense_rgb(void **state)
+{
+    (void)state;
+    test_random random = {1};
+    for (int trial = 0; trial < 2000; trial++) {
+        uint8_t pixels[MAX_BYTES], cropped[MAX_BYTES], got[MAX_BYTES], want[MAX_BYTES];
+        tenon_preprocess steps = plain(random_int(&random, 0, 2));
+        tenon_preprocess simple = plain(steps.color == TENON_COLOR_GREY ? TENON_COLOR_GREY : TENON_COLOR_RGB);
+        steps.fit = simple.fit = random_int(&random, 0, 2);
+        steps.quarter_turns = simple.quarter_turns = random_int(&random, 0, 3);
+        steps.channels_first = random_int(&random, 0, 1);
+        tenon_image frame = random_frame(&random, pixels, &steps, cropped);
+        size_t width = random_int(&random, 1, MAX_SIDE), height = random_int(&random, 1, MAX_SIDE);
+        tenon_port port = byte_port(&steps, width, height), simple_port = byte_port(&simple, width, height);
+        apply(&frame, &port, got);
+        apply(&(tenon_image){cropped, steps.crop_width, steps.crop_height, 0, TENON_PIXELS_RGB}, &simple_port, want);
+
+        size_t channels = simple_port.dims[2];
+        for (size_t i = 0; i < port.bytes; i++) {
+            size_t pixel = i / channels, c = steps.color == TENON_COLOR_BGR ? 2 - i % 3 : i % channels;
+            assert_int_equal(got[steps.channels_first ? c * width * height + pixel : pixel * channels + c], want[i]);
+        }
+    }
+}
+
+static void quantisation_rounds_half_to_even_and_saturates(void **state)
+{
+    (void)state;
+    tenon_image image = {(uint8_t[]){0, 94, 98, 100, 102, 106, 110, 255}, 8, 1, 0, TENON_PIXELS_GREY};
+    tenon_preprocess steps = plain(TENON_COLOR_GREY);
+    steps.mean[0] = 100;
+    steps.std[0] = 8;
+    tenon_port port = byte_port(&steps, 8, 1);
+    uint8_t got[8];
+    port.scale = 0.5f;
+    port.zero_point = 3;
+    apply(&image, &port, got);
+    assert_memory_equal(got, ((uint8_t[]){0, 1, 3, 3, 3, 5, 5, 42}), 8);
+    port.dtype = TENON_INT8;
+    port.scale = 0.0625f;
+    port.zero_point = -1;
+    apply(&image, &port, got);
+    assert_memory_equal(got, ((int8_t[]){-128, -13, -5, -1, 3, 11, 19, 127}), 8);
+}
+
+static void assert_refused(tenon_image image, tenon_port port, tenon_status status, const char *cause)
+{
+    uint8_t input[16], scratch[64];
+    tenon_error error;
+    assert_int_equal(tenon_image_to_input(&image, &port, input, scratch, sizeof scratch, &error), status);
+    assert_non_null(strstr(error.message, cause));
+}
+
+static void bad_arguments_are_refused(void **state)
+{
+    (void)state;
+    const uint8_t pixels[16] = {0};
+    tenon_image image = {pixels, 4, 4, 0, TENON_PIXELS_GREY};
+    tenon_preprocess steps = plain(TENON_COLOR_GREY);
+    tenon_port port = byte_port(&steps, 4, 4);
+    assert_refused(image, port, TENON_BAD_ARGUMENT, "scratch");
+    assert_refused((tenon_image){NULL, 4, 4, 0, TENON_PIXELS_GREY}, port, TENON_BAD_ARGUMENT, "NULL");
+    assert_refused((tenon_image){pixels, 0, 4, 0, TENON_PIXELS_GREY}, port, TENON_BAD_DATA, "0x4");
+    assert_refused((tenon_image){pixels, 4, 1, 11, TENON_PIXELS_RGB}, port, TENON_BAD_ARGUMENT, "stride");
+    assert_refused((tenon_image){pixels, 4, 4, 0, 5}, port, TENON_BAD_ARGUMENT, "pixel format");
+    assert_refused(image, (tenon_port){0}, TENON_BAD_ARGUMENT, "has preprocessing");
+    steps.crop_width = steps.crop_height = 2;
+    steps.crop_x = UINT32_MAX;
+    assert_refused(image, port, TENON_BAD_DATA, "not inside the 4x4 image");
+    assert_int_equal(tenon_image_scratch_bytes(&image, &port), 0);
+    steps = plain(TENON_COLOR_RGB);
+    assert_refused(image, port, TENON_BAD_ARGUMENT, "does not fit");
+    steps = plain(TENON_COLOR_GREY);
+    steps.std[0] = 0;
+    assert_refused(image, port, TENON_BAD_ARGUMENT, "invalid");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(turns_are_clockwise_and_padding_turns_too),
+        cmocka_unit_test(sides_round_half_up_and_the_odd_pixel_goes_last),
+        cmocka_unit_test(formats_strides_crops_and_layouts_agree_with_dense_rgb),
+        cmocka_unit_test(quantisation_rounds_half_to_even_and_saturates),
+        cmocka_unit_test(bad_arguments_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
