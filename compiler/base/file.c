@@ -72,18 +72,6 @@ tenon_status tn_read_file(const char *path, tn_buffer *contents, tenon_error *er
     return status;
 }
 
-tenon_status tn_read_file_start(const char *path, void *bytes, size_t *size, tenon_error *error)
-{
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return system_failure("read", path, error);
-    ssize_t count = read_fully(descriptor, bytes, *size);
-    tenon_status status = count < 0 ? system_failure("read", path, error) : TENON_OK;
-    *size = count < 0 ? 0 : (size_t)count;
-    close(descriptor);
-    return status;
-}
-
 static bool write_fully(int descriptor, const char *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {
@@ -171,24 +159,5 @@ tenon_status tn_write_file(const char *path, const void *data, size_t size, teno
     if (status == TENON_OK)
         status = tn_commit_staged_file(&file, error);
     tn_release_staged_file(&file);
-    return status;
-}
-
-tenon_status tn_make_folder(const char *path, tenon_error *error)
-{
-    tn_buffer prefix = {0};
-    tn_buffer_format(&prefix, "%s%s", path, *path ? "/" : "./");
-    tenon_status status = prefix.failed ? tn_out_of_memory(error) : TENON_OK;
-    for (size_t end = 1; end <= prefix.size && status == TENON_OK; end++) {
-        if (prefix.data[end - 1] != '/')
-            continue;
-        char next = prefix.data[end];
-        prefix.data[end] = '\0';
-        /* The trailing slash makes access() fail on anything but a folder. */
-        if (mkdir(prefix.data, 0777) != 0 && (errno != EEXIST || access(prefix.data, F_OK) != 0))
-            status = system_failure("create the folder", path, error);
-        prefix.data[end] = next;
-    }
-    tn_buffer_free(&prefix);
     return status;
 }

@@ -7,9 +7,6 @@
 /* Appends a file or a pipe of at most TN_MAX_FILE_BYTES. On success contents->data is not NULL. */
 tenon_status tn_read_file(const char *path, tn_buffer *contents, tenon_error *error);
 
-/* Reads up to *size bytes from the start of a file, and sets *size to how many there were. */
-tenon_status tn_read_file_start(const char *path, void *bytes, size_t *size, tenon_error *error);
-
 /* Creates or replaces a file in one step: a failure, such as a full disk, leaves the path as it was. */
 tenon_status tn_write_file(const char *path, const void *data, size_t size, tenon_error *error);
 
@@ -22,8 +19,5 @@ typedef struct tn_staged_file {
 tenon_status tn_stage_file(tn_staged_file *file, const char *path, const void *data, size_t size, tenon_error *error);
 tenon_status tn_commit_staged_file(tn_staged_file *file, tenon_error *error);
 void tn_release_staged_file(tn_staged_file *file);
-
-/* Creates a folder and its missing parents. */
-tenon_status tn_make_folder(const char *path, tenon_error *error);
 
 #endif

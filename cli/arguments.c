@@ -1,0 +1,214 @@
+/* Parsing and help, both from the same tables. Options cannot be abbreviated, so that new ones break no script. */
+#include "cli.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    HELP_COLUMN = 28,
+    HELP_WIDTH = 100,
+    MAX_RUNS = 10000000,
+    MAX_SECONDS = 3600
+};
+
+typedef struct own_option {
+    tenon_option_info info;
+    const char *short_name;
+    uint32_t least, most; /* if `most` is not 0, the value is a number in this range */
+    bool fractional;
+} own_option;
+
+static const own_option own_options[OPTION_COUNT] = {
+    [OPTION_OUTPUT] = {.info = {.name = "output", .value_name = "FILE", .help = "Where to write the result."},
+                       .short_name = "-o"},
+    [OPTION_OUTPUT_DIR] = {.info = {.name = "output-dir",
+                                    .value_name = "DIR",
+                                    .help = "Write output_0.npy, output_1.npy, ... there, instead of printing a "
+                                            "summary. Many samples are stacked."}},
+    [OPTION_LABELS] = {.info = {.name = "labels",
+                                .value_name = "FILE",
+                                .help = "Class names for the summary, one per line."}},
+    [OPTION_JSON] = {.info = {.name = "json", .help = "Print JSON instead of text."}},
+    [OPTION_DUMP] = {.info = {.name = "dump",
+                              .value_name = "STAGE",
+                              .help = "Print the compiler's optimised 'graph', or its 'program' of steps."}},
+    [OPTION_PROFILE] = {.info = {.name = "profile",
+                                 .help =
+                                     "Also show each step's time, and its share of the CPU's peak arithmetic rate."}},
+    [OPTION_RUNS] = {.info = {.name = "runs", .value_name = "N", .help = "Time exactly this many runs instead."},
+                     .least = 1,
+                     .most = MAX_RUNS},
+    [OPTION_TIME] = {.info = {.name = "time",
+                              .value_name = "SECONDS",
+                              .help = "How long to time runs for, making at least 3. By default, 1."},
+                     .least = 0,
+                     .most = MAX_SECONDS,
+                     .fractional = true},
+    [OPTION_THREADS] = {.info = {.name = "threads",
+                                 .value_name = "N",
+                                 .help = "By default, the CPUs available, up to 8. Results do not depend on it."},
+                        .least = 1,
+                        .most = TENON_MAX_THREADS},
+    [OPTION_ISA] =
+        {.info = {.name = "isa",
+                  .value_name = "NAME",
+                  .help = "The instruction set, such as portable or avx2. By default, the best that this CPU has."}},
+    [OPTION_MODEL_ID] = {.info = {.name = "model-id",
+                                  .value_name = "N",
+                                  .help = "Which of a bundle's models to use. By default, the first."},
+                         .most = UINT32_MAX},
+};
+
+/* ---- Parsing ---- */
+
+/* One option as typed: --name, --name=value, or --name value. */
+typedef struct typed_option {
+    const tenon_option_info *info;
+    option_id id; /* OPTION_COUNT for one of the library's */
+    const char *value;
+} typed_option;
+
+static bool spells(const char *word, const tenon_option_info *info)
+{
+    size_t length = strlen(info->name);
+    return strncmp(word, "--", 2) == 0 && strncmp(word + 2, info->name, length) == 0 &&
+           (word[2 + length] == '\0' || word[2 + length] == '=');
+}
+
+static typed_option find_option(const command *cmd, const char *word)
+{
+    for (option_id id = 0; id < OPTION_COUNT; id++) {
+        const own_option *own = &own_options[id];
+        if (cmd->options & OPTION_BIT(id) &&
+            (spells(word, &own->info) || (own->short_name && strcmp(word, own->short_name) == 0)))
+            return (typed_option){&own->info, id, NULL};
+    }
+    for (size_t i = 0; tenon_option_describe(i); i++)
+        if (tenon_option_describe(i)->group & cmd->library_groups && spells(word, tenon_option_describe(i)))
+            return (typed_option){tenon_option_describe(i), OPTION_COUNT, NULL};
+    return (typed_option){0};
+}
+
+/* Advances *cursor past the option and its value. */
+static tenon_status read_option(const command *cmd, char ***cursor, typed_option *option, tenon_error *error)
+{
+    const char *word = *(*cursor)++;
+    *option = find_option(cmd, word);
+    if (!option->info)
+        return fail(error, TENON_BAD_ARGUMENT, "'%s' has no option %s", cmd->name, word);
+    const char *equals = strchr(word, '=');
+    if (!option->info->value_name)
+        return equals ? fail(error, TENON_BAD_ARGUMENT, "--%s takes no value", option->info->name) : TENON_OK;
+    if (equals)
+        option->value = equals + 1;
+    else if (**cursor && strncmp(**cursor, "--", 2) != 0)
+        option->value = *(*cursor)++;
+    if (!option->value || !*option->value)
+        return fail(error, TENON_BAD_ARGUMENT, "--%s needs a value: %s", option->info->name, option->info->value_name);
+    return TENON_OK;
+}
+
+static tenon_status store_own_option(const typed_option *option, arguments *args, tenon_error *error)
+{
+    const own_option *own = &own_options[option->id];
+    const char *text = option->value ? option->value : "";
+    args->text[option->id] = text;
+    if (own->most == 0)
+        return TENON_OK;
+    char *end;
+    double number = strtod(text, &end);
+    bool digits_only = !text[strspn(text, own->fractional ? "0123456789.e-" : "0123456789")];
+    if (!digits_only || *end || number < own->least || number > own->most)
+        return fail(error, TENON_BAD_ARGUMENT, "--%s must be a %s from %u to %u, not '%s'", own->info.name,
+                    own->fractional ? "number" : "whole number", own->least, own->most, text);
+    args->number[option->id] = number;
+    return TENON_OK;
+}
+
+static tenon_status store_option(const typed_option *option, arguments *args, tenon_error *error)
+{
+    if (option->id != OPTION_COUNT)
+        return store_own_option(option, args, error);
+    if (!args->first_library_option)
+        args->first_library_option = option->info->name;
+    return tenon_options_set(args->library_options, option->info->name, option->value, error);
+}
+
+static tenon_status check_complete(const command *cmd, const arguments *args, tenon_error *error)
+{
+    if (!args->file)
+        return fail(error, TENON_BAD_ARGUMENT, "no file given; usage: tenon %s %s", cmd->name, cmd->operands);
+    if (args->input_count && !cmd->takes_inputs)
+        return fail(error, TENON_BAD_ARGUMENT, "'%s' takes one file, but '%s' is a second", cmd->name, args->inputs[0]);
+    for (option_id id = 0; id < OPTION_COUNT; id++)
+        if (cmd->required_options & OPTION_BIT(id) && !args->text[id])
+            return fail(error, TENON_BAD_ARGUMENT, "--%s is missing; usage: tenon %s %s", own_options[id].info.name,
+                        cmd->name, cmd->operands);
+    if (args->text[OPTION_DUMP] && args->text[OPTION_JSON])
+        return fail(error, TENON_BAD_ARGUMENT, "--dump has no JSON form");
+    if (args->text[OPTION_TIME] && args->text[OPTION_RUNS])
+        return fail(error, TENON_BAD_ARGUMENT, "give --time or --runs, not both");
+    return TENON_OK;
+}
+
+tenon_status parse_arguments(const command *cmd, char **words, arguments *args, tenon_error *error)
+{
+    args->inputs = words;
+    bool options_ended = false;
+    for (char **cursor = words; *cursor;) {
+        if (!options_ended && strcmp(*cursor, "--") == 0) {
+            options_ended = true;
+            cursor++;
+        } else if (!options_ended && **cursor == '-') {
+            typed_option option;
+            TRY(read_option(cmd, &cursor, &option, error));
+            TRY(store_option(&option, args, error));
+        } else if (args->file) {
+            args->inputs[args->input_count++] = *cursor++;
+        } else {
+            args->file = *cursor++;
+        }
+    }
+    return check_complete(cmd, args, error);
+}
+
+/* ---- Help ---- */
+
+/* Continues a line that has reached `column`. */
+static void print_wrapped(const char *text, int column, int indent)
+{
+    while (*text) {
+        int length = (int)strcspn(text, " ");
+        if (column > indent && column + 1 + length > HELP_WIDTH) {
+            putchar('\n');
+            column = 0;
+        }
+        column += printf("%*s%.*s", column < indent ? indent - column : column > 0, "", length, text);
+        text += length + (text[length] == ' ');
+    }
+    putchar('\n');
+}
+
+static void print_option(const tenon_option_info *info, const char *short_name)
+{
+    int column = printf("  %s%s--%s %s", short_name ? short_name : "", short_name ? ", " : "", info->name,
+                        info->value_name ? info->value_name : "");
+    char help[512];
+    (void)snprintf(help, sizeof help, "%s%s", info->help, info->repeatable ? " Repeatable." : "");
+    print_wrapped(help, column, HELP_COLUMN);
+}
+
+void print_command_help(const command *cmd)
+{
+    printf("Usage: tenon %s %s [options]\n\n%s.\n", cmd->name, cmd->operands, cmd->summary);
+    print_wrapped(cmd->details, 0, 0);
+    printf("\nOptions:\n");
+    for (option_id id = 0; id < OPTION_COUNT; id++)
+        if (cmd->options & OPTION_BIT(id))
+            print_option(&own_options[id].info, own_options[id].short_name);
+    print_option(&(tenon_option_info){.name = "help", .help = "Show this help."}, "-h");
+    printf("\nModel options:\n");
+    for (size_t i = 0; tenon_option_describe(i); i++)
+        if (tenon_option_describe(i)->group & cmd->library_groups)
+            print_option(tenon_option_describe(i), NULL);
+}

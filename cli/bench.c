@@ -1,0 +1,236 @@
+#include "session.h"
+
+#include <json.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+    MIN_RUNS = 3,
+    MAX_RUNS = 1000000,
+    MAX_PROFILE_RUNS = 51
+};
+
+#define DEFAULT_SECONDS 1.0
+#define WARMUP_SHARE 0.1 /* of the time allowed */
+
+typedef struct bench_job {
+    session session;
+    double *run_seconds; /* sorted once all are measured */
+    size_t runs;
+
+    tenon_step_profile *steps; /* with the median time of each; NULL without --profile */
+    double *step_seconds;      /* [step][MAX_PROFILE_RUNS] */
+    size_t profiled_runs;
+    double peak; /* multiply-adds per second, of all the threads together */
+} bench_job;
+
+/* ---- Measuring ---- */
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    double first = *(const double *)a, second = *(const double *)b;
+    return (first > second) - (first < second);
+}
+
+static double median(const double *sorted, size_t count)
+{
+    return (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
+}
+
+/* Noise for floats and quantised numbers. Other integers may be indices, for which only 0 is safe. */
+static void invent_input(const tenon_port *port, void *data)
+{
+    memset(data, 0, port->bytes);
+    uint32_t state = 1;
+    for (size_t i = 0, count = port->bytes / tenon_dtype_size(port->dtype); i < count; i++) {
+        state = state * 1664525U + 1013904223U;
+        if (port->dtype == TENON_FLOAT32)
+            ((float *)data)[i] = (float)(state >> 8) / (float)(1 << 24);
+        else if (port->scale != 0)
+            ((uint8_t *)data)[i] = (uint8_t)(state >> 24);
+    }
+}
+
+static tenon_status fill_inputs(session *s, const arguments *args, tenon_error *error)
+{
+    if (args->input_count) {
+        TRY(open_inputs(s, args, error));
+        return read_sample(s, 0, error);
+    }
+    for (size_t i = 0; i < s->info->input_count; i++)
+        invent_input(tenon_model_input(s->model, i), s->inputs[i]);
+    return TENON_OK;
+}
+
+static tenon_status time_runs(bench_job *job, const arguments *args, tenon_error *error)
+{
+    double seconds = args->text[OPTION_TIME] ? args->number[OPTION_TIME] : DEFAULT_SECONDS;
+    double start = now();
+    do
+        TRY(run_model(&job->session, error));
+    while (now() - start < WARMUP_SHARE * seconds);
+
+    size_t least = args->text[OPTION_RUNS] ? (size_t)args->number[OPTION_RUNS] : MIN_RUNS;
+    size_t most = args->text[OPTION_RUNS] ? least : MAX_RUNS;
+    job->run_seconds = calloc(most, sizeof(double));
+    if (!job->run_seconds)
+        return out_of_memory(error);
+    for (start = now(); job->runs < least || (job->runs < most && now() - start < seconds);) {
+        double before = now();
+        TRY(run_model(&job->session, error));
+        job->run_seconds[job->runs++] = now() - before;
+    }
+    qsort(job->run_seconds, job->runs, sizeof(double), compare_times);
+    return TENON_OK;
+}
+
+static void record_step(void *user, size_t index, const tenon_step_profile *step)
+{
+    bench_job *job = user;
+    job->steps[index] = *step;
+    job->step_seconds[index * MAX_PROFILE_RUNS + job->profiled_runs] = step->seconds;
+}
+
+static tenon_status profile_steps(bench_job *job, tenon_error *error)
+{
+    const session *s = &job->session;
+    job->steps = calloc(s->info->step_count + 1, sizeof *job->steps);
+    job->step_seconds = calloc(s->info->step_count + 1, MAX_PROFILE_RUNS * sizeof(double));
+    if (!job->steps || !job->step_seconds)
+        return out_of_memory(error);
+    for (; job->profiled_runs < job->runs && job->profiled_runs < MAX_PROFILE_RUNS; job->profiled_runs++) {
+        for (size_t i = 0; i < s->info->input_count; i++)
+            memcpy(tenon_input_data(s->instance, s->model, i), s->inputs[i], tenon_model_input(s->model, i)->bytes);
+        TRY(tenon_profile(s->instance, s->model, record_step, job, error));
+    }
+    for (size_t i = 0; i < s->info->step_count; i++) {
+        double *times = job->step_seconds + i * MAX_PROFILE_RUNS;
+        qsort(times, job->profiled_runs, sizeof(double), compare_times);
+        job->steps[i].seconds = median(times, job->profiled_runs);
+    }
+    job->peak = tenon_measure_peak(s->instance) * s->threads;
+    return TENON_OK;
+}
+
+static double share_of_peak(const bench_job *job, const tenon_step_profile *step)
+{
+    return step->seconds > 0 && job->peak > 0 ? (double)step->multiply_adds / step->seconds / job->peak : 0;
+}
+
+/* ---- Reporting ---- */
+
+static void print_step(const bench_job *job, const tenon_step_profile *step, double total_seconds)
+{
+    printf("%-14s %9.4f %5.1f%% %15s ", step->kind, 1e3 * step->seconds,
+           total_seconds > 0 ? 100 * step->seconds / total_seconds : 0,
+           step->multiply_adds ? count_text(step->multiply_adds).text : "");
+    if (step->multiply_adds)
+        printf("%6.1f%%  ", 100 * share_of_peak(job, step));
+    else
+        printf("%9s", "");
+    print_text(stdout, step->layer, 0);
+    putchar('\n');
+}
+
+static void print_profile(const bench_job *job)
+{
+    tenon_step_profile total = {.kind = "total", .layer = ""};
+    for (size_t i = 0; i < job->session.info->step_count; i++) {
+        total.seconds += job->steps[i].seconds;
+        total.multiply_adds += job->steps[i].multiply_adds;
+    }
+    printf("%-14s %9s %6s %15s %7s  %s\n", "Step", "ms", "Time", "Multiply-adds", "Of peak", "Layer");
+    for (size_t i = 0; i < job->session.info->step_count; i++)
+        print_step(job, &job->steps[i], total.seconds);
+    print_step(job, &total, total.seconds);
+    printf("\nPeak: %.1f billion multiply-adds per second\n", job->peak / 1e9);
+}
+
+static void print_report(const bench_job *job)
+{
+    const session *s = &job->session;
+    if (job->steps)
+        print_profile(job);
+    printf("Median %.4g ms, fastest %.4g ms (%zu runs, %u thread%s, %s)\n", 1e3 * median(job->run_seconds, job->runs),
+           1e3 * job->run_seconds[0], job->runs, s->threads, s->threads == 1 ? "" : "s",
+           tenon_instance_isa(s->instance));
+}
+
+/* False when memory runs out. */
+static bool add(json_object *object, const char *key, json_object *value)
+{
+    if (object && value && json_object_object_add(object, key, value) == 0)
+        return true;
+    json_object_put(value);
+    return false;
+}
+
+static bool add_steps(const bench_job *job, json_object *root)
+{
+    json_object *list = json_object_new_array();
+    bool ok = add(root, "steps", list) && add(root, "peak_multiply_adds_per_second", json_object_new_double(job->peak));
+    for (size_t i = 0; ok && i < job->session.info->step_count; i++) {
+        const tenon_step_profile *step = &job->steps[i];
+        json_object *item = json_object_new_object();
+        ok = add(item, "kind", json_object_new_string(step->kind)) &&
+             add(item, "layer", json_object_new_string(step->layer)) &&
+             add(item, "median_ms", json_object_new_double(1e3 * step->seconds)) &&
+             add(item, "multiply_adds", json_object_new_uint64(step->multiply_adds)) &&
+             add(item, "share_of_peak", json_object_new_double(share_of_peak(job, step))) &&
+             json_object_array_add(list, item) == 0;
+        if (!ok)
+            json_object_put(item);
+    }
+    return ok;
+}
+
+static tenon_status print_json(const bench_job *job, tenon_error *error)
+{
+    json_object *root = json_object_new_object();
+    bool ok = json_c_set_serialization_double_format("%.6g", JSON_C_OPTION_GLOBAL) == 0 &&
+              add(root, "median_ms", json_object_new_double(1e3 * median(job->run_seconds, job->runs))) &&
+              add(root, "min_ms", json_object_new_double(1e3 * job->run_seconds[0])) &&
+              add(root, "runs", json_object_new_uint64(job->runs)) &&
+              add(root, "threads", json_object_new_uint64(job->session.threads)) &&
+              add(root, "isa", json_object_new_string(tenon_instance_isa(job->session.instance))) &&
+              (!job->steps || add_steps(job, root));
+    const int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
+    const char *text = ok ? json_object_to_json_string_ext(root, style) : NULL;
+    if (text)
+        puts(text);
+    json_object_put(root);
+    return text ? TENON_OK : out_of_memory(error);
+}
+
+static tenon_status bench(bench_job *job, const arguments *args, tenon_error *error)
+{
+    TRY(open_model(&job->session, args, error));
+    TRY(start_instance(&job->session, args, error));
+    TRY(fill_inputs(&job->session, args, error));
+    TRY(time_runs(job, args, error));
+    if (args->text[OPTION_PROFILE])
+        TRY(profile_steps(job, error));
+    if (args->text[OPTION_JSON])
+        return print_json(job, error);
+    print_report(job);
+    return TENON_OK;
+}
+
+tenon_status bench_command(const arguments *args, tenon_error *error)
+{
+    bench_job job = {0};
+    tenon_status status = bench(&job, args, error);
+    free(job.run_seconds);
+    free(job.steps);
+    free(job.step_seconds);
+    close_session(&job.session);
+    return status;
+}

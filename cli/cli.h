@@ -1,0 +1,96 @@
+/* What the commands share. */
+#ifndef CLI_CLI_H
+#define CLI_CLI_H
+
+#include "tenon/compiler.h"
+#include "tenon/data.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Returns from the calling function unless `call` gives TENON_OK. */
+#define TRY(call)                                                                                                      \
+    do {                                                                                                               \
+        tenon_status try_status = (call);                                                                              \
+        if (try_status != TENON_OK)                                                                                    \
+            return try_status;                                                                                         \
+    } while (0)
+
+/* Records a failure and gives its status. */
+#define fail(error, code, ...)                                                                                         \
+    ((void)snprintf((error)->message, sizeof(error)->message, __VA_ARGS__), (error)->status = (code))
+#define out_of_memory(error) fail(error, TENON_NO_MEMORY, "out of memory")
+
+/* ---- The command line: arguments.c ---- */
+
+/* The commands' own options. Those that describe a model belong to the library. */
+typedef enum option_id {
+    OPTION_OUTPUT,
+    OPTION_OUTPUT_DIR,
+    OPTION_LABELS,
+    OPTION_JSON,
+    OPTION_DUMP,
+    OPTION_PROFILE,
+    OPTION_TIME,
+    OPTION_RUNS,
+    OPTION_THREADS,
+    OPTION_ISA,
+    OPTION_MODEL_ID,
+    OPTION_COUNT
+} option_id;
+
+#define OPTION_BIT(id) (1U << (id))
+
+typedef struct arguments {
+    const char *file;
+    char **inputs;
+    size_t input_count;
+    const char *text[OPTION_COUNT]; /* NULL if the option is absent; "" for a switch */
+    double number[OPTION_COUNT];    /* for the options that take one */
+    tenon_options *library_options;
+    const char *first_library_option; /* its name, or NULL */
+} arguments;
+
+typedef struct command {
+    const char *name, *operands, *summary, *details;
+    bool takes_inputs;
+    uint32_t options, required_options; /* OPTION_BITs */
+    uint32_t library_groups;            /* TENON_OPTIONS_* */
+    tenon_status (*run)(const arguments *args, tenon_error *error);
+} command;
+
+/* `words` follow the command's name, and are reordered. A malformed command line is TENON_BAD_ARGUMENT. */
+tenon_status parse_arguments(const command *cmd, char **words, arguments *args, tenon_error *error);
+void print_command_help(const command *cmd);
+
+/* ---- The commands ---- */
+
+tenon_status inspect_command(const arguments *args, tenon_error *error);
+tenon_status compile_command(const arguments *args, tenon_error *error);
+tenon_status run_command(const arguments *args, tenon_error *error);
+tenon_status bench_command(const arguments *args, tenon_error *error);
+
+/* ---- Printing: print.c ---- */
+
+/* Prints text that came from a file, with control characters made harmless, and pads it to `width` columns. */
+void print_text(FILE *stream, const char *text, int width);
+int text_width(const char *text);
+
+/* "tenon: KIND: MESSAGE" on standard error. */
+void print_message(const char *kind, const char *message);
+
+/* Callbacks for the library. Progress shows only on a terminal. */
+void print_warning(void *user, const char *message);
+void print_progress(void *user, const char *stage, size_t done, size_t total);
+
+typedef struct short_text {
+    char text[256];
+} short_text;
+
+short_text size_text(uint64_t bytes);              /* "1.5 MiB" */
+short_text count_text(uint64_t count);             /* "1,234,567" */
+short_text port_type_text(const tenon_port *port); /* "float32[1,10]" */
+
+#endif

@@ -1,0 +1,209 @@
+/* The library describes a file in JSON; the text for a person is drawn from that, so the two always agree. */
+#include "session.h"
+
+#include <json.h>
+#include <string.h>
+
+enum {
+    MAX_COLUMN_WIDTH = 48 /* a longer entry pushes its own row out, not the whole table */
+};
+
+static json_object *field(const json_object *object, const char *key)
+{
+    return json_object_object_get(object, key);
+}
+
+static const char *text_field(const json_object *object, const char *key)
+{
+    return field(object, key) ? json_object_get_string(field(object, key)) : "";
+}
+
+static uint64_t count_field(const json_object *object, const char *key)
+{
+    return json_object_get_uint64(field(object, key));
+}
+
+static size_t length(const json_object *list)
+{
+    return list ? json_object_array_length(list) : 0;
+}
+
+static void append(short_text *to, const char *separator, const char *text)
+{
+    size_t used = strlen(to->text);
+    (void)snprintf(to->text + used, sizeof to->text - used, "%s%s", separator, text);
+}
+
+static void append_type(short_text *to, const json_object *typed)
+{
+    const json_object *shape = field(typed, "shape");
+    append(to, *to->text ? " " : "", shape ? text_field(typed, "dtype") : "unknown");
+    append(to, "", shape ? "[" : "");
+    for (size_t axis = 0; axis < length(shape); axis++)
+        append(to, axis ? "," : "", json_object_get_string(json_object_array_get_idx(shape, axis)));
+    append(to, "", shape ? "]" : "");
+}
+
+static int widen(int width, const char *text)
+{
+    int needed = text_width(text);
+    return needed > width && needed <= MAX_COLUMN_WIDTH ? needed : width;
+}
+
+static int column_width(const json_object *list, const char *key, const char *heading)
+{
+    int width = text_width(heading);
+    for (size_t i = 0; i < length(list); i++)
+        width = widen(width, text_field(json_object_array_get_idx(list, i), key));
+    return width;
+}
+
+static void print_cell(const char *text, int width)
+{
+    print_text(stdout, text, width);
+    printf("  ");
+}
+
+static void print_numbers(const json_object *object, const char *key)
+{
+    printf(", %s", key);
+    for (size_t i = 0; i < length(field(object, key)); i++)
+        printf("%c%g", i ? ',' : ' ', json_object_get_double(json_object_array_get_idx(field(object, key), i)));
+}
+
+static void print_ports(const json_object *root, const char *key)
+{
+    const json_object *ports = field(root, key);
+    int width = column_width(ports, "name", "");
+    printf("\n%s\n", key);
+    for (size_t i = 0; i < length(ports); i++) {
+        const json_object *port = json_object_array_get_idx(ports, i), *preprocess = field(port, "preprocess");
+        short_text type = {""};
+        append_type(&type, port);
+        printf("  ");
+        print_cell(text_field(port, "name"), width);
+        printf("%s", type.text);
+        if (field(port, "scale"))
+            printf("  scale %g, zero point %s", json_object_get_double(field(port, "scale")),
+                   text_field(port, "zero_point"));
+        if (preprocess) {
+            printf("  accepts images: %s, %s", text_field(preprocess, "color"), text_field(preprocess, "fit"));
+            print_numbers(preprocess, "mean");
+            print_numbers(preprocess, "std");
+        }
+        putchar('\n');
+    }
+}
+
+static short_text results_text(const json_object *layer)
+{
+    short_text result = {""};
+    for (size_t i = 0; i < length(field(layer, "results")); i++)
+        append_type(&result, json_object_array_get_idx(field(layer, "results"), i));
+    return result;
+}
+
+typedef struct layer_columns {
+    int name, kind, results;
+} layer_columns;
+
+static void print_row_start(layer_columns widths, const char *name, const char *kind, const char *results)
+{
+    print_cell(name, widths.name);
+    print_cell(kind, widths.kind);
+    print_cell(results, widths.results);
+}
+
+static void print_costs(const json_object *object)
+{
+    printf("%12s %15s\n", count_text(count_field(object, "parameters")).text,
+           count_text(count_field(object, "multiply_adds")).text);
+}
+
+static void print_layers(const json_object *root)
+{
+    const json_object *layers = field(root, "layers");
+    layer_columns widths = {column_width(layers, "name", "Layer"), column_width(layers, "kind", "Kind"),
+                            text_width("Results")};
+    for (size_t i = 0; i < length(layers); i++)
+        widths.results = widen(widths.results, results_text(json_object_array_get_idx(layers, i)).text);
+    putchar('\n');
+    print_row_start(widths, "Layer", "Kind", "Results");
+    printf("%12s %15s\n", "Parameters", "Multiply-adds");
+    for (size_t i = 0; i < length(layers); i++) {
+        const json_object *layer = json_object_array_get_idx(layers, i);
+        print_row_start(widths, text_field(layer, "name"), text_field(layer, "kind"), results_text(layer).text);
+        if (field(layer, "unsupported")) {
+            printf("UNSUPPORTED: ");
+            print_text(stdout, text_field(layer, "unsupported"), 0);
+            putchar('\n');
+        } else {
+            print_costs(layer);
+        }
+    }
+    print_row_start(widths, "Total", "", "");
+    print_costs(root);
+}
+
+static void print_models(const json_object *models)
+{
+    printf("\nModels\n");
+    for (size_t i = 0; i < length(models); i++) {
+        const json_object *model = json_object_array_get_idx(models, i);
+        printf("  id %s, version %s  ", text_field(model, "id"), text_field(model, "version"));
+        print_text(stdout, text_field(model, "name"), 0);
+        putchar('\n');
+    }
+}
+
+static tenon_status print_description(const char *path, const char *json, tenon_error *error)
+{
+    json_object *root = json_tokener_parse(json);
+    if (!root)
+        return out_of_memory(error);
+    print_text(stdout, path, 0);
+    printf(" (%s)\n", text_field(root, "format"));
+    if (field(root, "Models"))
+        print_models(field(root, "Models"));
+    print_ports(root, "Inputs");
+    print_ports(root, "Outputs");
+    if (field(root, "layers"))
+        print_layers(root);
+    if (field(root, "problem")) {
+        printf("\nThis model cannot be compiled.\n");
+        (void)fflush(stdout);
+        print_warning(NULL, text_field(root, "problem"));
+    } else {
+        printf("\nCompiled: %s steps, %s of weights, %s of working memory\n", text_field(root, "steps"),
+               size_text(count_field(root, "weight_bytes")).text, size_text(count_field(root, "arena_bytes")).text);
+    }
+    json_object_put(root);
+    return TENON_OK;
+}
+
+static tenon_status describe(const arguments *args, tenon_bytes **result, tenon_error *error)
+{
+    if (args->text[OPTION_DUMP])
+        return tenon_dump(args->file, args->library_options, args->text[OPTION_DUMP], result, error);
+    if (!args->text[OPTION_MODEL_ID] && !is_bundle_file(args->file))
+        return tenon_inspect(args->file, args->library_options, result, error);
+    session s = {0};
+    tenon_status status = open_model(&s, args, error);
+    if (status == TENON_OK)
+        status = tenon_inspect_bundle(s.bundle, s.model, result, error);
+    close_session(&s);
+    return status;
+}
+
+tenon_status inspect_command(const arguments *args, tenon_error *error)
+{
+    tenon_bytes *description;
+    TRY(describe(args, &description, error));
+    tenon_status status = TENON_OK;
+    if (args->text[OPTION_JSON] || args->text[OPTION_DUMP])
+        printf("%s", (const char *)tenon_bytes_data(description));
+    else
+        status = print_description(args->file, tenon_bytes_data(description), error);
+    tenon_bytes_free(description);
+    return status;
+}

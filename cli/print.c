@@ -1,0 +1,95 @@
+#include "cli.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CLEAR_LINE "\r\033[K"
+
+int text_width(const char *text)
+{
+    int width = 0;
+    for (; *text; text++)
+        width += ((unsigned char)*text & 0xc0) != 0x80; /* UTF-8 continuation bytes take no column */
+    return width;
+}
+
+static void print_character(FILE *stream, char character)
+{
+    (void)fputc((unsigned char)character < ' ' || character == '\177' ? '?' : character, stream);
+}
+
+void print_text(FILE *stream, const char *text, int width)
+{
+    int padding = width - text_width(text);
+    for (; *text; text++)
+        print_character(stream, *text);
+    (void)fprintf(stream, "%*s", padding > 0 ? padding : 0, "");
+}
+
+void print_message(const char *kind, const char *message)
+{
+    (void)fprintf(stderr, "%stenon: %s: ", isatty(STDERR_FILENO) ? CLEAR_LINE : "", kind);
+    for (; *message; message++) {
+        if (*message == '\n')
+            (void)fputc('\n', stderr);
+        else
+            print_character(stderr, *message);
+    }
+    (void)fputc('\n', stderr);
+}
+
+void print_warning(void *user, const char *message)
+{
+    (void)user;
+    print_message("warning", message);
+}
+
+void print_progress(void *user, const char *stage, size_t done, size_t total)
+{
+    (void)user;
+    bool percent_changed = done == 0 || done >= total || done * 100 / total != (done - 1) * 100 / total;
+    if (!percent_changed || !isatty(STDERR_FILENO))
+        return;
+    (void)fputs(CLEAR_LINE, stderr);
+    if (done < total)
+        (void)fprintf(stderr, "%s... %zu%%", stage, done * 100 / total);
+    (void)fflush(stderr);
+}
+
+short_text size_text(uint64_t bytes)
+{
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB"};
+    double size = (double)bytes;
+    size_t unit = 0;
+    for (; size >= 1024 && unit + 1 < COUNT(units); unit++)
+        size /= 1024;
+    short_text result;
+    (void)snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, size, units[unit]);
+    return result;
+}
+
+short_text count_text(uint64_t count)
+{
+    char digits[24];
+    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    short_text result = {""};
+    char *end = result.text;
+    for (int i = 0; i < length; i++) {
+        if (i > 0 && (length - i) % 3 == 0)
+            *end++ = ',';
+        *end++ = digits[i];
+    }
+    return result;
+}
+
+short_text port_type_text(const tenon_port *port)
+{
+    short_text result;
+    size_t used = (size_t)snprintf(result.text, sizeof result.text, "%s[", tenon_dtype_name(port->dtype));
+    for (uint32_t axis = 0; axis < port->rank; axis++)
+        used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%" PRId64, axis ? "," : "",
+                                 port->dims[axis]);
+    (void)snprintf(result.text + used, sizeof result.text - used, "]");
+    return result;
+}

@@ -1,0 +1,138 @@
+#define _GNU_SOURCE /* NOLINT: the C library's switch for sched_getaffinity */
+
+#include "session.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum {
+    MAX_DEFAULT_THREADS = 8, /* edge-sized layers have too little work for more */
+    CACHE_LINE_BYTES = 64
+};
+
+/* Only regular files, because a look at a pipe would consume its start. */
+bool is_bundle_file(const char *path)
+{
+    struct stat about;
+    FILE *file = stat(path, &about) == 0 && S_ISREG(about.st_mode) ? fopen(path, "rb") : NULL;
+    if (!file)
+        return false;
+    char start[TENON_MAGIC_BYTES];
+    size_t size = fread(start, 1, sizeof start, file);
+    (void)fclose(file);
+    return tenon_is_bundle(start, size);
+}
+
+/* Puts a file's name before a message that lacks it. */
+static tenon_status about_file(tenon_status status, const char *path, tenon_error *error)
+{
+    if (status == TENON_OK || strstr(error->message, path))
+        return status;
+    tenon_error cause = *error;
+    return fail(error, status, "%.1000s: %.3000s", path, cause.message);
+}
+
+static tenon_status open_bundle(session *s, const arguments *args, tenon_error *error)
+{
+    if (!is_bundle_file(s->file)) {
+        TRY(tenon_compile(s->file, args->library_options, &s->compiled, error));
+        return tenon_bundle_open_memory(tenon_bytes_data(s->compiled), tenon_bytes_size(s->compiled), NULL, &s->bundle,
+                                        error);
+    }
+    if (args->first_library_option)
+        return fail(error, TENON_BAD_MODEL,
+                    "InputConfiguration: %s: a bundle is compiled already; give --%s to 'tenon compile' instead",
+                    s->file, args->first_library_option);
+    return tenon_bundle_open_file(s->file, NULL, &s->bundle, error);
+}
+
+tenon_status open_model(session *s, const arguments *args, tenon_error *error)
+{
+    s->file = args->file;
+    TRY(about_file(open_bundle(s, args, error), s->file, error));
+    uint32_t id = (uint32_t)args->number[OPTION_MODEL_ID];
+    s->model = args->text[OPTION_MODEL_ID] ? tenon_bundle_find_model(s->bundle, id) : tenon_bundle_model(s->bundle, 0);
+    if (!s->model)
+        return fail(error, TENON_BAD_DATA, "%s: no model has the id %u; 'tenon inspect' lists them", s->file, id);
+    s->info = tenon_model_describe(s->model);
+    return TENON_OK;
+}
+
+/* The CPUs' worth of time that a container allows, or 0 if there is no quota. */
+static long cpu_quota(void)
+{
+    char line[64];
+    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "r");
+    if (!file)
+        return 0;
+    char *end = fgets(line, sizeof line, file);
+    (void)fclose(file);
+    long quota = end ? strtol(line, &end, 10) : 0;
+    long period = quota > 0 ? strtol(end, NULL, 10) : 0;
+    return period > 0 ? (quota + period - 1) / period : 0;
+}
+
+static uint32_t default_threads(void)
+{
+    cpu_set_t allowed;
+    long count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : MAX_DEFAULT_THREADS;
+    long quota = cpu_quota();
+    if (quota > 0 && quota < count)
+        count = quota;
+    return count < MAX_DEFAULT_THREADS ? (uint32_t)count : MAX_DEFAULT_THREADS;
+}
+
+typedef const tenon_port *port_getter(const tenon_model *model, size_t index);
+
+/* The list ends with NULL. */
+static tenon_status allocate_buffers(const tenon_model *model, port_getter *port, size_t count, void ***buffers,
+                                     tenon_error *error)
+{
+    *buffers = calloc(count + 1, sizeof(void *));
+    if (!*buffers)
+        return out_of_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        size_t lines = port(model, i)->bytes / CACHE_LINE_BYTES + 1;
+        (*buffers)[i] = aligned_alloc(CACHE_LINE_BYTES, lines * CACHE_LINE_BYTES);
+        if (!(*buffers)[i])
+            return out_of_memory(error);
+    }
+    return TENON_OK;
+}
+
+static void free_buffers(void **buffers)
+{
+    for (size_t i = 0; buffers && buffers[i]; i++)
+        free(buffers[i]);
+    free(buffers);
+}
+
+tenon_status start_instance(session *s, const arguments *args, tenon_error *error)
+{
+    s->threads = args->text[OPTION_THREADS] ? (uint32_t)args->number[OPTION_THREADS] : default_threads();
+    tenon_instance_options options = {
+        .struct_size = sizeof options, .threads = s->threads, .isa = args->text[OPTION_ISA]};
+    TRY(tenon_instance_create(s->bundle, &options, &s->instance, error));
+    TRY(allocate_buffers(s->model, tenon_model_input, s->info->input_count, &s->inputs, error));
+    return allocate_buffers(s->model, tenon_model_output, s->info->output_count, &s->outputs, error);
+}
+
+tenon_status run_model(session *s, tenon_error *error)
+{
+    return about_file(tenon_run(s->instance, s->model, (const void *const *)s->inputs, s->outputs, error), s->file,
+                      error);
+}
+
+void close_session(session *s)
+{
+    for (size_t i = 0; s->sources && i < s->info->input_count; i++)
+        tenon_samples_close(s->sources[i]);
+    free(s->sources);
+    free_buffers(s->inputs);
+    free_buffers(s->outputs);
+    tenon_instance_destroy(s->instance);
+    tenon_bundle_close(s->bundle);
+    tenon_bytes_free(s->compiled);
+}

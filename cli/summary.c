@@ -1,0 +1,210 @@
+#include "summary.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    TOP_CLASSES = 5,
+    MAX_LISTED_VALUES = 8
+};
+
+#define UTF8_BOM "\xef\xbb\xbf"
+
+static size_t element_count(const tenon_port *port)
+{
+    return port->bytes / tenon_dtype_size(port->dtype);
+}
+
+/* The length of an output that is one row of scores, such as [1,10] or [1,10,1,1]; otherwise 0. */
+static size_t class_count(const tenon_port *port)
+{
+    size_t count = element_count(port);
+    for (uint32_t axis = port->rank > 1; axis < port->rank; axis++)
+        if (count > 1 && (size_t)port->dims[axis] == count)
+            return count;
+    return 0;
+}
+
+/* ---- Labels ---- */
+
+static bool add_label(labels *list, const char *line, size_t *capacity)
+{
+    if (list->count == 0 && strncmp(line, UTF8_BOM, strlen(UTF8_BOM)) == 0)
+        line += strlen(UTF8_BOM);
+    size_t length = strlen(line);
+    while (length && isspace((unsigned char)line[length - 1]))
+        length--;
+    if (list->count == *capacity) {
+        *capacity = 2 * *capacity + 16;
+        char **names = realloc(list->names, *capacity * sizeof(char *));
+        if (!names)
+            return false;
+        list->names = names;
+    }
+    list->names[list->count] = strndup(line, length);
+    return list->names[list->count++] != NULL;
+}
+
+static tenon_status read_lines(const char *path, labels *list, tenon_error *error)
+{
+    FILE *file = fopen(path, "r");
+    char *line = NULL;
+    size_t line_capacity = 0, capacity = 0;
+    tenon_status status = TENON_OK;
+    while (file && status == TENON_OK && getline(&line, &line_capacity, file) >= 0)
+        status = add_label(list, line, &capacity) ? TENON_OK : out_of_memory(error);
+    if (status == TENON_OK && (!file || !feof(file)))
+        status = fail(error, TENON_IO_ERROR, "cannot read '%s': %s", path, strerror(errno));
+    free(line);
+    if (file)
+        (void)fclose(file);
+    return status;
+}
+
+tenon_status read_labels(const char *path, const tenon_model *model, labels *result, tenon_error *error)
+{
+    TRY(read_lines(path, result, error));
+    while (result->count && !*result->names[result->count - 1])
+        free(result->names[--result->count]);
+    const tenon_port *scores = NULL;
+    for (size_t i = 0; tenon_model_output(model, i); i++) {
+        if (class_count(tenon_model_output(model, i)))
+            scores = tenon_model_output(model, i);
+        if (scores && class_count(scores) == result->count)
+            return TENON_OK;
+    }
+    if (!scores)
+        return fail(error, TENON_BAD_DATA,
+                    "%s: labels need an output that is one row of scores, and the model has none", path);
+    return fail(error, TENON_BAD_DATA, "%s: there are %zu labels, but output '%s' has %zu classes; give one per line",
+                path, result->count, scores->name, class_count(scores));
+}
+
+void free_labels(labels *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->names[i]);
+    free(list->names);
+}
+
+/* ---- Outputs ---- */
+
+static double half_to_double(uint16_t bits)
+{
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    double magnitude = exponent ? ldexp(fraction + 1024, exponent - 25) : ldexp(fraction, -24);
+    if (exponent == 31)
+        magnitude = fraction ? NAN : INFINITY;
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+static double stored_value(tenon_dtype dtype, const void *data, size_t index)
+{
+    switch (dtype) {
+    case TENON_FLOAT16:
+        return half_to_double(((const uint16_t *)data)[index]);
+    case TENON_FLOAT32:
+        return ((const float *)data)[index];
+    case TENON_FLOAT64:
+        return ((const double *)data)[index];
+    case TENON_INT8:
+        return ((const int8_t *)data)[index];
+    case TENON_INT16:
+        return ((const int16_t *)data)[index];
+    case TENON_INT32:
+        return ((const int32_t *)data)[index];
+    case TENON_INT64:
+        return (double)((const int64_t *)data)[index];
+    case TENON_UINT16:
+        return ((const uint16_t *)data)[index];
+    case TENON_UINT32:
+        return ((const uint32_t *)data)[index];
+    case TENON_UINT64:
+        return (double)((const uint64_t *)data)[index];
+    default:
+        return ((const uint8_t *)data)[index];
+    }
+}
+
+static double value_at(const tenon_port *port, const void *data, size_t index)
+{
+    double stored = stored_value(port->dtype, data, index);
+    return port->scale != 0 ? (stored - port->zero_point) * port->scale : stored;
+}
+
+typedef struct statistics {
+    double least, most, sum;
+    size_t nan_count;
+} statistics;
+
+static statistics measure(const tenon_port *port, const void *data)
+{
+    statistics found = {INFINITY, -INFINITY, 0, 0};
+    for (size_t i = 0, count = element_count(port); i < count; i++) {
+        double value = value_at(port, data, i);
+        found.nan_count += isnan(value) != 0;
+        found.least = value < found.least ? value : found.least;
+        found.most = value > found.most ? value : found.most;
+        found.sum += value;
+    }
+    return found;
+}
+
+/* The best class that ranks below `previous`, where ties go by index; the best of all if that is `count`. */
+static size_t next_best(const tenon_port *port, const void *data, size_t count, size_t previous)
+{
+    size_t best = count;
+    for (size_t i = 0; i < count; i++) {
+        double value = value_at(port, data, i);
+        bool below = previous == count || value < value_at(port, data, previous) ||
+                     (value == value_at(port, data, previous) && i > previous);
+        if (below && (best == count || value > value_at(port, data, best)))
+            best = i;
+    }
+    return best;
+}
+
+static void print_top_classes(const tenon_port *port, const void *data, const labels *names, bool probabilities)
+{
+    size_t count = class_count(port), index = count;
+    for (size_t place = 0; place < TOP_CLASSES && place < count; place++) {
+        index = next_best(port, data, count, index);
+        double score = value_at(port, data, index);
+        if (probabilities)
+            printf("  %6.2f%%  ", 100 * score);
+        else
+            printf("  %10.5g  ", score);
+        if (names->count == count) {
+            print_text(stdout, names->names[index], 0);
+            printf(" (class %zu)\n", index);
+        } else {
+            printf("class %zu\n", index);
+        }
+    }
+}
+
+void print_output_summary(const tenon_port *port, const void *data, const labels *names)
+{
+    size_t count = element_count(port), classes = class_count(port);
+    statistics found = measure(port, data);
+    bool real = port->dtype == TENON_FLOAT32 || port->dtype == TENON_FLOAT16 || port->dtype == TENON_FLOAT64 ||
+                port->scale != 0;
+    bool probabilities = real && found.least >= 0 && fabs(found.sum - 1) < 0.02;
+    bool classifier = classes && !found.nan_count &&
+                      (names->count == classes || probabilities || (real && classes > MAX_LISTED_VALUES));
+    print_text(stdout, port->name, 0);
+    printf(": %s", port_type_text(port).text);
+    if (count <= MAX_LISTED_VALUES && !classifier)
+        for (size_t i = 0; i < count; i++)
+            printf("%s%.*g", i ? ", " : " = ", real ? 6 : 17, value_at(port, data, i));
+    else if (found.nan_count < count)
+        printf(", from %g to %g", found.least, found.most);
+    if (found.nan_count)
+        printf(", with %zu NaN", found.nan_count);
+    putchar('\n');
+    if (classifier)
+        print_top_classes(port, data, names, probabilities);
+}

@@ -1,0 +1,16 @@
+/* The model options that change a graph's inputs and outputs. All work on a graph straight after import. */
+#ifndef TN_DRIVER_BOUNDARY_H
+#define TN_DRIVER_BOUNDARY_H
+
+#include "compiler/driver/options.h"
+
+/* Whether --outputs was given and every tensor that it names was built. */
+bool tn_can_cut(const tn_graph *graph, const tenon_options *options);
+
+/* --outputs, then --channels-first, then the preprocessing. */
+tenon_status tn_apply_boundary_options(tn_graph *graph, const tenon_options *options, tenon_error *error);
+
+/* A graph's port as the runtime will describe it. */
+tenon_port tn_public_port(const tn_port *port);
+
+#endif

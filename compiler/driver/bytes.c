@@ -1,0 +1,52 @@
+#include "compiler/driver/bytes.h"
+
+#include "compiler/base/file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    ALIGNMENT = 64 /* a cache line, so that a bundle runs at full speed where it lies */
+};
+
+struct tenon_bytes {
+    char *allocation, *data;
+    size_t size;
+};
+
+tenon_status tn_deliver(tenon_status status, tn_buffer *buffer, tenon_bytes **result, tenon_error *error)
+{
+    size_t size = buffer->size;
+    tenon_bytes *bytes = status == TENON_OK && tn_buffer_extend(buffer, ALIGNMENT) ? malloc(sizeof *bytes) : NULL;
+    *result = bytes;
+    if (!bytes) {
+        tn_buffer_free(buffer);
+        return status == TENON_OK ? tn_out_of_memory(error) : status;
+    }
+    *bytes = (tenon_bytes){buffer->data, buffer->data + -(uintptr_t)buffer->data % ALIGNMENT, size};
+    memmove(bytes->data, buffer->data, size + 1);
+    *buffer = (tn_buffer){0};
+    return TENON_OK;
+}
+
+const void *tenon_bytes_data(const tenon_bytes *bytes)
+{
+    return bytes->data;
+}
+
+size_t tenon_bytes_size(const tenon_bytes *bytes)
+{
+    return bytes->size;
+}
+
+tenon_status tenon_bytes_save(const tenon_bytes *bytes, const char *path, tenon_error *error)
+{
+    return tn_write_file(path, bytes->data, bytes->size, error);
+}
+
+void tenon_bytes_free(tenon_bytes *bytes)
+{
+    if (bytes)
+        free(bytes->allocation);
+    free(bytes);
+}

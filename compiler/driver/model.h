@@ -1,0 +1,28 @@
+/* The stages that every pipeline shares. Their errors are complete, with the prefix and the file's name. */
+#ifndef TN_DRIVER_MODEL_H
+#define TN_DRIVER_MODEL_H
+
+#include "compiler/driver/formats.h"
+#include "compiler/driver/options.h"
+
+/* Start it zeroed, and free it even after a failure. */
+typedef struct tn_model {
+    tn_graph graph;
+    const tn_framework *framework;
+    tn_buffer label; /* how messages name it */
+} tn_model;
+
+void tn_model_free(tn_model *model);
+
+/* Loads a model into an optimised, verified graph, with the model options applied. */
+tenon_status tn_load_model(const char *path, const tenon_options *options, tn_model *model, tenon_error *error);
+
+/* The two halves of that. When the first refuses a model, the graph still lists its layers. */
+tenon_status tn_import_model(const char *path, const tenon_options *options, tn_model *model, tenon_error *error);
+tenon_status tn_optimize_model(tn_model *model, tenon_error *error);
+
+/* Lowers the graph and writes a bundle of it. Frees the graph in between, so that the weights are never in memory
+ * three times. */
+tenon_status tn_bundle_model(tn_model *model, tn_buffer *bundle, tenon_error *error);
+
+#endif

@@ -1,0 +1,247 @@
+#include "compiler/driver/options.h"
+
+#include "compiler/driver/formats.h"
+
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+static tenon_status copy_text(tenon_options *options, const char *text, const char **copy, tenon_error *error)
+{
+    *copy = tn_arena_string(&options->arena, text);
+    return *copy ? TENON_OK : tn_out_of_memory(error);
+}
+
+static tenon_status add_names(tenon_options *options, tn_name_list *names, const char *text, tenon_error *error)
+{
+    for (const char *next = text;; next++) {
+        next += strspn(next, " ");
+        size_t length = strcspn(next, ",");
+        if (length == 0)
+            return tn_fail(error, TENON_BAD_MODEL, "a name is empty");
+        const char *name = tn_arena_copy(&options->arena, next, length);
+        if (!name || !TN_PUSH(&options->arena, names, name))
+            return tn_out_of_memory(error);
+        next += length;
+        if (!*next)
+            return TENON_OK;
+    }
+}
+
+/* One finite number for all channels, or three. */
+static bool scan_channel_numbers(const char *text, float numbers[3])
+{
+    for (int count = 0; count < 3;) {
+        char *end;
+        numbers[count] = strtof(text, &end);
+        if (end == text || !isfinite(numbers[count++]))
+            return false;
+        text = end + strspn(end, " ");
+        if (!*text && count == 1)
+            numbers[1] = numbers[2] = numbers[0];
+        if (*text++ != ',')
+            return !text[-1] && count != 2;
+    }
+    return false;
+}
+
+static tenon_status set_channel_numbers(tenon_options *options, const char *text, const float **field,
+                                        tenon_error *error)
+{
+    float *numbers = TN_NEW(&options->arena, float, 3);
+    /* The calling program's locale may take a comma for a decimal point. */
+    locale_t plain = numbers ? newlocale(LC_NUMERIC_MASK, "C", (locale_t)0) : (locale_t)0;
+    if (!plain)
+        return tn_out_of_memory(error);
+    locale_t callers = uselocale(plain);
+    bool valid = scan_channel_numbers(text, numbers);
+    uselocale(callers);
+    freelocale(plain);
+    if (!valid)
+        return tn_fail(error, TENON_BAD_MODEL, "expected one number, or three as in 123.7,116.3,103.5");
+    *field = numbers;
+    return TENON_OK;
+}
+
+static tenon_status set_constant(tenon_options *options, const char *text, tenon_error *error)
+{
+    const char *equals = strchr(text, '=');
+    if (!equals || equals == text || !equals[1])
+        return tn_fail(error, TENON_BAD_MODEL, "expected NAME=FILE.npy");
+    tn_named_file constant = {tn_arena_copy(&options->arena, text, (size_t)(equals - text)),
+                              tn_arena_string(&options->arena, equals + 1)};
+    if (!constant.name || !constant.path || !TN_PUSH(&options->arena, &options->constants, constant))
+        return tn_out_of_memory(error);
+    return TENON_OK;
+}
+
+static tenon_status set_framework(tenon_options *options, const char *text, tenon_error *error)
+{
+    return tn_find_framework(text, &options->framework, error);
+}
+
+static tenon_status set_channels_first(tenon_options *options, const char *text, tenon_error *error)
+{
+    return add_names(options, &options->channels_first, text, error);
+}
+
+static tenon_status set_outputs(tenon_options *options, const char *text, tenon_error *error)
+{
+    return add_names(options, &options->outputs, text, error);
+}
+
+static tenon_status set_method(tenon_options *options, const char *text, tenon_error *error)
+{
+    return copy_text(options, text, &options->preprocess.method, error);
+}
+
+static tenon_status set_mean(tenon_options *options, const char *text, tenon_error *error)
+{
+    return set_channel_numbers(options, text, &options->preprocess.mean, error);
+}
+
+static tenon_status set_std(tenon_options *options, const char *text, tenon_error *error)
+{
+    return set_channel_numbers(options, text, &options->preprocess.std, error);
+}
+
+static tenon_status set_color(tenon_options *options, const char *text, tenon_error *error)
+{
+    return copy_text(options, text, &options->preprocess.color, error);
+}
+
+static tenon_status set_image_layout(tenon_options *options, const char *text, tenon_error *error)
+{
+    bool channels_first = strcasecmp(text, "nchw") == 0;
+    if (!channels_first && strcasecmp(text, "nhwc") != 0)
+        return tn_fail(error, TENON_BAD_MODEL, "expected nchw or nhwc");
+    options->preprocess.layout = channels_first ? TN_IMAGE_CHANNELS_FIRST : TN_IMAGE_CHANNELS_LAST;
+    return TENON_OK;
+}
+
+static tenon_status set_keep_aspect_ratio(tenon_options *options, const char *text, tenon_error *error)
+{
+    bool keep = strcasecmp(text, "true") == 0;
+    if (!keep && strcasecmp(text, "false") != 0)
+        return tn_fail(error, TENON_BAD_MODEL, "expected true or false");
+    options->preprocess.fit = keep ? TENON_FIT_PAD_END : TENON_FIT_STRETCH;
+    return TENON_OK;
+}
+
+static const struct option {
+    tenon_option_info info;
+    tenon_status (*set)(tenon_options *options, const char *text, tenon_error *error);
+} option_table[] = {
+    {{"input-shape", "SHAPES",
+      "Fix open input sizes, as NAME=1,3,224,224 or as JSON: '{\"x\": [1,3,224,224]}'. An open leading size is 1 by "
+      "default.",
+      TENON_OPTIONS_MODEL, true},
+     tn_parse_input_shapes},
+    {{"constant", "NAME=FILE.npy", "Freeze an input; it is no longer an input of the result.", TENON_OPTIONS_MODEL,
+      true},
+     set_constant},
+    {{"framework", "NAME",
+      "keras, tflite or onnx: pick among the files of an archive or folder, and check the content.",
+      TENON_OPTIONS_MODEL, false},
+     set_framework},
+    {{"channels-first", "NAME", "Present this rank-4 NHWC input or output as NCHW.", TENON_OPTIONS_MODEL, true},
+     set_channels_first},
+    {{"outputs", "NAME,...", "Cut the model at these tensors, which become its outputs.", TENON_OPTIONS_MODEL, true},
+     set_outputs},
+    {{"preprocess", "METHOD",
+      "Accept images, scaling each pixel p by: yolo (p/255), tensorflow (p/127.5-1), kneron (p/256-0.5), pytorch "
+      "(ImageNet mean and std) or caffe (BGR, less the ImageNet mean).",
+      TENON_OPTIONS_MODEL, false},
+     set_method},
+    {{"mean", "R,G,B",
+      "Accept images, turning each pixel p (0 to 255) into (p - mean) / std. One number serves all channels.",
+      TENON_OPTIONS_MODEL, false},
+     set_mean},
+    {{"std", "R,G,B", "See --mean. By default the mean is 0 and the std is 1.", TENON_OPTIONS_MODEL, false}, set_std},
+    {{"color", "ORDER", "The image input's channels: rgb, bgr or grey. By default the method and the shape decide.",
+      TENON_OPTIONS_MODEL, false},
+     set_color},
+    {{"image-layout", "LAYOUT", "nchw or nhwc, for an image input whose shape could be either.", TENON_OPTIONS_MODEL,
+      false},
+     set_image_layout},
+    {{"keep-aspect-ratio", NULL, "Pad images with black on the right or below, instead of stretching them.",
+      TENON_OPTIONS_MODEL, false},
+     set_keep_aspect_ratio},
+};
+
+const tenon_option_info *tenon_option_describe(size_t index)
+{
+    return index < TN_COUNT(option_table) ? &option_table[index].info : NULL;
+}
+
+tenon_status tenon_options_set(tenon_options *options, const char *name, const char *value, tenon_error *error)
+{
+    for (const struct option *option = option_table; option < option_table + TN_COUNT(option_table); option++) {
+        if (strcmp(option->info.name, name) != 0)
+            continue;
+        if (!value && option->info.value_name)
+            return tn_fail(error, TENON_BAD_ARGUMENT, "the option '%s' needs a value", name);
+        tenon_options before = *options;
+        tenon_status status = option->set(options, value ? value : "true", error);
+        if (status != TENON_OK) { /* a list may have taken half of the value */
+            before.arena = options->arena;
+            *options = before;
+            tn_prefix_error(error, "--%s '%.200s': ", name, value ? value : "");
+        }
+        return tn_blame_input(status, NULL, error);
+    }
+    return tn_fail(error, TENON_BAD_ARGUMENT, "there is no option '%s'", name);
+}
+
+tenon_status tenon_options_create(tenon_options **options, tenon_error *error)
+{
+    *options = calloc(1, sizeof **options);
+    return *options ? TENON_OK : tn_out_of_memory(error);
+}
+
+void tenon_options_destroy(tenon_options *options)
+{
+    if (options)
+        tn_arena_free(&options->arena);
+    free(options);
+}
+
+const tenon_options *tn_options_or_defaults(const tenon_options *options)
+{
+    static const tenon_options defaults;
+    return options ? options : &defaults;
+}
+
+void tenon_options_on_warning(tenon_options *options, tenon_warning_callback *callback, void *user)
+{
+    options->on_warning = callback;
+    options->warning_user = user;
+}
+
+void tenon_options_on_progress(tenon_options *options, tenon_progress_callback *callback, void *user)
+{
+    options->on_progress = callback;
+    options->progress_user = user;
+}
+
+void tn_report_warning(const tenon_options *options, const char *message)
+{
+    if (options->on_warning)
+        options->on_warning(options->warning_user, message);
+}
+
+void tn_report_progress(const tenon_options *options, const char *stage, size_t done, size_t total)
+{
+    if (options->on_progress)
+        options->on_progress(options->progress_user, stage, done, total);
+}
+
+tenon_status tn_blame_input(tenon_status status, const char *file_name, tenon_error *error)
+{
+    if (status != TENON_OK && file_name)
+        tn_prefix_error(error, "%s: ", file_name);
+    if (status != TENON_OK && status != TENON_NO_MEMORY && status != TENON_INTERNAL_ERROR)
+        tn_prefix_error(error, "InputConfiguration: ");
+    return status;
+}

@@ -1,0 +1,41 @@
+/* The options, parsed. To add one, give it a field here and a row in options.c. */
+#ifndef TN_DRIVER_OPTIONS_H
+#define TN_DRIVER_OPTIONS_H
+
+#include "compiler/data/preprocess.h"
+#include "compiler/graph/ports.h"
+#include "tenon/compiler.h"
+
+typedef struct tn_named_file {
+    const char *name, *path;
+} tn_named_file;
+
+typedef TN_LIST(const char *) tn_name_list;
+
+struct tenon_options {
+    tn_arena arena;
+    TN_LIST(tn_binding) shapes;
+    TN_LIST(tn_named_file) constants;
+    const struct tn_framework *framework; /* NULL unless the user named one */
+    tn_name_list channels_first, outputs;
+    tn_preprocess_request preprocess;
+
+    tenon_warning_callback *on_warning;
+    tenon_progress_callback *on_progress;
+    void *warning_user, *progress_user;
+};
+
+/* The defaults if `options` is NULL. */
+const tenon_options *tn_options_or_defaults(const tenon_options *options);
+
+void tn_report_warning(const tenon_options *options, const char *message);
+void tn_report_progress(const tenon_options *options, const char *stage, size_t done, size_t total);
+
+/* Marks a failure as one in the user's model or settings, unless it is Tenon's own, and names the file if `file_name`
+ * is not NULL. Returns `status`. */
+tenon_status tn_blame_input(tenon_status status, const char *file_name, tenon_error *error);
+
+/* Adds the shapes of one --input-shape. */
+tenon_status tn_parse_input_shapes(tenon_options *options, const char *text, tenon_error *error);
+
+#endif

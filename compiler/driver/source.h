@@ -1,0 +1,24 @@
+/* Finds the model that a path stands for, in a file, a folder or an archive, and reads it. */
+#ifndef TN_DRIVER_SOURCE_H
+#define TN_DRIVER_SOURCE_H
+
+#include "compiler/driver/formats.h"
+
+typedef struct tn_model_file {
+    tn_source source; /* for the importer; points back here, so the struct must not move */
+    const tn_framework *framework;
+    const char *label; /* how messages name the model: its path, or "ARCHIVE (MEMBER)" */
+
+    tn_arena arena;
+    const char *path;              /* on disk, or within the archive */
+    tn_buffer bytes, archive;      /* `archive` is empty unless the model came from one */
+    TN_LIST(tn_buffer *) unpacked; /* the archive's other files, once an importer has asked for one */
+    tn_map unpacked_by_path;
+} tn_model_file;
+
+/* Fills a zeroed `file`, which the caller closes even after a failure. `wanted` may be NULL. Errors are complete, with
+ * their prefix and the file's name. */
+tenon_status tn_open_model_file(const char *path, const tn_framework *wanted, tn_model_file *file, tenon_error *error);
+void tn_close_model_file(tn_model_file *file);
+
+#endif

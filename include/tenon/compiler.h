@@ -1,0 +1,89 @@
+/* Compiles Keras, TFLite and ONNX models into bundles for tenon/runtime.h.
+ *
+ * A model path names a model file, or a folder, tar.gz or zip that holds exactly one. Options may be NULL. The message
+ * of an error in a model, an archive or a shape starts "InputConfiguration: " and names the file. Calls that only read
+ * an options object may share it between threads. Structs that the library hands out may grow in later releases. */
+#ifndef TENON_COMPILER_H
+#define TENON_COMPILER_H
+
+#include "tenon/runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Options ---- */
+
+typedef struct tenon_options tenon_options;
+
+TENON_API tenon_status tenon_options_create(tenon_options **options, tenon_error *error);
+
+/* NULL is allowed. */
+TENON_API void tenon_options_destroy(tenon_options *options);
+
+/* Takes the command line's name, without the dashes, and its text: ("input-shape", "x=1,3,224,224"). The text is
+ * copied. A switch takes NULL, "true" or "false". A repeatable option adds up; any other keeps its last value. */
+TENON_API tenon_status tenon_options_set(tenon_options *options, const char *name, const char *value,
+                                         tenon_error *error);
+
+/* One bit each. */
+enum {
+    TENON_OPTIONS_MODEL = 1 /* how a model is read, and what its inputs and outputs are */
+};
+
+typedef struct tenon_option_info {
+    const char *name;
+    const char *value_name; /* what help calls the value, such as "FILE"; NULL for a switch */
+    const char *help;
+    uint32_t group; /* TENON_OPTIONS_* */
+    uint32_t repeatable;
+} tenon_option_info;
+
+/* Lists the options; NULL past the end. */
+TENON_API const tenon_option_info *tenon_option_describe(size_t index);
+
+/* Both are called on the calling thread, and their strings last only for the call. A stage has ended when `done`
+ * reaches `total`. Without a callback, the library is silent. */
+typedef void tenon_warning_callback(void *user, const char *message);
+typedef void tenon_progress_callback(void *user, const char *stage, size_t done, size_t total);
+
+TENON_API void tenon_options_on_warning(tenon_options *options, tenon_warning_callback *callback, void *user);
+TENON_API void tenon_options_on_progress(tenon_options *options, tenon_progress_callback *callback, void *user);
+
+/* ---- Results ---- */
+
+typedef struct tenon_bytes tenon_bytes;
+
+/* Aligned to 64 bytes, and followed by a zero byte that the size does not count. */
+TENON_API const void *tenon_bytes_data(const tenon_bytes *bytes);
+TENON_API size_t tenon_bytes_size(const tenon_bytes *bytes);
+
+/* Creates or replaces a file in one step: a failure leaves the path as it was. */
+TENON_API tenon_status tenon_bytes_save(const tenon_bytes *bytes, const char *path, tenon_error *error);
+
+/* NULL is allowed. */
+TENON_API void tenon_bytes_free(tenon_bytes *bytes);
+
+/* ---- Pipelines. Each sets its result to NULL when it fails ---- */
+
+/* The same model and options give the same bytes. */
+TENON_API tenon_status tenon_compile(const char *model_path, const tenon_options *options, tenon_bytes **bundle,
+                                     tenon_error *error);
+
+/* Describes a model in the JSON of `tenon inspect --json`. Unsupported layers are marked there, and are no error. */
+TENON_API tenon_status tenon_inspect(const char *model_path, const tenon_options *options, tenon_bytes **json,
+                                     tenon_error *error);
+
+/* The same for an open bundle and one of its models. */
+TENON_API tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model *model, tenon_bytes **json,
+                                            tenon_error *error);
+
+/* The optimised "graph" or the "program", as text for a person. Its form may change in any release. */
+TENON_API tenon_status tenon_dump(const char *model_path, const tenon_options *options, const char *stage,
+                                  tenon_bytes **text, tenon_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
