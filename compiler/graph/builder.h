@@ -2,7 +2,8 @@
  *
  * A call that fails records why and returns NULL, and a call that is given NULL for a required value returns NULL.
  * So a formula is written as one expression and checked once. Check for NULL only before looking inside a value.
- * A call that would change nothing (a reshape to the same shape, say) returns its input. An `int axis` parameter may
+ * A call that would change nothing (a reshape to the same shape, say) returns its input, and one whose result
+ * is empty returns a constant. An `int axis` parameter may
  * count from the end; the axes in attribute structs may not. */
 #ifndef TN_GRAPH_BUILDER_H
 #define TN_GRAPH_BUILDER_H

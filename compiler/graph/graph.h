@@ -62,6 +62,7 @@ typedef struct tn_graph {
     tn_map named_values;         /* by the source's names; for use straight after import, before any sweep */
     uint32_t value_count;
     struct tn_block *blocks;
+    tn_layer *unnamed_layer; /* of nodes built outside any layer: unlisted, with an empty name and kind */
 } tn_graph;
 
 /* A zeroed tn_graph is empty. */
@@ -70,11 +71,20 @@ void tn_graph_free(tn_graph *graph);
 /* Removes the nodes that no output or state needs, frees the data of unused constants, and recounts `uses`. */
 void tn_graph_sweep(tn_graph *graph);
 
+/* Whether any of its results has `uses`. */
+bool tn_node_is_used(const tn_node *node);
+
 /* Checks order, inferred types and ports. A failure is TENON_INTERNAL_ERROR. */
 tenon_status tn_graph_verify(const tn_graph *graph, tenon_error *error);
 
 /* One line per input, node and output. */
 void tn_graph_dump(const tn_graph *graph, tn_buffer *text);
+
+/* Appends bytes that are equal for two nodes exactly when their operators and attributes are. */
+void tn_node_key(const tn_node *node, tn_buffer *key);
+
+/* Puts "Kind 'name': " in front of a recorded message. `layer` may be NULL. */
+void tn_blame_layer(tenon_error *error, const tn_layer *layer);
 
 /* Those of a convolution, matrix product or recurrent node; 0 for the others. */
 uint64_t tn_node_multiply_adds(const tn_node *node);

@@ -2,7 +2,7 @@
 #ifndef TN_GRAPH_TYPE_H
 #define TN_GRAPH_TYPE_H
 
-#include "tenon/types.h"
+#include "compiler/base/error.h"
 
 #include <stdbool.h>
 
@@ -36,6 +36,9 @@ typedef struct tn_type {
 int64_t tn_shape_product(const tn_shape *shape, int first, int last);
 int64_t tn_element_count(const tn_type *type);
 size_t tn_type_bytes(const tn_type *type);
+
+/* Whether a value may have this type. The limit on size counts an empty dimension as 1. */
+tenon_status tn_check_type(const tn_type *type, tenon_error *error);
 
 bool tn_same_shape(const tn_shape *a, const tn_shape *b);
 bool tn_same_quant(const tn_quant *a, const tn_quant *b);

@@ -1,0 +1,250 @@
+/* A call for each core operator. These put their arguments into normal form; inference does the checking. */
+#include "compiler/base/limits.h"
+#include "compiler/graph/builder.h"
+#include "compiler/graph/ops/functions.h"
+
+#include <inttypes.h>
+
+static tn_value *add(tn_builder *b, tn_op op, const tn_attrs *attrs, tn_value *const *inputs, int count)
+{
+    tn_value *results[TN_MAX_RESULTS];
+    return tn_add_node(b, op, attrs, inputs, count, results) ? results[0] : NULL;
+}
+
+/* -1 if there is no x or no such axis. */
+static int axis_of(tn_builder *b, const tn_value *x, int axis)
+{
+    return x ? tn_normalize_axis(b, axis, x->type.shape.rank) : -1;
+}
+
+static tn_value *drop_axes(tn_builder *b, tn_value *x, uint32_t axes)
+{
+    if (!x)
+        return NULL;
+    tn_shape shape = TN_SCALAR;
+    for (int axis = 0; axis < x->type.shape.rank; axis++)
+        if (!(axes >> axis & 1))
+            shape.dims[shape.rank++] = x->type.shape.dims[axis];
+    return tn_reshape(b, x, shape);
+}
+
+tn_value *tn_activation(tn_builder *b, tn_function function, tn_value *x, float alpha, float beta)
+{
+    int parameters = tn_function_parameter_count(function);
+    tn_attrs attrs = {.elementwise = {function, parameters > 0 ? alpha : 0, parameters > 1 ? beta : 0}};
+    return add(b, TN_OP_ELEMENTWISE, &attrs, &x, 1);
+}
+
+tn_value *tn_unary(tn_builder *b, tn_function function, tn_value *x)
+{
+    return tn_activation(b, function, x, 0, 0);
+}
+
+tn_value *tn_binary(tn_builder *b, tn_function function, tn_value *x, tn_value *y)
+{
+    return add(b, TN_OP_ELEMENTWISE, &(tn_attrs){.elementwise.function = function}, (tn_value *[]){x, y}, 2);
+}
+
+tn_value *tn_select(tn_builder *b, tn_value *condition, tn_value *if_true, tn_value *if_false)
+{
+    tn_value *inputs[] = {condition, if_true, if_false};
+    return add(b, TN_OP_ELEMENTWISE, &(tn_attrs){.elementwise.function = TN_FN_SELECT}, inputs, 3);
+}
+
+tn_value *tn_cast(tn_builder *b, tn_value *x, tenon_dtype dtype)
+{
+    return add(b, TN_OP_CAST, &(tn_attrs){.dtype = dtype}, &x, 1);
+}
+
+/* The size that a -1 at `open` stands for, or -1 if none fits. */
+static int64_t open_size(const tn_shape *shape, int open, int64_t element_count)
+{
+    int64_t others = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (axis != open && (shape->dims[axis] <= 0 || __builtin_mul_overflow(others, shape->dims[axis], &others)))
+            return -1;
+    return element_count % others ? -1 : element_count / others;
+}
+
+tn_value *tn_reshape(tn_builder *b, tn_value *x, tn_shape shape)
+{
+    for (int axis = 0; x && shape.rank <= TN_MAX_RANK && axis < shape.rank; axis++) {
+        if (shape.dims[axis] != -1)
+            continue;
+        shape.dims[axis] = open_size(&shape, axis, tn_element_count(&x->type));
+        if (shape.dims[axis] < 0)
+            return tn_reject(b, "cannot reshape %s to %s", tn_shape_text(&x->type.shape).text,
+                             tn_shape_text(&shape).text);
+    }
+    return add(b, TN_OP_RESHAPE, &(tn_attrs){.shape = shape}, &x, 1);
+}
+
+tn_value *tn_transpose(tn_builder *b, tn_value *x, tn_shape permutation)
+{
+    return add(b, TN_OP_TRANSPOSE, &(tn_attrs){.permutation = permutation}, &x, 1);
+}
+
+tn_value *tn_slice(tn_builder *b, tn_value *x, const tn_slice_attrs *slice)
+{
+    tn_attrs attrs = {.slice = {.start = {0}}};
+    for (int axis = 0; x && axis < x->type.shape.rank; axis++) {
+        int64_t size = attrs.slice.size[axis] = slice->size[axis];
+        attrs.slice.start[axis] = size ? slice->start[axis] : 0;
+        attrs.slice.step[axis] = size > 1 ? slice->step[axis] : 1;
+    }
+    return add(b, TN_OP_SLICE, &attrs, &x, 1);
+}
+
+tn_value *tn_broadcast(tn_builder *b, tn_value *x, tn_shape shape)
+{
+    return add(b, TN_OP_BROADCAST, &(tn_attrs){.shape = shape}, &x, 1);
+}
+
+tn_value *tn_concat(tn_builder *b, tn_value *const *parts, int count, int axis)
+{
+    if (count < 1)
+        return tn_reject(b, "there is nothing to concatenate");
+    axis = axis_of(b, parts[0], axis);
+    return axis < 0 ? NULL : add(b, TN_OP_CONCAT, &(tn_attrs){.axis = axis}, parts, count);
+}
+
+/* Moves a negative pad into the count of cropped cells. */
+static int64_t take_crop(int64_t *pad)
+{
+    if (*pad >= 0)
+        return 0;
+    int64_t crop = *pad < -TN_MAX_TENSOR_BYTES ? TN_MAX_TENSOR_BYTES + 1 : -*pad;
+    *pad = 0;
+    return crop;
+}
+
+tn_value *tn_pad(tn_builder *b, tn_value *x, const tn_pad_attrs *pad, tn_value *fill)
+{
+    if (!x)
+        return NULL;
+    tn_attrs attrs = {.pad = *pad};
+    tn_slice_attrs kept = {0};
+    for (int axis = 0; axis < x->type.shape.rank; axis++) {
+        int64_t size = x->type.shape.dims[axis];
+        kept.start[axis] = take_crop(&attrs.pad.before[axis]);
+        kept.size[axis] = size - kept.start[axis] - take_crop(&attrs.pad.after[axis]);
+        kept.step[axis] = 1;
+        /* A crop past the far edge goes on into the fill there. */
+        int64_t *far_pad = pad->before[axis] < 0 ? &attrs.pad.after[axis] : &attrs.pad.before[axis];
+        if (kept.size[axis] < 0 && pad->mode == TN_PAD_CONSTANT && *far_pad >= -kept.size[axis]) {
+            *far_pad += kept.size[axis];
+            kept.size[axis] = 0;
+        }
+        if (kept.size[axis] < 0)
+            return tn_reject(b, "pads of %" PRId64 " and %" PRId64 " crop more than all of axis %d of %s",
+                             pad->before[axis], pad->after[axis], axis, tn_shape_text(&x->type.shape).text);
+    }
+    if (pad->mode != TN_PAD_CONSTANT)
+        fill = NULL;
+    else if (fill && tn_element_count(&fill->type) == 1)
+        fill = tn_reshape(b, fill, TN_SCALAR);
+    return add(b, TN_OP_PAD, &attrs, (tn_value *[]){tn_slice(b, x, &kept), fill}, 2);
+}
+
+tn_value *tn_gather(tn_builder *b, tn_value *x, tn_value *indices, int axis)
+{
+    axis = axis_of(b, x, axis);
+    return axis < 0 ? NULL : add(b, TN_OP_GATHER, &(tn_attrs){.axis = axis}, (tn_value *[]){x, indices}, 2);
+}
+
+tn_value *tn_gather_nd(tn_builder *b, tn_value *x, tn_value *indices)
+{
+    return add(b, TN_OP_GATHER_ND, NULL, (tn_value *[]){x, indices}, 2);
+}
+
+tn_value *tn_scatter_nd(tn_builder *b, tn_value *x, tn_value *indices, tn_value *updates, tn_scatter_kind kind)
+{
+    return add(b, TN_OP_SCATTER_ND, &(tn_attrs){.scatter = kind}, (tn_value *[]){x, indices, updates}, 3);
+}
+
+tn_value *tn_conv(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, const tn_conv_attrs *conv)
+{
+    return add(b, TN_OP_CONV, &(tn_attrs){.conv = *conv}, (tn_value *[]){x, weights, bias}, 3);
+}
+
+tn_value *tn_conv_transpose(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, const tn_conv_attrs *conv)
+{
+    return add(b, TN_OP_CONV_TRANSPOSE, &(tn_attrs){.conv = *conv}, (tn_value *[]){x, weights, bias}, 3);
+}
+
+tn_value *tn_pool(tn_builder *b, tn_value *x, tn_pool_kind kind, const tn_window *window)
+{
+    return add(b, TN_OP_POOL, &(tn_attrs){.pool = {*window, kind}}, &x, 1);
+}
+
+tn_value *tn_matmul(tn_builder *b, tn_value *x, tn_value *y, tn_value *bias)
+{
+    if (!x || !y)
+        return NULL;
+    bool row = x->type.shape.rank == 1, column = y->type.shape.rank == 1;
+    tn_value *inputs[] = {row ? tn_reshape(b, x, TN_SHAPE(1, x->type.shape.dims[0])) : x,
+                          column ? tn_reshape(b, y, TN_SHAPE(y->type.shape.dims[0], 1)) : y, bias};
+    tn_value *product = add(b, TN_OP_MATMUL, NULL, inputs, 3);
+    if (!product)
+        return NULL;
+    return drop_axes(b, product, ((row ? 1U : 0) | (column ? 2U : 0)) << (product->type.shape.rank - 2));
+}
+
+tn_value *tn_reduce(tn_builder *b, tn_reduce_kind kind, tn_value *x, uint32_t axes, bool keep_dims)
+{
+    tn_value *reduced = add(b, TN_OP_REDUCE, &(tn_attrs){.reduce = {kind, axes}}, &x, 1);
+    return keep_dims ? reduced : drop_axes(b, reduced, axes);
+}
+
+tn_value *tn_arg_reduce(tn_builder *b, tn_value *x, int axis, bool largest, bool last, bool keep_dims)
+{
+    axis = axis_of(b, x, axis);
+    if (axis < 0)
+        return NULL;
+    tn_value *positions = add(b, TN_OP_ARG_REDUCE, &(tn_attrs){.arg_reduce = {axis, largest, last}}, &x, 1);
+    return keep_dims ? positions : drop_axes(b, positions, 1U << axis);
+}
+
+tn_value *tn_cumsum(tn_builder *b, tn_value *x, int axis, bool exclusive, bool reverse)
+{
+    axis = axis_of(b, x, axis);
+    return axis < 0 ? NULL : add(b, TN_OP_CUMSUM, &(tn_attrs){.cumsum = {axis, exclusive, reverse}}, &x, 1);
+}
+
+tn_value *tn_top_k(tn_builder *b, tn_value *x, int axis, int64_t k, bool largest, tn_value **indices)
+{
+    tn_value *results[TN_MAX_RESULTS] = {0};
+    axis = axis_of(b, x, axis);
+    if (axis >= 0)
+        tn_add_node(b, TN_OP_TOP_K, &(tn_attrs){.top_k = {axis, largest, k}}, &x, 1, results);
+    if (indices)
+        *indices = results[1];
+    return results[0];
+}
+
+tn_value *tn_softmax(tn_builder *b, tn_value *x, int axis, bool log)
+{
+    axis = axis_of(b, x, axis);
+    return axis < 0 ? NULL : add(b, TN_OP_SOFTMAX, &(tn_attrs){.softmax = {axis, log}}, &x, 1);
+}
+
+tn_value *tn_normalize(tn_builder *b, tn_value *x, int axis, bool center, float epsilon, tn_value *scale,
+                       tn_value *bias)
+{
+    axis = axis_of(b, x, axis);
+    tn_attrs attrs = {.normalize = {axis, center, epsilon}};
+    return axis < 0 ? NULL : add(b, TN_OP_NORMALIZE, &attrs, (tn_value *[]){x, scale, bias}, 3);
+}
+
+tn_value *tn_resize(tn_builder *b, tn_value *x, const tn_resize_attrs *resize)
+{
+    return add(b, TN_OP_RESIZE, &(tn_attrs){.resize = *resize}, &x, 1);
+}
+
+bool tn_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPUT_COUNT], const tn_recurrent_attrs *recurrent,
+                  tn_value *results[TN_MAX_RESULTS])
+{
+    results[TN_MAX_RESULTS - 1] = NULL;
+    return tn_add_node(b, TN_OP_RECURRENT, &(tn_attrs){.recurrent = *recurrent}, inputs, TN_RECURRENT_INPUT_COUNT,
+                       results);
+}

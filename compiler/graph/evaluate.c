@@ -1,0 +1,140 @@
+#include "compiler/graph/evaluate.h"
+
+#include "compiler/graph/ops/definition.h"
+
+#include <stdlib.h>
+
+tenon_status tn_evaluate_node(const tn_node *node, const void *const *inputs, void *const *results, tenon_error *error)
+{
+    int64_t elements = 0;
+    for (int i = 0; i < node->output_count; i++)
+        elements += tn_element_count(&node->outputs[i]->type);
+    if (!elements)
+        return TENON_OK;
+    tn_arena scratch = {0};
+    tn_evaluation evaluation = {node, inputs, results, &scratch, error};
+    tenon_status status = tn_definition(node->op)->evaluate(&evaluation);
+    tn_arena_free(&scratch);
+    return status;
+}
+
+typedef struct slot {
+    const void *data;
+    void *owned;
+    size_t reads_left; /* `uses` is exact only after a sweep, which a const graph cannot have */
+} slot;
+
+typedef struct graph_run {
+    const tn_graph *graph;
+    slot *slots;             /* by id */
+    const void **input_data; /* long enough for any node */
+    tenon_error *error;
+} graph_run;
+
+static const void *data_of(const graph_run *run, const tn_value *value)
+{
+    return value->data ? value->data : run->slots[value->id].data;
+}
+
+static void *allocate(graph_run *run, const tn_value *value)
+{
+    slot *place = &run->slots[value->id];
+    place->data = place->owned = malloc(tn_type_bytes(&value->type) + 1);
+    return place->owned;
+}
+
+static void free_if_unread(graph_run *run, const tn_value *value)
+{
+    slot *place = &run->slots[value->id];
+    if (!place->reads_left) {
+        free(place->owned);
+        *place = (slot){0};
+    }
+}
+
+/* Returns the most inputs that a node has. */
+static int count_reads(graph_run *run)
+{
+    const tn_graph *graph = run->graph;
+    int most_inputs = 1;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const tn_node *node = graph->nodes.items[i];
+        most_inputs = node->input_count > most_inputs ? node->input_count : most_inputs;
+        for (int j = 0; j < node->input_count; j++)
+            if (node->inputs[j])
+                run->slots[node->inputs[j]->id].reads_left++;
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        run->slots[graph->outputs.items[i].value->id].reads_left++;
+    for (size_t i = 0; i < graph->states.count; i++)
+        run->slots[graph->states.items[i].next->id].reads_left++;
+    return most_inputs;
+}
+
+static tenon_status run_node(graph_run *run, const tn_node *node)
+{
+    void *results[TN_MAX_RESULTS];
+    for (int i = 0; i < node->output_count; i++) {
+        results[i] = allocate(run, node->outputs[i]);
+        if (!results[i])
+            return tn_out_of_memory(run->error);
+    }
+    for (int i = 0; i < node->input_count; i++)
+        run->input_data[i] = node->inputs[i] ? data_of(run, node->inputs[i]) : NULL;
+    tenon_status status = tn_evaluate_node(node, run->input_data, results, run->error);
+    if (status != TENON_OK)
+        tn_blame_layer(run->error, node->layer);
+    for (int i = 0; i < node->input_count; i++) {
+        if (node->inputs[i]) {
+            run->slots[node->inputs[i]->id].reads_left--;
+            free_if_unread(run, node->inputs[i]);
+        }
+    }
+    for (int i = 0; i < node->output_count; i++)
+        free_if_unread(run, node->outputs[i]);
+    return status;
+}
+
+static void copy_value(void *to, const void *from, const tn_value *value)
+{
+    size_t bytes = tn_type_bytes(&value->type);
+    if (bytes)
+        memmove(to, from, bytes);
+}
+
+static tenon_status run_graph(graph_run *run, const void *const *inputs, void *const *outputs, void *const *states)
+{
+    const tn_graph *graph = run->graph;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        run->slots[graph->inputs.items[i].value->id].data = inputs[i];
+    /* Copied, because one state's update may be another's current value. */
+    for (size_t i = 0; i < graph->states.count; i++) {
+        const tn_state *state = &graph->states.items[i];
+        void *current = allocate(run, state->current);
+        if (!current)
+            return tn_out_of_memory(run->error);
+        copy_value(current, states ? states[i] : state->initial->data, state->current);
+    }
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        TN_TRY(run_node(run, graph->nodes.items[i]));
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        copy_value(outputs[i], data_of(run, graph->outputs.items[i].value), graph->outputs.items[i].value);
+    for (size_t i = 0; states && i < graph->states.count; i++)
+        copy_value(states[i], data_of(run, graph->states.items[i].next), graph->states.items[i].next);
+    return TENON_OK;
+}
+
+tenon_status tn_evaluate_graph(const tn_graph *graph, const void *const *inputs, void *const *outputs,
+                               void *const *states, tenon_error *error)
+{
+    tn_arena arena = {0};
+    graph_run run = {.graph = graph, .slots = TN_NEW(&arena, slot, graph->value_count), .error = error};
+    if (!run.slots)
+        return tn_out_of_memory(error);
+    run.input_data = TN_NEW(&arena, const void *, count_reads(&run));
+    tenon_status status = run.input_data ? run_graph(&run, inputs, outputs, states) : tn_out_of_memory(error);
+    for (uint32_t id = 0; id < graph->value_count; id++)
+        free(run.slots[id].owned);
+    tn_arena_free(&arena);
+    return status;
+}

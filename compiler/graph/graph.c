@@ -1,0 +1,101 @@
+#include "compiler/graph/graph.h"
+
+#include "compiler/graph/storage.h"
+
+#include <stdlib.h>
+
+static void free_unneeded_blocks(tn_graph *graph)
+{
+    tn_block **link = &graph->blocks;
+    while (*link) {
+        tn_block *block = *link;
+        if (block->needed) {
+            block->needed = false;
+            link = &block->next;
+        } else {
+            *link = block->next;
+            free(block);
+        }
+    }
+}
+
+void tn_graph_free(tn_graph *graph)
+{
+    free_unneeded_blocks(graph);
+    tn_arena_free(&graph->arena);
+    *graph = (tn_graph){0};
+}
+
+static void clear_uses(tn_graph *graph)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const tn_node *node = graph->nodes.items[i];
+        for (int j = 0; j < node->input_count; j++)
+            if (node->inputs[j])
+                node->inputs[j]->uses = 0;
+        for (int j = 0; j < node->output_count; j++)
+            node->outputs[j]->uses = 0;
+    }
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        graph->inputs.items[i].value->uses = 0;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        graph->outputs.items[i].value->uses = 0;
+    for (size_t i = 0; i < graph->states.count; i++) {
+        const tn_state *state = &graph->states.items[i];
+        state->initial->uses = state->current->uses = state->next->uses = 0;
+    }
+}
+
+static void keep_data(const tn_value *value)
+{
+    if (value->block)
+        value->block->needed = true;
+}
+
+static void count_use(tn_value *value)
+{
+    value->uses++;
+    keep_data(value);
+}
+
+bool tn_node_is_used(const tn_node *node)
+{
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i]->uses)
+            return true;
+    return false;
+}
+
+void tn_graph_sweep(tn_graph *graph)
+{
+    clear_uses(graph);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        count_use(graph->outputs.items[i].value);
+    for (size_t i = 0; i < graph->states.count; i++) {
+        count_use(graph->states.items[i].next);
+        keep_data(graph->states.items[i].initial);
+    }
+    for (size_t i = graph->nodes.count; i-- > 0;) {
+        const tn_node *node = graph->nodes.items[i];
+        if (!tn_node_is_used(node))
+            continue;
+        for (int j = 0; j < node->input_count; j++)
+            if (node->inputs[j])
+                count_use(node->inputs[j]);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        if (tn_node_is_used(graph->nodes.items[i]))
+            graph->nodes.items[kept++] = graph->nodes.items[i];
+    graph->nodes.count = kept;
+    free_unneeded_blocks(graph);
+}
+
+void tn_blame_layer(tenon_error *error, const tn_layer *layer)
+{
+    /* Clipped, so that an absurd name cannot push the cause out of the message. */
+    if (layer && *layer->name)
+        tn_prefix_error(error, "%.200s '%.1000s': ", layer->kind, layer->name);
+    else if (layer && *layer->kind)
+        tn_prefix_error(error, "%.200s: ", layer->kind);
+}

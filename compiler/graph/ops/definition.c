@@ -1,0 +1,180 @@
+#include "compiler/graph/ops/definition.h"
+
+#include <inttypes.h>
+
+static const tn_op_definition *const definitions[TN_OP_COUNT] = {
+    [TN_OP_ELEMENTWISE] = &tn_elementwise_op,
+    [TN_OP_CAST] = &tn_cast_op,
+    [TN_OP_RESHAPE] = &tn_reshape_op,
+    [TN_OP_TRANSPOSE] = &tn_transpose_op,
+    [TN_OP_SLICE] = &tn_slice_op,
+    [TN_OP_BROADCAST] = &tn_broadcast_op,
+    [TN_OP_CONCAT] = &tn_concat_op,
+    [TN_OP_PAD] = &tn_pad_op,
+    [TN_OP_GATHER] = &tn_gather_op,
+    [TN_OP_GATHER_ND] = &tn_gather_nd_op,
+    [TN_OP_SCATTER_ND] = &tn_scatter_nd_op,
+    [TN_OP_CONV] = &tn_conv_op,
+    [TN_OP_CONV_TRANSPOSE] = &tn_conv_transpose_op,
+    [TN_OP_POOL] = &tn_pool_op,
+    [TN_OP_MATMUL] = &tn_matmul_op,
+    [TN_OP_REDUCE] = &tn_reduce_op,
+    [TN_OP_ARG_REDUCE] = &tn_arg_reduce_op,
+    [TN_OP_CUMSUM] = &tn_cumsum_op,
+    [TN_OP_TOP_K] = &tn_top_k_op,
+    [TN_OP_SOFTMAX] = &tn_softmax_op,
+    [TN_OP_NORMALIZE] = &tn_normalize_op,
+    [TN_OP_RESIZE] = &tn_resize_op,
+    [TN_OP_RECURRENT] = &tn_recurrent_op,
+};
+
+const tn_op_definition *tn_definition(tn_op op)
+{
+    return definitions[op];
+}
+
+const char *tn_op_name(tn_op op)
+{
+    return definitions[op]->name;
+}
+
+bool tn_input_is_required(const tn_op_definition *definition, int index)
+{
+    return definition->variadic || index < definition->required_inputs;
+}
+
+int tn_result_count(const tn_node *node)
+{
+    if (node->op == TN_OP_RECURRENT)
+        return node->attrs.recurrent.cell == TN_CELL_LSTM ? 3 : 2;
+    return node->op == TN_OP_TOP_K ? 2 : 1;
+}
+
+uint64_t tn_node_multiply_adds(const tn_node *node)
+{
+    const tn_op_definition *definition = definitions[node->op];
+    return definition->work && node->op != TN_OP_POOL ? definition->work(node, &node->outputs[0]->type) : 0;
+}
+
+static tenon_status check_input_list(tn_inference *c, const tn_op_definition *definition)
+{
+    const tn_node *node = c->node;
+    int places = definition->required_inputs + definition->optional_inputs;
+    if (node->input_count < places || (node->input_count > places && !definition->variadic))
+        return tn_invalid(c, "%s cannot take %d inputs", definition->name, node->input_count);
+    for (int i = 0; i < node->input_count; i++) {
+        if (!node->inputs[i] && tn_input_is_required(definition, i))
+            return tn_invalid(c, "input %d of %s is missing", i, definition->name);
+        if (node->inputs[i] && node->inputs[i]->type.quant && !definition->takes_quant)
+            return tn_fail(c->error, TENON_UNSUPPORTED, "%s does not take quantised tensors", definition->name);
+    }
+    return TENON_OK;
+}
+
+tenon_status tn_infer(tn_inference *c)
+{
+    const tn_op_definition *definition = definitions[c->node->op];
+    TN_TRY(check_input_list(c, definition));
+    c->result_count = tn_result_count(c->node);
+    for (int i = 0; i < c->result_count; i++)
+        c->results[i] = *tn_input_type(c->node, 0);
+    TN_TRY(definition->infer(c));
+    for (int i = 0; i < c->result_count; i++)
+        TN_TRY(tn_check_type(&c->results[i], c->error));
+    return TENON_OK;
+}
+
+tenon_status tn_check_dtype(tn_inference *c, const char *what, tenon_dtype dtype, unsigned accepted)
+{
+    if ((tn_is_float(dtype) && accepted & TN_FLOATS) || (tn_is_integer(dtype) && accepted & TN_INTEGERS) ||
+        (dtype == TENON_BOOL && accepted & TN_BOOLS))
+        return TENON_OK;
+    return tn_fail(c->error, TENON_UNSUPPORTED, "%s does not take %s tensors", what, tenon_dtype_name(dtype));
+}
+
+tenon_status tn_check_range(tn_inference *c, const char *what, int64_t number, int64_t low, int64_t high)
+{
+    if (number >= low && number <= high)
+        return TENON_OK;
+    return tn_invalid(c, "%s is %" PRId64 ", but must be from %" PRId64 " to %" PRId64, what, number, low, high);
+}
+
+tenon_status tn_check_axis(tn_inference *c, int axis)
+{
+    const tn_shape *shape = tn_input_shape(c->node, 0);
+    if (axis >= 0 && axis < shape->rank)
+        return TENON_OK;
+    return tn_invalid(c, "axis %d is out of range for shape %s", axis, tn_shape_text(shape).text);
+}
+
+tenon_status tn_check_same_dtype(tn_inference *c, int first, int second)
+{
+    const tn_type *a = tn_input_type(c->node, first), *b = tn_input_type(c->node, second);
+    if (a->dtype == b->dtype)
+        return TENON_OK;
+    return tn_invalid(c, "the inputs %s and %s must have the same element type", tn_type_text(a).text,
+                      tn_type_text(b).text);
+}
+
+tenon_status tn_check_input(tn_inference *c, int index, const char *what, tenon_dtype dtype, tn_shape shape)
+{
+    const tn_value *input = c->node->inputs[index];
+    if (!input || (input->type.dtype == dtype && tn_same_shape(&input->type.shape, &shape)))
+        return TENON_OK;
+    return tn_invalid(c, "%s must be %s, not %s", what, tn_type_text(&(tn_type){.dtype = dtype, .shape = shape}).text,
+                      tn_type_text(&input->type).text);
+}
+
+int tn_quant_axis(const tn_node *node)
+{
+    const tn_quant *quant = tn_input_type(node, 0)->quant;
+    return quant && quant->count != 1 ? quant->axis : -1;
+}
+
+tenon_status tn_move_quant_axis(tn_inference *c, int axis)
+{
+    int old_axis = tn_quant_axis(c->node);
+    if (old_axis < 0 || old_axis == axis)
+        return TENON_OK;
+    if (axis < 0)
+        return tn_fail(c->error, TENON_UNSUPPORTED,
+                       "%s cannot change axis %d, which has a quantisation scale per entry", tn_op_name(c->node->op),
+                       old_axis);
+    tn_quant *moved = TN_NEW(c->arena, tn_quant, 1);
+    if (!moved)
+        return tn_out_of_memory(c->error);
+    *moved = *tn_input_type(c->node, 0)->quant;
+    moved->axis = axis;
+    c->results[0].quant = moved;
+    return TENON_OK;
+}
+
+void tn_describe_list(tn_buffer *text, const char *name, const int64_t *numbers, int count)
+{
+    tn_shape list = {.rank = count};
+    memcpy(list.dims, numbers, (size_t)count * sizeof *numbers);
+    tn_buffer_format(text, " %s=%s", name, tn_shape_text(&list).text);
+}
+
+void tn_describe_flag(tn_buffer *text, const char *name, bool flag)
+{
+    if (flag)
+        tn_buffer_format(text, " %s", name);
+}
+
+void tn_describe_nothing(const tn_node *node, tn_buffer *text)
+{
+    (void)node;
+    (void)text;
+}
+
+void tn_describe_axis(const tn_node *node, tn_buffer *text)
+{
+    tn_buffer_format(text, " axis=%d", node->attrs.axis);
+}
+
+bool tn_always(const tn_node *node)
+{
+    (void)node;
+    return true;
+}

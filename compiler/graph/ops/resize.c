@@ -1,0 +1,167 @@
+#include "compiler/base/limits.h"
+#include "compiler/graph/number.h"
+#include "compiler/graph/ops/definition.h"
+#include "compiler/graph/ops/walk.h"
+#include "compiler/graph/sampling.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* The size is the scaled input size, rounded one way or another. This also bounds an antialiasing filter's width. */
+static bool scale_suits(float scale, int64_t input_size, int64_t size)
+{
+    double extent = (double)scale * (double)input_size, slack = 1e-6 * ((double)size + 1);
+    return scale == 0 || (scale > 0 && extent + slack >= (double)size / 2 && extent - slack <= (double)size + 1);
+}
+
+static tenon_status check_resized_axis(tn_inference *c, int axis)
+{
+    const tn_resize_attrs *resize = &c->node->attrs.resize;
+    int64_t input_size = tn_input_shape(c->node, 0)->dims[axis], size = resize->size[axis];
+    TN_TRY(tn_check_range(c, "a resized dimension", size, 0, TN_MAX_TENSOR_BYTES));
+    if (size && !input_size)
+        return tn_invalid(c, "axis %d is empty, so it cannot be resized to %" PRId64, axis, size);
+    if (!scale_suits(resize->scale[axis], input_size, size))
+        return tn_invalid(c, "a scale of %g does not take axis %d from %" PRId64 " to %" PRId64, resize->scale[axis],
+                          axis, input_size, size);
+    if (resize->coordinates == TN_COORDINATES_CROP &&
+        !(isfinite(resize->crop_start[axis]) && isfinite(resize->crop_end[axis])))
+        return tn_invalid(c, "the region to crop is not finite along axis %d", axis);
+    if (axis == tn_quant_axis(c->node) && !tn_resize_keeps_axis(resize, axis, input_size))
+        return tn_move_quant_axis(c, -1);
+    return TENON_OK;
+}
+
+static tenon_status resize_infer(tn_inference *c)
+{
+    const tn_resize_attrs *resize = &c->node->attrs.resize;
+    tn_type *result = &c->results[0];
+    TN_TRY(tn_check_range(c, "the resize mode", resize->mode, 0, TN_RESIZE_CUBIC));
+    TN_TRY(tn_check_range(c, "the coordinate mode", resize->coordinates, 0, TN_COORDINATES_CROP));
+    TN_TRY(tn_check_range(c, "the rounding mode", resize->rounding, 0, TN_ROUND_CEIL));
+    if (resize->mode != TN_RESIZE_NEAREST)
+        TN_TRY(tn_check_dtype(c, "an interpolating resize", result->dtype, TN_FLOATS));
+    if (resize->mode == TN_RESIZE_CUBIC && !isfinite(resize->cubic_coefficient))
+        return tn_invalid(c, "the cubic coefficient is not finite");
+    for (int axis = 0; axis < result->shape.rank; axis++) {
+        TN_TRY(check_resized_axis(c, axis));
+        result->shape.dims[axis] = resize->size[axis];
+    }
+    return TENON_OK;
+}
+
+static tenon_status pick_nearest(const tn_evaluation *e)
+{
+    const tn_shape *input = tn_input_shape(e->node, 0);
+    int32_t *sources[TN_MAX_RANK];
+    for (int axis = 0; axis < input->rank; axis++) {
+        tn_taps taps;
+        if (!tn_resize_taps(e->scratch, &e->node->attrs.resize, axis, input->dims[axis], &taps))
+            return tn_out_of_memory(e->error);
+        sources[axis] = taps.positions;
+    }
+    tn_copy_mapped(&e->node->outputs[0]->type, e->results[0], input, e->inputs[0], sources);
+    return TENON_OK;
+}
+
+/* Returns the new data and updates `shape`; NULL when memory runs out. */
+static tn_number *interpolate_axis(const tn_evaluation *e, const tn_number *from, tn_shape *shape, int axis)
+{
+    const tn_resize_attrs *resize = &e->node->attrs.resize;
+    tn_rows old_rows = tn_rows_along(shape, axis);
+    shape->dims[axis] = resize->size[axis];
+    tn_rows rows = tn_rows_along(shape, axis);
+    tn_number *to = TN_NEW(e->scratch, tn_number, rows.count * rows.length);
+    tn_taps taps;
+    if (!to || !tn_resize_taps(e->scratch, resize, axis, old_rows.length, &taps))
+        return NULL;
+    for (int64_t row = 0; row < rows.count; row++) {
+        const tn_number *source = from + tn_row_start(&old_rows, row);
+        tn_number *target = to + tn_row_start(&rows, row);
+        for (int64_t i = 0; i < rows.length; i++)
+            for (int64_t t = i * taps.count; t < (i + 1) * taps.count; t++)
+                target[i * rows.step].real += taps.weights[t] * source[taps.positions[t] * rows.step].real;
+    }
+    return to;
+}
+
+static tenon_status resize_evaluate(const tn_evaluation *e)
+{
+    const tn_resize_attrs *resize = &e->node->attrs.resize;
+    if (resize->mode == TN_RESIZE_NEAREST)
+        return pick_nearest(e);
+    const tn_type *input = tn_input_type(e->node, 0);
+    tn_shape shape = input->shape;
+    tn_number *numbers = TN_NEW(e->scratch, tn_number, tn_element_count(input));
+    if (numbers)
+        tn_load_numbers(input->dtype, e->inputs[0], 0, 1, tn_element_count(input), numbers);
+    /* Shrinking axes go first, so that nothing on the way is larger than both the input and the result. */
+    for (int growing = 0; growing <= 1; growing++) {
+        for (int axis = 0; numbers && axis < shape.rank; axis++) {
+            int64_t size = input->shape.dims[axis];
+            if ((resize->size[axis] > size) == growing && !tn_resize_keeps_axis(resize, axis, size))
+                numbers = interpolate_axis(e, numbers, &shape, axis);
+        }
+    }
+    if (!numbers)
+        return tn_out_of_memory(e->error);
+    tn_store_numbers(input->dtype, e->results[0], 0, tn_shape_product(&shape, 0, shape.rank), input->dtype, numbers);
+    return TENON_OK;
+}
+
+static void describe_reals(tn_buffer *text, const char *name, const float *numbers, int count)
+{
+    tn_buffer_format(text, " %s=[", name);
+    for (int i = 0; i < count; i++)
+        tn_buffer_format(text, "%s%.9g", i ? "," : "", numbers[i]);
+    tn_buffer_format(text, "]");
+}
+
+static void resize_describe(const tn_node *node, tn_buffer *text)
+{
+    static const char *const modes[] = {"nearest", "linear", "cubic"};
+    static const char *const roundings[] = {"prefer_floor", "prefer_ceil", "floor", "ceil"};
+    static const char *const coordinates[] = {"half_pixel",
+                                              "half_pixel_symmetric",
+                                              "pytorch_half_pixel",
+                                              "tf_half_pixel_for_nn",
+                                              "align_corners",
+                                              "asymmetric",
+                                              "crop"};
+    const tn_resize_attrs *resize = &node->attrs.resize;
+    int rank = tn_input_shape(node, 0)->rank;
+    tn_buffer_format(text, " %s %s", modes[resize->mode], coordinates[resize->coordinates]);
+    if (resize->mode == TN_RESIZE_NEAREST) {
+        tn_buffer_format(text, " %s", roundings[resize->rounding]);
+    } else {
+        tn_describe_flag(text, "antialias", resize->antialias);
+        tn_describe_flag(text, "exclude_outside", resize->exclude_outside);
+    }
+    if (resize->mode == TN_RESIZE_CUBIC)
+        tn_buffer_format(text, " coefficient=%.9g", resize->cubic_coefficient);
+    tn_describe_list(text, "size", resize->size, rank);
+    describe_reals(text, "scale", resize->scale, rank);
+    if (resize->coordinates == TN_COORDINATES_CROP) {
+        describe_reals(text, "start", resize->crop_start, rank);
+        describe_reals(text, "end", resize->crop_end, rank);
+    }
+}
+
+static bool resize_is_identity(const tn_node *node)
+{
+    const tn_shape *input = tn_input_shape(node, 0);
+    for (int axis = 0; axis < input->rank; axis++)
+        if (!tn_resize_keeps_axis(&node->attrs.resize, axis, input->dims[axis]))
+            return false;
+    return true;
+}
+
+const tn_op_definition tn_resize_op = {
+    .name = "resize",
+    .required_inputs = 1,
+    .takes_quant = true,
+    .infer = resize_infer,
+    .evaluate = resize_evaluate,
+    .describe = resize_describe,
+    .is_identity = resize_is_identity,
+};

@@ -1,0 +1,241 @@
+/* Operators whose result is a strided view of their input: reshape, transpose, slice and broadcast. */
+#include "compiler/base/limits.h"
+#include "compiler/graph/ops/definition.h"
+#include "compiler/graph/ops/walk.h"
+
+#include <inttypes.h>
+
+static tn_strides input_strides(const tn_node *node)
+{
+    return tn_dense_strides(tn_input_shape(node, 0), tn_result_shape(node)->rank);
+}
+
+static tenon_status copy_view(const tn_evaluation *e, int64_t offset, tn_strides strides)
+{
+    const tn_shape *shape = tn_result_shape(e->node);
+    size_t size = tenon_dtype_size(tn_input_type(e->node, 0)->dtype);
+    tn_copy_strided(shape, size, e->results[0], tn_dense_strides(shape, shape->rank),
+                    (const char *)e->inputs[0] + (size_t)offset * size, strides);
+    return TENON_OK;
+}
+
+static tenon_status take_shape_attribute(tn_inference *c)
+{
+    c->results[0].shape = c->node->attrs.shape;
+    return tn_check_type(&(tn_type){.dtype = c->results[0].dtype, .shape = c->results[0].shape}, c->error);
+}
+
+static void describe_shape(const tn_node *node, tn_buffer *text)
+{
+    tn_describe_list(text, "shape", node->attrs.shape.dims, node->attrs.shape.rank);
+}
+
+/* Where a reshape leaves an axis whole, or -1. */
+static int reshaped_axis(const tn_shape *from, const tn_shape *to, int axis)
+{
+    for (int candidate = 0; axis >= 0 && candidate < to->rank; candidate++)
+        if (to->dims[candidate] == from->dims[axis] &&
+            tn_shape_product(to, 0, candidate) == tn_shape_product(from, 0, axis))
+            return candidate;
+    return -1;
+}
+
+static tenon_status reshape_infer(tn_inference *c)
+{
+    const tn_type *input = tn_input_type(c->node, 0), *result = &c->results[0];
+    TN_TRY(take_shape_attribute(c));
+    if (tn_element_count(input) != tn_element_count(result))
+        return tn_invalid(c, "cannot reshape %s (%" PRId64 " elements) to %s (%" PRId64 ")",
+                          tn_shape_text(&input->shape).text, tn_element_count(input),
+                          tn_shape_text(&result->shape).text, tn_element_count(result));
+    return tn_move_quant_axis(c, reshaped_axis(&input->shape, &result->shape, tn_quant_axis(c->node)));
+}
+
+static tenon_status reshape_evaluate(const tn_evaluation *e)
+{
+    memcpy(e->results[0], e->inputs[0], tn_type_bytes(tn_input_type(e->node, 0)));
+    return TENON_OK;
+}
+
+const tn_op_definition tn_reshape_op = {
+    .name = "reshape",
+    .required_inputs = 1,
+    .takes_quant = true,
+    .infer = reshape_infer,
+    .evaluate = reshape_evaluate,
+    .describe = describe_shape,
+    .is_identity = tn_always,
+};
+
+static bool is_permutation(const tn_shape *permutation, int rank)
+{
+    if (permutation->rank != rank)
+        return false;
+    uint32_t seen = 0;
+    for (int axis = 0; axis < rank; axis++)
+        if (permutation->dims[axis] >= 0 && permutation->dims[axis] < rank)
+            seen |= 1U << permutation->dims[axis];
+    return seen == (1U << rank) - 1;
+}
+
+static tenon_status transpose_infer(tn_inference *c)
+{
+    const tn_shape *input = tn_input_shape(c->node, 0), *permutation = &c->node->attrs.permutation;
+    if (!is_permutation(permutation, input->rank))
+        return tn_invalid(c, "%s is not a permutation of the axes of shape %s", tn_shape_text(permutation).text,
+                          tn_shape_text(input).text);
+    for (int axis = 0; axis < input->rank; axis++) {
+        c->results[0].shape.dims[axis] = input->dims[permutation->dims[axis]];
+        if (permutation->dims[axis] == tn_quant_axis(c->node))
+            TN_TRY(tn_move_quant_axis(c, axis));
+    }
+    return TENON_OK;
+}
+
+static tenon_status transpose_evaluate(const tn_evaluation *e)
+{
+    const tn_shape *permutation = &e->node->attrs.permutation;
+    tn_strides dense = input_strides(e->node), strides = dense;
+    for (int axis = 0; axis < permutation->rank; axis++)
+        strides.along[axis] = dense.along[permutation->dims[axis]];
+    return copy_view(e, 0, strides);
+}
+
+static void transpose_describe(const tn_node *node, tn_buffer *text)
+{
+    tn_describe_list(text, "permutation", node->attrs.permutation.dims, node->attrs.permutation.rank);
+}
+
+static bool transpose_is_identity(const tn_node *node)
+{
+    const tn_shape *input = tn_input_shape(node, 0);
+    for (int axis = 0; axis < input->rank; axis++)
+        if (node->attrs.permutation.dims[axis] != axis && input->dims[axis] != 1)
+            return false;
+    return true;
+}
+
+const tn_op_definition tn_transpose_op = {
+    .name = "transpose",
+    .required_inputs = 1,
+    .takes_quant = true,
+    .infer = transpose_infer,
+    .evaluate = transpose_evaluate,
+    .describe = transpose_describe,
+    .is_identity = transpose_is_identity,
+};
+
+static bool slice_fits(int64_t start, int64_t step, int64_t size, int64_t input_size)
+{
+    if (size < 0 || size > input_size || start < 0 || start > input_size)
+        return false;
+    if (step == 0 || step < -TN_MAX_TENSOR_BYTES || step > TN_MAX_TENSOR_BYTES)
+        return false;
+    int64_t last = start + (size - 1) * step;
+    return size == 0 || (start < input_size && last >= 0 && last < input_size);
+}
+
+static bool slice_keeps_axis(const tn_node *node, int axis)
+{
+    const tn_slice_attrs *slice = &node->attrs.slice;
+    return slice->start[axis] == 0 && slice->size[axis] == tn_input_shape(node, 0)->dims[axis];
+}
+
+static tenon_status slice_quant(tn_inference *c, int axis)
+{
+    const tn_slice_attrs *slice = &c->node->attrs.slice;
+    const tn_quant *whole = c->results[0].quant;
+    int64_t count = slice->size[axis];
+    tn_quant *part = TN_NEW(c->arena, tn_quant, 1);
+    float *scales = TN_NEW(c->arena, float, count);
+    int32_t *zero_points = TN_NEW(c->arena, int32_t, count);
+    if (!part || !scales || !zero_points)
+        return tn_out_of_memory(c->error);
+    for (int64_t i = 0; i < count; i++) {
+        scales[i] = whole->scales[slice->start[axis] + i * slice->step[axis]];
+        zero_points[i] = whole->zero_points[slice->start[axis] + i * slice->step[axis]];
+    }
+    *part = (tn_quant){count == 1 ? 0 : axis, count, scales, zero_points};
+    c->results[0].quant = part;
+    return TENON_OK;
+}
+
+static tenon_status slice_infer(tn_inference *c)
+{
+    const tn_shape *input = tn_input_shape(c->node, 0);
+    const tn_slice_attrs *slice = &c->node->attrs.slice;
+    for (int axis = 0; axis < input->rank; axis++) {
+        if (!slice_fits(slice->start[axis], slice->step[axis], slice->size[axis], input->dims[axis]))
+            return tn_invalid(c,
+                              "a slice of %" PRId64 " elements from %" PRId64 " in steps of %" PRId64
+                              " does not fit axis %d of shape %s",
+                              slice->size[axis], slice->start[axis], slice->step[axis], axis,
+                              tn_shape_text(input).text);
+        c->results[0].shape.dims[axis] = slice->size[axis];
+    }
+    int quant_axis = tn_quant_axis(c->node);
+    return quant_axis < 0 || slice_keeps_axis(c->node, quant_axis) ? TENON_OK : slice_quant(c, quant_axis);
+}
+
+static tenon_status slice_evaluate(const tn_evaluation *e)
+{
+    const tn_slice_attrs *slice = &e->node->attrs.slice;
+    tn_strides strides = input_strides(e->node);
+    int64_t offset = 0;
+    for (int axis = 0; axis < tn_result_shape(e->node)->rank; axis++) {
+        offset += slice->start[axis] * strides.along[axis];
+        strides.along[axis] *= slice->step[axis];
+    }
+    return copy_view(e, offset, strides);
+}
+
+static void slice_describe(const tn_node *node, tn_buffer *text)
+{
+    int rank = tn_input_shape(node, 0)->rank;
+    tn_describe_list(text, "start", node->attrs.slice.start, rank);
+    tn_describe_list(text, "step", node->attrs.slice.step, rank);
+    tn_describe_list(text, "size", node->attrs.slice.size, rank);
+}
+
+static bool slice_is_identity(const tn_node *node)
+{
+    for (int axis = 0; axis < tn_input_shape(node, 0)->rank; axis++)
+        if (!slice_keeps_axis(node, axis))
+            return false;
+    return true;
+}
+
+const tn_op_definition tn_slice_op = {
+    .name = "slice",
+    .required_inputs = 1,
+    .takes_quant = true,
+    .infer = slice_infer,
+    .evaluate = slice_evaluate,
+    .describe = slice_describe,
+    .is_identity = slice_is_identity,
+};
+
+static tenon_status broadcast_infer(tn_inference *c)
+{
+    const tn_shape *input = tn_input_shape(c->node, 0), *target = &c->node->attrs.shape;
+    TN_TRY(take_shape_attribute(c));
+    tn_shape joined;
+    if (!tn_broadcast_shapes(input, target, &joined) || !tn_same_shape(&joined, target))
+        return tn_invalid(c, "cannot broadcast %s to %s", tn_shape_text(input).text, tn_shape_text(target).text);
+    return tn_move_quant_axis(c, tn_quant_axis(c->node) + target->rank - input->rank);
+}
+
+static tenon_status broadcast_evaluate(const tn_evaluation *e)
+{
+    return copy_view(e, 0, input_strides(e->node));
+}
+
+const tn_op_definition tn_broadcast_op = {
+    .name = "broadcast",
+    .required_inputs = 1,
+    .takes_quant = true,
+    .infer = broadcast_infer,
+    .evaluate = broadcast_evaluate,
+    .describe = describe_shape,
+    .is_identity = tn_always,
+};

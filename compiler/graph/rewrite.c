@@ -1,0 +1,89 @@
+#include "compiler/graph/rewrite.h"
+
+#include "compiler/graph/storage.h"
+
+#include <stdlib.h>
+
+static void follow_replacement(tn_value **place)
+{
+    if (*place && (*place)->replacement)
+        *place = (*place)->replacement;
+}
+
+static bool replacements_fit(tn_builder *b, const tn_node *node, tn_value *const *results)
+{
+    for (int i = 0; i < node->output_count; i++) {
+        const tn_type *type = &node->outputs[i]->type;
+        if (!results[i] || !tn_same_type(&results[i]->type, type)) {
+            tn_reject_as(b, TENON_INTERNAL_ERROR, "a rewrite of %s replaced %s with %s", tn_op_name(node->op),
+                         tn_type_text(type).text, results[i] ? tn_type_text(&results[i]->type).text : "nothing");
+            return false;
+        }
+    }
+    return true;
+}
+
+static void offer(tn_builder *b, const tn_node *node, tn_rule *rule, void *context)
+{
+    /* Counted first, since the rule's own nodes may read the old results and are not redirected. */
+    uint32_t readers[TN_MAX_RESULTS] = {0};
+    for (int i = 0; i < node->output_count; i++)
+        readers[i] = node->outputs[i]->uses;
+    tn_value *results[TN_MAX_RESULTS] = {0};
+    b->layer = (tn_layer *)node->layer;
+    if (!rule(b, node, results, context) || b->status != TENON_OK || !replacements_fit(b, node, results))
+        return;
+    for (int i = 0; i < node->output_count && i < TN_MAX_RESULTS; i++) {
+        tn_value *old = node->outputs[i];
+        old->replacement = results[i];
+        old->uses -= readers[i];
+        results[i]->uses += readers[i];
+        if (old->name)
+            results[i]->name = old->name;
+    }
+    if (tn_node_is_used(node))
+        return;
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i])
+            node->inputs[i]->uses--;
+}
+
+/* Refills the graph's list from `nodes`, so that what a rule builds lands straight after the node that it replaces. */
+static void rewrite_nodes(tn_builder *b, tn_node *const *nodes, size_t count, tn_rule *rule, void *context)
+{
+    tn_graph *graph = b->graph;
+    graph->nodes.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        tn_node *node = nodes[i];
+        for (int j = 0; j < node->input_count; j++)
+            follow_replacement(&node->inputs[j]);
+        if (!TN_PUSH(&graph->arena, &graph->nodes, node))
+            tn_reject_for_memory(b);
+        if (b->status == TENON_OK)
+            offer(b, node, rule, context);
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        follow_replacement(&graph->outputs.items[i].value);
+    for (size_t i = 0; i < graph->states.count; i++)
+        follow_replacement(&graph->states.items[i].next);
+    for (size_t i = 0; i < count; i++)
+        for (int j = 0; j < nodes[i]->output_count; j++)
+            nodes[i]->outputs[j]->replacement = NULL;
+}
+
+tenon_status tn_rewrite(tn_graph *graph, tn_rule *rule, void *context, tenon_error *error)
+{
+    tn_graph_sweep(graph);
+    size_t count = graph->nodes.count;
+    if (!count)
+        return TENON_OK;
+    tn_node **nodes = malloc(count * sizeof(tn_node *));
+    if (!nodes)
+        return tn_out_of_memory(error);
+    memcpy(nodes, graph->nodes.items, count * sizeof(tn_node *));
+    tn_builder b = {.graph = graph, .error = error};
+    rewrite_nodes(&b, nodes, count, rule, context);
+    free(nodes);
+    tn_graph_sweep(graph);
+    return tn_builder_finish(&b);
+}

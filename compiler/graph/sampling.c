@@ -1,0 +1,151 @@
+#include "compiler/graph/sampling.h"
+
+#include <math.h>
+
+/* One axis of a resize. */
+typedef struct axis_resize {
+    const tn_resize_attrs *attrs;
+    int axis;
+    double input_size, size;
+    double extent; /* the scaled input size, which `size` rounds */
+    double scale;
+} axis_resize;
+
+bool tn_resize_keeps_axis(const tn_resize_attrs *resize, int axis, int64_t input_size)
+{
+    if (resize->coordinates == TN_COORDINATES_CROP && (resize->crop_start[axis] != 0 || resize->crop_end[axis] != 1))
+        return false;
+    return resize->size[axis] == input_size && (resize->scale[axis] == 0 || resize->scale[axis] == 1);
+}
+
+static double clamp(double x, double low, double high)
+{
+    return fmin(fmax(x, low), high);
+}
+
+/* Which cell is nearest can turn on the last bit. Frameworks divide by a given scale in float32, which makes 3 / 0.6f
+ * exactly 5. Where only sizes are given, the quotient is exact whenever it falls on a boundary. */
+static double unscale(const axis_resize *r, double position)
+{
+    float given = r->attrs->scale[r->axis];
+    if (given == 0)
+        return position * r->input_size / r->size;
+    return r->attrs->mode == TN_RESIZE_NEAREST ? (float)(position / given) : position / given;
+}
+
+static double crop_coordinate(const axis_resize *r, double i)
+{
+    double start = r->attrs->crop_start[r->axis], last = r->input_size - 1;
+    double span = (r->attrs->crop_end[r->axis] - start) * last;
+    return clamp(start * last + (r->extent == 1 ? span / 2 : i * span / (r->extent - 1)), 0, last);
+}
+
+static double input_coordinate(const axis_resize *r, double i)
+{
+    switch (r->attrs->coordinates) {
+    case TN_COORDINATES_HALF_PIXEL:
+        return unscale(r, i + 0.5) - 0.5;
+    case TN_COORDINATES_HALF_PIXEL_SYMMETRIC:
+        return r->input_size / 2 * (1 - r->size / r->extent) + unscale(r, i + 0.5) - 0.5;
+    case TN_COORDINATES_PYTORCH_HALF_PIXEL:
+        return r->extent == 1 ? -0.5 : unscale(r, i + 0.5) - 0.5;
+    case TN_COORDINATES_TF_HALF_PIXEL_FOR_NN:
+        return unscale(r, i + 0.5);
+    case TN_COORDINATES_ALIGN_CORNERS:
+        return r->extent == 1 ? 0 : i * (r->input_size - 1) / (r->extent - 1);
+    case TN_COORDINATES_ASYMMETRIC:
+        return unscale(r, i);
+    default:
+        return crop_coordinate(r, i);
+    }
+}
+
+static double round_coordinate(tn_resize_rounding rounding, double x)
+{
+    switch (rounding) {
+    case TN_ROUND_PREFER_FLOOR:
+        return ceil(x - 0.5);
+    case TN_ROUND_PREFER_CEIL:
+        return floor(x + 0.5);
+    case TN_ROUND_FLOOR:
+        return floor(x);
+    default:
+        return ceil(x);
+    }
+}
+
+/* The triangle, or Keys' cubic. */
+static double filter(const tn_resize_attrs *resize, double distance)
+{
+    double a = resize->cubic_coefficient;
+    if (resize->mode == TN_RESIZE_LINEAR)
+        return fmax(1 - distance, 0);
+    if (distance <= 1)
+        return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+    return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
+
+/* Antialiasing widens the filter by as much as the axis shrinks. */
+static double filter_scale(const axis_resize *r)
+{
+    return r->attrs->antialias && r->size > 0 ? fmin(r->scale, 1) : 1;
+}
+
+static void fill_filter_taps(const axis_resize *r, double x, int64_t count, int32_t *positions, double *weights)
+{
+    double first = ceil(x) - (double)count / 2, total = 0;
+    for (int64_t t = 0; t < count; t++) {
+        double position = first + (double)t, inside = clamp(position, 0, r->input_size - 1);
+        bool excluded = r->attrs->exclude_outside && inside != position;
+        positions[t] = (int32_t)inside;
+        weights[t] = excluded ? 0 : filter(r->attrs, fabs(position - x) * filter_scale(r));
+        total += weights[t];
+    }
+    for (int64_t t = 0; t < count && total != 0; t++)
+        weights[t] /= total;
+}
+
+bool tn_resize_taps(tn_arena *arena, const tn_resize_attrs *resize, int axis, int64_t input_size, tn_taps *taps)
+{
+    int64_t size = resize->size[axis];
+    float given = resize->scale[axis];
+    axis_resize r = {.attrs = resize, .axis = axis, .input_size = (double)input_size, .size = (double)size};
+    r.extent = given != 0 ? given * (float)input_size : r.size;
+    r.scale = given != 0 ? given : r.size / fmax(r.input_size, 1);
+    bool nearest = resize->mode == TN_RESIZE_NEAREST, kept = tn_resize_keeps_axis(resize, axis, input_size);
+    taps->count = nearest ? 1 : 2 * (int64_t)ceil((resize->mode == TN_RESIZE_CUBIC ? 2 : 1) / filter_scale(&r));
+    taps->positions = TN_NEW(arena, int32_t, size * taps->count);
+    taps->weights = TN_NEW(arena, double, size * taps->count);
+    if (!taps->positions || !taps->weights)
+        return false;
+    for (int64_t i = 0; i < size; i++) {
+        double x = kept ? (double)i : clamp(input_coordinate(&r, (double)i), -1, r.input_size);
+        if (nearest) {
+            taps->positions[i] = (int32_t)clamp(round_coordinate(resize->rounding, x), 0, r.input_size - 1);
+            taps->weights[i] = 1;
+        } else {
+            fill_filter_taps(&r, x, taps->count, taps->positions + i * taps->count, taps->weights + i * taps->count);
+        }
+    }
+    return true;
+}
+
+static int64_t wrap(int64_t position, int64_t period)
+{
+    return (position % period + period) % period;
+}
+
+int64_t tn_pad_source(tn_pad_mode mode, int64_t position, int64_t size)
+{
+    if (position >= 0 && position < size)
+        return position;
+    if (mode == TN_PAD_CONSTANT || size == 0)
+        return -1;
+    if (mode == TN_PAD_EDGE || size == 1)
+        return position < 0 ? 0 : size - 1;
+    if (mode == TN_PAD_WRAP)
+        return wrap(position, size);
+    int64_t edge_repeats = mode == TN_PAD_SYMMETRIC;
+    int64_t period = 2 * (size - 1 + edge_repeats), phase = wrap(position, period);
+    return phase < size ? phase : period - edge_repeats - phase;
+}
