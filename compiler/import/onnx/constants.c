@@ -96,21 +96,3 @@ tn_value *tn_onnx_eye_like(tn_onnx_op *op)
     tn_value *ones = tn_with_scalar(op->b, TN_FN_EQUAL, diagonals, (double)tn_onnx_int(op, "k", 0));
     return tn_cast(op->b, ones, tn_onnx_dtype(op, "dtype", like->dtype));
 }
-
-tn_value *tn_onnx_cosine_window(tn_onnx_op *op)
-{
-    static const double terms[][3] = {[TN_ONNX_HANN] = {0.5, -0.5, 0},
-                                      [TN_ONNX_HAMMING] = {25.0 / 46, -21.0 / 46, 0},
-                                      [TN_ONNX_BLACKMAN] = {0.42, -0.5, 0.08}};
-    const double *term = terms[op->variant];
-    int64_t size = 0;
-    void *data = NULL;
-    if (!tn_require_integer(op->b, op->inputs[0], "the size", &size))
-        return NULL;
-    tenon_dtype dtype = tn_onnx_dtype(op, "output_datatype", TENON_FLOAT32);
-    tn_value *window = tn_blank_constant(op->b, dtype, TN_SHAPE(size), &data);
-    double step = 2 * M_PI / ((double)size - !tn_onnx_flag(op, "periodic", true));
-    for (int64_t i = 0; window && i < size; i++)
-        tn_store_real(dtype, data, i, term[0] + term[1] * cos(step * (double)i) + term[2] * cos(2 * step * (double)i));
-    return window;
-}

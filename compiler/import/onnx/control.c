@@ -77,7 +77,7 @@ tn_value *tn_onnx_call(tn_onnx_op *op, const Tn__Onnx__Function *function)
                           .opsets = &opsets,
                           .arguments = &arguments,
                           .prefix = tn_onnx_format(importer, "%s/", op->b->layer->name)};
-    if (!tn_onnx_spend(importer, function->n_opsets + function->n_defaults + strlen(body.prefix)) ||
+    if (!tn_onnx_spend(importer, function->n_opsets + function->n_defaults) ||
         !tn_onnx_index_opsets(importer, function->opsets, function->n_opsets, &opsets) ||
         !bind_attributes(op, function, &arguments) || !bind_inputs(op, function, &body) ||
         !tn_onnx_import_nodes(&body, function->nodes, function->n_nodes))

@@ -115,7 +115,10 @@ static void expand(tn_onnx_op *op, const Tn__Onnx__Node *node)
 
 static const char *prefixed(const tn_onnx_scope *scope, const char *name)
 {
-    return scope->prefix[0] ? tn_onnx_format(scope->importer, "%s%s", scope->prefix, name) : name;
+    /* Nested calls make names long, so their length counts towards the model's size. */
+    if (!scope->prefix[0] || !tn_onnx_spend(scope->importer, (strlen(scope->prefix) + strlen(name)) / 64))
+        return name;
+    return tn_onnx_format(scope->importer, "%s%s", scope->prefix, name);
 }
 
 void tn_onnx_import_node(tn_onnx_scope *scope, const Tn__Onnx__Node *node, tn_value **outputs)

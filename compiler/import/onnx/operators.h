@@ -57,9 +57,12 @@ tn_value *tn_onnx_diagonals(tn_builder *b, int64_t rows, int64_t columns);
 
 /* ---- Handlers ---- */
 
+/* attention.c */
+tn_onnx_handler tn_onnx_attention, tn_onnx_rotary_embedding;
+
 /* constants.c */
-tn_onnx_handler tn_onnx_constant, tn_onnx_constant_of_shape, tn_onnx_cosine_window, tn_onnx_element_count,
-    tn_onnx_eye_like, tn_onnx_range, tn_onnx_shape;
+tn_onnx_handler tn_onnx_constant, tn_onnx_constant_of_shape, tn_onnx_element_count, tn_onnx_eye_like, tn_onnx_range,
+    tn_onnx_shape;
 
 /* control.c */
 tn_onnx_handler tn_onnx_if;
@@ -70,6 +73,9 @@ tn_onnx_handler tn_onnx_binary, tn_onnx_bit_shift, tn_onnx_cast, tn_onnx_cast_li
     tn_onnx_leaky_relu, tn_onnx_mean, tn_onnx_mish, tn_onnx_mod, tn_onnx_pow, tn_onnx_prelu, tn_onnx_reciprocal,
     tn_onnx_relu, tn_onnx_selu, tn_onnx_shrink, tn_onnx_swapped_binary, tn_onnx_swish, tn_onnx_thresholded_relu,
     tn_onnx_unary, tn_onnx_variadic, tn_onnx_where;
+
+/* grid.c */
+tn_onnx_handler tn_onnx_affine_grid, tn_onnx_grid_sample;
 
 /* indexing.c */
 tn_onnx_handler tn_onnx_compress, tn_onnx_gather, tn_onnx_gather_elements, tn_onnx_gather_nd, tn_onnx_one_hot,
@@ -94,8 +100,11 @@ tn_onnx_handler tn_onnx_center_crop_pad, tn_onnx_concat, tn_onnx_depth_to_space,
     tn_onnx_pad, tn_onnx_reshape, tn_onnx_slice, tn_onnx_space_to_depth, tn_onnx_split, tn_onnx_squeeze, tn_onnx_tile,
     tn_onnx_transpose, tn_onnx_unsqueeze;
 
+/* signal.c */
+tn_onnx_handler tn_onnx_cosine_window, tn_onnx_dft, tn_onnx_stft;
+
 /* windows.c */
 tn_onnx_handler tn_onnx_average_pool, tn_onnx_col_to_image, tn_onnx_conv, tn_onnx_conv_transpose,
-    tn_onnx_global_lp_pool, tn_onnx_global_pool, tn_onnx_lp_pool, tn_onnx_max_pool;
+    tn_onnx_global_lp_pool, tn_onnx_global_pool, tn_onnx_lp_pool, tn_onnx_max_pool, tn_onnx_max_unpool;
 
 #endif

@@ -274,6 +274,26 @@ tn_value *tn_onnx_max_pool(tn_onnx_op *op)
     return maxima;
 }
 
+tn_value *tn_onnx_max_unpool(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *x = op->inputs[0];
+    tn_shape shape = x->type.shape, given;
+    tn_window window;
+    if (!read_window(op, NULL, &window))
+        return NULL;
+    for (int i = 0; i < window.spatial; i++)
+        shape.dims[2 + i] = reach(&window, i, shape.dims[2 + i]) - window.pad_before[i] - window.pad_after[i];
+    if (op->inputs[2] && !tn_require_list(b, op->inputs[2], "output_shape", &given))
+        return NULL;
+    /* ONNX's reference and ONNX Runtime disagree on which of the two shapes the indices then refer to. */
+    if (op->inputs[2] && !tn_same_shape(&given, &shape))
+        return tn_refuse(b, "an output_shape other than %s is not supported", tn_shape_text(&shape).text);
+    tn_value *zeros = tn_reshape(b, tn_broadcast(b, tn_scalar_like(b, x, 0), shape), TN_SHAPE(-1));
+    tn_value *indices = tn_reshape(b, op->inputs[1], TN_SHAPE(-1, 1));
+    return tn_reshape(b, tn_scatter_nd(b, zeros, indices, tn_reshape(b, x, TN_SHAPE(-1)), TN_SCATTER_REPLACE), shape);
+}
+
 tn_value *tn_onnx_col_to_image(tn_onnx_op *op)
 {
     tn_builder *b = op->b;
