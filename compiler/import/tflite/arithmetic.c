@@ -1,0 +1,223 @@
+/* Elementwise operators and activations. */
+#include "compiler/import/tflite/operators.h"
+
+#include <math.h>
+
+static const tn_elementwise_attrs activations[] = {
+    [TN_TFLITE_NO_ACTIVATION] = {TN_FN_CLAMP, -INFINITY, INFINITY},
+    [TN_TFLITE_RELU] = {TN_FN_CLAMP, 0, INFINITY},
+    [TN_TFLITE_RELU_N1_TO_1] = {TN_FN_CLAMP, -1, 1},
+    [TN_TFLITE_RELU6] = {TN_FN_CLAMP, 0, 6},
+    [TN_TFLITE_TANH] = {TN_FN_TANH, 0, 0},
+};
+
+bool tn_tflite_activation(const tn_tflite_op *op, int field, tn_elementwise_attrs *activation)
+{
+    int number = tn_flat_byte(op->options, field);
+    if (number > TN_TFLITE_TANH) {
+        tn_refuse(op->b, "fused activation function number %d", number);
+        return false;
+    }
+    *activation = activations[number];
+    return true;
+}
+
+tn_value *tn_tflite_fused_clamp(const tn_tflite_op *op, int field, tn_value *x)
+{
+    tn_elementwise_attrs activation;
+    if (tn_flat_byte(op->options, field) == TN_TFLITE_NO_ACTIVATION)
+        return x;
+    if (!tn_tflite_activation(op, field, &activation))
+        return NULL;
+    if (activation.function != TN_FN_CLAMP)
+        return tn_refuse(op->b, "a fused TANH, which TFLite's own kernels disagree on");
+    return tn_clamp(op->b, x, activation.alpha, activation.beta);
+}
+
+tn_value *tn_tflite_unary(tn_tflite_op *op)
+{
+    return tn_unary(op->b, (tn_function)op->variant, op->in[0]);
+}
+
+tn_value *tn_tflite_binary(tn_tflite_op *op)
+{
+    return tn_binary(op->b, (tn_function)op->variant, op->in[0], op->in[1]);
+}
+
+tn_value *tn_tflite_fused_binary(tn_tflite_op *op)
+{
+    enum {
+        ACTIVATION
+    };
+    return tn_tflite_fused_clamp(op, ACTIVATION, tn_tflite_binary(op));
+}
+
+tn_value *tn_tflite_swapped_binary(tn_tflite_op *op)
+{
+    return tn_binary(op->b, (tn_function)op->variant, op->in[1], op->in[0]);
+}
+
+tn_value *tn_tflite_relu(tn_tflite_op *op)
+{
+    return tn_clamp(op->b, op->in[0], activations[op->variant].alpha, activations[op->variant].beta);
+}
+
+tn_value *tn_tflite_relu_0_to_1(tn_tflite_op *op)
+{
+    return tn_clamp(op->b, op->in[0], 0, 1);
+}
+
+tn_value *tn_tflite_leaky_relu(tn_tflite_op *op)
+{
+    enum {
+        ALPHA
+    };
+    return tn_activation(op->b, TN_FN_LEAKY_RELU, op->in[0], tn_flat_float(op->options, ALPHA), 0);
+}
+
+tn_value *tn_tflite_elu(tn_tflite_op *op)
+{
+    return tn_activation(op->b, TN_FN_ELU, op->in[0], 1, 0);
+}
+
+tn_value *tn_tflite_gelu(tn_tflite_op *op)
+{
+    enum {
+        APPROXIMATE
+    };
+    return tn_unary(op->b, tn_flat_byte(op->options, APPROXIMATE) ? TN_FN_GELU_TANH : TN_FN_GELU, op->in[0]);
+}
+
+tn_value *tn_tflite_rsqrt(tn_tflite_op *op)
+{
+    return tn_reciprocal(op->b, tn_unary(op->b, TN_FN_SQRT, op->in[0]));
+}
+
+tn_value *tn_tflite_square(tn_tflite_op *op)
+{
+    return tn_mul(op->b, op->in[0], op->in[0]);
+}
+
+tn_value *tn_tflite_squared_difference(tn_tflite_op *op)
+{
+    tn_value *difference = tn_sub(op->b, op->in[0], op->in[1]);
+    return tn_mul(op->b, difference, difference);
+}
+
+tn_value *tn_tflite_not_equal(tn_tflite_op *op)
+{
+    return tn_unary(op->b, TN_FN_NOT, tn_binary(op->b, TN_FN_EQUAL, op->in[0], op->in[1]));
+}
+
+tn_value *tn_tflite_floor_div(tn_tflite_op *op)
+{
+    return tn_floor_div(op->b, op->in[0], op->in[1]);
+}
+
+/* True for -0 too, whose reciprocal is negative, as for -infinity, whose reciprocal is not. */
+static tn_value *sign_bit(tn_builder *b, tn_value *x)
+{
+    return tn_with_scalar(b, TN_FN_LESS, tn_add(b, x, tn_reciprocal(b, x)), 0);
+}
+
+/* Finds the angle in the first quadrant, and then mirrors it. */
+tn_value *tn_tflite_atan2(tn_tflite_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *height = tn_unary(b, TN_FN_ABS, op->in[0]);
+    tn_value *width = tn_unary(b, TN_FN_ABS, op->in[1]);
+    tn_value *on_diagonal = tn_binary(b, TN_FN_EQUAL, height, width); /* where 0/0 and inf/inf arise */
+    tn_value *slope = tn_select(b, on_diagonal, tn_unary(b, TN_FN_SIGN, height), tn_div(b, height, width));
+    tn_value *angle = tn_unary(b, TN_FN_ATAN, slope);
+    angle = tn_select(b, sign_bit(b, op->in[1]), tn_affine(b, angle, -1, M_PI), angle);
+    return tn_select(b, sign_bit(b, op->in[0]), tn_unary(b, TN_FN_NEG, angle), angle);
+}
+
+tn_value *tn_tflite_add_n(tn_tflite_op *op)
+{
+    tn_value *sum = op->in[0];
+    for (int i = 1; i < op->count; i++)
+        sum = tn_add(op->b, sum, op->in[i]);
+    return sum;
+}
+
+/* A vector of conditions picks whole rows. */
+tn_value *tn_tflite_select(tn_tflite_op *op)
+{
+    tn_value *condition = op->in[0];
+    int rank = op->in[1]->type.shape.rank;
+    if (condition->type.shape.rank == 1 && rank > 1)
+        condition = tn_along_axis(op->b, condition, 0, rank);
+    return tn_select(op->b, condition, op->in[1], op->in[2]);
+}
+
+tn_value *tn_tflite_select_v2(tn_tflite_op *op)
+{
+    return tn_select(op->b, op->in[0], op->in[1], op->in[2]);
+}
+
+/* Converts the stored integers, whatever they stand for. */
+tn_value *tn_tflite_cast(tn_tflite_op *op)
+{
+    tenon_dtype dtype;
+    tn_value *stored = tn_tflite_stored(op->model, tn_tflite_input(op, 0));
+    if (!stored || !tn_tflite_output_dtype(op, 0, &dtype))
+        return NULL;
+    return tn_cast(op->b, stored, dtype);
+}
+
+/* Reading and writing the tensors does all the work. */
+tn_value *tn_tflite_identity(tn_tflite_op *op)
+{
+    return op->in[0];
+}
+
+/* Constants are made dense as they are loaded. */
+tn_value *tn_tflite_densify(tn_tflite_op *op)
+{
+    return tn_tflite_stored(op->model, tn_tflite_input(op, 0));
+}
+
+/* Rounds to a grid, which is shifted so that 0 lies on it. */
+tn_value *tn_tflite_fake_quant(tn_tflite_op *op)
+{
+    enum {
+        MIN,
+        MAX,
+        BITS,
+        NARROW_RANGE
+    };
+    tn_builder *b = op->b;
+    float min = tn_flat_float(op->options, MIN);
+    float max = tn_flat_float(op->options, MAX);
+    int32_t bits = tn_flat_int(op->options, BITS);
+    if (tn_flat_byte(op->options, NARROW_RANGE))
+        return tn_refuse(b, "narrow_range");
+    if (bits < 2 || bits > 16 || !(min < max))
+        return tn_reject(b, "%d bits from %g to %g is not a valid grid", (int)bits, min, max);
+
+    float last = (float)((1 << bits) - 1);
+    float scale = (max - min) / last;
+    float zero = roundf(fminf(fmaxf(-min / scale, 0), last));
+    float low = -zero * scale;
+    tn_value *above_low = tn_with_scalar(b, TN_FN_SUB, tn_clamp(b, op->in[0], low, (last - zero) * scale), low);
+    tn_value *steps = tn_with_scalar(b, TN_FN_ADD, tn_with_scalar(b, TN_FN_DIV, above_low, scale), 0.5);
+    return tn_affine(b, tn_unary(b, TN_FN_FLOOR, steps), scale, low);
+}
+
+/* Counts the boundaries that a value is not below. */
+tn_value *tn_tflite_bucketize(tn_tflite_op *op)
+{
+    enum {
+        BOUNDARIES
+    };
+    tn_builder *b = op->b;
+    tn_value *x = op->in[0];
+    tn_flat_vector list = tn_flat_array(op->options, BOUNDARIES, sizeof(float));
+    tn_value *boundaries = tn_constant(b, TENON_FLOAT32, TN_SHAPE((int64_t)list.count), tn_flat_bytes(list));
+    tenon_dtype dtype = x->type.dtype == TENON_FLOAT64 ? TENON_FLOAT64 : TENON_FLOAT32;
+    tn_value *below =
+        tn_binary(b, TN_FN_LESS, tn_unsqueeze(b, tn_cast(b, x, dtype), -1), tn_cast(b, boundaries, dtype));
+    tn_value *passed = tn_cast(b, tn_unary(b, TN_FN_NOT, below), TENON_INT32);
+    return tn_reduce(b, TN_REDUCE_SUM, passed, 1U << x->type.shape.rank, false);
+}

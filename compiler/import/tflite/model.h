@@ -1,0 +1,116 @@
+/* The state of a TFLite import, and what its parts offer each other. */
+#ifndef TN_IMPORT_TFLITE_MODEL_H
+#define TN_IMPORT_TFLITE_MODEL_H
+
+#include "compiler/graph/compose.h"
+#include "compiler/graph/ports.h"
+#include "compiler/import/tflite/flatbuffer.h"
+
+/* The fields of the schema's Tensor. */
+enum {
+    TN_TFLITE_TENSOR_SHAPE = 0,
+    TN_TFLITE_TENSOR_TYPE = 1,
+    TN_TFLITE_TENSOR_BUFFER = 2,
+    TN_TFLITE_TENSOR_NAME = 3,
+    TN_TFLITE_TENSOR_QUANTIZATION = 4,
+    TN_TFLITE_TENSOR_IS_VARIABLE = 5,
+    TN_TFLITE_TENSOR_SPARSITY = 6,
+    TN_TFLITE_TENSOR_SHAPE_SIGNATURE = 7,
+    TN_TFLITE_TENSOR_EXTERNAL_BUFFER = 10
+};
+
+/* A tensor of a subgraph, or a resource variable. */
+typedef struct tn_tflite_tensor {
+    tn_flat_table table;
+    bool assigned;    /* if so, a NULL value comes from a failure that has been reported */
+    tn_value *value;  /* what it holds now */
+    tn_value *number; /* what that stands for, once it has been read */
+    tn_value *state;  /* for a variable, what it held when the run began */
+} tn_tflite_tensor;
+
+typedef struct tn_tflite_subgraph {
+    tn_flat_vector inputs, outputs, operators;
+    tn_tflite_tensor *tensors; /* NULL until the subgraph is first used */
+    size_t tensor_count;
+    bool active;
+} tn_tflite_subgraph;
+
+typedef struct tn_tflite_model {
+    tn_builder *b;
+    tn_arena arena; /* for what the graph does not keep */
+    tn_flat_file file;
+    tn_flat_vector codes, buffers, subgraph_tables;
+    tn_tflite_subgraph *subgraphs;
+    tn_value **buffer_values;              /* tensors may share a buffer */
+    tn_map arranged_weights;               /* see tn_tflite_arrange */
+    tn_map resources;                      /* the handle of each resource variable, by name */
+    TN_LIST(tn_tflite_tensor *) variables; /* a handle is an index into these */
+    int depth;                             /* of subgraphs */
+    int64_t tensor_uses;                   /* with loops unrolled */
+} tn_tflite_model;
+
+/* One operator while it is being built. */
+typedef struct tn_tflite_op {
+    tn_builder *b;
+    tn_tflite_model *model;
+    tn_tflite_subgraph *subgraph;
+    tn_flat_table table, options;
+    tn_flat_vector inputs, outputs; /* tensor indices */
+    int variant;                    /* tells apart the operators that share a handler */
+    int count;                      /* of inputs */
+    tn_value **in;                  /* the required ones are never NULL; see tn_tflite_optional for the others */
+    tn_value **out;                 /* one per output */
+} tn_tflite_op;
+
+static inline bool tn_tflite_failed(const tn_tflite_model *model)
+{
+    return model->file.damaged || model->b->status != TENON_OK || model->b->refusal_count > 0;
+}
+
+static inline tn_value *tn_tflite_optional(const tn_tflite_op *op, int input)
+{
+    return input < op->count ? op->in[input] : NULL;
+}
+
+/* ---- tensors.c. Failures are reported to the builder ---- */
+
+/* The tensor that entry `index` of a list of tensor indices names, or NULL. */
+tn_tflite_tensor *tn_tflite_tensor_at(tn_builder *b, const tn_tflite_subgraph *subgraph, tn_flat_vector list,
+                                      size_t index);
+tn_tflite_tensor *tn_tflite_input(const tn_tflite_op *op, int input);
+const char *tn_tflite_name(const tn_tflite_tensor *tensor);
+
+bool tn_tflite_has_dtype(const tn_tflite_tensor *tensor);
+
+/* False, after refusing the current layer, for a type that Tenon lacks. */
+bool tn_tflite_dtype(tn_builder *b, const tn_tflite_tensor *tensor, tenon_dtype *dtype);
+bool tn_tflite_output_dtype(const tn_tflite_op *op, size_t output, tenon_dtype *dtype);
+bool tn_tflite_read_shape(tn_builder *b, tn_flat_vector list, tn_shape *shape);
+
+/* What a tensor holds, with no dequantisation. */
+tn_value *tn_tflite_stored(tn_tflite_model *model, tn_tflite_tensor *tensor);
+void tn_tflite_assign(tn_tflite_tensor *tensor, tn_value *value);
+
+/* Operators compute on the numbers that tensors stand for: these two convert from and to the stored form. */
+tn_value *tn_tflite_read(const tn_tflite_op *op, tn_tflite_tensor *tensor);
+void tn_tflite_write(const tn_tflite_op *op, tn_tflite_tensor *tensor, tn_value *value);
+
+/* tn_transpose, done once for weights that many operators or loop steps share. */
+tn_value *tn_tflite_arrange(const tn_tflite_op *op, tn_value *weights, tn_shape permutation);
+
+/* ---- constants.c ---- */
+
+/* `packed_bits` is 0 unless several elements share a byte. */
+tn_value *tn_tflite_constant(tn_tflite_model *model, const tn_tflite_tensor *tensor, tn_type type, int packed_bits);
+
+/* ---- subgraph.c ---- */
+
+/* These give NULL after a failure. */
+tn_value **tn_tflite_values(tn_tflite_model *model, size_t count);
+tn_tflite_subgraph *tn_tflite_subgraph_at(tn_tflite_model *model, int64_t index);
+
+/* Builds a subgraph's operators. `inputs` and `outputs` hold one stored value for each of its own. False if the import
+ * has failed. */
+bool tn_tflite_build(tn_tflite_model *model, tn_tflite_subgraph *subgraph, tn_value *const *inputs, tn_value **outputs);
+
+#endif

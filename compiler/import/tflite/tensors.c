@@ -1,0 +1,239 @@
+/* Tensors: their types, and the way from what they store to the numbers that they stand for, and back. */
+#include "compiler/import/tflite/model.h"
+
+enum {
+    QUANTIZATION_SCALE = 2,
+    QUANTIZATION_ZERO_POINT = 3,
+    QUANTIZATION_DETAILS_TYPE = 4,
+    QUANTIZATION_DIMENSION = 6
+};
+
+typedef struct element_type {
+    const char *name;
+    tenon_dtype dtype; /* 0 if Tenon has none */
+    int packed_bits;   /* 0 unless several elements share a byte */
+} element_type;
+
+/* In the order of the schema's TensorType. A resource is held as a handle. */
+static const element_type element_types[] = {
+    {"float32", TENON_FLOAT32, 0},
+    {"float16", TENON_FLOAT16, 0},
+    {"int32", TENON_INT32, 0},
+    {"uint8", TENON_UINT8, 0},
+    {"int64", TENON_INT64, 0},
+    {"string", 0, 0},
+    {"bool", TENON_BOOL, 0},
+    {"int16", TENON_INT16, 0},
+    {"complex64", 0, 0},
+    {"int8", TENON_INT8, 0},
+    {"float64", TENON_FLOAT64, 0},
+    {"complex128", 0, 0},
+    {"uint64", TENON_UINT64, 0},
+    {"resource", TENON_INT32, 0},
+    {"variant", 0, 0},
+    {"uint32", TENON_UINT32, 0},
+    {"uint16", TENON_UINT16, 0},
+    {"int4", TENON_INT8, 4},
+    {"bfloat16", 0, 0},
+    {"int2", TENON_INT8, 2},
+    {"uint4", 0, 0},
+    {"float8_e4m3fn", 0, 0},
+    {"float8_e5m2", 0, 0},
+};
+
+static element_type type_of(const tn_tflite_tensor *tensor)
+{
+    size_t number = (size_t)tn_flat_byte(tensor->table, TN_TFLITE_TENSOR_TYPE);
+    return number < TN_COUNT(element_types) ? element_types[number] : (element_type){"unknown", 0, 0};
+}
+
+tn_tflite_tensor *tn_tflite_tensor_at(tn_builder *b, const tn_tflite_subgraph *subgraph, tn_flat_vector list,
+                                      size_t index)
+{
+    int64_t number = index < list.count ? tn_flat_integer_at(list, index) : -1;
+    if (number >= 0 && (uint64_t)number < subgraph->tensor_count)
+        return &subgraph->tensors[number];
+    tn_reject(b, "there is no tensor number %lld", (long long)number);
+    return NULL;
+}
+
+tn_tflite_tensor *tn_tflite_input(const tn_tflite_op *op, int input)
+{
+    return tn_tflite_tensor_at(op->b, op->subgraph, op->inputs, (size_t)input);
+}
+
+const char *tn_tflite_name(const tn_tflite_tensor *tensor)
+{
+    return tn_flat_string(tensor->table, TN_TFLITE_TENSOR_NAME);
+}
+
+bool tn_tflite_has_dtype(const tn_tflite_tensor *tensor)
+{
+    return type_of(tensor).dtype != 0;
+}
+
+bool tn_tflite_dtype(tn_builder *b, const tn_tflite_tensor *tensor, tenon_dtype *dtype)
+{
+    element_type type = type_of(tensor);
+    *dtype = type.dtype;
+    if (!type.dtype)
+        tn_refuse(b, "tensor '%s' has the type %s", tn_tflite_name(tensor), type.name);
+    return type.dtype != 0;
+}
+
+bool tn_tflite_output_dtype(const tn_tflite_op *op, size_t output, tenon_dtype *dtype)
+{
+    const tn_tflite_tensor *tensor = tn_tflite_tensor_at(op->b, op->subgraph, op->outputs, output);
+    return tensor && tn_tflite_dtype(op->b, tensor, dtype);
+}
+
+bool tn_tflite_read_shape(tn_builder *b, tn_flat_vector list, tn_shape *shape)
+{
+    if (list.count > TN_MAX_RANK) {
+        tn_reject_as(b, TENON_OVER_LIMIT, "a shape has %zu dimensions; the limit is %d", list.count, TN_MAX_RANK);
+        return false;
+    }
+    *shape = (tn_shape){.rank = (int)list.count};
+    for (size_t i = 0; i < list.count; i++)
+        shape->dims[i] = tn_flat_integer_at(list, i);
+    return true;
+}
+
+void tn_tflite_assign(tn_tflite_tensor *tensor, tn_value *value)
+{
+    tensor->assigned = true;
+    tensor->value = value;
+    tensor->number = NULL;
+}
+
+/* The value of a tensor that no operator has written: a constant, or a variable, which starts as zeros. */
+static tn_value *initial_value(tn_tflite_model *model, tn_tflite_tensor *tensor)
+{
+    tn_builder *b = model->b;
+    tenon_dtype dtype;
+    tn_shape shape;
+    if (!tn_tflite_dtype(b, tensor, &dtype) ||
+        !tn_tflite_read_shape(b, tn_flat_array(tensor->table, TN_TFLITE_TENSOR_SHAPE, sizeof(int32_t)), &shape))
+        return NULL;
+    if (!tn_flat_byte(tensor->table, TN_TFLITE_TENSOR_IS_VARIABLE))
+        return tn_tflite_constant(model, tensor, (tn_type){dtype, shape, NULL}, type_of(tensor).packed_bits);
+    if (!TN_PUSH(&model->arena, &model->variables, tensor))
+        return tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+    tensor->state = tn_add_state(b, tn_filled(b, dtype, shape, 0));
+    return tensor->state;
+}
+
+tn_value *tn_tflite_stored(tn_tflite_model *model, tn_tflite_tensor *tensor)
+{
+    if (tensor && !tensor->assigned)
+        tn_tflite_assign(tensor, initial_value(model, tensor));
+    return tensor ? tensor->value : NULL;
+}
+
+/* Converters also attach empty parameters, or a scale of 0, to plain integers. */
+static bool is_quantized(const tn_tflite_tensor *tensor)
+{
+    tn_flat_table parameters = tn_flat_child(tensor->table, TN_TFLITE_TENSOR_QUANTIZATION);
+    tn_flat_vector scales = tn_flat_array(parameters, QUANTIZATION_SCALE, sizeof(float));
+    bool scaled = scales.count > 1 || (scales.count == 1 && tn_flat_integer_at(scales, 0) != 0);
+    return tn_is_integer(type_of(tensor).dtype) && (scaled || tn_flat_byte(parameters, QUANTIZATION_DETAILS_TYPE));
+}
+
+/* Scales or zero points, as floats that broadcast against the tensor. */
+static tn_value *parameter(tn_builder *b, const tn_tflite_tensor *tensor, int field, tenon_dtype dtype)
+{
+    tn_flat_table parameters = tn_flat_child(tensor->table, TN_TFLITE_TENSOR_QUANTIZATION);
+    tn_flat_vector list = tn_flat_array(parameters, field, tenon_dtype_size(dtype));
+    if (list.count == 0)
+        return tn_scalar(b, TENON_FLOAT32, 0);
+    tn_value *numbers =
+        tn_cast(b, tn_constant(b, dtype, TN_SHAPE((int64_t)list.count), tn_flat_bytes(list)), TENON_FLOAT32);
+    if (list.count == 1)
+        return tn_reshape(b, numbers, TN_SCALAR);
+
+    /* Some converters gave a bias the dimension number of its weights. */
+    const tn_shape *shape = &tensor->value->type.shape;
+    int axis = shape->rank == 1 ? 0 : tn_flat_int(parameters, QUANTIZATION_DIMENSION);
+    if (axis < 0 || axis >= shape->rank || shape->dims[axis] != (int64_t)list.count)
+        return tn_reject(b, "tensor '%s' of shape %s has %zu quantisation parameters for dimension %d",
+                         tn_tflite_name(tensor), tn_shape_text(shape).text, list.count, axis);
+    return tn_along_axis(b, numbers, axis, shape->rank);
+}
+
+static tn_value *dequantize(tn_builder *b, const tn_tflite_tensor *tensor, tn_value *integers)
+{
+    if (tn_flat_byte(tn_flat_child(tensor->table, TN_TFLITE_TENSOR_QUANTIZATION), QUANTIZATION_DETAILS_TYPE))
+        return tn_refuse(b, "tensor '%s' has blockwise, multi-axis or custom quantisation", tn_tflite_name(tensor));
+    tn_value *zero_point = parameter(b, tensor, QUANTIZATION_ZERO_POINT, TENON_INT64);
+    tn_value *steps = tn_cast(b, integers, TENON_FLOAT32);
+    double shared = 0;
+    if (!zero_point || !tn_is_uniform(zero_point, &shared) || shared != 0)
+        steps = tn_sub(b, steps, zero_point);
+    return tn_mul(b, steps, parameter(b, tensor, QUANTIZATION_SCALE, TENON_FLOAT32));
+}
+
+/* The first dynamic-range models labelled their signed weights uint8. They are known by a float operator that has
+ * them beside another input. */
+static bool is_mislabelled(const tn_tflite_op *op, const tn_value *stored)
+{
+    if (stored->type.dtype != TENON_UINT8 || !stored->data || op->count < 2 || op->outputs.count == 0)
+        return false;
+    const tn_tflite_tensor *result = tn_tflite_tensor_at(op->b, op->subgraph, op->outputs, 0);
+    return result && type_of(result).dtype == TENON_FLOAT32;
+}
+
+tn_value *tn_tflite_read(const tn_tflite_op *op, tn_tflite_tensor *tensor)
+{
+    tn_builder *b = op->b;
+    tn_value *stored = tn_tflite_stored(op->model, tensor);
+    if (!stored)
+        return NULL;
+    if (tensor->number)
+        return tensor->number;
+    if (stored->type.dtype == TENON_FLOAT16)
+        tensor->number = tn_cast(b, stored, TENON_FLOAT32);
+    else if (is_quantized(tensor))
+        tensor->number = dequantize(b, tensor, is_mislabelled(op, stored) ? tn_cast(b, stored, TENON_INT8) : stored);
+    else
+        tensor->number = stored;
+    return tensor->number;
+}
+
+static tn_value *stored_form(const tn_tflite_op *op, const tn_tflite_tensor *tensor, tn_value *value)
+{
+    tenon_dtype dtype;
+    if (!value || !tn_tflite_dtype(op->b, tensor, &dtype))
+        return NULL;
+    if (value->type.dtype == TENON_FLOAT32 && is_quantized(tensor))
+        return tn_refuse(op->b, "its result is quantised to %s; use the float version of the model",
+                         type_of(tensor).name);
+    if (value->type.dtype == TENON_FLOAT32 && dtype == TENON_FLOAT16)
+        return tn_cast(op->b, value, dtype);
+    if (value->type.dtype != dtype)
+        return tn_reject(op->b, "it gives %s, but tensor '%s' is declared as %s", tenon_dtype_name(value->type.dtype),
+                         tn_tflite_name(tensor), type_of(tensor).name);
+    return value;
+}
+
+void tn_tflite_write(const tn_tflite_op *op, tn_tflite_tensor *tensor, tn_value *value)
+{
+    if (tensor)
+        tn_tflite_assign(tensor, stored_form(op, tensor, value));
+}
+
+tn_value *tn_tflite_arrange(const tn_tflite_op *op, tn_value *weights, tn_shape permutation)
+{
+    if (!weights)
+        return NULL;
+    tn_tflite_model *model = op->model;
+    int64_t key[1 + TN_MAX_RANK] = {weights->id};
+    memcpy(key + 1, permutation.dims, sizeof permutation.dims);
+    tn_value *arranged = tn_map_get_bytes(&model->arranged_weights, key, sizeof key);
+    if (arranged)
+        return arranged;
+    arranged = tn_transpose(op->b, weights, permutation);
+    const void *kept_key = tn_arena_copy(&model->arena, key, sizeof key);
+    if (!kept_key || !tn_map_put_bytes(&model->arranged_weights, &model->arena, kept_key, sizeof key, arranged))
+        return tn_reject_as(op->b, TENON_NO_MEMORY, "out of memory");
+    return arranged;
+}
