@@ -1,0 +1,25 @@
+/* What becomes of an operator when a transpose moves from before it to after it. */
+#ifndef TN_PASSES_PERMUTE_H
+#define TN_PASSES_PERMUTE_H
+
+#include "compiler/passes/rules.h"
+
+tn_shape tn_invert_permutation(const tn_shape *permutation);
+
+/* Moves axis 1 to the end. */
+tn_shape tn_channels_last_permutation(int rank);
+
+/* NULL unless the node is a convolution or a pool. */
+const tn_window *tn_window_of(const tn_node *node);
+
+/* Whether tn_permute_attrs accepts this operator with some permutation. */
+bool tn_can_permute(const tn_node *node);
+
+/* The attributes with which transpose(op(x)) is what the node gives for transpose(x); false if there are none. */
+bool tn_permute_attrs(const tn_node *node, const tn_shape *permutation, tn_attrs *attrs);
+
+/* For a non-empty array of shape `source` that is transposed and then reshaped to `result`: the order in which the
+ * result's axes lie in the source. False if the reshape joins axes that are apart there. */
+bool tn_permute_reshape(const tn_shape *source, const tn_shape *permutation, const tn_shape *result, tn_shape *order);
+
+#endif

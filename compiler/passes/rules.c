@@ -1,0 +1,181 @@
+#include "compiler/passes/rules.h"
+
+#include "compiler/graph/rewrite.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* ---- Running a rule ---- */
+
+typedef struct application {
+    tn_value_rule *rule;
+    const bool *exact; /* by value id; NULL if the rule keeps rounding */
+} application;
+
+bool tn_is_plain(const tn_node *node)
+{
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && node->inputs[i]->type.quant)
+            return false;
+    return node->output_count == 1 && !node->outputs[0]->type.quant && tn_element_count(&node->outputs[0]->type) > 0;
+}
+
+static bool offer(tn_builder *b, const tn_node *node, tn_value **results, void *context)
+{
+    const application *applied = context;
+    const tn_value *result = node->outputs[0];
+    if (!tn_is_plain(node) || (applied->exact && (applied->exact[result->id] || result->type.dtype != TENON_FLOAT32)))
+        return false;
+    results[0] = applied->rule(b, node);
+    return results[0] != NULL;
+}
+
+tenon_status tn_apply_rule(tn_graph *graph, tn_value_rule *rule, tenon_error *error)
+{
+    return tn_rewrite(graph, offer, &(application){.rule = rule}, error);
+}
+
+/* Whether the last bit of an input can decide the result, given whether that of the result matters. It no longer can
+ * behind an operator whose own rounding varies between implementations. */
+static bool needs_exact_inputs(const tn_node *node, bool exact_result)
+{
+    switch (node->op) {
+    case TN_OP_CAST:
+        return exact_result || !tn_is_float(node->attrs.dtype);
+    case TN_OP_CONV:
+    case TN_OP_CONV_TRANSPOSE:
+    case TN_OP_MATMUL:
+    case TN_OP_SOFTMAX:
+    case TN_OP_NORMALIZE:
+    case TN_OP_RECURRENT:
+        return false;
+    case TN_OP_ELEMENTWISE:
+        break;
+    default:
+        return exact_result;
+    }
+    switch (node->attrs.elementwise.function) {
+    case TN_FN_SIGN:
+    case TN_FN_FLOOR:
+    case TN_FN_CEIL:
+    case TN_FN_ROUND:
+    case TN_FN_FLOOR_MOD:
+    case TN_FN_TRUNC_MOD:
+    case TN_FN_EQUAL:
+    case TN_FN_LESS:
+    case TN_FN_LESS_EQUAL:
+        return true;
+    case TN_FN_EXP:
+    case TN_FN_TANH:
+    case TN_FN_SIGMOID:
+        return false;
+    default:
+        return exact_result;
+    }
+}
+
+bool *tn_value_flags(tn_graph *graph)
+{
+    tn_graph_sweep(graph);
+    return calloc((size_t)graph->value_count + 1, sizeof(bool));
+}
+
+tenon_status tn_apply_inexact_rule(tn_graph *graph, tn_value_rule *rule, tenon_error *error)
+{
+    bool *exact = tn_value_flags(graph);
+    if (!exact)
+        return tn_out_of_memory(error);
+    for (size_t n = graph->nodes.count; n-- > 0;) {
+        const tn_node *node = graph->nodes.items[n];
+        bool needed = needs_exact_inputs(node, exact[node->outputs[0]->id]);
+        for (int i = 0; needed && i < node->input_count; i++)
+            if (node->inputs[i])
+                exact[node->inputs[i]->id] = true;
+    }
+    tenon_status status = tn_rewrite(graph, offer, &(application){rule, exact}, error);
+    free(exact);
+    return status;
+}
+
+tn_value *tn_rebuild(tn_builder *b, const tn_node *node, const tn_attrs *attrs, tn_value *const *inputs)
+{
+    tn_layer *current = b->layer;
+    tn_value *results[TN_MAX_RESULTS] = {0};
+    b->layer = (tn_layer *)node->layer;
+    tn_add_node(b, node->op, attrs, inputs, node->input_count, results);
+    b->layer = current;
+    return results[0];
+}
+
+/* ---- Matching ---- */
+
+const tn_node *tn_private_producer(const tn_value *value)
+{
+    return value->uses <= 1 && value->producer && tn_is_plain(value->producer) ? value->producer : NULL;
+}
+
+bool tn_is_function(const tn_node *node, tn_function function)
+{
+    return node && node->op == TN_OP_ELEMENTWISE && node->attrs.elementwise.function == function;
+}
+
+bool tn_is_scalar(const tn_value *value, double *number)
+{
+    return tn_element_count(&value->type) == 1 && tn_is_uniform(value, number);
+}
+
+bool tn_magnitudes_within(const tn_value *constant, double smallest, double largest)
+{
+    for (int64_t i = 0, count = tn_element_count(&constant->type); i < count; i++) {
+        double magnitude = fabs(tn_load_real(constant->type.dtype, constant->data, i));
+        if (magnitude != 0 && !(magnitude >= smallest && magnitude <= largest))
+            return false;
+    }
+    return true;
+}
+
+bool tn_match_constant(const tn_node *node, tn_function function, tn_value **x, tn_value **constant)
+{
+    if (!tn_is_function(node, function))
+        return false;
+    bool commutative = function == TN_FN_ADD || function == TN_FN_MUL || function == TN_FN_MIN || function == TN_FN_MAX;
+    int side = commutative && !node->inputs[1]->data ? 0 : 1;
+    if (!node->inputs[side]->data || !tn_same_shape(&node->inputs[1 - side]->type.shape, &node->outputs[0]->type.shape))
+        return false;
+    *x = node->inputs[1 - side];
+    *constant = node->inputs[side];
+    return true;
+}
+
+bool tn_match_scalar(const tn_node *node, tn_function function, tn_value **x, double *number)
+{
+    tn_value *operand, *constant;
+    if (!tn_match_constant(node, function, &operand, &constant) || !tn_is_scalar(constant, number))
+        return false;
+    *x = operand;
+    return true;
+}
+
+/* ---- Permutations ---- */
+
+tn_shape tn_chain_permutations(const tn_shape *first, const tn_shape *second)
+{
+    tn_shape chained = {.rank = second->rank};
+    for (int i = 0; i < second->rank; i++)
+        chained.dims[i] = first->dims[second->dims[i]];
+    return chained;
+}
+
+bool tn_keeps_order(const tn_shape *shape, const tn_shape *permutation)
+{
+    int64_t previous = -1;
+    for (int i = 0; i < permutation->rank; i++) {
+        int64_t axis = permutation->dims[i];
+        if (shape->dims[axis] == 1)
+            continue;
+        if (axis < previous)
+            return false;
+        previous = axis;
+    }
+    return true;
+}
