@@ -114,10 +114,15 @@ static void print_row_start(layer_columns widths, const char *name, const char *
     print_cell(results, widths.results);
 }
 
-static void print_costs(const json_object *object)
+static void print_row_end(const json_object *layer)
 {
-    printf("%12s %15s\n", count_text(count_field(object, "parameters")).text,
-           count_text(count_field(object, "multiply_adds")).text);
+    printf("%12s %15s", count_text(count_field(layer, "parameters")).text,
+           count_text(count_field(layer, "multiply_adds")).text);
+    for (size_t i = 0; i < length(field(layer, "tensors")); i++) {
+        printf("%s", i ? ", " : "  ");
+        print_text(stdout, json_object_get_string(json_object_array_get_idx(field(layer, "tensors"), i)), 0);
+    }
+    putchar('\n');
 }
 
 static void print_layers(const json_object *root)
@@ -129,7 +134,7 @@ static void print_layers(const json_object *root)
         widths.results = widen(widths.results, results_text(json_object_array_get_idx(layers, i)).text);
     putchar('\n');
     print_row_start(widths, "Layer", "Kind", "Results");
-    printf("%12s %15s\n", "Parameters", "Multiply-adds");
+    printf("%12s %15s  %s\n", "Parameters", "Multiply-adds", "Tensors");
     for (size_t i = 0; i < length(layers); i++) {
         const json_object *layer = json_object_array_get_idx(layers, i);
         print_row_start(widths, text_field(layer, "name"), text_field(layer, "kind"), results_text(layer).text);
@@ -138,11 +143,11 @@ static void print_layers(const json_object *root)
             print_text(stdout, text_field(layer, "unsupported"), 0);
             putchar('\n');
         } else {
-            print_costs(layer);
+            print_row_end(layer);
         }
     }
     print_row_start(widths, "Total", "", "");
-    print_costs(root);
+    print_row_end(root);
 }
 
 static void print_models(const json_object *models)

@@ -66,8 +66,7 @@ static tenon_status cut(tn_builder *b, const tn_name_list *names)
         tn_value *value = find_tensor(&uncut, names->items[i]);
         if (!value)
             return tn_fail(b->error, TENON_BAD_MODEL,
-                           "--outputs: the model has no tensor '%s'; 'tenon inspect' lists each layer's results",
-                           names->items[i]);
+                           "--outputs: the model has no tensor '%s'; 'tenon inspect' lists them", names->items[i]);
         for (size_t earlier = 0; earlier < i; earlier++)
             if (strcmp(names->items[earlier], names->items[i]) == 0)
                 return tn_fail(b->error, TENON_BAD_MODEL, "--outputs names '%s' twice", names->items[i]);

@@ -137,55 +137,56 @@ tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model 
 
 /* ---- Models ---- */
 
-typedef struct cost {
+/* What a layer's nodes add up to. */
+typedef struct tally {
     uint64_t parameters, multiply_adds;
-} cost;
+    tn_name_list tensors; /* the source's names for the results, which --outputs takes */
+} tally;
 
-/* A constant that several layers read counts for the first. */
-static cost node_cost(const tn_node *node, bool *counted)
+/* A constant that several layers read counts for the first. False when memory runs out. */
+static bool tally_node(tally *sum, const tn_node *node, bool *counted, tn_arena *arena)
 {
-    cost result = {0, tn_node_multiply_adds(node)};
+    sum->multiply_adds += tn_node_multiply_adds(node);
     for (int i = 0; i < node->input_count; i++) {
         const tn_value *input = node->inputs[i];
         if (input && input->data && input->type.shape.rank > 0 && !counted[input->id]) {
             counted[input->id] = true;
-            result.parameters += (uint64_t)tn_element_count(&input->type);
+            sum->parameters += (uint64_t)tn_element_count(&input->type);
         }
     }
-    return result;
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i]->name && !TN_PUSH(arena, &sum->tensors, node->outputs[i]->name))
+            return false;
+    return true;
 }
 
-/* One per layer and then the total; NULL when memory runs out. */
-static cost *layer_costs(const tn_graph *graph, tn_arena *arena)
+/* One per layer; NULL when memory runs out. */
+static tally *tally_layers(const tn_graph *graph, tn_arena *arena)
 {
-    cost *costs = TN_NEW(arena, cost, graph->layers.count + 1);
+    tally *tallies = TN_NEW(arena, tally, graph->layers.count);
     bool *counted = TN_NEW(arena, bool, graph->value_count);
-    if (!costs || !counted)
+    if (!tallies || !counted)
         return NULL;
     tn_map by_layer = {0};
     for (size_t i = 0; i < graph->layers.count; i++)
-        if (!tn_map_put_bytes(&by_layer, arena, &graph->layers.items[i], sizeof(tn_layer *), &costs[i]))
+        if (!tn_map_put_bytes(&by_layer, arena, &graph->layers.items[i], sizeof(tn_layer *), &tallies[i]))
             return NULL;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const tn_node *node = graph->nodes.items[i];
-        cost added = node_cost(node, counted);
-        cost *sums[] = {tn_map_get_bytes(&by_layer, &node->layer, sizeof(tn_layer *)), &costs[graph->layers.count]};
-        for (size_t s = 0; s < TN_COUNT(sums); s++)
-            if (sums[s]) {
-                sums[s]->parameters += added.parameters;
-                sums[s]->multiply_adds += added.multiply_adds;
-            }
+        tally *sum = tn_map_get_bytes(&by_layer, &node->layer, sizeof(tn_layer *));
+        if (sum && !tally_node(sum, node, counted, arena))
+            return NULL;
     }
-    return costs;
+    return tallies;
 }
 
-static void put_cost(report *r, json_object *object, cost spent)
+static void put_costs(report *r, json_object *object, const tally *sum)
 {
-    put_count(r, object, "parameters", spent.parameters);
-    put_count(r, object, "multiply_adds", spent.multiply_adds);
+    put_count(r, object, "parameters", sum->parameters);
+    put_count(r, object, "multiply_adds", sum->multiply_adds);
 }
 
-static void put_layer(report *r, json_object *list, const tn_layer *layer, cost spent)
+static void put_layer(report *r, json_object *list, const tn_layer *layer, const tally *sum)
 {
     json_object *object = put(r, list, NULL, json_object_new_object());
     put_text(r, object, "name", layer->name);
@@ -196,9 +197,28 @@ static void put_layer(report *r, json_object *list, const tn_layer *layer, cost 
         put_type(r, put(r, results, NULL, json_object_new_object()), type->dtype, type->shape.dims,
                  (size_t)type->shape.rank);
     }
-    put_cost(r, object, spent);
+    json_object *tensors = put(r, object, "tensors", json_object_new_array());
+    for (size_t i = 0; i < sum->tensors.count; i++)
+        put_text(r, tensors, NULL, sum->tensors.items[i]);
+    put_costs(r, object, sum);
     if (layer->refusal)
         put_text(r, object, "unsupported", layer->refusal);
+}
+
+static void put_layers(report *r, const tn_graph *graph)
+{
+    tn_arena arena = {0};
+    const tally *tallies = tally_layers(graph, &arena);
+    r->failed |= !tallies;
+    json_object *layers = put(r, r->root, "layers", json_object_new_array());
+    tally total = {0};
+    for (size_t i = 0; tallies && i < graph->layers.count; i++) {
+        put_layer(r, layers, graph->layers.items[i], &tallies[i]);
+        total.parameters += tallies[i].parameters;
+        total.multiply_adds += tallies[i].multiply_adds;
+    }
+    put_costs(r, r->root, &total);
+    tn_arena_free(&arena);
 }
 
 static void put_graph(report *r, const tn_model *model)
@@ -208,16 +228,7 @@ static void put_graph(report *r, const tn_model *model)
     put_text(r, r->root, "name", graph->name);
     put_graph_ports(r, "Inputs", graph->inputs.items, graph->inputs.count);
     put_graph_ports(r, "Outputs", graph->outputs.items, graph->outputs.count);
-    tn_arena arena = {0};
-    const cost *costs = layer_costs(graph, &arena);
-    r->failed |= !costs;
-    if (costs) {
-        json_object *layers = put(r, r->root, "layers", json_object_new_array());
-        for (size_t i = 0; i < graph->layers.count; i++)
-            put_layer(r, layers, graph->layers.items[i], costs[i]);
-        put_cost(r, r->root, costs[graph->layers.count]);
-    }
-    tn_arena_free(&arena);
+    put_layers(r, graph);
 }
 
 /* Only compiling tells whether a model compiles, and how much memory it then needs. */
