@@ -37,11 +37,11 @@ static void append(short_text *to, const char *separator, const char *text)
 static void append_type(short_text *to, const json_object *typed)
 {
     const json_object *shape = field(typed, "shape");
-    append(to, *to->text ? " " : "", shape ? text_field(typed, "dtype") : "unknown");
-    append(to, "", shape ? "[" : "");
+    append(to, *to->text ? " " : "", text_field(typed, "dtype"));
+    append(to, "", "[");
     for (size_t axis = 0; axis < length(shape); axis++)
         append(to, axis ? "," : "", json_object_get_string(json_object_array_get_idx(shape, axis)));
-    append(to, "", shape ? "]" : "");
+    append(to, "", "]");
 }
 
 static int widen(int width, const char *text)

@@ -7,6 +7,7 @@
 #include <archive_entry.h>
 #include <errno.h>
 #include <limits.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
@@ -20,6 +21,7 @@ enum {
 /* libarchive's own gzip filter ignores the checksum, and would let damaged weights through; so zlib feeds it. */
 typedef struct reader {
     struct archive *archive;
+    locale_t utf8; /* 0 if the system has none, which leaves the locale as it is */
     z_stream gzip;
     const uint8_t *end;
     bool gzip_ended, over_limit;
@@ -94,22 +96,32 @@ static tenon_status read_member(reader *r, tn_buffer *contents, int64_t *total, 
     }
 }
 
+/* libarchive converts names to the locale's encoding, and the default locale has only ASCII. */
+static int read_header(reader *r, struct archive_entry **entry, const char **path)
+{
+    locale_t callers = uselocale(r->utf8);
+    int result = archive_read_next_header(r->archive, entry);
+    if (result == ARCHIVE_OK || result == ARCHIVE_WARN) /* it warns of a name that it left unconverted */
+        *path = archive_entry_pathname(*entry);
+    uselocale(callers);
+    return result;
+}
+
 static tenon_status visit_members(reader *r, tn_member_visitor *visit, void *context, tenon_error *error)
 {
     for (int64_t total = 0;;) {
         struct archive_entry *entry;
-        int result = archive_read_next_header(r->archive, &entry);
-        if (result == ARCHIVE_EOF)
+        const char *path = NULL;
+        if (read_header(r, &entry, &path) == ARCHIVE_EOF)
             return TENON_OK;
-        if (result != ARCHIVE_OK && result != ARCHIVE_WARN) /* it warns of names that the locale cannot spell */
+        if (!path)
             return failure(r, error);
         r->over_limit |= archive_entry_size(entry) > TN_MAX_FILE_BYTES - total;
         if (r->over_limit)
             return failure(r, error);
 
-        const char *path = archive_entry_pathname(entry);
         tn_buffer *contents = NULL;
-        if (path && archive_entry_filetype(entry) == AE_IFREG && !archive_entry_hardlink(entry)) {
+        if (archive_entry_filetype(entry) == AE_IFREG && !archive_entry_hardlink(entry)) {
             while (strncmp(path, "./", 2) == 0)
                 path += 2;
             TN_TRY(visit(context, path, &contents, error));
@@ -139,6 +151,7 @@ tenon_status tn_archive_visit(const uint8_t *data, size_t size, tn_member_visito
     if (!r)
         return tn_out_of_memory(error);
     r->archive = archive_read_new();
+    r->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     r->gzip.next_in = data;
     r->end = data + size;
     int (*support_format)(struct archive *) =
@@ -155,6 +168,8 @@ tenon_status tn_archive_visit(const uint8_t *data, size_t size, tn_member_visito
         status = visit_members(r, visit, context, error);
     inflateEnd(&r->gzip);
     archive_read_free(r->archive);
+    if (r->utf8)
+        freelocale(r->utf8);
     free(r);
     return status;
 }

@@ -52,7 +52,7 @@ static tn_value *find_tensor(const tn_graph *graph, const char *name)
 bool tn_can_cut(const tn_graph *graph, const tenon_options *options)
 {
     for (size_t i = 0; i < options->outputs.count; i++)
-        if (!find_tensor(graph, options->outputs.items[i]))
+        if (!tn_map_get(&graph->named_values, options->outputs.items[i]))
             return false;
     return options->outputs.count > 0;
 }

@@ -4,7 +4,8 @@
 
 #include "compiler/driver/options.h"
 
-/* Whether --outputs was given and every tensor that it names was built. */
+/* Whether --outputs was given and every tensor that it names was built. Names such as output_0 do not count: a
+ * graph with unsupported layers lacks some of its outputs, so positions have shifted. */
 bool tn_can_cut(const tn_graph *graph, const tenon_options *options);
 
 /* --outputs, then --channels-first, then the preprocessing. */

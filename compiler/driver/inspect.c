@@ -87,17 +87,12 @@ static void put_port(report *r, json_object *list, const tenon_port *port)
         put_preprocess(r, object, port->preprocess);
 }
 
-/* A port that follows an unsupported layer has only a name. */
 static void put_graph_ports(report *r, const char *key, const tn_port *ports, size_t count)
 {
     json_object *list = put(r, r->root, key, json_object_new_array());
     for (size_t i = 0; i < count; i++) {
-        if (ports[i].value) {
-            tenon_port port = tn_public_port(&ports[i]);
-            put_port(r, list, &port);
-        } else {
-            put_text(r, put(r, list, NULL, json_object_new_object()), "name", ports[i].name);
-        }
+        tenon_port port = tn_public_port(&ports[i]);
+        put_port(r, list, &port);
     }
 }
 

@@ -26,7 +26,7 @@ typedef struct survey {
     file_list models, others;
     const char *model_path; /* of the first model */
     const char *advice;
-    bool has_keras_config, has_keras_weights;
+    bool is_zip, has_keras_config, has_keras_weights;
 } survey;
 
 static void list_file(file_list *list, const char *path)
@@ -116,11 +116,17 @@ static tenon_status find_in_folder(survey *s, tenon_error *error)
     return TENON_OK;
 }
 
+/* Whether the archive, as seen so far, is a .keras file, and so is itself the model. */
+static bool is_keras_zip(const survey *s)
+{
+    return s->is_zip && s->has_keras_config && (s->has_keras_weights ? s->models.count <= 1 : s->models.count == 0);
+}
+
 static tenon_status survey_member(void *context, const char *path, tn_buffer **contents, tenon_error *error)
 {
     (void)error;
     survey *s = context;
-    if (survey_file(s, path))
+    if (survey_file(s, path) && !is_keras_zip(s))
         *contents = &s->file->bytes;
     return TENON_OK;
 }
@@ -131,9 +137,10 @@ static tenon_status find_in_archive(survey *s, tenon_error *error)
     file->archive = file->bytes;
     file->bytes = (tn_buffer){0};
     const uint8_t *data = (const uint8_t *)file->archive.data;
+    s->is_zip = tn_looks_like_zip(data, file->archive.size);
     TN_TRY(tn_archive_visit(data, file->archive.size, survey_member, s, error));
-    if (tn_looks_like_zip(data, file->archive.size) && s->has_keras_config && s->models.count <= s->has_keras_weights) {
-        tn_buffer_free(&file->bytes); /* a .keras file: the zip is itself the model */
+    if (is_keras_zip(s)) {
+        tn_buffer_free(&file->bytes);
         file->bytes = file->archive;
         file->archive = (tn_buffer){0};
         return TENON_OK;

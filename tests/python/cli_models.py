@@ -60,4 +60,4 @@ def half_supported(path):
         node("Frobnicate", "rectified", "odd", domain="example.custom"),
         node("Twiddle", "odd", "y", domain="example.custom"),
     ]
-    return save_model(path, nodes, {"x": [1, 4]}, ["y"])
+    return save_model(path, nodes, {"x": [1, 4]}, ["y", "rectified"])

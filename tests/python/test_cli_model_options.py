@@ -112,6 +112,7 @@ def test_outputs_cut_off_unsupported_layers(tmp_path):
     model, x = half_supported(tmp_path / "m.onnx"), noise(1, 4)
     assert_matches(run(model, [x], tmp_path, "--outputs", "rectified"), [np.maximum(x, 0)])
     assert "Frobnicate" in refusal("compile", model, "-o", tmp_path / "out", "--outputs", "odd")
+    assert "Frobnicate" in refusal("compile", model, "-o", tmp_path / "out", "--outputs", "output_0")
 
 
 @pytest.mark.parametrize("names", [["a"], ["y"], ["b:0", "a", "a", "output_0"]])
