@@ -9,15 +9,17 @@ static tn_value *counting(tn_builder *b, tn_shape shape)
     return tn_reshape(b, tn_iota(b, TENON_FLOAT32, tn_shape_product(&shape, 0, shape.rank)), shape);
 }
 
-#define EXPECT(value, shape, ...) expect(value, shape, (const double[]){__VA_ARGS__}, __LINE__)
+#define EXPECT(value, shape, ...)                                                                                      \
+    expect(value, shape, (double[]){__VA_ARGS__}, TN_COUNT(((double[]){__VA_ARGS__})), __LINE__)
 
-static void expect(const tn_value *value, const char *shape, const double *numbers, int line)
+static void expect(const tn_value *value, const char *shape, const double *numbers, int count, int line)
 {
     if (!value || !value->data || strcmp(tn_shape_text(&value->type.shape).text, shape) != 0) {
         fail_msg("line %d: not a constant of shape %s", line, shape);
         return;
     }
-    for (int i = 0; i < tn_element_count(&value->type); i++) {
+    assert_int_equal(tn_element_count(&value->type), count);
+    for (int i = 0; i < count; i++) {
         double actual = tn_load_real(value->type.dtype, value->data, i);
         if (!(fabs(actual - numbers[i]) <= 1e-5))
             fail_msg("line %d: element %d is %g, not %g", line, i, actual, numbers[i]);

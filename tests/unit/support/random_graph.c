@@ -456,7 +456,6 @@ void build_random_graph(tn_builder *b, test_random *random)
         accumulate,
         resize,
     };
-    static const char *const output_names[] = {"last", "second", "third"};
 
     generator g = {.b = b, .random = random, .channels_last = random_chance(random, 0.5)};
     add_inputs(&g);
@@ -466,6 +465,8 @@ void build_random_graph(tn_builder *b, test_random *random)
         if (y && y != x && tn_element_count(&y->type) <= MAX_ELEMENTS)
             g.values[g.count++] = y;
     }
-    for (int i = 0, count = pick(&g, 1, TN_COUNT(output_names)); i < count; i++)
-        tn_add_output(b, output_names[i], g.values[i == 0 ? g.count - 1 : pick(&g, g.count / 2, g.count - 1)]);
+    int outputs = pick(&g, 1, 3);
+    tn_add_output(b, "last", g.values[g.count - 1]);
+    for (int i = 1; i < outputs; i++)
+        tn_add_output(b, i == 1 ? "second" : "third", g.values[pick(&g, g.count / 2, g.count - 1)]);
 }
