@@ -56,11 +56,13 @@ def allowed(folder: str, header: PurePosixPath) -> bool:
     return any(header.is_relative_to(other) for other in RULES[folder])
 
 
-def include_fault(folder: str, line: str) -> str | None:
+def include_fault(file: Path, folder: str, line: str) -> str | None:
     match = INCLUDE.match(line)
     if not match:
         return None
     header = PurePosixPath(match[2])
+    if len(header.parts) == 1 and (file.parent / header).exists():
+        return None
     if ".." in header.parts or (match[1] == '"' and header.parts[0] not in (*ROOTS, "tenon")):
         return f"include {header} by its path from the root"
     if header.parts[0] in ROOTS and not allowed(folder, header):
@@ -76,7 +78,7 @@ def faults(root: Path) -> Iterator[str]:
             yield f"{path}: its folder has no rule in {Path(__file__).name}"
             continue
         for number, line in enumerate(file.read_text(encoding="utf-8").splitlines(), 1):
-            if fault := include_fault(folder, line):
+            if fault := include_fault(file, folder, line):
                 yield f"{path}:{number}: {fault}"
 
 

@@ -15,6 +15,7 @@ def faults_of(root, path, line):
     ("path", "header"),
     [
         ("cli/main.c", '"tenon/runtime.h"'),
+        ("cli/a.h", '"a.h"'),
         ("runtime/format/a.c", "<sys/types.h>"),
         ("runtime/kernels/x86/a.c", '"runtime/kernels/gemm.h"'),
         ("compiler/import/onnx/a.c", '"compiler/import/import.h"'),
