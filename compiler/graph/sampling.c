@@ -24,13 +24,16 @@ static double clamp(double x, double low, double high)
 }
 
 /* Which cell is nearest can turn on the last bit. Frameworks divide by a given scale in float32, which makes 3 / 0.6f
- * exactly 5. Where only sizes are given, the quotient is exact whenever it falls on a boundary. */
+ * exactly 5. Given only sizes they differ: TensorFlow's own mode follows TensorFlow, and the others are exact. */
 static double unscale(const axis_resize *r, double position)
 {
     float given = r->attrs->scale[r->axis];
-    if (given == 0)
-        return position * r->input_size / r->size;
-    return r->attrs->mode == TN_RESIZE_NEAREST ? (float)(position / given) : position / given;
+    bool nearest = r->attrs->mode == TN_RESIZE_NEAREST;
+    if (given != 0)
+        return nearest ? (float)(position / given) : position / given;
+    if (nearest && r->attrs->coordinates == TN_COORDINATES_TF_HALF_PIXEL_FOR_NN)
+        return (float)position * (float)(r->input_size / r->size);
+    return position * r->input_size / r->size;
 }
 
 static double crop_coordinate(const axis_resize *r, double i)
