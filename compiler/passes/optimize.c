@@ -21,6 +21,7 @@ tenon_status tn_optimize(tn_graph *graph, tenon_error *error)
         tn_sink_transposes, /* early, since a transpose hides every pattern below */
         tidy,
         tn_fold_padding,
+        tn_recognize_normalizations,
         tn_recognize_activations, /* before their constants are folded away */
         tn_merge_scales,          /* so that weights are scaled once for a whole chain */
         tn_simplify_arithmetic,

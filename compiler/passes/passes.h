@@ -16,15 +16,16 @@ tenon_status tn_make_channels_first(tn_graph *graph, tenon_error *error);
 
 /* ---- The passes that tn_optimize runs. Each is correct on any graph ---- */
 
-tn_pass tn_merge_duplicates;      /* common subexpressions, and equal small constants */
-tn_pass tn_simplify_views;        /* chains of reshapes, transposes and slices; gathers that are slices */
-tn_pass tn_simplify_arithmetic;   /* identities, clamps, small powers, needless broadcasts and casts */
-tn_pass tn_reduce_global_pools;   /* a pool that covers the whole map becomes a reduction */
-tn_pass tn_sink_transposes;       /* moves each towards a place where it vanishes */
-tn_pass tn_fold_padding;          /* into the window that reads it */
-tn_pass tn_recognize_activations; /* those that were written out as formulas */
-tn_pass tn_merge_scales;          /* a chain of constant scales and shifts becomes one product and one sum */
-tn_pass tn_fold_output_scales;    /* such a product or sum goes into the weights and bias before it */
-tn_pass tn_fold_input_scales;     /* or into those after it */
+tn_pass tn_merge_duplicates;         /* common subexpressions, and equal small constants */
+tn_pass tn_simplify_views;           /* chains of reshapes, transposes and slices; gathers that are slices */
+tn_pass tn_simplify_arithmetic;      /* identities, clamps, small powers, needless broadcasts and casts */
+tn_pass tn_reduce_global_pools;      /* a pool that covers the whole map becomes a reduction */
+tn_pass tn_sink_transposes;          /* moves each towards a place where it vanishes */
+tn_pass tn_fold_padding;             /* into the window that reads it */
+tn_pass tn_recognize_activations;    /* those that were written out as formulas */
+tn_pass tn_recognize_normalizations; /* the same for layer and RMS normalisation */
+tn_pass tn_merge_scales;             /* a chain of constant scales and shifts becomes one product and one sum */
+tn_pass tn_fold_output_scales;       /* such a product or sum goes into the weights and bias before it */
+tn_pass tn_fold_input_scales;        /* or into those after it */
 
 #endif

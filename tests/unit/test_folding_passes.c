@@ -1,4 +1,4 @@
-/* Scales, padding and written-out activations. */
+/* Scales, padding and written-out activations and normalisations. */
 #include "tests/unit/support/pass_check.h"
 
 #include <math.h>
@@ -253,6 +253,37 @@ static void gelu_is_recognised(void **state)
                  FN(ADD), FN(MUL), FN(MUL));
 }
 
+static tn_value *begin_with_deviation(pass_test *t, uint32_t axes)
+{
+    tn_builder *b = begin_pass_test(t);
+    tn_value *x = float_input(t, IMAGE);
+    return tn_sub(b, x, tn_reduce(b, TN_REDUCE_MEAN, x, axes, true));
+}
+
+static tn_value *root_mean_square(tn_builder *b, tn_value *x, uint32_t axes)
+{
+    tn_value *mean = tn_reduce(b, TN_REDUCE_MEAN, tn_with_scalar(b, TN_FN_POW, x, 2), axes, true);
+    return tn_unary(b, TN_FN_SQRT, tn_affine(b, mean, 1, 0.01));
+}
+
+static void normalisations_are_recognised(void **state)
+{
+    (void)state;
+    pass_test t;
+    tn_builder *b = &t.builder;
+    tn_value *x = begin_with_deviation(&t, 8);
+    EXPECT_NODES(&t, tn_optimize, batch_norm(&t, tn_div(b, x, root_mean_square(b, x, 8)), 3), TN_OP_NORMALIZE);
+
+    /* The mean is over another axis, so it is not part of the normalisation. */
+    x = begin_with_deviation(&t, 4);
+    x = tn_mul(b, tn_reciprocal(b, root_mean_square(b, x, 8)), x);
+    EXPECT_NODES(&t, tn_optimize, x, TN_OP_REDUCE, FN(SUB), TN_OP_NORMALIZE);
+
+    x = begin_with_deviation(&t, 8);
+    x = tn_div(b, t.graph.inputs.items[0].value, root_mean_square(b, x, 8));
+    EXPECT_NODES(&t, tn_optimize, x, TN_OP_REDUCE, FN(SUB), FN(MUL), TN_OP_REDUCE, FN(ADD), FN(SQRT), FN(DIV));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -265,6 +296,7 @@ int main(void)
         cmocka_unit_test(sigmoid_gates_are_recognised),
         cmocka_unit_test(hard_gates_are_recognised),
         cmocka_unit_test(gelu_is_recognised),
+        cmocka_unit_test(normalisations_are_recognised),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
