@@ -22,10 +22,11 @@ enum {
 /* A tensor of a subgraph, or a resource variable. */
 typedef struct tn_tflite_tensor {
     tn_flat_table table;
-    bool assigned;    /* if so, a NULL value comes from a failure that has been reported */
-    tn_value *value;  /* what it holds now */
-    tn_value *number; /* what that stands for, once it has been read */
-    tn_value *state;  /* for a variable, what it held when the run began */
+    bool assigned;              /* if so, a NULL value comes from a failure that has been reported */
+    tn_value *value;            /* what it holds now */
+    tn_value *number;           /* what that stands for, once it has been read */
+    tn_value *state;            /* for a variable, what it held when the run began */
+    tn_value *real, *imaginary; /* a complex tensor has these and is never assigned */
 } tn_tflite_tensor;
 
 typedef struct tn_tflite_subgraph {
@@ -60,6 +61,7 @@ typedef struct tn_tflite_op {
     int count;                      /* of inputs */
     tn_value **in;                  /* the required ones are never NULL; see tn_tflite_optional for the others */
     tn_value **out;                 /* one per output */
+    tn_value *imaginary_in, *imaginary_out; /* if the first input or result is complex */
 } tn_tflite_op;
 
 static inline bool tn_tflite_failed(const tn_tflite_model *model)

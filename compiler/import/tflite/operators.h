@@ -88,6 +88,16 @@ tn_tflite_handler tn_tflite_slice, tn_tflite_strided_slice, tn_tflite_reverse, t
 tn_tflite_handler tn_tflite_lstm, tn_tflite_sequence_lstm, tn_tflite_bidirectional_lstm, tn_tflite_rnn,
     tn_tflite_sequence_rnn, tn_tflite_bidirectional_rnn, tn_tflite_svdf;
 
+/* ---- complex.c. The variant is 0 for the real part and 1 for the imaginary ---- */
+
+tn_tflite_handler tn_tflite_rfft_2d, tn_tflite_complex_part, tn_tflite_complex_abs;
+
+/* Whether the handler's first input may be complex. */
+bool tn_tflite_takes_complex(tn_tflite_handler *handler);
+
+/* Calls a handler; one that only moves elements is called for each part of a complex input. */
+tn_value *tn_tflite_apply(tn_tflite_op *op, tn_tflite_handler *handler);
+
 /* ---- control.c ---- */
 
 tn_tflite_handler tn_tflite_if, tn_tflite_while, tn_tflite_composite, tn_tflite_call_once, tn_tflite_var_handle,

@@ -80,8 +80,9 @@ static void begin_layer(const tn_tflite_op *op, size_t index, const char *kind)
 }
 
 /* False if an input is unavailable; the cause has then been reported, here or at an earlier operator. */
-static bool read_inputs(tn_tflite_op *op, int required)
+static bool read_inputs(tn_tflite_op *op, const tn_tflite_operator *known)
 {
+    int required = known->required_inputs;
     if (op->count < required) {
         tn_reject(op->b, "it has %d inputs, but needs %d", op->count, required);
         return false;
@@ -89,7 +90,13 @@ static bool read_inputs(tn_tflite_op *op, int required)
     for (int i = 0; i < op->count; i++) {
         if (i >= required && tn_flat_integer_at(op->inputs, (size_t)i) == OMITTED_INPUT)
             continue;
-        op->in[i] = tn_tflite_read(op, tn_tflite_input(op, i));
+        tn_tflite_tensor *tensor = tn_tflite_input(op, i);
+        if (i == 0 && tensor && tensor->imaginary && tn_tflite_takes_complex(known->handler)) {
+            op->in[0] = tensor->real;
+            op->imaginary_in = tensor->imaginary;
+        } else {
+            op->in[i] = tn_tflite_read(op, tensor);
+        }
         if (!op->in[i])
             return false;
     }
@@ -99,9 +106,16 @@ static bool read_inputs(tn_tflite_op *op, int required)
 static void write_outputs(const tn_tflite_op *op)
 {
     for (size_t i = 0; i < op->outputs.count; i++) {
-        if (op->out[0] && !op->out[i] && !tn_tflite_failed(op->model))
-            tn_reject(op->b, "it cannot have %zu outputs", op->outputs.count);
+        if (!op->out[i] && !tn_tflite_failed(op->model))
+            tn_reject(op->b, "it cannot give %zu outputs from these inputs", op->outputs.count);
         tn_tflite_tensor *tensor = tn_tflite_tensor_at(op->b, op->subgraph, op->outputs, i);
+        if (tensor && op->imaginary_out && !tn_tflite_has_dtype(tensor)) {
+            tensor->real = op->out[i];
+            tensor->imaginary = op->imaginary_out;
+            continue;
+        }
+        if (op->imaginary_out)
+            tn_reject(op->b, "its result must be declared as complex");
         tn_tflite_write(op, tensor, op->out[i]);
         if (tensor && tensor->value)
             tn_name_result(op->b, tensor->value, tn_tflite_name(tensor));
@@ -132,8 +146,8 @@ static void build_operator(tn_tflite_model *model, tn_tflite_subgraph *subgraph,
     begin_layer(&op, index, known.name);
     if (!known.handler) {
         tn_tflite_refuse_operator(op.b, code);
-    } else if (read_inputs(&op, known.required_inputs)) {
-        tn_value *first = known.handler(&op);
+    } else if (read_inputs(&op, &known)) {
+        tn_value *first = tn_tflite_apply(&op, known.handler);
         if (op.outputs.count)
             op.out[0] = first;
     }
@@ -165,7 +179,11 @@ bool tn_tflite_build(tn_tflite_model *model, tn_tflite_subgraph *subgraph, tn_va
     subgraph->active = false;
     b->layer = caller;
 
-    for (size_t i = 0; i < subgraph->outputs.count && !tn_tflite_failed(model); i++)
-        outputs[i] = tn_tflite_stored(model, tn_tflite_tensor_at(b, subgraph, subgraph->outputs, i));
+    for (size_t i = 0; i < subgraph->outputs.count && !tn_tflite_failed(model); i++) {
+        tn_tflite_tensor *tensor = tn_tflite_tensor_at(b, subgraph, subgraph->outputs, i);
+        if (tensor && !caller && !tn_tflite_has_dtype(tensor))
+            tn_begin_layer(b, tn_tflite_name(tensor), "Output");
+        outputs[i] = tn_tflite_stored(model, tensor);
+    }
     return !tn_tflite_failed(model);
 }

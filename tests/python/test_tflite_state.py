@@ -1,0 +1,160 @@
+"""TFLite's recurrent operators, variables and subgraphs, against LiteRT over several runs."""
+
+import itertools
+
+import numpy as np
+import pytest
+from command import assert_matches, refusal, run
+from tflite_files import Fed, Model, Variable, assert_like_litert, interpret, options, schema, single, table
+
+RANDOM = np.random.default_rng(11)
+BATCH, TIME, FEATURES, UNITS = 2, 4, 3, 5
+NO_ACTIVATION, RELU, TANH = 0, 1, 4
+
+
+def weights(*shape):
+    return RANDOM.normal(0, 0.7, shape).astype(np.float32)
+
+
+def sequence(time_major):
+    return Fed(weights(TIME, BATCH, FEATURES) if time_major else weights(BATCH, TIME, FEATURES))
+
+
+def state():
+    return Variable((BATCH, UNITS))
+
+
+def lstm_parameters(coupled=False, peepholes=False):
+    def gates(count, *shape):
+        return [None if coupled else weights(*shape), *(weights(*shape) for _ in range(count - 1))]
+
+    looks = gates(3, UNITS) if peepholes else [None] * 3
+    return [*gates(4, UNITS, FEATURES), *gates(4, UNITS, UNITS), *looks, *gates(4, UNITS), None, None]
+
+
+def rnn_parameters():
+    return [weights(UNITS, FEATURES), weights(UNITS, UNITS), weights(UNITS), state()]
+
+
+def assert_same_over_runs(model, work):
+    path = model.save(work)
+    runs = [[weights(*feed.shape) for feed in model.feeds] for _ in range(3)]
+    got = run(path, [np.stack(arrays) for arrays in zip(*runs, strict=True)], work)
+    assert_matches(got, [np.stack(arrays) for arrays in zip(*interpret(path, *runs), strict=True)])
+
+
+def recurrent_cases():
+    for time_major, coupled, peepholes in itertools.product([False, True], repeat=3):
+        common = {"fusedActivationFunction": RELU if coupled else TANH, "cellClip": 0.4 * peepholes}
+        operands = [sequence(time_major), *lstm_parameters(coupled, peepholes), state(), state(), *[None] * 4]
+        settings = options("UnidirectionalSequenceLSTM", timeMajor=time_major, **common)
+        yield "UNIDIRECTIONAL_SEQUENCE_LSTM", operands, settings
+    step = Fed(weights(BATCH, FEATURES))
+    yield "LSTM", [step, *lstm_parameters(), state(), state()], options("LSTM", fusedActivationFunction=TANH)
+    yield "RNN", [step, *rnn_parameters()], options("RNN", fusedActivationFunction=NO_ACTIVATION)
+    for time_major in [False, True]:
+        common = {"fusedActivationFunction": TANH, "timeMajor": time_major}
+        x = sequence(time_major)
+        yield "UNIDIRECTIONAL_SEQUENCE_RNN", [x, *rnn_parameters()], options("SequenceRNN", **common)
+        for merge in [False, True]:
+            results = ["float32"] * (1 if merge else 2)
+            operands = [x, *rnn_parameters(), *rnn_parameters(), *[None] * 3]
+            settings = options("BidirectionalSequenceRNN", mergeOutputs=merge, **common)
+            yield "BIDIRECTIONAL_SEQUENCE_RNN", operands, settings, results
+            if merge and not time_major:
+                continue  # LiteRT's LSTM gives unrepeatable results for all but the first of a batch
+            operands = [x, *lstm_parameters(), *lstm_parameters(peepholes=True), *[state()] * 4, *[None] * 9]
+            settings = options("BidirectionalSequenceLSTM", mergeOutputs=merge, **common)
+            yield "BIDIRECTIONAL_SEQUENCE_LSTM", operands, settings, results
+    operands = [step, weights(6, FEATURES), weights(6, 4), weights(3), Variable((BATCH, 24))]
+    yield "SVDF", operands, options("SVDF", rank=2, fusedActivationFunction=RELU)
+
+
+CASES = list(recurrent_cases())
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case[0] for case in CASES])
+def test_recurrent_operator_keeps_its_state(case, tmp_path):
+    assert_same_over_runs(single(*case), tmp_path)
+
+
+def test_resource_variable_starts_from_its_initialiser(tmp_path):
+    def handle(subgraph):
+        return subgraph.op("VAR_HANDLE", [], options("VarHandle", container="", sharedName="total"), ["resource"])
+
+    model = Model()
+    start = model.subgraph()
+    start.op("ASSIGN_VARIABLE", [*handle(start), weights(3)], results=[])
+    model.op("CALL_ONCE", [], options("CallOnce", initSubgraphIndex=start.index), [])
+    variable = handle(model)
+    total = model.op("ADD", [*model.op("READ_VARIABLE", variable), Fed(weights(3))])
+    model.op("ASSIGN_VARIABLE", [*variable, *total], results=[])
+    assert_same_over_runs(model.give(*total), tmp_path)
+
+
+def counting_loop(limit):
+    """while i < limit: x = x W + 1"""
+    model = Model()
+    test, body = model.subgraph(), model.subgraph()
+    (i, n, _), (j, m, x) = (
+        [part.add(Fed(array)) for array in (np.int32(0), np.int32(0), weights(2, 3))] for part in (test, body)
+    )
+    test.give(*test.op("LESS", [i, n], results=["bool"]))
+    product = body.op("FULLY_CONNECTED", [x, weights(3, 3), np.ones(3, np.float32)], options("FullyConnected"))
+    body.give(*body.op("ADD", [j, 1], results=["int32"]), m, *product)
+    settings = options("While", condSubgraphIndex=test.index, bodySubgraphIndex=body.index)
+    count, _, result = model.op("WHILE", [0, limit, Fed(weights(2, 3))], settings, ["int32", "int32", "float32"])
+    return model.give(result, count)
+
+
+def branch(condition):
+    model = Model()
+    for name in ["SIN", "ABS"]:
+        arm = model.subgraph()
+        arm.give(*arm.op(name, [Fed(weights(4))]))
+    settings = options("If", thenSubgraphIndex=1, elseSubgraphIndex=2)
+    return model.give(*model.op("IF", [condition, Fed(weights(4))], settings))
+
+
+@pytest.mark.parametrize("steps", [0, 5])
+def test_loop_with_a_known_count(steps, tmp_path):
+    assert_like_litert(counting_loop(steps), tmp_path)
+
+
+@pytest.mark.parametrize("holds", [False, True])
+def test_branch_with_a_known_condition(holds, tmp_path):
+    assert_like_litert(branch(np.array([holds])), tmp_path)
+
+
+def test_composite_is_its_decomposition(tmp_path):
+    model = Model()
+    inner = model.subgraph()
+    inner.give(*inner.op("SIN", [Fed(weights(4))]))
+    settings = table("StableHLOCompositeOptions", name="example.sine", decompositionSubgraphIndex=inner.index)
+    union = {"builtinOptions2": settings, "builtinOptions2Type": schema.BuiltinOptions2.StableHLOCompositeOptions}
+    model.give(*model.op("STABLEHLO_COMPOSITE", [Fed(weights(4))], **union))
+    assert_matches(run(model.save(tmp_path), model.feeds, tmp_path), [np.sin(model.feeds[0])])
+
+
+def self_calling():
+    return single("IF", [np.array(True), Fed(weights(4))], options("If"))
+
+
+def unusual_lstm(projection=None, norms=None):
+    operands = [sequence(False), *lstm_parameters()[:-2], projection, None, state(), state(), *[norms] * 4]
+    return single("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, options("UnidirectionalSequenceLSTM"))
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        (counting_loop(Fed(np.int32(3))), "known only at run time"),
+        (branch(Fed(np.array([True]))), "known only at run time"),
+        (counting_loop(2**31 - 1), "over 4096 steps"),
+        (self_calling(), "call themselves"),
+        (unusual_lstm(projection=weights(UNITS, UNITS)), "projection"),
+        (unusual_lstm(norms=weights(UNITS)), "layer normalisation"),
+    ],
+)
+def test_refusal(model, words, tmp_path):
+    assert words in refusal("compile", model.save(tmp_path), "-o", tmp_path / "model.tenon")
