@@ -1,0 +1,199 @@
+#include "compiler/import/keras/call.h"
+
+#include "compiler/base/limits.h"
+
+static const char *parameters_of(const tn_keras_call *call)
+{
+    const tn_keras_class *type = call->layer->type;
+
+    return type && type->parameters ? type->parameters : "inputs";
+}
+
+json_object *tn_keras_argument(const tn_keras_call *call, const char *name)
+{
+    int index = tn_word_index(parameters_of(call), name);
+
+    return index < 0 ? NULL : call->arguments[index];
+}
+
+/* Refusals of arguments are kept on the layer until the call is applied, since only then does it have a name. */
+static void refuse_argument(tn_keras_call *call, const char *refusal)
+{
+    if (!call->layer->refusal)
+        call->layer->refusal = refusal;
+}
+
+static void bind_named(tn_keras_call *call, const char *key, json_object *value)
+{
+    int index = tn_word_index(parameters_of(call), key);
+
+    if (strcmp(key, "training") == 0) {
+        if (!tn_keras_is_off(value) && tn_keras_has_flag(call->layer, TN_KERAS_USES_TRAINING | TN_KERAS_RANDOM))
+            refuse_argument(call, "it is called with training=True, and Tenon only computes inference");
+    } else if (index >= 0) {
+        call->arguments[index] = value;
+    } else if (!tn_keras_is_off(value) && tn_word_index("name mask", key) < 0) {
+        refuse_argument(call, tn_keras_format(call->k, "the argument %s is not supported", key));
+    }
+}
+
+void tn_keras_bind_arguments(tn_keras_call *call, json_object *positional, json_object *named)
+{
+    const char *parameters = parameters_of(call);
+
+    if (call->layer->operation && json_object_is_type(call->layer->config, json_type_object)) {
+        json_object_object_foreach (call->layer->config, key, value)
+            if (tn_word_index(parameters, key) >= 0 && !(strcmp(key, "dtype") == 0 && call->k->version < TN_KERAS_3))
+                bind_named(call, key, value);
+    }
+    for (size_t i = 0; i < tn_json_count(positional); i++) {
+        size_t length = strcspn(parameters, " |");
+        if (length == 0) {
+            refuse_argument(call, tn_keras_format(call->k, "a call with %zu arguments is not supported", i + 1));
+            break;
+        }
+        bind_named(call, tn_keras_format(call->k, "%.*s", (int)length, parameters), tn_json_item(positional, i));
+        parameters += strcspn(parameters, " ");
+        parameters += *parameters != 0;
+    }
+    if (json_object_is_type(named, json_type_object)) {
+        json_object_object_foreach (named, key, value)
+            bind_named(call, key, value);
+    }
+}
+
+tn_keras_call tn_keras_inner_call(const tn_keras_call *outer, tn_keras_layer *layer)
+{
+    const char *name = *outer->name ? tn_keras_format(outer->k, "%s/%s", outer->name, layer->name) : layer->name;
+
+    return (tn_keras_call){.k = outer->k, .b = outer->b, .layer = layer, .name = name, .blocked = outer->blocked};
+}
+
+void tn_keras_add_result(tn_keras_call *call, tn_value *value, tn_value *mask)
+{
+    TN_KERAS_PUSH(call->k, &call->others, ((tn_keras_tensor){.value = value, .mask = mask}));
+}
+
+tn_value *tn_keras_return_all(tn_keras_call *call, tn_keras_tensors results)
+{
+    if (results.count == 0)
+        return NULL;
+    for (size_t i = 1; i < results.count; i++)
+        TN_KERAS_PUSH(call->k, &call->others, results.items[i]);
+    call->mask = results.items[0].mask;
+    call->wide = results.items[0].wide;
+    return results.items[0].value;
+}
+
+static void report_refusals(const tn_keras_call *call)
+{
+    const tn_keras_layer *layer = call->layer;
+
+    tn_begin_layer(call->b, *call->name ? call->name : layer->name, layer->kind);
+    if (layer->refusal)
+        tn_refuse(call->b, "%s", layer->refusal);
+    for (size_t i = 0; i < layer->children.count; i++) {
+        if (layer->children.items[i]->holds_refusal) {
+            tn_keras_call inner = tn_keras_inner_call(call, layer->children.items[i]);
+            report_refusals(&inner);
+        }
+    }
+}
+
+static void note_precision(const tn_keras_call *call)
+{
+    const char *policy = tn_keras_policy(call->layer);
+
+    if (!call->k->noted_precision && strstr(policy, "float") && strcmp(policy, "float32") != 0) {
+        tn_note(call->b, "layers that Keras computes as %s are computed as float32", policy);
+        call->k->noted_precision = true;
+    }
+}
+
+/* Keras 3 writes out the masks that it passes; they replace those that came with the inputs. */
+static void take_explicit_masks(tn_keras_call *call)
+{
+    json_object *masks = tn_keras_argument(call, "mask");
+    bool single = tn_keras_is_reference(masks);
+
+    for (size_t i = 0; masks && i < (single ? 1 : call->inputs.count); i++) {
+        json_object *mask = single ? masks : tn_json_item(masks, i);
+        if (mask)
+            call->inputs.items[i].mask = tn_cast(call->b, tn_keras_value(call, mask, TENON_BOOL), TENON_BOOL);
+    }
+}
+
+static tn_value *apply_layer(tn_keras_call *call)
+{
+    const tn_keras_layer *layer = call->layer;
+
+    if (call->inputs.count == 0 || (call->inputs.count > 1 && !tn_keras_has_flag(layer, TN_KERAS_MANY_INPUTS)))
+        return tn_reject(call->b, "it is called on %zu tensors", call->inputs.count);
+    take_explicit_masks(call);
+    note_precision(call);
+    if (tn_keras_has_flag(layer, TN_KERAS_KEEPS_MASK) ||
+        (tn_keras_has_flag(layer, TN_KERAS_KEEPS_MASK_IN_3) && call->k->version >= TN_KERAS_3))
+        call->mask = call->inputs.items[0].mask;
+
+    tn_value *x = call->inputs.items[0].value;
+    if (tn_keras_has_flag(layer, TN_KERAS_FLOAT))
+        x = tn_cast(call->b, x, TENON_FLOAT32);
+    return x ? layer->type->apply(call, x) : NULL;
+}
+
+static tn_value *apply_operation(tn_keras_call *call)
+{
+    tenon_dtype hint = 0;
+
+    /* A number in the first place takes its type from the tensor in the second. */
+    if (tn_keras_is_reference(call->arguments[1])) {
+        const tn_value *second = tn_keras_resolve(call, call->arguments[1]).value;
+        hint = second ? second->type.dtype : 0;
+    }
+    if (tn_keras_has_flag(call->layer, TN_KERAS_MANY_INPUTS))
+        return call->layer->type->apply(call, NULL);
+    tn_value *x = tn_keras_value(call, call->arguments[0], hint);
+    if (tn_keras_has_flag(call->layer, TN_KERAS_FLOAT))
+        x = tn_cast(call->b, x, TENON_FLOAT32);
+    return x ? call->layer->type->apply(call, x) : NULL;
+}
+
+static tn_keras_tensors collect_results(tn_keras_call *call, tn_value *first)
+{
+    const char *policy = tn_keras_policy(call->layer);
+    tn_keras_tensors results = {0};
+
+    for (size_t i = 0; i <= call->others.count; i++) {
+        tn_keras_tensor result = i == 0 ? (tn_keras_tensor){first, call->mask, call->wide} : call->others.items[i - 1];
+        result.wide |= strcmp(policy, "float64") == 0;
+        if (!result.value || call->b->status != TENON_OK || !TN_KERAS_PUSH(call->k, &results, result))
+            return (tn_keras_tensors){0};
+        if (*call->name)
+            tn_name_result(call->b, result.value,
+                           i == 0 ? call->name : tn_keras_format(call->k, "%s:%zu", call->name, i));
+    }
+    return results;
+}
+
+tn_keras_tensors tn_keras_apply(tn_keras_call *call)
+{
+    const tn_keras_layer *layer = call->layer;
+
+    /* Shared models inside shared models multiply, even when they add no nodes. */
+    if (++call->k->call_count > TN_MAX_NODES) {
+        tn_reject_as(call->b, TENON_OVER_LIMIT, "the model makes more than %d calls of layers", TN_MAX_NODES);
+        return (tn_keras_tensors){0};
+    }
+    /* The outermost model goes as far as it can, so that the layers before a refused one get their shapes. */
+    if (layer->refusal || call->blocked || call->b->status != TENON_OK || (*call->name && layer->holds_refusal)) {
+        report_refusals(call);
+        return (tn_keras_tensors){0};
+    }
+    if (*call->name)
+        tn_begin_layer(call->b, call->name, layer->operation ? layer->operation : layer->kind);
+
+    tn_layer *own = call->b->layer;
+    tn_value *first = layer->operation ? apply_operation(call) : apply_layer(call);
+    call->b->layer = own;
+    return collect_results(call, first);
+}

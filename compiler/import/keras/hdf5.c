@@ -1,0 +1,162 @@
+#include "compiler/import/keras/hdf5.h"
+
+#include "compiler/base/limits.h"
+#include "compiler/import/keras/hdf5_child.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+typedef struct receiver {
+    tn_builder *b;
+    tn_arena *arena;
+    tn_hdf5 *file;
+    int pipe;
+    size_t allowance; /* bytes that may still arrive */
+} receiver;
+
+bool tn_looks_like_hdf5(const uint8_t *data, size_t size)
+{
+    return size >= 8 && memcmp(data, "\x89HDF\r\n\x1a\n", 8) == 0;
+}
+
+static bool damaged(const receiver *r)
+{
+    tn_reject(r->b, "the HDF5 data is damaged or cut short; copy or save the model again");
+    return false;
+}
+
+static bool out_of_memory(const receiver *r)
+{
+    tn_reject_as(r->b, TENON_NO_MEMORY, "out of memory");
+    return false;
+}
+
+static bool receive(const receiver *r, void *to, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = read(r->pipe, (char *)to + done, size - done);
+        if (got > 0)
+            done += got;
+        else if (got == 0 || errno != EINTR)
+            return damaged(r);
+    }
+    return true;
+}
+
+static char *receive_text(const receiver *r, size_t size)
+{
+    char *text = TN_NEW(r->arena, char, size + 1);
+
+    return (text ? receive(r, text, size) : out_of_memory(r)) ? text : NULL;
+}
+
+static bool receive_dataset(const receiver *r, const tn_hdf5_record *record, const char *key)
+{
+    void *data = NULL;
+
+    if (record->shape.rank < 0 || record->shape.rank > TN_MAX_RANK)
+        return damaged(r);
+    tn_value *value = tn_blank_constant(r->b, TENON_FLOAT32, record->shape, &data);
+    if (!value)
+        return false;
+    if (tn_type_bytes(&value->type) != record->size)
+        return damaged(r);
+    if (!tn_map_put(&r->file->datasets, r->arena, key, value) ||
+        !tn_map_put_bytes(&r->file->groups, r->arena, key, strcspn(key, "/"), value))
+        return out_of_memory(r);
+    return receive(r, data, record->size);
+}
+
+static bool receive_attribute(const receiver *r, const tn_hdf5_record *record, const char *key)
+{
+    tn_hdf5_strings *strings = TN_NEW(r->arena, tn_hdf5_strings, 1);
+
+    if (!strings)
+        return out_of_memory(r);
+    strings->text = receive_text(r, record->size);
+    if (!strings->text)
+        return false;
+    for (size_t i = 0; i < record->size; i++)
+        strings->count += strings->text[i] == 0;
+    return tn_map_put(&r->file->attributes, r->arena, key, strings) || out_of_memory(r);
+}
+
+/* The child has read a file that may have corrupted it, so nothing that it says is trusted. */
+static bool receive_record(receiver *r, const tn_hdf5_record *record)
+{
+    if (record->key_size > r->allowance || record->size > r->allowance - record->key_size) {
+        tn_reject_as(r->b, TENON_OVER_LIMIT, "the weights take more than %d GiB", (int)(TN_MAX_FILE_BYTES >> 30));
+        return false;
+    }
+    r->allowance -= record->key_size + record->size;
+
+    char *key = receive_text(r, record->key_size);
+    if (!key)
+        return false;
+    /* Some versions of Keras join paths with backslashes on Windows. */
+    for (char *c = strchr(key, '\\'); c; c = strchr(c, '\\'))
+        *c = '/';
+
+    switch (record->kind) {
+    case TN_HDF5_DATASET:
+        return receive_dataset(r, record, key);
+    case TN_HDF5_ATTRIBUTE:
+        return receive_attribute(r, record, key);
+    case TN_HDF5_OUTSIDE:
+        tn_reject(r->b, "'%s' refers to another file, which Tenon does not follow; save the model as one file", key);
+        return false;
+    default:
+        return damaged(r);
+    }
+}
+
+static bool receive_file(receiver *r)
+{
+    tn_hdf5_record record = {0};
+
+    while (receive(r, &record, sizeof record)) {
+        if (record.kind == TN_HDF5_END)
+            return true;
+        if (!receive_record(r, &record))
+            break;
+    }
+    return false;
+}
+
+static _Noreturn void run_child(const uint8_t *data, size_t size, const int ends[2])
+{
+    FILE *out = fdopen(ends[1], "wb");
+
+    close(ends[0]);
+    if (ends[1] != STDERR_FILENO)
+        close(STDERR_FILENO); /* libc reports a corrupted heap there */
+    if (out)
+        tn_hdf5_send_file(data, size, out);
+    _exit(0);
+}
+
+static bool cannot_start(tn_builder *b)
+{
+    tn_reject_as(b, TENON_IO_ERROR, "cannot start the process that reads HDF5: %s", strerror(errno));
+    return false;
+}
+
+bool tn_hdf5_read(tn_builder *b, tn_arena *arena, const uint8_t *data, size_t size, tn_hdf5 *file)
+{
+    int ends[2];
+
+    if (pipe(ends) != 0)
+        return cannot_start(b);
+    pid_t child = fork();
+    if (child == 0)
+        run_child(data, size, ends);
+
+    bool ok = child > 0 || cannot_start(b);
+    close(ends[1]);
+    ok = ok && receive_file(&(receiver){b, arena, file, ends[0], TN_MAX_FILE_BYTES});
+    close(ends[0]); /* a child that is still writing dies of this */
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    return ok;
+}

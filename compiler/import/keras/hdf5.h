@@ -1,0 +1,25 @@
+/* An HDF5 file as flat tables. libhdf5 can crash or loop on a damaged file, so only a child process calls it. */
+#ifndef TN_IMPORT_KERAS_HDF5_H
+#define TN_IMPORT_KERAS_HDF5_H
+
+#include "compiler/graph/builder.h"
+
+/* A string attribute: `count` strings end to end, each with its zero byte. */
+typedef struct tn_hdf5_strings {
+    const char *text;
+    size_t count;
+} tn_hdf5_strings;
+
+/* Paths have no leading slash, and a backslash in the file is a slash here. A zeroed tn_hdf5 is empty. */
+typedef struct tn_hdf5 {
+    tn_map datasets;   /* "path" to a float32 constant; optimiser state and all but numbers are left out */
+    tn_map groups;     /* the first part of each dataset's path, to any pointer */
+    tn_map attributes; /* "path@name" to tn_hdf5_strings */
+} tn_hdf5;
+
+bool tn_looks_like_hdf5(const uint8_t *data, size_t size);
+
+/* The tables go in `arena`. False after failing the build. */
+bool tn_hdf5_read(tn_builder *b, tn_arena *arena, const uint8_t *data, size_t size, tn_hdf5 *file);
+
+#endif

@@ -1,0 +1,26 @@
+/* The child process that calls libhdf5, and what it writes to its parent. */
+#ifndef TN_IMPORT_KERAS_HDF5_CHILD_H
+#define TN_IMPORT_KERAS_HDF5_CHILD_H
+
+#include "compiler/graph/type.h"
+
+#include <stdio.h>
+
+typedef enum tn_hdf5_record_kind {
+    TN_HDF5_DATASET,   /* its contents are float32 elements */
+    TN_HDF5_ATTRIBUTE, /* its contents are strings, each with its zero byte */
+    TN_HDF5_OUTSIDE,   /* an object that keeps its data in another file */
+    TN_HDF5_END        /* the whole file was read */
+} tn_hdf5_record_kind;
+
+/* Followed by the key and the contents. */
+typedef struct tn_hdf5_record {
+    tn_hdf5_record_kind kind;
+    size_t key_size, size;
+    tn_shape shape;
+} tn_hdf5_record;
+
+/* Writes records to `out`, stopping at the first fault. It changes the limits of the process that calls it. */
+void tn_hdf5_send_file(const uint8_t *data, size_t size, FILE *out);
+
+#endif

@@ -1,0 +1,121 @@
+/* Opens the two containers that Keras writes. Neither's training config is ever read. */
+#include "compiler/base/archive.h"
+#include "compiler/import/import.h"
+#include "compiler/import/keras/layer.h"
+
+#include <stdlib.h>
+
+typedef struct zip_members {
+    tn_buffer config, metadata, weights;
+} zip_members;
+
+bool tn_looks_like_keras(const uint8_t *data, size_t size)
+{
+    return tn_looks_like_hdf5(data, size) || tn_looks_like_zip(data, size);
+}
+
+static bool read_version(tn_keras *k, const char *text)
+{
+    char *end = NULL;
+    long major = strtol(text, &end, 10), minor = *end == '.' ? strtol(end + 1, NULL, 10) : -1;
+
+    if (major < 0 || major > 3 || minor < 0 || minor > 999) {
+        tn_reject_as(k->b, TENON_UNSUPPORTED, "the file's keras_version is '%.40s'; Tenon reads 2.0 to 3.x", text);
+        return false;
+    }
+    k->version = TN_KERAS_VERSION((int)major, (int)minor);
+    k->standalone = k->version < TN_KERAS_VERSION(2, 4) && !strstr(text, "-tf");
+    return true;
+}
+
+static void import_model(tn_keras *k, const char *config, const tn_hdf5 *weights,
+                         void (*bind)(tn_keras *, const tn_hdf5 *, tn_keras_layer *))
+{
+    json_object *root = tn_json_parse(k->b, config, "the model's config");
+    tn_keras_layer *model = root ? tn_keras_parse(k, root) : NULL;
+
+    if (model) {
+        bind(k, weights, model);
+        tn_keras_build(k, model);
+    }
+    json_object_put(root);
+}
+
+static const char *root_attribute(const tn_hdf5 *file, const char *key)
+{
+    const tn_hdf5_strings *strings = tn_map_get(&file->attributes, key);
+
+    return strings ? strings->text : "";
+}
+
+static void import_h5(tn_keras *k, const tn_source *source)
+{
+    tn_hdf5 file = {0};
+
+    if (!tn_hdf5_read(k->b, &k->arena, source->data, source->size, &file))
+        return;
+    const char *config = root_attribute(&file, "@model_config");
+    if (!*config) {
+        tn_reject(k->b, "this HDF5 file has no model_config, so it holds only weights (as save_weights writes) or is "
+                        "not from Keras; build the architecture, load the weights and call model.save");
+        return;
+    }
+    k->theano = strcmp(root_attribute(&file, "@backend"), "theano") == 0;
+    if (read_version(k, root_attribute(&file, "@keras_version")))
+        import_model(k, config, &file, tn_keras_bind_h5);
+}
+
+static tenon_status pick_member(void *context, const char *path, tn_buffer **contents, tenon_error *error)
+{
+    zip_members *members = context;
+    tn_buffer *buffers[] = {&members->config, &members->metadata, &members->weights};
+    int index = tn_word_index("config.json metadata.json model.weights.h5", path);
+
+    if (index < 0)
+        return TENON_OK;
+    if (buffers[index]->size > 0)
+        return tn_fail(error, TENON_BAD_MODEL, "the zip file holds %s twice", path);
+    *contents = buffers[index];
+    return TENON_OK;
+}
+
+static bool read_metadata(tn_keras *k, const char *text)
+{
+    json_object *metadata = tn_json_parse(k->b, text, "metadata.json");
+    bool ok = metadata && read_version(k, tn_json_text(tn_json_member(metadata, "keras_version")));
+
+    json_object_put(metadata);
+    return ok;
+}
+
+static void import_zip(tn_keras *k, const tn_source *source)
+{
+    zip_members members = {0};
+    tn_hdf5 file = {0};
+    tenon_error error;
+
+    if (tn_archive_visit(source->data, source->size, pick_member, &members, &error) != TENON_OK)
+        tn_reject_as(k->b, error.status, "%s", error.message);
+    else if (!members.config.size || !members.metadata.size || !members.weights.size)
+        tn_reject(k->b, "this zip file is not a .keras model, which holds config.json, metadata.json and "
+                        "model.weights.h5");
+    else if (read_metadata(k, members.metadata.data) &&
+             tn_hdf5_read(k->b, &k->arena, (const uint8_t *)members.weights.data, members.weights.size, &file)) {
+        tn_buffer_free(&members.weights); /* before the layers make their own copies */
+        import_model(k, members.config.data, &file, tn_keras_bind_zip);
+    }
+    tn_buffer_free(&members.config);
+    tn_buffer_free(&members.metadata);
+    tn_buffer_free(&members.weights);
+}
+
+void tn_import_keras(tn_builder *b, const tn_source *source)
+{
+    tn_keras k = {.b = b};
+
+    if (tn_looks_like_zip(source->data, source->size))
+        import_zip(&k, source);
+    else
+        import_h5(&k, source);
+    tn_arena_free(&k.arena);
+}

@@ -1,0 +1,241 @@
+#include "compiler/import/keras/layer.h"
+
+#include "compiler/base/limits.h"
+#include "compiler/import/keras/call.h"
+
+#include <stdio.h>
+
+#define WAY_OUT "rebuild it from standard layers, or export the model to TFLite or ONNX and compile that"
+
+static const tn_keras_class *const layer_families[] = {
+    tn_keras_activation_layers,    tn_keras_attention_layers, tn_keras_convolution_layers,   tn_keras_core_layers,
+    tn_keras_merge_layers,         tn_keras_model_layers,     tn_keras_normalization_layers, tn_keras_pooling_layers,
+    tn_keras_preprocessing_layers, tn_keras_recurrent_layers, tn_keras_shape_layers,         NULL};
+static const tn_keras_class *const operation_families[] = {tn_keras_math_operations, tn_keras_shape_operations, NULL};
+
+/* Keys that any config may have, and endings of keys that only concern training. */
+static const char common_options[] = "name trainable dtype batch_input_shape input_shape autocast seed";
+static const char training_endings[] = "_initializer _regularizer _constraint";
+
+/* Where a config holds other layers, and the attribute under which Keras keeps each. */
+static const struct {
+    const char *kinds, *key, *role;
+} containers[] = {
+    {"Sequential Functional Model", "layers", "layers"},
+    {"TimeDistributed", "layer", "layer"},
+    {"Bidirectional", "layer", "forward_layer"},
+    {"Bidirectional", "backward_layer", "backward_layer"},
+    {"RNN", "cell", "cell"},
+    {"StackedRNNCells", "cells", "cells"},
+};
+
+bool tn_keras_allocated(tn_keras *k, bool succeeded)
+{
+    if (!succeeded)
+        tn_reject_as(k->b, TENON_NO_MEMORY, "out of memory");
+    return succeeded;
+}
+
+void *tn_keras_array(tn_keras *k, size_t count, size_t item_size)
+{
+    void *items = tn_arena_array(&k->arena, count, item_size);
+
+    tn_keras_allocated(k, items != NULL);
+    return items;
+}
+
+const char *tn_keras_format(tn_keras *k, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    const char *text = tn_arena_format_v(&k->arena, format, arguments);
+    va_end(arguments);
+    return tn_keras_allocated(k, text != NULL) ? text : "";
+}
+
+tenon_dtype tn_keras_dtype(const char *name)
+{
+    static const tenon_dtype dtypes[] = {TENON_FLOAT32, TENON_FLOAT64, TENON_BOOL,   TENON_INT8,
+                                         TENON_INT16,   TENON_INT32,   TENON_INT64,  TENON_UINT8,
+                                         TENON_UINT16,  TENON_UINT32,  TENON_UINT64, TENON_FLOAT16};
+    int index = tn_word_index("float32 float64 bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16", name);
+
+    return index < 0 ? 0 : dtypes[index];
+}
+
+const char *tn_keras_policy(const tn_keras_layer *layer)
+{
+    json_object *dtype = tn_json_member(layer->config, "dtype"), *policy = tn_json_member(dtype, "config");
+    json_object *quantization = tn_json_member(policy, "mode");
+
+    if (quantization)
+        return "quantized";
+    const char *name = tn_json_text(policy ? tn_json_member(policy, "name") : dtype);
+    return *name ? name : "float32";
+}
+
+static const tn_keras_class *find_class(const tn_keras_class *const *families, const char *name)
+{
+    for (; *families; families++)
+        for (const tn_keras_class *type = *families; type->names; type++)
+            if (tn_word_index(type->names, name) >= 0)
+                return type;
+    return NULL;
+}
+
+/* Keras 3's operations share class names with layers, but cannot be trained or frozen. */
+static const char *operation_of(const tn_keras *k, const tn_keras_layer *layer)
+{
+    if (tn_keras_is(layer, "TFOpLambda SlicingOpLambda"))
+        return tn_json_text(tn_json_member(layer->config, "function"));
+    if (k->version >= TN_KERAS_3 && layer->inbound_nodes && !tn_json_member(layer->config, "trainable") &&
+        !tn_keras_is(layer, "InputLayer Sequential Functional Model"))
+        return layer->kind;
+    return NULL;
+}
+
+bool tn_keras_owns_module(const char *module)
+{
+    tn_short_text package;
+
+    snprintf(package.text, sizeof package.text, "%.*s", (int)strcspn(module, "."), module);
+    return tn_word_index("keras tf_keras keras_core tensorflow", package.text) >= 0;
+}
+
+/* A user's class may have a standard one's name. Only .keras files say where a class came from. */
+static bool is_custom(json_object *serialized)
+{
+    const char *module = tn_json_text(tn_json_member(serialized, "module"));
+
+    return *module ? !tn_keras_owns_module(module) : tn_json_member(serialized, "registered_name") != NULL;
+}
+
+static bool knows_option(const tn_keras_layer *layer, const char *key)
+{
+    const char *ending = strrchr(key, '_');
+
+    if (layer->operation && (strcmp(key, "function") == 0 || tn_word_index(layer->type->parameters, key) >= 0))
+        return true;
+    return tn_word_index(layer->type->options, key) >= 0 || tn_word_index(common_options, key) >= 0 ||
+           (ending && tn_word_index(training_endings, ending) >= 0);
+}
+
+static const char *refuse_options(tn_keras *k, const tn_keras_layer *layer)
+{
+    if (!json_object_is_type(layer->config, json_type_object) || tn_keras_has_flag(layer, TN_KERAS_RANDOM))
+        return NULL;
+    json_object_object_foreach (layer->config, key, value) {
+        if (tn_keras_is_off(value))
+            continue;
+        if (!knows_option(layer, key))
+            return tn_keras_format(k, "the option %s=%.80s is not supported", key, json_object_to_json_string(value));
+        if (tn_word_index("activation recurrent_activation", key) >= 0 && !tn_keras_knows_activation(value))
+            return tn_keras_format(k, "the %s %.120s is not a standard one; " WAY_OUT, key,
+                                   json_object_to_json_string(value));
+    }
+    return NULL;
+}
+
+static const char *find_refusal(tn_keras *k, const tn_keras_layer *layer)
+{
+    const char *policy = tn_keras_policy(layer);
+
+    if (tn_keras_is(layer, "Lambda"))
+        return "a Lambda holds Python code, which Tenon never runs; " WAY_OUT;
+    if (!layer->type && layer->operation)
+        return tn_keras_format(k, "the operation %s is not supported; " WAY_OUT, layer->operation);
+    if (!layer->type)
+        return "this is a custom layer or one that Tenon does not implement; " WAY_OUT;
+    if (k->version < TN_KERAS_VERSION(2, 0))
+        return tn_keras_has_flag(layer, TN_KERAS_MODEL)
+                   ? "Keras 1 wrote this file; load it in Keras 2 and save it again"
+                   : NULL;
+    if (!tn_keras_dtype(policy) && tn_word_index("bfloat16 mixed_float16 mixed_bfloat16 _infer", policy) < 0)
+        return tn_keras_format(k, "%s values are not supported", policy);
+    return refuse_options(k, layer);
+}
+
+/* Keras marks the copies of a shared object with Python's id for it. */
+static tn_keras_layer *find_original(tn_keras *k, tn_keras_layer *layer, json_object *id)
+{
+    if (!id)
+        return layer;
+    const char *key = tn_keras_format(k, "%s %s %s", json_object_get_string(id), layer->kind, layer->name);
+    tn_keras_layer *original = tn_map_get(&k->shared_layers, key);
+    if (original && original->type == layer->type)
+        return original;
+    tn_keras_allocated(k, tn_map_put(&k->shared_layers, &k->arena, key, layer));
+    return layer;
+}
+
+static tn_keras_layer *parse_layer(tn_keras *k, json_object *serialized, int depth);
+
+static bool parse_children(tn_keras *k, tn_keras_layer *layer, json_object *held, const char *role, int depth)
+{
+    bool many = tn_json_is_list(held);
+
+    for (size_t i = 0; held && i < (many ? tn_json_count(held) : 1); i++) {
+        tn_keras_layer *child = parse_layer(k, many ? tn_json_item(held, i) : held, depth + 1);
+        if (!child || !TN_KERAS_PUSH(k, &layer->children, child))
+            return false;
+        child->role = role;
+        layer->holds_refusal |= child->holds_refusal;
+    }
+    return true;
+}
+
+static bool parse_contents(tn_keras *k, tn_keras_layer *layer, int depth)
+{
+    /* Before Keras 2.2.3, a Sequential's config was the bare list of its layers. */
+    if (tn_keras_is(layer, "Sequential") && tn_json_is_list(layer->config))
+        return parse_children(k, layer, layer->config, "layers", depth);
+
+    for (size_t i = 0; i < TN_COUNT(containers); i++) {
+        if (!tn_keras_is(layer, containers[i].kinds))
+            continue;
+        json_object *held = tn_json_member(layer->config, containers[i].key);
+        bool mirrored = !held && strcmp(containers[i].key, "backward_layer") == 0;
+        if (!parse_children(k, layer, mirrored ? tn_json_member(layer->config, "layer") : held, containers[i].role,
+                            depth))
+            return false;
+    }
+    return true;
+}
+
+static tn_keras_layer *parse_layer(tn_keras *k, json_object *serialized, int depth)
+{
+    tn_keras_layer *layer = tn_keras_array(k, 1, sizeof *layer);
+
+    if (!layer)
+        return NULL;
+    layer->kind = tn_json_text(tn_json_member(serialized, "class_name"));
+    layer->config = tn_json_member(serialized, "config");
+    layer->inbound_nodes = tn_json_member(serialized, "inbound_nodes");
+    if (!*layer->kind || !layer->config) {
+        tn_reject(k->b, "the model's config has a layer with no class_name or no config");
+        return NULL;
+    }
+    if (depth > TN_MAX_NESTING) {
+        tn_reject_as(k->b, TENON_OVER_LIMIT, "models are nested more than %d deep", TN_MAX_NESTING);
+        return NULL;
+    }
+    json_object *name = tn_json_member(serialized, "name");
+    layer->name = tn_json_text(name ? name : tn_json_member(layer->config, "name"));
+    if (!*layer->name)
+        layer->name = layer->kind;
+
+    layer->operation = operation_of(k, layer);
+    if (!is_custom(serialized))
+        layer->type = layer->operation ? find_class(operation_families, layer->operation)
+                                       : find_class(layer_families, layer->kind);
+    layer->refusal = find_refusal(k, layer);
+    layer->holds_refusal = layer->refusal != NULL;
+    layer->original = find_original(k, layer, tn_json_member(serialized, "shared_object_id"));
+    return !layer->type || parse_contents(k, layer, depth) ? layer : NULL;
+}
+
+tn_keras_layer *tn_keras_parse(tn_keras *k, json_object *serialized)
+{
+    return parse_layer(k, serialized, 0);
+}

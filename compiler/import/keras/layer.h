@@ -1,0 +1,113 @@
+/* A Keras model as a tree of layers, and the table of the classes that Tenon implements. */
+#ifndef TN_IMPORT_KERAS_LAYER_H
+#define TN_IMPORT_KERAS_LAYER_H
+
+#include "compiler/import/keras/hdf5.h"
+#include "compiler/import/keras/json.h"
+
+#define TN_KERAS_VERSION(major, minor) ((major)*1000 + (minor))
+#define TN_KERAS_3 TN_KERAS_VERSION(3, 0)
+#define TN_KERAS_MAX_WEIGHTS 8
+
+typedef struct tn_keras_call tn_keras_call;
+
+/* One file being imported. */
+typedef struct tn_keras {
+    tn_builder *b;
+    tn_arena arena;  /* freed when the import ends */
+    int version;     /* of the Keras that wrote the file */
+    bool standalone; /* Keras before 2.4, as opposed to the tf.keras of the same years */
+    bool theano;
+    bool noted_precision;
+    size_t call_count;
+    tn_map shared_layers;
+} tn_keras;
+
+typedef struct tn_keras_weight_spec {
+    const char *name;                     /* NULL ends a list */
+    bool (*present)(json_object *config); /* NULL if it always is */
+    bool fixed;                           /* never trained, which moves it in an .h5 file */
+    const char *owner;                    /* the inner layer that holds it in a .keras file, if any */
+} tn_keras_weight_spec;
+
+enum {
+    TN_KERAS_KEEPS_MASK = 1,      /* the result has the first input's mask; otherwise Keras drops it */
+    TN_KERAS_KEEPS_MASK_IN_3 = 2, /* the same, from Keras 3 on */
+    TN_KERAS_FLOAT = 4,           /* the first input is cast to float */
+    TN_KERAS_MANY_INPUTS = 8,     /* the first argument may be a list of tensors */
+    TN_KERAS_RANDOM = 16,         /* acts only in training, so its options do not matter */
+    TN_KERAS_USES_TRAINING = 32,  /* a call with training=True means something else */
+    TN_KERAS_MODEL = 64
+};
+
+typedef struct tn_keras_class {
+    const char *names; /* a list for tn_word_index, as the other two are */
+    /* Gives the first result, from the first input. No input is NULL, but an operation on many has no `x`. */
+    tn_value *(*apply)(tn_keras_call *call, tn_value *x);
+    int variant; /* tells apart the classes that share a function */
+    unsigned flags;
+    const char *options;    /* the config keys that it honours or that do not matter; any other is refused */
+    const char *parameters; /* of a call, in order; NULL for just the input. An operation's may be in its config too */
+    const tn_keras_weight_spec *weights; /* in the order in which Keras creates them */
+} tn_keras_class;
+
+/* Each ends with a zeroed entry. */
+extern const tn_keras_class tn_keras_activation_layers[], tn_keras_attention_layers[], tn_keras_convolution_layers[],
+    tn_keras_core_layers[], tn_keras_merge_layers[], tn_keras_model_layers[], tn_keras_normalization_layers[],
+    tn_keras_pooling_layers[], tn_keras_preprocessing_layers[], tn_keras_recurrent_layers[], tn_keras_shape_layers[],
+    tn_keras_math_operations[], tn_keras_shape_operations[];
+
+typedef struct tn_keras_layer tn_keras_layer;
+struct tn_keras_layer {
+    const char *name, *kind;
+    const char *role; /* the attribute of its parent that holds it, such as "layers" or "cell" */
+    json_object *config, *inbound_nodes;
+    const tn_keras_class *type; /* NULL if Tenon does not know it */
+    const char *operation;      /* the function that it calls, if it is an operation rather than a layer */
+    const char *refusal;        /* why Tenon cannot run it, or NULL */
+    bool holds_refusal;         /* it or something inside it is refused */
+    TN_LIST(tn_keras_layer *) children;
+
+    /* A layer that several models share is written out in each. The first copy holds what follows. */
+    tn_keras_layer *original;
+    tn_value *weights[TN_KERAS_MAX_WEIGHTS]; /* as in type->weights; NULL where absent */
+    const void *visit[TN_KERAS_MAX_WEIGHTS]; /* marks for the walk that finds the weights */
+    bool has_state;
+};
+
+/* Reads a serialised layer or model, and decides what in it must be refused. NULL after failing the build. */
+tn_keras_layer *tn_keras_parse(tn_keras *k, json_object *serialized);
+
+/* Give the layers their weights, from an .h5 file and from the model.weights.h5 of a .keras file. */
+void tn_keras_bind_h5(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *model);
+void tn_keras_bind_zip(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *model);
+
+/* Declares the inputs, applies the model and adds the outputs. */
+void tn_keras_build(tn_keras *k, tn_keras_layer *model);
+
+/* These use the import's arena. When memory runs out they fail the build, and give NULL, "" and false. */
+void *tn_keras_array(tn_keras *k, size_t count, size_t item_size);
+TN_PRINTF(2, 3) const char *tn_keras_format(tn_keras *k, const char *format, ...);
+bool tn_keras_allocated(tn_keras *k, bool succeeded);
+#define TN_KERAS_PUSH(k, list, item) tn_keras_allocated(k, TN_PUSH(&(k)->arena, list, item))
+
+/* The element type that Keras's name stands for, or 0. */
+tenon_dtype tn_keras_dtype(const char *name);
+
+/* Whether a Python module is part of Keras or TensorFlow. */
+bool tn_keras_owns_module(const char *module);
+
+/* The name of a layer's element type or precision policy. */
+const char *tn_keras_policy(const tn_keras_layer *layer);
+
+static inline bool tn_keras_has_flag(const tn_keras_layer *layer, unsigned flag)
+{
+    return layer->type && (layer->type->flags & flag);
+}
+
+static inline bool tn_keras_is(const tn_keras_layer *layer, const char *kinds)
+{
+    return tn_word_index(kinds, layer->kind) >= 0;
+}
+
+#endif

@@ -1,0 +1,161 @@
+#include "compiler/import/keras/call.h"
+
+static tn_value *numbers(const tn_keras_call *call, const char *key)
+{
+    return tn_keras_value(call, tn_keras_option(call, key), TENON_FLOAT32);
+}
+
+static tn_value *rescaling(tn_keras_call *call, tn_value *x)
+{
+    x = tn_mul(call->b, x, numbers(call, "scale"));
+    return tn_keras_option(call, "offset") ? tn_add(call->b, x, numbers(call, "offset")) : x;
+}
+
+static bool is_adapted(json_object *config)
+{
+    return !tn_json_member(config, "mean");
+}
+
+/* A statistic is a weight if it was learnt by adapt(), and otherwise in the config. */
+static tn_value *statistic(const tn_keras_call *call, const char *name, const tn_value *x, uint32_t axes)
+{
+    if (is_adapted(call->layer->config))
+        return tn_keras_weight_along(call, name, x, axes);
+    tn_shape kept = {0};
+    for (int i = 0; i < tn_keras_rank(x); i++)
+        if (axes >> i & 1)
+            kept.dims[kept.rank++] = tn_keras_dim(x, i);
+    tn_value *given = numbers(call, name);
+    if (given && tn_element_count(&given->type) != tn_shape_product(&kept, 0, kept.rank))
+        given = tn_broadcast(call->b, given, kept);
+    return tn_reshape(call->b, given, tn_keras_shape_along(x, axes));
+}
+
+static tn_value *normalization(tn_keras_call *call, tn_value *x)
+{
+    tn_builder *b = call->b;
+    json_object *axis = tn_keras_option(call, "axis");
+    uint32_t axes = axis ? tn_keras_axes(call, axis, x) : 0;
+    tn_value *mean = statistic(call, "mean", x, axes);
+    tn_value *deviation =
+        tn_with_scalar(b, TN_FN_MAX, tn_unary(b, TN_FN_SQRT, statistic(call, "variance", x, axes)), 1e-7);
+
+    if (tn_keras_flag(call, "invert", false))
+        return tn_add(b, tn_mul(b, x, deviation), mean);
+    return tn_mul(b, tn_sub(b, x, mean), tn_reciprocal(b, deviation));
+}
+
+tn_resize_attrs tn_keras_resize_attrs(const tn_value *x, bool channels_last, tn_shape size, int method)
+{
+    tn_resize_attrs resize = {
+        .mode = (tn_resize_mode)method,
+        .coordinates = method == TN_RESIZE_NEAREST ? TN_COORDINATES_TF_HALF_PIXEL_FOR_NN : TN_COORDINATES_HALF_PIXEL,
+        .rounding = TN_ROUND_FLOOR,
+        .exclude_outside = method == TN_RESIZE_CUBIC,
+        .cubic_coefficient = -0.5f,
+    };
+    int first = tn_keras_rank(x) - size.rank - channels_last;
+
+    for (int i = 0; i < tn_keras_rank(x); i++)
+        resize.size[i] = i >= first && i < first + size.rank ? size.dims[i - first] : tn_keras_dim(x, i);
+    return resize;
+}
+
+static int height_axis(const tn_keras_call *call)
+{
+    return tn_keras_channels_last(call) ? -3 : -2;
+}
+
+static tn_value *crop_center(const tn_keras_call *call, tn_value *x, int64_t height, int64_t width)
+{
+    int axis = height_axis(call);
+    int64_t top = (tn_keras_dim(x, axis) - height) / 2, left = (tn_keras_dim(x, axis + 1) - width) / 2;
+
+    return tn_narrow(call->b, tn_narrow(call->b, x, axis, top, height), axis + 1, left, width);
+}
+
+/* Keras works the sizes out in float32. */
+static int64_t proportional_size(int64_t other, int64_t numerator, int64_t denominator, int64_t limit)
+{
+    float size = (float)(other * numerator) / (float)denominator;
+
+    if (size >= (float)limit)
+        return limit;
+    return size < 1 ? 1 : (int64_t)size;
+}
+
+static tn_value *resize_image(const tn_keras_call *call, tn_value *x, tn_shape size, int method, bool crop)
+{
+    if (crop) {
+        int64_t height = tn_keras_dim(x, height_axis(call)), width = tn_keras_dim(x, height_axis(call) + 1);
+        x = crop_center(call, x, proportional_size(width, size.dims[0], size.dims[1], height),
+                        proportional_size(height, size.dims[1], size.dims[0], width));
+    }
+    if (!x)
+        return NULL;
+    tn_resize_attrs resize = tn_keras_resize_attrs(x, tn_keras_channels_last(call), size, method);
+    resize.antialias = method != TN_RESIZE_NEAREST && tn_keras_flag(call, "antialias", false);
+    resize.exclude_outside |= resize.antialias;
+    return tn_resize(call->b, x, &resize);
+}
+
+static tn_shape target_size(const tn_keras_call *call)
+{
+    return TN_SHAPE(tn_keras_size(call, "height"), tn_keras_size(call, "width"));
+}
+
+static tn_value *resizing(tn_keras_call *call, tn_value *x)
+{
+    int method = tn_keras_choice(call, "interpolation", TN_KERAS_RESIZE_METHODS);
+
+    if (method < 0 || !tn_keras_expect_rank(call, x, 3, 4))
+        return NULL;
+    return resize_image(call, x, target_size(call), method, tn_keras_flag(call, "crop_to_aspect_ratio", false));
+}
+
+/* An image that is too small is cropped to the right proportions and enlarged. */
+static tn_value *center_crop(tn_keras_call *call, tn_value *x)
+{
+    tn_shape size = target_size(call);
+
+    if (!tn_keras_expect_rank(call, x, 3, 4))
+        return NULL;
+    if (tn_keras_dim(x, height_axis(call)) < size.dims[0] || tn_keras_dim(x, height_axis(call) + 1) < size.dims[1])
+        return resize_image(call, x, size, TN_RESIZE_LINEAR, true);
+    return crop_center(call, x, size.dims[0], size.dims[1]);
+}
+
+/* tf.image.resize and keras.ops.image.resize. */
+tn_value *tn_keras_resize_operation(tn_keras_call *call, tn_value *x)
+{
+    int method =
+        tn_keras_option(call, "method") ? tn_keras_choice(call, "method", TN_KERAS_RESIZE_METHODS) : TN_RESIZE_LINEAR;
+
+    if (method < 0 || !tn_keras_expect_rank(call, x, 3, 4))
+        return NULL;
+    if (method != TN_RESIZE_NEAREST)
+        x = tn_cast(call->b, x, TENON_FLOAT32);
+    return x ? resize_image(call, x, tn_keras_sizes(call, "size", 2), method,
+                            tn_keras_flag(call, "crop_to_aspect_ratio", false))
+             : NULL;
+}
+
+static const tn_keras_weight_spec normalization_weights[] = {{"mean", is_adapted, .fixed = true},
+                                                             {"variance", is_adapted, .fixed = true},
+                                                             {"count", is_adapted, .fixed = true},
+                                                             {0}};
+
+const tn_keras_class tn_keras_preprocessing_layers[] = {
+    {"Rescaling", rescaling, .flags = TN_KERAS_FLOAT | TN_KERAS_KEEPS_MASK_IN_3, .options = "scale offset"},
+    {"Normalization", normalization, .flags = TN_KERAS_FLOAT | TN_KERAS_KEEPS_MASK_IN_3,
+     .options = "axis mean variance invert", .weights = normalization_weights},
+    {"Resizing", resizing, .flags = TN_KERAS_FLOAT,
+     .options = "height width interpolation crop_to_aspect_ratio antialias data_format fill_mode fill_value"},
+    {"CenterCrop", center_crop, .flags = TN_KERAS_FLOAT, .options = "height width data_format"},
+    {"RandomFlip RandomRotation RandomZoom RandomTranslation RandomContrast RandomBrightness RandomHeight RandomWidth "
+     "RandomShear RandomHue RandomSaturation RandomSharpness RandomGrayscale RandomInvert RandomPosterization "
+     "RandomColorJitter RandomColorDegeneration RandomGaussianBlur RandomErasing RandomPerspective "
+     "RandomElasticTransform RandAugment AugMix CutMix MixUp",
+     tn_keras_identity, .flags = TN_KERAS_FLOAT | TN_KERAS_RANDOM, .parameters = "inputs training"},
+    {0},
+};

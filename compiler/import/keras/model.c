@@ -1,0 +1,267 @@
+/* Sequential and functional models. A functional model lists, for each layer, the calls that were made of it; a
+ * tensor is written as [layer, number of the call, number of the result]. */
+#include "compiler/import/keras/call.h"
+
+typedef enum node_state {
+    NODE_NEW,
+    NODE_WAITING, /* for the nodes that it reads */
+    NODE_DONE
+} node_state;
+
+typedef struct member member;
+
+/* One call of a layer. */
+typedef struct node {
+    member *owner;
+    size_t number;
+    json_object *record;
+    TN_LIST(json_object *) references;
+    size_t next_reference;
+    node_state state;
+    tn_keras_tensors results;
+} node;
+
+struct member {
+    tn_keras_layer *layer;
+    node *nodes;
+    size_t node_count;
+    int64_t first_number; /* what references call its first node */
+};
+
+struct tn_keras_scope {
+    tn_map members;
+    bool at_outputs;
+};
+
+/* ---- References ---- */
+
+static member *find_member(const tn_keras_scope *scope, json_object *reference)
+{
+    return scope ? tn_map_get(&scope->members, tn_json_text(tn_json_item(reference, 0))) : NULL;
+}
+
+static int64_t node_number(json_object *reference)
+{
+    return json_object_get_int(tn_json_item(reference, 1));
+}
+
+static node *find_node(tn_keras *k, const tn_keras_scope *scope, json_object *reference)
+{
+    member *m = find_member(scope, reference);
+
+    if (m) {
+        /* Keras 3 counts a nested functional model's calls from 1, but only in the list of outputs. */
+        bool shifted = k->version >= TN_KERAS_3 && scope->at_outputs && tn_keras_is(m->layer, "Functional Model");
+        int64_t number = node_number(reference) - m->first_number - (shifted && node_number(reference) > 0);
+        if (number >= 0 && (size_t)number < m->node_count)
+            return &m->nodes[number];
+    }
+    tn_reject(k->b, "the model refers to %.200s, a call that it does not have", json_object_to_json_string(reference));
+    return NULL;
+}
+
+tn_keras_tensor tn_keras_resolve(const tn_keras_call *call, json_object *reference)
+{
+    const node *source = find_node(call->k, call->scope, reference);
+    size_t index = (size_t)json_object_get_int64(tn_json_item(reference, 2));
+
+    if (source && index < source->results.count)
+        return source->results.items[index];
+    if (source && source->results.count > 0)
+        tn_reject(call->b, "the model refers to result %zu of '%s', which has %zu", index, source->owner->layer->name,
+                  source->results.count);
+    return (tn_keras_tensor){0};
+}
+
+tn_keras_tensors tn_keras_flatten(const tn_keras_call *call, json_object *nest)
+{
+    tn_keras_leaves found = tn_keras_leaves_of(call->k, nest);
+    tn_keras_tensors tensors = {0};
+
+    for (size_t i = 0; i < found.count; i++) {
+        json_object *entry = found.items[i].reference;
+        tn_keras_tensor tensor = tn_keras_is_reference(entry)
+                                     ? tn_keras_resolve(call, entry)
+                                     : (tn_keras_tensor){.value = tn_keras_value(call, entry, TENON_FLOAT32)};
+        if (!tensor.value || !TN_KERAS_PUSH(call->k, &tensors, tensor))
+            return (tn_keras_tensors){0};
+    }
+    return tensors;
+}
+
+/* ---- Functional models ---- */
+
+static void find_references(tn_keras *k, node *n, json_object *nest)
+{
+    tn_keras_leaves found = tn_keras_leaves_of(k, nest);
+
+    for (size_t i = 0; i < found.count; i++) {
+        if (tn_keras_is_reference(found.items[i].reference))
+            TN_KERAS_PUSH(k, &n->references, found.items[i].reference);
+        if (i == 0) /* Keras 2 repeats the other arguments in each entry */
+            find_references(k, n, tn_json_item(found.items[i].reference, 3));
+    }
+}
+
+static bool add_member(tn_keras *k, tn_keras_scope *scope, member *m, tn_keras_layer *layer)
+{
+    m->layer = layer;
+    m->node_count = tn_keras_is(layer, "InputLayer") ? 1 : tn_json_count(layer->inbound_nodes);
+    m->nodes = tn_keras_array(k, m->node_count, sizeof *m->nodes);
+    m->first_number = k->version < TN_KERAS_3 && (tn_keras_has_flag(layer, TN_KERAS_MODEL) || !layer->type);
+    for (size_t i = 0; m->nodes && i < m->node_count; i++) {
+        m->nodes[i] = (node){.owner = m, .number = i, .record = tn_json_item(layer->inbound_nodes, i)};
+        find_references(k, &m->nodes[i], m->nodes[i].record);
+    }
+    if (tn_map_get(&scope->members, layer->name)) {
+        tn_reject(k->b, "two layers are named '%s'", layer->name);
+        return false;
+    }
+    return m->nodes && tn_keras_allocated(k, tn_map_put(&scope->members, &k->arena, layer->name, m));
+}
+
+static void note_numbering(const tn_keras_scope *scope, json_object *reference)
+{
+    member *m = find_member(scope, reference);
+
+    if (m && node_number(reference) == 0)
+        m->first_number = 0;
+}
+
+/* Keras 2 counts a nested model's calls from 1 if the model had its own input layer, which the file does not always
+ * show. But every call that is listed is used, so the count starts at 0 exactly if some reference says 0. */
+static void settle_numbering(const tn_keras_scope *scope, const member *members, size_t count, tn_keras_leaves outputs)
+{
+    for (size_t i = 0; i < outputs.count; i++)
+        note_numbering(scope, outputs.items[i].reference);
+    for (const member *m = members; m < members + count; m++)
+        for (const node *n = m->nodes; n < m->nodes + m->node_count; n++)
+            for (size_t i = 0; i < n->references.count; i++)
+                note_numbering(scope, n->references.items[i]);
+}
+
+/* Keras 3 writes {args, kwargs}. Keras 2 writes the first argument, with the named ones inside each of its leaves. */
+static void read_arguments(tn_keras_call *call, json_object *record)
+{
+    json_object *positional = tn_json_member(record, "args");
+
+    if (tn_json_is_list(positional) && call->k->version >= TN_KERAS_3) {
+        tn_keras_bind_arguments(call, positional, tn_json_member(record, "kwargs"));
+        return;
+    }
+    tn_keras_leaves found = tn_keras_leaves_of(call->k, record);
+    tn_keras_bind_arguments(call, NULL, found.count ? tn_json_item(found.items[0].reference, 3) : NULL);
+    call->arguments[0] = record;
+}
+
+static void run_node(const tn_keras_call *model, const tn_keras_scope *scope, node *n)
+{
+    tn_keras_call call = tn_keras_inner_call(model, n->owner->layer);
+
+    call.scope = scope;
+    if (n->number > 0)
+        call.name = tn_keras_format(call.k, "%s#%zu", call.name, n->number + 1);
+    for (size_t i = 0; i < n->references.count; i++)
+        call.blocked |= !tn_keras_resolve(&call, n->references.items[i]).value;
+    read_arguments(&call, n->record);
+    if (!call.blocked && !call.layer->operation)
+        call.inputs = tn_keras_flatten(&call, call.arguments[0]);
+    n->results = tn_keras_apply(&call);
+}
+
+/* Runs a node after all that it reads, whatever order the file lists them in. */
+static void run_with_sources(const tn_keras_call *model, const tn_keras_scope *scope, node *start)
+{
+    TN_LIST(node *) stack = {0};
+
+    if (start->state != NODE_NEW || !TN_KERAS_PUSH(model->k, &stack, start))
+        return;
+    while (stack.count > 0) {
+        node *top = stack.items[stack.count - 1];
+        top->state = NODE_WAITING;
+        if (top->next_reference == top->references.count) {
+            run_node(model, scope, top);
+            top->state = NODE_DONE;
+            stack.count--;
+            continue;
+        }
+        node *source = find_node(model->k, scope, top->references.items[top->next_reference++]);
+        if (source && source->state == NODE_WAITING)
+            tn_reject(model->b, "layer '%s' depends on its own result", source->owner->layer->name);
+        else if (source && source->state == NODE_NEW && !TN_KERAS_PUSH(model->k, &stack, source))
+            return;
+    }
+}
+
+static bool feed_inputs(const tn_keras_call *call, const tn_keras_scope *scope)
+{
+    tn_keras_leaves inputs = tn_keras_leaves_of(call->k, tn_keras_option(call, "input_layers"));
+
+    if (inputs.count != call->inputs.count) {
+        tn_reject(call->b, "it has %zu inputs, but is called on %zu tensors", inputs.count, call->inputs.count);
+        return false;
+    }
+    for (size_t i = 0; i < inputs.count; i++) {
+        node *n = find_node(call->k, scope, inputs.items[i].reference);
+        if (!n || !TN_KERAS_PUSH(call->k, &n->results, call->inputs.items[i]))
+            return false;
+        n->state = NODE_DONE;
+    }
+    return true;
+}
+
+static tn_value *functional(tn_keras_call *call, tn_value *x)
+{
+    size_t count = call->layer->children.count;
+    member *members = tn_keras_array(call->k, count, sizeof *members);
+    json_object *outputs = tn_keras_option(call, "output_layers");
+    tn_keras_scope scope = {0};
+
+    (void)x;
+    for (size_t i = 0; i < count; i++)
+        if (!members || !add_member(call->k, &scope, &members[i], call->layer->children.items[i]))
+            return NULL;
+    settle_numbering(&scope, members, count, tn_keras_leaves_of(call->k, outputs));
+    if (!feed_inputs(call, &scope))
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        for (size_t n = 0; n < members[i].node_count; n++)
+            run_with_sources(call, &scope, &members[i].nodes[n]);
+
+    tn_keras_call inside = *call;
+    inside.scope = &scope;
+    scope.at_outputs = true;
+    return tn_keras_return_all(call, tn_keras_flatten(&inside, outputs));
+}
+
+static tn_value *sequential(tn_keras_call *call, tn_value *x)
+{
+    tn_keras_tensors current = call->inputs;
+
+    (void)x;
+    for (size_t i = 0; i < call->layer->children.count; i++) {
+        tn_keras_call step = tn_keras_inner_call(call, call->layer->children.items[i]);
+        if (tn_keras_is(step.layer, "InputLayer"))
+            continue;
+        step.inputs = current;
+        step.blocked |= current.count == 0;
+        current = tn_keras_apply(&step);
+    }
+    return tn_keras_return_all(call, current);
+}
+
+static tn_value *unfed_input(tn_keras_call *call, tn_value *x)
+{
+    (void)x;
+    return tn_reject(call->b, "an input layer cannot be called");
+}
+
+#define MODEL_FLAGS (TN_KERAS_MODEL | TN_KERAS_MANY_INPUTS | TN_KERAS_USES_TRAINING)
+
+const tn_keras_class tn_keras_model_layers[] = {
+    {"Functional Model", functional, .flags = MODEL_FLAGS, .options = "layers input_layers output_layers",
+     .parameters = "inputs training mask"},
+    {"Sequential", sequential, .flags = MODEL_FLAGS, .options = "layers build_input_shape",
+     .parameters = "inputs training mask"},
+    {"InputLayer", unfed_input, .options = "batch_shape optional"},
+    {0}};

@@ -1,0 +1,204 @@
+/* Finds each layer's weights. An .h5 file lists them per top-level layer, those that were being trained first. A
+ * .keras file keeps them under the path of Python attributes that leads to their layer. */
+#include "compiler/import/keras/layer.h"
+
+typedef struct slot {
+    tn_keras_layer *layer;
+    size_t index;
+} slot;
+
+typedef struct slot_list {
+    tn_keras *k;
+    const tn_keras_layer *top; /* whose list this is */
+    TN_LIST(slot) slots;
+} slot_list;
+
+static size_t spec_count(const tn_keras_layer *layer)
+{
+    size_t count = 0;
+
+    while (layer->type && layer->type->weights && layer->type->weights[count].name)
+        count++;
+    return count;
+}
+
+static bool has_weight(const tn_keras_layer *layer, size_t index)
+{
+    const tn_keras_weight_spec *spec = &layer->type->weights[index];
+
+    return !spec->present || spec->present(layer->config);
+}
+
+static bool is_trainable(const tn_keras_layer *layer)
+{
+    return tn_json_flag(layer->config, "trainable", true);
+}
+
+/* ---- .h5 ---- */
+
+/* Lists the layer's own weights that are, or are not, of the fixed kind. A shared weight is listed once. */
+static void list_own(slot_list *list, tn_keras_layer *layer, bool fixed)
+{
+    for (size_t i = 0; i < spec_count(layer); i++) {
+        if (layer->type->weights[i].fixed != fixed || !has_weight(layer, i) || layer->original->visit[i] == list->top)
+            continue;
+        layer->original->visit[i] = list->top;
+        TN_KERAS_PUSH(list->k, &list->slots, ((slot){layer->original, i}));
+    }
+}
+
+/* Keras 3 asks only the layer that owns a weight whether it is frozen. */
+static void list_trainable(slot_list *list, tn_keras_layer *layer)
+{
+    if (is_trainable(layer))
+        list_own(list, layer, false);
+    if (is_trainable(layer) || (list->k->version >= TN_KERAS_3 && layer != list->top))
+        for (size_t i = 0; i < layer->children.count; i++)
+            list_trainable(list, layer->children.items[i]);
+}
+
+/* Lists whatever is left. In Keras 2, a frozen model puts first what its layers would train. */
+static void list_rest(slot_list *list, tn_keras_layer *layer)
+{
+    list_own(list, layer, false);
+    if (list->k->version < TN_KERAS_3 && !is_trainable(layer))
+        for (size_t i = 0; i < layer->children.count; i++)
+            list_trainable(list, layer->children.items[i]);
+    list_own(list, layer, true);
+    for (size_t i = 0; i < layer->children.count; i++)
+        list_rest(list, layer->children.items[i]);
+}
+
+static void assign(tn_keras *k, const tn_hdf5 *file, const slot *place, const char *path)
+{
+    const tn_keras_weight_spec *spec = &place->layer->type->weights[place->index];
+    tn_value *value = tn_map_get(&file->datasets, path);
+    const char *leaf = strrchr(path, '/');
+
+    /* Statistics have the shape of their layer's other weights, so only their names can show a wrong order. */
+    if (!value)
+        tn_reject(k->b, "layer '%s': its %s is missing from the file (%s)", place->layer->name, spec->name, path);
+    else if (leaf && strstr(leaf, "/moving_") && !spec->fixed)
+        tn_reject(k->b, "layer '%s': the file has %s where its %s belongs; unfreeze the model and save it again",
+                  place->layer->name, path, spec->name);
+    place->layer->weights[place->index] = value;
+}
+
+/* Keras splits a list that is too long for one attribute into weight_names0, weight_names1 and so on. */
+static const tn_hdf5_strings *weight_names(tn_keras *k, const tn_hdf5 *file, const char *group, size_t part)
+{
+    const tn_hdf5_strings *whole = tn_map_get(&file->attributes, tn_keras_format(k, "%s@weight_names", group));
+
+    if (whole)
+        return part == 0 ? whole : NULL;
+    return tn_map_get(&file->attributes, tn_keras_format(k, "%s@weight_names%zu", group, part));
+}
+
+static void bind_group(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *layer)
+{
+    const char *group = tn_keras_format(k, "model_weights/%s", layer->name);
+    slot_list list = {.k = k, .top = layer};
+    TN_LIST(const char *) paths = {0};
+    const tn_hdf5_strings *names;
+
+    for (size_t part = 0; (names = weight_names(k, file, group, part)) != NULL; part++) {
+        const char *name = names->text;
+        for (size_t i = 0; i < names->count; i++, name += strlen(name) + 1)
+            TN_KERAS_PUSH(k, &paths, tn_keras_format(k, "%s/%s", group, name));
+    }
+    list_trainable(&list, layer);
+    list_rest(&list, layer);
+    if (paths.count != list.slots.count) {
+        tn_reject(k->b, "%s '%s': the file holds %zu weights for it, but a standard layer with its config has %zu",
+                  layer->kind, layer->name, paths.count, list.slots.count);
+        return;
+    }
+    for (size_t i = 0; i < paths.count; i++)
+        assign(k, file, &list.slots.items[i], paths.items[i]);
+}
+
+void tn_keras_bind_h5(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *model)
+{
+    for (size_t i = 0; !model->refusal && i < model->children.count; i++)
+        if (!model->children.items[i]->holds_refusal)
+            bind_group(k, file, model->children.items[i]);
+}
+
+/* ---- .keras ---- */
+
+static const char *variable_path(tn_keras *k, const tn_hdf5 *file, const char *path, const char *owner, size_t number)
+{
+    if (!owner)
+        return tn_keras_format(k, "%s/vars/%zu", path, number);
+    /* Which of an inner layer's two attribute names was written depends on the version. */
+    const char *hidden = tn_keras_format(k, "%s/_%s/vars/%zu", path, owner, number);
+    return tn_map_get(&file->datasets, hidden) ? hidden : tn_keras_format(k, "%s/%s/vars/%zu", path, owner, number);
+}
+
+static bool same_owner(const char *a, const char *b)
+{
+    return a == b || (a && b && strcmp(a, b) == 0);
+}
+
+static void bind_variables(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *layer, const char *path)
+{
+    const char *owner = NULL;
+    size_t number = 0;
+
+    for (size_t i = 0; i < spec_count(layer); i++) {
+        if (!has_weight(layer, i))
+            continue;
+        if (!same_owner(owner, layer->type->weights[i].owner))
+            number = 0;
+        owner = layer->type->weights[i].owner;
+        assign(k, file, &(slot){layer->original, i}, variable_path(k, file, path, owner, number++));
+    }
+    const char *surplus = variable_path(k, file, path, owner, number);
+    if (tn_map_get(&file->datasets, surplus) && !tn_keras_has_flag(layer, TN_KERAS_RANDOM))
+        tn_reject(k->b, "%s '%s': the file holds a weight that its config has no use for (%s)", layer->kind,
+                  layer->name, surplus);
+}
+
+/* A member of a list is named after its class: dense, dense_1, dense_2. */
+static const char *member_name(tn_keras *k, tn_map *counts, const tn_keras_layer *member)
+{
+    const char *name = tn_keras_format(k, "%s", tn_snake_case(member->kind).text);
+    size_t *count = tn_map_get(counts, name);
+
+    if (count)
+        return tn_keras_format(k, "%s_%zu", name, ++*count);
+    count = tn_keras_array(k, 1, sizeof *count);
+    tn_keras_allocated(k, tn_map_put(counts, &k->arena, name, count));
+    return name;
+}
+
+static void bind_tree(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *layer, const char *path, const char *layers)
+{
+    tn_map counts = {0};
+
+    layer->original->visit[0] = file;
+    if (!layer->refusal)
+        bind_variables(k, file, layer, path);
+
+    for (size_t i = 0; i < layer->children.count; i++) {
+        tn_keras_layer *child = layer->children.items[i];
+        bool seen = child->original->visit[0] != NULL;
+        /* Keras 3 does not count operations as layers, and Keras 2 does not count a layer that it has written. */
+        if (k->version >= TN_KERAS_3 ? child->operation != NULL : seen)
+            continue;
+        const char *role = strcmp(child->role, "layers") == 0 ? layers : child->role;
+        const char *inner = tn_keras_format(k, "%s%s%s", path, *path ? "/" : "", role);
+        if (tn_word_index("layers cells", child->role) >= 0)
+            inner = tn_keras_format(k, "%s/%s", inner, member_name(k, &counts, child));
+        if (!seen)
+            bind_tree(k, file, child, inner, layers);
+    }
+}
+
+void tn_keras_bind_zip(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *model)
+{
+    /* Keras 2.13 and before met a model's layers under this attribute first. */
+    static const char old_layers[] = "_layer_checkpoint_dependencies";
+
+    bind_tree(k, file, model, "", tn_map_get(&file->groups, old_layers) ? old_layers : "layers");
+}
