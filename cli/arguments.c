@@ -1,5 +1,5 @@
 /* Parsing and help, both from the same tables. Options cannot be abbreviated, so that new ones break no script. */
-#include "cli.h"
+#include "cli/cli.h"
 
 #include <stdlib.h>
 #include <string.h>

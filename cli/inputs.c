@@ -1,5 +1,5 @@
 /* Matches the INPUT operands with a model's inputs, and reads their samples. */
-#include "session.h"
+#include "cli/session.h"
 
 #include <stdlib.h>
 #include <string.h>

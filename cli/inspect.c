@@ -1,5 +1,5 @@
 /* The library describes a file in JSON; the text for a person is drawn from that, so the two always agree. */
-#include "session.h"
+#include "cli/session.h"
 
 #include <json.h>
 #include <string.h>

@@ -1,5 +1,5 @@
-#include "session.h"
-#include "summary.h"
+#include "cli/session.h"
+#include "cli/summary.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,6 +1,6 @@
 #define _GNU_SOURCE /* NOLINT: the C library's switch for sched_getaffinity */
 
-#include "session.h"
+#include "cli/session.h"
 
 #include <sched.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef CLI_SUMMARY_H
 #define CLI_SUMMARY_H
 
-#include "cli.h"
+#include "cli/cli.h"
 
 typedef struct labels {
     char **names;
