@@ -1,7 +1,17 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 find_package(Threads REQUIRED)
 
+# Only these files may use newer instructions; the loader picks among them by what the CPU has.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(kernels/x86/avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(kernels/x86/avx512.c PROPERTIES COMPILE_OPTIONS
+                              "-mfma;-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl")
+else()
+  list(FILTER sources EXCLUDE REGEX "/kernels/x86/")
+endif()
+
 add_library(tenon_runtime STATIC ${sources})
 target_include_directories(tenon_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(tenon_runtime PRIVATE TN_VERSION="${PROJECT_VERSION}")
 target_compile_options(tenon_runtime PRIVATE ${TENON_WARNINGS})
 target_link_libraries(tenon_runtime PUBLIC Threads::Threads m)

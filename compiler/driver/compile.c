@@ -1,0 +1,72 @@
+#include "compiler/driver/bytes.h"
+#include "compiler/driver/model.h"
+#include "compiler/emit/bundle.h"
+#include "compiler/lower/lower.h"
+
+static tenon_status lower_model(tn_model *model, tn_program *program, tenon_error *error)
+{
+    tenon_status status = tn_lower(&model->graph, program, error);
+    tn_graph_free(&model->graph);
+    model->graph = (tn_graph){0};
+    return tn_blame_input(status, model->label.data, error);
+}
+
+tenon_status tn_bundle_model(tn_model *model, tn_buffer *bundle, tenon_error *error)
+{
+    tn_program program = {0};
+    tenon_status status = lower_model(model, &program, error);
+    if (status == TENON_OK)
+        status = tn_blame_input(tn_write_bundle(&program, 1, bundle, error), model->label.data, error);
+    tn_program_free(&program);
+    return status;
+}
+
+static tenon_status compile(const char *path, const tenon_options *options, tn_model *model, tn_buffer *bundle,
+                            tenon_error *error)
+{
+    tn_report_progress(options, "compiling", 0, 2);
+    TN_TRY(tn_load_model(path, options, model, error));
+    tn_report_progress(options, "compiling", 1, 2);
+    TN_TRY(tn_bundle_model(model, bundle, error));
+    tn_report_progress(options, "compiling", 2, 2);
+    return TENON_OK;
+}
+
+tenon_status tenon_compile(const char *model_path, const tenon_options *options, tenon_bytes **bundle,
+                           tenon_error *error)
+{
+    tn_model model = {0};
+    tn_buffer bytes = {0};
+    tenon_status status = compile(model_path, tn_options_or_defaults(options), &model, &bytes, error);
+    tn_model_free(&model);
+    return tn_deliver(status, &bytes, bundle, error);
+}
+
+static tenon_status dump(const char *path, const tenon_options *options, const char *stage, tn_model *model,
+                         tn_buffer *text, tenon_error *error)
+{
+    bool wants_graph = strcmp(stage, "graph") == 0;
+    if (!wants_graph && strcmp(stage, "program") != 0)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "cannot dump '%s'; the stages are graph and program", stage);
+    TN_TRY(tn_load_model(path, options, model, error));
+    if (wants_graph) {
+        tn_graph_dump(&model->graph, text);
+        return TENON_OK;
+    }
+    tn_program program = {0};
+    tenon_status status = lower_model(model, &program, error);
+    if (status == TENON_OK)
+        tn_program_dump(&program, text);
+    tn_program_free(&program);
+    return status;
+}
+
+tenon_status tenon_dump(const char *model_path, const tenon_options *options, const char *stage, tenon_bytes **text,
+                        tenon_error *error)
+{
+    tn_model model = {0};
+    tn_buffer bytes = {0};
+    tenon_status status = dump(model_path, tn_options_or_defaults(options), stage, &model, &bytes, error);
+    tn_model_free(&model);
+    return tn_deliver(status, &bytes, text, error);
+}

@@ -1,0 +1,16 @@
+/* Rewrites the forms that no step computes into ones that some step does, which keeps the runtime small. */
+#ifndef TN_LOWER_LEGALIZE_H
+#define TN_LOWER_LEGALIZE_H
+
+#include "compiler/graph/compose.h"
+
+tenon_status tn_legalize(tn_graph *graph, tenon_error *error);
+
+/* Whether a MATMUL has one constant float32 matrix on its right, and so runs as a 1x1 convolution. */
+bool tn_is_dense_layer(const tn_node *node);
+
+/* Each gives a node's replacement, or NULL to keep it. */
+typedef tn_value *tn_legalizer(tn_builder *b, const tn_node *node);
+tn_legalizer tn_legalize_conv, tn_legalize_conv_transpose, tn_legalize_pool, tn_legalize_pad, tn_legalize_resize;
+
+#endif

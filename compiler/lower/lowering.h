@@ -1,0 +1,106 @@
+/* What the files of this folder share. After a failure the calls still return something harmless, so a rule need not
+ * check; the failure stays in `status`. */
+#ifndef TN_LOWER_LOWERING_H
+#define TN_LOWER_LOWERING_H
+
+#include "compiler/graph/graph.h"
+#include "compiler/lower/view.h"
+#include "compiler/program/program.h"
+
+/* What is known of one value. */
+typedef struct tn_slot {
+    tn_view view;
+    bool ready;            /* the steps so far compute it, or nothing needs it any more */
+    const tn_node *reader; /* its only reader, if it has just one */
+    const tn_node *concat; /* a concatenation that it is part of, starting at `concat_start` */
+    int64_t concat_start;
+} tn_slot;
+
+typedef struct tn_lowering {
+    tn_program *program;
+    tn_arena arena;             /* for what is not needed afterwards */
+    tn_slot *slots;             /* by value id */
+    TN_LIST(uint32_t) borrowed; /* the buffers whose contents are not the program's own */
+    const tn_layer *layer;
+    uint32_t layer_name;
+    tenon_status status;
+    tenon_error *error;
+} tn_lowering;
+
+typedef void tn_lowering_rule(tn_lowering *l, const tn_node *node);
+
+TN_PRINTF(3, 4) void tn_lowering_fail(tn_lowering *l, tenon_status status, const char *format, ...);
+
+/* ---- Buffers and steps: storage.c ---- */
+
+/* A dense view of a new buffer. Weights start as zeros. */
+tn_view tn_new_view(tn_lowering *l, uint32_t space, tenon_dtype dtype, tn_shape shape, tn_shape order);
+
+/* Weights that stay where they are until lowering ends. */
+tn_view tn_borrow(tn_lowering *l, tenon_dtype dtype, tn_shape shape, const void *data);
+tn_view tn_zeros(tn_lowering *l, tenon_dtype dtype, tn_shape shape);
+uint32_t tn_space_of(const tn_lowering *l, const tn_view *view);
+
+/* Appends a copy of a record, and fills in its header. */
+#define TN_EMIT(l, kind, record) tn_emit_step(l, kind, &(record).step, sizeof(record))
+void tn_emit_step(tn_lowering *l, uint16_t kind, const tn_step *record, size_t bytes);
+
+/* By a step, or at once if `to` is weights. */
+void tn_copy(tn_lowering *l, const tn_view *to, const tn_view *from);
+
+/* The view itself if it fits, or else a dense copy in that order. */
+tn_view tn_arrange(tn_lowering *l, tn_view view, tn_shape order, tn_fit fit);
+
+/* ---- Values: storage.c ---- */
+
+/* Where a computed value or a constant is. */
+tn_view tn_view_of(tn_lowering *l, const tn_value *value);
+void tn_set_view(tn_lowering *l, const tn_value *value, tn_view view);
+
+/* A value as a dense row-major array; no buffer for NULL. */
+tn_ref tn_dense_ref(tn_lowering *l, const tn_value *value);
+
+/* Chooses where a result goes: straight into its concatenation where that fits, and else into a new buffer. */
+tn_view tn_place(tn_lowering *l, const tn_value *value, tn_shape order, tn_fit fit);
+
+/* The only reader of a value if that is elementwise, keeps its type, and is not lowered yet; otherwise NULL. */
+const tn_node *tn_elementwise_reader(const tn_lowering *l, const tn_value *value);
+
+/* Notes that the current step computes `reader` as well, and returns the reader's result. */
+const tn_value *tn_absorb(tn_lowering *l, const tn_node *reader);
+
+/* ---- Rules ---- */
+
+/* elementwise.c */
+tn_lowering_rule tn_lower_elementwise, tn_lower_cast;
+tn_call tn_call_of(const tn_elementwise_attrs *attrs);
+
+/* If a vector function of one operand is all that reads *value, absorbs it and moves *value on. Else the identity. */
+tn_call tn_absorb_activation(tn_lowering *l, const tn_value **value);
+
+/* movement.c */
+tn_lowering_rule tn_lower_reshape, tn_lower_transpose, tn_lower_slice, tn_lower_broadcast, tn_lower_concat,
+    tn_lower_gather, tn_lower_gather_nd, tn_lower_scatter_nd;
+
+/* lines.c */
+tn_lowering_rule tn_lower_reduce, tn_lower_arg_reduce, tn_lower_cumsum, tn_lower_top_k, tn_lower_softmax,
+    tn_lower_normalize, tn_lower_resize;
+
+/* windows.c, products.c */
+tn_lowering_rule tn_lower_conv, tn_lower_pool, tn_lower_matmul, tn_lower_recurrent;
+
+/* ---- Weights and epilogues: weights.c, epilogue.c ---- */
+
+/* Packs weights [groups * columns, depth...]. Weights that are computed are packed by steps. */
+tn_ref tn_pack_weights(tn_lowering *l, tn_view weights, int64_t groups);
+
+/* A bias [columns], or NULL for zeros. */
+tn_view tn_bias_view(tn_lowering *l, const tn_value *bias, int64_t columns);
+
+tn_epilogue tn_plain_epilogue(void);
+
+/* Absorbs what follows a convolution or a product, then places the last result, with its channels last in `order`. */
+tn_pixels tn_place_with_epilogue(tn_lowering *l, const tn_value *value, tn_shape order, bool residual_allowed,
+                                 tn_epilogue *epilogue);
+
+#endif

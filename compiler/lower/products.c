@@ -1,0 +1,147 @@
+/* Matrix products and recurrent layers. */
+#include "compiler/lower/legalize/legalize.h"
+#include "compiler/lower/lowering.h"
+
+#include <math.h>
+
+/* A 1x1 convolution over the rows of x, which fits TN_FIT_PIXELS in `order`. The weights are [columns, depth]. */
+static tn_conv_step dense_layer(tn_lowering *l, const tn_view *x, tn_shape order, tn_view weights, const tn_value *bias)
+{
+    tn_pixels rows = tn_view_pixels(x, order);
+    uint32_t count = (uint32_t)tn_shape_product(&x->shape, 0, x->shape.rank - 1);
+    tn_conv_step step = {
+        .batch = 1,
+        .groups = 1,
+        .group_inputs = (uint32_t)weights.shape.dims[1],
+        .group_outputs = (uint32_t)weights.shape.dims[0],
+        .rows = {count, count, 1, 1, 1, 0},
+        .columns = {1, 1, 1, 1, 1, 0},
+        .x = {rows.first, {0, (int32_t)rows.stride, 0, 1}},
+        .epilogue = tn_plain_epilogue(),
+    };
+    step.weights = tn_pack_weights(l, weights, 1);
+    step.bias = tn_pack_weights(l, tn_bias_view(l, bias, weights.shape.dims[0]), 1);
+    return step;
+}
+
+/* An operand with the result's leading axes. */
+static tn_view batched(tn_lowering *l, const tn_value *operand, tn_shape result)
+{
+    tn_view view = tn_view_of(l, operand);
+    for (int back = 1; back <= 2; back++)
+        result.dims[result.rank - back] = view.shape.dims[view.shape.rank - back];
+    return tn_view_broadcast(&view, result);
+}
+
+static void lower_constant_product(tn_lowering *l, const tn_node *node)
+{
+    const tn_shape *shape = &node->outputs[0]->type.shape;
+    tn_view x = batched(l, node->inputs[0], *shape), weights = tn_view_of(l, node->inputs[1]);
+    tn_view_reshape(&weights, TN_SHAPE(x.shape.dims[shape->rank - 1], shape->dims[shape->rank - 1]), &weights);
+    tn_shape order = tn_with_axes_last(tn_order_of(&x), 1U << (shape->rank - 1));
+    x = tn_arrange(l, x, order, TN_FIT_PIXELS);
+    tn_conv_step step = dense_layer(l, &x, order, tn_view_transpose(&weights, TN_SHAPE(1, 0)), node->inputs[2]);
+    step.y = tn_place_with_epilogue(l, node->outputs[0], order, true, &step.epilogue);
+    TN_EMIT(l, TN_STEP_CONV, step);
+}
+
+void tn_lower_matmul(tn_lowering *l, const tn_node *node)
+{
+    if (tn_is_dense_layer(node)) {
+        lower_constant_product(l, node);
+        return;
+    }
+    const tn_value *result = node->outputs[0];
+    int last = result->type.shape.rank - 1;
+    tn_view a = batched(l, node->inputs[0], result->type.shape);
+    a = tn_arrange(l, a, tn_row_major(last + 1), TN_FIT_ROWS);
+    const tn_view b = batched(l, node->inputs[1], result->type.shape);
+    const tn_view views[] = {tn_place(l, result, tn_row_major(last + 1), TN_FIT_ROWS), a, b};
+    tn_matmul_step step = {
+        .dtype = result->type.dtype, .depth = (uint32_t)a.shape.dims[last], .extent.rank = (uint32_t)last + 1};
+    for (int axis = 0; axis <= last; axis++)
+        step.extent.dims[axis] = (uint32_t)result->type.shape.dims[axis];
+    for (int i = 0; i < 3; i++) {
+        step.operands[i].first = tn_view_ref(&views[i]);
+        for (int axis = 0; axis <= last; axis++)
+            step.operands[i].strides[axis] = i < 2 && axis == last ? 1 : (int32_t)views[i].strides[axis];
+    }
+    TN_EMIT(l, TN_STEP_MATMUL, step);
+}
+
+/* The input's product for all the time steps at once. */
+static tn_ref project_input(tn_lowering *l, const tn_node *node)
+{
+    tn_shape order = tn_row_major(3);
+    tn_view x = tn_arrange(l, tn_view_of(l, node->inputs[TN_RECURRENT_X]), order, TN_FIT_PIXELS);
+    tn_conv_step step =
+        dense_layer(l, &x, order, tn_view_of(l, node->inputs[TN_RECURRENT_WEIGHTS]), node->inputs[TN_RECURRENT_BIAS]);
+    tn_view sums = tn_new_view(l, TN_SPACE_SHARED, TENON_FLOAT32,
+                               TN_SHAPE(x.shape.dims[0], x.shape.dims[1], step.group_outputs), order);
+    step.y = tn_view_pixels(&sums, order);
+    TN_EMIT(l, TN_STEP_CONV, step);
+    return step.y.first;
+}
+
+static tn_ref start_state(tn_lowering *l, const tn_value *state, const tn_value *initial)
+{
+    tn_view from = initial ? tn_view_of(l, initial) : tn_zeros(l, TENON_FLOAT32, state->type.shape);
+    tn_view to = tn_place(l, state, tn_row_major(2), TN_FIT_DENSE);
+    tn_copy(l, &to, &from);
+    return tn_view_ref(&to);
+}
+
+static tn_call vector_activation(tn_lowering *l, const tn_elementwise_attrs *attrs)
+{
+    tn_call call = tn_call_of(attrs);
+    if (call.function >= TN_F_VECTOR_UNARY_END)
+        tn_lowering_fail(l, TENON_UNSUPPORTED, "%s is not supported inside a recurrent cell",
+                         tn_function_name(attrs->function));
+    return call;
+}
+
+static void pack_recurrence(tn_lowering *l, const tn_node *node, tn_recurrent_step *step)
+{
+    tn_view weights = tn_view_of(l, node->inputs[TN_RECURRENT_RECURRENCE]);
+    int64_t columns = weights.shape.dims[0];
+    tn_view bias = tn_bias_view(l, node->inputs[TN_RECURRENT_HIDDEN_BIAS], columns);
+    if (node->attrs.recurrent.cell == TN_CELL_GRU) {
+        columns -= step->hidden;
+        step->candidate_weights = tn_pack_weights(l, tn_view_slice(weights, 0, columns, 1, step->hidden), 1);
+        step->candidate_bias = tn_pack_weights(l, tn_view_slice(bias, 0, columns, 1, step->hidden), 1);
+    }
+    step->weights = tn_pack_weights(l, tn_view_slice(weights, 0, 0, 1, columns), 1);
+    step->bias = tn_pack_weights(l, tn_view_slice(bias, 0, 0, 1, columns), 1);
+}
+
+void tn_lower_recurrent(tn_lowering *l, const tn_node *node)
+{
+    static const uint32_t cells[] = {
+        [TN_CELL_SIMPLE] = TN_RECUR_SIMPLE, [TN_CELL_GRU] = TN_RECUR_GRU, [TN_CELL_LSTM] = TN_RECUR_LSTM};
+    const tn_recurrent_attrs *attrs = &node->attrs.recurrent;
+    const int64_t *dims = node->outputs[0]->type.shape.dims;
+    tn_recurrent_step step = {
+        .cell = attrs->cell == TN_CELL_GRU && attrs->reset_after ? TN_RECUR_GRU_RESET_AFTER : cells[attrs->cell],
+        .time = (uint32_t)dims[0],
+        .batch = (uint32_t)dims[1],
+        .hidden = (uint32_t)dims[2],
+        .reverse = attrs->reverse,
+        .gate_clip = attrs->gate_clip > 0 ? attrs->gate_clip : INFINITY,
+        .cell_clip = attrs->cell_clip > 0 ? attrs->cell_clip : INFINITY,
+        .candidate = vector_activation(l, &attrs->candidate),
+    };
+    step.sums = project_input(l, node);
+    pack_recurrence(l, node, &step);
+    step.mask = tn_dense_ref(l, node->inputs[TN_RECURRENT_MASK]);
+    step.h = start_state(l, node->outputs[1], node->inputs[TN_RECURRENT_INITIAL_H]);
+    if (attrs->cell != TN_CELL_SIMPLE)
+        step.gate = vector_activation(l, &attrs->gate);
+    if (attrs->cell == TN_CELL_LSTM) {
+        step.output = vector_activation(l, &attrs->output);
+        step.peepholes = tn_dense_ref(l, node->inputs[TN_RECURRENT_PEEPHOLES]);
+        step.c = start_state(l, node->outputs[2], node->inputs[TN_RECURRENT_INITIAL_C]);
+    }
+    tn_view y = tn_place(l, node->outputs[0], tn_row_major(3), TN_FIT_DENSE);
+    step.y = tn_view_ref(&y);
+    TN_EMIT(l, TN_STEP_RECURRENT, step);
+}

@@ -1,0 +1,194 @@
+/* Buffers, steps, and where values are kept. */
+#include "compiler/lower/lowering.h"
+
+#include <stdlib.h>
+
+void tn_lowering_fail(tn_lowering *l, tenon_status status, const char *format, ...)
+{
+    if (l->status != TENON_OK)
+        return;
+    l->status = status;
+    va_list arguments;
+    va_start(arguments, format);
+    tn_set_error_v(l->error, status, format, arguments);
+    va_end(arguments);
+    if (l->layer)
+        tn_prefix_error(l->error, "%s '%s': ", l->layer->kind, l->layer->name);
+}
+
+static uint32_t add_buffer(tn_lowering *l, uint32_t space, tenon_dtype dtype, const tn_shape *shape,
+                           const void *borrowed)
+{
+    tn_program *program = l->program;
+    int64_t count = tn_shape_product(shape, 0, shape->rank);
+    uint64_t bytes = (uint64_t)(count ? count : 1) * tenon_dtype_size(dtype);
+    if (count > INT32_MAX || bytes > TN_MAX_BUFFER_BYTES)
+        tn_lowering_fail(l, TENON_OVER_LIMIT, "it needs a buffer of more than 4 GiB");
+    if (l->status != TENON_OK)
+        return 0;
+    uint32_t buffer = (uint32_t)program->buffers.count;
+    uint8_t *contents =
+        space == TN_SPACE_WEIGHTS && !borrowed ? TN_NEW(&program->arena, uint8_t, bytes) : (uint8_t *)borrowed;
+    tn_buffer_record record = {.space = space, .bytes = (uint32_t)bytes};
+    if ((space == TN_SPACE_WEIGHTS && !contents) || !TN_PUSH(&program->arena, &program->buffers, record) ||
+        !TN_PUSH(&program->arena, &program->contents, contents) ||
+        (borrowed && !TN_PUSH(&l->arena, &l->borrowed, buffer))) {
+        tn_lowering_fail(l, TENON_NO_MEMORY, "out of memory");
+        return 0;
+    }
+    return buffer;
+}
+
+tn_view tn_new_view(tn_lowering *l, uint32_t space, tenon_dtype dtype, tn_shape shape, tn_shape order)
+{
+    return tn_dense_view(add_buffer(l, space, dtype, &shape, NULL), dtype, shape, order);
+}
+
+tn_view tn_borrow(tn_lowering *l, tenon_dtype dtype, tn_shape shape, const void *data)
+{
+    return tn_dense_view(add_buffer(l, TN_SPACE_WEIGHTS, dtype, &shape, data), dtype, shape, tn_row_major(shape.rank));
+}
+
+tn_view tn_zeros(tn_lowering *l, tenon_dtype dtype, tn_shape shape)
+{
+    tn_view zero = tn_new_view(l, TN_SPACE_WEIGHTS, dtype, TN_SCALAR, TN_SCALAR);
+    return tn_view_broadcast(&zero, shape);
+}
+
+uint32_t tn_space_of(const tn_lowering *l, const tn_view *view)
+{
+    return l->program->buffers.items[view->buffer].space;
+}
+
+void tn_emit_step(tn_lowering *l, uint16_t kind, const tn_step *record, size_t bytes)
+{
+    tn_step *step = tn_arena_copy(&l->program->arena, record, bytes);
+    if (step && TN_PUSH(&l->program->arena, &l->program->steps, step))
+        *step = (tn_step){kind, (uint16_t)bytes, l->layer_name};
+    else
+        tn_lowering_fail(l, TENON_NO_MEMORY, "out of memory");
+}
+
+/* The order of the destination, with the source's fastest axis next to last, so that blocks use whole cache lines. */
+static tn_shape copy_order(const tn_view *to, const tn_view *from)
+{
+    tn_shape order = tn_order_of(to);
+    if (order.rank < 2)
+        return order;
+    int64_t fastest = order.dims[order.rank - 1], source = fastest;
+    for (int axis = 0; axis < order.rank; axis++)
+        if (from->strides[axis] && llabs(from->strides[axis]) < llabs(from->strides[source]))
+            source = axis;
+    return tn_with_axes_last(order, 1U << source | 1U << fastest);
+}
+
+void tn_copy(tn_lowering *l, const tn_view *to, const tn_view *from)
+{
+    if (l->status != TENON_OK || !tn_shape_product(&to->shape, 0, to->shape.rank) || tn_same_view(to, from))
+        return;
+    tn_copy_step step = {.element_bytes = (uint32_t)tenon_dtype_size(to->dtype)};
+    /* Axes merge first, so that the order is chosen among whole runs. */
+    tn_view views[2] = {*to, *from};
+    tn_describe_views(views, 2, tn_order_of(to), &step.extent, step.operands);
+    for (int v = 0; v < 2; v++) {
+        views[v].shape.rank = (int)step.extent.rank;
+        for (uint32_t axis = 0; axis < step.extent.rank; axis++) {
+            views[v].shape.dims[axis] = step.extent.dims[axis];
+            views[v].strides[axis] = step.operands[v].strides[axis];
+        }
+    }
+    tn_describe_views(views, 2, copy_order(&views[0], &views[1]), &step.extent, step.operands);
+    if (tn_space_of(l, to) == TN_SPACE_WEIGHTS)
+        tn_program_run_on_weights(l->program, &step);
+    else
+        TN_EMIT(l, TN_STEP_COPY, step);
+}
+
+tn_view tn_arrange(tn_lowering *l, tn_view view, tn_shape order, tn_fit fit)
+{
+    if (tn_view_fits(&view, order, fit))
+        return view;
+    uint32_t space = tn_space_of(l, &view) == TN_SPACE_WEIGHTS ? TN_SPACE_WEIGHTS : TN_SPACE_SHARED;
+    tn_view copy = tn_new_view(l, space, view.dtype, view.shape, order);
+    tn_copy(l, &copy, &view);
+    return copy;
+}
+
+/* A constant whose elements are all the same is stored as one. */
+static tn_view constant_view(tn_lowering *l, const tn_value *value)
+{
+    const tn_type *type = &value->type;
+    size_t bytes = tn_type_bytes(type), size = tenon_dtype_size(type->dtype);
+    if (!bytes)
+        return tn_zeros(l, type->dtype, type->shape);
+    if (memcmp(value->data, (const uint8_t *)value->data + size, bytes - size) != 0)
+        return tn_borrow(l, type->dtype, type->shape, value->data);
+    tn_view one = tn_borrow(l, type->dtype, TN_SCALAR, value->data);
+    return tn_view_broadcast(&one, type->shape);
+}
+
+tn_view tn_view_of(tn_lowering *l, const tn_value *value)
+{
+    if (value->data && !l->slots[value->id].ready)
+        tn_set_view(l, value, constant_view(l, value));
+    return l->slots[value->id].view;
+}
+
+void tn_set_view(tn_lowering *l, const tn_value *value, tn_view view)
+{
+    l->slots[value->id].view = view;
+    l->slots[value->id].ready = true;
+}
+
+tn_ref tn_dense_ref(tn_lowering *l, const tn_value *value)
+{
+    if (!value)
+        return (tn_ref){0};
+    tn_view view = tn_arrange(l, tn_view_of(l, value), tn_row_major(value->type.shape.rank), TN_FIT_DENSE);
+    return tn_view_ref(&view);
+}
+
+/* Concatenations nest to any depth, but each level keeps the whole alive for longer. */
+#define MAX_NESTED_CONCATS 32
+
+/* The place that a value has already been given; or one within its concatenation that fits; or else a new buffer. */
+static tn_view find_place(tn_lowering *l, const tn_value *value, tn_shape order, tn_fit fit, int depth)
+{
+    tn_slot *slot = &l->slots[value->id];
+    if (slot->view.buffer)
+        return slot->view;
+    if (slot->concat && depth < MAX_NESTED_CONCATS) {
+        int axis = slot->concat->attrs.axis;
+        const tn_value *whole = slot->concat->outputs[0];
+        /* A place that this part cannot use is left for another part to choose. */
+        tn_view trial = tn_dense_view(0, whole->type.dtype, whole->type.shape, order);
+        trial = tn_view_slice(trial, axis, slot->concat_start, 1, value->type.shape.dims[axis]);
+        if (l->slots[whole->id].view.buffer || tn_view_fits(&trial, order, fit)) {
+            tn_view all = find_place(l, whole, order, fit == TN_FIT_DENSE ? TN_FIT_PIXELS : fit, depth + 1);
+            slot->view = tn_view_slice(all, axis, slot->concat_start, 1, value->type.shape.dims[axis]);
+            if (tn_view_fits(&slot->view, order, fit))
+                return slot->view;
+        }
+    }
+    slot->view = tn_new_view(l, TN_SPACE_SHARED, value->type.dtype, value->type.shape, order);
+    return slot->view;
+}
+
+tn_view tn_place(tn_lowering *l, const tn_value *value, tn_shape order, tn_fit fit)
+{
+    l->slots[value->id].ready = true;
+    return find_place(l, value, order, fit, 0);
+}
+
+const tn_node *tn_elementwise_reader(const tn_lowering *l, const tn_value *value)
+{
+    const tn_node *reader = l->slots[value->id].reader;
+    bool suits = reader && reader->op == TN_OP_ELEMENTWISE && tn_same_type(&reader->outputs[0]->type, &value->type);
+    return suits ? reader : NULL;
+}
+
+const tn_value *tn_absorb(tn_lowering *l, const tn_node *reader)
+{
+    l->slots[reader->outputs[0]->id].ready = true;
+    return reader->outputs[0];
+}

@@ -1,0 +1,121 @@
+/* Convolution and pooling over one or two axes. Whatever the graph's layout, results lie with their channels last. */
+#include "compiler/lower/lowering.h"
+
+/* A staged band of this size shares L2 with the weights. */
+#define BAND_BYTES ((int64_t)128 * 1024)
+
+/* Each band reads all the weights again, so it must have enough pixels to pay for that. */
+#define MIN_BAND_PIXELS 192
+
+typedef struct geometry {
+    uint32_t batch;
+    tn_window_axis rows, columns;
+    tn_image x;
+} geometry;
+
+static tn_shape channels_last_order(const tn_window *window)
+{
+    return tn_with_axes_last(tn_row_major(window->spatial + 2), 1U << tn_channel_axis(window));
+}
+
+/* A window with one axis runs along the rows, or along the columns if `across`. */
+static geometry geometry_of(const tn_view *x, const tn_window *window, const tn_shape *result, bool across)
+{
+    int channel_axis = tn_channel_axis(window);
+    const tn_window_axis unit = {1, 1, 1, 1, 1, 0};
+    geometry g = {(uint32_t)x->shape.dims[0], unit, unit, {.first = tn_view_ref(x)}};
+    g.x.strides[0] = (int32_t)x->strides[0];
+    g.x.strides[3] = x->shape.dims[channel_axis] == 1 ? 1 : (int32_t)x->strides[channel_axis];
+    for (int i = 0; i < window->spatial; i++) {
+        int axis = tn_first_spatial_axis(window) + i, is_columns = window->spatial == 1 ? across : i;
+        *(is_columns ? &g.columns : &g.rows) = (tn_window_axis){
+            .input = (uint32_t)x->shape.dims[axis],
+            .output = (uint32_t)result->dims[axis],
+            .kernel = (uint32_t)window->kernel[i],
+            .stride = (uint32_t)window->stride[i],
+            .dilation = (uint32_t)window->dilation[i],
+            .pad = (uint32_t)window->pad_before[i],
+        };
+        g.x.strides[1 + is_columns] = (int32_t)x->strides[axis];
+    }
+    return g;
+}
+
+static int64_t span_of(const tn_window_axis *axis)
+{
+    return ((int64_t)axis->output - 1) * axis->stride + ((int64_t)axis->kernel - 1) * axis->dilation + 1;
+}
+
+static bool needs_padding(const tn_window_axis *axis)
+{
+    return axis->pad || span_of(axis) > axis->input;
+}
+
+static uint32_t staged_rows(const tn_conv_step *s)
+{
+    if (!needs_padding(&s->rows) && !needs_padding(&s->columns) && s->x.strides[3] == 1)
+        return 0;
+    int64_t rows = BAND_BYTES / (int64_t)sizeof(float) / span_of(&s->columns) / s->group_inputs / s->rows.stride;
+    int64_t least = (MIN_BAND_PIXELS + s->columns.output - 1) / s->columns.output;
+    rows = rows < least ? least : rows;
+    int64_t bands = (s->rows.output + rows - 1) / rows;
+    return (uint32_t)((s->rows.output + bands - 1) / bands);
+}
+
+/* [out, kernel..., in] */
+static tn_view filters_of(tn_lowering *l, const tn_node *node)
+{
+    tn_view weights = tn_view_of(l, node->inputs[1]);
+    return tn_view_transpose(&weights, tn_with_axes_last(tn_row_major(weights.shape.rank), 1U << 1));
+}
+
+static void lower_window(tn_lowering *l, const tn_node *node, const tn_window *window, uint32_t kind)
+{
+    tn_shape order = channels_last_order(window);
+    tn_view x = tn_arrange(l, tn_view_of(l, node->inputs[0]), order, TN_FIT_ROWS);
+    geometry g = geometry_of(&x, window, &node->outputs[0]->type.shape, true);
+    tn_window_step step = {.kind = kind,
+                           .batch = g.batch,
+                           .channels = (uint32_t)x.shape.dims[tn_channel_axis(window)],
+                           .rows = g.rows,
+                           .columns = g.columns,
+                           .x = g.x};
+    if (kind == TN_WINDOW_DEPTHWISE) {
+        step.weights = tn_pack_weights(l, filters_of(l, node), 1);
+        step.bias = tn_pack_weights(l, tn_bias_view(l, node->inputs[2], step.channels), 1);
+    }
+    step.y = tn_place_with_epilogue(l, node->outputs[0], order, false, &step.epilogue);
+    TN_EMIT(l, TN_STEP_WINDOW, step);
+}
+
+void tn_lower_pool(tn_lowering *l, const tn_node *node)
+{
+    lower_window(l, node, &node->attrs.pool.window,
+                 node->attrs.pool.kind == TN_POOL_MAX ? TN_WINDOW_MAX : TN_WINDOW_AVERAGE);
+}
+
+void tn_lower_conv(tn_lowering *l, const tn_node *node)
+{
+    const tn_conv_attrs *conv = &node->attrs.conv;
+    const int64_t *filter_dims = node->inputs[1]->type.shape.dims;
+    if (conv->groups > 1 && filter_dims[0] == conv->groups && filter_dims[1] == 1) {
+        lower_window(l, node, &conv->window, TN_WINDOW_DEPTHWISE);
+        return;
+    }
+    tn_view x = tn_view_of(l, node->inputs[0]);
+    geometry g = geometry_of(&x, &conv->window, &node->outputs[0]->type.shape, false);
+    tn_conv_step step = {
+        .batch = g.batch,
+        .groups = (uint32_t)conv->groups,
+        .group_inputs = (uint32_t)filter_dims[1],
+        .group_outputs = (uint32_t)(filter_dims[0] / conv->groups),
+        .rows = g.rows,
+        .columns = g.columns,
+        .x = g.x,
+    };
+    step.staged_rows = staged_rows(&step);
+    step.weights = tn_pack_weights(l, filters_of(l, node), conv->groups);
+    step.bias = tn_pack_weights(l, tn_bias_view(l, node->inputs[2], filter_dims[0]), conv->groups);
+    step.y = tn_place_with_epilogue(l, node->outputs[0], channels_last_order(&conv->window), true, &step.epilogue);
+    TN_EMIT(l, TN_STEP_CONV, step);
+}

@@ -1,0 +1,60 @@
+#include "compiler/program/program.h"
+#include "runtime/steps/step.h"
+
+#include <inttypes.h>
+
+static void dump_operand(void *text, uint32_t buffer, bool written)
+{
+    tn_buffer_format(text, " %s$%" PRIu32, written ? "->" : "", buffer);
+}
+
+static void dump_ports(const tn_program *program, const char *role, const tn_port_record *ports, size_t count,
+                       tn_buffer *text)
+{
+    for (size_t i = 0; i < count; i++)
+        tn_buffer_format(text, "%s '%s' $%" PRIu32 "+%" PRIu32 "\n", role, program->strings.data + ports[i].name,
+                         ports[i].data.buffer, ports[i].data.offset);
+}
+
+static void dump_sizes(const tn_step *step, tn_buffer *text)
+{
+    if (step->kind == TN_STEP_CONV) {
+        const tn_conv_step *s = (const tn_conv_step *)step;
+        tn_buffer_format(text, " %" PRIu32 "x%" PRIu32 " pixels, %" PRIu32 "x%" PRIu32 "x%" PRIu32 " to %" PRIu32,
+                         s->rows.output, s->columns.output, s->rows.kernel, s->columns.kernel, s->group_inputs,
+                         s->group_outputs);
+    } else if (step->kind == TN_STEP_WINDOW) {
+        const tn_window_step *s = (const tn_window_step *)step;
+        tn_buffer_format(text, " %" PRIu32 "x%" PRIu32 " pixels, %" PRIu32 "x%" PRIu32 " over %" PRIu32, s->rows.output,
+                         s->columns.output, s->rows.kernel, s->columns.kernel, s->channels);
+    }
+}
+
+void tn_program_dump(const tn_program *program, tn_buffer *text)
+{
+    static const char *const spaces[] = {
+        [TN_SPACE_WEIGHTS] = "weights", [TN_SPACE_SHARED] = "shared", [TN_SPACE_OWN] = "own"};
+    for (size_t i = 1; i < program->buffers.count; i++) {
+        const tn_buffer_record *buffer = &program->buffers.items[i];
+        if (!buffer->bytes)
+            continue;
+        tn_buffer_format(text, "$%zu %" PRIu32 " bytes, %s", i, buffer->bytes, spaces[buffer->space]);
+        if (buffer->space != TN_SPACE_WEIGHTS)
+            tn_buffer_format(text, " at %" PRIu64, buffer->offset);
+        tn_buffer_format(text, "\n");
+    }
+    dump_ports(program, "input", program->inputs.items, program->inputs.count, text);
+    tn_checker c = {.buffers = program->buffers.items, .buffer_count = program->buffers.count};
+    for (size_t i = 0; i < program->steps.count; i++) {
+        const tn_step *step = program->steps.items[i];
+        c.touched = NULL;
+        const tn_step_class *class = tn_check_step(step, step->bytes, &c);
+        tn_buffer_format(text, "%zu: %s '%s'", i, class ? class->name : c.fault, program->strings.data + step->layer);
+        dump_sizes(step, text);
+        c.touched = dump_operand;
+        c.user = text;
+        tn_check_step(step, step->bytes, &c);
+        tn_buffer_format(text, "\n");
+    }
+    dump_ports(program, "output", program->outputs.items, program->outputs.count, text);
+}

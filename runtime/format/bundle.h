@@ -1,0 +1,93 @@
+/* The records of a bundle file. All are little-endian, free of padding, and used in place.
+ *
+ *   header | model records | each model's tables, steps and strings | weights
+ */
+#ifndef TN_FORMAT_BUNDLE_H
+#define TN_FORMAT_BUNDLE_H
+
+#include "tenon/types.h"
+
+/* The high bit and the line feed show up a transfer in text mode. */
+#define TN_BUNDLE_MAGIC "\x89TENON\r\n"
+#define TN_BUNDLE_VERSION 1
+
+/* Of buffers in memory and of weights in the file: a cache line, and the widest vector. */
+#define TN_ALIGNMENT 64
+
+#define TN_MAX_BUFFER_BYTES UINT32_MAX
+
+/* Part of the file: an offset from its start, a multiple of 8, and a number of records or bytes. */
+typedef struct tn_span {
+    uint64_t offset, count;
+} tn_span;
+
+typedef struct tn_bundle_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t flags;    /* a reader refuses any that it does not know */
+    uint64_t checksum; /* XXH64, with seed 0, of every byte after this field */
+    uint64_t file_bytes;
+    tn_span models;  /* tn_model_record */
+    tn_span weights; /* bytes */
+} tn_bundle_header;
+
+#define TN_CHECKED_FROM offsetof(tn_bundle_header, file_bytes)
+
+typedef struct tn_model_record {
+    uint32_t id, version;
+    uint32_t name; /* like every name, an offset into the model's strings */
+    uint32_t step_count;
+    uint64_t shared_bytes, own_bytes; /* the sizes of TN_SPACE_SHARED and TN_SPACE_OWN */
+    tn_span buffers;                  /* tn_buffer_record */
+    tn_span inputs, outputs;          /* tn_port_record */
+    tn_span states;                   /* tn_state_record */
+    tn_span steps;                    /* bytes: one record of steps.h after another */
+    tn_span strings;                  /* bytes: strings that each end in a zero byte */
+} tn_model_record;
+
+enum {
+    TN_SPACE_NONE,    /* buffer 0, which stands for an absent operand */
+    TN_SPACE_WEIGHTS, /* read-only, in the file */
+    TN_SPACE_SHARED,  /* working memory, which a bundle's models take turns to use */
+    TN_SPACE_OWN      /* working memory that other models leave alone */
+};
+
+typedef struct tn_buffer_record {
+    uint32_t space, bytes;
+    uint64_t offset; /* within the space; a multiple of 8 */
+} tn_buffer_record;
+
+/* A place in a buffer. */
+typedef struct tn_ref {
+    uint32_t buffer, offset;
+} tn_ref;
+
+/* The fields of tenon_preprocess. */
+typedef struct tn_preprocess_record {
+    uint32_t present;
+    uint32_t channels_first, color, fit, quarter_turns;
+    uint32_t crop_x, crop_y, crop_width, crop_height;
+    float mean[3], std[3];
+} tn_preprocess_record;
+
+typedef struct tn_port_record {
+    uint32_t name, dtype, rank;
+    uint32_t dims[TENON_MAX_RANK];
+    tn_ref data;
+    float scale;
+    int32_t zero_point;
+    tn_preprocess_record preprocess;
+} tn_port_record;
+
+/* A reset copies `bytes` from `initial` to `data`. */
+typedef struct tn_state_record {
+    tn_ref data, initial;
+    uint32_t bytes, unused;
+} tn_state_record;
+
+static inline uint64_t tn_round_up(uint64_t number, uint64_t multiple)
+{
+    return (number + multiple - 1) / multiple * multiple;
+}
+
+#endif

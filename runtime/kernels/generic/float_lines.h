@@ -1,0 +1,122 @@
+/* Kernels that work along one axis: folds, softmax, normalisation and resampling. */
+#ifndef TN_KERNELS_GENERIC_FLOAT_LINES_H
+#define TN_KERNELS_GENERIC_FLOAT_LINES_H
+
+#include "runtime/kernels/generic/functions.h"
+
+/* Long sums are taken in blocks of this many terms, so that rounding does not swallow the later ones. */
+#define FOLD_BLOCK ((size_t)128)
+#define FOLD_VECTORS 4
+
+TN_SPECIALIZED void fold_column_block(const float *x, size_t size, size_t stride, float *y, int vectors, size_t count,
+                                      int kind)
+{
+    vf totals[FOLD_VECTORS], sums[FOLD_VECTORS];
+    TN_UNROLL
+    for (int v = 0; v < vectors; v++)
+        totals[v] = vf_all(fold_identity(kind));
+    for (size_t k = 0; k < size;) {
+        TN_UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[v] = vf_all(fold_identity(kind));
+        for (size_t end = tn_min(size, k + FOLD_BLOCK); k < end; k++) {
+            TN_UNROLL
+            for (size_t v = 0; v < (size_t)vectors; v++)
+                sums[v] = vf_fold(kind, sums[v], vf_load_some(x + k * stride + v * LANES, count));
+        }
+        TN_UNROLL
+        for (int v = 0; v < vectors; v++)
+            totals[v] = vf_fold(kind, totals[v], sums[v]);
+    }
+    TN_UNROLL
+    for (size_t v = 0; v < (size_t)vectors; v++)
+        vf_store_some(y + v * LANES, count, kind == TN_FOLD_MEAN ? (vf)(totals[v] / vf_all((float)size)) : totals[v]);
+}
+
+TN_SPECIALIZED void fold_columns(const float *x, size_t size, size_t stride, size_t count, float *y, int kind)
+{
+    const size_t block = (size_t)FOLD_VECTORS * LANES;
+    size_t i = 0;
+    for (; i + block <= count; i += block)
+        fold_column_block(x + i, size, stride, y + i, FOLD_VECTORS, LANES, kind);
+    for (; i < count; i += LANES)
+        fold_column_block(x + i, size, stride, y + i, 1, count - i, kind);
+}
+
+/* Folds x, or with `squares` the squares of x - center. */
+TN_SPECIALIZED float fold_row(const float *x, size_t size, int kind, bool squares, float center)
+{
+    const vf identity = vf_all(fold_identity(kind));
+    vf total = identity;
+    size_t tail = size % LANES, whole = size - tail;
+    for (size_t i = 0; i < whole;) {
+        vf sum = identity;
+        for (size_t end = tn_min(whole, i + FOLD_BLOCK * LANES); i < end; i += LANES) {
+            vf value = vf_load(x + i), offset = value - vf_all(center);
+            sum = vf_fold(kind, sum, squares ? (vf)(offset * offset) : value);
+        }
+        total = vf_fold(kind, total, sum);
+    }
+    if (tail) {
+        vf value = vf_load_part(x + whole, tail), offset = value - vf_all(center);
+        total = vf_fold(kind, total, vf_keep(squares ? (vf)(offset * offset) : value, tail, identity));
+    }
+    float result = vf_fold_lanes(kind, total);
+    return kind == TN_FOLD_MEAN ? result / (float)size : result;
+}
+
+#define FOLD_KINDS(X) X(SUM) X(MEAN) X(MIN) X(MAX)
+#define DEFINE_FOLD(name)                                                                                              \
+    static void fold_columns_##name(const float *x, size_t size, size_t stride, size_t count, float *y)                \
+    {                                                                                                                  \
+        fold_columns(x, size, stride, count, y, TN_FOLD_##name);                                                       \
+    }                                                                                                                  \
+    static float fold_row_##name(const float *x, size_t size)                                                          \
+    {                                                                                                                  \
+        return fold_row(x, size, TN_FOLD_##name, false, 0);                                                            \
+    }
+#define LIST_FOLD_COLUMNS(name) [TN_FOLD_##name] = fold_columns_##name,
+#define LIST_FOLD_ROW(name) [TN_FOLD_##name] = fold_row_##name,
+
+FOLD_KINDS(DEFINE_FOLD)
+
+static void float_softmax(const float *x, float *y, size_t size, bool log)
+{
+    vf largest = vf_all(fold_row_MAX(x, size));
+    for (size_t i = 0; i < size; i += LANES)
+        vf_store_some(y + i, size - i, vf_exp_of_negative(vf_load_some(x + i, size - i) - largest));
+    float sum = fold_row_SUM(y, size);
+    vf correction = vf_all(log ? logf(sum) : 1 / sum);
+    for (size_t i = 0; i < size; i += LANES)
+        vf_store_some(y + i, size - i,
+                      log ? vf_load_some(x + i, size - i) - largest - correction
+                          : vf_load_some(y + i, size - i) * correction);
+}
+
+static void float_normalize(const float *x, float *y, size_t size, bool center, float epsilon, const float *scale,
+                            const float *bias)
+{
+    float mean = center ? fold_row_MEAN(x, size) : 0;
+    vf factor = vf_all(1) / vf_sqrt(vf_all(fold_row(x, size, TN_FOLD_MEAN, true, mean) + epsilon));
+    for (size_t i = 0; i < size; i += LANES) {
+        vf value = (vf_load_some(x + i, size - i) - vf_all(mean)) * factor;
+        if (scale)
+            value *= vf_load_some(scale + i, size - i);
+        if (bias)
+            value += vf_load_some(bias + i, size - i);
+        vf_store_some(y + i, size - i, value);
+    }
+}
+
+static void float_blend(const float *x, const uint32_t *positions, uint32_t last, const float *weights, size_t taps,
+                        size_t size, float *y)
+{
+    for (size_t i = 0; i < size; i += LANES) {
+        vf sum = vf_all(0);
+        for (size_t t = 0; t < taps; t++)
+            sum = vf_fma(vf_all(weights[t]), vf_load_some(x + tn_min(positions[t], last) * size + i, size - i), sum);
+        vf_store_some(y + i, size - i, sum);
+    }
+}
+
+#endif

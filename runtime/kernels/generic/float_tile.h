@@ -1,0 +1,98 @@
+/* The register tiles of a float matrix product. FLOAT_TILES(X) lists X(rows, vectors) for every tile up to the
+ * heights in FLOAT_TILE_SHAPES, which sets best_vectors and max_rows. */
+#ifndef TN_KERNELS_GENERIC_FLOAT_TILE_H
+#define TN_KERNELS_GENERIC_FLOAT_TILE_H
+
+#include "runtime/kernels/generic/vector.h"
+
+typedef vf float_sums[TN_TILE_ROWS][TN_TILE_VECTORS];
+
+TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
+                                          float_sums sums)
+{
+    size_t panel_stride = p->outer_count * p->inner_count * p->run * TN_PANEL;
+    const float *weights = (const float *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL;
+    for (size_t outer = 0; outer < p->outer_count; outer++) {
+        for (size_t inner = 0; inner < p->inner_count; inner++) {
+            ptrdiff_t start = (ptrdiff_t)outer * p->outer_stride + (ptrdiff_t)inner * p->inner_stride;
+            const float *a[TN_TILE_ROWS];
+            TN_UNROLL
+            for (int m = 0; m < rows; m++)
+                a[m] = (const float *)(p->a + (start + p->offsets[row + m]));
+            size_t k = 0;
+            do {
+                vf w[TN_TILE_VECTORS];
+                TN_UNROLL
+                for (int v = 0; v < vectors; v++)
+                    w[v] = vf_load(weights + v * LANES / TN_PANEL * panel_stride + v * LANES % TN_PANEL);
+                TN_UNROLL
+                for (int m = 0; m < rows; m++) {
+                    vf x = vf_all(a[m][k]);
+                    TN_UNROLL
+                    for (int v = 0; v < vectors; v++)
+                        sums[m][v] = vf_fma(x, w[v], sums[m][v]);
+                }
+                weights += TN_PANEL;
+            } while (++k < p->run);
+        }
+    }
+}
+
+TN_SPECIALIZED void store_float_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
+                                     size_t last_count, float_sums sums)
+{
+    if (p->residual) {
+        const float *residual = (const float *)p->residual + row * p->residual_stride + column;
+        TN_UNROLL
+        for (int m = 0; m < rows; m++) {
+            TN_UNROLL
+            for (size_t v = 0; v < (size_t)vectors; v++)
+                sums[m][v] += vf_load_some(residual + m * p->residual_stride + v * LANES,
+                                           v + 1 < (size_t)vectors ? LANES : last_count);
+        }
+    }
+    size_t stride = p->y_stride;
+    float *y = (float *)p->y + row * stride + column, low = p->low, high = p->high;
+    TN_UNROLL
+    for (int m = 0; m < rows; m++) {
+        TN_UNROLL
+        for (size_t v = 0; v < (size_t)vectors; v++)
+            vf_store_some(y + m * stride + v * LANES, v + 1 < (size_t)vectors ? LANES : last_count,
+                          vf_clamp(sums[m][v], low, high));
+    }
+}
+
+TN_SPECIALIZED void float_tiles_at(const tn_product *p, size_t row, size_t count, size_t column, int rows, int vectors)
+{
+    size_t last_count = p->column_end - column - (size_t)(vectors - 1) * LANES;
+    for (; count; count--, row += rows) {
+        float_sums sums;
+        TN_UNROLL
+        for (size_t v = 0; v < (size_t)vectors; v++) {
+            vf bias = p->bias ? vf_load((const float *)p->bias + column + v * LANES) : vf_all(0);
+            TN_UNROLL
+            for (int m = 0; m < rows; m++)
+                sums[m][v] = bias;
+        }
+        accumulate_float_tile(p, row, column, rows, vectors, sums);
+        store_float_tile(p, row, column, rows, vectors, last_count, sums);
+    }
+}
+
+#define DEFINE_FLOAT_TILE(rows, vectors)                                                                               \
+    static void float_tile_##rows##x##vectors(const tn_product *p, size_t row, size_t count, size_t column)            \
+    {                                                                                                                  \
+        float_tiles_at(p, row, count, column, rows, vectors);                                                          \
+    }
+#define LIST_FLOAT_TILE(rows, vectors) [(vectors)-1][(rows)-1] = float_tile_##rows##x##vectors,
+
+#define TILES_UP_TO_2(X, vectors) X(1, vectors) X(2, vectors)
+#define TILES_UP_TO_4(X, vectors) TILES_UP_TO_2(X, vectors) X(3, vectors) X(4, vectors)
+#define TILES_UP_TO_6(X, vectors) TILES_UP_TO_4(X, vectors) X(5, vectors) X(6, vectors)
+#define TILES_UP_TO_8(X, vectors) TILES_UP_TO_6(X, vectors) X(7, vectors) X(8, vectors)
+
+FLOAT_TILES(DEFINE_FLOAT_TILE)
+
+static const tn_tile_set float_tiles = {.lanes = LANES, FLOAT_TILE_SHAPES, .tiles = {FLOAT_TILES(LIST_FLOAT_TILE)}};
+
+#endif

@@ -1,0 +1,100 @@
+/* Elementary functions on vectors, to within a few units in the last place, without libm. */
+#ifndef TN_KERNELS_GENERIC_FUNCTIONS_H
+#define TN_KERNELS_GENERIC_FUNCTIONS_H
+
+#include "runtime/kernels/generic/vector.h"
+
+/* Highest power first. */
+TN_SPECIALIZED vf vf_polynomial(vf x, const float *coefficients, int count)
+{
+    vf sum = vf_all(coefficients[0]);
+    TN_UNROLL
+    for (int i = 1; i < count; i++)
+        sum = vf_fma(sum, x, vf_all(coefficients[i]));
+    return sum;
+}
+
+/* Gives exp(r) - 1, where x = n ln 2 + r and n is whole. */
+TN_SPECIALIZED vf vf_reduced_exp(vf x, vf *n)
+{
+    static const float taylor[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F};
+    const vf rounder = vf_all(0x1.8p23F); /* leaves no bits for a fraction */
+    *n = vf_fma(x, vf_all(1.44269504F), rounder) - rounder;
+    /* ln 2 in two parts, the first short enough for its product to be exact. */
+    vf r = vf_fma(*n, vf_all(2.12194440e-4F), vf_fma(*n, vf_all(-0.693359375F), x));
+    return vf_fma(r * r, vf_polynomial(r, taylor, 5), r);
+}
+
+/* For x from -87 to 88, where the result is a normal number. */
+TN_SPECIALIZED vf vf_bounded_exp(vf x)
+{
+    vf n, fraction = vf_reduced_exp(x, &n), power = vf_power_of_2(n);
+    return vf_fma(fraction, power, power);
+}
+
+TN_SPECIALIZED vf vf_exp_of_negative(vf x)
+{
+    return vf_if_less(x, vf_all(-87), vf_all(0), vf_bounded_exp(vf_max(vf_all(-87), x)));
+}
+
+TN_SPECIALIZED vf vf_exp(vf x)
+{
+    vf n, fraction = vf_reduced_exp(vf_clamp(x, -104, 89), &n);
+    /* Two factors reach both ends of the range, and overflow where they should. */
+    vf part = vf_clamp(n, -100, 100);
+    return (fraction + vf_all(1)) * vf_power_of_2(part) * vf_power_of_2(n - part);
+}
+
+/* exp(min(x, 0)) - 1, without the cancellation near 0. */
+TN_SPECIALIZED vf vf_expm1_of_negative(vf x)
+{
+    vf n, fraction = vf_reduced_exp(vf_clamp(x, -87, 0), &n), power = vf_power_of_2(n);
+    return vf_fma(fraction, power, power - vf_all(1));
+}
+
+/* numerator * sigmoid(x), which is exactly 0 far to the left. */
+TN_SPECIALIZED vf vf_gated(vf numerator, vf x)
+{
+    vf quotient = numerator / (vf_all(1) + vf_bounded_exp(vf_clamp(-x, -87, 87)));
+    return vf_if_less(x, vf_all(-87), vf_all(0), quotient);
+}
+
+TN_SPECIALIZED vf vf_tanh(vf x)
+{
+    vf t = vf_expm1_of_negative(vf_abs(x) * vf_all(-2));
+    vf negative = t / (t + vf_all(2));
+    return vf_if_less(x, vf_all(0), negative, vf_abs(negative));
+}
+
+/* erfc(x) for x >= 0, within 1.5e-7: Abramowitz and Stegun 7.1.26. */
+TN_SPECIALIZED vf vf_erfc(vf x)
+{
+    static const float series[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F};
+    vf t = vf_all(1) / vf_fma(x, vf_all(0.3275911F), vf_all(1));
+    return t * vf_polynomial(t, series, 5) * vf_exp_of_negative(-(x * x));
+}
+
+TN_SPECIALIZED vf vf_erf(vf x)
+{
+    /* Near 0, where an absolute bound is not enough, the Taylor series takes over. */
+    static const float taylor[] = {-1.0F / 1320, 1.0F / 216, -1.0F / 42, 0.1F, -1.0F / 3, 1};
+    vf near = x * vf_all(1.12837917F) * vf_polynomial(x * x, taylor, 6);
+    vf far = vf_all(1) - vf_erfc(vf_abs(x));
+    return vf_if_less(vf_abs(x), vf_all(0.5F), near, vf_if_less(x, vf_all(0), -far, far));
+}
+
+TN_SPECIALIZED vf vf_gelu(vf x)
+{
+    vf tail = vf_all(0.5F) * vf_erfc(vf_abs(x) * vf_all(0.707106781F));
+    return x * vf_if_less(x, vf_all(0), tail, vf_all(1) - tail);
+}
+
+TN_SPECIALIZED vf vf_softplus(vf x)
+{
+    /* log(1 + e) = 2 atanh(s) with s = e / (e + 2), which is at most 1/3. */
+    static const float series[] = {2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2};
+    vf e = vf_exp_of_negative(-vf_abs(x)), s = e / (e + vf_all(2));
+    return vf_fma(s, vf_polynomial(s * s, series, 7), vf_max(vf_all(0), x));
+}
+
+#endif

@@ -1,0 +1,20 @@
+/* Instantiates every kernel for the instruction set whose file includes this one. */
+#ifndef TN_KERNELS_GENERIC_TABLE_H
+#define TN_KERNELS_GENERIC_TABLE_H
+
+#include "runtime/kernels/generic/float_lines.h"
+#include "runtime/kernels/generic/float_map.h"
+#include "runtime/kernels/generic/float_tile.h"
+#include "runtime/kernels/generic/float_window.h"
+
+/* The fields of a tn_kernels, but for its name. */
+#define FLOAT_KERNELS                                                                                                  \
+    .float_tiles = &float_tiles,                                                                                       \
+    .window = {[TN_WINDOW_DEPTHWISE] = float_depthwise_row,                                                            \
+               [TN_WINDOW_MAX] = float_max_pool_row,                                                                   \
+               [TN_WINDOW_AVERAGE] = float_average_pool_row},                                                          \
+    .unary = {UNARY_FUNCTIONS(LIST_UNARY)}, .binary = {BINARY_FUNCTIONS(LIST_BINARY)},                                 \
+    .fold_columns = {FOLD_KINDS(LIST_FOLD_COLUMNS)}, .fold_row = {FOLD_KINDS(LIST_FOLD_ROW)},                          \
+    .softmax = float_softmax, .normalize = float_normalize, .blend = float_blend
+
+#endif

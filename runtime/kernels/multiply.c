@@ -1,0 +1,30 @@
+#include "runtime/kernels/kernels.h"
+
+/* Blocks of nearly equal width, so that none is left too narrow to keep the multipliers busy. */
+static size_t block_vectors(const tn_tile_set *set, size_t rows, size_t vectors_left)
+{
+    size_t widest = rows <= set->max_rows[TN_TILE_VECTORS - 1] ? TN_TILE_VECTORS : set->best_vectors;
+    if (vectors_left <= tn_min(widest + 1, TN_TILE_VECTORS))
+        return vectors_left;
+    size_t vectors = tn_divide_up(vectors_left, tn_divide_up(vectors_left, widest));
+    /* The next block must start on a panel, or stay within one. */
+    size_t unit = tn_min(TN_PANEL / set->lanes, TN_TILE_VECTORS);
+    return tn_divide_up(vectors, unit) * unit;
+}
+
+void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows, size_t column)
+{
+    size_t vectors_left = tn_divide_up(product->column_end - column, set->lanes);
+    while (vectors_left) {
+        size_t vectors = block_vectors(set, rows, vectors_left);
+        tn_tile *const *tiles = set->tiles[vectors - 1];
+        /* Tiles of nearly equal height too: 49 rows are 4x6 + 5x5, not 8x6 + 1. */
+        size_t count = tn_divide_up(rows, set->max_rows[vectors - 1]);
+        size_t height = rows / count, taller = rows % count;
+        if (taller)
+            tiles[height](product, 0, taller, column);
+        tiles[height - 1](product, taller * (height + 1), count - taller, column);
+        column += vectors * set->lanes;
+        vectors_left -= vectors;
+    }
+}

@@ -1,0 +1,156 @@
+/* An instance: kernels, threads and working memory for a bundle's models. */
+#include "runtime/loader/loader.h"
+#include "runtime/platform/platform.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Best first. */
+static const struct {
+    const tn_kernels *kernels;
+    uint32_t features;
+} instruction_sets[] = {
+#ifdef __x86_64__
+    {&tn_avx512_kernels, TN_CPU_AVX512},
+    {&tn_avx2_kernels, TN_CPU_AVX2},
+#endif
+    {&tn_portable_kernels, 0},
+};
+
+static const tn_kernels *available_kernels(size_t index)
+{
+    uint32_t features = tn_cpu_features();
+    for (size_t i = 0; i < sizeof instruction_sets / sizeof instruction_sets[0]; i++)
+        if (!(instruction_sets[i].features & ~features) && !index--)
+            return instruction_sets[i].kernels;
+    return NULL;
+}
+
+const char *tenon_available_isa(size_t index)
+{
+    const tn_kernels *kernels = available_kernels(index);
+    return kernels ? kernels->isa : NULL;
+}
+
+static tenon_status choose_kernels(const char *isa, const tn_kernels **kernels, tenon_error *error)
+{
+    char names[128] = "";
+    for (size_t i = 0, used = 0; (*kernels = available_kernels(i)); i++) {
+        if (!isa || strcmp(isa, (*kernels)->isa) == 0)
+            return TENON_OK;
+        used += (size_t)snprintf(names + used, sizeof names - used, "%s%s", i ? ", " : "", (*kernels)->isa);
+    }
+    return tn_runtime_fail(error, TENON_UNSUPPORTED, "the instruction set '%s' is not one that this CPU has: %s", isa,
+                           names);
+}
+
+static void locate_buffers(const tenon_model *model, uint8_t *shared, uint8_t *own, uint8_t **pointers)
+{
+    /* The checks let no step write to the weights. */
+    uint8_t *const spaces[] = {
+        [TN_SPACE_WEIGHTS] = (uint8_t *)model->bundle->weights, [TN_SPACE_SHARED] = shared, [TN_SPACE_OWN] = own};
+    for (size_t i = 1; i < model->record->buffers.count; i++)
+        pointers[i] = spaces[model->buffers[i].space] + model->buffers[i].offset;
+}
+
+/* Returns NULL when only measuring. */
+static tenon_instance *carve_instance(const tenon_bundle *bundle, size_t threads, tn_carver *carver, void **pool_memory)
+{
+    uint64_t shared_bytes = 0;
+    tenon_instance layout = {.bundle = bundle, .threads = threads};
+    for (size_t i = 0; i < bundle->model_count; i++) {
+        const tenon_model *model = &bundle->models[i];
+        if (model->record->shared_bytes > shared_bytes)
+            shared_bytes = model->record->shared_bytes;
+        if (model->scratch_bytes > layout.scratch_stride)
+            layout.scratch_stride = (size_t)tn_round_up(model->scratch_bytes, TN_ALIGNMENT);
+    }
+    tenon_instance *instance = tn_carve(carver, 1, sizeof *instance);
+    *pool_memory = tn_carve(carver, 1, tn_threads_bytes(threads));
+    layout.buffers = tn_carve(carver, bundle->model_count, sizeof(uint8_t **));
+    layout.scratch = tn_carve(carver, threads, layout.scratch_stride);
+    uint8_t *shared = tn_carve(carver, shared_bytes, 1);
+    for (size_t i = 0; i < bundle->model_count; i++) {
+        const tenon_model *model = &bundle->models[i];
+        uint8_t *own = tn_carve(carver, model->record->own_bytes, 1);
+        uint8_t **pointers = tn_carve(carver, model->record->buffers.count, sizeof(uint8_t *));
+        if (instance) {
+            layout.buffers[i] = pointers;
+            locate_buffers(model, shared, own, pointers);
+        }
+    }
+    if (instance)
+        *instance = layout;
+    return instance;
+}
+
+static tenon_status read_instance_options(const tenon_instance_options *given, tenon_instance_options *options,
+                                          tenon_error *error)
+{
+    tenon_status status = tn_read_options(given, options, sizeof *options, error);
+    options->threads += !options->threads;
+    if (status == TENON_OK && options->threads > TENON_MAX_THREADS)
+        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "%" PRIu32 " threads were asked for, but the most is %d",
+                               options->threads, TENON_MAX_THREADS);
+    return status;
+}
+
+size_t tenon_instance_bytes(const tenon_bundle *bundle, const tenon_instance_options *options)
+{
+    tenon_instance_options chosen;
+    if (read_instance_options(options, &chosen, NULL) != TENON_OK)
+        return 0;
+    tn_carver carver = {0};
+    void *pool_memory;
+    carve_instance(bundle, chosen.threads, &carver, &pool_memory);
+    return tn_carved_bytes(&carver);
+}
+
+tenon_status tenon_instance_create(const tenon_bundle *bundle, const tenon_instance_options *options,
+                                   tenon_instance **instance, tenon_error *error)
+{
+    if (!bundle || !instance)
+        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "a bundle and a place for the instance are needed");
+    *instance = NULL;
+    tenon_instance_options chosen;
+    const tn_kernels *kernels;
+    tn_carver carver;
+    void *allocation, *pool_memory;
+    tenon_status status = read_instance_options(options, &chosen, error);
+    if (status == TENON_OK)
+        status = choose_kernels(chosen.isa, &kernels, error);
+    if (status == TENON_OK)
+        status = tn_provide_memory(chosen.memory, chosen.memory_bytes, tenon_instance_bytes(bundle, &chosen), &carver,
+                                   &allocation, error);
+    if (status != TENON_OK)
+        return status;
+
+    tenon_instance *created = carve_instance(bundle, chosen.threads, &carver, &pool_memory);
+    created->kernels = kernels;
+    created->allocation = allocation;
+    created->pool = tn_threads_start(pool_memory, chosen.threads);
+    if (!created->pool) {
+        free(allocation);
+        return tn_runtime_fail(error, TENON_NO_MEMORY, "the system refused to start %" PRIu32 " threads",
+                               chosen.threads);
+    }
+    for (size_t i = 0; i < bundle->model_count; i++)
+        tenon_reset_state(created, &bundle->models[i]);
+    *instance = created;
+    return TENON_OK;
+}
+
+void tenon_instance_destroy(tenon_instance *instance)
+{
+    if (!instance)
+        return;
+    tn_threads_stop(instance->pool);
+    free(instance->allocation);
+}
+
+const char *tenon_instance_isa(const tenon_instance *instance)
+{
+    return instance->kernels->isa;
+}

@@ -1,0 +1,84 @@
+/* The runtime's handles, as the files of this folder share them. */
+#ifndef TN_LOADER_LOADER_H
+#define TN_LOADER_LOADER_H
+
+#include "runtime/platform/pool.h"
+#include "runtime/steps/step.h"
+#include "tenon/runtime.h"
+
+typedef struct tn_loaded_port {
+    tenon_port port;
+    tenon_preprocess preprocess;
+    tn_ref data;
+} tn_loaded_port;
+
+typedef struct tn_loaded_step {
+    const tn_step_class *class;
+    const tn_step *record;
+    uint64_t multiply_adds;
+    size_t max_parts; /* more threads than this would cost more than they save */
+} tn_loaded_step;
+
+struct tenon_model {
+    tenon_model_info info;
+    const tenon_bundle *bundle;
+    const tn_model_record *record;
+    const tn_buffer_record *buffers;
+    const tn_state_record *states;
+    const char *strings;
+    tn_loaded_port *inputs, *outputs;
+    tn_loaded_step *steps;
+    size_t scratch_bytes;
+};
+
+struct tenon_bundle {
+    const uint8_t *data;
+    size_t size;
+    const uint8_t *weights;
+    size_t weight_bytes;
+    tenon_model *models;
+    size_t model_count;
+    void *mapping, *allocation; /* what to give back on closing; either may be NULL */
+};
+
+struct tenon_instance {
+    const tenon_bundle *bundle;
+    const tn_kernels *kernels;
+    size_t threads;
+    tn_thread_pool *pool;
+    uint8_t ***buffers; /* by model, then by buffer */
+    uint8_t *scratch;
+    size_t scratch_stride; /* between threads */
+    void *allocation;
+};
+
+/* Hands out aligned pieces of one block of memory. Without a block it only adds up their sizes, so one function can
+ * both measure a layout and make it. */
+typedef struct tn_carver {
+    uint8_t *memory;
+    uint64_t used;
+} tn_carver;
+
+void *tn_carve(tn_carver *carver, uint64_t count, size_t item_bytes);
+
+/* The size of a block that holds what was carved, at any alignment; SIZE_MAX if no block can. */
+size_t tn_carved_bytes(const tn_carver *carver);
+
+/* Starts a carver on zeroed memory: the caller's, or else a new *allocation. */
+tenon_status tn_provide_memory(void *given, size_t given_bytes, size_t needed_bytes, tn_carver *carver,
+                               void **allocation, tenon_error *error);
+
+/* Copies as much of a caller's options as both sides know of; the rest stays zero. `given` may be NULL. */
+tenon_status tn_read_options(const void *given, void *options, size_t size, tenon_error *error);
+
+__attribute__((format(printf, 3, 4))) void tn_describe_failure(tenon_error *error, tenon_status status,
+                                                               const char *format, ...);
+#define tn_runtime_fail(error, status, ...) (tn_describe_failure(error, status, __VA_ARGS__), (status))
+
+/* Whether a span of the file, of items of this size, is aligned and lies within it. */
+bool tn_span_fits(tn_span span, size_t item_bytes, size_t file_bytes);
+
+/* Checks a model whose record and arrays are set, and fills in the rest. */
+tenon_status tn_load_model(tenon_model *model, tenon_error *error);
+
+#endif

@@ -1,0 +1,157 @@
+/* Checks one model's tables and steps, so that running it cannot touch memory outside its buffers. */
+#include "runtime/loader/loader.h"
+
+/* The work that makes a hand-over to another thread worth its while: a few microseconds. */
+#define COST_PER_PART 100000
+
+#define MAX_SPACE_BYTES (SIZE_MAX >> 2)
+
+static const void *table(const tenon_model *model, tn_checker *c, tn_span span, size_t item_bytes)
+{
+    bool fits = tn_require(c, tn_span_fits(span, item_bytes, model->bundle->size), "a table lies outside the file");
+    return fits ? model->bundle->data + span.offset : NULL;
+}
+
+static const char *name_at(const tenon_model *model, tn_checker *c, uint32_t offset)
+{
+    return tn_require(c, offset < model->record->strings.count, "a name is missing") ? model->strings + offset : "";
+}
+
+static void check_buffers(tenon_model *model, tn_checker *c)
+{
+    const tn_model_record *record = model->record;
+    const uint64_t space_bytes[] = {
+        [TN_SPACE_NONE] = 0,
+        [TN_SPACE_WEIGHTS] = model->bundle->weight_bytes,
+        [TN_SPACE_SHARED] = record->shared_bytes,
+        [TN_SPACE_OWN] = record->own_bytes,
+    };
+    tn_require(c, record->shared_bytes <= MAX_SPACE_BYTES && record->own_bytes <= MAX_SPACE_BYTES,
+               "it needs too much memory");
+    for (size_t i = 0; i < c->buffer_count; i++) {
+        const tn_buffer_record *buffer = &c->buffers[i];
+        if (!tn_require(c, buffer->space <= TN_SPACE_OWN && (buffer->space == TN_SPACE_NONE) == (i == 0),
+                        "a buffer's space is unknown"))
+            return;
+        tn_require(c, tn_span_fits((tn_span){buffer->offset, buffer->bytes}, 1, (size_t)space_bytes[buffer->space]),
+                   "a buffer lies outside its space");
+        if (buffer->space == TN_SPACE_WEIGHTS)
+            model->info.weight_bytes += buffer->bytes;
+    }
+}
+
+static tenon_preprocess preprocess_from(const tn_preprocess_record *r)
+{
+    return (tenon_preprocess){
+        .struct_size = sizeof(tenon_preprocess),
+        .channels_first = r->channels_first,
+        .color = r->color,
+        .fit = r->fit,
+        .quarter_turns = r->quarter_turns,
+        .crop_x = r->crop_x,
+        .crop_y = r->crop_y,
+        .crop_width = r->crop_width,
+        .crop_height = r->crop_height,
+        .mean = {r->mean[0], r->mean[1], r->mean[2]},
+        .std = {r->std[0], r->std[1], r->std[2]},
+    };
+}
+
+static void load_port(const tenon_model *model, tn_checker *c, const tn_port_record *record, tn_loaded_port *loaded)
+{
+    size_t size = tenon_dtype_size(record->dtype);
+    if (!tn_require(c, size && record->rank <= TENON_MAX_RANK, "a port's type is unknown"))
+        return;
+    loaded->data = record->data;
+    loaded->preprocess = preprocess_from(&record->preprocess);
+    loaded->port = (tenon_port){
+        .name = name_at(model, c, record->name),
+        .dtype = record->dtype,
+        .rank = record->rank,
+        .scale = record->scale,
+        .zero_point = record->zero_point,
+        .preprocess = record->preprocess.present ? &loaded->preprocess : NULL,
+    };
+    uint64_t count = 1;
+    for (size_t axis = 0; axis < record->rank; axis++) {
+        loaded->port.dims[axis] = record->dims[axis];
+        count = tn_times(count, record->dims[axis]);
+    }
+    loaded->port.bytes = (size_t)(count * size);
+    /* An empty port still has a place. */
+    tn_check_dense(c, record->data, TN_WRITE, size, count ? count : 1);
+}
+
+static void load_tables(tenon_model *model, tn_checker *c)
+{
+    const tn_model_record *record = model->record;
+    const tn_port_record *inputs = table(model, c, record->inputs, sizeof *inputs);
+    const tn_port_record *outputs = table(model, c, record->outputs, sizeof *outputs);
+    model->buffers = table(model, c, record->buffers, sizeof *model->buffers);
+    model->states = table(model, c, record->states, sizeof *model->states);
+    model->strings = table(model, c, record->strings, 1);
+    if (c->fault ||
+        !tn_require(c, record->strings.count && !model->strings[record->strings.count - 1], "a name has no end"))
+        return;
+    model->info = (tenon_model_info){
+        .name = name_at(model, c, record->name),
+        .id = record->id,
+        .version = record->version,
+        .input_count = (size_t)record->inputs.count,
+        .output_count = (size_t)record->outputs.count,
+        .step_count = record->step_count,
+    };
+    c->buffers = model->buffers;
+    c->buffer_count = (size_t)record->buffers.count;
+    check_buffers(model, c);
+    for (size_t i = 0; i < record->inputs.count; i++)
+        load_port(model, c, &inputs[i], &model->inputs[i]);
+    for (size_t i = 0; i < record->outputs.count; i++)
+        load_port(model, c, &outputs[i], &model->outputs[i]);
+    for (size_t i = 0; i < record->states.count; i++) {
+        tn_check_dense(c, model->states[i].data, TN_WRITE, 1, model->states[i].bytes);
+        tn_check_dense(c, model->states[i].initial, TN_READ, 1, model->states[i].bytes);
+    }
+}
+
+tenon_status tn_load_model(tenon_model *model, tenon_error *error)
+{
+    const tn_model_record *record = model->record;
+    tn_checker c = {0};
+    const uint8_t *steps = table(model, &c, record->steps, 1);
+    load_tables(model, &c);
+    if (c.fault)
+        return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: %s", c.fault);
+
+    for (size_t i = 0, at = 0; i < record->step_count; i++) {
+        const tn_step *step = (const void *)(steps + at);
+        const tn_step_class *class = tn_check_step(step, (size_t)record->steps.count - at, &c);
+        if (class)
+            name_at(model, &c, step->layer);
+        if (!class || c.fault)
+            return tn_runtime_fail(error, TENON_BAD_BUNDLE, "step %zu of the bundle cannot run: %s", i, c.fault);
+        uint64_t parts = c.cost / COST_PER_PART;
+        model->steps[i] = (tn_loaded_step){class, step, c.multiply_adds,
+                                           parts < TENON_MAX_THREADS ? (size_t)parts : TENON_MAX_THREADS};
+        if (c.scratch_bytes > model->scratch_bytes)
+            model->scratch_bytes = (size_t)c.scratch_bytes;
+        at += step->bytes;
+    }
+    model->info.arena_bytes = (size_t)(record->shared_bytes + record->own_bytes) + model->scratch_bytes;
+    return TENON_OK;
+}
+
+const tenon_model_info *tenon_model_describe(const tenon_model *model)
+{
+    return &model->info;
+}
+
+const tenon_port *tenon_model_input(const tenon_model *model, size_t index)
+{
+    return index < model->info.input_count ? &model->inputs[index].port : NULL;
+}
+
+const tenon_port *tenon_model_output(const tenon_model *model, size_t index)
+{
+    return index < model->info.output_count ? &model->outputs[index].port : NULL;
+}

@@ -1,0 +1,105 @@
+/* Running a model: its steps in order, each shared among the threads. */
+#include "runtime/loader/loader.h"
+#include "runtime/platform/platform.h"
+
+#include <string.h>
+
+static bool belongs(const tenon_instance *instance, const tenon_model *model)
+{
+    return instance && model && model->bundle == instance->bundle;
+}
+
+static uint8_t *const *buffers_of(const tenon_instance *instance, const tenon_model *model)
+{
+    return instance->buffers[model - instance->bundle->models];
+}
+
+static void *locate(const tenon_instance *instance, const tenon_model *model, tn_ref ref)
+{
+    return buffers_of(instance, model)[ref.buffer] + ref.offset;
+}
+
+typedef struct job {
+    const tenon_instance *instance;
+    uint8_t *const *buffers;
+    const tn_loaded_step *step;
+} job;
+
+static const char *run_part(const void *argument, size_t part, size_t parts)
+{
+    const job *j = argument;
+    tn_task task = {j->buffers, j->instance->kernels, j->instance->scratch + part * j->instance->scratch_stride, part,
+                    parts};
+    return j->step->class->run(j->step->record, &task);
+}
+
+static tenon_status run_steps(tenon_instance *instance, const tenon_model *model, tenon_profile_callback *callback,
+                              void *user, tenon_error *error)
+{
+    job j = {instance, buffers_of(instance, model), NULL};
+    const char *fault = NULL;
+    uint32_t mode = tn_flush_subnormals();
+    for (size_t i = 0; i < model->info.step_count && !fault; i++) {
+        j.step = &model->steps[i];
+        size_t parts = tn_min(instance->threads, j.step->max_parts);
+        double start = callback ? tn_seconds() : 0;
+        fault = parts > 1 ? tn_threads_run(instance->pool, run_part, &j, parts) : run_part(&j, 0, 1);
+        if (callback)
+            callback(user, i,
+                     &(tenon_step_profile){j.step->class->name, model->strings + j.step->record->layer,
+                                           j.step->multiply_adds, tn_seconds() - start});
+    }
+    tn_restore_float_mode(mode);
+    if (fault)
+        return tn_runtime_fail(error, TENON_BAD_DATA, "layer '%s': %s", model->strings + j.step->record->layer, fault);
+    return TENON_OK;
+}
+
+static tenon_status refuse_stranger(tenon_error *error)
+{
+    return tn_runtime_fail(error, TENON_BAD_ARGUMENT,
+                           "the model is not from the bundle that the instance was created for");
+}
+
+tenon_status tenon_run(tenon_instance *instance, const tenon_model *model, const void *const *inputs,
+                       void *const *outputs, tenon_error *error)
+{
+    if (!belongs(instance, model))
+        return refuse_stranger(error);
+    for (size_t i = 0; inputs && i < model->info.input_count; i++)
+        if (inputs[i])
+            memmove(tenon_input_data(instance, model, i), inputs[i], model->inputs[i].port.bytes);
+    tenon_status status = run_steps(instance, model, NULL, NULL, error);
+    for (size_t i = 0; outputs && status == TENON_OK && i < model->info.output_count; i++)
+        if (outputs[i])
+            memmove(outputs[i], locate(instance, model, model->outputs[i].data), model->outputs[i].port.bytes);
+    return status;
+}
+
+tenon_status tenon_profile(tenon_instance *instance, const tenon_model *model, tenon_profile_callback *callback,
+                           void *user, tenon_error *error)
+{
+    return belongs(instance, model) ? run_steps(instance, model, callback, user, error) : refuse_stranger(error);
+}
+
+void *tenon_input_data(tenon_instance *instance, const tenon_model *model, size_t index)
+{
+    return belongs(instance, model) && index < model->info.input_count
+               ? locate(instance, model, model->inputs[index].data)
+               : NULL;
+}
+
+const void *tenon_output_data(const tenon_instance *instance, const tenon_model *model, size_t index)
+{
+    return belongs(instance, model) && index < model->info.output_count
+               ? locate(instance, model, model->outputs[index].data)
+               : NULL;
+}
+
+void tenon_reset_state(tenon_instance *instance, const tenon_model *model)
+{
+    for (size_t i = 0; belongs(instance, model) && i < model->record->states.count; i++) {
+        const tn_state_record *state = &model->states[i];
+        memmove(locate(instance, model, state->data), locate(instance, model, state->initial), state->bytes);
+    }
+}

@@ -1,0 +1,67 @@
+/* Errors, options and memory for the public calls. */
+#include "runtime/loader/loader.h"
+#include "runtime/platform/platform.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+const char *tenon_version(void)
+{
+    return TN_VERSION;
+}
+
+void tn_describe_failure(tenon_error *error, tenon_status status, const char *format, ...)
+{
+    if (!error)
+        return;
+    error->status = status;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+}
+
+tenon_status tn_read_options(const void *given, void *options, size_t size, tenon_error *error)
+{
+    memset(options, 0, size);
+    if (!given)
+        return TENON_OK;
+    size_t given_size = *(const size_t *)given;
+    if (given_size < sizeof given_size)
+        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "the options' struct_size is not set");
+    for (size_t i = size; i < given_size; i++)
+        if (((const uint8_t *)given)[i])
+            return tn_runtime_fail(error, TENON_UNSUPPORTED, "an option is set that Tenon %s does not have",
+                                   TN_VERSION);
+    memcpy(options, given, tn_min(size, given_size));
+    return TENON_OK;
+}
+
+void *tn_carve(tn_carver *carver, uint64_t count, size_t item_bytes)
+{
+    void *piece = carver->memory ? carver->memory + carver->used : NULL;
+    /* Multiplying by 1 saturates the total. */
+    carver->used = tn_times(carver->used + tn_round_up(tn_times(count, item_bytes), TN_ALIGNMENT), 1);
+    return piece;
+}
+
+size_t tn_carved_bytes(const tn_carver *carver)
+{
+    return carver->used < SIZE_MAX / 2 ? (size_t)carver->used + TN_ALIGNMENT : SIZE_MAX;
+}
+
+tenon_status tn_provide_memory(void *given, size_t given_bytes, size_t needed_bytes, tn_carver *carver,
+                               void **allocation, tenon_error *error)
+{
+    if (given && given_bytes < needed_bytes)
+        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "%zu bytes of memory were given, but %zu are needed",
+                               given_bytes, needed_bytes);
+    *allocation = given ? NULL : tn_allocate_arena(needed_bytes);
+    uint8_t *memory = given ? given : *allocation;
+    if (!memory)
+        return tn_runtime_fail(error, TENON_NO_MEMORY, "out of memory: %zu bytes are needed", needed_bytes);
+    memset(memory, 0, needed_bytes);
+    *carver = (tn_carver){.memory = memory + (0 - (uintptr_t)memory) % TN_ALIGNMENT};
+    return TENON_OK;
+}

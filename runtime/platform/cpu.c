@@ -1,0 +1,46 @@
+#include "runtime/platform/platform.h"
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+
+uint32_t tn_cpu_features(void)
+{
+    __builtin_cpu_init();
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        return 0;
+    bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    return TN_CPU_AVX2 | (avx512 ? TN_CPU_AVX512 : 0);
+}
+
+uint32_t tn_flush_subnormals(void)
+{
+    uint32_t mode = _mm_getcsr();
+    _mm_setcsr(_MM_MASK_MASK | _MM_ROUND_NEAREST | _MM_FLUSH_ZERO_ON);
+    return mode;
+}
+
+void tn_restore_float_mode(uint32_t mode)
+{
+    _mm_setcsr(mode);
+}
+
+#else
+
+uint32_t tn_cpu_features(void)
+{
+    return 0;
+}
+
+/* Other processors handle subnormal numbers at nearly full speed. */
+uint32_t tn_flush_subnormals(void)
+{
+    return 0;
+}
+
+void tn_restore_float_mode(uint32_t mode)
+{
+    (void)mode;
+}
+
+#endif

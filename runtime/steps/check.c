@@ -1,0 +1,80 @@
+#include "runtime/steps/step.h"
+
+/* Requires elements [low, high] around `first` to lie in its buffer. */
+static void check_reach(tn_checker *c, tn_ref first, tn_access access, size_t element_bytes, int64_t low, int64_t high)
+{
+    if (!tn_require(c, first.buffer && first.buffer < c->buffer_count, "an operand names no buffer") ||
+        !tn_require(c, element_bytes && first.offset % element_bytes == 0, "an operand is misaligned or has no type"))
+        return;
+    const tn_buffer_record *buffer = &c->buffers[first.buffer];
+    int64_t start = (int64_t)(first.offset / element_bytes), size = (int64_t)(buffer->bytes / element_bytes);
+    bool written = access == TN_WRITE || access == TN_WRITE_OPTIONAL;
+    tn_require(c, start + low >= 0 && start + high < size, "an operand reaches outside its buffer");
+    tn_require(c, !written || buffer->space != TN_SPACE_WEIGHTS, "it writes to the weights");
+    if (c->touched)
+        c->touched(c->user, first.buffer, written);
+}
+
+static bool is_absent(tn_ref first, tn_access access)
+{
+    return !first.buffer && (access == TN_READ_OPTIONAL || access == TN_WRITE_OPTIONAL);
+}
+
+static bool check_count(tn_checker *c, uint64_t count)
+{
+    return tn_require(c, count >= 1 && count <= TN_MAX_ELEMENTS, "an operand is empty or too large");
+}
+
+void tn_check_dense(tn_checker *c, tn_ref first, tn_access access, size_t element_bytes, uint64_t count)
+{
+    if (!is_absent(first, access) && check_count(c, count))
+        check_reach(c, first, access, element_bytes, 0, (int64_t)count - 1);
+}
+
+static uint64_t product_of(size_t rank, const uint32_t *dims)
+{
+    uint64_t count = 1;
+    for (size_t axis = 0; axis < rank; axis++)
+        count = tn_times(count, dims[axis]);
+    return count;
+}
+
+void tn_check_strided(tn_checker *c, tn_ref first, tn_access access, size_t element_bytes, size_t rank,
+                      const uint32_t *dims, const int32_t *strides)
+{
+    if (is_absent(first, access) || !check_count(c, product_of(rank, dims)))
+        return;
+    /* The sizes less 1 add up to less than their product, so these sums stay below 2^62. */
+    int64_t low = 0, high = 0;
+    for (size_t axis = 0; axis < rank; axis++)
+        *(strides[axis] < 0 ? &low : &high) += ((int64_t)dims[axis] - 1) * strides[axis];
+    check_reach(c, first, access, element_bytes, low, high);
+}
+
+void tn_check_operand(tn_checker *c, const tn_extent *extent, const tn_operand *operand, tn_access access,
+                      size_t element_bytes)
+{
+    tn_check_strided(c, operand->first, access, element_bytes, extent->rank, extent->dims, operand->strides);
+}
+
+void tn_check_packed(tn_checker *c, tn_ref weights, tn_ref bias, uint64_t groups, uint64_t columns, uint64_t depth)
+{
+    uint64_t places = tn_times(groups, tn_round_up(columns, TN_PANEL));
+    tn_check_dense(c, weights, TN_READ, sizeof(float), tn_times(places, depth));
+    tn_check_dense(c, bias, TN_READ, sizeof(float), places);
+}
+
+bool tn_check_extent(tn_checker *c, const tn_extent *extent)
+{
+    return tn_require(c, extent->rank >= 2 && extent->rank <= TENON_MAX_RANK, "its rank is out of range");
+}
+
+void tn_check_activation(tn_checker *c, const tn_call *activation)
+{
+    tn_require(c, activation->function < TN_F_VECTOR_UNARY_END, "its activation is unknown");
+}
+
+uint64_t tn_extent_count(const tn_extent *extent)
+{
+    return product_of(extent->rank, extent->dims);
+}

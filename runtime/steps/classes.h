@@ -1,0 +1,31 @@
+/* The list of steps. */
+#ifndef TN_STEPS_CLASSES_H
+#define TN_STEPS_CLASSES_H
+
+#include "runtime/steps/step.h"
+
+#define TN_STEP_CLASSES(X)                                                                                             \
+    X(COPY, copy)                                                                                                      \
+    X(MAP, map)                                                                                                        \
+    X(SCALAR_MAP, scalar_map)                                                                                          \
+    X(CONV, conv)                                                                                                      \
+    X(WINDOW, window)                                                                                                  \
+    X(MATMUL, matmul)                                                                                                  \
+    X(REDUCE, reduce)                                                                                                  \
+    X(SCAN, scan)                                                                                                      \
+    X(TOP_K, top_k)                                                                                                    \
+    X(SOFTMAX, softmax)                                                                                                \
+    X(NORMALIZE, normalize)                                                                                            \
+    X(GATHER, gather)                                                                                                  \
+    X(SCATTER, scatter)                                                                                                \
+    X(RESAMPLE, resample)                                                                                              \
+    X(RECURRENT, recurrent)
+
+#define TN_DECLARE_STEP_CLASS(KIND, name) extern const tn_step_class tn_##name##_class;
+TN_STEP_CLASSES(TN_DECLARE_STEP_CLASS)
+
+/* Defines a class from the record tn_NAME_step and the functions check_NAME and run_NAME. */
+#define TN_DEFINE_STEP_CLASS(name)                                                                                     \
+    const tn_step_class tn_##name##_class = {#name, sizeof(tn_##name##_step), check_##name, run_##name}
+
+#endif

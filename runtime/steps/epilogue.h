@@ -1,0 +1,20 @@
+/* What the steps that produce floats share: work done on results while they are still in the cache. */
+#ifndef TN_STEPS_EPILOGUE_H
+#define TN_STEPS_EPILOGUE_H
+
+#include "runtime/steps/step.h"
+
+/* Rows of adjacent floats. */
+typedef struct tn_rows {
+    float *first;
+    size_t count, columns;
+    ptrdiff_t stride;
+} tn_rows;
+
+/* In place. */
+void tn_activate_rows(const tn_kernels *kernels, const tn_call *activation, tn_rows rows);
+
+/* The part of an epilogue after the clamp, on the channels from `channel` on. */
+void tn_finish_epilogue(const tn_task *task, const tn_epilogue *epilogue, tn_rows rows, size_t channel);
+
+#endif

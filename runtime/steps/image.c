@@ -1,0 +1,43 @@
+#include "runtime/steps/image.h"
+
+static void check_axis(tn_checker *c, const tn_window_axis *axis)
+{
+    tn_require(c, axis->output && axis->kernel && axis->stride && axis->dilation, "its window has a size of 0");
+    tn_require(c,
+               axis->stride <= TN_MAX_ELEMENTS && axis->dilation <= TN_MAX_ELEMENTS && axis->pad <= TN_MAX_ELEMENTS &&
+                   tn_window_span(axis, axis->output) <= TN_MAX_ELEMENTS,
+               "its window is too large");
+}
+
+/* Too large a number stays too large. */
+static uint32_t narrowed(uint64_t number)
+{
+    return number < UINT32_MAX ? (uint32_t)number : UINT32_MAX;
+}
+
+uint64_t tn_check_window(tn_checker *c, const tn_window_axis *rows, const tn_window_axis *columns, const tn_image *x,
+                         uint32_t batch, uint64_t channels, size_t element_bytes)
+{
+    check_axis(c, rows);
+    check_axis(c, columns);
+    const uint32_t dims[] = {batch, rows->input, columns->input, narrowed(channels)};
+    tn_check_strided(c, x->first, TN_READ, element_bytes, 4, dims, x->strides);
+    return tn_times(batch, tn_times(rows->output, columns->output));
+}
+
+void tn_check_pixels(tn_checker *c, const tn_pixels *pixels, tn_access access, uint64_t count, uint64_t channels,
+                     size_t element_bytes)
+{
+    if (!tn_require(c, pixels->stride <= TN_MAX_ELEMENTS, "a pixel stride is too large"))
+        return;
+    const uint32_t dims[] = {narrowed(count), narrowed(channels)};
+    const int32_t strides[] = {(int32_t)pixels->stride, 1};
+    tn_check_strided(c, pixels->first, access, element_bytes, 2, dims, strides);
+}
+
+void tn_check_epilogue(tn_checker *c, const tn_epilogue *epilogue, uint64_t pixels, uint64_t channels)
+{
+    tn_check_pixels(c, &epilogue->residual, TN_READ_OPTIONAL, pixels, channels, sizeof(float));
+    tn_check_dense(c, epilogue->slopes, TN_READ_OPTIONAL, sizeof(float), channels);
+    tn_check_activation(c, &epilogue->activation);
+}

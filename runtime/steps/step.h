@@ -1,0 +1,112 @@
+/* How steps are checked and run. A step's check derives every byte that its run may touch. */
+#ifndef TN_STEPS_STEP_H
+#define TN_STEPS_STEP_H
+
+#include "runtime/kernels/kernels.h"
+
+/* ---- Checking ---- */
+
+typedef enum tn_access {
+    TN_READ,
+    TN_READ_OPTIONAL,
+    TN_WRITE,
+    TN_WRITE_OPTIONAL
+} tn_access;
+
+typedef struct tn_checker {
+    const tn_buffer_record *buffers;
+    size_t buffer_count;
+    /* If set, told of each buffer that the step uses. The memory planner learns lifetimes this way. */
+    void (*touched)(void *user, uint32_t buffer, bool written);
+    void *user;
+
+    /* The findings about one step. */
+    const char *fault;      /* NULL if it is safe to run */
+    uint64_t scratch_bytes; /* per thread */
+    uint64_t multiply_adds;
+    uint64_t cost; /* its time in multiply-adds, roughly; 0 if threads cannot share it */
+} tn_checker;
+
+/* Rough costs of one element. */
+enum {
+    TN_COST_MOVE = 12,
+    TN_COST_FUNCTION = 30,
+    TN_COST_SCALAR = 150
+};
+
+/* No size, and no array's element count, is above this, so that arithmetic on positions cannot overflow. */
+#define TN_MAX_ELEMENTS INT32_MAX
+
+/* Saturates, so that a product too large for any buffer stays too large. */
+static inline uint64_t tn_times(uint64_t a, uint64_t b)
+{
+    return b && a > (UINT64_MAX >> 8) / b ? UINT64_MAX >> 8 : a * b;
+}
+
+/* Returns `condition`, and records the fault if it is the first. */
+static inline bool tn_require(tn_checker *c, bool condition, const char *fault)
+{
+    if (!condition && !c->fault)
+        c->fault = fault;
+    return condition;
+}
+
+/* Each requires the array to have elements, to be aligned, and to lie within its buffer. */
+void tn_check_dense(tn_checker *c, tn_ref first, tn_access access, size_t element_bytes, uint64_t count);
+void tn_check_strided(tn_checker *c, tn_ref first, tn_access access, size_t element_bytes, size_t rank,
+                      const uint32_t *dims, const int32_t *strides);
+void tn_check_operand(tn_checker *c, const tn_extent *extent, const tn_operand *operand, tn_access access,
+                      size_t element_bytes);
+void tn_check_packed(tn_checker *c, tn_ref weights, tn_ref bias, uint64_t groups, uint64_t columns, uint64_t depth);
+bool tn_check_extent(tn_checker *c, const tn_extent *extent);
+void tn_check_activation(tn_checker *c, const tn_call *activation);
+
+uint64_t tn_extent_count(const tn_extent *extent);
+
+static inline uint64_t tn_lines_count(const tn_lines *lines)
+{
+    return tn_times(tn_times(lines->outer, lines->size), lines->inner);
+}
+
+/* ---- Running ---- */
+
+/* One thread's view of a step: it does share `part` of `parts`. */
+typedef struct tn_task {
+    uint8_t *const *buffers;
+    const tn_kernels *kernels;
+    void *scratch;
+    size_t part, parts;
+} tn_task;
+
+typedef struct tn_range {
+    size_t first, end;
+} tn_range;
+
+/* The task's share of `count` items, starting on a multiple of `unit`. It may be empty. */
+static inline tn_range tn_share(const tn_task *task, size_t count, size_t unit)
+{
+    if (task->parts == 1)
+        return (tn_range){0, count};
+    uint64_t units = tn_divide_up(count, unit);
+    return (tn_range){tn_min((size_t)(units * task->part / task->parts) * unit, count),
+                      tn_min((size_t)(units * (task->part + 1) / task->parts) * unit, count)};
+}
+
+/* NULL for an absent operand. */
+static inline void *tn_at(const tn_task *task, tn_ref ref)
+{
+    return ref.buffer ? task->buffers[ref.buffer] + ref.offset : NULL;
+}
+
+typedef struct tn_step_class {
+    const char *name;
+    size_t record_bytes;
+    void (*check)(const void *record, tn_checker *c);
+    /* Returns NULL, or what is wrong with the data. */
+    const char *(*run)(const void *record, const tn_task *task);
+} tn_step_class;
+
+/* Checks the step that starts `available` bytes before the end of its list. Returns its class, or NULL with a fault. */
+const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_checker *c);
+
+#endif
