@@ -111,7 +111,7 @@ tenon_status tenon_bundle_open_memory(const void *data, size_t size, const tenon
     tenon_bundle *opened = carve_handle(data, &carver);
     opened->allocation = allocation;
     for (size_t i = 0; i < opened->model_count && status == TENON_OK; i++)
-        status = tn_load_model(&opened->models[i], error);
+        status = tn_check_model(&opened->models[i], error);
     if (status == TENON_OK)
         *bundle = opened;
     else

@@ -79,6 +79,6 @@ __attribute__((format(printf, 3, 4))) void tn_describe_failure(tenon_error *erro
 bool tn_span_fits(tn_span span, size_t item_bytes, size_t file_bytes);
 
 /* Checks a model whose record and arrays are set, and fills in the rest. */
-tenon_status tn_load_model(tenon_model *model, tenon_error *error);
+tenon_status tn_check_model(tenon_model *model, tenon_error *error);
 
 #endif

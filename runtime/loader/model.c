@@ -114,7 +114,7 @@ static void load_tables(tenon_model *model, tn_checker *c)
     }
 }
 
-tenon_status tn_load_model(tenon_model *model, tenon_error *error)
+tenon_status tn_check_model(tenon_model *model, tenon_error *error)
 {
     const tn_model_record *record = model->record;
     tn_checker c = {0};
