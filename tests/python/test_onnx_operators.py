@@ -1,4 +1,4 @@
-"""Each family of ONNX operators, in old and new opsets, against ONNX Runtime or ONNX's reference."""
+"""Each family of ONNX operators, in old and new opsets, against ONNX Runtime."""
 
 import itertools
 import re
@@ -8,8 +8,7 @@ import onnx
 import pytest
 from command import ROOT
 from onnx import TensorProto, numpy_helper
-from onnx.reference import ReferenceEvaluator
-from onnx_models import check, floats, ints, one_node
+from onnx_models import check, floats, ints, one_node, onnxruntime_results
 
 X = floats(2, 4, 5, 7)
 POSITIVE = np.abs(X) + 1
@@ -201,6 +200,10 @@ def sampling():
         yield case("GridSample", 20, X, grid, mode=mode, padding_mode=padding, align_corners=corners, variables=2)
     for corners in (0, 1):
         yield case("AffineGrid", 20, floats(2, 2, 3), ints(2, 1, 3, 4), align_corners=corners)
+    regions = np.float32([[1, 2, 9, 7], [-4, 3, 19, 14], [5, 5, 5.5, 6]]), ints(1, 0, 1)
+    bins = {"output_height": 2, "output_width": 3, "sampling_ratio": 2, "spatial_scale": 0.5}
+    for opset, mode in ((10, "avg"), (16, "avg"), (16, "max")):
+        yield case("RoiAlign", opset, X, *regions, mode=mode, variables=3, **bins)
 
 
 def recurrent_inputs(gates, directions):
@@ -229,6 +232,7 @@ def sequences():
     yield case("STFT", 17, floats(2, 30, 1), np.int64(4), floats(8))
     for op in ("HannWindow", "HammingWindow", "BlackmanWindow"):
         yield case(op, 17, np.int64(9), periodic=0, variables=0)
+    yield case("MelWeightMatrix", 17, *ints(8, 64, 8000), *np.float32([60, 3800]), variables=0)
     heads = floats(2, 3, 8), floats(2, 5, 4), floats(2, 5, 6)
     yield case("Attention", 23, *heads, floats(3, 5), q_num_heads=4, kv_num_heads=2, variables=3)
     yield case("Attention", 23, X, X, X, is_causal=1, scale=0.2, variables=3)
@@ -245,9 +249,13 @@ def test_matches_onnxruntime(op, opset, arrays, options, tmp_path):
     check(*one_node(op, opset, *arrays, **options), tmp_path)
 
 
-def test_batch_first_recurrence_matches_the_reference(tmp_path):
-    proto, inputs = one_node("LSTM", 14, *recurrent_inputs(4, 1)[:4], hidden_size=3, layout=1, outputs=2)
-    check(proto, inputs, tmp_path, ReferenceEvaluator(proto).run(None, inputs))
+def test_batch_first_recurrence_is_the_transpose_of_time_first(tmp_path):
+    x, *weights, state = recurrent_inputs(4, 2)
+    options = {"hidden_size": 3, "direction": "bidirectional", "outputs": 3}
+    sequence, *states = onnxruntime_results(*one_node("LSTM", 14, x, *weights, state, -state, **options))
+    x, state = x.swapaxes(0, 1), state.swapaxes(0, 1)
+    want = [np.moveaxis(sequence, 2, 0), *(each.swapaxes(0, 1) for each in states)]
+    check(*one_node("LSTM", 14, x, *weights, state, -state, layout=1, **options), tmp_path, want)
 
 
 def test_opset_6_broadcasts_from_an_axis(tmp_path):

@@ -37,10 +37,9 @@ static tn_value *reflect(tn_builder *b, tn_value *cells, double size, bool align
     return tn_binary(b, TN_FN_MIN, cells, tn_affine(b, cells, -1, mirror));
 }
 
-/* For coordinates [batch, points, 1] along an axis of this size. */
-static taps axis_taps(tn_builder *b, const sampler *how, tn_value *coordinates, double size)
+/* For positions [batch, points, 1], in cells along an axis of this size. */
+static taps axis_taps(tn_builder *b, const sampler *how, tn_value *position, double size)
 {
-    tn_value *position = tn_affine(b, coordinates, (how->align_corners ? size - 1 : size) / 2, (size - 1) / 2);
     tn_value *cells = NULL, *weights = NULL;
     if (!position)
         return (taps){0};
@@ -64,15 +63,17 @@ static taps axis_taps(tn_builder *b, const sampler *how, tn_value *coordinates, 
     return (taps){tn_cast(b, nearest, TENON_INT64), weights};
 }
 
-/* Every pair of a tap from each. */
+/* Every pair of a tap from each. Taps run along the last axis. */
 static tn_value *pair_up(tn_builder *b, tn_function function, tn_value *earlier, tn_value *later)
 {
-    earlier = tn_unsqueeze(b, earlier, 3);
-    tn_value *pairs = tn_binary(b, function, earlier, tn_unsqueeze(b, later, 2));
+    earlier = tn_unsqueeze(b, earlier, -1);
+    tn_value *pairs = tn_binary(b, function, earlier, tn_unsqueeze(b, later, -2));
     if (!pairs)
         return NULL;
-    const int64_t *dims = pairs->type.shape.dims;
-    return tn_reshape(b, pairs, TN_SHAPE(dims[0], dims[1], dims[2] * dims[3]));
+    tn_shape shape = pairs->type.shape;
+    shape.rank--;
+    shape.dims[shape.rank - 1] *= shape.dims[shape.rank];
+    return tn_reshape(b, pairs, shape);
 }
 
 static sampler read_sampler(tn_onnx_op *op)
@@ -104,7 +105,9 @@ tn_value *tn_onnx_grid_sample(tn_onnx_op *op)
     taps all = {0};
     for (int i = 0; i < spatial; i++) {
         double size = (double)shape.dims[2 + i];
-        taps along = axis_taps(b, &how, tn_narrow(b, grid, 2, spatial - 1 - i, 1), size);
+        tn_value *position = tn_narrow(b, grid, 2, spatial - 1 - i, 1);
+        position = tn_affine(b, position, (how.align_corners ? size - 1 : size) / 2, (size - 1) / 2);
+        taps along = axis_taps(b, &how, position, size);
         all.cells = i ? pair_up(b, TN_FN_ADD, tn_with_scalar(b, TN_FN_MUL, all.cells, size), along.cells) : along.cells;
         all.weights = i ? pair_up(b, TN_FN_MUL, all.weights, along.weights) : along.weights;
         shape.dims[2 + i] = grid_shape->dims[1 + i];
@@ -139,4 +142,57 @@ tn_value *tn_onnx_affine_grid(tn_onnx_op *op)
     memcpy(size.dims + 1, points.dims, (size_t)spatial * sizeof(int64_t));
     size.dims[size.rank - 1] = spatial;
     return tn_reshape(b, tn_matmul(b, homogeneous, tn_move_axis(b, theta, 2, 1), NULL), size);
+}
+
+/* RoiAlign's taps along axis 0 (down) or 1 (across), as [regions, rows, columns, samples * 2] with 1 for the other. */
+static taps region_taps(tn_onnx_op *op, int axis, int64_t samples)
+{
+    static const tn_onnx_option shifts[] = {{"half_pixel", true}, {"output_half_pixel", false}, {0}};
+    tn_builder *b = op->b;
+    const char *bins_name = axis ? "output_width" : "output_height";
+    int64_t bins = tn_onnx_has(op, bins_name) ? tn_onnx_size(op, bins_name) : 1;
+    double size = (double)op->inputs[0]->type.shape.dims[2 + axis];
+    bool shifted = op->version >= 16 && tn_onnx_choice(op, "coordinate_transformation_mode", shifts);
+    tn_value *corners =
+        tn_affine(b, tn_onnx_widen(b, op->inputs[1]), tn_onnx_float(op, "spatial_scale", 1), shifted ? -0.5 : 0);
+    if (!bins || !corners)
+        return (taps){0};
+    tn_value *start = tn_narrow(b, corners, 1, 1 - axis, 1);
+    tn_value *length = tn_sub(b, tn_narrow(b, corners, 1, 3 - axis, 1), start);
+    length = shifted ? length : tn_with_scalar(b, TN_FN_MAX, length, 1);
+    double step = 1 / (double)(bins * samples);
+    tn_value *fractions = tn_affine(b, tn_iota(b, corners->type.dtype, bins * samples), step, step / 2);
+    tn_value *position = tn_unsqueeze(b, tn_add(b, start, tn_mul(b, length, fractions)), 2);
+    taps along = axis_taps(b, &(sampler){.mode = TN_RESIZE_LINEAR, .padding = BORDER}, position, size);
+    tn_value *inside = tn_binary(b, TN_FN_EQUAL, position, tn_clamp(b, position, -1, size));
+    along.weights = tn_select(b, inside, along.weights, tn_scalar_like(b, position, 0));
+    tn_shape shape = TN_SHAPE(corners->type.shape.dims[0], axis ? 1 : bins, axis ? bins : 1, samples * 2);
+    along.cells = tn_reshape(b, along.cells, shape);
+    along.weights = tn_reshape(b, along.weights, shape);
+    return along;
+}
+
+tn_value *tn_onnx_roi_align(tn_onnx_op *op)
+{
+    static const tn_onnx_option modes[] = {{"avg", TN_REDUCE_SUM}, {"max", TN_REDUCE_MAX}, {0}};
+    tn_builder *b = op->b;
+    const int64_t *dims = op->inputs[0]->type.shape.dims;
+    if (!tn_onnx_rank(op, 0, 4, 4) || !tn_onnx_rank(op, 1, 2, 2) || !tn_onnx_rank(op, 2, 1, 1))
+        return NULL;
+    if (tn_onnx_int(op, "sampling_ratio", 0) == 0)
+        return tn_refuse(b, "a sampling_ratio of 0, which adapts to each region, is not supported");
+    int64_t samples = tn_onnx_size(op, "sampling_ratio");
+    if (!samples)
+        return NULL;
+    taps down = region_taps(op, 0, samples), across = region_taps(op, 1, samples);
+    tn_value *images = tn_with_scalar(b, TN_FN_MUL, tn_along_axis(b, op->inputs[2], 0, 4), (double)dims[2]);
+    tn_value *rows = tn_with_scalar(b, TN_FN_MUL, tn_add(b, images, down.cells), (double)dims[3]);
+    tn_value *cells = pair_up(b, TN_FN_ADD, rows, across.cells);
+    tn_value *weights = tn_unsqueeze(b, pair_up(b, TN_FN_MUL, down.weights, across.weights), -1);
+    tn_value *pixels = tn_reshape(b, tn_move_axis(b, tn_onnx_widen(b, op->inputs[0]), 1, 3), TN_SHAPE(-1, dims[1]));
+    tn_reduce_kind kind = (tn_reduce_kind)tn_onnx_choice(op, "mode", modes);
+    tn_value *y = tn_reduce(b, kind, tn_mul(b, tn_gather(b, pixels, cells, 0), weights), 1U << 3, false);
+    if (kind == TN_REDUCE_SUM)
+        y = tn_with_scalar(b, TN_FN_DIV, y, (double)(samples * samples));
+    return tn_cast(b, tn_move_axis(b, y, 3, 1), op->inputs[0]->type.dtype);
 }

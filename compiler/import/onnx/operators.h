@@ -75,7 +75,7 @@ tn_onnx_handler tn_onnx_binary, tn_onnx_bit_shift, tn_onnx_cast, tn_onnx_cast_li
     tn_onnx_unary, tn_onnx_variadic, tn_onnx_where;
 
 /* grid.c */
-tn_onnx_handler tn_onnx_affine_grid, tn_onnx_grid_sample;
+tn_onnx_handler tn_onnx_affine_grid, tn_onnx_grid_sample, tn_onnx_roi_align;
 
 /* indexing.c */
 tn_onnx_handler tn_onnx_compress, tn_onnx_gather, tn_onnx_gather_elements, tn_onnx_gather_nd, tn_onnx_one_hot,
@@ -101,7 +101,7 @@ tn_onnx_handler tn_onnx_center_crop_pad, tn_onnx_concat, tn_onnx_depth_to_space,
     tn_onnx_transpose, tn_onnx_unsqueeze;
 
 /* signal.c */
-tn_onnx_handler tn_onnx_cosine_window, tn_onnx_dft, tn_onnx_stft;
+tn_onnx_handler tn_onnx_cosine_window, tn_onnx_dft, tn_onnx_mel_weights, tn_onnx_stft;
 
 /* windows.c */
 tn_onnx_handler tn_onnx_average_pool, tn_onnx_col_to_image, tn_onnx_conv, tn_onnx_conv_transpose,

@@ -100,3 +100,45 @@ tn_value *tn_onnx_cosine_window(tn_onnx_op *op)
         tn_store_real(dtype, data, i, term[0] + term[1] * cos(step * (double)i) + term[2] * cos(2 * step * (double)i));
     return window;
 }
+
+static double to_mel(double hertz)
+{
+    return 2595 * log10(1 + hertz / 700);
+}
+
+static double to_hertz(double mel)
+{
+    return 700 * (pow(10, mel / 2595) - 1);
+}
+
+tn_value *tn_onnx_mel_weights(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    int64_t bands = 0, length = 0, rate = 0;
+    double low = 0, high = 0;
+    if (!tn_require_integer(b, op->inputs[0], "num_mel_bins", &bands) ||
+        !tn_require_integer(b, op->inputs[1], "dft_length", &length) ||
+        !tn_require_integer(b, op->inputs[2], "sample_rate", &rate) ||
+        !tn_require_real(b, op->inputs[3], "lower_edge_hertz", &low) ||
+        !tn_require_real(b, op->inputs[4], "upper_edge_hertz", &high))
+        return NULL;
+    if (length < 1 || !(low >= 0 && low < high && high <= (double)rate / 2))
+        return tn_reject(b, "dft_length must be positive, and the edges in order from 0 to half the sample rate");
+    void *data = NULL;
+    int64_t bins = length / 2 + 1;
+    tenon_dtype dtype = tn_onnx_dtype(op, "output_datatype", TENON_FLOAT32);
+    tn_value *weights = tn_blank_constant(b, dtype, TN_SHAPE(bins, bands), &data);
+    double step = (to_mel(high) - to_mel(low)) / ((double)bands + 2);
+    for (int64_t band = 0; weights && band < bands; band++) {
+        int64_t corners[3]; /* of the band's triangle */
+        for (int i = 0; i < 3; i++)
+            corners[i] =
+                (int64_t)((double)(length + 1) * to_hertz(to_mel(low) + (double)(band + i) * step) / (double)rate);
+        for (int64_t bin = corners[0]; bin <= corners[2] && bin < bins; bin++) {
+            int64_t foot = corners[bin < corners[1] ? 0 : 2];
+            double weight = bin == corners[1] ? 1 : (double)(bin - foot) / (double)(corners[1] - foot);
+            tn_store_real(dtype, data, bin * bands + band, fabs(weight));
+        }
+    }
+    return weights;
+}
