@@ -9,6 +9,7 @@ from onnx_models import check, floats, graph, ints, model, node, one_node, save
 
 X = floats(2, 3)
 INPUTS = {"x": X}
+HEADS = {"q_num_heads": 1, "kv_num_heads": 1}
 TYPES = [
     "bool",
     "int8",
@@ -192,6 +193,7 @@ def test_malformed_graphs(nodes, words, tmp_path):
         ("Split", 13, [ints(9)], {}, "add up"),
         ("Squeeze", 11, [ints(0)], {}, "attribute before opset 13"),
         ("Resize", 13, [None, np.float32([1, 1, np.nan])], {}, "scale"),
+        ("Attention", 23, [floats(1, 2, 4)] * 2 + [floats(2, 2)], {"softcap": 1.0, **HEADS}, "softcap"),
         ("Dropout", 13, [np.float32(0.5), np.True_], {}, "training"),
         ("BatchNormalization", 15, [floats(2)] * 4, {"training_mode": 1}, "training"),
     ],

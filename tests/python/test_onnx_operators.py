@@ -202,8 +202,8 @@ def sampling():
         yield case("AffineGrid", 20, floats(2, 2, 3), ints(2, 1, 3, 4), align_corners=corners)
     regions = np.float32([[1, 2, 9, 7], [-4, 3, 19, 14], [5, 5, 5.5, 6]]), ints(1, 0, 1)
     bins = {"output_height": 2, "output_width": 3, "sampling_ratio": 2, "spatial_scale": 0.5}
-    for opset, mode in ((10, "avg"), (16, "avg"), (16, "max")):
-        yield case("RoiAlign", opset, X, *regions, mode=mode, variables=3, **bins)
+    for opset in (10, 16):
+        yield case("RoiAlign", opset, X, *regions, variables=3, **bins)
 
 
 def recurrent_inputs(gates, directions):
@@ -235,7 +235,7 @@ def sequences():
     yield case("MelWeightMatrix", 17, *ints(8, 64, 8000), *np.float32([60, 3800]), variables=0)
     heads = floats(2, 3, 8), floats(2, 5, 4), floats(2, 5, 6)
     yield case("Attention", 23, *heads, floats(3, 5), q_num_heads=4, kv_num_heads=2, variables=3)
-    yield case("Attention", 23, X, X, X, is_causal=1, scale=0.2, variables=3)
+    yield case("Attention", 23, X, X, X, is_causal=1, scale=0.2, softcap=1.0, variables=3)
     for interleaved in (0, 1):
         tables = floats(9, 2), floats(9, 2, seed=1), ints(1, 8, 3, 0, 2, 2).reshape(2, 3)
         yield case("RotaryEmbedding", 23, floats(2, 2, 3, 6), *tables, interleaved=interleaved, rotary_embedding_dim=4)

@@ -108,12 +108,17 @@ tn_value *tn_onnx_attention(tn_onnx_op *op)
     float cap = tn_onnx_float(op, "softcap", 0);
     tn_onnx_ignore(op, "softmax_precision"); /* it is always float32 or better */
 
+    /* ONNX's reference caps the scores after masking them, and ONNX Runtime before, which keeps hidden keys hidden. */
+    bool adds_mask = op->inputs[MASK] && op->inputs[MASK]->type.dtype != TENON_BOOL;
+    if (cap > 0 && (adds_mask || shown == MASKED || shown == CAPPED))
+        return tn_refuse(b, "softcap is not supported with a numeric mask or with qk_matmul_output_mode 1 or 2");
+
     tn_value *stages[STAGE_COUNT];
-    stages[PRODUCT] = tn_matmul(b, tn_with_scalar(b, TN_FN_MUL, query, scale), tn_move_axis(b, keys, 3, 2), NULL);
-    stages[CAPPED] = stages[MASKED] = apply_masks(op, stages[PRODUCT]);
+    query = tn_with_scalar(b, TN_FN_MUL, query, scale);
+    tn_value *scores = stages[PRODUCT] = tn_matmul(b, query, tn_move_axis(b, keys, 3, 2), NULL);
     if (cap > 0)
-        stages[CAPPED] =
-            tn_affine(b, tn_unary(b, TN_FN_TANH, tn_with_scalar(b, TN_FN_DIV, stages[MASKED], cap)), cap, 0);
+        scores = tn_affine(b, tn_unary(b, TN_FN_TANH, tn_with_scalar(b, TN_FN_DIV, scores, cap)), cap, 0);
+    stages[CAPPED] = stages[MASKED] = apply_masks(op, scores);
     stages[WEIGHTS] = tn_softmax(b, stages[CAPPED], -1, false);
     tenon_dtype dtype = op->inputs[QUERY]->type.dtype;
     tn_onnx_set_output(op, 3, tn_cast(b, stages[shown], dtype));

@@ -174,7 +174,8 @@ static taps region_taps(tn_onnx_op *op, int axis, int64_t samples)
 
 tn_value *tn_onnx_roi_align(tn_onnx_op *op)
 {
-    static const tn_onnx_option modes[] = {{"avg", TN_REDUCE_SUM}, {"max", TN_REDUCE_MAX}, {0}};
+    /* ONNX's reference and ONNX Runtime disagree on what the mode "max" computes. */
+    static const tn_onnx_option modes[] = {{"avg", TN_REDUCE_SUM}, {0}};
     tn_builder *b = op->b;
     const int64_t *dims = op->inputs[0]->type.shape.dims;
     if (!tn_onnx_rank(op, 0, 4, 4) || !tn_onnx_rank(op, 1, 2, 2) || !tn_onnx_rank(op, 2, 1, 1))
@@ -192,7 +193,6 @@ tn_value *tn_onnx_roi_align(tn_onnx_op *op)
     tn_value *pixels = tn_reshape(b, tn_move_axis(b, tn_onnx_widen(b, op->inputs[0]), 1, 3), TN_SHAPE(-1, dims[1]));
     tn_reduce_kind kind = (tn_reduce_kind)tn_onnx_choice(op, "mode", modes);
     tn_value *y = tn_reduce(b, kind, tn_mul(b, tn_gather(b, pixels, cells, 0), weights), 1U << 3, false);
-    if (kind == TN_REDUCE_SUM)
-        y = tn_with_scalar(b, TN_FN_DIV, y, (double)(samples * samples));
+    y = tn_with_scalar(b, TN_FN_DIV, y, (double)(samples * samples));
     return tn_cast(b, tn_move_axis(b, y, 3, 1), op->inputs[0]->type.dtype);
 }

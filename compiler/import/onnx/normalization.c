@@ -129,6 +129,7 @@ tn_value *tn_onnx_lp_norm(tn_onnx_op *op)
     if (p != 1 && p != 2)
         return tn_reject(b, "p must be 1 or 2");
     tn_value *norm = tn_onnx_sum_of(b, p == 1 ? TN_ONNX_L1 : TN_ONNX_L2, x, 1U << axis, true);
+    /* A vector of zeros stays as it is. */
     return tn_div(b, x, tn_select(b, tn_with_scalar(b, TN_FN_EQUAL, norm, 0), tn_scalar_like(b, x, 1), norm));
 }
 
