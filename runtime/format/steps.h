@@ -30,7 +30,7 @@ typedef struct tn_step {
     uint32_t layer; /* a name */
 } tn_step;
 
-/* Elementwise functions, with the meanings given in docs/operators.md. Each block of 32 is one family. */
+/* Elementwise functions, with the meanings given in compiler/graph/ops.h. Each block of 32 is one family. */
 enum {
     /* One operand, with a vector kernel. */
     TN_F_IDENTITY = 0, /* in a scalar map, converts between types */
