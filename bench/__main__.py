@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import shutil
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -93,6 +94,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that no stopped worker is left behind
     try:
         sys.exit(main())
     except EngineError as error:

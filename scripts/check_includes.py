@@ -31,7 +31,7 @@ RULES: dict[str, tuple[str, ...]] = {
     "compiler/passes": GRAPH,
     "compiler/quantize": GRAPH,
     "compiler/program": (*PROGRAM, "runtime/steps"),
-    "compiler/lower": PROGRAM,
+    "compiler/lower": (*PROGRAM, "compiler/plan"),
     "compiler/plan": PROGRAM,
     "compiler/emit": PROGRAM,
     "compiler/schema": (),
