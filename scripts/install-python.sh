@@ -29,4 +29,4 @@ if [ ! -x "$venv/bin/pip" ]; then
 fi
 
 echo "Installing the Python packages of $requirements into $venv"
-"$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile --requirement "$requirements"
+"$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$requirements"
