@@ -69,6 +69,16 @@ tn_keras_call tn_keras_inner_call(const tn_keras_call *outer, tn_keras_layer *la
     return (tn_keras_call){.k = outer->k, .b = outer->b, .layer = layer, .name = name, .blocked = outer->blocked};
 }
 
+void tn_keras_strip_mask(tn_keras *k, const tn_value *value, bool stripped)
+{
+    tn_keras_allocated(k, tn_map_put_bytes(&k->unmasked, &k->arena, &value->id, sizeof value->id, stripped ? k : NULL));
+}
+
+bool tn_keras_mask_is_stripped(const tn_keras *k, const tn_value *value)
+{
+    return tn_map_get_bytes(&k->unmasked, &value->id, sizeof value->id) != NULL;
+}
+
 void tn_keras_add_result(tn_keras_call *call, tn_value *value, tn_value *mask)
 {
     TN_KERAS_PUSH(call->k, &call->others, ((tn_keras_tensor){.value = value, .mask = mask}));
@@ -168,6 +178,8 @@ static tn_keras_tensors collect_results(tn_keras_call *call, tn_value *first)
         result.wide |= strcmp(policy, "float64") == 0;
         if (!result.value || call->b->status != TENON_OK || !TN_KERAS_PUSH(call->k, &results, result))
             return (tn_keras_tensors){0};
+        if (result.mask)
+            tn_keras_strip_mask(call->k, result.value, false);
         if (*call->name)
             tn_name_result(call->b, result.value,
                            i == 0 ? call->name : tn_keras_format(call->k, "%s:%zu", call->name, i));

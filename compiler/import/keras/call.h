@@ -44,6 +44,10 @@ tn_keras_tensors tn_keras_apply(tn_keras_call *call);
 /* Starts a call of one of the layers inside the one being called. */
 tn_keras_call tn_keras_inner_call(const tn_keras_call *outer, tn_keras_layer *layer);
 
+/* Takes the mask off a tensor for every call that reads it from now on. */
+void tn_keras_strip_mask(tn_keras *k, const tn_value *value, bool stripped);
+bool tn_keras_mask_is_stripped(const tn_keras *k, const tn_value *value);
+
 /* Adds a result after the first. */
 void tn_keras_add_result(tn_keras_call *call, tn_value *value, tn_value *mask);
 

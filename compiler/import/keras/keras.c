@@ -28,14 +28,13 @@ static bool read_version(tn_keras *k, const char *text)
     return true;
 }
 
-static void import_model(tn_keras *k, const char *config, const tn_hdf5 *weights,
-                         void (*bind)(tn_keras *, const tn_hdf5 *, tn_keras_layer *))
+static void import_model(tn_keras *k, const char *config, const tn_hdf5 *weights)
 {
     json_object *root = tn_json_parse(k->b, config, "the model's config");
     tn_keras_layer *model = root ? tn_keras_parse(k, root) : NULL;
 
     if (model) {
-        bind(k, weights, model);
+        (k->zipped ? tn_keras_bind_zip : tn_keras_bind_h5)(k, weights, model);
         tn_keras_build(k, model);
     }
     json_object_put(root);
@@ -62,7 +61,7 @@ static void import_h5(tn_keras *k, const tn_source *source)
     }
     k->theano = strcmp(root_attribute(&file, "@backend"), "theano") == 0;
     if (read_version(k, root_attribute(&file, "@keras_version")))
-        import_model(k, config, &file, tn_keras_bind_h5);
+        import_model(k, config, &file);
 }
 
 static tenon_status pick_member(void *context, const char *path, tn_buffer **contents, tenon_error *error)
@@ -102,7 +101,7 @@ static void import_zip(tn_keras *k, const tn_source *source)
     else if (read_metadata(k, members.metadata.data) &&
              tn_hdf5_read(k->b, &k->arena, (const uint8_t *)members.weights.data, members.weights.size, &file)) {
         tn_buffer_free(&members.weights); /* before the layers make their own copies */
-        import_model(k, members.config.data, &file, tn_keras_bind_zip);
+        import_model(k, members.config.data, &file);
     }
     tn_buffer_free(&members.config);
     tn_buffer_free(&members.metadata);
@@ -111,9 +110,9 @@ static void import_zip(tn_keras *k, const tn_source *source)
 
 void tn_import_keras(tn_builder *b, const tn_source *source)
 {
-    tn_keras k = {.b = b};
+    tn_keras k = {.b = b, .zipped = tn_looks_like_zip(source->data, source->size)};
 
-    if (tn_looks_like_zip(source->data, source->size))
+    if (k.zipped)
         import_zip(&k, source);
     else
         import_h5(&k, source);

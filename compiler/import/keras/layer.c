@@ -84,15 +84,14 @@ static const tn_keras_class *find_class(const tn_keras_class *const *families, c
     return NULL;
 }
 
-/* Keras 3's operations share class names with layers, but cannot be trained or frozen. */
+/* Some of Keras 3's operations share a class name with a layer, but only the layer can be trained or frozen. */
 static const char *operation_of(const tn_keras *k, const tn_keras_layer *layer)
 {
     if (tn_keras_is(layer, "TFOpLambda SlicingOpLambda"))
         return tn_json_text(tn_json_member(layer->config, "function"));
-    if (k->version >= TN_KERAS_3 && layer->inbound_nodes && !tn_json_member(layer->config, "trainable") &&
-        !tn_keras_is(layer, "InputLayer Sequential Functional Model"))
-        return layer->kind;
-    return NULL;
+    if (k->version < TN_KERAS_3 || !layer->inbound_nodes || tn_json_member(layer->config, "trainable"))
+        return NULL;
+    return find_class(operation_families, layer->kind) || !find_class(layer_families, layer->kind) ? layer->kind : NULL;
 }
 
 bool tn_keras_owns_module(const char *module)
@@ -156,17 +155,24 @@ static const char *find_refusal(tn_keras *k, const tn_keras_layer *layer)
     return refuse_options(k, layer);
 }
 
-/* Keras marks the copies of a shared object with Python's id for it. */
+/* Keras marks the copies of a shared layer with an id. A .keras file may leave it off the first copy, which is then
+ * known only by its name. */
 static tn_keras_layer *find_original(tn_keras *k, tn_keras_layer *layer, json_object *id)
 {
-    if (!id)
-        return layer;
-    const char *key = tn_keras_format(k, "%s %s %s", json_object_get_string(id), layer->kind, layer->name);
-    tn_keras_layer *original = tn_map_get(&k->shared_layers, key);
-    if (original && original->type == layer->type)
-        return original;
-    tn_keras_allocated(k, tn_map_put(&k->shared_layers, &k->arena, key, layer));
-    return layer;
+    const char *name = tn_keras_format(k, "%s %s", layer->kind, layer->name);
+    const char *key = id ? tn_keras_format(k, "%s %s", json_object_get_string(id), name) : name;
+    tn_keras_layer *earlier = tn_map_get(&k->shared_layers, key);
+
+    if (!id) {
+        layer->has_namesake = earlier != NULL;
+    } else if (!earlier && k->zipped) {
+        earlier = tn_map_get(&k->shared_layers, name);
+        if (earlier && earlier->has_namesake)
+            layer->refusal = "it is shared, but several layers before it have its name; give them different names";
+    }
+    tn_keras_layer *original = id && earlier && earlier->type == layer->type ? earlier : layer;
+    tn_keras_allocated(k, tn_map_put(&k->shared_layers, &k->arena, key, original));
+    return original;
 }
 
 static tn_keras_layer *parse_layer(tn_keras *k, json_object *serialized, int depth);
@@ -230,8 +236,8 @@ static tn_keras_layer *parse_layer(tn_keras *k, json_object *serialized, int dep
         layer->type = layer->operation ? find_class(operation_families, layer->operation)
                                        : find_class(layer_families, layer->kind);
     layer->refusal = find_refusal(k, layer);
-    layer->holds_refusal = layer->refusal != NULL;
     layer->original = find_original(k, layer, tn_json_member(serialized, "shared_object_id"));
+    layer->holds_refusal = layer->refusal != NULL;
     return !layer->type || parse_contents(k, layer, depth) ? layer : NULL;
 }
 

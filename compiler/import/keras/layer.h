@@ -17,10 +17,11 @@ typedef struct tn_keras {
     tn_arena arena;  /* freed when the import ends */
     int version;     /* of the Keras that wrote the file */
     bool standalone; /* Keras before 2.4, as opposed to the tf.keras of the same years */
-    bool theano;
+    bool theano, zipped;
     bool noted_precision;
     size_t call_count;
     tn_map shared_layers;
+    tn_map unmasked; /* see tn_keras_strip_mask */
 } tn_keras;
 
 typedef struct tn_keras_weight_spec {
@@ -72,7 +73,7 @@ struct tn_keras_layer {
     tn_keras_layer *original;
     tn_value *weights[TN_KERAS_MAX_WEIGHTS]; /* as in type->weights; NULL where absent */
     const void *visit[TN_KERAS_MAX_WEIGHTS]; /* marks for the walk that finds the weights */
-    bool has_state;
+    bool has_state, has_namesake;
 };
 
 /* Reads a serialised layer or model, and decides what in it must be refused. NULL after failing the build. */

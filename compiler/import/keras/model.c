@@ -2,6 +2,8 @@
  * tensor is written as [layer, number of the call, number of the result]. */
 #include "compiler/import/keras/call.h"
 
+#include <stdlib.h>
+
 typedef enum node_state {
     NODE_NEW,
     NODE_WAITING, /* for the nodes that it reads */
@@ -18,13 +20,15 @@ typedef struct node {
     TN_LIST(json_object *) references;
     size_t next_reference;
     node_state state;
+    size_t depth, turn; /* see schedule */
     tn_keras_tensors results;
 } node;
+typedef TN_LIST(node *) node_list;
 
 struct member {
     tn_keras_layer *layer;
     node *nodes;
-    size_t node_count;
+    size_t node_count, depth;
     int64_t first_number; /* what references call its first node */
 };
 
@@ -45,13 +49,13 @@ static int64_t node_number(json_object *reference)
     return json_object_get_int(tn_json_item(reference, 1));
 }
 
-static node *find_node(tn_keras *k, const tn_keras_scope *scope, json_object *reference)
+static node *find_node(tn_keras *k, const tn_keras_scope *scope, json_object *reference, bool is_output)
 {
     member *m = find_member(scope, reference);
 
     if (m) {
         /* Keras 3 counts a nested functional model's calls from 1, but only in the list of outputs. */
-        bool shifted = k->version >= TN_KERAS_3 && scope->at_outputs && tn_keras_is(m->layer, "Functional Model");
+        bool shifted = k->version >= TN_KERAS_3 && is_output && tn_keras_is(m->layer, "Functional Model");
         int64_t number = node_number(reference) - m->first_number - (shifted && node_number(reference) > 0);
         if (number >= 0 && (size_t)number < m->node_count)
             return &m->nodes[number];
@@ -62,11 +66,15 @@ static node *find_node(tn_keras *k, const tn_keras_scope *scope, json_object *re
 
 tn_keras_tensor tn_keras_resolve(const tn_keras_call *call, json_object *reference)
 {
-    const node *source = find_node(call->k, call->scope, reference);
+    const node *source = find_node(call->k, call->scope, reference, call->scope && call->scope->at_outputs);
     size_t index = (size_t)json_object_get_int64(tn_json_item(reference, 2));
 
-    if (source && index < source->results.count)
-        return source->results.items[index];
+    if (source && index < source->results.count) {
+        tn_keras_tensor tensor = source->results.items[index];
+        if (tn_keras_mask_is_stripped(call->k, tensor.value))
+            tensor.mask = NULL;
+        return tensor;
+    }
     if (source && source->results.count > 0)
         tn_reject(call->b, "the model refers to result %zu of '%s', which has %zu", index, source->owner->layer->name,
                   source->results.count);
@@ -169,28 +177,69 @@ static void run_node(const tn_keras_call *model, const tn_keras_scope *scope, no
     n->results = tn_keras_apply(&call);
 }
 
-/* Runs a node after all that it reads, whatever order the file lists them in. */
-static void run_with_sources(const tn_keras_call *model, const tn_keras_scope *scope, node *start)
+/* Lists a node after all that it reads. */
+static void list_with_sources(tn_keras *k, const tn_keras_scope *scope, node *start, node_list *order)
 {
-    TN_LIST(node *) stack = {0};
+    node_list stack = {0};
 
-    if (start->state != NODE_NEW || !TN_KERAS_PUSH(model->k, &stack, start))
+    if (!start || start->state != NODE_NEW || !TN_KERAS_PUSH(k, &stack, start))
         return;
     while (stack.count > 0) {
         node *top = stack.items[stack.count - 1];
         top->state = NODE_WAITING;
         if (top->next_reference == top->references.count) {
-            run_node(model, scope, top);
+            TN_KERAS_PUSH(k, order, top);
             top->state = NODE_DONE;
             stack.count--;
             continue;
         }
-        node *source = find_node(model->k, scope, top->references.items[top->next_reference++]);
+        node *source = find_node(k, scope, top->references.items[top->next_reference++], false);
         if (source && source->state == NODE_WAITING)
-            tn_reject(model->b, "layer '%s' depends on its own result", source->owner->layer->name);
-        else if (source && source->state == NODE_NEW && !TN_KERAS_PUSH(model->k, &stack, source))
+            tn_reject(k->b, "layer '%s' depends on its own result", source->owner->layer->name);
+        else if (source && source->state == NODE_NEW && !TN_KERAS_PUSH(k, &stack, source))
             return;
     }
+}
+
+static void reach(node *n, size_t depth, size_t *reached)
+{
+    if (!n->turn)
+        n->turn = ++*reached;
+    if (n->depth < depth)
+        n->depth = depth;
+}
+
+static int compare_turns(const void *a, const void *b)
+{
+    const node *first = *(node *const *)a, *second = *(node *const *)b;
+
+    if (first->depth != second->depth)
+        return first->depth > second->depth ? -1 : 1;
+    return first->turn < second->turn ? -1 : 1;
+}
+
+/* Keras's own order, which matters because a call can take the mask off a tensor that others read: the farthest from
+ * the outputs first, and among equals the first met on the way back from them. */
+static node_list schedule(tn_keras *k, const tn_keras_scope *scope, tn_keras_leaves outputs)
+{
+    node_list order = {0};
+    size_t reached = 0;
+
+    for (size_t i = 0; i < outputs.count; i++)
+        list_with_sources(k, scope, find_node(k, scope, outputs.items[i].reference, true), &order);
+    for (size_t i = order.count; i-- > 0;) {
+        node *n = order.items[i];
+        reach(n, n->owner->depth, &reached);
+        n->owner->depth = n->depth;
+        for (size_t r = 0; r < n->references.count; r++) {
+            node *source = find_node(k, scope, n->references.items[r], false);
+            if (source)
+                reach(source, n->depth + 1, &reached);
+        }
+    }
+    if (order.count > 1)
+        qsort(order.items, order.count, sizeof *order.items, compare_turns);
+    return order;
 }
 
 static bool feed_inputs(const tn_keras_call *call, const tn_keras_scope *scope)
@@ -202,7 +251,7 @@ static bool feed_inputs(const tn_keras_call *call, const tn_keras_scope *scope)
         return false;
     }
     for (size_t i = 0; i < inputs.count; i++) {
-        node *n = find_node(call->k, scope, inputs.items[i].reference);
+        node *n = find_node(call->k, scope, inputs.items[i].reference, false);
         if (!n || !TN_KERAS_PUSH(call->k, &n->results, call->inputs.items[i]))
             return false;
         n->state = NODE_DONE;
@@ -221,12 +270,13 @@ static tn_value *functional(tn_keras_call *call, tn_value *x)
     for (size_t i = 0; i < count; i++)
         if (!members || !add_member(call->k, &scope, &members[i], call->layer->children.items[i]))
             return NULL;
-    settle_numbering(&scope, members, count, tn_keras_leaves_of(call->k, outputs));
+    tn_keras_leaves listed = tn_keras_leaves_of(call->k, outputs);
+    settle_numbering(&scope, members, count, listed);
     if (!feed_inputs(call, &scope))
         return NULL;
-    for (size_t i = 0; i < count; i++)
-        for (size_t n = 0; n < members[i].node_count; n++)
-            run_with_sources(call, &scope, &members[i].nodes[n]);
+    node_list order = schedule(call->k, &scope, listed);
+    for (size_t i = 0; i < order.count; i++)
+        run_node(call, &scope, order.items[i]);
 
     tn_keras_call inside = *call;
     inside.scope = &scope;

@@ -192,6 +192,8 @@ static void bind_tree(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *layer, c
             inner = tn_keras_format(k, "%s/%s", inner, member_name(k, &counts, child));
         if (!seen)
             bind_tree(k, file, child, inner, layers);
+        else if (tn_map_get(&file->datasets, variable_path(k, file, inner, NULL, 0)))
+            tn_reject(k->b, "layer '%s' is marked as shared, but has weights of its own", child->name);
     }
 }
 

@@ -32,6 +32,9 @@ static tn_value *mask_argument(const tn_keras_call *call, const char *name, tn_v
 
 /* ---- MultiHeadAttention ---- */
 
+/* From this version the layer takes the masks off its inputs, so that the layers after it do not see them either. */
+#define STRIPS_MASKS TN_KERAS_VERSION(3, 8)
+
 typedef struct heads {
     int64_t count;
     int rank;      /* of the query, key and value */
@@ -161,7 +164,8 @@ static bool read_operands(const tn_keras_call *call, tn_keras_tensor operands[3]
         if (i > 0)
             operands[i] =
                 given || i == 1 ? tn_keras_resolve(call, given) : (tn_keras_tensor){.value = operands[1].value};
-        operands[i].mask = mask_argument(call, tn_keras_format(call->k, "%s_mask", names[i]), operands[i].mask);
+        if (i > 0 || call->k->version < STRIPS_MASKS)
+            operands[i].mask = mask_argument(call, tn_keras_format(call->k, "%s_mask", names[i]), operands[i].mask);
         int rank = tn_keras_rank(operands[0].value);
         if (!tn_keras_expect_rank(call, operands[i].value, i ? rank : 3, i ? rank : 5))
             return false;
@@ -198,7 +202,8 @@ static tn_value *multi_head_attention(tn_keras_call *call, tn_value *x)
     tn_shape shape = query->type.shape;
     shape.dims[h.rank] = value_size;
     tn_value *mixed = tn_reshape(b, tn_matmul(b, shares, join_positions(b, &h, value), NULL), shape);
-    call->mask = operands[0].mask;
+    for (int i = 0; i < 3 && call->k->version >= STRIPS_MASKS; i++)
+        tn_keras_strip_mask(call->k, operands[i].value, true);
     return project_out(call, tn_transpose(b, mixed, back), tn_keras_dim(x, -1));
 }
 
@@ -279,7 +284,7 @@ static const tn_keras_weight_spec attention_weights[] = {
     .parameters = "inputs mask training return_attention_scores use_causal_mask", .weights = attention_weights
 
 const tn_keras_class tn_keras_attention_layers[] = {
-    {"MultiHeadAttention", multi_head_attention, .flags = TN_KERAS_USES_TRAINING,
+    {"MultiHeadAttention", multi_head_attention, .flags = TN_KERAS_KEEPS_MASK | TN_KERAS_USES_TRAINING,
      .options = "num_heads key_dim value_dim dropout use_bias output_shape attention_axes query_shape key_shape "
                 "value_shape softmax_robust_masking",
      .parameters = "query value key query_mask value_mask key_mask attention_mask return_attention_scores training "

@@ -61,7 +61,7 @@ static bool run_one_cell(direction *d, tn_keras_layer *layer, tn_keras_pass *pas
     if ((tn_keras_flag(&d->call, "stateful", false) && !keep_states(&cell, pass, kept)) ||
         !tn_keras_run_cell(&cell, pass))
         return false;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < 2 && pass->states[i]; i++) {
         if (kept[i])
             tn_update_state(cell.b, kept[i], pass->states[i]);
         if (!TN_KERAS_PUSH(cell.k, &d->states, ((tn_keras_tensor){.value = pass->states[i]})))
@@ -146,6 +146,14 @@ static tn_keras_tensors initial_states(const tn_keras_call *call)
     return tn_keras_flatten(call, tn_keras_argument(call, "initial_state"));
 }
 
+/* Keras 3 hands a layer its input's mask only if the call has no other tensor among its arguments. */
+static tn_value *step_mask(const tn_keras_call *call, tn_keras_tensors initial)
+{
+    bool withheld = call->k->version >= TN_KERAS_3 && initial.count > 0 && !tn_keras_argument(call, "mask");
+
+    return withheld ? NULL : call->inputs.items[0].mask;
+}
+
 static void return_states(tn_keras_call *call, const direction *d)
 {
     for (size_t i = 0; tn_keras_flag(&d->call, "return_state", false) && i < d->states.count; i++)
@@ -162,7 +170,7 @@ static tn_value *recurrent(tn_keras_call *call, tn_value *x)
         .initial = initial_states(call),
     };
 
-    if (!run_direction(&d, x, call->inputs.items[0].mask))
+    if (!run_direction(&d, x, step_mask(call, d.initial)))
         return NULL;
     if (tn_keras_flag(call, "return_sequences", false))
         call->mask = call->inputs.items[0].mask;
@@ -211,7 +219,7 @@ static tn_value *bidirectional(tn_keras_call *call, tn_value *x)
         d->zero_masked = whole && !call->k->standalone;
         if (initial.count > 0)
             d->initial = (tn_keras_tensors){.items = initial.items + i * initial.count / 2, .count = initial.count / 2};
-        if (!run_direction(d, x, call->inputs.items[0].mask))
+        if (!run_direction(d, x, step_mask(call, initial)))
             return NULL;
         /* Keras turns the second layer's outputs round, whichever way it ran. */
         outputs[i] = reverse_time_if(d, sides[0].reverse);

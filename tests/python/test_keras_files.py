@@ -1,0 +1,218 @@
+"""Files as older versions of Keras wrote them, and files that must be refused. Written with h5py alone."""
+
+import io
+import json
+import zipfile
+
+import h5py
+import numpy as np
+import pytest
+from command import assert_matches, call, refusal, run
+
+RANDOM = np.random.default_rng(0)
+KERNEL, BIAS, X = (RANDOM.normal(size=shape).astype(np.float32) for shape in [(3, 2), (2,), (1, 3)])
+WEIGHTS = {"dense": [KERNEL, BIAS]}
+
+
+def layer(kind, name, **config):
+    return {"class_name": kind, "config": {"name": name, **config}}
+
+
+def dense(**config):
+    return layer("Dense", "dense", **{"units": 2, "batch_input_shape": [None, 3], **config})
+
+
+def sequential(*layers):
+    return {"class_name": "Sequential", "config": list(layers)}
+
+
+def functional(*layers, output):
+    """Each layer is paired with the record of its one call."""
+    listed = [{**layer("InputLayer", "x", batch_input_shape=[None, 3]), "inbound_nodes": []}]
+    listed += [{**config, "inbound_nodes": [[record]]} for config, record in layers]
+    return layer("Model", "model", layers=listed, input_layers=[["x", 0, 0]], output_layers=[output])
+
+
+def write_h5(path, config, weights=WEIGHTS, version="2.0.8", backend="tensorflow"):
+    with h5py.File(path, "w") as file:
+        for key, text in {"model_config": json.dumps(config), "keras_version": version, "backend": backend}.items():
+            file.attrs[key] = np.bytes_(text)
+        for name, arrays in weights.items():
+            group = file.create_group(f"model_weights/{name}")
+            group.attrs["weight_names"] = np.array([f"{name}/w{i}:0" for i in range(len(arrays))], "S")
+            for index, array in enumerate(arrays):
+                group[f"{name}/w{index}:0"] = array
+    return path
+
+
+def write_zip(path, config, datasets, version="3.3.3"):
+    weights = io.BytesIO()
+    with h5py.File(weights, "w") as file:
+        file.update(datasets)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("metadata.json", json.dumps({"keras_version": version}))
+        archive.writestr("config.json", json.dumps(config))
+        archive.writestr("model.weights.h5", weights.getvalue())
+    return path
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.h5"
+
+
+def refused(path):
+    output = path.with_suffix(".tenon")
+    message = refusal("compile", path, "-o", output)
+    assert path.name in message and not output.exists()
+    return message
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">f4", "<f8", "<f2"])
+def test_weights_of_any_float_type(dtype, path):
+    kernel, bias = KERNEL.astype(dtype), BIAS.astype(dtype)
+    write_h5(path, sequential(dense()), {"dense": [kernel, bias]})
+    assert_matches(run(path, [X], path.parent), [X @ kernel.astype(np.float32) + bias.astype(np.float32)])
+
+
+def test_weight_names_split_over_several_attributes(path):
+    with h5py.File(write_h5(path, sequential(dense())), "r+") as file:
+        attributes = file["model_weights/dense"].attrs
+        for index, name in enumerate(attributes.pop("weight_names")):
+            attributes[f"weight_names{index}"] = np.array([name])
+    assert_matches(run(path, [X], path.parent), [X @ KERNEL + BIAS])
+
+
+@pytest.mark.parametrize("folder", ["layers/dense", "layers\\dense", "_layer_checkpoint_dependencies/dense"])
+def test_paths_in_keras_2_zips(folder, tmp_path):
+    datasets = {f"{folder}/vars/0": KERNEL, f"{folder}/vars/1": BIAS}
+    path = write_zip(tmp_path / "model.keras", sequential(dense()), datasets, "2.13.1")
+    assert_matches(run(path, [X], tmp_path), [X @ KERNEL + BIAS])
+
+
+@pytest.mark.parametrize(
+    ("version", "want"), [("2.2.4", [1, 1.5, 2, 2]), ("2.2.4-tf", [1, 1.25, 1.75, 2]), ("2.4.0", [1, 1.25, 1.75, 2])]
+)
+def test_bilinear_upsampling_follows_the_writer(version, want, path):
+    up = layer("UpSampling2D", "up", size=[1, 2], interpolation="bilinear", batch_input_shape=[None, 1, 2, 1])
+    got = run(write_h5(path, sequential(up), {}, version), [np.float32([1, 2]).reshape(1, 1, 2, 1)], path.parent)
+    assert_matches(got, [np.float32(want).reshape(1, 1, 4, 1)])
+
+
+def test_every_unsupported_layer_is_listed(path):
+    inner = layer("Sequential", "inner", layers=[layer("Capsule", "caps")])
+    layers = [
+        dense(),
+        layer("Lambda", "scale", function="code"),
+        inner,
+        layer("TimeDistributed", "each", layer=layer("Mystery", "wrapped")),
+        layer("Activation", "own", activation="my_function"),
+        layer("BatchNormalization", "norm", renorm=True),
+        layer("TFOpLambda", "fft", function="signal.fft"),
+    ]
+    message = refused(write_h5(path, sequential(*layers)))
+    expected = ["Lambda 'scale'", "Capsule 'inner/caps'", "Mystery 'each/wrapped'", "my_function", "renorm", "fft"]
+    assert [text for text in expected if text not in message] == []
+    assert "'dense'" not in message
+
+
+CHAIN = [(layer("Activation", a), [b, 0, 0, {}]) for a, b in ["ab", "ba"]]
+DROPOUT = (layer("Dropout", "drop", rate=0.5), ["x", 0, 0, {"training": True}])
+
+
+@pytest.mark.parametrize(
+    ("config", "weights", "words"),
+    [
+        (sequential(dense(units=5)), WEIGHTS, "Dense 'dense': its kernel has shape [3,2]"),
+        (sequential(dense(units="two")), WEIGHTS, "units"),
+        (sequential(dense(use_bias=False)), WEIGHTS, "holds 2 weights"),
+        (sequential(dense()), {}, "holds 0 weights"),
+        (sequential(dense(batch_input_shape=[None, None])), WEIGHTS, "--input-shape"),
+        (sequential(layer("InputLayer", "text", batch_input_shape=[None], dtype="string")), {}, "string"),
+        (sequential(), {}, "no layers"),
+        (layer("MyModel", "mine"), {}, "MyModel 'mine'"),
+        ([1, 2], {}, "class_name"),
+        (functional(*CHAIN, output=["a", 0, 0]), {}, "depends on its own result"),
+        (functional(output=["nowhere", 0, 0]), {}, "nowhere"),
+        (functional(output=["x", 0, 4]), {}, "result 4 of 'x'"),
+        (functional(DROPOUT, output=["drop", 0, 0]), {}, "training=True"),
+    ],
+)
+def test_faulty_configs(config, weights, words, path):
+    assert words in refused(write_h5(path, config, weights))
+
+
+@pytest.mark.parametrize(("version", "words"), [("1.2.2", "Keras 1"), ("4.0.0", "4.0.0"), ("", "keras_version")])
+def test_other_versions(version, words, path):
+    assert words in refused(write_h5(path, sequential(dense()), version=version))
+
+
+def test_theano_windows(path):
+    pool = layer("MaxPooling1D", "pool", pool_size=[2], batch_input_shape=[None, 4, 1])
+    assert "Theano" in refused(write_h5(path, sequential(pool), {}, backend="theano"))
+
+
+def test_deep_nesting(path):
+    config = dense()
+    for _ in range(100):
+        config = sequential(config)
+    assert "64" in refused(write_h5(path, config))
+
+
+def test_weights_alone(path):
+    with h5py.File(write_h5(path, None), "r+") as file:
+        del file.attrs["model_config"]
+    assert "save_weights" in refused(path)
+
+
+def test_a_custom_class_with_a_standard_name(tmp_path):
+    config = sequential({**dense(), "module": "my_layers"})
+    assert "custom" in refused(write_zip(tmp_path / "model.keras", config, {}))
+
+
+@pytest.mark.parametrize(("count", "words"), [(1, "its bias is missing"), (3, "no use for")])
+def test_wrong_number_of_weights_in_a_zip(count, words, tmp_path):
+    datasets = {f"layers/dense/vars/{i}": array for i, array in enumerate([KERNEL, BIAS, BIAS][:count])}
+    assert words in refused(write_zip(tmp_path / "model.keras", sequential(dense()), datasets))
+
+
+@pytest.mark.parametrize("kind", ["link", "storage", "virtual"])
+def test_other_files_are_not_read(kind, path):
+    other, name = write_h5(path.with_name("other.h5"), None), "model_weights/dense/dense/w1:0"
+    with h5py.File(write_h5(path, sequential(dense())), "r+") as file:
+        del file[name]
+        if kind == "link":
+            file[name] = h5py.ExternalLink(other, name)
+        elif kind == "storage":
+            file.create_dataset(name, (2,), "f4", external=[(other, 0, 8)])
+        else:
+            layout = h5py.VirtualLayout((2,), "f4")
+            layout[:] = h5py.VirtualSource(other, name, (2,))
+            file.create_virtual_dataset(name, layout)
+    assert "another file" in refused(path)
+
+
+def test_weights_that_were_never_written(path):
+    with h5py.File(write_h5(path, sequential(dense())), "r+") as file:
+        file.create_dataset("model_weights/huge", (20000, 20000), "f4")
+    assert "damaged" in refused(path)
+
+
+def test_truncated_files(path):
+    whole = write_h5(path, sequential(dense())).read_bytes()
+    for size in (8, 100, len(whole) // 2, len(whole) - 1):
+        path.write_bytes(whole[:size])
+        assert "cut short" in refused(path)
+
+
+def test_damage_never_crashes_the_command(path):
+    whole = np.frombuffer(write_h5(path, sequential(dense())).read_bytes(), np.uint8)
+    random, failures = np.random.default_rng(3), 0
+    for _ in range(40):
+        damaged = whole.copy()
+        damaged[random.choice(np.flatnonzero(whole)[8:], 3)] = random.integers(0, 256, 3)
+        path.write_bytes(damaged.tobytes())
+        done = call("compile", path, "-o", path.with_suffix(".tenon"))
+        assert done.returncode in (0, 1) and "HDF5-DIAG" not in done.stderr and "Sanitizer" not in done.stderr
+        failures += done.returncode
+    assert failures > 0
