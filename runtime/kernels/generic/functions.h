@@ -52,11 +52,11 @@ TN_SPECIALIZED vf vf_expm1_of_negative(vf x)
     return vf_fma(fraction, power, power - vf_all(1));
 }
 
-/* numerator * sigmoid(x), which is exactly 0 far to the left. */
+/* numerator * sigmoid(x), where the sigmoid is exactly 0 far to the left. */
 TN_SPECIALIZED vf vf_gated(vf numerator, vf x)
 {
-    vf quotient = numerator / (vf_all(1) + vf_bounded_exp(vf_clamp(-x, -87, 87)));
-    return vf_if_less(x, vf_all(-87), vf_all(0), quotient);
+    vf divisor = vf_all(1) + vf_bounded_exp(vf_clamp(-x, -87, 87));
+    return numerator / vf_if_less(x, vf_all(-87), vf_all(INFINITY), divisor);
 }
 
 TN_SPECIALIZED vf vf_tanh(vf x)
