@@ -1,6 +1,9 @@
 #include "compiler/lower/legalize/legalize.h"
 
+#include "compiler/graph/number.h"
 #include "compiler/graph/rewrite.h"
+
+#include <math.h>
 
 bool tn_is_dense_layer(const tn_node *node)
 {
@@ -92,6 +95,9 @@ static bool compute_in_float32(tn_builder *b, const tn_node *node, tn_value **re
         inputs[i] = input && input->type.dtype == dtype ? tn_cast(b, input, TENON_FLOAT32) : input;
     }
     tn_add_node(b, node->op, &node->attrs, inputs, node->input_count, results);
+    /* A maximum over padding alone is -infinity, which a cast would wrap. */
+    if (!tn_is_float(dtype))
+        results[0] = tn_clamp(b, results[0], (double)tn_lowest_number(dtype).integer, INFINITY);
     for (int i = 0; i < node->output_count; i++)
         results[i] = tn_cast(b, results[i], dtype);
     return true;
