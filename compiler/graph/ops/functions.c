@@ -87,7 +87,9 @@ static double real_gelu(const reals *v)
 
 static double real_gelu_tanh(const reals *v)
 {
-    return v->x / 2 * (1 + tanh(sqrt(M_2_PI) * (v->x + 0.044715 * v->x * v->x * v->x)));
+    /* x / 2 * (1 + tanh(u)), in a form that does not cancel for negative x. */
+    double u = sqrt(M_2_PI) * (v->x + 0.044715 * v->x * v->x * v->x);
+    return v->x / (1 + exp(-2 * u));
 }
 
 static double real_add(const reals *v)
