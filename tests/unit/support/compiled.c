@@ -1,0 +1,282 @@
+#include "tests/unit/support/compiled.h"
+
+#include "compiler/emit/bundle.h"
+#include "compiler/graph/evaluate.h"
+#include "compiler/lower/lower.h"
+#include "compiler/passes/passes.h"
+#include "runtime/loader/loader.h"
+#include "runtime/platform/platform.h"
+#include "tests/unit/support/operands.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define STATEFUL_RUNS 3
+#define POISON 0xFF /* NaN, in a float of any size */
+
+/* By run, then by output. */
+typedef struct results {
+    void *data[STATEFUL_RUNS][MAX_TEST_PORTS];
+} results;
+
+void begin_compiled_test(compiled_test *t, int seed)
+{
+    *t = (compiled_test){.seed = seed,
+                         .random = {(uint64_t)seed},
+                         .builder = {.graph = &t->graph, .error = &t->error},
+                         .b = &t->builder,
+                         .tolerance = {.absolute = 2e-6, .overall = 5e-6}};
+}
+
+void end_compiled_test(compiled_test *t)
+{
+    tn_program_free(&t->program);
+    tn_graph_free(&t->graph);
+    tn_arena_free(&t->arena);
+}
+
+static void fail_with_listing(const compiled_test *t, const char *way, const char *fault)
+{
+    tn_buffer text = {0};
+    tn_graph_dump(&t->graph, &text);
+    if (t->program.steps.count)
+        tn_program_dump(&t->program, &text);
+    fputs(text.data ? text.data : "", stderr);
+    tn_buffer_free(&text);
+    fail_msg("seed %d, %s: %s", t->seed, way, fault);
+}
+
+static void require_ok(const compiled_test *t, const char *way, tenon_status status)
+{
+    if (status != TENON_OK)
+        fail_with_listing(t, way, t->error.message);
+}
+
+/* `fault` is NULL after a success. */
+static void check_outcome(const compiled_test *t, const char *way, const char *fault)
+{
+    if (t->run_failure ? !fault || !strstr(fault, t->run_failure) : fault != NULL)
+        fail_with_listing(t, way, fault ? fault : "it did not fail");
+}
+
+static size_t run_count(const compiled_test *t)
+{
+    return t->graph.states.count ? STATEFUL_RUNS : 1;
+}
+
+static const tn_type *output_type(const compiled_test *t, size_t index)
+{
+    return &t->graph.outputs.items[index].value->type;
+}
+
+static results new_results(compiled_test *t)
+{
+    results r = {0};
+    for (size_t run = 0; run < run_count(t); run++)
+        for (size_t i = 0; i < t->graph.outputs.count; i++)
+            r.data[run][i] = TN_NEW(&t->arena, char, tn_type_bytes(output_type(t, i)));
+    return r;
+}
+
+static results evaluate(compiled_test *t)
+{
+    results r = new_results(t);
+    void **states = TN_NEW(&t->arena, void *, t->graph.states.count);
+    for (size_t i = 0; i < t->graph.states.count; i++) {
+        const tn_value *initial = t->graph.states.items[i].initial;
+        states[i] = tn_arena_copy(&t->arena, initial->data, tn_type_bytes(&initial->type));
+    }
+    for (size_t run = 0; run < run_count(t); run++) {
+        tenon_status status =
+            tn_evaluate_graph(&t->graph, (const void *const *)t->inputs, r.data[run], states, &t->error);
+        if (t->run_failure)
+            assert_int_equal(status, TENON_BAD_DATA);
+        else
+            require_ok(t, "evaluating", status);
+    }
+    return r;
+}
+
+/* The first element that is not close enough, or -1. */
+static int64_t find_mismatch(const float_tolerance *tolerance, const tn_type *type, const void *expected,
+                             const void *actual)
+{
+    int64_t count = tn_element_count(type);
+    double largest = 0;
+    for (int64_t i = 0; tolerance->overall > 0 && i < count; i++) {
+        double magnitude = fabs(tn_load_real(type->dtype, expected, i));
+        largest = isfinite(magnitude) && magnitude > largest ? magnitude : largest;
+    }
+    size_t size = tenon_dtype_size(type->dtype);
+    for (int64_t i = 0; i < count; i++) {
+        if (memcmp((const char *)expected + i * size, (const char *)actual + i * size, size) == 0)
+            continue;
+        double want = tn_load_real(type->dtype, expected, i), got = tn_load_real(type->dtype, actual, i);
+        double allowed = tolerance->relative * fabs(want) + tolerance->absolute + tolerance->overall * largest;
+        bool close = isnan(want) ? isnan(got) : isfinite(want) && fabs(want - got) <= allowed;
+        if (!close || !tn_is_float(type->dtype))
+            return i;
+    }
+    return -1;
+}
+
+static void compare(compiled_test *t, const char *way, const results *expected, const results *actual, bool same_bits)
+{
+    for (size_t n = 0; !t->run_failure && n < run_count(t) * t->graph.outputs.count; n++) {
+        size_t run = n / t->graph.outputs.count, output = n % t->graph.outputs.count;
+        const tn_type *type = output_type(t, output);
+        const void *want = expected->data[run][output], *got = actual->data[run][output];
+        if (memcmp(want, got, tn_type_bytes(type)) == 0)
+            continue;
+        int64_t i = find_mismatch(same_bits ? &EXACT : &t->tolerance, type, want, got);
+        if (i >= 0)
+            fail_with_listing(t, way,
+                              tn_arena_format(&t->arena, "run %zu, output %zu, element %lld is %.17g, not %.17g", run,
+                                              output, (long long)i, tn_load_real(type->dtype, got, i),
+                                              tn_load_real(type->dtype, want, i)));
+        if (same_bits)
+            fail_with_listing(t, way, "a zero or a NaN has other bits");
+    }
+}
+
+static tenon_instance *new_instance(compiled_test *t, const tenon_bundle *bundle, const char *isa, uint32_t threads)
+{
+    tenon_instance_options options = {.struct_size = sizeof options, .threads = threads, .isa = isa};
+    tenon_instance *instance;
+    require_ok(t, isa, tenon_instance_create(bundle, &options, &instance, &t->error));
+    return instance;
+}
+
+static void run_instance(compiled_test *t, const char *way, tenon_instance *instance, results *r)
+{
+    for (size_t run = 0; run < run_count(t); run++) {
+        tenon_status status = tenon_run(instance, tenon_bundle_model(instance->bundle, 0),
+                                        (const void *const *)t->inputs, r->data[run], &t->error);
+        check_outcome(t, way, status == TENON_OK ? NULL : t->error.message);
+        assert_int_equal(status, t->run_failure ? TENON_BAD_DATA : TENON_OK);
+    }
+}
+
+static void *poisoned(size_t bytes)
+{
+    void *memory = NULL;
+    assert_int_equal(posix_memalign(&memory, TN_ALIGNMENT, bytes), 0);
+    return memory ? memset(memory, POISON, bytes) : NULL;
+}
+
+/* Shares each step that can be shared, however small it is, and runs the shares backwards. */
+static const char *run_steps_apart(const tenon_model *model, const tn_kernels *kernels, uint8_t *const *buffers,
+                                   size_t most_parts)
+{
+    const char *fault = NULL;
+    uint32_t mode = tn_flush_subnormals();
+    for (size_t i = 0; i < model->info.step_count && !fault; i++) {
+        const tn_step *step = model->steps[i].record;
+        tn_checker c = {.buffers = model->buffers, .buffer_count = model->record->buffers.count};
+        const tn_step_class *class = tn_check_step(step, step->bytes, &c);
+        size_t parts = c.cost ? most_parts : 1;
+        for (size_t part = parts; part-- && !fault;) {
+            tn_task task = {buffers, kernels, poisoned(c.scratch_bytes), part, parts};
+            fault = class->run(step, &task);
+            free(task.scratch);
+        }
+    }
+    tn_restore_float_mode(mode);
+    return fault;
+}
+
+static void run_apart(compiled_test *t, const char *way, const tenon_instance *instance, size_t parts, results *r)
+{
+    const tenon_model *model = tenon_bundle_model(instance->bundle, 0);
+    size_t count = model->record->buffers.count;
+    uint8_t **buffers = TN_NEW(&t->arena, uint8_t *, count);
+    for (size_t i = 1; i < count; i++) {
+        const tn_buffer_record *buffer = &model->buffers[i];
+        buffers[i] = poisoned(buffer->bytes);
+        if (buffer->space == TN_SPACE_WEIGHTS && buffer->bytes)
+            memcpy(buffers[i], model->bundle->weights + buffer->offset, buffer->bytes);
+    }
+    const tn_task all = {.buffers = buffers};
+    for (size_t i = 0; i < model->record->states.count; i++)
+        memcpy(tn_at(&all, model->states[i].data), tn_at(&all, model->states[i].initial), model->states[i].bytes);
+    for (size_t run = 0; run < run_count(t); run++) {
+        for (size_t i = 0; i < model->info.input_count; i++)
+            memcpy(tn_at(&all, model->inputs[i].data), t->inputs[i], model->inputs[i].port.bytes);
+        check_outcome(t, way, run_steps_apart(model, instance->kernels, buffers, parts));
+        for (size_t i = 0; i < model->info.output_count; i++)
+            memcpy(r->data[run][i], tn_at(&all, model->outputs[i].data), model->outputs[i].port.bytes);
+    }
+    for (size_t i = 1; i < count; i++)
+        free(buffers[i]);
+}
+
+static bool uses_threads(const tenon_model *model)
+{
+    for (size_t i = 0; i < model->info.step_count; i++)
+        if (model->steps[i].max_parts > 1)
+            return true;
+    return false;
+}
+
+static void check_isa(compiled_test *t, const tenon_bundle *bundle, const char *isa, const results *expected)
+{
+    results first = new_results(t), other = new_results(t);
+    tenon_instance *instance = new_instance(t, bundle, isa, 1);
+    run_instance(t, isa, instance, &first);
+    compare(t, isa, expected, &first, false);
+
+    size_t parts = (size_t)random_int(&t->random, 2, 7);
+    const char *way = tn_arena_format(&t->arena, "%s in %zu parts with buffers apart", isa, parts);
+    run_apart(t, way, instance, parts, &other);
+    compare(t, way, &first, &other, true);
+    tenon_instance_destroy(instance);
+
+    for (uint32_t threads = 2; threads <= 3 && uses_threads(tenon_bundle_model(bundle, 0)); threads++) {
+        way = tn_arena_format(&t->arena, "%s on %u threads", isa, threads);
+        instance = new_instance(t, bundle, isa, threads);
+        run_instance(t, way, instance, &other);
+        tenon_instance_destroy(instance);
+        compare(t, way, &first, &other, true);
+    }
+}
+
+void lower_test_graph(compiled_test *t)
+{
+    require_ok(t, "building", tn_builder_finish(t->b));
+    if (t->optimize)
+        require_ok(t, "optimizing", tn_optimize(&t->graph, &t->error));
+    require_ok(t, "lowering", tn_lower(&t->graph, &t->program, &t->error));
+}
+
+void check_compiled(compiled_test *t)
+{
+    require_ok(t, "building", tn_builder_finish(t->b));
+    assert_in_range(t->graph.inputs.count, 0, MAX_TEST_PORTS);
+    assert_in_range(t->graph.outputs.count, 1, MAX_TEST_PORTS);
+    for (size_t i = 0; i < t->graph.inputs.count; i++)
+        if (!t->inputs[i])
+            t->inputs[i] = random_elements(t, &t->graph.inputs.items[i].value->type, SMALL);
+    results expected = evaluate(t);
+
+    lower_test_graph(t);
+    tn_buffer bytes = {0};
+    tenon_bundle *bundle;
+    require_ok(t, "writing", tn_write_bundle(&t->program, 1, &bytes, &t->error));
+    require_ok(t, "opening", tenon_bundle_open_memory(bytes.data, bytes.size, NULL, &bundle, &t->error));
+    for (size_t i = 0; tenon_available_isa(i); i++)
+        check_isa(t, bundle, tenon_available_isa(i), &expected);
+    tenon_bundle_close(bundle);
+    tn_buffer_free(&bytes);
+}
+
+void check_seeds(int count, void (*build)(compiled_test *t))
+{
+    for (int seed = 0; seed < count; seed++) {
+        compiled_test t;
+        begin_compiled_test(&t, seed);
+        build(&t);
+        check_compiled(&t);
+        end_compiled_test(&t);
+    }
+}

@@ -1,0 +1,48 @@
+/* Compiles a graph, runs it in every way that this machine can, and compares the results with the evaluator's. */
+#ifndef TN_TEST_COMPILED_H
+#define TN_TEST_COMPILED_H
+
+#include "compiler/program/program.h"
+#include "tests/unit/support/random_graph.h"
+#include "tests/unit/support/test.h"
+
+#define MAX_TEST_PORTS 64
+
+/* A float may differ by relative * |expected| + absolute + overall * (the largest finite magnitude in its tensor).
+ * Other types must be equal. */
+typedef struct float_tolerance {
+    double relative, absolute, overall;
+} float_tolerance;
+
+#define EXACT ((float_tolerance){0})
+
+typedef struct compiled_test {
+    int seed;
+    test_random random;
+    tn_graph graph;
+    tn_builder builder;
+    tn_builder *b;
+    tenon_error error;
+    tn_arena arena;
+    void *inputs[MAX_TEST_PORTS]; /* those left NULL are filled with small numbers */
+    float_tolerance tolerance;    /* at first, one that suits float32 sums of small numbers */
+    bool optimize;
+    const char *run_failure; /* if set, the evaluator and every run must fail, the runs with these words */
+    tn_program program;      /* set by check_compiled */
+} compiled_test;
+
+void begin_compiled_test(compiled_test *t, int seed);
+void end_compiled_test(compiled_test *t);
+
+/* Runs on each instruction set: through the public interface on 1, 2 and 3 threads, and step by step with each buffer
+ * allocated apart, where a sanitizer sees any stray touch. All must give the same bits. A stateful graph runs thrice.
+ */
+void check_compiled(compiled_test *t);
+
+/* Begins, builds, checks and ends one test for each seed from 0 to count - 1. */
+void check_seeds(int count, void (*build)(compiled_test *t));
+
+/* Lowers the graph into t->program. */
+void lower_test_graph(compiled_test *t);
+
+#endif

@@ -1,0 +1,165 @@
+/* Compiled elementwise functions and casts, against the evaluator. */
+#include "compiler/graph/compose.h"
+#include "compiler/graph/ops/functions.h"
+#include "tests/unit/support/operands.h"
+
+#include <float.h>
+#include <math.h>
+
+static bool takes(tn_function function, tenon_dtype dtype)
+{
+    tn_graph graph = {0};
+    tn_builder b = {.graph = &graph};
+    tn_value *x = tn_add_input(&b, "x", (tn_type){.dtype = dtype}), *result;
+    tn_value *inputs[] = {function == TN_FN_SELECT ? tn_cast(&b, x, TENON_BOOL) : x, x, x};
+    bool accepted = tn_add_node(&b, TN_OP_ELEMENTWISE, &(tn_attrs){.elementwise.function = function}, inputs,
+                                tn_function_arity(function), &result);
+    tn_graph_free(&graph);
+    return accepted;
+}
+
+static float_tolerance tolerance_of(tn_function function, tenon_dtype dtype)
+{
+    if (dtype != TENON_FLOAT32)
+        return (float_tolerance){.relative = dtype == TENON_FLOAT64 ? 1e-12 : 0x1p-10, .absolute = DBL_MIN};
+    switch (function) {
+    case TN_FN_GELU: /* these end in a difference that nearly cancels somewhere */
+    case TN_FN_GELU_TANH:
+    case TN_FN_HARD_SIGMOID:
+    case TN_FN_HARD_SWISH:
+        return (float_tolerance){.relative = 1e-6, .absolute = 5e-7};
+    default: /* the runtime gives 0 for subnormal results, and for exp(x) below x = -87 inside other functions */
+        return (float_tolerance){.relative = 1e-6, .absolute = 2e-36};
+    }
+}
+
+static tn_value *apply(compiled_test *t, tn_function function, tn_value *const *inputs)
+{
+    int parameters = tn_function_parameter_count(function);
+    tn_attrs attrs = {.elementwise = {function, parameters > 0 ? 0.3F : 0, parameters > 1 ? 0.6F : 0}};
+    tn_value *result;
+    tn_add_node(t->b, TN_OP_ELEMENTWISE, &attrs, inputs, tn_function_arity(function), &result);
+    return result;
+}
+
+static bool divides(tn_function function)
+{
+    return function == TN_FN_DIV || function == TN_FN_FLOOR_MOD || function == TN_FN_TRUNC_MOD;
+}
+
+static void add_function(compiled_test *t, tn_function function, tenon_dtype dtype, tn_shape shape)
+{
+    int arity = tn_function_arity(function), computed = pick(t, 0, arity - 1);
+    tn_value *inputs[3];
+    for (int i = 0; i < arity; i++) {
+        tenon_dtype own = function == TN_FN_SELECT && i == 0 ? TENON_BOOL : dtype;
+        number_range range = {.extreme = 0.3, .nonzero = i == 1 && divides(function) && !tn_is_float(dtype)};
+        range.high = own == TENON_BOOL ? 0 : 6;
+        range.low = -range.high;
+        tn_shape own_shape = arity > 1 && one_in(t, 2) ? narrower_shape(t, shape) : shape;
+        inputs[i] = (i == computed ? strided_input : any_operand)(t, own, own_shape, range);
+    }
+    placed_output(t, apply(t, function, inputs));
+    t->tolerance = tolerance_of(function, dtype);
+}
+
+static tn_function function_on(compiled_test *t, tenon_dtype dtype)
+{
+    tn_function function = (tn_function)(t->seed % TN_FN_COUNT);
+    while (!takes(function, dtype))
+        function = (tn_function)pick(t, 0, TN_FN_COUNT - 1);
+    return function;
+}
+
+SEEDED_TEST(every_function_on_every_type, 3 * TN_FN_COUNT * DTYPE_COUNT)
+{
+    tenon_dtype dtype = all_dtypes[t->seed / TN_FN_COUNT % DTYPE_COUNT];
+    tn_function function = function_on(t, dtype);
+    add_function(t, function, dtype, TN_SHAPE(7, pick(t, 30, 90)));
+}
+
+SEEDED_TEST(functions_over_every_rank, 1500)
+{
+    tenon_dtype dtype = any_dtype(t);
+    tn_function function = function_on(t, dtype);
+    add_function(t, function, dtype, random_shape(t, pick(t, 0, TN_MAX_RANK), 70));
+}
+
+SEEDED_TEST(functions_on_large_tensors, TN_FN_COUNT)
+{
+    tn_function function = function_on(t, TENON_FLOAT32);
+    int rows = pick(t, 1, 150);
+    add_function(t, function, TENON_FLOAT32, TN_SHAPE(rows, 30000 / rows));
+}
+
+/* Evenly over the range where the functions bend, and then over every binary order of magnitude. */
+SEEDED_TEST(one_input_functions_are_accurate_everywhere, TN_FN_NOT)
+{
+    enum {
+        COUNT = 20000
+    };
+    tn_value *x = dense_input(t, TENON_FLOAT32, TN_SHAPE(3, COUNT), (number_range){.low = -8, .high = 8});
+    float *data = t->inputs[0];
+    for (int i = 0; i < COUNT; i++) {
+        data[i] = (float)random_real(&t->random, -110, 110);
+        data[COUNT + i] = (float)(exp2(random_real(&t->random, -126, 127.9)) * (i % 2 ? 1 : -1));
+    }
+    plain_output(t, apply(t, (tn_function)t->seed, &x));
+    t->tolerance = tolerance_of((tn_function)t->seed, TENON_FLOAT32);
+}
+
+SEEDED_TEST(activations_after_arithmetic, 300)
+{
+    static const tn_function functions[] = {TN_FN_ADD, TN_FN_SUB, TN_FN_MUL, TN_FN_MIN, TN_FN_MAX, TN_FN_PRELU};
+    tn_shape shape = random_shape(t, pick(t, 0, 4), one_in(t, 10) ? 3000 : 70);
+    tn_value *x = strided_floats(t, narrower_shape(t, shape));
+    tn_value *y = any_operand(t, TENON_FLOAT32, narrower_shape(t, shape), SMALL);
+    tn_elementwise_attrs f = random_activation(t);
+    tn_value *result = tn_binary(t->b, functions[t->seed % TN_COUNT(functions)], x, y);
+    placed_output(t, tn_activation(t->b, f.function, result, f.alpha, f.beta));
+}
+
+SEEDED_TEST(every_cast, 3 * DTYPE_COUNT * DTYPE_COUNT)
+{
+    tn_value *x = strided_input(t, all_dtypes[t->seed % DTYPE_COUNT], TN_SHAPE(5, pick(t, 40, 90)),
+                                (number_range){.low = -300, .high = 300, .extreme = 0.5});
+    placed_output(t, tn_cast(t->b, x, all_dtypes[t->seed / DTYPE_COUNT % DTYPE_COUNT]));
+    t->tolerance = EXACT;
+}
+
+/* Each float16 widens exactly, and the numbers between neighbours round to the right one. */
+SEEDED_TEST(every_float16, 1)
+{
+    tn_value *x = tn_cast(t->b, dense_input(t, TENON_FLOAT16, TN_SHAPE(65536), SMALL), TENON_FLOAT32);
+    for (int i = 0; i < 65536; i++)
+        ((uint16_t *)t->inputs[0])[i] = (uint16_t)i;
+    tn_value *sums = tn_add(t->b, tn_narrow(t->b, x, 0, 0, 65535), tn_narrow(t->b, x, 0, 1, 65535));
+    plain_output(t, x);
+    plain_output(t, tn_cast(t->b, tn_binary(t->b, TN_FN_MUL, sums, tn_scalar_like(t->b, x, 0.5)), TENON_FLOAT16));
+    t->tolerance = EXACT;
+}
+
+SEEDED_TEST(integer_division_by_zero_is_an_error, 24)
+{
+    static const tn_function functions[] = {TN_FN_DIV, TN_FN_FLOOR_MOD, TN_FN_TRUNC_MOD};
+    tenon_dtype dtype = all_dtypes[3 + t->seed / 3];
+    tn_value *x = dense_input(t, dtype, TN_SHAPE(5000), (number_range){.nonzero = true});
+    tn_store_integer(dtype, t->inputs[0], pick(t, 0, 4999), 0);
+    plain_output(t, tn_binary(t->b, functions[t->seed % 3], x, x));
+    t->run_failure = "divided by zero";
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_function_on_every_type),
+        cmocka_unit_test(functions_over_every_rank),
+        cmocka_unit_test(functions_on_large_tensors),
+        cmocka_unit_test(one_input_functions_are_accurate_everywhere),
+        cmocka_unit_test(activations_after_arithmetic),
+        cmocka_unit_test(every_cast),
+        cmocka_unit_test(every_float16),
+        cmocka_unit_test(integer_division_by_zero_is_an_error),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
