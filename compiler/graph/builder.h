@@ -110,4 +110,13 @@ tn_value *tn_resize(tn_builder *b, tn_value *x, const tn_resize_attrs *resize);
 bool tn_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPUT_COUNT], const tn_recurrent_attrs *recurrent,
                   tn_value *results[TN_MAX_RESULTS]);
 
+/* ---- Quantisation ---- */
+
+/* Copies the parameters into the graph. `zero_points` may be NULL for zeros. Scales must be positive normal numbers. */
+const tn_quant *tn_new_quant(tn_builder *b, int axis, int64_t count, const float *scales, const int32_t *zero_points);
+
+tn_value *tn_quantize(tn_builder *b, tn_value *x, tenon_dtype dtype, const tn_quant *quant);
+tn_value *tn_dequantize(tn_builder *b, tn_value *x);
+tn_value *tn_relabel(tn_builder *b, tn_value *x, const tn_quant *quant); /* NULL gives plain integers */
+
 #endif

@@ -39,6 +39,32 @@ typedef enum tn_op {
     TN_OP_NORMALIZE,
     TN_OP_RESIZE,    /* float, except with TN_RESIZE_NEAREST */
     TN_OP_RECURRENT, /* see tn_recurrent_attrs */
+
+    /* Importers and the quantiser write a quantised operator as: dequantise, the float operator, quantise. */
+    /* float32 x to clamp(round(x / scale) + zero_point) in an 8- or 16-bit type, with a float32 division and ties to
+     * even. NaN gives the lowest number. */
+    TN_OP_QUANTIZE,
+    /* A quantised x of 8 to 32 bits to float32: (float)(x - zero_point) * scale. The builder does not fold it. */
+    TN_OP_DEQUANTIZE,
+    TN_OP_RELABEL, /* the same integers with other quantisation parameters, or with none */
+
+    /* tn_fuse_integers turns those patterns into the operators below, which define integer arithmetic: every kernel
+     * matches them bit for bit. They work on plain uint8, and each float32 operation in them rounds by itself. */
+    /* x, weights int16 [out, in / groups, kernel...], bias int32 [out], multipliers float32 [out], the last three
+     * constant. The real result is (float)(bias + sum of (x - input_zero) * weight) * multiplier; the sum wraps. Each
+     * filter's weights span at most 255. */
+    TN_OP_INT_CONV,
+    /* a, b, broadcast. With u = (float)(a - zeros[0]) and v = (float)(b - zeros[1]), the real result is
+     * u * multipliers[0] + v * multipliers[1], or for a product u * v * multipliers[0]. */
+    TN_OP_INT_BINARY,
+    /* For both, the real result is (float)(sum of x - input_zero) * (multiplier / (float)count), over 1 to 2^23 cells.
+     * A window with no real cell gives 0. */
+    TN_OP_INT_AVERAGE_POOL,
+    TN_OP_INT_MEAN, /* reduced axes stay, with size 1 */
+    /* x, powers uint32 [256] (constant), along `axis`. With p = powers[largest x - x], the result is the float32
+     * (float)p * (1 / (float)(sum of p in 64 bits)). */
+    TN_OP_INT_SOFTMAX,
+    TN_OP_LOOKUP, /* x uint8 or int8, table uint8 or int8 [256] (constant): the entry for each element's byte */
     TN_OP_COUNT
 } tn_op;
 
@@ -204,6 +230,7 @@ typedef struct tn_resize_attrs {
     tn_resize_coordinates coordinates;
     tn_resize_rounding rounding;
     bool antialias, exclude_outside;
+    bool coarse_weights; /* rounded to multiples of 1/256 that sum to 1: exact on integers over two linear axes */
     float cubic_coefficient;
     int64_t size[TN_MAX_RANK];                            /* of the result */
     float scale[TN_MAX_RANK];                             /* 0 means result size / input size */
@@ -243,12 +270,41 @@ typedef struct tn_recurrent_attrs {
     tn_elementwise_attrs gate, candidate, output;
 } tn_recurrent_attrs;
 
+/* How a real result r becomes a uint8: round(clamp(r, low - zero, high - zero)) + zero, with ties to even.
+ * All three are from 0 to 255, and low <= high. */
+typedef struct tn_rounding {
+    int32_t zero, low, high;
+} tn_rounding;
+
+typedef struct tn_int_conv_attrs {
+    tn_conv_attrs conv;
+    bool transposed;
+    bool real_result; /* gives the real result as float32, unrounded */
+    int32_t input_zero;
+    tn_rounding rounding;
+} tn_int_conv_attrs;
+
+typedef struct tn_int_binary_attrs {
+    bool product;
+    int32_t zeros[2];
+    float multipliers[2];
+    tn_rounding rounding;
+} tn_int_binary_attrs;
+
+typedef struct tn_int_average_attrs {
+    tn_window window; /* INT_AVERAGE_POOL: one or two spatial axes */
+    uint32_t axes;    /* INT_MEAN */
+    int32_t input_zero;
+    float multiplier;
+    tn_rounding rounding;
+} tn_int_average_attrs;
+
 typedef union tn_attrs {
     tn_elementwise_attrs elementwise;
     tenon_dtype dtype;    /* CAST */
     tn_shape shape;       /* RESHAPE, BROADCAST */
     tn_shape permutation; /* TRANSPOSE */
-    int axis;             /* CONCAT, GATHER */
+    int axis;             /* CONCAT, GATHER, INT_SOFTMAX */
     tn_slice_attrs slice;
     tn_pad_attrs pad;
     tn_scatter_kind scatter;
@@ -282,6 +338,13 @@ typedef union tn_attrs {
     } normalize;
     tn_resize_attrs resize;
     tn_recurrent_attrs recurrent;
+    struct {
+        tenon_dtype dtype; /* QUANTIZE only */
+        const tn_quant *quant;
+    } quantize; /* QUANTIZE, RELABEL */
+    tn_int_conv_attrs int_conv;
+    tn_int_binary_attrs int_binary;
+    tn_int_average_attrs int_average;
 } tn_attrs;
 
 const char *tn_op_name(tn_op op);

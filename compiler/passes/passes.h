@@ -14,6 +14,10 @@ tenon_status tn_optimize(tn_graph *graph, tenon_error *error);
  * operator that depends on the order of elements. */
 tenon_status tn_make_channels_first(tn_graph *graph, tenon_error *error);
 
+/* Puts integer operators in place of float ones between dequantisation and quantisation, and folds the constants that
+ * are still dequantised. It comes after tn_optimize and before lowering or evaluation, and is not for export. */
+tenon_status tn_fuse_integers(tn_graph *graph, tenon_error *error);
+
 /* ---- The passes that tn_optimize runs. Each is correct on any graph ---- */
 
 tn_pass tn_merge_duplicates;         /* common subexpressions, and equal small constants */
