@@ -3,22 +3,26 @@
 #include "compiler/emit/bundle.h"
 #include "compiler/lower/lower.h"
 
-static tenon_status lower_model(tn_model *model, tn_program *program, tenon_error *error)
+static tenon_status lower_graph(tn_graph *graph, tn_program *program, tenon_error *error)
 {
-    tenon_status status = tn_lower(&model->graph, program, error);
-    tn_graph_free(&model->graph);
-    model->graph = (tn_graph){0};
-    return tn_blame_input(status, model->label.data, error);
+    tenon_status status = tn_lower(graph, program, error);
+    tn_graph_free(graph);
+    return status;
+}
+
+tenon_status tn_bundle_graph(tn_graph *graph, tn_buffer *bundle, tenon_error *error)
+{
+    tn_program program = {0};
+    tenon_status status = lower_graph(graph, &program, error);
+    if (status == TENON_OK)
+        status = tn_write_bundle(&program, 1, bundle, error);
+    tn_program_free(&program);
+    return status;
 }
 
 tenon_status tn_bundle_model(tn_model *model, tn_buffer *bundle, tenon_error *error)
 {
-    tn_program program = {0};
-    tenon_status status = lower_model(model, &program, error);
-    if (status == TENON_OK)
-        status = tn_blame_input(tn_write_bundle(&program, 1, bundle, error), model->label.data, error);
-    tn_program_free(&program);
-    return status;
+    return tn_blame_input(tn_bundle_graph(&model->graph, bundle, error), model->label.data, error);
 }
 
 static tenon_status compile(const char *path, const tenon_options *options, tn_model *model, tn_buffer *bundle,
@@ -54,7 +58,7 @@ static tenon_status dump(const char *path, const tenon_options *options, const c
         return TENON_OK;
     }
     tn_program program = {0};
-    tenon_status status = lower_model(model, &program, error);
+    tenon_status status = tn_blame_input(lower_graph(&model->graph, &program, error), model->label.data, error);
     if (status == TENON_OK)
         tn_program_dump(&program, text);
     tn_program_free(&program);

@@ -25,4 +25,7 @@ tenon_status tn_optimize_model(tn_model *model, tenon_error *error);
  * three times. */
 tenon_status tn_bundle_model(tn_model *model, tn_buffer *bundle, tenon_error *error);
 
+/* The same for a bare graph. Its errors name no file. */
+tenon_status tn_bundle_graph(tn_graph *graph, tn_buffer *bundle, tenon_error *error);
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "compiler/data/preprocess.h"
 #include "compiler/graph/ports.h"
+#include "compiler/quantize/quantize.h"
 #include "tenon/compiler.h"
 
 typedef struct tn_named_file {
@@ -19,6 +20,8 @@ struct tenon_options {
     const struct tn_framework *framework; /* NULL unless the user named one */
     tn_name_list channels_first, outputs;
     tn_preprocess_request preprocess;
+    TN_LIST(tn_named_file) calibration; /* one without a name serves the next input that has none */
+    tn_quantize_settings quantize;
 
     tenon_warning_callback *on_warning;
     tenon_progress_callback *on_progress;

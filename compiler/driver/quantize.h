@@ -1,0 +1,9 @@
+#ifndef TN_DRIVER_QUANTIZE_H
+#define TN_DRIVER_QUANTIZE_H
+
+#include "compiler/driver/model.h"
+
+/* Calibrates a loaded float model on options->calibration, and quantises its graph in place. Errors are complete. */
+tenon_status tn_quantize_model(tn_model *model, const tenon_options *options, tenon_error *error);
+
+#endif

@@ -1,0 +1,54 @@
+/* Turns a float graph into one whose operators stand between dequantisation and quantisation. */
+#ifndef TN_QUANTIZE_QUANTIZE_H
+#define TN_QUANTIZE_QUANTIZE_H
+
+#include "compiler/graph/graph.h"
+
+typedef enum tn_range_method {
+    TN_RANGE_LEAST_ERROR,
+    TN_RANGE_MIN_MAX,
+    TN_RANGE_PERCENTILE
+} tn_range_method;
+
+/* An input whose integers, from -128 to 127, stand for multiples of `scale`. */
+typedef struct tn_fixed_scale {
+    const char *input; /* NULL for every float input */
+    float scale;
+} tn_fixed_scale;
+
+/* Zeroed, these are the defaults. */
+typedef struct tn_quantize_settings {
+    tn_range_method range_method;
+    double kept_fraction; /* of a tensor's values, for TN_RANGE_PERCENTILE: above 0 and at most 1; 0 is the default */
+    float output_limit;   /* if not 0, outputs matter only between -limit and limit */
+    TN_LIST(tn_fixed_scale) fixed_scales;
+    TN_LIST(const char *) keep_float; /* names of layers */
+    double min_sqnr;                  /* in dB; 0 for none */
+    tenon_dtype io_type;              /* TENON_UINT8 or TENON_INT8; 0 keeps float32 */
+} tn_quantize_settings;
+
+typedef struct tn_calibration_set {
+    size_t count; /* at least 1 */
+    /* Fills one buffer per input of the graph. Samples are read several times. */
+    tenon_status (*read)(void *user, size_t index, void *const *inputs, tenon_error *error);
+    const char *(*name)(void *user, size_t index); /* for messages */
+    void *user;
+} tn_calibration_set;
+
+/* What the quantiser needs from the layers above it. The first four are those of compiler/driver/probe.h. */
+typedef struct tn_probe tn_probe;
+typedef struct tn_quantize_host {
+    tenon_status (*open)(const tn_graph *graph, const tn_value *const *values, size_t count, tn_probe **probe,
+                         tenon_error *error);
+    tenon_status (*run)(tn_probe *probe, const void *const *inputs, tenon_error *error);
+    const void *(*value)(const tn_probe *probe, size_t index);
+    void (*close)(tn_probe *probe);
+    void (*progress)(const void *user, const char *stage, size_t done, size_t total);
+    const void *user;
+} tn_quantize_host;
+
+/* Takes an optimised graph. Warnings are added to its notes. */
+tenon_status tn_quantize_graph(tn_graph *graph, const tn_quantize_settings *settings, const tn_calibration_set *samples,
+                               const tn_quantize_host *host, tenon_error *error);
+
+#endif
