@@ -6,6 +6,8 @@
 
 /* Covers a cast from the narrowest type to the widest. */
 #define MAX_FOLDED_GROWTH 8
+/* Importers put only a few views between a quantised constant and its reader. */
+#define MAX_DEFERRED_NODES 64
 
 static bool changes_nothing(const tn_inference *inference)
 {
@@ -23,6 +25,8 @@ static bool is_worth_folding(const tn_inference *inference)
         written += (int64_t)tn_type_bytes(&inference->results[i]);
     if (!written)
         return true;
+    if (node->op == TN_OP_DEQUANTIZE)
+        return false;
     for (int i = 0; i < node->input_count; i++) {
         if (node->inputs[i] && !node->inputs[i]->data)
             return false;
@@ -79,6 +83,18 @@ static const tn_layer *current_layer(tn_builder *b)
     return b->graph->unnamed_layer;
 }
 
+static bool awaits_dequantization(const tn_node *node)
+{
+    bool awaits = node->op == TN_OP_DEQUANTIZE;
+    for (int i = 0; i < node->input_count; i++) {
+        const tn_value *input = node->inputs[i];
+        if (input && !input->data && !input->from_constants)
+            return false;
+        awaits |= input && input->from_constants;
+    }
+    return awaits;
+}
+
 static bool append(tn_builder *b, const tn_inference *inference, tn_value **results)
 {
     if (b->graph->nodes.count >= TN_MAX_NODES) {
@@ -94,11 +110,13 @@ static bool append(tn_builder *b, const tn_inference *inference, tn_value **resu
     node->outputs = tn_builder_array(b, (size_t)node->output_count, sizeof(tn_value *));
     if (!node->layer || !node->outputs)
         return false;
+    bool from_constants = awaits_dequantization(node);
     for (int i = 0; i < node->output_count; i++) {
         results[i] = node->outputs[i] = tn_new_value(b, &inference->results[i]);
         if (!results[i])
             return false;
         results[i]->producer = node;
+        results[i]->from_constants = from_constants;
     }
     if (!TN_PUSH(&b->graph->arena, &b->graph->nodes, node)) {
         tn_reject_for_memory(b);
@@ -139,7 +157,7 @@ static bool build(tn_builder *b, const tn_node *node, tn_value **results)
         results[0] = node->inputs[0];
         return true;
     }
-    if (node->op == TN_OP_RESHAPE && node->inputs[0]->data)
+    if ((node->op == TN_OP_RESHAPE || node->op == TN_OP_RELABEL) && node->inputs[0]->data)
         return share_constant(b, node->inputs[0], &inference.results[0], results);
     return is_worth_folding(&inference) ? fold(b, &inference, results) : append(b, &inference, results);
 }
@@ -155,4 +173,35 @@ bool tn_add_node(tn_builder *b, tn_op op, const tn_attrs *attrs, tn_value *const
     for (int i = 0; i < tn_result_count(&node); i++)
         results[i] = built ? made[i] : NULL;
     return built;
+}
+
+/* NULL if the value depends on more than constants, or on more nodes than are left in the budget. */
+static tn_value *fold_from_constants(tn_builder *b, tn_value *value, int *budget) /* NOLINT(misc-no-recursion) */
+{
+    const tn_node *node = value->producer;
+    if (!node || !value->from_constants || --*budget < 0)
+        return value->data ? value : NULL;
+    tn_value *results[TN_MAX_RESULTS] = {0};
+    if (node->op == TN_OP_DEQUANTIZE && node->inputs[0]->data)
+        return fold(b, &(tn_inference){.node = node, .result_count = 1, .results = {value->type}}, results) ? results[0]
+                                                                                                            : NULL;
+    tn_value **inputs = tn_builder_array(b, (size_t)node->input_count, sizeof(tn_value *));
+    for (int i = 0; inputs && i < node->input_count; i++) {
+        inputs[i] = node->inputs[i] ? fold_from_constants(b, node->inputs[i], budget) : NULL;
+        if (node->inputs[i] && !inputs[i])
+            return NULL;
+    }
+    if (!inputs || !tn_add_node(b, node->op, &node->attrs, inputs, node->input_count, results))
+        return NULL;
+    int which = 0;
+    while (node->outputs[which] != value)
+        which++;
+    return results[which]->data ? results[which] : fold_from_constants(b, results[which], budget);
+}
+
+tn_value *tn_fold_dequantized(tn_builder *b, tn_value *value)
+{
+    int budget = MAX_DEFERRED_NODES;
+    tn_value *folded = value ? fold_from_constants(b, value, &budget) : NULL;
+    return folded ? folded : value;
 }

@@ -119,4 +119,18 @@ tn_value *tn_quantize(tn_builder *b, tn_value *x, tenon_dtype dtype, const tn_qu
 tn_value *tn_dequantize(tn_builder *b, tn_value *x);
 tn_value *tn_relabel(tn_builder *b, tn_value *x, const tn_quant *quant); /* NULL gives plain integers */
 
+/* The numbers of a value that a few nodes compute from quantised constants, as a constant. Any other value is returned
+ * as it is. */
+tn_value *tn_fold_dequantized(tn_builder *b, tn_value *value);
+
+/* ---- Integer operators ---- */
+
+tn_value *tn_int_conv(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, tn_value *multipliers,
+                      const tn_int_conv_attrs *conv);
+tn_value *tn_int_binary(tn_builder *b, tn_value *x, tn_value *y, const tn_int_binary_attrs *binary);
+tn_value *tn_int_average_pool(tn_builder *b, tn_value *x, const tn_int_average_attrs *average);
+tn_value *tn_int_mean(tn_builder *b, tn_value *x, const tn_int_average_attrs *average);
+tn_value *tn_int_softmax(tn_builder *b, tn_value *x, tn_value *powers, int axis);
+tn_value *tn_lookup(tn_builder *b, tn_value *x, tn_value *table);
+
 #endif

@@ -4,6 +4,7 @@
 #include "compiler/graph/ops/functions.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 static tn_value *add(tn_builder *b, tn_op op, const tn_attrs *attrs, tn_value *const *inputs, int count)
 {
@@ -247,4 +248,78 @@ bool tn_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPUT_COUNT
     results[TN_MAX_RESULTS - 1] = NULL;
     return tn_add_node(b, TN_OP_RECURRENT, &(tn_attrs){.recurrent = *recurrent}, inputs, TN_RECURRENT_INPUT_COUNT,
                        results);
+}
+
+const tn_quant *tn_new_quant(tn_builder *b, int axis, int64_t count, const float *scales, const int32_t *zero_points)
+{
+    if (count < 1) {
+        tn_reject(b, "a quantised tensor has no scale");
+        return NULL;
+    }
+    tn_quant *quant = tn_builder_array(b, 1, sizeof *quant);
+    float *own_scales = tn_builder_array(b, (size_t)count, sizeof *own_scales);
+    int32_t *own_zero_points = tn_builder_array(b, (size_t)count, sizeof *own_zero_points);
+    if (!quant || !own_scales || !own_zero_points)
+        return NULL;
+    for (int64_t i = 0; i < count; i++) {
+        if (!isnormal(scales[i]) || scales[i] < 0) {
+            tn_reject(b, "a quantisation scale is %g, but must be a positive normal number", scales[i]);
+            return NULL;
+        }
+        own_scales[i] = scales[i];
+        own_zero_points[i] = zero_points ? zero_points[i] : 0;
+    }
+    *quant = (tn_quant){count == 1 ? 0 : axis, count, own_scales, own_zero_points};
+    return quant;
+}
+
+tn_value *tn_quantize(tn_builder *b, tn_value *x, tenon_dtype dtype, const tn_quant *quant)
+{
+    return quant ? add(b, TN_OP_QUANTIZE, &(tn_attrs){.quantize = {dtype, quant}}, &x, 1) : NULL;
+}
+
+tn_value *tn_dequantize(tn_builder *b, tn_value *x)
+{
+    return add(b, TN_OP_DEQUANTIZE, NULL, &x, 1);
+}
+
+tn_value *tn_relabel(tn_builder *b, tn_value *x, const tn_quant *quant)
+{
+    /* After a failure, NULL may be what tn_new_quant gave. */
+    if (!quant && b->status != TENON_OK)
+        return NULL;
+    const tn_node *earlier = tn_producer(x, TN_OP_RELABEL);
+    return add(b, TN_OP_RELABEL, &(tn_attrs){.quantize.quant = quant}, earlier ? earlier->inputs : &x, 1);
+}
+
+tn_value *tn_int_conv(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, tn_value *multipliers,
+                      const tn_int_conv_attrs *conv)
+{
+    return add(b, TN_OP_INT_CONV, &(tn_attrs){.int_conv = *conv}, (tn_value *[]){x, weights, bias, multipliers}, 4);
+}
+
+tn_value *tn_int_binary(tn_builder *b, tn_value *x, tn_value *y, const tn_int_binary_attrs *binary)
+{
+    return add(b, TN_OP_INT_BINARY, &(tn_attrs){.int_binary = *binary}, (tn_value *[]){x, y}, 2);
+}
+
+tn_value *tn_int_average_pool(tn_builder *b, tn_value *x, const tn_int_average_attrs *average)
+{
+    return add(b, TN_OP_INT_AVERAGE_POOL, &(tn_attrs){.int_average = *average}, &x, 1);
+}
+
+tn_value *tn_int_mean(tn_builder *b, tn_value *x, const tn_int_average_attrs *average)
+{
+    return add(b, TN_OP_INT_MEAN, &(tn_attrs){.int_average = *average}, &x, 1);
+}
+
+tn_value *tn_int_softmax(tn_builder *b, tn_value *x, tn_value *powers, int axis)
+{
+    axis = axis_of(b, x, axis);
+    return axis < 0 ? NULL : add(b, TN_OP_INT_SOFTMAX, &(tn_attrs){.axis = axis}, (tn_value *[]){x, powers}, 2);
+}
+
+tn_value *tn_lookup(tn_builder *b, tn_value *x, tn_value *table)
+{
+    return add(b, TN_OP_LOOKUP, NULL, (tn_value *[]){x, table}, 2);
 }

@@ -26,6 +26,7 @@ struct tn_value {
     const void *data;       /* NULL unless it is a constant: dense, row-major, aligned for its type */
     struct tn_block *block; /* owns `data`; constants may share one */
     uint32_t uses;          /* node inputs, outputs and state updates that read it; see tn_graph_sweep */
+    bool from_constants;    /* it would be a constant if dequantised constants were folded */
     tn_value *replacement;  /* see rewrite.h */
 };
 
@@ -88,6 +89,13 @@ void tn_blame_layer(tenon_error *error, const tn_layer *layer);
 
 /* Those of a convolution, matrix product or recurrent node; 0 for the others. */
 uint64_t tn_node_multiply_adds(const tn_node *node);
+
+/* NULL unless the node is a convolution or a pool. */
+const tn_window *tn_window_of(const tn_node *node);
+
+/* The attributes of a convolution, float or integer, transposed or not; NULL for other nodes. */
+const tn_conv_attrs *tn_conv_of(const tn_node *node);
+bool tn_is_transposed_conv(const tn_node *node);
 
 /* The node that computes `value`, if it is of this kind; otherwise NULL. */
 static inline tn_node *tn_producer(const tn_value *value, tn_op op)

@@ -270,6 +270,9 @@ typedef struct tn_recurrent_attrs {
     tn_elementwise_attrs gate, candidate, output;
 } tn_recurrent_attrs;
 
+#define TN_BYTE_VALUES 256
+#define TN_MAX_AVERAGED (1 << 23)
+
 /* How a real result r becomes a uint8: round(clamp(r, low - zero, high - zero)) + zero, with ties to even.
  * All three are from 0 to 255, and low <= high. */
 typedef struct tn_rounding {

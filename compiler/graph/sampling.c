@@ -108,6 +108,17 @@ static void fill_filter_taps(const axis_resize *r, double x, int64_t count, int3
         weights[t] /= total;
 }
 
+/* Rounding the running total keeps the sum at 1. */
+static void coarsen(double *weights, int64_t count)
+{
+    double total = 0, given = 0;
+    for (int64_t t = 0; t < count; t++) {
+        total += weights[t];
+        weights[t] = rint(total * TN_COARSE_STEPS) / TN_COARSE_STEPS - given;
+        given += weights[t];
+    }
+}
+
 bool tn_resize_taps(tn_arena *arena, const tn_resize_attrs *resize, int axis, int64_t input_size, tn_taps *taps)
 {
     int64_t size = resize->size[axis];
@@ -128,6 +139,8 @@ bool tn_resize_taps(tn_arena *arena, const tn_resize_attrs *resize, int axis, in
             taps->weights[i] = 1;
         } else {
             fill_filter_taps(&r, x, taps->count, taps->positions + i * taps->count, taps->weights + i * taps->count);
+            if (resize->coarse_weights)
+                coarsen(taps->weights + i * taps->count, taps->count);
         }
     }
     return true;

@@ -4,6 +4,8 @@
 
 #include "compiler/graph/graph.h"
 
+#define TN_COARSE_STEPS 256 /* see coarse_weights */
+
 /* Result position i is the sum over t < count of weights[i * count + t] * input[positions[i * count + t]]. */
 typedef struct tn_taps {
     int64_t count; /* 1 for TN_RESIZE_NEAREST, whose weights are all 1 */

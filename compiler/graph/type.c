@@ -13,6 +13,14 @@ int64_t tn_shape_product(const tn_shape *shape, int first, int last)
     return product;
 }
 
+int64_t tn_axes_product(const tn_shape *shape, uint32_t axes)
+{
+    int64_t product = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        product *= axes >> axis & 1 ? shape->dims[axis] : 1;
+    return product;
+}
+
 int64_t tn_element_count(const tn_type *type)
 {
     return tn_shape_product(&type->shape, 0, type->shape.rank);
@@ -113,6 +121,11 @@ bool tn_is_signed(tenon_dtype dtype)
 bool tn_is_integer(tenon_dtype dtype)
 {
     return tenon_dtype_size(dtype) && !tn_is_float(dtype) && dtype != TENON_BOOL;
+}
+
+bool tn_is_byte(tenon_dtype dtype)
+{
+    return dtype == TENON_INT8 || dtype == TENON_UINT8;
 }
 
 /* The longest prefix and eight 20-digit dimensions come to well under the size of the text. */

@@ -34,6 +34,7 @@ typedef struct tn_type {
 
 /* The product of dims[first..last). These do not overflow on a type that the builder has accepted. */
 int64_t tn_shape_product(const tn_shape *shape, int first, int last);
+int64_t tn_axes_product(const tn_shape *shape, uint32_t axes); /* bit i stands for axis i */
 int64_t tn_element_count(const tn_type *type);
 size_t tn_type_bytes(const tn_type *type);
 
@@ -50,6 +51,7 @@ bool tn_broadcast_shapes(const tn_shape *a, const tn_shape *b, tn_shape *result)
 bool tn_is_float(tenon_dtype dtype);
 bool tn_is_signed(tenon_dtype dtype);  /* a signed integer */
 bool tn_is_integer(tenon_dtype dtype); /* signed or unsigned; not bool */
+bool tn_is_byte(tenon_dtype dtype);    /* int8 or uint8 */
 
 /* Element `index` of dense data, converted as by TN_OP_CAST. */
 double tn_load_real(tenon_dtype dtype, const void *data, int64_t index);

@@ -16,13 +16,6 @@ tn_shape tn_channels_last_permutation(int rank)
     return permutation;
 }
 
-const tn_window *tn_window_of(const tn_node *node)
-{
-    if (node->op == TN_OP_CONV || node->op == TN_OP_CONV_TRANSPOSE)
-        return &node->attrs.conv.window;
-    return node->op == TN_OP_POOL ? &node->attrs.pool.window : NULL;
-}
-
 /* ---- Attributes. Each function updates a copy of the node's; the node's axis i becomes axis to->dims[i] ---- */
 
 typedef bool permuter(const tn_node *node, const tn_shape *to, tn_attrs *attrs);

@@ -9,9 +9,6 @@ tn_shape tn_invert_permutation(const tn_shape *permutation);
 /* Moves axis 1 to the end. */
 tn_shape tn_channels_last_permutation(int rank);
 
-/* NULL unless the node is a convolution or a pool. */
-const tn_window *tn_window_of(const tn_node *node);
-
 /* Whether tn_permute_attrs accepts this operator with some permutation. */
 bool tn_can_permute(const tn_node *node);
 

@@ -26,6 +26,15 @@ static const tn_op_definition *const definitions[TN_OP_COUNT] = {
     [TN_OP_NORMALIZE] = &tn_normalize_op,
     [TN_OP_RESIZE] = &tn_resize_op,
     [TN_OP_RECURRENT] = &tn_recurrent_op,
+    [TN_OP_QUANTIZE] = &tn_quantize_op,
+    [TN_OP_DEQUANTIZE] = &tn_dequantize_op,
+    [TN_OP_RELABEL] = &tn_relabel_op,
+    [TN_OP_INT_CONV] = &tn_int_conv_op,
+    [TN_OP_INT_BINARY] = &tn_int_binary_op,
+    [TN_OP_INT_AVERAGE_POOL] = &tn_int_average_pool_op,
+    [TN_OP_INT_MEAN] = &tn_int_mean_op,
+    [TN_OP_INT_SOFTMAX] = &tn_int_softmax_op,
+    [TN_OP_LOOKUP] = &tn_lookup_op,
 };
 
 const tn_op_definition *tn_definition(tn_op op)
@@ -53,7 +62,8 @@ int tn_result_count(const tn_node *node)
 uint64_t tn_node_multiply_adds(const tn_node *node)
 {
     const tn_op_definition *definition = definitions[node->op];
-    return definition->work && node->op != TN_OP_POOL ? definition->work(node, &node->outputs[0]->type) : 0;
+    bool pools = node->op == TN_OP_POOL || node->op == TN_OP_INT_AVERAGE_POOL;
+    return definition->work && !pools ? definition->work(node, &node->outputs[0]->type) : 0;
 }
 
 static tenon_status check_input_list(tn_inference *c, const tn_op_definition *definition)
@@ -107,6 +117,17 @@ tenon_status tn_check_axis(tn_inference *c, int axis)
     return tn_invalid(c, "axis %d is out of range for shape %s", axis, tn_shape_text(shape).text);
 }
 
+tenon_status tn_infer_reduced(tn_inference *c, uint32_t axes)
+{
+    for (int axis = 0; axes; axes >>= 1, axis++) {
+        if (axes & 1) {
+            TN_TRY(tn_check_axis(c, axis));
+            c->results[0].shape.dims[axis] = 1;
+        }
+    }
+    return TENON_OK;
+}
+
 tenon_status tn_check_same_dtype(tn_inference *c, int first, int second)
 {
     const tn_type *a = tn_input_type(c->node, first), *b = tn_input_type(c->node, second);
@@ -154,6 +175,15 @@ void tn_describe_list(tn_buffer *text, const char *name, const int64_t *numbers,
     tn_shape list = {.rank = count};
     memcpy(list.dims, numbers, (size_t)count * sizeof *numbers);
     tn_buffer_format(text, " %s=%s", name, tn_shape_text(&list).text);
+}
+
+void tn_describe_axes(tn_buffer *text, uint32_t axes)
+{
+    tn_shape list = TN_SCALAR;
+    for (int axis = 0; axis < TN_MAX_RANK; axis++)
+        if (axes >> axis & 1)
+            list.dims[list.rank++] = axis;
+    tn_describe_list(text, "axes", list.dims, list.rank);
 }
 
 void tn_describe_flag(tn_buffer *text, const char *name, bool flag)

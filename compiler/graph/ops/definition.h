@@ -40,7 +40,8 @@ typedef struct tn_op_definition {
 extern const tn_op_definition tn_elementwise_op, tn_cast_op, tn_reshape_op, tn_transpose_op, tn_slice_op,
     tn_broadcast_op, tn_concat_op, tn_pad_op, tn_gather_op, tn_gather_nd_op, tn_scatter_nd_op, tn_conv_op,
     tn_conv_transpose_op, tn_pool_op, tn_matmul_op, tn_reduce_op, tn_arg_reduce_op, tn_cumsum_op, tn_top_k_op,
-    tn_softmax_op, tn_normalize_op, tn_resize_op, tn_recurrent_op;
+    tn_softmax_op, tn_normalize_op, tn_resize_op, tn_recurrent_op, tn_quantize_op, tn_dequantize_op, tn_relabel_op,
+    tn_int_conv_op, tn_int_binary_op, tn_int_average_pool_op, tn_int_mean_op, tn_int_softmax_op, tn_lookup_op;
 
 const tn_op_definition *tn_definition(tn_op op);
 bool tn_input_is_required(const tn_op_definition *definition, int index);
@@ -83,6 +84,9 @@ tenon_status tn_check_range(tn_inference *c, const char *what, int64_t number, i
 tenon_status tn_check_axis(tn_inference *c, int axis); /* of the first input */
 tenon_status tn_check_same_dtype(tn_inference *c, int first, int second);
 
+/* Gives these axes of the result size 1. */
+tenon_status tn_infer_reduced(tn_inference *c, uint32_t axes);
+
 /* Passes if the input is absent. */
 tenon_status tn_check_input(tn_inference *c, int index, const char *what, tenon_dtype dtype, tn_shape shape);
 
@@ -92,8 +96,9 @@ int tn_quant_axis(const tn_node *node);
 /* Says where that axis is in the result; -1, if it does not survive, is an error. Passes if there is no such axis. */
 tenon_status tn_move_quant_axis(tn_inference *c, int axis);
 
-/* Append " name=[1,2]", and " name" if the flag is set. */
+/* Append " name=[1,2]", " axes=[1,2]", and " name" if the flag is set. */
 void tn_describe_list(tn_buffer *text, const char *name, const int64_t *numbers, int count);
+void tn_describe_axes(tn_buffer *text, uint32_t axes);
 void tn_describe_flag(tn_buffer *text, const char *name, bool flag);
 
 void tn_describe_nothing(const tn_node *node, tn_buffer *text);

@@ -29,14 +29,7 @@ static tenon_status reduce_infer(tn_inference *c)
     tn_reduce_kind kind = c->node->attrs.reduce.kind;
     TN_TRY(tn_check_range(c, "the kind of reduction", kind, 0, TN_REDUCE_MAX));
     TN_TRY(tn_check_dtype(c, reduce_kinds[kind].name, c->results[0].dtype, reduce_kinds[kind].dtypes));
-    int axis = 0;
-    for (uint32_t axes = c->node->attrs.reduce.axes; axes; axes >>= 1, axis++) {
-        if (axes & 1) {
-            TN_TRY(tn_check_axis(c, axis));
-            c->results[0].shape.dims[axis] = 1;
-        }
-    }
-    return TENON_OK;
+    return tn_infer_reduced(c, c->node->attrs.reduce.axes);
 }
 
 static tenon_status reduce_evaluate(const tn_evaluation *e)
@@ -67,12 +60,8 @@ static tenon_status reduce_evaluate(const tn_evaluation *e)
 
 static void reduce_describe(const tn_node *node, tn_buffer *text)
 {
-    tn_shape axes = TN_SCALAR;
-    for (int axis = 0; axis < TN_MAX_RANK; axis++)
-        if (node->attrs.reduce.axes >> axis & 1)
-            axes.dims[axes.rank++] = axis;
     tn_buffer_format(text, " %s", reduce_kinds[node->attrs.reduce.kind].name);
-    tn_describe_list(text, "axes", axes.dims, axes.rank);
+    tn_describe_axes(text, node->attrs.reduce.axes);
 }
 
 const tn_op_definition tn_reduce_op = {

@@ -136,6 +136,7 @@ static void resize_describe(const tn_node *node, tn_buffer *text)
     } else {
         tn_describe_flag(text, "antialias", resize->antialias);
         tn_describe_flag(text, "exclude_outside", resize->exclude_outside);
+        tn_describe_flag(text, "coarse_weights", resize->coarse_weights);
     }
     if (resize->mode == TN_RESIZE_CUBIC)
         tn_buffer_format(text, " coefficient=%.9g", resize->cubic_coefficient);
