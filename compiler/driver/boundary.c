@@ -192,9 +192,11 @@ static tenon_status accept_images(tn_builder *b, tn_port *input, tn_preprocess_r
 static tenon_status attach_preprocessing(tn_builder *b, const tn_preprocess_request *request, const bool *turned)
 {
     if (!request->method && !request->mean && !request->std) {
-        if (request->color || request->layout != TN_IMAGE_LAYOUT_FROM_SHAPE || request->fit != TENON_FIT_STRETCH)
+        if (request->color || request->layout != TN_IMAGE_LAYOUT_FROM_SHAPE || request->fit != TENON_FIT_STRETCH ||
+            request->quarter_turns || request->crop_x || request->crop_y || request->crop_width || request->crop_height)
             return tn_fail(b->error, TENON_BAD_MODEL,
-                           "--color, --image-layout and --keep-aspect-ratio need --preprocess, or --mean and --std");
+                           "--color, --image-layout, --crop, --rotate, --pad-mode and --keep-aspect-ratio need "
+                           "--preprocess, or --mean and --std");
         return TENON_OK;
     }
     tenon_error reason = {TENON_BAD_MODEL, "the model has no input to preprocess"};
