@@ -169,7 +169,7 @@ static tn_value *declare_input(tn_builder *b, const tn_declared_input *input, co
     for (int i = 0; i < shape.rank; i++)
         if (shape.dims[i] < 0)
             return tn_reject(b, "input '%s' cannot have the shape %s", input->name, tn_shape_text(&shape).text);
-    tn_value *value = tn_add_input(b, input->name, (tn_type){.dtype = input->dtype, .shape = shape});
+    tn_value *value = tn_add_input(b, input->name, (tn_type){input->dtype, shape, input->quant});
     if (value)
         b->graph->inputs.items[b->graph->inputs.count - 1].open_batch = open_batch;
     return value;

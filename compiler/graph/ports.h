@@ -22,7 +22,8 @@ typedef struct tn_bindings {
 typedef struct tn_declared_input {
     const char *name;
     tenon_dtype dtype;
-    tn_shape shape; /* with TN_OPEN_DIM where the file leaves a size open; the rank is -1 if that is open too */
+    tn_shape shape;        /* with TN_OPEN_DIM where the file leaves a size open; the rank is -1 if that is open too */
+    const tn_quant *quant; /* per tensor, or NULL */
 } tn_declared_input;
 
 /* Declares all of a model's inputs, and gives for each a graph input, or a constant if the user froze it. An open

@@ -160,7 +160,7 @@ tn_value *tn_tflite_select_v2(tn_tflite_op *op)
 tn_value *tn_tflite_cast(tn_tflite_op *op)
 {
     tenon_dtype dtype;
-    tn_value *stored = tn_tflite_stored(op->model, tn_tflite_input(op, 0));
+    tn_value *stored = tn_tflite_integers(op, 0);
     if (!stored || !tn_tflite_output_dtype(op, 0, &dtype))
         return NULL;
     return tn_cast(op->b, stored, dtype);

@@ -158,6 +158,6 @@ tn_value *tn_tflite_assign_variable(tn_tflite_op *op)
 {
     tn_tflite_tensor *variable = find_variable(op);
     if (variable)
-        tn_tflite_assign(variable, tn_tflite_stored(op->model, tn_tflite_input(op, 1)));
+        tn_tflite_assign(variable, tn_tflite_integers(op, 1));
     return NULL;
 }

@@ -51,7 +51,8 @@ static bool pads_same(const tn_tflite_op *op)
 /* Gives input 1 in the core operators' layout, and sets the window's kernel from it. */
 static tn_value *read_weights(const tn_tflite_op *op, const window_format *format, tn_window *window)
 {
-    if (!tn_tflite_require_rank(op->b, op->in[1], format->spatial + 2, "the weights"))
+    if (!tn_tflite_require_rank(op->b, op->in[1], format->spatial + 2, "the weights") ||
+        !tn_tflite_require_symmetric_filter(op))
         return NULL;
     tn_value *weights = tn_tflite_arrange(op, op->in[1], format->weight_axes);
     for (int i = 0; weights && i < format->spatial; i++)
@@ -59,10 +60,13 @@ static tn_value *read_weights(const tn_tflite_op *op, const window_format *forma
     return weights;
 }
 
-/* Only a bias's element count matters to TFLite. */
-static tn_value *read_bias(const tn_tflite_op *op, int input)
+/* Only a bias's element count matters to TFLite. `x` is the number of the data input. */
+static tn_value *read_bias(const tn_tflite_op *op, int x, int input)
 {
     tn_value *bias = tn_tflite_optional(op, input);
+    if (bias && tn_tflite_is_quantized(tn_tflite_input(op, x)) &&
+        tn_is_integer(tn_tflite_declared_dtype(tn_tflite_input(op, input))))
+        return tn_tflite_integer_bias(op, x, input);
     return bias ? tn_reshape(op->b, bias, TN_SHAPE(tn_element_count(&bias->type))) : NULL;
 }
 
@@ -76,7 +80,7 @@ static tn_value *convolve(const tn_tflite_op *op, const window_format *format)
     int64_t channels = x->type.shape.dims[format->spatial + 1];
     int64_t group_channels = weights->type.shape.dims[1];
     conv.groups = group_channels > 0 && channels > group_channels ? channels / group_channels : 1;
-    return tn_tflite_fused_clamp(op, format->activation, tn_conv(op->b, x, weights, read_bias(op, 2), &conv));
+    return tn_tflite_fused_clamp(op, format->activation, tn_conv(op->b, x, weights, read_bias(op, 0, 2), &conv));
 }
 
 tn_value *tn_tflite_conv_2d(tn_tflite_op *op)
@@ -120,7 +124,7 @@ static tn_value *convolve_transposed(const tn_tflite_op *op, const window_format
         window->pad_after[i] =
             (x->type.shape.dims[1 + i] - 1) * window->stride[i] + span - window->pad_before[i] - size;
     }
-    return tn_tflite_fused_clamp(op, format->activation, tn_conv_transpose(b, x, weights, read_bias(op, 3), &conv));
+    return tn_tflite_fused_clamp(op, format->activation, tn_conv_transpose(b, x, weights, read_bias(op, 2, 3), &conv));
 }
 
 tn_value *tn_tflite_transpose_conv(tn_tflite_op *op)
@@ -163,7 +167,7 @@ tn_value *tn_tflite_mediapipe_transpose_conv(tn_tflite_op *op)
     /* It crops by what SAME padding would add to its input, not to its result. */
     if (!weights || (options.padding == SAME && !tn_pad_same(b, window, x, false)))
         return NULL;
-    return tn_conv_transpose(b, x, weights, read_bias(op, 2), &conv);
+    return tn_conv_transpose(b, x, weights, read_bias(op, 0, 2), &conv);
 }
 
 static tn_value *pool(const tn_tflite_op *op, tn_value *x, tn_pool_kind kind)
@@ -212,7 +216,7 @@ tn_value *tn_tflite_fully_connected(tn_tflite_op *op)
     if (!tn_flat_byte(op->options, KEEP_DIMS))
         x = tn_reshape(b, x, TN_SHAPE(-1, op->in[1]->type.shape.dims[1]));
     tn_value *weights = tn_tflite_arrange(op, op->in[1], TN_SHAPE(1, 0));
-    return tn_tflite_fused_clamp(op, ACTIVATION, tn_matmul(b, x, weights, read_bias(op, 2)));
+    return tn_tflite_fused_clamp(op, ACTIVATION, tn_matmul(b, x, weights, read_bias(op, 0, 2)));
 }
 
 tn_value *tn_tflite_batch_matmul(tn_tflite_op *op)

@@ -23,6 +23,7 @@ static bool describe_input(tn_builder *b, const tn_tflite_tensor *tensor, tn_dec
     if (shape.count == 0)
         shape = tn_flat_array(tensor->table, TN_TFLITE_TENSOR_SHAPE, sizeof(int32_t));
     input->name = tn_tflite_name(tensor);
+    input->quant = tn_tflite_quant(b, tensor);
     return tn_tflite_dtype(b, tensor, &input->dtype) && tn_tflite_read_shape(b, shape, &input->shape);
 }
 

@@ -107,7 +107,7 @@ tn_value *tn_tflite_gather(tn_tflite_op *op)
         AXIS,
         BATCH_DIMS
     };
-    tn_value *x = tn_tflite_stored(op->model, tn_tflite_input(op, 0));
+    tn_value *x = tn_tflite_integers(op, 0);
     int batch_dims = tn_flat_int(op->options, BATCH_DIMS);
     if (batch_dims < 0)
         batch_dims += op->in[1]->type.shape.rank;
@@ -117,7 +117,7 @@ tn_value *tn_tflite_gather(tn_tflite_op *op)
 
 tn_value *tn_tflite_gather_nd(tn_tflite_op *op)
 {
-    return tn_gather_nd(op->b, tn_tflite_stored(op->model, tn_tflite_input(op, 0)), op->in[1]);
+    return tn_gather_nd(op->b, tn_tflite_integers(op, 0), op->in[1]);
 }
 
 tn_value *tn_tflite_embedding_lookup(tn_tflite_op *op)

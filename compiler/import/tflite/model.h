@@ -3,6 +3,7 @@
 #define TN_IMPORT_TFLITE_MODEL_H
 
 #include "compiler/graph/compose.h"
+#include "compiler/graph/grid.h"
 #include "compiler/graph/ports.h"
 #include "compiler/import/tflite/flatbuffer.h"
 
@@ -62,6 +63,7 @@ typedef struct tn_tflite_op {
     tn_value **in;                  /* the required ones are never NULL; see tn_tflite_optional for the others */
     tn_value **out;                 /* one per output */
     tn_value *imaginary_in, *imaginary_out; /* if the first input or result is complex */
+    const tn_quant *shared_quant;           /* if set, of all its data and results; see tn_tflite_reread_inputs */
 } tn_tflite_op;
 
 static inline bool tn_tflite_failed(const tn_tflite_model *model)
@@ -82,7 +84,13 @@ tn_tflite_tensor *tn_tflite_tensor_at(tn_builder *b, const tn_tflite_subgraph *s
 tn_tflite_tensor *tn_tflite_input(const tn_tflite_op *op, int input);
 const char *tn_tflite_name(const tn_tflite_tensor *tensor);
 
-bool tn_tflite_has_dtype(const tn_tflite_tensor *tensor);
+tenon_dtype tn_tflite_declared_dtype(const tn_tflite_tensor *tensor); /* 0 for a type that Tenon lacks */
+bool tn_tflite_is_packed(const tn_tflite_tensor *tensor);
+
+static inline bool tn_tflite_has_dtype(const tn_tflite_tensor *tensor)
+{
+    return tn_tflite_declared_dtype(tensor) != 0;
+}
 
 /* False, after refusing the current layer, for a type that Tenon lacks. */
 bool tn_tflite_dtype(tn_builder *b, const tn_tflite_tensor *tensor, tenon_dtype *dtype);
@@ -91,6 +99,7 @@ bool tn_tflite_read_shape(tn_builder *b, tn_flat_vector list, tn_shape *shape);
 
 /* What a tensor holds, with no dequantisation. */
 tn_value *tn_tflite_stored(tn_tflite_model *model, tn_tflite_tensor *tensor);
+tn_value *tn_tflite_integers(const tn_tflite_op *op, int input); /* the same for an input, as plain numbers */
 void tn_tflite_assign(tn_tflite_tensor *tensor, tn_value *value);
 
 /* Operators compute on the numbers that tensors stand for: these two convert from and to the stored form. */
@@ -99,6 +108,19 @@ void tn_tflite_write(const tn_tflite_op *op, tn_tflite_tensor *tensor, tn_value 
 
 /* tn_transpose, done once for weights that many operators or loop steps share. */
 tn_value *tn_tflite_arrange(const tn_tflite_op *op, tn_value *weights, tn_shape permutation);
+
+/* ---- quantization.c ---- */
+
+bool tn_tflite_is_quantized(const tn_tflite_tensor *tensor);
+
+/* The parameters of a quantised tensor that has this shape; NULLs after a failure. */
+tn_grid tn_tflite_grid(tn_builder *b, const tn_tflite_tensor *tensor, const tn_shape *shape);
+
+/* NULL unless the tensor has one usable scale. */
+const tn_quant *tn_tflite_quant(tn_builder *b, const tn_tflite_tensor *tensor);
+
+/* Float32 x in the stored form of a quantised tensor. */
+tn_value *tn_tflite_quantize(tn_builder *b, const tn_tflite_tensor *tensor, tn_value *x);
 
 /* ---- constants.c ---- */
 

@@ -98,6 +98,15 @@ bool tn_tflite_takes_complex(tn_tflite_handler *handler);
 /* Calls a handler; one that only moves elements is called for each part of a complex input. */
 tn_value *tn_tflite_apply(tn_tflite_op *op, tn_tflite_handler *handler);
 
+/* ---- quantization.c ---- */
+
+/* Replaces the inputs of an operator whose TFLite kernel ignores their scales and zero points. */
+void tn_tflite_reread_inputs(tn_tflite_op *op, const tn_tflite_operator *known);
+
+/* These are for operators whose weights are input 1. `x` and `bias` are input numbers. */
+tn_value *tn_tflite_integer_bias(const tn_tflite_op *op, int x, int bias);
+bool tn_tflite_require_symmetric_filter(const tn_tflite_op *op);
+
 /* ---- control.c ---- */
 
 tn_tflite_handler tn_tflite_if, tn_tflite_while, tn_tflite_composite, tn_tflite_call_once, tn_tflite_var_handle,

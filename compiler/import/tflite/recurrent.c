@@ -48,6 +48,8 @@ static tn_value *read_state(const tn_tflite_op *op, int input, int64_t batch)
     const tn_tflite_tensor *tensor = tn_tflite_optional(op, input) ? tn_tflite_input(op, input) : NULL;
     if (!tensor || !tensor->state)
         return tn_reject(op->b, "input %d must be a variable tensor", input);
+    if (tn_is_integer(tensor->state->type.dtype))
+        return tn_refuse(op->b, "a quantised state; use the float or dynamic-range version of the model");
     return tn_reshape(op->b, op->in[input], TN_SHAPE(batch, -1));
 }
 

@@ -100,6 +100,10 @@ static bool read_inputs(tn_tflite_op *op, const tn_tflite_operator *known)
         if (!op->in[i])
             return false;
     }
+    tn_tflite_reread_inputs(op, known);
+    for (int i = 0; i < required; i++)
+        if (!op->in[i])
+            return false;
     return true;
 }
 

@@ -1,13 +1,6 @@
 /* Tensors: their types, and the way from what they store to the numbers that they stand for, and back. */
 #include "compiler/import/tflite/model.h"
 
-enum {
-    QUANTIZATION_SCALE = 2,
-    QUANTIZATION_ZERO_POINT = 3,
-    QUANTIZATION_DETAILS_TYPE = 4,
-    QUANTIZATION_DIMENSION = 6
-};
-
 typedef struct element_type {
     const char *name;
     tenon_dtype dtype; /* 0 if Tenon has none */
@@ -67,9 +60,14 @@ const char *tn_tflite_name(const tn_tflite_tensor *tensor)
     return tn_flat_string(tensor->table, TN_TFLITE_TENSOR_NAME);
 }
 
-bool tn_tflite_has_dtype(const tn_tflite_tensor *tensor)
+tenon_dtype tn_tflite_declared_dtype(const tn_tflite_tensor *tensor)
 {
-    return type_of(tensor).dtype != 0;
+    return type_of(tensor).dtype;
+}
+
+bool tn_tflite_is_packed(const tn_tflite_tensor *tensor)
+{
+    return type_of(tensor).packed_bits != 0;
 }
 
 bool tn_tflite_dtype(tn_builder *b, const tn_tflite_tensor *tensor, tenon_dtype *dtype)
@@ -130,56 +128,22 @@ tn_value *tn_tflite_stored(tn_tflite_model *model, tn_tflite_tensor *tensor)
     return tensor ? tensor->value : NULL;
 }
 
-/* Converters also attach empty parameters, or a scale of 0, to plain integers. */
-static bool is_quantized(const tn_tflite_tensor *tensor)
+tn_value *tn_tflite_integers(const tn_tflite_op *op, int input)
 {
-    tn_flat_table parameters = tn_flat_child(tensor->table, TN_TFLITE_TENSOR_QUANTIZATION);
-    tn_flat_vector scales = tn_flat_array(parameters, QUANTIZATION_SCALE, sizeof(float));
-    bool scaled = scales.count > 1 || (scales.count == 1 && tn_flat_integer_at(scales, 0) != 0);
-    return tn_is_integer(type_of(tensor).dtype) && (scaled || tn_flat_byte(parameters, QUANTIZATION_DETAILS_TYPE));
+    return tn_relabel(op->b, tn_tflite_stored(op->model, tn_tflite_input(op, input)), NULL);
 }
 
-/* Scales or zero points, as floats that broadcast against the tensor. */
-static tn_value *parameter(tn_builder *b, const tn_tflite_tensor *tensor, int field, tenon_dtype dtype)
+/* The quantised weights of a float operator become floats at once. */
+static tn_value *dequantize(const tn_tflite_op *op, const tn_tflite_tensor *tensor, tn_value *integers)
 {
-    tn_flat_table parameters = tn_flat_child(tensor->table, TN_TFLITE_TENSOR_QUANTIZATION);
-    tn_flat_vector list = tn_flat_array(parameters, field, tenon_dtype_size(dtype));
-    if (list.count == 0)
-        return tn_scalar(b, TENON_FLOAT32, 0);
-    tn_value *numbers =
-        tn_cast(b, tn_constant(b, dtype, TN_SHAPE((int64_t)list.count), tn_flat_bytes(list)), TENON_FLOAT32);
-    if (list.count == 1)
-        return tn_reshape(b, numbers, TN_SCALAR);
-
-    /* Some converters gave a bias the dimension number of its weights. */
-    const tn_shape *shape = &tensor->value->type.shape;
-    int axis = shape->rank == 1 ? 0 : tn_flat_int(parameters, QUANTIZATION_DIMENSION);
-    if (axis < 0 || axis >= shape->rank || shape->dims[axis] != (int64_t)list.count)
-        return tn_reject(b, "tensor '%s' of shape %s has %zu quantisation parameters for dimension %d",
-                         tn_tflite_name(tensor), tn_shape_text(shape).text, list.count, axis);
-    return tn_along_axis(b, numbers, axis, shape->rank);
-}
-
-static tn_value *dequantize(tn_builder *b, const tn_tflite_tensor *tensor, tn_value *integers)
-{
-    if (tn_flat_byte(tn_flat_child(tensor->table, TN_TFLITE_TENSOR_QUANTIZATION), QUANTIZATION_DETAILS_TYPE))
-        return tn_refuse(b, "tensor '%s' has blockwise, multi-axis or custom quantisation", tn_tflite_name(tensor));
-    tn_value *zero_point = parameter(b, tensor, QUANTIZATION_ZERO_POINT, TENON_INT64);
-    tn_value *steps = tn_cast(b, integers, TENON_FLOAT32);
-    double shared = 0;
-    if (!zero_point || !tn_is_uniform(zero_point, &shared) || shared != 0)
-        steps = tn_sub(b, steps, zero_point);
-    return tn_mul(b, steps, parameter(b, tensor, QUANTIZATION_SCALE, TENON_FLOAT32));
-}
-
-/* The first dynamic-range models labelled their signed weights uint8. They are known by a float operator that has
- * them beside another input. */
-static bool is_mislabelled(const tn_tflite_op *op, const tn_value *stored)
-{
-    if (stored->type.dtype != TENON_UINT8 || !stored->data || op->count < 2 || op->outputs.count == 0)
-        return false;
-    const tn_tflite_tensor *result = tn_tflite_tensor_at(op->b, op->subgraph, op->outputs, 0);
-    return result && type_of(result).dtype == TENON_FLOAT32;
+    tn_builder *b = op->b;
+    tn_grid grid = tn_tflite_grid(b, tensor, &integers->type.shape);
+    const tn_tflite_tensor *result = op->outputs.count ? tn_tflite_tensor_at(b, op->subgraph, op->outputs, 0) : NULL;
+    if (!integers->data || !result || type_of(result).dtype != TENON_FLOAT32)
+        return tn_from_grid(b, integers, grid);
+    /* The first dynamic-range models labelled their signed weights uint8. DEQUANTIZE takes the type at its word. */
+    bool mislabelled = integers->type.dtype == TENON_UINT8 && op->count > 1;
+    return tn_expand_from_grid(b, mislabelled ? tn_cast(b, integers, TENON_INT8) : integers, grid);
 }
 
 tn_value *tn_tflite_read(const tn_tflite_op *op, tn_tflite_tensor *tensor)
@@ -192,8 +156,8 @@ tn_value *tn_tflite_read(const tn_tflite_op *op, tn_tflite_tensor *tensor)
         return tensor->number;
     if (stored->type.dtype == TENON_FLOAT16)
         tensor->number = tn_cast(b, stored, TENON_FLOAT32);
-    else if (is_quantized(tensor))
-        tensor->number = dequantize(b, tensor, is_mislabelled(op, stored) ? tn_cast(b, stored, TENON_INT8) : stored);
+    else if (tn_tflite_is_quantized(tensor))
+        tensor->number = dequantize(op, tensor, stored);
     else
         tensor->number = stored;
     return tensor->number;
@@ -204,15 +168,18 @@ static tn_value *stored_form(const tn_tflite_op *op, const tn_tflite_tensor *ten
     tenon_dtype dtype;
     if (!value || !tn_tflite_dtype(op->b, tensor, &dtype))
         return NULL;
-    if (value->type.dtype == TENON_FLOAT32 && is_quantized(tensor))
-        return tn_refuse(op->b, "its result is quantised to %s; use the float version of the model",
-                         type_of(tensor).name);
+    if (value->type.dtype == TENON_FLOAT32 && op->shared_quant)
+        value = tn_quantize(op->b, value, dtype, op->shared_quant);
+    else if (value->type.dtype == TENON_FLOAT32 && tn_tflite_is_quantized(tensor))
+        return tn_tflite_quantize(op->b, tensor, value);
+    if (!value)
+        return NULL;
     if (value->type.dtype == TENON_FLOAT32 && dtype == TENON_FLOAT16)
         return tn_cast(op->b, value, dtype);
     if (value->type.dtype != dtype)
         return tn_reject(op->b, "it gives %s, but tensor '%s' is declared as %s", tenon_dtype_name(value->type.dtype),
                          tn_tflite_name(tensor), type_of(tensor).name);
-    return value;
+    return tn_relabel(op->b, value, tn_tflite_quant(op->b, tensor));
 }
 
 void tn_tflite_write(const tn_tflite_op *op, tn_tflite_tensor *tensor, tn_value *value)

@@ -1,0 +1,84 @@
+#include "compiler/graph/grid.h"
+
+#include "compiler/graph/compose.h"
+
+#include <float.h>
+#include <math.h>
+
+static bool is_constant(tn_grid grid)
+{
+    return grid.scale && grid.zero && grid.scale->data && grid.zero->data;
+}
+
+const tn_quant *tn_grid_quant(tn_builder *b, tn_grid grid, int rank)
+{
+    tn_shape shape;
+    if (!is_constant(grid) || !tn_broadcast_shapes(&grid.scale->type.shape, &grid.zero->type.shape, &shape))
+        return NULL;
+    int64_t count = tn_shape_product(&shape, 0, shape.rank);
+    int axis = 0;
+    while (axis < shape.rank && shape.dims[axis] != count)
+        axis++;
+    if (count == 0 || shape.rank > rank || (count > 1 && axis == shape.rank))
+        return NULL;
+
+    const tn_value *scales = tn_broadcast(b, grid.scale, shape);
+    const tn_value *zeros = tn_broadcast(b, tn_cast(b, grid.zero, TENON_INT32), shape);
+    if (!scales || !zeros || !scales->data || !zeros->data)
+        return NULL;
+    const float *numbers = scales->data;
+    for (int64_t i = 0; i < count; i++)
+        if (!isnormal(numbers[i]) || numbers[i] < 0)
+            return NULL;
+    return tn_new_quant(b, count > 1 ? axis + rank - shape.rank : 0, count, numbers, zeros->data);
+}
+
+tn_value *tn_to_grid(tn_builder *b, tn_value *x, tenon_dtype dtype, tn_grid grid)
+{
+    const tn_quant *quant = x ? tn_grid_quant(b, grid, x->type.shape.rank) : NULL;
+    if (quant)
+        return tn_quantize(b, x, dtype, quant);
+    double half = ldexp(1, 8 * (int)tenon_dtype_size(dtype) - 1);
+    double lowest = tn_is_signed(dtype) ? -half : 0;
+    tn_value *steps = tn_unary(b, TN_FN_ROUND, tn_div(b, x, grid.scale));
+    steps = tn_add(b, steps, tn_cast(b, grid.zero, TENON_FLOAT32));
+    return tn_cast(b, tn_clamp(b, steps, lowest, lowest + 2 * half - 1), dtype);
+}
+
+tn_value *tn_expand_from_grid(tn_builder *b, tn_value *integers, tn_grid grid)
+{
+    tn_value *steps = tn_cast(b, integers, TENON_FLOAT32);
+    double shared = 0;
+    if (!grid.zero || !tn_is_uniform(grid.zero, &shared) || shared != 0)
+        steps = tn_sub(b, steps, tn_cast(b, grid.zero, TENON_FLOAT32));
+    return tn_mul(b, steps, grid.scale);
+}
+
+/* Quantisers give a channel of zeros a scale that is zero or subnormal. It gets zeros on the finest other scale. */
+static tn_value *revive_dead_channels(tn_builder *b, tn_value *weights, tn_grid *grid)
+{
+    const float *scales = grid->scale->data;
+    float finest = INFINITY;
+    bool any_dead = false;
+    for (int64_t i = 0; i < tn_element_count(&grid->scale->type); i++) {
+        any_dead |= fabsf(scales[i]) < FLT_MIN;
+        if (scales[i] >= FLT_MIN)
+            finest = fminf(finest, scales[i]);
+    }
+    if (!any_dead || isinf(finest))
+        return weights;
+    tn_value *dead = tn_with_scalar(b, TN_FN_LESS, tn_unary(b, TN_FN_ABS, grid->scale), FLT_MIN);
+    grid->scale = tn_select(b, dead, tn_scalar(b, TENON_FLOAT32, finest), grid->scale);
+    return tn_select(b, dead, tn_cast(b, grid->zero, weights->type.dtype), tn_relabel(b, weights, NULL));
+}
+
+tn_value *tn_from_grid(tn_builder *b, tn_value *integers, tn_grid grid)
+{
+    if (integers && integers->data && is_constant(grid))
+        integers = revive_dead_channels(b, integers, &grid);
+    if (!integers)
+        return NULL;
+    bool narrow = tenon_dtype_size(integers->type.dtype) <= sizeof(int32_t);
+    const tn_quant *quant = narrow ? tn_grid_quant(b, grid, integers->type.shape.rank) : NULL;
+    return quant ? tn_dequantize(b, tn_relabel(b, integers, quant)) : tn_expand_from_grid(b, integers, grid);
+}
