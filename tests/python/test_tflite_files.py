@@ -126,7 +126,7 @@ def test_all_unsupported_operators_are_listed_at_once(tmp_path):
 
 def quantising():
     model = Model()
-    return model.give(*model.op("QUANTIZE", [Fed(weights(3))], results=[model.tensor("int8", **quantized([0.1]))]))
+    return model.give(*model.op("QUANTIZE", [Fed(weights(3))], results=[model.tensor("int32", **quantized([0.1]))]))
 
 
 X = Fed(weights(1, 4, 4, 2))
@@ -135,7 +135,7 @@ X = Fed(weights(1, 4, 4, 2))
 @pytest.mark.parametrize(
     ("model", "words"),
     [
-        (quantising(), "quantised to int8"),
+        (quantising(), "neither 8 nor 16 bits"),
         (single("RFFT2D", [X, [4, 2]], results=["complex64"]), "complex64"),
         (single("ADD_N", [X, None]), "from these inputs"),
         (single("ABS", [Fed(weights(2), {"type": schema.TensorType.STRING})]), "string"),

@@ -1,5 +1,5 @@
 /* An ONNX file as a whole: its opsets, functions, inputs and outputs. */
-#include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/quantization.h"
 #include "compiler/import/onnx/scope.h"
 
 #include <inttypes.h>
@@ -88,8 +88,13 @@ static void import_model(tn_onnx_importer *importer, const Tn__Onnx__Model *mode
         !tn_onnx_define_initializers(&scope, graph) || !define_inputs(&scope, graph) ||
         !tn_onnx_import_nodes(&scope, graph->nodes, graph->n_nodes))
         return;
-    for (size_t i = 0; i < graph->n_outputs; i++)
-        tn_add_output(importer->b, graph->outputs[i]->name, tn_onnx_lookup(&scope, graph->outputs[i]->name));
+    for (size_t i = 0; i < graph->n_outputs; i++) {
+        const char *name = graph->outputs[i]->name;
+        tn_value *value = tn_onnx_lookup(&scope, name);
+        if (!value || tn_onnx_check_unpacked(importer->b, &importer->files, value, "output", name))
+            tn_add_output(importer->b, name, value);
+    }
+    tn_onnx_label_inputs(importer->b);
 }
 
 /* The release of ONNX that introduced this pair of versions. */

@@ -1,6 +1,6 @@
 /* Finds a node's handler, hands it its inputs and attributes, and checks that it dealt with all of them. */
 #include "compiler/base/limits.h"
-#include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/quantization.h"
 #include "compiler/import/onnx/scope.h"
 
 #include <inttypes.h>
@@ -106,7 +106,7 @@ static void expand(tn_onnx_op *op, const Tn__Onnx__Node *node)
     if (!gather_inputs(op, node) || !gather_attributes(op, node) || !going_well(op->b))
         return;
     size_t earlier_refusals = op->b->refusal_count;
-    tn_onnx_set_output(op, 0, function ? tn_onnx_call(op, function) : row->handler(op));
+    tn_onnx_set_output(op, 0, function ? tn_onnx_call(op, function) : tn_onnx_apply(op, row->handler));
     /* A branch or a body may give no value because of a refusal elsewhere, which is not this node's fault. */
     bool nests = function || row->handler == tn_onnx_if;
     if (op->b->refusal_count == (nests ? 0 : earlier_refusals))

@@ -40,6 +40,15 @@ enum {
     TN_ONNX_UNCENTERED
 };
 
+enum {
+    TN_ONNX_QLINEAR_AVERAGE_POOL,
+    TN_ONNX_QLINEAR_GLOBAL_POOL,
+    TN_ONNX_QLINEAR_LEAKY_RELU,
+    TN_ONNX_QLINEAR_MEAN,
+    TN_ONNX_QLINEAR_SIGMOID,
+    TN_ONNX_QLINEAR_SOFTMAX
+};
+
 typedef enum tn_onnx_sum_kind {
     TN_ONNX_L1,
     TN_ONNX_L2,
@@ -84,6 +93,13 @@ tn_onnx_handler tn_onnx_compress, tn_onnx_gather, tn_onnx_gather_elements, tn_on
 /* normalization.c */
 tn_onnx_handler tn_onnx_batch_norm, tn_onnx_group_norm, tn_onnx_instance_norm, tn_onnx_layer_norm, tn_onnx_lp_norm,
     tn_onnx_lrn, tn_onnx_mean_variance_norm;
+
+/* qlinear.c */
+tn_onnx_handler tn_onnx_conv_integer, tn_onnx_matmul_integer, tn_onnx_qgemm, tn_onnx_qlinear_binary,
+    tn_onnx_qlinear_concat, tn_onnx_qlinear_conv, tn_onnx_qlinear_matmul, tn_onnx_qlinear_unary, tn_onnx_qlinear_where;
+
+/* quantization.c */
+tn_onnx_handler tn_onnx_dequantize_linear, tn_onnx_dynamic_quantize, tn_onnx_quantize_linear;
 
 /* recurrent.c */
 tn_onnx_handler tn_onnx_recurrent;

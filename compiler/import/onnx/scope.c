@@ -160,7 +160,7 @@ tn_value *tn_onnx_lookup(const tn_onnx_scope *scope, const char *name)
     if (!found || found->absent)
         return tn_reject(importer->b, "nothing defines '%s'", name);
     if (found->initializer) {
-        found->value = tn_onnx_tensor(importer->b, &importer->files, found->initializer);
+        found->value = tn_onnx_initializer(importer->b, &importer->files, found->initializer);
         tn_onnx_release_tensor(found->initializer);
         found->initializer = NULL;
     }

@@ -163,6 +163,63 @@ tn_value *tn_onnx_tensor(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__Te
     }
 }
 
+const tn_onnx_packing *tn_onnx_packed_type(int64_t number)
+{
+    static const tn_onnx_packing types[] = {
+        {21, 4, TENON_UINT8}, {22, 4, TENON_INT8}, {25, 2, TENON_UINT8}, {26, 2, TENON_INT8}};
+    for (size_t i = 0; i < TN_COUNT(types); i++)
+        if (types[i].number == number)
+            return &types[i];
+    return NULL;
+}
+
+const tn_onnx_packing *tn_onnx_packing_of(const tn_onnx_files *files, const tn_value *value)
+{
+    return tn_map_get_bytes(&files->packed, &value->id, sizeof value->id);
+}
+
+tn_value *tn_onnx_mark_packed(tn_builder *b, tn_onnx_files *files, tn_value *value, const tn_onnx_packing *packing)
+{
+    if (!value)
+        return NULL;
+    void *kept = tn_arena_copy(&files->arena, packing, sizeof *packing);
+    if (!kept || !tn_map_put_bytes(&files->packed, &files->arena, &value->id, sizeof value->id, kept))
+        return tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+    return value;
+}
+
+bool tn_onnx_check_unpacked(tn_builder *b, const tn_onnx_files *files, const tn_value *value, const char *what,
+                            const char *name)
+{
+    const tn_onnx_packing *packing = tn_onnx_packing_of(files, value);
+    return !packing || tn_onnx_check_type(b, packing->number, what, name);
+}
+
+/* The elements fill each byte from its low end, wherever the bytes are stored. */
+tn_value *tn_onnx_initializer(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__Tensor *tensor)
+{
+    const tn_onnx_packing *packing = tn_onnx_packed_type(tensor->element_type);
+    if (!packing)
+        return tn_onnx_tensor(b, files, tensor);
+    Tn__Onnx__Tensor as_bytes = *tensor;
+    as_bytes.element_type = TENON_UINT8;
+    tn_type type;
+    if (!read_type(b, &as_bytes, &type))
+        return NULL;
+    int bits = packing->bits, sign = tn_is_signed(packing->dtype) ? 1 << (bits - 1) : 0;
+    int64_t count = tn_element_count(&type), size = (count * bits + 7) / 8;
+    as_bytes.n_dims = 1;
+    as_bytes.dims = &size;
+    const tn_value *bytes = tn_onnx_tensor(b, files, &as_bytes);
+    void *data = NULL;
+    tn_value *value = bytes ? tn_blank_constant(b, packing->dtype, type.shape, &data) : NULL;
+    for (int64_t i = 0; value && i < count; i++) {
+        int field = ((const uint8_t *)bytes->data)[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1);
+        tn_store_integer(packing->dtype, data, i, (field ^ sign) - sign);
+    }
+    return tn_onnx_mark_packed(b, files, value, packing);
+}
+
 void tn_onnx_release_tensor(Tn__Onnx__Tensor *tensor)
 {
     free(tensor->raw.data);

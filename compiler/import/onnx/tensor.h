@@ -11,6 +11,7 @@ typedef struct tn_onnx_files {
     tn_arena arena;
     tn_map by_path;
     TN_LIST(tn_buffer *) contents;
+    tn_map packed; /* the tn_onnx_packing of widened values, by id */
 } tn_onnx_files;
 
 void tn_onnx_files_free(tn_onnx_files *files);
@@ -22,5 +23,25 @@ tn_value *tn_onnx_tensor(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__Te
 
 /* Frees the elements of a tensor that will not be read again, so that a model's weights are not held twice. */
 void tn_onnx_release_tensor(Tn__Onnx__Tensor *tensor);
+
+/* Integers of under 8 bits are widened as they are read, and only quantising and dequantising may then use them. */
+typedef struct tn_onnx_packing {
+    int number; /* of the ONNX type */
+    int bits;
+    tenon_dtype dtype;
+} tn_onnx_packing;
+
+/* tn_onnx_tensor, taking those types too. */
+tn_value *tn_onnx_initializer(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__Tensor *tensor);
+
+/* These two give NULL for other types. */
+const tn_onnx_packing *tn_onnx_packed_type(int64_t number);
+const tn_onnx_packing *tn_onnx_packing_of(const tn_onnx_files *files, const tn_value *value);
+
+tn_value *tn_onnx_mark_packed(tn_builder *b, tn_onnx_files *files, tn_value *value, const tn_onnx_packing *packing);
+
+/* Refuses a widened value as tn_onnx_check_type would its type. */
+bool tn_onnx_check_unpacked(tn_builder *b, const tn_onnx_files *files, const tn_value *value, const char *what,
+                            const char *name);
 
 #endif

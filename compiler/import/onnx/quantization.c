@@ -1,0 +1,250 @@
+/* Conversions between reals and quantised integers, and the quantisation of values and ports. */
+#include "compiler/import/onnx/quantization.h"
+
+#include "compiler/import/onnx/scope.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* ---- Scales and zero points ---- */
+
+static tn_value *scalar_if_single(tn_builder *b, tn_value *x)
+{
+    return x && tn_element_count(&x->type) == 1 ? tn_reshape(b, x, TN_SCALAR) : x;
+}
+
+tn_grid tn_onnx_grid(tn_onnx_op *op, int first)
+{
+    tn_builder *b = op->b;
+    tn_value *scale = op->inputs[first], *zero = op->inputs[first + 1];
+    if (!scale || !tn_is_float(scale->type.dtype) || (zero && !tn_is_integer(zero->type.dtype))) {
+        tn_reject(b, "input %d must be a float scale, and the next one an integer zero point", first);
+        return (tn_grid){0};
+    }
+    return (tn_grid){scalar_if_single(b, tn_cast(b, scale, TENON_FLOAT32)),
+                     zero ? scalar_if_single(b, tn_relabel(b, zero, NULL)) : tn_scalar(b, TENON_UINT8, 0)};
+}
+
+tn_value *tn_onnx_spread(tn_builder *b, tn_value *parameter, const tn_value *x, int64_t axis)
+{
+    if (!parameter || parameter->type.shape.rank == 0)
+        return parameter;
+    const tn_shape *shape = &x->type.shape;
+    if (parameter->type.shape.rank == 1) {
+        int along = tn_normalize_axis(b, axis, shape->rank);
+        parameter = along < 0 ? NULL : tn_along_axis(b, parameter, along, shape->rank);
+    }
+    tn_shape joint;
+    if (!parameter || (tn_broadcast_shapes(&parameter->type.shape, shape, &joint) && tn_same_shape(&joint, shape)))
+        return parameter;
+    return tn_reject(b, "scales or zero points of shape %s do not suit %s", tn_shape_text(&parameter->type.shape).text,
+                     tn_shape_text(shape).text);
+}
+
+/* One entry for each `block` positions along the axis becomes one for each position. */
+static tn_value *spread_blocks(tn_builder *b, tn_value *parameter, const tn_value *x, int64_t axis, int64_t block)
+{
+    if (!parameter || parameter->type.shape.rank == 0)
+        return parameter;
+    tn_shape blocks = x->type.shape;
+    int along = tn_normalize_axis(b, axis, blocks.rank);
+    if (along < 0)
+        return NULL;
+    int64_t size = blocks.dims[along];
+    blocks.dims[along] = size / block + (size % block != 0);
+    if (!tn_same_shape(&parameter->type.shape, &blocks))
+        return tn_reject(b, "blocks of %" PRId64 " need scales and zero points of shape %s, not %s", block,
+                         tn_shape_text(&blocks).text, tn_shape_text(&parameter->type.shape).text);
+    if (blocks.dims[along] == 1)
+        return parameter;
+    return tn_gather(b, parameter, tn_with_scalar(b, TN_FN_DIV, tn_iota(b, TENON_INT64, size), (double)block), along);
+}
+
+/* The grid of QuantizeLinear or DequantizeLinear. */
+static tn_grid linear_grid(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    const tn_value *x = op->inputs[0];
+    int64_t axis = tn_onnx_int(op, "axis", 1), block = tn_onnx_int(op, "block_size", 0);
+    if (block < 0)
+        tn_reject(b, "attribute 'block_size' cannot be %" PRId64, block);
+    tn_grid grid = tn_onnx_grid(op, 1);
+    if (block > 0)
+        return (tn_grid){spread_blocks(b, grid.scale, x, axis, block), spread_blocks(b, grid.zero, x, axis, block)};
+    return (tn_grid){tn_onnx_spread(b, grid.scale, x, axis), tn_onnx_spread(b, grid.zero, x, axis)};
+}
+
+bool tn_onnx_check_integers(tn_builder *b, const tn_value *x, const tn_value *zero)
+{
+    if (!tn_is_integer(x->type.dtype) || tenon_dtype_size(x->type.dtype) > sizeof(int32_t))
+        tn_reject(b, "a quantised tensor cannot be %s", tenon_dtype_name(x->type.dtype));
+    else if (zero && zero->type.dtype != x->type.dtype)
+        tn_reject(b, "a tensor is %s, but its zero point is %s", tenon_dtype_name(x->type.dtype),
+                  tenon_dtype_name(zero->type.dtype));
+    else
+        return true;
+    return false;
+}
+
+tn_value *tn_onnx_to_grid(tn_builder *b, tn_value *x, tenon_dtype dtype, tn_grid grid)
+{
+    if (!tn_is_integer(dtype) || tenon_dtype_size(dtype) > sizeof(int16_t))
+        return tn_refuse(b, "quantising to %s is not supported", tenon_dtype_name(dtype));
+    return tn_to_grid(b, x, dtype, grid);
+}
+
+/* ---- Operators ---- */
+
+/* An attribute that names a type, or holds 0 to leave the choice to the inputs. */
+static tenon_dtype chosen_dtype(tn_onnx_op *op, const char *name, tenon_dtype fallback)
+{
+    return tn_onnx_int(op, name, 0) ? tn_onnx_dtype(op, name, fallback) : fallback;
+}
+
+/* Saturates to a type of under 8 bits, which stays in the 8-bit one. */
+static tn_value *narrow_to(tn_onnx_op *op, tn_value *integers, const tn_onnx_packing *packing)
+{
+    double lowest = tn_is_signed(packing->dtype) ? -ldexp(1, packing->bits - 1) : 0;
+    tn_value *result = tn_clamp(op->b, tn_relabel(op->b, integers, NULL), lowest, lowest + ldexp(1, packing->bits) - 1);
+    return tn_onnx_mark_packed(op->b, &op->scope->importer->files, result, packing);
+}
+
+tn_value *tn_onnx_quantize_linear(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    const tn_value *zero = op->inputs[2];
+    const tn_onnx_packing *packing = zero ? tn_onnx_packing_of(&op->scope->importer->files, zero) : NULL;
+    if (!packing)
+        packing = tn_onnx_packed_type(tn_onnx_int(op, "output_dtype", 0));
+    tn_onnx_ignore(op, "output_dtype");
+    tn_onnx_ignore(op, "saturate"); /* only for 8-bit floats */
+    tenon_dtype dtype = zero ? zero->type.dtype : TENON_UINT8;
+    dtype = packing ? packing->dtype : chosen_dtype(op, "output_dtype", dtype);
+    if (zero && zero->type.dtype != dtype)
+        return tn_reject(b, "output_dtype differs from the zero point's type");
+
+    tn_grid grid = linear_grid(op);
+    tn_value *x = tn_relabel(b, op->inputs[0], NULL);
+    tenon_dtype precision = chosen_dtype(op, "precision", op->version < 23 ? TENON_FLOAT32 : op->inputs[1]->type.dtype);
+    if (precision != TENON_FLOAT32) {
+        x = tn_div(b, tn_cast(b, x, precision), tn_cast(b, grid.scale, precision));
+        x = tn_unary(b, TN_FN_ROUND, x);
+        x = tn_mul(b, tn_cast(b, x, TENON_FLOAT32), grid.scale);
+    }
+    tn_value *integers = tn_onnx_to_grid(b, tn_cast(b, x, TENON_FLOAT32), dtype, grid);
+    return packing ? narrow_to(op, integers, packing) : integers;
+}
+
+tn_value *tn_onnx_dequantize_linear(tn_onnx_op *op)
+{
+    tenon_dtype dtype = chosen_dtype(op, "output_dtype", op->inputs[1]->type.dtype);
+    if (!tn_onnx_check_integers(op->b, op->inputs[0], op->inputs[2]))
+        return NULL;
+    return tn_cast(op->b, tn_from_grid(op->b, op->inputs[0], linear_grid(op)), dtype);
+}
+
+/* The range includes 0. An input of zeros gets the scale 1, as in ONNX Runtime. */
+tn_value *tn_onnx_dynamic_quantize(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *x = op->inputs[0];
+    if (x->type.dtype != TENON_FLOAT32)
+        return tn_reject(b, "its input must be float32, not %s", tenon_dtype_name(x->type.dtype));
+    uint32_t axes = tn_onnx_axes_from(0, x->type.shape.rank);
+    tn_value *low = tn_clamp(b, tn_reduce(b, TN_REDUCE_MIN, x, axes, false), -INFINITY, 0);
+    tn_value *span = tn_sub(b, tn_relu(b, tn_reduce(b, TN_REDUCE_MAX, x, axes, false)), low);
+    tn_value *scale = tn_select(b, tn_with_scalar(b, TN_FN_EQUAL, span, 0), tn_scalar(b, TENON_FLOAT32, 1),
+                                tn_with_scalar(b, TN_FN_DIV, span, UINT8_MAX));
+    tn_value *zero =
+        tn_to_grid(b, tn_unary(b, TN_FN_NEG, low), TENON_UINT8, (tn_grid){scale, tn_scalar(b, TENON_UINT8, 0)});
+    zero = tn_relabel(b, zero, NULL);
+    tn_onnx_set_output(op, 1, scale);
+    tn_onnx_set_output(op, 2, zero);
+    return tn_to_grid(b, x, TENON_UINT8, (tn_grid){scale, zero});
+}
+
+/* ---- Quantised values in other operators ---- */
+
+static bool is_among(tn_onnx_handler *handler, tn_onnx_handler *const *handlers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (handlers[i] == handler)
+            return true;
+    return false;
+}
+
+static bool takes_quantized(tn_onnx_handler *handler)
+{
+    static tn_onnx_handler *const handlers[] = {
+        tn_onnx_dequantize_linear, tn_onnx_qlinear_conv,  tn_onnx_qlinear_matmul, tn_onnx_qgemm,
+        tn_onnx_qlinear_binary,    tn_onnx_qlinear_unary, tn_onnx_qlinear_concat, tn_onnx_qlinear_where,
+        tn_onnx_identity};
+    return is_among(handler, handlers, TN_COUNT(handlers));
+}
+
+/* Whether its first result holds elements of its first input. */
+static bool keeps_grid(tn_onnx_handler *handler)
+{
+    static tn_onnx_handler *const handlers[] = {tn_onnx_reshape,        tn_onnx_flatten,        tn_onnx_squeeze,
+                                                tn_onnx_unsqueeze,      tn_onnx_transpose,      tn_onnx_slice,
+                                                tn_onnx_depth_to_space, tn_onnx_space_to_depth, tn_onnx_max_pool};
+    return is_among(handler, handlers, TN_COUNT(handlers));
+}
+
+static bool accepts_packed_inputs(tn_onnx_op *op, tn_onnx_handler *handler)
+{
+    bool converts = handler == tn_onnx_quantize_linear || handler == tn_onnx_dequantize_linear;
+    for (int i = 0; i < op->input_count && !converts; i++)
+        if (op->inputs[i] && !tn_onnx_check_unpacked(op->b, &op->scope->importer->files, op->inputs[i], "input", ""))
+            return false;
+    return true;
+}
+
+tn_value *tn_onnx_apply(tn_onnx_op *op, tn_onnx_handler *handler)
+{
+    tn_builder *b = op->b;
+    if (!accepts_packed_inputs(op, handler))
+        return NULL;
+    if (takes_quantized(handler))
+        return handler(op);
+    const tn_value *x = op->inputs[0];
+    const tn_quant *kept = x && !x->data && keeps_grid(handler) ? x->type.quant : NULL;
+    if (kept && kept->count != 1)
+        kept = NULL;
+    for (int i = 0; i < op->input_count; i++) {
+        if (!op->inputs[i] || !op->inputs[i]->type.quant)
+            continue;
+        op->inputs[i] = i == 0 && kept ? tn_dequantize(b, op->inputs[i]) : tn_relabel(b, op->inputs[i], NULL);
+        if (!op->inputs[i])
+            return NULL;
+    }
+    return kept ? tn_quantize(b, handler(op), x->type.dtype, kept) : handler(op);
+}
+
+void tn_onnx_label_inputs(tn_builder *b)
+{
+    typedef struct reading {
+        const tn_quant *quant;
+        bool disputed;
+    } reading;
+    const tn_graph *graph = b->graph;
+    reading *readings = tn_builder_array(b, graph->value_count, sizeof *readings);
+    if (!readings)
+        return;
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tn_node *node = graph->nodes.items[n];
+        const tn_quant *quant = node->op == TN_OP_RELABEL ? node->attrs.quantize.quant : NULL;
+        for (int i = 0; i < node->input_count; i++) {
+            if (!node->inputs[i])
+                continue;
+            reading *seen = &readings[node->inputs[i]->id];
+            seen->disputed |= !quant || quant->count != 1 || (seen->quant && !tn_same_quant(seen->quant, quant));
+            seen->quant = quant;
+        }
+    }
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        tn_value *input = graph->inputs.items[i].value;
+        if (!readings[input->id].disputed)
+            input->type.quant = readings[input->id].quant;
+    }
+}
