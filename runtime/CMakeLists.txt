@@ -3,9 +3,10 @@ find_package(Threads REQUIRED)
 
 # Only these files may use newer instructions; the loader picks among them by what the CPU has.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_source_files_properties(kernels/x86/avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
-  set_source_files_properties(kernels/x86/avx512.c PROPERTIES COMPILE_OPTIONS
-                              "-mfma;-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl")
+  set(avx512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  set_source_files_properties(kernels/x86/avx2.c kernels/x86/avx2_integer.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(kernels/x86/avx512.c kernels/x86/avx512_integer.c PROPERTIES COMPILE_OPTIONS "${avx512}")
+  set_source_files_properties(kernels/x86/vnni_integer.c PROPERTIES COMPILE_OPTIONS "${avx512};-mavx512vnni")
 else()
   list(FILTER sources EXCLUDE REGEX "/kernels/x86/")
 endif()

@@ -28,11 +28,11 @@ tn_call tn_absorb_activation(tn_lowering *l, const tn_value **value)
 }
 
 /* The order of the input that has the most elements in working memory, so that the others adapt to it. */
-static tn_shape dominant_order(tn_lowering *l, const tn_node *node)
+static tn_shape dominant_order(tn_lowering *l, const tn_node *node, int input_count)
 {
     tn_shape shape = node->outputs[0]->type.shape, order = {0};
     int64_t most = -1;
-    for (int i = 0; i < node->input_count; i++) {
+    for (int i = 0; i < input_count; i++) {
         tn_view view = tn_view_of(l, node->inputs[i]);
         int64_t weight = tn_space_of(l, &view) == TN_SPACE_WEIGHTS ? 1 : 2;
         for (int axis = 0; axis < view.shape.rank; axis++)
@@ -63,26 +63,32 @@ static tn_view row_operand(tn_lowering *l, const tn_value *value, tn_shape shape
     return tn_view_broadcast(&view, shape);
 }
 
+void tn_describe_rows(tn_lowering *l, const tn_node *node, int input_count, const tn_value *result, tn_extent *extent,
+                      tn_operand *operands)
+{
+    tn_shape shape = result->type.shape, order = dominant_order(l, node, input_count);
+    tn_view views[3];
+    views[1] = row_operand(l, node->inputs[0], shape, order, input_count == 2);
+    if (input_count == 2)
+        views[2] = row_operand(l, node->inputs[1], shape, order, tn_view_fits(&views[1], order, TN_FIT_ROWS));
+    views[0] = tn_place(l, result, order, TN_FIT_ROWS);
+    tn_describe_views(views, input_count + 1, order, extent, operands);
+}
+
 static void lower_vector_map(tn_lowering *l, const tn_node *node, tn_call call)
 {
     const tn_value *result = node->outputs[0];
-    tn_shape shape = result->type.shape, order = dominant_order(l, node);
     bool binary = node->input_count == 2;
     tn_map_step step = {.function = binary ? call.function : 0,
                         .activation = binary ? tn_absorb_activation(l, &result) : call};
-    tn_view views[3];
-    views[1] = row_operand(l, node->inputs[0], shape, order, binary);
-    if (binary)
-        views[2] = row_operand(l, node->inputs[1], shape, order, tn_view_fits(&views[1], order, TN_FIT_ROWS));
-    views[0] = tn_place(l, result, order, TN_FIT_ROWS);
-    tn_describe_views(views, node->input_count + 1, order, &step.extent, step.operands);
+    tn_describe_rows(l, node, node->input_count, result, &step.extent, step.operands);
     TN_EMIT(l, TN_STEP_MAP, step);
 }
 
 static void lower_scalar_map(tn_lowering *l, const tn_node *node, tn_call call)
 {
     const tn_value *result = node->outputs[0];
-    tn_shape order = dominant_order(l, node);
+    tn_shape order = dominant_order(l, node, node->input_count);
     tn_scalar_map_step step = {.call = call,
                                .input_dtype = node->inputs[node->input_count - 1]->type.dtype,
                                .result_dtype = result->type.dtype};

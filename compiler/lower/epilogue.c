@@ -14,18 +14,18 @@ static const tn_node *reader_with(const tn_lowering *l, const tn_value *value, t
     return reader && reader->attrs.elementwise.function == function ? reader : NULL;
 }
 
-static const tn_value *absorb_residual(tn_lowering *l, const tn_value *value, tn_shape order, tn_epilogue *epilogue)
+bool tn_find_residual(tn_lowering *l, const tn_node *sum, const tn_value *value, tn_shape order, tn_pixels *residual)
 {
-    const tn_node *add = reader_with(l, value, TN_FN_ADD);
-    const tn_value *other = add ? add->inputs[add->inputs[0] == value] : NULL;
-    if (!other || (!other->data && !l->slots[other->id].ready))
-        return value;
-    tn_view residual = tn_view_of(l, other);
-    residual = tn_view_broadcast(&residual, value->type.shape);
-    if (!tn_view_fits(&residual, order, TN_FIT_PIXELS))
-        return value;
-    epilogue->residual = tn_view_pixels(&residual, order);
-    return tn_absorb(l, add);
+    const tn_value *other = sum->inputs[sum->inputs[0] == value];
+    if (!tn_same_shape(&sum->outputs[0]->type.shape, &value->type.shape) ||
+        (!other->data && !l->slots[other->id].ready))
+        return false;
+    tn_view view = tn_view_of(l, other);
+    view = tn_view_broadcast(&view, value->type.shape);
+    if (!tn_view_fits(&view, order, TN_FIT_PIXELS))
+        return false;
+    *residual = tn_view_pixels(&view, order);
+    return true;
 }
 
 static const tn_value *absorb_clamp(tn_lowering *l, const tn_value *value, tn_epilogue *epilogue)
@@ -60,8 +60,9 @@ tn_pixels tn_place_with_epilogue(tn_lowering *l, const tn_value *value, tn_shape
                                  tn_epilogue *epilogue)
 {
     *epilogue = tn_plain_epilogue();
-    if (residual_allowed)
-        value = absorb_residual(l, value, order, epilogue);
+    const tn_node *sum = residual_allowed ? reader_with(l, value, TN_FN_ADD) : NULL;
+    if (sum && tn_find_residual(l, sum, value, order, &epilogue->residual))
+        value = tn_absorb(l, sum);
     value = absorb_clamp(l, value, epilogue);
     value = absorb_slopes(l, value, (int)order.dims[order.rank - 1], epilogue);
     if (!epilogue->slopes.buffer)

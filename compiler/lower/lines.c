@@ -112,6 +112,35 @@ void tn_lower_softmax(tn_lowering *l, const tn_node *node)
     TN_EMIT(l, TN_STEP_SOFTMAX, step);
 }
 
+void tn_lower_int_softmax(tn_lowering *l, const tn_node *node)
+{
+    line_input input = read_lines(l, node, 1U << node->attrs.axis, true);
+    tn_int_softmax_step step = {.rows = input.lines.outer,
+                                .size = input.lines.size,
+                                .x = input.x,
+                                .y = place_lines(l, node->outputs[0], &input)};
+    step.powers = tn_dense_ref(l, node->inputs[1]);
+    TN_EMIT(l, TN_STEP_INT_SOFTMAX, step);
+}
+
+/* As a pool whose one window covers each line. */
+void tn_lower_int_mean(tn_lowering *l, const tn_node *node)
+{
+    line_input input = read_lines(l, node, node->attrs.int_average.axes, false);
+    tn_lines lines = input.lines;
+    tn_int_window_step step = tn_average_step(&node->attrs.int_average);
+    step.window = (tn_window_layout){
+        .kind = TN_WINDOW_AVERAGE,
+        .batch = lines.outer,
+        .channels = lines.inner,
+        .rows = {1, 1, 1, 1, 1, 0},
+        .columns = {lines.size, 1, lines.size, 1, 1, 0},
+        .x = {input.x, {(int32_t)(lines.size * lines.inner), 0, (int32_t)lines.inner, 1}},
+        .y = {place_lines(l, node->outputs[0], &input), lines.inner},
+    };
+    TN_EMIT(l, TN_STEP_INT_WINDOW, step);
+}
+
 void tn_lower_normalize(tn_lowering *l, const tn_node *node)
 {
     line_input input = read_lines(l, node, 1U << node->attrs.normalize.axis, true);

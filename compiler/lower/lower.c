@@ -27,6 +27,15 @@ static tn_lowering_rule *const rules[TN_OP_COUNT] = {
     [TN_OP_NORMALIZE] = tn_lower_normalize,
     [TN_OP_RESIZE] = tn_lower_resize,
     [TN_OP_RECURRENT] = tn_lower_recurrent,
+    [TN_OP_QUANTIZE] = tn_lower_quantize,
+    [TN_OP_DEQUANTIZE] = tn_lower_dequantize,
+    [TN_OP_RELABEL] = tn_lower_reshape,
+    [TN_OP_INT_CONV] = tn_lower_int_conv,
+    [TN_OP_INT_BINARY] = tn_lower_int_binary,
+    [TN_OP_INT_AVERAGE_POOL] = tn_lower_int_pool,
+    [TN_OP_INT_MEAN] = tn_lower_int_mean,
+    [TN_OP_INT_SOFTMAX] = tn_lower_int_softmax,
+    [TN_OP_LOOKUP] = tn_lower_lookup,
 };
 
 static void check_memory(tn_lowering *l, bool enough)

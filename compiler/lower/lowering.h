@@ -78,16 +78,36 @@ tn_call tn_call_of(const tn_elementwise_attrs *attrs);
 /* If a vector function of one operand is all that reads *value, absorbs it and moves *value on. Else the identity. */
 tn_call tn_absorb_activation(tn_lowering *l, const tn_value **value);
 
+/* Arranges a node's first one or two inputs and places `result`, for a step that works on rows of adjacent elements. */
+void tn_describe_rows(tn_lowering *l, const tn_node *node, int input_count, const tn_value *result, tn_extent *extent,
+                      tn_operand *operands);
+
 /* movement.c */
 tn_lowering_rule tn_lower_reshape, tn_lower_transpose, tn_lower_slice, tn_lower_broadcast, tn_lower_concat,
     tn_lower_gather, tn_lower_gather_nd, tn_lower_scatter_nd;
 
 /* lines.c */
 tn_lowering_rule tn_lower_reduce, tn_lower_arg_reduce, tn_lower_cumsum, tn_lower_top_k, tn_lower_softmax,
-    tn_lower_normalize, tn_lower_resize;
+    tn_lower_normalize, tn_lower_resize, tn_lower_int_softmax, tn_lower_int_mean;
 
 /* windows.c, products.c */
 tn_lowering_rule tn_lower_conv, tn_lower_pool, tn_lower_matmul, tn_lower_recurrent;
+
+tn_shape tn_channels_last_order(const tn_window *window);
+bool tn_is_depthwise(const tn_node *node, const tn_conv_attrs *conv);
+
+/* All of a layout but its weights and its result. */
+tn_conv_layout tn_conv_layout_of(tn_lowering *l, const tn_node *node, const tn_conv_attrs *conv);
+tn_window_layout tn_window_layout_of(tn_lowering *l, const tn_node *node, const tn_window *window, uint32_t kind);
+
+/* integers.c */
+tn_lowering_rule tn_lower_quantize, tn_lower_dequantize, tn_lower_lookup, tn_lower_int_binary, tn_lower_int_conv,
+    tn_lower_int_pool;
+tn_int_window_step tn_average_step(const tn_int_average_attrs *average); /* all but its layout */
+
+/* integer_weights.c: each packs an INT_CONV's constants into a step whose layout is set. */
+void tn_pack_int_conv(tn_lowering *l, const tn_node *node, tn_int_conv_step *step);
+void tn_pack_int_depthwise(tn_lowering *l, const tn_node *node, tn_int_window_step *step);
 
 /* ---- Weights and epilogues: weights.c, epilogue.c ---- */
 
@@ -98,6 +118,9 @@ tn_ref tn_pack_weights(tn_lowering *l, tn_view weights, int64_t groups);
 tn_view tn_bias_view(tn_lowering *l, const tn_value *bias, int64_t columns);
 
 tn_epilogue tn_plain_epilogue(void);
+
+/* Whether the other operand of a sum that reads `value` is ready, and lies as pixels in this order. */
+bool tn_find_residual(tn_lowering *l, const tn_node *sum, const tn_value *value, tn_shape order, tn_pixels *residual);
 
 /* Absorbs what follows a convolution or a product, then places the last result, with its channels last in `order`. */
 tn_pixels tn_place_with_epilogue(tn_lowering *l, const tn_value *value, tn_shape order, bool residual_allowed,

@@ -9,7 +9,7 @@ static tn_conv_step dense_layer(tn_lowering *l, const tn_view *x, tn_shape order
 {
     tn_pixels rows = tn_view_pixels(x, order);
     uint32_t count = (uint32_t)tn_shape_product(&x->shape, 0, x->shape.rank - 1);
-    tn_conv_step step = {
+    tn_conv_layout conv = {
         .batch = 1,
         .groups = 1,
         .group_inputs = (uint32_t)weights.shape.dims[1],
@@ -17,11 +17,10 @@ static tn_conv_step dense_layer(tn_lowering *l, const tn_view *x, tn_shape order
         .rows = {count, count, 1, 1, 1, 0},
         .columns = {1, 1, 1, 1, 1, 0},
         .x = {rows.first, {0, (int32_t)rows.stride, 0, 1}},
-        .epilogue = tn_plain_epilogue(),
     };
-    step.weights = tn_pack_weights(l, weights, 1);
-    step.bias = tn_pack_weights(l, tn_bias_view(l, bias, weights.shape.dims[0]), 1);
-    return step;
+    conv.weights = tn_pack_weights(l, weights, 1);
+    conv.bias = tn_pack_weights(l, tn_bias_view(l, bias, weights.shape.dims[0]), 1);
+    return (tn_conv_step){.conv = conv, .epilogue = tn_plain_epilogue()};
 }
 
 /* An operand with the result's leading axes. */
@@ -41,7 +40,7 @@ static void lower_constant_product(tn_lowering *l, const tn_node *node)
     tn_shape order = tn_with_axes_last(tn_order_of(&x), 1U << (shape->rank - 1));
     x = tn_arrange(l, x, order, TN_FIT_PIXELS);
     tn_conv_step step = dense_layer(l, &x, order, tn_view_transpose(&weights, TN_SHAPE(1, 0)), node->inputs[2]);
-    step.y = tn_place_with_epilogue(l, node->outputs[0], order, true, &step.epilogue);
+    step.conv.y = tn_place_with_epilogue(l, node->outputs[0], order, true, &step.epilogue);
     TN_EMIT(l, TN_STEP_CONV, step);
 }
 
@@ -77,10 +76,10 @@ static tn_ref project_input(tn_lowering *l, const tn_node *node)
     tn_conv_step step =
         dense_layer(l, &x, order, tn_view_of(l, node->inputs[TN_RECURRENT_WEIGHTS]), node->inputs[TN_RECURRENT_BIAS]);
     tn_view sums = tn_new_view(l, TN_SPACE_SHARED, TENON_FLOAT32,
-                               TN_SHAPE(x.shape.dims[0], x.shape.dims[1], step.group_outputs), order);
-    step.y = tn_view_pixels(&sums, order);
+                               TN_SHAPE(x.shape.dims[0], x.shape.dims[1], step.conv.group_outputs), order);
+    step.conv.y = tn_view_pixels(&sums, order);
     TN_EMIT(l, TN_STEP_CONV, step);
-    return step.y.first;
+    return step.conv.y.first;
 }
 
 static tn_ref start_state(tn_lowering *l, const tn_value *state, const tn_value *initial)

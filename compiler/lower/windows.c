@@ -13,7 +13,7 @@ typedef struct geometry {
     tn_image x;
 } geometry;
 
-static tn_shape channels_last_order(const tn_window *window)
+tn_shape tn_channels_last_order(const tn_window *window)
 {
     return tn_with_axes_last(tn_row_major(window->spatial + 2), 1U << tn_channel_axis(window));
 }
@@ -51,15 +51,52 @@ static bool needs_padding(const tn_window_axis *axis)
     return axis->pad || span_of(axis) > axis->input;
 }
 
-static uint32_t staged_rows(const tn_conv_step *s)
+static uint32_t staged_rows(const tn_conv_layout *s, int64_t element_bytes)
 {
-    if (!needs_padding(&s->rows) && !needs_padding(&s->columns) && s->x.strides[3] == 1)
+    if (!needs_padding(&s->rows) && !needs_padding(&s->columns) && s->x.strides[3] == 1 &&
+        s->group_inputs * element_bytes % TN_QUAD == 0)
         return 0;
-    int64_t rows = BAND_BYTES / (int64_t)sizeof(float) / span_of(&s->columns) / s->group_inputs / s->rows.stride;
+    int64_t rows = BAND_BYTES / element_bytes / span_of(&s->columns) / s->group_inputs / s->rows.stride;
     int64_t least = (MIN_BAND_PIXELS + s->columns.output - 1) / s->columns.output;
     rows = rows < least ? least : rows;
     int64_t bands = (s->rows.output + rows - 1) / rows;
     return (uint32_t)((s->rows.output + bands - 1) / bands);
+}
+
+tn_window_layout tn_window_layout_of(tn_lowering *l, const tn_node *node, const tn_window *window, uint32_t kind)
+{
+    tn_view x = tn_arrange(l, tn_view_of(l, node->inputs[0]), tn_channels_last_order(window), TN_FIT_ROWS);
+    geometry g = geometry_of(&x, window, &node->outputs[0]->type.shape, true);
+    return (tn_window_layout){.kind = kind,
+                              .batch = g.batch,
+                              .channels = (uint32_t)x.shape.dims[tn_channel_axis(window)],
+                              .rows = g.rows,
+                              .columns = g.columns,
+                              .x = g.x};
+}
+
+tn_conv_layout tn_conv_layout_of(tn_lowering *l, const tn_node *node, const tn_conv_attrs *conv)
+{
+    const int64_t *filter_dims = node->inputs[1]->type.shape.dims;
+    tn_view x = tn_view_of(l, node->inputs[0]);
+    geometry g = geometry_of(&x, &conv->window, &node->outputs[0]->type.shape, false);
+    tn_conv_layout layout = {
+        .batch = g.batch,
+        .groups = (uint32_t)conv->groups,
+        .group_inputs = (uint32_t)filter_dims[1],
+        .group_outputs = (uint32_t)(filter_dims[0] / conv->groups),
+        .rows = g.rows,
+        .columns = g.columns,
+        .x = g.x,
+    };
+    layout.staged_rows = staged_rows(&layout, (int64_t)tenon_dtype_size(x.dtype));
+    return layout;
+}
+
+bool tn_is_depthwise(const tn_node *node, const tn_conv_attrs *conv)
+{
+    const int64_t *filter_dims = node->inputs[1]->type.shape.dims;
+    return conv->groups > 1 && filter_dims[0] == conv->groups && filter_dims[1] == 1;
 }
 
 /* [out, kernel..., in] */
@@ -71,51 +108,36 @@ static tn_view filters_of(tn_lowering *l, const tn_node *node)
 
 static void lower_window(tn_lowering *l, const tn_node *node, const tn_window *window, uint32_t kind)
 {
-    tn_shape order = channels_last_order(window);
-    tn_view x = tn_arrange(l, tn_view_of(l, node->inputs[0]), order, TN_FIT_ROWS);
-    geometry g = geometry_of(&x, window, &node->outputs[0]->type.shape, true);
-    tn_window_step step = {.kind = kind,
-                           .batch = g.batch,
-                           .channels = (uint32_t)x.shape.dims[tn_channel_axis(window)],
-                           .rows = g.rows,
-                           .columns = g.columns,
-                           .x = g.x};
+    tn_window_step step = {.window = tn_window_layout_of(l, node, window, kind)};
     if (kind == TN_WINDOW_DEPTHWISE) {
-        step.weights = tn_pack_weights(l, filters_of(l, node), 1);
-        step.bias = tn_pack_weights(l, tn_bias_view(l, node->inputs[2], step.channels), 1);
+        step.window.weights = tn_pack_weights(l, filters_of(l, node), 1);
+        step.window.bias = tn_pack_weights(l, tn_bias_view(l, node->inputs[2], step.window.channels), 1);
     }
-    step.y = tn_place_with_epilogue(l, node->outputs[0], order, false, &step.epilogue);
+    step.window.y = tn_place_with_epilogue(l, node->outputs[0], tn_channels_last_order(window), false, &step.epilogue);
     TN_EMIT(l, TN_STEP_WINDOW, step);
 }
 
 void tn_lower_pool(tn_lowering *l, const tn_node *node)
 {
-    lower_window(l, node, &node->attrs.pool.window,
-                 node->attrs.pool.kind == TN_POOL_MAX ? TN_WINDOW_MAX : TN_WINDOW_AVERAGE);
+    if (node->outputs[0]->type.dtype == TENON_UINT8)
+        tn_lower_int_pool(l, node);
+    else
+        lower_window(l, node, &node->attrs.pool.window,
+                     node->attrs.pool.kind == TN_POOL_MAX ? TN_WINDOW_MAX : TN_WINDOW_AVERAGE);
 }
 
 void tn_lower_conv(tn_lowering *l, const tn_node *node)
 {
     const tn_conv_attrs *conv = &node->attrs.conv;
-    const int64_t *filter_dims = node->inputs[1]->type.shape.dims;
-    if (conv->groups > 1 && filter_dims[0] == conv->groups && filter_dims[1] == 1) {
+    if (tn_is_depthwise(node, conv)) {
         lower_window(l, node, &conv->window, TN_WINDOW_DEPTHWISE);
         return;
     }
-    tn_view x = tn_view_of(l, node->inputs[0]);
-    geometry g = geometry_of(&x, &conv->window, &node->outputs[0]->type.shape, false);
-    tn_conv_step step = {
-        .batch = g.batch,
-        .groups = (uint32_t)conv->groups,
-        .group_inputs = (uint32_t)filter_dims[1],
-        .group_outputs = (uint32_t)(filter_dims[0] / conv->groups),
-        .rows = g.rows,
-        .columns = g.columns,
-        .x = g.x,
-    };
-    step.staged_rows = staged_rows(&step);
-    step.weights = tn_pack_weights(l, filters_of(l, node), conv->groups);
-    step.bias = tn_pack_weights(l, tn_bias_view(l, node->inputs[2], filter_dims[0]), conv->groups);
-    step.y = tn_place_with_epilogue(l, node->outputs[0], channels_last_order(&conv->window), true, &step.epilogue);
+    tn_conv_step step = {.conv = tn_conv_layout_of(l, node, conv)};
+    step.conv.weights = tn_pack_weights(l, filters_of(l, node), conv->groups);
+    step.conv.bias =
+        tn_pack_weights(l, tn_bias_view(l, node->inputs[2], node->inputs[1]->type.shape.dims[0]), conv->groups);
+    step.conv.y =
+        tn_place_with_epilogue(l, node->outputs[0], tn_channels_last_order(&conv->window), true, &step.epilogue);
     TN_EMIT(l, TN_STEP_CONV, step);
 }

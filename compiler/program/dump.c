@@ -18,13 +18,14 @@ static void dump_ports(const tn_program *program, const char *role, const tn_por
 
 static void dump_sizes(const tn_step *step, tn_buffer *text)
 {
-    if (step->kind == TN_STEP_CONV) {
-        const tn_conv_step *s = (const tn_conv_step *)step;
+    /* Float and integer records start alike. */
+    if (step->kind == TN_STEP_CONV || step->kind == TN_STEP_INT_CONV) {
+        const tn_conv_layout *s = (const void *)(step + 1);
         tn_buffer_format(text, " %" PRIu32 "x%" PRIu32 " pixels, %" PRIu32 "x%" PRIu32 "x%" PRIu32 " to %" PRIu32,
                          s->rows.output, s->columns.output, s->rows.kernel, s->columns.kernel, s->group_inputs,
                          s->group_outputs);
-    } else if (step->kind == TN_STEP_WINDOW) {
-        const tn_window_step *s = (const tn_window_step *)step;
+    } else if (step->kind == TN_STEP_WINDOW || step->kind == TN_STEP_INT_WINDOW) {
+        const tn_window_layout *s = (const void *)(step + 1);
         tn_buffer_format(text, " %" PRIu32 "x%" PRIu32 " pixels, %" PRIu32 "x%" PRIu32 " over %" PRIu32, s->rows.output,
                          s->columns.output, s->rows.kernel, s->columns.kernel, s->channels);
     }

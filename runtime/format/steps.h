@@ -21,7 +21,12 @@ enum {
     TN_STEP_GATHER = 12,
     TN_STEP_SCATTER = 13,
     TN_STEP_RESAMPLE = 14,
-    TN_STEP_RECURRENT = 15
+    TN_STEP_RECURRENT = 15,
+    /* These are in integer_steps.h. */
+    TN_STEP_BYTE_MAP = 16,
+    TN_STEP_INT_CONV = 17,
+    TN_STEP_INT_WINDOW = 18,
+    TN_STEP_INT_SOFTMAX = 19
 };
 
 typedef struct tn_step {
@@ -192,8 +197,7 @@ typedef struct tn_epilogue {
 
 /* A convolution, which is a matrix product when the kernel is 1x1. Each group has its own packed weights and bias, one
  * after another; the depth runs over kernel rows, kernel columns, then input channels. */
-typedef struct tn_conv_step {
-    tn_step step;
+typedef struct tn_conv_layout {
     uint32_t batch, groups, group_inputs, group_outputs;
     tn_window_axis rows, columns;
     /* If not 0, the input for this many output rows at a time is first copied to scratch memory, dense and padded.
@@ -202,6 +206,11 @@ typedef struct tn_conv_step {
     tn_image x;
     tn_ref weights, bias;
     tn_pixels y;
+} tn_conv_layout;
+
+typedef struct tn_conv_step {
+    tn_step step;
+    tn_conv_layout conv;
     tn_epilogue epilogue;
 } tn_conv_step;
 
@@ -214,13 +223,17 @@ enum {
 
 /* A window over each channel by itself. The input's channels are adjacent. Only a depthwise convolution has weights,
  * whose depth runs over kernel rows and columns, and a bias. */
-typedef struct tn_window_step {
-    tn_step step;
+typedef struct tn_window_layout {
     uint32_t kind, batch, channels;
     tn_window_axis rows, columns;
     tn_image x;
     tn_ref weights, bias;
     tn_pixels y;
+} tn_window_layout;
+
+typedef struct tn_window_step {
+    tn_step step;
+    tn_window_layout window;
     tn_epilogue epilogue;
 } tn_window_step;
 

@@ -1,7 +1,7 @@
 /* What an instruction set provides. The kernels are written once, in generic/, over a few vector operations.
  *
  * A kernel touches only the elements that its formula names, and the spare places of packed weights and biases. The
- * order of its sums never depends on how the work is split. */
+ * order of its sums depends neither on how the work is split nor on the width of a vector. */
 #ifndef TN_KERNELS_KERNELS_H
 #define TN_KERNELS_KERNELS_H
 
@@ -28,6 +28,7 @@ typedef struct tn_product {
     size_t residual_stride, y_stride;
     size_t column_end; /* columns from here on are not touched */
     float low, high;
+    const struct tn_requantization *integer; /* for integer tiles; see integer_kernels.h */
 } tn_product;
 
 /* Computes `count` tiles below each other, the first at (row, column). */
@@ -89,7 +90,6 @@ typedef void tn_fold_columns_kernel(const float *x, size_t size, size_t stride, 
 typedef float tn_fold_row_kernel(const float *x, size_t size);
 
 typedef struct tn_kernels {
-    const char *isa;
     const tn_tile_set *float_tiles;
     void (*window[TN_WINDOW_KIND_END])(const tn_window_row *row);
     tn_map_kernel *unary[TN_F_VECTOR_UNARY_END];
@@ -105,10 +105,20 @@ typedef struct tn_kernels {
                   size_t size, float *y);
 } tn_kernels;
 
-extern const tn_kernels tn_portable_kernels;
+/* All but the first fuse each multiply and add, and so give the same bits as each other. */
+extern const tn_kernels tn_portable_kernels, tn_portable_fused_kernels;
 #ifdef __x86_64__
 extern const tn_kernels tn_avx2_kernels, tn_avx512_kernels;
 #endif
+
+/* Moves on to a product's next run; false after the last. */
+static inline bool tn_next_run(const tn_product *product, size_t *outer, size_t *inner)
+{
+    if (++*inner < product->inner_count)
+        return true;
+    *inner = 0;
+    return ++*outer < product->outer_count;
+}
 
 static inline size_t tn_min(size_t a, size_t b)
 {

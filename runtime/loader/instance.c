@@ -8,41 +8,39 @@
 #include <string.h>
 
 /* Best first. */
-static const struct {
-    const tn_kernels *kernels;
-    uint32_t features;
-} instruction_sets[] = {
+static const tn_instruction_set instruction_sets[] = {
 #ifdef __x86_64__
-    {&tn_avx512_kernels, TN_CPU_AVX512},
-    {&tn_avx2_kernels, TN_CPU_AVX2},
+    {"avx512-vnni", TN_CPU_AVX512_VNNI, &tn_avx512_kernels, &tn_avx512_kernels, &tn_vnni_integer_kernels},
+    {"avx512", TN_CPU_AVX512, &tn_avx512_kernels, &tn_avx512_kernels, &tn_avx512_integer_kernels},
+    {"avx2", TN_CPU_AVX2, &tn_avx2_kernels, &tn_avx2_kernels, &tn_avx2_integer_kernels},
 #endif
-    {&tn_portable_kernels, 0},
+    {"portable", 0, &tn_portable_kernels, &tn_portable_fused_kernels, &tn_portable_integer_kernels},
 };
 
-static const tn_kernels *available_kernels(size_t index)
+static const tn_instruction_set *available_isa(size_t index)
 {
     uint32_t features = tn_cpu_features();
     for (size_t i = 0; i < sizeof instruction_sets / sizeof instruction_sets[0]; i++)
-        if (!(instruction_sets[i].features & ~features) && !index--)
-            return instruction_sets[i].kernels;
+        if (!(instruction_sets[i].cpu_features & ~features) && !index--)
+            return &instruction_sets[i];
     return NULL;
 }
 
 const char *tenon_available_isa(size_t index)
 {
-    const tn_kernels *kernels = available_kernels(index);
-    return kernels ? kernels->isa : NULL;
+    const tn_instruction_set *isa = available_isa(index);
+    return isa ? isa->name : NULL;
 }
 
-static tenon_status choose_kernels(const char *isa, const tn_kernels **kernels, tenon_error *error)
+static tenon_status choose_isa(const char *name, const tn_instruction_set **isa, tenon_error *error)
 {
     char names[128] = "";
-    for (size_t i = 0, used = 0; (*kernels = available_kernels(i)); i++) {
-        if (!isa || strcmp(isa, (*kernels)->isa) == 0)
+    for (size_t i = 0, used = 0; (*isa = available_isa(i)); i++) {
+        if (!name || strcmp(name, (*isa)->name) == 0)
             return TENON_OK;
-        used += (size_t)snprintf(names + used, sizeof names - used, "%s%s", i ? ", " : "", (*kernels)->isa);
+        used += (size_t)snprintf(names + used, sizeof names - used, "%s%s", i ? ", " : "", (*isa)->name);
     }
-    return tn_runtime_fail(error, TENON_UNSUPPORTED, "the instruction set '%s' is not one that this CPU has: %s", isa,
+    return tn_runtime_fail(error, TENON_UNSUPPORTED, "the instruction set '%s' is not one that this CPU has: %s", name,
                            names);
 }
 
@@ -115,12 +113,12 @@ tenon_status tenon_instance_create(const tenon_bundle *bundle, const tenon_insta
         return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "a bundle and a place for the instance are needed");
     *instance = NULL;
     tenon_instance_options chosen;
-    const tn_kernels *kernels;
+    const tn_instruction_set *isa;
     tn_carver carver;
     void *allocation, *pool_memory;
     tenon_status status = read_instance_options(options, &chosen, error);
     if (status == TENON_OK)
-        status = choose_kernels(chosen.isa, &kernels, error);
+        status = choose_isa(chosen.isa, &isa, error);
     if (status == TENON_OK)
         status = tn_provide_memory(chosen.memory, chosen.memory_bytes, tenon_instance_bytes(bundle, &chosen), &carver,
                                    &allocation, error);
@@ -128,7 +126,7 @@ tenon_status tenon_instance_create(const tenon_bundle *bundle, const tenon_insta
         return status;
 
     tenon_instance *created = carve_instance(bundle, chosen.threads, &carver, &pool_memory);
-    created->kernels = kernels;
+    created->isa = isa;
     created->allocation = allocation;
     created->pool = tn_threads_start(pool_memory, chosen.threads);
     if (!created->pool) {
@@ -152,5 +150,5 @@ void tenon_instance_destroy(tenon_instance *instance)
 
 const char *tenon_instance_isa(const tenon_instance *instance)
 {
-    return instance->kernels->isa;
+    return instance->isa->name;
 }

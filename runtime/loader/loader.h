@@ -29,6 +29,7 @@ struct tenon_model {
     tn_loaded_port *inputs, *outputs;
     tn_loaded_step *steps;
     size_t scratch_bytes;
+    bool quantized; /* if so, its float steps too must give the same bits everywhere */
 };
 
 struct tenon_bundle {
@@ -41,9 +42,16 @@ struct tenon_bundle {
     void *mapping, *allocation; /* what to give back on closing; either may be NULL */
 };
 
+typedef struct tn_instruction_set {
+    const char *name;
+    uint32_t cpu_features;
+    const tn_kernels *kernels, *fused_kernels;
+    const tn_integer_kernels *integers;
+} tn_instruction_set;
+
 struct tenon_instance {
     const tenon_bundle *bundle;
-    const tn_kernels *kernels;
+    const tn_instruction_set *isa;
     size_t threads;
     tn_thread_pool *pool;
     uint8_t ***buffers; /* by model, then by buffer */

@@ -135,6 +135,7 @@ tenon_status tn_check_model(tenon_model *model, tenon_error *error)
                                            parts < TENON_MAX_THREADS ? (size_t)parts : TENON_MAX_THREADS};
         if (c.scratch_bytes > model->scratch_bytes)
             model->scratch_bytes = (size_t)c.scratch_bytes;
+        model->quantized |= c.quantized;
         at += step->bytes;
     }
     model->info.arena_bytes = (size_t)(record->shared_bytes + record->own_bytes) + model->scratch_bytes;

@@ -20,23 +20,30 @@ static void *locate(const tenon_instance *instance, const tenon_model *model, tn
 }
 
 typedef struct job {
-    const tenon_instance *instance;
-    uint8_t *const *buffers;
+    tn_task task; /* as the first thread sees it */
+    size_t scratch_stride;
     const tn_loaded_step *step;
 } job;
 
 static const char *run_part(const void *argument, size_t part, size_t parts)
 {
     const job *j = argument;
-    tn_task task = {j->buffers, j->instance->kernels, j->instance->scratch + part * j->instance->scratch_stride, part,
-                    parts};
+    tn_task task = j->task;
+    task.scratch = (uint8_t *)task.scratch + part * j->scratch_stride;
+    task.part = part;
+    task.parts = parts;
     return j->step->class->run(j->step->record, &task);
 }
 
 static tenon_status run_steps(tenon_instance *instance, const tenon_model *model, tenon_profile_callback *callback,
                               void *user, tenon_error *error)
 {
-    job j = {instance, buffers_of(instance, model), NULL};
+    const tn_instruction_set *isa = instance->isa;
+    job j = {
+        .task = {buffers_of(instance, model), model->quantized ? isa->fused_kernels : isa->kernels, isa->integers,
+                 instance->scratch, 0, 1},
+        .scratch_stride = instance->scratch_stride,
+    };
     const char *fault = NULL;
     uint32_t mode = tn_flush_subnormals();
     for (size_t i = 0; i < model->info.step_count && !fault; i++) {

@@ -10,7 +10,9 @@ uint32_t tn_cpu_features(void)
         return 0;
     bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    return TN_CPU_AVX2 | (avx512 ? TN_CPU_AVX512 : 0);
+    if (!avx512)
+        return TN_CPU_AVX2;
+    return TN_CPU_AVX2 | TN_CPU_AVX512 | (__builtin_cpu_supports("avx512vnni") ? TN_CPU_AVX512_VNNI : 0);
 }
 
 uint32_t tn_flush_subnormals(void)

@@ -8,7 +8,8 @@
 
 enum {
     TN_CPU_AVX2 = 1,
-    TN_CPU_AVX512 = 2
+    TN_CPU_AVX512 = 2,
+    TN_CPU_AVX512_VNNI = 4
 };
 
 /* The TN_CPU_ features that both the processor and the operating system support. */

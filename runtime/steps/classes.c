@@ -6,6 +6,7 @@ static const tn_step_class *const classes[] = {TN_STEP_CLASSES(LIST_CLASS)};
 const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_checker *c)
 {
     c->fault = NULL;
+    c->quantized = false;
     c->scratch_bytes = c->multiply_adds = c->cost = 0;
     if (!tn_require(c, available >= sizeof *step && step->bytes <= available, "it is cut short") ||
         !tn_require(c, step->kind < sizeof classes / sizeof classes[0] && classes[step->kind],

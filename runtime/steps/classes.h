@@ -19,7 +19,11 @@
     X(GATHER, gather)                                                                                                  \
     X(SCATTER, scatter)                                                                                                \
     X(RESAMPLE, resample)                                                                                              \
-    X(RECURRENT, recurrent)
+    X(RECURRENT, recurrent)                                                                                            \
+    X(BYTE_MAP, byte_map)                                                                                              \
+    X(INT_CONV, int_conv)                                                                                              \
+    X(INT_WINDOW, int_window)                                                                                          \
+    X(INT_SOFTMAX, int_softmax)
 
 #define TN_DECLARE_STEP_CLASS(KIND, name) extern const tn_step_class tn_##name##_class;
 TN_STEP_CLASSES(TN_DECLARE_STEP_CLASS)

@@ -25,6 +25,19 @@ uint64_t tn_check_window(tn_checker *c, const tn_window_axis *rows, const tn_win
     return tn_times(batch, tn_times(rows->output, columns->output));
 }
 
+uint64_t tn_check_window_layout(tn_checker *c, const tn_window_layout *window, size_t element_bytes)
+{
+    uint64_t pixels =
+        tn_check_window(c, &window->rows, &window->columns, &window->x, window->batch, window->channels, element_bytes);
+    uint64_t taps = tn_times(window->rows.kernel, window->columns.kernel), results = tn_times(pixels, window->channels);
+    tn_require(c, window->kind < TN_WINDOW_KIND_END, "its kind of window is unknown");
+    tn_require(c, window->x.strides[3] == 1, "its channels are not adjacent");
+    tn_check_pixels(c, &window->y, TN_WRITE, pixels, window->channels, element_bytes);
+    c->multiply_adds = window->kind == TN_WINDOW_DEPTHWISE ? tn_times(results, taps) : 0;
+    c->cost = tn_times(results, taps + TN_COST_MOVE) / (element_bytes == 1 ? 2 : 1);
+    return pixels;
+}
+
 void tn_check_pixels(tn_checker *c, const tn_pixels *pixels, tn_access access, uint64_t count, uint64_t channels,
                      size_t element_bytes)
 {

@@ -2,7 +2,7 @@
 #ifndef TN_STEPS_STEP_H
 #define TN_STEPS_STEP_H
 
-#include "runtime/kernels/kernels.h"
+#include "runtime/kernels/integer_kernels.h"
 
 /* ---- Checking ---- */
 
@@ -23,6 +23,7 @@ typedef struct tn_checker {
     /* The findings about one step. */
     const char *fault;      /* NULL if it is safe to run */
     uint64_t scratch_bytes; /* per thread */
+    bool quantized;         /* it works on 8-bit activations */
     uint64_t multiply_adds;
     uint64_t cost; /* its time in multiply-adds, roughly; 0 if threads cannot share it */
 } tn_checker;
@@ -74,6 +75,7 @@ static inline uint64_t tn_lines_count(const tn_lines *lines)
 typedef struct tn_task {
     uint8_t *const *buffers;
     const tn_kernels *kernels;
+    const tn_integer_kernels *integers;
     void *scratch;
     size_t part, parts;
 } tn_task;

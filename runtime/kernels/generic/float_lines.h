@@ -8,6 +8,9 @@
 #define FOLD_BLOCK ((size_t)128)
 #define FOLD_VECTORS 4
 
+/* A row is summed in this many lanes on every instruction set, so that all round alike. */
+#define FOLD_LANES 16
+
 TN_SPECIALIZED void fold_column_block(const float *x, size_t size, size_t stride, float *y, int vectors, size_t count,
                                       int kind)
 {
@@ -43,25 +46,43 @@ TN_SPECIALIZED void fold_columns(const float *x, size_t size, size_t stride, siz
         fold_column_block(x + i, size, stride, y + i, 1, count - i, kind);
 }
 
-/* Folds x, or with `squares` the squares of x - center. */
+/* Adds up to FOLD_LANES elements, or with `squares` the squares of their distances from `center`. */
+TN_SPECIALIZED void fold_stripe(vf *sums, const float *x, size_t count, int kind, bool squares, float center)
+{
+    TN_UNROLL
+    for (size_t v = 0; v < FOLD_LANES / LANES; v++) {
+        if (v * LANES >= count)
+            continue;
+        size_t left = count - v * LANES;
+        vf value = vf_load_some(x + v * LANES, left);
+        if (squares)
+            value = (value - vf_all(center)) * (value - vf_all(center));
+        sums[v] = vf_fold(kind, sums[v], left < LANES ? vf_keep(value, left, vf_all(fold_identity(kind))) : value);
+    }
+}
+
 TN_SPECIALIZED float fold_row(const float *x, size_t size, int kind, bool squares, float center)
 {
-    const vf identity = vf_all(fold_identity(kind));
-    vf total = identity;
-    size_t tail = size % LANES, whole = size - tail;
+    vf totals[FOLD_LANES / LANES], sums[FOLD_LANES / LANES];
+    TN_UNROLL
+    for (int v = 0; v < FOLD_LANES / LANES; v++)
+        totals[v] = vf_all(fold_identity(kind));
+    size_t tail = size % FOLD_LANES, whole = size - tail;
     for (size_t i = 0; i < whole;) {
-        vf sum = identity;
-        for (size_t end = tn_min(whole, i + FOLD_BLOCK * LANES); i < end; i += LANES) {
-            vf value = vf_load(x + i), offset = value - vf_all(center);
-            sum = vf_fold(kind, sum, squares ? (vf)(offset * offset) : value);
-        }
-        total = vf_fold(kind, total, sum);
+        TN_UNROLL
+        for (int v = 0; v < FOLD_LANES / LANES; v++)
+            sums[v] = vf_all(fold_identity(kind));
+        for (size_t end = tn_min(whole, i + FOLD_BLOCK * FOLD_LANES); i < end; i += FOLD_LANES)
+            fold_stripe(sums, x + i, FOLD_LANES, kind, squares, center);
+        TN_UNROLL
+        for (int v = 0; v < FOLD_LANES / LANES; v++)
+            totals[v] = vf_fold(kind, totals[v], sums[v]);
     }
-    if (tail) {
-        vf value = vf_load_part(x + whole, tail), offset = value - vf_all(center);
-        total = vf_fold(kind, total, vf_keep(squares ? (vf)(offset * offset) : value, tail, identity));
-    }
-    float result = vf_fold_lanes(kind, total);
+    fold_stripe(totals, x + whole, tail, kind, squares, center);
+    for (int distance = FOLD_LANES / LANES / 2; distance; distance /= 2)
+        for (int v = 0; v < distance; v++)
+            totals[v] = vf_fold(kind, totals[v], totals[v + distance]);
+    float result = vf_fold_lanes(kind, totals[0]);
     return kind == TN_FOLD_MEAN ? result / (float)size : result;
 }
 

@@ -12,30 +12,29 @@ TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_
 {
     size_t panel_stride = p->outer_count * p->inner_count * p->run * TN_PANEL;
     const float *weights = (const float *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL;
-    for (size_t outer = 0; outer < p->outer_count; outer++) {
-        for (size_t inner = 0; inner < p->inner_count; inner++) {
-            ptrdiff_t start = (ptrdiff_t)outer * p->outer_stride + (ptrdiff_t)inner * p->inner_stride;
-            const float *a[TN_TILE_ROWS];
+    size_t outer = 0, inner = 0;
+    do {
+        ptrdiff_t start = (ptrdiff_t)outer * p->outer_stride + (ptrdiff_t)inner * p->inner_stride;
+        const float *a[TN_TILE_ROWS];
+        TN_UNROLL
+        for (int m = 0; m < rows; m++)
+            a[m] = (const float *)(p->a + (start + p->offsets[row + m]));
+        size_t k = 0;
+        do {
+            vf w[TN_TILE_VECTORS];
             TN_UNROLL
-            for (int m = 0; m < rows; m++)
-                a[m] = (const float *)(p->a + (start + p->offsets[row + m]));
-            size_t k = 0;
-            do {
-                vf w[TN_TILE_VECTORS];
+            for (size_t v = 0; v < (size_t)vectors; v++)
+                w[v] = vf_load(weights + v * LANES / TN_PANEL * panel_stride + v * LANES % TN_PANEL);
+            TN_UNROLL
+            for (int m = 0; m < rows; m++) {
+                vf x = vf_all(a[m][k]);
                 TN_UNROLL
                 for (int v = 0; v < vectors; v++)
-                    w[v] = vf_load(weights + v * LANES / TN_PANEL * panel_stride + v * LANES % TN_PANEL);
-                TN_UNROLL
-                for (int m = 0; m < rows; m++) {
-                    vf x = vf_all(a[m][k]);
-                    TN_UNROLL
-                    for (int v = 0; v < vectors; v++)
-                        sums[m][v] = vf_fma(x, w[v], sums[m][v]);
-                }
-                weights += TN_PANEL;
-            } while (++k < p->run);
-        }
-    }
+                    sums[m][v] = vf_fma(x, w[v], sums[m][v]);
+            }
+            weights += TN_PANEL;
+        } while (++k < p->run);
+    } while (tn_next_run(p, &outer, &inner));
 }
 
 TN_SPECIALIZED void store_float_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
@@ -85,11 +84,6 @@ TN_SPECIALIZED void float_tiles_at(const tn_product *p, size_t row, size_t count
         float_tiles_at(p, row, count, column, rows, vectors);                                                          \
     }
 #define LIST_FLOAT_TILE(rows, vectors) [(vectors)-1][(rows)-1] = float_tile_##rows##x##vectors,
-
-#define TILES_UP_TO_2(X, vectors) X(1, vectors) X(2, vectors)
-#define TILES_UP_TO_4(X, vectors) TILES_UP_TO_2(X, vectors) X(3, vectors) X(4, vectors)
-#define TILES_UP_TO_6(X, vectors) TILES_UP_TO_4(X, vectors) X(5, vectors) X(6, vectors)
-#define TILES_UP_TO_8(X, vectors) TILES_UP_TO_6(X, vectors) X(7, vectors) X(8, vectors)
 
 FLOAT_TILES(DEFINE_FLOAT_TILE)
 

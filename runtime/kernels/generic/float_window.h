@@ -2,11 +2,8 @@
 #ifndef TN_KERNELS_GENERIC_FLOAT_WINDOW_H
 #define TN_KERNELS_GENERIC_FLOAT_WINDOW_H
 
-#include "runtime/kernels/generic/vector.h"
+#include "runtime/kernels/generic/slide.h"
 
-/* Outputs computed together: enough independent sums to hide the latency of a multiply-add. */
-#define SLIDE_OUTPUTS 8
-#define SLIDE_MAX_KERNEL 7
 #define WINDOW_VECTORS 4
 
 static inline const float *channel_weights(const tn_window_row *r, size_t channel)
@@ -55,15 +52,6 @@ TN_SPECIALIZED void slide_block(const tn_window_row *r, size_t position, uint32_
     for (size_t i = 0; i < SLIDE_OUTPUTS; i++)
         if (i < outputs)
             vf_store_some(y + i * y_stride, count, vf_clamp(sums[i], low, high));
-}
-
-static inline uint32_t columns_inside(const tn_window_axis *columns, size_t position)
-{
-    tn_window_axis block = *columns;
-    block.kernel = (SLIDE_OUTPUTS - 1) * columns->stride + columns->kernel;
-    size_t first, end;
-    tn_taps_inside(&block, position, &first, &end);
-    return (1U << end) - (1U << first);
 }
 
 TN_SPECIALIZED void slide_row(const tn_window_row *r, int kind, int kernel, int stride)
@@ -125,23 +113,17 @@ TN_SPECIALIZED void window_row(const tn_window_row *r, int kind)
     }
 }
 
-static inline bool slides(const tn_window_row *r, uint32_t kernel, uint32_t stride)
-{
-    return LANES > 1 && r->columns.kernel == kernel && r->columns.stride == stride && r->columns.dilation == 1 &&
-           r->columns.output > 1;
-}
-
 static void float_depthwise_row(const tn_window_row *r)
 {
-    if (slides(r, 3, 1))
+    if (slides(&r->columns, 3, 1))
         slide_row(r, TN_WINDOW_DEPTHWISE, 3, 1);
-    else if (slides(r, 3, 2))
+    else if (slides(&r->columns, 3, 2))
         slide_row(r, TN_WINDOW_DEPTHWISE, 3, 2);
-    else if (slides(r, 5, 1))
+    else if (slides(&r->columns, 5, 1))
         slide_row(r, TN_WINDOW_DEPTHWISE, 5, 1);
-    else if (slides(r, 5, 2))
+    else if (slides(&r->columns, 5, 2))
         slide_row(r, TN_WINDOW_DEPTHWISE, 5, 2);
-    else if (slides(r, 7, 1))
+    else if (slides(&r->columns, 7, 1))
         slide_row(r, TN_WINDOW_DEPTHWISE, 7, 1);
     else
         window_row(r, TN_WINDOW_DEPTHWISE);
@@ -149,9 +131,9 @@ static void float_depthwise_row(const tn_window_row *r)
 
 static void float_max_pool_row(const tn_window_row *r)
 {
-    if (slides(r, 2, 2))
+    if (slides(&r->columns, 2, 2))
         slide_row(r, TN_WINDOW_MAX, 2, 2);
-    else if (slides(r, 3, 2))
+    else if (slides(&r->columns, 3, 2))
         slide_row(r, TN_WINDOW_MAX, 3, 2);
     else
         window_row(r, TN_WINDOW_MAX);

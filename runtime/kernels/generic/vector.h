@@ -1,5 +1,5 @@
 /* What the kernels in this folder are written over. An instruction set's file defines the names below, and then
- * includes generic/table.h.
+ * includes float_kernels.h.
  *
  *   vf, LANES                       a vector of floats, with + - * /
  *   vf_all(x)                       x in every lane
@@ -31,6 +31,13 @@
 #define TN_SPECIALIZED static inline
 #define TN_UNROLL
 #endif
+
+/* For listing tiles. */
+#define TILES_UP_TO_2(X, vectors) X(1, vectors) X(2, vectors)
+#define TILES_UP_TO_3(X, vectors) TILES_UP_TO_2(X, vectors) X(3, vectors)
+#define TILES_UP_TO_4(X, vectors) TILES_UP_TO_3(X, vectors) X(4, vectors)
+#define TILES_UP_TO_6(X, vectors) TILES_UP_TO_4(X, vectors) X(5, vectors) X(6, vectors)
+#define TILES_UP_TO_8(X, vectors) TILES_UP_TO_6(X, vectors) X(7, vectors) X(8, vectors)
 
 /* For any count: a whole vector if there are enough elements. */
 TN_SPECIALIZED vf vf_load_some(const float *from, size_t count)

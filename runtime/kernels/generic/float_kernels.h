@@ -1,13 +1,13 @@
-/* Instantiates every kernel for the instruction set whose file includes this one. */
-#ifndef TN_KERNELS_GENERIC_TABLE_H
-#define TN_KERNELS_GENERIC_TABLE_H
+/* Instantiates every float kernel for the instruction set whose file includes this one. */
+#ifndef TN_KERNELS_GENERIC_FLOAT_KERNELS_H
+#define TN_KERNELS_GENERIC_FLOAT_KERNELS_H
 
 #include "runtime/kernels/generic/float_lines.h"
 #include "runtime/kernels/generic/float_map.h"
 #include "runtime/kernels/generic/float_tile.h"
 #include "runtime/kernels/generic/float_window.h"
 
-/* The fields of a tn_kernels, but for its name. */
+/* The fields of a tn_kernels. */
 #define FLOAT_KERNELS                                                                                                  \
     .float_tiles = &float_tiles,                                                                                       \
     .window = {[TN_WINDOW_DEPTHWISE] = float_depthwise_row,                                                            \

@@ -1,0 +1,15 @@
+/* Instantiates every integer kernel for the instruction set whose file includes this one. */
+#ifndef TN_KERNELS_GENERIC_INTEGER_KERNELS_H
+#define TN_KERNELS_GENERIC_INTEGER_KERNELS_H
+
+#include "runtime/kernels/generic/integer_map.h"
+#include "runtime/kernels/generic/integer_tile.h"
+#include "runtime/kernels/generic/integer_window.h"
+
+/* The fields of a tn_integer_kernels. */
+#define INTEGER_KERNELS                                                                                                \
+    .tiles = {&wide_tiles, &paired_tiles}, .depthwise = {wide_depthwise_row, paired_depthwise_row},                    \
+    .max_pool = byte_max_pool_row, .average_pool = byte_average_pool_row, .sum_rows = sum_byte_rows,                   \
+    .map = {MAPS_TO_BYTES(LIST_BYTE_MAP) LIST_BYTE_MAP(DEQUANTIZE)}
+
+#endif

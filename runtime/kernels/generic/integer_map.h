@@ -1,0 +1,80 @@
+/* Elementwise kernels to, from and on bytes. */
+#ifndef TN_KERNELS_GENERIC_INTEGER_MAP_H
+#define TN_KERNELS_GENERIC_INTEGER_MAP_H
+
+#include "runtime/kernels/generic/integer_vector.h"
+
+TN_SPECIALIZED vf centered_bytes(const uint8_t *row, size_t at, size_t count, bool repeats, uint8_t zero)
+{
+    return vi_to_float(vi_add(repeats ? vi_all(*row) : vi_widen(row + at, count), vi_all(-zero)));
+}
+
+/* The real results for the elements from `at` on, of which there are `count`. */
+TN_SPECIALIZED vf real_results(const tn_byte_plane *p, const void *a, const void *b, size_t at, size_t count, int kind)
+{
+    const tn_byte_function *f = &p->function;
+    if (kind == TN_BYTES_QUANTIZE)
+        return vf_load_some((const float *)a + at, count) / vf_all(f->multipliers[0]);
+    vf u = centered_bytes(a, at, count, p->a_repeats, f->zeros[0]),
+       v = centered_bytes(b, at, count, p->b_repeats, f->zeros[1]);
+    if (kind == TN_BYTES_MUL)
+        return u * v * vf_all(f->multipliers[0]);
+    return u * vf_all(f->multipliers[0]) + v * vf_all(f->multipliers[1]);
+}
+
+TN_SPECIALIZED vb byte_results(const tn_byte_plane *p, const void *a, const void *b, size_t at, size_t count, int kind)
+{
+    if (kind == TN_BYTES_LOOKUP)
+        return vb_lookup(p->table, vb_load((const uint8_t *)a + at, count));
+    if (kind == TN_BYTES_FLIP)
+        return vb_xor(vb_load((const uint8_t *)a + at, count), vb_all(p->function.flip));
+    vf reals[TN_QUAD];
+    TN_UNROLL
+    for (size_t v = 0; v < TN_QUAD; v++)
+        reals[v] = v * LANES < count ? real_results(p, a, b, at + v * LANES, count - v * LANES, kind) : vf_all(0);
+    vb bytes = vb_round(reals, TN_QUAD, p->function.range);
+    return kind == TN_BYTES_QUANTIZE ? vb_xor(bytes, vb_all(p->function.flip)) : bytes;
+}
+
+TN_SPECIALIZED void map_to_bytes(const tn_byte_plane *plane, int kind)
+{
+    const tn_byte_plane p = *plane;
+    ptrdiff_t a_size = kind == TN_BYTES_QUANTIZE ? sizeof(float) : 1;
+    size_t tail = p.columns % BYTE_LANES, whole = p.columns - tail;
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)p.rows; row++) {
+        const void *a = (const uint8_t *)p.a + row * p.a_stride * a_size;
+        const void *b = kind >= TN_BYTES_ADD ? (const uint8_t *)p.b + row * p.b_stride : NULL;
+        uint8_t *y = (uint8_t *)p.y + row * p.y_stride;
+        for (size_t i = 0; i < whole; i += BYTE_LANES)
+            vb_store(y + i, BYTE_LANES, byte_results(&p, a, b, i, BYTE_LANES, kind));
+        if (tail)
+            vb_store(y + whole, tail, byte_results(&p, a, b, whole, tail, kind));
+    }
+}
+
+static void map_DEQUANTIZE(const tn_byte_plane *plane)
+{
+    const tn_byte_plane p = *plane;
+    vi flip = vi_all(p.function.flip), zero = vi_all(-p.function.zeros[0]);
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)p.rows; row++) {
+        const uint8_t *a = (const uint8_t *)p.a + row * p.a_stride;
+        float *y = (float *)p.y + row * p.y_stride;
+        for (size_t i = 0; i < p.columns; i += LANES) {
+            /* Adding 128 and dropping the carry flips the top bit. */
+            vi bytes = vi_select(vi_all(0xFF), vi_add(vi_widen(a + i, p.columns - i), flip), vi_all(0));
+            vf_store_some(y + i, p.columns - i, vi_to_float(vi_add(bytes, zero)) * vf_all(p.function.multipliers[0]));
+        }
+    }
+}
+
+#define MAPS_TO_BYTES(X) X(QUANTIZE) X(FLIP) X(LOOKUP) X(ADD) X(MUL)
+#define DEFINE_BYTE_MAP(name)                                                                                          \
+    static void map_##name(const tn_byte_plane *plane)                                                                 \
+    {                                                                                                                  \
+        map_to_bytes(plane, TN_BYTES_##name);                                                                          \
+    }
+#define LIST_BYTE_MAP(name) [TN_BYTES_##name] = map_##name,
+
+MAPS_TO_BYTES(DEFINE_BYTE_MAP)
+
+#endif

@@ -1,0 +1,37 @@
+/* What the integer kernels are written over, besides vector.h. An instruction set's file defines the names below, and
+ * then includes integer_kernels.h. Any count may be larger than a vector, and is never 0.
+ *
+ *   vi                              LANES of int32, or of quads
+ *   vi_all(x), vi_load(p), vi_add(a, b), vi_mul(a, b)     these wrap
+ *   vi_select(mask, yes, no)        bit by bit
+ *   vi_total(a), vi_to_float(a)
+ *   vi_widen(p, count)              one byte in each lane, and 0 past the count
+ *   vi_interleave(rows, at, count)  in lane i, the quad rows[0..3][at + i]
+ *   vi_dot(sums, bytes, weights, pairs_fit)     adds each quad's four products
+ *
+ *   vb                              4 * LANES bytes; vb_as_quads(a) is the same bits as a vi
+ *   vb_all(x), vb_load(p, count), vb_store(p, count, a), vb_max(a, b), vb_xor(a, b), vb_lookup(table, a)
+ *   vb_round(reals, vectors, range) rounds up to four vf, as tn_byte_range says
+ *   vb_store_quarter(p, count, a, quarter)
+ *
+ *   INTEGER_TILES(X), INTEGER_TILE_SHAPES     as for float tiles
+ *   PAIRS_MATTER                    whether vi_dot is faster when pairs fit
+ */
+#ifndef TN_KERNELS_GENERIC_INTEGER_VECTOR_H
+#define TN_KERNELS_GENERIC_INTEGER_VECTOR_H
+
+#include "runtime/kernels/generic/vector.h"
+#include "runtime/kernels/integer_kernels.h"
+
+#include <string.h>
+
+#define BYTE_LANES ((size_t)TN_QUAD * LANES)
+
+TN_SPECIALIZED vi vi_all_quads(const uint8_t *quad)
+{
+    int32_t bits;
+    memcpy(&bits, quad, sizeof bits);
+    return vi_all(bits);
+}
+
+#endif

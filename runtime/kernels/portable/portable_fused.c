@@ -1,0 +1,8 @@
+/* Slow on a processor with no fused multiply-add, so only the float steps of quantised models use these. */
+#include "runtime/kernels/portable/portable.h"
+
+#define vf_fma fmaf
+
+#include "runtime/kernels/generic/float_kernels.h"
+
+const tn_kernels tn_portable_fused_kernels = {FLOAT_KERNELS};

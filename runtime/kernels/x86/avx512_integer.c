@@ -1,0 +1,19 @@
+/* AVX-512 without VNNI: the dot product is made as in avx2_integer.c. */
+#include "runtime/kernels/x86/avx512_integer.h"
+
+static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
+{
+    if (pairs_fit)
+        return vi_add(sums, _mm512_madd_epi16(_mm512_maddubs_epi16(bytes, weights), _mm512_set1_epi16(1)));
+    sums = vi_add(
+        sums, _mm512_madd_epi16(bytes & _mm512_set1_epi16(0xFF), _mm512_srai_epi16(_mm512_slli_epi16(weights, 8), 8)));
+    return vi_add(sums, _mm512_madd_epi16(_mm512_srli_epi16(bytes, 8), _mm512_srai_epi16(weights, 8)));
+}
+
+#define PAIRS_MATTER 1
+#define INTEGER_TILE_SHAPES .best_vectors = 4, .max_rows = {6, 6, 6, 4}
+#define INTEGER_TILES(X) TILES_UP_TO_6(X, 1) TILES_UP_TO_6(X, 2) TILES_UP_TO_6(X, 3) TILES_UP_TO_4(X, 4)
+
+#include "runtime/kernels/generic/integer_kernels.h"
+
+const tn_integer_kernels tn_avx512_integer_kernels = {INTEGER_KERNELS};

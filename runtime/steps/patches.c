@@ -1,0 +1,191 @@
+#include "runtime/steps/patches.h"
+
+#include "runtime/steps/image.h"
+#include "runtime/steps/move.h"
+
+#include <string.h>
+
+/* Pixels go through all the weights a chunk at a time. Weights that fit in L2 are cheap to read again, and then a short
+ * chunk keeps the inputs and outputs in L1. Both sizes are multiples of the usual tiles' heights. */
+#define CACHED_WEIGHT_BYTES ((size_t)256 * 1024)
+#define SHORT_CHUNK_PIXELS 48
+
+uint64_t tn_filter_words(const tn_conv_layout *conv, size_t input_bytes)
+{
+    uint64_t taps = tn_run_taps(conv), run_bytes = tn_times(tn_times(taps, conv->group_inputs), input_bytes);
+    return taps ? tn_times(tn_times(conv->rows.kernel, conv->columns.kernel / taps), (run_bytes + 3) / 4) : 0;
+}
+
+static bool stays_inside(const tn_window_axis *axis)
+{
+    return !axis->pad && tn_window_span(axis, axis->output) <= axis->input;
+}
+
+uint64_t tn_check_conv_layout(tn_checker *c, const tn_conv_layout *conv, size_t input_bytes, size_t result_bytes)
+{
+    uint64_t inputs = tn_times(conv->groups, conv->group_inputs), outputs = tn_times(conv->groups, conv->group_outputs);
+    uint64_t pixels = tn_check_window(c, &conv->rows, &conv->columns, &conv->x, conv->batch, inputs, input_bytes);
+    uint64_t words = tn_filter_words(conv, input_bytes), cell_bytes = tn_times(conv->group_inputs, input_bytes);
+    tn_check_packed(c, conv->weights, conv->bias, conv->groups, conv->group_outputs, words);
+    tn_check_pixels(c, &conv->y, TN_WRITE, pixels, outputs, result_bytes);
+    if (conv->staged_rows) {
+        uint64_t cells = tn_times(tn_window_span(&conv->rows, conv->staged_rows),
+                                  tn_window_span(&conv->columns, conv->columns.output));
+        c->scratch_bytes = tn_times(cells, cell_bytes) + TN_QUAD; /* the last run is read to the end of its quad */
+    } else {
+        tn_require(c,
+                   stays_inside(&conv->rows) && stays_inside(&conv->columns) && conv->x.strides[3] == 1 &&
+                       cell_bytes % TN_QUAD == 0,
+                   "its input cannot be read in place");
+    }
+    c->multiply_adds = tn_times(tn_times(pixels, outputs),
+                                tn_times(tn_times(conv->rows.kernel, conv->columns.kernel), conv->group_inputs));
+    /* With few pixels, the time goes to reading the weights. */
+    c->cost = tn_times(tn_times(pixels + 4, outputs), words + TN_COST_MOVE / 2);
+    return pixels;
+}
+
+/* Where the windows of a band of output rows lie. Strides are in bytes. */
+typedef struct band {
+    const uint8_t *first;
+    ptrdiff_t row_stride, pixel_stride;
+} band;
+
+/* `from` is NULL for a row of padding. */
+static void stage_row(const tn_convolution *v, const uint8_t *from, uint8_t *to, size_t width)
+{
+    const tn_conv_layout *s = v->layout;
+    size_t channels = s->group_inputs, cell = channels * v->input_bytes, before = tn_min(s->columns.pad, width);
+    size_t inside = from ? tn_min(s->columns.input, width - before) : 0;
+    if (before)
+        memset(to, v->padding, before * cell);
+    if (before + inside < width)
+        memset(to + (before + inside) * cell, v->padding, (width - before - inside) * cell);
+    if (!inside)
+        return;
+    tn_move move = {inside, channels, v->input_bytes, (ptrdiff_t)channels, 1, s->x.strides[2], s->x.strides[3]};
+    if (move.from_row == move.to_row && move.from_column == 1)
+        memcpy(to + before * cell, from, inside * cell);
+    else
+        tn_move_block(&move, to + before * cell, from);
+}
+
+static band locate_band(const tn_convolution *v, size_t image, size_t group, size_t row, size_t rows)
+{
+    const tn_conv_layout *s = v->layout;
+    const int32_t *strides = s->x.strides;
+    ptrdiff_t top = (ptrdiff_t)(row * s->rows.stride) - (ptrdiff_t)s->rows.pad, size = (ptrdiff_t)v->input_bytes;
+    const uint8_t *x = (const uint8_t *)tn_at(v->task, s->x.first) +
+                       ((ptrdiff_t)image * strides[0] + (ptrdiff_t)(group * s->group_inputs) * strides[3]) * size;
+    if (!s->staged_rows)
+        return (band){x + top * strides[1] * size, strides[1] * size, strides[2] * size};
+
+    size_t width = (size_t)tn_window_span(&s->columns, s->columns.output), cell = s->group_inputs * v->input_bytes;
+    for (size_t i = 0, height = (size_t)tn_window_span(&s->rows, rows); i < height; i++) {
+        ptrdiff_t source = top + (ptrdiff_t)i;
+        bool inside = source >= 0 && source < (ptrdiff_t)s->rows.input;
+        stage_row(v, inside ? x + source * strides[1] * size : NULL, (uint8_t *)v->task->scratch + i * width * cell,
+                  width);
+    }
+    return (band){v->task->scratch, (ptrdiff_t)(width * cell), (ptrdiff_t)cell};
+}
+
+/* Makes `count` runs into one if each starts where the last ends. */
+static void join_runs(tn_product *p, size_t *count, ptrdiff_t stride, size_t input_bytes)
+{
+    size_t bytes = p->run * input_bytes;
+    if (stride == (ptrdiff_t)bytes && bytes % TN_QUAD == 0) {
+        p->run *= *count;
+        *count = 1;
+    }
+}
+
+static tn_product product_over(const tn_convolution *v, const band *source, size_t place)
+{
+    const tn_conv_layout *s = v->layout;
+    tn_product p = {
+        .a = source->first,
+        .outer_count = s->rows.kernel,
+        .inner_count = s->columns.kernel / tn_run_taps(s),
+        .run = (size_t)s->group_inputs * tn_run_taps(s),
+        .outer_stride = s->rows.kernel > 1 ? source->row_stride * (ptrdiff_t)s->rows.dilation : 0,
+        .inner_stride = s->columns.kernel > 1 ? source->pixel_stride * (ptrdiff_t)s->columns.dilation : 0,
+        .weights = (const uint32_t *)tn_at(v->task, s->weights) + place * (size_t)tn_filter_words(s, v->input_bytes),
+        .bias = (const uint32_t *)tn_at(v->task, s->bias) + place,
+        .y_stride = s->y.stride,
+    };
+    join_runs(&p, &p.inner_count, p.inner_stride, v->input_bytes);
+    if (p.inner_count == 1)
+        join_runs(&p, &p.outer_count, p.outer_stride, v->input_bytes);
+    return p;
+}
+
+/* The offsets of `count` windows, from the band's pixel `first` on. */
+static void list_windows(const tn_conv_layout *s, const band *source, size_t first, size_t count, ptrdiff_t *offsets)
+{
+    size_t width = s->columns.output, row = first / width, column = first % width;
+    for (size_t i = 0; i < count; i++) {
+        offsets[i] = (ptrdiff_t)(row * s->rows.stride) * source->row_stride +
+                     (ptrdiff_t)(column * s->columns.stride) * source->pixel_stride;
+        if (++column == width) {
+            column = 0;
+            row++;
+        }
+    }
+}
+
+/* Computes these columns of one group, for pixels that lie in one band of one image. */
+static void run_band(const tn_convolution *v, tn_range pixels, size_t group, tn_range columns)
+{
+    const tn_conv_layout *s = v->layout;
+    size_t width = s->columns.output, line = pixels.first / width, lines = tn_divide_up(pixels.end, width) - line;
+    band source = locate_band(v, line / s->rows.output, group, line % s->rows.output, lines);
+    ptrdiff_t offsets[TN_MAX_CHUNK_PIXELS];
+    tn_chunk chunk = {
+        .column = columns.first,
+        .columns = columns.end - columns.first,
+        .channel = group * s->group_outputs,
+        .place = group * (size_t)tn_round_up(s->group_outputs, TN_PANEL),
+    };
+    chunk.product = product_over(v, &source, chunk.place);
+    chunk.product.offsets = offsets;
+    chunk.product.column_end = columns.end;
+
+    bool cached = chunk.columns * tn_filter_words(s, v->input_bytes) * sizeof(uint32_t) <= CACHED_WEIGHT_BYTES;
+    size_t most = cached ? SHORT_CHUNK_PIXELS : TN_MAX_CHUNK_PIXELS;
+    for (chunk.pixel = pixels.first; chunk.pixel < pixels.end; chunk.pixel += chunk.pixels) {
+        /* The last two chunks are evened out. */
+        size_t left = pixels.end - chunk.pixel;
+        chunk.pixels = left > most && left < 2 * most ? left / 2 : tn_min(left, most);
+        list_windows(s, &source, chunk.pixel - line * width, chunk.pixels, offsets);
+        chunk.product.y =
+            (uint8_t *)tn_at(v->task, s->y.first) + (chunk.pixel * s->y.stride + chunk.channel) * v->result_bytes;
+        v->multiply(v->record, v->task, &chunk);
+    }
+}
+
+void tn_convolve(const tn_convolution *convolution)
+{
+    const tn_conv_layout *s = convolution->layout;
+    const tn_task *task = convolution->task;
+    size_t width = s->columns.output, height = s->rows.output;
+    tn_range pixels = {0, s->batch * height * width}, columns = {0, s->group_outputs};
+    /* Threads split whichever is larger, the weights or the input, and each reads all of the other. */
+    size_t panels = tn_divide_up(s->group_outputs, TN_PANEL);
+    bool even = panels % task->parts == 0 || panels >= 8 * task->parts;
+    if (pixels.end < task->parts ||
+        (even && (size_t)s->group_outputs * s->rows.kernel * s->columns.kernel > 4 * pixels.end))
+        columns = tn_share(task, columns.end, TN_PANEL);
+    else
+        pixels = tn_share(task, pixels.end, 1);
+
+    while (pixels.first < pixels.end && columns.first < columns.end) {
+        size_t line = pixels.first / width, lines = height - line % height;
+        if (s->staged_rows)
+            lines = tn_min(lines, s->staged_rows);
+        size_t end = tn_min(pixels.end, (line + lines) * width);
+        for (size_t group = 0; group < s->groups; group++)
+            run_band(convolution, (tn_range){pixels.first, end}, group, columns);
+        pixels.first = end;
+    }
+}
