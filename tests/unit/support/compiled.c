@@ -166,7 +166,7 @@ static void *poisoned(size_t bytes)
 }
 
 /* Shares each step that can be shared, however small it is, and runs the shares backwards. */
-static const char *run_steps_apart(const tenon_model *model, const tn_kernels *kernels, uint8_t *const *buffers,
+static const char *run_steps_apart(const tenon_model *model, const tn_instruction_set *isa, uint8_t *const *buffers,
                                    size_t most_parts)
 {
     const char *fault = NULL;
@@ -177,7 +177,9 @@ static const char *run_steps_apart(const tenon_model *model, const tn_kernels *k
         const tn_step_class *class = tn_check_step(step, step->bytes, &c);
         size_t parts = c.cost ? most_parts : 1;
         for (size_t part = parts; part-- && !fault;) {
-            tn_task task = {buffers, kernels, poisoned(c.scratch_bytes), part, parts};
+            tn_task task = {buffers,       model->quantized ? isa->fused_kernels : isa->kernels,
+                            isa->integers, poisoned(c.scratch_bytes),
+                            part,          parts};
             fault = class->run(step, &task);
             free(task.scratch);
         }
@@ -203,7 +205,7 @@ static void run_apart(compiled_test *t, const char *way, const tenon_instance *i
     for (size_t run = 0; run < run_count(t); run++) {
         for (size_t i = 0; i < model->info.input_count; i++)
             memcpy(tn_at(&all, model->inputs[i].data), t->inputs[i], model->inputs[i].port.bytes);
-        check_outcome(t, way, run_steps_apart(model, instance->kernels, buffers, parts));
+        check_outcome(t, way, run_steps_apart(model, instance->isa, buffers, parts));
         for (size_t i = 0; i < model->info.output_count; i++)
             memcpy(r->data[run][i], tn_at(&all, model->outputs[i].data), model->outputs[i].port.bytes);
     }
