@@ -2,10 +2,13 @@
 #include "compiler/driver/model.h"
 #include "compiler/emit/bundle.h"
 #include "compiler/lower/lower.h"
+#include "compiler/passes/passes.h"
 
 static tenon_status lower_graph(tn_graph *graph, tn_program *program, tenon_error *error)
 {
-    tenon_status status = tn_lower(graph, program, error);
+    tenon_status status = tn_fuse_integers(graph, error);
+    if (status == TENON_OK)
+        status = tn_lower(graph, program, error);
     tn_graph_free(graph);
     return status;
 }

@@ -233,6 +233,7 @@ bool tn_require_constant(tn_builder *b, const tn_value *value, const char *what)
 
 bool tn_require_list(tn_builder *b, const tn_value *value, const char *what, tn_shape *list)
 {
+    value = tn_fold_dequantized(b, (tn_value *)value);
     if (!tn_require_constant(b, value, what))
         return false;
     int64_t count = tn_element_count(&value->type);
@@ -266,6 +267,7 @@ bool tn_require_integer(tn_builder *b, const tn_value *value, const char *what, 
 
 bool tn_require_real(tn_builder *b, const tn_value *value, const char *what, double *number)
 {
+    value = tn_fold_dequantized(b, (tn_value *)value);
     if (!require_single(b, value, what))
         return false;
     *number = tn_load_real(value->type.dtype, value->data, 0);

@@ -1,5 +1,5 @@
 /* Rewrites that keep a graph's meaning, float rounding and the sign of zero aside. Each takes time in proportion to
- * the graph, removes dead code, and leaves quantised values alone. */
+ * the graph, removes dead code, and keeps every quantisation where it is. */
 #ifndef TN_PASSES_PASSES_H
 #define TN_PASSES_PASSES_H
 
@@ -17,6 +17,10 @@ tenon_status tn_make_channels_first(tn_graph *graph, tenon_error *error);
 /* Puts integer operators in place of float ones between dequantisation and quantisation, and folds the constants that
  * are still dequantised. It comes after tn_optimize and before lowering or evaluation, and is not for export. */
 tenon_status tn_fuse_integers(tn_graph *graph, tenon_error *error);
+
+/* Whether a node of a fused graph computes on real numbers. Conversions and copies do not count, and neither does
+ * float32 arithmetic that stands in for integer arithmetic. */
+bool tn_runs_in_float(const tn_node *node);
 
 /* ---- The passes that tn_optimize runs. Each is correct on any graph ---- */
 

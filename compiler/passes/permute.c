@@ -89,13 +89,23 @@ static bool flip_window(const tn_node *node, const tn_shape *to, tn_attrs *attrs
 }
 
 static permuter *const permuters[TN_OP_COUNT] = {
-    [TN_OP_ELEMENTWISE] = keep,      [TN_OP_CAST] = keep,
-    [TN_OP_CONCAT] = move_axis,      [TN_OP_ARG_REDUCE] = move_axis,
-    [TN_OP_CUMSUM] = move_axis,      [TN_OP_SOFTMAX] = move_axis,
-    [TN_OP_NORMALIZE] = move_axis,   [TN_OP_REDUCE] = permute_reduce,
-    [TN_OP_SLICE] = permute_slice,   [TN_OP_PAD] = permute_pad,
-    [TN_OP_RESIZE] = permute_resize, [TN_OP_CONV] = flip_window,
-    [TN_OP_POOL] = flip_window,      [TN_OP_CONV_TRANSPOSE] = flip_window,
+    [TN_OP_ELEMENTWISE] = keep,
+    [TN_OP_CAST] = keep,
+    [TN_OP_QUANTIZE] = keep,
+    [TN_OP_DEQUANTIZE] = keep,
+    [TN_OP_RELABEL] = keep,
+    [TN_OP_CONCAT] = move_axis,
+    [TN_OP_ARG_REDUCE] = move_axis,
+    [TN_OP_CUMSUM] = move_axis,
+    [TN_OP_SOFTMAX] = move_axis,
+    [TN_OP_NORMALIZE] = move_axis,
+    [TN_OP_REDUCE] = permute_reduce,
+    [TN_OP_SLICE] = permute_slice,
+    [TN_OP_PAD] = permute_pad,
+    [TN_OP_RESIZE] = permute_resize,
+    [TN_OP_CONV] = flip_window,
+    [TN_OP_POOL] = flip_window,
+    [TN_OP_CONV_TRANSPOSE] = flip_window,
 };
 
 bool tn_can_permute(const tn_node *node)

@@ -42,6 +42,8 @@ static bool needs_exact_inputs(const tn_node *node, bool exact_result)
     switch (node->op) {
     case TN_OP_CAST:
         return exact_result || !tn_is_float(node->attrs.dtype);
+    case TN_OP_QUANTIZE:
+        return true;
     case TN_OP_CONV:
     case TN_OP_CONV_TRANSPOSE:
     case TN_OP_MATMUL:

@@ -10,6 +10,20 @@ static int operand_count(const tn_node *node)
     return node->op == TN_OP_ELEMENTWISE || node->op == TN_OP_CONCAT ? node->input_count : 1;
 }
 
+static bool has_one_scale_at_most(const tn_value *value)
+{
+    return !value || !value->type.quant || value->type.quant->count == 1;
+}
+
+static bool may_rewrite(const tn_node *node)
+{
+    for (int i = 0; i < node->input_count; i++)
+        if (!has_one_scale_at_most(node->inputs[i]))
+            return false;
+    const tn_value *result = node->outputs[0];
+    return node->output_count == 1 && has_one_scale_at_most(result) && tn_element_count(&result->type) > 0;
+}
+
 static int rank_of(const tn_value *value)
 {
     return value->type.shape.rank;
@@ -46,7 +60,8 @@ static bool transposes_freely(const tn_value *operand, const tn_shape *permutati
     }
     tn_shape shape = with_rank(&operand->type.shape, permutation->rank);
     return tn_keeps_order(&shape, permutation) ||
-           (operand->data && (operand->uses <= 1 || tn_element_count(&operand->type) <= TN_SMALL_CONSTANT));
+           ((operand->data || operand->from_constants) &&
+            (operand->uses <= 1 || tn_element_count(&operand->type) <= TN_SMALL_CONSTANT));
 }
 
 /* Rebuilds the node so that its result is a transpose by `permutation`. With `force`, operands get new transposes. */
@@ -158,7 +173,7 @@ static void mark_operands(const tn_node *node, bool *flags)
 static bool sink_if_useful(tn_builder *b, const tn_node *node, tn_value **results, void *context)
 {
     const bool *useful = context;
-    if (!tn_is_plain(node))
+    if (!may_rewrite(node))
         return false;
     results[0] = absorb(b, node);
     if (results[0] || !useful[node->outputs[0]->id])
@@ -224,7 +239,7 @@ static tn_value *turn(tn_builder *b, const tn_node *node, bool leads_to_window)
 static bool turn_channels_first(tn_builder *b, const tn_node *node, tn_value **results, void *context)
 {
     const bool *leads_to_window = context;
-    if (!tn_is_plain(node) && !is_channels_last(node))
+    if (!may_rewrite(node) && !is_channels_last(node))
         return false;
     results[0] = absorb(b, node);
     if (!results[0])

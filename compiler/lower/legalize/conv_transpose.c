@@ -72,13 +72,15 @@ static tn_value *interleave(tn_builder *b, tn_value *y, const tn_conv_attrs *con
 
 tn_value *tn_legalize_conv_transpose(tn_builder *b, const tn_node *node)
 {
-    const tn_conv_attrs *conv = &node->attrs.conv;
+    const tn_conv_attrs *conv = tn_conv_of(node);
     const tn_window *window = &conv->window;
     const int64_t *in = node->inputs[0]->type.shape.dims + tn_first_spatial_axis(window);
     const int64_t *out = node->outputs[0]->type.shape.dims + tn_first_spatial_axis(window);
     tn_conv_attrs plain = {tn_unit_window(window->spatial, true), conv->groups};
-    tn_value *weights = node->inputs[1], *bias = node->inputs[2];
-    int64_t outputs = weights->type.shape.dims[0], crop[TN_MAX_SPATIAL];
+    tn_value *weights = node->inputs[1], *per_filter[2] = {node->inputs[2]};
+    if (node->op == TN_OP_INT_CONV)
+        per_filter[1] = node->inputs[3];
+    int64_t outputs = weights->type.shape.dims[0], phases = 1, crop[TN_MAX_SPATIAL];
 
     for (int i = 0; i < window->spatial; i++) {
         int64_t stride = window->stride[i], taps = (window->kernel[i] - 1) * window->dilation[i] / stride + 1;
@@ -91,12 +93,13 @@ tn_value *tn_legalize_conv_transpose(tn_builder *b, const tn_node *node)
         plain.window.pad_after[i] = last >= in[i] ? last - in[i] + 1 : 0;
         crop[i] = window->pad_before[i] - first * stride;
         weights = split_into_phases(b, weights, 2 + i, stride, window->dilation[i], taps);
-        bias = tn_repeat(b, bias, 0, stride);
+        phases *= weights ? stride : 1; /* the size of the weights bounds it */
     }
+    for (size_t i = 0; i < TN_COUNT(per_filter); i++)
+        per_filter[i] = phases_first(b, tn_repeat(b, per_filter[i], 0, phases), conv->groups, outputs);
     tn_value *x = tn_move_axis(b, node->inputs[0], tn_channel_axis(window), -1);
     weights = phases_first(b, weights, conv->groups, outputs);
-    tn_value *y =
-        interleave(b, tn_conv(b, x, weights, phases_first(b, bias, conv->groups, outputs), &plain), conv, outputs);
+    tn_value *y = interleave(b, tn_conv_like(b, node, x, weights, per_filter, &plain), conv, outputs);
     for (int i = 0; i < window->spatial; i++)
         y = tn_narrow(b, y, 1 + i, crop[i], out[i]);
     return tn_move_axis(b, y, -1, tn_channel_axis(window));

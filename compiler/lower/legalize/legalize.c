@@ -23,11 +23,18 @@ static const struct {
     tn_legalizer *legalize;
     bool float32_only;
 } rules[TN_OP_COUNT] = {
-    [TN_OP_CONV] = {tn_legalize_conv, true}, [TN_OP_CONV_TRANSPOSE] = {tn_legalize_conv_transpose, true},
-    [TN_OP_POOL] = {tn_legalize_pool, true}, [TN_OP_MATMUL] = {legalize_matmul, false},
-    [TN_OP_PAD] = {tn_legalize_pad, false},  [TN_OP_RESIZE] = {tn_legalize_resize, true},
-    [TN_OP_SOFTMAX] = {NULL, true},          [TN_OP_NORMALIZE] = {NULL, true},
+    [TN_OP_CONV] = {tn_legalize_conv, true},
+    [TN_OP_CONV_TRANSPOSE] = {tn_legalize_conv_transpose, true},
+    [TN_OP_POOL] = {tn_legalize_pool, true},
+    [TN_OP_MATMUL] = {legalize_matmul, false},
+    [TN_OP_PAD] = {tn_legalize_pad, false},
+    [TN_OP_RESIZE] = {tn_legalize_resize, true},
+    [TN_OP_SOFTMAX] = {NULL, true},
+    [TN_OP_NORMALIZE] = {NULL, true},
     [TN_OP_RECURRENT] = {NULL, true},
+    [TN_OP_INT_CONV] = {tn_legalize_conv, false},
+    [TN_OP_QUANTIZE] = {tn_legalize_quantize, false},
+    [TN_OP_DEQUANTIZE] = {tn_legalize_dequantize, false},
 };
 
 static bool is_empty(const tn_value *value)
@@ -54,7 +61,7 @@ static tn_value *degenerate_result(tn_builder *b, const tn_node *node, int index
     const tn_value *result = node->outputs[index];
     void *data;
     if (is_empty(result))
-        return tn_blank_constant(b, result->type.dtype, result->type.shape, &data);
+        return tn_relabel(b, tn_blank_constant(b, result->type.dtype, result->type.shape, &data), result->type.quant);
     switch (node->op) {
     case TN_OP_CONCAT:
     case TN_OP_PAD:
@@ -108,7 +115,9 @@ static bool legalize_node(tn_builder *b, const tn_node *node, tn_value **results
     if (legalize_degenerate(b, node, results))
         return true;
     bool only_moves = node->op == TN_OP_RESIZE && node->attrs.resize.mode == TN_RESIZE_NEAREST;
-    if (rules[node->op].float32_only && !only_moves && node->outputs[0]->type.dtype != TENON_FLOAT32)
+    tenon_dtype dtype = node->outputs[0]->type.dtype;
+    bool pools_bytes = node->op == TN_OP_POOL && dtype == TENON_UINT8;
+    if (rules[node->op].float32_only && !only_moves && !pools_bytes && dtype != TENON_FLOAT32)
         return compute_in_float32(b, node, results);
     results[0] = rules[node->op].legalize ? rules[node->op].legalize(b, node) : NULL;
     return results[0];

@@ -31,14 +31,15 @@ static tn_value *pad_from_inside(tn_builder *b, tn_value *x, int axis, int64_t b
 tn_value *tn_legalize_pad(tn_builder *b, const tn_node *node)
 {
     const tn_pad_attrs *pad = &node->attrs.pad;
-    tn_value *x = node->inputs[0], *fill = node->inputs[1] ? node->inputs[1] : tn_scalar_like(b, x, 0);
+    tn_value *x = tn_relabel(b, node->inputs[0], NULL);
+    tn_value *fill = node->inputs[1] ? tn_relabel(b, node->inputs[1], NULL) : tn_scalar_like(b, x, 0);
     for (int axis = 0; x && axis < x->type.shape.rank; axis++) {
         int64_t before = pad->before[axis], after = pad->after[axis];
         if (before || after)
             x = pad->mode == TN_PAD_CONSTANT ? pad_with(b, x, axis, before, after, fill)
                                              : pad_from_inside(b, x, axis, before, after, pad->mode);
     }
-    return x;
+    return tn_relabel(b, x, node->outputs[0]->type.quant);
 }
 
 /* How often each position is repeated, or 0 if that is not all that happens. */

@@ -40,9 +40,24 @@ static tn_value *conv_by_planes(tn_builder *b, const tn_node *node)
     return tn_move_axis(b, tn_reshape(b, sum, out), 4, tn_channel_axis(window));
 }
 
+tn_value *tn_conv_like(tn_builder *b, const tn_node *node, tn_value *x, tn_value *weights, tn_value *const *per_filter,
+                       const tn_conv_attrs *conv)
+{
+    if (node->op != TN_OP_INT_CONV)
+        return tn_conv(b, x, weights, per_filter[0], conv);
+    tn_int_conv_attrs attrs = node->attrs.int_conv;
+    attrs.conv = *conv;
+    attrs.transposed = false;
+    return tn_int_conv(b, x, weights, per_filter[0], per_filter[1], &attrs);
+}
+
 tn_value *tn_legalize_conv(tn_builder *b, const tn_node *node)
 {
-    tn_conv_attrs conv = node->attrs.conv;
+    tn_conv_attrs conv = *tn_conv_of(node);
+    if (conv.window.spatial == 3 && node->op == TN_OP_INT_CONV)
+        return tn_refuse(b, "an integer convolution cannot have three spatial axes");
+    if (tn_is_transposed_conv(node))
+        return tn_legalize_conv_transpose(b, node);
     if (conv.window.spatial == 3)
         return conv_by_planes(b, node);
     /* With a small multiplier, groups would leave most of each vector idle. */
@@ -51,8 +66,8 @@ tn_value *tn_legalize_conv(tn_builder *b, const tn_node *node)
     if (conv.groups == 1 || filter_dims[1] != 1 || multiplier == 1 || multiplier >= 16)
         return NULL;
     conv.groups = filter_dims[0];
-    return tn_conv(b, tn_repeat(b, node->inputs[0], tn_channel_axis(&conv.window), multiplier), node->inputs[1],
-                   node->inputs[2], &conv);
+    return tn_conv_like(b, node, tn_repeat(b, node->inputs[0], tn_channel_axis(&conv.window), multiplier),
+                        node->inputs[1], node->inputs + 2, &conv);
 }
 
 /* Both kinds of pooling can be done one axis after another. */
