@@ -221,12 +221,26 @@ static bool uses_threads(const tenon_model *model)
     return false;
 }
 
-static void check_isa(compiled_test *t, const tenon_bundle *bundle, const char *isa, const results *expected)
+/* Kernels that fuse multiplies and adds give the same numbers on every instruction set. */
+static void compare_with_other_sets(compiled_test *t, const char *isa, const results *own, results *first)
+{
+    if (!first->data[0][0])
+        *first = *own;
+    float_tolerance tolerance = t->tolerance;
+    t->tolerance = EXACT;
+    compare(t, tn_arena_format(&t->arena, "%s against %s", isa, tenon_available_isa(0)), first, own, false);
+    t->tolerance = tolerance;
+}
+
+static void check_isa(compiled_test *t, const tenon_bundle *bundle, const char *isa, const results *expected,
+                      results *fused)
 {
     results first = new_results(t), other = new_results(t);
     tenon_instance *instance = new_instance(t, bundle, isa, 1);
     run_instance(t, isa, instance, &first);
     compare(t, isa, expected, &first, false);
+    if (tenon_bundle_model(bundle, 0)->quantized || instance->isa->kernels == instance->isa->fused_kernels)
+        compare_with_other_sets(t, isa, &first, fused);
 
     size_t parts = (size_t)random_int(&t->random, 2, 7);
     const char *way = tn_arena_format(&t->arena, "%s in %zu parts with buffers apart", isa, parts);
@@ -259,7 +273,7 @@ void check_compiled(compiled_test *t)
     for (size_t i = 0; i < t->graph.inputs.count; i++)
         if (!t->inputs[i])
             t->inputs[i] = random_elements(t, &t->graph.inputs.items[i].value->type, SMALL);
-    results expected = evaluate(t);
+    results expected = evaluate(t), fused = {0};
 
     lower_test_graph(t);
     tn_buffer bytes = {0};
@@ -267,7 +281,7 @@ void check_compiled(compiled_test *t)
     require_ok(t, "writing", tn_write_bundle(&t->program, 1, &bytes, &t->error));
     require_ok(t, "opening", tenon_bundle_open_memory(bytes.data, bytes.size, NULL, &bundle, &t->error));
     for (size_t i = 0; tenon_available_isa(i); i++)
-        check_isa(t, bundle, tenon_available_isa(i), &expected);
+        check_isa(t, bundle, tenon_available_isa(i), &expected, &fused);
     tenon_bundle_close(bundle);
     tn_buffer_free(&bytes);
 }
