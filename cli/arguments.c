@@ -29,6 +29,9 @@ static const own_option own_options[OPTION_COUNT] = {
                                 .value_name = "FILE",
                                 .help = "Class names for the summary, one per line."}},
     [OPTION_JSON] = {.info = {.name = "json", .help = "Print JSON instead of text."}},
+    [OPTION_REPORT] = {.info = {.name = "report",
+                                .value_name = "OUT.html",
+                                .help = "Also time both models, and write a page with charts and advice."}},
     [OPTION_DUMP] = {.info = {.name = "dump",
                               .value_name = "STAGE",
                               .help = "Print the compiler's optimised 'graph', or its 'program' of steps."}},
@@ -138,6 +141,9 @@ static tenon_status check_complete(const command *cmd, const arguments *args, te
 {
     if (!args->file)
         return fail(error, TENON_BAD_ARGUMENT, "no file given; usage: tenon %s %s", cmd->name, cmd->operands);
+    if (cmd->takes_second_file && !args->input_count)
+        return fail(error, TENON_BAD_ARGUMENT, "a second file is missing; usage: tenon %s %s", cmd->name,
+                    cmd->operands);
     if (args->input_count && !cmd->takes_inputs)
         return fail(error, TENON_BAD_ARGUMENT, "'%s' takes one file, but '%s' is a second", cmd->name, args->inputs[0]);
     for (option_id id = 0; id < OPTION_COUNT; id++)

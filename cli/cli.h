@@ -31,6 +31,7 @@ typedef enum option_id {
     OPTION_OUTPUT_DIR,
     OPTION_LABELS,
     OPTION_JSON,
+    OPTION_REPORT,
     OPTION_DUMP,
     OPTION_PROFILE,
     OPTION_TIME,
@@ -55,9 +56,9 @@ typedef struct arguments {
 
 typedef struct command {
     const char *name, *operands, *summary, *details;
-    bool takes_inputs;
-    uint32_t options, required_options; /* OPTION_BITs */
-    uint32_t library_groups;            /* TENON_OPTIONS_* */
+    bool takes_inputs, takes_second_file; /* the second file is then the first of the inputs */
+    uint32_t options, required_options;   /* OPTION_BITs */
+    uint32_t library_groups;              /* TENON_OPTIONS_* */
     tenon_status (*run)(const arguments *args, tenon_error *error);
 } command;
 
@@ -67,9 +68,12 @@ void print_command_help(const command *cmd);
 
 /* ---- The commands ---- */
 
+bool same_file(const char *a, const char *b);
+
 tenon_status inspect_command(const arguments *args, tenon_error *error);
 tenon_status compile_command(const arguments *args, tenon_error *error);
 tenon_status run_command(const arguments *args, tenon_error *error);
+tenon_status simulate_command(const arguments *args, tenon_error *error);
 tenon_status bench_command(const arguments *args, tenon_error *error);
 
 /* ---- Printing: print.c ---- */

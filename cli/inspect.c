@@ -1,32 +1,8 @@
 /* The library describes a file in JSON; the text for a person is drawn from that, so the two always agree. */
 #include "cli/session.h"
+#include "cli/table.h"
 
-#include <json.h>
 #include <string.h>
-
-enum {
-    MAX_COLUMN_WIDTH = 48 /* a longer entry pushes its own row out, not the whole table */
-};
-
-static json_object *field(const json_object *object, const char *key)
-{
-    return json_object_object_get(object, key);
-}
-
-static const char *text_field(const json_object *object, const char *key)
-{
-    return field(object, key) ? json_object_get_string(field(object, key)) : "";
-}
-
-static uint64_t count_field(const json_object *object, const char *key)
-{
-    return json_object_get_uint64(field(object, key));
-}
-
-static size_t length(const json_object *list)
-{
-    return list ? json_object_array_length(list) : 0;
-}
 
 static void append(short_text *to, const char *separator, const char *text)
 {
@@ -42,26 +18,6 @@ static void append_type(short_text *to, const json_object *typed)
     for (size_t axis = 0; axis < length(shape); axis++)
         append(to, axis ? "," : "", json_object_get_string(json_object_array_get_idx(shape, axis)));
     append(to, "", "]");
-}
-
-static int widen(int width, const char *text)
-{
-    int needed = text_width(text);
-    return needed > width && needed <= MAX_COLUMN_WIDTH ? needed : width;
-}
-
-static int column_width(const json_object *list, const char *key, const char *heading)
-{
-    int width = text_width(heading);
-    for (size_t i = 0; i < length(list); i++)
-        width = widen(width, text_field(json_object_array_get_idx(list, i), key));
-    return width;
-}
-
-static void print_cell(const char *text, int width)
-{
-    print_text(stdout, text, width);
-    printf("  ");
 }
 
 static void print_numbers(const json_object *object, const char *key)
@@ -190,7 +146,7 @@ static tenon_status describe(const arguments *args, tenon_bytes **result, tenon_
 {
     if (args->text[OPTION_DUMP])
         return tenon_dump(args->file, args->library_options, args->text[OPTION_DUMP], result, error);
-    if (!args->text[OPTION_MODEL_ID] && !is_bundle_file(args->file))
+    if (!args->text[OPTION_MODEL_ID] && !tenon_is_bundle_file(args->file))
         return tenon_inspect(args->file, args->library_options, result, error);
     session s = {0};
     tenon_status status = open_model(&s, args, error);

@@ -29,6 +29,17 @@ static const command commands[] = {
      .required_options = OPTION_BIT(OPTION_OUTPUT),
      .library_groups = TENON_OPTIONS_MODEL,
      .run = compile_command},
+    {.name = "simulate",
+     .operands = "FLOAT_MODEL QUANTISED INPUT...",
+     .summary = "Compare a quantised model with its float original, layer by layer",
+     .details =
+         "QUANTISED is a model or, for outputs only, a bundle. Inputs are given as for 'run', and suit the float "
+         "model, which the model options describe. By default, images are preprocessed as QUANTISED says.",
+     .takes_inputs = true,
+     .takes_second_file = true,
+     .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_REPORT),
+     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_SIMULATE,
+     .run = simulate_command},
     {.name = "run",
      .operands = "FILE INPUT...",
      .summary = "Run a bundle or a model on arrays or images",

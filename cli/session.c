@@ -5,28 +5,13 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum {
     MAX_DEFAULT_THREADS = 8, /* edge-sized layers have too little work for more */
     CACHE_LINE_BYTES = 64
 };
 
-/* Only regular files, because a look at a pipe would consume its start. */
-bool is_bundle_file(const char *path)
-{
-    struct stat about;
-    FILE *file = stat(path, &about) == 0 && S_ISREG(about.st_mode) ? fopen(path, "rb") : NULL;
-    if (!file)
-        return false;
-    char start[TENON_MAGIC_BYTES];
-    size_t size = fread(start, 1, sizeof start, file);
-    (void)fclose(file);
-    return tenon_is_bundle(start, size);
-}
-
-/* Puts a file's name before a message that lacks it. */
-static tenon_status about_file(tenon_status status, const char *path, tenon_error *error)
+tenon_status about_file(tenon_status status, const char *path, tenon_error *error)
 {
     if (status == TENON_OK || strstr(error->message, path))
         return status;
@@ -36,7 +21,7 @@ static tenon_status about_file(tenon_status status, const char *path, tenon_erro
 
 static tenon_status open_bundle(session *s, const arguments *args, tenon_error *error)
 {
-    if (!is_bundle_file(s->file)) {
+    if (!tenon_is_bundle_file(s->file)) {
         TRY(tenon_compile(s->file, args->library_options, &s->compiled, error));
         return tenon_bundle_open_memory(tenon_bytes_data(s->compiled), tenon_bytes_size(s->compiled), NULL, &s->bundle,
                                         error);

@@ -20,7 +20,8 @@ typedef struct session {
     size_t sample_count;
 } session;
 
-bool is_bundle_file(const char *path);
+/* Puts a file's name before a message that lacks it. */
+tenon_status about_file(tenon_status status, const char *path, tenon_error *error);
 
 /* Each stage builds on the one before. Start with a zeroed session, and close it even after a failure. */
 tenon_status open_model(session *s, const arguments *args, tenon_error *error);

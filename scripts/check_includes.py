@@ -30,6 +30,7 @@ RULES: dict[str, tuple[str, ...]] = {
     "compiler/export": (*GRAPH, "compiler/schema"),
     "compiler/passes": GRAPH,
     "compiler/quantize": GRAPH,
+    "compiler/simulate": GRAPH,
     "compiler/program": (*PROGRAM, "runtime/steps"),
     "compiler/lower": (*PROGRAM, "compiler/plan"),
     "compiler/plan": PROGRAM,

@@ -1,95 +1,63 @@
 /* The JSON that describes a model or a bundle. docs/commands.md lists its fields, which later releases must keep. */
+#include "compiler/base/json_writer.h"
 #include "compiler/driver/boundary.h"
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/model.h"
 
-#include <json.h>
-
-/* ---- Building JSON. Memory is checked once, at the end ---- */
-
-typedef struct report {
-    json_object *root;
-    bool failed;
-} report;
-
-/* Adds a field to an object, or with a NULL key an item to an array. Returns the value, or NULL. */
-static json_object *put(report *r, json_object *parent, const char *key, json_object *value)
+static tenon_status deliver_report(tenon_status status, tn_json_writer *r, tenon_bytes **json, tenon_error *error)
 {
-    if (parent && value &&
-        (key ? json_object_object_add(parent, key, value) : json_object_array_add(parent, value)) == 0)
-        return value;
-    json_object_put(value);
-    r->failed = true;
-    return NULL;
-}
-
-static void put_text(report *r, json_object *parent, const char *key, const char *text)
-{
-    put(r, parent, key, json_object_new_string(text ? text : ""));
-}
-
-static void put_count(report *r, json_object *parent, const char *key, uint64_t count)
-{
-    put(r, parent, key, json_object_new_uint64(count));
-}
-
-static tenon_status deliver_report(tenon_status status, report *r, tenon_bytes **json, tenon_error *error)
-{
-    const int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-    const char *text = status == TENON_OK && !r->failed ? json_object_to_json_string_ext(r->root, style) : NULL;
-    tn_buffer buffer = {.failed = !text};
-    if (text)
-        tn_buffer_format(&buffer, "%s\n", text);
-    json_object_put(r->root);
-    return tn_deliver(status, &buffer, json, error);
+    tn_buffer text = {0};
+    tn_finish_json(r, &text);
+    return tn_deliver(status, &text, json, error);
 }
 
 /* ---- Ports ---- */
 
-static void put_type(report *r, json_object *object, tenon_dtype dtype, const int64_t *dims, size_t rank)
+static void put_type(tn_json_writer *r, json_object *object, tenon_dtype dtype, const int64_t *dims, size_t rank)
 {
-    put_text(r, object, "dtype", tenon_dtype_name(dtype));
-    json_object *shape = put(r, object, "shape", json_object_new_array());
+    tn_put_text(r, object, "dtype", tenon_dtype_name(dtype));
+    json_object *shape = tn_put(r, object, "shape", json_object_new_array());
     for (size_t axis = 0; axis < rank; axis++)
-        put_count(r, shape, NULL, (uint64_t)dims[axis]);
+        tn_put_count(r, shape, NULL, (uint64_t)dims[axis]);
 }
 
-static void put_channel_numbers(report *r, json_object *object, const char *key, const float *numbers, int count)
+static void put_channel_numbers(tn_json_writer *r, json_object *object, const char *key, const float *numbers,
+                                int count)
 {
-    json_object *list = put(r, object, key, json_object_new_array());
+    json_object *list = tn_put(r, object, key, json_object_new_array());
     for (int i = 0; i < count; i++)
-        put(r, list, NULL, json_object_new_double(numbers[i]));
+        tn_put(r, list, NULL, json_object_new_double(numbers[i]));
 }
 
-static void put_preprocess(report *r, json_object *port, const tenon_preprocess *preprocess)
+static void put_preprocess(tn_json_writer *r, json_object *port, const tenon_preprocess *preprocess)
 {
     static const char *const colors[] = {"rgb", "bgr", "grey"};
     static const char *const fits[] = {"stretch", "pad_end", "pad_center"};
-    json_object *object = put(r, port, "preprocess", json_object_new_object());
+    json_object *object = tn_put(r, port, "preprocess", json_object_new_object());
     int channels = preprocess->color == TENON_COLOR_GREY ? 1 : 3;
-    put_text(r, object, "layout", preprocess->channels_first ? "nchw" : "nhwc");
-    put_text(r, object, "color", preprocess->color < TN_COUNT(colors) ? colors[preprocess->color] : "unknown");
-    put_text(r, object, "fit", preprocess->fit < TN_COUNT(fits) ? fits[preprocess->fit] : "unknown");
+    tn_put_text(r, object, "layout", preprocess->channels_first ? "nchw" : "nhwc");
+    tn_put_text(r, object, "color", preprocess->color < TN_COUNT(colors) ? colors[preprocess->color] : "unknown");
+    tn_put_text(r, object, "fit", preprocess->fit < TN_COUNT(fits) ? fits[preprocess->fit] : "unknown");
     put_channel_numbers(r, object, "mean", preprocess->mean, channels);
     put_channel_numbers(r, object, "std", preprocess->std, channels);
 }
 
-static void put_port(report *r, json_object *list, const tenon_port *port)
+static void put_port(tn_json_writer *r, json_object *list, const tenon_port *port)
 {
-    json_object *object = put(r, list, NULL, json_object_new_object());
-    put_text(r, object, "name", port->name);
+    json_object *object = tn_put(r, list, NULL, json_object_new_object());
+    tn_put_text(r, object, "name", port->name);
     put_type(r, object, port->dtype, port->dims, port->rank);
     if (port->scale != 0) {
-        put(r, object, "scale", json_object_new_double(port->scale));
-        put(r, object, "zero_point", json_object_new_int(port->zero_point));
+        tn_put(r, object, "scale", json_object_new_double(port->scale));
+        tn_put(r, object, "zero_point", json_object_new_int(port->zero_point));
     }
     if (port->preprocess)
         put_preprocess(r, object, port->preprocess);
 }
 
-static void put_graph_ports(report *r, const char *key, const tn_port *ports, size_t count)
+static void put_graph_ports(tn_json_writer *r, const char *key, const tn_port *ports, size_t count)
 {
-    json_object *list = put(r, r->root, key, json_object_new_array());
+    json_object *list = tn_put(r, r->root, key, json_object_new_array());
     for (size_t i = 0; i < count; i++) {
         tenon_port port = tn_public_port(&ports[i]);
         put_port(r, list, &port);
@@ -98,33 +66,33 @@ static void put_graph_ports(report *r, const char *key, const tn_port *ports, si
 
 /* ---- Bundles ---- */
 
-static void put_memory(report *r, const tenon_model_info *info)
+static void put_memory(tn_json_writer *r, const tenon_model_info *info)
 {
-    put_count(r, r->root, "steps", info->step_count);
-    put_count(r, r->root, "arena_bytes", info->arena_bytes);
-    put_count(r, r->root, "weight_bytes", info->weight_bytes);
+    tn_put_count(r, r->root, "steps", info->step_count);
+    tn_put_count(r, r->root, "arena_bytes", info->arena_bytes);
+    tn_put_count(r, r->root, "weight_bytes", info->weight_bytes);
 }
 
 tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model *model, tenon_bytes **json,
                                   tenon_error *error)
 {
-    report r = {json_object_new_object(), false};
+    tn_json_writer r = {json_object_new_object(), false};
     const tenon_model_info *info = tenon_model_describe(model);
-    put_text(&r, r.root, "format", "tenon");
-    put_text(&r, r.root, "name", info->name);
-    json_object *inputs = put(&r, r.root, "Inputs", json_object_new_array());
+    tn_put_text(&r, r.root, "format", "tenon");
+    tn_put_text(&r, r.root, "name", info->name);
+    json_object *inputs = tn_put(&r, r.root, "Inputs", json_object_new_array());
     for (size_t i = 0; i < info->input_count; i++)
         put_port(&r, inputs, tenon_model_input(model, i));
-    json_object *outputs = put(&r, r.root, "Outputs", json_object_new_array());
+    json_object *outputs = tn_put(&r, r.root, "Outputs", json_object_new_array());
     for (size_t i = 0; i < info->output_count; i++)
         put_port(&r, outputs, tenon_model_output(model, i));
-    json_object *models = put(&r, r.root, "Models", json_object_new_array());
+    json_object *models = tn_put(&r, r.root, "Models", json_object_new_array());
     for (size_t i = 0; i < tenon_bundle_model_count(bundle); i++) {
         const tenon_model_info *listed = tenon_model_describe(tenon_bundle_model(bundle, i));
-        json_object *object = put(&r, models, NULL, json_object_new_object());
-        put_count(&r, object, "id", listed->id);
-        put_count(&r, object, "version", listed->version);
-        put_text(&r, object, "name", listed->name);
+        json_object *object = tn_put(&r, models, NULL, json_object_new_object());
+        tn_put_count(&r, object, "id", listed->id);
+        tn_put_count(&r, object, "version", listed->version);
+        tn_put_text(&r, object, "name", listed->name);
     }
     put_memory(&r, info);
     return deliver_report(TENON_OK, &r, json, error);
@@ -175,37 +143,37 @@ static tally *tally_layers(const tn_graph *graph, tn_arena *arena)
     return tallies;
 }
 
-static void put_costs(report *r, json_object *object, const tally *sum)
+static void put_costs(tn_json_writer *r, json_object *object, const tally *sum)
 {
-    put_count(r, object, "parameters", sum->parameters);
-    put_count(r, object, "multiply_adds", sum->multiply_adds);
+    tn_put_count(r, object, "parameters", sum->parameters);
+    tn_put_count(r, object, "multiply_adds", sum->multiply_adds);
 }
 
-static void put_layer(report *r, json_object *list, const tn_layer *layer, const tally *sum)
+static void put_layer(tn_json_writer *r, json_object *list, const tn_layer *layer, const tally *sum)
 {
-    json_object *object = put(r, list, NULL, json_object_new_object());
-    put_text(r, object, "name", layer->name);
-    put_text(r, object, "kind", layer->kind);
-    json_object *results = put(r, object, "results", json_object_new_array());
+    json_object *object = tn_put(r, list, NULL, json_object_new_object());
+    tn_put_text(r, object, "name", layer->name);
+    tn_put_text(r, object, "kind", layer->kind);
+    json_object *results = tn_put(r, object, "results", json_object_new_array());
     for (size_t i = 0; i < layer->results.count; i++) {
         const tn_type *type = &layer->results.items[i];
-        put_type(r, put(r, results, NULL, json_object_new_object()), type->dtype, type->shape.dims,
+        put_type(r, tn_put(r, results, NULL, json_object_new_object()), type->dtype, type->shape.dims,
                  (size_t)type->shape.rank);
     }
-    json_object *tensors = put(r, object, "tensors", json_object_new_array());
+    json_object *tensors = tn_put(r, object, "tensors", json_object_new_array());
     for (size_t i = 0; i < sum->tensors.count; i++)
-        put_text(r, tensors, NULL, sum->tensors.items[i]);
+        tn_put_text(r, tensors, NULL, sum->tensors.items[i]);
     put_costs(r, object, sum);
     if (layer->refusal)
-        put_text(r, object, "unsupported", layer->refusal);
+        tn_put_text(r, object, "unsupported", layer->refusal);
 }
 
-static void put_layers(report *r, const tn_graph *graph)
+static void put_layers(tn_json_writer *r, const tn_graph *graph)
 {
     tn_arena arena = {0};
     const tally *tallies = tally_layers(graph, &arena);
     r->failed |= !tallies;
-    json_object *layers = put(r, r->root, "layers", json_object_new_array());
+    json_object *layers = tn_put(r, r->root, "layers", json_object_new_array());
     tally total = {0};
     for (size_t i = 0; tallies && i < graph->layers.count; i++) {
         put_layer(r, layers, graph->layers.items[i], &tallies[i]);
@@ -216,18 +184,18 @@ static void put_layers(report *r, const tn_graph *graph)
     tn_arena_free(&arena);
 }
 
-static void put_graph(report *r, const tn_model *model)
+static void put_graph(tn_json_writer *r, const tn_model *model)
 {
     const tn_graph *graph = &model->graph;
-    put_text(r, r->root, "format", model->framework->name);
-    put_text(r, r->root, "name", graph->name);
+    tn_put_text(r, r->root, "format", model->framework->name);
+    tn_put_text(r, r->root, "name", graph->name);
     put_graph_ports(r, "Inputs", graph->inputs.items, graph->inputs.count);
     put_graph_ports(r, "Outputs", graph->outputs.items, graph->outputs.count);
     put_layers(r, graph);
 }
 
 /* Only compiling tells whether a model compiles, and how much memory it then needs. */
-static tenon_status put_compiled_memory(report *r, tn_model *model, tenon_error *error)
+static tenon_status put_compiled_memory(tn_json_writer *r, tn_model *model, tenon_error *error)
 {
     TN_TRY(tn_optimize_model(model, error));
     tn_buffer bytes = {0};
@@ -242,7 +210,7 @@ static tenon_status put_compiled_memory(report *r, tn_model *model, tenon_error 
     return status;
 }
 
-static tenon_status inspect(const char *path, const tenon_options *options, tn_model *model, report *r,
+static tenon_status inspect(const char *path, const tenon_options *options, tn_model *model, tn_json_writer *r,
                             tenon_error *error)
 {
     tenon_status status = tn_import_model(path, options, model, error);
@@ -251,10 +219,10 @@ static tenon_status inspect(const char *path, const tenon_options *options, tn_m
     put_graph(r, model);
     if (status == TENON_OK)
         status = put_compiled_memory(r, model, error);
-    put(r, r->root, "compiles", json_object_new_boolean(status == TENON_OK));
+    tn_put(r, r->root, "compiles", json_object_new_boolean(status == TENON_OK));
     if (status != TENON_UNSUPPORTED && status != TENON_OVER_LIMIT)
         return status;
-    put_text(r, r->root, "problem", error->message);
+    tn_put_text(r, r->root, "problem", error->message);
     return TENON_OK;
 }
 
@@ -262,7 +230,7 @@ tenon_status tenon_inspect(const char *model_path, const tenon_options *options,
 {
     tenon_error own_error; /* the report quotes the message */
     tn_model model = {0};
-    report r = {json_object_new_object(), false};
+    tn_json_writer r = {json_object_new_object(), false};
     tenon_status status = inspect(model_path, tn_options_or_defaults(options), &model, &r, error ? error : &own_error);
     tn_model_free(&model);
     return deliver_report(status, &r, json, error);

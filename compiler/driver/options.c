@@ -167,6 +167,20 @@ static tenon_status set_crop(tenon_options *options, const char *text, tenon_err
     return TENON_OK;
 }
 
+static tenon_status set_labels_csv(tenon_options *options, const char *text, tenon_error *error)
+{
+    return copy_text(options, text, &options->labels_csv, error);
+}
+
+static tenon_status set_label_offset(tenon_options *options, const char *text, tenon_error *error)
+{
+    char *end;
+    options->label_offset = strtoll(text, &end, 10);
+    if (end == text || *end || options->label_offset < INT32_MIN || options->label_offset > INT32_MAX)
+        return tn_fail(error, TENON_BAD_MODEL, "expected a whole number");
+    return TENON_OK;
+}
+
 static const struct option {
     tenon_option_info info;
     tenon_status (*set)(tenon_options *options, const char *text, tenon_error *error);
@@ -216,6 +230,12 @@ static const struct option {
     {{"rotate", "DEGREES", "Turn images clockwise by 90, 180 or 270, after resizing and padding.", TENON_OPTIONS_MODEL,
       false},
      set_rotate},
+    {{"labels-csv", "FILE", "Rows of file,label that give each sample's class, to score top-1 for both models.",
+      TENON_OPTIONS_SIMULATE, false},
+     set_labels_csv},
+    {{"label-offset", "N", "Add this to every label: 1, say, if the model's class 0 is a background.",
+      TENON_OPTIONS_SIMULATE, false},
+     set_label_offset},
 };
 
 const tenon_option_info *tenon_option_describe(size_t index)

@@ -22,6 +22,8 @@ struct tenon_options {
     tn_preprocess_request preprocess;
     TN_LIST(tn_named_file) calibration; /* one without a name serves the next input that has none */
     tn_quantize_settings quantize;
+    const char *labels_csv;
+    int64_t label_offset;
 
     tenon_warning_callback *on_warning;
     tenon_progress_callback *on_progress;

@@ -28,7 +28,8 @@ TENON_API tenon_status tenon_options_set(tenon_options *options, const char *nam
 
 /* One bit each. */
 enum {
-    TENON_OPTIONS_MODEL = 1 /* how a model is read, and what its inputs and outputs are */
+    TENON_OPTIONS_SIMULATE = 8, /* what a simulation also measures */
+    TENON_OPTIONS_MODEL = 1     /* how a model is read, and what its inputs and outputs are */
 };
 
 typedef struct tenon_option_info {
@@ -77,6 +78,13 @@ TENON_API tenon_status tenon_inspect(const char *model_path, const tenon_options
 /* The same for an open bundle and one of its models. */
 TENON_API tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model *model, tenon_bytes **json,
                                             tenon_error *error);
+
+/* Runs a float model and its quantised form, a model or a bundle, on the same samples. `inputs` are as for
+ * tenon_match_inputs in tenon/data.h. Gives the JSON of `tenon simulate --json` and, unless `html` is NULL, the page of
+ * --report, for which both models are also timed. */
+TENON_API tenon_status tenon_simulate(const char *float_path, const char *quantized_path, const char *const *inputs,
+                                      size_t input_count, const tenon_options *options, tenon_bytes **json,
+                                      tenon_bytes **html, tenon_error *error);
 
 /* The optimised "graph" or the "program", as text for a person. Its form may change in any release. */
 TENON_API tenon_status tenon_dump(const char *model_path, const tenon_options *options, const char *stage,

@@ -53,6 +53,16 @@ TENON_API tenon_status tenon_image_decode(const void *data, size_t size, tenon_d
                                           tenon_error *error);
 TENON_API void tenon_image_free(tenon_decoded_image *image);
 
+/* ---- Files that a user lists ---- */
+
+/* Whether `path` is a regular file that starts as a bundle does. */
+TENON_API int tenon_is_bundle_file(const char *path);
+
+/* Each operand is NAME=PATH, or the PATH of the next input that no operand names. Writes one path per input, which
+ * points into its operand. */
+TENON_API tenon_status tenon_match_inputs(const tenon_model *model, const char *const *operands, size_t operand_count,
+                                          const char **paths, tenon_error *error);
+
 /* ---- Samples ---- */
 
 /* The values for one input, read one at a time. */

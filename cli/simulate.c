@@ -1,0 +1,138 @@
+/* The text for a person is drawn from the library's JSON, so the two always agree. */
+#include "cli/table.h"
+
+static double number_field(const json_object *object, const char *key)
+{
+    return json_object_get_double(field(object, key));
+}
+
+static void print_arithmetic(const json_object *layer)
+{
+    if (field(layer, "float_reason"))
+        printf("float: %s", text_field(layer, "float_reason"));
+    else
+        printf("integers");
+    printf("%s\n", json_object_get_boolean(field(layer, "rescaled")) ? " (rescaled)" : "");
+}
+
+static void print_layers(const json_object *layers)
+{
+    int name_width = column_width(layers, "name", "Layer"), kind_width = column_width(layers, "kind", "Kind");
+    if (length(layers))
+        printf("%-*s  %-*s  SQNR dB   Cosine  Loss dB  Clipped  Runs in\n", name_width, "Layer", kind_width, "Kind");
+    for (size_t i = 0; i < length(layers); i++) {
+        const json_object *layer = json_object_array_get_idx(layers, i);
+        print_cell(text_field(layer, "name"), name_width);
+        print_cell(text_field(layer, "kind"), kind_width);
+        printf("%7.1f  %7.4f  %7.1f  %6.2f%%  ", number_field(layer, "sqnr_db"), number_field(layer, "cosine"),
+               number_field(layer, "loss_db"), 100 * number_field(layer, "clipped"));
+        print_arithmetic(layer);
+    }
+    printf("%s", length(layers) ? "\n" : "");
+}
+
+static void print_unmatched(const json_object *layers)
+{
+    int width = column_width(layers, "name", "");
+    for (size_t i = 0; i < length(layers); i++) {
+        const json_object *layer = json_object_array_get_idx(layers, i);
+        printf("%s  ", i ? "" : "Not compared:\n");
+        print_cell(text_field(layer, "name"), width);
+        printf("%s; runs in ", text_field(layer, "reason"));
+        print_arithmetic(layer);
+    }
+    printf("%s", length(layers) ? "\n" : "");
+}
+
+static void print_worst(const json_object *layers)
+{
+    for (size_t i = 0; i < length(layers); i++) {
+        const json_object *layer = json_object_array_get_idx(layers, i), *options = field(layer, "options");
+        printf("%s%zu. ", i ? "" : "Where accuracy goes, and what to try with 'tenon quantize':\n", i + 1);
+        print_text(stdout, text_field(layer, "name"), 0);
+        printf(" loses %.1f dB\n   %s\n", number_field(layer, "loss_db"), text_field(layer, "advice"));
+        for (size_t j = 0; j < length(options); j++) {
+            printf("%s", j ? "  or  " : "   Try  ");
+            print_text(stdout, json_object_get_string(json_object_array_get_idx(options, j)), 0);
+        }
+        putchar('\n');
+    }
+    printf("%s", length(layers) ? "\n" : "");
+}
+
+static void print_outputs(const json_object *outputs)
+{
+    int width = column_width(outputs, "name", "Output");
+    printf("%-*s  SQNR dB   Cosine  Largest error\n", width, "Output");
+    for (size_t i = 0; i < length(outputs); i++) {
+        const json_object *output = json_object_array_get_idx(outputs, i);
+        print_cell(text_field(output, "name"), width);
+        printf("%7.1f  %7.4f  %13s\n", number_field(output, "sqnr_db"), number_field(output, "cosine"),
+               field(output, "max_error") ? text_field(output, "max_error") : "infinite");
+    }
+    putchar('\n');
+}
+
+static void print_model(const char *title, const json_object *model)
+{
+    printf("%-10s %s bundle, %s of RAM", title, size_text(count_field(model, "bundle_bytes")).text,
+           size_text(count_field(model, "arena_bytes")).text);
+    if (field(model, "median_ms"))
+        printf(", %.3f ms", number_field(model, "median_ms"));
+    if (field(model, "top1"))
+        printf(", top-1 %.1f%%", 100 * number_field(model, "top1"));
+    putchar('\n');
+}
+
+static void print_verdict(const json_object *root)
+{
+    printf("%-10s %s", "Samples:", count_text(count_field(root, "samples")).text);
+    if (field(root, "agreement"))
+        printf(", with the same top class in %.1f%%", 100 * number_field(root, "agreement"));
+    printf("\n%-10s ", "Bit exact:");
+    if (field(root, "difference")) {
+        printf("NO, which is a fault in Tenon: ");
+        print_text(stdout, text_field(root, "difference"), 0);
+        putchar('\n');
+    } else if (count_field(root, "checked_operators")) {
+        printf("yes; %s integer operators on the %s kernels equal the reference\n",
+               text_field(root, "checked_operators"), text_field(root, "isa"));
+    } else {
+        printf("yes; the %s kernels equal the portable ones\n", text_field(root, "isa"));
+    }
+}
+
+static tenon_status print_findings(const char *json, tenon_error *error)
+{
+    json_object *root = json_tokener_parse(json);
+    if (!root)
+        return out_of_memory(error);
+    print_layers(field(root, "layers"));
+    print_unmatched(field(root, "unmatched_layers"));
+    print_worst(field(root, "worst_layers"));
+    print_outputs(field(root, "outputs"));
+    print_model("Float:", field(root, "float"));
+    print_model("Quantised:", field(root, "quantized"));
+    print_verdict(root);
+    json_object_put(root);
+    return TENON_OK;
+}
+
+tenon_status simulate_command(const arguments *args, tenon_error *error)
+{
+    const char *report = args->text[OPTION_REPORT];
+    for (size_t i = 0; report && i <= args->input_count; i++)
+        if (same_file(i ? args->inputs[i - 1] : args->file, report))
+            return fail(error, TENON_IO_ERROR, "the report '%s' is one of the files read; choose another name", report);
+    tenon_bytes *json, *html = NULL;
+    TRY(tenon_simulate(args->file, args->inputs[0], (const char *const *)args->inputs + 1, args->input_count - 1,
+                       args->library_options, &json, report ? &html : NULL, error));
+    tenon_status status = report ? tenon_bytes_save(html, report, error) : TENON_OK;
+    if (status == TENON_OK && args->text[OPTION_JSON])
+        printf("%s", (const char *)tenon_bytes_data(json));
+    else if (status == TENON_OK)
+        status = print_findings(tenon_bytes_data(json), error);
+    tenon_bytes_free(json);
+    tenon_bytes_free(html);
+    return status;
+}

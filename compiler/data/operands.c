@@ -1,0 +1,94 @@
+/* Matches the files that a user lists with a model's inputs. */
+#include "compiler/base/buffer.h"
+#include "tenon/data.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Only regular files, because a look at a pipe would consume its start. */
+int tenon_is_bundle_file(const char *path)
+{
+    struct stat about;
+    FILE *file = stat(path, &about) == 0 && S_ISREG(about.st_mode) ? fopen(path, "rb") : NULL;
+    if (!file)
+        return 0;
+    char start[TENON_MAGIC_BYTES];
+    size_t size = fread(start, 1, sizeof start, file);
+    (void)fclose(file);
+    return tenon_is_bundle(start, size);
+}
+
+/* Fails with `problem`, which it frees, and then the inputs that the model has. */
+static tenon_status list_inputs(const tenon_model *model, tn_buffer *problem, tenon_error *error)
+{
+    for (size_t i = 0; tenon_model_input(model, i); i++) {
+        const tenon_port *port = tenon_model_input(model, i);
+        tn_buffer_format(problem, "%s '%s' %s[", i ? "," : "; the model takes", port->name,
+                         tenon_dtype_name(port->dtype));
+        for (uint32_t axis = 0; axis < port->rank; axis++)
+            tn_buffer_format(problem, "%s%" PRId64, axis ? "," : "", port->dims[axis]);
+        tn_buffer_format(problem, "]");
+    }
+    tenon_status status =
+        problem->failed ? tn_out_of_memory(error) : tn_fail(error, TENON_BAD_DATA, "%s", problem->data);
+    tn_buffer_free(problem);
+    return status;
+}
+
+/* The input that a NAME=FILE operand names, or the input count. Names and paths may both hold '='. */
+static size_t named_input(const tenon_model *model, const char *operand)
+{
+    size_t count = tenon_model_describe(model)->input_count, found = count, longest = 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = tenon_model_input(model, i)->name;
+        size_t length = strlen(name);
+        if (length > longest && strncmp(operand, name, length) == 0 && operand[length] == '=') {
+            found = i;
+            longest = length;
+        }
+    }
+    return found;
+}
+
+static tenon_status place_named(const tenon_model *model, const char *operand, const char **paths, tenon_error *error)
+{
+    size_t index = named_input(model, operand);
+    const tenon_port *port = tenon_model_input(model, index);
+    if (port && paths[index])
+        return tn_fail(error, TENON_BAD_DATA, "input '%s' is given twice", port->name);
+    if (port) {
+        paths[index] = operand + strlen(port->name) + 1;
+    } else if (strchr(operand, '=') && access(operand, F_OK) != 0) {
+        tn_buffer problem = {0};
+        tn_buffer_format(&problem, "'%s' is not a file, and names no input", operand);
+        return list_inputs(model, &problem, error);
+    }
+    return TENON_OK;
+}
+
+tenon_status tenon_match_inputs(const tenon_model *model, const char *const *operands, size_t operand_count,
+                                const char **paths, tenon_error *error)
+{
+    size_t count = tenon_model_describe(model)->input_count;
+    for (size_t i = 0; i < count; i++)
+        paths[i] = NULL;
+    for (size_t i = 0; i < operand_count; i++)
+        TN_TRY(place_named(model, operands[i], paths, error));
+    if (operand_count != count) {
+        tn_buffer problem = {0};
+        tn_buffer_format(&problem, "expected %zu input%s but got %zu%s", count, count == 1 ? "" : "s", operand_count,
+                         count && operand_count > count ? " (for many samples, give their folder)" : "");
+        return list_inputs(model, &problem, error);
+    }
+    for (size_t i = 0, next = 0; i < count; i++) {
+        if (named_input(model, operands[i]) < count)
+            continue;
+        while (paths[next])
+            next++;
+        paths[next] = operands[i];
+    }
+    return TENON_OK;
+}

@@ -1,0 +1,336 @@
+#include "compiler/driver/bytes.h"
+#include "compiler/driver/probe.h"
+#include "compiler/driver/simulate_pair.h"
+#include "compiler/graph/copy.h"
+#include "compiler/passes/passes.h"
+#include "compiler/simulate/exact.h"
+#include "compiler/simulate/labels.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+    LEAST_TIMED_RUNS = 5,
+    MOST_TIMED_RUNS = 101,
+    TIMING_MS = 200
+};
+
+/* A build of a graph that shows some of its values. */
+typedef struct exposed {
+    tn_probe *probe;
+    const void **data;
+    size_t count;
+} exposed;
+
+typedef struct simulation {
+    const tenon_options *options;
+    tn_model_pair pair;
+    tn_findings findings;
+    tn_comparison *outputs;
+    float *real[2]; /* room for any output of each model */
+    size_t scores;  /* the output that ranks classes */
+    tn_label_table labels;
+
+    tn_layer_study study;
+    tn_graph fused;               /* its outputs are the model's, and then the study's values */
+    tn_watch_list integer_values; /* the same, and then what the check of the kernels needs */
+    exposed float_layers, quantized_layers;
+} simulation;
+
+static tenon_status expose(const tn_graph *graph, const tn_watch_list *values, tn_arena *arena, exposed *build,
+                           tenon_error *error)
+{
+    build->count = values->count;
+    build->data = TN_NEW(arena, const void *, values->count);
+    if (!build->data)
+        return tn_out_of_memory(error);
+    if (!values->count)
+        return TENON_OK;
+    return tn_probe_open(graph, (const tn_value *const *)values->items, values->count, &build->probe, error);
+}
+
+static tenon_status run_exposed(exposed *build, const tn_simulated_model *m, tenon_error *error)
+{
+    if (build->probe)
+        TN_TRY(tn_probe_run(build->probe, (const void *const *)m->inputs, error));
+    for (size_t i = 0; i < build->count; i++)
+        build->data[i] = tn_probe_value(build->probe, i);
+    return TENON_OK;
+}
+
+static tenon_status run_on(tenon_instance *instance, const tn_simulated_model *m, tenon_error *error)
+{
+    tenon_status status = tenon_run(instance, m->model, (const void *const *)m->inputs, NULL, error);
+    if (status != TENON_OK)
+        tn_prefix_error(error, "%s: ", m->label);
+    return status;
+}
+
+/* ---- Outputs and classes ---- */
+
+static tenon_status plan_outputs(simulation *s, tenon_error *error)
+{
+    size_t count = s->pair.original.info->output_count;
+    tn_arena *arena = &s->findings.arena;
+    s->outputs = TN_NEW(arena, tn_comparison, count);
+    s->scores = count;
+    int64_t largest = 0;
+    for (size_t i = count; i-- > 0;) {
+        const tn_port_pair *output = &s->pair.outputs[i];
+        if (!s->outputs || !tn_start_comparison(&s->outputs[i], &output->pairing, arena))
+            return tn_out_of_memory(error);
+        int64_t elements = tn_element_count(&output->float_type);
+        largest = elements > largest ? elements : largest;
+        for (int axis = 0; axis < output->float_type.shape.rank; axis++)
+            if (elements > 1 && output->float_type.shape.dims[axis] == elements)
+                s->scores = i;
+    }
+    s->findings.labelled = s->options->labels_csv != NULL;
+    s->findings.classifier = s->scores < count && (count == 1 || s->findings.labelled);
+    s->real[0] = TN_NEW(arena, float, largest);
+    s->real[1] = TN_NEW(arena, float, largest);
+    return s->real[0] && s->real[1] ? TENON_OK : tn_out_of_memory(error);
+}
+
+static tenon_status find_label(simulation *s, size_t sample, int64_t *label, tenon_error *error)
+{
+    return tn_find_label(&s->labels, tenon_samples_name(s->pair.batch, sample), s->options->label_offset,
+                         tn_element_count(&s->pair.outputs[s->scores].float_type), label, error);
+}
+
+/* Looks every sample up, so that a missing one is reported before the long part. */
+static tenon_status read_labels(simulation *s, const char *path, tenon_error *error)
+{
+    if (!s->findings.classifier || !s->pair.batch)
+        return tn_fail(error, TENON_BAD_DATA,
+                       "%s: labels need an output that is one row of scores, and the model has none", path);
+    TN_TRY(tn_read_label_table(path, &s->labels, error));
+    for (size_t sample = 0; sample < s->pair.sample_count; sample++) {
+        int64_t label;
+        TN_TRY(find_label(s, sample, &label, error));
+    }
+    return TENON_OK;
+}
+
+static int64_t top_class(const float *scores, int64_t count)
+{
+    int64_t top = 0;
+    for (int64_t i = 1; i < count; i++)
+        top = scores[i] > scores[top] ? i : top;
+    return top;
+}
+
+static tenon_status compare_outputs(simulation *s, size_t sample, tenon_error *error)
+{
+    const tn_simulated_model *original = &s->pair.original, *quantized = &s->pair.quantized;
+    for (size_t i = 0; i < original->info->output_count; i++) {
+        const tn_port_pair *output = &s->pair.outputs[i];
+        tn_real_values(&output->float_type, tenon_output_data(original->instance, original->model, i), s->real[0]);
+        tn_real_values(&output->quantized_type,
+                       tenon_output_data(quantized->instance, quantized->model, output->quantized_index), s->real[1]);
+        tn_compare(&s->outputs[i], s->real[0], s->real[1]);
+        if (i != s->scores)
+            continue;
+        int64_t classes = tn_element_count(&output->float_type), label = -1;
+        int64_t float_top = top_class(s->real[0], classes), quantized_top = top_class(s->real[1], classes);
+        if (s->findings.labelled)
+            TN_TRY(find_label(s, sample, &label, error));
+        s->findings.agreeing += float_top == quantized_top;
+        s->findings.original.correct += float_top == label;
+        s->findings.quantized.correct += quantized_top == label;
+    }
+    return TENON_OK;
+}
+
+/* ---- Layers ---- */
+
+static bool append_outputs(const tn_graph *graph, tn_watch_list *values, tn_arena *arena)
+{
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        if (!TN_PUSH(arena, values, graph->outputs.items[i].value))
+            return false;
+    return true;
+}
+
+static tenon_status plan_layers(simulation *s, tenon_error *error)
+{
+    const tn_graph *original = s->pair.original.graph, *quantized = s->pair.quantized.graph;
+    tn_layer_study *study = &s->study;
+    tn_watch_list shown = {0};
+    if (!tn_mark_weights(&s->pair.optimized, &study->weights, &study->arena) ||
+        !append_outputs(quantized, &shown, &study->arena))
+        return tn_out_of_memory(error);
+    TN_TRY(tn_plan_layer_study(study, original, quantized, error));
+    for (size_t i = 0; i < study->quantized_values.count; i++)
+        if (!TN_PUSH(&study->arena, &shown, study->quantized_values.items[i]))
+            return tn_out_of_memory(error);
+    TN_TRY(tn_graph_copy(quantized, (const tn_value *const *)shown.items, shown.count, &s->fused, error));
+    TN_TRY(tn_fuse_integers(&s->fused, error));
+    for (size_t i = 0; i < s->fused.nodes.count; i++)
+        if (tn_runs_in_float(s->fused.nodes.items[i]))
+            tn_note_float_node(study, s->fused.nodes.items[i]);
+    if (!append_outputs(&s->fused, &s->integer_values, &study->arena))
+        return tn_out_of_memory(error);
+    TN_TRY(tn_list_integer_values(&s->fused, &s->integer_values, &study->arena, error));
+    TN_TRY(expose(&s->fused, &s->integer_values, &study->arena, &s->quantized_layers, error));
+    return expose(original, &study->float_values, &study->arena, &s->float_layers, error);
+}
+
+/* ---- Exactness ---- */
+
+static void expect_same_output(simulation *s, size_t index, const void *data, const char *problem)
+{
+    const tn_simulated_model *m = &s->pair.quantized;
+    if (!s->findings.inexact &&
+        memcmp(tenon_output_data(m->instance, m->model, index), data, tenon_model_output(m->model, index)->bytes) != 0)
+        s->findings.inexact = problem;
+}
+
+static tenon_status check_portable_kernels(simulation *s, tenon_error *error)
+{
+    const tn_simulated_model *m = &s->pair.quantized;
+    tenon_instance_options options = {.struct_size = sizeof options, .isa = "portable"};
+    tenon_instance *portable;
+    TN_TRY(tenon_instance_create(m->bundle, &options, &portable, error));
+    tenon_status status = run_on(portable, m, error);
+    for (size_t i = 0; i < m->info->output_count && status == TENON_OK; i++)
+        expect_same_output(s, i, tenon_output_data(portable, m->model, i),
+                           "the portable and the tuned kernels give different outputs");
+    tenon_instance_destroy(portable);
+    return status;
+}
+
+static tenon_status compare_layers(simulation *s, size_t sample, tenon_error *error)
+{
+    size_t output_count = s->pair.quantized.info->output_count;
+    TN_TRY(run_exposed(&s->float_layers, &s->pair.original, error));
+    TN_TRY(run_exposed(&s->quantized_layers, &s->pair.quantized, error));
+    const void **data = s->quantized_layers.data;
+    tn_study_sample(&s->study, s->float_layers.data, data + output_count);
+    if (sample == 0)
+        TN_TRY(tn_check_integer_nodes(&s->fused, &s->integer_values, data, &s->findings, error));
+    for (size_t i = 0; i < output_count; i++)
+        expect_same_output(s, i, data[i], "the model gives other outputs when it is built to show its layers");
+    return TENON_OK;
+}
+
+/* ---- Costs ---- */
+
+static double now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static tenon_status measure_costs(const tn_simulated_model *m, bool timed, tn_model_finding *costs, tenon_error *error)
+{
+    costs->file = m->label;
+    costs->bundle_bytes = tenon_bytes_size(m->bytes);
+    costs->arena_bytes = m->info->arena_bytes;
+    if (!timed)
+        return TENON_OK;
+    double times[MOST_TIMED_RUNS], end = now_ms() + TIMING_MS;
+    size_t runs = 0;
+    while (runs < LEAST_TIMED_RUNS || (runs < MOST_TIMED_RUNS && now_ms() < end)) {
+        double start = now_ms();
+        TN_TRY(run_on(m->instance, m, error));
+        times[runs++] = now_ms() - start;
+    }
+    qsort(times, runs, sizeof times[0], compare_times);
+    costs->median_ms = times[runs / 2];
+    return TENON_OK;
+}
+
+/* ---- The pipeline ---- */
+
+static tenon_status run_sample(simulation *s, size_t sample, tenon_error *error)
+{
+    tn_model_pair *pair = &s->pair;
+    TN_TRY(tn_read_pair_sample(pair, sample, error));
+    TN_TRY(run_on(pair->original.instance, &pair->original, error));
+    TN_TRY(run_on(pair->quantized.instance, &pair->quantized, error));
+    TN_TRY(compare_outputs(s, sample, error));
+    if (pair->quantized.graph)
+        TN_TRY(compare_layers(s, sample, error));
+    return sample == 0 ? check_portable_kernels(s, error) : TENON_OK;
+}
+
+static tenon_status conclude(simulation *s, bool timed, tenon_error *error)
+{
+    tn_findings *findings = &s->findings;
+    findings->samples = s->pair.sample_count;
+    findings->isa = tenon_instance_isa(s->pair.quantized.instance);
+    for (size_t i = 0; i < s->pair.original.info->output_count; i++) {
+        tn_output_finding output = {s->pair.outputs[i].port.name, tn_measure(&s->outputs[i], false),
+                                    s->outputs[i].max_error};
+        if (!TN_PUSH(&findings->arena, &findings->outputs, output))
+            return tn_out_of_memory(error);
+    }
+    if (s->pair.quantized.graph)
+        TN_TRY(tn_finish_layer_study(&s->study, findings, error));
+    TN_TRY(measure_costs(&s->pair.original, timed, &findings->original, error));
+    TN_TRY(measure_costs(&s->pair.quantized, timed, &findings->quantized, error));
+    return tn_advise(findings, error);
+}
+
+static tenon_status simulate(simulation *s, const tn_simulation_job *job, bool timed, tenon_error *error)
+{
+    TN_TRY(tn_open_model_pair(job, s->options, &s->pair, error));
+    TN_TRY(plan_outputs(s, error));
+    if (s->options->labels_csv)
+        TN_TRY(read_labels(s, s->options->labels_csv, error));
+    if (s->pair.quantized.graph)
+        TN_TRY(tn_blame_input(plan_layers(s, error), s->pair.quantized.label, error));
+    for (size_t sample = 0; sample < s->pair.sample_count; sample++) {
+        tn_report_progress(s->options, "simulating", sample, s->pair.sample_count);
+        TN_TRY(run_sample(s, sample, error));
+    }
+    tn_report_progress(s->options, "simulating", s->pair.sample_count, s->pair.sample_count);
+    return conclude(s, timed, error);
+}
+
+static void free_simulation(simulation *s)
+{
+    tn_probe_close(s->float_layers.probe);
+    tn_probe_close(s->quantized_layers.probe);
+    tn_graph_free(&s->fused);
+    tn_arena_free(&s->study.arena);
+    tn_arena_free(&s->labels.arena);
+    tn_arena_free(&s->findings.arena);
+    tn_close_model_pair(&s->pair);
+}
+
+tenon_status tn_simulate(const tn_simulation_job *job, const tenon_options *options, tenon_bytes **json,
+                         tenon_bytes **html, tenon_error *error)
+{
+    simulation s = {.options = tn_options_or_defaults(options)};
+    tn_buffer text = {0}, page = {0};
+    tenon_status status = simulate(&s, job, html != NULL, error);
+    if (status == TENON_OK)
+        tn_findings_json(&s.findings, &text);
+    if (status == TENON_OK && html)
+        tn_findings_page(&s.findings, &page);
+    free_simulation(&s);
+    if (html)
+        status = tn_deliver(status, &page, html, error);
+    status = tn_deliver(status, &text, json, error);
+    if (status != TENON_OK && html) {
+        tenon_bytes_free(*html);
+        *html = NULL;
+    }
+    return status;
+}
+
+tenon_status tenon_simulate(const char *float_path, const char *quantized_path, const char *const *inputs,
+                            size_t input_count, const tenon_options *options, tenon_bytes **json, tenon_bytes **html,
+                            tenon_error *error)
+{
+    tn_simulation_job job = {float_path, NULL, quantized_path, inputs, input_count};
+    return tn_simulate(&job, options, json, html, error);
+}

@@ -1,0 +1,109 @@
+#include "compiler/base/file.h"
+#include "compiler/driver/bytes.h"
+#include "compiler/driver/simulate_pair.h"
+#include "compiler/graph/copy.h"
+#include "compiler/passes/passes.h"
+
+static tenon_status start_model(tenon_status status, tn_buffer *bundle, tn_simulated_model *m, tenon_error *error)
+{
+    TN_TRY(tn_deliver(status, bundle, &m->bytes, error));
+    status = tenon_bundle_open_memory(tenon_bytes_data(m->bytes), tenon_bytes_size(m->bytes), NULL, &m->bundle, error);
+    TN_TRY(tn_blame_input(status, m->label, error));
+    if (tenon_bundle_model_count(m->bundle) != 1)
+        return tn_fail(error, TENON_BAD_DATA, "%s: simulation takes a bundle of one model", m->label);
+    m->model = tenon_bundle_model(m->bundle, 0);
+    m->info = tenon_model_describe(m->model);
+    return tenon_instance_create(m->bundle, NULL, &m->instance, error);
+}
+
+static tenon_status build_model(const tn_graph *graph, tn_simulated_model *m, tenon_error *error)
+{
+    tn_graph copy = {0};
+    tn_buffer bundle = {0};
+    tenon_status status = tn_graph_copy(graph, NULL, 0, &copy, error);
+    if (status == TENON_OK)
+        status = tn_bundle_graph(&copy, &bundle, error);
+    tn_graph_free(&copy);
+    return start_model(tn_blame_input(status, m->label, error), &bundle, m, error);
+}
+
+static tenon_status open_original(const char *path, const tenon_options *options, tn_model_pair *pair,
+                                  tenon_error *error)
+{
+    tn_simulated_model *m = &pair->original;
+    TN_TRY(tn_import_model(path, options, &m->loaded, error));
+    tn_graph_sweep(&m->loaded.graph);
+    m->graph = &m->loaded.graph;
+    m->label = m->loaded.label.data;
+    TN_TRY(tn_graph_copy(m->graph, NULL, 0, &pair->optimized, error));
+    TN_TRY(tn_blame_input(tn_optimize(&pair->optimized, error), m->label, error));
+    return build_model(&pair->optimized, m, error);
+}
+
+/* The options describe the float model. A quantised one made from it has their shapes, constants and outputs built in,
+ * but one from another tool may need them too. */
+static tenon_status load_quantized(const char *path, const tenon_options *options, tn_model *model, tenon_error *error)
+{
+    tenon_options same = {.shapes = options->shapes, .constants = options->constants, .outputs = options->outputs};
+    if (same.shapes.count || same.constants.count || same.outputs.count) {
+        if (tn_load_model(path, &same, model, error) == TENON_OK)
+            return TENON_OK;
+        tn_model_free(model);
+        *model = (tn_model){0};
+    }
+    tenon_options plain = {.on_warning = options->on_warning, .warning_user = options->warning_user};
+    return tn_load_model(path, &plain, model, error);
+}
+
+static tenon_status open_quantized(const tn_simulation_job *job, const tenon_options *options, tn_simulated_model *m,
+                                   tenon_error *error)
+{
+    if (!job->quantized && tenon_is_bundle_file(job->quantized_path)) {
+        tn_buffer bundle = {0};
+        m->label = job->quantized_path;
+        return start_model(tn_read_file(job->quantized_path, &bundle, error), &bundle, m, error);
+    }
+    if (!job->quantized)
+        TN_TRY(load_quantized(job->quantized_path, options, &m->loaded, error));
+    const tn_model *model = job->quantized ? job->quantized : &m->loaded;
+    m->graph = &model->graph;
+    m->label = model->label.data;
+    return build_model(m->graph, m, error);
+}
+
+static bool has_quantization(const tn_graph *graph)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        if (graph->nodes.items[i]->op == TN_OP_DEQUANTIZE)
+            return true;
+    return false;
+}
+
+tenon_status tn_open_model_pair(const tn_simulation_job *job, const tenon_options *options, tn_model_pair *pair,
+                                tenon_error *error)
+{
+    TN_TRY(open_original(job->float_path, options, pair, error));
+    TN_TRY(open_quantized(job, options, &pair->quantized, error));
+    if (pair->quantized.graph && !has_quantization(pair->quantized.graph))
+        tn_report_warning(options, "the second model is not quantised; the float model comes first");
+    TN_TRY(tn_pair_models_ports(pair, error));
+    return tn_open_pair_samples(job, options, pair, error);
+}
+
+static void close_model(tn_simulated_model *m)
+{
+    tenon_instance_destroy(m->instance);
+    tenon_bundle_close(m->bundle);
+    tenon_bytes_free(m->bytes);
+    tn_model_free(&m->loaded);
+}
+
+void tn_close_model_pair(tn_model_pair *pair)
+{
+    for (size_t i = 0; pair->inputs && i < pair->original.info->input_count; i++)
+        tenon_samples_close(pair->inputs[i].samples);
+    tn_graph_free(&pair->optimized);
+    close_model(&pair->original);
+    close_model(&pair->quantized);
+    tn_arena_free(&pair->arena);
+}

@@ -1,0 +1,207 @@
+#include "compiler/simulate/labels.h"
+
+#include "compiler/base/file.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+
+enum {
+    MAX_COLUMNS = 64
+};
+
+static const char separators[] = ",;\t";
+
+typedef struct label_row {
+    const char *file;
+    int64_t label;
+    size_t line;
+    const struct label_row *namesake; /* an earlier row with the same base name */
+} label_row;
+
+typedef struct csv_reader {
+    char *next, separator;
+    size_t line;
+} csv_reader;
+
+/* The one that comes last on most lines: file names may hold the others, but labels do not. */
+static char find_separator(const char *text)
+{
+    size_t votes[sizeof separators] = {0}, best = 0;
+    for (const char *last = NULL;; text++) {
+        if (last && (!*text || *text == '\n' || *text == '\r')) {
+            size_t index = (size_t)(last - separators);
+            best = ++votes[index] > votes[best] ? index : best;
+            last = NULL;
+        }
+        if (!*text)
+            return separators[best];
+        if (strchr(separators, *text))
+            last = strchr(separators, *text);
+    }
+}
+
+/* Unquotes and trims a field in place. Returns whether the row goes on. */
+static bool read_field(csv_reader *r, char **field)
+{
+    char *from = r->next + strspn(r->next, " "), *to = *field = from;
+    bool quoted = *from == '"';
+    for (from += quoted; *from && (quoted || (*from != r->separator && *from != '\n' && *from != '\r')); from++) {
+        if (quoted && *from == '"' && from[1] != '"') {
+            quoted = false;
+            continue;
+        }
+        from += quoted && *from == '"';
+        r->line += *from == '\n';
+        *to++ = *from;
+    }
+    bool more = *from == r->separator;
+    r->next = from + (*from != '\0') + (from[0] == '\r' && from[1] == '\n');
+    r->line += !more;
+    while (to > *field && to[-1] == ' ')
+        to--;
+    *to = '\0';
+    return more;
+}
+
+/* Absent fields are empty. Returns whether any is not. */
+static bool read_row(csv_reader *r, char *fields[MAX_COLUMNS])
+{
+    bool more = true, filled = false;
+    for (size_t i = 0; more || i < MAX_COLUMNS; i++) {
+        char *field = "";
+        more = more && read_field(r, &field);
+        filled |= *field != '\0';
+        if (i < MAX_COLUMNS)
+            fields[i] = field;
+    }
+    return filled;
+}
+
+/* A spreadsheet may write 3 as 3.0. */
+static bool parse_label(const char *text, int64_t *label)
+{
+    char *end;
+    *label = strtoll(text, &end, 10);
+    bool valid = end != text && *label >= INT32_MIN && *label <= INT32_MAX;
+    if (*end == '.')
+        end += 1 + strspn(end + 1, "0");
+    return valid && !*end;
+}
+
+/* Leaves `column` alone if no field is one of `names`, a list that ends with NULL. Earlier names win. */
+static void find_column(char *const *fields, const char *const *names, size_t *column)
+{
+    for (; *names; names++) {
+        for (size_t i = 0; i < MAX_COLUMNS; i++) {
+            if (strcasecmp(fields[i], *names) == 0) {
+                *column = i;
+                return;
+            }
+        }
+    }
+}
+
+static const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static bool add_row(tn_label_table *table, char *file, int64_t label, size_t line)
+{
+    for (char *slash = file; (slash = strchr(slash, '\\'));)
+        *slash = '/';
+    label_row *row = TN_NEW(&table->arena, label_row, 1);
+    if (!row)
+        return false;
+    *row = (label_row){file, label, line, tn_map_get(&table->by_base_name, base_name(file))};
+    return tn_map_put(&table->by_base_name, &table->arena, base_name(file), row);
+}
+
+static tenon_status parse_table(tn_label_table *table, char *text, tenon_error *error)
+{
+    static const char *const file_names[] = {"file", "filename", "file_name", "path", "image", NULL};
+    static const char *const label_names[] = {"label", "class", NULL};
+    csv_reader reader = {text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0), find_separator(text), 1};
+    size_t file_column = 0, label_column = 1;
+    while (*reader.next) {
+        size_t line = reader.line;
+        char *fields[MAX_COLUMNS];
+        int64_t label;
+        if (!read_row(&reader, fields))
+            continue;
+        if (parse_label(fields[label_column], &label)) {
+            if (!add_row(table, fields[file_column], label, line))
+                return tn_out_of_memory(error);
+        } else if (table->by_base_name.count) {
+            return tn_fail(error, TENON_BAD_DATA, "%s: line %zu: the label of '%.200s' is '%.200s', not a class number",
+                           table->path, line, fields[file_column], fields[label_column]);
+        } else { /* a title or the header */
+            find_column(fields, file_names, &file_column);
+            find_column(fields, label_names, &label_column);
+        }
+    }
+    if (!table->by_base_name.count)
+        return tn_fail(error, TENON_BAD_DATA, "%s: no row has a file and a class number, as in: cat.jpg,3",
+                       table->path);
+    return TENON_OK;
+}
+
+tenon_status tn_read_label_table(const char *path, tn_label_table *table, tenon_error *error)
+{
+    table->path = path;
+    tn_buffer file = {0};
+    tenon_status status = tn_read_file(path, &file, error);
+    if (status == TENON_OK && strlen(file.data) != file.size)
+        status = tn_fail(error, TENON_BAD_DATA, "%s: this is not UTF-8 text; save it as 'CSV UTF-8'", path);
+    char *text = status == TENON_OK ? tn_arena_string(&table->arena, file.data) : NULL;
+    tn_buffer_free(&file);
+    TN_TRY(status);
+    return text ? parse_table(table, text, error) : tn_out_of_memory(error);
+}
+
+/* How many whole components the two paths end with in common. */
+static size_t shared_ending(const char *a, const char *b)
+{
+    size_t i = strlen(a), j = strlen(b), count = 0;
+    for (; i && j && a[i - 1] == b[j - 1]; i--, j--)
+        count += a[i - 1] == '/';
+    return count + ((!i || a[i - 1] == '/') && (!j || b[j - 1] == '/'));
+}
+
+static const label_row *rows_named_like(const tn_label_table *table, const char *sample)
+{
+    const char *name = base_name(sample), *index = strrchr(name, '[');
+    const label_row *rows = tn_map_get(&table->by_base_name, name);
+    if (rows || !index || name[strlen(name) - 1] != ']')
+        return rows;
+    return tn_map_get_bytes(&table->by_base_name, index + 1, strlen(index) - 2);
+}
+
+tenon_status tn_find_label(const tn_label_table *table, const char *sample, int64_t offset, int64_t classes,
+                           int64_t *label, tenon_error *error)
+{
+    const label_row *best = rows_named_like(table, sample), *rival = NULL;
+    if (!best)
+        return tn_fail(error, TENON_BAD_DATA, "%s: no row gives a class number for '%s'", table->path, sample);
+    for (const label_row *row = best->namesake; row; row = row->namesake) {
+        size_t shared = shared_ending(row->file, sample), most = shared_ending(best->file, sample);
+        if (shared > most) {
+            best = row;
+            rival = NULL;
+        } else if (shared == most && row->label != best->label) {
+            rival = row;
+        }
+    }
+    if (rival)
+        return tn_fail(error, TENON_BAD_DATA, "%s: lines %zu and %zu give different labels for '%s'", table->path,
+                       rival->line, best->line, sample);
+    *label = best->label + offset;
+    if (*label < 0 || *label >= classes)
+        return tn_fail(error, TENON_BAD_DATA,
+                       "%s: line %zu: class %" PRId64 " is not among the model's 0 to %" PRId64
+                       "; --label-offset shifts every label",
+                       table->path, best->line, *label, classes - 1);
+    return TENON_OK;
+}

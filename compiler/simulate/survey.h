@@ -1,0 +1,34 @@
+/* What can be told about a graph's values without running it. */
+#ifndef TN_SIMULATE_SURVEY_H
+#define TN_SIMULATE_SURVEY_H
+
+#include "compiler/graph/graph.h"
+
+/* Describes a product's weights in a way that neither their layout nor 8-bit rounding changes much. */
+typedef struct tn_weight_mark {
+    int64_t count;
+    double magnitudes, squares;
+} tn_weight_mark;
+
+typedef TN_LIST(tn_weight_mark) tn_weight_marks;
+
+bool tn_mark_weights(const tn_graph *graph, tn_weight_marks *marks, tn_arena *arena);
+
+typedef struct tn_value_facts {
+    bool varies;       /* it depends on an input or a state */
+    int depth;         /* the most convolutions and matrix products on any path to it */
+    bool reweighted;   /* the weights that made it are not the float model's */
+    bool reaches_port; /* an output follows with no product in between, which could undo a rescaling */
+    bool absorbed;     /* it is only a step towards one later result of the same layer */
+} tn_value_facts;
+
+/* By value id, for a swept graph; NULL if memory runs out. `original` may be NULL. */
+tn_value_facts *tn_survey(const tn_graph *graph, const tn_weight_marks *original, tn_arena *arena);
+
+bool tn_is_product(const tn_node *node);
+bool tn_only_moves(const tn_node *node);
+
+/* The one input that varies of a move, a conversion or an elementwise function; otherwise NULL. */
+const tn_value *tn_sole_source(const tn_node *node, const tn_value_facts *facts);
+
+#endif
