@@ -120,7 +120,7 @@ tenon_status tenon_instance_create(const tenon_bundle *bundle, const tenon_insta
     if (status == TENON_OK)
         status = choose_isa(chosen.isa, &isa, error);
     if (status == TENON_OK)
-        status = tn_provide_memory(chosen.memory, chosen.memory_bytes, tenon_instance_bytes(bundle, &chosen), &carver,
+        status = tn_provide_memory(chosen.memory, chosen.memory_bytes, tenon_instance_bytes(bundle, options), &carver,
                                    &allocation, error);
     if (status != TENON_OK)
         return status;
