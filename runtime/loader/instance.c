@@ -88,6 +88,7 @@ static tenon_status read_instance_options(const tenon_instance_options *given, t
                                           tenon_error *error)
 {
     tenon_status status = tn_read_options(given, options, sizeof *options, error);
+    options->struct_size = sizeof *options;
     options->threads += !options->threads;
     if (status == TENON_OK && options->threads > TENON_MAX_THREADS)
         return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "%" PRIu32 " threads were asked for, but the most is %d",
