@@ -51,10 +51,13 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
         size_t parts = tn_min(instance->threads, j.step->max_parts);
         double start = callback ? tn_seconds() : 0;
         fault = parts > 1 ? tn_threads_run(instance->pool, run_part, &j, parts) : run_part(&j, 0, 1);
-        if (callback)
-            callback(user, i,
-                     &(tenon_step_profile){j.step->class->name, model->strings + j.step->record->layer,
-                                           j.step->multiply_adds, tn_seconds() - start});
+        if (callback) {
+            tenon_step_profile profile = {j.step->class->name, model->strings + j.step->record->layer,
+                                          j.step->multiply_adds, tn_seconds() - start};
+            tn_restore_float_mode(mode); /* the callback is the caller's code */
+            callback(user, i, &profile);
+            mode = tn_flush_subnormals();
+        }
     }
     tn_restore_float_mode(mode);
     if (fault)
