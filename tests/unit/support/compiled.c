@@ -5,15 +5,13 @@
 #include "compiler/lower/lower.h"
 #include "compiler/passes/passes.h"
 #include "runtime/loader/loader.h"
-#include "runtime/platform/platform.h"
+#include "tests/unit/support/apart.h"
 #include "tests/unit/support/operands.h"
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #define STATEFUL_RUNS 3
-#define POISON 0xFF /* NaN, in a float of any size */
 
 /* By run, then by output. */
 typedef struct results {
@@ -158,67 +156,13 @@ static void run_instance(compiled_test *t, const char *way, tenon_instance *inst
     }
 }
 
-static void *poisoned(size_t bytes)
-{
-    void *memory = NULL;
-    assert_int_equal(posix_memalign(&memory, TN_ALIGNMENT, bytes), 0);
-    return memory ? memset(memory, POISON, bytes) : NULL;
-}
-
-/* Shares each step that can be shared, however small it is, and runs the shares backwards. */
-static const char *run_steps_apart(const tenon_model *model, const tn_instruction_set *isa, uint8_t *const *buffers,
-                                   size_t most_parts)
-{
-    const char *fault = NULL;
-    uint32_t mode = tn_flush_subnormals();
-    for (size_t i = 0; i < model->info.step_count && !fault; i++) {
-        const tn_step *step = model->steps[i].record;
-        tn_checker c = {.buffers = model->buffers, .buffer_count = model->record->buffers.count};
-        const tn_step_class *class = tn_check_step(step, step->bytes, &c);
-        size_t parts = c.cost ? most_parts : 1;
-        for (size_t part = parts; part-- && !fault;) {
-            tn_task task = {buffers,       model->quantized ? isa->fused_kernels : isa->kernels,
-                            isa->integers, poisoned(c.scratch_bytes),
-                            part,          parts};
-            fault = class->run(step, &task);
-            free(task.scratch);
-        }
-    }
-    tn_restore_float_mode(mode);
-    return fault;
-}
-
-static void run_apart(compiled_test *t, const char *way, const tenon_instance *instance, size_t parts, results *r)
+static void run_in_parts(compiled_test *t, const char *way, const tenon_instance *instance, size_t parts, results *r)
 {
     const tenon_model *model = tenon_bundle_model(instance->bundle, 0);
-    size_t count = model->record->buffers.count;
-    uint8_t **buffers = TN_NEW(&t->arena, uint8_t *, count);
-    for (size_t i = 1; i < count; i++) {
-        const tn_buffer_record *buffer = &model->buffers[i];
-        buffers[i] = poisoned(buffer->bytes);
-        if (buffer->space == TN_SPACE_WEIGHTS && buffer->bytes)
-            memcpy(buffers[i], model->bundle->weights + buffer->offset, buffer->bytes);
-    }
-    const tn_task all = {.buffers = buffers};
-    for (size_t i = 0; i < model->record->states.count; i++)
-        memcpy(tn_at(&all, model->states[i].data), tn_at(&all, model->states[i].initial), model->states[i].bytes);
-    for (size_t run = 0; run < run_count(t); run++) {
-        for (size_t i = 0; i < model->info.input_count; i++)
-            memcpy(tn_at(&all, model->inputs[i].data), t->inputs[i], model->inputs[i].port.bytes);
-        check_outcome(t, way, run_steps_apart(model, instance->isa, buffers, parts));
-        for (size_t i = 0; i < model->info.output_count; i++)
-            memcpy(r->data[run][i], tn_at(&all, model->outputs[i].data), model->outputs[i].port.bytes);
-    }
-    for (size_t i = 1; i < count; i++)
-        free(buffers[i]);
-}
-
-static bool uses_threads(const tenon_model *model)
-{
-    for (size_t i = 0; i < model->info.step_count; i++)
-        if (model->steps[i].max_parts > 1)
-            return true;
-    return false;
+    uint8_t **buffers = allocate_apart(model);
+    for (size_t run = 0; run < run_count(t); run++)
+        check_outcome(t, way, run_apart(instance, model, buffers, parts, t->inputs, r->data[run]));
+    free_apart(model, buffers);
 }
 
 /* Kernels that fuse multiplies and adds give the same numbers on every instruction set. */
@@ -244,11 +188,11 @@ static void check_isa(compiled_test *t, const tenon_bundle *bundle, const char *
 
     size_t parts = (size_t)random_int(&t->random, 2, 7);
     const char *way = tn_arena_format(&t->arena, "%s in %zu parts with buffers apart", isa, parts);
-    run_apart(t, way, instance, parts, &other);
+    run_in_parts(t, way, instance, parts, &other);
     compare(t, way, &first, &other, true);
     tenon_instance_destroy(instance);
 
-    for (uint32_t threads = 2; threads <= 3 && uses_threads(tenon_bundle_model(bundle, 0)); threads++) {
+    for (uint32_t threads = 2; threads <= 3 && most_threads(tenon_bundle_model(bundle, 0)) > 1; threads++) {
         way = tn_arena_format(&t->arena, "%s on %u threads", isa, threads);
         instance = new_instance(t, bundle, isa, threads);
         run_instance(t, way, instance, &other);

@@ -1,0 +1,92 @@
+#include "tests/unit/support/apart.h"
+
+#include "runtime/loader/loader.h"
+#include "runtime/platform/platform.h"
+#include "tests/unit/support/test.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define POISON 0xFF /* NaN, in a float of any size */
+
+static void *poisoned(size_t bytes)
+{
+    void *memory = NULL;
+    assert_int_equal(posix_memalign(&memory, TN_ALIGNMENT, bytes), 0);
+    return memory ? memset(memory, POISON, bytes) : NULL;
+}
+
+static uint8_t *locate(uint8_t *const *buffers, tn_ref ref)
+{
+    return buffers[ref.buffer] + ref.offset;
+}
+
+static const char *run_steps(const tenon_model *model, const tn_instruction_set *isa, uint8_t *const *buffers,
+                             size_t most_parts)
+{
+    const char *fault = NULL;
+    uint32_t mode = tn_flush_subnormals();
+    for (size_t i = 0; i < model->info.step_count && !fault; i++) {
+        const tn_step *step = model->steps[i].record;
+        tn_checker c = {.buffers = model->buffers, .buffer_count = model->record->buffers.count};
+        const tn_step_class *class = tn_check_step(step, step->bytes, &c);
+        size_t parts = c.cost ? most_parts : 1;
+        for (size_t part = parts; part-- && !fault;) {
+            tn_task task = {buffers,       model->quantized ? isa->fused_kernels : isa->kernels,
+                            isa->integers, poisoned(c.scratch_bytes),
+                            part,          parts};
+            fault = class->run(step, &task);
+            free(task.scratch);
+        }
+    }
+    tn_restore_float_mode(mode);
+    return fault;
+}
+
+uint8_t **allocate_apart(const tenon_model *model)
+{
+    uint8_t **buffers = calloc(model->record->buffers.count + 1, sizeof *buffers);
+    assert_non_null(buffers);
+    for (size_t i = 1; i < model->record->buffers.count; i++) {
+        const tn_buffer_record *buffer = &model->buffers[i];
+        buffers[i] = poisoned(buffer->bytes);
+        if (buffer->space == TN_SPACE_WEIGHTS && buffer->bytes)
+            memcpy(buffers[i], model->bundle->weights + buffer->offset, buffer->bytes);
+    }
+    for (size_t i = 0; i < model->record->states.count; i++) {
+        const tn_state_record *state = &model->states[i];
+        memmove(locate(buffers, state->data), locate(buffers, state->initial), state->bytes);
+    }
+    return buffers;
+}
+
+void free_apart(const tenon_model *model, uint8_t **buffers)
+{
+    for (size_t i = 1; i < model->record->buffers.count; i++)
+        free(buffers[i]);
+    free(buffers);
+}
+
+const char *run_apart(const tenon_instance *instance, const tenon_model *model, uint8_t *const *buffers, size_t parts,
+                      void *const *inputs, void *const *outputs)
+{
+    for (size_t i = 0; i < model->info.input_count; i++) {
+        const tn_loaded_port *input = &model->inputs[i];
+        if (inputs)
+            memcpy(locate(buffers, input->data), inputs[i], input->port.bytes);
+        else
+            memset(locate(buffers, input->data), 0, input->port.bytes);
+    }
+    const char *fault = run_steps(model, instance->isa, buffers, parts);
+    for (size_t i = 0; outputs && i < model->info.output_count; i++)
+        memcpy(outputs[i], locate(buffers, model->outputs[i].data), model->outputs[i].port.bytes);
+    return fault;
+}
+
+size_t most_threads(const tenon_model *model)
+{
+    size_t most = 0;
+    for (size_t i = 0; i < model->info.step_count; i++)
+        most = model->steps[i].max_parts > most ? model->steps[i].max_parts : most;
+    return most;
+}

@@ -1,0 +1,215 @@
+/* A bundle that has been changed is refused, or else runs within its buffers. Run this under the sanitizers too. */
+#include "compiler/emit/bundle.h"
+#include "compiler/graph/compose.h"
+#include "runtime/format/checksum.h"
+#include "runtime/format/steps.h"
+#include "tests/unit/support/apart.h"
+#include "tests/unit/support/operands.h"
+
+#include <stdlib.h>
+
+#define CHANGED_BUNDLES 20000
+#define MOST_INSTANCE_BYTES (1 << 20)
+
+/* From XXH64 of the xxHash library, version 0.8.1. */
+static void the_checksum_is_xxh64(void **state)
+{
+    (void)state;
+    static const struct {
+        size_t size;
+        uint64_t checksum;
+    } cases[] = {
+        {0, 0xEF46DB3751D8E999},   {1, 0x0249AC40CBC8F63E},    {3, 0x8A8A17F37BC5F9F3},  {4, 0x66CDD2B64C3B6252},
+        {7, 0x4B8491249096BB57},   {8, 0x97F241C38F79CBB0},    {15, 0x816A552C0FD7C35F}, {31, 0xBD30271FA08A527B},
+        {32, 0x7136E0D54920DD70},  {33, 0x7476EF6DDF51BAC7},   {63, 0x2CBE89EA2BE35ACB}, {64, 0xEC8BDA5992C22894},
+        {109, 0xC9D382E5BD3A4C57}, {1000, 0x02AA726D16F74ACB},
+    };
+    uint8_t data[1000];
+    for (size_t i = 0; i < sizeof data; i++)
+        data[i] = (uint8_t)(i * i * 7 + i * 31 + 200);
+    for (size_t i = 0; i < TN_COUNT(cases); i++)
+        assert_int_equal(tn_checksum(data, cases[i].size), cases[i].checksum);
+}
+
+static tn_value *weights(compiled_test *t, tn_shape shape)
+{
+    return random_constant(t->b, &t->random, shape, -1, 1);
+}
+
+static void add_windows(compiled_test *t, tn_value *x)
+{
+    tn_window window = tn_unit_window(2, true);
+    tn_value *y = tn_conv(t->b, x, weights(t, TN_SHAPE(4, 4, 1, 1)), NULL, &(tn_conv_attrs){window, 1});
+    window.kernel[0] = window.kernel[1] = 3;
+    tn_pad_same(t->b, &window, x, false);
+    y = tn_add(t->b, tn_conv(t->b, y, weights(t, TN_SHAPE(4, 2, 3, 3)), NULL, &(tn_conv_attrs){window, 2}), x);
+    y = tn_conv(t->b, y, weights(t, TN_SHAPE(4, 1, 3, 3)), NULL, &(tn_conv_attrs){window, 4});
+    y = tn_binary(t->b, TN_FN_PRELU, y, weights(t, TN_SHAPE(4)));
+    plain_output(t, tn_pool(t->b, y, TN_POOL_AVERAGE, &window));
+}
+
+static void add_recurrent_layers(compiled_test *t, tn_value *x)
+{
+    for (tn_cell cell = TN_CELL_GRU; cell <= TN_CELL_LSTM; cell++) {
+        const tn_elementwise_attrs f = {.function = TN_FN_TANH};
+        int64_t sums = cell == TN_CELL_GRU ? 9 : 12;
+        tn_value *inputs[TN_RECURRENT_INPUT_COUNT] = {x, weights(t, TN_SHAPE(sums, 4))}, *results[TN_MAX_RESULTS];
+        inputs[TN_RECURRENT_RECURRENCE] = weights(t, TN_SHAPE(sums, 3));
+        inputs[TN_RECURRENT_MASK] = tn_filled(t->b, TENON_BOOL, TN_SHAPE(3, 5), 1);
+        inputs[TN_RECURRENT_PEEPHOLES] = cell == TN_CELL_LSTM ? weights(t, TN_SHAPE(9)) : NULL;
+        tn_recurrent(t->b, inputs, &(tn_recurrent_attrs){.cell = cell, .gate = f, .candidate = f, .output = f},
+                     results);
+        plain_output(t, results[0]);
+    }
+}
+
+static void add_other_steps(compiled_test *t, tn_value *x)
+{
+    tn_builder *b = t->b;
+    tn_value *total = tn_add_state(b, weights(t, x->type.shape)), *indices;
+    tn_update_state(b, total, tn_add(b, total, x));
+    x = tn_normalize(b, tn_softmax(b, total, 1, false), 2, true, 0.1F, weights(t, TN_SHAPE(4)), NULL);
+    x = tn_matmul(b, x, tn_move_axis(b, x, 1, 2), NULL);
+    x = tn_resize(b, x, &(tn_resize_attrs){.mode = TN_RESIZE_LINEAR, .size = {3, 5, 7}});
+    x = tn_select(b, tn_with_scalar(b, TN_FN_LESS, x, 0), x, tn_cumsum(b, x, 1, true, true));
+    plain_output(t, tn_top_k(b, tn_reduce(b, TN_REDUCE_SUM, x, 2, false), 0, 2, true, &indices));
+    indices = tn_reshape(b, indices, TN_SHAPE(-1, 1));
+    plain_output(t, tn_scatter_nd(b, x, indices, tn_gather_nd(b, x, indices), TN_SCATTER_ADD));
+}
+
+/* Three small bundles, which between them have every kind of float step. */
+static tn_buffer sample_bundle(int which)
+{
+    static void (*const builders[])(compiled_test *, tn_value *) = {add_windows, add_recurrent_layers, add_other_steps};
+    compiled_test t;
+    begin_compiled_test(&t, 0);
+    tn_value *x = dense_input(&t, TENON_FLOAT32, which ? TN_SHAPE(3, 5, 4) : TN_SHAPE(2, 3, 9, 4), SMALL);
+    builders[which](&t, x);
+    lower_test_graph(&t);
+    tn_buffer bytes = {0};
+    assert_int_equal(tn_write_bundle(&t.program, 1, &bytes, NULL), TENON_OK);
+    end_compiled_test(&t);
+    return bytes;
+}
+
+static void expect_refusal(const void *data, size_t size, tenon_status status, const char *words)
+{
+    tenon_error error;
+    tenon_bundle *bundle;
+    assert_int_equal(tenon_bundle_open_memory(data, size, NULL, &bundle, &error), status);
+    assert_null(bundle);
+    if (!strstr(error.message, words))
+        fail_msg("\"%s\" lacks \"%s\"", error.message, words);
+}
+
+static void seal(void *data, size_t size)
+{
+    ((tn_bundle_header *)data)->checksum = tn_checksum((char *)data + TN_CHECKED_FROM, size - TN_CHECKED_FROM);
+}
+
+static void each_truncation_and_each_changed_byte_is_refused(void **state)
+{
+    (void)state;
+    tn_buffer bytes = sample_bundle(0);
+    for (size_t at = 0; at < bytes.size; at++) {
+        bool in_magic = at < TENON_MAGIC_BYTES, in_version = !in_magic && at < offsetof(tn_bundle_header, checksum);
+        expect_refusal(bytes.data, at, TENON_BAD_BUNDLE, in_magic ? "not a Tenon bundle" : "truncated");
+        assert_int_equal(tenon_bundle_handle_bytes(bytes.data, at), 0);
+        uint8_t *byte = (uint8_t *)bytes.data + at;
+        *byte ^= 1U << at % 8;
+        expect_refusal(bytes.data, bytes.size, in_version ? TENON_UNSUPPORTED : TENON_BAD_BUNDLE,
+                       in_version ? "newer release" : "bundle");
+        *byte ^= 1U << at % 8;
+    }
+    expect_refusal(bytes.data, bytes.size + 1, TENON_BAD_BUNDLE, "damaged");
+    memmove(bytes.data + 1, bytes.data, bytes.size);
+    expect_refusal(bytes.data + 1, bytes.size, TENON_BAD_ARGUMENT, "aligned");
+    tn_buffer_free(&bytes);
+}
+
+static void an_unknown_step_is_refused(void **state)
+{
+    (void)state;
+    tn_buffer bytes = sample_bundle(0);
+    const tn_model_record *model = (const void *)(bytes.data + sizeof(tn_bundle_header));
+    ((tn_step *)(bytes.data + model->steps.offset))->kind = UINT16_MAX;
+    seal(bytes.data, bytes.size);
+    expect_refusal(bytes.data, bytes.size, TENON_BAD_BUNDLE, "newer release");
+    tn_buffer_free(&bytes);
+}
+
+static uint32_t changed_field(test_random *random, uint32_t old)
+{
+    static const uint32_t edges[] = {0, 1, 2, 16, 0x10000, 0x40000000, INT32_MAX, 0x80000000, UINT32_MAX};
+    switch (random_int(random, 0, 4)) {
+    case 0:
+        return edges[random_int(random, 0, TN_COUNT(edges) - 1)];
+    case 1:
+        return old ^ 1U << random_int(random, 0, 31);
+    case 2:
+        return 0 - old;
+    default:
+        return old + (uint32_t)random_int(random, -4, 4);
+    }
+}
+
+/* A sound bundle may still ask for any amount of memory or work, so those that ask for much are not run. */
+static bool run_if_small(const tenon_bundle *bundle, test_random *random)
+{
+    const char *isa = tenon_available_isa((size_t)random_int(random, 0, 3));
+    tenon_instance_options options = {.struct_size = sizeof options, .isa = isa};
+    const tenon_model *model = tenon_bundle_model(bundle, 0);
+    if (tenon_instance_bytes(bundle, &options) > MOST_INSTANCE_BYTES || most_threads(model) > 10)
+        return false;
+    tenon_instance *instance;
+    assert_int_equal(tenon_instance_create(bundle, &options, &instance, NULL), TENON_OK);
+    uint8_t **buffers = allocate_apart(model);
+    run_apart(instance, model, buffers, (size_t)random_int(random, 1, 3), NULL, NULL);
+    free_apart(model, buffers);
+    tenon_status status = tenon_run(instance, model, NULL, NULL, NULL);
+    assert_true(status == TENON_OK || status == TENON_BAD_DATA);
+    tenon_instance_destroy(instance);
+    return true;
+}
+
+static void changed_records_are_refused_or_run_safely(void **state)
+{
+    (void)state;
+    tn_buffer samples[] = {sample_bundle(0), sample_bundle(1), sample_bundle(2)};
+    int refused = 0, ran = 0;
+    for (int seed = 0; seed < CHANGED_BUNDLES; seed++) {
+        test_random random = {(uint64_t)seed};
+        const tn_buffer *sample = &samples[seed % TN_COUNT(samples)];
+        uint32_t *fields = malloc(sample->size);
+        assert_non_null(fields);
+        memcpy(fields, sample->data, sample->size);
+        int first = TN_CHECKED_FROM / 4, last = (int)((const tn_bundle_header *)sample->data)->weights.offset / 4 - 1;
+        /* Fields that are near each other tend to be checked against each other. */
+        int at = random_int(&random, first, last);
+        for (int left = random_int(&random, 1, 3); left-- && at <= last; at += random_int(&random, 1, 8))
+            fields[at] = changed_field(&random, fields[at]);
+        seal(fields, sample->size);
+
+        tenon_bundle *bundle;
+        tenon_status status = tenon_bundle_open_memory(fields, sample->size, NULL, &bundle, NULL);
+        assert_true(status == TENON_OK || status == TENON_BAD_BUNDLE);
+        refused += status != TENON_OK;
+        ran += status == TENON_OK && run_if_small(bundle, &random);
+        tenon_bundle_close(bundle);
+        free(fields);
+    }
+    assert_true(refused > CHANGED_BUNDLES / 10 && ran > CHANGED_BUNDLES / 10);
+    for (size_t i = 0; i < TN_COUNT(samples); i++)
+        tn_buffer_free(&samples[i]);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_checksum_is_xxh64),
+        cmocka_unit_test(each_truncation_and_each_changed_byte_is_refused),
+        cmocka_unit_test(an_unknown_step_is_refused),
+        cmocka_unit_test(changed_records_are_refused_or_run_safely),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
