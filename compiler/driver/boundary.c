@@ -102,6 +102,19 @@ static void move_to_front(tn_graph *graph, size_t first_moved)
     }
 }
 
+/* What the file said about an input's images, once the input is NCHW. */
+static const tenon_preprocess *channels_first_preprocess(tn_builder *b, const tn_port *port)
+{
+    if (port->preprocess && port->preprocess->channels_first)
+        tn_reject(b, "--channels-first: the file says that '%s' is NCHW already", port->name);
+    tenon_preprocess *turned = port->preprocess ? tn_builder_array(b, 1, sizeof *turned) : NULL;
+    if (turned) {
+        *turned = *port->preprocess;
+        turned->channels_first = true;
+    }
+    return turned;
+}
+
 /* Puts a new input in the port, and feeds the old one's readers with its transpose. */
 static void present_input_channels_first(tn_builder *b, size_t index)
 {
@@ -115,6 +128,7 @@ static void present_input_channels_first(tn_builder *b, size_t index)
         return;
     graph->inputs.count--;
     graph->inputs.items[index].value = input;
+    graph->inputs.items[index].preprocess = channels_first_preprocess(b, &port);
     replace_uses(graph, old_node_count, port.value, restored);
     move_to_front(graph, old_node_count);
 }

@@ -49,7 +49,7 @@ static tenon_status import_file(const tn_model_file *file, const tenon_options *
     input_settings settings = {0};
     tenon_status status =
         model->label.failed ? tn_out_of_memory(error) : read_input_settings(options, &settings, error);
-    tn_bindings bindings = {settings.bindings.items, settings.bindings.count};
+    tn_bindings bindings = {settings.bindings.items, settings.bindings.count, options->open_batch};
     if (status == TENON_OK)
         status = build_graph(file, options, &bindings, &model->graph, error);
     for (size_t i = 0; i < settings.arrays.count; i++)

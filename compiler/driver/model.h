@@ -28,4 +28,7 @@ tenon_status tn_bundle_model(tn_model *model, tn_buffer *bundle, tenon_error *er
 /* The same for a bare graph. Its errors name no file. */
 tenon_status tn_bundle_graph(tn_graph *graph, tn_buffer *bundle, tenon_error *error);
 
+/* Writes a loaded model as ONNX with fixed shapes, and reports what the user should know. Rewrites the graph. */
+tenon_status tn_export_model(tn_model *model, const tenon_options *options, tn_buffer *file, tenon_error *error);
+
 #endif

@@ -1,6 +1,7 @@
 #include "compiler/driver/options.h"
 
 #include "compiler/driver/formats.h"
+#include "compiler/export/export.h"
 
 #include <locale.h>
 #include <math.h>
@@ -181,6 +182,26 @@ static tenon_status set_label_offset(tenon_options *options, const char *text, t
     return TENON_OK;
 }
 
+static tenon_status set_opset(tenon_options *options, const char *text, tenon_error *error)
+{
+    char *end;
+    long opset = strtol(text, &end, 10);
+    if (*end || opset < TN_OLDEST_EXPORT_OPSET || opset > TN_NEWEST_EXPORT_OPSET)
+        return tn_fail(error, TENON_BAD_MODEL, "expected a number from %d to %d", TN_OLDEST_EXPORT_OPSET,
+                       TN_NEWEST_EXPORT_OPSET);
+    options->opset = (int)opset;
+    return TENON_OK;
+}
+
+static tenon_status set_states(tenon_options *options, const char *text, tenon_error *error)
+{
+    bool ports = strcasecmp(text, "ports") == 0;
+    if (!ports && strcasecmp(text, "initial") != 0)
+        return tn_fail(error, TENON_BAD_MODEL, "expected ports or initial");
+    options->states = ports ? TN_STATES_PORTS : TN_STATES_INITIAL;
+    return TENON_OK;
+}
+
 static const struct option {
     tenon_option_info info;
     tenon_status (*set)(tenon_options *options, const char *text, tenon_error *error);
@@ -236,6 +257,14 @@ static const struct option {
     {{"label-offset", "N", "Add this to every label: 1, say, if the model's class 0 is a background.",
       TENON_OPTIONS_SIMULATE, false},
      set_label_offset},
+    {{"opset", "N", "The ONNX opset to write, from 13 to 21. By default 17, or later if the model needs it.",
+      TENON_OPTIONS_ONNX, false},
+     set_opset},
+    {{"states", "HOW",
+      "What becomes of a model's states in ONNX: extra inputs and outputs ('ports'), or their 'initial' values in "
+      "every run. By default initial for TFLite, otherwise ports.",
+      TENON_OPTIONS_ONNX, false},
+     set_states},
 };
 
 const tenon_option_info *tenon_option_describe(size_t index)

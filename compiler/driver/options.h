@@ -13,6 +13,12 @@ typedef struct tn_named_file {
 
 typedef TN_LIST(const char *) tn_name_list;
 
+typedef enum tn_state_export {
+    TN_STATES_BY_FORMAT,
+    TN_STATES_PORTS,
+    TN_STATES_INITIAL
+} tn_state_export;
+
 struct tenon_options {
     tn_arena arena;
     TN_LIST(tn_binding) shapes;
@@ -24,6 +30,9 @@ struct tenon_options {
     tn_quantize_settings quantize;
     const char *labels_csv;
     int64_t label_offset;
+    int opset; /* 0 lets the writer choose */
+    tn_state_export states;
+    int64_t open_batch; /* as in tn_bindings. No option sets it */
 
     tenon_warning_callback *on_warning;
     tenon_progress_callback *on_progress;

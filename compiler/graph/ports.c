@@ -165,7 +165,7 @@ static tn_value *declare_input(tn_builder *b, const tn_declared_input *input, co
     }
 
     if (open_batch && !chosen->shape)
-        shape.dims[0] = 1;
+        shape.dims[0] = b->bindings && b->bindings->batch ? b->bindings->batch : 1;
     for (int i = 0; i < shape.rank; i++)
         if (shape.dims[i] < 0)
             return tn_reject(b, "input '%s' cannot have the shape %s", input->name, tn_shape_text(&shape).text);

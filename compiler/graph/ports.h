@@ -17,6 +17,7 @@ typedef struct tn_binding {
 typedef struct tn_bindings {
     const tn_binding *items;
     size_t count;
+    int64_t batch; /* the size of an open leading dimension that no binding fixes; 0 means 1 */
 } tn_bindings;
 
 typedef struct tn_declared_input {

@@ -28,8 +28,9 @@ TENON_API tenon_status tenon_options_set(tenon_options *options, const char *nam
 
 /* One bit each. */
 enum {
-    TENON_OPTIONS_SIMULATE = 8, /* what a simulation also measures */
-    TENON_OPTIONS_MODEL = 1     /* how a model is read, and what its inputs and outputs are */
+    TENON_OPTIONS_MODEL = 1,   /* how a model is read, and what its inputs and outputs are */
+    TENON_OPTIONS_ONNX = 4,    /* how an ONNX file is written */
+    TENON_OPTIONS_SIMULATE = 8 /* what a simulation also measures */
 };
 
 typedef struct tenon_option_info {
@@ -69,6 +70,10 @@ TENON_API void tenon_bytes_free(tenon_bytes *bytes);
 
 /* The same model and options give the same bytes. */
 TENON_API tenon_status tenon_compile(const char *model_path, const tenon_options *options, tenon_bytes **bundle,
+                                     tenon_error *error);
+
+/* Writes a model as standard ONNX. The same model and options give the same bytes. */
+TENON_API tenon_status tenon_convert(const char *model_path, const tenon_options *options, tenon_bytes **onnx,
                                      tenon_error *error);
 
 /* Describes a model in the JSON of `tenon inspect --json`. Unsupported layers are marked there, and are no error. */

@@ -1,4 +1,5 @@
 /* An ONNX file as a whole: its opsets, functions, inputs and outputs. */
+#include "compiler/import/onnx/metadata.h"
 #include "compiler/import/onnx/quantization.h"
 #include "compiler/import/onnx/scope.h"
 
@@ -53,6 +54,7 @@ static bool define_inputs(tn_onnx_scope *scope, const Tn__Onnx__Graph *graph)
         usable &= read_input(importer->b, graph->inputs[i], &inputs[count++]);
     }
     usable = usable && tn_declare_inputs(importer->b, inputs, count, values);
+    tn_onnx_describe_inputs(importer);
     for (size_t i = 0; i < count; i++)
         if (!tn_onnx_define(scope, inputs[i].name, usable ? values[i] : NULL))
             return false;
@@ -85,14 +87,14 @@ static void import_model(tn_onnx_importer *importer, const Tn__Onnx__Model *mode
     tn_map opsets = {0};
     tn_onnx_scope scope = {.importer = importer, .opsets = &opsets, .prefix = ""};
     if (!tn_onnx_index_opsets(importer, model->opsets, model->n_opsets, &opsets) || !index_functions(importer, model) ||
-        !tn_onnx_define_initializers(&scope, graph) || !define_inputs(&scope, graph) ||
-        !tn_onnx_import_nodes(&scope, graph->nodes, graph->n_nodes))
+        !tn_onnx_index_metadata(importer, model) || !tn_onnx_define_initializers(&scope, graph) ||
+        !define_inputs(&scope, graph) || !tn_onnx_import_nodes(&scope, graph->nodes, graph->n_nodes))
         return;
     for (size_t i = 0; i < graph->n_outputs; i++) {
         const char *name = graph->outputs[i]->name;
         tn_value *value = tn_onnx_lookup(&scope, name);
         if (!value || tn_onnx_check_unpacked(importer->b, &importer->files, value, "output", name))
-            tn_add_output(importer->b, name, value);
+            tn_add_output(importer->b, name, tn_onnx_with_scale(importer, name, value));
     }
     tn_onnx_label_inputs(importer->b);
 }

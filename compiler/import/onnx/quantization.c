@@ -244,7 +244,7 @@ void tn_onnx_label_inputs(tn_builder *b)
     }
     for (size_t i = 0; i < graph->inputs.count; i++) {
         tn_value *input = graph->inputs.items[i].value;
-        if (!readings[input->id].disputed)
+        if (!readings[input->id].disputed && readings[input->id].quant)
             input->type.quant = readings[input->id].quant;
     }
 }

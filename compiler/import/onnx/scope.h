@@ -11,6 +11,7 @@ typedef struct tn_onnx_importer {
     tn_arena arena; /* freed when the import ends */
     tn_onnx_files files;
     tn_map functions; /* by tn_onnx_function_key */
+    tn_map metadata;  /* values by key */
     int depth;
     int64_t work; /* names and nodes met so far; functions can multiply those in the file */
 } tn_onnx_importer;

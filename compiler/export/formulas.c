@@ -1,0 +1,118 @@
+/* Functions and normalisations that an opset lacks, written out. */
+#include "compiler/export/standard.h"
+
+#include <math.h>
+
+static tn_value *is_negative(tn_builder *b, tn_value *x)
+{
+    return tn_with_scalar(b, TN_FN_LESS, x, 0);
+}
+
+/* x * (1 + s) / 2 */
+static tn_value *gate_by(tn_builder *b, tn_value *x, tn_value *s)
+{
+    return tn_with_scalar(b, TN_FN_MUL, tn_mul(b, x, tn_with_scalar(b, TN_FN_ADD, s, 1)), 0.5);
+}
+
+static tn_value *gelu_tanh(tn_builder *b, tn_value *x)
+{
+    tn_value *cubic = tn_with_scalar(b, TN_FN_MUL, tn_with_scalar(b, TN_FN_POW, x, 3), 0.044715);
+    return gate_by(b, x, tn_unary(b, TN_FN_TANH, tn_with_scalar(b, TN_FN_MUL, tn_add(b, x, cubic), sqrt(M_2_PI))));
+}
+
+static tn_value *floor_mod(tn_builder *b, tn_value *x, tn_value *y)
+{
+    tn_value *rest = tn_binary(b, TN_FN_TRUNC_MOD, x, y);
+    tn_value *signs_differ = is_negative(b, tn_mul(b, rest, tn_unary(b, TN_FN_SIGN, y)));
+    return tn_select(b, signs_differ, tn_add(b, rest, y), rest);
+}
+
+static tn_value *prelu(tn_builder *b, tn_value *x, tn_value *slope)
+{
+    tn_value *negative = is_negative(b, x);
+    return tn_select(b, negative, tn_mul(b, x, slope), x);
+}
+
+/* BitShift is for unsigned types, and undefined for a count past their width. */
+static bool is_plain_shift(const tn_value *count)
+{
+    tenon_dtype dtype = count->type.dtype;
+    if (dtype == TENON_UINT64 && tn_function_producer(count, TN_FN_FLOOR_MOD)) { /* as shift() leaves it */
+        double modulus;
+        return tn_is_uniform(count->producer->inputs[1], &modulus) && modulus == 64;
+    }
+    if (tn_is_signed(dtype) || dtype == TENON_UINT16 || !count->data)
+        return false;
+    for (int64_t i = 0; i < tn_element_count(&count->type); i++)
+        if (tn_load_real(dtype, count->data, i) >= 8 * (double)tenon_dtype_size(dtype))
+            return false;
+    return true;
+}
+
+static tn_value *shift_bits(tn_builder *b, tn_function direction, tn_value *x, tn_value *count)
+{
+    if (!x)
+        return NULL;
+    tn_value *bits = tn_cast(b, x, TENON_UINT64);
+    count = tn_cast(b, count, TENON_UINT64);
+    bits = tn_binary(b, direction, bits, tn_with_scalar(b, TN_FN_FLOOR_MOD, count, 64));
+    tn_value *in_range = tn_cast(b, tn_with_scalar(b, TN_FN_LESS, count, 64), TENON_UINT64);
+    return tn_cast(b, tn_mul(b, bits, in_range), x->type.dtype);
+}
+
+/* The complement of negative numbers, whose sign then survives a right shift. It is its own inverse. */
+static tn_value *complement_where(tn_builder *b, tn_value *negative, tn_value *x)
+{
+    return tn_select(b, negative, tn_sub(b, tn_scalar_like(b, x, -1), x), x);
+}
+
+static tn_value *shift(tn_builder *b, tn_function direction, tn_value *x, tn_value *count)
+{
+    if (direction == TN_FN_SHIFT_LEFT || !tn_is_signed(x->type.dtype))
+        return shift_bits(b, direction, x, count);
+    tn_value *negative = is_negative(b, x);
+    return complement_where(b, negative, shift_bits(b, direction, complement_where(b, negative, x), count));
+}
+
+tn_value *tn_expand_function(tn_builder *b, const tn_node *node, int opset)
+{
+    tn_function function = node->attrs.elementwise.function;
+    tn_value *x = node->inputs[0], *y = node->input_count > 1 ? node->inputs[1] : x;
+    const tn_type *result = &node->outputs[0]->type;
+    switch (function) {
+    case TN_FN_SILU:
+        return tn_mul(b, x, tn_unary(b, TN_FN_SIGMOID, x));
+    case TN_FN_HARD_SWISH:
+        return opset >= 14 ? NULL : tn_mul(b, x, tn_activation(b, TN_FN_HARD_SIGMOID, x, 1.0F / 6, 0.5F));
+    case TN_FN_GELU:
+        return opset >= 20 ? NULL : gate_by(b, x, tn_unary(b, TN_FN_ERF, tn_with_scalar(b, TN_FN_DIV, x, M_SQRT2)));
+    case TN_FN_GELU_TANH:
+        return opset >= 20 ? NULL : gelu_tanh(b, x);
+    case TN_FN_FLOOR_MOD:
+        return tn_is_float(result->dtype) ? floor_mod(b, x, y) : NULL;
+    case TN_FN_TRUNC_MOD: /* ONNX Runtime takes integers through double */
+        return tn_is_float(result->dtype) ? NULL : tn_sub(b, x, tn_mul(b, tn_div(b, x, y), y));
+    case TN_FN_PRELU:
+        return result->dtype == TENON_FLOAT32 && tn_same_shape(&result->shape, &x->type.shape) ? NULL : prelu(b, x, y);
+    case TN_FN_SHIFT_LEFT:
+    case TN_FN_SHIFT_RIGHT:
+        return is_plain_shift(y) ? NULL : shift(b, function, x, y);
+    default:
+        return NULL;
+    }
+}
+
+tn_value *tn_expand_normalize(tn_builder *b, const tn_node *node, int opset)
+{
+    tn_value *x = node->inputs[0], *scale = node->inputs[1], *bias = node->inputs[2];
+    int axis = node->attrs.normalize.axis, rank = x->type.shape.rank;
+    if (opset >= 17 && node->attrs.normalize.center && axis == rank - 1)
+        return NULL;
+    if (node->attrs.normalize.center)
+        x = tn_sub(b, x, tn_reduce(b, TN_REDUCE_MEAN, x, 1U << axis, true));
+    tn_value *variance = tn_reduce(b, TN_REDUCE_MEAN, tn_mul(b, x, x), 1U << axis, true);
+    x = tn_div(b, x, tn_unary(b, TN_FN_SQRT, tn_with_scalar(b, TN_FN_ADD, variance, node->attrs.normalize.epsilon)));
+    if (scale)
+        x = tn_mul(b, x, tn_along_axis(b, scale, axis, rank));
+    return bias ? tn_add(b, x, tn_along_axis(b, bias, axis, rank)) : x;
+}

@@ -1,0 +1,156 @@
+#include "compiler/import/onnx/metadata.h"
+
+#include "compiler/schema/metadata.h"
+#include "tenon/image.h"
+
+#include <json.h>
+#include <math.h>
+
+/* One JSON object. Reading a field that is absent or mistyped fails the build. */
+typedef struct record {
+    tn_builder *b;
+    const char *key;
+    json_object *fields;
+} record;
+
+static void reject_field(const record *r, const char *field)
+{
+    tn_reject(r->b, "the metadata '%s' has no valid '%s'", r->key, field);
+}
+
+static json_object *field_of(const record *r, const char *field)
+{
+    json_object *value = NULL;
+    json_object_object_get_ex(r->fields, field, &value);
+    return value;
+}
+
+static json_object *item_of(const record *r, const char *field, size_t index, size_t count)
+{
+    json_object *list = field_of(r, field);
+    bool fits = json_object_is_type(list, json_type_array) && json_object_array_length(list) == count;
+    return fits ? json_object_array_get_idx(list, index) : NULL;
+}
+
+static int32_t whole(const record *r, const char *field, json_object *value, int32_t low, int32_t high)
+{
+    int64_t number = json_object_get_int64(value);
+    if (json_object_is_type(value, json_type_int) && number >= low && number <= high)
+        return (int32_t)number;
+    reject_field(r, field);
+    return low;
+}
+
+static float real(const record *r, const char *field, json_object *value)
+{
+    float number = (float)json_object_get_double(value);
+    if (!(json_object_is_type(value, json_type_int) || json_object_is_type(value, json_type_double)) ||
+        !isfinite(number))
+        reject_field(r, field);
+    return number;
+}
+
+static uint32_t word(const record *r, const char *field, const char *const *words)
+{
+    json_object *value = field_of(r, field);
+    for (uint32_t i = 0; json_object_is_type(value, json_type_string) && words[i]; i++)
+        if (strcmp(json_object_get_string(value), words[i]) == 0)
+            return i;
+    reject_field(r, field);
+    return 0;
+}
+
+/* False if there is nothing to read. Otherwise the caller puts r->fields. */
+static bool open_record(tn_onnx_importer *importer, const char *prefix, const char *name, record *r)
+{
+    *r = (record){importer->b, .key = tn_onnx_format(importer, "%s%s", prefix, name)};
+    const char *text = tn_map_get(&importer->metadata, r->key);
+    if (!text)
+        return false;
+    r->fields = json_tokener_parse(text);
+    int32_t version = whole(r, "version", field_of(r, "version"), 1, INT32_MAX);
+    if (version > TN_METADATA_VERSION)
+        tn_note(r->b, "the metadata '%s' is left out: its version, %d, needs a later Tenon", r->key, (int)version);
+    if (r->b->status == TENON_OK && version == TN_METADATA_VERSION)
+        return true;
+    json_object_put(r->fields);
+    return false;
+}
+
+tn_value *tn_onnx_with_scale(tn_onnx_importer *importer, const char *name, tn_value *value)
+{
+    record r;
+    if (!value || !open_record(importer, TN_QUANTIZATION_KEY, name, &r))
+        return value;
+    float scale = real(&r, "scale", field_of(&r, "scale"));
+    int32_t zero_point = whole(&r, "zero_point", field_of(&r, "zero_point"), INT32_MIN, INT32_MAX);
+    json_object_put(r.fields);
+    return tn_relabel(r.b, value, tn_new_quant(r.b, 0, 1, &scale, &zero_point));
+}
+
+static void read_preprocess(const record *r, tenon_preprocess *p)
+{
+    p->struct_size = sizeof *p;
+    p->channels_first = word(r, "layout", TN_LAYOUT_WORDS);
+    p->color = word(r, "color", TN_COLOR_WORDS);
+    p->fit = word(r, "fit", TN_FIT_WORDS);
+    p->quarter_turns = (uint32_t)whole(r, "quarter_turns", field_of(r, "quarter_turns"), 0, 3);
+    uint32_t *const crop[] = {&p->crop_x, &p->crop_y, &p->crop_width, &p->crop_height};
+    for (size_t i = 0; i < TN_COUNT(crop); i++)
+        *crop[i] = (uint32_t)whole(r, "crop", item_of(r, "crop", i, TN_COUNT(crop)), 0, INT32_MAX);
+    for (size_t i = 0; i < 3; i++) {
+        p->mean[i] = real(r, "mean", item_of(r, "mean", i, 3));
+        p->std[i] = real(r, "std", item_of(r, "std", i, 3));
+        if (p->std[i] == 0)
+            reject_field(r, "std");
+    }
+}
+
+/* Another tool may have changed the input and kept the metadata. */
+static bool suits(const tenon_preprocess *p, const tn_type *type)
+{
+    tenon_port port = {.name = "",
+                       .dtype = type->dtype,
+                       .rank = (uint32_t)type->shape.rank,
+                       .bytes = tn_type_bytes(type),
+                       .preprocess = p};
+    memcpy(port.dims, type->shape.dims, sizeof port.dims);
+    tenon_image image = {.width = TENON_MAX_IMAGE_SIDE, .height = TENON_MAX_IMAGE_SIDE};
+    return tenon_image_scratch_bytes(&image, &port) != 0;
+}
+
+static void attach_preprocess(tn_onnx_importer *importer, tn_port *input)
+{
+    record r;
+    if (!open_record(importer, TN_PREPROCESS_KEY, input->name, &r))
+        return;
+    tenon_preprocess *preprocess = tn_builder_array(r.b, 1, sizeof *preprocess);
+    if (preprocess)
+        read_preprocess(&r, preprocess);
+    json_object_put(r.fields);
+    if (r.b->status == TENON_OK && suits(preprocess, &input->value->type))
+        input->preprocess = preprocess;
+    else
+        tn_note(r.b, "the metadata '%s' is left out: it does not suit %s", r.key,
+                tn_type_text(&input->value->type).text);
+}
+
+bool tn_onnx_index_metadata(tn_onnx_importer *importer, const Tn__Onnx__Model *model)
+{
+    for (size_t i = 0; i < model->n_metadata; i++)
+        if (!tn_onnx_put(importer, &importer->metadata, model->metadata[i]->key, model->metadata[i]->value))
+            return false;
+    return true;
+}
+
+void tn_onnx_describe_inputs(tn_onnx_importer *importer)
+{
+    for (size_t i = 0; i < importer->b->graph->inputs.count; i++) {
+        tn_port *input = &importer->b->graph->inputs.items[i];
+        const tn_value *labelled =
+            tn_onnx_with_scale(importer, input->name, input->value); /* built only for its checked type */
+        if (labelled)
+            input->value->type.quant = labelled->type.quant;
+        attach_preprocess(importer, input);
+    }
+}

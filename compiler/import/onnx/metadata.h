@@ -1,0 +1,15 @@
+/* Reads back what the ONNX writer recorded about a port. See compiler/schema/metadata.h. */
+#ifndef TN_IMPORT_ONNX_METADATA_H
+#define TN_IMPORT_ONNX_METADATA_H
+
+#include "compiler/import/onnx/scope.h"
+
+bool tn_onnx_index_metadata(tn_onnx_importer *importer, const Tn__Onnx__Model *model);
+
+/* Gives the graph's inputs, which nothing has read yet, their scales and preprocessing. */
+void tn_onnx_describe_inputs(tn_onnx_importer *importer);
+
+/* A port's value, with its scale if the file has one. */
+tn_value *tn_onnx_with_scale(tn_onnx_importer *importer, const char *name, tn_value *value);
+
+#endif
