@@ -14,7 +14,7 @@ PROGRAM = (*GRAPH, "compiler/program", "runtime/format")
 RULES: dict[str, tuple[str, ...]] = {
     PUBLIC: (),
     "runtime/format": (),
-    "runtime/image": (),
+    "runtime/image": ("runtime/format",),
     "runtime/platform": (),
     "runtime/kernels": ("runtime/format",),
     "runtime/steps": ("runtime/format", "runtime/kernels"),

@@ -1,13 +1,12 @@
 /* Places a picture on an upright canvas, and writes the canvas, turned, into an input. */
 #include "tenon/image.h"
 
+#include "runtime/format/failure.h"
 #include "runtime/image/levels.h"
 #include "runtime/image/resize.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <string.h>
 
 typedef struct canvas {
@@ -28,21 +27,6 @@ static const struct {
     [TENON_PIXELS_RGB] = {3, {0, 1, 2}},  [TENON_PIXELS_BGR] = {3, {2, 1, 0}},  [TENON_PIXELS_RGBA] = {4, {0, 1, 2}},
     [TENON_PIXELS_BGRA] = {4, {2, 1, 0}}, [TENON_PIXELS_GREY] = {1, {0, 0, 0}},
 };
-
-__attribute__((format(printf, 3, 4))) static void record(tenon_error *error, tenon_status status, const char *format,
-                                                         ...)
-{
-    if (!error)
-        return;
-    error->status = status;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(error->message, sizeof error->message, format, arguments);
-    va_end(arguments);
-}
-
-/* A macro, so that static analysis sees that the result is not TENON_OK. */
-#define refuse(error, status, ...) (record(error, status, __VA_ARGS__), (status))
 
 static size_t channel_count(const tenon_preprocess *steps)
 {
@@ -79,22 +63,24 @@ static bool holds_image(const tenon_port *port)
 static tenon_status check(const tenon_image *image, const tenon_port *port, tenon_error *error)
 {
     if (!image || !port || !port->preprocess)
-        return refuse(error, TENON_BAD_ARGUMENT, "an image and an input that has preprocessing are needed");
+        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "an image and an input that has preprocessing are needed");
     const tenon_preprocess *steps = port->preprocess;
     if (!steps_are_valid(steps) || !holds_image(port))
-        return refuse(error, TENON_BAD_ARGUMENT, "the preprocessing is invalid, or does not fit the input");
+        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "the preprocessing is invalid, or does not fit the input");
     if ((size_t)image->format >= sizeof pixel_formats / sizeof pixel_formats[0])
-        return refuse(error, TENON_BAD_ARGUMENT, "%d is not a pixel format", (int)image->format);
+        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "%d is not a pixel format", (int)image->format);
     if (!is_side(image->width) || !is_side(image->height))
-        return refuse(error, TENON_BAD_DATA, "the image is %lux%lu; each side must be 1 to %d pixels",
-                      (unsigned long)image->width, (unsigned long)image->height, TENON_MAX_IMAGE_SIDE);
+        return tn_runtime_fail(error, TENON_BAD_DATA, "the image is %lux%lu; each side must be 1 to %d pixels",
+                               (unsigned long)image->width, (unsigned long)image->height, TENON_MAX_IMAGE_SIDE);
     if (image->stride && image->stride < (size_t)image->width * pixel_formats[image->format].bytes)
-        return refuse(error, TENON_BAD_ARGUMENT, "the stride, %zu bytes, is shorter than a row", image->stride);
+        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "the stride, %zu bytes, is shorter than a row",
+                               image->stride);
     if (steps->crop_width && (!steps->crop_height || (uint64_t)steps->crop_x + steps->crop_width > image->width ||
                               (uint64_t)steps->crop_y + steps->crop_height > image->height))
-        return refuse(error, TENON_BAD_DATA, "the crop, %lux%lu at (%lu, %lu), is not inside the %lux%lu image",
-                      (unsigned long)steps->crop_width, (unsigned long)steps->crop_height, (unsigned long)steps->crop_x,
-                      (unsigned long)steps->crop_y, (unsigned long)image->width, (unsigned long)image->height);
+        return tn_runtime_fail(
+            error, TENON_BAD_DATA, "the crop, %lux%lu at (%lu, %lu), is not inside the %lux%lu image",
+            (unsigned long)steps->crop_width, (unsigned long)steps->crop_height, (unsigned long)steps->crop_x,
+            (unsigned long)steps->crop_y, (unsigned long)image->width, (unsigned long)image->height);
     return TENON_OK;
 }
 
@@ -163,7 +149,7 @@ static tenon_status make_plan(const tenon_image *image, const tenon_port *port, 
     uint64_t bytes =
         _Alignof(tn_levels) + p->resizer.channels * sizeof(tn_levels) + p->canvas.width + tn_resizer_plan(&p->resizer);
     if (bytes > PTRDIFF_MAX)
-        return refuse(error, TENON_OVER_LIMIT, "resizing this image needs more memory than can be addressed");
+        return tn_runtime_fail(error, TENON_OVER_LIMIT, "resizing this image needs more memory than can be addressed");
     p->scratch_bytes = (size_t)bytes;
     return TENON_OK;
 }
@@ -206,9 +192,10 @@ tenon_status tenon_image_to_input(const tenon_image *image, const tenon_port *po
     if (status != TENON_OK)
         return status;
     if (!image->pixels || !input)
-        return refuse(error, TENON_BAD_ARGUMENT, "the pixels or the input are NULL");
+        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "the pixels or the input are NULL");
     if (!scratch || scratch_bytes < p.scratch_bytes)
-        return refuse(error, TENON_BAD_ARGUMENT, "this image needs %zu bytes of scratch memory", p.scratch_bytes);
+        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "this image needs %zu bytes of scratch memory",
+                               p.scratch_bytes);
     paint(&p, port, input, scratch);
     return TENON_OK;
 }

@@ -1,17 +1,10 @@
 #include "runtime/image/levels.h"
 
+#include "runtime/format/float16.h"
+
 #include <math.h>
 #include <stdbool.h>
 #include <string.h>
-
-static uint16_t float16_bits(float value)
-{
-    uint16_t sign = signbit(value) ? 0x8000 : 0;
-    float magnitude = fminf(fabsf(value), 65536); /* which encodes as infinity */
-    int exponent = magnitude < 0x1p-14f ? -14 : ilogbf(magnitude);
-    /* The leading 1 of a normal number carries into the exponent field. */
-    return (uint16_t)(sign | (((exponent + 14) << 10) + lrintf(ldexpf(magnitude, 10 - exponent))));
-}
 
 /* Two's complement, of which the caller keeps the low bytes. The division is in float32, as in QuantizeLinear. */
 static uint64_t integer_bits(float value, const tenon_port *port)
@@ -38,7 +31,7 @@ void tn_fill_levels(const tenon_port *port, size_t channel, tn_levels *levels)
         else if (port->dtype == TENON_FLOAT64)
             levels->doubles[level] = value;
         else if (port->dtype == TENON_FLOAT16)
-            levels->bits16[level] = float16_bits((float)value);
+            levels->bits16[level] = tn_to_float16((float)value);
         else if (element_bytes == 1)
             levels->bits8[level] = (uint8_t)integer_bits((float)value, port);
         else if (element_bytes == 2)

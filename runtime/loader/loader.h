@@ -2,6 +2,7 @@
 #ifndef TN_LOADER_LOADER_H
 #define TN_LOADER_LOADER_H
 
+#include "runtime/format/failure.h"
 #include "runtime/platform/pool.h"
 #include "runtime/steps/step.h"
 #include "tenon/runtime.h"
@@ -78,10 +79,6 @@ tenon_status tn_provide_memory(void *given, size_t given_bytes, size_t needed_by
 
 /* Copies as much of a caller's options as both sides know of; the rest stays zero. `given` may be NULL. */
 tenon_status tn_read_options(const void *given, void *options, size_t size, tenon_error *error);
-
-__attribute__((format(printf, 3, 4))) void tn_describe_failure(tenon_error *error, tenon_status status,
-                                                               const char *format, ...);
-#define tn_runtime_fail(error, status, ...) (tn_describe_failure(error, status, __VA_ARGS__), (status))
 
 /* Whether a span of the file, of items of this size, is aligned and lies within it. */
 bool tn_span_fits(tn_span span, size_t item_bytes, size_t file_bytes);

@@ -1,25 +1,12 @@
-/* Errors, options and memory for the public calls. */
+/* Options and memory for the public calls. */
 #include "runtime/loader/loader.h"
 #include "runtime/platform/platform.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 const char *tenon_version(void)
 {
     return TN_VERSION;
-}
-
-void tn_describe_failure(tenon_error *error, tenon_status status, const char *format, ...)
-{
-    if (!error)
-        return;
-    error->status = status;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(error->message, sizeof error->message, format, arguments);
-    va_end(arguments);
 }
 
 tenon_status tn_read_options(const void *given, void *options, size_t size, tenon_error *error)

@@ -1,6 +1,8 @@
 /* Loading, storing and converting elements of any type. */
 #include "runtime/steps/scalar.h"
 
+#include "runtime/format/float16.h"
+
 #include <math.h>
 
 tn_family tn_family_of(uint32_t dtype)
@@ -20,33 +22,13 @@ tn_family tn_family_of(uint32_t dtype)
     }
 }
 
-static double from_half(uint16_t half)
-{
-    int exponent = half >> 10 & 31, fraction = half & 1023;
-    double magnitude = exponent ? ldexp(fraction + 1024, exponent - 25) : ldexp(fraction, -24);
-    if (exponent == 31)
-        magnitude = fraction ? NAN : INFINITY;
-    return half >> 15 ? -magnitude : magnitude;
-}
-
-static uint16_t to_half(double number)
-{
-    int sign = signbit(number) ? 0x8000 : 0;
-    double magnitude = fabs(number);
-    if (!(magnitude < 65520))
-        return (uint16_t)(sign | (isnan(number) ? 0x7E00 : 0x7C00));
-    int exponent = magnitude < 0x1p-14 ? -14 : ilogb(magnitude);
-    /* The leading 1, and any carry from rounding, add to the exponent field. */
-    return (uint16_t)(sign | ((exponent + 14) * 1024 + (int)rint(ldexp(magnitude, 10 - exponent))));
-}
-
 #define IS_TRUE(byte) ((byte) != 0)
 
 /* X(dtype, C type, the field that holds it, conversion on load, conversion on store) */
 #define DTYPES(X)                                                                                                      \
     X(FLOAT32, float, real, (double), (float))                                                                         \
     X(FLOAT64, double, real, (double), (double))                                                                       \
-    X(FLOAT16, uint16_t, real, from_half, to_half)                                                                     \
+    X(FLOAT16, uint16_t, real, tn_from_float16, tn_to_float16)                                                         \
     X(INT8, int8_t, whole, (int64_t), (int8_t))                                                                        \
     X(INT16, int16_t, whole, (int64_t), (int16_t))                                                                     \
     X(INT32, int32_t, whole, (int64_t), (int32_t))                                                                     \
