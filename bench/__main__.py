@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from bench import corpus, report, tenon
-from bench.case import Case, EngineError
+from bench.case import GROUPS, Case, EngineError
 from bench.measure import Plan, call_overheads_ms, measure
 from bench.models import MODELS, TRIVIAL, build_case
 from bench.peers import PEERS, Peer
@@ -34,25 +34,27 @@ def parse_arguments() -> argparse.Namespace:
     packages = [peer.package for peer in PEERS]
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="only models whose name contains one of these")
-    add("--corpus", type=Path, metavar="DIR", help="also time the float cases in this folder")
+    add("--groups", nargs="+", choices=GROUPS, default=GROUPS, help="only these models (default: all)")
+    add("--corpus", type=Path, metavar="DIR", help="also time the cases in this folder")
     add("--threads", type=positive(int), nargs="+", default=[1, 2], metavar="N", help="thread counts (default: 1 2)")
     add("--rounds", type=positive(int), default=5, metavar="N", help="turns of each engine (default: 5)")
     add("--time", type=positive(float), default=0.1, metavar="SECONDS", help="length of a turn (default: 0.1)")
     add("--peers", nargs="+", choices=packages, default=packages, help="the engines to compare with (default: all)")
     add("--cache", type=Path, default=tenon.ROOT / "build" / "bench-models", metavar="DIR", help="for built models")
     args = parser.parse_args()
-    if args.corpus and not corpus.float_folders(args.corpus):
-        parser.error(f"{args.corpus} holds no float cases")
+    if args.corpus and not corpus.folders(args.corpus):
+        parser.error(f"{args.corpus} holds no cases")
     return args
 
 
 def chosen_cases(args: argparse.Namespace) -> list[Case]:
-    def chosen(name: str) -> bool:
-        return not args.names or any(part in name for part in args.names)
+    def chosen(name: str, group: str) -> bool:
+        return group in args.groups and (not args.names or any(part in name for part in args.names))
 
-    folders = corpus.float_folders(args.corpus) if args.corpus else []
-    built = [build_case(model, args.cache) for model in MODELS if chosen(model.name)]
-    return built + [corpus.read_case(folder, args.cache) for folder in folders if chosen(folder.name)]
+    folders = corpus.folders(args.corpus) if args.corpus else []
+    built = [build_case(model, args.cache) for model in MODELS if chosen(model.name, model.group)]
+    read = [corpus.read_case(path, args.cache) for path in folders if chosen(path.name, corpus.group_of(path))]
+    return sorted(built + read, key=lambda case: GROUPS.index(case.group))
 
 
 def describe_machine(peers: Sequence[Peer]) -> str:
@@ -79,7 +81,7 @@ def main() -> int:
         sys.exit(f"{tenon.COMMAND} is missing: run `make`, or set TENON")
     cases = chosen_cases(args)
     if not cases:
-        sys.exit(f"no model's name contains any of: {' '.join(args.names)}")
+        sys.exit("no model has such a name and group; the tiny group needs --corpus")
     trivial = build_case(TRIVIAL, args.cache)
     peers = [peer for peer in PEERS if peer.package in args.peers]
     print(describe_machine(peers))

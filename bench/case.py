@@ -9,6 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+GROUPS = ("float32", "int8", "tiny")
+
+
+def sqnr_db(got: Array, want: Array) -> float:
+    signal, noise = (np.square(x, dtype=np.float64).sum() for x in (want, got.astype(np.float64) - want))
+    with np.errstate(divide="ignore"):
+        return float(10 * np.log10(signal / noise))
 
 
 class EngineError(Exception):
@@ -31,12 +38,17 @@ class Case:
     tolerances: list[float]  # the largest error allowed in each output
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of the inputs, if the source leaves them open
     constants: dict[str, Array] = field(default_factory=dict)  # inputs of the source to freeze
+    least_sqnr_db: float | None = None  # if set, it replaces the tolerances
 
     def mismatch(self, outputs: Sequence[Array], slack: float) -> str | None:
-        """Says how the outputs are wrong, if they are off by more than `slack` times the tolerance."""
+        """Says how the outputs are wrong, if they are off by more than `slack` times the tolerance or noise power."""
         have, need = ([list(x.shape) for x in side] for side in (outputs, self.expected))
         if have != need:
             return f"the outputs' shapes are {have}, not {need}"
+        if self.least_sqnr_db is not None:
+            worst = np.min([sqnr_db(got, want) for got, want in zip(outputs, self.expected, strict=True)])
+            least = self.least_sqnr_db - 10 * np.log10(slack)
+            return None if worst >= least else f"the SQNR is {worst:.1f} dB, where {least:.1f} dB is needed"
         for index, (got, want, tolerance) in enumerate(zip(outputs, self.expected, self.tolerances, strict=True)):
             error = np.abs(got.astype(np.float64) - want).max(initial=0)
             if not error <= slack * tolerance:

@@ -11,12 +11,22 @@ import onnx
 from bench.cache import cached, modules
 from bench.case import Array, Case, ModelFile
 
-NOT_FLOAT = {"hybrid", "quantized", "refuse"}
+LEFT_OUT = {"hybrid", "refuse"}
+MLPERF_TINY = ("tiny-anomaly-int8", "tiny-kws-int8", "tiny-resnet-int8", "tiny-vww-int8")
 
 
-def float_folders(corpus: Path) -> list[Path]:
-    cases = sorted(corpus.glob("*/case.json"))
-    return [path.parent for path in cases if not NOT_FLOAT & set(json.loads(path.read_bytes())["tags"])]
+def _tags(folder: Path) -> set[str]:
+    return set(json.loads((folder / "case.json").read_bytes())["tags"])
+
+
+def folders(corpus: Path) -> list[Path]:
+    return [path.parent for path in sorted(corpus.glob("*/case.json")) if not LEFT_OUT & _tags(path.parent)]
+
+
+def group_of(folder: Path) -> str:
+    if "quantized" not in _tags(folder):
+        return "float32"
+    return "tiny" if folder.name.endswith(MLPERF_TINY) else "int8"
 
 
 def _arrays(path: Path) -> list[Array]:
@@ -71,4 +81,4 @@ def read_case(folder: Path, cache: Path) -> Case:
 
     shapes = {name: x.shape for name, x in inputs.items()} if "input_shape" in fields else {}
     expected = _arrays(folder / "expected.npz")
-    return Case(folder.name, "float32", source, for_peers, expected, fields["tolerance"], shapes, constants)
+    return Case(folder.name, group_of(folder), source, for_peers, expected, fields["tolerance"], shapes, constants)

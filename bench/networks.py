@@ -1,85 +1,10 @@
-"""Standard image classifiers with seeded weights, described once for every file format."""
+"""Standard networks with seeded weights."""
 
-from dataclasses import dataclass, field
-from typing import Literal
-
-import numpy as np
-from numpy.typing import NDArray
-
-Floats = NDArray[np.float32]
-Activation = Literal["relu", "relu6"] | None
-CLASSES = 1000
-EPSILON = 1e-5
-
-
-@dataclass(frozen=True)
-class Norm:
-    scale: Floats
-    offset: Floats
-    mean: Floats
-    variance: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Layer:
-    """Windows are padded as TensorFlow's SAME, which every format expresses without a separate operator."""
-
-    kind: Literal["input", "conv", "max_pool", "add", "mean", "dense"]
-    inputs: tuple["Layer", ...]
-    channels: int
-    activation: Activation = None
-    window: int = 1
-    stride: int = 1
-    groups: int = 1
-    weights: Floats = field(default_factory=lambda: np.zeros(0, np.float32))  # [out, in / groups, ...]
-    norm: Norm | None = None
-
-    def folded(self) -> tuple[Floats, Floats]:
-        """The weights and bias of a convolution that does the work of its batch normalisation too."""
-        assert self.norm
-        factor = self.norm.scale / np.sqrt(self.norm.variance + np.float32(EPSILON))
-        return self.weights * factor[:, None, None, None], self.norm.offset - self.norm.mean * factor
-
-
-class Network:
-    """Layers in running order, from a square image to the last layer. Activations stay near 1 at any depth."""
-
-    def __init__(self, size: int = 224, channels: int = 3, keeps_norm: bool = False) -> None:
-        self.size = size
-        self.keeps_norm = keeps_norm  # whether the ONNX file leaves batch normalisation for the engine to fold
-        self.image = Layer("input", (), channels)
-        self.layers: list[Layer] = []
-        self._random = np.random.default_rng(0)
-
-    def conv(
-        self, x: Layer, channels: int, window: int, stride: int = 1, activation: Activation = None, groups: int = 1
-    ) -> Layer:
-        weights = self._weights((channels, x.channels // groups, window, window), gain=2 if activation else 0.5)
-        scale, variance = self._random.uniform(0.8, 1.2, (2, channels)).astype(np.float32)
-        offset, mean = self._random.uniform(-0.1, 0.1, (2, channels)).astype(np.float32)
-        norm = Norm(scale, offset, mean, variance)
-        return self._append(Layer("conv", (x,), channels, activation, window, stride, groups, weights, norm))
-
-    def max_pool(self, x: Layer, window: int, stride: int) -> Layer:
-        return self._append(Layer("max_pool", (x,), x.channels, window=window, stride=stride))
-
-    def add(self, a: Layer, b: Layer, activation: Activation = None) -> Layer:
-        return self._append(Layer("add", (a, b), a.channels, activation))
-
-    def classify(self, x: Layer) -> None:
-        mean = self._append(Layer("mean", (x,), x.channels))
-        self._append(Layer("dense", (mean,), CLASSES, weights=self._weights((CLASSES, x.channels), gain=1)))
-
-    def _weights(self, shape: tuple[int, ...], gain: float) -> Floats:
-        return self._random.standard_normal(shape, np.float32) * np.float32(np.sqrt(gain / np.prod(shape[1:])))
-
-    def _append(self, layer: Layer) -> Layer:
-        self.layers.append(layer)
-        return layer
+from bench.layers import CLASSES, Activation, Layer, Network
 
 
 def _resnet(net: Network, depths: tuple[int, ...], bottleneck: bool) -> Network:
-    x = net.max_pool(net.conv(net.image, 64, 7, 2, "relu"), 3, 2)
+    x = net.max_pool(net.conv(net.input, 64, 7, 2, "relu"), 3, 2)
     for stage, depth in enumerate(depths):
         width = 64 << stage
         for block in range(depth):
@@ -102,22 +27,99 @@ def resnet50() -> Network:
     return _resnet(Network(keeps_norm=True), (3, 4, 6, 3), bottleneck=True)
 
 
+def squeezenet_1_1() -> Network:
+    net = Network()
+    x = net.conv(net.input, 64, 3, 2, "relu", padded=False)
+    for widths in [(16, 16), (32, 32), (48, 48, 64, 64)]:
+        x = net.max_pool(x, 3, 2, padded=False)
+        for width in widths:
+            x = net.conv(x, width, 1, 1, "relu")
+            x = net.concat(net.conv(x, 4 * width, 1, 1, "relu"), net.conv(x, 4 * width, 3, 1, "relu"))
+    net.mean(net.conv(x, CLASSES, 1, 1, "relu"))
+    return net
+
+
+def _expand(net: Network, x: Layer, width: int, window: int, stride: int, activation: Activation) -> Layer:
+    """The first half of an inverted residual block."""
+    y = net.conv(x, width, 1, 1, activation) if width != x.channels else x
+    return net.conv(y, width, window, stride, activation, groups=width)
+
+
+def _project(net: Network, x: Layer, y: Layer, channels: int, stride: int) -> Layer:
+    """The second half, for the block whose input is `x`."""
+    y = net.conv(y, channels, 1)
+    return net.add(y, x) if stride == 1 and channels == x.channels else y
+
+
 def mobilenet_v2() -> Network:
     stages = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1)]
     net = Network()
-    x = net.conv(net.image, 32, 3, 2, "relu6")
-    for expansion, channels, depth, stride in stages:
-        for block in range(depth):
-            y = net.conv(x, expansion * x.channels, 1, 1, "relu6") if expansion > 1 else x
-            y = net.conv(y, y.channels, 3, stride if block == 0 else 1, "relu6", groups=y.channels)
-            y = net.conv(y, channels, 1)
-            x = net.add(y, x) if block > 0 else y
+    x = net.conv(net.input, 32, 3, 2, "relu6")
+    for expansion, channels, depth, first_stride in stages:
+        for stride in [first_stride] + [1] * (depth - 1):
+            x = _project(net, x, _expand(net, x, expansion * x.channels, 3, stride, "relu6"), channels, stride)
     net.classify(net.conv(x, 1280, 1, 1, "relu6"))
+    return net
+
+
+def mobilenet_v3_small() -> Network:
+    blocks: list[tuple[int, int, int, int, int, Activation]] = [
+        # window, width, squeezed width, channels, stride
+        (3, 16, 8, 16, 2, "relu"),
+        (3, 72, 0, 24, 2, "relu"),
+        (3, 88, 0, 24, 1, "relu"),
+        (5, 96, 24, 40, 2, "hard_swish"),
+        (5, 240, 64, 40, 1, "hard_swish"),
+        (5, 240, 64, 40, 1, "hard_swish"),
+        (5, 120, 32, 48, 1, "hard_swish"),
+        (5, 144, 40, 48, 1, "hard_swish"),
+        (5, 288, 72, 96, 2, "hard_swish"),
+        (5, 576, 144, 96, 1, "hard_swish"),
+        (5, 576, 144, 96, 1, "hard_swish"),
+    ]
+    net = Network()
+    x = net.conv(net.input, 16, 3, 2, "hard_swish")
+    for window, width, squeezed, channels, stride, activation in blocks:
+        y = _expand(net, x, width, window, stride, activation)
+        y = net.squeeze_excite(y, squeezed, "relu", "hard_sigmoid") if squeezed else y
+        x = _project(net, x, y, channels, stride)
+    net.dense(net.dense(net.mean(net.conv(x, 576, 1, 1, "hard_swish")), 1024, "hard_swish"), CLASSES)
+    return net
+
+
+def efficientnet_b0() -> Network:
+    stages = [
+        # expansion, window, channels, depth, stride
+        (1, 3, 16, 1, 1),
+        (6, 3, 24, 2, 2),
+        (6, 5, 40, 2, 2),
+        (6, 3, 80, 3, 2),
+        (6, 5, 112, 3, 1),
+        (6, 5, 192, 4, 2),
+        (6, 3, 320, 1, 1),
+    ]
+    net = Network()
+    x = net.conv(net.input, 32, 3, 2, "silu")
+    for expansion, window, channels, depth, first_stride in stages:
+        for stride in [first_stride] + [1] * (depth - 1):
+            y = _expand(net, x, expansion * x.channels, window, stride, "silu")
+            x = _project(net, x, net.squeeze_excite(y, x.channels // 4, "silu", "sigmoid"), channels, stride)
+    net.classify(net.conv(x, 1280, 1, 1, "silu"))
+    return net
+
+
+def minilm_l6() -> Network:
+    """The shape of MiniLM-L6, a small BERT encoder, on 128 tokens."""
+    net = Network(size=128, vocabulary=30522)
+    x, mask = net.layer_norm(net.embedding(384)), net.mask()
+    for _ in range(6):
+        x = net.layer_norm(net.add(net.attention(x, mask, heads=12), x))
+        x = net.layer_norm(net.add(net.dense(net.dense(x, 1536, "gelu"), 384), x))
     return net
 
 
 def trivial() -> Network:
     """One addition of one number: timing it measures the cost of calling an engine."""
     net = Network(size=1, channels=1)
-    net.add(net.image, net.image)
+    net.add(net.input, net.input)
     return net

@@ -1,4 +1,4 @@
-"""The engines that Tenon is compared with, each set up for its lowest latency in float32."""
+"""The engines that Tenon is compared with, each set up for its lowest latency at the model's own precision."""
 
 import os
 import sys

@@ -44,8 +44,9 @@ def notes(results: Iterable[Result]) -> Iterator[str]:
 
 
 def quick_models(results: Iterable[Result]) -> set[str]:
-    """Those on which the call overhead matters. They get a mean of their own."""
-    return {r.model for r in results if r.fastest_peer and r.timings[r.fastest_peer].median_ms < QUICK_MS}
+    """Those on which the call overhead matters. They get a mean of their own, unless the group is made of such."""
+    timed = [(r.model, r.timings[r.fastest_peer]) for r in results if r.fastest_peer and r.group != "tiny"]
+    return {model for model, timing in timed if timing.median_ms < QUICK_MS}
 
 
 def means(results: Iterable[Result], quick: set[str]) -> Iterator[str]:

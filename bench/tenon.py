@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,18 @@ def _call(*args: object) -> str:
 def _saved(path: Path, array: Array) -> Path:
     np.save(path, array)
     return path
+
+
+def quantizer_sources() -> list[Path]:
+    """A quantised model is made again when these change, rather than after every build."""
+    return sorted(path for part in ("quantize", "export") for path in (ROOT / "compiler" / part).rglob("*.c"))
+
+
+def quantize(model: Path, calibration: Array) -> bytes:
+    with tempfile.TemporaryDirectory() as work:
+        result = Path(work, "int8.onnx")
+        _call("quantize", model, "-o", result, "--calibration", _saved(Path(work, "samples.npy"), calibration))
+        return result.read_bytes()
 
 
 class Tenon:

@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from command import ROOT
 
-from bench import networks, report
+from bench import corpus, networks, report
 from bench.case import Case, ModelFile
-from bench.measure import Plan, take_turns
+from bench.measure import PEER_SLACK, Plan, take_turns
+from bench.models import RELATIVE_TOLERANCE
+from bench.peers import reference_outputs
 from bench.results import Result, Timing
 from bench.write_onnx import to_onnx
 
@@ -60,13 +62,41 @@ def test_missing_empty_and_distant_outputs_are_wrong(outputs):
     assert not case.mismatch([np.array([[1, 1.05]])], slack=1)
 
 
-def write_doubling_case(folder, factor):
+@pytest.mark.parametrize(
+    ("error", "ours", "theirs"),
+    [(0, True, True), (0.09, True, True), (0.2, False, True), (0.4, False, False), (np.nan, False, False)],
+)
+def test_int8_outputs_are_judged_by_their_noise(error, ours, theirs):
+    case = Case("m", "int8", ModelFile(ROOT, []), [], [np.ones(4)], [], least_sqnr_db=20)
+    assert [not case.mismatch([np.ones(4) + error], slack) for slack in (1, 10)] == [ours, theirs]
+
+
+def test_tags_and_names_decide_a_cases_group(tmp_path):
+    cases = {"a-tiny-kws": [], "b-int8": ["quantized"], "c-tiny-kws-int8": ["quantized"], "d": ["refuse"]}
+    for name, tags in cases.items():
+        write_doubling_case(tmp_path / name, 2, tags)
+    assert [corpus.group_of(folder) for folder in corpus.folders(tmp_path)] == ["float32", "int8", "tiny"]
+
+
+@pytest.mark.parametrize(
+    ("describe", "millions"),
+    [(networks.squeezenet_1_1, 1.24), (networks.mobilenet_v3_small, 2.54), (networks.efficientnet_b0, 5.29)],
+)
+def test_networks_have_their_published_size_and_answer_to_their_input(tmp_path, describe, millions):
+    net = describe()
+    assert sum(layer.weights.size for layer in net.layers) / 1e6 == pytest.approx(millions, rel=0.015)
+    (tmp_path / "model.onnx").write_bytes(to_onnx(net))
+    (a,), (b,) = (reference_outputs(ModelFile(tmp_path / "model.onnx", [x])) for x in net.samples(2, seed=0))
+    assert np.abs(a - b).max() > 3 * PEER_SLACK * RELATIVE_TOLERANCE * np.abs(a).max()
+
+
+def write_doubling_case(folder, factor, tags=()):
     folder.mkdir(parents=True)
     image = np.ones((1, 1, 1, 1), np.float32)
     (folder / "model.onnx").write_bytes(to_onnx(networks.trivial()))
     np.savez(folder / "inputs.npz", **{"0": image})
     np.savez(folder / "expected.npz", **{"0": factor * image})
-    fields = {"model": "model.onnx", "inputs": ["image"], "tolerance": [1e-6], "tags": []}
+    fields = {"model": "model.onnx", "inputs": ["image"], "tolerance": [1e-6], "tags": tags}
     (folder / "case.json").write_text(json.dumps(fields))
 
 
