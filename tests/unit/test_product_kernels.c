@@ -1,64 +1,8 @@
 /* Compiled convolutions, pools, matrix products and recurrent layers, against the evaluator. */
 #include "compiler/graph/compose.h"
-#include "tests/unit/support/operands.h"
+#include "tests/unit/support/windows.h"
 
 #include <math.h>
-
-static tn_window random_window(compiled_test *t, int spatial)
-{
-    tn_window window = tn_unit_window(spatial, one_in(t, 2));
-    bool pointwise = one_in(t, 6), padded = !one_in(t, 3);
-    for (int i = 0; i < spatial; i++) {
-        window.kernel[i] = pointwise ? 1 : pick(t, 1, spatial == 3 ? 3 : 5);
-        window.stride[i] = one_in(t, 2) ? 1 : pick(t, 2, 3);
-        window.dilation[i] = one_in(t, 4) ? pick(t, 2, 3) : 1;
-        window.pad_before[i] = padded ? pick(t, 0, 3) : 0;
-        window.pad_after[i] = padded ? pick(t, 0, 3) : 0;
-    }
-    return window;
-}
-
-/* The square windows of common networks, for which kernels have special paths. */
-static tn_window common_window(compiled_test *t)
-{
-    tn_window window = tn_unit_window(2, one_in(t, 2));
-    int kernel = one_in(t, 2) ? 3 : 2 * pick(t, 0, 3) + 1, stride = one_in(t, 3) ? 2 : 1;
-    bool padded = !one_in(t, 4);
-    for (int i = 0; i < 2; i++) {
-        window.kernel[i] = kernel;
-        window.stride[i] = stride;
-        window.pad_before[i] = window.pad_after[i] = padded ? kernel / 2 : 0;
-    }
-    return window;
-}
-
-static tn_window any_window(compiled_test *t)
-{
-    return one_in(t, 3) ? common_window(t) : random_window(t, pick(t, 1, 3));
-}
-
-static int64_t window_reach(const tn_window *window, int i)
-{
-    return (window->kernel[i] - 1) * window->dilation[i] + 1;
-}
-
-/* Each axis has from `least` to `most` positions more than the window needs. */
-static tn_shape image_shape(compiled_test *t, const tn_window *window, int channels, int least, int most)
-{
-    tn_shape shape = {window->spatial + 2, {one_in(t, 3) ? pick(t, 2, 3) : 1}};
-    shape.dims[tn_channel_axis(window)] = channels;
-    for (int i = 0; i < window->spatial; i++) {
-        int64_t needed = window_reach(window, i) - window->pad_before[i] - window->pad_after[i];
-        shape.dims[tn_first_spatial_axis(window) + i] = (needed > 1 ? needed : 1) + pick(t, least, most);
-    }
-    return shape;
-}
-
-static tn_shape small_image(compiled_test *t, const tn_window *window, int channels)
-{
-    static const int spare[] = {0, 40, 12, 2};
-    return image_shape(t, window, channels, 0, spare[window->spatial]);
-}
 
 /* Scaled so that sums stay near 1, where activations still tell them apart. */
 static tn_value *sum_weights(compiled_test *t, tn_shape shape, int64_t depth)
@@ -70,9 +14,7 @@ static tn_value *sum_weights(compiled_test *t, tn_shape shape, int64_t depth)
 static void add_conv(compiled_test *t, tn_op op, tn_conv_attrs conv, tn_shape image, int outputs)
 {
     int channel_axis = tn_channel_axis(&conv.window);
-    tn_shape filters = {image.rank, {outputs, image.dims[channel_axis] / conv.groups}};
-    for (int i = 0; i < conv.window.spatial; i++)
-        filters.dims[2 + i] = conv.window.kernel[i];
+    tn_shape filters = filter_shape(&conv, &image, outputs);
     tn_value *x = strided_floats(t, image);
     tn_value *weights = sum_weights(t, filters, tn_shape_product(&filters, 1, filters.rank));
     tn_value *bias = optional_floats(t, TN_SHAPE(outputs));
@@ -122,15 +64,7 @@ SEEDED_TEST(transposed_convolutions, 300)
 {
     tn_window window = random_window(t, pick(t, 1, 3));
     int groups = pick(t, 1, 3), inputs = pick(t, 1, 3), outputs = pick(t, 1, window.spatial == 3 ? 2 : 9);
-    tn_shape image = {window.spatial + 2, {pick(t, 1, 2)}};
-    image.dims[tn_channel_axis(&window)] = groups * inputs;
-    for (int i = 0; i < window.spatial; i++) {
-        int size = pick(t, 1, window.spatial == 3 ? 3 : 6);
-        int full = (int)((size - 1) * window.stride[i] + window_reach(&window, i));
-        image.dims[tn_first_spatial_axis(&window) + i] = size;
-        window.pad_before[i] = pick(t, -3, full - 1);
-        window.pad_after[i] = pick(t, -3, full - 1 - (int)window.pad_before[i]);
-    }
+    tn_shape image = transposed_image(t, &window, groups * inputs);
     add_conv(t, TN_OP_CONV_TRANSPOSE, (tn_conv_attrs){window, groups}, image, groups * outputs);
 }
 
