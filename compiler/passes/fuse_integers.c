@@ -111,11 +111,16 @@ static tenon_status run_fusion(tn_graph *graph, tn_rule *rule, tenon_error *erro
     return status;
 }
 
+/* Joins the conversions that fusion has left side by side, and folds the constants that no integer operator took. */
 static bool fold_leftovers(tn_builder *b, const tn_node *node, tn_value **results, void *context)
 {
     (void)context;
     if (node->op == TN_OP_RELABEL && tn_producer(node->inputs[0], TN_OP_RELABEL)) {
         results[0] = tn_relabel(b, node->inputs[0], node->attrs.quantize.quant);
+        return true;
+    }
+    if (node->op == TN_OP_LOOKUP && tn_producer(node->inputs[0], TN_OP_LOOKUP)) {
+        results[0] = tn_map_bytes(b, node->inputs[0], node->inputs[1]->data, node->outputs[0]->type.dtype);
         return true;
     }
     for (int i = 0; i < node->input_count; i++)

@@ -204,7 +204,8 @@ bool tn_runs_in_float(const tn_node *node)
     bool reads_float = false;
     for (int i = 0; i < node->input_count; i++)
         reads_float |= node->inputs[i] && tn_is_float(node->inputs[i]->type.dtype);
-    if (!reads_float || tn_only_copies(node) || node->op == TN_OP_QUANTIZE || node->op == TN_OP_CAST || is_exact(node))
+    bool converts = node->op == TN_OP_QUANTIZE || node->op == TN_OP_CAST;
+    if (!reads_float || converts || node->op == TN_OP_INT_CONV || tn_only_copies(node) || is_exact(node))
         return false;
     const tn_node *scaled = tn_is_function(node, TN_FN_MUL) && node->inputs[1]->data ? node->inputs[0]->producer : NULL;
     bool sums_parts = scaled && scaled->op == TN_OP_CAST && scaled->inputs[0]->type.dtype == TENON_INT32;

@@ -132,7 +132,8 @@ SEEDED_TEST(softmaxes, 60)
 
 static tn_value *resized(compiled_test *t, tn_value *x, tn_resize_mode mode)
 {
-    tn_resize_attrs resize = {.mode = mode, .coordinates = (tn_resize_coordinates)pick(t, 0, TN_COORDINATES_ASYMMETRIC)};
+    tn_resize_attrs resize = {.mode = mode,
+                              .coordinates = (tn_resize_coordinates)pick(t, 0, TN_COORDINATES_ASYMMETRIC)};
     memcpy(resize.size, x->type.shape.dims, sizeof resize.size);
     resize.size[1] = pick(t, 1, 11);
     resize.size[2] = pick(t, 1, 11);
@@ -199,7 +200,8 @@ SEEDED_TEST(copies_stay_in_bytes, 300)
     for (int layers = pick(t, 1, 4); layers--;) {
         tn_value *integers = x->producer->inputs[0];
         if (one_in(t, 3))
-            x = tn_dequantize(t->b, tn_relabel(t->b, random_copy(t, tn_relabel(t->b, integers, NULL)), integers->type.quant));
+            x = tn_dequantize(t->b,
+                              tn_relabel(t->b, random_copy(t, tn_relabel(t->b, integers, NULL)), integers->type.quant));
         else
             x = quantized_like(t, random_copy(t, x), x);
     }
@@ -268,7 +270,8 @@ SEEDED_TEST(a_bias_beyond_the_sum_is_added_in_float, 20)
 
 /* ---- Known answers ---- */
 
-/* Fuses a dense layer of int8 weights [2, 1] on the input (10, -10), with an int8 result of scale 1 and zero point 0. */
+/* Fuses a dense layer of int8 weights [2, 1] on the input (10, -10), with an int8 result of scale 1 and zero point 0.
+ */
 static void check_dense(tn_builder *b, const float scales[2], bool relu, const int8_t expected[4])
 {
     const tn_quant *unit = tn_new_quant(b, 0, 1, &(float){1}, NULL);

@@ -42,8 +42,8 @@ static void exact_output(compiled_test *t, tn_value *value)
 /* The largest ranges need the widening kernels, the smallest allow the paired ones, and the others lie on the edge. */
 static tn_value *any_weights(compiled_test *t, tn_shape shape)
 {
-    static const int ranges[][2] = {{-128, 127}, {-64, 64}, {-64, 64}, {63, 64},  {64, 65},
-                                    {-65, -64},  {126, 127}, {0, 255}, {-255, 0}, {-100, 155}};
+    static const int ranges[][2] = {{-128, 127}, {-64, 64},  {-64, 64}, {63, 64},  {64, 65},
+                                    {-65, -64},  {126, 127}, {0, 255},  {-255, 0}, {-100, 155}};
     const int *range = ranges[pick(t, 0, TN_COUNT(ranges) - 1)];
     void *data;
     tn_value *weights = tn_blank_constant(t->b, TENON_INT16, shape, &data);
@@ -84,8 +84,9 @@ static void add_conv(compiled_test *t, tn_conv_attrs conv, bool transposed, tn_s
         bias[filter] += one_in(t, 30) ? 1 << 30 : pick(t, -5000, 5000);
         multipliers[filter] = any_multiplier(t, 0.005 / sqrt((double)depth));
     }
-    tn_value *y = tn_int_conv(t->b, any_bytes(t, image), weights, tn_constant(t->b, TENON_INT32, TN_SHAPE(outputs), bias),
-                              tn_constant(t->b, TENON_FLOAT32, TN_SHAPE(outputs), multipliers), &attrs);
+    tn_value *y =
+        tn_int_conv(t->b, any_bytes(t, image), weights, tn_constant(t->b, TENON_INT32, TN_SHAPE(outputs), bias),
+                    tn_constant(t->b, TENON_FLOAT32, TN_SHAPE(outputs), multipliers), &attrs);
     exact_output(t, !attrs.real_result && one_in(t, 3) ? with_residual(t, y, attrs.rounding.zero) : y);
 }
 

@@ -25,7 +25,8 @@ static tn_type byte_type(compiled_test *t, tn_shape shape, double scale, int32_t
 {
     bool is_signed = one_in(t, 2);
     zero -= is_signed ? 128 : 0;
-    return (tn_type){is_signed ? TENON_INT8 : TENON_UINT8, shape, tn_new_quant(t->b, 0, 1, &(float){(float)scale}, &zero)};
+    return (tn_type){is_signed ? TENON_INT8 : TENON_UINT8, shape,
+                     tn_new_quant(t->b, 0, 1, &(float){(float)scale}, &zero)};
 }
 
 tn_value *calibrated(compiled_test *t, tn_value *real)
