@@ -33,7 +33,7 @@ def model(nodes, inputs, outputs=("y",), weights=None, opset=17):
     return helper.make_model(graph(nodes, inputs, outputs, weights), opset_imports=opsets, ir_version=version)
 
 
-def one_node(op, opset, *arrays, variables=1, outputs=1, **attributes):
+def one_node(op, opset, /, *arrays, variables=1, outputs=1, **attributes):
     """A model of one node, and its inputs: the first `variables` arrays. The rest are weights, or None if left out."""
     names = ["" if x is None else f"x{i}" for i, x in enumerate(arrays)]
     pairs = [(name, x) for name, x in zip(names, arrays, strict=True) if name]
