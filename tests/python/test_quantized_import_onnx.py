@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from command import assert_matches, refusal, run
 from onnx import TensorProto, helper
-from onnx.reference import ReferenceEvaluator
 from onnx_models import check, floats, model, node, one_node, onnxruntime_results, save
 from quantized_models import RANDOM, assert_within, port_parameters, steps
 
@@ -54,10 +53,11 @@ def test_ties_go_to_even_and_the_ends_saturate(tmp_path):
     check(proto, inputs, tmp_path, [i8([1, 3, 1, -1, 127, -128])])
 
 
-@pytest.mark.parametrize("attributes", [{"output_dtype": TensorProto.INT16}, {"precision": TensorProto.FLOAT16}])
-def test_chosen_types(attributes, tmp_path):
-    proto, inputs = one_node("QuantizeLinear", 23, np.abs(floats(900)), f32(0.0123), **attributes)
-    check(proto, inputs, tmp_path, ReferenceEvaluator(proto).run(None, inputs))
+def test_chosen_type_and_precision(tmp_path):
+    x, scale = floats(900), f32(0.00123)
+    check(*one_node("QuantizeLinear", 21, x, scale, output_dtype=TensorProto.INT16), tmp_path)
+    coarse = one_node("QuantizeLinear", 23, x, scale, np.int16(0), precision=TensorProto.FLOAT16)
+    check(*coarse, tmp_path, [np.rint(x.astype(np.float16) / np.float16(scale)).astype(np.int16)])
 
 
 @pytest.mark.parametrize(("dtype", "low"), [(INT4, -8), (UINT4, 0)])
@@ -123,6 +123,7 @@ def named(*cases):
 
 @pytest.mark.parametrize(("proto", "inputs"), named(*integer_operators(u8), *integer_operators(i8)))
 def test_integer_operator(proto, inputs, tmp_path):
+    inputs = {name: np.asarray(x) for name, x in inputs.items()}
     got, want = run(save(proto, tmp_path), inputs.values(), tmp_path), onnxruntime_results(proto, inputs)
     assert_within(got, want, 1)
     assert np.mean(got[0] != want[0]) < 0.1
@@ -131,6 +132,7 @@ def test_integer_operator(proto, inputs, tmp_path):
 def exact_operators():
     x, w = steps(u8, 1, 700, 3, 2) | 192, steps(u8, 3, 700, 2, 2) | 192  # sums that float32 cannot hold
     yield one_node("ConvInteger", 10, x, w, u8(3), u8(1), pads=[1, 0, 0, 1])
+    yield one_node("ConvInteger", 10, steps(u8, 1, 480, 8, 8), steps(u8, 32, 480, 3, 3), u8(9), u8(200), pads=[1] * 4)
     yield one_node("ConvInteger", 10, steps(u8, *IMAGE), steps(u8, 4, 2, 2, 2), group=2)
     yield one_node("MatMulInteger", 10, x.reshape(2, -1), w.reshape(-1, 4), u8(3), steps(u8, 4) // 8)
     yield one_node("MatMulInteger", 10, steps(i8, 2, 3, 5), steps(i8, 5, 4) // 2, np.asarray(i8(-4)), variables=3)
@@ -196,4 +198,4 @@ def test_ports_show_parameters_that_are_beyond_doubt(tmp_path):
     ],
 )
 def test_refusal(case, words, tmp_path):
-    assert words in refusal("inspect", save(case[0], tmp_path))
+    assert words in refusal("compile", save(case[0], tmp_path), "-o", tmp_path / "model.tenon")

@@ -207,4 +207,4 @@ def lopsided_filter():
     ],
 )
 def test_refusal(model, words, tmp_path):
-    assert words in refusal("inspect", model.save(tmp_path))
+    assert words in refusal("compile", model.save(tmp_path), "-o", tmp_path / "model.tenon")

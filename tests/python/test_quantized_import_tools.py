@@ -57,7 +57,7 @@ def test_tflite_16x8(tmp_path):
 def test_tflite_integer_lstm_is_refused(tmp_path):
     x = keras.Input((4, 3), batch_size=1)
     path = converted(keras.Model(x, layers.LSTM(5, return_sequences=True)(x)), tmp_path / "model.tflite")
-    message = refusal("inspect", path)
+    message = refusal("compile", path, "-o", tmp_path / "model.tenon")
     assert "UNIDIRECTIONAL_SEQUENCE_LSTM" in message and "a quantised state" in message
 
 

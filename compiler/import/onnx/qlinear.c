@@ -2,6 +2,9 @@
  * handler and quantise. A quantised operand is three inputs in a row: integers, scale and zero point. */
 #include "compiler/import/onnx/quantization.h"
 
+#include <float.h>
+#include <limits.h>
+
 #define OPERAND_INPUTS 3
 
 /* `axis` is that of the operand's scales, if it has several. */
@@ -122,6 +125,8 @@ static tn_value *centered(tn_onnx_op *op, int input, int axis, tenon_dtype dtype
 {
     tn_builder *b = op->b;
     tn_value *x = op->inputs[input], *zero = op->inputs[input + 2];
+    if (!tn_is_byte(x->type.dtype))
+        return tn_reject(b, "input %d must be int8 or uint8, not %s", input, tenon_dtype_name(x->type.dtype));
     if (!tn_onnx_check_integers(b, x, zero))
         return NULL;
     if (!zero)
@@ -131,12 +136,32 @@ static tn_value *centered(tn_onnx_op *op, int input, int axis, tenon_dtype dtype
     return tn_sub(b, wide, tn_cast(b, zero, dtype));
 }
 
-/* Float64 holds every sum exactly. */
+/* Convolutions are float32, which holds sums exactly only up to 2^24. So a deep filter is cut into digits that keep its
+ * sums below that, and their results are joined as integers. */
 tn_value *tn_onnx_conv_integer(tn_onnx_op *op)
 {
-    tn_value *values[2] = {centered(op, 0, 1, TENON_FLOAT64)};
-    values[1] = centered(op, 1, 0, TENON_FLOAT64);
-    return tn_cast(op->b, delegate(op, tn_onnx_conv, values, 2), TENON_INT32);
+    const int64_t exact_limit = (1 << FLT_MANT_DIG) / UINT8_MAX;
+    tn_builder *b = op->b;
+    const tn_shape *filters = &op->inputs[1]->type.shape;
+    int64_t depth = tn_shape_product(filters, 1, filters->rank);
+    int bits = CHAR_BIT;
+    while (bits > 0 && depth << bits > exact_limit)
+        bits /= 2;
+    if (bits == 0)
+        return tn_refuse(b, "filters of over %d weights are not supported", (int)(exact_limit / 2));
+
+    tn_value *x = centered(op, 0, 1, TENON_FLOAT32);
+    tn_value *rest = centered(op, 1, 0, TENON_FLOAT32);
+    tn_value *total = NULL;
+    for (int place = CHAR_BIT - bits; place >= 0; place -= bits) {
+        tn_value *digits = tn_unary(b, TN_FN_FLOOR, tn_with_scalar(b, TN_FN_DIV, rest, 1 << place));
+        rest = tn_sub(b, rest, tn_with_scalar(b, TN_FN_MUL, digits, 1 << place));
+        tn_value *sums = tn_cast(b, delegate(op, tn_onnx_conv, (tn_value *[]){x, digits}, 2), TENON_INT32);
+        if (!sums)
+            return NULL;
+        total = total ? tn_add(b, tn_with_scalar(b, TN_FN_MUL, total, 1 << bits), sums) : sums;
+    }
+    return total;
 }
 
 tn_value *tn_onnx_matmul_integer(tn_onnx_op *op)
