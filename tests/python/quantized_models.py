@@ -23,7 +23,7 @@ def assert_within(got, want, distance):
 def port_parameters(path):
     """The scale and zero point of each input, and then of each output."""
     summary = json.loads(tenon("inspect", path, "--json"))
-    return [(port.get("scale"), port.get("zero_point")) for port in summary["inputs"] + summary["outputs"]]
+    return [(port.get("scale"), port.get("zero_point")) for port in summary["Inputs"] + summary["Outputs"]]
 
 
 def run_everywhere(path, inputs, work):

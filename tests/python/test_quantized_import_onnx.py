@@ -99,7 +99,6 @@ def integer_operators(dtype):
     yield microsoft("QGemm", *operand(dtype, 3, 9), *filters(i8, 6, 6, 9), bias, *result, transB=1)
     yield microsoft("QGemm", *operand(dtype, 9, 3), *filters(i8, 6, 9, 6), bias, *result, transA=1, alpha=0.5)
     yield microsoft("QLinearAdd", *x, *other, *result)
-    yield microsoft("QLinearAdd", *x[:2], None, *other[:2], None, result[0])
     yield microsoft("QLinearMul", *x, *other, *result, variables=4)
     yield microsoft("QLinearAveragePool", *x, *result, kernel_shape=[3, 2], **window)
     yield microsoft(
@@ -146,6 +145,12 @@ def exact_operators():
 @pytest.mark.parametrize(("proto", "inputs"), named(*exact_operators()))
 def test_exact_operator(proto, inputs, tmp_path):
     check(proto, inputs, tmp_path)
+
+
+def test_zero_points_may_be_left_out(tmp_path):
+    x, y, half = steps(i8, 40), steps(i8, 40), f32(0.5)
+    proto, inputs = microsoft("QLinearAdd", x, half, None, y, half, None, f32(1))
+    check(proto, inputs, tmp_path, [np.rint((x.astype(int) + y) / 2).astype(i8)])
 
 
 def test_mean(tmp_path):
