@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define NOTABLE_LOSS_DB 1.0
+#define ONE_BIT_DB 6.0
 
 /* The part of a layer's noise that one source must explain to be called its cause. */
 #define MAIN_SHARE 0.25
@@ -23,7 +24,7 @@ static const char *keep_float_option(tn_arena *arena, const char *name)
     return option;
 }
 
-static tn_advice diagnose(tn_arena *arena, const tn_layer_finding *layer)
+static tn_advice diagnose(tn_arena *arena, const tn_layer_finding *layer, const char *aim_higher)
 {
     const tn_range_use *use = &layer->use;
     const char *keep = keep_float_option(arena, layer->name);
@@ -43,18 +44,29 @@ static tn_advice diagnose(tn_arena *arena, const tn_layer_finding *layer)
         return (tn_advice){layer,
                            "inherited",
                            "It runs in float, and magnifies the error of the layers before it.",
-                           {"--min-sqnr 30", NULL}};
+                           {aim_higher, NULL}};
     return (tn_advice){layer,
                        "arithmetic",
                        "Its own range is fine. The error comes from its rounded weights, or it magnifies that of its "
                        "input.",
-                       {keep, NULL}};
+                       {keep, aim_higher}};
+}
+
+double tn_worst_output_db(const tn_findings *findings)
+{
+    double lowest = TN_SQNR_LIMIT;
+    for (size_t i = 0; i < findings->outputs.count; i++)
+        lowest = fmin(lowest, findings->outputs.items[i].likeness.sqnr_db);
+    return lowest;
 }
 
 tenon_status tn_advise(tn_findings *findings, tenon_error *error)
 {
     tn_advice *worst = findings->worst;
     size_t count = 0;
+    const char *aim_higher = tn_arena_format(&findings->arena, "--min-sqnr %.0f", fmax(tn_worst_output_db(findings), 0) + ONE_BIT_DB);
+    if (!aim_higher)
+        return tn_out_of_memory(error);
     for (size_t i = 0; i < findings->layers.count; i++) {
         const tn_layer_finding *layer = &findings->layers.items[i];
         if (layer->unmatched || layer->loss_db < NOTABLE_LOSS_DB ||
@@ -63,7 +75,7 @@ tenon_status tn_advise(tn_findings *findings, tenon_error *error)
         size_t place = count < TN_MAX_WORST ? count++ : count - 1;
         for (; place > 0 && worst[place - 1].layer->loss_db < layer->loss_db; place--)
             worst[place] = worst[place - 1];
-        worst[place] = diagnose(&findings->arena, layer);
+        worst[place] = diagnose(&findings->arena, layer, aim_higher);
         if (!worst[place].options[0])
             return tn_out_of_memory(error);
     }

@@ -149,7 +149,7 @@ static double channel_factor(const channel_sums *sums, bool rescaled)
 static channel_sums scaled_sums(const channel_sums *s, bool rescaled)
 {
     double factor = channel_factor(s, rescaled);
-    double noise = rescaled ? fmax(s->ff - factor * s->fq, 0) + 0 * s->noise /* keeps a NaN */ : s->noise;
+    double noise = rescaled && isfinite(s->noise) ? fmax(s->ff - factor * s->fq, 0) : s->noise;
     return (channel_sums){s->f, s->q * factor, s->ff, s->qq * factor * factor, s->fq * factor, noise};
 }
 

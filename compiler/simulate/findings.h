@@ -71,7 +71,9 @@ typedef struct tn_findings {
     size_t worst_count;
 } tn_findings;
 
-/* Fills `worst` from the layers. */
+double tn_worst_output_db(const tn_findings *findings);
+
+/* Fills `worst` from the layers and the outputs. */
 tenon_status tn_advise(tn_findings *findings, tenon_error *error);
 
 /* docs/simulate.md lists the JSON's fields, which later releases must keep. */

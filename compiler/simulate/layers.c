@@ -271,6 +271,15 @@ static tn_layer_finding describe_layer(const tn_layer_study *study, const trial 
     return layer;
 }
 
+/* One layer may give several results, as a dense layer with a softmax does. Their operations tell them apart. */
+static bool add_layer(tn_findings *findings, tn_layer_finding layer, const tn_node *operation)
+{
+    size_t count = findings->layers.count;
+    if (count && operation && strcmp(findings->layers.items[count - 1].name, layer.name) == 0)
+        layer.kind = tn_arena_format(&findings->arena, "%s: %s", layer.kind, operation->op == TN_OP_ELEMENTWISE ? tn_function_name(operation->attrs.elementwise.function) : tn_op_name(operation->op));
+    return layer.kind && TN_PUSH(&findings->arena, &findings->layers, layer);
+}
+
 tenon_status tn_finish_layer_study(tn_layer_study *study, tn_findings *findings, tenon_error *error)
 {
     const tn_graph *graph = study->quantized;
@@ -296,7 +305,7 @@ tenon_status tn_finish_layer_study(tn_layer_study *study, tn_findings *findings,
             name_layer(study, next, claimed, &layer);
             if (!layer.unmatched)
                 sqnr_db[next->value->id] = layer.likeness.sqnr_db;
-            if (!TN_PUSH(&findings->arena, &findings->layers, layer))
+            if (!add_layer(findings, layer, next->operation))
                 return tn_out_of_memory(error);
         }
     }

@@ -6,9 +6,8 @@
 #ifndef TN_SIMULATE_LAYERS_H
 #define TN_SIMULATE_LAYERS_H
 
-#include "compiler/simulate/survey.h"
-
 #include "compiler/simulate/findings.h"
+#include "compiler/simulate/survey.h"
 
 typedef TN_LIST(tn_value *) tn_watch_list;
 

@@ -48,12 +48,8 @@ static void write_tile(tn_buffer *html, const char *title, double number, const 
 
 static void write_tiles(tn_buffer *html, const tn_findings *f)
 {
-    double lowest = TN_SQNR_LIMIT;
-    for (size_t i = 0; i < f->outputs.count; i++)
-        if (f->outputs.items[i].likeness.sqnr_db < lowest)
-            lowest = f->outputs.items[i].likeness.sqnr_db;
     tn_buffer_format(html, "<div class='tiles'>\n");
-    write_tile(html, f->outputs.count > 1 ? "Worst output's SQNR" : "Output SQNR", lowest, " dB");
+    write_tile(html, f->outputs.count > 1 ? "Worst output's SQNR" : "Output SQNR", tn_worst_output_db(f), " dB");
     if (f->labelled)
         tn_buffer_format(html, "<div class='tile'><small>Top-1 change</small><b>%+.1f pt</b></div>\n",
                          100 *

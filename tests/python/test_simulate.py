@@ -1,0 +1,290 @@
+"""`tenon simulate`, against statistics that NumPy takes of ONNX Runtime's tensors."""
+
+import json
+import os
+import shlex
+import subprocess
+from html.parser import HTMLParser
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from command import TENON, call, refusal, tenon
+from onnx_models import floats, model, node
+from PIL import Image
+
+SAMPLES = floats(24, 1, 3, 10, 12)
+CLASSES = 5
+NAMES = ("first", "second", "pool", "dense")
+
+
+def network(ranges=None, *, gains=1, seed=0, names=NAMES, nhwc=False, float_weights=()):
+    """Two convolutions, a pool and a dense layer, whose results are t0 to t3. `ranges` quantises it, under other names.
+
+    `gains` multiplies the first convolution's channels, and the second undoes that.
+    """
+    gains = np.broadcast_to(np.float32(gains), 6)
+    weights = {
+        "w0": floats(6, 3, 3, 3, seed=seed) / 5 * gains[:, None, None, None],
+        "b0": floats(6, seed=seed) / 5 * gains,
+        "w1": floats(6, 6, 3, 3, seed=seed) / 7 / gains[None, :, None, None],
+        "w2": floats(6, CLASSES, seed=seed),
+    }
+    nodes = [node("Transpose", ["x"], ["planes"], perm=[0, 3, 1, 2]) if nhwc else node("Identity", ["x"], ["planes"])]
+
+    def add(op, inputs, output, name="", **attributes):
+        nodes.append(node(op, inputs, [output], name=f"q_{output}" if ranges else name, **attributes))
+        return output
+
+    def rounded(tensor, key, output=None):
+        if not ranges:
+            return add("Identity", [tensor], output or key)
+        low, high = min(ranges[key][0], 0), ranges[key][1]
+        weights[f"{key}s"] = scale = np.float32((high - low) / 255)
+        weights[f"{key}z"] = np.uint8(round(-low / scale))
+        add("QuantizeLinear", [tensor, f"{key}s", f"{key}z"], f"{key}q")
+        return add("DequantizeLinear", [f"{key}q", f"{key}s", f"{key}z"], output or key)
+
+    def weight(key):
+        if not ranges or key in float_weights:
+            return key
+        weights[f"{key}s"] = scale = np.float32(np.abs(weights[key]).max() / 127)
+        weights[key] = np.round(weights[key] / scale).astype(np.int8)
+        return add("DequantizeLinear", [key, f"{key}s"], f"{key}d")
+
+    x = add("Conv", [rounded("planes", "in"), weight("w0"), "b0"], "c0", names[0], pads=[1] * 4)
+    x = add("Conv", [rounded(add("Relu", [x], "r0"), "t0"), weight("w1")], "c1", names[1], pads=[1] * 4)
+    x = add("GlobalAveragePool", [rounded(add("Relu", [x], "r1"), "t1")], "p", names[2])
+    x = add("MatMul", [add("Flatten", [rounded(x, "t2")], "f"), weight("w2")], "m", names[3])
+    rounded(x, "t3", "y")
+    return model(nodes, {"x": SAMPLES[0].transpose(0, 2, 3, 1) if nhwc else SAMPLES[0]}, weights=weights)
+
+
+def tensors(proto, samples=SAMPLES):
+    """The input and each layer's result, with no fusion."""
+    shown = onnx.ModelProto.FromString(proto.SerializeToString())
+    shown.graph.output.extend(onnx.ValueInfoProto(name=name) for name in ("in", "t0", "t1", "t2"))
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(shown.SerializeToString(), options)
+    runs = [session.run(None, {"x": x}) for x in samples]
+    keys = ("t3", "in", "t0", "t1", "t2")
+    return {key: np.stack([run[i] for run in runs]).astype(np.float64) for i, key in enumerate(keys)}
+
+
+def calibrate(**options):
+    return {key: (x.min(), x.max()) for key, x in tensors(network(**options)).items()}
+
+
+def sqnr(exact, rough):
+    return 10 * np.log10(np.sum(exact**2) / np.sum((exact - rough) ** 2))
+
+
+def save(work, original, quantized, samples=SAMPLES):
+    onnx.save(original, work / "float.onnx")
+    onnx.save(quantized, work / "int8.onnx")
+    np.save(work / "x.npy", samples)
+    return work / "float.onnx", work / "int8.onnx", work / "x.npy"
+
+
+def simulate(*args):
+    return json.loads(tenon("simulate", *args, "--json"))
+
+
+def by_name(layers):
+    return {layer["name"]: layer for layer in layers}
+
+
+@pytest.fixture
+def files(tmp_path):
+    return save(tmp_path, network(), network(calibrate()))
+
+
+@pytest.mark.parametrize("nhwc", [False, True])
+def test_statistics_equal_an_independent_count(tmp_path, nhwc):
+    quantized = network(calibrate())
+    samples = SAMPLES.transpose(0, 1, 3, 4, 2) if nhwc else SAMPLES
+    found = simulate(*save(tmp_path, network(nhwc=nhwc), quantized, samples))
+    exact, rough = tensors(network()), tensors(quantized)
+    assert [layer["name"] for layer in found["layers"]] == ["x", *NAMES]
+    rows = zip([*found["layers"], *found["outputs"]], ["in", "t0", "t1", "t2", "t3", "t3"], strict=True)
+    for row, key in rows:
+        cosine = np.sum(exact[key] * rough[key]) / np.sqrt(np.sum(exact[key] ** 2) * np.sum(rough[key] ** 2))
+        assert row["sqnr_db"] == pytest.approx(sqnr(exact[key], rough[key]), abs=0.5), key
+        assert row["cosine"] == pytest.approx(cosine, abs=1e-4), key
+    assert all(layer["integer"] and not layer["rescaled"] for layer in found["layers"])
+    assert found["samples"] == len(SAMPLES) and not found["unmatched_layers"]
+    assert found["bit_exact"] is True and found["checked_operators"] >= len(NAMES)
+
+
+@pytest.mark.parametrize(("factor", "cause"), [(0.15, "clipping"), (30, "rounding")])
+def test_a_bad_range_is_blamed(tmp_path, factor, cause):
+    ranges = calibrate()
+    high = ranges["t0"][1] * factor
+    quantized = network(ranges | {"t0": (0, high)})
+    found = simulate(*save(tmp_path, network(), quantized))
+    exact, rough, layers = tensors(network()), tensors(quantized), by_name(found["layers"])
+    assert (found["worst_layers"][0]["name"], found["worst_layers"][0]["cause"]) == ("first", cause)
+    assert layers["first"]["clipped"] == pytest.approx(np.mean(exact["t0"] > high * (1 + 0.5 / 255)), abs=1e-3)
+    assert layers["second"]["sqnr_db"] == pytest.approx(sqnr(exact["t1"], rough["t1"]), abs=0.1)
+    assert "--keep-float first" in tenon("simulate", *save(tmp_path, network(), quantized))
+
+
+def test_rescaled_channels_are_no_error(tmp_path):
+    gains = np.array([0.5, 2, 1, 0.7, 1.5, 1.2])
+    quantized = network(calibrate(gains=gains), gains=gains)
+    layers = by_name(simulate(*save(tmp_path, network(), quantized))["layers"])
+    expected = sqnr(tensors(network())["t0"], tensors(quantized)["t0"] / gains[:, None, None])
+    assert [name for name in layers if layers[name]["rescaled"]] == ["first"]
+    assert layers["first"]["sqnr_db"] == pytest.approx(expected, abs=0.5)
+    assert layers["first"]["clipped"] < 1e-3
+
+
+def test_another_model_gets_no_numbers_for_its_layers(tmp_path):
+    found = simulate(*save(tmp_path, network(), network(calibrate(seed=1), seed=1)))
+    assert [layer["name"] for layer in found["layers"]] == ["x"]
+    assert len(found["unmatched_layers"]) == len(NAMES)
+    assert not any("sqnr_db" in layer for layer in found["unmatched_layers"])
+    assert found["outputs"][0]["sqnr_db"] < 3
+
+
+def test_a_float_layer_is_explained(tmp_path):
+    layers = simulate(*save(tmp_path, network(), network(calibrate(), float_weights=["w1"])))["layers"]
+    assert {x["name"]: x["float_reason"] for x in layers if not x["integer"]} == {
+        "second": "its weights are not quantised"
+    }
+
+
+def test_a_bundle_gives_outputs_and_lends_its_preprocessing(tmp_path, files):
+    pixels = np.random.default_rng(0).integers(0, 256, (10, 12, 3), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    onnx.save(network(nhwc=True), tmp_path / "nhwc.onnx")
+    tenon("compile", files[1], "-o", tmp_path / "q.tenon", "--mean", 128, "--std", 64)
+    for options, std in [((), 64), (("--mean", 128, "--std", 20), 20)]:
+        found = simulate(tmp_path / "nhwc.onnx", tmp_path / "q.tenon", tmp_path / "a.png", *options)
+        x = [(pixels.transpose(2, 0, 1)[None].astype(np.float32) - 128) / std]
+        expected = sqnr(tensors(network(), x)["t3"], tensors(onnx.load(files[1]), x)["t3"])
+        assert found["outputs"][0]["sqnr_db"] == pytest.approx(expected, abs=0.5)
+        assert found["layers"] == [] and found["bit_exact"]
+
+
+def test_nan_gives_valid_json(tmp_path):
+    found = simulate(*save(tmp_path, network(), network(calibrate()), np.full_like(SAMPLES[0], np.nan)))
+    json.dumps(found, allow_nan=False)
+    assert found["outputs"][0]["sqnr_db"] < 0
+
+
+def test_memory_does_not_grow_with_the_samples(tmp_path, files):
+    def peak(count):
+        np.save(files[2], np.resize(SAMPLES, (count, *SAMPLES.shape[1:])))
+        # Through a shell's child, since a child of this process starts with this process's peak.
+        script = '"$@" > /dev/null & while grep VmHWM /proc/$!/status; do sleep 0.01; done'
+        env = os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=0"}
+        done = subprocess.run(["sh", "-c", script, "sh", TENON, "simulate", *files], capture_output=True, env=env)
+        return int(done.stdout.split()[-2])
+
+    assert peak(12000) < peak(2000) + 6000  # KiB; the extra samples alone are 14,000
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.attributes, self.texts = [], [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.attributes += attrs
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+
+def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path):
+    name = "<img src=x> \"it's\" &amp; </title></svg> %s é"
+    ranges = calibrate()
+    ranges["t0"] = (0, ranges["t0"][1] / 5)
+    paths = save(tmp_path, network(names=(name, *NAMES[1:])), network(ranges))
+    found = simulate(*paths, "--report", tmp_path / "r.html")
+    page = Page((tmp_path / "r.html").read_text(encoding="utf-8"))
+    option = found["worst_layers"][0]["options"][0]
+    assert shlex.split(option) == ["--keep-float", name]
+    assert name in page.texts and option in page.texts and f"{found['outputs'][0]['sqnr_db']:.1f} dB" in page.texts
+    assert not {"img", "script", "link"} & set(page.tags)
+    assert all(value.startswith("#") for key, value in page.attributes if key in ("href", "src"))
+    assert page.tags.count("svg") == 1 + len(found["worst_layers"])
+    assert found["float"]["median_ms"] > 0
+
+
+def test_mistakes_are_refused(tmp_path, files):
+    original, quantized, samples = files
+    other = tmp_path / "other.onnx"
+    onnx.save(model([node("Relu", ["x"], ["y"])], {"x": floats(1, 7)}), other)
+    assert "its input 'x' is float32[1,7]" in refusal("simulate", original, other, samples, "--report", tmp_path / "r")
+    assert not (tmp_path / "r").exists()
+    assert "expected 1 input but got 0" in refusal("simulate", original, quantized)
+    assert "one of the files read" in refusal("simulate", *files, "--report", quantized)
+    assert "the float model comes first" in call("simulate", quantized, original, samples).stderr
+    assert call("simulate", original).returncode == 2
+
+
+# ---- Labels ----
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    """Arguments that read labels.csv, four samples' labels, and what the simulation should find."""
+    samples = SAMPLES[:4] * np.float32([0.1, 1, 3, 30])[:, None, None, None, None]
+    quantized = network(calibrate())
+    (tmp_path / "set").mkdir()
+    for index, x in enumerate(samples):
+        np.save(tmp_path / "set" / f"{index}, é.npy", x)
+    exact, rough = (tensors(proto, samples)["t3"].reshape(4, -1).argmax(1) for proto in (network(), quantized))
+    labels = np.array([*exact[:3], (exact[3] + 1) % CLASSES])
+    args = (*save(tmp_path, network(), quantized)[:2], tmp_path / "set", "--labels-csv", tmp_path / "labels.csv")
+    return args, labels, (0.75, np.mean(rough == labels), np.mean(rough == exact))
+
+
+@pytest.mark.parametrize(
+    ("start", "row", "offset"),
+    [
+        ("file,label\n", '"{}",{}\n', 0),
+        ("\ufeff", '"{}","{}"\r\n', 0),
+        ("My labels;\r\n;\r\nFile;Label\r\n", "C:\\data\\set\\{} ; {}.0\r\n;\r\n", 0),
+        ("", "set/{}\t{}\r", 0),
+        ("", "other/{0};4\nset/{0};{1}\n", 0),
+        ("n,label,file\n", '7,{1},"{0}"\n', 0),
+        ("", "{};{}\n", -1),
+    ],
+)
+def test_labels_as_people_save_them(labelled, start, row, offset):
+    args, labels, expected = labelled
+    rows = [row.format(f"{index}, é.npy", label - offset) for index, label in enumerate(labels)]
+    args[-1].write_bytes((start + "".join(reversed(rows))).encode())
+    found = simulate(*args, f"--label-offset={offset}")
+    assert (found["float"]["top1"], found["quantized"]["top1"], found["agreement"]) == expected
+
+
+def test_a_stack_is_labelled_by_index(tmp_path, files):
+    top = tensors(network())["t3"].reshape(len(SAMPLES), -1).argmax(1)
+    (tmp_path / "l.csv").write_text("".join(f"{index},{label}\n" for index, label in enumerate(top)))
+    assert simulate(*files, "--labels-csv", tmp_path / "l.csv")["float"]["top1"] == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"", "no row has a file and a class number"),
+        (b"a.npy,1\n", "no row gives a class number for"),
+        (b"file,label\na.npy,1\nb.npy,cat\n", "line 3: the label of 'b.npy' is 'cat'"),
+        ("0, é.npy;5\n".encode(), "line 1: class 5 is not among the model's 0 to 4"),
+        ("0, é.npy;1\n0, é.npy;2\n".encode(), "lines 1 and 2 give different labels"),
+        ("a.npy,1\n".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_bad_labels_are_refused(labelled, text, message):
+    args = labelled[0]
+    args[-1].write_bytes(text)
+    said = refusal("simulate", *args)
+    assert message in said and "labels.csv" in said
