@@ -12,6 +12,7 @@ enum {
 #define LEAST_CORRELATION 0.5
 #define SURE_MATCH_DB 20.0  /* for tensors too constant to correlate */
 #define RESCALING_GAIN_DB 3 /* fitted factors always help a little; this much shows that they are real */
+#define UNSCALED_DB 30.0 /* no rescaling that is worth making leaves tensors this close */
 #define NEGLIGIBLE_DB 40.0  /* falling to this SQNR is no loss */
 
 typedef struct candidate {
@@ -23,7 +24,9 @@ typedef struct candidate {
 typedef struct tn_layer_trial {
     const tn_value *value;
     const tn_node *operation;
-    bool may_be_rescaled, in_float;
+    size_t heir_of; /* 1 + the index of the trial whose channel scales it keeps, or 0 */
+    bool in_float, reweighted;
+    bool may_be_rescaled; /* it is reweighted, and the trial that it is heir of has not proved unscaled */
     TN_LIST(candidate) candidates; /* the best first */
 } trial;
 
@@ -70,7 +73,7 @@ static bool add_candidates(tn_layer_study *study, trial *t, tn_value *original, 
         if (!tn_pair_shapes(&original->type.shape, float_last, shape, quantized_last, &pairing))
             continue;
         bool *seen = &paired[float_last != quantized_last && pairing.cells > 1];
-        if (*seen && (shape->rank < 3 || !t->may_be_rescaled))
+        if (*seen && (shape->rank < 3 || !t->reweighted))
             continue;
         *seen = true;
         if (!places[original->id]) {
@@ -86,6 +89,16 @@ static bool add_candidates(tn_layer_study *study, trial *t, tn_value *original, 
     return true;
 }
 
+static size_t find_channel_source(const tn_layer_study *study, const tn_value *value)
+{
+    for (const tn_node *node; (node = value->producer) && !tn_is_product(node) && node->op != TN_OP_CONCAT;) {
+        value = node->inputs[0];
+        if (study->trial_places[value->id])
+            return study->trial_places[value->id];
+    }
+    return 0;
+}
+
 /* `places` has, by id, 1 + each float value's index in float_values, or 0. */
 static bool plan_trial(tn_layer_study *study, tn_value *value, size_t *places)
 {
@@ -94,7 +107,7 @@ static bool plan_trial(tn_layer_study *study, tn_value *value, size_t *places)
                      (value->type.dtype == TENON_FLOAT32 && !facts->absorbed && !tn_only_moves(value->producer));
     if (!is_result || !facts->varies || !value->uses)
         return true;
-    trial t = {value, find_operation(value, study->facts), facts->reweighted && !facts->reaches_port, false, {0}};
+    trial t = {.value = value, .operation = find_operation(value, study->facts), .heir_of = find_channel_source(study, value), .reweighted = facts->reweighted && !facts->reaches_port};
     if (!t.operation && !is_quantized_input(value, study->facts))
         return true;
     const tn_graph *original = study->original;
@@ -107,6 +120,7 @@ static bool plan_trial(tn_layer_study *study, tn_value *value, size_t *places)
             if (!add_candidates(study, &t, node->outputs[j], places))
                 return false;
     }
+    study->trial_places[value->id] = study->trials.count + 1;
     return TN_PUSH(&study->arena, &study->trials, t) && TN_PUSH(&study->arena, &study->quantized_values, value);
 }
 
@@ -116,7 +130,8 @@ tenon_status tn_plan_layer_study(tn_layer_study *study, const tn_graph *original
     study->original = original;
     study->quantized = quantized;
     size_t *places = TN_NEW(&study->arena, size_t, original->value_count);
-    if (!places || !tn_mark_weights(original, &study->weights, &study->arena))
+    study->trial_places = TN_NEW(&study->arena, size_t, quantized->value_count);
+    if (!places || !study->trial_places || !tn_mark_weights(original, &study->weights, &study->arena))
         return tn_out_of_memory(error);
     study->float_facts = tn_survey(original, NULL, &study->arena);
     study->facts = tn_survey(quantized, &study->weights, &study->arena);
@@ -169,6 +184,12 @@ static void put_best_first(trial *t)
     *best = first;
 }
 
+static bool is_unscaled(const trial *t)
+{
+    const candidate *best = t->candidates.items;
+    return !t->may_be_rescaled || (best && tn_can_fit_channels(&best->comparison) && !is_rescaled(t, best));
+}
+
 static bool has_one_range(const tn_value *value)
 {
     return value->type.quant && value->type.quant->count == 1;
@@ -179,6 +200,7 @@ void tn_study_sample(tn_layer_study *study, const void *const *float_data, const
     study->samples++;
     for (size_t i = 0; i < study->trials.count; i++) {
         trial *t = &study->trials.items[i];
+        t->may_be_rescaled = t->reweighted && !(t->heir_of && is_unscaled(&study->trials.items[t->heir_of - 1]));
         if (!t->candidates.count)
             continue;
         tn_real_values(&t->value->type, quantized_data[i], study->real);
@@ -201,11 +223,12 @@ static const char *why_unmatched(const trial *t)
     if (!t->candidates.count)
         return "the float model has no tensor of its shape at that depth";
     const candidate *best = t->candidates.items;
-    if (t->may_be_rescaled && !tn_can_fit_channels(&best->comparison))
+    double plain_db = tn_measure(&best->comparison, false).sqnr_db;
+    if (t->may_be_rescaled && !tn_can_fit_channels(&best->comparison) && plain_db < UNSCALED_DB)
         return "its channels may be rescaled, which takes 16 samples to tell";
     bool rescaled = is_rescaled(t, best);
     if (tn_correlation(&best->comparison, rescaled) < LEAST_CORRELATION &&
-        tn_measure(&best->comparison, false).sqnr_db < SURE_MATCH_DB)
+        plain_db < SURE_MATCH_DB)
         return "no tensor of the float model resembles it";
     return NULL;
 }
