@@ -64,7 +64,8 @@ tenon_status tn_advise(tn_findings *findings, tenon_error *error)
 {
     tn_advice *worst = findings->worst;
     size_t count = 0;
-    const char *aim_higher = tn_arena_format(&findings->arena, "--min-sqnr %.0f", fmax(tn_worst_output_db(findings), 0) + ONE_BIT_DB);
+    const char *aim_higher =
+        tn_arena_format(&findings->arena, "--min-sqnr %.0f", fmax(tn_worst_output_db(findings), 0) + ONE_BIT_DB);
     if (!aim_higher)
         return tn_out_of_memory(error);
     for (size_t i = 0; i < findings->layers.count; i++) {

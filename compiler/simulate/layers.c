@@ -12,7 +12,7 @@ enum {
 #define LEAST_CORRELATION 0.5
 #define SURE_MATCH_DB 20.0  /* for tensors too constant to correlate */
 #define RESCALING_GAIN_DB 3 /* fitted factors always help a little; this much shows that they are real */
-#define UNSCALED_DB 30.0 /* no rescaling that is worth making leaves tensors this close */
+#define UNSCALED_DB 30.0    /* no rescaling that is worth making leaves tensors this close */
 #define NEGLIGIBLE_DB 40.0  /* falling to this SQNR is no loss */
 
 typedef struct candidate {
@@ -26,7 +26,7 @@ typedef struct tn_layer_trial {
     const tn_node *operation;
     size_t heir_of; /* 1 + the index of the trial whose channel scales it keeps, or 0 */
     bool in_float, reweighted;
-    bool may_be_rescaled; /* it is reweighted, and the trial that it is heir of has not proved unscaled */
+    bool may_be_rescaled;          /* it is reweighted, and the trial that it is heir of has not proved unscaled */
     TN_LIST(candidate) candidates; /* the best first */
 } trial;
 
@@ -107,7 +107,10 @@ static bool plan_trial(tn_layer_study *study, tn_value *value, size_t *places)
                      (value->type.dtype == TENON_FLOAT32 && !facts->absorbed && !tn_only_moves(value->producer));
     if (!is_result || !facts->varies || !value->uses)
         return true;
-    trial t = {.value = value, .operation = find_operation(value, study->facts), .heir_of = find_channel_source(study, value), .reweighted = facts->reweighted && !facts->reaches_port};
+    trial t = {.value = value,
+               .operation = find_operation(value, study->facts),
+               .heir_of = find_channel_source(study, value),
+               .reweighted = facts->reweighted && !facts->reaches_port};
     if (!t.operation && !is_quantized_input(value, study->facts))
         return true;
     const tn_graph *original = study->original;
@@ -227,8 +230,7 @@ static const char *why_unmatched(const trial *t)
     if (t->may_be_rescaled && !tn_can_fit_channels(&best->comparison) && plain_db < UNSCALED_DB)
         return "its channels may be rescaled, which takes 16 samples to tell";
     bool rescaled = is_rescaled(t, best);
-    if (tn_correlation(&best->comparison, rescaled) < LEAST_CORRELATION &&
-        plain_db < SURE_MATCH_DB)
+    if (tn_correlation(&best->comparison, rescaled) < LEAST_CORRELATION && plain_db < SURE_MATCH_DB)
         return "no tensor of the float model resembles it";
     return NULL;
 }
@@ -299,7 +301,10 @@ static bool add_layer(tn_findings *findings, tn_layer_finding layer, const tn_no
 {
     size_t count = findings->layers.count;
     if (count && operation && strcmp(findings->layers.items[count - 1].name, layer.name) == 0)
-        layer.kind = tn_arena_format(&findings->arena, "%s: %s", layer.kind, operation->op == TN_OP_ELEMENTWISE ? tn_function_name(operation->attrs.elementwise.function) : tn_op_name(operation->op));
+        layer.kind =
+            tn_arena_format(&findings->arena, "%s: %s", layer.kind,
+                            operation->op == TN_OP_ELEMENTWISE ? tn_function_name(operation->attrs.elementwise.function)
+                                                               : tn_op_name(operation->op));
     return layer.kind && TN_PUSH(&findings->arena, &findings->layers, layer);
 }
 

@@ -202,7 +202,7 @@ class Page(HTMLParser):
 
 
 def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path):
-    name = "<img src=x> \"it's\" &amp; </title></svg> %s é"
+    name = '<img src=x> "it\'s" &amp; </title></svg> %s é'
     ranges = calibrate()
     ranges["t0"] = (0, ranges["t0"][1] / 5)
     paths = save(tmp_path, network(names=(name, *NAMES[1:])), network(ranges))
