@@ -1,12 +1,16 @@
 /* Convolutions and matrix products with constant weights become INT_CONV. */
 #include "compiler/passes/integers.h"
 
+#include <float.h>
 #include <math.h>
 
 /* A bias is rounded to the unit of the sum. That may move a quantised result by this part of a step, and a real result
  * by this part of the bias, which is what dequantising an int32 bias loses. */
 #define MAX_BIAS_ERROR_IN_STEPS 0.0625
 #define MAX_RELATIVE_BIAS_ERROR 0x1p-21
+
+/* Leaves half of int32 to the products. */
+#define DEAD_CHANNEL_BIAS 0x1p30
 
 typedef struct product {
     const tn_node *node;
@@ -63,25 +67,40 @@ static bool match_biased_product(tn_builder *b, const tn_known_filters *known, c
     return p->bias != NULL;
 }
 
-/* Whether no input at all can take the sum out of int32. */
-static bool sum_fits(const struct tn_filter *filter, int32_t zero, double bias)
+/* The sums of products that a filter can give. */
+typedef struct sum_range {
+    double least, most;
+} sum_range;
+
+static sum_range range_of(const struct tn_filter *filter, int32_t zero)
 {
-    double most = (double)(filter->positive * (UINT8_MAX - zero) - filter->negative * zero);
-    double least = (double)(filter->negative * (UINT8_MAX - zero) - filter->positive * zero);
-    return bias + most <= INT32_MAX && bias + least >= INT32_MIN;
+    return (sum_range){(double)(filter->negative * (UINT8_MAX - zero) - filter->positive * zero),
+                       (double)(filter->positive * (UINT8_MAX - zero) - filter->negative * zero)};
+}
+
+static bool fits(sum_range sums, double bias)
+{
+    return bias + sums.most <= INT32_MAX && bias + sums.least >= INT32_MIN;
 }
 
 static bool scale_filter(const product *p, int64_t i, const tn_target *target, int32_t *bias, float *multiplier)
 {
     const struct tn_filter *filter = &p->filters->each[i];
-    double unit = (double)p->x.coding.scale * filter->scale;
-    double exact = p->bias ? ((const float *)p->bias->data)[i] / unit : 0, rounded = rint(exact);
-    if (!tn_to_multiplier(target ? unit / target->scale : unit, multiplier) ||
-        !sum_fits(filter, p->x.coding.zero, rounded))
+    sum_range sums = range_of(filter, p->x.coding.zero);
+    double unit = (double)p->x.coding.scale * filter->scale, step = target ? target->scale : 1;
+    double real = p->bias ? ((const float *)p->bias->data)[i] : 0, error = 0;
+    if (target && (!fits(sums, rint(real / unit)) || unit / step < FLT_MIN)) {
+        /* A dead channel: its weights are so small beside its bias that a larger unit hardly changes the result. */
+        double larger = fmax(unit, fmax(fabs(real) / DEAD_CHANNEL_BIAS, 2 * step * FLT_MIN));
+        error = (larger - unit) * fmax(sums.most, -sums.least);
+        unit = larger;
+    }
+    double rounded = rint(real / unit);
+    if (!tn_to_multiplier(unit / step, multiplier) || !fits(sums, rounded))
         return false;
     *bias = (int32_t)rounded;
-    double error = fabs(exact - rounded);
-    return error <= fabs(exact) * MAX_RELATIVE_BIAS_ERROR || (target && error * *multiplier <= MAX_BIAS_ERROR_IN_STEPS);
+    error += fabs(real - rounded * unit);
+    return error <= fabs(real) * MAX_RELATIVE_BIAS_ERROR + (target ? step * MAX_BIAS_ERROR_IN_STEPS : 0);
 }
 
 static tn_value *build(tn_builder *b, const product *p, const tn_target *target)

@@ -239,6 +239,18 @@ SEEDED_TEST(transposes_cancel_across_quantization, 30)
     t->tolerance = EXACT;
 }
 
+/* The bias of a filter with tiny weights passes int32, and its multiplier may be subnormal. */
+SEEDED_TEST(dead_channels_keep_their_bias, 20)
+{
+    const tn_quant *quant = tn_new_quant(t->b, 1, 3, (const float[]){0.01F, 1e-12F, 2e-38F}, NULL);
+    tn_value *weights = TENSOR(t->b, TENON_INT8, TN_SHAPE(2, 3), 50, 127, -127, -20, 127, 127);
+    tn_value *y =
+        tn_matmul(t->b, quantized_input(t, TN_SHAPE(9, 2)), tn_dequantize(t->b, tn_relabel(t->b, weights, quant)),
+                  FLOATS(t->b, 0, 5, one_in(t, 2) ? -3 : 0));
+    quantized_output(t, calibrated(t, y));
+    expect_integers(t, 1);
+}
+
 /* ---- What stays in float ---- */
 
 SEEDED_TEST(weights_alone_are_folded, 20)
@@ -262,8 +274,8 @@ SEEDED_TEST(scales_along_the_depth_stay_in_float, 20)
 SEEDED_TEST(a_bias_beyond_the_sum_is_added_in_float, 20)
 {
     tn_value *x = quantized_input(t, TN_SHAPE(3, 8)), *weights = quantized_weights(t, TN_SHAPE(8, 2), 1);
-    quantized_output(t, calibrated(t, tn_matmul(t->b, x, weights, FLOATS(t->b, 1e7, -1e7))));
-    check_fusion(t, 1);
+    plain_output(t, tn_matmul(t->b, x, weights, FLOATS(t->b, 1e7, -1e7)));
+    check_fusion(t, 0);
     assert_int_equal(count_nodes(t, TN_OP_INT_CONV), 1);
     assert_int_equal(count_float_nodes(t), 1);
 }
@@ -318,6 +330,7 @@ int main(void)
         cmocka_unit_test(copies_stay_in_bytes),
         cmocka_unit_test(joins_requantize_their_parts),
         cmocka_unit_test(transposes_cancel_across_quantization),
+        cmocka_unit_test(dead_channels_keep_their_bias),
         cmocka_unit_test(weights_alone_are_folded),
         cmocka_unit_test(scales_along_the_depth_stay_in_float),
         cmocka_unit_test(a_bias_beyond_the_sum_is_added_in_float),
