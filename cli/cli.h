@@ -73,6 +73,7 @@ bool same_file(const char *a, const char *b);
 tenon_status inspect_command(const arguments *args, tenon_error *error);
 tenon_status compile_command(const arguments *args, tenon_error *error);
 tenon_status convert_command(const arguments *args, tenon_error *error);
+tenon_status quantize_command(const arguments *args, tenon_error *error);
 tenon_status run_command(const arguments *args, tenon_error *error);
 tenon_status simulate_command(const arguments *args, tenon_error *error);
 tenon_status bench_command(const arguments *args, tenon_error *error);

@@ -34,3 +34,8 @@ tenon_status convert_command(const arguments *args, tenon_error *error)
 {
     return write_result(tenon_convert, args, error);
 }
+
+tenon_status quantize_command(const arguments *args, tenon_error *error)
+{
+    return write_result(tenon_quantize, args, error);
+}

@@ -20,3 +20,6 @@ target_include_directories(tenon_compiler PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(tenon_compiler SYSTEM PRIVATE ${generated})
 target_compile_options(tenon_compiler PRIVATE ${TENON_WARNINGS})
 target_link_libraries(tenon_compiler PUBLIC tenon_runtime PkgConfig::libraries)
+
+# GCC vectorises loops of unknown length only at -O3.
+set_source_files_properties(quantize/calibrate.c quantize/matrix.c PROPERTIES COMPILE_OPTIONS -O3)

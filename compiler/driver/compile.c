@@ -1,5 +1,6 @@
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/model.h"
+#include "compiler/driver/quantize.h"
 #include "compiler/emit/bundle.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes/passes.h"
@@ -33,6 +34,8 @@ static tenon_status compile(const char *path, const tenon_options *options, tn_m
 {
     tn_report_progress(options, "compiling", 0, 2);
     TN_TRY(tn_load_model(path, options, model, error));
+    if (tn_wants_quantization(options))
+        TN_TRY(tn_quantize_model(model, options, error));
     tn_report_progress(options, "compiling", 1, 2);
     TN_TRY(tn_bundle_model(model, bundle, error));
     tn_report_progress(options, "compiling", 2, 2);

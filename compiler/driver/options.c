@@ -31,8 +31,9 @@ static tenon_status add_names(tenon_options *options, tn_name_list *names, const
 }
 
 /* One finite number for all channels, or three. */
-static bool scan_channel_numbers(const char *text, float numbers[3])
+static bool scan_channel_numbers(const char *text, void *result)
 {
+    float *numbers = result;
     for (int count = 0; count < 3;) {
         char *end;
         numbers[count] = strtof(text, &end);
@@ -47,20 +48,29 @@ static bool scan_channel_numbers(const char *text, float numbers[3])
     return false;
 }
 
+typedef bool number_scanner(const char *text, void *result);
+
+/* The calling program's locale may take a comma for a decimal point. */
+static tenon_status scan_plainly(number_scanner *scan, const char *text, void *result, const char *expected,
+                                 tenon_error *error)
+{
+    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
+    if (!plain)
+        return tn_out_of_memory(error);
+    locale_t callers = uselocale(plain);
+    bool valid = scan(text, result);
+    uselocale(callers);
+    freelocale(plain);
+    return valid ? TENON_OK : tn_fail(error, TENON_BAD_MODEL, "expected %s", expected);
+}
+
 static tenon_status set_channel_numbers(tenon_options *options, const char *text, const float **field,
                                         tenon_error *error)
 {
     float *numbers = TN_NEW(&options->arena, float, 3);
-    /* The calling program's locale may take a comma for a decimal point. */
-    locale_t plain = numbers ? newlocale(LC_NUMERIC_MASK, "C", (locale_t)0) : (locale_t)0;
-    if (!plain)
+    if (!numbers)
         return tn_out_of_memory(error);
-    locale_t callers = uselocale(plain);
-    bool valid = scan_channel_numbers(text, numbers);
-    uselocale(callers);
-    freelocale(plain);
-    if (!valid)
-        return tn_fail(error, TENON_BAD_MODEL, "expected one number, or three as in 123.7,116.3,103.5");
+    TN_TRY(scan_plainly(scan_channel_numbers, text, numbers, "one number, or three as in 123.7,116.3,103.5", error));
     *field = numbers;
     return TENON_OK;
 }
@@ -202,6 +212,69 @@ static tenon_status set_states(tenon_options *options, const char *text, tenon_e
     return TENON_OK;
 }
 
+static tenon_status set_calibration(tenon_options *options, const char *text, tenon_error *error)
+{
+    tn_named_file entry = {0};
+    TN_TRY(copy_text(options, text, &entry.path, error));
+    return TN_PUSH(&options->arena, &options->calibration, entry) ? TENON_OK : tn_out_of_memory(error);
+}
+
+static tenon_status set_ranges(tenon_options *options, const char *text, tenon_error *error)
+{
+    static const char *const methods[] = {
+        [TN_RANGE_LEAST_ERROR] = "least-error", [TN_RANGE_MIN_MAX] = "min-max", [TN_RANGE_PERCENTILE] = "percentile"};
+    for (size_t i = 0; i < TN_COUNT(methods); i++) {
+        if (strcasecmp(text, methods[i]) == 0) {
+            options->quantize.range_method = (tn_range_method)i;
+            return TENON_OK;
+        }
+    }
+    return tn_fail(error, TENON_BAD_MODEL, "expected least-error, min-max or percentile");
+}
+
+static bool scan_positive(const char *text, void *result)
+{
+    char *end;
+    double *number = result;
+    *number = strtod(text, &end);
+    return !*end && *number > 0 && isfinite(*number);
+}
+
+static tenon_status set_percentile(tenon_options *options, const char *text, tenon_error *error)
+{
+    double percent;
+    TN_TRY(scan_plainly(scan_positive, text, &percent, "a percentage, such as 99.9", error));
+    if (percent < 50 || percent > 100)
+        return tn_fail(error, TENON_BAD_MODEL, "expected a percentage from 50 to 100, such as 99.9");
+    options->quantize.range_method = TN_RANGE_PERCENTILE;
+    options->quantize.kept_fraction = percent / 100;
+    return TENON_OK;
+}
+
+static tenon_status set_keep_float(tenon_options *options, const char *text, tenon_error *error)
+{
+    const char *name; /* taken whole, since a layer's name may hold commas */
+    TN_TRY(copy_text(options, text, &name, error));
+    return TN_PUSH(&options->arena, &options->quantize.keep_float, name) ? TENON_OK : tn_out_of_memory(error);
+}
+
+static tenon_status set_min_sqnr(tenon_options *options, const char *text, tenon_error *error)
+{
+    return scan_plainly(scan_positive, text, &options->quantize.min_sqnr, "decibels above 0, such as 25", error);
+}
+
+static tenon_status set_io_type(tenon_options *options, const char *text, tenon_error *error)
+{
+    static const tenon_dtype types[] = {TENON_FLOAT32, TENON_UINT8, TENON_INT8};
+    for (size_t i = 0; i < TN_COUNT(types); i++) {
+        if (strcasecmp(text, tenon_dtype_name(types[i])) == 0) {
+            options->quantize.io_type = types[i] == TENON_FLOAT32 ? 0 : types[i];
+            return TENON_OK;
+        }
+    }
+    return tn_fail(error, TENON_BAD_MODEL, "expected float32, uint8 or int8");
+}
+
 static const struct option {
     tenon_option_info info;
     tenon_status (*set)(tenon_options *options, const char *text, tenon_error *error);
@@ -257,6 +330,25 @@ static const struct option {
     {{"label-offset", "N", "Add this to every label: 1, say, if the model's class 0 is a background.",
       TENON_OPTIONS_SIMULATE, false},
      set_label_offset},
+    {{"calibration", "PATH",
+      "Quantise to 8 bits from these samples: a folder of images or of .npy files, or one .npy of stacked samples. For "
+      "several inputs, give NAME=PATH for each.",
+      TENON_OPTIONS_QUANTIZE, true},
+     set_calibration},
+    {{"ranges", "METHOD", "How each tensor's range is chosen: least-error (the default), min-max or percentile.",
+      TENON_OPTIONS_QUANTIZE, false},
+     set_ranges},
+    {{"percentile", "P", "Choose ranges that hold this percentage of each tensor's values; 99.99 by default.",
+      TENON_OPTIONS_QUANTIZE, false},
+     set_percentile},
+    {{"keep-float", "NAME", "Leave this layer in float.", TENON_OPTIONS_QUANTIZE, true}, set_keep_float},
+    {{"min-sqnr", "DB",
+      "Leave in float as few layers as it takes for every output to reach this signal-to-noise ratio.",
+      TENON_OPTIONS_QUANTIZE, false},
+     set_min_sqnr},
+    {{"io-type", "TYPE", "The type of the float inputs and outputs: float32 (the default), uint8 or int8.",
+      TENON_OPTIONS_QUANTIZE, false},
+     set_io_type},
     {{"opset", "N", "The ONNX opset to write, from 13 to 21. By default 17, or later if the model needs it.",
       TENON_OPTIONS_ONNX, false},
      set_opset},

@@ -6,4 +6,7 @@
 /* Calibrates a loaded float model on options->calibration, and quantises its graph in place. Errors are complete. */
 tenon_status tn_quantize_model(tn_model *model, const tenon_options *options, tenon_error *error);
 
+/* Whether any option was given that only quantising would use. */
+bool tn_wants_quantization(const tenon_options *options);
+
 #endif

@@ -14,8 +14,11 @@ static tn_value *copy_value(copier *c, const tn_value *value)
     if (*place)
         return *place;
     *place = TN_NEW(&c->copy->arena, tn_value, 1);
-    if (*place)
-        **place = (tn_value){.type = value->type, .id = value->id, .name = value->name, .data = value->data};
+    if (*place) {
+        **place = *value;
+        (*place)->producer = NULL;
+        (*place)->block = NULL;
+    }
     c->failed |= !*place;
     return *place;
 }

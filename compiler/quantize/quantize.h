@@ -31,7 +31,7 @@ typedef struct tn_calibration_set {
     size_t count; /* at least 1 */
     /* Fills one buffer per input of the graph. Samples are read several times. */
     tenon_status (*read)(void *user, size_t index, void *const *inputs, tenon_error *error);
-    const char *(*name)(void *user, size_t index); /* for messages */
+    const char *(*name)(void *user, size_t index, size_t input); /* for messages */
     void *user;
 } tn_calibration_set;
 
@@ -47,7 +47,10 @@ typedef struct tn_quantize_host {
     const void *user;
 } tn_quantize_host;
 
-/* Takes an optimised graph. Warnings are added to its notes. */
+/* Refuses a graph that is quantised already. */
+tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error);
+
+/* Takes an optimised float graph. Warnings are added to its notes. */
 tenon_status tn_quantize_graph(tn_graph *graph, const tn_quantize_settings *settings, const tn_calibration_set *samples,
                                const tn_quantize_host *host, tenon_error *error);
 

@@ -28,9 +28,10 @@ TENON_API tenon_status tenon_options_set(tenon_options *options, const char *nam
 
 /* One bit each. */
 enum {
-    TENON_OPTIONS_MODEL = 1,   /* how a model is read, and what its inputs and outputs are */
-    TENON_OPTIONS_ONNX = 4,    /* how an ONNX file is written */
-    TENON_OPTIONS_SIMULATE = 8 /* what a simulation also measures */
+    TENON_OPTIONS_MODEL = 1,    /* how a model is read, and what its inputs and outputs are */
+    TENON_OPTIONS_QUANTIZE = 2, /* how a float model becomes an 8-bit one */
+    TENON_OPTIONS_ONNX = 4,     /* how an ONNX file is written */
+    TENON_OPTIONS_SIMULATE = 8  /* what a simulation also measures */
 };
 
 typedef struct tenon_option_info {
@@ -68,13 +69,17 @@ TENON_API void tenon_bytes_free(tenon_bytes *bytes);
 
 /* ---- Pipelines. Each sets its result to NULL when it fails ---- */
 
-/* The same model and options give the same bytes. */
+/* The same model and options give the same bytes. With the option "calibration", the model is quantised first. */
 TENON_API tenon_status tenon_compile(const char *model_path, const tenon_options *options, tenon_bytes **bundle,
                                      tenon_error *error);
 
 /* Writes a model as standard ONNX. The same model and options give the same bytes. */
 TENON_API tenon_status tenon_convert(const char *model_path, const tenon_options *options, tenon_bytes **onnx,
                                      tenon_error *error);
+
+/* Quantises a float model from the samples of the option "calibration", and writes it as QDQ ONNX. */
+TENON_API tenon_status tenon_quantize(const char *model_path, const tenon_options *options, tenon_bytes **onnx,
+                                      tenon_error *error);
 
 /* Describes a model in the JSON of `tenon inspect --json`. Unsupported layers are marked there, and are no error. */
 TENON_API tenon_status tenon_inspect(const char *model_path, const tenon_options *options, tenon_bytes **json,

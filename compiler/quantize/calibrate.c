@@ -1,0 +1,208 @@
+/* Runs the float graph on one sample after another, and keeps statistics whose size does not depend on their number. */
+#include "compiler/quantize/quantizer.h"
+
+#include <math.h>
+
+enum {
+    LANES = 16, /* running extremes that are kept side by side, so that the loop vectorises */
+    HISTOGRAM_VALUES = 1 << 20,
+    LEAST_VALUES_PER_SAMPLE = 1 << 12
+};
+
+static size_t spread_index(const tn_quantizer *q, size_t index, size_t count)
+{
+    return (size_t)((uint64_t)index * q->samples->count / count);
+}
+
+static bool all_finite(const float *values, int64_t count)
+{
+    int others = 0;
+    for (int64_t i = 0; i < count; i++)
+        others |= !(fabsf(values[i]) < INFINITY);
+    return !others;
+}
+
+static tenon_status allocate_inputs(tn_quantizer *q)
+{
+    q->inputs = TN_NEW(&q->arena, void *, q->graph->inputs.count);
+    for (size_t i = 0; q->inputs && i < q->graph->inputs.count; i++) {
+        q->inputs[i] = TN_NEW(&q->arena, char, tn_type_bytes(&q->graph->inputs.items[i].value->type));
+        if (!q->inputs[i])
+            return tn_out_of_memory(q->error);
+    }
+    return q->inputs ? TENON_OK : tn_out_of_memory(q->error);
+}
+
+tenon_status tn_load_sample(tn_quantizer *q, size_t index, size_t count)
+{
+    if (!q->inputs)
+        TN_TRY(allocate_inputs(q));
+    const tn_calibration_set *samples = q->samples;
+    size_t sample = spread_index(q, index, count);
+    TN_TRY(samples->read(samples->user, sample, q->inputs, q->error));
+    for (size_t i = 0; i < q->graph->inputs.count; i++) {
+        const tn_port *port = &q->graph->inputs.items[i];
+        const tn_type *type = &port->value->type;
+        if (type->dtype == TENON_FLOAT32 && !all_finite(q->inputs[i], tn_element_count(type)))
+            return tn_fail(q->error, TENON_BAD_DATA,
+                           "%s: this calibration sample for input '%s' holds NaN or infinity; repair or remove it",
+                           samples->name(samples->user, sample, i), port->name);
+    }
+    return TENON_OK;
+}
+
+/* Takes in one sample's values of a tensor. */
+typedef tenon_status observer(tn_quantizer *q, tn_tensor *tensor, const float *values, size_t sample);
+
+static tenon_status observe_samples(tn_quantizer *q, tn_probe *probe, const tn_value *const *values, size_t count,
+                                    observer *observe, const char *stage)
+{
+    for (size_t sample = 0; sample < q->sample_count; sample++) {
+        q->host->progress(q->host->user, stage, sample, q->sample_count);
+        TN_TRY(tn_load_sample(q, sample, q->sample_count));
+        tenon_status status = q->host->run(probe, (const void *const *)q->inputs, q->error);
+        for (size_t i = 0; i < count && status == TENON_OK; i++)
+            status = observe(q, tn_tensor_of(q, values[i]), q->host->value(probe, i), sample);
+        if (status != TENON_OK) {
+            tn_prefix_error(q->error, "on calibration sample %s: ",
+                            q->samples->name(q->samples->user, spread_index(q, sample, q->sample_count), 0));
+            return status;
+        }
+    }
+    q->host->progress(q->host->user, stage, q->sample_count, q->sample_count);
+    return TENON_OK;
+}
+
+static tenon_status observe_watched(tn_quantizer *q, observer *observe, const char *stage)
+{
+    const tn_value **values = TN_NEW(&q->arena, const tn_value *, q->tensor_count);
+    if (!values)
+        return tn_out_of_memory(q->error);
+    size_t count = 0;
+    for (size_t i = 0; i < q->tensor_count; i++)
+        if (q->tensors[i].watched)
+            values[count++] = q->tensors[i].value;
+    if (!count)
+        return TENON_OK;
+    tn_probe *probe = NULL;
+    tenon_status status = q->host->open(q->graph, values, count, &probe, q->error);
+    if (status == TENON_OK)
+        status = observe_samples(q, probe, values, count, observe, stage);
+    q->host->close(probe);
+    return status;
+}
+
+static void widen(float *restrict lows, float *restrict highs, const float *restrict values, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        lows[i] = values[i] < lows[i] ? values[i] : lows[i];
+        highs[i] = values[i] > highs[i] ? values[i] : highs[i];
+    }
+}
+
+static void widen_one(float *low, float *high, const float *values, int64_t count)
+{
+    float lows[LANES] = {0}, highs[LANES] = {0};
+    for (int64_t i = 0; i < count; i += LANES)
+        widen(lows, highs, values + i, count - i < LANES ? count - i : LANES);
+    for (int lane = 0; lane < LANES; lane++) {
+        *low = lows[lane] < *low ? lows[lane] : *low;
+        *high = highs[lane] > *high ? highs[lane] : *high;
+    }
+}
+
+static tenon_status observe_extremes(tn_quantizer *q, tn_tensor *tensor, const float *values, size_t sample)
+{
+    (void)sample;
+    int64_t count = tn_element_count(&tensor->value->type), channels = tensor->channels, inner = tensor->inner;
+    if (!all_finite(values, count)) {
+        tn_set_error(q->error, TENON_BAD_DATA,
+                     "its result holds NaN or infinity, which 8 bits cannot; check the sample and the preprocessing, "
+                     "or name the layers that read it with --keep-float");
+        tn_blame_layer(q->error, tensor->value->producer ? tensor->value->producer->layer : NULL);
+        return TENON_BAD_DATA;
+    }
+    for (const float *end = values + count; values < end; values += channels * inner) {
+        if (inner == 1)
+            widen(tensor->lows, tensor->highs, values, channels);
+        for (int64_t c = 0; inner > 1 && c < channels; c++)
+            widen_one(&tensor->lows[c], &tensor->highs[c], values + c * inner, inner);
+    }
+    return TENON_OK;
+}
+
+tenon_status tn_find_extremes(tn_quantizer *q)
+{
+    for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
+        if (!tensor->watched)
+            continue;
+        tensor->lows = TN_NEW(&q->arena, float, tensor->channels);
+        tensor->highs = TN_NEW(&q->arena, float, tensor->channels);
+        if (!tensor->lows || !tensor->highs)
+            return tn_out_of_memory(q->error);
+    }
+    return observe_watched(q, observe_extremes, "finding ranges");
+}
+
+tn_range tn_channel_range(const tn_tensor *tensor, int64_t channel)
+{
+    float gain = tn_gain(tensor, channel);
+    return (tn_range){fmaxf(tensor->lows[channel] * gain, fminf(tensor->limits.low, 0)),
+                      fminf(tensor->highs[channel] * gain, fmaxf(tensor->limits.high, 0))};
+}
+
+tn_range tn_whole_range(const tn_tensor *tensor)
+{
+    tn_range whole = {0, 0};
+    for (int64_t c = 0; c < tensor->channels; c++)
+        whole = tn_join_ranges(whole, tn_channel_range(tensor, c));
+    return whole;
+}
+
+/* A stride through a large tensor that visits every channel and position alike: it shares no factor with the size. */
+static uint32_t thinning_stride(const tn_quantizer *q, uint32_t count)
+{
+    size_t wanted = HISTOGRAM_VALUES / q->sample_count + LEAST_VALUES_PER_SAMPLE;
+    for (uint32_t stride = (uint32_t)(count / wanted) + 1;; stride++) {
+        uint32_t a = count, b = stride;
+        while (b) {
+            uint32_t rest = a % b;
+            a = b;
+            b = rest;
+        }
+        if (a == 1)
+            return stride;
+    }
+}
+
+static tenon_status observe_histogram(tn_quantizer *q, tn_tensor *tensor, const float *values, size_t sample)
+{
+    tn_histogram *h = tensor->histogram;
+    if (!h)
+        return TENON_OK;
+    uint32_t count = (uint32_t)tn_element_count(&tensor->value->type), stride = thinning_stride(q, count);
+    uint32_t inner = (uint32_t)tensor->inner, channels = (uint32_t)tensor->channels;
+    double bins_per_unit = TN_HISTOGRAM_BINS / ((double)h->range.high - h->range.low);
+    for (uint32_t i = (uint32_t)(sample % stride); i < count; i += stride) {
+        double value = tensor->gains ? values[i] * tensor->gains[i / inner % channels] : values[i];
+        double place = (value - h->range.low) * bins_per_unit;
+        int bin = place > 0 ? (int)(place < TN_HISTOGRAM_BINS ? place : TN_HISTOGRAM_BINS - 1) : 0;
+        h->zeros += value == 0;
+        h->counts[bin] += value != 0;
+    }
+    return TENON_OK;
+}
+
+tenon_status tn_fill_histograms(tn_quantizer *q)
+{
+    for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
+        tn_range range = tensor->quantized ? tn_whole_range(tensor) : (tn_range){0, 0};
+        if (tensor->unclipped || range.low == range.high)
+            continue;
+        tensor->histogram = TN_NEW(&q->arena, tn_histogram, 1);
+        if (!tensor->histogram)
+            return tn_out_of_memory(q->error);
+        tensor->histogram->range = range;
+    }
+    return observe_watched(q, observe_histogram, "refining ranges");
+}

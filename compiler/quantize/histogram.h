@@ -1,0 +1,31 @@
+/* The distribution of a tensor's values, and the range that suits it. */
+#ifndef TN_QUANTIZE_HISTOGRAM_H
+#define TN_QUANTIZE_HISTOGRAM_H
+
+#include <stdint.h>
+
+#define TN_HISTOGRAM_BINS 2048
+#define TN_STEPS 255 /* between the ends of an 8-bit range */
+
+typedef struct tn_range {
+    float low, high;
+} tn_range;
+
+static inline tn_range tn_join_ranges(tn_range a, tn_range b)
+{
+    return (tn_range){a.low < b.low ? a.low : b.low, a.high > b.high ? a.high : b.high};
+}
+
+typedef struct tn_histogram {
+    tn_range range; /* holds zero, and is not empty */
+    uint64_t zeros; /* counted apart, since they are never rounded */
+    uint64_t counts[TN_HISTOGRAM_BINS];
+} tn_histogram;
+
+/* The range with the least squared error from rounding and clipping. */
+tn_range tn_least_error_range(const tn_histogram *histogram);
+
+/* The range of the values that are left when those of largest magnitude are dropped. */
+tn_range tn_percentile_range(const tn_histogram *histogram, double kept_fraction);
+
+#endif

@@ -1,0 +1,271 @@
+/* Decides what runs in integers: every product, and what lies on a path of 8-bit operators from one to the next.
+ * So whatever follows the last products stays in float, and so does everything that has no integer form. */
+#include "compiler/quantize/quantizer.h"
+
+#include <math.h>
+
+/* A part this much narrower than another would be left with eight levels or fewer. */
+#define UNLIKE_RATIO 32
+
+/* The activations that become tables, each with the span outside which it is flat to 8 bits. */
+static const struct {
+    tn_function function;
+    tn_range span;
+} tables[] = {
+    {TN_FN_SIGMOID, {-8, 8}},
+    {TN_FN_TANH, {-4, 4}},
+    {TN_FN_HARD_SWISH, {-3, INFINITY}},
+    {TN_FN_SILU, {-8, INFINITY}},
+    {TN_FN_GELU, {-4, INFINITY}},
+    {TN_FN_GELU_TANH, {-4, INFINITY}},
+    {TN_FN_SOFTPLUS, {-8, INFINITY}},
+    {TN_FN_ELU, {-8, INFINITY}},
+    {TN_FN_SOFTSIGN, {-INFINITY, INFINITY}},
+    {TN_FN_LEAKY_RELU, {-INFINITY, INFINITY}},
+    {TN_FN_HARD_SIGMOID, {-INFINITY, INFINITY}},
+    {TN_FN_CLAMP, {-INFINITY, INFINITY}},
+};
+
+static bool is_table(const tn_node *node, tn_range *span)
+{
+    const tn_elementwise_attrs *f = &node->attrs.elementwise;
+    for (size_t i = 0; node->op == TN_OP_ELEMENTWISE && i < TN_COUNT(tables); i++) {
+        if (tables[i].function != f->function)
+            continue;
+        *span = tables[i].span;
+        if (f->function == TN_FN_CLAMP)
+            *span = (tn_range){f->alpha, f->beta};
+        if (f->function == TN_FN_HARD_SIGMOID && f->alpha > 0)
+            *span = (tn_range){-f->beta / f->alpha, (1 - f->beta) / f->alpha};
+        return true;
+    }
+    return false;
+}
+
+static bool is_finite_constant(const tn_value *value)
+{
+    const float *numbers = value->data;
+    for (int64_t i = numbers ? tn_element_count(&value->type) : 0; i-- > 0;)
+        if (!isfinite(numbers[i]))
+            return false;
+    return numbers;
+}
+
+static bool has_fixed_weights(const tn_node *node)
+{
+    const tn_value *weights = node->inputs[1], *bias = node->inputs[2];
+    return is_finite_constant(weights) && (!bias || is_finite_constant(bias)) &&
+           (node->op != TN_OP_MATMUL || weights->type.shape.rank == 2);
+}
+
+static bool reads_only_variables(const tn_node *node)
+{
+    for (int i = 0; i < node->input_count; i++)
+        if (!tn_is_variable(node->inputs[i]) || !tn_element_count(&node->inputs[i]->type))
+            return false;
+    return true;
+}
+
+static bool has_integer_function(const tn_node *node)
+{
+    tn_range span;
+    tn_function function = node->attrs.elementwise.function;
+    return is_table(node, &span) ||
+           ((function == TN_FN_ADD || function == TN_FN_SUB || function == TN_FN_MUL) && reads_only_variables(node));
+}
+
+static tn_role role_if(bool condition, tn_role role)
+{
+    return condition ? role : TN_ROLE_FLOAT;
+}
+
+tn_role tn_role_of(const tn_node *node)
+{
+    const tn_value *x = node->inputs[0];
+    if (!tn_is_variable(x) || x->type.dtype != TENON_FLOAT32 || !tn_element_count(&x->type))
+        return TN_ROLE_FLOAT;
+    double fill = 0;
+    switch (node->op) {
+    case TN_OP_CONV:
+    case TN_OP_CONV_TRANSPOSE:
+    case TN_OP_MATMUL:
+        return role_if(has_fixed_weights(node), TN_ROLE_PRODUCT);
+    case TN_OP_ELEMENTWISE:
+        return role_if(has_integer_function(node), TN_ROLE_ARITHMETIC);
+    case TN_OP_POOL:
+        return node->attrs.pool.kind == TN_POOL_MAX ? TN_ROLE_MOVEMENT : TN_ROLE_ARITHMETIC;
+    case TN_OP_REDUCE:
+        return role_if(node->attrs.reduce.kind == TN_REDUCE_MEAN, TN_ROLE_ARITHMETIC);
+    case TN_OP_RESHAPE:
+    case TN_OP_TRANSPOSE:
+    case TN_OP_SLICE:
+        return TN_ROLE_MOVEMENT;
+    case TN_OP_CONCAT:
+        return role_if(reads_only_variables(node), TN_ROLE_MOVEMENT);
+    case TN_OP_PAD:
+        return role_if(!node->inputs[1] || (tn_is_uniform(node->inputs[1], &fill) && fill == 0), TN_ROLE_MOVEMENT);
+    case TN_OP_RESIZE:
+        return role_if(node->attrs.resize.mode == TN_RESIZE_NEAREST, TN_ROLE_MOVEMENT);
+    default:
+        return TN_ROLE_FLOAT;
+    }
+}
+
+static void describe_tensor(tn_quantizer *q, const tn_value *value, const tn_node *reader)
+{
+    if (!value)
+        return;
+    tn_tensor *tensor = tn_tensor_of(q, value);
+    *tensor = (tn_tensor){.value = value, .reader = value->uses == 1 ? reader : NULL, .channels = 1};
+    tensor->inner = tn_element_count(&value->type);
+    if (!tensor->reader || !is_table(reader, &tensor->limits))
+        tensor->limits = (tn_range){-INFINITY, INFINITY};
+}
+
+static void describe_tensors(tn_quantizer *q)
+{
+    const tn_graph *graph = q->graph;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        describe_tensor(q, graph->inputs.items[i].value, NULL);
+    for (size_t i = 0; i < graph->states.count; i++)
+        describe_tensor(q, graph->states.items[i].current, NULL);
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tn_node *node = graph->nodes.items[n];
+        for (int i = 0; i < node->input_count; i++)
+            describe_tensor(q, node->inputs[i], node);
+        for (int i = 0; i < node->output_count; i++)
+            describe_tensor(q, node->outputs[i], NULL);
+    }
+}
+
+/* The integer forms of products and of two-input arithmetic clamp as they round. */
+static const tn_node *following_clamp(const tn_quantizer *q, const tn_stage *stage)
+{
+    const tn_node *reader = tn_tensor_of(q, stage->node->outputs[0])->reader;
+    bool can_clamp =
+        stage->role == TN_ROLE_PRODUCT || (stage->role == TN_ROLE_ARITHMETIC && stage->node->input_count == 2);
+    return can_clamp && reader && tn_function_producer(reader->outputs[0], TN_FN_CLAMP) ? reader : NULL;
+}
+
+tenon_status tn_list_stages(tn_quantizer *q)
+{
+    q->tensor_count = q->graph->value_count;
+    q->tensors = TN_NEW(&q->arena, tn_tensor, q->tensor_count);
+    q->stages.items = TN_NEW(&q->arena, tn_stage, q->graph->nodes.count);
+    if (!q->tensors || !q->stages.items)
+        return tn_out_of_memory(q->error);
+    describe_tensors(q);
+    for (size_t n = 0; n < q->graph->nodes.count; n++) {
+        const tn_node *node = q->graph->nodes.items[n];
+        if (tn_tensor_of(q, node->outputs[0])->source)
+            continue; /* a clamp that an earlier stage took */
+        tn_stage *stage = &q->stages.items[q->stages.count++];
+        *stage = (tn_stage){.node = node, .role = role_if(!q->kept_float[node->outputs[0]->id], tn_role_of(node))};
+        stage->clamp = following_clamp(q, stage);
+        stage->results = stage->clamp ? stage->clamp->outputs : node->outputs;
+        for (int i = 0; i < node->output_count; i++)
+            tn_tensor_of(q, stage->results[i])->source = stage;
+    }
+    return TENON_OK;
+}
+
+static bool follows_integers(const tn_quantizer *q, const tn_stage *stage)
+{
+    if (stage->role == TN_ROLE_FLOAT || tn_tensor_of(q, stage->results[0])->unlike_parts)
+        return false;
+    bool follows = stage->role == TN_ROLE_PRODUCT;
+    for (int i = 0; i < stage->node->input_count; i++) {
+        const tn_value *input = stage->node->inputs[i];
+        if (!tn_is_variable(input))
+            continue;
+        /* An input may as well be rounded before it is moved as after. */
+        bool is_moved_input = !input->producer && stage->role == TN_ROLE_MOVEMENT && stage->node->op != TN_OP_CONCAT;
+        follows |= is_moved_input || tn_tensor_of(q, input)->near_integers;
+    }
+    return follows;
+}
+
+/* The concatenation that `value` is, in another order at most; otherwise NULL. */
+static const tn_node *concat_behind(const tn_value *value)
+{
+    while (tn_producer(value, TN_OP_RESHAPE) || tn_producer(value, TN_OP_TRANSPOSE))
+        value = value->producer->inputs[0];
+    return tn_producer(value, TN_OP_CONCAT);
+}
+
+static void quantize_port(tn_quantizer *q, const tn_value *value)
+{
+    if (value->type.dtype != TENON_FLOAT32 || !tn_is_variable(value) || !tn_element_count(&value->type))
+        return;
+    const tn_node *concat = concat_behind(value);
+    if (concat && tn_tensor_of(q, concat->outputs[0])->unlike_parts)
+        return;
+    for (int i = 0; concat && i < concat->input_count; i++)
+        tn_tensor_of(q, concat->inputs[i])->watched = tn_element_count(&concat->inputs[i]->type) > 0;
+    tn_tensor *tensor = tn_tensor_of(q, value);
+    tensor->quantized = tensor->integer_port = true;
+    tensor->unclipped = value->producer; /* an output's largest values are the ones that users read */
+    if (value->producer && q->settings->output_limit > 0 && value->uses == 1)
+        tensor->limits = (tn_range){-q->settings->output_limit, q->settings->output_limit};
+}
+
+void tn_place_integers(tn_quantizer *q)
+{
+    for (size_t i = 0; i < q->tensor_count; i++)
+        q->tensors[i].quantized = q->tensors[i].integer_port = false;
+    for (size_t s = 0; s < q->stages.count; s++)
+        tn_tensor_of(q, q->stages.items[s].results[0])->near_integers = follows_integers(q, &q->stages.items[s]);
+    for (size_t s = q->stages.count; s-- > 0;) {
+        tn_stage *stage = &q->stages.items[s];
+        const tn_tensor *result = tn_tensor_of(q, stage->results[0]);
+        stage->integer = stage->role == TN_ROLE_PRODUCT || (result->near_integers && result->quantized);
+        for (int i = 0; stage->integer && i < stage->node->input_count; i++)
+            if (tn_is_variable(stage->node->inputs[i]))
+                tn_tensor_of(q, stage->node->inputs[i])->quantized = true;
+    }
+    for (size_t i = 0; q->settings->io_type && i < q->graph->inputs.count; i++)
+        quantize_port(q, q->graph->inputs.items[i].value);
+    for (size_t i = 0; q->settings->io_type && i < q->graph->outputs.count; i++)
+        quantize_port(q, q->graph->outputs.items[i].value);
+    for (size_t i = 0; i < q->tensor_count; i++)
+        q->tensors[i].watched |= q->tensors[i].quantized;
+}
+
+static bool has_unlike_parts(const tn_quantizer *q, const tn_node *concat)
+{
+    float narrowest = INFINITY, widest = 0;
+    for (int i = 0; i < concat->input_count; i++) {
+        const tn_tensor *part = tn_tensor_of(q, concat->inputs[i]);
+        if (!part->watched)
+            return false;
+        tn_range range = tn_whole_range(part);
+        float width = range.high - range.low;
+        narrowest = width > 0 ? fminf(narrowest, width) : narrowest;
+        widest = fmaxf(widest, width);
+    }
+    return widest > narrowest * UNLIKE_RATIO;
+}
+
+bool tn_find_unlike_parts(tn_quantizer *q)
+{
+    bool found = false;
+    for (size_t s = 0; s < q->stages.count; s++) {
+        const tn_node *node = q->stages.items[s].node;
+        if (node->op == TN_OP_CONCAT && has_unlike_parts(q, node))
+            found = tn_tensor_of(q, node->outputs[0])->unlike_parts = true;
+    }
+    return found;
+}
+
+tn_tensor *tn_leader(tn_tensor *tensor)
+{
+    while (tensor->leader != tensor)
+        tensor = tensor->leader = tensor->leader->leader;
+    return tensor;
+}
+
+void tn_separate_tensors(tn_quantizer *q)
+{
+    for (size_t i = 0; i < q->tensor_count; i++)
+        q->tensors[i].leader = &q->tensors[i];
+}

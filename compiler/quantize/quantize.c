@@ -1,0 +1,105 @@
+#include "compiler/quantize/quantizer.h"
+
+#include <stdlib.h>
+
+tenon_status tn_plan_quantization(tn_quantizer *q)
+{
+    TN_TRY(tn_list_stages(q));
+    tn_place_integers(q);
+    tn_trace_channels(q);
+    TN_TRY(tn_find_extremes(q));
+    if (tn_find_unlike_parts(q))
+        tn_place_integers(q); /* this only takes tensors away */
+    TN_TRY(tn_equalize(q));
+    TN_TRY(tn_choose_scales(q));
+    return tn_fit_products(q);
+}
+
+tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error)
+{
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tn_node *node = graph->nodes.items[n];
+        if (node->op == TN_OP_QUANTIZE || node->op == TN_OP_DEQUANTIZE || node->op == TN_OP_RELABEL)
+            return tn_fail(error, TENON_BAD_MODEL,
+                           "the model is already quantised; compile it without --calibration, or quantise the float "
+                           "model that it came from");
+    }
+    return TENON_OK;
+}
+
+static tenon_status keep_named_layer(tn_builder *b, const char *name, bool *kept_float)
+{
+    const tn_graph *graph = b->graph;
+    bool listed = false, found = false;
+    for (size_t i = 0; i < graph->layers.count; i++)
+        listed |= strcmp(graph->layers.items[i]->name, name) == 0;
+    if (!listed)
+        return tn_fail(b->error, TENON_BAD_MODEL,
+                       "--keep-float '%.200s': the model has no such layer; 'tenon inspect' lists them", name);
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tn_node *node = graph->nodes.items[n];
+        if (strcmp(node->layer->name, name) == 0)
+            found = kept_float[node->outputs[0]->id] = true;
+    }
+    if (!found)
+        return tn_fail(b->error, TENON_BAD_MODEL,
+                       "--keep-float '%.200s': this layer was removed, or merged into a neighbour; name the "
+                       "convolution or dense layer beside it",
+                       name);
+    return TENON_OK;
+}
+
+static void note_decisions(tn_builder *b, const tn_quantizer *q, const bool *named)
+{
+    bool any_product = false;
+    for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
+        uint32_t id = stage->node->outputs[0]->id;
+        const tn_layer *layer = stage->node->layer;
+        any_product |= stage->role == TN_ROLE_PRODUCT;
+        if (q->kept_float[id] && !named[id])
+            tn_note(b, "%s '%s' stays in float, to reach %g dB", layer->kind, layer->name, q->settings->min_sqnr);
+        if (q->tensors[id].unlike_parts)
+            tn_note(b, "%s '%s' joins values of unlike ranges, %s", layer->kind, layer->name,
+                    q->tensors[id].quantized ? "and the layer that reads them rounds all to one scale; name "
+                                               "that layer with --keep-float if the small ones matter"
+                                             : "which one scale cannot serve, so it stays in float32");
+    }
+    if (!any_product)
+        tn_note(b, "no convolution or dense layer was quantised");
+}
+
+/* `named` and `kept_float` are zeroed, with a place for each value. */
+static tenon_status quantize(tn_quantizer *q, tn_graph *graph, bool *named, bool *kept_float)
+{
+    tn_builder b = {.graph = graph, .error = q->error};
+    for (size_t i = 0; i < q->settings->keep_float.count; i++)
+        TN_TRY(keep_named_layer(&b, q->settings->keep_float.items[i], named));
+    memcpy(kept_float, named, graph->value_count * sizeof *named);
+    if (q->settings->min_sqnr > 0)
+        TN_TRY(tn_keep_sensitive_layers(q, kept_float));
+    TN_TRY(tn_plan_quantization(q));
+    note_decisions(&b, q, named);
+    TN_TRY(b.status);
+    return tn_emit_graph(q, graph);
+}
+
+tenon_status tn_quantize_graph(tn_graph *graph, const tn_quantize_settings *settings, const tn_calibration_set *samples,
+                               const tn_quantize_host *host, tenon_error *error)
+{
+    tn_graph_sweep(graph);
+    size_t count = graph->value_count;
+    bool *flags = calloc(2 * count + 1, sizeof *flags);
+    if (!flags)
+        return tn_out_of_memory(error);
+    tn_quantizer q = {.graph = graph,
+                      .settings = settings,
+                      .samples = samples,
+                      .host = host,
+                      .kept_float = flags + count,
+                      .sample_count = samples->count,
+                      .error = error};
+    tenon_status status = quantize(&q, graph, flags, flags + count);
+    tn_arena_free(&q.arena);
+    free(flags);
+    return status;
+}

@@ -1,0 +1,100 @@
+#include "compiler/quantize/quantizer.h"
+
+#include <math.h>
+
+#define DEFAULT_KEPT_FRACTION 0.9999
+#define LEAST_SCALE 1e-15F /* so that its product with a weight scale is a normal number */
+#define MIDDLE 128
+
+/* With a mean of 127.5, every pixel lies halfway between two levels, and ties to even would add a pattern to the
+ * image. A scale that is larger by this factor rounds all of them towards zero. */
+#define TIE_BREAK 1.0001F
+
+static tn_range calibrated_range(const tn_quantizer *q, const tn_tensor *tensor)
+{
+    const tn_quantize_settings *settings = q->settings;
+    if (!tensor->histogram)
+        return tn_whole_range(tensor);
+    if (settings->range_method == TN_RANGE_LEAST_ERROR)
+        return tn_least_error_range(tensor->histogram);
+    return tn_percentile_range(tensor->histogram,
+                               settings->kept_fraction > 0 ? settings->kept_fraction : DEFAULT_KEPT_FRACTION);
+}
+
+/* Every value that a pixel can give, whichever of them calibration saw. */
+static tn_range pixel_range(const tenon_preprocess *preprocess)
+{
+    tn_range range = {0, 0};
+    for (int c = 0; c < (preprocess->color == TENON_COLOR_GREY ? 1 : 3); c++) {
+        float black = -preprocess->mean[c] / preprocess->std[c];
+        float white = (UINT8_MAX - preprocess->mean[c]) / preprocess->std[c];
+        range = tn_join_ranges(range, (tn_range){fminf(black, white), fmaxf(black, white)});
+    }
+    bool has_ties = fabsf(fmodf(preprocess->mean[0], 1)) == 0.5F;
+    return has_ties ? (tn_range){range.low * TIE_BREAK, range.high * TIE_BREAK} : range;
+}
+
+static void settle_input(tn_quantizer *q, const tn_port *port)
+{
+    tn_tensor *tensor = tn_tensor_of(q, port->value);
+    if (port->preprocess && tensor->quantized) {
+        /* Arrays may hold anything, even for an input that accepts images. */
+        tn_range pixels = pixel_range(port->preprocess), seen = tn_whole_range(tensor);
+        tensor->range = tn_join_ranges(pixels, seen);
+    }
+    for (size_t i = 0; i < q->settings->fixed_scales.count; i++) {
+        const tn_fixed_scale *fixed = &q->settings->fixed_scales.items[i];
+        if (fixed->input && strcmp(fixed->input, port->name) != 0)
+            continue;
+        tensor->fixed = true;
+        tensor->scale = fixed->scale;
+        tensor->zero_point = MIDDLE;
+    }
+}
+
+/* Data that is only moved keeps its integers. A fixed scale spreads forwards, but not to a concatenation. */
+static void share_range(tn_quantizer *q, const tn_stage *stage)
+{
+    const tn_node *node = stage->node;
+    for (int i = 0; i < node->input_count; i++) {
+        if (!tn_is_variable(node->inputs[i]))
+            continue;
+        tn_tensor *input = tn_leader(tn_tensor_of(q, node->inputs[i]));
+        tn_tensor *result = tn_leader(tn_tensor_of(q, stage->results[0]));
+        if (input->fixed && node->op == TN_OP_CONCAT)
+            continue;
+        input->range = tn_join_ranges(input->range, result->range);
+        result->leader = input;
+    }
+}
+
+static void set_scale(tn_tensor *tensor)
+{
+    double width = (double)tensor->range.high - tensor->range.low;
+    tensor->scale = width > 0 ? fmaxf((float)(width / TN_STEPS), LEAST_SCALE) : 1.0F / TN_STEPS;
+    tensor->zero_point = (int32_t)lrintf(fminf(-tensor->range.low / tensor->scale, TN_STEPS));
+}
+
+tenon_status tn_choose_scales(tn_quantizer *q)
+{
+    if (q->settings->range_method != TN_RANGE_MIN_MAX)
+        TN_TRY(tn_fill_histograms(q));
+    tn_tensor *const end = q->tensors + q->tensor_count;
+    for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
+        if (tensor->quantized)
+            tensor->range = calibrated_range(q, tensor);
+    for (size_t i = 0; i < q->graph->inputs.count; i++)
+        settle_input(q, &q->graph->inputs.items[i]);
+    tn_separate_tensors(q);
+    for (size_t s = 0; s < q->stages.count; s++)
+        if (q->stages.items[s].integer && q->stages.items[s].role == TN_ROLE_MOVEMENT)
+            share_range(q, &q->stages.items[s]);
+    for (tn_tensor *tensor = q->tensors; tensor < end; tensor++) {
+        tn_tensor *leader = tn_leader(tensor);
+        if (!leader->fixed)
+            set_scale(leader);
+        tensor->scale = leader->scale;
+        tensor->zero_point = leader->zero_point;
+    }
+    return TENON_OK;
+}
