@@ -1,7 +1,7 @@
 # Each target installs what it needs first, and says so.
 #
 #   make          build the command, build/tenon
-#   make demo     compile the example model and classify an image
+#   make demo     compile the example model, classify an image, and compare float with int8
 #   make test     run the C and Python tests
 #   make lint     check formatting, static analysis, types and the include rules
 #   make bench    time Tenon beside other engines; pass options as BENCH_FLAGS="--threads 1"
@@ -37,6 +37,10 @@ all:
 demo: all
 	$(BUILD)/tenon compile $(EXAMPLE)/model.h5 -o $(BUILD)/fashion.tenon --preprocess yolo
 	$(BUILD)/tenon run $(BUILD)/fashion.tenon $(EXAMPLE)/boot.png --labels $(EXAMPLE)/labels.txt
+	$(BUILD)/tenon quantize $(EXAMPLE)/model.h5 -o $(BUILD)/fashion.int8.onnx --preprocess yolo \
+	    --calibration $(EXAMPLE)/calibration
+	$(BUILD)/tenon simulate $(EXAMPLE)/model.h5 $(BUILD)/fashion.int8.onnx $(EXAMPLE)/test \
+	    --labels-csv $(EXAMPLE)/test.csv --report $(BUILD)/fashion.html
 
 test-programs:
 	@scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES)

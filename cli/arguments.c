@@ -134,18 +134,23 @@ static tenon_status store_option(const typed_option *option, arguments *args, te
         return store_own_option(option, args, error);
     if (!args->first_library_option)
         args->first_library_option = option->info->name;
+    if (option->info->group == TENON_OPTIONS_CONFIG)
+        args->config = option->value;
+    args->library_groups |= option->info->group;
     return tenon_options_set(args->library_options, option->info->name, option->value, error);
 }
 
 static tenon_status check_complete(const command *cmd, const arguments *args, tenon_error *error)
 {
-    if (!args->file)
+    if (!args->file && !args->config)
         return fail(error, TENON_BAD_ARGUMENT, "no file given; usage: tenon %s %s", cmd->name, cmd->operands);
-    if (cmd->takes_second_file && !args->input_count)
+    if (cmd->takes_second_file && !args->input_count && !args->config)
         return fail(error, TENON_BAD_ARGUMENT, "a second file is missing; usage: tenon %s %s", cmd->name,
                     cmd->operands);
     if (args->input_count && !cmd->takes_inputs)
         return fail(error, TENON_BAD_ARGUMENT, "'%s' takes one file, but '%s' is a second", cmd->name, args->inputs[0]);
+    if (cmd->takes_second_file && args->library_groups & TENON_OPTIONS_QUANTIZE && !args->config)
+        return fail(error, TENON_BAD_ARGUMENT, "'%s' takes quantisation options only with --config", cmd->name);
     for (option_id id = 0; id < OPTION_COUNT; id++)
         if (cmd->required_options & OPTION_BIT(id) && !args->text[id])
             return fail(error, TENON_BAD_ARGUMENT, "--%s is missing; usage: tenon %s %s", own_options[id].info.name,
@@ -169,11 +174,13 @@ tenon_status parse_arguments(const command *cmd, char **words, arguments *args, 
             typed_option option;
             TRY(read_option(cmd, &cursor, &option, error));
             TRY(store_option(&option, args, error));
-        } else if (args->file) {
-            args->inputs[args->input_count++] = *cursor++;
         } else {
-            args->file = *cursor++;
+            args->inputs[args->input_count++] = *cursor++;
         }
+    }
+    if (args->input_count && !(args->config && cmd->takes_inputs)) {
+        args->file = *args->inputs++;
+        args->input_count--;
     }
     return check_complete(cmd, args, error);
 }

@@ -45,13 +45,14 @@ typedef enum option_id {
 #define OPTION_BIT(id) (1U << (id))
 
 typedef struct arguments {
-    const char *file;
+    const char *file, *config; /* either may be NULL, but not both */
     char **inputs;
     size_t input_count;
     const char *text[OPTION_COUNT]; /* NULL if the option is absent; "" for a switch */
     double number[OPTION_COUNT];    /* for the options that take one */
     tenon_options *library_options;
     const char *first_library_option; /* its name, or NULL */
+    uint32_t library_groups;          /* of the options given */
 } arguments;
 
 typedef struct command {
@@ -68,7 +69,8 @@ void print_command_help(const command *cmd);
 
 /* ---- The commands ---- */
 
-bool same_file(const char *a, const char *b);
+/* Fails if `output` is one of the files that the command reads. */
+tenon_status protect_inputs(const arguments *args, const char *output, tenon_error *error);
 
 tenon_status inspect_command(const arguments *args, tenon_error *error);
 tenon_status compile_command(const arguments *args, tenon_error *error);

@@ -27,7 +27,7 @@ static const command commands[] = {
      .details = "MODEL is " MODEL_FORMS ". The bundle runs on any CPU that the runtime supports.",
      .options = OPTION_BIT(OPTION_OUTPUT),
      .required_options = OPTION_BIT(OPTION_OUTPUT),
-     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_QUANTIZE,
+     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_QUANTIZE | TENON_OPTIONS_CONFIG,
      .run = compile_command},
     {.name = "convert",
      .operands = "MODEL -o OUT.onnx",
@@ -43,18 +43,20 @@ static const command commands[] = {
      .details = "MODEL is " MODEL_FORMS ". About 100 typical samples are enough for calibration.",
      .options = OPTION_BIT(OPTION_OUTPUT),
      .required_options = OPTION_BIT(OPTION_OUTPUT),
-     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_QUANTIZE | TENON_OPTIONS_ONNX,
+     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_QUANTIZE | TENON_OPTIONS_CONFIG | TENON_OPTIONS_ONNX,
      .run = quantize_command},
     {.name = "simulate",
      .operands = "FLOAT_MODEL QUANTISED INPUT...",
      .summary = "Compare a quantised model with its float original, layer by layer",
      .details =
          "QUANTISED is a model or, for outputs only, a bundle. Inputs are given as for 'run', and suit the float "
-         "model, which the model options describe. By default, images are preprocessed as QUANTISED says.",
+         "model, which the model options describe. By default, images are preprocessed as QUANTISED says. With "
+         "--config, name no models: the file's model is quantised, and run on any inputs given, or else on its "
+         "simulator images.",
      .takes_inputs = true,
      .takes_second_file = true,
      .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_REPORT),
-     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_SIMULATE,
+     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_SIMULATE | TENON_OPTIONS_CONFIG | TENON_OPTIONS_QUANTIZE,
      .run = simulate_command},
     {.name = "run",
      .operands = "FILE INPUT...",

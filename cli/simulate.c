@@ -121,12 +121,12 @@ static tenon_status print_findings(const char *json, tenon_error *error)
 tenon_status simulate_command(const arguments *args, tenon_error *error)
 {
     const char *report = args->text[OPTION_REPORT];
-    for (size_t i = 0; report && i <= args->input_count; i++)
-        if (same_file(i ? args->inputs[i - 1] : args->file, report))
-            return fail(error, TENON_IO_ERROR, "the report '%s' is one of the files read; choose another name", report);
+    if (report)
+        TRY(protect_inputs(args, report, error));
+    size_t models = args->config ? 0 : 1; /* among the inputs */
     tenon_bytes *json, *html = NULL;
-    TRY(tenon_simulate(args->file, args->inputs[0], (const char *const *)args->inputs + 1, args->input_count - 1,
-                       args->library_options, &json, report ? &html : NULL, error));
+    TRY(tenon_simulate(args->file, models ? args->inputs[0] : NULL, (const char *const *)args->inputs + models,
+                       args->input_count - models, args->library_options, &json, report ? &html : NULL, error));
     tenon_status status = report ? tenon_bytes_save(html, report, error) : TENON_OK;
     if (status == TENON_OK && args->text[OPTION_JSON])
         printf("%s", (const char *)tenon_bytes_data(json));

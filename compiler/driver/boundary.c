@@ -188,16 +188,13 @@ tenon_port tn_public_port(const tn_port *port)
     return result;
 }
 
-static tenon_status accept_images(tn_builder *b, tn_port *input, tn_preprocess_request request, bool turned,
-                                  tenon_error *error)
+tenon_status tn_accept_images(tn_graph *graph, tn_port *input, const tn_preprocess_request *request, tenon_error *error)
 {
-    if (turned && request.layout == TN_IMAGE_LAYOUT_FROM_SHAPE)
-        request.layout = TN_IMAGE_CHANNELS_FIRST;
-    tenon_preprocess *preprocess = TN_NEW(&b->graph->arena, tenon_preprocess, 1);
+    tenon_preprocess *preprocess = TN_NEW(&graph->arena, tenon_preprocess, 1);
     if (!preprocess)
         return tn_out_of_memory(error);
     tenon_port port = tn_public_port(input);
-    TN_TRY(tn_resolve_preprocess(&request, &port, preprocess, error));
+    TN_TRY(tn_resolve_preprocess(request, &port, preprocess, error));
     input->preprocess = preprocess;
     return TENON_OK;
 }
@@ -221,7 +218,10 @@ static tenon_status attach_preprocessing(tn_builder *b, const tn_preprocess_requ
         tn_port *input = &b->graph->inputs.items[i];
         int rank = input->value->type.shape.rank;
         tenon_error attempt;
-        if (accept_images(b, input, *request, turned[i], &attempt) == TENON_OK) {
+        tn_preprocess_request own = *request;
+        if (turned[i] && own.layout == TN_IMAGE_LAYOUT_FROM_SHAPE)
+            own.layout = TN_IMAGE_CHANNELS_FIRST;
+        if (tn_accept_images(b->graph, input, &own, &attempt) == TENON_OK) {
             accepted = true;
             continue;
         }

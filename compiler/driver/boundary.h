@@ -11,6 +11,10 @@ bool tn_can_cut(const tn_graph *graph, const tenon_options *options);
 /* --outputs, then --channels-first, then the preprocessing. */
 tenon_status tn_apply_boundary_options(tn_graph *graph, const tenon_options *options, tenon_error *error);
 
+/* Gives one input its preprocessing. */
+tenon_status tn_accept_images(tn_graph *graph, tn_port *input, const tn_preprocess_request *request,
+                              tenon_error *error);
+
 /* A graph's port as the runtime will describe it. */
 tenon_port tn_public_port(const tn_port *port);
 

@@ -33,9 +33,7 @@ static tenon_status compile(const char *path, const tenon_options *options, tn_m
                             tenon_error *error)
 {
     tn_report_progress(options, "compiling", 0, 2);
-    TN_TRY(tn_load_model(path, options, model, error));
-    if (tn_wants_quantization(options))
-        TN_TRY(tn_quantize_model(model, options, error));
+    TN_TRY((tn_wants_quantization(options) ? tn_load_quantized_model : tn_load_model)(path, options, model, error));
     tn_report_progress(options, "compiling", 1, 2);
     TN_TRY(tn_bundle_model(model, bundle, error));
     tn_report_progress(options, "compiling", 2, 2);

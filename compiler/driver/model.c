@@ -60,6 +60,8 @@ static tenon_status import_file(const tn_model_file *file, const tenon_options *
 
 tenon_status tn_import_model(const char *path, const tenon_options *options, tn_model *model, tenon_error *error)
 {
+    if (!path)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "no model was given");
     tn_model_file file = {0};
     tenon_status status = tn_open_model_file(path, options->framework, &file, error);
     if (status == TENON_OK)

@@ -141,6 +141,11 @@ static tenon_status set_keep_aspect_ratio(tenon_options *options, const char *te
     return TENON_OK;
 }
 
+static tenon_status set_config(tenon_options *options, const char *text, tenon_error *error)
+{
+    return copy_text(options, text, &options->config, error);
+}
+
 static tenon_status set_pad_mode(tenon_options *options, const char *text, tenon_error *error)
 {
     static const char *const modes[] = {
@@ -324,6 +329,11 @@ static const struct option {
     {{"rotate", "DEGREES", "Turn images clockwise by 90, 180 or 270, after resizing and padding.", TENON_OPTIONS_MODEL,
       false},
      set_rotate},
+    {{"config", "FILE",
+      "Take the model, its preprocessing and its calibration from a Kneron input_params.json. Other options replace "
+      "its settings.",
+      TENON_OPTIONS_CONFIG, false},
+     set_config},
     {{"labels-csv", "FILE", "Rows of file,label that give each sample's class, to score top-1 for both models.",
       TENON_OPTIONS_SIMULATE, false},
      set_labels_csv},
@@ -364,6 +374,15 @@ const tenon_option_info *tenon_option_describe(size_t index)
     return index < TN_COUNT(option_table) ? &option_table[index].info : NULL;
 }
 
+bool tn_option_given(const tenon_options *options, const char *name)
+{
+    _Static_assert(TN_COUNT(option_table) <= 8 * sizeof options->given, "each option needs a bit");
+    for (size_t i = 0; i < TN_COUNT(option_table); i++)
+        if (strcmp(option_table[i].info.name, name) == 0)
+            return options->given >> i & 1;
+    return false;
+}
+
 tenon_status tenon_options_set(tenon_options *options, const char *name, const char *value, tenon_error *error)
 {
     for (const struct option *option = option_table; option < option_table + TN_COUNT(option_table); option++) {
@@ -372,6 +391,7 @@ tenon_status tenon_options_set(tenon_options *options, const char *name, const c
         if (!value && option->info.value_name)
             return tn_fail(error, TENON_BAD_ARGUMENT, "the option '%s' needs a value", name);
         tenon_options before = *options;
+        options->given |= (uint64_t)1 << (option - option_table);
         tenon_status status = option->set(options, value ? value : "true", error);
         if (status != TENON_OK) { /* a list may have taken half of the value */
             before.arena = options->arena;

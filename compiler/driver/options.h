@@ -21,11 +21,13 @@ typedef enum tn_state_export {
 
 struct tenon_options {
     tn_arena arena;
+    uint64_t given; /* see tn_option_given */
     TN_LIST(tn_binding) shapes;
     TN_LIST(tn_named_file) constants;
     const struct tn_framework *framework; /* NULL unless the user named one */
     tn_name_list channels_first, outputs;
     tn_preprocess_request preprocess;
+    const char *config;
     TN_LIST(tn_named_file) calibration; /* one without a name serves the next input that has none */
     tn_quantize_settings quantize;
     const char *labels_csv;
@@ -41,6 +43,9 @@ struct tenon_options {
 
 /* The defaults if `options` is NULL. */
 const tenon_options *tn_options_or_defaults(const tenon_options *options);
+
+/* Whether the user set an option, even if to its default. */
+bool tn_option_given(const tenon_options *options, const char *name);
 
 void tn_report_warning(const tenon_options *options, const char *message);
 void tn_report_progress(const tenon_options *options, const char *stage, size_t done, size_t total);

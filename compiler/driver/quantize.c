@@ -2,6 +2,7 @@
 
 #include "compiler/driver/boundary.h"
 #include "compiler/driver/bytes.h"
+#include "compiler/driver/config.h"
 #include "compiler/driver/probe.h"
 #include "tenon/data.h"
 
@@ -123,15 +124,23 @@ tenon_status tn_quantize_model(tn_model *model, const tenon_options *options, te
 bool tn_wants_quantization(const tenon_options *options)
 {
     const tn_quantize_settings *settings = &options->quantize;
-    return options->calibration.count || settings->range_method != TN_RANGE_LEAST_ERROR || settings->keep_float.count ||
-           settings->min_sqnr > 0 || settings->io_type;
+    return options->config || options->calibration.count || settings->range_method != TN_RANGE_LEAST_ERROR ||
+           settings->keep_float.count || settings->min_sqnr > 0 || settings->io_type;
+}
+
+tenon_status tn_load_quantized_model(const char *path, const tenon_options *options, tn_model *model,
+                                     tenon_error *error)
+{
+    if (options->config)
+        return tn_quantize_by_config(path, options, model, error);
+    TN_TRY(tn_load_model(path, options, model, error));
+    return tn_quantize_model(model, options, error);
 }
 
 static tenon_status quantize(const char *path, const tenon_options *options, tn_model *model, tn_buffer *file,
                              tenon_error *error)
 {
-    TN_TRY(tn_load_model(path, options, model, error));
-    TN_TRY(tn_quantize_model(model, options, error));
+    TN_TRY(tn_load_quantized_model(path, options, model, error));
     return tn_export_model(model, options, file, error);
 }
 

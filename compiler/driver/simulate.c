@@ -1,4 +1,5 @@
 #include "compiler/driver/bytes.h"
+#include "compiler/driver/config.h"
 #include "compiler/driver/probe.h"
 #include "compiler/driver/simulate_pair.h"
 #include "compiler/graph/copy.h"
@@ -332,5 +333,7 @@ tenon_status tenon_simulate(const char *float_path, const char *quantized_path, 
                             tenon_error *error)
 {
     tn_simulation_job job = {float_path, NULL, quantized_path, inputs, input_count};
+    if (options && options->config)
+        return tn_simulate_by_config(&job, options, json, html, error);
     return tn_simulate(&job, options, json, html, error);
 }

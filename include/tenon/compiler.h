@@ -31,7 +31,8 @@ enum {
     TENON_OPTIONS_MODEL = 1,    /* how a model is read, and what its inputs and outputs are */
     TENON_OPTIONS_QUANTIZE = 2, /* how a float model becomes an 8-bit one */
     TENON_OPTIONS_ONNX = 4,     /* how an ONNX file is written */
-    TENON_OPTIONS_SIMULATE = 8  /* what a simulation also measures */
+    TENON_OPTIONS_SIMULATE = 8, /* what a simulation also measures */
+    TENON_OPTIONS_CONFIG = 16   /* a file that stands for other options */
 };
 
 typedef struct tenon_option_info {
@@ -80,6 +81,11 @@ TENON_API tenon_status tenon_convert(const char *model_path, const tenon_options
 /* Quantises a float model from the samples of the option "calibration", and writes it as QDQ ONNX. */
 TENON_API tenon_status tenon_quantize(const char *model_path, const tenon_options *options, tenon_bytes **onnx,
                                       tenon_error *error);
+
+/* With the option "config", tenon_compile, tenon_quantize and tenon_simulate quantise as that input_params.json says.
+ * A NULL model path then stands for the file's own model, whose path this gives. tenon_simulate takes a NULL
+ * `quantized_path` too and, if there are no inputs, runs the file's simulator images. */
+TENON_API tenon_status tenon_config_model(const char *config_path, tenon_bytes **model_path, tenon_error *error);
 
 /* Describes a model in the JSON of `tenon inspect --json`. Unsupported layers are marked there, and are no error. */
 TENON_API tenon_status tenon_inspect(const char *model_path, const tenon_options *options, tenon_bytes **json,
