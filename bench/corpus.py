@@ -34,12 +34,34 @@ def _arrays(path: Path) -> list[Array]:
         return [archive[str(index)] for index in range(len(archive.files))]
 
 
+def _make_activations_unsigned(graph: onnx.GraphProto) -> None:
+    """The same numbers, 128 higher. On x86, ONNX Runtime's fast integer kernels want uint8, and it leaves an int8
+    tensor that has several readers to float kernels."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    outputs = {port.name for port in graph.output}
+    for maker in graph.node:
+        if maker.op_type != "QuantizeLinear" or maker.input[0] in constants or maker.output[0] in outputs:
+            continue
+        readers = [node for node in graph.node if maker.output[0] in node.input]
+        zeros = [constants.get(node.input[-1]) for node in [maker, *readers]]
+        signed = [zero for zero in zeros if zero and zero.data_type == onnx.TensorProto.INT8]
+        if len(signed) < len(zeros) or any(node.op_type != "DequantizeLinear" for node in readers):
+            continue
+        for index, (node, zero) in enumerate(zip([maker, *readers], signed, strict=True)):
+            node.input[-1] = f"{maker.output[0]}_unsigned_zero_{index}"
+            shifted = (onnx.numpy_helper.to_array(zero).astype(np.int16) + 128).astype(np.uint8)
+            graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(shifted), node.input[-1]))
+    del graph.value_info[:]
+
+
 def _fixed_onnx(path: Path, inputs: Mapping[str, Array], constants: Mapping[str, Array]) -> bytes:
     """Gives the peers all that Tenon is told: fixed shapes and constants. Weights listed as inputs stop being
     inputs, since ONNX Runtime would not optimise them."""
     model = onnx.load(path)
     model.ir_version = max(model.ir_version, 4)  # earlier versions require every weight to be an input
     model.graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in constants.items())
+    if any(node.op_type == "QuantizeLinear" for node in model.graph.node):
+        _make_activations_unsigned(model.graph)
     del model.graph.input[:]
     for name, x in inputs.items():
         element = onnx.helper.np_dtype_to_tensor_dtype(x.dtype)
