@@ -1,6 +1,7 @@
 /* Each graph is fused, compared with its unfused self, and then compiled and compared with the evaluator. */
 #include "compiler/graph/compose.h"
 #include "compiler/graph/evaluate.h"
+#include "compiler/graph/rewrite.h"
 #include "compiler/passes/passes.h"
 #include "tests/unit/support/graph_checks.h"
 #include "tests/unit/support/quantized.h"
@@ -251,6 +252,47 @@ SEEDED_TEST(dead_channels_keep_their_bias, 20)
     expect_integers(t, 1);
 }
 
+static tn_value *on_grid(tn_builder *b, tn_value *x, float scale)
+{
+    return tn_dequantize(b, tn_quantize(b, x, TENON_INT8, tn_new_quant(b, 0, 1, &scale, &(int32_t){-3})));
+}
+
+#define COARSE_SCALE 0.0613F
+
+static bool quantize_some(tn_builder *b, const tn_node *node, tn_value **results, void *context)
+{
+    compiled_test *t = context;
+    tn_value **inputs = (tn_value **)TN_NEW(&t->arena, tn_value *, node->input_count);
+    for (int i = 0; i < node->input_count; i++) {
+        tn_value *x = node->inputs[i];
+        bool chosen = x && x->type.dtype == TENON_FLOAT32 && !one_in(t, 5);
+        inputs[i] = chosen ? on_grid(b, x, x->data ? 0.0117F : COARSE_SCALE) : x;
+    }
+    return tn_add_node(b, node->op, &node->attrs, inputs, node->input_count, results);
+}
+
+/* Quantised here and there, so that patterns overlap, share their parts and break off. */
+static void random_graphs_keep_their_meaning(void **state)
+{
+    (void)state;
+    int integer_convolutions = 0;
+    for (int seed = 0; seed < 300; seed++) {
+        compiled_test t;
+        begin_compiled_test(&t, seed);
+        build_random_graph(t.b, &t.random);
+        for (size_t i = 0; i < t.graph.inputs.count; i++)
+            t.inputs[i] = random_elements(&t, &t.graph.inputs.items[i].value->type, SMALL);
+        assert_int_equal(tn_rewrite(&t.graph, quantize_some, &t, &t.error), TENON_OK);
+        for (size_t i = 0; i < t.graph.outputs.count; i++)
+            t.graph.outputs.items[i].value = on_grid(t.b, t.graph.outputs.items[i].value, COARSE_SCALE);
+        check_fusion(&t, 2);
+        integer_convolutions += count_nodes(&t, TN_OP_INT_CONV);
+        lower_test_graph(&t);
+        end_compiled_test(&t);
+    }
+    assert_true(integer_convolutions > 100);
+}
+
 /* ---- What stays in float ---- */
 
 SEEDED_TEST(weights_alone_are_folded, 20)
@@ -331,6 +373,7 @@ int main(void)
         cmocka_unit_test(joins_requantize_their_parts),
         cmocka_unit_test(transposes_cancel_across_quantization),
         cmocka_unit_test(dead_channels_keep_their_bias),
+        cmocka_unit_test(random_graphs_keep_their_meaning),
         cmocka_unit_test(weights_alone_are_folded),
         cmocka_unit_test(scales_along_the_depth_stay_in_float),
         cmocka_unit_test(a_bias_beyond_the_sum_is_added_in_float),
