@@ -31,10 +31,8 @@ def run_everywhere(path, inputs, work):
     bundle = work / "model.tenon"
     tenon("compile", path, "-o", bundle)
     first = run(bundle, inputs, work, "--isa", "portable", "--threads", 1)
-    files = sorted(work.glob("input_*.npy"))
-    for isa in ("portable", "avx2", "avx512", "neon"):
-        if isa != "portable" and call("run", bundle, *files, "--isa", isa).returncode in (1, 2):
-            continue
+    complaint = call("run", bundle, *sorted(work.glob("input_*.npy")), "--isa", "none").stderr
+    for isa in complaint.partition("this CPU has: ")[2].strip().split(", "):
         for threads in (1, 2, 3):
             again = run(bundle, inputs, work, "--isa", isa, "--threads", threads)
             assert [a.tobytes() for a in again] == [a.tobytes() for a in first], (isa, threads)

@@ -140,22 +140,30 @@ static bool holds_data(const tn_tflite_op *op, int input, tenon_dtype dtype)
     return op->in[input] && tn_tflite_declared_dtype(tn_tflite_input(op, input)) == dtype;
 }
 
+/* Constants that are only moved go through as integers, which folds them. */
+static bool needs_reals(const tn_tflite_op *op, tn_tflite_handler *handler, tenon_dtype dtype)
+{
+    static tn_tflite_handler *const making_numbers[] = {tn_tflite_pad, tn_tflite_space_to_batch, tn_tflite_pool,
+                                                        tn_tflite_resize_bilinear};
+    for (int i = 0; i < op->count; i++)
+        if (holds_data(op, i, dtype) && !tn_tflite_input(op, i)->value->data)
+            return true;
+    return is_among(handler, making_numbers, TN_COUNT(making_numbers));
+}
+
 /* An operator that keeps the grid gets its data as if quantised like its result, so quantising that restores the same
- * integers. Constants go through as integers, which folds them. */
+ * integers. */
 void tn_tflite_reread_inputs(tn_tflite_op *op, const tn_tflite_operator *known)
 {
     tn_builder *b = op->b;
     const tn_tflite_tensor *result = op->outputs.count ? tn_tflite_tensor_at(b, op->subgraph, op->outputs, 0) : NULL;
-    tenon_dtype dtype = result ? tn_tflite_declared_dtype(result) : TENON_FLOAT32;
+    if (!result)
+        return;
+    tenon_dtype dtype = tn_tflite_declared_dtype(result);
     if (!tn_is_integer(dtype) || !(keeps_grid(known) || is_integer_only(known)))
         return;
-    bool as_reals = false;
-    for (int i = 0; i < op->count; i++)
-        as_reals |= holds_data(op, i, dtype) && !tn_tflite_input(op, i)->value->data;
-    as_reals = (as_reals || known->handler == tn_tflite_pad || known->handler == tn_tflite_space_to_batch ||
-                known->handler == tn_tflite_pool || known->handler == tn_tflite_resize_bilinear) &&
-               keeps_grid(known) && tenon_dtype_size(dtype) <= sizeof(int16_t);
-    op->shared_quant = as_reals ? tn_tflite_quant(b, result) : NULL;
+    if (keeps_grid(known) && tenon_dtype_size(dtype) <= sizeof(int16_t) && needs_reals(op, known->handler, dtype))
+        op->shared_quant = tn_tflite_quant(b, result);
 
     for (int i = 0; i < op->count; i++) {
         if (!holds_data(op, i, dtype))
