@@ -1,0 +1,37 @@
+"""ONNX's own test cases, converted and then run in ONNX Runtime."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+from command import call
+from converted import convert, results
+from onnx import numpy_helper
+
+CASES = Path(onnx.__file__).parent / "backend/test/data/node"
+OPSETS = 18, 19, 20, 21  # the earlier ones cannot express every case
+
+
+def arrays(case, kind):
+    paths = sorted((case / "test_data_set_0").glob(f"{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
+    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+
+def check_case(case, opset, work):
+    proto, _ = convert(case / "model.onnx", work, "--opset", 21 if "int16" in case.name else opset)
+    for got, want in zip(results(proto, arrays(case, "input")), arrays(case, "output"), strict=True):
+        assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        np.testing.assert_allclose(got, want, rtol=2e-3 if want.dtype == np.float16 else 1e-3, atol=1e-5)
+
+
+def test_every_case_that_compiles_converts(tmp_path):
+    cases = [case for case in sorted(CASES.iterdir()) if "_expanded" not in case.name]
+    cases = [case for case in cases if not call("compile", case / "model.onnx", "-o", tmp_path / "bundle").returncode]
+    assert len(cases) > 600
+    failures = {}
+    for index, case in enumerate(cases):
+        try:
+            check_case(case, OPSETS[index % len(OPSETS)], tmp_path)
+        except Exception as error:
+            failures[case.name] = str(error)[:300]
+    assert not failures, "\n".join(f"{name}: {message}" for name, message in failures.items())
