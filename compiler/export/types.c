@@ -108,7 +108,7 @@ static tenon_dtype stand_in(const tn_node *node, tenon_dtype dtype)
     if (tn_is_float(dtype))
         return TENON_FLOAT32;
     if (node->op == TN_OP_POOL)
-        return TENON_FLOAT64;
+        return tenon_dtype_size(dtype) < 4 ? TENON_FLOAT32 : TENON_FLOAT64;
     return tenon_dtype_size(dtype) < 4 && node->op != TN_OP_REDUCE ? TENON_INT32 : TENON_INT64;
 }
 
@@ -120,7 +120,8 @@ static tn_value *flip_top_bit(tn_builder *b, tn_value *x)
 
 static tn_value *restore(tn_builder *b, tn_value *result, const tn_type *type, bool flipped)
 {
-    if (result && result->type.dtype == TENON_FLOAT64) /* a pool over padding alone gives minus infinity */
+    /* A pool over padding alone gives minus infinity. */
+    if (result && tn_is_float(result->type.dtype) && tn_is_integer(type->dtype))
         result = tn_with_scalar(b, TN_FN_MAX, result, (double)tn_lowest_number(type->dtype).integer);
     result = tn_cast(b, result, type->dtype);
     if (flipped && type->dtype == TENON_UINT64)
