@@ -89,17 +89,18 @@ static bool parse_label(const char *text, int64_t *label)
     return valid && !*end;
 }
 
-/* Leaves `column` alone if no field is one of `names`, a list that ends with NULL. Earlier names win. */
-static void find_column(char *const *fields, const char *const *names, size_t *column)
+/* Whether a field is one of `names`, a list that ends with NULL. Earlier names win. */
+static bool find_column(char *const *fields, const char *const *names, size_t *column)
 {
     for (; *names; names++) {
         for (size_t i = 0; i < MAX_COLUMNS; i++) {
             if (strcasecmp(fields[i], *names) == 0) {
                 *column = i;
-                return;
+                return true;
             }
         }
     }
+    return false;
 }
 
 static const char *base_name(const char *path)
@@ -125,6 +126,7 @@ static tenon_status parse_table(tn_label_table *table, char *text, tenon_error *
     static const char *const label_names[] = {"label", "class", NULL};
     csv_reader reader = {text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0), find_separator(text), 1};
     size_t file_column = 0, label_column = 1;
+    bool past_header = false;
     while (*reader.next) {
         size_t line = reader.line;
         char *fields[MAX_COLUMNS];
@@ -134,12 +136,12 @@ static tenon_status parse_table(tn_label_table *table, char *text, tenon_error *
         if (parse_label(fields[label_column], &label)) {
             if (!add_row(table, fields[file_column], label, line))
                 return tn_out_of_memory(error);
-        } else if (table->by_base_name.count) {
+        } else if (past_header || table->by_base_name.count) {
             return tn_fail(error, TENON_BAD_DATA, "%s: line %zu: the label of '%.200s' is '%.200s', not a class number",
                            table->path, line, fields[file_column], fields[label_column]);
         } else { /* a title or the header */
             find_column(fields, file_names, &file_column);
-            find_column(fields, label_names, &label_column);
+            past_header = find_column(fields, label_names, &label_column);
         }
     }
     if (!table->by_base_name.count)

@@ -44,6 +44,8 @@ static bool mark_weights(const tn_node *product, tn_weight_mark *mark)
     *mark = (tn_weight_mark){.count = weights->data ? tn_element_count(&weights->type) : 0};
     if (!mark->count)
         return true;
+    if (weights->type.quant && weights->type.quant->count == 1)
+        mark->step = weights->type.quant->scales[0];
     float *real = malloc((size_t)mark->count * sizeof(float));
     if (!real)
         return false;
@@ -69,11 +71,12 @@ bool tn_mark_weights(const tn_graph *graph, tn_weight_marks *marks, tn_arena *ar
 
 static bool is_listed(const tn_weight_mark *mark, const tn_weight_marks *marks)
 {
+    double error = mark->step / 4, count = (double)mark->count; /* the mean error of rounding */
     for (size_t i = 0; i < marks->count; i++) {
         const tn_weight_mark *other = &marks->items[i];
         if (other->count == mark->count &&
-            fabs(other->magnitudes - mark->magnitudes) <= WEIGHT_TOLERANCE * other->magnitudes &&
-            fabs(other->squares - mark->squares) <= WEIGHT_TOLERANCE * other->squares)
+            fabs(other->magnitudes - mark->magnitudes) <= WEIGHT_TOLERANCE * other->magnitudes + count * error &&
+            fabs(other->squares - mark->squares) <= WEIGHT_TOLERANCE * other->squares + 2 * count * error * error)
             return true;
     }
     return false;

@@ -8,6 +8,7 @@
 typedef struct tn_weight_mark {
     int64_t count;
     double magnitudes, squares;
+    double step; /* if one scale serves all the weights, which makes the rounding coarse; otherwise 0 */
 } tn_weight_mark;
 
 typedef TN_LIST(tn_weight_mark) tn_weight_marks;

@@ -9,7 +9,7 @@ import pytest
 from cli_models import classifier
 from command import ROOT, TENON, call, refusal, tenon
 
-COMMANDS = ["inspect", "compile", "run", "bench"]
+COMMANDS = ["inspect", "compile", "simulate", "run", "bench"]
 
 
 @pytest.fixture

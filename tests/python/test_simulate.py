@@ -141,6 +141,18 @@ def test_rescaled_channels_are_no_error(tmp_path):
     assert layers["first"]["clipped"] < 1e-3
 
 
+def test_tenons_own_quantiser_is_matched_and_takes_the_advice(tmp_path):
+    uneven = network(gains=np.array([0.05, 8, 1, 0.3, 20, 2]), nhwc=True)
+    original, quantized, samples = save(tmp_path, uneven, uneven, SAMPLES.transpose(0, 1, 3, 4, 2))
+    tenon("quantize", original, "-o", quantized, "--calibration", samples)
+    found = simulate(original, quantized, samples)
+    assert set(NAMES) <= set(by_name(found["layers"])) and not found["unmatched_layers"]
+    assert min(layer["sqnr_db"] for layer in found["layers"]) > 25 and found["bit_exact"]
+    advice = next(layer for layer in found["worst_layers"] if layer["name"] in NAMES)
+    tenon("quantize", original, "-o", quantized, "--calibration", samples, *shlex.split(advice["options"][0]))
+    assert not by_name(simulate(original, quantized, samples)["layers"])[advice["name"]]["integer"]
+
+
 def test_another_model_gets_no_numbers_for_its_layers(tmp_path):
     found = simulate(*save(tmp_path, network(), network(calibrate(seed=1), seed=1)))
     assert [layer["name"] for layer in found["layers"]] == ["x"]
@@ -276,6 +288,7 @@ def test_a_stack_is_labelled_by_index(tmp_path, files):
     ("text", "message"),
     [
         (b"", "no row has a file and a class number"),
+        (b"file,label\na.npy,#N/A\n", "line 2: the label of 'a.npy' is '#N/A'"),
         (b"a.npy,1\n", "no row gives a class number for"),
         (b"file,label\na.npy,1\nb.npy,cat\n", "line 3: the label of 'b.npy' is 'cat'"),
         ("0, é.npy;5\n".encode(), "line 1: class 5 is not among the model's 0 to 4"),
