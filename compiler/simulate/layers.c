@@ -11,7 +11,7 @@ enum {
 
 #define LEAST_CORRELATION 0.5
 #define SURE_MATCH_DB 20.0  /* for tensors too constant to correlate */
-#define RESCALING_GAIN_DB 3 /* fitted factors always help a little; this much shows that they are real */
+#define RESCALING_GAIN_DB 1 /* fitted factors always help a little; this much shows that they are real */
 #define UNSCALED_DB 30.0    /* no rescaling that is worth making leaves tensors this close */
 #define NEGLIGIBLE_DB 40.0  /* falling to this SQNR is no loss */
 
@@ -19,6 +19,7 @@ typedef struct candidate {
     size_t index; /* in float_values */
     tn_comparison comparison;
     tn_range_use *use; /* gathered while it is the best */
+    bool use_is_rescaled;
 } candidate;
 
 typedef struct tn_layer_trial {
@@ -164,9 +165,18 @@ void tn_note_float_node(tn_layer_study *study, const tn_node *node)
 
 /* ---- Measuring ---- */
 
+/* Until then, a candidate with the wrong axis for channels could win by being the only one that is fitted. */
+static bool can_fit_all(const trial *t)
+{
+    for (size_t i = 0; i < t->candidates.count; i++)
+        if (!tn_can_fit_channels(&t->candidates.items[i].comparison))
+            return false;
+    return true;
+}
+
 static bool is_rescaled(const trial *t, const candidate *c)
 {
-    return t->may_be_rescaled && tn_can_fit_channels(&c->comparison) &&
+    return t->may_be_rescaled && can_fit_all(t) &&
            tn_measure(&c->comparison, true).sqnr_db > tn_measure(&c->comparison, false).sqnr_db + RESCALING_GAIN_DB;
 }
 
@@ -190,7 +200,7 @@ static void put_best_first(trial *t)
 static bool is_unscaled(const trial *t)
 {
     const candidate *best = t->candidates.items;
-    return !t->may_be_rescaled || (best && tn_can_fit_channels(&best->comparison) && !is_rescaled(t, best));
+    return !t->may_be_rescaled || (best && can_fit_all(t) && !is_rescaled(t, best));
 }
 
 static bool has_one_range(const tn_value *value)
@@ -211,10 +221,14 @@ void tn_study_sample(tn_layer_study *study, const void *const *float_data, const
         for (candidate *c = best; c < best + t->candidates.count; c++)
             tn_compare(&c->comparison, float_data[c->index], study->real);
         put_best_first(t);
+        if (best->use_is_rescaled != is_rescaled(t, best)) {
+            best->use_is_rescaled = !best->use_is_rescaled;
+            *best->use = (tn_range_use){0};
+        }
         if (has_one_range(t->value))
-            tn_observe_range(&best->comparison, is_rescaled(t, best), float_data[best->index], &t->value->type,
+            tn_observe_range(&best->comparison, best->use_is_rescaled, float_data[best->index], &t->value->type,
                              best->use);
-        if (study->samples >= SAMPLES_TO_CHOOSE && (!t->may_be_rescaled || tn_can_fit_channels(&best->comparison)))
+        if (study->samples >= SAMPLES_TO_CHOOSE && (!t->may_be_rescaled || can_fit_all(t)))
             t->candidates.count = 1;
     }
 }
@@ -227,7 +241,7 @@ static const char *why_unmatched(const trial *t)
         return "the float model has no tensor of its shape at that depth";
     const candidate *best = t->candidates.items;
     double plain_db = tn_measure(&best->comparison, false).sqnr_db;
-    if (t->may_be_rescaled && !tn_can_fit_channels(&best->comparison) && plain_db < UNSCALED_DB)
+    if (t->may_be_rescaled && !can_fit_all(t) && plain_db < UNSCALED_DB)
         return "its channels may be rescaled, which takes 16 samples to tell";
     bool rescaled = is_rescaled(t, best);
     if (tn_correlation(&best->comparison, rescaled) < LEAST_CORRELATION && plain_db < SURE_MATCH_DB)

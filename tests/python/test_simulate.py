@@ -147,7 +147,9 @@ def test_tenons_own_quantiser_is_matched_and_takes_the_advice(tmp_path):
     tenon("quantize", original, "-o", quantized, "--calibration", samples)
     found = simulate(original, quantized, samples)
     assert set(NAMES) <= set(by_name(found["layers"])) and not found["unmatched_layers"]
-    assert min(layer["sqnr_db"] for layer in found["layers"]) > 25 and found["bit_exact"]
+    first, pool = (by_name(found["layers"])[name] for name in ("first", "pool"))
+    assert first["rescaled"] and first["sqnr_db"] > 30 and found["bit_exact"]
+    assert pool["loss_db"] < 0 and pool["clipped"] < 0.02  # a mean removes noise, and adds no range
     advice = next(layer for layer in found["worst_layers"] if layer["name"] in NAMES)
     tenon("quantize", original, "-o", quantized, "--calibration", samples, *shlex.split(advice["options"][0]))
     assert not by_name(simulate(original, quantized, samples)["layers"])[advice["name"]]["integer"]
