@@ -6,7 +6,7 @@
 
 TN_SPECIALIZED vf centered_bytes(const uint8_t *row, size_t at, size_t count, bool repeats, uint8_t zero)
 {
-    return vi_to_float(vi_add(repeats ? vi_all(*row) : vi_widen(row + at, count), vi_all(-zero)));
+    return vi_to_float((repeats ? vi_all(*row) : vi_widen(row + at, count)) + vi_all(-zero));
 }
 
 /* The real results for the elements from `at` on, of which there are `count`. */
@@ -60,9 +60,8 @@ static void map_DEQUANTIZE(const tn_byte_plane *plane)
         const uint8_t *a = (const uint8_t *)p.a + row * p.a_stride;
         float *y = (float *)p.y + row * p.y_stride;
         for (size_t i = 0; i < p.columns; i += LANES) {
-            /* Adding 128 and dropping the carry flips the top bit. */
-            vi bytes = vi_select(vi_all(0xFF), vi_add(vi_widen(a + i, p.columns - i), flip), vi_all(0));
-            vf_store_some(y + i, p.columns - i, vi_to_float(vi_add(bytes, zero)) * vf_all(p.function.multipliers[0]));
+            vi bytes = vi_widen(a + i, p.columns - i) ^ flip;
+            vf_store_some(y + i, p.columns - i, vi_to_float(bytes + zero) * vf_all(p.function.multipliers[0]));
         }
     }
 }

@@ -22,8 +22,7 @@ TN_SPECIALIZED void start_integer_tile(const tn_product *p, size_t row, size_t c
     for (int m = 0; m < rows; m++) {
         TN_UNROLL
         for (size_t v = 0; v < (size_t)vectors; v++)
-            sums[m][v] = vi_add(sums[m][v],
-                                vi_mul(vi_all(q->row_sums[row + m]), vi_load(q->weight_offsets + column + v * LANES)));
+            sums[m][v] += vi_all(q->row_sums[row + m]) * vi_load(q->weight_offsets + column + v * LANES);
     }
 }
 

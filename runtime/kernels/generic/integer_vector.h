@@ -1,10 +1,10 @@
 /* What the integer kernels are written over, besides vector.h. An instruction set's file defines the names below, and
  * then includes integer_kernels.h. Any count may be larger than a vector, and is never 0.
  *
- *   vi                              LANES of int32, or of quads
- *   vi_all(x), vi_load(p), vi_add(a, b), vi_mul(a, b)     these wrap
+ *   vi                              LANES of 32-bit words, with + - * ^ that wrap
+ *   vi_all(x), vi_load(p)
  *   vi_select(mask, yes, no)        bit by bit
- *   vi_total(a), vi_to_float(a)
+ *   vi_total(a), vi_to_float(a)     of signed lanes
  *   vi_widen(p, count)              one byte in each lane, and 0 past the count
  *   vi_interleave(rows, at, count)  in lane i, the quad rows[0..3][at + i]
  *   vi_dot(sums, bytes, weights, pairs_fit)     adds each quad's four products

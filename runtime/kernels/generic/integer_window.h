@@ -155,10 +155,10 @@ TN_SPECIALIZED vb window_maximum(const byte_window *w, size_t channel, size_t co
 TN_SPECIALIZED vb window_average(const tn_int_window_row *r, const byte_window *w, size_t channel, size_t count)
 {
     size_t cells = w->rows * w->taps;
-    vi sum = vi_mul(vi_all((int32_t)cells), vi_all(-r->input_zero));
+    vi sum = vi_all((int32_t)cells) * vi_all(-r->input_zero);
     for (ptrdiff_t row = 0; row < (ptrdiff_t)w->rows; row++)
         for (ptrdiff_t tap = 0; tap < (ptrdiff_t)w->taps; tap++)
-            sum = vi_add(sum, vi_widen(w->first + row * w->row_stride + tap * w->tap_stride + channel, count));
+            sum += vi_widen(w->first + row * w->row_stride + tap * w->tap_stride + channel, count);
     vf real = vi_to_float(sum) * vf_all(cells ? r->multiplier / (float)cells : 0);
     return vb_round(&real, 1, r->range);
 }

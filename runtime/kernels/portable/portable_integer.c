@@ -11,8 +11,6 @@ typedef uint32_t vb;
 
 #define vi_all(x) ((vi)(x))
 #define vi_load(p) ((vi)(p)[0])
-#define vi_add(a, b) ((a) + (b))
-#define vi_mul(a, b) ((a) * (b))
 #define vi_total(a) ((int32_t)(a))
 #define vi_to_float(a) ((float)(int32_t)(a))
 #define vi_widen(p, count) ((void)(count), (vi)(p)[0])

@@ -4,20 +4,24 @@
 #include <stdbool.h>
 #include <string.h>
 
-typedef __m256i vi;
+/* Not __m256i: GCC would keep each sum twice, under that type and as 32-bit lanes, and run out of registers. */
+typedef uint32_t vi __attribute__((vector_size(32)));
 typedef __m256i vb;
 
-#define vi_all _mm256_set1_epi32
-#define vi_load(p) _mm256_loadu_si256((const void *)(p))
-#define vi_add _mm256_add_epi32
-#define vi_mul _mm256_mullo_epi32
-#define vi_select(mask, yes, no) _mm256_blendv_epi8(no, yes, mask) /* every mask is made of whole bytes */
-#define vi_to_float _mm256_cvtepi32_ps
-#define vi_widen(p, count) _mm256_cvtepu8_epi32(load_eight(p, count))
-#define vb_as_quads(a) (a)
+#define vi_all(x) ((vi)_mm256_set1_epi32(x))
+#define vi_load(p) ((vi)_mm256_loadu_si256((const void *)(p)))
+#define vi_select(mask, yes, no) ((vi)_mm256_blendv_epi8((vb)(no), (vb)(yes), (vb)(mask))) /* masks are whole bytes */
+#define vi_widen(p, count) ((vi)_mm256_cvtepu8_epi32(load_eight(p, count)))
+#define vb_as_quads(a) ((vi)(a))
 #define vb_all(x) _mm256_set1_epi8((char)(x))
 #define vb_max _mm256_max_epu8
 #define vb_xor _mm256_xor_si256
+
+static inline vf vi_to_float(vi a)
+{
+    __asm__("" : "+x"(a)); /* keeps the change of type out of the loop that made the sum */
+    return _mm256_cvtepi32_ps((vb)a);
+}
 
 static inline __m128i load_eight(const uint8_t *from, size_t count)
 {
@@ -41,7 +45,7 @@ static inline void store_eight(uint8_t *to, size_t count, __m128i bytes)
 
 static inline int32_t vi_total(vi a)
 {
-    __m128i half = _mm_add_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));
+    __m128i half = _mm_add_epi32(_mm256_castsi256_si128((vb)a), _mm256_extracti128_si256((vb)a, 1));
     half = _mm_add_epi32(half, _mm_srli_si128(half, 8));
     return _mm_cvtsi128_si32(_mm_add_epi32(half, _mm_srli_si128(half, 4)));
 }
@@ -50,23 +54,23 @@ static inline vi vi_interleave(const uint8_t *const *rows, ptrdiff_t at, size_t 
 {
     __m128i upper = _mm_unpacklo_epi8(load_eight(rows[0] + at, count), load_eight(rows[1] + at, count));
     __m128i lower = _mm_unpacklo_epi8(load_eight(rows[2] + at, count), load_eight(rows[3] + at, count));
-    return _mm256_set_m128i(_mm_unpackhi_epi16(upper, lower), _mm_unpacklo_epi16(upper, lower));
+    return (vi)_mm256_set_m128i(_mm_unpackhi_epi16(upper, lower), _mm_unpacklo_epi16(upper, lower));
 }
 
 /* vpmaddubsw saturates a pair's sum to 16 bits, so unless the weights rule that out both sides are widened first. */
 static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
 {
+    vb x = (vb)bytes, w = (vb)weights;
     if (pairs_fit)
-        return vi_add(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(bytes, weights), _mm256_set1_epi16(1)));
-    sums = vi_add(
-        sums, _mm256_madd_epi16(bytes & _mm256_set1_epi16(0xFF), _mm256_srai_epi16(_mm256_slli_epi16(weights, 8), 8)));
-    return vi_add(sums, _mm256_madd_epi16(_mm256_srli_epi16(bytes, 8), _mm256_srai_epi16(weights, 8)));
+        return sums + (vi)_mm256_madd_epi16(_mm256_maddubs_epi16(x, w), _mm256_set1_epi16(1));
+    sums += (vi)_mm256_madd_epi16(x & _mm256_set1_epi16(0xFF), _mm256_srai_epi16(_mm256_slli_epi16(w, 8), 8));
+    return sums + (vi)_mm256_madd_epi16(_mm256_srli_epi16(x, 8), _mm256_srai_epi16(w, 8));
 }
 
 static inline vb vb_load(const uint8_t *from, size_t count)
 {
     if (count >= sizeof(vb))
-        return vi_load(from);
+        return (vb)vi_load(from);
     if (count % TN_QUAD == 0)
         return _mm256_maskload_epi32((const void *)from, first_lanes(count / TN_QUAD));
     vb bytes = {0};
@@ -109,17 +113,17 @@ static inline vb vb_lookup(const uint8_t *table, vb bytes)
 }
 
 /* Only the upper bound is needed before converting: NaN and whatever is too low convert to the lowest int32. */
-static inline vi round_below(vf real, tn_byte_range range)
+static inline vb round_below(vf real, tn_byte_range range)
 {
     return _mm256_cvtps_epi32(vf_min(vf_all((float)(range.high - range.zero)), real));
 }
 
 static inline vb vb_round(const vf *reals, int vectors, tn_byte_range range)
 {
-    vi zero = _mm256_set1_epi16(range.zero);
-    vi first = _mm256_adds_epi16(
+    vb zero = _mm256_set1_epi16(range.zero);
+    vb first = _mm256_adds_epi16(
         _mm256_packs_epi32(round_below(reals[0], range), round_below(reals[vectors > 1], range)), zero);
-    vi second = first;
+    vb second = first;
     if (vectors > 2)
         second = _mm256_adds_epi16(
             _mm256_packs_epi32(round_below(reals[2], range), round_below(reals[vectors - 1], range)), zero);

@@ -3,11 +3,11 @@
 
 static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
 {
+    vb x = (vb)bytes, w = (vb)weights;
     if (pairs_fit)
-        return vi_add(sums, _mm512_madd_epi16(_mm512_maddubs_epi16(bytes, weights), _mm512_set1_epi16(1)));
-    sums = vi_add(
-        sums, _mm512_madd_epi16(bytes & _mm512_set1_epi16(0xFF), _mm512_srai_epi16(_mm512_slli_epi16(weights, 8), 8)));
-    return vi_add(sums, _mm512_madd_epi16(_mm512_srli_epi16(bytes, 8), _mm512_srai_epi16(weights, 8)));
+        return sums + (vi)_mm512_madd_epi16(_mm512_maddubs_epi16(x, w), _mm512_set1_epi16(1));
+    sums += (vi)_mm512_madd_epi16(x & _mm512_set1_epi16(0xFF), _mm512_srai_epi16(_mm512_slli_epi16(w, 8), 8));
+    return sums + (vi)_mm512_madd_epi16(_mm512_srli_epi16(x, 8), _mm512_srai_epi16(w, 8));
 }
 
 #define PAIRS_MATTER 1

@@ -7,21 +7,24 @@
 
 #include <stdbool.h>
 
-typedef __m512i vi;
+typedef uint32_t vi __attribute__((vector_size(64))); /* see avx2_integer.c */
 typedef __m512i vb;
 
-#define vi_all _mm512_set1_epi32
-#define vi_load _mm512_loadu_si512
-#define vi_add _mm512_add_epi32
-#define vi_mul _mm512_mullo_epi32
-#define vi_select(mask, yes, no) _mm512_ternarylogic_epi32(yes, no, mask, 0xE4)
-#define vi_total _mm512_reduce_add_epi32
-#define vi_to_float _mm512_cvtepi32_ps
-#define vi_widen(p, count) _mm512_cvtepu8_epi32(load_sixteen(p, count))
-#define vb_as_quads(a) (a)
+#define vi_all(x) ((vi)_mm512_set1_epi32(x))
+#define vi_load(p) ((vi)_mm512_loadu_si512(p))
+#define vi_select(mask, yes, no) ((vi)_mm512_ternarylogic_epi32((vb)(yes), (vb)(no), (vb)(mask), 0xE4))
+#define vi_total(a) _mm512_reduce_add_epi32((vb)(a))
+#define vi_widen(p, count) ((vi)_mm512_cvtepu8_epi32(load_sixteen(p, count)))
+#define vb_as_quads(a) ((vi)(a))
 #define vb_all(x) _mm512_set1_epi8((char)(x))
 #define vb_max _mm512_max_epu8
 #define vb_xor _mm512_xor_si512
+
+static inline vf vi_to_float(vi a)
+{
+    __asm__("" : "+v"(a));
+    return _mm512_cvtepi32_ps((vb)a);
+}
 
 static inline __m128i load_sixteen(const uint8_t *from, size_t count)
 {
@@ -37,7 +40,7 @@ static inline __mmask64 first_bytes(size_t count)
 #define vb_store(p, count, a) _mm512_mask_storeu_epi8(p, first_bytes(count), a)
 
 /* As a 4x4 matrix of 32-bit words. */
-static inline vi transpose_words(vi a)
+static inline vb transpose_words(vb a)
 {
     return _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), a);
 }
@@ -46,10 +49,10 @@ static inline vi vi_interleave(const uint8_t *const *rows, ptrdiff_t at, size_t 
 {
     __m256i upper = _mm256_set_m128i(load_sixteen(rows[1] + at, count), load_sixteen(rows[0] + at, count));
     __m256i lower = _mm256_set_m128i(load_sixteen(rows[3] + at, count), load_sixteen(rows[2] + at, count));
-    vi words = _mm512_permutex2var_epi32(_mm512_castsi256_si512(upper),
+    vb words = _mm512_permutex2var_epi32(_mm512_castsi256_si512(upper),
                                          _mm512_setr_epi32(0, 4, 16, 20, 1, 5, 17, 21, 2, 6, 18, 22, 3, 7, 19, 23),
                                          _mm512_castsi256_si512(lower));
-    return _mm512_shuffle_epi8(words, _mm512_set4_epi32(0x0F0B0703, 0x0E0A0602, 0x0D090501, 0x0C080400));
+    return (vi)_mm512_shuffle_epi8(words, _mm512_set4_epi32(0x0F0B0703, 0x0E0A0602, 0x0D090501, 0x0C080400));
 }
 
 static inline void vb_store_quarter(uint8_t *to, size_t count, vb bytes, int quarter)
@@ -66,30 +69,31 @@ static inline void vb_store_quarter(uint8_t *to, size_t count, vb bytes, int qua
 static inline vb lookup_low_bytes(const uint8_t *table, vb bytes)
 {
     vb pair = _mm512_srli_epi16(bytes, 1);
-    vb pairs = _mm512_mask_blend_epi16(_mm512_test_epi16_mask(bytes, _mm512_set1_epi16(0x80)),
-                                       _mm512_permutex2var_epi16(vi_load(table), pair, vi_load(table + 64)),
-                                       _mm512_permutex2var_epi16(vi_load(table + 128), pair, vi_load(table + 192)));
+    vb pairs =
+        _mm512_mask_blend_epi16(_mm512_test_epi16_mask(bytes, _mm512_set1_epi16(0x80)),
+                                _mm512_permutex2var_epi16((vb)vi_load(table), pair, (vb)vi_load(table + 64)),
+                                _mm512_permutex2var_epi16((vb)vi_load(table + 128), pair, (vb)vi_load(table + 192)));
     return _mm512_mask_srli_epi16(pairs, _mm512_test_epi16_mask(bytes, _mm512_set1_epi16(1)), pairs, 8);
 }
 
 static inline vb vb_lookup(const uint8_t *table, vb bytes)
 {
     vb high = _mm512_slli_epi16(lookup_low_bytes(table, _mm512_srli_epi16(bytes, 8)), 8);
-    return vi_select(_mm512_set1_epi16(0xFF), lookup_low_bytes(table, bytes), high);
+    return (vb)vi_select(_mm512_set1_epi16(0xFF), lookup_low_bytes(table, bytes), high);
 }
 
 /* Only the upper bound is needed before converting: NaN and whatever is too low convert to the lowest int32. */
-static inline vi round_below(vf real, tn_byte_range range)
+static inline vb round_below(vf real, tn_byte_range range)
 {
     return _mm512_cvtps_epi32(vf_min(vf_all((float)(range.high - range.zero)), real));
 }
 
 static inline vb vb_round(const vf *reals, int vectors, tn_byte_range range)
 {
-    vi zero = _mm512_set1_epi16(range.zero);
-    vi first = _mm512_adds_epi16(
+    vb zero = _mm512_set1_epi16(range.zero);
+    vb first = _mm512_adds_epi16(
         _mm512_packs_epi32(round_below(reals[0], range), round_below(reals[vectors > 1], range)), zero);
-    vi second = first;
+    vb second = first;
     if (vectors > 2)
         second = _mm512_adds_epi16(
             _mm512_packs_epi32(round_below(reals[2], range), round_below(reals[vectors - 1], range)), zero);
