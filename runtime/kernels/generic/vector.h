@@ -23,8 +23,8 @@
 #include <math.h>
 
 /* Kernels are specialised by calling an inline function with constants. Their loops over small arrays must unroll
- * for the arrays to live in registers. */
-#ifdef __GNUC__
+ * for the arrays to live in registers. Under a sanitizer that would take minutes to compile. */
+#if defined(__GNUC__) && !defined(__SANITIZE_ADDRESS__)
 #define TN_SPECIALIZED static inline __attribute__((always_inline))
 #define TN_UNROLL _Pragma("GCC unroll 32")
 #else
