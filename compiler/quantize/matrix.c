@@ -4,7 +4,7 @@
 
 enum {
     LANES = 16,               /* partial sums that are kept side by side, so that the loop vectorises */
-    WORTH_COMPILING = 1 << 22 /* multiply-adds */
+    WORTH_COMPILING = 1 << 20 /* multiply-adds */
 };
 
 float tn_dot_floats(const float *a, const float *b, int64_t count)
