@@ -62,8 +62,10 @@ static void draw_bar(tn_buffer *html, const tn_findings *findings, size_t index,
         tn_buffer_format(html, ": %.1f dB", layer->likeness.sqnr_db);
     tn_buffer_format(html, "</title></rect></a>\n");
     if (rank)
-        tn_buffer_format(html, "<text class='rank' x='%ld' y='%ld' text-anchor='middle'>%zu</text>", middle,
-                         CHART_BASE - height - 6, rank);
+        tn_buffer_format(
+            html,
+            "<path class='pointer' d='M%ld %dV%ld'/><text class='rank' x='%ld' y='%d' text-anchor='middle'>%zu</text>",
+            middle, CHART_TOP - 4, CHART_BASE - height, middle, CHART_TOP - 8, rank);
 }
 
 void tn_draw_layers(tn_buffer *html, const tn_findings *findings)

@@ -105,7 +105,8 @@ static bool plan_trial(tn_layer_study *study, tn_value *value, size_t *places)
 {
     const tn_value_facts *facts = &study->facts[value->id];
     bool is_result = value->producer->op == TN_OP_QUANTIZE ||
-                     (value->type.dtype == TENON_FLOAT32 && !facts->absorbed && !tn_only_moves(value->producer));
+                     (value->type.dtype == TENON_FLOAT32 && !facts->absorbed && !tn_only_moves(value->producer) &&
+                      value->producer->op != TN_OP_CONCAT);
     if (!is_result || !facts->varies || !value->uses)
         return true;
     trial t = {.value = value,
@@ -120,7 +121,7 @@ static bool plan_trial(tn_layer_study *study, tn_value *value, size_t *places)
             return false;
     for (size_t i = 0; i < original->nodes.count; i++) {
         const tn_node *node = original->nodes.items[i];
-        for (int j = 0; j < node->output_count && node->op != TN_OP_TRANSPOSE; j++)
+        for (int j = 0; j < node->output_count; j++)
             if (!add_candidates(study, &t, node->outputs[j], places))
                 return false;
     }
@@ -281,10 +282,11 @@ static void name_layer(const tn_layer_study *study, const trial *t, const bool *
     const tn_value *value = counterpart(study, t);
     layer->tensor = value ? value->name : NULL;
     bool elementwise = t->operation && t->operation->op == TN_OP_ELEMENTWISE;
-    for (const tn_value *source; value && (source = tn_sole_source(value->producer, study->float_facts));) {
-        if (t->operation && (claimed[source->id] || (elementwise && source->uses > 1)))
+    for (const tn_value *step = value; step && (step = tn_sole_source(step->producer, study->float_facts));) {
+        if (t->operation && (claimed[step->id] || (elementwise && step->uses > 1)))
             break;
-        value = source;
+        if (!step->producer || !tn_only_moves(step->producer))
+            value = step;
     }
     const tn_node *node = value ? value->producer : t->operation ? t->operation : t->value->producer;
     layer->name = node ? node->layer->name : "";
