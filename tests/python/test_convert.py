@@ -67,7 +67,7 @@ def test_opset_rises_only_if_none_was_chosen(tmp_path):
 
 # ---- Preprocessing ----
 
-PREPROCESSING = "--mean 12.3 --std 0.7 --crop 1,2,20,15 --rotate 90 --pad-mode center".split()
+PREPROCESSING = ["--mean", "12.3", "--std", "0.7", "--crop", "1,2,20,15", "--rotate", "90", "--pad-mode", "center"]
 KEY = "tenon.preprocess."
 STORED = {"version": 1, "layout": "nhwc", "color": "grey", "crop": [1, 2, 20, 15], "fit": "pad_center"}
 STORED |= {"mean": [12.3000002] * 3, "std": [0.699999988] * 3, "quarter_turns": 1}
