@@ -1,5 +1,6 @@
 """ONNX's own test cases, converted and then run in ONNX Runtime."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from onnx import numpy_helper
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 OPSETS = 18, 19, 20, 21  # the earlier ones cannot express every case
+# Their stored results wrap where the operator saturates, or divide 0 by 0. Tenon follows ONNX Runtime there.
+DISPUTED = re.compile(r"test_qlinearmatmul_.D_int8|test_l2normalization_axis_0")
 
 
 def arrays(case, kind):
@@ -17,9 +20,18 @@ def arrays(case, kind):
     return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 
 
+def expected(case):
+    if not DISPUTED.match(case.name):
+        return arrays(case, "output")
+    # ONNX Runtime has no QLinearMatMul with float16 scales, so the float32 twin stands in.
+    twin = case.with_name(case.name.replace("float16", "float32"))
+    inputs = [x.astype(np.float32) if x.dtype == np.float16 else x for x in arrays(case, "input")]
+    return results(onnx.load(twin / "model.onnx"), inputs)
+
+
 def check_case(case, opset, work):
     proto, _ = convert(case / "model.onnx", work, "--opset", 21 if "int16" in case.name else opset)
-    for got, want in zip(results(proto, arrays(case, "input")), arrays(case, "output"), strict=True):
+    for got, want in zip(results(proto, arrays(case, "input")), expected(case), strict=True):
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
         np.testing.assert_allclose(got, want, rtol=2e-3 if want.dtype == np.float16 else 1e-3, atol=1e-5)
 
