@@ -6,7 +6,7 @@ import math
 import numpy as np
 import onnx
 import pytest
-from command import call, refusal, run, tenon
+from command import assert_matches, call, refusal, run, tenon
 from identity import PLAIN_PIXELS, identity
 from onnx import helper, numpy_helper
 from PIL import Image
@@ -64,14 +64,15 @@ class Project:
         self.fields = {"model_info": self.info, "preprocess": self.preprocess}
 
     def write_model(self, channels=3, names="x", gain=1):
-        """Each input goes through a convolution that only multiplies it."""
+        """Each input goes to two outputs: through a convolution that only multiplies it, and unchanged."""
         weights = numpy_helper.from_array(gain * np.eye(channels, dtype=np.float32)[..., None, None], "w")
         shape = [1, channels, HEIGHT, WIDTH]
-        inputs, outputs = (
-            [helper.make_tensor_value_info(name + suffix, onnx.TensorProto.FLOAT, shape) for name in names]
-            for suffix in ["", "_out"]
-        )
         nodes = [helper.make_node("Conv", [name, "w"], [name + "_out"]) for name in names]
+        nodes += [helper.make_node("Identity", [name], [name + "_seen"]) for name in names]
+        inputs, outputs = (
+            [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name in ports]
+            for ports in [names, [node.output[0] for node in nodes]]
+        )
         graph = helper.make_graph(nodes, "copy", inputs, outputs, [weights])
         onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), self.model)
 
@@ -95,11 +96,11 @@ class Project:
         return message
 
     def assert_gives(self, result, settings):
-        (got,) = run(result, [self.photo], self.folder)
-        want, step = preprocessed(Image.open(self.photo), settings), 2.0 ** -settings["radix"]
-        levels = got / step
-        np.testing.assert_allclose(levels, np.rint(levels), rtol=0, atol=1e-3)
-        np.testing.assert_allclose(levels, np.clip(want / step, -128, 127), rtol=0, atol=0.501)
+        _, seen = run(result, [self.photo], self.folder)
+        assert_matches([seen], [preprocessed(Image.open(self.photo), settings).astype(np.float32)], 1e-6)
+
+    def integer_ports(self):
+        return json.loads(tenon("inspect", self.build("--io-type", "int8"), "--json"))
 
 
 @pytest.fixture
@@ -128,6 +129,8 @@ def test_methods_channels_and_radix(project, command, method, channel, radix):
         project.preprocess["normalize"] = {"mean": [0.4, 0.5, 0.6], "std": 0.3}
     project.assert_gives(project.build(command=command), project.preprocess)
     assert str(project.path) not in project.warnings
+    (port,) = project.integer_ports()["Inputs"]
+    assert (port["scale"], port["zero_point"]) == (2.0**-radix, 0)
 
 
 @pytest.mark.parametrize("fit", [{}, {"pad_mode": 0}, {"pad_mode": 2}, {"keep_aspect_ratio": False, "pad_mode": 0}])
@@ -140,7 +143,7 @@ def test_geometry(project, fit, rotate, crop):
 
 def test_plain_options_give_the_same_geometry(project):
     options = ["--preprocess", "kneron", "--crop", "3,2,20,9", "--rotate", "270", "--pad-mode", "center"]
-    (got,) = run(project.model, [project.photo], project.folder, *options, "--keep-aspect-ratio")
+    _, got = run(project.model, [project.photo], project.folder, *options, "--keep-aspect-ratio")
     settings = {**project.preprocess, "p_crop": CROP, "rotate": 2, "pad_mode": 0}
     np.testing.assert_array_equal(got, preprocessed(Image.open(project.photo), settings))
 
@@ -173,7 +176,7 @@ def test_inputs_are_matched_by_name(project):
     assert "no entry whose model_input_name is 'y'" in project.refusal()
     project.inputs[:0] = [{"model_input_name": name, "input_image_folder": "images"} for name in "zy"]
     project.inputs[0]["input_image_folder"] = "absent"
-    first, second = run(project.build(), [project.folder / "images" / "0.png", project.photo], project.folder)
+    *_, first, second = run(project.build(), [project.folder / "images" / "0.png", project.photo], project.folder)
     assert "model_info.model_inputs[0] is ignored" in project.warnings
     for got, picture in [(first, noise(30, 25)), (second, noise(37, 15))]:
         np.testing.assert_allclose(got, preprocessed(picture, project.preprocess), rtol=0, atol=1e-5)
@@ -187,10 +190,7 @@ def test_the_working_directory_comes_before_the_configs_folder(project, monkeypa
 
 
 def output_span(project):
-    (got,) = run(project.build("--io-type", "int8"), [project.photo], project.folder)
-    (port,) = json.loads(tenon("inspect", project.folder / "out.tenon", "--json"))["Outputs"]
-    assert got.dtype == np.int8
-    return 255 * port["scale"]
+    return 255 * project.integer_ports()["Outputs"][0]["scale"]
 
 
 def test_outlier_and_post_sigmoid_narrow_the_ranges(project):
@@ -298,9 +298,10 @@ def test_the_simulator_takes_its_image_or_the_first_of_the_folder(project):
     assert done.returncode == 0 and done.stderr.count("simulator_img_files[1] is ignored") == 1, done.stderr
     report = json.loads(done.stdout)
     assert report["bit_exact"]
-    for output, picture in zip(report["outputs"], [noise(30, 25), noise(37, 15)], strict=True):
-        values = preprocessed(picture, project.preprocess)
-        error = values - np.rint(values * 32) / 32
-        assert output["sqnr_db"] == pytest.approx(10 * np.log10(np.sum(values**2) / np.sum(error**2)), abs=0.02)
+    first = project.folder / "images" / "0.png"
+    for images, same in [((first, project.photo), True), ((first, first), False), ((project.photo,) * 2, False)]:
+        named = json.loads(tenon("simulate", "--config", project.path, *images, "--json"))
+        assert (named["outputs"] == report["outputs"]) == same
+    assert call("simulate", project.model, project.model, first, first, "--ranges=min-max").returncode == 2
     project.fields["simulator_img_files"][0]["input_image"] = "absent.png"
     assert "simulator_img_files[0].input_image: cannot find" in refusal("simulate", "--config", project.saved())
