@@ -184,25 +184,34 @@ def test_inputs_are_matched_by_name(project):
 
 def test_the_working_directory_comes_before_the_configs_folder(project, monkeypatch):
     (project.folder / "elsewhere" / "images").mkdir(parents=True)
-    project.build()
+    project.build().unlink()
     monkeypatch.chdir(project.folder / "elsewhere")
     assert "model_info.model_inputs[0].input_image_folder: the folder 'images' has no" in project.refusal()
 
 
-def output_span(project):
-    return 255 * project.integer_ports()["Outputs"][0]["scale"]
-
-
-def test_outlier_and_post_sigmoid_narrow_the_ranges(project):
-    project.write_model(gain=100)
-    project.preprocess["keep_aspect_ratio"] = False
+def test_outlier_leaves_the_largest_values_out_of_a_range(project):
+    model = onnx.load(project.model)
+    model.graph.node[0].input[0] = "hidden"
+    model.graph.node.insert(0, helper.make_node("Conv", ["x", "w"], ["hidden"], pads=[1, 1, 0, 0], kernel_shape=[1, 1]))
+    model.graph.node[1].attribute.append(helper.make_attribute("strides", [2, 2]))
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    onnx.save(model, project.model)
     images = [preprocessed(Image.open(path), project.preprocess) for path in (project.folder / "images").iterdir()]
-    project.info["outlier"] = 1.0
-    assert output_span(project) == pytest.approx(100 * np.ptp(images), rel=0.03)
-    project.info["outlier"] = 0.8
-    assert output_span(project) == pytest.approx(200 * np.quantile(np.abs(images), 0.8), rel=0.1)
-    project.info.update(outlier=1.0, quantize_mode="post_sigmoid")
-    assert output_span(project) == pytest.approx(16, rel=0.02)
+    hidden = np.pad(np.concatenate(images), [(0, 0), (0, 0), (1, 0), (1, 0)])
+    for outlier in [1.0, 0.8]:
+        project.info["outlier"] = outlier
+        graph = onnx.load(project.build(command="quantize")).graph
+        _, (_, scale, _) = [node.input for node in graph.node if node.op_type == "QuantizeLinear"]
+        (step,) = [numpy_helper.to_array(tensor) for tensor in graph.initializer if tensor.name == scale]
+        kept = hidden[np.abs(hidden) <= np.quantile(np.abs(hidden), outlier)]
+        assert 255 * step == pytest.approx(np.ptp(kept), rel=0.1)
+
+
+def test_post_sigmoid_limits_the_outputs(project):
+    project.write_model(gain=100)
+    assert 255 * project.integer_ports()["Outputs"][0]["scale"] > 50
+    project.info["quantize_mode"] = "post_sigmoid"
+    assert 255 * project.integer_ports()["Outputs"][0]["scale"] == pytest.approx(16, rel=0.02)
 
 
 @pytest.mark.parametrize(
