@@ -143,7 +143,7 @@ static bool is_standard_resize(const tn_node *node, const tn_taps *taps)
     uint32_t axes = resized_axes(node);
     for (int axis = 0; axis < x->shape.rank; axis++) {
         int64_t size = x->shape.dims[axis];
-        if (axes >> axis & 1 &&
+        if (taps[axis].positions &&
             !(nearest ? repeats_cells(&taps[axis], size, resize->size[axis]) : interpolates_alike(resize, axis, size)))
             return false;
     }
