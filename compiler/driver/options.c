@@ -122,65 +122,9 @@ static tenon_status set_color(tenon_options *options, const char *text, tenon_er
     return copy_text(options, text, &options->preprocess.color, error);
 }
 
-static tenon_status set_image_layout(tenon_options *options, const char *text, tenon_error *error)
-{
-    bool channels_first = strcasecmp(text, "nchw") == 0;
-    if (!channels_first && strcasecmp(text, "nhwc") != 0)
-        return tn_fail(error, TENON_BAD_MODEL, "expected nchw or nhwc");
-    options->preprocess.layout = channels_first ? TN_IMAGE_CHANNELS_FIRST : TN_IMAGE_CHANNELS_LAST;
-    return TENON_OK;
-}
-
-static tenon_status set_keep_aspect_ratio(tenon_options *options, const char *text, tenon_error *error)
-{
-    bool keep = strcasecmp(text, "true") == 0;
-    if (!keep && strcasecmp(text, "false") != 0)
-        return tn_fail(error, TENON_BAD_MODEL, "expected true or false");
-    if (!keep || options->preprocess.fit == TENON_FIT_STRETCH)
-        options->preprocess.fit = keep ? TENON_FIT_PAD_END : TENON_FIT_STRETCH;
-    return TENON_OK;
-}
-
 static tenon_status set_config(tenon_options *options, const char *text, tenon_error *error)
 {
     return copy_text(options, text, &options->config, error);
-}
-
-static tenon_status set_pad_mode(tenon_options *options, const char *text, tenon_error *error)
-{
-    static const char *const modes[] = {
-        [TENON_FIT_STRETCH] = "none", [TENON_FIT_PAD_END] = "end", [TENON_FIT_PAD_CENTER] = "center"};
-    for (options->preprocess.fit = 0; options->preprocess.fit < TN_COUNT(modes); options->preprocess.fit++)
-        if (strcasecmp(text, modes[options->preprocess.fit]) == 0)
-            return TENON_OK;
-    return tn_fail(error, TENON_BAD_MODEL, "expected end, center or none");
-}
-
-static tenon_status set_rotate(tenon_options *options, const char *text, tenon_error *error)
-{
-    static const char *const degrees[] = {"0", "90", "180", "270"};
-    for (uint32_t turns = 0; turns < TN_COUNT(degrees); turns++) {
-        if (strcmp(text, degrees[turns]) == 0) {
-            options->preprocess.quarter_turns = turns;
-            return TENON_OK;
-        }
-    }
-    return tn_fail(error, TENON_BAD_MODEL, "expected 0, 90, 180 or 270");
-}
-
-static tenon_status set_crop(tenon_options *options, const char *text, tenon_error *error)
-{
-    tn_preprocess_request *request = &options->preprocess;
-    uint32_t *const fields[] = {&request->crop_x, &request->crop_y, &request->crop_width, &request->crop_height};
-    for (size_t i = 0; i < TN_COUNT(fields); i++) {
-        char *end;
-        long long number = strtoll(text, &end, 10);
-        if (end == text || number < 0 || number > INT32_MAX || *end != (i + 1 < TN_COUNT(fields) ? ',' : '\0'))
-            return tn_fail(error, TENON_BAD_MODEL, "expected four whole numbers of pixels: X,Y,WIDTH,HEIGHT");
-        *fields[i] = (uint32_t)number;
-        text = end + 1;
-    }
-    return TENON_OK;
 }
 
 static tenon_status set_labels_csv(tenon_options *options, const char *text, tenon_error *error)
@@ -315,20 +259,20 @@ static const struct option {
      set_color},
     {{"image-layout", "LAYOUT", "nchw or nhwc, for an image input whose shape could be either.", TENON_OPTIONS_MODEL,
       false},
-     set_image_layout},
+     tn_set_image_layout},
     {{"keep-aspect-ratio", NULL, "Pad images with black on the right or below, instead of stretching them.",
       TENON_OPTIONS_MODEL, false},
-     set_keep_aspect_ratio},
+     tn_set_keep_aspect_ratio},
     {{"pad-mode", "MODE",
       "Keep the aspect ratio, and pad at the 'end' (right or below) or on both sides ('center'); 'none' stretches.",
       TENON_OPTIONS_MODEL, false},
-     set_pad_mode},
+     tn_set_pad_mode},
     {{"crop", "X,Y,W,H", "Use only this box of each image, in its own pixels, before resizing.", TENON_OPTIONS_MODEL,
       false},
-     set_crop},
+     tn_set_crop},
     {{"rotate", "DEGREES", "Turn images clockwise by 90, 180 or 270, after resizing and padding.", TENON_OPTIONS_MODEL,
       false},
-     set_rotate},
+     tn_set_rotate},
     {{"config", "FILE",
       "Take the model, its preprocessing and its calibration from a Kneron input_params.json. Other options replace "
       "its settings.",

@@ -57,4 +57,11 @@ tenon_status tn_blame_input(tenon_status status, const char *file_name, tenon_er
 /* Adds the shapes of one --input-shape. */
 tenon_status tn_parse_input_shapes(tenon_options *options, const char *text, tenon_error *error);
 
+/* The options of the same names. */
+tenon_status tn_set_image_layout(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_keep_aspect_ratio(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_pad_mode(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_rotate(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_crop(tenon_options *options, const char *text, tenon_error *error);
+
 #endif
