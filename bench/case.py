@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 GROUPS = ("float32", "int8", "tiny")
+SQNR_FLOOR_DB = 20  # so that a poor quantiser cannot excuse a wrong engine
 
 
 def sqnr_db(got: Array, want: Array) -> float:
@@ -41,13 +42,13 @@ class Case:
     least_sqnr_db: float | None = None  # if set, it replaces the tolerances
 
     def mismatch(self, outputs: Sequence[Array], slack: float) -> str | None:
-        """Says how the outputs are wrong, if they are off by more than `slack` times the tolerance or noise power."""
+        """Says how the outputs are wrong, if they are off by more than `slack` times the allowed error."""
         have, need = ([list(x.shape) for x in side] for side in (outputs, self.expected))
         if have != need:
             return f"the outputs' shapes are {have}, not {need}"
         if self.least_sqnr_db is not None:
             worst = np.min([sqnr_db(got, want) for got, want in zip(outputs, self.expected, strict=True)])
-            least = self.least_sqnr_db - 10 * np.log10(slack)
+            least = max(self.least_sqnr_db - 20 * np.log10(slack), SQNR_FLOOR_DB)
             return None if worst >= least else f"the SQNR is {worst:.1f} dB, where {least:.1f} dB is needed"
         for index, (got, want, tolerance) in enumerate(zip(outputs, self.expected, self.tolerances, strict=True)):
             error = np.abs(got.astype(np.float64) - want).max(initial=0)

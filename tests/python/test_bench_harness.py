@@ -64,10 +64,10 @@ def test_missing_empty_and_distant_outputs_are_wrong(outputs):
 
 @pytest.mark.parametrize(
     ("error", "ours", "theirs"),
-    [(0, True, True), (0.09, True, True), (0.2, False, True), (0.4, False, False), (np.nan, False, False)],
+    [(0, True, True), (0.017, True, True), (0.02, False, True), (0.11, False, False), (np.nan, False, False)],
 )
 def test_int8_outputs_are_judged_by_their_noise(error, ours, theirs):
-    case = Case("m", "int8", ModelFile(ROOT, []), [], [np.ones(4)], [], least_sqnr_db=20)
+    case = Case("m", "int8", ModelFile(ROOT, []), [], [np.ones(4)], [], least_sqnr_db=35)
     assert [not case.mismatch([np.ones(4) + error], slack) for slack in (1, 10)] == [ours, theirs]
 
 
