@@ -1,4 +1,5 @@
 /* Runs the float graph on one sample after another, and keeps statistics whose size does not depend on their number. */
+#include "compiler/graph/copy.h"
 #include "compiler/quantize/quantizer.h"
 
 #include <math.h>
@@ -73,6 +74,18 @@ static tenon_status observe_samples(tn_quantizer *q, tn_probe *probe, const tn_v
     return TENON_OK;
 }
 
+static tenon_status open_stored(const tn_quantizer *q, const tn_value *const *values, size_t count, tn_probe **probe)
+{
+    tn_graph copy = {0};
+    tn_builder b = {.graph = &copy, .error = q->error};
+    b.status = tn_graph_copy(q->graph, values, count, &copy, q->error);
+    for (size_t i = 0; i < count && b.status == TENON_OK; i++)
+        copy.outputs.items[i].value = tn_to_stored(&b, tn_tensor_of(q, values[i]), copy.outputs.items[i].value);
+    tenon_status status = b.status == TENON_OK ? q->host->open(&copy, NULL, 0, probe, q->error) : b.status;
+    tn_graph_free(&copy);
+    return status;
+}
+
 static tenon_status observe_watched(tn_quantizer *q, observer *observe, const char *stage)
 {
     const tn_value **values = TN_NEW(&q->arena, const tn_value *, q->tensor_count);
@@ -85,7 +98,7 @@ static tenon_status observe_watched(tn_quantizer *q, observer *observe, const ch
     if (!count)
         return TENON_OK;
     tn_probe *probe = NULL;
-    tenon_status status = q->host->open(q->graph, values, count, &probe, q->error);
+    tenon_status status = open_stored(q, values, count, &probe);
     if (status == TENON_OK)
         status = observe_samples(q, probe, values, count, observe, stage);
     q->host->close(probe);
@@ -114,7 +127,8 @@ static void widen_one(float *low, float *high, const float *values, int64_t coun
 static tenon_status observe_extremes(tn_quantizer *q, tn_tensor *tensor, const float *values, size_t sample)
 {
     (void)sample;
-    int64_t count = tn_element_count(&tensor->value->type), channels = tensor->channels, inner = tensor->inner;
+    int64_t count = tn_element_count(&tensor->value->type), channels = tensor->channels,
+            inner = tn_stored_inner(tensor);
     if (!all_finite(values, count)) {
         tn_set_error(q->error, TENON_BAD_DATA,
                      "its result holds NaN or infinity, which 8 bits cannot; check the sample and the preprocessing, "
@@ -181,7 +195,7 @@ static tenon_status observe_histogram(tn_quantizer *q, tn_tensor *tensor, const 
     if (!h)
         return TENON_OK;
     uint32_t count = (uint32_t)tn_element_count(&tensor->value->type), stride = thinning_stride(q, count);
-    uint32_t inner = (uint32_t)tensor->inner, channels = (uint32_t)tensor->channels;
+    uint32_t inner = (uint32_t)tn_stored_inner(tensor), channels = (uint32_t)tensor->channels;
     double bins_per_unit = TN_HISTOGRAM_BINS / ((double)h->range.high - h->range.low);
     for (uint32_t i = (uint32_t)(sample % stride); i < count; i += stride) {
         double value = tensor->gains ? values[i] * tensor->gains[i / inner % channels] : values[i];

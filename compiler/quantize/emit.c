@@ -32,7 +32,7 @@ static tn_value *rounded(const tn_quantizer *q, tn_builder *b, tn_tensor *tensor
 void tn_emit_input(const tn_quantizer *q, tn_builder *b, tn_tensor *tensor, bool exact)
 {
     bool integers = !exact && tn_is_born_quantized(tensor);
-    tn_value *input = tn_add_input(b, "", integers ? integer_type(q, b, tensor) : tensor->value->type);
+    tn_value *input = tn_add_stored_input(b, tensor, integers ? integer_type(q, b, tensor) : tensor->value->type);
     tensor->rounded = integers ? tn_dequantize(b, input) : NULL;
     tensor->emitted = integers ? tensor->rounded : input;
 }

@@ -9,11 +9,18 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define MOST_BLOCK 512 /* deeper filters are fitted in blocks, since the work grows with the square of the depth */
+#define MOST_BLOCK 320 /* deeper filters are fitted in blocks, since the work grows with the square of the depth */
 #define LEAST_PATCHES 1024
 #define PATCHES_PER_WEIGHT 12
-#define DAMPING 0.01F /* as a share of the mean variance */
-#define CAUTION 2     /* the repair is halved when there are this many patches per weight */
+
+/* As shares of the mean variance; the second counts for each weight per patch, since few patches give a poor estimate.
+ */
+#define DAMPING 0.01F
+#define SCARCITY_DAMPING 0.2F
+
+/* The repair is halved when there are this many patches per weight. Patches of one sample err alike, so it takes far
+ * more of them than of independent ones to tell a layer's steady error from chance. */
+#define CAUTION 64
 
 #define MOST_WEIGHT 127
 #define MOST_PAIR 128          /* see pair_of */
@@ -136,7 +143,8 @@ static tenon_status factor_covariance(fitter *f)
         trace += f->order[i].variance;
     }
     /* Rounding alone gives an input a variance of 1/12, so none is taken to have much less. */
-    tn_cholesky(f->factor, size, DAMPING * trace / (float)size + (float)f->patches.count / 12);
+    float count = (float)f->patches.count;
+    tn_cholesky(f->factor, size, trace * (DAMPING / (float)size + SCARCITY_DAMPING / count) + count / 12);
     return TENON_OK;
 }
 

@@ -58,8 +58,10 @@ bool tn_pick_patches(const tn_quantizer *q, const tn_node *node, const tn_record
         int64_t first = i * total / count, choices = (i + 1) * total / count - first;
         int64_t pick = first + (int64_t)(fmod((double)i * GOLDEN_FRACTION, 1) * (double)choices);
         patches->samples[i] = (int32_t)(pick / places);
-        for (int64_t tap = 0; tap < patches->taps; tap++)
-            patches->offsets[tap * count + i] = (int32_t)patch_offset(node, pick % places, tap);
+        for (int64_t tap = 0; tap < patches->taps; tap++) {
+            int64_t offset = patch_offset(node, pick % places, tap);
+            patches->offsets[tap * count + i] = offset < 0 ? -1 : (int32_t)tn_stored_index(patches->input, offset);
+        }
     }
     return true;
 }
@@ -74,6 +76,7 @@ void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, fl
 {
     const tn_tensor *input = patches->input;
     const int32_t *offsets = patches->offsets + tap * patches->count;
+    int64_t channel_offset = tn_stored_index(input, channel * patches->channel_stride);
     bool integers = tn_is_born_quantized(input);
     int sign_bit = patches->is_signed ? 0x80 : 0;
     float zero = (float)input->zero_point, steps_per_unit = tn_input_gain(patches, channel) / input->scale;
@@ -81,7 +84,7 @@ void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, fl
         values[i] = errors[i] = 0;
         if (offsets[i] < 0)
             continue;
-        int64_t at = offsets[i] + channel * patches->channel_stride;
+        int64_t at = offsets[i] + channel_offset;
         const void *rough = patches->recording->rough[patches->samples[i]];
         const float *exact = patches->recording->exact[patches->samples[i]];
         values[i] = integers

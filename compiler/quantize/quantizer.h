@@ -100,6 +100,15 @@ bool tn_find_unlike_parts(tn_quantizer *q);
 tn_tensor *tn_leader(tn_tensor *tensor);
 void tn_separate_tensors(tn_quantizer *q);
 
+/* ---- layout.c: the order in which a tensor's elements are observed and stored ---- */
+
+/* Both take, or give, a value in the tensor's own shape. */
+tn_value *tn_to_stored(tn_builder *b, const tn_tensor *tensor, tn_value *value);
+tn_value *tn_add_stored_input(tn_builder *b, const tn_tensor *tensor, tn_type type);
+
+int64_t tn_stored_index(const tn_tensor *tensor, int64_t index);
+int64_t tn_stored_inner(const tn_tensor *tensor);
+
 /* ---- calibrate.c: statistics over the samples ---- */
 
 /* Reads the index-th of `count` evenly spread samples into q->inputs. */

@@ -119,7 +119,8 @@ static tenon_status open_stage(const tn_quantizer *q, const tn_stage *stage, int
     tn_emit_stage(q, &b, stage, track == EXACT);
     for (int i = 0; i < stage->node->output_count && b.status == TENON_OK; i++) {
         const tn_tensor *result = tn_tensor_of(q, stage->results[i]);
-        tn_add_output(&b, "", result->rounded ? result->rounded->producer->inputs[0] : result->emitted);
+        tn_value *value = result->rounded ? result->rounded->producer->inputs[0] : result->emitted;
+        tn_add_output(&b, "", tn_to_stored(&b, result, value));
     }
     tenon_status status = tn_builder_finish(&b);
     if (status == TENON_OK)
@@ -195,7 +196,7 @@ tenon_status tn_fit_products(tn_quantizer *q)
     r.sample_count = q->sample_count < MOST_SAMPLES ? q->sample_count : MOST_SAMPLES;
     r.sample_count = affordable < r.sample_count ? affordable : r.sample_count;
     size_t places = TRACK_COUNT * q->tensor_count * r.sample_count;
-    r.data = calloc(places, sizeof *r.data);
+    r.data = calloc(places + 1, sizeof *r.data);
     if (!r.data)
         return tn_out_of_memory(q->error);
     tenon_status status = replay_stages(&r);

@@ -6,10 +6,6 @@
 #define LEAST_SCALE 1e-15F /* so that its product with a weight scale is a normal number */
 #define MIDDLE 128
 
-/* With a mean of 127.5, every pixel lies halfway between two levels, and ties to even would add a pattern to the
- * image. A scale that is larger by this factor rounds all of them towards zero. */
-#define TIE_BREAK 1.0001F
-
 static tn_range calibrated_range(const tn_quantizer *q, const tn_tensor *tensor)
 {
     const tn_quantize_settings *settings = q->settings;
@@ -30,8 +26,7 @@ static tn_range pixel_range(const tenon_preprocess *preprocess)
         float white = (UINT8_MAX - preprocess->mean[c]) / preprocess->std[c];
         range = tn_join_ranges(range, (tn_range){fminf(black, white), fmaxf(black, white)});
     }
-    bool has_ties = fabsf(fmodf(preprocess->mean[0], 1)) == 0.5F;
-    return has_ties ? (tn_range){range.low * TIE_BREAK, range.high * TIE_BREAK} : range;
+    return range;
 }
 
 static void settle_input(tn_quantizer *q, const tn_port *port)
