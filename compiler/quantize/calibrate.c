@@ -173,20 +173,23 @@ tn_range tn_whole_range(const tn_tensor *tensor)
     return whole;
 }
 
+static uint32_t common_divisor(uint32_t a, uint32_t b)
+{
+    while (b) {
+        uint32_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 /* A stride through a large tensor that visits every channel and position alike: it shares no factor with the size. */
 static uint32_t thinning_stride(const tn_quantizer *q, uint32_t count)
 {
-    size_t wanted = HISTOGRAM_VALUES / q->sample_count + LEAST_VALUES_PER_SAMPLE;
-    for (uint32_t stride = (uint32_t)(count / wanted) + 1;; stride++) {
-        uint32_t a = count, b = stride;
-        while (b) {
-            uint32_t rest = a % b;
-            a = b;
-            b = rest;
-        }
-        if (a == 1)
-            return stride;
-    }
+    uint32_t stride = (uint32_t)(count / (HISTOGRAM_VALUES / q->sample_count + LEAST_VALUES_PER_SAMPLE));
+    while (stride > 1 && common_divisor(count, stride) > 1)
+        stride++;
+    return stride > 1 ? stride : 1;
 }
 
 static tenon_status observe_histogram(tn_quantizer *q, tn_tensor *tensor, const float *values, size_t sample)

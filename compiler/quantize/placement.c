@@ -118,7 +118,7 @@ static void describe_tensor(tn_quantizer *q, const tn_value *value, const tn_nod
     tn_tensor *tensor = tn_tensor_of(q, value);
     *tensor = (tn_tensor){.value = value, .reader = value->uses == 1 ? reader : NULL, .channels = 1};
     tensor->inner = tn_element_count(&value->type);
-    if (!tensor->reader || !is_table(reader, &tensor->limits))
+    if (!reader || value->uses != 1 || !is_table(reader, &tensor->limits))
         tensor->limits = (tn_range){-INFINITY, INFINITY};
 }
 
