@@ -12,6 +12,7 @@
 #define MOST_BLOCK 320 /* deeper filters are fitted in blocks, since the work grows with the square of the depth */
 #define LEAST_PATCHES 1024
 #define PATCHES_PER_WEIGHT 12
+#define MOST_GROUP_READS 20000 /* per depthwise filter: each is a cache line, which the next channels need again */
 
 /* As shares of the mean variance; the second counts for each weight per patch, since few patches give a poor estimate.
  */
@@ -255,6 +256,9 @@ static tenon_status fit_groups(fitter *f, const tn_recording *recording, tn_aren
 {
     int64_t blocks = (f->depth + MOST_BLOCK - 1) / MOST_BLOCK, block_size = (f->depth + blocks - 1) / blocks;
     int64_t wanted = LEAST_PATCHES + PATCHES_PER_WEIGHT * block_size;
+    int64_t cached = MOST_GROUP_READS / block_size, least = PATCHES_PER_WEIGHT * block_size;
+    if (f->filters == 1 && f->groups > 1 && wanted > cached)
+        wanted = cached > least ? cached : least;
     if (!tn_pick_patches(f->q, f->stage->node, recording, wanted, scratch, &f->patches) ||
         !allocate_scratch(f, scratch, block_size))
         return tn_out_of_memory(f->q->error);
