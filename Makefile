@@ -5,6 +5,7 @@
 #   make test     run the C and Python tests
 #   make lint     check formatting, static analysis, types and the include rules
 #   make bench    time Tenon beside other engines; pass options as BENCH_FLAGS="--threads 1"
+#   make docs     write docs/operators.md again from the importers' tables
 #   make clean    remove everything that was built
 
 BUILD ?= build
@@ -25,7 +26,7 @@ LIST_FILES := git ls-files --cached --others --exclude-standard
 export TENON := $(abspath $(BUILD)/tenon)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: all demo test-programs test lint bench clean
+.PHONY: all demo test-programs test lint bench docs clean
 # Ninja and the test runners use every core themselves; apt and pip must not run twice at once.
 .NOTPARALLEL:
 
@@ -65,6 +66,9 @@ lint: test-programs $(VENV)/lint.installed
 
 bench: all $(VENV)/bench.installed
 	$(VENV)/bin/python -m bench $(BENCH_FLAGS)
+
+docs: all
+	$(BUILD)/tenon operators > docs/operators.md
 
 clean:
 	rm -rf build

@@ -142,7 +142,9 @@ static tenon_status store_option(const typed_option *option, arguments *args, te
 
 static tenon_status check_complete(const command *cmd, const arguments *args, tenon_error *error)
 {
-    if (!args->file && !args->config)
+    if (cmd->takes_no_file && args->file)
+        return fail(error, TENON_BAD_ARGUMENT, "'%s' takes no file", cmd->name);
+    if (!cmd->takes_no_file && !args->file && !args->config)
         return fail(error, TENON_BAD_ARGUMENT, "no file given; usage: tenon %s %s", cmd->name, cmd->operands);
     if (cmd->takes_second_file && !args->input_count && !args->config)
         return fail(error, TENON_BAD_ARGUMENT, "a second file is missing; usage: tenon %s %s", cmd->name,
@@ -213,14 +215,15 @@ static void print_option(const tenon_option_info *info, const char *short_name)
 
 void print_command_help(const command *cmd)
 {
-    printf("Usage: tenon %s %s [options]\n\n%s.\n", cmd->name, cmd->operands, cmd->summary);
+    printf("Usage: tenon %s %s%s[options]\n\n%s.\n", cmd->name, cmd->operands, *cmd->operands ? " " : "", cmd->summary);
     print_wrapped(cmd->details, 0, 0);
     printf("\nOptions:\n");
     for (option_id id = 0; id < OPTION_COUNT; id++)
         if (cmd->options & OPTION_BIT(id))
             print_option(&own_options[id].info, own_options[id].short_name);
     print_option(&(tenon_option_info){.name = "help", .help = "Show this help."}, "-h");
-    printf("\nModel options:\n");
+    if (cmd->library_groups)
+        printf("\nModel options:\n");
     for (size_t i = 0; tenon_option_describe(i); i++)
         if (tenon_option_describe(i)->group & cmd->library_groups)
             print_option(tenon_option_describe(i), NULL);

@@ -57,6 +57,7 @@ typedef struct arguments {
 
 typedef struct command {
     const char *name, *operands, *summary, *details;
+    bool takes_no_file;
     bool takes_inputs, takes_second_file; /* the second file is then the first of the inputs */
     uint32_t options, required_options;   /* OPTION_BITs */
     uint32_t library_groups;              /* TENON_OPTIONS_* */
@@ -78,12 +79,14 @@ tenon_status convert_command(const arguments *args, tenon_error *error);
 tenon_status quantize_command(const arguments *args, tenon_error *error);
 tenon_status run_command(const arguments *args, tenon_error *error);
 tenon_status simulate_command(const arguments *args, tenon_error *error);
+tenon_status operators_command(const arguments *args, tenon_error *error);
 tenon_status bench_command(const arguments *args, tenon_error *error);
 
 /* ---- Printing: print.c ---- */
 
 /* Prints text that came from a file, with control characters made harmless, and pads it to `width` columns. */
 void print_text(FILE *stream, const char *text, int width);
+void print_lines(FILE *stream, const char *text); /* the same, but keeps line ends */
 int text_width(const char *text);
 
 /* "tenon: KIND: MESSAGE" on standard error. */

@@ -14,9 +14,11 @@ static void append_type(short_text *to, const json_object *typed)
 {
     const json_object *shape = field(typed, "shape");
     append(to, *to->text ? " " : "", text_field(typed, "dtype"));
-    append(to, "", "[");
-    for (size_t axis = 0; axis < length(shape); axis++)
-        append(to, axis ? "," : "", json_object_get_string(json_object_array_get_idx(shape, axis)));
+    append(to, "", shape ? "[" : "[?,...");
+    for (size_t axis = 0; axis < length(shape); axis++) {
+        json_object *size = json_object_array_get_idx(shape, axis);
+        append(to, axis ? "," : "", json_object_get_int64(size) < 0 ? "?" : json_object_get_string(size));
+    }
     append(to, "", "]");
 }
 
@@ -39,6 +41,10 @@ static void print_ports(const json_object *root, const char *key)
         printf("  ");
         print_cell(text_field(port, "name"), width);
         printf("%s", type.text);
+        if (field(port, "alias")) {
+            printf("  also called ");
+            print_text(stdout, text_field(port, "alias"), 0);
+        }
         if (field(port, "scale"))
             printf("  scale %g, zero point %s", json_object_get_double(field(port, "scale")),
                    text_field(port, "zero_point"));
@@ -70,10 +76,14 @@ static void print_row_start(layer_columns widths, const char *name, const char *
     print_cell(results, widths.results);
 }
 
+static short_text cost_text(const json_object *layer, const char *key)
+{
+    return field(layer, key) ? count_text(count_field(layer, key)) : (short_text){"?"};
+}
+
 static void print_row_end(const json_object *layer)
 {
-    printf("%12s %15s", count_text(count_field(layer, "parameters")).text,
-           count_text(count_field(layer, "multiply_adds")).text);
+    printf("%12s %15s", cost_text(layer, "parameters").text, cost_text(layer, "multiply_adds").text);
     for (size_t i = 0; i < length(field(layer, "tensors")); i++) {
         printf("%s", i ? ", " : "  ");
         print_text(stdout, json_object_get_string(json_object_array_get_idx(field(layer, "tensors"), i)), 0);
@@ -126,6 +136,11 @@ static tenon_status print_description(const char *path, const char *json, tenon_
     printf(" (%s)\n", text_field(root, "format"));
     if (field(root, "Models"))
         print_models(field(root, "Models"));
+    for (size_t i = 0; i < length(field(root, "signatures")); i++) {
+        printf("%s  ", i ? "" : "\nSignatures\n");
+        print_text(stdout, json_object_get_string(json_object_array_get_idx(field(root, "signatures"), i)), 0);
+        putchar('\n');
+    }
     print_ports(root, "Inputs");
     print_ports(root, "Outputs");
     if (field(root, "layers"))
@@ -161,7 +176,9 @@ tenon_status inspect_command(const arguments *args, tenon_error *error)
     tenon_bytes *description;
     TRY(describe(args, &description, error));
     tenon_status status = TENON_OK;
-    if (args->text[OPTION_JSON] || args->text[OPTION_DUMP])
+    if (args->text[OPTION_DUMP])
+        print_lines(stdout, tenon_bytes_data(description));
+    else if (args->text[OPTION_JSON])
         printf("%s", (const char *)tenon_bytes_data(description));
     else
         status = print_description(args->file, tenon_bytes_data(description), error);

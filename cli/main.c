@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include <errno.h>
+#include <locale.h>
 #include <signal.h>
 #include <string.h>
 
@@ -79,6 +80,13 @@ static const command commands[] = {
                 OPTION_BIT(OPTION_TIME) | RUN_OPTIONS,
      .library_groups = TENON_OPTIONS_MODEL,
      .run = bench_command},
+    {.name = "operators",
+     .operands = "",
+     .summary = "List the Keras layers and the TFLite and ONNX operators that Tenon reads",
+     .details = "The text is Markdown. To learn whether one model is supported, use 'inspect'.",
+     .takes_no_file = true,
+     .options = OPTION_BIT(OPTION_JSON),
+     .run = operators_command},
 };
 
 static void print_overview(FILE *stream)
@@ -154,6 +162,7 @@ static int dispatch(char **words)
 
 int main(int argc, char **argv)
 {
+    (void)setlocale(LC_CTYPE, "C.UTF-8"); /* the encoding of names in models */
     (void)setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
     (void)signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is a failed write, which cleans up after itself */
     int exit_status = dispatch(argv + (argc > 0));

@@ -1,8 +1,11 @@
 #include "cli/cli.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
+#include <wchar.h>
+#include <wctype.h>
 
 #define CLEAR_LINE "\r\033[K"
 
@@ -14,28 +17,41 @@ int text_width(const char *text)
     return width;
 }
 
-static void print_character(FILE *stream, char character)
+/* Shows a control character, or a byte that is not UTF-8, as '?'. Returns the text after it. */
+static const char *print_character(FILE *stream, const char *text)
 {
-    (void)fputc((unsigned char)character < ' ' || character == '\177' ? '?' : character, stream);
+    wchar_t character;
+    size_t length = mbrtowc(&character, text, strnlen(text, MB_LEN_MAX), &(mbstate_t){0});
+    bool valid = length <= MB_LEN_MAX;
+    if (valid && iswprint((wint_t)character))
+        (void)fwrite(text, 1, length, stream);
+    else
+        (void)fputc('?', stream);
+    return text + (valid ? length : 1);
 }
 
 void print_text(FILE *stream, const char *text, int width)
 {
     int padding = width - text_width(text);
-    for (; *text; text++)
-        print_character(stream, *text);
+    while (*text)
+        text = print_character(stream, text);
     (void)fprintf(stream, "%*s", padding > 0 ? padding : 0, "");
+}
+
+void print_lines(FILE *stream, const char *text)
+{
+    while (*text) {
+        if (*text == '\n')
+            (void)fputc(*text++, stream);
+        else
+            text = print_character(stream, text);
+    }
 }
 
 void print_message(const char *kind, const char *message)
 {
     (void)fprintf(stderr, "%stenon: %s: ", isatty(STDERR_FILENO) ? CLEAR_LINE : "", kind);
-    for (; *message; message++) {
-        if (*message == '\n')
-            (void)fputc('\n', stderr);
-        else
-            print_character(stderr, *message);
-    }
+    print_lines(stderr, message);
     (void)fputc('\n', stderr);
 }
 

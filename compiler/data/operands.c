@@ -1,5 +1,6 @@
 /* Matches the files that a user lists with a model's inputs. */
 #include "compiler/base/buffer.h"
+#include "compiler/base/text.h"
 #include "tenon/data.h"
 
 #include <inttypes.h>
@@ -38,16 +39,21 @@ static tenon_status list_inputs(const tenon_model *model, tn_buffer *problem, te
     return status;
 }
 
-/* The input that a NAME=FILE operand names, or the input count. Names and paths may both hold '='. */
-static size_t named_input(const tenon_model *model, const char *operand)
+/* The input that a NAME=FILE operand names, or the input count, and the FILE. Names and paths may both hold '=', so the
+ * longest name wins. */
+static size_t named_input(const tenon_model *model, const char *operand, const char **path)
 {
-    size_t count = tenon_model_describe(model)->input_count, found = count, longest = 0;
-    for (size_t i = 0; i < count; i++) {
-        const char *name = tenon_model_input(model, i)->name;
-        size_t length = strlen(name);
-        if (length > longest && strncmp(operand, name, length) == 0 && operand[length] == '=') {
+    size_t count = tenon_model_describe(model)->input_count, found = count;
+    for (const char *equals = strchr(operand, '='); equals; equals = strchr(equals + 1, '=')) {
+        size_t length = (size_t)(equals - operand);
+        for (size_t i = 0; length && i < count; i++) {
+            const char *name = tenon_model_input(model, i)->name;
+            if (!tn_same_tensor_name(name, operand, length))
+                continue;
             found = i;
-            longest = length;
+            *path = equals + 1;
+            if (strlen(name) == length)
+                break;
         }
     }
     return found;
@@ -55,12 +61,13 @@ static size_t named_input(const tenon_model *model, const char *operand)
 
 static tenon_status place_named(const tenon_model *model, const char *operand, const char **paths, tenon_error *error)
 {
-    size_t index = named_input(model, operand);
+    const char *path = NULL;
+    size_t index = named_input(model, operand, &path);
     const tenon_port *port = tenon_model_input(model, index);
     if (port && paths[index])
         return tn_fail(error, TENON_BAD_DATA, "input '%s' is given twice", port->name);
     if (port) {
-        paths[index] = operand + strlen(port->name) + 1;
+        paths[index] = path;
     } else if (strchr(operand, '=') && access(operand, F_OK) != 0) {
         tn_buffer problem = {0};
         tn_buffer_format(&problem, "'%s' is not a file, and names no input", operand);
@@ -84,7 +91,8 @@ tenon_status tenon_match_inputs(const tenon_model *model, const char *const *ope
         return list_inputs(model, &problem, error);
     }
     for (size_t i = 0, next = 0; i < count; i++) {
-        if (named_input(model, operands[i]) < count)
+        const char *path;
+        if (named_input(model, operands[i], &path) < count)
             continue;
         while (paths[next])
             next++;

@@ -1,19 +1,11 @@
 #include "compiler/driver/boundary.h"
 
+#include "compiler/base/text.h"
+
 #include <stdio.h>
 
 #define TO_CHANNELS_FIRST TN_SHAPE(0, 3, 1, 2)
 #define TO_CHANNELS_LAST TN_SHAPE(0, 2, 3, 1)
-
-/* TensorFlow's tools write a tensor's name with or without ":0". */
-static bool same_tensor_name(const char *a, const char *b)
-{
-    while (*a && *a == *b) {
-        a++;
-        b++;
-    }
-    return (!*a && (!*b || strcmp(b, ":0") == 0)) || (!*b && strcmp(a, ":0") == 0);
-}
 
 static tn_port *find_port(tn_port *ports, size_t count, const char *name)
 {
@@ -21,7 +13,8 @@ static tn_port *find_port(tn_port *ports, size_t count, const char *name)
     for (size_t i = 0; i < count; i++) {
         if (strcmp(ports[i].name, name) == 0)
             return &ports[i];
-        if (same_tensor_name(ports[i].name, name))
+        if (tn_same_tensor_name(ports[i].name, name, strlen(name)) ||
+            (ports[i].alias && tn_same_tensor_name(ports[i].alias, name, strlen(name))))
             similar = &ports[i];
     }
     return similar;
@@ -146,7 +139,23 @@ static tenon_status no_such_port(const tn_graph *graph, const char *name, tenon_
     return TENON_BAD_MODEL;
 }
 
-/* `turned` has a flag for each input and then each output. */
+/* `index` counts the inputs and then the outputs, and `turned` has a flag for each. */
+static tenon_status turn_port(tn_builder *b, size_t index, bool *turned)
+{
+    tn_graph *graph = b->graph;
+    bool is_input = index < graph->inputs.count;
+    tn_port *port = is_input ? &graph->inputs.items[index] : &graph->outputs.items[index - graph->inputs.count];
+    if (turned[index] || port->value->type.shape.rank != 4)
+        return TENON_OK;
+    turned[index] = true;
+    tn_begin_layer(b, port->name, "ChannelsFirst");
+    if (is_input)
+        present_input_channels_first(b, index);
+    else
+        port->value = tn_transpose(b, port->value, TO_CHANNELS_FIRST);
+    return b->status;
+}
+
 static tenon_status present_channels_first(tn_builder *b, const char *name, bool *turned)
 {
     tn_graph *graph = b->graph;
@@ -159,15 +168,7 @@ static tenon_status present_channels_first(tn_builder *b, const char *name, bool
                        tn_type_text(&port->value->type).text);
     size_t index =
         input ? (size_t)(port - graph->inputs.items) : graph->inputs.count + (size_t)(port - graph->outputs.items);
-    if (turned[index])
-        return TENON_OK;
-    turned[index] = true;
-    tn_begin_layer(b, port->name, "ChannelsFirst");
-    if (input)
-        present_input_channels_first(b, index);
-    else
-        port->value = tn_transpose(b, port->value, TO_CHANNELS_FIRST);
-    return b->status;
+    return turn_port(b, index, turned);
 }
 
 /* ---- Preprocessing ---- */
@@ -247,5 +248,7 @@ tenon_status tn_apply_boundary_options(tn_graph *graph, const tenon_options *opt
         return tn_out_of_memory(error);
     for (size_t i = 0; i < options->channels_first.count; i++)
         TN_TRY(present_channels_first(&b, options->channels_first.items[i], turned));
+    for (size_t i = 0; graph->shapes_were_nchw && i < graph->inputs.count + graph->outputs.count; i++)
+        TN_TRY(turn_port(&b, i, turned));
     return attach_preprocessing(&b, &options->preprocess, turned);
 }

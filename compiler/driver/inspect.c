@@ -18,7 +18,7 @@ static void put_type(tn_json_writer *r, json_object *object, tenon_dtype dtype, 
     tn_put_text(r, object, "dtype", tenon_dtype_name(dtype));
     json_object *shape = tn_put(r, object, "shape", json_object_new_array());
     for (size_t axis = 0; axis < rank; axis++)
-        tn_put_count(r, shape, NULL, (uint64_t)dims[axis]);
+        tn_put(r, shape, NULL, json_object_new_int64(dims[axis]));
 }
 
 static void put_channel_numbers(tn_json_writer *r, json_object *object, const char *key, const float *numbers,
@@ -42,7 +42,7 @@ static void put_preprocess(tn_json_writer *r, json_object *port, const tenon_pre
     put_channel_numbers(r, object, "std", preprocess->std, channels);
 }
 
-static void put_port(tn_json_writer *r, json_object *list, const tenon_port *port)
+static json_object *put_port(tn_json_writer *r, json_object *list, const tenon_port *port)
 {
     json_object *object = tn_put(r, list, NULL, json_object_new_object());
     tn_put_text(r, object, "name", port->name);
@@ -53,6 +53,7 @@ static void put_port(tn_json_writer *r, json_object *list, const tenon_port *por
     }
     if (port->preprocess)
         put_preprocess(r, object, port->preprocess);
+    return object;
 }
 
 static void put_graph_ports(tn_json_writer *r, const char *key, const tn_port *ports, size_t count)
@@ -60,7 +61,9 @@ static void put_graph_ports(tn_json_writer *r, const char *key, const tn_port *p
     json_object *list = tn_put(r, r->root, key, json_object_new_array());
     for (size_t i = 0; i < count; i++) {
         tenon_port port = tn_public_port(&ports[i]);
-        put_port(r, list, &port);
+        json_object *object = put_port(r, list, &port);
+        if (ports[i].alias)
+            tn_put_text(r, object, "alias", ports[i].alias);
     }
 }
 
@@ -143,13 +146,22 @@ static tally *tally_layers(const tn_graph *graph, tn_arena *arena)
     return tallies;
 }
 
-static void put_costs(tn_json_writer *r, json_object *object, const tally *sum)
+/* Costs are left out where they are not known. */
+typedef enum known_costs {
+    NO_COSTS,
+    PARAMETERS_ONLY,
+    ALL_COSTS
+} known_costs;
+
+static void put_costs(tn_json_writer *r, json_object *object, const tally *sum, known_costs known)
 {
-    tn_put_count(r, object, "parameters", sum->parameters);
-    tn_put_count(r, object, "multiply_adds", sum->multiply_adds);
+    if (known != NO_COSTS)
+        tn_put_count(r, object, "parameters", sum->parameters);
+    if (known == ALL_COSTS)
+        tn_put_count(r, object, "multiply_adds", sum->multiply_adds);
 }
 
-static void put_layer(tn_json_writer *r, json_object *list, const tn_layer *layer, const tally *sum)
+static void put_layer(tn_json_writer *r, json_object *list, const tn_layer *layer, const tally *sum, known_costs known)
 {
     json_object *object = tn_put(r, list, NULL, json_object_new_object());
     tn_put_text(r, object, "name", layer->name);
@@ -163,12 +175,12 @@ static void put_layer(tn_json_writer *r, json_object *list, const tn_layer *laye
     json_object *tensors = tn_put(r, object, "tensors", json_object_new_array());
     for (size_t i = 0; i < sum->tensors.count; i++)
         tn_put_text(r, tensors, NULL, sum->tensors.items[i]);
-    put_costs(r, object, sum);
+    put_costs(r, object, sum, known);
     if (layer->refusal)
         tn_put_text(r, object, "unsupported", layer->refusal);
 }
 
-static void put_layers(tn_json_writer *r, const tn_graph *graph)
+static void put_layers(tn_json_writer *r, const tn_graph *graph, known_costs known)
 {
     tn_arena arena = {0};
     const tally *tallies = tally_layers(graph, &arena);
@@ -176,22 +188,34 @@ static void put_layers(tn_json_writer *r, const tn_graph *graph)
     json_object *layers = tn_put(r, r->root, "layers", json_object_new_array());
     tally total = {0};
     for (size_t i = 0; tallies && i < graph->layers.count; i++) {
-        put_layer(r, layers, graph->layers.items[i], &tallies[i]);
+        put_layer(r, layers, graph->layers.items[i], &tallies[i], known);
         total.parameters += tallies[i].parameters;
         total.multiply_adds += tallies[i].multiply_adds;
     }
-    put_costs(r, r->root, &total);
+    put_costs(r, r->root, &total, known);
     tn_arena_free(&arena);
 }
 
-static void put_graph(tn_json_writer *r, const tn_model *model)
+static void put_identity(tn_json_writer *r, const tn_model *model)
 {
     const tn_graph *graph = &model->graph;
     tn_put_text(r, r->root, "format", model->framework->name);
     tn_put_text(r, r->root, "name", graph->name);
-    put_graph_ports(r, "Inputs", graph->inputs.items, graph->inputs.count);
+    json_object *keys = graph->signatures.count ? tn_put(r, r->root, "signatures", json_object_new_array()) : NULL;
+    for (size_t i = 0; i < graph->signatures.count; i++)
+        tn_put_text(r, keys, NULL, graph->signatures.items[i]);
+}
+
+static void put_contents(tn_json_writer *r, const tn_graph *graph, known_costs known)
+{
     put_graph_ports(r, "Outputs", graph->outputs.items, graph->outputs.count);
-    put_layers(r, graph);
+    put_layers(r, graph, known);
+}
+
+static void put_graph(tn_json_writer *r, const tn_graph *graph)
+{
+    put_graph_ports(r, "Inputs", graph->inputs.items, graph->inputs.count);
+    put_contents(r, graph, ALL_COSTS);
 }
 
 /* Only compiling tells whether a model compiles, and how much memory it then needs. */
@@ -210,17 +234,82 @@ static tenon_status put_compiled_memory(tn_json_writer *r, tn_model *model, teno
     return status;
 }
 
+/* ---- Models with open sizes ---- */
+
+static void open_differences(tn_shape *shape, const tn_shape *other)
+{
+    for (int i = 0; i < shape->rank; i++)
+        if (shape->rank != other->rank || shape->dims[i] != other->dims[i])
+            shape->dims[i] = TN_OPEN_DIM;
+}
+
+/* Marks as open the sizes of results and outputs that `other` does not share. False if the two differ in more. */
+static bool open_changed_sizes(tn_graph *graph, const tn_graph *other)
+{
+    if (graph->layers.count != other->layers.count || graph->outputs.count != other->outputs.count)
+        return false;
+    for (size_t i = 0; i < graph->layers.count; i++) {
+        tn_layer *layer = graph->layers.items[i];
+        const tn_layer *twin = other->layers.items[i];
+        if (layer->results.count != twin->results.count)
+            return false;
+        for (size_t n = 0; n < layer->results.count; n++)
+            open_differences(&layer->results.items[n].shape, &twin->results.items[n].shape);
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        open_differences(&graph->outputs.items[i].value->type.shape, &other->outputs.items[i].value->type.shape);
+    return true;
+}
+
+static bool import_at_size(const char *path, const tenon_options *options, int64_t size, tn_model *model)
+{
+    tenon_options quiet = *options;
+    quiet.on_warning = NULL;
+    quiet.open_size = size;
+    tenon_error ignored; /* the model does not work at this size */
+    tenon_status status = tn_import_model(path, &quiet, model, &ignored);
+    return (status == TENON_OK || status == TENON_UNSUPPORTED) && model->graph.inputs.count > 0;
+}
+
+/* Shapes are static, so the model is built at two sizes that most strides divide, to see which dimensions follow. */
+static void put_unsized_graph(tn_json_writer *r, const char *path, const tenon_options *options, const tn_graph *graph)
+{
+    json_object *inputs = tn_put(r, r->root, "Inputs", json_object_new_array());
+    for (size_t i = 0; i < graph->unsized_inputs.count; i++) {
+        const tn_declared_input *input = &graph->unsized_inputs.items[i];
+        tenon_port port = {.name = input->name, .dtype = input->dtype};
+        port.rank = input->shape.rank < 0 ? 0 : (uint32_t)input->shape.rank;
+        memcpy(port.dims, input->shape.dims, sizeof port.dims);
+        json_object *object = put_port(r, inputs, &port);
+        if (object && input->shape.rank < 0)
+            json_object_object_del(object, "shape");
+        if (input->alias)
+            tn_put_text(r, object, "alias", input->alias);
+    }
+    tn_model small = {0}, large = {0};
+    bool built = import_at_size(path, options, 256, &small) && import_at_size(path, options, 640, &large) &&
+                 open_changed_sizes(&small.graph, &large.graph);
+    put_contents(r, built ? &small.graph : graph, built ? PARAMETERS_ONLY : NO_COSTS);
+    tn_model_free(&small);
+    tn_model_free(&large);
+}
+
 static tenon_status inspect(const char *path, const tenon_options *options, tn_model *model, tn_json_writer *r,
                             tenon_error *error)
 {
     tenon_status status = tn_import_model(path, options, model, error);
-    if (status != TENON_OK && (status != TENON_UNSUPPORTED || model->graph.layers.count == 0))
+    bool unsized = model->graph.unsized_inputs.count > 0 && status != TENON_NO_MEMORY;
+    if (status != TENON_OK && !unsized && (status != TENON_UNSUPPORTED || model->graph.layers.count == 0))
         return status;
-    put_graph(r, model);
+    put_identity(r, model);
+    if (unsized)
+        put_unsized_graph(r, path, options, &model->graph);
+    else
+        put_graph(r, &model->graph);
     if (status == TENON_OK)
         status = put_compiled_memory(r, model, error);
     tn_put(r, r->root, "compiles", json_object_new_boolean(status == TENON_OK));
-    if (status != TENON_UNSUPPORTED && status != TENON_OVER_LIMIT)
+    if (!unsized && status != TENON_UNSUPPORTED && status != TENON_OVER_LIMIT)
         return status;
     tn_put_text(r, r->root, "problem", error->message);
     return TENON_OK;

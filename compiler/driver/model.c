@@ -22,7 +22,10 @@ static tenon_status read_input_settings(const tenon_options *options, input_sett
             return tn_out_of_memory(error);
         TN_TRY(tenon_npy_read(options->constants.items[i].path, &settings->arrays.items[i], error));
         const tenon_array *array = settings->arrays.items[i];
-        tn_binding binding = {options->constants.items[i].name, {.rank = (int)array->rank}, array->dtype, array->data};
+        tn_binding binding = {.name = options->constants.items[i].name,
+                              .shape.rank = (int)array->rank,
+                              .dtype = array->dtype,
+                              .data = array->data};
         memcpy(binding.shape.dims, array->dims, sizeof binding.shape.dims);
         if (!TN_PUSH(&settings->arena, &settings->bindings, binding))
             return tn_out_of_memory(error);
@@ -34,7 +37,12 @@ static tenon_status build_graph(const tn_model_file *file, const tenon_options *
                                 tn_graph *graph, tenon_error *error)
 {
     tn_builder b = {.graph = graph, .error = error, .bindings = bindings};
-    file->framework->import(&b, &file->source);
+    tn_source source = file->source;
+    source.signature = options->signature;
+    if (source.signature && file->framework->import != tn_import_tflite)
+        return tn_fail(error, TENON_BAD_MODEL, "--signature is for TFLite models, but this one is in %s's format",
+                       file->framework->title);
+    file->framework->import(&b, &source);
     /* Unsupported layers past a cut do no harm, unless one of them might have updated a state. */
     if (b.status != TENON_OK || graph->states.count || !tn_can_cut(graph, options))
         TN_TRY(tn_builder_finish(&b));
@@ -49,7 +57,7 @@ static tenon_status import_file(const tn_model_file *file, const tenon_options *
     input_settings settings = {0};
     tenon_status status =
         model->label.failed ? tn_out_of_memory(error) : read_input_settings(options, &settings, error);
-    tn_bindings bindings = {settings.bindings.items, settings.bindings.count, options->open_batch};
+    tn_bindings bindings = {settings.bindings.items, settings.bindings.count, options->open_batch, options->open_size};
     if (status == TENON_OK)
         status = build_graph(file, options, &bindings, &model->graph, error);
     for (size_t i = 0; i < settings.arrays.count; i++)

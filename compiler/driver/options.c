@@ -92,6 +92,11 @@ static tenon_status set_framework(tenon_options *options, const char *text, teno
     return tn_find_framework(text, &options->framework, error);
 }
 
+static tenon_status set_signature(tenon_options *options, const char *text, tenon_error *error)
+{
+    return copy_text(options, text, &options->signature, error);
+}
+
 static tenon_status set_channels_first(tenon_options *options, const char *text, tenon_error *error)
 {
     return add_names(options, &options->channels_first, text, error);
@@ -240,6 +245,9 @@ static const struct option {
       "keras, tflite or onnx: pick among the files of an archive or folder, and check the content.",
       TENON_OPTIONS_MODEL, false},
      set_framework},
+    {{"signature", "KEY", "Use this signature of a TFLite model, and its names for the inputs and outputs.",
+      TENON_OPTIONS_MODEL, false},
+     set_signature},
     {{"channels-first", "NAME", "Present this rank-4 NHWC input or output as NCHW.", TENON_OPTIONS_MODEL, true},
      set_channels_first},
     {{"outputs", "NAME,...", "Cut the model at these tensors, which become its outputs.", TENON_OPTIONS_MODEL, true},

@@ -25,6 +25,7 @@ struct tenon_options {
     TN_LIST(tn_binding) shapes;
     TN_LIST(tn_named_file) constants;
     const struct tn_framework *framework; /* NULL unless the user named one */
+    const char *signature;
     tn_name_list channels_first, outputs;
     tn_preprocess_request preprocess;
     const char *config;
@@ -34,7 +35,7 @@ struct tenon_options {
     int64_t label_offset;
     int opset; /* 0 lets the writer choose */
     tn_state_export states;
-    int64_t open_batch; /* as in tn_bindings. No option sets it */
+    int64_t open_batch, open_size; /* as in tn_bindings. No option sets them */
 
     tenon_warning_callback *on_warning;
     tenon_progress_callback *on_progress;

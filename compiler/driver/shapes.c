@@ -28,9 +28,11 @@ static tenon_status add_size(tn_shape *shape, int64_t size, tenon_error *error)
 
 /* A NULL name binds by position. */
 static tenon_status add_binding(tenon_options *options, const char *name, size_t name_length, tn_shape shape,
-                                tenon_error *error)
+                                bool from_json, tenon_error *error)
 {
-    tn_binding binding = {.name = name ? tn_arena_copy(&options->arena, name, name_length) : NULL, .shape = shape};
+    tn_binding binding = {.name = name ? tn_arena_copy(&options->arena, name, name_length) : NULL,
+                          .shape = shape,
+                          .from_json = from_json};
     if ((name && !binding.name) || !TN_PUSH(&options->arena, &options->shapes, binding))
         return tn_out_of_memory(error);
     return TENON_OK;
@@ -69,7 +71,7 @@ static tenon_status add_json_shape(tenon_options *options, const char *name, con
             return malformed(error);
         TN_TRY(add_size(&shape, json_object_get_int64(size), error));
     }
-    return add_binding(options, name, name ? strlen(name) : 0, shape, error);
+    return add_binding(options, name, name ? strlen(name) : 0, shape, true, error);
 }
 
 static tenon_status add_json_shapes(tenon_options *options, json_object *root, tenon_error *error)
@@ -110,5 +112,5 @@ tenon_status tn_parse_input_shapes(tenon_options *options, const char *text, ten
         return malformed(error);
     tn_shape shape = TN_SCALAR;
     TN_TRY(parse_sizes(equals ? equals + 1 : text, &shape, error));
-    return add_binding(options, equals ? text : NULL, equals ? (size_t)(equals - text) : 0, shape, error);
+    return add_binding(options, equals ? text : NULL, equals ? (size_t)(equals - text) : 0, shape, false, error);
 }

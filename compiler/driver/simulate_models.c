@@ -44,8 +44,11 @@ static tenon_status open_original(const char *path, const tenon_options *options
  * but one from another tool may need them too. */
 static tenon_status load_quantized(const char *path, const tenon_options *options, tn_model *model, tenon_error *error)
 {
-    tenon_options same = {.shapes = options->shapes, .constants = options->constants, .outputs = options->outputs};
-    if (same.shapes.count || same.constants.count || same.outputs.count) {
+    tenon_options same = {.signature = options->signature,
+                          .shapes = options->shapes,
+                          .constants = options->constants,
+                          .outputs = options->outputs};
+    if (same.signature || same.shapes.count || same.constants.count || same.outputs.count) {
         if (tn_load_model(path, &same, model, error) == TENON_OK)
             return TENON_OK;
         tn_model_free(model);

@@ -236,7 +236,10 @@ static tenon_status read_beside(void *context, const char *relative_path, tn_buf
 
 static tenon_status identify(tn_model_file *file, const tn_framework *wanted, tenon_error *error)
 {
-    file->source = (tn_source){(const uint8_t *)file->bytes.data, file->bytes.size, read_beside, file};
+    file->source = (tn_source){.data = (const uint8_t *)file->bytes.data,
+                               .size = file->bytes.size,
+                               .read_beside = read_beside,
+                               .context = file};
     TN_TRY(tn_identify_model(file->source.data, file->source.size, file->path, &file->framework, error));
     if (wanted && wanted != file->framework)
         return tn_fail(error, TENON_BAD_MODEL, "--framework says %s, but this is a model in %s's format", wanted->name,

@@ -2,6 +2,7 @@
 #include "compiler/graph/builder.h"
 
 #include "compiler/base/limits.h"
+#include "compiler/base/text.h"
 #include "compiler/graph/storage.h"
 
 #include <inttypes.h>
@@ -79,9 +80,9 @@ void *tn_builder_array(tn_builder *b, size_t count, size_t item_size)
     return array;
 }
 
-static const char *copy_name(tn_builder *b, const char *name)
+const char *tn_copy_name(tn_builder *b, const char *name)
 {
-    const char *copy = tn_arena_string(&b->graph->arena, name ? name : "");
+    const char *copy = tn_utf8_copy(&b->graph->arena, name ? name : "");
     if (!copy)
         tn_reject_for_memory(b);
     return copy ? copy : "";
@@ -93,8 +94,8 @@ void tn_begin_layer(tn_builder *b, const char *name, const char *kind)
     tn_layer *layer = tn_builder_array(b, 1, sizeof *layer);
     if (!layer)
         return;
-    layer->name = copy_name(b, name);
-    layer->kind = copy_name(b, kind);
+    layer->name = tn_copy_name(b, name);
+    layer->kind = tn_copy_name(b, kind);
     if (TN_PUSH(&b->graph->arena, &b->graph->layers, layer))
         b->layer = layer;
     else
@@ -115,7 +116,7 @@ tn_value *tn_name_result(tn_builder *b, tn_value *value, const char *name)
         return NULL;
     if (b->layer && !TN_PUSH(&b->graph->arena, &b->layer->results, value->type))
         return tn_reject_for_memory(b);
-    if (name && !add_name(b, value, copy_name(b, name)))
+    if (name && !add_name(b, value, tn_copy_name(b, name)))
         return tn_reject_for_memory(b);
     return value;
 }
@@ -146,7 +147,7 @@ tn_value *tn_new_value(tn_builder *b, const tn_type *type)
 
 tn_value *tn_add_input(tn_builder *b, const char *name, tn_type type)
 {
-    tn_port port = {.name = copy_name(b, name), .value = tn_new_value(b, &type)};
+    tn_port port = {.name = tn_copy_name(b, name), .value = tn_new_value(b, &type)};
     if (!port.value)
         return NULL;
     if (!add_name(b, port.value, port.name) || !TN_PUSH(&b->graph->arena, &b->graph->inputs, port))
@@ -164,7 +165,7 @@ static bool is_present(tn_builder *b, const tn_value *value, const char *what, c
 
 void tn_add_output(tn_builder *b, const char *name, tn_value *value)
 {
-    tn_port port = {.name = copy_name(b, name), .value = value};
+    tn_port port = {.name = tn_copy_name(b, name), .value = value};
     if (!is_present(b, value, "the output", port.name))
         return;
     if (TN_PUSH(&b->graph->arena, &b->graph->outputs, port))

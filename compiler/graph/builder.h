@@ -45,6 +45,9 @@ tenon_status tn_builder_finish(tn_builder *b);
 /* Zeroed memory in the graph's arena; fails the build and returns NULL when memory runs out. */
 void *tn_builder_array(tn_builder *b, size_t count, size_t item_size);
 
+/* A source's name as the graph keeps it, in UTF-8. Gives "" for NULL, and after failing the build. */
+const char *tn_copy_name(tn_builder *b, const char *name);
+
 /* The axis counted from the start, or -1 after failing the build. */
 int tn_normalize_axis(tn_builder *b, int64_t axis, int rank);
 

@@ -44,7 +44,18 @@ typedef struct tn_port {
     tn_value *value;
     bool open_batch;                    /* the source left the leading dimension open */
     const tenon_preprocess *preprocess; /* for an input that accepts images, else NULL */
+    const char *alias;                  /* another name that the source has for it, or NULL */
 } tn_port;
+
+/* An input as a file declares it. */
+typedef struct tn_declared_input {
+    const char *name;
+    tenon_dtype dtype;
+    tn_shape shape;        /* with TN_OPEN_DIM where the file leaves a size open; the rank is -1 if that is open too */
+    const tn_quant *quant; /* per tensor, or NULL */
+    const char *alias;     /* as in tn_port */
+    bool takes_nchw;       /* it is NHWC, but SageMaker Neo's users give its shape as NCHW */
+} tn_declared_input;
 
 /* A value kept between runs: `current` reads it, and `next` replaces it when a run ends. */
 typedef struct tn_state {
@@ -61,6 +72,9 @@ typedef struct tn_graph {
     TN_LIST(tn_layer *) layers;
     TN_LIST(const char *) notes; /* warnings for the user */
     tn_map named_values;         /* by the source's names; for use straight after import, before any sweep */
+    TN_LIST(tn_declared_input) unsized_inputs; /* all the inputs, if open sizes failed the import */
+    TN_LIST(const char *) signatures;          /* the keys of the source's entry points */
+    bool shapes_were_nchw; /* so the user expects every rank-4 input and output to be presented that way */
     uint32_t value_count;
     struct tn_block *blocks;
     tn_layer *unnamed_layer; /* of nodes built outside any layer: unlisted, with an empty name and kind */

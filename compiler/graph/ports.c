@@ -1,5 +1,7 @@
 #include "compiler/graph/ports.h"
 
+#include "compiler/base/text.h"
+
 #include <inttypes.h>
 
 /* ---- Declaring inputs ---- */
@@ -63,6 +65,18 @@ static void reject_stray(tn_builder *b, const tn_binding *binding, const tn_decl
     tn_buffer_free(&names);
 }
 
+/* An input's own name wins over a variant of another's. */
+static choice *find_choice(const tn_declared_input *inputs, size_t count, choice *choices, const tn_map *index,
+                           const char *name)
+{
+    choice *found = tn_map_get(index, name);
+    for (size_t i = 0; !found && i < count; i++)
+        if (tn_same_tensor_name(inputs[i].name, name, strlen(name)) ||
+            (inputs[i].alias && tn_same_tensor_name(inputs[i].alias, name, strlen(name))))
+            found = &choices[i];
+    return found;
+}
+
 /* Shapes without a name go, in order, to the inputs that no binding names. */
 static bool assign_bindings(tn_builder *b, const tn_declared_input *inputs, size_t count, choice *choices)
 {
@@ -74,7 +88,7 @@ static bool assign_bindings(tn_builder *b, const tn_declared_input *inputs, size
         const tn_binding *binding = &b->bindings->items[i];
         if (!binding->name)
             continue;
-        choice *chosen = tn_map_get(&index, binding->name);
+        choice *chosen = find_choice(inputs, count, choices, &index, binding->name);
         if (!chosen) {
             reject_stray(b, binding, inputs, count);
             return false;
@@ -101,6 +115,70 @@ static bool assign_bindings(tn_builder *b, const tn_declared_input *inputs, size
     return true;
 }
 
+/* Neo would have reordered the inputs, and files given by position would then go astray. */
+static void note_other_order(tn_builder *b, const choice *choices, size_t count)
+{
+    bool reordered = false;
+    for (size_t i = 0; i < count; i++) {
+        if (!choices[i].shape || !choices[i].shape->from_json)
+            return;
+        reordered |= i > 0 && choices[i].shape < choices[i - 1].shape;
+    }
+    if (reordered)
+        tn_note(b, "the inputs keep the model's order, which differs from that of --input-shape");
+}
+
+static bool fits(const tn_shape *declared, const tn_shape *given)
+{
+    bool agrees = declared->rank < 0 || declared->rank == given->rank;
+    for (int i = 0; agrees && i < declared->rank; i++)
+        agrees = declared->dims[i] == TN_OPEN_DIM || declared->dims[i] == given->dims[i];
+    return agrees;
+}
+
+/* ---- Shapes given as NCHW for NHWC inputs ---- */
+
+static tn_shape as_nchw(const tn_shape *nhwc)
+{
+    return TN_SHAPE(nhwc->dims[0], nhwc->dims[3], nhwc->dims[1], nhwc->dims[2]);
+}
+
+/* One order serves all inputs. Where both fit, Neo's spelling means what it did in Neo. */
+static bool reads_as_nchw(tn_builder *b, const tn_declared_input *inputs, size_t count, const choice *choices)
+{
+    bool own_order_fits = true, from_json = false;
+    for (size_t i = 0; i < count; i++) {
+        const tn_binding *given = choices[i].shape;
+        if (!given || !inputs[i].takes_nchw)
+            continue;
+        tn_shape nchw = as_nchw(&inputs[i].shape);
+        if (!fits(&nchw, &given->shape))
+            return false;
+        own_order_fits &= fits(&inputs[i].shape, &given->shape);
+        from_json |= given->from_json;
+    }
+    if (own_order_fits && from_json)
+        tn_note(b, "--input-shape fits as NHWC and as NCHW, and is read as NCHW, so the rank-4 inputs and outputs are "
+                   "NCHW; for NHWC, write it as NAME=N,H,W,C");
+    return !own_order_fits || from_json;
+}
+
+static bool turn_shapes(tn_builder *b, const tn_declared_input *inputs, size_t count, choice *choices)
+{
+    tn_binding *turned = tn_builder_array(b, count, sizeof *turned);
+    for (size_t i = 0; turned && i < count; i++) {
+        if (!choices[i].shape || !inputs[i].takes_nchw)
+            continue;
+        const int64_t *nchw = choices[i].shape->shape.dims;
+        turned[i].shape = TN_SHAPE(nchw[0], nchw[2], nchw[3], nchw[1]);
+        choices[i].shape = &turned[i];
+    }
+    b->graph->shapes_were_nchw = true;
+    return turned != NULL;
+}
+
+/* ---- Sizes ---- */
+
 static bool is_open(const tn_shape *shape)
 {
     for (int i = 1; i < shape->rank; i++)
@@ -115,6 +193,8 @@ static bool all_shapes_known(tn_builder *b, const tn_declared_input *inputs, siz
     size_t open_count = 0;
     for (size_t i = 0; i < count; i++) {
         if (choices[i].shape || choices[i].constant || !is_open(&inputs[i].shape))
+            continue;
+        if (b->bindings && b->bindings->open_size && inputs[i].shape.rank >= 0)
             continue;
         open_count++;
         append_name(&names, inputs[i].name);
@@ -131,31 +211,48 @@ static bool all_shapes_known(tn_builder *b, const tn_declared_input *inputs, siz
 }
 
 /* Fixes the open parts of `shape` from a binding, which may be NULL. */
-static bool apply_binding(tn_builder *b, const char *name, const tn_binding *binding, tn_shape *shape)
+static bool apply_binding(tn_builder *b, const tn_declared_input *input, const tn_binding *binding, tn_shape *shape)
 {
     if (!binding)
         return true;
-    bool agrees = shape->rank < 0 || shape->rank == binding->shape.rank;
-    for (int i = 0; agrees && i < shape->rank; i++)
-        agrees = shape->dims[i] == TN_OPEN_DIM || shape->dims[i] == binding->shape.dims[i];
-    if (agrees) {
+    if (fits(shape, &binding->shape)) {
         *shape = binding->shape;
         return true;
     }
     tn_buffer dims = {0};
     append_dims(&dims, shape, false);
-    tn_reject(b, "input '%s' has shape [%s], but %s gives %s", name, text_of(&dims),
-              binding->data ? "--constant" : "--input-shape", tn_shape_text(&binding->shape).text);
+    bool either_order = input->takes_nchw && !binding->data;
+    if (either_order) {
+        tn_shape nchw = as_nchw(shape);
+        tn_buffer_format(&dims, "], which as NCHW is [");
+        append_dims(&dims, &nchw, true);
+    }
+    tn_reject(b, "input '%s' has shape [%s], but %s gives %s%s", input->name, text_of(&dims),
+              binding->data ? "--constant" : "--input-shape", tn_shape_text(&binding->shape).text,
+              either_order ? "; give every input in the one order or the other" : "");
     tn_buffer_free(&dims);
     return false;
+}
+
+/* Lets a description of the model show the inputs all the same. */
+static void keep_unsized(tn_builder *b, const tn_declared_input *inputs, size_t count, const choice *choices)
+{
+    for (size_t i = 0; i < count; i++) {
+        tn_declared_input input = inputs[i];
+        if (choices[i].shape && fits(&input.shape, &choices[i].shape->shape))
+            input.shape = choices[i].shape->shape;
+        if (input.shape.rank > 0 && input.shape.dims[0] == TN_OPEN_DIM)
+            input.shape.dims[0] = 1;
+        if (!choices[i].constant && !TN_PUSH(&b->graph->arena, &b->graph->unsized_inputs, input))
+            tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+    }
 }
 
 static tn_value *declare_input(tn_builder *b, const tn_declared_input *input, const choice *chosen)
 {
     tn_shape shape = input->shape;
     bool open_batch = shape.rank > 0 && shape.dims[0] == TN_OPEN_DIM;
-    if (!apply_binding(b, input->name, chosen->shape, &shape) ||
-        !apply_binding(b, input->name, chosen->constant, &shape))
+    if (!apply_binding(b, input, chosen->shape, &shape) || !apply_binding(b, input, chosen->constant, &shape))
         return NULL;
     if (chosen->constant) {
         if (chosen->constant->dtype != input->dtype)
@@ -166,110 +263,52 @@ static tn_value *declare_input(tn_builder *b, const tn_declared_input *input, co
 
     if (open_batch && !chosen->shape)
         shape.dims[0] = b->bindings && b->bindings->batch ? b->bindings->batch : 1;
-    for (int i = 0; i < shape.rank; i++)
+    for (int i = 0; i < shape.rank; i++) {
+        if (shape.dims[i] == TN_OPEN_DIM && b->bindings && b->bindings->open_size)
+            shape.dims[i] = b->bindings->open_size;
         if (shape.dims[i] < 0)
             return tn_reject(b, "input '%s' cannot have the shape %s", input->name, tn_shape_text(&shape).text);
+    }
     tn_value *value = tn_add_input(b, input->name, (tn_type){input->dtype, shape, input->quant});
-    if (value)
-        b->graph->inputs.items[b->graph->inputs.count - 1].open_batch = open_batch;
+    if (value) {
+        tn_port *port = &b->graph->inputs.items[b->graph->inputs.count - 1];
+        port->open_batch = open_batch;
+        port->alias = input->alias;
+    }
     return value;
+}
+
+/* With the names as the graph keeps them and the user sees them. */
+static const tn_declared_input *copy_inputs(tn_builder *b, const tn_declared_input *inputs, size_t count)
+{
+    tn_declared_input *copies = tn_builder_array(b, count, sizeof *copies);
+    for (size_t i = 0; copies && i < count; i++) {
+        copies[i] = inputs[i];
+        copies[i].name = tn_copy_name(b, inputs[i].name);
+        copies[i].alias = inputs[i].alias ? tn_copy_name(b, inputs[i].alias) : NULL;
+    }
+    return copies;
 }
 
 bool tn_declare_inputs(tn_builder *b, const tn_declared_input *inputs, size_t count, tn_value **values)
 {
     for (size_t i = 0; i < count; i++)
         values[i] = NULL;
+    inputs = copy_inputs(b, inputs, count);
     choice *choices = tn_builder_array(b, count, sizeof *choices);
-    if (!choices || !assign_bindings(b, inputs, count, choices) || !all_shapes_known(b, inputs, count, choices))
+    if (!inputs || !choices || !assign_bindings(b, inputs, count, choices))
         return false;
+    note_other_order(b, choices, count);
+    if (reads_as_nchw(b, inputs, count, choices) && !turn_shapes(b, inputs, count, choices))
+        return false;
+    if (!all_shapes_known(b, inputs, count, choices)) {
+        keep_unsized(b, inputs, count, choices);
+        return false;
+    }
     for (size_t i = 0; i < count; i++) {
         values[i] = declare_input(b, &inputs[i], &choices[i]);
         if (!values[i])
             return false;
     }
-    return true;
-}
-
-/* ---- Values that must be known at compile time ---- */
-
-static void append_sources(const tn_graph *graph, const tn_value *value, bool *reached, tn_buffer *names)
-{
-    reached[value->id] = true;
-    for (size_t n = graph->nodes.count; n-- > 0;) {
-        const tn_node *node = graph->nodes.items[n];
-        bool needed = false;
-        for (int i = 0; i < node->output_count; i++)
-            needed |= reached[node->outputs[i]->id];
-        for (int i = 0; needed && i < node->input_count; i++)
-            if (node->inputs[i])
-                reached[node->inputs[i]->id] = true;
-    }
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        if (reached[graph->inputs.items[i].value->id])
-            append_name(names, graph->inputs.items[i].name);
-}
-
-bool tn_require_constant(tn_builder *b, const tn_value *value, const char *what)
-{
-    if (value && value->data)
-        return true;
-    /* Only the first failure is reported, so the graph is searched at most once. */
-    bool *reached = value && b->status == TENON_OK ? tn_builder_array(b, b->graph->value_count, sizeof(bool)) : NULL;
-    if (!reached)
-        return false;
-
-    tn_buffer names = {0};
-    append_sources(b->graph, value, reached, &names);
-    if (names.size)
-        tn_reject_as(
-            b, TENON_UNSUPPORTED,
-            "%s must be known when compiling, but depends on input %s; freeze it with --constant NAME=FILE.npy", what,
-            names.data);
-    else
-        tn_reject_as(b, TENON_UNSUPPORTED, "%s must be known when compiling, but is computed as the model runs", what);
-    tn_buffer_free(&names);
-    return false;
-}
-
-bool tn_require_list(tn_builder *b, const tn_value *value, const char *what, tn_shape *list)
-{
-    value = tn_fold_dequantized(b, (tn_value *)value);
-    if (!tn_require_constant(b, value, what))
-        return false;
-    int64_t count = tn_element_count(&value->type);
-    if (count > TN_MAX_RANK) {
-        tn_reject_as(b, TENON_UNSUPPORTED, "%s has %" PRId64 " entries, and the limit is %d", what, count, TN_MAX_RANK);
-        return false;
-    }
-    *list = (tn_shape){.rank = (int)count};
-    for (int i = 0; i < list->rank; i++)
-        list->dims[i] = tn_load_integer(value->type.dtype, value->data, i);
-    return true;
-}
-
-static bool require_single(tn_builder *b, const tn_value *value, const char *what)
-{
-    if (!tn_require_constant(b, value, what))
-        return false;
-    if (tn_element_count(&value->type) == 1)
-        return true;
-    tn_reject(b, "%s must be one number, but has shape %s", what, tn_shape_text(&value->type.shape).text);
-    return false;
-}
-
-bool tn_require_integer(tn_builder *b, const tn_value *value, const char *what, int64_t *number)
-{
-    if (!require_single(b, value, what))
-        return false;
-    *number = tn_load_integer(value->type.dtype, value->data, 0);
-    return true;
-}
-
-bool tn_require_real(tn_builder *b, const tn_value *value, const char *what, double *number)
-{
-    value = tn_fold_dequantized(b, (tn_value *)value);
-    if (!require_single(b, value, what))
-        return false;
-    *number = tn_load_real(value->type.dtype, value->data, 0);
     return true;
 }

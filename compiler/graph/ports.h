@@ -12,20 +12,15 @@ typedef struct tn_binding {
     tn_shape shape;
     tenon_dtype dtype;
     const void *data;
+    bool from_json; /* written as SageMaker Neo's DataInputConfig */
 } tn_binding;
 
 typedef struct tn_bindings {
     const tn_binding *items;
     size_t count;
-    int64_t batch; /* the size of an open leading dimension that no binding fixes; 0 means 1 */
+    int64_t batch;     /* the size of an open leading dimension that no binding fixes; 0 means 1 */
+    int64_t open_size; /* stands in for the other open dimensions; 0 makes them an error */
 } tn_bindings;
-
-typedef struct tn_declared_input {
-    const char *name;
-    tenon_dtype dtype;
-    tn_shape shape;        /* with TN_OPEN_DIM where the file leaves a size open; the rank is -1 if that is open too */
-    const tn_quant *quant; /* per tensor, or NULL */
-} tn_declared_input;
 
 /* Declares all of a model's inputs, and gives for each a graph input, or a constant if the user froze it. An open
  * leading dimension is 1 by default. Fails the build, showing the option to type, on any other open dimension, on a

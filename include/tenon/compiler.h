@@ -95,6 +95,9 @@ TENON_API tenon_status tenon_inspect(const char *model_path, const tenon_options
 TENON_API tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model *model, tenon_bytes **json,
                                             tenon_error *error);
 
+/* Lists the layers and operators that the importers know, in the JSON of `tenon operators --json`. */
+TENON_API tenon_status tenon_operators(tenon_bytes **json, tenon_error *error);
+
 /* Runs a float model and its quantised form, a model or a bundle, on the same samples. `inputs` are as for
  * tenon_match_inputs in tenon/data.h. Gives the JSON of `tenon simulate --json` and, unless `html` is NULL, the page of
  * --report, for which both models are also timed. */

@@ -79,7 +79,8 @@ def test_malformed_shapes(open_model, text):
 
 
 def test_shapes_that_do_not_fit(open_model):
-    assert f"{open_model}: " in refused(open_model) and "--input-shape 'x=1,?,3'" in refused(open_model)
+    message = refusal("compile", open_model, "-o", open_model.with_suffix(".tenon"))
+    assert f"InputConfiguration: {open_model}: " in message and "--input-shape 'x=1,?,3'" in message
     assert "[2,5,4]" in refused(open_model, "--input-shape", "x=2,5,4")
     assert "'x'" in refused(open_model, "--input-shape", "z=2,5,3")
 

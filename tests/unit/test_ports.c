@@ -13,7 +13,7 @@ static const tn_binding image = {.name = "image", .shape = {4, {2, 8, 9, 3}}};
 static bool declare(pass_test *t, const tn_binding *items, size_t count, tn_value **values)
 {
     tn_builder *b = begin_pass_test(t);
-    const tn_bindings bindings = {items, count};
+    const tn_bindings bindings = {.items = items, .count = count};
     b->bindings = count ? &bindings : NULL;
     bool declared = tn_declare_inputs(b, inputs, TN_COUNT(inputs), values);
     b->bindings = NULL;

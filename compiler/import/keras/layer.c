@@ -1,6 +1,7 @@
 #include "compiler/import/keras/layer.h"
 
 #include "compiler/base/limits.h"
+#include "compiler/import/import.h"
 #include "compiler/import/keras/call.h"
 
 #include <stdio.h>
@@ -82,6 +83,26 @@ static const tn_keras_class *find_class(const tn_keras_class *const *families, c
             if (tn_word_index(type->names, name) >= 0)
                 return type;
     return NULL;
+}
+
+static void list_classes(const tn_keras_class *const *families, const char *kind, tn_operator_visitor *visit,
+                         void *context)
+{
+    for (; *families; families++)
+        for (const tn_keras_class *type = *families; type->names; type++)
+            for (const char *word = type->names; *word; word += strspn(word, " ")) {
+                tn_short_text name;
+                size_t length = strcspn(word, " ");
+                snprintf(name.text, sizeof name.text, "%.*s", (int)length, word);
+                visit(context, &(tn_listed_operator){.name = name.text, .kind = kind, .supported = true});
+                word += length;
+            }
+}
+
+void tn_list_keras_operators(tn_operator_visitor *visit, void *context)
+{
+    list_classes(layer_families, "layer", visit, context);
+    list_classes(operation_families, "operation", visit, context);
 }
 
 /* Some of Keras 3's operations share a class name with a layer, but only the layer can be trained or frozen. */

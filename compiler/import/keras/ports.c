@@ -64,6 +64,16 @@ static void declare_functional(tn_keras *k, const tn_keras_layer *model, declara
     }
 }
 
+/* The format of the first layer, at any depth, that states one; "" if none does. */
+static const char *data_format(const tn_keras_layer *layer)
+{
+    const char *format = tn_json_text(tn_json_member(layer->config, "data_format"));
+
+    for (size_t i = 0; !*format && i < layer->children.count; i++)
+        format = data_format(layer->children.items[i]);
+    return format;
+}
+
 static tn_keras_tensors add_inputs(tn_keras *k, const tn_keras_layer *model)
 {
     declarations inputs = {0};
@@ -73,6 +83,9 @@ static tn_keras_tensors add_inputs(tn_keras *k, const tn_keras_layer *model)
         declare_sequential(k, model, &inputs);
     else
         declare_functional(k, model, &inputs);
+    bool channels_last = strcmp(data_format(model), "channels_first") != 0;
+    for (size_t i = 0; i < inputs.count; i++)
+        inputs.items[i].takes_nchw = channels_last && inputs.items[i].shape.rank == 4;
     tn_value **values = tn_keras_array(k, inputs.count, sizeof *values);
     if (k->b->status != TENON_OK || !tn_declare_inputs(k->b, inputs.items, inputs.count, values))
         return tensors;
@@ -116,8 +129,7 @@ void tn_keras_build(tn_keras *k, tn_keras_layer *model)
         tn_reject(k->b, "the file holds no layers, or is not a Sequential or functional model");
         return;
     }
-    k->b->graph->name = tn_arena_string(&k->b->graph->arena, model->name);
-    tn_keras_allocated(k, k->b->graph->name != NULL);
+    k->b->graph->name = tn_copy_name(k->b, model->name);
     if (!model->refusal)
         call.inputs = add_inputs(k, model);
     /* A refused input layer is never called, so it would go unmentioned. */

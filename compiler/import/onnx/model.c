@@ -83,7 +83,7 @@ static void import_model(tn_onnx_importer *importer, const Tn__Onnx__Model *mode
         tn_reject(importer->b, "the ONNX model names no opset; it may be truncated");
         return;
     }
-    importer->b->graph->name = tn_arena_string(&importer->b->graph->arena, graph->name);
+    importer->b->graph->name = tn_copy_name(importer->b, graph->name);
     tn_map opsets = {0};
     tn_onnx_scope scope = {.importer = importer, .opsets = &opsets, .prefix = ""};
     if (!tn_onnx_index_opsets(importer, model->opsets, model->n_opsets, &opsets) || !index_functions(importer, model) ||

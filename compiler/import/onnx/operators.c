@@ -1,5 +1,7 @@
 #include "compiler/import/onnx/operators.h"
 
+#include "compiler/import/import.h"
+
 #include <stdlib.h>
 
 #define STANDARD ""
@@ -202,4 +204,11 @@ const tn_onnx_operator *tn_onnx_find_operator(const char *domain, const char *na
 {
     tn_onnx_operator key = {.name = name, .domain = domain};
     return bsearch(&key, operators, TN_COUNT(operators), sizeof key, compare_operators);
+}
+
+void tn_list_onnx_operators(tn_operator_visitor *visit, void *context)
+{
+    for (const tn_onnx_operator *row = operators; row < operators + TN_COUNT(operators); row++)
+        visit(context,
+              &(tn_listed_operator){row->name, "operator", true, row->domain, row->first_opset, row->last_opset});
 }

@@ -45,7 +45,7 @@ static size_t buffer_index(const tn_tflite_tensor *tensor)
     return (uint32_t)tn_flat_int(tensor->table, TN_TFLITE_TENSOR_BUFFER);
 }
 
-static tn_flat_vector buffer_bytes(tn_tflite_model *model, size_t index)
+tn_flat_vector tn_tflite_buffer(tn_tflite_model *model, size_t index)
 {
     if (index == 0)
         return tn_flat_span(&model->file, 0, 0); /* reserved for tensors with no data */
@@ -185,7 +185,7 @@ tn_value *tn_tflite_constant(tn_tflite_model *model, const tn_tflite_tensor *ten
 {
     tn_builder *b = model->b;
     size_t index = buffer_index(tensor);
-    tn_flat_vector bytes = buffer_bytes(model, index);
+    tn_flat_vector bytes = tn_tflite_buffer(model, index);
     if (tn_flat_int(tensor->table, TN_TFLITE_TENSOR_EXTERNAL_BUFFER))
         return tn_refuse(b, "tensor '%s' is stored in another file", tn_tflite_name(tensor));
     if (tn_flat_child(tensor->table, TN_TFLITE_TENSOR_SPARSITY).position)

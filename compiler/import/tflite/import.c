@@ -1,4 +1,4 @@
-/* A TFLite file's inputs, outputs and state. The first subgraph is the model. */
+/* A TFLite file's inputs, outputs and state. The model is the first subgraph, or a chosen signature's. */
 #include "compiler/import/import.h"
 #include "compiler/import/tflite/model.h"
 
@@ -7,8 +7,22 @@ enum {
     MODEL_OPERATOR_CODES = 1,
     MODEL_SUBGRAPHS = 2,
     MODEL_BUFFERS = 4,
+    MODEL_METADATA = 6,
     MODEL_SIGNATURES = 7
 };
+
+enum {
+    SIGNATURE_INPUTS = 0,
+    SIGNATURE_OUTPUTS = 1,
+    SIGNATURE_KEY = 2,
+    SIGNATURE_SUBGRAPH = 4
+};
+
+/* How the model is entered. */
+typedef struct entry {
+    tn_flat_table signature; /* may be absent */
+    bool chosen;             /* by the user, who then gets its names */
+} entry;
 
 #define SCHEMA_VERSION 3
 
@@ -17,27 +31,104 @@ bool tn_looks_like_tflite(const uint8_t *data, size_t size)
     return size >= 8 && memcmp(data + 4, "TFL3", 4) == 0;
 }
 
+/* ---- Names ---- */
+
+static bool find_entry(tn_builder *b, tn_flat_vector signatures, const char *key, entry *found)
+{
+    tn_buffer keys = {0};
+    for (size_t i = 0; i < signatures.count; i++) {
+        tn_flat_table signature = tn_flat_table_at(signatures, i);
+        const char *own_key = tn_copy_name(b, tn_flat_string(signature, SIGNATURE_KEY));
+        if (!TN_PUSH(&b->graph->arena, &b->graph->signatures, own_key))
+            tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+        tn_buffer_format(&keys, "%s'%s'", i ? ", " : "", own_key);
+        if (key ? strcmp(key, own_key) == 0 : tn_flat_int(signature, SIGNATURE_SUBGRAPH) == 0)
+            *found = (entry){signature, key != NULL};
+    }
+    const char *listed = keys.data ? keys.data : "none";
+    if (key && !found->chosen)
+        tn_reject(b, "--signature names '%s', but the model's signatures are: %s", key, listed);
+    else if (!key && signatures.count > 1)
+        tn_note(b, "the model has the signatures %s; '%s' is used, and --signature chooses another", listed,
+                tn_flat_string(found->signature, SIGNATURE_KEY));
+    tn_buffer_free(&keys);
+    return b->status == TENON_OK;
+}
+
+/* For each tensor of the subgraph, the signature's name for it as an input or as an output, or NULL. */
+static const char **signature_names(tn_builder *b, const tn_tflite_subgraph *subgraph, tn_flat_table signature,
+                                    int field)
+{
+    enum {
+        NAME,
+        TENSOR
+    };
+    const char **names = tn_builder_array(b, subgraph->tensor_count, sizeof *names);
+    tn_flat_vector ports = tn_flat_tables(signature, field);
+    for (size_t i = 0; names && i < ports.count; i++) {
+        tn_flat_table port = tn_flat_table_at(ports, i);
+        uint32_t tensor = (uint32_t)tn_flat_int(port, TENSOR);
+        if (tensor < subgraph->tensor_count)
+            names[tensor] = tn_flat_string(port, NAME);
+    }
+    return names;
+}
+
+static void name_port(entry way_in, const tn_tflite_tensor *tensor, const char *in_signature, const char **name,
+                      const char **alias)
+{
+    bool renamed = way_in.chosen && in_signature;
+    *name = renamed ? in_signature : tn_tflite_name(tensor);
+    *alias = renamed ? tn_tflite_name(tensor) : in_signature;
+}
+
+/* The name in the model's metadata, which is a FlatBuffer of its own, or else the subgraph's. */
+static const char *model_name(tn_tflite_model *model, tn_flat_table root, size_t subgraph)
+{
+    enum {
+        METADATA_KEY = 0,
+        METADATA_BUFFER = 1,
+        MODEL_NAME = 0,
+        SUBGRAPH_NAME = 4
+    };
+    tn_flat_vector entries = tn_flat_tables(root, MODEL_METADATA);
+    for (size_t i = 0; i < entries.count; i++) {
+        tn_flat_table metadata = tn_flat_table_at(entries, i);
+        if (strcmp(tn_flat_string(metadata, METADATA_KEY), "TFLITE_METADATA") != 0)
+            continue;
+        tn_flat_vector bytes = tn_tflite_buffer(model, (uint32_t)tn_flat_int(metadata, METADATA_BUFFER));
+        tn_flat_file inner = {tn_flat_bytes(bytes), bytes.count, false};
+        const char *name = tn_flat_string(tn_flat_root(&inner), MODEL_NAME);
+        if (*name)
+            return name;
+    }
+    return tn_flat_string(tn_flat_table_at(model->subgraph_tables, subgraph), SUBGRAPH_NAME);
+}
+
+/* ---- Ports ---- */
+
 static bool describe_input(tn_builder *b, const tn_tflite_tensor *tensor, tn_declared_input *input)
 {
     tn_flat_vector shape = tn_flat_array(tensor->table, TN_TFLITE_TENSOR_SHAPE_SIGNATURE, sizeof(int32_t));
     if (shape.count == 0)
         shape = tn_flat_array(tensor->table, TN_TFLITE_TENSOR_SHAPE, sizeof(int32_t));
-    input->name = tn_tflite_name(tensor);
     input->quant = tn_tflite_quant(b, tensor);
     return tn_tflite_dtype(b, tensor, &input->dtype) && tn_tflite_read_shape(b, shape, &input->shape);
 }
 
 /* After a failure the values stay NULL, and the operators are still looked at for what else must be refused. */
-static void declare_inputs(tn_tflite_model *model, const tn_tflite_subgraph *subgraph, tn_value **values)
+static void declare_inputs(tn_tflite_model *model, const tn_tflite_subgraph *subgraph, entry way_in, tn_value **values)
 {
     tn_builder *b = model->b;
     tn_declared_input *inputs = tn_builder_array(b, subgraph->inputs.count, sizeof *inputs);
-    if (!inputs)
+    const char **names = signature_names(b, subgraph, way_in.signature, SIGNATURE_INPUTS);
+    if (!inputs || !names)
         return;
     for (size_t i = 0; i < subgraph->inputs.count; i++) {
         const tn_tflite_tensor *tensor = tn_tflite_tensor_at(b, subgraph, subgraph->inputs, i);
         if (!tensor)
             return;
+        name_port(way_in, tensor, names[tensor - subgraph->tensors], &inputs[i].name, &inputs[i].alias);
         if (!tn_tflite_has_dtype(tensor))
             tn_begin_layer(b, tn_tflite_name(tensor), "Input");
         if (!describe_input(b, tensor, &inputs[i]) || model->file.damaged)
@@ -46,23 +137,28 @@ static void declare_inputs(tn_tflite_model *model, const tn_tflite_subgraph *sub
     tn_declare_inputs(b, inputs, subgraph->inputs.count, values);
 }
 
-static void declare_outputs(tn_builder *b, const tn_tflite_subgraph *subgraph, tn_value *const *values)
+static void declare_outputs(tn_builder *b, const tn_tflite_subgraph *subgraph, entry way_in, tn_value *const *values)
 {
     if (subgraph->outputs.count == 0)
         tn_reject(b, "the model has no outputs");
-    for (size_t i = 0; i < subgraph->outputs.count; i++) {
+    const char **names = signature_names(b, subgraph, way_in.signature, SIGNATURE_OUTPUTS);
+    for (size_t i = 0; names && i < subgraph->outputs.count; i++) {
         const tn_tflite_tensor *tensor = tn_tflite_tensor_at(b, subgraph, subgraph->outputs, i);
-        if (tensor)
-            tn_add_output(b, tn_tflite_name(tensor), values[i]);
+        if (!tensor)
+            return;
+        const char *name, *alias;
+        name_port(way_in, tensor, names[tensor - subgraph->tensors], &name, &alias);
+        tn_add_output(b, name, values[i]);
+        if (alias && i < b->graph->outputs.count)
+            b->graph->outputs.items[i].alias = tn_copy_name(b, alias);
     }
 }
 
-static void import_model(tn_tflite_model *model)
+static void import_model(tn_tflite_model *model, const char *signature_key)
 {
     tn_builder *b = model->b;
     tn_flat_table root = tn_flat_root(&model->file);
     int32_t version = tn_flat_int(root, MODEL_VERSION);
-    size_t signatures = tn_flat_tables(root, MODEL_SIGNATURES).count;
     model->codes = tn_flat_tables(root, MODEL_OPERATOR_CODES);
     model->buffers = tn_flat_tables(root, MODEL_BUFFERS);
     model->subgraph_tables = tn_flat_tables(root, MODEL_SUBGRAPHS);
@@ -72,20 +168,23 @@ static void import_model(tn_tflite_model *model)
         tn_reject_as(b, TENON_UNSUPPORTED, "TFLite schema version %d is not supported", (int)version);
         return;
     }
-    if (signatures > 1)
-        tn_note(b, "the model has %zu signatures; only its primary subgraph is used", signatures);
+    entry way_in = {.signature = {&model->file, 0}};
+    if (!find_entry(b, tn_flat_tables(root, MODEL_SIGNATURES), signature_key, &way_in))
+        return;
+    uint32_t index = (uint32_t)tn_flat_int(way_in.signature, SIGNATURE_SUBGRAPH);
 
     model->buffer_values = tn_tflite_values(model, model->buffers.count);
     model->subgraphs = tn_builder_array(b, model->subgraph_tables.count, sizeof *model->subgraphs);
-    tn_tflite_subgraph *primary = model->buffer_values && model->subgraphs ? tn_tflite_subgraph_at(model, 0) : NULL;
+    tn_tflite_subgraph *primary = model->buffer_values && model->subgraphs ? tn_tflite_subgraph_at(model, index) : NULL;
     tn_value **inputs = primary ? tn_tflite_values(model, primary->inputs.count) : NULL;
     tn_value **outputs = inputs ? tn_tflite_values(model, primary->outputs.count) : NULL;
     if (!outputs || model->file.damaged)
         return;
-    declare_inputs(model, primary, inputs);
+    b->graph->name = tn_copy_name(b, model_name(model, root, index));
+    declare_inputs(model, primary, way_in, inputs);
     if (!tn_tflite_build(model, primary, inputs, outputs))
         return;
-    declare_outputs(b, primary, outputs);
+    declare_outputs(b, primary, way_in, outputs);
     for (size_t i = 0; i < model->variables.count; i++) {
         const tn_tflite_tensor *variable = model->variables.items[i];
         if (variable->state && variable->value != variable->state)
@@ -96,7 +195,7 @@ static void import_model(tn_tflite_model *model)
 void tn_import_tflite(tn_builder *b, const tn_source *source)
 {
     tn_tflite_model model = {.b = b, .file = {source->data, source->size, false}};
-    import_model(&model);
+    import_model(&model, source->signature);
     tn_arena_free(&model.arena);
     if (model.file.damaged) {
         /* Whatever else went wrong followed from this. */

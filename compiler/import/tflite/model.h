@@ -124,6 +124,8 @@ tn_value *tn_tflite_quantize(tn_builder *b, const tn_tflite_tensor *tensor, tn_v
 
 /* ---- constants.c ---- */
 
+tn_flat_vector tn_tflite_buffer(tn_tflite_model *model, size_t index);
+
 /* `packed_bits` is 0 unless several elements share a byte. */
 tn_value *tn_tflite_constant(tn_tflite_model *model, const tn_tflite_tensor *tensor, tn_type type, int packed_bits);
 

@@ -1,5 +1,7 @@
 #include "compiler/import/tflite/operators.h"
 
+#include "compiler/import/import.h"
+
 enum {
     CODE_OLD_BUILTIN = 0,
     CODE_CUSTOM_NAME = 1,
@@ -7,6 +9,7 @@ enum {
 };
 
 #define BUILTIN_CUSTOM 32
+#define BUILTIN_PLACEHOLDER 127
 
 /* By BuiltinOperator number: name, handler, required inputs, options type, variant. */
 static const tn_tflite_operator builtins[] = {
@@ -269,4 +272,14 @@ void tn_tflite_refuse_operator(tn_builder *b, tn_flat_table code)
     while (strncmp(name, custom_advice[i].prefix, strlen(custom_advice[i].prefix)) != 0)
         i++;
     tn_refuse(b, "%s", custom_advice[i].advice);
+}
+
+void tn_list_tflite_operators(tn_operator_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < TN_COUNT(builtins); i++)
+        if (i != BUILTIN_CUSTOM && i != BUILTIN_PLACEHOLDER)
+            visit(context, &(tn_listed_operator){
+                               .name = builtins[i].name, .kind = "builtin", .supported = builtins[i].handler != NULL});
+    for (size_t i = 0; i < TN_COUNT(customs); i++)
+        visit(context, &(tn_listed_operator){.name = customs[i].name, .kind = "custom", .supported = true});
 }

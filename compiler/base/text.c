@@ -1,0 +1,51 @@
+#include "compiler/base/text.h"
+
+#include "compiler/base/buffer.h"
+
+#include <string.h>
+
+size_t tn_character_bytes(const char *text)
+{
+    static const uint32_t lowest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    const uint8_t *bytes = (const uint8_t *)text;
+    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
+        return bytes[0] < 0x80;
+    size_t length = 2U + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+    uint32_t code = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3f);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code >= lowest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+const char *tn_utf8_copy(tn_arena *arena, const char *text)
+{
+    tn_buffer spelt = {0};
+    const char *rest = text;
+    while (*text) {
+        size_t length = tn_character_bytes(text);
+        if (length) {
+            text += length;
+            continue;
+        }
+        tn_buffer_format(&spelt, "%.*s\\x%02x", (int)(text - rest), rest, (unsigned char)*text);
+        rest = ++text;
+    }
+    const char *copy = spelt.failed ? NULL : tn_arena_format(arena, "%s%s", spelt.data ? spelt.data : "", rest);
+    tn_buffer_free(&spelt);
+    return copy;
+}
+
+static size_t without_index(const char *name, size_t length)
+{
+    return length > 2 && memcmp(name + length - 2, ":0", 2) == 0 ? length - 2 : length;
+}
+
+bool tn_same_tensor_name(const char *name, const char *typed, size_t length)
+{
+    length = without_index(typed, length);
+    return without_index(name, strlen(name)) == length && memcmp(name, typed, length) == 0;
+}

@@ -1,0 +1,16 @@
+/* Names and other text that come from users and their files. */
+#ifndef TN_BASE_TEXT_H
+#define TN_BASE_TEXT_H
+
+#include "compiler/base/arena.h"
+
+/* The length of the UTF-8 character that starts `text`; 0 if none does. */
+size_t tn_character_bytes(const char *text);
+
+/* A copy in which each byte that is not UTF-8 is spelt out, as \xff. NULL when memory runs out. */
+const char *tn_utf8_copy(tn_arena *arena, const char *text);
+
+/* TensorFlow's tools write a tensor's name with or without ":0". `typed` has `length` bytes. */
+bool tn_same_tensor_name(const char *name, const char *typed, size_t length);
+
+#endif
