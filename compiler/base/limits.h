@@ -9,6 +9,8 @@
 #define TN_MAX_NODES 2000000
 #define TN_MAX_VALUES (8 * TN_MAX_NODES) /* folded ones included */
 #define TN_MAX_NESTING 64                /* graphs, functions or Keras models inside each other */
+#define TN_MAX_TRIPS (1 << 20)           /* of all the loops in one run */
+#define TN_MAX_UNROLLED_TRIPS 4096
 #define TN_MAX_CONFIG_BYTES (16 << 20)
 #define TN_MAX_IMAGE_PIXELS ((int64_t)1 << 28)
 #define TN_MAX_JPEG_SCANS 500 /* each is a pass over the whole image; encoders write about ten */

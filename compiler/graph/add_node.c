@@ -2,6 +2,7 @@
 #include "compiler/base/limits.h"
 #include "compiler/graph/evaluate.h"
 #include "compiler/graph/ops/definition.h"
+#include "compiler/graph/regions.h"
 #include "compiler/graph/storage.h"
 
 /* Covers a cast from the narrowest type to the widest. */
@@ -25,7 +26,7 @@ static bool is_worth_folding(const tn_inference *inference)
         written += (int64_t)tn_type_bytes(&inference->results[i]);
     if (!written)
         return true;
-    if (node->op == TN_OP_DEQUANTIZE)
+    if (node->op == TN_OP_DEQUANTIZE || tn_is_marker(node))
         return false;
     for (int i = 0; i < node->input_count; i++) {
         if (node->inputs[i] && !node->inputs[i]->data)
@@ -92,7 +93,7 @@ static bool awaits_dequantization(const tn_node *node)
             return false;
         awaits |= input && input->from_constants;
     }
-    return awaits;
+    return awaits && !tn_is_marker(node);
 }
 
 static bool append(tn_builder *b, const tn_inference *inference, tn_value **results)

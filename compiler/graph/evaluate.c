@@ -1,6 +1,8 @@
 #include "compiler/graph/evaluate.h"
 
+#include "compiler/base/limits.h"
 #include "compiler/graph/ops/definition.h"
+#include "compiler/graph/regions.h"
 
 #include <stdlib.h>
 
@@ -28,6 +30,10 @@ typedef struct graph_run {
     const tn_graph *graph;
     slot *slots;             /* by id */
     const void **input_data; /* long enough for any node */
+    tn_arena *arena;
+    tn_reach *reaches;
+    void ***held; /* by the id of its first token: the values that a loop or a branch carries */
+    int open_loops, trips;
     tenon_error *error;
 } graph_run;
 
@@ -39,7 +45,8 @@ static const void *data_of(const graph_run *run, const tn_value *value)
 static void *allocate(graph_run *run, const tn_value *value)
 {
     slot *place = &run->slots[value->id];
-    place->data = place->owned = malloc(tn_type_bytes(&value->type) + 1);
+    if (!place->owned) /* an earlier trip may have made it */
+        place->data = place->owned = malloc(tn_type_bytes(&value->type) + 1);
     return place->owned;
 }
 
@@ -84,6 +91,8 @@ static tenon_status run_node(graph_run *run, const tn_node *node)
     tenon_status status = tn_evaluate_node(node, run->input_data, results, run->error);
     if (status != TENON_OK)
         tn_blame_layer(run->error, node->layer);
+    if (run->open_loops) /* the next trip reads the same values */
+        return status;
     for (int i = 0; i < node->input_count; i++) {
         if (node->inputs[i]) {
             run->slots[node->inputs[i]->id].reads_left--;
@@ -102,6 +111,63 @@ static void copy_value(void *to, const void *from, const tn_value *value)
         memmove(to, from, bytes);
 }
 
+static tenon_status hold(graph_run *run, const tn_node *marker)
+{
+    tn_carried carried = tn_carried_by(marker);
+    void ***held = &run->held[tn_first_marker(marker)->outputs[0]->id];
+    if (!*held)
+        *held = TN_NEW(run->arena, void *, carried.count);
+    for (int i = 0; i < carried.count; i++) {
+        const tn_value *value = carried.values[i];
+        if (*held && !(*held)[i])
+            (*held)[i] = TN_NEW(run->arena, char, tn_type_bytes(&value->type));
+        if (!*held || !(*held)[i])
+            return tn_out_of_memory(run->error);
+        copy_value((*held)[i], data_of(run, value), value);
+    }
+    return TENON_OK;
+}
+
+static tenon_status fetch_held(graph_run *run, const tn_node *node)
+{
+    void *data = allocate(run, node->outputs[0]);
+    if (!data)
+        return tn_out_of_memory(run->error);
+    copy_value(data, run->held[tn_first_marker(node)->outputs[0]->id][node->attrs.index], node->outputs[0]);
+    return TENON_OK;
+}
+
+/* Moves *position, which is the marker's own, to the node after which the run goes on. */
+static tenon_status run_marker(graph_run *run, const tn_node *node, size_t *position)
+{
+    size_t region_end = run->reaches[node->outputs[0]->id].last;
+    switch (node->op) {
+    case TN_OP_CARRIED:
+        return fetch_held(run, node);
+    case TN_OP_LOOP_TEST:
+    case TN_OP_IF_BEGIN:
+        if (!*(const uint8_t *)data_of(run, node->inputs[node->input_count - 1])) {
+            *position = region_end;
+            run->open_loops -= node->op == TN_OP_LOOP_TEST;
+        }
+        return TENON_OK;
+    case TN_OP_LOOP_BEGIN:
+        run->open_loops++;
+        break;
+    case TN_OP_LOOP_END:
+        if (++run->trips > TN_MAX_TRIPS)
+            return tn_fail(run->error, TENON_BAD_DATA, "a loop has not ended within the limit on trips in one run");
+        *position = run->reaches[tn_first_marker(node)->outputs[0]->id].first;
+        break;
+    case TN_OP_IF_ELSE:
+        *position = region_end;
+        break;
+    default:
+        break;
+    }
+    return hold(run, node);
+}
+
 static tenon_status run_graph(graph_run *run, const void *const *inputs, void *const *outputs, void *const *states)
 {
     const tn_graph *graph = run->graph;
@@ -115,8 +181,11 @@ static tenon_status run_graph(graph_run *run, const void *const *inputs, void *c
             return tn_out_of_memory(run->error);
         copy_value(current, states ? states[i] : state->initial->data, state->current);
     }
-    for (size_t i = 0; i < graph->nodes.count; i++)
-        TN_TRY(run_node(run, graph->nodes.items[i]));
+    TN_TRY(tn_find_reaches(graph, run->arena, &run->reaches, run->error));
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const tn_node *node = graph->nodes.items[i];
+        TN_TRY(tn_is_marker(node) ? run_marker(run, node, &i) : run_node(run, node));
+    }
     for (size_t i = 0; i < graph->outputs.count; i++)
         copy_value(outputs[i], data_of(run, graph->outputs.items[i].value), graph->outputs.items[i].value);
     for (size_t i = 0; states && i < graph->states.count; i++)
@@ -128,11 +197,14 @@ tenon_status tn_evaluate_graph(const tn_graph *graph, const void *const *inputs,
                                void *const *states, tenon_error *error)
 {
     tn_arena arena = {0};
-    graph_run run = {.graph = graph, .slots = TN_NEW(&arena, slot, graph->value_count), .error = error};
+    graph_run run = {
+        .graph = graph, .slots = TN_NEW(&arena, slot, graph->value_count), .arena = &arena, .error = error};
     if (!run.slots)
         return tn_out_of_memory(error);
     run.input_data = TN_NEW(&arena, const void *, count_reads(&run));
-    tenon_status status = run.input_data ? run_graph(&run, inputs, outputs, states) : tn_out_of_memory(error);
+    run.held = TN_NEW(&arena, void **, graph->value_count);
+    tenon_status status =
+        run.input_data && run.held ? run_graph(&run, inputs, outputs, states) : tn_out_of_memory(error);
     for (uint32_t id = 0; id < graph->value_count; id++)
         free(run.slots[id].owned);
     tn_arena_free(&arena);

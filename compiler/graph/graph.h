@@ -89,7 +89,7 @@ void tn_graph_sweep(tn_graph *graph);
 /* Whether any of its results has `uses`. */
 bool tn_node_is_used(const tn_node *node);
 
-/* Checks order, inferred types and ports. A failure is TENON_INTERNAL_ERROR. */
+/* Checks order, inferred types and ports, where a failure is TENON_INTERNAL_ERROR, and then regions. */
 tenon_status tn_graph_verify(const tn_graph *graph, tenon_error *error);
 
 /* One line per input, node and output. */

@@ -65,6 +65,16 @@ typedef enum tn_op {
      * (float)p * (1 / (float)(sum of p in 64 bits)). */
     TN_OP_INT_SOFTMAX,
     TN_OP_LOOKUP, /* x uint8 or int8, table uint8 or int8 [256] (constant): the entry for each element's byte */
+
+    /* Markers, which control.h builds: a loop or a branch is the nodes between them (see regions.h). All but the last
+     * give a token for the next to take. Conditions are bool scalars. Passes leave markers alone. */
+    TN_OP_LOOP_BEGIN, /* the initial values... */
+    TN_OP_LOOP_TEST,  /* token, condition: unless it holds, the loop ends with the values that this trip began with */
+    TN_OP_LOOP_END,   /* token, the next trip's values... */
+    TN_OP_IF_BEGIN,   /* condition */
+    TN_OP_IF_ELSE,    /* token, the results if it holds... */
+    TN_OP_IF_END,     /* token, the results otherwise... */
+    TN_OP_CARRIED, /* token: value `index` of this trip, straight after LOOP_BEGIN, or of the results, after an end */
     TN_OP_COUNT
 } tn_op;
 
@@ -308,6 +318,7 @@ typedef union tn_attrs {
     tn_shape shape;       /* RESHAPE, BROADCAST */
     tn_shape permutation; /* TRANSPOSE */
     int axis;             /* CONCAT, GATHER, INT_SOFTMAX */
+    int index;            /* CARRIED */
     tn_slice_attrs slice;
     tn_pad_attrs pad;
     tn_scatter_kind scatter;

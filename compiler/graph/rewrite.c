@@ -1,5 +1,6 @@
 #include "compiler/graph/rewrite.h"
 
+#include "compiler/graph/regions.h"
 #include "compiler/graph/storage.h"
 
 #include <stdlib.h>
@@ -59,7 +60,7 @@ static void rewrite_nodes(tn_builder *b, tn_node *const *nodes, size_t count, tn
             follow_replacement(&node->inputs[j]);
         if (!TN_PUSH(&graph->arena, &graph->nodes, node))
             tn_reject_for_memory(b);
-        if (b->status == TENON_OK)
+        if (b->status == TENON_OK && !tn_is_marker(node))
             offer(b, node, rule, context);
     }
     for (size_t i = 0; i < graph->outputs.count; i++)

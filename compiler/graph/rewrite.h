@@ -8,7 +8,7 @@
  * and returns true. Nodes that it builds and does not use are swept away. */
 typedef bool tn_rule(tn_builder *b, const tn_node *node, tn_value **results, void *context);
 
-/* Offers each node to the rule once, in order, with a sweep before and after; new nodes are not offered. A
+/* Offers each node to the rule once, in order, with a sweep before and after; markers and new nodes are not offered. A
  * replacement must have the type of the value that it replaces, and takes over its name and its `uses`. */
 tenon_status tn_rewrite(tn_graph *graph, tn_rule *rule, void *context, tenon_error *error);
 

@@ -1,4 +1,5 @@
 #include "compiler/graph/ops/definition.h"
+#include "compiler/graph/regions.h"
 
 #include <inttypes.h>
 
@@ -111,7 +112,9 @@ tenon_status tn_graph_verify(const tn_graph *graph, tenon_error *error)
     v.defined = TN_NEW(&v.arena, const tn_value *, graph->value_count);
     tenon_status status = v.defined ? check_graph(&v) : tn_out_of_memory(error);
     tn_arena_free(&v.arena);
-    if (status == TENON_OK || status == TENON_NO_MEMORY)
+    if (status == TENON_OK)
+        return tn_check_regions(graph, error);
+    if (status == TENON_NO_MEMORY)
         return status;
     tn_prefix_error(error, "the graph is inconsistent: ");
     if (error)

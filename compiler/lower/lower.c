@@ -1,5 +1,6 @@
 #include "compiler/lower/lower.h"
 
+#include "compiler/graph/regions.h"
 #include "compiler/lower/legalize/legalize.h"
 #include "compiler/lower/lowering.h"
 #include "compiler/plan/plan.h"
@@ -36,6 +37,13 @@ static tn_lowering_rule *const rules[TN_OP_COUNT] = {
     [TN_OP_INT_MEAN] = tn_lower_int_mean,
     [TN_OP_INT_SOFTMAX] = tn_lower_int_softmax,
     [TN_OP_LOOKUP] = tn_lower_lookup,
+    [TN_OP_LOOP_BEGIN] = tn_lower_loop_begin,
+    [TN_OP_LOOP_TEST] = tn_lower_loop_test,
+    [TN_OP_LOOP_END] = tn_lower_loop_end,
+    [TN_OP_IF_BEGIN] = tn_lower_if_begin,
+    [TN_OP_IF_ELSE] = tn_lower_if_else,
+    [TN_OP_IF_END] = tn_lower_if_end,
+    [TN_OP_CARRIED] = tn_lower_carried,
 };
 
 static void check_memory(tn_lowering *l, bool enough)
@@ -219,6 +227,7 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
 tenon_status tn_lower(tn_graph *graph, tn_program *program, tenon_error *error)
 {
     TN_TRY(tn_legalize(graph, error));
+    TN_TRY(tn_check_regions(graph, error));
     tn_lowering l = {.program = program, .error = error};
     lower_graph(&l, graph);
     tn_arena_free(&l.arena);

@@ -14,6 +14,7 @@ typedef struct tn_slot {
     const tn_node *reader; /* its only reader, if it has just one */
     const tn_node *concat; /* a concatenation that it is part of, starting at `concat_start` */
     int64_t concat_start;
+    struct tn_lowered_region *region; /* for the token that begins a loop or a branch */
 } tn_slot;
 
 typedef struct tn_lowering {
@@ -85,6 +86,10 @@ void tn_describe_rows(tn_lowering *l, const tn_node *node, int input_count, cons
 /* movement.c */
 tn_lowering_rule tn_lower_reshape, tn_lower_transpose, tn_lower_slice, tn_lower_broadcast, tn_lower_concat,
     tn_lower_gather, tn_lower_gather_nd, tn_lower_scatter_nd;
+
+/* control.c */
+tn_lowering_rule tn_lower_loop_begin, tn_lower_loop_test, tn_lower_loop_end, tn_lower_if_begin, tn_lower_if_else,
+    tn_lower_if_end, tn_lower_carried;
 
 /* lines.c */
 tn_lowering_rule tn_lower_reduce, tn_lower_arg_reduce, tn_lower_cumsum, tn_lower_top_k, tn_lower_softmax,

@@ -1,3 +1,4 @@
+#include "compiler/graph/regions.h"
 #include "compiler/graph/rewrite.h"
 #include "compiler/passes/rules.h"
 
@@ -5,6 +6,7 @@ typedef struct seen_nodes {
     tn_arena arena;
     tn_map by_key;
     tn_buffer key;
+    tn_reach *reaches;
 } seen_nodes;
 
 /* A small constant is known by its contents, and any other value by its id. */
@@ -30,7 +32,7 @@ static bool merge(tn_builder *b, const tn_node *node, tn_value **results, void *
         append_input(key, node->inputs[i]);
 
     const tn_node *twin = key->failed ? NULL : tn_map_get_bytes(&seen->by_key, key->data, key->size);
-    if (twin) {
+    if (twin && seen->reaches[node->outputs[0]->id].first < seen->reaches[twin->outputs[0]->id].last) {
         for (int i = 0; i < node->output_count; i++) {
             if (!tn_same_type(&twin->outputs[i]->type, &node->outputs[i]->type))
                 return false; /* quantised differently */
@@ -47,7 +49,10 @@ static bool merge(tn_builder *b, const tn_node *node, tn_value **results, void *
 tenon_status tn_merge_duplicates(tn_graph *graph, tenon_error *error)
 {
     seen_nodes seen = {0};
-    tenon_status status = tn_rewrite(graph, merge, &seen, error);
+    tn_graph_sweep(graph);
+    tenon_status status = tn_find_reaches(graph, &seen.arena, &seen.reaches, error);
+    if (status == TENON_OK)
+        status = tn_rewrite(graph, merge, &seen, error);
     tn_buffer_free(&seen.key);
     tn_arena_free(&seen.arena);
     return status;

@@ -1,5 +1,6 @@
 #include "compiler/passes/rules.h"
 
+#include "compiler/graph/regions.h"
 #include "compiler/graph/rewrite.h"
 
 #include <math.h>
@@ -89,7 +90,7 @@ tenon_status tn_apply_inexact_rule(tn_graph *graph, tn_value_rule *rule, tenon_e
         return tn_out_of_memory(error);
     for (size_t n = graph->nodes.count; n-- > 0;) {
         const tn_node *node = graph->nodes.items[n];
-        bool needed = needs_exact_inputs(node, exact[node->outputs[0]->id]);
+        bool needed = tn_is_marker(node) || needs_exact_inputs(node, exact[node->outputs[0]->id]);
         for (int i = 0; needed && i < node->input_count; i++)
             if (node->inputs[i])
                 exact[node->inputs[i]->id] = true;

@@ -1,5 +1,5 @@
 #include "compiler/program/program.h"
-#include "runtime/steps/step.h"
+#include "runtime/steps/flow.h"
 
 #include <stdlib.h>
 
@@ -7,8 +7,20 @@ typedef struct survey {
     const tn_program *program;
     tn_lifetime *lifetimes;
     size_t now;
+    tn_nesting nesting;
     bool reads_unwritten;
 } survey;
+
+/* The next trip reads again what was written before the loop, so that lives until the loop ends. */
+static size_t needed_until(const survey *s, size_t first)
+{
+    for (size_t i = 0; i < s->nesting.depth; i++) {
+        const tn_stretch *stretch = &s->nesting.open[i];
+        if (stretch->loops && first <= stretch->start && s->now <= stretch->end)
+            return stretch->end;
+    }
+    return s->now;
+}
 
 static void touch(void *user, uint32_t buffer, bool written)
 {
@@ -18,7 +30,7 @@ static void touch(void *user, uint32_t buffer, bool written)
         s->reads_unwritten |= !written && s->program->buffers.items[buffer].space == TN_SPACE_SHARED;
         *lifetime = (tn_lifetime){.used = true, .first = s->now};
     }
-    lifetime->last = s->now;
+    lifetime->last = needed_until(s, lifetime->first);
 }
 
 tenon_status tn_program_lifetimes(const tn_program *program, tn_arena *arena, tn_lifetime **lifetimes,
@@ -37,7 +49,9 @@ tenon_status tn_program_lifetimes(const tn_program *program, tn_arena *arena, tn
         .buffers = program->buffers.items, .buffer_count = program->buffers.count, .touched = touch, .user = &s};
     for (s.now = 1; s.now <= program->steps.count; s.now++) {
         const tn_step *step = program->steps.items[s.now - 1];
-        if (!tn_check_step(step, step->bytes, &c) || s.reads_unwritten)
+        if (tn_check_step(step, step->bytes, &c))
+            tn_check_nesting(&s.nesting, step, s.now - 1, program->steps.count, &c);
+        if (c.fault || s.reads_unwritten)
             return tn_fail(error, TENON_INTERNAL_ERROR, "layer '%s' cannot be compiled: %s",
                            program->strings.data + step->layer,
                            c.fault ? c.fault : "it reads a buffer that nothing has written");

@@ -134,7 +134,8 @@ typedef struct tenon_step_profile {
 
 typedef void tenon_profile_callback(void *user, size_t step_index, const tenon_step_profile *step);
 
-/* Runs the model on the inputs at tenon_input_data, and reports each step as it ends. */
+/* Runs the model on the inputs at tenon_input_data, and reports each step as it ends: a step in a loop on every trip,
+ * and one in a branch only if that is taken. */
 TENON_API tenon_status tenon_profile(tenon_instance *instance, const tenon_model *model,
                                      tenon_profile_callback *callback, void *user, tenon_error *error);
 

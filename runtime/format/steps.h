@@ -26,7 +26,11 @@ enum {
     TN_STEP_BYTE_MAP = 16,
     TN_STEP_INT_CONV = 17,
     TN_STEP_INT_WINDOW = 18,
-    TN_STEP_INT_SOFTMAX = 19
+    TN_STEP_INT_SOFTMAX = 19,
+    /* These are in flow_steps.h. */
+    TN_STEP_LOOP = 24,
+    TN_STEP_SKIP = 25,
+    TN_STEP_REPEAT = 26,
 };
 
 typedef struct tn_step {

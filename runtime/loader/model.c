@@ -1,5 +1,6 @@
 /* Checks one model's tables and steps, so that running it cannot touch memory outside its buffers. */
 #include "runtime/loader/loader.h"
+#include "runtime/steps/flow.h"
 
 /* The work that makes a hand-over to another thread worth its while: a few microseconds. */
 #define COST_PER_PART 100000
@@ -123,11 +124,14 @@ tenon_status tn_check_model(tenon_model *model, tenon_error *error)
     if (c.fault)
         return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: %s", c.fault);
 
+    tn_nesting nesting = {0};
     for (size_t i = 0, at = 0; i < record->step_count; i++) {
         const tn_step *step = (const void *)(steps + at);
         const tn_step_class *class = tn_check_step(step, (size_t)record->steps.count - at, &c);
-        if (class)
+        if (class) {
             name_at(model, &c, step->layer);
+            tn_check_nesting(&nesting, step, i, record->step_count, &c);
+        }
         if (!class || c.fault)
             return tn_runtime_fail(error, TENON_BAD_BUNDLE, "step %zu of the bundle cannot run: %s", i, c.fault);
         uint64_t parts = c.cost / COST_PER_PART;

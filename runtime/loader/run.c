@@ -1,6 +1,7 @@
 /* Running a model: its steps in order, each shared among the threads. */
 #include "runtime/loader/loader.h"
 #include "runtime/platform/platform.h"
+#include "runtime/steps/flow.h"
 
 #include <string.h>
 
@@ -46,8 +47,8 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
     };
     const char *fault = NULL;
     uint32_t mode = tn_flush_subnormals();
-    for (size_t i = 0; i < model->info.step_count && !fault; i++) {
-        j.step = &model->steps[i];
+    for (tn_cursor at = {0}; at.index < model->info.step_count && !fault;) {
+        j.step = &model->steps[at.index];
         size_t parts = tn_min(instance->threads, j.step->max_parts);
         double start = callback ? tn_seconds() : 0;
         fault = parts > 1 ? tn_threads_run(instance->pool, run_part, &j, parts) : run_part(&j, 0, 1);
@@ -55,9 +56,11 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
             tenon_step_profile profile = {j.step->class->name, model->strings + j.step->record->layer,
                                           j.step->multiply_adds, tn_seconds() - start};
             tn_restore_float_mode(mode); /* the callback is the caller's code */
-            callback(user, i, &profile);
+            callback(user, at.index, &profile);
             mode = tn_flush_subnormals();
         }
+        if (!fault)
+            fault = tn_advance(&at, j.step->record, j.task.buffers);
     }
     tn_restore_float_mode(mode);
     if (fault)

@@ -20,6 +20,9 @@
     X(SCATTER, scatter)                                                                                                \
     X(RESAMPLE, resample)                                                                                              \
     X(RECURRENT, recurrent)                                                                                            \
+    X(LOOP, loop)                                                                                                      \
+    X(SKIP, skip)                                                                                                      \
+    X(REPEAT, repeat)                                                                                                  \
     X(BYTE_MAP, byte_map)                                                                                              \
     X(INT_CONV, int_conv)                                                                                              \
     X(INT_WINDOW, int_window)                                                                                          \

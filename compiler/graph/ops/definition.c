@@ -35,6 +35,13 @@ static const tn_op_definition *const definitions[TN_OP_COUNT] = {
     [TN_OP_INT_MEAN] = &tn_int_mean_op,
     [TN_OP_INT_SOFTMAX] = &tn_int_softmax_op,
     [TN_OP_LOOKUP] = &tn_lookup_op,
+    [TN_OP_LOOP_BEGIN] = &tn_loop_begin_op,
+    [TN_OP_LOOP_TEST] = &tn_loop_test_op,
+    [TN_OP_LOOP_END] = &tn_loop_end_op,
+    [TN_OP_IF_BEGIN] = &tn_if_begin_op,
+    [TN_OP_IF_ELSE] = &tn_if_else_op,
+    [TN_OP_IF_END] = &tn_if_end_op,
+    [TN_OP_CARRIED] = &tn_carried_op,
 };
 
 const tn_op_definition *tn_definition(tn_op op)

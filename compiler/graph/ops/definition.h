@@ -27,7 +27,7 @@ typedef struct tn_op_definition {
     bool takes_quant; /* infer deals with quantised inputs */
     /* Checks everything that evaluate and the kernels rely on. Sizes in the results are checked afterwards. */
     tenon_status (*infer)(tn_inference *c);
-    /* Not called if every result is empty. */
+    /* Not called if every result is empty. Markers have none. */
     tenon_status (*evaluate)(const tn_evaluation *e);
     /* Appends, exactly, each attribute that has an effect. Serves as the dump's text and as the node's key. */
     void (*describe)(const tn_node *node, tn_buffer *text);
@@ -42,6 +42,8 @@ extern const tn_op_definition tn_elementwise_op, tn_cast_op, tn_reshape_op, tn_t
     tn_conv_transpose_op, tn_pool_op, tn_matmul_op, tn_reduce_op, tn_arg_reduce_op, tn_cumsum_op, tn_top_k_op,
     tn_softmax_op, tn_normalize_op, tn_resize_op, tn_recurrent_op, tn_quantize_op, tn_dequantize_op, tn_relabel_op,
     tn_int_conv_op, tn_int_binary_op, tn_int_average_pool_op, tn_int_mean_op, tn_int_softmax_op, tn_lookup_op;
+extern const tn_op_definition tn_loop_begin_op, tn_loop_test_op, tn_loop_end_op, tn_if_begin_op, tn_if_else_op,
+    tn_if_end_op, tn_carried_op;
 
 const tn_op_definition *tn_definition(tn_op op);
 bool tn_input_is_required(const tn_op_definition *definition, int index);

@@ -2,6 +2,7 @@
 
 #include "runtime/loader/loader.h"
 #include "runtime/platform/platform.h"
+#include "runtime/steps/flow.h"
 #include "tests/unit/support/test.h"
 
 #include <stdlib.h>
@@ -26,8 +27,8 @@ static const char *run_steps(const tenon_model *model, const tn_instruction_set 
 {
     const char *fault = NULL;
     uint32_t mode = tn_flush_subnormals();
-    for (size_t i = 0; i < model->info.step_count && !fault; i++) {
-        const tn_step *step = model->steps[i].record;
+    for (tn_cursor at = {0}; at.index < model->info.step_count && !fault;) {
+        const tn_step *step = model->steps[at.index].record;
         tn_checker c = {.buffers = model->buffers, .buffer_count = model->record->buffers.count};
         const tn_step_class *class = tn_check_step(step, step->bytes, &c);
         size_t parts = c.cost ? most_parts : 1;
@@ -38,6 +39,8 @@ static const char *run_steps(const tenon_model *model, const tn_instruction_set 
             fault = class->run(step, &task);
             free(task.scratch);
         }
+        if (!fault)
+            fault = tn_advance(&at, step, buffers);
     }
     tn_restore_float_mode(mode);
     return fault;

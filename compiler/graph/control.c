@@ -1,0 +1,304 @@
+#include "compiler/graph/control.h"
+
+#include "compiler/base/limits.h"
+#include "compiler/graph/compose.h"
+#include "compiler/graph/storage.h"
+
+/* A loop is short up to this many trips, unless it makes this many values. */
+#define SHORT_TRIPS 32
+#define SHORT_VALUES 20000
+
+tn_value *tn_truth(tn_builder *b, tn_value *condition)
+{
+    if (condition && tn_element_count(&condition->type) != 1)
+        return tn_reject(b, "the condition must have one element, but is %s", tn_type_text(&condition->type).text);
+    return tn_reshape(b, tn_cast(b, tn_relabel(b, condition, NULL), TENON_BOOL), TN_SCALAR);
+}
+
+static tn_value **new_list(tn_builder *b, int count)
+{
+    return (tn_value **)tn_builder_array(b, (size_t)count, sizeof(tn_value *));
+}
+
+static bool all_present(tn_value *const *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (!values[i])
+            return false;
+    return true;
+}
+
+static tn_value *add_marker(tn_builder *b, tn_op op, tn_value *const *inputs, int count)
+{
+    tn_value *token;
+    tn_add_node(b, op, NULL, inputs, count, &token);
+    return token;
+}
+
+static tn_value *carried(tn_builder *b, tn_value *token, int index)
+{
+    tn_value *value;
+    tn_add_node(b, TN_OP_CARRIED, &(tn_attrs){.index = index}, &token, 1, &value);
+    return value;
+}
+
+static bool same_form(const tn_value *x, const tn_value *y)
+{
+    return x->type.dtype == y->type.dtype && tn_same_shape(&x->type.shape, &y->type.shape);
+}
+
+static bool same_value(const tn_value *x, const tn_value *y)
+{
+    return x == y || (x->data && y->data && tn_same_type(&x->type, &y->type) &&
+                      memcmp(x->data, y->data, tn_type_bytes(&x->type)) == 0);
+}
+
+/* ---- Branches ---- */
+
+/* Gives the inputs of the marker that closes a side: the token, then the side's results. */
+static tn_value **build_side(tn_builder *b, tn_value *token, tn_branch_side *side, void *user, bool holds, int count)
+{
+    tn_value **inputs = token ? new_list(b, 1 + count) : NULL;
+    if (!inputs || !side(user, holds, inputs + 1))
+        return NULL;
+    inputs[0] = token;
+    for (int i = 1; i <= count; i++)
+        inputs[i] = tn_relabel(b, inputs[i], NULL);
+    return all_present(inputs, 1 + count) ? inputs : NULL;
+}
+
+bool tn_build_branch(tn_builder *b, tn_value *condition, tn_branch_side *side, void *user, tn_value **results,
+                     int count)
+{
+    condition = tn_truth(b, condition);
+    if (condition && condition->data)
+        return side(user, tn_is_true(condition), results);
+    tn_value **first = build_side(b, add_marker(b, TN_OP_IF_BEGIN, &condition, 1), side, user, true, count);
+    tn_value *middle = first ? add_marker(b, TN_OP_IF_ELSE, first, 1 + count) : NULL;
+    tn_value **second = build_side(b, middle, side, user, false, count);
+    if (!first || !second)
+        return false;
+    for (int i = 1; i <= count; i++)
+        if (!same_form(first[i], second[i]))
+            return tn_refuse(b, "its branches give %s and %s; with a condition known only at run time they must agree",
+                             tn_type_text(&first[i]->type).text, tn_type_text(&second[i]->type).text);
+    tn_value *end = add_marker(b, TN_OP_IF_END, second, 1 + count);
+    for (int i = 0; i < count; i++) {
+        bool agree = (first[1 + i]->data || first[1 + i] == second[1 + i]) && same_value(first[1 + i], second[1 + i]);
+        results[i] = agree ? first[1 + i] : carried(b, end, i);
+    }
+    return all_present(results, count);
+}
+
+/* ---- Loops ---- */
+
+typedef struct loop_build {
+    tn_builder *b;
+    tn_loop *loop;
+    int total;          /* values and rows */
+    tn_value **initial; /* of a loop that is not unrolled, also the empty stacks */
+    tn_value **values;
+    bool *varies;
+    /* How things stood before the loop. */
+    tn_builder builder;
+    size_t node_count, layer_count, note_count;
+} loop_build;
+
+/* Throws away all that has been built of the loop, and any failure in it. */
+static void restart(loop_build *l)
+{
+    tn_graph *graph = l->b->graph;
+    *l->b = l->builder;
+    if (l->b->layer)
+        l->b->layer->refusal = NULL;
+    graph->nodes.count = l->node_count;
+    graph->layers.count = l->layer_count;
+    graph->notes.count = l->note_count;
+    memcpy(l->values, l->initial, (size_t)l->loop->count * sizeof(tn_value *));
+}
+
+static tn_value *build_test(const loop_build *l)
+{
+    return tn_truth(l->b, l->loop->test(l->loop->user, l->values));
+}
+
+static bool build_body(const loop_build *l)
+{
+    return l->loop->body(l->loop->user, l->values) && all_present(l->values, l->total);
+}
+
+static tn_value *blank_stack(tn_builder *b, tenon_dtype dtype, const tn_shape *row, int64_t trips)
+{
+    if (row->rank == TN_MAX_RANK)
+        return tn_reject_as(b, TENON_OVER_LIMIT, "a result would have over %d dimensions", TN_MAX_RANK);
+    tn_shape shape = {.rank = row->rank + 1, .dims = {trips}};
+    memcpy(shape.dims + 1, row->dims, (size_t)row->rank * sizeof(int64_t));
+    return tn_broadcast(b, tn_scalar(b, dtype, 0), shape);
+}
+
+/* Builds the body once, only to learn the types of its rows, and makes a stack of zeros for each. */
+static bool make_stacks(loop_build *l, int64_t trips, tn_value **stacks)
+{
+    restart(l);
+    if (l->loop->row_count && !build_body(l))
+        return false;
+    restart(l);
+    for (int i = l->loop->count; i < l->total; i++)
+        stacks[i] = blank_stack(l->b, l->values[i]->type.dtype, &l->values[i]->type.shape, trips);
+    return all_present(stacks, l->total);
+}
+
+typedef enum outcome {
+    BUILT,
+    FAILED,
+    TOO_LONG,
+    DEPENDS_ON_DATA
+} outcome;
+
+typedef TN_LIST(tn_value *) value_list;
+
+static outcome stack_rows(loop_build *l, const value_list *rows, int trips)
+{
+    if (!trips)
+        return make_stacks(l, 0, l->values) ? BUILT : FAILED;
+    for (int i = 0; i < l->loop->row_count; i++)
+        l->values[l->loop->count + i] = tn_stack(l->b, rows[i].items, trips, 0);
+    return all_present(l->values, l->total) ? BUILT : FAILED;
+}
+
+static outcome unroll(loop_build *l, bool only_if_short)
+{
+    tn_graph *graph = l->b->graph;
+    restart(l);
+    uint32_t first_value = graph->value_count;
+    value_list *rows = tn_builder_array(l->b, (size_t)l->loop->row_count, sizeof *rows);
+    for (int trips = 0; rows; trips++) {
+        const tn_value *truth = build_test(l);
+        if (!truth || !truth->data)
+            return truth ? DEPENDS_ON_DATA : FAILED;
+        if (!tn_is_true(truth))
+            return stack_rows(l, rows, trips);
+        bool is_long = trips >= SHORT_TRIPS || graph->value_count - first_value > SHORT_VALUES;
+        if (trips == TN_MAX_UNROLLED_TRIPS || (is_long && only_if_short && !l->loop->obstacle))
+            return TOO_LONG;
+        if (!build_body(l))
+            return FAILED;
+        for (int i = 0; i < l->loop->row_count; i++) {
+            if (!TN_PUSH(&graph->arena, &rows[i], tn_relabel(l->b, l->values[l->loop->count + i], NULL))) {
+                tn_reject_for_memory(l->b);
+                return FAILED;
+            }
+        }
+    }
+    return FAILED;
+}
+
+/* Appends the values that vary to `list`, which has `count` already, and gives them to a marker. */
+static tn_value *carry(const loop_build *l, tn_op op, tn_value *const *values, tn_value **list, int count)
+{
+    for (int i = 0; i < l->total; i++)
+        if (l->varies[i])
+            list[count++] = tn_relabel(l->b, values[i], NULL);
+    return add_marker(l->b, op, list, count);
+}
+
+static bool receive(const loop_build *l, tn_value *token, tn_value **values)
+{
+    for (int i = 0, index = 0; i < l->total; i++)
+        values[i] = l->varies[i] ? carried(l->b, token, index++) : l->initial[i];
+    return all_present(values, l->total);
+}
+
+/* Compares what a trip gave with what the loop began with, and sets *grew if more values are now known to vary. */
+static bool note_changes(loop_build *l, bool *grew)
+{
+    for (int i = 0; i < l->loop->count; i++) {
+        if (!same_form(l->initial[i], l->values[i]))
+            return tn_refuse(l->b, "a value changes from %s to %s in one trip; only an unrolled loop may do that",
+                             tn_type_text(&l->initial[i]->type).text, tn_type_text(&l->values[i]->type).text);
+        if (!l->varies[i] && !same_value(l->initial[i], l->values[i]))
+            *grew = l->varies[i] = true;
+    }
+    return true;
+}
+
+/* One attempt at the loop, which holds only if no further value turns out to vary. */
+static bool build_between_markers(loop_build *l, bool *grew)
+{
+    tn_builder *b = l->b;
+    tn_value **before = new_list(b, l->total), **list = new_list(b, 1 + l->total);
+    if (!before || !list || !make_stacks(l, l->loop->trips, l->initial))
+        return false;
+    tn_value *begin = carry(l, TN_OP_LOOP_BEGIN, l->initial, list, 0);
+    if (!receive(l, begin, before))
+        return false;
+    memcpy(l->values, before, (size_t)l->total * sizeof(tn_value *));
+    list[0] = add_marker(b, TN_OP_LOOP_TEST, (tn_value *[]){begin, build_test(l)}, 2);
+    if (!list[0] || !build_body(l) || !note_changes(l, grew))
+        return false;
+    for (int i = l->loop->count; i < l->total; i++)
+        l->values[i] = tn_scatter_nd(b, before[i], tn_reshape(b, before[0], TN_SHAPE(1)),
+                                     tn_relabel(b, l->values[i], NULL), TN_SCATTER_REPLACE);
+    return receive(l, carry(l, TN_OP_LOOP_END, l->values, list, 1), l->values);
+}
+
+/* Values are taken not to vary until they are seen to, so that weights and shapes that pass through stay constant. */
+static bool build_structured(loop_build *l)
+{
+    for (int i = 0; i < l->total; i++)
+        l->varies[i] = i >= l->loop->count || (i == 0 && l->loop->row_count);
+    bool grew = l->loop->row_count > 0;
+    restart(l);
+    if (!grew && !l->loop->obstacle && !(build_body(l) && note_changes(l, &grew)))
+        return false;
+    l->varies[0] |= !grew; /* even a loop that changes nothing needs a value to carry */
+    for (grew = true; grew && !l->loop->obstacle;) {
+        grew = false;
+        if (!build_between_markers(l, &grew))
+            return false;
+    }
+    if (l->loop->obstacle)
+        return tn_refuse(l->b, "%s; that needs constant conditions and at most %d trips", l->loop->obstacle,
+                         TN_MAX_UNROLLED_TRIPS);
+    return true;
+}
+
+static bool is_exhausted(const tn_builder *b)
+{
+    return b->status == TENON_NO_MEMORY || b->status == TENON_OVER_LIMIT;
+}
+
+static bool build_loop(loop_build *l)
+{
+    outcome first = unroll(l, true);
+    if (first == BUILT || first == FAILED)
+        return first == BUILT;
+    bool had_obstacle = l->loop->obstacle;
+    if (build_structured(l))
+        return true;
+    if (first == DEPENDS_ON_DATA || had_obstacle || is_exhausted(l->b))
+        return false;
+    /* The body may need its counter as a constant. If it cannot have that, the earlier failure is the one to tell. */
+    l->loop->obstacle = NULL;
+    outcome second = unroll(l, false);
+    return second == BUILT || (second != FAILED && build_structured(l));
+}
+
+bool tn_build_loop(tn_builder *b, tn_loop *loop, tn_value **values)
+{
+    int total = loop->count + loop->row_count;
+    loop_build l = {.b = b,
+                    .loop = loop,
+                    .total = total,
+                    .initial = new_list(b, total),
+                    .values = values,
+                    .varies = tn_builder_array(b, (size_t)total, sizeof(bool)),
+                    .node_count = b->graph->nodes.count,
+                    .layer_count = b->graph->layers.count,
+                    .note_count = b->graph->notes.count};
+    if (!l.initial || !l.varies || !all_present(values, loop->count) || (b->layer && b->layer->refusal))
+        return false;
+    l.builder = *b;
+    memcpy(l.initial, values, (size_t)loop->count * sizeof(tn_value *));
+    return build_loop(&l);
+}

@@ -1,0 +1,42 @@
+/* Builds loops and branches from callbacks. They follow builder.h's rules, and return false after a failure or a
+ * refusal. A callback may be called many times and its nodes thrown away, so it must keep no value but constants.
+ * Values that are carried at run time lose their quantisation parameters. */
+#ifndef TN_GRAPH_CONTROL_H
+#define TN_GRAPH_CONTROL_H
+
+#include "compiler/graph/builder.h"
+
+/* while (test(values)) values = body(values) */
+typedef struct tn_loop {
+    tn_value *(*test)(void *user, tn_value *const *values); /* gives one element, of any type */
+    bool (*body)(void *user, tn_value **values);
+    void *user;
+    int count; /* of values */
+    /* The body may also give rows, after the values. Each is stacked along a new first axis. The first value must then
+     * be an int64 scalar that counts trips from 0, and `trips` their number unless the loop is unrolled. */
+    int row_count;
+    int64_t trips;
+    const char *obstacle; /* a callback sets this to the reason why the loop can only be unrolled */
+} tn_loop;
+
+/* Replaces the initial values with the final ones, and puts the stacked rows after them. A short loop whose conditions
+ * are constant is unrolled, and so is a longer one that cannot be built otherwise. */
+bool tn_build_loop(tn_builder *b, tn_loop *loop, tn_value **values);
+
+/* Builds one side of a branch, and writes its results. */
+typedef bool tn_branch_side(void *user, bool holds, tn_value **results);
+
+/* With a constant condition, only the side that is taken is built. */
+bool tn_build_branch(tn_builder *b, tn_value *condition, tn_branch_side *side, void *user, tn_value **results,
+                     int count);
+
+/* A condition of one element, as a bool scalar. */
+tn_value *tn_truth(tn_builder *b, tn_value *condition);
+
+/* Of a constant that tn_truth gave. */
+static inline bool tn_is_true(const tn_value *truth)
+{
+    return *(const uint8_t *)truth->data != 0;
+}
+
+#endif

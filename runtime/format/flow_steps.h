@@ -1,0 +1,32 @@
+/* The steps that choose which step runs next. Like those of steps.h, these records never change.
+ *
+ * Each `end` or `start` is the index of a step. The stretches that they span nest properly. */
+#ifndef TN_FORMAT_FLOW_STEPS_H
+#define TN_FORMAT_FLOW_STEPS_H
+
+#include "runtime/format/steps.h"
+
+#define TN_MAX_OPEN_STRETCHES 160
+#define TN_MAX_TRIP_LIMIT (1U << 24)
+
+/* Marks the start of a loop, whose last step, before `end`, is a repeat. */
+typedef struct tn_loop_step {
+    tn_step step;
+    uint32_t end, unused;
+} tn_loop_step;
+
+/* Goes on at `end` if the truth of the byte at `condition` equals `when`. */
+typedef struct tn_skip_step {
+    tn_step step;
+    tn_ref condition;
+    uint32_t end, when;
+} tn_skip_step;
+
+/* Goes back to the loop at `start`. It is an error if the run has then repeated, in all its loops together, more than
+ * `trip_limit` times. */
+typedef struct tn_repeat_step {
+    tn_step step;
+    uint32_t start, trip_limit;
+} tn_repeat_step;
+
+#endif
