@@ -28,11 +28,11 @@ static tenon_status add_size(tn_shape *shape, int64_t size, tenon_error *error)
 
 /* A NULL name binds by position. */
 static tenon_status add_binding(tenon_options *options, const char *name, size_t name_length, tn_shape shape,
-                                bool from_json, tenon_error *error)
+                                bool as_in_neo, tenon_error *error)
 {
     tn_binding binding = {.name = name ? tn_arena_copy(&options->arena, name, name_length) : NULL,
                           .shape = shape,
-                          .from_json = from_json};
+                          .as_in_neo = as_in_neo};
     if ((name && !binding.name) || !TN_PUSH(&options->arena, &options->shapes, binding))
         return tn_out_of_memory(error);
     return TENON_OK;
@@ -71,7 +71,7 @@ static tenon_status add_json_shape(tenon_options *options, const char *name, con
             return malformed(error);
         TN_TRY(add_size(&shape, json_object_get_int64(size), error));
     }
-    return add_binding(options, name, name ? strlen(name) : 0, shape, true, error);
+    return add_binding(options, name, name ? strlen(name) : 0, shape, name != NULL, error);
 }
 
 static tenon_status add_json_shapes(tenon_options *options, json_object *root, tenon_error *error)

@@ -120,7 +120,7 @@ static void note_other_order(tn_builder *b, const choice *choices, size_t count)
 {
     bool reordered = false;
     for (size_t i = 0; i < count; i++) {
-        if (!choices[i].shape || !choices[i].shape->from_json)
+        if (!choices[i].shape || !choices[i].shape->as_in_neo)
             return;
         reordered |= i > 0 && choices[i].shape < choices[i - 1].shape;
     }
@@ -146,7 +146,7 @@ static tn_shape as_nchw(const tn_shape *nhwc)
 /* One order serves all inputs. Where both fit, Neo's spelling means what it did in Neo. */
 static bool reads_as_nchw(tn_builder *b, const tn_declared_input *inputs, size_t count, const choice *choices)
 {
-    bool own_order_fits = true, from_json = false;
+    bool own_order_fits = true, as_in_neo = false;
     for (size_t i = 0; i < count; i++) {
         const tn_binding *given = choices[i].shape;
         if (!given || !inputs[i].takes_nchw)
@@ -155,12 +155,12 @@ static bool reads_as_nchw(tn_builder *b, const tn_declared_input *inputs, size_t
         if (!fits(&nchw, &given->shape))
             return false;
         own_order_fits &= fits(&inputs[i].shape, &given->shape);
-        from_json |= given->from_json;
+        as_in_neo |= given->as_in_neo;
     }
-    if (own_order_fits && from_json)
+    if (own_order_fits && as_in_neo)
         tn_note(b, "--input-shape fits as NHWC and as NCHW, and is read as NCHW, so the rank-4 inputs and outputs are "
                    "NCHW; for NHWC, write it as NAME=N,H,W,C");
-    return !own_order_fits || from_json;
+    return !own_order_fits || as_in_neo;
 }
 
 static bool turn_shapes(tn_builder *b, const tn_declared_input *inputs, size_t count, choice *choices)

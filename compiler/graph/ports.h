@@ -12,7 +12,7 @@ typedef struct tn_binding {
     tn_shape shape;
     tenon_dtype dtype;
     const void *data;
-    bool from_json; /* written as SageMaker Neo's DataInputConfig */
+    bool as_in_neo; /* written in a JSON object, as SageMaker Neo's DataInputConfig is */
 } tn_binding;
 
 typedef struct tn_bindings {

@@ -140,11 +140,6 @@ def self_calling():
     return single("IF", [np.array(True), Fed(weights(4))], options("If"))
 
 
-def unusual_lstm(projection=None, norms=None):
-    operands = [sequence(False), *lstm_parameters()[:-2], projection, None, state(), state(), *[norms] * 4]
-    return single("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, options("UnidirectionalSequenceLSTM"))
-
-
 @pytest.mark.parametrize(
     ("model", "words"),
     [
@@ -152,8 +147,6 @@ def unusual_lstm(projection=None, norms=None):
         (branch(Fed(np.array([True]))), "known only at run time"),
         (counting_loop(2**31 - 1), "over 4096 steps"),
         (self_calling(), "call themselves"),
-        (unusual_lstm(projection=weights(UNITS, UNITS)), "projection"),
-        (unusual_lstm(norms=weights(UNITS)), "layer normalisation"),
     ],
 )
 def test_refusal(model, words, tmp_path):

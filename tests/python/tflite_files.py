@@ -95,8 +95,10 @@ class Subgraph:
         if name == "BROADCAST_TO":
             self.model.operatorCodes[-1].version = 2  # the first that LiteRT registers
         if settings is not None:
-            kind = getattr(schema.BuiltinOptions, type(settings).__name__.removesuffix("T"))
-            fields |= {"builtinOptions": settings, "builtinOptionsType": kind}
+            kind = type(settings).__name__.removesuffix("T")
+            union = "" if hasattr(schema.BuiltinOptions, kind) else "2"
+            number = getattr(getattr(schema, f"BuiltinOptions{union}"), kind)
+            fields |= {f"builtinOptions{union}": settings, f"builtinOptions{union}Type": number}
         inputs = [self.add(operand).index for operand in operands]
         outputs = [result if isinstance(result, Tensor) else self.tensor(result) for result in results]
         code = len(self.model.operatorCodes) - 1

@@ -30,7 +30,7 @@ tn_value *tn_tflite_fused_clamp(const tn_tflite_op *op, int field, tn_value *x)
     if (!tn_tflite_activation(op, field, &activation))
         return NULL;
     if (activation.function != TN_FN_CLAMP)
-        return tn_refuse(op->b, "a fused TANH, which TFLite's own kernels disagree on");
+        return tn_refuse(op->b, "a fused TANH, which TFLite's own CPU kernels skip; make it an operator of its own");
     return tn_clamp(op->b, x, activation.alpha, activation.beta);
 }
 
@@ -220,4 +220,46 @@ tn_value *tn_tflite_bucketize(tn_tflite_op *op)
         tn_binary(b, TN_FN_LESS, tn_unsqueeze(b, tn_cast(b, x, dtype), -1), tn_cast(b, boundaries, dtype));
     tn_value *passed = tn_cast(b, tn_unary(b, TN_FN_NOT, below), TENON_INT32);
     return tn_reduce(b, TN_REDUCE_SUM, passed, 1U << x->type.shape.rank, false);
+}
+
+static tenon_dtype unsigned_dtype(size_t bytes)
+{
+    static const tenon_dtype dtypes[] = {[1] = TENON_UINT8, [2] = TENON_UINT16, [4] = TENON_UINT32, [8] = TENON_UINT64};
+    return dtypes[bytes];
+}
+
+/* A narrower type adds a last axis, and a wider one takes it away. The lowest bits come first. */
+tn_value *tn_tflite_bitcast(tn_tflite_op *op)
+{
+    tn_builder *b = op->b;
+    tenon_dtype dtype;
+    tn_value *x = tn_tflite_integers(op, 0);
+    if (!x || !tn_tflite_output_dtype(op, 0, &dtype))
+        return NULL;
+    size_t from = tenon_dtype_size(x->type.dtype), to = tenon_dtype_size(dtype);
+    int64_t parts = (int64_t)(from > to ? from / to : to / from);
+    tn_shape shape = x->type.shape;
+    if (from < to && (shape.rank == 0 || shape.dims[--shape.rank] != parts))
+        return tn_reject(b, "%s cannot be read as %s", tn_type_text(&x->type).text, tenon_dtype_name(dtype));
+    if (from > to && shape.rank == TN_MAX_RANK)
+        return tn_refuse(b, "its result has more than %d dimensions", TN_MAX_RANK);
+    if (from > to)
+        shape.dims[shape.rank++] = parts;
+    if (x->data && dtype != TENON_BOOL)
+        return tn_constant(b, dtype, shape, x->data);
+    if (!tn_is_integer(x->type.dtype) || !tn_is_integer(dtype))
+        return tn_refuse(b, "the bits of anything but integers, unless they are constant");
+    if (parts == 1)
+        return tn_cast(b, x, dtype);
+
+    tenon_dtype wide = unsigned_dtype(from > to ? from : to);
+    tn_value *shifts = tn_with_scalar(b, TN_FN_MUL, tn_iota(b, wide, parts), 8 * (double)(from > to ? to : from));
+    x = tn_cast(b, tn_cast(b, x, unsigned_dtype(from)), wide);
+    if (from > to)
+        return tn_cast(b, tn_binary(b, TN_FN_SHIFT_RIGHT, tn_unsqueeze(b, x, -1), shifts), dtype);
+    x = tn_binary(b, TN_FN_SHIFT_LEFT, x, shifts);
+    tn_value *joined = tn_take(b, x, -1, 0);
+    for (int64_t i = 1; i < parts; i++)
+        joined = tn_binary(b, TN_FN_OR, joined, tn_take(b, x, -1, i));
+    return tn_cast(b, joined, dtype);
 }

@@ -83,16 +83,13 @@ tn_value *tn_tflite_while(tn_tflite_op *op)
     return tn_refuse(op->b, "a loop of over %d steps", MAX_UNROLLED_STEPS);
 }
 
-/* A named operation that brings its own definition. Its options are in the operator's second union. */
+/* A named operation that brings its own definition. */
 tn_value *tn_tflite_composite(tn_tflite_op *op)
 {
     enum {
-        OPERATOR_OPTIONS_2 = 12
-    };
-    enum {
         DECOMPOSITION = 1
     };
-    return inline_subgraph(op, tn_flat_int(tn_flat_child(op->table, OPERATOR_OPTIONS_2), DECOMPOSITION), 0);
+    return inline_subgraph(op, tn_flat_int(tn_tflite_second_options(op), DECOMPOSITION), 0);
 }
 
 /* Runs the subgraph now. What it leaves in the variables is their initial state. */
@@ -106,9 +103,11 @@ tn_value *tn_tflite_call_once(tn_tflite_op *op)
         return tn_refuse(op->b, "an initialiser that runs after variables are in use");
     if (!call(op, tn_flat_int(op->options, INITIALIZER), op->in, 0, op->out, 0))
         return NULL;
+    tn_tflite_mark_read_only(model, tn_flat_int(op->options, INITIALIZER));
     for (size_t i = 0; i < model->variables.count; i++) {
         tn_tflite_tensor *variable = model->variables.items[i];
-        if (!variable->state && tn_require_constant(op->b, variable->value, "a variable's initial value"))
+        if (!variable->state && tn_require_constant(op->b, variable->value, "a variable's initial value") &&
+            !variable->read_only)
             variable->value = variable->state = tn_add_state(op->b, variable->value);
     }
     return NULL;
@@ -116,14 +115,8 @@ tn_value *tn_tflite_call_once(tn_tflite_op *op)
 
 tn_value *tn_tflite_var_handle(tn_tflite_op *op)
 {
-    enum {
-        CONTAINER,
-        SHARED_NAME
-    };
     tn_tflite_model *model = op->model;
-    const char *container = tn_flat_string(op->options, CONTAINER);
-    const char *key = tn_arena_format(&model->arena, "%zu:%s%s", strlen(container), container,
-                                      tn_flat_string(op->options, SHARED_NAME));
+    const char *key = tn_tflite_variable_key(model, op->options);
     tn_value *handle = key ? tn_map_get(&model->resources, key) : NULL;
     if (handle)
         return handle;

@@ -188,7 +188,7 @@ static void import_model(tn_tflite_model *model, const char *signature_key)
     for (size_t i = 0; i < model->variables.count; i++) {
         const tn_tflite_tensor *variable = model->variables.items[i];
         if (variable->state && variable->value != variable->state)
-            tn_update_state(b, variable->state, variable->value);
+            tn_update_state(b, variable->state, tn_relabel(b, variable->value, NULL));
     }
 }
 

@@ -24,6 +24,7 @@ enum {
 typedef struct tn_tflite_tensor {
     tn_flat_table table;
     bool assigned;              /* if so, a NULL value comes from a failure that has been reported */
+    bool read_only;             /* for a resource variable: it keeps its initial value, so it needs no state */
     tn_value *value;            /* what it holds now */
     tn_value *number;           /* what that stands for, once it has been read */
     tn_value *state;            /* for a variable, what it held when the run began */

@@ -19,6 +19,13 @@ typedef struct tn_tflite_operator {
 tn_tflite_operator tn_tflite_find_operator(tn_flat_table code);
 void tn_tflite_refuse_operator(tn_builder *b, tn_flat_table code);
 
+/* Reads an operator's tables, but not its inputs. */
+tn_tflite_op tn_tflite_operator_at(tn_tflite_model *model, tn_tflite_subgraph *subgraph, size_t index,
+                                   tn_tflite_operator *known);
+
+/* The options of newer operators, which are in a second union. */
+tn_flat_table tn_tflite_second_options(const tn_tflite_op *op);
+
 /* ---- arithmetic.c ---- */
 
 /* The function that an ActivationFunctionType field of the options names; false after refusing it. */
@@ -34,7 +41,7 @@ tn_tflite_handler tn_tflite_relu;
 tn_tflite_handler tn_tflite_relu_0_to_1, tn_tflite_leaky_relu, tn_tflite_elu, tn_tflite_gelu, tn_tflite_rsqrt,
     tn_tflite_square, tn_tflite_squared_difference, tn_tflite_not_equal, tn_tflite_floor_div, tn_tflite_atan2,
     tn_tflite_add_n, tn_tflite_select, tn_tflite_select_v2, tn_tflite_cast, tn_tflite_identity, tn_tflite_densify,
-    tn_tflite_fake_quant, tn_tflite_bucketize;
+    tn_tflite_fake_quant, tn_tflite_bucketize, tn_tflite_bitcast;
 
 enum {
     TN_TFLITE_NO_ACTIVATION,
@@ -87,6 +94,19 @@ tn_tflite_handler tn_tflite_slice, tn_tflite_strided_slice, tn_tflite_reverse, t
 
 tn_tflite_handler tn_tflite_lstm, tn_tflite_sequence_lstm, tn_tflite_bidirectional_lstm, tn_tflite_rnn,
     tn_tflite_sequence_rnn, tn_tflite_bidirectional_rnn, tn_tflite_svdf;
+
+/* ---- stablehlo.c ---- */
+
+tn_tflite_handler tn_tflite_dilate, tn_tflite_reduce_window, tn_tflite_stablehlo_pad, tn_tflite_stablehlo_reduce_window,
+    tn_tflite_stablehlo_gather, tn_tflite_stablehlo_scatter;
+
+/* ---- variables.c ---- */
+
+/* What names the variable of a VAR_HANDLE with these options; NULL when memory runs out. */
+const char *tn_tflite_variable_key(tn_tflite_model *model, tn_flat_table options);
+
+/* Sets `read_only` of the variables that only the initialiser, which has just run, assigns to. */
+void tn_tflite_mark_read_only(tn_tflite_model *model, int32_t initializer);
 
 /* ---- complex.c. The variant is 0 for the real part and 1 for the imaginary ---- */
 

@@ -1,15 +1,5 @@
 /* Fused recurrent layers. Their state is in variable tensors, which last from one run to the next. */
-#include "compiler/import/tflite/operators.h"
-
-/* An LSTM's inputs, counted from its first weights. Gates come in the order input, forget, cell, output. */
-enum {
-    LSTM_WEIGHTS = 0,
-    LSTM_RECURRENCE = 4,
-    LSTM_PEEPHOLES = 8, /* the cell gate has none */
-    LSTM_BIASES = 11,
-    LSTM_PROJECTION = 15,
-    LSTM_PARAMETER_COUNT = 17
-};
+#include "compiler/import/tflite/recurrent.h"
 
 /* The options that all three LSTM operators start with. */
 enum {
@@ -26,7 +16,7 @@ typedef enum sequence_layout {
 typedef struct direction {
     sequence_layout layout;
     bool reverse;
-    int parameters, state; /* where they start among the inputs */
+    tn_tflite_lstm_inputs at;
 } direction;
 
 static sequence_layout layout_of(bool time_major)
@@ -42,14 +32,17 @@ static bool has_any(const tn_tflite_op *op, int first, int end)
     return false;
 }
 
+static bool has_integer_state(const tn_tflite_op *op, int input)
+{
+    return tn_tflite_optional(op, input) && tn_is_integer(tn_tflite_declared_dtype(tn_tflite_input(op, input)));
+}
+
 /* The value of a variable input as [batch, size]. */
 static tn_value *read_state(const tn_tflite_op *op, int input, int64_t batch)
 {
     const tn_tflite_tensor *tensor = tn_tflite_optional(op, input) ? tn_tflite_input(op, input) : NULL;
     if (!tensor || !tensor->state)
         return tn_reject(op->b, "input %d must be a variable tensor", input);
-    if (tn_is_integer(tensor->state->type.dtype))
-        return tn_refuse(op->b, "a quantised state; use the float or dynamic-range version of the model");
     return tn_reshape(op->b, op->in[input], TN_SHAPE(batch, -1));
 }
 
@@ -58,7 +51,8 @@ static void write_state(const tn_tflite_op *op, int input, tn_value *next)
     tn_tflite_write(op, tn_tflite_input(op, input), tn_reshape(op->b, next, op->in[input]->type.shape));
 }
 
-/* Adds the sequence and the state to `inputs`, which holds the parameters, and runs the layer. */
+/* Adds the sequence and the state to `inputs`, which holds the parameters unless the layer must be unrolled, and runs
+ * it. */
 static tn_value *run(const tn_tflite_op *op, direction way, tn_value **inputs, tn_recurrent_attrs attrs)
 {
     tn_builder *b = op->b;
@@ -68,7 +62,7 @@ static tn_value *run(const tn_tflite_op *op, direction way, tn_value **inputs, t
     int64_t batch = x->type.shape.dims[way.layout == TIME_MAJOR];
     int state_count = attrs.cell == TN_CELL_LSTM ? 2 : 1;
     for (int i = 0; i < state_count; i++) {
-        inputs[TN_RECURRENT_INITIAL_H + i] = read_state(op, way.state + i, batch);
+        inputs[TN_RECURRENT_INITIAL_H + i] = read_state(op, way.at.state + i, batch);
         if (!inputs[TN_RECURRENT_INITIAL_H + i])
             return NULL;
     }
@@ -77,11 +71,12 @@ static tn_value *run(const tn_tflite_op *op, direction way, tn_value **inputs, t
     attrs.reverse = way.reverse;
 
     tn_value *results[TN_MAX_RESULTS];
-    if (!tn_recurrent(b, inputs, &attrs, results))
+    if (inputs[TN_RECURRENT_WEIGHTS] ? !tn_recurrent(b, inputs, &attrs, results)
+                                     : !tn_tflite_unroll_lstm(op, way.at, inputs, &attrs, results))
         return NULL;
     for (int i = 0; i < state_count; i++)
-        write_state(op, way.state + i, results[1 + i]);
-    return way.layout == ONE_STEP ? results[1] : tn_move_axis(b, results[0], 1, batch_axis);
+        write_state(op, way.at.state + i, results[1 + i]);
+    return way.layout == ONE_STEP ? tn_squeeze(b, results[0], 0) : tn_move_axis(b, results[0], 1, batch_axis);
 }
 
 /* Stacks the gates as input, output, forget, cell. With no input gate, it is 1 - forget, that is sigmoid(-sum). */
@@ -99,31 +94,30 @@ static tn_value *stack_gates(const tn_tflite_op *op, int first, int count)
 
 static tn_value *lstm(const tn_tflite_op *op, direction way)
 {
-    int first = way.parameters;
+    int first = way.at.parameters;
     float clip = tn_flat_float(op->options, LSTM_CELL_CLIP);
     tn_recurrent_attrs attrs = {.cell = TN_CELL_LSTM, .cell_clip = clip > 0 ? clip : 0, .gate = {TN_FN_SIGMOID, 0, 0}};
-    if (has_any(op, first + LSTM_PROJECTION, first + LSTM_PARAMETER_COUNT))
-        return tn_refuse(op->b, "an LSTM with a projection");
     if (!tn_tflite_activation(op, LSTM_ACTIVATION, &attrs.candidate))
         return NULL;
     attrs.output = attrs.candidate;
 
     tn_value *inputs[TN_RECURRENT_INPUT_COUNT] = {0};
-    inputs[TN_RECURRENT_WEIGHTS] = stack_gates(op, first + LSTM_WEIGHTS, 4);
-    inputs[TN_RECURRENT_RECURRENCE] = stack_gates(op, first + LSTM_RECURRENCE, 4);
-    inputs[TN_RECURRENT_BIAS] = stack_gates(op, first + LSTM_BIASES, 4);
-    if (has_any(op, first + LSTM_PEEPHOLES, first + LSTM_BIASES))
-        inputs[TN_RECURRENT_PEEPHOLES] = stack_gates(op, first + LSTM_PEEPHOLES, 3);
-    return run(op, way, inputs, attrs);
+    if (way.at.norms || tn_tflite_optional(op, first + TN_LSTM_PROJECTION) || has_integer_state(op, way.at.state))
+        return run(op, way, inputs, attrs);
+    inputs[TN_RECURRENT_WEIGHTS] = stack_gates(op, first + TN_LSTM_WEIGHTS, 4);
+    inputs[TN_RECURRENT_RECURRENCE] = stack_gates(op, first + TN_LSTM_RECURRENCE, 4);
+    inputs[TN_RECURRENT_BIAS] = stack_gates(op, first + TN_LSTM_BIASES, 4);
+    if (has_any(op, first + TN_LSTM_PEEPHOLES, first + TN_LSTM_BIASES))
+        inputs[TN_RECURRENT_PEEPHOLES] = stack_gates(op, first + TN_LSTM_PEEPHOLES, 3);
+    return inputs[TN_RECURRENT_WEIGHTS] ? run(op, way, inputs, attrs) : NULL;
 }
 
 /* The parameters, the two states, and then any layer normalisation weights follow x. */
 static tn_value *forward_lstm(const tn_tflite_op *op, sequence_layout layout)
 {
-    int state = 1 + LSTM_PARAMETER_COUNT;
-    if (has_any(op, state + 2, op->count))
-        return tn_refuse(op->b, "an LSTM with layer normalisation");
-    return lstm(op, (direction){layout, false, 1, state});
+    int state = 1 + TN_LSTM_PARAMETER_COUNT;
+    int norms = has_any(op, state + 2, op->count) ? state + 2 : 0;
+    return lstm(op, (direction){layout, false, {1, state, norms}});
 }
 
 tn_value *tn_tflite_lstm(tn_tflite_op *op)
@@ -175,13 +169,13 @@ tn_value *tn_tflite_bidirectional_lstm(tn_tflite_op *op)
         MERGE = 3,
         IS_TIME_MAJOR = 4
     };
-    int states = 1 + 2 * LSTM_PARAMETER_COUNT;
+    int states = 1 + 2 * TN_LSTM_PARAMETER_COUNT;
     if (refuses_auxiliary(op, states + 4))
         return NULL;
     sequence_layout layout = layout_of(tn_flat_byte_or(op->options, IS_TIME_MAJOR, true));
     tn_value *results[2];
     for (int i = 0; i < 2; i++)
-        results[i] = lstm(op, (direction){layout, i == 1, 1 + i * LSTM_PARAMETER_COUNT, states + 2 * i});
+        results[i] = lstm(op, (direction){layout, i == 1, {1 + i * TN_LSTM_PARAMETER_COUNT, states + 2 * i, 0}});
     return join_directions(op, MERGE, results);
 }
 
@@ -189,12 +183,14 @@ tn_value *tn_tflite_bidirectional_lstm(tn_tflite_op *op)
 static tn_value *rnn(const tn_tflite_op *op, int activation_field, sequence_layout layout, bool reverse, int first)
 {
     tn_recurrent_attrs attrs = {.cell = TN_CELL_SIMPLE};
+    if (has_integer_state(op, first + 3))
+        return tn_refuse(op->b, "a quantised state, which TFLite's own kernels lack");
     if (!tn_tflite_activation(op, activation_field, &attrs.candidate))
         return NULL;
     tn_value *inputs[TN_RECURRENT_INPUT_COUNT] = {[TN_RECURRENT_WEIGHTS] = op->in[first],
                                                   [TN_RECURRENT_RECURRENCE] = op->in[first + 1],
                                                   [TN_RECURRENT_BIAS] = op->in[first + 2]};
-    return run(op, (direction){layout, reverse, first, first + 3}, inputs, attrs);
+    return run(op, (direction){layout, reverse, {first, first + 3, 0}}, inputs, attrs);
 }
 
 tn_value *tn_tflite_rnn(tn_tflite_op *op)
@@ -257,15 +253,20 @@ tn_value *tn_tflite_svdf(tn_tflite_op *op)
     tn_value *past = tn_reshape(b, read_state(op, STATE, batch), TN_SHAPE(batch, -1, memory));
     if (!past)
         return NULL;
-    tn_value *response = tn_matmul(b, op->in[X], tn_tflite_arrange(op, op->in[FEATURE_WEIGHTS], TN_SHAPE(1, 0)), NULL);
+    tn_value *response = tn_matmul(
+        b, op->in[X], tn_tflite_arrange(op, tn_fold_dequantized(b, op->in[FEATURE_WEIGHTS]), TN_SHAPE(1, 0)), NULL);
     tn_value *parts[] = {tn_narrow(b, past, 2, 1, memory - 1), tn_unsqueeze(b, response, 2)};
     tn_value *history = tn_concat(b, parts, 2, 2);
     write_state(op, STATE, history);
+    if (history) /* as it was rounded */
+        history = tn_reshape(b, tn_tflite_read(op, tn_tflite_input(op, STATE)), history->type.shape);
 
     tn_shape by_unit = TN_SHAPE(batch, -1, tn_flat_int(op->options, RANK) * memory);
-    tn_value *weighted = tn_reshape(b, tn_mul(b, history, op->in[TIME_WEIGHTS]), by_unit);
+    tn_value *weighted = tn_reshape(b, tn_mul(b, history, tn_fold_dequantized(b, op->in[TIME_WEIGHTS])), by_unit);
     tn_value *sum = tn_reduce(b, TN_REDUCE_SUM, weighted, 1U << 2, false);
     if (op->in[BIAS])
-        sum = tn_add(b, sum, op->in[BIAS]);
+        sum = tn_add(b, sum, tn_fold_dequantized(b, op->in[BIAS]));
+    if (has_integer_state(op, STATE))
+        return sum; /* the integer kernel asks for RELU, but never applies it */
     return tn_activation(b, activation.function, sum, activation.alpha, activation.beta);
 }

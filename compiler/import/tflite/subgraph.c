@@ -16,7 +16,8 @@ enum {
     OPERATOR_INPUTS,
     OPERATOR_OUTPUTS,
     OPERATOR_OPTIONS_TYPE,
-    OPERATOR_OPTIONS
+    OPERATOR_OPTIONS,
+    OPERATOR_SECOND_OPTIONS = 12
 };
 
 #define OMITTED_INPUT (-1)
@@ -126,10 +127,20 @@ static void write_outputs(const tn_tflite_op *op)
     }
 }
 
-static void build_operator(tn_tflite_model *model, tn_tflite_subgraph *subgraph, size_t index)
+static tn_flat_table code_of(const tn_tflite_op *op)
+{
+    return tn_flat_table_at(op->model->codes, (uint32_t)tn_flat_int(op->table, OPERATOR_CODE_INDEX));
+}
+
+tn_flat_table tn_tflite_second_options(const tn_tflite_op *op)
+{
+    return tn_flat_child(op->table, OPERATOR_SECOND_OPTIONS);
+}
+
+tn_tflite_op tn_tflite_operator_at(tn_tflite_model *model, tn_tflite_subgraph *subgraph, size_t index,
+                                   tn_tflite_operator *known)
 {
     tn_flat_table table = tn_flat_table_at(subgraph->operators, index);
-    tn_flat_table code = tn_flat_table_at(model->codes, (uint32_t)tn_flat_int(table, OPERATOR_CODE_INDEX));
     tn_tflite_op op = {.b = model->b,
                        .model = model,
                        .subgraph = subgraph,
@@ -137,19 +148,26 @@ static void build_operator(tn_tflite_model *model, tn_tflite_subgraph *subgraph,
                        .options = {&model->file, 0},
                        .inputs = tn_flat_array(table, OPERATOR_INPUTS, sizeof(int32_t)),
                        .outputs = tn_flat_array(table, OPERATOR_OUTPUTS, sizeof(int32_t))};
+    *known = tn_tflite_find_operator(code_of(&op));
+    op.variant = known->variant;
+    if (tn_flat_byte(table, OPERATOR_OPTIONS_TYPE) == known->options_type)
+        op.options = tn_flat_child(table, OPERATOR_OPTIONS);
+    return op;
+}
+
+static void build_operator(tn_tflite_model *model, tn_tflite_subgraph *subgraph, size_t index)
+{
+    tn_tflite_operator known;
+    tn_tflite_op op = tn_tflite_operator_at(model, subgraph, index, &known);
     op.in = tn_tflite_values(model, op.inputs.count + op.outputs.count);
     if (!op.in || model->file.damaged)
         return;
     op.count = (int)op.inputs.count;
     op.out = op.in + op.count;
 
-    tn_tflite_operator known = tn_tflite_find_operator(code);
-    op.variant = known.variant;
-    if (tn_flat_byte(table, OPERATOR_OPTIONS_TYPE) == known.options_type)
-        op.options = tn_flat_child(table, OPERATOR_OPTIONS);
     begin_layer(&op, index, known.name);
     if (!known.handler) {
-        tn_tflite_refuse_operator(op.b, code);
+        tn_tflite_refuse_operator(op.b, code_of(&op));
     } else if (read_inputs(&op, &known)) {
         tn_value *first = tn_tflite_apply(&op, known.handler);
         if (op.outputs.count)

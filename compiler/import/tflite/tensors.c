@@ -104,7 +104,8 @@ void tn_tflite_assign(tn_tflite_tensor *tensor, tn_value *value)
     tensor->number = NULL;
 }
 
-/* The value of a tensor that no operator has written: a constant, or a variable, which starts as zeros. */
+/* The value of a tensor that no operator has written: a constant, or a variable, which starts as zeros or, if it
+ * is int8, at its zero point. */
 static tn_value *initial_value(tn_tflite_model *model, tn_tflite_tensor *tensor)
 {
     tn_builder *b = model->b;
@@ -117,7 +118,8 @@ static tn_value *initial_value(tn_tflite_model *model, tn_tflite_tensor *tensor)
         return tn_tflite_constant(model, tensor, (tn_type){dtype, shape, NULL}, type_of(tensor).packed_bits);
     if (!TN_PUSH(&model->arena, &model->variables, tensor))
         return tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
-    tensor->state = tn_add_state(b, tn_filled(b, dtype, shape, 0));
+    const tn_quant *quant = dtype == TENON_INT8 ? tn_tflite_quant(b, tensor) : NULL;
+    tensor->state = tn_add_state(b, tn_filled(b, dtype, shape, quant ? quant->zero_points[0] : 0));
     return tensor->state;
 }
 
