@@ -95,8 +95,11 @@ static tenon_status time_runs(bench_job *job, const arguments *args, tenon_error
 static void record_step(void *user, size_t index, const tenon_step_profile *step)
 {
     bench_job *job = user;
+    /* A step in a loop is reported on every trip. */
+    uint64_t multiply_adds = job->steps[index].multiply_adds + (job->profiled_runs ? 0 : step->multiply_adds);
     job->steps[index] = *step;
-    job->step_seconds[index * MAX_PROFILE_RUNS + job->profiled_runs] = step->seconds;
+    job->steps[index].multiply_adds = multiply_adds;
+    job->step_seconds[index * MAX_PROFILE_RUNS + job->profiled_runs] += step->seconds;
 }
 
 static tenon_status profile_steps(bench_job *job, tenon_error *error)
@@ -106,6 +109,8 @@ static tenon_status profile_steps(bench_job *job, tenon_error *error)
     job->step_seconds = calloc(s->info->step_count + 1, MAX_PROFILE_RUNS * sizeof(double));
     if (!job->steps || !job->step_seconds)
         return out_of_memory(error);
+    for (size_t i = 0; i < s->info->step_count; i++)
+        job->steps[i] = (tenon_step_profile){.kind = "not run", .layer = ""};
     for (; job->profiled_runs < job->runs && job->profiled_runs < MAX_PROFILE_RUNS; job->profiled_runs++) {
         for (size_t i = 0; i < s->info->input_count; i++)
             memcpy(tenon_input_data(s->instance, s->model, i), s->inputs[i], tenon_model_input(s->model, i)->bytes);

@@ -1,5 +1,6 @@
 /* An ONNX file as a whole: its ports, the order of its nodes, and its header. */
 #include "compiler/export/writer.h"
+#include "compiler/graph/regions.h"
 #include "tenon/runtime.h"
 
 #include <inttypes.h>
@@ -17,14 +18,14 @@ typedef struct port_message {
     Tn__Onnx__Dimension dims[TN_MAX_RANK], *dim_list[TN_MAX_RANK];
 } port_message;
 
-static Tn__Onnx__Port *describe_port(tn_writer *w, const tn_port *port, const char *name)
+Tn__Onnx__Port *tn_describe_port(tn_writer *w, const tn_value *value, const char *name)
 {
     port_message *m = tn_builder_array(&w->b, 1, sizeof *m);
     if (!m)
         return NULL;
     *m = (port_message){TN__ONNX__PORT__INIT, TN__ONNX__TYPE__INIT, TN__ONNX__TENSOR_TYPE__INIT,
                         .shape = TN__ONNX__SHAPE__INIT};
-    const tn_type *type = &port->value->type;
+    const tn_type *type = &value->type;
     m->port.name = (char *)name;
     m->port.type = &m->type;
     m->type.tensor = &m->tensor;
@@ -37,7 +38,7 @@ static Tn__Onnx__Port *describe_port(tn_writer *w, const tn_port *port, const ch
         Tn__Onnx__Dimension *dim = m->dim_list[axis] = &m->dims[axis];
         tn__onnx__dimension__init(dim);
         dim->size = type->shape.dims[axis];
-        dim->has_size = !(tn_open_axes(w, port->value) >> axis & 1);
+        dim->has_size = !(tn_open_axes(w, value) >> axis & 1);
         if (!dim->has_size)
             dim->symbol =
                 dim->size == w->batch->size ? "N" : tn_writer_text(w, "%" PRId64 "*N", dim->size / w->batch->size);
@@ -60,7 +61,7 @@ static Tn__Onnx__Port *declare_input(tn_writer *w, const tn_port *port)
     tn_set_tensor_name(w, port->value, name);
     if (!w->batch_input && port->open_batch && tn_open_axes(w, port->value) & 1)
         w->batch_input = name;
-    return describe_port(w, port, name);
+    return tn_describe_port(w, port->value, name);
 }
 
 static Tn__Onnx__Port *declare_output(tn_writer *w, const tn_port *port)
@@ -71,12 +72,12 @@ static Tn__Onnx__Port *declare_output(tn_writer *w, const tn_port *port)
     const char *input = tn_map_get_bytes(&w->names, &value->id, sizeof value->id);
     const char *earlier = input ? input : tn_map_get_bytes(&w->port_names, &value->id, sizeof value->id);
     if (earlier && strcmp(earlier, port->name) == 0) /* one tensor may be listed twice */
-        return describe_port(w, port, earlier);
+        return tn_describe_port(w, port->value, earlier);
     const char *name = claim_port_name(w, port, "output");
     if (!earlier)
         tn_writer_check(
             w, tn_map_put_bytes(&w->port_names, &w->b.graph->arena, &value->id, sizeof value->id, (void *)name));
-    return describe_port(w, port, name);
+    return tn_describe_port(w, port->value, name);
 }
 
 /* An initializer that has an input's name is that input's default. */
@@ -170,6 +171,7 @@ static int ir_version_of(int opset)
 
 tenon_status tn_write_onnx(tn_graph *graph, int opset, const tn_open_batch *batch, tn_buffer *file, tenon_error *error)
 {
+    TN_TRY(tn_check_regions(graph, error));
     tn_writer w = {.b = {.graph = graph, .error = error}, .opset = opset, .batch = batch};
     Tn__Onnx__Graph contents = TN__ONNX__GRAPH__INIT;
     write_graph(&w, &contents);

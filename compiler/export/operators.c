@@ -280,6 +280,13 @@ static tn_operator_writer *const writers[TN_OP_COUNT] = {
     [TN_OP_RECURRENT] = tn_write_recurrent,
     [TN_OP_QUANTIZE] = write_quantization,
     [TN_OP_DEQUANTIZE] = write_quantization,
+    [TN_OP_LOOP_BEGIN] = tn_write_marker,
+    [TN_OP_LOOP_TEST] = tn_write_marker,
+    [TN_OP_LOOP_END] = tn_write_marker,
+    [TN_OP_IF_BEGIN] = tn_write_marker,
+    [TN_OP_IF_ELSE] = tn_write_marker,
+    [TN_OP_IF_END] = tn_write_marker,
+    [TN_OP_CARRIED] = tn_write_marker,
 };
 
 void tn_write_operator(tn_writer *w, const tn_node *node)

@@ -55,6 +55,9 @@ const char *tn_step_name(tn_writer *w, const char *role)
 void tn_set_tensor_name(tn_writer *w, const tn_value *value, const char *name)
 {
     tn_writer_check(w, tn_map_put_bytes(&w->names, &w->b.graph->arena, &value->id, sizeof value->id, (void *)name));
+    bool is_initializer = value->data && !tn_open_axes(w, value);
+    if (w->subgraph && name && !is_initializer)
+        tn_writer_check(w, TN_PUSH(&w->b.graph->arena, &w->locals, value));
 }
 
 const char *tn_result_name(tn_writer *w, int index)
@@ -252,6 +255,14 @@ void tn_attach_text(tn_writer *w, const char *name, const char *text)
 {
     Tn__Onnx__Attribute added = attribute(name, TN__ONNX__ATTRIBUTE__KIND__TEXT);
     added.text = bytes_of(text);
+    attach(w, &added);
+}
+
+void tn_attach_graph(tn_writer *w, const char *name, ProtobufCBinaryData packed)
+{
+    Tn__Onnx__Attribute added = attribute(name, TN__ONNX__ATTRIBUTE__KIND__GRAPH);
+    added.has_graph = true;
+    added.graph = packed;
     attach(w, &added);
 }
 

@@ -20,6 +20,9 @@ typedef struct tn_writer {
     TN_LIST(Tn__Onnx__Node *) nodes;
     TN_LIST(Tn__Onnx__Tensor *) initializers;
     TN_LIST(Tn__Onnx__Entry *) metadata;
+    struct tn_open_subgraph *subgraph; /* the innermost one being written, or NULL */
+    TN_LIST(const tn_value *) locals;  /* the values whose names hold only inside those */
+    const char **carried;              /* the names of the values that the last marker gives */
 } tn_writer;
 
 /* A node's inputs or outputs. NULL leaves an optional one out. */
@@ -73,6 +76,7 @@ void tn_attach_text(tn_writer *w, const char *name, const char *text);
 void tn_attach_ints(tn_writer *w, const char *name, const int64_t *numbers, int count);
 void tn_attach_reals(tn_writer *w, const char *name, const float *numbers, int count);
 void tn_attach_texts(tn_writer *w, const char *name, const char *const *texts, int count);
+void tn_attach_graph(tn_writer *w, const char *name, ProtobufCBinaryData packed);
 
 /* ---- The other files ---- */
 
@@ -80,7 +84,11 @@ void tn_attach_texts(tn_writer *w, const char *name, const char *const *texts, i
 void tn_write_operator(tn_writer *w, const tn_node *node);
 
 typedef void tn_operator_writer(tn_writer *w, const tn_node *node);
-tn_operator_writer tn_write_function, tn_write_conv, tn_write_pool, tn_write_matmul, tn_write_recurrent;
+tn_operator_writer tn_write_function, tn_write_conv, tn_write_pool, tn_write_matmul, tn_write_recurrent,
+    tn_write_marker;
+
+/* An input or an output of a graph or a subgraph. */
+Tn__Onnx__Port *tn_describe_port(tn_writer *w, const tn_value *value, const char *name);
 
 /* Records a port's preprocessing and quantisation, if it has any, under its name in the file. */
 void tn_write_port_metadata(tn_writer *w, const tn_port *port, const char *name);

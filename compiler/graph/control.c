@@ -236,6 +236,8 @@ static bool build_between_markers(loop_build *l, bool *grew)
     list[0] = add_marker(b, TN_OP_LOOP_TEST, (tn_value *[]){begin, build_test(l)}, 2);
     if (!list[0] || !build_body(l) || !note_changes(l, grew))
         return false;
+    if (*grew)
+        return true;
     for (int i = l->loop->count; i < l->total; i++)
         l->values[i] = tn_scatter_nd(b, before[i], tn_reshape(b, before[0], TN_SHAPE(1)),
                                      tn_relabel(b, l->values[i], NULL), TN_SCATTER_REPLACE);

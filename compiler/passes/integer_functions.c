@@ -1,4 +1,5 @@
 /* The integer forms of operators that have no weights. */
+#include "compiler/graph/regions.h"
 #include "compiler/graph/sampling.h"
 #include "compiler/passes/integers.h"
 
@@ -205,7 +206,8 @@ bool tn_runs_in_float(const tn_node *node)
     for (int i = 0; i < node->input_count; i++)
         reads_float |= node->inputs[i] && tn_is_float(node->inputs[i]->type.dtype);
     bool converts = node->op == TN_OP_QUANTIZE || node->op == TN_OP_CAST;
-    if (!reads_float || converts || node->op == TN_OP_INT_CONV || tn_only_copies(node) || is_exact(node))
+    if (!reads_float || converts || tn_is_marker(node) || node->op == TN_OP_INT_CONV || tn_only_copies(node) ||
+        is_exact(node))
         return false;
     const tn_node *scaled = tn_is_function(node, TN_FN_MUL) && node->inputs[1]->data ? node->inputs[0]->producer : NULL;
     bool sums_parts = scaled && scaled->op == TN_OP_CAST && scaled->inputs[0]->type.dtype == TENON_INT32;

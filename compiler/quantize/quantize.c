@@ -1,3 +1,4 @@
+#include "compiler/graph/regions.h"
 #include "compiler/quantize/quantizer.h"
 
 #include <stdlib.h>
@@ -23,6 +24,10 @@ tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error)
             return tn_fail(error, TENON_BAD_MODEL,
                            "the model is already quantised; compile it without --calibration, or quantise the float "
                            "model that it came from");
+        if (tn_is_marker(node))
+            return tn_fail(error, TENON_UNSUPPORTED,
+                           "%.200s '%.1000s': a loop or a branch that is decided at run time cannot be quantised",
+                           node->layer->kind, node->layer->name);
     }
     return TENON_OK;
 }

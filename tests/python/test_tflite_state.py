@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from command import assert_matches, refusal, run
+from converted import run_converted
 from tflite_files import Fed, Model, Variable, assert_like_litert, interpret, options, schema, single, table
 
 RANDOM = np.random.default_rng(11)
@@ -78,14 +79,20 @@ def test_recurrent_operator_keeps_its_state(case, tmp_path):
     assert_same_over_runs(single(*case), tmp_path)
 
 
-def test_resource_variable_starts_from_its_initialiser(tmp_path):
-    def handle(subgraph):
-        return subgraph.op("VAR_HANDLE", [], options("VarHandle", container="", sharedName="total"), ["resource"])
+def handle(subgraph):
+    return subgraph.op("VAR_HANDLE", [], options("VarHandle", container="", sharedName="total"), ["resource"])
 
+
+def model_with_variable():
     model = Model()
     start = model.subgraph()
     start.op("ASSIGN_VARIABLE", [*handle(start), weights(3)], results=[])
     model.op("CALL_ONCE", [], options("CallOnce", initSubgraphIndex=start.index), [])
+    return model
+
+
+def test_resource_variable_starts_from_its_initialiser(tmp_path):
+    model = model_with_variable()
     variable = handle(model)
     total = model.op("ADD", [*model.op("READ_VARIABLE", variable), Fed(weights(3))])
     model.op("ASSIGN_VARIABLE", [*variable, *total], results=[])
@@ -100,7 +107,7 @@ def counting_loop(limit):
         [part.add(Fed(array)) for array in (np.int32(0), np.int32(0), weights(2, 3))] for part in (test, body)
     )
     test.give(*test.op("LESS", [i, n], results=["bool"]))
-    product = body.op("FULLY_CONNECTED", [x, weights(3, 3), np.ones(3, np.float32)], options("FullyConnected"))
+    product = body.op("FULLY_CONNECTED", [x, 0.3 * weights(3, 3), np.ones(3, np.float32)], options("FullyConnected"))
     body.give(*body.op("ADD", [j, 1], results=["int32"]), m, *product)
     settings = options("While", condSubgraphIndex=test.index, bodySubgraphIndex=body.index)
     count, _, result = model.op("WHILE", [0, limit, Fed(weights(2, 3))], settings, ["int32", "int32", "float32"])
@@ -116,7 +123,7 @@ def branch(condition):
     return model.give(*model.op("IF", [condition, Fed(weights(4))], settings))
 
 
-@pytest.mark.parametrize("steps", [0, 5])
+@pytest.mark.parametrize("steps", [0, 5, 5000])
 def test_loop_with_a_known_count(steps, tmp_path):
     assert_like_litert(counting_loop(steps), tmp_path)
 
@@ -124,6 +131,64 @@ def test_loop_with_a_known_count(steps, tmp_path):
 @pytest.mark.parametrize("holds", [False, True])
 def test_branch_with_a_known_condition(holds, tmp_path):
     assert_like_litert(branch(np.array([holds])), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [counting_loop(Fed(np.array(steps, np.int32))) for steps in (0, 1, 6)]
+    + [branch(Fed(np.array([holds]))) for holds in (False, True)],
+)
+def test_condition_from_an_input(model, tmp_path):
+    assert_like_litert(model, tmp_path)
+    path = model.save(tmp_path)
+    assert_matches(run_converted(path, model.feeds, tmp_path), interpret(path, model.feeds)[0])
+
+
+def add_to_variable(subgraph, x):
+    variable = handle(subgraph)
+    subgraph.op(
+        "ASSIGN_VARIABLE", [*variable, *subgraph.op("ADD", [*subgraph.op("READ_VARIABLE", variable), x])], results=[]
+    )
+
+
+def assert_same_variable(model, deciders, work):
+    path = model.give(*model.op("READ_VARIABLE", handle(model))).save(work)
+    runs = [[decider, weights(3)] for decider in deciders]
+    got = run(path, [np.stack(arrays) for arrays in zip(*runs, strict=True)], work)
+    assert_matches(got, [np.stack(arrays) for arrays in zip(*interpret(path, *runs), strict=True)])
+
+
+def test_variable_assigned_in_one_branch(tmp_path):
+    model = model_with_variable()
+    then, otherwise = model.subgraph(), model.subgraph()
+    x = then.add(Fed(weights(3)))
+    add_to_variable(then, x)
+    then.give(*then.op("SIN", [x]))
+    otherwise.give(*otherwise.op("ABS", [Fed(weights(3))]))
+    settings = options("If", thenSubgraphIndex=then.index, elseSubgraphIndex=otherwise.index)
+    model.give(*model.op("IF", [Fed(np.array([True])), Fed(weights(3))], settings))
+    assert_same_variable(model, [np.array([holds]) for holds in (False, True, False, True)], tmp_path)
+
+
+def test_variable_assigned_in_a_loop(tmp_path):
+    model = model_with_variable()
+    test, body = model.subgraph(), model.subgraph()
+    count = np.zeros(1, np.int32)
+    (i, _), (j, x) = ([part.add(Fed(array)) for array in (count, weights(3))] for part in (test, body))
+    test.give(*test.op("GREATER", [i, 0], results=["bool"]))
+    add_to_variable(body, x)
+    body.give(*body.op("SUB", [j, 1], results=["int32"]), *body.op("SIN", [x]))
+    settings = options("While", condSubgraphIndex=test.index, bodySubgraphIndex=body.index)
+    model.op("WHILE", [Fed(count), Fed(weights(3))], settings, ["int32", "float32"])
+    assert_same_variable(model, [count + trips for trips in (2, 0, 5)], tmp_path)
+
+
+def variable_in_branch():
+    model = Model()
+    arm = model.subgraph()
+    arm.give(*arm.op("RNN", [Fed(weights(BATCH, FEATURES)), *rnn_parameters()], options("RNN")))
+    settings = options("If", thenSubgraphIndex=1, elseSubgraphIndex=1)
+    return model.give(*model.op("IF", [Fed(np.array([True])), Fed(weights(BATCH, FEATURES))], settings))
 
 
 def test_composite_is_its_decomposition(tmp_path):
@@ -143,9 +208,7 @@ def self_calling():
 @pytest.mark.parametrize(
     ("model", "words"),
     [
-        (counting_loop(Fed(np.int32(3))), "known only at run time"),
-        (branch(Fed(np.array([True]))), "known only at run time"),
-        (counting_loop(2**31 - 1), "over 4096 steps"),
+        (variable_in_branch(), "a variable is first used inside it"),
         (self_calling(), "call themselves"),
     ],
 )

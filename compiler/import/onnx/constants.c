@@ -11,7 +11,7 @@ static tn_value *value_attribute(tn_onnx_op *op)
     if (!found)
         return NULL;
     tn_value *value = tn_onnx_tensor(op->b, &op->scope->importer->files, found->tensor);
-    if (!op->scope->arguments) /* a function's attributes may be read again */
+    if (!op->scope->arguments && !op->scope->regions) /* functions and loop bodies are read again */
         tn_onnx_release_tensor(found->tensor);
     return value;
 }

@@ -1,39 +1,77 @@
-/* Nodes that hold other nodes. Both kinds are expanded in place. */
+/* Nodes that hold other nodes: subgraphs, If, and calls of functions, which are expanded in place. */
+#include "compiler/graph/control.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/scope.h"
 
-static tn_value *import_branch(tn_onnx_op *op, const Tn__Onnx__Graph *branch)
+bool tn_onnx_open_subgraph(tn_onnx_op *op, const char *attribute, int input_count, int output_count,
+                           tn_onnx_subgraph *subgraph)
 {
-    if (branch->n_inputs || branch->n_outputs != (size_t)op->output_count || !op->output_count)
-        return tn_reject(op->b, "a branch must have no inputs and %d outputs, not %zu and %zu", op->output_count,
-                         branch->n_inputs, branch->n_outputs);
-    tn_onnx_scope scope = *op->scope;
-    scope.outer = op->scope;
+    const Tn__Onnx__Attribute *found =
+        tn_onnx_require(op, attribute) ? tn_onnx_find(op, attribute, TN__ONNX__ATTRIBUTE__KIND__GRAPH) : NULL;
+    if (!found)
+        return false;
+    const Tn__Onnx__Graph *graph = subgraph->graph = tn__onnx__graph__unpack(NULL, found->graph.len, found->graph.data);
+    if (!graph)
+        return tn_reject(op->b, "the graph in '%s' is damaged", attribute);
+    if (graph->n_inputs != (size_t)input_count || graph->n_outputs != (size_t)output_count || !output_count)
+        return tn_reject(op->b, "'%s' must have %d inputs and %d outputs, not %zu and %zu", attribute, input_count,
+                         output_count, graph->n_inputs, graph->n_outputs);
+    subgraph->weights = *op->scope;
+    subgraph->weights.outer = op->scope;
+    subgraph->weights.names = (tn_map){0};
+    return tn_onnx_define_initializers(&subgraph->weights, graph);
+}
+
+static bool import_graph(tn_onnx_scope *scope, const Tn__Onnx__Graph *graph, tn_value *const *inputs,
+                         tn_value **outputs)
+{
+    for (size_t i = 0; inputs && i < graph->n_inputs; i++)
+        if (!tn_onnx_define(scope, graph->inputs[i]->name, inputs[i]))
+            return false;
+    if (!tn_onnx_spend(scope->importer, graph->n_outputs) || !tn_onnx_import_nodes(scope, graph->nodes, graph->n_nodes))
+        return false;
+    for (size_t i = 0; i < graph->n_outputs; i++)
+        outputs[i] = tn_onnx_lookup(scope, graph->outputs[i]->name);
+    return scope->importer->b->status == TENON_OK;
+}
+
+bool tn_onnx_import_subgraph(const tn_onnx_subgraph *subgraph, tn_value *const *inputs, tn_value **outputs)
+{
+    tn_onnx_scope scope = subgraph->weights;
+    tn_onnx_importer *importer = scope.importer;
+    importer->regions += !subgraph->always_runs;
+    scope.outer = &subgraph->weights;
+    scope.regions = importer->regions;
     scope.names = (tn_map){0};
-    if (!tn_onnx_define_initializers(&scope, branch) || !tn_onnx_import_nodes(&scope, branch->nodes, branch->n_nodes))
-        return NULL;
-    for (int i = 0; i < op->output_count; i++)
-        op->outputs[i] = tn_onnx_lookup(&scope, branch->outputs[i]->name);
-    return op->outputs[0];
+    bool imported = import_graph(&scope, subgraph->graph, inputs, outputs);
+    importer->regions -= !subgraph->always_runs;
+    return imported;
+}
+
+void tn_onnx_close_subgraph(tn_onnx_subgraph *subgraph)
+{
+    if (subgraph->graph)
+        tn__onnx__graph__free_unpacked(subgraph->graph, NULL);
+}
+
+static bool import_branch(void *user, bool holds, tn_value **results)
+{
+    tn_onnx_op *op = user;
+    tn_onnx_subgraph branch = {.always_runs = op->inputs[0]->data != NULL};
+    bool imported = tn_onnx_open_subgraph(op, holds ? "then_branch" : "else_branch", 0, op->output_count, &branch) &&
+                    tn_onnx_import_subgraph(&branch, NULL, results);
+    tn_onnx_close_subgraph(&branch);
+    return imported;
 }
 
 tn_value *tn_onnx_if(tn_onnx_op *op)
 {
-    int64_t condition = 0;
-    if (!tn_onnx_require(op, "then_branch") || !tn_onnx_require(op, "else_branch") ||
-        !tn_require_integer(op->b, op->inputs[0], "the condition", &condition))
+    if (!tn_onnx_require(op, "then_branch") || !tn_onnx_require(op, "else_branch"))
         return NULL;
-    tn_onnx_ignore(op, condition ? "else_branch" : "then_branch");
-    const Tn__Onnx__Attribute *taken =
-        tn_onnx_find(op, condition ? "then_branch" : "else_branch", TN__ONNX__ATTRIBUTE__KIND__GRAPH);
-    if (!taken)
-        return NULL;
-    Tn__Onnx__Graph *branch = tn__onnx__graph__unpack(NULL, taken->graph.len, taken->graph.data);
-    if (!branch)
-        return tn_reject(op->b, "the graph in '%s' is damaged", taken->name);
-    tn_value *first = import_branch(op, branch);
-    tn__onnx__graph__free_unpacked(branch, NULL);
-    return first;
+    tn_onnx_ignore(op, "then_branch"); /* a constant condition leaves one unread */
+    tn_onnx_ignore(op, "else_branch");
+    return tn_build_branch(op->b, op->inputs[0], import_branch, op, op->outputs, op->output_count) ? op->outputs[0]
+                                                                                                   : NULL;
 }
 
 const char *tn_onnx_function_key(tn_onnx_importer *importer, const char *domain, const char *name, const char *overload)
@@ -76,6 +114,7 @@ tn_value *tn_onnx_call(tn_onnx_op *op, const Tn__Onnx__Function *function)
     tn_onnx_scope body = {.importer = importer,
                           .opsets = &opsets,
                           .arguments = &arguments,
+                          .regions = importer->regions,
                           .prefix = tn_onnx_format(importer, "%s/", op->b->layer->name)};
     if (!tn_onnx_spend(importer, function->n_opsets + function->n_defaults) ||
         !tn_onnx_index_opsets(importer, function->opsets, function->n_opsets, &opsets) ||

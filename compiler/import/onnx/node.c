@@ -108,7 +108,7 @@ static void expand(tn_onnx_op *op, const Tn__Onnx__Node *node)
     size_t earlier_refusals = op->b->refusal_count;
     tn_onnx_set_output(op, 0, function ? tn_onnx_call(op, function) : tn_onnx_apply(op, row->handler));
     /* A branch or a body may give no value because of a refusal elsewhere, which is not this node's fault. */
-    bool nests = function || row->handler == tn_onnx_if;
+    bool nests = function || row->handler == tn_onnx_if || row->handler == tn_onnx_loop || row->handler == tn_onnx_scan;
     if (op->b->refusal_count == (nests ? 0 : earlier_refusals))
         refuse_leftovers(op);
 }
@@ -136,6 +136,8 @@ void tn_onnx_import_node(tn_onnx_scope *scope, const Tn__Onnx__Node *node, tn_va
                    node->op_type);
     if (importer->depth++ > TN_MAX_NESTING)
         tn_reject_as(b, TENON_OVER_LIMIT, "graphs and functions are nested more than %d deep", TN_MAX_NESTING);
+    else if (scope->regions != importer->regions)
+        tn_reject(b, "it must be listed before the loop or branch that reads its result");
     else
         expand(&op, node);
     importer->depth--;

@@ -9,6 +9,7 @@
 #define TN_ONNX_NEWEST_IR 13
 
 #define TN_ONNX_MANY INT32_MAX
+#define TN_ONNX_MANY_OPTIONAL (INT32_MAX - 1) /* the handler checks which may be left out */
 
 typedef struct tn_onnx_operator {
     const char *name, *domain;
@@ -75,6 +76,9 @@ tn_onnx_handler tn_onnx_constant, tn_onnx_constant_of_shape, tn_onnx_element_cou
 
 /* control.c */
 tn_onnx_handler tn_onnx_if;
+
+/* loops.c */
+tn_onnx_handler tn_onnx_loop, tn_onnx_scan;
 
 /* elementwise.c */
 tn_onnx_handler tn_onnx_binary, tn_onnx_bit_shift, tn_onnx_cast, tn_onnx_cast_like, tn_onnx_celu, tn_onnx_clip,

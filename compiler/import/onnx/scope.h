@@ -13,6 +13,7 @@ typedef struct tn_onnx_importer {
     tn_map functions; /* by tn_onnx_function_key */
     tn_map metadata;  /* values by key */
     int depth;
+    int regions;  /* subgraphs that are being imported and may not run exactly once */
     int64_t work; /* names and nodes met so far; functions can multiply those in the file */
 } tn_onnx_importer;
 
@@ -22,6 +23,7 @@ typedef struct tn_onnx_scope {
     const tn_map *opsets;              /* Tn__Onnx__Opset by domain */
     const tn_map *arguments;           /* Tn__Onnx__Attribute by parameter; NULL outside functions */
     const char *prefix;                /* keeps apart the names in different calls of a function */
+    int regions;                       /* the importer's when the scope began */
     tn_map names;
 } tn_onnx_scope;
 
@@ -52,6 +54,18 @@ bool tn_onnx_import_nodes(tn_onnx_scope *scope, Tn__Onnx__Node *const *nodes, si
 
 /* In node.c. Writes a value, or NULL, for each of the node's outputs. */
 void tn_onnx_import_node(tn_onnx_scope *scope, const Tn__Onnx__Node *node, tn_value **outputs);
+
+/* In control.c: the graph in an attribute, which may be imported many times. Zeroed, it may be closed. */
+typedef struct tn_onnx_subgraph {
+    Tn__Onnx__Graph *graph;
+    tn_onnx_scope weights;
+    bool always_runs;
+} tn_onnx_subgraph;
+
+bool tn_onnx_open_subgraph(tn_onnx_op *op, const char *attribute, int input_count, int output_count,
+                           tn_onnx_subgraph *subgraph);
+bool tn_onnx_import_subgraph(const tn_onnx_subgraph *subgraph, tn_value *const *inputs, tn_value **outputs);
+void tn_onnx_close_subgraph(tn_onnx_subgraph *subgraph);
 
 /* In control.c. */
 const char *tn_onnx_function_key(tn_onnx_importer *importer, const char *domain, const char *name,

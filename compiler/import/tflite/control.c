@@ -1,7 +1,6 @@
-/* Subgraph calls, which are inlined, and resource variables. Subgraphs pass stored values, not dequantised ones. */
+/* Calls of subgraphs, and resource variables. Subgraphs pass stored values, not dequantised ones. */
+#include "compiler/graph/control.h"
 #include "compiler/import/tflite/operators.h"
-
-#define MAX_UNROLLED_STEPS 4096
 
 /* The stored values of the inputs from `first` on, or NULL. */
 static tn_value **arguments_from(const tn_tflite_op *op, int first)
@@ -25,62 +24,145 @@ static bool call(const tn_tflite_op *op, int32_t index, tn_value *const *argumen
     return tn_tflite_build(op->model, subgraph, arguments, results);
 }
 
-static tn_value *inline_subgraph(const tn_tflite_op *op, int32_t index, int first_input)
+/* A branch or a loop. It carries the model's variables too, after the operator's own results. */
+typedef struct flow {
+    const tn_tflite_op *op;
+    size_t count; /* of results */
+    tn_tflite_tensor **variables;
+    size_t variable_count;
+    tn_value **values;
+    tn_loop loop;
+} flow;
+
+#define NEW_VARIABLE "a variable is first used inside it"
+
+static size_t count_assigned_variables(const tn_tflite_model *model)
 {
-    size_t count = (size_t)(op->count - first_input);
-    bool built = call(op, index, arguments_from(op, first_input), count, op->out, op->outputs.count);
-    return built && op->outputs.count ? op->out[0] : NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < model->variables.count; i++)
+        count += model->variables.items[i]->assigned;
+    return count;
 }
 
-static bool decide(tn_builder *b, const tn_value *condition, bool *holds)
+static bool begin_flow(const tn_tflite_op *op, flow *f)
 {
-    int64_t number = 0;
-    if (condition && !condition->data) {
-        tn_refuse(b, "its condition is known only at run time");
+    tn_tflite_model *model = op->model;
+    *f = (flow){.op = op, .count = op->outputs.count};
+    f->values = tn_tflite_values(model, f->count + model->variables.count);
+    if (!f->values)
         return false;
+    f->variables = TN_NEW(&model->arena, tn_tflite_tensor *, model->variables.count);
+    if (!f->variables)
+        return tn_reject_as(op->b, TENON_NO_MEMORY, "out of memory");
+    for (size_t i = 0; i < model->variables.count; i++) {
+        tn_tflite_tensor *variable = model->variables.items[i];
+        if (variable->assigned) {
+            f->values[f->count + f->variable_count] = variable->value;
+            f->variables[f->variable_count++] = variable;
+        }
     }
-    bool known = tn_require_integer(b, condition, "the condition", &number);
-    *holds = number != 0;
-    return known;
+    return true;
+}
+
+static void set_variables(const flow *f, tn_value *const *values)
+{
+    for (size_t i = 0; i < f->variable_count; i++)
+        tn_tflite_assign(f->variables[i], values[f->count + i]);
+}
+
+static void get_variables(const flow *f, tn_value **values)
+{
+    for (size_t i = 0; i < f->variable_count; i++)
+        values[f->count + i] = f->variables[i]->value;
+}
+
+static tn_value *end_flow(const flow *f, tn_value *const *values)
+{
+    set_variables(f, values);
+    for (size_t i = 0; i < f->count; i++)
+        f->op->out[i] = values[i];
+    return f->count ? values[0] : NULL;
+}
+
+/* Calls the subgraph that an option names, with the variables as they are in f->values. */
+static bool enter(flow *f, int option, tn_value *const *arguments, size_t argument_count, tn_value **results,
+                  size_t result_count)
+{
+    tn_tflite_model *model = f->op->model;
+    if (!tn_tflite_spend(model, model->variables.count))
+        return false;
+    if (!f->loop.obstacle && count_assigned_variables(model) != f->variable_count) /* by a discarded attempt */
+        return tn_refuse(f->op->b, NEW_VARIABLE);
+    set_variables(f, f->values);
+    bool built = call(f->op, tn_flat_int(f->op->options, option), arguments, argument_count, results, result_count);
+    model->first_reusable_id = model->b->graph->value_count;
+    if (count_assigned_variables(model) != f->variable_count)
+        f->loop.obstacle = NEW_VARIABLE;
+    return built;
+}
+
+enum {
+    IF_THEN,
+    IF_ELSE
+};
+
+static bool build_side(void *user, bool holds, tn_value **results)
+{
+    flow *f = user;
+    bool built =
+        enter(f, holds ? IF_THEN : IF_ELSE, arguments_from(f->op, 1), (size_t)f->op->count - 1, results, f->count);
+    get_variables(f, results);
+    if (built && f->loop.obstacle && !f->op->in[0]->data)
+        return tn_refuse(f->op->b, NEW_VARIABLE "; that needs a constant condition");
+    return built;
 }
 
 tn_value *tn_tflite_if(tn_tflite_op *op)
 {
-    enum {
-        THEN,
-        ELSE
-    };
-    bool holds;
-    if (!decide(op->b, op->in[0], &holds))
+    flow f;
+    tn_value **results = begin_flow(op, &f) ? tn_tflite_values(op->model, f.count + f.variable_count) : NULL;
+    if (!results || !tn_build_branch(op->b, op->in[0], build_side, &f, results, (int)(f.count + f.variable_count)))
         return NULL;
-    return inline_subgraph(op, tn_flat_int(op->options, holds ? THEN : ELSE), 1);
+    return end_flow(&f, results);
+}
+
+enum {
+    WHILE_CONDITION,
+    WHILE_BODY
+};
+
+static tn_value *build_condition(void *user, tn_value *const *values)
+{
+    flow *f = user;
+    tn_value *condition = NULL;
+    if (!enter(f, WHILE_CONDITION, values, f->count, &condition, 1))
+        return NULL;
+    for (size_t i = 0; i < f->variable_count; i++)
+        if (f->variables[i]->value != values[f->count + i])
+            return tn_refuse(f->op->b, "its condition assigns a variable");
+    return condition;
+}
+
+static bool build_trip(void *user, tn_value **values)
+{
+    flow *f = user;
+    bool built = enter(f, WHILE_BODY, values, f->count, values, f->count);
+    get_variables(f, values);
+    return built;
 }
 
 tn_value *tn_tflite_while(tn_tflite_op *op)
 {
-    enum {
-        CONDITION,
-        BODY
-    };
-    size_t count = op->inputs.count;
-    if (count == 0 || op->outputs.count != count)
+    if (op->count == 0 || op->outputs.count != op->inputs.count)
         return tn_reject(op->b, "it needs one output for each input");
-    tn_value **carried = arguments_from(op, 0);
-    for (int step = 0; step <= MAX_UNROLLED_STEPS; step++) {
-        tn_value *condition = NULL;
-        bool holds;
-        if (!call(op, tn_flat_int(op->options, CONDITION), carried, count, &condition, 1) ||
-            !decide(op->b, condition, &holds))
-            return NULL;
-        if (!holds) {
-            for (size_t i = 0; i < count; i++)
-                op->out[i] = carried[i];
-            return carried[0];
-        }
-        if (!call(op, tn_flat_int(op->options, BODY), carried, count, carried, count))
-            return NULL;
-    }
-    return tn_refuse(op->b, "a loop of over %d steps", MAX_UNROLLED_STEPS);
+    flow f;
+    if (!begin_flow(op, &f))
+        return NULL;
+    for (int i = 0; i < op->count; i++)
+        f.values[i] = tn_tflite_stored(op->model, tn_tflite_input(op, i));
+    f.loop =
+        (tn_loop){.test = build_condition, .body = build_trip, .user = &f, .count = op->count + (int)f.variable_count};
+    return tn_build_loop(op->b, &f.loop, f.values) ? end_flow(&f, f.values) : NULL;
 }
 
 /* A named operation that brings its own definition. */
@@ -89,7 +171,9 @@ tn_value *tn_tflite_composite(tn_tflite_op *op)
     enum {
         DECOMPOSITION = 1
     };
-    return inline_subgraph(op, tn_flat_int(tn_tflite_second_options(op), DECOMPOSITION), 0);
+    int32_t index = tn_flat_int(tn_tflite_second_options(op), DECOMPOSITION);
+    bool built = call(op, index, arguments_from(op, 0), (size_t)op->count, op->out, op->outputs.count);
+    return built && op->outputs.count ? op->out[0] : NULL;
 }
 
 /* Runs the subgraph now. What it leaves in the variables is their initial state. */

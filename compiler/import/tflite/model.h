@@ -48,8 +48,9 @@ typedef struct tn_tflite_model {
     tn_map arranged_weights;               /* see tn_tflite_arrange */
     tn_map resources;                      /* the handle of each resource variable, by name */
     TN_LIST(tn_tflite_tensor *) variables; /* a handle is an index into these */
-    int depth;                             /* of subgraphs */
-    int64_t tensor_uses;                   /* with loops unrolled */
+    uint32_t first_reusable_id; /* a value computed earlier may belong to a loop or a branch that has ended */
+    int depth;                  /* of subgraphs */
+    int64_t tensor_uses;        /* with loops unrolled */
 } tn_tflite_model;
 
 /* One operator while it is being built. */
@@ -131,6 +132,9 @@ tn_flat_vector tn_tflite_buffer(tn_tflite_model *model, size_t index);
 tn_value *tn_tflite_constant(tn_tflite_model *model, const tn_tflite_tensor *tensor, tn_type type, int packed_bits);
 
 /* ---- subgraph.c ---- */
+
+/* Counts work, since loops and tables that the file shares can ask for far more than its size suggests. */
+bool tn_tflite_spend(tn_tflite_model *model, size_t tensors);
 
 /* These give NULL after a failure. */
 tn_value **tn_tflite_values(tn_tflite_model *model, size_t count);

@@ -30,8 +30,7 @@ static void *allocate(tn_tflite_model *model, size_t count, size_t item_size)
     return items;
 }
 
-/* Counts work, since loops and tables that the file shares can ask for far more than its size suggests. */
-static bool spend(tn_tflite_model *model, size_t tensors)
+bool tn_tflite_spend(tn_tflite_model *model, size_t tensors)
 {
     model->tensor_uses += (int64_t)tensors + 1;
     if (model->tensor_uses <= TN_MAX_NODES)
@@ -43,7 +42,7 @@ static bool spend(tn_tflite_model *model, size_t tensors)
 
 tn_value **tn_tflite_values(tn_tflite_model *model, size_t count)
 {
-    return spend(model, count) ? (tn_value **)allocate(model, count, sizeof(tn_value *)) : NULL;
+    return tn_tflite_spend(model, count) ? (tn_value **)allocate(model, count, sizeof(tn_value *)) : NULL;
 }
 
 tn_tflite_subgraph *tn_tflite_subgraph_at(tn_tflite_model *model, int64_t index)
@@ -61,7 +60,8 @@ tn_tflite_subgraph *tn_tflite_subgraph_at(tn_tflite_model *model, int64_t index)
     subgraph->inputs = tn_flat_array(table, SUBGRAPH_INPUTS, sizeof(int32_t));
     subgraph->outputs = tn_flat_array(table, SUBGRAPH_OUTPUTS, sizeof(int32_t));
     subgraph->operators = tn_flat_tables(table, SUBGRAPH_OPERATORS);
-    subgraph->tensors = spend(model, tensors.count) ? allocate(model, tensors.count, sizeof(tn_tflite_tensor)) : NULL;
+    subgraph->tensors =
+        tn_tflite_spend(model, tensors.count) ? allocate(model, tensors.count, sizeof(tn_tflite_tensor)) : NULL;
     if (!subgraph->tensors)
         return NULL;
     subgraph->tensor_count = tensors.count;
@@ -183,7 +183,7 @@ bool tn_tflite_build(tn_tflite_model *model, tn_tflite_subgraph *subgraph, tn_va
         tn_reject(b, "subgraphs call themselves, or are nested over %d deep", TN_MAX_NESTING);
         return false;
     }
-    if (!spend(model, subgraph->inputs.count + subgraph->outputs.count))
+    if (!tn_tflite_spend(model, subgraph->inputs.count + subgraph->outputs.count))
         return false;
     for (size_t i = 0; i < subgraph->inputs.count; i++) {
         tn_tflite_tensor *tensor = tn_tflite_tensor_at(b, subgraph, subgraph->inputs, i);
@@ -195,7 +195,7 @@ bool tn_tflite_build(tn_tflite_model *model, tn_tflite_subgraph *subgraph, tn_va
     tn_layer *caller = b->layer;
     subgraph->active = true;
     model->depth++;
-    for (size_t i = 0; i < subgraph->operators.count && !model->file.damaged && spend(model, 0); i++)
+    for (size_t i = 0; i < subgraph->operators.count && !model->file.damaged && tn_tflite_spend(model, 0); i++)
         build_operator(model, subgraph, i);
     model->depth--;
     subgraph->active = false;

@@ -148,13 +148,18 @@ static tn_value *dequantize(const tn_tflite_op *op, const tn_tflite_tensor *tens
     return tn_expand_from_grid(b, mislabelled ? tn_cast(b, integers, TENON_INT8) : integers, grid);
 }
 
+static bool is_reusable(const tn_tflite_model *model, const tn_value *value)
+{
+    return value && (value->data || value->id >= model->first_reusable_id);
+}
+
 tn_value *tn_tflite_read(const tn_tflite_op *op, tn_tflite_tensor *tensor)
 {
     tn_builder *b = op->b;
     tn_value *stored = tn_tflite_stored(op->model, tensor);
     if (!stored)
         return NULL;
-    if (tensor->number)
+    if (is_reusable(op->model, tensor->number))
         return tensor->number;
     if (stored->type.dtype == TENON_FLOAT16)
         tensor->number = tn_cast(b, stored, TENON_FLOAT32);
@@ -198,7 +203,7 @@ tn_value *tn_tflite_arrange(const tn_tflite_op *op, tn_value *weights, tn_shape 
     int64_t key[1 + TN_MAX_RANK] = {weights->id};
     memcpy(key + 1, permutation.dims, sizeof permutation.dims);
     tn_value *arranged = tn_map_get_bytes(&model->arranged_weights, key, sizeof key);
-    if (arranged)
+    if (is_reusable(model, arranged))
         return arranged;
     arranged = tn_transpose(op->b, weights, permutation);
     const void *kept_key = tn_arena_copy(&model->arena, key, sizeof key);
