@@ -13,13 +13,6 @@ typedef struct filters {
     int8_t *packed;
 } filters;
 
-static tn_ref new_weights(tn_lowering *l, tenon_dtype dtype, int64_t count, void *contents)
-{
-    tn_view view = tn_new_view(l, TN_SPACE_WEIGHTS, dtype, TN_SHAPE(count), tn_row_major(1));
-    memcpy(contents, &l->program->contents.items[view.buffer], sizeof(void *));
-    return tn_view_ref(&view);
-}
-
 /* A filter's place in a packed bias. With `count` for the filter, the number of places. */
 static int64_t place_of(const filters *f, int64_t filter)
 {
@@ -27,11 +20,17 @@ static int64_t place_of(const filters *f, int64_t filter)
     return filter / columns * (int64_t)tn_round_up((uint64_t)columns, TN_PANEL) + filter % columns;
 }
 
-static filters start_packing(tn_lowering *l, const tn_node *node, int64_t groups, int64_t words, tn_ref *packed)
+static filters filters_of(const tn_node *node, int64_t groups, int64_t words)
 {
     const tn_shape *shape = &node->inputs[1]->type.shape;
-    filters f = {node->inputs[1]->data, shape->dims[0], tn_shape_product(shape, 1, shape->rank), groups, words, NULL};
-    *packed = new_weights(l, TENON_INT32, place_of(&f, f.count) * words, &f.packed);
+    return (filters){
+        node->inputs[1]->data, shape->dims[0], tn_shape_product(shape, 1, shape->rank), groups, words, NULL};
+}
+
+static filters start_packing(tn_lowering *l, const tn_node *node, int64_t groups, int64_t words, tn_ref *packed)
+{
+    filters f = filters_of(node, groups, words);
+    *packed = tn_new_weights(l, TENON_INT32, place_of(&f, f.count) * words, &f.packed);
     return f;
 }
 
@@ -61,21 +60,28 @@ static int clamp_to_int8(int weight)
     return weight < INT8_MIN ? INT8_MIN : (weight > INT8_MAX ? INT8_MAX : weight);
 }
 
+tn_ref tn_pack_int_bias(tn_lowering *l, const tn_node *node, int64_t groups, int32_t zero, tn_int_epilogue *epilogue)
+{
+    filters f = filters_of(node, groups, 0);
+    uint32_t *folded;
+    tn_ref bias = tn_new_weights(l, TENON_INT32, place_of(&f, f.count), &folded);
+    epilogue->multipliers = tn_pack_weights(l, tn_view_of(l, node->inputs[3]), groups);
+    for (int64_t filter = 0; folded && filter < f.count; filter++) {
+        uint32_t sum = 0;
+        for (int64_t i = 0; i < f.size; i++)
+            sum += (uint32_t)f.weights[filter * f.size + i];
+        folded[place_of(&f, filter)] = ((const uint32_t *)node->inputs[2]->data)[filter] - sum * (uint32_t)zero;
+    }
+    return bias;
+}
+
 /* The bias, the multipliers, and whether the pairs fit. */
 static void finish_packing(tn_lowering *l, const tn_node *node, const filters *f, tn_ref *bias,
                            tn_int_epilogue *epilogue)
 {
-    uint32_t *folded;
-    *bias = new_weights(l, TENON_INT32, place_of(f, f->count), &folded);
-    epilogue->multipliers = tn_pack_weights(l, tn_view_of(l, node->inputs[3]), f->groups);
+    *bias = tn_pack_int_bias(l, node, f->groups, (int32_t)epilogue->input_zero, epilogue);
     if (l->status != TENON_OK)
         return;
-    for (int64_t filter = 0; filter < f->count; filter++) {
-        uint32_t sum = 0;
-        for (int64_t i = 0; i < f->size; i++)
-            sum += (uint32_t)f->weights[filter * f->size + i];
-        folded[place_of(f, filter)] = ((const uint32_t *)node->inputs[2]->data)[filter] - sum * epilogue->input_zero;
-    }
     /* With opposite signs the sum is within the bound too. */
     bool fit = true;
     for (int64_t i = place_of(f, f->count) * f->words * TN_QUAD; fit && i; i -= 2)
@@ -97,7 +103,7 @@ void tn_pack_int_conv(tn_lowering *l, const tn_node *node, tn_int_conv_step *ste
         weight_range(weights, f.size, &low, &high);
         int offset = low < INT8_MIN ? low - INT8_MIN : high - clamp_to_int8(high);
         if (offset && !offsets)
-            step->weight_offsets = new_weights(l, TENON_INT32, place_of(&f, f.count), &offsets);
+            step->weight_offsets = tn_new_weights(l, TENON_INT32, place_of(&f, f.count), &offsets);
         if (offsets)
             offsets[place_of(&f, filter)] = offset;
         int8_t *first = first_quad(&f, filter);

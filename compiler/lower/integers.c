@@ -100,6 +100,13 @@ void tn_lower_int_conv(tn_lowering *l, const tn_node *node)
         return;
     }
     tn_int_conv_step step = {.conv = tn_conv_layout_of(l, node, &attrs->conv), .epilogue = epilogue};
+    tn_int_winograd_step fast = {.epilogue = epilogue};
+    if (!attrs->real_result && tn_choose_winograd(l, node, &step.conv, &fast.winograd)) {
+        fast.winograd.conv.bias = tn_pack_int_bias(l, node, 1, attrs->input_zero - TN_WINOGRAD_CENTER, &fast.epilogue);
+        fast.winograd.conv.y = place_bytes(l, node->outputs[0], window, &fast.epilogue);
+        TN_EMIT(l, TN_STEP_INT_WINOGRAD, fast);
+        return;
+    }
     tn_pack_int_conv(l, node, &step);
     step.conv.y = place_bytes(l, node->outputs[0], window, &step.epilogue);
     TN_EMIT(l, TN_STEP_INT_CONV, step);

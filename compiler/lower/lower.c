@@ -219,6 +219,8 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
     update_states(l, graph);
     check_memory(l, !program->strings.failed);
     if (l->status == TENON_OK)
+        l->status = tn_form_chains(program, l->error);
+    if (l->status == TENON_OK)
         l->status = tn_plan_memory(program, l->error);
     if (l->status == TENON_OK)
         keep_borrowed(l);

@@ -37,6 +37,9 @@ TN_PRINTF(3, 4) void tn_lowering_fail(tn_lowering *l, tenon_status status, const
 /* A dense view of a new buffer. Weights start as zeros. */
 tn_view tn_new_view(tn_lowering *l, uint32_t space, tenon_dtype dtype, tn_shape shape, tn_shape order);
 
+/* Zeroed weights. Sets the pointer at `contents` to them, or to NULL after a failure. */
+tn_ref tn_new_weights(tn_lowering *l, tenon_dtype dtype, int64_t count, void *contents);
+
 /* Weights that stay where they are until lowering ends. */
 tn_view tn_borrow(tn_lowering *l, tenon_dtype dtype, tn_shape shape, const void *data);
 tn_view tn_zeros(tn_lowering *l, tenon_dtype dtype, tn_shape shape);
@@ -113,6 +116,13 @@ tn_int_window_step tn_average_step(const tn_int_average_attrs *average); /* all 
 /* integer_weights.c: each packs an INT_CONV's constants into a step whose layout is set. */
 void tn_pack_int_conv(tn_lowering *l, const tn_node *node, tn_int_conv_step *step);
 void tn_pack_int_depthwise(tn_lowering *l, const tn_node *node, tn_int_window_step *step);
+
+/* Packs the multipliers, and the bias for a kernel that reads the input's zero point as `zero`. */
+tn_ref tn_pack_int_bias(tn_lowering *l, const tn_node *node, int64_t groups, int32_t zero, tn_int_epilogue *epilogue);
+
+/* winograd.c */
+/* Whether Winograd's method is possible and faster for a convolution with this layout. If so, packs its weights. */
+bool tn_choose_winograd(tn_lowering *l, const tn_node *node, const tn_conv_layout *conv, tn_winograd_layout *winograd);
 
 /* ---- Weights and epilogues: weights.c, epilogue.c ---- */
 

@@ -44,6 +44,13 @@ tn_view tn_new_view(tn_lowering *l, uint32_t space, tenon_dtype dtype, tn_shape 
     return tn_dense_view(add_buffer(l, space, dtype, &shape, NULL), dtype, shape, order);
 }
 
+tn_ref tn_new_weights(tn_lowering *l, tenon_dtype dtype, int64_t count, void *contents)
+{
+    tn_view view = tn_new_view(l, TN_SPACE_WEIGHTS, dtype, TN_SHAPE(count), tn_row_major(1));
+    memcpy(contents, &l->program->contents.items[view.buffer], sizeof(void *));
+    return tn_view_ref(&view);
+}
+
 tn_view tn_borrow(tn_lowering *l, tenon_dtype dtype, tn_shape shape, const void *data)
 {
     return tn_dense_view(add_buffer(l, TN_SPACE_WEIGHTS, dtype, &shape, data), dtype, shape, tn_row_major(shape.rank));

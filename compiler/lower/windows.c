@@ -134,10 +134,17 @@ void tn_lower_conv(tn_lowering *l, const tn_node *node)
         return;
     }
     tn_conv_step step = {.conv = tn_conv_layout_of(l, node, conv)};
-    step.conv.weights = tn_pack_weights(l, filters_of(l, node), conv->groups);
-    step.conv.bias =
+    tn_winograd_step fast = {0};
+    bool winograd = tn_choose_winograd(l, node, &step.conv, &fast.winograd);
+    tn_conv_layout *layout = winograd ? &fast.winograd.conv : &step.conv;
+    if (!winograd)
+        layout->weights = tn_pack_weights(l, filters_of(l, node), conv->groups);
+    layout->bias =
         tn_pack_weights(l, tn_bias_view(l, node->inputs[2], node->inputs[1]->type.shape.dims[0]), conv->groups);
-    step.conv.y =
-        tn_place_with_epilogue(l, node->outputs[0], tn_channels_last_order(&conv->window), true, &step.epilogue);
-    TN_EMIT(l, TN_STEP_CONV, step);
+    layout->y = tn_place_with_epilogue(l, node->outputs[0], tn_channels_last_order(&conv->window), true,
+                                       winograd ? &fast.epilogue : &step.epilogue);
+    if (winograd)
+        TN_EMIT(l, TN_STEP_WINOGRAD, fast);
+    else
+        TN_EMIT(l, TN_STEP_CONV, step);
 }

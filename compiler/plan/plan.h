@@ -3,6 +3,9 @@
 
 #include "compiler/program/program.h"
 
+/* Joins steps over images into chains, where the results between them would not fit in the cache. */
+tenon_status tn_form_chains(tn_program *program, tenon_error *error);
+
 /* Gives each working buffer its offset, reusing the memory of those that are dead, and empties unused buffers. */
 tenon_status tn_plan_memory(tn_program *program, tenon_error *error);
 

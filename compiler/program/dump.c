@@ -19,7 +19,8 @@ static void dump_ports(const tn_program *program, const char *role, const tn_por
 static void dump_sizes(const tn_step *step, tn_buffer *text)
 {
     /* Float and integer records start alike. */
-    if (step->kind == TN_STEP_CONV || step->kind == TN_STEP_INT_CONV) {
+    if (step->kind == TN_STEP_CONV || step->kind == TN_STEP_INT_CONV || step->kind == TN_STEP_WINOGRAD ||
+        step->kind == TN_STEP_INT_WINOGRAD) {
         const tn_conv_layout *s = (const void *)(step + 1);
         tn_buffer_format(text, " %" PRIu32 "x%" PRIu32 " pixels, %" PRIu32 "x%" PRIu32 "x%" PRIu32 " to %" PRIu32,
                          s->rows.output, s->columns.output, s->rows.kernel, s->columns.kernel, s->group_inputs,

@@ -23,3 +23,10 @@ void tn_program_run_on_weights(const tn_program *program, const tn_copy_step *st
 {
     tn_copy_class.run(step, &(tn_task){.buffers = program->contents.items, .parts = 1});
 }
+
+uint64_t tn_step_scratch_bytes(const tn_program *program, const tn_step *step)
+{
+    tn_checker c = {.buffers = program->buffers.items, .buffer_count = program->buffers.count};
+    tn_check_step(step, step->bytes, &c);
+    return c.scratch_bytes;
+}

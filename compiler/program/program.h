@@ -29,6 +29,7 @@ uint32_t tn_program_add_name(tn_program *program, const char *name);
 typedef struct tn_lifetime {
     bool used;
     size_t first, last;
+    size_t touches; /* by operands and ports */
 } tn_lifetime;
 
 /* Runs every step's check, and gives one lifetime per buffer, in `arena`. */
@@ -37,6 +38,8 @@ tenon_status tn_program_lifetimes(const tn_program *program, tn_arena *arena, tn
 
 /* Checks the steps, that nothing is read before it is written, and that no live buffers overlap. */
 tenon_status tn_program_verify(const tn_program *program, tenon_error *error);
+
+uint64_t tn_step_scratch_bytes(const tn_program *program, const tn_step *step);
 
 /* Runs a step now, whose operands are all weights. */
 void tn_program_run_on_weights(const tn_program *program, const tn_copy_step *step);

@@ -31,6 +31,7 @@ static void touch(void *user, uint32_t buffer, bool written)
         *lifetime = (tn_lifetime){.used = true, .first = s->now};
     }
     lifetime->last = needed_until(s, lifetime->first);
+    lifetime->touches++;
 }
 
 tenon_status tn_program_lifetimes(const tn_program *program, tn_arena *arena, tn_lifetime **lifetimes,

@@ -71,6 +71,17 @@ static inline uint32_t tn_run_taps(const tn_conv_layout *conv)
     return conv->staged_rows && conv->columns.dilation == 1 ? conv->columns.kernel : 1;
 }
 
+/* The side is 4. Inputs are centred on 128, and weights are pairs of int16 in the place of quads. The transforms then
+ * give 576 times each sum, modulo 2^32, so the result is exact while a filter's magnitudes add up to less than this. */
+#define TN_WINOGRAD_CENTER 128
+#define TN_WINOGRAD_WEIGHT_BOUND ((1 << 25) / TN_WINOGRAD_CENTER)
+
+typedef struct tn_int_winograd_step {
+    tn_step step;
+    tn_winograd_layout winograd;
+    tn_int_epilogue epilogue; /* with no real result */
+} tn_int_winograd_step;
+
 #define TN_MAX_WEIGHT_PIECES 3
 
 /* A depthwise filter's quad is four kernel rows of one column. Its depth runs over the quads, then `pieces` int8 that

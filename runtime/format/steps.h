@@ -27,6 +27,10 @@ enum {
     TN_STEP_INT_CONV = 17,
     TN_STEP_INT_WINDOW = 18,
     TN_STEP_INT_SOFTMAX = 19,
+    TN_STEP_INT_WINOGRAD = 20,
+    /* These are below. */
+    TN_STEP_WINOGRAD = 21,
+    TN_STEP_CHAIN = 22,
     /* These are in flow_steps.h. */
     TN_STEP_LOOP = 24,
     TN_STEP_SKIP = 25,
@@ -218,6 +222,25 @@ typedef struct tn_conv_step {
     tn_epilogue epilogue;
 } tn_conv_step;
 
+/* A 3x3 convolution with stride 1 and one group by Winograd's method, on squares of `side` x `side` outputs. It takes
+ * (side + 2)^2 products of transformed inputs and weights, one per "point", in place of 9 side^2. The weights are cut
+ * into blocks of TN_WINOGRAD_COLUMNS columns, and each block has one packed matrix per point. Nothing is staged. */
+#define TN_WINOGRAD_COLUMNS 64
+
+typedef struct tn_winograd_layout {
+    tn_conv_layout conv;
+    uint32_t side;    /* 2 or 4; docs/architecture.md has the transforms */
+    uint32_t squares; /* transformed at a time; at most TN_MAX_SQUARES */
+} tn_winograd_layout;
+
+#define TN_MAX_SQUARES 64
+
+typedef struct tn_winograd_step {
+    tn_step step;
+    tn_winograd_layout winograd;
+    tn_epilogue epilogue;
+} tn_winograd_step;
+
 enum {
     TN_WINDOW_DEPTHWISE,
     TN_WINDOW_MAX,
@@ -240,6 +263,17 @@ typedef struct tn_window_step {
     tn_window_layout window;
     tn_epilogue epilogue;
 } tn_window_step;
+
+/* Convolutions and windows, float or integer, each reading the result of the one before, on one image. They run row by
+ * row, and the rows between them pass through rings in scratch memory, each just tall enough for a window. The members'
+ * records follow this one and count towards its size. An x or y that is a ring names no buffer, and is dense. */
+#define TN_MAX_CHAIN 8
+
+typedef struct tn_chain_step {
+    tn_step step;
+    uint32_t members;             /* at least 2 */
+    uint32_t first_scratch_bytes; /* the first member keeps its scratch memory from row to row; a multiple of 64 */
+} tn_chain_step;
 
 /* ---- Steps along the middle axis of a dense [outer, size, inner] ---- */
 

@@ -21,12 +21,12 @@ typedef struct tn_row_quad {
     uint32_t real;                /* 0xFF in the byte of each row that is not padding */
 } tn_row_quad;
 
-/* One output row of an integer window step. A pool reads `x`, and a depthwise convolution `quads`. */
+/* One output row of an integer window step. A pool reads `rows`, and a depthwise convolution `quads`. */
 typedef struct tn_int_window_row {
-    const uint8_t *x;
+    const void *const *rows;
     const tn_row_quad *quads;
     size_t count; /* of the rows inside the input, or of the quads */
-    ptrdiff_t row_stride, pixel_stride;
+    ptrdiff_t pixel_stride;
     size_t channels;
     tn_window_axis columns;
     const int32_t *weights, *bias;
@@ -53,6 +53,7 @@ typedef struct tn_integer_kernels {
     /* These two are indexed by whether TN_PAIRS_FIT holds. */
     const tn_tile_set *tiles[2];
     void (*depthwise[2])(const tn_int_window_row *row);
+    tn_winograd_kernels winograd; /* its tiles multiply int16 and give plain int32 */
     void (*max_pool)(const tn_int_window_row *row);
     void (*average_pool)(const tn_int_window_row *row);
     /* sums[m] = sum over k of a[m][k] */

@@ -39,6 +39,10 @@ typedef struct tn_tile_set {
     uint8_t best_vectors;              /* the width of the fastest tile */
     uint8_t max_rows[TN_TILE_VECTORS]; /* like `tiles`, indexed by the size less 1 */
     tn_tile *tiles[TN_TILE_VECTORS][TN_TILE_ROWS];
+    /* Tiles with the same results on vectors half as wide. They serve up to this many columns, if half of the last
+     * vector would be idle. */
+    const struct tn_tile_set *half_width;
+    size_t half_width_columns;
 } tn_tile_set;
 
 /* Covers rows [0, rows) and columns [column, column_end) with tiles. `column` is a multiple of TN_PANEL. */
@@ -46,8 +50,8 @@ void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows,
 
 /* One output row of a window step. Only the kernel rows that lie inside the input are given. */
 typedef struct tn_window_row {
-    const void *x; /* column 0 of the first such row */
-    ptrdiff_t row_stride, pixel_stride;
+    const void *const *rows; /* column 0 of each */
+    ptrdiff_t pixel_stride;
     size_t row_count, channels;
     tn_window_axis columns;
     const void *weights; /* at that first kernel row, in the first panel */
@@ -73,6 +77,36 @@ static inline size_t tn_taps_inside(const tn_window_axis *axis, size_t position,
     return *first < *end ? (size_t)(start + before * (ptrdiff_t)axis->dilation) : 0;
 }
 
+/* The inputs under one square of a Winograd convolution, and where their transform goes: one row per point. Rows are
+ * written to the end of a vector. */
+typedef struct tn_square_input {
+    const void *x;
+    ptrdiff_t corner, row_stride, pixel_stride; /* the corner may lie outside the input */
+    uint32_t rows_inside, columns_inside;       /* one bit each */
+    size_t channels;
+    uint8_t padding; /* for bytes */
+    void *points;
+    size_t point_bytes;
+} tn_square_input;
+
+/* The products for one square, TN_WINOGRAD_COLUMNS per point, and the outputs that they become. */
+typedef struct tn_square_output {
+    const void *points;
+    size_t rows, columns, channels;
+    const void *bias, *residual;
+    void *y;
+    size_t width; /* pixels from one row to the next */
+    size_t residual_stride, y_stride;
+    float low, high;
+    const struct tn_requantization *integer;
+} tn_square_output;
+
+typedef struct tn_winograd_kernels {
+    void (*to_points)(const tn_square_input *square);
+    void (*from_points)(const tn_square_output *square);
+    const tn_tile_set *tiles;
+} tn_winograd_kernels;
+
 /* Rows of adjacent elements. An input that `repeats` has one element per row. */
 typedef struct tn_plane {
     size_t rows, columns;
@@ -91,6 +125,7 @@ typedef float tn_fold_row_kernel(const float *x, size_t size);
 
 typedef struct tn_kernels {
     const tn_tile_set *float_tiles;
+    tn_winograd_kernels winograd_2, winograd_4;
     void (*window[TN_WINDOW_KIND_END])(const tn_window_row *row);
     tn_map_kernel *unary[TN_F_VECTOR_UNARY_END];
     tn_map_kernel *binary[TN_F_VECTOR_BINARY_END - TN_F_ADD];
@@ -108,7 +143,8 @@ typedef struct tn_kernels {
 /* All but the first fuse each multiply and add, and so give the same bits as each other. */
 extern const tn_kernels tn_portable_kernels, tn_portable_fused_kernels;
 #ifdef __x86_64__
-extern const tn_kernels tn_avx2_kernels, tn_avx512_kernels;
+extern const tn_kernels tn_avx2_kernels, tn_avx512_kernels, tn_split_avx512_kernels;
+extern const tn_tile_set tn_avx2_float_tiles;
 #endif
 
 /* Moves on to a product's next run; false after the last. */

@@ -14,6 +14,9 @@ static size_t block_vectors(const tn_tile_set *set, size_t rows, size_t vectors_
 
 void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows, size_t column)
 {
+    size_t columns = product->column_end - column, spare = tn_divide_up(columns, set->lanes) * set->lanes - columns;
+    if (set->half_width && columns <= set->half_width_columns && spare >= set->lanes / 2U)
+        set = set->half_width;
     size_t vectors_left = tn_divide_up(product->column_end - column, set->lanes);
     while (vectors_left) {
         size_t vectors = block_vectors(set, rows, vectors_left);

@@ -7,9 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Best first. */
+/* Best first. Of those with one name, only the first that the CPU has is offered. */
 static const tn_instruction_set instruction_sets[] = {
 #ifdef __x86_64__
+    {"avx512-vnni", TN_CPU_AVX512_VNNI | TN_CPU_SPLIT_AVX512, &tn_split_avx512_kernels, &tn_split_avx512_kernels,
+     &tn_vnni_integer_kernels},
     {"avx512-vnni", TN_CPU_AVX512_VNNI, &tn_avx512_kernels, &tn_avx512_kernels, &tn_vnni_integer_kernels},
     {"avx512", TN_CPU_AVX512, &tn_avx512_kernels, &tn_avx512_kernels, &tn_avx512_integer_kernels},
     {"avx2", TN_CPU_AVX2, &tn_avx2_kernels, &tn_avx2_kernels, &tn_avx2_integer_kernels},
@@ -20,9 +22,15 @@ static const tn_instruction_set instruction_sets[] = {
 static const tn_instruction_set *available_isa(size_t index)
 {
     uint32_t features = tn_cpu_features();
-    for (size_t i = 0; i < sizeof instruction_sets / sizeof instruction_sets[0]; i++)
-        if (!(instruction_sets[i].cpu_features & ~features) && !index--)
-            return &instruction_sets[i];
+    const char *last = "";
+    for (size_t i = 0; i < sizeof instruction_sets / sizeof instruction_sets[0]; i++) {
+        const tn_instruction_set *isa = &instruction_sets[i];
+        if (isa->cpu_features & ~features || strcmp(isa->name, last) == 0)
+            continue;
+        if (!index--)
+            return isa;
+        last = isa->name;
+    }
     return NULL;
 }
 

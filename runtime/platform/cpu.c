@@ -1,7 +1,16 @@
 #include "runtime/platform/platform.h"
 
 #ifdef __x86_64__
+#include <cpuid.h>
 #include <xmmintrin.h>
+
+/* Zen 3 and Zen 4. */
+static bool is_amd_family_19h(void)
+{
+    unsigned signature, unused;
+    return __builtin_cpu_is("amd") && __get_cpuid(1, &signature, &unused, &unused, &unused) &&
+           (signature >> 8 & 0xF) + (signature >> 20 & 0xFF) == 0x19;
+}
 
 uint32_t tn_cpu_features(void)
 {
@@ -12,7 +21,8 @@ uint32_t tn_cpu_features(void)
                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     if (!avx512)
         return TN_CPU_AVX2;
-    return TN_CPU_AVX2 | TN_CPU_AVX512 | (__builtin_cpu_supports("avx512vnni") ? TN_CPU_AVX512_VNNI : 0);
+    return TN_CPU_AVX2 | TN_CPU_AVX512 | (__builtin_cpu_supports("avx512vnni") ? TN_CPU_AVX512_VNNI : 0) |
+           (is_amd_family_19h() ? TN_CPU_SPLIT_AVX512 : 0);
 }
 
 uint32_t tn_flush_subnormals(void)

@@ -26,7 +26,10 @@
     X(BYTE_MAP, byte_map)                                                                                              \
     X(INT_CONV, int_conv)                                                                                              \
     X(INT_WINDOW, int_window)                                                                                          \
-    X(INT_SOFTMAX, int_softmax)
+    X(INT_SOFTMAX, int_softmax)                                                                                        \
+    X(INT_WINOGRAD, int_winograd)                                                                                      \
+    X(WINOGRAD, winograd)                                                                                              \
+    X(CHAIN, chain)
 
 #define TN_DECLARE_STEP_CLASS(KIND, name) extern const tn_step_class tn_##name##_class;
 TN_STEP_CLASSES(TN_DECLARE_STEP_CLASS)

@@ -8,6 +8,7 @@
 /* Pixels go through all the weights a chunk at a time. Weights that fit in L2 are cheap to read again, and then a short
  * chunk keeps the inputs and outputs in L1. Both sizes are multiples of the usual tiles' heights. */
 #define CACHED_WEIGHT_BYTES ((size_t)256 * 1024)
+#define L1_BYTES ((size_t)24 * 1024)
 #define SHORT_CHUNK_PIXELS 48
 
 uint64_t tn_filter_words(const tn_conv_layout *conv, size_t input_bytes)
@@ -27,7 +28,7 @@ uint64_t tn_check_conv_layout(tn_checker *c, const tn_conv_layout *conv, size_t 
     uint64_t pixels = tn_check_window(c, &conv->rows, &conv->columns, &conv->x, conv->batch, inputs, input_bytes);
     uint64_t words = tn_filter_words(conv, input_bytes), cell_bytes = tn_times(conv->group_inputs, input_bytes);
     tn_check_packed(c, conv->weights, conv->bias, conv->groups, conv->group_outputs, words);
-    tn_check_pixels(c, &conv->y, TN_WRITE, pixels, outputs, result_bytes);
+    tn_check_result(c, &conv->y, pixels, outputs, result_bytes);
     if (conv->staged_rows) {
         uint64_t cells = tn_times(tn_window_span(&conv->rows, conv->staged_rows),
                                   tn_window_span(&conv->columns, conv->columns.output));
@@ -37,6 +38,7 @@ uint64_t tn_check_conv_layout(tn_checker *c, const tn_conv_layout *conv, size_t 
                    stays_inside(&conv->rows) && stays_inside(&conv->columns) && conv->x.strides[3] == 1 &&
                        cell_bytes % TN_QUAD == 0,
                    "its input cannot be read in place");
+        tn_require(c, !c->x_in_ring || conv->rows.kernel == 1, "its window cannot be read from a ring");
     }
     c->multiply_adds = tn_times(tn_times(pixels, outputs),
                                 tn_times(tn_times(conv->rows.kernel, conv->columns.kernel), conv->group_inputs));
@@ -75,17 +77,23 @@ static band locate_band(const tn_convolution *v, size_t image, size_t group, siz
     const tn_conv_layout *s = v->layout;
     const int32_t *strides = s->x.strides;
     ptrdiff_t top = (ptrdiff_t)(row * s->rows.stride) - (ptrdiff_t)s->rows.pad, size = (ptrdiff_t)v->input_bytes;
-    const uint8_t *x = (const uint8_t *)tn_at(v->task, s->x.first) +
-                       ((ptrdiff_t)image * strides[0] + (ptrdiff_t)(group * s->group_inputs) * strides[3]) * size;
+    ptrdiff_t channel = (ptrdiff_t)(group * s->group_inputs) * strides[3] * size;
     if (!s->staged_rows)
-        return (band){x + top * strides[1] * size, strides[1] * size, strides[2] * size};
+        return (band){tn_input_row(v->task, &s->x, image, (size_t)top, v->input_bytes) + channel, strides[1] * size,
+                      strides[2] * size};
 
     size_t width = (size_t)tn_window_span(&s->columns, s->columns.output), cell = s->group_inputs * v->input_bytes;
-    for (size_t i = 0, height = (size_t)tn_window_span(&s->rows, rows); i < height; i++) {
+    size_t height = (size_t)tn_window_span(&s->rows, rows), kept = 0;
+    /* In a chain, what the last row staged is still there, and moving it is quicker than gathering it again. */
+    if (v->task->link && v->task->link->follows && s->groups == 1 && height > s->rows.stride && strides[3] != 1) {
+        kept = height - s->rows.stride;
+        memmove(v->task->scratch, (uint8_t *)v->task->scratch + s->rows.stride * width * cell, kept * width * cell);
+    }
+    for (size_t i = kept; i < height; i++) {
         ptrdiff_t source = top + (ptrdiff_t)i;
         bool inside = source >= 0 && source < (ptrdiff_t)s->rows.input;
-        stage_row(v, inside ? x + source * strides[1] * size : NULL, (uint8_t *)v->task->scratch + i * width * cell,
-                  width);
+        stage_row(v, inside ? tn_input_row(v->task, &s->x, image, (size_t)source, v->input_bytes) + channel : NULL,
+                  (uint8_t *)v->task->scratch + i * width * cell, width);
     }
     return (band){v->task->scratch, (ptrdiff_t)(width * cell), (ptrdiff_t)cell};
 }
@@ -123,14 +131,14 @@ static tn_product product_over(const tn_convolution *v, const band *source, size
 /* The offsets of `count` windows, from the band's pixel `first` on. */
 static void list_windows(const tn_conv_layout *s, const band *source, size_t first, size_t count, ptrdiff_t *offsets)
 {
-    size_t width = s->columns.output, row = first / width, column = first % width;
-    for (size_t i = 0; i < count; i++) {
-        offsets[i] = (ptrdiff_t)(row * s->rows.stride) * source->row_stride +
-                     (ptrdiff_t)(column * s->columns.stride) * source->pixel_stride;
-        if (++column == width) {
-            column = 0;
-            row++;
-        }
+    size_t width = s->columns.output, column = first % width;
+    ptrdiff_t down = s->rows.output > 1 ? source->row_stride * (ptrdiff_t)s->rows.stride : 0;
+    ptrdiff_t across = width > 1 ? source->pixel_stride * (ptrdiff_t)s->columns.stride : 0,
+              line = (ptrdiff_t)(first / width) * down;
+    for (size_t i = 0; i < count; column = 0, line += down) {
+        ptrdiff_t at = line + (ptrdiff_t)column * across;
+        for (size_t end = tn_min(count, i + width - column); i < end; i++, at += across)
+            offsets[i] = at;
     }
 }
 
@@ -140,6 +148,7 @@ static void run_band(const tn_convolution *v, tn_range pixels, size_t group, tn_
     const tn_conv_layout *s = v->layout;
     size_t width = s->columns.output, line = pixels.first / width, lines = tn_divide_up(pixels.end, width) - line;
     band source = locate_band(v, line / s->rows.output, group, line % s->rows.output, lines);
+    uint8_t *y = tn_output_line(v->task, &s->y, line, width, v->result_bytes);
     ptrdiff_t offsets[TN_MAX_CHUNK_PIXELS];
     tn_chunk chunk = {
         .column = columns.first,
@@ -152,14 +161,14 @@ static void run_band(const tn_convolution *v, tn_range pixels, size_t group, tn_
     chunk.product.column_end = columns.end;
 
     bool cached = chunk.columns * tn_filter_words(s, v->input_bytes) * sizeof(uint32_t) <= CACHED_WEIGHT_BYTES;
-    size_t most = cached ? SHORT_CHUNK_PIXELS : TN_MAX_CHUNK_PIXELS;
+    bool small = (s->group_inputs * v->input_bytes + chunk.columns * v->result_bytes) * TN_MAX_CHUNK_PIXELS <= L1_BYTES;
+    size_t most = cached && !small ? SHORT_CHUNK_PIXELS : TN_MAX_CHUNK_PIXELS;
     for (chunk.pixel = pixels.first; chunk.pixel < pixels.end; chunk.pixel += chunk.pixels) {
         /* The last two chunks are evened out. */
         size_t left = pixels.end - chunk.pixel;
         chunk.pixels = left > most && left < 2 * most ? left / 2 : tn_min(left, most);
         list_windows(s, &source, chunk.pixel - line * width, chunk.pixels, offsets);
-        chunk.product.y =
-            (uint8_t *)tn_at(v->task, s->y.first) + (chunk.pixel * s->y.stride + chunk.channel) * v->result_bytes;
+        chunk.product.y = y + ((chunk.pixel - line * width) * s->y.stride + chunk.channel) * v->result_bytes;
         v->multiply(v->record, v->task, &chunk);
     }
 }
@@ -173,8 +182,10 @@ void tn_convolve(const tn_convolution *convolution)
     /* Threads split whichever is larger, the weights or the input, and each reads all of the other. */
     size_t panels = tn_divide_up(s->group_outputs, TN_PANEL);
     bool even = panels % task->parts == 0 || panels >= 8 * task->parts;
-    if (pixels.end < task->parts ||
-        (even && (size_t)s->group_outputs * s->rows.kernel * s->columns.kernel > 4 * pixels.end))
+    if (task->link)
+        pixels = (tn_range){task->link->row * width, (task->link->row + 1) * width};
+    else if (pixels.end < task->parts ||
+             (even && (size_t)s->group_outputs * s->rows.kernel * s->columns.kernel > 4 * pixels.end))
         columns = tn_share(task, columns.end, TN_PANEL);
     else
         pixels = tn_share(task, pixels.end, 1);

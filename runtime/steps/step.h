@@ -20,6 +20,8 @@ typedef struct tn_checker {
     void (*touched)(void *user, uint32_t buffer, bool written);
     void *user;
 
+    bool x_in_ring, y_in_ring; /* for a member of a chain */
+
     /* The findings about one step. */
     const char *fault;      /* NULL if it is safe to run */
     uint64_t scratch_bytes; /* per thread */
@@ -71,6 +73,15 @@ static inline uint64_t tn_lines_count(const tn_lines *lines)
 
 /* ---- Running ---- */
 
+/* For a member of a chain: the one output row to compute, and the rings on either side. */
+typedef struct tn_link {
+    size_t row;
+    const uint8_t *ring; /* NULL for the first member */
+    size_t ring_rows, ring_row_bytes;
+    uint8_t *y;   /* where the row goes; NULL for the last member */
+    bool follows; /* the scratch memory is as this member left it after the row before */
+} tn_link;
+
 /* One thread's view of a step: it does share `part` of `parts`. */
 typedef struct tn_task {
     uint8_t *const *buffers;
@@ -78,6 +89,7 @@ typedef struct tn_task {
     const tn_integer_kernels *integers;
     void *scratch;
     size_t part, parts;
+    const tn_link *link; /* or NULL */
 } tn_task;
 
 typedef struct tn_range {
@@ -107,6 +119,9 @@ typedef struct tn_step_class {
     /* Returns NULL, or what is wrong with the data. */
     const char *(*run)(const void *record, const tn_task *task);
 } tn_step_class;
+
+/* Of a step that has been checked. */
+const tn_step_class *tn_class_of(const tn_step *step);
 
 /* Checks the step that starts `available` bytes before the end of its list. Returns its class, or NULL with a fault. */
 const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_checker *c);

@@ -21,7 +21,7 @@ static const char *run_window(const void *record, const tn_task *task)
     bool depthwise = s->kind == TN_WINDOW_DEPTHWISE;
     size_t kernel_row = (size_t)s->columns.kernel * TN_PANEL;
     tn_window_row r = {
-        .row_stride = s->x.strides[1] * (ptrdiff_t)s->rows.dilation,
+        .rows = task->scratch,
         .pixel_stride = s->x.strides[2],
         .channels = s->channels,
         .columns = s->columns,
@@ -31,15 +31,12 @@ static const char *run_window(const void *record, const tn_task *task)
         .low = epilogue->low,
         .high = epilogue->high,
     };
-    tn_range lines = tn_share(task, (size_t)s->batch * s->rows.output, 1);
+    tn_range lines = tn_window_lines(task, s);
     for (size_t line = lines.first; line < lines.end; line++) {
-        size_t first, end;
-        ptrdiff_t top = (ptrdiff_t)tn_taps_inside(&s->rows, line % s->rows.output, &first, &end);
-        r.x = (const float *)tn_at(task, s->x.first) + (ptrdiff_t)(line / s->rows.output) * s->x.strides[0] +
-              top * s->x.strides[1];
-        r.row_count = end - first;
-        r.weights = depthwise ? (const float *)tn_at(task, s->weights) + first * kernel_row : NULL;
-        r.y = (float *)tn_at(task, s->y.first) + line * s->columns.output * r.y_stride;
+        tn_range inside = tn_list_rows(task, s, line, sizeof(float));
+        r.row_count = inside.end - inside.first;
+        r.weights = depthwise ? (const float *)tn_at(task, s->weights) + inside.first * kernel_row : NULL;
+        r.y = tn_output_line(task, &s->y, line, s->columns.output, sizeof(float));
         task->kernels->window[s->kind](&r);
         tn_finish_epilogue(task, epilogue, (tn_rows){r.y, s->columns.output, s->channels, (ptrdiff_t)r.y_stride}, 0);
     }

@@ -77,13 +77,55 @@ static void add_other_steps(compiled_test *t, tn_value *x)
     plain_output(t, tn_scatter_nd(b, x, indices, tn_gather_nd(b, x, indices), TN_SCATTER_ADD));
 }
 
-/* Three small bundles, which between them have every kind of float step. */
+static tn_window padded_3x3(void)
+{
+    return (tn_window){true, 2, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+}
+
+static tn_value *byte_conv(compiled_test *t, tn_value *x, int64_t groups, double weight)
+{
+    tn_int_conv_attrs attrs = {.conv = {padded_3x3(), groups}, .input_zero = 3, .rounding = {5, 0, 255}};
+    int64_t channels = x->type.shape.dims[3];
+    return tn_int_conv(t->b, x, tn_filled(t->b, TENON_INT16, TN_SHAPE(channels, channels / groups, 3, 3), weight),
+                       tn_iota(t->b, TENON_INT32, channels), weights(t, TN_SHAPE(channels)), &attrs);
+}
+
+static void add_integer_steps(compiled_test *t, tn_value *x)
+{
+    tn_builder *b = t->b;
+    const tn_quant *quant = tn_new_quant(b, 0, 1, (const float[]){0.1F}, NULL);
+    x = tn_relabel(b, tn_quantize(b, x, TENON_UINT8, quant), NULL);
+    tn_value *y = tn_int_binary(b, byte_conv(t, x, 1, 200), x,
+                                &(tn_int_binary_attrs){.multipliers = {1, 1}, .rounding.high = 255});
+    y = tn_lookup(b, byte_conv(t, y, 4, 200), tn_reverse(b, tn_iota(b, TENON_UINT8, 256), 0));
+    tn_window window = padded_3x3();
+    plain_output(
+        t, tn_int_softmax(b, tn_pool(b, y, TN_POOL_MAX, &window), tn_filled(b, TENON_UINT32, TN_SHAPE(256), 9), 3));
+}
+
+/* These need larger images. */
+static void add_winograd_and_chain(compiled_test *t, tn_value *x)
+{
+    tn_conv_attrs conv = {padded_3x3(), 1};
+    tn_value *small = dense_input(t, TENON_FLOAT32, TN_SHAPE(1, 8, 7, 16), SMALL);
+    plain_output(t, tn_conv(t->b, small, weights(t, TN_SHAPE(16, 16, 3, 3)), NULL, &conv));
+    x = tn_conv(t->b, x, weights(t, TN_SHAPE(16, 1, 3, 3)), NULL, &conv);
+    conv.window.stride[0] = conv.window.stride[1] = 2;
+    plain_output(t, tn_pool(t->b, x, TN_POOL_MAX, &conv.window));
+}
+
+#define SAMPLE_COUNT 5
+
+/* Small bundles, which between them have nearly every kind of step. */
 static tn_buffer sample_bundle(int which)
 {
-    static void (*const builders[])(compiled_test *, tn_value *) = {add_windows, add_recurrent_layers, add_other_steps};
+    static void (*const builders[SAMPLE_COUNT])(compiled_test *, tn_value *) = {
+        add_windows, add_recurrent_layers, add_other_steps, add_integer_steps, add_winograd_and_chain};
+    const tn_shape shapes[SAMPLE_COUNT] = {TN_SHAPE(2, 3, 9, 4), TN_SHAPE(3, 5, 4), TN_SHAPE(3, 5, 4),
+                                           TN_SHAPE(2, 3, 9, 4), TN_SHAPE(1, 64, 64, 1)};
     compiled_test t;
     begin_compiled_test(&t, 0);
-    tn_value *x = dense_input(&t, TENON_FLOAT32, which ? TN_SHAPE(3, 5, 4) : TN_SHAPE(2, 3, 9, 4), SMALL);
+    tn_value *x = dense_input(&t, TENON_FLOAT32, shapes[which], SMALL);
     builders[which](&t, x);
     lower_test_graph(&t);
     tn_buffer bytes = {0};
@@ -159,7 +201,7 @@ static bool run_if_small(const tenon_bundle *bundle, test_random *random)
     const char *isa = tenon_available_isa((size_t)random_int(random, 0, 3));
     tenon_instance_options options = {.struct_size = sizeof options, .isa = isa};
     const tenon_model *model = tenon_bundle_model(bundle, 0);
-    if (tenon_instance_bytes(bundle, &options) > MOST_INSTANCE_BYTES || most_threads(model) > 10)
+    if (tenon_instance_bytes(bundle, &options) > MOST_INSTANCE_BYTES || most_threads(model) > 30)
         return false;
     tenon_instance *instance;
     assert_int_equal(tenon_instance_create(bundle, &options, &instance, NULL), TENON_OK);
@@ -175,11 +217,11 @@ static bool run_if_small(const tenon_bundle *bundle, test_random *random)
 static void changed_records_are_refused_or_run_safely(void **state)
 {
     (void)state;
-    tn_buffer samples[] = {sample_bundle(0), sample_bundle(1), sample_bundle(2)};
+    tn_buffer samples[] = {sample_bundle(0), sample_bundle(1), sample_bundle(2), sample_bundle(3), sample_bundle(4)};
     int refused = 0, ran = 0;
     for (int seed = 0; seed < CHANGED_BUNDLES; seed++) {
         test_random random = {(uint64_t)seed};
-        const tn_buffer *sample = &samples[seed % TN_COUNT(samples)];
+        const tn_buffer *sample = &samples[seed % 16 ? seed % 4 : 4]; /* the last is slow to run */
         uint32_t *fields = malloc(sample->size);
         assert_non_null(fields);
         memcpy(fields, sample->data, sample->size);

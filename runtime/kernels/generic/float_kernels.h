@@ -6,10 +6,12 @@
 #include "runtime/kernels/generic/float_map.h"
 #include "runtime/kernels/generic/float_tile.h"
 #include "runtime/kernels/generic/float_window.h"
+#include "runtime/kernels/generic/float_winograd.h"
 
 /* The fields of a tn_kernels. */
-#define FLOAT_KERNELS                                                                                                  \
-    .float_tiles = &float_tiles,                                                                                       \
+#define FLOAT_KERNELS(tiles)                                                                                           \
+    .float_tiles = &(tiles), .winograd_2 = {to_points_2, from_points_2, &(tiles)},                                     \
+    .winograd_4 = {to_points_4, from_points_4, &(tiles)},                                                              \
     .window = {[TN_WINDOW_DEPTHWISE] = float_depthwise_row,                                                            \
                [TN_WINDOW_MAX] = float_max_pool_row,                                                                   \
                [TN_WINDOW_AVERAGE] = float_average_pool_row},                                                          \

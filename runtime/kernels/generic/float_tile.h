@@ -12,7 +12,7 @@ TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_
 {
     size_t panel_stride = p->outer_count * p->inner_count * p->run * TN_PANEL;
     const float *weights = (const float *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL;
-    size_t outer = 0, inner = 0;
+    size_t outer = 0, inner = 0, ahead = prefetch_distance(row, rows, vectors, panel_stride);
     do {
         ptrdiff_t start = (ptrdiff_t)outer * p->outer_stride + (ptrdiff_t)inner * p->inner_stride;
         const float *a[TN_TILE_ROWS];
@@ -32,6 +32,7 @@ TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_
                 for (int v = 0; v < vectors; v++)
                     sums[m][v] = vf_fma(x, w[v], sums[m][v]);
             }
+            TN_PREFETCH((uintptr_t)weights + ahead);
             weights += TN_PANEL;
         } while (++k < p->run);
     } while (tn_next_run(p, &outer, &inner));
@@ -87,6 +88,7 @@ TN_SPECIALIZED void float_tiles_at(const tn_product *p, size_t row, size_t count
 
 FLOAT_TILES(DEFINE_FLOAT_TILE)
 
-static const tn_tile_set float_tiles = {.lanes = LANES, FLOAT_TILE_SHAPES, .tiles = {FLOAT_TILES(LIST_FLOAT_TILE)}};
+/* The first fields of a tn_tile_set. */
+#define FLOAT_TILE_SET .lanes = LANES, FLOAT_TILE_SHAPES, .tiles = {FLOAT_TILES(LIST_FLOAT_TILE)}
 
 #endif

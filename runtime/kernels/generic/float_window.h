@@ -4,6 +4,7 @@
 
 #include "runtime/kernels/generic/slide.h"
 
+#define SLIDE_OUTPUTS 8 /* enough independent sums to hide the latency of a multiply-add */
 #define WINDOW_VECTORS 4
 
 static inline const float *channel_weights(const tn_window_row *r, size_t channel)
@@ -23,10 +24,10 @@ TN_SPECIALIZED void slide_block(const tn_window_row *r, size_t position, uint32_
     for (int i = 0; i < SLIDE_OUTPUTS; i++)
         sums[i] = depthwise ? vf_load((const float *)r->bias + channel) : vf_all(-INFINITY);
 
-    const float *x = (const float *)r->x + channel;
     ptrdiff_t pixel_stride = r->pixel_stride;
     ptrdiff_t start = ((ptrdiff_t)position * stride - (ptrdiff_t)r->columns.pad) * pixel_stride;
-    for (size_t row = 0; row < r->row_count; row++, start += r->row_stride) {
+    for (size_t row = 0; row < r->row_count; row++) {
+        const float *x = (const float *)r->rows[row] + channel;
         vf w[SLIDE_MAX_KERNEL];
         TN_UNROLL
         for (int tap = 0; tap < kernel; tap++)
@@ -54,6 +55,16 @@ TN_SPECIALIZED void slide_block(const tn_window_row *r, size_t position, uint32_
             vf_store_some(y + i * y_stride, count, vf_clamp(sums[i], low, high));
 }
 
+/* Bit j says whether column j of the block that starts at output `position` lies inside the input. */
+static inline uint32_t columns_inside(const tn_window_axis *columns, size_t position)
+{
+    tn_window_axis block = *columns;
+    block.kernel = (SLIDE_OUTPUTS - 1) * columns->stride + columns->kernel;
+    size_t first, end;
+    tn_taps_inside(&block, position, &first, &end);
+    return (1U << end) - (1U << first);
+}
+
 TN_SPECIALIZED void slide_row(const tn_window_row *r, int kind, int kernel, int stride)
 {
     for (size_t position = 0; position < r->columns.output; position += SLIDE_OUTPUTS) {
@@ -66,7 +77,7 @@ TN_SPECIALIZED void slide_row(const tn_window_row *r, int kind, int kernel, int 
     }
 }
 
-TN_SPECIALIZED void window_pixel(const tn_window_row *r, const float *x, size_t first, size_t end, float *y,
+TN_SPECIALIZED void window_pixel(const tn_window_row *r, ptrdiff_t start, size_t first, size_t end, float *y,
                                  size_t channel, int vectors, size_t count, int kind)
 {
     int fold = kind == TN_WINDOW_MAX ? TN_FOLD_MAX : TN_FOLD_SUM;
@@ -76,7 +87,8 @@ TN_SPECIALIZED void window_pixel(const tn_window_row *r, const float *x, size_t 
         sums[v] = kind == TN_WINDOW_DEPTHWISE ? vf_load((const float *)r->bias + channel + v * LANES)
                                               : vf_all(fold_identity(fold));
     for (size_t row = 0; row < r->row_count; row++) {
-        ptrdiff_t at = (ptrdiff_t)row * r->row_stride + (ptrdiff_t)channel;
+        const float *x = r->rows[row];
+        ptrdiff_t at = start + (ptrdiff_t)channel;
         for (size_t tap = first; tap < end; tap++, at += r->pixel_stride * (ptrdiff_t)r->columns.dilation) {
             size_t depth = (row * r->columns.kernel + tap) * TN_PANEL;
             TN_UNROLL
@@ -103,13 +115,12 @@ TN_SPECIALIZED void window_row(const tn_window_row *r, int kind)
     const size_t block = (size_t)WINDOW_VECTORS * LANES;
     for (size_t position = 0; position < r->columns.output; position++) {
         size_t first, end, channel = 0;
-        ptrdiff_t column = (ptrdiff_t)tn_taps_inside(&r->columns, position, &first, &end);
-        const float *x = (const float *)r->x + column * r->pixel_stride;
+        ptrdiff_t start = (ptrdiff_t)tn_taps_inside(&r->columns, position, &first, &end) * r->pixel_stride;
         float *y = (float *)r->y + position * r->y_stride;
         for (; channel + block <= r->channels; channel += block)
-            window_pixel(r, x, first, end, y, channel, WINDOW_VECTORS, LANES, kind);
+            window_pixel(r, start, first, end, y, channel, WINDOW_VECTORS, LANES, kind);
         for (; channel < r->channels; channel += LANES)
-            window_pixel(r, x, first, end, y, channel, 1, r->channels - channel, kind);
+            window_pixel(r, start, first, end, y, channel, 1, r->channels - channel, kind);
     }
 }
 

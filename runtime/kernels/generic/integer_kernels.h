@@ -5,11 +5,13 @@
 #include "runtime/kernels/generic/integer_map.h"
 #include "runtime/kernels/generic/integer_tile.h"
 #include "runtime/kernels/generic/integer_window.h"
+#include "runtime/kernels/generic/integer_winograd.h"
 
 /* The fields of a tn_integer_kernels. */
 #define INTEGER_KERNELS                                                                                                \
     .tiles = {&wide_tiles, &paired_tiles}, .depthwise = {wide_depthwise_row, paired_depthwise_row},                    \
-    .max_pool = byte_max_pool_row, .average_pool = byte_average_pool_row, .sum_rows = sum_byte_rows,                   \
+    .winograd = {bytes_to_points, bytes_from_points, &short_tiles}, .max_pool = byte_max_pool_row,                     \
+    .average_pool = byte_average_pool_row, .sum_rows = sum_byte_rows,                                                  \
     .map = {MAPS_TO_BYTES(LIST_BYTE_MAP) LIST_BYTE_MAP(DEQUANTIZE)}
 
 #endif

@@ -4,6 +4,13 @@
 
 #include "runtime/kernels/generic/integer_vector.h"
 
+/* What a word of inputs and a word of weights hold. */
+enum {
+    WIDE_QUADS,
+    PAIRED_QUADS,
+    SHORTS
+};
+
 typedef vi integer_sums[TN_TILE_ROWS][TN_TILE_VECTORS];
 
 TN_SPECIALIZED void start_integer_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
@@ -27,11 +34,11 @@ TN_SPECIALIZED void start_integer_tile(const tn_product *p, size_t row, size_t c
 }
 
 TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
-                                            bool pairs_fit, integer_sums sums)
+                                            int words, integer_sums sums)
 {
     size_t panel_stride = p->outer_count * p->inner_count * tn_divide_up(p->run, TN_QUAD) * TN_PANEL;
     const int32_t *weights = (const int32_t *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL;
-    size_t outer = 0, inner = 0;
+    size_t outer = 0, inner = 0, ahead = prefetch_distance(row, rows, vectors, panel_stride);
     do {
         ptrdiff_t start = (ptrdiff_t)outer * p->outer_stride + (ptrdiff_t)inner * p->inner_stride;
         const uint8_t *a[TN_TILE_ROWS];
@@ -49,21 +56,49 @@ TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, siz
                 vi x = vi_all_quads(a[m] + k);
                 TN_UNROLL
                 for (int v = 0; v < vectors; v++)
-                    sums[m][v] = vi_dot(sums[m][v], x, w[v], pairs_fit);
+                    sums[m][v] = words == SHORTS ? vi_dot_shorts(sums[m][v], x, w[v])
+                                                 : vi_dot(sums[m][v], x, w[v], words == PAIRED_QUADS);
             }
+            TN_PREFETCH((uintptr_t)weights + ahead);
             weights += TN_PANEL;
         } while ((k += TN_QUAD) < p->run);
     } while (tn_next_run(p, &outer, &inner));
 }
 
 /* Real results are rare, so they go through memory to keep the tiles small. */
-static void store_real_rows(const tn_product *p, size_t row, size_t column, size_t rows, size_t count,
+static void store_real_rows(float *y, size_t stride, const float *multipliers, size_t rows, size_t count,
                             vi (*sums)[TN_TILE_VECTORS])
 {
     for (size_t m = 0; m < rows; m++)
         for (size_t n = 0; n < count; n += LANES)
-            vf_store_some((float *)p->y + (row + m) * p->y_stride + column + n, count - n,
-                          vi_to_float(sums[m][n / LANES]) * vf_load(p->integer->multipliers + column + n));
+            vf_store_some(y + m * stride + n, count - n, vi_to_float(sums[m][n / LANES]) * vf_load(multipliers + n));
+}
+
+/* Rounding takes four vectors at a time, so narrow rows share it. */
+TN_SPECIALIZED void store_narrow_rows(uint8_t *y, size_t stride, size_t count, const tn_requantization *q,
+                                      size_t column, int rows, int vectors, integer_sums sums)
+{
+    bool dense = stride == (size_t)vectors * LANES && count == stride;
+    TN_UNROLL
+    for (int first = 0; first < rows * vectors; first += TN_QUAD) {
+        int together = rows * vectors - first < TN_QUAD ? rows * vectors - first : TN_QUAD;
+        vf reals[TN_QUAD];
+        TN_UNROLL
+        for (int i = 0; i < together; i++)
+            reals[i] = vi_to_float(sums[(first + i) / vectors][i % vectors]) *
+                       vf_load(q->multipliers + column + (size_t)(i % vectors) * LANES);
+        vb bytes = vb_round(reals, together, q->range);
+        if (dense) {
+            vb_store(y + (size_t)first * LANES, (size_t)together * LANES, bytes);
+            continue;
+        }
+        TN_UNROLL
+        for (int i = 0; i < together; i++) {
+            size_t at = (size_t)(i % vectors) * LANES;
+            vb_store_quarter(y + (size_t)((first + i) / vectors) * stride + at,
+                             i % vectors + 1 < vectors ? LANES : count - at, bytes, i);
+        }
+    }
 }
 
 TN_SPECIALIZED void store_integer_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
@@ -76,10 +111,15 @@ TN_SPECIALIZED void store_integer_tile(const tn_product *p, size_t row, size_t c
         TN_UNROLL
         for (int i = 0; i < rows * vectors; i++)
             copy[i / vectors][i % vectors] = sums[i / vectors][i % vectors];
-        store_real_rows(p, row, column, (size_t)rows, count, copy);
+        store_real_rows((float *)p->y + row * stride + column, stride, q.multipliers + column, (size_t)rows, count,
+                        copy);
         return;
     }
     uint8_t *y = (uint8_t *)p->y + row * stride + column;
+    if (vectors <= 2) {
+        store_narrow_rows(y, stride, count, &q, column, rows, vectors, sums);
+        return;
+    }
     TN_UNROLL
     for (int m = 0; m < rows; m++) {
         vf reals[TN_TILE_VECTORS];
@@ -90,30 +130,55 @@ TN_SPECIALIZED void store_integer_tile(const tn_product *p, size_t row, size_t c
     }
 }
 
-TN_SPECIALIZED void integer_tiles_at(const tn_product *p, size_t row, size_t count, size_t column, int rows,
-                                     int vectors, bool pairs_fit)
+/* To the end of the last vector. */
+TN_SPECIALIZED void store_whole_sums(int32_t *y, size_t stride, int rows, int vectors, integer_sums sums)
 {
+    TN_UNROLL
+    for (size_t i = 0; i < (size_t)rows * vectors; i++)
+        vi_store(y + i / vectors * stride + i % vectors * LANES, sums[i / vectors][i % vectors]);
+}
+
+TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size_t count, size_t column, int rows,
+                                     int vectors, int words)
+{
+    /* Bytes may alias anything, but not copies, so what is the same for every tile is worked out once. */
+    const tn_requantization requantization = words == SHORTS ? (tn_requantization){0} : *product->integer;
+    tn_product copy = *product;
+    const tn_product *p = &copy;
+    copy.integer = &requantization;
     for (; count; count--, row += rows) {
         integer_sums sums;
-        start_integer_tile(p, row, column, rows, vectors, sums);
-        accumulate_integer_tile(p, row, column, rows, vectors, pairs_fit, sums);
-        store_integer_tile(p, row, column, rows, vectors, sums);
+        TN_UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i / vectors][i % vectors] = vi_all(0);
+        if (words != SHORTS)
+            start_integer_tile(p, row, column, rows, vectors, sums);
+        accumulate_integer_tile(p, row, column, rows, vectors, words, sums);
+        if (words == SHORTS)
+            store_whole_sums((int32_t *)p->y + row * p->y_stride + column, p->y_stride, rows, vectors, sums);
+        else
+            store_integer_tile(p, row, column, rows, vectors, sums);
     }
 }
 
-#define DEFINE_INTEGER_TILE(name, pairs_fit, rows, vectors)                                                            \
+#define DEFINE_INTEGER_TILE(name, words, rows, vectors)                                                                \
     static void name##_##rows##x##vectors(const tn_product *p, size_t row, size_t count, size_t column)                \
     {                                                                                                                  \
-        integer_tiles_at(p, row, count, column, rows, vectors, pairs_fit);                                             \
+        integer_tiles_at(p, row, count, column, rows, vectors, words);                                                 \
     }
 
-#define DEFINE_WIDE_TILE(rows, vectors) DEFINE_INTEGER_TILE(wide_tile, false, rows, vectors)
+#define DEFINE_WIDE_TILE(rows, vectors) DEFINE_INTEGER_TILE(wide_tile, WIDE_QUADS, rows, vectors)
 #define LIST_WIDE_TILE(rows, vectors) [(vectors)-1][(rows)-1] = wide_tile_##rows##x##vectors,
 INTEGER_TILES(DEFINE_WIDE_TILE)
 static const tn_tile_set wide_tiles = {.lanes = LANES, INTEGER_TILE_SHAPES, .tiles = {INTEGER_TILES(LIST_WIDE_TILE)}};
 
+#define DEFINE_SHORT_TILE(rows, vectors) DEFINE_INTEGER_TILE(short_tile, SHORTS, rows, vectors)
+#define LIST_SHORT_TILE(rows, vectors) [(vectors)-1][(rows)-1] = short_tile_##rows##x##vectors,
+INTEGER_TILES(DEFINE_SHORT_TILE)
+static const tn_tile_set short_tiles = {.lanes = LANES, INTEGER_TILE_SHAPES, .tiles = {INTEGER_TILES(LIST_SHORT_TILE)}};
+
 #if PAIRS_MATTER
-#define DEFINE_PAIRED_TILE(rows, vectors) DEFINE_INTEGER_TILE(paired_tile, true, rows, vectors)
+#define DEFINE_PAIRED_TILE(rows, vectors) DEFINE_INTEGER_TILE(paired_tile, PAIRED_QUADS, rows, vectors)
 #define LIST_PAIRED_TILE(rows, vectors) [(vectors)-1][(rows)-1] = paired_tile_##rows##x##vectors,
 INTEGER_TILES(DEFINE_PAIRED_TILE)
 static const tn_tile_set paired_tiles = {

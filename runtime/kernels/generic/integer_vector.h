@@ -8,6 +8,9 @@
  *   vi_widen(p, count)              one byte in each lane, and 0 past the count
  *   vi_interleave(rows, at, count)  in lane i, the quad rows[0..3][at + i]
  *   vi_dot(sums, bytes, weights, pairs_fit)     adds each quad's four products
+ *   vi_dot_shorts(sums, a, b)       adds each lane's two products of int16
+ *   vi_store_shorts(p, a)           LANES of int16, from lanes that fit
+ *   vi_shift_right(a, count)        keeps the sign
  *
  *   vb                              4 * LANES bytes; vb_as_quads(a) is the same bits as a vi
  *   vb_all(x), vb_load(p, count), vb_store(p, count, a), vb_max(a, b), vb_xor(a, b), vb_lookup(table, a)
@@ -26,6 +29,11 @@
 #include <string.h>
 
 #define BYTE_LANES ((size_t)TN_QUAD * LANES)
+
+TN_SPECIALIZED void vi_store(int32_t *to, vi a)
+{
+    memcpy(to, &a, sizeof a);
+}
 
 TN_SPECIALIZED vi vi_all_quads(const uint8_t *quad)
 {

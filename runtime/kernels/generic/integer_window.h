@@ -15,110 +15,129 @@ static inline vi padding_quads(const tn_int_window_row *r)
     return vb_as_quads(vb_all(r->input_zero));
 }
 
-/* Rounds the sums of four adjacent outputs together. */
-TN_SPECIALIZED void store_four_outputs(const tn_int_window_row *r, size_t position, size_t channel, size_t count,
-                                       const vi *sums)
+#define MAX_ROLLING_QUADS 2
+#define MAX_ROLLING_COLUMNS ((TN_QUAD - 1) * 2 + 5)
+
+TN_SPECIALIZED vi load_column(const tn_int_window_row *r, const tn_row_quad *quad, ptrdiff_t column, size_t channel,
+                              size_t count)
 {
-    vf reals[TN_QUAD], multipliers = vf_load(r->multipliers + channel);
-    TN_UNROLL
-    for (int i = 0; i < TN_QUAD; i++)
-        reals[i] = vi_to_float(sums[i]) * multipliers;
-    vb bytes = vb_round(reals, TN_QUAD, r->range);
-    TN_UNROLL
-    for (int i = 0; i < TN_QUAD; i++)
-        if (position + i < r->columns.output)
-            vb_store_quarter(r->y + (position + i) * r->y_stride + channel, count, bytes, i);
+    if (__builtin_expect((size_t)column >= r->columns.input, 0))
+        return padding_quads(r);
+    vi value = vi_interleave(quad->rows, column * r->pixel_stride + (ptrdiff_t)channel, count);
+    return vi_select(vi_all((int32_t)quad->real), value, padding_quads(r));
 }
 
-TN_SPECIALIZED void slide_byte_block(const tn_int_window_row *r, size_t position, uint32_t inside, size_t channel,
-                                     size_t count, int kernel, int stride, bool pairs_fit)
+typedef struct rolling_shape {
+    int kernel, stride, quads;
+} rolling_shape;
+
+/* One vector of channels along the whole row, four outputs at a time. The weights stay in registers, and so do the
+ * columns that one step shares with the next. */
+TN_SPECIALIZED void roll_channels(const tn_int_window_row *r, const tn_row_quad *quads, size_t channel, size_t count,
+                                  rolling_shape shape, bool pairs_fit)
 {
+    const int shared = shape.kernel - shape.stride, step = TN_QUAD * shape.stride;
     const int32_t *weights = channel_quads(r, channel);
-    vi sums[SLIDE_OUTPUTS], padding = padding_quads(r);
+    vi w[MAX_ROLLING_QUADS][SLIDE_MAX_KERNEL], columns[MAX_ROLLING_QUADS][MAX_ROLLING_COLUMNS],
+        bias = vi_load(r->bias + channel);
+    vf multipliers = vf_load(r->multipliers + channel);
+    ptrdiff_t left = -(ptrdiff_t)r->columns.pad;
     TN_UNROLL
-    for (int i = 0; i < SLIDE_OUTPUTS; i++)
-        sums[i] = vi_load(r->bias + channel);
-    const tn_row_quad *quad = r->quads;
-    do {
-        vi w[SLIDE_MAX_KERNEL], real = vi_all((int32_t)quad->real);
+    for (int i = 0; i < shape.quads * shape.kernel; i++) {
+        int quad = i / shape.kernel, tap = i % shape.kernel;
+        w[quad][tap] = vi_load(weights + (ptrdiff_t)i * TN_PANEL);
+        if (tap < shared)
+            columns[quad][tap] = load_column(r, &quads[quad], left + tap, channel, count);
+    }
+    uint8_t *y = r->y + channel;
+    for (ptrdiff_t outputs = r->columns.output; outputs > 0; outputs -= TN_QUAD, left += step) {
+        vi sums[TN_QUAD] = {bias, bias, bias, bias};
         TN_UNROLL
-        for (int tap = 0; tap < kernel; tap++, weights += TN_PANEL)
-            w[tap] = vi_load(weights);
-        const tn_row_quad rows = *quad;
-        ptrdiff_t at =
-            ((ptrdiff_t)position * stride - (ptrdiff_t)r->columns.pad) * r->pixel_stride + (ptrdiff_t)channel;
-        TN_UNROLL
-        for (int j = 0; j < (SLIDE_OUTPUTS - 1) * stride + kernel; j++, at += r->pixel_stride) {
-            vi value = padding;
-            if (__builtin_expect(inside >> j & 1, 1))
-                value = vi_select(real, vi_interleave(rows.rows, at, count), padding);
+        for (int quad = 0; quad < shape.quads; quad++) {
             TN_UNROLL
-            for (int i = 0; i < SLIDE_OUTPUTS; i++)
-                if (j >= i * stride && j < i * stride + kernel)
-                    sums[i] = vi_dot(sums[i], value, w[j - i * stride], pairs_fit);
+            for (int j = shared; j < shared + step; j++)
+                columns[quad][j] = load_column(r, &quads[quad], left + j, channel, count);
+            TN_UNROLL
+            for (int i = 0; i < TN_QUAD * shape.kernel; i++)
+                sums[i % TN_QUAD] = vi_dot(sums[i % TN_QUAD], columns[quad][i % TN_QUAD * shape.stride + i / TN_QUAD],
+                                           w[quad][i / TN_QUAD], pairs_fit);
+            TN_UNROLL
+            for (int j = 0; j < shared; j++)
+                columns[quad][j] = columns[quad][step + j];
         }
-    } while (++quad < r->quads + r->count);
-    TN_UNROLL
-    for (int i = 0; i < SLIDE_OUTPUTS; i += TN_QUAD)
-        if (position + i < r->columns.output)
-            store_four_outputs(r, position + i, channel, count, sums + i);
-}
-
-TN_SPECIALIZED void slide_byte_row(const tn_int_window_row *row, int kernel, int stride, bool pairs_fit)
-{
-    const tn_int_window_row r = *row; /* bytes may alias anything, but not a copy */
-    for (size_t position = 0; position < r.columns.output; position += SLIDE_OUTPUTS) {
-        uint32_t inside = columns_inside(&r.columns, position);
-        size_t channel = 0;
-        for (; channel + LANES <= r.channels; channel += LANES)
-            slide_byte_block(&r, position, inside, channel, LANES, kernel, stride, pairs_fit);
-        if (r.channels % LANES)
-            slide_byte_block(&r, position, inside, channel, r.channels % LANES, kernel, stride, pairs_fit);
+        vf reals[TN_QUAD];
+        TN_UNROLL
+        for (int i = 0; i < TN_QUAD; i++)
+            reals[i] = vi_to_float(sums[i]) * multipliers;
+        vb bytes = vb_round(reals, TN_QUAD, r->range);
+        TN_UNROLL
+        for (int i = 0; i < TN_QUAD; i++)
+            if (__builtin_expect(i < outputs, 1))
+                vb_store_quarter(y + i * r->y_stride, count, bytes, i);
+        y += outputs > TN_QUAD ? TN_QUAD * r->y_stride : 0;
     }
 }
 
-/* Any kernel, stride and dilation. */
-static inline vi depthwise_sum(const tn_int_window_row *r, size_t position, size_t channel)
+/* False if the row is not of this shape. */
+TN_SPECIALIZED bool roll_row(const tn_int_window_row *row, rolling_shape shape, bool pairs_fit)
 {
-    const int32_t *weights = channel_quads(r, channel);
-    vi sum = vi_load(r->bias + channel), padding = padding_quads(r);
+    if (!slides(&row->columns, (uint32_t)shape.kernel, (uint32_t)shape.stride) || row->count != (size_t)shape.quads)
+        return false;
+    /* Bytes may alias anything, but not copies. */
+    const tn_int_window_row r = *row;
+    const tn_row_quad quads[MAX_ROLLING_QUADS] = {r.quads[0], r.quads[shape.quads - 1]};
+    size_t channel = 0;
+    for (; channel + LANES <= r.channels; channel += LANES)
+        roll_channels(&r, quads, channel, LANES, shape, pairs_fit);
+    if (r.channels % LANES)
+        roll_channels(&r, quads, channel, r.channels % LANES, shape, pairs_fit);
+    return true;
+}
+
+/* Any kernel, stride and dilation: one output's next `vectors` vectors of channels, the last with `count`. */
+TN_SPECIALIZED void depthwise_pixel(const tn_int_window_row *r, size_t position, size_t channel, int vectors,
+                                    size_t count)
+{
+    vi sums[TN_QUAD];
+    vf reals[TN_QUAD];
+    TN_UNROLL
+    for (size_t v = 0; v < (size_t)vectors; v++)
+        sums[v] = vi_load(r->bias + channel + v * LANES);
+    size_t depth = 0;
     for (const tn_row_quad *quad = r->quads; quad < r->quads + r->count; quad++) {
         ptrdiff_t column = (ptrdiff_t)(position * r->columns.stride) - (ptrdiff_t)r->columns.pad;
-        for (size_t tap = 0; tap < r->columns.kernel; tap++, column += r->columns.dilation, weights += TN_PANEL) {
-            vi value = padding;
-            if (column >= 0 && column < (ptrdiff_t)r->columns.input)
-                value = vi_select(
-                    vi_all((int32_t)quad->real),
-                    vi_interleave(quad->rows, column * r->pixel_stride + (ptrdiff_t)channel, r->channels - channel),
-                    padding);
-            sum = vi_dot(sum, value, vi_load(weights), false);
+        for (size_t tap = 0; tap < r->columns.kernel; tap++, column += r->columns.dilation, depth += TN_PANEL) {
+            TN_UNROLL
+            for (size_t v = 0; v < (size_t)vectors; v++)
+                sums[v] = vi_dot(sums[v], load_column(r, quad, column, channel + v * LANES, count),
+                                 vi_load(channel_quads(r, channel + v * LANES) + depth), false);
         }
     }
-    return sum;
+    TN_UNROLL
+    for (size_t v = 0; v < (size_t)vectors; v++)
+        reals[v] = vi_to_float(sums[v]) * vf_load(r->multipliers + channel + v * LANES);
+    vb_store(r->y + position * r->y_stride + channel, (size_t)(vectors - 1) * LANES + count,
+             vb_round(reals, vectors, r->range));
 }
 
-static void plain_depthwise_row(const tn_int_window_row *r)
+static void plain_depthwise_row(const tn_int_window_row *row)
 {
-    for (size_t position = 0; position < r->columns.output; position++) {
-        for (size_t channel = 0; channel < r->channels; channel += LANES) {
-            vf real = vi_to_float(depthwise_sum(r, position, channel)) * vf_load(r->multipliers + channel);
-            vb_store_quarter(r->y + position * r->y_stride + channel, r->channels - channel,
-                             vb_round(&real, 1, r->range), 0);
-        }
+    const tn_int_window_row r = *row;
+    for (size_t position = 0; position < r.columns.output; position++) {
+        size_t channel = 0;
+        for (; channel + BYTE_LANES <= r.channels; channel += BYTE_LANES)
+            depthwise_pixel(&r, position, channel, TN_QUAD, LANES);
+        for (; channel < r.channels; channel += LANES)
+            depthwise_pixel(&r, position, channel, 1, tn_min(r.channels - channel, LANES));
     }
 }
 
+/* A 3x3 filter has two quads if its weights are in two pieces. */
 TN_SPECIALIZED void byte_depthwise_row(const tn_int_window_row *r, bool pairs_fit)
 {
-    if (slides(&r->columns, 3, 1))
-        slide_byte_row(r, 3, 1, pairs_fit);
-    else if (slides(&r->columns, 3, 2))
-        slide_byte_row(r, 3, 2, pairs_fit);
-    else if (slides(&r->columns, 5, 1))
-        slide_byte_row(r, 5, 1, pairs_fit);
-    else if (slides(&r->columns, 5, 2))
-        slide_byte_row(r, 5, 2, pairs_fit);
-    else
+    if (!roll_row(r, (rolling_shape){3, 1, 1}, pairs_fit) && !roll_row(r, (rolling_shape){3, 2, 1}, pairs_fit) &&
+        !roll_row(r, (rolling_shape){3, 1, 2}, pairs_fit) && !roll_row(r, (rolling_shape){3, 2, 2}, pairs_fit) &&
+        !roll_row(r, (rolling_shape){5, 1, 2}, pairs_fit) && !roll_row(r, (rolling_shape){5, 2, 2}, pairs_fit))
         plain_depthwise_row(r);
 }
 
@@ -138,17 +157,22 @@ static void paired_depthwise_row(const tn_int_window_row *r)
 
 /* The cells of one output's window that lie inside the input. */
 typedef struct byte_window {
-    const uint8_t *first;
+    const void *const *starts;
     size_t rows, taps;
-    ptrdiff_t row_stride, tap_stride;
+    ptrdiff_t first, tap_stride;
 } byte_window;
+
+static inline const uint8_t *window_cell(const byte_window *w, ptrdiff_t row, ptrdiff_t tap)
+{
+    return (const uint8_t *)w->starts[row] + (w->first + tap * w->tap_stride);
+}
 
 TN_SPECIALIZED vb window_maximum(const byte_window *w, size_t channel, size_t count)
 {
     vb largest = vb_all(0);
     for (ptrdiff_t row = 0; row < (ptrdiff_t)w->rows; row++)
         for (ptrdiff_t tap = 0; tap < (ptrdiff_t)w->taps; tap++)
-            largest = vb_max(largest, vb_load(w->first + row * w->row_stride + tap * w->tap_stride + channel, count));
+            largest = vb_max(largest, vb_load(window_cell(w, row, tap) + channel, count));
     return largest;
 }
 
@@ -158,7 +182,7 @@ TN_SPECIALIZED vb window_average(const tn_int_window_row *r, const byte_window *
     vi sum = vi_all((int32_t)cells) * vi_all(-r->input_zero);
     for (ptrdiff_t row = 0; row < (ptrdiff_t)w->rows; row++)
         for (ptrdiff_t tap = 0; tap < (ptrdiff_t)w->taps; tap++)
-            sum += vi_widen(w->first + row * w->row_stride + tap * w->tap_stride + channel, count);
+            sum += vi_widen(window_cell(w, row, tap) + channel, count);
     vf real = vi_to_float(sum) * vf_all(cells ? r->multiplier / (float)cells : 0);
     return vb_round(&real, 1, r->range);
 }
@@ -169,7 +193,7 @@ TN_SPECIALIZED void byte_pool_row(const tn_int_window_row *row, bool average)
     for (size_t position = 0; position < r.columns.output; position++) {
         size_t first, end;
         ptrdiff_t column = (ptrdiff_t)tn_taps_inside(&r.columns, position, &first, &end);
-        byte_window w = {r.x + column * r.pixel_stride, r.count, end - first, r.row_stride,
+        byte_window w = {r.rows, r.count, end - first, column * r.pixel_stride,
                          r.pixel_stride * (ptrdiff_t)r.columns.dilation};
         uint8_t *y = r.y + position * r.y_stride;
         for (size_t channel = 0; channel < r.channels; channel += average ? LANES : BYTE_LANES) {

@@ -27,9 +27,11 @@
 #if defined(__GNUC__) && !defined(__SANITIZE_ADDRESS__)
 #define TN_SPECIALIZED static inline __attribute__((always_inline))
 #define TN_UNROLL _Pragma("GCC unroll 32")
+#define TN_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2) /* NOLINT(performance-no-int-to-ptr) */
 #else
 #define TN_SPECIALIZED static inline
 #define TN_UNROLL
+#define TN_PREFETCH(address) ((void)(address))
 #endif
 
 /* For listing tiles. */
@@ -38,6 +40,14 @@
 #define TILES_UP_TO_4(X, vectors) TILES_UP_TO_3(X, vectors) X(4, vectors)
 #define TILES_UP_TO_6(X, vectors) TILES_UP_TO_4(X, vectors) X(5, vectors) X(6, vectors)
 #define TILES_UP_TO_8(X, vectors) TILES_UP_TO_6(X, vectors) X(7, vectors) X(8, vectors)
+
+/* How far ahead of its weights a tile fetches, in bytes. The tiles of one block of columns each fetch a panel of the
+ * next, which hides the time that weights take to come from memory. */
+TN_SPECIALIZED size_t prefetch_distance(size_t row, int rows, int vectors, size_t panel_stride)
+{
+    size_t panels = tn_divide_up((size_t)vectors * LANES, TN_PANEL), tile = tn_divide_up(row, (size_t)rows);
+    return tile < panels ? (panels + tile) * panel_stride * sizeof(float) : 0;
+}
 
 /* For any count: a whole vector if there are enough elements. */
 TN_SPECIALIZED vf vf_load_some(const float *from, size_t count)

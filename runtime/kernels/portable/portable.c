@@ -4,4 +4,5 @@
 
 #include "runtime/kernels/generic/float_kernels.h"
 
-const tn_kernels tn_portable_kernels = {FLOAT_KERNELS};
+static const tn_tile_set tiles = {FLOAT_TILE_SET};
+const tn_kernels tn_portable_kernels = {FLOAT_KERNELS(tiles)};

@@ -14,6 +14,8 @@ typedef uint32_t vb;
 #define vi_total(a) ((int32_t)(a))
 #define vi_to_float(a) ((float)(int32_t)(a))
 #define vi_widen(p, count) ((void)(count), (vi)(p)[0])
+#define vi_store_shorts(p, a) ((void)((p)[0] = (int16_t)(a)))
+#define vi_shift_right(a, count) ((vi)((int32_t)(a) >> (count)))
 #define vb_as_quads(a) (a)
 #define vb_all(x) ((vb)(x)*0x01010101U)
 #define vb_xor(a, b) ((a) ^ (b))
@@ -35,6 +37,11 @@ static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
     (void)pairs_fit;
     return sums + BYTE_OF(bytes, 0) * (vi)(int8_t)weights + BYTE_OF(bytes, 1) * (vi)(int8_t)(weights >> 8) +
            BYTE_OF(bytes, 2) * (vi)(int8_t)(weights >> 16) + BYTE_OF(bytes, 3) * (vi)(int8_t)(weights >> 24);
+}
+
+static inline vi vi_dot_shorts(vi sums, vi a, vi b)
+{
+    return sums + (vi)((int16_t)a * (int16_t)b) + (vi)((int16_t)(a >> 16) * (int16_t)(b >> 16));
 }
 
 static inline vb vb_load(const uint8_t *from, size_t count)

@@ -2,4 +2,5 @@
 
 #include "runtime/kernels/generic/float_kernels.h"
 
-const tn_kernels tn_avx2_kernels = {FLOAT_KERNELS};
+const tn_tile_set tn_avx2_float_tiles = {FLOAT_TILE_SET};
+const tn_kernels tn_avx2_kernels = {FLOAT_KERNELS(tn_avx2_float_tiles)};

@@ -12,6 +12,8 @@ typedef __m256i vb;
 #define vi_load(p) ((vi)_mm256_loadu_si256((const void *)(p)))
 #define vi_select(mask, yes, no) ((vi)_mm256_blendv_epi8((vb)(no), (vb)(yes), (vb)(mask))) /* masks are whole bytes */
 #define vi_widen(p, count) ((vi)_mm256_cvtepu8_epi32(load_eight(p, count)))
+#define vi_dot_shorts(sums, a, b) ((sums) + (vi)_mm256_madd_epi16((vb)(a), (vb)(b)))
+#define vi_shift_right(a, count) ((vi)_mm256_srai_epi32((vb)(a), count))
 #define vb_as_quads(a) ((vi)(a))
 #define vb_all(x) _mm256_set1_epi8((char)(x))
 #define vb_max _mm256_max_epu8
@@ -48,6 +50,11 @@ static inline int32_t vi_total(vi a)
     __m128i half = _mm_add_epi32(_mm256_castsi256_si128((vb)a), _mm256_extracti128_si256((vb)a, 1));
     half = _mm_add_epi32(half, _mm_srli_si128(half, 8));
     return _mm_cvtsi128_si32(_mm_add_epi32(half, _mm_srli_si128(half, 4)));
+}
+
+static inline void vi_store_shorts(int16_t *to, vi a)
+{
+    _mm_storeu_si128((void *)to, _mm_packs_epi32(_mm256_castsi256_si128((vb)a), _mm256_extracti128_si256((vb)a, 1)));
 }
 
 static inline vi vi_interleave(const uint8_t *const *rows, ptrdiff_t at, size_t count)

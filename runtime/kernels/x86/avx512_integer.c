@@ -10,6 +10,8 @@ static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
     return sums + (vi)_mm512_madd_epi16(_mm512_srli_epi16(x, 8), _mm512_srai_epi16(w, 8));
 }
 
+#define vi_dot_shorts(sums, a, b) ((sums) + (vi)_mm512_madd_epi16((vb)(a), (vb)(b)))
+
 #define PAIRS_MATTER 1
 #define INTEGER_TILE_SHAPES .best_vectors = 4, .max_rows = {6, 6, 6, 4}
 #define INTEGER_TILES(X) TILES_UP_TO_6(X, 1) TILES_UP_TO_6(X, 2) TILES_UP_TO_6(X, 3) TILES_UP_TO_4(X, 4)

@@ -15,6 +15,8 @@ typedef __m512i vb;
 #define vi_select(mask, yes, no) ((vi)_mm512_ternarylogic_epi32((vb)(yes), (vb)(no), (vb)(mask), 0xE4))
 #define vi_total(a) _mm512_reduce_add_epi32((vb)(a))
 #define vi_widen(p, count) ((vi)_mm512_cvtepu8_epi32(load_sixteen(p, count)))
+#define vi_store_shorts(p, a) _mm256_storeu_si256((void *)(p), _mm512_cvtepi32_epi16((vb)(a)))
+#define vi_shift_right(a, count) ((vi)_mm512_srai_epi32((vb)(a), count))
 #define vb_as_quads(a) ((vi)(a))
 #define vb_all(x) _mm512_set1_epi8((char)(x))
 #define vb_max _mm512_max_epu8

@@ -7,6 +7,8 @@ static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
     return (vi)_mm512_dpbusd_epi32((vb)sums, (vb)bytes, (vb)weights);
 }
 
+#define vi_dot_shorts(sums, a, b) ((vi)_mm512_dpwssd_epi32((vb)(sums), (vb)(a), (vb)(b)))
+
 #define PAIRS_MATTER 0
 #define INTEGER_TILE_SHAPES FLOAT_TILE_SHAPES
 #define INTEGER_TILES FLOAT_TILES

@@ -35,7 +35,8 @@ static const char *run_steps(const tenon_model *model, const tn_instruction_set 
         for (size_t part = parts; part-- && !fault;) {
             tn_task task = {buffers,       model->quantized ? isa->fused_kernels : isa->kernels,
                             isa->integers, poisoned(c.scratch_bytes),
-                            part,          parts};
+                            part,          parts,
+                            NULL};
             fault = class->run(step, &task);
             free(task.scratch);
         }

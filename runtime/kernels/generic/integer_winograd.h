@@ -1,0 +1,55 @@
+/* Winograd's method in wrapping integer arithmetic, which gives the direct convolution's sums exactly. */
+#ifndef TN_KERNELS_GENERIC_INTEGER_WINOGRAD_H
+#define TN_KERNELS_GENERIC_INTEGER_WINOGRAD_H
+
+#include "runtime/kernels/generic/integer_vector.h"
+
+typedef vi vw;
+#define vw_mul_add(a, k, b) ((k) < 0 ? (b) - (a) * (uint32_t)(-(k)) : (b) + (a) * (uint32_t)(k))
+
+#include "runtime/kernels/generic/winograd.h"
+
+/* The transforms give 9 * 64 times each sum. Modulo 2^32, multiplying by this divides by 9. */
+#define INVERSE_OF_9 0x38E38E39U
+
+TN_SPECIALIZED vw load_cell(const tn_square_input *s, ptrdiff_t at, size_t count)
+{
+    return vi_widen((const uint8_t *)s->x + at, count) - TN_WINOGRAD_CENTER;
+}
+
+TN_SPECIALIZED vw padding_cell(const tn_square_input *s)
+{
+    return vi_all(s->padding - TN_WINOGRAD_CENTER);
+}
+
+TN_SPECIALIZED void store_point(void *row, size_t channel, vw point)
+{
+    vi_store_shorts((int16_t *)row + channel, point);
+}
+
+TN_SPECIALIZED void finish_line(const tn_square_output *s, size_t row, size_t channel, size_t count, int side,
+                                const vw *line)
+{
+    vi bias = vi_load((const int32_t *)s->bias + channel);
+    vf reals[TN_QUAD], multipliers = vf_load(s->integer->multipliers + channel);
+    TN_UNROLL
+    for (int column = 0; column < side; column++)
+        reals[column] = vi_to_float(vi_shift_right(line[column] * INVERSE_OF_9, 6) + bias) * multipliers;
+    vb bytes = vb_round(reals, side, s->integer->range);
+    TN_UNROLL
+    for (int column = 0; column < side; column++)
+        if ((size_t)column < s->columns)
+            vb_store_quarter((uint8_t *)s->y + (row * s->width + column) * s->y_stride + channel, count, bytes, column);
+}
+
+static void bytes_to_points(const tn_square_input *square)
+{
+    square_to_points(square, 4);
+}
+
+static void bytes_from_points(const tn_square_output *square)
+{
+    square_from_points(square, 4);
+}
+
+#endif

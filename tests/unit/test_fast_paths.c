@@ -1,0 +1,162 @@
+/* Winograd convolutions and chains, which only large layers get, against the evaluator. */
+#include "compiler/graph/compose.h"
+#include "tests/unit/support/windows.h"
+
+#include <math.h>
+
+static int count_steps(const compiled_test *t, uint16_t kind)
+{
+    int count = 0;
+    for (size_t i = 0; i < t->program.steps.count; i++)
+        count += t->program.steps.items[i]->kind == kind;
+    return count;
+}
+
+/* Checks each seed, and returns how many steps of this kind they had between them. */
+static int check_and_count(int seeds, void (*build)(compiled_test *), uint16_t kind)
+{
+    int count = 0;
+    for (int seed = 0; seed < seeds; seed++) {
+        compiled_test t;
+        begin_compiled_test(&t, seed);
+        build(&t);
+        check_compiled(&t);
+        count += count_steps(&t, kind);
+        end_compiled_test(&t);
+    }
+    return count;
+}
+
+static tn_window square_window(compiled_test *t, int kernel, int stride, int most_pad)
+{
+    tn_window window = tn_unit_window(2, true);
+    for (int i = 0; i < 2; i++) {
+        window.kernel[i] = kernel;
+        window.stride[i] = stride;
+        window.pad_before[i] = pick(t, 0, most_pad);
+        window.pad_after[i] = pick(t, 0, most_pad);
+    }
+    return window;
+}
+
+static tn_value *float_conv(compiled_test *t, tn_value *x, tn_conv_attrs conv, int outputs)
+{
+    tn_shape shape = filter_shape(&conv, &x->type.shape, outputs);
+    double size = 1 / sqrt((double)tn_shape_product(&shape, 1, 4));
+    return tn_conv(t->b, x, random_constant(t->b, &t->random, shape, -size, size),
+                   random_constant(t->b, &t->random, TN_SHAPE(outputs), -1, 1), &conv);
+}
+
+/* With weights from `low` to `high`, and a bias that centres the results for inputs whose mean is `mean`. */
+static tn_value *integer_conv(compiled_test *t, tn_value *x, tn_conv_attrs conv, int outputs, const int range[2],
+                              int mean)
+{
+    tn_shape shape = filter_shape(&conv, &x->type.shape, outputs);
+    int64_t depth = tn_shape_product(&shape, 1, 4);
+    tn_int_conv_attrs attrs = {
+        .conv = conv, .input_zero = pick(t, mean / 2, mean), .rounding = {128, pick(t, 0, 40), 255}};
+    int16_t *weights = TN_NEW(&t->arena, int16_t, outputs * depth);
+    int32_t *bias = TN_NEW(&t->arena, int32_t, outputs);
+    for (int64_t i = 0; i < outputs * depth; i++) {
+        weights[i] = (int16_t)pick(t, range[0], range[1]);
+        bias[i / depth] -= weights[i] * (mean - attrs.input_zero);
+    }
+    return tn_int_conv(t->b, x, tn_constant(t->b, TENON_INT16, shape, weights),
+                       tn_constant(t->b, TENON_INT32, TN_SHAPE(outputs), bias),
+                       tn_filled(t->b, TENON_FLOAT32, TN_SHAPE(outputs), 0.01 / sqrt((double)depth)), &attrs);
+}
+
+static tn_value *bytes_from(compiled_test *t, tn_shape shape, int low)
+{
+    t->tolerance = EXACT;
+    return dense_input(t, TENON_UINT8, shape, (number_range){.low = low, .high = UINT8_MAX});
+}
+
+static tn_value *plus_bytes(compiled_test *t, tn_value *x)
+{
+    const tn_int_binary_attrs sum = {false, {128, 120}, {0.6F, 0.4F}, {130, 0, 255}};
+    return tn_int_binary(t->b, x, bytes_from(t, x->type.shape, 0), &sum);
+}
+
+static void build_float_winograd(compiled_test *t)
+{
+    /* The transforms magnify rounding: errors reach about 1e-5 of the largest result, wherever that lies. */
+    t->tolerance = (float_tolerance){.overall = 2e-5};
+    int side = one_in(t, 3) ? 6 : 17;
+    tn_value *x = dense_input(t, TENON_FLOAT32,
+                              TN_SHAPE(pick(t, 1, 2), pick(t, 4, side), pick(t, 4, side), pick(t, 16, 70)), SMALL);
+    tn_value *y = float_conv(t, x, (tn_conv_attrs){square_window(t, 3, 1, 3), 1}, pick(t, 9, 150));
+    placed_output(t, random_epilogue(t, y, 3));
+}
+
+static void float_winograd(void **state)
+{
+    (void)state;
+    assert_in_range(check_and_count(30, build_float_winograd, TN_STEP_WINOGRAD), 20, 30);
+}
+
+/* The last two ranges, on the brightest inputs, take the transforms to the edge of 16 and 32 bits. */
+static void build_integer_winograd(compiled_test *t)
+{
+    static const int ranges[][2] = {{-128, 127}, {-227, 28}, {226, 227}, {-128, -127}};
+    int which = t->seed % 4, darkest = which < 2 ? 0 : 254;
+    tn_value *x =
+        bytes_from(t, TN_SHAPE(1, pick(t, 21, 23), pick(t, 20, 23), which == 2 ? 128 : pick(t, 110, 128)), darkest);
+    tn_conv_attrs conv = {square_window(t, 3, 1, 1), 1};
+    conv.window.pad_before[0] = conv.window.pad_before[1] = 1;
+    tn_value *y = integer_conv(t, x, conv, pick(t, 100, 128), ranges[which], (darkest + UINT8_MAX) / 2);
+    placed_output(t, one_in(t, 2) ? plus_bytes(t, y) : y);
+}
+
+static void integer_winograd(void **state)
+{
+    (void)state;
+    assert_in_range(check_and_count(4, build_integer_winograd, TN_STEP_INT_WINOGRAD), 3, 4);
+}
+
+static tn_value *add_member(compiled_test *t, tn_value *x, int channels)
+{
+    static const int range[2] = {-127, 127};
+    int kind = pick(t, 0, 3), inputs = (int)x->type.shape.dims[3];
+    tn_conv_attrs conv = {square_window(t, kind ? pick(t, 2, 3) : 1, one_in(t, 5) ? 2 : 1, kind ? 2 : 0),
+                          kind == 1 ? inputs : 1};
+    conv.window.dilation[0] = one_in(t, 5) ? 2 : 1;
+    if (kind == 2)
+        return tn_pool(t->b, x, TN_POOL_MAX, &(tn_window){true, 2, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 0}});
+    conv.window.kernel[1] = kind == 3 ? 1 : conv.window.kernel[1];
+    if (x->type.dtype == TENON_FLOAT32)
+        return tn_relu(t->b, float_conv(t, x, conv, kind == 1 ? inputs : channels));
+    return integer_conv(t, x, conv, kind == 1 ? inputs : channels, range, 128);
+}
+
+/* The input lies channels first, so that the first member stages it. */
+static void build_chain(compiled_test *t)
+{
+    bool bytes = t->seed % 3 == 0;
+    tn_shape shape =
+        TN_SHAPE(1, 3, bytes ? pick(t, 200, 210) : pick(t, 100, 110), bytes ? pick(t, 170, 180) : pick(t, 90, 100));
+    tn_value *x =
+        tn_move_axis(t->b, bytes ? bytes_from(t, shape, 0) : dense_input(t, TENON_FLOAT32, shape, SMALL), 1, 3);
+    static const int range[2] = {-127, 127};
+    tn_conv_attrs first = {square_window(t, 3, 1, 1), 1};
+    x = bytes ? integer_conv(t, x, first, pick(t, 8, 10), range, 128) : float_conv(t, x, first, pick(t, 8, 10));
+    for (int left = pick(t, 1, 3); left--;)
+        x = add_member(t, x, pick(t, 8, 10));
+    placed_output(t, bytes ? plus_bytes(t, x) : random_epilogue(t, x, 3));
+}
+
+static void chains(void **state)
+{
+    (void)state;
+    assert_in_range(check_and_count(12, build_chain, TN_STEP_CHAIN), 10, 24);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(float_winograd),
+        cmocka_unit_test(integer_winograd),
+        cmocka_unit_test(chains),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
