@@ -1,5 +1,6 @@
 #include "compiler/plan/plan.h"
 #include "runtime/format/chain.h"
+#include "runtime/format/flow_steps.h"
 
 #include <string.h>
 
@@ -69,9 +70,22 @@ static tn_step *join(tn_program *program, tn_step *const *members, size_t count)
     return &chain->step;
 }
 
-static tenon_status form_chains(tn_program *program, const tn_lifetime *lifetimes, tenon_error *error)
+/* The index of another step that this one holds, or NULL. */
+static uint32_t *jump_target(tn_step *step)
+{
+    if (step->kind == TN_STEP_LOOP)
+        return &((tn_loop_step *)step)->end;
+    if (step->kind == TN_STEP_SKIP)
+        return &((tn_skip_step *)step)->end;
+    return step->kind == TN_STEP_REPEAT ? &((tn_repeat_step *)step)->start : NULL;
+}
+
+static tenon_status form_chains(tn_program *program, const tn_lifetime *lifetimes, tn_arena *arena, tenon_error *error)
 {
     tn_step **steps = program->steps.items;
+    uint32_t *new_index = TN_NEW(arena, uint32_t, program->steps.count + 1);
+    if (!new_index)
+        return tn_out_of_memory(error);
     size_t kept = 0;
     for (size_t first = 0, count; first < program->steps.count; first += count) {
         uint64_t weights = weight_bytes(program, steps[first]);
@@ -83,9 +97,17 @@ static tenon_status form_chains(tn_program *program, const tn_lifetime *lifetime
         tn_step *step = count > 1 ? join(program, steps + first, count) : steps[first];
         if (!step)
             return tn_out_of_memory(error);
+        new_index[first] = (uint32_t)kept;
         steps[kept++] = step;
     }
+    new_index[program->steps.count] = (uint32_t)kept;
     program->steps.count = kept;
+    /* A result never passes straight across the edge of a loop or a branch, so no jump lands inside a chain. */
+    for (size_t i = 0; i < kept; i++) {
+        uint32_t *target = jump_target(steps[i]);
+        if (target)
+            *target = new_index[*target];
+    }
     return TENON_OK;
 }
 
@@ -95,7 +117,7 @@ tenon_status tn_form_chains(tn_program *program, tenon_error *error)
     tn_lifetime *lifetimes;
     tenon_status status = tn_program_lifetimes(program, &arena, &lifetimes, error);
     if (status == TENON_OK)
-        status = form_chains(program, lifetimes, error);
+        status = form_chains(program, lifetimes, &arena, error);
     tn_arena_free(&arena);
     return status;
 }

@@ -128,7 +128,8 @@ static uint64_t divide(uint32_t function, tn_scalar a, tn_scalar b, bool is_sign
 #define CASE_OVER(type, left, right, name, field, value)                                                               \
     case TN_F_##name:                                                                                                  \
         for (size_t i = 0; i < count; i++) {                                                                           \
-            type x = (left), y = (right); /* NOLINT(bugprone-macro-parentheses) */                                                                                  \
+            const type x = (left);                                                                                     \
+            const type y = (right);                                                                                    \
             (void)y;                                                                                                   \
             a[i].field = value;                                                                                        \
         }                                                                                                              \
