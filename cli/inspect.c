@@ -45,6 +45,9 @@ static void print_ports(const json_object *root, const char *key)
             printf("  also called ");
             print_text(stdout, text_field(port, "alias"), 0);
         }
+        const json_object *bounded = field(port, "bounded_axes");
+        for (size_t n = 0; n < length(bounded); n++)
+            printf("  at most, along axis %s", json_object_get_string(json_object_array_get_idx(bounded, n)));
         if (field(port, "scale"))
             printf("  scale %g, zero point %s", json_object_get_double(field(port, "scale")),
                    text_field(port, "zero_point"));

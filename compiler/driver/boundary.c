@@ -166,6 +166,8 @@ static tenon_status present_channels_first(tn_builder *b, const char *name, bool
     if (port->value->type.shape.rank != 4)
         return tn_fail(b->error, TENON_BAD_MODEL, "--channels-first: '%s' is %s, but must have 4 dimensions", name,
                        tn_type_text(&port->value->type).text);
+    if (tn_bounded_axes(port->value))
+        return tn_fail(b->error, TENON_UNSUPPORTED, "--channels-first: the size of '%s' depends on the data", name);
     size_t index =
         input ? (size_t)(port - graph->inputs.items) : graph->inputs.count + (size_t)(port - graph->outputs.items);
     return turn_port(b, index, turned);
@@ -180,7 +182,8 @@ tenon_port tn_public_port(const tn_port *port)
                          .dtype = type->dtype,
                          .rank = (uint32_t)type->shape.rank,
                          .bytes = tn_type_bytes(type),
-                         .preprocess = port->preprocess};
+                         .preprocess = port->preprocess,
+                         .bounded_axes = tn_bounded_axes(port->value)};
     memcpy(result.dims, type->shape.dims, sizeof result.dims);
     if (type->quant && type->quant->count == 1) {
         result.scale = type->quant->scales[0];

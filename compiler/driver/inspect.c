@@ -51,6 +51,10 @@ static json_object *put_port(tn_json_writer *r, json_object *list, const tenon_p
         tn_put(r, object, "scale", json_object_new_double(port->scale));
         tn_put(r, object, "zero_point", json_object_new_int(port->zero_point));
     }
+    json_object *bounded = port->bounded_axes ? tn_put(r, object, "bounded_axes", json_object_new_array()) : NULL;
+    for (uint32_t axis = 0; axis < port->rank; axis++)
+        if (port->bounded_axes >> axis & 1)
+            tn_put_count(r, bounded, NULL, axis);
     if (port->preprocess)
         put_preprocess(r, object, port->preprocess);
     return object;

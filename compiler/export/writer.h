@@ -85,7 +85,7 @@ void tn_write_operator(tn_writer *w, const tn_node *node);
 
 typedef void tn_operator_writer(tn_writer *w, const tn_node *node);
 tn_operator_writer tn_write_function, tn_write_conv, tn_write_pool, tn_write_matmul, tn_write_recurrent,
-    tn_write_marker;
+    tn_write_marker, tn_write_suppress, tn_write_trim;
 
 /* An input or an output of a graph or a subgraph. */
 Tn__Onnx__Port *tn_describe_port(tn_writer *w, const tn_value *value, const char *name);

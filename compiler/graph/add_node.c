@@ -1,5 +1,6 @@
 /* The one path by which an operator enters a graph: infer, then skip it, fold it or append it. */
 #include "compiler/base/limits.h"
+#include "compiler/graph/bounded.h"
 #include "compiler/graph/evaluate.h"
 #include "compiler/graph/ops/definition.h"
 #include "compiler/graph/regions.h"
@@ -26,7 +27,7 @@ static bool is_worth_folding(const tn_inference *inference)
         written += (int64_t)tn_type_bytes(&inference->results[i]);
     if (!written)
         return true;
-    if (node->op == TN_OP_DEQUANTIZE || tn_is_marker(node))
+    if (node->op == TN_OP_DEQUANTIZE || node->op == TN_OP_TRIM || tn_is_marker(node))
         return false;
     for (int i = 0; i < node->input_count; i++) {
         if (node->inputs[i] && !node->inputs[i]->data)
@@ -163,6 +164,17 @@ static bool build(tn_builder *b, const tn_node *node, tn_value **results)
     return is_worth_folding(&inference) ? fold(b, &inference, results) : append(b, &inference, results);
 }
 
+static bool build_with_counts(tn_builder *b, const tn_node *node, tn_value **results)
+{
+    if (tn_any_bounded(node->inputs, node->input_count))
+        return tn_add_bounded_node(b, node, results);
+    if (!build(b, node, results))
+        return false;
+    if (b->has_bounds)
+        results[0] = tn_follow_sizes(b, node, results[0]);
+    return results[0] != NULL;
+}
+
 bool tn_add_node(tn_builder *b, tn_op op, const tn_attrs *attrs, tn_value *const *inputs, int input_count,
                  tn_value **results)
 {
@@ -170,7 +182,7 @@ bool tn_add_node(tn_builder *b, tn_op op, const tn_attrs *attrs, tn_value *const
     if (attrs)
         node.attrs = *attrs;
     tn_value *made[TN_MAX_RESULTS] = {0};
-    bool built = set_inputs(b, &node, inputs, input_count > 0 ? input_count : 0) && build(b, &node, made);
+    bool built = set_inputs(b, &node, inputs, input_count > 0 ? input_count : 0) && build_with_counts(b, &node, made);
     for (int i = 0; i < tn_result_count(&node); i++)
         results[i] = built ? made[i] : NULL;
     return built;

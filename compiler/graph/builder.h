@@ -16,6 +16,7 @@ typedef struct tn_builder {
     tenon_status status;
     tenon_error *error; /* the first failure; may be NULL */
     size_t refusal_count;
+    bool has_bounds;                    /* it has made a tensor whose size depends on the data: see bounded.h */
     const char *hint;                   /* ends the message of a failed build; may be NULL */
     const struct tn_bindings *bindings; /* see ports.h; may be NULL */
 } tn_builder;

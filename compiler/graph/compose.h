@@ -77,6 +77,22 @@ tn_value *tn_gather_elements(tn_builder *b, tn_value *x, tn_value *indices, int 
 tn_value *tn_scatter_elements(tn_builder *b, tn_value *x, tn_value *indices, tn_value *updates, int axis,
                               tn_scatter_kind kind);
 
+/* ---- Detection ---- */
+
+/* The results of TN_OP_SUPPRESS, with the scores whatever the sigma. A spare row's score is arbitrary. */
+typedef struct tn_selected_boxes {
+    tn_value *rows, *count, *scores;
+} tn_selected_boxes;
+
+/* The settings may have any shape of one element. */
+tn_selected_boxes tn_suppress(tn_builder *b, tn_value *const inputs[TN_SUPPRESS_INPUT_COUNT], float sigma);
+
+/* A bool that broadcasts against x, true for the first `count` entries along an axis that counts from the start. */
+tn_value *tn_below_count(tn_builder *b, const tn_value *x, int axis, tn_value *count);
+
+/* Crops or pads the end of such an axis. `fill` is optional. */
+tn_value *tn_resize_axis(tn_builder *b, tn_value *x, int axis, int64_t size, tn_value *fill);
+
 /* ---- Windows ---- */
 
 /* Kernel, stride and dilation of 1, and no padding. */

@@ -28,6 +28,11 @@ struct tn_value {
     uint32_t uses;          /* node inputs, outputs and state updates that read it; see tn_graph_sweep */
     bool from_constants;    /* it would be a constant if dequantised constants were folded */
     tn_value *replacement;  /* see rewrite.h */
+
+    /* These matter only while a model is imported: see bounded.h. */
+    const struct tn_bound *bound; /* of a stand-in */
+    tn_value **entries;           /* of a short list that holds a count: each element as a scalar */
+    int64_t capacity;             /* of a count: the most that it can be; otherwise 0 */
 };
 
 struct tn_node {
@@ -115,6 +120,12 @@ bool tn_is_transposed_conv(const tn_node *node);
 static inline tn_node *tn_producer(const tn_value *value, tn_op op)
 {
     return value && value->producer && value->producer->op == op ? value->producer : NULL;
+}
+
+/* For an output: the axis whose size is decided as the model runs, as a mask. */
+static inline uint32_t tn_bounded_axes(const tn_value *output)
+{
+    return tn_producer(output, TN_OP_TRIM) ? 1U << output->producer->attrs.axis : 0;
 }
 
 static inline tn_node *tn_function_producer(const tn_value *value, tn_function function)

@@ -39,6 +39,10 @@ typedef enum tn_op {
     TN_OP_NORMALIZE,
     TN_OP_RESIZE,    /* float, except with TN_RESIZE_NEAREST */
     TN_OP_RECURRENT, /* see tn_recurrent_attrs */
+    TN_OP_SUPPRESS,  /* non-maximum suppression: see tn_suppress_attrs */
+    /* x, int64 scalar count: the first `count` entries along `axis` with no gaps between them, then zeros. Only an
+     * output reads this, and the count is then the output's size along that axis. It is never folded. */
+    TN_OP_TRIM,
 
     /* Importers and the quantiser write a quantised operator as: dequantise, the float operator, quantise. */
     /* float32 x to clamp(round(x / scale) + zero_point) in an 8- or 16-bit type, with a float32 division and ties to
@@ -280,6 +284,23 @@ typedef struct tn_recurrent_attrs {
     tn_elementwise_attrs gate, candidate, output;
 } tn_recurrent_attrs;
 
+enum {
+    TN_SUPPRESS_BOXES,   /* float32 [batch, boxes, 4]: any two opposite corners */
+    TN_SUPPRESS_SCORES,  /* float32 [batch, classes, boxes] */
+    TN_SUPPRESS_MOST,    /* int64 scalar: how many to select per class */
+    TN_SUPPRESS_OVERLAP, /* float32 scalar: a greater intersection over union with a selected box rules a box out */
+    TN_SUPPRESS_FLOOR,   /* optional float32 scalar: a score must be greater */
+    TN_SUPPRESS_INPUT_COUNT
+};
+
+/* Selects boxes for each image and class in turn, best first; of equal scores the earlier, and never a NaN. The results
+ * are int64 rows of (image, class, box) [batch * classes * room, 3], with zeros after the last; their int64 count; and
+ * with a sigma, the score that each row had when it was selected. */
+typedef struct tn_suppress_attrs {
+    int64_t room; /* per class: at least TN_SUPPRESS_MOST, or else the number of boxes */
+    float sigma;  /* if above 0, a selection multiplies the other scores by exp(-overlap^2 / (2 * sigma)) */
+} tn_suppress_attrs;
+
 #define TN_BYTE_VALUES 256
 #define TN_MAX_AVERAGED (1 << 23)
 
@@ -317,7 +338,7 @@ typedef union tn_attrs {
     tenon_dtype dtype;    /* CAST */
     tn_shape shape;       /* RESHAPE, BROADCAST */
     tn_shape permutation; /* TRANSPOSE */
-    int axis;             /* CONCAT, GATHER, INT_SOFTMAX */
+    int axis;             /* CONCAT, GATHER, TRIM, INT_SOFTMAX */
     int index;            /* CARRIED */
     tn_slice_attrs slice;
     tn_pad_attrs pad;
@@ -352,6 +373,7 @@ typedef union tn_attrs {
     } normalize;
     tn_resize_attrs resize;
     tn_recurrent_attrs recurrent;
+    tn_suppress_attrs suppress;
     struct {
         tenon_dtype dtype; /* QUANTIZE only */
         const tn_quant *quant;

@@ -28,6 +28,8 @@ static tn_lowering_rule *const rules[TN_OP_COUNT] = {
     [TN_OP_NORMALIZE] = tn_lower_normalize,
     [TN_OP_RESIZE] = tn_lower_resize,
     [TN_OP_RECURRENT] = tn_lower_recurrent,
+    [TN_OP_SUPPRESS] = tn_lower_suppress,
+    [TN_OP_TRIM] = tn_lower_trim,
     [TN_OP_QUANTIZE] = tn_lower_quantize,
     [TN_OP_DEQUANTIZE] = tn_lower_dequantize,
     [TN_OP_RELABEL] = tn_lower_reshape,
@@ -172,6 +174,11 @@ static void lower_outputs(tn_lowering *l, const tn_graph *graph)
         l->layer_name = (uint32_t)l->program->strings.size; /* where port_record puts the name */
         tn_view view = in_shared_memory(l, port->value, TN_FIT_DENSE);
         tn_port_record record = port_record(l, port, &view);
+        record.bounded_axes = tn_bounded_axes(port->value);
+        if (record.bounded_axes) {
+            tn_view count = in_shared_memory(l, port->value->producer->inputs[1], TN_FIT_DENSE);
+            record.sizes = tn_view_ref(&count);
+        }
         check_memory(l, TN_PUSH(&l->program->arena, &l->program->outputs, record));
     }
 }

@@ -98,6 +98,9 @@ tn_lowering_rule tn_lower_loop_begin, tn_lower_loop_test, tn_lower_loop_end, tn_
 tn_lowering_rule tn_lower_reduce, tn_lower_arg_reduce, tn_lower_cumsum, tn_lower_top_k, tn_lower_softmax,
     tn_lower_normalize, tn_lower_resize, tn_lower_int_softmax, tn_lower_int_mean;
 
+/* detection.c */
+tn_lowering_rule tn_lower_suppress, tn_lower_trim;
+
 /* windows.c, products.c */
 tn_lowering_rule tn_lower_conv, tn_lower_pool, tn_lower_matmul, tn_lower_recurrent;
 

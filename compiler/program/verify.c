@@ -57,8 +57,11 @@ tenon_status tn_program_lifetimes(const tn_program *program, tn_arena *arena, tn
                            program->strings.data + step->layer,
                            c.fault ? c.fault : "it reads a buffer that nothing has written");
     }
-    for (size_t i = 0; i < program->outputs.count; i++)
+    for (size_t i = 0; i < program->outputs.count; i++) {
         touch(&s, program->outputs.items[i].data.buffer, true);
+        if (program->outputs.items[i].bounded_axes)
+            touch(&s, program->outputs.items[i].sizes.buffer, true);
+    }
     *lifetimes = s.lifetimes;
     return TENON_OK;
 }

@@ -195,7 +195,8 @@ static const tn_node *concat_behind(const tn_value *value)
 
 static void quantize_port(tn_quantizer *q, const tn_value *value)
 {
-    if (value->type.dtype != TENON_FLOAT32 || !tn_is_variable(value) || !tn_element_count(&value->type))
+    if (value->type.dtype != TENON_FLOAT32 || !tn_is_variable(value) || !tn_element_count(&value->type) ||
+        tn_bounded_axes(value))
         return;
     const tn_node *concat = concat_behind(value);
     if (concat && tn_tensor_of(q, concat->outputs[0])->unlike_parts)

@@ -77,6 +77,9 @@ typedef struct tenon_port {
     float scale; /* if not 0, an element q stands for (q - zero_point) * scale */
     int32_t zero_point;
     const tenon_preprocess *preprocess; /* NULL unless the input accepts images */
+    /* Bit i is set if each run decides an output's size along axis i, as with a detector's boxes. `dims` and `bytes`
+     * are then the most that it can hold; see tenon_output_shape. */
+    uint32_t bounded_axes;
 } tenon_port;
 
 /* The results live as long as the bundle. An index past the end gives NULL. */
@@ -119,6 +122,11 @@ TENON_API tenon_status tenon_run(tenon_instance *instance, const tenon_model *mo
  * read the outputs before writing the next inputs. An index past the end gives NULL. */
 TENON_API void *tenon_input_data(tenon_instance *instance, const tenon_model *model, size_t index);
 TENON_API const void *tenon_output_data(const tenon_instance *instance, const tenon_model *model, size_t index);
+
+/* Writes the shape that an output had in the last run, one number per axis, and returns its bytes. The output's data
+ * are dense for that shape. Call it before writing the next inputs. An index past the end gives 0. */
+TENON_API size_t tenon_output_shape(const tenon_instance *instance, const tenon_model *model, size_t index,
+                                    int64_t *dims);
 
 /* Returns a stateful model to its initial state. */
 TENON_API void tenon_reset_state(tenon_instance *instance, const tenon_model *model);

@@ -77,6 +77,8 @@ typedef struct tn_port_record {
     float scale;
     int32_t zero_point;
     tn_preprocess_record preprocess;
+    uint32_t bounded_axes; /* as in tenon_port */
+    tn_ref sizes;          /* after a run, an int64 for each of those axes */
 } tn_port_record;
 
 /* A reset copies `bytes` from `initial` to `data`. */

@@ -35,6 +35,9 @@ enum {
     TN_STEP_LOOP = 24,
     TN_STEP_SKIP = 25,
     TN_STEP_REPEAT = 26,
+    /* These are in detection_steps.h. */
+    TN_STEP_SUPPRESS = 28,
+    TN_STEP_TRIM = 29
 };
 
 typedef struct tn_step {

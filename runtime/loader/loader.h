@@ -10,7 +10,7 @@
 typedef struct tn_loaded_port {
     tenon_port port;
     tenon_preprocess preprocess;
-    tn_ref data;
+    tn_ref data, sizes;
 } tn_loaded_port;
 
 typedef struct tn_loaded_step {

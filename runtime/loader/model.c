@@ -64,6 +64,7 @@ static void load_port(const tenon_model *model, tn_checker *c, const tn_port_rec
     if (!tn_require(c, size && record->rank <= TENON_MAX_RANK, "a port's type is unknown"))
         return;
     loaded->data = record->data;
+    loaded->sizes = record->sizes;
     loaded->preprocess = preprocess_from(&record->preprocess);
     loaded->port = (tenon_port){
         .name = name_at(model, c, record->name),
@@ -72,13 +73,18 @@ static void load_port(const tenon_model *model, tn_checker *c, const tn_port_rec
         .scale = record->scale,
         .zero_point = record->zero_point,
         .preprocess = record->preprocess.present ? &loaded->preprocess : NULL,
+        .bounded_axes = record->bounded_axes,
     };
-    uint64_t count = 1;
+    uint64_t count = 1, bounded = 0;
     for (size_t axis = 0; axis < record->rank; axis++) {
         loaded->port.dims[axis] = record->dims[axis];
         count = tn_times(count, record->dims[axis]);
+        bounded += record->bounded_axes >> axis & 1;
     }
     loaded->port.bytes = (size_t)(count * size);
+    tn_require(c, !(record->bounded_axes >> record->rank), "a port lacks an axis that it calls bounded");
+    if (bounded)
+        tn_check_dense(c, record->sizes, TN_READ, sizeof(int64_t), bounded);
     /* An empty port still has a place. */
     tn_check_dense(c, record->data, TN_WRITE, size, count ? count : 1);
 }

@@ -109,6 +109,21 @@ const void *tenon_output_data(const tenon_instance *instance, const tenon_model 
                : NULL;
 }
 
+size_t tenon_output_shape(const tenon_instance *instance, const tenon_model *model, size_t index, int64_t *dims)
+{
+    if (!belongs(instance, model) || index >= model->info.output_count)
+        return 0;
+    const tenon_port *port = &model->outputs[index].port;
+    const int64_t *sizes = port->bounded_axes ? locate(instance, model, model->outputs[index].sizes) : port->dims;
+    size_t bytes = tenon_dtype_size(port->dtype);
+    for (uint32_t axis = 0; axis < port->rank; axis++) {
+        int64_t size = port->bounded_axes >> axis & 1 ? *sizes++ : port->dims[axis];
+        dims[axis] = size >= 0 && size <= port->dims[axis] ? size : 0; /* before a run it may be anything */
+        bytes *= (size_t)dims[axis];
+    }
+    return bytes;
+}
+
 void tenon_reset_state(tenon_instance *instance, const tenon_model *model)
 {
     for (size_t i = 0; belongs(instance, model) && i < model->record->states.count; i++) {

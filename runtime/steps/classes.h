@@ -23,6 +23,8 @@
     X(LOOP, loop)                                                                                                      \
     X(SKIP, skip)                                                                                                      \
     X(REPEAT, repeat)                                                                                                  \
+    X(SUPPRESS, suppress)                                                                                              \
+    X(TRIM, trim)                                                                                                      \
     X(BYTE_MAP, byte_map)                                                                                              \
     X(INT_CONV, int_conv)                                                                                              \
     X(INT_WINDOW, int_window)                                                                                          \

@@ -26,6 +26,8 @@ static const tn_op_definition *const definitions[TN_OP_COUNT] = {
     [TN_OP_NORMALIZE] = &tn_normalize_op,
     [TN_OP_RESIZE] = &tn_resize_op,
     [TN_OP_RECURRENT] = &tn_recurrent_op,
+    [TN_OP_SUPPRESS] = &tn_suppress_op,
+    [TN_OP_TRIM] = &tn_trim_op,
     [TN_OP_QUANTIZE] = &tn_quantize_op,
     [TN_OP_DEQUANTIZE] = &tn_dequantize_op,
     [TN_OP_RELABEL] = &tn_relabel_op,
@@ -63,14 +65,17 @@ int tn_result_count(const tn_node *node)
 {
     if (node->op == TN_OP_RECURRENT)
         return node->attrs.recurrent.cell == TN_CELL_LSTM ? 3 : 2;
+    if (node->op == TN_OP_SUPPRESS)
+        return node->attrs.suppress.sigma > 0 ? 3 : 2;
     return node->op == TN_OP_TOP_K ? 2 : 1;
 }
 
 uint64_t tn_node_multiply_adds(const tn_node *node)
 {
     const tn_op_definition *definition = definitions[node->op];
-    bool pools = node->op == TN_OP_POOL || node->op == TN_OP_INT_AVERAGE_POOL;
-    return definition->work && !pools ? definition->work(node, &node->outputs[0]->type) : 0;
+    bool multiplies_nothing =
+        node->op == TN_OP_SUPPRESS || node->op == TN_OP_POOL || node->op == TN_OP_INT_AVERAGE_POOL;
+    return definition->work && !multiplies_nothing ? definition->work(node, &node->outputs[0]->type) : 0;
 }
 
 static tenon_status check_input_list(tn_inference *c, const tn_op_definition *definition)

@@ -40,8 +40,9 @@ typedef struct tn_op_definition {
 extern const tn_op_definition tn_elementwise_op, tn_cast_op, tn_reshape_op, tn_transpose_op, tn_slice_op,
     tn_broadcast_op, tn_concat_op, tn_pad_op, tn_gather_op, tn_gather_nd_op, tn_scatter_nd_op, tn_conv_op,
     tn_conv_transpose_op, tn_pool_op, tn_matmul_op, tn_reduce_op, tn_arg_reduce_op, tn_cumsum_op, tn_top_k_op,
-    tn_softmax_op, tn_normalize_op, tn_resize_op, tn_recurrent_op, tn_quantize_op, tn_dequantize_op, tn_relabel_op,
-    tn_int_conv_op, tn_int_binary_op, tn_int_average_pool_op, tn_int_mean_op, tn_int_softmax_op, tn_lookup_op;
+    tn_softmax_op, tn_normalize_op, tn_resize_op, tn_recurrent_op, tn_suppress_op, tn_trim_op, tn_quantize_op,
+    tn_dequantize_op, tn_relabel_op, tn_int_conv_op, tn_int_binary_op, tn_int_average_pool_op, tn_int_mean_op,
+    tn_int_softmax_op, tn_lookup_op;
 extern const tn_op_definition tn_loop_begin_op, tn_loop_test_op, tn_loop_end_op, tn_if_begin_op, tn_if_else_op,
     tn_if_end_op, tn_carried_op;
 

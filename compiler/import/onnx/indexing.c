@@ -78,24 +78,6 @@ tn_value *tn_onnx_one_hot(tn_onnx_op *op)
     return tn_select(b, tn_one_hot(b, indices, (int64_t)depth, axis), on, off);
 }
 
-tn_value *tn_onnx_compress(tn_onnx_op *op)
-{
-    tn_builder *b = op->b;
-    const tn_value *condition = op->inputs[1];
-    int axis = tn_onnx_has(op, "axis") ? data_axis(op) : 0;
-    if (axis < 0 || !tn_require_constant(b, condition, "the condition"))
-        return NULL;
-    int64_t length = tn_element_count(&condition->type), count = 0;
-    int64_t *kept = tn_builder_array(b, (size_t)length, sizeof *kept);
-    if (!kept)
-        return NULL;
-    for (int64_t i = 0; i < length; i++)
-        if (tn_load_integer(condition->type.dtype, condition->data, i))
-            kept[count++] = i;
-    tn_value *x = tn_onnx_has(op, "axis") ? op->inputs[0] : tn_reshape(b, op->inputs[0], TN_SHAPE(-1));
-    return tn_gather(b, x, tn_int64_list(b, kept, count), axis);
-}
-
 tn_value *tn_onnx_trilu(tn_onnx_op *op)
 {
     tn_builder *b = op->b;

@@ -91,8 +91,8 @@ tn_onnx_handler tn_onnx_binary, tn_onnx_bit_shift, tn_onnx_cast, tn_onnx_cast_li
 tn_onnx_handler tn_onnx_affine_grid, tn_onnx_grid_sample, tn_onnx_roi_align;
 
 /* indexing.c */
-tn_onnx_handler tn_onnx_compress, tn_onnx_gather, tn_onnx_gather_elements, tn_onnx_gather_nd, tn_onnx_one_hot,
-    tn_onnx_reverse_sequence, tn_onnx_scatter_elements, tn_onnx_scatter_nd, tn_onnx_tensor_scatter, tn_onnx_trilu;
+tn_onnx_handler tn_onnx_gather, tn_onnx_gather_elements, tn_onnx_gather_nd, tn_onnx_one_hot, tn_onnx_reverse_sequence,
+    tn_onnx_scatter_elements, tn_onnx_scatter_nd, tn_onnx_tensor_scatter, tn_onnx_trilu;
 
 /* normalization.c */
 tn_onnx_handler tn_onnx_batch_norm, tn_onnx_group_norm, tn_onnx_instance_norm, tn_onnx_layer_norm, tn_onnx_lp_norm,
@@ -126,5 +126,11 @@ tn_onnx_handler tn_onnx_cosine_window, tn_onnx_dft, tn_onnx_mel_weights, tn_onnx
 /* windows.c */
 tn_onnx_handler tn_onnx_average_pool, tn_onnx_col_to_image, tn_onnx_conv, tn_onnx_conv_transpose,
     tn_onnx_global_lp_pool, tn_onnx_global_pool, tn_onnx_lp_pool, tn_onnx_max_pool, tn_onnx_max_unpool;
+
+/* bounded.c */
+tn_onnx_handler tn_onnx_non_max_suppression, tn_onnx_nonzero, tn_onnx_compress, tn_onnx_unique;
+
+/* Calls the handler, or if a size depends on the data, a form of it that honours that; or refuses the node. */
+tn_value *tn_onnx_apply_to_sizes(tn_onnx_op *op, tn_onnx_handler *handler);
 
 #endif

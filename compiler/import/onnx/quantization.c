@@ -206,7 +206,7 @@ tn_value *tn_onnx_apply(tn_onnx_op *op, tn_onnx_handler *handler)
     if (!accepts_packed_inputs(op, handler))
         return NULL;
     if (takes_quantized(handler))
-        return handler(op);
+        return tn_onnx_apply_to_sizes(op, handler);
     const tn_value *x = op->inputs[0];
     const tn_quant *kept = x && !x->data && keeps_grid(handler) ? x->type.quant : NULL;
     if (kept && kept->count != 1)
@@ -218,7 +218,8 @@ tn_value *tn_onnx_apply(tn_onnx_op *op, tn_onnx_handler *handler)
         if (!op->inputs[i])
             return NULL;
     }
-    return kept ? tn_quantize(b, handler(op), x->type.dtype, kept) : handler(op);
+    tn_value *result = tn_onnx_apply_to_sizes(op, handler);
+    return kept ? tn_quantize(b, result, x->type.dtype, kept) : result;
 }
 
 void tn_onnx_label_inputs(tn_builder *b)

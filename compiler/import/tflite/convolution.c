@@ -141,9 +141,6 @@ tn_value *tn_tflite_conv_3d_transpose(tn_tflite_op *op)
 tn_value *tn_tflite_mediapipe_transpose_conv(tn_tflite_op *op)
 {
     enum {
-        CUSTOM_OPTIONS = 5
-    };
-    enum {
         SAME = 1,
         VALID = 2
     };
@@ -152,7 +149,7 @@ tn_value *tn_tflite_mediapipe_transpose_conv(tn_tflite_op *op)
     } options = {0};
     tn_builder *b = op->b;
     tn_value *x = op->in[0];
-    tn_flat_vector bytes = tn_flat_array(op->table, CUSTOM_OPTIONS, 1);
+    tn_flat_vector bytes = tn_flat_array(op->table, TN_TFLITE_CUSTOM_OPTIONS, 1);
     memcpy(&options, tn_flat_bytes(bytes), bytes.count < sizeof options ? bytes.count : sizeof options);
     if ((options.padding != SAME && options.padding != VALID) || options.stride_width < 1 || options.stride_height < 1)
         return tn_reject(b, "its padding or strides are not valid");

@@ -20,6 +20,9 @@ enum {
     TN_TFLITE_TENSOR_EXTERNAL_BUFFER = 10
 };
 
+/* The field of the schema's Operator that holds a custom operator's settings. */
+#define TN_TFLITE_CUSTOM_OPTIONS 5
+
 /* A tensor of a subgraph, or a resource variable. */
 typedef struct tn_tflite_tensor {
     tn_flat_table table;

@@ -122,7 +122,7 @@ static const tn_tflite_operator builtins[] = {
     [106] = {"ADD_N", tn_tflite_add_n, 1, 0, 0},
     [107] = {"GATHER_ND", tn_tflite_gather_nd, 2, 0, 0},
     [108] = {"COS", tn_tflite_unary, 1, 0, TN_FN_COS},
-    [109] = {.name = "WHERE"},
+    [109] = {"WHERE", tn_tflite_where, 1, 0, 0},
     [110] = {"RANK", tn_tflite_rank, 1, 0, 0},
     [111] = {"ELU", tn_tflite_elu, 1, 0, 0},
     [112] = {"REVERSE_SEQUENCE", tn_tflite_reverse_sequence, 2, 87, 0},
@@ -133,8 +133,8 @@ static const tn_tflite_operator builtins[] = {
     [117] = {"HARD_SWISH", tn_tflite_unary, 1, 0, TN_FN_HARD_SWISH},
     [118] = {"IF", tn_tflite_if, 1, 92, 0},
     [119] = {"WHILE", tn_tflite_while, 0, 93, 0},
-    [120] = {.name = "NON_MAX_SUPPRESSION_V4"},
-    [121] = {.name = "NON_MAX_SUPPRESSION_V5"},
+    [120] = {"NON_MAX_SUPPRESSION_V4", tn_tflite_non_max_suppression, 5, 0, false},
+    [121] = {"NON_MAX_SUPPRESSION_V5", tn_tflite_non_max_suppression, 6, 0, true},
     [122] = {"SCATTER_ND", tn_tflite_scatter_nd, 3, 0, 0},
     [123] = {"SELECT_V2", tn_tflite_select_v2, 3, 0, 0},
     [124] = {"DENSIFY", tn_tflite_densify, 1, 0, 0},
@@ -227,6 +227,7 @@ static const tn_tflite_operator builtins[] = {
 
 static const tn_tflite_operator customs[] = {
     {"Convolution2DTransposeBias", tn_tflite_mediapipe_transpose_conv, 3, 0, 0},
+    {"TFLite_Detection_PostProcess", tn_tflite_detection_postprocess, 3, 0, 0},
 };
 
 /* What to tell the user about custom operators whose names start in these ways. The last matches any. */
@@ -236,7 +237,6 @@ static const struct {
     {"edgetpu", "the model was compiled for the Edge TPU; use the file that was given to the Edge TPU compiler"},
     {"ethos-u", "the model was compiled for an Ethos-U; use the file that was given to Vela"},
     {"Flex", "a Flex operator needs TensorFlow; convert the model again without SELECT_TF_OPS"},
-    {"TFLite_Detection_PostProcess", "export the detector without its post-processing"},
     {"", "a custom operator, whose code is not in the file"},
 };
 

@@ -78,6 +78,17 @@ bool tn_tflite_require_rank(tn_builder *b, const tn_value *x, int rank, const ch
 /* The axis of x that a constant names, or -1 after failing the build. */
 int tn_tflite_axis(tn_builder *b, const tn_value *axis, int rank);
 
+/* ---- bounded.c ---- */
+
+tn_tflite_handler tn_tflite_where;
+
+/* tn_tflite_apply, unless an input's size depends on the data and the handler would not honour that. */
+tn_value *tn_tflite_apply_to_sizes(tn_tflite_op *op, tn_tflite_handler *handler);
+
+/* ---- detection.c ---- */
+
+tn_tflite_handler tn_tflite_non_max_suppression, tn_tflite_detection_postprocess;
+
 /* ---- spatial.c ---- */
 
 tn_tflite_handler tn_tflite_pad, tn_tflite_mirror_pad, tn_tflite_resize_bilinear, tn_tflite_resize_nearest,

@@ -1,0 +1,19 @@
+/* The .npy files that `run` writes. None appears until all are committed. */
+#ifndef CLI_RESULT_FILES_H
+#define CLI_RESULT_FILES_H
+
+#include "cli/session.h"
+
+typedef struct result_files result_files;
+
+/* Free the result even after a failure. */
+tenon_status create_result_files(const session *s, const char *folder, result_files **files, tenon_error *error);
+void free_result_files(result_files *files);
+
+/* Adds the next sample of an output. `port` has the shape that it had in that run. */
+tenon_status add_result(result_files *files, size_t index, const tenon_port *port, const void *data,
+                        tenon_error *error);
+
+tenon_status commit_result_files(result_files *files, tenon_error *error);
+
+#endif

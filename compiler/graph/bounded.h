@@ -1,0 +1,92 @@
+/* Tensors whose size along one axis is decided as the model runs, up to a capacity.
+ *
+ * While a model is imported, such a tensor is a stand-in value that no node reads. Its type has the capacity, and its
+ * `bound` names the real values: the whole tensor, whose spare entries are arbitrary, and the count. The builder turns
+ * each operator on a stand-in into operators on those, or refuses it, and an output becomes a TN_OP_TRIM. So the
+ * finished graph is static like any other.
+ *
+ * An importer must keep stand-ins from any code that takes the capacity for the size. These follow builder.h's rules,
+ * and their axes count from the start. */
+#ifndef TN_GRAPH_BOUNDED_H
+#define TN_GRAPH_BOUNDED_H
+
+#include "compiler/graph/compose.h"
+
+typedef struct tn_bound {
+    tn_value *whole;
+    tn_value *count; /* an int64 scalar, from 0 to the capacity */
+    int axis;        /* its capacity is at least 2, so it never passes for an axis that broadcasts or can be dropped */
+} tn_bound;
+
+/* ---- values.c ---- */
+
+/* The first `count` entries of x along the axis. */
+tn_value *tn_make_bounded(tn_builder *b, tn_value *x, int axis, tn_value *count);
+
+/* x at its capacity: as it is, or with a scalar in its spare entries. Any other x is returned unchanged. */
+tn_value *tn_whole(tn_value *x);
+tn_value *tn_fill_spare(tn_builder *b, tn_value *x, tn_value *fill);
+
+/* An int64 scalar. */
+tn_value *tn_size_along(tn_builder *b, const tn_value *x, int axis);
+
+/* x, in a run where the scalar `holds` is true. Any other run fails, as for an index that is out of range. */
+tn_value *tn_checked(tn_builder *b, tn_value *x, tn_value *holds);
+tn_value *tn_checked_equal(tn_builder *b, tn_value *count, tn_value *other);
+
+/* Indices counted from the start. One that `sizes` lacks becomes so large that using it fails. */
+tn_value *tn_checked_indices(tn_builder *b, tn_value *indices, tn_value *sizes);
+
+bool tn_any_bounded(tn_value *const *values, int count); /* some may be NULL */
+tn_value *tn_refuse_bounded(tn_builder *b);
+
+static inline bool tn_is_bounded_along(const tn_value *x, int axis)
+{
+    return x && x->bound && x->bound->axis == axis;
+}
+
+/* ---- rules.c ---- */
+
+/* For the builder: adds a node that reads a stand-in. */
+bool tn_add_bounded_node(tn_builder *b, const tn_node *node, tn_value **results);
+
+/* ---- sizes.c: shapes that hold a count are followed entry by entry, so that their other entries stay constant ---- */
+
+tn_value *tn_bounded_shape(tn_builder *b, const tn_value *x); /* int64 */
+
+/* For the builder: gives a new node's result its `entries`, or returns a constant if they all are. */
+tn_value *tn_follow_sizes(tn_builder *b, const tn_node *node, tn_value *result);
+
+/* One element of any list of integers, as an int64 scalar. */
+tn_value *tn_list_entry(tn_builder *b, tn_value *list, int64_t index);
+
+/* If such a scalar is known to be from 0 to some number, that number; otherwise -1. */
+int64_t tn_capacity_of(const tn_value *size);
+
+/* ---- operators.c: each takes sizes that need not be constant, and an x that need not be bounded ---- */
+
+/* int64 [count, rank]: where x is not zero, in row-major order. */
+tn_value *tn_nonzero(tn_builder *b, tn_value *x);
+
+/* The same for flattened x, as [count]. */
+tn_value *tn_nonzero_positions(tn_builder *b, tn_value *x);
+
+/* x[start:stop], as in Python. */
+tn_value *tn_bounded_slice(tn_builder *b, tn_value *x, int axis, tn_value *start, tn_value *stop);
+tn_value *tn_bounded_top_k(tn_builder *b, tn_value *x, int axis, tn_value *k, bool largest, tn_value **indices);
+
+/* Broadcasts x and a shape together. */
+tn_value *tn_bounded_expand(tn_builder *b, tn_value *x, tn_value *shape);
+
+/* ---- The same, but x is bounded ---- */
+
+/* One size may be -1. With `zero_copies`, a 0 stands for x's own size there. */
+tn_value *tn_bounded_reshape(tn_builder *b, tn_value *x, tn_value *shape, bool zero_copies);
+
+/* Pads the end of the bounded axis by `amount`, which must be a constant less x's size. */
+tn_value *tn_pad_to_fixed_size(tn_builder *b, tn_value *x, tn_value *amount, tn_value *fill);
+
+/* tn_gather_elements, where x, the indices or both are bounded along `axis`. */
+tn_value *tn_bounded_gather_elements(tn_builder *b, tn_value *x, tn_value *indices, int axis);
+
+#endif

@@ -1,0 +1,83 @@
+#include "compiler/graph/bounded.h"
+#include "compiler/graph/storage.h"
+
+#define LEAST_CAPACITY 2
+
+tn_value *tn_make_bounded(tn_builder *b, tn_value *x, int axis, tn_value *count)
+{
+    count = tn_list_entry(b, count, 0);
+    if (!x || !count)
+        return NULL;
+    if (x->bound)
+        return tn_refuse(b, "the result would have two axes whose sizes depend on the data");
+    int64_t capacity = x->type.shape.dims[axis];
+    if (count->data || !capacity)
+        return tn_narrow(b, x, axis, 0, capacity ? tn_capacity_of(count) : 0);
+    if (!count->capacity || count->capacity > capacity)
+        count->capacity = capacity;
+    if (capacity < LEAST_CAPACITY)
+        x = tn_repeat(b, x, axis, LEAST_CAPACITY);
+    tn_bound *bound = tn_builder_array(b, 1, sizeof *bound);
+    tn_value *stand_in = x && bound ? tn_new_value(b, &x->type) : NULL;
+    if (!stand_in)
+        return NULL;
+    *bound = (tn_bound){x, count, axis};
+    stand_in->bound = bound;
+    b->has_bounds = true;
+    return stand_in;
+}
+
+tn_value *tn_whole(tn_value *x)
+{
+    return x && x->bound ? x->bound->whole : x;
+}
+
+tn_value *tn_fill_spare(tn_builder *b, tn_value *x, tn_value *fill)
+{
+    if (!x || !x->bound)
+        return x;
+    return tn_select(b, tn_below_count(b, x, x->bound->axis, x->bound->count), x->bound->whole, fill);
+}
+
+tn_value *tn_size_along(tn_builder *b, const tn_value *x, int axis)
+{
+    if (!x)
+        return NULL;
+    return tn_is_bounded_along(x, axis) ? x->bound->count : tn_scalar(b, TENON_INT64, (double)x->type.shape.dims[axis]);
+}
+
+tn_value *tn_checked(tn_builder *b, tn_value *x, tn_value *holds)
+{
+    double known = 0;
+    if (tn_is_uniform(holds, &known) && known != 0)
+        return x;
+    return tn_gather(b, tn_unsqueeze(b, x, 0), tn_cast(b, tn_unary(b, TN_FN_NOT, holds), TENON_INT64), 0);
+}
+
+tn_value *tn_checked_equal(tn_builder *b, tn_value *count, tn_value *other)
+{
+    return count == other ? count : tn_checked(b, count, tn_binary(b, TN_FN_EQUAL, count, other));
+}
+
+tn_value *tn_checked_indices(tn_builder *b, tn_value *indices, tn_value *sizes)
+{
+    indices = tn_cast(b, indices, TENON_INT64);
+    indices = tn_select(b, tn_with_scalar(b, TN_FN_LESS, indices, 0), tn_add(b, indices, sizes), indices);
+    tn_value *inside = tn_binary(b, TN_FN_AND, tn_binary(b, TN_FN_LESS_EQUAL, tn_scalar(b, TENON_INT64, 0), indices),
+                                 tn_binary(b, TN_FN_LESS, indices, sizes));
+    return tn_select(b, inside, indices, tn_scalar(b, TENON_INT64, INT32_MAX));
+}
+
+bool tn_any_bounded(tn_value *const *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (values[i] && values[i]->bound)
+            return true;
+    return false;
+}
+
+tn_value *tn_refuse_bounded(tn_builder *b)
+{
+    return tn_refuse(b, "it cannot be done on a tensor whose size depends on the data; cut the model before it with "
+                        "--outputs, or fix that size with --constant");
+}

@@ -1,0 +1,165 @@
+/* Non-maximum suppression. Candidates wait in a heap, and meet the selected boxes only when they reach its top. */
+#include "runtime/steps/classes.h"
+
+#include "runtime/format/detection_steps.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct candidate {
+    float score;
+    uint32_t index;
+    uint32_t met; /* how many selected boxes its score accounts for */
+} candidate;
+
+typedef struct box {
+    float low[2], high[2], area;
+} box;
+
+/* The work on one class of one image. */
+typedef struct selection {
+    const float *corners, *floor;
+    float overlap, sigma;
+    candidate *heap;
+    size_t waiting;
+    box *selected;
+    uint32_t selected_count;
+} selection;
+
+static void check_suppress(const void *record, tn_checker *c)
+{
+    const tn_suppress_step *s = record;
+    uint64_t lines = tn_times(s->batch, s->classes), capacity = tn_times(lines, s->room);
+    tn_require(c, s->room <= s->box_count, "it has room for more boxes than there are");
+    tn_check_dense(c, s->boxes, TN_READ, sizeof(float), tn_times(tn_times(s->batch, s->box_count), 4));
+    tn_check_dense(c, s->scores, TN_READ, sizeof(float), tn_times(lines, s->box_count));
+    tn_check_dense(c, s->most, TN_READ, sizeof(int64_t), 1);
+    tn_check_dense(c, s->overlap, TN_READ, sizeof(float), 1);
+    tn_check_dense(c, s->floor, TN_READ_OPTIONAL, sizeof(float), 1);
+    tn_check_dense(c, s->rows, TN_WRITE, sizeof(int64_t), tn_times(capacity, 3));
+    tn_check_dense(c, s->count, TN_WRITE, sizeof(int64_t), 1);
+    tn_check_dense(c, s->final_scores, TN_WRITE_OPTIONAL, sizeof(float), capacity);
+    c->scratch_bytes = (uint64_t)s->box_count * sizeof(candidate) + (uint64_t)s->room * sizeof(box);
+}
+
+static float lesser(float a, float b)
+{
+    return a < b ? a : b;
+}
+
+static float greater(float a, float b)
+{
+    return a > b ? a : b;
+}
+
+static box box_from(const float *corners)
+{
+    return (box){{lesser(corners[0], corners[2]), lesser(corners[1], corners[3])},
+                 {greater(corners[0], corners[2]), greater(corners[1], corners[3])},
+                 fabsf((corners[2] - corners[0]) * (corners[3] - corners[1]))};
+}
+
+static float intersection_over_union(const box *a, const box *b)
+{
+    float height = lesser(a->high[0], b->high[0]) - greater(a->low[0], b->low[0]);
+    float width = lesser(a->high[1], b->high[1]) - greater(a->low[1], b->low[1]);
+    if (height <= 0 || width <= 0)
+        return 0;
+    return greater(height * width / (a->area + b->area - height * width), 0);
+}
+
+static bool precedes(candidate a, candidate b)
+{
+    return a.score != b.score ? a.score > b.score : a.index < b.index;
+}
+
+static void sink(selection *s, size_t at)
+{
+    candidate item = s->heap[at];
+    for (size_t child = 2 * at + 1; child < s->waiting; at = child, child = 2 * at + 1) {
+        child += child + 1 < s->waiting && precedes(s->heap[child + 1], s->heap[child]);
+        if (!precedes(s->heap[child], item))
+            break;
+        s->heap[at] = s->heap[child];
+    }
+    s->heap[at] = item;
+}
+
+static bool qualifies(const selection *s, float score)
+{
+    return s->floor ? score > *s->floor : !isnan(score);
+}
+
+static void start_class(selection *s, const float *scores, uint32_t count)
+{
+    s->waiting = s->selected_count = 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (qualifies(s, scores[i]))
+            s->heap[s->waiting++] = (candidate){scores[i], i, 0};
+    for (size_t at = s->waiting / 2; at--;)
+        sink(s, at);
+}
+
+/* Brings a candidate's score up to date. */
+static bool survives(const selection *s, candidate *c, const box *own)
+{
+    for (; c->met < s->selected_count; c->met++) {
+        float overlap = intersection_over_union(&s->selected[c->met], own);
+        if (overlap > s->overlap)
+            return false;
+        if (s->sigma > 0 && overlap > 0)
+            c->score *= (float)exp((double)(-0.5F / s->sigma * overlap * overlap));
+    }
+    return qualifies(s, c->score);
+}
+
+static bool select_next(selection *s, candidate *chosen)
+{
+    while (s->waiting) {
+        *chosen = s->heap[0];
+        box own = box_from(s->corners + (size_t)4 * chosen->index);
+        bool alive = survives(s, &s->heap[0], &own), lowered = alive && s->heap[0].score != chosen->score;
+        if (!lowered)
+            s->heap[0] = s->heap[--s->waiting];
+        sink(s, 0);
+        if (alive && !lowered) {
+            s->selected[s->selected_count++] = own;
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *run_suppress(const void *record, const tn_task *task)
+{
+    const tn_suppress_step *step = record;
+    selection s = {.floor = tn_at(task, step->floor),
+                   .overlap = *(const float *)tn_at(task, step->overlap),
+                   .sigma = step->sigma,
+                   .heap = task->scratch,
+                   .selected = (box *)((candidate *)task->scratch + step->box_count)};
+    int64_t most = *(const int64_t *)tn_at(task, step->most), *rows = tn_at(task, step->rows);
+    float *final_scores = tn_at(task, step->final_scores);
+    size_t lines = (size_t)step->batch * step->classes, found = 0;
+    for (size_t line = 0; line < lines; line++) {
+        size_t image = line / step->classes;
+        s.corners = (const float *)tn_at(task, step->boxes) + image * step->box_count * 4;
+        start_class(&s, (const float *)tn_at(task, step->scores) + line * step->box_count, step->box_count);
+        candidate chosen;
+        for (; s.selected_count < most && s.selected_count < step->room && select_next(&s, &chosen); found++) {
+            rows[3 * found] = (int64_t)image;
+            rows[3 * found + 1] = (int64_t)(line % step->classes);
+            rows[3 * found + 2] = chosen.index;
+            if (final_scores)
+                final_scores[found] = chosen.score;
+        }
+    }
+    size_t spare = lines * step->room - found;
+    memset(rows + 3 * found, 0, 3 * spare * sizeof *rows);
+    if (final_scores)
+        memset(final_scores + found, 0, spare * sizeof *final_scores);
+    *(int64_t *)tn_at(task, step->count) = (int64_t)found;
+    return NULL;
+}
+
+TN_DEFINE_STEP_CLASS(suppress);
