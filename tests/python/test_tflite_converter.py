@@ -1,10 +1,13 @@
 """Models as TensorFlow's converter writes them."""
 
+import json
+
 import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras as keras
-from command import assert_matches, run
+from ai_edge_litert.interpreter import Interpreter
+from command import assert_matches, refusal, run, tenon
 from tf_keras import layers
 from tflite_files import interpret
 
@@ -49,3 +52,41 @@ def test_converted_model(network, half, tmp_path):
     x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
     got = run(path, [x], tmp_path, "--input-shape", str([list(shape)]))
     assert_matches(got, interpret(path, [x])[0])
+
+
+def test_int8_lstm(tmp_path):
+    keras.utils.set_random_seed(3)
+    x = keras.Input((12, 6), batch_size=1)
+    model = keras.Model(x, layers.LSTM(16, return_sequences=True)(x))
+    samples = np.random.default_rng(0).normal(size=(20, 1, 12, 6)).astype(np.float32)
+    converter = tf.lite.TFLiteConverter.from_keras_model(model)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([sample] for sample in samples)
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+    converter.inference_output_type = tf.int8
+    path = tmp_path / "model.tflite"
+    path.write_bytes(converter.convert())
+    assert "UNIDIRECTIONAL_SEQUENCE_LSTM" in tenon("inspect", path)
+    want = np.stack([outputs[0] for outputs in interpret(path, *([sample] for sample in samples))])
+    assert np.abs(run(path, [samples], tmp_path)[0].astype(int) - want).max() <= 1
+
+
+def test_each_signature_matches_its_runner(tmp_path):
+    module = tf.Module()
+    module.scale = tf.Variable([1.0, -2.0, 3.0])
+    spec = tf.TensorSpec([3])
+    functions = {
+        "infer": tf.function(lambda x, y: {"z": x * module.scale, "a": x - y, "m": tf.sin(y)}),
+        "train": tf.function(lambda x, y: {"scale": module.scale.assign_add(x - y)}),
+    }
+    signatures = {key: function.get_concrete_function(spec, spec) for key, function in functions.items()}
+    tf.saved_model.save(module, str(tmp_path / "saved"), signatures)
+    assert "SavedModel" in refusal("inspect", tmp_path / "saved")
+    path = tmp_path / "model.tflite"
+    path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "saved")).convert())
+    feeds = {"x": np.float32([1, 2, 3]), "y": np.float32([5, 3, 0])}
+    for key in signatures:
+        want = Interpreter(str(path)).get_signature_runner(key)(**feeds)
+        report = json.loads(tenon("inspect", path, "--signature", key, "--json"))
+        got = run(path, [feeds[port["name"]] for port in report["Inputs"]], tmp_path, "--signature", key)
+        assert_matches(got, [want[port["name"]] for port in report["Outputs"]])
