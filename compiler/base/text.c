@@ -49,3 +49,18 @@ bool tn_same_tensor_name(const char *name, const char *typed, size_t length)
     length = without_index(typed, length);
     return without_index(name, strlen(name)) == length && memcmp(name, typed, length) == 0;
 }
+
+const char *tn_file_for_tensor(const char *name, const char *operand)
+{
+    for (const char *equals = strchr(operand, '='); equals; equals = strchr(equals + 1, '='))
+        if (equals > operand && tn_same_tensor_name(name, operand, (size_t)(equals - operand)))
+            return equals + 1;
+    return NULL;
+}
+
+bool tn_names_more_closely(const char *name, const char *rival, const char *operand)
+{
+    const char *file = tn_file_for_tensor(name, operand);
+    const char *rivals_file = rival ? tn_file_for_tensor(rival, operand) : NULL;
+    return file && (!rivals_file || file > rivals_file || (file == rivals_file && file == operand + strlen(name) + 1));
+}

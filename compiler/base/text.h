@@ -13,4 +13,11 @@ const char *tn_utf8_copy(tn_arena *arena, const char *text);
 /* TensorFlow's tools write a tensor's name with or without ":0". `typed` has `length` bytes. */
 bool tn_same_tensor_name(const char *name, const char *typed, size_t length);
 
+/* If `operand` is NAME=FILE with this tensor's name, gives the FILE; otherwise NULL. Both may hold '='. */
+const char *tn_file_for_tensor(const char *name, const char *operand);
+
+/* Whether such an operand suits `name` better than `rival`, which may be NULL: the longer name wins, and then the exact
+ * one. */
+bool tn_names_more_closely(const char *name, const char *rival, const char *operand);
+
 #endif

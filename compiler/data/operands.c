@@ -39,21 +39,16 @@ static tenon_status list_inputs(const tenon_model *model, tn_buffer *problem, te
     return status;
 }
 
-/* The input that a NAME=FILE operand names, or the input count, and the FILE. Names and paths may both hold '=', so the
- * longest name wins. */
-static size_t named_input(const tenon_model *model, const char *operand, const char **path)
+/* The input that a NAME=FILE operand names, or the input count. */
+static size_t named_input(const tenon_model *model, const char *operand)
 {
     size_t count = tenon_model_describe(model)->input_count, found = count;
-    for (const char *equals = strchr(operand, '='); equals; equals = strchr(equals + 1, '=')) {
-        size_t length = (size_t)(equals - operand);
-        for (size_t i = 0; length && i < count; i++) {
-            const char *name = tenon_model_input(model, i)->name;
-            if (!tn_same_tensor_name(name, operand, length))
-                continue;
+    const char *best = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = tenon_model_input(model, i)->name;
+        if (tn_names_more_closely(name, best, operand)) {
             found = i;
-            *path = equals + 1;
-            if (strlen(name) == length)
-                break;
+            best = name;
         }
     }
     return found;
@@ -61,13 +56,12 @@ static size_t named_input(const tenon_model *model, const char *operand, const c
 
 static tenon_status place_named(const tenon_model *model, const char *operand, const char **paths, tenon_error *error)
 {
-    const char *path = NULL;
-    size_t index = named_input(model, operand, &path);
+    size_t index = named_input(model, operand);
     const tenon_port *port = tenon_model_input(model, index);
     if (port && paths[index])
         return tn_fail(error, TENON_BAD_DATA, "input '%s' is given twice", port->name);
     if (port) {
-        paths[index] = path;
+        paths[index] = tn_file_for_tensor(port->name, operand);
     } else if (strchr(operand, '=') && access(operand, F_OK) != 0) {
         tn_buffer problem = {0};
         tn_buffer_format(&problem, "'%s' is not a file, and names no input", operand);
@@ -91,8 +85,7 @@ tenon_status tenon_match_inputs(const tenon_model *model, const char *const *ope
         return list_inputs(model, &problem, error);
     }
     for (size_t i = 0, next = 0; i < count; i++) {
-        const char *path;
-        if (named_input(model, operands[i], &path) < count)
+        if (named_input(model, operands[i]) < count)
             continue;
         while (paths[next])
             next++;

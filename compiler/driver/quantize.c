@@ -1,5 +1,6 @@
 #include "compiler/driver/quantize.h"
 
+#include "compiler/base/text.h"
 #include "compiler/driver/boundary.h"
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/config.h"
@@ -23,13 +24,11 @@ static feed *named_feed(const feed_list *feeds, const tn_named_file *entry, cons
     feed *found = NULL;
     *path = entry->path;
     for (feed *f = feeds->items; f < feeds->items + feeds->count; f++) {
-        size_t length = strlen(f->port.name);
         if (entry->name && strcmp(entry->name, f->port.name) == 0)
             return f;
-        if (!entry->name && strncmp(entry->path, f->port.name, length) == 0 && entry->path[length] == '=' &&
-            entry->path + length >= *path) {
+        if (!entry->name && tn_names_more_closely(f->port.name, found ? found->port.name : NULL, entry->path)) {
             found = f;
-            *path = entry->path + length + 1;
+            *path = tn_file_for_tensor(f->port.name, entry->path);
         }
     }
     return found;

@@ -137,6 +137,8 @@ def test_names_with_and_without_an_index(tmp_path, own, typed):
     options = ["--input-shape", f"{typed}=1,4,5,3", "--channels-first", typed, "--output-dir", tmp_path]
     tenon("run", model, f"{typed}={save_array(tmp_path / 'x.npy', x)}", *options)
     assert_matches([np.load(tmp_path / "output_0.npy")], [-x.transpose(0, 2, 3, 1)])
+    samples = save_array(tmp_path / "samples.npy", noise(4, 1, 3, 4, 5))
+    tenon("quantize", model, "-o", tmp_path / "q.onnx", *options[:4], "--calibration", f"{typed}={samples}")
 
 
 def test_an_exact_name_wins(tmp_path):
