@@ -11,6 +11,7 @@
 #define TN_GRAPH_BOUNDED_H
 
 #include "compiler/graph/compose.h"
+#include "compiler/graph/control.h"
 
 typedef struct tn_bound {
     tn_value *whole;
@@ -49,6 +50,12 @@ static inline bool tn_is_bounded_along(const tn_value *x, int axis)
 
 /* For the builder: adds a node that reads a stand-in. */
 bool tn_add_bounded_node(tn_builder *b, const tn_node *node, tn_value **results);
+
+/* ---- branch.c ---- */
+
+/* tn_build_branch, where a result that is bounded on either side is bounded after it. */
+bool tn_build_bounded_branch(tn_builder *b, tn_value *condition, tn_branch_side *side, void *user, tn_value **results,
+                             int count);
 
 /* ---- sizes.c: shapes that hold a count are followed entry by entry, so that their other entries stay constant ---- */
 

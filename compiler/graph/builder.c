@@ -167,7 +167,10 @@ static bool is_present(tn_builder *b, const tn_value *value, const char *what, c
 void tn_add_output(tn_builder *b, const char *name, tn_value *value)
 {
     const tn_bound *bound = value ? value->bound : NULL;
-    if (bound)
+    if (bound && !tn_element_count(&value->type))
+        tn_reject_as(b, TENON_UNSUPPORTED, "the output '%s' is always empty, with a size that depends on the data",
+                     name);
+    else if (bound)
         tn_add_node(b, TN_OP_TRIM, &(tn_attrs){.axis = bound->axis}, (tn_value *[]){bound->whole, bound->count}, 2,
                     &value);
     tn_port port = {.name = tn_copy_name(b, name), .value = value};

@@ -15,6 +15,21 @@ tn_value *tn_truth(tn_builder *b, tn_value *condition)
     return tn_reshape(b, tn_cast(b, tn_relabel(b, condition, NULL), TENON_BOOL), TN_SCALAR);
 }
 
+tn_checkpoint tn_take_checkpoint(const tn_builder *b)
+{
+    return (tn_checkpoint){*b, b->graph->nodes.count, b->graph->layers.count, b->graph->notes.count};
+}
+
+void tn_roll_back(tn_builder *b, const tn_checkpoint *checkpoint)
+{
+    *b = checkpoint->builder;
+    if (b->layer)
+        b->layer->refusal = NULL;
+    b->graph->nodes.count = checkpoint->node_count;
+    b->graph->layers.count = checkpoint->layer_count;
+    b->graph->notes.count = checkpoint->note_count;
+}
+
 static tn_value **new_list(tn_builder *b, int count)
 {
     return (tn_value **)tn_builder_array(b, (size_t)count, sizeof(tn_value *));
@@ -99,21 +114,13 @@ typedef struct loop_build {
     tn_value **initial; /* of a loop that is not unrolled, also the empty stacks */
     tn_value **values;
     bool *varies;
-    /* How things stood before the loop. */
-    tn_builder builder;
-    size_t node_count, layer_count, note_count;
+    tn_checkpoint before;
 } loop_build;
 
 /* Throws away all that has been built of the loop, and any failure in it. */
 static void restart(loop_build *l)
 {
-    tn_graph *graph = l->b->graph;
-    *l->b = l->builder;
-    if (l->b->layer)
-        l->b->layer->refusal = NULL;
-    graph->nodes.count = l->node_count;
-    graph->layers.count = l->layer_count;
-    graph->notes.count = l->note_count;
+    tn_roll_back(l->b, &l->before);
     memcpy(l->values, l->initial, (size_t)l->loop->count * sizeof(tn_value *));
 }
 
@@ -294,13 +301,10 @@ bool tn_build_loop(tn_builder *b, tn_loop *loop, tn_value **values)
                     .total = total,
                     .initial = new_list(b, total),
                     .values = values,
-                    .varies = tn_builder_array(b, (size_t)total, sizeof(bool)),
-                    .node_count = b->graph->nodes.count,
-                    .layer_count = b->graph->layers.count,
-                    .note_count = b->graph->notes.count};
+                    .varies = tn_builder_array(b, (size_t)total, sizeof(bool))};
     if (!l.initial || !l.varies || !all_present(values, loop->count) || (b->layer && b->layer->refusal))
         return false;
-    l.builder = *b;
+    l.before = tn_take_checkpoint(b);
     memcpy(l.initial, values, (size_t)loop->count * sizeof(tn_value *));
     return build_loop(&l);
 }

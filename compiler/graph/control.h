@@ -30,6 +30,14 @@ typedef bool tn_branch_side(void *user, bool holds, tn_value **results);
 bool tn_build_branch(tn_builder *b, tn_value *condition, tn_branch_side *side, void *user, tn_value **results,
                      int count);
 
+/* How a build stood at a time when its layer was not refused. Rolling back drops what came since, failures included. */
+typedef struct tn_checkpoint {
+    tn_builder builder;
+    size_t node_count, layer_count, note_count;
+} tn_checkpoint;
+tn_checkpoint tn_take_checkpoint(const tn_builder *b);
+void tn_roll_back(tn_builder *b, const tn_checkpoint *checkpoint);
+
 /* A condition of one element, as a bool scalar. */
 tn_value *tn_truth(tn_builder *b, tn_value *condition);
 

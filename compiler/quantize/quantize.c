@@ -54,6 +54,16 @@ static tenon_status keep_named_layer(tn_builder *b, const char *name, bool *kept
     return TENON_OK;
 }
 
+/* Some detectors turn centres and sizes into corners with a 4 x 4 product, and 8 bits are too few for a position. */
+static void keep_corners_float(const tn_node *suppress, bool *kept_float)
+{
+    const tn_node *node = suppress->inputs[TN_SUPPRESS_BOXES]->producer;
+    while (node && tn_role_of(node) == TN_ROLE_MOVEMENT)
+        node = node->inputs[0]->producer;
+    if (node && node->op == TN_OP_MATMUL && tn_same_shape(&node->inputs[1]->type.shape, &TN_SHAPE(4, 4)))
+        kept_float[node->outputs[0]->id] = true;
+}
+
 static void note_decisions(tn_builder *b, const tn_quantizer *q, const bool *named)
 {
     bool any_product = false;
@@ -79,6 +89,9 @@ static tenon_status quantize(tn_quantizer *q, tn_graph *graph, bool *named, bool
     tn_builder b = {.graph = graph, .error = q->error};
     for (size_t i = 0; i < q->settings->keep_float.count; i++)
         TN_TRY(keep_named_layer(&b, q->settings->keep_float.items[i], named));
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        if (graph->nodes.items[n]->op == TN_OP_SUPPRESS)
+            keep_corners_float(graph->nodes.items[n], named);
     memcpy(kept_float, named, graph->value_count * sizeof *named);
     if (q->settings->min_sqnr > 0)
         TN_TRY(tn_keep_sensitive_layers(q, kept_float));

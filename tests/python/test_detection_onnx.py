@@ -166,7 +166,7 @@ def sizes_from_the_data(n):
     return [*n.TopK(score, count, outputs=2), n.Slice("boxes", [1], count, [1]), n.Slice(score, n.Neg(count), [40])]
 
 
-TAILS = [suppression, ultralytics, yolov7, paddle, selections, along_the_count, scattered]
+TAILS = [suppression, ultralytics, yolov7, batched_nms, paddle, selections, along_the_count, scattered]
 
 
 @pytest.mark.parametrize("tail", [*TAILS, sizes_from_the_data])
@@ -207,7 +207,14 @@ def test_many_samples_are_padded_to_the_largest(tmp_path):
 
 @pytest.mark.parametrize(
     ("op", "operands"),
-    [("Tile", [[2, 1]]), ("Squeeze", []), ("Trilu", []), ("Slice", [[-1], [-END], [0], [-1]]), ("Pad", [[1, 0, 0, 0]])],
+    [
+        ("Tile", [[2, 1]]),
+        ("Squeeze", []),
+        ("Trilu", []),
+        ("Hardmax", []),
+        ("Slice", [[-1], [-END], [0], [-1]]),
+        ("Pad", [[1, 0, 0, 0]]),
+    ],
 )
 def test_a_reader_that_cannot_honour_the_count_is_refused(tmp_path, op, operands):
     path = save(build(lambda n: [getattr(n, op)(candidates(n)[0], *operands)], detections(SOME)), tmp_path)
@@ -236,13 +243,16 @@ def test_a_size_that_does_not_suit_its_reader_fails_the_run(tmp_path, tail):
 def test_quantising_leaves_the_post_processing_in_float(tmp_path, ports):
     n, x = Net(), floats(1, 4, BOXES)
     scores = n.Sigmoid(n.Conv("x", floats(CLASSES, 4, 1)))
-    rows = n.NonMaxSuppression(detections(SOME)["boxes"], scores, [5], np.float32([0.3]), np.float32([0.5]))
-    outputs = [n.GatherND(scores, rows)]
+    corners = np.float32([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
+    boxes = n.MatMul(n.Transpose(n.Sigmoid(n.Conv("x", floats(4, 4, 1))), perm=[0, 2, 1]), corners)
+    outputs = [n.GatherND(scores, n.NonMaxSuppression(boxes, scores, [5], np.float32([0.3]), np.float32([0.5])))]
     path = save(model(n.nodes, {"x": x}, outputs, n.weights), tmp_path)
     np.save(tmp_path / "samples.npy", floats(8, 1, 4, BOXES))
     tenon("quantize", path, "--calibration", tmp_path / "samples.npy", "-o", tmp_path / "int8.onnx", *ports)
     proto = onnx.load(tmp_path / "int8.onnx")
-    assert "DequantizeLinear" in [each.op_type for each in proto.graph.node]
+    dequantized = {each.output[0] for each in proto.graph.node if each.op_type == "DequantizeLinear"}
+    products = [(p.op_type, p.input[1] in dequantized) for p in proto.graph.node if p.op_type in ("Conv", "MatMul")]
+    assert sorted(products) == [("Conv", True), ("Conv", True), ("MatMul", False)]
     x = np.random.default_rng(0).integers(0, 256, x.shape, np.uint8) if ports else x
     (got,) = run(tmp_path / "int8.onnx", [x], tmp_path)
     assert len(got) > CLASSES

@@ -81,6 +81,11 @@ static tn_value *squeeze(tn_onnx_op *op)
     return op->inputs[0]->bound && !has_axes ? tn_refuse_bounded(op->b) : tn_onnx_squeeze(op);
 }
 
+static tn_value *softmax(tn_onnx_op *op)
+{
+    return op->variant == TN_ONNX_HARDMAX && op->inputs[0]->bound ? tn_refuse_bounded(op->b) : tn_onnx_softmax(op);
+}
+
 static tn_value *element_count(tn_onnx_op *op)
 {
     return tn_reduce(op->b, TN_REDUCE_PRODUCT, tn_shape_of(op->b, op->inputs[0], TENON_INT64), 1, false);
@@ -223,7 +228,7 @@ static const struct {
     {tn_onnx_reduce, NULL},
     {tn_onnx_arg_reduce, NULL},
     {tn_onnx_cumsum, NULL},
-    {tn_onnx_softmax, NULL},
+    {tn_onnx_softmax, softmax},
     {tn_onnx_matmul, NULL},
 };
 

@@ -1,5 +1,5 @@
 /* Nodes that hold other nodes: subgraphs, If, and calls of functions, which are expanded in place. */
-#include "compiler/graph/control.h"
+#include "compiler/graph/bounded.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/scope.h"
 
@@ -70,8 +70,9 @@ tn_value *tn_onnx_if(tn_onnx_op *op)
         return NULL;
     tn_onnx_ignore(op, "then_branch"); /* a constant condition leaves one unread */
     tn_onnx_ignore(op, "else_branch");
-    return tn_build_branch(op->b, op->inputs[0], import_branch, op, op->outputs, op->output_count) ? op->outputs[0]
-                                                                                                   : NULL;
+    return tn_build_bounded_branch(op->b, op->inputs[0], import_branch, op, op->outputs, op->output_count)
+               ? op->outputs[0]
+               : NULL;
 }
 
 const char *tn_onnx_function_key(tn_onnx_importer *importer, const char *domain, const char *name, const char *overload)
