@@ -4,6 +4,7 @@
 #include "compiler/base/file.h"
 #include "compiler/driver/options.h"
 
+#include <dirent.h>
 #include <fts.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -232,13 +233,58 @@ static tenon_status read_beside(void *context, const char *relative_path, tn_buf
     return file->archive.size ? read_from_archive(file, path, contents, error) : tn_read_file(path, contents, error);
 }
 
+typedef struct neighbors {
+    const char *model_path;
+    tn_buffer *names;
+} neighbors;
+
+static void list_neighbor(const neighbors *found, const char *name)
+{
+    if (!is_hidden(name) && strcmp(name, found->model_path + folder_length(found->model_path)) != 0)
+        tn_buffer_append(found->names, name, strlen(name) + 1);
+}
+
+static tenon_status list_member(void *context, const char *path, tn_buffer **contents, tenon_error *error)
+{
+    const neighbors *found = context;
+    int length = folder_length(found->model_path);
+
+    (void)contents;
+    (void)error;
+    if (folder_length(path) == length && strncmp(path, found->model_path, (size_t)length) == 0)
+        list_neighbor(found, path + length);
+    return TENON_OK;
+}
+
+static tenon_status list_beside(void *context, tn_buffer *names, tenon_error *error)
+{
+    tn_model_file *file = context;
+    int length = folder_length(file->path);
+    neighbors found = {file->path, names};
+
+    if (file->archive.size) {
+        TN_TRY(tn_archive_visit((const uint8_t *)file->archive.data, file->archive.size, list_member, &found, error));
+        return names->failed ? tn_out_of_memory(error) : TENON_OK;
+    }
+    const char *path = tn_arena_format(&file->arena, "%.*s.", length, file->path);
+    DIR *folder = path ? opendir(path) : NULL;
+    if (!folder)
+        return tn_fail(error, TENON_IO_ERROR, "cannot list the model's folder");
+    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder))
+        list_neighbor(&found, entry->d_name);
+    closedir(folder);
+    return names->failed ? tn_out_of_memory(error) : TENON_OK;
+}
+
 /* ---- Opening ---- */
 
 static tenon_status identify(tn_model_file *file, const tn_framework *wanted, tenon_error *error)
 {
     file->source = (tn_source){.data = (const uint8_t *)file->bytes.data,
                                .size = file->bytes.size,
+                               .name = file->path + folder_length(file->path),
                                .read_beside = read_beside,
+                               .list_beside = list_beside,
                                .context = file};
     TN_TRY(tn_identify_model(file->source.data, file->source.size, file->path, &file->framework, error));
     if (wanted && wanted != file->framework)

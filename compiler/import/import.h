@@ -11,6 +11,9 @@ typedef struct tn_source {
     /* Appends a file that the model refers to, given its path from the model's folder. Refuses to leave that folder. */
     tenon_status (*read_beside)(void *context, const char *relative_path, tn_buffer *contents, tenon_error *error);
     void *context;
+    const char *name; /* of the model's file, without its folder */
+    /* Appends the names of the other files in the model's folder, each with its zero byte. */
+    tenon_status (*list_beside)(void *context, tn_buffer *names, tenon_error *error);
     const char *signature; /* the key of the TFLite signature that the user chose, or NULL */
 } tn_source;
 

@@ -1,5 +1,6 @@
 """Saves models with Keras 2 and Keras 3, and compares Tenon's results with theirs."""
 
+import math
 import warnings
 
 import keras as keras3
@@ -13,17 +14,21 @@ BATCH = 2
 each_keras = pytest.mark.parametrize("keras", [keras2, keras3], ids=["keras2", "keras3"])
 
 
-def randomize(model):
+def random_weight(random, name, shape):
+    if "variance" in name or "stddev" in name:
+        return random.uniform(0.5, 2, shape)
+    return random.normal(0, min(0.4, 1.5 / math.sqrt(math.prod(shape[:-1]))), shape)
+
+
+def randomize(model, random=None):
     """Default biases and statistics are zeros and ones, which would hide most mistakes."""
-    random = np.random.default_rng(1)
+    random = random or np.random.default_rng(1)
     for weight in model.weights:
         if "count" not in weight.name:
-            shape = tuple(weight.shape)
-            positive = "variance" in weight.name
-            weight.assign(random.uniform(0.5, 2, shape) if positive else random.normal(0, 0.4, shape))
-    for layer in model.layers:
-        if hasattr(layer, "finalize_state"):
-            layer.finalize_state()  # Normalization keeps a copy of its statistics
+            weight.assign(random_weight(random, weight.name, tuple(weight.shape)))
+    for layer in model._flatten_layers():
+        if type(layer).__name__ == "Normalization":
+            layer.finalize_state()  # it keeps a copy of its statistics
 
 
 def save(model, path):
@@ -41,7 +46,7 @@ def samples(model):
 def predict(model, inputs):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # some cases drop a mask on purpose
-        results = model(inputs if len(inputs) > 1 else inputs[0])
+        results = model(inputs if len(inputs) > 1 else inputs[0], training=False)
     return [np.asarray(result) for result in tf.nest.flatten(results)]
 
 

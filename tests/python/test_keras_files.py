@@ -107,11 +107,11 @@ def test_every_unsupported_layer_is_listed(path):
         inner,
         layer("TimeDistributed", "each", layer=layer("Mystery", "wrapped")),
         layer("Activation", "own", activation="my_function"),
-        layer("BatchNormalization", "norm", renorm=True),
+        layer("BatchNormalization", "norm", adjustment="f"),
         layer("TFOpLambda", "fft", function="signal.fft"),
     ]
     message = refused(write_h5(path, sequential(*layers)))
-    expected = ["Lambda 'scale'", "Capsule 'inner/caps'", "Mystery 'each/wrapped'", "my_function", "renorm", "fft"]
+    expected = ["Lambda 'scale'", "Capsule 'inner/caps'", "Mystery 'each/wrapped'", "my_function", "adjustment", "fft"]
     assert [text for text in expected if text not in message] == []
     assert "'dense'" not in message
 

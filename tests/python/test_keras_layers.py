@@ -129,7 +129,7 @@ def test_normalization(keras, tmp_path):
     layers = [
         L.BatchNormalization(epsilon=0.1),
         L.BatchNormalization(axis=1, scale=False),
-        L.BatchNormalization(center=False),
+        L.BatchNormalization(center=False, renorm=True),
         L.LayerNormalization(),
         L.LayerNormalization(axis=1, center=False),
         L.LayerNormalization(axis=[1, 3], epsilon=0.1),
@@ -163,6 +163,8 @@ def test_preprocessing(keras, tmp_path):
         L.CenterCrop(8, 7),
         L.UpSampling2D((2, 3), interpolation="bilinear"),
         L.UpSampling2D((2, 4), interpolation="bicubic"),
+        L.Resizing(11, 7, interpolation="bicubic"),
+        L.RandomCrop(4, 4),
     ]
     if keras is keras3:
         layers += [L.Resizing(3, 4, antialias=True)]

@@ -39,6 +39,9 @@ def test_cells(keras, tmp_path):
         L.LSTM(3, return_sequences=True, return_state=True, go_backwards=True),
         L.LSTM(2, use_bias=False, activation="softsign"),
         L.RNN(L.GRUCell(3)),
+        L.LSTM(2, activation="selu"),
+        L.GRU(3, activation="softmax", reset_after=False),
+        L.GRU(3, recurrent_activation="mish", go_backwards=True),
         L.RNN([L.LSTMCell(3), L.SimpleRNNCell(2)], return_sequences=True),
         L.Bidirectional(L.LSTM(1, return_state=True)),
         L.Bidirectional(L.GRU(2, return_sequences=True), merge_mode=None),
@@ -69,6 +72,7 @@ def test_masks_in_recurrent_layers(keras, tmp_path):
         L.GRU(2, return_sequences=True, go_backwards=True)(a),
         L.SimpleRNN(2, return_sequences=True, zero_output_for_mask=True)(a),
         L.Bidirectional(L.SimpleRNN(2, return_sequences=True), merge_mode="sum")(a),
+        L.Bidirectional(L.GRU(2, return_sequences=True, unroll=True))(a),
         L.Bidirectional(L.SimpleRNN(2))(L.Dense(3)(L.Dropout(0.5)(b))),
     ]
     assert_masked_same(keras, tokens, outputs, tmp_path, suffixes=[".keras"])
@@ -110,6 +114,11 @@ def test_attention(keras, tmp_path):
         L.Attention(use_scale=True, score_mode="concat")([k, k], use_causal_mask=True),
         L.AdditiveAttention()([q, k]),
     ]
+    if keras is keras3:
+        outputs += [
+            L.GroupQueryAttention(3, 4, 2)(q, k),
+            L.MultiHeadAttention(2, 3, use_gate=True, sliding_window=2)(k, k),
+        ]
     assert_same_as_keras(keras.Model([q, v, k, image], tf.nest.flatten(outputs)), tmp_path)
 
 

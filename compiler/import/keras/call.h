@@ -67,6 +67,9 @@ tn_keras_tensors tn_keras_flatten(const tn_keras_call *call, json_object *nest);
 /* A tensor, a number, or nested lists of either, as one value. Numbers take the type `hint` if they fit it. */
 tn_value *tn_keras_value(const tn_keras_call *call, json_object *value, tenon_dtype hint);
 
+/* The second argument of an operation. It and `first` are brought to one type. */
+tn_value *tn_keras_second_operand(const tn_keras_call *call, tn_value **first);
+
 /* ---- Options ---- */
 
 json_object *tn_keras_option(const tn_keras_call *call, const char *key);
@@ -81,6 +84,7 @@ int tn_keras_choice(const tn_keras_call *call, const char *key, const char *word
 
 /* A list of integers, or one alone. Empty if it is absent. */
 tn_shape tn_keras_integers(const tn_keras_call *call, json_object *value, const char *what);
+tn_shape tn_keras_list(const tn_keras_call *call, const char *key); /* the same, of an option */
 
 /* Exactly `count` sizes, of which the file may give one for all. All are 1 if the option is absent. */
 tn_shape tn_keras_sizes(const tn_keras_call *call, const char *key, int count);
@@ -114,7 +118,7 @@ tn_value *tn_keras_activate(const tn_keras_call *call, const char *name, tn_valu
 const char *tn_keras_activation_name(const tn_keras_call *call, const char *key, const char *absent);
 tn_value *tn_keras_own_activation(const tn_keras_call *call, tn_value *x); /* the `activation` option */
 
-/* The activation as a single function; false after refusing the layer. */
+/* The activation as a single function, if it is one. */
 bool tn_keras_gate_function(const tn_keras_call *call, const char *name, tn_elementwise_attrs *function);
 
 /* Positions where the optional mask is false get no share. If that is all of them, each gets 0 with `zero_masked`,
@@ -136,6 +140,7 @@ tn_value *tn_keras_conv_kernel(const tn_keras_call *call, const char *name, cons
 /* As tf.image.resize, to `size` along the spatial axes. `method` is a position in the list, and a tn_resize_mode. */
 #define TN_KERAS_RESIZE_METHODS "nearest bilinear bicubic"
 tn_resize_attrs tn_keras_resize_attrs(const tn_value *x, bool channels_last, tn_shape size, int method);
+tn_value *tn_keras_resize(const tn_keras_call *call, tn_value *x, const tn_resize_attrs *resize);
 tn_value *tn_keras_resize_operation(tn_keras_call *call, tn_value *x);
 
 /* To the type that the option `key` names. */

@@ -1,9 +1,11 @@
-/* Opens the two containers that Keras writes. Neither's training config is ever read. */
+/* Opens the files that Keras writes. No training config is ever read. */
 #include "compiler/base/archive.h"
-#include "compiler/import/import.h"
-#include "compiler/import/keras/layer.h"
+#include "compiler/import/keras/companion.h"
 
 #include <stdlib.h>
+
+/* The last version whose behaviour was checked. */
+#define NEWEST_VERSION "3.16"
 
 typedef struct zip_members {
     tn_buffer config, metadata, weights;
@@ -11,7 +13,7 @@ typedef struct zip_members {
 
 bool tn_looks_like_keras(const uint8_t *data, size_t size)
 {
-    return tn_looks_like_hdf5(data, size) || tn_looks_like_zip(data, size);
+    return tn_looks_like_hdf5(data, size) || tn_looks_like_zip(data, size) || tn_looks_like_architecture(data, size);
 }
 
 static bool read_version(tn_keras *k, const char *text)
@@ -28,16 +30,22 @@ static bool read_version(tn_keras *k, const char *text)
     return true;
 }
 
-static void import_model(tn_keras *k, const char *config, const tn_hdf5 *weights)
+static void build_model(tn_keras *k, json_object *config, const tn_hdf5 *weights)
 {
-    json_object *root = tn_json_parse(k->b, config, "the model's config");
-    tn_keras_layer *model = root ? tn_keras_parse(k, root) : NULL;
+    tn_keras_layer *model = config ? tn_keras_parse(k, config) : NULL;
 
     if (model) {
         (k->zipped ? tn_keras_bind_zip : tn_keras_bind_h5)(k, weights, model);
         tn_keras_build(k, model);
     }
-    json_object_put(root);
+}
+
+static void import_model(tn_keras *k, const char *text, const tn_hdf5 *weights)
+{
+    json_object *config = tn_json_parse(k->b, text, "the model's config");
+
+    build_model(k, config, weights);
+    json_object_put(config);
 }
 
 static const char *root_attribute(const tn_hdf5 *file, const char *key)
@@ -47,21 +55,77 @@ static const char *root_attribute(const tn_hdf5 *file, const char *key)
     return strings ? strings->text : "";
 }
 
+static bool read_metadata(tn_keras *k, const char *text)
+{
+    json_object *metadata = tn_json_parse(k->b, text, "metadata.json");
+    bool ok = metadata && read_version(k, tn_json_text(tn_json_member(metadata, "keras_version")));
+
+    json_object_put(metadata);
+    return ok;
+}
+
+/* Keras 2 writes its version into an architecture. Keras 3 does so only into the metadata of an unzipped model. */
+static bool read_architecture_version(tn_keras *k, const tn_source *source, json_object *config, const tn_hdf5 *weights)
+{
+    const char *version = tn_json_text(tn_json_member(config, "keras_version"));
+    tn_buffer metadata = {0};
+    tenon_error error;
+
+    if (*version)
+        return read_version(k, version);
+    if (*root_attribute(weights, "@keras_version"))
+        return read_version(k, root_attribute(weights, "@keras_version"));
+    bool unzipped = source->read_beside(source->context, "metadata.json", &metadata, &error) == TENON_OK &&
+                    metadata.size && strstr(metadata.data, "\"keras_version\"");
+    if (!unzipped)
+        tn_note(k->b, "neither file says which Keras wrote it, so the rules of " NEWEST_VERSION " apply; they differ "
+                      "from older ones mainly in masks");
+    bool ok = unzipped ? read_metadata(k, metadata.data) : read_version(k, NEWEST_VERSION);
+    tn_buffer_free(&metadata);
+    return ok;
+}
+
+/* What model.to_json and model.save_weights write. */
+static void import_pair(tn_keras *k, const tn_source *source, const char *architecture, const tn_hdf5 *weights)
+{
+    json_object *config = tn_json_parse(k->b, architecture, "the architecture");
+
+    k->theano = tn_json_is_text(tn_json_member(config, "backend"), "theano") ||
+                strcmp(root_attribute(weights, "@backend"), "theano") == 0;
+    k->apart = true;
+    k->zipped = !tn_keras_lists_layers(k, weights);
+    if (config && read_architecture_version(k, source, config, weights))
+        build_model(k, config, weights);
+    json_object_put(config);
+}
+
+static void import_architecture(tn_keras *k, const tn_source *source)
+{
+    const char *text = tn_keras_format(k, "%.*s", (int)source->size, (const char *)source->data);
+    tn_buffer weights = {0};
+    tn_hdf5 file = {0};
+    bool found = tn_keras_read_weights_beside(k, source, &weights) &&
+                 tn_hdf5_read(k->b, &k->arena, (const uint8_t *)weights.data, weights.size, &file);
+
+    tn_buffer_free(&weights);
+    if (found)
+        import_pair(k, source, text, &file);
+}
+
 static void import_h5(tn_keras *k, const tn_source *source)
 {
     tn_hdf5 file = {0};
+    tn_buffer architecture = {0};
 
     if (!tn_hdf5_read(k->b, &k->arena, source->data, source->size, &file))
         return;
     const char *config = root_attribute(&file, "@model_config");
-    if (!*config) {
-        tn_reject(k->b, "this HDF5 file has no model_config, so it holds only weights (as save_weights writes) or is "
-                        "not from Keras; build the architecture, load the weights and call model.save");
-        return;
-    }
     k->theano = strcmp(root_attribute(&file, "@backend"), "theano") == 0;
-    if (read_version(k, root_attribute(&file, "@keras_version")))
+    if (*config && read_version(k, root_attribute(&file, "@keras_version")))
         import_model(k, config, &file);
+    else if (!*config && tn_keras_read_architecture_beside(k, source, &architecture))
+        import_pair(k, source, architecture.data, &file);
+    tn_buffer_free(&architecture);
 }
 
 static tenon_status pick_member(void *context, const char *path, tn_buffer **contents, tenon_error *error)
@@ -76,15 +140,6 @@ static tenon_status pick_member(void *context, const char *path, tn_buffer **con
         return tn_fail(error, TENON_BAD_MODEL, "the zip file holds %s twice", path);
     *contents = buffers[index];
     return TENON_OK;
-}
-
-static bool read_metadata(tn_keras *k, const char *text)
-{
-    json_object *metadata = tn_json_parse(k->b, text, "metadata.json");
-    bool ok = metadata && read_version(k, tn_json_text(tn_json_member(metadata, "keras_version")));
-
-    json_object_put(metadata);
-    return ok;
 }
 
 static void import_zip(tn_keras *k, const tn_source *source)
@@ -114,7 +169,9 @@ void tn_import_keras(tn_builder *b, const tn_source *source)
 
     if (k.zipped)
         import_zip(&k, source);
-    else
+    else if (tn_looks_like_hdf5(source->data, source->size))
         import_h5(&k, source);
+    else
+        import_architecture(&k, source);
     tn_arena_free(&k.arena);
 }

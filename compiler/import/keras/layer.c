@@ -12,11 +12,17 @@ static const tn_keras_class *const layer_families[] = {
     tn_keras_activation_layers,    tn_keras_attention_layers, tn_keras_convolution_layers,   tn_keras_core_layers,
     tn_keras_merge_layers,         tn_keras_model_layers,     tn_keras_normalization_layers, tn_keras_pooling_layers,
     tn_keras_preprocessing_layers, tn_keras_recurrent_layers, tn_keras_shape_layers,         NULL};
-static const tn_keras_class *const operation_families[] = {tn_keras_math_operations, tn_keras_shape_operations, NULL};
+static const tn_keras_class *const operation_families[] = {tn_keras_axis_operations, tn_keras_index_operations,
+                                                           tn_keras_math_operations, tn_keras_shape_operations, NULL};
 
 /* Keys that any config may have, and endings of keys that only concern training. */
 static const char common_options[] = "name trainable dtype batch_input_shape input_shape autocast seed";
 static const char training_endings[] = "_initializer _regularizer _constraint";
+
+/* Keys that are refused when they are on, and that are known to do nothing when they are null or false. */
+static const char idle_when_off[] =
+    "sparse ragged quantization_config pad_to_aspect_ratio logit_soft_cap reverse_dtype "
+    "adjustment initial flash_attention shape ndim min_ndim max_ndim";
 
 /* Where a config holds other layers, and the attribute under which Keras keeps each. */
 static const struct {
@@ -106,8 +112,10 @@ void tn_list_keras_operators(tn_operator_visitor *visit, void *context)
 }
 
 /* Some of Keras 3's operations share a class name with a layer, but only the layer can be trained or frozen. */
-static const char *operation_of(const tn_keras *k, const tn_keras_layer *layer)
+static const char *operation_of(tn_keras *k, tn_keras_layer *layer)
 {
+    if (tn_keras_is(layer, "TensorFlowOpLayer"))
+        return tn_keras_translate_op_layer(k, layer);
     if (tn_keras_is(layer, "TFOpLambda SlicingOpLambda"))
         return tn_json_text(tn_json_member(layer->config, "function"));
     if (k->version < TN_KERAS_3 || !layer->inbound_nodes || tn_json_member(layer->config, "trainable"))
@@ -135,10 +143,22 @@ static bool knows_option(const tn_keras_layer *layer, const char *key)
 {
     const char *ending = strrchr(key, '_');
 
-    if (layer->operation && (strcmp(key, "function") == 0 || tn_word_index(layer->type->parameters, key) >= 0))
+    if (layer->operation &&
+        (tn_word_index("function node_def constants", key) >= 0 || tn_word_index(layer->type->parameters, key) >= 0))
         return true;
     return tn_word_index(layer->type->options, key) >= 0 || tn_word_index(common_options, key) >= 0 ||
            (ending && tn_word_index(training_endings, ending) >= 0);
+}
+
+/* Keras adds options switched off, so that old models keep their meaning. But an option that Tenon has never seen
+ * might be on by default, and then the user must be told. */
+static void note_unknown_switch(tn_keras *k, const tn_keras_layer *layer, const char *key)
+{
+    if (knows_option(layer, key) || tn_word_index(idle_when_off, key) >= 0 || tn_map_get(&k->noted_options, key))
+        return;
+    tn_note(k->b, "%s '%s': the option %.80s is new to Tenon; as it is off, it is taken to have no effect", layer->kind,
+            layer->name, key);
+    tn_keras_allocated(k, tn_map_put(&k->noted_options, &k->arena, key, k));
 }
 
 static const char *refuse_options(tn_keras *k, const tn_keras_layer *layer)
@@ -146,8 +166,10 @@ static const char *refuse_options(tn_keras *k, const tn_keras_layer *layer)
     if (!json_object_is_type(layer->config, json_type_object) || tn_keras_has_flag(layer, TN_KERAS_RANDOM))
         return NULL;
     json_object_object_foreach (layer->config, key, value) {
-        if (tn_keras_is_off(value))
+        if (tn_keras_is_off(value)) {
+            note_unknown_switch(k, layer, key);
             continue;
+        }
         if (!knows_option(layer, key))
             return tn_keras_format(k, "the option %s=%.80s is not supported", key, json_object_to_json_string(value));
         if (tn_word_index("activation recurrent_activation", key) >= 0 && !tn_keras_knows_activation(value))

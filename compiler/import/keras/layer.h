@@ -7,7 +7,7 @@
 
 #define TN_KERAS_VERSION(major, minor) ((major)*1000 + (minor))
 #define TN_KERAS_3 TN_KERAS_VERSION(3, 0)
-#define TN_KERAS_MAX_WEIGHTS 8
+#define TN_KERAS_MAX_WEIGHTS 10
 
 typedef struct tn_keras_call tn_keras_call;
 
@@ -17,10 +17,12 @@ typedef struct tn_keras {
     tn_arena arena;  /* freed when the import ends */
     int version;     /* of the Keras that wrote the file */
     bool standalone; /* Keras before 2.4, as opposed to the tf.keras of the same years */
-    bool theano, zipped;
+    bool theano;
+    bool zipped; /* the weights are laid out as in a .keras file */
+    bool apart;  /* they come from another file than the config */
     bool noted_precision;
     size_t call_count;
-    tn_map shared_layers;
+    tn_map shared_layers, noted_options;
     tn_map unmasked; /* see tn_keras_strip_mask */
 } tn_keras;
 
@@ -56,7 +58,7 @@ typedef struct tn_keras_class {
 extern const tn_keras_class tn_keras_activation_layers[], tn_keras_attention_layers[], tn_keras_convolution_layers[],
     tn_keras_core_layers[], tn_keras_merge_layers[], tn_keras_model_layers[], tn_keras_normalization_layers[],
     tn_keras_pooling_layers[], tn_keras_preprocessing_layers[], tn_keras_recurrent_layers[], tn_keras_shape_layers[],
-    tn_keras_math_operations[], tn_keras_shape_operations[];
+    tn_keras_axis_operations[], tn_keras_index_operations[], tn_keras_math_operations[], tn_keras_shape_operations[];
 
 typedef struct tn_keras_layer tn_keras_layer;
 struct tn_keras_layer {
@@ -79,9 +81,15 @@ struct tn_keras_layer {
 /* Reads a serialised layer or model, and decides what in it must be refused. NULL after failing the build. */
 tn_keras_layer *tn_keras_parse(tn_keras *k, json_object *serialized);
 
+/* Rewrites a TensorFlowOpLayer's calls as those of a function, and gives that function's name. */
+const char *tn_keras_translate_op_layer(tn_keras *k, tn_keras_layer *layer);
+
 /* Give the layers their weights, from an .h5 file and from the model.weights.h5 of a .keras file. */
 void tn_keras_bind_h5(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *model);
 void tn_keras_bind_zip(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *model);
+
+/* Whether the weights are laid out as in an .h5 file. */
+bool tn_keras_lists_layers(tn_keras *k, const tn_hdf5 *file);
 
 /* Declares the inputs, applies the model and adds the outputs. */
 void tn_keras_build(tn_keras *k, tn_keras_layer *model);

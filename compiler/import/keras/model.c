@@ -153,7 +153,8 @@ static void read_arguments(tn_keras_call *call, json_object *record)
 {
     json_object *positional = tn_json_member(record, "args");
 
-    if (tn_json_is_list(positional) && call->k->version >= TN_KERAS_3) {
+    if (tn_json_is_list(positional) &&
+        (call->k->version >= TN_KERAS_3 || tn_keras_is(call->layer, "TensorFlowOpLayer"))) {
         tn_keras_bind_arguments(call, positional, tn_json_member(record, "kwargs"));
         return;
     }

@@ -99,6 +99,11 @@ tn_shape tn_keras_integers(const tn_keras_call *call, json_object *value, const 
     return list;
 }
 
+tn_shape tn_keras_list(const tn_keras_call *call, const char *key)
+{
+    return tn_keras_integers(call, tn_keras_option(call, key), key);
+}
+
 tn_shape tn_keras_sizes(const tn_keras_call *call, const char *key, int count)
 {
     json_object *value = tn_keras_option(call, key);

@@ -84,44 +84,98 @@ static void assign(tn_keras *k, const tn_hdf5 *file, const slot *place, const ch
     place->layer->weights[place->index] = value;
 }
 
-/* Keras splits a list that is too long for one attribute into weight_names0, weight_names1 and so on. */
-static const tn_hdf5_strings *weight_names(tn_keras *k, const tn_hdf5 *file, const char *group, size_t part)
+typedef TN_LIST(const char *) path_list;
+
+/* The paths that an attribute of a group lists. Keras splits a long list into weight_names0, weight_names1 and so on.
+ */
+static path_list listed_paths(tn_keras *k, const tn_hdf5 *file, const char *group, const char *attribute)
 {
-    const tn_hdf5_strings *whole = tn_map_get(&file->attributes, tn_keras_format(k, "%s@weight_names", group));
+    const tn_hdf5_strings *whole = tn_map_get(&file->attributes, tn_keras_format(k, "%s@%s", group, attribute));
+    path_list paths = {0};
 
-    if (whole)
-        return part == 0 ? whole : NULL;
-    return tn_map_get(&file->attributes, tn_keras_format(k, "%s@weight_names%zu", group, part));
-}
-
-static void bind_group(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *layer)
-{
-    const char *group = tn_keras_format(k, "model_weights/%s", layer->name);
-    slot_list list = {.k = k, .top = layer};
-    TN_LIST(const char *) paths = {0};
-    const tn_hdf5_strings *names;
-
-    for (size_t part = 0; (names = weight_names(k, file, group, part)) != NULL; part++) {
+    for (size_t part = 0; !whole || part == 0; part++) {
+        const tn_hdf5_strings *names =
+            whole ? whole : tn_map_get(&file->attributes, tn_keras_format(k, "%s@%s%zu", group, attribute, part));
+        if (!names)
+            break;
         const char *name = names->text;
         for (size_t i = 0; i < names->count; i++, name += strlen(name) + 1)
-            TN_KERAS_PUSH(k, &paths, tn_keras_format(k, "%s/%s", group, name));
+            TN_KERAS_PUSH(k, &paths, tn_keras_format(k, "%s%s%s", group, *group ? "/" : "", name));
     }
+    return paths;
+}
+
+static slot_list slots_of(tn_keras *k, tn_keras_layer *layer)
+{
+    slot_list list = {.k = k, .top = layer};
+
     list_trainable(&list, layer);
     list_rest(&list, layer);
-    if (paths.count != list.slots.count) {
-        tn_reject(k->b, "%s '%s': the file holds %zu weights for it, but a standard layer with its config has %zu",
-                  layer->kind, layer->name, paths.count, list.slots.count);
+    return list;
+}
+
+static void bind_group(const slot_list *list, const tn_hdf5 *file, const char *group)
+{
+    path_list paths = listed_paths(list->k, file, group, "weight_names");
+
+    if (paths.count != list->slots.count) {
+        tn_reject(list->k->b,
+                  "%s '%s': the file holds %zu weights for it, but a standard layer with its config has %zu",
+                  list->top->kind, list->top->name, paths.count, list->slots.count);
         return;
     }
     for (size_t i = 0; i < paths.count; i++)
-        assign(k, file, &list.slots.items[i], paths.items[i]);
+        assign(list->k, file, &list->slots.items[i], paths.items[i]);
+}
+
+/* save_weights writes the layers' groups at the root, and save puts them in model_weights. */
+static const char *weights_root(tn_keras *k, const tn_hdf5 *file)
+{
+    return k->apart && listed_paths(k, file, "", "layer_names").count > 0 ? "" : "model_weights";
+}
+
+bool tn_keras_lists_layers(tn_keras *k, const tn_hdf5 *file)
+{
+    return listed_paths(k, file, weights_root(k, file), "layer_names").count > 0;
+}
+
+/* As load_weights does: the layers that have weights are paired in order, whatever their names. */
+static void bind_in_order(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *model)
+{
+    path_list listed = listed_paths(k, file, weights_root(k, file), "layer_names"), groups = {0};
+    TN_LIST(slot_list) layers = {0};
+
+    for (size_t i = 0; i < listed.count; i++)
+        if (listed_paths(k, file, listed.items[i], "weight_names").count > 0)
+            TN_KERAS_PUSH(k, &groups, listed.items[i]);
+    for (size_t i = 0; i < model->children.count; i++) {
+        slot_list list = slots_of(k, model->children.items[i]);
+        if (list.slots.count > 0)
+            TN_KERAS_PUSH(k, &layers, list);
+    }
+    if (groups.count != layers.count) {
+        tn_reject(k->b, "the architecture has %zu layers with weights, but the weights are those of %zu", layers.count,
+                  groups.count);
+        return;
+    }
+    for (size_t i = 0; i < layers.count; i++)
+        bind_group(&layers.items[i], file, groups.items[i]);
 }
 
 void tn_keras_bind_h5(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *model)
 {
-    for (size_t i = 0; !model->refusal && i < model->children.count; i++)
-        if (!model->children.items[i]->holds_refusal)
-            bind_group(k, file, model->children.items[i]);
+    if (k->apart && !model->holds_refusal) {
+        bind_in_order(k, file, model);
+        return;
+    }
+    const char *root = weights_root(k, file);
+    for (size_t i = 0; !model->refusal && i < model->children.count; i++) {
+        tn_keras_layer *layer = model->children.items[i];
+        if (!layer->holds_refusal) {
+            slot_list list = slots_of(k, layer);
+            bind_group(&list, file, tn_keras_format(k, "%s%s%s", root, *root ? "/" : "", layer->name));
+        }
+    }
 }
 
 /* ---- .keras ---- */

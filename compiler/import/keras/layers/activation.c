@@ -186,10 +186,8 @@ bool tn_keras_gate_function(const tn_keras_call *call, const char *name, tn_elem
 {
     const activation *a = find_activation(name, call->k->version);
 
-    if (!a || !a->function.function) {
-        tn_refuse(call->b, "the activation '%s' is not supported inside a recurrent layer", name);
+    if (!a || !a->function.function)
         return false;
-    }
     *function = a->function;
     return true;
 }

@@ -10,12 +10,23 @@ static tn_value *both(tn_builder *b, tn_value *first, tn_value *second)
     return first ? first : second;
 }
 
+static tn_value *query_positions(tn_builder *b, int64_t queries)
+{
+    return tn_reshape(b, tn_iota(b, TENON_INT32, queries), TN_SHAPE(1, queries, 1));
+}
+
 /* [1, queries, keys]: a query sees no later key. */
 static tn_value *causal_mask(tn_builder *b, int64_t queries, int64_t keys)
 {
-    tn_value *rows = tn_reshape(b, tn_iota(b, TENON_INT32, queries), TN_SHAPE(1, queries, 1));
+    return tn_binary(b, TN_FN_LESS_EQUAL, tn_iota(b, TENON_INT32, keys), query_positions(b, queries));
+}
 
-    return tn_binary(b, TN_FN_LESS_EQUAL, tn_iota(b, TENON_INT32, keys), rows);
+/* [1, queries, keys]: a query sees the keys that are less than `width` steps away. */
+static tn_value *band_mask(tn_builder *b, int64_t queries, int64_t keys, int64_t width)
+{
+    tn_value *distance = tn_unary(b, TN_FN_ABS, tn_sub(b, tn_iota(b, TENON_INT32, keys), query_positions(b, queries)));
+
+    return tn_with_scalar(b, TN_FN_LESS, distance, (double)width);
 }
 
 static bool asks_for(const tn_keras_call *call, const char *argument)
@@ -30,31 +41,51 @@ static tn_value *mask_argument(const tn_keras_call *call, const char *name, tn_v
     return given ? tn_cast(call->b, tn_keras_value(call, given, TENON_BOOL), TENON_BOOL) : absent;
 }
 
-/* ---- MultiHeadAttention ---- */
+/* ---- MultiHeadAttention and GroupedQueryAttention ---- */
 
-/* From this version the layer takes the masks off its inputs, so that the layers after it do not see them either. */
-#define STRIPS_MASKS TN_KERAS_VERSION(3, 8)
+/* Whether the layer takes the masks off its inputs, so that the layers after it do not see them either. */
+static bool strips_masks(const tn_keras_call *call)
+{
+    return call->k->version >= TN_KERAS_VERSION(3, 8) && tn_keras_is(call->layer, "MultiHeadAttention");
+}
+
+static bool uses_gate(json_object *config)
+{
+    return tn_json_flag(config, "use_gate", false);
+}
+
+static bool uses_gate_bias(json_object *config)
+{
+    return uses_gate(config) && tn_keras_uses_bias(config);
+}
 
 typedef struct heads {
-    int64_t count;
+    int64_t count, key_count; /* several queries may share one head of the key and the value */
+    int64_t key_size, value_size;
     int rank;      /* of the query, key and value */
     uint32_t axes; /* that attention runs over */
 } heads;
 
 /* [..., in] to [..., heads, size], as one matrix product. */
-static tn_value *project(const tn_keras_call *call, const heads *h, tn_value *x, const char *part, int64_t size)
+static tn_value *project(const tn_keras_call *call, tn_value *x, const char *part, int64_t count, int64_t size)
 {
     tn_builder *b = call->b;
     int64_t in = tn_keras_dim(x, -1);
-    tn_value *kernel = tn_keras_weight(call, tn_keras_format(call->k, "%s/kernel", part), TN_SHAPE(in, h->count, size));
-    tn_value *bias = tn_keras_weight(call, tn_keras_format(call->k, "%s/bias", part), TN_SHAPE(h->count, size));
+    tn_value *kernel = tn_keras_weight(call, tn_keras_format(call->k, "%s/kernel", part), TN_SHAPE(in, count, size));
+    tn_value *bias = tn_keras_weight(call, tn_keras_format(call->k, "%s/bias", part), TN_SHAPE(count, size));
     tn_shape shape = x->type.shape;
 
-    shape.dims[shape.rank - 1] = h->count;
+    shape.dims[shape.rank - 1] = count;
     shape.dims[shape.rank++] = size;
     x = tn_matmul(b, tn_cast(b, x, TENON_FLOAT32), tn_reshape(b, kernel, TN_SHAPE(in, -1)),
                   tn_reshape(b, bias, TN_SHAPE(-1)));
     return tn_reshape(b, x, shape);
+}
+
+static tn_value *project_shared(const tn_keras_call *call, const heads *h, tn_value *x, const char *part, int64_t size)
+{
+    x = project(call, x, part, h->key_count, size);
+    return h->key_count == h->count ? x : tn_repeat(call->b, x, -2, h->count / h->key_count);
 }
 
 /* From [..., heads, size] to [other axes..., heads, attention axes..., size]. */
@@ -89,11 +120,14 @@ static tn_value *combined_mask(const tn_keras_call *call, const tn_keras_tensor 
 {
     tn_builder *b = call->b;
     tn_value *mask = tn_unsqueeze(b, operands[0].mask, -1);
+    int64_t queries = tn_keras_dim(operands[0].value, 1), keys = tn_keras_dim(operands[1].value, 1);
 
     mask = both(b, mask, tn_unsqueeze(b, operands[1].mask, -2));
     mask = both(b, mask, tn_unsqueeze(b, operands[2].mask, -2));
     if (asks_for(call, "use_causal_mask"))
-        mask = both(b, mask, causal_mask(b, tn_keras_dim(operands[0].value, 1), tn_keras_dim(operands[1].value, 1)));
+        mask = both(b, mask, causal_mask(b, queries, keys));
+    if (tn_keras_option(call, "sliding_window"))
+        mask = both(b, mask, band_mask(b, queries, keys, tn_keras_size(call, "sliding_window")));
     return both(b, mask, mask_argument(call, "attention_mask", NULL));
 }
 
@@ -164,7 +198,7 @@ static bool read_operands(const tn_keras_call *call, tn_keras_tensor operands[3]
         if (i > 0)
             operands[i] =
                 given || i == 1 ? tn_keras_resolve(call, given) : (tn_keras_tensor){.value = operands[1].value};
-        if (i > 0 || call->k->version < STRIPS_MASKS)
+        if (i > 0 || !strips_masks(call))
             operands[i].mask = mask_argument(call, tn_keras_format(call->k, "%s_mask", names[i]), operands[i].mask);
         int rank = tn_keras_rank(operands[0].value);
         if (!tn_keras_expect_rank(call, operands[i].value, i ? rank : 3, i ? rank : 5))
@@ -173,16 +207,15 @@ static bool read_operands(const tn_keras_call *call, tn_keras_tensor operands[3]
     return true;
 }
 
-static tn_value *multi_head_attention(tn_keras_call *call, tn_value *x)
+static tn_value *attend(tn_keras_call *call, tn_value *x, heads h)
 {
     tn_builder *b = call->b;
     json_object *axes = tn_keras_option(call, "attention_axes");
-    int64_t key_size = tn_keras_size(call, "key_dim"), value_size = tn_keras_integer(call, "value_dim", key_size);
     tn_keras_tensor operands[3];
 
     if (!read_operands(call, operands))
         return NULL;
-    heads h = {.count = tn_keras_size(call, "num_heads"), .rank = tn_keras_rank(x)};
+    h.rank = tn_keras_rank(x);
     uint32_t inner_axes = (1u << (h.rank - 1)) - 2;
     h.axes = axes ? tn_keras_axes(call, axes, x) : inner_axes;
     if (!h.axes || (h.axes & ~inner_axes))
@@ -191,20 +224,45 @@ static tn_value *multi_head_attention(tn_keras_call *call, tn_value *x)
     tn_shape order = head_order(&h), back = order;
     for (int i = 0; i < order.rank; i++)
         back.dims[order.dims[i]] = i;
-    tn_value *query = tn_with_scalar(b, TN_FN_MUL, project(call, &h, x, "query", key_size), 1 / sqrt((double)key_size));
+    tn_value *query =
+        tn_with_scalar(b, TN_FN_MUL, project(call, x, "query", h.count, h.key_size), 1 / sqrt((double)h.key_size));
     query = tn_transpose(b, query, order);
-    tn_value *key = tn_transpose(b, project(call, &h, operands[2].value, "key", key_size), order);
-    tn_value *value = tn_transpose(b, project(call, &h, operands[1].value, "value", value_size), order);
+    tn_value *key = tn_transpose(b, project_shared(call, &h, operands[2].value, "key", h.key_size), order);
+    tn_value *value = tn_transpose(b, project_shared(call, &h, operands[1].value, "value", h.value_size), order);
     if (!query || !key)
         return NULL;
 
     tn_value *shares = head_shares(call, &h, query, key, combined_mask(call, operands));
     tn_shape shape = query->type.shape;
-    shape.dims[h.rank] = value_size;
+    shape.dims[h.rank] = h.value_size;
     tn_value *mixed = tn_reshape(b, tn_matmul(b, shares, join_positions(b, &h, value), NULL), shape);
-    for (int i = 0; i < 3 && call->k->version >= STRIPS_MASKS; i++)
+    for (int i = 0; i < 3 && strips_masks(call); i++)
         tn_keras_strip_mask(call->k, operands[i].value, true);
-    return project_out(call, tn_transpose(b, mixed, back), tn_keras_dim(x, -1));
+    mixed = tn_transpose(b, mixed, back);
+    if (uses_gate(call->layer->config))
+        mixed = tn_mul(b, mixed, tn_unary(b, TN_FN_SIGMOID, project(call, x, "gate", h.count, h.value_size)));
+    return project_out(call, mixed, tn_keras_dim(x, -1));
+}
+
+static tn_value *multi_head_attention(tn_keras_call *call, tn_value *x)
+{
+    int64_t count = tn_keras_size(call, "num_heads"), size = tn_keras_size(call, "key_dim");
+
+    return attend(call, x,
+                  (heads){.count = count,
+                          .key_count = count,
+                          .key_size = size,
+                          .value_size = tn_keras_integer(call, "value_dim", size)});
+}
+
+static tn_value *grouped_query_attention(tn_keras_call *call, tn_value *x)
+{
+    int64_t count = tn_keras_size(call, "num_query_heads"), groups = tn_keras_size(call, "num_key_value_heads");
+    int64_t size = tn_keras_size(call, "head_dim");
+
+    if (count % groups != 0)
+        return tn_reject(call->b, "num_query_heads must be a multiple of num_key_value_heads");
+    return attend(call, x, (heads){.count = count, .key_count = groups, .key_size = size, .value_size = size});
 }
 
 /* ---- Attention and AdditiveAttention ---- */
@@ -269,6 +327,8 @@ static const tn_keras_weight_spec multi_head_weights[] = {
     {"query/bias", tn_keras_uses_bias, .owner = "query_dense"},
     {"key/kernel", .owner = "key_dense"},
     {"key/bias", tn_keras_uses_bias, .owner = "key_dense"},
+    {"gate/kernel", uses_gate, .owner = "gate_dense"},
+    {"gate/bias", uses_gate_bias, .owner = "gate_dense"},
     {"value/kernel", .owner = "value_dense"},
     {"value/bias", tn_keras_uses_bias, .owner = "value_dense"},
     {"output/kernel", .owner = "output_dense"},
@@ -278,18 +338,22 @@ static const tn_keras_weight_spec multi_head_weights[] = {
 static const tn_keras_weight_spec attention_weights[] = {
     {"scale", .present = uses_scale}, {"concat_score_weight", .present = scores_by_concat}, {0}};
 
+#define HEAD_OPTIONS "dropout use_bias use_gate sliding_window"
+#define HEADS                                                                                                          \
+    .flags = TN_KERAS_KEEPS_MASK | TN_KERAS_USES_TRAINING, .weights = multi_head_weights,                              \
+    .parameters = "query value key query_mask value_mask key_mask attention_mask return_attention_scores training "    \
+                  "use_causal_mask"
 #define PAIRWISE                                                                                                       \
     .flags = TN_KERAS_FLOAT | TN_KERAS_MANY_INPUTS | TN_KERAS_KEEPS_MASK | TN_KERAS_USES_TRAINING,                     \
     .options = "use_scale score_mode dropout causal",                                                                  \
     .parameters = "inputs mask training return_attention_scores use_causal_mask", .weights = attention_weights
 
 const tn_keras_class tn_keras_attention_layers[] = {
-    {"MultiHeadAttention", multi_head_attention, .flags = TN_KERAS_KEEPS_MASK | TN_KERAS_USES_TRAINING,
-     .options = "num_heads key_dim value_dim dropout use_bias output_shape attention_axes query_shape key_shape "
-                "value_shape softmax_robust_masking",
-     .parameters = "query value key query_mask value_mask key_mask attention_mask return_attention_scores training "
-                   "use_causal_mask",
-     .weights = multi_head_weights},
+    {"MultiHeadAttention", multi_head_attention, HEADS,
+     .options = HEAD_OPTIONS " num_heads key_dim value_dim output_shape attention_axes query_shape key_shape "
+                             "value_shape softmax_robust_masking"},
+    {"GroupedQueryAttention", grouped_query_attention, HEADS,
+     .options = HEAD_OPTIONS " head_dim num_query_heads num_key_value_heads"},
     {"Attention", attention, false, PAIRWISE},
     {"AdditiveAttention", attention, true, PAIRWISE},
     {0},

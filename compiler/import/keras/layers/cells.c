@@ -1,21 +1,115 @@
 #include "compiler/import/keras/layers/recurrent.h"
 
-/* A ConvLSTM is written out step by step, so its length is bounded. */
-#define MAX_CONV_STEPS 4096
+/* A ConvLSTM, or a cell whose activation is not one function, is written out step by step. */
+#define MAX_UNROLLED_STEPS 4096
 
 static int spatial_axes(const tn_keras_call *cell)
 {
     return cell->layer->type->variant > TN_KERAS_CONV_LSTM ? cell->layer->type->variant - TN_KERAS_CONV_LSTM : 0;
 }
 
+/* These have fixed activations, and weights in the layout of NVIDIA's library. */
+static bool is_cudnn(const tn_keras_call *cell)
+{
+    return tn_keras_is(cell->layer, "CuDNNGRU CuDNNLSTM");
+}
+
 static const char *gate_activation(const tn_keras_call *cell)
 {
-    return tn_keras_activation_name(cell, "recurrent_activation", "linear");
+    return tn_keras_activation_name(cell, "recurrent_activation", is_cudnn(cell) ? "sigmoid" : "linear");
 }
 
 static const char *candidate_activation(const tn_keras_call *cell)
 {
-    return tn_keras_activation_name(cell, "activation", "linear");
+    return tn_keras_activation_name(cell, "activation", is_cudnn(cell) ? "tanh" : "linear");
+}
+
+/* ---- Step by step ---- */
+
+/* Gates are in the graph's order for a dense cell, and in Keras's for a ConvLSTM. */
+typedef struct unrolled {
+    const tn_keras_call *cell;
+    tn_cell kind;
+    tn_value *sums;        /* the input's part of the gates, with time and batch as one axis */
+    tn_value *recurrence;  /* [gates * units, units, ...] */
+    tn_value *hidden_bias; /* optional */
+    bool reset_after;
+    const tn_conv_attrs *conv; /* NULL for a dense cell */
+    tn_shape shape;            /* of a state */
+    int axis;                  /* of its units */
+} unrolled;
+
+static tn_value *gate(const unrolled *u, tn_value *sums, int index)
+{
+    return tn_narrow(u->cell->b, sums, u->axis, index * u->shape.dims[u->axis], u->shape.dims[u->axis]);
+}
+
+static tn_value *opening(const unrolled *u, tn_value *sums, int index)
+{
+    return tn_keras_activate(u->cell, gate_activation(u->cell), gate(u, sums, index));
+}
+
+static tn_value *squash(const unrolled *u, tn_value *x)
+{
+    return tn_keras_activate(u->cell, candidate_activation(u->cell), x);
+}
+
+static tn_value *fed_back(const unrolled *u, tn_value *hidden)
+{
+    tn_builder *b = u->cell->b;
+
+    if (u->conv)
+        return tn_conv(b, hidden, u->recurrence, NULL, u->conv);
+    return tn_matmul(b, hidden, tn_transpose(b, u->recurrence, TN_SHAPE(1, 0)), u->hidden_bias);
+}
+
+static void step(const unrolled *u, tn_value *input, tn_value *states[2])
+{
+    tn_builder *b = u->cell->b;
+    tn_value *back = fed_back(u, states[0]), *sums = tn_add(b, input, back);
+
+    if (u->kind == TN_CELL_SIMPLE) {
+        states[0] = squash(u, sums);
+    } else if (u->kind == TN_CELL_GRU) {
+        tn_value *update = opening(u, sums, 0), *reset = opening(u, sums, 1);
+        back =
+            u->reset_after ? tn_mul(b, reset, gate(u, back, 2)) : gate(u, fed_back(u, tn_mul(b, reset, states[0])), 2);
+        tn_value *fresh = tn_mul(b, tn_affine(b, update, -1, 1), squash(u, tn_add(b, gate(u, input, 2), back)));
+        states[0] = tn_add(b, tn_mul(b, update, states[0]), fresh);
+    } else {
+        int forget = u->conv ? 1 : 2, output = u->conv ? 3 : 1;
+        tn_value *fresh = tn_mul(b, opening(u, sums, 0), squash(u, gate(u, sums, forget + 1)));
+        states[1] = tn_add(b, tn_mul(b, opening(u, sums, forget), states[1]), fresh);
+        states[0] = tn_mul(b, opening(u, sums, output), squash(u, states[1]));
+    }
+}
+
+static bool run_unrolled(const unrolled *u, tn_keras_pass *pass)
+{
+    tn_builder *b = u->cell->b;
+    int64_t steps = tn_keras_dim(pass->sequence, 0), batch = u->shape.dims[0];
+    int count = tn_keras_state_count(u->cell->layer);
+
+    if (steps > MAX_UNROLLED_STEPS) {
+        tn_reject_as(b, TENON_OVER_LIMIT, "it is written out step by step, so it may have at most %d",
+                     MAX_UNROLLED_STEPS);
+        return false;
+    }
+    tn_value **hidden = tn_keras_array(u->cell->k, steps, sizeof *hidden);
+    for (int s = 0; s < count; s++)
+        if (!pass->states[s])
+            pass->states[s] = tn_filled(b, TENON_FLOAT32, u->shape, 0);
+    for (int64_t i = 0; hidden && i < steps; i++) {
+        int64_t t = pass->reverse ? steps - 1 - i : i;
+        tn_value *on = tn_along_axis(b, tn_take(b, pass->mask, 0, t), 0, u->shape.rank);
+        tn_value *next[2] = {pass->states[0], pass->states[1]};
+        step(u, tn_narrow(b, u->sums, 0, t * batch, batch), next);
+        for (int s = 0; s < count; s++)
+            pass->states[s] = on ? tn_select(b, on, next[s], pass->states[s]) : next[s];
+        hidden[t] = pass->states[0];
+    }
+    pass->sequence = hidden ? tn_stack(b, hidden, (int)steps, 0) : NULL;
+    return pass->sequence != NULL;
 }
 
 /* ---- SimpleRNN, GRU and LSTM ---- */
@@ -30,17 +124,57 @@ static tn_value *reorder_gates(tn_builder *b, tn_cell cell, tn_value *rows, int6
     return tn_concat(b, parts, TN_COUNT(parts), 0);
 }
 
+/* In a CuDNN layer, each gate's columns hold the elements of that gate's transposed matrix, in order. */
 static tn_value *gate_matrix(const tn_keras_call *cell, tn_cell kind, const char *name, int64_t in, int64_t units)
 {
     static const int gates[] = {[TN_CELL_SIMPLE] = 1, [TN_CELL_GRU] = 3, [TN_CELL_LSTM] = 4};
+    tn_builder *b = cell->b;
     tn_value *stored = tn_keras_weight(cell, name, TN_SHAPE(in, gates[kind] * units));
 
-    return reorder_gates(cell->b, kind, tn_transpose(cell->b, stored, TN_SHAPE(1, 0)), units);
+    if (is_cudnn(cell))
+        stored = tn_reshape(b, stored, TN_SHAPE(in, gates[kind], units));
+    return reorder_gates(b, kind, tn_reshape(b, tn_move_axis(b, stored, 0, 1), TN_SHAPE(gates[kind] * units, in)),
+                         units);
+}
+
+static void read_biases(const tn_keras_call *cell, const tn_recurrent_attrs *attrs, int64_t units, tn_value **inputs)
+{
+    tn_builder *b = cell->b;
+    int64_t rows = tn_keras_dim(inputs[TN_RECURRENT_WEIGHTS], 0);
+
+    if (!attrs->reset_after && !is_cudnn(cell)) {
+        inputs[TN_RECURRENT_BIAS] = reorder_gates(b, attrs->cell, tn_keras_bias(cell, rows), units);
+        return;
+    }
+    tn_value *pair = is_cudnn(cell) ? tn_reshape(b, tn_keras_bias(cell, 2 * rows), TN_SHAPE(2, rows))
+                                    : tn_keras_weight(cell, "bias", TN_SHAPE(2, rows));
+    tn_value *first = tn_take(b, pair, 0, 0), *second = tn_take(b, pair, 0, 1);
+    inputs[TN_RECURRENT_BIAS] =
+        attrs->reset_after ? first : reorder_gates(b, attrs->cell, tn_add(b, first, second), units);
+    inputs[TN_RECURRENT_HIDDEN_BIAS] = attrs->reset_after ? second : NULL;
+}
+
+static bool unroll_dense_cell(const tn_keras_call *cell, const tn_recurrent_attrs *attrs, tn_value *const *inputs,
+                              tn_keras_pass *pass)
+{
+    tn_builder *b = cell->b;
+    tn_value *x = tn_reshape(b, pass->sequence, TN_SHAPE(-1, tn_keras_dim(pass->sequence, 2)));
+    unrolled u = {
+        .cell = cell,
+        .kind = attrs->cell,
+        .sums =
+            tn_matmul(b, x, tn_transpose(b, inputs[TN_RECURRENT_WEIGHTS], TN_SHAPE(1, 0)), inputs[TN_RECURRENT_BIAS]),
+        .recurrence = inputs[TN_RECURRENT_RECURRENCE],
+        .hidden_bias = inputs[TN_RECURRENT_HIDDEN_BIAS],
+        .reset_after = attrs->reset_after,
+        .axis = 1,
+    };
+
+    return tn_keras_state_shape(cell, pass->sequence, &u.shape) && run_unrolled(&u, pass);
 }
 
 static bool run_dense_cell(const tn_keras_call *cell, tn_keras_pass *pass)
 {
-    tn_builder *b = cell->b;
     int64_t units = tn_keras_size(cell, "units");
     tn_recurrent_attrs attrs = {.cell = (tn_cell)cell->layer->type->variant, .reverse = pass->reverse};
     tn_value *inputs[TN_RECURRENT_INPUT_COUNT] = {
@@ -53,21 +187,15 @@ static bool run_dense_cell(const tn_keras_call *cell, tn_keras_pass *pass)
     };
     tn_value *results[TN_MAX_RESULTS] = {0};
 
-    if (!inputs[TN_RECURRENT_WEIGHTS] || !tn_keras_gate_function(cell, gate_activation(cell), &attrs.gate) ||
-        !tn_keras_gate_function(cell, candidate_activation(cell), &attrs.candidate))
+    if (!inputs[TN_RECURRENT_WEIGHTS])
         return false;
+    attrs.reset_after = attrs.cell == TN_CELL_GRU && tn_keras_flag(cell, "reset_after", is_cudnn(cell));
+    read_biases(cell, &attrs, units, inputs);
+    if (!tn_keras_gate_function(cell, gate_activation(cell), &attrs.gate) ||
+        !tn_keras_gate_function(cell, candidate_activation(cell), &attrs.candidate))
+        return unroll_dense_cell(cell, &attrs, inputs, pass);
     attrs.output = attrs.candidate;
-    attrs.reset_after = attrs.cell == TN_CELL_GRU && tn_keras_flag(cell, "reset_after", false);
-
-    int64_t rows = tn_keras_dim(inputs[TN_RECURRENT_WEIGHTS], 0);
-    if (attrs.reset_after) {
-        tn_value *biases = tn_keras_weight(cell, "bias", TN_SHAPE(2, rows));
-        inputs[TN_RECURRENT_BIAS] = tn_take(b, biases, 0, 0);
-        inputs[TN_RECURRENT_HIDDEN_BIAS] = tn_take(b, biases, 0, 1);
-    } else {
-        inputs[TN_RECURRENT_BIAS] = reorder_gates(b, attrs.cell, tn_keras_bias(cell, rows), units);
-    }
-    if (!tn_recurrent(b, inputs, &attrs, results))
+    if (!tn_recurrent(cell->b, inputs, &attrs, results))
         return false;
     pass->sequence = results[0];
     pass->states[0] = results[1];
@@ -94,59 +222,33 @@ static tn_value *convolve_inputs(const tn_keras_call *cell, tn_value *sequence, 
     return tn_conv(cell->b, x, kernel, tn_keras_bias(cell, rows), conv);
 }
 
-static void conv_lstm_step(const tn_keras_call *cell, tn_value *sums, int channel_axis, tn_value *on,
-                           tn_value *states[2])
-{
-    tn_builder *b = cell->b;
-    int64_t filters = tn_keras_size(cell, "filters");
-    tn_value *gates[4]; /* i, f, c, o */
-
-    for (int i = 0; i < 4; i++)
-        gates[i] = tn_keras_activate(cell, i == 2 ? candidate_activation(cell) : gate_activation(cell),
-                                     tn_narrow(b, sums, channel_axis, i * filters, filters));
-    tn_value *memory = tn_add(b, tn_mul(b, gates[1], states[1]), tn_mul(b, gates[0], gates[2]));
-    tn_value *hidden = tn_mul(b, gates[3], tn_keras_activate(cell, candidate_activation(cell), memory));
-    states[0] = on ? tn_select(b, on, hidden, states[0]) : hidden;
-    states[1] = on ? tn_select(b, on, memory, states[1]) : memory;
-}
-
 static bool run_conv_lstm(const tn_keras_call *cell, tn_keras_pass *pass)
 {
     tn_builder *b = cell->b;
-    int64_t steps = tn_keras_dim(pass->sequence, 0), batch = tn_keras_dim(pass->sequence, 1);
+    int64_t batch = tn_keras_dim(pass->sequence, 1);
     tn_conv_attrs conv;
     tn_value *sums = convolve_inputs(cell, pass->sequence, &conv);
 
-    if (steps > MAX_CONV_STEPS)
-        tn_reject_as(b, TENON_OVER_LIMIT, "a ConvLSTM may have at most %d steps", MAX_CONV_STEPS);
-    if (!sums || steps > MAX_CONV_STEPS)
+    if (!sums)
         return false;
     int channel_axis = tn_channel_axis(&conv.window);
     tn_shape shape = sums->type.shape;
     shape.dims[0] = batch;
     shape.dims[channel_axis] /= 4;
-    for (int i = 0; i < 2; i++)
-        if (!pass->states[i])
-            pass->states[i] = tn_filled(b, TENON_FLOAT32, shape, 0);
 
     /* The state's convolution keeps its size, and is neither strided nor dilated. */
     for (int i = 0; i < conv.window.spatial; i++)
         conv.window.stride[i] = conv.window.dilation[i] = 1;
     int64_t filters = shape.dims[channel_axis];
     tn_value *kernel = tn_keras_conv_kernel(cell, "recurrent_kernel", &conv.window, filters, 4 * filters);
-    tn_value **hidden = tn_keras_array(cell->k, steps, sizeof *hidden);
-    if (!hidden || !tn_pad_same(b, &conv.window, pass->states[0], false))
-        return false;
-    for (int64_t i = 0; i < steps; i++) {
-        int64_t t = pass->reverse ? steps - 1 - i : i;
-        tn_value *on = tn_along_axis(b, tn_take(b, pass->mask, 0, t), 0, shape.rank);
-        tn_value *sum =
-            tn_add(b, tn_narrow(b, sums, 0, t * batch, batch), tn_conv(b, pass->states[0], kernel, NULL, &conv));
-        conv_lstm_step(cell, sum, channel_axis, on, pass->states);
-        hidden[t] = pass->states[0];
-    }
-    pass->sequence = tn_stack(b, hidden, (int)steps, 0);
-    return pass->sequence != NULL;
+    unrolled u = {.cell = cell,
+                  .kind = TN_CELL_LSTM,
+                  .sums = sums,
+                  .recurrence = kernel,
+                  .conv = &conv,
+                  .shape = shape,
+                  .axis = channel_axis};
+    return tn_pad_same(b, &conv.window, tn_narrow(b, sums, 0, 0, batch), false) && run_unrolled(&u, pass);
 }
 
 bool tn_keras_state_shape(const tn_keras_call *cell, tn_value *sequence, tn_shape *shape)

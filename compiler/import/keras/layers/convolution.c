@@ -141,7 +141,7 @@ static tn_value *transposed(tn_keras_call *call, tn_value *x)
 {
     int spatial = call->layer->type->variant;
     int64_t filters = tn_keras_size(call, "filters");
-    tn_shape extra = tn_keras_integers(call, tn_keras_option(call, "output_padding"), "output_padding");
+    tn_shape extra = tn_keras_list(call, "output_padding");
     tn_conv_attrs conv = {.groups = 1};
     int padding = read_window(call, x, "kernel_size", spatial, &conv.window);
 

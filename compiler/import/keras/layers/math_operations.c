@@ -2,6 +2,8 @@
  * their classes' names. */
 #include "compiler/import/keras/call.h"
 
+#include <math.h>
+
 /* Added to a function in a variant. */
 enum {
     FUNCTION_BITS = 0xff,
@@ -36,6 +38,14 @@ static void promote(tn_builder *b, tn_value **x, tn_value **y)
     *y = tn_cast(b, *y, common);
 }
 
+tn_value *tn_keras_second_operand(const tn_keras_call *call, tn_value **first)
+{
+    tn_value *second = operand(call, 1, *first);
+
+    promote(call->b, first, &second);
+    return second;
+}
+
 static tn_value *unary(tn_keras_call *call, tn_value *x)
 {
     return tn_unary(call->b, function_of(call),
@@ -59,10 +69,71 @@ static tn_value *binary(tn_keras_call *call, tn_value *x)
 
 static tn_value *floor_divide(tn_keras_call *call, tn_value *x)
 {
-    tn_value *y = operand(call, 1, x);
+    tn_value *y = tn_keras_second_operand(call, &x);
 
-    promote(call->b, &x, &y);
     return tn_floor_div(call->b, x, y);
+}
+
+static tn_value *divide_no_nan(tn_keras_call *call, tn_value *x)
+{
+    tn_value *y = tn_keras_second_operand(call, &x);
+
+    return tn_select(call->b, tn_with_scalar(call->b, TN_FN_EQUAL, y, 0), tn_scalar_like(call->b, x, 0),
+                     tn_div(call->b, x, y));
+}
+
+static tn_value *add_all(tn_keras_call *call, tn_value *x)
+{
+    tn_keras_tensors terms = tn_keras_flatten(call, call->arguments[0]);
+
+    for (size_t i = 0; i < terms.count; i++)
+        x = i == 0 ? terms.items[0].value : tn_add(call->b, x, terms.items[i].value);
+    return x;
+}
+
+static tn_value *bias_add(tn_keras_call *call, tn_value *x)
+{
+    int axis = tn_keras_channels_last(call) ? tn_keras_rank(x) - 1 : 1;
+
+    if (!tn_keras_expect_rank(call, x, 2, TN_MAX_RANK))
+        return NULL;
+    return tn_add(call->b, x, tn_along_axis(call->b, operand(call, 1, x), axis, tn_keras_rank(x)));
+}
+
+/* The variant is the base. */
+static tn_value *logarithm(tn_keras_call *call, tn_value *x)
+{
+    return tn_with_scalar(call->b, TN_FN_DIV, tn_unary(call->b, TN_FN_LOG, x), log(call->layer->type->variant));
+}
+
+/* Near 0, where adding 1 would lose the digits of x, the two below use identities that add nothing small. */
+static tn_value *near_zero(tn_builder *b, tn_value *x, tn_value *near, tn_value *far)
+{
+    return tn_select(b, tn_with_scalar(b, TN_FN_LESS, tn_unary(b, TN_FN_ABS, x), 0.5), near, far);
+}
+
+static tn_value *log_one_plus(tn_keras_call *call, tn_value *x)
+{
+    tn_builder *b = call->b;
+    tn_value *half = tn_unary(b, TN_FN_ATANH, tn_div(b, x, tn_with_scalar(b, TN_FN_ADD, x, 2)));
+
+    return near_zero(b, x, tn_add(b, half, half), tn_unary(b, TN_FN_LOG, tn_with_scalar(b, TN_FN_ADD, x, 1)));
+}
+
+static tn_value *exp_minus_one(tn_keras_call *call, tn_value *x)
+{
+    tn_builder *b = call->b;
+    tn_value *power = tn_unary(b, TN_FN_EXP, x), *half = tn_with_scalar(b, TN_FN_MUL, x, 0.5);
+    tn_value *near = tn_mul(b, tn_unary(b, TN_FN_TANH, half), tn_with_scalar(b, TN_FN_ADD, power, 1));
+
+    return near_zero(b, x, near, tn_with_scalar(b, TN_FN_SUB, power, 1));
+}
+
+static tn_value *round_to_whole(tn_keras_call *call, tn_value *x)
+{
+    if (tn_keras_integer(call, "decimals", 0) != 0)
+        return tn_refuse(call->b, "only decimals=0 is supported");
+    return tn_is_float(x->type.dtype) ? tn_unary(call->b, TN_FN_ROUND, x) : x;
 }
 
 static tn_value *square(tn_keras_call *call, tn_value *x)
@@ -127,92 +198,9 @@ static tn_value *gelu(tn_keras_call *call, tn_value *x)
     return tn_unary(call->b, approximate ? TN_FN_GELU_TANH : TN_FN_GELU, x);
 }
 
-static tn_value *softmax(tn_keras_call *call, tn_value *x)
-{
-    if (!tn_keras_option(call, "axis") && call->k->version >= TN_KERAS_3)
-        return tn_refuse(call->b, "axis=None is not supported");
-    return tn_softmax(call->b, x, (int)tn_keras_integer(call, "axis", -1), call->layer->type->variant);
-}
-
-static uint32_t reduced_axes(const tn_keras_call *call, const tn_value *x)
-{
-    json_object *axis = tn_keras_option(call, "axis");
-
-    return axis ? tn_keras_axes(call, axis, x) : (1u << tn_keras_rank(x)) - 1;
-}
-
-static tn_value *reduce(tn_keras_call *call, tn_value *x)
-{
-    tn_reduce_kind kind = (tn_reduce_kind)(call->layer->type->variant & FUNCTION_BITS);
-    uint32_t axes = reduced_axes(call, x);
-
-    if (call->layer->type->variant & ON_BOOLS)
-        x = tn_cast(call->b, x, TENON_BOOL);
-    else if (kind <= TN_REDUCE_PRODUCT && x->type.dtype == TENON_BOOL)
-        x = tn_cast(call->b, x, TENON_INT32);
-    return tn_reduce(call->b, kind, x, axes, tn_keras_flag(call, "keepdims", false));
-}
-
-/* The variant asks for the standard deviation. */
-static tn_value *variance(tn_keras_call *call, tn_value *x)
-{
-    tn_builder *b = call->b;
-    uint32_t axes = reduced_axes(call, x);
-    tn_value *squares = square(call, tn_sub(b, x, tn_reduce(b, TN_REDUCE_MEAN, x, axes, true)));
-    tn_value *mean = tn_reduce(b, TN_REDUCE_MEAN, squares, axes, tn_keras_flag(call, "keepdims", false));
-
-    return call->layer->type->variant ? tn_unary(b, TN_FN_SQRT, mean) : mean;
-}
-
-static tn_value *l2_normalize(tn_keras_call *call, tn_value *x)
-{
-    return tn_keras_l2_normalize(call->b, x, reduced_axes(call, x), tn_keras_real(call, "epsilon", 1e-12));
-}
-
-/* With no axis, TensorFlow takes the first and Keras 3 flattens. The variant asks for the largest. */
-static tn_value *arg_reduce(tn_keras_call *call, tn_value *x)
-{
-    bool in_3 = call->k->version >= TN_KERAS_3, keep_dims = tn_keras_flag(call, "keepdims", false);
-
-    if (in_3 && !tn_keras_option(call, "axis"))
-        return tn_refuse(call->b, "axis=None is not supported");
-    x = tn_arg_reduce(call->b, x, (int)tn_keras_integer(call, "axis", 0), call->layer->type->variant, false, keep_dims);
-    return tn_keras_cast_to(call, x, "output_type", in_3 ? TENON_INT32 : TENON_INT64);
-}
-
-static tn_value *cumsum(tn_keras_call *call, tn_value *x)
-{
-    if (call->k->version >= TN_KERAS_3 && !tn_keras_option(call, "axis"))
-        x = tn_reshape(call->b, x, TN_SHAPE(-1));
-    return tn_cumsum(call->b, x, (int)tn_keras_integer(call, "axis", 0), tn_keras_flag(call, "exclusive", false),
-                     tn_keras_flag(call, "reverse", false));
-}
-
-static tn_value *matmul(tn_keras_call *call, tn_value *x)
-{
-    tn_builder *b = call->b;
-    tn_value *y = operand(call, 1, x);
-
-    promote(b, &x, &y);
-    return tn_matmul(b, tn_keras_flag(call, "transpose_a", false) ? tn_move_axis(b, x, -1, -2) : x,
-                     tn_keras_flag(call, "transpose_b", false) ? tn_move_axis(b, y, -1, -2) : y, NULL);
-}
-
-static tn_value *einsum(tn_keras_call *call, tn_value *x)
-{
-    tn_value *operands[3];
-    int count = 0;
-
-    (void)x;
-    for (; count < 3 && call->arguments[count]; count++)
-        operands[count] = tn_keras_value(call, call->arguments[count], TENON_FLOAT32);
-    return tn_einsum(call->b, tn_json_text(tn_keras_option(call, "subscripts")), operands, count);
-}
-
 #define ONE .parameters = "x"
 #define ONE_FLOAT .flags = TN_KERAS_FLOAT, .parameters = "x|features"
 #define TWO .parameters = "x1|x x2|y"
-#define REDUCTION .parameters = "x|input_tensor axis keepdims"
 
 const tn_keras_class tn_keras_math_operations[] = {
     {"Add math.add __operators__.add", binary, TN_FN_ADD, TWO},
@@ -220,6 +208,9 @@ const tn_keras_class tn_keras_math_operations[] = {
     {"Multiply math.multiply", binary, TN_FN_MUL, TWO},
     {"Divide TrueDivide math.truediv math.divide realdiv", binary, TN_FN_DIV, TN_KERAS_FLOAT, TWO},
     {"FloorDivide math.floordiv compat.v1.floor_div", floor_divide, TWO},
+    {"DivideNoNan math.divide_no_nan", divide_no_nan, .flags = TN_KERAS_FLOAT, TWO},
+    {"math.add_n", add_all, .flags = TN_KERAS_MANY_INPUTS, .parameters = "inputs"},
+    {"nn.bias_add", bias_add, .parameters = "x bias data_format"},
     {"Mod math.floormod", binary, TN_FN_FLOOR_MOD, TWO},
     {"Power math.pow", binary, TN_FN_POW, TWO},
     {"Maximum math.maximum", binary, TN_FN_MAX, TWO},
@@ -248,7 +239,18 @@ const tn_keras_class tn_keras_math_operations[] = {
     {"Tan math.tan", unary, TN_FN_TAN, ONE_FLOAT},
     {"Arctan math.atan", unary, TN_FN_ATAN, ONE_FLOAT},
     {"Erf math.erf", unary, TN_FN_ERF, ONE_FLOAT},
-    {"math.round", unary, TN_FN_ROUND, ONE},
+    {"Arcsin math.asin", unary, TN_FN_ASIN, ONE_FLOAT},
+    {"Arccos math.acos", unary, TN_FN_ACOS, ONE_FLOAT},
+    {"Sinh math.sinh", unary, TN_FN_SINH, ONE_FLOAT},
+    {"Cosh math.cosh", unary, TN_FN_COSH, ONE_FLOAT},
+    {"Arcsinh math.asinh", unary, TN_FN_ASINH, ONE_FLOAT},
+    {"Arccosh math.acosh", unary, TN_FN_ACOSH, ONE_FLOAT},
+    {"Arctanh math.atanh", unary, TN_FN_ATANH, ONE_FLOAT},
+    {"Log2", logarithm, 2, ONE_FLOAT},
+    {"Log10", logarithm, 10, ONE_FLOAT},
+    {"Log1p math.log1p", log_one_plus, ONE_FLOAT},
+    {"Expm1 math.expm1", exp_minus_one, ONE_FLOAT},
+    {"Round math.round", round_to_whole, .parameters = "x decimals"},
     {"Square math.square", square, ONE},
     {"Reciprocal math.reciprocal", reciprocal, ONE_FLOAT},
     {"Rsqrt math.rsqrt", rsqrt, ONE_FLOAT},
@@ -260,23 +262,5 @@ const tn_keras_class tn_keras_math_operations[] = {
     {"LeakyRelu nn.leaky_relu", leaky_relu, .flags = TN_KERAS_FLOAT, .parameters = "x alpha|negative_slope"},
     {"Elu", elu, .flags = TN_KERAS_FLOAT, .parameters = "x alpha"},
     {"Gelu nn.gelu", gelu, .flags = TN_KERAS_FLOAT, .parameters = "x approximate"},
-    {"Softmax nn.softmax", softmax, false, TN_KERAS_FLOAT, .parameters = "x axis"},
-    {"LogSoftmax nn.log_softmax", softmax, true, TN_KERAS_FLOAT, .parameters = "x axis"},
-    {"Sum math.reduce_sum", reduce, TN_REDUCE_SUM, REDUCTION},
-    {"Mean", reduce, TN_REDUCE_MEAN, TN_KERAS_FLOAT, REDUCTION},
-    {"math.reduce_mean", reduce, TN_REDUCE_MEAN, REDUCTION},
-    {"Prod math.reduce_prod", reduce, TN_REDUCE_PRODUCT, REDUCTION},
-    {"Max Amax math.reduce_max", reduce, TN_REDUCE_MAX, REDUCTION},
-    {"Min Amin math.reduce_min", reduce, TN_REDUCE_MIN, REDUCTION},
-    {"Any math.reduce_any", reduce, TN_REDUCE_MAX | ON_BOOLS, REDUCTION},
-    {"All math.reduce_all", reduce, TN_REDUCE_MIN | ON_BOOLS, REDUCTION},
-    {"Var math.reduce_variance", variance, false, TN_KERAS_FLOAT, REDUCTION},
-    {"Std math.reduce_std", variance, true, TN_KERAS_FLOAT, REDUCTION},
-    {"math.l2_normalize", l2_normalize, .parameters = "x axis epsilon"},
-    {"Argmax math.argmax", arg_reduce, true, .parameters = "x axis keepdims output_type"},
-    {"Argmin math.argmin", arg_reduce, false, .parameters = "x axis keepdims output_type"},
-    {"Cumsum math.cumsum", cumsum, .parameters = "x axis exclusive reverse"},
-    {"Matmul linalg.matmul", matmul, .parameters = "x1 x2|b transpose_a transpose_b"},
-    {"Einsum", einsum, .flags = TN_KERAS_MANY_INPUTS, .parameters = "x1 x2 x3 subscripts"},
     {0},
 };

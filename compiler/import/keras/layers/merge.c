@@ -170,7 +170,7 @@ static tn_value *concatenate(tn_keras_call *call, tn_value *x)
 /* The result has the batch, then the other axes of the first input, then those of the second. */
 static tn_value *dot(tn_keras_call *call, tn_value *x)
 {
-    tn_shape axes = tn_keras_integers(call, tn_keras_option(call, "axes"), "axes");
+    tn_shape axes = tn_keras_list(call, "axes");
     char terms[2][TN_MAX_RANK + 1] = {"z", "z"}, kept[2 * TN_MAX_RANK] = "z";
     size_t kept_count = 1;
     tn_value *operands[2];

@@ -10,6 +10,11 @@ static bool centers(json_object *config)
     return tn_json_flag(config, "center", true) && !tn_json_flag(config, "rms_scaling", false);
 }
 
+static bool renormalizes(json_object *config)
+{
+    return tn_json_flag(config, "renorm", false);
+}
+
 static uint32_t own_axes(const tn_keras_call *call, const tn_value *x)
 {
     return tn_keras_axes(call, tn_keras_option(call, "axis"), x);
@@ -112,11 +117,15 @@ static tn_value *unit_normalization(tn_keras_call *call, tn_value *x)
     return tn_keras_l2_normalize(call->b, x, own_axes(call, x), call->k->version >= TN_KERAS_3 ? 1e-24 : 1e-12);
 }
 
-static const tn_keras_weight_spec batch_weights[] = {{"gamma", .present = scales},
-                                                     {"beta", .present = centers},
-                                                     {"moving_mean", .fixed = true},
-                                                     {"moving_variance", .fixed = true},
-                                                     {0}};
+static const tn_keras_weight_spec batch_weights[] = {
+    {"gamma", .present = scales},
+    {"beta", .present = centers},
+    {"moving_mean", .fixed = true},
+    {"moving_variance", .fixed = true},
+    {"moving_stddev", renormalizes, .fixed = true}, /* these serve only training */
+    {"renorm_mean", renormalizes, .fixed = true},
+    {"renorm_stddev", renormalizes, .fixed = true},
+    {0}};
 static const tn_keras_weight_spec affine_weights[] = {{"gamma", .present = scales}, {"beta", .present = centers}, {0}};
 static const tn_keras_weight_spec rms_weights[] = {{.name = "gamma"}, {0}};
 
@@ -125,7 +134,8 @@ static const tn_keras_weight_spec rms_weights[] = {{.name = "gamma"}, {0}};
 const tn_keras_class tn_keras_normalization_layers[] = {
     {"BatchNormalization BatchNormalizationV1 BatchNormalizationV2 SyncBatchNormalization", batch_normalization,
      .flags = FLAGS | TN_KERAS_USES_TRAINING,
-     .options = "axis epsilon center scale momentum synchronized fused renorm_momentum virtual_batch_size",
+     .options = "axis epsilon center scale momentum synchronized fused renorm renorm_clipping renorm_momentum "
+                "virtual_batch_size",
      .parameters = "inputs training mask", .weights = batch_weights},
     {"LayerNormalization", layer_normalization, .flags = FLAGS, .options = "axis epsilon center scale rms_scaling",
      .weights = affine_weights},

@@ -87,17 +87,31 @@ static bool run_cells(direction *d, tn_keras_layer *layer, tn_keras_pass *pass)
     return false;
 }
 
-/* Where Keras's output is zero although the state is not; NULL if that is nowhere. Before the first step that is on,
- * the repeated output is zero even if the first state was given. */
-static tn_value *steps_with_output(const direction *d, tn_value *mask)
+/* Before the first step that is on, the repeated output is zero even if the first state is not. */
+static tn_value *started_steps(const direction *d, tn_value *mask)
 {
     tn_builder *b = d->call.b;
 
-    if (!mask || d->zero_masked)
-        return mask;
     if (d->initial.count == 0 && !tn_keras_flag(&d->call, "stateful", false))
         return NULL;
     return tn_cast(b, tn_cumsum(b, tn_cast(b, mask, TENON_FLOAT32), 0, false, d->reverse), TENON_BOOL);
+}
+
+/* False where Keras's output is zero although the state is not; NULL if that is nowhere. */
+static tn_value *steps_with_output(const direction *d, tn_value *mask, bool whole)
+{
+    if (!mask)
+        return NULL;
+    if (!d->zero_masked)
+        return started_steps(d, mask);
+    if (!whole || !d->reverse || !tn_keras_flag(&d->call, "unroll", false))
+        return mask;
+    tn_note(d->call.b,
+            "layer '%s': with unroll=True, Keras on TensorFlow or PyTorch (but not JAX) zeroes a backward pass's "
+            "outputs by the mask in the wrong order; Tenon does the same",
+            d->call.name);
+    tn_value *unturned = tn_reverse(d->call.b, mask, 0), *started = started_steps(d, mask);
+    return started ? tn_binary(d->call.b, TN_FN_AND, unturned, started) : unturned;
 }
 
 static bool run_direction(direction *d, tn_value *x, tn_value *mask)
@@ -120,7 +134,7 @@ static bool run_direction(direction *d, tn_value *x, tn_value *mask)
     }
 
     bool whole = tn_keras_flag(call, "return_sequences", false);
-    tn_value *keep = steps_with_output(d, pass.mask), *output = whole ? pass.sequence : pass.states[0];
+    tn_value *keep = steps_with_output(d, pass.mask, whole), *output = whole ? pass.sequence : pass.states[0];
     if (!whole)
         keep = tn_take(b, keep, 0, d->reverse ? 0 : tn_keras_dim(pass.sequence, 0) - 1);
     while (keep && tn_keras_rank(keep) < tn_keras_rank(output))
@@ -255,6 +269,7 @@ static const tn_keras_weight_spec layer_weights[] = {{"kernel", .owner = "cell"}
     .flags = TN_KERAS_FLOAT | TN_KERAS_MANY_INPUTS | TN_KERAS_USES_TRAINING,                                           \
     .parameters = "sequences initial_state mask training"
 #define DENSE LOOP, .options = CELL_OPTIONS " " LOOP_OPTIONS, .weights = layer_weights
+#define CUDNN LOOP, .options = "units unit_forget_bias " LOOP_OPTIONS, .weights = cell_weights
 #define CONV LOOP, .options = CELL_OPTIONS " " LOOP_OPTIONS " " CONV_OPTIONS, .weights = layer_weights
 #define CELL .flags = TN_KERAS_MANY_INPUTS, .options = CELL_OPTIONS, .weights = cell_weights
 
@@ -262,6 +277,8 @@ const tn_keras_class tn_keras_recurrent_layers[] = {
     {"SimpleRNN", recurrent, TN_CELL_SIMPLE, DENSE},
     {"GRU", recurrent, TN_CELL_GRU, DENSE},
     {"LSTM", recurrent, TN_CELL_LSTM, DENSE},
+    {"CuDNNGRU", recurrent, TN_CELL_GRU, CUDNN},
+    {"CuDNNLSTM", recurrent, TN_CELL_LSTM, CUDNN},
     {"ConvLSTM1D", recurrent, TN_KERAS_CONV_LSTM + 1, CONV},
     {"ConvLSTM2D", recurrent, TN_KERAS_CONV_LSTM + 2, CONV},
     {"ConvLSTM3D", recurrent, TN_KERAS_CONV_LSTM + 3, CONV},

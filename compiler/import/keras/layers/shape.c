@@ -14,7 +14,7 @@ static tn_value *flatten(tn_keras_call *call, tn_value *x)
 /* The option's list, after an entry for the batch. */
 static tn_shape with_batch(const tn_keras_call *call, const char *key, int64_t batch)
 {
-    tn_shape rest = tn_keras_integers(call, tn_keras_option(call, key), key), list = TN_SHAPE(batch);
+    tn_shape rest = tn_keras_list(call, key), list = TN_SHAPE(batch);
 
     if (rest.rank == TN_MAX_RANK)
         tn_reject_as(call->b, TENON_OVER_LIMIT, "its result has more than %d dimensions", TN_MAX_RANK);
@@ -88,7 +88,7 @@ static tn_value *up_sampling(tn_keras_call *call, tn_value *x)
     /* Nearest by a whole factor is repetition either way. Standalone Keras interpolated as TensorFlow 1 did. */
     if (resize.mode == TN_RESIZE_NEAREST || call->k->standalone)
         resize.coordinates = TN_COORDINATES_ASYMMETRIC;
-    return tn_resize(call->b, x, &resize);
+    return tn_keras_resize(call, x, &resize);
 }
 
 const tn_keras_class tn_keras_shape_layers[] = {

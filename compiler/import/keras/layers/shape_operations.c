@@ -1,22 +1,10 @@
 /* The operations between layers that move or retype elements. They are named as in math_operations.c. */
+#include "compiler/graph/ports.h"
 #include "compiler/import/keras/call.h"
-
-static tn_shape integers(const tn_keras_call *call, const char *name)
-{
-    return tn_keras_integers(call, tn_keras_option(call, name), name);
-}
 
 static int axis_or(const tn_keras_call *call, int absent)
 {
     return (int)tn_keras_integer(call, "axis", absent);
-}
-
-/* NumPy's functions work on the flattened array when they have no axis. TensorFlow's default to the first. */
-static tn_value *flattened_without_axis(const tn_keras_call *call, tn_value *x)
-{
-    bool flatten = call->k->version >= TN_KERAS_3 && !tn_keras_option(call, "axis");
-
-    return flatten ? tn_reshape(call->b, x, TN_SHAPE(-1)) : x;
 }
 
 tn_value *tn_keras_cast_to(const tn_keras_call *call, tn_value *x, const char *key, tenon_dtype absent)
@@ -41,9 +29,34 @@ static tn_value *shape_of(tn_keras_call *call, tn_value *x)
 
 static tn_value *filled_like(tn_keras_call *call, tn_value *x)
 {
-    tn_value *filled = tn_filled(call->b, x->type.dtype, x->type.shape, call->layer->type->variant);
+    tn_value *same = tn_filled(call->b, x->type.dtype, x->type.shape, call->layer->type->variant);
 
-    return tn_keras_cast_to(call, filled, "dtype", x->type.dtype);
+    return tn_keras_cast_to(call, same, "dtype", x->type.dtype);
+}
+
+/* tf.zeros, tf.ones and tf.fill, whose shape has come from that of a tensor. */
+static tn_value *filled(tn_keras_call *call, tn_value *x)
+{
+    tn_shape shape;
+
+    if (!tn_require_list(call->b, x, "the shape", &shape))
+        return NULL;
+    if (tn_keras_option(call, "value"))
+        return tn_broadcast(call->b, tn_keras_value(call, tn_keras_option(call, "value"), 0), shape);
+    return tn_keras_cast_to(call, tn_filled(call->b, TENON_FLOAT32, shape, call->layer->type->variant), "dtype",
+                            TENON_FLOAT32);
+}
+
+static tn_value *range(tn_keras_call *call, tn_value *x)
+{
+    bool from_zero = !tn_keras_option(call, "limit");
+    int64_t start = from_zero ? 0 : tn_keras_integer(call, "start", 0), step = tn_keras_integer(call, "delta", 1);
+    int64_t limit = tn_keras_integer(call, from_zero ? "start" : "limit", 0);
+
+    if (step < 1 || limit < start || tn_is_float(x->type.dtype))
+        return tn_refuse(call->b, "only a rising range of integers is supported");
+    tn_value *steps = tn_iota(call->b, TENON_INT32, (limit - start + step - 1) / step);
+    return tn_keras_cast_to(call, tn_affine(call->b, steps, (double)step, (double)start), "dtype", x->type.dtype);
 }
 
 static tn_value *one_hot(tn_keras_call *call, tn_value *x)
@@ -56,12 +69,12 @@ static tn_value *one_hot(tn_keras_call *call, tn_value *x)
 
 static tn_value *reshape(tn_keras_call *call, tn_value *x)
 {
-    return tn_reshape(call->b, x, integers(call, "shape"));
+    return tn_reshape(call->b, x, tn_keras_list(call, "shape"));
 }
 
 static tn_value *broadcast_to(tn_keras_call *call, tn_value *x)
 {
-    return tn_broadcast(call->b, x, integers(call, "shape"));
+    return tn_broadcast(call->b, x, tn_keras_list(call, "shape"));
 }
 
 static tn_value *expand_dims(tn_keras_call *call, tn_value *x)
@@ -83,7 +96,7 @@ static tn_value *squeeze(tn_keras_call *call, tn_value *x)
 
 static tn_value *transpose(tn_keras_call *call, tn_value *x)
 {
-    tn_shape order = integers(call, "axes");
+    tn_shape order = tn_keras_list(call, "axes");
     int rank = tn_keras_rank(x);
 
     for (int i = 0; i < order.rank; i++)
@@ -91,6 +104,27 @@ static tn_value *transpose(tn_keras_call *call, tn_value *x)
     for (; !tn_keras_option(call, "axes") && order.rank < rank; order.rank++)
         order.dims[order.rank] = rank - 1 - order.rank;
     return tn_transpose(call->b, x, order);
+}
+
+/* Swaps the last two axes unless it names others. */
+static tn_value *swap_axes(tn_keras_call *call, tn_value *x)
+{
+    int first = tn_axis_of(call->b, x, tn_keras_integer(call, "axis1", -2));
+    int second = tn_axis_of(call->b, x, tn_keras_integer(call, "axis2", -1));
+    tn_shape order = {.rank = tn_keras_rank(x)};
+
+    for (int i = 0; i < order.rank; i++)
+        order.dims[i] = i == first ? second : i == second ? first : i;
+    return tn_transpose(call->b, x, order);
+}
+
+static tn_value *move_axis(tn_keras_call *call, tn_value *x)
+{
+    tn_shape from = tn_keras_list(call, "source"), to = tn_keras_list(call, "destination");
+
+    if (from.rank != 1 || to.rank != 1)
+        return tn_refuse(call->b, "moving several axes at once is not supported");
+    return tn_move_axis(call->b, x, (int)from.dims[0], (int)to.dims[0]);
 }
 
 static tn_value *flip(tn_keras_call *call, tn_value *x)
@@ -106,7 +140,7 @@ static tn_value *flip(tn_keras_call *call, tn_value *x)
 
 static tn_value *tile(tn_keras_call *call, tn_value *x)
 {
-    tn_shape given = integers(call, "repeats"), repeats = {.rank = tn_keras_rank(x)};
+    tn_shape given = tn_keras_list(call, "repeats"), repeats = {.rank = tn_keras_rank(x)};
 
     if (given.rank > repeats.rank)
         return tn_refuse(call->b, "more repeats than dimensions are not supported");
@@ -141,42 +175,6 @@ static tn_value *join(tn_keras_call *call, tn_value *x)
     return (call->layer->type->variant ? tn_stack : tn_concat)(call->b, parts, (int)count, axis_or(call, 0));
 }
 
-/* Keras 3 lists where the parts start; TensorFlow lists their sizes, of which one may be -1. */
-static int64_t part_end(const tn_keras_call *call, const tn_shape *list, int part, int64_t start, int64_t total)
-{
-    if (call->k->version >= TN_KERAS_3)
-        return part < list->rank ? list->dims[part] : total;
-    if (list->dims[part] >= 0)
-        return start + list->dims[part];
-    for (int i = part + 1; i < list->rank; i++)
-        total -= list->dims[i];
-    return total;
-}
-
-static tn_value *split(tn_keras_call *call, tn_value *x)
-{
-    int axis = tn_normalize_axis(call->b, axis_or(call, 0), tn_keras_rank(x));
-    bool even = tn_json_is_number(call->arguments[1]);
-    tn_shape list = integers(call, "indices_or_sections");
-    int64_t count = even ? list.dims[0] : list.rank + (call->k->version >= TN_KERAS_3);
-    tn_keras_tensors parts = {0};
-
-    if (axis < 0)
-        return NULL;
-    int64_t total = tn_keras_dim(x, axis), start = 0;
-    if (count < 1 || (even && (count > total || total % count != 0)))
-        return tn_reject(call->b, "axis %d of %s does not divide into its parts", axis,
-                         tn_shape_text(&x->type.shape).text);
-    for (int i = 0; i < count; i++) {
-        int64_t end = even ? start + total / count : part_end(call, &list, i, start, total);
-        tn_keras_tensor part = {.value = tn_python_slice(call->b, x, axis, start, end, 1)};
-        if (!part.value || !TN_KERAS_PUSH(call->k, &parts, part))
-            return NULL;
-        start = end;
-    }
-    return tn_keras_return_all(call, parts);
-}
-
 static tn_value *pad(tn_keras_call *call, tn_value *x)
 {
     static const tn_pad_mode modes[] = {TN_PAD_CONSTANT, TN_PAD_REFLECT, TN_PAD_SYMMETRIC};
@@ -196,57 +194,6 @@ static tn_value *pad(tn_keras_call *call, tn_value *x)
     return tn_pad(call->b, x, &attrs, fill && mode == 0 ? tn_keras_value(call, fill, x->type.dtype) : NULL);
 }
 
-static tn_value *take(tn_keras_call *call, tn_value *x)
-{
-    tn_value *indices = tn_keras_value(call, call->arguments[1], TENON_INT32);
-
-    if (tn_keras_integer(call, "batch_dims", 0) != 0)
-        return tn_refuse(call->b, "batch_dims is not supported");
-    return tn_gather(call->b, flattened_without_axis(call, x), indices, axis_or(call, 0));
-}
-
-static int64_t slice_bound(const tn_keras_call *call, json_object *value, int64_t absent)
-{
-    return value ? tn_keras_integers(call, value, "an index").dims[0] : absent;
-}
-
-static bool add_index(const tn_keras_call *call, json_object *index, tn_strided_slice_spec *spec)
-{
-    int i = spec->count++;
-    uint32_t bit = 1u << i;
-
-    spec->stride[i] = slice_bound(call, tn_json_member(index, "step"), 1);
-    if (!index) {
-        spec->new_axis_mask |= bit;
-    } else if (tn_json_is_text(tn_json_member(index, "class_name"), "__ellipsis__")) {
-        spec->ellipsis_mask |= bit;
-    } else if (json_object_is_type(index, json_type_int)) {
-        spec->begin[i] = slice_bound(call, index, 0);
-        spec->end[i] = spec->begin[i] + 1;
-        spec->shrink_mask |= bit;
-    } else if (json_object_is_type(index, json_type_object) && json_object_object_get_ex(index, "stop", NULL)) {
-        spec->begin[i] = slice_bound(call, tn_json_member(index, "start"), 0);
-        spec->end[i] = slice_bound(call, tn_json_member(index, "stop"), 0);
-        spec->begin_mask |= tn_json_member(index, "start") ? 0 : bit;
-        spec->end_mask |= tn_json_member(index, "stop") ? 0 : bit;
-    } else {
-        return false;
-    }
-    return true;
-}
-
-static tn_value *get_item(tn_keras_call *call, tn_value *x)
-{
-    json_object *key = call->arguments[1];
-    bool several = tn_json_is_list(key) && !tn_keras_is_reference(key);
-    tn_strided_slice_spec spec = {0};
-
-    for (size_t i = 0; i < (several ? tn_json_count(key) : 1); i++)
-        if (i == TN_COUNT(spec.begin) || !add_index(call, several ? tn_json_item(key, i) : key, &spec))
-            return tn_refuse(call->b, "only integers, slices, None and ... are supported as indices");
-    return tn_strided_slice(call->b, x, &spec);
-}
-
 /* The variant asks for depth to space. */
 static tn_value *shuffle_blocks(tn_keras_call *call, tn_value *x)
 {
@@ -254,29 +201,53 @@ static tn_value *shuffle_blocks(tn_keras_call *call, tn_value *x)
         call->b, x, tn_keras_size(call, "block_size"), tn_keras_channels_last(call), false);
 }
 
+/* TensorFlow 1's, on which the later functions are built. The variant is the mode. */
+static tn_value *resize_with_corners(tn_keras_call *call, tn_value *x)
+{
+    int mode = call->layer->type->variant;
+
+    if (!tn_keras_expect_rank(call, x, 4, 4))
+        return NULL;
+    tn_resize_attrs resize = tn_keras_resize_attrs(x, true, tn_keras_sizes(call, "size", 2), mode);
+    if (tn_keras_flag(call, "align_corners", false)) {
+        resize.coordinates = TN_COORDINATES_ALIGN_CORNERS;
+        resize.rounding = TN_ROUND_PREFER_CEIL;
+    } else if (!tn_keras_flag(call, "half_pixel_centers", false)) {
+        resize.coordinates = TN_COORDINATES_ASYMMETRIC;
+    }
+    return tn_resize(call->b, x, &resize);
+}
+
+#define CORNERS .parameters = "images size align_corners half_pixel_centers"
+
 const tn_keras_class tn_keras_shape_operations[] = {
     {"Cast ConvertToTensor cast convert_to_tensor", cast, .parameters = "x dtype dtype_hint"},
     {"StopGradient Copy identity stop_gradient", tn_keras_identity, .parameters = "x"},
     {"shape compat.v1.shape", shape_of, .parameters = "x out_type"},
     {"ZerosLike zeros_like", filled_like, 0, .parameters = "x dtype"},
     {"OnesLike ones_like", filled_like, 1, .parameters = "x dtype"},
+    {"zeros", filled, 0, .parameters = "shape dtype"},
+    {"ones", filled, 1, .parameters = "shape dtype"},
+    {"fill", filled, .parameters = "dims value"},
+    {"range", range, .parameters = "start limit delta dtype"},
     {"OneHot one_hot", one_hot, .parameters = "x depth|num_classes axis dtype"},
     {"Reshape reshape", reshape, .parameters = "x shape|newshape"},
     {"BroadcastTo broadcast_to", broadcast_to, .parameters = "x shape"},
     {"ExpandDims expand_dims", expand_dims, .parameters = "x axis"},
     {"Squeeze squeeze compat.v1.squeeze", squeeze, .parameters = "x axis"},
     {"Transpose transpose compat.v1.transpose", transpose, .parameters = "x axes|perm"},
+    {"Swapaxes linalg.matrix_transpose", swap_axes, .parameters = "x axis1 axis2"},
+    {"Moveaxis", move_axis, .parameters = "x source destination"},
     {"Flip reverse", flip, .parameters = "x axis"},
     {"Tile tile", tile, .parameters = "x repeats|multiples"},
     {"Repeat repeat", repeat, .parameters = "x repeats axis"},
     {"Concatenate concat", join, false, TN_KERAS_MANY_INPUTS, .parameters = "xs|x axis"},
     {"Stack stack", join, true, TN_KERAS_MANY_INPUTS, .parameters = "xs|x axis"},
-    {"Split split", split, .parameters = "x indices_or_sections|num_or_size_splits axis"},
     {"Pad pad compat.v1.pad", pad, .parameters = "x constant_values pad_width|paddings mode"},
-    {"Take gather compat.v1.gather", take, .parameters = "x indices axis batch_dims"},
-    {"GetItem __operators__.getitem", get_item, .parameters = "x key|slice_spec"},
     {"nn.depth_to_space", shuffle_blocks, true, .parameters = "x block_size data_format"},
     {"nn.space_to_depth", shuffle_blocks, false, .parameters = "x block_size data_format"},
+    {"compat.v1.image.resize_bilinear", resize_with_corners, TN_RESIZE_LINEAR, TN_KERAS_FLOAT, CORNERS},
+    {"compat.v1.image.resize_nearest_neighbor", resize_with_corners, TN_RESIZE_NEAREST, CORNERS},
     {"Resize image.resize", tn_keras_resize_operation,
      .parameters = "images size method|interpolation antialias crop_to_aspect_ratio data_format fill_mode fill_value"},
     {0},
