@@ -1,0 +1,7 @@
+def pytest_addoption(parser):
+    parser.addoption("--seeds", default="0:2000", metavar="FIRST:END", help="the seeds of the slow random tests")
+
+
+def pytest_generate_tests(metafunc):
+    if "chosen_seed" in metafunc.fixturenames:
+        metafunc.parametrize("chosen_seed", range(*map(int, metafunc.config.getoption("seeds").split(":"))))
