@@ -90,12 +90,30 @@ static void select_line(const tn_top_k_step *s, const tn_task *task, size_t oute
     }
 }
 
+/* A detector asks this of every box, for its best class. */
+static void select_largest_float(const tn_top_k_step *s, const tn_task *task, size_t outer, size_t column)
+{
+    size_t inner = s->lines.inner, best = 0;
+    const float *x = (const float *)tn_at(task, s->x) + outer * s->lines.size * inner + column;
+    float largest = x[0];
+    for (size_t i = 1; i < s->lines.size && !isnan(largest); i++) {
+        if (!(x[i * inner] <= largest)) {
+            largest = x[i * inner];
+            best = i;
+        }
+    }
+    ((int64_t *)tn_at(task, s->indices))[outer * inner + column] = (int64_t)best;
+    if (s->values.buffer)
+        ((float *)tn_at(task, s->values))[outer * inner + column] = largest;
+}
+
 static const char *run_top_k(const void *record, const tn_task *task)
 {
     const tn_top_k_step *s = record;
     tn_range share = tn_share(task, (size_t)s->lines.outer * s->lines.inner, 1);
+    bool largest_float = s->k == 1 && s->dtype == TENON_FLOAT32 && s->flags == (TN_TOP_LARGEST | TN_TOP_NAN_FIRST);
     for (size_t line = share.first; line < share.end; line++)
-        select_line(s, task, line / s->lines.inner, line % s->lines.inner);
+        (largest_float ? select_largest_float : select_line)(s, task, line / s->lines.inner, line % s->lines.inner);
     return NULL;
 }
 
