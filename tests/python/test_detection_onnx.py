@@ -136,7 +136,8 @@ def selections(n):
     flat = n.Reshape(mask, [-1])
     kept = n.Compress("scores", flat)
     rounded = n.Floor(n.Mul(n.Max("scores", "least"), 5.0))
-    return [n.NonZero(mask), kept, n.Compress("boxes", best(n)[2], axis=1), *n.Unique(rounded, outputs=4)]
+    outputs = [n.NonZero(mask), kept, n.Compress("boxes", best(n)[2], axis=1), *n.Unique(rounded, outputs=4)]
+    return [*outputs, *n.Unique(rounded, axis=2, sorted=0, outputs=4), *n.Unique(rounded, axis=-1, outputs=4)]
 
 
 def along_the_count(n):
@@ -180,6 +181,18 @@ def test_compiled_converted_and_read_back(tmp_path, tail):
         assert_matches(run(tmp_path / "model.tenon", inputs.values(), tmp_path), want, 1e-5)
         assert_matches(results(converted, inputs.values()), want, 1e-5)
         assert_matches(run(tmp_path / "converted.onnx", inputs.values(), tmp_path), want, 1e-5)
+
+
+def test_ties_in_a_converted_model_with_an_open_batch(tmp_path):
+    first, second = detections(SOME), detections(SOME, 1)
+    inputs = first | {name: np.round(np.concatenate([first[name], second[name]]), 1) for name in ("boxes", "scores")}
+    proto = build(lambda n: [selected(n, 5)], inputs)
+    for port in proto.graph.input[:2]:
+        port.type.tensor_type.shape.dim[0].dim_param = "batch"
+    want = onnxruntime_results(proto, inputs)
+    path, sizes = save(proto, tmp_path), json.dumps({name: x.shape for name, x in inputs.items()})
+    assert_matches(run(path, inputs.values(), tmp_path, "--input-shape", sizes), want)
+    assert_matches(results(convert(path, tmp_path)[0], inputs.values()), want)
 
 
 def test_ports_say_which_axis_is_bounded(tmp_path):

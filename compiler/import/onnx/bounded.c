@@ -41,30 +41,6 @@ tn_value *tn_onnx_compress(tn_onnx_op *op)
     return tn_gather(b, x, tn_nonzero_positions(b, op->inputs[1]), axis);
 }
 
-/* Sorts, and keeps the first of each run of equal elements. */
-tn_value *tn_onnx_unique(tn_onnx_op *op)
-{
-    tn_builder *b = op->b;
-    int64_t size = tn_element_count(&op->inputs[0]->type);
-    if (!tn_onnx_flag(op, "sorted", true) || !size ||
-        (tn_onnx_has(op, "axis") && (op->inputs[0]->type.shape.rank != 1 || tn_onnx_axis(op, "axis", 0, 1) < 0)))
-        return tn_refuse(b, "only the sorted elements of a tensor that is not empty are supported");
-    tn_value *order = NULL, *sorted = tn_top_k(b, tn_reshape(b, op->inputs[0], TN_SHAPE(size)), 0, size, false, &order);
-    tn_value *repeats =
-        tn_binary(b, TN_FN_EQUAL, tn_narrow(b, sorted, 0, 1, size - 1), tn_narrow(b, sorted, 0, 0, size - 1));
-    tn_value *firsts =
-        tn_concat(b, (tn_value *[]){tn_filled(b, TENON_BOOL, TN_SHAPE(1), 1), tn_unary(b, TN_FN_NOT, repeats)}, 2, 0);
-    tn_value *starts = tn_nonzero_positions(b, firsts);
-    tn_value *runs = tn_with_scalar(b, TN_FN_SUB, tn_cumsum(b, tn_cast(b, firsts, TENON_INT64), 0, false, false), 1);
-    tn_value *zeros = tn_broadcast(b, tn_scalar(b, TENON_INT64, 0), TN_SHAPE(size));
-    tn_value *ones = tn_broadcast(b, tn_scalar(b, TENON_INT64, 1), TN_SHAPE(size));
-    tn_value *lengths = tn_scatter_nd(b, zeros, tn_unsqueeze(b, runs, 1), ones, TN_SCATTER_ADD);
-    tn_onnx_set_output(op, 1, tn_gather(b, order, starts, 0));
-    tn_onnx_set_output(op, 2, tn_scatter_nd(b, zeros, tn_unsqueeze(b, order, 1), runs, TN_SCATTER_REPLACE));
-    tn_onnx_set_output(op, 3, tn_make_bounded(b, lengths, 0, tn_size_along(b, starts, 0)));
-    return tn_gather(b, sorted, starts, 0);
-}
-
 /* ---- Forms of other operators, for sizes that are not constant ---- */
 
 static tn_value *reshape(tn_onnx_op *op)

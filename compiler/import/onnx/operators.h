@@ -127,7 +127,7 @@ tn_onnx_handler tn_onnx_cosine_window, tn_onnx_dft, tn_onnx_mel_weights, tn_onnx
 tn_onnx_handler tn_onnx_average_pool, tn_onnx_col_to_image, tn_onnx_conv, tn_onnx_conv_transpose,
     tn_onnx_global_lp_pool, tn_onnx_global_pool, tn_onnx_lp_pool, tn_onnx_max_pool, tn_onnx_max_unpool;
 
-/* bounded.c */
+/* bounded.c, unique.c */
 tn_onnx_handler tn_onnx_non_max_suppression, tn_onnx_nonzero, tn_onnx_compress, tn_onnx_unique;
 
 /* Calls the handler, or if a size depends on the data, a form of it that honours that; or refuses the node. */
