@@ -30,8 +30,8 @@ def attention_network():
 
 
 def recurrent_network():
-    """The LSTM arrives fused, and the GRU as a WHILE loop."""
-    x = keras.Input((5, 3), batch_size=2)
+    """The LSTM arrives fused, and the GRU as a long WHILE loop, which can fill its tensor list only if unrolled."""
+    x = keras.Input((40, 3), batch_size=2)
     return keras.Model(x, layers.GRU(6, return_sequences=True)(layers.LSTM(4, return_sequences=True)(x)))
 
 
@@ -90,3 +90,22 @@ def test_each_signature_matches_its_runner(tmp_path):
         report = json.loads(tenon("inspect", path, "--signature", key, "--json"))
         got = run(path, [feeds[port["name"]] for port in report["Inputs"]], tmp_path, "--signature", key)
         assert_matches(got, [want[port["name"]] for port in report["Outputs"]])
+
+
+def test_loop_and_branch_that_depend_on_data(tmp_path):
+    weights = tf.constant(np.random.default_rng(1).uniform(0, 0.3, (3, 3)), tf.float32)
+
+    @tf.function(input_signature=[tf.TensorSpec((2, 3))])
+    def shrink(x):
+        def trip(count, y):
+            return count + 1, tf.cond(y[0, 0] > 0, lambda: -tf.matmul(y, weights), lambda: tf.abs(y) / 2)
+
+        return tf.while_loop(lambda count, y: tf.reduce_max(tf.abs(y)) > 1, trip, (0, x))
+
+    path = tmp_path / "model.tflite"
+    path.write_bytes(
+        tf.lite.TFLiteConverter.from_concrete_functions([shrink.get_concrete_function()], shrink).convert()
+    )
+    for scale in (0.01, 1000):
+        x = np.random.default_rng(0).normal(0, scale, (2, 3)).astype(np.float32)
+        assert_matches(run(path, [x], tmp_path), interpret(path, [x])[0])
