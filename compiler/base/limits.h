@@ -10,6 +10,7 @@
 #define TN_MAX_VALUES (8 * TN_MAX_NODES) /* folded ones included */
 #define TN_MAX_NESTING 64                /* graphs, functions or Keras models inside each other */
 #define TN_MAX_TRIPS (1 << 20)           /* of all the loops in one run */
+#define TN_MAX_LOOP_NESTING 8            /* a body is built a few times for each loop around it */
 #define TN_MAX_UNROLLED_TRIPS 4096
 #define TN_MAX_CONFIG_BYTES (16 << 20)
 #define TN_MAX_IMAGE_PIXELS ((int64_t)1 << 28)

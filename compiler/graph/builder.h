@@ -17,6 +17,7 @@ typedef struct tn_builder {
     tenon_error *error; /* the first failure; may be NULL */
     size_t refusal_count;
     bool has_bounds;                    /* it has made a tensor whose size depends on the data: see bounded.h */
+    int open_loops;                     /* see control.h */
     const char *hint;                   /* ends the message of a failed build; may be NULL */
     const struct tn_bindings *bindings; /* see ports.h; may be NULL */
 } tn_builder;

@@ -304,7 +304,12 @@ bool tn_build_loop(tn_builder *b, tn_loop *loop, tn_value **values)
                     .varies = tn_builder_array(b, (size_t)total, sizeof(bool))};
     if (!l.initial || !l.varies || !all_present(values, loop->count) || (b->layer && b->layer->refusal))
         return false;
+    if (b->open_loops == TN_MAX_LOOP_NESTING)
+        return tn_reject_as(b, TENON_OVER_LIMIT, "loops are nested more than %d deep", TN_MAX_LOOP_NESTING);
+    b->open_loops++;
     l.before = tn_take_checkpoint(b);
     memcpy(l.initial, values, (size_t)loop->count * sizeof(tn_value *));
-    return build_loop(&l);
+    bool built = build_loop(&l);
+    b->open_loops--;
+    return built;
 }

@@ -13,7 +13,8 @@ typedef struct tn_loop {
     void *user;
     int count; /* of values */
     /* The body may also give rows, after the values. Each is stacked along a new first axis. The first value must then
-     * be an int64 scalar that counts trips from 0, and `trips` their number unless the loop is unrolled. */
+     * be an int64 scalar that counts trips from 0, and `trips` the most that there can be: unless the loop is unrolled,
+     * a stack has that many rows. */
     int row_count;
     int64_t trips;
     const char *obstacle; /* a callback sets this to the reason why the loop can only be unrolled */

@@ -88,6 +88,21 @@ def test_no_trips_give_no_rows(tmp_path):
     assert_matches(run(path, [X], tmp_path), [X, np.zeros((0, 2, 3), np.float32)])
 
 
+@pytest.mark.parametrize("start", [0.5, 30, 1e9])
+def test_scan_outputs_of_a_loop_that_may_end_early(start, tmp_path):
+    nodes = [
+        node("Div", ["h", "two"], ["next"]),
+        node("Greater", ["next", "two"], ["again"]),
+        node("Mul", ["x", "h"], ["row"]),
+    ]
+    inputs = {"s": np.array(start, np.float32), "x": X}
+    loop = node("Loop", ["n", "true", "s"], ["y", "rows"], body=body(nodes, {"h": inputs["s"]}, ["next", "row"]))
+    proto = model([loop], inputs, ["y", "rows"], {"n": number(10), "true": TRUE, "two": np.float32(2)})
+    want = onnxruntime_results(proto, inputs)
+    assert_matches(run(save(proto, tmp_path), inputs.values(), tmp_path), want)
+    assert_matches(results(convert(save(proto, tmp_path), tmp_path)[0], inputs.values()), want)
+
+
 def collatz():
     """Counts the steps from v down to 1."""
     halve = graph([node("Div", ["v", "two"], ["half"])], {}, ["half"])
@@ -122,6 +137,49 @@ def test_values_that_trade_places(tmp_path):
     inputs = {"n": number(3), "x": square, "z": floats(3, 3, seed=1)}
     nodes = [node("Loop", ["n", "", "x", "z", "nine"], ["p", "q", "s"], body=trade), node("Reshape", ["q", "s"], ["r"])]
     check_everywhere(model(nodes, inputs, ["p", "r"], {"nine": ints(9)}), inputs, tmp_path)
+
+
+def test_convolutions_in_a_loop(tmp_path):
+    """They are large enough to be joined into one step, which moves the targets of the jumps."""
+    x = floats(1, 8, 100, 100)
+    nodes = [node("Conv", ["h", "w"], ["a"], pads=[1] * 4, group=8), node("Conv", ["a", "v"], ["next"])]
+    inputs = {"n": number(3), "x": x}
+    loop = node("Loop", ["n", "", "x"], ["r"], body=body(nodes, {"h": x}, ["next"]))
+    weights = {"w": 0.3 * floats(8, 1, 3, 3), "v": 0.3 * floats(8, 8, 1, 1)}
+    proto = model([loop, node("Add", ["r", "x"], ["y"])], inputs, weights=weights)
+    check_everywhere(proto, inputs, tmp_path)
+    assert ": chain" in tenon("inspect", save(proto, tmp_path), "--dump", "program")
+
+
+@pytest.mark.parametrize("holds", [TRUE, FALSE])
+def test_quantized_weights_inside_and_outside_a_branch(holds, tmp_path):
+    def side(x, name):
+        nodes = [
+            node("MatMul", [x, "w"], [f"{name}_real"]),
+            node("QuantizeLinear", [f"{name}_real", "step"], [f"{name}_bytes"]),
+            node("DequantizeLinear", [f"{name}_bytes", "step"], [name]),
+        ]
+        return graph(nodes, {}, [name])
+
+    nodes = [
+        node("DequantizeLinear", ["integers", "step"], ["w"]),
+        node("QuantizeLinear", ["x", "step"], ["bytes"]),
+        node("DequantizeLinear", ["bytes", "step"], ["u"]),
+        node("If", ["c"], ["r"], then_branch=side("u", "a"), else_branch=side("x", "b")),
+        node("MatMul", ["r", "w"], ["y"]),
+    ]
+    inputs = {"c": holds, "x": np.abs(X)}
+    weights = {"integers": np.arange(-2, 7, dtype=np.int8).reshape(3, 3), "step": np.float32(0.11)}
+    check_everywhere(model(nodes, inputs, weights=weights), inputs, tmp_path)
+
+
+def test_an_open_batch_stays_open(tmp_path):
+    proto = counted()
+    for port in proto.graph.input[1], proto.graph.node[0].attribute[0].g.input[2]:
+        port.type.tensor_type.shape.dim[0].dim_param = "batch"
+    inputs = {"n": number(3), "x": floats(5, 3)}
+    converted, _ = convert(save(proto, tmp_path), tmp_path)
+    assert_matches(results(converted, inputs.values()), onnxruntime_results(proto, inputs))
 
 
 def growing(trips):
@@ -184,6 +242,23 @@ def unequal_branches():
     return model([node("If", ["c"], ["y"], then_branch=sides[0], else_branch=sides[1])], {"c": TRUE})
 
 
+def rows_of_unknown_size():
+    found = body([node("NonZero", ["x"], ["row"])], {}, ["row"])
+    return model([node("Loop", ["n", "c"], ["y"], body=found)], {"c": TRUE, "x": X}, weights={"n": number(3)})
+
+
+def nested(depth):
+    step = node("Neg", [f"h{depth}"], [f"y{depth}"])
+    for level in range(depth, 0, -1):
+        inner = body([step], {f"h{level}": X}, [f"y{level}"])
+        step = node("Loop", ["n", "", f"h{level - 1}"], [f"y{level - 1}"], body=inner)
+    return model([step], {"n": number(0), "h0": X}, ["y0"])
+
+
+def test_the_deepest_nest_of_loops(tmp_path):
+    assert_matches(run(save(nested(8), tmp_path), [number(3), X], tmp_path), [-X])
+
+
 def listed_too_late():
     side = graph([node("Neg", ["later"], ["k"])], {}, ["k"])
     nodes = [node("If", ["c"], ["y"], then_branch=side, else_branch=side), node("Abs", ["x"], ["later"])]
@@ -198,6 +273,8 @@ def listed_too_late():
         (growing(5000), [], "a value changes from"),
         (counted(["y", "rows"]), [], "scan outputs"),
         (counted(), ["--outputs", "next"], "inside a loop"),
+        (rows_of_unknown_size(), [], "on the data"),
+        (nested(9), [], "nested more than 8 deep"),
         (listed_too_late(), [], "must be listed before"),
         (model([node("Loop", ["", "x", "x"], ["y"], body=recurrence(["next"]))], {"x": X}), [], "one element"),
         (

@@ -11,14 +11,14 @@ bool tn_onnx_open_subgraph(tn_onnx_op *op, const char *attribute, int input_coun
     if (!found)
         return false;
     const Tn__Onnx__Graph *graph = subgraph->graph = tn__onnx__graph__unpack(NULL, found->graph.len, found->graph.data);
+    subgraph->weights = *op->scope;
+    subgraph->weights.outer = op->scope;
+    subgraph->weights.names = (tn_map){0};
     if (!graph)
         return tn_reject(op->b, "the graph in '%s' is damaged", attribute);
     if (graph->n_inputs != (size_t)input_count || graph->n_outputs != (size_t)output_count || !output_count)
         return tn_reject(op->b, "'%s' must have %d inputs and %d outputs, not %zu and %zu", attribute, input_count,
                          output_count, graph->n_inputs, graph->n_outputs);
-    subgraph->weights = *op->scope;
-    subgraph->weights.outer = op->scope;
-    subgraph->weights.names = (tn_map){0};
     return tn_onnx_define_initializers(&subgraph->weights, graph);
 }
 

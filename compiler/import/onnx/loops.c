@@ -1,5 +1,6 @@
 /* Loop and Scan. The first value that either carries is the number of the trip. */
 #include "compiler/base/limits.h"
+#include "compiler/graph/bounded.h"
 #include "compiler/graph/control.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/scope.h"
@@ -44,9 +45,9 @@ static bool take_trip(iteration *it, tn_value **values)
 static tn_value *test_loop(void *user, tn_value *const *values)
 {
     iteration *it = user;
-    if (it->loop.row_count && (it->loop.trips < 0 || !values[CONDITION]->data))
+    if (it->loop.row_count && it->loop.trips < 0)
         it->loop.obstacle =
-            "without a fixed number of trips, its scan outputs have a known length only if it is unrolled";
+            "without a constant trip count within the limit, its scan outputs have a size only if it is unrolled";
     return it->limit ? tn_binary(it->op->b, TN_FN_AND, values[CONDITION], below_limit(it, values)) : values[CONDITION];
 }
 
@@ -102,8 +103,12 @@ tn_value *tn_onnx_loop(tn_onnx_op *op)
     bool built =
         tn_onnx_open_subgraph(op, "body", count, 1 + op->output_count, &it.body) && tn_build_loop(b, &it.loop, values);
     tn_onnx_close_subgraph(&it.body);
-    for (int i = 0; built && i < op->output_count; i++)
-        op->outputs[i] = values[2 + i];
+    if (!built)
+        return NULL;
+    bool may_end_early = !values[COUNTER]->data && !values[CONDITION]->data;
+    for (int i = 2; i < count + rows; i++)
+        op->outputs[i - 2] =
+            i >= count && may_end_early ? tn_make_bounded(b, values[i], 0, values[COUNTER]) : values[i];
     return op->outputs[0];
 }
 
