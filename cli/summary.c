@@ -193,7 +193,7 @@ void print_output_summary(const tenon_port *port, const void *data, const labels
     bool real = port->dtype == TENON_FLOAT32 || port->dtype == TENON_FLOAT16 || port->dtype == TENON_FLOAT64 ||
                 port->scale != 0;
     bool probabilities = real && found.least >= 0 && fabs(found.sum - 1) < 0.02;
-    bool classifier = classes && !found.nan_count &&
+    bool classifier = classes && !port->bounded_axes && !found.nan_count &&
                       (names->count == classes || probabilities || (real && classes > MAX_LISTED_VALUES));
     print_text(stdout, port->name, 0);
     printf(": %s", port_type_text(port).text);
