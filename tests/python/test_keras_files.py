@@ -142,6 +142,25 @@ def test_faulty_configs(config, weights, words, path):
     assert words in refused(write_h5(path, config, weights))
 
 
+def test_keras_3_used_to_override_a_call_for_training(path):
+    write_h5(path, functional(DROPOUT, output=["drop", 0, 0]), {}, "3.3.3")
+    assert_matches(run(path, [X], path.parent), [X])
+    assert "training=True" in refused(write_h5(path, functional(DROPOUT, output=["drop", 0, 0]), {}, "3.16.0"))
+
+
+def test_a_list_of_masks_that_is_written_out_replaces_the_inputs_own(path):
+    x = np.float32([[[1, 2], [0, 0], [3, 1]]])
+    read = ["mask", 0, 0, {"mask": [None, None]}]
+    config = functional(
+        (layer("Masking", "mask"), ["x", 0, 0]), (layer("Attention", "mix"), read), output=["mix", 0, 0]
+    )
+    config["config"]["layers"][0]["config"]["batch_input_shape"] = x.shape
+    config["config"]["layers"][-1]["inbound_nodes"] = [[read, read]]
+    shares = np.exp(x[0] @ x[0].T)
+    want = shares / shares.sum(-1, keepdims=True) @ x
+    assert_matches(run(write_h5(path, config, {}, "3.3.3"), [x], path.parent), [want])
+
+
 @pytest.mark.parametrize(("version", "words"), [("1.2.2", "Keras 1"), ("4.0.0", "4.0.0"), ("", "keras_version")])
 def test_other_versions(version, words, path):
     assert words in refused(write_h5(path, sequential(dense()), version=version))

@@ -143,6 +143,17 @@ def test_tensorflow_operations(tmp_path):
         tf.cumsum(x, 1, reverse=True),
         tf.nn.depth_to_space(image, 2),
         tf.image.resize(image, (5, 4)),
+        tf.zeros([tf.shape(x)[0], 3]),
+        tf.strided_slice(x, [0, 5], [2, 0], [1, -2]),
+        tf.sort(x, 1, "DESCENDING"),
+        tf.gather(x, tf.argmax(x, 2), batch_dims=1),
+        tf.linalg.matrix_transpose(x),
+        tf.norm(x, 3, 1),
+        tf.norm(x, np.inf, 2),
+        tf.tensordot(x, y, [[0, 2], [0, 2]]),
+        tf.math.log1p(tf.abs(x) * 1e-8) * 1e8,
+        tf.math.expm1(x * 1e-8) * 1e8,
+        *tf.math.top_k(x, 2),
     ]
     assert_same_as_keras(keras2.Model([x, y], outputs), tmp_path, suffixes=[".h5"])
     assert_same_as_keras(keras2.Model([x, y], tf.concat([x * 2, y], 1)[:, 1:]), tmp_path, suffixes=[".keras"])
@@ -176,6 +187,9 @@ def test_keras_3_operations(tmp_path):
         ops.leaky_relu(x, 0.1),
         ops.gelu(x),
         ops.log_softmax(x, 1),
+        ops.slice(x, [0, 1, 2], [2, 3, 1]),
+        ops.normalize(x, 1, order=1),
+        ops.roll(x, (1, -5), (1, 2)),
         ops.image.resize(ops.reshape(x, (-1, 2, 3, 4)), (5, 4)),
         keras3.layers.Dense(3)(keras3.layers.Add()([x + y, y])),
     ]

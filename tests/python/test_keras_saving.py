@@ -112,7 +112,7 @@ def as_op_layers(function, x):
 
 
 def arithmetic(x):
-    image = tf.reshape(x, [tf.shape(x)[0], 2, 3, -1])
+    image = tf.reshape(x, [tf.shape(x)[0], 2, 3, 4])
     return [
         x * tf.tanh(tf.math.softplus(x)) + 2.5,
         1 - tf.nn.relu6(x + 3) / 6,

@@ -23,12 +23,19 @@ static void refuse_argument(tn_keras_call *call, const char *refusal)
         call->layer->refusal = refusal;
 }
 
+/* In these versions `predict` overrides what a call asks for, and some record training=True for every augmentation. */
+static bool overrides_training(const tn_keras *k)
+{
+    return k->version >= TN_KERAS_3 && k->version < TN_KERAS_VERSION(3, 16);
+}
+
 static void bind_named(tn_keras_call *call, const char *key, json_object *value)
 {
     int index = tn_word_index(parameters_of(call), key);
 
     if (strcmp(key, "training") == 0) {
-        if (!tn_keras_is_off(value) && tn_keras_has_flag(call->layer, TN_KERAS_USES_TRAINING | TN_KERAS_RANDOM))
+        if (!tn_keras_is_off(value) && !overrides_training(call->k) &&
+            tn_keras_has_flag(call->layer, TN_KERAS_USES_TRAINING | TN_KERAS_RANDOM))
             refuse_argument(call, "it is called with training=True, and Tenon only computes inference");
     } else if (index >= 0) {
         call->arguments[index] = value;
@@ -120,7 +127,8 @@ static void note_precision(const tn_keras_call *call)
     }
 }
 
-/* Keras 3 writes out the masks that it passes; they replace those that came with the inputs. */
+/* Keras 3 writes out the masks that it passes; they replace those that came with the inputs. Only a model takes a null
+ * among them to mean the input's own. */
 static void take_explicit_masks(tn_keras_call *call)
 {
     json_object *masks = tn_keras_argument(call, "mask");
@@ -130,6 +138,8 @@ static void take_explicit_masks(tn_keras_call *call)
         json_object *mask = single ? masks : tn_json_item(masks, i);
         if (mask)
             call->inputs.items[i].mask = tn_cast(call->b, tn_keras_value(call, mask, TENON_BOOL), TENON_BOOL);
+        else if (!tn_keras_has_flag(call->layer, TN_KERAS_MODEL))
+            call->inputs.items[i].mask = NULL;
     }
 }
 

@@ -255,6 +255,8 @@ static tn_value *prelu(tn_keras_call *call, tn_value *x)
 
 static tn_value *softmax_layer(tn_keras_call *call, tn_value *x)
 {
+    if (!tn_keras_option(call, "axis") && call->k->version >= TN_KERAS_3)
+        return tn_refuse(call->b, "axis=None is not supported");
     return tn_keras_softmax(call->b, x, tn_keras_axes(call, tn_keras_option(call, "axis"), x),
                             call->inputs.items[0].mask, call->k->version >= TN_KERAS_SOFTMAX_ZEROES_MASKED);
 }

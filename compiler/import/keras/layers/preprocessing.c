@@ -198,7 +198,7 @@ static tn_value *random_crop(tn_keras_call *call, tn_value *x)
     if (call->k->version >= TN_KERAS_VERSION(3, 8) ||
         (tn_keras_dim(x, height_axis(call)) == size.dims[0] && tn_keras_dim(x, height_axis(call) + 1) == size.dims[1]))
         return x;
-    if (call->k->version < TN_KERAS_VERSION(2, 8) || call->k->version > TN_KERAS_VERSION(3, 3))
+    if (call->k->version < TN_KERAS_VERSION(2, 7) || call->k->version > TN_KERAS_VERSION(3, 3))
         return tn_refuse(call->b,
                          "what this version of Keras does at inference is not supported; use CenterCrop or Resizing");
     return resize_image(call, x, size, TN_RESIZE_LINEAR, true);
