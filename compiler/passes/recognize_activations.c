@@ -145,7 +145,8 @@ static bool to_unit_clamp(const tn_node *gate, line *outside, polynomial *argume
     return true;
 }
 
-static tn_value *recognize_gated(tn_builder *b, const tn_node *product, int gate_side)
+/* A gate is smooth unless it is made of straight pieces. */
+static tn_value *recognize_gated(tn_builder *b, const tn_node *product, int gate_side, bool smooth)
 {
     line linear = line_of(product->inputs[1 - gate_side]), outside = line_of(product->inputs[gate_side]);
     const tn_node *gate = tn_private_producer(outside.x);
@@ -156,7 +157,7 @@ static tn_value *recognize_gated(tn_builder *b, const tn_node *product, int gate
         return NULL;
     tn_function function = gate->attrs.elementwise.function;
     if (function == TN_FN_CLAMP || function == TN_FN_HARD_SIGMOID) {
-        if (!to_unit_clamp(gate, &outside, &argument))
+        if (smooth || !to_unit_clamp(gate, &outside, &argument))
             return NULL;
         function = TN_FN_CLAMP;
     }
@@ -209,14 +210,35 @@ static tn_value *recognize(tn_builder *b, const tn_node *node)
     tn_value *found = recognize_hard_sigmoid(b, node);
     for (int side = 0; side < 2 && !found; side++) {
         if (tn_is_function(node, TN_FN_MUL))
-            found = recognize_gated(b, node, side);
+            found = recognize_gated(b, node, side, false);
         else if (tn_is_function(node, TN_FN_MAX))
             found = recognize_leaky_relu(b, node, side);
     }
     return found;
 }
 
+/* A formula that ends in a factor is recognised before it, with a gain that the factor then undoes. */
+static tn_value *cancel_gain(const tn_node *node)
+{
+    tn_value *scaled, *activation;
+    double factor, gain;
+    if (!tn_match_scalar(node, TN_FN_MUL, &scaled, &factor) ||
+        !tn_match_scalar(scaled->producer, TN_FN_MUL, &activation, &gain) || factor * gain != 1)
+        return NULL;
+    bool gelu = tn_function_producer(activation, TN_FN_GELU) || tn_function_producer(activation, TN_FN_GELU_TANH);
+    return gelu ? activation : NULL;
+}
+
+static tn_value *recognize_smooth(tn_builder *b, const tn_node *node)
+{
+    tn_value *found = cancel_gain(node);
+    for (int side = 0; side < 2 && !found && tn_is_function(node, TN_FN_MUL); side++)
+        found = recognize_gated(b, node, side, true);
+    return found;
+}
+
 tenon_status tn_recognize_activations(tn_graph *graph, tenon_error *error)
 {
+    TN_TRY(tn_apply_formula_rule(graph, recognize_smooth, error));
     return tn_apply_inexact_rule(graph, recognize, error);
 }

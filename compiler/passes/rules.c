@@ -43,8 +43,6 @@ static bool needs_exact_inputs(const tn_node *node, bool exact_result)
     switch (node->op) {
     case TN_OP_CAST:
         return exact_result || !tn_is_float(node->attrs.dtype);
-    case TN_OP_QUANTIZE:
-        return true;
     case TN_OP_CONV:
     case TN_OP_CONV_TRANSPOSE:
     case TN_OP_MATMUL:
@@ -83,14 +81,16 @@ bool *tn_value_flags(tn_graph *graph)
     return calloc((size_t)graph->value_count + 1, sizeof(bool));
 }
 
-tenon_status tn_apply_inexact_rule(tn_graph *graph, tn_value_rule *rule, tenon_error *error)
+static tenon_status apply_sparing_exact(tn_graph *graph, tn_value_rule *rule, bool spare_quantized, tenon_error *error)
 {
     bool *exact = tn_value_flags(graph);
     if (!exact)
         return tn_out_of_memory(error);
     for (size_t n = graph->nodes.count; n-- > 0;) {
         const tn_node *node = graph->nodes.items[n];
-        bool needed = tn_is_marker(node) || needs_exact_inputs(node, exact[node->outputs[0]->id]);
+        bool needed = node->op == TN_OP_QUANTIZE
+                          ? spare_quantized
+                          : tn_is_marker(node) || needs_exact_inputs(node, exact[node->outputs[0]->id]);
         for (int i = 0; needed && i < node->input_count; i++)
             if (node->inputs[i])
                 exact[node->inputs[i]->id] = true;
@@ -98,6 +98,16 @@ tenon_status tn_apply_inexact_rule(tn_graph *graph, tn_value_rule *rule, tenon_e
     tenon_status status = tn_rewrite(graph, offer, &(application){rule, exact}, error);
     free(exact);
     return status;
+}
+
+tenon_status tn_apply_inexact_rule(tn_graph *graph, tn_value_rule *rule, tenon_error *error)
+{
+    return apply_sparing_exact(graph, rule, true, error);
+}
+
+tenon_status tn_apply_formula_rule(tn_graph *graph, tn_value_rule *rule, tenon_error *error)
+{
+    return apply_sparing_exact(graph, rule, false, error);
 }
 
 tn_value *tn_rebuild(tn_builder *b, const tn_node *node, const tn_attrs *attrs, tn_value *const *inputs)

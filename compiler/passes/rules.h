@@ -20,6 +20,10 @@ tenon_status tn_apply_rule(tn_graph *graph, tn_value_rule *rule, tenon_error *er
  * like: floor(49 * (1 / 49)) is not floor(49 / 49). */
 tenon_status tn_apply_inexact_rule(tn_graph *graph, tn_value_rule *rule, tenon_error *error);
 
+/* The same for a rule that replaces a formula whose rounding varies between implementations anyway. It also sees the
+ * results that go on to be quantised. */
+tenon_status tn_apply_formula_rule(tn_graph *graph, tn_value_rule *rule, tenon_error *error);
+
 /* Sweeps the graph and gives one flag per value id, all false; NULL when memory runs out. The caller frees it. */
 bool *tn_value_flags(tn_graph *graph);
 
