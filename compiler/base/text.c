@@ -1,6 +1,7 @@
 #include "compiler/base/text.h"
 
 #include "compiler/base/buffer.h"
+#include <locale.h>
 
 #include <string.h>
 
@@ -63,4 +64,16 @@ bool tn_names_more_closely(const char *name, const char *rival, const char *oper
     const char *file = tn_file_for_tensor(name, operand);
     const char *rivals_file = rival ? tn_file_for_tensor(rival, operand) : NULL;
     return file && (!rivals_file || file > rivals_file || (file == rivals_file && file == operand + strlen(name) + 1));
+}
+
+bool tn_scan_plainly(tn_number_scanner *scan, const char *text, void *result)
+{
+    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
+    if (!plain)
+        return false;
+    locale_t callers = uselocale(plain);
+    bool valid = scan(text, result);
+    uselocale(callers);
+    freelocale(plain);
+    return valid;
 }

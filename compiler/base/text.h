@@ -20,4 +20,9 @@ const char *tn_file_for_tensor(const char *name, const char *operand);
  * one. */
 bool tn_names_more_closely(const char *name, const char *rival, const char *operand);
 
+typedef bool tn_number_scanner(const char *text, void *result);
+
+/* Calls `scan` in the C locale, since the calling program's may take a comma for a decimal point. */
+bool tn_scan_plainly(tn_number_scanner *scan, const char *text, void *result);
+
 #endif

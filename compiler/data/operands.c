@@ -1,10 +1,11 @@
-/* Matches the files that a user lists with a model's inputs. */
+#include "compiler/data/operands.h"
+
 #include "compiler/base/buffer.h"
 #include "compiler/base/text.h"
-#include "tenon/data.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -23,10 +24,10 @@ int tenon_is_bundle_file(const char *path)
 }
 
 /* Fails with `problem`, which it frees, and then the inputs that the model has. */
-static tenon_status list_inputs(const tenon_model *model, tn_buffer *problem, tenon_error *error)
+static tenon_status list_inputs(tn_input_list inputs, tn_buffer *problem, tenon_error *error)
 {
-    for (size_t i = 0; tenon_model_input(model, i); i++) {
-        const tenon_port *port = tenon_model_input(model, i);
+    for (size_t i = 0; i < inputs.count; i++) {
+        const tenon_port *port = &inputs.ports[i];
         tn_buffer_format(problem, "%s '%s' %s[", i ? "," : "; the model takes", port->name,
                          tenon_dtype_name(port->dtype));
         for (uint32_t axis = 0; axis < port->rank; axis++)
@@ -40,12 +41,12 @@ static tenon_status list_inputs(const tenon_model *model, tn_buffer *problem, te
 }
 
 /* The input that a NAME=FILE operand names, or the input count. */
-static size_t named_input(const tenon_model *model, const char *operand)
+static size_t named_input(tn_input_list inputs, const char *operand)
 {
-    size_t count = tenon_model_describe(model)->input_count, found = count;
+    size_t found = inputs.count;
     const char *best = NULL;
-    for (size_t i = 0; i < count; i++) {
-        const char *name = tenon_model_input(model, i)->name;
+    for (size_t i = 0; i < inputs.count; i++) {
+        const char *name = inputs.ports[i].name;
         if (tn_names_more_closely(name, best, operand)) {
             found = i;
             best = name;
@@ -54,10 +55,10 @@ static size_t named_input(const tenon_model *model, const char *operand)
     return found;
 }
 
-static tenon_status place_named(const tenon_model *model, const char *operand, const char **paths, tenon_error *error)
+static tenon_status place_named(tn_input_list inputs, const char *operand, const char **paths, tenon_error *error)
 {
-    size_t index = named_input(model, operand);
-    const tenon_port *port = tenon_model_input(model, index);
+    size_t index = named_input(inputs, operand);
+    const tenon_port *port = index < inputs.count ? &inputs.ports[index] : NULL;
     if (port && paths[index])
         return tn_fail(error, TENON_BAD_DATA, "input '%s' is given twice", port->name);
     if (port) {
@@ -65,7 +66,34 @@ static tenon_status place_named(const tenon_model *model, const char *operand, c
     } else if (strchr(operand, '=') && access(operand, F_OK) != 0) {
         tn_buffer problem = {0};
         tn_buffer_format(&problem, "'%s' is not a file, and names no input", operand);
-        return list_inputs(model, &problem, error);
+        return list_inputs(inputs, &problem, error);
+    }
+    return TENON_OK;
+}
+
+static tenon_status wrong_count(tn_input_list inputs, size_t given, tenon_error *error)
+{
+    tn_buffer problem = {0};
+    tn_buffer_format(&problem, "expected %zu input%s but got %zu%s", inputs.count, inputs.count == 1 ? "" : "s", given,
+                     inputs.count && given > inputs.count ? " (for many samples, give their folder)" : "");
+    return list_inputs(inputs, &problem, error);
+}
+
+tenon_status tn_place_operands(tn_input_list inputs, const char *const *operands, size_t operand_count,
+                               const char **paths, tenon_error *error)
+{
+    for (size_t i = 0; i < inputs.count; i++)
+        paths[i] = NULL;
+    for (size_t i = 0; i < operand_count; i++)
+        TN_TRY(place_named(inputs, operands[i], paths, error));
+    if (operand_count > inputs.count)
+        return wrong_count(inputs, operand_count, error);
+    for (size_t i = 0, next = 0; i < operand_count; i++) {
+        if (named_input(inputs, operands[i]) < inputs.count)
+            continue;
+        while (paths[next])
+            next++;
+        paths[next] = operands[i];
     }
     return TENON_OK;
 }
@@ -74,22 +102,15 @@ tenon_status tenon_match_inputs(const tenon_model *model, const char *const *ope
                                 const char **paths, tenon_error *error)
 {
     size_t count = tenon_model_describe(model)->input_count;
+    tenon_port *ports = calloc(count + 1, sizeof *ports);
+    if (!ports)
+        return tn_out_of_memory(error);
     for (size_t i = 0; i < count; i++)
-        paths[i] = NULL;
-    for (size_t i = 0; i < operand_count; i++)
-        TN_TRY(place_named(model, operands[i], paths, error));
-    if (operand_count != count) {
-        tn_buffer problem = {0};
-        tn_buffer_format(&problem, "expected %zu input%s but got %zu%s", count, count == 1 ? "" : "s", operand_count,
-                         count && operand_count > count ? " (for many samples, give their folder)" : "");
-        return list_inputs(model, &problem, error);
-    }
-    for (size_t i = 0, next = 0; i < count; i++) {
-        if (named_input(model, operands[i]) < count)
-            continue;
-        while (paths[next])
-            next++;
-        paths[next] = operands[i];
-    }
-    return TENON_OK;
+        ports[i] = *tenon_model_input(model, i);
+    tn_input_list inputs = {ports, count};
+    tenon_status status = tn_place_operands(inputs, operands, operand_count, paths, error);
+    if (status == TENON_OK && operand_count < count)
+        status = wrong_count(inputs, operand_count, error);
+    free(ports);
+    return status;
 }

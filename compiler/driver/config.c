@@ -131,8 +131,9 @@ static tenon_status add_calibration(tn_config *config, const tn_port *input, ten
     const tn_input_images *entry;
     TN_TRY(find_calibration(config, input, &entry, error));
     TN_TRY(check_images(config, &entry->images, input, error));
-    tn_named_file folder = {input->name, entry->images.path};
-    return TN_PUSH(config->file.arena, &config->options.calibration, folder) ? TENON_OK : tn_out_of_memory(error);
+    const char *operand = tn_arena_format(config->file.arena, "%s=%s", input->name, entry->images.path);
+    return operand && TN_PUSH(config->file.arena, &config->options.calibration, operand) ? TENON_OK
+                                                                                         : tn_out_of_memory(error);
 }
 
 static void warn_of_surplus(const tn_config *config, const tn_input_images_list *list, const char *field,

@@ -1,9 +1,9 @@
 #include "compiler/driver/options.h"
 
+#include "compiler/base/text.h"
 #include "compiler/driver/formats.h"
 #include "compiler/export/export.h"
 
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -48,19 +48,10 @@ static bool scan_channel_numbers(const char *text, void *result)
     return false;
 }
 
-typedef bool number_scanner(const char *text, void *result);
-
-/* The calling program's locale may take a comma for a decimal point. */
-static tenon_status scan_plainly(number_scanner *scan, const char *text, void *result, const char *expected,
+static tenon_status scan_plainly(tn_number_scanner *scan, const char *text, void *result, const char *expected,
                                  tenon_error *error)
 {
-    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
-    if (!plain)
-        return tn_out_of_memory(error);
-    locale_t callers = uselocale(plain);
-    bool valid = scan(text, result);
-    uselocale(callers);
-    freelocale(plain);
+    bool valid = tn_scan_plainly(scan, text, result);
     return valid ? TENON_OK : tn_fail(error, TENON_BAD_MODEL, "expected %s", expected);
 }
 
@@ -168,9 +159,9 @@ static tenon_status set_states(tenon_options *options, const char *text, tenon_e
 
 static tenon_status set_calibration(tenon_options *options, const char *text, tenon_error *error)
 {
-    tn_named_file entry = {0};
-    TN_TRY(copy_text(options, text, &entry.path, error));
-    return TN_PUSH(&options->arena, &options->calibration, entry) ? TENON_OK : tn_out_of_memory(error);
+    const char *operand;
+    TN_TRY(copy_text(options, text, &operand, error));
+    return TN_PUSH(&options->arena, &options->calibration, operand) ? TENON_OK : tn_out_of_memory(error);
 }
 
 static tenon_status set_ranges(tenon_options *options, const char *text, tenon_error *error)

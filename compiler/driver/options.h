@@ -29,7 +29,7 @@ struct tenon_options {
     tn_name_list channels_first, outputs;
     tn_preprocess_request preprocess;
     const char *config;
-    TN_LIST(tn_named_file) calibration; /* one without a name serves the next input that has none */
+    TN_LIST(const char *) calibration; /* operands, as tenon_match_inputs takes them */
     tn_quantize_settings quantize;
     const char *labels_csv;
     int64_t label_offset;

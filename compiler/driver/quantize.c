@@ -1,75 +1,51 @@
 #include "compiler/driver/quantize.h"
 
-#include "compiler/base/text.h"
+#include "compiler/data/operands.h"
 #include "compiler/driver/boundary.h"
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/config.h"
 #include "compiler/driver/probe.h"
-#include "tenon/data.h"
 
-#include <unistd.h>
+/* The calibration data, by input. */
+typedef struct feed_list {
+    size_t count;
+    tenon_port *ports;
+    const char **paths;
+    tenon_samples **samples;
+} feed_list;
 
-/* The calibration data of one input. */
-typedef struct feed {
-    tenon_port port;
-    const char *path;
-    tenon_samples *samples;
-} feed;
-
-typedef TN_LIST(feed) feed_list;
-
-/* The feed that an entry names, or NULL. In NAME=PATH, both may hold '='. */
-static feed *named_feed(const feed_list *feeds, const tn_named_file *entry, const char **path)
+static tenon_status match_feeds(tn_graph *graph, const tenon_options *options, feed_list *feeds, tenon_error *error)
 {
-    feed *found = NULL;
-    *path = entry->path;
-    for (feed *f = feeds->items; f < feeds->items + feeds->count; f++) {
-        if (entry->name && strcmp(entry->name, f->port.name) == 0)
-            return f;
-        if (!entry->name && tn_names_more_closely(f->port.name, found ? found->port.name : NULL, entry->path)) {
-            found = f;
-            *path = tn_file_for_tensor(f->port.name, entry->path);
-        }
-    }
-    return found;
-}
-
-static tenon_status assign_path(const feed_list *feeds, const tn_named_file *entry, bool by_name, tenon_error *error)
-{
-    const char *path;
-    feed *f = named_feed(feeds, entry, &path);
-    if (!f && (entry->name || (strchr(path, '=') && access(path, F_OK) != 0)))
-        return tn_fail(error, TENON_BAD_MODEL, "--calibration '%.1000s' names no input; 'tenon inspect' lists them",
-                       entry->name ? entry->name : path);
-    if (by_name != (f != NULL))
-        return TENON_OK;
-    if (f && f->path)
-        return tn_fail(error, TENON_BAD_MODEL, "input '%s' is given calibration data twice", f->port.name);
-    for (size_t i = 0; !f && i < feeds->count; i++)
-        f = feeds->items[i].path ? NULL : &feeds->items[i];
-    if (!f)
-        return tn_fail(error, TENON_BAD_MODEL, "no input is left for --calibration '%.1000s'; give one for each", path);
-    f->path = path;
-    return TENON_OK;
-}
-
-/* Named entries first; the others then fill the remaining inputs in order. */
-static tenon_status open_feeds(const feed_list *feeds, const tenon_options *options, tenon_error *error)
-{
-    for (int by_name = 1; by_name >= 0; by_name--)
-        for (size_t i = 0; i < options->calibration.count; i++)
-            TN_TRY(assign_path(feeds, &options->calibration.items[i], by_name, error));
-    if (!feeds->count)
+    size_t count = graph->inputs.count;
+    if (!count)
         return tn_fail(error, TENON_BAD_MODEL, "the model has no input to calibrate");
-    for (feed *f = feeds->items; f < feeds->items + feeds->count; f++) {
-        if (!f->path)
+    feeds->ports = TN_NEW(&graph->arena, tenon_port, count);
+    feeds->paths = TN_NEW(&graph->arena, const char *, count);
+    feeds->samples = TN_NEW(&graph->arena, tenon_samples *, count);
+    if (!feeds->ports || !feeds->paths || !feeds->samples)
+        return tn_out_of_memory(error);
+    feeds->count = count;
+    for (size_t i = 0; i < count; i++)
+        feeds->ports[i] = tn_public_port(&graph->inputs.items[i]);
+    if (tn_place_operands((tn_input_list){feeds->ports, count}, options->calibration.items, options->calibration.count,
+                          feeds->paths, error) == TENON_OK)
+        return TENON_OK;
+    tn_prefix_error(error, "--calibration: ");
+    return TENON_BAD_MODEL;
+}
+
+static tenon_status open_feeds(const feed_list *feeds, tenon_error *error)
+{
+    for (size_t i = 0; i < feeds->count; i++) {
+        const tenon_port *port = &feeds->ports[i];
+        if (!feeds->paths[i])
             return tn_fail(error, TENON_BAD_MODEL, "input '%s' has no calibration data; add --calibration '%s=PATH'",
-                           f->port.name, f->port.name);
-        TN_TRY(tenon_samples_open(f->path, &f->port, &f->samples, error));
-        size_t count = tenon_samples_count(f->samples), first = tenon_samples_count(feeds->items->samples);
+                           port->name, port->name);
+        TN_TRY(tenon_samples_open(feeds->paths[i], port, &feeds->samples[i], error));
+        size_t count = tenon_samples_count(feeds->samples[i]), first = tenon_samples_count(feeds->samples[0]);
         if (count != first)
             return tn_fail(error, TENON_BAD_DATA, "'%s' holds %zu samples but '%s' holds %zu; each input needs as many",
-                           feeds->items->path, first, f->path, count);
+                           feeds->paths[0], first, feeds->paths[i], count);
     }
     return TENON_OK;
 }
@@ -78,14 +54,14 @@ static tenon_status read_sample(void *user, size_t index, void *const *inputs, t
 {
     const feed_list *feeds = user;
     for (size_t i = 0; i < feeds->count; i++)
-        TN_TRY(tenon_samples_read(feeds->items[i].samples, index, inputs[i], error));
+        TN_TRY(tenon_samples_read(feeds->samples[i], index, inputs[i], error));
     return TENON_OK;
 }
 
 static const char *name_sample(void *user, size_t index, size_t input)
 {
     const feed_list *feeds = user;
-    return tenon_samples_name(feeds->items[input].samples, index);
+    return tenon_samples_name(feeds->samples[input], index);
 }
 
 static void report_progress(const void *options, const char *stage, size_t done, size_t total)
@@ -96,11 +72,9 @@ static void report_progress(const void *options, const char *stage, size_t done,
 static tenon_status quantize_from_files(tn_graph *graph, const tenon_options *options, feed_list *feeds,
                                         tenon_error *error)
 {
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        if (!TN_PUSH(&graph->arena, feeds, (feed){.port = tn_public_port(&graph->inputs.items[i])}))
-            return tn_out_of_memory(error);
-    TN_TRY(open_feeds(feeds, options, error));
-    tn_calibration_set samples = {tenon_samples_count(feeds->items->samples), read_sample, name_sample, feeds};
+    TN_TRY(match_feeds(graph, options, feeds, error));
+    TN_TRY(open_feeds(feeds, error));
+    tn_calibration_set samples = {tenon_samples_count(feeds->samples[0]), read_sample, name_sample, feeds};
     tn_quantize_host host = {tn_probe_open, tn_probe_run, tn_probe_value, tn_probe_close, report_progress, options};
     return tn_quantize_graph(graph, &options->quantize, &samples, &host, error);
 }
@@ -114,7 +88,7 @@ tenon_status tn_quantize_model(tn_model *model, const tenon_options *options, te
     if (status == TENON_OK)
         status = quantize_from_files(graph, options, &feeds, error);
     for (size_t i = 0; i < feeds.count; i++)
-        tenon_samples_close(feeds.items[i].samples);
+        tenon_samples_close(feeds.samples[i]);
     for (size_t i = old_notes; i < graph->notes.count && status == TENON_OK; i++)
         tn_report_warning(options, graph->notes.items[i]);
     return tn_blame_input(status, model->label.data, error);

@@ -293,7 +293,11 @@ static tenon_status simulate(simulation *s, const tn_simulation_job *job, bool t
         TN_TRY(run_sample(s, sample, error));
     }
     tn_report_progress(s->options, "simulating", s->pair.sample_count, s->pair.sample_count);
-    return conclude(s, timed, error);
+    TN_TRY(conclude(s, timed, error));
+    if (s->findings.inexact)
+        tn_report_warning(s->options, "the results are NOT bit exact, which is a fault in Tenon; do not deploy this "
+                                      "model before the cause is known");
+    return TENON_OK;
 }
 
 static void free_simulation(simulation *s)

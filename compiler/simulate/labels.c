@@ -1,8 +1,10 @@
 #include "compiler/simulate/labels.h"
 
 #include "compiler/base/file.h"
+#include "compiler/base/text.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -78,15 +80,16 @@ static bool read_row(csv_reader *r, char *fields[MAX_COLUMNS])
     return filled;
 }
 
-/* A spreadsheet may write 3 as 3.0. */
-static bool parse_label(const char *text, int64_t *label)
+/* A spreadsheet may write 3 as 3.0, and numpy.savetxt as 3.000000000000000000e+00. */
+static bool scan_label(const char *text, void *result)
 {
+    int64_t *label = result;
     char *end;
-    *label = strtoll(text, &end, 10);
-    bool valid = end != text && *label >= INT32_MIN && *label <= INT32_MAX;
-    if (*end == '.')
-        end += 1 + strspn(end + 1, "0");
-    return valid && !*end;
+    double number = strtod(text, &end);
+    if (end == text || *end || text[strspn(text, "0123456789+-.eE")] || !(fabs(number) <= INT32_MAX))
+        return false;
+    *label = (int64_t)number;
+    return (double)*label == number;
 }
 
 /* Whether a field is one of `names`, a list that ends with NULL. Earlier names win. */
@@ -133,7 +136,7 @@ static tenon_status parse_table(tn_label_table *table, char *text, tenon_error *
         int64_t label;
         if (!read_row(&reader, fields))
             continue;
-        if (parse_label(fields[label_column], &label)) {
+        if (tn_scan_plainly(scan_label, fields[label_column], &label)) {
             if (!add_row(table, fields[file_column], label, line))
                 return tn_out_of_memory(error);
         } else if (past_header || table->by_base_name.count) {

@@ -270,6 +270,7 @@ def labelled(tmp_path):
         ("", "other/{0};4\nset/{0};{1}\n", 0),
         ("n,label,file\n", '7,{1},"{0}"\n', 0),
         ("", "{};{}\n", -1),
+        ("", "{};{:.18e}\n", -10),
     ],
 )
 def test_labels_as_people_save_them(labelled, start, row, offset):
@@ -291,6 +292,8 @@ def test_a_stack_is_labelled_by_index(tmp_path, files):
     [
         (b"", "no row has a file and a class number"),
         (b"file,label\na.npy,#N/A\n", "line 2: the label of 'a.npy' is '#N/A'"),
+        (b"file,label\na.npy,2.5e0\n", "the label of 'a.npy' is '2.5e0'"),
+        (b"file,label\na.npy,1e30\n", "the label of 'a.npy' is '1e30'"),
         (b"a.npy,1\n", "no row gives a class number for"),
         (b"file,label\na.npy,1\nb.npy,cat\n", "line 3: the label of 'b.npy' is 'cat'"),
         ("0, é.npy;5\n".encode(), "line 1: class 5 is not among the model's 0 to 4"),
