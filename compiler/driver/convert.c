@@ -49,8 +49,6 @@ tenon_status tn_export_model(tn_model *model, const tenon_options *options, tn_b
         status = tn_write_onnx(&model->graph, opset, NULL, file, error);
     TN_TRY(tn_blame_input(status, model->label.data, error));
     report_notes(&model->graph, reported, options);
-    if (has_open_batch(&model->graph, options))
-        tn_report_warning(options, "the open batch is fixed at 1 in the ONNX file; --input-shape chooses its size");
     return TENON_OK;
 }
 
@@ -129,8 +127,11 @@ static tenon_status convert(const char *path, const tenon_options *options, tn_m
     tn_report_progress(options, "converting", 1, 2);
     if (has_open_batch(&model->graph, options))
         TN_TRY(export_open_batch(path, options, model, file, error));
-    if (!file->size)
+    if (!file->size) {
         TN_TRY(tn_export_model(model, options, file, error));
+        if (has_open_batch(&model->graph, options))
+            tn_report_warning(options, "the open batch is fixed at 1 in the ONNX file; --input-shape chooses its size");
+    }
     tn_report_progress(options, "converting", 2, 2);
     return TENON_OK;
 }

@@ -5,6 +5,7 @@
 #define DEFAULT_KEPT_FRACTION 0.9999
 #define LEAST_SCALE 1e-15F /* so that its product with a weight scale is a normal number */
 #define MIDDLE 128
+#define MOST_WIDENING 2
 
 static tn_range calibrated_range(const tn_quantizer *q, const tn_tensor *tensor)
 {
@@ -47,6 +48,17 @@ static void settle_input(tn_quantizer *q, const tn_port *port)
     }
 }
 
+static float width_of(tn_range range)
+{
+    return range.high - range.low;
+}
+
+/* Such as a U-Net's skip connection: its other readers would lose the levels that the wider parts take. */
+static bool needs_own_scale(const tn_value *part, const tn_tensor *leader, const tn_tensor *whole)
+{
+    return leader->fixed || (part->uses > 1 && width_of(leader->range) * MOST_WIDENING < width_of(whole->range));
+}
+
 /* Data that is only moved keeps its integers. A fixed scale spreads forwards, but not to a concatenation. */
 static void share_range(tn_quantizer *q, const tn_stage *stage)
 {
@@ -56,7 +68,7 @@ static void share_range(tn_quantizer *q, const tn_stage *stage)
             continue;
         tn_tensor *input = tn_leader(tn_tensor_of(q, node->inputs[i]));
         tn_tensor *result = tn_leader(tn_tensor_of(q, stage->results[0]));
-        if (input->fixed && node->op == TN_OP_CONCAT)
+        if (node->op == TN_OP_CONCAT && needs_own_scale(node->inputs[i], input, result))
             continue;
         input->range = tn_join_ranges(input->range, result->range);
         result->leader = input;

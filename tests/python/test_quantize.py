@@ -246,6 +246,72 @@ def to_integers(values, port):
     return np.clip(np.round(values / port["scale"]) + port["zero_point"], limits.min, limits.max).astype(port["dtype"])
 
 
+def test_a_skip_connection_keeps_its_levels_beside_a_wide_part(tmp_path):
+    # The wide part is the skip's own image, so only the layer that reads the skip can make it coarse.
+    middle = [node("Conv", "a wide", "c"), node("Concat", "a c", "b", axis=1)]
+    constants = {"wide": 20 * filters(8, 8, 1, 1), "last": filters(6, 16, 1, 1, seed=4)}
+    case = sandwich(tmp_path, middle, constants)
+    assert case.quantize() == ""
+    assert case.sqnr() > 30
+
+
+def test_formulas_before_a_quantised_layer_stay_single_operators(tmp_path):
+    gelu = [
+        node("Div", "n root", "d"),
+        node("Erf", "d", "e"),
+        node("Add", "e one", "s"),
+        node("Mul", "n s", "m"),
+        node("Mul", "m half", "b"),
+    ]
+    numbers = {"root": np.float32(2**0.5), "one": np.float32(1), "half": np.float32(0.5)}
+    case = sandwich(tmp_path, [node("Softmax", "a", "n", axis=1), *gelu], numbers)
+    case.quantize()
+    graph = tenon("inspect", case.quantized, "--dump", "graph")
+    assert graph.count("elementwise") == graph.count("elementwise gelu") == 1
+    assert sqnr(reference(case.quantized, case.samples), case.rough()) > 45
+
+
+def with_rare_objects(x):
+    """Faint noise with one bright patch in each sample, so that strong responses are a tiny share of any tensor."""
+    random = np.random.default_rng(len(x))
+    x = x / 20
+    for sample in x:
+        row, column = 2 * random.integers(1, x.shape[-1] // 2 - 2, size=2)
+        sample[..., row : row + 3, column : column + 3] += random.uniform(0.6, 2)
+    return x
+
+
+def test_a_detector_keeps_its_confident_boxes(tmp_path):
+    side, anchors = 64, 32 * 32
+    nodes = [
+        node("Conv", "x stem", "a", pads=[1] * 4, strides=[2, 2]),
+        node("Relu", "a", "r"),
+        node("Conv", "r depthwise", "d", pads=[1] * 4, group=8),
+        node("Relu", "d", "features"),
+        node("Conv", "features box_head", "boxes"),
+        node("Conv", "features score_head prior", "logits"),
+        node("Sigmoid", "logits", "scores"),
+        node("Concat", "boxes scores", "map", axis=1),
+        node("Reshape", "map rows", "y"),
+    ]
+    constants = {
+        "stem": np.abs(filters(8, 3, 3, 3)),
+        "depthwise": np.abs(filters(8, 1, 3, 3)),
+        "box_head": 10 * filters(4, 8, 1, 1),
+        "score_head": np.abs(filters(1, 8, 1, 1, seed=5)),
+        "prior": np.float32([-6]),
+        "rows": np.int64([1, 5, anchors]),
+    }
+    case = Case(tmp_path, nodes, constants, [1, 3, side, side], with_rare_objects)
+    case.quantize()
+    assert all(case.in_integers())
+    exact, rough = (result[:, 0].transpose(0, 2, 1) for result in (case.exact(), case.rough()))
+    confident = exact[..., 4] > 0.7
+    assert 10 <= confident.sum() < confident.size / 200
+    assert np.abs(rough - exact)[..., 4].max() < 0.05
+    assert np.abs(rough - exact)[confident][:, :4].max() < 0.03 * np.abs(exact[confident][:, :4]).max()
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
 def test_integer_ports(tmp_path, dtype):
     case = sandwich(tmp_path, *MIDDLES["residual"])
@@ -312,6 +378,14 @@ def test_a_single_blank_sample_gives_a_valid_model(tmp_path):
     assert case.sqnr() > 30
 
 
+def test_an_open_batch_gives_no_warning(tmp_path):
+    case = sandwich(tmp_path, *MIDDLES["relu"])
+    model = onnx.load(case.model)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "N"
+    onnx.save(model, case.model)
+    assert case.quantize() == ""
+
+
 def test_several_inputs(tmp_path):
     nodes = [node("MatMul", "a w", "p"), node("MatMul", "b w", "q"), node("Sub", "p q", "y")]
     weights = noise(6, 3)
@@ -321,8 +395,10 @@ def test_several_inputs(tmp_path):
     command = ["quantize", model, "-o", tmp_path / "int8.onnx", "--calibration", f"b={second}"]
     assert "input 'a' has no calibration data" in refusal(*command)
     assert "names no input" in refusal(*command, "--calibration", f"c={first}")
+    assert "takes 'a' float32[1,6], 'b'" in refusal(*command, "--calibration", first, "--calibration", first)
     assert "twice" in refusal(*command, "--calibration", f"b={first}")
     assert "needs as many" in refusal(*command, "--calibration", save_array(tmp_path / "few.npy", a[:5]))
+    tenon(*command, "--calibration", f"a:0={first}")
     tenon(*command, "--calibration", first)
     assert sqnr((a - b) @ weights, run(tmp_path / "int8.onnx", [a, b], tmp_path)[0]) > 35
 

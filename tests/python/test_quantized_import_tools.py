@@ -1,5 +1,7 @@
 """Whole models as the TFLite converter and ONNX Runtime's quantiser write them."""
 
+import re
+
 import onnx
 import pytest
 import tensorflow as tf
@@ -120,3 +122,37 @@ def test_onnx_dynamic(tmp_path):
     path = tmp_path / "quantised.onnx"
     quantization.quantize_dynamic(onnx_network(tmp_path), path, weight_type=quantization.QuantType.QUInt8)
     assert_matches(run(path, INPUTS.values(), tmp_path), onnxruntime_results(onnx.load(path), INPUTS), 1e-3)
+
+
+def mobilenet_block(work):
+    nodes = [
+        node("Conv", ["x", "w1", "b1"], ["c1"], pads=[1] * 4, strides=[2, 2]),
+        node("Relu", ["c1"], ["r1"]),
+        node("Conv", ["r1", "w2", "b1"], ["c2"], pads=[1] * 4, group=16),
+        node("Relu", ["c2"], ["r2"]),
+        node("Conv", ["r2", "w3", "b1"], ["c3"]),
+        node("Add", ["r1", "c3"], ["sum"]),
+        node("GlobalAveragePool", ["sum"], ["mean"]),
+        node("Flatten", ["mean"], ["flat"]),
+        node("Gemm", ["flat", "w4"], ["y"], transB=1),
+    ]
+    shapes = {"w1": (16, 3, 3, 3), "b1": (16,), "w2": (16, 1, 3, 3), "w3": (16, 16, 1, 1), "w4": (10, 16)}
+    proto = model(nodes, INPUTS, weights={name: floats(*shape) / 4 for name, shape in shapes.items()})
+    proto.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, (1, 10)))
+    return save(proto, work)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"activation_type": quantization.QuantType.QUInt8, "per_channel": True},
+        {"activation_type": quantization.QuantType.QUInt8, "weight_type": quantization.QuantType.QUInt8},
+        {"extra_options": {"ActivationSymmetric": True}},  # each ReLU stands between its own Q and DQ
+    ],
+)
+def test_onnx_static_takes_one_integer_step_per_layer(options, tmp_path):
+    path = tmp_path / "quantised.onnx"
+    quantization.quantize_static(mobilenet_block(tmp_path), path, Samples(), **options)
+    kinds = re.findall(r"^\d+: (\w+)", tenon("inspect", path, "--dump", "program"), re.MULTILINE)
+    assert kinds == ["byte_map", "int_conv", "int_window", "int_conv", "int_window", "int_conv", "byte_map"]
