@@ -94,6 +94,8 @@ static void print_verdict(const json_object *root)
         printf("NO, which is a fault in Tenon: ");
         print_text(stdout, text_field(root, "difference"), 0);
         putchar('\n');
+    } else if (field(root, "unquantized")) {
+        printf("does not apply to a float model\n");
     } else if (count_field(root, "checked_operators")) {
         printf("yes; %s integer operators on the %s kernels equal the reference\n",
                text_field(root, "checked_operators"), text_field(root, "isa"));

@@ -179,10 +179,11 @@ static tenon_status plan_layers(simulation *s, tenon_error *error)
 
 /* ---- Exactness ---- */
 
+/* Float models round differently from one instruction set to another, and are allowed to. */
 static void expect_same_output(simulation *s, size_t index, const void *data, const char *problem)
 {
     const tn_simulated_model *m = &s->pair.quantized;
-    if (!s->findings.inexact &&
+    if (!s->findings.inexact && !s->pair.unquantized &&
         memcmp(tenon_output_data(m->instance, m->model, index), data, tenon_model_output(m->model, index)->bytes) != 0)
         s->findings.inexact = problem;
 }
@@ -266,6 +267,7 @@ static tenon_status conclude(simulation *s, bool timed, tenon_error *error)
 {
     tn_findings *findings = &s->findings;
     findings->samples = s->pair.sample_count;
+    findings->unquantized = s->pair.unquantized;
     findings->isa = tenon_instance_isa(s->pair.quantized.instance);
     for (size_t i = 0; i < s->pair.original.info->output_count; i++) {
         tn_output_finding output = {s->pair.outputs[i].port.name, tn_measure(&s->outputs[i], false),

@@ -87,7 +87,8 @@ tenon_status tn_open_model_pair(const tn_simulation_job *job, const tenon_option
 {
     TN_TRY(open_original(job->float_path, options, pair, error));
     TN_TRY(open_quantized(job, options, &pair->quantized, error));
-    if (pair->quantized.graph && !has_quantization(pair->quantized.graph))
+    pair->unquantized = pair->quantized.graph && !has_quantization(pair->quantized.graph);
+    if (pair->unquantized)
         tn_report_warning(options, "the second model is not quantised; the float model comes first");
     TN_TRY(tn_pair_models_ports(pair, error));
     return tn_open_pair_samples(job, options, pair, error);

@@ -35,6 +35,7 @@ typedef struct tn_model_pair {
     tn_port_pair *inputs, *outputs;
     tenon_samples *batch; /* names the samples: the first input that has many, else the first */
     size_t sample_count;
+    bool unquantized; /* the second model is known to be a float one */
 } tn_model_pair;
 
 /* simulate_models.c */

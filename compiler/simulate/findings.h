@@ -61,6 +61,7 @@ typedef struct tn_findings {
     tn_arena arena;
     tn_model_finding original, quantized;
     const char *isa;
+    bool unquantized; /* so there is no exactness to check */
     uint64_t samples, agreeing;
     bool classifier, labelled; /* whether `agreeing`, and each model's `correct`, were counted */
     uint64_t checked_operators;

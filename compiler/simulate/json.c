@@ -81,6 +81,8 @@ void tn_findings_json(const tn_findings *findings, tn_buffer *json)
     put_flag(w, w->root, "bit_exact", !findings->inexact);
     if (findings->inexact)
         tn_put_text(w, w->root, "difference", findings->inexact);
+    if (findings->unquantized)
+        put_flag(w, w->root, "unquantized", true);
     tn_put_text(w, w->root, "isa", findings->isa);
     tn_put_count(w, w->root, "checked_operators", findings->checked_operators);
     json_object *outputs = tn_put(w, w->root, "outputs", json_object_new_array());

@@ -59,7 +59,9 @@ static void write_tiles(tn_buffer *html, const tn_findings *f)
         write_tile(html, "Same top class", 100 * tn_share(f->agreeing, f->samples), "%");
     write_tile(html, "Size against float", 100 * tn_share(f->quantized.bundle_bytes, f->original.bundle_bytes), "%");
     tn_buffer_format(html, "<div class='tile'><small>Kernels</small><b class='%s</b></div></div>\n",
-                     f->inexact ? "bad'>Not exact" : "good'>Bit exact");
+                     f->inexact       ? "bad'>Not exact"
+                     : f->unquantized ? "'>Float"
+                                      : "good'>Bit exact");
     if (f->inexact)
         write_around(html, "<p class='bad'>This is a fault in Tenon: ", f->inexact, ".</p>\n");
 }

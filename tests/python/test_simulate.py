@@ -281,6 +281,11 @@ def test_labels_as_people_save_them(labelled, start, row, offset):
     assert (found["float"]["top1"], found["quantized"]["top1"], found["agreement"]) == expected
 
 
+def test_a_float_model_is_not_blamed_for_inexact_kernels(files):
+    found = simulate(files[0], files[0], *files[2:])
+    assert found["unquantized"] and found["bit_exact"] and "difference" not in found
+
+
 def test_a_stack_is_labelled_by_index(tmp_path, files):
     top = tensors(network())["t3"].reshape(len(SAMPLES), -1).argmax(1)
     (tmp_path / "l.csv").write_text("".join(f"{index},{label}\n" for index, label in enumerate(top)))
