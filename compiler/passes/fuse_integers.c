@@ -111,6 +111,26 @@ static tenon_status run_fusion(tn_graph *graph, tn_rule *rule, tenon_error *erro
     return status;
 }
 
+/* The int8 form of a table that only changes the sign of freshly quantised bytes, or NULL. */
+static tn_value *quantize_signed(tn_builder *b, const tn_node *lookup)
+{
+    const tn_value *bytes = lookup->inputs[0];
+    const tn_node *label = bytes->uses == 1 ? tn_producer(bytes, TN_OP_RELABEL) : NULL;
+    const tn_node *quantize =
+        label && label->inputs[0]->uses == 1 ? tn_producer(label->inputs[0], TN_OP_QUANTIZE) : NULL;
+    tn_coding coding;
+    if (!quantize || bytes->type.dtype != TENON_UINT8 || lookup->outputs[0]->type.dtype != TENON_INT8 ||
+        !tn_coding_of(&quantize->outputs[0]->type, &coding))
+        return NULL;
+    const int8_t *table = lookup->inputs[1]->data;
+    for (int i = 0; i < TN_BYTE_VALUES; i++)
+        if (table[i] != i + INT8_MIN)
+            return NULL;
+    coding.zero += INT8_MIN;
+    const tn_quant *quant = tn_new_quant(b, 0, 1, &coding.scale, &coding.zero);
+    return tn_relabel(b, tn_quantize(b, quantize->inputs[0], TENON_INT8, quant), NULL);
+}
+
 /* Joins the conversions that fusion has left side by side, and folds the constants that no integer operator took. */
 static bool fold_leftovers(tn_builder *b, const tn_node *node, tn_value **results, void *context)
 {
@@ -122,6 +142,10 @@ static bool fold_leftovers(tn_builder *b, const tn_node *node, tn_value **result
     if (node->op == TN_OP_LOOKUP && tn_producer(node->inputs[0], TN_OP_LOOKUP)) {
         results[0] = tn_map_bytes(b, node->inputs[0], node->inputs[1]->data, node->outputs[0]->type.dtype);
         return true;
+    }
+    if (node->op == TN_OP_LOOKUP && tn_producer(node->inputs[0], TN_OP_RELABEL)) {
+        results[0] = quantize_signed(b, node);
+        return results[0] != NULL;
     }
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !node->inputs[i]->data)

@@ -5,7 +5,8 @@
 #include <math.h>
 
 enum {
-    LANES = 16, /* running extremes that are kept side by side, so that the loop vectorises */
+    BLANK_VALUES = 3, /* one for each colour */
+    LANES = 16,       /* running extremes that are kept side by side, so that the loop vectorises */
     HISTOGRAM_VALUES = 1 << 20,
     LEAST_VALUES_PER_SAMPLE = 1 << 12
 };
@@ -48,6 +49,38 @@ tenon_status tn_load_sample(tn_quantizer *q, size_t index, size_t count)
             return tn_fail(q->error, TENON_BAD_DATA,
                            "%s: this calibration sample for input '%s' holds NaN or infinity; repair or remove it",
                            samples->name(samples->user, sample, i), port->name);
+    }
+    return TENON_OK;
+}
+
+static bool has_few_values(const float *values, int64_t count)
+{
+    float seen[BLANK_VALUES];
+    int found = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int place = 0;
+        while (place < found && seen[place] != values[i])
+            place++;
+        if (place == BLANK_VALUES)
+            return false;
+        seen[place] = values[i];
+        found += place == found;
+    }
+    return true;
+}
+
+tenon_status tn_is_blank_input(tn_quantizer *q, size_t input, bool *blank)
+{
+    const tn_type *type = &q->graph->inputs.items[input].value->type;
+    size_t bytes = tn_type_bytes(type);
+    TN_TRY(tn_load_sample(q, 0, q->sample_count));
+    *blank = type->dtype == TENON_FLOAT32 && bytes && has_few_values(q->inputs[input], tn_element_count(type));
+    const void *first = *blank ? tn_arena_copy(&q->arena, q->inputs[input], bytes) : NULL;
+    if (*blank && !first)
+        return tn_out_of_memory(q->error);
+    for (size_t sample = 1; sample < q->sample_count && *blank; sample++) {
+        TN_TRY(tn_load_sample(q, sample, q->sample_count));
+        *blank = memcmp(first, q->inputs[input], bytes) == 0;
     }
     return TENON_OK;
 }

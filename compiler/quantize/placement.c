@@ -147,6 +147,36 @@ static const tn_node *following_clamp(const tn_quantizer *q, const tn_stage *sta
     return can_clamp && reader && tn_function_producer(reader->outputs[0], TN_FN_CLAMP) ? reader : NULL;
 }
 
+static bool reads_whole_numbers(const tn_node *node)
+{
+    if (node->op == TN_OP_CAST)
+        return !tn_is_float(node->attrs.dtype);
+    return node->op == TN_OP_ELEMENTWISE && node->attrs.elementwise.function == TN_FN_EQUAL;
+}
+
+/* Marks what is cast from integers or moved on from there, and what is moved to a reader of whole numbers. */
+static void find_whole_numbers(tn_quantizer *q)
+{
+    const tn_graph *graph = q->graph;
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tn_node *node = graph->nodes.items[n];
+        bool moves = tn_role_of(node) == TN_ROLE_MOVEMENT;
+        for (int i = 0; i < node->input_count && (moves || node->op == TN_OP_CAST); i++) {
+            const tn_value *x = node->inputs[i];
+            if (tn_is_variable(x) && x->type.dtype != TENON_BOOL)
+                tn_tensor_of(q, node->outputs[0])->whole_numbers |=
+                    !tn_is_float(x->type.dtype) || tn_tensor_of(q, x)->whole_numbers;
+        }
+    }
+    for (size_t n = graph->nodes.count; n-- > 0;) {
+        const tn_node *node = graph->nodes.items[n];
+        bool moves = tn_role_of(node) == TN_ROLE_MOVEMENT && tn_tensor_of(q, node->outputs[0])->whole_numbers;
+        for (int i = 0; i < node->input_count && (moves || reads_whole_numbers(node)); i++)
+            if (tn_is_variable(node->inputs[i]))
+                tn_tensor_of(q, node->inputs[i])->whole_numbers = true;
+    }
+}
+
 tenon_status tn_list_stages(tn_quantizer *q)
 {
     q->tensor_count = q->graph->value_count;
@@ -155,6 +185,7 @@ tenon_status tn_list_stages(tn_quantizer *q)
     if (!q->tensors || !q->stages.items)
         return tn_out_of_memory(q->error);
     describe_tensors(q);
+    find_whole_numbers(q);
     for (size_t n = 0; n < q->graph->nodes.count; n++) {
         const tn_node *node = q->graph->nodes.items[n];
         if (tn_tensor_of(q, node->outputs[0])->source)
@@ -199,7 +230,7 @@ static void quantize_port(tn_quantizer *q, const tn_value *value)
         tn_bounded_axes(value))
         return;
     const tn_node *concat = concat_behind(value);
-    if (concat && tn_tensor_of(q, concat->outputs[0])->unlike_parts)
+    if (tn_tensor_of(q, value)->whole_numbers || (concat && tn_tensor_of(q, concat->outputs[0])->unlike_parts))
         return;
     for (int i = 0; concat && i < concat->input_count; i++)
         tn_tensor_of(q, concat->inputs[i])->watched = tn_element_count(&concat->inputs[i]->type) > 0;

@@ -83,6 +83,31 @@ static void note_decisions(tn_builder *b, const tn_quantizer *q, const bool *nam
         tn_note(b, "no convolution or dense layer was quantised");
 }
 
+static void note_float_port(tn_builder *b, const tn_quantizer *q, const char *kind, const tn_port *port)
+{
+    const tn_value *value = port->value;
+    if (q->settings->io_type && value->type.dtype == TENON_FLOAT32 && tn_tensor_of(q, value)->whole_numbers)
+        tn_note(b, "%s '%s' holds whole numbers or is compared exactly, so it stays float32", kind, port->name);
+}
+
+static tenon_status note_ports(tn_builder *b, tn_quantizer *q)
+{
+    for (size_t i = 0; i < q->graph->inputs.count; i++) {
+        const tn_port *port = &q->graph->inputs.items[i];
+        bool blank;
+        TN_TRY(tn_is_blank_input(q, i, &blank));
+        if (blank)
+            tn_note(b,
+                    "every calibration sample for input '%s' is blank or constant, so other values may be clipped; "
+                    "calibrate on samples like those that the model will see",
+                    port->name);
+        note_float_port(b, q, "input", port);
+    }
+    for (size_t i = 0; i < q->graph->outputs.count; i++)
+        note_float_port(b, q, "output", &q->graph->outputs.items[i]);
+    return TENON_OK;
+}
+
 /* `named` and `kept_float` are zeroed, with a place for each value. */
 static tenon_status quantize(tn_quantizer *q, tn_graph *graph, bool *named, bool *kept_float)
 {
@@ -97,6 +122,7 @@ static tenon_status quantize(tn_quantizer *q, tn_graph *graph, bool *named, bool
         TN_TRY(tn_keep_sensitive_layers(q, kept_float));
     TN_TRY(tn_plan_quantization(q));
     note_decisions(&b, q, named);
+    TN_TRY(note_ports(&b, q));
     TN_TRY(b.status);
     return tn_emit_graph(q, graph);
 }

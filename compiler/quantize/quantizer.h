@@ -16,6 +16,7 @@ typedef struct tn_tensor {
     bool integer_port;             /* an input or output that takes settings->io_type */
     bool watched;                  /* calibration finds its extremes */
     bool unclipped;                /* its range is its extremes */
+    bool whole_numbers;            /* it holds indices or counts in float32, which an integer port would spoil */
     bool unlike_parts;             /* a concatenation that one scale cannot serve */
 
     /* Element i belongs to channel i / inner % channels. */
@@ -113,6 +114,10 @@ int64_t tn_stored_inner(const tn_tensor *tensor);
 
 /* Reads the index-th of `count` evenly spread samples into q->inputs. */
 tenon_status tn_load_sample(tn_quantizer *q, size_t index, size_t count);
+
+/* Whether every sample of an input is the same few values, as a black image is. */
+tenon_status tn_is_blank_input(tn_quantizer *q, size_t input, bool *blank);
+
 tenon_status tn_find_extremes(tn_quantizer *q);
 tenon_status tn_fill_histograms(tn_quantizer *q);
 

@@ -247,7 +247,7 @@ def to_integers(values, port):
 
 
 def test_a_skip_connection_keeps_its_levels_beside_a_wide_part(tmp_path):
-    # The wide part is the skip's own image, so only the layer that reads the skip can make it coarse.
+    # The wide part decides the output, and is computed from the narrow one.
     middle = [node("Conv", "a wide", "c"), node("Concat", "a c", "b", axis=1)]
     constants = {"wide": 20 * filters(8, 8, 1, 1), "last": filters(6, 16, 1, 1, seed=4)}
     case = sandwich(tmp_path, middle, constants)
@@ -322,6 +322,40 @@ def test_integer_ports(tmp_path, dtype):
     assert sqnr(exact, (case.rough().astype(float) - result["zero_point"]) * result["scale"]) > 28
 
 
+def test_token_numbers_stay_float32_despite_the_port_type(tmp_path):
+    nodes = [
+        node("Reshape", "x flat", "row"),
+        node("Cast", "row", "tokens", to=onnx.TensorProto.INT64),
+        node("Gather", "table tokens", "vectors"),
+        node("MatMul", "vectors w", "y"),
+    ]
+    constants = {"flat": np.int64([6]), "table": noise(1000, 8), "w": noise(8, 5, seed=1)}
+    case = Case(tmp_path, nodes, constants, [1, 6], lambda x: np.floor(np.abs(x) * 1000) % 1000)
+    assert "input 'x' holds whole numbers" in case.quantize("--io-type", "uint8")
+    (result,) = ports(case)["Outputs"]
+    assert sqnr(case.exact(), (case.rough().astype(float) - result["zero_point"]) * result["scale"]) > 30
+
+
+def test_class_numbers_stay_float32_despite_the_port_type(tmp_path):
+    nodes = [
+        node("MatMul", "x w", "scores"),
+        node("ArgMax", "scores", "best", axis=1),
+        node("Cast", "best", "y", to=onnx.TensorProto.FLOAT),
+    ]
+    case = Case(tmp_path, nodes, {"w": noise(6, 700)}, [1, 6])
+    assert "output 'y' holds whole numbers" in case.quantize("--io-type", "int8")
+    assert ports(case)["Outputs"][0]["dtype"] == "float32"
+
+
+def test_an_int8_output_after_softmax_is_rounded_in_one_step(tmp_path):
+    case = Case(tmp_path, [node("MatMul", "x w", "a"), node("Softmax", "a", "y")], {"w": noise(6, 9)}, [1, 6])
+    case.quantize("--io-type", "int8")
+    program = tenon("inspect", case.quantized, "--dump", "program")
+    assert program[program.index(": softmax") :].count("byte_map") == 1
+    case.samples = to_integers(case.samples, ports(case)["Inputs"][0])
+    assert np.abs(case.rough().astype(int) - reference(case.quantized, case.samples)).max() <= 1
+
+
 def test_range_methods(tmp_path):
     case = Case(tmp_path, [node("Conv", "x w", "y")], {"w": filters(4, 4, 1, 1)})
     samples = np.load(case.calibration)
@@ -374,7 +408,7 @@ def test_a_single_blank_sample_gives_a_valid_model(tmp_path):
     case = sandwich(tmp_path, *MIDDLES["relu"])
     case.samples = np.zeros([1, *IMAGE], np.float32)
     save_array(case.calibration, case.samples)
-    case.quantize()
+    assert "input 'x' is blank or constant" in case.quantize()
     assert case.sqnr() > 30
 
 
