@@ -23,8 +23,7 @@ static tn_conv_step dense_layer(tn_lowering *l, const tn_view *x, tn_shape order
     return (tn_conv_step){.conv = conv, .epilogue = tn_plain_epilogue()};
 }
 
-/* An operand with the result's leading axes. */
-static tn_view batched(tn_lowering *l, const tn_value *operand, tn_shape result)
+tn_view tn_batched_view(tn_lowering *l, const tn_value *operand, tn_shape result)
 {
     tn_view view = tn_view_of(l, operand);
     for (int back = 1; back <= 2; back++)
@@ -35,7 +34,7 @@ static tn_view batched(tn_lowering *l, const tn_value *operand, tn_shape result)
 static void lower_constant_product(tn_lowering *l, const tn_node *node)
 {
     const tn_shape *shape = &node->outputs[0]->type.shape;
-    tn_view x = batched(l, node->inputs[0], *shape), weights = tn_view_of(l, node->inputs[1]);
+    tn_view x = tn_batched_view(l, node->inputs[0], *shape), weights = tn_view_of(l, node->inputs[1]);
     tn_view_reshape(&weights, TN_SHAPE(x.shape.dims[shape->rank - 1], shape->dims[shape->rank - 1]), &weights);
     tn_shape order = tn_with_axes_last(tn_order_of(&x), 1U << (shape->rank - 1));
     x = tn_arrange(l, x, order, TN_FIT_PIXELS);
@@ -44,27 +43,47 @@ static void lower_constant_product(tn_lowering *l, const tn_node *node)
     TN_EMIT(l, TN_STEP_CONV, step);
 }
 
+tn_view tn_place_product(tn_lowering *l, const tn_value *result)
+{
+    int last = result->type.shape.rank - 1;
+    const tn_node *reader = l->slots[result->id].reader;
+    bool transposed = reader && reader->op == TN_OP_TRANSPOSE && reader->attrs.permutation.dims[last] == last;
+    return tn_place(l, result, transposed ? reader->attrs.permutation : tn_row_major(last + 1), TN_FIT_ROWS);
+}
+
+void tn_describe_matrices(const tn_view *views, int count, tn_extent *extent, tn_operand *operands)
+{
+    int last = views[0].shape.rank - 1;
+    extent->rank = (uint32_t)last + 1;
+    for (int axis = 0; axis <= last; axis++)
+        extent->dims[axis] = (uint32_t)views[0].shape.dims[axis];
+    for (int i = 0; i < count && views[i].buffer; i++) {
+        operands[i].first = tn_view_ref(&views[i]);
+        for (int axis = 0; axis <= last; axis++)
+            operands[i].strides[axis] =
+                axis == last && views[i].shape.dims[last] == 1 ? 1 : (int32_t)views[i].strides[axis];
+    }
+}
+
 void tn_lower_matmul(tn_lowering *l, const tn_node *node)
 {
+    const tn_value *result = node->outputs[0];
     if (tn_is_dense_layer(node)) {
         lower_constant_product(l, node);
         return;
     }
-    const tn_value *result = node->outputs[0];
-    int last = result->type.shape.rank - 1;
-    tn_view a = batched(l, node->inputs[0], result->type.shape);
-    a = tn_arrange(l, a, tn_row_major(last + 1), TN_FIT_ROWS);
-    const tn_view b = batched(l, node->inputs[1], result->type.shape);
-    const tn_view views[] = {tn_place(l, result, tn_row_major(last + 1), TN_FIT_ROWS), a, b};
-    tn_matmul_step step = {
-        .dtype = result->type.dtype, .depth = (uint32_t)a.shape.dims[last], .extent.rank = (uint32_t)last + 1};
-    for (int axis = 0; axis <= last; axis++)
-        step.extent.dims[axis] = (uint32_t)result->type.shape.dims[axis];
-    for (int i = 0; i < 3; i++) {
-        step.operands[i].first = tn_view_ref(&views[i]);
-        for (int axis = 0; axis <= last; axis++)
-            step.operands[i].strides[axis] = i < 2 && axis == last ? 1 : (int32_t)views[i].strides[axis];
+    if (l->slots[result->id].scores) {
+        tn_lower_attention(l, l->slots[result->id].scores);
+        return;
     }
+    if (tn_defer_attention(l, node))
+        return;
+    int last = result->type.shape.rank - 1;
+    const tn_view a =
+        tn_arrange(l, tn_batched_view(l, node->inputs[0], result->type.shape), tn_row_major(last + 1), TN_FIT_ROWS);
+    const tn_view b = tn_batched_view(l, node->inputs[1], result->type.shape);
+    tn_matmul_step step = {.dtype = result->type.dtype, .depth = (uint32_t)a.shape.dims[last]};
+    tn_describe_matrices((const tn_view[]){tn_place_product(l, result), a, b}, 3, &step.extent, step.operands);
     TN_EMIT(l, TN_STEP_MATMUL, step);
 }
 

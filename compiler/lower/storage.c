@@ -190,7 +190,8 @@ tn_view tn_place(tn_lowering *l, const tn_value *value, tn_shape order, tn_fit f
 const tn_node *tn_elementwise_reader(const tn_lowering *l, const tn_value *value)
 {
     const tn_node *reader = l->slots[value->id].reader;
-    bool suits = reader && reader->op == TN_OP_ELEMENTWISE && tn_same_type(&reader->outputs[0]->type, &value->type);
+    bool suits = reader && reader->op == TN_OP_ELEMENTWISE && !l->slots[reader->outputs[0]->id].ready &&
+                 tn_same_type(&reader->outputs[0]->type, &value->type);
     return suits ? reader : NULL;
 }
 

@@ -31,6 +31,7 @@ enum {
     /* These are below. */
     TN_STEP_WINOGRAD = 21,
     TN_STEP_CHAIN = 22,
+    TN_STEP_ATTENTION = 23,
     /* These are in flow_steps.h. */
     TN_STEP_LOOP = 24,
     TN_STEP_SKIP = 25,
@@ -175,6 +176,16 @@ typedef struct tn_matmul_step {
     tn_extent extent;
     tn_operand operands[3]; /* y, a, b */
 } tn_matmul_step;
+
+/* y = softmax(queries (keys * scale) + mask) values, for each position of `extent`, with strides as in a matmul. Those
+ * of y, the queries and the mask end in 1. */
+typedef struct tn_attention_step {
+    tn_step step;
+    uint32_t depth, keys;
+    float scale;
+    tn_extent extent;
+    tn_operand operands[5]; /* y, queries [rows, depth], keys [depth, keys], values [keys, columns], a mask or none */
+} tn_attention_step;
 
 /* ---- Steps over images ---- */
 

@@ -32,13 +32,13 @@ typedef struct tn_product {
 } tn_product;
 
 /* Computes `count` tiles below each other, the first at (row, column). */
-typedef void tn_tile(const tn_product *product, size_t row, size_t count, size_t column);
+typedef void tn_tile_kernel(const tn_product *product, size_t row, size_t count, size_t column);
 
 typedef struct tn_tile_set {
     uint8_t lanes;                     /* columns per vector */
     uint8_t best_vectors;              /* the width of the fastest tile */
     uint8_t max_rows[TN_TILE_VECTORS]; /* like `tiles`, indexed by the size less 1 */
-    tn_tile *tiles[TN_TILE_VECTORS][TN_TILE_ROWS];
+    tn_tile_kernel *tiles[TN_TILE_VECTORS][TN_TILE_ROWS];
     /* Tiles with the same results on vectors half as wide. They serve up to this many columns, if half of the last
      * vector would be idle. */
     const struct tn_tile_set *half_width;

@@ -20,7 +20,7 @@ void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows,
     size_t vectors_left = tn_divide_up(product->column_end - column, set->lanes);
     while (vectors_left) {
         size_t vectors = block_vectors(set, rows, vectors_left);
-        tn_tile *const *tiles = set->tiles[vectors - 1];
+        tn_tile_kernel *const *tiles = set->tiles[vectors - 1];
         /* Tiles of nearly equal height too: 49 rows are 4x6 + 5x5, not 8x6 + 1. */
         size_t count = tn_divide_up(rows, set->max_rows[vectors - 1]);
         size_t height = rows / count, taller = rows % count;

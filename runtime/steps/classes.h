@@ -31,7 +31,8 @@
     X(INT_SOFTMAX, int_softmax)                                                                                        \
     X(INT_WINOGRAD, int_winograd)                                                                                      \
     X(WINOGRAD, winograd)                                                                                              \
-    X(CHAIN, chain)
+    X(CHAIN, chain)                                                                                                    \
+    X(ATTENTION, attention)
 
 #define TN_DECLARE_STEP_CLASS(KIND, name) extern const tn_step_class tn_##name##_class;
 TN_STEP_CLASSES(TN_DECLARE_STEP_CLASS)

@@ -1,13 +1,11 @@
 /* A matrix product whose right side is not known until run time. */
 #include "runtime/steps/blocks.h"
 #include "runtime/steps/classes.h"
-#include "runtime/steps/move.h"
+#include "runtime/steps/matrices.h"
 #include "runtime/steps/scalar.h"
 
-#include <math.h>
 #include <string.h>
 
-#define BLOCK_ROWS 48
 #define BLOCK_COLUMNS ((size_t)4 * TN_PANEL)
 
 static void check_matmul(const void *record, tn_checker *c)
@@ -37,45 +35,13 @@ typedef struct block {
     ptrdiff_t at[3], row_stride[3], b_column_stride;
 } block;
 
-static void pack_right_side(const block *k, size_t depth, float *packed)
-{
-    for (size_t column = 0; column < k->columns; column += TN_PANEL, packed += depth * TN_PANEL) {
-        tn_move move = {depth,
-                        tn_min(TN_PANEL, k->columns - column),
-                        sizeof(float),
-                        TN_PANEL,
-                        1,
-                        k->row_stride[2],
-                        k->b_column_stride};
-        if (move.columns < TN_PANEL)
-            memset(packed, 0, depth * TN_PANEL * sizeof(float));
-        tn_move_block(&move, packed, (const float *)k->data[2] + k->at[2] + (ptrdiff_t)column * k->b_column_stride);
-    }
-}
-
 static void multiply_floats(const tn_matmul_step *s, const tn_task *task, const block *k)
 {
-    pack_right_side(k, s->depth, task->scratch);
-    ptrdiff_t offsets[BLOCK_ROWS];
-    tn_product p = {
-        .a = k->data[1],
-        .offsets = offsets,
-        .outer_count = 1,
-        .inner_count = 1,
-        .run = s->depth,
-        .weights = task->scratch,
-        .y_stride = (size_t)k->row_stride[0],
-        .column_end = k->columns,
-        .low = -INFINITY,
-        .high = INFINITY,
-    };
-    for (size_t row = 0; row < k->rows; row += BLOCK_ROWS) {
-        size_t count = tn_min(BLOCK_ROWS, k->rows - row);
-        for (size_t i = 0; i < count; i++)
-            offsets[i] = (k->at[1] + (ptrdiff_t)(row + i) * k->row_stride[1]) * (ptrdiff_t)sizeof(float);
-        p.y = (float *)k->data[0] + k->at[0] + row * p.y_stride;
-        tn_multiply(task->kernels->float_tiles, &p, count, 0);
-    }
+    tn_matrix m[3];
+    for (size_t i = 0; i < 3; i++)
+        m[i] = (tn_matrix){(float *)k->data[i] + k->at[i], k->row_stride[i], i == 2 ? k->b_column_stride : 1};
+    tn_pack_matrix(m[2], s->depth, k->columns, task->scratch);
+    tn_multiply_matrix(task, m[0], m[1], task->scratch, (tn_matrix){0}, k->rows, s->depth, k->columns);
 }
 
 static void multiply_scalars(const tn_matmul_step *s, const tn_task *task, const block *k)

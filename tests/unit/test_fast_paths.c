@@ -1,4 +1,4 @@
-/* Winograd convolutions and chains, which only large layers get, against the evaluator. */
+/* Winograd convolutions, chains and attention, which lowering chooses by itself, against the evaluator. */
 #include "compiler/graph/compose.h"
 #include "tests/unit/support/windows.h"
 
@@ -151,12 +151,39 @@ static void chains(void **state)
     assert_in_range(check_and_count(12, build_chain, TN_STEP_CHAIN), 10, 24);
 }
 
+static void build_attention(compiled_test *t)
+{
+    int heads = pick(t, 1, 3), rows = pick(t, 1, 60), keys = pick(t, 2, 70), depth = pick(t, 1, 20),
+        batch = pick(t, 1, 2);
+    tn_value *scores = tn_matmul(t->b, strided_floats(t, TN_SHAPE(batch, heads, rows, depth)),
+                                 strided_floats(t, TN_SHAPE(batch, one_in(t, 3) ? 1 : heads, depth, keys)), NULL);
+    if (!one_in(t, 3))
+        scores = tn_with_scalar(t->b, one_in(t, 2) ? TN_FN_MUL : TN_FN_DIV, scores, 0.7);
+    /* A mask that a dense layer computes must not take the sum for its residual. */
+    if (one_in(t, 5))
+        scores = tn_add(t->b, scores,
+                        tn_matmul(t->b, strided_floats(t, TN_SHAPE(batch, heads, rows, 2)),
+                                  random_constant(t->b, &t->random, TN_SHAPE(2, keys), -1, 1), NULL));
+    else if (!one_in(t, 3))
+        scores = tn_add(t->b, any_operand(t, TENON_FLOAT32, narrower_shape(t, scores->type.shape), SMALL), scores);
+    tn_value *weights = tn_softmax(t->b, scores, -1, false);
+    tn_value *y = tn_matmul(t->b, weights, strided_floats(t, TN_SHAPE(batch, heads, keys, pick(t, 1, 40))), NULL);
+    placed_output(t, one_in(t, 2) ? tn_reshape(t->b, tn_move_axis(t->b, y, 1, 2), TN_SHAPE(batch, rows, -1)) : y);
+}
+
+static void attention(void **state)
+{
+    (void)state;
+    assert_in_range(check_and_count(150, build_attention, TN_STEP_ATTENTION), 140, 150);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(float_winograd),
         cmocka_unit_test(integer_winograd),
         cmocka_unit_test(chains),
+        cmocka_unit_test(attention),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
