@@ -50,6 +50,11 @@ enum {
     TN_ONNX_QLINEAR_SOFTMAX
 };
 
+enum {
+    TN_ONNX_FLOAT_WEIGHTS,
+    TN_ONNX_QUANTIZED_WEIGHTS
+};
+
 typedef enum tn_onnx_sum_kind {
     TN_ONNX_L1,
     TN_ONNX_L2,
@@ -64,6 +69,14 @@ tn_value *tn_onnx_sum_of(tn_builder *b, tn_onnx_sum_kind kind, tn_value *x, uint
 
 /* An int64 matrix of column - row. */
 tn_value *tn_onnx_diagonals(tn_builder *b, int64_t rows, int64_t columns);
+
+/* An operand of 8 bits. The zero point is optional. */
+typedef struct tn_onnx_bytes {
+    tn_value *integers, *scale, *zero;
+} tn_onnx_bytes;
+
+/* The matrix product of the real numbers that x and y stand for, plus an optional bias. */
+tn_value *tn_onnx_scaled_product(tn_onnx_op *op, tn_onnx_bytes x, tn_onnx_bytes y, tn_value *bias);
 
 /* ---- Handlers ---- */
 
@@ -86,6 +99,14 @@ tn_onnx_handler tn_onnx_binary, tn_onnx_bit_shift, tn_onnx_cast, tn_onnx_cast_li
     tn_onnx_leaky_relu, tn_onnx_mean, tn_onnx_mish, tn_onnx_mod, tn_onnx_pow, tn_onnx_prelu, tn_onnx_reciprocal,
     tn_onnx_relu, tn_onnx_selu, tn_onnx_shrink, tn_onnx_swapped_binary, tn_onnx_swish, tn_onnx_thresholded_relu,
     tn_onnx_unary, tn_onnx_variadic, tn_onnx_where;
+
+/* fused.c */
+tn_onnx_handler tn_onnx_bias_gelu, tn_onnx_dynamic_quantize_matmul, tn_onnx_embed_layer_norm, tn_onnx_fused_conv,
+    tn_onnx_fused_gemm, tn_onnx_fused_matmul, tn_onnx_matmul_integer_to_float, tn_onnx_quick_gelu,
+    tn_onnx_skip_layer_norm;
+
+/* fused_attention.c */
+tn_onnx_handler tn_onnx_fused_rotary_embedding, tn_onnx_multi_head_attention, tn_onnx_projected_attention;
 
 /* grid.c */
 tn_onnx_handler tn_onnx_affine_grid, tn_onnx_grid_sample, tn_onnx_roi_align;
