@@ -19,7 +19,7 @@ tenon_status tn_bundle_graph(tn_graph *graph, tn_buffer *bundle, tenon_error *er
     tn_program program = {0};
     tenon_status status = lower_graph(graph, &program, error);
     if (status == TENON_OK)
-        status = tn_write_bundle(&program, 1, bundle, error);
+        status = tn_write_bundle(&program, 1, NULL, bundle, error);
     tn_program_free(&program);
     return status;
 }

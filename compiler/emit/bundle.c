@@ -78,8 +78,11 @@ static tn_model_record append_model(writer *w, const tn_program *program)
     return record;
 }
 
-tenon_status tn_write_bundle(const tn_program *programs, size_t count, tn_buffer *out, tenon_error *error)
+tenon_status tn_write_bundle(const tn_program *programs, size_t count, const tn_bundle_settings *settings,
+                             tn_buffer *out, tenon_error *error)
 {
+    if (settings && (settings->compress || settings->encrypt))
+        return tn_fail(error, TENON_UNSUPPORTED, "bundles cannot be packed yet");
     writer w = {.out = out};
     tn_bundle_header header = {.version = TN_BUNDLE_VERSION, .models = {sizeof header, count}};
     memcpy(header.magic, TN_BUNDLE_MAGIC, sizeof header.magic);

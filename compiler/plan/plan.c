@@ -100,3 +100,16 @@ tenon_status tn_plan_memory(tn_program *program, tenon_error *error)
     tn_arena_free(&arena);
     return status;
 }
+
+tenon_status tn_dedicate_outputs(tn_program *program, tenon_error *error)
+{
+    for (size_t i = 0; i < program->outputs.count; i++) {
+        const tn_port_record *output = &program->outputs.items[i];
+        program->buffers.items[output->data.buffer].space = TN_SPACE_OWN;
+        if (output->bounded_axes)
+            program->buffers.items[output->sizes.buffer].space = TN_SPACE_OWN;
+    }
+    program->dedicated_outputs = true;
+    TN_TRY(tn_plan_memory(program, error));
+    return tn_program_verify(program, error);
+}

@@ -10,6 +10,7 @@
 typedef struct tn_program {
     uint32_t id, version;
     uint32_t name;
+    bool dedicated_outputs; /* set by tn_dedicate_outputs */
     tn_arena arena;
     TN_LIST(tn_buffer_record) buffers; /* the planner sets the offsets, but for those of weights */
     TN_LIST(uint8_t *) contents;       /* by buffer: the bytes of weights, else NULL */

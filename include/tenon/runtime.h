@@ -30,26 +30,50 @@ TENON_API const char *tenon_version(void);
 /* Whether these bytes start as a bundle does. */
 TENON_API int tenon_is_bundle(const void *data, size_t size);
 
+/* What a bundle shows without its key. */
+typedef struct tenon_bundle_info {
+    size_t struct_size;
+    uint32_t format_version;
+    uint32_t compressed, encrypted; /* 0 or 1 */
+    uint32_t has_load_address;
+    uint64_t load_address; /* where in flash it is meant to lie; it runs from any address */
+    uint64_t file_bytes;
+    uint64_t plain_bytes; /* when neither compressed nor encrypted */
+    uint64_t model_count;
+} tenon_bundle_info;
+
+/* Checks the header and the checksum, and fills in `info`, whose struct_size must be set. Of an encrypted bundle, only
+ * opening proves that these facts are not forged. */
+TENON_API tenon_status tenon_bundle_peek(const void *data, size_t size, tenon_bundle_info *info, tenon_error *error);
+
 typedef struct tenon_open_options {
     size_t struct_size;
-    void *memory; /* holds the handle in place of the heap; see tenon_bundle_handle_bytes */
+    /* Holds the handle, and what a compressed or encrypted bundle unpacks to, in place of the heap; see
+     * tenon_bundle_handle_bytes. zstd and the stretching of a short key still borrow from the heap during the call. */
+    void *memory;
     size_t memory_bytes;
+    /* Not kept after the call. With a key, a bundle that is not encrypted is refused, so none can be swapped in. */
+    const void *key;
+    size_t key_bytes;
 } tenon_open_options;
 
-/* Maps a file, and checks its checksum and every step. */
+/* Maps a file, unpacks it if need be, and checks its checksum and every step. */
 TENON_API tenon_status tenon_bundle_open_file(const char *path, const tenon_open_options *options,
                                               tenon_bundle **bundle, tenon_error *error);
 
-/* The same for bytes in memory or flash, which are used in place and must outlive the bundle. They must be aligned
- * to 8 bytes; 64 is faster. */
+/* The same for bytes in memory or flash, aligned to 8 bytes; 64 is faster. A plain bundle's bytes are used in place
+ * and must outlive it; a compressed or encrypted one's are not needed after the call. */
 TENON_API tenon_status tenon_bundle_open_memory(const void *data, size_t size, const tenon_open_options *options,
                                                 tenon_bundle **bundle, tenon_error *error);
 
 /* The least tenon_open_options.memory_bytes for this bundle, at any alignment; 0 if it is not a bundle. */
 TENON_API size_t tenon_bundle_handle_bytes(const void *data, size_t size);
 
-/* Destroy the bundle's instances first. NULL is allowed. */
+/* Destroy the bundle's instances first. Wipes whatever was decrypted. NULL is allowed. */
 TENON_API void tenon_bundle_close(tenon_bundle *bundle);
+
+/* The result lives as long as the bundle. */
+TENON_API const tenon_bundle_info *tenon_bundle_describe(const tenon_bundle *bundle);
 
 TENON_API size_t tenon_bundle_model_count(const tenon_bundle *bundle);
 
@@ -65,6 +89,7 @@ typedef struct tenon_model_info {
     size_t input_count, output_count, step_count;
     size_t arena_bytes; /* all working memory on one thread: inputs, outputs, state and scratch */
     size_t weight_bytes;
+    uint32_t dedicated_outputs; /* 1 if its outputs stay as they are while the bundle's other models are used */
 } tenon_model_info;
 
 /* An input or an output. Elements are dense, in row-major order. */
@@ -119,7 +144,8 @@ TENON_API tenon_status tenon_run(tenon_instance *instance, const tenon_model *mo
                                  void *const *outputs, tenon_error *error);
 
 /* Where a port lies in the instance's memory. A run reuses the inputs' memory, so write them before every run, and
- * read the outputs before writing the next inputs. An index past the end gives NULL. */
+ * read the outputs before writing the next inputs: those of any of the bundle's models, or, with dedicated_outputs,
+ * only this model's. An index past the end gives NULL. */
 TENON_API void *tenon_input_data(tenon_instance *instance, const tenon_model *model, size_t index);
 TENON_API const void *tenon_output_data(const tenon_instance *instance, const tenon_model *model, size_t index);
 

@@ -24,7 +24,8 @@ typedef enum tenon_status {
     TENON_IO_ERROR = 6,
     TENON_NO_MEMORY = 7,
     TENON_OVER_LIMIT = 8,
-    TENON_INTERNAL_ERROR = 9 /* a fault in Tenon */
+    TENON_INTERNAL_ERROR = 9, /* a fault in Tenon */
+    TENON_BAD_KEY = 10        /* missing or wrong, or given for a bundle that is not encrypted */
 } tenon_status;
 
 /* Filled in by a call that fails. Wherever a call takes one, it may be NULL. */

@@ -1,6 +1,9 @@
 /* The records of a bundle file. All are little-endian, free of padding, and used in place.
  *
- *   header | model records | each model's tables, steps and strings | weights
+ *   plain:   header | model records | each model's tables, steps and strings | weights
+ *   packed:  header | envelope | a whole plain bundle, compressed, encrypted or both
+ *
+ * docs/bundle-format.md is the specification. Stored bundles must open for ever, so no field here may change.
  */
 #ifndef TN_FORMAT_BUNDLE_H
 #define TN_FORMAT_BUNDLE_H
@@ -21,21 +24,71 @@ typedef struct tn_span {
     uint64_t offset, count;
 } tn_span;
 
+enum {
+    TN_BUNDLE_COMPRESSED = 1,
+    TN_BUNDLE_ENCRYPTED = 2,
+    TN_BUNDLE_PACKED = TN_BUNDLE_COMPRESSED | TN_BUNDLE_ENCRYPTED
+};
+
+#define TN_NO_LOAD_ADDRESS UINT64_MAX
+
 typedef struct tn_bundle_header {
     char magic[8];
     uint32_t version;
     uint32_t flags;    /* a reader refuses any that it does not know */
     uint64_t checksum; /* XXH64, with seed 0, of every byte after this field */
     uint64_t file_bytes;
-    tn_span models;  /* tn_model_record */
+    uint64_t load_address;
+    tn_span models;  /* tn_model_record; both spans are zero in a packed bundle */
     tn_span weights; /* bytes */
 } tn_bundle_header;
 
 #define TN_CHECKED_FROM offsetof(tn_bundle_header, file_bytes)
 
+/* How the cipher's key comes from the user's. */
+enum {
+    TN_KEY_NONE,
+    TN_KEY_HASHED,   /* BLAKE2b */
+    TN_KEY_STRETCHED /* Argon2id */
+};
+
+#define TN_KEY_BYTES 32 /* shorter keys are stretched */
+#define TN_TAG_BYTES 16
+#define TN_MAX_STRETCH_PASSES 8
+#define TN_MAX_STRETCH_BYTES (128u << 20)
+
+typedef struct tn_envelope {
+    uint64_t plain_bytes;
+    uint32_t model_count, port_count, step_count; /* totals, which size the handle before there is a key */
+    uint32_t key_method, stretch_passes, stretch_bytes;
+    uint8_t salt[16], nonce[24];
+} tn_envelope;
+
+typedef struct tn_packed_header {
+    tn_bundle_header header;
+    tn_envelope envelope;
+} tn_packed_header;
+
+/* A bundle unpacks to at most this many times its size, which bounds what a forged one can allocate. */
+#define TN_MAX_EXPANSION 64
+
+/* A compressed bundle is a run of pieces, at any alignment. Each is this record and then a zstd frame per plane: plane
+ * p holds bytes p, p + planes, p + 2 * planes, ... of the piece. */
+typedef struct tn_piece_record {
+    uint32_t bytes;  /* a multiple of `planes` */
+    uint32_t planes; /* 1, 2 or 4 */
+} tn_piece_record;
+
+#define TN_MAX_PIECE_BYTES (256u << 10)
+
+enum {
+    TN_MODEL_DEDICATED_OUTPUTS = 1 /* they lie in TN_SPACE_OWN */
+};
+
 typedef struct tn_model_record {
     uint32_t id, version;
-    uint32_t name; /* like every name, an offset into the model's strings */
+    uint32_t flags, unused; /* a reader refuses any bit that it does not know */
+    uint32_t name;          /* like every name, an offset into the model's strings */
     uint32_t step_count;
     uint64_t shared_bytes, own_bytes; /* the sizes of TN_SPACE_SHARED and TN_SPACE_OWN */
     tn_span buffers;                  /* tn_buffer_record */

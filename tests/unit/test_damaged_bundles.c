@@ -129,7 +129,7 @@ static tn_buffer sample_bundle(int which)
     builders[which](&t, x);
     lower_test_graph(&t);
     tn_buffer bytes = {0};
-    assert_int_equal(tn_write_bundle(&t.program, 1, &bytes, NULL), TENON_OK);
+    assert_int_equal(tn_write_bundle(&t.program, 1, NULL, &bytes, NULL), TENON_OK);
     end_compiled_test(&t);
     return bytes;
 }

@@ -56,7 +56,7 @@ static int start(void **state)
         programs[i].id = i ? LOOKUP_ID : COUNTER_ID;
         programs[i].version = 3;
     }
-    assert_int_equal(tn_write_bundle(programs, 2, &f->bytes, NULL), TENON_OK);
+    assert_int_equal(tn_write_bundle(programs, 2, NULL, &f->bytes, NULL), TENON_OK);
     end_compiled_test(&t[0]);
     end_compiled_test(&t[1]);
     assert_int_equal(tenon_bundle_open_memory(f->bytes.data, f->bytes.size, NULL, &f->bundle, NULL), TENON_OK);
@@ -163,7 +163,8 @@ static void the_callers_memory_suffices_at_any_alignment(void **state)
 {
     fixture *f = *state;
     for (size_t skew = 0; skew < 64; skew += 7) {
-        tenon_open_options open = {sizeof open, NULL, tenon_bundle_handle_bytes(f->bytes.data, f->bytes.size) - 1};
+        tenon_open_options open = {.struct_size = sizeof open,
+                                   .memory_bytes = tenon_bundle_handle_bytes(f->bytes.data, f->bytes.size) - 1};
         char *handle = malloc(skew + open.memory_bytes + 1);
         open.memory = handle + skew;
         tenon_bundle *bundle;

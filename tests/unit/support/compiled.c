@@ -222,7 +222,7 @@ void check_compiled(compiled_test *t)
     lower_test_graph(t);
     tn_buffer bytes = {0};
     tenon_bundle *bundle;
-    require_ok(t, "writing", tn_write_bundle(&t->program, 1, &bytes, &t->error));
+    require_ok(t, "writing", tn_write_bundle(&t->program, 1, NULL, &bytes, &t->error));
     require_ok(t, "opening", tenon_bundle_open_memory(bytes.data, bytes.size, NULL, &bundle, &t->error));
     for (size_t i = 0; tenon_available_isa(i); i++)
         check_isa(t, bundle, tenon_available_isa(i), &expected, &fused);
