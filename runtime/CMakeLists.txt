@@ -1,6 +1,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 find_package(Threads REQUIRED)
 
+set_source_files_properties(steps/move.c PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>) # to vectorise its loops
+
 # Only these files may use newer instructions; the loader picks among them by what the CPU has.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl)
