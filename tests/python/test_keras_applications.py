@@ -28,10 +28,14 @@ CUSTOM_LAYERS = {"ConvNeXtTiny": "LayerScale", "InceptionResNetV2": "CustomScale
 
 
 def give_life(model, images, random):
-    """With default statistics, the signal fades away within a few blocks. These are the images' own."""
+    """With default statistics, the signal fades away within a few blocks. These are the images' own.
+
+    Centred on the knee of each ReLU, a deep random network is chaotic: Keras's own results then move by more than the
+    tolerance when the input moves by one bit. A shift keeps most values past the knee."""
     for layer in model.layers:
         if type(layer).__name__ == "BatchNormalization":
             layer.momentum = 0.0
+            layer.beta.assign(np.ones(layer.beta.shape, np.float32))
     for weight in model.trainable_weights:
         if len(weight.shape) == 1:
             weight.assign(weight + random.normal(0, 0.1, weight.shape).astype(np.float32))
