@@ -18,7 +18,8 @@ tenon_status tn_optimize(tn_graph *graph, tenon_error *error)
     static tn_pass *const passes[] = {
         tn_reduce_global_pools,
         tidy,
-        tn_sink_transposes, /* early, since a transpose hides every pattern below */
+        tn_recognize_normalizations, /* before a transpose sinks into the middle of one */
+        tn_sink_transposes,          /* early, since a transpose hides every pattern below */
         tidy,
         tn_fold_padding,
         tn_recognize_normalizations,
@@ -26,8 +27,10 @@ tenon_status tn_optimize(tn_graph *graph, tenon_error *error)
         tn_merge_scales,          /* so that weights are scaled once for a whole chain */
         tn_simplify_arithmetic,
         tn_fold_output_scales,
-        tn_fold_output_scales, /* a run copies weights only once, so a chain that could not merge needs another */
+        tn_fold_output_scales,   /* a run copies weights only once, so a chain that could not merge needs another */
+        tn_recognize_embeddings, /* once their products have taken in biases and scales */
         tn_fold_input_scales,
+        tn_recognize_attention, /* for the scales that found no weights */
         tidy,
     };
     return run_passes(graph, passes, TN_COUNT(passes), error);

@@ -31,7 +31,9 @@ tn_pass tn_reduce_global_pools;      /* a pool that covers the whole map becomes
 tn_pass tn_sink_transposes;          /* moves each towards a place where it vanishes */
 tn_pass tn_fold_padding;             /* into the window that reads it */
 tn_pass tn_recognize_activations;    /* those that were written out as formulas */
-tn_pass tn_recognize_normalizations; /* the same for layer and RMS normalisation */
+tn_pass tn_recognize_normalizations; /* the same for layer and RMS normalisation, and softmax */
+tn_pass tn_recognize_attention;      /* moves scales and guards out of the way of its steps */
+tn_pass tn_recognize_embeddings;     /* a one-hot vector times a matrix becomes a gather */
 tn_pass tn_merge_scales;             /* a chain of constant scales and shifts becomes one product and one sum */
 tn_pass tn_fold_output_scales;       /* such a product or sum goes into the weights and bias before it */
 tn_pass tn_fold_input_scales;        /* or into those after it */

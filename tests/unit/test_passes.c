@@ -192,9 +192,10 @@ static void random_graphs_survive_passes_in_any_order(void **state)
 {
     (void)state;
     static tn_pass *const passes[] = {
-        tn_merge_duplicates,   tn_simplify_views,    tn_simplify_arithmetic,   tn_reduce_global_pools,
-        tn_sink_transposes,    tn_fold_padding,      tn_recognize_activations, tn_merge_scales,
-        tn_fold_output_scales, tn_fold_input_scales, tn_make_channels_first,   tn_recognize_normalizations,
+        tn_merge_duplicates,    tn_simplify_views,       tn_simplify_arithmetic,   tn_reduce_global_pools,
+        tn_sink_transposes,     tn_fold_padding,         tn_recognize_activations, tn_merge_scales,
+        tn_fold_output_scales,  tn_fold_input_scales,    tn_make_channels_first,   tn_recognize_normalizations,
+        tn_recognize_attention, tn_recognize_embeddings,
     };
     for (uint64_t seed = 1000; seed < 1200; seed++) {
         pass_test t;
