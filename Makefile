@@ -3,6 +3,7 @@
 #   make          build the command, build/tenon
 #   make demo     compile the example model, classify an image, and compare float with int8
 #   make test     run the C and Python tests
+#   make test-hub compare pretrained models from Hugging Face with ONNX Runtime; downloads several GB
 #   make lint     check formatting, static analysis, types and the include rules
 #   make bench    time Tenon beside other engines; pass options as BENCH_FLAGS="--threads 1"
 #   make docs     write docs/operators.md again from the importers' tables
@@ -26,7 +27,7 @@ LIST_FILES := git ls-files --cached --others --exclude-standard
 export TENON := $(abspath $(BUILD)/tenon)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: all demo test-programs test lint bench docs clean
+.PHONY: all demo test-programs test test-hub lint bench docs clean
 # Ninja and the test runners use every core themselves; apt and pip must not run twice at once.
 .NOTPARALLEL:
 
@@ -52,6 +53,11 @@ test-programs:
 test: test-programs $(VENV)/test.installed
 	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
+
+# PyTorch gets an environment of its own, apart from TensorFlow's.
+test-hub: all
+	@scripts/install-python.sh $(VENV)-hub requirements/hub.txt
+	$(VENV)-hub/bin/python -m pytest -m slow tests/python/test_hub_models.py $(PYTEST_FLAGS)
 
 # clang-tidy needs the build's compile commands and generated headers.
 lint: test-programs $(VENV)/lint.installed
