@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from command import call
 from converted import convert, results
 from onnx import numpy_helper
@@ -36,10 +37,11 @@ def check_case(case, opset, work):
         np.testing.assert_allclose(got, want, rtol=2e-3 if want.dtype == np.float16 else 1e-3, atol=1e-5)
 
 
-def test_every_case_that_compiles_converts(tmp_path):
-    cases = [case for case in sorted(CASES.iterdir()) if "_expanded" not in case.name]
+@pytest.mark.parametrize("every", [7, pytest.param(1, marks=pytest.mark.slow)])
+def test_cases_that_compile_convert(every, tmp_path):
+    cases = [case for case in sorted(CASES.iterdir()) if "_expanded" not in case.name][::every]
     cases = [case for case in cases if not call("compile", case / "model.onnx", "-o", tmp_path / "bundle").returncode]
-    assert len(cases) > 600
+    assert len(cases) > 600 / every
     failures = {}
     for index, case in enumerate(cases):
         try:

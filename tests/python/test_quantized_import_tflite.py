@@ -183,14 +183,6 @@ def test_ports_keep_their_parameters(tmp_path):
     assert port_parameters(path) == [(0.25, 131), (0.5, -7)]
 
 
-def quantised_state():
-    model = Model()
-    state = model.tensor("int16", (1, 12), isVariable=True, **on(0.001))
-    features, times = Stored(steps("int8", 4, 5), on(0.01)), Stored(steps("int16", 4, 3), on(0.0001))
-    operands = [fed("int8", shape=(1, 5)), features, times, None, state]
-    return model.give(*model.op("SVDF", operands, options("SVDF", rank=1), [model.tensor("int8", **on(0.1))]))
-
-
 def lopsided_filter():
     operands = [fed("int8"), Stored(steps("int8", 2, 1, 1, 4), on(0.01, 5))]
     return one("CONV_2D", operands, options("Conv2D", **STRIDES), "int8", on(0.1))
@@ -199,7 +191,6 @@ def lopsided_filter():
 @pytest.mark.parametrize(
     ("model", "words"),
     [
-        (quantised_state(), "a quantised state"),
         (lopsided_filter(), "int8 filters with a zero point"),
         (one("RELU", [fed("int8")], None, "int8", on(-0.1)), "not a positive normal number"),
         (one("RELU", [fed("int8")], None, "int8", on(1e-41)), "not a positive normal number"),

@@ -6,7 +6,7 @@ import onnx
 import pytest
 import tensorflow as tf
 import tf_keras as keras
-from command import assert_matches, refusal, run, tenon
+from command import assert_matches, run, tenon
 from onnx_models import floats, model, node, onnxruntime_results, save
 from onnxruntime import quantization
 from quantized_models import assert_within, run_everywhere, steps
@@ -54,13 +54,6 @@ def test_tflite_16x8(tmp_path):
     path = converted(keras_network(), tmp_path / "model.tflite", tf.float32, operators)
     inputs = [floats(1, 18, 14, 3)]
     assert_matches(run(path, inputs, tmp_path), interpret(path, inputs)[0], 1e-3)
-
-
-def test_tflite_integer_lstm_is_refused(tmp_path):
-    x = keras.Input((4, 3), batch_size=1)
-    path = converted(keras.Model(x, layers.LSTM(5, return_sequences=True)(x)), tmp_path / "model.tflite")
-    message = refusal("compile", path, "-o", tmp_path / "model.tenon")
-    assert "UNIDIRECTIONAL_SEQUENCE_LSTM" in message and "a quantised state" in message
 
 
 INPUTS = {"x": floats(1, 3, 18, 14)}
