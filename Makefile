@@ -16,7 +16,7 @@ PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
 
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev libhdf5-dev \
-                  libjson-c-dev libarchive-dev zlib1g-dev libjpeg-dev libpng-dev libexif-dev
+                  libjson-c-dev libarchive-dev zlib1g-dev libjpeg-dev libpng-dev libexif-dev libzstd-dev libsodium-dev
 TEST_PACKAGES := libcmocka-dev
 LINT_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
 

@@ -21,5 +21,7 @@ target_include_directories(tenon_compiler SYSTEM PRIVATE ${generated})
 target_compile_options(tenon_compiler PRIVATE ${TENON_WARNINGS})
 target_link_libraries(tenon_compiler PUBLIC tenon_runtime PkgConfig::libraries)
 
+tenon_shared_library(tenon tenon_compiler tenon_runtime)
+
 # GCC vectorises loops of unknown length only at -O3.
 set_source_files_properties(quantize/calibrate.c quantize/matrix.c PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,7 +1,9 @@
 #include "compiler/emit/bundle.h"
 
 #include "compiler/base/map.h"
+#include "compiler/emit/compress.h"
 #include "runtime/format/checksum.h"
+#include "runtime/format/cipher.h"
 
 typedef struct stored_weights {
     const uint8_t *contents;
@@ -14,6 +16,7 @@ typedef struct writer {
     tn_arena arena;
     tn_map by_contents;
     stored_weights *last;
+    size_t stored_count;
     uint64_t weight_bytes;
 } writer;
 
@@ -43,6 +46,7 @@ static uint64_t place_weights(writer *w, const uint8_t *contents, size_t bytes)
     *stored = (stored_weights){contents, tn_round_up(w->weight_bytes, bytes < TN_ALIGNMENT ? 8 : TN_ALIGNMENT), bytes,
                                w->last};
     w->last = stored;
+    w->stored_count++;
     w->weight_bytes = stored->offset + bytes;
     return stored->offset;
 }
@@ -53,6 +57,7 @@ static tn_model_record append_model(writer *w, const tn_program *program)
     tn_model_record record = {
         .id = program->id,
         .version = program->version,
+        .flags = program->dedicated_outputs ? TN_MODEL_DEDICATED_OUTPUTS : 0,
         .name = program->name,
         .step_count = (uint32_t)program->steps.count,
         .shared_bytes = program->shared_bytes,
@@ -78,33 +83,110 @@ static tn_model_record append_model(writer *w, const tn_program *program)
     return record;
 }
 
-tenon_status tn_write_bundle(const tn_program *programs, size_t count, const tn_bundle_settings *settings,
-                             tn_buffer *out, tenon_error *error)
+/* Stores the header, with the checksum of the finished file. */
+static void finish(tn_buffer *out, tn_bundle_header header)
 {
-    if (settings && (settings->compress || settings->encrypt))
-        return tn_fail(error, TENON_UNSUPPORTED, "bundles cannot be packed yet");
-    writer w = {.out = out};
-    tn_bundle_header header = {.version = TN_BUNDLE_VERSION, .models = {sizeof header, count}};
-    memcpy(header.magic, TN_BUNDLE_MAGIC, sizeof header.magic);
+    header.file_bytes = out->size;
+    memcpy(out->data, &header, sizeof header);
+    header.checksum = tn_checksum(out->data + TN_CHECKED_FROM, out->size - TN_CHECKED_FROM);
+    memcpy(out->data, &header, sizeof header);
+}
+
+static tenon_status write_plain(writer *w, const tn_program *programs, size_t count, tn_bundle_header header,
+                                tenon_error *error)
+{
+    tn_buffer *out = w->out;
+    header.models = (tn_span){sizeof header, count};
     tn_buffer_extend(out, sizeof header + count * sizeof(tn_model_record));
     for (size_t i = 0; i < count; i++) {
-        tn_model_record record = append_model(&w, &programs[i]);
+        tn_model_record record = append_model(w, &programs[i]);
         if (!out->failed)
             memcpy(out->data + sizeof header + i * sizeof record, &record, sizeof record);
     }
 
     align(out, TN_ALIGNMENT);
-    header.weights = (tn_span){out->size, w.weight_bytes};
-    uint8_t *weights = tn_buffer_extend(out, (size_t)w.weight_bytes);
-    for (const stored_weights *stored = w.last; weights && stored; stored = stored->previous)
-        memcpy(weights + stored->offset, stored->contents, (size_t)stored->bytes);
-    tn_arena_free(&w.arena);
+    header.weights = (tn_span){out->size, w->weight_bytes};
+    uint8_t *weights = tn_buffer_extend(out, (size_t)w->weight_bytes);
     if (out->failed)
         return tn_out_of_memory(error);
-
-    header.file_bytes = out->size;
-    memcpy(out->data, &header, sizeof header);
-    header.checksum = tn_checksum(out->data + TN_CHECKED_FROM, out->size - TN_CHECKED_FROM);
-    memcpy(out->data, &header, sizeof header);
+    for (const stored_weights *stored = w->last; stored; stored = stored->previous)
+        memcpy(weights + stored->offset, stored->contents, (size_t)stored->bytes);
+    finish(out, header);
     return TENON_OK;
+}
+
+static tenon_status append_compressed(writer *w, tn_buffer *out, tenon_error *error)
+{
+    size_t *starts = TN_NEW(&w->arena, size_t, w->stored_count + 1), left = w->stored_count;
+    if (!starts)
+        return tn_out_of_memory(error);
+    for (const stored_weights *stored = w->last; stored; stored = stored->previous)
+        starts[--left] = w->out->size - (size_t)(w->weight_bytes - stored->offset);
+    TN_TRY(tn_compress(w->out, starts, w->stored_count, out, error));
+    size_t least = w->out->size / TN_MAX_EXPANSION + 1;
+    if (out->size < least)
+        tn_buffer_extend(out, least - out->size);
+    return TENON_OK;
+}
+
+static tn_envelope envelope_of(const tn_program *programs, size_t count, size_t plain_bytes)
+{
+    tn_envelope envelope = {.plain_bytes = plain_bytes, .model_count = (uint32_t)count};
+    for (size_t i = 0; i < count; i++) {
+        envelope.port_count += (uint32_t)(programs[i].inputs.count + programs[i].outputs.count);
+        envelope.step_count += (uint32_t)programs[i].steps.count;
+    }
+    return envelope;
+}
+
+/* Packs the plain bundle that `w` has written. */
+static tenon_status write_packed(writer *w, tn_packed_header head, const tn_bundle_settings *settings, tn_buffer *out,
+                                 tenon_error *error)
+{
+    head.header.flags = (settings->compress ? TN_BUNDLE_COMPRESSED : 0) | (settings->encrypt ? TN_BUNDLE_ENCRYPTED : 0);
+    tn_buffer_extend(out, sizeof head);
+    if (settings->compress)
+        TN_TRY(append_compressed(w, out, error));
+    else
+        tn_buffer_append(out, w->out->data, w->out->size);
+    if (settings->encrypt)
+        tn_buffer_extend(out, TN_TAG_BYTES);
+    if (out->failed)
+        return tn_out_of_memory(error);
+    head.header.file_bytes = out->size;
+    if (settings->encrypt)
+        TN_TRY(tn_encrypt(&head, settings->key, settings->key_bytes, (uint8_t *)out->data + sizeof head,
+                          out->size - sizeof head - TN_TAG_BYTES, error));
+    memcpy(out->data, &head, sizeof head);
+    finish(out, head.header);
+    return TENON_OK;
+}
+
+tenon_status tn_write_bundle(const tn_program *programs, size_t count, const tn_bundle_settings *settings,
+                             tn_buffer *out, tenon_error *error)
+{
+    static const tn_bundle_settings defaults = {0};
+    settings = settings ? settings : &defaults;
+    if (settings->encrypt && (!settings->key || !settings->key_bytes))
+        return tn_fail(error, TENON_BAD_KEY, "encryption was asked for, but no key was given");
+    if (settings->has_load_address && settings->load_address == TN_NO_LOAD_ADDRESS)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "no bundle fits at the last of all addresses");
+    tn_bundle_header header = {
+        .version = TN_BUNDLE_VERSION,
+        .load_address = settings->has_load_address ? settings->load_address : TN_NO_LOAD_ADDRESS,
+    };
+    memcpy(header.magic, TN_BUNDLE_MAGIC, sizeof header.magic);
+
+    bool packed = settings->compress || settings->encrypt;
+    tn_buffer plain = {0};
+    writer w = {.out = packed ? &plain : out};
+    tenon_status status = write_plain(&w, programs, count, header, error);
+    if (status == TENON_OK && packed)
+        status = write_packed(&w, (tn_packed_header){header, envelope_of(programs, count, plain.size)}, settings, out,
+                              error);
+    tn_arena_free(&w.arena);
+    tn_buffer_free(&plain);
+    if (status != TENON_OK)
+        tn_buffer_free(out);
+    return status;
 }

@@ -49,7 +49,7 @@ TENON_API tenon_status tenon_bundle_peek(const void *data, size_t size, tenon_bu
 typedef struct tenon_open_options {
     size_t struct_size;
     /* Holds the handle, and what a compressed or encrypted bundle unpacks to, in place of the heap; see
-     * tenon_bundle_handle_bytes. zstd and the stretching of a short key still borrow from the heap during the call. */
+     * tenon_bundle_handle_bytes. Only the stretching of a key under 32 bytes then borrows memory, during the call. */
     void *memory;
     size_t memory_bytes;
     /* Not kept after the call. With a key, a bundle that is not encrypted is refused, so none can be swapped in. */

@@ -55,7 +55,7 @@ enum {
 #define TN_KEY_BYTES 32 /* shorter keys are stretched */
 #define TN_TAG_BYTES 16
 #define TN_MAX_STRETCH_PASSES 8
-#define TN_MAX_STRETCH_BYTES (128u << 20)
+#define TN_MAX_STRETCH_BYTES (128U << 20)
 
 typedef struct tn_envelope {
     uint64_t plain_bytes;
@@ -70,7 +70,7 @@ typedef struct tn_packed_header {
 } tn_packed_header;
 
 /* A bundle unpacks to at most this many times its size, which bounds what a forged one can allocate. */
-#define TN_MAX_EXPANSION 64
+#define TN_MAX_EXPANSION 32
 
 /* A compressed bundle is a run of pieces, at any alignment. Each is this record and then a zstd frame per plane: plane
  * p holds bytes p, p + planes, p + 2 * planes, ... of the piece. */
@@ -79,7 +79,7 @@ typedef struct tn_piece_record {
     uint32_t planes; /* 1, 2 or 4 */
 } tn_piece_record;
 
-#define TN_MAX_PIECE_BYTES (256u << 10)
+#define TN_MAX_PIECE_BYTES (256U << 10)
 
 enum {
     TN_MODEL_DEDICATED_OUTPUTS = 1 /* they lie in TN_SPACE_OWN */

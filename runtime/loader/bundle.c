@@ -1,46 +1,9 @@
-/* Opening a bundle: the header, the checksum and the handle. */
-#include "runtime/format/checksum.h"
+/* Opening a bundle, and its handle. */
 #include "runtime/loader/loader.h"
 #include "runtime/platform/platform.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "bundles are little-endian, and are used in place");
-
-int tenon_is_bundle(const void *data, size_t size)
-{
-    return data && size >= TENON_MAGIC_BYTES && memcmp(data, TN_BUNDLE_MAGIC, TENON_MAGIC_BYTES) == 0;
-}
-
-bool tn_span_fits(tn_span span, size_t item_bytes, size_t file_bytes)
-{
-    return span.offset % 8 == 0 && span.offset <= file_bytes && span.count <= (file_bytes - span.offset) / item_bytes;
-}
-
-static tenon_status check_header(const void *data, size_t size, tenon_error *error)
-{
-    const tn_bundle_header *header = data;
-    if (!tenon_is_bundle(data, size))
-        return tn_runtime_fail(error, TENON_BAD_BUNDLE, "not a Tenon bundle");
-    if ((uintptr_t)data % 8)
-        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "a bundle in memory must be aligned to 8 bytes");
-    if (size < sizeof *header)
-        return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is truncated: it has only %zu bytes", size);
-    if (header->version != TN_BUNDLE_VERSION || header->flags)
-        return tn_runtime_fail(error, TENON_UNSUPPORTED,
-                               "the bundle has format version %" PRIu32 " and flags %#" PRIx32
-                               ", but this runtime reads version %d without flags; use a newer release of Tenon",
-                               header->version, header->flags, TN_BUNDLE_VERSION);
-    if (header->file_bytes != size)
-        return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is %s: it has %zu bytes, but should have %" PRIu64,
-                               size < header->file_bytes ? "truncated" : "damaged", size, header->file_bytes);
-    if (!header->models.count || !tn_span_fits(header->models, sizeof(tn_model_record), size) ||
-        !tn_span_fits(header->weights, 1, size))
-        return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: its header points outside it");
-    return TENON_OK;
-}
 
 /* Returns NULL when only measuring. */
 static tenon_bundle *carve_handle(const uint8_t *data, tn_carver *carver)
@@ -69,42 +32,62 @@ static tenon_bundle *carve_handle(const uint8_t *data, tn_carver *carver)
     return bundle;
 }
 
-size_t tenon_bundle_handle_bytes(const void *data, size_t size)
+static size_t plain_handle_bytes(const void *data)
 {
-    if (check_header(data, size, NULL) != TENON_OK)
-        return 0;
     tn_carver carver = {0};
     carve_handle(data, &carver);
     return tn_carved_bytes(&carver);
 }
 
-static tenon_status check_contents(const uint8_t *data, size_t size, tenon_error *error)
+/* Where a packed bundle's parts lie in the memory that it keeps. */
+typedef struct packed_layout {
+    uint8_t *plain, *handle;
+    size_t handle_bytes;
+} packed_layout;
+
+/* The handle's share is the most that carve_handle can take for the envelope's totals. */
+static packed_layout carve_packed(const tn_envelope *envelope, tn_carver *carver)
 {
-    if (tn_checksum(data + TN_CHECKED_FROM, size - TN_CHECKED_FROM) != ((const tn_bundle_header *)data)->checksum)
-        return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: its checksum does not match");
-    /* Whatever takes room in the handle is stored in the file too. This bounds what a forged count can allocate. */
-    if (tenon_bundle_handle_bytes(data, size) / 8 > size)
-        return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: it lists more than it holds");
-    return TENON_OK;
+    enum {
+        ARRAYS_PER_MODEL = 3
+    };
+    tn_carver handle = {0};
+    tn_carve(&handle, 1, sizeof(tenon_bundle));
+    tn_carve(&handle, envelope->model_count, sizeof(tenon_model) + (size_t)ARRAYS_PER_MODEL * TN_ALIGNMENT);
+    tn_carve(&handle, envelope->port_count, sizeof(tn_loaded_port));
+    tn_carve(&handle, envelope->step_count, sizeof(tn_loaded_step));
+    packed_layout layout = {.handle_bytes = tn_carved_bytes(&handle)};
+    layout.plain = tn_carve(carver, envelope->plain_bytes, 1);
+    layout.handle = tn_carve(carver, layout.handle_bytes, 1);
+    return layout;
 }
 
-tenon_status tenon_bundle_open_memory(const void *data, size_t size, const tenon_open_options *options,
-                                      tenon_bundle **bundle, tenon_error *error)
+/* The caller's memory also holds the work of unpacking, which on the heap is given back at once. */
+static size_t packed_handle_bytes(const tn_packed_header *head, bool with_work)
 {
-    if (!bundle)
-        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "there is nowhere to put the bundle");
-    *bundle = NULL;
-    tenon_open_options chosen;
+    tn_carver carver = {0};
+    carve_packed(&head->envelope, &carver);
+    tn_carve(&carver, with_work, tn_unpacking_bytes(head));
+    return tn_carved_bytes(&carver);
+}
+
+size_t tenon_bundle_handle_bytes(const void *data, size_t size)
+{
+    if (tn_check_header(data, size, NULL) != TENON_OK)
+        return 0;
+    return ((const tn_bundle_header *)data)->flags ? packed_handle_bytes(data, true) : plain_handle_bytes(data);
+}
+
+static tenon_status open_plain(const void *data, size_t size, void *memory, size_t memory_bytes, tenon_bundle **bundle,
+                               tenon_error *error)
+{
+    /* Whatever takes room in the handle is stored in the file too. This bounds what a forged count can allocate. */
+    size_t needed = plain_handle_bytes(data);
+    if (needed / 8 > size)
+        return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: it lists more than it holds");
     tn_carver carver;
     void *allocation;
-    tenon_status status = tn_read_options(options, &chosen, sizeof chosen, error);
-    if (status == TENON_OK)
-        status = check_header(data, size, error);
-    if (status == TENON_OK)
-        status = check_contents(data, size, error);
-    if (status == TENON_OK)
-        status = tn_provide_memory(chosen.memory, chosen.memory_bytes, tenon_bundle_handle_bytes(data, size), &carver,
-                                   &allocation, error);
+    tenon_status status = tn_provide_memory(memory, memory_bytes, needed, &carver, &allocation, error);
     if (status != TENON_OK)
         return status;
 
@@ -115,7 +98,65 @@ tenon_status tenon_bundle_open_memory(const void *data, size_t size, const tenon
     if (status == TENON_OK)
         *bundle = opened;
     else
-        tenon_bundle_close(opened);
+        free(allocation);
+    return status;
+}
+
+static tenon_status open_unpacked(const tn_envelope *envelope, packed_layout layout, tenon_bundle **bundle,
+                                  tenon_error *error)
+{
+    size_t size = (size_t)envelope->plain_bytes;
+    tenon_bundle_info inner = {.struct_size = sizeof inner};
+    tenon_status status = tenon_bundle_peek(layout.plain, size, &inner, error);
+    if (status != TENON_OK)
+        return status;
+    if (inner.compressed || inner.encrypted || inner.model_count != envelope->model_count ||
+        plain_handle_bytes(layout.plain) > layout.handle_bytes)
+        return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: it does not hold what its header says");
+    return open_plain(layout.plain, size, layout.handle, layout.handle_bytes, bundle, error);
+}
+
+static tenon_status open_packed(const tn_packed_header *head, const tenon_open_options *options, tenon_bundle **bundle,
+                                tenon_error *error)
+{
+    tn_carver carver;
+    void *allocation;
+    tenon_status status = tn_provide_memory(options->memory, options->memory_bytes,
+                                            packed_handle_bytes(head, options->memory), &carver, &allocation, error);
+    if (status != TENON_OK)
+        return status;
+    packed_layout layout = carve_packed(&head->envelope, &carver);
+    status = tn_unpack(head, options, allocation ? NULL : carver.memory + carver.used, layout.plain, error);
+    if (status == TENON_OK)
+        status = open_unpacked(&head->envelope, layout, bundle, error);
+    if (status == TENON_OK) {
+        (*bundle)->allocation = allocation;
+        return TENON_OK;
+    }
+    tn_wipe(carver.memory, (size_t)carver.used);
+    free(allocation);
+    return status;
+}
+
+tenon_status tenon_bundle_open_memory(const void *data, size_t size, const tenon_open_options *options,
+                                      tenon_bundle **bundle, tenon_error *error)
+{
+    if (!bundle)
+        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "there is nowhere to put the bundle");
+    *bundle = NULL;
+    tenon_open_options chosen;
+    tenon_bundle_info info = {.struct_size = sizeof info};
+    tenon_status status = tn_read_options(options, &chosen, sizeof chosen, error);
+    if (status == TENON_OK)
+        status = tenon_bundle_peek(data, size, &info, error);
+    if (status == TENON_OK)
+        status = tn_check_unpackable(&info, &chosen, error);
+    if (status == TENON_OK)
+        status = info.compressed || info.encrypted
+                     ? open_packed(data, &chosen, bundle, error)
+                     : open_plain(data, size, chosen.memory, chosen.memory_bytes, bundle, error);
+    if (status == TENON_OK)
+        (*bundle)->info = info;
     return status;
 }
 
@@ -132,12 +173,11 @@ tenon_status tenon_bundle_open_file(const char *path, const tenon_open_options *
         return tn_runtime_fail(error, TENON_IO_ERROR, "%s: %s", path, strerror(failure));
     tenon_error cause;
     tenon_status status = tenon_bundle_open_memory(mapping, size, options, bundle, &cause);
-    if (status != TENON_OK) {
+    if (status == TENON_OK && (*bundle)->data == mapping)
+        (*bundle)->mapping = mapping;
+    else
         tn_unmap_file(mapping, size);
-        return tn_runtime_fail(error, status, "%s: %s", path, cause.message);
-    }
-    (*bundle)->mapping = mapping;
-    return TENON_OK;
+    return status == TENON_OK ? TENON_OK : tn_runtime_fail(error, status, "%s: %s", path, cause.message);
 }
 
 void tenon_bundle_close(tenon_bundle *bundle)
@@ -145,7 +185,14 @@ void tenon_bundle_close(tenon_bundle *bundle)
     if (!bundle)
         return;
     tn_unmap_file(bundle->mapping, bundle->size);
+    if (bundle->info.encrypted)
+        tn_wipe((uint8_t *)bundle->data, bundle->size);
     free(bundle->allocation);
+}
+
+const tenon_bundle_info *tenon_bundle_describe(const tenon_bundle *bundle)
+{
+    return &bundle->info;
 }
 
 size_t tenon_bundle_model_count(const tenon_bundle *bundle)

@@ -34,7 +34,8 @@ struct tenon_model {
 };
 
 struct tenon_bundle {
-    const uint8_t *data;
+    tenon_bundle_info info; /* of the file as it was given */
+    const uint8_t *data;    /* the plain bundle */
     size_t size;
     const uint8_t *weights;
     size_t weight_bytes;
@@ -82,6 +83,26 @@ tenon_status tn_read_options(const void *given, void *options, size_t size, teno
 
 /* Whether a span of the file, of items of this size, is aligned and lies within it. */
 bool tn_span_fits(tn_span span, size_t item_bytes, size_t file_bytes);
+
+/* Checks all that the header says, but not the checksum. */
+tenon_status tn_check_header(const void *data, size_t size, tenon_error *error);
+
+/* Whether this build and these options have what the bundle needs. */
+tenon_status tn_check_unpackable(const tenon_bundle_info *info, const tenon_open_options *options, tenon_error *error);
+
+/* Fills `plain` from a bundle that has passed those checks. `work` is NULL, for the heap, or tn_unpacking_bytes. */
+tenon_status tn_unpack(const tn_packed_header *head, const tenon_open_options *options, void *work, uint8_t *plain,
+                       tenon_error *error);
+size_t tn_unpacking_bytes(const tn_packed_header *head);
+
+/* False if the pieces are damaged. `work` is tn_decompression_bytes, aligned. */
+bool tn_decompress(const uint8_t *pieces, size_t size, uint8_t *plain, size_t plain_bytes, uint8_t *work);
+size_t tn_decompression_bytes(void);
+
+bool tn_is_zero(const void *data, size_t size);
+
+/* Zeroes memory even if nothing reads it again. */
+void tn_wipe(void *data, size_t size);
 
 /* Checks a model whose record and arrays are set, and fills in the rest. */
 tenon_status tn_check_model(tenon_model *model, tenon_error *error);

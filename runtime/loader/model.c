@@ -7,6 +7,8 @@
 
 #define MAX_SPACE_BYTES (SIZE_MAX >> 2)
 
+#define NOT_UNDERSTOOD "a field is set that is unknown; a newer release of Tenon may have written it"
+
 static const void *table(const tenon_model *model, tn_checker *c, tn_span span, size_t item_bytes)
 {
     bool fits = tn_require(c, tn_span_fits(span, item_bytes, model->bundle->size), "a table lies outside the file");
@@ -29,6 +31,7 @@ static void check_buffers(tenon_model *model, tn_checker *c)
     };
     tn_require(c, record->shared_bytes <= MAX_SPACE_BYTES && record->own_bytes <= MAX_SPACE_BYTES,
                "it needs too much memory");
+    uint64_t working_bytes = 0;
     for (size_t i = 0; i < c->buffer_count; i++) {
         const tn_buffer_record *buffer = &c->buffers[i];
         if (!tn_require(c, buffer->space <= TN_SPACE_OWN && (buffer->space == TN_SPACE_NONE) == (i == 0),
@@ -38,7 +41,10 @@ static void check_buffers(tenon_model *model, tn_checker *c)
                    "a buffer lies outside its space");
         if (buffer->space == TN_SPACE_WEIGHTS)
             model->info.weight_bytes += buffer->bytes;
+        else
+            working_bytes += tn_round_up(buffer->bytes, TN_ALIGNMENT);
     }
+    tn_require(c, record->shared_bytes + record->own_bytes <= working_bytes, "it asks for memory that it does not use");
 }
 
 static tenon_preprocess preprocess_from(const tn_preprocess_record *r)
@@ -63,6 +69,7 @@ static void load_port(const tenon_model *model, tn_checker *c, const tn_port_rec
     size_t size = tenon_dtype_size(record->dtype);
     if (!tn_require(c, size && record->rank <= TENON_MAX_RANK, "a port's type is unknown"))
         return;
+    tn_require(c, record->preprocess.present <= 1, NOT_UNDERSTOOD);
     loaded->data = record->data;
     loaded->sizes = record->sizes;
     loaded->preprocess = preprocess_from(&record->preprocess);
@@ -107,7 +114,9 @@ static void load_tables(tenon_model *model, tn_checker *c)
         .input_count = (size_t)record->inputs.count,
         .output_count = (size_t)record->outputs.count,
         .step_count = record->step_count,
+        .dedicated_outputs = record->flags & TN_MODEL_DEDICATED_OUTPUTS,
     };
+    tn_require(c, !(record->flags & ~(uint32_t)TN_MODEL_DEDICATED_OUTPUTS) && !record->unused, NOT_UNDERSTOOD);
     c->buffers = model->buffers;
     c->buffer_count = (size_t)record->buffers.count;
     check_buffers(model, c);
@@ -116,6 +125,7 @@ static void load_tables(tenon_model *model, tn_checker *c)
     for (size_t i = 0; i < record->outputs.count; i++)
         load_port(model, c, &outputs[i], &model->outputs[i]);
     for (size_t i = 0; i < record->states.count; i++) {
+        tn_require(c, !model->states[i].unused, NOT_UNDERSTOOD);
         tn_check_dense(c, model->states[i].data, TN_WRITE, 1, model->states[i].bytes);
         tn_check_dense(c, model->states[i].initial, TN_READ, 1, model->states[i].bytes);
     }

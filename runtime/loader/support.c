@@ -9,6 +9,20 @@ const char *tenon_version(void)
     return TN_VERSION;
 }
 
+bool tn_is_zero(const void *data, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        if (((const uint8_t *)data)[i])
+            return false;
+    return true;
+}
+
+void tn_wipe(void *data, size_t size)
+{
+    void *(*volatile set)(void *, int, size_t) = memset;
+    set(data, 0, size);
+}
+
 tenon_status tn_read_options(const void *given, void *options, size_t size, tenon_error *error)
 {
     memset(options, 0, size);
@@ -17,10 +31,8 @@ tenon_status tn_read_options(const void *given, void *options, size_t size, teno
     size_t given_size = *(const size_t *)given;
     if (given_size < sizeof given_size)
         return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "the options' struct_size is not set");
-    for (size_t i = size; i < given_size; i++)
-        if (((const uint8_t *)given)[i])
-            return tn_runtime_fail(error, TENON_UNSUPPORTED, "an option is set that Tenon %s does not have",
-                                   TN_VERSION);
+    if (given_size > size && !tn_is_zero((const uint8_t *)given + size, given_size - size))
+        return tn_runtime_fail(error, TENON_UNSUPPORTED, "an option is set that Tenon %s does not have", TN_VERSION);
     memcpy(options, given, tn_min(size, given_size));
     return TENON_OK;
 }

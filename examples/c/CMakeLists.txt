@@ -1,0 +1,6 @@
+foreach(name classify chain)
+  add_executable(example_${name} ${name}.c)
+  set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
+  target_compile_options(example_${name} PRIVATE ${TENON_WARNINGS})
+  target_link_libraries(example_${name} PRIVATE tenon-runtime_shared)
+endforeach()
