@@ -113,6 +113,8 @@ class Wiring:
 
     def step(self, x):
         rank = len(shape_of(x))
+        # Not x's own mask: where Keras has dropped one, Tenon must drop it too.
+        masked = any(getattr(y, "_keras_mask", None) is not None for y in self.tensors)
         weights = {
             self.plain: 12,
             self.shared: 2,
@@ -121,7 +123,7 @@ class Wiring:
             self.nested: 2 * (self.depth < 3),
             self.attention: {2: 3, 3: 0.5}.get(rank, 0),
             self.with_states: 2 * (rank == 2),
-            self.masked_reader: 6 * (rank == 2 and getattr(x, "_keras_mask", None) is not None),
+            self.masked_reader: 6 * (rank == 2 and masked),
         }
         return tf.nest.flatten(self.d.choices(list(weights), list(weights.values()))[0](x))
 

@@ -73,6 +73,8 @@ def test_masks_in_recurrent_layers(keras, tmp_path):
         L.SimpleRNN(2, return_sequences=True, zero_output_for_mask=True)(a),
         L.Bidirectional(L.SimpleRNN(2, return_sequences=True), merge_mode="sum")(a),
         L.Bidirectional(L.GRU(2, return_sequences=True, unroll=True))(a),
+        L.SimpleRNN(2)(L.SimpleRNN(3, return_sequences=True)(a)),
+        L.GlobalAveragePooling1D()(L.Bidirectional(L.SimpleRNN(2, return_sequences=True))(a)),
         L.Bidirectional(L.SimpleRNN(2))(L.Dense(3)(L.Dropout(0.5)(b))),
     ]
     assert_masked_same(keras, tokens, outputs, tmp_path, suffixes=[".keras"])

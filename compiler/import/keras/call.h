@@ -113,6 +113,9 @@ extern const tn_keras_weight_spec tn_keras_kernel_and_bias[];
 
 /* ---- What several families compute ---- */
 
+/* From this version, recurrent layers and TimeDistributed heed a mask but do not pass it on. */
+#define TN_KERAS_LOOPS_DROP_MASKS TN_KERAS_VERSION(3, 16)
+
 bool tn_keras_knows_activation(json_object *option);
 tn_value *tn_keras_activate(const tn_keras_call *call, const char *name, tn_value *x);
 const char *tn_keras_activation_name(const tn_keras_call *call, const char *key, const char *absent);

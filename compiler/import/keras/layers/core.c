@@ -83,7 +83,7 @@ static tn_value *distributed_mask(const tn_keras_call *call, tn_value *inner_mas
     tn_value *mask = call->inputs.items[0].mask;
 
     if (call->k->version >= TN_KERAS_3)
-        return call->k->version < TN_KERAS_VERSION(3, 16) ? mask : NULL;
+        return call->k->version < TN_KERAS_LOOPS_DROP_MASKS ? mask : NULL;
     if (inner_mask)
         return regroup(call->b, inner_mask, 1, steps);
     if (!mask || tn_keras_rank(mask) <= 2)

@@ -168,6 +168,13 @@ static tn_value *step_mask(const tn_keras_call *call, tn_keras_tensors initial)
     return withheld ? NULL : call->inputs.items[0].mask;
 }
 
+static tn_value *result_mask(const direction *d)
+{
+    bool kept = tn_keras_flag(&d->call, "return_sequences", false) && d->call.k->version < TN_KERAS_LOOPS_DROP_MASKS;
+
+    return kept ? d->call.inputs.items[0].mask : NULL;
+}
+
 static void return_states(tn_keras_call *call, const direction *d)
 {
     for (size_t i = 0; tn_keras_flag(&d->call, "return_state", false) && i < d->states.count; i++)
@@ -186,8 +193,7 @@ static tn_value *recurrent(tn_keras_call *call, tn_value *x)
 
     if (!run_direction(&d, x, step_mask(call, d.initial)))
         return NULL;
-    if (tn_keras_flag(call, "return_sequences", false))
-        call->mask = call->inputs.items[0].mask;
+    call->mask = result_mask(&d);
     return_states(call, &d);
     return reverse_time_if(&d, d.reverse);
 }
@@ -237,7 +243,7 @@ static tn_value *bidirectional(tn_keras_call *call, tn_value *x)
             return NULL;
         /* Keras turns the second layer's outputs round, whichever way it ran. */
         outputs[i] = reverse_time_if(d, sides[0].reverse);
-        call->mask = whole ? call->inputs.items[0].mask : NULL;
+        call->mask = result_mask(d);
     }
     x = merge_directions(call, outputs);
     return_states(call, &sides[0]);
