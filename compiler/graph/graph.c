@@ -77,15 +77,17 @@ void tn_graph_sweep(tn_graph *graph)
     }
     for (size_t i = graph->nodes.count; i-- > 0;) {
         const tn_node *node = graph->nodes.items[i];
-        if (!tn_node_is_used(node))
+        if (!tn_node_is_used(node)) {
+            graph->nodes.items[i] = NULL;
             continue;
+        }
         for (int j = 0; j < node->input_count; j++)
             if (node->inputs[j])
                 count_use(node->inputs[j]);
     }
     size_t kept = 0;
     for (size_t i = 0; i < graph->nodes.count; i++)
-        if (tn_node_is_used(graph->nodes.items[i]))
+        if (graph->nodes.items[i])
             graph->nodes.items[kept++] = graph->nodes.items[i];
     graph->nodes.count = kept;
     free_unneeded_blocks(graph);

@@ -24,7 +24,8 @@ static bool replacements_fit(tn_builder *b, const tn_node *node, tn_value *const
     return true;
 }
 
-static void offer(tn_builder *b, const tn_node *node, tn_rule *rule, void *context)
+/* Whether the node was replaced. */
+static bool offer(tn_builder *b, const tn_node *node, tn_rule *rule, void *context)
 {
     /* Counted first, since the rule's own nodes may read the old results and are not redirected. */
     uint32_t readers[TN_MAX_RESULTS] = {0};
@@ -33,7 +34,7 @@ static void offer(tn_builder *b, const tn_node *node, tn_rule *rule, void *conte
     tn_value *results[TN_MAX_RESULTS] = {0};
     b->layer = (tn_layer *)node->layer;
     if (!rule(b, node, results, context) || b->status != TENON_OK || !replacements_fit(b, node, results))
-        return;
+        return false;
     for (int i = 0; i < node->output_count && i < TN_MAX_RESULTS; i++) {
         tn_value *old = node->outputs[i];
         old->replacement = results[i];
@@ -43,33 +44,37 @@ static void offer(tn_builder *b, const tn_node *node, tn_rule *rule, void *conte
             results[i]->name = old->name;
     }
     if (tn_node_is_used(node))
-        return;
+        return true;
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i])
             node->inputs[i]->uses--;
+    return true;
 }
 
-/* Refills the graph's list from `nodes`, so that what a rule builds lands straight after the node that it replaces. */
-static void rewrite_nodes(tn_builder *b, tn_node *const *nodes, size_t count, tn_rule *rule, void *context)
+/* Refills the graph's list from `nodes`, so that what a rule builds lands straight after the node that it replaces.
+ * Returns whether any was replaced. */
+static bool rewrite_nodes(tn_builder *b, tn_node *const *nodes, size_t count, tn_rule *rule, void *context)
 {
     tn_graph *graph = b->graph;
     graph->nodes.count = 0;
+    bool replaced = false;
     for (size_t i = 0; i < count; i++) {
         tn_node *node = nodes[i];
-        for (int j = 0; j < node->input_count; j++)
+        for (int j = 0; replaced && j < node->input_count; j++)
             follow_replacement(&node->inputs[j]);
         if (!TN_PUSH(&graph->arena, &graph->nodes, node))
             tn_reject_for_memory(b);
         if (b->status == TENON_OK && !tn_is_marker(node))
-            offer(b, node, rule, context);
+            replaced |= offer(b, node, rule, context);
     }
     for (size_t i = 0; i < graph->outputs.count; i++)
         follow_replacement(&graph->outputs.items[i].value);
     for (size_t i = 0; i < graph->states.count; i++)
         follow_replacement(&graph->states.items[i].next);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; replaced && i < count; i++)
         for (int j = 0; j < nodes[i]->output_count; j++)
             nodes[i]->outputs[j]->replacement = NULL;
+    return replaced;
 }
 
 tenon_status tn_rewrite(tn_graph *graph, tn_rule *rule, void *context, tenon_error *error)
@@ -83,8 +88,11 @@ tenon_status tn_rewrite(tn_graph *graph, tn_rule *rule, void *context, tenon_err
         return tn_out_of_memory(error);
     memcpy(nodes, graph->nodes.items, count * sizeof(tn_node *));
     tn_builder b = {.graph = graph, .error = error};
-    rewrite_nodes(&b, nodes, count, rule, context);
+    uint32_t value_count = graph->value_count;
+    bool replaced = rewrite_nodes(&b, nodes, count, rule, context);
     free(nodes);
-    tn_graph_sweep(graph);
+    /* Most rules find nothing, and on a graph that outgrows the cache a sweep costs more than they do. */
+    if (replaced || graph->value_count != value_count)
+        tn_graph_sweep(graph);
     return tn_builder_finish(&b);
 }

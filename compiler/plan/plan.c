@@ -6,6 +6,9 @@
 /* Placing by size compares every pair of buffers, so it is only tried up to this many. */
 #define MAX_PLACED_BY_SIZE 4096
 
+/* In time order, each buffer is compared with those alive. Past this many, they are set aside as one block. */
+#define MAX_ALIVE 1024
+
 typedef struct item {
     size_t buffer, first, last;
     uint64_t bytes, offset;
@@ -14,6 +17,11 @@ typedef struct item {
 static int compare(uint64_t a, uint64_t b)
 {
     return (a > b) - (a < b);
+}
+
+static uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
 }
 
 static int earliest_first(const void *left, const void *right)
@@ -32,11 +40,19 @@ static int largest_first(const void *left, const void *right)
  * `placed` is room for a list sorted by offset. */
 static uint64_t place(item *items, size_t count, bool in_time_order, const item **placed)
 {
-    uint64_t total = 0;
-    size_t placed_count = 0;
+    uint64_t total = 0, block_end = 0;
+    size_t placed_count = 0, block_last = 0;
     for (item *next = items; next < items + count; next++) {
         size_t kept = 0, position = 0;
-        next->offset = 0;
+        block_end = block_last < next->first ? 0 : block_end;
+        if (in_time_order && placed_count == MAX_ALIVE) {
+            while (placed_count) {
+                const item *other = placed[--placed_count];
+                block_end = larger(block_end, other->offset + other->bytes);
+                block_last = (size_t)larger(block_last, other->last);
+            }
+        }
+        next->offset = block_end;
         for (size_t i = 0; i < placed_count; i++) {
             const item *other = placed[i];
             if (in_time_order && other->last < next->first)
@@ -51,7 +67,7 @@ static uint64_t place(item *items, size_t count, bool in_time_order, const item 
         memmove(placed + position + 1, placed + position, (kept - position) * sizeof(const item *));
         placed[position] = next;
         placed_count = kept + 1;
-        total = next->offset + next->bytes > total ? next->offset + next->bytes : total;
+        total = larger(total, next->offset + next->bytes);
     }
     return total;
 }
