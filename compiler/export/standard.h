@@ -13,7 +13,7 @@ tn_value *tn_expand_conv_transpose(tn_builder *b, const tn_node *node, int opset
 tn_value *tn_expand_resize(tn_builder *b, const tn_node *node, int opset);
 
 /* These two write every result, and return whether they replaced the node. */
-bool tn_unroll_recurrent(tn_builder *b, const tn_node *node, tn_value **results);
+bool tn_expand_recurrent(tn_builder *b, const tn_node *node, tn_value **results);
 bool tn_change_type(tn_builder *b, const tn_node *node, tn_value **results);
 
 /* ONNX's name for a recurrent layer's activation, or NULL if it has none that runtimes take. */

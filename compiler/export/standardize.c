@@ -131,7 +131,7 @@ static bool replace(tn_builder *b, const tn_node *node, tn_value **results, void
     /* Types come first, so that a float16 formula is rounded once. */
     bool replaced = tn_change_type(b, node, results);
     if (!replaced && node->op == TN_OP_RECURRENT)
-        replaced = tn_unroll_recurrent(b, node, results);
+        replaced = tn_expand_recurrent(b, node, results);
     if (!replaced && expansions[node->op]) {
         results[0] = expansions[node->op](b, node, r->opset);
         replaced = results[0] != NULL;

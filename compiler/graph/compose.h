@@ -102,4 +102,24 @@ tn_window tn_unit_window(int spatial, bool channels_last);
  * False, after failing the build if it has not failed yet, when the window does not suit x. */
 bool tn_pad_same(tn_builder *b, tn_window *window, const tn_value *x, bool odd_first);
 
+/* ---- Layers written out ---- */
+
+/* A convolution's arithmetic: windows [batch, channels, taps, positions] give [batch, filters, positions]. */
+tn_value *tn_filter_windows(tn_builder *b, tn_value *windows, tn_value *weights, tn_value *bias, int64_t groups);
+
+typedef enum tn_recurrent_role {
+    TN_ROLE_GATE,
+    TN_ROLE_CANDIDATE,
+    TN_ROLE_OUTPUT,
+    TN_ROLE_COUNT
+} tn_recurrent_role;
+
+typedef tn_value *tn_formula(tn_builder *b, tn_value *x, float alpha, float beta);
+
+/* tn_recurrent, one time step after another, on inputs that it accepts. `formulas` may be NULL, or have a place for
+ * each role: one that is set replaces that role's function. */
+bool tn_unroll_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPUT_COUNT],
+                         const tn_recurrent_attrs *attrs, tn_formula *const *formulas,
+                         tn_value *results[TN_MAX_RESULTS]);
+
 #endif

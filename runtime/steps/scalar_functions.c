@@ -17,7 +17,9 @@ static double sigmoid(double x)
 static double floor_mod(double a, double b)
 {
     double rest = fmod(a, b);
-    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+    if (rest == 0)
+        return copysign(0, b);
+    return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
 static uint64_t integer_power(tn_scalar base, tn_scalar exponent, bool is_signed)

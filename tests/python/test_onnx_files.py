@@ -224,3 +224,55 @@ def test_truncation_is_always_noticed(tmp_path):
     for size in range(len(data)):
         path.write_bytes(data[:size])
         assert "model.onnx" in refusal("compile", path, "-o", tmp_path / "model.tenon")
+
+
+def test_a_shape_that_does_not_fold_names_the_input_and_the_option(tmp_path):
+    nodes = [node("Abs", ["sizes"], ["target"]), node("Reshape", ["x", "target"], ["y"])]
+    message = refused(model(nodes, {"x": X, "sizes": ints(3, 2)}), tmp_path)
+    assert "depends on input 'sizes';" in message and "--constant NAME=FILE.npy" in message
+
+
+@pytest.mark.parametrize("dims", [[2**40, 2**40], [2**62], [1] * 9])
+def test_an_absurd_input(dims, tmp_path):
+    proto = model([node("Relu", ["x"], ["y"])], INPUTS)
+    proto.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", TensorProto.FLOAT, dims))
+    assert "limit" in refused(proto, tmp_path)
+
+
+def test_deeply_nested_branches(tmp_path):
+    """Written as bytes, since protobuf itself will not nest this deep."""
+
+    def field(tag, payload):
+        size = len(payload)
+        return bytes([tag, size & 127 | 128, size >> 7 & 127 | 128, size >> 14]) + payload
+
+    branch = graph([node("Neg", ["x"], ["y"])], {}, ["y"]).SerializeToString()
+    attribute = onnx.AttributeProto(name="then_branch", type=onnx.AttributeProto.GRAPH).SerializeToString()
+    head = node("If", ["c"], ["y"], else_branch=graph([], {}, ["x"])).SerializeToString()
+    for _ in range(2000):
+        nested = field(0x0A, head + field(0x2A, attribute + field(0x32, branch)))
+        branch = nested + graph([], {}, ["y"]).SerializeToString()
+    proto = model([], INPUTS, weights={"c": True})
+    outer = nested + proto.graph.SerializeToString()
+    proto.ClearField("graph")
+    path = tmp_path / "model.onnx"
+    path.write_bytes(proto.SerializeToString() + field(0x3A, outer))
+    assert "nested" in refusal("compile", path, "-o", tmp_path / "model.tenon")
+
+
+@pytest.mark.parametrize(
+    ("op", "indices", "rest"),
+    [
+        ("Gather", ints(2), []),
+        ("Gather", ints(-3), []),
+        ("GatherElements", ints([0, 2**32, 0]), []),
+        ("GatherND", ints([0, 3]), []),
+        ("ScatterND", ints([2]), [floats(1, 3)]),
+        ("ScatterElements", ints([0, -3, 0]), [floats(1, 3)]),
+    ],
+)
+def test_an_index_out_of_range_at_run_time(op, indices, rest, tmp_path):
+    path = save(one_node(op, 17, X, indices, *rest, variables=2)[0], tmp_path)
+    np.save(tmp_path / "x.npy", X)
+    np.save(tmp_path / "indices.npy", indices)
+    assert "index" in refusal("run", path, tmp_path / "x.npy", tmp_path / "indices.npy", "--output-dir", tmp_path)

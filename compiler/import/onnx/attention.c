@@ -49,37 +49,72 @@ static tn_value *share_heads(tn_builder *b, tn_value *x, int64_t query_heads)
     return tn_repeat(b, x, 1, query_heads / heads);
 }
 
-static tn_value *keep_only(tn_builder *b, tn_value *scores, tn_value *kept)
+static tn_value *keep_only(tn_builder *b, tn_value *bias, tn_value *kept)
 {
-    return tn_add(b, scores, tn_select(b, kept, tn_scalar_like(b, scores, 0), tn_scalar_like(b, scores, -INFINITY)));
+    return tn_select(b, kept, bias, tn_scalar_like(b, bias, -INFINITY));
 }
 
-static tn_value *apply_masks(tn_onnx_op *op, tn_value *scores)
+/* The mask input as numbers to add to the scores. A short mask hides the keys that it does not reach. */
+static tn_value *given_bias(tn_onnx_op *op, tenon_dtype dtype, int64_t keys)
 {
     tn_builder *b = op->b;
-    tn_value *mask = op->inputs[MASK];
+    tn_value *mask = op->inputs[MASK], *zero = tn_scalar(b, dtype, 0);
+    if (!mask)
+        return zero;
+    int last = mask->type.shape.rank - 1;
+    tn_pad_attrs pad = {.mode = TN_PAD_CONSTANT};
+    pad.after[last] = mask->type.shape.dims[last] < keys ? keys - mask->type.shape.dims[last] : 0;
+    mask = mask->type.dtype == TENON_BOOL ? keep_only(b, zero, mask) : tn_cast(b, mask, dtype);
+    return tn_pad(b, mask, &pad, tn_scalar(b, dtype, -INFINITY));
+}
+
+/* How far each key is ahead of each query. The queries are the last positions of a cache, if there is one. */
+static tn_value *key_leads(tn_onnx_op *op, int64_t queries, int64_t keys)
+{
+    tn_builder *b = op->b;
+    tn_value *leads = tn_onnx_diagonals(b, queries, keys);
+    if (op->inputs[PAST_KEY])
+        return tn_with_scalar(b, TN_FN_SUB, leads, (double)op->inputs[PAST_KEY]->type.shape.dims[2]);
+    if (!op->inputs[KEY_LENGTHS])
+        return leads;
+    leads = tn_with_scalar(b, TN_FN_ADD, leads, (double)queries);
+    return tn_sub(b, leads, tn_along_axis(b, op->inputs[KEY_LENGTHS], 0, 4));
+}
+
+/* What all the masks together add to the scores; a scalar 0 if there are none. */
+static tn_value *mask_bias(tn_onnx_op *op, const tn_value *scores)
+{
+    tn_builder *b = op->b;
     if (!scores || !tn_onnx_rank(op, MASK, 1, 4))
         return NULL;
     int64_t queries = scores->type.shape.dims[2], keys = scores->type.shape.dims[3];
-    if (mask) {
-        /* A short mask hides the keys that it does not reach. */
-        int last = mask->type.shape.rank - 1;
-        tn_pad_attrs pad = {.mode = TN_PAD_CONSTANT};
-        pad.after[last] = mask->type.shape.dims[last] < keys ? keys - mask->type.shape.dims[last] : 0;
-        if (mask->type.dtype == TENON_BOOL)
-            scores = keep_only(b, scores, tn_pad(b, mask, &pad, NULL));
-        else
-            scores = tn_add(
-                b, scores, tn_pad(b, tn_cast(b, mask, scores->type.dtype), &pad, tn_scalar_like(b, scores, -INFINITY)));
-    }
-    if (tn_onnx_flag(op, "is_causal", false)) {
-        double past = op->inputs[PAST_KEY] ? (double)op->inputs[PAST_KEY]->type.shape.dims[2] : 0;
-        scores = keep_only(b, scores, tn_with_scalar(b, TN_FN_LESS_EQUAL, tn_onnx_diagonals(b, queries, keys), past));
-    }
+    int64_t behind = tn_onnx_int(op, "left_window_size", -1), ahead = tn_onnx_int(op, "right_window_size", -1);
+    if (behind < -1 || ahead < -1)
+        return tn_reject(b, "a window's size must be -1 or more");
+    ahead = tn_onnx_flag(op, "is_causal", false) ? 0 : ahead;
+    tn_value *bias = given_bias(op, scores->type.dtype, keys);
+    tn_value *leads = ahead >= 0 || behind >= 0 ? key_leads(op, queries, keys) : NULL;
+    if (ahead >= 0)
+        bias = keep_only(b, bias, tn_with_scalar(b, TN_FN_LESS_EQUAL, leads, (double)ahead));
+    if (behind >= 0)
+        bias = keep_only(b, bias, tn_with_scalar(b, TN_FN_LESS_EQUAL, tn_unary(b, TN_FN_NEG, leads), (double)behind));
     if (!op->inputs[KEY_LENGTHS])
-        return scores;
+        return bias;
     tn_value *lengths = tn_along_axis(b, op->inputs[KEY_LENGTHS], 0, 4);
-    return keep_only(b, scores, tn_binary(b, TN_FN_LESS, tn_iota(b, TENON_INT64, keys), lengths));
+    return keep_only(b, bias, tn_binary(b, TN_FN_LESS, tn_iota(b, TENON_INT64, keys), lengths));
+}
+
+/* A query from which every key is hidden gives zeros, where the softmax alone gives NaN. */
+static tn_value *zero_blind_rows(tn_builder *b, tn_value *rows, tn_value *bias)
+{
+    if (!bias || !bias->type.shape.rank)
+        return rows;
+    tn_value *largest = tn_reduce(b, TN_REDUCE_MAX, bias, 1U << (bias->type.shape.rank - 1), true);
+    tn_value *blind = tn_with_scalar(b, TN_FN_EQUAL, largest, -INFINITY);
+    double always = 1;
+    if (blind && tn_is_uniform(blind, &always) && always == 0)
+        return rows;
+    return tn_select(b, blind, tn_scalar_like(b, rows, 0), rows);
 }
 
 tn_value *tn_onnx_attention(tn_onnx_op *op)
@@ -118,11 +153,14 @@ tn_value *tn_onnx_attention(tn_onnx_op *op)
     tn_value *scores = stages[PRODUCT] = tn_matmul(b, query, tn_move_axis(b, keys, 3, 2), NULL);
     if (cap > 0)
         scores = tn_affine(b, tn_unary(b, TN_FN_TANH, tn_with_scalar(b, TN_FN_DIV, scores, cap)), cap, 0);
-    stages[CAPPED] = stages[MASKED] = apply_masks(op, scores);
-    stages[WEIGHTS] = tn_softmax(b, stages[CAPPED], -1, false);
+    tn_value *bias = mask_bias(op, scores);
+    stages[CAPPED] = stages[MASKED] = bias && !bias->type.shape.rank ? scores : tn_add(b, scores, bias);
+    tn_value *weights = tn_softmax(b, stages[CAPPED], -1, false);
+    stages[WEIGHTS] = zero_blind_rows(b, weights, bias);
     tenon_dtype dtype = op->inputs[QUERY]->type.dtype;
     tn_onnx_set_output(op, 3, tn_cast(b, stages[shown], dtype));
-    return join_heads(b, tn_cast(b, tn_matmul(b, stages[WEIGHTS], values, NULL), dtype), op->inputs[QUERY]);
+    tn_value *y = zero_blind_rows(b, tn_matmul(b, weights, values, NULL), bias);
+    return join_heads(b, tn_cast(b, y, dtype), op->inputs[QUERY]);
 }
 
 /* The cosines or sines in input `index`, as [batch, 1, sequence, pairs]. */

@@ -32,7 +32,8 @@ tn_value *tn_onnx_constant(tn_onnx_op *op)
     const Tn__Onnx__Attribute *floats = tn_onnx_find(op, "value_floats", TN__ONNX__ATTRIBUTE__KIND__REALS);
     if (floats)
         return tn_constant(b, TENON_FLOAT32, TN_SHAPE((int64_t)floats->n_reals), floats->reals);
-    return value_attribute(op);
+    const Tn__Onnx__Attribute *sparse = tn_onnx_find(op, "sparse_value", TN__ONNX__ATTRIBUTE__KIND__SPARSE);
+    return sparse ? tn_onnx_sparse_tensor(b, &op->scope->importer->files, sparse->sparse) : value_attribute(op);
 }
 
 tn_value *tn_onnx_constant_of_shape(tn_onnx_op *op)
@@ -76,9 +77,11 @@ tn_value *tn_onnx_range(tn_onnx_op *op)
     double count = ceil(range_span(op->inputs, start, limit) / delta);
     if (delta == 0 || !(count <= (double)TN_MAX_TENSOR_BYTES))
         return tn_reject(b, "the range from %g to %g in steps of %g is too long", start, limit, delta);
-    tn_value *steps = tn_iota(b, op->inputs[0]->type.dtype, (int64_t)fmax(count, 0));
-    steps = tn_mul(b, steps, tn_reshape(b, op->inputs[2], TN_SCALAR));
-    return tn_add(b, steps, tn_reshape(b, op->inputs[0], TN_SCALAR));
+    tn_onnx_ignore(op, "stash_type"); /* float16 is always counted in float32 */
+    tenon_dtype dtype = op->inputs[0]->type.dtype, wide = dtype == TENON_FLOAT16 ? TENON_FLOAT32 : dtype;
+    tn_value *steps = tn_iota(b, wide, (int64_t)fmax(count, 0));
+    steps = tn_mul(b, steps, tn_cast(b, tn_reshape(b, op->inputs[2], TN_SCALAR), wide));
+    return tn_cast(b, tn_add(b, steps, tn_cast(b, tn_reshape(b, op->inputs[0], TN_SCALAR), wide)), dtype);
 }
 
 tn_value *tn_onnx_diagonals(tn_builder *b, int64_t rows, int64_t columns)

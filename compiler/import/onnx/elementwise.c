@@ -246,3 +246,38 @@ tn_value *tn_onnx_shrink(tn_onnx_op *op)
     tn_value *raised = tn_with_scalar(b, TN_FN_ADD, x, bias);
     return tn_cast(b, tn_select(b, tn_with_scalar(b, TN_FN_LESS, x, -limit), raised, upper), op->inputs[0]->type.dtype);
 }
+
+tn_value *tn_onnx_geglu(tn_onnx_op *op)
+{
+    return tn_mul(op->b, tn_onnx_gelu(op), op->inputs[1]);
+}
+
+tn_value *tn_onnx_swiglu(tn_onnx_op *op)
+{
+    return tn_mul(op->b, tn_onnx_swish(op), op->inputs[1]);
+}
+
+/* Chooses between two float64 forms of a function of input 0. The plain one cancels near zero. */
+static tn_value *careful_near_zero(tn_onnx_op *op, tn_value *careful, tn_value *plain)
+{
+    tn_value *small = tn_with_scalar(op->b, TN_FN_LESS, tn_unary(op->b, TN_FN_ABS, op->inputs[0]), 0.5);
+    return tn_cast(op->b, tn_select(op->b, small, careful, plain), op->inputs[0]->type.dtype);
+}
+
+tn_value *tn_onnx_expm1(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *x = tn_cast(b, op->inputs[0], TENON_FLOAT64), *power = tn_unary(b, TN_FN_EXP, x);
+    tn_value *tangent = tn_unary(b, TN_FN_TANH, tn_with_scalar(b, TN_FN_MUL, x, 0.5));
+    tn_value *careful = tn_mul(b, tangent, tn_with_scalar(b, TN_FN_ADD, power, 1));
+    return careful_near_zero(op, careful, tn_with_scalar(b, TN_FN_SUB, power, 1));
+}
+
+tn_value *tn_onnx_log1p(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *x = tn_cast(b, op->inputs[0], TENON_FLOAT64);
+    tn_value *half = tn_unary(b, TN_FN_ATANH, tn_div(b, x, tn_with_scalar(b, TN_FN_ADD, x, 2)));
+    tn_value *plain = tn_unary(b, TN_FN_LOG, tn_with_scalar(b, TN_FN_ADD, x, 1));
+    return careful_near_zero(op, tn_add(b, half, half), plain);
+}

@@ -76,6 +76,23 @@ static tn_value *pair_up(tn_builder *b, tn_function function, tn_value *earlier,
     return tn_reshape(b, pairs, shape);
 }
 
+/* Adds the taps along a further axis. `all` starts empty. */
+static void add_axis(tn_builder *b, taps *all, taps along, double size)
+{
+    if (all->cells) {
+        along.cells = pair_up(b, TN_FN_ADD, tn_with_scalar(b, TN_FN_MUL, all->cells, size), along.cells);
+        along.weights = pair_up(b, TN_FN_MUL, all->weights, along.weights);
+    }
+    *all = along;
+}
+
+/* x [batch, channels, cells] gives [batch, channels, points]. */
+static tn_value *sample(tn_builder *b, tn_value *x, taps all)
+{
+    tn_value *samples = tn_batch_gather(b, x, all.cells, 2, 1);
+    return tn_reduce(b, TN_REDUCE_SUM, tn_mul(b, samples, tn_unsqueeze(b, all.weights, 1)), 1U << 3, false);
+}
+
 static sampler read_sampler(tn_onnx_op *op)
 {
     static const tn_onnx_option modes[] = {{"linear", TN_RESIZE_LINEAR},   {"bilinear", TN_RESIZE_LINEAR},
@@ -107,14 +124,69 @@ tn_value *tn_onnx_grid_sample(tn_onnx_op *op)
         double size = (double)shape.dims[2 + i];
         tn_value *position = tn_narrow(b, grid, 2, spatial - 1 - i, 1);
         position = tn_affine(b, position, (how.align_corners ? size - 1 : size) / 2, (size - 1) / 2);
-        taps along = axis_taps(b, &how, position, size);
-        all.cells = i ? pair_up(b, TN_FN_ADD, tn_with_scalar(b, TN_FN_MUL, all.cells, size), along.cells) : along.cells;
-        all.weights = i ? pair_up(b, TN_FN_MUL, all.weights, along.weights) : along.weights;
+        add_axis(b, &all, axis_taps(b, &how, position, size), size);
         shape.dims[2 + i] = grid_shape->dims[1 + i];
     }
-    tn_value *samples = tn_batch_gather(b, x, all.cells, 2, 1);
-    tn_value *y = tn_reduce(b, TN_REDUCE_SUM, tn_mul(b, samples, tn_unsqueeze(b, all.weights, 1)), 1U << 3, false);
-    return tn_cast(b, tn_reshape(b, y, shape), op->inputs[0]->type.dtype);
+    return tn_cast(b, tn_reshape(b, sample(b, x, all), shape), op->inputs[0]->type.dtype);
+}
+
+/* Where an ordinary convolution with a result of this shape reads along spatial axis i, as [taps, positions]. */
+static tn_value *regular_positions(tn_builder *b, const tn_window *window, const tn_shape *result, int i,
+                                   tenon_dtype dtype)
+{
+    int spatial = window->spatial;
+    tn_shape all = {.rank = 2 * spatial};
+    memcpy(all.dims, window->kernel, (size_t)spatial * sizeof(int64_t));
+    memcpy(all.dims + spatial, result->dims + 2, (size_t)spatial * sizeof(int64_t));
+    tn_value *tap = tn_affine(b, tn_iota(b, dtype, all.dims[i]), (double)window->dilation[i], 0);
+    tap = tn_along_axis(b, tap, i, all.rank);
+    tn_value *start = tn_affine(b, tn_iota(b, dtype, all.dims[spatial + i]), (double)window->stride[i],
+                                -(double)window->pad_before[i]);
+    tn_value *positions = tn_broadcast(b, tn_add(b, tap, tn_along_axis(b, start, spatial + i, all.rank)), all);
+    return tn_reshape(b, positions, TN_SHAPE(tn_shape_product(&all, 0, spatial), -1));
+}
+
+tn_value *tn_onnx_deform_conv(tn_onnx_op *op)
+{
+    enum {
+        X,
+        WEIGHTS,
+        OFFSETS,
+        BIAS,
+        MASK
+    };
+    tn_builder *b = op->b;
+    tn_conv_attrs conv = {.groups = tn_onnx_has(op, "group") ? tn_onnx_size(op, "group") : 1};
+    int64_t offset_groups = tn_onnx_has(op, "offset_group") ? tn_onnx_size(op, "offset_group") : 1;
+    if (!conv.groups || !offset_groups || !tn_onnx_read_window(op, op->inputs[WEIGHTS], &conv.window))
+        return NULL;
+    /* The ordinary convolution checks the operands and gives the result's type. */
+    const tn_value *plain = tn_conv(b, op->inputs[X], op->inputs[WEIGHTS], op->inputs[BIAS], &conv);
+    const int64_t *dims = op->inputs[X]->type.shape.dims;
+    if (!plain)
+        return NULL;
+    if (dims[1] % offset_groups)
+        return tn_reject(b, "the channels are not a multiple of offset_group");
+    int spatial = conv.window.spatial;
+    int64_t images = dims[0] * offset_groups,
+            kernel = tn_shape_product(&op->inputs[WEIGHTS]->type.shape, 2, 2 + spatial);
+    int64_t positions = tn_shape_product(&plain->type.shape, 2, 2 + spatial);
+    tn_value *offsets =
+        tn_reshape(b, tn_onnx_widen(b, op->inputs[OFFSETS]), TN_SHAPE(images, kernel, spatial, positions));
+    taps all = {0};
+    for (int i = 0; offsets && i < spatial; i++) {
+        tn_value *position = regular_positions(b, &conv.window, &plain->type.shape, i, offsets->type.dtype);
+        position = tn_reshape(b, tn_add(b, position, tn_take(b, offsets, 2, i)), TN_SHAPE(images, -1, 1));
+        double size = (double)dims[2 + i];
+        add_axis(b, &all, axis_taps(b, &(sampler){.mode = TN_RESIZE_LINEAR, .padding = ZEROS}, position, size), size);
+    }
+    tn_value *x = tn_reshape(b, tn_onnx_widen(b, op->inputs[X]), TN_SHAPE(images, dims[1] / offset_groups, -1));
+    tn_value *windows = tn_cast(b, sample(b, x, all), plain->type.dtype);
+    if (windows && op->inputs[MASK])
+        windows = tn_mul(b, windows, tn_reshape(b, op->inputs[MASK], TN_SHAPE(images, 1, kernel * positions)));
+    windows = tn_reshape(b, windows, TN_SHAPE(dims[0], dims[1], kernel, positions));
+    return tn_reshape(b, tn_filter_windows(b, windows, op->inputs[WEIGHTS], op->inputs[BIAS], conv.groups),
+                      plain->type.shape);
 }
 
 tn_value *tn_onnx_affine_grid(tn_onnx_op *op)
@@ -144,32 +216,88 @@ tn_value *tn_onnx_affine_grid(tn_onnx_op *op)
     return tn_reshape(b, tn_matmul(b, homogeneous, tn_move_axis(b, theta, 2, 1), NULL), size);
 }
 
-/* RoiAlign's taps along axis 0 (down) or 1 (across), as [regions, rows, columns, samples * 2] with 1 for the other. */
-static taps region_taps(tn_onnx_op *op, int axis, int64_t samples)
+/* RoiAlign's regions along axis 0 (down) or 1 (across). The values are [regions, 1]. */
+typedef struct extent {
+    tn_value *start, *length;
+    int64_t bins, size;
+} extent;
+
+static bool read_extent(tn_onnx_op *op, int axis, extent *e)
 {
     static const tn_onnx_option shifts[] = {{"half_pixel", true}, {"output_half_pixel", false}, {0}};
     tn_builder *b = op->b;
     const char *bins_name = axis ? "output_width" : "output_height";
-    int64_t bins = tn_onnx_has(op, bins_name) ? tn_onnx_size(op, bins_name) : 1;
-    double size = (double)op->inputs[0]->type.shape.dims[2 + axis];
+    e->bins = tn_onnx_has(op, bins_name) ? tn_onnx_size(op, bins_name) : 1;
+    e->size = op->inputs[0]->type.shape.dims[2 + axis];
     bool shifted = op->version >= 16 && tn_onnx_choice(op, "coordinate_transformation_mode", shifts);
     tn_value *corners =
         tn_affine(b, tn_onnx_widen(b, op->inputs[1]), tn_onnx_float(op, "spatial_scale", 1), shifted ? -0.5 : 0);
-    if (!bins || !corners)
-        return (taps){0};
-    tn_value *start = tn_narrow(b, corners, 1, 1 - axis, 1);
-    tn_value *length = tn_sub(b, tn_narrow(b, corners, 1, 3 - axis, 1), start);
-    length = shifted ? length : tn_with_scalar(b, TN_FN_MAX, length, 1);
-    double step = 1 / (double)(bins * samples);
-    tn_value *fractions = tn_affine(b, tn_iota(b, corners->type.dtype, bins * samples), step, step / 2);
-    tn_value *position = tn_unsqueeze(b, tn_add(b, start, tn_mul(b, length, fractions)), 2);
+    e->start = tn_narrow(b, corners, 1, 1 - axis, 1);
+    e->length = tn_sub(b, tn_narrow(b, corners, 1, 3 - axis, 1), e->start);
+    e->length = shifted ? e->length : tn_with_scalar(b, TN_FN_MAX, e->length, 1);
+    return e->bins && e->length;
+}
+
+/* Two taps for each position, along a new last axis. A position more than a cell outside the image weighs nothing. */
+static taps edge_taps(tn_builder *b, tn_value *position, double size)
+{
+    position = tn_unsqueeze(b, position, -1);
     taps along = axis_taps(b, &(sampler){.mode = TN_RESIZE_LINEAR, .padding = BORDER}, position, size);
     tn_value *inside = tn_binary(b, TN_FN_EQUAL, position, tn_clamp(b, position, -1, size));
     along.weights = tn_select(b, inside, along.weights, tn_scalar_like(b, position, 0));
-    tn_shape shape = TN_SHAPE(corners->type.shape.dims[0], axis ? 1 : bins, axis ? bins : 1, samples * 2);
+    return along;
+}
+
+/* As [regions, rows, columns, samples * 2], with 1 for the other axis. */
+static taps region_taps(tn_onnx_op *op, int axis, int64_t samples)
+{
+    tn_builder *b = op->b;
+    extent e;
+    if (!read_extent(op, axis, &e))
+        return (taps){0};
+    double step = 1 / (double)(e.bins * samples);
+    tn_value *fractions = tn_affine(b, tn_iota(b, e.start->type.dtype, e.bins * samples), step, step / 2);
+    taps along = edge_taps(b, tn_add(b, e.start, tn_mul(b, e.length, fractions)), (double)e.size);
+    tn_shape shape = TN_SHAPE(e.start->type.shape.dims[0], axis ? 1 : e.bins, axis ? e.bins : 1, samples * 2);
     along.cells = tn_reshape(b, along.cells, shape);
     along.weights = tn_reshape(b, along.weights, shape);
     return along;
+}
+
+/* Each cell's weight in each bin, as [regions, 1, bins, size], when a bin has ceil(its length) samples. That count has
+ * no bound, but the samples are over half a cell apart, so only about 2 * size of them can fall on the image. */
+static tn_value *adaptive_weights(tn_onnx_op *op, int axis)
+{
+    tn_builder *b = op->b;
+    extent e;
+    if (!read_extent(op, axis, &e))
+        return NULL;
+    tenon_dtype dtype = e.start->type.dtype;
+    tn_value *bin = tn_unsqueeze(b, tn_with_scalar(b, TN_FN_DIV, e.length, (double)e.bins), 2);
+    tn_value *count = tn_unary(b, TN_FN_CEIL, bin), *divisor = tn_with_scalar(b, TN_FN_MAX, count, 1);
+    tn_value *start = tn_mul(b, bin, tn_unsqueeze(b, tn_iota(b, dtype, e.bins), 1));
+    start = tn_add(b, start, tn_unsqueeze(b, e.start, 2));
+    tn_value *spacing = tn_div(b, bin, divisor), *distance = tn_affine(b, start, -1, -2);
+    tn_value *skipped = tn_unary(b, TN_FN_FLOOR, tn_div(b, distance, tn_with_scalar(b, TN_FN_MAX, spacing, 0.5)));
+    skipped = tn_binary(b, TN_FN_MIN, tn_relu(b, skipped), tn_affine(b, divisor, 1, -1));
+    tn_value *index = tn_add(b, skipped, tn_iota(b, dtype, 2 * e.size + 8));
+    tn_value *position = tn_add(b, start, tn_mul(b, tn_affine(b, index, 1, 0.5), spacing));
+    taps along = edge_taps(b, position, (double)e.size);
+    tn_value *share = tn_div(b, tn_cast(b, tn_binary(b, TN_FN_LESS, index, count), dtype), divisor);
+    int64_t regions = e.start->type.shape.dims[0];
+    tn_shape flat = TN_SHAPE(regions, 1, e.bins, 2 * (2 * e.size + 8));
+    tn_value *weights = tn_reshape(b, tn_mul(b, along.weights, tn_unsqueeze(b, share, 3)), flat);
+    tn_value *zeros = tn_broadcast(b, tn_scalar(b, dtype, 0), TN_SHAPE(regions, 1, e.bins, e.size));
+    return tn_scatter_elements(b, zeros, tn_reshape(b, along.cells, flat), weights, 3, TN_SCATTER_ADD);
+}
+
+static tn_value *adaptive_roi_align(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *images = tn_gather(b, tn_onnx_widen(b, op->inputs[0]), op->inputs[2], 0);
+    tn_value *rows = tn_matmul(b, adaptive_weights(op, 0), images, NULL);
+    tn_value *y = tn_matmul(b, rows, tn_move_axis(b, adaptive_weights(op, 1), 3, 2), NULL);
+    return tn_cast(b, y, op->inputs[0]->type.dtype);
 }
 
 tn_value *tn_onnx_roi_align(tn_onnx_op *op)
@@ -180,8 +308,9 @@ tn_value *tn_onnx_roi_align(tn_onnx_op *op)
     const int64_t *dims = op->inputs[0]->type.shape.dims;
     if (!tn_onnx_rank(op, 0, 4, 4) || !tn_onnx_rank(op, 1, 2, 2) || !tn_onnx_rank(op, 2, 1, 1))
         return NULL;
+    tn_reduce_kind kind = (tn_reduce_kind)tn_onnx_choice(op, "mode", modes);
     if (tn_onnx_int(op, "sampling_ratio", 0) == 0)
-        return tn_refuse(b, "a sampling_ratio of 0, which adapts to each region, is not supported");
+        return adaptive_roi_align(op);
     int64_t samples = tn_onnx_size(op, "sampling_ratio");
     if (!samples)
         return NULL;
@@ -191,7 +320,6 @@ tn_value *tn_onnx_roi_align(tn_onnx_op *op)
     tn_value *cells = pair_up(b, TN_FN_ADD, rows, across.cells);
     tn_value *weights = tn_unsqueeze(b, pair_up(b, TN_FN_MUL, down.weights, across.weights), -1);
     tn_value *pixels = tn_reshape(b, tn_move_axis(b, tn_onnx_widen(b, op->inputs[0]), 1, 3), TN_SHAPE(-1, dims[1]));
-    tn_reduce_kind kind = (tn_reduce_kind)tn_onnx_choice(op, "mode", modes);
     tn_value *y = tn_reduce(b, kind, tn_mul(b, tn_gather(b, pixels, cells, 0), weights), 1U << 3, false);
     y = tn_with_scalar(b, TN_FN_DIV, y, (double)(samples * samples));
     return tn_cast(b, tn_move_axis(b, y, 3, 1), op->inputs[0]->type.dtype);

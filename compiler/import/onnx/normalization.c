@@ -107,15 +107,16 @@ tn_value *tn_onnx_mean_variance_norm(tn_onnx_op *op)
 {
     static const int64_t all_but_channels[] = {0, 2, 3};
     tn_builder *b = op->b;
-    tn_value *x = op->inputs[0];
+    tn_value *x = tn_onnx_widen(b, op->inputs[0]);
     tn_onnx_list list = tn_onnx_has(op, "axes") ? tn_onnx_ints(op, "axes") : (tn_onnx_list){3, all_but_channels};
     tn_shape axes;
-    if (!tn_onnx_axes(op, list, x->type.shape.rank, x->type.shape.rank, &axes))
+    if (!x || !tn_onnx_axes(op, list, x->type.shape.rank, x->type.shape.rank, &axes))
         return NULL;
     uint32_t mask = tn_onnx_axis_mask(&axes);
     x = tn_sub(b, x, tn_reduce(b, TN_REDUCE_MEAN, x, mask, true));
     tn_value *deviation = tn_unary(b, TN_FN_SQRT, tn_reduce(b, TN_REDUCE_MEAN, tn_mul(b, x, x), mask, true));
-    return tn_div(b, x, tn_with_scalar(b, TN_FN_ADD, deviation, 1e-9));
+    deviation = tn_with_scalar(b, TN_FN_ADD, deviation, tn_onnx_float(op, "epsilon", 1e-9F));
+    return tn_cast(b, tn_div(b, x, deviation), op->inputs[0]->type.dtype);
 }
 
 tn_value *tn_onnx_lp_norm(tn_onnx_op *op)

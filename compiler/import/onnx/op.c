@@ -15,9 +15,16 @@ static tn_onnx_attribute *attribute_named(const tn_onnx_op *op, const char *name
 
 Tn__Onnx__Attribute *tn_onnx_find(tn_onnx_op *op, const char *name, Tn__Onnx__Attribute__Kind kind)
 {
-    static const char *const kinds[] = {
-        "",        "a float",          "an integer",         "a string",         "a tensor",
-        "a graph", "a list of floats", "a list of integers", "a list of strings"};
+    static const char *const kinds[] = {"",
+                                        "a float",
+                                        "an integer",
+                                        "a string",
+                                        "a tensor",
+                                        "a graph",
+                                        "a list of floats",
+                                        "a list of integers",
+                                        "a list of strings",
+                                        [TN__ONNX__ATTRIBUTE__KIND__SPARSE] = "a sparse tensor"};
     tn_onnx_attribute *attribute = attribute_named(op, name);
     if (!attribute)
         return NULL;

@@ -5,8 +5,8 @@
 #include "compiler/import/onnx/op.h"
 
 /* A later opset may change what an operator means, so it is refused until the handlers are checked against it. */
-#define TN_ONNX_NEWEST_OPSET 25
-#define TN_ONNX_NEWEST_IR 13
+#define TN_ONNX_NEWEST_OPSET 29
+#define TN_ONNX_NEWEST_IR 14
 
 #define TN_ONNX_MANY INT32_MAX
 #define TN_ONNX_MANY_OPTIONAL (INT32_MAX - 1) /* the handler checks which may be left out */
@@ -78,6 +78,9 @@ typedef struct tn_onnx_bytes {
 /* The matrix product of the real numbers that x and y stand for, plus an optional bias. */
 tn_value *tn_onnx_scaled_product(tn_onnx_op *op, tn_onnx_bytes x, tn_onnx_bytes y, tn_value *bias);
 
+/* The padded window of a convolution or, without weights, of a pool over input 0. */
+bool tn_onnx_read_window(tn_onnx_op *op, const tn_value *weights, tn_window *window);
+
 /* ---- Handlers ---- */
 
 /* attention.c */
@@ -95,10 +98,10 @@ tn_onnx_handler tn_onnx_loop, tn_onnx_scan;
 
 /* elementwise.c */
 tn_onnx_handler tn_onnx_binary, tn_onnx_bit_shift, tn_onnx_cast, tn_onnx_cast_like, tn_onnx_celu, tn_onnx_clip,
-    tn_onnx_dropout, tn_onnx_elu, tn_onnx_gelu, tn_onnx_hard_sigmoid, tn_onnx_identity, tn_onnx_is_inf, tn_onnx_is_nan,
-    tn_onnx_leaky_relu, tn_onnx_mean, tn_onnx_mish, tn_onnx_mod, tn_onnx_pow, tn_onnx_prelu, tn_onnx_reciprocal,
-    tn_onnx_relu, tn_onnx_selu, tn_onnx_shrink, tn_onnx_swapped_binary, tn_onnx_swish, tn_onnx_thresholded_relu,
-    tn_onnx_unary, tn_onnx_variadic, tn_onnx_where;
+    tn_onnx_dropout, tn_onnx_elu, tn_onnx_expm1, tn_onnx_geglu, tn_onnx_gelu, tn_onnx_hard_sigmoid, tn_onnx_identity,
+    tn_onnx_is_inf, tn_onnx_is_nan, tn_onnx_leaky_relu, tn_onnx_log1p, tn_onnx_mean, tn_onnx_mish, tn_onnx_mod,
+    tn_onnx_pow, tn_onnx_prelu, tn_onnx_reciprocal, tn_onnx_relu, tn_onnx_selu, tn_onnx_shrink, tn_onnx_swapped_binary,
+    tn_onnx_swiglu, tn_onnx_swish, tn_onnx_thresholded_relu, tn_onnx_unary, tn_onnx_variadic, tn_onnx_where;
 
 /* fused.c */
 tn_onnx_handler tn_onnx_bias_gelu, tn_onnx_dynamic_quantize_matmul, tn_onnx_embed_layer_norm, tn_onnx_fused_conv,
@@ -109,7 +112,7 @@ tn_onnx_handler tn_onnx_bias_gelu, tn_onnx_dynamic_quantize_matmul, tn_onnx_embe
 tn_onnx_handler tn_onnx_fused_rotary_embedding, tn_onnx_multi_head_attention, tn_onnx_projected_attention;
 
 /* grid.c */
-tn_onnx_handler tn_onnx_affine_grid, tn_onnx_grid_sample, tn_onnx_roi_align;
+tn_onnx_handler tn_onnx_affine_grid, tn_onnx_deform_conv, tn_onnx_grid_sample, tn_onnx_roi_align;
 
 /* indexing.c */
 tn_onnx_handler tn_onnx_gather, tn_onnx_gather_elements, tn_onnx_gather_nd, tn_onnx_one_hot, tn_onnx_reverse_sequence,
@@ -131,10 +134,14 @@ tn_onnx_handler tn_onnx_recurrent;
 
 /* reductions.c */
 tn_onnx_handler tn_onnx_arg_reduce, tn_onnx_cross_entropy_loss, tn_onnx_cumsum, tn_onnx_einsum, tn_onnx_gemm,
-    tn_onnx_likelihood_loss, tn_onnx_matmul, tn_onnx_reduce, tn_onnx_reduce_sum_of, tn_onnx_softmax, tn_onnx_top_k;
+    tn_onnx_grouped_matmul, tn_onnx_likelihood_loss, tn_onnx_matmul, tn_onnx_reduce, tn_onnx_reduce_sum_of,
+    tn_onnx_softmax, tn_onnx_top_k;
 
 /* resize.c */
 tn_onnx_handler tn_onnx_resize, tn_onnx_upsample;
+
+/* scans.c */
+tn_onnx_handler tn_onnx_cumprod, tn_onnx_determinant, tn_onnx_log_cumsum_exp;
 
 /* shapes.c */
 tn_onnx_handler tn_onnx_center_crop_pad, tn_onnx_concat, tn_onnx_depth_to_space, tn_onnx_expand, tn_onnx_flatten,
@@ -145,7 +152,7 @@ tn_onnx_handler tn_onnx_center_crop_pad, tn_onnx_concat, tn_onnx_depth_to_space,
 tn_onnx_handler tn_onnx_cosine_window, tn_onnx_dft, tn_onnx_mel_weights, tn_onnx_stft;
 
 /* windows.c */
-tn_onnx_handler tn_onnx_average_pool, tn_onnx_col_to_image, tn_onnx_conv, tn_onnx_conv_transpose,
+tn_onnx_handler tn_onnx_average_pool, tn_onnx_causal_conv, tn_onnx_col_to_image, tn_onnx_conv, tn_onnx_conv_transpose,
     tn_onnx_global_lp_pool, tn_onnx_global_pool, tn_onnx_lp_pool, tn_onnx_max_pool, tn_onnx_max_unpool;
 
 /* bounded.c, unique.c */

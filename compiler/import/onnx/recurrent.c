@@ -27,16 +27,49 @@ static float next_parameter(const Tn__Onnx__Attribute *list, size_t *next, float
     return list && *next < list->n_reals ? list->reals[(*next)++] : fallback;
 }
 
-static tn_elementwise_attrs next_activation(tn_builder *b, activation_lists *lists, tn_function fallback)
+static tn_value *affine(tn_builder *b, tn_value *x, float alpha, float beta)
+{
+    return tn_affine(b, x, alpha, beta);
+}
+
+static tn_value *scaled_tanh(tn_builder *b, tn_value *x, float alpha, float beta)
+{
+    return tn_affine(b, tn_unary(b, TN_FN_TANH, tn_affine(b, x, beta, 0)), alpha, 0);
+}
+
+static tn_value *thresholded_relu(tn_builder *b, tn_value *x, float alpha, float beta)
+{
+    (void)beta;
+    tn_value *above = tn_binary(b, TN_FN_LESS, tn_scalar_like(b, x, alpha), x);
+    return tn_select(b, above, x, tn_scalar_like(b, x, 0));
+}
+
+/* One direction. An activation that no kernel has is a formula, and its function only a stand-in. */
+typedef struct cell {
+    tn_recurrent_attrs attrs;
+    tn_formula *formulas[TN_ROLE_COUNT];
+    bool coupled; /* the forget gate is 1 - the input gate */
+} cell;
+
+static tn_elementwise_attrs next_activation(tn_builder *b, activation_lists *lists, tn_function fallback,
+                                            tn_formula **formula)
 {
     static const struct {
         const char *name;
         int parameters;
         tn_elementwise_attrs attrs;
-    } known[] = {{"Relu", 0, {TN_FN_CLAMP, 0, INFINITY}}, {"Tanh", 0, {TN_FN_TANH, 0, 0}},
-                 {"Sigmoid", 0, {TN_FN_SIGMOID, 0, 0}},   {"Softsign", 0, {TN_FN_SOFTSIGN, 0, 0}},
-                 {"Softplus", 0, {TN_FN_SOFTPLUS, 0, 0}}, {"LeakyRelu", 1, {TN_FN_LEAKY_RELU, 0.01F, 0}},
-                 {"Elu", 1, {TN_FN_ELU, 1, 0}},           {"HardSigmoid", 2, {TN_FN_HARD_SIGMOID, 0.2F, 0.5F}}};
+        tn_formula *formula;
+    } known[] = {{"Relu", 0, {TN_FN_CLAMP, 0, INFINITY}, NULL},
+                 {"Tanh", 0, {TN_FN_TANH, 0, 0}, NULL},
+                 {"Sigmoid", 0, {TN_FN_SIGMOID, 0, 0}, NULL},
+                 {"Softsign", 0, {TN_FN_SOFTSIGN, 0, 0}, NULL},
+                 {"Softplus", 0, {TN_FN_SOFTPLUS, 0, 0}, NULL},
+                 {"LeakyRelu", 1, {TN_FN_LEAKY_RELU, 0.01F, 0}, NULL},
+                 {"Elu", 1, {TN_FN_ELU, 1, 0}, NULL},
+                 {"HardSigmoid", 2, {TN_FN_HARD_SIGMOID, 0.2F, 0.5F}, NULL},
+                 {"Affine", 2, {TN_FN_HARD_SIGMOID, 1, 0}, affine},
+                 {"ScaledTanh", 2, {TN_FN_HARD_SIGMOID, 1, 1}, scaled_tanh},
+                 {"ThresholdedRelu", 1, {TN_FN_LEAKY_RELU, 1, 0}, thresholded_relu}};
     tn_elementwise_attrs attrs = {.function = fallback};
     if (!lists->names)
         return attrs;
@@ -49,6 +82,7 @@ static tn_elementwise_attrs next_activation(tn_builder *b, activation_lists *lis
         if (strlen(known[i].name) != name.len || strncasecmp(known[i].name, (const char *)name.data, name.len) != 0)
             continue;
         attrs = known[i].attrs;
+        *formula = known[i].formula;
         if (known[i].parameters > 0)
             attrs.alpha = next_parameter(lists->alphas, &lists->next_alpha, attrs.alpha);
         if (known[i].parameters > 1)
@@ -59,21 +93,24 @@ static tn_elementwise_attrs next_activation(tn_builder *b, activation_lists *lis
     return attrs;
 }
 
-static tn_recurrent_attrs read_cell(tn_onnx_op *op, activation_lists *lists, bool reverse)
+static cell read_cell(tn_onnx_op *op, activation_lists *lists, bool reverse)
 {
+    cell c = {0};
     tn_recurrent_attrs attrs = {
         .cell = (tn_cell)op->variant, .reverse = reverse, .gate_clip = tn_onnx_float(op, "clip", 0)};
     if (attrs.cell != TN_CELL_SIMPLE)
-        attrs.gate = next_activation(op->b, lists, TN_FN_SIGMOID);
-    attrs.candidate = next_activation(op->b, lists, TN_FN_TANH);
+        attrs.gate = next_activation(op->b, lists, TN_FN_SIGMOID, &c.formulas[TN_ROLE_GATE]);
+    attrs.candidate = next_activation(op->b, lists, TN_FN_TANH, &c.formulas[TN_ROLE_CANDIDATE]);
     if (attrs.cell == TN_CELL_GRU)
         attrs.reset_after = tn_onnx_flag(op, "linear_before_reset", false);
     if (attrs.cell == TN_CELL_LSTM) {
-        attrs.output = next_activation(op->b, lists, TN_FN_TANH);
-        if (tn_onnx_flag(op, "input_forget", false))
-            tn_refuse(op->b, "input_forget is not supported");
+        attrs.output = next_activation(op->b, lists, TN_FN_TANH, &c.formulas[TN_ROLE_OUTPUT]);
+        c.coupled = tn_onnx_flag(op, "input_forget", false);
+        if (c.coupled && attrs.gate.function != TN_FN_SIGMOID)
+            tn_refuse(op->b, "input_forget is supported only with Sigmoid gates");
     }
-    return attrs;
+    c.attrs = attrs;
+    return c;
 }
 
 /* Puts time before the batch, and directions first, whatever the layout; then checks what the builder will not. */
@@ -117,7 +154,21 @@ static tn_value *zero_unless(tn_builder *b, tn_value *kept, tn_value *x)
     return x ? tn_select(b, tn_unsqueeze(b, kept, -1), x, tn_scalar_like(b, x, 0)) : NULL;
 }
 
-static bool run_direction(tn_onnx_op *op, int direction, const tn_recurrent_attrs *attrs, tn_value **results)
+/* 1 - sigmoid(x) is sigmoid(-x), so the forget gate takes the input gate's parameters, negated. */
+static void couple_gates(tn_builder *b, tn_value **inputs, int64_t hidden)
+{
+    static const int parameters[] = {TN_RECURRENT_WEIGHTS, TN_RECURRENT_RECURRENCE, TN_RECURRENT_BIAS,
+                                     TN_RECURRENT_HIDDEN_BIAS, TN_RECURRENT_PEEPHOLES};
+    for (size_t i = 0; i < TN_COUNT(parameters); i++) {
+        tn_value *rows = inputs[parameters[i]], *parts[3];
+        parts[0] = tn_narrow(b, rows, 0, 0, 2 * hidden);
+        parts[1] = tn_unary(b, TN_FN_NEG, tn_narrow(b, rows, 0, 0, hidden));
+        parts[2] = tn_python_slice(b, rows, 0, 3 * hidden, INT64_MAX, 1);
+        inputs[parameters[i]] = tn_concat(b, parts, 3, 0);
+    }
+}
+
+static bool run_direction(tn_onnx_op *op, int direction, const cell *c, tn_value **results)
 {
     tn_builder *b = op->b;
     tn_value *biases = tn_reshape(b, tn_take(b, op->inputs[BIASES], 0, direction), TN_SHAPE(2, -1));
@@ -132,7 +183,13 @@ static bool run_direction(tn_onnx_op *op, int direction, const tn_recurrent_attr
         [TN_RECURRENT_INITIAL_C] = tn_take(b, op->inputs[INITIAL_C], 0, direction),
         [TN_RECURRENT_MASK] = mask,
         [TN_RECURRENT_PEEPHOLES] = tn_take(b, op->inputs[PEEPHOLES], 0, direction)};
-    if (!tn_recurrent(b, inputs, attrs, results))
+    if (c->coupled)
+        couple_gates(b, inputs, op->inputs[RECURRENCE]->type.shape.dims[2]);
+    if (!tn_recurrent(b, inputs, &c->attrs, results))
+        return false;
+    /* With formulas, that node only served to check the inputs. */
+    bool has_formulas = c->formulas[TN_ROLE_GATE] || c->formulas[TN_ROLE_CANDIDATE] || c->formulas[TN_ROLE_OUTPUT];
+    if (has_formulas && !tn_unroll_recurrent(b, inputs, &c->attrs, c->formulas, results))
         return false;
     /* Steps past a sequence's end give zeros, and so do the last states of an empty sequence. */
     for (int i = 0; mask && i < TN_MAX_RESULTS; i++)
@@ -159,8 +216,8 @@ tn_value *tn_onnx_recurrent(tn_onnx_op *op)
         return NULL;
     tn_value *results[2][TN_MAX_RESULTS] = {{NULL}};
     for (int i = 0; i < directions; i++) {
-        tn_recurrent_attrs attrs = read_cell(op, &lists, way == REVERSE || i == 1);
-        if (!run_direction(op, i, &attrs, results[i]))
+        cell c = read_cell(op, &lists, way == REVERSE || i == 1);
+        if (!run_direction(op, i, &c, results[i]))
             return NULL;
     }
     for (int i = 1; i < (op->variant == TN_CELL_LSTM ? 3 : 2); i++)

@@ -128,8 +128,8 @@ tn_value *tn_onnx_matmul(tn_onnx_op *op)
 
 static tn_value *gemm_operand(tn_onnx_op *op, int index, const char *transposed)
 {
-    tn_value *matrix = op->inputs[index];
-    return tn_onnx_flag(op, transposed, false) ? tn_transpose(op->b, matrix, TN_SHAPE(1, 0)) : matrix;
+    tn_value *x = op->inputs[index];
+    return tn_onnx_flag(op, transposed, false) && x->type.shape.rank > 1 ? tn_move_axis(op->b, x, -1, -2) : x;
 }
 
 static tn_value *scaled(tn_builder *b, tn_value *x, float factor)
@@ -140,7 +140,9 @@ static tn_value *scaled(tn_builder *b, tn_value *x, float factor)
 tn_value *tn_onnx_gemm(tn_onnx_op *op)
 {
     tn_builder *b = op->b;
-    if (!tn_onnx_rank(op, 0, 2, 2) || !tn_onnx_rank(op, 1, 2, 2) || !tn_onnx_rank(op, 2, 0, 2))
+    bool any_rank = op->version >= 29;
+    if (!tn_onnx_rank(op, 0, any_rank ? 1 : 2, any_rank ? TN_MAX_RANK : 2) || !tn_onnx_rank(op, 1, 2, 2) ||
+        !tn_onnx_rank(op, 2, 0, op->inputs[0]->type.shape.rank))
         return NULL;
     float alpha = tn_onnx_float(op, "alpha", 1), beta = tn_onnx_float(op, "beta", 1);
     tn_onnx_ignore(op, "broadcast"); /* opset 6 had to ask for it */
@@ -152,12 +154,26 @@ tn_value *tn_onnx_gemm(tn_onnx_op *op)
     tn_value *addend = op->inputs[2] && beta != 0 ? scaled(b, op->inputs[2], beta) : NULL;
     if (!addend)
         return scaled(b, tn_matmul(b, x, y, NULL), alpha);
-    tn_shape shape = TN_SHAPE(x->type.shape.dims[0], y->type.shape.dims[1]);
-    bool same_for_all_rows = addend->type.shape.rank < 2 || addend->type.shape.dims[0] == 1;
+    tn_shape shape = x->type.shape;
+    int64_t columns = shape.dims[shape.rank - 1] = y->type.shape.dims[1];
+    bool same_for_all_rows = tn_shape_product(&addend->type.shape, 0, addend->type.shape.rank - 1) == 1;
     if (alpha == 1 && same_for_all_rows)
-        return tn_matmul(b, x, y, tn_broadcast(b, tn_reshape(b, addend, TN_SHAPE(-1)), TN_SHAPE(shape.dims[1])));
+        return tn_matmul(b, x, y, tn_broadcast(b, tn_reshape(b, addend, TN_SHAPE(-1)), TN_SHAPE(columns)));
     tn_value *product = scaled(b, tn_matmul(b, x, y, NULL), alpha);
     return tn_add(b, product, tn_broadcast(b, addend, shape));
+}
+
+tn_value *tn_onnx_grouped_matmul(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    tn_value *groups = op->inputs[2];
+    if (!tn_onnx_rank(op, 0, 2, 2) || !tn_onnx_rank(op, 1, 3, 3) || !tn_onnx_rank(op, 2, 2, 2) ||
+        !tn_onnx_rank(op, 3, 2, 2))
+        return NULL;
+    tn_value *weights = tn_onnx_flag(op, "transB", false) ? tn_move_axis(b, op->inputs[1], 2, 1) : op->inputs[1];
+    /* Every group's product is smaller than a copy of the chosen weights for each row. */
+    tn_value *all = tn_move_axis(b, tn_matmul(b, op->inputs[0], weights, NULL), 1, 0);
+    return tn_batch_gather(b, op->inputs[3] ? tn_add(b, all, op->inputs[3]) : all, groups, 1, 1);
 }
 
 tn_value *tn_onnx_einsum(tn_onnx_op *op)

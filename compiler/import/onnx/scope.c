@@ -101,9 +101,11 @@ bool tn_onnx_define_absent(tn_onnx_scope *scope, const char *name)
 
 bool tn_onnx_define_initializers(tn_onnx_scope *scope, const Tn__Onnx__Graph *graph)
 {
-    if (graph->n_sparse_initializers) {
-        tn_reject_as(scope->importer->b, TENON_UNSUPPORTED, "sparse initializers are not supported");
-        return false;
+    for (size_t i = 0; i < graph->n_sparse_initializers; i++) {
+        const Tn__Onnx__SparseTensor *sparse = graph->sparse_initializers[i];
+        tn_value *value = tn_onnx_sparse_tensor(scope->importer->b, &scope->importer->files, sparse);
+        if (!value || !tn_onnx_define(scope, sparse->values->name, value))
+            return false;
     }
     for (size_t i = 0; i < graph->n_initializers; i++)
         if (!define(scope, graph->initializers[i]->name, (slot){.initializer = graph->initializers[i]}))

@@ -193,15 +193,20 @@ tn_value *tn_onnx_center_crop_pad(tn_onnx_op *op)
     return tn_pad(op->b, op->inputs[0], &pad, NULL);
 }
 
-tn_value *tn_onnx_depth_to_space(tn_onnx_op *op)
+static bool block_is_last(tn_onnx_op *op)
 {
     static const tn_onnx_option modes[] = {{"DCR", false}, {"CRD", true}, {0}};
+    return tn_onnx_choice(op, "mode", modes);
+}
+
+tn_value *tn_onnx_depth_to_space(tn_onnx_op *op)
+{
     int64_t block = tn_onnx_size(op, "blocksize");
-    return block ? tn_depth_to_space(op->b, op->inputs[0], block, false, tn_onnx_choice(op, "mode", modes)) : NULL;
+    return block ? tn_depth_to_space(op->b, op->inputs[0], block, false, block_is_last(op)) : NULL;
 }
 
 tn_value *tn_onnx_space_to_depth(tn_onnx_op *op)
 {
     int64_t block = tn_onnx_size(op, "blocksize");
-    return block ? tn_space_to_depth(op->b, op->inputs[0], block, false, false) : NULL;
+    return block ? tn_space_to_depth(op->b, op->inputs[0], block, false, block_is_last(op)) : NULL;
 }

@@ -88,7 +88,12 @@ tn_value *tn_onnx_cosine_window(tn_onnx_op *op)
     static const double terms[][3] = {[TN_ONNX_HANN] = {0.5, -0.5, 0},
                                       [TN_ONNX_HAMMING] = {25.0 / 46, -21.0 / 46, 0},
                                       [TN_ONNX_BLACKMAN] = {0.42, -0.5, 0.08}};
-    const double *term = terms[op->variant];
+    double term[3];
+    memcpy(term, terms[op->variant], sizeof term);
+    if (op->variant == TN_ONNX_HAMMING && op->version >= 29) {
+        term[0] = tn_onnx_float(op, "alpha", 0.54F);
+        term[1] = -tn_onnx_float(op, "beta", 0.46F);
+    }
     int64_t size = 0;
     void *data = NULL;
     if (!tn_require_integer(op->b, op->inputs[0], "the size", &size))

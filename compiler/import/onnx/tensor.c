@@ -1,6 +1,7 @@
 #include "compiler/import/onnx/tensor.h"
 
 #include "compiler/base/limits.h"
+#include "compiler/graph/compose.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -15,9 +16,10 @@ void tn_onnx_files_free(tn_onnx_files *files)
 bool tn_onnx_check_type(tn_builder *b, int64_t number, const char *what, const char *name)
 {
     static const char *const others[] = {
-        [8] = "string",          [14] = "complex64",  [15] = "complex128",     [16] = "bfloat16", [17] = "float8e4m3fn",
-        [18] = "float8e4m3fnuz", [19] = "float8e5m2", [20] = "float8e5m2fnuz", [21] = "uint4",    [22] = "int4",
-        [23] = "float4e2m1",     [24] = "float8e8m0", [25] = "uint2",          [26] = "int2"};
+        [8] = "string",        [14] = "complex64",      [15] = "complex128", [16] = "bfloat16",
+        [17] = "float8e4m3fn", [18] = "float8e4m3fnuz", [19] = "float8e5m2", [20] = "float8e5m2fnuz",
+        [21] = "uint4",        [22] = "int4",           [23] = "float4e2m1", [24] = "float8e8m0",
+        [25] = "uint2",        [26] = "int2",           [27] = "float6e2m3", [28] = "float6e3m2"};
     if (number < 1 || number >= (int64_t)TN_COUNT(others))
         tn_reject(b, "%s '%s' has the unknown element type %" PRId64, what, name, number);
     else if (!others[number])
@@ -161,6 +163,25 @@ tn_value *tn_onnx_tensor(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__Te
     default:
         return from_wider(b, tensor, &type);
     }
+}
+
+tn_value *tn_onnx_sparse_tensor(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__SparseTensor *sparse)
+{
+    if (!sparse || !sparse->values || !sparse->indices)
+        return tn_reject(b, "a sparse tensor lacks its values or its indices");
+    Tn__Onnx__Tensor dense = *sparse->values;
+    dense.n_dims = sparse->n_dims;
+    dense.dims = sparse->dims;
+    tn_type type;
+    tn_value *values = tn_onnx_tensor(b, files, sparse->values), *indices = tn_onnx_tensor(b, files, sparse->indices);
+    if (!values || !indices || !read_type(b, &dense, &type))
+        return NULL;
+    tn_value *zeros = tn_filled(b, type.dtype, type.shape, 0);
+    if (indices->type.shape.rank == 1) {
+        zeros = tn_reshape(b, zeros, TN_SHAPE(tn_element_count(&type)));
+        indices = tn_unsqueeze(b, indices, 1);
+    }
+    return tn_reshape(b, tn_scatter_nd(b, zeros, indices, values, TN_SCATTER_REPLACE), type.shape);
 }
 
 const tn_onnx_packing *tn_onnx_packed_type(int64_t number)

@@ -44,4 +44,7 @@ tn_value *tn_onnx_mark_packed(tn_builder *b, tn_onnx_files *files, tn_value *val
 bool tn_onnx_check_unpacked(tn_builder *b, const tn_onnx_files *files, const tn_value *value, const char *what,
                             const char *name);
 
+/* As a dense tensor. `sparse` may be NULL or incomplete, which fails the build. */
+tn_value *tn_onnx_sparse_tensor(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__SparseTensor *sparse);
+
 #endif

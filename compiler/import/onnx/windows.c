@@ -78,7 +78,7 @@ static bool read_window(tn_onnx_op *op, const tn_value *weights, tn_window *wind
     return false;
 }
 
-static bool read_padded_window(tn_onnx_op *op, const tn_value *weights, tn_window *window)
+bool tn_onnx_read_window(tn_onnx_op *op, const tn_value *weights, tn_window *window)
 {
     auto_pad mode = read_auto_pad(op);
     return read_window(op, weights, window) &&
@@ -99,9 +99,28 @@ static int64_t read_groups(tn_onnx_op *op)
 tn_value *tn_onnx_conv(tn_onnx_op *op)
 {
     tn_conv_attrs conv = {.groups = read_groups(op)};
-    if (!conv.groups || !read_padded_window(op, op->inputs[1], &conv.window))
+    if (!conv.groups || !tn_onnx_read_window(op, op->inputs[1], &conv.window))
         return NULL;
     return tn_conv(op->b, op->inputs[0], op->inputs[1], op->inputs[2], &conv);
+}
+
+tn_value *tn_onnx_causal_conv(tn_onnx_op *op)
+{
+    static const tn_onnx_option activations[] = {{"none", false}, {"silu", true}, {"swish", true}, {0}};
+    tn_builder *b = op->b;
+    tn_value *x = op->inputs[0], *past = op->inputs[3];
+    if (!tn_onnx_rank(op, 0, 3, 3) || !tn_onnx_rank(op, 1, 3, 3))
+        return NULL;
+    const int64_t *dims = x->type.shape.dims;
+    tn_conv_attrs conv = {tn_unit_window(1, false), dims[1]};
+    conv.window.kernel[0] = op->inputs[1]->type.shape.dims[2];
+    conv.window.dilation[0] = tn_onnx_has(op, "dilation") ? tn_onnx_size(op, "dilation") : 1;
+    tn_shape history = TN_SHAPE(dims[0], dims[1], reach(&conv.window, 0, 1) - 1);
+    past = tn_broadcast(b, past ? past : tn_scalar_like(b, x, 0), history);
+    x = tn_concat(b, (tn_value *[]){past, x}, 2, 2);
+    tn_onnx_set_output(op, 1, tn_narrow(b, x, 2, dims[2], history.dims[2]));
+    tn_value *y = tn_conv(b, x, op->inputs[1], op->inputs[2], &conv);
+    return tn_onnx_choice(op, "activation", activations) ? tn_unary(b, TN_FN_SILU, y) : y;
 }
 
 /* Turns output_padding, output_shape and auto_pad into the amounts to crop from the full result. */
@@ -180,7 +199,7 @@ static tn_value *average_with_pads(tn_builder *b, tn_value *x, tn_window window,
 tn_value *tn_onnx_average_pool(tn_onnx_op *op)
 {
     tn_window declared;
-    if (!read_padded_window(op, NULL, &declared))
+    if (!tn_onnx_read_window(op, NULL, &declared))
         return NULL;
     tn_window window = declared;
     apply_ceil_mode(op, &window);
@@ -204,7 +223,7 @@ tn_value *tn_onnx_lp_pool(tn_onnx_op *op)
     tn_builder *b = op->b;
     double power = read_power(op), cells = 1;
     tn_window window;
-    if (power == 0 || !read_padded_window(op, NULL, &window))
+    if (power == 0 || !tn_onnx_read_window(op, NULL, &window))
         return NULL;
     apply_ceil_mode(op, &window);
     for (int i = 0; i < window.spatial; i++)
@@ -264,7 +283,7 @@ static tn_value *maxima_indices(tn_builder *b, tn_value *x, tn_value *maxima, co
 tn_value *tn_onnx_max_pool(tn_onnx_op *op)
 {
     tn_window window;
-    if (!read_padded_window(op, NULL, &window))
+    if (!tn_onnx_read_window(op, NULL, &window))
         return NULL;
     apply_ceil_mode(op, &window);
     bool column_major = tn_onnx_flag(op, "storage_order", false);

@@ -22,15 +22,16 @@ static tn_value *legalize_matmul(tn_builder *b, const tn_node *node)
 static const struct {
     tn_legalizer *legalize;
     bool float32_only;
+    tn_legalizer *in_float64;
 } rules[TN_OP_COUNT] = {
-    [TN_OP_CONV] = {tn_legalize_conv, true},
-    [TN_OP_CONV_TRANSPOSE] = {tn_legalize_conv_transpose, true},
-    [TN_OP_POOL] = {tn_legalize_pool, true},
+    [TN_OP_CONV] = {tn_legalize_conv, true, tn_double_conv},
+    [TN_OP_CONV_TRANSPOSE] = {tn_legalize_conv_transpose, true, tn_legalize_conv_transpose},
+    [TN_OP_POOL] = {tn_legalize_pool, true, tn_double_pool},
     [TN_OP_MATMUL] = {legalize_matmul, false},
     [TN_OP_PAD] = {tn_legalize_pad, false},
-    [TN_OP_RESIZE] = {tn_legalize_resize, true},
-    [TN_OP_SOFTMAX] = {NULL, true},
-    [TN_OP_NORMALIZE] = {NULL, true},
+    [TN_OP_RESIZE] = {tn_legalize_resize, true, tn_double_resize},
+    [TN_OP_SOFTMAX] = {NULL, true, tn_double_softmax},
+    [TN_OP_NORMALIZE] = {NULL, true, tn_double_normalize},
     [TN_OP_RECURRENT] = {NULL, true},
     [TN_OP_INT_CONV] = {tn_legalize_conv, false},
     [TN_OP_QUANTIZE] = {tn_legalize_quantize, false},
@@ -110,6 +111,14 @@ static bool compute_in_float32(tn_builder *b, const tn_node *node, tn_value **re
     return true;
 }
 
+static bool compute_in_float64(tn_builder *b, const tn_node *node, tn_value **results)
+{
+    if (node->op == TN_OP_RECURRENT)
+        return tn_unroll_recurrent(b, node->inputs, &node->attrs.recurrent, NULL, results);
+    results[0] = rules[node->op].in_float64(b, node);
+    return results[0];
+}
+
 static bool legalize_node(tn_builder *b, const tn_node *node, tn_value **results)
 {
     if (legalize_degenerate(b, node, results))
@@ -118,7 +127,7 @@ static bool legalize_node(tn_builder *b, const tn_node *node, tn_value **results
     tenon_dtype dtype = node->outputs[0]->type.dtype;
     bool pools_bytes = node->op == TN_OP_POOL && dtype == TENON_UINT8;
     if (rules[node->op].float32_only && !only_moves && !pools_bytes && dtype != TENON_FLOAT32)
-        return compute_in_float32(b, node, results);
+        return (dtype == TENON_FLOAT64 ? compute_in_float64 : compute_in_float32)(b, node, results);
     results[0] = rules[node->op].legalize ? rules[node->op].legalize(b, node) : NULL;
     return results[0];
 }

@@ -1,0 +1,153 @@
+/* Convolutions and recurrent layers written out, for the cases that their core operators do not cover. */
+#include "compiler/graph/compose.h"
+
+tn_value *tn_filter_windows(tn_builder *b, tn_value *windows, tn_value *weights, tn_value *bias, int64_t groups)
+{
+    if (!windows || !weights)
+        return NULL;
+    int64_t batch = windows->type.shape.dims[0], positions = windows->type.shape.dims[3];
+    int64_t filters = weights->type.shape.dims[0];
+    weights = tn_reshape(b, weights, TN_SHAPE(groups, filters / groups, -1));
+    tn_value *y = tn_matmul(b, weights, tn_reshape(b, windows, TN_SHAPE(batch, groups, -1, positions)), NULL);
+    y = tn_reshape(b, y, TN_SHAPE(batch, filters, positions));
+    return bias ? tn_add(b, y, tn_reshape(b, bias, TN_SHAPE(filters, 1))) : y;
+}
+
+typedef struct unrolling {
+    tn_builder *b;
+    const tn_recurrent_attrs *attrs;
+    int64_t hidden;
+    tn_formula *const *formulas;
+    tn_value *recurrence[4], *hidden_bias[4], *peepholes[3]; /* by gate; the last two may be NULL */
+    tn_value *from_input;                                    /* this step's, for all gates */
+    tn_value *h, *c;
+} unrolling;
+
+static tn_value *gate_part(const unrolling *u, tn_value *all, int axis, int gate)
+{
+    return tn_narrow(u->b, all, axis, gate * u->hidden, u->hidden);
+}
+
+static tn_value *apply(const unrolling *u, tn_recurrent_role role, tn_value *x)
+{
+    const tn_elementwise_attrs *functions[] = {&u->attrs->gate, &u->attrs->candidate, &u->attrs->output};
+    const tn_elementwise_attrs *function = functions[role];
+    if (u->formulas && u->formulas[role])
+        return u->formulas[role](u->b, x, function->alpha, function->beta);
+    return tn_activation(u->b, function->function, x, function->alpha, function->beta);
+}
+
+static tn_value *clip(tn_builder *b, tn_value *x, float bound)
+{
+    return bound > 0 ? tn_clamp(b, x, -bound, bound) : x;
+}
+
+static tn_value *state_product(const unrolling *u, int gate, tn_value *state)
+{
+    return tn_matmul(u->b, state, u->recurrence[gate], u->hidden_bias[gate]);
+}
+
+static tn_value *activate(const unrolling *u, tn_recurrent_role role, int gate, tn_value *from_state)
+{
+    tn_value *sum = tn_add(u->b, gate_part(u, u->from_input, 1, gate), from_state);
+    return apply(u, role, clip(u->b, sum, u->attrs->gate_clip));
+}
+
+static void simple_step(unrolling *u)
+{
+    u->h = activate(u, TN_ROLE_CANDIDATE, 0, state_product(u, 0, u->h));
+}
+
+static void gru_step(unrolling *u)
+{
+    enum {
+        UPDATE,
+        RESET,
+        CANDIDATE
+    };
+    tn_builder *b = u->b;
+    tn_value *update = activate(u, TN_ROLE_GATE, UPDATE, state_product(u, UPDATE, u->h));
+    tn_value *reset = activate(u, TN_ROLE_GATE, RESET, state_product(u, RESET, u->h));
+    tn_value *from_state = u->attrs->reset_after ? tn_mul(b, reset, state_product(u, CANDIDATE, u->h))
+                                                 : state_product(u, CANDIDATE, tn_mul(b, reset, u->h));
+    tn_value *candidate = activate(u, TN_ROLE_CANDIDATE, CANDIDATE, from_state);
+    u->h = tn_add(b, candidate, tn_mul(b, update, tn_sub(b, u->h, candidate)));
+}
+
+static tn_value *lstm_gate(const unrolling *u, int gate)
+{
+    tn_value *from_state = state_product(u, gate, u->h);
+    if (u->peepholes[gate])
+        from_state = tn_add(u->b, from_state, tn_mul(u->b, u->peepholes[gate], u->c));
+    return activate(u, TN_ROLE_GATE, gate, from_state);
+}
+
+static void lstm_step(unrolling *u)
+{
+    enum {
+        INPUT,
+        OUTPUT,
+        FORGET,
+        CANDIDATE
+    };
+    tn_builder *b = u->b;
+    tn_value *candidate = activate(u, TN_ROLE_CANDIDATE, CANDIDATE, state_product(u, CANDIDATE, u->h));
+    tn_value *kept = tn_mul(b, lstm_gate(u, FORGET), u->c);
+    u->c = clip(b, tn_add(b, kept, tn_mul(b, lstm_gate(u, INPUT), candidate)), u->attrs->cell_clip);
+    tn_value *output = lstm_gate(u, OUTPUT);
+    u->h = tn_mul(b, output, apply(u, TN_ROLE_OUTPUT, u->c));
+}
+
+static const struct {
+    int gates;
+    void (*step)(unrolling *u);
+} cells[] = {[TN_CELL_SIMPLE] = {1, simple_step}, [TN_CELL_GRU] = {3, gru_step}, [TN_CELL_LSTM] = {4, lstm_step}};
+
+static unrolling start_unrolling(tn_builder *b, tn_value *const *inputs, const tn_recurrent_attrs *attrs)
+{
+    const tn_type *recurrence = &inputs[TN_RECURRENT_RECURRENCE]->type;
+    unrolling u = {b, attrs, .hidden = recurrence->shape.dims[1]};
+    for (int gate = 0; gate < cells[u.attrs->cell].gates; gate++) {
+        u.recurrence[gate] = tn_transpose(b, gate_part(&u, inputs[TN_RECURRENT_RECURRENCE], 0, gate), TN_SHAPE(1, 0));
+        u.hidden_bias[gate] = gate_part(&u, inputs[TN_RECURRENT_HIDDEN_BIAS], 0, gate);
+    }
+    for (int gate = 0; gate < 3; gate++)
+        u.peepholes[gate] = gate_part(&u, inputs[TN_RECURRENT_PEEPHOLES], 0, gate);
+    tn_value *zeros =
+        tn_filled(b, recurrence->dtype, TN_SHAPE(1, u.hidden), 0); /* one row, so that it suits any batch */
+    u.h = inputs[TN_RECURRENT_INITIAL_H] ? inputs[TN_RECURRENT_INITIAL_H] : zeros;
+    u.c = inputs[TN_RECURRENT_INITIAL_C] ? inputs[TN_RECURRENT_INITIAL_C] : zeros;
+    return u;
+}
+
+bool tn_unroll_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPUT_COUNT],
+                         const tn_recurrent_attrs *attrs, tn_formula *const *formulas,
+                         tn_value *results[TN_MAX_RESULTS])
+{
+    tn_value *x = inputs[TN_RECURRENT_X], *mask = tn_unsqueeze(b, inputs[TN_RECURRENT_MASK], 2);
+    int64_t steps = x->type.shape.dims[0];
+    tn_value **states = (tn_value **)tn_builder_array(b, (size_t)steps, sizeof(tn_value *));
+    unrolling u = start_unrolling(b, inputs, attrs);
+    u.formulas = formulas;
+    tn_value *weights = tn_transpose(b, inputs[TN_RECURRENT_WEIGHTS], TN_SHAPE(1, 0));
+    tn_value *from_inputs = tn_matmul(b, x, weights, inputs[TN_RECURRENT_BIAS]);
+    for (int64_t step = 0; step < steps && b->status == TENON_OK; step++) {
+        int64_t time = u.attrs->reverse ? steps - 1 - step : step;
+        tn_value *h = u.h, *c = u.c, *active = tn_take(b, mask, 0, time);
+        u.from_input = tn_take(b, from_inputs, 0, time);
+        cells[u.attrs->cell].step(&u);
+        if (active) {
+            u.h = tn_select(b, active, u.h, h);
+            u.c = tn_select(b, active, u.c, c);
+        }
+        states[time] = u.h;
+    }
+    if (b->status != TENON_OK)
+        return false;
+    tn_shape state = TN_SHAPE(x->type.shape.dims[1], u.hidden);
+    results[0] = steps ? tn_stack(b, states, (int)steps, 0)
+                       : tn_filled(b, x->type.dtype, TN_SHAPE(0, state.dims[0], u.hidden), 0);
+    results[1] = tn_broadcast(b, u.h, state);
+    results[2] = tn_broadcast(b, u.c, state);
+    return true;
+}
