@@ -8,6 +8,9 @@ from onnx import helper, numpy_helper
 
 node = helper.make_node
 
+# ONNX Runtime puts this operator of its own in the default domain, so ONNX has no schema for it.
+NOT_IN_ONNX = {"SimplifiedLayerNormalization"}
+
 
 def floats(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from command import ROOT
 from onnx import TensorProto, numpy_helper
-from onnx_models import check, floats, ints, one_node, onnxruntime_results
+from onnx_models import NOT_IN_ONNX, check, floats, ints, one_node, onnxruntime_results
 
 X = floats(2, 4, 5, 7)
 POSITIVE = np.abs(X) + 1
@@ -278,7 +278,7 @@ def test_operator_table_is_sorted_and_agrees_with_the_schemas():
     rows = re.findall(r'\{"(\w+)", STANDARD,\s+\w+,\s+\w+,\s+(\d+),\s+\w+,\s+(\d+),\s+(\w+)\}', source)
     assert len(rows) == source.count("STANDARD,")
     assert rows == sorted(rows)
-    for name, first, fewest, most in rows:
+    for name, first, fewest, most in (row for row in rows if row[0] not in NOT_IN_ONNX):
         history = [s for s in onnx.defs.get_all_schemas_with_history() if s.name == name and s.domain == ""]
         versions = [s for s in history if s.since_version >= int(first)]
         assert min(s.since_version for s in versions) == int(first), name

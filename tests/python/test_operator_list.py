@@ -4,6 +4,7 @@ import json
 
 import onnx
 from command import ROOT, call, tenon
+from onnx_models import NOT_IN_ONNX
 from tflite_files import schema
 
 
@@ -23,7 +24,7 @@ def test_every_tflite_builtin_is_supported_or_refused():
 
 
 def test_onnx_operators_exist_in_their_opsets():
-    rows = [row for row in listed("onnx") if not row["domain"]]
+    rows = [row for row in listed("onnx") if not row["domain"] and row["name"] not in NOT_IN_ONNX]
     assert {"Conv", "LSTM"} <= {row["name"] for row in rows}
     for row in rows:
         assert row["first_opset"] <= row["last_opset"] and onnx.defs.has(row["name"], row["last_opset"]), row
