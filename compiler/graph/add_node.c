@@ -209,7 +209,7 @@ static tn_value *fold_from_constants(tn_builder *b, tn_value *value, int *budget
     int which = 0;
     while (node->outputs[which] != value)
         which++;
-    return results[which]->data ? results[which] : fold_from_constants(b, results[which], budget);
+    return results[which] ? fold_from_constants(b, results[which], budget) : NULL;
 }
 
 tn_value *tn_fold_dequantized(tn_builder *b, tn_value *value)

@@ -193,11 +193,11 @@ static bool is_centred(const tn_value *value)
 
 static bool is_exact(const tn_node *node)
 {
-    if (node->op == TN_OP_MATMUL)
-        return (is_centred(node->inputs[0]) || is_centred(node->inputs[1])) && !node->inputs[2] &&
-               (is_centred(node->inputs[0]) || node->inputs[0]->data) &&
-               (is_centred(node->inputs[1]) || node->inputs[1]->data);
-    return node->op == TN_OP_RESIZE && node->attrs.resize.coarse_weights;
+    if (node->op != TN_OP_MATMUL)
+        return node->op == TN_OP_RESIZE && node->attrs.resize.coarse_weights;
+    int constants = (node->inputs[0]->data != NULL) + (node->inputs[1]->data != NULL);
+    int centred = is_centred(node->inputs[0]) + is_centred(node->inputs[1]);
+    return centred && centred + constants == 2 && !node->inputs[2];
 }
 
 bool tn_runs_in_float(const tn_node *node)
@@ -209,7 +209,8 @@ bool tn_runs_in_float(const tn_node *node)
     if (!reads_float || converts || tn_is_marker(node) || node->op == TN_OP_INT_CONV || tn_only_copies(node) ||
         is_exact(node))
         return false;
-    const tn_node *scaled = tn_is_function(node, TN_FN_MUL) && node->inputs[1]->data ? node->inputs[0]->producer : NULL;
+    const tn_value *factor = tn_is_function(node, TN_FN_MUL) ? node->inputs[1] : NULL;
+    const tn_node *scaled = factor && factor->data && node->inputs[0] ? node->inputs[0]->producer : NULL;
     bool sums_parts = scaled && scaled->op == TN_OP_CAST && scaled->inputs[0]->type.dtype == TENON_INT32;
     return !(scaled && scaled->layer == node->layer && (sums_parts || is_exact(scaled)));
 }

@@ -102,7 +102,8 @@ static const char *run_chain(const void *record, const tn_task *task)
     h.task.scratch = h.first_scratch + s->first_scratch_bytes;
     h.task.part = 0;
     h.task.parts = 1;
-    tn_range rows = tn_share(task, h.stages[h.count - 1].member.rows->output, 1);
+    const tn_window_axis *last = h.stages[h.count - 1].member.rows;
+    tn_range rows = tn_share(task, last ? last->output : 0, 1);
     for (size_t row = rows.first; row < rows.end; row++)
         compute_row(&h, h.count - 1, row);
     return NULL;

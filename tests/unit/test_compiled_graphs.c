@@ -121,9 +121,10 @@ static void expect_steps(compiled_test *t, tn_value *result, const int *kinds)
 {
     plain_output(t, result);
     check_compiled(t);
-    for (size_t i = 0; i < t->program.steps.count; i++)
-        assert_int_equal(t->program.steps.items[i]->kind, kinds[i]);
-    assert_int_equal(kinds[t->program.steps.count], 0);
+    size_t count = 0;
+    for (; kinds[count]; count++)
+        assert_int_equal(count < t->program.steps.count ? t->program.steps.items[count]->kind : 0, kinds[count]);
+    assert_int_equal(t->program.steps.count, count);
     end_compiled_test(t);
 }
 
