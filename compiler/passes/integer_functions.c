@@ -195,8 +195,11 @@ static bool is_exact(const tn_node *node)
 {
     if (node->op != TN_OP_MATMUL)
         return node->op == TN_OP_RESIZE && node->attrs.resize.coarse_weights;
-    int constants = (node->inputs[0]->data != NULL) + (node->inputs[1]->data != NULL);
-    int centred = is_centred(node->inputs[0]) + is_centred(node->inputs[1]);
+    int constants = 0, centred = 0;
+    for (int i = 0; i < 2; i++) {
+        constants += node->inputs[i] && node->inputs[i]->data;
+        centred += is_centred(node->inputs[i]);
+    }
     return centred && centred + constants == 2 && !node->inputs[2];
 }
 
