@@ -17,7 +17,7 @@ BENCH_FLAGS ?=
 
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev libhdf5-dev \
                   libjson-c-dev libarchive-dev zlib1g-dev libjpeg-dev libpng-dev libexif-dev libzstd-dev libsodium-dev
-TEST_PACKAGES := libcmocka-dev
+TEST_PACKAGES := libcmocka-dev time
 LINT_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
 
 EXAMPLE := examples/fashion
@@ -70,7 +70,10 @@ lint: test-programs $(VENV)/lint.installed
 	shellcheck .ci/run scripts/*.sh
 	$(LIST_FILES) '*.c' | xargs -P $(JOBS) -n 1 clang-tidy-14 -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
 
+# pnnx asks for PyTorch, which converting ONNX files does not need.
 bench: all $(VENV)/bench.installed
+	@scripts/install-packages.sh time
+	@$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-deps --constraint requirements/constraints.txt pnnx
 	$(VENV)/bin/python -m bench $(BENCH_FLAGS)
 
 docs: all

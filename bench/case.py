@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-GROUPS = ("float32", "int8", "tiny")
+MAIN_GROUPS = ("float32", "int8", "tiny")
+GROUPS = (*MAIN_GROUPS, "other-float32", "other-int8")
 SQNR_FLOOR_DB = 20  # so that a poor quantiser cannot excuse a wrong engine
 
 

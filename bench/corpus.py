@@ -12,7 +12,12 @@ from bench.cache import cached, modules
 from bench.case import Array, Case, ModelFile
 
 LEFT_OUT = {"hybrid", "refuse"}
-MLPERF_TINY = ("tiny-anomaly-int8", "tiny-kws-int8", "tiny-resnet-int8", "tiny-vww-int8")
+# How the names of the main groups' cases end.
+MAIN_CASES = {
+    "float32": ("blazeface-fp16", "fastestdet", "selfie-fp16", "silero-vad"),
+    "int8": ("mobilenet-v2-int8",),
+    "tiny": ("tiny-anomaly-int8", "tiny-kws-int8", "tiny-resnet-int8", "tiny-vww-int8"),
+}
 
 
 def _tags(folder: Path) -> set[str]:
@@ -24,9 +29,8 @@ def folders(corpus: Path) -> list[Path]:
 
 
 def group_of(folder: Path) -> str:
-    if "quantized" not in _tags(folder):
-        return "float32"
-    return "tiny" if folder.name.endswith(MLPERF_TINY) else "int8"
+    other = "other-int8" if "quantized" in _tags(folder) else "other-float32"
+    return next((group for group, endings in MAIN_CASES.items() if folder.name.endswith(endings)), other)
 
 
 def _arrays(path: Path) -> list[Array]:

@@ -3,14 +3,14 @@
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
-from bench import tenon
+from bench import start, tenon
 from bench.case import Array, Case, EngineError
 from bench.peers import Peer
-from bench.results import Result, Timing
+from bench.results import Result, Start, Timing
 from bench.worker import Worker
 
 # Dropping a fast peer for its rounding would flatter Tenon, so a peer's output may be this much further off.
@@ -29,6 +29,7 @@ class Plan:
     threads: int
     rounds: int
     seconds: float  # of one engine's turn in one round
+    python: Start | None = None  # if given, fresh processes are measured too, and the peers' are rid of this cost
 
 
 @contextmanager
@@ -51,29 +52,26 @@ def take_turns(engines: Mapping[str, Engine], timings: Mapping[str, Timing], pla
                     timings[name].rounds_ms.append(engines[name].median_ms(plan.seconds))
 
 
-def _time_engines(case: Case, plan: Plan, with_tenon: bool) -> dict[str, Timing]:
+def _start_peers(case: Case, plan: Plan, timings: dict[str, Timing], stack: ExitStack) -> dict[str, Engine]:
+    """Loads the model in each peer that can run it, and checks the outputs."""
     engines: dict[str, Engine] = {}
-    timings: dict[str, Timing] = {}
-    with ExitStack() as stack:
-        if with_tenon:
-            work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            with _noting_errors(timings.setdefault(tenon.NAME, Timing())):
-                engines[tenon.NAME] = tenon.Tenon(case, plan.threads, work)
-                timings[tenon.NAME].wrong = case.mismatch(engines[tenon.NAME].outputs(), slack=1)
-        for peer in plan.peers:
-            for model in (model for model in case.for_peers if model.path.suffix in peer.suffixes):
-                timings[peer.name] = Timing()
-                with _noting_errors(timings[peer.name]):
-                    engines[peer.name] = stack.enter_context(closing(Worker(peer, model, plan.threads)))
-                    timings[peer.name].wrong = case.mismatch(engines[peer.name].outputs(), PEER_SLACK)
-                    break
-        take_turns(engines, timings, plan)
-    return timings
+    for peer in plan.peers:
+        for model in (model for model in case.for_peers if model.path.suffix in peer.suffixes):
+            timing = timings[peer.name] = Timing()
+            with _noting_errors(timing):
+                engines[peer.name] = stack.enter_context(closing(Worker(peer, model, plan.threads)))
+                timing.wrong = case.mismatch(engines[peer.name].outputs(), PEER_SLACK)
+                if plan.python:
+                    timing.start = start.measure_peer(peer, model, plan.python)
+                break
+    return engines
 
 
 def call_overheads_ms(trivial: Case, plan: Plan) -> dict[str, float]:
     """What it costs to call each peer from Python. Tenon is timed in C, and nothing is taken off its time."""
-    timings = _time_engines(trivial, plan, with_tenon=False)
+    timings: dict[str, Timing] = {}
+    with ExitStack() as stack:
+        take_turns(_start_peers(trivial, replace(plan, python=None), timings, stack), timings, plan)
     for name, timing in timings.items():
         if not timing.counts:
             raise EngineError(f"{name} fails on a trivial model: {timing.error or timing.wrong}")
@@ -81,7 +79,17 @@ def call_overheads_ms(trivial: Case, plan: Plan) -> dict[str, float]:
 
 
 def measure(case: Case, plan: Plan, overheads_ms: Mapping[str, float]) -> Result:
-    timings = _time_engines(case, plan, with_tenon=True)
+    ours, ms_at_peak = Timing(), None
+    timings = {tenon.NAME: ours}
+    engines: dict[str, Engine] = {}
+    with tempfile.TemporaryDirectory() as work, ExitStack() as stack:
+        with _noting_errors(ours):
+            compiled = engines[tenon.NAME] = tenon.Tenon(case, plan.threads, Path(work))
+            ours.wrong = case.mismatch(compiled.outputs(), slack=1)
+            ms_at_peak = compiled.ms_at_peak()
+            if plan.python:
+                ours.start = start.measure_process(compiled.run_command)
+        take_turns(engines | _start_peers(case, plan, timings, stack), timings, plan)
     for name, timing in timings.items():
         timing.subtract(overheads_ms.get(name, 0))
-    return Result(case.name, case.group, plan.threads, timings)
+    return Result(case.name, case.group, plan.threads, timings, ms_at_peak)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bench import networks, tenon
-from bench.cache import cached, modules
+from bench.cache import cached, modules, newest
 from bench.case import Array, Case, ModelFile, sqnr_db
 from bench.layers import Network, channels_last
 from bench.peers import reference_outputs
@@ -37,7 +37,7 @@ MODELS = [
     Model("resnet50-int8", "int8", networks.resnet50),
     Model("mobilenet-v2-int8", "int8", networks.mobilenet_v2),
 ]
-TRIVIAL = Model("trivial", "call overhead", networks.trivial)
+TRIVIAL = Model("trivial", "float32", networks.trivial)
 
 
 def _tflite_file(model: Model, net: Network, sample: Array, calibration: Array | None, cache: Path) -> ModelFile:
@@ -55,12 +55,13 @@ def _float_file(model: Model, net: Network, sample: Array, cache: Path) -> Model
     return ModelFile(cached(cache, name, modules("layers", "networks", "write_onnx"), lambda: to_onnx(net)), [sample])
 
 
-def _int8_case(model: Model, net: Network, original: ModelFile, cache: Path) -> Case:
+def _int8_case(model: Model, net: Network, original: ModelFile, cache: Path, reuse: bool) -> Case:
     """A rounding that falls the other way spreads through the later layers, so two right int8 engines differ by
     nearly as much as either does from float. The allowance is therefore set by the quantisation's own noise."""
     calibration = net.samples(CALIBRATION_SAMPLES, seed=1)
-    sources = [original.path, *tenon.quantizer_sources()]
-    path = cached(cache, f"{model.name}.onnx", sources, lambda: tenon.quantize(original.path, calibration))
+    name, sources = f"{model.name}.onnx", [original.path, *tenon.quantizer_sources()]
+    earlier = newest(cache, name) if reuse else None
+    path = earlier or cached(cache, name, sources, lambda: tenon.quantize(original.path, calibration))
     source = ModelFile(path, original.inputs)
     expected = reference_outputs(source)
     least = min(map(sqnr_db, expected, reference_outputs(original))) - SQNR_MARGIN_DB
@@ -68,13 +69,14 @@ def _int8_case(model: Model, net: Network, original: ModelFile, cache: Path) -> 
     return Case(model.name, model.group, source, for_peers, expected, [], least_sqnr_db=least)
 
 
-def build_case(model: Model, cache: Path) -> Case:
+def build_case(model: Model, cache: Path, reuse_int8: bool = False, with_tflite: bool = True) -> Case:
+    """Without `with_tflite`, a float32 model is built without loading TensorFlow."""
     net = model.describe()
     (sample,) = net.samples(1, seed=0)
     source = _float_file(model, net, sample, cache)
     if model.group == "int8":
-        return _int8_case(model, net, source, cache)
+        return _int8_case(model, net, source, cache, reuse_int8)
     expected = reference_outputs(source)
     tolerances = [RELATIVE_TOLERANCE * float(np.abs(output).max()) for output in expected]
-    for_peers = [source, _tflite_file(model, net, sample, None, cache)]
+    for_peers = [source, *([_tflite_file(model, net, sample, None, cache)] if with_tflite else [])]
     return Case(model.name, model.group, source, for_peers, expected, tolerances)

@@ -1,11 +1,12 @@
 """The engines that Tenon is compared with, each set up for its lowest latency at the model's own precision."""
 
+import json
 import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bench.case import Array, ModelFile
+from bench.case import Array, EngineError, ModelFile
 
 # Both must be set before the imports. OpenVINO's telemetry is in its converter, which the runtime does without.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -24,7 +25,7 @@ class Session:
 class Peer:
     name: str
     package: str  # on PyPI
-    module: str
+    module: str  # to import ahead of time
     suffixes: tuple[str, ...]  # of the files that it reads
     load: Callable[[ModelFile, int], Session]  # with a thread count
 
@@ -77,10 +78,55 @@ def _openvino(model: ModelFile, threads: int) -> Session:
     return Session(lambda: request.infer(share_outputs=True), lambda: [x.data.copy() for x in request.output_tensors])
 
 
+def _ncnn(model: ModelFile, threads: int) -> Session:
+    import ncnn
+
+    if not model.path.stat().st_size:
+        raise EngineError("its converter, pnnx, fails on the model")
+    net = ncnn.Net()
+    net.opt.num_threads = threads
+    for option in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_packed", "bf16_storage", "vulkan_compute"):
+        setattr(net.opt, f"use_{option}", False)
+    net.opt.use_winograd_convolution = net.opt.use_sgemm_convolution = net.opt.use_packing_layout = True
+    if net.load_param(str(model.path)) or net.load_model(str(model.path.with_suffix(".bin"))):
+        raise EngineError("it cannot load what its converter, pnnx, makes of the model")
+    axes = json.loads(model.path.with_suffix(".axes").read_bytes())
+    inputs = {f"in{index}": ncnn.Mat(x, batch_index=axes[index]).clone() for index, x in enumerate(model.inputs)}
+    outputs = {f"out{index}": ncnn.Mat() for index in range(len(net.output_names()))}
+
+    def run() -> None:
+        extractor = net.create_extractor()
+        for name, x in inputs.items():
+            extractor.input(name, x)
+        for name in outputs:
+            status, outputs[name] = extractor.extract(name)
+            if status:
+                raise EngineError(f"computing {name} ends with status {status}")
+
+    def read() -> list[Array]:
+        return [x.numpy(batch_index=axis).copy() for x, axis in zip(outputs.values(), axes[len(inputs) :], strict=True)]
+
+    return Session(run, read)
+
+
+def _tvm(model: ModelFile, threads: int) -> Session:
+    os.environ.update(TVM_NUM_THREADS=str(threads), TVM_USE_RUNTIME_LIB="1")  # the runtime, without the compiler
+    import tvm
+    from tvm.runtime.vm import VirtualMachine
+
+    machine = VirtualMachine(tvm.runtime.load_module(str(model.path)), tvm.cpu())
+    machine.set_input("main", *map(tvm.runtime.tensor, model.inputs))
+    return Session(lambda: machine.invoke_stateful("main"), lambda: [machine.get_outputs("main").numpy()])
+
+
+NCNN = Peer("ncnn", "ncnn", "ncnn", (".param",), _ncnn)
+TVM = Peer("TVM, untuned", "apache-tvm", "tvm_ffi", (".so",), _tvm)
 PEERS = [
     Peer("ONNX Runtime", "onnxruntime", "onnxruntime", (".onnx",), _onnx_runtime),
     Peer("LiteRT", "ai-edge-litert", "ai_edge_litert.interpreter", (".tflite",), _litert),
     Peer("OpenVINO", "openvino", "openvino", (".onnx", ".tflite"), _openvino),
+    NCNN,
+    TVM,
 ]
 
 

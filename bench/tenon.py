@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.case import Array, Case, EngineError
+from bench.case import Array, Case, EngineError, ModelFile
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND = os.environ.get("TENON", str(ROOT / "build" / "tenon"))
@@ -34,6 +34,14 @@ def _saved(path: Path, array: Array) -> Path:
     return path
 
 
+def saved_inputs(model: ModelFile, folder: Path) -> list[Path]:
+    return [_saved(folder / f"input_{index}.npy", x) for index, x in enumerate(model.inputs)]
+
+
+def version() -> str:
+    return _call("--version").split()[-1]
+
+
 def quantizer_sources() -> list[Path]:
     """A quantised model is made again when these change, rather than after every build."""
     return sorted(path for part in ("quantize", "export") for path in (ROOT / "compiler" / part).rglob("*.c"))
@@ -55,13 +63,19 @@ class Tenon:
         for index, (name, value) in enumerate(case.constants.items()):
             options += ["--constant", f"{name}={_saved(work / f'constant_{index}.npy', value)}"]
         _call("compile", case.source.path, "-o", bundle, *options)
-        inputs = [_saved(work / f"input_{index}.npy", x) for index, x in enumerate(case.source.inputs)]
-        self._arguments = [bundle, *inputs, "--threads", threads]
+        self._arguments = [bundle, *saved_inputs(case.source, work), "--threads", threads]
         self._folder = work / "outputs"
+        self.run_command = [COMMAND, "run", *self._arguments, "--output-dir", self._folder]
 
     def outputs(self) -> list[Array]:
-        _call("run", *self._arguments, "--output-dir", self._folder)
+        _call(*self.run_command[1:])
         return [np.load(self._folder / f"output_{index}.npy") for index in range(len(list(self._folder.iterdir())))]
 
     def median_ms(self, seconds: float) -> float:
         return float(json.loads(_call("bench", *self._arguments, "--json", "--time", seconds))["median_ms"])
+
+    def ms_at_peak(self) -> float:
+        """How long the model's multiply-adds would take at the machine's peak rate."""
+        profile = json.loads(_call("bench", *self._arguments, "--json", "--profile", "--runs", 1))
+        work = sum(step["multiply_adds"] for step in profile["steps"])
+        return float(1000 * work / profile["peak_multiply_adds_per_second"])

@@ -9,20 +9,23 @@ import os
 import signal
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection
 from typing import Any
 
 from bench.case import Array, EngineError, ModelFile
-from bench.peers import PEERS, Peer
+from bench.peers import Peer
 
 MIN_RUNS = 3
 WARM_UP_SHARE = 0.1
 PATIENCE_SECONDS = 120
 
-# Workers fork from a server that has imported the peers, and that has loaded no model and no TensorFlow.
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["bench.worker", *(peer.module for peer in PEERS)])
+
+
+def preload(peers: Iterable[Peer]) -> None:
+    """Workers fork from a server that has imported the peers, and that has loaded no model and no TensorFlow."""
+    _context.set_forkserver_preload(["__main__", "bench.worker", *(peer.module for peer in peers)])
 
 
 def _times_ms(run: Callable[[], object], seconds: float, min_runs: int) -> list[float]:
