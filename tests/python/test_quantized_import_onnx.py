@@ -134,6 +134,8 @@ def exact_operators():
     yield one_node("ConvInteger", 10, steps(u8, 1, 480, 8, 8), steps(u8, 32, 480, 3, 3), u8(9), u8(200), pads=[1] * 4)
     yield one_node("ConvInteger", 10, steps(u8, *IMAGE), steps(u8, 4, 2, 2, 2), group=2)
     yield one_node("MatMulInteger", 10, x.reshape(2, -1), w.reshape(-1, 4), u8(3), steps(u8, 4) // 8)
+    # Sums far past 2^24, where float32 has lost the last bits.
+    yield one_node("MatMulInteger", 10, steps(u8, 3, 1001) | 240, steps(u8, 1001, 5) | 240)
     yield one_node("MatMulInteger", 10, steps(i8, 2, 3, 5), steps(i8, 5, 4) // 2, np.asarray(i8(-4)), variables=3)
     for reals in (floats(4, 9), np.abs(floats(9)), -np.abs(floats(9)), np.zeros(3, f32)):
         yield one_node("DynamicQuantizeLinear", 11, reals, outputs=3)

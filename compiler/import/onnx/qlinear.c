@@ -164,10 +164,25 @@ tn_value *tn_onnx_conv_integer(tn_onnx_op *op)
     return total;
 }
 
+/* On the float kernels, in parts of the depth that are short enough for their sums to be exact. */
 tn_value *tn_onnx_matmul_integer(tn_onnx_op *op)
 {
-    tn_value *x = centered(op, 0, -2, TENON_INT32);
-    return tn_matmul(op->b, x, centered(op, 1, -1, TENON_INT32), NULL);
+    const int64_t exact_depth = (1 << FLT_MANT_DIG) / (1 << 2 * CHAR_BIT);
+    tn_builder *b = op->b;
+    tn_value *x = centered(op, 0, -2, TENON_FLOAT32), *y = centered(op, 1, -1, TENON_FLOAT32), *total = NULL;
+    if (!x || !y)
+        return NULL;
+    const tn_shape *left = &x->type.shape, *right = &y->type.shape;
+    int right_axis = right->rank > 1 ? right->rank - 2 : 0;
+    int64_t depth = left->rank ? left->dims[left->rank - 1] : 0;
+    if (depth <= exact_depth || !right->rank || right->dims[right_axis] != depth)
+        return tn_cast(b, tn_matmul(b, x, y, NULL), TENON_INT32);
+    for (int64_t start = 0; start < depth && b->status == TENON_OK; start += exact_depth) {
+        int64_t size = depth - start < exact_depth ? depth - start : exact_depth;
+        tn_value *part = tn_matmul(b, tn_narrow(b, x, -1, start, size), tn_narrow(b, y, right_axis, start, size), NULL);
+        total = start ? tn_add(b, total, tn_cast(b, part, TENON_INT32)) : tn_cast(b, part, TENON_INT32);
+    }
+    return total;
 }
 
 /* ---- The rest of ONNX Runtime's ---- */
