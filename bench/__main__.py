@@ -80,13 +80,12 @@ def describe_command(args: argparse.Namespace) -> str:
     return " ".join(map(str, words + (["--reuse-int8"] if args.reuse_int8 else [])))
 
 
-def add_table(run: Run, cases: Sequence[Case], trivial: Case, plan: Plan, file: Path | None) -> None:
+def add_table(run: Run, cases: Sequence[Case], plan: Plan, file: Path | None) -> None:
     """Prints and saves each row as it comes, so that an interrupted run loses little."""
     engines = list(run.versions)
-    overheads = run.overheads_ms[str(plan.threads)] = call_overheads_ms(trivial, plan)
-    print(f"\n## Threads: {plan.threads}\n\n{report.overheads(run, plan.threads)}\n\n{report.table_head(engines)}")
+    print(f"\n## Threads: {plan.threads}\n\n{report.table_head(engines)}")
     for case in cases:
-        run.results.append(measure(case, plan, overheads))
+        run.results.append(measure(case, plan, run.overheads_ms))
         print(report.table_row(run.results[-1], engines), flush=True)
         if file:
             run.save(file)
@@ -95,8 +94,9 @@ def add_table(run: Run, cases: Sequence[Case], trivial: Case, plan: Plan, file: 
 
 def main() -> int:
     args = parse_arguments()
-    if not shutil.which(tenon.COMMAND):
-        sys.exit(f"{tenon.COMMAND} is missing: run `make`, or set TENON")
+    for program in (tenon.COMMAND, tenon.RUN_ONCE):
+        if not shutil.which(program):
+            sys.exit(f"{program} is missing: run `make`, or set TENON to the command in a build folder")
     if not shutil.which("time"):
         sys.exit("GNU time is missing: install the package `time`")
     cases = chosen_cases(args)
@@ -107,12 +107,13 @@ def main() -> int:
     trivial, *cases = (with_converted_files(case, peers, args.cache) for case in [trivial, *cases])
     worker.preload(peers)
     versions = {tenon.NAME: tenon.version(), **{peer.name: version(peer.package) for peer in peers}}
-    run = Run(describe_command(args), describe_machine(), versions, start.measure_python())
-    print(report.machine(run))
+    overheads = call_overheads_ms(trivial, Plan(peers, 1, args.rounds, args.time))
+    run = Run(describe_command(args), describe_machine(), versions, start.measure_python(), overheads)
+    print(report.machine(run), report.overheads(run), sep="\n")
 
     for threads in sorted(set(args.threads)):
         plan = Plan(peers, threads, args.rounds, args.time, run.python if threads == 1 else None)
-        add_table(run, cases, trivial, plan, args.json)
+        add_table(run, cases, plan, args.json)
     print("", *report.start_tables(run), sep="\n")
     return int(any(result.tenon_failed for result in run.results) or not any(result.ratios for result in run.results))
 

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -68,10 +68,11 @@ def _start_peers(case: Case, plan: Plan, timings: dict[str, Timing], stack: Exit
 
 
 def call_overheads_ms(trivial: Case, plan: Plan) -> dict[str, float]:
-    """What it costs to call each peer from Python. Tenon is timed in C, and nothing is taken off its time."""
+    """What it costs to call each peer from Python. The plan has one thread, since waking others is the peer's own work.
+    Tenon is timed in C, and nothing is taken off its time."""
     timings: dict[str, Timing] = {}
     with ExitStack() as stack:
-        take_turns(_start_peers(trivial, replace(plan, python=None), timings, stack), timings, plan)
+        take_turns(_start_peers(trivial, plan, timings, stack), timings, plan)
     for name, timing in timings.items():
         if not timing.counts:
             raise EngineError(f"{name} fails on a trivial model: {timing.error or timing.wrong}")
@@ -88,7 +89,7 @@ def measure(case: Case, plan: Plan, overheads_ms: Mapping[str, float]) -> Result
             ours.wrong = case.mismatch(compiled.outputs(), slack=1)
             ms_at_peak = compiled.ms_at_peak()
             if plan.python:
-                ours.start = start.measure_process(compiled.run_command)
+                ours.start = start.measure_tenon(compiled.bundle, case.source)
         take_turns(engines | _start_peers(case, plan, timings, stack), timings, plan)
     for name, timing in timings.items():
         timing.subtract(overheads_ms.get(name, 0))

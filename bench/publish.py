@@ -15,11 +15,11 @@ def _sections(run: Run, picture: str) -> Iterator[str]:
     yield f"![Tenon's speed-up over the fastest peer, for each model]({picture})"
     yield report.machine(run)
     yield f"```sh\n{run.command}\n```"
+    yield report.overheads(run)
     for threads, results in run.tables.items():
         yield f"### {threads} thread{'s' * (threads > 1)}"
         yield "\n".join([report.table_head(engines), *(report.table_row(result, engines) for result in results)])
         yield "\n".join(report.summary(run, threads))
-        yield report.overheads(run, threads)
     if starts := "\n".join(report.start_tables(run)):
         yield "### A fresh process"
         yield starts

@@ -40,8 +40,8 @@ def table_row(result: Result, engines: Sequence[str]) -> str:
     return _row([result.model, result.group, *times, f"{share:.0%}" if share else "-", speed_up])
 
 
-def overheads(run: Run, threads: int) -> str:
-    costs = "; ".join(f"{name} {1000 * ms:.1f} us" for name, ms in run.overheads_ms[str(threads)].items())
+def overheads(run: Run) -> str:
+    costs = "; ".join(f"{name} {1000 * ms:.1f} us" for name, ms in run.overheads_ms.items())
     return f"Call overhead, subtracted: {costs}."
 
 

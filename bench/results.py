@@ -88,7 +88,7 @@ class Run:
     machine: str
     versions: dict[str, str]  # of each engine, Tenon first
     python: Start  # subtracted from each peer's start
-    overheads_ms: dict[str, dict[str, float]] = field(default_factory=dict)  # by thread count, then by peer
+    overheads_ms: dict[str, float]  # of calling each peer from Python
     results: list[Result] = field(default_factory=list)
 
     @property
@@ -105,7 +105,7 @@ def _read_result(fields: dict[str, Any]) -> Result:
     timings = {
         name: Timing(**x | {"start": x["start"] and Start(**x["start"])}) for name, x in fields["timings"].items()
     }
-    return Result(**fields | {"timings": timings})
+    return Result(fields["model"], fields["group"], fields["threads"], timings, fields["ms_at_peak"])
 
 
 def load_run(path: Path) -> Run:

@@ -18,15 +18,19 @@ PYTHON_STARTS = 5
 KIB_PER_MIB = 1024
 
 
-def measure_process(command: Sequence[object]) -> Start:
+def measure_process(command: Sequence[object], given: bytes = b"") -> Start:
     """GNU time stands between, because Linux counts the parent's memory at a fork towards the child's peak."""
     timed = ["time", "--format", "\n%M", *map(str, command)]
     began = time.perf_counter()
-    done = subprocess.run(timed, capture_output=True, text=True, errors="replace")
+    done = subprocess.run(timed, input=given, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     ms = 1000 * (time.perf_counter() - began)
     if done.returncode != 0:
-        raise EngineError("in a fresh process: " + " ".join(done.stderr.split()))
+        raise EngineError("in a fresh process: " + " ".join(done.stderr.decode(errors="replace").split()))
     return Start(ms, int(done.stderr.split()[-1]) / KIB_PER_MIB)
+
+
+def measure_tenon(bundle: Path, model: ModelFile) -> Start:
+    return measure_process([tenon.RUN_ONCE, bundle], b"".join(x.tobytes() for x in model.inputs))
 
 
 def measure_python() -> Start:

@@ -12,6 +12,7 @@ from bench.case import Array, Case, EngineError, ModelFile
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND = os.environ.get("TENON", str(ROOT / "build" / "tenon"))
+RUN_ONCE = str(Path(COMMAND).parent / "examples" / "c" / "run_once")  # links the runtime alone
 NAME = "Tenon"
 
 
@@ -58,17 +59,16 @@ class Tenon:
     """Keeps its files in the empty folder `work`."""
 
     def __init__(self, case: Case, threads: int, work: Path) -> None:
-        bundle = work / "model.tenon"
+        bundle = self.bundle = work / "model.tenon"
         options = ["--input-shape", json.dumps(case.shapes)] if case.shapes else []
         for index, (name, value) in enumerate(case.constants.items()):
             options += ["--constant", f"{name}={_saved(work / f'constant_{index}.npy', value)}"]
         _call("compile", case.source.path, "-o", bundle, *options)
         self._arguments = [bundle, *saved_inputs(case.source, work), "--threads", threads]
         self._folder = work / "outputs"
-        self.run_command = [COMMAND, "run", *self._arguments, "--output-dir", self._folder]
 
     def outputs(self) -> list[Array]:
-        _call(*self.run_command[1:])
+        _call("run", *self._arguments, "--output-dir", self._folder)
         return [np.load(self._folder / f"output_{index}.npy") for index in range(len(list(self._folder.iterdir())))]
 
     def median_ms(self, seconds: float) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from command import ROOT
 
-from bench import cache, corpus, networks, publish, report, start
+from bench import cache, corpus, networks, publish, report, start, tenon
 from bench.case import Case, EngineError, ModelFile
 from bench.layers import Network
 from bench.measure import PEER_SLACK, Plan, take_turns
@@ -108,7 +108,7 @@ def test_saved_results_replace_only_the_marked_part_of_the_page(tmp_path):
         "broken": Timing(error="cannot open /some/folder/m.onnx"),
     }
     results = [Result("a<b", "float32", 1, timings, ms_at_peak=1.5), result("none", Timing(error="no"))]
-    run = Run("command", "CPU", dict.fromkeys(timings, "1.0"), Start(50, 25), {"1": {"peer": 0.002}}, results)
+    run = Run("command", "CPU", dict.fromkeys(timings, "1.0"), Start(50, 25), {"peer": 0.002}, results)
     run.save(tmp_path / "run.json")
     assert load_run(tmp_path / "run.json") == run
 
@@ -168,6 +168,19 @@ def write_doubling_case(folder, factor, tags=()):
     np.savez(folder / "expected.npz", **{"0": factor * image})
     fields = {"model": "model.onnx", "inputs": ["image"], "tolerance": [1e-6], "tags": tags}
     (folder / "case.json").write_text(json.dumps(fields))
+
+
+def test_the_program_whose_start_is_measured_runs_the_model(tmp_path):
+    write_doubling_case(tmp_path / "double", 2)
+    (tmp_path / "work").mkdir()
+    bundle = tenon.Tenon(corpus.read_case(tmp_path / "double", tmp_path), 1, tmp_path / "work").bundle
+
+    def run(*numbers):
+        given = np.array(numbers, np.float32).tobytes()
+        done = subprocess.run([tenon.RUN_ONCE, bundle], input=given, capture_output=True)
+        return done.returncode, np.frombuffer(done.stdout, np.float32).tolist()
+
+    assert [run(21), run(), run(1, 2)] == [(0, [42]), (1, []), (1, [])]
 
 
 def test_a_whole_run_compares_right_answers_and_fails_on_a_wrong_one(tmp_path):
