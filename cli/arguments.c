@@ -25,6 +25,10 @@ static const own_option own_options[OPTION_COUNT] = {
                                     .value_name = "DIR",
                                     .help = "Write output_0.npy, output_1.npy, ... there, instead of printing a "
                                             "summary. Many samples are stacked."}},
+    [OPTION_RANGES_OUT] = {.info = {.name = "ranges-out",
+                                    .value_name = "FILE",
+                                    .help =
+                                        "Also write the chosen ranges as JSON, to edit and reuse with --ranges-in."}},
     [OPTION_LABELS] = {.info = {.name = "labels",
                                 .value_name = "FILE",
                                 .help = "Class names for the summary, one per line."}},
@@ -132,10 +136,14 @@ static tenon_status store_option(const typed_option *option, arguments *args, te
 {
     if (option->id != OPTION_COUNT)
         return store_own_option(option, args, error);
-    if (!args->first_library_option)
+    if (option->info->group == TENON_OPTIONS_KEY)
+        args->key_source = option->value;
+    else if (!args->first_library_option)
         args->first_library_option = option->info->name;
     if (option->info->group == TENON_OPTIONS_CONFIG)
         args->config = option->value;
+    if (strcmp(option->info->name, "batch") == 0)
+        args->batch = option->value;
     args->library_groups |= option->info->group;
     return tenon_options_set(args->library_options, option->info->name, option->value, error);
 }
@@ -144,12 +152,14 @@ static tenon_status check_complete(const command *cmd, const arguments *args, te
 {
     if (cmd->takes_no_file && args->file)
         return fail(error, TENON_BAD_ARGUMENT, "'%s' takes no file", cmd->name);
-    if (!cmd->takes_no_file && !args->file && !args->config)
+    if (!cmd->takes_no_file && !args->file && !args->config && !args->batch)
         return fail(error, TENON_BAD_ARGUMENT, "no file given; usage: tenon %s %s", cmd->name, cmd->operands);
+    if (args->batch && (args->file || args->config))
+        return fail(error, TENON_BAD_ARGUMENT, "--batch names the models, so give no MODEL or --config with it");
     if (cmd->takes_second_file && !args->input_count && !args->config)
         return fail(error, TENON_BAD_ARGUMENT, "a second file is missing; usage: tenon %s %s", cmd->name,
                     cmd->operands);
-    if (args->input_count && !cmd->takes_inputs)
+    if (args->input_count && !cmd->takes_inputs && !cmd->takes_more_files)
         return fail(error, TENON_BAD_ARGUMENT, "'%s' takes one file, but '%s' is a second", cmd->name, args->inputs[0]);
     if (cmd->takes_second_file && args->library_groups & TENON_OPTIONS_QUANTIZE && !args->config)
         return fail(error, TENON_BAD_ARGUMENT, "'%s' takes quantisation options only with --config", cmd->name);
@@ -223,7 +233,7 @@ void print_command_help(const command *cmd)
             print_option(&own_options[id].info, own_options[id].short_name);
     print_option(&(tenon_option_info){.name = "help", .help = "Show this help."}, "-h");
     if (cmd->library_groups)
-        printf("\nModel options:\n");
+        printf("\nModel and bundle options:\n");
     for (size_t i = 0; tenon_option_describe(i); i++)
         if (tenon_option_describe(i)->group & cmd->library_groups)
             print_option(tenon_option_describe(i), NULL);

@@ -29,6 +29,7 @@
 typedef enum option_id {
     OPTION_OUTPUT,
     OPTION_OUTPUT_DIR,
+    OPTION_RANGES_OUT,
     OPTION_LABELS,
     OPTION_JSON,
     OPTION_REPORT,
@@ -45,19 +46,20 @@ typedef enum option_id {
 #define OPTION_BIT(id) (1U << (id))
 
 typedef struct arguments {
-    const char *file, *config; /* either may be NULL, but not both */
+    const char *file, *config, *batch; /* any may be NULL, but not all */
+    const char *key_source;            /* the file of --key-file or --key-config, or NULL */
     char **inputs;
     size_t input_count;
     const char *text[OPTION_COUNT]; /* NULL if the option is absent; "" for a switch */
     double number[OPTION_COUNT];    /* for the options that take one */
     tenon_options *library_options;
-    const char *first_library_option; /* its name, or NULL */
+    const char *first_library_option; /* its name, or NULL; a key does not count */
     uint32_t library_groups;          /* of the options given */
 } arguments;
 
 typedef struct command {
     const char *name, *operands, *summary, *details;
-    bool takes_no_file;
+    bool takes_no_file, takes_more_files; /* those after the first are then the inputs */
     bool takes_inputs, takes_second_file; /* the second file is then the first of the inputs */
     uint32_t options, required_options;   /* OPTION_BITs */
     uint32_t library_groups;              /* TENON_OPTIONS_* */
@@ -75,6 +77,8 @@ tenon_status protect_inputs(const arguments *args, const char *output, tenon_err
 
 tenon_status inspect_command(const arguments *args, tenon_error *error);
 tenon_status compile_command(const arguments *args, tenon_error *error);
+tenon_status combine_command(const arguments *args, tenon_error *error);
+tenon_status keygen_command(const arguments *args, tenon_error *error);
 tenon_status convert_command(const arguments *args, tenon_error *error);
 tenon_status quantize_command(const arguments *args, tenon_error *error);
 tenon_status run_command(const arguments *args, tenon_error *error);

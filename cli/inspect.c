@@ -2,6 +2,7 @@
 #include "cli/session.h"
 #include "cli/table.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static void append(short_text *to, const char *separator, const char *text)
@@ -119,12 +120,26 @@ static void print_layers(const json_object *root)
     print_row_end(root);
 }
 
+static void print_packing(const json_object *root)
+{
+    printf("\n%s, ", size_text(count_field(root, "file_bytes")).text);
+    if (json_object_get_boolean(field(root, "compressed")))
+        printf("compressed from %s", size_text(count_field(root, "plain_bytes")).text);
+    else
+        printf("not compressed");
+    printf(", %sencrypted", json_object_get_boolean(field(root, "encrypted")) ? "" : "not ");
+    if (field(root, "load_address"))
+        printf(", load address 0x%08" PRIx64, count_field(root, "load_address"));
+    putchar('\n');
+}
+
 static void print_models(const json_object *models)
 {
     printf("\nModels\n");
     for (size_t i = 0; i < length(models); i++) {
         const json_object *model = json_object_array_get_idx(models, i);
-        printf("  id %s, version %s  ", text_field(model, "id"), text_field(model, "version"));
+        printf("  id %s, version %04" PRIx64 "%s  ", text_field(model, "id"), count_field(model, "version"),
+               json_object_get_boolean(field(model, "dedicated_outputs")) ? ", dedicated outputs" : "");
         print_text(stdout, text_field(model, "name"), 0);
         putchar('\n');
     }
@@ -137,8 +152,10 @@ static tenon_status print_description(const char *path, const char *json, tenon_
         return out_of_memory(error);
     print_text(stdout, path, 0);
     printf(" (%s)\n", text_field(root, "format"));
-    if (field(root, "Models"))
+    if (field(root, "Models")) {
+        print_packing(root);
         print_models(field(root, "Models"));
+    }
     for (size_t i = 0; i < length(field(root, "signatures")); i++) {
         printf("%s  ", i ? "" : "\nSignatures\n");
         print_text(stdout, json_object_get_string(json_object_array_get_idx(field(root, "signatures"), i)), 0);
@@ -164,7 +181,7 @@ static tenon_status describe(const arguments *args, tenon_bytes **result, tenon_
 {
     if (args->text[OPTION_DUMP])
         return tenon_dump(args->file, args->library_options, args->text[OPTION_DUMP], result, error);
-    if (!args->text[OPTION_MODEL_ID] && !tenon_is_bundle_file(args->file))
+    if (!args->text[OPTION_MODEL_ID] && !args->key_source && !tenon_is_bundle_file(args->file))
         return tenon_inspect(args->file, args->library_options, result, error);
     session s = {0};
     tenon_status status = open_model(&s, args, error);

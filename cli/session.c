@@ -21,16 +21,16 @@ tenon_status about_file(tenon_status status, const char *path, tenon_error *erro
 
 static tenon_status open_bundle(session *s, const arguments *args, tenon_error *error)
 {
-    if (!tenon_is_bundle_file(s->file)) {
+    if (!args->key_source && !tenon_is_bundle_file(s->file)) {
         TRY(tenon_compile(s->file, args->library_options, &s->compiled, error));
         return tenon_bundle_open_memory(tenon_bytes_data(s->compiled), tenon_bytes_size(s->compiled), NULL, &s->bundle,
                                         error);
     }
-    if (args->first_library_option)
+    if (args->first_library_option && tenon_is_bundle_file(s->file))
         return fail(error, TENON_BAD_MODEL,
                     "InputConfiguration: %s: a bundle is compiled already; give --%s to 'tenon compile' instead",
                     s->file, args->first_library_option);
-    return tenon_bundle_open_file(s->file, NULL, &s->bundle, error);
+    return tenon_open_bundle(s->file, args->library_options, &s->bundle, error);
 }
 
 tenon_status open_model(session *s, const arguments *args, tenon_error *error)

@@ -29,7 +29,7 @@ RULES: dict[str, tuple[str, ...]] = {
     "compiler/import/tflite": GRAPH,
     "compiler/export": (*GRAPH, "compiler/schema"),
     "compiler/passes": GRAPH,
-    "compiler/quantize": GRAPH,
+    "compiler/quantize": (*GRAPH, "compiler/config"),
     "compiler/simulate": GRAPH,
     "compiler/program": (*PROGRAM, "runtime/steps"),
     "compiler/lower": (*PROGRAM, "compiler/plan"),

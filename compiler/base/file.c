@@ -1,9 +1,12 @@
+#define _GNU_SOURCE /* NOLINT: the C library's switch for O_TMPFILE */
+
 #include "compiler/base/file.h"
 
 #include "compiler/base/limits.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,9 +20,7 @@ enum {
 
 static tenon_status system_failure(const char *action, const char *path, tenon_error *error)
 {
-    char reason[128] = "";
-    (void)strerror_r(errno, reason, sizeof reason);
-    return tn_fail(error, TENON_IO_ERROR, "cannot %s '%s': %s", action, path, reason);
+    return tn_fail(error, TENON_IO_ERROR, "cannot %s '%s': %s", action, path, strerror(errno));
 }
 
 /* Fills `bytes` unless the file ends first. Gives the count, or -1. */
@@ -95,18 +96,25 @@ static tenon_status write_and_close(int descriptor, const char *path, const void
     return status;
 }
 
-/* In the destination's folder, since a rename cannot cross file systems. Unlike mkstemp, this honours the umask. */
-static int create_temporary(tn_staged_file *file)
+static int folder_length(const tn_staged_file *file)
 {
     const char *slash = strrchr(file->path.data, '/');
-    int folder_length = slash ? (int)(slash + 1 - file->path.data) : 0;
+    return slash ? (int)(slash + 1 - file->path.data) : 0;
+}
+
+/* In the destination's folder, since a rename cannot cross file systems. Unlike mkstemp, this honours the umask. With
+ * `source`, links that file there instead, and gives 0. */
+static int create_temporary(tn_staged_file *file, const char *source)
+{
     for (int attempt = 0; attempt < TEMPORARY_NAME_ATTEMPTS; attempt++) {
         /* The address tells apart the files that one process is staging. */
-        tn_buffer_format(&file->temporary_path, "%.*s.tenon-%ld-%p-%d", folder_length, file->path.data, (long)getpid(),
-                         (void *)file, attempt);
+        tn_buffer_format(&file->temporary_path, "%.*s.tenon-%ld-%p-%d", folder_length(file), file->path.data,
+                         (long)getpid(), (void *)file, attempt);
         if (file->temporary_path.failed)
             break;
-        int descriptor = open(file->temporary_path.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        const char *name = file->temporary_path.data;
+        int descriptor = source ? linkat(AT_FDCWD, source, AT_FDCWD, name, AT_SYMLINK_FOLLOW)
+                                : open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (descriptor >= 0)
             return descriptor;
         file->temporary_path.size = 0;
@@ -114,6 +122,26 @@ static int create_temporary(tn_staged_file *file)
             break;
     }
     return -1;
+}
+
+/* The file gets a name only when it is whole, so a kill leaves nothing behind. If the system cannot do that, this
+ * succeeds and stages nothing. */
+static tenon_status stage_unnamed(tn_staged_file *file, const char *path, const void *data, size_t size,
+                                  const struct stat *existing, tenon_error *error)
+{
+    char name[PATH_MAX];
+    (void)snprintf(name, sizeof name, "%.*s.", folder_length(file), file->path.data);
+    int descriptor = open(name, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+        return TENON_OK;
+    if (existing)
+        (void)fchmod(descriptor, existing->st_mode & 0777);
+    tenon_status status = write_fully(descriptor, data, size) ? TENON_OK : system_failure("write", path, error);
+    (void)snprintf(name, sizeof name, "/proc/self/fd/%d", descriptor);
+    if (status == TENON_OK)
+        create_temporary(file, name);
+    close(descriptor);
+    return status;
 }
 
 tenon_status tn_stage_file(tn_staged_file *file, const char *path, const void *data, size_t size, tenon_error *error)
@@ -130,7 +158,10 @@ tenon_status tn_stage_file(tn_staged_file *file, const char *path, const void *d
     free(link_target);
     if (file->path.failed)
         return tn_out_of_memory(error);
-    int descriptor = create_temporary(file);
+    TN_TRY(stage_unnamed(file, path, data, size, exists ? &existing : NULL, error));
+    if (file->temporary_path.size)
+        return TENON_OK;
+    int descriptor = create_temporary(file, NULL);
     if (descriptor >= 0 && exists)
         (void)fchmod(descriptor, existing.st_mode & 0777); /* not every file system has permissions */
     return write_and_close(descriptor, path, data, size, error);
@@ -150,6 +181,15 @@ void tn_release_staged_file(tn_staged_file *file)
         unlink(file->temporary_path.data);
     tn_buffer_free(&file->temporary_path);
     tn_buffer_free(&file->path);
+}
+
+tenon_status tn_create_private_file(const char *path, const void *data, size_t size, tenon_error *error)
+{
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    tenon_status status = write_and_close(descriptor, path, data, size, error);
+    if (status != TENON_OK && descriptor >= 0)
+        unlink(path);
+    return status;
 }
 
 tenon_status tn_write_file(const char *path, const void *data, size_t size, tenon_error *error)

@@ -10,7 +10,10 @@ tenon_status tn_read_file(const char *path, tn_buffer *contents, tenon_error *er
 /* Creates or replaces a file in one step: a failure, such as a full disk, leaves the path as it was. */
 tenon_status tn_write_file(const char *path, const void *data, size_t size, tenon_error *error);
 
-/* The same in two phases, so that several files can all be written before any of them is replaced. */
+/* Creates a file that only its owner can read. Fails if the path exists, even as a link. */
+tenon_status tn_create_private_file(const char *path, const void *data, size_t size, tenon_error *error);
+
+/* tn_write_file in two phases, so that several files can all be written before any of them is replaced. */
 typedef struct tn_staged_file {
     tn_buffer path, temporary_path;
 } tn_staged_file;

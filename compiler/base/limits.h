@@ -13,6 +13,7 @@
 #define TN_MAX_LOOP_NESTING 8            /* a body is built a few times for each loop around it */
 #define TN_MAX_UNROLLED_TRIPS 4096
 #define TN_MAX_CONFIG_BYTES (16 << 20)
+#define TN_MAX_KEY_BYTES 16384
 #define TN_MAX_IMAGE_PIXELS ((int64_t)1 << 28)
 #define TN_MAX_JPEG_SCANS 500 /* each is a pass over the whole image; encoders write about ten */
 

@@ -4,6 +4,7 @@
 #include "compiler/base/limits.h"
 
 #include <json.h>
+#include <json_visit.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -26,6 +27,8 @@ void tn_warn_config(const tn_config_file *file, const char *format, ...)
 
 tenon_status tn_fail_field(const tn_found *found, const char *expected, tenon_error *error)
 {
+    if (found->file->secret)
+        return tn_fail(error, TENON_BAD_MODEL, "%s%sexpected %s", found->path, *found->path ? ": " : "", expected);
     const char *text = json_object_to_json_string_ext(found->value, JSON_C_TO_STRING_NOSLASHESCAPE);
     if (!text)
         return tn_out_of_memory(error);
@@ -193,6 +196,15 @@ tenon_status tn_read_list_field(const tn_found *found, void *target, tenon_error
 
 /* ---- The file ---- */
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): json-c sets the signature */
+static int wipe_text(json_object *value, int flags, json_object *parent, const char *key, size_t *index, void *user)
+{
+    (void)flags, (void)parent, (void)key, (void)index, (void)user;
+    if (json_object_is_type(value, json_type_string))
+        explicit_bzero((char *)json_object_get_string(value), (size_t)json_object_get_string_len(value));
+    return JSON_C_VISIT_RETURN_CONTINUE;
+}
+
 static tenon_status parse(const char *text, int flags, json_object **root, tenon_error *error)
 {
     json_tokener *tokener = json_tokener_new();
@@ -202,6 +214,7 @@ static tenon_status parse(const char *text, int flags, json_object **root, tenon
     *root = json_tokener_parse_ex(tokener, text, -1);
     enum json_tokener_error fault = json_tokener_get_error(tokener);
     size_t end = json_tokener_get_parse_end(tokener), line = 1;
+    explicit_bzero(tokener->pb->buf, (size_t)tokener->pb->size); /* it holds the last strings, which may be keys */
     json_tokener_free(tokener);
     if (fault == json_tokener_success && end >= strlen(text))
         return TENON_OK;
@@ -240,6 +253,10 @@ tenon_status tn_read_config(const tn_config_file *file, const tn_field *root, vo
     tenon_status status = load(file, &contents, &whole.value, error);
     if (status == TENON_OK)
         status = root->read(&whole, target, error);
+    if (file->secret && contents.data) {
+        json_c_visit(whole.value, 0, wipe_text, NULL);
+        explicit_bzero(contents.data, contents.size);
+    }
     json_object_put(whole.value);
     tn_buffer_free(&contents);
     return status;

@@ -135,7 +135,7 @@ static tenon_status read_current_layout(const tn_found *found, void *target, ten
     if (json_object_object_get_ex(found->value, "models", NULL))
         return tn_fail(error, TENON_BAD_MODEL,
                        "model_info is missing, and there is a list of models: this is a batch file, not an "
-                       "input_params.json");
+                       "input_params.json; use --batch");
     return tn_read_object_field(found, target, error);
 }
 

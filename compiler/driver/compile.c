@@ -1,6 +1,5 @@
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/model.h"
-#include "compiler/driver/quantize.h"
 #include "compiler/emit/bundle.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes/passes.h"
@@ -29,25 +28,9 @@ tenon_status tn_bundle_model(tn_model *model, tn_buffer *bundle, tenon_error *er
     return tn_blame_input(tn_bundle_graph(&model->graph, bundle, error), model->label.data, error);
 }
 
-static tenon_status compile(const char *path, const tenon_options *options, tn_model *model, tn_buffer *bundle,
-                            tenon_error *error)
+tenon_status tn_lower_model(tn_model *model, tn_program *program, tenon_error *error)
 {
-    tn_report_progress(options, "compiling", 0, 2);
-    TN_TRY((tn_wants_quantization(options) ? tn_load_quantized_model : tn_load_model)(path, options, model, error));
-    tn_report_progress(options, "compiling", 1, 2);
-    TN_TRY(tn_bundle_model(model, bundle, error));
-    tn_report_progress(options, "compiling", 2, 2);
-    return TENON_OK;
-}
-
-tenon_status tenon_compile(const char *model_path, const tenon_options *options, tenon_bytes **bundle,
-                           tenon_error *error)
-{
-    tn_model model = {0};
-    tn_buffer bytes = {0};
-    tenon_status status = compile(model_path, tn_options_or_defaults(options), &model, &bytes, error);
-    tn_model_free(&model);
-    return tn_deliver(status, &bytes, bundle, error);
+    return tn_blame_input(lower_graph(&model->graph, program, error), model->label.data, error);
 }
 
 static tenon_status dump(const char *path, const tenon_options *options, const char *stage, tn_model *model,
@@ -62,7 +45,7 @@ static tenon_status dump(const char *path, const tenon_options *options, const c
         return TENON_OK;
     }
     tn_program program = {0};
-    tenon_status status = tn_blame_input(lower_graph(&model->graph, &program, error), model->label.data, error);
+    tenon_status status = tn_lower_model(model, &program, error);
     if (status == TENON_OK)
         tn_program_dump(&program, text);
     tn_program_free(&program);

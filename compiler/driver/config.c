@@ -28,8 +28,8 @@ static tenon_status read_config(const tenon_options *options, bool wants_model, 
     config->options.arena = (tn_arena){0};
     config->options.config = NULL;
     config->options.preprocess = (tn_preprocess_request){0};
-    config->file =
-        (tn_config_file){options->config, &config->options.arena, options->on_warning, options->warning_user};
+    config->file = (tn_config_file){options->config, &config->options.arena, options->on_warning, options->warning_user,
+                                    .secret = false};
     return tn_read_input_params(&config->file, wants_model, &config->params, error);
 }
 
@@ -158,7 +158,7 @@ static tenon_status configure(tn_config *config, const tenon_options *options, t
     TN_TRY(choose_preprocessing(params, options, &request, error));
     for (size_t i = 0; i < graph->inputs.count; i++) {
         TN_TRY(prepare_input(config, &request, graph, &graph->inputs.items[i], error));
-        if (!options->calibration.count)
+        if (!options->calibration.count && !options->ranges_in)
             TN_TRY(add_calibration(config, &graph->inputs.items[i], error));
     }
     tn_quantize_settings *settings = &config->options.quantize;
@@ -210,7 +210,6 @@ static tenon_status load(const char *path, const tenon_options *options, tn_conf
     TN_TRY(tn_blame_input(configure(config, options, &model->graph, error), options->config, error));
     if (config->wants_samples)
         TN_TRY(tn_blame_input(choose_samples(config, &model->graph, error), options->config, error));
-    TN_TRY(tn_optimize_model(model, error));
     return tn_quantize_model(model, &config->options, error);
 }
 

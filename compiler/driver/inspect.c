@@ -100,7 +100,15 @@ tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model 
         tn_put_count(&r, object, "id", listed->id);
         tn_put_count(&r, object, "version", listed->version);
         tn_put_text(&r, object, "name", listed->name);
+        tn_put(&r, object, "dedicated_outputs", json_object_new_boolean(listed->dedicated_outputs != 0));
     }
+    const tenon_bundle_info *packing = tenon_bundle_describe(bundle);
+    tn_put(&r, r.root, "compressed", json_object_new_boolean(packing->compressed != 0));
+    tn_put(&r, r.root, "encrypted", json_object_new_boolean(packing->encrypted != 0));
+    if (packing->has_load_address)
+        tn_put_count(&r, r.root, "load_address", packing->load_address);
+    tn_put_count(&r, r.root, "file_bytes", packing->file_bytes);
+    tn_put_count(&r, r.root, "plain_bytes", packing->plain_bytes);
     put_memory(&r, info);
     return deliver_report(TENON_OK, &r, json, error);
 }

@@ -4,6 +4,7 @@
 
 #include "compiler/driver/formats.h"
 #include "compiler/driver/options.h"
+#include "compiler/program/program.h"
 
 /* Start it zeroed, and free it even after a failure. */
 typedef struct tn_model {
@@ -20,6 +21,9 @@ tenon_status tn_load_model(const char *path, const tenon_options *options, tn_mo
 /* The two halves of that. When the first refuses a model, the graph still lists its layers. */
 tenon_status tn_import_model(const char *path, const tenon_options *options, tn_model *model, tenon_error *error);
 tenon_status tn_optimize_model(tn_model *model, tenon_error *error);
+
+/* Lowers the graph into an empty program, and frees the graph. */
+tenon_status tn_lower_model(tn_model *model, tn_program *program, tenon_error *error);
 
 /* Lowers the graph and writes a bundle of it. Frees the graph in between, so that the weights are never in memory
  * three times. */

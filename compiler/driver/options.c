@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#define BLAME "InputConfiguration: "
+
 static tenon_status copy_text(tenon_options *options, const char *text, const char **copy, tenon_error *error)
 {
     *copy = tn_arena_string(&options->arena, text);
@@ -121,6 +123,26 @@ static tenon_status set_color(tenon_options *options, const char *text, tenon_er
 static tenon_status set_config(tenon_options *options, const char *text, tenon_error *error)
 {
     return copy_text(options, text, &options->config, error);
+}
+
+static tenon_status set_batch(tenon_options *options, const char *text, tenon_error *error)
+{
+    return copy_text(options, text, &options->batch, error);
+}
+
+static tenon_status set_key_file(tenon_options *options, const char *text, tenon_error *error)
+{
+    return copy_text(options, text, &options->key_file, error);
+}
+
+static tenon_status set_key_config(tenon_options *options, const char *text, tenon_error *error)
+{
+    return copy_text(options, text, &options->key_config, error);
+}
+
+static tenon_status set_ranges_in(tenon_options *options, const char *text, tenon_error *error)
+{
+    return copy_text(options, text, &options->ranges_in, error);
 }
 
 static tenon_status set_labels_csv(tenon_options *options, const char *text, tenon_error *error)
@@ -277,6 +299,42 @@ static const struct option {
       "its settings.",
       TENON_OPTIONS_CONFIG, false},
      set_config},
+    {{"batch", "FILE",
+      "Take the models and the bundle's settings from a Kneron batch_input_params.json. Other options replace its "
+      "settings.",
+      TENON_OPTIONS_BATCH, false},
+     set_batch},
+    {{"jobs", "N",
+      "How many models to compile at once; by default the CPUs, up to 4. The result does not depend on it.",
+      TENON_OPTIONS_BATCH, false},
+     tn_set_jobs},
+    {{"id", "N,...", "The models' ids, in order. By default 'compile' counts from 0, and 'combine' keeps them.",
+      TENON_OPTIONS_BUNDLE, true},
+     tn_set_ids},
+    {{"model-version", "HEX,...", "The models' versions, in order, of one to four hex digits each.",
+      TENON_OPTIONS_BUNDLE, true},
+     tn_set_versions},
+    {{"compress", NULL, "Compress the bundle, without loss.", TENON_OPTIONS_BUNDLE, false}, tn_set_compress},
+    {{"output-buffers", "HOW",
+      "With 'dedicated', the default for several models, each one's outputs survive the others' runs; 'shared' needs "
+      "less memory.",
+      TENON_OPTIONS_BUNDLE, false},
+     tn_set_output_buffers},
+    {{"load-address", "ADDRESS", "Record where in flash the bundle will lie, such as 0x60000000.", TENON_OPTIONS_BUNDLE,
+      false},
+     tn_set_load_address},
+    {{"format", "FORMAT", "binary (the default), or hex for Intel HEX at the load address.", TENON_OPTIONS_BUNDLE,
+      false},
+     tn_set_format},
+    {{"key-file", "FILE", "The key that encrypts or opens a bundle: this file's bytes. 'tenon keygen' makes one.",
+      TENON_OPTIONS_KEY, false},
+     set_key_file},
+    {{"key-config", "FILE", "The same, from a JSON file with a batch file's 'encryption' object.", TENON_OPTIONS_KEY,
+      false},
+     set_key_config},
+    {{"model-id", "N", "Which model of a quantised bundle to compare; needed if it has several.",
+      TENON_OPTIONS_SIMULATE, false},
+     tn_set_model_id},
     {{"labels-csv", "FILE", "Rows of file,label that give each sample's class, to score top-1 for both models.",
       TENON_OPTIONS_SIMULATE, false},
      set_labels_csv},
@@ -288,6 +346,10 @@ static const struct option {
       "several inputs, give NAME=PATH for each.",
       TENON_OPTIONS_QUANTIZE, true},
      set_calibration},
+    {{"ranges-in", "FILE",
+      "Quantise with the ranges of this file, from --ranges-out or a Kneron radix JSON. No calibration is then needed.",
+      TENON_OPTIONS_QUANTIZE, false},
+     set_ranges_in},
     {{"ranges", "METHOD", "How each tensor's range is chosen: least-error (the default), min-max or percentile.",
       TENON_OPTIONS_QUANTIZE, false},
      set_ranges},
@@ -394,6 +456,13 @@ tenon_status tn_blame_input(tenon_status status, const char *file_name, tenon_er
     if (status != TENON_OK && file_name)
         tn_prefix_error(error, "%s: ", file_name);
     if (status != TENON_OK && status != TENON_NO_MEMORY && status != TENON_INTERNAL_ERROR)
-        tn_prefix_error(error, "InputConfiguration: ");
+        tn_prefix_error(error, BLAME);
     return status;
+}
+
+void tn_drop_blame(tenon_error *error)
+{
+    size_t length = strlen(BLAME);
+    if (error && strncmp(error->message, BLAME, length) == 0)
+        memmove(error->message, error->message + length, strlen(error->message + length) + 1);
 }

@@ -2,6 +2,7 @@
 #ifndef TN_DRIVER_OPTIONS_H
 #define TN_DRIVER_OPTIONS_H
 
+#include "compiler/config/batch_params.h"
 #include "compiler/data/preprocess.h"
 #include "compiler/graph/ports.h"
 #include "compiler/quantize/quantize.h"
@@ -12,6 +13,7 @@ typedef struct tn_named_file {
 } tn_named_file;
 
 typedef TN_LIST(const char *) tn_name_list;
+typedef TN_LIST(uint32_t) tn_number_list;
 
 typedef enum tn_state_export {
     TN_STATES_BY_FORMAT,
@@ -31,6 +33,13 @@ struct tenon_options {
     const char *config;
     TN_LIST(const char *) calibration; /* operands, as tenon_match_inputs takes them */
     tn_quantize_settings quantize;
+    const char *ranges_in;
+    const char *batch, *key_file, *key_config;
+    tn_number_list ids, versions;
+    tn_address address;
+    bool compress, dedicated_outputs, intel_hex;
+    uint32_t jobs; /* 0 lets the CPUs decide */
+    uint32_t model_id;
     const char *labels_csv;
     int64_t label_offset;
     int opset; /* 0 lets the writer choose */
@@ -55,6 +64,9 @@ void tn_report_progress(const tenon_options *options, const char *stage, size_t 
  * is not NULL. Returns `status`. */
 tenon_status tn_blame_input(tenon_status status, const char *file_name, tenon_error *error);
 
+/* Takes that mark off a message, so that a caller can put more context after it. */
+void tn_drop_blame(tenon_error *error);
+
 /* Adds the shapes of one --input-shape. */
 tenon_status tn_parse_input_shapes(tenon_options *options, const char *text, tenon_error *error);
 
@@ -64,5 +76,13 @@ tenon_status tn_set_keep_aspect_ratio(tenon_options *options, const char *text, 
 tenon_status tn_set_pad_mode(tenon_options *options, const char *text, tenon_error *error);
 tenon_status tn_set_rotate(tenon_options *options, const char *text, tenon_error *error);
 tenon_status tn_set_crop(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_ids(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_versions(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_compress(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_output_buffers(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_format(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_load_address(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_jobs(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_model_id(tenon_options *options, const char *text, tenon_error *error);
 
 #endif

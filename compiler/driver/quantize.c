@@ -5,6 +5,7 @@
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/config.h"
 #include "compiler/driver/probe.h"
+#include "compiler/quantize/range_file.h"
 
 /* The calibration data, by input. */
 typedef struct feed_list {
@@ -69,24 +70,63 @@ static void report_progress(const void *options, const char *stage, size_t done,
     tn_report_progress(options, stage, done, total);
 }
 
-static tenon_status quantize_from_files(tn_graph *graph, const tenon_options *options, feed_list *feeds,
+static tenon_status read_ranges(tn_graph *graph, const tenon_options *options, tn_map *ranges, tenon_error *error)
+{
+    if (options->quantize.min_sqnr > 0 && !options->calibration.count)
+        return tn_fail(error, TENON_BAD_MODEL, "--min-sqnr needs samples to measure on; add --calibration");
+    if (tn_option_given(options, "ranges") || tn_option_given(options, "percentile"))
+        tn_report_warning(options, "--ranges and --percentile are ignored where a file gives the ranges");
+    tn_config_file file = {options->ranges_in, &graph->arena, options->on_warning, options->warning_user,
+                           .secret = false};
+    tenon_status status = tn_read_range_file(&file, ranges, error);
+    if (status != TENON_OK)
+        tn_prefix_error(error, "%s: ", file.path);
+    return status;
+}
+
+static tenon_status quantize_from_files(tn_graph *graph, const tenon_options *options, tn_map origins, feed_list *feeds,
                                         tenon_error *error)
 {
-    TN_TRY(match_feeds(graph, options, feeds, error));
-    TN_TRY(open_feeds(feeds, error));
-    tn_calibration_set samples = {tenon_samples_count(feeds->samples[0]), read_sample, name_sample, feeds};
+    tn_map ranges = {0};
+    tn_quantize_settings settings = options->quantize;
+    settings.origins = origins;
+    if (options->ranges_in) {
+        TN_TRY(read_ranges(graph, options, &ranges, error));
+        settings.ranges = &ranges;
+    }
+    tn_calibration_set samples = {0, read_sample, name_sample, feeds};
+    if (!options->ranges_in || options->calibration.count) {
+        TN_TRY(match_feeds(graph, options, feeds, error));
+        TN_TRY(open_feeds(feeds, error));
+        samples.count = tenon_samples_count(feeds->samples[0]);
+    }
     tn_quantize_host host = {tn_probe_open, tn_probe_run, tn_probe_value, tn_probe_close, report_progress, options};
-    return tn_quantize_graph(graph, &options->quantize, &samples, &host, error);
+    return tn_quantize_graph(graph, &settings, &samples, &host, error);
+}
+
+static tenon_status find_origins(tn_graph *graph, tn_map *origins, tenon_error *error)
+{
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tn_node *node = graph->nodes.items[n];
+        for (int i = 0; i < node->output_count; i++)
+            if (node->outputs[i]->name &&
+                !tn_map_put(origins, &graph->arena, node->outputs[i]->name, (void *)node->layer->name))
+                return tn_out_of_memory(error);
+    }
+    return TENON_OK;
 }
 
 tenon_status tn_quantize_model(tn_model *model, const tenon_options *options, tenon_error *error)
 {
     tn_graph *graph = &model->graph;
+    tn_map origins = {0};
+    TN_TRY(find_origins(graph, &origins, error));
+    TN_TRY(tn_optimize_model(model, error));
     size_t old_notes = graph->notes.count;
     feed_list feeds = {0};
     tenon_status status = tn_require_float_graph(graph, error);
     if (status == TENON_OK)
-        status = quantize_from_files(graph, options, &feeds, error);
+        status = quantize_from_files(graph, options, origins, &feeds, error);
     for (size_t i = 0; i < feeds.count; i++)
         tenon_samples_close(feeds.samples[i]);
     for (size_t i = old_notes; i < graph->notes.count && status == TENON_OK; i++)
@@ -97,8 +137,9 @@ tenon_status tn_quantize_model(tn_model *model, const tenon_options *options, te
 bool tn_wants_quantization(const tenon_options *options)
 {
     const tn_quantize_settings *settings = &options->quantize;
-    return options->config || options->calibration.count || settings->range_method != TN_RANGE_LEAST_ERROR ||
-           settings->keep_float.count || settings->min_sqnr > 0 || settings->io_type;
+    return options->config || options->ranges_in || options->calibration.count ||
+           settings->range_method != TN_RANGE_LEAST_ERROR || settings->keep_float.count || settings->min_sqnr > 0 ||
+           settings->io_type;
 }
 
 tenon_status tn_load_quantized_model(const char *path, const tenon_options *options, tn_model *model,
@@ -106,7 +147,7 @@ tenon_status tn_load_quantized_model(const char *path, const tenon_options *opti
 {
     if (options->config)
         return tn_quantize_by_config(path, options, model, error);
-    TN_TRY(tn_load_model(path, options, model, error));
+    TN_TRY(tn_import_model(path, options, model, error));
     return tn_quantize_model(model, options, error);
 }
 
@@ -125,4 +166,18 @@ tenon_status tenon_quantize(const char *model_path, const tenon_options *options
     tenon_status status = quantize(model_path, tn_options_or_defaults(options), &model, &bytes, error);
     tn_model_free(&model);
     return tn_deliver(status, &bytes, onnx, error);
+}
+
+tenon_status tenon_quantize_with_ranges(const char *model_path, const tenon_options *options, tenon_bytes **onnx,
+                                        tenon_bytes **ranges, tenon_error *error)
+{
+    tn_buffer text = {0};
+    tenon_options recording = *tn_options_or_defaults(options);
+    recording.quantize.chosen_ranges = &text;
+    tenon_status status = tn_deliver(tenon_quantize(model_path, &recording, onnx, error), &text, ranges, error);
+    if (status != TENON_OK) {
+        tenon_bytes_free(*onnx);
+        *onnx = NULL;
+    }
+    return status;
 }

@@ -3,7 +3,8 @@
 
 #include "compiler/driver/model.h"
 
-/* Calibrates a loaded float model on options->calibration, and quantises its graph in place. Errors are complete. */
+/* Optimises an imported float model, and quantises it in place from the samples or the range file of the options.
+ * Errors are complete. */
 tenon_status tn_quantize_model(tn_model *model, const tenon_options *options, tenon_error *error);
 
 /* Whether any option was given that only quantising would use. */

@@ -233,7 +233,7 @@ static int compare_times(const void *a, const void *b)
 static tenon_status measure_costs(const tn_simulated_model *m, bool timed, tn_model_finding *costs, tenon_error *error)
 {
     costs->file = m->label;
-    costs->bundle_bytes = tenon_bytes_size(m->bytes);
+    costs->bundle_bytes = tenon_bundle_describe(m->bundle)->file_bytes;
     costs->arena_bytes = m->info->arena_bytes;
     if (!timed)
         return TENON_OK;

@@ -1,19 +1,37 @@
-#include "compiler/base/file.h"
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/simulate_pair.h"
 #include "compiler/graph/copy.h"
 #include "compiler/passes/passes.h"
+
+static tenon_status start_instance(const tenon_model *model, tn_simulated_model *m, tenon_error *error)
+{
+    m->model = model;
+    m->info = tenon_model_describe(model);
+    return tenon_instance_create(m->bundle, NULL, &m->instance, error);
+}
 
 static tenon_status start_model(tenon_status status, tn_buffer *bundle, tn_simulated_model *m, tenon_error *error)
 {
     TN_TRY(tn_deliver(status, bundle, &m->bytes, error));
     status = tenon_bundle_open_memory(tenon_bytes_data(m->bytes), tenon_bytes_size(m->bytes), NULL, &m->bundle, error);
     TN_TRY(tn_blame_input(status, m->label, error));
-    if (tenon_bundle_model_count(m->bundle) != 1)
-        return tn_fail(error, TENON_BAD_DATA, "%s: simulation takes a bundle of one model", m->label);
-    m->model = tenon_bundle_model(m->bundle, 0);
-    m->info = tenon_model_describe(m->model);
-    return tenon_instance_create(m->bundle, NULL, &m->instance, error);
+    return start_instance(tenon_bundle_model(m->bundle, 0), m, error);
+}
+
+static tenon_status start_bundle(const char *path, const tenon_options *options, tn_simulated_model *m,
+                                 tenon_error *error)
+{
+    m->label = path;
+    TN_TRY(tn_blame_input(tenon_open_bundle(path, options, &m->bundle, error), NULL, error));
+    bool chosen = tn_option_given(options, "model-id");
+    if (!chosen && tenon_bundle_model_count(m->bundle) != 1)
+        return tn_fail(error, TENON_BAD_DATA, "%s: the bundle has several models; choose one with --model-id", path);
+    const tenon_model *model =
+        chosen ? tenon_bundle_find_model(m->bundle, options->model_id) : tenon_bundle_model(m->bundle, 0);
+    if (!model)
+        return tn_fail(error, TENON_BAD_DATA, "%s: no model has the id %u; 'tenon inspect' lists them", path,
+                       options->model_id);
+    return start_instance(model, m, error);
 }
 
 static tenon_status build_model(const tn_graph *graph, tn_simulated_model *m, tenon_error *error)
@@ -61,11 +79,10 @@ static tenon_status load_quantized(const char *path, const tenon_options *option
 static tenon_status open_quantized(const tn_simulation_job *job, const tenon_options *options, tn_simulated_model *m,
                                    tenon_error *error)
 {
-    if (!job->quantized && tenon_is_bundle_file(job->quantized_path)) {
-        tn_buffer bundle = {0};
-        m->label = job->quantized_path;
-        return start_model(tn_read_file(job->quantized_path, &bundle, error), &bundle, m, error);
-    }
+    if (!job->quantized && tenon_is_bundle_file(job->quantized_path))
+        return start_bundle(job->quantized_path, options, m, error);
+    if (options->key_file || options->key_config || tn_option_given(options, "model-id"))
+        return tn_fail(error, TENON_BAD_ARGUMENT, "a key and --model-id are for a bundle, but none was given");
     if (!job->quantized)
         TN_TRY(load_quantized(job->quantized_path, options, &m->loaded, error));
     const tn_model *model = job->quantized ? job->quantized : &m->loaded;

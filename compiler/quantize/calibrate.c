@@ -73,6 +73,9 @@ tenon_status tn_is_blank_input(tn_quantizer *q, size_t input, bool *blank)
 {
     const tn_type *type = &q->graph->inputs.items[input].value->type;
     size_t bytes = tn_type_bytes(type);
+    *blank = false;
+    if (q->settings->ranges) /* the samples, if any, set no range */
+        return TENON_OK;
     TN_TRY(tn_load_sample(q, 0, q->sample_count));
     *blank = type->dtype == TENON_FLOAT32 && bytes && has_few_values(q->inputs[input], tn_element_count(type));
     const void *first = *blank ? tn_arena_copy(&q->arena, q->inputs[input], bytes) : NULL;
@@ -188,7 +191,7 @@ tenon_status tn_find_extremes(tn_quantizer *q)
         if (!tensor->lows || !tensor->highs)
             return tn_out_of_memory(q->error);
     }
-    return observe_watched(q, observe_extremes, "finding ranges");
+    return q->settings->ranges ? tn_take_ranges(q) : observe_watched(q, observe_extremes, "finding ranges");
 }
 
 tn_range tn_channel_range(const tn_tensor *tensor, int64_t channel)

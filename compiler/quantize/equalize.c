@@ -140,6 +140,16 @@ static void measure_shares(const tn_tensor *tensor, float *shares)
     }
 }
 
+/* A range file's shares have had the strength applied already. A channel that never fired may be as wide as any. */
+static float gain_for(const tn_quantizer *q, float share)
+{
+    if (share <= 0)
+        return 1;
+    if (q->settings->ranges)
+        return fminf(1 / share, powf(LEAST_SHARE, -STRENGTH));
+    return powf(fmaxf(share, LEAST_SHARE), -STRENGTH);
+}
+
 tenon_status tn_equalize(tn_quantizer *q)
 {
     find_sets(q);
@@ -155,10 +165,10 @@ tenon_status tn_equalize(tn_quantizer *q)
             return tn_out_of_memory(q->error);
         measure_shares(tensor, *set);
     }
-    /* Each share becomes a gain in place. A channel that never fired may be as wide as any. */
+    /* Each share becomes a gain in place. */
     for (size_t i = 0; i < q->tensor_count; i++) {
         for (int64_t c = 0; shares[i] && c < q->tensors[i].channels; c++)
-            shares[i][c] = shares[i][c] > 0 ? powf(fmaxf(shares[i][c], LEAST_SHARE), -STRENGTH) : 1;
+            shares[i][c] = gain_for(q, shares[i][c]);
         q->tensors[i].gains = shares[tn_leader(&q->tensors[i]) - q->tensors];
     }
     return TENON_OK;

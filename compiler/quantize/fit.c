@@ -201,13 +201,26 @@ static void round_block(fitter *f, int64_t start)
     }
 }
 
+/* Without samples, nothing tells one error from another. */
+static void round_to_nearest(fitter *f)
+{
+    int8_t *integers = f->stage->weights;
+    for (int64_t filter = 0; filter < f->filters; filter++)
+        for (int64_t i = 0; i < f->depth; i++)
+            integers[weight_place(f, filter, i)] =
+                round_weight(f->weights[filter * f->depth + i],
+                             f->pairs[i] < 0 ? 0 : integers[weight_place(f, filter, f->pairs[i])]);
+}
+
 static tenon_status fit_group(fitter *f, int64_t block_size)
 {
     for (int64_t i = 0; i < f->depth; i++)
         f->input_gains[i] = tn_input_gain(&f->patches, (f->group * f->depth + i) / f->patches.taps);
     for (int64_t filter = 0; filter < f->filters; filter++)
         scale_filter(f, filter);
-    for (int64_t start = 0; start < f->depth; start += block_size) {
+    if (!f->patches.count)
+        round_to_nearest(f);
+    for (int64_t start = 0; f->patches.count && start < f->depth; start += block_size) {
         f->size = f->depth - start < block_size ? f->depth - start : block_size;
         read_block(f, start);
         TN_TRY(factor_covariance(f));

@@ -16,14 +16,24 @@ tenon_status tn_plan_quantization(tn_quantizer *q)
     return tn_fit_products(q);
 }
 
-tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error)
+bool tn_is_quantized_graph(const tn_graph *graph)
 {
     for (size_t n = 0; n < graph->nodes.count; n++) {
         const tn_node *node = graph->nodes.items[n];
         if (node->op == TN_OP_QUANTIZE || node->op == TN_OP_DEQUANTIZE || node->op == TN_OP_RELABEL)
-            return tn_fail(error, TENON_BAD_MODEL,
-                           "the model is already quantised; compile it without --calibration, or quantise the float "
-                           "model that it came from");
+            return true;
+    }
+    return false;
+}
+
+tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error)
+{
+    if (tn_is_quantized_graph(graph))
+        return tn_fail(error, TENON_BAD_MODEL,
+                       "the model is already quantised; compile it without --calibration, or quantise the float "
+                       "model that it came from");
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tn_node *node = graph->nodes.items[n];
         if (tn_is_marker(node))
             return tn_fail(error, TENON_UNSUPPORTED,
                            "%.200s '%.1000s': a loop or a branch that is decided at run time cannot be quantised",
@@ -121,6 +131,8 @@ static tenon_status quantize(tn_quantizer *q, tn_graph *graph, bool *named, bool
     if (q->settings->min_sqnr > 0)
         TN_TRY(tn_keep_sensitive_layers(q, kept_float));
     TN_TRY(tn_plan_quantization(q));
+    if (q->settings->chosen_ranges)
+        TN_TRY(tn_write_ranges(q, q->settings->chosen_ranges));
     note_decisions(&b, q, named);
     TN_TRY(note_ports(&b, q));
     TN_TRY(b.status);

@@ -2,6 +2,8 @@
 #ifndef TN_QUANTIZE_QUANTIZE_H
 #define TN_QUANTIZE_QUANTIZE_H
 
+#include "compiler/base/buffer.h"
+#include "compiler/base/map.h"
 #include "compiler/graph/graph.h"
 
 typedef enum tn_range_method {
@@ -25,10 +27,14 @@ typedef struct tn_quantize_settings {
     TN_LIST(const char *) keep_float; /* names of layers */
     double min_sqnr;                  /* in dB; 0 for none */
     tenon_dtype io_type;              /* TENON_UINT8 or TENON_INT8; 0 keeps float32 */
+
+    const tn_map *ranges;     /* if not NULL, those of a range file, which replace calibration's */
+    tn_buffer *chosen_ranges; /* if not NULL, receives a range file */
+    tn_map origins;           /* for either: from a tensor's name to that of its layer, before optimisation */
 } tn_quantize_settings;
 
 typedef struct tn_calibration_set {
-    size_t count; /* at least 1 */
+    size_t count; /* 0 only with settings->ranges; weights are then rounded to the nearest */
     /* Fills one buffer per input of the graph. Samples are read several times. */
     tenon_status (*read)(void *user, size_t index, void *const *inputs, tenon_error *error);
     const char *(*name)(void *user, size_t index, size_t input); /* for messages */
@@ -46,6 +52,8 @@ typedef struct tn_quantize_host {
     void (*progress)(const void *user, const char *stage, size_t done, size_t total);
     const void *user;
 } tn_quantize_host;
+
+bool tn_is_quantized_graph(const tn_graph *graph);
 
 /* Refuses a graph that is quantised already. */
 tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error);

@@ -137,6 +137,15 @@ tenon_status tn_equalize(tn_quantizer *q);
 
 tenon_status tn_choose_scales(tn_quantizer *q);
 
+/* From the tensor's own range. */
+void tn_set_scale(tn_tensor *tensor);
+
+/* ---- ranges.c: range files ---- */
+
+/* Gives the watched tensors their extremes from settings->ranges. */
+tenon_status tn_take_ranges(tn_quantizer *q);
+tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text);
+
 /* ---- replay.c: fits every integer product, in order ---- */
 
 tenon_status tn_fit_products(tn_quantizer *q);

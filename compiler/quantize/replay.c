@@ -183,8 +183,18 @@ static tenon_status replay_stages(const replay *r)
     return TENON_OK;
 }
 
+static tenon_status round_products(tn_quantizer *q)
+{
+    for (size_t s = 0; s < q->stages.count; s++)
+        if (q->stages.items[s].role == TN_ROLE_PRODUCT)
+            TN_TRY(tn_fit_product(q, &q->stages.items[s], &(tn_recording){0}));
+    return TENON_OK;
+}
+
 tenon_status tn_fit_products(tn_quantizer *q)
 {
+    if (!q->sample_count)
+        return round_products(q);
     replay r = {.q = q, .needed_by = TN_NEW(&q->arena, size_t, q->tensor_count)};
     size_t *changes = TN_NEW(&q->arena, size_t, q->stages.count + 1);
     if (!r.needed_by || !changes)

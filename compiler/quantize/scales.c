@@ -75,7 +75,7 @@ static void share_range(tn_quantizer *q, const tn_stage *stage)
     }
 }
 
-static void set_scale(tn_tensor *tensor)
+void tn_set_scale(tn_tensor *tensor)
 {
     double width = (double)tensor->range.high - tensor->range.low;
     tensor->scale = width > 0 ? fmaxf((float)(width / TN_STEPS), LEAST_SCALE) : 1.0F / TN_STEPS;
@@ -84,13 +84,13 @@ static void set_scale(tn_tensor *tensor)
 
 tenon_status tn_choose_scales(tn_quantizer *q)
 {
-    if (q->settings->range_method != TN_RANGE_MIN_MAX)
+    if (q->settings->range_method != TN_RANGE_MIN_MAX && !q->settings->ranges)
         TN_TRY(tn_fill_histograms(q));
     tn_tensor *const end = q->tensors + q->tensor_count;
     for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
         if (tensor->quantized)
             tensor->range = calibrated_range(q, tensor);
-    for (size_t i = 0; i < q->graph->inputs.count; i++)
+    for (size_t i = 0; i < q->graph->inputs.count && !q->settings->ranges; i++)
         settle_input(q, &q->graph->inputs.items[i]);
     tn_separate_tensors(q);
     for (size_t s = 0; s < q->stages.count; s++)
@@ -99,7 +99,7 @@ tenon_status tn_choose_scales(tn_quantizer *q)
     for (tn_tensor *tensor = q->tensors; tensor < end; tensor++) {
         tn_tensor *leader = tn_leader(tensor);
         if (!leader->fixed)
-            set_scale(leader);
+            tn_set_scale(leader);
         tensor->scale = leader->scale;
         tensor->zero_point = leader->zero_point;
     }

@@ -32,7 +32,10 @@ enum {
     TENON_OPTIONS_QUANTIZE = 2, /* how a float model becomes an 8-bit one */
     TENON_OPTIONS_ONNX = 4,     /* how an ONNX file is written */
     TENON_OPTIONS_SIMULATE = 8, /* what a simulation also measures */
-    TENON_OPTIONS_CONFIG = 16   /* a file that stands for other options */
+    TENON_OPTIONS_CONFIG = 16,  /* a file that stands for other options */
+    TENON_OPTIONS_BUNDLE = 32,  /* how models are packed into a bundle */
+    TENON_OPTIONS_KEY = 64,     /* the key that encrypts or opens a bundle */
+    TENON_OPTIONS_BATCH = 128   /* how several models are compiled */
 };
 
 typedef struct tenon_option_info {
@@ -74,6 +77,25 @@ TENON_API void tenon_bytes_free(tenon_bytes *bytes);
 TENON_API tenon_status tenon_compile(const char *model_path, const tenon_options *options, tenon_bytes **bundle,
                                      tenon_error *error);
 
+/* Compiles several models into one bundle, on several threads. With the option "batch", that file names the models:
+ * give a count of 0 here, or a NULL path to tenon_compile. */
+TENON_API tenon_status tenon_compile_many(const char *const *model_paths, size_t count, const tenon_options *options,
+                                          tenon_bytes **bundle, tenon_error *error);
+
+/* The paths of the files that a batch file names, each followed by a zero byte. */
+TENON_API tenon_status tenon_batch_files(const char *batch_path, tenon_bytes **paths, tenon_error *error);
+
+/* Packs the models of several bundles into one. A key opens those that are encrypted, and encrypts the result. */
+TENON_API tenon_status tenon_combine(const char *const *bundle_paths, size_t count, const tenon_options *options,
+                                     tenon_bytes **bundle, tenon_error *error);
+
+/* Writes a new random key to a file that only its owner can read. Never replaces a file. */
+TENON_API tenon_status tenon_keygen(const char *path, tenon_error *error);
+
+/* tenon_bundle_open_file, with the key of the option "key-file" or "key-config" if there is one. */
+TENON_API tenon_status tenon_open_bundle(const char *path, const tenon_options *options, tenon_bundle **bundle,
+                                         tenon_error *error);
+
 /* Writes a model as standard ONNX. The same model and options give the same bytes. */
 TENON_API tenon_status tenon_convert(const char *model_path, const tenon_options *options, tenon_bytes **onnx,
                                      tenon_error *error);
@@ -81,6 +103,10 @@ TENON_API tenon_status tenon_convert(const char *model_path, const tenon_options
 /* Quantises a float model from the samples of the option "calibration", and writes it as QDQ ONNX. */
 TENON_API tenon_status tenon_quantize(const char *model_path, const tenon_options *options, tenon_bytes **onnx,
                                       tenon_error *error);
+
+/* The same, and gives the ranges that it chose, as the JSON that the option "ranges-in" reads. */
+TENON_API tenon_status tenon_quantize_with_ranges(const char *model_path, const tenon_options *options,
+                                                  tenon_bytes **onnx, tenon_bytes **ranges, tenon_error *error);
 
 /* With the option "config", tenon_compile, tenon_quantize and tenon_simulate quantise as that input_params.json says.
  * A NULL model path then stands for the file's own model, whose path this gives. tenon_simulate takes a NULL

@@ -126,11 +126,11 @@ static bool receive_file(receiver *r)
 
 static _Noreturn void run_child(const uint8_t *data, size_t size, const int ends[2])
 {
-    FILE *out = fdopen(ends[1], "wb");
+    /* Only the pipe stays open. Holding another thread's pipe would keep its ends from noticing each other close, and
+     * libc reports a corrupted heap on standard error. */
+    FILE *out = dup2(ends[1], STDIN_FILENO) < 0 ? NULL : fdopen(STDIN_FILENO, "wb");
 
-    close(ends[0]);
-    if (ends[1] != STDERR_FILENO)
-        close(STDERR_FILENO); /* libc reports a corrupted heap there */
+    closefrom(STDIN_FILENO + 1);
     if (out)
         tn_hdf5_send_file(data, size, out);
     _exit(0);

@@ -1,0 +1,63 @@
+/* Packs the models of existing bundles into one. */
+#include "compiler/driver/bytes.h"
+#include "compiler/driver/keys.h"
+#include "compiler/driver/pack.h"
+#include "compiler/driver/unbundle.h"
+
+typedef struct combiner {
+    tn_arena arena;
+    tn_bundle_params params;
+    TN_LIST(tenon_bundle *) bundles;
+    TN_LIST(tn_program) programs;
+    tn_name_list origins; /* by program */
+} combiner;
+
+/* The key is the result's; of the sources, only the encrypted ones take it. */
+static tenon_status open_source(const char *path, const tn_key *key, tenon_bundle **bundle, tenon_error *error)
+{
+    static const tn_key none;
+    tenon_status status = tn_open_bundle_with_key(path, &none, bundle, error);
+    return status == TENON_BAD_KEY && key->size ? tn_open_bundle_with_key(path, key, bundle, error) : status;
+}
+
+static tenon_status add_bundle(combiner *c, const char *path, tenon_error *error)
+{
+    if (!TN_PUSH(&c->arena, &c->bundles, NULL))
+        return tn_out_of_memory(error);
+    tenon_bundle **bundle = &c->bundles.items[c->bundles.count - 1];
+    TN_TRY(open_source(path, &c->params.key, bundle, error));
+    for (size_t i = 0; i < tenon_bundle_model_count(*bundle); i++) {
+        if (!TN_PUSH(&c->arena, &c->origins, path) || !TN_PUSH(&c->arena, &c->programs, (tn_program){0}))
+            return tn_out_of_memory(error);
+        TN_TRY(tn_unbundle_model(tenon_bundle_model(*bundle, i), &c->programs.items[c->programs.count - 1], error));
+    }
+    return TENON_OK;
+}
+
+static tenon_status combine(combiner *c, const char *const *paths, size_t count, const tenon_options *options,
+                            tn_buffer *out, tenon_error *error)
+{
+    if (!count)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "no bundle was given");
+    c->params.dedicated_outputs = count > 1;
+    TN_TRY(tn_apply_bundle_options(options, &c->params, error));
+    for (size_t i = 0; i < count; i++)
+        TN_TRY(add_bundle(c, paths[i], error));
+    TN_TRY(tn_identify_programs(c->programs.items, c->origins.items, c->programs.count, options, error));
+    return tn_pack_programs(c->programs.items, c->programs.count, &c->params, options, out, error);
+}
+
+tenon_status tenon_combine(const char *const *bundle_paths, size_t count, const tenon_options *options,
+                           tenon_bytes **bundle, tenon_error *error)
+{
+    combiner c = {0};
+    tn_buffer bytes = {0};
+    tenon_status status = combine(&c, bundle_paths, count, tn_options_or_defaults(options), &bytes, error);
+    tn_wipe_key(&c.params.key);
+    for (size_t i = 0; i < c.programs.count; i++)
+        tn_program_free(&c.programs.items[i]);
+    for (size_t i = 0; i < c.bundles.count; i++)
+        tenon_bundle_close(c.bundles.items[i]);
+    tn_arena_free(&c.arena);
+    return tn_deliver(status, &bytes, bundle, error);
+}

@@ -1,0 +1,59 @@
+#include "compiler/driver/keys.h"
+
+#include "compiler/base/file.h"
+#include "runtime/format/bundle.h"
+
+#include <string.h>
+#include <unistd.h>
+
+tenon_status tn_load_key(const tenon_options *options, tn_key *key, tenon_error *error)
+{
+    if (!options->key_file && !options->key_config)
+        return TENON_OK;
+    if (options->key_file && options->key_config)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "give --key-file or --key-config, not both");
+    tn_wipe_key(key);
+    if (options->key_file)
+        return tn_blame_input(tn_read_key_file(options->key_file, key, error), NULL, error);
+    tn_arena arena = {0};
+    tn_config_file file = {options->key_config, &arena, options->on_warning, options->warning_user, .secret = true};
+    tenon_status status = tn_read_key_config(&file, key, error);
+    key->file = NULL;
+    tn_arena_free(&arena);
+    return tn_blame_input(status, file.path, error);
+}
+
+tenon_status tn_open_bundle_with_key(const char *path, const tn_key *key, tenon_bundle **bundle, tenon_error *error)
+{
+    tenon_open_options open = {
+        .struct_size = sizeof open, .key = key->size ? key->bytes : NULL, .key_bytes = key->size};
+    tenon_status status = tenon_bundle_open_file(path, &open, bundle, error);
+    if (status == TENON_BAD_KEY && !key->size)
+        return tn_fail(error, TENON_BAD_KEY,
+                       "%s: the bundle is encrypted; give its key with --key-file or --key-config", path);
+    if (status != TENON_OK && error && !strstr(error->message, path))
+        tn_prefix_error(error, "%s: ", path);
+    return status;
+}
+
+tenon_status tenon_open_bundle(const char *path, const tenon_options *options, tenon_bundle **bundle,
+                               tenon_error *error)
+{
+    *bundle = NULL;
+    tn_key key = {0};
+    tenon_status status = tn_load_key(tn_options_or_defaults(options), &key, error);
+    if (status == TENON_OK)
+        status = tn_open_bundle_with_key(path, &key, bundle, error);
+    tn_wipe_key(&key);
+    return status;
+}
+
+tenon_status tenon_keygen(const char *path, tenon_error *error)
+{
+    uint8_t key[TN_KEY_BYTES];
+    if (getentropy(key, sizeof key) != 0)
+        return tn_fail(error, TENON_IO_ERROR, "the system gave no random bytes");
+    tenon_status status = tn_create_private_file(path, key, sizeof key, error);
+    explicit_bzero(key, sizeof key);
+    return status;
+}

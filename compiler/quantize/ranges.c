@@ -1,0 +1,170 @@
+/* Matches the tensors with the entries of a range file, to take their ranges from it or to write one. */
+#include "compiler/quantize/quantizer.h"
+#include "compiler/quantize/range_file.h"
+
+#include <math.h>
+
+#define INT8_OFFSET 128
+#define MOST_NAMED 20 /* uncovered nodes, in a message */
+
+/* ---- Names ---- */
+
+typedef struct namer {
+    tn_quantizer *q;
+    const char **names; /* by value id */
+    tn_map claims;      /* from a name to how many tensors have asked for it */
+} namer;
+
+/* The second tensor to ask for a name gets "NAME#2". */
+static bool claim(namer *n, const tn_value *value, const char *name)
+{
+    tn_arena *arena = &n->q->arena;
+    const char *candidate = name;
+    size_t *count = tn_map_get(&n->claims, name);
+    while (count && candidate && tn_map_get(&n->claims, candidate))
+        candidate = tn_arena_format(arena, "%s#%zu", name, ++*count + 1);
+    size_t *fresh = TN_NEW(arena, size_t, 1);
+    n->names[value->id] = candidate;
+    return candidate && fresh && tn_map_put(&n->claims, arena, candidate, fresh);
+}
+
+/* A tensor goes by the layer that gave it in the source, though that may since have been folded into another. One that
+ * the source does not name goes by its producer's layer, whose last such result has the first claim. */
+static const char **name_tensors(tn_quantizer *q)
+{
+    const tn_graph *graph = q->graph;
+    namer n = {.q = q, .names = TN_NEW(&q->arena, const char *, q->tensor_count)};
+    bool ok = n.names;
+    for (size_t i = 0; ok && i < graph->inputs.count; i++)
+        ok = claim(&n, graph->inputs.items[i].value, graph->inputs.items[i].name);
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t at = graph->nodes.count; at-- > 0;) {
+            const tn_node *node = graph->nodes.items[at];
+            for (int i = 0; ok && i < node->output_count; i++) {
+                const tn_value *value = node->outputs[i];
+                const char *origin = value->name ? tn_map_get(&q->settings->origins, value->name) : NULL;
+                if (pass == 0 ? origin != NULL : origin == NULL)
+                    ok = claim(&n, value, origin ? origin : node->layer->name);
+            }
+        }
+    }
+    for (size_t i = 0; ok && i < graph->states.count; i++)
+        ok = claim(&n, graph->states.items[i].current, "state");
+    return ok ? n.names : NULL;
+}
+
+/* The tensor whose elements this one only picks or moves, or NULL. */
+static const tn_tensor *moved_from(const tn_quantizer *q, const tn_tensor *tensor)
+{
+    const tn_stage *stage = tensor->source;
+    bool moves = stage && stage->role == TN_ROLE_MOVEMENT && stage->node->op != TN_OP_CONCAT;
+    return moves ? tn_tensor_of(q, stage->node->inputs[0]) : NULL;
+}
+
+/* ---- Reading ---- */
+
+static const tn_node_ranges *find_node(const tn_quantizer *q, const char *name)
+{
+    return name ? tn_map_get(q->settings->ranges, name) : NULL;
+}
+
+static tn_range_list own_ranges(const tn_quantizer *q, const char *const *names, const tn_value *value)
+{
+    const tn_node_ranges *node = find_node(q, names[value->id]);
+    return node ? node->output : (tn_range_list){0};
+}
+
+/* Kneron's files may give an input's range only with the node that reads it. */
+static tn_range_list ranges_of_reader(const tn_quantizer *q, const tn_value *input)
+{
+    for (size_t n = 0; n < q->graph->nodes.count; n++) {
+        const tn_node *reader = q->graph->nodes.items[n];
+        const tn_node_ranges *node = reader->inputs[0] == input ? find_node(q, reader->layer->name) : NULL;
+        if (node && node->input.count)
+            return node->input;
+    }
+    return (tn_range_list){0};
+}
+
+static tn_range_list find_ranges(const tn_quantizer *q, const char *const *names, const tn_tensor *tensor)
+{
+    for (;; tensor = moved_from(q, tensor)) {
+        tn_range_list ranges = own_ranges(q, names, tensor->value);
+        if (!ranges.count && !tensor->value->producer)
+            return ranges_of_reader(q, tensor->value);
+        if (ranges.count || !moved_from(q, tensor))
+            return ranges;
+    }
+}
+
+/* No levels are spent outside the bounds of the clamp that gives the tensor. Equalisation relies on that too. */
+static void set_extremes(const tn_quantizer *q, tn_tensor *tensor, tn_range_list ranges)
+{
+    tn_range widest = {0, 0}, bounds = {-INFINITY, INFINITY};
+    for (size_t i = 0; i < ranges.count; i++)
+        widest = tn_join_ranges(widest, ranges.items[i]);
+    const tn_tensor *origin = tensor;
+    while (moved_from(q, origin))
+        origin = moved_from(q, origin);
+    const tn_node *clamp = tn_function_producer(origin->value, TN_FN_CLAMP);
+    if (clamp)
+        bounds = (tn_range){fminf(clamp->attrs.elementwise.alpha, 0), fmaxf(clamp->attrs.elementwise.beta, 0)};
+    for (int64_t c = 0; c < tensor->channels; c++) {
+        tn_range range = ranges.count == (size_t)tensor->channels ? ranges.items[c] : widest;
+        tensor->lows[c] = fmaxf(range.low, bounds.low);
+        tensor->highs[c] = fminf(range.high, bounds.high);
+    }
+}
+
+tenon_status tn_take_ranges(tn_quantizer *q)
+{
+    const char **names = name_tensors(q);
+    if (!names)
+        return tn_out_of_memory(q->error);
+    tn_buffer uncovered = {0};
+    size_t count = 0;
+    for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
+        if (!tensor->watched)
+            continue;
+        tn_range_list ranges = find_ranges(q, names, tensor);
+        const tn_tensor *moved = moved_from(q, tensor);
+        if (ranges.count)
+            set_extremes(q, tensor, ranges);
+        else if ((!moved || !moved->watched) && ++count <= MOST_NAMED)
+            tn_buffer_format(&uncovered, "%s'%.150s'", count > 1 ? ", " : "", names[tensor->value->id]);
+    }
+    if (count > MOST_NAMED)
+        tn_buffer_format(&uncovered, " and %zu more", count - MOST_NAMED);
+    tenon_status status = uncovered.failed ? tn_out_of_memory(q->error) : TENON_OK;
+    if (count && status == TENON_OK)
+        status = tn_fail(q->error, TENON_BAD_MODEL,
+                         "the range file has no output_datapath_radix for %s; add each, or name the layers that read "
+                         "it with --keep-float",
+                         uncovered.data);
+    tn_buffer_free(&uncovered);
+    return status;
+}
+
+/* ---- Writing ---- */
+
+tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text)
+{
+    const char **names = name_tensors(q);
+    if (!names)
+        return tn_out_of_memory(q->error);
+    tn_json_writer w = tn_start_range_file();
+    for (const tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
+        /* A moved tensor is left out, so that it follows an edit of the one that it comes from. */
+        if (!tensor->watched || (moved_from(q, tensor) && moved_from(q, tensor)->watched))
+            continue;
+        tn_tensor written = *tensor;
+        if (!tensor->quantized) { /* a part of a concatenation that stays in float */
+            written.range = tn_whole_range(tensor);
+            tn_set_scale(&written);
+        }
+        tn_put_node_ranges(&w, names[tensor->value->id], written.scale, written.zero_point - INT8_OFFSET, tensor->gains,
+                           tensor->channels);
+    }
+    tn_finish_json(&w, text);
+    return text->failed ? tn_out_of_memory(q->error) : TENON_OK;
+}
