@@ -80,6 +80,7 @@ typedef struct tn_graph {
     TN_LIST(tn_declared_input) unsized_inputs; /* all the inputs, if open sizes failed the import */
     TN_LIST(const char *) signatures;          /* the keys of the source's entry points */
     bool shapes_were_nchw; /* so the user expects every rank-4 input and output to be presented that way */
+    bool only_rewritten;   /* it is swept, and nothing but tn_rewrite changes it while this is set */
     uint32_t value_count;
     struct tn_block *blocks;
     tn_layer *unnamed_layer; /* of nodes built outside any layer: unlisted, with an empty name and kind */
@@ -90,6 +91,12 @@ void tn_graph_free(tn_graph *graph);
 
 /* Removes the nodes that no output or state needs, frees the data of unused constants, and recounts `uses`. */
 void tn_graph_sweep(tn_graph *graph);
+
+static inline void tn_ensure_swept(tn_graph *graph)
+{
+    if (!graph->only_rewritten)
+        tn_graph_sweep(graph);
+}
 
 /* Whether any of its results has `uses`. */
 bool tn_node_is_used(const tn_node *node);

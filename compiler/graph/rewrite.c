@@ -79,7 +79,7 @@ static bool rewrite_nodes(tn_builder *b, tn_node *const *nodes, size_t count, tn
 
 tenon_status tn_rewrite(tn_graph *graph, tn_rule *rule, void *context, tenon_error *error)
 {
-    tn_graph_sweep(graph);
+    tn_ensure_swept(graph);
     size_t count = graph->nodes.count;
     if (!count)
         return TENON_OK;

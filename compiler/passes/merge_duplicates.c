@@ -49,7 +49,7 @@ static bool merge(tn_builder *b, const tn_node *node, tn_value **results, void *
 tenon_status tn_merge_duplicates(tn_graph *graph, tenon_error *error)
 {
     seen_nodes seen = {0};
-    tn_graph_sweep(graph);
+    tn_ensure_swept(graph);
     tenon_status status = tn_find_reaches(graph, &seen.arena, &seen.reaches, error);
     if (status == TENON_OK)
         status = tn_rewrite(graph, merge, &seen, error);

@@ -33,5 +33,9 @@ tenon_status tn_optimize(tn_graph *graph, tenon_error *error)
         tn_recognize_attention, /* for the scales that found no weights */
         tidy,
     };
-    return run_passes(graph, passes, TN_COUNT(passes), error);
+    tn_graph_sweep(graph);
+    graph->only_rewritten = true;
+    tenon_status status = run_passes(graph, passes, TN_COUNT(passes), error);
+    graph->only_rewritten = false;
+    return status;
 }

@@ -77,7 +77,7 @@ static bool needs_exact_inputs(const tn_node *node, bool exact_result)
 
 bool *tn_value_flags(tn_graph *graph)
 {
-    tn_graph_sweep(graph);
+    tn_ensure_swept(graph);
     return calloc((size_t)graph->value_count + 1, sizeof(bool));
 }
 

@@ -66,35 +66,87 @@ tenon_status tn_program_lifetimes(const tn_program *program, tn_arena *arena, tn
     return TENON_OK;
 }
 
-typedef struct tenancy {
-    size_t first, last;
+/* A shared buffer's arrival or departure. */
+typedef struct move {
+    size_t step;
+    int change; /* 1 or -1 */
     uint64_t start, end;
-} tenancy;
+} move;
 
-static int by_first_step(const void *left, const void *right)
+/* Within a step, arrivals come first. */
+static int by_step(const void *left, const void *right)
 {
-    const tenancy *a = left, *b = right;
-    return (a->first > b->first) - (a->first < b->first);
+    const move *a = left, *b = right;
+    return a->step != b->step ? (a->step > b->step) - (a->step < b->step) : b->change - a->change;
+}
+
+static int by_offset(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* Counts of offsets, as a Fenwick tree over all those that can occur, sorted. */
+typedef struct tally {
+    const uint64_t *offsets;
+    size_t size;
+    int64_t *sums;
+} tally;
+
+static size_t rank_of(const tally *t, uint64_t offset)
+{
+    size_t low = 0;
+    for (size_t high = t->size; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (t->offsets[middle] < offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void record(tally *t, uint64_t offset, int change)
+{
+    for (size_t i = rank_of(t, offset); i < t->size; i |= i + 1)
+        t->sums[i] += change;
+}
+
+static int64_t count_below(const tally *t, uint64_t offset)
+{
+    int64_t count = 0;
+    for (size_t i = rank_of(t, offset); i; i &= i - 1)
+        count += t->sums[i - 1];
+    return count;
 }
 
 static tenon_status check_overlaps(const tn_program *program, const tn_lifetime *lifetimes, tn_arena *arena,
                                    tenon_error *error)
 {
-    tenancy *all = TN_NEW(arena, tenancy, program->buffers.count);
-    if (!all)
+    size_t room = 2 * program->buffers.count, count = 0;
+    move *moves = TN_NEW(arena, move, room);
+    uint64_t *offsets = TN_NEW(arena, uint64_t, room);
+    int64_t *sums = TN_NEW(arena, int64_t, 2 * room);
+    if (!moves || !offsets || !sums)
         return tn_out_of_memory(error);
-    size_t count = 0;
     for (size_t i = 0; i < program->buffers.count; i++) {
         const tn_buffer_record *buffer = &program->buffers.items[i];
-        if (buffer->space == TN_SPACE_SHARED && lifetimes[i].used)
-            all[count++] =
-                (tenancy){lifetimes[i].first, lifetimes[i].last, buffer->offset, buffer->offset + buffer->bytes};
+        if (buffer->space != TN_SPACE_SHARED || !lifetimes[i].used || !buffer->bytes)
+            continue;
+        uint64_t start = offsets[count] = buffer->offset, end = offsets[count + 1] = start + buffer->bytes;
+        moves[count++] = (move){lifetimes[i].first, 1, start, end};
+        moves[count++] = (move){lifetimes[i].last, -1, start, end};
     }
-    qsort(all, count, sizeof *all, by_first_step);
-    for (size_t i = 0; i < count; i++)
-        for (size_t j = i + 1; j < count && all[j].first <= all[i].last; j++)
-            if (all[i].start < all[j].end && all[j].start < all[i].end)
-                return tn_fail(error, TENON_INTERNAL_ERROR, "two buffers overlap at step %zu", all[j].first);
+    qsort(moves, count, sizeof *moves, by_step);
+    qsort(offsets, count, sizeof *offsets, by_offset);
+    tally starts = {offsets, count, sums}, ends = {offsets, count, sums + room};
+    for (const move *m = moves; m < moves + count; m++) {
+        /* Every live buffer that starts before this one's end must have ended by its start. */
+        if (m->change > 0 && count_below(&starts, m->end) != count_below(&ends, m->start + 1))
+            return tn_fail(error, TENON_INTERNAL_ERROR, "two buffers overlap at step %zu", m->step);
+        record(&starts, m->start, m->change);
+        record(&ends, m->end, m->change);
+    }
     return TENON_OK;
 }
 

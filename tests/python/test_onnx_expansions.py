@@ -170,6 +170,16 @@ def test_attention_masks(extra, options, visible, tmp_path):
     check(*one_node("Attention", 25, q, k, v, *extra, variables=4, **options), tmp_path, [want])
 
 
+@pytest.mark.parametrize("mode", [1, 2])
+def test_attention_caps_before_it_masks(mode, tmp_path):
+    q, k, mask = floats(1, 2, 3, 4), floats(1, 2, 5, 4), floats(3, 5)
+    proto, inputs = one_node("Attention", 26, q, k, k, mask, outputs=4, softcap=1.0, qk_matmul_output_mode=mode)
+    capped = np.tanh(q @ k.transpose(0, 1, 3, 2) / 2)
+    powers = np.exp(capped + mask)
+    y = powers / powers.sum(-1, keepdims=True) @ k
+    check(proto, inputs, tmp_path, [y, k, k, capped if mode == 1 else capped + mask])
+
+
 @pytest.mark.parametrize("indices", [ints(1, 5), ints([0, 1], [1, 2])])
 @pytest.mark.parametrize("in_node", [False, True])
 def test_sparse_tensors(indices, in_node, tmp_path):

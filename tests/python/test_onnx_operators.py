@@ -279,8 +279,13 @@ def test_operator_table_is_sorted_and_agrees_with_the_schemas():
     assert len(rows) == source.count("STANDARD,")
     assert rows == sorted(rows)
     for name, first, fewest, most in (row for row in rows if row[0] not in NOT_IN_ONNX):
+        if int(first) > onnx.defs.onnx_opset_version():
+            continue
         history = [s for s in onnx.defs.get_all_schemas_with_history() if s.name == name and s.domain == ""]
         versions = [s for s in history if s.since_version >= int(first)]
         assert min(s.since_version for s in versions) == int(first), name
-        assert min(s.min_input for s in versions) == int(fewest), name
+        if most == "TN_ONNX_MANY_OPTIONAL":  # the handler checks which inputs are present
+            most = "TN_ONNX_MANY"
+        else:
+            assert min(s.min_input for s in versions) == int(fewest), name
         assert max(s.max_input for s in versions) == (2**31 - 1 if most == "TN_ONNX_MANY" else int(most)), name

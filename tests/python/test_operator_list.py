@@ -27,7 +27,9 @@ def test_onnx_operators_exist_in_their_opsets():
     rows = [row for row in listed("onnx") if not row["domain"] and row["name"] not in NOT_IN_ONNX]
     assert {"Conv", "LSTM"} <= {row["name"] for row in rows}
     for row in rows:
-        assert row["first_opset"] <= row["last_opset"] and onnx.defs.has(row["name"], row["last_opset"]), row
+        assert row["first_opset"] <= row["last_opset"], row
+        if row["first_opset"] <= onnx.defs.onnx_opset_version():
+            assert onnx.defs.has(row["name"], row["last_opset"]), row
 
 
 def test_keras_rows_hold_one_name_each():

@@ -121,8 +121,8 @@ tn_value *tn_onnx_attention(tn_onnx_op *op)
 {
     enum {
         PRODUCT,
-        MASKED,
         CAPPED,
+        MASKED,
         WEIGHTS,
         STAGE_COUNT
     };
@@ -143,19 +143,23 @@ tn_value *tn_onnx_attention(tn_onnx_op *op)
     float cap = tn_onnx_float(op, "softcap", 0);
     tn_onnx_ignore(op, "softmax_precision"); /* it is always float32 or better */
 
-    /* ONNX's reference caps the scores after masking them, and ONNX Runtime before, which keeps hidden keys hidden. */
-    bool adds_mask = op->inputs[MASK] && op->inputs[MASK]->type.dtype != TENON_BOOL;
-    if (cap > 0 && (adds_mask || shown == MASKED || shown == CAPPED))
-        return tn_refuse(b, "softcap is not supported with a numeric mask or with qk_matmul_output_mode 1 or 2");
-
     tn_value *stages[STAGE_COUNT];
     query = tn_with_scalar(b, TN_FN_MUL, query, scale);
     tn_value *scores = stages[PRODUCT] = tn_matmul(b, query, tn_move_axis(b, keys, 3, 2), NULL);
     if (cap > 0)
         scores = tn_affine(b, tn_unary(b, TN_FN_TANH, tn_with_scalar(b, TN_FN_DIV, scores, cap)), cap, 0);
     tn_value *bias = mask_bias(op, scores);
-    stages[CAPPED] = stages[MASKED] = bias && !bias->type.shape.rank ? scores : tn_add(b, scores, bias);
-    tn_value *weights = tn_softmax(b, stages[CAPPED], -1, false);
+    bool masks = bias && bias->type.shape.rank,
+         adds_mask = op->inputs[MASK] && op->inputs[MASK]->type.dtype != TENON_BOOL;
+    /* ONNX 1.20 masks the scores and then caps them, and 1.24 does the reverse, for the same opsets. */
+    bool shows_order =
+        tn_onnx_wants(op, 3) && (shown == CAPPED ? masks || cap > 0 : shown == MASKED && masks && cap > 0);
+    if (op->version <= 25 && (shows_order || (cap > 0 && adds_mask)))
+        return tn_refuse(b, "up to opset 25, ONNX releases disagree on this use of softcap or qk_matmul_output_mode; "
+                            "export with a later opset");
+    stages[CAPPED] = scores;
+    stages[MASKED] = masks ? tn_add(b, scores, bias) : scores;
+    tn_value *weights = tn_softmax(b, stages[MASKED], -1, false);
     stages[WEIGHTS] = zero_blind_rows(b, weights, bias);
     tenon_dtype dtype = op->inputs[QUERY]->type.dtype;
     tn_onnx_set_output(op, 3, tn_cast(b, stages[shown], dtype));
