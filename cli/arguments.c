@@ -144,6 +144,8 @@ static tenon_status store_option(const typed_option *option, arguments *args, te
         args->config = option->value;
     if (strcmp(option->info->name, "batch") == 0)
         args->batch = option->value;
+    if (strcmp(option->info->name, "ranges-in") == 0)
+        args->ranges_in = option->value;
     args->library_groups |= option->info->group;
     return tenon_options_set(args->library_options, option->info->name, option->value, error);
 }

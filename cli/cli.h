@@ -47,6 +47,7 @@ typedef enum option_id {
 
 typedef struct arguments {
     const char *file, *config, *batch; /* any may be NULL, but not all */
+    const char *ranges_in;             /* or NULL */
     const char *key_source;            /* the file of --key-file or --key-config, or NULL */
     char **inputs;
     size_t input_count;

@@ -36,6 +36,8 @@ tenon_status protect_inputs(const arguments *args, const char *output, tenon_err
         victim = "the config";
     if (args->key_source && same_file(args->key_source, output))
         victim = "the key";
+    if (args->ranges_in && same_file(args->ranges_in, output))
+        victim = "the range file";
     if (args->batch && batch_reads(args->batch, output))
         victim = "a file of the batch";
     for (size_t i = 0; i < args->input_count; i++)

@@ -117,9 +117,9 @@ static tenon_status read_mode(const tn_found *found, void *target, tenon_error *
     key_settings *settings = target;
     if (!settings->on)
         return TENON_OK;
-    const char *text = json_object_get_string(found->value);
-    int mode = text && strcmp(text, modes[1]) == 0;
-    if (!text || strcmp(text, modes[mode]) != 0)
+    double number = json_object_get_double(found->value);
+    int mode = number == 2;
+    if (number != mode + 1 || json_object_is_type(found->value, json_type_boolean))
         return tn_fail_field(found, "1 or 2", error);
     if (settings->mode >= 0 && settings->mode != mode)
         return tn_fail(error, TENON_BAD_MODEL, "%s contradicts \"encryption mode\"", found->path);

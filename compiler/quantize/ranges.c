@@ -30,6 +30,20 @@ static bool claim(namer *n, const tn_value *value, const char *name)
 
 /* A tensor goes by the layer that gave it in the source, though that may since have been folded into another. One that
  * the source does not name goes by its producer's layer, whose last such result has the first claim. */
+static bool name_results(namer *n, bool named_by_source)
+{
+    for (size_t at = n->q->graph->nodes.count; at-- > 0;) {
+        const tn_node *node = n->q->graph->nodes.items[at];
+        for (int i = 0; i < node->output_count; i++) {
+            const tn_value *value = node->outputs[i];
+            const char *origin = value->name ? tn_map_get(&n->q->settings->origins, value->name) : NULL;
+            if ((origin != NULL) == named_by_source && !claim(n, value, origin ? origin : node->layer->name))
+                return false;
+        }
+    }
+    return true;
+}
+
 static const char **name_tensors(tn_quantizer *q)
 {
     const tn_graph *graph = q->graph;
@@ -37,17 +51,7 @@ static const char **name_tensors(tn_quantizer *q)
     bool ok = n.names;
     for (size_t i = 0; ok && i < graph->inputs.count; i++)
         ok = claim(&n, graph->inputs.items[i].value, graph->inputs.items[i].name);
-    for (int pass = 0; pass < 2; pass++) {
-        for (size_t at = graph->nodes.count; at-- > 0;) {
-            const tn_node *node = graph->nodes.items[at];
-            for (int i = 0; ok && i < node->output_count; i++) {
-                const tn_value *value = node->outputs[i];
-                const char *origin = value->name ? tn_map_get(&q->settings->origins, value->name) : NULL;
-                if (pass == 0 ? origin != NULL : origin == NULL)
-                    ok = claim(&n, value, origin ? origin : node->layer->name);
-            }
-        }
-    }
+    ok = ok && name_results(&n, true) && name_results(&n, false);
     for (size_t i = 0; ok && i < graph->states.count; i++)
         ok = claim(&n, graph->states.items[i].current, "state");
     return ok ? n.names : NULL;

@@ -5,6 +5,7 @@ import json
 import os
 import resource
 import shutil
+import signal
 import stat
 import subprocess
 
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 from batch_models import SHAPE, convnet, three_models, write_json
 from cli_models import half_supported, noise, save_array
-from command import call, refusal, run, tenon
+from command import TENON, call, refusal, run, tenon
 
 X = noise(*SHAPE) / 4
 SECRET = "5ec2e7c0" * 8
@@ -85,7 +86,7 @@ def test_settings_are_recorded_and_options_replace_them(fields, tmp_path):
 
 def test_mode_1_joins_its_parts_and_a_short_key_earns_a_warning(models, fields, tmp_path):
     (tmp_path / "part").write_bytes(b"file")
-    encryption = {"whether_encryption": "True", "encryption_mode": 1, "encryption_key": "0x1aB45", "key_file": "part"}
+    encryption = {"whether_encryption": "True", "encryption_mode": 1.0, "encryption_key": "0x1aB45", "key_file": "part"}
     assert "key is short" in compile_batch(tmp_path, fields | {"encryption": encryption}).stderr
     key = tmp_path / "key"
     key.write_bytes(b"\x01\xab\x45file")
@@ -152,6 +153,16 @@ def test_a_failed_write_leaves_the_old_bundle_alone(fields, tmp_path):
     assert done.returncode == 1 and out.read_text() == "old"
     assert sorted(os.listdir(tmp_path)) == ["batch.json", "out.tenon"]
     assert "file of the batch" in refusal("compile", "--batch", batch, "-o", fields["models"][2]["path"])
+
+
+def test_a_kill_in_mid_write_leaves_nothing_behind(fields, tmp_path):
+    tracer = ["strace", "-o", os.devnull, "-e", "inject=fsync:signal=KILL"]
+    if not shutil.which("strace") or subprocess.run([*tracer, "true"]).returncode:
+        pytest.skip("needs strace")
+    batch, out = write_json(tmp_path / "batch.json", fields), tmp_path / "out.tenon"
+    out.write_text("old")
+    assert subprocess.run([*tracer, TENON, "compile", "--batch", batch, "-o", out]).returncode == -signal.SIGKILL
+    assert out.read_text() == "old" and sorted(os.listdir(tmp_path)) == ["batch.json", "out.tenon"]
 
 
 def test_float_models_from_flags_and_from_a_file_agree(tmp_path):

@@ -88,3 +88,9 @@ def test_knerons_form(model):
 def test_bad_ranges_are_named(model, ranges, tmp_path, change, mention):
     path = write_json(tmp_path / "ranges.json", ranges | change)
     assert mention in refusal("compile", model, "--ranges-in", path, "-o", tmp_path / "out.tenon")
+
+
+def test_the_output_cannot_replace_the_range_file(model, ranges, tmp_path):
+    path = tmp_path / "written.json"
+    assert "range file itself" in refusal("compile", model, "--ranges-in", path, "-o", path)
+    assert json.loads(path.read_text()) == ranges
