@@ -125,6 +125,8 @@ static void read_block(fitter *f, int64_t start)
         tn_read_patches(&f->patches, index / taps, index % taps, values, errors);
         f->value_means[i] = remove_mean(values, f->ones, count);
         f->error_means[i] = remove_mean(errors, f->ones, count);
+        f->stage->input_means[index / taps] += (double)(f->value_means[i] + f->error_means[i]) *
+                                               f->patches.input->scale / f->input_gains[start + i] / (double)taps;
         f->order[i] = (element){tn_dot_floats(values, values, count), (int32_t)i};
     }
     qsort(f->order, (size_t)f->size, sizeof *f->order, by_variance);
@@ -201,15 +203,21 @@ static void round_block(fitter *f, int64_t start)
     }
 }
 
-/* Without samples, nothing tells one error from another. */
+/* Without samples, all that can be repaired is the mean error, and only if a range file gave the input's means. */
 static void round_to_nearest(fitter *f)
 {
     int8_t *integers = f->stage->weights;
-    for (int64_t filter = 0; filter < f->filters; filter++)
-        for (int64_t i = 0; i < f->depth; i++)
-            integers[weight_place(f, filter, i)] =
-                round_weight(f->weights[filter * f->depth + i],
-                             f->pairs[i] < 0 ? 0 : integers[weight_place(f, filter, f->pairs[i])]);
+    const double *means = f->stage->input_means;
+    for (int64_t i = 0; i < f->depth; i++) {
+        double mean = means ? means[(f->group * f->depth + i) / f->patches.taps] : 0;
+        mean *= f->input_gains[i] / f->patches.input->scale;
+        for (int64_t filter = 0; filter < f->filters; filter++) {
+            float weight = f->weights[filter * f->depth + i];
+            int8_t integer = round_weight(weight, f->pairs[i] < 0 ? 0 : integers[weight_place(f, filter, f->pairs[i])]);
+            integers[weight_place(f, filter, i)] = integer;
+            f->bias[filter] -= ((float)integer - weight) * mean;
+        }
+    }
 }
 
 static tenon_status fit_group(fitter *f, int64_t block_size)
@@ -293,7 +301,9 @@ tenon_status tn_fit_product(tn_quantizer *q, tn_stage *stage, const tn_recording
     stage->weights = TN_NEW(&q->arena, int8_t, channels * depth);
     stage->scales = TN_NEW(&q->arena, float, channels);
     stage->bias = TN_NEW(&q->arena, int32_t, channels);
-    if (!stage->weights || !stage->scales || !stage->bias)
+    if (recording->count)
+        stage->input_means = TN_NEW(&q->arena, double, tn_input_channels(stage->node));
+    if (!stage->weights || !stage->scales || !stage->bias || (recording->count && !stage->input_means))
         return tn_out_of_memory(q->error);
     fitter f = {.q = q,
                 .stage = stage,

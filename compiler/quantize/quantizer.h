@@ -54,6 +54,7 @@ typedef struct tn_stage {
     int8_t *weights;
     float *scales;
     int32_t *bias;
+    double *input_means; /* by channel, in the float graph: measured, from a range file, or NULL */
 } tn_stage;
 
 /* Zero it, set the first group of fields, and free its arena afterwards. */
@@ -86,6 +87,12 @@ static inline bool tn_is_variable(const tn_value *value)
 static inline float tn_gain(const tn_tensor *tensor, int64_t channel)
 {
     return tensor->gains ? tensor->gains[channel] : 1;
+}
+
+static inline int64_t tn_input_channels(const tn_node *product)
+{
+    const tn_shape *weights = &product->inputs[1]->type.shape;
+    return product->op == TN_OP_MATMUL ? weights->dims[0] : weights->dims[1] * product->attrs.conv.groups;
 }
 
 /* ---- placement.c: what runs in integers ---- */

@@ -8,8 +8,6 @@
 #define MAX_BITS 32
 #define MAX_MAGNITUDE 1e37
 
-typedef TN_LIST(double) number_list;
-
 /* One of an entry's fields, such as output_scale. */
 typedef struct quantity {
     const char *suffix;
@@ -32,8 +30,10 @@ static const quantity quantities[QUANTITY_COUNT] = {
     [ZERO_POINT] = {"zero_point", {.least = INT8_MIN, .most = INT8_MAX}, 0},
 };
 
+static const quantity mean = {"mean", {.least = -MAX_MAGNITUDE, .most = MAX_MAGNITUDE}, 0};
+
 /* Takes a number, or lists of them in any nesting. The JSON parser bounds the depth. */
-static tenon_status flatten(const tn_found *found, number_list *numbers, tenon_error *error)
+static tenon_status flatten(const tn_found *found, tn_real_list *numbers, tenon_error *error)
 {
     if (!json_object_is_type(found->value, json_type_array)) {
         double number;
@@ -48,8 +48,8 @@ static tenon_status flatten(const tn_found *found, number_list *numbers, tenon_e
     return TENON_OK;
 }
 
-static tenon_status read_quantity(const tn_found *entry, const char *side, const quantity *wanted, number_list *numbers,
-                                  tenon_error *error)
+static tenon_status read_quantity(const tn_found *entry, const char *side, const quantity *wanted,
+                                  tn_real_list *numbers, tenon_error *error)
 {
     const char *path = tn_arena_format(entry->file->arena, "%s.%s_%s", entry->path, side, wanted->suffix);
     if (!path)
@@ -59,21 +59,21 @@ static tenon_status read_quantity(const tn_found *entry, const char *side, const
     /* The input fields have an item for each input. */
     if (strcmp(side, "input") == 0 && json_object_is_type(found.value, json_type_array)) {
         json_object *first = json_object_array_get_idx(found.value, 0);
-        if (json_object_is_type(first, json_type_array) || wanted != &quantities[SCALE])
+        if (json_object_is_type(first, json_type_array) || (wanted != &quantities[SCALE] && wanted != &mean))
             found.value = first;
     }
     return found.value ? flatten(&found, numbers, error) : TENON_OK;
 }
 
-static double value_for(const number_list *lists, int which, size_t channel)
+static double value_for(const tn_real_list *lists, int which, size_t channel)
 {
-    const number_list *list = &lists[which];
+    const tn_real_list *list = &lists[which];
     return list->count ? list->items[channel % list->count] : quantities[which].by_default;
 }
 
 static tenon_status read_side(const tn_found *entry, const char *side, tn_range_list *ranges, tenon_error *error)
 {
-    number_list lists[QUANTITY_COUNT] = {0};
+    tn_real_list lists[QUANTITY_COUNT] = {0};
     size_t count = 1;
     for (int i = 0; i < QUANTITY_COUNT; i++) {
         TN_TRY(read_quantity(entry, side, &quantities[i], &lists[i], error));
@@ -113,6 +113,7 @@ static tenon_status read_nodes(const tn_found *found, void *target, tenon_error 
             return tn_out_of_memory(error);
         TN_TRY(read_side(&entry, "output", &node->output, error));
         TN_TRY(read_side(&entry, "input", &node->input, error));
+        TN_TRY(read_quantity(&entry, "input", &mean, &node->input_means, error));
     }
     return TENON_OK;
 }
@@ -141,4 +142,14 @@ void tn_put_node_ranges(tn_json_writer *w, const char *name, float step, int zer
     json_object *scales = tn_put(w, node, "output_scale", json_object_new_array());
     for (int64_t c = 0; c < (gains ? channels : 1); c++)
         tn_put(w, scales, NULL, json_object_new_double((gains ? gains[c] : 1) / ldexp(step, radix)));
+}
+
+void tn_put_input_means(tn_json_writer *w, const char *name, const double *means, int64_t channels)
+{
+    json_object *node = json_object_object_get(w->root, name);
+    if (!node)
+        node = tn_put(w, w->root, name, json_object_new_object());
+    json_object *list = tn_put(w, node, "input_mean", json_object_new_array());
+    for (int64_t c = 0; c < channels; c++)
+        tn_put(w, list, NULL, json_object_new_double(means[c]));
 }

@@ -10,8 +10,11 @@
 /* One range for a whole tensor, or one for each channel. Empty if the file gives none. */
 typedef TN_LIST(tn_range) tn_range_list;
 
+typedef TN_LIST(double) tn_real_list;
+
 typedef struct tn_node_ranges {
     tn_range_list output, input; /* of the first input */
+    tn_real_list input_means;    /* by channel; may be empty */
 } tn_node_ranges;
 
 /* Fills a zeroed map from names to tn_node_ranges. */
@@ -22,5 +25,7 @@ tn_json_writer tn_start_range_file(void);
 /* Adds a node whose channel c holds (integer - zero_point) * step / gains[c], in int8. `gains` may be NULL. */
 void tn_put_node_ranges(tn_json_writer *w, const char *name, float step, int zero_point, const float *gains,
                         int64_t channels);
+
+void tn_put_input_means(tn_json_writer *w, const char *name, const double *means, int64_t channels);
 
 #endif

@@ -120,11 +120,28 @@ static void set_extremes(const tn_quantizer *q, tn_tensor *tensor, tn_range_list
     }
 }
 
+static tenon_status take_input_means(const tn_quantizer *q, const char *const *names)
+{
+    for (tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
+        const char *name = names[stage->results[0]->id];
+        const tn_node_ranges *node = stage->role == TN_ROLE_PRODUCT ? find_node(q, name) : NULL;
+        if (!node || !node->input_means.count)
+            continue;
+        if (node->input_means.count != (size_t)tn_input_channels(stage->node))
+            return tn_fail(q->error, TENON_BAD_MODEL,
+                           "the range file's %.200s.input_mean has %zu numbers, but the layer reads %zu channels", name,
+                           node->input_means.count, (size_t)tn_input_channels(stage->node));
+        stage->input_means = node->input_means.items;
+    }
+    return TENON_OK;
+}
+
 tenon_status tn_take_ranges(tn_quantizer *q)
 {
     const char **names = name_tensors(q);
     if (!names)
         return tn_out_of_memory(q->error);
+    TN_TRY(take_input_means(q, names));
     tn_buffer uncovered = {0};
     size_t count = 0;
     for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
@@ -169,6 +186,9 @@ tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text)
         tn_put_node_ranges(&w, names[tensor->value->id], written.scale, written.zero_point - INT8_OFFSET, tensor->gains,
                            tensor->channels);
     }
+    for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++)
+        if (stage->input_means)
+            tn_put_input_means(&w, names[stage->results[0]->id], stage->input_means, tn_input_channels(stage->node));
     tn_finish_json(&w, text);
     return text->failed ? tn_out_of_memory(q->error) : TENON_OK;
 }

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from batch_models import SHAPE, convnet, write_json
-from cli_models import noise, save_array
+from cli_models import node, noise, save_array, save_model
 from command import refusal, run, tenon
 from onnx import numpy_helper
 
@@ -46,7 +46,7 @@ def sqnr(model, quantized):
 
 
 def test_reuse_gives_the_same_scales_and_nearly_the_accuracy(model, ranges, tmp_path):
-    assert list(ranges) == ["tenon_ranges_version", "x", "relu1", "norm"]
+    assert list(ranges) == ["tenon_ranges_version", "x", "relu1", "norm", "conv3"]
     assert len(set(ranges["relu1"]["output_scale"])) == 8
     calibrated, reused = tmp_path / "calibrated.onnx", reuse(model, ranges)
     np.testing.assert_allclose(grids(reused), grids(calibrated), rtol=1e-5)
@@ -60,6 +60,21 @@ def test_an_edit_takes_effect(model, ranges, name, changed):
     before = grids(reuse(model, ranges))
     ranges[name]["output_datapath_radix"] -= 1
     np.testing.assert_allclose(grids(reuse(model, ranges))[:, 0] / before[:, 0], changed, rtol=1e-5)
+
+
+def test_input_means_cancel_the_mean_error_of_rounded_weights(tmp_path):
+    weights = {"w": noise(256, 8)}
+    model = save_model(tmp_path / "dense.onnx", [node("MatMul", "x w", "y")], {"x": [1, 256]}, ["y"], weights)
+    samples, path = 1 + noise(64, 1, 256, seed=1) / 20, tmp_path / "written.json"
+    calibration = save_array(tmp_path / "samples.npy", samples)
+    tenon("quantize", model, "--calibration", calibration, "-o", tmp_path / "unused.onnx", "--ranges-out", path)
+    ranges = json.loads(path.read_text())
+    np.testing.assert_allclose(list(ranges.values())[-1]["input_mean"], samples.mean(axis=(0, 1)), rtol=1e-4)
+    corrected, plain = (
+        np.abs((run(reuse(model, given), [samples], tmp_path)[0] - samples @ weights["w"]).mean(axis=0)).max()
+        for given in [ranges, {"x": ranges["x"]}]
+    )
+    assert corrected < plain / 5
 
 
 def test_knerons_form(model):
@@ -78,6 +93,7 @@ def test_knerons_form(model):
     ("change", "mention"),
     [
         ({"x": {}, "norm": {}}, "for 'x', 'norm';"),
+        ({"conv3": {"input_mean": [1, 2]}}, "conv3.input_mean has 2"),
         ({"tenon_ranges_version": 2}, "only version 1"),
         ({"x": {"output_datapath_radix": 1, "output_scale": [0]}}, "x.output_scale"),
         ({"x": {"output_datapath_radix": "seven"}}, "x.output_datapath_radix"),
