@@ -6,6 +6,8 @@ static size_t block_vectors(const tn_tile_set *set, size_t rows, size_t vectors_
     size_t widest = rows <= set->max_rows[TN_TILE_VECTORS - 1] ? TN_TILE_VECTORS : set->best_vectors;
     if (vectors_left <= tn_min(widest + 1, TN_TILE_VECTORS))
         return vectors_left;
+    if (vectors_left % TN_TILE_VECTORS == 0)
+        return widest;
     size_t vectors = tn_divide_up(vectors_left, tn_divide_up(vectors_left, widest));
     /* The next block must start on a panel, or stay within one. */
     size_t unit = tn_min(TN_PANEL / set->lanes, TN_TILE_VECTORS);
@@ -14,16 +16,22 @@ static size_t block_vectors(const tn_tile_set *set, size_t rows, size_t vectors_
 
 void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows, size_t column)
 {
-    size_t columns = product->column_end - column, spare = tn_divide_up(columns, set->lanes) * set->lanes - columns;
-    if (set->half_width && columns <= set->half_width_columns && spare >= set->lanes / 2U)
+    size_t columns = product->column_end - column, vectors_left = tn_divide_up(columns, set->lanes);
+    if (set->half_width && columns <= set->half_width_columns &&
+        vectors_left * set->lanes - columns >= set->lanes / 2U) {
         set = set->half_width;
-    size_t vectors_left = tn_divide_up(product->column_end - column, set->lanes);
+        vectors_left = tn_divide_up(columns, set->lanes);
+    }
     while (vectors_left) {
         size_t vectors = block_vectors(set, rows, vectors_left);
         tn_tile_kernel *const *tiles = set->tiles[vectors - 1];
         /* Tiles of nearly equal height too: 49 rows are 4x6 + 5x5, not 8x6 + 1. */
-        size_t count = tn_divide_up(rows, set->max_rows[vectors - 1]);
-        size_t height = rows / count, taller = rows % count;
+        size_t count = 1, height = rows, taller = 0;
+        if (rows > set->max_rows[vectors - 1]) {
+            count = tn_divide_up(rows, set->max_rows[vectors - 1]);
+            height = rows / count;
+            taller = rows % count;
+        }
         if (taller)
             tiles[height](product, 0, taller, column);
         tiles[height - 1](product, taller * (height + 1), count - taller, column);

@@ -43,7 +43,9 @@ enum {
 /* Saturates, so that a product too large for any buffer stays too large. */
 static inline uint64_t tn_times(uint64_t a, uint64_t b)
 {
-    return b && a > (UINT64_MAX >> 8) / b ? UINT64_MAX >> 8 : a * b;
+    /* Steps call this as they run too, and nearly all their numbers are small enough to need no division. */
+    bool small = (a | b) < (uint64_t)1 << 28;
+    return !small && b && a > (UINT64_MAX >> 8) / b ? UINT64_MAX >> 8 : a * b;
 }
 
 /* Returns `condition`, and records the fault if it is the first. */

@@ -32,7 +32,8 @@ TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_
                 for (int v = 0; v < vectors; v++)
                     sums[m][v] = vf_fma(x, w[v], sums[m][v]);
             }
-            TN_PREFETCH((uintptr_t)weights + ahead);
+            if (rows > 1) /* one row is bound by its own loads already */
+                TN_PREFETCH((uintptr_t)weights + ahead);
             weights += TN_PANEL;
         } while (++k < p->run);
     } while (tn_next_run(p, &outer, &inner));

@@ -59,7 +59,8 @@ TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, siz
                     sums[m][v] = words == SHORTS ? vi_dot_shorts(sums[m][v], x, w[v])
                                                  : vi_dot(sums[m][v], x, w[v], words == PAIRED_QUADS);
             }
-            TN_PREFETCH((uintptr_t)weights + ahead);
+            if (rows > 1) /* one row is bound by its own loads already */
+                TN_PREFETCH((uintptr_t)weights + ahead);
             weights += TN_PANEL;
         } while ((k += TN_QUAD) < p->run);
     } while (tn_next_run(p, &outer, &inner));
