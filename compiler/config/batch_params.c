@@ -3,10 +3,12 @@
 #include "compiler/base/map.h"
 
 #include <json.h>
+#include <json_visit.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #define MAX_EXACT_INTEGER 9007199254740991.0 /* in a double */
+#define SWITCH "whether_encryption"
 
 static bool parse_hex(const char *text, size_t most_digits, uint64_t *number)
 {
@@ -98,6 +100,24 @@ static const tn_field file_fields[] = {
     {0},
 };
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): json-c sets the signature */
+static int find_stray_switch(json_object *value, int flags, json_object *parent, const char *key, size_t *index,
+                             void *encryption)
+{
+    (void)value, (void)flags, (void)index;
+    bool stray = key && strcasecmp(key, SWITCH) == 0 && (parent != encryption || strcmp(key, SWITCH) != 0);
+    return stray ? JSON_C_VISIT_RETURN_ERROR : JSON_C_VISIT_RETURN_CONTINUE;
+}
+
+/* A switch in the wrong place, or under a misspelt name, would give a plain bundle with only a warning. */
+static tenon_status refuse_stray_switch(json_object *root, tenon_error *error)
+{
+    if (json_c_visit(root, 0, find_stray_switch, json_object_object_get(root, "encryption")) < 0)
+        return tn_fail(error, TENON_BAD_MODEL,
+                       SWITCH " belongs in the object called encryption, at the top of the file; both are lower case");
+    return TENON_OK;
+}
+
 static tenon_status read_current_layout(const tn_found *found, void *target, tenon_error *error)
 {
     bool has_models = json_object_object_get_ex(found->value, "models", NULL);
@@ -108,9 +128,7 @@ static tenon_status read_current_layout(const tn_found *found, void *target, ten
         return tn_fail(error, TENON_UNSUPPORTED,
                        "models is missing, and input_onnx_file is at the top: this is the flat layout of Kneron "
                        "toolchains before v0.10; list each model in models, as docs/batch.md shows");
-    /* A misplaced switch would otherwise give a plain bundle, with only a warning. */
-    if (json_object_object_get_ex(found->value, "whether_encryption", NULL))
-        return tn_fail(error, TENON_BAD_MODEL, "whether_encryption belongs in the object called encryption");
+    TN_TRY(refuse_stray_switch(found->value, error));
     return tn_read_object_field(found, target, error);
 }
 

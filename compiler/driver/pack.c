@@ -42,6 +42,8 @@ tenon_status tn_apply_bundle_options(const tenon_options *options, tn_bundle_par
         params->dedicated_outputs = options->dedicated_outputs;
     if (options->address.given)
         params->address = options->address;
+    if (params->address.value % 8)
+        tn_report_warning(options, "the load address is not a multiple of 8, so the bundle cannot be opened there");
     TN_TRY(tn_load_key(options, &params->key, error));
     if (params->key.size && params->key.size < TN_KEY_BYTES)
         tn_report_warning(options, "the encryption key is short: it is stretched, which slows opening but may not stop "

@@ -82,6 +82,7 @@ def test_settings_are_recorded_and_options_replace_them(fields, tmp_path):
     compile_batch(tmp_path, fields | {"dedicated_output_buffer": "False"}, "--load-address", "0x20")
     about = describe(tmp_path / "out.tenon")
     assert about["load_address"] == 0x20 and not any(m["dedicated_outputs"] for m in about["Models"])
+    assert "multiple of 8" in compile_batch(tmp_path, fields, "--load-address", "0x24").stderr
 
 
 def test_mode_1_joins_its_parts_and_a_short_key_earns_a_warning(models, fields, tmp_path):
@@ -134,6 +135,9 @@ def test_one_bad_entry_fails_the_batch(fields, tmp_path, change, mention):
         ({"encryption": MODE_2 | {"encryption mode": 1, "encryption_key": "1", "key_file": SECRET}}, "key_file"),
         ({"encryption": [SECRET]}, "encryption: expected an object"),
         (MODE_2, "belongs in"),
+        ({"Encryption": MODE_2}, "belongs in"),
+        ({"encryption": {"Whether_Encryption": True}}, "belongs in"),
+        ({"models": [{"id": 1, "encryption": MODE_2}]}, "belongs in"),
         ({"model_section_addr": "1000"}, "model_section_addr"),
         ({"models": []}, "models is empty"),
     ],
