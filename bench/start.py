@@ -1,6 +1,5 @@
 """Measures a fresh process that runs a stored model once."""
 
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,8 @@ from bench.peers import Peer
 from bench.results import Start
 
 FIRST_RUN = [sys.executable, "-m", "bench.first_run"]
-PYTHON_STARTS = 5
+STARTS = 3
+PYTHON_STARTS = 9
 KIB_PER_MIB = 1024
 
 
@@ -29,17 +29,21 @@ def measure_process(command: Sequence[object], given: bytes = b"") -> Start:
     return Start(ms, int(done.stderr.split()[-1]) / KIB_PER_MIB)
 
 
+def best_of(count: int, command: Sequence[object], given: bytes = b"") -> Start:
+    """Noise only adds time, and a difference of two noisy times could come out as nothing."""
+    return min((measure_process(command, given) for _ in range(count)), key=lambda start: start.ms)
+
+
 def measure_tenon(bundle: Path, model: ModelFile) -> Start:
-    return measure_process([tenon.RUN_ONCE, bundle], b"".join(x.tobytes() for x in model.inputs))
+    return best_of(STARTS, [tenon.RUN_ONCE, bundle], b"".join(x.tobytes() for x in model.inputs))
 
 
 def measure_python() -> Start:
     """What a peer's process costs before it imports the peer."""
-    starts = [measure_process(FIRST_RUN) for _ in range(PYTHON_STARTS)]
-    return Start(statistics.median(x.ms for x in starts), statistics.median(x.peak_mib for x in starts))
+    return best_of(PYTHON_STARTS, FIRST_RUN)
 
 
 def measure_peer(peer: Peer, model: ModelFile, python: Start) -> Start:
     with tempfile.TemporaryDirectory() as work:
         inputs = tenon.saved_inputs(model, Path(work))
-        return measure_process([*FIRST_RUN, peer.package, model.path.resolve(), *inputs]).less(python)
+        return best_of(STARTS, [*FIRST_RUN, peer.package, model.path.resolve(), *inputs]).less(python)

@@ -4,12 +4,20 @@
 #include "compiler/lower/lower.h"
 #include "compiler/passes/passes.h"
 
+#include <stdlib.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 static tenon_status lower_graph(tn_graph *graph, tn_program *program, tenon_error *error)
 {
     tenon_status status = tn_fuse_integers(graph, error);
     if (status == TENON_OK)
         status = tn_lower(graph, program, error);
     tn_graph_free(graph);
+#ifdef __GLIBC__
+    malloc_trim(0); /* or the graph's weights would stay resident beside the program's and the bundle's */
+#endif
     return status;
 }
 

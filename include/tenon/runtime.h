@@ -36,7 +36,7 @@ typedef struct tenon_bundle_info {
     uint32_t format_version;
     uint32_t compressed, encrypted; /* 0 or 1 */
     uint32_t has_load_address;
-    uint64_t load_address; /* where in flash it is meant to lie; it runs from any address */
+    uint64_t load_address; /* where in flash it is meant to lie; it runs from any multiple of 8 */
     uint64_t file_bytes;
     uint64_t plain_bytes; /* when neither compressed nor encrypted */
     uint64_t model_count;
