@@ -12,6 +12,8 @@ from test_onnx_operators import FAMILIES
 def oldest_opset(proto):
     def needed(each):
         combines = each.op_type.startswith("Scatter") and any(entry.name == "reduction" for entry in each.attribute)
+        if each.op_type == "Col2Im":  # overlapping blocks add up, in a scatter
+            return 16
         return 18 if combines or each.op_type.startswith("Bitwise") else 13
 
     return max(map(needed, proto.graph.node))
