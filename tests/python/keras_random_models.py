@@ -1,10 +1,13 @@
 """Seeded random Keras models: layers wired with merges, attention, masks, states, nesting and sharing."""
 
 import itertools
+import json
 import math
 import warnings
+import zipfile
 from dataclasses import dataclass
 
+import h5py
 import numpy as np
 import tensorflow as tf
 from keras_random_layers import Draw, bidirectional, random_layer, recurrent_layer
@@ -16,11 +19,11 @@ VOCABULARY = 6
 
 
 class Unusable(Exception):
-    """What was drawn is too large, or gives results that cannot be compared."""
+    """What was drawn is too large, is saved wrongly, or gives results that cannot be compared."""
 
 
 # Keras has many ways to say that it cannot build or run a combination of options.
-REDRAW = (Unusable, ValueError, TypeError, AttributeError, NotImplementedError, tf.errors.OpError)
+REDRAW = (Unusable, ValueError, TypeError, IndexError, AttributeError, NotImplementedError, tf.errors.OpError)
 
 
 def shape_of(x):
@@ -190,6 +193,31 @@ class Case:
     results: list
 
 
+def saved_config(path):
+    if path.suffix == ".h5":
+        with h5py.File(path) as file:
+            return json.loads(file.attrs["model_config"])["config"]
+    with zipfile.ZipFile(path) as archive:
+        return json.loads(archive.read("config.json"))["config"]
+
+
+def layers_named(nest):
+    if isinstance(nest, dict):
+        nest = list(nest.values())
+    if not isinstance(nest, list):
+        return set()
+    is_reference = [type(item) for item in nest[:3]] == [str, int, int] and nest[1] >= 0
+    return set(nest[:1] if is_reference else []).union(*map(layers_named, nest))
+
+
+def refers_outside(config):
+    """Keras 2 can list a shared layer's call in the wrong model, and then fails to load its own file."""
+    layers = config.get("layers", [])
+    named = layers_named([layer.get("inbound_nodes") for layer in layers])
+    missing = named - {layer["config"]["name"] for layer in layers}
+    return bool(missing) or any(refers_outside(layer["config"]) for layer in layers)
+
+
 def draw_case(d, path):
     batch = d.randint(1, 3)
     fixed_batch = d.pick(batch, None)
@@ -214,6 +242,8 @@ def draw_case(d, path):
     if not all(np.isfinite(y).all() and np.abs(y).max() < 1e4 for y in tf.nest.flatten(results)):
         raise Unusable
     save(model, path)
+    if not d.is_3 and refers_outside(saved_config(path)):
+        raise Unusable
     return Case(model, runs, results)
 
 

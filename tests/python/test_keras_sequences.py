@@ -139,6 +139,18 @@ def test_masks_in_attention(keras, tmp_path):
 
 
 @each_keras
+def test_attention_scores_carry_the_attention_mask(keras, tmp_path):
+    L = keras.layers
+    tokens, (a, b) = embedded(keras)
+    plain = L.Dense(4)(L.Reshape((5, 4))(a))  # without the mask
+    _, padded = L.MultiHeadAttention(2, 3)(a, b, return_attention_scores=True)
+    _, causal = L.MultiHeadAttention(2, 3)(plain, plain, use_causal_mask=True, return_attention_scores=True)
+    outputs = [L.Softmax()(padded), L.Softmax()(causal), L.Softmax()(L.Dense(5)(causal))]
+    outputs += [L.GroupNormalization(groups)(scores) for groups in (1, 5) for scores in (padded, causal)]
+    assert_masked_same(keras, tokens, outputs, tmp_path, suffixes=[".keras"])
+
+
+@each_keras
 @pytest.mark.parametrize("suffix", [".h5", ".keras"])
 def test_stateful_layer_carries_its_state_from_sample_to_sample(keras, suffix, tmp_path):
     model = keras.Sequential([tensor(keras, 3, 4), keras.layers.LSTM(2, stateful=True)])

@@ -139,6 +139,12 @@ static bool zeroes_masked(const tn_keras_call *call, const heads *h)
     return call->k->version >= TN_KERAS_SOFTMAX_ZEROES_MASKED && !fused;
 }
 
+/* Whether the mask given to the inner Softmax layer stays on the scores, where later layers heed it. */
+static bool scores_keep_mask(const tn_keras_call *call)
+{
+    return call->k->version < TN_KERAS_3 || call->k->version >= TN_KERAS_VERSION(3, 11);
+}
+
 /* The query and the key are in head order. Gives [other axes..., heads, queries, keys]. */
 static tn_value *head_shares(tn_keras_call *call, const heads *h, tn_value *query, tn_value *key, tn_value *mask)
 {
@@ -155,12 +161,13 @@ static tn_value *head_shares(tn_keras_call *call, const heads *h, tn_value *quer
         apart.dims[apart.rank++] = tn_keras_dim(key, i);
     while (mask && tn_keras_rank(mask) < apart.rank)
         mask = tn_unsqueeze(b, mask, tn_keras_rank(mask) > 2 * count ? -2 * count - 1 : 0);
+    tn_value *kept = scores_keep_mask(call) ? mask : NULL;
     if (mask && count > 1)
         mask = tn_reshape(b, tn_broadcast(b, mask, apart), scores->type.shape);
 
     tn_value *shares = tn_keras_softmax(b, scores, 1u << (tn_keras_rank(scores) - 1), mask, zeroes_masked(call, h));
     if (asks_for(call, "return_attention_scores"))
-        tn_keras_add_result(call, tn_reshape(b, shares, apart), NULL);
+        tn_keras_add_result(call, tn_reshape(b, shares, apart), kept);
     return shares;
 }
 

@@ -82,13 +82,31 @@ static tn_value *rms_normalization(tn_keras_call *call, tn_value *x)
     return normalize(call, x, false, tn_keras_real(call, "epsilon", 1e-6));
 }
 
+/* The mean of the elements that the mask keeps, or 0 if it keeps none. */
+static tn_value *masked_mean(tn_builder *b, tn_value *x, tn_value *mask, uint32_t axes)
+{
+    tn_value *sum = tn_reduce(b, TN_REDUCE_SUM, tn_keras_zero_where_not(b, mask, x), axes, true);
+    tn_value *count = tn_reduce(b, TN_REDUCE_SUM, tn_cast(b, mask, TENON_FLOAT32), axes, true);
+
+    return tn_div(b, sum, tn_with_scalar(b, TN_FN_MAX, count, 1));
+}
+
+static tn_value *normalize_masked(tn_builder *b, tn_value *x, tn_value *mask, uint32_t axes, float epsilon)
+{
+    tn_value *centered = tn_binary(b, TN_FN_SUB, x, masked_mean(b, x, mask, axes));
+    tn_value *variance = masked_mean(b, tn_mul(b, centered, centered), mask, axes);
+
+    return tn_div(b, centered, tn_unary(b, TN_FN_SQRT, tn_with_scalar(b, TN_FN_ADD, variance, epsilon)));
+}
+
 static tn_value *group_normalization(tn_keras_call *call, tn_value *x)
 {
     tn_builder *b = call->b;
     int axis = tn_normalize_axis(b, tn_keras_integer(call, "axis", -1), tn_keras_rank(x));
     int64_t groups = tn_keras_integer(call, "groups", 32);
+    tn_value *mask = call->k->version < TN_KERAS_3 ? call->inputs.items[0].mask : NULL;
 
-    if (call->inputs.items[0].mask && call->k->version < TN_KERAS_3)
+    if (mask && (call->k->version < TN_KERAS_VERSION(2, 16) || tn_keras_rank(mask) != tn_keras_rank(x)))
         return tn_refuse(b, "statistics over a masked input are not supported");
     if (axis < 0)
         return NULL;
@@ -101,7 +119,11 @@ static tn_value *group_normalization(tn_keras_call *call, tn_value *x)
     tn_shape split = TN_SHAPE(shape->dims[0], tn_shape_product(shape, 1, axis), groups,
                               channels / groups * tn_shape_product(shape, axis + 1, shape->rank));
     float epsilon = (float)tn_keras_real(call, "epsilon", 1e-3);
-    tn_value *normalized = tn_normalize_axes(b, tn_reshape(b, x, split), 1u << 1 | 1u << 3, true, epsilon);
+    uint32_t axes = 1u << 1 | 1u << 3;
+    tn_value *grouped = tn_reshape(b, x, split);
+    tn_value *normalized =
+        mask ? normalize_masked(b, grouped, tn_reshape(b, tn_broadcast(b, mask, *shape), split), axes, epsilon)
+             : tn_normalize_axes(b, grouped, axes, true, epsilon);
     return scale_and_shift(call, tn_reshape(b, normalized, *shape), 1u << axis);
 }
 
