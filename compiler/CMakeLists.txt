@@ -1,5 +1,5 @@
-pkg_check_modules(libraries REQUIRED IMPORTED_TARGET
-                  libprotobuf-c hdf5 json-c libarchive zlib libjpeg libpng libexif)
+pkg_check_modules(libraries REQUIRED IMPORTED_TARGET libprotobuf-c json-c libarchive zlib libjpeg libpng libexif)
+pkg_search_module(hdf5 REQUIRED IMPORTED_TARGET hdf5-serial hdf5) # the first is Debian's name
 find_program(PROTOC_C protoc-c REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
@@ -19,7 +19,7 @@ add_library(tenon_compiler STATIC ${sources})
 target_include_directories(tenon_compiler PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(tenon_compiler SYSTEM PRIVATE ${generated})
 target_compile_options(tenon_compiler PRIVATE ${TENON_WARNINGS})
-target_link_libraries(tenon_compiler PUBLIC tenon_runtime PkgConfig::libraries)
+target_link_libraries(tenon_compiler PUBLIC tenon_runtime PkgConfig::libraries PkgConfig::hdf5)
 
 tenon_shared_library(tenon tenon_compiler tenon_runtime)
 
