@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.18)
 project(tenon VERSION 0.1.0 LANGUAGES C)
 
-option(TENON_RUNTIME_ONLY "Build only the runtime, which needs nothing but libc" OFF)
+option(TENON_RUNTIME_ONLY "Build only the runtime and tenon-run, which need nothing but libc" OFF)
+option(TENON_STATIC_RUNNER "Link tenon-run statically" OFF)
 # The compiler always has both libraries; a runtime on its own has those that are asked for.
 include(CMakeDependentOption)
 cmake_dependent_option(TENON_WITH_ZSTD "Open compressed bundles" OFF TENON_RUNTIME_ONLY ON)
@@ -44,6 +45,7 @@ function(tenon_shared_library name)
 endfunction()
 
 add_subdirectory(runtime)
+add_subdirectory(runner)
 add_subdirectory(examples/c)
 if(NOT TENON_RUNTIME_ONLY)
   find_package(PkgConfig REQUIRED)

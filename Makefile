@@ -2,6 +2,7 @@
 #
 #   make          build the command, build/tenon
 #   make demo     compile the example model, classify an image, and compare float with int8
+#   make aarch64  cross-build the runtime and build/aarch64/tenon-run for 64-bit Arm boards
 #   make test     run the C and Python tests
 #   make test-hub compare pretrained models from Hugging Face with ONNX Runtime; downloads several GB
 #   make lint     check formatting, static analysis, types and the include rules
@@ -17,6 +18,7 @@ BENCH_FLAGS ?=
 
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev libhdf5-dev \
                   libjson-c-dev libarchive-dev zlib1g-dev libjpeg-dev libpng-dev libexif-dev libzstd-dev libsodium-dev
+AARCH64_PACKAGES := cmake ninja-build gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 TEST_PACKAGES := libcmocka-dev time
 LINT_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
 
@@ -27,7 +29,7 @@ LIST_FILES := git ls-files --cached --others --exclude-standard
 export TENON := $(abspath $(BUILD)/tenon)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: all demo test-programs test test-hub lint bench docs clean
+.PHONY: all aarch64 demo test-programs test test-hub lint bench docs clean
 # Ninja and the test runners use every core themselves; apt and pip must not run twice at once.
 .NOTPARALLEL:
 
@@ -35,6 +37,12 @@ all:
 	@scripts/install-packages.sh $(BUILD_PACKAGES)
 	cmake -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 	cmake --build $(BUILD) --target tenon
+
+aarch64:
+	@scripts/install-packages.sh $(AARCH64_PACKAGES)
+	cmake -B $(BUILD)/aarch64 -G Ninja --log-level=WARNING -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake \
+	    -DTENON_RUNTIME_ONLY=ON -DTENON_STATIC_RUNNER=ON $(CMAKE_FLAGS)
+	cmake --build $(BUILD)/aarch64
 
 demo: all
 	$(BUILD)/tenon compile $(EXAMPLE)/model.h5 -o $(BUILD)/fashion.tenon --preprocess yolo

@@ -59,7 +59,8 @@ static const own_option own_options[OPTION_COUNT] = {
     [OPTION_ISA] =
         {.info = {.name = "isa",
                   .value_name = "NAME",
-                  .help = "The instruction set, such as portable or avx2. By default, the best that this CPU has."}},
+                  .help =
+                      "The instruction set, such as portable, avx2 or neon. By default, the best that this CPU has."}},
     [OPTION_MODEL_ID] = {.info = {.name = "model-id",
                                   .value_name = "N",
                                   .help = "Which of a bundle's models to use. By default, the first."},
@@ -155,20 +156,21 @@ static tenon_status check_complete(const command *cmd, const arguments *args, te
     if (cmd->takes_no_file && args->file)
         return fail(error, TENON_BAD_ARGUMENT, "'%s' takes no file", cmd->name);
     if (!cmd->takes_no_file && !args->file && !args->config && !args->batch)
-        return fail(error, TENON_BAD_ARGUMENT, "no file given; usage: tenon %s %s", cmd->name, cmd->operands);
+        return fail(error, TENON_BAD_ARGUMENT, "no file given; usage: %s %s %s", this_program.name, cmd->name,
+                    cmd->operands);
     if (args->batch && (args->file || args->config))
         return fail(error, TENON_BAD_ARGUMENT, "--batch names the models, so give no MODEL or --config with it");
     if (cmd->takes_second_file && !args->input_count && !args->config)
-        return fail(error, TENON_BAD_ARGUMENT, "a second file is missing; usage: tenon %s %s", cmd->name,
-                    cmd->operands);
+        return fail(error, TENON_BAD_ARGUMENT, "a second file is missing; usage: %s %s %s", this_program.name,
+                    cmd->name, cmd->operands);
     if (args->input_count && !cmd->takes_inputs && !cmd->takes_more_files)
         return fail(error, TENON_BAD_ARGUMENT, "'%s' takes one file, but '%s' is a second", cmd->name, args->inputs[0]);
     if (cmd->takes_second_file && args->library_groups & TENON_OPTIONS_QUANTIZE && !args->config)
         return fail(error, TENON_BAD_ARGUMENT, "'%s' takes quantisation options only with --config", cmd->name);
     for (option_id id = 0; id < OPTION_COUNT; id++)
         if (cmd->required_options & OPTION_BIT(id) && !args->text[id])
-            return fail(error, TENON_BAD_ARGUMENT, "--%s is missing; usage: tenon %s %s", own_options[id].info.name,
-                        cmd->name, cmd->operands);
+            return fail(error, TENON_BAD_ARGUMENT, "--%s is missing; usage: %s %s %s", own_options[id].info.name,
+                        this_program.name, cmd->name, cmd->operands);
     if (args->text[OPTION_DUMP] && args->text[OPTION_JSON])
         return fail(error, TENON_BAD_ARGUMENT, "--dump has no JSON form");
     if (args->text[OPTION_TIME] && args->text[OPTION_RUNS])
@@ -227,7 +229,8 @@ static void print_option(const tenon_option_info *info, const char *short_name)
 
 void print_command_help(const command *cmd)
 {
-    printf("Usage: tenon %s %s%s[options]\n\n%s.\n", cmd->name, cmd->operands, *cmd->operands ? " " : "", cmd->summary);
+    printf("Usage: %s %s %s%s[options]\n\n%s.\n", this_program.name, cmd->name, cmd->operands,
+           *cmd->operands ? " " : "", cmd->summary);
     print_wrapped(cmd->details, 0, 0);
     printf("\nOptions:\n");
     for (option_id id = 0; id < OPTION_COUNT; id++)

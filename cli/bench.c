@@ -169,6 +169,14 @@ static void print_report(const bench_job *job)
            tenon_instance_isa(s->instance));
 }
 
+/* More digits would be noise. */
+static json_object *new_measure(double number)
+{
+    char text[32];
+    (void)snprintf(text, sizeof text, "%.6g", number);
+    return json_object_new_double_s(number, text);
+}
+
 /* False when memory runs out. */
 static bool add(json_object *object, const char *key, json_object *value)
 {
@@ -181,15 +189,15 @@ static bool add(json_object *object, const char *key, json_object *value)
 static bool add_steps(const bench_job *job, json_object *root)
 {
     json_object *list = json_object_new_array();
-    bool ok = add(root, "steps", list) && add(root, "peak_multiply_adds_per_second", json_object_new_double(job->peak));
+    bool ok = add(root, "steps", list) && add(root, "peak_multiply_adds_per_second", new_measure(job->peak));
     for (size_t i = 0; ok && i < job->session.info->step_count; i++) {
         const tenon_step_profile *step = &job->steps[i];
         json_object *item = json_object_new_object();
         ok = add(item, "kind", json_object_new_string(step->kind)) &&
              add(item, "layer", json_object_new_string(step->layer)) &&
-             add(item, "median_ms", json_object_new_double(1e3 * step->seconds)) &&
+             add(item, "median_ms", new_measure(1e3 * step->seconds)) &&
              add(item, "multiply_adds", json_object_new_uint64(step->multiply_adds)) &&
-             add(item, "share_of_peak", json_object_new_double(share_of_peak(job, step))) &&
+             add(item, "share_of_peak", new_measure(share_of_peak(job, step))) &&
              json_object_array_add(list, item) == 0;
         if (!ok)
             json_object_put(item);
@@ -200,9 +208,8 @@ static bool add_steps(const bench_job *job, json_object *root)
 static tenon_status print_json(const bench_job *job, tenon_error *error)
 {
     json_object *root = json_object_new_object();
-    bool ok = json_c_set_serialization_double_format("%.6g", JSON_C_OPTION_GLOBAL) == 0 &&
-              add(root, "median_ms", json_object_new_double(1e3 * median(job->run_seconds, job->runs))) &&
-              add(root, "min_ms", json_object_new_double(1e3 * job->run_seconds[0])) &&
+    bool ok = add(root, "median_ms", new_measure(1e3 * median(job->run_seconds, job->runs))) &&
+              add(root, "min_ms", new_measure(1e3 * job->run_seconds[0])) &&
               add(root, "runs", json_object_new_uint64(job->runs)) &&
               add(root, "threads", json_object_new_uint64(job->session.threads)) &&
               add(root, "isa", json_object_new_string(tenon_instance_isa(job->session.instance))) &&

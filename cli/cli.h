@@ -45,6 +45,17 @@ typedef enum option_id {
 
 #define OPTION_BIT(id) (1U << (id))
 
+/* Of the commands that tenon and tenon-run both have. */
+#define SESSION_OPTIONS (OPTION_BIT(OPTION_THREADS) | OPTION_BIT(OPTION_ISA) | OPTION_BIT(OPTION_MODEL_ID))
+#define RUN_OPTIONS (OPTION_BIT(OPTION_OUTPUT_DIR) | OPTION_BIT(OPTION_LABELS) | SESSION_OPTIONS)
+#define BENCH_OPTIONS                                                                                                  \
+    (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PROFILE) | OPTION_BIT(OPTION_RUNS) | OPTION_BIT(OPTION_TIME) |        \
+     SESSION_OPTIONS)
+#define BENCH_DETAILS                                                                                                  \
+    "Times warm runs, from the caller's input buffers to the caller's output buffers. Inputs are given as "            \
+    "for 'run'; without them, fixed pseudo-random ones are used."
+#define INSPECT_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_DUMP) | OPTION_BIT(OPTION_MODEL_ID))
+
 typedef struct arguments {
     const char *file, *config, *batch; /* any may be NULL, but not all */
     const char *ranges_in;             /* or NULL */
@@ -70,6 +81,20 @@ typedef struct command {
 /* `words` follow the command's name, and are reordered. A malformed command line is TENON_BAD_ARGUMENT. */
 tenon_status parse_arguments(const command *cmd, char **words, arguments *args, tenon_error *error);
 void print_command_help(const command *cmd);
+
+/* ---- The program: dispatch.c ---- */
+
+typedef struct program {
+    const char *name, *summary, *example;
+    const command *commands;
+    size_t command_count;
+} program;
+
+/* Defined beside main. */
+extern const program this_program;
+
+/* `words` follow the program's name. Returns the exit status. */
+int run_program(char **words);
 
 /* ---- The commands ---- */
 

@@ -1,25 +1,13 @@
 #include "cli/cli.h"
 
-#include <errno.h>
-#include <locale.h>
-#include <signal.h>
-#include <string.h>
-
-enum {
-    EXIT_OK = 0,
-    EXIT_BAD_INPUT = 1,
-    EXIT_BAD_USAGE = 2
-};
-
 #define MODEL_FORMS "a .onnx, .tflite, .h5, .hdf5 or .keras file, or a folder, .tar.gz or .zip that holds exactly one"
-#define RUN_OPTIONS (OPTION_BIT(OPTION_THREADS) | OPTION_BIT(OPTION_ISA) | OPTION_BIT(OPTION_MODEL_ID))
 
 static const command commands[] = {
     {.name = "inspect",
      .operands = "FILE",
      .summary = "Show the inputs, outputs, layers and memory needs of a model or a bundle",
      .details = "FILE is a bundle, " MODEL_FORMS ". Layers that Tenon cannot run are marked.",
-     .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_DUMP) | OPTION_BIT(OPTION_MODEL_ID),
+     .options = INSPECT_OPTIONS,
      .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_KEY,
      .run = inspect_command},
     {.name = "compile",
@@ -87,17 +75,15 @@ static const command commands[] = {
          "of the input's type and shape or, with preprocessing, a JPEG, PNG or BMP image. A folder, or a .npy "
          "with one extra leading axis, is many samples.",
      .takes_inputs = true,
-     .options = OPTION_BIT(OPTION_OUTPUT_DIR) | OPTION_BIT(OPTION_LABELS) | RUN_OPTIONS,
+     .options = RUN_OPTIONS,
      .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_KEY,
      .run = run_command},
     {.name = "bench",
      .operands = "FILE [INPUT...]",
      .summary = "Time a bundle or a model",
-     .details = "Times warm runs, from the caller's input buffers to the caller's output buffers. Inputs are given as "
-                "for 'run'; without them, fixed pseudo-random ones are used.",
+     .details = BENCH_DETAILS,
      .takes_inputs = true,
-     .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PROFILE) | OPTION_BIT(OPTION_RUNS) |
-                OPTION_BIT(OPTION_TIME) | RUN_OPTIONS,
+     .options = BENCH_OPTIONS,
      .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_KEY,
      .run = bench_command},
     {.name = "operators",
@@ -109,85 +95,16 @@ static const command commands[] = {
      .run = operators_command},
 };
 
-static void print_overview(FILE *stream)
-{
-    (void)fputs("Usage: tenon COMMAND ...\n\nTenon compiles neural networks for edge devices, and runs them.\n\n"
-                "Commands:\n",
-                stream);
-    for (size_t i = 0; i < COUNT(commands); i++)
-        (void)fprintf(stream, "  %-9s %s\n", commands[i].name, commands[i].summary);
-    (void)fputs("\nExample:\n"
-                "  tenon compile model.h5 -o model.tenon --preprocess yolo\n"
-                "  tenon run model.tenon photo.jpg\n\n"
-                "'tenon COMMAND --help' lists a command's options, and 'tenon --version' gives the release.\n"
-                "The exit status is 0 for success, 1 for a fault in the files or settings, and 2 for a malformed\n"
-                "command line.\n",
-                stream);
-}
-
-static bool is_help(const char *word)
-{
-    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
-}
-
-static int execute(const command *cmd, char **words)
-{
-    for (char **word = words; *word && strcmp(*word, "--") != 0; word++)
-        if (is_help(*word)) {
-            print_command_help(cmd);
-            return EXIT_OK;
-        }
-    tenon_error error;
-    arguments args = {0};
-    tenon_status status = tenon_options_create(&args.library_options, &error);
-    if (status == TENON_OK)
-        status = parse_arguments(cmd, words, &args, &error);
-    bool malformed = status == TENON_BAD_ARGUMENT;
-    if (status == TENON_OK) {
-        tenon_options_on_warning(args.library_options, print_warning, NULL);
-        tenon_options_on_progress(args.library_options, print_progress, NULL);
-        status = cmd->run(&args, &error);
-    }
-    tenon_options_destroy(args.library_options);
-    if (status == TENON_OK)
-        return EXIT_OK;
-    print_message(status == TENON_INTERNAL_ERROR ? "internal error" : "error", error.message);
-    if (malformed)
-        (void)fprintf(stderr, "See 'tenon %s --help'.\n", cmd->name);
-    return malformed ? EXIT_BAD_USAGE : EXIT_BAD_INPUT;
-}
-
-static int dispatch(char **words)
-{
-    if (!words[0]) {
-        print_overview(stderr);
-        return EXIT_BAD_USAGE;
-    }
-    if (strcmp(words[0], "--version") == 0) {
-        printf("tenon %s\n", tenon_version());
-        return EXIT_OK;
-    }
-    bool wants_help = is_help(words[0]) || strcmp(words[0], "help") == 0;
-    if (wants_help && !words[1]) {
-        print_overview(stdout);
-        return EXIT_OK;
-    }
-    const char *name = words[wants_help];
-    for (size_t i = 0; i < COUNT(commands); i++)
-        if (strcmp(name, commands[i].name) == 0)
-            return execute(&commands[i], wants_help ? (char *[]){"--help", NULL} : words + 1);
-    (void)fprintf(stderr, "tenon: error: there is no command '%s'\nSee 'tenon --help'.\n", name);
-    return EXIT_BAD_USAGE;
-}
+const program this_program = {
+    .name = "tenon",
+    .summary = "Tenon compiles neural networks for edge devices, and runs them.",
+    .example = "  tenon compile model.h5 -o model.tenon --preprocess yolo\n"
+               "  tenon run model.tenon photo.jpg\n",
+    .commands = commands,
+    .command_count = COUNT(commands),
+};
 
 int main(int argc, char **argv)
 {
-    (void)setlocale(LC_CTYPE, "C.UTF-8"); /* the encoding of names in models */
-    (void)setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
-    (void)signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is a failed write, which cleans up after itself */
-    int exit_status = dispatch(argv + (argc > 0));
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return exit_status;
-    (void)fprintf(stderr, "tenon: error: cannot write to standard output: %s\n", strerror(errno));
-    return EXIT_BAD_INPUT;
+    return run_program(argv + (argc > 0));
 }

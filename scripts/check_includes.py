@@ -38,6 +38,7 @@ RULES: dict[str, tuple[str, ...]] = {
     "compiler/schema": (),
     "compiler/driver": ("compiler", "runtime"),
     "cli": (),
+    "runner": ("cli", "compiler/base", "compiler/data"),
 }
 
 ROOTS = sorted({folder.split("/")[0] for folder in RULES})

@@ -1,6 +1,6 @@
 #include "compiler/data/bytes.h"
-#include "compiler/data/decode.h"
 #include "compiler/data/folder.h"
+#include "compiler/data/image_sample.h"
 #include "compiler/data/npy.h"
 #include "compiler/data/view.h"
 #include "tenon/data.h"
@@ -77,30 +77,9 @@ static tenon_status check_file(const tn_file_view *file, const tenon_port *port,
         TN_TRY(tn_npy_parse(file->bytes, file->size, npy, error));
         return check_array(npy, port, may_stack && is_stack(npy, port), error);
     }
-    if (!tn_looks_like_image(file->bytes, file->size))
-        return tn_fail(error, TENON_BAD_DATA, "%s",
-                       file->size ? "this is not a .npy file, nor a JPEG, PNG or BMP image" : "the file is empty");
-    if (!port->preprocess)
-        return tn_fail(error, TENON_BAD_DATA,
-                       "this is an image, but nothing says how pixels become input '%s'; give the model "
-                       "--preprocess METHOD, or --mean and --std, or pass a .npy file",
-                       port->name);
-    return TENON_OK;
-}
-
-static tenon_status read_image(tenon_samples *samples, const tn_file_view *file, void *input, tenon_error *error)
-{
-    tenon_decoded_image *decoded = NULL;
-    TN_TRY(tenon_image_decode(file->bytes, file->size, &decoded, error));
-    samples->orientation = decoded->orientation;
-    size_t scratch_bytes = tenon_image_scratch_bytes(&decoded->image, samples->port);
-    void *scratch = malloc(scratch_bytes + 1); /* with a size of 0, the next call says what is wrong */
-    tenon_status status =
-        scratch ? tenon_image_to_input(&decoded->image, samples->port, input, scratch, scratch_bytes, error)
-                : tn_out_of_memory(error);
-    free(scratch);
-    tenon_image_free(decoded);
-    return status;
+    if (!file->size)
+        return tn_fail(error, TENON_BAD_DATA, "the file is empty");
+    return tn_check_image_sample(file, port, error);
 }
 
 static tenon_status read_whole_file(tenon_samples *samples, const tn_file_view *file, void *input, tenon_error *error)
@@ -108,7 +87,7 @@ static tenon_status read_whole_file(tenon_samples *samples, const tn_file_view *
     tn_npy npy;
     TN_TRY(check_file(file, samples->port, false, &npy, error));
     if (!npy.elements)
-        return read_image(samples, file, input, error);
+        return tn_read_image_sample(file, samples->port, input, &samples->orientation, error);
     tn_npy_copy(&npy, input);
     return TENON_OK;
 }

@@ -1,119 +1,18 @@
-/* The JSON that describes a model or a bundle. docs/commands.md lists its fields, which later releases must keep. */
-#include "compiler/base/json_writer.h"
+/* The JSON that describes a model. docs/commands.md lists its fields, which later releases must keep. */
 #include "compiler/driver/boundary.h"
-#include "compiler/driver/bytes.h"
+#include "compiler/driver/inspect_bundle.h"
 #include "compiler/driver/model.h"
-
-static tenon_status deliver_report(tenon_status status, tn_json_writer *r, tenon_bytes **json, tenon_error *error)
-{
-    tn_buffer text = {0};
-    tn_finish_json(r, &text);
-    return tn_deliver(status, &text, json, error);
-}
-
-/* ---- Ports ---- */
-
-static void put_type(tn_json_writer *r, json_object *object, tenon_dtype dtype, const int64_t *dims, size_t rank)
-{
-    tn_put_text(r, object, "dtype", tenon_dtype_name(dtype));
-    json_object *shape = tn_put(r, object, "shape", json_object_new_array());
-    for (size_t axis = 0; axis < rank; axis++)
-        tn_put(r, shape, NULL, json_object_new_int64(dims[axis]));
-}
-
-static void put_channel_numbers(tn_json_writer *r, json_object *object, const char *key, const float *numbers,
-                                int count)
-{
-    json_object *list = tn_put(r, object, key, json_object_new_array());
-    for (int i = 0; i < count; i++)
-        tn_put(r, list, NULL, json_object_new_double(numbers[i]));
-}
-
-static void put_preprocess(tn_json_writer *r, json_object *port, const tenon_preprocess *preprocess)
-{
-    static const char *const colors[] = {"rgb", "bgr", "grey"};
-    static const char *const fits[] = {"stretch", "pad_end", "pad_center"};
-    json_object *object = tn_put(r, port, "preprocess", json_object_new_object());
-    int channels = preprocess->color == TENON_COLOR_GREY ? 1 : 3;
-    tn_put_text(r, object, "layout", preprocess->channels_first ? "nchw" : "nhwc");
-    tn_put_text(r, object, "color", preprocess->color < TN_COUNT(colors) ? colors[preprocess->color] : "unknown");
-    tn_put_text(r, object, "fit", preprocess->fit < TN_COUNT(fits) ? fits[preprocess->fit] : "unknown");
-    put_channel_numbers(r, object, "mean", preprocess->mean, channels);
-    put_channel_numbers(r, object, "std", preprocess->std, channels);
-}
-
-static json_object *put_port(tn_json_writer *r, json_object *list, const tenon_port *port)
-{
-    json_object *object = tn_put(r, list, NULL, json_object_new_object());
-    tn_put_text(r, object, "name", port->name);
-    put_type(r, object, port->dtype, port->dims, port->rank);
-    if (port->scale != 0) {
-        tn_put(r, object, "scale", json_object_new_double(port->scale));
-        tn_put(r, object, "zero_point", json_object_new_int(port->zero_point));
-    }
-    json_object *bounded = port->bounded_axes ? tn_put(r, object, "bounded_axes", json_object_new_array()) : NULL;
-    for (uint32_t axis = 0; axis < port->rank; axis++)
-        if (port->bounded_axes >> axis & 1)
-            tn_put_count(r, bounded, NULL, axis);
-    if (port->preprocess)
-        put_preprocess(r, object, port->preprocess);
-    return object;
-}
 
 static void put_graph_ports(tn_json_writer *r, const char *key, const tn_port *ports, size_t count)
 {
     json_object *list = tn_put(r, r->root, key, json_object_new_array());
     for (size_t i = 0; i < count; i++) {
         tenon_port port = tn_public_port(&ports[i]);
-        json_object *object = put_port(r, list, &port);
+        json_object *object = tn_put_port(r, list, &port);
         if (ports[i].alias)
             tn_put_text(r, object, "alias", ports[i].alias);
     }
 }
-
-/* ---- Bundles ---- */
-
-static void put_memory(tn_json_writer *r, const tenon_model_info *info)
-{
-    tn_put_count(r, r->root, "steps", info->step_count);
-    tn_put_count(r, r->root, "arena_bytes", info->arena_bytes);
-    tn_put_count(r, r->root, "weight_bytes", info->weight_bytes);
-}
-
-tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model *model, tenon_bytes **json,
-                                  tenon_error *error)
-{
-    tn_json_writer r = {json_object_new_object(), false};
-    const tenon_model_info *info = tenon_model_describe(model);
-    tn_put_text(&r, r.root, "format", "tenon");
-    tn_put_text(&r, r.root, "name", info->name);
-    json_object *inputs = tn_put(&r, r.root, "Inputs", json_object_new_array());
-    for (size_t i = 0; i < info->input_count; i++)
-        put_port(&r, inputs, tenon_model_input(model, i));
-    json_object *outputs = tn_put(&r, r.root, "Outputs", json_object_new_array());
-    for (size_t i = 0; i < info->output_count; i++)
-        put_port(&r, outputs, tenon_model_output(model, i));
-    json_object *models = tn_put(&r, r.root, "Models", json_object_new_array());
-    for (size_t i = 0; i < tenon_bundle_model_count(bundle); i++) {
-        const tenon_model_info *listed = tenon_model_describe(tenon_bundle_model(bundle, i));
-        json_object *object = tn_put(&r, models, NULL, json_object_new_object());
-        tn_put_count(&r, object, "id", listed->id);
-        tn_put_count(&r, object, "version", listed->version);
-        tn_put_text(&r, object, "name", listed->name);
-        tn_put(&r, object, "dedicated_outputs", json_object_new_boolean(listed->dedicated_outputs != 0));
-    }
-    const tenon_bundle_info *packing = tenon_bundle_describe(bundle);
-    tn_put(&r, r.root, "compressed", json_object_new_boolean(packing->compressed != 0));
-    tn_put(&r, r.root, "encrypted", json_object_new_boolean(packing->encrypted != 0));
-    if (packing->has_load_address)
-        tn_put_count(&r, r.root, "load_address", packing->load_address);
-    tn_put_count(&r, r.root, "file_bytes", packing->file_bytes);
-    tn_put_count(&r, r.root, "plain_bytes", packing->plain_bytes);
-    put_memory(&r, info);
-    return deliver_report(TENON_OK, &r, json, error);
-}
-
-/* ---- Models ---- */
 
 /* What a layer's nodes add up to. */
 typedef struct tally {
@@ -181,8 +80,8 @@ static void put_layer(tn_json_writer *r, json_object *list, const tn_layer *laye
     json_object *results = tn_put(r, object, "results", json_object_new_array());
     for (size_t i = 0; i < layer->results.count; i++) {
         const tn_type *type = &layer->results.items[i];
-        put_type(r, tn_put(r, results, NULL, json_object_new_object()), type->dtype, type->shape.dims,
-                 (size_t)type->shape.rank);
+        tn_put_type(r, tn_put(r, results, NULL, json_object_new_object()), type->dtype, type->shape.dims,
+                    (size_t)type->shape.rank);
     }
     json_object *tensors = tn_put(r, object, "tensors", json_object_new_array());
     for (size_t i = 0; i < sum->tensors.count; i++)
@@ -240,7 +139,7 @@ static tenon_status put_compiled_memory(tn_json_writer *r, tn_model *model, teno
     if (status == TENON_OK)
         status = tenon_bundle_open_memory(bytes.data, bytes.size, NULL, &bundle, error);
     if (status == TENON_OK)
-        put_memory(r, tenon_model_describe(tenon_bundle_model(bundle, 0)));
+        tn_put_memory(r, tenon_model_describe(tenon_bundle_model(bundle, 0)));
     tenon_bundle_close(bundle);
     tn_buffer_free(&bytes);
     return status;
@@ -292,7 +191,7 @@ static void put_unsized_graph(tn_json_writer *r, const char *path, const tenon_o
         tenon_port port = {.name = input->name, .dtype = input->dtype};
         port.rank = input->shape.rank < 0 ? 0 : (uint32_t)input->shape.rank;
         memcpy(port.dims, input->shape.dims, sizeof port.dims);
-        json_object *object = put_port(r, inputs, &port);
+        json_object *object = tn_put_port(r, inputs, &port);
         if (object && input->shape.rank < 0)
             json_object_object_del(object, "shape");
         if (input->alias)
@@ -334,5 +233,5 @@ tenon_status tenon_inspect(const char *model_path, const tenon_options *options,
     tn_json_writer r = {json_object_new_object(), false};
     tenon_status status = inspect(model_path, tn_options_or_defaults(options), &model, &r, error ? error : &own_error);
     tn_model_free(&model);
-    return deliver_report(status, &r, json, error);
+    return tn_deliver_report(status, &r, json, error);
 }

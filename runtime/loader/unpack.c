@@ -14,10 +14,12 @@ tenon_status tn_check_unpackable(const tenon_bundle_info *info, const tenon_open
 {
     if (info->encrypted && !TN_WITH_SODIUM)
         return tn_runtime_fail(error, TENON_UNSUPPORTED,
-                               "the bundle is encrypted, but this runtime was built without TENON_WITH_SODIUM");
+                               "the bundle is encrypted, but this runtime was built without TENON_WITH_SODIUM; "
+                               "build it with that option, or compile the bundle without a key");
     if (info->compressed && !TN_WITH_ZSTD)
         return tn_runtime_fail(error, TENON_UNSUPPORTED,
-                               "the bundle is compressed, but this runtime was built without TENON_WITH_ZSTD");
+                               "the bundle is compressed, but this runtime was built without TENON_WITH_ZSTD; "
+                               "build it with that option, or compile the bundle without --compress");
     if (info->encrypted && (!options->key || !options->key_bytes))
         return tn_runtime_fail(error, TENON_BAD_KEY, "the bundle is encrypted, and no key was given");
     if (!info->encrypted && (options->key || options->key_bytes))

@@ -1,0 +1,18 @@
+/* The parts of a bundle's description that a model's has too. */
+#ifndef TN_DRIVER_INSPECT_BUNDLE_H
+#define TN_DRIVER_INSPECT_BUNDLE_H
+
+#include "compiler/base/json_writer.h"
+#include "tenon/compiler.h"
+
+void tn_put_type(tn_json_writer *r, json_object *object, tenon_dtype dtype, const int64_t *dims, size_t rank);
+
+/* Returns the new item of `list`, or NULL. */
+json_object *tn_put_port(tn_json_writer *r, json_object *list, const tenon_port *port);
+
+void tn_put_memory(tn_json_writer *r, const tenon_model_info *info);
+
+/* As tn_deliver, for the writer's text. Frees its tree. */
+tenon_status tn_deliver_report(tenon_status status, tn_json_writer *r, tenon_bytes **json, tenon_error *error);
+
+#endif

@@ -1,0 +1,20 @@
+# tenon-run is the command's own run, bench and inspect. This folder stands in for the libraries that they call.
+set(shared
+    cli/arguments.c cli/bench.c cli/dispatch.c cli/inputs.c cli/inspect.c cli/print.c cli/result_files.c cli/run.c
+    cli/session.c cli/summary.c cli/table.c
+    compiler/base/arena.c compiler/base/buffer.c compiler/base/error.c compiler/base/file.c
+    compiler/base/json_writer.c compiler/base/key.c compiler/base/text.c
+    compiler/data/folder.c compiler/data/npy_header.c compiler/data/npy_read.c compiler/data/npy_write.c
+    compiler/data/operands.c compiler/data/samples.c compiler/data/view.c
+    compiler/driver/bytes.c compiler/driver/inspect_bundle.c)
+list(TRANSFORM shared PREPEND ${PROJECT_SOURCE_DIR}/)
+add_library(runner_shared OBJECT ${shared})
+set_target_properties(runner_shared PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # or they would be linted twice
+target_include_directories(runner_shared PUBLIC ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/json)
+target_compile_options(runner_shared PUBLIC ${TENON_WARNINGS})
+target_link_libraries(runner_shared PUBLIC tenon_runtime)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_executable(tenon-run ${sources})
+set_target_properties(tenon-run PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(tenon-run PRIVATE runner_shared $<$<BOOL:${TENON_STATIC_RUNNER}>:-static>)

@@ -1,0 +1,66 @@
+/* The options of tenon/compiler.h, of which only those for a key apply without the compiler. */
+#include "compiler/base/key.h"
+#include "tenon/compiler.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct tenon_options {
+    const char *key_file; /* a word of the command line, or NULL */
+};
+
+static const tenon_option_info known[] = {
+    {"key-file", "FILE", "The key that opens an encrypted bundle: this file's bytes.", TENON_OPTIONS_KEY, 0},
+    {"key-config", "FILE", "Only 'tenon' reads these; use --key-file.", TENON_OPTIONS_KEY, 0},
+};
+
+const tenon_option_info *tenon_option_describe(size_t index)
+{
+    return index < TN_COUNT(known) ? &known[index] : NULL;
+}
+
+tenon_status tenon_options_create(tenon_options **options, tenon_error *error)
+{
+    *options = calloc(1, sizeof **options);
+    return *options ? TENON_OK : tn_out_of_memory(error);
+}
+
+void tenon_options_destroy(tenon_options *options)
+{
+    free(options);
+}
+
+tenon_status tenon_options_set(tenon_options *options, const char *name, const char *value, tenon_error *error)
+{
+    if (strcmp(name, "key-file") != 0)
+        return tn_fail(error, TENON_UNSUPPORTED, "tenon-run cannot read --%s; give the key with --key-file", name);
+    options->key_file = value;
+    return TENON_OK;
+}
+
+tenon_status tenon_open_bundle(const char *path, const tenon_options *options, tenon_bundle **bundle,
+                               tenon_error *error)
+{
+    tn_key key = {0};
+    tenon_status status = options->key_file ? tn_read_key_file(options->key_file, &key, error) : TENON_OK;
+    tenon_open_options open = {.struct_size = sizeof open, .key = key.size ? key.bytes : NULL, .key_bytes = key.size};
+    if (status == TENON_OK)
+        status = tenon_bundle_open_file(path, &open, bundle, error);
+    else
+        tn_prefix_error(error, "InputConfiguration: ");
+    tn_wipe_key(&key);
+    if (status == TENON_BAD_KEY && !options->key_file)
+        return tn_fail(error, TENON_BAD_KEY, "%s: the bundle is encrypted; give its key with --key-file", path);
+    return status;
+}
+
+/* Opening a bundle has no warnings and no stages to report. */
+void tenon_options_on_warning(tenon_options *options, tenon_warning_callback *callback, void *user)
+{
+    (void)options, (void)callback, (void)user;
+}
+
+void tenon_options_on_progress(tenon_options *options, tenon_progress_callback *callback, void *user)
+{
+    (void)options, (void)callback, (void)user;
+}
