@@ -1,4 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/kernels/arm/dsp") # for emitted C
 find_package(Threads REQUIRED)
 
 set_source_files_properties(steps/move.c PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>) # to vectorise its loops

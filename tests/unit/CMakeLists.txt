@@ -2,7 +2,7 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 # Each test_*.c is a program; support/ holds what they share.
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
-add_library(test_support STATIC ${support})
+add_library(test_support STATIC ${support} ${PROJECT_SOURCE_DIR}/runtime/kernels/arm/dsp_integer.c)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC tenon_compiler PkgConfig::cmocka)
 

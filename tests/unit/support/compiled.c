@@ -201,6 +201,19 @@ static void check_isa(compiled_test *t, const tenon_bundle *bundle, const char *
     }
 }
 
+/* The Cortex-M kernels are no instruction set of the runtime's, but here they are plain C. */
+static void check_dsp_kernels(compiled_test *t, const tenon_bundle *bundle, results *others)
+{
+    tenon_instance *instance = new_instance(t, bundle, "portable", 1);
+    tn_instruction_set isa = *instance->isa;
+    isa.integers = &tn_dsp_integer_kernels;
+    instance->isa = &isa;
+    results own = new_results(t);
+    run_in_parts(t, "Cortex-M kernels", instance, (size_t)random_int(&t->random, 1, 3), &own);
+    tenon_instance_destroy(instance);
+    compare_with_other_sets(t, "Cortex-M kernels", &own, others);
+}
+
 void lower_test_graph(compiled_test *t)
 {
     require_ok(t, "building", tn_builder_finish(t->b));
@@ -226,6 +239,8 @@ void check_compiled(compiled_test *t)
     require_ok(t, "opening", tenon_bundle_open_memory(bytes.data, bytes.size, NULL, &bundle, &t->error));
     for (size_t i = 0; tenon_available_isa(i); i++)
         check_isa(t, bundle, tenon_available_isa(i), &expected, &fused);
+    if (tenon_bundle_model(bundle, 0)->quantized)
+        check_dsp_kernels(t, bundle, &fused);
     tenon_bundle_close(bundle);
     tn_buffer_free(&bytes);
 }
