@@ -1,9 +1,11 @@
 #include "compiler/base/text.h"
 
 #include "compiler/base/buffer.h"
-#include <locale.h>
 
+#include <locale.h>
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 size_t tn_character_bytes(const char *text)
 {
@@ -76,4 +78,22 @@ bool tn_scan_plainly(tn_number_scanner *scan, const char *text, void *result)
     uselocale(callers);
     freelocale(plain);
     return valid;
+}
+
+bool tn_scan_bytes(const char *text, uint64_t *bytes)
+{
+    static const char *const units[][3] = {
+        {"", "B", "bytes"}, {"K", "KB", "KiB"}, {"M", "MB", "MiB"}, {"G", "GB", "GiB"}};
+    size_t digits = strspn(text, "0123456789");
+    const char *unit = text + digits + strspn(text + digits, " ");
+    uint64_t number = strtoull(text, NULL, 10);
+    for (size_t power = 0; power < TN_COUNT(units); power++) {
+        for (size_t i = 0; i < TN_COUNT(units[0]); i++) {
+            if (strcasecmp(unit, units[power][i]) == 0) {
+                *bytes = number << 10 * power;
+                return digits && number <= (uint64_t)INT64_MAX >> 10 * power;
+            }
+        }
+    }
+    return false;
 }

@@ -25,4 +25,7 @@ typedef bool tn_number_scanner(const char *text, void *result);
 /* Calls `scan` in the C locale, since the calling program's may take a comma for a decimal point. */
 bool tn_scan_plainly(tn_number_scanner *scan, const char *text, void *result);
 
+/* A whole number, with K, M or G after it for powers of 1024: "40000", "64K", "2 MiB". */
+bool tn_scan_bytes(const char *text, uint64_t *bytes);
+
 #endif

@@ -34,7 +34,7 @@ static tenon_status add_numbers(tenon_options *options, tn_number_list *list, nu
     }
 }
 
-static tenon_status choose(const char *text, const char *no, const char *yes, bool *choice, tenon_error *error)
+tenon_status tn_choose_word(const char *text, const char *no, const char *yes, bool *choice, tenon_error *error)
 {
     *choice = strcasecmp(text, yes) == 0;
     if (!*choice && strcasecmp(text, no) != 0)
@@ -54,17 +54,17 @@ tenon_status tn_set_versions(tenon_options *options, const char *text, tenon_err
 
 tenon_status tn_set_compress(tenon_options *options, const char *text, tenon_error *error)
 {
-    return choose(text, "false", "true", &options->compress, error);
+    return tn_choose_word(text, "false", "true", &options->compress, error);
 }
 
 tenon_status tn_set_output_buffers(tenon_options *options, const char *text, tenon_error *error)
 {
-    return choose(text, "shared", "dedicated", &options->dedicated_outputs, error);
+    return tn_choose_word(text, "shared", "dedicated", &options->dedicated_outputs, error);
 }
 
 tenon_status tn_set_format(tenon_options *options, const char *text, tenon_error *error)
 {
-    return choose(text, "binary", "hex", &options->intel_hex, error);
+    return tn_choose_word(text, "binary", "hex", &options->intel_hex, error);
 }
 
 tenon_status tn_set_load_address(tenon_options *options, const char *text, tenon_error *error)

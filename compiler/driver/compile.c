@@ -9,11 +9,11 @@
 #include <malloc.h>
 #endif
 
-static tenon_status lower_graph(tn_graph *graph, tn_program *program, tenon_error *error)
+static tenon_status lower_graph(tn_graph *graph, tn_goal goal, tn_program *program, tenon_error *error)
 {
     tenon_status status = tn_fuse_integers(graph, error);
     if (status == TENON_OK)
-        status = tn_lower(graph, program, error);
+        status = tn_lower(graph, goal, program, error);
     tn_graph_free(graph);
 #ifdef __GLIBC__
     malloc_trim(0); /* or the graph's weights would stay resident beside the program's and the bundle's */
@@ -21,24 +21,29 @@ static tenon_status lower_graph(tn_graph *graph, tn_program *program, tenon_erro
     return status;
 }
 
-tenon_status tn_bundle_graph(tn_graph *graph, tn_buffer *bundle, tenon_error *error)
+static tenon_status bundle_graph(tn_graph *graph, tn_goal goal, tn_buffer *bundle, tenon_error *error)
 {
     tn_program program = {0};
-    tenon_status status = lower_graph(graph, &program, error);
+    tenon_status status = lower_graph(graph, goal, &program, error);
     if (status == TENON_OK)
         status = tn_write_bundle(&program, 1, NULL, bundle, error);
     tn_program_free(&program);
     return status;
 }
 
+tenon_status tn_bundle_graph(tn_graph *graph, tn_buffer *bundle, tenon_error *error)
+{
+    return bundle_graph(graph, (tn_goal){0}, bundle, error);
+}
+
 tenon_status tn_bundle_model(tn_model *model, tn_buffer *bundle, tenon_error *error)
 {
-    return tn_blame_input(tn_bundle_graph(&model->graph, bundle, error), model->label.data, error);
+    return tn_blame_input(bundle_graph(&model->graph, model->goal, bundle, error), model->label.data, error);
 }
 
 tenon_status tn_lower_model(tn_model *model, tn_program *program, tenon_error *error)
 {
-    return tn_blame_input(lower_graph(&model->graph, program, error), model->label.data, error);
+    return tn_blame_input(lower_graph(&model->graph, model->goal, program, error), model->label.data, error);
 }
 
 static tenon_status dump(const char *path, const tenon_options *options, const char *stage, tn_model *model,

@@ -53,6 +53,7 @@ static tenon_status import_file(const tn_model_file *file, const tenon_options *
                                 tenon_error *error)
 {
     model->framework = file->framework;
+    model->goal = options->goal;
     tn_buffer_format(&model->label, "%s", file->label);
     input_settings settings = {0};
     tenon_status status =

@@ -10,6 +10,7 @@
 typedef struct tn_model {
     tn_graph graph;
     const tn_framework *framework;
+    tn_goal goal;
     tn_buffer label; /* how messages name it */
 } tn_model;
 
@@ -29,7 +30,7 @@ tenon_status tn_lower_model(tn_model *model, tn_program *program, tenon_error *e
  * three times. */
 tenon_status tn_bundle_model(tn_model *model, tn_buffer *bundle, tenon_error *error);
 
-/* The same for a bare graph. Its errors name no file. */
+/* The same for a bare graph, to be run here. Its errors name no file. */
 tenon_status tn_bundle_graph(tn_graph *graph, tn_buffer *bundle, tenon_error *error);
 
 /* Writes a loaded model as ONNX with fixed shapes, and reports what the user should know. Rewrites the graph. */

@@ -294,6 +294,18 @@ static const struct option {
     {{"rotate", "DEGREES", "Turn images clockwise by 90, 180 or 270, after resizing and padding.", TENON_OPTIONS_MODEL,
       false},
      tn_set_rotate},
+    {{"target", "NAME",
+      "The CPU to compile for: x86-64, aarch64, aarch64-dotprod, cortex-m4, cortex-m7, cortex-m33 or portable. A "
+      "bundle is for this CPU by default, and runs on any.",
+      TENON_OPTIONS_TARGET, false},
+     tn_set_target},
+    {{"optimize", "GOAL", "speed (the default), or memory for the least RAM. The results are the same bits.",
+      TENON_OPTIONS_TARGET, false},
+     tn_set_optimize},
+    {{"ram-limit", "BYTES",
+      "Use the fastest plan whose working memory fits, such as 40000 or 64K; or say what the least is.",
+      TENON_OPTIONS_TARGET, false},
+     tn_set_ram_limit},
     {{"config", "FILE",
       "Take the model, its preprocessing and its calibration from a Kneron input_params.json. Other options replace "
       "its settings.",

@@ -5,6 +5,7 @@
 #include "compiler/config/batch_params.h"
 #include "compiler/data/preprocess.h"
 #include "compiler/graph/ports.h"
+#include "compiler/lower/lower.h"
 #include "compiler/quantize/quantize.h"
 #include "tenon/compiler.h"
 
@@ -42,6 +43,7 @@ struct tenon_options {
     uint32_t model_id;
     const char *labels_csv;
     int64_t label_offset;
+    tn_goal goal;
     int opset; /* 0 lets the writer choose */
     tn_state_export states;
     int64_t open_batch, open_size; /* as in tn_bindings. No option sets them */
@@ -70,7 +72,13 @@ void tn_drop_blame(tenon_error *error);
 /* Adds the shapes of one --input-shape. */
 tenon_status tn_parse_input_shapes(tenon_options *options, const char *text, tenon_error *error);
 
+/* Sets `*choice` to whether `text` is the word `yes`. Any word but those two is an error. */
+tenon_status tn_choose_word(const char *text, const char *no, const char *yes, bool *choice, tenon_error *error);
+
 /* The options of the same names. */
+tenon_status tn_set_target(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_optimize(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_ram_limit(tenon_options *options, const char *text, tenon_error *error);
 tenon_status tn_set_image_layout(tenon_options *options, const char *text, tenon_error *error);
 tenon_status tn_set_keep_aspect_ratio(tenon_options *options, const char *text, tenon_error *error);
 tenon_status tn_set_pad_mode(tenon_options *options, const char *text, tenon_error *error);

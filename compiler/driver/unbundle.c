@@ -37,6 +37,7 @@ tenon_status tn_unbundle_model(const tenon_model *model, tn_program *program, te
         .id = record->id,
         .version = record->version,
         .name = record->name,
+        .target = record->target,
         .dedicated_outputs = model->info.dedicated_outputs,
         .shared_bytes = record->shared_bytes,
         .own_bytes = record->own_bytes,

@@ -58,6 +58,7 @@ static tn_model_record append_model(writer *w, const tn_program *program)
         .id = program->id,
         .version = program->version,
         .flags = program->dedicated_outputs ? TN_MODEL_DEDICATED_OUTPUTS : 0,
+        .target = program->target,
         .name = program->name,
         .step_count = (uint32_t)program->steps.count,
         .shared_bytes = program->shared_bytes,

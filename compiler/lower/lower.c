@@ -225,7 +225,7 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
     lower_outputs(l, graph);
     update_states(l, graph);
     check_memory(l, !program->strings.failed);
-    if (l->status == TENON_OK)
+    if (l->status == TENON_OK && l->target->has_caches)
         l->status = tn_form_chains(program, l->error);
     if (l->status == TENON_OK)
         l->status = tn_plan_memory(program, l->error);
@@ -233,11 +233,26 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
         keep_borrowed(l);
 }
 
-tenon_status tn_lower(tn_graph *graph, tn_program *program, tenon_error *error)
+static bool has_integer_layers(const tn_graph *graph)
+{
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        if (graph->nodes.items[n]->op == TN_OP_INT_CONV)
+            return true;
+    return false;
+}
+
+tenon_status tn_lower(tn_graph *graph, tn_goal goal, tn_program *program, tenon_error *error)
 {
     TN_TRY(tn_legalize(graph, error));
     TN_TRY(tn_check_regions(graph, error));
-    tn_lowering l = {.program = program, .error = error};
+    goal.target = goal.target ? goal.target : tn_native_target();
+    program->target = goal.target->id;
+    /* In float, Winograd's method rounds differently, and a quantised model must give the same bits on every target. */
+    tn_lowering l = {.program = program,
+                     .target = goal.target,
+                     .float_winograd = goal.target->has_caches && !has_integer_layers(graph),
+                     .integer_winograd = goal.target->integer_winograd,
+                     .error = error};
     lower_graph(&l, graph);
     tn_arena_free(&l.arena);
     TN_TRY(l.status);

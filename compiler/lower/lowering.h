@@ -4,6 +4,7 @@
 #define TN_LOWER_LOWERING_H
 
 #include "compiler/graph/graph.h"
+#include "compiler/lower/targets.h"
 #include "compiler/lower/view.h"
 #include "compiler/program/program.h"
 
@@ -20,9 +21,11 @@ typedef struct tn_slot {
 
 typedef struct tn_lowering {
     tn_program *program;
-    tn_arena arena;             /* for what is not needed afterwards */
-    tn_slot *slots;             /* by value id */
-    TN_LIST(uint32_t) borrowed; /* the buffers whose contents are not the program's own */
+    const tn_target *target;
+    bool float_winograd, integer_winograd; /* whether they may be used */
+    tn_arena arena;                        /* for what is not needed afterwards */
+    tn_slot *slots;                        /* by value id */
+    TN_LIST(uint32_t) borrowed;            /* the buffers whose contents are not the program's own */
     const tn_layer *layer;
     uint32_t layer_name;
     tenon_status status;

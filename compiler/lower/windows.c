@@ -51,11 +51,13 @@ static bool needs_padding(const tn_window_axis *axis)
     return axis->pad || span_of(axis) > axis->input;
 }
 
-static uint32_t staged_rows(const tn_conv_layout *s, int64_t element_bytes)
+static uint32_t staged_rows(const tn_target *target, const tn_conv_layout *s, int64_t element_bytes)
 {
     if (!needs_padding(&s->rows) && !needs_padding(&s->columns) && s->x.strides[3] == 1 &&
         s->group_inputs * element_bytes % TN_QUAD == 0)
         return 0;
+    if (!target->has_caches)
+        return 1;
     int64_t rows = BAND_BYTES / element_bytes / span_of(&s->columns) / s->group_inputs / s->rows.stride;
     int64_t least = (MIN_BAND_PIXELS + s->columns.output - 1) / s->columns.output;
     rows = rows < least ? least : rows;
@@ -89,7 +91,7 @@ tn_conv_layout tn_conv_layout_of(tn_lowering *l, const tn_node *node, const tn_c
         .columns = g.columns,
         .x = g.x,
     };
-    layout.staged_rows = staged_rows(&layout, (int64_t)tenon_dtype_size(x.dtype));
+    layout.staged_rows = staged_rows(l->target, &layout, (int64_t)tenon_dtype_size(x.dtype));
     return layout;
 }
 

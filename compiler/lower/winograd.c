@@ -145,10 +145,10 @@ static bool axis_suits(const tn_window_axis *axis)
 bool tn_choose_winograd(tn_lowering *l, const tn_node *node, const tn_conv_layout *conv, tn_winograd_layout *winograd)
 {
     const tn_value *weights = node->inputs[1];
-    if (!weights->data || conv->groups != 1 || !axis_suits(&conv->rows) || !axis_suits(&conv->columns) ||
-        conv->x.strides[3] != 1)
-        return false;
     bool integer = node->op == TN_OP_INT_CONV;
+    if (!(integer ? l->integer_winograd : l->float_winograd) || !weights->data || conv->groups != 1 ||
+        !axis_suits(&conv->rows) || !axis_suits(&conv->columns) || conv->x.strides[3] != 1)
+        return false;
     const transform *best = NULL;
     double best_cost = direct_cost(conv, integer);
     /* In integers, a side of 2 saves too little. */

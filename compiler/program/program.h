@@ -9,7 +9,7 @@
 /* Zeroed, it is empty. */
 typedef struct tn_program {
     uint32_t id, version;
-    uint32_t name;
+    uint32_t name, target;
     bool dedicated_outputs; /* set by tn_dedicate_outputs */
     tn_arena arena;
     TN_LIST(tn_buffer_record) buffers; /* the planner sets the offsets, but for those of weights */

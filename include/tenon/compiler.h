@@ -35,7 +35,8 @@ enum {
     TENON_OPTIONS_CONFIG = 16,  /* a file that stands for other options */
     TENON_OPTIONS_BUNDLE = 32,  /* how models are packed into a bundle */
     TENON_OPTIONS_KEY = 64,     /* the key that encrypts or opens a bundle */
-    TENON_OPTIONS_BATCH = 128   /* how several models are compiled */
+    TENON_OPTIONS_BATCH = 128,  /* how several models are compiled */
+    TENON_OPTIONS_TARGET = 256  /* the CPU to compile for, and the memory to fit */
 };
 
 typedef struct tenon_option_info {

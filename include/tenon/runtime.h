@@ -90,6 +90,7 @@ typedef struct tenon_model_info {
     size_t arena_bytes; /* all working memory on one thread: inputs, outputs, state and scratch */
     size_t weight_bytes;
     uint32_t dedicated_outputs; /* 1 if its outputs stay as they are while the bundle's other models are used */
+    const char *target;         /* the CPU that it was packed for; see tenon_native_target */
 } tenon_model_info;
 
 /* An input or an output. Elements are dense, in row-major order. */
@@ -137,6 +138,9 @@ TENON_API const char *tenon_instance_isa(const tenon_instance *instance);
 
 /* The instruction sets that this CPU can run, best first; NULL past the end. */
 TENON_API const char *tenon_available_isa(size_t index);
+
+/* The compiler's name for this CPU, such as "aarch64". A model packed for another target runs too, but more slowly. */
+TENON_API const char *tenon_native_target(void);
 
 /* Copies the inputs in, runs the model and copies the outputs out. Each list has one pointer per port. A NULL list
  * or entry skips the copy, for callers that use tenon_input_data and tenon_output_data. */

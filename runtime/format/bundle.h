@@ -87,8 +87,9 @@ enum {
 
 typedef struct tn_model_record {
     uint32_t id, version;
-    uint32_t flags, unused; /* a reader refuses any bit that it does not know */
-    uint32_t name;          /* like every name, an offset into the model's strings */
+    uint32_t flags;  /* a reader refuses any bit that it does not know */
+    uint32_t target; /* see targets.h */
+    uint32_t name;   /* like every name, an offset into the model's strings */
     uint32_t step_count;
     uint64_t shared_bytes, own_bytes; /* the sizes of TN_SPACE_SHARED and TN_SPACE_OWN */
     tn_span buffers;                  /* tn_buffer_record */

@@ -1,4 +1,5 @@
 /* Checks one model's tables and steps, so that running it cannot touch memory outside its buffers. */
+#include "runtime/format/targets.h"
 #include "runtime/loader/loader.h"
 #include "runtime/steps/flow.h"
 
@@ -115,8 +116,9 @@ static void load_tables(tenon_model *model, tn_checker *c)
         .output_count = (size_t)record->outputs.count,
         .step_count = record->step_count,
         .dedicated_outputs = record->flags & TN_MODEL_DEDICATED_OUTPUTS,
+        .target = tn_target_name(record->target),
     };
-    tn_require(c, !(record->flags & ~(uint32_t)TN_MODEL_DEDICATED_OUTPUTS) && !record->unused, NOT_UNDERSTOOD);
+    tn_require(c, !(record->flags & ~(uint32_t)TN_MODEL_DEDICATED_OUTPUTS), NOT_UNDERSTOOD);
     c->buffers = model->buffers;
     c->buffer_count = (size_t)record->buffers.count;
     check_buffers(model, c);

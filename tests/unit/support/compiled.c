@@ -219,7 +219,7 @@ void lower_test_graph(compiled_test *t)
     require_ok(t, "building", tn_builder_finish(t->b));
     if (t->optimize)
         require_ok(t, "optimizing", tn_optimize(&t->graph, &t->error));
-    require_ok(t, "lowering", tn_lower(&t->graph, &t->program, &t->error));
+    require_ok(t, "lowering", tn_lower(&t->graph, t->goal, &t->program, &t->error));
 }
 
 void check_compiled(compiled_test *t)

@@ -2,7 +2,7 @@
 #ifndef TN_TEST_COMPILED_H
 #define TN_TEST_COMPILED_H
 
-#include "compiler/program/program.h"
+#include "compiler/lower/lower.h"
 #include "tests/unit/support/random_graph.h"
 #include "tests/unit/support/test.h"
 
@@ -27,6 +27,7 @@ typedef struct compiled_test {
     void *inputs[MAX_TEST_PORTS]; /* those left NULL are filled with small numbers */
     float_tolerance tolerance;    /* at first, one that suits float32 sums of small numbers */
     bool optimize;
+    tn_goal goal;
     const char *run_failure; /* if set, the evaluator and every run must fail, the runs with these words */
     tn_program program;      /* set by check_compiled */
 } compiled_test;

@@ -1,0 +1,20 @@
+/* The options that say which CPU a model is compiled for, and in how much memory. */
+#include "compiler/base/text.h"
+#include "compiler/driver/options.h"
+
+tenon_status tn_set_target(tenon_options *options, const char *text, tenon_error *error)
+{
+    return tn_find_target(text, &options->goal.target, error);
+}
+
+tenon_status tn_set_optimize(tenon_options *options, const char *text, tenon_error *error)
+{
+    return tn_choose_word(text, "speed", "memory", &options->goal.least_memory, error);
+}
+
+tenon_status tn_set_ram_limit(tenon_options *options, const char *text, tenon_error *error)
+{
+    if (!tn_scan_bytes(text, &options->goal.ram_limit) || !options->goal.ram_limit)
+        return tn_fail(error, TENON_BAD_MODEL, "expected a number of bytes above 0, such as 40000, 64K or 2M");
+    return TENON_OK;
+}
