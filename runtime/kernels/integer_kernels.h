@@ -65,6 +65,8 @@ extern const tn_integer_kernels tn_portable_integer_kernels;
 extern const tn_integer_kernels tn_dsp_integer_kernels; /* only in emitted C, and in the tests */
 #ifdef __x86_64__
 extern const tn_integer_kernels tn_avx2_integer_kernels, tn_avx512_integer_kernels, tn_vnni_integer_kernels;
+#elif defined(__aarch64__)
+extern const tn_integer_kernels tn_neon_integer_kernels, tn_dotprod_integer_kernels;
 #endif
 
 #endif

@@ -43,6 +43,8 @@ typedef struct tn_tile_set {
      * vector would be idle. */
     const struct tn_tile_set *half_width;
     size_t half_width_columns;
+    /* If not NULL, this takes the place of tn_multiply and of the fields above: for tiles that share some work. */
+    void (*multiply)(const tn_product *product, size_t rows, size_t column);
 } tn_tile_set;
 
 /* Covers rows [0, rows) and columns [column, column_end) with tiles. `column` is a multiple of TN_PANEL. */
@@ -145,6 +147,8 @@ extern const tn_kernels tn_portable_kernels, tn_portable_fused_kernels;
 #ifdef __x86_64__
 extern const tn_kernels tn_avx2_kernels, tn_avx512_kernels, tn_split_avx512_kernels;
 extern const tn_tile_set tn_avx2_float_tiles;
+#elif defined(__aarch64__)
+extern const tn_kernels tn_neon_kernels;
 #endif
 
 /* Moves on to a product's next run; false after the last. */

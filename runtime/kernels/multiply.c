@@ -16,6 +16,10 @@ static size_t block_vectors(const tn_tile_set *set, size_t rows, size_t vectors_
 
 void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows, size_t column)
 {
+    if (set->multiply) {
+        set->multiply(product, rows, column);
+        return;
+    }
     size_t columns = product->column_end - column, vectors_left = tn_divide_up(columns, set->lanes);
     if (set->half_width && columns <= set->half_width_columns &&
         vectors_left * set->lanes - columns >= set->lanes / 2U) {

@@ -15,6 +15,9 @@ static const tn_instruction_set instruction_sets[] = {
     {"avx512-vnni", TN_CPU_AVX512_VNNI, &tn_avx512_kernels, &tn_avx512_kernels, &tn_vnni_integer_kernels},
     {"avx512", TN_CPU_AVX512, &tn_avx512_kernels, &tn_avx512_kernels, &tn_avx512_integer_kernels},
     {"avx2", TN_CPU_AVX2, &tn_avx2_kernels, &tn_avx2_kernels, &tn_avx2_integer_kernels},
+#elif defined(__aarch64__)
+    {"neon-dotprod", TN_CPU_DOTPROD, &tn_neon_kernels, &tn_neon_kernels, &tn_dotprod_integer_kernels},
+    {"neon", 0, &tn_neon_kernels, &tn_neon_kernels, &tn_neon_integer_kernels},
 #endif
     {"portable", 0, &tn_portable_kernels, &tn_portable_fused_kernels, &tn_portable_integer_kernels},
 };

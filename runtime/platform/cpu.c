@@ -37,6 +37,30 @@ void tn_restore_float_mode(uint32_t mode)
     _mm_setcsr(mode);
 }
 
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+
+/* With FPCR's other bits clear, rounding is to nearest, NaNs keep their payloads and nothing traps. */
+#define FPCR_FLUSH_TO_ZERO (1U << 24)
+
+uint32_t tn_cpu_features(void)
+{
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? TN_CPU_DOTPROD : 0;
+}
+
+uint32_t tn_flush_subnormals(void)
+{
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    tn_restore_float_mode(FPCR_FLUSH_TO_ZERO);
+    return (uint32_t)mode;
+}
+
+void tn_restore_float_mode(uint32_t mode)
+{
+    __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)mode) : "memory");
+}
+
 #else
 
 uint32_t tn_cpu_features(void)

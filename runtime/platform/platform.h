@@ -10,14 +10,15 @@ enum {
     TN_CPU_AVX2 = 1,
     TN_CPU_AVX512 = 2,
     TN_CPU_AVX512_VNNI = 4,
-    TN_CPU_SPLIT_AVX512 = 8 /* it runs each 512-bit operation as two halves */
+    TN_CPU_SPLIT_AVX512 = 8, /* it runs each 512-bit operation as two halves */
+    TN_CPU_DOTPROD = 16      /* AArch64's sdot */
 };
 
 /* The TN_CPU_ features that both the processor and the operating system support. */
 uint32_t tn_cpu_features(void);
 
-/* Makes this thread round subnormal results to zero, since they slow some processors a hundredfold. Returns the mode
- * to restore. */
+/* Makes this thread round subnormal results to zero, since they slow some processors a hundredfold. AArch64 then reads
+ * subnormal operands as zero too. Returns the mode to restore. */
 uint32_t tn_flush_subnormals(void);
 void tn_restore_float_mode(uint32_t mode);
 

@@ -7,6 +7,7 @@
 
 typedef vf float_sums[TN_TILE_ROWS][TN_TILE_VECTORS];
 
+#ifndef MULTIPLIES_BY_LANE
 TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
                                           float_sums sums)
 {
@@ -38,6 +39,7 @@ TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_
         } while (++k < p->run);
     } while (tn_next_run(p, &outer, &inner));
 }
+#endif
 
 TN_SPECIALIZED void store_float_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
                                      size_t last_count, float_sums sums)

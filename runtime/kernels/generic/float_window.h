@@ -4,7 +4,6 @@
 
 #include "runtime/kernels/generic/slide.h"
 
-#define SLIDE_OUTPUTS 8 /* enough independent sums to hide the latency of a multiply-add */
 #define WINDOW_VECTORS 4
 
 static inline const float *channel_weights(const tn_window_row *r, size_t channel)
@@ -53,16 +52,6 @@ TN_SPECIALIZED void slide_block(const tn_window_row *r, size_t position, uint32_
     for (size_t i = 0; i < SLIDE_OUTPUTS; i++)
         if (i < outputs)
             vf_store_some(y + i * y_stride, count, vf_clamp(sums[i], low, high));
-}
-
-/* Bit j says whether column j of the block that starts at output `position` lies inside the input. */
-static inline uint32_t columns_inside(const tn_window_axis *columns, size_t position)
-{
-    tn_window_axis block = *columns;
-    block.kernel = (SLIDE_OUTPUTS - 1) * columns->stride + columns->kernel;
-    size_t first, end;
-    tn_taps_inside(&block, position, &first, &end);
-    return (1U << end) - (1U << first);
 }
 
 TN_SPECIALIZED void slide_row(const tn_window_row *r, int kind, int kernel, int stride)

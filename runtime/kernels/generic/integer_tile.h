@@ -33,6 +33,7 @@ TN_SPECIALIZED void start_integer_tile(const tn_product *p, size_t row, size_t c
     }
 }
 
+#ifndef MULTIPLIES_BY_LANE
 TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
                                             int words, integer_sums sums)
 {
@@ -65,6 +66,7 @@ TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, siz
         } while ((k += TN_QUAD) < p->run);
     } while (tn_next_run(p, &outer, &inner));
 }
+#endif
 
 /* Real results are rare, so they go through memory to keep the tiles small. */
 static void store_real_rows(float *y, size_t stride, const float *multipliers, size_t rows, size_t count,

@@ -14,6 +14,7 @@
  *   vf_first(a)                     lane 0
  *   vf_swap(a, distance)            lane i ^ distance in lane i, for a constant power of 2
  *   FLOAT_TILES(X), FLOAT_TILE_SHAPES     see float_tile.h
+ *   MULTIPLIES_BY_LANE              if defined, the file has its own accumulate_float_tile or accumulate_integer_tile
  */
 #ifndef TN_KERNELS_GENERIC_VECTOR_H
 #define TN_KERNELS_GENERIC_VECTOR_H

@@ -1,0 +1,91 @@
+/* NEON with sdot, which takes signed bytes on both sides. Flipping an input's top bit subtracts 128 from it, and
+ * 128 times the sum of the weights makes up for that. */
+#include "runtime/kernels/arm/neon_tile.h"
+
+#define TOP_BITS vdupq_n_s8(INT8_MIN)
+
+static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
+{
+    (void)pairs_fit;
+    int8x16_t w = (int8x16_t)weights;
+    return (vi)vdotq_s32((int32x4_t)sums, (int8x16_t)bytes ^ TOP_BITS, w) - (vi)vdotq_s32(vdupq_n_s32(0), TOP_BITS, w);
+}
+
+#include "runtime/kernels/generic/integer_kernels.h"
+
+TN_SPECIALIZED int words_per_load(tile_shape shape)
+{
+    (void)shape;
+    return LANES;
+}
+
+TN_SPECIALIZED vb prepare_inputs(tile_shape shape, vb words)
+{
+    return shape.kind == SHORTS ? words : words ^ (vb)TOP_BITS;
+}
+
+/* A tile of one row makes up for the flip as it goes, so that it reads its weights once. Taller ones leave that to
+ * multiply_flipped. */
+TN_SPECIALIZED void multiply_word(tile_shape shape, const vb *inputs, int word, const void *weights,
+                                  vi sums[][TN_TILE_VECTORS])
+{
+    if (shape.kind == SHORTS) {
+        multiply_shorts(shape, inputs, word, weights, sums);
+        return;
+    }
+    int8x16_t w[TN_TILE_VECTORS];
+    TN_UNROLL
+    for (int v = 0; v < shape.vectors; v++)
+        w[v] = vld1q_s8((const int8_t *)weights + v * BYTE_LANES);
+    TN_UNROLL
+    for (int i = 0; i < shape.rows * shape.vectors; i++) {
+        int m = i % shape.rows, v = i / shape.rows;
+        BY_WORD_LANE("sdot %0.4s, %1.16b, %2.4b[%3]", sums[m][v], w[v], inputs[m], word)
+        if (shape.rows == 1)
+            BY_WORD_LANE("sdot %0.4s, %1.16b, %2.4b[%3]", sums[EXCESS_ROW][v], w[v], TOP_BITS, 0)
+    }
+}
+
+/* adjusted[n] = bias[n] + 128 * the sum of column n, for one panel. */
+static void adjust_bias(const int32_t *bias, const int8_t *weights, size_t depth, int32_t *adjusted)
+{
+    int32x4_t sums[TN_TILE_VECTORS] = {0};
+    for (; depth; depth--) {
+        TN_UNROLL
+        for (size_t v = 0; v < TN_TILE_VECTORS; v++, weights += BYTE_LANES)
+            sums[v] = vdotq_s32(sums[v], vld1q_s8(weights), TOP_BITS);
+    }
+    TN_UNROLL
+    for (size_t v = 0; v < TN_TILE_VECTORS; v++)
+        vi_store(adjusted + v * LANES, vi_load(bias + v * LANES) - (vi)sums[v]);
+}
+
+/* Each panel becomes a product of its own, whose tiles all share one adjusted bias. */
+static void multiply_flipped(const tn_product *p, size_t rows, size_t column)
+{
+    if (rows == 1) {
+        tn_multiply(&wide_tiles, p, rows, column);
+        return;
+    }
+    size_t depth = p->outer_count * p->inner_count * tn_divide_up(p->run, TN_QUAD);
+    int32_t bias[TN_PANEL];
+    tn_requantization q = *p->integer;
+    tn_product panel = *p;
+    panel.bias = bias;
+    panel.integer = &q;
+    for (; column < p->column_end; column += TN_PANEL) {
+        panel.weights = (const int32_t *)p->weights + column * depth;
+        panel.y = (uint8_t *)p->y + column * (q.real_result ? sizeof(float) : 1);
+        panel.column_end = tn_min(p->column_end - column, TN_PANEL);
+        q.multipliers = p->integer->multipliers + column;
+        if (q.row_sums)
+            q.weight_offsets = p->integer->weight_offsets + column;
+        adjust_bias((const int32_t *)p->bias + column, panel.weights, depth, bias);
+        tn_multiply(&wide_tiles, &panel, rows, 0);
+    }
+}
+
+static const tn_tile_set flipped_tiles = {.multiply = multiply_flipped};
+
+const tn_integer_kernels tn_dotprod_integer_kernels = {
+    INTEGER_KERNELS_WITH(flipped_tiles, flipped_tiles, wide_depthwise_row, wide_depthwise_row)};

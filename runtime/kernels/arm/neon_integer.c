@@ -1,0 +1,50 @@
+/* NEON with no dot product, as on the Cortex-A53. Both sides are widened to 16 bits, which is exact for any weights. */
+#include "runtime/kernels/arm/neon_tile.h"
+
+/* The product of two bytes fits int16. */
+static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
+{
+    (void)pairs_fit;
+    uint16x8_t x = (uint16x8_t)bytes;
+    int16x8_t w = (int16x8_t)weights;
+    int16x8_t even = (int16x8_t)(x & 0xFF) * (vshlq_n_s16(w, 8) >> 8), odd = (int16x8_t)(x >> 8) * (w >> 8);
+    return (vi)vpadalq_s16(vpadalq_s16((int32x4_t)sums, even), odd);
+}
+
+#include "runtime/kernels/generic/integer_kernels.h"
+
+TN_SPECIALIZED int words_per_load(tile_shape shape)
+{
+    return shape.kind == SHORTS ? 4 : 2;
+}
+
+TN_SPECIALIZED vb prepare_inputs(tile_shape shape, vb words)
+{
+    return shape.kind == SHORTS ? words : (vb)vmovl_u8(vget_low_u8(words));
+}
+
+/* The load parts the quads of eight columns by depth. All rows share the widening of the weights. */
+TN_SPECIALIZED void multiply_word(tile_shape shape, const vb *inputs, int word, const void *weights,
+                                  vi sums[][TN_TILE_VECTORS])
+{
+    if (shape.kind == SHORTS) {
+        multiply_shorts(shape, inputs, word, weights, sums);
+        return;
+    }
+    TN_UNROLL
+    for (int v = 0; v < shape.vectors; v += 2) {
+        int8x8x4_t w = vld4_s8((const int8_t *)weights + v * BYTE_LANES);
+        int16x8_t wide = vmovl_s8(w.val[0]);
+        TN_UNROLL
+        for (int k = 0; k < TN_QUAD; k++) {
+            int16x8_t next = vmovl_s8(w.val[(k + 1) % TN_QUAD]);
+            if (k + 1 < TN_QUAD)
+                __asm__ volatile("" : "+w"(next)); /* widened here, a step before it is needed */
+            multiply_lane(shape, inputs, word * TN_QUAD + k, wide, v, sums);
+            wide = next;
+        }
+    }
+}
+
+const tn_integer_kernels tn_neon_integer_kernels = {
+    INTEGER_KERNELS_WITH(wide_tiles, wide_tiles, wide_depthwise_row, wide_depthwise_row)};
