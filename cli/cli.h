@@ -106,6 +106,7 @@ tenon_status compile_command(const arguments *args, tenon_error *error);
 tenon_status combine_command(const arguments *args, tenon_error *error);
 tenon_status keygen_command(const arguments *args, tenon_error *error);
 tenon_status convert_command(const arguments *args, tenon_error *error);
+tenon_status emit_c_command(const arguments *args, tenon_error *error);
 tenon_status quantize_command(const arguments *args, tenon_error *error);
 tenon_status run_command(const arguments *args, tenon_error *error);
 tenon_status simulate_command(const arguments *args, tenon_error *error);

@@ -1,4 +1,4 @@
-/* The commands that write a model, a bundle or a key to a file. */
+/* The commands that write a model, a bundle, C source or a key to files. */
 #include "cli/cli.h"
 
 #include <string.h>
@@ -98,6 +98,11 @@ tenon_status keygen_command(const arguments *args, tenon_error *error)
 tenon_status convert_command(const arguments *args, tenon_error *error)
 {
     return write_result(tenon_convert, args, error);
+}
+
+tenon_status emit_c_command(const arguments *args, tenon_error *error)
+{
+    return tenon_emit_c(args->file, args->library_options, args->text[OPTION_OUTPUT], error);
 }
 
 tenon_status quantize_command(const arguments *args, tenon_error *error)

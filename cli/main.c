@@ -20,6 +20,16 @@ static const command commands[] = {
      .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_QUANTIZE | TENON_OPTIONS_CONFIG | TENON_OPTIONS_BATCH |
                        TENON_OPTIONS_TARGET | TENON_OPTIONS_BUNDLE | TENON_OPTIONS_KEY,
      .run = compile_command},
+    {.name = "emit-c",
+     .operands = "MODEL -o DIR",
+     .summary = "Compile a model to plain C99 for a microcontroller",
+     .details = "MODEL is " MODEL_FORMS ". DIR gets a header and a source file that need no flags, heap, operating "
+                "system or libm. The header says how to call the model.",
+     .options = OPTION_BIT(OPTION_OUTPUT),
+     .required_options = OPTION_BIT(OPTION_OUTPUT),
+     .library_groups =
+         TENON_OPTIONS_MODEL | TENON_OPTIONS_QUANTIZE | TENON_OPTIONS_CONFIG | TENON_OPTIONS_TARGET | TENON_OPTIONS_C,
+     .run = emit_c_command},
     {.name = "combine",
      .operands = "BUNDLE... -o OUT.tenon",
      .summary = "Pack the models of several bundles into one",

@@ -15,6 +15,18 @@ foreach(schema IN LISTS schemas)
   list(APPEND sources ${stem}.c)
 endforeach()
 
+# What `tenon emit-c` cuts its code from.
+set(embedded include/tenon/types.h runtime/format/*.h runtime/format/dtype.c runtime/steps/* runtime/standalone/*
+    runtime/kernels/*.[ch] runtime/kernels/generic/* runtime/kernels/portable/* runtime/kernels/arm/dsp*)
+list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/)
+file(GLOB embedded CONFIGURE_DEPENDS ${embedded})
+list(FILTER embedded EXCLUDE REGEX "/classes\\.c$|[^ch]$") # each model gets its own table of classes
+add_custom_command(OUTPUT ${generated}/c_files.c
+                   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${embedded}"
+                           -DOUTPUT=${generated}/c_files.c -P ${PROJECT_SOURCE_DIR}/cmake/embed_sources.cmake
+                   DEPENDS ${embedded} ${PROJECT_SOURCE_DIR}/cmake/embed_sources.cmake VERBATIM)
+list(APPEND sources ${generated}/c_files.c)
+
 add_library(tenon_compiler STATIC ${sources})
 target_include_directories(tenon_compiler PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(tenon_compiler SYSTEM PRIVATE ${generated})

@@ -296,7 +296,7 @@ static const struct option {
      tn_set_rotate},
     {{"target", "NAME",
       "The CPU to compile for: x86-64, aarch64, aarch64-dotprod, cortex-m4, cortex-m7, cortex-m33 or portable. A "
-      "bundle is for this CPU by default, and runs on any.",
+      "bundle is for this CPU by default, and runs on any. C is portable by default.",
       TENON_OPTIONS_TARGET, false},
      tn_set_target},
     {{"optimize", "GOAL", "speed (the default), or memory for the least RAM. The results are the same bits.",
@@ -306,6 +306,9 @@ static const struct option {
       "Use the fastest plan whose working memory fits, such as 40000 or 64K; or say what the least is.",
       TENON_OPTIONS_TARGET, false},
      tn_set_ram_limit},
+    {{"name", "PREFIX", "A C identifier that starts the names of the files, functions and macros; 'model' by default.",
+      TENON_OPTIONS_C, false},
+     tn_set_c_name},
     {{"config", "FILE",
       "Take the model, its preprocessing and its calibration from a Kneron input_params.json. Other options replace "
       "its settings.",

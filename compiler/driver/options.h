@@ -44,7 +44,8 @@ struct tenon_options {
     const char *labels_csv;
     int64_t label_offset;
     tn_goal goal;
-    int opset; /* 0 lets the writer choose */
+    const char *c_name; /* or NULL */
+    int opset;          /* 0 lets the writer choose */
     tn_state_export states;
     int64_t open_batch, open_size; /* as in tn_bindings. No option sets them */
 
@@ -79,6 +80,7 @@ tenon_status tn_choose_word(const char *text, const char *no, const char *yes, b
 tenon_status tn_set_target(tenon_options *options, const char *text, tenon_error *error);
 tenon_status tn_set_optimize(tenon_options *options, const char *text, tenon_error *error);
 tenon_status tn_set_ram_limit(tenon_options *options, const char *text, tenon_error *error);
+tenon_status tn_set_c_name(tenon_options *options, const char *text, tenon_error *error);
 tenon_status tn_set_image_layout(tenon_options *options, const char *text, tenon_error *error);
 tenon_status tn_set_keep_aspect_ratio(tenon_options *options, const char *text, tenon_error *error);
 tenon_status tn_set_pad_mode(tenon_options *options, const char *text, tenon_error *error);

@@ -11,9 +11,9 @@ static const tn_target targets[TN_TARGET_COUNT] = {
     /* One dot product does four of Winograd's 16-bit products' work, which is all that the method saves. */
     {TN_TARGET_AARCH64_DOTPROD, .has_caches = true},
     {TN_TARGET_PORTABLE, .has_caches = false},
-    {TN_TARGET_CORTEX_M4, .has_caches = false},
-    {TN_TARGET_CORTEX_M7, .has_caches = false},
-    {TN_TARGET_CORTEX_M33, .has_caches = false},
+    {TN_TARGET_CORTEX_M4, .has_caches = false, .has_dsp = true},
+    {TN_TARGET_CORTEX_M7, .has_caches = false, .has_dsp = true},
+    {TN_TARGET_CORTEX_M33, .has_caches = false, .has_dsp = true},
 };
 
 const tn_target *tn_target_of(tn_target_id id)

@@ -36,7 +36,8 @@ enum {
     TENON_OPTIONS_BUNDLE = 32,  /* how models are packed into a bundle */
     TENON_OPTIONS_KEY = 64,     /* the key that encrypts or opens a bundle */
     TENON_OPTIONS_BATCH = 128,  /* how several models are compiled */
-    TENON_OPTIONS_TARGET = 256  /* the CPU to compile for, and the memory to fit */
+    TENON_OPTIONS_TARGET = 256, /* the CPU to compile for, and the memory to fit */
+    TENON_OPTIONS_C = 512       /* how C source is written */
 };
 
 typedef struct tenon_option_info {
@@ -96,6 +97,11 @@ TENON_API tenon_status tenon_keygen(const char *path, tenon_error *error);
 /* tenon_bundle_open_file, with the key of the option "key-file" or "key-config" if there is one. */
 TENON_API tenon_status tenon_open_bundle(const char *path, const tenon_options *options, tenon_bundle **bundle,
                                          tenon_error *error);
+
+/* Compiles a model to C99 that needs no library, as NAME.h and NAME.c in `folder`, which is created. NAME is the option
+ * "name", and the target is "portable" by default. A failure leaves the folder as it was. */
+TENON_API tenon_status tenon_emit_c(const char *model_path, const tenon_options *options, const char *folder,
+                                    tenon_error *error);
 
 /* Writes a model as standard ONNX. The same model and options give the same bytes. */
 TENON_API tenon_status tenon_convert(const char *model_path, const tenon_options *options, tenon_bytes **onnx,

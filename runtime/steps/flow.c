@@ -29,9 +29,13 @@ static const char *compute_nothing(const void *record, const tn_task *task)
     return NULL;
 }
 
-const tn_step_class tn_loop_class = {"loop", sizeof(tn_loop_step), check_loop, compute_nothing};
-const tn_step_class tn_skip_class = {"skip", sizeof(tn_skip_step), check_skip, compute_nothing};
-const tn_step_class tn_repeat_class = {"repeat", sizeof(tn_repeat_step), check_repeat, compute_nothing};
+#define run_loop compute_nothing
+#define run_skip compute_nothing
+#define run_repeat compute_nothing
+
+TN_DEFINE_STEP_CLASS(loop);
+TN_DEFINE_STEP_CLASS(skip);
+TN_DEFINE_STEP_CLASS(repeat);
 
 static void open_stretch(tn_nesting *nesting, tn_stretch stretch, size_t count, tn_checker *c)
 {

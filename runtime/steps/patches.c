@@ -162,7 +162,7 @@ static void run_band(const tn_convolution *v, tn_range pixels, size_t group, tn_
 
     bool cached = chunk.columns * tn_filter_words(s, v->input_bytes) * sizeof(uint32_t) <= CACHED_WEIGHT_BYTES;
     bool small = (s->group_inputs * v->input_bytes + chunk.columns * v->result_bytes) * TN_MAX_CHUNK_PIXELS <= L1_BYTES;
-    size_t most = cached && !small ? SHORT_CHUNK_PIXELS : TN_MAX_CHUNK_PIXELS;
+    size_t most = cached && !small ? tn_min(SHORT_CHUNK_PIXELS, TN_MAX_CHUNK_PIXELS) : TN_MAX_CHUNK_PIXELS;
     for (chunk.pixel = pixels.first; chunk.pixel < pixels.end; chunk.pixel += chunk.pixels) {
         /* The last two chunks are evened out. */
         size_t left = pixels.end - chunk.pixel;

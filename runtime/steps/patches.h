@@ -5,7 +5,10 @@
 
 #include "runtime/steps/step.h"
 
+/* Each takes two words of stack, so emitted C sets fewer. */
+#ifndef TN_MAX_CHUNK_PIXELS
 #define TN_MAX_CHUNK_PIXELS 240
+#endif
 
 /* Checks the input and the output, and sets the scratch size and the cost. Returns the number of output pixels. */
 uint64_t tn_check_conv_layout(tn_checker *c, const tn_conv_layout *conv, size_t input_bytes, size_t result_bytes);

@@ -19,12 +19,7 @@ static void check_scan(const void *record, tn_checker *c)
 /* Folds `count` adjacent lines, the first of which starts at element `start`, and stores any partial results. */
 static void fold_lines(const tn_scan_step *s, const tn_task *task, size_t start, size_t count, tn_scalar *totals)
 {
-    static const uint32_t functions[TN_FOLD_END] = {[TN_FOLD_SUM] = TN_F_ADD,
-                                                    [TN_FOLD_MEAN] = TN_F_ADD,
-                                                    [TN_FOLD_MIN] = TN_F_MIN,
-                                                    [TN_FOLD_MAX] = TN_F_MAX,
-                                                    [TN_FOLD_PRODUCT] = TN_F_MUL};
-    const tn_call call = {.function = functions[s->kind]};
+    const tn_call call = {.function = tn_fold_function(s->kind)};
     bool running = s->flags & TN_SCAN_RUNNING, exclusive = s->flags & TN_SCAN_EXCLUSIVE;
     tn_scalar values[BLOCK_ELEMENTS];
     for (size_t k = 0; k < s->lines.size; k++) {

@@ -87,11 +87,12 @@ TN_SPECIALIZED float fold_row(const float *x, size_t size, int kind, bool square
 }
 
 #define FOLD_KINDS(X) X(SUM) X(MEAN) X(MIN) X(MAX)
-#define DEFINE_FOLD(name)                                                                                              \
+#define DEFINE_FOLD_COLUMNS(name)                                                                                      \
     static void fold_columns_##name(const float *x, size_t size, size_t stride, size_t count, float *y)                \
     {                                                                                                                  \
         fold_columns(x, size, stride, count, y, TN_FOLD_##name);                                                       \
-    }                                                                                                                  \
+    }
+#define DEFINE_FOLD_ROW(name)                                                                                          \
     static float fold_row_##name(const float *x, size_t size)                                                          \
     {                                                                                                                  \
         return fold_row(x, size, TN_FOLD_##name, false, 0);                                                            \
@@ -99,25 +100,27 @@ TN_SPECIALIZED float fold_row(const float *x, size_t size, int kind, bool square
 #define LIST_FOLD_COLUMNS(name) [TN_FOLD_##name] = fold_columns_##name,
 #define LIST_FOLD_ROW(name) [TN_FOLD_##name] = fold_row_##name,
 
-FOLD_KINDS(DEFINE_FOLD)
+FOLD_KINDS(DEFINE_FOLD_COLUMNS)
+FOLD_KINDS(DEFINE_FOLD_ROW)
 
-static void float_softmax(const float *x, float *y, size_t size, bool log)
+static void float_softmax(const float *x, float *y, size_t size, bool logarithm)
 {
-    vf largest = vf_all(fold_row_MAX(x, size));
+    vf largest = vf_all(fold_row(x, size, TN_FOLD_MAX, false, 0));
     for (size_t i = 0; i < size; i += LANES)
         vf_store_some(y + i, size - i, vf_exp_of_negative(vf_load_some(x + i, size - i) - largest));
-    float sum = fold_row_SUM(y, size);
-    vf correction = vf_all(log ? logf(sum) : 1 / sum);
+    float sum = fold_row(y, size, TN_FOLD_SUM, false, 0);
+    /* Rounded from a double, the logarithm is the same with any C library. */
+    vf correction = vf_all(logarithm ? (float)log((double)sum) : 1 / sum);
     for (size_t i = 0; i < size; i += LANES)
         vf_store_some(y + i, size - i,
-                      log ? vf_load_some(x + i, size - i) - largest - correction
-                          : vf_load_some(y + i, size - i) * correction);
+                      logarithm ? vf_load_some(x + i, size - i) - largest - correction
+                                : vf_load_some(y + i, size - i) * correction);
 }
 
 static void float_normalize(const float *x, float *y, size_t size, bool center, float epsilon, const float *scale,
                             const float *bias)
 {
-    float mean = center ? fold_row_MEAN(x, size) : 0;
+    float mean = center ? fold_row(x, size, TN_FOLD_MEAN, false, 0) : 0;
     vf factor = vf_all(1) / vf_sqrt(vf_all(fold_row(x, size, TN_FOLD_MEAN, true, mean) + epsilon));
     for (size_t i = 0; i < size; i += LANES) {
         vf value = (vf_load_some(x + i, size - i) - vf_all(mean)) * factor;

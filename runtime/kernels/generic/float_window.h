@@ -34,7 +34,7 @@ TN_SPECIALIZED void slide_block(const tn_window_row *r, size_t position, uint32_
         ptrdiff_t at = start;
         TN_UNROLL
         for (int j = 0; j < (SLIDE_OUTPUTS - 1) * stride + kernel; j++, at += pixel_stride) {
-            if (__builtin_expect(!(inside >> j & 1), 0))
+            if (TN_EXPECT(!(inside >> j & 1), 0))
                 continue;
             vf value = vf_load_some(x + at, count);
             TN_UNROLL

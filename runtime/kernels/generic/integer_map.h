@@ -52,7 +52,7 @@ TN_SPECIALIZED void map_to_bytes(const tn_byte_plane *plane, int kind)
     }
 }
 
-static void map_DEQUANTIZE(const tn_byte_plane *plane)
+TN_SPECIALIZED void map_from_bytes(const tn_byte_plane *plane)
 {
     const tn_byte_plane p = *plane;
     vi flip = vi_all(p.function.flip), zero = vi_all(-p.function.zeros[0]);
@@ -66,14 +66,17 @@ static void map_DEQUANTIZE(const tn_byte_plane *plane)
     }
 }
 
-#define MAPS_TO_BYTES(X) X(QUANTIZE) X(FLIP) X(LOOKUP) X(ADD) X(MUL)
+#define BYTE_MAPS(X) X(QUANTIZE) X(DEQUANTIZE) X(FLIP) X(LOOKUP) X(ADD) X(MUL)
 #define DEFINE_BYTE_MAP(name)                                                                                          \
-    static void map_##name(const tn_byte_plane *plane)                                                                 \
+    static void byte_map_##name(const tn_byte_plane *plane)                                                            \
     {                                                                                                                  \
-        map_to_bytes(plane, TN_BYTES_##name);                                                                          \
+        if (TN_BYTES_##name == TN_BYTES_DEQUANTIZE)                                                                    \
+            map_from_bytes(plane);                                                                                     \
+        else                                                                                                           \
+            map_to_bytes(plane, TN_BYTES_##name);                                                                      \
     }
-#define LIST_BYTE_MAP(name) [TN_BYTES_##name] = map_##name,
+#define LIST_BYTE_MAP(name) [TN_BYTES_##name] = byte_map_##name,
 
-MAPS_TO_BYTES(DEFINE_BYTE_MAP)
+BYTE_MAPS(DEFINE_BYTE_MAP)
 
 #endif

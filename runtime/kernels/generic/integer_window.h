@@ -21,7 +21,7 @@ static inline vi padding_quads(const tn_int_window_row *r)
 TN_SPECIALIZED vi load_column(const tn_int_window_row *r, const tn_row_quad *quad, ptrdiff_t column, size_t channel,
                               size_t count)
 {
-    if (__builtin_expect((size_t)column >= r->columns.input, 0))
+    if (TN_EXPECT((size_t)column >= r->columns.input, 0))
         return padding_quads(r);
     vi value = vi_interleave(quad->rows, column * r->pixel_stride + (ptrdiff_t)channel, count);
     return vi_select(vi_all((int32_t)quad->real), value, padding_quads(r));
@@ -72,7 +72,7 @@ TN_SPECIALIZED void roll_channels(const tn_int_window_row *r, const tn_row_quad 
         vb bytes = vb_round(reals, TN_QUAD, r->range);
         TN_UNROLL
         for (int i = 0; i < TN_QUAD; i++)
-            if (__builtin_expect(i < outputs, 1))
+            if (TN_EXPECT(i < outputs, 1))
                 vb_store_quarter(y + i * r->y_stride, count, bytes, i);
         y += outputs > TN_QUAD ? TN_QUAD * r->y_stride : 0;
     }

@@ -25,7 +25,7 @@
 
 /* Kernels are specialised by calling an inline function with constants. Their loops over small arrays must unroll
  * for the arrays to live in registers. Under a sanitizer that would take minutes to compile. */
-#if defined(__GNUC__) && !defined(__SANITIZE_ADDRESS__)
+#if defined(__GNUC__) && !defined(__SANITIZE_ADDRESS__) && (defined(__OPTIMIZE__) || !defined(TN_COMPACT))
 #define TN_SPECIALIZED static inline __attribute__((always_inline))
 #define TN_UNROLL _Pragma("GCC unroll 32")
 #define TN_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2) /* NOLINT(performance-no-int-to-ptr) */
@@ -33,6 +33,12 @@
 #define TN_SPECIALIZED static inline
 #define TN_UNROLL
 #define TN_PREFETCH(address) ((void)(address))
+#endif
+
+#ifdef __GNUC__
+#define TN_EXPECT(condition, usual) __builtin_expect(condition, usual)
+#else
+#define TN_EXPECT(condition, usual) (condition)
 #endif
 
 /* For listing tiles. */

@@ -15,8 +15,8 @@ typedef float vf;
 #define vf_store(p, v) ((void)(*(p) = (v)))
 #define vf_load_part(p, n) ((void)(p), (void)(n), 0.0F)
 #define vf_store_part(p, n, v) ((void)(p), (void)(n), (void)(v))
-#define vf_abs fabsf
-#define vf_sqrt sqrtf
+#define vf_abs(a) fabsf(a)
+#define vf_sqrt(a) sqrtf(a)
 #define vf_first(a) (a)
 #define vf_swap(a, distance) (a)
 

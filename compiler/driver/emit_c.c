@@ -1,0 +1,104 @@
+/* Compiles a model to C. The code is written from an open bundle, so it holds just what a bundle would, checked. */
+#include "compiler/base/file.h"
+#include "compiler/driver/options.h"
+#include "compiler/driver/unbundle.h"
+#include "compiler/emit/c.h"
+#include "runtime/loader/loader.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct emission {
+    tenon_options options;
+    tenon_bytes *bytes;
+    tenon_bundle *bundle;
+    tn_program program;
+    tn_buffer texts[2], paths[2]; /* the header, then the source */
+} emission;
+
+tenon_status tn_set_c_name(tenon_options *options, const char *text, tenon_error *error)
+{
+    TN_TRY(tn_check_c_name(text, error));
+    options->c_name = tn_arena_string(&options->arena, text);
+    return options->c_name ? TENON_OK : tn_out_of_memory(error);
+}
+
+static tenon_status generate(emission *e, const char *model_path, tenon_error *error)
+{
+    const tn_target *target = e->options.goal.target;
+    if (target->has_caches)
+        tn_report_warning(&e->options, "emitted C has no vector kernels for this target, so it gets the portable ones; "
+                                       "a bundle is much faster there");
+    TN_TRY(tenon_compile(model_path, &e->options, &e->bytes, error));
+    TN_TRY(tenon_bundle_open_memory(tenon_bytes_data(e->bytes), tenon_bytes_size(e->bytes), NULL, &e->bundle, error));
+    const tenon_model *model = tenon_bundle_model(e->bundle, 0);
+    TN_TRY(tn_unbundle_model(model, &e->program, error));
+    tn_c_model c = {&e->program,      e->options.c_name, tn_target_name(target->id), model->info.arena_bytes,
+                    model->quantized, target->has_dsp};
+    return tn_write_c(&c, &e->texts[0], &e->texts[1], error);
+}
+
+/* Both files are whole before either takes its place. */
+static tenon_status save(emission *e, const char *folder, tenon_error *error)
+{
+    tn_staged_file files[TN_COUNT(e->texts)] = {0};
+    tenon_status status = TENON_OK;
+    for (size_t i = 0; i < TN_COUNT(files) && status == TENON_OK; i++) {
+        tn_buffer_format(&e->paths[i], "%s/%s.%c", folder, e->options.c_name, i ? 'c' : 'h');
+        status = e->paths[i].failed
+                     ? tn_out_of_memory(error)
+                     : tn_stage_file(&files[i], e->paths[i].data, e->texts[i].data, e->texts[i].size, error);
+    }
+    for (size_t i = 0; i < TN_COUNT(files); i++) {
+        if (status == TENON_OK)
+            status = tn_commit_staged_file(&files[i], error);
+        tn_release_staged_file(&files[i]);
+    }
+    return status;
+}
+
+/* The first `made` bytes of the path name a folder already. After a failure, the new folders go again. */
+static tenon_status make_folders_and_save(emission *e, const char *folder, size_t made, tenon_error *error)
+{
+    made += strspn(folder + made, "/");
+    if (!folder[made])
+        return save(e, folder, error);
+    made += strcspn(folder + made, "/");
+    char *prefix = strndup(folder, made);
+    if (!prefix)
+        return tn_out_of_memory(error);
+    bool created = mkdir(prefix, 0777) == 0;
+    tenon_status status =
+        created || errno == EEXIST
+            ? make_folders_and_save(e, folder, made, error)
+            : tn_fail(error, TENON_IO_ERROR, "cannot create the folder '%s': %s", folder, strerror(errno));
+    if (created && status != TENON_OK)
+        rmdir(prefix);
+    free(prefix);
+    return status;
+}
+
+tenon_status tenon_emit_c(const char *model_path, const tenon_options *options, const char *folder, tenon_error *error)
+{
+    emission e = {.options = *tn_options_or_defaults(options)};
+    if (!folder || !*folder)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "no folder was given for the C files");
+    if (e.options.batch || e.options.intel_hex || e.options.key_file || e.options.key_config)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "a batch, a key and Intel HEX are for bundles, not for C");
+    e.options.c_name = e.options.c_name ? e.options.c_name : "model";
+    e.options.goal.target = e.options.goal.target ? e.options.goal.target : tn_target_of(TN_TARGET_PORTABLE);
+    tenon_status status = generate(&e, model_path, error);
+    if (status == TENON_OK)
+        status = make_folders_and_save(&e, folder, 0, error);
+    for (size_t i = 0; i < TN_COUNT(e.texts); i++) {
+        tn_buffer_free(&e.paths[i]);
+        tn_buffer_free(&e.texts[i]);
+    }
+    tn_program_free(&e.program);
+    tenon_bundle_close(e.bundle);
+    tenon_bytes_free(e.bytes);
+    return status;
+}

@@ -1,0 +1,28 @@
+/* What the writers of the header and of the source share. */
+#ifndef TN_EMIT_C_TEXT_H
+#define TN_EMIT_C_TEXT_H
+
+#include "compiler/emit/c.h"
+
+typedef struct tn_c_writer {
+    const tn_c_model *model;
+    const tn_program *program;
+    tn_buffer *out;
+} tn_c_writer;
+
+/* As printf, but $ in the format stands for the model's name, and @ for that in capitals. */
+TN_PRINTF(2, 3) void tn_c_print(const tn_c_writer *w, const char *format, ...);
+
+/* One of the program's names, in quotes, made harmless for a comment. */
+void tn_c_print_quoted(const tn_c_writer *w, uint32_t name);
+
+/* The declaration of $_predict, without its semicolon. */
+void tn_c_print_predict(const tn_c_writer *w);
+
+const char *tn_c_type(uint32_t dtype);
+uint64_t tn_c_port_elements(const tn_port_record *port);
+char tn_c_capital(char c);
+
+void tn_c_write_header(const tn_c_writer *w, uint64_t weight_bytes);
+
+#endif
