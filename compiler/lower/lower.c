@@ -3,7 +3,10 @@
 #include "compiler/graph/regions.h"
 #include "compiler/lower/legalize/legalize.h"
 #include "compiler/lower/lowering.h"
+#include "compiler/plan/chains.h"
 #include "compiler/plan/plan.h"
+
+#include <inttypes.h>
 
 /* Legalising leaves none of the others. */
 static tn_lowering_rule *const rules[TN_OP_COUNT] = {
@@ -225,12 +228,6 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
     lower_outputs(l, graph);
     update_states(l, graph);
     check_memory(l, !program->strings.failed);
-    if (l->status == TENON_OK && l->target->has_caches)
-        l->status = tn_form_chains(program, l->error);
-    if (l->status == TENON_OK)
-        l->status = tn_plan_memory(program, l->error);
-    if (l->status == TENON_OK)
-        keep_borrowed(l);
 }
 
 static bool has_integer_layers(const tn_graph *graph)
@@ -241,20 +238,54 @@ static bool has_integer_layers(const tn_graph *graph)
     return false;
 }
 
+static tenon_status plan(tn_program *program, tn_goal goal, bool lean, tenon_error *error)
+{
+    if (lean)
+        return tn_shrink_memory(program, goal.least_memory ? 0 : goal.ram_limit, error);
+    if (goal.target->has_caches)
+        TN_TRY(tn_form_chains(program, error));
+    return tn_plan_memory(program, error);
+}
+
+/* A `lean` program gives up speed for memory. */
+static tenon_status make_program(const tn_graph *graph, tn_goal goal, bool lean, tn_program *program,
+                                 tenon_error *error)
+{
+    /* In float, Winograd's method rounds differently. So a lean program keeps it, to give the same bits, and a
+     * quantised model, whose bits must not depend on the target, never has it. */
+    tn_lowering l = {.program = program,
+                     .target = goal.target,
+                     .float_winograd = goal.target->has_caches && !has_integer_layers(graph),
+                     .integer_winograd = goal.target->integer_winograd && !lean,
+                     .error = error};
+    program->target = goal.target->id;
+    lower_graph(&l, graph);
+    if (l.status == TENON_OK)
+        l.status = plan(program, goal, lean, error);
+    if (l.status == TENON_OK)
+        keep_borrowed(&l);
+    tn_arena_free(&l.arena);
+    TN_TRY(l.status);
+    return tn_program_verify(program, error);
+}
+
+static bool fits(const tn_program *program, tn_goal goal)
+{
+    return !goal.ram_limit || tn_arena_bytes(program) <= goal.ram_limit;
+}
+
 tenon_status tn_lower(tn_graph *graph, tn_goal goal, tn_program *program, tenon_error *error)
 {
     TN_TRY(tn_legalize(graph, error));
     TN_TRY(tn_check_regions(graph, error));
     goal.target = goal.target ? goal.target : tn_native_target();
-    program->target = goal.target->id;
-    /* In float, Winograd's method rounds differently, and a quantised model must give the same bits on every target. */
-    tn_lowering l = {.program = program,
-                     .target = goal.target,
-                     .float_winograd = goal.target->has_caches && !has_integer_layers(graph),
-                     .integer_winograd = goal.target->integer_winograd,
-                     .error = error};
-    lower_graph(&l, graph);
-    tn_arena_free(&l.arena);
-    TN_TRY(l.status);
-    return tn_program_verify(program, error);
+    TN_TRY(make_program(graph, goal, goal.least_memory, program, error));
+    if (!goal.least_memory && !fits(program, goal)) {
+        tn_program_free(program);
+        TN_TRY(make_program(graph, goal, true, program, error));
+    }
+    if (!fits(program, goal))
+        return tn_fail(error, TENON_OVER_LIMIT, "no plan fits --ram-limit %" PRIu64 ": the least is %" PRIu64 " bytes",
+                       goal.ram_limit, tn_arena_bytes(program));
+    return TENON_OK;
 }

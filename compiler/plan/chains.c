@@ -1,6 +1,6 @@
-#include "compiler/plan/plan.h"
+#include "compiler/plan/chains.h"
+
 #include "runtime/format/chain.h"
-#include "runtime/format/flow_steps.h"
 
 #include <string.h>
 
@@ -22,35 +22,45 @@ static uint64_t weight_bytes(const tn_program *program, const tn_step *step)
     return is_conv(step) ? program->buffers.items[conv->weights.buffer].bytes : 0;
 }
 
-/* Whether step `index` + 1 can take step `index`'s result through a ring, and should. */
-static bool links(const tn_program *program, const tn_lifetime *lifetimes, size_t index)
+bool tn_can_link(const tn_program *program, const tn_lifetime *lifetimes, size_t index)
 {
     const tn_step *first = program->steps.items[index], *second = program->steps.items[index + 1];
     if (!tn_can_chain(first) || !tn_can_chain(second))
         return false;
     tn_member writer = tn_member_of(first), reader = tn_member_of(second);
     uint32_t buffer = writer.y->first.buffer;
-    uint64_t row = (uint64_t)writer.columns->output * writer.y->stride,
-             bytes = row * writer.rows->output * writer.result_bytes;
+    uint64_t row = (uint64_t)writer.columns->output * writer.y->stride;
     bool only_use = reader.x->first.buffer == buffer && lifetimes[buffer].touches == 2;
-    /* A window over several rows cannot be read from a ring in place. */
-    bool readable = !is_conv(second) || reader.rows->kernel == 1 || ((const tn_conv_layout *)(second + 1))->staged_rows;
-    bool whole = program->buffers.items[buffer].bytes == bytes && !reader.x->first.offset &&
-                 reader.x->strides[1] == (int64_t)row;
-    /* A tall window would make each thread recompute much of its neighbour's rows. */
-    bool pays = bytes >= LEAST_RESULT_BYTES && reader.columns->output >= LEAST_WIDTH &&
-                writer.columns->output >= LEAST_WIDTH &&
-                (uint64_t)reader.rows->kernel * reader.rows->dilation * 4 <= reader.rows->input;
-    return only_use && readable && whole && pays && tn_members_fit(&writer, &reader);
+    bool whole = program->buffers.items[buffer].bytes == row * writer.rows->output * writer.result_bytes &&
+                 !reader.x->first.offset && reader.x->strides[1] == (int64_t)row;
+    return only_use && whole && tn_members_fit(&writer, &reader);
 }
 
-/* NULL when memory runs out. */
-static tn_step *join(tn_program *program, tn_step *const *members, size_t count)
+/* A window over several rows cannot be read from a ring in place. */
+static bool must_start_staging(const tn_step *step)
 {
+    const tn_conv_layout *conv = (const void *)(step + 1);
+    return is_conv(step) && !conv->staged_rows && conv->rows.kernel > 1;
+}
+
+static bool link_saves_time(const tn_program *program, size_t index)
+{
+    const tn_step *second = program->steps.items[index + 1];
+    tn_member writer = tn_member_of(program->steps.items[index]), reader = tn_member_of(second);
+    /* A tall window would make each thread recompute much of its neighbour's rows. */
+    return program->buffers.items[writer.y->first.buffer].bytes >= LEAST_RESULT_BYTES &&
+           reader.columns->output >= LEAST_WIDTH && writer.columns->output >= LEAST_WIDTH &&
+           (uint64_t)reader.rows->kernel * reader.rows->dilation * 4 <= reader.rows->input &&
+           !must_start_staging(second);
+}
+
+tn_step *tn_join(const tn_program *program, size_t first, size_t count, tn_arena *arena)
+{
+    tn_step *const *members = program->steps.items + first;
     size_t bytes = sizeof(tn_chain_step);
     for (size_t i = 0; i < count; i++)
         bytes += members[i]->bytes;
-    tn_chain_step *chain = tn_arena_array(&program->arena, bytes, 1);
+    tn_chain_step *chain = tn_arena_array(arena, bytes, 1);
     if (!chain)
         return NULL;
     *chain = (tn_chain_step){{TN_STEP_CHAIN, (uint16_t)bytes, members[count - 1]->layer}, (uint32_t)count, 0};
@@ -58,7 +68,8 @@ static tn_step *join(tn_program *program, tn_step *const *members, size_t count)
     for (size_t i = 0; i < count; at += members[i++]->bytes) {
         tn_step *member = memcpy(at, members[i], members[i]->bytes);
         tn_conv_layout *conv = (void *)(member + 1);
-        if (is_conv(member) && conv->staged_rows)
+        /* An input that could be read in place has whole quads, so staging it leaves the weights' packing as it is. */
+        if (is_conv(member) && (conv->staged_rows || (i && must_start_staging(member))))
             conv->staged_rows = 1;
         if (i)
             ((tn_image *)tn_member_of(member).x)->first = (tn_ref){0};
@@ -70,14 +81,19 @@ static tn_step *join(tn_program *program, tn_step *const *members, size_t count)
     return &chain->step;
 }
 
-/* The index of another step that this one holds, or NULL. */
-static uint32_t *jump_target(tn_step *step)
+bool tn_renumber_jumps(tn_program *program, const uint32_t *new_index)
 {
-    if (step->kind == TN_STEP_LOOP)
-        return &((tn_loop_step *)step)->end;
-    if (step->kind == TN_STEP_SKIP)
-        return &((tn_skip_step *)step)->end;
-    return step->kind == TN_STEP_REPEAT ? &((tn_repeat_step *)step)->start : NULL;
+    for (size_t i = 0; i < program->steps.count; i++) {
+        tn_step **step = &program->steps.items[i];
+        if (!tn_jump_target(*step))
+            continue;
+        *step = tn_arena_copy(&program->arena, *step, (*step)->bytes);
+        uint32_t *target = *step ? tn_jump_target(*step) : NULL;
+        if (!target)
+            return false;
+        *target = new_index[*target];
+    }
+    return true;
 }
 
 static tenon_status form_chains(tn_program *program, const tn_lifetime *lifetimes, tn_arena *arena, tenon_error *error)
@@ -91,10 +107,12 @@ static tenon_status form_chains(tn_program *program, const tn_lifetime *lifetime
         uint64_t weights = weight_bytes(program, steps[first]);
         for (count = 1; count < TN_MAX_CHAIN && first + count < program->steps.count; count++) {
             weights += weight_bytes(program, steps[first + count]);
-            if (weights > MOST_WEIGHT_BYTES || !links(program, lifetimes, first + count - 1))
+            size_t last = first + count - 1;
+            if (weights > MOST_WEIGHT_BYTES || !tn_can_link(program, lifetimes, last) ||
+                !link_saves_time(program, last))
                 break;
         }
-        tn_step *step = count > 1 ? join(program, steps + first, count) : steps[first];
+        tn_step *step = count > 1 ? tn_join(program, first, count, &program->arena) : steps[first];
         if (!step)
             return tn_out_of_memory(error);
         new_index[first] = (uint32_t)kept;
@@ -102,13 +120,7 @@ static tenon_status form_chains(tn_program *program, const tn_lifetime *lifetime
     }
     new_index[program->steps.count] = (uint32_t)kept;
     program->steps.count = kept;
-    /* A result never passes straight across the edge of a loop or a branch, so no jump lands inside a chain. */
-    for (size_t i = 0; i < kept; i++) {
-        uint32_t *target = jump_target(steps[i]);
-        if (target)
-            *target = new_index[*target];
-    }
-    return TENON_OK;
+    return tn_renumber_jumps(program, new_index) ? TENON_OK : tn_out_of_memory(error);
 }
 
 tenon_status tn_form_chains(tn_program *program, tenon_error *error)

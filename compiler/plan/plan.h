@@ -3,8 +3,12 @@
 
 #include "compiler/program/program.h"
 
-/* Joins steps over images into chains, where the results between them would not fit in the cache. */
-tenon_status tn_form_chains(tn_program *program, tenon_error *error);
+/* Puts the steps in an order that keeps less alive at the peak, if it finds one. */
+tenon_status tn_order_steps(tn_program *program, bool *changed, tenon_error *error);
+
+/* Reorders and chains the steps, lets results overwrite inputs, and plans the memory. Takes the fastest plan whose
+ * arena is within `limit`, or else the smallest. */
+tenon_status tn_shrink_memory(tn_program *program, uint64_t limit, tenon_error *error);
 
 /* Gives each working buffer its offset, reusing the memory of those that are dead, and empties unused buffers. */
 tenon_status tn_plan_memory(tn_program *program, tenon_error *error);

@@ -29,6 +29,8 @@ static void dump_sizes(const tn_step *step, tn_buffer *text)
         const tn_window_layout *s = (const void *)(step + 1);
         tn_buffer_format(text, " %" PRIu32 "x%" PRIu32 " pixels, %" PRIu32 "x%" PRIu32 " over %" PRIu32, s->rows.output,
                          s->columns.output, s->rows.kernel, s->columns.kernel, s->channels);
+    } else if (step->kind == TN_STEP_CHAIN) {
+        tn_buffer_format(text, " of %" PRIu32, ((const tn_chain_step *)step)->members);
     }
 }
 
@@ -46,16 +48,12 @@ void tn_program_dump(const tn_program *program, tn_buffer *text)
         tn_buffer_format(text, "\n");
     }
     dump_ports(program, "input", program->inputs.items, program->inputs.count, text);
-    tn_checker c = {.buffers = program->buffers.items, .buffer_count = program->buffers.count};
     for (size_t i = 0; i < program->steps.count; i++) {
-        const tn_step *step = program->steps.items[i];
-        c.touched = NULL;
-        const tn_step_class *class = tn_check_step(step, step->bytes, &c);
-        tn_buffer_format(text, "%zu: %s '%s'", i, class ? class->name : c.fault, program->strings.data + step->layer);
-        dump_sizes(step, text);
-        c.touched = dump_operand;
-        c.user = text;
-        tn_check_step(step, step->bytes, &c);
+        const tn_step *step = program->steps.items[i], *working = tn_working_step(step);
+        tn_buffer_format(text, "%zu: %s%s '%s'", i, working == step ? "" : "serial ", tn_class_of(working)->name,
+                         program->strings.data + step->layer);
+        dump_sizes(working, text);
+        tn_visit_operands(program, step, dump_operand, text);
         tn_buffer_format(text, "\n");
     }
     dump_ports(program, "output", program->outputs.items, program->outputs.count, text);

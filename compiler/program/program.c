@@ -1,5 +1,6 @@
 #include "compiler/program/program.h"
 
+#include "runtime/format/flow_steps.h"
 #include "runtime/steps/classes.h"
 
 #include <string.h>
@@ -24,9 +25,46 @@ void tn_program_run_on_weights(const tn_program *program, const tn_copy_step *st
     tn_copy_class.run(step, &(tn_task){.buffers = program->contents.items, .parts = 1});
 }
 
+static tn_checker check(const tn_program *program, const tn_step *step, void (*touched)(void *, uint32_t, bool),
+                        void *user)
+{
+    tn_checker c = {
+        .buffers = program->buffers.items, .buffer_count = program->buffers.count, .touched = touched, .user = user};
+    tn_check_step(step, step->bytes, &c);
+    return c;
+}
+
+void tn_visit_operands(const tn_program *program, const tn_step *step, void (*touched)(void *, uint32_t, bool),
+                       void *user)
+{
+    check(program, step, touched, user);
+}
+
 uint64_t tn_step_scratch_bytes(const tn_program *program, const tn_step *step)
 {
-    tn_checker c = {.buffers = program->buffers.items, .buffer_count = program->buffers.count};
-    tn_check_step(step, step->bytes, &c);
-    return c.scratch_bytes;
+    return check(program, step, NULL, NULL).scratch_bytes;
+}
+
+uint64_t tn_thread_scratch_bytes(const tn_program *program)
+{
+    uint64_t most = 0;
+    for (size_t i = 0; i < program->steps.count; i++) {
+        uint64_t bytes = tn_step_scratch_bytes(program, program->steps.items[i]);
+        most = bytes > most ? bytes : most;
+    }
+    return most;
+}
+
+uint64_t tn_arena_bytes(const tn_program *program)
+{
+    return program->shared_bytes + program->own_bytes + tn_thread_scratch_bytes(program);
+}
+
+uint32_t *tn_jump_target(tn_step *step)
+{
+    if (step->kind == TN_STEP_LOOP)
+        return &((tn_loop_step *)step)->end;
+    if (step->kind == TN_STEP_SKIP)
+        return &((tn_skip_step *)step)->end;
+    return step->kind == TN_STEP_REPEAT ? &((tn_repeat_step *)step)->start : NULL;
 }

@@ -31,16 +31,40 @@ typedef struct tn_lifetime {
     bool used;
     size_t first, last;
     size_t touches; /* by operands and ports */
+    /* If not 0, the result of its last step, which may overlap it as overlap.h says. */
+    uint32_t heir;
+    uint64_t lead;
 } tn_lifetime;
 
 /* Runs every step's check, and gives one lifetime per buffer, in `arena`. */
 tenon_status tn_program_lifetimes(const tn_program *program, tn_arena *arena, tn_lifetime **lifetimes,
                                   tenon_error *error);
 
+/* The bytes in use at each time, as lifetimes count it: those of the shared buffers alive, and those that overlaps can
+ * save. NULL when memory runs out. */
+typedef struct tn_usage {
+    uint64_t alive, saved;
+} tn_usage;
+
+tn_usage *tn_program_usage(const tn_program *program, const tn_lifetime *lifetimes, tn_arena *arena);
+
+/* All the working memory of a planned program on one thread, as tenon_model_info counts it. */
+uint64_t tn_arena_bytes(const tn_program *program);
+
+/* The most scratch memory that a step takes from its thread. */
+uint64_t tn_thread_scratch_bytes(const tn_program *program);
+
 /* Checks the steps, that nothing is read before it is written, and that no live buffers overlap. */
 tenon_status tn_program_verify(const tn_program *program, tenon_error *error);
 
 uint64_t tn_step_scratch_bytes(const tn_program *program, const tn_step *step);
+
+/* Calls `touched` for each buffer that a step uses, once per operand. */
+void tn_visit_operands(const tn_program *program, const tn_step *step, void (*touched)(void *, uint32_t, bool),
+                       void *user);
+
+/* The index of another step that this one holds, or NULL. */
+uint32_t *tn_jump_target(tn_step *step);
 
 /* Runs a step now, whose operands are all weights. */
 void tn_program_run_on_weights(const tn_program *program, const tn_copy_step *step);

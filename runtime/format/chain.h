@@ -7,7 +7,6 @@
 #include <stdbool.h>
 
 typedef struct tn_member {
-    const tn_step *step;
     const tn_window_axis *rows, *columns;
     const tn_image *x;
     const tn_pixels *y;
@@ -22,25 +21,31 @@ static inline bool tn_can_chain(const tn_step *step)
            step->kind == TN_STEP_INT_WINDOW;
 }
 
+static inline const tn_step *tn_first_member(const tn_chain_step *chain)
+{
+    return (const tn_step *)(chain + 1);
+}
+
+static inline const tn_step *tn_next_member(const tn_step *member)
+{
+    return (const tn_step *)((const uint8_t *)member + member->bytes);
+}
+
 /* Of a step that can chain. Float and integer records start alike. */
 static inline tn_member tn_member_of(const tn_step *step)
 {
-    size_t bytes = step->kind == TN_STEP_CONV || step->kind == TN_STEP_WINDOW ? sizeof(float) : 1;
+    bool integer = step->kind == TN_STEP_INT_CONV || step->kind == TN_STEP_INT_WINDOW;
+    size_t bytes = integer ? 1 : sizeof(float);
     if (step->kind == TN_STEP_WINDOW || step->kind == TN_STEP_INT_WINDOW) {
         const tn_window_layout *w = (const void *)(step + 1);
-        return (tn_member){step, &w->rows, &w->columns, &w->x, &w->y, w->batch, w->channels, bytes, bytes};
+        return (tn_member){&w->rows, &w->columns, &w->x, &w->y, w->batch, w->channels, bytes, bytes};
     }
     const tn_conv_layout *c = (const void *)(step + 1);
-    bool real = bytes > 1 || ((const tn_int_conv_step *)step)->epilogue.flags & TN_REAL_RESULT;
-    return (tn_member){step,
-                       &c->rows,
-                       &c->columns,
-                       &c->x,
-                       &c->y,
-                       c->batch,
-                       (uint64_t)c->groups * c->group_inputs,
-                       bytes,
-                       real ? sizeof(float) : 1};
+    bool real = !integer || ((const tn_int_conv_step *)step)->epilogue.flags & TN_REAL_RESULT;
+    return (tn_member){&c->rows, &c->columns,
+                       &c->x,    &c->y,
+                       c->batch, (uint64_t)c->groups * c->group_inputs,
+                       bytes,    real ? sizeof(float) : 1};
 }
 
 /* Whether `reader` takes all of `writer`'s result, as one dense image. */

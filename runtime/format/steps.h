@@ -36,6 +36,8 @@ enum {
     TN_STEP_LOOP = 24,
     TN_STEP_SKIP = 25,
     TN_STEP_REPEAT = 26,
+    /* This is below. */
+    TN_STEP_SERIAL = 27,
     /* These are in detection_steps.h. */
     TN_STEP_SUPPRESS = 28,
     TN_STEP_TRIM = 29
@@ -285,9 +287,23 @@ typedef struct tn_window_step {
 
 typedef struct tn_chain_step {
     tn_step step;
-    uint32_t members;             /* at least 2 */
+    uint32_t members;             /* at least 1 */
     uint32_t first_scratch_bytes; /* the first member keeps its scratch memory from row to row; a multiple of 64 */
 } tn_chain_step;
+
+/* Runs the record that follows, which counts towards its size, on one thread and with its scratch memory in a buffer.
+ * The order of its reads and writes is then known, so its result may overwrite input that it has finished with. That
+ * record is of any kind but this one and those of flow_steps.h. */
+typedef struct tn_serial_step {
+    tn_step step;
+    tn_ref scratch; /* overlaps none of the operands; absent if none is needed */
+} tn_serial_step;
+
+/* The step that does the work: the one in a serial step, or else the step itself. */
+static inline const tn_step *tn_working_step(const tn_step *step)
+{
+    return step->kind == TN_STEP_SERIAL ? (const tn_step *)((const tn_serial_step *)step + 1) : step;
+}
 
 /* ---- Steps along the middle axis of a dense [outer, size, inner] ---- */
 

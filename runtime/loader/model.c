@@ -136,7 +136,7 @@ static void load_tables(tenon_model *model, tn_checker *c)
 tenon_status tn_check_model(tenon_model *model, tenon_error *error)
 {
     const tn_model_record *record = model->record;
-    tn_checker c = {0};
+    tn_checker c = {.placed = true};
     const uint8_t *steps = table(model, &c, record->steps, 1);
     load_tables(model, &c);
     if (c.fault)

@@ -53,8 +53,9 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
         double start = callback ? tn_seconds() : 0;
         fault = parts > 1 ? tn_threads_run(instance->pool, run_part, &j, parts) : run_part(&j, 0, 1);
         if (callback) {
-            tenon_step_profile profile = {j.step->class->name, model->strings + j.step->record->layer,
-                                          j.step->multiply_adds, tn_seconds() - start};
+            tenon_step_profile profile = {tn_class_of(tn_working_step(j.step->record))->name,
+                                          model->strings + j.step->record->layer, j.step->multiply_adds,
+                                          tn_seconds() - start};
             tn_restore_float_mode(mode); /* the callback is the caller's code */
             callback(user, at.index, &profile);
             mode = tn_flush_subnormals();

@@ -18,9 +18,9 @@ const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_che
                     "its kind is unknown; a newer release of Tenon may have written it"))
         return NULL;
     const tn_step_class *class = classes[step->kind];
-    if (tn_require(
-            c, step->bytes == class->record_bytes || (step->kind == TN_STEP_CHAIN && step->bytes > class->record_bytes),
-            "its record has the wrong size"))
+    bool holds_steps = step->kind == TN_STEP_CHAIN || step->kind == TN_STEP_SERIAL;
+    if (tn_require(c, holds_steps ? step->bytes > class->record_bytes : step->bytes == class->record_bytes,
+                   "its record has the wrong size"))
         class->check(step, c);
     tn_require(c, c->scratch_bytes <= TN_MAX_BUFFER_BYTES, "it needs too much scratch memory");
     return c->fault ? NULL : class;

@@ -32,6 +32,7 @@
     X(INT_WINOGRAD, int_winograd)                                                                                      \
     X(WINOGRAD, winograd)                                                                                              \
     X(CHAIN, chain)                                                                                                    \
+    X(SERIAL, serial)                                                                                                  \
     X(ATTENTION, attention)
 
 #define TN_DECLARE_STEP_CLASS(KIND, name) extern const tn_step_class tn_##name##_class;

@@ -20,6 +20,7 @@ typedef struct tn_checker {
     void (*touched)(void *user, uint32_t buffer, bool written);
     void *user;
 
+    bool placed;               /* the buffers have their offsets */
     bool x_in_ring, y_in_ring; /* for a member of a chain */
 
     /* The findings about one step. */

@@ -1,0 +1,55 @@
+#include "runtime/steps/classes.h"
+
+/* Scratch memory holds pointers, so nothing else that the step touches may overlap it. */
+typedef struct guard {
+    tn_checker *outer;
+    const tn_buffer_record *scratch; /* NULL if there is none to guard */
+} guard;
+
+static void guard_scratch(void *user, uint32_t buffer, bool written)
+{
+    const guard *g = user;
+    const tn_buffer_record *a = g->scratch, *b = &g->outer->buffers[buffer];
+    tn_require(g->outer,
+               !a || a->space != b->space || a->offset >= b->offset + b->bytes || b->offset >= a->offset + a->bytes,
+               "its scratch memory overlaps an operand");
+    if (g->outer->touched)
+        g->outer->touched(g->outer->user, buffer, written);
+}
+
+static void check_serial(const void *record, tn_checker *c)
+{
+    const tn_serial_step *s = record;
+    const tn_step *held = tn_working_step(&s->step);
+    size_t available = s->step.bytes - sizeof *s;
+    if (!tn_require(c, available >= sizeof *held && held->bytes == available, "its record has the wrong size") ||
+        !tn_require(c, held->kind < TN_STEP_LOOP || held->kind > TN_STEP_SERIAL, "it holds a step that it cannot"))
+        return;
+    bool guarded = c->placed && s->scratch.buffer && s->scratch.buffer < c->buffer_count;
+    guard g = {c, guarded ? &c->buffers[s->scratch.buffer] : NULL};
+    tn_checker inner = *c;
+    inner.touched = guard_scratch;
+    inner.user = &g;
+    tn_check_step(held, available, &inner);
+    if (!tn_require(c, !inner.fault, inner.fault))
+        return;
+    if (inner.scratch_bytes)
+        tn_check_dense(c, s->scratch, TN_WRITE, sizeof(uint64_t), tn_round_up(inner.scratch_bytes, 8) / 8);
+    else
+        tn_require(c, !s->scratch.buffer, "it has scratch memory that it does not use");
+    c->quantized = inner.quantized;
+    c->multiply_adds = inner.multiply_adds;
+}
+
+/* With no cost, it is never shared among threads. */
+static const char *run_serial(const void *record, const tn_task *task)
+{
+    const tn_serial_step *s = record;
+    const tn_step *held = tn_working_step(&s->step);
+    tn_task alone = *task;
+    if (s->scratch.buffer)
+        alone.scratch = tn_at(task, s->scratch);
+    return tn_class_of(held)->run(held, &alone);
+}
+
+TN_DEFINE_STEP_CLASS(serial);
