@@ -145,6 +145,27 @@ static void print_models(const json_object *models)
     }
 }
 
+static void print_bytes(const char *title, const json_object *object, const char *key)
+{
+    printf("  %-6s%13s bytes", title, count_text(count_field(object, key)).text);
+}
+
+static void print_memory(const json_object *root)
+{
+    printf("\nCompiled for %s, in %s steps\n", text_field(root, "target"), text_field(root, "steps"));
+    print_bytes("Flash", root, "flash_bytes");
+    printf(" as a bundle, with %s of weights\n", size_text(count_field(root, "weight_bytes")).text);
+    print_bytes("RAM", root, "arena_bytes");
+    printf(" of working memory, inputs and outputs included\n");
+    const json_object *peak = field(root, "peak");
+    if (!peak)
+        return;
+    print_bytes("Peak", peak, "bytes");
+    printf(" in use at step %s, %s '", text_field(peak, "step"), text_field(peak, "kind"));
+    print_text(stdout, text_field(peak, "layer"), 0);
+    printf("'\n");
+}
+
 static tenon_status print_description(const char *path, const char *json, tenon_error *error)
 {
     json_object *root = json_tokener_parse(json);
@@ -170,8 +191,7 @@ static tenon_status print_description(const char *path, const char *json, tenon_
         (void)fflush(stdout);
         print_warning(NULL, text_field(root, "problem"));
     } else {
-        printf("\nCompiled: %s steps, %s of weights, %s of working memory\n", text_field(root, "steps"),
-               size_text(count_field(root, "weight_bytes")).text, size_text(count_field(root, "arena_bytes")).text);
+        print_memory(root);
     }
     json_object_put(root);
     return TENON_OK;

@@ -139,7 +139,7 @@ static tenon_status put_compiled_memory(tn_json_writer *r, tn_model *model, teno
     if (status == TENON_OK)
         status = tenon_bundle_open_memory(bytes.data, bytes.size, NULL, &bundle, error);
     if (status == TENON_OK)
-        tn_put_memory(r, tenon_model_describe(tenon_bundle_model(bundle, 0)));
+        tn_put_memory(r, bundle, tenon_bundle_model(bundle, 0));
     tenon_bundle_close(bundle);
     tn_buffer_free(&bytes);
     return status;

@@ -2,6 +2,8 @@
 #include "compiler/driver/inspect_bundle.h"
 
 #include "compiler/driver/bytes.h"
+#include "compiler/driver/unbundle.h"
+#include "runtime/steps/step.h"
 
 tenon_status tn_deliver_report(tenon_status status, tn_json_writer *r, tenon_bytes **json, tenon_error *error)
 {
@@ -57,11 +59,47 @@ json_object *tn_put_port(tn_json_writer *r, json_object *list, const tenon_port 
     return object;
 }
 
-void tn_put_memory(tn_json_writer *r, const tenon_model_info *info)
+/* The step that needs the most. A forged bundle, whose steps may read what nothing wrote, may have none. */
+static tenon_status put_peak(tn_json_writer *r, const tn_program *program, tn_arena *arena)
 {
+    tn_lifetime *lifetimes;
+    TN_TRY(tn_program_lifetimes(program, arena, &lifetimes, NULL));
+    const tn_usage *usage = tn_program_usage(program, lifetimes, arena);
+    if (!usage)
+        return TENON_NO_MEMORY;
+    size_t peak = 0;
+    uint64_t most = 0;
+    for (size_t i = 0; i < program->steps.count; i++) {
+        uint64_t bytes =
+            usage[i + 1].alive - usage[i + 1].saved + tn_step_scratch_bytes(program, program->steps.items[i]);
+        peak = bytes > most ? i : peak;
+        most = bytes > most ? bytes : most;
+    }
+    if (!most)
+        return TENON_OK;
+    const tn_step *step = program->steps.items[peak];
+    json_object *object = tn_put(r, r->root, "peak", json_object_new_object());
+    tn_put_count(r, object, "step", peak);
+    tn_put_text(r, object, "kind", tn_class_of(tn_working_step(step))->name);
+    tn_put_text(r, object, "layer", program->strings.data + step->layer);
+    tn_put_count(r, object, "bytes", most + program->own_bytes);
+    return TENON_OK;
+}
+
+void tn_put_memory(tn_json_writer *r, const tenon_bundle *bundle, const tenon_model *model)
+{
+    const tenon_model_info *info = tenon_model_describe(model);
+    tn_put_text(r, r->root, "target", info->target);
     tn_put_count(r, r->root, "steps", info->step_count);
     tn_put_count(r, r->root, "arena_bytes", info->arena_bytes);
     tn_put_count(r, r->root, "weight_bytes", info->weight_bytes);
+    tn_put_count(r, r->root, "flash_bytes", tenon_bundle_describe(bundle)->file_bytes);
+    tn_program program;
+    tenon_status status = tn_unbundle_model(model, &program, NULL);
+    if (status == TENON_OK)
+        status = put_peak(r, &program, &program.arena);
+    r->failed |= status == TENON_NO_MEMORY;
+    tn_program_free(&program);
 }
 
 tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model *model, tenon_bytes **json,
@@ -93,6 +131,6 @@ tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model 
         tn_put_count(&r, r.root, "load_address", packing->load_address);
     tn_put_count(&r, r.root, "file_bytes", packing->file_bytes);
     tn_put_count(&r, r.root, "plain_bytes", packing->plain_bytes);
-    tn_put_memory(&r, info);
+    tn_put_memory(&r, bundle, model);
     return tn_deliver_report(TENON_OK, &r, json, error);
 }

@@ -5,6 +5,8 @@
 #include "compiler/emit/intel_hex.h"
 #include "compiler/plan/plan.h"
 
+#include <inttypes.h>
+
 static tenon_status check_count(const tn_number_list *list, const char *name, size_t count, tenon_error *error)
 {
     if (list->count && list->count != count)
@@ -51,11 +53,30 @@ tenon_status tn_apply_bundle_options(const tenon_options *options, tn_bundle_par
     return TENON_OK;
 }
 
-static tenon_status pack(tn_program *programs, size_t count, const tn_bundle_params *params, tn_buffer *out,
-                         tenon_error *error)
+/* The models take turns in the shared and the scratch memory, but each keeps its own. */
+static tenon_status check_ram(const tn_program *programs, size_t count, uint64_t limit, tenon_error *error)
+{
+    uint64_t shared = 0, scratch = 0, own = 0;
+    for (const tn_program *p = programs; limit && p < programs + count; p++) {
+        uint64_t its_scratch = tn_thread_scratch_bytes(p);
+        shared = p->shared_bytes > shared ? p->shared_bytes : shared;
+        scratch = its_scratch > scratch ? its_scratch : scratch;
+        own += p->own_bytes;
+    }
+    if (shared + scratch + own <= limit)
+        return TENON_OK;
+    return tn_fail(error, TENON_OVER_LIMIT,
+                   "each model fits --ram-limit %" PRIu64 " alone, but the bundle needs %" PRIu64
+                   " bytes; --optimize memory or --output-buffers shared may need less",
+                   limit, shared + scratch + own);
+}
+
+static tenon_status pack(tn_program *programs, size_t count, const tn_bundle_params *params, uint64_t ram_limit,
+                         tn_buffer *out, tenon_error *error)
 {
     for (size_t i = 0; i < count && params->dedicated_outputs; i++)
         TN_TRY(tn_dedicate_outputs(&programs[i], error));
+    TN_TRY(check_ram(programs, count, ram_limit, error));
     tn_bundle_settings settings = {.compress = params->compress,
                                    .encrypt = params->key.size > 0,
                                    .key = params->key.size ? params->key.bytes : NULL,
@@ -69,7 +90,8 @@ tenon_status tn_pack_programs(tn_program *programs, size_t count, const tn_bundl
                               const tenon_options *options, tn_buffer *out, tenon_error *error)
 {
     tn_buffer binary = {0};
-    tenon_status status = pack(programs, count, params, options->intel_hex ? &binary : out, error);
+    tenon_status status =
+        pack(programs, count, params, options->goal.ram_limit, options->intel_hex ? &binary : out, error);
     if (status == TENON_OK && options->intel_hex)
         status = tn_write_intel_hex(binary.data, binary.size, params->address.value, out, error);
     tn_buffer_free(&binary);

@@ -109,7 +109,7 @@ static void leave_unread(const stage *own, int64_t row, int64_t written_end, rea
     if (row >= m->rows->output)
         return;
     int64_t top = window_top(m->rows, row);
-    if (m->x->first.buffer == r->input)
+    if (m->x->first.buffer == r->input && top < m->rows->input)
         need_lead(r, written_end,
                   m->x->first.offset + (top > 0 ? top : 0) * m->x->strides[1] * (int64_t)m->input_bytes);
     if (own->residual->first.buffer == r->input)

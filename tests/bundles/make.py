@@ -20,7 +20,9 @@ BUNDLES = {
     "compressed": ([1, 2, 3, 4, 5, 6], PLACED, None),
     "encrypted": ([2], {}, bytes.fromhex("12345678")),
     "both": ([2, 5], {"weight_compress": True}, b"a key for tests, and no secret.."),
+    "lean": ([1, 5], {}, None),
 }
+OPTIONS = {"lean": ["--target", "cortex-m4", "--optimize", "memory"]}
 
 
 def write_case(number, work, out):
@@ -61,8 +63,8 @@ def main():
         for name, (numbers, settings, key) in BUNDLES.items():
             (work / "batch.json").write_text(json.dumps({"models": [entries[n] for n in numbers], **settings}))
             (work / "key").write_bytes(key or b"")
-            key_options = ["--key-file", work / "key"] if key else []
-            tenon("compile", "--batch", work / "batch.json", "-o", out / f"{name}.tenon", *key_options)
+            options = (["--key-file", work / "key"] if key else []) + OPTIONS.get(name, [])
+            tenon("compile", "--batch", work / "batch.json", "-o", out / f"{name}.tenon", *options)
 
 
 if __name__ == "__main__":

@@ -40,10 +40,11 @@ def test_every_kind_of_step_is_documented_and_stored():
     sizes = {int(kind): int(size) for kind, size in re.findall(r"^\| (\d+) \| [a-z_]+ \| (\d+)\+? \|", page, re.M)}
     kinds = re.findall(r"TN_STEP_(\w+) = (\d+)", (ROOT / "runtime/format/steps.h").read_text())
     assert set(sizes) == {int(number) for _, number in kinds}
-    steps = {step for each in stored("plain")[1].values() for step in each.steps}
+    lean = read((ROOT / "tests/bundles/lean.tenon").read_bytes(), None)
+    steps = {step for _, models in (stored("plain"), lean) for each in models.values() for step in each.steps}
     assert {kind for kind, _ in steps} == set(sizes)
-    chain = int(dict(kinds)["CHAIN"])
-    assert all(size == sizes[kind] for kind, size in steps if kind != chain)
+    holders = {int(dict(kinds)[name]) for name in ("CHAIN", "SERIAL")}
+    assert all(size == sizes[kind] for kind, size in steps if kind not in holders)
 
 
 def test_what_is_compiled_today_reads_alike(tmp_path):

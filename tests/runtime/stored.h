@@ -29,7 +29,7 @@ typedef struct stored_bundle {
     size_t key_bytes, model_count;
 } stored_bundle;
 
-#define STORED_BUNDLE_COUNT 4
+#define STORED_BUNDLE_COUNT 5
 extern const stored_bundle stored_bundles[STORED_BUNDLE_COUNT]; /* the first is plain, and has every model */
 
 /* Whether this build has the libraries for it. */

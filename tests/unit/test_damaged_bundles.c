@@ -114,19 +114,21 @@ static void add_winograd_and_chain(compiled_test *t, tn_value *x)
     plain_output(t, tn_pool(t->b, x, TN_POOL_MAX, &conv.window));
 }
 
-#define SAMPLE_COUNT 5
+#define SAMPLE_COUNT 6
 
 /* Small bundles, which between them have nearly every kind of step. */
 static tn_buffer sample_bundle(int which)
 {
     static void (*const builders[SAMPLE_COUNT])(compiled_test *, tn_value *) = {
-        add_windows, add_recurrent_layers, add_other_steps, add_integer_steps, add_winograd_and_chain};
-    const tn_shape shapes[SAMPLE_COUNT] = {TN_SHAPE(2, 3, 9, 4), TN_SHAPE(3, 5, 4), TN_SHAPE(3, 5, 4),
-                                           TN_SHAPE(2, 3, 9, 4), TN_SHAPE(1, 64, 64, 1)};
+        add_windows,       add_recurrent_layers,   add_other_steps,
+        add_integer_steps, add_winograd_and_chain, add_winograd_and_chain};
+    const tn_shape shapes[SAMPLE_COUNT] = {TN_SHAPE(2, 3, 9, 4), TN_SHAPE(3, 5, 4),      TN_SHAPE(3, 5, 4),
+                                           TN_SHAPE(2, 3, 9, 4), TN_SHAPE(1, 64, 64, 1), TN_SHAPE(1, 16, 16, 1)};
     compiled_test t;
     begin_compiled_test(&t, 0);
     tn_value *x = dense_input(&t, TENON_FLOAT32, shapes[which], SMALL);
     builders[which](&t, x);
+    t.goal.least_memory = which == SAMPLE_COUNT - 1;
     lower_test_graph(&t);
     tn_buffer bytes = {0};
     assert_int_equal(tn_write_bundle(&t.program, 1, NULL, &bytes, NULL), TENON_OK);

@@ -1,16 +1,8 @@
 /* Winograd convolutions, chains and attention, which lowering chooses by itself, against the evaluator. */
 #include "compiler/graph/compose.h"
-#include "tests/unit/support/windows.h"
+#include "tests/unit/support/layers.h"
 
 #include <math.h>
-
-static int count_steps(const compiled_test *t, uint16_t kind)
-{
-    int count = 0;
-    for (size_t i = 0; i < t->program.steps.count; i++)
-        count += t->program.steps.items[i]->kind == kind;
-    return count;
-}
 
 /* Checks each seed, and returns how many steps of this kind they had between them. */
 static int check_and_count(int seeds, void (*build)(compiled_test *), uint16_t kind)
@@ -25,57 +17,6 @@ static int check_and_count(int seeds, void (*build)(compiled_test *), uint16_t k
         end_compiled_test(&t);
     }
     return count;
-}
-
-static tn_window square_window(compiled_test *t, int kernel, int stride, int most_pad)
-{
-    tn_window window = tn_unit_window(2, true);
-    for (int i = 0; i < 2; i++) {
-        window.kernel[i] = kernel;
-        window.stride[i] = stride;
-        window.pad_before[i] = pick(t, 0, most_pad);
-        window.pad_after[i] = pick(t, 0, most_pad);
-    }
-    return window;
-}
-
-static tn_value *float_conv(compiled_test *t, tn_value *x, tn_conv_attrs conv, int outputs)
-{
-    tn_shape shape = filter_shape(&conv, &x->type.shape, outputs);
-    double size = 1 / sqrt((double)tn_shape_product(&shape, 1, 4));
-    return tn_conv(t->b, x, random_constant(t->b, &t->random, shape, -size, size),
-                   random_constant(t->b, &t->random, TN_SHAPE(outputs), -1, 1), &conv);
-}
-
-/* With weights from `low` to `high`, and a bias that centres the results for inputs whose mean is `mean`. */
-static tn_value *integer_conv(compiled_test *t, tn_value *x, tn_conv_attrs conv, int outputs, const int range[2],
-                              int mean)
-{
-    tn_shape shape = filter_shape(&conv, &x->type.shape, outputs);
-    int64_t depth = tn_shape_product(&shape, 1, 4);
-    tn_int_conv_attrs attrs = {
-        .conv = conv, .input_zero = pick(t, mean / 2, mean), .rounding = {128, pick(t, 0, 40), 255}};
-    int16_t *weights = TN_NEW(&t->arena, int16_t, outputs * depth);
-    int32_t *bias = TN_NEW(&t->arena, int32_t, outputs);
-    for (int64_t i = 0; i < outputs * depth; i++) {
-        weights[i] = (int16_t)pick(t, range[0], range[1]);
-        bias[i / depth] -= weights[i] * (mean - attrs.input_zero);
-    }
-    return tn_int_conv(t->b, x, tn_constant(t->b, TENON_INT16, shape, weights),
-                       tn_constant(t->b, TENON_INT32, TN_SHAPE(outputs), bias),
-                       tn_filled(t->b, TENON_FLOAT32, TN_SHAPE(outputs), 0.01 / sqrt((double)depth)), &attrs);
-}
-
-static tn_value *bytes_from(compiled_test *t, tn_shape shape, int low)
-{
-    t->tolerance = EXACT;
-    return dense_input(t, TENON_UINT8, shape, (number_range){.low = low, .high = UINT8_MAX});
-}
-
-static tn_value *plus_bytes(compiled_test *t, tn_value *x)
-{
-    const tn_int_binary_attrs sum = {false, {128, 120}, {0.6F, 0.4F}, {130, 0, 255}};
-    return tn_int_binary(t->b, x, bytes_from(t, x->type.shape, 0), &sum);
 }
 
 static void build_float_winograd(compiled_test *t)
@@ -114,21 +55,6 @@ static void integer_winograd(void **state)
     assert_in_range(check_and_count(4, build_integer_winograd, TN_STEP_INT_WINOGRAD), 3, 4);
 }
 
-static tn_value *add_member(compiled_test *t, tn_value *x, int channels)
-{
-    static const int range[2] = {-127, 127};
-    int kind = pick(t, 0, 3), inputs = (int)x->type.shape.dims[3];
-    tn_conv_attrs conv = {square_window(t, kind ? pick(t, 2, 3) : 1, one_in(t, 5) ? 2 : 1, kind ? 2 : 0),
-                          kind == 1 ? inputs : 1};
-    conv.window.dilation[0] = one_in(t, 5) ? 2 : 1;
-    if (kind == 2)
-        return tn_pool(t->b, x, TN_POOL_MAX, &(tn_window){true, 2, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 0}});
-    conv.window.kernel[1] = kind == 3 ? 1 : conv.window.kernel[1];
-    if (x->type.dtype == TENON_FLOAT32)
-        return tn_relu(t->b, float_conv(t, x, conv, kind == 1 ? inputs : channels));
-    return integer_conv(t, x, conv, kind == 1 ? inputs : channels, range, 128);
-}
-
 /* The input lies channels first, so that the first member stages it. */
 static void build_chain(compiled_test *t)
 {
@@ -141,7 +67,7 @@ static void build_chain(compiled_test *t)
     tn_conv_attrs first = {square_window(t, 3, 1, 1), 1};
     x = bytes ? integer_conv(t, x, first, pick(t, 8, 10), range, 128) : float_conv(t, x, first, pick(t, 8, 10));
     for (int left = pick(t, 1, 3); left--;)
-        x = add_member(t, x, pick(t, 8, 10));
+        x = random_layer(t, x, pick(t, 8, 10));
     placed_output(t, bytes ? plus_bytes(t, x) : random_epilogue(t, x, 3));
 }
 

@@ -214,6 +214,35 @@ static void check_dsp_kernels(compiled_test *t, const tenon_bundle *bundle, resu
     compare_with_other_sets(t, "Cortex-M kernels", &own, others);
 }
 
+static void run_program(compiled_test *t, const char *way, results *r)
+{
+    tn_buffer bytes = {0};
+    tenon_bundle *bundle;
+    require_ok(t, way, tn_write_bundle(&t->program, 1, NULL, &bytes, &t->error));
+    require_ok(t, way, tenon_bundle_open_memory(bytes.data, bytes.size, NULL, &bundle, &t->error));
+    assert_int_equal(tenon_model_describe(tenon_bundle_model(bundle, 0))->arena_bytes, tn_arena_bytes(&t->program));
+    tenon_instance *instance = new_instance(t, bundle, NULL, 1);
+    run_instance(t, way, instance, r);
+    tenon_instance_destroy(instance);
+    tenon_bundle_close(bundle);
+    tn_buffer_free(&bytes);
+}
+
+uint64_t check_goal(compiled_test *t, tn_goal goal)
+{
+    results first = new_results(t), other = new_results(t);
+    run_program(t, "the first plan", &first);
+    tn_program kept = t->program;
+    t->program = (tn_program){0};
+    require_ok(t, "lowering again", tn_lower(&t->graph, goal, &t->program, &t->error));
+    run_program(t, "another plan", &other);
+    compare(t, "another plan", &first, &other, true);
+    uint64_t bytes = tn_arena_bytes(&t->program);
+    tn_program_free(&t->program);
+    t->program = kept;
+    return bytes;
+}
+
 void lower_test_graph(compiled_test *t)
 {
     require_ok(t, "building", tn_builder_finish(t->b));
@@ -243,6 +272,7 @@ void check_compiled(compiled_test *t)
         check_dsp_kernels(t, bundle, &fused);
     tenon_bundle_close(bundle);
     tn_buffer_free(&bytes);
+    check_goal(t, (tn_goal){t->goal.target, .least_memory = !t->goal.least_memory});
 }
 
 void check_seeds(int count, void (*build)(compiled_test *t))

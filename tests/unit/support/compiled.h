@@ -40,6 +40,10 @@ void end_compiled_test(compiled_test *t);
  */
 void check_compiled(compiled_test *t);
 
+/* After check_compiled, which also does this for the other of speed and memory: requires the plan for another goal to
+ * give the same bits, and returns its arena's size. */
+uint64_t check_goal(compiled_test *t, tn_goal goal);
+
 /* Begins, builds, checks and ends one test for each seed from 0 to count - 1. */
 void check_seeds(int count, void (*build)(compiled_test *t));
 

@@ -1,0 +1,106 @@
+"""--target, --optimize and --ram-limit, as a user meets them."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from command import refusal, run, tenon
+from onnx_models import floats, model, node, save
+
+TARGETS = ["x86-64", "aarch64", "aarch64-dotprod", "portable", "cortex-m4", "cortex-m7", "cortex-m33"]
+IMAGE = floats(1, 16, 24, 24)
+TWO_RESULTS = 2 * 32 * 24 * 24 * 4  # bytes: the least for running the network a layer at a time
+
+
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    """A residual block, whose convolutions suit Winograd's method, and a classifier."""
+    nodes = [
+        node("Conv", ["x", "w1"], ["a"], name="first", pads=[1] * 4),
+        node("Relu", ["a"], ["b"]),
+        node("Conv", ["b", "w2"], ["c"], name="second", pads=[1] * 4),
+        node("Add", ["c", "b"], ["d"]),
+        node("Conv", ["d", "w3"], ["y"], name="last", strides=[4, 4]),
+    ]
+    weights = {"w1": floats(32, 16, 3, 3) / 12, "w2": floats(32, 32, 3, 3) / 17, "w3": floats(4, 32, 1, 1) / 6}
+    return save(model(nodes, {"x": IMAGE}, weights=weights), tmp_path_factory.mktemp("network"))
+
+
+def inspect(*args):
+    return json.loads(tenon("inspect", *args, "--json"))
+
+
+def test_a_quantised_model_gives_the_same_bits_for_every_target_and_goal(network, tmp_path):
+    np.save(tmp_path / "samples.npy", np.stack([floats(1, 16, 24, 24, seed=seed) for seed in range(4)]))
+    quantized = tmp_path / "int8.onnx"
+    tenon("quantize", network, "-o", quantized, "--calibration", tmp_path / "samples.npy", "--keep-float", "second")
+    (expected,) = run(quantized, [IMAGE], tmp_path)
+    for target in TARGETS:
+        for goal in ["speed", "memory"]:
+            tenon("compile", quantized, "-o", tmp_path / "m.tenon", "--target", target, "--optimize", goal)
+            assert inspect(tmp_path / "m.tenon")["target"] == target
+            assert run(tmp_path / "m.tenon", [IMAGE], tmp_path)[0].tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("target", ["x86-64", "portable"])
+def test_a_float_model_gives_the_same_bits_in_less_memory(network, tmp_path, target):
+    options = {goal: ["--target", target, "--optimize", goal] for goal in ["speed", "memory"]}
+    fast, lean = (run(network, [IMAGE], tmp_path, *each)[0] for each in options.values())
+    assert fast.tobytes() == lean.tobytes()
+    most, least = (inspect(network, *each)["arena_bytes"] for each in options.values())
+    assert least < TWO_RESULTS <= most
+
+
+def test_a_limit_is_met_or_the_least_is_named(network, tmp_path):
+    out = tmp_path / "m.tenon"
+    message = refusal("compile", network, "-o", out, "--ram-limit", "1K")
+    least = int(re.search(r"--ram-limit 1024: the least is (\d+) bytes", message)[1])
+    assert not out.exists() and least == inspect(network, "--optimize", "memory")["arena_bytes"]
+    tenon("compile", network, "-o", out, "--ram-limit", least)
+    assert inspect(out)["arena_bytes"] == least
+
+    tenon("compile", network, "-o", out, "--ram-limit", "2 MiB")
+    tenon("compile", network, "-o", tmp_path / "usual.tenon")
+    assert out.read_bytes() == (tmp_path / "usual.tenon").read_bytes()
+
+
+def test_a_limit_holds_for_a_whole_bundle(network, tmp_path):
+    least = inspect(network, "--optimize", "memory")["arena_bytes"]
+    command = ["compile", network, network, "-o", tmp_path / "m.tenon", "--ram-limit", least]
+    assert "the bundle needs" in refusal(*command)
+    tenon(*command, "--output-buffers", "shared")
+
+
+def test_combining_keeps_the_target_and_the_plan(network, tmp_path):
+    lean, usual, both = (tmp_path / f"{name}.tenon" for name in ["lean", "usual", "both"])
+    tenon("compile", network, "-o", lean, "--target", "cortex-m4", "--optimize", "memory")
+    tenon("compile", network, "-o", usual, "--id", "1")
+    tenon("combine", lean, usual, "-o", both)
+    assert inspect(both)["target"] == "cortex-m4" and inspect(both)["arena_bytes"] < 1.1 * inspect(lean)["arena_bytes"]
+    assert run(both, [IMAGE], tmp_path)[0].tobytes() == run(lean, [IMAGE], tmp_path)[0].tobytes()
+
+
+def test_inspect_names_the_step_at_the_peak(network, tmp_path):
+    tenon("compile", network, "-o", tmp_path / "m.tenon", "--target", "portable")
+    report = inspect(tmp_path / "m.tenon")
+    assert report["flash_bytes"] == (tmp_path / "m.tenon").stat().st_size
+    assert (report["peak"]["layer"], report["peak"]["kind"]) == ("second", "conv")
+    assert TWO_RESULTS <= report["peak"]["bytes"] <= report["arena_bytes"]
+    assert inspect(network, "--target", "portable")["peak"] == report["peak"]
+    text = tenon("inspect", tmp_path / "m.tenon")
+    assert re.search(rf"RAM +{report['arena_bytes']:,} bytes", text) and re.search(r"Peak .* conv 'second'", text)
+
+
+def test_an_unknown_target_lists_the_known_ones(network):
+    assert ", ".join(TARGETS) in refusal("inspect", network, "--target", "z80")
+
+
+@pytest.mark.parametrize("limit", ["", "0", "-5", "1.5M", "12Q", "K", "99999999999999999999", "9999999999999G"])
+def test_a_malformed_limit_is_refused(network, limit):
+    assert "expected a number of bytes" in refusal("inspect", network, f"--ram-limit={limit}")
+
+
+def test_a_bundle_takes_no_target_options(network, tmp_path):
+    tenon("compile", network, "-o", tmp_path / "m.tenon")
+    assert "--optimize" in refusal("inspect", tmp_path / "m.tenon", "--optimize", "memory")
