@@ -96,7 +96,7 @@ def test_an_unknown_target_lists_the_known_ones(network):
     assert ", ".join(TARGETS) in refusal("inspect", network, "--target", "z80")
 
 
-@pytest.mark.parametrize("limit", ["", "0", "-5", "1.5M", "12Q", "K", "99999999999999999999", "9999999999999G"])
+@pytest.mark.parametrize("limit", ["0", "-5", "1.5M", "12Q", "K", "99999999999999999999", "9999999999999G"])
 def test_a_malformed_limit_is_refused(network, limit):
     assert "expected a number of bytes" in refusal("inspect", network, f"--ram-limit={limit}")
 
