@@ -122,6 +122,7 @@ DSP_INLINE dsp_pairs add_piece(dsp_pairs weights, int32_t piece)
 DSP_LOOP void convolve_strip(const tn_int_window_row *r, const strip *s, size_t channel)
 {
     const int32_t *filter = filter_of(r, channel), zero_bits = dsp_zero_bits(r->range);
+    const size_t y_stride = r->y_stride, window_step = s->window_step;
     for (size_t i = 0; i < TN_QUAD; i++) {
         const int32_t *taps = filter + i;
         dsp_pairs left = dsp_widen_weights((uint32_t)taps[0]), middle = dsp_widen_weights((uint32_t)taps[TN_PANEL]),
@@ -135,7 +136,7 @@ DSP_LOOP void convolve_strip(const tn_int_window_row *r, const strip *s, size_t 
         const uint32_t bias = (uint32_t)r->bias[channel + i];
         const float multiplier = r->multipliers[channel + i];
         const dsp_pairs *window = s->columns + i, *last = window + s->last_window;
-        for (uint8_t *y = s->y + channel + i;; y += r->y_stride, window += s->window_step) {
+        for (uint8_t *y = s->y + channel + i;; y += y_stride, window += window_step) {
             dsp_pairs x;
             DSP_LOAD_PAIRS(x, window, 0);
             uint32_t sum = dsp_dot(bias, x, left);

@@ -84,7 +84,7 @@ DSP_INLINE void add_weight_offsets(uint32_t *sums, const tn_requantization *q, s
 }
 
 /* Two columns of bytes, down an even number of rows, so that their weights stay in the cache. */
-DSP_LOOP void multiply_row_pairs(const tn_product *p, const run_walk *runs, size_t row, size_t end, size_t column)
+DSP_LOOP void multiply_row_pairs(const tn_product *p, const run_walk *runs, size_t rows, size_t column)
 {
     const run_walk walk = *runs;
     const tn_requantization *q = p->integer, *offset = q->row_sums ? q : NULL;
@@ -93,8 +93,8 @@ DSP_LOOP void multiply_row_pairs(const tn_product *p, const run_walk *runs, size
     const float left = q->multipliers[column], right = q->multipliers[column + 1];
     const size_t stride = p->y_stride;
     const uint8_t *a = p->a;
-    const ptrdiff_t *offsets = p->offsets + row, *last = p->offsets + end - 2;
-    for (uint8_t *y = (uint8_t *)p->y + row * stride + column;; offsets += 2, y += 2 * stride) {
+    const ptrdiff_t *offsets = p->offsets, *last = offsets + rows - 2;
+    for (uint8_t *y = (uint8_t *)p->y + column;; offsets += 2, y += 2 * stride) {
         tile_state t = {a + offsets[0], a + offsets[1], weights, {bias[0], bias[1]}, {bias[0], bias[1]}};
         add_runs(&t, &walk, 2);
         if (offset) {
@@ -110,9 +110,10 @@ DSP_LOOP void multiply_row_pairs(const tn_product *p, const run_walk *runs, size
     }
 }
 
-/* Any columns of one row, as bytes or as real results. `column` is even. */
-DSP_LOOP void multiply_row(const tn_product *p, const run_walk *runs, size_t row, size_t column, size_t end)
+/* The rest of one row, as bytes or as real results. `column` is even. */
+DSP_LOOP void multiply_row(const tn_product *p, const run_walk *runs, size_t row, size_t column)
 {
+    const size_t end = p->column_end;
     const run_walk walk = *runs;
     const tn_requantization q = *p->integer;
     const uint8_t *a = p->a + p->offsets[row];
@@ -136,36 +137,19 @@ DSP_LOOP void multiply_row(const tn_product *p, const run_walk *runs, size_t row
     }
 }
 
-static void multiply_panels(const tn_product *p, size_t row, size_t rows, size_t column, size_t panels)
+static void dsp_multiply(const tn_product *p, size_t rows, size_t column)
 {
     const run_walk walk = walk_of(p);
     const bool bytes = !p->integer->real_result;
-    size_t columns = tn_min(p->column_end - column, panels * TN_PANEL);
-    size_t paired_rows = bytes ? rows - rows % 2 : 0, paired_columns = columns - columns % 2;
-    for (size_t n = 0; paired_rows && n < paired_columns; n += 2)
-        multiply_row_pairs(p, &walk, row, row + paired_rows, column + n);
-    for (size_t m = paired_columns < columns ? 0 : paired_rows; m < rows; m++)
-        multiply_row(p, &walk, row + m, m < paired_rows ? column + paired_columns : column, column + columns);
-    if (bytes && rows)
-        dsp_narrow((uint8_t *)p->y + row * p->y_stride + column, (ptrdiff_t)p->y_stride, rows, columns,
-                   p->integer->range);
+    size_t end = p->column_end, paired_end = end - end % 2, paired_rows = bytes ? rows - rows % 2 : 0;
+    for (size_t n = column; paired_rows && n < paired_end; n += 2)
+        multiply_row_pairs(p, &walk, paired_rows, n);
+    for (size_t m = paired_end < end ? 0 : paired_rows; m < rows; m++)
+        multiply_row(p, &walk, m, m < paired_rows ? paired_end : column);
+    if (bytes)
+        dsp_narrow((uint8_t *)p->y + column, (ptrdiff_t)p->y_stride, rows, end - column, p->integer->range);
 }
 
-#define DEFINE_PANEL_TILE(panels)                                                                                      \
-    static void panel_tile_##panels(const tn_product *p, size_t row, size_t rows, size_t column)                       \
-    {                                                                                                                  \
-        multiply_panels(p, row, rows, column, panels);                                                                 \
-    }
-#define LIST_PANEL_TILE(panels) {panel_tile_##panels},
-#define PANEL_TILES(X) X(1) X(2) X(3) X(4)
-PANEL_TILES(DEFINE_PANEL_TILE)
-
-/* To tn_multiply, a vector is a panel and a tile is one row high, so each call gets all the rows. */
-static const tn_tile_set dsp_tiles = {
-    .lanes = TN_PANEL,
-    .best_vectors = TN_TILE_VECTORS,
-    .max_rows = {1, 1, 1, 1},
-    .tiles = {PANEL_TILES(LIST_PANEL_TILE)},
-};
+static const tn_tile_set dsp_tiles = {.multiply = dsp_multiply};
 
 #endif
