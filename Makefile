@@ -4,9 +4,11 @@
 #   make demo     compile the example model, classify an image, and compare float with int8
 #   make aarch64  cross-build the runtime and build/aarch64/tenon-run for 64-bit Arm boards
 #   make test     run the C and Python tests
+#   make test-cortex-m   run emitted C on an emulated Cortex-M
 #   make test-hub compare pretrained models from Hugging Face with ONNX Runtime; downloads several GB
 #   make lint     check formatting, static analysis, types and the include rules
 #   make bench    time Tenon beside other engines; pass options as BENCH_FLAGS="--threads 1"
+#   make bench-cortex-m  measure MODELS="FILE..." on an emulated Cortex-M
 #   make docs     write docs/operators.md again from the importers' tables
 #   make clean    remove everything that was built
 
@@ -19,17 +21,19 @@ BENCH_FLAGS ?=
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev libhdf5-dev \
                   libjson-c-dev libarchive-dev zlib1g-dev libjpeg-dev libpng-dev libexif-dev libzstd-dev libsodium-dev
 AARCH64_PACKAGES := cmake ninja-build gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 TEST_PACKAGES := libcmocka-dev time
 LINT_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
 
 EXAMPLE := examples/fashion
+FIRMWARE := bench/cortex_m.c $(wildcard examples/cortex-m/*.c)
 JOBS := $(shell nproc)
 LIST_FILES := git ls-files --cached --others --exclude-standard
 
 export TENON := $(abspath $(BUILD)/tenon)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: all aarch64 demo test-programs test test-hub lint bench docs clean
+.PHONY: all aarch64 demo test-programs test test-cortex-m test-hub lint bench bench-cortex-m docs clean
 # Ninja and the test runners use every core themselves; apt and pip must not run twice at once.
 .NOTPARALLEL:
 
@@ -62,6 +66,10 @@ test: test-programs $(VENV)/test.installed
 	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
+test-cortex-m: all $(VENV)/test.installed
+	@scripts/install-packages.sh $(CORTEX_M_PACKAGES)
+	$(VENV)/bin/python -m pytest --numprocesses auto -m slow tests/python/test_cortex_m.py $(PYTEST_FLAGS)
+
 # PyTorch gets an environment of its own, apart from TensorFlow's.
 test-hub: all
 	@scripts/install-python.sh $(VENV)-hub requirements/hub.txt
@@ -76,13 +84,22 @@ lint: test-programs $(VENV)/lint.installed
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	shellcheck .ci/run scripts/*.sh
-	$(LIST_FILES) '*.c' | xargs -P $(JOBS) -n 1 clang-tidy-14 -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
+	$(LIST_FILES) '*.c' $(addprefix :!:,$(FIRMWARE)) | \
+	    xargs -P $(JOBS) -n 1 clang-tidy-14 -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
+	@scripts/install-packages.sh libnewlib-arm-none-eabi
+	$(MAKE) -C examples/cortex-m model BUILD=$(abspath $(BUILD))/cortex-m
+	clang-tidy-14 --quiet $(FIRMWARE) runtime/kernels/arm/dsp_integer.c -- --target=thumbv7em-none-eabihf \
+	    -mcpu=cortex-m4 -fno-caret-diagnostics -I. -Iinclude -isystem $(BUILD)/cortex-m -isystem /usr/include/newlib
 
 # pnnx asks for PyTorch, which converting ONNX files does not need.
 bench: all $(VENV)/bench.installed
 	@scripts/install-packages.sh time
 	@$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-deps --constraint requirements/constraints.txt pnnx
 	$(VENV)/bin/python -m bench $(BENCH_FLAGS)
+
+bench-cortex-m: all $(VENV)/microcontrollers.installed
+	@scripts/install-packages.sh $(CORTEX_M_PACKAGES)
+	$(VENV)/bin/python -m bench.microcontrollers $(MODELS) $(BENCH_FLAGS)
 
 docs: all
 	$(BUILD)/tenon operators > docs/operators.md
