@@ -22,7 +22,7 @@ BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler
                   libjson-c-dev libarchive-dev zlib1g-dev libjpeg-dev libpng-dev libexif-dev libzstd-dev libsodium-dev
 AARCH64_PACKAGES := cmake ninja-build gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
-TEST_PACKAGES := libcmocka-dev time
+TEST_PACKAGES := libcmocka-dev time tcc clang-14 $(CORTEX_M_PACKAGES)
 LINT_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
 
 EXAMPLE := examples/fashion

@@ -30,8 +30,10 @@ static tenon_status generate(emission *e, const char *model_path, tenon_error *e
 {
     const tn_target *target = e->options.goal.target;
     if (target->has_caches)
-        tn_report_warning(&e->options, "emitted C has no vector kernels for this target, so it gets the portable ones; "
-                                       "a bundle is much faster there");
+        return tn_fail(error, TENON_UNSUPPORTED,
+                       "--target %s is for bundles, since emitted C has no vector kernels. Use 'portable', which "
+                       "builds for that CPU too, or cortex-m4, cortex-m7 or cortex-m33",
+                       tn_target_name(target->id));
     TN_TRY(tenon_compile(model_path, &e->options, &e->bytes, error));
     TN_TRY(tenon_bundle_open_memory(tenon_bytes_data(e->bytes), tenon_bytes_size(e->bytes), NULL, &e->bundle, error));
     const tenon_model *model = tenon_bundle_model(e->bundle, 0);

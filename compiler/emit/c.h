@@ -7,7 +7,7 @@
 #define TN_MAX_C_NAME 40
 
 typedef struct tn_c_model {
-    const tn_program *program; /* checked, as a bundle's is when it is opened */
+    const tn_program *program; /* checked, as a bundle's is when it is opened, and with no Winograd step */
     const char *name;          /* it has passed tn_check_c_name */
     const char *target;
     uint64_t arena_bytes;

@@ -41,8 +41,6 @@ static const struct {
 /* The fields of the two tables. Those of windows are in the order of TN_WINDOW_*. */
 typedef enum kernel {
     FLOAT_TILES,
-    WINOGRAD_2,
-    WINOGRAD_4,
     FLOAT_DEPTHWISE,
     FLOAT_MAX_POOL,
     FLOAT_AVERAGE_POOL,
@@ -54,7 +52,6 @@ typedef enum kernel {
     NORMALIZE,
     BLEND,
     INTEGER_TILES,
-    INTEGER_WINOGRAD,
     INTEGER_DEPTHWISE,
     INTEGER_MAX_POOL,
     INTEGER_AVERAGE_POOL,
@@ -66,8 +63,6 @@ typedef enum kernel {
 
 static const char *const portable[KERNEL_COUNT] = {
     [FLOAT_TILES] = ".float_tiles = &portable_tiles",
-    [WINOGRAD_2] = ".winograd_2 = {to_points_2, from_points_2, &portable_tiles}",
-    [WINOGRAD_4] = ".winograd_4 = {to_points_4, from_points_4, &portable_tiles}",
     [FLOAT_DEPTHWISE] = ".window[TN_WINDOW_DEPTHWISE] = float_depthwise_row",
     [FLOAT_MAX_POOL] = ".window[TN_WINDOW_MAX] = float_max_pool_row",
     [FLOAT_AVERAGE_POOL] = ".window[TN_WINDOW_AVERAGE] = float_average_pool_row",
@@ -79,7 +74,6 @@ static const char *const portable[KERNEL_COUNT] = {
     [NORMALIZE] = ".normalize = float_normalize",
     [BLEND] = ".blend = float_blend",
     [INTEGER_TILES] = ".tiles = {&wide_tiles, &wide_tiles}",
-    [INTEGER_WINOGRAD] = ".winograd = {bytes_to_points, bytes_from_points, &short_tiles}",
     [INTEGER_DEPTHWISE] = ".depthwise = {plain_depthwise_row, plain_depthwise_row}",
     [INTEGER_MAX_POOL] = ".max_pool = byte_max_pool_row",
     [INTEGER_AVERAGE_POOL] = ".average_pool = byte_average_pool_row",
@@ -203,10 +197,6 @@ static void need_kernels(needs *n, const tn_step *step)
     case TN_STEP_CONV:
         need_float_layer(n, FLOAT_TILES, &RECORD(conv)->epilogue);
         break;
-    case TN_STEP_WINOGRAD:
-        need_float_layer(n, RECORD(winograd)->winograd.side == 2 ? WINOGRAD_2 : WINOGRAD_4,
-                         &RECORD(winograd)->epilogue);
-        break;
     case TN_STEP_WINDOW:
         need_float_layer(n, FLOAT_DEPTHWISE + RECORD(window)->window.kind, &RECORD(window)->epilogue);
         break;
@@ -238,9 +228,6 @@ static void need_kernels(needs *n, const tn_step *step)
     case TN_STEP_INT_CONV:
         need_integer_layer(n, INTEGER_TILES, &RECORD(int_conv)->epilogue);
         n->kernels[SUM_ROWS] |= RECORD(int_conv)->weight_offsets.buffer != 0;
-        break;
-    case TN_STEP_INT_WINOGRAD:
-        need_integer_layer(n, INTEGER_WINOGRAD, &RECORD(int_winograd)->epilogue);
         break;
     case TN_STEP_INT_WINDOW:
         need_integer_layer(n, INTEGER_DEPTHWISE + RECORD(int_window)->window.kind, &RECORD(int_window)->epilogue);

@@ -36,22 +36,25 @@ static bool pack_weights(const tn_program *p, tn_arena *arena, packed_weights *w
 
 /* ---- Data ---- */
 
-static void write_memory(const tn_c_writer *w, const packed_weights *weights)
+static void write_arena(const tn_c_writer *w)
 {
     tn_c_print(w,
-               "#ifndef @_ARENA_ATTRIBUTES\n#define @_ARENA_ATTRIBUTES\n#endif\n"
-               "#ifndef @_WEIGHT_ATTRIBUTES\n#define @_WEIGHT_ATTRIBUTES\n#endif\n\n"
-               "@_ARENA_ATTRIBUTES static union {\n    uint8_t bytes[@_ARENA_BYTES%s];\n    tn_element element;\n"
-               "} $_arena;\n\n"
-               "@_WEIGHT_ATTRIBUTES static const union {\n    uint64_t words[%zu];\n    tn_element element;\n"
-               "} $_weights = {{",
-               w->model->arena_bytes ? "" : " + 1", weights->bytes.size ? weights->bytes.size / WORD : 1);
+               "#ifdef @_ARENA_ATTRIBUTES\n@_ARENA_ATTRIBUTES\n#endif\n"
+               "static union {\n    uint8_t bytes[@_ARENA_BYTES%s];\n    tn_element element;\n} $_arena;\n\n",
+               w->model->arena_bytes ? "" : " + 1");
+}
+
+static void write_weights(const tn_c_writer *w, const packed_weights *weights)
+{
+    tn_c_print(w, "#ifdef @_WEIGHT_ATTRIBUTES\n@_WEIGHT_ATTRIBUTES\n#endif\n"
+                  "static const union {\n    uint64_t words[@_WEIGHT_BYTES / 8];\n    tn_element element;\n"
+                  "} $_weights = {{");
     for (size_t at = 0; at < weights->bytes.size; at += WORD) {
         uint64_t word;
         memcpy(&word, weights->bytes.data + at, WORD);
         tn_buffer_format(w->out, word ? "%s0x%" PRIx64 "," : "%s%" PRIx64 ",", at % (6 * WORD) ? "" : "\n", word);
     }
-    tn_c_print(w, "%s\n}};\n\n", weights->bytes.size ? "" : "0");
+    tn_c_print(w, "\n}};\n\n");
 }
 
 /* The arena holds the shared space, the model's own, and then the scratch memory. */
@@ -61,7 +64,7 @@ static void write_buffers(const tn_c_writer *w, const packed_weights *weights)
     tn_c_print(w, "static uint8_t *const tn_model_buffers[] = {\n    NULL,\n");
     for (size_t i = 1; i < p->buffers.count; i++) {
         const tn_buffer_record *buffer = &p->buffers.items[i];
-        if (buffer->space == TN_SPACE_WEIGHTS)
+        if (buffer->space == TN_SPACE_WEIGHTS && weights->bytes.size)
             tn_c_print(w, "    (uint8_t *)&$_weights + %" PRIu64 ",\n", weights->offsets[i]);
         else
             tn_c_print(w, "    (uint8_t *)&$_arena + %" PRIu64 ",\n",
@@ -215,7 +218,9 @@ static tenon_status write_files(const tn_c_model *model, parts *made, tn_buffer 
                tn_c_find_file((tn_c_token){prelude, strlen(prelude)})->text);
     tn_c_write_excerpt(&made->library, source);
     tn_c_print(&w, "\n/* ---- The model ---- */\n\n#include \"$.h\"\n\n");
-    write_memory(&w, &made->weights);
+    write_arena(&w);
+    if (made->weights.bytes.size)
+        write_weights(&w, &made->weights);
     tn_buffer_append(source, made->code.data, made->code.size);
     return source->failed ? tn_out_of_memory(error) : TENON_OK;
 }

@@ -1,8 +1,6 @@
 /* Results must not depend on the compiler's defaults: each float operation rounds once, to its own type, and a
  * multiply and an add fuse only where the source says so. Data is stored as words, and read as its own type. */
-#if defined(__clang__)
-#pragma STDC FP_CONTRACT OFF
-#elif defined(__GNUC__)
+#if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("fp-contract=off", "no-strict-aliasing")
 #elif defined(_MSC_VER)
 #pragma fp_contract(off)

@@ -51,7 +51,16 @@ static inline vf vf_power_of_2(vf n)
     return sum;
 }
 
+/* Emitted C has only the tiles that it cannot do without, and one that does the bulk of the work. */
+#define COMPACT_TILE_SHAPES .best_vectors = 4, .max_rows = {1, 1, 1, 2}
+#define COMPACT_TILES(X) X(1, 1) X(1, 2) X(1, 3) TILES_UP_TO_2(X, 4)
+
+#ifdef TN_COMPACT
+#define FLOAT_TILE_SHAPES COMPACT_TILE_SHAPES
+#define FLOAT_TILES COMPACT_TILES
+#else
 #define FLOAT_TILE_SHAPES .best_vectors = 4, .max_rows = {2, 2, 2, 4}
 #define FLOAT_TILES(X) TILES_UP_TO_2(X, 1) TILES_UP_TO_2(X, 2) TILES_UP_TO_2(X, 3) TILES_UP_TO_4(X, 4)
+#endif
 
 #endif

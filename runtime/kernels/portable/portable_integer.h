@@ -91,7 +91,12 @@ static inline vb vb_round(const vf *reals, int vectors, tn_byte_range range)
 }
 
 #define PAIRS_MATTER 0
+#ifdef TN_COMPACT
+#define INTEGER_TILE_SHAPES COMPACT_TILE_SHAPES
+#define INTEGER_TILES COMPACT_TILES
+#else
 #define INTEGER_TILE_SHAPES .best_vectors = 4, .max_rows = {2, 2, 2, 2}
 #define INTEGER_TILES(X) TILES_UP_TO_2(X, 1) TILES_UP_TO_2(X, 2) TILES_UP_TO_2(X, 3) TILES_UP_TO_2(X, 4)
+#endif
 
 #endif

@@ -1,0 +1,122 @@
+"""Models for `tenon emit-c`. Each is small enough that a kernel which it lacks cannot be there for another's sake."""
+
+import numpy as np
+from onnx import TensorProto, helper
+from onnx_models import floats, ints, model, node, one_node
+
+X = floats(3, 7)
+IMAGE = floats(1, 4, 7, 6)
+WHOLE = np.arange(-10, 11, dtype=np.int32).reshape(3, 7)
+BYTES = np.arange(21, dtype=np.uint8).reshape(3, 7)
+BOOLS = X > 0
+
+
+def single(op, *arrays, opset=20, **attributes):
+    return one_node(op, opset, *arrays, **{"variables": len(arrays), **attributes})
+
+
+def layer(op, *arrays, **attributes):
+    """Only the first array is an input."""
+    return single(op, *arrays, variables=1, **attributes)
+
+
+def then(first, *constants, op):
+    """A convolution with another operator after it, which becomes its epilogue."""
+    weights = {"w": first, **{f"k{i}": each for i, each in enumerate(constants)}}
+    nodes = [node("Conv", ["x", "w"], ["sum"], group=4 // first.shape[1]), node(op, ["sum", *list(weights)[1:]], ["y"])]
+    return model(nodes, {"x": IMAGE}, weights=weights), {"x": IMAGE}
+
+
+def branch():
+    def arm(op):
+        result = helper.make_tensor_value_info(op, TensorProto.FLOAT, X.shape)
+        return helper.make_graph([node(op, ["x"], [op])], op, [], [result])
+
+    inputs = {"x": X, "go": np.array(False)}
+    return model([node("If", ["go"], ["y"], then_branch=arm("Neg"), else_branch=arm("Exp"))], inputs), inputs
+
+
+def quantized(*ops, dtype=np.uint8, weight_zero=0, real_result=False):
+    """Operators in a row between 8-bit tensors. Each is (name, weights' shape or "x" or None, attributes)."""
+    inputs = {"x": (floats(1, 8, 9, 7) * 40).astype(np.int8).view(dtype)}
+    weights = {"zero": np.array(100, dtype), "scale": np.float32(0.037), "w_zero": np.int8(weight_zero)}
+    weights |= {"x_scale": np.float32(0.021), "w_scale": np.float32(0.0031)}
+    nodes, last = [node("DequantizeLinear", ["x", "x_scale", "zero"], ["real"])], "real"
+    for i, (op, second, attributes) in enumerate(ops):
+        if isinstance(second, tuple):
+            weights[f"bytes{i}"] = (floats(*second) * 30).astype(np.int8)
+            nodes.append(node("DequantizeLinear", [f"bytes{i}", "w_scale", "w_zero"], [f"w{i}"]))
+        operands = [] if second is None else ["real" if second == "x" else f"w{i}"]
+        nodes.append(node(op, [last, *operands], [f"r{i}"], **attributes))
+        nodes.append(node("QuantizeLinear", [f"r{i}", "scale", "zero"], [f"q{i}"]))
+        nodes.append(node("DequantizeLinear", [f"q{i}", "scale", "zero"], [last := f"d{i}"]))
+    return model(nodes, inputs, [f"{'r' if real_result else 'q'}{len(ops) - 1}"], weights), inputs
+
+
+UNARY = "Neg Abs Exp Tanh Erf Sigmoid Softsign Relu LeakyRelu Elu HardSigmoid HardSwish Gelu Softplus Sign Floor Ceil"
+RARE = "Round Sin Cos Tan Atan Sinh Cosh Asinh"
+WINDOW = {"kernel_shape": [3, 2], "strides": [2, 1]}
+
+FLOAT = {
+    **{op: single(op, X) for op in f"{UNARY} {RARE} Softmax LogSoftmax".split()},
+    **{op: single(op, np.tanh(X)) for op in ["Asin", "Acos", "Atanh"]},
+    **{op: single(op, np.abs(X) + 1) for op in ["Sqrt", "Log", "Acosh"]},
+    **{
+        op: single(op, np.abs(X), X[::-1])
+        for op in ["Add", "Sub", "Mul", "Div", "Min", "Max", "PRelu", "Pow", "Less", "LessOrEqual", "Equal"]
+    },
+    **{
+        f"{op} of int32": single(op, WHOLE, WHOLE[::-1] | 1)
+        for op in ["Add", "Div", "Mod", "Max", "BitwiseXor", "Less"]
+    },
+    **{f"{op} of float64": single(op, np.abs(X).astype(np.float64)) for op in ["Sqrt", "Abs"]},
+    **{
+        f"Reduce{kind} {axis}": layer(f"Reduce{kind}", X, ints(axis))
+        for kind in ["Sum", "Mean", "Min", "Max", "Prod"]
+        for axis in [0, 1]
+    },
+    **{f"Reduce{kind} of int32": layer(f"Reduce{kind}", WHOLE, ints(1)) for kind in ["Mean", "Min"]},
+    **{
+        op: layer(op, floats(3, 2, 5), floats(1, 4 * gates, 5), floats(1, 4 * gates, 4), hidden_size=4)
+        for op, gates in [("RNN", 1), ("GRU", 3), ("LSTM", 4)]
+    },
+    "tanh Gelu": single("Gelu", X, approximate="tanh"),
+    "fmod": single("Mod", X, X[::-1], fmod=1),
+    "BitShift": single("BitShift", BYTES, BYTES % 5, direction="LEFT"),
+    "Not": single("Not", BOOLS),
+    "Where": single("Where", BOOLS, X, -X),
+    "to float16": single("Cast", X, to=TensorProto.FLOAT16),
+    "from float16": single("Cast", X.astype(np.float16), to=TensorProto.INT32),
+    "ArgMax": single("ArgMax", X),
+    "ScatterND": single("ScatterND", X, ints(2, 0).reshape(2, 1), floats(2, 7), reduction="mul"),
+    "MatMul": single("MatMul", X, X.T),
+    "MatMul of int32": single("MatMul", WHOLE, WHOLE.T),
+    "LayerNormalization": layer("LayerNormalization", X, floats(7)),
+    "Resize": layer("Resize", IMAGE, None, np.array([1, 1, 2, 1.5], np.float32), mode="linear"),
+    "MaxPool": single("MaxPool", IMAGE, **WINDOW),
+    "AveragePool": single("AveragePool", IMAGE, **WINDOW),
+    "Conv and PRelu": then(floats(7, 4, 3, 3), floats(7, 1, 1), op="PRelu"),
+    "depthwise and Tanh": then(floats(4, 1, 3, 3), op="Tanh"),
+    "If": branch(),
+    "Identity": single("Identity", X),
+    "scalar": single("Neg", np.array(2, np.float32)),
+}
+
+CONV = ("Conv", (8, 8, 3, 3), {"pads": [1] * 4})
+DEPTHWISE = ("Conv", (8, 1, 3, 3), {"pads": [1] * 4, "group": 8})
+
+INTEGER = {
+    "Conv": quantized(("Conv", (7, 8, 3, 3), {})),
+    "Conv of int8": quantized(CONV, dtype=np.int8),
+    "weights with a zero point": quantized(CONV, weight_zero=-90),
+    "real result": quantized(CONV, real_result=True),
+    "residual": quantized(CONV, ("Add", "x", {})),
+    "table": quantized(DEPTHWISE, ("Tanh", None, {})),
+    "Add": quantized(("Sigmoid", None, {}), ("Add", "x", {})),
+    "Mul": quantized(("Mul", "x", {})),
+    "MaxPool": quantized(("MaxPool", None, WINDOW)),
+    "AveragePool": quantized(("AveragePool", None, WINDOW)),
+    "Softmax": quantized(("Softmax", None, {})),
+    "float steps": quantized(CONV, ("LogSoftmax", None, {}), ("Mul", "x", {}), ("Softmax", None, {"axis": 1})),
+    "in a row": quantized(("Conv", (48, 8, 1, 1), {}), ("Conv", (8, 48, 3, 3), {"pads": [1] * 4}), DEPTHWISE),
+}
