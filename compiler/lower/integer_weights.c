@@ -3,9 +3,6 @@
 
 #include <stdlib.h>
 
-/* Two products of a byte and a weight fit 16 bits if the weights' magnitudes add up to no more than this. */
-#define PAIR_BOUND 128
-
 typedef struct filters {
     const int16_t *weights; /* [count, size] */
     int64_t count, size, groups;
@@ -85,7 +82,7 @@ static void finish_packing(tn_lowering *l, const tn_node *node, const filters *f
     /* With opposite signs the sum is within the bound too. */
     bool fit = true;
     for (int64_t i = place_of(f, f->count) * f->words * TN_QUAD; fit && i; i -= 2)
-        fit = abs(f->packed[i - 2] + f->packed[i - 1]) <= PAIR_BOUND;
+        fit = abs(f->packed[i - 2] + f->packed[i - 1]) <= TN_PAIR_BOUND;
     epilogue->flags |= fit ? TN_PAIRS_FIT : 0;
 }
 

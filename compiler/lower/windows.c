@@ -1,4 +1,5 @@
 /* Convolution and pooling over one or two axes. Whatever the graph's layout, results lie with their channels last. */
+#include "runtime/format/windows.h"
 #include "compiler/lower/lowering.h"
 
 /* A staged band of this size shares L2 with the weights. */
@@ -41,24 +42,14 @@ static geometry geometry_of(const tn_view *x, const tn_window *window, const tn_
     return g;
 }
 
-static int64_t span_of(const tn_window_axis *axis)
-{
-    return ((int64_t)axis->output - 1) * axis->stride + ((int64_t)axis->kernel - 1) * axis->dilation + 1;
-}
-
-static bool needs_padding(const tn_window_axis *axis)
-{
-    return axis->pad || span_of(axis) > axis->input;
-}
-
 static uint32_t staged_rows(const tn_target *target, const tn_conv_layout *s, int64_t element_bytes)
 {
-    if (!needs_padding(&s->rows) && !needs_padding(&s->columns) && s->x.strides[3] == 1 &&
-        s->group_inputs * element_bytes % TN_QUAD == 0)
+    if (tn_can_read_in_place(s, (size_t)element_bytes))
         return 0;
     if (!target->has_caches)
         return 1;
-    int64_t rows = BAND_BYTES / element_bytes / span_of(&s->columns) / s->group_inputs / s->rows.stride;
+    int64_t rows = BAND_BYTES / element_bytes / (int64_t)tn_window_span(&s->columns, s->columns.output) /
+                   s->group_inputs / s->rows.stride;
     int64_t least = (MIN_BAND_PIXELS + s->columns.output - 1) / s->columns.output;
     rows = rows < least ? least : rows;
     int64_t bands = (s->rows.output + rows - 1) / rows;

@@ -1,5 +1,6 @@
 /* When to use Winograd's method, and the transform of its weights. */
 #include "compiler/lower/lowering.h"
+#include "runtime/format/windows.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -137,17 +138,11 @@ static tn_ref pack_points(tn_lowering *l, const transform *t, const tn_value *we
     return ref;
 }
 
-static bool axis_suits(const tn_window_axis *axis)
-{
-    return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
-}
-
 bool tn_choose_winograd(tn_lowering *l, const tn_node *node, const tn_conv_layout *conv, tn_winograd_layout *winograd)
 {
     const tn_value *weights = node->inputs[1];
     bool integer = node->op == TN_OP_INT_CONV;
-    if (!(integer ? l->integer_winograd : l->float_winograd) || !weights->data || conv->groups != 1 ||
-        !axis_suits(&conv->rows) || !axis_suits(&conv->columns) || conv->x.strides[3] != 1)
+    if (!(integer ? l->integer_winograd : l->float_winograd) || !weights->data || !tn_suits_winograd(conv))
         return false;
     const transform *best = NULL;
     double best_cost = direct_cost(conv, integer);

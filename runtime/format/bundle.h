@@ -10,6 +10,8 @@
 
 #include "tenon/types.h"
 
+#include <stdbool.h>
+
 /* The high bit and the line feed show up a transfer in text mode. */
 #define TN_BUNDLE_MAGIC "\x89TENON\r\n"
 #define TN_BUNDLE_VERSION 1
@@ -140,6 +142,14 @@ typedef struct tn_state_record {
     tn_ref data, initial;
     uint32_t bytes, unused;
 } tn_state_record;
+
+/* Saturates, so that a product too large for any buffer stays too large. */
+static inline uint64_t tn_times(uint64_t a, uint64_t b)
+{
+    /* Steps call this as they run too, and nearly all their numbers are small enough to need no division. */
+    bool small = (a | b) < (uint64_t)1 << 28;
+    return !small && b && a > (UINT64_MAX >> 8) / b ? UINT64_MAX >> 8 : a * b;
+}
 
 static inline uint64_t tn_round_up(uint64_t number, uint64_t multiple)
 {

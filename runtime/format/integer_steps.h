@@ -41,9 +41,10 @@ typedef struct tn_byte_map_step {
  * int32, and already holds what the input's zero point contributes, since padding is read as that zero point. */
 #define TN_QUAD 4
 
-/* In each half of every quad, the weights have opposite signs or magnitudes that add up to at most 128, so that a pair
- * of products fits 16 bits. If that is untrue, results are wrong but memory is safe. */
+/* In each half of every quad, the weights have opposite signs or magnitudes that add up to at most TN_PAIR_BOUND, so
+ * that a pair of products fits 16 bits. If that is untrue, results are wrong but memory is safe. */
 #define TN_PAIRS_FIT 1U
+#define TN_PAIR_BOUND 128
 #define TN_REAL_RESULT 2U /* y is float32, and not rounded */
 
 typedef struct tn_int_epilogue {

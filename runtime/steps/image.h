@@ -2,13 +2,8 @@
 #ifndef TN_STEPS_IMAGE_H
 #define TN_STEPS_IMAGE_H
 
+#include "runtime/format/windows.h"
 #include "runtime/steps/step.h"
-
-/* How many cells, padding included, the windows at `outputs` adjacent positions span. */
-static inline uint64_t tn_window_span(const tn_window_axis *axis, uint64_t outputs)
-{
-    return tn_times(outputs - 1, axis->stride) + tn_times(axis->kernel - 1, axis->dilation) + 1;
-}
 
 /* Checks the window and the input. Returns the number of output pixels. */
 uint64_t tn_check_window(tn_checker *c, const tn_window_axis *rows, const tn_window_axis *columns, const tn_image *x,

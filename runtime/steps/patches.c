@@ -17,11 +17,6 @@ uint64_t tn_filter_words(const tn_conv_layout *conv, size_t input_bytes)
     return taps ? tn_times(tn_times(conv->rows.kernel, conv->columns.kernel / taps), (run_bytes + 3) / 4) : 0;
 }
 
-static bool stays_inside(const tn_window_axis *axis)
-{
-    return !axis->pad && tn_window_span(axis, axis->output) <= axis->input;
-}
-
 uint64_t tn_check_conv_layout(tn_checker *c, const tn_conv_layout *conv, size_t input_bytes, size_t result_bytes)
 {
     uint64_t inputs = tn_times(conv->groups, conv->group_inputs), outputs = tn_times(conv->groups, conv->group_outputs);
@@ -34,10 +29,7 @@ uint64_t tn_check_conv_layout(tn_checker *c, const tn_conv_layout *conv, size_t 
                                   tn_window_span(&conv->columns, conv->columns.output));
         c->scratch_bytes = tn_times(cells, cell_bytes) + TN_QUAD; /* the last run is read to the end of its quad */
     } else {
-        tn_require(c,
-                   stays_inside(&conv->rows) && stays_inside(&conv->columns) && conv->x.strides[3] == 1 &&
-                       cell_bytes % TN_QUAD == 0,
-                   "its input cannot be read in place");
+        tn_require(c, tn_can_read_in_place(conv, input_bytes), "its input cannot be read in place");
         tn_require(c, !c->x_in_ring || conv->rows.kernel == 1, "its window cannot be read from a ring");
     }
     c->multiply_adds = tn_times(tn_times(pixels, outputs),

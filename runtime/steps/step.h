@@ -41,14 +41,6 @@ enum {
 /* No size, and no array's element count, is above this, so that arithmetic on positions cannot overflow. */
 #define TN_MAX_ELEMENTS INT32_MAX
 
-/* Saturates, so that a product too large for any buffer stays too large. */
-static inline uint64_t tn_times(uint64_t a, uint64_t b)
-{
-    /* Steps call this as they run too, and nearly all their numbers are small enough to need no division. */
-    bool small = (a | b) < (uint64_t)1 << 28;
-    return !small && b && a > (UINT64_MAX >> 8) / b ? UINT64_MAX >> 8 : a * b;
-}
-
 /* Returns `condition`, and records the fault if it is the first. */
 static inline bool tn_require(tn_checker *c, bool condition, const char *fault)
 {

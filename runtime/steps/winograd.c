@@ -20,17 +20,11 @@ static sizes sizes_of(const tn_winograd_layout *w, size_t element_bytes)
                    points * point_bytes + TN_ALIGNMENT, points * TN_WINOGRAD_COLUMNS + TN_PANEL};
 }
 
-static bool suits(const tn_window_axis *axis)
-{
-    return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
-}
-
 static uint64_t check_layout(tn_checker *c, const tn_winograd_layout *w, size_t element_bytes)
 {
     const tn_conv_layout *conv = &w->conv;
     if (!tn_require(c,
-                    suits(&conv->rows) && suits(&conv->columns) && conv->groups == 1 && conv->x.strides[3] == 1 &&
-                        (w->side == 4 || (w->side == 2 && element_bytes > 1)) && w->squares &&
+                    tn_suits_winograd(conv) && (w->side == 4 || (w->side == 2 && element_bytes > 1)) && w->squares &&
                         w->squares <= TN_MAX_SQUARES,
                     "Winograd's method does not suit it"))
         return 0;
