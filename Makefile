@@ -67,7 +67,7 @@ test: test-programs $(VENV)/test.installed
 	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 test-cortex-m: all $(VENV)/test.installed
-	@scripts/install-packages.sh $(CORTEX_M_PACKAGES)
+	@scripts/install-packages.sh $(CORTEX_M_PACKAGES) clang-14
 	$(VENV)/bin/python -m pytest --numprocesses auto -m slow tests/python/test_cortex_m.py $(PYTEST_FLAGS)
 
 # PyTorch gets an environment of its own, apart from TensorFlow's.

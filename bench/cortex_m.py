@@ -13,6 +13,8 @@ from bench.case import Array, EngineError
 from bench.tenon import COMMAND, ROOT
 
 BOARD = ROOT / "examples" / "cortex-m"
+GCC = "arm-none-eabi-gcc"
+CLANG = "clang-14 --target=arm-none-eabi -fshort-enums -isystem /usr/include/newlib"
 
 # With -icount, each instruction moves QEMU's clock on by 2^shift ns. The board's timer counts that clock at 25 MHz.
 ICOUNT_SHIFT = 6
@@ -87,11 +89,11 @@ def run_on_desktop(model: Path, samples: Sequence[Array], work: Path) -> bytes:
     return _sample_by_sample([np.load(folder / f"output_{index}.npy") for index in range(len(list(folder.iterdir())))])
 
 
-def _build(core: Core, compiler_flags: str, work: Path) -> tuple[int, int]:
+def _build(core: Core, compiler: str, work: Path) -> tuple[int, int]:
     """Makes firmware.elf, and returns the flash and the static RAM of the model alone."""
-    gcc = ["arm-none-eabi-gcc", "-mthumb", *core.flags.split(), "-Wall", "-Wextra", "-Werror"]
-    link = [*gcc, "-T", BOARD / "mps2.ld", "-nostartfiles", "-Wl,--gc-sections"]
-    call(*gcc, *compiler_flags.split(), "-c", "model.c", folder=work)
+    flags = ["-mthumb", *core.flags.split(), "-Wall", "-Wextra", "-Werror"]
+    link = [GCC, *flags, "-T", BOARD / "mps2.ld", "-nostartfiles", "-Wl,--gc-sections"]
+    call(*compiler.split(), *flags, "-c", "model.c", folder=work)
     harness = [Path(__file__).with_suffix(".c"), BOARD / "startup.c"]
     call(*link, "-O1", "-I.", *harness, "model.o", "--specs=rdimon.specs", "-lm", "-o", "firmware.elf", folder=work)
     call(*link, "-Wl,--entry=model_run", "model.o", "-lm", "-o", "alone.elf", folder=work)
@@ -100,10 +102,11 @@ def _build(core: Core, compiler_flags: str, work: Path) -> tuple[int, int]:
 
 
 def run_on_board(
-    model: Path, samples: Sequence[Array], work: Path, core: Core, optimize: str, compiler_flags: str = "-Os"
+    model: Path, samples: Sequence[Array], work: Path, core: Core, optimize: str, compiler: str
 ) -> Measurement:
+    """`compiler` is the command that compiles the model's C, with its flags."""
     call(COMMAND, "emit-c", model, "-o", work, "--target", core.target, "--optimize", optimize)
-    flash, ram = _build(core, compiler_flags, work)
+    flash, ram = _build(core, compiler, work)
     (work / "inputs.bin").write_bytes(_sample_by_sample(samples))
     qemu = ["qemu-system-arm", "-machine", core.machine, "-display", "none", "-semihosting"]
     found = json.loads(

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from bench.case import EngineError
-from bench.cortex_m import CORES, Core, Measurement, describe, random_samples, run_on_board, run_on_desktop
+from bench.cortex_m import CLANG, CORES, GCC, Core, Measurement, describe, random_samples, run_on_board, run_on_desktop
 
 PLANS = ("speed", "memory")
 SAMPLES = 3
@@ -55,7 +55,7 @@ def figures(found: Measurement, file_bytes: int, multiply_adds: int) -> list[obj
     return [*sizes, found.weight_bytes / file_bytes, found.instructions, each]
 
 
-def report(model: Path, core: Core, plans: Sequence[str], compiler_flags: str) -> bool:
+def report(model: Path, core: Core, plans: Sequence[str], compiler: str) -> bool:
     """Prints a row for each plan, and returns whether all gave the desktop's bits."""
     name = model.parent.name if model.stem == "model" else model.stem
     samples, multiply_adds = random_samples(model, SAMPLES), describe(model)["multiply_adds"]
@@ -63,7 +63,7 @@ def report(model: Path, core: Core, plans: Sequence[str], compiler_flags: str) -
     with tempfile.TemporaryDirectory() as work:
         expected = run_on_desktop(model, samples, Path(work))
         for plan in plans:
-            found = run_on_board(model, samples, Path(work, plan), core, plan, compiler_flags)
+            found = run_on_board(model, samples, Path(work, plan), core, plan, compiler)
             same.append(found.outputs == expected)
             rest = figures(found, model.stat().st_size, multiply_adds)
             print_row([name, plan, found.arena_bytes, *theirs, *rest, same[-1]])
@@ -76,13 +76,15 @@ def main() -> int:
     parser.add_argument("--core", choices=CORES, default="m4")
     parser.add_argument("--optimize", nargs="+", choices=PLANS, default=PLANS)
     parser.add_argument("--cflags", default="-Os", help="for the model's C, as in --cflags=-O2; by default -Os")
+    parser.add_argument("--clang", action="store_true", help="compile it with Clang, not GCC")
     options = parser.parse_args()
+    compiler = f"{CLANG if options.clang else GCC} {options.cflags}"
     print_row(COLUMNS)
     print("|---" * len(COLUMNS) + "|")
     passed = True
     for model in options.models:
         try:
-            passed &= report(model.resolve(), CORES[options.core], options.optimize, options.cflags)
+            passed &= report(model.resolve(), CORES[options.core], options.optimize, compiler)
         except EngineError as error:
             print(f"{model}: {error}", file=sys.stderr)
             passed = False

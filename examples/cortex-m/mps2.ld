@@ -26,7 +26,7 @@ SECTIONS
         bss_start = .;
         *(.bss .bss.* COMMON)
         bss_end = .;
-    } > RAM
+    } > RAM AT > RAM /* or a loader would clear as much flash */
 
     end = ALIGN(8); /* the heap, which only the C library's files use */
     stack_top = ORIGIN(RAM) + LENGTH(RAM);

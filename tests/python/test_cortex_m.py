@@ -9,7 +9,7 @@ from command import ROOT, TENON, run, tenon
 from PIL import Image
 from tflite_files import Fed, Model, Stored, options, table
 
-from bench.cortex_m import BOARD, CORES, describe, random_samples, run_on_board, run_on_desktop
+from bench.cortex_m import BOARD, CLANG, CORES, GCC, describe, random_samples, run_on_board, run_on_desktop
 
 pytestmark = pytest.mark.slow
 
@@ -136,9 +136,9 @@ def measure(tmp_path_factory):
         assert len(set(expected)) > 50
         return model, samples, expected
 
-    def on_board(name, core, optimize, flags):
+    def on_board(name, core, optimize, compiler):
         model, samples, expected = on_desktop(name)
-        found = run_on_board(model, samples, tmp_path_factory.mktemp("board"), CORES[core], optimize, flags)
+        found = run_on_board(model, samples, tmp_path_factory.mktemp("board"), CORES[core], optimize, compiler)
         assert found.outputs == expected
         return found, describe(model)["multiply_adds"]
 
@@ -146,9 +146,9 @@ def measure(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-@pytest.mark.parametrize(("optimize", "flags"), [("speed", "-O2"), ("memory", "-Os")])
-def test_a_cortex_m4_gives_the_same_bits_in_little_code_and_stack(measure, name, optimize, flags):
-    found, multiply_adds = measure(name, "m4", optimize, flags)
+@pytest.mark.parametrize(("optimize", "compiler"), [("speed", f"{GCC} -O2"), ("memory", f"{GCC} -Os")])
+def test_a_cortex_m4_gives_the_same_bits_in_little_code_and_stack(measure, name, optimize, compiler):
+    found, multiply_adds = measure(name, "m4", optimize, compiler)
     assert 0 < found.stack_bytes < STACK_LIMIT
     assert 0 < found.code_bytes < CODE_LIMIT
     if name == "residual":
@@ -156,19 +156,21 @@ def test_a_cortex_m4_gives_the_same_bits_in_little_code_and_stack(measure, name,
 
 
 @pytest.mark.parametrize(
-    ("name", "core", "optimize", "flags"),
+    ("name", "core", "optimize", "compiler"),
     [
-        ("awkward", "m4-soft", "speed", "-Os"),
-        ("uint8", "m4-soft", "memory", "-O2"),
-        ("awkward", "m4", "memory", "-O0"),
-        ("uint8", "m7", "speed", "-O3 -ffp-contract=fast"),
-        ("awkward", "m4-portable", "memory", "-O2 -ffp-contract=fast"),
-        ("uint8", "m0", "memory", "-Os"),
-        ("awkward", "m0", "speed", "-Os"),
+        ("awkward", "m4-soft", "speed", f"{GCC} -Os"),
+        ("uint8", "m4-soft", "memory", f"{GCC} -O2"),
+        ("awkward", "m4", "memory", f"{GCC} -O0"),
+        ("uint8", "m4", "speed", f"{CLANG} -O0"),
+        ("awkward", "m4", "memory", f"{CLANG} -O2 -ffp-contract=fast"),
+        ("uint8", "m7", "speed", f"{GCC} -O3 -ffp-contract=fast"),
+        ("awkward", "m4-portable", "memory", f"{GCC} -O2 -ffp-contract=fast"),
+        ("uint8", "m0", "memory", f"{GCC} -Os"),
+        ("awkward", "m0", "speed", f"{GCC} -Os"),
     ],
 )
-def test_other_cores_and_flags_give_the_same_bits(measure, name, core, optimize, flags):
-    measure(name, core, optimize, flags)
+def test_other_cores_and_compilers_give_the_same_bits(measure, name, core, optimize, compiler):
+    measure(name, core, optimize, compiler)
 
 
 def make_example(work, *settings):
