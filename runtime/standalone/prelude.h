@@ -25,7 +25,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef char tn_needs_32_bit_ints_and_64_bit_doubles[sizeof(int) >= 4 && sizeof(double) == 8 ? 1 : -1];
+typedef char tn_needs_32_bit_ints_and_64_bit_doubles[sizeof(int) >= 4 && sizeof 1.0 == 8 ? 1 : -1];
 
 /* All that is taken from the C library. The built-in forms stay single instructions under -ffreestanding. */
 #ifdef __GNUC__

@@ -1,7 +1,7 @@
 """Models for `tenon emit-c`. Each is small enough that a kernel which it lacks cannot be there for another's sake."""
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto, compose, helper, shape_inference, version_converter
 from onnx_models import floats, ints, model, node, one_node
 
 X = floats(3, 7)
@@ -51,6 +51,16 @@ def quantized(*ops, dtype=np.uint8, weight_zero=0, real_result=False):
         nodes.append(node("QuantizeLinear", [f"r{i}", "scale", "zero"], [f"q{i}"]))
         nodes.append(node("DequantizeLinear", [f"q{i}", "scale", "zero"], [last := f"d{i}"]))
     return model(nodes, inputs, [f"{'r' if real_result else 'q'}{len(ops) - 1}"], weights), inputs
+
+
+def side_by_side(cases):
+    """One model that computes all of them."""
+    whole, inputs = model([], {}, [], opset=20), {}
+    for number, (proto, arrays) in enumerate(cases):
+        proto = version_converter.convert_version(shape_inference.infer_shapes(proto), 20)
+        whole.graph.MergeFrom(compose.add_prefix_graph(proto.graph, f"m{number}_"))
+        inputs |= {f"m{number}_{name}": array for name, array in arrays.items()}
+    return whole, inputs
 
 
 UNARY = "Neg Abs Exp Tanh Erf Sigmoid Softsign Relu LeakyRelu Elu HardSigmoid HardSwish Gelu Softplus Sign Floor Ceil"

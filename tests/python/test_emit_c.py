@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from command import ROOT, run, tenon
 from emitted import STRICT, as_input, as_output, build, check_bits, compilers, emit, tool
-from emitted_models import FLOAT, INTEGER, single
+from emitted_models import FLOAT, INTEGER, side_by_side, single
 from onnx_models import floats, ints, save
 
 from tests.bundles import models
@@ -34,11 +34,12 @@ def test_same_bits_as_run(case, target, goal, tmp_path):
 
 
 @compilers
-def test_those_cases_reach_every_step_and_kernel(tmp_path):
+def test_every_step_and_kernel_at_once(tmp_path):
+    """Shows that those cases reach them all, and that no two clash in one file."""
+    path, inputs = saved(side_by_side([*FLOAT.values(), *INTEGER.values(), *LARGE.values()]), tmp_path)
     text = ""
-    for _, case, target, goal in CASES:
-        folder = emit(save(case[0], tmp_path), tmp_path, "--target", target, "--optimize", goal)
-        text += (folder / "model.c").read_text().split("---- The model ----")[1]
+    for target, goal, compiler in [("portable", "speed", "gcc"), ("cortex-m4", "memory", "clang-14")]:
+        text += check_bits(path, inputs, tmp_path, compiler, *STRICT, target=target, options=["--optimize", goal])
     steps = re.findall(r"X\([A-Z_]+, (\w+)\)", (ROOT / "runtime/steps/classes.h").read_text())
     kernels = re.findall(r'\] = "(\..*)",', (ROOT / "compiler/emit/c_needs.c").read_text())
     steps = [step for step in steps if "winograd" not in step]  # which these targets never use
@@ -51,7 +52,6 @@ def test_those_cases_reach_every_step_and_kernel(tmp_path):
     ("name", "target", "compiler"),
     [
         ("assorted", "portable", ["cc"]),
-        ("assorted", "portable", ["clang-14", *STRICT, "-march=native"]),
         ("detector", "portable", ["gcc", *STRICT, "-O2", "-march=native"]),
         ("int8", "cortex-m4", ["gcc", *STRICT, "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]),
     ],
