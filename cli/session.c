@@ -94,12 +94,26 @@ static void free_buffers(void **buffers)
     free(buffers);
 }
 
+static void note_foreign_target(const session *s)
+{
+    const char *native = tenon_native_target();
+    if (s->compiled || strcmp(s->info->target, native) == 0)
+        return;
+    char note[1024];
+    (void)snprintf(note, sizeof note,
+                   "%.800s was packed for %s; it gives the same results on this CPU, but is slower than one compiled "
+                   "with --target %s",
+                   s->file, s->info->target, native);
+    print_message("note", note);
+}
+
 tenon_status start_instance(session *s, const arguments *args, tenon_error *error)
 {
     s->threads = args->text[OPTION_THREADS] ? (uint32_t)args->number[OPTION_THREADS] : default_threads();
     tenon_instance_options options = {
         .struct_size = sizeof options, .threads = s->threads, .isa = args->text[OPTION_ISA]};
     TRY(tenon_instance_create(s->bundle, &options, &s->instance, error));
+    note_foreign_target(s);
     TRY(allocate_buffers(s->model, tenon_model_input, s->info->input_count, &s->inputs, error));
     return allocate_buffers(s->model, tenon_model_output, s->info->output_count, &s->outputs, error);
 }

@@ -102,6 +102,19 @@ def test_bench_reports_the_same_fields(work):
     assert counted(report(RUNNER)) == counted(report(TENON))
 
 
+@pytest.mark.parametrize("program", [TENON, RUNNER], ids=["tenon", "tenon-run"])
+def test_a_bundle_for_another_cpu_runs_with_one_note(work, program):
+    tenon("compile", work / "classifier.onnx", "-o", work / "foreign.tenon", "--target", "cortex-m4")
+    status, _, note, files = outcome(program, ["run", "foreign.tenon", "folder", "--output-dir", "out"], work)
+    assert status == 0 and note.count("\n") == 1
+    assert note.startswith("tenon: note: foreign.tenon was packed for cortex-m4") and "slower" in note
+    _, report, bench_note, _ = outcome(program, ["bench", "foreign.tenon", "--json", "--runs", "1"], work)
+    assert bench_note == note and json.loads(report)["runs"] == 1
+
+    tenon("compile", work / "classifier.onnx", "-o", work / "advised.tenon", *note.split()[-2:])
+    assert outcome(program, ["run", "advised.tenon", "folder", "--output-dir", "out"], work) == (0, "", "", files)
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [
