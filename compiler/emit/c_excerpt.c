@@ -149,15 +149,15 @@ static void write_item(const tn_c_library *library, const tn_c_item *item, tn_bu
 void tn_c_write_excerpt(const tn_c_library *library, tn_buffer *out)
 {
     tn_c_item *const *items = library->items.items;
-    const tn_c_file *file = NULL;
+    const char *path = "";
     for (size_t i = 0, unit_start = 0; i < library->items.count; i++) {
         for (; items[unit_start]->unit != items[i]->unit; unit_start++)
             set_names_apart(library, items[unit_start], false, out);
         if (!items[i]->kept)
             continue;
-        if (items[i]->file != file)
+        if (items[i]->file->path != path)
             tn_buffer_format(out, "\n/* ---- From %s ---- */\n\n", items[i]->file->path);
-        file = items[i]->file;
+        path = items[i]->file->path;
         write_item(library, items[i], out);
     }
 }

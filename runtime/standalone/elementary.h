@@ -74,8 +74,10 @@ static inline double tn_positive_power(double x, double y)
     double size = tn_fabs(y), result = 1, base = size == tn_floor(size) ? x : tn_sqrt(x);
     double count = size == tn_floor(size) ? size : 2 * size;
     if (count <= 1024 && count == tn_floor(count)) {
-        for (int left = (int)count; left; left /= 2, base *= base)
+        for (int left = (int)count; left; left /= 2) {
             result *= left % 2 ? base : 1;
+            base *= base;
+        }
         if (y > 0 || (result > 0x1p-1022 && result < TN_INFINITY))
             return y > 0 ? result : 1 / result;
     }
@@ -165,8 +167,10 @@ static inline double tn_atan(double x)
 {
     bool steep = tn_fabs(x) > 1;
     double t = steep ? 1 / tn_fabs(x) : tn_fabs(x), factor = 1;
-    for (; t > 0.2; factor *= 2) /* halves the angle */
-        t /= 1 + tn_sqrt(1 + t * t);
+    while (t > 0.2) {
+        t /= 1 + tn_sqrt(1 + t * t); /* halves the angle */
+        factor *= 2;
+    }
     double angle = factor * tn_odd_series(t, -t * t);
     return tn_copysign(steep ? TN_HALF_PI - angle : angle, x);
 }

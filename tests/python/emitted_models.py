@@ -109,6 +109,7 @@ FLOAT = {
     "depthwise and Tanh": then(floats(4, 1, 3, 3), op="Tanh"),
     "If": branch(),
     "Identity": single("Identity", X),
+    "empty": layer("Slice", X, ints(1), ints(1)),
     "scalar": single("Neg", np.array(2, np.float32)),
 }
 

@@ -60,6 +60,11 @@ def test_compilers_agree(name, target, compiler, tmp_path):
     check_bits(*saved(LARGE[name], tmp_path), tmp_path, *compiler, target=target)
 
 
+@pytest.mark.parametrize("name", ["Identity", "empty"])
+def test_a_model_with_nothing_to_do_is_still_c99(name, tmp_path):
+    check_bits(*saved(FLOAT[name], tmp_path), tmp_path, "gcc", *STRICT)
+
+
 @compilers
 def test_gcc_does_not_fuse_where_the_source_does_not(tmp_path):
     """In its GNU dialects it would, on any CPU that can."""
