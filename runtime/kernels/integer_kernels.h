@@ -62,7 +62,7 @@ typedef struct tn_integer_kernels {
 } tn_integer_kernels;
 
 extern const tn_integer_kernels tn_portable_integer_kernels;
-extern const tn_integer_kernels tn_dsp_integer_kernels; /* only in emitted C, and in the tests */
+extern const tn_integer_kernels tn_dsp_integer_kernels; /* for the tests; emitted C picks from its kernels */
 #ifdef __x86_64__
 extern const tn_integer_kernels tn_avx2_integer_kernels, tn_avx512_integer_kernels, tn_vnni_integer_kernels;
 #elif defined(__aarch64__)
