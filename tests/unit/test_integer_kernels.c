@@ -125,6 +125,14 @@ SEEDED_TEST(depthwise_convolutions, 500)
     add_conv(t, (tn_conv_attrs){window, channels}, false, small_image(t, &window, channels), channels * multiplier);
 }
 
+/* NEON has kernels of its own for these. */
+SEEDED_TEST(depthwise_convolutions_of_eight_channels_at_a_time, 150)
+{
+    tn_window window = common_window(t);
+    int channels = 8 * pick(t, 1, 4);
+    add_conv(t, (tn_conv_attrs){window, channels}, false, image_shape(t, &window, channels, 0, 18), channels);
+}
+
 SEEDED_TEST(large_depthwise_convolutions, 20)
 {
     tn_window window = common_window(t);
@@ -263,6 +271,7 @@ int main(void)
         cmocka_unit_test(convolutions_of_large_images),
         cmocka_unit_test(dense_layers),
         cmocka_unit_test(depthwise_convolutions),
+        cmocka_unit_test(depthwise_convolutions_of_eight_channels_at_a_time),
         cmocka_unit_test(large_depthwise_convolutions),
         cmocka_unit_test(transposed_convolutions),
         cmocka_unit_test(sums_and_products),

@@ -87,5 +87,46 @@ static void multiply_flipped(const tn_product *p, size_t rows, size_t column)
 
 static const tn_tile_set flipped_tiles = {.multiply = multiply_flipped};
 
+/* A strip is a quad. The weights of its rows of padding go into the bias, so it does not matter what those rows hold.
+ */
+#define STRIP_ROWS TN_QUAD
+#define STRIP_VECTORS 2
+#define STRIP_PIPELINED 0
+
+#include "runtime/kernels/arm/neon_depthwise.h"
+
+TN_SPECIALIZED strip *list_strips(const tn_row_quad *quad, size_t channel, const int32_t *weights, int kernel,
+                                  uint8_t zero, strip *strips, vi *bias)
+{
+    vi real = vi_all((int32_t)quad->real), left_out = vi_select(real, (vi)TOP_BITS, (vi)vb_all(zero));
+    TN_UNROLL
+    for (int i = 0; i < TN_QUAD; i++)
+        strips->rows[i] = quad->rows[i] + channel;
+    TN_UNROLL
+    for (int tap = 0; tap < kernel; tap++, weights += TN_PANEL) {
+        TN_UNROLL
+        for (size_t v = 0; v < STRIP_VECTORS; v++) {
+            vi w = vi_load(weights + v * LANES);
+            strips->taps[tap].parts[v] = (vb)(w & real);
+            bias[v] = vi_dot(bias[v], left_out, w, false);
+        }
+    }
+    return strips + 1;
+}
+
+TN_SPECIALIZED strip_column prepare_column(const uint8x8_t *rows, uint8_t zero)
+{
+    (void)zero;
+    uint16x8_t upper = zip_bytes(rows[0], rows[1]), lower = zip_bytes(rows[2], rows[3]);
+    return (strip_column){{(vb)vzip1q_u16(upper, lower) ^ (vb)TOP_BITS, (vb)vzip2q_u16(upper, lower) ^ (vb)TOP_BITS}};
+}
+
+TN_SPECIALIZED void multiply_column(strip_column inputs, strip_column weights, vi *sums)
+{
+    TN_UNROLL
+    for (int v = 0; v < STRIP_VECTORS; v++)
+        __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums[v]) : "w"(inputs.parts[v]), "w"(weights.parts[v]));
+}
+
 const tn_integer_kernels tn_dotprod_integer_kernels = {
-    INTEGER_KERNELS_WITH(flipped_tiles, flipped_tiles, wide_depthwise_row, wide_depthwise_row)};
+    INTEGER_KERNELS_WITH(flipped_tiles, flipped_tiles, strip_depthwise_row, strip_depthwise_row)};

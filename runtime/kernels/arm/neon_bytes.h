@@ -76,7 +76,9 @@ static inline void vb_store(uint8_t *to, size_t count, vb bytes)
 /* Two bytes of each of eight quads. */
 static inline uint16x8_t zip_bytes(uint8x8_t first, uint8x8_t second)
 {
-    return (uint16x8_t)vzip1q_u8(vcombine_u8(first, vdup_n_u8(0)), vcombine_u8(second, vdup_n_u8(0)));
+    uint16x8_t pairs; /* the intrinsic takes whole vectors, whose upper halves GCC would first clear */
+    __asm__("zip1 %0.16b, %1.16b, %2.16b" : "=w"(pairs) : "w"(first), "w"(second));
+    return pairs;
 }
 
 static inline vi vi_interleave(const uint8_t *const *rows, ptrdiff_t at, size_t count)

@@ -46,5 +46,49 @@ TN_SPECIALIZED void multiply_word(tile_shape shape, const vb *inputs, int word, 
     }
 }
 
+/* A strip is one kernel row, in int16. Inputs have their zero point taken off as they are widened, so a row of padding
+ * needs no strip. */
+#define STRIP_ROWS 1
+#define STRIP_VECTORS 1
+#define STRIP_PIPELINED 1
+
+#include "runtime/kernels/arm/neon_depthwise.h"
+
+TN_SPECIALIZED void multiply_column(strip_column inputs, strip_column weights, vi *sums)
+{
+    __asm__ volatile("smlal %0.4s, %1.4h, %2.4h" : "+w"(sums[0]) : "w"(inputs.parts[0]), "w"(weights.parts[0]));
+    __asm__ volatile("smlal2 %0.4s, %1.8h, %2.8h" : "+w"(sums[1]) : "w"(inputs.parts[0]), "w"(weights.parts[0]));
+}
+
+TN_SPECIALIZED strip *list_strips(const tn_row_quad *quad, size_t channel, const int32_t *weights, int kernel,
+                                  uint8_t zero, strip *strips, vi *bias)
+{
+    /* The strip of a row of padding is overwritten by the next. */
+    strip *places[TN_QUAD];
+    TN_UNROLL
+    for (int i = 0; i < TN_QUAD; i++) {
+        places[i] = strips;
+        strips->rows[0] = quad->rows[i] + channel;
+        strips += quad->real >> 8 * i & 1;
+    }
+    int16x8_t total = vdupq_n_s16(0);
+    TN_UNROLL
+    for (int tap = 0; tap < kernel; tap++, weights += TN_PANEL) {
+        int8x8x4_t w = vld4_s8((const int8_t *)weights);
+        TN_UNROLL
+        for (int i = 0; i < TN_QUAD; i++) {
+            places[i]->taps[tap].parts[0] = (vb)vmovl_s8(w.val[i]);
+            total = vaddw_s8(total, w.val[i]);
+        }
+    }
+    multiply_column((strip_column){{(vb)vdupq_n_s16(zero)}}, (strip_column){{(vb)total}}, bias);
+    return strips;
+}
+
+TN_SPECIALIZED strip_column prepare_column(const uint8x8_t *rows, uint8_t zero)
+{
+    return (strip_column){{(vb)vsubl_u8(rows[0], vdup_n_u8(zero))}};
+}
+
 const tn_integer_kernels tn_neon_integer_kernels = {
-    INTEGER_KERNELS_WITH(wide_tiles, wide_tiles, wide_depthwise_row, wide_depthwise_row)};
+    INTEGER_KERNELS_WITH(wide_tiles, wide_tiles, strip_depthwise_row, strip_depthwise_row)};

@@ -27,7 +27,12 @@
  * for the arrays to live in registers. Under a sanitizer that would take minutes to compile. */
 #if defined(__GNUC__) && !defined(__SANITIZE_ADDRESS__) && (defined(__OPTIMIZE__) || !defined(TN_COMPACT))
 #define TN_SPECIALIZED static inline __attribute__((always_inline))
+#ifdef __clang__                                 /* which would unroll by 32 before it inlines, and then never fully */
+#pragma clang diagnostic ignored "-Wpass-failed" /* a loop that it leaves rolled is no fault */
+#define TN_UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define TN_UNROLL _Pragma("GCC unroll 32")
+#endif
 #define TN_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2) /* NOLINT(performance-no-int-to-ptr) */
 #else
 #define TN_SPECIALIZED static inline

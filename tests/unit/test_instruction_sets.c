@@ -1,0 +1,341 @@
+/* Each vector kernel against the portable one, which defines the bits for every CPU. An input ends where a page that
+ * may not be read begins, so a stray load faults even under an emulator, where there is no sanitizer. */
+#include "compiler/emit/bundle.h"
+#include "runtime/loader/loader.h"
+#include "runtime/platform/platform.h"
+#include "tests/unit/support/operands.h"
+
+#include <math.h>
+#include <sys/mman.h>
+
+#define MAX_SETS 8
+#define FENCED_BYTES ((size_t)1 << 16) /* whole pages, whatever their size */
+#define MAX_ROWS (2 * TN_TILE_ROWS + 1)
+#define MAX_COLUMNS (4 * TN_PANEL + 5)
+#define RESULT_WORDS 2048
+
+enum {
+    INPUTS,
+    WEIGHTS,
+    OTHERS,
+    FENCE_COUNT
+};
+
+typedef struct fixture {
+    tn_instruction_set sets[MAX_SETS]; /* the portable one is last */
+    size_t count;
+    uint8_t *fences[FENCE_COUNT];
+    test_random random;
+    uint32_t float_mode;
+    _Alignas(TN_ALIGNMENT) float results[MAX_SETS][RESULT_WORDS];
+} fixture;
+
+static void find_sets(fixture *f)
+{
+    compiled_test t;
+    begin_compiled_test(&t, 0);
+    plain_output(&t, dense_input(&t, TENON_FLOAT32, TN_SHAPE(1), SMALL));
+    lower_test_graph(&t);
+    tn_buffer bytes = {0};
+    tenon_bundle *bundle;
+    assert_int_equal(tn_write_bundle(&t.program, 1, NULL, &bytes, &t.error), TENON_OK);
+    assert_int_equal(tenon_bundle_open_memory(bytes.data, bytes.size, NULL, &bundle, &t.error), TENON_OK);
+    for (; tenon_available_isa(f->count); f->count++) {
+        tenon_instance_options options = {.struct_size = sizeof options, .isa = tenon_available_isa(f->count)};
+        tenon_instance *instance;
+        assert_in_range(f->count, 0, MAX_SETS - 1);
+        assert_int_equal(tenon_instance_create(bundle, &options, &instance, &t.error), TENON_OK);
+        f->sets[f->count] = *instance->isa;
+        tenon_instance_destroy(instance);
+    }
+    tenon_bundle_close(bundle);
+    tn_buffer_free(&bytes);
+    end_compiled_test(&t);
+}
+
+static int set_up(void **state)
+{
+    static fixture f;
+    find_sets(&f);
+    for (size_t i = 0; i < FENCE_COUNT; i++) {
+        uint8_t *pages = mmap(NULL, 2 * FENCED_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        assert_true(pages != MAP_FAILED);
+        f.fences[i] = pages + FENCED_BYTES;
+        assert_int_equal(mprotect(f.fences[i], FENCED_BYTES, PROT_NONE), 0);
+    }
+    f.float_mode = tn_flush_subnormals();
+    *state = &f;
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    fixture *f = *state;
+    tn_restore_float_mode(f->float_mode);
+    for (size_t i = 0; i < FENCE_COUNT; i++)
+        munmap(f->fences[i] - FENCED_BYTES, 2 * FENCED_BYTES);
+    return 0;
+}
+
+static size_t any_size(fixture *f, int most)
+{
+    return (size_t)random_int(&f->random, 1, most);
+}
+
+static void *fenced_bytes(fixture *f, int fence, size_t count)
+{
+    assert_in_range(count, 1, FENCED_BYTES);
+    uint8_t *bytes = f->fences[fence] - count;
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = (uint8_t)random_bits(&f->random);
+    return bytes;
+}
+
+/* `odd` is the share of those on which processors' instructions differ. */
+static float *fenced_floats(fixture *f, int fence, size_t count, double odd)
+{
+    static const float oddities[] = {0.0F, -0.0F, 0.0F, -0.0F, NAN, INFINITY, -INFINITY, 0.5F, -2.5F, 3e9F, -3e9F};
+    float *numbers = fenced_bytes(f, fence, count * sizeof(float));
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = random_chance(&f->random, odd) ? oddities[any_size(f, TN_COUNT(oddities)) - 1]
+                                                    : (float)random_real(&f->random, -4, 4);
+    return numbers;
+}
+
+/* Compares what should be untouched too, and clears it all. Among floats, any NaN is as good as another. */
+static void assert_same_results(fixture *f, bool floats, const char *what, size_t which)
+{
+    const void *bytes = f->results;
+    const uint32_t(*bits)[RESULT_WORDS] = bytes;
+    size_t last = f->count - 1;
+    for (size_t set = 0; set < last; set++)
+        for (size_t i = 0; i < RESULT_WORDS; i++)
+            if (memcmp(&bits[set][i], &bits[last][i], sizeof(uint32_t)) != 0 &&
+                !(floats && isnan(f->results[set][i]) && isnan(f->results[last][i])))
+                fail_msg("%s, %s %zu: word %zu is %a, not %a", f->sets[set].name, what, which, i, f->results[set][i],
+                         f->results[last][i]);
+    memset(f->results, 0x55, f->count * sizeof f->results[0]);
+}
+
+typedef struct product_case {
+    tn_product product;
+    size_t rows, column;
+    size_t input_words, weight_words, places;
+    ptrdiff_t offsets[MAX_ROWS];
+} product_case;
+
+/* As n goes on, every count of rows meets every count of columns. `unit` elements make a word. */
+static void shape_product(fixture *f, size_t n, size_t unit, product_case *c)
+{
+    size_t run = any_size(f, 9 * (int)unit), words = tn_divide_up(run, unit);
+    size_t outer = any_size(f, 2), inner = any_size(f, 2), columns = n / MAX_ROWS + 1;
+    c->rows = n % MAX_ROWS + 1;
+    c->column = columns > TN_PANEL && random_chance(&f->random, 0.2) ? TN_PANEL : 0;
+    c->places = tn_divide_up(columns, TN_PANEL) * TN_PANEL;
+    c->input_words = c->rows - 1 + outer * inner * words;
+    c->weight_words = c->places * outer * inner * words;
+    for (size_t m = 0; m < c->rows; m++)
+        c->offsets[m] = (ptrdiff_t)(m * 4);
+    c->product = (tn_product){.offsets = c->offsets,
+                              .outer_count = outer,
+                              .inner_count = inner,
+                              .run = run,
+                              .outer_stride = (ptrdiff_t)(inner * words * 4),
+                              .inner_stride = (ptrdiff_t)(words * 4),
+                              .y_stride = columns + any_size(f, 2) - 1,
+                              .residual_stride = columns,
+                              .column_end = columns};
+}
+
+static void float_tiles_of_every_shape(void **state)
+{
+    fixture *f = *state;
+    for (size_t n = 0; n < MAX_ROWS * MAX_COLUMNS; n++) {
+        product_case c;
+        shape_product(f, n, 1, &c);
+        tn_product *p = &c.product;
+        p->a = (const uint8_t *)fenced_floats(f, INPUTS, c.input_words, 0.01);
+        const float *weights = fenced_floats(f, WEIGHTS, c.places + c.weight_words, 0.01);
+        p->bias = n % 3 ? weights : NULL;
+        p->weights = weights + c.places;
+        p->residual = n % 2 ? fenced_floats(f, OTHERS, c.rows * p->column_end, 0.01) : NULL;
+        p->low = n % 5 ? -INFINITY : 0;
+        p->high = n % 7 ? INFINITY : 6;
+        for (size_t set = 0; set < f->count; set++) {
+            p->y = f->results[set];
+            tn_multiply(f->sets[set].fused_kernels->float_tiles, p, c.rows, c.column);
+        }
+        assert_same_results(f, true, "case", n);
+    }
+}
+
+static tn_byte_range any_range(fixture *f)
+{
+    return (tn_byte_range){.zero = (uint8_t)any_size(f, 256),
+                           .low = (uint8_t)(any_size(f, 40) - 1),
+                           .high = (uint8_t)(256 - any_size(f, 40))};
+}
+
+static void byte_tiles_of_every_shape(void **state)
+{
+    fixture *f = *state;
+    for (size_t n = 0; n < MAX_ROWS * MAX_COLUMNS; n++) {
+        product_case c;
+        shape_product(f, n, TN_QUAD, &c);
+        tn_product *p = &c.product;
+        p->a = fenced_bytes(f, INPUTS, c.input_words * TN_QUAD);
+        int32_t *bias = fenced_bytes(f, WEIGHTS, (2 * c.places + c.weight_words) * TN_QUAD), *offsets = bias + c.places;
+        float *multipliers = fenced_floats(f, OTHERS, c.places, 0.05);
+        for (size_t i = 0; i < c.places; i++) {
+            bias[i] %= 50000;
+            offsets[i] %= 10;
+            multipliers[i] *= 0x1p-10F;
+        }
+        int32_t row_sums[MAX_ROWS];
+        p->bias = bias;
+        p->weights = offsets + c.places;
+        tn_requantization q = {multipliers, offsets, n % 3 ? NULL : row_sums, any_range(f), n % 4 == 0};
+        p->integer = &q;
+        for (size_t set = 0; set < f->count; set++) {
+            p->y = f->results[set];
+            f->sets[set].integers->sum_rows(p, c.rows, row_sums);
+            tn_multiply(f->sets[set].integers->tiles[0], p, c.rows, c.column);
+        }
+        assert_same_results(f, q.real_result, "case", n);
+    }
+}
+
+static void short_tiles_of_every_shape(void **state)
+{
+    fixture *f = *state;
+    for (size_t n = 0; n < MAX_ROWS * MAX_COLUMNS; n++) {
+        product_case c;
+        shape_product(f, n, TN_QUAD, &c);
+        tn_product *p = &c.product;
+        p->a = fenced_bytes(f, INPUTS, c.input_words * TN_QUAD);
+        p->weights = fenced_bytes(f, WEIGHTS, c.weight_words * TN_QUAD);
+        p->y_stride = c.places;
+        for (size_t set = 0; set < f->count; set++) {
+            p->y = f->results[set];
+            tn_multiply(f->sets[set].integers->winograd.tiles, p, c.rows, c.column);
+            for (size_t m = 0; m < c.rows; m++) /* rows are written to the end of a vector */
+                memset(f->results[set] + m * c.places + p->column_end, 0, (c.places - p->column_end) * sizeof(float));
+        }
+        assert_same_results(f, false, "case", n);
+    }
+}
+
+static void float_maps_agree_on_zeros_and_nan(void **state)
+{
+    fixture *f = *state;
+    for (size_t n = 0; n < 20 * TN_F_VECTOR_BINARY_END; n++) {
+        size_t function = n % TN_F_VECTOR_BINARY_END, columns = any_size(f, 70);
+        if (function >= TN_F_VECTOR_UNARY_END && function < TN_F_ADD)
+            continue;
+        tn_plane plane = {.rows = 1,
+                          .columns = columns,
+                          .a = fenced_floats(f, INPUTS, columns, 0.5),
+                          .b = fenced_floats(f, OTHERS, columns, 0.5),
+                          .alpha = random_chance(&f->random, 0.5) ? 0 : -3,
+                          .beta = 6};
+        for (size_t set = 0; set < f->count; set++) {
+            const tn_kernels *k = f->sets[set].fused_kernels;
+            plane.y = f->results[set];
+            (function < TN_F_ADD ? k->unary[function] : k->binary[function - TN_F_ADD])(&plane);
+        }
+        assert_same_results(f, true, "function", function);
+    }
+}
+
+static void rows_are_summed_in_one_order(void **state)
+{
+    fixture *f = *state;
+    for (size_t size = 1; size < 150; size++) {
+        const float *x = fenced_floats(f, INPUTS, size, size % 4 ? 0 : 0.1);
+        for (size_t set = 0; set < f->count; set++) {
+            const tn_kernels *k = f->sets[set].fused_kernels;
+            float *y = f->results[set];
+            for (size_t kind = 0; kind < TN_FOLD_PRODUCT; kind++)
+                *y++ = k->fold_row[kind](x, size);
+            k->softmax(x, y, size, false);
+            k->normalize(x, y + size, size, true, 1e-5F, x, x);
+        }
+        assert_same_results(f, true, "size", size);
+    }
+}
+
+static void byte_maps_of_every_length(void **state)
+{
+    fixture *f = *state;
+    for (size_t n = 0; n < 70 * TN_BYTES_END; n++) {
+        size_t kind = n % TN_BYTES_END, columns = n / TN_BYTES_END + 1;
+        tn_byte_plane plane = {.rows = 1,
+                               .columns = columns,
+                               .a = kind == TN_BYTES_QUANTIZE ? fenced_floats(f, INPUTS, columns, 0.3)
+                                                              : fenced_bytes(f, INPUTS, columns),
+                               .b = fenced_bytes(f, OTHERS, columns),
+                               .function = {(uint8_t)kind, 128, {100, 140}, {0x1p-5F, 0.7F}, any_range(f)},
+                               .table = fenced_bytes(f, WEIGHTS, 256)};
+        for (size_t set = 0; set < f->count; set++) {
+            plane.y = f->results[set];
+            f->sets[set].integers->map[kind](&plane);
+        }
+        assert_same_results(f, false, "case", n);
+    }
+}
+
+static void depthwise_bytes_with_any_padding(void **state)
+{
+    fixture *f = *state;
+    for (size_t n = 0; n < 400; n++) {
+        uint32_t kernel = 3 + 2 * (uint32_t)(n % 3), stride = (uint32_t)any_size(f, 2),
+                 outputs = (uint32_t)any_size(f, 19);
+        size_t channels = n % 4 ? 8 * any_size(f, 3) : any_size(f, 20), count = any_size(f, 5);
+        size_t places = tn_divide_up(channels, TN_PANEL) * TN_PANEL,
+               width = any_size(f, (int)(outputs * stride + kernel));
+        const uint8_t *x = fenced_bytes(f, INPUTS, TN_QUAD * width * channels);
+        tn_row_quad quads[5] = {0};
+        for (size_t i = 0; i < count * TN_QUAD; i++) {
+            quads[i / TN_QUAD].rows[i % TN_QUAD] = x + (any_size(f, TN_QUAD) - 1) * width * channels;
+            quads[i / TN_QUAD].real |= random_chance(&f->random, 0.7) ? 0xFFU << i % TN_QUAD * 8 : 0;
+        }
+        int32_t *bias = fenced_bytes(f, WEIGHTS, places * (1 + count * kernel) * TN_QUAD);
+        float *multipliers = fenced_floats(f, OTHERS, places, 0);
+        for (size_t i = 0; i < places; i++) {
+            bias[i] %= 50000;
+            multipliers[i] *= 0x1p-11F;
+        }
+        tn_int_window_row row = {.quads = quads,
+                                 .count = count,
+                                 .pixel_stride = (ptrdiff_t)channels,
+                                 .channels = channels,
+                                 .columns = {.input = (uint32_t)width,
+                                             .output = outputs,
+                                             .kernel = kernel,
+                                             .stride = stride,
+                                             .dilation = 1,
+                                             .pad = (uint32_t)any_size(f, (int)kernel) - 1},
+                                 .weights = bias + places,
+                                 .bias = bias,
+                                 .multipliers = multipliers,
+                                 .input_zero = (uint8_t)any_size(f, 256),
+                                 .range = any_range(f),
+                                 .y_stride = channels + 1};
+        for (size_t set = 0; set < f->count; set++) {
+            row.y = (uint8_t *)f->results[set];
+            f->sets[set].integers->depthwise[0](&row);
+        }
+        assert_same_results(f, false, "case", n);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(float_tiles_of_every_shape),       cmocka_unit_test(byte_tiles_of_every_shape),
+        cmocka_unit_test(short_tiles_of_every_shape),       cmocka_unit_test(float_maps_agree_on_zeros_and_nan),
+        cmocka_unit_test(rows_are_summed_in_one_order),     cmocka_unit_test(byte_maps_of_every_length),
+        cmocka_unit_test(depthwise_bytes_with_any_padding),
+    };
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}
