@@ -27,6 +27,7 @@ LINT_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
 
 EXAMPLE := examples/fashion
 FIRMWARE := bench/cortex_m.c $(wildcard examples/cortex-m/*.c)
+NEON_SOURCES := $(wildcard runtime/kernels/arm/neon*.c runtime/kernels/arm/dotprod*.c)
 JOBS := $(shell nproc)
 LIST_FILES := git ls-files --cached --others --exclude-standard
 
@@ -84,12 +85,15 @@ lint: test-programs $(VENV)/lint.installed
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	shellcheck .ci/run scripts/*.sh
-	$(LIST_FILES) '*.c' $(addprefix :!:,$(FIRMWARE)) | \
+	$(LIST_FILES) '*.c' $(addprefix :!:,$(FIRMWARE) $(NEON_SOURCES)) | \
 	    xargs -P $(JOBS) -n 1 clang-tidy-14 -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
 	@scripts/install-packages.sh libnewlib-arm-none-eabi
 	$(MAKE) -C examples/cortex-m model BUILD=$(abspath $(BUILD))/cortex-m
 	clang-tidy-14 --quiet $(FIRMWARE) runtime/kernels/arm/dsp_integer.c -- --target=thumbv7em-none-eabihf \
 	    -mcpu=cortex-m4 -fno-caret-diagnostics -I. -Iinclude -isystem $(BUILD)/cortex-m -isystem /usr/include/newlib
+	@scripts/install-packages.sh $(AARCH64_PACKAGES)
+	clang-tidy-14 --quiet $(NEON_SOURCES) runtime/platform/cpu.c -- --target=aarch64-linux-gnu \
+	    -march=armv8.2-a+dotprod -std=c11 -fno-caret-diagnostics -I. -Iinclude
 
 # pnnx asks for PyTorch, which converting ONNX files does not need.
 bench: all $(VENV)/bench.installed

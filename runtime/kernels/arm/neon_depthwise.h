@@ -55,20 +55,20 @@ TN_SPECIALIZED void slide_strip(const tn_int_window_row *r, const strip *s, ptrd
     TN_UNROLL
     for (int i = 0; i < STRIP_ROWS; i++)
         starts[i] = s->rows[i];
-    strip_column taps[SLIDE_MAX_KERNEL], prepared = {0};
+    strip_column taps[SLIDE_MAX_KERNEL], prepared[2] = {0};
     TN_UNROLL
     for (int tap = 0; tap < kernel; tap++)
         taps[tap] = s->taps[tap];
     uint8x8_t loaded[STRIP_ROWS] = {0};
     TN_UNROLL
     for (int j = 0; j < width + 2 * STRIP_PIPELINED; j++, at += r->pixel_stride) {
-        strip_column ready = prepared;
-        prepared = prepare_column(loaded, r->input_zero);
+        prepared[0] = prepared[1];
+        prepared[1] = prepare_column(loaded, r->input_zero);
         TN_UNROLL
         for (int i = 0; i < STRIP_ROWS; i++)
             loaded[i] = vld1_u8(j < width && inside >> j & 1 ? starts[i] + at : padding);
         if (STRIP_PIPELINED)
-            add_to_outputs(ready, j - 2, taps, kernel, stride, sums);
+            add_to_outputs(prepared[0], j - 2, taps, kernel, stride, sums);
         else
             add_to_outputs(prepare_column(loaded, r->input_zero), j, taps, kernel, stride, sums);
     }

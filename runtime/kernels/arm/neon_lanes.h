@@ -14,10 +14,12 @@
  * broadcasts the lanes after all, copies sums between registers and spills them. Being volatile keeps the
  * order of the source, which suits a core that runs in order. The lane must be a literal, and the
  * switch folds away once the loops are unrolled. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): an asm statement takes bare strings */
 #define LANE_CASE(lane, instruction, kind, sums, weights, inputs)                                                      \
     case lane:                                                                                                         \
         __asm__ volatile(instruction : "+w"(sums) : "w"(weights), kind(inputs), "i"(lane));                            \
         break;
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define LOW_LANES(...)                                                                                                 \
     LANE_CASE(0, __VA_ARGS__) LANE_CASE(1, __VA_ARGS__) LANE_CASE(2, __VA_ARGS__) LANE_CASE(3, __VA_ARGS__)
 #define HIGH_LANES(...)                                                                                                \
