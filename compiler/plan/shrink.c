@@ -19,7 +19,7 @@
 #define BUDGET_RATIO 0.9
 
 typedef struct way {
-    tn_step *step; /* if it is serial, without its scratch buffer */
+    tn_step *step; /* if it is serial, without its scratch buffer; NULL for a chain, which is joined when chosen */
     size_t count;  /* of the steps that it stands for */
     uint64_t scratch_bytes;
     double need, delay; /* the bytes in use while it runs, and the time lost */
@@ -114,13 +114,29 @@ static double delay_by_rows(const tn_program *program, const tn_step *step)
     return (double)conv->rows.output * (ROW_SETUP_BYTES + (double)program->buffers.items[conv->weights.buffer].bytes);
 }
 
+static tn_step *serial_chain(const tn_program *program, size_t first, size_t count, tn_arena *arena)
+{
+    return serial_step(tn_join(program, first, count, arena), arena);
+}
+
+/* The chains from one step hold up to 36 records between them, so they are not kept. */
+static bool add_chain(menu *m, size_t first, size_t count, double delay)
+{
+    tn_arena arena = {0};
+    bool added = add_way(m, first, count, serial_chain(m->program, first, count, &arena), delay);
+    if (added)
+        m->at[first].items[m->at[first].count - 1].step = NULL;
+    tn_arena_free(&arena);
+    return added;
+}
+
 static bool add_chains(menu *m, size_t first)
 {
     const tn_program *program = m->program;
     double delay = 1; /* so that one chain beats two, whose leads would add up */
     for (size_t count = 1, last = first;; count++, last++) {
         delay += delay_by_rows(program, program->steps.items[last]);
-        if (!add_way(m, first, count, serial_step(tn_join(program, first, count, m->arena), m->arena), delay))
+        if (!add_chain(m, first, count, delay))
             return false;
         if (count == TN_MAX_CHAIN || last + 1 == program->steps.count || !tn_can_link(program, m->lifetimes, last))
             return true;
@@ -192,9 +208,13 @@ static double choose_ways(menu *m, double budget)
     return delay;
 }
 
-static bool append_way(tn_program *plan, const way *w)
+static bool append_way(tn_program *plan, const menu *m, size_t first, const way *w)
 {
-    tn_step *step = w->step->kind == TN_STEP_SERIAL ? tn_arena_copy(&plan->arena, w->step, w->step->bytes) : w->step;
+    tn_step *step = w->step;
+    if (!step)
+        step = serial_chain(m->program, first, w->count, &plan->arena);
+    else if (step->kind == TN_STEP_SERIAL)
+        step = tn_arena_copy(&plan->arena, step, step->bytes);
     if (!step || !TN_PUSH(&plan->arena, &plan->steps, step))
         return false;
     if (!w->scratch_bytes)
@@ -219,7 +239,7 @@ static tenon_status make_plan(const menu *m, bool lean, tn_program *plan, tenon_
              TN_PUSH(&plan->arena, &plan->contents, program->contents.items[i]);
     for (size_t i = 0; ok && i < program->steps.count;) {
         way w = lean ? *m->chosen[i] : (way){.step = program->steps.items[i], .count = 1};
-        ok = append_way(plan, &w);
+        ok = append_way(plan, m, i, &w);
         i += w.count;
         new_index[i] = (uint32_t)plan->steps.count;
     }
