@@ -42,6 +42,7 @@ static tenon_status lower(tenon_status status, tn_model *model, tn_program *prog
     tn_model_free(model);
     lowered.id = program->id;
     lowered.version = program->version;
+    tn_program_free(program);
     *program = lowered;
     return status;
 }
@@ -160,12 +161,27 @@ static tenon_status plan_entries(batch *b, size_t listed, const tenon_options *o
 
 /* ---- Pipelines ---- */
 
+static tenon_status lower_and_pack(batch *b, const tenon_options *options, tn_buffer *out, bool *lowered,
+                                   tenon_error *error)
+{
+    TN_TRY(tn_run_model_jobs(options->batch ? compile_entry : compile_listed, b, b->count, options, error));
+    *lowered = true;
+    return tn_pack_programs(b->programs, b->count, &b->params.bundle, options, out, error);
+}
+
 static tenon_status compile(batch *b, size_t count, const tenon_options *options, tn_buffer *out, tenon_error *error)
 {
     TN_TRY((options->batch ? plan_entries : plan_listed)(b, count, options, error));
     TN_TRY(tn_apply_bundle_options(options, &b->params.bundle, error));
-    TN_TRY(tn_run_model_jobs(options->batch ? compile_entry : compile_listed, b, b->count, options, error));
-    return tn_pack_programs(b->programs, b->count, &b->params.bundle, options, out, error);
+    bool lowered = false;
+    tenon_status status = lower_and_pack(b, options, out, &lowered, error);
+    if (status != TENON_OVER_LIMIT || !lowered || !options->goal.ram_limit || options->goal.least_memory)
+        return status;
+    /* Each model fits the limit alone, but not beside what the others keep. */
+    tenon_options least = *options;
+    least.goal.least_memory = true;
+    least.on_warning = NULL;
+    return lower_and_pack(b, &least, out, &lowered, error);
 }
 
 tenon_status tenon_compile_many(const char *const *model_paths, size_t count, const tenon_options *options,

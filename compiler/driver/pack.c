@@ -66,8 +66,8 @@ static tenon_status check_ram(const tn_program *programs, size_t count, uint64_t
     if (shared + scratch + own <= limit)
         return TENON_OK;
     return tn_fail(error, TENON_OVER_LIMIT,
-                   "each model fits --ram-limit %" PRIu64 " alone, but the bundle needs %" PRIu64
-                   " bytes; --optimize memory or --output-buffers shared may need less",
+                   "no plan fits --ram-limit %" PRIu64 ": the least is %" PRIu64
+                   " bytes for the whole bundle, with each model's state and dedicated outputs",
                    limit, shared + scratch + own);
 }
 

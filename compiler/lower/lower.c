@@ -230,11 +230,14 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
     check_memory(l, !program->strings.failed);
 }
 
+/* As the loader sees it: some step works on 8-bit activations. */
 static bool has_integer_layers(const tn_graph *graph)
 {
-    for (size_t n = 0; n < graph->nodes.count; n++)
-        if (graph->nodes.items[n]->op == TN_OP_INT_CONV)
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        tn_op op = graph->nodes.items[n]->op;
+        if (op >= TN_OP_QUANTIZE && op <= TN_OP_LOOKUP && op != TN_OP_RELABEL)
             return true;
+    }
     return false;
 }
 
@@ -247,7 +250,6 @@ static tenon_status plan(tn_program *program, tn_goal goal, bool lean, tenon_err
     return tn_plan_memory(program, error);
 }
 
-/* A `lean` program gives up speed for memory. */
 static tenon_status make_program(const tn_graph *graph, tn_goal goal, bool lean, tn_program *program,
                                  tenon_error *error)
 {
@@ -255,6 +257,7 @@ static tenon_status make_program(const tn_graph *graph, tn_goal goal, bool lean,
      * quantised model, whose bits must not depend on the target, never has it. */
     tn_lowering l = {.program = program,
                      .target = goal.target,
+                     .lean = lean,
                      .float_winograd = goal.target->has_caches && !has_integer_layers(graph),
                      .integer_winograd = goal.target->integer_winograd && !lean,
                      .error = error};
@@ -269,6 +272,18 @@ static tenon_status make_program(const tn_graph *graph, tn_goal goal, bool lean,
     return tn_program_verify(program, error);
 }
 
+/* Keeps the usual program if a lean one saves nothing. Only one exists at a time, since each holds all the weights. */
+static tenon_status make_smaller(const tn_graph *graph, tn_goal goal, tn_program *program, tenon_error *error)
+{
+    uint64_t usual_bytes = tn_arena_bytes(program);
+    tn_program_free(program);
+    TN_TRY(make_program(graph, goal, true, program, error));
+    if (tn_arena_bytes(program) < usual_bytes)
+        return TENON_OK;
+    tn_program_free(program);
+    return make_program(graph, goal, false, program, error);
+}
+
 static bool fits(const tn_program *program, tn_goal goal)
 {
     return !goal.ram_limit || tn_arena_bytes(program) <= goal.ram_limit;
@@ -279,11 +294,9 @@ tenon_status tn_lower(tn_graph *graph, tn_goal goal, tn_program *program, tenon_
     TN_TRY(tn_legalize(graph, error));
     TN_TRY(tn_check_regions(graph, error));
     goal.target = goal.target ? goal.target : tn_native_target();
-    TN_TRY(make_program(graph, goal, goal.least_memory, program, error));
-    if (!goal.least_memory && !fits(program, goal)) {
-        tn_program_free(program);
-        TN_TRY(make_program(graph, goal, true, program, error));
-    }
+    TN_TRY(make_program(graph, goal, false, program, error));
+    if (goal.least_memory || !fits(program, goal))
+        TN_TRY(make_smaller(graph, goal, program, error));
     if (!fits(program, goal))
         return tn_fail(error, TENON_OVER_LIMIT, "no plan fits --ram-limit %" PRIu64 ": the least is %" PRIu64 " bytes",
                        goal.ram_limit, tn_arena_bytes(program));

@@ -7,6 +7,7 @@
 
 /* Each band reads all the weights again, so it must have enough pixels to pay for that. */
 #define MIN_BAND_PIXELS 192
+#define THIN_BAND_ROWS 8 /* the same where RAM is scarce */
 
 typedef struct geometry {
     uint32_t batch;
@@ -19,8 +20,18 @@ tn_shape tn_channels_last_order(const tn_window *window)
     return tn_with_axes_last(tn_row_major(window->spatial + 2), 1U << tn_channel_axis(window));
 }
 
+/* An image of one row is the same in memory as one of one column, and only that can be taken a little at a time. */
+static geometry stood_upright(geometry g)
+{
+    if (g.rows.input > 1 || g.rows.output > 1 || g.rows.kernel > 1 || g.rows.pad)
+        return g;
+    return (geometry){
+        g.batch, g.columns, g.rows, {g.x.first, {g.x.strides[0], g.x.strides[2], g.x.strides[1], g.x.strides[3]}}};
+}
+
 /* A window with one axis runs along the rows, or along the columns if `across`. */
-static geometry geometry_of(const tn_view *x, const tn_window *window, const tn_shape *result, bool across)
+static geometry geometry_of(const tn_lowering *l, const tn_view *x, const tn_window *window, const tn_shape *result,
+                            bool across)
 {
     int channel_axis = tn_channel_axis(window);
     const tn_window_axis unit = {1, 1, 1, 1, 1, 0};
@@ -39,6 +50,9 @@ static geometry geometry_of(const tn_view *x, const tn_window *window, const tn_
         };
         g.x.strides[1 + is_columns] = (int32_t)x->strides[axis];
     }
+    g = l->lean ? stood_upright(g) : g;
+    if (g.columns.input == 1) /* any stride would do, but a ring is only read with a dense one */
+        g.x.strides[2] = (int32_t)x->shape.dims[channel_axis];
     return g;
 }
 
@@ -46,8 +60,8 @@ static uint32_t staged_rows(const tn_target *target, const tn_conv_layout *s, in
 {
     if (tn_can_read_in_place(s, (size_t)element_bytes))
         return 0;
-    if (!target->has_caches)
-        return 1;
+    if (!target->has_caches) /* a row at a time, unless a row is one pixel */
+        return s->columns.output == 1 && s->rows.output >= THIN_BAND_ROWS ? THIN_BAND_ROWS : 1;
     int64_t rows = BAND_BYTES / element_bytes / (int64_t)tn_window_span(&s->columns, s->columns.output) /
                    s->group_inputs / s->rows.stride;
     int64_t least = (MIN_BAND_PIXELS + s->columns.output - 1) / s->columns.output;
@@ -59,7 +73,7 @@ static uint32_t staged_rows(const tn_target *target, const tn_conv_layout *s, in
 tn_window_layout tn_window_layout_of(tn_lowering *l, const tn_node *node, const tn_window *window, uint32_t kind)
 {
     tn_view x = tn_arrange(l, tn_view_of(l, node->inputs[0]), tn_channels_last_order(window), TN_FIT_ROWS);
-    geometry g = geometry_of(&x, window, &node->outputs[0]->type.shape, true);
+    geometry g = geometry_of(l, &x, window, &node->outputs[0]->type.shape, true);
     return (tn_window_layout){.kind = kind,
                               .batch = g.batch,
                               .channels = (uint32_t)x.shape.dims[tn_channel_axis(window)],
@@ -72,7 +86,7 @@ tn_conv_layout tn_conv_layout_of(tn_lowering *l, const tn_node *node, const tn_c
 {
     const int64_t *filter_dims = node->inputs[1]->type.shape.dims;
     tn_view x = tn_view_of(l, node->inputs[0]);
-    geometry g = geometry_of(&x, &conv->window, &node->outputs[0]->type.shape, false);
+    geometry g = geometry_of(l, &x, &conv->window, &node->outputs[0]->type.shape, false);
     tn_conv_layout layout = {
         .batch = g.batch,
         .groups = (uint32_t)conv->groups,

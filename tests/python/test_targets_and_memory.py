@@ -68,8 +68,54 @@ def test_a_limit_is_met_or_the_least_is_named(network, tmp_path):
 def test_a_limit_holds_for_a_whole_bundle(network, tmp_path):
     least = inspect(network, "--optimize", "memory")["arena_bytes"]
     command = ["compile", network, network, "-o", tmp_path / "m.tenon", "--ram-limit", least]
-    assert "the bundle needs" in refusal(*command)
+    together = int(re.search(r"the least is (\d+) bytes for the whole bundle", refusal(*command))[1])
     tenon(*command, "--output-buffers", "shared")
+    tenon(*command[:-1], together)
+    tenon(*command[:-1], inspect(network)["arena_bytes"])  # which the usual plan of each just fits, alone
+
+
+def test_float_convolutions_between_roundings_give_the_same_bits_for_every_target(tmp_path):
+    nodes = [
+        node("Conv", ["x", "w1"], ["a"]),
+        node("Conv", ["a", "w2"], ["b"], pads=[1] * 4),
+        node("QuantizeLinear", ["b", "scale"], ["q"]),
+        node("DequantizeLinear", ["q", "scale"], ["rounded"]),
+        node("Sub", ["b", "rounded"], ["y"]),
+    ]
+    weights = {"w1": floats(32, 16, 1, 1) / 4, "w2": floats(32, 32, 3, 3) / 17, "scale": np.float32(0.02)}
+    path = save(model(nodes, {"x": IMAGE}, weights=weights), tmp_path)
+    desktop, device = (run(path, [IMAGE], tmp_path, "--target", target)[0] for target in ["x86-64", "cortex-m4"])
+    assert desktop.tobytes() == device.tobytes()
+
+
+@pytest.mark.parametrize("quantized", [False, True])
+@pytest.mark.parametrize("leading", [[], [1]], ids=["one axis", "one row, as TFLite writes it"])
+def test_a_signal_goes_through_rings(tmp_path, leading, quantized):
+    signal, window = floats(1, 3, *leading, 1000), [*leading, 5]
+    nodes = [
+        node("Conv", ["x", "w1"], ["a"]),
+        node("Conv", ["a", "w2"], ["b"], group=32),
+        node("MaxPool", ["b"], ["c"], kernel_shape=window, strides=[*leading, 2]),
+        node("AveragePool", ["c"], ["d"], kernel_shape=window),
+        node("Conv", ["d", "w3"], ["y"]),
+    ]
+    weights = {"w1": floats(32, 3, *window), "w2": floats(32, 1, *window), "w3": floats(2, 32, *window)}
+    path = save(model(nodes, {"x": signal}, weights=weights), tmp_path)
+    options = ["--target", "cortex-m4"]
+    if quantized:
+        np.save(tmp_path / "samples.npy", signal[None])
+        tenon("quantize", path, "-o", tmp_path / "int8.onnx", "--calibration", tmp_path / "samples.npy")
+        path = tmp_path / "int8.onnx"
+    fast, lean = (run(path, [signal], tmp_path, *options, "--optimize", goal)[0] for goal in ["speed", "memory"])
+    assert fast.tobytes() == lean.tobytes()
+    one_result = 32 * 1000 * (1 if quantized else 4)
+    assert inspect(path, *options, "--optimize", "memory")["arena_bytes"] < 0.6 * one_result
+
+
+def test_the_least_is_never_more_than_the_usual(tmp_path):
+    nodes = [node("Conv", ["x", "w"], ["a"], group=13, pads=[2, 2]), node("Concat", ["x", "a"], ["y"], axis=2)]
+    path = save(model(nodes, {"x": floats(1, 13, 1)}, weights={"w": floats(13, 1, 5)}), tmp_path)
+    assert inspect(path, "--optimize", "memory")["arena_bytes"] <= inspect(path)["arena_bytes"]
 
 
 def test_combining_keeps_the_target_and_the_plan(network, tmp_path):
