@@ -40,6 +40,7 @@ static void float_winograd(void **state)
 static void build_integer_winograd(compiled_test *t)
 {
     static const int ranges[][2] = {{-128, 127}, {-227, 28}, {226, 227}, {-128, -127}};
+    t->goal.target = tn_target_of(TN_TARGET_AARCH64); /* not every CPU's own target uses the method */
     int which = t->seed % 4, darkest = which < 2 ? 0 : 254;
     tn_value *x =
         bytes_from(t, TN_SHAPE(1, pick(t, 21, 23), pick(t, 20, 23), which == 2 ? 128 : pick(t, 110, 128)), darkest);
