@@ -157,6 +157,10 @@ static void print_memory(const json_object *root)
     printf(" as a bundle, with %s of weights\n", size_text(count_field(root, "weight_bytes")).text);
     print_bytes("RAM", root, "arena_bytes");
     printf(" of working memory, inputs and outputs included\n");
+    if (count_field(root, "bundle_arena_bytes") > count_field(root, "arena_bytes")) {
+        print_bytes("", root, "bundle_arena_bytes");
+        printf(" with the bundle's other models\n");
+    }
     const json_object *peak = field(root, "peak");
     if (!peak)
         return;

@@ -3,6 +3,7 @@
 
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/unbundle.h"
+#include "runtime/loader/loader.h"
 #include "runtime/steps/step.h"
 
 tenon_status tn_deliver_report(tenon_status status, tn_json_writer *r, tenon_bytes **json, tenon_error *error)
@@ -116,8 +117,11 @@ tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model 
     for (size_t i = 0; i < info->output_count; i++)
         tn_put_port(&r, outputs, tenon_model_output(model, i));
     json_object *models = tn_put(&r, r.root, "Models", json_object_new_array());
+    tn_bundle_arena arena = {0};
     for (size_t i = 0; i < tenon_bundle_model_count(bundle); i++) {
-        const tenon_model_info *listed = tenon_model_describe(tenon_bundle_model(bundle, i));
+        const tenon_model *each = tenon_bundle_model(bundle, i);
+        const tenon_model_info *listed = tenon_model_describe(each);
+        tn_add_to_arena(&arena, each->record->shared_bytes, each->scratch_bytes, each->record->own_bytes);
         json_object *object = tn_put(&r, models, NULL, json_object_new_object());
         tn_put_count(&r, object, "id", listed->id);
         tn_put_count(&r, object, "version", listed->version);
@@ -131,6 +135,7 @@ tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model 
         tn_put_count(&r, r.root, "load_address", packing->load_address);
     tn_put_count(&r, r.root, "file_bytes", packing->file_bytes);
     tn_put_count(&r, r.root, "plain_bytes", packing->plain_bytes);
+    tn_put_count(&r, r.root, "bundle_arena_bytes", arena.total);
     tn_put_memory(&r, bundle, model);
     return tn_deliver_report(TENON_OK, &r, json, error);
 }

@@ -53,22 +53,17 @@ tenon_status tn_apply_bundle_options(const tenon_options *options, tn_bundle_par
     return TENON_OK;
 }
 
-/* The models take turns in the shared and the scratch memory, but each keeps its own. */
 static tenon_status check_ram(const tn_program *programs, size_t count, uint64_t limit, tenon_error *error)
 {
-    uint64_t shared = 0, scratch = 0, own = 0;
-    for (const tn_program *p = programs; limit && p < programs + count; p++) {
-        uint64_t its_scratch = tn_thread_scratch_bytes(p);
-        shared = p->shared_bytes > shared ? p->shared_bytes : shared;
-        scratch = its_scratch > scratch ? its_scratch : scratch;
-        own += p->own_bytes;
-    }
-    if (shared + scratch + own <= limit)
+    tn_bundle_arena arena = {0};
+    for (const tn_program *p = programs; limit && p < programs + count; p++)
+        tn_add_to_arena(&arena, p->shared_bytes, tn_thread_scratch_bytes(p), p->own_bytes);
+    if (arena.total <= limit)
         return TENON_OK;
     return tn_fail(error, TENON_OVER_LIMIT,
                    "no plan fits --ram-limit %" PRIu64 ": the least is %" PRIu64
                    " bytes for the whole bundle, with each model's state and dedicated outputs",
-                   limit, shared + scratch + own);
+                   limit, arena.total);
 }
 
 static tenon_status pack(tn_program *programs, size_t count, const tn_bundle_params *params, uint64_t ram_limit,

@@ -60,6 +60,14 @@ uint64_t tn_arena_bytes(const tn_program *program)
     return program->shared_bytes + program->own_bytes + tn_thread_scratch_bytes(program);
 }
 
+void tn_add_to_arena(tn_bundle_arena *arena, uint64_t shared, uint64_t scratch, uint64_t own)
+{
+    arena->shared = shared > arena->shared ? shared : arena->shared;
+    arena->scratch = scratch > arena->scratch ? scratch : arena->scratch;
+    arena->own += own;
+    arena->total = arena->shared + arena->scratch + arena->own;
+}
+
 uint32_t *tn_jump_target(tn_step *step)
 {
     if (step->kind == TN_STEP_LOOP)

@@ -51,6 +51,12 @@ tn_usage *tn_program_usage(const tn_program *program, const tn_lifetime *lifetim
 /* All the working memory of a planned program on one thread, as tenon_model_info counts it. */
 uint64_t tn_arena_bytes(const tn_program *program);
 
+/* The same for a bundle. Its models take turns in the shared and the scratch memory, but each keeps its own. */
+typedef struct tn_bundle_arena {
+    uint64_t shared, scratch, own, total;
+} tn_bundle_arena;
+void tn_add_to_arena(tn_bundle_arena *arena, uint64_t shared, uint64_t scratch, uint64_t own);
+
 /* The most scratch memory that a step takes from its thread. */
 uint64_t tn_thread_scratch_bytes(const tn_program *program);
 

@@ -71,6 +71,8 @@ def test_a_limit_holds_for_a_whole_bundle(network, tmp_path):
     together = int(re.search(r"the least is (\d+) bytes for the whole bundle", refusal(*command))[1])
     tenon(*command, "--output-buffers", "shared")
     tenon(*command[:-1], together)
+    assert inspect(tmp_path / "m.tenon")["bundle_arena_bytes"] == together
+    assert f"{together:,} bytes with the bundle's other models" in tenon("inspect", tmp_path / "m.tenon")
     tenon(*command[:-1], inspect(network)["arena_bytes"])  # which the usual plan of each just fits, alone
 
 
