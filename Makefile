@@ -5,6 +5,7 @@
 #   make aarch64  cross-build the runtime and build/aarch64/tenon-run for 64-bit Arm boards
 #   make test     run the C and Python tests
 #   make test-cortex-m   run emitted C on an emulated Cortex-M
+#   make test-arm test the Arm kernels and tenon-run under QEMU
 #   make test-hub compare pretrained models from Hugging Face with ONNX Runtime; downloads several GB
 #   make lint     check formatting, static analysis, types and the include rules
 #   make bench    time Tenon beside other engines; pass options as BENCH_FLAGS="--threads 1"
@@ -18,13 +19,15 @@ CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
 
-BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev libhdf5-dev \
-                  libjson-c-dev libarchive-dev zlib1g-dev libjpeg-dev libpng-dev libexif-dev libzstd-dev libsodium-dev
+LIBRARY_PACKAGES := libc6-dev libprotobuf-c-dev libhdf5-dev libjson-c-dev libarchive-dev zlib1g-dev libjpeg-dev \
+                    libpng-dev libexif-dev libzstd-dev libsodium-dev
+BUILD_PACKAGES := gcc cmake ninja-build pkg-config protobuf-c-compiler $(LIBRARY_PACKAGES)
 AARCH64_PACKAGES := cmake ninja-build gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 TEST_PACKAGES := libcmocka-dev time tcc clang-14 $(CORTEX_M_PACKAGES)
 LINT_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
 
+ARM_TESTS := test_instruction_sets test_stored_bundles test_threads
 EXAMPLE := examples/fashion
 FIRMWARE := bench/cortex_m.c $(wildcard examples/cortex-m/*.c)
 NEON_SOURCES := $(wildcard runtime/kernels/arm/neon*.c runtime/kernels/arm/dotprod*.c)
@@ -34,7 +37,7 @@ LIST_FILES := git ls-files --cached --others --exclude-standard
 export TENON := $(abspath $(BUILD)/tenon)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: all aarch64 demo test-programs test test-cortex-m test-hub lint bench bench-cortex-m docs clean
+.PHONY: all aarch64 demo test-programs test test-arm test-cortex-m test-hub lint bench bench-cortex-m docs clean
 # Ninja and the test runners use every core themselves; apt and pip must not run twice at once.
 .NOTPARALLEL:
 
@@ -70,6 +73,19 @@ test: test-programs $(VENV)/test.installed
 test-cortex-m: all $(VENV)/test.installed
 	@scripts/install-packages.sh $(CORTEX_M_PACKAGES) clang-14
 	$(VENV)/bin/python -m pytest --numprocesses auto -m slow tests/python/test_cortex_m.py $(PYTEST_FLAGS)
+
+# Cortex-A76 has the dot product instructions, and Cortex-A53 does not.
+test-arm: all aarch64 $(VENV)/test.installed
+	@scripts/install-packages.sh qemu-user
+	@scripts/arm64-sysroot.sh build/sysroot $(LIBRARY_PACKAGES) libcmocka-dev
+	cmake -B $(BUILD)/arm -G Ninja --log-level=WARNING -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake \
+	    -DCMAKE_SYSROOT=$(abspath build/sysroot) -DTENON_TESTS=ON $(CMAKE_FLAGS)
+	cmake --build $(BUILD)/arm --target tenon $(ARM_TESTS)
+	cd $(BUILD)/arm && for cpu in cortex-a53 cortex-a76; do \
+	    QEMU_CPU=$$cpu ctest --parallel $(JOBS) --output-on-failure --no-tests=error \
+	        --tests-regex "$$(echo $(ARM_TESTS) | tr ' ' '|')" || exit; \
+	done
+	$(VENV)/bin/python -m pytest -m slow tests/python/test_arm.py $(PYTEST_FLAGS)
 
 # PyTorch gets an environment of its own, apart from TensorFlow's.
 test-hub: all
