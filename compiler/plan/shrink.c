@@ -285,7 +285,7 @@ static tenon_status try_budgets(menu *m, uint64_t limit, candidate *best, tenon_
 {
     TN_TRY(list_ways(m, error));
     TN_TRY(try_candidate((candidate){.menu = m, .budget = INFINITY}, limit, best, error));
-    for (candidate c = {.menu = m, .budget = m->whole};; c.budget = next_budget(m, c.budget)) {
+    for (candidate c = {.menu = m, .budget = m->whole};;) {
         double delay = choose_ways(m, c.budget);
         bool differs = delay != c.delay;
         c.delay = delay;
@@ -293,6 +293,7 @@ static tenon_status try_budgets(menu *m, uint64_t limit, candidate *best, tenon_
             TN_TRY(try_candidate(c, limit, best, error));
         if (c.budget < 1)
             return TENON_OK;
+        c.budget = next_budget(m, c.budget);
     }
 }
 
