@@ -19,7 +19,7 @@ typedef struct own_option {
 } own_option;
 
 static const own_option own_options[OPTION_COUNT] = {
-    [OPTION_OUTPUT] = {.info = {.name = "output", .value_name = "FILE", .help = "Where to write the result."},
+    [OPTION_OUTPUT] = {.info = {.name = "output", .value_name = "PATH", .help = "Where to write the result."},
                        .short_name = "-o"},
     [OPTION_OUTPUT_DIR] = {.info = {.name = "output-dir",
                                     .value_name = "DIR",

@@ -11,8 +11,12 @@ enum {
 
 tenon_status tn_check_c_name(const char *name, tenon_error *error)
 {
-    /* NAME.h would hide these from the generated code, wherever its folder is searched for headers. */
-    static const char *const headers[] = {"float", "limits", "stdbool", "stddef", "stdint", "string"};
+    /* NAME.h would hide these, the headers of C11 and one that glibc's include, wherever its folder is searched. */
+    static const char *const headers[] = {"assert", "complex",  "ctype",    "errno",  "features",    "fenv",
+                                          "float",  "inttypes", "iso646",   "limits", "locale",      "math",
+                                          "setjmp", "signal",   "stdalign", "stdarg", "stdatomic",   "stdbool",
+                                          "stddef", "stdint",   "stdio",    "stdlib", "stdnoreturn", "string",
+                                          "tgmath", "threads",  "time",     "uchar",  "wchar",       "wctype"};
     tn_c_token word = tn_c_token_at(name);
     if (!tn_c_is_identifier(word) || word.size != strlen(name) || word.size > TN_MAX_C_NAME)
         return tn_fail(error, TENON_BAD_MODEL,

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #ifndef INPUT_FILE
-#define INPUT_FILE "/dev/zero"
+#define INPUT_FILE ""
 #endif
 
 #define MOST_PRINTED 16
@@ -30,18 +30,27 @@ static void print_first_output(void)
     printf("%s\nlargest: element %lu\n", count > MOST_PRINTED ? " ..." : "", (unsigned long)largest);
 }
 
-int main(void)
+/* Returns NULL, or what is wrong with the file. */
+static const char *read_inputs(const char *path)
 {
-    FILE *file = fopen(INPUT_FILE, "rb");
+    FILE *file = fopen(path, "rb");
     if (!file)
-        return fail(INPUT_FILE, "cannot be opened");
+        return "cannot be opened";
     size_t missing = 0;
     for (size_t i = 0; i < MODEL_INPUT_COUNT; i++)
         missing += model_input_bytes(i) - fread(model_input(i), 1, model_input_bytes(i), file);
+    int next = fgetc(file);
     fclose(file);
     if (missing)
-        return fail(INPUT_FILE, "is shorter than the model's inputs");
+        return "is shorter than the model's inputs";
+    return next == EOF ? NULL : "is longer than the model's inputs";
+}
 
+int main(void)
+{
+    const char *problem = *INPUT_FILE ? read_inputs(INPUT_FILE) : NULL; /* the arena starts as zeros */
+    if (problem)
+        return fail(INPUT_FILE, problem);
     if (model_run() != 0)
         return fail("the model", model_error());
 

@@ -190,7 +190,10 @@ def test_the_example_classifies_the_boot_as_the_desktop_does(tmp_path):
     assert f"output 0: {' '.join(map(str, scores.flat))}\nlargest: element {boot}\n" in done.stdout
 
 
-def test_the_example_takes_another_model_and_refuses_a_short_input(tmp_path):
+def test_the_example_takes_another_model_and_refuses_an_input_of_the_wrong_size(tmp_path):
     done = make_example(tmp_path, f"MODEL={residual().save(tmp_path)}", f"INPUT={BOARD / 'boot.gray'}")
     assert done.returncode != 0
     assert "boot.gray: is shorter than the model's inputs" in done.stderr
+    (tmp_path / "long.bin").write_bytes(bytes(1 << 16))
+    done = make_example(tmp_path, f"MODEL={residual().save(tmp_path)}", f"INPUT={tmp_path / 'long.bin'}")
+    assert "long.bin: is longer than the model's inputs" in done.stderr

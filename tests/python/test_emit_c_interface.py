@@ -97,7 +97,7 @@ def test_same_inputs_give_the_same_bytes(path, tmp_path):
     assert contents(emit(path, tmp_path)) == contents(tmp_path / "deep/new/folder")
 
 
-@pytest.mark.parametrize("name", ["2fast", "a-b", "a b", "../up", "né", " a", "/**/a", "n" * 41, "stdint", "tn_next"])
+@pytest.mark.parametrize("name", ["2fast", "a-b", "a b", "../up", "né", " a", "/**/a", "n" * 41, "math", "tn_next"])
 def test_bad_name(name, tmp_path):
     path = save(INTEGER["Conv"][0], tmp_path)
     assert "--name" in refusal("emit-c", path, "-o", tmp_path / "c", f"--name={name}")
