@@ -7,6 +7,7 @@
 #   make test-cortex-m   run emitted C on an emulated Cortex-M
 #   make test-arm test the Arm kernels and tenon-run under QEMU
 #   make test-hub compare pretrained models from Hugging Face with ONNX Runtime; downloads several GB
+#   make fuzz     fuzz one reader of files, as in TARGET=onnx SECONDS=900; see fuzz/README.md
 #   make lint     check formatting, static analysis, types and the include rules
 #   make bench    time Tenon beside other engines; pass options as BENCH_FLAGS="--threads 1"
 #   make bench-cortex-m  measure MODELS="FILE..." on an emulated Cortex-M
@@ -18,6 +19,9 @@ VENV ?= build/venv
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
+FUZZ_FLAGS ?=
+TARGET ?= onnx
+SECONDS ?= 60
 
 LIBRARY_PACKAGES := libc6-dev libprotobuf-c-dev libhdf5-dev libjson-c-dev libarchive-dev zlib1g-dev libjpeg-dev \
                     libpng-dev libexif-dev libzstd-dev libsodium-dev
@@ -25,6 +29,7 @@ BUILD_PACKAGES := gcc cmake ninja-build pkg-config protobuf-c-compiler $(LIBRARY
 AARCH64_PACKAGES := cmake ninja-build gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 TEST_PACKAGES := libcmocka-dev time tcc clang-14 $(CORTEX_M_PACKAGES)
+FUZZ_PACKAGES := clang-14 libclang-rt-14-dev llvm-14
 LINT_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
 
 ARM_TESTS := test_instruction_sets test_stored_bundles test_threads
@@ -37,7 +42,7 @@ LIST_FILES := git ls-files --cached --others --exclude-standard
 export TENON := $(abspath $(BUILD)/tenon)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: all aarch64 demo test-programs test test-arm test-cortex-m test-hub lint bench bench-cortex-m docs clean
+.PHONY: all aarch64 demo test-programs test test-arm test-cortex-m test-hub fuzz lint bench bench-cortex-m docs clean
 # Ninja and the test runners use every core themselves; apt and pip must not run twice at once.
 .NOTPARALLEL:
 
@@ -91,6 +96,17 @@ test-arm: all aarch64 $(VENV)/test.installed
 test-hub: all
 	@scripts/install-python.sh $(VENV)-hub requirements/hub.txt
 	$(VENV)-hub/bin/python -m pytest -m slow tests/python/test_hub_models.py $(PYTEST_FLAGS)
+
+fuzz: $(BUILD)/fuzz/kept
+	@scripts/install-packages.sh $(BUILD_PACKAGES) $(FUZZ_PACKAGES)
+	cmake -B $(BUILD)/fuzz -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=clang-14 -DTENON_FUZZ=ON $(CMAKE_FLAGS)
+	cmake --build $(BUILD)/fuzz --target fuzz_$(TARGET)
+	$(VENV)/bin/python fuzz/run.py $(BUILD)/fuzz $(TARGET) -max_total_time=$(SECONDS) $(FUZZ_FLAGS)
+
+# The small files that the tests give to the command or get from it, which seed the fuzzers.
+$(BUILD)/fuzz/kept:
+	TENON_KEEP_FILES=$(abspath $@.partial) $(MAKE) test
+	mv $@.partial $@
 
 # clang-tidy needs the build's compile commands and generated headers.
 lint: test-programs $(VENV)/lint.installed

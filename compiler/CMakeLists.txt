@@ -37,3 +37,6 @@ tenon_shared_library(tenon tenon_compiler tenon_runtime)
 
 # GCC vectorises loops of unknown length only at -O3.
 set_source_files_properties(quantize/calibrate.c quantize/matrix.c PROPERTIES COMPILE_OPTIONS -O3)
+if(TENON_SANITIZE MATCHES address)
+  set_source_files_properties(base/arena.c PROPERTIES COMPILE_DEFINITIONS TN_ARENA_APART)
+endif()

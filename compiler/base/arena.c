@@ -26,6 +26,9 @@ void *tn_arena_array(tn_arena *arena, size_t count, size_t item_size)
     size_t size;
     if (__builtin_mul_overflow(count, item_size, &size) || size > SIZE_MAX / 2)
         return NULL;
+#ifdef TN_ARENA_APART /* so that AddressSanitizer sees where each allocation ends */
+    return add_chunk(arena, size);
+#endif
     size = (size / _Alignof(max_align_t) + 1) * _Alignof(max_align_t);
     if (size > CHUNK_BYTES / 4)
         return add_chunk(arena, size);

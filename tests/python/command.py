@@ -1,5 +1,6 @@
 """Drives the `tenon` command, which the TENON environment variable names."""
 
+import hashlib
 import os
 import subprocess
 from pathlib import Path
@@ -10,8 +11,20 @@ ROOT = Path(__file__).resolve().parents[2]
 TENON = Path(os.environ.get("TENON", ROOT / "build" / "tenon")).resolve()
 
 
+def keep_files(args, folder):
+    """Copies the small files among a command's arguments, as seeds for the fuzzers."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in map(str, args):
+        if os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path) <= 1 << 19:
+            contents = Path(path).read_bytes()
+            (folder / (hashlib.sha1(contents).hexdigest() + Path(path).suffix)).write_bytes(contents)
+
+
 def call(*args, **options):
-    return subprocess.run([TENON, *map(str, args)], capture_output=True, text=True, errors="replace", **options)
+    done = subprocess.run([TENON, *map(str, args)], capture_output=True, text=True, errors="replace", **options)
+    if folder := os.environ.get("TENON_KEEP_FILES"):
+        keep_files(args, Path(folder))
+    return done
 
 
 def tenon(*args):
