@@ -103,9 +103,10 @@ fuzz: $(BUILD)/fuzz/kept
 	cmake --build $(BUILD)/fuzz --target fuzz_$(TARGET)
 	$(VENV)/bin/python fuzz/run.py $(BUILD)/fuzz $(TARGET) -max_total_time=$(SECONDS) $(FUZZ_FLAGS)
 
-# The small files that the tests give to the command or get from it, which seed the fuzzers.
+# The small files that the tests give to the command or get from it, which seed the fuzzers. ONNX's own cases
+# are left out, so that no regression derives from them.
 $(BUILD)/fuzz/kept:
-	TENON_KEEP_FILES=$(abspath $@.partial) $(MAKE) test
+	TENON_KEEP_FILES=$(abspath $@.partial) $(MAKE) test PYTEST_FLAGS=--ignore=tests/python/test_convert_node_cases.py
 	mv $@.partial $@
 
 # clang-tidy needs the build's compile commands and generated headers.

@@ -9,10 +9,10 @@ target_link_libraries(fuzz_support PUBLIC tenon_compiler)
 if(TENON_FUZZ)
   target_compile_options(tenon_compiler PRIVATE -fsanitize=fuzzer-no-link)
   target_compile_options(tenon_runtime PRIVATE -fsanitize=fuzzer-no-link)
-  # Tracing the comparisons of inner loops would take most of the time, and teach the fuzzer nothing.
-  file(GLOB_RECURSE kernels ${PROJECT_SOURCE_DIR}/runtime/kernels/*.c)
+  # The unrolled kernels keep only AddressSanitizer: with the rest, Clang takes many minutes over each file.
+  file(GLOB kernels ${PROJECT_SOURCE_DIR}/runtime/kernels/*/*.c)
   set_property(SOURCE ${kernels} TARGET_DIRECTORY tenon_runtime APPEND PROPERTY COMPILE_OPTIONS
-               -fno-sanitize-coverage=trace-cmp)
+               -fno-sanitize=fuzzer-no-link,undefined)
 endif()
 
 file(GLOB targets CONFIGURE_DEPENDS targets/*.c)
@@ -32,3 +32,7 @@ foreach(target IN LISTS targets)
     set_tests_properties(fuzz_${name} PROPERTIES TIMEOUT 120)
   endif()
 endforeach()
+
+# targets/keras.c stands in for these.
+target_link_options(fuzz_keras PRIVATE
+                    LINKER:--wrap=tn_hdf5_read,--wrap=tn_keras_weight,--wrap=tn_keras_weight_along,--wrap=tn_keras_bias)

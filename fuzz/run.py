@@ -9,24 +9,41 @@ import tempfile
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import h5py
+import numpy as np
 
 HERE = Path(__file__).resolve().parent
 MAX_BYTES = 32768
 OPTIONS = [f"-max_len={MAX_BYTES}", "-timeout=10", "-malloc_limit_mb=1024", "-rss_limit_mb=3072"]
 
 
-def keras_config(path: Path) -> bytes:
-    """A model's architecture, with the version of Keras in it. Empty if the file is damaged."""
+def hdf5_tables(file: h5py.File) -> dict[str, Any]:
+    shapes, attributes = {}, {}
+
+    def visit(path: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset):
+            shapes[path] = item.shape
+        for key, value in item.attrs.items():
+            if key != "model_config" and not isinstance(value, h5py.Empty):
+                attributes[f"{path}@{key}"] = [str(text) for text in np.atleast_1d(value).astype(str)]
+
+    visit("", file)
+    file.visititems(visit)
+    return {"shapes": shapes, "attributes": attributes}
+
+
+def keras_model(path: Path) -> bytes:
+    """A Keras file in the form that targets/keras.c reads. Empty if it is damaged."""
     try:
         if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                config, about = archive.read("config.json"), json.loads(archive.read("metadata.json"))
+            with zipfile.ZipFile(path) as archive, h5py.File(archive.open("model.weights.h5")) as file:
+                config = json.loads(archive.read("config.json")) | json.loads(archive.read("metadata.json"))
+                model = {"architecture": config, **hdf5_tables(file)}
         else:
             with h5py.File(path) as file:
-                config, about = file.attrs["model_config"], dict(file.attrs)
-        model = {**json.loads(config), "keras_version": about["keras_version"]}
+                model = {"model_config": json.loads(file.attrs["model_config"]), **hdf5_tables(file)}
         return json.dumps(model, separators=(",", ":")).encode()
     except (OSError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile):
         return b""
@@ -36,7 +53,7 @@ def keras_config(path: Path) -> bytes:
 SEEDS: dict[str, tuple[tuple[str, ...], Callable[[Path], bytes]]] = {
     "onnx": ((".onnx",), Path.read_bytes),
     "tflite": ((".tflite",), Path.read_bytes),
-    "keras": ((".h5", ".keras"), keras_config),
+    "keras": ((".h5", ".keras"), keras_model),
 }
 
 
