@@ -1,5 +1,9 @@
 def pytest_addoption(parser):
     parser.addoption("--seeds", default="0:2000", metavar="FIRST:END", help="the seeds of the slow random tests")
+    parser.addoption("--damage-seeds", default="0:10000", metavar="FIRST:END", help="the slow damage test's cases")
+    parser.addoption(
+        "--damage-also", metavar="FOLDER", help="more models for it, each with any options in NAME.options"
+    )
 
 
 def pytest_generate_tests(metafunc):

@@ -1,59 +1,10 @@
 """Files as older versions of Keras wrote them, and files that must be refused. Written with h5py alone."""
 
-import io
-import json
-import zipfile
-
 import h5py
 import numpy as np
 import pytest
-from command import assert_matches, call, refusal, run
-
-RANDOM = np.random.default_rng(0)
-KERNEL, BIAS, X = (RANDOM.normal(size=shape).astype(np.float32) for shape in [(3, 2), (2,), (1, 3)])
-WEIGHTS = {"dense": [KERNEL, BIAS]}
-
-
-def layer(kind, name, **config):
-    return {"class_name": kind, "config": {"name": name, **config}}
-
-
-def dense(**config):
-    return layer("Dense", "dense", **{"units": 2, "batch_input_shape": [None, 3], **config})
-
-
-def sequential(*layers):
-    return {"class_name": "Sequential", "config": list(layers)}
-
-
-def functional(*layers, output):
-    """Each layer is paired with the record of its one call."""
-    listed = [{**layer("InputLayer", "x", batch_input_shape=[None, 3]), "inbound_nodes": []}]
-    listed += [{**config, "inbound_nodes": [[record]]} for config, record in layers]
-    return layer("Model", "model", layers=listed, input_layers=[["x", 0, 0]], output_layers=[output])
-
-
-def write_h5(path, config, weights=WEIGHTS, version="2.0.8", backend="tensorflow"):
-    with h5py.File(path, "w") as file:
-        for key, text in {"model_config": json.dumps(config), "keras_version": version, "backend": backend}.items():
-            file.attrs[key] = np.bytes_(text)
-        for name, arrays in weights.items():
-            group = file.create_group(f"model_weights/{name}")
-            group.attrs["weight_names"] = np.array([f"{name}/w{i}:0" for i in range(len(arrays))], "S")
-            for index, array in enumerate(arrays):
-                group[f"{name}/w{index}:0"] = array
-    return path
-
-
-def write_zip(path, config, datasets, version="3.3.3"):
-    weights = io.BytesIO()
-    with h5py.File(weights, "w") as file:
-        file.update(datasets)
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("metadata.json", json.dumps({"keras_version": version}))
-        archive.writestr("config.json", json.dumps(config))
-        archive.writestr("model.weights.h5", weights.getvalue())
-    return path
+from command import assert_matches, refusal, run
+from keras_files import BIAS, KERNEL, WEIGHTS, X, dense, functional, layer, sequential, write_h5, write_zip
 
 
 @pytest.fixture
@@ -222,16 +173,3 @@ def test_truncated_files(path):
     for size in (8, 100, len(whole) // 2, len(whole) - 1):
         path.write_bytes(whole[:size])
         assert "cut short" in refused(path)
-
-
-def test_damage_never_crashes_the_command(path):
-    whole = np.frombuffer(write_h5(path, sequential(dense())).read_bytes(), np.uint8)
-    random, failures = np.random.default_rng(3), 0
-    for _ in range(40):
-        damaged = whole.copy()
-        damaged[random.choice(np.flatnonzero(whole)[8:], 3)] = random.integers(0, 256, 3)
-        path.write_bytes(damaged.tobytes())
-        done = call("compile", path, "-o", path.with_suffix(".tenon"))
-        assert done.returncode in (0, 1) and "HDF5-DIAG" not in done.stderr and "Sanitizer" not in done.stderr
-        failures += done.returncode
-    assert failures > 0
