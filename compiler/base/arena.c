@@ -1,6 +1,7 @@
 #include "compiler/base/arena.h"
 
-#include <stdio.h>
+#include "compiler/base/plain_locale.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,11 +63,11 @@ char *tn_arena_format_v(tn_arena *arena, const char *format, va_list arguments)
 {
     va_list measuring;
     va_copy(measuring, arguments);
-    int length = vsnprintf(NULL, 0, format, measuring);
+    int length = tn_format_plainly(NULL, 0, format, measuring);
     va_end(measuring);
     char *text = length < 0 ? NULL : tn_arena_array(arena, (size_t)length + 1, 1);
     if (text)
-        (void)vsnprintf(text, (size_t)length + 1, format, arguments);
+        (void)tn_format_plainly(text, (size_t)length + 1, format, arguments);
     return text;
 }
 

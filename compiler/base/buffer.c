@@ -1,6 +1,7 @@
 #include "compiler/base/buffer.h"
 
-#include <stdio.h>
+#include "compiler/base/plain_locale.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,13 +36,13 @@ void tn_buffer_format(tn_buffer *buffer, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
+    int length = tn_format_plainly(NULL, 0, format, arguments);
     va_end(arguments);
     char *added = tn_buffer_extend(buffer, (size_t)length);
     if (!added)
         return;
     va_start(arguments, format);
-    (void)vsnprintf(added, (size_t)length + 1, format, arguments);
+    (void)tn_format_plainly(added, (size_t)length + 1, format, arguments);
     va_end(arguments);
 }
 

@@ -1,5 +1,7 @@
 #include "compiler/base/error.h"
 
+#include "compiler/base/plain_locale.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -8,7 +10,7 @@ void tn_set_error_v(tenon_error *error, tenon_status status, const char *format,
     if (!error)
         return;
     error->status = status;
-    (void)vsnprintf(error->message, sizeof error->message, format, arguments);
+    (void)tn_format_plainly(error->message, sizeof error->message, format, arguments);
 }
 
 void tn_set_error(tenon_error *error, tenon_status status, const char *format, ...)

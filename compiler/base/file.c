@@ -3,6 +3,7 @@
 #include "compiler/base/file.h"
 
 #include "compiler/base/limits.h"
+#include "compiler/base/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,12 +24,11 @@ static tenon_status system_failure(const char *action, const char *path, tenon_e
     return tn_fail(error, TENON_IO_ERROR, "cannot %s '%s': %s", action, path, strerror(errno));
 }
 
-/* Fills `bytes` unless the file ends first. Gives the count, or -1. */
-static ssize_t read_fully(int descriptor, char *bytes, size_t size)
+ssize_t tn_read_fully(int descriptor, void *bytes, size_t size)
 {
     size_t done = 0;
     while (done < size) {
-        ssize_t count = read(descriptor, bytes + done, size - done);
+        ssize_t count = read(descriptor, (char *)bytes + done, size - done);
         if (count == 0)
             break;
         if (count > 0)
@@ -50,7 +50,7 @@ static tenon_status read_to_end(int descriptor, const char *path, tn_buffer *con
         char *added = tn_buffer_extend(contents, wanted);
         if (!added)
             return tn_fail(error, TENON_NO_MEMORY, "cannot read '%s': out of memory", path);
-        ssize_t count = read_fully(descriptor, added, wanted);
+        ssize_t count = tn_read_fully(descriptor, added, wanted);
         if (count < 0)
             return system_failure("read", path, error);
         contents->size -= wanted - (size_t)count;
@@ -65,9 +65,8 @@ static tenon_status read_to_end(int descriptor, const char *path, tn_buffer *con
 
 tenon_status tn_read_file(const char *path, tn_buffer *contents, tenon_error *error)
 {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return system_failure("read", path, error);
+    int descriptor;
+    TN_TRY(tn_open_to_read(path, &descriptor, error));
     tenon_status status = read_to_end(descriptor, path, contents, error);
     close(descriptor);
     return status;
@@ -96,20 +95,14 @@ static tenon_status write_and_close(int descriptor, const char *path, const void
     return status;
 }
 
-static int folder_length(const tn_staged_file *file)
-{
-    const char *slash = strrchr(file->path.data, '/');
-    return slash ? (int)(slash + 1 - file->path.data) : 0;
-}
-
 /* In the destination's folder, since a rename cannot cross file systems. Unlike mkstemp, this honours the umask. With
  * `source`, links that file there instead, and gives 0. */
 static int create_temporary(tn_staged_file *file, const char *source)
 {
     for (int attempt = 0; attempt < TEMPORARY_NAME_ATTEMPTS; attempt++) {
         /* The address tells apart the files that one process is staging. */
-        tn_buffer_format(&file->temporary_path, "%.*s.tenon-%ld-%p-%d", folder_length(file), file->path.data,
-                         (long)getpid(), (void *)file, attempt);
+        tn_buffer_format(&file->temporary_path, "%.*s.tenon-%ld-%p-%d", tn_folder_length(file->path.data),
+                         file->path.data, (long)getpid(), (void *)file, attempt);
         if (file->temporary_path.failed)
             break;
         const char *name = file->temporary_path.data;
@@ -130,7 +123,7 @@ static tenon_status stage_unnamed(tn_staged_file *file, const char *path, const 
                                   const struct stat *existing, tenon_error *error)
 {
     char name[PATH_MAX];
-    (void)snprintf(name, sizeof name, "%.*s.", folder_length(file), file->path.data);
+    (void)snprintf(name, sizeof name, "%.*s.", tn_folder_length(file->path.data), file->path.data);
     int descriptor = open(name, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
     if (descriptor < 0)
         return TENON_OK;
@@ -149,7 +142,7 @@ tenon_status tn_stage_file(tn_staged_file *file, const char *path, const void *d
     struct stat existing;
     bool exists = stat(path, &existing) == 0;
     if (exists && !S_ISREG(existing.st_mode)) /* such as /dev/null, which must not be replaced */
-        return write_and_close(open(path, O_WRONLY | O_CLOEXEC), path, data, size, error);
+        return write_and_close(tn_open_to_append(path), path, data, size, error);
     if (exists && access(path, W_OK) != 0)
         return system_failure("write", path, error);
 

@@ -4,8 +4,13 @@
 
 #include "compiler/base/buffer.h"
 
+#include <sys/types.h>
+
 /* Appends a file or a pipe of at most TN_MAX_FILE_BYTES. On success contents->data is not NULL. */
 tenon_status tn_read_file(const char *path, tn_buffer *contents, tenon_error *error);
+
+/* Fills `bytes` unless the file ends first. Gives the count, or -1. */
+ssize_t tn_read_fully(int descriptor, void *bytes, size_t size);
 
 /* Creates or replaces a file in one step: a failure, such as a full disk, leaves the path as it was. */
 tenon_status tn_write_file(const char *path, const void *data, size_t size, tenon_error *error);

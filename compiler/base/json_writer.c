@@ -1,5 +1,6 @@
 #include "compiler/base/json_writer.h"
 
+#include "compiler/base/plain_locale.h"
 #include "compiler/base/text.h"
 
 json_object *tn_put(tn_json_writer *w, json_object *parent, const char *key, json_object *value)
@@ -22,19 +23,17 @@ void tn_put_count(tn_json_writer *w, json_object *parent, const char *key, uint6
     tn_put(w, parent, key, json_object_new_uint64(count));
 }
 
-/* json-c copies every byte above 127, but JSON must be UTF-8, and terminals obey U+0080 to U+009F. */
+/* json-c copies every byte above 126, but JSON must be UTF-8, and is often shown on a terminal. */
 static void append_escaped(tn_buffer *text, const char *json)
 {
-    while (*json) {
-        size_t length = tn_character_bytes(json);
-        const unsigned char *bytes = (const unsigned char *)json;
-        if (length == 0)
-            tn_buffer_format(text, "\\\\x%02x", bytes[0]);
-        else if (bytes[0] == 0xc2 && bytes[1] < 0xa0)
-            tn_buffer_format(text, "\\u%04x", bytes[1]);
+    for (tn_character c; *json; json += c.bytes) {
+        c = tn_character_at(json);
+        if (!c.valid)
+            tn_buffer_format(text, "\\\\x%02x", c.code);
+        else if (!c.printable && c.code != '\n')
+            tn_buffer_format(text, "\\u%04x", c.code);
         else
-            tn_buffer_append(text, json, length);
-        json += length ? length : 1;
+            tn_buffer_append(text, json, c.bytes);
     }
     tn_buffer_format(text, "\n");
 }
@@ -42,7 +41,9 @@ static void append_escaped(tn_buffer *text, const char *json)
 void tn_finish_json(tn_json_writer *w, tn_buffer *text)
 {
     const int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
+    tn_locale_switch entered = tn_enter_plain_locale();
     const char *json = w->failed ? NULL : json_object_to_json_string_ext(w->root, style);
+    tn_leave_plain_locale(entered);
     if (json)
         append_escaped(text, json);
     else

@@ -1,27 +1,41 @@
 #include "compiler/base/text.h"
 
 #include "compiler/base/buffer.h"
+#include "compiler/base/plain_locale.h"
 
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
-size_t tn_character_bytes(const char *text)
+/* Those that terminals obey, that end a line, or that reorder the text around them. */
+static bool is_control(uint32_t code)
+{
+    static const uint32_t ranges[][2] = {{0, 0x1f},        {0x7f, 0x9f},     {0x61c, 0x61c},
+                                         {0x200e, 0x200f}, {0x2028, 0x202e}, {0x2066, 0x2069}};
+    for (size_t i = 0; i < TN_COUNT(ranges); i++)
+        if (code >= ranges[i][0] && code <= ranges[i][1])
+            return true;
+    return false;
+}
+
+tn_character tn_character_at(const char *text)
 {
     static const uint32_t lowest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     const uint8_t *bytes = (const uint8_t *)text;
+    const tn_character stray = {.code = bytes[0], .bytes = 1};
+    if (bytes[0] < 0x80)
+        return (tn_character){bytes[0], 1, true, !is_control(bytes[0])};
     if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
-        return bytes[0] < 0x80;
+        return stray;
     size_t length = 2U + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
     uint32_t code = bytes[0] & (0x7fU >> length);
     for (size_t i = 1; i < length; i++) {
         if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
+            return stray;
         code = code << 6 | (bytes[i] & 0x3f);
     }
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= lowest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+    if (code < lowest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+        return stray;
+    return (tn_character){code, length, true, !is_control(code)};
 }
 
 const char *tn_utf8_copy(tn_arena *arena, const char *text)
@@ -29,9 +43,9 @@ const char *tn_utf8_copy(tn_arena *arena, const char *text)
     tn_buffer spelt = {0};
     const char *rest = text;
     while (*text) {
-        size_t length = tn_character_bytes(text);
-        if (length) {
-            text += length;
+        tn_character c = tn_character_at(text);
+        if (c.valid) {
+            text += c.bytes;
             continue;
         }
         tn_buffer_format(&spelt, "%.*s\\x%02x", (int)(text - rest), rest, (unsigned char)*text);
@@ -40,6 +54,24 @@ const char *tn_utf8_copy(tn_arena *arena, const char *text)
     const char *copy = spelt.failed ? NULL : tn_arena_format(arena, "%s%s", spelt.data ? spelt.data : "", rest);
     tn_buffer_free(&spelt);
     return copy;
+}
+
+char tn_lower_case(char c)
+{
+    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
+}
+
+bool tn_same_letters(const char *a, const char *b, size_t count)
+{
+    for (size_t i = 0; i < count && (a[i] || b[i]); i++)
+        if (tn_lower_case(a[i]) != tn_lower_case(b[i]))
+            return false;
+    return true;
+}
+
+bool tn_same_word(const char *a, const char *b)
+{
+    return tn_same_letters(a, b, SIZE_MAX);
 }
 
 static size_t without_index(const char *name, size_t length)
@@ -70,13 +102,9 @@ bool tn_names_more_closely(const char *name, const char *rival, const char *oper
 
 bool tn_scan_plainly(tn_number_scanner *scan, const char *text, void *result)
 {
-    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
-    if (!plain)
-        return false;
-    locale_t callers = uselocale(plain);
+    tn_locale_switch entered = tn_enter_plain_locale();
     bool valid = scan(text, result);
-    uselocale(callers);
-    freelocale(plain);
+    tn_leave_plain_locale(entered);
     return valid;
 }
 
@@ -89,7 +117,7 @@ bool tn_scan_bytes(const char *text, uint64_t *bytes)
     uint64_t number = strtoull(text, NULL, 10);
     for (size_t power = 0; power < TN_COUNT(units); power++) {
         for (size_t i = 0; i < TN_COUNT(units[0]); i++) {
-            if (strcasecmp(unit, units[power][i]) == 0) {
+            if (tn_same_word(unit, units[power][i])) {
                 *bytes = number << 10 * power;
                 return digits && number <= (uint64_t)INT64_MAX >> 10 * power;
             }

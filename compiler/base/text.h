@@ -4,11 +4,23 @@
 
 #include "compiler/base/arena.h"
 
-/* The length of the UTF-8 character that starts `text`; 0 if none does. */
-size_t tn_character_bytes(const char *text);
+/* A UTF-8 character or, if it is not valid, one stray byte. */
+typedef struct tn_character {
+    uint32_t code;
+    size_t bytes;
+    bool valid;
+    bool printable; /* valid, and neither a control character nor one that changes the direction of text */
+} tn_character;
+
+tn_character tn_character_at(const char *text);
 
 /* A copy in which each byte that is not UTF-8 is spelt out, as \xff. NULL when memory runs out. */
 const char *tn_utf8_copy(tn_arena *arena, const char *text);
+
+/* For ASCII letters alone. tolower and strcasecmp follow the caller's locale, and in Turkish I is no capital i. */
+char tn_lower_case(char c);
+bool tn_same_word(const char *a, const char *b);
+bool tn_same_letters(const char *a, const char *b, size_t count); /* compares at most `count` */
 
 /* TensorFlow's tools write a tensor's name with or without ":0". `typed` has `length` bytes. */
 bool tn_same_tensor_name(const char *name, const char *typed, size_t length);

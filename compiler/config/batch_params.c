@@ -1,11 +1,11 @@
 #include "compiler/config/batch_params.h"
 
 #include "compiler/base/map.h"
+#include "compiler/base/text.h"
 
 #include <json.h>
 #include <json_visit.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #define MAX_EXACT_INTEGER 9007199254740991.0 /* in a double */
 #define SWITCH "whether_encryption"
@@ -27,7 +27,7 @@ bool tn_parse_version(const char *text, uint32_t *version)
 
 bool tn_parse_address(const char *text, uint64_t *address)
 {
-    bool prefixed = strncasecmp(text, "0x", 2) == 0;
+    bool prefixed = tn_same_letters(text, "0x", 2);
     return parse_hex(text + (prefixed ? 2 : 0), 16, address) &&
            (prefixed || *address < 10 || text[strspn(text, "0123456789")]);
 }
@@ -64,7 +64,7 @@ static tenon_status read_model_path(const tn_found *found, void *target, tenon_e
     const tn_config_path *model = target;
     TN_TRY(tn_read_path_field(found, target, error));
     const char *suffix = strrchr(model->path, '.');
-    if (suffix && strcasecmp(suffix, ".bie") == 0)
+    if (suffix && tn_same_word(suffix, ".bie"))
         return tn_fail(error, TENON_UNSUPPORTED,
                        "%s: '%s' is a .bie, which Kneron encrypts so that only its own toolchain reads it; give the "
                        "ONNX model that it was made from, with input_params or radix_json",
@@ -105,7 +105,7 @@ static int find_stray_switch(json_object *value, int flags, json_object *parent,
                              void *encryption)
 {
     (void)value, (void)flags, (void)index;
-    bool stray = key && strcasecmp(key, SWITCH) == 0 && (parent != encryption || strcmp(key, SWITCH) != 0);
+    bool stray = key && tn_same_word(key, SWITCH) && (parent != encryption || strcmp(key, SWITCH) != 0);
     return stray ? JSON_C_VISIT_RETURN_ERROR : JSON_C_VISIT_RETURN_CONTINUE;
 }
 

@@ -2,13 +2,13 @@
 
 #include "compiler/base/file.h"
 #include "compiler/base/limits.h"
+#include "compiler/base/text.h"
 
 #include <json.h>
 #include <json_visit.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
@@ -48,7 +48,7 @@ static const char *text_of(json_object *value)
 static int find_choice(const char *const *choices, const char *text)
 {
     for (int i = 0; text && choices[i]; i++)
-        if (strcasecmp(choices[i], text) == 0)
+        if (tn_same_word(choices[i], text))
             return i;
     return -1;
 }

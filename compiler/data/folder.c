@@ -1,10 +1,11 @@
 #include "compiler/data/folder.h"
 
+#include "compiler/base/text.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 /* Images that cannot be decoded count too, so that they are refused rather than left out unnoticed. */
@@ -14,7 +15,7 @@ static const char *const extensions[] = {".npy",  ".jpg", ".jpeg", ".jpe", ".jfi
 static bool has_extension(const char *name, const char *extension)
 {
     const char *dot = strrchr(name, '.');
-    return dot && strcasecmp(dot, extension) == 0;
+    return dot && tn_same_word(dot, extension);
 }
 
 static bool is_sample_name(const char *name)

@@ -1,4 +1,5 @@
 #include "compiler/base/file.h"
+#include "compiler/base/path.h"
 #include "compiler/data/npy.h"
 #include "tenon/data.h"
 
@@ -45,8 +46,12 @@ static tenon_status start_file(tenon_npy_writer *writer, const tn_buffer *header
         return tn_out_of_memory(error);
     TN_TRY(tn_stage_file(&writer->staged, writer->path, header->data, header->size, error));
     const tn_buffer *temporary = &writer->staged.temporary_path; /* empty for a device, which is written in place */
-    writer->stream = fopen(temporary->size ? temporary->data : writer->path, "abe");
-    return writer->stream ? TENON_OK : write_failure(writer, error);
+    int descriptor = tn_open_to_append(temporary->size ? temporary->data : writer->path);
+    writer->stream = descriptor < 0 ? NULL : fdopen(descriptor, "ab");
+    tenon_status status = writer->stream ? TENON_OK : write_failure(writer, error);
+    if (!writer->stream && descriptor >= 0)
+        close(descriptor);
+    return status;
 }
 
 tenon_status tenon_npy_create(const char *path, tenon_dtype dtype, uint32_t rank, const int64_t *dims,

@@ -1,10 +1,10 @@
 #include "compiler/data/preprocess.h"
 
+#include "compiler/base/text.h"
 #include "compiler/data/npy.h"
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 /* (pixel - mean) / std, in RGB order. */
 typedef struct method {
@@ -38,7 +38,7 @@ enum {
 static tenon_status find_method(const char *name, method *found, tenon_error *error)
 {
     for (const method *known = methods; known < methods + TN_COUNT(methods); known++) {
-        if (strcasecmp(name, known->name) == 0 || (known->alias && strcasecmp(name, known->alias) == 0)) {
+        if (tn_same_word(name, known->name) || (known->alias && tn_same_word(name, known->alias))) {
             *found = *known;
             return TENON_OK;
         }
@@ -69,7 +69,7 @@ static tenon_status find_color(const char *name, int *color, tenon_error *error)
 {
     *color = ANY_COLOR;
     for (size_t i = 0; name && i < TN_COUNT(colors); i++)
-        if (strcasecmp(name, colors[i].name) == 0)
+        if (tn_same_word(name, colors[i].name))
             *color = colors[i].color;
     if (name && *color == ANY_COLOR)
         return tn_fail(error, TENON_BAD_MODEL, "'%s' is not a colour order; use rgb, bgr or grey", name);

@@ -1,9 +1,9 @@
 /* The options that say how models are packed into a bundle. */
+#include "compiler/base/text.h"
 #include "compiler/driver/options.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #define MAX_JOBS 256
 
@@ -36,8 +36,8 @@ static tenon_status add_numbers(tenon_options *options, tn_number_list *list, nu
 
 tenon_status tn_choose_word(const char *text, const char *no, const char *yes, bool *choice, tenon_error *error)
 {
-    *choice = strcasecmp(text, yes) == 0;
-    if (!*choice && strcasecmp(text, no) != 0)
+    *choice = tn_same_word(text, yes);
+    if (!*choice && !tn_same_word(text, no))
         return tn_fail(error, TENON_BAD_MODEL, "expected %s or %s", no, yes);
     return TENON_OK;
 }

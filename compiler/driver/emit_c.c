@@ -1,15 +1,10 @@
 /* Compiles a model to C. The code is written from an open bundle, so it holds just what a bundle would, checked. */
 #include "compiler/base/file.h"
+#include "compiler/base/path.h"
 #include "compiler/driver/options.h"
 #include "compiler/driver/unbundle.h"
 #include "compiler/emit/c.h"
 #include "runtime/loader/loader.h"
-
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 typedef struct emission {
     tenon_options options;
@@ -62,24 +57,14 @@ static tenon_status save(emission *e, const char *folder, tenon_error *error)
     return status;
 }
 
-/* The first `made` bytes of the path name a folder already. After a failure, the new folders go again. */
-static tenon_status make_folders_and_save(emission *e, const char *folder, size_t made, tenon_error *error)
+static tenon_status make_folders_and_save(emission *e, const char *folder, tenon_error *error)
 {
-    made += strspn(folder + made, "/");
-    if (!folder[made])
-        return save(e, folder, error);
-    made += strcspn(folder + made, "/");
-    char *prefix = strndup(folder, made);
-    if (!prefix)
-        return tn_out_of_memory(error);
-    bool created = mkdir(prefix, 0777) == 0;
-    tenon_status status =
-        created || errno == EEXIST
-            ? make_folders_and_save(e, folder, made, error)
-            : tn_fail(error, TENON_IO_ERROR, "cannot create the folder '%s': %s", folder, strerror(errno));
-    if (created && status != TENON_OK)
-        rmdir(prefix);
-    free(prefix);
+    size_t old_length;
+    tenon_status status = tn_make_folders(folder, &old_length, error);
+    if (status == TENON_OK)
+        status = save(e, folder, error);
+    if (status != TENON_OK)
+        tn_unmake_folders(folder, old_length);
     return status;
 }
 
@@ -94,7 +79,7 @@ tenon_status tenon_emit_c(const char *model_path, const tenon_options *options, 
     e.options.goal.target = e.options.goal.target ? e.options.goal.target : tn_target_of(TN_TARGET_PORTABLE);
     tenon_status status = generate(&e, model_path, error);
     if (status == TENON_OK)
-        status = make_folders_and_save(&e, folder, 0, error);
+        status = make_folders_and_save(&e, folder, error);
     for (size_t i = 0; i < TN_COUNT(e.texts); i++) {
         tn_buffer_free(&e.paths[i]);
         tn_buffer_free(&e.texts[i]);

@@ -1,8 +1,7 @@
 #include "compiler/driver/formats.h"
 
+#include "compiler/base/text.h"
 #include "tenon/runtime.h"
-
-#include <strings.h>
 
 /* ONNX has no signature, so it comes last. */
 enum {
@@ -74,7 +73,7 @@ static bool ends_with(const char *text, const char *end)
 tenon_status tn_find_framework(const char *name, const tn_framework **framework, tenon_error *error)
 {
     for (size_t i = 0; i < TN_COUNT(frameworks); i++)
-        if (strcasecmp(name, frameworks[i].name) == 0) {
+        if (tn_same_word(name, frameworks[i].name)) {
             *framework = &frameworks[i];
             return TENON_OK;
         }

@@ -1,13 +1,13 @@
 /* The options that say how an image is fitted to an input. */
+#include "compiler/base/text.h"
 #include "compiler/driver/options.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 tenon_status tn_set_image_layout(tenon_options *options, const char *text, tenon_error *error)
 {
-    bool channels_first = strcasecmp(text, "nchw") == 0;
-    if (!channels_first && strcasecmp(text, "nhwc") != 0)
+    bool channels_first = tn_same_word(text, "nchw");
+    if (!channels_first && !tn_same_word(text, "nhwc"))
         return tn_fail(error, TENON_BAD_MODEL, "expected nchw or nhwc");
     options->preprocess.layout = channels_first ? TN_IMAGE_CHANNELS_FIRST : TN_IMAGE_CHANNELS_LAST;
     return TENON_OK;
@@ -15,8 +15,8 @@ tenon_status tn_set_image_layout(tenon_options *options, const char *text, tenon
 
 tenon_status tn_set_keep_aspect_ratio(tenon_options *options, const char *text, tenon_error *error)
 {
-    bool keep = strcasecmp(text, "true") == 0;
-    if (!keep && strcasecmp(text, "false") != 0)
+    bool keep = tn_same_word(text, "true");
+    if (!keep && !tn_same_word(text, "false"))
         return tn_fail(error, TENON_BAD_MODEL, "expected true or false");
     if (!keep || options->preprocess.fit == TENON_FIT_STRETCH)
         options->preprocess.fit = keep ? TENON_FIT_PAD_END : TENON_FIT_STRETCH;
@@ -28,7 +28,7 @@ tenon_status tn_set_pad_mode(tenon_options *options, const char *text, tenon_err
     static const char *const modes[] = {
         [TENON_FIT_STRETCH] = "none", [TENON_FIT_PAD_END] = "end", [TENON_FIT_PAD_CENTER] = "center"};
     for (options->preprocess.fit = 0; options->preprocess.fit < TN_COUNT(modes); options->preprocess.fit++)
-        if (strcasecmp(text, modes[options->preprocess.fit]) == 0)
+        if (tn_same_word(text, modes[options->preprocess.fit]))
             return TENON_OK;
     return tn_fail(error, TENON_BAD_MODEL, "expected end, center or none");
 }

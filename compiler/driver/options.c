@@ -6,7 +6,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #define BLAME "InputConfiguration: "
 
@@ -172,8 +171,8 @@ static tenon_status set_opset(tenon_options *options, const char *text, tenon_er
 
 static tenon_status set_states(tenon_options *options, const char *text, tenon_error *error)
 {
-    bool ports = strcasecmp(text, "ports") == 0;
-    if (!ports && strcasecmp(text, "initial") != 0)
+    bool ports = tn_same_word(text, "ports");
+    if (!ports && !tn_same_word(text, "initial"))
         return tn_fail(error, TENON_BAD_MODEL, "expected ports or initial");
     options->states = ports ? TN_STATES_PORTS : TN_STATES_INITIAL;
     return TENON_OK;
@@ -191,7 +190,7 @@ static tenon_status set_ranges(tenon_options *options, const char *text, tenon_e
     static const char *const methods[] = {
         [TN_RANGE_LEAST_ERROR] = "least-error", [TN_RANGE_MIN_MAX] = "min-max", [TN_RANGE_PERCENTILE] = "percentile"};
     for (size_t i = 0; i < TN_COUNT(methods); i++) {
-        if (strcasecmp(text, methods[i]) == 0) {
+        if (tn_same_word(text, methods[i])) {
             options->quantize.range_method = (tn_range_method)i;
             return TENON_OK;
         }
@@ -234,7 +233,7 @@ static tenon_status set_io_type(tenon_options *options, const char *text, tenon_
 {
     static const tenon_dtype types[] = {TENON_FLOAT32, TENON_UINT8, TENON_INT8};
     for (size_t i = 0; i < TN_COUNT(types); i++) {
-        if (strcasecmp(text, tenon_dtype_name(types[i])) == 0) {
+        if (tn_same_word(text, tenon_dtype_name(types[i]))) {
             options->quantize.io_type = types[i] == TENON_FLOAT32 ? 0 : types[i];
             return TENON_OK;
         }

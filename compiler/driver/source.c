@@ -2,6 +2,7 @@
 
 #include "compiler/base/archive.h"
 #include "compiler/base/file.h"
+#include "compiler/base/path.h"
 #include "compiler/driver/options.h"
 
 #include <dirent.h>
@@ -167,16 +168,10 @@ static tenon_status choose_model(tn_model_file *file, const tn_framework *wanted
 
 /* ---- Files that the model refers to ---- */
 
-static int folder_length(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? (int)(slash + 1 - path) : 0;
-}
-
 static tenon_status unpack_neighbor(void *context, const char *path, tn_buffer **contents, tenon_error *error)
 {
     tn_model_file *file = context;
-    if (strncmp(path, file->path, (size_t)folder_length(file->path)) != 0 || strcmp(path, file->path) == 0)
+    if (strncmp(path, file->path, (size_t)tn_folder_length(file->path)) != 0 || strcmp(path, file->path) == 0)
         return TENON_OK;
     const char *key = tn_arena_string(&file->arena, path);
     *contents = TN_NEW(&file->arena, tn_buffer, 1);
@@ -202,9 +197,9 @@ static tenon_status read_from_archive(tn_model_file *file, const char *path, tn_
 static bool is_beside_model(tn_model_file *file, const char *real_path)
 {
     char real[PATH_MAX];
-    if (realpath(file->path, real) && strncmp(real_path, real, (size_t)folder_length(real)) == 0)
+    if (realpath(file->path, real) && strncmp(real_path, real, (size_t)tn_folder_length(real)) == 0)
         return true;
-    const char *folder = tn_arena_format(&file->arena, "%.*s.", folder_length(file->path), file->path);
+    const char *folder = tn_arena_format(&file->arena, "%.*s.", tn_folder_length(file->path), file->path);
     return folder && realpath(folder, real) && strncmp(real_path, real, strlen(real)) == 0 &&
            real_path[strlen(real)] == '/';
 }
@@ -222,7 +217,7 @@ static tenon_status read_beside(void *context, const char *relative_path, tn_buf
     tn_model_file *file = context;
     while (strncmp(relative_path, "./", 2) == 0)
         relative_path += 2;
-    const char *path = tn_arena_format(&file->arena, "%.*s%s", folder_length(file->path), file->path, relative_path);
+    const char *path = tn_arena_format(&file->arena, "%.*s%s", tn_folder_length(file->path), file->path, relative_path);
     if (!path)
         return tn_out_of_memory(error);
     char real[PATH_MAX];
@@ -240,18 +235,18 @@ typedef struct neighbors {
 
 static void list_neighbor(const neighbors *found, const char *name)
 {
-    if (!is_hidden(name) && strcmp(name, found->model_path + folder_length(found->model_path)) != 0)
+    if (!is_hidden(name) && strcmp(name, found->model_path + tn_folder_length(found->model_path)) != 0)
         tn_buffer_append(found->names, name, strlen(name) + 1);
 }
 
 static tenon_status list_member(void *context, const char *path, tn_buffer **contents, tenon_error *error)
 {
     const neighbors *found = context;
-    int length = folder_length(found->model_path);
+    int length = tn_folder_length(found->model_path);
 
     (void)contents;
     (void)error;
-    if (folder_length(path) == length && strncmp(path, found->model_path, (size_t)length) == 0)
+    if (tn_folder_length(path) == length && strncmp(path, found->model_path, (size_t)length) == 0)
         list_neighbor(found, path + length);
     return TENON_OK;
 }
@@ -259,7 +254,7 @@ static tenon_status list_member(void *context, const char *path, tn_buffer **con
 static tenon_status list_beside(void *context, tn_buffer *names, tenon_error *error)
 {
     tn_model_file *file = context;
-    int length = folder_length(file->path);
+    int length = tn_folder_length(file->path);
     neighbors found = {file->path, names};
 
     if (file->archive.size) {
@@ -282,7 +277,7 @@ static tenon_status identify(tn_model_file *file, const tn_framework *wanted, te
 {
     file->source = (tn_source){.data = (const uint8_t *)file->bytes.data,
                                .size = file->bytes.size,
-                               .name = file->path + folder_length(file->path),
+                               .name = file->path + tn_folder_length(file->path),
                                .read_beside = read_beside,
                                .list_beside = list_beside,
                                .context = file};

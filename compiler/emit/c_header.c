@@ -40,30 +40,14 @@ static void write_opening(const tn_c_writer *w, const side *sides)
                "model.\n */\n");
 }
 
-/* Nine digits, which name a float exactly, with a point whatever the locale has. */
-static void write_float(const tn_c_writer *w, float number)
-{
-    char text[64];
-    (void)snprintf(text, sizeof text, "%.8e", number);
-    const char *exponent = strchr(text, 'e');
-    if (exponent)
-        tn_c_print(w, "%.*s.%s", *text == '-' ? 2 : 1, text, exponent - 8);
-    else
-        tn_c_print(w, "%s", text);
-}
-
 static void describe_image(const tn_c_writer *w, const tn_preprocess_record *image)
 {
     static const char *const colors[] = {
         [TENON_COLOR_RGB] = "RGB", [TENON_COLOR_BGR] = "BGR", [TENON_COLOR_GREY] = "grey"};
     tn_c_print(w, "\n * An image in %s, channels %s. Its real values are made from pixels p, of 0 to 255, as",
                colors[image->color], image->channels_first ? "first" : "last");
-    for (size_t c = 0; c < (image->color == TENON_COLOR_GREY ? 1U : 3U); c++) {
-        tn_c_print(w, "\n *     channel %zu: (p - ", c);
-        write_float(w, image->mean[c]);
-        tn_c_print(w, ") / ");
-        write_float(w, image->std[c]);
-    }
+    for (size_t c = 0; c < (image->color == TENON_COLOR_GREY ? 1U : 3U); c++)
+        tn_c_print(w, "\n *     channel %zu: (p - %.8e) / %.8e", c, image->mean[c], image->std[c]);
 }
 
 static void write_shape(const tn_c_writer *w, const tn_port_record *port)
@@ -120,7 +104,7 @@ static void write_port(const tn_c_writer *w, const side *s, size_t i, const char
     tn_c_print(w, "}\n#define @_%s_%zu_ELEMENTS %" PRIu64 "\n", m, i, elements);
     tn_c_print(w, "#define @_%s_%zu_BYTES %" PRIu64 "\n", m, i, elements * tenon_dtype_size(port->dtype));
     tn_c_print(w, "#define @_%s_%zu_SCALE ", m, i);
-    write_float(w, port->scale != 0 ? port->scale : 1);
+    tn_c_print(w, "%.8e", port->scale != 0 ? port->scale : 1);
     tn_c_print(w, "f\n#define @_%s_%zu_ZERO_POINT (%" PRId32 ")\n", m, i, port->zero_point);
 }
 

@@ -1,10 +1,10 @@
 /* The generated source: the prelude, an excerpt of the runtime, the model's data, and the header's functions. */
+#include "compiler/base/text.h"
 #include "compiler/emit/c_needs.h"
 #include "compiler/emit/c_text.h"
 #include "runtime/steps/step.h"
 
 #include <inttypes.h>
-#include <strings.h>
 
 #define WORD sizeof(uint64_t)
 
@@ -176,7 +176,7 @@ static void write_functions(const tn_c_writer *w)
 static tenon_status check_names(const char *name, const char *header, const tn_c_library *library, tenon_error *error)
 {
     for (tn_c_token token = tn_c_token_at(header); token.size; token = tn_c_next(token))
-        if (strncasecmp(token.text, name, strlen(name)) == 0 && tn_c_is_kept(library, token))
+        if (tn_same_letters(token.text, name, strlen(name)) && tn_c_is_kept(library, token))
             return tn_fail(error, TENON_BAD_MODEL, "--name '%s' makes '%.*s', which the kernels use; choose another",
                            name, (int)token.size, token.text);
     return TENON_OK;

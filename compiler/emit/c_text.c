@@ -1,9 +1,9 @@
 #include "compiler/emit/c_text.h"
 
+#include "compiler/base/text.h"
 #include "compiler/emit/c_tokens.h"
 
 #include <string.h>
-#include <strings.h>
 
 enum {
     MAX_QUOTED_BYTES = 200
@@ -23,7 +23,7 @@ tenon_status tn_check_c_name(const char *name, tenon_error *error)
                        "expected a C identifier: at most %d letters, digits and underscores, and no digit first",
                        TN_MAX_C_NAME);
     for (size_t i = 0; i < TN_COUNT(headers); i++)
-        if (strcasecmp(name, headers[i]) == 0)
+        if (tn_same_word(name, headers[i]))
             return tn_fail(error, TENON_BAD_MODEL, "the C library has a header of that name; choose another");
     return TENON_OK;
 }

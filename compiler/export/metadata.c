@@ -3,25 +3,11 @@
 #include "compiler/export/writer.h"
 
 #include <inttypes.h>
-#include <json.h>
 
-/* Nine digits identify a float32. Unlike printf, json-c writes a decimal point in every locale. */
-static const char *real_text(tn_writer *w, float number)
-{
-    json_object *object = json_object_new_double(number);
-    if (object)
-        json_object_set_serializer(object, json_object_double_to_json_string, "%.9g", NULL);
-    const char *json = object ? json_object_to_json_string(object) : NULL;
-    tn_writer_check(w, json);
-    const char *text = tn_writer_text(w, "%s", json ? json : "");
-    json_object_put(object);
-    return text;
-}
-
+/* Nine digits identify a float32. */
 static const char *channels_text(tn_writer *w, const float numbers[3])
 {
-    return tn_writer_text(w, "[%s, %s, %s]", real_text(w, numbers[0]), real_text(w, numbers[1]),
-                          real_text(w, numbers[2]));
+    return tn_writer_text(w, "[%.9g, %.9g, %.9g]", numbers[0], numbers[1], numbers[2]);
 }
 
 static const char *preprocess_fields(tn_writer *w, const tenon_preprocess *p)
@@ -51,7 +37,7 @@ void tn_write_port_metadata(tn_writer *w, const tn_port *port, const char *name)
     if (port->preprocess)
         add_entry(w, TN_PREPROCESS_KEY, name, preprocess_fields(w, port->preprocess));
     if (quant && quant->count == 1)
-        add_entry(w, TN_QUANTIZATION_KEY, name,
-                  tn_writer_text(w, "\"scale\": %s, \"zero_point\": %" PRId32, real_text(w, quant->scales[0]),
-                                 quant->zero_points[0]));
+        add_entry(
+            w, TN_QUANTIZATION_KEY, name,
+            tn_writer_text(w, "\"scale\": %.9g, \"zero_point\": %" PRId32, quant->scales[0], quant->zero_points[0]));
 }

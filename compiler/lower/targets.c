@@ -1,9 +1,8 @@
 #include "compiler/lower/targets.h"
 
 #include "compiler/base/buffer.h"
+#include "compiler/base/text.h"
 #include "tenon/runtime.h"
-
-#include <strings.h>
 
 static const tn_target targets[TN_TARGET_COUNT] = {
     {TN_TARGET_X86_64, .has_caches = true, .integer_winograd = true},
@@ -24,7 +23,7 @@ const tn_target *tn_target_of(tn_target_id id)
 static const tn_target *target_named(const char *name)
 {
     for (uint32_t id = 0; id < TN_TARGET_COUNT; id++)
-        if (strcasecmp(name, tn_target_name(id)) == 0)
+        if (tn_same_word(name, tn_target_name(id)))
             return &targets[id];
     return NULL;
 }

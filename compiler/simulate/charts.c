@@ -1,7 +1,9 @@
-/* Coordinates are whole numbers, because the caller's locale may write a decimal comma. */
 #include "compiler/simulate/charts.h"
 
+#include "compiler/base/text.h"
+
 #include <math.h>
+#include <string.h>
 
 enum {
     CHART_LEFT = 48,
@@ -18,11 +20,14 @@ enum {
 
 void tn_html_text(tn_buffer *html, const char *text)
 {
-    for (; *text; text++) {
-        if (*text == '<' || *text == '>' || *text == '&' || *text == '"' || *text == '\'')
+    for (tn_character c; *text; text += c.bytes) {
+        c = tn_character_at(text);
+        if (!c.printable)
+            tn_buffer_format(html, "?");
+        else if (strchr("<>&\"'", *text))
             tn_buffer_format(html, "&#%d;", *text);
         else
-            tn_buffer_append(html, text, 1);
+            tn_buffer_append(html, text, c.bytes);
     }
 }
 

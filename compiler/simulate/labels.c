@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <strings.h>
 
 enum {
     MAX_COLUMNS = 64
@@ -97,7 +96,7 @@ static bool find_column(char *const *fields, const char *const *names, size_t *c
 {
     for (; *names; names++) {
         for (size_t i = 0; i < MAX_COLUMNS; i++) {
-            if (strcasecmp(fields[i], *names) == 0) {
+            if (tn_same_word(fields[i], *names)) {
                 *column = i;
                 return true;
             }

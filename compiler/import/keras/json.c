@@ -1,8 +1,7 @@
 #include "compiler/import/keras/json.h"
 
 #include "compiler/base/limits.h"
-
-#include <ctype.h>
+#include "compiler/base/text.h"
 
 /* A nested model takes three levels, and a layer's own config a few more. */
 #define MAX_JSON_DEPTH (3 * TN_MAX_NESTING + 32)
@@ -61,15 +60,20 @@ int tn_word_index(const char *words, const char *word)
     return -1;
 }
 
+static bool is_small_letter(char c)
+{
+    return c >= 'a' && c <= 'z';
+}
+
 tn_short_text tn_snake_case(const char *name)
 {
-    const unsigned char *c = (const unsigned char *)name;
     tn_short_text snake = {{0}};
 
-    for (size_t i = 0, size = 0; c[i] && size + 2 < sizeof snake.text; i++) {
-        if (i > 0 && isupper(c[i]) && (islower(c[i - 1]) || islower(c[i + 1])))
+    for (size_t i = 0, size = 0; name[i] && size + 2 < sizeof snake.text; i++) {
+        char lower = tn_lower_case(name[i]);
+        if (i > 0 && lower != name[i] && (is_small_letter(name[i - 1]) || is_small_letter(name[i + 1])))
             snake.text[size++] = '_';
-        snake.text[size++] = (char)tolower(c[i]);
+        snake.text[size++] = lower;
     }
     return snake;
 }

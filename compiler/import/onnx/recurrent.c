@@ -1,9 +1,9 @@
 /* RNN, GRU and LSTM. */
+#include "compiler/base/text.h"
 #include "compiler/import/onnx/operators.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <strings.h>
 
 enum {
     X,
@@ -79,7 +79,7 @@ static tn_elementwise_attrs next_activation(tn_builder *b, activation_lists *lis
     }
     ProtobufCBinaryData name = lists->names->texts[lists->next_name++];
     for (size_t i = 0; i < TN_COUNT(known); i++) {
-        if (strlen(known[i].name) != name.len || strncasecmp(known[i].name, (const char *)name.data, name.len) != 0)
+        if (strlen(known[i].name) != name.len || !tn_same_letters(known[i].name, (const char *)name.data, name.len))
             continue;
         attrs = known[i].attrs;
         *formula = known[i].formula;
