@@ -91,20 +91,12 @@ static tenon_status open_quantized(const tn_simulation_job *job, const tenon_opt
     return build_model(m->graph, m, error);
 }
 
-static bool has_quantization(const tn_graph *graph)
-{
-    for (size_t i = 0; i < graph->nodes.count; i++)
-        if (graph->nodes.items[i]->op == TN_OP_DEQUANTIZE)
-            return true;
-    return false;
-}
-
 tenon_status tn_open_model_pair(const tn_simulation_job *job, const tenon_options *options, tn_model_pair *pair,
                                 tenon_error *error)
 {
     TN_TRY(open_original(job->float_path, options, pair, error));
     TN_TRY(open_quantized(job, options, &pair->quantized, error));
-    pair->unquantized = pair->quantized.graph && !has_quantization(pair->quantized.graph);
+    pair->unquantized = pair->quantized.graph && !tn_graph_has(pair->quantized.graph, TN_OP_DEQUANTIZE);
     if (pair->unquantized)
         tn_report_warning(options, "the second model is not quantised; the float model comes first");
     TN_TRY(tn_pair_models_ports(pair, error));

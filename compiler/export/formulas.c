@@ -104,15 +104,6 @@ tn_value *tn_expand_function(tn_builder *b, const tn_node *node, int opset)
 
 tn_value *tn_expand_normalize(tn_builder *b, const tn_node *node, int opset)
 {
-    tn_value *x = node->inputs[0], *scale = node->inputs[1], *bias = node->inputs[2];
-    int axis = node->attrs.normalize.axis, rank = x->type.shape.rank;
-    if (opset >= 17 && node->attrs.normalize.center && axis == rank - 1)
-        return NULL;
-    if (node->attrs.normalize.center)
-        x = tn_sub(b, x, tn_reduce(b, TN_REDUCE_MEAN, x, 1U << axis, true));
-    tn_value *variance = tn_reduce(b, TN_REDUCE_MEAN, tn_mul(b, x, x), 1U << axis, true);
-    x = tn_div(b, x, tn_unary(b, TN_FN_SQRT, tn_with_scalar(b, TN_FN_ADD, variance, node->attrs.normalize.epsilon)));
-    if (scale)
-        x = tn_mul(b, x, tn_along_axis(b, scale, axis, rank));
-    return bias ? tn_add(b, x, tn_along_axis(b, bias, axis, rank)) : x;
+    bool along_last = node->attrs.normalize.axis == node->inputs[0]->type.shape.rank - 1;
+    return opset >= 17 && node->attrs.normalize.center && along_last ? NULL : tn_unroll_normalize(b, node);
 }

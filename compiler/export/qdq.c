@@ -2,11 +2,6 @@
 #include "compiler/export/standard.h"
 #include "compiler/graph/rewrite.h"
 
-static bool is_view(const tn_node *node)
-{
-    return node && (node->op == TN_OP_RESHAPE || node->op == TN_OP_TRANSPOSE || node->op == TN_OP_SLICE);
-}
-
 /* The view of a dequantised constant as a dequantised constant; NULL if it is not one, or splits the scales' axis. */
 static tn_value *view_constant(tn_builder *b, const tn_node *view, const tn_value *input)
 {
@@ -22,14 +17,14 @@ static tn_value *view_constant(tn_builder *b, const tn_node *view, const tn_valu
 tn_value *tn_dequantize_last(tn_builder *b, tn_value *value)
 {
     tn_value *moved =
-        value && is_view(value->producer) ? view_constant(b, value->producer, value->producer->inputs[0]) : NULL;
+        value && tn_is_view(value->producer) ? view_constant(b, value->producer, value->producer->inputs[0]) : NULL;
     return moved ? moved : value;
 }
 
 /* Whether every element of the result is one of the first input's, or zero. */
 static bool keeps_numbers(const tn_node *node)
 {
-    return is_view(node) || node->op == TN_OP_BROADCAST || node->op == TN_OP_GATHER ||
+    return tn_is_view(node) || node->op == TN_OP_BROADCAST || node->op == TN_OP_GATHER ||
            (node->op == TN_OP_PAD && !node->inputs[1]) ||
            (node->op == TN_OP_RESIZE && node->attrs.resize.mode == TN_RESIZE_NEAREST) ||
            (node->op == TN_OP_POOL && node->attrs.pool.kind == TN_POOL_MAX);
@@ -50,7 +45,7 @@ static tn_value *repeat_quantization(tn_builder *b, const tn_node *node)
 static bool arrange(tn_builder *b, const tn_node *node, tn_value **results, void *context)
 {
     const bool *leads_to_product = context;
-    if (is_view(node))
+    if (tn_is_view(node))
         results[0] = view_constant(b, node, node->inputs[0]);
     if (!results[0] && keeps_numbers(node) && leads_to_product[node->outputs[0]->id])
         results[0] = repeat_quantization(b, node);

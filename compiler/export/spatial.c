@@ -184,7 +184,7 @@ tn_value *tn_expand_resize(tn_builder *b, const tn_node *node, int opset)
     tn_taps taps[TN_MAX_RANK] = {0};
     for (int axis = 0; axis < shape->rank; axis++)
         if (axes >> axis & 1 && !tn_resize_taps(&b->graph->arena, resize, axis, shape->dims[axis], &taps[axis]))
-            return tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+            return tn_reject_for_memory(b);
     if (is_standard_resize(node, taps))
         return NULL;
     for (int axis = 0; axis < shape->rank; axis++) {

@@ -10,7 +10,7 @@ static void expose_state(tn_builder *b, const tn_state *state, size_t index)
     tn_port input = {.name = tn_arena_format(&graph->arena, "state_%zu", index), .value = state->current};
     const char *next = tn_arena_format(&graph->arena, "next_state_%zu", index);
     if (!input.name || !next || !TN_PUSH(&graph->arena, &graph->inputs, input)) {
-        tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+        tn_reject_for_memory(b);
         return;
     }
     tn_add_output(b, next, state->next);
@@ -120,33 +120,21 @@ static expansion *const expansions[TN_OP_COUNT] = {
     [TN_OP_SCATTER_ND] = widen_indices,
 };
 
-typedef struct rewriting {
-    int opset;
-    bool changed;
-} rewriting;
-
-static bool replace(tn_builder *b, const tn_node *node, tn_value **results, void *context)
+static bool replace(tn_builder *b, const tn_node *node, tn_value **results, void *opset)
 {
-    rewriting *r = context;
     /* Types come first, so that a float16 formula is rounded once. */
-    bool replaced = tn_change_type(b, node, results);
-    if (!replaced && node->op == TN_OP_RECURRENT)
-        replaced = tn_expand_recurrent(b, node, results);
-    if (!replaced && expansions[node->op]) {
-        results[0] = expansions[node->op](b, node, r->opset);
-        replaced = results[0] != NULL;
-    }
-    r->changed |= replaced;
-    return replaced;
+    if (tn_change_type(b, node, results))
+        return true;
+    if (node->op == TN_OP_RECURRENT)
+        return tn_expand_recurrent(b, node, results);
+    results[0] = expansions[node->op] ? expansions[node->op](b, node, *(const int *)opset) : NULL;
+    return results[0] != NULL;
 }
 
 tenon_status tn_standardize(tn_graph *graph, int *opset, bool state_ports, tenon_error *error)
 {
     TN_TRY(remove_states(graph, state_ports, error));
     TN_TRY(choose_opset(graph, opset, error));
-    for (rewriting r = {*opset, .changed = true}; r.changed;) {
-        r.changed = false;
-        TN_TRY(tn_rewrite(graph, replace, &r, error));
-    }
+    TN_TRY(tn_rewrite_fully(graph, replace, opset, error));
     return tn_arrange_dequantization(graph, error);
 }

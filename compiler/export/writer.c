@@ -5,7 +5,7 @@
 void tn_writer_check(tn_writer *w, bool had_memory)
 {
     if (!had_memory)
-        tn_reject_as(&w->b, TENON_NO_MEMORY, "out of memory");
+        tn_reject_for_memory(&w->b);
 }
 
 char *tn_writer_text(tn_writer *w, const char *format, ...)

@@ -109,7 +109,7 @@ static bool append(tn_builder *b, const tn_inference *inference, tn_value **resu
     *node = *inference->node;
     node->layer = current_layer(b);
     node->output_count = inference->result_count;
-    node->outputs = tn_builder_array(b, (size_t)node->output_count, sizeof(tn_value *));
+    node->outputs = tn_value_list(b, node->output_count);
     if (!node->layer || !node->outputs)
         return false;
     bool from_constants = awaits_dequantization(node);
@@ -136,7 +136,7 @@ static bool set_inputs(tn_builder *b, tn_node *node, tn_value *const *inputs, in
     const tn_op_definition *definition = tn_definition(node->op);
     int places = definition->required_inputs + definition->optional_inputs;
     node->input_count = count >= definition->required_inputs && count < places ? places : count;
-    node->inputs = tn_builder_array(b, (size_t)node->input_count, sizeof(tn_value *));
+    node->inputs = tn_value_list(b, node->input_count);
     if (!node->inputs)
         return false;
     for (int i = 0; i < count; i++) {
@@ -198,7 +198,7 @@ static tn_value *fold_from_constants(tn_builder *b, tn_value *value, int *budget
     if (node->op == TN_OP_DEQUANTIZE && node->inputs[0]->data)
         return fold(b, &(tn_inference){.node = node, .result_count = 1, .results = {value->type}}, results) ? results[0]
                                                                                                             : NULL;
-    tn_value **inputs = tn_builder_array(b, (size_t)node->input_count, sizeof(tn_value *));
+    tn_value **inputs = tn_value_list(b, node->input_count);
     for (int i = 0; inputs && i < node->input_count; i++) {
         inputs[i] = node->inputs[i] ? fold_from_constants(b, node->inputs[i], budget) : NULL;
         if (node->inputs[i] && !inputs[i])

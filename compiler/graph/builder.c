@@ -81,6 +81,11 @@ void *tn_builder_array(tn_builder *b, size_t count, size_t item_size)
     return array;
 }
 
+tn_value **tn_value_list(tn_builder *b, int64_t count)
+{
+    return (tn_value **)tn_builder_array(b, (size_t)count, sizeof(tn_value *));
+}
+
 const char *tn_copy_name(tn_builder *b, const char *name)
 {
     const char *copy = tn_utf8_copy(&b->graph->arena, name ? name : "");
@@ -128,6 +133,11 @@ int tn_normalize_axis(tn_builder *b, int64_t axis, int rank)
         return (int)(axis < 0 ? axis + rank : axis);
     tn_reject(b, "axis %" PRId64 " is out of range for a tensor with %d dimensions", axis, rank);
     return -1;
+}
+
+int tn_axis_of(tn_builder *b, const tn_value *x, int64_t axis)
+{
+    return x ? tn_normalize_axis(b, axis, x->type.shape.rank) : -1;
 }
 
 tn_value *tn_new_value(tn_builder *b, const tn_type *type)

@@ -2,9 +2,8 @@
  *
  * A call that fails records why and returns NULL, and a call that is given NULL for a required value returns NULL.
  * So a formula is written as one expression and checked once. Check for NULL only before looking inside a value.
- * A call that would change nothing (a reshape to the same shape, say) returns its input, and one whose result
- * is empty returns a constant. An `int axis` parameter may
- * count from the end; the axes in attribute structs may not. */
+ * A call that would change nothing (a reshape to the same shape, say) returns its input, and one whose result is empty
+ * returns a constant. An `int axis` parameter may count from the end; the axes in attribute structs may not. */
 #ifndef TN_GRAPH_BUILDER_H
 #define TN_GRAPH_BUILDER_H
 
@@ -33,6 +32,7 @@ tn_value *tn_name_result(tn_builder *b, tn_value *value, const char *name);
 /* The model is malformed: fails the build, with "Kind 'name': " before the message. Returns NULL. */
 TN_PRINTF(2, 3) tn_value *tn_reject(tn_builder *b, const char *format, ...);
 TN_PRINTF(3, 4) tn_value *tn_reject_as(tn_builder *b, tenon_status status, const char *format, ...);
+tn_value *tn_reject_for_memory(tn_builder *b);
 
 /* The current layer is something that Tenon does not implement. Returns NULL, but the build goes on, so that the
  * user hears of every such layer at once. */
@@ -46,12 +46,16 @@ tenon_status tn_builder_finish(tn_builder *b);
 
 /* Zeroed memory in the graph's arena; fails the build and returns NULL when memory runs out. */
 void *tn_builder_array(tn_builder *b, size_t count, size_t item_size);
+tn_value **tn_value_list(tn_builder *b, int64_t count);
 
 /* A source's name as the graph keeps it, in UTF-8. Gives "" for NULL, and after failing the build. */
 const char *tn_copy_name(tn_builder *b, const char *name);
 
 /* The axis counted from the start, or -1 after failing the build. */
 int tn_normalize_axis(tn_builder *b, int64_t axis, int rank);
+
+/* The same for an axis of x. It is also -1 if x is NULL. */
+int tn_axis_of(tn_builder *b, const tn_value *x, int64_t axis);
 
 /* ---- Ports. Importers use tn_declare_inputs, in ports.h ---- */
 

@@ -12,12 +12,6 @@ static tn_value *add(tn_builder *b, tn_op op, const tn_attrs *attrs, tn_value *c
     return tn_add_node(b, op, attrs, inputs, count, results) ? results[0] : NULL;
 }
 
-/* -1 if there is no x or no such axis. */
-static int axis_of(tn_builder *b, const tn_value *x, int axis)
-{
-    return x ? tn_normalize_axis(b, axis, x->type.shape.rank) : -1;
-}
-
 static tn_value *drop_axes(tn_builder *b, tn_value *x, uint32_t axes)
 {
     if (!x)
@@ -105,7 +99,7 @@ tn_value *tn_concat(tn_builder *b, tn_value *const *parts, int count, int axis)
 {
     if (count < 1)
         return tn_reject(b, "there is nothing to concatenate");
-    axis = axis_of(b, parts[0], axis);
+    axis = tn_axis_of(b, parts[0], axis);
     return axis < 0 ? NULL : add(b, TN_OP_CONCAT, &(tn_attrs){.axis = axis}, parts, count);
 }
 
@@ -149,7 +143,7 @@ tn_value *tn_pad(tn_builder *b, tn_value *x, const tn_pad_attrs *pad, tn_value *
 
 tn_value *tn_gather(tn_builder *b, tn_value *x, tn_value *indices, int axis)
 {
-    axis = axis_of(b, x, axis);
+    axis = tn_axis_of(b, x, axis);
     return axis < 0 ? NULL : add(b, TN_OP_GATHER, &(tn_attrs){.axis = axis}, (tn_value *[]){x, indices}, 2);
 }
 
@@ -199,7 +193,7 @@ tn_value *tn_reduce(tn_builder *b, tn_reduce_kind kind, tn_value *x, uint32_t ax
 
 tn_value *tn_arg_reduce(tn_builder *b, tn_value *x, int axis, bool largest, bool last, bool keep_dims)
 {
-    axis = axis_of(b, x, axis);
+    axis = tn_axis_of(b, x, axis);
     if (axis < 0)
         return NULL;
     tn_value *positions = add(b, TN_OP_ARG_REDUCE, &(tn_attrs){.arg_reduce = {axis, largest, last}}, &x, 1);
@@ -208,14 +202,14 @@ tn_value *tn_arg_reduce(tn_builder *b, tn_value *x, int axis, bool largest, bool
 
 tn_value *tn_cumsum(tn_builder *b, tn_value *x, int axis, bool exclusive, bool reverse)
 {
-    axis = axis_of(b, x, axis);
+    axis = tn_axis_of(b, x, axis);
     return axis < 0 ? NULL : add(b, TN_OP_CUMSUM, &(tn_attrs){.cumsum = {axis, exclusive, reverse}}, &x, 1);
 }
 
 tn_value *tn_top_k(tn_builder *b, tn_value *x, int axis, int64_t k, bool largest, tn_value **indices)
 {
     tn_value *results[TN_MAX_RESULTS] = {0};
-    axis = axis_of(b, x, axis);
+    axis = tn_axis_of(b, x, axis);
     if (axis >= 0)
         tn_add_node(b, TN_OP_TOP_K, &(tn_attrs){.top_k = {axis, largest, k}}, &x, 1, results);
     if (indices)
@@ -225,14 +219,14 @@ tn_value *tn_top_k(tn_builder *b, tn_value *x, int axis, int64_t k, bool largest
 
 tn_value *tn_softmax(tn_builder *b, tn_value *x, int axis, bool log)
 {
-    axis = axis_of(b, x, axis);
+    axis = tn_axis_of(b, x, axis);
     return axis < 0 ? NULL : add(b, TN_OP_SOFTMAX, &(tn_attrs){.softmax = {axis, log}}, &x, 1);
 }
 
 tn_value *tn_normalize(tn_builder *b, tn_value *x, int axis, bool center, float epsilon, tn_value *scale,
                        tn_value *bias)
 {
-    axis = axis_of(b, x, axis);
+    axis = tn_axis_of(b, x, axis);
     tn_attrs attrs = {.normalize = {axis, center, epsilon}};
     return axis < 0 ? NULL : add(b, TN_OP_NORMALIZE, &attrs, (tn_value *[]){x, scale, bias}, 3);
 }
@@ -315,7 +309,7 @@ tn_value *tn_int_mean(tn_builder *b, tn_value *x, const tn_int_average_attrs *av
 
 tn_value *tn_int_softmax(tn_builder *b, tn_value *x, tn_value *powers, int axis)
 {
-    axis = axis_of(b, x, axis);
+    axis = tn_axis_of(b, x, axis);
     return axis < 0 ? NULL : add(b, TN_OP_INT_SOFTMAX, &(tn_attrs){.axis = axis}, (tn_value *[]){x, powers}, 2);
 }
 

@@ -30,9 +30,6 @@ tn_value *tn_einsum(tn_builder *b, const char *equation, tn_value *const *operan
 
 /* ---- Shapes ---- */
 
-/* An axis of x, counted from the start; -1 if x is NULL, or after failing the build. */
-int tn_axis_of(tn_builder *b, const tn_value *x, int64_t axis);
-
 tn_value *tn_unsqueeze(tn_builder *b, tn_value *x, int axis); /* an axis of the result */
 tn_value *tn_squeeze(tn_builder *b, tn_value *x, int axis);
 tn_value *tn_move_axis(tn_builder *b, tn_value *x, int from, int to);
@@ -106,6 +103,9 @@ bool tn_pad_same(tn_builder *b, tn_window *window, const tn_value *x, bool odd_f
 
 /* A convolution's arithmetic: windows [batch, channels, taps, positions] give [batch, filters, positions]. */
 tn_value *tn_filter_windows(tn_builder *b, tn_value *windows, tn_value *weights, tn_value *bias, int64_t groups);
+
+/* What a TN_OP_NORMALIZE node computes, in reductions and elementwise operators. */
+tn_value *tn_unroll_normalize(tn_builder *b, const tn_node *node);
 
 typedef enum tn_recurrent_role {
     TN_ROLE_GATE,

@@ -30,11 +30,6 @@ void tn_roll_back(tn_builder *b, const tn_checkpoint *checkpoint)
     b->graph->notes.count = checkpoint->note_count;
 }
 
-static tn_value **new_list(tn_builder *b, int count)
-{
-    return (tn_value **)tn_builder_array(b, (size_t)count, sizeof(tn_value *));
-}
-
 static bool all_present(tn_value *const *values, int count)
 {
     for (int i = 0; i < count; i++)
@@ -73,7 +68,7 @@ static bool same_value(const tn_value *x, const tn_value *y)
 /* Gives the inputs of the marker that closes a side: the token, then the side's results. */
 static tn_value **build_side(tn_builder *b, tn_value *token, tn_branch_side *side, void *user, bool holds, int count)
 {
-    tn_value **inputs = token ? new_list(b, 1 + count) : NULL;
+    tn_value **inputs = token ? tn_value_list(b, 1 + count) : NULL;
     if (!inputs || !side(user, holds, inputs + 1))
         return NULL;
     inputs[0] = token;
@@ -233,7 +228,7 @@ static bool note_changes(loop_build *l, bool *grew)
 static bool build_between_markers(loop_build *l, bool *grew)
 {
     tn_builder *b = l->b;
-    tn_value **before = new_list(b, l->total), **list = new_list(b, 1 + l->total);
+    tn_value **before = tn_value_list(b, l->total), **list = tn_value_list(b, 1 + l->total);
     if (!before || !list || !make_stacks(l, l->loop->trips, l->initial))
         return false;
     tn_value *begin = carry(l, TN_OP_LOOP_BEGIN, l->initial, list, 0);
@@ -299,7 +294,7 @@ bool tn_build_loop(tn_builder *b, tn_loop *loop, tn_value **values)
     loop_build l = {.b = b,
                     .loop = loop,
                     .total = total,
-                    .initial = new_list(b, total),
+                    .initial = tn_value_list(b, total),
                     .values = values,
                     .varies = tn_builder_array(b, (size_t)total, sizeof(bool))};
     if (!l.initial || !l.varies || !all_present(values, loop->count) || (b->layer && b->layer->refusal))

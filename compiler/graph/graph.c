@@ -58,6 +58,14 @@ static void count_use(tn_value *value)
     keep_data(value);
 }
 
+bool tn_graph_has(const tn_graph *graph, tn_op op)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        if (graph->nodes.items[i]->op == op)
+            return true;
+    return false;
+}
+
 bool tn_node_is_used(const tn_node *node)
 {
     for (int i = 0; i < node->output_count; i++)

@@ -98,6 +98,8 @@ static inline void tn_ensure_swept(tn_graph *graph)
         tn_graph_sweep(graph);
 }
 
+bool tn_graph_has(const tn_graph *graph, tn_op op);
+
 /* Whether any of its results has `uses`. */
 bool tn_node_is_used(const tn_node *node);
 
@@ -127,6 +129,12 @@ bool tn_is_transposed_conv(const tn_node *node);
 static inline tn_node *tn_producer(const tn_value *value, tn_op op)
 {
     return value && value->producer && value->producer->op == op ? value->producer : NULL;
+}
+
+/* Whether it is a reshape, a transpose or a slice. `node` may be NULL. */
+static inline bool tn_is_view(const tn_node *node)
+{
+    return node && (node->op == TN_OP_RESHAPE || node->op == TN_OP_TRANSPOSE || node->op == TN_OP_SLICE);
 }
 
 /* For an output: the axis whose size is decided as the model runs, as a mask. */

@@ -43,7 +43,7 @@ static bool index_by_name(tn_builder *b, const tn_declared_input *inputs, size_t
         else if (tn_map_get(index, inputs[i].name))
             tn_reject(b, "two inputs are named '%s'", inputs[i].name);
         else if (!tn_map_put(index, &b->graph->arena, inputs[i].name, &choices[i]))
-            tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+            tn_reject_for_memory(b);
         else
             continue;
         return false;
@@ -244,7 +244,7 @@ static void keep_unsized(tn_builder *b, const tn_declared_input *inputs, size_t 
         if (input.shape.rank > 0 && input.shape.dims[0] == TN_OPEN_DIM)
             input.shape.dims[0] = 1;
         if (!choices[i].constant && !TN_PUSH(&b->graph->arena, &b->graph->unsized_inputs, input))
-            tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+            tn_reject_for_memory(b);
     }
 }
 

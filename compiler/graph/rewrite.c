@@ -77,8 +77,9 @@ static bool rewrite_nodes(tn_builder *b, tn_node *const *nodes, size_t count, tn
     return replaced;
 }
 
-tenon_status tn_rewrite(tn_graph *graph, tn_rule *rule, void *context, tenon_error *error)
+static tenon_status rewrite(tn_graph *graph, tn_rule *rule, void *context, bool *replaced, tenon_error *error)
 {
+    *replaced = false;
     tn_ensure_swept(graph);
     size_t count = graph->nodes.count;
     if (!count)
@@ -89,10 +90,23 @@ tenon_status tn_rewrite(tn_graph *graph, tn_rule *rule, void *context, tenon_err
     memcpy(nodes, graph->nodes.items, count * sizeof(tn_node *));
     tn_builder b = {.graph = graph, .error = error};
     uint32_t value_count = graph->value_count;
-    bool replaced = rewrite_nodes(&b, nodes, count, rule, context);
+    *replaced = rewrite_nodes(&b, nodes, count, rule, context);
     free(nodes);
     /* Most rules find nothing, and on a graph that outgrows the cache a sweep costs more than they do. */
-    if (replaced || graph->value_count != value_count)
+    if (*replaced || graph->value_count != value_count)
         tn_graph_sweep(graph);
     return tn_builder_finish(&b);
+}
+
+tenon_status tn_rewrite(tn_graph *graph, tn_rule *rule, void *context, tenon_error *error)
+{
+    bool replaced;
+    return rewrite(graph, rule, context, &replaced, error);
+}
+
+tenon_status tn_rewrite_fully(tn_graph *graph, tn_rule *rule, void *context, tenon_error *error)
+{
+    for (bool replaced = true; replaced;)
+        TN_TRY(rewrite(graph, rule, context, &replaced, error));
+    return TENON_OK;
 }

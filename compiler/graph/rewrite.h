@@ -12,4 +12,7 @@ typedef bool tn_rule(tn_builder *b, const tn_node *node, tn_value **results, voi
  * replacement must have the type of the value that it replaces, and takes over its name and its `uses`. */
 tenon_status tn_rewrite(tn_graph *graph, tn_rule *rule, void *context, tenon_error *error);
 
+/* The same, again until the rule replaces nothing. So each replacement must be simpler than what it replaces. */
+tenon_status tn_rewrite_fully(tn_graph *graph, tn_rule *rule, void *context, tenon_error *error);
+
 #endif

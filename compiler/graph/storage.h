@@ -15,8 +15,7 @@ typedef struct tn_block {
 tn_value *tn_new_value(tn_builder *b, const tn_type *type);
 tn_value *tn_new_constant(tn_builder *b, const tn_type *type, void **data);
 
-/* Fails the build with a recorded error, or for lack of memory. Both return NULL. */
+/* Fails the build with a recorded error. Returns NULL. */
 tn_value *tn_reject_with(tn_builder *b, const tenon_error *cause);
-tn_value *tn_reject_for_memory(tn_builder *b);
 
 #endif

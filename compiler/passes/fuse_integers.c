@@ -30,7 +30,7 @@ static tn_value *fuse_copy(tn_builder *b, const tn_known_filters *known, const t
                            int distance)
 {
     int parts = node->op == TN_OP_CONCAT ? node->input_count : 1;
-    tn_value **inputs = (tn_value **)tn_builder_array(b, (size_t)node->input_count, sizeof(tn_value *));
+    tn_value **inputs = tn_value_list(b, node->input_count);
     bool fused = false;
     for (int i = 0; inputs && i < parts; i++) {
         inputs[i] = fuse(b, known, node->inputs[i], target, distance + 1);
@@ -158,10 +158,7 @@ static bool fold_leftovers(tn_builder *b, const tn_node *node, tn_value **result
 
 tenon_status tn_fuse_integers(tn_graph *graph, tenon_error *error)
 {
-    bool quantized = false;
-    for (size_t i = 0; i < graph->nodes.count; i++)
-        quantized |= graph->nodes.items[i]->op == TN_OP_QUANTIZE || graph->nodes.items[i]->op == TN_OP_DEQUANTIZE;
-    if (!quantized)
+    if (!tn_graph_has(graph, TN_OP_QUANTIZE) && !tn_graph_has(graph, TN_OP_DEQUANTIZE))
         return TENON_OK;
     TN_TRY(tn_move_bytes(graph, error));
     TN_TRY(run_fusion(graph, fuse_quantized, error));

@@ -25,16 +25,11 @@ static tn_value *tag(tn_builder *scratch, const tn_value *constant)
     return tagged;
 }
 
-static bool is_view(const tn_node *node)
-{
-    return node && (node->op == TN_OP_RESHAPE || node->op == TN_OP_TRANSPOSE || node->op == TN_OP_SLICE);
-}
-
 static tn_value *tagged_weights(tn_builder *scratch, const tn_value *weights, const tn_quant **quant)
 {
     const tn_node *views[MAX_VIEWS];
     int count = 0;
-    for (; count < MAX_VIEWS && is_view(weights->producer); weights = weights->producer->inputs[0])
+    for (; count < MAX_VIEWS && tn_is_view(weights->producer); weights = weights->producer->inputs[0])
         views[count++] = weights->producer;
     const tn_value *constant = tn_producer(weights, TN_OP_DEQUANTIZE) ? weights->producer->inputs[0] : NULL;
     if (!constant || !constant->data || !tn_is_byte(constant->type.dtype) ||
@@ -97,7 +92,7 @@ static void extract(tn_builder *b, const tn_value *weights, tn_filters *filters)
     if (tagged && tagged->data && quant)
         untag(b, tagged, quant, filters);
     if (scratch.status == TENON_NO_MEMORY)
-        tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+        tn_reject_for_memory(b);
     tn_graph_free(&graph);
 }
 

@@ -87,7 +87,7 @@ static tn_value *move_past_dequantize(tn_builder *b, const tn_node *node)
     for (int i = 1; i < copied_inputs(node); i++)
         if (!tn_source_coding(node->inputs[i], &other) || other.scale != coding.scale || other.zero != coding.zero)
             return NULL;
-    tn_value **inputs = (tn_value **)tn_builder_array(b, (size_t)node->input_count, sizeof(tn_value *));
+    tn_value **inputs = tn_value_list(b, node->input_count);
     if (!inputs)
         return NULL;
     for (int i = 0; i < copied_inputs(node); i++)
@@ -109,7 +109,7 @@ static tn_value *move_integers(tn_builder *b, const tn_node *node)
     bool useful = false;
     for (int i = 0; i < copied_inputs(node); i++)
         useful |= comes_from_bytes(node->inputs[i]);
-    tn_value **inputs = useful ? (tn_value **)tn_builder_array(b, (size_t)node->input_count, sizeof(tn_value *)) : NULL;
+    tn_value **inputs = useful ? tn_value_list(b, node->input_count) : NULL;
     if (!inputs)
         return NULL;
     for (int i = 0; i < copied_inputs(node); i++)

@@ -42,7 +42,7 @@ static bool merge(tn_builder *b, const tn_node *node, tn_value **results, void *
     }
     const void *copy = key->failed ? NULL : tn_arena_copy(&seen->arena, key->data, key->size);
     if (!copy || !tn_map_put_bytes(&seen->by_key, &seen->arena, copy, key->size, (void *)node))
-        tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+        tn_reject_for_memory(b);
     return false;
 }
 

@@ -75,7 +75,7 @@ static tn_value *sink_through(tn_builder *b, const tn_node *node, const tn_shape
         if (!force && !transposes_freely(node->inputs[i], &inverse))
             return NULL;
 
-    tn_value **inputs = (tn_value **)tn_builder_array(b, (size_t)node->input_count, sizeof(tn_value *));
+    tn_value **inputs = tn_value_list(b, node->input_count);
     if (!inputs)
         return NULL;
     for (int i = 0; i < node->input_count; i++) {

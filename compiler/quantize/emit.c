@@ -80,7 +80,7 @@ static bool range_enforces(const tn_tensor *tensor, const tn_elementwise_attrs *
 static void emit_node(const tn_quantizer *q, tn_builder *b, const tn_stage *stage, bool integer, tn_value **results)
 {
     const tn_node *node = stage->node;
-    tn_value **inputs = tn_builder_array(b, (size_t)node->input_count, sizeof(tn_value *));
+    tn_value **inputs = tn_value_list(b, node->input_count);
     if (!inputs)
         return;
     bool has_parameters = integer && stage->role == TN_ROLE_PRODUCT;

@@ -18,12 +18,8 @@ tenon_status tn_plan_quantization(tn_quantizer *q)
 
 bool tn_is_quantized_graph(const tn_graph *graph)
 {
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        const tn_node *node = graph->nodes.items[n];
-        if (node->op == TN_OP_QUANTIZE || node->op == TN_OP_DEQUANTIZE || node->op == TN_OP_RELABEL)
-            return true;
-    }
-    return false;
+    return tn_graph_has(graph, TN_OP_QUANTIZE) || tn_graph_has(graph, TN_OP_DEQUANTIZE) ||
+           tn_graph_has(graph, TN_OP_RELABEL);
 }
 
 tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error)

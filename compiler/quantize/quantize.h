@@ -55,7 +55,7 @@ typedef struct tn_quantize_host {
 
 bool tn_is_quantized_graph(const tn_graph *graph);
 
-/* Refuses a graph that is quantised already. */
+/* Refuses a graph that is quantised already, or that has a loop or a branch. */
 tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error);
 
 /* Takes an optimised float graph. Warnings are added to its notes. */

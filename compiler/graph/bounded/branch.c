@@ -61,7 +61,7 @@ bool tn_build_bounded_branch(tn_builder *b, tn_value *condition, tn_branch_side 
     if (!condition || condition->data)
         return tn_build_branch(b, condition, side, user, results, count);
     bounded_branch branch = {b, side, user, count, tn_builder_array(b, (size_t)count, sizeof(result_form)), false};
-    tn_value **pairs = (tn_value **)tn_builder_array(b, (size_t)2 * (size_t)count, sizeof(tn_value *));
+    tn_value **pairs = tn_value_list(b, (int64_t)2 * count);
     if (!branch.forms || !pairs || (b->layer && b->layer->refusal))
         return false;
     tn_checkpoint before = tn_take_checkpoint(b);

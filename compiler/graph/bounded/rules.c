@@ -346,8 +346,7 @@ static bool (*const rules[TN_OP_COUNT])(rewrite *r) = {
 
 bool tn_add_bounded_node(tn_builder *b, const tn_node *node, tn_value **results)
 {
-    rewrite r = {b, node, (tn_value **)tn_builder_array(b, (size_t)node->input_count, sizeof(tn_value *)), node->attrs,
-                 results};
+    rewrite r = {b, node, tn_value_list(b, node->input_count), node->attrs, results};
     if (!r.in)
         return false;
     for (int i = 0; i < node->input_count; i++)

@@ -4,15 +4,10 @@
 #define MAX_ENTRIES ((int64_t)2 * TN_MAX_RANK)
 #define MAX_OPERANDS 3
 
-static tn_value **new_entries(tn_builder *b, int64_t count)
-{
-    return (tn_value **)tn_builder_array(b, (size_t)count, sizeof(tn_value *));
-}
-
 tn_value *tn_bounded_shape(tn_builder *b, const tn_value *x)
 {
     int rank = x->type.shape.rank;
-    tn_value **entries = new_entries(b, rank);
+    tn_value **entries = tn_value_list(b, rank);
     for (int axis = 0; entries && axis < rank; axis++)
         entries[axis] = tn_size_along(b, x, axis);
     tn_value *shape = entries ? tn_stack(b, entries, rank, 0) : NULL;
@@ -56,7 +51,7 @@ static bool can_follow(const tn_value *value)
 /* Finds where a node moves the elements of its first `count` inputs, by applying it to their serial numbers. */
 static bool move_entries(tn_builder *b, const tn_node *node, int count, tn_value **entries)
 {
-    tn_value **inputs = new_entries(b, node->input_count), *moved[TN_MAX_RESULTS];
+    tn_value **inputs = tn_value_list(b, node->input_count), *moved[TN_MAX_RESULTS];
     if (!inputs)
         return false;
     for (int i = 0; i < node->input_count; i++) {
@@ -168,7 +163,7 @@ tn_value *tn_follow_sizes(tn_builder *b, const tn_node *node, tn_value *result)
         return result;
     const tn_type *type = &result->type;
     int count = (int)tn_element_count(type), constants = 0;
-    tn_value **entries = new_entries(b, count);
+    tn_value **entries = tn_value_list(b, count);
     if (!entries || !find_entries(b, node, type, entries))
         return result;
     for (int i = 0; i < count; i++) {

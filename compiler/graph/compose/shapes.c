@@ -33,11 +33,6 @@ tn_value *tn_squeeze(tn_builder *b, tn_value *x, int axis)
     return tn_reshape(b, x, shape);
 }
 
-int tn_axis_of(tn_builder *b, const tn_value *x, int64_t axis)
-{
-    return x ? tn_normalize_axis(b, axis, x->type.shape.rank) : -1;
-}
-
 tn_value *tn_move_axis(tn_builder *b, tn_value *x, int from, int to)
 {
     from = tn_axis_of(b, x, from);
@@ -78,7 +73,7 @@ tn_value *tn_stack(tn_builder *b, tn_value *const *parts, int count, int axis)
 {
     if (count < 1)
         return tn_reject(b, "there is nothing to stack");
-    tn_value **expanded = (tn_value **)tn_builder_array(b, (size_t)count, sizeof(tn_value *));
+    tn_value **expanded = tn_value_list(b, count);
     if (!expanded)
         return NULL;
     for (int i = 0; i < count; i++)

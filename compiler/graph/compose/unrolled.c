@@ -1,4 +1,5 @@
-/* Convolutions and recurrent layers written out, for the cases that their core operators do not cover. */
+/* Convolutions, normalisations and recurrent layers written out, for the cases that their core operators do not cover.
+ */
 #include "compiler/graph/compose.h"
 
 tn_value *tn_filter_windows(tn_builder *b, tn_value *windows, tn_value *weights, tn_value *bias, int64_t groups)
@@ -11,6 +12,19 @@ tn_value *tn_filter_windows(tn_builder *b, tn_value *windows, tn_value *weights,
     tn_value *y = tn_matmul(b, weights, tn_reshape(b, windows, TN_SHAPE(batch, groups, -1, positions)), NULL);
     y = tn_reshape(b, y, TN_SHAPE(batch, filters, positions));
     return bias ? tn_add(b, y, tn_reshape(b, bias, TN_SHAPE(filters, 1))) : y;
+}
+
+tn_value *tn_unroll_normalize(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = node->inputs[0];
+    int axis = node->attrs.normalize.axis, rank = x->type.shape.rank;
+    if (node->attrs.normalize.center)
+        x = tn_sub(b, x, tn_reduce(b, TN_REDUCE_MEAN, x, 1U << axis, true));
+    tn_value *variance = tn_reduce(b, TN_REDUCE_MEAN, tn_mul(b, x, x), 1U << axis, true);
+    x = tn_div(b, x, tn_unary(b, TN_FN_SQRT, tn_with_scalar(b, TN_FN_ADD, variance, node->attrs.normalize.epsilon)));
+    if (node->inputs[1])
+        x = tn_mul(b, x, tn_along_axis(b, node->inputs[1], axis, rank));
+    return node->inputs[2] ? tn_add(b, x, tn_along_axis(b, node->inputs[2], axis, rank)) : x;
 }
 
 typedef struct unrolling {
@@ -126,7 +140,7 @@ bool tn_unroll_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPU
 {
     tn_value *x = inputs[TN_RECURRENT_X], *mask = tn_unsqueeze(b, inputs[TN_RECURRENT_MASK], 2);
     int64_t steps = x->type.shape.dims[0];
-    tn_value **states = (tn_value **)tn_builder_array(b, (size_t)steps, sizeof(tn_value *));
+    tn_value **states = tn_value_list(b, steps);
     unrolling u = start_unrolling(b, inputs, attrs);
     u.formulas = formulas;
     tn_value *weights = tn_transpose(b, inputs[TN_RECURRENT_WEIGHTS], TN_SHAPE(1, 0));

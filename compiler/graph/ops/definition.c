@@ -204,6 +204,12 @@ void tn_describe_flag(tn_buffer *text, const char *name, bool flag)
         tn_buffer_format(text, " %s", name);
 }
 
+tenon_status tn_evaluate_copy(const tn_evaluation *e)
+{
+    memcpy(e->results[0], e->inputs[0], tn_type_bytes(tn_input_type(e->node, 0)));
+    return TENON_OK;
+}
+
 void tn_describe_nothing(const tn_node *node, tn_buffer *text)
 {
     (void)node;

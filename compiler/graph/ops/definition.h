@@ -104,6 +104,8 @@ void tn_describe_list(tn_buffer *text, const char *name, const int64_t *numbers,
 void tn_describe_axes(tn_buffer *text, uint32_t axes);
 void tn_describe_flag(tn_buffer *text, const char *name, bool flag);
 
+/* Fields that several definitions have. */
+tenon_status tn_evaluate_copy(const tn_evaluation *e);
 void tn_describe_nothing(const tn_node *node, tn_buffer *text);
 void tn_describe_axis(const tn_node *node, tn_buffer *text);
 bool tn_always(const tn_node *node);

@@ -110,18 +110,12 @@ static tenon_status relabel_infer(tn_inference *c)
     return c->results[0].quant ? check_storage(c, &c->results[0], sizeof(int32_t)) : TENON_OK;
 }
 
-static tenon_status relabel_evaluate(const tn_evaluation *e)
-{
-    memcpy(e->results[0], e->inputs[0], tn_type_bytes(tn_input_type(e->node, 0)));
-    return TENON_OK;
-}
-
 const tn_op_definition tn_relabel_op = {
     .name = "relabel",
     .required_inputs = 1,
     .takes_quant = true,
     .infer = relabel_infer,
-    .evaluate = relabel_evaluate,
+    .evaluate = tn_evaluate_copy,
     .describe = describe_quant,
     .is_identity = tn_always,
 };

@@ -51,18 +51,12 @@ static tenon_status reshape_infer(tn_inference *c)
     return tn_move_quant_axis(c, reshaped_axis(&input->shape, &result->shape, tn_quant_axis(c->node)));
 }
 
-static tenon_status reshape_evaluate(const tn_evaluation *e)
-{
-    memcpy(e->results[0], e->inputs[0], tn_type_bytes(tn_input_type(e->node, 0)));
-    return TENON_OK;
-}
-
 const tn_op_definition tn_reshape_op = {
     .name = "reshape",
     .required_inputs = 1,
     .takes_quant = true,
     .infer = reshape_infer,
-    .evaluate = reshape_evaluate,
+    .evaluate = tn_evaluate_copy,
     .describe = describe_shape,
     .is_identity = tn_always,
 };

@@ -83,19 +83,6 @@ tn_value *tn_double_softmax(tn_builder *b, const tn_node *node)
     return node->attrs.softmax.log ? tn_sub(b, x, tn_unary(b, TN_FN_LOG, sum)) : tn_div(b, powers, sum);
 }
 
-tn_value *tn_double_normalize(tn_builder *b, const tn_node *node)
-{
-    tn_value *x = node->inputs[0];
-    int axis = node->attrs.normalize.axis, rank = x->type.shape.rank;
-    if (node->attrs.normalize.center)
-        x = tn_sub(b, x, tn_reduce(b, TN_REDUCE_MEAN, x, 1U << axis, true));
-    tn_value *variance = tn_reduce(b, TN_REDUCE_MEAN, tn_mul(b, x, x), 1U << axis, true);
-    x = tn_div(b, x, tn_unary(b, TN_FN_SQRT, tn_with_scalar(b, TN_FN_ADD, variance, node->attrs.normalize.epsilon)));
-    if (node->inputs[1])
-        x = tn_mul(b, x, tn_along_axis(b, node->inputs[1], axis, rank));
-    return node->inputs[2] ? tn_add(b, x, tn_along_axis(b, node->inputs[2], axis, rank)) : x;
-}
-
 tn_value *tn_double_resize(tn_builder *b, const tn_node *node)
 {
     const tn_resize_attrs *resize = &node->attrs.resize;
@@ -106,7 +93,7 @@ tn_value *tn_double_resize(tn_builder *b, const tn_node *node)
         if (tn_resize_keeps_axis(resize, axis, shape.dims[axis]))
             continue;
         if (!tn_resize_taps(&b->graph->arena, resize, axis, shape.dims[axis], &taps))
-            return tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+            return tn_reject_for_memory(b);
         tn_shape table = TN_SHAPE(resize->size[axis], taps.count);
         x = tn_reshape(b, x, TN_SHAPE(tn_shape_product(&shape, 0, axis), shape.dims[axis], -1));
         x = tn_gather(b, x, tn_constant(b, TENON_INT32, table, taps.positions), 1);

@@ -31,7 +31,7 @@ static const struct {
     [TN_OP_PAD] = {tn_legalize_pad, false},
     [TN_OP_RESIZE] = {tn_legalize_resize, true, tn_double_resize},
     [TN_OP_SOFTMAX] = {NULL, true, tn_double_softmax},
-    [TN_OP_NORMALIZE] = {NULL, true, tn_double_normalize},
+    [TN_OP_NORMALIZE] = {NULL, true, tn_unroll_normalize},
     [TN_OP_RECURRENT] = {NULL, true},
     [TN_OP_INT_CONV] = {tn_legalize_conv, false},
     [TN_OP_QUANTIZE] = {tn_legalize_quantize, false},
@@ -119,8 +119,9 @@ static bool compute_in_float64(tn_builder *b, const tn_node *node, tn_value **re
     return results[0];
 }
 
-static bool legalize_node(tn_builder *b, const tn_node *node, tn_value **results)
+static bool legalize_node(tn_builder *b, const tn_node *node, tn_value **results, void *context)
 {
+    (void)context;
     if (legalize_degenerate(b, node, results))
         return true;
     bool only_moves = node->op == TN_OP_RESIZE && node->attrs.resize.mode == TN_RESIZE_NEAREST;
@@ -132,19 +133,7 @@ static bool legalize_node(tn_builder *b, const tn_node *node, tn_value **results
     return results[0];
 }
 
-static bool legalize_rule(tn_builder *b, const tn_node *node, tn_value **results, void *changed)
-{
-    bool replaced = legalize_node(b, node, results);
-    *(bool *)changed |= replaced;
-    return replaced;
-}
-
 tenon_status tn_legalize(tn_graph *graph, tenon_error *error)
 {
-    /* A replacement may need replacing in turn, but each is simpler than the last. */
-    for (bool changed = true; changed;) {
-        changed = false;
-        TN_TRY(tn_rewrite(graph, legalize_rule, &changed, error));
-    }
-    return TENON_OK;
+    return tn_rewrite_fully(graph, legalize_node, NULL, error);
 }

@@ -79,7 +79,7 @@ tn_value *tn_legalize_resize(tn_builder *b, const tn_node *node)
         if (tn_resize_keeps_axis(resize, axis, shape.dims[axis]))
             continue;
         if (!tn_resize_taps(&b->graph->arena, resize, axis, shape.dims[axis], &taps))
-            return tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+            return tn_reject_for_memory(b);
         repeats[axis] = spare_axes-- > 0 ? repeat_count(taps.positions, shape.dims[axis], resize->size[axis]) : 0;
         if (!repeats[axis])
             x = tn_gather(b, x, tn_constant(b, TENON_INT32, TN_SHAPE(resize->size[axis]), taps.positions), axis);
