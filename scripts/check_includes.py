@@ -30,7 +30,7 @@ RULES: dict[str, tuple[str, ...]] = {
     "compiler/import/tflite": GRAPH,
     "compiler/export": (*GRAPH, "compiler/schema"),
     "compiler/passes": GRAPH,
-    "compiler/quantize": (*GRAPH, "compiler/config"),
+    "compiler/quantize": (*GRAPH, "compiler/config", "runtime/format"),
     "compiler/simulate": GRAPH,
     "compiler/program": (*PROGRAM, "runtime/steps"),
     "compiler/lower": (*PROGRAM, "compiler/plan"),

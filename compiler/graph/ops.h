@@ -302,6 +302,7 @@ typedef struct tn_suppress_attrs {
 } tn_suppress_attrs;
 
 #define TN_BYTE_VALUES 256
+#define TN_INT8_OFFSET 128 /* an int8 plus this is a uint8, whose bits differ only in the top one */
 #define TN_MAX_AVERAGED (1 << 23)
 
 /* How a real result r becomes a uint8: round(clamp(r, low - zero, high - zero)) + zero, with ties to even.

@@ -1,8 +1,6 @@
 /* The operators on 8-bit activations. */
 #include "compiler/lower/lowering.h"
 
-#define SIGN_FLIP 128
-
 static tn_byte_range range_of(tn_rounding rounding)
 {
     return (tn_byte_range){(uint8_t)rounding.zero, (uint8_t)rounding.low, (uint8_t)rounding.high, 0};
@@ -18,7 +16,7 @@ static void emit_byte_map(tn_lowering *l, const tn_node *node, tn_byte_function 
 /* An int8 is a uint8 with its top bit flipped and its zero point 128 lower. */
 static tn_byte_function conversion(uint8_t kind, const tn_type *quantized)
 {
-    uint8_t flip = quantized->dtype == TENON_INT8 ? SIGN_FLIP : 0,
+    uint8_t flip = quantized->dtype == TENON_INT8 ? TN_INT8_OFFSET : 0,
             zero = (uint8_t)(quantized->quant->zero_points[0] + flip);
     return (tn_byte_function){.kind = kind,
                               .flip = flip,
@@ -42,9 +40,9 @@ void tn_lower_lookup(tn_lowering *l, const tn_node *node)
     const uint8_t *table = node->inputs[1]->data;
     bool flips = true;
     for (int i = 0; i <= UINT8_MAX; i++)
-        flips &= table[i] == (i ^ SIGN_FLIP);
+        flips &= table[i] == (i ^ TN_INT8_OFFSET);
     if (flips)
-        emit_byte_map(l, node, (tn_byte_function){.kind = TN_BYTES_FLIP, .flip = SIGN_FLIP}, (tn_ref){0});
+        emit_byte_map(l, node, (tn_byte_function){.kind = TN_BYTES_FLIP, .flip = TN_INT8_OFFSET}, (tn_ref){0});
     else
         emit_byte_map(l, node, (tn_byte_function){.kind = TN_BYTES_LOOKUP}, tn_dense_ref(l, node->inputs[1]));
 }

@@ -39,16 +39,10 @@ static bool match(const tn_node *node, channel_constant *c)
  * varies in any other way, or is not finite. */
 static tn_value *per_channel(tn_builder *b, const channel_constant *c, const tn_shape *shape, int axis)
 {
-    const tn_shape *own = &c->constant->type.shape, *target = &c->x->type.shape;
-    int64_t channels = shape->dims[axis], count = tn_element_count(&c->constant->type);
-    bool aligned = count == 1;
-    for (int i = 0; i < own->rank && count == channels; i++)
-        if (own->dims[i] == channels)
-            aligned |= tn_shape_product(target, target->rank - own->rank + i + 1, target->rank) ==
-                       tn_shape_product(shape, axis + 1, shape->rank);
-    if (!aligned || !tn_magnitudes_within(c->constant, 0, FLT_MAX))
+    if (!tn_is_per_channel(c->constant, &c->x->type.shape, shape, axis) ||
+        !tn_magnitudes_within(c->constant, 0, FLT_MAX))
         return NULL;
-    tn_value *vector = tn_broadcast(b, tn_reshape(b, c->constant, TN_SHAPE(count)), TN_SHAPE(channels));
+    tn_value *vector = tn_broadcast(b, tn_reshape(b, c->constant, TN_SHAPE(-1)), TN_SHAPE(shape->dims[axis]));
     return vector && vector->data ? vector : NULL;
 }
 

@@ -9,25 +9,25 @@
 #define MAX_DISTANCE 16
 
 /* NOLINTBEGIN(misc-no-recursion): MAX_DISTANCE bounds it */
-static tn_value *fuse(tn_builder *b, const tn_known_filters *known, tn_value *real, const tn_target *target,
+static tn_value *fuse(tn_builder *b, const tn_known_filters *known, tn_value *real, const tn_byte_target *target,
                       int distance);
 
 /* Quantisation is monotonic, so a clamp before it is a clamp after it. */
-static tn_value *fuse_clamp(tn_builder *b, const tn_known_filters *known, const tn_node *node, const tn_target *target,
-                            int distance)
+static tn_value *fuse_clamp(tn_builder *b, const tn_known_filters *known, const tn_node *node,
+                            const tn_byte_target *target, int distance)
 {
     const tn_elementwise_attrs *clamp = &node->attrs.elementwise;
     if (!(clamp->alpha <= clamp->beta))
         return NULL;
-    tn_target narrowed = *target;
+    tn_byte_target narrowed = *target;
     narrowed.rounding.low = tn_encode_number(clamp->alpha, target);
     narrowed.rounding.high = tn_encode_number(clamp->beta, target);
     return fuse(b, known, node->inputs[0], &narrowed, distance + 1);
 }
 
 /* The parts of a concatenation that have no integer form are quantised one by one, if any other part has one. */
-static tn_value *fuse_copy(tn_builder *b, const tn_known_filters *known, const tn_node *node, const tn_target *target,
-                           int distance)
+static tn_value *fuse_copy(tn_builder *b, const tn_known_filters *known, const tn_node *node,
+                           const tn_byte_target *target, int distance)
 {
     int parts = node->op == TN_OP_CONCAT ? node->input_count : 1;
     tn_value **inputs = tn_value_list(b, node->input_count);
@@ -45,7 +45,7 @@ static tn_value *fuse_copy(tn_builder *b, const tn_known_filters *known, const t
 }
 
 static tn_value *fuse_operator(tn_builder *b, const tn_known_filters *known, const tn_node *node,
-                               const tn_target *target)
+                               const tn_byte_target *target)
 {
     tn_value *bytes = tn_fuse_product(b, known, node, target);
     if (bytes)
@@ -66,7 +66,7 @@ static tn_value *fuse_operator(tn_builder *b, const tn_known_filters *known, con
 }
 
 /* The bytes of `real`, or NULL if integers cannot give them. */
-static tn_value *fuse(tn_builder *b, const tn_known_filters *known, tn_value *real, const tn_target *target,
+static tn_value *fuse(tn_builder *b, const tn_known_filters *known, tn_value *real, const tn_byte_target *target,
                       int distance)
 {
     if (!real->producer || distance > MAX_DISTANCE)
@@ -89,7 +89,7 @@ static bool fuse_quantized(tn_builder *b, const tn_node *node, tn_value **result
     tn_coding coding;
     if (node->op != TN_OP_QUANTIZE || !tn_coding_of(type, &coding))
         return false;
-    tn_target target = tn_full_target(coding);
+    tn_byte_target target = tn_full_target(coding);
     results[0] = tn_from_bytes(b, fuse(b, context, node->inputs[0], &target, 0), type);
     return results[0] != NULL;
 }

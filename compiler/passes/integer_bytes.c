@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#define SIGN_BIT 0x80
 #define MAX_MULTIPLIER 0x1p64
 
 bool tn_coding_of(const tn_type *type, tn_coding *coding)
@@ -10,7 +9,7 @@ bool tn_coding_of(const tn_type *type, tn_coding *coding)
     const tn_quant *quant = type->quant;
     if (!quant || quant->count != 1 || !tn_is_byte(type->dtype))
         return false;
-    *coding = (tn_coding){quant->scales[0], quant->zero_points[0] + (type->dtype == TENON_INT8 ? SIGN_BIT : 0)};
+    *coding = (tn_coding){quant->scales[0], quant->zero_points[0] + (type->dtype == TENON_INT8 ? TN_INT8_OFFSET : 0)};
     return true;
 }
 
@@ -50,7 +49,7 @@ static tn_value *with_dtype(tn_builder *b, tn_value *x, tenon_dtype dtype)
         return x;
     uint8_t table[TN_BYTE_VALUES];
     for (int i = 0; i < TN_BYTE_VALUES; i++)
-        table[i] = (uint8_t)(i ^ SIGN_BIT);
+        table[i] = (uint8_t)(i ^ TN_INT8_OFFSET);
     return tn_map_bytes(b, x, table, dtype);
 }
 
@@ -74,7 +73,7 @@ static uint8_t within(float number, const tn_rounding *rounding)
     return (uint8_t)fminf(fmaxf(number, (float)rounding->low), (float)rounding->high);
 }
 
-tn_value *tn_encode(tn_builder *b, tn_value *real, const tn_target *target)
+tn_value *tn_encode(tn_builder *b, tn_value *real, const tn_byte_target *target)
 {
     uint8_t table[TN_BYTE_VALUES];
     for (int i = 0; i < TN_BYTE_VALUES; i++)
@@ -83,14 +82,14 @@ tn_value *tn_encode(tn_builder *b, tn_value *real, const tn_target *target)
     return tn_map_bytes(b, tn_relabel(b, tn_quantize(b, real, TENON_UINT8, quant), NULL), table, TENON_UINT8);
 }
 
-uint8_t tn_encode_number(float real, const tn_target *target)
+uint8_t tn_encode_number(float real, const tn_byte_target *target)
 {
     return within(rintf(real / target->scale) + (float)target->rounding.zero, &target->rounding);
 }
 
-tn_target tn_full_target(tn_coding coding)
+tn_byte_target tn_full_target(tn_coding coding)
 {
-    return (tn_target){coding.scale, {coding.zero, 0, UINT8_MAX}};
+    return (tn_byte_target){coding.scale, {coding.zero, 0, UINT8_MAX}};
 }
 
 bool tn_to_multiplier(double ratio, float *multiplier)

@@ -16,7 +16,7 @@ static tn_value *tag(tn_builder *scratch, const tn_value *constant)
     int64_t count = tagged ? tn_element_count(type) : 0;
     int64_t run = quant->count == 1 ? count : tn_shape_product(&type->shape, quant->axis + 1, type->shape.rank);
     const uint8_t *bytes = constant->data;
-    int32_t sign = type->dtype == TENON_INT8 ? -INT8_MIN : 0;
+    int32_t sign = type->dtype == TENON_INT8 ? TN_INT8_OFFSET : 0;
     for (int64_t start = 0, entry = 0; start < count; start += run, entry = entry + 1 < quant->count ? entry + 1 : 0) {
         int32_t offset = (int32_t)entry * TAG_STEP + UINT8_MAX - quant->zero_points[entry] - sign;
         for (int64_t i = start; i < start + run; i++)

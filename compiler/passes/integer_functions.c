@@ -52,7 +52,7 @@ static tn_value *substitute(tn_builder *b, tn_value *value, tn_value *numbers) /
     return tn_rebuild(b, node, &node->attrs, inputs);
 }
 
-tn_value *tn_fuse_table(tn_builder *b, tn_value *real, const tn_target *target)
+tn_value *tn_fuse_table(tn_builder *b, tn_value *real, const tn_byte_target *target)
 {
     formula f = {0};
     tn_coded x;
@@ -70,7 +70,7 @@ tn_value *tn_fuse_table(tn_builder *b, tn_value *real, const tn_target *target)
 
 /* ---- Operators of their own ---- */
 
-tn_value *tn_fuse_binary(tn_builder *b, const tn_node *node, const tn_target *target)
+tn_value *tn_fuse_binary(tn_builder *b, const tn_node *node, const tn_byte_target *target)
 {
     bool product = tn_is_function(node, TN_FN_MUL), difference = tn_is_function(node, TN_FN_SUB);
     tn_coded x, y;
@@ -86,7 +86,7 @@ tn_value *tn_fuse_binary(tn_builder *b, const tn_node *node, const tn_target *ta
     return tn_int_binary(b, x.bytes, y.bytes, &attrs);
 }
 
-tn_value *tn_fuse_average(tn_builder *b, const tn_node *node, const tn_target *target)
+tn_value *tn_fuse_average(tn_builder *b, const tn_node *node, const tn_byte_target *target)
 {
     tn_int_average_attrs attrs = {.rounding = target->rounding};
     const tn_window *window = tn_window_of(node);
@@ -142,12 +142,12 @@ static tn_value *centred(tn_builder *b, tn_value *bytes, const tn_coded *x)
     return tn_decode(b, bytes, (tn_coding){1, x->coding.zero});
 }
 
-static tn_value *round_scaled(tn_builder *b, tn_value *exact, float multiplier, const tn_target *target)
+static tn_value *round_scaled(tn_builder *b, tn_value *exact, float multiplier, const tn_byte_target *target)
 {
-    return tn_encode(b, tn_with_scalar(b, TN_FN_MUL, exact, multiplier), &(tn_target){1, target->rounding});
+    return tn_encode(b, tn_with_scalar(b, TN_FN_MUL, exact, multiplier), &(tn_byte_target){1, target->rounding});
 }
 
-tn_value *tn_fuse_resize(tn_builder *b, const tn_node *node, const tn_target *target)
+tn_value *tn_fuse_resize(tn_builder *b, const tn_node *node, const tn_byte_target *target)
 {
     tn_resize_attrs resize = node->attrs.resize;
     const tn_shape *shape = &node->inputs[0]->type.shape;
@@ -164,7 +164,7 @@ tn_value *tn_fuse_resize(tn_builder *b, const tn_node *node, const tn_target *ta
     return round_scaled(b, tn_resize(b, centred(b, x.bytes, &x), &resize), multiplier, target);
 }
 
-tn_value *tn_fuse_activation_product(tn_builder *b, const tn_node *node, const tn_target *target)
+tn_value *tn_fuse_activation_product(tn_builder *b, const tn_node *node, const tn_byte_target *target)
 {
     const tn_shape *left = &node->inputs[0]->type.shape;
     int64_t depth = left->dims[left->rank - 1];

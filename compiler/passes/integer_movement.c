@@ -61,7 +61,7 @@ static tn_value *rebuild(tn_builder *b, const tn_node *node, tn_value **inputs, 
     return tn_rebuild(b, node, &node->attrs, inputs);
 }
 
-tn_value *tn_copy_bytes(tn_builder *b, const tn_node *node, tn_value **inputs, const tn_target *target)
+tn_value *tn_copy_bytes(tn_builder *b, const tn_node *node, tn_value **inputs, const tn_byte_target *target)
 {
     double fill;
     if (!has_fill(node))
@@ -74,7 +74,7 @@ tn_value *tn_copy_bytes(tn_builder *b, const tn_node *node, tn_value **inputs, c
 static bool fill_has_a_byte(tn_builder *b, const tn_node *pad, tn_coding coding)
 {
     double fill;
-    tn_target target = tn_full_target(coding);
+    tn_byte_target target = tn_full_target(coding);
     return find_fill(b, pad, &fill) &&
            (float)(tn_encode_number((float)fill, &target) - coding.zero) * coding.scale == fill;
 }
@@ -92,7 +92,7 @@ static tn_value *move_past_dequantize(tn_builder *b, const tn_node *node)
         return NULL;
     for (int i = 0; i < copied_inputs(node); i++)
         inputs[i] = tn_to_bytes(b, node->inputs[i]->producer->inputs[0]);
-    tn_target target = tn_full_target(coding);
+    tn_byte_target target = tn_full_target(coding);
     return tn_decode(b, tn_copy_bytes(b, node, inputs, &target), coding);
 }
 
@@ -126,7 +126,7 @@ static tn_value *move(tn_builder *b, const tn_node *node)
     const tn_type *type = &node->outputs[0]->type;
     tn_coding coding;
     if (node->op == TN_OP_QUANTIZE && type->dtype == TENON_INT8 && tn_coding_of(type, &coding)) {
-        tn_target target = tn_full_target(coding);
+        tn_byte_target target = tn_full_target(coding);
         return tn_from_bytes(b, tn_encode(b, x, &target), type);
     }
     if (node->op == TN_OP_DEQUANTIZE && x->type.dtype == TENON_INT8 && tn_coding_of(&x->type, &coding))

@@ -40,16 +40,11 @@ static bool match_product(tn_builder *b, const tn_known_filters *known, const tn
 /* The constant as one number per filter, if that is how it is added to `sum`, a reshape of the product's result. */
 static tn_value *as_bias(tn_builder *b, const product *p, const tn_value *sum, tn_value *constant)
 {
-    const tn_shape *own = &constant->type.shape, *result = &p->node->outputs[0]->type.shape;
-    int64_t filters = result->dims[p->channel_axis], count = tn_element_count(&constant->type);
-    int64_t inner = tn_shape_product(result, p->channel_axis + 1, result->rank);
-    bool aligned = count == 1;
-    for (int i = 0, rank = sum->type.shape.rank; i < own->rank && count == filters; i++)
-        aligned |=
-            own->dims[i] == filters && tn_shape_product(&sum->type.shape, rank - own->rank + i + 1, rank) == inner;
-    return aligned
-               ? tn_broadcast(b, tn_reshape(b, tn_fold_dequantized(b, constant), TN_SHAPE(count)), TN_SHAPE(filters))
-               : NULL;
+    const tn_shape *result = &p->node->outputs[0]->type.shape;
+    if (!tn_is_per_channel(constant, &sum->type.shape, result, p->channel_axis))
+        return NULL;
+    tn_value *vector = tn_reshape(b, tn_fold_dequantized(b, constant), TN_SHAPE(-1));
+    return tn_broadcast(b, vector, TN_SHAPE(result->dims[p->channel_axis]));
 }
 
 static bool match_biased_product(tn_builder *b, const tn_known_filters *known, const tn_node *sum, product *p)
@@ -83,7 +78,7 @@ static bool fits(sum_range sums, double bias)
     return bias + sums.most <= INT32_MAX && bias + sums.least >= INT32_MIN;
 }
 
-static bool scale_filter(const product *p, int64_t i, const tn_target *target, int32_t *bias, float *multiplier)
+static bool scale_filter(const product *p, int64_t i, const tn_byte_target *target, int32_t *bias, float *multiplier)
 {
     const struct tn_filter *filter = &p->filters->each[i];
     sum_range sums = range_of(filter, p->x.coding.zero);
@@ -103,7 +98,7 @@ static bool scale_filter(const product *p, int64_t i, const tn_target *target, i
     return error <= fabs(real) * MAX_RELATIVE_BIAS_ERROR + (target ? step * MAX_BIAS_ERROR_IN_STEPS : 0);
 }
 
-static tn_value *build(tn_builder *b, const product *p, const tn_target *target)
+static tn_value *build(tn_builder *b, const product *p, const tn_byte_target *target)
 {
     const tn_shape *weights = &p->filters->weights->type.shape;
     void *bias_data, *multiplier_data;
@@ -128,7 +123,8 @@ static tn_value *build(tn_builder *b, const product *p, const tn_target *target)
     return tn_int_conv(b, x, p->filters->weights, bias, multipliers, &attrs);
 }
 
-tn_value *tn_fuse_product(tn_builder *b, const tn_known_filters *known, const tn_node *node, const tn_target *target)
+tn_value *tn_fuse_product(tn_builder *b, const tn_known_filters *known, const tn_node *node,
+                          const tn_byte_target *target)
 {
     product p;
     if (!(tn_is_function(node, TN_FN_ADD) ? match_biased_product : match_product)(b, known, node, &p))

@@ -16,10 +16,10 @@ typedef struct tn_coded {
 } tn_coded;
 
 /* How a result is to be quantised. The range holds the clamps between it and its QUANTIZE. */
-typedef struct tn_target {
+typedef struct tn_byte_target {
     float scale;
     tn_rounding rounding;
-} tn_target;
+} tn_byte_target;
 
 /* ---- integer_bytes.c ---- */
 
@@ -35,9 +35,9 @@ tn_value *tn_to_bytes(tn_builder *b, tn_value *integers);
 tn_value *tn_from_bytes(tn_builder *b, tn_value *bytes, const tn_type *type);
 
 tn_value *tn_decode(tn_builder *b, tn_value *bytes, tn_coding coding);
-tn_value *tn_encode(tn_builder *b, tn_value *real, const tn_target *target);
-uint8_t tn_encode_number(float real, const tn_target *target);
-tn_target tn_full_target(tn_coding coding);
+tn_value *tn_encode(tn_builder *b, tn_value *real, const tn_byte_target *target);
+uint8_t tn_encode_number(float real, const tn_byte_target *target);
+tn_byte_target tn_full_target(tn_coding coding);
 
 /* A LOOKUP, joined with the one that x may come from, and left out if it then changes nothing. */
 tn_value *tn_map_bytes(tn_builder *b, tn_value *x, const uint8_t table[TN_BYTE_VALUES], tenon_dtype dtype);
@@ -52,18 +52,18 @@ bool tn_to_multiplier(double ratio, float *multiplier);
 bool tn_only_copies(const tn_node *node);
 
 /* Rebuilds such a node on bytes, given those of its copied inputs in `inputs`, which has a place for every input. */
-tn_value *tn_copy_bytes(tn_builder *b, const tn_node *node, tn_value **inputs, const tn_target *target);
+tn_value *tn_copy_bytes(tn_builder *b, const tn_node *node, tn_value **inputs, const tn_byte_target *target);
 
 /* Makes quantised activations uint8, and has copies and maxima work on their bytes. */
 tn_pass tn_move_bytes;
 
 /* ---- Each of these gives the bytes of a float node's result, or NULL if it has no such integer form ---- */
 
-tn_value *tn_fuse_table(tn_builder *b, tn_value *real, const tn_target *target);
-tn_value *tn_fuse_binary(tn_builder *b, const tn_node *node, const tn_target *target);
-tn_value *tn_fuse_average(tn_builder *b, const tn_node *node, const tn_target *target);
-tn_value *tn_fuse_resize(tn_builder *b, const tn_node *node, const tn_target *target);
-tn_value *tn_fuse_activation_product(tn_builder *b, const tn_node *node, const tn_target *target);
+tn_value *tn_fuse_table(tn_builder *b, tn_value *real, const tn_byte_target *target);
+tn_value *tn_fuse_binary(tn_builder *b, const tn_node *node, const tn_byte_target *target);
+tn_value *tn_fuse_average(tn_builder *b, const tn_node *node, const tn_byte_target *target);
+tn_value *tn_fuse_resize(tn_builder *b, const tn_node *node, const tn_byte_target *target);
+tn_value *tn_fuse_activation_product(tn_builder *b, const tn_node *node, const tn_byte_target *target);
 
 /* This one gives float32. */
 tn_value *tn_fuse_softmax(tn_builder *b, const tn_node *node);
@@ -92,6 +92,7 @@ const tn_filters *tn_find_filters(tn_builder *b, const tn_known_filters *known, 
 
 /* A convolution or matrix product with constant weights, or the sum of one and a bias. Without a target, it gives the
  * float32 result. */
-tn_value *tn_fuse_product(tn_builder *b, const tn_known_filters *known, const tn_node *node, const tn_target *target);
+tn_value *tn_fuse_product(tn_builder *b, const tn_known_filters *known, const tn_node *node,
+                          const tn_byte_target *target);
 
 #endif

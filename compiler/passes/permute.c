@@ -1,5 +1,27 @@
 #include "compiler/passes/permute.h"
 
+tn_shape tn_chain_permutations(const tn_shape *first, const tn_shape *second)
+{
+    tn_shape chained = {.rank = second->rank};
+    for (int i = 0; i < second->rank; i++)
+        chained.dims[i] = first->dims[second->dims[i]];
+    return chained;
+}
+
+bool tn_keeps_order(const tn_shape *shape, const tn_shape *permutation)
+{
+    int64_t previous = -1;
+    for (int i = 0; i < permutation->rank; i++) {
+        int64_t axis = permutation->dims[i];
+        if (shape->dims[axis] == 1)
+            continue;
+        if (axis < previous)
+            return false;
+        previous = axis;
+    }
+    return true;
+}
+
 tn_shape tn_invert_permutation(const tn_shape *permutation)
 {
     tn_shape inverse = {.rank = permutation->rank};

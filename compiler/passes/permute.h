@@ -1,8 +1,14 @@
-/* What becomes of an operator when a transpose moves from before it to after it. */
+/* Permutations, and what becomes of an operator when a transpose moves from before it to after it. */
 #ifndef TN_PASSES_PERMUTE_H
 #define TN_PASSES_PERMUTE_H
 
 #include "compiler/passes/rules.h"
+
+/* Transposing by `first` and then by `second` is transposing by this. */
+tn_shape tn_chain_permutations(const tn_shape *first, const tn_shape *second);
+
+/* Whether transposing `shape` leaves the elements in order, by moving only axes of size 1. */
+bool tn_keeps_order(const tn_shape *shape, const tn_shape *permutation);
 
 tn_shape tn_invert_permutation(const tn_shape *permutation);
 

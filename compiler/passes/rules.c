@@ -147,6 +147,16 @@ bool tn_magnitudes_within(const tn_value *constant, double smallest, double larg
     return true;
 }
 
+bool tn_is_per_channel(const tn_value *constant, const tn_shape *target, const tn_shape *shape, int axis)
+{
+    const tn_shape *own = &constant->type.shape;
+    int64_t count = tn_element_count(&constant->type), inner = tn_shape_product(shape, axis + 1, shape->rank);
+    for (int i = 0; i < own->rank && count == shape->dims[axis]; i++)
+        if (own->dims[i] == count && tn_shape_product(target, target->rank - own->rank + i + 1, target->rank) == inner)
+            return true;
+    return count == 1;
+}
+
 bool tn_match_constant(const tn_node *node, tn_function function, tn_value **x, tn_value **constant)
 {
     if (!tn_is_function(node, function))
@@ -166,29 +176,5 @@ bool tn_match_scalar(const tn_node *node, tn_function function, tn_value **x, do
     if (!tn_match_constant(node, function, &operand, &constant) || !tn_is_scalar(constant, number))
         return false;
     *x = operand;
-    return true;
-}
-
-/* ---- Permutations ---- */
-
-tn_shape tn_chain_permutations(const tn_shape *first, const tn_shape *second)
-{
-    tn_shape chained = {.rank = second->rank};
-    for (int i = 0; i < second->rank; i++)
-        chained.dims[i] = first->dims[second->dims[i]];
-    return chained;
-}
-
-bool tn_keeps_order(const tn_shape *shape, const tn_shape *permutation)
-{
-    int64_t previous = -1;
-    for (int i = 0; i < permutation->rank; i++) {
-        int64_t axis = permutation->dims[i];
-        if (shape->dims[axis] == 1)
-            continue;
-        if (axis < previous)
-            return false;
-        previous = axis;
-    }
     return true;
 }

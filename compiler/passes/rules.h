@@ -41,17 +41,15 @@ bool tn_is_scalar(const tn_value *value, double *number);
 /* Whether every element of a constant is 0 or has a magnitude within these bounds. */
 bool tn_magnitudes_within(const tn_value *constant, double smallest, double largest);
 
+/* Whether a constant, broadcast against `target`, is one number or has one for each position along `axis` of `shape`,
+ * which `target` is a reshape of. */
+bool tn_is_per_channel(const tn_value *constant, const tn_shape *target, const tn_shape *shape, int axis);
+
 /* Whether `node` is this function of some x and a constant that does not enlarge x. The constant may come first only
  * if the function is commutative. */
 bool tn_match_constant(const tn_node *node, tn_function function, tn_value **x, tn_value **constant);
 
 /* The same for a constant of one element. */
 bool tn_match_scalar(const tn_node *node, tn_function function, tn_value **x, double *number);
-
-/* Transposing by `first` and then by `second` is transposing by this. */
-tn_shape tn_chain_permutations(const tn_shape *first, const tn_shape *second);
-
-/* Whether transposing `shape` leaves the elements in order, by moving only axes of size 1. */
-bool tn_keeps_order(const tn_shape *shape, const tn_shape *permutation);
 
 #endif

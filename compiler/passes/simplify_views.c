@@ -1,3 +1,4 @@
+#include "compiler/passes/permute.h"
 #include "compiler/passes/rules.h"
 
 static tn_value *simplify_reshape(tn_builder *b, const tn_node *node)

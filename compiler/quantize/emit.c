@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-#define INT8_OFFSET 128
-
 bool tn_is_born_quantized(const tn_tensor *tensor)
 {
     return tensor->quantized && tensor->source && tensor->source->integer;
@@ -15,7 +13,7 @@ bool tn_is_born_quantized(const tn_tensor *tensor)
 static tn_type integer_type(const tn_quantizer *q, tn_builder *b, const tn_tensor *tensor)
 {
     bool is_signed = q->settings->io_type == TENON_INT8;
-    int32_t zero_point = tensor->zero_point - (is_signed ? INT8_OFFSET : 0);
+    int32_t zero_point = tensor->zero_point - (is_signed ? TN_INT8_OFFSET : 0);
     return (tn_type){is_signed ? TENON_INT8 : TENON_UINT8, tensor->value->type.shape,
                      tn_new_quant(b, 0, 1, &tensor->scale, &zero_point)};
 }

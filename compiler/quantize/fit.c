@@ -6,6 +6,8 @@
  * With z = 0 this is GPTQ (Frantar et al., 2022); z lets a layer repair the errors of those before it. */
 #include "compiler/quantize/fit.h"
 
+#include "runtime/format/integer_steps.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -24,7 +26,6 @@
 #define CAUTION 64
 
 #define MOST_WEIGHT 127
-#define MOST_PAIR 128          /* see pair_of */
 #define MOST_BIAS 1073741824.0 /* half of int32; the rest is for the sum */
 #define LEAST_SCALE 1e-20F
 
@@ -57,8 +58,8 @@ typedef struct fitter {
     float *pull, *residual;           /* [size][filters] */
 } fitter;
 
-/* The fast x86 kernel adds two products in 16 bits, which is exact if the two weights' sum is within MOST_PAIR. This
- * gives the weight that the kernel pairs with `index`, or -1. */
+/* The fast x86 kernel adds two products in 16 bits, which is exact if the two weights' sum is within TN_PAIR_BOUND.
+ * This gives the weight that the kernel pairs with `index`, or -1. */
 static int64_t pair_of(const fitter *f, int64_t index)
 {
     const tn_node *node = f->stage->node;
@@ -93,7 +94,7 @@ static void scale_filter(fitter *f, int64_t filter)
     float scale = fmaxf((float)(fabs(bias) / MOST_BIAS), LEAST_SCALE);
     for (int64_t i = 0; i < f->depth; i++) {
         float alone = fabsf(weights[i]) / MOST_WEIGHT;
-        float paired = f->pairs[i] < 0 ? 0 : fabsf(weights[i] + weights[f->pairs[i]]) / MOST_PAIR;
+        float paired = f->pairs[i] < 0 ? 0 : fabsf(weights[i] + weights[f->pairs[i]]) / TN_PAIR_BOUND;
         scale = alone > scale ? alone : scale;
         scale = paired > scale ? paired : scale;
     }
@@ -180,7 +181,8 @@ static tenon_status find_pull(fitter *f)
 /* A partner that is not rounded yet is still 0. */
 static int8_t round_weight(float wanted, int partner)
 {
-    int low = partner < 0 ? -MOST_PAIR - partner : -MOST_WEIGHT, high = partner > 0 ? MOST_PAIR - partner : MOST_WEIGHT;
+    int low = partner < 0 ? -TN_PAIR_BOUND - partner : -MOST_WEIGHT,
+        high = partner > 0 ? TN_PAIR_BOUND - partner : MOST_WEIGHT;
     return (int8_t)lrintf(wanted > (float)low ? (wanted < (float)high ? wanted : (float)high) : (float)low);
 }
 

@@ -1,4 +1,5 @@
 /* The kernels keep a map's channels last. The quantiser looks at it in that order too, which spares a transpose. */
+#include "compiler/graph/compose.h"
 #include "compiler/quantize/quantizer.h"
 
 static bool is_turned(const tn_tensor *tensor)
@@ -10,22 +11,17 @@ static bool is_turned(const tn_tensor *tensor)
 
 tn_value *tn_to_stored(tn_builder *b, const tn_tensor *tensor, tn_value *value)
 {
-    tn_shape order = {.rank = tensor->value->type.shape.rank};
-    for (int axis = 1; axis < order.rank; axis++)
-        order.dims[axis] = axis + 1 < order.rank ? axis + 1 : 1;
-    return is_turned(tensor) ? tn_transpose(b, value, order) : value;
+    return is_turned(tensor) ? tn_move_axis(b, value, 1, -1) : value;
 }
 
 tn_value *tn_add_stored_input(tn_builder *b, const tn_tensor *tensor, tn_type type)
 {
     if (!is_turned(tensor))
         return tn_add_input(b, "", type);
-    tn_shape order = {.rank = type.shape.rank};
-    for (int axis = 1; axis < order.rank; axis++) {
-        order.dims[axis] = axis > 1 ? axis - 1 : order.rank - 1;
-        type.shape.dims[order.dims[axis]] = tensor->value->type.shape.dims[axis];
-    }
-    return tn_transpose(b, tn_add_input(b, "", type), order);
+    for (int axis = 2; axis < type.shape.rank; axis++)
+        type.shape.dims[axis - 1] = type.shape.dims[axis];
+    type.shape.dims[type.shape.rank - 1] = tensor->channels;
+    return tn_move_axis(b, tn_add_input(b, "", type), -1, 1);
 }
 
 int64_t tn_stored_index(const tn_tensor *tensor, int64_t index)

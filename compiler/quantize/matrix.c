@@ -1,3 +1,4 @@
+#include "compiler/graph/compose.h"
 #include "compiler/quantize/fit.h"
 
 #include <math.h>
@@ -33,7 +34,7 @@ static tenon_status open_product(const tn_quantizer *q, const float *b, int64_t 
 {
     tn_graph graph = {0};
     tn_builder builder = {.graph = &graph, .error = q->error};
-    tn_conv_attrs conv = {{.channels_last = true, .spatial = 1, .kernel = {1}, .stride = {1}, .dilation = {1}}, 1};
+    tn_conv_attrs conv = {tn_unit_window(1, true), 1};
     tn_value *x = tn_add_input(&builder, "", (tn_type){.dtype = TENON_FLOAT32, .shape = TN_SHAPE(1, m, k)});
     tn_value *filters = tn_constant(&builder, TENON_FLOAT32, TN_SHAPE(n, k, 1), b);
     tn_add_output(&builder, "", tn_conv(&builder, x, filters, NULL, &conv));

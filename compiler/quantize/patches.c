@@ -78,7 +78,7 @@ void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, fl
     const int32_t *offsets = patches->offsets + tap * patches->count;
     int64_t channel_offset = tn_stored_index(input, channel * patches->channel_stride);
     bool integers = tn_is_born_quantized(input);
-    int sign_bit = patches->is_signed ? 0x80 : 0;
+    int sign_bit = patches->is_signed ? TN_INT8_OFFSET : 0;
     float zero = (float)input->zero_point, steps_per_unit = tn_input_gain(patches, channel) / input->scale;
     for (int64_t i = 0; i < patches->count; i++) {
         values[i] = errors[i] = 0;

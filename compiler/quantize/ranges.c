@@ -4,7 +4,6 @@
 
 #include <math.h>
 
-#define INT8_OFFSET 128
 #define MOST_NAMED 20 /* uncovered nodes, in a message */
 
 /* ---- Names ---- */
@@ -183,8 +182,8 @@ tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text)
             written.range = tn_whole_range(tensor);
             tn_set_scale(&written);
         }
-        tn_put_node_ranges(&w, names[tensor->value->id], written.scale, written.zero_point - INT8_OFFSET, tensor->gains,
-                           tensor->channels);
+        tn_put_node_ranges(&w, names[tensor->value->id], written.scale, written.zero_point - TN_INT8_OFFSET,
+                           tensor->gains, tensor->channels);
     }
     for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++)
         if (stage->input_means)

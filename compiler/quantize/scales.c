@@ -4,7 +4,6 @@
 
 #define DEFAULT_KEPT_FRACTION 0.9999
 #define LEAST_SCALE 1e-15F /* so that its product with a weight scale is a normal number */
-#define MIDDLE 128
 #define MOST_WIDENING 2
 
 static tn_range calibrated_range(const tn_quantizer *q, const tn_tensor *tensor)
@@ -44,7 +43,7 @@ static void settle_input(tn_quantizer *q, const tn_port *port)
             continue;
         tensor->fixed = true;
         tensor->scale = fixed->scale;
-        tensor->zero_point = MIDDLE;
+        tensor->zero_point = TN_INT8_OFFSET;
     }
 }
 
