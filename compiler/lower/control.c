@@ -9,13 +9,6 @@ typedef struct tn_lowered_region {
     uint32_t loop, skip; /* the steps whose ends are still to be set */
 } region;
 
-static void *checked(tn_lowering *l, void *memory)
-{
-    if (!memory)
-        tn_lowering_fail(l, TENON_NO_MEMORY, "out of memory");
-    return memory;
-}
-
 static region *region_of(const tn_lowering *l, const tn_node *marker)
 {
     return l->slots[tn_first_marker(marker)->outputs[0]->id].region;
@@ -23,7 +16,7 @@ static region *region_of(const tn_lowering *l, const tn_node *marker)
 
 static region *begin_region(tn_lowering *l, const tn_node *marker)
 {
-    return l->slots[marker->outputs[0]->id].region = checked(l, TN_NEW(&l->arena, region, 1));
+    return l->slots[marker->outputs[0]->id].region = tn_lowering_array(l, 1, sizeof(region));
 }
 
 static uint32_t next_step(const tn_lowering *l)
@@ -33,23 +26,21 @@ static uint32_t next_step(const tn_lowering *l)
 
 static void make_homes(tn_lowering *l, region *r, tn_carried carried)
 {
-    r->homes = checked(l, TN_NEW(&l->arena, tn_view, carried.count));
-    for (int i = 0; r->homes && i < carried.count; i++) {
-        const tn_type *type = &carried.values[i]->type;
-        r->homes[i] = tn_new_view(l, TN_SPACE_SHARED, type->dtype, type->shape, tn_row_major(type->shape.rank));
-    }
+    r->homes = tn_lowering_array(l, (size_t)carried.count, sizeof(tn_view));
+    for (int i = 0; r->homes && i < carried.count; i++)
+        r->homes[i] = tn_new_row_major(l, TN_SPACE_SHARED, &carried.values[i]->type);
 }
 
 /* One value may be a view of another's home, so those are set aside before any home is written. */
 static void store(tn_lowering *l, const region *r, tn_carried carried)
 {
-    tn_view *views = checked(l, TN_NEW(&l->arena, tn_view, carried.count));
+    tn_view *views = tn_lowering_array(l, (size_t)carried.count, sizeof(tn_view));
     if (l->status != TENON_OK)
         return;
     for (int i = 0; i < carried.count; i++) {
         tn_view view = views[i] = tn_view_of(l, carried.values[i]);
         if (view.buffer - r->homes[0].buffer < (uint32_t)carried.count && !tn_same_view(&view, &r->homes[i])) {
-            views[i] = tn_new_view(l, TN_SPACE_SHARED, view.dtype, view.shape, tn_row_major(view.shape.rank));
+            views[i] = tn_new_row_major(l, TN_SPACE_SHARED, &carried.values[i]->type);
             tn_copy(l, &views[i], &view);
         }
     }

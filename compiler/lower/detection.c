@@ -2,12 +2,6 @@
 #include "compiler/lower/lowering.h"
 #include "runtime/format/detection_steps.h"
 
-static tn_ref place_dense(tn_lowering *l, const tn_value *result)
-{
-    tn_view view = tn_place(l, result, tn_row_major(result->type.shape.rank), TN_FIT_DENSE);
-    return tn_view_ref(&view);
-}
-
 void tn_lower_suppress(tn_lowering *l, const tn_node *node)
 {
     const int64_t *dims = node->inputs[TN_SUPPRESS_SCORES]->type.shape.dims;
@@ -21,17 +15,18 @@ void tn_lower_suppress(tn_lowering *l, const tn_node *node)
     for (size_t i = 0; i < TN_COUNT(inputs); i++)
         *inputs[i] = tn_dense_ref(l, node->inputs[i]);
     for (size_t i = 0; i < TN_COUNT(results) && i < (size_t)node->output_count; i++)
-        *results[i] = place_dense(l, node->outputs[i]);
+        *results[i] = tn_place_dense(l, node->outputs[i], tn_row_major(node->outputs[i]->type.shape.rank));
     TN_EMIT(l, TN_STEP_SUPPRESS, step);
 }
 
 void tn_lower_trim(tn_lowering *l, const tn_node *node)
 {
     const tn_type *type = &node->inputs[0]->type;
-    tn_trim_step step = {.lines = tn_lines_along(&type->shape, tn_row_major(type->shape.rank), 1U << node->attrs.axis)};
+    tn_shape order = tn_row_major(type->shape.rank);
+    tn_trim_step step = {.lines = tn_lines_along(&type->shape, order, 1U << node->attrs.axis)};
     step.lines.inner *= (uint32_t)tenon_dtype_size(type->dtype);
     step.x = tn_dense_ref(l, node->inputs[0]);
     step.count = tn_dense_ref(l, node->inputs[1]);
-    step.y = place_dense(l, node->outputs[0]);
+    step.y = tn_place_dense(l, node->outputs[0], order);
     TN_EMIT(l, TN_STEP_TRIM, step);
 }

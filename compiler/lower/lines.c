@@ -33,12 +33,6 @@ static line_input read_lines(tn_lowering *l, const tn_node *node, uint32_t axes,
     return (line_input){tn_view_ref(&x), order, tn_lines_along(&x.shape, order, axes)};
 }
 
-static tn_ref place_lines(tn_lowering *l, const tn_value *result, const line_input *input)
-{
-    tn_view y = tn_place(l, result, input->order, TN_FIT_DENSE);
-    return tn_view_ref(&y);
-}
-
 static void emit_scan(tn_lowering *l, const tn_node *node, const line_input *input, uint32_t kind, uint32_t flags)
 {
     tn_scan_step step = {.kind = kind,
@@ -46,7 +40,7 @@ static void emit_scan(tn_lowering *l, const tn_node *node, const line_input *inp
                          .dtype = node->inputs[0]->type.dtype,
                          .lines = input->lines,
                          .x = input->x,
-                         .y = place_lines(l, node->outputs[0], input)};
+                         .y = tn_place_dense(l, node->outputs[0], input->order)};
     TN_EMIT(l, TN_STEP_SCAN, step);
 }
 
@@ -64,7 +58,7 @@ void tn_lower_reduce(tn_lowering *l, const tn_node *node)
         return;
     }
     tn_reduce_step step = {
-        .kind = kind, .lines = input.lines, .x = input.x, .y = place_lines(l, node->outputs[0], &input)};
+        .kind = kind, .lines = input.lines, .x = input.x, .y = tn_place_dense(l, node->outputs[0], input.order)};
     TN_EMIT(l, TN_STEP_REDUCE, step);
 }
 
@@ -83,8 +77,8 @@ static void emit_top_k(tn_lowering *l, const tn_node *node, int axis, int64_t k,
     tn_top_k_step step = {
         .k = (uint32_t)k, .flags = flags, .dtype = node->inputs[0]->type.dtype, .lines = input.lines, .x = input.x};
     if (node->output_count > 1)
-        step.values = place_lines(l, node->outputs[0], &input);
-    step.indices = place_lines(l, node->outputs[node->output_count - 1], &input);
+        step.values = tn_place_dense(l, node->outputs[0], input.order);
+    step.indices = tn_place_dense(l, node->outputs[node->output_count - 1], input.order);
     TN_EMIT(l, TN_STEP_TOP_K, step);
 }
 
@@ -108,7 +102,7 @@ void tn_lower_softmax(tn_lowering *l, const tn_node *node)
                             .size = input.lines.size,
                             .log = node->attrs.softmax.log,
                             .x = input.x,
-                            .y = place_lines(l, node->outputs[0], &input)};
+                            .y = tn_place_dense(l, node->outputs[0], input.order)};
     TN_EMIT(l, TN_STEP_SOFTMAX, step);
 }
 
@@ -118,7 +112,7 @@ void tn_lower_int_softmax(tn_lowering *l, const tn_node *node)
     tn_int_softmax_step step = {.rows = input.lines.outer,
                                 .size = input.lines.size,
                                 .x = input.x,
-                                .y = place_lines(l, node->outputs[0], &input)};
+                                .y = tn_place_dense(l, node->outputs[0], input.order)};
     step.powers = tn_dense_ref(l, node->inputs[1]);
     TN_EMIT(l, TN_STEP_INT_SOFTMAX, step);
 }
@@ -136,7 +130,7 @@ void tn_lower_int_mean(tn_lowering *l, const tn_node *node)
         .rows = {1, 1, 1, 1, 1, 0},
         .columns = {lines.size, 1, lines.size, 1, 1, 0},
         .x = {input.x, {(int32_t)(lines.size * lines.inner), 0, (int32_t)lines.inner, 1}},
-        .y = {place_lines(l, node->outputs[0], &input), lines.inner},
+        .y = {tn_place_dense(l, node->outputs[0], input.order), lines.inner},
     };
     TN_EMIT(l, TN_STEP_INT_WINDOW, step);
 }
@@ -150,7 +144,7 @@ void tn_lower_normalize(tn_lowering *l, const tn_node *node)
         .center = node->attrs.normalize.center,
         .epsilon = node->attrs.normalize.epsilon,
         .x = input.x,
-        .y = place_lines(l, node->outputs[0], &input),
+        .y = tn_place_dense(l, node->outputs[0], input.order),
     };
     step.scale = tn_dense_ref(l, node->inputs[1]);
     step.bias = tn_dense_ref(l, node->inputs[2]);
@@ -164,10 +158,9 @@ static void emit_resample(tn_lowering *l, const tn_resize_attrs *resize, int axi
     float *weights = NULL;
     if (tn_resize_taps(&l->arena, resize, axis, x->shape.dims[axis], &taps))
         weights = TN_NEW(&l->arena, float, resize->size[axis] * taps.count);
-    if (!weights) {
-        tn_lowering_fail(l, TENON_NO_MEMORY, "out of memory");
+    tn_lowering_check(l, weights);
+    if (!weights)
         return;
-    }
     tn_shape table = TN_SHAPE(resize->size[axis] * taps.count);
     for (int64_t i = 0; i < table.dims[0]; i++)
         weights[i] = (float)taps.weights[i];

@@ -51,12 +51,6 @@ static tn_lowering_rule *const rules[TN_OP_COUNT] = {
     [TN_OP_CARRIED] = tn_lower_carried,
 };
 
-static void check_memory(tn_lowering *l, bool enough)
-{
-    if (!enough)
-        tn_lowering_fail(l, TENON_NO_MEMORY, "out of memory");
-}
-
 static void find_readers(tn_lowering *l, const tn_graph *graph)
 {
     for (size_t n = 0; n < graph->nodes.count; n++) {
@@ -114,31 +108,26 @@ static tn_port_record port_record(tn_lowering *l, const tn_port *port, const tn_
     return record;
 }
 
-static tn_view new_row_major(tn_lowering *l, uint32_t space, const tn_value *value)
-{
-    return tn_new_view(l, space, value->type.dtype, value->type.shape, tn_row_major(value->type.shape.rank));
-}
-
 static void lower_inputs(tn_lowering *l, const tn_graph *graph)
 {
     tn_program *program = l->program;
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const tn_port *port = &graph->inputs.items[i];
-        tn_view view = new_row_major(l, TN_SPACE_SHARED, port->value);
+        tn_view view = tn_new_row_major(l, TN_SPACE_SHARED, &port->value->type);
         tn_set_view(l, port->value, view);
         tn_port_record record = port_record(l, port, &view);
-        check_memory(l, TN_PUSH(&program->arena, &program->inputs, record));
+        tn_lowering_check(l, TN_PUSH(&program->arena, &program->inputs, record));
     }
     for (size_t i = 0; i < graph->states.count; i++) {
         const tn_state *state = &graph->states.items[i];
-        tn_view view = new_row_major(l, TN_SPACE_OWN, state->current);
+        tn_view view = tn_new_row_major(l, TN_SPACE_OWN, &state->current->type);
         tn_set_view(l, state->current, view);
         uint32_t bytes = (uint32_t)tn_type_bytes(&state->current->type);
         if (!bytes)
             continue;
         tn_state_record record = {
             .data = tn_view_ref(&view), .initial = tn_dense_ref(l, state->initial), .bytes = bytes};
-        check_memory(l, TN_PUSH(&program->arena, &program->states, record));
+        tn_lowering_check(l, TN_PUSH(&program->arena, &program->states, record));
     }
 }
 
@@ -165,7 +154,7 @@ static tn_view in_shared_memory(tn_lowering *l, const tn_value *value, tn_fit fi
     tn_view view = tn_view_of(l, value);
     if (tn_space_of(l, &view) == TN_SPACE_SHARED && tn_view_fits(&view, tn_row_major(view.shape.rank), fit))
         return view;
-    tn_view copy = new_row_major(l, TN_SPACE_SHARED, value);
+    tn_view copy = tn_new_row_major(l, TN_SPACE_SHARED, &value->type);
     tn_copy(l, &copy, &view);
     return copy;
 }
@@ -182,15 +171,14 @@ static void lower_outputs(tn_lowering *l, const tn_graph *graph)
             tn_view count = in_shared_memory(l, port->value->producer->inputs[1], TN_FIT_DENSE);
             record.sizes = tn_view_ref(&count);
         }
-        check_memory(l, TN_PUSH(&l->program->arena, &l->program->outputs, record));
+        tn_lowering_check(l, TN_PUSH(&l->program->arena, &l->program->outputs, record));
     }
 }
 
 /* One state's next value may be another's current one, so all are read before any is written. */
 static void update_states(tn_lowering *l, const tn_graph *graph)
 {
-    tn_view *next = TN_NEW(&l->arena, tn_view, graph->states.count);
-    check_memory(l, next);
+    tn_view *next = tn_lowering_array(l, graph->states.count, sizeof *next);
     l->layer_name = tn_program_add_name(l->program, "state");
     for (size_t i = 0; next && i < graph->states.count; i++)
         next[i] = in_shared_memory(l, graph->states.items[i].next, TN_FIT_ANY);
@@ -207,7 +195,7 @@ static void keep_borrowed(tn_lowering *l)
         uint32_t buffer = l->borrowed.items[i];
         uint8_t **contents = &l->program->contents.items[buffer];
         *contents = tn_arena_copy(&l->program->arena, *contents, l->program->buffers.items[buffer].bytes);
-        check_memory(l, *contents);
+        tn_lowering_check(l, *contents);
     }
 }
 
@@ -215,8 +203,8 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
 {
     tn_program *program = l->program;
     l->slots = TN_NEW(&l->arena, tn_slot, graph->value_count);
-    check_memory(l, l->slots && TN_PUSH(&program->arena, &program->buffers, (tn_buffer_record){0}) &&
-                        TN_PUSH(&program->arena, &program->contents, NULL));
+    tn_lowering_check(l, l->slots && TN_PUSH(&program->arena, &program->buffers, (tn_buffer_record){0}) &&
+                             TN_PUSH(&program->arena, &program->contents, NULL));
     if (l->status != TENON_OK)
         return;
     program->name = tn_program_add_name(program, graph->name ? graph->name : "");
@@ -227,7 +215,7 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
         return;
     lower_outputs(l, graph);
     update_states(l, graph);
-    check_memory(l, !program->strings.failed);
+    tn_lowering_check(l, !program->strings.failed);
 }
 
 /* As the loader sees it: some step works on 8-bit activations. */

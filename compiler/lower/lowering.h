@@ -37,10 +37,17 @@ typedef void tn_lowering_rule(tn_lowering *l, const tn_node *node);
 
 TN_PRINTF(3, 4) void tn_lowering_fail(tn_lowering *l, tenon_status status, const char *format, ...);
 
+/* Fails unless `had_memory`, and returns that. */
+bool tn_lowering_check(tn_lowering *l, bool had_memory);
+
+/* Zeroed memory that lasts until lowering ends; NULL after failing. */
+void *tn_lowering_array(tn_lowering *l, size_t count, size_t item_size);
+
 /* ---- Buffers and steps: storage.c ---- */
 
 /* A dense view of a new buffer. Weights start as zeros. */
 tn_view tn_new_view(tn_lowering *l, uint32_t space, tenon_dtype dtype, tn_shape shape, tn_shape order);
+tn_view tn_new_row_major(tn_lowering *l, uint32_t space, const tn_type *type);
 
 /* Zeroed weights. Sets the pointer at `contents` to them, or to NULL after a failure. */
 tn_ref tn_new_weights(tn_lowering *l, tenon_dtype dtype, int64_t count, void *contents);
@@ -71,6 +78,7 @@ tn_ref tn_dense_ref(tn_lowering *l, const tn_value *value);
 
 /* Chooses where a result goes: straight into its concatenation where that fits, and else into a new buffer. */
 tn_view tn_place(tn_lowering *l, const tn_value *value, tn_shape order, tn_fit fit);
+tn_ref tn_place_dense(tn_lowering *l, const tn_value *value, tn_shape order);
 
 /* The only reader of a value if that is elementwise, keeps its type, and is not lowered yet; otherwise NULL. */
 const tn_node *tn_elementwise_reader(const tn_lowering *l, const tn_value *value);
@@ -141,8 +149,8 @@ void tn_describe_matrices(const tn_view *views, int count, tn_extent *extent, tn
 bool tn_defer_attention(tn_lowering *l, const tn_node *first);
 void tn_lower_attention(tn_lowering *l, const tn_node *first);
 
-/* winograd.c */
-/* Whether Winograd's method is possible and faster for a convolution with this layout. If so, packs its weights. */
+/* winograd.c. Whether the method is possible and faster for a convolution with this layout. If so, packs its weights.
+ */
 bool tn_choose_winograd(tn_lowering *l, const tn_node *node, const tn_conv_layout *conv, tn_winograd_layout *winograd);
 
 /* ---- Weights and epilogues: weights.c, epilogue.c ---- */

@@ -159,7 +159,6 @@ void tn_lower_recurrent(tn_lowering *l, const tn_node *node)
         step.peepholes = tn_dense_ref(l, node->inputs[TN_RECURRENT_PEEPHOLES]);
         step.c = start_state(l, node->outputs[2], node->inputs[TN_RECURRENT_INITIAL_C]);
     }
-    tn_view y = tn_place(l, node->outputs[0], tn_row_major(3), TN_FIT_DENSE);
-    step.y = tn_view_ref(&y);
+    step.y = tn_place_dense(l, node->outputs[0], tn_row_major(3));
     TN_EMIT(l, TN_STEP_RECURRENT, step);
 }

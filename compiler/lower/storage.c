@@ -12,8 +12,21 @@ void tn_lowering_fail(tn_lowering *l, tenon_status status, const char *format, .
     va_start(arguments, format);
     tn_set_error_v(l->error, status, format, arguments);
     va_end(arguments);
-    if (l->layer)
-        tn_prefix_error(l->error, "%s '%s': ", l->layer->kind, l->layer->name);
+    tn_blame_layer(l->error, l->layer);
+}
+
+bool tn_lowering_check(tn_lowering *l, bool had_memory)
+{
+    if (!had_memory)
+        tn_lowering_fail(l, TENON_NO_MEMORY, "out of memory");
+    return had_memory;
+}
+
+void *tn_lowering_array(tn_lowering *l, size_t count, size_t item_size)
+{
+    void *array = tn_arena_array(&l->arena, count, item_size);
+    tn_lowering_check(l, array);
+    return array;
 }
 
 static uint32_t add_buffer(tn_lowering *l, uint32_t space, tenon_dtype dtype, const tn_shape *shape,
@@ -30,18 +43,20 @@ static uint32_t add_buffer(tn_lowering *l, uint32_t space, tenon_dtype dtype, co
     uint8_t *contents =
         space == TN_SPACE_WEIGHTS && !borrowed ? TN_NEW(&program->arena, uint8_t, bytes) : (uint8_t *)borrowed;
     tn_buffer_record record = {.space = space, .bytes = (uint32_t)bytes};
-    if ((space == TN_SPACE_WEIGHTS && !contents) || !TN_PUSH(&program->arena, &program->buffers, record) ||
-        !TN_PUSH(&program->arena, &program->contents, contents) ||
-        (borrowed && !TN_PUSH(&l->arena, &l->borrowed, buffer))) {
-        tn_lowering_fail(l, TENON_NO_MEMORY, "out of memory");
-        return 0;
-    }
-    return buffer;
+    bool added = (contents || space != TN_SPACE_WEIGHTS) && TN_PUSH(&program->arena, &program->buffers, record) &&
+                 TN_PUSH(&program->arena, &program->contents, contents) &&
+                 (!borrowed || TN_PUSH(&l->arena, &l->borrowed, buffer));
+    return tn_lowering_check(l, added) ? buffer : 0;
 }
 
 tn_view tn_new_view(tn_lowering *l, uint32_t space, tenon_dtype dtype, tn_shape shape, tn_shape order)
 {
     return tn_dense_view(add_buffer(l, space, dtype, &shape, NULL), dtype, shape, order);
+}
+
+tn_view tn_new_row_major(tn_lowering *l, uint32_t space, const tn_type *type)
+{
+    return tn_new_view(l, space, type->dtype, type->shape, tn_row_major(type->shape.rank));
 }
 
 tn_ref tn_new_weights(tn_lowering *l, tenon_dtype dtype, int64_t count, void *contents)
@@ -70,10 +85,8 @@ uint32_t tn_space_of(const tn_lowering *l, const tn_view *view)
 void tn_emit_step(tn_lowering *l, uint16_t kind, const tn_step *record, size_t bytes)
 {
     tn_step *step = tn_arena_copy(&l->program->arena, record, bytes);
-    if (step && TN_PUSH(&l->program->arena, &l->program->steps, step))
+    if (tn_lowering_check(l, step && TN_PUSH(&l->program->arena, &l->program->steps, step)))
         *step = (tn_step){kind, (uint16_t)bytes, l->layer_name};
-    else
-        tn_lowering_fail(l, TENON_NO_MEMORY, "out of memory");
 }
 
 /* The order of the destination, with the source's fastest axis next to last, so that blocks use whole cache lines. */
@@ -185,6 +198,12 @@ tn_view tn_place(tn_lowering *l, const tn_value *value, tn_shape order, tn_fit f
 {
     l->slots[value->id].ready = true;
     return find_place(l, value, order, fit, 0);
+}
+
+tn_ref tn_place_dense(tn_lowering *l, const tn_value *value, tn_shape order)
+{
+    tn_view view = tn_place(l, value, order, TN_FIT_DENSE);
+    return tn_view_ref(&view);
 }
 
 const tn_node *tn_elementwise_reader(const tn_lowering *l, const tn_value *value)

@@ -67,7 +67,8 @@ static double direct_cost(const tn_conv_layout *conv, bool integer)
            3 * pixels * panels;
 }
 
-/* Infinite weights would spread NaN where the direct sum has none. Whole ones are usually meant to give exact sums. */
+/* Infinite weights would spread NaN where the direct sum has none. Whole ones give exact sums of whole inputs, which
+ * ONNX's ConvInteger relies on, and so may any model that counts with a convolution. */
 static bool floats_suit(const tn_value *weights)
 {
     bool whole = true;

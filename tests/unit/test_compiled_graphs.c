@@ -193,6 +193,24 @@ static void what_cannot_be_compiled_is_refused_by_name(void **state)
     end_compiled_test(&t);
 }
 
+static void a_long_name_leaves_room_for_the_cause(void **state)
+{
+    (void)state;
+    compiled_test t;
+    tn_value *x = begin_with_image(&t), *results[TN_MAX_RESULTS];
+    char name[2 * sizeof t.error.message] = "";
+    memset(name, 'n', sizeof name - 1);
+    tn_begin_layer(t.b, name, "SimpleRNN");
+    tn_value *weights = random_constant(t.b, &t.random, TN_SHAPE(8, 8), -1, 1);
+    tn_value *inputs[TN_RECURRENT_INPUT_COUNT] = {tn_reshape(t.b, x, TN_SHAPE(-1, 1, 8)), weights, weights};
+    tn_recurrent(t.b, inputs, &(tn_recurrent_attrs){.candidate.function = TN_FN_SIN}, results);
+    plain_output(&t, results[0]);
+    assert_int_equal(tn_lower(&t.graph, t.goal, &t.program, &t.error), TENON_UNSUPPORTED);
+    assert_non_null(strstr(t.error.message, "SimpleRNN 'nnn"));
+    assert_non_null(strstr(t.error.message, "sin is not supported"));
+    end_compiled_test(&t);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -206,6 +224,7 @@ int main(void)
         cmocka_unit_test(a_convolution_does_its_whole_epilogue),
         cmocka_unit_test(a_chain_reuses_its_memory),
         cmocka_unit_test(what_cannot_be_compiled_is_refused_by_name),
+        cmocka_unit_test(a_long_name_leaves_room_for_the_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
