@@ -67,6 +67,22 @@ static const own_option own_options[OPTION_COUNT] = {
                          .most = UINT32_MAX},
 };
 
+bool next_option(const command *cmd, listed_option *option)
+{
+    size_t i = option->next;
+    for (; i < OPTION_COUNT; i++) {
+        *option = (listed_option){&own_options[i].info, own_options[i].short_name, i + 1};
+        if (cmd->options & OPTION_BIT(i))
+            return true;
+    }
+    for (; tenon_option_describe(i - OPTION_COUNT); i++) {
+        *option = (listed_option){tenon_option_describe(i - OPTION_COUNT), NULL, i + 1};
+        if (option->info->group & cmd->library_groups)
+            return true;
+    }
+    return false;
+}
+
 /* ---- Parsing ---- */
 
 /* One option as typed: --name, --name=value, or --name value. */
@@ -85,15 +101,9 @@ static bool spells(const char *word, const tenon_option_info *info)
 
 static typed_option find_option(const command *cmd, const char *word)
 {
-    for (option_id id = 0; id < OPTION_COUNT; id++) {
-        const own_option *own = &own_options[id];
-        if (cmd->options & OPTION_BIT(id) &&
-            (spells(word, &own->info) || (own->short_name && strcmp(word, own->short_name) == 0)))
-            return (typed_option){&own->info, id, NULL};
-    }
-    for (size_t i = 0; tenon_option_describe(i); i++)
-        if (tenon_option_describe(i)->group & cmd->library_groups && spells(word, tenon_option_describe(i)))
-            return (typed_option){tenon_option_describe(i), OPTION_COUNT, NULL};
+    for (listed_option option = {0}; next_option(cmd, &option);)
+        if (spells(word, option.info) || (option.short_name && strcmp(word, option.short_name) == 0))
+            return (typed_option){option.info, option.info->group ? OPTION_COUNT : (option_id)(option.next - 1), NULL};
     return (typed_option){0};
 }
 

@@ -82,6 +82,15 @@ typedef struct command {
 tenon_status parse_arguments(const command *cmd, char **words, arguments *args, tenon_error *error);
 void print_command_help(const command *cmd);
 
+typedef struct listed_option {
+    const tenon_option_info *info; /* its group is 0 unless it is the library's */
+    const char *short_name;        /* such as "-o", or NULL */
+    size_t next;
+} listed_option;
+
+/* Steps through a command's own options and then the library's. `option` starts zeroed. */
+bool next_option(const command *cmd, listed_option *option);
+
 /* ---- The program: dispatch.c ---- */
 
 typedef struct program {
@@ -112,6 +121,8 @@ tenon_status run_command(const arguments *args, tenon_error *error);
 tenon_status simulate_command(const arguments *args, tenon_error *error);
 tenon_status operators_command(const arguments *args, tenon_error *error);
 tenon_status bench_command(const arguments *args, tenon_error *error);
+tenon_status manual_command(const arguments *args, tenon_error *error);
+tenon_status completion_command(const arguments *args, tenon_error *error);
 
 /* ---- Printing: print.c ---- */
 

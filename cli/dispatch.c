@@ -17,7 +17,7 @@ static void print_overview(FILE *stream)
     const char *name = this_program.name;
     (void)fprintf(stream, "Usage: %s COMMAND ...\n\n%s\n\nCommands:\n", name, this_program.summary);
     for (size_t i = 0; i < this_program.command_count; i++)
-        (void)fprintf(stream, "  %-9s %s\n", this_program.commands[i].name, this_program.commands[i].summary);
+        (void)fprintf(stream, "  %-10s %s\n", this_program.commands[i].name, this_program.commands[i].summary);
     (void)fprintf(stream,
                   "\nExample:\n%s\n"
                   "'%s COMMAND --help' lists a command's options, and '%s --version' gives the release.\n"

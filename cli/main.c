@@ -103,6 +103,18 @@ static const command commands[] = {
      .takes_no_file = true,
      .options = OPTION_BIT(OPTION_JSON),
      .run = operators_command},
+    {.name = "completion",
+     .operands = "SHELL",
+     .summary = "Print the completion script for bash, zsh or fish",
+     .details = "To load it into the running shell, use 'source <(tenon completion bash)', the same with zsh, or "
+                "'tenon completion fish | source'.",
+     .run = completion_command},
+    {.name = "manual",
+     .operands = "",
+     .summary = "Print the man page",
+     .details = "The text is roff. To read it, use 'tenon manual | man -l -'.",
+     .takes_no_file = true,
+     .run = manual_command},
 };
 
 const program this_program = {
