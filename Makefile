@@ -1,11 +1,14 @@
 # Each target installs what it needs first, and says so.
 #
-#   make          build the command, build/tenon
+#   make          build the command, build/tenon, and the libraries
+#   make install  install under PREFIX, /usr/local by default; DESTDIR is honoured
+#   make deb      package it as build/tenon_VERSION_ARCH.deb
 #   make demo     compile the example model, classify an image, and compare float with int8
 #   make aarch64  cross-build the runtime and build/aarch64/tenon-run for 64-bit Arm boards
 #   make test     run the C and Python tests
 #   make test-cortex-m   run emitted C on an emulated Cortex-M
 #   make test-arm test the Arm kernels and tenon-run under QEMU
+#   make test-install    use each kind of installation from outside the checkout
 #   make test-hub compare pretrained models from Hugging Face with ONNX Runtime; downloads several GB
 #   make fuzz     fuzz one reader of files, as in TARGET=onnx SECONDS=900; see fuzz/README.md
 #   make lint     check formatting, static analysis, types and the include rules
@@ -16,6 +19,7 @@
 
 BUILD ?= build
 VENV ?= build/venv
+PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
@@ -30,6 +34,8 @@ AARCH64_PACKAGES := cmake ninja-build gcc-aarch64-linux-gnu libc6-dev-arm64-cros
 CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 TEST_PACKAGES := libcmocka-dev time tcc clang-14 $(CORTEX_M_PACKAGES)
 FUZZ_PACKAGES := clang-14 libclang-rt-14-dev llvm-14
+DEB_PACKAGES := dpkg-dev file
+INSTALL_TEST_PACKAGES := $(DEB_PACKAGES) g++ man-db zsh fish
 LINT_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
 
 ARM_TESTS := test_instruction_sets test_stored_bundles test_threads
@@ -42,6 +48,7 @@ LIST_FILES := git ls-files --cached --others --exclude-standard
 export TENON := $(abspath $(BUILD)/tenon)
 export ORT_DISABLE_TELEMETRY := 1
 
+.PHONY: install deb test-install
 .PHONY: all aarch64 demo test-programs test test-arm test-cortex-m test-hub fuzz lint bench bench-cortex-m docs clean
 # Ninja and the test runners use every core themselves; apt and pip must not run twice at once.
 .NOTPARALLEL:
@@ -49,7 +56,14 @@ export ORT_DISABLE_TELEMETRY := 1
 all:
 	@scripts/install-packages.sh $(BUILD_PACKAGES)
 	cmake -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
-	cmake --build $(BUILD) --target tenon
+	cmake --build $(BUILD) --target installable
+
+install: all
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+deb: all
+	@scripts/install-packages.sh $(DEB_PACKAGES)
+	cd $(BUILD) && cpack
 
 aarch64:
 	@scripts/install-packages.sh $(AARCH64_PACKAGES)
@@ -91,6 +105,10 @@ test-arm: all aarch64 $(VENV)/test.installed
 	        --tests-regex "$$(echo $(ARM_TESTS) | tr ' ' '|')" || exit; \
 	done
 	$(VENV)/bin/python -m pytest -m slow tests/python/test_arm.py $(PYTEST_FLAGS)
+
+test-install: all $(VENV)/test.installed
+	@scripts/install-packages.sh $(INSTALL_TEST_PACKAGES)
+	$(VENV)/bin/python -m pytest -m slow tests/python/test_install*.py $(PYTEST_FLAGS)
 
 # PyTorch gets an environment of its own, apart from TensorFlow's.
 test-hub: all

@@ -33,16 +33,19 @@ endif()
 
 add_library(tenon_runtime STATIC ${sources})
 set_target_properties(tenon_runtime PROPERTIES OUTPUT_NAME tenon-runtime)
-target_include_directories(tenon_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(tenon_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                           PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tenon_runtime PRIVATE TN_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(loader/unpack.c PROPERTIES COMPILE_DEFINITIONS
                             "TN_WITH_ZSTD=$<BOOL:${TENON_WITH_ZSTD}>;TN_WITH_SODIUM=$<BOOL:${TENON_WITH_SODIUM}>")
 target_compile_options(tenon_runtime PRIVATE ${TENON_WARNINGS})
-target_link_libraries(tenon_runtime PUBLIC Threads::Threads m)
+# Once installed, it names its libraries plainly, so that a user has no other package to find.
+target_link_libraries(tenon_runtime PUBLIC $<BUILD_INTERFACE:Threads::Threads> $<INSTALL_INTERFACE:pthread> m)
 if(packages)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(packing REQUIRED IMPORTED_TARGET GLOBAL ${packages})
-  target_link_libraries(tenon_runtime PUBLIC PkgConfig::packing)
+  target_link_libraries(tenon_runtime PUBLIC $<BUILD_INTERFACE:PkgConfig::packing>
+                        "$<INSTALL_INTERFACE:${packing_LIBRARIES}>")
 endif()
 
 tenon_shared_library(tenon-runtime tenon_runtime)
