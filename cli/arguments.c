@@ -113,16 +113,17 @@ static tenon_status read_option(const command *cmd, char ***cursor, typed_option
     const char *word = *(*cursor)++;
     *option = find_option(cmd, word);
     if (!option->info)
-        return fail(error, TENON_BAD_ARGUMENT, "'%s' has no option %s", cmd->name, word);
+        return tn_fail(error, TENON_BAD_ARGUMENT, "'%s' has no option %s", cmd->name, word);
     const char *equals = strchr(word, '=');
     if (!option->info->value_name)
-        return equals ? fail(error, TENON_BAD_ARGUMENT, "--%s takes no value", option->info->name) : TENON_OK;
+        return equals ? tn_fail(error, TENON_BAD_ARGUMENT, "--%s takes no value", option->info->name) : TENON_OK;
     if (equals)
         option->value = equals + 1;
     else if (**cursor && strncmp(**cursor, "--", 2) != 0)
         option->value = *(*cursor)++;
     if (!option->value || !*option->value)
-        return fail(error, TENON_BAD_ARGUMENT, "--%s needs a value: %s", option->info->name, option->info->value_name);
+        return tn_fail(error, TENON_BAD_ARGUMENT, "--%s needs a value: %s", option->info->name,
+                       option->info->value_name);
     return TENON_OK;
 }
 
@@ -137,14 +138,31 @@ static tenon_status store_own_option(const typed_option *option, arguments *args
     double number = strtod(text, &end);
     bool digits_only = !text[strspn(text, own->fractional ? "0123456789.e-" : "0123456789")];
     if (!digits_only || *end || number < own->least || number > own->most)
-        return fail(error, TENON_BAD_ARGUMENT, "--%s must be a %s from %u to %u, not '%s'", own->info.name,
-                    own->fractional ? "number" : "whole number", own->least, own->most, text);
+        return tn_fail(error, TENON_BAD_ARGUMENT, "--%s must be a %s from %u to %u, not '%s'", own->info.name,
+                       own->fractional ? "number" : "whole number", own->least, own->most, text);
     args->number[option->id] = number;
+    return TENON_OK;
+}
+
+static tenon_status note_option_file(const typed_option *option, arguments *args, tenon_error *error)
+{
+    static const struct {
+        const char *option, *role;
+    } readers[] = {{"config", "the config"},     {"key-file", "the key"},
+                   {"key-config", "the key"},    {"ranges-in", "the range file"},
+                   {"constant", "a constant"},   {"calibration", "the calibration data"},
+                   {"labels", "the label file"}, {"labels-csv", "the label file"}};
+    for (size_t i = 0; i < TN_COUNT(readers); i++) {
+        option_file file = {option->value, readers[i].role};
+        if (strcmp(option->info->name, readers[i].option) == 0 && !TN_PUSH(&args->arena, &args->option_files, file))
+            return tn_out_of_memory(error);
+    }
     return TENON_OK;
 }
 
 static tenon_status store_option(const typed_option *option, arguments *args, tenon_error *error)
 {
+    TN_TRY(note_option_file(option, args, error));
     if (option->id != OPTION_COUNT)
         return store_own_option(option, args, error);
     if (option->info->group == TENON_OPTIONS_KEY)
@@ -155,8 +173,6 @@ static tenon_status store_option(const typed_option *option, arguments *args, te
         args->config = option->value;
     if (strcmp(option->info->name, "batch") == 0)
         args->batch = option->value;
-    if (strcmp(option->info->name, "ranges-in") == 0)
-        args->ranges_in = option->value;
     args->library_groups |= option->info->group;
     return tenon_options_set(args->library_options, option->info->name, option->value, error);
 }
@@ -164,27 +180,28 @@ static tenon_status store_option(const typed_option *option, arguments *args, te
 static tenon_status check_complete(const command *cmd, const arguments *args, tenon_error *error)
 {
     if (cmd->takes_no_file && args->file)
-        return fail(error, TENON_BAD_ARGUMENT, "'%s' takes no file", cmd->name);
+        return tn_fail(error, TENON_BAD_ARGUMENT, "'%s' takes no file", cmd->name);
     if (!cmd->takes_no_file && !args->file && !args->config && !args->batch)
-        return fail(error, TENON_BAD_ARGUMENT, "no file given; usage: %s %s %s", this_program.name, cmd->name,
-                    cmd->operands);
+        return tn_fail(error, TENON_BAD_ARGUMENT, "no file given; usage: %s %s %s", this_program.name, cmd->name,
+                       cmd->operands);
     if (args->batch && (args->file || args->config))
-        return fail(error, TENON_BAD_ARGUMENT, "--batch names the models, so give no MODEL or --config with it");
+        return tn_fail(error, TENON_BAD_ARGUMENT, "--batch names the models, so give no MODEL or --config with it");
     if (cmd->takes_second_file && !args->input_count && !args->config)
-        return fail(error, TENON_BAD_ARGUMENT, "a second file is missing; usage: %s %s %s", this_program.name,
-                    cmd->name, cmd->operands);
+        return tn_fail(error, TENON_BAD_ARGUMENT, "a second file is missing; usage: %s %s %s", this_program.name,
+                       cmd->name, cmd->operands);
     if (args->input_count && !cmd->takes_inputs && !cmd->takes_more_files)
-        return fail(error, TENON_BAD_ARGUMENT, "'%s' takes one file, but '%s' is a second", cmd->name, args->inputs[0]);
+        return tn_fail(error, TENON_BAD_ARGUMENT, "'%s' takes one file, but '%s' is a second", cmd->name,
+                       args->inputs[0]);
     if (cmd->takes_second_file && args->library_groups & TENON_OPTIONS_QUANTIZE && !args->config)
-        return fail(error, TENON_BAD_ARGUMENT, "'%s' takes quantisation options only with --config", cmd->name);
+        return tn_fail(error, TENON_BAD_ARGUMENT, "'%s' takes quantisation options only with --config", cmd->name);
     for (option_id id = 0; id < OPTION_COUNT; id++)
         if (cmd->required_options & OPTION_BIT(id) && !args->text[id])
-            return fail(error, TENON_BAD_ARGUMENT, "--%s is missing; usage: %s %s %s", own_options[id].info.name,
-                        this_program.name, cmd->name, cmd->operands);
+            return tn_fail(error, TENON_BAD_ARGUMENT, "--%s is missing; usage: %s %s %s", own_options[id].info.name,
+                           this_program.name, cmd->name, cmd->operands);
     if (args->text[OPTION_DUMP] && args->text[OPTION_JSON])
-        return fail(error, TENON_BAD_ARGUMENT, "--dump has no JSON form");
+        return tn_fail(error, TENON_BAD_ARGUMENT, "--dump has no JSON form");
     if (args->text[OPTION_TIME] && args->text[OPTION_RUNS])
-        return fail(error, TENON_BAD_ARGUMENT, "give --time or --runs, not both");
+        return tn_fail(error, TENON_BAD_ARGUMENT, "give --time or --runs, not both");
     return TENON_OK;
 }
 
@@ -198,8 +215,8 @@ tenon_status parse_arguments(const command *cmd, char **words, arguments *args, 
             cursor++;
         } else if (!options_ended && **cursor == '-') {
             typed_option option;
-            TRY(read_option(cmd, &cursor, &option, error));
-            TRY(store_option(&option, args, error));
+            TN_TRY(read_option(cmd, &cursor, &option, error));
+            TN_TRY(store_option(&option, args, error));
         } else {
             args->inputs[args->input_count++] = *cursor++;
         }

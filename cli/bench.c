@@ -1,6 +1,6 @@
 #include "cli/session.h"
+#include "compiler/base/json_writer.h"
 
-#include <json.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -50,7 +50,7 @@ static void invent_input(const tenon_port *port, void *data)
 {
     memset(data, 0, port->bytes);
     uint32_t state = 1;
-    for (size_t i = 0, count = port->bytes / tenon_dtype_size(port->dtype); i < count; i++) {
+    for (size_t i = 0, count = element_count(port); i < count; i++) {
         state = state * 1664525U + 1013904223U;
         if (port->dtype == TENON_FLOAT32)
             ((float *)data)[i] = (float)(state >> 8) / (float)(1 << 24);
@@ -62,7 +62,7 @@ static void invent_input(const tenon_port *port, void *data)
 static tenon_status fill_inputs(session *s, const arguments *args, tenon_error *error)
 {
     if (args->input_count) {
-        TRY(open_inputs(s, args, error));
+        TN_TRY(open_inputs(s, args, error));
         return read_sample(s, 0, error);
     }
     for (size_t i = 0; i < s->info->input_count; i++)
@@ -75,17 +75,17 @@ static tenon_status time_runs(bench_job *job, const arguments *args, tenon_error
     double seconds = args->text[OPTION_TIME] ? args->number[OPTION_TIME] : DEFAULT_SECONDS;
     double start = now();
     do
-        TRY(run_model(&job->session, error));
+        TN_TRY(run_model(&job->session, error));
     while (now() - start < WARMUP_SHARE * seconds);
 
     size_t least = args->text[OPTION_RUNS] ? (size_t)args->number[OPTION_RUNS] : MIN_RUNS;
     size_t most = args->text[OPTION_RUNS] ? least : MAX_RUNS;
     job->run_seconds = calloc(most, sizeof(double));
     if (!job->run_seconds)
-        return out_of_memory(error);
+        return tn_out_of_memory(error);
     for (start = now(); job->runs < least || (job->runs < most && now() - start < seconds);) {
         double before = now();
-        TRY(run_model(&job->session, error));
+        TN_TRY(run_model(&job->session, error));
         job->run_seconds[job->runs++] = now() - before;
     }
     qsort(job->run_seconds, job->runs, sizeof(double), compare_times);
@@ -108,13 +108,13 @@ static tenon_status profile_steps(bench_job *job, tenon_error *error)
     job->steps = calloc(s->info->step_count + 1, sizeof *job->steps);
     job->step_seconds = calloc(s->info->step_count + 1, MAX_PROFILE_RUNS * sizeof(double));
     if (!job->steps || !job->step_seconds)
-        return out_of_memory(error);
+        return tn_out_of_memory(error);
     for (size_t i = 0; i < s->info->step_count; i++)
         job->steps[i] = (tenon_step_profile){.kind = "not run", .layer = ""};
     for (; job->profiled_runs < job->runs && job->profiled_runs < MAX_PROFILE_RUNS; job->profiled_runs++) {
         for (size_t i = 0; i < s->info->input_count; i++)
             memcpy(tenon_input_data(s->instance, s->model, i), s->inputs[i], tenon_model_input(s->model, i)->bytes);
-        TRY(tenon_profile(s->instance, s->model, record_step, job, error));
+        TN_TRY(tenon_profile(s->instance, s->model, record_step, job, error));
     }
     for (size_t i = 0; i < s->info->step_count; i++) {
         double *times = job->step_seconds + i * MAX_PROFILE_RUNS;
@@ -169,67 +169,55 @@ static void print_report(const bench_job *job)
            tenon_instance_isa(s->instance));
 }
 
-/* More digits would be noise. */
-static json_object *new_measure(double number)
+static void put_measure(tn_json_writer *w, json_object *parent, const char *key, double number)
 {
     char text[32];
-    (void)snprintf(text, sizeof text, "%.6g", number);
-    return json_object_new_double_s(number, text);
+    (void)snprintf(text, sizeof text, "%.6g", number); /* more digits would be noise */
+    tn_put(w, parent, key, json_object_new_double_s(number, text));
 }
 
-/* False when memory runs out. */
-static bool add(json_object *object, const char *key, json_object *value)
+static void put_steps(tn_json_writer *w, const bench_job *job)
 {
-    if (object && value && json_object_object_add(object, key, value) == 0)
-        return true;
-    json_object_put(value);
-    return false;
-}
-
-static bool add_steps(const bench_job *job, json_object *root)
-{
-    json_object *list = json_object_new_array();
-    bool ok = add(root, "steps", list) && add(root, "peak_multiply_adds_per_second", new_measure(job->peak));
-    for (size_t i = 0; ok && i < job->session.info->step_count; i++) {
+    json_object *list = tn_put(w, w->root, "steps", json_object_new_array());
+    put_measure(w, w->root, "peak_multiply_adds_per_second", job->peak);
+    for (size_t i = 0; i < job->session.info->step_count; i++) {
         const tenon_step_profile *step = &job->steps[i];
-        json_object *item = json_object_new_object();
-        ok = add(item, "kind", json_object_new_string(step->kind)) &&
-             add(item, "layer", json_object_new_string(step->layer)) &&
-             add(item, "median_ms", new_measure(1e3 * step->seconds)) &&
-             add(item, "multiply_adds", json_object_new_uint64(step->multiply_adds)) &&
-             add(item, "share_of_peak", new_measure(share_of_peak(job, step))) &&
-             json_object_array_add(list, item) == 0;
-        if (!ok)
-            json_object_put(item);
+        json_object *item = tn_put(w, list, NULL, json_object_new_object());
+        tn_put_text(w, item, "kind", step->kind);
+        tn_put_text(w, item, "layer", step->layer);
+        put_measure(w, item, "median_ms", 1e3 * step->seconds);
+        tn_put_count(w, item, "multiply_adds", step->multiply_adds);
+        put_measure(w, item, "share_of_peak", share_of_peak(job, step));
     }
-    return ok;
 }
 
 static tenon_status print_json(const bench_job *job, tenon_error *error)
 {
-    json_object *root = json_object_new_object();
-    bool ok = add(root, "median_ms", new_measure(1e3 * median(job->run_seconds, job->runs))) &&
-              add(root, "min_ms", new_measure(1e3 * job->run_seconds[0])) &&
-              add(root, "runs", json_object_new_uint64(job->runs)) &&
-              add(root, "threads", json_object_new_uint64(job->session.threads)) &&
-              add(root, "isa", json_object_new_string(tenon_instance_isa(job->session.instance))) &&
-              (!job->steps || add_steps(job, root));
-    const int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-    const char *text = ok ? json_object_to_json_string_ext(root, style) : NULL;
-    if (text)
-        puts(text);
-    json_object_put(root);
-    return text ? TENON_OK : out_of_memory(error);
+    tn_json_writer w = {json_object_new_object(), false};
+    put_measure(&w, w.root, "median_ms", 1e3 * median(job->run_seconds, job->runs));
+    put_measure(&w, w.root, "min_ms", 1e3 * job->run_seconds[0]);
+    tn_put_count(&w, w.root, "runs", job->runs);
+    tn_put_count(&w, w.root, "threads", job->session.threads);
+    tn_put_text(&w, w.root, "isa", tenon_instance_isa(job->session.instance));
+    if (job->steps)
+        put_steps(&w, job);
+    tn_buffer text = {0};
+    tn_finish_json(&w, &text);
+    tenon_status status = text.failed ? tn_out_of_memory(error) : TENON_OK;
+    if (status == TENON_OK)
+        printf("%s", text.data);
+    tn_buffer_free(&text);
+    return status;
 }
 
 static tenon_status bench(bench_job *job, const arguments *args, tenon_error *error)
 {
-    TRY(open_model(&job->session, args, error));
-    TRY(start_instance(&job->session, args, error));
-    TRY(fill_inputs(&job->session, args, error));
-    TRY(time_runs(job, args, error));
+    TN_TRY(open_model(&job->session, args, error));
+    TN_TRY(start_instance(&job->session, args, error));
+    TN_TRY(fill_inputs(&job->session, args, error));
+    TN_TRY(time_runs(job, args, error));
     if (args->text[OPTION_PROFILE])
-        TRY(profile_steps(job, error));
+        TN_TRY(profile_steps(job, error));
     if (args->text[OPTION_JSON])
         return print_json(job, error);
     print_report(job);

@@ -2,26 +2,13 @@
 #ifndef CLI_CLI_H
 #define CLI_CLI_H
 
+#include "compiler/base/arena.h"
+#include "compiler/base/buffer.h"
 #include "tenon/compiler.h"
 #include "tenon/data.h"
 
 #include <stdbool.h>
 #include <stdio.h>
-
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
-
-/* Returns from the calling function unless `call` gives TENON_OK. */
-#define TRY(call)                                                                                                      \
-    do {                                                                                                               \
-        tenon_status try_status = (call);                                                                              \
-        if (try_status != TENON_OK)                                                                                    \
-            return try_status;                                                                                         \
-    } while (0)
-
-/* Records a failure and gives its status. */
-#define fail(error, code, ...)                                                                                         \
-    ((void)snprintf((error)->message, sizeof(error)->message, __VA_ARGS__), (error)->status = (code))
-#define out_of_memory(error) fail(error, TENON_NO_MEMORY, "out of memory")
 
 /* ---- The command line: arguments.c ---- */
 
@@ -56,10 +43,16 @@ typedef enum option_id {
     "for 'run'; without them, fixed pseudo-random ones are used."
 #define INSPECT_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_DUMP) | OPTION_BIT(OPTION_MODEL_ID))
 
+/* The value of an option that names something to read. */
+typedef struct option_file {
+    const char *value, *role;
+} option_file;
+
 typedef struct arguments {
+    tn_arena arena;
     const char *file, *config, *batch; /* any may be NULL, but not all */
-    const char *ranges_in;             /* or NULL */
     const char *key_source;            /* the file of --key-file or --key-config, or NULL */
+    TN_LIST(option_file) option_files;
     char **inputs;
     size_t input_count;
     const char *text[OPTION_COUNT]; /* NULL if the option is absent; "" for a switch */
@@ -109,6 +102,11 @@ int run_program(char **words);
 
 /* Fails if `output` is one of the files that the command reads. */
 tenon_status protect_inputs(const arguments *args, const char *output, tenon_error *error);
+
+static inline size_t element_count(const tenon_port *port)
+{
+    return port->bytes / tenon_dtype_size(port->dtype);
+}
 
 tenon_status inspect_command(const arguments *args, tenon_error *error);
 tenon_status compile_command(const arguments *args, tenon_error *error);

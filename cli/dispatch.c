@@ -2,9 +2,10 @@
 #include "cli/cli.h"
 
 #include <errno.h>
-#include <locale.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     EXIT_OK = 0,
@@ -50,6 +51,7 @@ static int execute(const command *cmd, char **words)
         status = cmd->run(&args, &error);
     }
     tenon_options_destroy(args.library_options);
+    tn_arena_free(&args.arena);
     if (status == TENON_OK)
         return EXIT_OK;
     print_message(status == TENON_INTERNAL_ERROR ? "internal error" : "error", error.message);
@@ -77,13 +79,24 @@ static int dispatch(char **words)
     for (size_t i = 0; i < this_program.command_count; i++)
         if (strcmp(name, this_program.commands[i].name) == 0)
             return execute(&this_program.commands[i], wants_help ? (char *[]){"--help", NULL} : words + 1);
-    (void)fprintf(stderr, "tenon: error: there is no command '%s'\nSee '%s --help'.\n", name, this_program.name);
+    tenon_error error;
+    tn_set_error(&error, TENON_BAD_ARGUMENT, "there is no command '%s'\nSee '%s --help'.", name, this_program.name);
+    print_message("error", error.message);
     return EXIT_BAD_USAGE;
+}
+
+/* Otherwise an output file would get a closed stream's number, and with it the text that is printed. Opened the wrong
+ * way round, the streams still fail. */
+static void hold_closed_streams(void)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            (void)open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
 }
 
 int run_program(char **words)
 {
-    (void)setlocale(LC_CTYPE, "C.UTF-8"); /* the encoding of names in models */
+    hold_closed_streams();
     (void)setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
     (void)signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is a failed write, which cleans up after itself */
     int exit_status = dispatch(words);

@@ -8,7 +8,7 @@ static tenon_status open_sources(session *s, const char **paths, tenon_error *er
     const char *batch_path = NULL;
     s->sample_count = 1;
     for (size_t i = 0; i < s->info->input_count; i++) {
-        TRY(tenon_samples_open(paths[i], tenon_model_input(s->model, i), &s->sources[i], error));
+        TN_TRY(tenon_samples_open(paths[i], tenon_model_input(s->model, i), &s->sources[i], error));
         if (!tenon_samples_are_many(s->sources[i]))
             continue;
         size_t count = tenon_samples_count(s->sources[i]);
@@ -17,8 +17,8 @@ static tenon_status open_sources(session *s, const char **paths, tenon_error *er
             s->batch = s->sources[i];
             s->sample_count = count;
         } else if (count != s->sample_count) {
-            return fail(error, TENON_BAD_DATA, "'%s' holds %zu samples but '%s' holds %zu; the counts must agree",
-                        batch_path, s->sample_count, paths[i], count);
+            return tn_fail(error, TENON_BAD_DATA, "'%s' holds %zu samples but '%s' holds %zu; the counts must agree",
+                           batch_path, s->sample_count, paths[i], count);
         }
     }
     return TENON_OK;
@@ -32,7 +32,7 @@ tenon_status open_inputs(session *s, const arguments *args, tenon_error *error)
     tenon_status status =
         paths && s->sources
             ? about_file(tenon_match_inputs(s->model, operands, args->input_count, paths, error), s->file, error)
-            : out_of_memory(error);
+            : tn_out_of_memory(error);
     if (status == TENON_OK)
         status = open_sources(s, paths, error);
     free(paths);
@@ -45,7 +45,7 @@ tenon_status read_sample(session *s, size_t index, tenon_error *error)
         tenon_samples *source = s->sources[i];
         if (index > 0 && !tenon_samples_are_many(source))
             continue;
-        TRY(tenon_samples_read(source, index, s->inputs[i], error));
+        TN_TRY(tenon_samples_read(source, index, s->inputs[i], error));
         if (tenon_samples_orientation(source) != 1) {
             char note[1024];
             (void)snprintf(note, sizeof note, "%s: turned upright, as its EXIF orientation (%u) asks",

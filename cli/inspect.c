@@ -1,4 +1,3 @@
-/* The library describes a file in JSON; the text for a person is drawn from that, so the two always agree. */
 #include "cli/session.h"
 #include "cli/table.h"
 
@@ -170,12 +169,9 @@ static void print_memory(const json_object *root)
     printf("'\n");
 }
 
-static tenon_status print_description(const char *path, const char *json, tenon_error *error)
+static void print_description(const arguments *args, const json_object *root)
 {
-    json_object *root = json_tokener_parse(json);
-    if (!root)
-        return out_of_memory(error);
-    print_text(stdout, path, 0);
+    print_text(stdout, args->file, 0);
     printf(" (%s)\n", text_field(root, "format"));
     if (field(root, "Models")) {
         print_packing(root);
@@ -197,8 +193,6 @@ static tenon_status print_description(const char *path, const char *json, tenon_
     } else {
         print_memory(root);
     }
-    json_object_put(root);
-    return TENON_OK;
 }
 
 static tenon_status describe(const arguments *args, tenon_bytes **result, tenon_error *error)
@@ -218,14 +212,12 @@ static tenon_status describe(const arguments *args, tenon_bytes **result, tenon_
 tenon_status inspect_command(const arguments *args, tenon_error *error)
 {
     tenon_bytes *description;
-    TRY(describe(args, &description, error));
+    TN_TRY(describe(args, &description, error));
     tenon_status status = TENON_OK;
     if (args->text[OPTION_DUMP])
         print_lines(stdout, tenon_bytes_data(description));
-    else if (args->text[OPTION_JSON])
-        printf("%s", (const char *)tenon_bytes_data(description));
     else
-        status = print_description(args->file, tenon_bytes_data(description), error);
+        status = print_result(args, description, print_description, error);
     tenon_bytes_free(description);
     return status;
 }

@@ -123,7 +123,7 @@ const program this_program = {
     .example = "  tenon compile model.h5 -o model.tenon --preprocess yolo\n"
                "  tenon run model.tenon photo.jpg\n",
     .commands = commands,
-    .command_count = COUNT(commands),
+    .command_count = TN_COUNT(commands),
 };
 
 int main(int argc, char **argv)

@@ -59,31 +59,23 @@ static void print_section(const json_object *rows, const struct section *section
     }
 }
 
-static tenon_status print_page(const char *json, tenon_error *error)
+static void print_page(const arguments *args, const json_object *root)
 {
-    json_object *root = json_tokener_parse(json);
-    if (!root)
-        return out_of_memory(error);
+    (void)args;
     printf("# Supported layers and operators\n\n"
            "`tenon operators` prints this page from the importers' tables, and `make docs` saves it. Anything that is "
            "not\n"
            "supported is refused by name, as is any unsupported option of a listed entry. `tenon inspect MODEL` tells\n"
            "whether one model compiles.\n");
-    for (size_t i = 0; i < COUNT(sections); i++)
+    for (size_t i = 0; i < TN_COUNT(sections); i++)
         print_section(field(root, sections[i].format), &sections[i]);
-    json_object_put(root);
-    return TENON_OK;
 }
 
 tenon_status operators_command(const arguments *args, tenon_error *error)
 {
     tenon_bytes *json;
-    TRY(tenon_operators(&json, error));
-    tenon_status status = TENON_OK;
-    if (args->text[OPTION_JSON])
-        printf("%s", (const char *)tenon_bytes_data(json));
-    else
-        status = print_page(tenon_bytes_data(json), error);
+    TN_TRY(tenon_operators(&json, error));
+    tenon_status status = print_result(args, json, print_page, error);
     tenon_bytes_free(json);
     return status;
 }

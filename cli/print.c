@@ -1,33 +1,29 @@
 #include "cli/cli.h"
 
+#include "compiler/base/text.h"
+
 #include <inttypes.h>
-#include <limits.h>
-#include <string.h>
 #include <unistd.h>
-#include <wchar.h>
-#include <wctype.h>
 
 #define CLEAR_LINE "\r\033[K"
 
 int text_width(const char *text)
 {
     int width = 0;
-    for (; *text; text++)
-        width += ((unsigned char)*text & 0xc0) != 0x80; /* UTF-8 continuation bytes take no column */
+    for (; *text; text += tn_character_at(text).bytes)
+        width++;
     return width;
 }
 
 /* Shows a control character, or a byte that is not UTF-8, as '?'. Returns the text after it. */
 static const char *print_character(FILE *stream, const char *text)
 {
-    wchar_t character;
-    size_t length = mbrtowc(&character, text, strnlen(text, MB_LEN_MAX), &(mbstate_t){0});
-    bool valid = length <= MB_LEN_MAX;
-    if (valid && iswprint((wint_t)character))
-        (void)fwrite(text, 1, length, stream);
+    tn_character c = tn_character_at(text);
+    if (c.printable)
+        (void)fwrite(text, 1, c.bytes, stream);
     else
         (void)fputc('?', stream);
-    return text + (valid ? length : 1);
+    return text + c.bytes;
 }
 
 void print_text(FILE *stream, const char *text, int width)
@@ -78,7 +74,7 @@ short_text size_text(uint64_t bytes)
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB"};
     double size = (double)bytes;
     size_t unit = 0;
-    for (; size >= 1024 && unit + 1 < COUNT(units); unit++)
+    for (; size >= 1024 && unit + 1 < TN_COUNT(units); unit++)
         size /= 1024;
     short_text result;
     (void)snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, size, units[unit]);

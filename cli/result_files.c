@@ -1,10 +1,10 @@
 #include "cli/result_files.h"
 
-#include <errno.h>
+#include "compiler/base/path.h"
+
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* A bounded output's samples wait in memory, since the file's shape is that of the largest. */
 typedef struct output_file {
@@ -16,28 +16,12 @@ typedef struct output_file {
 
 struct result_files {
     const session *session;
+    const arguments *args;
     const char *folder;
+    size_t old_folder_length;
+    bool committed;
     output_file outputs[];
 };
-
-/* With its missing parents. If a file is in the way, writing into the folder reports that. */
-static tenon_status make_folder(const char *path, tenon_error *error)
-{
-    char *prefix = strdup(path);
-    if (!prefix)
-        return out_of_memory(error);
-    tenon_status status = TENON_OK;
-    for (size_t end = 1; path[end - 1] && status == TENON_OK; end++) {
-        if (path[end] && path[end] != '/')
-            continue;
-        prefix[end] = '\0';
-        if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
-            status = fail(error, TENON_IO_ERROR, "cannot create the folder '%s': %s", path, strerror(errno));
-        prefix[end] = path[end];
-    }
-    free(prefix);
-    return status;
-}
 
 /* Many samples are stacked on a new leading axis. */
 static tenon_status create_writer(const result_files *files, const char *stem, size_t index, const tenon_port *port,
@@ -46,32 +30,34 @@ static tenon_status create_writer(const result_files *files, const char *stem, s
     uint32_t stacked = files->session->batch != NULL;
     int64_t dims[TENON_MAX_RANK + 1] = {(int64_t)files->session->sample_count};
     memcpy(dims + stacked, port->dims, sizeof port->dims);
-    char path[PATH_MAX + 32]; /* make_folder has refused a longer folder */
+    char path[PATH_MAX + 32]; /* tn_make_folders has refused a longer folder */
     (void)snprintf(path, sizeof path, "%s/%s_%zu.npy", files->folder, stem, index);
+    TN_TRY(protect_inputs(files->args, path, error));
     return tenon_npy_create(path, port->dtype, port->rank + stacked, dims, writer, error);
 }
 
-tenon_status create_result_files(const session *s, const char *folder, result_files **files, tenon_error *error)
+tenon_status create_result_files(const session *s, const arguments *args, result_files **files, tenon_error *error)
 {
     *files = calloc(1, sizeof **files + s->info->output_count * sizeof(output_file));
     if (!*files)
-        return out_of_memory(error);
+        return tn_out_of_memory(error);
     (*files)->session = s;
-    (*files)->folder = folder;
-    TRY(make_folder(folder, error));
+    (*files)->args = args;
+    (*files)->folder = args->text[OPTION_OUTPUT_DIR];
+    TN_TRY(tn_make_folders((*files)->folder, &(*files)->old_folder_length, error));
     for (size_t i = 0; i < s->info->output_count; i++) {
         const tenon_port *port = tenon_model_output(s->model, i);
         output_file *file = &(*files)->outputs[i];
         if (!port->bounded_axes) {
-            TRY(create_writer(*files, "output", i, port, &file->writer, error));
+            TN_TRY(create_writer(*files, "output", i, port, &file->writer, error));
             continue;
         }
         if (port->bounded_axes & (port->bounded_axes - 1))
-            return fail(error, TENON_UNSUPPORTED, "output %zu has several axes whose sizes depend on the data", i);
+            return tn_fail(error, TENON_UNSUPPORTED, "output %zu has several axes whose sizes depend on the data", i);
         file->counts = calloc(s->sample_count, sizeof *file->counts);
         file->samples = (char **)calloc(s->sample_count, sizeof *file->samples);
         if (!file->counts || !file->samples)
-            return out_of_memory(error);
+            return tn_out_of_memory(error);
     }
     return TENON_OK;
 }
@@ -87,6 +73,8 @@ void free_result_files(result_files *files)
         free((void *)file->samples);
         free(file->counts);
     }
+    if (files && !files->committed)
+        tn_unmake_folders(files->folder, files->old_folder_length);
     free(files);
 }
 
@@ -97,7 +85,7 @@ tenon_status add_result(result_files *files, size_t index, const tenon_port *por
         return tenon_npy_append(file->writer, data, port->bytes, error);
     char *copy = malloc(port->bytes + 1);
     if (!copy)
-        return out_of_memory(error);
+        return tn_out_of_memory(error);
     file->counts[file->sample_count] = port->dims[__builtin_ctz(port->bounded_axes)];
     file->samples[file->sample_count++] = memcpy(copy, data, port->bytes);
     return TENON_OK;
@@ -112,7 +100,7 @@ static tenon_status append_padded(const output_file *file, const tenon_port *por
             *(i < axis ? &lines : &entry_bytes) *= (size_t)port->dims[i];
     size_t line_bytes = entry_bytes * (size_t)port->dims[axis];
     char *padded = malloc(lines * line_bytes + 1);
-    tenon_status status = padded ? TENON_OK : out_of_memory(error);
+    tenon_status status = padded ? TENON_OK : tn_out_of_memory(error);
     for (size_t n = 0; padded && n < file->sample_count && status == TENON_OK; n++) {
         size_t used = entry_bytes * (size_t)file->counts[n];
         memset(padded, 0, lines * line_bytes);
@@ -133,11 +121,11 @@ static tenon_status write_bounded(result_files *files, size_t index, tenon_error
     for (size_t n = 0; n < file->sample_count; n++)
         if (file->counts[n] > largest.dims[axis])
             largest.dims[axis] = file->counts[n];
-    TRY(create_writer(files, "output", index, &largest, &file->writer, error));
-    TRY(append_padded(file, &largest, axis, error));
+    TN_TRY(create_writer(files, "output", index, &largest, &file->writer, error));
+    TN_TRY(append_padded(file, &largest, axis, error));
     if (!files->session->batch)
         return TENON_OK;
-    TRY(create_writer(files, "counts", index, &(tenon_port){.dtype = TENON_INT64}, &file->counts_writer, error));
+    TN_TRY(create_writer(files, "counts", index, &(tenon_port){.dtype = TENON_INT64}, &file->counts_writer, error));
     return tenon_npy_append(file->counts_writer, file->counts, file->sample_count * sizeof *file->counts, error);
 }
 
@@ -153,10 +141,11 @@ tenon_status commit_result_files(result_files *files, tenon_error *error)
     size_t count = files->session->info->output_count;
     for (size_t i = 0; i < count; i++)
         if (files->outputs[i].counts)
-            TRY(write_bounded(files, i, error));
+            TN_TRY(write_bounded(files, i, error));
     for (size_t i = 0; i < count; i++) {
-        TRY(commit(&files->outputs[i].writer, error));
-        TRY(commit(&files->outputs[i].counts_writer, error));
+        TN_TRY(commit(&files->outputs[i].writer, error));
+        TN_TRY(commit(&files->outputs[i].counts_writer, error));
     }
+    files->committed = true;
     return TENON_OK;
 }

@@ -7,7 +7,7 @@
 typedef struct result_files result_files;
 
 /* Free the result even after a failure. */
-tenon_status create_result_files(const session *s, const char *folder, result_files **files, tenon_error *error);
+tenon_status create_result_files(const session *s, const arguments *args, result_files **files, tenon_error *error);
 void free_result_files(result_files *files);
 
 /* Adds the next sample of an output. `port` has the shape that it had in that run. */

@@ -10,8 +10,8 @@ typedef struct run_job {
 static tenon_status run_sample(run_job *job, size_t index, tenon_error *error)
 {
     session *s = &job->session;
-    TRY(read_sample(s, index, error));
-    TRY(run_model(s, error));
+    TN_TRY(read_sample(s, index, error));
+    TN_TRY(run_model(s, error));
     bool summarize = !job->files || job->labels.count;
     if (summarize && s->batch) {
         printf("%s", index ? "\n" : "");
@@ -22,7 +22,7 @@ static tenon_status run_sample(run_job *job, size_t index, tenon_error *error)
         tenon_port port = *tenon_model_output(s->model, i);
         port.bytes = tenon_output_shape(s->instance, s->model, i, port.dims);
         if (job->files)
-            TRY(add_result(job->files, i, &port, s->outputs[i], error));
+            TN_TRY(add_result(job->files, i, &port, s->outputs[i], error));
         if (summarize)
             print_output_summary(&port, s->outputs[i], &job->labels);
     }
@@ -34,15 +34,15 @@ static tenon_status run_sample(run_job *job, size_t index, tenon_error *error)
 static tenon_status run(run_job *job, const arguments *args, tenon_error *error)
 {
     session *s = &job->session;
-    TRY(open_model(s, args, error));
-    TRY(start_instance(s, args, error));
-    TRY(open_inputs(s, args, error));
+    TN_TRY(open_model(s, args, error));
+    TN_TRY(start_instance(s, args, error));
+    TN_TRY(open_inputs(s, args, error));
     if (args->text[OPTION_LABELS])
-        TRY(read_labels(args->text[OPTION_LABELS], s->model, &job->labels, error));
+        TN_TRY(read_labels(args->text[OPTION_LABELS], s->model, &job->labels, error));
     if (args->text[OPTION_OUTPUT_DIR])
-        TRY(create_result_files(s, args->text[OPTION_OUTPUT_DIR], &job->files, error));
+        TN_TRY(create_result_files(s, args, &job->files, error));
     for (size_t index = 0; index < s->sample_count; index++)
-        TRY(run_sample(job, index, error));
+        TN_TRY(run_sample(job, index, error));
     return job->files ? commit_result_files(job->files, error) : TENON_OK;
 }
 

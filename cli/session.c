@@ -15,32 +15,32 @@ tenon_status about_file(tenon_status status, const char *path, tenon_error *erro
 {
     if (status == TENON_OK || strstr(error->message, path))
         return status;
-    tenon_error cause = *error;
-    return fail(error, status, "%.1000s: %.3000s", path, cause.message);
+    tn_prefix_error(error, "%.1000s: ", path);
+    return status;
 }
 
 static tenon_status open_bundle(session *s, const arguments *args, tenon_error *error)
 {
     if (!args->key_source && !tenon_is_bundle_file(s->file)) {
-        TRY(tenon_compile(s->file, args->library_options, &s->compiled, error));
+        TN_TRY(tenon_compile(s->file, args->library_options, &s->compiled, error));
         return tenon_bundle_open_memory(tenon_bytes_data(s->compiled), tenon_bytes_size(s->compiled), NULL, &s->bundle,
                                         error);
     }
     if (args->first_library_option && tenon_is_bundle_file(s->file))
-        return fail(error, TENON_BAD_MODEL,
-                    "InputConfiguration: %s: a bundle is compiled already; give --%s to 'tenon compile' instead",
-                    s->file, args->first_library_option);
+        return tn_fail(error, TENON_BAD_MODEL,
+                       "InputConfiguration: %s: a bundle is compiled already; give --%s to 'tenon compile' instead",
+                       s->file, args->first_library_option);
     return tenon_open_bundle(s->file, args->library_options, &s->bundle, error);
 }
 
 tenon_status open_model(session *s, const arguments *args, tenon_error *error)
 {
     s->file = args->file;
-    TRY(about_file(open_bundle(s, args, error), s->file, error));
+    TN_TRY(about_file(open_bundle(s, args, error), s->file, error));
     uint32_t id = (uint32_t)args->number[OPTION_MODEL_ID];
     s->model = args->text[OPTION_MODEL_ID] ? tenon_bundle_find_model(s->bundle, id) : tenon_bundle_model(s->bundle, 0);
     if (!s->model)
-        return fail(error, TENON_BAD_DATA, "%s: no model has the id %u; 'tenon inspect' lists them", s->file, id);
+        return tn_fail(error, TENON_BAD_DATA, "%s: no model has the id %u; 'tenon inspect' lists them", s->file, id);
     s->info = tenon_model_describe(s->model);
     return TENON_OK;
 }
@@ -77,12 +77,12 @@ static tenon_status allocate_buffers(const tenon_model *model, port_getter *port
 {
     *buffers = calloc(count + 1, sizeof(void *));
     if (!*buffers)
-        return out_of_memory(error);
+        return tn_out_of_memory(error);
     for (size_t i = 0; i < count; i++) {
         size_t lines = port(model, i)->bytes / CACHE_LINE_BYTES + 1;
         (*buffers)[i] = aligned_alloc(CACHE_LINE_BYTES, lines * CACHE_LINE_BYTES);
         if (!(*buffers)[i])
-            return out_of_memory(error);
+            return tn_out_of_memory(error);
     }
     return TENON_OK;
 }
@@ -112,9 +112,9 @@ tenon_status start_instance(session *s, const arguments *args, tenon_error *erro
     s->threads = args->text[OPTION_THREADS] ? (uint32_t)args->number[OPTION_THREADS] : default_threads();
     tenon_instance_options options = {
         .struct_size = sizeof options, .threads = s->threads, .isa = args->text[OPTION_ISA]};
-    TRY(tenon_instance_create(s->bundle, &options, &s->instance, error));
+    TN_TRY(tenon_instance_create(s->bundle, &options, &s->instance, error));
     note_foreign_target(s);
-    TRY(allocate_buffers(s->model, tenon_model_input, s->info->input_count, &s->inputs, error));
+    TN_TRY(allocate_buffers(s->model, tenon_model_input, s->info->input_count, &s->inputs, error));
     return allocate_buffers(s->model, tenon_model_output, s->info->output_count, &s->outputs, error);
 }
 

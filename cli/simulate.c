@@ -1,4 +1,3 @@
-/* The text for a person is drawn from the library's JSON, so the two always agree. */
 #include "cli/table.h"
 
 static double number_field(const json_object *object, const char *key)
@@ -8,10 +7,8 @@ static double number_field(const json_object *object, const char *key)
 
 static void print_arithmetic(const json_object *layer)
 {
-    if (field(layer, "float_reason"))
-        printf("float: %s", text_field(layer, "float_reason"));
-    else
-        printf("integers");
+    printf("%s", field(layer, "float_reason") ? "float: " : "integers");
+    print_text(stdout, text_field(layer, "float_reason"), 0);
     printf("%s\n", json_object_get_boolean(field(layer, "rescaled")) ? " (rescaled)" : "");
 }
 
@@ -104,11 +101,9 @@ static void print_verdict(const json_object *root)
     }
 }
 
-static tenon_status print_findings(const char *json, tenon_error *error)
+static void print_findings(const arguments *args, const json_object *root)
 {
-    json_object *root = json_tokener_parse(json);
-    if (!root)
-        return out_of_memory(error);
+    (void)args;
     print_layers(field(root, "layers"));
     print_unmatched(field(root, "unmatched_layers"));
     print_worst(field(root, "worst_layers"));
@@ -116,24 +111,20 @@ static tenon_status print_findings(const char *json, tenon_error *error)
     print_model("Float:", field(root, "float"));
     print_model("Quantised:", field(root, "quantized"));
     print_verdict(root);
-    json_object_put(root);
-    return TENON_OK;
 }
 
 tenon_status simulate_command(const arguments *args, tenon_error *error)
 {
     const char *report = args->text[OPTION_REPORT];
     if (report)
-        TRY(protect_inputs(args, report, error));
+        TN_TRY(protect_inputs(args, report, error));
     size_t models = args->config ? 0 : 1; /* among the inputs */
     tenon_bytes *json, *html = NULL;
-    TRY(tenon_simulate(args->file, models ? args->inputs[0] : NULL, (const char *const *)args->inputs + models,
-                       args->input_count - models, args->library_options, &json, report ? &html : NULL, error));
+    TN_TRY(tenon_simulate(args->file, models ? args->inputs[0] : NULL, (const char *const *)args->inputs + models,
+                          args->input_count - models, args->library_options, &json, report ? &html : NULL, error));
     tenon_status status = report ? tenon_bytes_save(html, report, error) : TENON_OK;
-    if (status == TENON_OK && args->text[OPTION_JSON])
-        printf("%s", (const char *)tenon_bytes_data(json));
-    else if (status == TENON_OK)
-        status = print_findings(tenon_bytes_data(json), error);
+    if (status == TENON_OK)
+        status = print_result(args, json, print_findings, error);
     tenon_bytes_free(json);
     tenon_bytes_free(html);
     return status;

@@ -1,96 +1,11 @@
 #include "cli/summary.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum {
     TOP_CLASSES = 5,
     MAX_LISTED_VALUES = 8
 };
-
-#define UTF8_BOM "\xef\xbb\xbf"
-
-static size_t element_count(const tenon_port *port)
-{
-    return port->bytes / tenon_dtype_size(port->dtype);
-}
-
-/* The length of an output that is one row of scores, such as [1,10] or [1,10,1,1]; otherwise 0. */
-static size_t class_count(const tenon_port *port)
-{
-    size_t count = element_count(port);
-    for (uint32_t axis = port->rank > 1; axis < port->rank; axis++)
-        if (count > 1 && (size_t)port->dims[axis] == count)
-            return count;
-    return 0;
-}
-
-/* ---- Labels ---- */
-
-static bool add_label(labels *list, const char *line, size_t *capacity)
-{
-    if (list->count == 0 && strncmp(line, UTF8_BOM, strlen(UTF8_BOM)) == 0)
-        line += strlen(UTF8_BOM);
-    size_t length = strlen(line);
-    while (length && isspace((unsigned char)line[length - 1]))
-        length--;
-    if (list->count == *capacity) {
-        *capacity = 2 * *capacity + 16;
-        char **names = realloc(list->names, *capacity * sizeof(char *));
-        if (!names)
-            return false;
-        list->names = names;
-    }
-    list->names[list->count] = strndup(line, length);
-    return list->names[list->count++] != NULL;
-}
-
-static tenon_status read_lines(const char *path, labels *list, tenon_error *error)
-{
-    FILE *file = fopen(path, "r");
-    char *line = NULL;
-    size_t line_capacity = 0, capacity = 0;
-    tenon_status status = TENON_OK;
-    while (file && status == TENON_OK && getline(&line, &line_capacity, file) >= 0)
-        status = add_label(list, line, &capacity) ? TENON_OK : out_of_memory(error);
-    if (status == TENON_OK && (!file || !feof(file)))
-        status = fail(error, TENON_IO_ERROR, "cannot read '%s': %s", path, strerror(errno));
-    free(line);
-    if (file)
-        (void)fclose(file);
-    return status;
-}
-
-tenon_status read_labels(const char *path, const tenon_model *model, labels *result, tenon_error *error)
-{
-    TRY(read_lines(path, result, error));
-    while (result->count && !*result->names[result->count - 1])
-        free(result->names[--result->count]);
-    const tenon_port *scores = NULL;
-    for (size_t i = 0; tenon_model_output(model, i); i++) {
-        if (class_count(tenon_model_output(model, i)))
-            scores = tenon_model_output(model, i);
-        if (scores && class_count(scores) == result->count)
-            return TENON_OK;
-    }
-    if (!scores)
-        return fail(error, TENON_BAD_DATA,
-                    "%s: labels need an output that is one row of scores, and the model has none", path);
-    return fail(error, TENON_BAD_DATA, "%s: there are %zu labels, but output '%s' has %zu classes; give one per line",
-                path, result->count, scores->name, class_count(scores));
-}
-
-void free_labels(labels *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        free(list->names[i]);
-    free(list->names);
-}
-
-/* ---- Outputs ---- */
 
 static double half_to_double(uint16_t bits)
 {

@@ -4,6 +4,20 @@ enum {
     MAX_COLUMN_WIDTH = 48 /* a longer entry pushes its own row out, not the whole table */
 };
 
+tenon_status print_result(const arguments *args, const tenon_bytes *json, json_printer *print, tenon_error *error)
+{
+    if (args->text[OPTION_JSON]) {
+        printf("%s", (const char *)tenon_bytes_data(json));
+        return TENON_OK;
+    }
+    json_object *root = json_tokener_parse(tenon_bytes_data(json));
+    if (!root)
+        return tn_out_of_memory(error);
+    print(args, root);
+    json_object_put(root);
+    return TENON_OK;
+}
+
 json_object *field(const json_object *object, const char *key)
 {
     return json_object_object_get(object, key);

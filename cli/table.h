@@ -6,6 +6,11 @@
 
 #include <json.h>
 
+typedef void json_printer(const arguments *args, const json_object *root);
+
+/* Prints the JSON itself for --json, and otherwise what `print` draws from it, so the two always agree. */
+tenon_status print_result(const arguments *args, const tenon_bytes *json, json_printer *print, tenon_error *error);
+
 json_object *field(const json_object *object, const char *key);
 const char *text_field(const json_object *object, const char *key);
 uint64_t count_field(const json_object *object, const char *key);

@@ -32,7 +32,7 @@ const program this_program = {
     .summary = "Runs the bundles that 'tenon compile' makes, on .npy files.",
     .example = "  tenon-run run model.tenon input.npy --output-dir results\n",
     .commands = commands,
-    .command_count = COUNT(commands),
+    .command_count = TN_COUNT(commands),
 };
 
 int main(int argc, char **argv)

@@ -38,7 +38,7 @@ RULES: dict[str, tuple[str, ...]] = {
     "compiler/emit": (*PROGRAM, "runtime/steps"),
     "compiler/schema": (),
     "compiler/driver": ("compiler", "runtime"),
-    "cli": (),
+    "cli": ("compiler/base",),
     "runner": ("cli", "compiler/base", "compiler/data"),
 }
 

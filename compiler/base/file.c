@@ -185,12 +185,21 @@ tenon_status tn_create_private_file(const char *path, const void *data, size_t s
     return status;
 }
 
+tenon_status tn_write_files(const tn_file_contents *files, size_t count, tenon_error *error)
+{
+    if (count == 0)
+        return TENON_OK;
+    tn_staged_file first = {0};
+    tenon_status status = tn_stage_file(&first, files->path, files->data, files->size, error);
+    if (status == TENON_OK)
+        status = tn_write_files(files + 1, count - 1, error);
+    if (status == TENON_OK)
+        status = tn_commit_staged_file(&first, error);
+    tn_release_staged_file(&first);
+    return status;
+}
+
 tenon_status tn_write_file(const char *path, const void *data, size_t size, tenon_error *error)
 {
-    tn_staged_file file = {0};
-    tenon_status status = tn_stage_file(&file, path, data, size, error);
-    if (status == TENON_OK)
-        status = tn_commit_staged_file(&file, error);
-    tn_release_staged_file(&file);
-    return status;
+    return tn_write_files(&(tn_file_contents){path, data, size}, 1, error);
 }

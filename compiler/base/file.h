@@ -15,10 +15,19 @@ ssize_t tn_read_fully(int descriptor, void *bytes, size_t size);
 /* Creates or replaces a file in one step: a failure, such as a full disk, leaves the path as it was. */
 tenon_status tn_write_file(const char *path, const void *data, size_t size, tenon_error *error);
 
+typedef struct tn_file_contents {
+    const char *path;
+    const void *data;
+    size_t size;
+} tn_file_contents;
+
+/* The same for several files, all of which are whole before any takes its place. */
+tenon_status tn_write_files(const tn_file_contents *files, size_t count, tenon_error *error);
+
 /* Creates a file that only its owner can read. Fails if the path exists, even as a link. */
 tenon_status tn_create_private_file(const char *path, const void *data, size_t size, tenon_error *error);
 
-/* tn_write_file in two phases, so that several files can all be written before any of them is replaced. */
+/* tn_write_file in two phases, between which more may be appended. */
 typedef struct tn_staged_file {
     tn_buffer path, temporary_path;
 } tn_staged_file;

@@ -38,23 +38,16 @@ static tenon_status generate(emission *e, const char *model_path, tenon_error *e
     return tn_write_c(&c, &e->texts[0], &e->texts[1], error);
 }
 
-/* Both files are whole before either takes its place. */
 static tenon_status save(emission *e, const char *folder, tenon_error *error)
 {
-    tn_staged_file files[TN_COUNT(e->texts)] = {0};
-    tenon_status status = TENON_OK;
-    for (size_t i = 0; i < TN_COUNT(files) && status == TENON_OK; i++) {
-        tn_buffer_format(&e->paths[i], "%s/%s.%c", folder, e->options.c_name, i ? 'c' : 'h');
-        status = e->paths[i].failed
-                     ? tn_out_of_memory(error)
-                     : tn_stage_file(&files[i], e->paths[i].data, e->texts[i].data, e->texts[i].size, error);
-    }
+    tn_file_contents files[TN_COUNT(e->texts)];
     for (size_t i = 0; i < TN_COUNT(files); i++) {
-        if (status == TENON_OK)
-            status = tn_commit_staged_file(&files[i], error);
-        tn_release_staged_file(&files[i]);
+        tn_buffer_format(&e->paths[i], "%s/%s.%c", folder, e->options.c_name, i ? 'c' : 'h');
+        if (e->paths[i].failed)
+            return tn_out_of_memory(error);
+        files[i] = (tn_file_contents){e->paths[i].data, e->texts[i].data, e->texts[i].size};
     }
-    return status;
+    return tn_write_files(files, TN_COUNT(files), error);
 }
 
 static tenon_status make_folders_and_save(emission *e, const char *folder, tenon_error *error)

@@ -66,16 +66,27 @@ static void skip_separators(const char **at)
 }
 
 /* What follows a backslash. Only control characters, all below U+00A0, are written as numbers. */
-static void parse_escape(const char **at, tn_buffer *text)
+/* Tenon escapes no character above U+FFFF. */
+static void append_utf8(tn_buffer *out, unsigned long code)
+{
+    static const unsigned char first_bits[] = {0, 0xc0, 0xe0};
+    int followers = (code >= 0x80) + (code >= 0x800);
+    tn_buffer_format(out, "%c", (int)(first_bits[followers] | code >> 6 * followers));
+    while (followers--)
+        tn_buffer_format(out, "%c", (int)(0x80 | (code >> 6 * followers & 0x3f)));
+}
+
+static void parse_escape(const char **at, tn_buffer *out)
 {
     char letter = *(*at)++;
     if (letter != 'u') {
-        tn_buffer_append(text, &escaped[strchr(letters, letter) - letters], 1);
+        tn_buffer_append(out, &escaped[strchr(letters, letter) - letters], 1);
         return;
     }
-    int code = (int)strtol((char[]){(*at)[2], (*at)[3], '\0'}, NULL, 16);
-    tn_buffer_format(text, "%s%c", code < 0x80 ? "" : "\xc2", code);
+    char digits[5] = {0};
+    memcpy(digits, *at, 4);
     *at += 4;
+    append_utf8(out, strtoul(digits, NULL, 16));
 }
 
 static json_object *parse_string(const char **at)

@@ -1,0 +1,81 @@
+#include "cli/labels.h"
+
+#include "compiler/base/file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define UTF8_BOM "\xef\xbb\xbf"
+
+size_t class_count(const tenon_port *port)
+{
+    size_t count = element_count(port);
+    for (uint32_t axis = port->rank > 1; axis < port->rank; axis++)
+        if (count > 1 && (size_t)port->dims[axis] == count)
+            return count;
+    return 0;
+}
+
+/* The end of the text from `start` to `end` without its trailing blanks. */
+static char *trimmed(const char *start, char *end)
+{
+    while (end > start && strchr(" \t\r\n\v\f", end[-1]))
+        end--;
+    return end;
+}
+
+static size_t count_lines(const char *text, const char *end)
+{
+    size_t count = text < end;
+    for (; text < end; text++)
+        count += *text == '\n';
+    return count;
+}
+
+static void split_lines(char *text, char *end, labels *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        char *line_end = i + 1 < list->count ? memchr(text, '\n', (size_t)(end - text)) : end;
+        *trimmed(text, line_end) = '\0';
+        list->names[i] = text;
+        text = line_end + 1;
+    }
+}
+
+static tenon_status check_count(const char *path, const tenon_model *model, size_t count, tenon_error *error)
+{
+    const tenon_port *scores = NULL;
+    for (size_t i = 0; tenon_model_output(model, i); i++) {
+        if (class_count(tenon_model_output(model, i)))
+            scores = tenon_model_output(model, i);
+        if (scores && class_count(scores) == count)
+            return TENON_OK;
+    }
+    if (!scores)
+        return tn_fail(error, TENON_BAD_DATA,
+                       "%s: labels need an output that is one row of scores, and the model has none", path);
+    return tn_fail(error, TENON_BAD_DATA,
+                   "%s: there are %zu labels, but output '%s' has %zu classes; give one per line", path, count,
+                   scores->name, class_count(scores));
+}
+
+tenon_status read_labels(const char *path, const tenon_model *model, labels *result, tenon_error *error)
+{
+    TN_TRY(tn_read_file(path, &result->file, error));
+    char *text = result->file.data, *end = trimmed(text, text + result->file.size);
+    if (strncmp(text, UTF8_BOM, strlen(UTF8_BOM)) == 0)
+        text += strlen(UTF8_BOM);
+    result->count = count_lines(text, end);
+    TN_TRY(check_count(path, model, result->count, error));
+    result->names = calloc(result->count + 1, sizeof *result->names);
+    if (!result->names)
+        return tn_out_of_memory(error);
+    split_lines(text, end, result);
+    return TENON_OK;
+}
+
+void free_labels(labels *list)
+{
+    tn_buffer_free(&list->file);
+    free(list->names);
+}

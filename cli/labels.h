@@ -1,0 +1,20 @@
+/* The class names of `run --labels`. */
+#ifndef CLI_LABELS_H
+#define CLI_LABELS_H
+
+#include "cli/cli.h"
+
+typedef struct labels {
+    tn_buffer file;
+    const char **names; /* they point into the file */
+    size_t count;
+} labels;
+
+/* The length of an output that is one row of scores, such as [1,10] or [1,10,1,1]; otherwise 0. */
+size_t class_count(const tenon_port *port);
+
+/* Fills a zeroed `result`, to be freed even after a failure. One of the model's outputs must have a score per line. */
+tenon_status read_labels(const char *path, const tenon_model *model, labels *result, tenon_error *error);
+void free_labels(labels *list);
+
+#endif
