@@ -168,6 +168,18 @@ def test_weights_that_were_never_written(path):
     assert "damaged" in refused(path)
 
 
+@pytest.mark.parametrize("written", [3, 2])
+def test_weights_in_chunks_must_all_be_there(path, written):
+    with h5py.File(write_h5(path, sequential(dense())), "r+") as file:
+        del file["model_weights/dense/dense/w0:0"]
+        kernel = file.create_dataset("model_weights/dense/dense/w0:0", (3, 2), "f4", chunks=(2, 1), compression="gzip")
+        kernel[:written] = KERNEL[:written]
+    if written == len(KERNEL):
+        assert_matches(run(path, [X], path.parent), [X @ KERNEL + BIAS])
+    else:
+        assert "damaged" in refused(path)
+
+
 def test_truncated_files(path):
     whole = write_h5(path, sequential(dense())).read_bytes()
     for size in (8, 100, len(whole) // 2, len(whole) - 1):

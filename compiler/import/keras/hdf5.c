@@ -1,17 +1,30 @@
+#define _GNU_SOURCE /* NOLINT: the C library's switch for pipe2 */
+
 #include "compiler/import/keras/hdf5.h"
 
 #include "compiler/base/limits.h"
 #include "compiler/import/keras/hdf5_child.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum {
+    POLL_MS = 100,
+    PATIENCE =
+        5 /* a child that is silent for this many times its processor time is stuck on a lock that it inherited */
+};
 
 typedef struct receiver {
     tn_builder *b;
     tn_arena *arena;
     tn_hdf5 *file;
     int pipe;
+    pid_t child;
+    size_t patience_ms;
     size_t allowance; /* bytes that may still arrive */
 } receiver;
 
@@ -32,9 +45,36 @@ static bool out_of_memory(const receiver *r)
     return false;
 }
 
+/* Does not reap the child, so that its number stays ours. The host program may have reaped it, though. */
+static bool is_running(pid_t child)
+{
+    siginfo_t ended = {0};
+
+    return waitid(P_PID, (id_t)child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == 0;
+}
+
+/* The pipe does not tell of the child's end if another thread has forked, and so copied it. Waits are counted, not
+ * timed, so that suspending the program does no harm. */
+static bool await_data(const receiver *r)
+{
+    for (size_t waited_ms = 0; waited_ms < r->patience_ms;) {
+        bool running = is_running(r->child);
+        int ready = poll(&(struct pollfd){.fd = r->pipe, .events = POLLIN}, 1, running ? POLL_MS : 0);
+        if (ready > 0)
+            return true;
+        if (ready < 0 ? errno != EINTR : !running)
+            return damaged(r);
+        waited_ms += ready == 0 ? POLL_MS : 0;
+    }
+    tn_reject_as(r->b, TENON_IO_ERROR, "the process that reads HDF5 has stopped answering");
+    return false;
+}
+
 static bool receive(const receiver *r, void *to, size_t size)
 {
     for (size_t done = 0; done < size;) {
+        if (!await_data(r))
+            return false;
         ssize_t got = read(r->pipe, (char *)to + done, size - done);
         if (got > 0)
             done += got;
@@ -124,16 +164,29 @@ static bool receive_file(receiver *r)
     return false;
 }
 
-static _Noreturn void run_child(const uint8_t *data, size_t size, const int ends[2])
+/* With signals blocked, so that none of the host program's handlers runs in the child. Gives -1 on failure. */
+static pid_t start_child(const uint8_t *data, size_t size, const int ends[2])
 {
-    /* Only the pipe stays open. Holding another thread's pipe would keep its ends from noticing each other close, and
-     * libc reports a corrupted heap on standard error. */
-    FILE *out = dup2(ends[1], STDIN_FILENO) < 0 ? NULL : fdopen(STDIN_FILENO, "wb");
+    sigset_t all, callers;
 
-    closefrom(STDIN_FILENO + 1);
-    if (out)
-        tn_hdf5_send_file(data, size, out);
-    _exit(0);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &callers);
+    pid_t child = fork();
+    if (child == 0) {
+        close(ends[0]);
+        tn_hdf5_send_file(data, size, ends[1]);
+        _exit(0);
+    }
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    return child;
+}
+
+static void end_child(pid_t child)
+{
+    if (is_running(child))
+        kill(child, SIGKILL);
+    while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
 }
 
 static bool cannot_start(tn_builder *b)
@@ -146,17 +199,16 @@ bool tn_hdf5_read(tn_builder *b, tn_arena *arena, const uint8_t *data, size_t si
 {
     int ends[2];
 
-    if (pipe(ends) != 0)
+    if (pipe2(ends, O_CLOEXEC) != 0)
         return cannot_start(b);
-    pid_t child = fork();
-    if (child == 0)
-        run_child(data, size, ends);
-
+    pid_t child = start_child(data, size, ends);
     bool ok = child > 0 || cannot_start(b);
     close(ends[1]);
-    ok = ok && receive_file(&(receiver){b, arena, file, ends[0], TN_MAX_FILE_BYTES});
-    close(ends[0]); /* a child that is still writing dies of this */
-    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
-        continue;
+    if (ok) {
+        size_t patience_ms = tn_hdf5_seconds(size) * 1000 * PATIENCE;
+        ok = receive_file(&(receiver){b, arena, file, ends[0], child, patience_ms, TN_MAX_FILE_BYTES});
+        end_child(child);
+    }
+    close(ends[0]);
     return ok;
 }

@@ -2,15 +2,20 @@
 
 #include "compiler/base/buffer.h"
 
+#include <fcntl.h>
 #include <hdf5.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/time.h>
+#include <unistd.h>
 
-/* A sound file takes a small part of this processor time; past it, the library is taken to be looping. */
-#define BASE_SECONDS 5
-#define BYTES_PER_SECOND ((size_t)4 << 20)
+/* The processor time for one object; past it, the library is taken to be looping. */
+#define OBJECT_SECONDS 2
+#define DATASET_BYTES_PER_SECOND ((size_t)8 << 20)
 
 /* Deflate expands data by at most 1032, and a byte may become a float. */
 #define MAX_EXPANSION (1032 * sizeof(float))
@@ -20,6 +25,13 @@ typedef struct sender {
     size_t file_size;
     const char *path; /* of the object being read */
 } sender;
+
+static void allow_time_for(size_t bytes)
+{
+    struct itimerval timer = {.it_value.tv_sec = (time_t)(OBJECT_SECONDS + bytes / DATASET_BYTES_PER_SECOND)};
+
+    setitimer(ITIMER_PROF, &timer, NULL);
+}
 
 static bool send_record(const sender *s, tn_hdf5_record record, const char *key, const void *contents)
 {
@@ -90,6 +102,19 @@ static bool send_outside(const sender *s)
     return send_record(s, (tn_hdf5_record){.kind = TN_HDF5_OUTSIDE}, s->path, "");
 }
 
+static bool has_every_chunk(hid_t dataset, hid_t space, const tn_shape *shape)
+{
+    hid_t properties = H5Dget_create_plist(dataset);
+    hsize_t chunk[H5S_MAX_RANK], needed = 1, stored = 0;
+    bool chunked = H5Pget_layout(properties) == H5D_CHUNKED;
+    bool ok = !chunked || H5Pget_chunk(properties, H5S_MAX_RANK, chunk) == shape->rank;
+
+    H5Pclose(properties);
+    for (int i = 0; chunked && ok && i < shape->rank; i++)
+        needed *= chunk[i] ? ((hsize_t)shape->dims[i] + chunk[i] - 1) / chunk[i] : 0;
+    return ok && (!chunked || (H5Dget_num_chunks(dataset, space, &stored) >= 0 && stored == needed));
+}
+
 static bool send_numbers(const sender *s, hid_t dataset, hid_t space)
 {
     tn_hdf5_record record = {.kind = TN_HDF5_DATASET, .size = sizeof(float)};
@@ -105,9 +130,11 @@ static bool send_numbers(const sender *s, hid_t dataset, hid_t space)
     }
     /* The library makes up zeros for data that was never written. */
     hsize_t stored = H5Dget_storage_size(dataset);
-    if (stored > s->file_size || record.size > stored * MAX_EXPANSION)
+    if (stored > s->file_size || record.size > stored * MAX_EXPANSION ||
+        !has_every_chunk(dataset, space, &record.shape))
         return false;
 
+    allow_time_for(record.size);
     float *numbers = malloc(record.size + sizeof(float));
     bool ok = numbers && H5Dread(dataset, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, numbers) >= 0 &&
               send_record(s, record, s->path, numbers);
@@ -137,6 +164,7 @@ static herr_t send_object(hid_t root, const char *path, const H5L_info_t *link, 
     sender *s = context;
 
     s->path = path;
+    allow_time_for(0);
     if (strncmp(path, "optimizer", strlen("optimizer")) == 0 || link->type == H5L_TYPE_SOFT)
         return 0;
     if (link->type != H5L_TYPE_HARD)
@@ -199,25 +227,33 @@ static hid_t open_image(const uint8_t *data, size_t size)
 
 static void limit_process(size_t file_size)
 {
-    rlim_t seconds = BASE_SECONDS + file_size / BYTES_PER_SECOND;
+    rlim_t seconds = tn_hdf5_seconds(file_size);
+    sigset_t blocked;
 
     /* These fail only where a limit is already lower. */
     setrlimit(RLIMIT_CPU, &(struct rlimit){seconds, seconds});
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    /* A crash here must not run the host program's handlers. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* A crash must not run the host program's handlers, and a Ctrl-C that the host survives must not look like one. */
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGPROF);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
+    allow_time_for(0);
 }
 
-void tn_hdf5_send_file(const uint8_t *data, size_t size, FILE *out)
+void tn_hdf5_send_file(const uint8_t *data, size_t size, int pipe)
 {
-    sender s = {.out = out, .file_size = size, .path = ""};
-
     limit_process(size);
-    if (H5Eset_auto2(H5E_DEFAULT, NULL, NULL) < 0 || H5PLset_loading_state(0) < 0)
+    /* libc reports a corrupted heap on standard error, which is the pipe's number if the host had closed that stream.
+     */
+    sender s = {.out = fdopen(fcntl(pipe, F_DUPFD, STDERR_FILENO + 1), "wb"), .file_size = size, .path = ""};
+    close(STDERR_FILENO);
+    if (!s.out || H5Eset_auto2(H5E_DEFAULT, NULL, NULL) < 0 || H5PLset_loading_state(0) < 0)
         return;
     hid_t root = H5Gopen2(open_image(data, size), "/", H5P_DEFAULT);
     if (root >= 0 && send_attributes(&s, root) && H5Lvisit(root, H5_INDEX_NAME, H5_ITER_NATIVE, send_object, &s) >= 0)
         send_record(&s, (tn_hdf5_record){.kind = TN_HDF5_END}, "", "");
-    fflush(out);
+    fflush(s.out);
 }

@@ -4,8 +4,6 @@
 
 #include "compiler/graph/type.h"
 
-#include <stdio.h>
-
 typedef enum tn_hdf5_record_kind {
     TN_HDF5_DATASET,   /* its contents are float32 elements */
     TN_HDF5_ATTRIBUTE, /* its contents are strings, each with its zero byte */
@@ -20,7 +18,13 @@ typedef struct tn_hdf5_record {
     tn_shape shape;
 } tn_hdf5_record;
 
-/* Writes records to `out`, stopping at the first fault. It changes the limits of the process that calls it. */
-void tn_hdf5_send_file(const uint8_t *data, size_t size, FILE *out);
+/* The processor time that a file may take. A sound one takes a small part of it. */
+static inline size_t tn_hdf5_seconds(size_t file_size)
+{
+    return 3 + file_size / ((size_t)4 << 20);
+}
+
+/* Writes records to a pipe, stopping at the first fault. It changes the limits and signals of the calling process. */
+void tn_hdf5_send_file(const uint8_t *data, size_t size, int pipe);
 
 #endif
