@@ -10,11 +10,16 @@
 /* After jpeglib.h, whose configuration decides how the messages are numbered. */
 #include <jerror.h>
 
+enum {
+    MAX_STRAY_BYTES = 8
+};
+
 typedef struct decoder {
     struct jpeg_decompress_struct jpeg;
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
+    bool scans_disagree;
     tenon_status status;
     tenon_error *error;
 } decoder;
@@ -31,12 +36,28 @@ static void on_error(j_common_ptr jpeg)
     longjmp(d->escape, 1);
 }
 
+/* Damage can make a scan reach its last pixel with data left over. Cameras leave padding there, or a few stray bytes.
+ */
+static bool skipped_pixel_data(const decoder *d)
+{
+    const uint8_t *end = d->jpeg.src->next_input_byte;
+    size_t count = (size_t)d->errors.msg_parm.i[0], other_bytes = 0;
+    if (d->jpeg.input_scan_number == 0 || d->jpeg.restart_interval)
+        return false;
+    for (size_t back = 1; back <= count; back++)
+        other_bytes += *(end - back) != 0 && *(end - back) != 0xff;
+    return other_bytes > MAX_STRAY_BYTES;
+}
+
 /* After these warnings libjpeg would make up pixels. The others are about metadata and padding. */
 static void on_message(j_common_ptr jpeg, int level)
 {
-    int code = jpeg->err->msg_code;
+    decoder *d = jpeg->client_data;
+    int code = d->errors.msg_code;
+    d->scans_disagree |= code == JWRN_BOGUS_PROGRESSION;
     if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
-                      code == JWRN_ARITH_BAD_CODE || code == JWRN_MUST_RESYNC))
+                      code == JWRN_ARITH_BAD_CODE || code == JWRN_MUST_RESYNC ||
+                      (code == JWRN_EXTRANEOUS_DATA && skipped_pixel_data(d))))
         on_error(jpeg);
 }
 
@@ -64,6 +85,15 @@ static void keep_exif(const struct jpeg_decompress_struct *jpeg, tn_buffer *exif
             tn_buffer_append(exif, marker->data, marker->data_length);
 }
 
+/* A channel gets its table with its first scan. libjpeg reads all the scans before it gives any pixel. */
+static bool lacks_a_channel(const struct jpeg_decompress_struct *jpeg)
+{
+    for (int c = 0; c < jpeg->num_components; c++)
+        if (!jpeg->comp_info[c].quant_table)
+            return true;
+    return false;
+}
+
 static tenon_status read_picture(decoder *d, const uint8_t *file, size_t size, tn_picture *picture)
 {
     struct jpeg_decompress_struct *jpeg = &d->jpeg;
@@ -78,6 +108,8 @@ static tenon_status read_picture(decoder *d, const uint8_t *file, size_t size, t
     bool has_inks = jpeg->num_components == 4;
     jpeg->out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
     jpeg_start_decompress(jpeg);
+    if (d->scans_disagree || lacks_a_channel(jpeg))
+        return tn_fail(d->error, TENON_BAD_DATA, "cannot decode the JPEG image: a scan is damaged or missing");
     JSAMPARRAY inks = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, jpeg->output_width * 4, 1);
     while (jpeg->output_scanline < jpeg->output_height) {
         uint8_t *row = picture->pixels + jpeg->output_scanline * picture->width * 3;

@@ -36,7 +36,8 @@ static tenon_status read_picture(png_structp png, png_infop info, tn_picture *pi
     /* Text and colour profiles do not affect the pixels, and may be large once inflated. */
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
-    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* Tenon's own limits follow */
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);      /* Tenon's own limits follow */
+    png_set_crc_action(png, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT); /* by default, a damaged orientation is dropped */
     png_read_info(png, info);
     TN_TRY(tn_allocate_picture(picture, png_get_image_width(png, info), png_get_image_height(png, info), error));
 

@@ -1,6 +1,7 @@
 """JPEG, PNG and BMP decoding, against Pillow."""
 
 import io
+import re
 import struct
 import zlib
 
@@ -75,6 +76,10 @@ IMAGES = {
     "jpeg without YCbCr": encoded("RGB", "JPEG", keep_rgb=True),
     "jpeg with restarts": encoded("RGB", "JPEG", restart_marker_blocks=2),
     "jpeg with stray bytes": encoded("RGB", "JPEG").replace(b"\xff\xdb", b"\0\0\xff\xdb", 1) + b"trailer",
+    "jpeg padded at its end": encoded("RGB", "JPEG")[:-2] + bytes(200) + b"\xff\xd9",
+    "jpeg padded at restarts": re.sub(
+        b"(?=\xff[\xd0-\xd7\xd9])", b"\1\2\3\4", encoded("RGB", "JPEG", (200, 90), restart_marker_blocks=2)
+    ),
     **{f"png {mode}": encoded(mode, "PNG") for mode in ["1", "L", "LA", "P", "RGB", "RGBA"]},
     "png with a transparent colour": encoded("RGB", "PNG", transparency=(1, 2, 3)),
     "png with gamma": png(noise(9, 11, 3), 2, 8, before=chunk(b"gAMA", struct.pack(">I", 100000))),
@@ -155,7 +160,15 @@ def with_last_scan_repeated(jpeg, times):
     return jpeg[:-2] + jpeg[jpeg.rindex(b"\xff\xda") : -2] * times + jpeg[-2:]
 
 
+def without_second_scan(jpeg):
+    scans = [found.start() for found in re.finditer(b"\xff\xda", jpeg)]
+    return jpeg[: scans[1]] + jpeg[jpeg.index(b"\xff\xc4", scans[1]) :]
+
+
 BAD_IMAGES = {
+    "extraneous bytes": IMAGES["jpeg RGB"].replace(struct.pack(">HH", HEIGHT, WIDTH), struct.pack(">HH", HEIGHT, 5)),
+    "a scan is damaged or missing": without_second_scan(IMAGES["jpeg progressive"]),
+    "eXIf: CRC error": png(noise(4, 4), 0, 8, before=chunk(b"eXIf", exif(6))[:-4] + bytes(4)),
     "premature end of data": IMAGES["jpeg RGB"][:-200] + b"\xff\xd9",
     "more than 500 scans": with_last_scan_repeated(encoded("1", "JPEG", (1, 1), progressive=True), 500),
     "CRC error": IMAGES["png RGB"][:-16] + bytes(4) + IMAGES["png RGB"][-12:],
@@ -174,3 +187,15 @@ BAD_IMAGES = {
 @pytest.mark.parametrize("cause", BAD_IMAGES)
 def test_bad_images_are_refused(tmp_path, cause):
     assert cause in cause_of_refusal(tmp_path, BAD_IMAGES[cause])
+
+
+@pytest.mark.parametrize("name", ["jpeg RGB", "jpeg progressive", "png P", "bmp 8-bit runs"])
+def test_flipped_bits_never_crash_nor_pass_a_checksum(tmp_path, name):
+    model, random = identity(tmp_path, (1, 4, 4, 3)), np.random.default_rng(0)
+    for place in random.integers(0, min(len(IMAGES[name]), 900), 15):
+        content = bytearray(IMAGES[name])
+        content[place] ^= 1 << int(random.integers(8))
+        (tmp_path / "image.dat").write_bytes(content)
+        done = call("run", model, tmp_path / "image.dat", *PLAIN_PIXELS, timeout=20)
+        assert done.returncode == 1 or (done.returncode == 0 and "png" not in name), place
+        assert "Sanitizer" not in done.stderr
