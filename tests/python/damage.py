@@ -55,7 +55,7 @@ def truncate_or_flip(data, random):
         near_end = max(0, len(data) - random.integers(1, 64))
         return data[: random.choice([random.integers(len(data)), near_end, min(random.integers(200), near_end)])]
     spoilt, places = bytearray(data), structure(data)
-    for _ in range(random.choice([1, 1, 1, 2, 3, 8])):
+    for _ in range(random.choice([1] * 7 + [2, 3, 8])):
         place = random.choice(places) if len(places) and random.random() < 0.9 else random.integers(len(data))
         spoilt[place] ^= 1 << int(random.integers(8))
     return bytes(spoilt)
