@@ -37,7 +37,7 @@ static void on_error(j_common_ptr jpeg)
 }
 
 /* Damage can make a scan reach its last pixel with data left over. Cameras leave padding there, or a few stray bytes.
- */
+ * With restart markers, libjpeg's count is a sum over several places, and cannot tell the two apart. */
 static bool skipped_pixel_data(const decoder *d)
 {
     const uint8_t *end = d->jpeg.src->next_input_byte;

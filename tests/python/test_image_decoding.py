@@ -160,14 +160,14 @@ def with_last_scan_repeated(jpeg, times):
     return jpeg[:-2] + jpeg[jpeg.rindex(b"\xff\xda") : -2] * times + jpeg[-2:]
 
 
-def without_second_scan(jpeg):
-    scans = [found.start() for found in re.finditer(b"\xff\xda", jpeg)]
-    return jpeg[: scans[1]] + jpeg[jpeg.index(b"\xff\xc4", scans[1]) :]
+def without_first_scan(jpeg):
+    start = jpeg.index(b"\xff\xda")
+    return jpeg[:start] + jpeg[jpeg.index(b"\xff\xc4", start) :]
 
 
 BAD_IMAGES = {
     "extraneous bytes": IMAGES["jpeg RGB"].replace(struct.pack(">HH", HEIGHT, WIDTH), struct.pack(">HH", HEIGHT, 5)),
-    "a scan is damaged or missing": without_second_scan(IMAGES["jpeg progressive"]),
+    "a scan is damaged or missing": without_first_scan(IMAGES["jpeg progressive"]),
     "eXIf: CRC error": png(noise(4, 4), 0, 8, before=chunk(b"eXIf", exif(6))[:-4] + bytes(4)),
     "premature end of data": IMAGES["jpeg RGB"][:-200] + b"\xff\xd9",
     "more than 500 scans": with_last_scan_repeated(encoded("1", "JPEG", (1, 1), progressive=True), 500),
