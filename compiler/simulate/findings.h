@@ -81,7 +81,7 @@ tenon_status tn_advise(tn_findings *findings, tenon_error *error);
 void tn_findings_json(const tn_findings *findings, tn_buffer *json);
 void tn_findings_page(const tn_findings *findings, tn_buffer *html);
 
-static inline double tn_share(uint64_t part, uint64_t whole)
+static inline double tn_fraction(uint64_t part, uint64_t whole)
 {
     return whole ? (double)part / (double)whole : 0;
 }

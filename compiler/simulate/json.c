@@ -37,7 +37,7 @@ static void put_model(tn_json_writer *w, const char *key, const tn_findings *fin
     if (model->median_ms > 0)
         put_number(w, object, "median_ms", model->median_ms);
     if (findings->labelled)
-        put_number(w, object, "top1", tn_share(model->correct, findings->samples));
+        put_number(w, object, "top1", tn_fraction(model->correct, findings->samples));
 }
 
 static void put_layer(tn_json_writer *w, json_object *list, const tn_layer_finding *layer)
@@ -55,7 +55,7 @@ static void put_layer(tn_json_writer *w, json_object *list, const tn_layer_findi
         tn_put_text(w, object, "tensor", layer->tensor);
     put_likeness(w, object, &layer->likeness);
     put_number(w, object, "loss_db", layer->loss_db);
-    put_number(w, object, "clipped", tn_share(layer->use.clipped, layer->use.count));
+    put_number(w, object, "clipped", tn_fraction(layer->use.clipped, layer->use.count));
     put_flag(w, object, "rescaled", layer->rescaled);
 }
 
@@ -77,7 +77,7 @@ void tn_findings_json(const tn_findings *findings, tn_buffer *json)
     put_model(w, "float", findings, &findings->original);
     put_model(w, "quantized", findings, &findings->quantized);
     if (findings->classifier)
-        put_number(w, w->root, "agreement", tn_share(findings->agreeing, findings->samples));
+        put_number(w, w->root, "agreement", tn_fraction(findings->agreeing, findings->samples));
     put_flag(w, w->root, "bit_exact", !findings->inexact);
     if (findings->inexact)
         tn_put_text(w, w->root, "difference", findings->inexact);

@@ -52,12 +52,12 @@ static void write_tiles(tn_buffer *html, const tn_findings *f)
     tn_buffer_format(html, "<div class='tiles'>\n");
     write_tile(html, f->outputs.count > 1 ? "Worst output's SQNR" : "Output SQNR", tn_worst_output_db(f), " dB");
     if (f->labelled)
-        tn_buffer_format(html, "<div class='tile'><small>Top-1 change</small><b>%+.1f pt</b></div>\n",
-                         100 *
-                             (tn_share(f->quantized.correct, f->samples) - tn_share(f->original.correct, f->samples)));
+        tn_buffer_format(
+            html, "<div class='tile'><small>Top-1 change</small><b>%+.1f pt</b></div>\n",
+            100 * (tn_fraction(f->quantized.correct, f->samples) - tn_fraction(f->original.correct, f->samples)));
     if (f->classifier)
-        write_tile(html, "Same top class", 100 * tn_share(f->agreeing, f->samples), "%");
-    write_tile(html, "Size against float", 100 * tn_share(f->quantized.bundle_bytes, f->original.bundle_bytes), "%");
+        write_tile(html, "Same top class", 100 * tn_fraction(f->agreeing, f->samples), "%");
+    write_tile(html, "Size against float", 100 * tn_fraction(f->quantized.bundle_bytes, f->original.bundle_bytes), "%");
     tn_buffer_format(html, "<div class='tile'><small>Kernels</small><b class='%s</b></div></div>\n",
                      f->inexact       ? "bad'>Not exact"
                      : f->unquantized ? "'>Float"
@@ -81,7 +81,7 @@ static void write_model_row(tn_buffer *html, const tn_findings *f, const char *t
     write_size_cell(html, model->arena_bytes);
     tn_buffer_format(html, "<td class='number'>%.3f ms</td>", model->median_ms);
     if (f->labelled)
-        tn_buffer_format(html, "<td class='number'>%.1f%%</td>", 100 * tn_share(model->correct, f->samples));
+        tn_buffer_format(html, "<td class='number'>%.1f%%</td>", 100 * tn_fraction(model->correct, f->samples));
     tn_buffer_format(html, "</tr>\n");
 }
 
@@ -130,7 +130,7 @@ static void write_advice(tn_buffer *html, size_t rank, const tn_advice *advice)
     tn_html_text(html, layer->name);
     write_around(html, "</h3><p class='note'>", layer->kind, "");
     tn_buffer_format(html, " &middot; loses %.1f dB, leaving %.1f dB &middot; %.2f%% clipped</p>\n", layer->loss_db,
-                     layer->likeness.sqnr_db, 100 * tn_share(layer->use.clipped, layer->use.count));
+                     layer->likeness.sqnr_db, 100 * tn_fraction(layer->use.clipped, layer->use.count));
     write_around(html, "<p>", advice->text, "</p><p>");
     for (size_t i = 0; i < TN_COUNT(advice->options) && advice->options[i]; i++)
         write_around(html, i ? " or <code>" : "Try <code>", advice->options[i], "</code>");
@@ -167,7 +167,7 @@ static void write_layer_row(tn_buffer *html, const tn_findings *f, size_t index)
     }
     write_likeness_cells(html, &layer->likeness);
     tn_buffer_format(html, "<td class='number'>%.1f dB</td><td class='number'>%.2f%%</td></tr>\n", layer->loss_db,
-                     100 * tn_share(layer->use.clipped, layer->use.count));
+                     100 * tn_fraction(layer->use.clipped, layer->use.count));
 }
 
 static void write_layers(tn_buffer *html, const tn_findings *f)

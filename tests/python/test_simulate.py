@@ -281,8 +281,10 @@ def test_labels_as_people_save_them(labelled, start, row, offset):
     assert (found["float"]["top1"], found["quantized"]["top1"], found["agreement"]) == expected
 
 
-def test_a_float_model_is_not_blamed_for_inexact_kernels(files):
-    found = simulate(files[0], files[0], *files[2:])
+@pytest.mark.parametrize("bundled", [False, True])
+def test_a_float_model_is_not_blamed_for_inexact_kernels(tmp_path, files, bundled):
+    tenon("compile", files[0], "-o", tmp_path / "float.tenon")
+    found = simulate(files[0], tmp_path / "float.tenon" if bundled else files[0], *files[2:])
     assert found["unquantized"] and found["bit_exact"] and "difference" not in found
 
 
