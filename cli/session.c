@@ -1,13 +1,9 @@
-#define _GNU_SOURCE /* NOLINT: the C library's switch for sched_getaffinity */
-
 #include "cli/session.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    MAX_DEFAULT_THREADS = 8, /* edge-sized layers have too little work for more */
     CACHE_LINE_BYTES = 64
 };
 
@@ -43,30 +39,6 @@ tenon_status open_model(session *s, const arguments *args, tenon_error *error)
         return tn_fail(error, TENON_BAD_DATA, "%s: no model has the id %u; 'tenon inspect' lists them", s->file, id);
     s->info = tenon_model_describe(s->model);
     return TENON_OK;
-}
-
-/* The CPUs' worth of time that a container allows, or 0 if there is no quota. */
-static long cpu_quota(void)
-{
-    char line[64];
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "r");
-    if (!file)
-        return 0;
-    char *end = fgets(line, sizeof line, file);
-    (void)fclose(file);
-    long quota = end ? strtol(line, &end, 10) : 0;
-    long period = quota > 0 ? strtol(end, NULL, 10) : 0;
-    return period > 0 ? (quota + period - 1) / period : 0;
-}
-
-static uint32_t default_threads(void)
-{
-    cpu_set_t allowed;
-    long count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : MAX_DEFAULT_THREADS;
-    long quota = cpu_quota();
-    if (quota > 0 && quota < count)
-        count = quota;
-    return count < MAX_DEFAULT_THREADS ? (uint32_t)count : MAX_DEFAULT_THREADS;
 }
 
 typedef const tenon_port *port_getter(const tenon_model *model, size_t index);
@@ -109,7 +81,7 @@ static void note_foreign_target(const session *s)
 
 tenon_status start_instance(session *s, const arguments *args, tenon_error *error)
 {
-    s->threads = args->text[OPTION_THREADS] ? (uint32_t)args->number[OPTION_THREADS] : default_threads();
+    s->threads = args->text[OPTION_THREADS] ? (uint32_t)args->number[OPTION_THREADS] : tenon_default_threads();
     tenon_instance_options options = {
         .struct_size = sizeof options, .threads = s->threads, .isa = args->text[OPTION_ISA]};
     TN_TRY(tenon_instance_create(s->bundle, &options, &s->instance, error));

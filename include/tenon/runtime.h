@@ -117,6 +117,9 @@ TENON_API const tenon_port *tenon_model_output(const tenon_model *model, size_t 
 
 #define TENON_MAX_THREADS 256
 
+/* What the command uses: the CPUs that this process may use, up to 8. */
+TENON_API uint32_t tenon_default_threads(void);
+
 typedef struct tenon_instance_options {
     size_t struct_size;
     uint32_t threads; /* the caller's included; 1 by default. Results do not depend on it */
@@ -157,6 +160,9 @@ TENON_API const void *tenon_output_data(const tenon_instance *instance, const te
  * are dense for that shape. Call it before writing the next inputs. An index past the end gives 0. */
 TENON_API size_t tenon_output_shape(const tenon_instance *instance, const tenon_model *model, size_t index,
                                     int64_t *dims);
+
+/* Whether a run depends on the instance's earlier runs. */
+TENON_API int tenon_model_is_stateful(const tenon_model *model);
 
 /* Returns a stateful model to its initial state. */
 TENON_API void tenon_reset_state(tenon_instance *instance, const tenon_model *model);

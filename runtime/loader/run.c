@@ -125,6 +125,11 @@ size_t tenon_output_shape(const tenon_instance *instance, const tenon_model *mod
     return bytes;
 }
 
+int tenon_model_is_stateful(const tenon_model *model)
+{
+    return model && model->record->states.count > 0;
+}
+
 void tenon_reset_state(tenon_instance *instance, const tenon_model *model)
 {
     for (size_t i = 0; belongs(instance, model) && i < model->record->states.count; i++) {
