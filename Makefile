@@ -41,6 +41,7 @@ LINT_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
 ARM_TESTS := test_instruction_sets test_stored_bundles test_threads
 EXAMPLE := examples/fashion
 FIRMWARE := bench/cortex_m.c $(wildcard examples/cortex-m/*.c)
+X86_SOURCES := $(wildcard runtime/kernels/x86/*.c)
 NEON_SOURCES := $(wildcard runtime/kernels/arm/neon*.c runtime/kernels/arm/dotprod*.c)
 JOBS := $(shell nproc)
 LIST_FILES := git ls-files --cached --others --exclude-standard
@@ -127,7 +128,9 @@ $(BUILD)/fuzz/kept:
 	TENON_KEEP_FILES=$(abspath $@.partial) $(MAKE) test PYTEST_FLAGS=--ignore=tests/python/test_convert_node_cases.py
 	mv $@.partial $@
 
-# clang-tidy needs the build's compile commands and generated headers.
+# clang-tidy needs the build's compile commands and generated headers. Each CPU's kernels are checked for that CPU, with
+# its C library's headers, whatever the host is.
+cross_lint = --target=$(1) -nostdlibinc -isystem /usr/$(1)/include -std=c11 -fno-caret-diagnostics -I. -Iinclude
 lint: test-programs $(VENV)/lint.installed
 	@scripts/install-packages.sh $(LINT_PACKAGES)
 	$(LIST_FILES) '*.c' '*.h' | xargs clang-format-14 --dry-run --Werror
@@ -136,15 +139,16 @@ lint: test-programs $(VENV)/lint.installed
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	shellcheck .ci/run scripts/*.sh
-	$(LIST_FILES) '*.c' $(addprefix :!:,$(FIRMWARE) $(NEON_SOURCES)) | \
+	$(LIST_FILES) '*.c' $(addprefix :!:,$(FIRMWARE) $(X86_SOURCES) $(NEON_SOURCES)) | \
 	    xargs -P $(JOBS) -n 1 clang-tidy-14 -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
-	@scripts/install-packages.sh libnewlib-arm-none-eabi
+	@scripts/install-packages.sh libc6-dev-amd64-cross libc6-dev-arm64-cross libnewlib-arm-none-eabi
+	echo $(X86_SOURCES) runtime/platform/cpu.c | tr ' ' '\n' | xargs -P $(JOBS) -I {} clang-tidy-14 --quiet {} -- \
+	    $(call cross_lint,x86_64-linux-gnu) -march=icelake-server
+	clang-tidy-14 --quiet $(NEON_SOURCES) runtime/platform/cpu.c -- \
+	    $(call cross_lint,aarch64-linux-gnu) -march=armv8.2-a+dotprod
 	$(MAKE) -C examples/cortex-m model BUILD=$(abspath $(BUILD))/cortex-m
 	clang-tidy-14 --quiet $(FIRMWARE) runtime/kernels/arm/dsp_integer.c -- --target=thumbv7em-none-eabihf \
 	    -mcpu=cortex-m4 -fno-caret-diagnostics -I. -Iinclude -isystem $(BUILD)/cortex-m -isystem /usr/include/newlib
-	@scripts/install-packages.sh $(AARCH64_PACKAGES)
-	clang-tidy-14 --quiet $(NEON_SOURCES) runtime/platform/cpu.c -- --target=aarch64-linux-gnu \
-	    -march=armv8.2-a+dotprod -std=c11 -fno-caret-diagnostics -I. -Iinclude
 
 # pnnx asks for PyTorch, which converting ONNX files does not need.
 bench: all $(VENV)/bench.installed
