@@ -1,6 +1,7 @@
 """Drives the `tenon` command, which the TENON environment variable names."""
 
 import hashlib
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -42,6 +43,11 @@ def refusal(*args):
     return done.stderr
 
 
+def describe(*args):
+    """What `tenon inspect` says of a model or a bundle."""
+    return json.loads(tenon("inspect", *args, "--json"))
+
+
 def run(model, inputs, work, *options):
     """Runs a model or a bundle on arrays or image paths, and returns its outputs."""
     files = []
@@ -66,3 +72,8 @@ def assert_matches(got, want, tolerance=1e-4):
             np.testing.assert_allclose(ours, theirs, rtol=0, atol=max(1e-6, tolerance * largest))
         else:
             np.testing.assert_array_equal(ours, theirs)
+
+
+def sqnr(exact, rough):
+    """In decibels."""
+    return 10 * np.log10(np.sum(np.square(exact, dtype=float)) / np.sum(np.square(exact - rough, dtype=float)))

@@ -50,12 +50,17 @@ def save(proto, work):
     return path
 
 
-def onnxruntime_results(proto, inputs):
+def literal_session(path_or_bytes):
+    """ONNX Runtime, computing each node as it is written."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, inputs)
+    return onnxruntime.InferenceSession(path_or_bytes, options)
+
+
+def onnxruntime_results(proto, inputs):
+    return literal_session(proto.SerializeToString()).run(None, inputs)
 
 
 def check(proto, inputs, work, want=None):

@@ -1,9 +1,7 @@
 """Comparisons for quantised models."""
 
-import json
-
 import numpy as np
-from command import call, run, tenon
+from command import call, describe, run, tenon
 
 RANDOM = np.random.default_rng(27)
 
@@ -22,7 +20,7 @@ def assert_within(got, want, distance):
 
 def port_parameters(path):
     """The scale and zero point of each input, and then of each output."""
-    summary = json.loads(tenon("inspect", path, "--json"))
+    summary = describe(path)
     return [(port.get("scale"), port.get("zero_point")) for port in summary["Inputs"] + summary["Outputs"]]
 
 

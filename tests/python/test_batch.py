@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from batch_models import SHAPE, convnet, three_models, write_json
 from cli_models import half_supported, noise, save_array
-from command import TENON, call, refusal, run, tenon
+from command import TENON, call, describe, refusal, run, tenon
 
 X = noise(*SHAPE) / 4
 SECRET = "5ec2e7c0" * 8
@@ -40,10 +40,6 @@ def compile_batch(folder, fields, *options):
     done = call("compile", "--batch", write_json(folder / "batch.json", fields), "-o", folder / "out.tenon", *options)
     assert SECRET[:8] not in done.stdout + done.stderr
     return done
-
-
-def describe(bundle, *options):
-    return json.loads(tenon("inspect", bundle, "--json", *options))
 
 
 def assert_same_bits(bundle, ids, alone, work, *options):

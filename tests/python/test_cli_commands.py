@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 from cli_models import classifier, classify, difference, half_supported, negation, node, noise, save_array, save_model
-from command import assert_matches, call, refusal, run, tenon
+from command import assert_matches, call, describe, refusal, run, tenon
 
 X = noise(1, 4)
 
@@ -29,7 +29,7 @@ def sample(tmp_path):
 
 
 def test_inspect_json(model, bundle):
-    source, compiled = (json.loads(tenon("inspect", path, "--json")) for path in (model, bundle))
+    source, compiled = (describe(path) for path in (model, bundle))
     for report in source, compiled:
         assert report["Inputs"] == [{"name": "x", "dtype": "float32", "shape": [1, 4]}]
         assert report["Outputs"] == [{"name": "scores", "dtype": "float32", "shape": [1, 3]}]
@@ -38,7 +38,7 @@ def test_inspect_json(model, bundle):
     table = [(x["kind"], x["tensors"], x["parameters"], x["multiply_adds"]) for x in source["layers"]]
     assert table == [("Gemm", ["logits"], 15, 12), ("Softmax", ["scores"], 0, 0)]
     [listed] = compiled["Models"]
-    assert json.loads(tenon("inspect", bundle, "--json", "--model-id", listed["id"])) == compiled
+    assert describe(bundle, "--model-id", listed["id"]) == compiled
     assert "no model has the id" in refusal("inspect", bundle, "--model-id", listed["id"] + 1)
 
 
@@ -49,7 +49,7 @@ def test_inspect_text(model, bundle):
 
 def test_inspect_marks_unsupported_layers(tmp_path):
     model = half_supported(tmp_path / "odd.onnx")
-    report = json.loads(tenon("inspect", model, "--json"))
+    report = describe(model)
     assert not report["compiles"] and "Twiddle" in report["problem"]
     assert ["unsupported" in layer for layer in report["layers"]] == [False, True, True]
     assert tenon("inspect", model).count("UNSUPPORTED") == 2
@@ -58,7 +58,7 @@ def test_inspect_marks_unsupported_layers(tmp_path):
 def test_names_stay_text(tmp_path):
     name = 'é"\\%s\x1b[2J'
     model = save_model(tmp_path / "m.onnx", [node("Neg", "x", name)], {"x": [2]}, [name])
-    assert json.loads(tenon("inspect", model, "--json"))["Outputs"][0]["name"] == name
+    assert describe(model)["Outputs"][0]["name"] == name
     for text in tenon("inspect", model), tenon("run", model, save_array(tmp_path / "x.npy", noise(2))):
         assert name.replace("\x1b", "?") in text and "\x1b" not in text
 

@@ -17,12 +17,12 @@ from cli_models import (
     save_array,
     save_model,
 )
-from command import assert_matches, call, refusal, run, tenon
+from command import assert_matches, call, describe, refusal, run, tenon
 from PIL import Image
 
 
 def inputs_of(*args):
-    return json.loads(tenon("inspect", "--json", *args))["Inputs"]
+    return describe(*args)["Inputs"]
 
 
 def refused(*args):

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from command import ROOT, assert_matches, refusal, run, tenon
+from command import ROOT, assert_matches, describe, refusal, run, tenon
 from converted import convert, op_types, results, shapes
 from onnx_models import floats, ints, model, node, one_node, onnxruntime_results, save
 
@@ -14,7 +14,7 @@ IMAGE = ROOT / "examples/fashion/boot.png"
 
 
 def ports(path):
-    description = json.loads(tenon("inspect", path, "--json"))
+    description = describe(path)
     return description["Inputs"], description["Outputs"]
 
 
@@ -26,7 +26,7 @@ def test_keras_model_keeps_its_ports_and_layer_names(tmp_path):
     proto, warnings = convert(EXAMPLE, tmp_path)
     assert not warnings
     assert ports(tmp_path / "converted.onnx") == ports(EXAMPLE)
-    layers = json.loads(tenon("inspect", EXAMPLE, "--json"))["layers"]
+    layers = describe(EXAMPLE)["layers"]
     products = [each.name for each in proto.graph.node if each.op_type in ("Conv", "Gemm")]
     assert products and set(products) <= {layer["name"] for layer in layers}
     assert "Transpose" not in op_types(proto)

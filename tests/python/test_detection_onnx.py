@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from command import assert_matches, refusal, run, tenon
+from command import assert_matches, describe, refusal, run, tenon
 from converted import convert, results, shapes
 from onnx_models import floats, graph, ints, model, node, onnxruntime_results, save
 
@@ -199,7 +199,7 @@ def test_ports_say_which_axis_is_bounded(tmp_path):
     path = save(build(lambda n: [selected(n), n.NonZero("scores")], detections(SOME)), tmp_path)
     tenon("compile", path, "-o", tmp_path / "model.tenon")
     for file in path, tmp_path / "model.tenon":
-        ports = json.loads(tenon("inspect", file, "--json"))["Outputs"]
+        ports = describe(file)["Outputs"]
         assert [(p["shape"], p["bounded_axes"]) for p in ports] == [([144, 3], [0]), ([3, 144], [1])]
         assert "at most, along axis 1" in tenon("inspect", file)
     assert shapes(convert(path, tmp_path)[0].graph.output) == [["t0_0_count", 3], [3, "t1_0_count"]]

@@ -1,12 +1,11 @@
 """The C of `tenon emit-c` computes what `tenon run` does, with any compiler, and holds no more than it needs."""
 
-import json
 import re
 import subprocess
 
 import numpy as np
 import pytest
-from command import ROOT, run, tenon
+from command import ROOT, describe, run, tenon
 from emitted import STRICT, as_input, as_output, build, check_bits, compilers, emit, tool
 from emitted_models import FLOAT, INTEGER, side_by_side, single
 from onnx_models import floats, ints, save
@@ -137,7 +136,7 @@ def test_needs_only_three_functions_and_its_arena(name, compiler, tmp_path):
     assert {s[0] for s in symbols if s[1] == "U" and not s[0].startswith("__")} <= {"memcpy", "memmove", "memset"}
     assert all(s[0].startswith("model_") for s in symbols if s[1] in "TDBRC")
     tenon("compile", path, "-o", tmp_path / "bundle", *options)
-    arena = json.loads(tenon("inspect", tmp_path / "bundle", "--json"))["arena_bytes"]
+    arena = describe(tmp_path / "bundle")["arena_bytes"]
     assert f"#define MODEL_ARENA_BYTES {arena}\n" in (tmp_path / "c/model.h").read_text()
     assert arena <= sum(int(s[3]) for s in symbols if s[1] in "bdsg" and len(s) > 3) <= arena + 16
 

@@ -5,7 +5,7 @@ import json
 import h5py
 import numpy as np
 import tensorflow as tf
-from command import assert_matches, run, tenon
+from command import assert_matches, describe, run
 from keras_support import assert_same_as_keras, each_keras, keras2, keras3, predict, randomize, samples, save, tensor
 
 
@@ -62,7 +62,7 @@ def test_ports_keep_their_names_and_order(keras, tmp_path):
     z, a = keras.Input((4,), name="z"), keras.Input((2,), name="a", dtype="int32")
     outputs = [keras.layers.Dense(size, name=name)(z) for size, name in enumerate("cab", 1) if name != "a"]
     outputs.insert(1, keras.layers.Embedding(3, 5, name="words")(a))
-    report = json.loads(tenon("inspect", save(keras.Model([z, a], outputs), tmp_path / "model.h5"), "--json"))
+    report = describe(save(keras.Model([z, a], outputs), tmp_path / "model.h5"))
     assert [(port["name"], port["dtype"]) for port in report["Inputs"]] == [("z", "float32"), ("a", "int32")]
     assert [port["name"] for port in report["Outputs"]] == ["c", "words", "b"]
 

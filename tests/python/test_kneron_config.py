@@ -6,7 +6,7 @@ import math
 import numpy as np
 import onnx
 import pytest
-from command import assert_matches, call, refusal, run, tenon
+from command import assert_matches, call, describe, refusal, run, tenon
 from identity import PLAIN_PIXELS, identity
 from onnx import helper, numpy_helper
 from PIL import Image
@@ -100,7 +100,7 @@ class Project:
         assert_matches([seen], [preprocessed(Image.open(self.photo), settings).astype(np.float32)], 1e-6)
 
     def integer_ports(self):
-        return json.loads(tenon("inspect", self.build("--io-type", "int8"), "--json"))
+        return describe(self.build("--io-type", "int8"))
 
 
 @pytest.fixture

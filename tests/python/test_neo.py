@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from cli_models import difference, negation, node, noise, save_array, save_model
-from command import assert_matches, call, refusal, run, tenon
+from command import assert_matches, call, describe, refusal, run, tenon
 from tflite_files import Fed, single
 
 TO_NCHW = (0, 3, 1, 2)
@@ -42,10 +42,6 @@ def keras_file(path, inputs, data_format="channels_last"):
         for group in file, weights:
             group.attrs["keras_version"] = "2.4.0"
     return path
-
-
-def describe(model, *options):
-    return json.loads(tenon("inspect", model, "--json", *options))
 
 
 def shapes(report, key):

@@ -1,12 +1,10 @@
 """The smallest cases of faults that model converters are known for. Where the right values can be worked out, they are
 written here, and the source framework must give them too."""
 
-import json
-
 import numpy as np
 import onnx_models
 import pytest
-from command import assert_matches, run, tenon
+from command import assert_matches, describe, run
 from converted import run_converted
 from keras_support import each_keras, keras2, keras3, predict, randomize, save
 from onnx_models import floats, ints, node, one_node, onnxruntime_results
@@ -240,9 +238,7 @@ def test_only_a_stateful_layer_keeps_its_state(stateful, want, tmp_path):
 def test_onnx_outputs_keep_their_names_and_order(tmp_path):
     nodes = [node("Neg", ["x"], ["a"]), node("Abs", ["x"], ["b"]), node("Exp", ["x"], ["c"])]
     onnx_models.check(onnx_models.model(nodes, {"x": floats(2)}, "cab"), {"x": floats(2)}, tmp_path)
-    assert [port["name"] for port in json.loads(tenon("inspect", tmp_path / "model.onnx", "--json"))["Outputs"]] == [
-        *"cab"
-    ]
+    assert [port["name"] for port in describe(tmp_path / "model.onnx")["Outputs"]] == [*"cab"]
 
 
 def test_pytorchs_view_of_the_batch(onnx_gives):

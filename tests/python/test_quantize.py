@@ -1,32 +1,23 @@
 """The quantiser, on small models. ONNX Runtime gives the float answers, and runs the quantised files too."""
 
-import json
 import os
 import subprocess
 import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from cli_models import node, noise, save_array, save_model
-from command import TENON, call, refusal, run, tenon
+from command import TENON, call, describe, refusal, run, sqnr, tenon
 from onnx import numpy_helper
+from onnx_models import literal_session
 from PIL import Image
 
 IMAGE = [1, 4, 10, 10]
 
 
-def sqnr(exact, rough):
-    return 10 * np.log10(np.sum(np.square(exact, dtype=float)) / np.sum(np.square(exact - rough, dtype=float)))
-
-
 def reference(model, samples):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options)
+    session = literal_session(model)
     return np.stack([session.run(None, {"x": sample})[0] for sample in samples])
 
 
@@ -238,7 +229,7 @@ def test_unlike_parts_keep_their_own_scales_inside_a_model(tmp_path):
 
 
 def ports(case):
-    return json.loads(tenon("inspect", case.quantized, "--json"))
+    return describe(case.quantized)
 
 
 def to_integers(values, port):

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from batch_models import SHAPE, convnet, write_json
 from cli_models import node, noise, save_array, save_model
-from command import refusal, run, tenon
+from command import refusal, run, sqnr, tenon
 from onnx import numpy_helper
 
 SAMPLES = noise(16, *SHAPE, seed=9)
@@ -40,9 +40,9 @@ def grids(path):
     )
 
 
-def sqnr(model, quantized):
+def model_sqnr(model, quantized):
     want, got = (run(path, [SAMPLES], model.parent)[0] for path in [model, quantized])
-    return 10 * np.log10((want**2).sum() / ((want - got) ** 2).sum())
+    return sqnr(want, got)
 
 
 def test_reuse_gives_the_same_scales_and_nearly_the_accuracy(model, ranges, tmp_path):
@@ -50,9 +50,9 @@ def test_reuse_gives_the_same_scales_and_nearly_the_accuracy(model, ranges, tmp_
     assert len(set(ranges["relu1"]["output_scale"])) == 8
     calibrated, reused = tmp_path / "calibrated.onnx", reuse(model, ranges)
     np.testing.assert_allclose(grids(reused), grids(calibrated), rtol=1e-5)
-    best = sqnr(model, calibrated)
-    assert sqnr(model, reused) > max(30, best - 3)
-    assert sqnr(model, reuse(model, ranges, "--calibration", tmp_path / "samples.npy")) > best - 0.2
+    best = model_sqnr(model, calibrated)
+    assert model_sqnr(model, reused) > max(30, best - 3)
+    assert model_sqnr(model, reuse(model, ranges, "--calibration", tmp_path / "samples.npy")) > best - 0.2
 
 
 @pytest.mark.parametrize(("name", "changed"), [("x", [2, 1, 1, 1]), ("relu1", [1, 2, 2, 1]), ("norm", [1, 1, 1, 2])])

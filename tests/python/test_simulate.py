@@ -8,10 +8,9 @@ from html.parser import HTMLParser
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
-from command import TENON, call, refusal, tenon
-from onnx_models import floats, model, node
+from command import TENON, call, refusal, sqnr, tenon
+from onnx_models import floats, literal_session, model, node
 from PIL import Image
 
 SAMPLES = floats(24, 1, 3, 10, 12)
@@ -65,9 +64,7 @@ def tensors(proto, samples=SAMPLES):
     """The input and each layer's result, with no fusion."""
     shown = onnx.ModelProto.FromString(proto.SerializeToString())
     shown.graph.output.extend(onnx.ValueInfoProto(name=name) for name in ("in", "t0", "t1", "t2"))
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(shown.SerializeToString(), options)
+    session = literal_session(shown.SerializeToString())
     runs = [session.run(None, {"x": x}) for x in samples]
     keys = ("t3", "in", "t0", "t1", "t2")
     return {key: np.stack([run[i] for run in runs]).astype(np.float64) for i, key in enumerate(keys)}
@@ -75,10 +72,6 @@ def tensors(proto, samples=SAMPLES):
 
 def calibrate(**options):
     return {key: (x.min(), x.max()) for key, x in tensors(network(**options)).items()}
-
-
-def sqnr(exact, rough):
-    return 10 * np.log10(np.sum(exact**2) / np.sum((exact - rough) ** 2))
 
 
 def save(work, original, quantized, samples=SAMPLES):

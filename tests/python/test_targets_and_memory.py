@@ -1,11 +1,10 @@
 """--target, --optimize and --ram-limit, as a user meets them."""
 
-import json
 import re
 
 import numpy as np
 import pytest
-from command import refusal, run, tenon
+from command import describe, refusal, run, tenon
 from onnx_models import floats, model, node, save
 
 TARGETS = ["x86-64", "aarch64", "aarch64-dotprod", "portable", "cortex-m4", "cortex-m7", "cortex-m33"]
@@ -27,10 +26,6 @@ def network(tmp_path_factory):
     return save(model(nodes, {"x": IMAGE}, weights=weights), tmp_path_factory.mktemp("network"))
 
 
-def inspect(*args):
-    return json.loads(tenon("inspect", *args, "--json"))
-
-
 def test_a_quantised_model_gives_the_same_bits_for_every_target_and_goal(network, tmp_path):
     np.save(tmp_path / "samples.npy", np.stack([floats(1, 16, 24, 24, seed=seed) for seed in range(4)]))
     quantized = tmp_path / "int8.onnx"
@@ -39,7 +34,7 @@ def test_a_quantised_model_gives_the_same_bits_for_every_target_and_goal(network
     for target in TARGETS:
         for goal in ["speed", "memory"]:
             tenon("compile", quantized, "-o", tmp_path / "m.tenon", "--target", target, "--optimize", goal)
-            assert inspect(tmp_path / "m.tenon")["target"] == target
+            assert describe(tmp_path / "m.tenon")["target"] == target
             assert run(tmp_path / "m.tenon", [IMAGE], tmp_path)[0].tobytes() == expected.tobytes()
 
 
@@ -48,7 +43,7 @@ def test_a_float_model_gives_the_same_bits_in_less_memory(network, tmp_path, tar
     options = {goal: ["--target", target, "--optimize", goal] for goal in ["speed", "memory"]}
     fast, lean = (run(network, [IMAGE], tmp_path, *each)[0] for each in options.values())
     assert fast.tobytes() == lean.tobytes()
-    most, least = (inspect(network, *each)["arena_bytes"] for each in options.values())
+    most, least = (describe(network, *each)["arena_bytes"] for each in options.values())
     assert least < TWO_RESULTS <= most
 
 
@@ -56,9 +51,9 @@ def test_a_limit_is_met_or_the_least_is_named(network, tmp_path):
     out = tmp_path / "m.tenon"
     message = refusal("compile", network, "-o", out, "--ram-limit", "1K")
     least = int(re.search(r"--ram-limit 1024: the least is (\d+) bytes", message)[1])
-    assert not out.exists() and least == inspect(network, "--optimize", "memory")["arena_bytes"]
+    assert not out.exists() and least == describe(network, "--optimize", "memory")["arena_bytes"]
     tenon("compile", network, "-o", out, "--ram-limit", least)
-    assert inspect(out)["arena_bytes"] == least
+    assert describe(out)["arena_bytes"] == least
 
     tenon("compile", network, "-o", out, "--ram-limit", "2 MiB")
     tenon("compile", network, "-o", tmp_path / "usual.tenon")
@@ -66,14 +61,14 @@ def test_a_limit_is_met_or_the_least_is_named(network, tmp_path):
 
 
 def test_a_limit_holds_for_a_whole_bundle(network, tmp_path):
-    least = inspect(network, "--optimize", "memory")["arena_bytes"]
+    least = describe(network, "--optimize", "memory")["arena_bytes"]
     command = ["compile", network, network, "-o", tmp_path / "m.tenon", "--ram-limit", least]
     together = int(re.search(r"the least is (\d+) bytes for the whole bundle", refusal(*command))[1])
     tenon(*command, "--output-buffers", "shared")
     tenon(*command[:-1], together)
-    assert inspect(tmp_path / "m.tenon")["bundle_arena_bytes"] == together
+    assert describe(tmp_path / "m.tenon")["bundle_arena_bytes"] == together
     assert f"{together:,} bytes with the bundle's other models" in tenon("inspect", tmp_path / "m.tenon")
-    tenon(*command[:-1], inspect(network)["arena_bytes"])  # which the usual plan of each just fits, alone
+    tenon(*command[:-1], describe(network)["arena_bytes"])  # which the usual plan of each just fits, alone
 
 
 def test_float_convolutions_between_roundings_give_the_same_bits_for_every_target(tmp_path):
@@ -111,13 +106,13 @@ def test_a_signal_goes_through_rings(tmp_path, leading, quantized):
     fast, lean = (run(path, [signal], tmp_path, *options, "--optimize", goal)[0] for goal in ["speed", "memory"])
     assert fast.tobytes() == lean.tobytes()
     one_result = 32 * 1000 * (1 if quantized else 4)
-    assert inspect(path, *options, "--optimize", "memory")["arena_bytes"] < 0.6 * one_result
+    assert describe(path, *options, "--optimize", "memory")["arena_bytes"] < 0.6 * one_result
 
 
 def test_the_least_is_never_more_than_the_usual(tmp_path):
     nodes = [node("Conv", ["x", "w"], ["a"], group=13, pads=[2, 2]), node("Concat", ["x", "a"], ["y"], axis=2)]
     path = save(model(nodes, {"x": floats(1, 13, 1)}, weights={"w": floats(13, 1, 5)}), tmp_path)
-    assert inspect(path, "--optimize", "memory")["arena_bytes"] <= inspect(path)["arena_bytes"]
+    assert describe(path, "--optimize", "memory")["arena_bytes"] <= describe(path)["arena_bytes"]
 
 
 def test_combining_keeps_the_target_and_the_plan(network, tmp_path):
@@ -125,17 +120,19 @@ def test_combining_keeps_the_target_and_the_plan(network, tmp_path):
     tenon("compile", network, "-o", lean, "--target", "cortex-m4", "--optimize", "memory")
     tenon("compile", network, "-o", usual, "--id", "1")
     tenon("combine", lean, usual, "-o", both)
-    assert inspect(both)["target"] == "cortex-m4" and inspect(both)["arena_bytes"] < 1.1 * inspect(lean)["arena_bytes"]
+    assert (
+        describe(both)["target"] == "cortex-m4" and describe(both)["arena_bytes"] < 1.1 * describe(lean)["arena_bytes"]
+    )
     assert run(both, [IMAGE], tmp_path)[0].tobytes() == run(lean, [IMAGE], tmp_path)[0].tobytes()
 
 
 def test_inspect_names_the_step_at_the_peak(network, tmp_path):
     tenon("compile", network, "-o", tmp_path / "m.tenon", "--target", "portable")
-    report = inspect(tmp_path / "m.tenon")
+    report = describe(tmp_path / "m.tenon")
     assert report["flash_bytes"] == (tmp_path / "m.tenon").stat().st_size
     assert (report["peak"]["layer"], report["peak"]["kind"]) == ("second", "conv")
     assert TWO_RESULTS <= report["peak"]["bytes"] <= report["arena_bytes"]
-    assert inspect(network, "--target", "portable")["peak"] == report["peak"]
+    assert describe(network, "--target", "portable")["peak"] == report["peak"]
     text = tenon("inspect", tmp_path / "m.tenon")
     assert re.search(rf"RAM +{report['arena_bytes']:,} bytes", text) and re.search(r"Peak .* conv 'second'", text)
 

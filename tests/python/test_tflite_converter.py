@@ -1,13 +1,11 @@
 """Models as TensorFlow's converter writes them."""
 
-import json
-
 import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras as keras
 from ai_edge_litert.interpreter import Interpreter
-from command import assert_matches, refusal, run, tenon
+from command import assert_matches, describe, refusal, run, tenon
 from tf_keras import layers
 from tflite_files import interpret
 
@@ -87,7 +85,7 @@ def test_each_signature_matches_its_runner(tmp_path):
     feeds = {"x": np.float32([1, 2, 3]), "y": np.float32([5, 3, 0])}
     for key in signatures:
         want = Interpreter(str(path)).get_signature_runner(key)(**feeds)
-        report = json.loads(tenon("inspect", path, "--signature", key, "--json"))
+        report = describe(path, "--signature", key)
         got = run(path, [feeds[port["name"]] for port in report["Inputs"]], tmp_path, "--signature", key)
         assert_matches(got, [want[port["name"]] for port in report["Outputs"]])
 

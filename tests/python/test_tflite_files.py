@@ -1,11 +1,10 @@
 """How TFLite files store weights and ports, and what becomes of files that Tenon cannot use."""
 
-import json
 import re
 
 import numpy as np
 import pytest
-from command import ROOT, assert_matches, call, refusal, run, tenon
+from command import ROOT, assert_matches, call, describe, refusal, run
 from tflite_files import Fed, Model, Stored, assert_like_litert, options, schema, single, table
 
 RANDOM = np.random.default_rng(5)
@@ -101,7 +100,7 @@ def test_ports_keep_their_names_and_order(tmp_path):
     model.op("SIN", results[2:], results=results[:1])
     model.op("COS", results[2:], results=results[1:2])
     assert_like_litert(model.give(*results), tmp_path)
-    ports = json.loads(tenon("inspect", tmp_path / "model.tflite", "--json"))
+    ports = describe(tmp_path / "model.tflite")
     assert [port["name"] for port in ports["Inputs"] + ports["Outputs"]] == ["z", "y", "b", "c", "a"]
 
 

@@ -1,12 +1,10 @@
 """TFLite's signatures and names, the variables that signatures share, and weights after the FlatBuffer."""
 
-import json
-
 import flatbuffers
 import numpy as np
 import pytest
 from cli_models import negation, noise, save_array
-from command import assert_matches, call, refusal, run, tenon
+from command import assert_matches, call, describe, refusal, run, tenon
 from tflite_files import Fed, Model, assert_like_litert, options, single, table
 
 A, B = noise(2, 3), noise(2, 3, seed=1)
@@ -38,10 +36,6 @@ def signed(tmp_path):
     sign(model, second, "other", ["angle"], ["sine"])
     sign(model, model, "serve", ["right", "left"], ["z", "a", "m"])
     return model.save(tmp_path)
-
-
-def describe(*arguments):
-    return json.loads(tenon("inspect", *arguments, "--json"))
 
 
 def names(report, key):
