@@ -97,12 +97,8 @@ tenon_status tn_open_model_pair(const tn_simulation_job *job, const tenon_option
 {
     TN_TRY(open_original(job->float_path, options, pair, error));
     TN_TRY(open_quantized(job, options, &pair->quantized, error));
-<<<<<<< Updated upstream
-    pair->unquantized = pair->quantized.graph && !tn_graph_has(pair->quantized.graph, TN_OP_DEQUANTIZE);
-=======
-    pair->unquantized =
-        pair->quantized.graph ? !has_quantization(pair->quantized.graph) : !pair->quantized.model->quantized;
->>>>>>> Stashed changes
+    pair->unquantized = pair->quantized.graph ? !tn_graph_has(pair->quantized.graph, TN_OP_DEQUANTIZE)
+                                              : !pair->quantized.model->quantized;
     if (pair->unquantized)
         tn_report_warning(options, "the second model is not quantised; the float model comes first");
     TN_TRY(tn_pair_models_ports(pair, error));
