@@ -7,7 +7,7 @@
 static bool takes_path(const tenon_option_info *info)
 {
     static const char *const words[] = {"FILE", "PATH", "DIR", "OUT"};
-    for (size_t i = 0; info->value_name && i < COUNT(words); i++)
+    for (size_t i = 0; info->value_name && i < TN_COUNT(words); i++)
         if (strstr(info->value_name, words[i]))
             return true;
     return false;
@@ -149,11 +149,12 @@ tenon_status completion_command(const arguments *args, tenon_error *error)
         const char *name;
         void (*print)(void);
     } shells[] = {{"bash", print_bash}, {"zsh", print_zsh}, {"fish", print_fish}};
-    for (size_t i = 0; i < COUNT(shells); i++) {
+    for (size_t i = 0; i < TN_COUNT(shells); i++) {
         if (strcmp(args->file, shells[i].name) == 0) {
             shells[i].print();
             return TENON_OK;
         }
     }
-    return fail(error, TENON_BAD_ARGUMENT, "there is completion for bash, zsh and fish, not for '%.200s'", args->file);
+    return tn_fail(error, TENON_BAD_ARGUMENT, "there is completion for bash, zsh and fish, not for '%.200s'",
+                   args->file);
 }
