@@ -71,6 +71,29 @@ def test_installed_commands(prefix, tmp_path):
     check_command(prefix, tmp_path)
 
 
+def test_readme(prefix, tmp_path):
+    """Its session prints what it shows, but for small differences in float calibration between CPUs; its C works."""
+    blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL))
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build/tenon").symlink_to(prefix / "bin/tenon")
+    lines = blocks["console"].splitlines()
+    printed = output("sh", "-ec", "\n".join(line[2:] for line in lines if line.startswith("$ ")), cwd=tmp_path)
+    number = re.compile(r"\d+\.\d+(?:e-\d+)?")
+    by_wording = {number.sub("", line): line for line in printed.splitlines()}
+    for shown in (line for line in lines if not line.startswith(("$ ", "..."))):
+        got, want = ([float(n) for n in number.findall(line)] for line in [by_wording[number.sub("", shown)], shown])
+        assert got == pytest.approx(want, abs=0.5)
+
+    program = f"#include <stdio.h>\n#include <tenon/runtime.h>\nint main(void) {{\n{blocks['c']}"
+    program += 'float sum = 0;\nfor (int i = 0; i < 10; i++) sum += scores[i];\nprintf("%.3f", sum);\n}'
+    (library,) = prefix.glob("lib*/libtenon-runtime.so")
+    flags = ["-Wall", "-Werror", f"-I{prefix}/include", library, f"-Wl,-rpath,{library.parent}"]
+    (tmp_path / "main.c").write_text(program)
+    output("cc", "main.c", *flags, cwd=tmp_path)
+    assert output("./a.out", cwd=tmp_path) == "1.000"
+
+
 def test_no_build_file_names_the_checkout_or_the_prefix(prefix):
     files = [*prefix.glob("lib*/cmake/tenon/*"), *prefix.glob("lib*/pkgconfig/*")]
     assert files and [path for path in files if re.search(f"{re.escape(str(ROOT))}|/opt/", path.read_text())] == []
