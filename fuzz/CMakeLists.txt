@@ -36,3 +36,7 @@ endforeach()
 # targets/keras.c stands in for these.
 target_link_options(fuzz_keras PRIVATE
                     LINKER:--wrap=tn_hdf5_read,--wrap=tn_keras_weight,--wrap=tn_keras_weight_along,--wrap=tn_keras_bias)
+
+target_sources(fuzz_bundle PRIVATE ../tests/unit/support/apart.c)
+target_link_options(fuzz_input_params PRIVATE LINKER:--wrap=access) # see support/config.c
+target_link_options(fuzz_batch_params PRIVATE LINKER:--wrap=access)

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -49,11 +50,20 @@ def keras_model(path: Path) -> bytes:
         return b""
 
 
+def kneron_config(path: Path) -> bytes:
+    """A config file, naming the one model that its fuzzer can find."""
+    return re.sub(rb'"[^"]*\.onnx"', b'"model.onnx"', path.read_bytes())
+
+
 # For each target, the suffixes of the files that seed it, and what makes a seed of one.
 SEEDS: dict[str, tuple[tuple[str, ...], Callable[[Path], bytes]]] = {
     "onnx": ((".onnx",), Path.read_bytes),
     "tflite": ((".tflite",), Path.read_bytes),
     "keras": ((".h5", ".keras"), keras_model),
+    "bundle": ((".tenon",), Path.read_bytes),
+    "npy": ((".npy",), Path.read_bytes),
+    "input_params": ((".json",), kneron_config),
+    "batch_params": ((".json",), kneron_config),
 }
 
 

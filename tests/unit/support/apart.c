@@ -3,7 +3,6 @@
 #include "runtime/loader/loader.h"
 #include "runtime/platform/platform.h"
 #include "runtime/steps/flow.h"
-#include "tests/unit/support/test.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +12,8 @@
 static void *poisoned(size_t bytes)
 {
     void *memory = NULL;
-    assert_int_equal(posix_memalign(&memory, TN_ALIGNMENT, bytes), 0);
+    if (posix_memalign(&memory, TN_ALIGNMENT, bytes))
+        abort();
     return memory ? memset(memory, POISON, bytes) : NULL;
 }
 
@@ -50,7 +50,8 @@ static const char *run_steps(const tenon_model *model, const tn_instruction_set 
 uint8_t **allocate_apart(const tenon_model *model)
 {
     uint8_t **buffers = calloc(model->record->buffers.count + 1, sizeof *buffers);
-    assert_non_null(buffers);
+    if (!buffers)
+        abort();
     for (size_t i = 1; i < model->record->buffers.count; i++) {
         const tn_buffer_record *buffer = &model->buffers[i];
         buffers[i] = poisoned(buffer->bytes);

@@ -1,5 +1,6 @@
 #include "tests/unit/support/compiled.h"
 
+#include "compiler/base/file.h"
 #include "compiler/emit/bundle.h"
 #include "compiler/graph/evaluate.h"
 #include "compiler/lower/lower.h"
@@ -8,8 +9,10 @@
 #include "tests/unit/support/apart.h"
 #include "tests/unit/support/operands.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define STATEFUL_RUNS 3
 
@@ -214,11 +217,24 @@ static void check_dsp_kernels(compiled_test *t, const tenon_bundle *bundle, resu
     compare_with_other_sets(t, "Cortex-M kernels", &own, others);
 }
 
+/* `make fuzz` names a folder in which to keep its seeds. */
+static tn_buffer write_bundle(compiled_test *t, const char *way)
+{
+    tn_buffer bytes = {0}, path = {0};
+    require_ok(t, way, tn_write_bundle(&t->program, 1, NULL, &bytes, &t->error));
+    const char *kept = getenv("TENON_KEEP_FILES");
+    if (kept) {
+        tn_buffer_format(&path, "%s/%016" PRIx64 ".tenon", kept, ((const tn_bundle_header *)bytes.data)->checksum);
+        require_ok(t, way, tn_write_file(path.data, bytes.data, bytes.size, &t->error));
+    }
+    tn_buffer_free(&path);
+    return bytes;
+}
+
 static void run_program(compiled_test *t, const char *way, results *r)
 {
-    tn_buffer bytes = {0};
+    tn_buffer bytes = write_bundle(t, way);
     tenon_bundle *bundle;
-    require_ok(t, way, tn_write_bundle(&t->program, 1, NULL, &bytes, &t->error));
     require_ok(t, way, tenon_bundle_open_memory(bytes.data, bytes.size, NULL, &bundle, &t->error));
     assert_int_equal(tenon_model_describe(tenon_bundle_model(bundle, 0))->arena_bytes, tn_arena_bytes(&t->program));
     tenon_instance *instance = new_instance(t, bundle, NULL, 1);
@@ -262,9 +278,8 @@ void check_compiled(compiled_test *t)
     results expected = evaluate(t), fused = {0};
 
     lower_test_graph(t);
-    tn_buffer bytes = {0};
+    tn_buffer bytes = write_bundle(t, "writing");
     tenon_bundle *bundle;
-    require_ok(t, "writing", tn_write_bundle(&t->program, 1, NULL, &bytes, &t->error));
     require_ok(t, "opening", tenon_bundle_open_memory(bytes.data, bytes.size, NULL, &bundle, &t->error));
     for (size_t i = 0; tenon_available_isa(i); i++)
         check_isa(t, bundle, tenon_available_isa(i), &expected, &fused);
