@@ -20,6 +20,16 @@ static tenon_status open_source(const char *path, const tn_key *key, tenon_bundl
     return status == TENON_BAD_KEY && key->size ? tn_open_bundle_with_key(path, key, bundle, error) : status;
 }
 
+/* The loader proves only that a model is safe to run, and the planner assumes more. */
+static tenon_status check_order(const char *path, tn_program *program, tenon_error *error)
+{
+    tn_lifetime *lifetimes;
+    tenon_status status = tn_program_lifetimes(program, &program->arena, &lifetimes, error);
+    if (status != TENON_INTERNAL_ERROR)
+        return status;
+    return tn_fail(error, TENON_BAD_BUNDLE, "%s: the bundle is damaged: a step reads what nothing has written", path);
+}
+
 static tenon_status add_bundle(combiner *c, const char *path, tenon_error *error)
 {
     if (!TN_PUSH(&c->arena, &c->bundles, NULL))
@@ -29,7 +39,9 @@ static tenon_status add_bundle(combiner *c, const char *path, tenon_error *error
     for (size_t i = 0; i < tenon_bundle_model_count(*bundle); i++) {
         if (!TN_PUSH(&c->arena, &c->origins, path) || !TN_PUSH(&c->arena, &c->programs, (tn_program){0}))
             return tn_out_of_memory(error);
-        TN_TRY(tn_unbundle_model(tenon_bundle_model(*bundle, i), &c->programs.items[c->programs.count - 1], error));
+        tn_program *program = &c->programs.items[c->programs.count - 1];
+        TN_TRY(tn_unbundle_model(tenon_bundle_model(*bundle, i), program, error));
+        TN_TRY(check_order(path, program, error));
     }
     return TENON_OK;
 }

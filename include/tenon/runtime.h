@@ -55,6 +55,7 @@ typedef struct tenon_open_options {
     /* Not kept after the call. With a key, a bundle that is not encrypted is refused, so none can be swapped in. */
     const void *key;
     size_t key_bytes;
+    uint64_t max_plain_bytes; /* if not 0, a bundle that is larger, or would be once unpacked, is refused */
 } tenon_open_options;
 
 /* Maps a file, unpacks it if need be, and checks its checksum and every step. */
@@ -91,6 +92,7 @@ typedef struct tenon_model_info {
     size_t weight_bytes;
     uint32_t dedicated_outputs; /* 1 if its outputs stay as they are while the bundle's other models are used */
     const char *target;         /* the CPU that it was packed for; see tenon_native_target */
+    uint64_t work;              /* the time to run each step once, roughly, counted in multiply-adds */
 } tenon_model_info;
 
 /* An input or an output. Elements are dense, in row-major order. */
@@ -126,6 +128,8 @@ typedef struct tenon_instance_options {
     const char *isa;  /* "portable", "avx2", ...; by default the best that this CPU has */
     void *memory;     /* used in place of the heap; see tenon_instance_bytes */
     size_t memory_bytes;
+    /* If not 0, a bundle is refused if a model's `work` is more, and a run fails before its loops take it further. */
+    uint64_t max_work;
 } tenon_instance_options;
 
 /* The least tenon_instance_options.memory_bytes for these options, at any alignment. */

@@ -78,16 +78,32 @@ size_t tenon_bundle_handle_bytes(const void *data, size_t size)
     return ((const tn_bundle_header *)data)->flags ? packed_handle_bytes(data, true) : plain_handle_bytes(data);
 }
 
-static tenon_status open_plain(const void *data, size_t size, void *memory, size_t memory_bytes, tenon_bundle **bundle,
+/* If models could share their tables, a small file could take any time and memory to open. */
+static bool tables_fit_side_by_side(const uint8_t *data)
+{
+    const tn_bundle_header *header = (const void *)data;
+    const tn_model_record *records = (const void *)(data + header->models.offset);
+    uint64_t bytes = 0;
+    for (const tn_model_record *r = records; r < records + header->models.count; r++) {
+        bytes +=
+            tn_times(r->buffers.count, sizeof(tn_buffer_record)) + tn_times(r->inputs.count, sizeof(tn_port_record)) +
+            tn_times(r->outputs.count, sizeof(tn_port_record)) + tn_times(r->states.count, sizeof(tn_state_record)) +
+            tn_times(r->steps.count, 1) + tn_times(r->strings.count, 1);
+        if (bytes > header->file_bytes || r->step_count > r->steps.count / sizeof(tn_step))
+            return false;
+    }
+    return true;
+}
+
+static tenon_status open_plain(const void *data, void *memory, size_t memory_bytes, tenon_bundle **bundle,
                                tenon_error *error)
 {
-    /* Whatever takes room in the handle is stored in the file too. This bounds what a forged count can allocate. */
-    size_t needed = plain_handle_bytes(data);
-    if (needed / 8 > size)
+    if (!tables_fit_side_by_side(data))
         return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: it lists more than it holds");
     tn_carver carver;
     void *allocation;
-    tenon_status status = tn_provide_memory(memory, memory_bytes, needed, &carver, &allocation, error);
+    tenon_status status =
+        tn_provide_memory(memory, memory_bytes, plain_handle_bytes(data), &carver, &allocation, error);
     if (status != TENON_OK)
         return status;
 
@@ -113,7 +129,7 @@ static tenon_status open_unpacked(const tn_envelope *envelope, packed_layout lay
     if (inner.compressed || inner.encrypted || inner.model_count != envelope->model_count ||
         plain_handle_bytes(layout.plain) > layout.handle_bytes)
         return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: it does not hold what its header says");
-    return open_plain(layout.plain, size, layout.handle, layout.handle_bytes, bundle, error);
+    return open_plain(layout.plain, layout.handle, layout.handle_bytes, bundle, error);
 }
 
 static tenon_status open_packed(const tn_packed_header *head, const tenon_open_options *options, tenon_bundle **bundle,
@@ -154,7 +170,7 @@ tenon_status tenon_bundle_open_memory(const void *data, size_t size, const tenon
     if (status == TENON_OK)
         status = info.compressed || info.encrypted
                      ? open_packed(data, &chosen, bundle, error)
-                     : open_plain(data, size, chosen.memory, chosen.memory_bytes, bundle, error);
+                     : open_plain(data, chosen.memory, chosen.memory_bytes, bundle, error);
     if (status == TENON_OK)
         (*bundle)->info = info;
     return status;

@@ -101,10 +101,22 @@ static tenon_status read_instance_options(const tenon_instance_options *given, t
     tenon_status status = tn_read_options(given, options, sizeof *options, error);
     options->struct_size = sizeof *options;
     options->threads += !options->threads;
+    options->max_work = options->max_work ? options->max_work : UINT64_MAX;
     if (status == TENON_OK && options->threads > TENON_MAX_THREADS)
         return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "%" PRIu32 " threads were asked for, but the most is %d",
                                options->threads, TENON_MAX_THREADS);
     return status;
+}
+
+/* Creating an instance resets every model's state, so those that will never run count too. */
+static tenon_status check_work(const tenon_bundle *bundle, uint64_t max_work, tenon_error *error)
+{
+    for (const tenon_model *model = bundle->models; model < bundle->models + bundle->model_count; model++)
+        if (model->info.work > max_work)
+            return tn_runtime_fail(error, TENON_OVER_LIMIT,
+                                   "a run is about %" PRIu64 " multiply-adds of work, but the limit is %" PRIu64,
+                                   model->info.work, max_work);
+    return TENON_OK;
 }
 
 size_t tenon_instance_bytes(const tenon_bundle *bundle, const tenon_instance_options *options)
@@ -132,6 +144,8 @@ tenon_status tenon_instance_create(const tenon_bundle *bundle, const tenon_insta
     if (status == TENON_OK)
         status = choose_isa(chosen.isa, &isa, error);
     if (status == TENON_OK)
+        status = check_work(bundle, chosen.max_work, error);
+    if (status == TENON_OK)
         status = tn_provide_memory(chosen.memory, chosen.memory_bytes, tenon_instance_bytes(bundle, options), &carver,
                                    &allocation, error);
     if (status != TENON_OK)
@@ -139,6 +153,7 @@ tenon_status tenon_instance_create(const tenon_bundle *bundle, const tenon_insta
 
     tenon_instance *created = carve_instance(bundle, chosen.threads, &carver, &pool_memory);
     created->isa = isa;
+    created->max_work = chosen.max_work;
     created->allocation = allocation;
     created->pool = tn_threads_start(pool_memory, chosen.threads);
     if (!created->pool) {

@@ -16,7 +16,7 @@ typedef struct tn_loaded_port {
 typedef struct tn_loaded_step {
     const tn_step_class *class;
     const tn_step *record;
-    uint64_t multiply_adds;
+    uint64_t multiply_adds, work;
     size_t max_parts; /* more threads than this would cost more than they save */
 } tn_loaded_step;
 
@@ -55,6 +55,7 @@ struct tenon_instance {
     const tenon_bundle *bundle;
     const tn_instruction_set *isa;
     size_t threads;
+    uint64_t max_work; /* of a run */
     tn_thread_pool *pool;
     uint8_t ***buffers; /* by model, then by buffer */
     uint8_t *scratch;

@@ -6,6 +6,9 @@
 /* The work that makes a hand-over to another thread worth its while: a few microseconds. */
 #define COST_PER_PART 100000
 
+/* Of starting a step, however little it does. */
+#define COST_PER_STEP 1000
+
 #define MAX_SPACE_BYTES (SIZE_MAX >> 2)
 
 #define NOT_UNDERSTOOD "a field is set that is unknown; a newer release of Tenon may have written it"
@@ -14,6 +17,11 @@ static const void *table(const tenon_model *model, tn_checker *c, tn_span span, 
 {
     bool fits = tn_require(c, tn_span_fits(span, item_bytes, model->bundle->size), "a table lies outside the file");
     return fits ? model->bundle->data + span.offset : NULL;
+}
+
+static void add_work(tenon_model *model, uint64_t cost)
+{
+    model->info.work = tn_times(model->info.work + tn_times(cost, 1), 1); /* multiplying by 1 saturates */
 }
 
 static const char *name_at(const tenon_model *model, tn_checker *c, uint32_t offset)
@@ -65,7 +73,7 @@ static tenon_preprocess preprocess_from(const tn_preprocess_record *r)
     };
 }
 
-static void load_port(const tenon_model *model, tn_checker *c, const tn_port_record *record, tn_loaded_port *loaded)
+static void load_port(tenon_model *model, tn_checker *c, const tn_port_record *record, tn_loaded_port *loaded)
 {
     size_t size = tenon_dtype_size(record->dtype);
     if (!tn_require(c, size && record->rank <= TENON_MAX_RANK, "a port's type is unknown"))
@@ -90,6 +98,7 @@ static void load_port(const tenon_model *model, tn_checker *c, const tn_port_rec
         bounded += record->bounded_axes >> axis & 1;
     }
     loaded->port.bytes = (size_t)(count * size);
+    add_work(model, count * size);
     tn_require(c, !(record->bounded_axes >> record->rank), "a port lacks an axis that it calls bounded");
     if (bounded)
         tn_check_dense(c, record->sizes, TN_READ, sizeof(int64_t), bounded);
@@ -122,15 +131,30 @@ static void load_tables(tenon_model *model, tn_checker *c)
     c->buffers = model->buffers;
     c->buffer_count = (size_t)record->buffers.count;
     check_buffers(model, c);
-    for (size_t i = 0; i < record->inputs.count; i++)
+    for (size_t i = 0; i < record->inputs.count; i++) {
+        tn_require(c, !inputs[i].bounded_axes, NOT_UNDERSTOOD);
         load_port(model, c, &inputs[i], &model->inputs[i]);
+    }
     for (size_t i = 0; i < record->outputs.count; i++)
         load_port(model, c, &outputs[i], &model->outputs[i]);
     for (size_t i = 0; i < record->states.count; i++) {
         tn_require(c, !model->states[i].unused, NOT_UNDERSTOOD);
         tn_check_dense(c, model->states[i].data, TN_WRITE, 1, model->states[i].bytes);
         tn_check_dense(c, model->states[i].initial, TN_READ, 1, model->states[i].bytes);
+        add_work(model, model->states[i].bytes);
     }
+}
+
+static void load_step(tenon_model *model, const tn_checker *c, const tn_step_class *class, const tn_step *step,
+                      tn_loaded_step *loaded)
+{
+    uint64_t parts = c->cost / COST_PER_PART, work = c->cost + c->other_cost + COST_PER_STEP;
+    *loaded = (tn_loaded_step){class, step, c->multiply_adds, work,
+                               parts < TENON_MAX_THREADS ? (size_t)parts : TENON_MAX_THREADS};
+    if (c->scratch_bytes > model->scratch_bytes)
+        model->scratch_bytes = (size_t)c->scratch_bytes;
+    model->quantized |= c->quantized;
+    add_work(model, work);
 }
 
 tenon_status tn_check_model(tenon_model *model, tenon_error *error)
@@ -152,12 +176,7 @@ tenon_status tn_check_model(tenon_model *model, tenon_error *error)
         }
         if (!class || c.fault)
             return tn_runtime_fail(error, TENON_BAD_BUNDLE, "step %zu of the bundle cannot run: %s", i, c.fault);
-        uint64_t parts = c.cost / COST_PER_PART;
-        model->steps[i] = (tn_loaded_step){class, step, c.multiply_adds,
-                                           parts < TENON_MAX_THREADS ? (size_t)parts : TENON_MAX_THREADS};
-        if (c.scratch_bytes > model->scratch_bytes)
-            model->scratch_bytes = (size_t)c.scratch_bytes;
-        model->quantized |= c.quantized;
+        load_step(model, &c, class, step, &model->steps[i]);
         at += step->bytes;
     }
     model->info.arena_bytes = (size_t)(record->shared_bytes + record->own_bytes) + model->scratch_bytes;

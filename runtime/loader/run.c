@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+static const char too_much_work[] = "its loop has not ended within the limit on work in one run";
+
 static bool belongs(const tenon_instance *instance, const tenon_model *model)
 {
     return instance && model && model->bundle == instance->bundle;
@@ -46,9 +48,15 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
         .scratch_stride = instance->scratch_stride,
     };
     const char *fault = NULL;
+    uint64_t work_left = instance->max_work;
     uint32_t mode = tn_flush_subnormals();
     for (tn_cursor at = {0}; at.index < model->info.step_count && !fault;) {
         j.step = &model->steps[at.index];
+        if (j.step->work > work_left) {
+            fault = too_much_work;
+            break;
+        }
+        work_left -= j.step->work;
         size_t parts = tn_min(instance->threads, j.step->max_parts);
         double start = callback ? tn_seconds() : 0;
         fault = parts > 1 ? tn_threads_run(instance->pool, run_part, &j, parts) : run_part(&j, 0, 1);
@@ -65,7 +73,8 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
     }
     tn_restore_float_mode(mode);
     if (fault)
-        return tn_runtime_fail(error, TENON_BAD_DATA, "layer '%s': %s", model->strings + j.step->record->layer, fault);
+        return tn_runtime_fail(error, fault == too_much_work ? TENON_OVER_LIMIT : TENON_BAD_DATA, "layer '%s': %s",
+                               model->strings + j.step->record->layer, fault);
     return TENON_OK;
 }
 

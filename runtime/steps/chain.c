@@ -50,6 +50,7 @@ static void check_chain(const void *record, tn_checker *c)
         before = own;
         c->multiply_adds += member.multiply_adds;
         c->cost += member.cost;
+        c->other_cost += member.other_cost;
         c->quantized |= member.quantized;
         at += step->bytes;
     }

@@ -12,7 +12,7 @@ const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_che
 {
     c->fault = NULL;
     c->quantized = false;
-    c->scratch_bytes = c->multiply_adds = c->cost = 0;
+    c->scratch_bytes = c->multiply_adds = c->cost = c->other_cost = 0;
     if (!tn_require(c, available >= sizeof *step && step->bytes <= available, "it is cut short") ||
         !tn_require(c, step->kind < sizeof classes / sizeof classes[0] && classes[step->kind],
                     "its kind is unknown; a newer release of Tenon may have written it"))

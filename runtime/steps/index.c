@@ -81,6 +81,7 @@ static void check_scatter(const void *record, tn_checker *c)
     tn_check_dense(c, s->y, TN_WRITE, size, tn_times(check_indices(c, &s->indices), s->block));
     tn_check_dense(c, s->updates, TN_READ, size, tn_times(s->indices.count, s->block));
     tn_require(c, s->function == TN_F_IDENTITY || tn_operand_count(s->function) == 2, "its function is unknown");
+    c->other_cost = tn_times(tn_times(s->indices.count, s->block), TN_COST_SCALAR);
 }
 
 static const char *run_scatter(const void *record, const tn_task *task)

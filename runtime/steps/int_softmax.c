@@ -7,7 +7,7 @@ static void check_int_softmax(const void *record, tn_checker *c)
     tn_check_dense(c, s->x, TN_READ, 1, count);
     tn_check_dense(c, s->y, TN_WRITE, sizeof(float), count);
     tn_check_dense(c, s->powers, TN_READ, sizeof(uint32_t), 256);
-    c->cost = s->rows > 1 ? tn_times(count, TN_COST_SCALAR / 2) : 0;
+    tn_set_cost(c, s->rows, tn_times(count, TN_COST_SCALAR / 2));
     c->quantized = true;
 }
 

@@ -33,7 +33,7 @@ static void check_rows(tn_checker *c, tn_ref x, tn_ref y, uint32_t rows, uint32_
 {
     tn_check_dense(c, x, TN_READ, sizeof(float), tn_times(rows, size));
     tn_check_dense(c, y, TN_WRITE, sizeof(float), tn_times(rows, size));
-    c->cost = rows > 1 ? tn_times(tn_times(rows, (uint64_t)size + TN_PANEL), TN_COST_FUNCTION) : 0;
+    tn_set_cost(c, rows, tn_times(tn_times(rows, (uint64_t)size + TN_PANEL), TN_COST_FUNCTION));
 }
 
 static void check_softmax(const void *record, tn_checker *c)

@@ -26,6 +26,7 @@ static void check_matmul(const void *record, tn_checker *c)
     c->scratch_bytes = s->dtype == TENON_FLOAT32 ? tn_times(s->depth, BLOCK_COLUMNS * sizeof(float))
                                                  : (s->depth + 2 * BLOCK_COLUMNS) * sizeof(tn_scalar);
     c->cost = c->multiply_adds = tn_times(tn_extent_count(&s->extent), s->depth);
+    c->other_cost = tn_times(s->dtype == TENON_FLOAT32 ? tn_extent_count(&s->extent) : c->cost, TN_COST_FUNCTION);
 }
 
 /* Some rows and at most BLOCK_COLUMNS columns of one product. Each array has an entry for y, a and b. */

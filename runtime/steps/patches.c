@@ -28,6 +28,10 @@ uint64_t tn_check_conv_layout(tn_checker *c, const tn_conv_layout *conv, size_t 
         uint64_t cells = tn_times(tn_window_span(&conv->rows, conv->staged_rows),
                                   tn_window_span(&conv->columns, conv->columns.output));
         c->scratch_bytes = tn_times(cells, cell_bytes) + TN_QUAD; /* the last run is read to the end of its quad */
+        /* Each output row may start a band. A band of many rows is staged once for all of them. */
+        uint64_t rows = tn_times(tn_times(conv->batch, conv->rows.output),
+                                 tn_window_span(&conv->rows, 1) + (conv->staged_rows > 1 ? conv->rows.stride : 0));
+        c->other_cost = tn_times(tn_times(rows, tn_window_span(&conv->columns, conv->columns.output)), inputs);
     } else {
         tn_require(c, tn_can_read_in_place(conv, input_bytes), "its input cannot be read in place");
         tn_require(c, !c->x_in_ring || conv->rows.kernel == 1, "its window cannot be read from a ring");

@@ -37,7 +37,8 @@ static void check_recurrent(const void *record, tn_checker *c)
     tn_check_activation(c, &s->output);
     c->scratch_bytes = tn_min(s->batch, GROUP_ROWS) * (gates + 2) * hidden * sizeof(float);
     c->multiply_adds = tn_times(results, gates * hidden);
-    c->cost = s->batch > 1 ? c->multiply_adds : 0;
+    tn_set_cost(c, s->batch, c->multiply_adds);
+    c->other_cost += tn_times(results, gates * TN_COST_SCALAR);
 }
 
 /* Rows of `hidden` floats, one per sequence. */

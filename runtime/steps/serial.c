@@ -39,6 +39,7 @@ static void check_serial(const void *record, tn_checker *c)
         tn_require(c, !s->scratch.buffer, "it has scratch memory that it does not use");
     c->quantized = inner.quantized;
     c->multiply_adds = inner.multiply_adds;
+    c->other_cost = inner.cost + inner.other_cost;
 }
 
 /* With no cost, it is never shared among threads. */

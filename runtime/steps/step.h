@@ -28,7 +28,8 @@ typedef struct tn_checker {
     uint64_t scratch_bytes; /* per thread */
     bool quantized;         /* it works on 8-bit activations */
     uint64_t multiply_adds;
-    uint64_t cost; /* its time in multiply-adds, roughly; 0 if threads cannot share it */
+    uint64_t cost;       /* the time that threads can share, roughly, in multiply-adds; 0 if they cannot */
+    uint64_t other_cost; /* any other time, which matters only to a limit on work */
 } tn_checker;
 
 /* Rough costs of one element. */
@@ -47,6 +48,12 @@ static inline bool tn_require(tn_checker *c, bool condition, const char *fault)
     if (!condition && !c->fault)
         c->fault = fault;
     return condition;
+}
+
+/* Threads share a step by its `units`, so they cannot share a single one. */
+static inline void tn_set_cost(tn_checker *c, uint64_t units, uint64_t cost)
+{
+    *(units > 1 ? &c->cost : &c->other_cost) = cost;
 }
 
 /* Each requires the array to have elements, to be aligned, and to lie within its buffer. */

@@ -40,6 +40,8 @@ static void check_suppress(const void *record, tn_checker *c)
     tn_check_dense(c, s->count, TN_WRITE, sizeof(int64_t), 1);
     tn_check_dense(c, s->final_scores, TN_WRITE_OPTIONAL, sizeof(float), capacity);
     c->scratch_bytes = (uint64_t)s->box_count * sizeof(candidate) + (uint64_t)s->room * sizeof(box);
+    /* At worst, every candidate meets every selected box. */
+    c->other_cost = tn_times(tn_times(capacity, s->box_count), TN_COST_FUNCTION);
 }
 
 static float lesser(float a, float b)

@@ -1,8 +1,10 @@
 /* Loops and branches: what they compute, and compiled against evaluated. */
+#include "compiler/emit/bundle.h"
 #include "compiler/graph/compose.h"
 #include "compiler/graph/control.h"
 #include "compiler/graph/evaluate.h"
 #include "compiler/graph/regions.h"
+#include "tenon/runtime.h"
 #include "tests/unit/support/operands.h"
 
 #define POOL 3
@@ -156,6 +158,32 @@ static void the_evaluator_follows_a_loop(void **state)
     end_compiled_test(&t);
 }
 
+static void the_work_of_a_run_can_be_limited(void **state)
+{
+    (void)state;
+    compiled_test t;
+    begin_compiled_test(&t, 0);
+    plain_output(&t, fibonacci(&t, number_input(&t, 0)));
+    lower_test_graph(&t);
+    tn_buffer bytes = {0};
+    tenon_bundle *bundle;
+    assert_int_equal(tn_write_bundle(&t.program, 1, NULL, &bytes, NULL), TENON_OK);
+    assert_int_equal(tenon_bundle_open_memory(bytes.data, bytes.size, NULL, &bundle, NULL), TENON_OK);
+    const tenon_model *model = tenon_bundle_model(bundle, 0);
+    uint64_t work = tenon_model_describe(model)->work;
+    tenon_instance *instance;
+    tenon_instance_options options = {.struct_size = sizeof options, .max_work = work - 1};
+    assert_int_equal(tenon_instance_create(bundle, &options, &instance, NULL), TENON_OVER_LIMIT);
+    options.max_work = 11 * work;
+    assert_int_equal(tenon_instance_create(bundle, &options, &instance, NULL), TENON_OK);
+    assert_int_equal(tenon_run(instance, model, (const void *[]){&(int64_t){90}}, NULL, NULL), TENON_OVER_LIMIT);
+    assert_int_equal(tenon_run(instance, model, (const void *[]){&(int64_t){10}}, NULL, NULL), TENON_OK);
+    tenon_instance_destroy(instance);
+    tenon_bundle_close(bundle);
+    tn_buffer_free(&bytes);
+    end_compiled_test(&t);
+}
+
 static void only_a_short_constant_loop_is_unrolled(void **state)
 {
     (void)state;
@@ -185,6 +213,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_programs),
         cmocka_unit_test(the_evaluator_follows_a_loop),
+        cmocka_unit_test(the_work_of_a_run_can_be_limited),
         cmocka_unit_test(only_a_short_constant_loop_is_unrolled),
         cmocka_unit_test(a_value_cannot_leave_its_loop),
     };

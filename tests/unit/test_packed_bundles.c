@@ -253,6 +253,39 @@ static void what_a_model_record_adds_or_inflates_is_refused(void **state)
     tn_buffer_free(&bytes);
 }
 
+static void models_cannot_share_their_tables(void **state)
+{
+    (void)state;
+    tn_buffer bytes = write_pair(1, 4, false, NULL);
+    const tn_model_record model = *(const tn_model_record *)(bytes.data + sizeof(tn_bundle_header));
+    const tn_span copies = {tn_round_up(bytes.size, 8), 100};
+    tn_buffer_extend(&bytes, copies.offset - bytes.size);
+    for (size_t i = 0; i < copies.count; i++)
+        tn_buffer_append(&bytes, &model, sizeof model);
+    tn_bundle_header *header = (void *)bytes.data;
+    header->file_bytes = bytes.size;
+    for (header->models = (tn_span){copies.offset, 1}; header->models.count <= copies.count;
+         header->models.count *= 100) {
+        forge_checksum(bytes);
+        assert_int_equal(try_open(bytes, options_for(&kinds[0])),
+                         header->models.count > 1 ? TENON_BAD_BUNDLE : TENON_OK);
+    }
+    tn_buffer_free(&bytes);
+}
+
+static void the_unpacked_size_can_be_limited(void **state)
+{
+    (void)state;
+    tn_buffer plain = write_pair(1, 1000, false, NULL),
+              packed = write_pair(1, 1000, false, &(tn_bundle_settings){.compress = true});
+    tenon_open_options options = {.struct_size = sizeof options, .max_plain_bytes = plain.size};
+    assert_int_equal(try_open(packed, options), TENON_OK);
+    options.max_plain_bytes--;
+    assert_int_equal(try_open(packed, options), TENON_OVER_LIMIT);
+    tn_buffer_free(&plain);
+    tn_buffer_free(&packed);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -264,6 +297,8 @@ int main(void)
         cmocka_unit_test(the_callers_memory_serves_and_is_wiped),
         cmocka_unit_test(only_dedicated_outputs_outlast_another_model),
         cmocka_unit_test(what_a_model_record_adds_or_inflates_is_refused),
+        cmocka_unit_test(models_cannot_share_their_tables),
+        cmocka_unit_test(the_unpacked_size_can_be_limited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
