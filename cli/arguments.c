@@ -167,7 +167,7 @@ static tenon_status store_option(const typed_option *option, arguments *args, te
         return store_own_option(option, args, error);
     if (option->info->group == TENON_OPTIONS_KEY)
         args->key_source = option->value;
-    else if (!args->first_library_option)
+    else if (!args->first_library_option && option->info->group != TENON_OPTIONS_LIMITS)
         args->first_library_option = option->info->name;
     if (option->info->group == TENON_OPTIONS_CONFIG)
         args->config = option->value;

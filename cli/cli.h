@@ -58,7 +58,7 @@ typedef struct arguments {
     const char *text[OPTION_COUNT]; /* NULL if the option is absent; "" for a switch */
     double number[OPTION_COUNT];    /* for the options that take one */
     tenon_options *library_options;
-    const char *first_library_option; /* its name, or NULL; a key does not count */
+    const char *first_library_option; /* its name, or NULL; keys and limits do not count */
     uint32_t library_groups;          /* of the options given */
 } arguments;
 

@@ -3,12 +3,12 @@
 
 #include <stdlib.h>
 
-static tenon_status open_sources(session *s, const char **paths, tenon_error *error)
+static tenon_status open_sources(session *s, const char **paths, const tenon_limits *limits, tenon_error *error)
 {
     const char *batch_path = NULL;
     s->sample_count = 1;
     for (size_t i = 0; i < s->info->input_count; i++) {
-        TN_TRY(tenon_samples_open(paths[i], tenon_model_input(s->model, i), &s->sources[i], error));
+        TN_TRY(tenon_samples_open_within(paths[i], tenon_model_input(s->model, i), limits, &s->sources[i], error));
         if (!tenon_samples_are_many(s->sources[i]))
             continue;
         size_t count = tenon_samples_count(s->sources[i]);
@@ -34,7 +34,7 @@ tenon_status open_inputs(session *s, const arguments *args, tenon_error *error)
             ? about_file(tenon_match_inputs(s->model, operands, args->input_count, paths, error), s->file, error)
             : tn_out_of_memory(error);
     if (status == TENON_OK)
-        status = open_sources(s, paths, error);
+        status = open_sources(s, paths, tenon_options_limits(args->library_options), error);
     free(paths);
     return status;
 }

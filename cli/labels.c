@@ -59,9 +59,10 @@ static tenon_status check_count(const char *path, const tenon_model *model, size
                    scores->name, class_count(scores));
 }
 
-tenon_status read_labels(const char *path, const tenon_model *model, labels *result, tenon_error *error)
+tenon_status read_labels(const char *path, const tenon_limits *limits, const tenon_model *model, labels *result,
+                         tenon_error *error)
 {
-    TN_TRY(tn_read_file(path, &result->file, error));
+    TN_TRY(tn_read_file(path, limits, &result->file, error));
     char *text = result->file.data, *end = trimmed(text, text + result->file.size);
     if (strncmp(text, UTF8_BOM, strlen(UTF8_BOM)) == 0)
         text += strlen(UTF8_BOM);

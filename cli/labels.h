@@ -14,7 +14,8 @@ typedef struct labels {
 size_t class_count(const tenon_port *port);
 
 /* Fills a zeroed `result`, to be freed even after a failure. One of the model's outputs must have a score per line. */
-tenon_status read_labels(const char *path, const tenon_model *model, labels *result, tenon_error *error);
+tenon_status read_labels(const char *path, const tenon_limits *limits, const tenon_model *model, labels *result,
+                         tenon_error *error);
 void free_labels(labels *list);
 
 #endif

@@ -38,7 +38,8 @@ static tenon_status run(run_job *job, const arguments *args, tenon_error *error)
     TN_TRY(start_instance(s, args, error));
     TN_TRY(open_inputs(s, args, error));
     if (args->text[OPTION_LABELS])
-        TN_TRY(read_labels(args->text[OPTION_LABELS], s->model, &job->labels, error));
+        TN_TRY(read_labels(args->text[OPTION_LABELS], tenon_options_limits(args->library_options), s->model,
+                           &job->labels, error));
     if (args->text[OPTION_OUTPUT_DIR])
         TN_TRY(create_result_files(s, args, &job->files, error));
     for (size_t index = 0; index < s->sample_count; index++)

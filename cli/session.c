@@ -84,7 +84,8 @@ tenon_status start_instance(session *s, const arguments *args, tenon_error *erro
     s->threads = args->text[OPTION_THREADS] ? (uint32_t)args->number[OPTION_THREADS] : tenon_default_threads();
     tenon_instance_options options = {
         .struct_size = sizeof options, .threads = s->threads, .isa = args->text[OPTION_ISA]};
-    TN_TRY(tenon_instance_create(s->bundle, &options, &s->instance, error));
+    TN_TRY(tenon_instance_create_within(s->bundle, &options, tenon_options_limits(args->library_options), &s->instance,
+                                        error));
     note_foreign_target(s);
     TN_TRY(allocate_buffers(s->model, tenon_model_input, s->info->input_count, &s->inputs, error));
     return allocate_buffers(s->model, tenon_model_output, s->info->output_count, &s->outputs, error);

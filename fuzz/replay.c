@@ -12,7 +12,7 @@ int main(int argc, char **argv)
         tn_buffer file = {0};
         tenon_error error;
         fprintf(stderr, "%s\n", argv[i]);
-        if (tn_read_file(argv[i], &file, &error) != TENON_OK)
+        if (tn_read_file(argv[i], NULL, &file, &error) != TENON_OK)
             fuzz_report(error.message);
         /* A buffer has room to spare, which would hide a read past the end. */
         uint8_t *exact = malloc(file.size ? file.size : 1);

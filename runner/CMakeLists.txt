@@ -4,10 +4,10 @@ set(shared
     cli/labels.c cli/protect.c cli/session.c cli/summary.c cli/table.c
     compiler/base/arena.c compiler/base/buffer.c compiler/base/error.c compiler/base/file.c
     compiler/base/json_writer.c compiler/base/key.c compiler/base/path.c compiler/base/plain_locale.c
-    compiler/base/text.c
+    compiler/base/limits.c compiler/base/text.c
     compiler/data/folder.c compiler/data/npy_header.c compiler/data/npy_read.c compiler/data/npy_write.c
     compiler/data/operands.c compiler/data/samples.c compiler/data/view.c
-    compiler/driver/bytes.c compiler/driver/inspect_bundle.c compiler/driver/unbundle.c
+    compiler/driver/bytes.c compiler/driver/inspect_bundle.c compiler/driver/unbundle.c compiler/driver/within.c
     compiler/program/lifetimes.c compiler/program/overlap.c compiler/program/program.c)
 list(TRANSFORM shared PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(runner_shared OBJECT ${shared})

@@ -6,7 +6,7 @@ static const command commands[] = {
      .summary = "Show the inputs, outputs and memory needs of a bundle",
      .details = "'tenon compile' makes a bundle from a model.",
      .options = INSPECT_OPTIONS & ~OPTION_BIT(OPTION_DUMP),
-     .library_groups = TENON_OPTIONS_KEY,
+     .library_groups = TENON_OPTIONS_KEY | TENON_OPTIONS_LIMITS,
      .run = inspect_command},
     {.name = "run",
      .operands = "BUNDLE INPUT...",
@@ -15,7 +15,7 @@ static const command commands[] = {
                 "folder, or a .npy with one extra leading axis, is many samples.",
      .takes_inputs = true,
      .options = RUN_OPTIONS,
-     .library_groups = TENON_OPTIONS_KEY,
+     .library_groups = TENON_OPTIONS_KEY | TENON_OPTIONS_LIMITS,
      .run = run_command},
     {.name = "bench",
      .operands = "BUNDLE [INPUT...]",
@@ -23,7 +23,7 @@ static const command commands[] = {
      .details = BENCH_DETAILS,
      .takes_inputs = true,
      .options = BENCH_OPTIONS,
-     .library_groups = TENON_OPTIONS_KEY,
+     .library_groups = TENON_OPTIONS_KEY | TENON_OPTIONS_LIMITS,
      .run = bench_command},
 };
 

@@ -1,17 +1,19 @@
-/* The options of tenon/compiler.h, of which only those for a key apply without the compiler. */
-#include "compiler/base/key.h"
-#include "tenon/compiler.h"
+/* The options of tenon/compiler.h, of which only the limits and the key apply without the compiler. */
+#include "compiler/base/limits.h"
+#include "compiler/driver/within.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 struct tenon_options {
     const char *key_file; /* a word of the command line, or NULL */
+    tenon_limits limits;
 };
 
 static const tenon_option_info known[] = {
     {"key-file", "FILE", "The key that opens an encrypted bundle: this file's bytes.", TENON_OPTIONS_KEY, 0},
     {"key-config", "FILE", "Only 'tenon' reads these; use --key-file.", TENON_OPTIONS_KEY, 0},
+    TN_LIMIT_OPTION,
 };
 
 const tenon_option_info *tenon_option_describe(size_t index)
@@ -32,10 +34,21 @@ void tenon_options_destroy(tenon_options *options)
 
 tenon_status tenon_options_set(tenon_options *options, const char *name, const char *value, tenon_error *error)
 {
+    if (strcmp(name, "limit") == 0) {
+        tenon_status status = tn_set_limit(&options->limits, value, error);
+        if (status != TENON_OK)
+            tn_prefix_error(error, "InputConfiguration: --limit '%.200s': ", value);
+        return status;
+    }
     if (strcmp(name, "key-file") != 0)
         return tn_fail(error, TENON_UNSUPPORTED, "tenon-run cannot read --%s; give the key with --key-file", name);
     options->key_file = value;
     return TENON_OK;
+}
+
+const tenon_limits *tenon_options_limits(const tenon_options *options)
+{
+    return &options->limits;
 }
 
 tenon_status tenon_open_bundle(const char *path, const tenon_options *options, tenon_bundle **bundle,
@@ -43,9 +56,8 @@ tenon_status tenon_open_bundle(const char *path, const tenon_options *options, t
 {
     tn_key key = {0};
     tenon_status status = options->key_file ? tn_read_key_file(options->key_file, &key, error) : TENON_OK;
-    tenon_open_options open = {.struct_size = sizeof open, .key = key.size ? key.bytes : NULL, .key_bytes = key.size};
     if (status == TENON_OK)
-        status = tenon_bundle_open_file(path, &open, bundle, error);
+        status = tn_open_bundle_within(path, &key, &options->limits, bundle, error);
     else
         tn_prefix_error(error, "InputConfiguration: ");
     tn_wipe_key(&key);

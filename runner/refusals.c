@@ -46,10 +46,10 @@ tenon_status tn_check_image_sample(const tn_file_view *file, const tenon_port *p
                    port->name);
 }
 
-tenon_status tn_read_image_sample(const tn_file_view *file, const tenon_port *port, void *input, uint32_t *orientation,
-                                  tenon_error *error)
+tenon_status tn_read_image_sample(const tn_file_view *file, const tenon_port *port, const tenon_limits *limits,
+                                  void *input, uint32_t *orientation, tenon_error *error)
 {
-    (void)input;
+    (void)limits, (void)input;
     *orientation = 1;
     return tn_check_image_sample(file, port, error);
 }

@@ -24,7 +24,10 @@ typedef struct reader {
     locale_t utf8; /* 0 if the system has none, which leaves the locale as it is */
     z_stream gzip;
     const uint8_t *end;
-    bool gzip_ended, over_limit;
+    const tenon_limits *limits;
+    size_t size;
+    uint64_t refused_bytes; /* 0 until it unpacks past a limit */
+    bool gzip_ended;
     uint8_t inflated[BLOCK_BYTES], member_block[BLOCK_BYTES];
 } reader;
 
@@ -44,6 +47,13 @@ bool tn_looks_like_tar(const uint8_t *data, size_t size)
            (size >= TAR_MAGIC_OFFSET + 5 && memcmp(data + TAR_MAGIC_OFFSET, "ustar", 5) == 0);
 }
 
+static bool may_unpack(reader *r, uint64_t total)
+{
+    if (tn_exceeds(r->limits, TN_LIMIT_UNPACKED_BYTES, total) || tn_expands_too_far(r->limits, r->size, total))
+        r->refused_bytes = total;
+    return !r->refused_bytes;
+}
+
 static la_ssize_t inflate_block(struct archive *archive, void *context, const void **block)
 {
     reader *r = context;
@@ -53,8 +63,7 @@ static la_ssize_t inflate_block(struct archive *archive, void *context, const vo
         size_t left = (size_t)(r->end - r->gzip.next_in);
         r->gzip.avail_in = left < UINT_MAX ? (uInt)left : UINT_MAX;
         int result = inflate(&r->gzip, Z_NO_FLUSH);
-        r->over_limit = r->gzip.total_out > (uint64_t)TN_MAX_FILE_BYTES;
-        if (r->over_limit || (result != Z_OK && result != Z_STREAM_END)) {
+        if (!may_unpack(r, r->gzip.total_out) || (result != Z_OK && result != Z_STREAM_END)) {
             archive_set_error(archive, EILSEQ, "%s", r->gzip.msg ? r->gzip.msg : "it ends too soon");
             return -1;
         }
@@ -71,23 +80,24 @@ static la_ssize_t inflate_block(struct archive *archive, void *context, const vo
 
 static tenon_status failure(const reader *r, tenon_error *error)
 {
-    if (r->over_limit)
-        return tn_fail(error, TENON_OVER_LIMIT, "the archive unpacks to more than the limit of %d GiB",
-                       (int)(TN_MAX_FILE_BYTES >> 30));
+    if (tn_exceeds(r->limits, TN_LIMIT_UNPACKED_BYTES, r->refused_bytes))
+        return tn_over_limit(error, r->limits, TN_LIMIT_UNPACKED_BYTES, "the archive unpacks to too much");
+    if (r->refused_bytes)
+        return tn_over_limit(error, r->limits, TN_LIMIT_EXPANDED_BYTES,
+                             "the archive unpacks to too much beyond %d times its size", TN_FREE_EXPANSION);
     const char *reason = archive_error_string(r->archive);
     return tn_fail(error, TENON_BAD_MODEL, "the archive is damaged, incomplete or not a tar.gz or zip (%s)",
                    reason ? reason : "it ends too soon");
 }
 
 /* `total` counts real bytes here, since a member's header may understate its size. */
-static tenon_status read_member(reader *r, tn_buffer *contents, int64_t *total, tenon_error *error)
+static tenon_status read_member(reader *r, tn_buffer *contents, uint64_t *total, tenon_error *error)
 {
     for (;;) {
         la_ssize_t count = archive_read_data(r->archive, r->member_block, BLOCK_BYTES);
-        r->over_limit |= count > TN_MAX_FILE_BYTES - *total;
-        if (count < 0 || r->over_limit)
+        if (count < 0 || !may_unpack(r, *total + (uint64_t)count))
             return failure(r, error);
-        *total += count;
+        *total += (uint64_t)count;
         tn_buffer_append(contents, r->member_block, (size_t)count);
         if (contents->failed)
             return tn_out_of_memory(error);
@@ -109,15 +119,15 @@ static int read_header(reader *r, struct archive_entry **entry, const char **pat
 
 static tenon_status visit_members(reader *r, tn_member_visitor *visit, void *context, tenon_error *error)
 {
-    for (int64_t total = 0;;) {
+    for (uint64_t total = 0;;) {
         struct archive_entry *entry;
         const char *path = NULL;
         if (read_header(r, &entry, &path) == ARCHIVE_EOF)
             return TENON_OK;
         if (!path)
             return failure(r, error);
-        r->over_limit |= archive_entry_size(entry) > TN_MAX_FILE_BYTES - total;
-        if (r->over_limit)
+        uint64_t declared = archive_entry_size(entry) > 0 ? (uint64_t)archive_entry_size(entry) : 0;
+        if (!may_unpack(r, total + declared))
             return failure(r, error);
 
         tn_buffer *contents = NULL;
@@ -128,8 +138,8 @@ static tenon_status visit_members(reader *r, tn_member_visitor *visit, void *con
         }
         if (contents)
             TN_TRY(read_member(r, contents, &total, error));
-        else if (archive_entry_size(entry) > 0)
-            total += archive_entry_size(entry);
+        else
+            total += declared;
     }
 }
 
@@ -144,8 +154,8 @@ static tenon_status visit_gzip(reader *r, tn_member_visitor *visit, void *contex
     return TENON_OK;
 }
 
-tenon_status tn_archive_visit(const uint8_t *data, size_t size, tn_member_visitor *visit, void *context,
-                              tenon_error *error)
+tenon_status tn_archive_visit(const uint8_t *data, size_t size, const tenon_limits *limits, tn_member_visitor *visit,
+                              void *context, tenon_error *error)
 {
     reader *r = calloc(1, sizeof *r);
     if (!r)
@@ -154,6 +164,8 @@ tenon_status tn_archive_visit(const uint8_t *data, size_t size, tn_member_visito
     r->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     r->gzip.next_in = data;
     r->end = data + size;
+    r->size = size;
+    r->limits = limits;
     int (*support_format)(struct archive *) =
         tn_looks_like_zip(data, size) ? archive_read_support_format_zip : archive_read_support_format_tar;
 
@@ -192,11 +204,11 @@ static tenon_status pick_member(void *context, const char *path, tn_buffer **con
     return TENON_OK;
 }
 
-tenon_status tn_archive_read(const uint8_t *data, size_t size, const char *path, tn_buffer *contents, bool *found,
-                             tenon_error *error)
+tenon_status tn_archive_read(const uint8_t *data, size_t size, const tenon_limits *limits, const char *path,
+                             tn_buffer *contents, bool *found, tenon_error *error)
 {
     member_search search = {path, contents, false};
-    tenon_status status = tn_archive_visit(data, size, pick_member, &search, error);
+    tenon_status status = tn_archive_visit(data, size, limits, pick_member, &search, error);
     *found = search.found;
     return status;
 }

@@ -39,14 +39,16 @@ ssize_t tn_read_fully(int descriptor, void *bytes, size_t size)
     return (ssize_t)done;
 }
 
-static tenon_status read_to_end(int descriptor, const char *path, tn_buffer *contents, tenon_error *error)
+static tenon_status read_to_end(int descriptor, const char *path, const tenon_limits *limits, tn_limit_id id,
+                                tn_buffer *contents, tenon_error *error)
 {
     struct stat about;
     if (fstat(descriptor, &about) != 0)
         return system_failure("read", path, error);
     /* Asking for one byte more than the file has finds its end without a second, larger allocation. */
     size_t wanted = S_ISREG(about.st_mode) ? (size_t)about.st_size + 1 : PIPE_CHUNK_BYTES;
-    for (int64_t total = 0; about.st_size <= TN_MAX_FILE_BYTES && total <= TN_MAX_FILE_BYTES;) {
+    bool too_large = S_ISREG(about.st_mode) && tn_exceeds(limits, id, (uint64_t)about.st_size);
+    for (uint64_t total = 0; !too_large; wanted = PIPE_CHUNK_BYTES) {
         char *added = tn_buffer_extend(contents, wanted);
         if (!added)
             return tn_fail(error, TENON_NO_MEMORY, "cannot read '%s': out of memory", path);
@@ -54,22 +56,32 @@ static tenon_status read_to_end(int descriptor, const char *path, tn_buffer *con
         if (count < 0)
             return system_failure("read", path, error);
         contents->size -= wanted - (size_t)count;
-        if ((size_t)count < wanted)
+        total += (uint64_t)count;
+        too_large = tn_exceeds(limits, id, total);
+        if ((size_t)count < wanted && !too_large)
             return TENON_OK;
-        total += count;
-        wanted = PIPE_CHUNK_BYTES;
     }
-    return tn_fail(error, TENON_OVER_LIMIT, "cannot read '%s': it is larger than the limit of %d GiB", path,
-                   (int)(TN_MAX_FILE_BYTES >> 30));
+    return tn_over_limit(error, limits, id, "cannot read '%s': it is too large", path);
 }
 
-tenon_status tn_read_file(const char *path, tn_buffer *contents, tenon_error *error)
+static tenon_status read_file(const char *path, const tenon_limits *limits, tn_limit_id id, tn_buffer *contents,
+                              tenon_error *error)
 {
     int descriptor;
     TN_TRY(tn_open_to_read(path, &descriptor, error));
-    tenon_status status = read_to_end(descriptor, path, contents, error);
+    tenon_status status = read_to_end(descriptor, path, limits, id, contents, error);
     close(descriptor);
     return status;
+}
+
+tenon_status tn_read_file(const char *path, const tenon_limits *limits, tn_buffer *contents, tenon_error *error)
+{
+    return read_file(path, limits, TN_LIMIT_FILE_BYTES, contents, error);
+}
+
+tenon_status tn_read_config_text(const char *path, const tenon_limits *limits, tn_buffer *contents, tenon_error *error)
+{
+    return read_file(path, limits, TN_LIMIT_CONFIG_BYTES, contents, error);
 }
 
 static bool write_fully(int descriptor, const char *bytes, size_t size)

@@ -6,8 +6,11 @@
 
 #include <sys/types.h>
 
-/* Appends a file or a pipe of at most TN_MAX_FILE_BYTES. On success contents->data is not NULL. */
-tenon_status tn_read_file(const char *path, tn_buffer *contents, tenon_error *error);
+/* Appends a file or a pipe, unless it is past the limit on files. On success contents->data is not NULL. */
+tenon_status tn_read_file(const char *path, const tenon_limits *limits, tn_buffer *contents, tenon_error *error);
+
+/* The same, under the limit on config files. */
+tenon_status tn_read_config_text(const char *path, const tenon_limits *limits, tn_buffer *contents, tenon_error *error);
 
 /* Fills `bytes` unless the file ends first. Gives the count, or -1. */
 ssize_t tn_read_fully(int descriptor, void *bytes, size_t size);

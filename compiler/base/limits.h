@@ -1,24 +1,78 @@
-/* What Tenon accepts. Each is far above real use, and exists so that absurd input is refused before it costs much. */
+/* What Tenon accepts. Each limit is far above real use, and exists so that absurd input is refused before it costs
+ * much. docs/limits.md lists them for users. */
 #ifndef TN_BASE_LIMITS_H
 #define TN_BASE_LIMITS_H
 
-#include <stdint.h>
+#include "compiler/base/error.h"
 
-#define TN_MAX_FILE_BYTES ((int64_t)4 << 30)         /* a model file, or all that an archive unpacks to */
+#include <stdbool.h>
+
+/* ---- Set by the design ---- */
+
 #define TN_MAX_TENSOR_BYTES (((int64_t)1 << 31) - 1) /* also bounds each dimension */
-#define TN_MAX_NODES 2000000
-#define TN_MAX_VALUES (8 * TN_MAX_NODES) /* folded ones included */
-#define TN_MAX_NESTING 64                /* graphs, functions or Keras models inside each other */
-#define TN_MAX_TRIPS (1 << 20)           /* of all the loops in one run */
-#define TN_MAX_LOOP_NESTING 8            /* a body is built a few times for each loop around it */
+#define TN_MAX_NESTING 64                            /* importers recurse, on a stack of unknown size */
 #define TN_MAX_UNROLLED_TRIPS 4096
-#define TN_MAX_CONFIG_BYTES (16 << 20)
 #define TN_MAX_KEY_BYTES 16384
-#define TN_MAX_IMAGE_PIXELS ((int64_t)1 << 28)
-#define TN_MAX_JPEG_SCANS 500 /* each is a pass over the whole image; encoders write about ten */
 
-/* An operator on constants is folded unless its result is above this and also much larger than its inputs. */
-#define TN_MAX_FOLDED_BYTES ((int64_t)16 << 20)
-#define TN_MAX_FOLDED_WORK ((uint64_t)1 << 28) /* multiply-adds; the kernels do longer jobs far faster */
+/* ---- Set by the user ---- */
+
+typedef enum tn_limit_id {
+    TN_LIMIT_FILE_BYTES,
+    TN_LIMIT_UNPACKED_BYTES,
+    TN_LIMIT_EXPANDED_BYTES, /* see tn_expands_too_far */
+    TN_LIMIT_CONFIG_BYTES,
+    TN_LIMIT_JSON_VALUES,
+    TN_LIMIT_NESTING,
+    TN_LIMIT_LOOP_NESTING,
+    TN_LIMIT_RANK,
+    TN_LIMIT_NODES,
+    TN_LIMIT_TENSOR_BYTES,
+    TN_LIMIT_CONSTANT_BYTES,
+    TN_LIMIT_IMAGE_PIXELS,
+    TN_LIMIT_JPEG_SCANS,
+    TN_LIMIT_LOOP_TRIPS,
+    TN_LIMIT_RUN_BYTES,
+    TN_LIMIT_RUN_WORK,
+    TN_LIMIT_COUNT
+} tn_limit_id;
+
+/* A value of 0 stands for the default, and so does a NULL pointer to the whole. */
+struct tenon_limits {
+    int64_t values[TN_LIMIT_COUNT];
+};
+
+/* Never above TN_LARGEST_LIMIT, so that a small multiple cannot overflow. */
+#define TN_LARGEST_LIMIT ((int64_t)1 << 56)
+int64_t tn_limit(const tenon_limits *limits, tn_limit_id id);
+
+static inline bool tn_exceeds(const tenon_limits *limits, tn_limit_id id, uint64_t amount)
+{
+    return amount > (uint64_t)tn_limit(limits, id);
+}
+
+/* Whether `made` bytes are too many to have come from `stored` ones. Compression, narrow types and copies explain a
+ * factor of TN_FREE_EXPANSION, and the limit is on the rest: so a small file is refused while it has cost little. */
+#define TN_FREE_EXPANSION 16
+bool tn_expands_too_far(const tenon_limits *limits, uint64_t stored, uint64_t made);
+
+/* Takes the NAME=VALUE of --limit. */
+tenon_status tn_set_limit(tenon_limits *limits, const char *text, tenon_error *error);
+
+/* That option, as a tenon_option_info. */
+#define TN_LIMIT_OPTION                                                                                                \
+    {                                                                                                                  \
+        "limit", "NAME=VALUE",                                                                                         \
+            "Change a limit on what files may ask for, as in nodes=50000 or run-bytes=64M. A refusal names its "       \
+            "limit.",                                                                                                  \
+            TENON_OPTIONS_LIMITS, true                                                                                 \
+    }
+
+/* Records TENON_OVER_LIMIT: the message, and then the limit's value and how to change it. */
+TN_PRINTF(4, 5)
+void tn_set_limit_error(tenon_error *error, const tenon_limits *limits, tn_limit_id id, const char *format, ...);
+TN_PRINTF(4, 0)
+void tn_set_limit_error_v(tenon_error *error, const tenon_limits *limits, tn_limit_id id, const char *format,
+                          va_list arguments);
+#define tn_over_limit(error, limits, id, ...) (tn_set_limit_error(error, limits, id, __VA_ARGS__), TENON_OVER_LIMIT)
 
 #endif

@@ -1,7 +1,6 @@
 #include "compiler/config/fields.h"
 
 #include "compiler/base/file.h"
-#include "compiler/base/limits.h"
 #include "compiler/base/text.h"
 
 #include <json.h>
@@ -228,9 +227,7 @@ static tenon_status parse(const char *text, int flags, json_object **root, tenon
 
 static tenon_status load(const tn_config_file *file, tn_buffer *contents, json_object **root, tenon_error *error)
 {
-    TN_TRY(tn_read_file(file->path, contents, error));
-    if (contents->size > TN_MAX_CONFIG_BYTES)
-        return tn_fail(error, TENON_OVER_LIMIT, "a config file may have at most %d bytes", TN_MAX_CONFIG_BYTES);
+    TN_TRY(tn_read_config_text(file->path, file->limits, contents, error));
     if (memchr(contents->data, 0, contents->size))
         return tn_fail(error, TENON_BAD_MODEL, "this is not JSON text in UTF-8; if it is UTF-16, save it as UTF-8");
     tn_buffer_format(contents, "\n"); /* ends a comment on the last line */

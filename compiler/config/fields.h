@@ -13,7 +13,8 @@ typedef struct tn_config_file {
     tn_arena *arena;
     tenon_warning_callback *on_warning; /* may be NULL */
     void *warning_user;
-    bool secret; /* it may hold keys: messages quote no value, and its text is wiped */
+    bool secret;                /* it may hold keys: messages quote no value, and its text is wiped */
+    const tenon_limits *limits; /* may be NULL */
 } tn_config_file;
 
 typedef struct tn_field tn_field;

@@ -46,9 +46,13 @@ tenon_status tn_allocate_picture(tn_picture *picture, int64_t width, int64_t hei
     if (width < 1 || height < 1)
         return tn_fail(error, TENON_BAD_DATA, "the image has no pixels: its size is %lldx%lld", (long long)width,
                        (long long)height);
-    if (width > TENON_MAX_IMAGE_SIDE || height > TENON_MAX_IMAGE_SIDE || width * height > TN_MAX_IMAGE_PIXELS)
-        return tn_fail(error, TENON_OVER_LIMIT, "the image is %lldx%lld; the limit is %lld pixels, and %d on a side",
-                       (long long)width, (long long)height, (long long)TN_MAX_IMAGE_PIXELS, TENON_MAX_IMAGE_SIDE);
+    if (width > TENON_MAX_IMAGE_SIDE || height > TENON_MAX_IMAGE_SIDE)
+        return tn_fail(error, TENON_OVER_LIMIT,
+                       "the image is %lldx%lld; the limit is %d on a side, and cannot be raised", (long long)width,
+                       (long long)height, TENON_MAX_IMAGE_SIDE);
+    if (tn_exceeds(picture->limits, TN_LIMIT_IMAGE_PIXELS, (uint64_t)(width * height)))
+        return tn_over_limit(error, picture->limits, TN_LIMIT_IMAGE_PIXELS,
+                             "the image is %lldx%lld, which is too many pixels", (long long)width, (long long)height);
     picture->width = (size_t)width;
     picture->height = (size_t)height;
     picture->pixels = calloc((size_t)(width * height), 3);
@@ -118,6 +122,8 @@ static tenon_status decode_upright(const uint8_t *file, size_t size, tn_picture 
     if (!format->decode)
         return tn_fail(error, TENON_UNSUPPORTED, "%s images are not supported; convert it to PNG or JPEG",
                        format->name);
+    if (tn_exceeds(picture->limits, TN_LIMIT_FILE_BYTES, size))
+        return tn_over_limit(error, picture->limits, TN_LIMIT_FILE_BYTES, "the file is too large");
     TN_TRY(format->decode(file, size, picture, error));
     TN_TRY(read_orientation(&picture->exif, orientation, error));
     return turn_upright(picture, *orientation, error);
@@ -125,10 +131,16 @@ static tenon_status decode_upright(const uint8_t *file, size_t size, tn_picture 
 
 tenon_status tenon_image_decode(const void *data, size_t size, tenon_decoded_image **image, tenon_error *error)
 {
+    return tenon_image_decode_within(data, size, NULL, image, error);
+}
+
+tenon_status tenon_image_decode_within(const void *data, size_t size, const tenon_limits *limits,
+                                       tenon_decoded_image **image, tenon_error *error)
+{
     *image = calloc(1, sizeof **image);
     if (!*image)
         return tn_out_of_memory(error);
-    tn_picture picture = {0};
+    tn_picture picture = {.limits = limits};
     tenon_status status = decode_upright(data, size, &picture, &(*image)->orientation, error);
     tn_buffer_free(&picture.exif);
     (*image)->image = (tenon_image){picture.pixels, (uint32_t)picture.width, (uint32_t)picture.height,
@@ -142,11 +154,17 @@ tenon_status tenon_image_decode(const void *data, size_t size, tenon_decoded_ima
 
 tenon_status tenon_image_read(const char *path, tenon_decoded_image **image, tenon_error *error)
 {
+    return tenon_image_read_within(path, NULL, image, error);
+}
+
+tenon_status tenon_image_read_within(const char *path, const tenon_limits *limits, tenon_decoded_image **image,
+                                     tenon_error *error)
+{
     *image = NULL;
     tn_file_view file = {0};
-    tenon_status status = tn_open_view(&file, path, error);
+    tenon_status status = tn_open_view(&file, path, limits, error);
     if (status == TENON_OK)
-        status = tn_blame_file(tenon_image_decode(file.bytes, file.size, image, error), path, error);
+        status = tn_blame_file(tenon_image_decode_within(file.bytes, file.size, limits, image, error), path, error);
     tn_close_view(&file);
     return status;
 }

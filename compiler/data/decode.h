@@ -6,7 +6,8 @@
 
 /* An image as it is stored. Zeroed at first; the caller frees its parts whether or not decoding succeeds. */
 typedef struct tn_picture {
-    uint8_t *pixels; /* dense RGB */
+    const tenon_limits *limits; /* set by the caller; may be NULL */
+    uint8_t *pixels;            /* dense RGB */
     size_t width, height;
     tn_buffer exif; /* from TN_EXIF_PREFIX on; empty if there is none */
 } tn_picture;

@@ -9,7 +9,7 @@
 tenon_status tn_check_image_sample(const tn_file_view *file, const tenon_port *port, tenon_error *error);
 
 /* Decodes and preprocesses it. `orientation` is the EXIF one that it had. */
-tenon_status tn_read_image_sample(const tn_file_view *file, const tenon_port *port, void *input, uint32_t *orientation,
-                                  tenon_error *error);
+tenon_status tn_read_image_sample(const tn_file_view *file, const tenon_port *port, const tenon_limits *limits,
+                                  void *input, uint32_t *orientation, tenon_error *error);
 
 #endif

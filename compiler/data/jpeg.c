@@ -21,6 +21,7 @@ typedef struct decoder {
     jmp_buf escape;
     bool scans_disagree;
     tenon_status status;
+    const tenon_limits *limits;
     tenon_error *error;
 } decoder;
 
@@ -64,9 +65,9 @@ static void on_message(j_common_ptr jpeg, int level)
 static void on_progress(j_common_ptr jpeg)
 {
     decoder *d = jpeg->client_data;
-    if (d->jpeg.input_scan_number <= TN_MAX_JPEG_SCANS)
+    if (d->jpeg.input_scan_number <= tn_limit(d->limits, TN_LIMIT_JPEG_SCANS))
         return;
-    d->status = tn_fail(d->error, TENON_OVER_LIMIT, "the JPEG image has more than %d scans", TN_MAX_JPEG_SCANS);
+    d->status = tn_over_limit(d->error, d->limits, TN_LIMIT_JPEG_SCANS, "the JPEG image has too many scans");
     longjmp(d->escape, 1);
 }
 
@@ -131,7 +132,7 @@ static tenon_status read_or_escape(decoder *d, const uint8_t *file, size_t size,
 
 tenon_status tn_decode_jpeg(const uint8_t *file, size_t size, tn_picture *picture, tenon_error *error)
 {
-    decoder d = {.error = error, .progress.progress_monitor = on_progress};
+    decoder d = {.limits = picture->limits, .error = error, .progress.progress_monitor = on_progress};
     d.jpeg.client_data = &d;
     d.jpeg.err = jpeg_std_error(&d.errors);
     d.errors.error_exit = on_error;

@@ -58,15 +58,15 @@ void tn_npy_copy_slice(const tn_npy *npy, size_t index, void *target)
     copy_part(npy, 1, index, target);
 }
 
-static tenon_status load_array(const tn_file_view *file, tenon_array **result, tenon_error *error)
+static tenon_status load_array(const tn_file_view *file, const tenon_limits *limits, tenon_array **result,
+                               tenon_error *error)
 {
     tn_npy npy;
     TN_TRY(tn_npy_parse(file->bytes, file->size, &npy, error));
-    if (npy.rank > TENON_MAX_RANK)
-        return tn_fail(error, TENON_UNSUPPORTED, "the array has more than %d dimensions", TENON_MAX_RANK);
-    if (npy.bytes > TN_MAX_TENSOR_BYTES)
-        return tn_fail(error, TENON_OVER_LIMIT, "the array has %zu bytes; the limit is %lld", npy.bytes,
-                       (long long)TN_MAX_TENSOR_BYTES);
+    if (tn_exceeds(limits, TN_LIMIT_RANK, npy.rank))
+        return tn_over_limit(error, limits, TN_LIMIT_RANK, "the array has %u dimensions", npy.rank);
+    if (tn_exceeds(limits, TN_LIMIT_TENSOR_BYTES, npy.bytes))
+        return tn_over_limit(error, limits, TN_LIMIT_TENSOR_BYTES, "the array has %zu bytes", npy.bytes);
     tenon_array *array = malloc(sizeof *array + npy.bytes);
     if (!array)
         return tn_out_of_memory(error);
@@ -79,11 +79,17 @@ static tenon_status load_array(const tn_file_view *file, tenon_array **result, t
 
 tenon_status tenon_npy_read(const char *path, tenon_array **array, tenon_error *error)
 {
+    return tenon_npy_read_within(path, NULL, array, error);
+}
+
+tenon_status tenon_npy_read_within(const char *path, const tenon_limits *limits, tenon_array **array,
+                                   tenon_error *error)
+{
     *array = NULL;
     tn_file_view file = {0};
-    tenon_status status = tn_open_view(&file, path, error);
+    tenon_status status = tn_open_view(&file, path, limits, error);
     if (status == TENON_OK)
-        status = tn_blame_file(load_array(&file, array, error), path, error);
+        status = tn_blame_file(load_array(&file, limits, array, error), path, error);
     tn_close_view(&file);
     return status;
 }

@@ -1,3 +1,4 @@
+#include "compiler/base/limits.h"
 #include "compiler/data/bytes.h"
 #include "compiler/data/folder.h"
 #include "compiler/data/image_sample.h"
@@ -13,6 +14,7 @@
 
 struct tenon_samples {
     const tenon_port *port;
+    tenon_limits limits;
     tn_arena arena;
     const char *path;
     size_t count;
@@ -87,7 +89,7 @@ static tenon_status read_whole_file(tenon_samples *samples, const tn_file_view *
     tn_npy npy;
     TN_TRY(check_file(file, samples->port, false, &npy, error));
     if (!npy.elements)
-        return tn_read_image_sample(file, samples->port, input, &samples->orientation, error);
+        return tn_read_image_sample(file, samples->port, &samples->limits, input, &samples->orientation, error);
     tn_npy_copy(&npy, input);
     return TENON_OK;
 }
@@ -116,16 +118,24 @@ static tenon_status open_path(tenon_samples *samples, const char *path, tenon_er
         samples->count = samples->files.count;
         return TENON_OK;
     }
-    TN_TRY(tn_open_view(&samples->file, path, error));
+    TN_TRY(tn_open_view(&samples->file, path, &samples->limits, error));
     return tn_blame_file(open_file(samples, error), path, error);
 }
 
 tenon_status tenon_samples_open(const char *path, const tenon_port *port, tenon_samples **samples, tenon_error *error)
 {
+    return tenon_samples_open_within(path, port, NULL, samples, error);
+}
+
+tenon_status tenon_samples_open_within(const char *path, const tenon_port *port, const tenon_limits *limits,
+                                       tenon_samples **samples, tenon_error *error)
+{
     *samples = malloc(sizeof **samples);
     if (!*samples)
         return tn_out_of_memory(error);
     **samples = (tenon_samples){.port = port, .orientation = 1};
+    if (limits)
+        (*samples)->limits = *limits;
     tenon_status status = open_path(*samples, path, error);
     if (status != TENON_OK) {
         tenon_samples_close(*samples);
@@ -180,7 +190,7 @@ tenon_status tenon_samples_read(tenon_samples *samples, size_t index, void *inpu
 
     const char *path = samples->files.items[index];
     tn_file_view file = {0};
-    tenon_status status = tn_open_view(&file, path, error);
+    tenon_status status = tn_open_view(&file, path, &samples->limits, error);
     if (status == TENON_OK)
         status = tn_blame_file(read_whole_file(samples, &file, input, error), path, error);
     tn_close_view(&file);

@@ -23,11 +23,11 @@ static bool map_file(tn_file_view *view, const char *path)
     return true;
 }
 
-tenon_status tn_open_view(tn_file_view *view, const char *path, tenon_error *error)
+tenon_status tn_open_view(tn_file_view *view, const char *path, const tenon_limits *limits, tenon_error *error)
 {
     if (map_file(view, path))
         return TENON_OK;
-    TN_TRY(tn_read_file(path, &view->copy, error));
+    TN_TRY(tn_read_file(path, limits, &view->copy, error));
     view->bytes = (const uint8_t *)view->copy.data;
     view->size = view->copy.size;
     return TENON_OK;

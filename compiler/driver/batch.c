@@ -141,7 +141,7 @@ static tenon_status compile_entry(void *user, size_t index, tenon_options *optio
 
 static tenon_status read_batch(batch *b, const tenon_options *options, tenon_error *error)
 {
-    b->file = (tn_config_file){options->batch, &b->arena, options->on_warning, options->warning_user, .secret = true};
+    b->file = tn_config_at(options->batch, options, &b->arena, true);
     return tn_blame_input(tn_read_batch_params(&b->file, &b->params, error), options->batch, error);
 }
 

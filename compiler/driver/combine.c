@@ -13,11 +13,12 @@ typedef struct combiner {
 } combiner;
 
 /* The key is the result's; of the sources, only the encrypted ones take it. */
-static tenon_status open_source(const char *path, const tn_key *key, tenon_bundle **bundle, tenon_error *error)
+static tenon_status open_source(const char *path, const tn_key *key, const tenon_limits *limits, tenon_bundle **bundle,
+                                tenon_error *error)
 {
     static const tn_key none;
-    tenon_status status = tn_open_bundle_with_key(path, &none, bundle, error);
-    return status == TENON_BAD_KEY && key->size ? tn_open_bundle_with_key(path, key, bundle, error) : status;
+    tenon_status status = tn_open_bundle_with_key(path, &none, limits, bundle, error);
+    return status == TENON_BAD_KEY && key->size ? tn_open_bundle_with_key(path, key, limits, bundle, error) : status;
 }
 
 /* The loader proves only that a model is safe to run, and the planner assumes more. */
@@ -30,12 +31,12 @@ static tenon_status check_order(const char *path, tn_program *program, tenon_err
     return tn_fail(error, TENON_BAD_BUNDLE, "%s: the bundle is damaged: a step reads what nothing has written", path);
 }
 
-static tenon_status add_bundle(combiner *c, const char *path, tenon_error *error)
+static tenon_status add_bundle(combiner *c, const char *path, const tenon_limits *limits, tenon_error *error)
 {
     if (!TN_PUSH(&c->arena, &c->bundles, NULL))
         return tn_out_of_memory(error);
     tenon_bundle **bundle = &c->bundles.items[c->bundles.count - 1];
-    TN_TRY(open_source(path, &c->params.key, bundle, error));
+    TN_TRY(open_source(path, &c->params.key, limits, bundle, error));
     for (size_t i = 0; i < tenon_bundle_model_count(*bundle); i++) {
         if (!TN_PUSH(&c->arena, &c->origins, path) || !TN_PUSH(&c->arena, &c->programs, (tn_program){0}))
             return tn_out_of_memory(error);
@@ -54,7 +55,7 @@ static tenon_status combine(combiner *c, const char *const *paths, size_t count,
     c->params.dedicated_outputs = count > 1;
     TN_TRY(tn_apply_bundle_options(options, &c->params, error));
     for (size_t i = 0; i < count; i++)
-        TN_TRY(add_bundle(c, paths[i], error));
+        TN_TRY(add_bundle(c, paths[i], &options->limits, error));
     TN_TRY(tn_identify_programs(c->programs.items, c->origins.items, c->programs.count, options, error));
     return tn_pack_programs(c->programs.items, c->programs.count, &c->params, options, out, error);
 }

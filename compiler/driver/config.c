@@ -28,8 +28,7 @@ static tenon_status read_config(const tenon_options *options, bool wants_model, 
     config->options.arena = (tn_arena){0};
     config->options.config = NULL;
     config->options.preprocess = (tn_preprocess_request){0};
-    config->file = (tn_config_file){options->config, &config->options.arena, options->on_warning, options->warning_user,
-                                    .secret = false};
+    config->file = tn_config_at(options->config, &config->options, &config->options.arena, false);
     return tn_read_input_params(&config->file, wants_model, &config->params, error);
 }
 
@@ -107,7 +106,9 @@ static tenon_status check_images(tn_config *config, const tn_config_path *images
     tenon_port port = tn_public_port(input);
     void *sample = tn_arena_array(config->file.arena, port.bytes, 1);
     tenon_samples *samples = NULL;
-    tenon_status status = sample ? tenon_samples_open(images->path, &port, &samples, error) : tn_out_of_memory(error);
+    tenon_status status = sample
+                              ? tenon_samples_open_within(images->path, &port, &config->options.limits, &samples, error)
+                              : tn_out_of_memory(error);
     if (status == TENON_OK)
         status = tenon_samples_read(samples, 0, sample, error);
     tenon_samples_close(samples);

@@ -1,6 +1,7 @@
 #include "compiler/driver/keys.h"
 
 #include "compiler/base/file.h"
+#include "compiler/driver/within.h"
 #include "runtime/format/bundle.h"
 
 #include <string.h>
@@ -16,18 +17,17 @@ tenon_status tn_load_key(const tenon_options *options, tn_key *key, tenon_error 
     if (options->key_file)
         return tn_blame_input(tn_read_key_file(options->key_file, key, error), NULL, error);
     tn_arena arena = {0};
-    tn_config_file file = {options->key_config, &arena, options->on_warning, options->warning_user, .secret = true};
+    tn_config_file file = tn_config_at(options->key_config, options, &arena, true);
     tenon_status status = tn_read_key_config(&file, key, error);
     key->file = NULL;
     tn_arena_free(&arena);
     return tn_blame_input(status, file.path, error);
 }
 
-tenon_status tn_open_bundle_with_key(const char *path, const tn_key *key, tenon_bundle **bundle, tenon_error *error)
+tenon_status tn_open_bundle_with_key(const char *path, const tn_key *key, const tenon_limits *limits,
+                                     tenon_bundle **bundle, tenon_error *error)
 {
-    tenon_open_options open = {
-        .struct_size = sizeof open, .key = key->size ? key->bytes : NULL, .key_bytes = key->size};
-    tenon_status status = tenon_bundle_open_file(path, &open, bundle, error);
+    tenon_status status = tn_open_bundle_within(path, key, limits, bundle, error);
     if (status == TENON_BAD_KEY && !key->size)
         return tn_fail(error, TENON_BAD_KEY,
                        "%s: the bundle is encrypted; give its key with --key-file or --key-config", path);
@@ -43,7 +43,7 @@ tenon_status tenon_open_bundle(const char *path, const tenon_options *options, t
     tn_key key = {0};
     tenon_status status = tn_load_key(tn_options_or_defaults(options), &key, error);
     if (status == TENON_OK)
-        status = tn_open_bundle_with_key(path, &key, bundle, error);
+        status = tn_open_bundle_with_key(path, &key, tenon_options_limits(options), bundle, error);
     tn_wipe_key(&key);
     return status;
 }

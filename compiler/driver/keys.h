@@ -7,6 +7,7 @@
 tenon_status tn_load_key(const tenon_options *options, tn_key *key, tenon_error *error);
 
 /* Opens a bundle file with a key, which may be empty. Errors name the file. */
-tenon_status tn_open_bundle_with_key(const char *path, const tn_key *key, tenon_bundle **bundle, tenon_error *error);
+tenon_status tn_open_bundle_with_key(const char *path, const tn_key *key, const tenon_limits *limits,
+                                     tenon_bundle **bundle, tenon_error *error);
 
 #endif

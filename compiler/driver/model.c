@@ -20,7 +20,8 @@ static tenon_status read_input_settings(const tenon_options *options, input_sett
     for (size_t i = 0; i < options->constants.count; i++) {
         if (!TN_PUSH(&settings->arena, &settings->arrays, NULL))
             return tn_out_of_memory(error);
-        TN_TRY(tenon_npy_read(options->constants.items[i].path, &settings->arrays.items[i], error));
+        TN_TRY(tenon_npy_read_within(options->constants.items[i].path, &options->limits, &settings->arrays.items[i],
+                                     error));
         const tenon_array *array = settings->arrays.items[i];
         tn_binding binding = {.name = options->constants.items[i].name,
                               .shape.rank = (int)array->rank,
@@ -54,6 +55,7 @@ static tenon_status import_file(const tn_model_file *file, const tenon_options *
 {
     model->framework = file->framework;
     model->goal = options->goal;
+    model->graph.limits = options->limits;
     tn_buffer_format(&model->label, "%s", file->label);
     input_settings settings = {0};
     tenon_status status =
@@ -71,7 +73,7 @@ tenon_status tn_import_model(const char *path, const tenon_options *options, tn_
 {
     if (!path)
         return tn_fail(error, TENON_BAD_ARGUMENT, "no model was given");
-    tn_model_file file = {0};
+    tn_model_file file = {.limits = &options->limits};
     tenon_status status = tn_open_model_file(path, options->framework, &file, error);
     if (status == TENON_OK)
         status = import_file(&file, options, model, error);

@@ -241,6 +241,11 @@ static tenon_status set_io_type(tenon_options *options, const char *text, tenon_
     return tn_fail(error, TENON_BAD_MODEL, "expected float32, uint8 or int8");
 }
 
+static tenon_status set_limit(tenon_options *options, const char *text, tenon_error *error)
+{
+    return tn_set_limit(&options->limits, text, error);
+}
+
 static const struct option {
     tenon_option_info info;
     tenon_status (*set)(tenon_options *options, const char *text, tenon_error *error);
@@ -386,6 +391,7 @@ static const struct option {
       "every run. By default initial for TFLite, otherwise ports.",
       TENON_OPTIONS_ONNX, false},
      set_states},
+    {TN_LIMIT_OPTION, set_limit},
 };
 
 const tenon_option_info *tenon_option_describe(size_t index)
@@ -439,6 +445,16 @@ const tenon_options *tn_options_or_defaults(const tenon_options *options)
 {
     static const tenon_options defaults;
     return options ? options : &defaults;
+}
+
+const tenon_limits *tenon_options_limits(const tenon_options *options)
+{
+    return options ? &options->limits : NULL;
+}
+
+tn_config_file tn_config_at(const char *path, const tenon_options *options, tn_arena *arena, bool secret)
+{
+    return (tn_config_file){path, arena, options->on_warning, options->warning_user, secret, &options->limits};
 }
 
 void tenon_options_on_warning(tenon_options *options, tenon_warning_callback *callback, void *user)

@@ -2,6 +2,7 @@
 #ifndef TN_DRIVER_OPTIONS_H
 #define TN_DRIVER_OPTIONS_H
 
+#include "compiler/base/limits.h"
 #include "compiler/config/batch_params.h"
 #include "compiler/data/preprocess.h"
 #include "compiler/graph/ports.h"
@@ -44,6 +45,7 @@ struct tenon_options {
     const char *labels_csv;
     int64_t label_offset;
     tn_goal goal;
+    tenon_limits limits;
     const char *c_name; /* or NULL */
     int opset;          /* 0 lets the writer choose */
     tn_state_export states;
@@ -59,6 +61,9 @@ const tenon_options *tn_options_or_defaults(const tenon_options *options);
 
 /* Whether the user set an option, even if to its default. */
 bool tn_option_given(const tenon_options *options, const char *name);
+
+/* A config file that is read under these options. */
+tn_config_file tn_config_at(const char *path, const tenon_options *options, tn_arena *arena, bool secret);
 
 void tn_report_warning(const tenon_options *options, const char *message);
 void tn_report_progress(const tenon_options *options, const char *stage, size_t done, size_t total);

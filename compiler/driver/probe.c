@@ -34,7 +34,7 @@ tenon_status tn_probe_open(const tn_graph *graph, const tn_value *const *values,
     TN_TRY(bundle_copy(graph, values, count, &p->bytes, error));
     TN_TRY(tenon_bundle_open_memory(tenon_bytes_data(p->bytes), tenon_bytes_size(p->bytes), NULL, &p->bundle, error));
     p->model = tenon_bundle_model(p->bundle, 0);
-    return tenon_instance_create(p->bundle, NULL, &p->instance, error);
+    return tenon_instance_create_within(p->bundle, NULL, &graph->limits, &p->instance, error);
 }
 
 tenon_status tn_probe_run(tn_probe *probe, const void *const *inputs, tenon_error *error)

@@ -35,14 +35,14 @@ static tenon_status match_feeds(tn_graph *graph, const tenon_options *options, f
     return TENON_BAD_MODEL;
 }
 
-static tenon_status open_feeds(const feed_list *feeds, tenon_error *error)
+static tenon_status open_feeds(const feed_list *feeds, const tenon_limits *limits, tenon_error *error)
 {
     for (size_t i = 0; i < feeds->count; i++) {
         const tenon_port *port = &feeds->ports[i];
         if (!feeds->paths[i])
             return tn_fail(error, TENON_BAD_MODEL, "input '%s' has no calibration data; add --calibration '%s=PATH'",
                            port->name, port->name);
-        TN_TRY(tenon_samples_open(feeds->paths[i], port, &feeds->samples[i], error));
+        TN_TRY(tenon_samples_open_within(feeds->paths[i], port, limits, &feeds->samples[i], error));
         size_t count = tenon_samples_count(feeds->samples[i]), first = tenon_samples_count(feeds->samples[0]);
         if (count != first)
             return tn_fail(error, TENON_BAD_DATA, "'%s' holds %zu samples but '%s' holds %zu; each input needs as many",
@@ -76,8 +76,7 @@ static tenon_status read_ranges(tn_graph *graph, const tenon_options *options, t
         return tn_fail(error, TENON_BAD_MODEL, "--min-sqnr needs samples to measure on; add --calibration");
     if (tn_option_given(options, "ranges") || tn_option_given(options, "percentile"))
         tn_report_warning(options, "--ranges and --percentile are ignored where a file gives the ranges");
-    tn_config_file file = {options->ranges_in, &graph->arena, options->on_warning, options->warning_user,
-                           .secret = false};
+    tn_config_file file = tn_config_at(options->ranges_in, options, &graph->arena, false);
     tenon_status status = tn_read_range_file(&file, ranges, error);
     if (status != TENON_OK)
         tn_prefix_error(error, "%s: ", file.path);
@@ -97,7 +96,7 @@ static tenon_status quantize_from_files(tn_graph *graph, const tenon_options *op
     tn_calibration_set samples = {0, read_sample, name_sample, feeds};
     if (!options->ranges_in || options->calibration.count) {
         TN_TRY(match_feeds(graph, options, feeds, error));
-        TN_TRY(open_feeds(feeds, error));
+        TN_TRY(open_feeds(feeds, &options->limits, error));
         samples.count = tenon_samples_count(feeds->samples[0]);
     }
     tn_quantize_host host = {tn_probe_open, tn_probe_run, tn_probe_value, tn_probe_close, report_progress, options};

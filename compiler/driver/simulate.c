@@ -105,7 +105,7 @@ static tenon_status read_labels(simulation *s, const char *path, tenon_error *er
     if (!s->findings.classifier || !s->pair.batch)
         return tn_fail(error, TENON_BAD_DATA,
                        "%s: labels need an output that is one row of scores, and the model has none", path);
-    TN_TRY(tn_read_label_table(path, &s->labels, error));
+    TN_TRY(tn_read_label_table(path, s->pair.original.limits, &s->labels, error));
     for (size_t sample = 0; sample < s->pair.sample_count; sample++) {
         int64_t label;
         TN_TRY(find_label(s, sample, &label, error));
@@ -193,7 +193,7 @@ static tenon_status check_portable_kernels(simulation *s, tenon_error *error)
     const tn_simulated_model *m = &s->pair.quantized;
     tenon_instance_options options = {.struct_size = sizeof options, .isa = "portable"};
     tenon_instance *portable;
-    TN_TRY(tenon_instance_create(m->bundle, &options, &portable, error));
+    TN_TRY(tenon_instance_create_within(m->bundle, &options, m->limits, &portable, error));
     tenon_status status = run_on(portable, m, error);
     for (size_t i = 0; i < m->info->output_count && status == TENON_OK; i++)
         expect_same_output(s, i, tenon_output_data(portable, m->model, i),

@@ -8,7 +8,7 @@ static tenon_status start_instance(const tenon_model *model, tn_simulated_model 
 {
     m->model = model;
     m->info = tenon_model_describe(model);
-    return tenon_instance_create(m->bundle, NULL, &m->instance, error);
+    return tenon_instance_create_within(m->bundle, NULL, m->limits, &m->instance, error);
 }
 
 static tenon_status start_model(tenon_status status, tn_buffer *bundle, tn_simulated_model *m, tenon_error *error)
@@ -63,7 +63,8 @@ static tenon_status open_original(const char *path, const tenon_options *options
  * but one from another tool may need them too. */
 static tenon_status load_quantized(const char *path, const tenon_options *options, tn_model *model, tenon_error *error)
 {
-    tenon_options same = {.signature = options->signature,
+    tenon_options same = {.limits = options->limits,
+                          .signature = options->signature,
                           .shapes = options->shapes,
                           .constants = options->constants,
                           .outputs = options->outputs};
@@ -73,7 +74,8 @@ static tenon_status load_quantized(const char *path, const tenon_options *option
         tn_model_free(model);
         *model = (tn_model){0};
     }
-    tenon_options plain = {.on_warning = options->on_warning, .warning_user = options->warning_user};
+    tenon_options plain = {
+        .limits = options->limits, .on_warning = options->on_warning, .warning_user = options->warning_user};
     return tn_load_model(path, &plain, model, error);
 }
 
@@ -95,6 +97,7 @@ static tenon_status open_quantized(const tn_simulation_job *job, const tenon_opt
 tenon_status tn_open_model_pair(const tn_simulation_job *job, const tenon_options *options, tn_model_pair *pair,
                                 tenon_error *error)
 {
+    pair->original.limits = pair->quantized.limits = &options->limits;
     TN_TRY(open_original(job->float_path, options, pair, error));
     TN_TRY(open_quantized(job, options, &pair->quantized, error));
     pair->unquantized = pair->quantized.graph ? !tn_graph_has(pair->quantized.graph, TN_OP_DEQUANTIZE)

@@ -8,6 +8,7 @@
 
 typedef struct tn_simulated_model {
     const char *label;
+    const tenon_limits *limits;
     tn_model loaded;
     const tn_graph *graph; /* NULL for a bundle */
     tenon_bytes *bytes;

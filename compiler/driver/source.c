@@ -140,7 +140,7 @@ static tenon_status find_in_archive(survey *s, tenon_error *error)
     file->bytes = (tn_buffer){0};
     const uint8_t *data = (const uint8_t *)file->archive.data;
     s->is_zip = tn_looks_like_zip(data, file->archive.size);
-    TN_TRY(tn_archive_visit(data, file->archive.size, survey_member, s, error));
+    TN_TRY(tn_archive_visit(data, file->archive.size, file->limits, survey_member, s, error));
     if (is_keras_zip(s)) {
         tn_buffer_free(&file->bytes);
         file->bytes = file->archive;
@@ -185,7 +185,8 @@ static tenon_status unpack_neighbor(void *context, const char *path, tn_buffer *
 static tenon_status read_from_archive(tn_model_file *file, const char *path, tn_buffer *contents, tenon_error *error)
 {
     if (file->unpacked.count == 0)
-        TN_TRY(tn_archive_visit((const uint8_t *)file->archive.data, file->archive.size, unpack_neighbor, file, error));
+        TN_TRY(tn_archive_visit((const uint8_t *)file->archive.data, file->archive.size, file->limits, unpack_neighbor,
+                                file, error));
     const tn_buffer *member = tn_map_get(&file->unpacked_by_path, path);
     if (!member)
         return tn_fail(error, TENON_BAD_MODEL, "the model needs '%s', which is not in the archive", path);
@@ -225,7 +226,8 @@ static tenon_status read_beside(void *context, const char *relative_path, tn_buf
         (!file->archive.size && realpath(path, real) && !is_beside_model(file, real)))
         return tn_fail(error, TENON_BAD_MODEL, "the model refers to '%s', which lies outside its folder",
                        relative_path);
-    return file->archive.size ? read_from_archive(file, path, contents, error) : tn_read_file(path, contents, error);
+    return file->archive.size ? read_from_archive(file, path, contents, error)
+                              : tn_read_file(path, file->limits, contents, error);
 }
 
 typedef struct neighbors {
@@ -258,7 +260,8 @@ static tenon_status list_beside(void *context, tn_buffer *names, tenon_error *er
     neighbors found = {file->path, names};
 
     if (file->archive.size) {
-        TN_TRY(tn_archive_visit((const uint8_t *)file->archive.data, file->archive.size, list_member, &found, error));
+        TN_TRY(tn_archive_visit((const uint8_t *)file->archive.data, file->archive.size, file->limits, list_member,
+                                &found, error));
         return names->failed ? tn_out_of_memory(error) : TENON_OK;
     }
     const char *path = tn_arena_format(&file->arena, "%.*s.", length, file->path);
@@ -294,7 +297,7 @@ tenon_status tn_open_model_file(const char *path, const tn_framework *wanted, tn
     struct stat about;
     if (stat(path, &about) == 0 && S_ISDIR(about.st_mode))
         TN_TRY(choose_model(file, wanted, find_in_folder, error));
-    TN_TRY(tn_blame_input(tn_read_file(file->path, &file->bytes, error), NULL, error));
+    TN_TRY(tn_blame_input(tn_read_file(file->path, file->limits, &file->bytes, error), NULL, error));
     const uint8_t *data = (const uint8_t *)file->bytes.data;
     if (tn_looks_like_tar(data, file->bytes.size) || tn_looks_like_zip(data, file->bytes.size))
         TN_TRY(choose_model(file, wanted, find_in_archive, error));

@@ -5,6 +5,7 @@
 #include "compiler/driver/formats.h"
 
 typedef struct tn_model_file {
+    const tenon_limits *limits;
     tn_source source; /* for the importer; points back here, so the struct must not move */
     const tn_framework *framework;
     const char *label; /* how messages name the model: its path, or "ARCHIVE (MEMBER)" */
@@ -16,8 +17,8 @@ typedef struct tn_model_file {
     tn_map unpacked_by_path;
 } tn_model_file;
 
-/* Fills a zeroed `file`, which the caller closes even after a failure. `wanted` may be NULL. Errors are complete, with
- * their prefix and the file's name. */
+/* Fills a `file` that is zeroed but for its limits, and which the caller closes even after a failure. `wanted` may be
+ * NULL. Errors are complete, with their prefix and the file's name. */
 tenon_status tn_open_model_file(const char *path, const tn_framework *wanted, tn_model_file *file, tenon_error *error);
 void tn_close_model_file(tn_model_file *file);
 

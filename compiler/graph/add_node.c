@@ -8,6 +8,9 @@
 
 /* Covers a cast from the narrowest type to the widest. */
 #define MAX_FOLDED_GROWTH 8
+/* An operator on constants is folded unless its result is above this and also much larger than its inputs. */
+#define MAX_FOLDED_BYTES ((int64_t)16 << 20)
+#define MAX_FOLDED_WORK ((uint64_t)1 << 28) /* multiply-adds; the kernels do longer jobs far faster */
 /* Importers put only a few views between a quantised constant and its reader. */
 #define MAX_DEFERRED_NODES 64
 
@@ -35,9 +38,9 @@ static bool is_worth_folding(const tn_inference *inference)
         read += node->inputs[i] ? (int64_t)tn_type_bytes(&node->inputs[i]->type) : 0;
     }
     const tn_op_definition *definition = tn_definition(node->op);
-    if (definition->work && definition->work(node, &inference->results[0]) > TN_MAX_FOLDED_WORK)
+    if (definition->work && definition->work(node, &inference->results[0]) > MAX_FOLDED_WORK)
         return false;
-    return written <= TN_MAX_FOLDED_BYTES || written / MAX_FOLDED_GROWTH <= read;
+    return written <= MAX_FOLDED_BYTES || written / MAX_FOLDED_GROWTH <= read;
 }
 
 static bool share_constant(tn_builder *b, const tn_value *source, const tn_type *type, tn_value **result)
@@ -99,8 +102,8 @@ static bool awaits_dequantization(const tn_node *node)
 
 static bool append(tn_builder *b, const tn_inference *inference, tn_value **results)
 {
-    if (b->graph->nodes.count >= TN_MAX_NODES) {
-        tn_reject_as(b, TENON_OVER_LIMIT, "the model has more than %d operations", TN_MAX_NODES);
+    if (tn_exceeds(&b->graph->limits, TN_LIMIT_NODES, b->graph->nodes.count + 1)) {
+        tn_reject_over(b, TN_LIMIT_NODES, "the model has too many operations");
         return false;
     }
     tn_node *node = tn_builder_array(b, 1, sizeof *node);

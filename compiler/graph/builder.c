@@ -8,6 +8,8 @@
 
 #include <inttypes.h>
 
+#define VALUES_PER_NODE 8 /* folded ones included */
+
 TN_PRINTF(3, 0) static void reject_v(tn_builder *b, tenon_status status, const char *format, va_list arguments)
 {
     if (b->status != TENON_OK)
@@ -33,6 +35,16 @@ tn_value *tn_reject_as(tn_builder *b, tenon_status status, const char *format, .
     reject_v(b, status, format, arguments);
     va_end(arguments);
     return NULL;
+}
+
+tn_value *tn_reject_over(tn_builder *b, tn_limit_id id, const char *format, ...)
+{
+    tenon_error cause;
+    va_list arguments;
+    va_start(arguments, format);
+    tn_set_limit_error_v(&cause, &b->graph->limits, id, format, arguments);
+    va_end(arguments);
+    return tn_reject_with(b, &cause);
 }
 
 tn_value *tn_reject_with(tn_builder *b, const tenon_error *cause)
@@ -143,10 +155,11 @@ int tn_axis_of(tn_builder *b, const tn_value *x, int64_t axis)
 tn_value *tn_new_value(tn_builder *b, const tn_type *type)
 {
     tenon_error cause;
-    if (tn_check_type(type, &cause) != TENON_OK)
+    if (tn_check_type_within(type, &b->graph->limits, &cause) != TENON_OK)
         return tn_reject_with(b, &cause);
-    if (b->graph->value_count >= TN_MAX_VALUES)
-        return tn_reject_as(b, TENON_OVER_LIMIT, "the model has more than %d tensors", TN_MAX_VALUES);
+    if (b->graph->value_count >= VALUES_PER_NODE * tn_build_limit(b, TN_LIMIT_NODES))
+        return tn_reject_over(b, TN_LIMIT_NODES, "the model has more than %d tensors for each node that it may have",
+                              VALUES_PER_NODE);
     tn_value *value = tn_builder_array(b, 1, sizeof *value);
     if (!value)
         return NULL;

@@ -34,6 +34,14 @@ TN_PRINTF(2, 3) tn_value *tn_reject(tn_builder *b, const char *format, ...);
 TN_PRINTF(3, 4) tn_value *tn_reject_as(tn_builder *b, tenon_status status, const char *format, ...);
 tn_value *tn_reject_for_memory(tn_builder *b);
 
+/* The same for a model that is past a limit, which the message goes on to name. */
+TN_PRINTF(3, 4) tn_value *tn_reject_over(tn_builder *b, tn_limit_id id, const char *format, ...);
+
+static inline int64_t tn_build_limit(const tn_builder *b, tn_limit_id id)
+{
+    return tn_limit(&b->graph->limits, id);
+}
+
 /* The current layer is something that Tenon does not implement. Returns NULL, but the build goes on, so that the
  * user hears of every such layer at once. */
 TN_PRINTF(2, 3) tn_value *tn_refuse(tn_builder *b, const char *format, ...);

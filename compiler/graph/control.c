@@ -132,7 +132,7 @@ static bool build_body(const loop_build *l)
 static tn_value *blank_stack(tn_builder *b, tenon_dtype dtype, const tn_shape *row, int64_t trips)
 {
     if (row->rank == TN_MAX_RANK)
-        return tn_reject_as(b, TENON_OVER_LIMIT, "a result would have over %d dimensions", TN_MAX_RANK);
+        return tn_reject_over(b, TN_LIMIT_RANK, "a result would have too many dimensions");
     tn_shape shape = {.rank = row->rank + 1, .dims = {trips}};
     memcpy(shape.dims + 1, row->dims, (size_t)row->rank * sizeof(int64_t));
     return tn_broadcast(b, tn_scalar(b, dtype, 0), shape);
@@ -299,8 +299,8 @@ bool tn_build_loop(tn_builder *b, tn_loop *loop, tn_value **values)
                     .varies = tn_builder_array(b, (size_t)total, sizeof(bool))};
     if (!l.initial || !l.varies || !all_present(values, loop->count) || (b->layer && b->layer->refusal))
         return false;
-    if (b->open_loops == TN_MAX_LOOP_NESTING)
-        return tn_reject_as(b, TENON_OVER_LIMIT, "loops are nested more than %d deep", TN_MAX_LOOP_NESTING);
+    if (b->open_loops >= tn_build_limit(b, TN_LIMIT_LOOP_NESTING))
+        return tn_reject_over(b, TN_LIMIT_LOOP_NESTING, "loops are nested too deeply");
     b->open_loops++;
     l.before = tn_take_checkpoint(b);
     memcpy(l.initial, values, (size_t)loop->count * sizeof(tn_value *));

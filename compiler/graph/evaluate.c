@@ -155,7 +155,7 @@ static tenon_status run_marker(graph_run *run, const tn_node *node, size_t *posi
         run->open_loops++;
         break;
     case TN_OP_LOOP_END:
-        if (++run->trips > TN_MAX_TRIPS)
+        if (tn_exceeds(&run->graph->limits, TN_LIMIT_LOOP_TRIPS, ++run->trips))
             return tn_fail(run->error, TENON_BAD_DATA, "a loop has not ended within the limit on trips in one run");
         *position = run->reaches[tn_first_marker(node)->outputs[0]->id].first;
         break;

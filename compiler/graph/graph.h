@@ -4,6 +4,7 @@
 
 #include "compiler/base/arena.h"
 #include "compiler/base/buffer.h"
+#include "compiler/base/limits.h"
 #include "compiler/base/map.h"
 #include "compiler/graph/ops.h"
 
@@ -70,6 +71,7 @@ typedef struct tn_state {
 
 typedef struct tn_graph {
     tn_arena arena; /* holds everything here but constants' data */
+    tenon_limits limits;
     const char *name;
     TN_LIST(tn_node *) nodes; /* each after the producers of its inputs */
     TN_LIST(tn_port) inputs, outputs;

@@ -43,20 +43,25 @@ static bool quant_suits(const tn_type *type)
 
 tenon_status tn_check_type(const tn_type *type, tenon_error *error)
 {
+    return tn_check_type_within(type, NULL, error);
+}
+
+tenon_status tn_check_type_within(const tn_type *type, const tenon_limits *limits, tenon_error *error)
+{
     const tn_shape *shape = &type->shape;
     int64_t bytes = (int64_t)tenon_dtype_size(type->dtype);
     if (!bytes)
         return tn_fail(error, TENON_UNSUPPORTED, "element type %d is not supported", (int)type->dtype);
-    if (shape->rank < 0 || shape->rank > TN_MAX_RANK)
-        return tn_fail(error, TENON_OVER_LIMIT, "a tensor has %d dimensions; the limit is %d", shape->rank,
-                       TN_MAX_RANK);
+    if (shape->rank < 0 || shape->rank > tn_limit(limits, TN_LIMIT_RANK))
+        return tn_over_limit(error, limits, TN_LIMIT_RANK, "a tensor has %d dimensions", shape->rank);
+    int64_t most = tn_limit(limits, TN_LIMIT_TENSOR_BYTES);
     for (int axis = 0; axis < shape->rank; axis++) {
         int64_t size = shape->dims[axis];
         if (size < 0)
             return tn_fail(error, TENON_BAD_MODEL, "shape %s has a negative dimension", tn_shape_text(shape).text);
-        if (size > TN_MAX_TENSOR_BYTES / bytes)
-            return tn_fail(error, TENON_OVER_LIMIT, "a tensor of %s is too large; the limit is %" PRId64 " bytes",
-                           tn_type_text(type).text, TN_MAX_TENSOR_BYTES);
+        if (size > most / bytes)
+            return tn_over_limit(error, limits, TN_LIMIT_TENSOR_BYTES, "a tensor of %s is too large",
+                                 tn_type_text(type).text);
         bytes *= size ? size : 1;
     }
     if (type->quant && !quant_suits(type))

@@ -40,6 +40,7 @@ size_t tn_type_bytes(const tn_type *type);
 
 /* Whether a value may have this type. The limit on size counts an empty dimension as 1. */
 tenon_status tn_check_type(const tn_type *type, tenon_error *error);
+tenon_status tn_check_type_within(const tn_type *type, const tenon_limits *limits, tenon_error *error);
 
 bool tn_same_shape(const tn_shape *a, const tn_shape *b);
 bool tn_same_quant(const tn_quant *a, const tn_quant *b);

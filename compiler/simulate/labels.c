@@ -152,11 +152,12 @@ static tenon_status parse_table(tn_label_table *table, char *text, tenon_error *
     return TENON_OK;
 }
 
-tenon_status tn_read_label_table(const char *path, tn_label_table *table, tenon_error *error)
+tenon_status tn_read_label_table(const char *path, const tenon_limits *limits, tn_label_table *table,
+                                 tenon_error *error)
 {
     table->path = path;
     tn_buffer file = {0};
-    tenon_status status = tn_read_file(path, &file, error);
+    tenon_status status = tn_read_file(path, limits, &file, error);
     if (status == TENON_OK && strlen(file.data) != file.size)
         status = tn_fail(error, TENON_BAD_DATA, "%s: this is not UTF-8 text; save it as 'CSV UTF-8'", path);
     char *text = status == TENON_OK ? tn_arena_string(&table->arena, file.data) : NULL;

@@ -11,7 +11,8 @@ typedef struct tn_label_table {
     tn_map by_base_name;
 } tn_label_table;
 
-tenon_status tn_read_label_table(const char *path, tn_label_table *table, tenon_error *error);
+tenon_status tn_read_label_table(const char *path, const tenon_limits *limits, tn_label_table *table,
+                                 tenon_error *error);
 
 /* The label, plus `offset`, of the row whose path ends most like the sample's. It must be below `classes`. A sample
  * within a stack, "PATH[3]", also answers to its index. */

@@ -37,7 +37,8 @@ enum {
     TENON_OPTIONS_KEY = 64,     /* the key that encrypts or opens a bundle */
     TENON_OPTIONS_BATCH = 128,  /* how several models are compiled */
     TENON_OPTIONS_TARGET = 256, /* the CPU to compile for, and the memory to fit */
-    TENON_OPTIONS_C = 512       /* how C source is written */
+    TENON_OPTIONS_C = 512,      /* how C source is written */
+    TENON_OPTIONS_LIMITS = 1024 /* what files may ask for */
 };
 
 typedef struct tenon_option_info {
@@ -58,6 +59,14 @@ typedef void tenon_progress_callback(void *user, const char *stage, size_t done,
 
 TENON_API void tenon_options_on_warning(tenon_options *options, tenon_warning_callback *callback, void *user);
 TENON_API void tenon_options_on_progress(tenon_options *options, tenon_progress_callback *callback, void *user);
+
+/* What the option "limit" has set, for the calls that take no options. The result lives as long as `options`. */
+TENON_API const tenon_limits *tenon_options_limits(const tenon_options *options);
+
+/* tenon_instance_create, unless that would pass the limit "run-bytes". Each run is then held to "run-work". */
+TENON_API tenon_status tenon_instance_create_within(const tenon_bundle *bundle, const tenon_instance_options *options,
+                                                    const tenon_limits *limits, tenon_instance **instance,
+                                                    tenon_error *error);
 
 /* ---- Results ---- */
 

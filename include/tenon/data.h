@@ -1,5 +1,6 @@
 /* Reads and writes the files that hold a model's inputs and outputs: NumPy arrays, images, and sets of samples.
- * Part of the compiler library. Error messages name the file. Every free, close and discard accepts NULL. */
+ * Part of the compiler library. Error messages name the file. Every free, close and discard accepts NULL.
+ * A call that ends in _within takes limits; its namesake applies the default ones. */
 #ifndef TENON_DATA_H
 #define TENON_DATA_H
 
@@ -22,6 +23,8 @@ typedef struct tenon_array {
 
 /* Reads a .npy file of either memory order and either byte order. */
 TENON_API tenon_status tenon_npy_read(const char *path, tenon_array **array, tenon_error *error);
+TENON_API tenon_status tenon_npy_read_within(const char *path, const tenon_limits *limits, tenon_array **array,
+                                             tenon_error *error);
 TENON_API void tenon_array_free(tenon_array *array);
 
 /* Writes a .npy file piece by piece. `path` is untouched until tenon_npy_commit succeeds. */
@@ -51,6 +54,10 @@ typedef struct tenon_decoded_image {
 TENON_API tenon_status tenon_image_read(const char *path, tenon_decoded_image **image, tenon_error *error);
 TENON_API tenon_status tenon_image_decode(const void *data, size_t size, tenon_decoded_image **image,
                                           tenon_error *error);
+TENON_API tenon_status tenon_image_read_within(const char *path, const tenon_limits *limits,
+                                               tenon_decoded_image **image, tenon_error *error);
+TENON_API tenon_status tenon_image_decode_within(const void *data, size_t size, const tenon_limits *limits,
+                                                 tenon_decoded_image **image, tenon_error *error);
 TENON_API void tenon_image_free(tenon_decoded_image *image);
 
 /* ---- Files that a user lists ---- */
@@ -72,6 +79,8 @@ typedef struct tenon_samples tenon_samples;
  * or of .npy files. There is at least one sample. The port must outlive the result. */
 TENON_API tenon_status tenon_samples_open(const char *path, const tenon_port *port, tenon_samples **samples,
                                           tenon_error *error);
+TENON_API tenon_status tenon_samples_open_within(const char *path, const tenon_port *port, const tenon_limits *limits,
+                                                 tenon_samples **samples, tenon_error *error);
 TENON_API void tenon_samples_close(tenon_samples *samples);
 
 TENON_API size_t tenon_samples_count(const tenon_samples *samples);

@@ -34,6 +34,9 @@ typedef struct tenon_error {
     char message[4092];
 } tenon_error;
 
+/* Limits on what files may ask for; see tenon_options_limits. Wherever a call takes them, NULL means the defaults. */
+typedef struct tenon_limits tenon_limits;
+
 /* Numbered as in ONNX. A bool is one byte, 0 or 1. */
 typedef enum tenon_dtype {
     TENON_FLOAT32 = 1,

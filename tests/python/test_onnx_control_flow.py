@@ -274,7 +274,7 @@ def listed_too_late():
         (counted(["y", "rows"]), [], "scan outputs"),
         (counted(), ["--outputs", "next"], "inside a loop"),
         (rows_of_unknown_size(), [], "on the data"),
-        (nested(9), [], "nested more than 8 deep"),
+        (nested(9), [], "nested too deeply; the limit is 8"),
         (listed_too_late(), [], "must be listed before"),
         (model([node("Loop", ["", "x", "x"], ["y"], body=recurrence(["next"]))], {"x": X}), [], "one element"),
         (

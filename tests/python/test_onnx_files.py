@@ -204,7 +204,7 @@ def test_bad_operators(op, opset, weights, attributes, words, tmp_path):
 
 @pytest.mark.parametrize(
     ("dims", "words"),
-    [([4], "holds 12 bytes"), ([-3], "negative"), ([2**40, 2**40], "over the limit"), ([1] * 9, "9 dimensions")],
+    [([4], "holds 12 bytes"), ([-3], "negative"), ([2**40, 2**40], "is too large"), ([1] * 9, "9 dimensions")],
 )
 def test_a_tensor_that_disagrees_with_its_shape(dims, words, tmp_path):
     proto = add_weight()

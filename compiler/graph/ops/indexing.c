@@ -71,7 +71,7 @@ static tenon_status picked_shape(tn_inference *c, const index_table *table, tn_s
     const tn_shape *x = table->indexed;
     int rank = x->rank - table->depth + table->row_rank;
     if (rank > TN_MAX_RANK)
-        return tn_fail(c->error, TENON_OVER_LIMIT, "indexing gives %d dimensions; the limit is %d", rank, TN_MAX_RANK);
+        return tn_over_limit(c->error, NULL, TN_LIMIT_RANK, "indexing gives %d dimensions", rank);
     *shape = *x;
     shape->rank = table->axis;
     for (int axis = 0; axis < table->row_rank; axis++)

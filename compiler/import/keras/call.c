@@ -202,8 +202,8 @@ tn_keras_tensors tn_keras_apply(tn_keras_call *call)
     const tn_keras_layer *layer = call->layer;
 
     /* Shared models inside shared models multiply, even when they add no nodes. */
-    if (++call->k->call_count > TN_MAX_NODES) {
-        tn_reject_as(call->b, TENON_OVER_LIMIT, "the model makes more than %d calls of layers", TN_MAX_NODES);
+    if (tn_exceeds(&call->b->graph->limits, TN_LIMIT_NODES, ++call->k->call_count)) {
+        tn_reject_over(call->b, TN_LIMIT_NODES, "the model makes too many calls of layers");
         return (tn_keras_tensors){0};
     }
     /* The outermost model goes as far as it can, so that the layers before a refused one get their shapes. */

@@ -126,7 +126,7 @@ static bool receive_attribute(const receiver *r, const tn_hdf5_record *record, c
 static bool receive_record(receiver *r, const tn_hdf5_record *record)
 {
     if (record->key_size > r->allowance || record->size > r->allowance - record->key_size) {
-        tn_reject_as(r->b, TENON_OVER_LIMIT, "the weights take more than %d GiB", (int)(TN_MAX_FILE_BYTES >> 30));
+        tn_reject_over(r->b, TN_LIMIT_UNPACKED_BYTES, "the weights unpack to too much");
         return false;
     }
     r->allowance -= record->key_size + record->size;
@@ -206,7 +206,8 @@ bool tn_hdf5_read(tn_builder *b, tn_arena *arena, const uint8_t *data, size_t si
     close(ends[1]);
     if (ok) {
         size_t patience_ms = tn_hdf5_seconds(size) * 1000 * PATIENCE;
-        ok = receive_file(&(receiver){b, arena, file, ends[0], child, patience_ms, TN_MAX_FILE_BYTES});
+        ok = receive_file(&(receiver){b, arena, file, ends[0], child, patience_ms,
+                                      (size_t)tn_build_limit(b, TN_LIMIT_UNPACKED_BYTES)});
         end_child(child);
     }
     close(ends[0]);

@@ -123,7 +123,7 @@ json_object *tn_json_parse(tn_builder *b, const char *text, const char *what)
     json_tokener_free(tokener);
 
     if (fault == json_tokener_error_depth)
-        tn_reject_as(b, TENON_OVER_LIMIT, "%s nests more deeply than %d models do", what, TN_MAX_NESTING);
+        tn_reject_over(b, TN_LIMIT_NESTING, "%s nests more deeply than models may", what);
     else if (!root)
         tn_reject(b, "%s is not valid JSON: %s", what, fault ? json_tokener_error_desc(fault) : "it is null");
     unwrap_inside(root);

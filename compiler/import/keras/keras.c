@@ -148,7 +148,7 @@ static void import_zip(tn_keras *k, const tn_source *source)
     tn_hdf5 file = {0};
     tenon_error error;
 
-    if (tn_archive_visit(source->data, source->size, pick_member, &members, &error) != TENON_OK)
+    if (tn_archive_visit(source->data, source->size, &k->b->graph->limits, pick_member, &members, &error) != TENON_OK)
         tn_reject_as(k->b, error.status, "%s", error.message);
     else if (!members.config.size || !members.metadata.size || !members.weights.size)
         tn_reject(k->b, "this zip file is not a .keras model, which holds config.json, metadata.json and "

@@ -265,8 +265,8 @@ static tn_keras_layer *parse_layer(tn_keras *k, json_object *serialized, int dep
         tn_reject(k->b, "the model's config has a layer with no class_name or no config");
         return NULL;
     }
-    if (depth > TN_MAX_NESTING) {
-        tn_reject_as(k->b, TENON_OVER_LIMIT, "models are nested more than %d deep", TN_MAX_NESTING);
+    if (depth > tn_build_limit(k->b, TN_LIMIT_NESTING)) {
+        tn_reject_over(k->b, TN_LIMIT_NESTING, "models are nested too deeply");
         return NULL;
     }
     json_object *name = tn_json_member(serialized, "name");

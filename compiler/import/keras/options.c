@@ -91,7 +91,7 @@ tn_shape tn_keras_integers(const tn_keras_call *call, json_object *value, const 
     if (value && !tn_json_is_list(value))
         return TN_SHAPE(read_integer(call, value, what));
     if (tn_json_count(value) > TN_MAX_RANK) {
-        tn_reject_as(call->b, TENON_OVER_LIMIT, "%s has more than %d entries", what, TN_MAX_RANK);
+        tn_reject_over(call->b, TN_LIMIT_RANK, "%s has too many entries", what);
         return list;
     }
     for (; (size_t)list.rank < tn_json_count(value); list.rank++)

@@ -21,7 +21,7 @@ static void declare(tn_keras *k, declarations *inputs, const char *name, const t
     if (!input.dtype || input.dtype == TENON_FLOAT16)
         input.dtype = TENON_FLOAT32;
     if (tn_json_count(dims) > TN_MAX_RANK)
-        tn_reject_as(k->b, TENON_OVER_LIMIT, "input '%s' has more than %d dimensions", name, TN_MAX_RANK);
+        tn_reject_over(k->b, TN_LIMIT_RANK, "input '%s' has %zu dimensions", name, tn_json_count(dims));
     else if (dims)
         input.shape.rank = (int)tn_json_count(dims);
     for (int i = 0; i < input.shape.rank; i++) {

@@ -77,7 +77,7 @@ static bool read_limit(iteration *it)
     if (!it->op->inputs[0])
         return true;
     it->limit = tn_reshape(b, tn_cast(b, it->op->inputs[0], TENON_INT64), TN_SCALAR);
-    if (it->limit && it->limit->data && *(const int64_t *)it->limit->data <= TN_MAX_TRIPS)
+    if (it->limit && it->limit->data && *(const int64_t *)it->limit->data <= tn_build_limit(b, TN_LIMIT_LOOP_TRIPS))
         it->loop.trips = *(const int64_t *)it->limit->data;
     return it->limit != NULL;
 }

@@ -20,8 +20,7 @@ static bool read_input(tn_builder *b, const Tn__Onnx__Port *port, tn_declared_in
         return false;
     }
     if (type->shape && type->shape->n_dims > TN_MAX_RANK) {
-        tn_reject_as(b, TENON_OVER_LIMIT, "input '%s' has %zu dimensions; the limit is %d", port->name,
-                     type->shape->n_dims, TN_MAX_RANK);
+        tn_reject_over(b, TN_LIMIT_RANK, "input '%s' has %zu dimensions", port->name, type->shape->n_dims);
         return false;
     }
     if (!tn_onnx_check_type(b, type->element_type, "input", port->name))

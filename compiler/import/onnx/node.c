@@ -134,8 +134,8 @@ void tn_onnx_import_node(tn_onnx_scope *scope, const Tn__Onnx__Node *node, tn_va
                      .outputs = outputs};
     tn_begin_layer(b, prefixed(scope, node->name[0] || !node->n_outputs ? node->name : node->outputs[0]),
                    node->op_type);
-    if (importer->depth++ > TN_MAX_NESTING)
-        tn_reject_as(b, TENON_OVER_LIMIT, "graphs and functions are nested more than %d deep", TN_MAX_NESTING);
+    if (importer->depth++ > tn_build_limit(b, TN_LIMIT_NESTING))
+        tn_reject_over(b, TN_LIMIT_NESTING, "graphs and functions are nested too deeply");
     else if (scope->regions != importer->regions)
         tn_reject(b, "it must be listed before the loop or branch that reads its result");
     else

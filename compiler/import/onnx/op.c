@@ -126,7 +126,7 @@ bool tn_onnx_input_ints(tn_onnx_op *op, int index, const char *what, tn_onnx_lis
     if (!tn_require_constant(op->b, value, what))
         return false;
     int64_t count = tn_element_count(&value->type);
-    if (!tn_is_integer(value->type.dtype) || count > TN_MAX_NODES) {
+    if (!tn_is_integer(value->type.dtype) || count > tn_build_limit(op->b, TN_LIMIT_NODES)) {
         tn_reject(op->b, "%s must be a short list of integers, not %s", what, tn_type_text(&value->type).text);
         return false;
     }

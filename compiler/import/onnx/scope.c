@@ -2,7 +2,7 @@
 
 #include "compiler/base/limits.h"
 
-#define MAX_WORK ((int64_t)8 * TN_MAX_NODES)
+#define WORK_PER_NODE 8
 
 typedef enum progress {
     WAITING,
@@ -58,9 +58,10 @@ const char *tn_onnx_format(tn_onnx_importer *importer, const char *format, ...)
 bool tn_onnx_spend(tn_onnx_importer *importer, size_t work)
 {
     importer->work += (int64_t)work;
-    if (importer->work > MAX_WORK)
-        tn_reject_as(importer->b, TENON_OVER_LIMIT, "the model has too many nodes once its functions are expanded");
-    return importer->work <= MAX_WORK;
+    if (importer->work <= WORK_PER_NODE * tn_build_limit(importer->b, TN_LIMIT_NODES))
+        return true;
+    tn_reject_over(importer->b, TN_LIMIT_NODES, "the model has too many nodes once its functions are expanded");
+    return false;
 }
 
 const char *tn_onnx_domain(const char *domain)

@@ -50,7 +50,7 @@ tn_value *tn_onnx_unsqueeze(tn_onnx_op *op)
     if (!op->inputs[1] && !tn_onnx_has(op, "axes"))
         return tn_reject(op->b, "the axes are missing");
     if (from->rank + list.count > TN_MAX_RANK)
-        return tn_reject_as(op->b, TENON_OVER_LIMIT, "the result has more than %d dimensions", TN_MAX_RANK);
+        return tn_reject_over(op->b, TN_LIMIT_RANK, "the result has too many dimensions");
     tn_shape axes, shape = {.rank = from->rank + (int)list.count};
     if (!tn_onnx_axes(op, list, shape.rank, 0, &axes))
         return NULL;

@@ -36,8 +36,7 @@ static bool read_type(tn_builder *b, const Tn__Onnx__Tensor *tensor, tn_type *ty
     if (!tn_onnx_check_type(b, tensor->element_type, "tensor", tensor->name))
         return false;
     if (tensor->n_dims > TN_MAX_RANK) {
-        tn_reject_as(b, TENON_OVER_LIMIT, "tensor '%s' has %zu dimensions; the limit is %d", tensor->name,
-                     tensor->n_dims, TN_MAX_RANK);
+        tn_reject_over(b, TN_LIMIT_RANK, "tensor '%s' has %zu dimensions", tensor->name, tensor->n_dims);
         return false;
     }
     *type = (tn_type){.dtype = (tenon_dtype)tensor->element_type, .shape.rank = (int)tensor->n_dims};
@@ -48,10 +47,13 @@ static bool read_type(tn_builder *b, const Tn__Onnx__Tensor *tensor, tn_type *ty
         negative |= tensor->dims[i] < 0;
         bytes *= tensor->dims[i] ? (double)tensor->dims[i] : 1;
     }
-    if (!negative && bytes <= (double)TN_MAX_TENSOR_BYTES)
+    if (negative)
+        tn_reject(b, "tensor '%s' has the shape %s, which is negative", tensor->name, tn_shape_text(&type->shape).text);
+    else if (bytes > (double)tn_build_limit(b, TN_LIMIT_TENSOR_BYTES))
+        tn_reject_over(b, TN_LIMIT_TENSOR_BYTES, "tensor '%s' has the shape %s, which is too large", tensor->name,
+                       tn_shape_text(&type->shape).text);
+    else
         return true;
-    tn_reject(b, "tensor '%s' has the shape %s, which is %s", tensor->name, tn_shape_text(&type->shape).text,
-              negative ? "negative" : "over the limit of 2 GiB");
     return false;
 }
 

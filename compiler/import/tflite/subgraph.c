@@ -30,13 +30,16 @@ static void *allocate(tn_tflite_model *model, size_t count, size_t item_size)
     return items;
 }
 
+#define USES_PER_NODE 2
+
 bool tn_tflite_spend(tn_tflite_model *model, size_t tensors)
 {
     model->tensor_uses += (int64_t)tensors + 1;
-    if (model->tensor_uses <= TN_MAX_NODES)
+    if (model->tensor_uses <= USES_PER_NODE * tn_build_limit(model->b, TN_LIMIT_NODES))
         return true;
-    tn_reject_as(model->b, TENON_OVER_LIMIT, "with its loops unrolled, the model uses tensors over %d times",
-                 TN_MAX_NODES);
+    tn_reject_over(model->b, TN_LIMIT_NODES,
+                   "with its loops unrolled, the model uses tensors over %d times for each node that it may have",
+                   USES_PER_NODE);
     return false;
 }
 
@@ -179,8 +182,12 @@ static void build_operator(tn_tflite_model *model, tn_tflite_subgraph *subgraph,
 bool tn_tflite_build(tn_tflite_model *model, tn_tflite_subgraph *subgraph, tn_value *const *inputs, tn_value **outputs)
 {
     tn_builder *b = model->b;
-    if (subgraph->active || model->depth >= TN_MAX_NESTING) {
-        tn_reject(b, "subgraphs call themselves, or are nested over %d deep", TN_MAX_NESTING);
+    if (subgraph->active) {
+        tn_reject(b, "subgraphs call themselves");
+        return false;
+    }
+    if (model->depth > tn_build_limit(b, TN_LIMIT_NESTING)) {
+        tn_reject_over(b, TN_LIMIT_NESTING, "subgraphs are nested too deeply");
         return false;
     }
     if (!tn_tflite_spend(model, subgraph->inputs.count + subgraph->outputs.count))

@@ -88,7 +88,7 @@ bool tn_tflite_output_dtype(const tn_tflite_op *op, size_t output, tenon_dtype *
 bool tn_tflite_read_shape(tn_builder *b, tn_flat_vector list, tn_shape *shape)
 {
     if (list.count > TN_MAX_RANK) {
-        tn_reject_as(b, TENON_OVER_LIMIT, "a shape has %zu dimensions; the limit is %d", list.count, TN_MAX_RANK);
+        tn_reject_over(b, TN_LIMIT_RANK, "a shape has %zu dimensions", list.count);
         return false;
     }
     *shape = (tn_shape){.rank = (int)list.count};

@@ -181,7 +181,7 @@ static tn_value *project_out(const tn_keras_call *call, tn_value *x, int64_t que
     if (!x)
         return NULL;
     if (tn_keras_rank(x) - 2 + out.rank > TN_MAX_RANK || out.rank + 2 > TN_MAX_RANK)
-        return tn_reject_as(b, TENON_OVER_LIMIT, "its result has more than %d dimensions", TN_MAX_RANK);
+        return tn_reject_over(b, TN_LIMIT_RANK, "its result has too many dimensions");
     tn_shape stored = TN_SHAPE(tn_keras_dim(x, -2), tn_keras_dim(x, -1)), flat = x->type.shape, result = flat;
     int64_t in = stored.dims[0] * stored.dims[1];
     flat.dims[--flat.rank - 1] = in;

@@ -17,7 +17,7 @@ static tn_shape with_batch(const tn_keras_call *call, const char *key, int64_t b
     tn_shape rest = tn_keras_list(call, key), list = TN_SHAPE(batch);
 
     if (rest.rank == TN_MAX_RANK)
-        tn_reject_as(call->b, TENON_OVER_LIMIT, "its result has more than %d dimensions", TN_MAX_RANK);
+        tn_reject_over(call->b, TN_LIMIT_RANK, "its result has too many dimensions");
     else
         for (int i = 0; i < rest.rank; i++)
             list.dims[list.rank++] = rest.dims[i];
