@@ -127,7 +127,7 @@ static tenon_status read_current_layout(const tn_found *found, void *target, ten
     if (!has_models && json_object_object_get_ex(found->value, "input_onnx_file", NULL))
         return tn_fail(error, TENON_UNSUPPORTED,
                        "models is missing, and input_onnx_file is at the top: this is the flat layout of Kneron "
-                       "toolchains before v0.10; list each model in models, as docs/batch.md shows");
+                       "toolchains before v0.10; list each model in models, as docs/kneron.md shows");
     TN_TRY(refuse_stray_switch(found->value, error));
     return tn_read_object_field(found, target, error);
 }

@@ -1,4 +1,4 @@
-/* The Kneron toolchain's batch_input_params.json. docs/batch.md describes each field. */
+/* The Kneron toolchain's batch_input_params.json. docs/kneron.md describes each field. */
 #ifndef TN_CONFIG_BATCH_PARAMS_H
 #define TN_CONFIG_BATCH_PARAMS_H
 
