@@ -49,11 +49,12 @@ endif()
 set(TENON_WARNINGS -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
     $<$<BOOL:${TENON_WERROR}>:-Werror>)
 
-# Links the objects of some static libraries into libNAME.so, as the target NAME_shared.
+# Links the objects of some static libraries into libNAME.so, as the target NAME_shared. Those that call HDF5
+# are left out; see compiler/import/keras/hdf5_spawn.c.
 function(tenon_shared_library name)
   add_library(${name}_shared SHARED)
   foreach(part IN LISTS ARGN)
-    target_sources(${name}_shared PRIVATE $<TARGET_OBJECTS:${part}>)
+    target_sources(${name}_shared PRIVATE "$<FILTER:$<TARGET_OBJECTS:${part}>,EXCLUDE,/hdf5_(fork|child)[.]c>")
     target_link_libraries(${name}_shared PRIVATE ${part})
   endforeach()
   target_include_directories(${name}_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -3,6 +3,7 @@ pkg_search_module(hdf5 REQUIRED IMPORTED_TARGET hdf5-serial hdf5) # the first is
 find_program(PROTOC_C protoc-c REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/hdf5_(spawn|main)\\.c$") # for the shared library
 file(GLOB_RECURSE schemas CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} *.proto)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
@@ -34,6 +35,19 @@ target_compile_options(tenon_compiler PRIVATE ${TENON_WARNINGS})
 target_link_libraries(tenon_compiler PUBLIC tenon_runtime PkgConfig::libraries PkgConfig::hdf5)
 
 tenon_shared_library(tenon tenon_compiler tenon_runtime)
+target_sources(tenon_shared PRIVATE import/keras/hdf5_spawn.c)
+target_compile_definitions(tenon_shared PRIVATE TN_HDF5_PROGRAM="tenon-helpers/read-hdf5")
+target_link_libraries(tenon_shared PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(tenon_shared read-hdf5)
+
+add_executable(read-hdf5 import/keras/hdf5_main.c)
+set_target_properties(read-hdf5 PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tenon-helpers
+                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+target_link_libraries(read-hdf5 PRIVATE tenon_compiler)
+foreach(target tenon_shared read-hdf5)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE ${TENON_WARNINGS})
+endforeach()
 
 # GCC vectorises loops of unknown length only at -O3.
 set_source_files_properties(quantize/calibrate.c quantize/matrix.c PROPERTIES COMPILE_OPTIONS -O3)

@@ -164,23 +164,6 @@ static bool receive_file(receiver *r)
     return false;
 }
 
-/* With signals blocked, so that none of the host program's handlers runs in the child. Gives -1 on failure. */
-static pid_t start_child(const uint8_t *data, size_t size, const int ends[2])
-{
-    sigset_t all, callers;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
-    pid_t child = fork();
-    if (child == 0) {
-        close(ends[0]);
-        tn_hdf5_send_file(data, size, ends[1]);
-        _exit(0);
-    }
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
-    return child;
-}
-
 static void end_child(pid_t child)
 {
     if (is_running(child))
@@ -201,7 +184,7 @@ bool tn_hdf5_read(tn_builder *b, tn_arena *arena, const uint8_t *data, size_t si
 
     if (pipe2(ends, O_CLOEXEC) != 0)
         return cannot_start(b);
-    pid_t child = start_child(data, size, ends);
+    pid_t child = tn_hdf5_start_child(data, size, ends);
     bool ok = child > 0 || cannot_start(b);
     close(ends[1]);
     if (ok) {

@@ -4,6 +4,8 @@
 
 #include "compiler/graph/type.h"
 
+#include <sys/types.h>
+
 typedef enum tn_hdf5_record_kind {
     TN_HDF5_DATASET,   /* its contents are float32 elements */
     TN_HDF5_ATTRIBUTE, /* its contents are strings, each with its zero byte */
@@ -26,5 +28,9 @@ static inline size_t tn_hdf5_seconds(size_t file_size)
 
 /* Writes records to a pipe, stopping at the first fault. It changes the limits and signals of the calling process. */
 void tn_hdf5_send_file(const uint8_t *data, size_t size, int pipe);
+
+/* Starts a process that makes that call on ends[1], with signals blocked so that none of the host program's handlers
+ * runs in it. On failure, gives -1 and sets errno. */
+pid_t tn_hdf5_start_child(const uint8_t *data, size_t size, const int ends[2]);
 
 #endif
