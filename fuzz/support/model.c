@@ -77,7 +77,7 @@ static void compile(tn_model *model, size_t choice)
     tn_buffer_free(&file);
 }
 
-void fuzz_model(void (*import)(tn_builder *b, const tn_source *source), const tn_source *source)
+void fuzz_model(const char *framework, const tn_source *source)
 {
     tn_model model = {0};
     tenon_error error = {0};
@@ -89,7 +89,9 @@ void fuzz_model(void (*import)(tn_builder *b, const tn_source *source), const tn
     for (size_t i = 0; i < source->size; i++)
         choice += source->data[i];
     tn_buffer_format(&model.label, "model");
-    import(&b, source);
+    if (tn_find_framework(framework, &model.framework, &error) != TENON_OK)
+        fuzz_report(error.message);
+    model.framework->import(&b, source);
     if (fuzz_succeeded(tn_builder_finish(&b), &error) && fuzz_succeeded(tn_optimize_model(&model, &error), &error))
         compile(&model, choice);
     tn_model_free(&model);

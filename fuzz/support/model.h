@@ -5,6 +5,6 @@
 #include "compiler/import/import.h"
 #include "fuzz/support/target.h"
 
-void fuzz_model(void (*import)(tn_builder *b, const tn_source *source), const tn_source *source);
+void fuzz_model(const char *framework, const tn_source *source);
 
 #endif

@@ -144,11 +144,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     tn_buffer_append(&file, data, size);
     if (json_object_is_type(tn_json_member(input, "shapes"), json_type_object) &&
         json_object_is_type(tn_json_member(input, "attributes"), json_type_object))
-        fuzz_model(tn_import_keras, &(tn_source){.data = (const uint8_t *)file.data,
-                                                 .size = file.size,
-                                                 .name = "model.h5",
-                                                 .read_beside = read_beside,
-                                                 .list_beside = list_beside});
+        fuzz_model("keras", &(tn_source){.data = (const uint8_t *)file.data,
+                                         .size = file.size,
+                                         .name = "model.h5",
+                                         .read_beside = read_beside,
+                                         .list_beside = list_beside});
     tn_buffer_free(&file);
     json_object_put(input);
     return 0;

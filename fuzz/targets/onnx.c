@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     tn_source source = {.data = data, .size = size, .read_beside = read_itself, .context = &source};
 
     if (tn_looks_like_onnx(data, size))
-        fuzz_model(tn_import_onnx, &source);
+        fuzz_model("onnx", &source);
     return 0;
 }
 

@@ -5,7 +5,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (tn_looks_like_tflite(data, size))
-        fuzz_model(tn_import_tflite, &(tn_source){.data = data, .size = size});
+        fuzz_model("tflite", &(tn_source){.data = data, .size = size});
     return 0;
 }
 
