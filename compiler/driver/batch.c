@@ -1,4 +1,5 @@
 /* Compiles one model or several into a bundle: those that the caller lists, or those of a batch file. */
+#include "compiler/driver/blame.h"
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/pack.h"
 #include "compiler/driver/parallel.h"

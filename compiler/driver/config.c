@@ -2,6 +2,7 @@
 
 #include "compiler/config/input_params.h"
 #include "compiler/data/folder.h"
+#include "compiler/driver/blame.h"
 #include "compiler/driver/boundary.h"
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/quantize.h"

@@ -1,4 +1,5 @@
 #include "compiler/base/limits.h"
+#include "compiler/driver/blame.h"
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/model.h"
 #include "compiler/export/export.h"

@@ -14,13 +14,6 @@ typedef struct emission {
     tn_buffer texts[2], paths[2]; /* the header, then the source */
 } emission;
 
-tenon_status tn_set_c_name(tenon_options *options, const char *text, tenon_error *error)
-{
-    TN_TRY(tn_check_c_name(text, error));
-    options->c_name = tn_arena_string(&options->arena, text);
-    return options->c_name ? TENON_OK : tn_out_of_memory(error);
-}
-
 static tenon_status generate(emission *e, const char *model_path, tenon_error *error)
 {
     const tn_target *target = e->options.goal.target;

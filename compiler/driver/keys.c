@@ -1,6 +1,7 @@
 #include "compiler/driver/keys.h"
 
 #include "compiler/base/file.h"
+#include "compiler/driver/blame.h"
 #include "compiler/driver/within.h"
 #include "runtime/format/bundle.h"
 

@@ -1,5 +1,6 @@
 #include "compiler/driver/model.h"
 
+#include "compiler/driver/blame.h"
 #include "compiler/driver/boundary.h"
 #include "compiler/driver/source.h"
 #include "compiler/passes/passes.h"

@@ -1,4 +1,4 @@
-/* The options, parsed. To add one, give it a field here and a row in options.c. */
+/* The options, parsed. To add one, give it a field here and a row in options/table.c. */
 #ifndef TN_DRIVER_OPTIONS_H
 #define TN_DRIVER_OPTIONS_H
 
@@ -67,37 +67,5 @@ tn_config_file tn_config_at(const char *path, const tenon_options *options, tn_a
 
 void tn_report_warning(const tenon_options *options, const char *message);
 void tn_report_progress(const tenon_options *options, const char *stage, size_t done, size_t total);
-
-/* Marks a failure as one in the user's model or settings, unless it is Tenon's own, and names the file if `file_name`
- * is not NULL. Returns `status`. */
-tenon_status tn_blame_input(tenon_status status, const char *file_name, tenon_error *error);
-
-/* Takes that mark off a message, so that a caller can put more context after it. */
-void tn_drop_blame(tenon_error *error);
-
-/* Adds the shapes of one --input-shape. */
-tenon_status tn_parse_input_shapes(tenon_options *options, const char *text, tenon_error *error);
-
-/* Sets `*choice` to whether `text` is the word `yes`. Any word but those two is an error. */
-tenon_status tn_choose_word(const char *text, const char *no, const char *yes, bool *choice, tenon_error *error);
-
-/* The options of the same names. */
-tenon_status tn_set_target(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_optimize(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_ram_limit(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_c_name(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_image_layout(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_keep_aspect_ratio(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_pad_mode(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_rotate(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_crop(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_ids(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_versions(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_compress(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_output_buffers(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_format(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_load_address(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_jobs(tenon_options *options, const char *text, tenon_error *error);
-tenon_status tn_set_model_id(tenon_options *options, const char *text, tenon_error *error);
 
 #endif

@@ -1,5 +1,6 @@
 #include "compiler/driver/pack.h"
 
+#include "compiler/driver/blame.h"
 #include "compiler/driver/keys.h"
 #include "compiler/emit/bundle.h"
 #include "compiler/emit/intel_hex.h"

@@ -1,6 +1,7 @@
 #include "compiler/driver/quantize.h"
 
 #include "compiler/data/operands.h"
+#include "compiler/driver/blame.h"
 #include "compiler/driver/boundary.h"
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/config.h"

@@ -1,3 +1,4 @@
+#include "compiler/driver/blame.h"
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/config.h"
 #include "compiler/driver/probe.h"

@@ -1,3 +1,4 @@
+#include "compiler/driver/blame.h"
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/simulate_pair.h"
 #include "compiler/graph/copy.h"

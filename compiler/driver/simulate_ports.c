@@ -1,3 +1,4 @@
+#include "compiler/driver/blame.h"
 #include "compiler/driver/simulate_pair.h"
 
 typedef const tenon_port *port_getter(const tenon_model *model, size_t index);

@@ -3,6 +3,7 @@
 #include "compiler/base/archive.h"
 #include "compiler/base/file.h"
 #include "compiler/base/path.h"
+#include "compiler/driver/blame.h"
 #include "compiler/driver/options.h"
 
 #include <dirent.h>

@@ -1,6 +1,6 @@
-/* The options that say which CPU a model is compiled for, and in how much memory. */
-#include "compiler/base/text.h"
-#include "compiler/driver/options.h"
+/* The options that say which CPU a model is compiled for, in how much memory, and under what name in C. */
+#include "compiler/driver/options/setters.h"
+#include "compiler/emit/c.h"
 
 tenon_status tn_set_target(tenon_options *options, const char *text, tenon_error *error)
 {
@@ -17,4 +17,11 @@ tenon_status tn_set_ram_limit(tenon_options *options, const char *text, tenon_er
     if (!tn_scan_bytes(text, &options->goal.ram_limit) || !options->goal.ram_limit)
         return tn_fail(error, TENON_BAD_MODEL, "expected a number of bytes above 0, such as 40000, 64K or 2M");
     return TENON_OK;
+}
+
+tenon_status tn_set_c_name(tenon_options *options, const char *text, tenon_error *error)
+{
+    TN_TRY(tn_check_c_name(text, error));
+    options->c_name = tn_arena_string(&options->arena, text);
+    return options->c_name ? TENON_OK : tn_out_of_memory(error);
 }

@@ -1,6 +1,5 @@
 /* The options that say how models are packed into a bundle. */
-#include "compiler/base/text.h"
-#include "compiler/driver/options.h"
+#include "compiler/driver/options/setters.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,26 +18,15 @@ static bool parse_decimal(const char *text, uint32_t *number)
 static tenon_status add_numbers(tenon_options *options, tn_number_list *list, number_parser *parse, const char *text,
                                 const char *expected, tenon_error *error)
 {
-    for (;; text++) {
-        text += strspn(text, " ");
-        size_t length = strcspn(text, ",");
-        const char *item = tn_arena_copy(&options->arena, text, length);
+    tn_name_list items = {0};
+    TN_TRY(tn_split_list(options, text, &items, error));
+    for (size_t i = 0; i < items.count; i++) {
         uint32_t number;
-        if (item && !parse(item, &number))
+        if (!parse(items.items[i], &number))
             return tn_fail(error, TENON_BAD_MODEL, "expected %s for each model", expected);
-        if (!item || !TN_PUSH(&options->arena, list, number))
+        if (!TN_PUSH(&options->arena, list, number))
             return tn_out_of_memory(error);
-        text += length;
-        if (!*text)
-            return TENON_OK;
     }
-}
-
-tenon_status tn_choose_word(const char *text, const char *no, const char *yes, bool *choice, tenon_error *error)
-{
-    *choice = tn_same_word(text, yes);
-    if (!*choice && !tn_same_word(text, no))
-        return tn_fail(error, TENON_BAD_MODEL, "expected %s or %s", no, yes);
     return TENON_OK;
 }
 

@@ -1,6 +1,6 @@
 /* The spellings of --input-shape: NAME=1,3,224,224 and SageMaker Neo's DataInputConfig. */
 #include "compiler/base/limits.h"
-#include "compiler/driver/options.h"
+#include "compiler/driver/options/setters.h"
 
 #include <ctype.h>
 #include <json.h>
@@ -102,7 +102,7 @@ static tenon_status parse_json(tenon_options *options, const char *text, tenon_e
     return status;
 }
 
-tenon_status tn_parse_input_shapes(tenon_options *options, const char *text, tenon_error *error)
+tenon_status tn_set_input_shape(tenon_options *options, const char *text, tenon_error *error)
 {
     text += strspn(text, SPACES);
     if (*text == '{' || *text == '[')
