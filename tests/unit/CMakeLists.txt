@@ -13,3 +13,8 @@ foreach(program IN LISTS programs)
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+# The Python tests run this.
+add_executable(locale_host programs/locale_host.c)
+target_include_directories(locale_host PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(locale_host PRIVATE tenon_compiler)

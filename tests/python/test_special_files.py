@@ -1,0 +1,115 @@
+"""Pipes, devices, folders and broken links where a file is expected, and outputs that are also inputs."""
+
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from cli_models import classifier, classify, difference, noise, save_array
+from command import TENON, call, tenon
+
+READERS = [
+    "compile ODD -o out",
+    "compile --config ODD -o out",
+    "compile --batch ODD -o out",
+    "compile m.onnx -o out --key-file ODD",
+    "compile m.onnx -o out --key-config ODD",
+    "compile m.onnx -o out --constant x=ODD",
+    "quantize m.onnx -o out --calibration ODD",
+    "quantize m.onnx -o out --ranges-in ODD",
+    "combine ODD -o out",
+    "run ODD x.npy",
+    "run m.onnx ODD --output-dir out",
+    "run m.onnx x.npy --labels ODD",
+    "simulate m.onnx m.onnx x.npy --labels-csv ODD",
+]
+ODD_FILES = {
+    "pipe": os.mkfifo,
+    "device": lambda path: path.symlink_to("/dev/zero"),
+    "folder": os.mkdir,
+    "broken link": lambda path: path.symlink_to("nowhere"),
+    "link to itself": lambda path: path.symlink_to(path),
+}
+
+
+@pytest.fixture
+def work(tmp_path):
+    classifier(tmp_path / "m.onnx")
+    save_array(tmp_path / "x.npy", noise(1, 4))
+    return tmp_path
+
+
+@pytest.mark.parametrize("kind", ODD_FILES)
+def test_what_is_not_a_file_is_refused(work, kind):
+    def attempt(index, line):
+        ODD_FILES[kind](work / f"odd{index}")
+        done = call(*line.replace("ODD", f"odd{index}").split(), cwd=work, timeout=20)
+        assert done.returncode == 1 and f"odd{index}" in done.stderr, (line, done.stderr)
+
+    lines = READERS + ["compile m.onnx -o ODD"] * (kind in ("pipe", "folder"))
+    with ThreadPoolExecutor(len(lines)) as pool:  # each waits a moment for the other end of a pipe
+        list(pool.map(attempt, range(len(lines)), lines))
+    assert not (work / "out").exists()
+
+
+def test_the_other_end_of_a_pipe_may_come_later(work):
+    tenon("compile", work / "m.onnx", "-o", work / "m.tenon")
+    (work / "pipes").mkdir()
+    source, sink = work / "pipes/m.onnx", work / "pipes/out"
+    os.mkfifo(source), os.mkfifo(sink)
+    with subprocess.Popen([TENON, "compile", source, "-o", sink]) as command:
+        source.write_bytes((work / "m.onnx").read_bytes())
+        assert sink.read_bytes() == (work / "m.tenon").read_bytes()
+    assert command.returncode == 0
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "quantize m.onnx --calibration x.npy -o new --ranges-out ./new",
+        "quantize m.onnx --calibration x.npy -o folder/new --ranges-out link/new",
+        "quantize m.onnx --calibration x.npy -o ./x.npy",
+        "quantize m.onnx --calibration x=link -o folder/output_0.npy",
+        "compile pair.onnx --constant b=x.npy -o x.npy",
+        "convert folder -o link/m.onnx",
+        "simulate m.onnx m.onnx x.npy --labels-csv labels --report labels",
+        "run m.onnx folder/output_0.npy --output-dir link",
+        "run m.onnx x=folder --output-dir folder",
+    ],
+)
+def test_an_output_is_neither_an_input_nor_another_output(work, line):
+    def contents():
+        return {path: path.read_bytes() for path in work.rglob("*") if path.is_file()}
+
+    (work / "folder").mkdir()
+    (work / "link").symlink_to("folder")
+    (work / "labels").write_text("x.npy,1")
+    difference(work / "pair.onnx", [1, 4], [1, 4])
+    shutil.copy(work / "m.onnx", work / "folder")
+    shutil.copy(work / "x.npy", work / "folder/output_0.npy")
+    before = contents()
+    done = call(*line.split(), cwd=work)
+    assert done.returncode == 1 and "itself; choose another name" in done.stderr
+    assert contents() == before
+
+
+def test_results_may_lie_beside_the_inputs(work):
+    for _ in range(2):
+        assert call("compile", ".", "-o", "m.tenon", cwd=work).returncode == 0
+        assert call("run", "m.onnx", ".", "--output-dir", "results", cwd=work).returncode == 0
+
+
+def test_neither_output_is_written_if_one_cannot_be(work):
+    done = call(
+        *["quantize", "m.onnx", "--calibration", "x.npy", "-o", "missing/q.onnx", "--ranges-out", "r.json"], cwd=work
+    )
+    assert done.returncode == 1 and not (work / "r.json").exists()
+
+
+def test_text_for_a_closed_stream_stays_out_of_the_results(work):
+    (work / "labels").write_text("a\nb\n" + "c" * 10000)
+    subprocess.run(["sh", "-c", '"$0" run m.onnx x.npy --labels labels --output-dir out >&- 2>&-', TENON], cwd=work)
+    np.testing.assert_allclose(np.load(work / "out/output_0.npy"), classify(noise(1, 4)), atol=1e-6)
+    assert b"cccc" not in (work / "out/output_0.npy").read_bytes()
