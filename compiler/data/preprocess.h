@@ -4,6 +4,8 @@
 
 #include "tenon/runtime.h"
 
+#include <stdbool.h>
+
 typedef enum tn_image_layout {
     TN_IMAGE_LAYOUT_FROM_SHAPE,
     TN_IMAGE_CHANNELS_FIRST,
@@ -18,6 +20,12 @@ typedef struct tn_preprocess_request {
     tn_image_layout layout;
     uint32_t fit, quarter_turns, crop_x, crop_y, crop_width, crop_height; /* as in tenon_preprocess */
 } tn_preprocess_request;
+
+/* Whether it says what a pixel becomes, without which no image is accepted. */
+static inline bool tn_has_scaling(const tn_preprocess_request *request)
+{
+    return request->method || request->mean || request->std;
+}
 
 /* Reads the port's name, dtype, rank, dims and scale. Names may be in any letter case. */
 tenon_status tn_resolve_preprocess(const tn_preprocess_request *request, const tenon_port *port,

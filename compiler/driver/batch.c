@@ -198,7 +198,8 @@ tenon_status tenon_compile_many(const char *const *model_paths, size_t count, co
 tenon_status tenon_compile(const char *model_path, const tenon_options *options, tenon_bytes **bundle,
                            tenon_error *error)
 {
-    return tenon_compile_many(&model_path, model_path || !options || !options->batch, options, bundle, error);
+    bool only_batch = !model_path && options && options->batch;
+    return tenon_compile_many(&model_path, only_batch ? 0 : 1, options, bundle, error);
 }
 
 static void list_path(tn_buffer *list, const char *path)

@@ -206,7 +206,7 @@ tenon_status tn_accept_images(tn_graph *graph, tn_port *input, const tn_preproce
 /* Every input that can take an image gets the preprocessing, and at least one must. */
 static tenon_status attach_preprocessing(tn_builder *b, const tn_preprocess_request *request, const bool *turned)
 {
-    if (!request->method && !request->mean && !request->std) {
+    if (!tn_has_scaling(request)) {
         if (request->color || request->layout != TN_IMAGE_LAYOUT_FROM_SHAPE || request->fit != TENON_FIT_STRETCH ||
             request->quarter_turns || request->crop_x || request->crop_y || request->crop_width || request->crop_height)
             return tn_fail(b->error, TENON_BAD_MODEL,

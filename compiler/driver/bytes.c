@@ -50,3 +50,10 @@ void tenon_bytes_free(tenon_bytes *bytes)
         free(bytes->allocation);
     free(bytes);
 }
+
+tenon_status tn_deliver_report(tenon_status status, tn_json_writer *r, tenon_bytes **json, tenon_error *error)
+{
+    tn_buffer text = {0};
+    tn_finish_json(r, &text);
+    return tn_deliver(status, &text, json, error);
+}

@@ -2,6 +2,7 @@
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/model.h"
 #include "compiler/emit/bundle.h"
+#include "compiler/graph/copy.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes/passes.h"
 
@@ -32,9 +33,16 @@ static tenon_status bundle_graph(tn_graph *graph, tn_goal goal, tn_buffer *bundl
     return status;
 }
 
-tenon_status tn_bundle_graph(tn_graph *graph, tn_buffer *bundle, tenon_error *error)
+tenon_status tn_bundle_copy(const tn_graph *graph, const tn_value *const *values, size_t count, tenon_bytes **bundle,
+                            tenon_error *error)
 {
-    return bundle_graph(graph, (tn_goal){0}, bundle, error);
+    tn_graph copy = {0};
+    tn_buffer bytes = {0};
+    tenon_status status = tn_graph_copy(graph, values, count, &copy, error);
+    if (status == TENON_OK)
+        status = bundle_graph(&copy, (tn_goal){0}, &bytes, error);
+    tn_graph_free(&copy);
+    return tn_deliver(status, &bytes, bundle, error);
 }
 
 tenon_status tn_bundle_model(tn_model *model, tn_buffer *bundle, tenon_error *error)

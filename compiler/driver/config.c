@@ -39,7 +39,7 @@ static tenon_status choose_preprocessing(const tn_input_params *params, const te
                                          tn_preprocess_request *request, tenon_error *error)
 {
     *request = options->preprocess;
-    if (!request->method && !request->mean && !request->std) {
+    if (!tn_has_scaling(request)) {
         if (!params->method && !params->mean)
             return tn_fail(error, TENON_BAD_MODEL,
                            "preprocess.img_preprocess_method: the arithmetic of 'customized' is not in the file; give "

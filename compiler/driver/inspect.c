@@ -1,5 +1,6 @@
 /* The JSON that describes a model. docs/commands.md lists its fields, which later releases must keep. */
 #include "compiler/driver/boundary.h"
+#include "compiler/driver/bytes.h"
 #include "compiler/driver/inspect_bundle.h"
 #include "compiler/driver/model.h"
 

@@ -3,15 +3,9 @@
 
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/unbundle.h"
+#include "compiler/schema/metadata.h"
 #include "runtime/loader/loader.h"
 #include "runtime/steps/step.h"
-
-tenon_status tn_deliver_report(tenon_status status, tn_json_writer *r, tenon_bytes **json, tenon_error *error)
-{
-    tn_buffer text = {0};
-    tn_finish_json(r, &text);
-    return tn_deliver(status, &text, json, error);
-}
 
 void tn_put_type(tn_json_writer *r, json_object *object, tenon_dtype dtype, const int64_t *dims, size_t rank)
 {
@@ -31,13 +25,12 @@ static void put_channel_numbers(tn_json_writer *r, json_object *object, const ch
 
 static void put_preprocess(tn_json_writer *r, json_object *port, const tenon_preprocess *preprocess)
 {
-    static const char *const colors[] = {"rgb", "bgr", "grey"};
-    static const char *const fits[] = {"stretch", "pad_end", "pad_center"};
     json_object *object = tn_put(r, port, "preprocess", json_object_new_object());
     int channels = preprocess->color == TENON_COLOR_GREY ? 1 : 3;
-    tn_put_text(r, object, "layout", preprocess->channels_first ? "nchw" : "nhwc");
-    tn_put_text(r, object, "color", preprocess->color < TN_COUNT(colors) ? colors[preprocess->color] : "unknown");
-    tn_put_text(r, object, "fit", preprocess->fit < TN_COUNT(fits) ? fits[preprocess->fit] : "unknown");
+    tn_put_text(r, object, "layout", TN_LAYOUT_WORDS[preprocess->channels_first != 0]);
+    tn_put_text(r, object, "color",
+                preprocess->color <= TENON_COLOR_GREY ? TN_COLOR_WORDS[preprocess->color] : "unknown");
+    tn_put_text(r, object, "fit", preprocess->fit <= TENON_FIT_PAD_CENTER ? TN_FIT_WORDS[preprocess->fit] : "unknown");
     put_channel_numbers(r, object, "mean", preprocess->mean, channels);
     put_channel_numbers(r, object, "std", preprocess->std, channels);
 }

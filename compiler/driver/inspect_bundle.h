@@ -12,7 +12,4 @@ json_object *tn_put_port(tn_json_writer *r, json_object *list, const tenon_port 
 
 void tn_put_memory(tn_json_writer *r, const tenon_bundle *bundle, const tenon_model *model);
 
-/* As tn_deliver, for the writer's text. Frees its tree. */
-tenon_status tn_deliver_report(tenon_status status, tn_json_writer *r, tenon_bytes **json, tenon_error *error);
-
 #endif

@@ -30,8 +30,9 @@ tenon_status tn_lower_model(tn_model *model, tn_program *program, tenon_error *e
  * three times. */
 tenon_status tn_bundle_model(tn_model *model, tn_buffer *bundle, tenon_error *error);
 
-/* The same for a bare graph, to be run here. Its errors name no file. */
-tenon_status tn_bundle_graph(tn_graph *graph, tn_buffer *bundle, tenon_error *error);
+/* A bundle to be run here, of a copy of the graph as tn_graph_copy makes it. Its errors name no file. */
+tenon_status tn_bundle_copy(const tn_graph *graph, const tn_value *const *values, size_t count, tenon_bytes **bundle,
+                            tenon_error *error);
 
 /* Writes a loaded model as ONNX with fixed shapes, and reports what the user should know. Rewrites the graph. */
 tenon_status tn_export_model(tn_model *model, const tenon_options *options, tn_buffer *file, tenon_error *error);

@@ -48,7 +48,5 @@ tenon_status tenon_operators(tenon_bytes **json, tenon_error *error)
     put_format(&w, "keras", tn_list_keras_operators);
     put_format(&w, "tflite", tn_list_tflite_operators);
     put_format(&w, "onnx", tn_list_onnx_operators);
-    tn_buffer text = {0};
-    tn_finish_json(&w, &text);
-    return tn_deliver(TENON_OK, &text, json, error);
+    return tn_deliver_report(TENON_OK, &w, json, error);
 }

@@ -1,8 +1,6 @@
 #include "compiler/driver/probe.h"
 
-#include "compiler/driver/bytes.h"
 #include "compiler/driver/model.h"
-#include "compiler/graph/copy.h"
 
 #include <stdlib.h>
 
@@ -13,25 +11,13 @@ struct tn_probe {
     tenon_instance *instance;
 };
 
-static tenon_status bundle_copy(const tn_graph *graph, const tn_value *const *values, size_t count,
-                                tenon_bytes **bundle, tenon_error *error)
-{
-    tn_graph copy = {0};
-    tn_buffer bytes = {0};
-    tenon_status status = tn_graph_copy(graph, values, count, &copy, error);
-    if (status == TENON_OK)
-        status = tn_bundle_graph(&copy, &bytes, error);
-    tn_graph_free(&copy);
-    return tn_deliver(status, &bytes, bundle, error);
-}
-
 tenon_status tn_probe_open(const tn_graph *graph, const tn_value *const *values, size_t count, tn_probe **probe,
                            tenon_error *error)
 {
     tn_probe *p = *probe = calloc(1, sizeof *p);
     if (!p)
         return tn_out_of_memory(error);
-    TN_TRY(bundle_copy(graph, values, count, &p->bytes, error));
+    TN_TRY(tn_bundle_copy(graph, values, count, &p->bytes, error));
     TN_TRY(tenon_bundle_open_memory(tenon_bytes_data(p->bytes), tenon_bytes_size(p->bytes), NULL, &p->bundle, error));
     p->model = tenon_bundle_model(p->bundle, 0);
     return tenon_instance_create_within(p->bundle, NULL, &graph->limits, &p->instance, error);

@@ -1,5 +1,4 @@
 #include "compiler/driver/blame.h"
-#include "compiler/driver/bytes.h"
 #include "compiler/driver/simulate_pair.h"
 #include "compiler/graph/copy.h"
 #include "compiler/passes/passes.h"
@@ -10,14 +9,6 @@ static tenon_status start_instance(const tenon_model *model, tn_simulated_model 
     m->model = model;
     m->info = tenon_model_describe(model);
     return tenon_instance_create_within(m->bundle, NULL, m->limits, &m->instance, error);
-}
-
-static tenon_status start_model(tenon_status status, tn_buffer *bundle, tn_simulated_model *m, tenon_error *error)
-{
-    TN_TRY(tn_deliver(status, bundle, &m->bytes, error));
-    status = tenon_bundle_open_memory(tenon_bytes_data(m->bytes), tenon_bytes_size(m->bytes), NULL, &m->bundle, error);
-    TN_TRY(tn_blame_input(status, m->label, error));
-    return start_instance(tenon_bundle_model(m->bundle, 0), m, error);
 }
 
 static tenon_status start_bundle(const char *path, const tenon_options *options, tn_simulated_model *m,
@@ -38,13 +29,12 @@ static tenon_status start_bundle(const char *path, const tenon_options *options,
 
 static tenon_status build_model(const tn_graph *graph, tn_simulated_model *m, tenon_error *error)
 {
-    tn_graph copy = {0};
-    tn_buffer bundle = {0};
-    tenon_status status = tn_graph_copy(graph, NULL, 0, &copy, error);
+    tenon_status status = tn_bundle_copy(graph, NULL, 0, &m->bytes, error);
     if (status == TENON_OK)
-        status = tn_bundle_graph(&copy, &bundle, error);
-    tn_graph_free(&copy);
-    return start_model(tn_blame_input(status, m->label, error), &bundle, m, error);
+        status =
+            tenon_bundle_open_memory(tenon_bytes_data(m->bytes), tenon_bytes_size(m->bytes), NULL, &m->bundle, error);
+    TN_TRY(tn_blame_input(status, m->label, error));
+    return start_instance(tenon_bundle_model(m->bundle, 0), m, error);
 }
 
 static tenon_status open_original(const char *path, const tenon_options *options, tn_model_pair *pair,

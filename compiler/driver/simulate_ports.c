@@ -127,7 +127,7 @@ tenon_status tn_open_pair_samples(const tn_simulation_job *job, const tenon_opti
     }
     pair->sample_count = 1;
     for (size_t i = 0; i < count; i++) {
-        if (!options->preprocess.method && !options->preprocess.mean && !options->preprocess.std)
+        if (!tn_has_scaling(&options->preprocess))
             TN_TRY(borrow_preprocessing(pair, &pair->inputs[i], error));
         TN_TRY(open_samples(pair, &pair->inputs[i], paths[i], error));
     }

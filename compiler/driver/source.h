@@ -22,4 +22,13 @@ typedef struct tn_model_file {
 tenon_status tn_open_model_file(const char *path, const tn_framework *wanted, tn_model_file *file, tenon_error *error);
 void tn_close_model_file(tn_model_file *file);
 
+/* ---- source_neighbors.c ---- */
+
+/* Hidden files, and all that lies in a hidden folder. A path that climbs with ".." counts too. */
+bool tn_is_hidden_path(const char *path);
+
+/* The callbacks of tn_source, whose context is the tn_model_file. */
+tenon_status tn_read_beside(void *context, const char *relative_path, tn_buffer *contents, tenon_error *error);
+tenon_status tn_list_beside(void *context, tn_buffer *names, tenon_error *error);
+
 #endif
