@@ -29,6 +29,19 @@ tenon_status tn_deliver(tenon_status status, tn_buffer *buffer, tenon_bytes **re
     return TENON_OK;
 }
 
+tenon_status tenon_bytes_copy(const void *data, size_t size, tenon_bytes **bytes, tenon_error *error)
+{
+    tn_buffer copy = {0};
+    tn_buffer_append(&copy, data, size);
+    return tn_deliver(TENON_OK, &copy, bytes, error);
+}
+
+tenon_status tenon_bytes_load(const char *path, const tenon_limits *limits, tenon_bytes **bytes, tenon_error *error)
+{
+    tn_buffer contents = {0};
+    return tn_deliver(tn_read_file(path, limits, &contents, error), &contents, bytes, error);
+}
+
 const void *tenon_bytes_data(const tenon_bytes *bytes)
 {
     return bytes->data;

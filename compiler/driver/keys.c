@@ -25,13 +25,17 @@ tenon_status tn_load_key(const tenon_options *options, tn_key *key, tenon_error 
     return tn_blame_input(status, file.path, error);
 }
 
+static tenon_status advise_key(tenon_status status, const tn_key *key, tenon_error *error)
+{
+    if (status == TENON_BAD_KEY && !key->size)
+        return tn_fail(error, status, "the bundle is encrypted; give its key with --key-file or --key-config");
+    return status;
+}
+
 tenon_status tn_open_bundle_with_key(const char *path, const tn_key *key, const tenon_limits *limits,
                                      tenon_bundle **bundle, tenon_error *error)
 {
-    tenon_status status = tn_open_bundle_within(path, key, limits, bundle, error);
-    if (status == TENON_BAD_KEY && !key->size)
-        return tn_fail(error, TENON_BAD_KEY,
-                       "%s: the bundle is encrypted; give its key with --key-file or --key-config", path);
+    tenon_status status = advise_key(tn_open_bundle_within(path, key, limits, bundle, error), key, error);
     if (status != TENON_OK && error && !strstr(error->message, path))
         tn_prefix_error(error, "%s: ", path);
     return status;
@@ -45,6 +49,21 @@ tenon_status tenon_open_bundle(const char *path, const tenon_options *options, t
     tenon_status status = tn_load_key(tn_options_or_defaults(options), &key, error);
     if (status == TENON_OK)
         status = tn_open_bundle_with_key(path, &key, tenon_options_limits(options), bundle, error);
+    tn_wipe_key(&key);
+    return status;
+}
+
+tenon_status tenon_open_bundle_bytes(const tenon_bytes *bytes, const tenon_options *options, tenon_bundle **bundle,
+                                     tenon_error *error)
+{
+    *bundle = NULL;
+    tn_key key = {0};
+    tenon_status status = tn_load_key(tn_options_or_defaults(options), &key, error);
+    if (status == TENON_OK) {
+        tenon_open_options open = tn_open_options(&key);
+        status = tenon_bundle_open_memory(tenon_bytes_data(bytes), tenon_bytes_size(bytes), &open, bundle, error);
+        status = advise_key(status, &key, error);
+    }
     tn_wipe_key(&key);
     return status;
 }

@@ -4,14 +4,19 @@
 
 #include <sys/stat.h>
 
+tenon_open_options tn_open_options(const tn_key *key)
+{
+    return (tenon_open_options){
+        .struct_size = sizeof(tenon_open_options), .key = key->size ? key->bytes : NULL, .key_bytes = key->size};
+}
+
 tenon_status tn_open_bundle_within(const char *path, const tn_key *key, const tenon_limits *limits,
                                    tenon_bundle **bundle, tenon_error *error)
 {
     struct stat about;
     if (stat(path, &about) == 0 && tn_exceeds(limits, TN_LIMIT_FILE_BYTES, (uint64_t)about.st_size))
         return tn_over_limit(error, limits, TN_LIMIT_FILE_BYTES, "'%s' is too large", path);
-    tenon_open_options open = {
-        .struct_size = sizeof open, .key = key->size ? key->bytes : NULL, .key_bytes = key->size};
+    tenon_open_options open = tn_open_options(key);
     return tenon_bundle_open_file(path, &open, bundle, error);
 }
 

@@ -72,6 +72,11 @@ TENON_API tenon_status tenon_instance_create_within(const tenon_bundle *bundle, 
 
 typedef struct tenon_bytes tenon_bytes;
 
+/* These copy the caller's memory, and a file. They set their result to NULL when they fail. */
+TENON_API tenon_status tenon_bytes_copy(const void *data, size_t size, tenon_bytes **bytes, tenon_error *error);
+TENON_API tenon_status tenon_bytes_load(const char *path, const tenon_limits *limits, tenon_bytes **bytes,
+                                        tenon_error *error);
+
 /* Aligned to 64 bytes, and followed by a zero byte that the size does not count. */
 TENON_API const void *tenon_bytes_data(const tenon_bytes *bytes);
 TENON_API size_t tenon_bytes_size(const tenon_bytes *bytes);
@@ -106,6 +111,10 @@ TENON_API tenon_status tenon_keygen(const char *path, tenon_error *error);
 /* tenon_bundle_open_file, with the key of the option "key-file" or "key-config" if there is one. */
 TENON_API tenon_status tenon_open_bundle(const char *path, const tenon_options *options, tenon_bundle **bundle,
                                          tenon_error *error);
+
+/* The same for tenon_bundle_open_memory. The bytes must outlive the bundle. */
+TENON_API tenon_status tenon_open_bundle_bytes(const tenon_bytes *bytes, const tenon_options *options,
+                                               tenon_bundle **bundle, tenon_error *error);
 
 /* Compiles a model to C99 that needs no library, as NAME.h and NAME.c in `folder`, which is created. NAME is the option
  * "name", and the target is "portable" by default. A failure leaves the folder as it was. */
