@@ -1,0 +1,11 @@
+"""Starts the wheel's `tenon` program. It lies outside the package, so that NumPy is not imported."""
+
+import os
+import signal
+import sys
+
+
+def main() -> None:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execv(os.path.join(os.path.dirname(__file__), "tenon", "bin", "tenon"), sys.argv)

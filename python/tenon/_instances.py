@@ -1,0 +1,98 @@
+"""Lends a model's working memory and worker threads to one caller at a time."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tenon._errors import Error
+from tenon._library import Handle, InstanceOptions, call, lib
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """An open bundle, and how to run it."""
+
+    handle: Handle
+    limits: int  # a pointer that lasts as long as the handle
+    settings: InstanceOptions
+
+    def create_instance(self) -> Handle:
+        creator = os.getpid()
+
+        def destroy(pointer: ctypes.c_void_p) -> None:
+            if os.getpid() == creator:  # after a fork, it would wait for workers that are not there
+                lib.tenon_instance_destroy(pointer)
+
+        instance = Handle(destroy, self.handle)
+        call(lib.tenon_instance_create_within, self.handle, ctypes.byref(self.settings), self.limits, instance.out)
+        return instance
+
+
+class Instances:
+    """Callers of a stateless model get one each."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+        self._idle = [bundle.create_instance()]
+        _everyone.add(self)
+
+    @contextmanager
+    def borrow(self) -> Iterator[Handle]:
+        try:
+            instance = self._idle.pop()
+        except IndexError:
+            instance = self._bundle.create_instance()
+        try:
+            yield instance
+        finally:
+            self._idle.append(instance)
+
+    def reset_state(self, model: int) -> None:
+        pass
+
+    def forget_parent(self) -> None:
+        """The child of a fork has none of its parent's workers."""
+        self._idle = []
+
+
+class StatefulInstance(Instances):
+    """Callers take turns with the one that holds the state."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._turn = threading.Lock()
+        self._has_run = False
+        super().__init__(bundle)
+
+    @contextmanager
+    def borrow(self) -> Iterator[Handle]:
+        with self._turn:
+            if not self._idle and self._has_run:
+                raise Error("the model's state does not survive a fork; call reset_state() first")
+            self._idle = self._idle or [self._bundle.create_instance()]
+            self._has_run = True
+            yield self._idle[0]
+
+    def reset_state(self, model: int) -> None:
+        with self._turn:
+            for instance in self._idle:
+                lib.tenon_reset_state(instance, model)
+            self._has_run = False
+
+    def forget_parent(self) -> None:
+        super().forget_parent()
+        self._turn = threading.Lock()  # the thread that held it may be gone
+
+
+def _after_fork() -> None:
+    for instances in _everyone:
+        instances.forget_parent()
+
+
+_everyone: weakref.WeakSet[Instances] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,133 @@
+"""A compiled model."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenon._errors import InputError
+from tenon._instances import Bundle, Instances, StatefulInstance
+from tenon._library import Bytes, Dims, FilePath, Handle, call, lib
+from tenon._port import Port, describe, input_array
+
+
+def models_by_id(bundle: Handle) -> dict[int, int]:
+    models = [lib.tenon_bundle_model(bundle, index) for index in range(lib.tenon_bundle_model_count(bundle))]
+    return {lib.tenon_model_describe(model).contents.id: model for model in models}
+
+
+def find_model(bundle: Handle, model_id: int | None) -> int:
+    models = models_by_id(bundle)
+    if model_id is None:
+        return next(iter(models.values()))
+    if model_id not in models:
+        raise InputError(f"no model has the id {model_id!r}; the bundle has {', '.join(map(str, models))}")
+    return models[model_id]
+
+
+class Model:
+    """One model of a bundle, from `compile` or `load`. Any number of threads may share it."""
+
+    def __init__(self, stored: Bytes, bundle: Bundle, model_id: int | None) -> None:
+        self._stored = stored
+        self._bundle = bundle
+        self._model = find_model(bundle.handle, model_id)
+        self._info = info = lib.tenon_model_describe(self._model).contents
+        self._input_infos = [lib.tenon_model_input(self._model, i).contents for i in range(info.input_count)]
+        self._inputs = [describe(port) for port in self._input_infos]
+        self._outputs = [describe(lib.tenon_model_output(self._model, i).contents) for i in range(info.output_count)]
+        self._instances = StatefulInstance(bundle) if lib.tenon_model_is_stateful(self._model) else Instances(bundle)
+
+    @property
+    def inputs(self) -> list[Port]:
+        return list(self._inputs)
+
+    @property
+    def outputs(self) -> list[Port]:
+        return list(self._outputs)
+
+    @property
+    def id(self) -> int:
+        return int(self._info.id)
+
+    @property
+    def ids(self) -> list[int]:
+        """The ids of all the models in the bundle."""
+        return list(models_by_id(self._bundle.handle))
+
+    def select(self, model_id: int) -> Model:
+        """The bundle's model with this id, in its initial state."""
+        return Model(self._stored, self._bundle, model_id)
+
+    def run(self, /, *arrays: object, **named: object) -> list[NDArray[Any]]:
+        """Takes the inputs in order or by name, and returns the outputs in order, as new arrays.
+
+        Each input is an array of its port's type and shape, or Python numbers of that shape. One that accepts images
+        also takes an image's path, a Pillow image, or uint8 grey, RGB or RGBA pixels without a batch axis.
+        """
+        inputs = [
+            input_array(value, port, info, self._bundle.limits)
+            for value, port, info in zip(self._match(arrays, named), self._inputs, self._input_infos, strict=True)
+        ]
+        outputs = [np.empty(port.shape, port.dtype) for port in self._outputs]
+        with self._instances.borrow() as instance:
+            call(lib.tenon_run, instance, self._model, _pointers(inputs), _pointers(outputs))
+            for index, port in enumerate(self._outputs):
+                if port.bounded_axes:
+                    outputs[index] = self._trim(outputs[index], instance, index)
+        return outputs
+
+    def reset_state(self) -> None:
+        """Returns a stateful model to its initial state."""
+        self._instances.reset_state(self._model)
+
+    def save(self, path: FilePath) -> None:
+        """Writes the whole bundle, in one step."""
+        self._stored.save(path)
+
+    def __bytes__(self) -> bytes:
+        return bytes(self._stored)
+
+    def __repr__(self) -> str:
+        return f"<tenon.Model {_summary(self._inputs)} -> {_summary(self._outputs)}>"
+
+    def _match(self, arrays: Sequence[object], named: Mapping[str, object]) -> list[object]:
+        values = dict(enumerate(arrays))
+        for name, value in named.items():
+            index = self._input_index(name)
+            if index in values:
+                raise InputError(f"input '{name}' is given twice")
+            values[index] = value
+        if len(values) != len(self._inputs):
+            count = len(self._inputs)
+            raise self._mismatch(f"expected {count} input{'s' * (count != 1)} but got {len(values)}")
+        return [values[index] for index in range(len(values))]
+
+    def _input_index(self, name: str) -> int:
+        names = [port.name for port in self._inputs]
+        for spelling in (name, f"{name}:0", name.removesuffix(":0")):
+            if spelling in names:
+                return names.index(spelling)
+        raise self._mismatch(f"'{name}' names no input")
+
+    def _mismatch(self, problem: str) -> InputError:
+        return InputError(f"{problem}; the model takes {_summary(self._inputs)}")
+
+    def _trim(self, output: NDArray[Any], instance: Handle, index: int) -> NDArray[Any]:
+        dims = Dims()
+        lib.tenon_output_shape(instance, self._model, index, dims)
+        shape = dims[: output.ndim]
+        return output.reshape(-1)[: math.prod(shape)].reshape(shape).copy()
+
+
+def _pointers(arrays: Sequence[NDArray[Any]]) -> object:
+    return (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])
+
+
+def _summary(ports: Sequence[Port]) -> str:
+    return ", ".join(f"'{port.name}' {port.dtype}[{','.join(map(str, port.shape))}]" for port in ports) or "nothing"

@@ -1,0 +1,131 @@
+"""A model's inputs and outputs, and the values that suit them."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenon._errors import InputError
+from tenon._library import Handle, Image, PortInfo, c_string, call, lib, readable
+
+PIXEL_FORMATS = {(): 4, (1,): 4, (3,): 0, (4,): 2}  # tenon_pixel_format, by the axes after the height and the width
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output.
+
+    If `scale` is not None, an element q stands for (q - zero_point) * scale. Each run decides an output's size along
+    its `bounded_axes`, and `shape` then gives the most.
+    """
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    scale: float | None
+    zero_point: int
+    accepts_images: bool
+    bounded_axes: tuple[int, ...]
+
+
+def describe(info: PortInfo) -> Port:
+    return Port(
+        name=readable(info.name),
+        dtype=np.dtype(lib.tenon_dtype_name(info.dtype).decode()),
+        shape=tuple(info.dims[: info.rank]),
+        scale=info.scale or None,
+        zero_point=info.zero_point,
+        accepts_images=bool(info.preprocess),
+        bounded_axes=tuple(axis for axis in range(info.rank) if info.bounded_axes >> axis & 1),
+    )
+
+
+def is_pillow_image(value: object) -> bool:
+    return hasattr(value, "getbands")
+
+
+def to_rgb(image: Any) -> Any:
+    if image.mode[0] in "IF":  # Pillow would clip these to 255
+        raise InputError(f"the image has Pillow's mode {image.mode}; scale it to 8 bits, or give its file")
+    return image.convert("RGB")
+
+
+def as_array(value: object, what: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{what}: {error}") from None
+    if array.dtype.kind not in "biuf" or (hasattr(value, "mask") and np.ma.is_masked(value)):
+        raise InputError(f"{what}: expected an array of numbers, not this {type(value).__name__}")
+    return array
+
+
+def input_array(value: object, port: Port, info: PortInfo, limits: int) -> NDArray[Any]:
+    """A dense array of the port's type and shape."""
+    what = f"input '{port.name}'"
+    if isinstance(value, (str, os.PathLike)) or is_pillow_image(value):
+        if not port.accepts_images:
+            raise InputError(f"{what} takes an array; for images, give the model preprocess=, or mean= and std=")
+        if isinstance(value, (str, os.PathLike)):
+            decoded = Handle(lib.tenon_image_free)
+            call(lib.tenon_image_read_within, c_string(value), limits, decoded.out)
+            return _preprocess(decoded, port, info)  # a tenon_decoded_image starts with its tenon_image
+        return _from_pixels(np.asarray(to_rgb(value)), port, info)
+    array = as_array(value, what)
+    if port.accepts_images and _holds_pixels(array, port):
+        return _from_pixels(array, port, info)
+    if array.shape != port.shape:
+        advice = "; add the batch axis with array[None]" if (1, *array.shape) == port.shape else ""
+        raise InputError(f"the array's shape is {array.shape}, but {what} takes {port.shape}{advice}")
+    if array.dtype.newbyteorder("=") != port.dtype:
+        array = _from_python_numbers(array, port) if _is_untyped(value) else _refuse_type(array, port)
+    return np.asarray(array, port.dtype, order="C")
+
+
+def _is_untyped(value: object) -> bool:
+    return all(map(_is_untyped, value)) if isinstance(value, (list, tuple)) else type(value) in (bool, int, float)
+
+
+def _from_python_numbers(array: NDArray[Any], port: Port) -> NDArray[Any]:
+    with np.errstate(all="ignore"):
+        result = array.astype(port.dtype)
+    kept = np.isfinite(result) == np.isfinite(array) if port.dtype.kind == "f" else result == array
+    if port.scale and array.dtype.kind == "f":
+        _refuse_type(array, port)
+    if not kept.all():
+        raise InputError(f"input '{port.name}' takes {port.dtype}, which cannot hold {array[~kept][0]}")
+    return result
+
+
+def _refuse_type(array: NDArray[Any], port: Port) -> NoReturn:
+    problem = f"the array is {array.dtype.name}, but input '{port.name}' takes"
+    if port.scale:
+        formula = f"round(array / {port.scale:.9g}) + {port.zero_point}"
+        raise InputError(f"{problem} quantised {port.dtype}; give {formula}, clipped, as that type")
+    raise InputError(f"{problem} {port.dtype}; give array.astype('{port.dtype}')")
+
+
+def _holds_pixels(array: NDArray[Any], port: Port) -> bool:
+    """Not if it might be the input's own values, with or without their batch axis."""
+    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in PIXEL_FORMATS:
+        return False
+    return array.shape != port.shape and (port.dtype != np.uint8 or (1, *array.shape) != port.shape)
+
+
+def _from_pixels(pixels: NDArray[Any], port: Port, info: PortInfo) -> NDArray[Any]:
+    dense = np.ascontiguousarray(pixels)
+    height, width = (min(side, 2**32 - 1) for side in dense.shape[:2])
+    image = Image(dense.ctypes.data, width, height, 0, PIXEL_FORMATS[dense.shape[2:]])
+    return _preprocess(ctypes.byref(image), port, info)
+
+
+def _preprocess(image: object, port: Port, info: PortInfo) -> NDArray[Any]:
+    result = np.empty(port.shape, port.dtype)
+    scratch = np.empty(lib.tenon_image_scratch_bytes(image, ctypes.byref(info)), np.uint8)
+    call(lib.tenon_image_to_input, image, ctypes.byref(info), result.ctypes.data, scratch.ctypes.data, scratch.size)
+    return result

@@ -1,0 +1,26 @@
+"""Imports the Python module from the build tree of the command under test."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from command import ROOT, TENON
+
+FOLDER = TENON.parent / "python"
+EXAMPLE = ROOT / "examples/fashion"
+
+if b"__asan_init" in (FOLDER / "tenon/libtenon.so").read_bytes():
+    pytest.skip("only a program that was built with AddressSanitizer can load this library", allow_module_level=True)
+sys.path.insert(0, str(FOLDER))
+tenon = __import__("tenon")
+
+
+def script(text, *args):
+    """Runs Python in a process of its own, where a crash or a hang fails only the test."""
+    environment = os.environ | {"PYTHONPATH": str(FOLDER), "OPENBLAS_NUM_THREADS": "2"}
+    done = subprocess.run(
+        [sys.executable, "-c", text, *args], env=environment, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout

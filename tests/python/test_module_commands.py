@@ -1,0 +1,226 @@
+"""The Python module's functions give what the commands give."""
+
+import itertools
+import json
+import pickle
+import tempfile
+
+import command
+import numpy as np
+import pytest
+from batch_models import SHAPE, convnet, write_json
+from cli_models import classifier, difference, half_supported, negation, noise, save_array
+from module import EXAMPLE, tenon
+from PIL import Image
+
+SAMPLES = noise(12, *SHAPE)
+
+
+@pytest.fixture(autouse=True)
+def work(tmp_path, monkeypatch):
+    """Each test has a working folder with net.onnx and samples.npy, and must leave no temporary file."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    convnet("net.onnx", 1)
+    save_array("samples.npy", SAMPLES)
+    yield tmp_path
+    assert not list((tmp_path / "temporary").iterdir())
+
+
+def written(*args):
+    command.tenon(*args, "-o", "expected")
+    with open("expected", "rb") as file:
+        return file.read()
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [
+        ({"input_shape": {"x": (2, np.int64(3), 4, 5)}, "compress": True}, "--input-shape x=2,3,4,5 --compress"),
+        ({"input_shape": np.array([2, 3, 4, 5]), "compress": False, "target": None}, "--input-shape 2,3,4,5"),
+        ({"input_shape": [(2, 3, 4, 5)], "outputs": ["y"]}, "--input-shape 2,3,4,5 --outputs y"),
+        ({"mean": (1, 2.5, np.float32(3)), "std": 4, "crop": [1, 2, 3, 4]}, "--mean 1,2.5,3 --std 4 --crop 1,2,3,4"),
+        ({"id": 12, "model_version": 0x12, "load_address": 4096}, "--id 12 --model-version 12 --load-address 0x1000"),
+        ({"format": "hex", "limit": {"run_bytes": "1M", "nodes": 50}}, "--format hex"),
+    ],
+)
+def test_options_take_python_values(work, options, flags):
+    model = tenon.compile(negation(work / "m.onnx", ["n", 3, 4, 5]), **options)
+    assert bytes(model) == written("compile", "m.onnx", *flags.split())
+    x = noise(*model.inputs[0].shape)
+    assert (model.run(x)[0] == -x).all()
+
+
+def test_a_constant_may_be_an_array():
+    a, b = noise(2, 3)
+    assert (tenon.compile(difference("m.onnx", [3], [3]), constant={"b": b}).run(a)[0] == a - b).all()
+
+
+@pytest.mark.parametrize("options", [{"optimise": 1}, {"opset": 17}, {"compress": "no"}, {"rotate": True}, {"std": {}}])
+def test_a_wrong_keyword_is_a_type_error(options):
+    with pytest.raises(TypeError, match=next(iter(options))):
+        tenon.compile("net.onnx", **options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "options"),
+    [
+        (tenon.FileError, "absent.onnx", {}),
+        (tenon.ModelError, "samples.npy", {}),
+        (tenon.UnsupportedError, "odd.onnx", {}),
+        (tenon.ModelError, "net.onnx", {"target": "abacus"}),
+        (tenon.LimitError, "net.onnx", {"limit": "nodes=2"}),
+    ],
+)
+def test_errors_have_the_commands_messages(kind, path, options):
+    half_supported("odd.onnx")
+    with pytest.raises(kind) as caught:
+        tenon.compile(path, **options)
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    assert command.refusal("compile", path, "-o", "out", *flags) == f"tenon: error: {caught.value}\n"
+    assert pickle.loads(pickle.dumps(caught.value)).args == caught.value.args
+
+
+def test_warnings_point_at_the_caller():
+    with pytest.warns(tenon.TenonWarning, match="not a multiple of 8") as caught:
+        tenon.compile("net.onnx", load_address=4)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_nul_is_refused():
+    model = tenon.compile("net.onnx")
+    for attempt in (tenon.compile, tenon.load, model.save, lambda text: tenon.quantize("net.onnx", text)):
+        with pytest.raises(tenon.InputError, match="NUL"):
+            attempt("net.onnx\0.old")
+
+
+def test_an_input_is_never_written_over(work):
+    before = (work / "net.onnx").read_bytes()
+    for function in (tenon.convert, tenon.compile):
+        with pytest.raises(tenon.FileError, match="choose another name"):
+            function("net.onnx", work / "net.onnx")
+    assert (work / "net.onnx").read_bytes() == before
+
+
+def test_convert(work):
+    result = tenon.convert(EXAMPLE / "model.h5", "out.onnx", opset=15)
+    result.save("again.onnx")
+    assert result == written("convert", EXAMPLE / "model.h5", "--opset", 15)
+    assert result == (work / "out.onnx").read_bytes() == (work / "again.onnx").read_bytes()
+    x = noise(*result.inputs[0].shape)
+    command.assert_matches(result.run(x), tenon.load(EXAMPLE / "model.h5").run(x))
+    assert pickle.loads(pickle.dumps(result)) == result
+
+
+def in_one_buffer():
+    buffer = np.empty(SHAPE, ">f4", order="F")
+    for sample in SAMPLES:
+        buffer[...] = sample
+        yield buffer
+
+
+def test_every_form_of_calibration_gives_the_commands_bytes(work):
+    want = written("quantize", "net.onnx", "--calibration", "samples.npy", "--ranges-out", "want.json")
+    for samples in (
+        "samples.npy",
+        SAMPLES,
+        list(SAMPLES),
+        in_one_buffer(),
+        ([x] for x in SAMPLES),
+        ({"x": x} for x in SAMPLES),
+        {"x": iter(SAMPLES)},
+        {"x": work / "samples.npy"},
+    ):
+        assert tenon.quantize("net.onnx", samples, ranges_out="got.json") == want
+    assert (work / "got.json").read_text() == (work / "want.json").read_text()
+    bundle = tenon.compile("net.onnx", calibration=iter(SAMPLES))
+    assert bytes(bundle) == written("compile", "net.onnx", "--calibration", "samples.npy")
+
+
+@pytest.mark.filterwarnings("ignore:no convolution")
+def test_calibration_of_several_inputs():
+    a, b = noise(9, 1, 4), 5 * noise(9, 1, 4, seed=1)
+    flags = [f"--calibration={name}={save_array(f'{name}.npy', x)}" for name, x in (("a", a), ("b", b))]
+    want = written("quantize", difference("m.onnx", [1, 4], [1, 4]), *flags)
+    pairs = list(zip(a, b, strict=True))
+    for samples in (pairs, ({"b": y, "a": x} for x, y in pairs), {"b": b, "a": iter(a)}):
+        assert tenon.quantize("m.onnx", calibration=samples) == want
+
+
+def test_calibration_from_images():
+    folder = EXAMPLE / "calibration"
+    want = written("quantize", EXAMPLE / "model.h5", "--calibration", folder, "--preprocess", "yolo")
+    for samples in (folder, sorted(folder.iterdir()), map(Image.open, sorted(folder.iterdir()))):
+        assert tenon.quantize(EXAMPLE / "model.h5", samples, preprocess="yolo") == want
+
+
+@pytest.mark.parametrize(
+    ("samples", "problem"),
+    [
+        ([], "calibration holds no samples"),
+        ([*SAMPLES[:2], SAMPLES[2].astype(float)], r"'calibration\[2\]': the array is float64, but input 'x'"),
+        ([SAMPLES[0], SAMPLES[1, 0]], r"'calibration\[1\]': the array's shape .* input 'x'"),
+        ([SAMPLES[0], SAMPLES[1] * np.nan], r"calibration\[1\]: .* holds NaN"),
+        ([SAMPLES[0], (SAMPLES[1], SAMPLES[2])], r"calibration\[1\] has the inputs \[0, 1\]"),
+        ([SAMPLES[0], None], r"calibration\[1\]: expected an array"),
+        ([SAMPLES[0], "temporary"], "'temporary' is not a file"),
+        ({"y": SAMPLES}, "names no input"),
+        (itertools.repeat(SAMPLES[0]), "over 20 samples"),
+    ],
+)
+def test_a_wrong_sample_is_named(samples, problem, monkeypatch):
+    monkeypatch.setattr(tenon._scratch, "MAX_SAMPLES", 20)
+    with pytest.raises(tenon.Error, match=problem):
+        tenon.quantize("net.onnx", samples)
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError("the camera is off")])
+def test_a_generators_exception_propagates(work, error):
+    def samples():
+        yield SAMPLES[0]
+        raise error
+
+    with pytest.raises(type(error)) as caught:
+        tenon.quantize("net.onnx", samples(), "out.onnx")
+    assert caught.value is error and not (work / "out.onnx").exists()
+
+
+def test_simulate(work):
+    int8 = tenon.quantize("net.onnx", SAMPLES, "int8.onnx")
+    want = json.loads(command.tenon("simulate", "net.onnx", "int8.onnx", "samples.npy", "--json"))
+    assert tenon.simulate("net.onnx", "int8.onnx", "samples.npy") == want
+    assert tenon.simulate("net.onnx", int8, iter(SAMPLES))["layers"] == want["layers"]
+    found = tenon.simulate("net.onnx", tenon.compile(int8), inputs=SAMPLES, report="report.html")
+    assert (found["outputs"], found["quantized"]["file"]) == (want["outputs"], "<quantized>")
+    page = (work / "report.html").read_text()
+    assert "net.onnx" in page and "temporary" not in page
+    assert tenon.simulate("net.onnx", int8, SAMPLES[0])["samples"] == 1
+
+
+def test_several_models_with_a_key(work):
+    (work / "key").write_bytes(bytes(range(32)))
+    both = tenon.compile(["net.onnx", classifier("m.onnx")], "both.tenon", id=[3, 4], key_file="key")
+    assert both.ids == [3, 4] and both.select(4).inputs[0].shape == (1, 4)
+    want = command.describe("both.tenon", "--key-file", "key", "--model-id", 4)
+    assert want["encrypted"] and tenon.inspect(both.select(4), key_file="key") == want
+
+
+@pytest.mark.filterwarnings("ignore:.*key is short")
+def test_a_batch_file_that_encrypts(work):
+    encryption = {"whether_encryption": True, "encryption mode": 2, "encryption_efuse_key": "0x12345678"}
+    models = [{"id": 7, "version": "1", "path": "net.onnx", "float": True}]
+    model = tenon.compile(batch=write_json(work / "batch.json", {"encryption": encryption, "models": models}))
+    assert model.id == 7 and tenon.inspect(model, key_config="batch.json")["encrypted"]
+
+
+def test_inspect_and_emit_c(work):
+    assert tenon.inspect("net.onnx", optimize="memory") == command.describe("net.onnx", "--optimize", "memory")
+    tenon.emit_c("net.onnx", "ours", name="net")
+    command.tenon("emit-c", "net.onnx", "-o", "theirs", "--name", "net")
+    assert (work / "ours/net.c").read_text() == (work / "theirs/net.c").read_text()
+
+
+def test_a_bundle_takes_no_model_options():
+    with pytest.raises(tenon.ModelError, match="compiled already; give preprocess to compile"):
+        tenon.load(tenon.compile("net.onnx"), preprocess="yolo")
