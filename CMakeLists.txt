@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(tenon VERSION 0.1.0 LANGUAGES C)
+project(tenon VERSION 0.1.0 LANGUAGES NONE)
 
 string(COMPARE NOTEQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" subproject)
 option(TENON_RUNTIME_ONLY "Build only the runtime and tenon-run, which need nothing but libc" ${subproject})
@@ -12,6 +12,11 @@ option(TENON_TESTS "Build the unit tests" OFF)
 option(TENON_FUZZ "Build the fuzzers, which need Clang" OFF)
 option(TENON_WERROR "Treat warnings in the source as errors" OFF)
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT TENON_RUNTIME_ONLY)
+  include(cmake/require_packages.cmake)
+endif()
+enable_language(C)
 
 if(subproject)
   # The parent builds only what it uses, with its own flags. Those must not change the results, and a parent that has
@@ -78,6 +83,9 @@ else()
   add_library(tenon::tenon ALIAS tenon_compiler)
   add_library(tenon::compiler ALIAS tenon_compiler)
   add_executable(tenon::command ALIAS tenon)
+endif()
+if(NOT subproject AND NOT TENON_RUNTIME_ONLY)
+  add_subdirectory(python)
 endif()
 if(NOT subproject AND NOT SKBUILD)
   add_subdirectory(examples/c)

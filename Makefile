@@ -3,6 +3,7 @@
 #   make          build the command, build/tenon, and the libraries
 #   make install  install under PREFIX, /usr/local by default; DESTDIR is honoured
 #   make deb      package it as build/tenon_VERSION_ARCH.deb
+#   make wheel    build a Python wheel that carries its libraries, in build/dist
 #   make demo     compile the example model, classify an image, and compare float with int8
 #   make aarch64  cross-build the runtime and build/aarch64/tenon-run for 64-bit Arm boards
 #   make test     run the C and Python tests
@@ -49,7 +50,7 @@ LIST_FILES := git ls-files --cached --others --exclude-standard
 export TENON := $(abspath $(BUILD)/tenon)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: install deb test-install
+.PHONY: install deb wheel test-install
 .PHONY: all aarch64 demo test-programs test test-arm test-cortex-m test-hub fuzz lint bench bench-cortex-m docs clean
 # Ninja and the test runners use every core themselves; apt and pip must not run twice at once.
 .NOTPARALLEL:
@@ -65,6 +66,10 @@ install: all
 deb: all
 	@scripts/install-packages.sh $(DEB_PACKAGES)
 	cd $(BUILD) && cpack
+
+wheel: $(VENV)/wheel.installed
+	@scripts/install-packages.sh $(BUILD_PACKAGES)
+	$(VENV)/bin/python scripts/build_wheel.py $(BUILD)/dist --config-settings build-dir=$(BUILD)/wheel
 
 aarch64:
 	@scripts/install-packages.sh $(AARCH64_PACKAGES)
@@ -107,7 +112,7 @@ test-arm: all aarch64 $(VENV)/test.installed
 	done
 	$(VENV)/bin/python -m pytest -m slow tests/python/test_arm.py $(PYTEST_FLAGS)
 
-test-install: all $(VENV)/test.installed
+test-install: all $(VENV)/test.installed $(VENV)/wheel.installed
 	@scripts/install-packages.sh $(INSTALL_TEST_PACKAGES)
 	$(VENV)/bin/python -m pytest -m slow tests/python/test_install*.py $(PYTEST_FLAGS)
 
