@@ -1,12 +1,10 @@
-/* Parsing and help, both from the same tables. Options cannot be abbreviated, so that new ones break no script. */
+/* The commands' own options, and parsing. Options cannot be abbreviated, so that new ones break no script. */
 #include "cli/cli.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    HELP_COLUMN = 28,
-    HELP_WIDTH = 100,
     MAX_RUNS = 10000000,
     MAX_SECONDS = 3600
 };
@@ -226,47 +224,4 @@ tenon_status parse_arguments(const command *cmd, char **words, arguments *args, 
         args->input_count--;
     }
     return check_complete(cmd, args, error);
-}
-
-/* ---- Help ---- */
-
-/* Continues a line that has reached `column`. */
-static void print_wrapped(const char *text, int column, int indent)
-{
-    while (*text) {
-        int length = (int)strcspn(text, " ");
-        if (column > indent && column + 1 + length > HELP_WIDTH) {
-            putchar('\n');
-            column = 0;
-        }
-        column += printf("%*s%.*s", column < indent ? indent - column : column > 0, "", length, text);
-        text += length + (text[length] == ' ');
-    }
-    putchar('\n');
-}
-
-static void print_option(const tenon_option_info *info, const char *short_name)
-{
-    int column = printf("  %s%s--%s %s", short_name ? short_name : "", short_name ? ", " : "", info->name,
-                        info->value_name ? info->value_name : "");
-    char help[512];
-    (void)snprintf(help, sizeof help, "%s%s", info->help, info->repeatable ? " Repeatable." : "");
-    print_wrapped(help, column, HELP_COLUMN);
-}
-
-void print_command_help(const command *cmd)
-{
-    printf("Usage: %s %s %s%s[options]\n\n%s.\n", this_program.name, cmd->name, cmd->operands,
-           *cmd->operands ? " " : "", cmd->summary);
-    print_wrapped(cmd->details, 0, 0);
-    printf("\nOptions:\n");
-    for (option_id id = 0; id < OPTION_COUNT; id++)
-        if (cmd->options & OPTION_BIT(id))
-            print_option(&own_options[id].info, own_options[id].short_name);
-    print_option(&(tenon_option_info){.name = "help", .help = "Show this help."}, "-h");
-    if (cmd->library_groups)
-        printf("\nModel and bundle options:\n");
-    for (size_t i = 0; tenon_option_describe(i); i++)
-        if (tenon_option_describe(i)->group & cmd->library_groups)
-            print_option(tenon_option_describe(i), NULL);
 }

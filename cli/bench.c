@@ -1,9 +1,9 @@
 #include "cli/session.h"
 #include "compiler/base/json_writer.h"
+#include "compiler/base/timing.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum {
     MIN_RUNS = 3,
@@ -18,6 +18,7 @@ typedef struct bench_job {
     session session;
     double *run_seconds; /* sorted once all are measured */
     size_t runs;
+    double median_seconds;
 
     tenon_step_profile *steps; /* with the median time of each; NULL without --profile */
     double *step_seconds;      /* [step][MAX_PROFILE_RUNS] */
@@ -26,24 +27,6 @@ typedef struct bench_job {
 } bench_job;
 
 /* ---- Measuring ---- */
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-static int compare_times(const void *a, const void *b)
-{
-    double first = *(const double *)a, second = *(const double *)b;
-    return (first > second) - (first < second);
-}
-
-static double median(const double *sorted, size_t count)
-{
-    return (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
-}
 
 /* Noise for floats and quantised numbers. Other integers may be indices, for which only 0 is safe. */
 static void invent_input(const tenon_port *port, void *data)
@@ -73,22 +56,22 @@ static tenon_status fill_inputs(session *s, const arguments *args, tenon_error *
 static tenon_status time_runs(bench_job *job, const arguments *args, tenon_error *error)
 {
     double seconds = args->text[OPTION_TIME] ? args->number[OPTION_TIME] : DEFAULT_SECONDS;
-    double start = now();
+    double start = tn_seconds_now();
     do
         TN_TRY(run_model(&job->session, error));
-    while (now() - start < WARMUP_SHARE * seconds);
+    while (tn_seconds_now() - start < WARMUP_SHARE * seconds);
 
     size_t least = args->text[OPTION_RUNS] ? (size_t)args->number[OPTION_RUNS] : MIN_RUNS;
     size_t most = args->text[OPTION_RUNS] ? least : MAX_RUNS;
     job->run_seconds = calloc(most, sizeof(double));
     if (!job->run_seconds)
         return tn_out_of_memory(error);
-    for (start = now(); job->runs < least || (job->runs < most && now() - start < seconds);) {
-        double before = now();
+    for (start = tn_seconds_now(); job->runs < least || (job->runs < most && tn_seconds_now() - start < seconds);) {
+        double before = tn_seconds_now();
         TN_TRY(run_model(&job->session, error));
-        job->run_seconds[job->runs++] = now() - before;
+        job->run_seconds[job->runs++] = tn_seconds_now() - before;
     }
-    qsort(job->run_seconds, job->runs, sizeof(double), compare_times);
+    job->median_seconds = tn_median(job->run_seconds, job->runs);
     return TENON_OK;
 }
 
@@ -116,11 +99,8 @@ static tenon_status profile_steps(bench_job *job, tenon_error *error)
             memcpy(tenon_input_data(s->instance, s->model, i), s->inputs[i], tenon_model_input(s->model, i)->bytes);
         TN_TRY(tenon_profile(s->instance, s->model, record_step, job, error));
     }
-    for (size_t i = 0; i < s->info->step_count; i++) {
-        double *times = job->step_seconds + i * MAX_PROFILE_RUNS;
-        qsort(times, job->profiled_runs, sizeof(double), compare_times);
-        job->steps[i].seconds = median(times, job->profiled_runs);
-    }
+    for (size_t i = 0; i < s->info->step_count; i++)
+        job->steps[i].seconds = tn_median(job->step_seconds + i * MAX_PROFILE_RUNS, job->profiled_runs);
     job->peak = tenon_measure_peak(s->instance) * s->threads;
     return TENON_OK;
 }
@@ -164,7 +144,7 @@ static void print_report(const bench_job *job)
     const session *s = &job->session;
     if (job->steps)
         print_profile(job);
-    printf("Median %.4g ms, fastest %.4g ms (%zu runs, %u thread%s, %s)\n", 1e3 * median(job->run_seconds, job->runs),
+    printf("Median %.4g ms, fastest %.4g ms (%zu runs, %u thread%s, %s)\n", 1e3 * job->median_seconds,
            1e3 * job->run_seconds[0], job->runs, s->threads, s->threads == 1 ? "" : "s",
            tenon_instance_isa(s->instance));
 }
@@ -194,7 +174,7 @@ static void put_steps(tn_json_writer *w, const bench_job *job)
 static tenon_status print_json(const bench_job *job, tenon_error *error)
 {
     tn_json_writer w = {json_object_new_object(), false};
-    put_measure(&w, w.root, "median_ms", 1e3 * median(job->run_seconds, job->runs));
+    put_measure(&w, w.root, "median_ms", 1e3 * job->median_seconds);
     put_measure(&w, w.root, "min_ms", 1e3 * job->run_seconds[0]);
     tn_put_count(&w, w.root, "runs", job->runs);
     tn_put_count(&w, w.root, "threads", job->session.threads);

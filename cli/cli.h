@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* ---- The command line: arguments.c ---- */
+/* ---- The command line: arguments.c and help.c ---- */
 
 /* The commands' own options. Those that describe a model belong to the library. */
 typedef enum option_id {

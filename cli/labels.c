@@ -1,11 +1,10 @@
 #include "cli/labels.h"
 
 #include "compiler/base/file.h"
+#include "compiler/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define UTF8_BOM "\xef\xbb\xbf"
 
 size_t class_count(const tenon_port *port)
 {
@@ -64,8 +63,7 @@ tenon_status read_labels(const char *path, const tenon_limits *limits, const ten
 {
     TN_TRY(tn_read_file(path, limits, &result->file, error));
     char *text = result->file.data, *end = trimmed(text, text + result->file.size);
-    if (strncmp(text, UTF8_BOM, strlen(UTF8_BOM)) == 0)
-        text += strlen(UTF8_BOM);
+    text += tn_mark_bytes(text);
     result->count = count_lines(text, end);
     TN_TRY(check_count(path, model, result->count, error));
     result->names = calloc(result->count + 1, sizeof *result->names);

@@ -2,17 +2,10 @@
 #include "cli/cli.h"
 
 #include "compiler/base/path.h"
-#include "compiler/base/text.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-
-static bool has_suffix(const char *path, const char *suffix)
-{
-    const char *dot = strrchr(path, '.');
-    return dot && tn_same_word(dot, suffix);
-}
 
 /* The part of an existing file's path below `folder`, written into `real`; NULL if it lies elsewhere. */
 static const char *path_below(const char *folder, const char *file, char real[PATH_MAX])
@@ -30,7 +23,7 @@ static bool is_model(const char *model, const char *output)
     static const char *const suffixes[] = {".onnx", ".tflite", ".h5", ".hdf5", ".keras"};
     char real[PATH_MAX];
     for (size_t i = 0; i < TN_COUNT(suffixes); i++)
-        if (has_suffix(output, suffixes[i]) && path_below(model, output, real))
+        if (tn_has_suffix(output, suffixes[i]) && path_below(model, output, real))
             return true;
     return tn_same_file(model, output);
 }
@@ -39,7 +32,7 @@ static bool is_model(const char *model, const char *output)
 static bool names_file(const char *word, const char *output)
 {
     char real[PATH_MAX];
-    const char *below = has_suffix(output, ".npy") ? path_below(word, output, real) : NULL;
+    const char *below = tn_has_suffix(output, ".npy") ? path_below(word, output, real) : NULL;
     const char *equals = strchr(word, '=');
     return tn_same_file(word, output) || (below && !strchr(below, '/')) || (equals && names_file(equals + 1, output));
 }

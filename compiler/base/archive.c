@@ -185,30 +185,3 @@ tenon_status tn_archive_visit(const uint8_t *data, size_t size, const tenon_limi
     free(r);
     return status;
 }
-
-typedef struct member_search {
-    const char *path;
-    tn_buffer *contents;
-    bool found;
-} member_search;
-
-static tenon_status pick_member(void *context, const char *path, tn_buffer **contents, tenon_error *error)
-{
-    member_search *search = context;
-    if (strcmp(path, search->path) != 0)
-        return TENON_OK;
-    if (search->found)
-        return tn_fail(error, TENON_BAD_MODEL, "the archive holds '%s' twice", path);
-    search->found = true;
-    *contents = search->contents;
-    return TENON_OK;
-}
-
-tenon_status tn_archive_read(const uint8_t *data, size_t size, const tenon_limits *limits, const char *path,
-                             tn_buffer *contents, bool *found, tenon_error *error)
-{
-    member_search search = {path, contents, false};
-    tenon_status status = tn_archive_visit(data, size, limits, pick_member, &search, error);
-    *found = search.found;
-    return status;
-}

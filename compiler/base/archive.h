@@ -8,10 +8,6 @@
 bool tn_looks_like_zip(const uint8_t *data, size_t size);
 bool tn_looks_like_tar(const uint8_t *data, size_t size); /* a tar, or any gzip file */
 
-/* Appends the member with this path and sets *found. A missing member is not an error. */
-tenon_status tn_archive_read(const uint8_t *data, size_t size, const tenon_limits *limits, const char *path,
-                             tn_buffer *contents, bool *found, tenon_error *error);
-
 /* Sees each regular file's path, without any leading "./". Leaves *contents NULL to skip the file, or points it at a
  * buffer to which the file is then appended. */
 typedef tenon_status tn_member_visitor(void *context, const char *path, tn_buffer **contents, tenon_error *error);

@@ -1,5 +1,7 @@
 #include "compiler/base/path.h"
 
+#include "compiler/base/text.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -55,6 +57,12 @@ int tn_folder_length(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? (int)(slash + 1 - path) : 0;
+}
+
+bool tn_has_suffix(const char *path, const char *suffix)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && tn_same_word(dot, suffix);
 }
 
 static bool same_existing_file(const char *a, const char *b)

@@ -15,6 +15,9 @@ int tn_open_to_append(const char *path);
 /* The length of the folder that starts `path`, with its slash; 0 if there is none. */
 int tn_folder_length(const char *path);
 
+/* `suffix` is such as ".npy", and matches in either case. */
+bool tn_has_suffix(const char *path, const char *suffix);
+
 /* Whether both paths lead to one file, or would once it was created. */
 bool tn_same_file(const char *a, const char *b);
 

@@ -38,6 +38,12 @@ tn_character tn_character_at(const char *text)
     return (tn_character){code, length, true, !is_control(code)};
 }
 
+size_t tn_mark_bytes(const char *text)
+{
+    tn_character first = tn_character_at(text);
+    return first.code == 0xfeff ? first.bytes : 0;
+}
+
 const char *tn_utf8_copy(tn_arena *arena, const char *text)
 {
     tn_buffer spelt = {0};

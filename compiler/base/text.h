@@ -14,6 +14,9 @@ typedef struct tn_character {
 
 tn_character tn_character_at(const char *text);
 
+/* The length of the byte order mark that some editors put first; 0 if there is none. */
+size_t tn_mark_bytes(const char *text);
+
 /* A copy in which each byte that is not UTF-8 is spelt out, as \xff. NULL when memory runs out. */
 const char *tn_utf8_copy(tn_arena *arena, const char *text);
 

@@ -1,6 +1,7 @@
 #include "compiler/config/batch_params.h"
 
 #include "compiler/base/map.h"
+#include "compiler/base/path.h"
 #include "compiler/base/text.h"
 
 #include <json.h>
@@ -63,8 +64,7 @@ static tenon_status read_model_path(const tn_found *found, void *target, tenon_e
 {
     const tn_config_path *model = target;
     TN_TRY(tn_read_path_field(found, target, error));
-    const char *suffix = strrchr(model->path, '.');
-    if (suffix && tn_same_word(suffix, ".bie"))
+    if (tn_has_suffix(model->path, ".bie"))
         return tn_fail(error, TENON_UNSUPPORTED,
                        "%s: '%s' is a .bie, which Kneron encrypts so that only its own toolchain reads it; give the "
                        "ONNX model that it was made from, with input_params or radix_json",

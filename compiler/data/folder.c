@@ -1,6 +1,6 @@
 #include "compiler/data/folder.h"
 
-#include "compiler/base/text.h"
+#include "compiler/base/path.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -12,16 +12,10 @@
 static const char *const extensions[] = {".npy",  ".jpg", ".jpeg", ".jpe", ".jfif", ".png",  ".bmp",  ".gif",
                                          ".webp", ".tif", ".tiff", ".ppm", ".pgm",  ".heic", ".heif", ".avif"};
 
-static bool has_extension(const char *name, const char *extension)
-{
-    const char *dot = strrchr(name, '.');
-    return dot && tn_same_word(dot, extension);
-}
-
 static bool is_sample_name(const char *name)
 {
     for (size_t i = 0; i < TN_COUNT(extensions); i++)
-        if (has_extension(name, extensions[i]))
+        if (tn_has_suffix(name, extensions[i]))
             return name[0] != '.';
     return false;
 }
@@ -68,7 +62,7 @@ tenon_status tn_list_samples(const char *folder, tn_arena *arena, tn_paths *path
                        "the folder '%s' has no .jpg, .png, .bmp or .npy files; sub-folders are not searched", folder);
     qsort(paths->items, paths->count, sizeof *paths->items, compare_paths);
     for (size_t i = 1; i < paths->count; i++)
-        if (has_extension(paths->items[i], ".npy") != has_extension(paths->items[0], ".npy"))
+        if (tn_has_suffix(paths->items[i], ".npy") != tn_has_suffix(paths->items[0], ".npy"))
             return tn_fail(error, TENON_BAD_DATA,
                            "the folder '%s' mixes images and .npy files, such as '%s' and '%s'; keep one kind in it",
                            folder, paths->items[0], paths->items[i]);

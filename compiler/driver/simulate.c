@@ -1,3 +1,4 @@
+#include "compiler/base/timing.h"
 #include "compiler/driver/blame.h"
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/config.h"
@@ -7,9 +8,6 @@
 #include "compiler/passes/passes.h"
 #include "compiler/simulate/exact.h"
 #include "compiler/simulate/labels.h"
-
-#include <stdlib.h>
-#include <time.h>
 
 enum {
     LEAST_TIMED_RUNS = 5,
@@ -219,18 +217,6 @@ static tenon_status compare_layers(simulation *s, size_t sample, tenon_error *er
 
 /* ---- Costs ---- */
 
-static double now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
-static int compare_times(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static tenon_status measure_costs(const tn_simulated_model *m, bool timed, tn_model_finding *costs, tenon_error *error)
 {
     costs->file = m->label;
@@ -238,15 +224,14 @@ static tenon_status measure_costs(const tn_simulated_model *m, bool timed, tn_mo
     costs->arena_bytes = m->info->arena_bytes;
     if (!timed)
         return TENON_OK;
-    double times[MOST_TIMED_RUNS], end = now_ms() + TIMING_MS;
+    double times[MOST_TIMED_RUNS], end = tn_seconds_now() + TIMING_MS / 1e3;
     size_t runs = 0;
-    while (runs < LEAST_TIMED_RUNS || (runs < MOST_TIMED_RUNS && now_ms() < end)) {
-        double start = now_ms();
+    while (runs < LEAST_TIMED_RUNS || (runs < MOST_TIMED_RUNS && tn_seconds_now() < end)) {
+        double start = tn_seconds_now();
         TN_TRY(run_on(m->instance, m, error));
-        times[runs++] = now_ms() - start;
+        times[runs++] = tn_seconds_now() - start;
     }
-    qsort(times, runs, sizeof times[0], compare_times);
-    costs->median_ms = times[runs / 2];
+    costs->median_ms = 1e3 * tn_median(times, runs);
     return TENON_OK;
 }
 

@@ -1,17 +1,13 @@
 #include "compiler/simulate/labels.h"
 
 #include "compiler/base/file.h"
+#include "compiler/base/path.h"
 #include "compiler/base/text.h"
+#include "compiler/simulate/csv.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-
-enum {
-    MAX_COLUMNS = 64
-};
-
-static const char separators[] = ",;\t";
 
 typedef struct label_row {
     const char *file;
@@ -19,65 +15,6 @@ typedef struct label_row {
     size_t line;
     const struct label_row *namesake; /* an earlier row with the same base name */
 } label_row;
-
-typedef struct csv_reader {
-    char *next, separator;
-    size_t line;
-} csv_reader;
-
-/* The one that comes last on most lines: file names may hold the others, but labels do not. */
-static char find_separator(const char *text)
-{
-    size_t votes[sizeof separators] = {0}, best = 0;
-    for (const char *last = NULL;; text++) {
-        if (last && (!*text || *text == '\n' || *text == '\r')) {
-            size_t index = (size_t)(last - separators);
-            best = ++votes[index] > votes[best] ? index : best;
-            last = NULL;
-        }
-        if (!*text)
-            return separators[best];
-        if (strchr(separators, *text))
-            last = strchr(separators, *text);
-    }
-}
-
-/* Unquotes and trims a field in place. Returns whether the row goes on. */
-static bool read_field(csv_reader *r, char **field)
-{
-    char *from = r->next + strspn(r->next, " "), *to = *field = from;
-    bool quoted = *from == '"';
-    for (from += quoted; *from && (quoted || (*from != r->separator && *from != '\n' && *from != '\r')); from++) {
-        if (quoted && *from == '"' && from[1] != '"') {
-            quoted = false;
-            continue;
-        }
-        from += quoted && *from == '"';
-        r->line += *from == '\n';
-        *to++ = *from;
-    }
-    bool more = *from == r->separator;
-    r->next = from + (*from != '\0') + (from[0] == '\r' && from[1] == '\n');
-    r->line += !more;
-    while (to > *field && to[-1] == ' ')
-        to--;
-    *to = '\0';
-    return more;
-}
-
-/* Absent fields are empty. Returns whether any is not. */
-static bool read_row(csv_reader *r, char *fields[MAX_COLUMNS])
-{
-    bool more = true, filled = false;
-    for (size_t i = 0; more || i < MAX_COLUMNS; i++) {
-        char *field = "";
-        more = more && read_field(r, &field);
-        filled |= *field != '\0';
-        if (i < MAX_COLUMNS)
-            fields[i] = field;
-    }
-    return filled;
-}
 
 /* A spreadsheet may write 3 as 3.0, and numpy.savetxt as 3.000000000000000000e+00. */
 static bool scan_label(const char *text, void *result)
@@ -95,7 +32,7 @@ static bool scan_label(const char *text, void *result)
 static bool find_column(char *const *fields, const char *const *names, size_t *column)
 {
     for (; *names; names++) {
-        for (size_t i = 0; i < MAX_COLUMNS; i++) {
+        for (size_t i = 0; i < TN_CSV_COLUMNS; i++) {
             if (tn_same_word(fields[i], *names)) {
                 *column = i;
                 return true;
@@ -107,8 +44,7 @@ static bool find_column(char *const *fields, const char *const *names, size_t *c
 
 static const char *base_name(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+    return path + tn_folder_length(path);
 }
 
 static bool add_row(tn_label_table *table, char *file, int64_t label, size_t line)
@@ -126,14 +62,14 @@ static tenon_status parse_table(tn_label_table *table, char *text, tenon_error *
 {
     static const char *const file_names[] = {"file", "filename", "file_name", "path", "image", NULL};
     static const char *const label_names[] = {"label", "class", NULL};
-    csv_reader reader = {text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0), find_separator(text), 1};
+    tn_csv_reader reader = tn_start_csv(text);
     size_t file_column = 0, label_column = 1;
     bool past_header = false;
     while (*reader.next) {
         size_t line = reader.line;
-        char *fields[MAX_COLUMNS];
+        char *fields[TN_CSV_COLUMNS];
         int64_t label;
-        if (!read_row(&reader, fields))
+        if (!tn_read_csv_row(&reader, fields))
             continue;
         if (tn_scan_plainly(scan_label, fields[label_column], &label)) {
             if (!add_row(table, fields[file_column], label, line))
