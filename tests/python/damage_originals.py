@@ -6,6 +6,7 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import h5py
 import keras_files
 import numpy as np
 import onnx
@@ -18,6 +19,8 @@ from onnx_models import floats
 from tflite_files import Fed, Stored, options, table
 
 from tests.bundles import models
+
+MOST_BUNDLED_BYTES = 400_000  # resealing in Python is slow
 
 
 @dataclass
@@ -130,9 +133,10 @@ def originals_by_format(folder, outside=None):
     theirs = list(outside_models(outside)) if outside else []
     assert all(add_inputs(original, folder) for original in ours)
     sound = ours + [original for original in theirs if add_inputs(original, folder)]
-    unpacked = [original for original in sound if original.path.suffix not in (".gz", ".zip")]
+    small = [original for original in sound if original.path.stat().st_size < MOST_BUNDLED_BYTES]
+    unpacked = [original for original in small if original.path.suffix not in (".gz", ".zip")]
     formats = {}
     for original in [*ours, *theirs, *bundles(unpacked, folder)]:
-        suffix = {".gz": ".tar.gz", ".hdf5": ".h5"}.get(original.path.suffix, original.path.suffix)
+        suffix = ".h5" if h5py.is_hdf5(original.path) else original.path.suffix.replace(".gz", ".tar.gz")
         formats.setdefault(suffix, []).append(original)
     return formats
