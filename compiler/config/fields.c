@@ -5,6 +5,7 @@
 
 #include <json.h>
 #include <json_visit.h>
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -204,25 +205,56 @@ static int wipe_text(json_object *value, int flags, json_object *parent, const c
     return JSON_C_VISIT_RETURN_CONTINUE;
 }
 
+/* json-c would let a key's last value win. It has no hook for that, so this looks at the key that awaits its value. */
+static const char *repeated_key(const json_tokener *tokener)
+{
+    const struct json_tokener_srec *level = &tokener->stack[tokener->depth];
+    const char *key = level->obj_field_name;
+    return key && json_object_object_get_ex(level->current, key, NULL) ? key : NULL;
+}
+
+static size_t line_at(const char *text, size_t end)
+{
+    size_t line = 1;
+    for (size_t i = 0; i < end && text[i] && text[i + 1]; i++)
+        line += text[i] == '\n';
+    return line;
+}
+
+/* Pauses after each colon, which may end a key. */
+static tenon_status feed(json_tokener *tokener, const char *text, json_object **root, tenon_error *error)
+{
+    enum json_tokener_error fault = json_tokener_continue;
+    size_t end = 0;
+    for (bool more = true; more && fault == json_tokener_continue;) {
+        const char *colon = strchr(text + end, ':');
+        more = colon && colon - text < INT_MAX;
+        *root = json_tokener_parse_ex(tokener, text + end, more ? (int)(colon + 1 - (text + end)) : -1);
+        fault = json_tokener_get_error(tokener);
+        end += json_tokener_get_parse_end(tokener);
+        if (fault == json_tokener_continue && repeated_key(tokener))
+            return tn_fail(error, TENON_BAD_MODEL,
+                           "line %zu: the key \"%.100s\" is given twice in one object; keep one", line_at(text, end),
+                           repeated_key(tokener));
+    }
+    if (fault == json_tokener_success && end >= strlen(text))
+        return TENON_OK;
+    json_object_put(*root);
+    *root = NULL;
+    return tn_fail(error, TENON_BAD_MODEL, "line %zu is not valid JSON: %s", line_at(text, end),
+                   fault == json_tokener_success ? "there is more text after the end" : json_tokener_error_desc(fault));
+}
+
 static tenon_status parse(const char *text, int flags, json_object **root, tenon_error *error)
 {
     json_tokener *tokener = json_tokener_new();
     if (!tokener)
         return tn_out_of_memory(error);
     json_tokener_set_flags(tokener, flags);
-    *root = json_tokener_parse_ex(tokener, text, -1);
-    enum json_tokener_error fault = json_tokener_get_error(tokener);
-    size_t end = json_tokener_get_parse_end(tokener), line = 1;
+    tenon_status status = feed(tokener, text, root, error);
     explicit_bzero(tokener->pb->buf, (size_t)tokener->pb->size); /* it holds the last strings, which may be keys */
     json_tokener_free(tokener);
-    if (fault == json_tokener_success && end >= strlen(text))
-        return TENON_OK;
-    json_object_put(*root);
-    *root = NULL;
-    for (size_t i = 0; i < end && text[i] && text[i + 1]; i++)
-        line += text[i] == '\n';
-    return tn_fail(error, TENON_BAD_MODEL, "line %zu is not valid JSON: %s", line,
-                   fault == json_tokener_success ? "there is more text after the end" : json_tokener_error_desc(fault));
+    return status;
 }
 
 static tenon_status load(const tn_config_file *file, tn_buffer *contents, json_object **root, tenon_error *error)

@@ -213,3 +213,17 @@ def test_objcopy_reads_the_hex_back(tmp_path, address):
     assert binary.stat().st_size > 2 * 65536 and (tmp_path / "back").read_bytes() == binary.read_bytes()
     upper, first = text.read_text().split()[:2]
     assert int(upper[9:13] + first[3:7], 16) == address
+
+
+@pytest.mark.parametrize(
+    ("again", "key"),
+    [
+        ('"encryption": {"whether_encryption": false}', "encryption"),
+        ('"\\u0065ncryption" /* a: b */ : null,', "encryption"),
+        ('"other": [{"a:": 1, "b": "a:", "a:": 1}]', "a:"),
+    ],
+)
+def test_a_repeated_key_is_refused(fields, tmp_path, again, key):
+    batch = tmp_path / "batch.json"
+    batch.write_text(json.dumps(fields | {"encryption": MODE_2})[:-1] + f",\n{again}}}")
+    assert f'line 2: the key "{key}" is given twice' in refusal("compile", "--batch", batch, "-o", tmp_path / "out")

@@ -220,7 +220,7 @@ def test_post_sigmoid_limits_the_outputs(project):
         (lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"), ""),
         (lambda text: text.replace(b"false", b'"False"'), ""),
         (lambda text: text.replace(b"false", b'"No", "rotate": null').replace(b": 8", b": 8.0"), ""),
-        (lambda text: b"/* a */" + text.replace(b",\n", b", // b\n") + b"// c", "comments"),
+        (lambda text: b"/* a */" + text.replace(b",\n", b', // b: "radix":\n') + b"// c: d", "comments"),
         (lambda text: text.replace(b"false", b"false,").replace(b"]", b",]"), "trailing commas"),
         (lambda text: text.replace(b"false", b'false, "roate": 1'), "preprocess.roate is not a known field"),
     ],
