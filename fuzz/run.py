@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import struct
 import subprocess
 import sys
 import tempfile
@@ -50,6 +51,21 @@ def keras_model(path: Path) -> bytes:
         return b""
 
 
+def small_bundle(path: Path) -> bytes:
+    """Some kinds of step come only with large weights. Those are dropped, and working memory takes their place."""
+    data = bytearray(path.read_bytes())
+    if len(data) <= MAX_BYTES or struct.unpack_from("<I", data, 12)[0]:  # a packed bundle has flags
+        return bytes(data)
+    models, model_count, weights, weight_bytes = struct.unpack_from("<4Q", data, 40)
+    struct.pack_into("<Q", data, 64, 0)
+    for model in range(models, models + 136 * model_count, 136):
+        own_bytes, buffers, buffer_count = struct.unpack_from("<3Q", data, model + 32)
+        struct.pack_into("<Q", data, model + 32, max(own_bytes, weight_bytes))
+        for buffer in range(buffers, buffers + 16 * buffer_count, 16):
+            data[buffer] = 3 if data[buffer] == 1 else data[buffer]
+    return bytes(data[:weights])
+
+
 def kneron_config(path: Path) -> bytes:
     """A config file, naming the one model that its fuzzer can find."""
     return re.sub(rb'"[^"]*\.onnx"', b'"model.onnx"', path.read_bytes())
@@ -60,7 +76,7 @@ SEEDS: dict[str, tuple[tuple[str, ...], Callable[[Path], bytes]]] = {
     "onnx": ((".onnx",), Path.read_bytes),
     "tflite": ((".tflite",), Path.read_bytes),
     "keras": ((".h5", ".keras"), keras_model),
-    "bundle": ((".tenon",), Path.read_bytes),
+    "bundle": ((".tenon",), small_bundle),
     "npy": ((".npy",), Path.read_bytes),
     "input_params": ((".json",), kneron_config),
     "batch_params": ((".json",), kneron_config),

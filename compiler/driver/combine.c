@@ -31,12 +31,26 @@ static tenon_status check_order(const char *path, tn_program *program, tenon_err
     return tn_fail(error, TENON_BAD_BUNDLE, "%s: the bundle is damaged: a step reads what nothing has written", path);
 }
 
+/* Buffers may overlap in the file, and each is compared and may be copied. */
+static tenon_status check_weights(const char *path, const tenon_bundle *bundle, const tenon_limits *limits,
+                                  tenon_error *error)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < tenon_bundle_model_count(bundle); i++)
+        bytes += tenon_model_describe(tenon_bundle_model(bundle, i))->weight_bytes;
+    if (tn_expands_too_far(limits, tenon_bundle_describe(bundle)->plain_bytes, bytes))
+        return tn_over_limit(error, limits, TN_LIMIT_EXPANDED_BYTES,
+                             "%s: its weights add up to far more than it stores", path);
+    return TENON_OK;
+}
+
 static tenon_status add_bundle(combiner *c, const char *path, const tenon_limits *limits, tenon_error *error)
 {
     if (!TN_PUSH(&c->arena, &c->bundles, NULL))
         return tn_out_of_memory(error);
     tenon_bundle **bundle = &c->bundles.items[c->bundles.count - 1];
     TN_TRY(open_source(path, &c->params.key, limits, bundle, error));
+    TN_TRY(check_weights(path, *bundle, limits, error));
     for (size_t i = 0; i < tenon_bundle_model_count(*bundle); i++) {
         if (!TN_PUSH(&c->arena, &c->origins, path) || !TN_PUSH(&c->arena, &c->programs, (tn_program){0}))
             return tn_out_of_memory(error);

@@ -218,7 +218,7 @@ static tenon_status plan(tn_program *program, tn_arena *arena, tenon_error *erro
     for (size_t i = 1; i < program->buffers.count; i++) {
         tn_buffer_record *buffer = &program->buffers.items[i];
         if (!lifetimes[i].used) {
-            buffer->bytes = 0;
+            *buffer = (tn_buffer_record){.space = buffer->space};
         } else if (buffer->space == TN_SPACE_OWN) {
             buffer->offset = program->own_bytes;
             program->own_bytes += tn_round_up(buffer->bytes, TN_ALIGNMENT);

@@ -1,6 +1,5 @@
 #include "tests/unit/support/compiled.h"
 
-#include "compiler/base/file.h"
 #include "compiler/emit/bundle.h"
 #include "compiler/graph/evaluate.h"
 #include "compiler/lower/lower.h"
@@ -225,7 +224,8 @@ static tn_buffer write_bundle(compiled_test *t, const char *way)
     const char *kept = getenv("TENON_KEEP_FILES");
     if (kept) {
         tn_buffer_format(&path, "%s/%016" PRIx64 ".tenon", kept, ((const tn_bundle_header *)bytes.data)->checksum);
-        require_ok(t, way, tn_write_file(path.data, bytes.data, bytes.size, &t->error));
+        FILE *file = fopen(path.data, "wbe"); /* tn_write_file would wait for the disk, thousands of times */
+        assert_true(file && fwrite(bytes.data, 1, bytes.size, file) == bytes.size && fclose(file) == 0);
     }
     tn_buffer_free(&path);
     return bytes;
