@@ -8,28 +8,17 @@
 
 /* Larger jobs are slow by right, and reach no other code. */
 enum {
-    MAX_WORK = 1 << 20,
+    MAX_WORK = 1 << 22,
     MAX_ARENA_BYTES = 1 << 20
 };
 
-static uint64_t work_of(const tn_node *node)
-{
-    uint64_t elements = node->output_count ? (uint64_t)tn_element_count(&node->outputs[0]->type) : 0;
-    const tn_window *window = tn_window_of(node);
-
-    for (int i = 0; window && i < window->spatial && elements <= MAX_WORK; i++)
-        elements *= (uint64_t)window->kernel[i];
-    return elements + tn_node_multiply_adds(node);
-}
-
-static bool is_small(const tn_graph *graph)
-{
-    uint64_t work = 0;
-
-    for (size_t i = 0; i < graph->nodes.count && work <= MAX_WORK; i++)
-        work += graph->nodes.items[i]->op == TN_OP_LOOP_BEGIN ? MAX_WORK + 1 : work_of(graph->nodes.items[i]);
-    return work <= MAX_WORK;
-}
+static const tenon_limits small_limits = {{
+    [TN_LIMIT_NODES] = 2000,
+    [TN_LIMIT_TENSOR_BYTES] = 1 << 18,
+    [TN_LIMIT_CONSTANT_BYTES] = 1 << 22,
+    [TN_LIMIT_EXPANDED_BYTES] = 1 << 20,
+    [TN_LIMIT_LOOP_TRIPS] = 64,
+}};
 
 static void run_instance(tenon_instance *instance, const tenon_model *model)
 {
@@ -47,17 +36,18 @@ static void run_instance(tenon_instance *instance, const tenon_model *model)
     }
 }
 
-static void open_bundle(const tn_buffer *file, bool may_run)
+static void open_bundle(const tn_buffer *file)
 {
     tenon_bundle *bundle = NULL;
     tenon_instance *instance = NULL;
+    tenon_instance_options options = {.struct_size = sizeof options, .max_work = MAX_WORK};
     tenon_error error = {0};
 
     /* What the compiler writes, the runtime must accept. */
     if (tenon_bundle_open_memory(file->data, file->size, NULL, &bundle, &error) != TENON_OK)
         fuzz_report(error.message);
-    if (may_run && tenon_instance_bytes(bundle, NULL) <= MAX_ARENA_BYTES &&
-        fuzz_succeeded(tenon_instance_create(bundle, NULL, &instance, &error), &error))
+    if (tenon_instance_bytes(bundle, &options) <= MAX_ARENA_BYTES &&
+        fuzz_succeeded(tenon_instance_create(bundle, &options, &instance, &error), &error))
         run_instance(instance, tenon_bundle_model(bundle, 0));
     tenon_instance_destroy(instance);
     tenon_bundle_close(bundle);
@@ -67,19 +57,18 @@ static void compile(tn_model *model, size_t choice)
 {
     tn_buffer file = {0};
     tenon_error error = {0};
-    bool may_run = is_small(&model->graph);
 
     model->goal.least_memory = choice % 4 == 1;
     if (choice % 8 == 2)
         fuzz_succeeded(tn_export_model(model, tn_options_or_defaults(NULL), &file, &error), &error);
     else if (fuzz_succeeded(tn_bundle_model(model, &file, &error), &error))
-        open_bundle(&file, may_run);
+        open_bundle(&file);
     tn_buffer_free(&file);
 }
 
 void fuzz_model(const char *framework, const tn_source *source)
 {
-    tn_model model = {0};
+    tn_model model = {.graph.limits = small_limits};
     tenon_error error = {0};
     tn_bindings bindings = {.open_size = 4};
     tn_builder b = {.graph = &model.graph, .error = &error, .bindings = &bindings};
