@@ -28,6 +28,25 @@ tn_value *tn_normalize_axes(tn_builder *b, tn_value *x, uint32_t axes, bool cent
 /* Any equation, with "..." and an implicit result allowed. Products become matrix products. */
 tn_value *tn_einsum(tn_builder *b, const char *equation, tn_value *const *operands, int count);
 
+/* ---- Formulas ---- */
+
+tn_value *tn_above(tn_builder *b, tn_value *x, double threshold);
+tn_value *tn_zero_unless(tn_builder *b, tn_value *kept, tn_value *x);
+tn_value *tn_mish(tn_builder *b, tn_value *x);
+tn_value *tn_log_one_plus(tn_builder *b, tn_value *x);
+tn_value *tn_exp_minus_one(tn_builder *b, tn_value *x);
+tn_value *tn_log_sum_exp(tn_builder *b, tn_value *x, uint32_t axes, bool keep_dims);
+tn_value *tn_variance(tn_builder *b, tn_value *x, uint32_t axes, bool keep_dims);
+
+/* Where each step of a sequence reads when its first `lengths` steps are reversed. */
+tn_value *tn_mirrored_steps(tn_builder *b, tn_value *steps, tn_value *lengths);
+
+/* The matrix product of whole numbers from -255 to 255, on the float32 kernels. It is float32 if the depth is short
+ * enough for exact sums, and otherwise the int32 total of parts that are. `widen` turns a part of operand 0 or 1 into
+ * float32, and is NULL if both are that already. */
+typedef tn_value *tn_widener(tn_builder *b, tn_value *part, int operand, const void *user);
+tn_value *tn_exact_product(tn_builder *b, tn_value *x, tn_value *y, tn_widener *widen, const void *user);
+
 /* ---- Shapes ---- */
 
 tn_value *tn_unsqueeze(tn_builder *b, tn_value *x, int axis); /* an axis of the result */

@@ -134,9 +134,6 @@ tn_value *tn_fuse_softmax(tn_builder *b, const tn_node *node)
 /* Coarse weights move a result by up to half a step of the input for each axis, which a multiplier magnifies. */
 #define MAX_RESIZE_MULTIPLIER 2
 
-/* The sum of this many products of centred bytes is below 2^24. */
-#define EXACT_DEPTH 256
-
 static tn_value *centred(tn_builder *b, tn_value *bytes, const tn_coded *x)
 {
     return tn_decode(b, bytes, (tn_coding){1, x->coding.zero});
@@ -164,6 +161,11 @@ tn_value *tn_fuse_resize(tn_builder *b, const tn_node *node, const tn_byte_targe
     return round_scaled(b, tn_resize(b, centred(b, x.bytes, &x), &resize), multiplier, target);
 }
 
+static tn_value *centred_part(tn_builder *b, tn_value *part, int operand, const void *operands)
+{
+    return centred(b, part, (const tn_coded *)operands + operand);
+}
+
 tn_value *tn_fuse_activation_product(tn_builder *b, const tn_node *node, const tn_byte_target *target)
 {
     const tn_shape *left = &node->inputs[0]->type.shape;
@@ -174,14 +176,7 @@ tn_value *tn_fuse_activation_product(tn_builder *b, const tn_node *node, const t
         !tn_match_coded(b, node->inputs[1], &y) ||
         !tn_to_multiplier((double)x.coding.scale * y.coding.scale / target->scale, &multiplier))
         return NULL;
-    tn_value *sum = NULL;
-    for (int64_t start = 0; start < depth; start += EXACT_DEPTH) {
-        int64_t size = depth - start < EXACT_DEPTH ? depth - start : EXACT_DEPTH;
-        tn_value *part = tn_matmul(b, centred(b, tn_narrow(b, x.bytes, -1, start, size), &x),
-                                   centred(b, tn_narrow(b, y.bytes, -2, start, size), &y), NULL);
-        part = size < depth ? tn_cast(b, part, TENON_INT32) : part;
-        sum = start ? tn_add(b, sum, part) : part;
-    }
+    tn_value *sum = tn_exact_product(b, x.bytes, y.bytes, centred_part, (const tn_coded[]){x, y});
     return round_scaled(b, tn_cast(b, sum, TENON_FLOAT32), multiplier, target);
 }
 

@@ -150,7 +150,6 @@ tn_value *tn_keras_resize_operation(tn_keras_call *call, tn_value *x);
 tn_value *tn_keras_cast_to(const tn_keras_call *call, tn_value *x, const char *key, tenon_dtype absent);
 
 tn_value *tn_keras_identity(tn_keras_call *call, tn_value *x);
-tn_value *tn_keras_zero_where_not(tn_builder *b, tn_value *keep, tn_value *x);
 
 static inline int tn_keras_rank(const tn_value *x)
 {

@@ -115,7 +115,7 @@ json_object *tn_json_parse(tn_builder *b, const char *text, const char *what)
     json_tokener *tokener = json_tokener_new_ex(MAX_JSON_DEPTH);
 
     if (!tokener) {
-        tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+        tn_reject_for_memory(b);
         return NULL;
     }
     json_object *root = json_tokener_parse_ex(tokener, text, -1);

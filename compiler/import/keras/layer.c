@@ -39,7 +39,7 @@ static const struct {
 bool tn_keras_allocated(tn_keras *k, bool succeeded)
 {
     if (!succeeded)
-        tn_reject_as(k->b, TENON_NO_MEMORY, "out of memory");
+        tn_reject_for_memory(k->b);
     return succeeded;
 }
 

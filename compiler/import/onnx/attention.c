@@ -13,11 +13,24 @@ enum {
     KEY_LENGTHS
 };
 
+tn_value *tn_onnx_to_heads(tn_builder *b, tn_value *x, int64_t heads)
+{
+    if (!x)
+        return NULL;
+    return tn_move_axis(b, tn_reshape(b, x, TN_SHAPE(x->type.shape.dims[0], x->type.shape.dims[1], heads, -1)), 2, 1);
+}
+
+tn_value *tn_onnx_from_heads(tn_builder *b, tn_value *x)
+{
+    if (!x)
+        return NULL;
+    return tn_reshape(b, tn_move_axis(b, x, 1, 2), TN_SHAPE(x->type.shape.dims[0], x->type.shape.dims[2], -1));
+}
+
 /* An input of rank 3 has its heads side by side, and an attribute counts them. */
 static tn_value *split_heads(tn_onnx_op *op, int index, const char *count_name)
 {
     tn_value *x = op->inputs[index];
-    const int64_t *dims = x->type.shape.dims;
     if (!tn_onnx_rank(op, index, 3, 4))
         return NULL;
     if (x->type.shape.rank == 4) {
@@ -25,13 +38,12 @@ static tn_value *split_heads(tn_onnx_op *op, int index, const char *count_name)
         return x;
     }
     int64_t heads = tn_onnx_size(op, count_name);
-    return heads ? tn_move_axis(op->b, tn_reshape(op->b, x, TN_SHAPE(dims[0], dims[1], heads, -1)), 2, 1) : NULL;
+    return heads ? tn_onnx_to_heads(op->b, x, heads) : NULL;
 }
 
 static tn_value *join_heads(tn_builder *b, tn_value *y, const tn_value *like)
 {
-    const tn_shape *shape = &like->type.shape;
-    return shape->rank == 4 ? y : tn_reshape(b, tn_move_axis(b, y, 1, 2), TN_SHAPE(shape->dims[0], shape->dims[1], -1));
+    return like->type.shape.rank == 4 ? y : tn_onnx_from_heads(b, y);
 }
 
 /* The keys or the values, after those of earlier steps. */

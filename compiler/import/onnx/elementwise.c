@@ -220,20 +220,13 @@ tn_value *tn_onnx_swish(tn_onnx_op *op)
 
 tn_value *tn_onnx_mish(tn_onnx_op *op)
 {
-    tn_value *x = op->inputs[0];
-    return tn_mul(op->b, x, tn_unary(op->b, TN_FN_TANH, tn_unary(op->b, TN_FN_SOFTPLUS, x)));
-}
-
-/* `value` where x is above the threshold, and `otherwise` elsewhere. */
-static tn_value *where_above(tn_builder *b, tn_value *x, double threshold, tn_value *value, tn_value *otherwise)
-{
-    return tn_select(b, tn_binary(b, TN_FN_LESS, tn_scalar_like(b, x, threshold), x), value, otherwise);
+    return tn_mish(op->b, op->inputs[0]);
 }
 
 tn_value *tn_onnx_thresholded_relu(tn_onnx_op *op)
 {
     tn_value *x = op->inputs[0];
-    return where_above(op->b, x, tn_onnx_float(op, "alpha", 1), x, tn_scalar_like(op->b, x, 0));
+    return tn_zero_unless(op->b, tn_above(op->b, x, tn_onnx_float(op, "alpha", 1)), x);
 }
 
 tn_value *tn_onnx_shrink(tn_onnx_op *op)
@@ -242,7 +235,7 @@ tn_value *tn_onnx_shrink(tn_onnx_op *op)
     tn_value *x = tn_onnx_widen(b, op->inputs[0]);
     float bias = tn_onnx_float(op, "bias", 0), limit = tn_onnx_float(op, "lambd", 0.5F);
     tn_value *lowered = tn_with_scalar(b, TN_FN_SUB, x, bias);
-    tn_value *upper = where_above(b, x, limit, lowered, tn_scalar_like(b, x, 0));
+    tn_value *upper = tn_zero_unless(b, tn_above(b, x, limit), lowered);
     tn_value *raised = tn_with_scalar(b, TN_FN_ADD, x, bias);
     return tn_cast(b, tn_select(b, tn_with_scalar(b, TN_FN_LESS, x, -limit), raised, upper), op->inputs[0]->type.dtype);
 }
@@ -257,27 +250,14 @@ tn_value *tn_onnx_swiglu(tn_onnx_op *op)
     return tn_mul(op->b, tn_onnx_swish(op), op->inputs[1]);
 }
 
-/* Chooses between two float64 forms of a function of input 0. The plain one cancels near zero. */
-static tn_value *careful_near_zero(tn_onnx_op *op, tn_value *careful, tn_value *plain)
-{
-    tn_value *small = tn_with_scalar(op->b, TN_FN_LESS, tn_unary(op->b, TN_FN_ABS, op->inputs[0]), 0.5);
-    return tn_cast(op->b, tn_select(op->b, small, careful, plain), op->inputs[0]->type.dtype);
-}
-
 tn_value *tn_onnx_expm1(tn_onnx_op *op)
 {
-    tn_builder *b = op->b;
-    tn_value *x = tn_cast(b, op->inputs[0], TENON_FLOAT64), *power = tn_unary(b, TN_FN_EXP, x);
-    tn_value *tangent = tn_unary(b, TN_FN_TANH, tn_with_scalar(b, TN_FN_MUL, x, 0.5));
-    tn_value *careful = tn_mul(b, tangent, tn_with_scalar(b, TN_FN_ADD, power, 1));
-    return careful_near_zero(op, careful, tn_with_scalar(b, TN_FN_SUB, power, 1));
+    tn_value *x = tn_cast(op->b, op->inputs[0], TENON_FLOAT64);
+    return tn_cast(op->b, tn_exp_minus_one(op->b, x), op->inputs[0]->type.dtype);
 }
 
 tn_value *tn_onnx_log1p(tn_onnx_op *op)
 {
-    tn_builder *b = op->b;
-    tn_value *x = tn_cast(b, op->inputs[0], TENON_FLOAT64);
-    tn_value *half = tn_unary(b, TN_FN_ATANH, tn_div(b, x, tn_with_scalar(b, TN_FN_ADD, x, 2)));
-    tn_value *plain = tn_unary(b, TN_FN_LOG, tn_with_scalar(b, TN_FN_ADD, x, 1));
-    return careful_near_zero(op, tn_add(b, half, half), plain);
+    tn_value *x = tn_cast(op->b, op->inputs[0], TENON_FLOAT64);
+    return tn_cast(op->b, tn_log_one_plus(op->b, x), op->inputs[0]->type.dtype);
 }

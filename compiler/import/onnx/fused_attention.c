@@ -17,21 +17,6 @@ typedef struct attention {
     int64_t past_length;
 } attention;
 
-/* From [batch, sequence, heads * head size]. */
-static tn_value *to_heads(tn_builder *b, tn_value *x, int64_t heads)
-{
-    if (!x)
-        return NULL;
-    return tn_move_axis(b, tn_reshape(b, x, TN_SHAPE(x->type.shape.dims[0], x->type.shape.dims[1], heads, -1)), 2, 1);
-}
-
-static tn_value *from_heads(tn_builder *b, tn_value *x)
-{
-    if (!x)
-        return NULL;
-    return tn_reshape(b, tn_move_axis(b, x, 1, 2), TN_SHAPE(x->type.shape.dims[0], x->type.shape.dims[2], -1));
-}
-
 /* Refuses the node if it turns this attribute on. */
 static bool is_off(tn_onnx_op *op, const char *name)
 {
@@ -99,7 +84,7 @@ static tn_value *attend(tn_onnx_op *op, const attention *a)
     if (!scores)
         return NULL;
     tn_value *weights = tn_softmax(b, tn_add(b, scores, score_offsets(op, a, scores)), -1, false);
-    return from_heads(b, tn_matmul(b, weights, a->parts[VALUE], NULL));
+    return tn_onnx_from_heads(b, tn_matmul(b, weights, a->parts[VALUE], NULL));
 }
 
 /* How many of the weights' columns each part has. */
@@ -136,7 +121,7 @@ tn_value *tn_onnx_projected_attention(tn_onnx_op *op)
                                     : tn_matmul(b, in[0], in[1], in[2]);
     int64_t start = 0;
     for (int part = QUERY; part < PART_COUNT; start += sizes[part++]) {
-        a.parts[part] = to_heads(b, tn_narrow(b, projected, 2, start, sizes[part]), heads);
+        a.parts[part] = tn_onnx_to_heads(b, tn_narrow(b, projected, 2, start, sizes[part]), heads);
         if (in[past_index] && part != QUERY)
             prepend_past(b, &a, part, tn_take(b, in[past_index], 0, part - KEY));
     }
@@ -172,7 +157,7 @@ tn_value *tn_onnx_multi_head_attention(tn_onnx_op *op)
         /* Keys and values that come in heads are from an earlier step, which added their bias. */
         if (x->type.shape.rank == 3) {
             int64_t size = x->type.shape.dims[2];
-            x = to_heads(b, in[BIAS] ? tn_add(b, x, tn_narrow(b, in[BIAS], 0, start, size)) : x, heads);
+            x = tn_onnx_to_heads(b, in[BIAS] ? tn_add(b, x, tn_narrow(b, in[BIAS], 0, start, size)) : x, heads);
             start += size;
         }
         a.parts[part] = x;
@@ -202,11 +187,11 @@ tn_value *tn_onnx_fused_rotary_embedding(tn_onnx_op *op)
     }
     int64_t heads = tn_onnx_int(op, "num_heads", 0), pairs = cosines->type.shape.dims[1];
     if (shape->rank == 3)
-        x = to_heads(b, x, heads > 0 || pairs == 0 ? heads : shape->dims[2] / (2 * pairs));
+        x = tn_onnx_to_heads(b, x, heads > 0 || pairs == 0 ? heads : shape->dims[2] / (2 * pairs));
     if (!x || !positions)
         return NULL;
     tn_onnx_op standard = *op;
     standard.inputs = (tn_value *[TN_ONNX_MAX_FIXED_INPUTS]){x, cosines, sines, positions};
     tn_value *turned = tn_onnx_rotary_embedding(&standard);
-    return shape->rank == 3 ? from_heads(b, turned) : turned;
+    return shape->rank == 3 ? tn_onnx_from_heads(b, turned) : turned;
 }

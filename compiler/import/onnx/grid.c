@@ -58,7 +58,7 @@ static taps axis_taps(tn_builder *b, const sampler *how, tn_value *position, dou
     tn_value *nearest = tn_clamp(b, cells, 0, size - 1);
     if (how->padding == ZEROS) {
         tn_value *inside = tn_binary(b, TN_FN_EQUAL, cells, nearest);
-        weights = tn_select(b, inside, weights, tn_scalar_like(b, weights, 0));
+        weights = tn_zero_unless(b, inside, weights);
     }
     return (taps){tn_cast(b, nearest, TENON_INT64), weights};
 }
@@ -156,8 +156,8 @@ tn_value *tn_onnx_deform_conv(tn_onnx_op *op)
         MASK
     };
     tn_builder *b = op->b;
-    tn_conv_attrs conv = {.groups = tn_onnx_has(op, "group") ? tn_onnx_size(op, "group") : 1};
-    int64_t offset_groups = tn_onnx_has(op, "offset_group") ? tn_onnx_size(op, "offset_group") : 1;
+    tn_conv_attrs conv = {.groups = tn_onnx_size_or(op, "group", 1)};
+    int64_t offset_groups = tn_onnx_size_or(op, "offset_group", 1);
     if (!conv.groups || !offset_groups || !tn_onnx_read_window(op, op->inputs[WEIGHTS], &conv.window))
         return NULL;
     /* The ordinary convolution checks the operands and gives the result's type. */
@@ -227,7 +227,7 @@ static bool read_extent(tn_onnx_op *op, int axis, extent *e)
     static const tn_onnx_option shifts[] = {{"half_pixel", true}, {"output_half_pixel", false}, {0}};
     tn_builder *b = op->b;
     const char *bins_name = axis ? "output_width" : "output_height";
-    e->bins = tn_onnx_has(op, bins_name) ? tn_onnx_size(op, bins_name) : 1;
+    e->bins = tn_onnx_size_or(op, bins_name, 1);
     e->size = op->inputs[0]->type.shape.dims[2 + axis];
     bool shifted = op->version >= 16 && tn_onnx_choice(op, "coordinate_transformation_mode", shifts);
     tn_value *corners =

@@ -89,7 +89,7 @@ tn_value *tn_onnx_trilu(tn_onnx_op *op)
     tn_value *k = op->inputs[1] ? tn_reshape(b, op->inputs[1], TN_SCALAR) : tn_scalar(b, TENON_INT64, 0);
     bool upper = tn_onnx_flag(op, "upper", true);
     tn_value *kept = tn_binary(b, TN_FN_LESS_EQUAL, upper ? k : diagonals, upper ? diagonals : k);
-    return tn_select(b, kept, x, tn_scalar_like(b, x, 0));
+    return tn_zero_unless(b, kept, x);
 }
 
 tn_value *tn_onnx_reverse_sequence(tn_onnx_op *op)
@@ -104,7 +104,6 @@ tn_value *tn_onnx_reverse_sequence(tn_onnx_op *op)
         return tn_reject(b, "batch_axis and time_axis are the same");
     tn_value *steps = tn_along_axis(b, tn_iota(b, TENON_INT64, x->type.shape.dims[time]), time, rank);
     tn_value *lengths = tn_along_axis(b, op->inputs[1], batch, rank);
-    tn_value *mirrored = tn_sub(b, tn_with_scalar(b, TN_FN_SUB, lengths, 1), steps);
-    tn_value *sources = tn_select(b, tn_binary(b, TN_FN_LESS, steps, lengths), mirrored, steps);
+    tn_value *sources = tn_mirrored_steps(b, steps, lengths);
     return tn_gather_elements(b, x, tn_broadcast(b, sources, x->type.shape), time);
 }

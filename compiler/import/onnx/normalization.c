@@ -71,8 +71,7 @@ static void set_statistics(tn_onnx_op *op, uint32_t axes, float epsilon, tenon_d
 {
     tn_builder *b = op->b;
     tn_value *x = tn_onnx_widen(b, op->inputs[0]);
-    tn_value *mean = tn_reduce(b, TN_REDUCE_MEAN, x, axes, true), *centered = tn_sub(b, x, mean);
-    tn_value *variance = tn_reduce(b, TN_REDUCE_MEAN, tn_mul(b, centered, centered), axes, true);
+    tn_value *mean = tn_reduce(b, TN_REDUCE_MEAN, x, axes, true), *variance = tn_variance(b, x, axes, true);
     tn_value *deviation = tn_unary(b, TN_FN_SQRT, tn_with_scalar(b, TN_FN_ADD, variance, epsilon));
     tn_onnx_set_output(op, 1, tn_cast(b, mean, dtype));
     tn_onnx_set_output(op, 2, tn_cast(b, tn_reciprocal(b, deviation), dtype));

@@ -96,6 +96,11 @@ int64_t tn_onnx_size(tn_onnx_op *op, const char *name)
     return 0;
 }
 
+int64_t tn_onnx_size_or(tn_onnx_op *op, const char *name, int64_t fallback)
+{
+    return tn_onnx_has(op, name) ? tn_onnx_size(op, name) : fallback;
+}
+
 int tn_onnx_axis(tn_onnx_op *op, const char *name, int fallback, int rank)
 {
     return tn_normalize_axis(op->b, tn_onnx_int(op, name, fallback), rank);

@@ -7,6 +7,7 @@
 
 #include "compiler/graph/compose.h"
 #include "compiler/graph/ports.h"
+#include "compiler/import/shared.h"
 #include "compiler/schema/onnx.pb-c.h"
 
 #define TN_ONNX_MAX_FIXED_INPUTS 8
@@ -56,6 +57,7 @@ tn_onnx_list tn_onnx_ints(tn_onnx_op *op, const char *name); /* empty if absent 
 
 /* A required attribute from 1 to INT32_MAX; 0 on failure. */
 int64_t tn_onnx_size(tn_onnx_op *op, const char *name);
+int64_t tn_onnx_size_or(tn_onnx_op *op, const char *name, int64_t fallback); /* the same, but optional */
 
 /* An axis counted from the start; -1 on failure. */
 int tn_onnx_axis(tn_onnx_op *op, const char *name, int fallback, int rank);

@@ -70,6 +70,10 @@ tn_value *tn_onnx_sum_of(tn_builder *b, tn_onnx_sum_kind kind, tn_value *x, uint
 /* An int64 matrix of column - row. */
 tn_value *tn_onnx_diagonals(tn_builder *b, int64_t rows, int64_t columns);
 
+/* From [batch, sequence, heads * head size] to [batch, heads, sequence, head size], and back. */
+tn_value *tn_onnx_to_heads(tn_builder *b, tn_value *x, int64_t heads);
+tn_value *tn_onnx_from_heads(tn_builder *b, tn_value *x);
+
 /* An operand of 8 bits. The zero point is optional. */
 typedef struct tn_onnx_bytes {
     tn_value *integers, *scale, *zero;

@@ -120,8 +120,8 @@ tn_value *tn_onnx_qgemm(tn_onnx_op *op)
     return op->inputs[RESULT] ? result(op, real, RESULT) : real;
 }
 
-/* Input 0 or 1, less its zero point, which comes two inputs later. */
-static tn_value *centered(tn_onnx_op *op, int input, int axis, tenon_dtype dtype)
+/* Input 0 or 1 as float32, less its zero point, which comes two inputs later. */
+static tn_value *centered(tn_onnx_op *op, int input, int axis)
 {
     tn_builder *b = op->b;
     tn_value *x = op->inputs[input], *zero = op->inputs[input + 2];
@@ -130,10 +130,10 @@ static tn_value *centered(tn_onnx_op *op, int input, int axis, tenon_dtype dtype
     if (!tn_onnx_check_integers(b, x, zero))
         return NULL;
     if (!zero)
-        return tn_cast(b, x, dtype);
+        return tn_cast(b, x, TENON_FLOAT32);
     zero = tn_element_count(&zero->type) == 1 ? tn_reshape(b, zero, TN_SCALAR) : tn_onnx_spread(b, zero, x, axis);
-    tn_value *wide = tn_cast(b, x, dtype);
-    return tn_sub(b, wide, tn_cast(b, zero, dtype));
+    tn_value *wide = tn_cast(b, x, TENON_FLOAT32);
+    return tn_sub(b, wide, tn_cast(b, zero, TENON_FLOAT32));
 }
 
 /* Convolutions are float32, which holds sums exactly only up to 2^24. So a deep filter is cut into digits that keep its
@@ -150,8 +150,8 @@ tn_value *tn_onnx_conv_integer(tn_onnx_op *op)
     if (bits == 0)
         return tn_refuse(b, "filters of over %d weights are not supported", (int)(exact_limit / 2));
 
-    tn_value *x = centered(op, 0, 1, TENON_FLOAT32);
-    tn_value *rest = centered(op, 1, 0, TENON_FLOAT32);
+    tn_value *x = centered(op, 0, 1);
+    tn_value *rest = centered(op, 1, 0);
     tn_value *total = NULL;
     for (int place = CHAR_BIT - bits; place >= 0; place -= bits) {
         tn_value *digits = tn_unary(b, TN_FN_FLOOR, tn_with_scalar(b, TN_FN_DIV, rest, 1 << place));
@@ -164,25 +164,10 @@ tn_value *tn_onnx_conv_integer(tn_onnx_op *op)
     return total;
 }
 
-/* On the float kernels, in parts of the depth that are short enough for their sums to be exact. */
 tn_value *tn_onnx_matmul_integer(tn_onnx_op *op)
 {
-    const int64_t exact_depth = (1 << FLT_MANT_DIG) / (1 << 2 * CHAR_BIT);
-    tn_builder *b = op->b;
-    tn_value *x = centered(op, 0, -2, TENON_FLOAT32), *y = centered(op, 1, -1, TENON_FLOAT32), *total = NULL;
-    if (!x || !y)
-        return NULL;
-    const tn_shape *left = &x->type.shape, *right = &y->type.shape;
-    int right_axis = right->rank > 1 ? right->rank - 2 : 0;
-    int64_t depth = left->rank ? left->dims[left->rank - 1] : 0;
-    if (depth <= exact_depth || !right->rank || right->dims[right_axis] != depth)
-        return tn_cast(b, tn_matmul(b, x, y, NULL), TENON_INT32);
-    for (int64_t start = 0; start < depth && b->status == TENON_OK; start += exact_depth) {
-        int64_t size = depth - start < exact_depth ? depth - start : exact_depth;
-        tn_value *part = tn_matmul(b, tn_narrow(b, x, -1, start, size), tn_narrow(b, y, right_axis, start, size), NULL);
-        total = start ? tn_add(b, total, tn_cast(b, part, TENON_INT32)) : tn_cast(b, part, TENON_INT32);
-    }
-    return total;
+    tn_value *x = centered(op, 0, -2), *y = centered(op, 1, -1);
+    return tn_cast(op->b, tn_exact_product(op->b, x, y, NULL, NULL), TENON_INT32);
 }
 
 /* ---- The rest of ONNX Runtime's ---- */

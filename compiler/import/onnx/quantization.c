@@ -165,21 +165,13 @@ tn_value *tn_onnx_dynamic_quantize(tn_onnx_op *op)
 
 /* ---- Quantised values in other operators ---- */
 
-static bool is_among(tn_onnx_handler *handler, tn_onnx_handler *const *handlers, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (handlers[i] == handler)
-            return true;
-    return false;
-}
-
 static bool takes_quantized(tn_onnx_handler *handler)
 {
     static tn_onnx_handler *const handlers[] = {
         tn_onnx_dequantize_linear, tn_onnx_qlinear_conv,  tn_onnx_qlinear_matmul, tn_onnx_qgemm,
         tn_onnx_qlinear_binary,    tn_onnx_qlinear_unary, tn_onnx_qlinear_concat, tn_onnx_qlinear_where,
         tn_onnx_identity};
-    return is_among(handler, handlers, TN_COUNT(handlers));
+    return TN_IS_AMONG(handler, handlers);
 }
 
 /* Whether its first result holds elements of its first input. */
@@ -188,7 +180,7 @@ static bool keeps_grid(tn_onnx_handler *handler)
     static tn_onnx_handler *const handlers[] = {tn_onnx_reshape,        tn_onnx_flatten,        tn_onnx_squeeze,
                                                 tn_onnx_unsqueeze,      tn_onnx_transpose,      tn_onnx_slice,
                                                 tn_onnx_depth_to_space, tn_onnx_space_to_depth, tn_onnx_max_pool};
-    return is_among(handler, handlers, TN_COUNT(handlers));
+    return TN_IS_AMONG(handler, handlers);
 }
 
 static bool accepts_packed_inputs(tn_onnx_op *op, tn_onnx_handler *handler)

@@ -40,8 +40,7 @@ static tn_value *scaled_tanh(tn_builder *b, tn_value *x, float alpha, float beta
 static tn_value *thresholded_relu(tn_builder *b, tn_value *x, float alpha, float beta)
 {
     (void)beta;
-    tn_value *above = tn_binary(b, TN_FN_LESS, tn_scalar_like(b, x, alpha), x);
-    return tn_select(b, above, x, tn_scalar_like(b, x, 0));
+    return tn_zero_unless(b, tn_above(b, x, alpha), x);
 }
 
 /* One direction. An activation that no kernel has is a formula, and its function only a stand-in. */
@@ -149,11 +148,6 @@ static tn_value *step_mask(tn_onnx_op *op)
     return tn_binary(op->b, TN_FN_LESS, tn_unsqueeze(op->b, tn_iota(op->b, lengths->type.dtype, steps), 1), lengths);
 }
 
-static tn_value *zero_unless(tn_builder *b, tn_value *kept, tn_value *x)
-{
-    return x ? tn_select(b, tn_unsqueeze(b, kept, -1), x, tn_scalar_like(b, x, 0)) : NULL;
-}
-
 /* 1 - sigmoid(x) is sigmoid(-x), so the forget gate takes the input gate's parameters, negated. */
 static void couple_gates(tn_builder *b, tn_value **inputs, int64_t hidden)
 {
@@ -192,8 +186,8 @@ static bool run_direction(tn_onnx_op *op, int direction, const cell *c, tn_value
     if (has_formulas && !tn_unroll_recurrent(b, inputs, &c->attrs, c->formulas, results))
         return false;
     /* Steps past a sequence's end give zeros, and so do the last states of an empty sequence. */
-    for (int i = 0; mask && i < TN_MAX_RESULTS; i++)
-        results[i] = zero_unless(b, i ? tn_take(b, mask, 0, 0) : mask, results[i]);
+    for (int i = 0; mask && i < TN_MAX_RESULTS && results[i]; i++)
+        results[i] = tn_zero_unless(b, tn_unsqueeze(b, i ? tn_take(b, mask, 0, 0) : mask, -1), results[i]);
     return true;
 }
 

@@ -27,16 +27,6 @@ tn_value *tn_onnx_reduce(tn_onnx_op *op)
     return tn_reduce(op->b, (tn_reduce_kind)op->variant, op->inputs[0], axes, keep_dims);
 }
 
-static tn_value *log_sum_exp(tn_builder *b, tn_value *x, uint32_t axes, bool keep_dims)
-{
-    /* Taking out the largest element avoids overflow, unless it is infinite itself. */
-    tn_value *largest = tn_reduce(b, TN_REDUCE_MAX, x, axes, true);
-    tn_value *finite = tn_with_scalar(b, TN_FN_LESS, tn_unary(b, TN_FN_ABS, largest), INFINITY);
-    tn_value *shift = tn_select(b, finite, largest, tn_scalar_like(b, x, 0));
-    tn_value *sum = tn_reduce(b, TN_REDUCE_SUM, tn_unary(b, TN_FN_EXP, tn_sub(b, x, shift)), axes, keep_dims);
-    return sum ? tn_add(b, tn_unary(b, TN_FN_LOG, sum), tn_reshape(b, shift, sum->type.shape)) : NULL;
-}
-
 tn_value *tn_onnx_sum_of(tn_builder *b, tn_onnx_sum_kind kind, tn_value *x, uint32_t axes, bool keep_dims)
 {
     if (kind == TN_ONNX_L1)
@@ -49,7 +39,7 @@ tn_value *tn_onnx_sum_of(tn_builder *b, tn_onnx_sum_kind kind, tn_value *x, uint
     else if (kind == TN_ONNX_LOG_SUM)
         result = tn_unary(b, TN_FN_LOG, tn_reduce(b, TN_REDUCE_SUM, wide, axes, keep_dims));
     else
-        result = log_sum_exp(b, wide, axes, keep_dims);
+        result = tn_log_sum_exp(b, wide, axes, keep_dims);
     return tn_cast(b, result, x->type.dtype);
 }
 

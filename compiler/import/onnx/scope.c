@@ -32,7 +32,7 @@ typedef struct slot {
 static void *checked(tn_onnx_importer *importer, void *memory)
 {
     if (!memory)
-        tn_reject_as(importer->b, TENON_NO_MEMORY, "out of memory");
+        tn_reject_for_memory(importer->b);
     return memory;
 }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/base/limits.h"
 #include "compiler/graph/compose.h"
+#include "compiler/import/shared.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -62,15 +63,7 @@ static tn_value *from_bytes(tn_builder *b, const char *name, const tn_type *type
     if (size != tn_type_bytes(type))
         return tn_reject(b, "tensor '%s' holds %" PRIu64 " bytes, but %s needs %zu", name, size,
                          tn_type_text(type).text, tn_type_bytes(type));
-    void *data = NULL;
-    tn_value *value = tn_blank_constant(b, type->dtype, type->shape, &data);
-    if (!value || size == 0)
-        return value;
-    memcpy(data, bytes, size);
-    if (type->dtype == TENON_BOOL)
-        for (uint8_t *flag = data; flag < (uint8_t *)data + size; flag++)
-            *flag = *flag != 0;
-    return value;
+    return tn_constant(b, type->dtype, type->shape, bytes);
 }
 
 /* For types that are stored in a list of wider integers. */
@@ -117,7 +110,7 @@ static const tn_buffer *external_file(tn_builder *b, tn_onnx_files *files, const
     const char *key = tn_arena_string(&files->arena, path);
     if (!file || !key || !TN_PUSH(&files->arena, &files->contents, file) ||
         !tn_map_put(&files->by_path, &files->arena, key, file)) {
-        tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+        tn_reject_for_memory(b);
         return NULL;
     }
     const tn_source *source = files->source;
@@ -207,7 +200,7 @@ tn_value *tn_onnx_mark_packed(tn_builder *b, tn_onnx_files *files, tn_value *val
         return NULL;
     void *kept = tn_arena_copy(&files->arena, packing, sizeof *packing);
     if (!kept || !tn_map_put_bytes(&files->packed, &files->arena, &value->id, sizeof value->id, kept))
-        return tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+        return tn_reject_for_memory(b);
     return value;
 }
 
@@ -218,7 +211,7 @@ bool tn_onnx_check_unpacked(tn_builder *b, const tn_onnx_files *files, const tn_
     return !packing || tn_onnx_check_type(b, packing->number, what, name);
 }
 
-/* The elements fill each byte from its low end, wherever the bytes are stored. */
+/* Packed elements are read as bytes, wherever those are stored. */
 tn_value *tn_onnx_initializer(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__Tensor *tensor)
 {
     const tn_onnx_packing *packing = tn_onnx_packed_type(tensor->element_type);
@@ -229,17 +222,11 @@ tn_value *tn_onnx_initializer(tn_builder *b, tn_onnx_files *files, const Tn__Onn
     tn_type type;
     if (!read_type(b, &as_bytes, &type))
         return NULL;
-    int bits = packing->bits, sign = tn_is_signed(packing->dtype) ? 1 << (bits - 1) : 0;
-    int64_t count = tn_element_count(&type), size = (count * bits + 7) / 8;
+    int64_t size = (tn_element_count(&type) * packing->bits + 7) / 8;
     as_bytes.n_dims = 1;
     as_bytes.dims = &size;
     const tn_value *bytes = tn_onnx_tensor(b, files, &as_bytes);
-    void *data = NULL;
-    tn_value *value = bytes ? tn_blank_constant(b, packing->dtype, type.shape, &data) : NULL;
-    for (int64_t i = 0; value && i < count; i++) {
-        int field = ((const uint8_t *)bytes->data)[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1);
-        tn_store_integer(packing->dtype, data, i, (field ^ sign) - sign);
-    }
+    tn_value *value = bytes ? tn_unpacked_constant(b, packing->dtype, type.shape, bytes->data, packing->bits) : NULL;
     return tn_onnx_mark_packed(b, files, value, packing);
 }
 

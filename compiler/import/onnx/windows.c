@@ -91,14 +91,9 @@ static int64_t reach(const tn_window *window, int axis, int64_t positions)
     return (positions - 1) * window->stride[axis] + (window->kernel[axis] - 1) * window->dilation[axis] + 1;
 }
 
-static int64_t read_groups(tn_onnx_op *op)
-{
-    return tn_onnx_has(op, "group") ? tn_onnx_size(op, "group") : 1;
-}
-
 tn_value *tn_onnx_conv(tn_onnx_op *op)
 {
-    tn_conv_attrs conv = {.groups = read_groups(op)};
+    tn_conv_attrs conv = {.groups = tn_onnx_size_or(op, "group", 1)};
     if (!conv.groups || !tn_onnx_read_window(op, op->inputs[1], &conv.window))
         return NULL;
     return tn_conv(op->b, op->inputs[0], op->inputs[1], op->inputs[2], &conv);
@@ -114,7 +109,7 @@ tn_value *tn_onnx_causal_conv(tn_onnx_op *op)
     const int64_t *dims = x->type.shape.dims;
     tn_conv_attrs conv = {tn_unit_window(1, false), dims[1]};
     conv.window.kernel[0] = op->inputs[1]->type.shape.dims[2];
-    conv.window.dilation[0] = tn_onnx_has(op, "dilation") ? tn_onnx_size(op, "dilation") : 1;
+    conv.window.dilation[0] = tn_onnx_size_or(op, "dilation", 1);
     tn_shape history = TN_SHAPE(dims[0], dims[1], reach(&conv.window, 0, 1) - 1);
     past = tn_broadcast(b, past ? past : tn_scalar_like(b, x, 0), history);
     x = tn_concat(b, (tn_value *[]){past, x}, 2, 2);
@@ -152,7 +147,7 @@ tn_value *tn_onnx_conv_transpose(tn_onnx_op *op)
 {
     tn_builder *b = op->b;
     tn_value *weights = op->inputs[1];
-    tn_conv_attrs conv = {.groups = read_groups(op)};
+    tn_conv_attrs conv = {.groups = tn_onnx_size_or(op, "group", 1)};
     if (!conv.groups || !read_window(op, weights, &conv.window) || !read_cropping(op, &conv.window))
         return NULL;
     /* From [in, out / groups, kernel...] to [out, in / groups, kernel...]. */
@@ -208,11 +203,6 @@ tn_value *tn_onnx_average_pool(tn_onnx_op *op)
     return tn_pool(op->b, op->inputs[0], TN_POOL_AVERAGE, &window);
 }
 
-static double read_power(tn_onnx_op *op)
-{
-    return tn_onnx_has(op, "p") ? (double)tn_onnx_size(op, "p") : 2;
-}
-
 static tn_value *magnitudes_to_the(tn_builder *b, tn_value *x, double power)
 {
     return tn_with_scalar(b, TN_FN_POW, tn_unary(b, TN_FN_ABS, x), power);
@@ -221,7 +211,7 @@ static tn_value *magnitudes_to_the(tn_builder *b, tn_value *x, double power)
 tn_value *tn_onnx_lp_pool(tn_onnx_op *op)
 {
     tn_builder *b = op->b;
-    double power = read_power(op), cells = 1;
+    double power = (double)tn_onnx_size_or(op, "p", 2), cells = 1;
     tn_window window;
     if (power == 0 || !tn_onnx_read_window(op, NULL, &window))
         return NULL;
@@ -358,7 +348,7 @@ tn_value *tn_onnx_global_pool(tn_onnx_op *op)
 
 tn_value *tn_onnx_global_lp_pool(tn_onnx_op *op)
 {
-    double power = read_power(op);
+    double power = (double)tn_onnx_size_or(op, "p", 2);
     if (power == 0)
         return NULL;
     tn_value *sum = reduce_spatial(op, TN_REDUCE_SUM, magnitudes_to_the(op->b, op->inputs[0], power));

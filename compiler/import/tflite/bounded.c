@@ -34,10 +34,7 @@ static bool can_read_bounded(const tn_tflite_op *op, tn_tflite_handler *handler)
         return tn_flat_array(op->options, SQUEEZED_AXES, sizeof(int32_t)).count > 0;
     if (handler == tn_tflite_gather)
         return tn_flat_int(op->options, GATHER_BATCH_DIMS) == 0;
-    for (size_t i = 0; i < TN_COUNT(readers); i++)
-        if (readers[i] == handler)
-            return true;
-    return false;
+    return TN_IS_AMONG(handler, readers);
 }
 
 tn_value *tn_tflite_apply_to_sizes(tn_tflite_op *op, tn_tflite_handler *handler)

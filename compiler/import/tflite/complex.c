@@ -18,10 +18,7 @@ static tn_tflite_handler *const takers[] = {
 
 bool tn_tflite_takes_complex(tn_tflite_handler *handler)
 {
-    for (size_t i = 0; i < TN_COUNT(takers); i++)
-        if (handler == takers[i])
-            return true;
-    return false;
+    return TN_IS_AMONG(handler, takers);
 }
 
 /* One part of exp(-2 pi i j k / length), as [j, k]. Rows past `length` are zero, which crops the signal. */

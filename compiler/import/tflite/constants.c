@@ -155,20 +155,6 @@ static tn_value *sparse_constant(tn_builder *b, const tn_tflite_tensor *tensor, 
     return constant;
 }
 
-/* Signed elements, the first in the lowest bits. */
-static tn_value *packed_constant(tn_builder *b, tn_shape shape, const uint8_t *bytes, int bits)
-{
-    void *data = NULL;
-    tn_value *constant = tn_blank_constant(b, TENON_INT8, shape, &data);
-    int64_t count = constant ? tn_element_count(&constant->type) : 0;
-    int sign = 1 << (bits - 1);
-    for (int64_t i = 0; i < count; i++) {
-        int field = bytes[i * bits / 8] >> (i * bits % 8) & (2 * sign - 1);
-        ((int8_t *)data)[i] = (int8_t)((field ^ sign) - sign);
-    }
-    return constant;
-}
-
 /* -1 if the shape is absurd. */
 static int64_t bytes_needed(const tn_shape *shape, int64_t element_bits)
 {
@@ -203,9 +189,7 @@ tn_value *tn_tflite_constant(tn_tflite_model *model, const tn_tflite_tensor *ten
 
     tn_value **shared = &model->buffer_values[index];
     if (packed_bits)
-        return packed_constant(b, type.shape, tn_flat_bytes(bytes), packed_bits);
-    if (type.dtype == TENON_BOOL) /* any byte but 0 is true */
-        return tn_cast(b, tn_constant(b, TENON_UINT8, type.shape, tn_flat_bytes(bytes)), TENON_BOOL);
+        return tn_unpacked_constant(b, type.dtype, type.shape, tn_flat_bytes(bytes), packed_bits);
     if (!*shared || !tn_same_type(&(*shared)->type, &type))
         *shared = tn_constant(b, type.dtype, type.shape, tn_flat_bytes(bytes));
     return *shared;

@@ -53,7 +53,7 @@ static bool begin_flow(const tn_tflite_op *op, flow *f)
         return false;
     f->variables = TN_NEW(&model->arena, tn_tflite_tensor *, model->variables.count);
     if (!f->variables)
-        return tn_reject_as(op->b, TENON_NO_MEMORY, "out of memory");
+        return tn_reject_for_memory(op->b);
     for (size_t i = 0; i < model->variables.count; i++) {
         tn_tflite_tensor *variable = model->variables.items[i];
         if (variable->assigned) {
@@ -208,7 +208,7 @@ tn_value *tn_tflite_var_handle(tn_tflite_op *op)
     tn_tflite_tensor *variable = TN_NEW(&model->arena, tn_tflite_tensor, 1);
     if (!key || !variable || !TN_PUSH(&model->arena, &model->variables, variable) ||
         !tn_map_put(&model->resources, &model->arena, key, handle))
-        return tn_reject_as(op->b, TENON_NO_MEMORY, "out of memory");
+        return tn_reject_for_memory(op->b);
     return handle;
 }
 

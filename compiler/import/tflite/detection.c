@@ -11,7 +11,7 @@
 /* The first `count` rows of x, then zeros up to `size` rows. */
 static tn_value *fixed_rows(tn_builder *b, tn_value *x, tn_value *count, int64_t size)
 {
-    x = tn_select(b, tn_below_count(b, x, 0, count), x, tn_scalar_like(b, x, 0));
+    x = tn_zero_unless(b, tn_below_count(b, x, 0, count), x);
     return tn_resize_axis(b, x, 0, size, NULL);
 }
 

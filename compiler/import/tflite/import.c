@@ -40,7 +40,7 @@ static bool find_entry(tn_builder *b, tn_flat_vector signatures, const char *key
         tn_flat_table signature = tn_flat_table_at(signatures, i);
         const char *own_key = tn_copy_name(b, tn_flat_string(signature, SIGNATURE_KEY));
         if (!TN_PUSH(&b->graph->arena, &b->graph->signatures, own_key))
-            tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+            tn_reject_for_memory(b);
         tn_buffer_format(&keys, "%s'%s'", i ? ", " : "", own_key);
         if (key ? strcmp(key, own_key) == 0 : tn_flat_int(signature, SIGNATURE_SUBGRAPH) == 0)
             *found = (entry){signature, key != NULL};

@@ -94,8 +94,7 @@ tn_value *tn_tflite_reverse_sequence(tn_tflite_op *op)
         return NULL;
     tn_value *steps = tn_iota(b, TENON_INT32, shape->dims[time]);
     tn_value *lengths = tn_unsqueeze(b, tn_cast(b, op->in[1], TENON_INT32), 1);
-    tn_value *mirrored = tn_sub(b, tn_with_scalar(b, TN_FN_SUB, lengths, 1), steps);
-    tn_value *sources = tn_select(b, tn_binary(b, TN_FN_LESS, steps, lengths), mirrored, steps);
+    tn_value *sources = tn_mirrored_steps(b, steps, lengths);
     tn_value *batch_first = tn_move_axis(b, op->in[0], batch, 0);
     return tn_move_axis(b, tn_batch_gather(b, batch_first, sources, time < batch ? time + 1 : time, 1), 0, batch);
 }

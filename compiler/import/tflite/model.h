@@ -5,6 +5,7 @@
 #include "compiler/graph/compose.h"
 #include "compiler/graph/grid.h"
 #include "compiler/graph/ports.h"
+#include "compiler/import/shared.h"
 #include "compiler/import/tflite/flatbuffer.h"
 
 /* The fields of the schema's Tensor. */

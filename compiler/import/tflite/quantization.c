@@ -78,14 +78,6 @@ tn_value *tn_tflite_quantize(tn_builder *b, const tn_tflite_tensor *tensor, tn_v
 
 /* ---- Operators that ignore their inputs' parameters ---- */
 
-static bool is_among(tn_tflite_handler *handler, tn_tflite_handler *const *handlers, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (handlers[i] == handler)
-            return true;
-    return false;
-}
-
 /* Whether it moves, picks or averages stored integers, and pads with its result's zero point. */
 static bool keeps_grid(const tn_tflite_operator *known)
 {
@@ -121,7 +113,7 @@ static bool keeps_grid(const tn_tflite_operator *known)
         return known->variant == TN_FN_MIN || known->variant == TN_FN_MAX;
     if (known->handler == tn_tflite_reduce)
         return known->variant == TN_REDUCE_MIN || known->variant == TN_REDUCE_MAX;
-    return is_among(known->handler, handlers, TN_COUNT(handlers));
+    return TN_IS_AMONG(known->handler, handlers);
 }
 
 /* Whether it takes quantised tensors for plain integers. */
@@ -132,7 +124,7 @@ static bool is_integer_only(const tn_tflite_operator *known)
         tn_tflite_one_hot,    tn_tflite_matrix_diag, tn_tflite_matrix_set_diag, tn_tflite_embedding_lookup};
     if (known->handler == tn_tflite_unary || known->handler == tn_tflite_binary)
         return known->variant == TN_FN_NEG || known->variant == TN_FN_FLOOR_MOD;
-    return is_among(known->handler, handlers, TN_COUNT(handlers));
+    return TN_IS_AMONG(known->handler, handlers);
 }
 
 static bool holds_data(const tn_tflite_op *op, int input, tenon_dtype dtype)
@@ -148,7 +140,7 @@ static bool needs_reals(const tn_tflite_op *op, tn_tflite_handler *handler, teno
     for (int i = 0; i < op->count; i++)
         if (holds_data(op, i, dtype) && !tn_tflite_input(op, i)->value->data)
             return true;
-    return is_among(handler, making_numbers, TN_COUNT(making_numbers));
+    return TN_IS_AMONG(handler, making_numbers);
 }
 
 /* An operator that keeps the grid gets its data as if quantised like its result, so quantising that restores the same

@@ -26,7 +26,7 @@ static void *allocate(tn_tflite_model *model, size_t count, size_t item_size)
 {
     void *items = tn_arena_array(&model->arena, count, item_size);
     if (!items)
-        tn_reject_as(model->b, TENON_NO_MEMORY, "out of memory");
+        tn_reject_for_memory(model->b);
     return items;
 }
 

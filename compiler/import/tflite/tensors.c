@@ -117,7 +117,7 @@ static tn_value *initial_value(tn_tflite_model *model, tn_tflite_tensor *tensor)
     if (!tn_flat_byte(tensor->table, TN_TFLITE_TENSOR_IS_VARIABLE))
         return tn_tflite_constant(model, tensor, (tn_type){dtype, shape, NULL}, type_of(tensor).packed_bits);
     if (!TN_PUSH(&model->arena, &model->variables, tensor))
-        return tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+        return tn_reject_for_memory(b);
     const tn_quant *quant = dtype == TENON_INT8 ? tn_tflite_quant(b, tensor) : NULL;
     tensor->state = tn_add_state(b, tn_filled(b, dtype, shape, quant ? quant->zero_points[0] : 0));
     return tensor->state;
@@ -208,6 +208,6 @@ tn_value *tn_tflite_arrange(const tn_tflite_op *op, tn_value *weights, tn_shape 
     arranged = tn_transpose(op->b, weights, permutation);
     const void *kept_key = tn_arena_copy(&model->arena, key, sizeof key);
     if (!kept_key || !tn_map_put_bytes(&model->arranged_weights, &model->arena, kept_key, sizeof key, arranged))
-        return tn_reject_as(op->b, TENON_NO_MEMORY, "out of memory");
+        return tn_reject_for_memory(op->b);
     return arranged;
 }

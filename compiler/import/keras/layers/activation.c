@@ -8,11 +8,6 @@
 /* What Keras gives a masked position before a softmax. */
 #define MASKED_SCORE (-1e9)
 
-static tn_value *above(tn_builder *b, tn_value *x, double threshold)
-{
-    return tn_binary(b, TN_FN_LESS, tn_scalar_like(b, x, threshold), x);
-}
-
 static tn_value *identity(tn_builder *b, tn_value *x)
 {
     (void)b;
@@ -34,11 +29,6 @@ static tn_value *log_softmax(tn_builder *b, tn_value *x)
     return tn_softmax(b, x, -1, true);
 }
 
-static tn_value *mish(tn_builder *b, tn_value *x)
-{
-    return tn_mul(b, x, tn_unary(b, TN_FN_TANH, tn_unary(b, TN_FN_SOFTPLUS, x)));
-}
-
 static tn_value *log_sigmoid(tn_builder *b, tn_value *x)
 {
     return tn_unary(b, TN_FN_NEG, tn_unary(b, TN_FN_SOFTPLUS, tn_unary(b, TN_FN_NEG, x)));
@@ -56,7 +46,7 @@ static tn_value *soft_shrink(tn_builder *b, tn_value *x)
 
 static tn_value *hard_shrink(tn_builder *b, tn_value *x)
 {
-    return tn_select(b, above(b, tn_unary(b, TN_FN_ABS, x), 0.5), x, tn_scalar_like(b, x, 0));
+    return tn_zero_unless(b, tn_above(b, tn_unary(b, TN_FN_ABS, x), 0.5), x);
 }
 
 static tn_value *squareplus(tn_builder *b, tn_value *x)
@@ -70,7 +60,7 @@ static tn_value *sparse_plus(tn_builder *b, tn_value *x)
 {
     tn_value *ramp = tn_activation(b, TN_FN_HARD_SIGMOID, x, 0.5f, 0.5f);
 
-    return tn_select(b, above(b, x, 1), x, tn_mul(b, ramp, ramp));
+    return tn_select(b, tn_above(b, x, 1), x, tn_mul(b, ramp, ramp));
 }
 
 static tn_value *glu(tn_builder *b, tn_value *x)
@@ -123,7 +113,7 @@ static const activation activations[] = {
     {"selu", .compose = selu},
     {"softmax softmax_v2", .compose = softmax},
     {"log_softmax log_softmax_v2", .compose = log_softmax},
-    {"mish", .compose = mish},
+    {"mish", .compose = tn_mish},
     {"log_sigmoid", .compose = log_sigmoid},
     {"tanh_shrink", .compose = tanh_shrink},
     {"soft_shrink", .compose = soft_shrink},
@@ -204,7 +194,7 @@ tn_value *tn_keras_softmax(tn_builder *b, tn_value *x, uint32_t axes, tn_value *
         tn_value *powers = tn_unary(b, TN_FN_EXP, tn_sub(b, x, tn_reduce(b, TN_REDUCE_MAX, x, axes, true)));
         shares = tn_div(b, powers, tn_reduce(b, TN_REDUCE_SUM, powers, axes, true));
     }
-    return mask && zero_masked ? tn_keras_zero_where_not(b, mask, shares) : shares;
+    return mask && zero_masked ? tn_zero_unless(b, mask, shares) : shares;
 }
 
 /* ---- Layers ---- */
@@ -225,7 +215,7 @@ static tn_value *relu(tn_keras_call *call, tn_value *x)
     if (threshold == 0)
         return tn_clamp(b, tn_activation(b, TN_FN_LEAKY_RELU, x, (float)slope, 0), -INFINITY, ceiling);
     tn_value *kept = isinf(ceiling) ? x : tn_clamp(b, x, 0, ceiling);
-    return tn_select(b, above(b, x, threshold), kept, tn_affine(b, x, slope, -slope * threshold));
+    return tn_select(b, tn_above(b, x, threshold), kept, tn_affine(b, x, slope, -slope * threshold));
 }
 
 static tn_value *leaky_relu(tn_keras_call *call, tn_value *x)
@@ -242,7 +232,7 @@ static tn_value *elu(tn_keras_call *call, tn_value *x)
 
 static tn_value *thresholded_relu(tn_keras_call *call, tn_value *x)
 {
-    return tn_keras_zero_where_not(call->b, above(call->b, x, tn_keras_real(call, "theta", 1)), x);
+    return tn_zero_unless(call->b, tn_above(call->b, x, tn_keras_real(call, "theta", 1)), x);
 }
 
 static tn_value *prelu(tn_keras_call *call, tn_value *x)

@@ -326,7 +326,7 @@ static tn_value *attention(tn_keras_call *call, tn_value *query)
     if (asks_for(call, "return_attention_scores"))
         tn_keras_add_result(call, shares, NULL);
     tn_value *mixed = tn_matmul(b, shares, inputs[1].value, NULL);
-    return inputs[0].mask ? tn_keras_zero_where_not(b, tn_unsqueeze(b, inputs[0].mask, -1), mixed) : mixed;
+    return inputs[0].mask ? tn_zero_unless(b, tn_unsqueeze(b, inputs[0].mask, -1), mixed) : mixed;
 }
 
 static const tn_keras_weight_spec multi_head_weights[] = {

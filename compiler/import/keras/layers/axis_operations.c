@@ -1,7 +1,6 @@
 /* The operations between layers that combine elements along axes. They are named as in math_operations.c. */
 #include "compiler/import/keras/call.h"
 
-#include <float.h>
 #include <math.h>
 
 /* Added to a kind of reduction in a variant. */
@@ -36,13 +35,8 @@ static tn_value *reduce(tn_keras_call *call, tn_value *x)
 /* The variant asks for the standard deviation. */
 static tn_value *variance(tn_keras_call *call, tn_value *x)
 {
-    tn_builder *b = call->b;
-    uint32_t axes = reduced_axes(call, x);
-    tn_value *centered = tn_sub(b, x, tn_reduce(b, TN_REDUCE_MEAN, x, axes, true));
-    tn_value *mean =
-        tn_reduce(b, TN_REDUCE_MEAN, tn_mul(b, centered, centered), axes, tn_keras_flag(call, "keepdims", false));
-
-    return call->layer->type->variant ? tn_unary(b, TN_FN_SQRT, mean) : mean;
+    x = tn_variance(call->b, x, reduced_axes(call, x), tn_keras_flag(call, "keepdims", false));
+    return call->layer->type->variant ? tn_unary(call->b, TN_FN_SQRT, x) : x;
 }
 
 static tn_value *l2_normalize(tn_keras_call *call, tn_value *x)
@@ -52,13 +46,7 @@ static tn_value *l2_normalize(tn_keras_call *call, tn_value *x)
 
 static tn_value *log_sum_exp(tn_keras_call *call, tn_value *x)
 {
-    tn_builder *b = call->b;
-    uint32_t axes = reduced_axes(call, x);
-    bool keep_dims = tn_keras_flag(call, "keepdims", false);
-    tn_value *peak = tn_clamp(b, tn_reduce(b, TN_REDUCE_MAX, x, axes, true), -FLT_MAX, FLT_MAX);
-    tn_value *sum = tn_reduce(b, TN_REDUCE_SUM, tn_unary(b, TN_FN_EXP, tn_sub(b, x, peak)), axes, keep_dims);
-
-    return sum ? tn_add(b, tn_unary(b, TN_FN_LOG, sum), tn_reshape(b, peak, sum->type.shape)) : NULL;
+    return tn_log_sum_exp(call->b, x, reduced_axes(call, x), tn_keras_flag(call, "keepdims", false));
 }
 
 /* Over several axes an order names a norm of matrices, of which only the default is that of the elements. */

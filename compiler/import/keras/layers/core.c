@@ -9,11 +9,6 @@ tn_value *tn_keras_identity(tn_keras_call *call, tn_value *x)
     return x;
 }
 
-tn_value *tn_keras_zero_where_not(tn_builder *b, tn_value *keep, tn_value *x)
-{
-    return tn_select(b, keep, x, tn_scalar_like(b, x, 0));
-}
-
 static tn_value *differs_from(tn_builder *b, tn_value *x, double number)
 {
     return tn_unary(b, TN_FN_NOT, tn_with_scalar(b, TN_FN_EQUAL, x, number));
@@ -62,7 +57,7 @@ static tn_value *masking(tn_keras_call *call, tn_value *x)
     tn_value *differs = differs_from(b, x, tn_keras_real(call, "mask_value", 0));
     tn_value *keep = tn_reduce(b, TN_REDUCE_MAX, differs, 1u << (tn_keras_rank(x) - 1), true);
     call->mask = tn_squeeze(b, keep, -1);
-    return tn_keras_zero_where_not(b, keep, x);
+    return tn_zero_unless(b, keep, x);
 }
 
 /* Replaces the first `count` axes by `leading`. */

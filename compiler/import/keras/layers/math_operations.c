@@ -106,27 +106,14 @@ static tn_value *logarithm(tn_keras_call *call, tn_value *x)
     return tn_with_scalar(call->b, TN_FN_DIV, tn_unary(call->b, TN_FN_LOG, x), log(call->layer->type->variant));
 }
 
-/* Near 0, where adding 1 would lose the digits of x, the two below use identities that add nothing small. */
-static tn_value *near_zero(tn_builder *b, tn_value *x, tn_value *near, tn_value *far)
-{
-    return tn_select(b, tn_with_scalar(b, TN_FN_LESS, tn_unary(b, TN_FN_ABS, x), 0.5), near, far);
-}
-
 static tn_value *log_one_plus(tn_keras_call *call, tn_value *x)
 {
-    tn_builder *b = call->b;
-    tn_value *half = tn_unary(b, TN_FN_ATANH, tn_div(b, x, tn_with_scalar(b, TN_FN_ADD, x, 2)));
-
-    return near_zero(b, x, tn_add(b, half, half), tn_unary(b, TN_FN_LOG, tn_with_scalar(b, TN_FN_ADD, x, 1)));
+    return tn_log_one_plus(call->b, x);
 }
 
 static tn_value *exp_minus_one(tn_keras_call *call, tn_value *x)
 {
-    tn_builder *b = call->b;
-    tn_value *power = tn_unary(b, TN_FN_EXP, x), *half = tn_with_scalar(b, TN_FN_MUL, x, 0.5);
-    tn_value *near = tn_mul(b, tn_unary(b, TN_FN_TANH, half), tn_with_scalar(b, TN_FN_ADD, power, 1));
-
-    return near_zero(b, x, near, tn_with_scalar(b, TN_FN_SUB, power, 1));
+    return tn_exp_minus_one(call->b, x);
 }
 
 static tn_value *round_to_whole(tn_keras_call *call, tn_value *x)

@@ -111,8 +111,7 @@ static tn_value *multiply(tn_keras_call *call, tn_value *x)
         masked += mask != NULL;
     }
     tn_value *product = fold(call, values);
-    return masked == call->inputs.count ? tn_keras_zero_where_not(b, tn_unsqueeze(b, call->mask, -1), product)
-                                        : product;
+    return masked == call->inputs.count ? tn_zero_unless(b, tn_unsqueeze(b, call->mask, -1), product) : product;
 }
 
 /* A masked operand gives way to the other one. */

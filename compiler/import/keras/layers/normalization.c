@@ -72,8 +72,7 @@ static tn_value *layer_normalization(tn_keras_call *call, tn_value *x)
         return normalize(call, x, true, epsilon);
     /* Despite its name, this option divides by the standard deviation. */
     uint32_t axes = own_axes(call, x);
-    tn_value *centered = tn_sub(b, x, tn_reduce(b, TN_REDUCE_MEAN, x, axes, true));
-    tn_value *variance = tn_reduce(b, TN_REDUCE_MEAN, tn_mul(b, centered, centered), axes, true);
+    tn_value *variance = tn_variance(b, x, axes, true);
     return scale_and_shift(call, tn_mul(b, x, inverse_root(b, variance, epsilon)), axes);
 }
 
@@ -85,7 +84,7 @@ static tn_value *rms_normalization(tn_keras_call *call, tn_value *x)
 /* The mean of the elements that the mask keeps, or 0 if it keeps none. */
 static tn_value *masked_mean(tn_builder *b, tn_value *x, tn_value *mask, uint32_t axes)
 {
-    tn_value *sum = tn_reduce(b, TN_REDUCE_SUM, tn_keras_zero_where_not(b, mask, x), axes, true);
+    tn_value *sum = tn_reduce(b, TN_REDUCE_SUM, tn_zero_unless(b, mask, x), axes, true);
     tn_value *count = tn_reduce(b, TN_REDUCE_SUM, tn_cast(b, mask, TENON_FLOAT32), axes, true);
 
     return tn_div(b, sum, tn_with_scalar(b, TN_FN_MAX, count, 1));

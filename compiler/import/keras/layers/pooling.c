@@ -48,7 +48,7 @@ static tn_value *sequence_average(tn_keras_call *call, tn_value *x)
     if (!call->inputs.items[0].mask)
         return global_average(call, x);
     tn_value *mask = tn_unsqueeze(b, call->inputs.items[0].mask, tn_keras_channels_last(call) ? 2 : 1);
-    return tn_div(b, reduce_space(call, tn_keras_zero_where_not(b, mask, x), TN_REDUCE_SUM),
+    return tn_div(b, reduce_space(call, tn_zero_unless(b, mask, x), TN_REDUCE_SUM),
                   reduce_space(call, tn_cast(b, mask, TENON_FLOAT32), TN_REDUCE_SUM));
 }
 

@@ -140,7 +140,7 @@ static bool run_direction(direction *d, tn_value *x, tn_value *mask)
     while (keep && tn_keras_rank(keep) < tn_keras_rank(output))
         keep = tn_unsqueeze(b, keep, -1);
     if (keep)
-        output = tn_keras_zero_where_not(b, keep, output);
+        output = tn_zero_unless(b, keep, output);
     d->output = whole ? swap_time(call, output) : output;
     return d->output != NULL;
 }
