@@ -1,5 +1,5 @@
 /* Sampling an image at positions that are computed. A grid's coordinates run from -1 to 1, the last axis's first. */
-#include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/windows.h"
 
 typedef enum padding {
     ZEROS,

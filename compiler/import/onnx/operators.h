@@ -82,13 +82,18 @@ typedef struct tn_onnx_bytes {
 /* The matrix product of the real numbers that x and y stand for, plus an optional bias. */
 tn_value *tn_onnx_scaled_product(tn_onnx_op *op, tn_onnx_bytes x, tn_onnx_bytes y, tn_value *bias);
 
-/* The padded window of a convolution or, without weights, of a pool over input 0. */
-bool tn_onnx_read_window(tn_onnx_op *op, const tn_value *weights, tn_window *window);
-
 /* ---- Handlers ---- */
+
+/* activations.c */
+tn_onnx_handler tn_onnx_celu, tn_onnx_clip, tn_onnx_elu, tn_onnx_geglu, tn_onnx_gelu, tn_onnx_hard_sigmoid,
+    tn_onnx_leaky_relu, tn_onnx_mish, tn_onnx_prelu, tn_onnx_relu, tn_onnx_selu, tn_onnx_shrink, tn_onnx_swiglu,
+    tn_onnx_swish, tn_onnx_thresholded_relu;
 
 /* attention.c */
 tn_onnx_handler tn_onnx_attention, tn_onnx_rotary_embedding;
+
+/* bounded.c */
+tn_onnx_handler tn_onnx_compress, tn_onnx_non_max_suppression, tn_onnx_nonzero;
 
 /* constants.c */
 tn_onnx_handler tn_onnx_constant, tn_onnx_constant_of_shape, tn_onnx_element_count, tn_onnx_eye_like, tn_onnx_range,
@@ -97,15 +102,10 @@ tn_onnx_handler tn_onnx_constant, tn_onnx_constant_of_shape, tn_onnx_element_cou
 /* control.c */
 tn_onnx_handler tn_onnx_if;
 
-/* loops.c */
-tn_onnx_handler tn_onnx_loop, tn_onnx_scan;
-
 /* elementwise.c */
-tn_onnx_handler tn_onnx_binary, tn_onnx_bit_shift, tn_onnx_cast, tn_onnx_cast_like, tn_onnx_celu, tn_onnx_clip,
-    tn_onnx_dropout, tn_onnx_elu, tn_onnx_expm1, tn_onnx_geglu, tn_onnx_gelu, tn_onnx_hard_sigmoid, tn_onnx_identity,
-    tn_onnx_is_inf, tn_onnx_is_nan, tn_onnx_leaky_relu, tn_onnx_log1p, tn_onnx_mean, tn_onnx_mish, tn_onnx_mod,
-    tn_onnx_pow, tn_onnx_prelu, tn_onnx_reciprocal, tn_onnx_relu, tn_onnx_selu, tn_onnx_shrink, tn_onnx_swapped_binary,
-    tn_onnx_swiglu, tn_onnx_swish, tn_onnx_thresholded_relu, tn_onnx_unary, tn_onnx_variadic, tn_onnx_where;
+tn_onnx_handler tn_onnx_binary, tn_onnx_bit_shift, tn_onnx_cast, tn_onnx_cast_like, tn_onnx_dropout, tn_onnx_expm1,
+    tn_onnx_identity, tn_onnx_is_inf, tn_onnx_is_nan, tn_onnx_log1p, tn_onnx_mean, tn_onnx_mod, tn_onnx_pow,
+    tn_onnx_reciprocal, tn_onnx_swapped_binary, tn_onnx_unary, tn_onnx_variadic, tn_onnx_where;
 
 /* fused.c */
 tn_onnx_handler tn_onnx_bias_gelu, tn_onnx_dynamic_quantize_matmul, tn_onnx_embed_layer_norm, tn_onnx_fused_conv,
@@ -122,9 +122,22 @@ tn_onnx_handler tn_onnx_affine_grid, tn_onnx_deform_conv, tn_onnx_grid_sample, t
 tn_onnx_handler tn_onnx_gather, tn_onnx_gather_elements, tn_onnx_gather_nd, tn_onnx_one_hot, tn_onnx_reverse_sequence,
     tn_onnx_scatter_elements, tn_onnx_scatter_nd, tn_onnx_tensor_scatter, tn_onnx_trilu;
 
+/* loops.c */
+tn_onnx_handler tn_onnx_loop, tn_onnx_scan;
+
+/* losses.c */
+tn_onnx_handler tn_onnx_cross_entropy_loss, tn_onnx_likelihood_loss;
+
 /* normalization.c */
 tn_onnx_handler tn_onnx_batch_norm, tn_onnx_group_norm, tn_onnx_instance_norm, tn_onnx_layer_norm, tn_onnx_lp_norm,
     tn_onnx_lrn, tn_onnx_mean_variance_norm;
+
+/* pools.c */
+tn_onnx_handler tn_onnx_average_pool, tn_onnx_global_lp_pool, tn_onnx_global_pool, tn_onnx_lp_pool, tn_onnx_max_pool,
+    tn_onnx_max_unpool;
+
+/* products.c */
+tn_onnx_handler tn_onnx_einsum, tn_onnx_gemm, tn_onnx_grouped_matmul, tn_onnx_matmul;
 
 /* qlinear.c */
 tn_onnx_handler tn_onnx_conv_integer, tn_onnx_matmul_integer, tn_onnx_qgemm, tn_onnx_qlinear_binary,
@@ -137,9 +150,8 @@ tn_onnx_handler tn_onnx_dequantize_linear, tn_onnx_dynamic_quantize, tn_onnx_qua
 tn_onnx_handler tn_onnx_recurrent;
 
 /* reductions.c */
-tn_onnx_handler tn_onnx_arg_reduce, tn_onnx_cross_entropy_loss, tn_onnx_cumsum, tn_onnx_einsum, tn_onnx_gemm,
-    tn_onnx_grouped_matmul, tn_onnx_likelihood_loss, tn_onnx_matmul, tn_onnx_reduce, tn_onnx_reduce_sum_of,
-    tn_onnx_softmax, tn_onnx_top_k;
+tn_onnx_handler tn_onnx_arg_reduce, tn_onnx_cumsum, tn_onnx_reduce, tn_onnx_reduce_sum_of, tn_onnx_softmax,
+    tn_onnx_top_k;
 
 /* resize.c */
 tn_onnx_handler tn_onnx_resize, tn_onnx_upsample;
@@ -155,12 +167,11 @@ tn_onnx_handler tn_onnx_center_crop_pad, tn_onnx_concat, tn_onnx_depth_to_space,
 /* signal.c */
 tn_onnx_handler tn_onnx_cosine_window, tn_onnx_dft, tn_onnx_mel_weights, tn_onnx_stft;
 
-/* windows.c */
-tn_onnx_handler tn_onnx_average_pool, tn_onnx_causal_conv, tn_onnx_col_to_image, tn_onnx_conv, tn_onnx_conv_transpose,
-    tn_onnx_global_lp_pool, tn_onnx_global_pool, tn_onnx_lp_pool, tn_onnx_max_pool, tn_onnx_max_unpool;
+/* unique.c */
+tn_onnx_handler tn_onnx_unique;
 
-/* bounded.c, unique.c */
-tn_onnx_handler tn_onnx_non_max_suppression, tn_onnx_nonzero, tn_onnx_compress, tn_onnx_unique;
+/* windows.c */
+tn_onnx_handler tn_onnx_causal_conv, tn_onnx_col_to_image, tn_onnx_conv, tn_onnx_conv_transpose;
 
 /* Calls the handler, or if a size depends on the data, a form of it that honours that; or refuses the node. */
 tn_value *tn_onnx_apply_to_sizes(tn_onnx_op *op, tn_onnx_handler *handler);

@@ -67,7 +67,7 @@ bool tn_onnx_open_subgraph(tn_onnx_op *op, const char *attribute, int input_coun
 bool tn_onnx_import_subgraph(const tn_onnx_subgraph *subgraph, tn_value *const *inputs, tn_value **outputs);
 void tn_onnx_close_subgraph(tn_onnx_subgraph *subgraph);
 
-/* In control.c. */
+/* In functions.c. */
 const char *tn_onnx_function_key(tn_onnx_importer *importer, const char *domain, const char *name,
                                  const char *overload);
 tn_value *tn_onnx_call(tn_onnx_op *op, const Tn__Onnx__Function *function);

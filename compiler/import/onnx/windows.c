@@ -1,5 +1,5 @@
-/* Convolutions and pools. */
-#include "compiler/import/onnx/operators.h"
+/* Windows, and the convolutions that slide them. */
+#include "compiler/import/onnx/windows.h"
 
 #include <inttypes.h>
 
@@ -59,8 +59,7 @@ static bool read_steps(tn_onnx_op *op, int spatial, tn_window *window)
     return true;
 }
 
-/* A window over input 0, before automatic padding. Its kernel is that of the weights, if there are any. */
-static bool read_window(tn_onnx_op *op, const tn_value *weights, tn_window *window)
+bool tn_onnx_read_bare_window(tn_onnx_op *op, const tn_value *weights, tn_window *window)
 {
     int rank = op->inputs[0]->type.shape.rank;
     if (!tn_onnx_rank(op, 0, 3, TN_MAX_RANK) || !read_steps(op, rank - 2, window))
@@ -81,12 +80,11 @@ static bool read_window(tn_onnx_op *op, const tn_value *weights, tn_window *wind
 bool tn_onnx_read_window(tn_onnx_op *op, const tn_value *weights, tn_window *window)
 {
     auto_pad mode = read_auto_pad(op);
-    return read_window(op, weights, window) &&
+    return tn_onnx_read_bare_window(op, weights, window) &&
            (mode < SAME_UPPER || tn_pad_same(op->b, window, op->inputs[0], mode == SAME_LOWER));
 }
 
-/* How many cells `positions` windows reach across. */
-static int64_t reach(const tn_window *window, int axis, int64_t positions)
+int64_t tn_onnx_reach(const tn_window *window, int axis, int64_t positions)
 {
     return (positions - 1) * window->stride[axis] + (window->kernel[axis] - 1) * window->dilation[axis] + 1;
 }
@@ -110,7 +108,7 @@ tn_value *tn_onnx_causal_conv(tn_onnx_op *op)
     tn_conv_attrs conv = {tn_unit_window(1, false), dims[1]};
     conv.window.kernel[0] = op->inputs[1]->type.shape.dims[2];
     conv.window.dilation[0] = tn_onnx_size_or(op, "dilation", 1);
-    tn_shape history = TN_SHAPE(dims[0], dims[1], reach(&conv.window, 0, 1) - 1);
+    tn_shape history = TN_SHAPE(dims[0], dims[1], tn_onnx_reach(&conv.window, 0, 1) - 1);
     past = tn_broadcast(b, past ? past : tn_scalar_like(b, x, 0), history);
     x = tn_concat(b, (tn_value *[]){past, x}, 2, 2);
     tn_onnx_set_output(op, 1, tn_narrow(b, x, 2, dims[2], history.dims[2]));
@@ -134,7 +132,7 @@ static bool read_cropping(tn_onnx_op *op, tn_window *window)
             window->pad_after[i] -= extra[i];
             continue;
         }
-        int64_t input = op->inputs[0]->type.shape.dims[2 + i], full = reach(window, i, input);
+        int64_t input = op->inputs[0]->type.shape.dims[2 + i], full = tn_onnx_reach(window, i, input);
         int64_t size = shape.count ? sizes[i] : input * window->stride[i];
         int64_t excess = full + extra[i] > size ? full + extra[i] - size : 0;
         window->pad_before[i] = mode == SAME_UPPER ? excess / 2 : excess - excess / 2;
@@ -148,7 +146,7 @@ tn_value *tn_onnx_conv_transpose(tn_onnx_op *op)
     tn_builder *b = op->b;
     tn_value *weights = op->inputs[1];
     tn_conv_attrs conv = {.groups = tn_onnx_size_or(op, "group", 1)};
-    if (!conv.groups || !read_window(op, weights, &conv.window) || !read_cropping(op, &conv.window))
+    if (!conv.groups || !tn_onnx_read_bare_window(op, weights, &conv.window) || !read_cropping(op, &conv.window))
         return NULL;
     /* From [in, out / groups, kernel...] to [out, in / groups, kernel...]. */
     tn_shape shape = weights->type.shape;
@@ -160,76 +158,12 @@ tn_value *tn_onnx_conv_transpose(tn_onnx_op *op)
     return tn_conv_transpose(b, op->inputs[0], weights, op->inputs[2], &conv);
 }
 
-/* Sets the far pads that ceil_mode calls for. A last window that would start in the padding is dropped. */
-static void apply_ceil_mode(tn_onnx_op *op, tn_window *window)
-{
-    if (!tn_onnx_flag(op, "ceil_mode", false))
-        return;
-    for (int i = 0; i < window->spatial; i++) {
-        int64_t stride = window->stride[i], end = window->pad_before[i] + op->inputs[0]->type.shape.dims[2 + i];
-        int64_t slack = end + window->pad_after[i] - reach(window, i, 1);
-        if (slack <= -stride)
-            continue; /* no window fits, which the builder reports */
-        int64_t positions = (slack + stride - 1) / stride + 1;
-        bool dropped = (positions - 1) * stride >= end;
-        int64_t needed = reach(window, i, positions - dropped) - end;
-        if (!dropped || window->pad_after[i] >= needed + stride)
-            window->pad_after[i] = needed > 0 ? needed : 0;
-    }
-}
-
-/* Averages with the pads of `counted` taking part as zeros. */
-static tn_value *average_with_pads(tn_builder *b, tn_value *x, tn_window window, const tn_window *counted)
-{
-    tn_pad_attrs pad = {.mode = TN_PAD_CONSTANT};
-    for (int i = 0; i < window.spatial; i++) {
-        pad.before[2 + i] = window.pad_before[i];
-        pad.after[2 + i] = counted->pad_after[i] < window.pad_after[i] ? counted->pad_after[i] : window.pad_after[i];
-        window.pad_before[i] = 0;
-        window.pad_after[i] -= pad.after[2 + i];
-    }
-    return tn_pool(b, tn_pad(b, x, &pad, NULL), TN_POOL_AVERAGE, &window);
-}
-
-tn_value *tn_onnx_average_pool(tn_onnx_op *op)
-{
-    tn_window declared;
-    if (!tn_onnx_read_window(op, NULL, &declared))
-        return NULL;
-    tn_window window = declared;
-    apply_ceil_mode(op, &window);
-    if (tn_onnx_flag(op, "count_include_pad", false))
-        return average_with_pads(op->b, op->inputs[0], window, &declared);
-    return tn_pool(op->b, op->inputs[0], TN_POOL_AVERAGE, &window);
-}
-
-static tn_value *magnitudes_to_the(tn_builder *b, tn_value *x, double power)
-{
-    return tn_with_scalar(b, TN_FN_POW, tn_unary(b, TN_FN_ABS, x), power);
-}
-
-tn_value *tn_onnx_lp_pool(tn_onnx_op *op)
-{
-    tn_builder *b = op->b;
-    double power = (double)tn_onnx_size_or(op, "p", 2), cells = 1;
-    tn_window window;
-    if (power == 0 || !tn_onnx_read_window(op, NULL, &window))
-        return NULL;
-    apply_ceil_mode(op, &window);
-    for (int i = 0; i < window.spatial; i++)
-        cells *= (double)window.kernel[i];
-    tn_value *mean = average_with_pads(b, magnitudes_to_the(b, op->inputs[0], power), window, &window);
-    return tn_with_scalar(b, TN_FN_POW, tn_with_scalar(b, TN_FN_MUL, mean, cells), 1 / power);
-}
-
-/* For each position and tap, [positions, taps], the row-major index of the cell that it reads, or a negative number
- * in the padding. */
-static tn_value *window_cells(tn_builder *b, const tn_window *window, const int64_t *sizes)
+tn_value *tn_onnx_window_cells(tn_builder *b, const tn_window *window, const int64_t *sizes)
 {
     tn_value *cells = tn_scalar(b, TENON_INT64, 0), *inside = tn_scalar(b, TENON_BOOL, 1);
     int rank = 2 * window->spatial;
     for (int i = 0; i < window->spatial; i++) {
-        int64_t slack = window->pad_before[i] + sizes[i] + window->pad_after[i] - reach(window, i, 1);
+        int64_t slack = window->pad_before[i] + sizes[i] + window->pad_after[i] - tn_onnx_reach(window, i, 1);
         if (slack < 0)
             return tn_reject(b, "the window is larger than the padded image");
         tn_value *starts = tn_iota(b, TENON_INT64, slack / window->stride[i] + 1);
@@ -245,64 +179,6 @@ static tn_value *window_cells(tn_builder *b, const tn_window *window, const int6
     return cells ? tn_onnx_as_matrix(b, cells, window->spatial) : NULL;
 }
 
-/* Where in x each maximum is: the first cell of its window that holds it. */
-static tn_value *maxima_indices(tn_builder *b, tn_value *x, tn_value *maxima, const tn_window *window,
-                                bool column_major)
-{
-    const tn_shape *shape = &x->type.shape;
-    int64_t planes = tn_shape_product(shape, 0, 2), area = tn_shape_product(shape, 2, shape->rank);
-    tn_value *cells = window_cells(b, window, shape->dims + 2);
-    tn_value *candidates = tn_gather(b, tn_onnx_as_matrix(b, x, 2), cells, 1);
-    tn_value *lower = tn_binary(b, TN_FN_LESS, candidates, tn_reshape(b, maxima, TN_SHAPE(planes, -1, 1)));
-    tn_value *losing = tn_binary(b, TN_FN_OR, lower, tn_with_scalar(b, TN_FN_LESS, cells, 0));
-    tn_value *last = tn_scalar(b, TENON_INT64, (double)area - 1);
-    tn_value *indices = tn_reduce(b, TN_REDUCE_MIN, tn_select(b, losing, last, cells), 1U << 2, false);
-    if (column_major) {
-        tn_shape reversed = {.rank = window->spatial}, back = reversed;
-        for (int i = 0; i < window->spatial; i++) {
-            back.dims[i] = window->spatial - 1 - i;
-            reversed.dims[i] = shape->dims[2 + back.dims[i]];
-        }
-        tn_value *numbering = tn_transpose(b, tn_reshape(b, tn_iota(b, TENON_INT64, area), reversed), back);
-        indices = tn_gather(b, tn_reshape(b, numbering, TN_SHAPE(area)), indices, 0);
-    }
-    tn_value *plane_starts = tn_with_scalar(b, TN_FN_MUL, tn_iota(b, TENON_INT64, planes), (double)area);
-    return tn_reshape(b, tn_add(b, indices, tn_unsqueeze(b, plane_starts, 1)), maxima->type.shape);
-}
-
-tn_value *tn_onnx_max_pool(tn_onnx_op *op)
-{
-    tn_window window;
-    if (!tn_onnx_read_window(op, NULL, &window))
-        return NULL;
-    apply_ceil_mode(op, &window);
-    bool column_major = tn_onnx_flag(op, "storage_order", false);
-    tn_value *maxima = tn_pool(op->b, op->inputs[0], TN_POOL_MAX, &window);
-    if (maxima && tn_onnx_wants(op, 1))
-        op->outputs[1] = maxima_indices(op->b, op->inputs[0], maxima, &window, column_major);
-    return maxima;
-}
-
-tn_value *tn_onnx_max_unpool(tn_onnx_op *op)
-{
-    tn_builder *b = op->b;
-    tn_value *x = op->inputs[0];
-    tn_shape shape = x->type.shape, given;
-    tn_window window;
-    if (!read_window(op, NULL, &window))
-        return NULL;
-    for (int i = 0; i < window.spatial; i++)
-        shape.dims[2 + i] = reach(&window, i, shape.dims[2 + i]) - window.pad_before[i] - window.pad_after[i];
-    if (op->inputs[2] && !tn_require_list(b, op->inputs[2], "output_shape", &given))
-        return NULL;
-    /* ONNX's reference and ONNX Runtime disagree on which of the two shapes the indices then refer to. */
-    if (op->inputs[2] && !tn_same_shape(&given, &shape))
-        return tn_refuse(b, "an output_shape other than %s is not supported", tn_shape_text(&shape).text);
-    tn_value *zeros = tn_reshape(b, tn_broadcast(b, tn_scalar_like(b, x, 0), shape), TN_SHAPE(-1));
-    tn_value *indices = tn_reshape(b, op->inputs[1], TN_SHAPE(-1, 1));
-    return tn_reshape(b, tn_scatter_nd(b, zeros, indices, tn_reshape(b, x, TN_SHAPE(-1)), TN_SCATTER_REPLACE), shape);
-}
-
 tn_value *tn_onnx_col_to_image(tn_onnx_op *op)
 {
     tn_builder *b = op->b;
@@ -315,7 +191,7 @@ tn_value *tn_onnx_col_to_image(tn_onnx_op *op)
         !copy_sizes(b, "block_shape", block, window.spatial, 1, window.kernel))
         return NULL;
     shape.rank = 2 + window.spatial;
-    tn_value *cells = tn_transpose(b, window_cells(b, &window, shape.dims + 2), TN_SHAPE(1, 0));
+    tn_value *cells = tn_transpose(b, tn_onnx_window_cells(b, &window, shape.dims + 2), TN_SHAPE(1, 0));
     if (!cells)
         return NULL;
     int64_t taps = cells->type.shape.dims[0], positions = cells->type.shape.dims[1];
@@ -332,25 +208,4 @@ tn_value *tn_onnx_col_to_image(tn_onnx_op *op)
     tn_value *updates = tn_transpose(b, tn_reshape(b, op->inputs[0], TN_SHAPE(-1, taps * positions)), TN_SHAPE(1, 0));
     rows = tn_scatter_nd(b, rows, tn_reshape(b, cells, TN_SHAPE(-1, 1)), updates, TN_SCATTER_ADD);
     return tn_reshape(b, tn_transpose(b, tn_python_slice(b, rows, 0, 0, -1, 1), TN_SHAPE(1, 0)), shape);
-}
-
-static tn_value *reduce_spatial(tn_onnx_op *op, tn_reduce_kind kind, tn_value *x)
-{
-    if (!tn_onnx_rank(op, 0, 2, TN_MAX_RANK))
-        return NULL;
-    return tn_reduce(op->b, kind, x, tn_onnx_axes_from(2, op->inputs[0]->type.shape.rank), true);
-}
-
-tn_value *tn_onnx_global_pool(tn_onnx_op *op)
-{
-    return reduce_spatial(op, (tn_reduce_kind)op->variant, op->inputs[0]);
-}
-
-tn_value *tn_onnx_global_lp_pool(tn_onnx_op *op)
-{
-    double power = (double)tn_onnx_size_or(op, "p", 2);
-    if (power == 0)
-        return NULL;
-    tn_value *sum = reduce_spatial(op, TN_REDUCE_SUM, magnitudes_to_the(op->b, op->inputs[0], power));
-    return tn_with_scalar(op->b, TN_FN_POW, sum, 1 / power);
 }

@@ -1,4 +1,4 @@
-/* Calls of subgraphs, and resource variables. Subgraphs pass stored values, not dequantised ones. */
+/* Calls of subgraphs. Subgraphs pass stored values, not dequantised ones. */
 #include "compiler/graph/control.h"
 #include "compiler/import/tflite/operators.h"
 
@@ -194,47 +194,5 @@ tn_value *tn_tflite_call_once(tn_tflite_op *op)
             !variable->read_only)
             variable->value = variable->state = tn_add_state(op->b, variable->value);
     }
-    return NULL;
-}
-
-tn_value *tn_tflite_var_handle(tn_tflite_op *op)
-{
-    tn_tflite_model *model = op->model;
-    const char *key = tn_tflite_variable_key(model, op->options);
-    tn_value *handle = key ? tn_map_get(&model->resources, key) : NULL;
-    if (handle)
-        return handle;
-    handle = tn_scalar(op->b, TENON_INT32, (double)model->variables.count);
-    tn_tflite_tensor *variable = TN_NEW(&model->arena, tn_tflite_tensor, 1);
-    if (!key || !variable || !TN_PUSH(&model->arena, &model->variables, variable) ||
-        !tn_map_put(&model->resources, &model->arena, key, handle))
-        return tn_reject_for_memory(op->b);
-    return handle;
-}
-
-static tn_tflite_tensor *find_variable(const tn_tflite_op *op)
-{
-    int64_t handle;
-    if (!tn_require_integer(op->b, op->in[0], "the variable's handle", &handle))
-        return NULL;
-    if (handle >= 0 && (uint64_t)handle < op->model->variables.count)
-        return op->model->variables.items[handle];
-    tn_reject(op->b, "its first input is not a variable's handle");
-    return NULL;
-}
-
-tn_value *tn_tflite_read_variable(tn_tflite_op *op)
-{
-    const tn_tflite_tensor *variable = find_variable(op);
-    if (variable && !variable->assigned && !tn_tflite_failed(op->model))
-        return tn_reject(op->b, "the variable has not been given a value");
-    return variable ? variable->value : NULL;
-}
-
-tn_value *tn_tflite_assign_variable(tn_tflite_op *op)
-{
-    tn_tflite_tensor *variable = find_variable(op);
-    if (variable)
-        tn_tflite_assign(variable, tn_tflite_integers(op, 1));
     return NULL;
 }

@@ -135,6 +135,10 @@ tn_flat_vector tn_tflite_buffer(tn_tflite_model *model, size_t index);
 /* `packed_bits` is 0 unless several elements share a byte. */
 tn_value *tn_tflite_constant(tn_tflite_model *model, const tn_tflite_tensor *tensor, tn_type type, int packed_bits);
 
+/* ---- sparse.c ---- */
+
+tn_value *tn_tflite_sparse_constant(tn_builder *b, const tn_tflite_tensor *tensor, tn_type type, tn_flat_vector values);
+
 /* ---- subgraph.c ---- */
 
 /* Counts work, since loops and tables that the file shares can ask for far more than its size suggests. */

@@ -113,8 +113,7 @@ tn_tflite_handler tn_tflite_dilate, tn_tflite_reduce_window, tn_tflite_stablehlo
 
 /* ---- variables.c ---- */
 
-/* What names the variable of a VAR_HANDLE with these options; NULL when memory runs out. */
-const char *tn_tflite_variable_key(tn_tflite_model *model, tn_flat_table options);
+tn_tflite_handler tn_tflite_var_handle, tn_tflite_read_variable, tn_tflite_assign_variable;
 
 /* Sets `read_only` of the variables that only the initialiser, which has just run, assigns to. */
 void tn_tflite_mark_read_only(tn_tflite_model *model, int32_t initializer);
@@ -140,7 +139,6 @@ bool tn_tflite_require_symmetric_filter(const tn_tflite_op *op);
 
 /* ---- control.c ---- */
 
-tn_tflite_handler tn_tflite_if, tn_tflite_while, tn_tflite_composite, tn_tflite_call_once, tn_tflite_var_handle,
-    tn_tflite_read_variable, tn_tflite_assign_variable;
+tn_tflite_handler tn_tflite_if, tn_tflite_while, tn_tflite_composite, tn_tflite_call_once;
 
 #endif

@@ -1,7 +1,8 @@
-/* Finds the resource variables that keep their initial values, and so can be constants. */
+/* Resource variables. */
 #include "compiler/import/tflite/operators.h"
 
-const char *tn_tflite_variable_key(tn_tflite_model *model, tn_flat_table options)
+/* What names the variable of a VAR_HANDLE with these options; NULL when memory runs out. */
+static const char *variable_key(tn_tflite_model *model, tn_flat_table options)
 {
     enum {
         CONTAINER,
@@ -11,6 +12,50 @@ const char *tn_tflite_variable_key(tn_tflite_model *model, tn_flat_table options
     return tn_arena_format(&model->arena, "%zu:%s%s", strlen(container), container,
                            tn_flat_string(options, SHARED_NAME));
 }
+
+tn_value *tn_tflite_var_handle(tn_tflite_op *op)
+{
+    tn_tflite_model *model = op->model;
+    const char *key = variable_key(model, op->options);
+    tn_value *handle = key ? tn_map_get(&model->resources, key) : NULL;
+    if (handle)
+        return handle;
+    handle = tn_scalar(op->b, TENON_INT32, (double)model->variables.count);
+    tn_tflite_tensor *variable = TN_NEW(&model->arena, tn_tflite_tensor, 1);
+    if (!key || !variable || !TN_PUSH(&model->arena, &model->variables, variable) ||
+        !tn_map_put(&model->resources, &model->arena, key, handle))
+        return tn_reject_for_memory(op->b);
+    return handle;
+}
+
+static tn_tflite_tensor *find_variable(const tn_tflite_op *op)
+{
+    int64_t handle;
+    if (!tn_require_integer(op->b, op->in[0], "the variable's handle", &handle))
+        return NULL;
+    if (handle >= 0 && (uint64_t)handle < op->model->variables.count)
+        return op->model->variables.items[handle];
+    tn_reject(op->b, "its first input is not a variable's handle");
+    return NULL;
+}
+
+tn_value *tn_tflite_read_variable(tn_tflite_op *op)
+{
+    const tn_tflite_tensor *variable = find_variable(op);
+    if (variable && !variable->assigned && !tn_tflite_failed(op->model))
+        return tn_reject(op->b, "the variable has not been given a value");
+    return variable ? variable->value : NULL;
+}
+
+tn_value *tn_tflite_assign_variable(tn_tflite_op *op)
+{
+    tn_tflite_tensor *variable = find_variable(op);
+    if (variable)
+        tn_tflite_assign(variable, tn_tflite_integers(op, 1));
+    return NULL;
+}
+
+/* ---- Variables that keep their initial values, and so can be constants ---- */
 
 /* The place in `per_tensor` for an operator's first input or output, or NULL. */
 static tn_value **first_place(const tn_tflite_subgraph *subgraph, tn_flat_vector list, tn_value **per_tensor)
@@ -31,7 +76,7 @@ static bool find_assignments(tn_tflite_model *model, tn_tflite_subgraph *subgrap
             break; /* another signature, which is not compiled */
         if (known.handler == tn_tflite_var_handle) {
             tn_value **handle = first_place(subgraph, op.outputs, handles);
-            const char *key = tn_tflite_variable_key(model, op.options);
+            const char *key = variable_key(model, op.options);
             if (handle && key)
                 *handle = tn_map_get(&model->resources, key);
         } else if (known.handler == tn_tflite_assign_variable) {
