@@ -9,10 +9,10 @@ target_link_libraries(fuzz_support PUBLIC tenon_compiler)
 if(TENON_FUZZ)
   target_compile_options(tenon_compiler PRIVATE -fsanitize=fuzzer-no-link)
   target_compile_options(tenon_runtime PRIVATE -fsanitize=fuzzer-no-link)
-  # The unrolled kernels keep only AddressSanitizer: with the rest, Clang takes many minutes over each file.
+  # Coverage of inner loops would cost much and show nothing. The macro, which only GCC defines, stops their unrolling.
   file(GLOB kernels ${PROJECT_SOURCE_DIR}/runtime/kernels/*/*.c)
   set_property(SOURCE ${kernels} TARGET_DIRECTORY tenon_runtime APPEND PROPERTY COMPILE_OPTIONS
-               -fno-sanitize=fuzzer-no-link,undefined)
+               -fno-sanitize=fuzzer-no-link -D__SANITIZE_ADDRESS__)
 endif()
 
 file(GLOB targets CONFIGURE_DEPENDS targets/*.c)
