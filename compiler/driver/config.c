@@ -1,11 +1,9 @@
 #include "compiler/driver/config.h"
 
-#include "compiler/config/input_params.h"
 #include "compiler/data/folder.h"
 #include "compiler/driver/blame.h"
 #include "compiler/driver/boundary.h"
 #include "compiler/driver/bytes.h"
-#include "compiler/driver/quantize.h"
 #include "tenon/data.h"
 
 #include <math.h>
@@ -13,15 +11,6 @@
 
 /* Past this, a sigmoid is within 1/2900 of 0 or 1. */
 #define SIGMOID_SPAN 8
-
-typedef struct tn_config {
-    tn_config_file file;
-    tn_input_params params;
-    const char *model_path;
-    tenon_options options; /* the caller's, without --config and the preprocessing; the arena is this struct's own */
-    bool wants_samples;
-    tn_name_list samples; /* NAME=PATH for each input */
-} tn_config;
 
 static tenon_status read_config(const tenon_options *options, bool wants_model, tn_config *config, tenon_error *error)
 {
@@ -191,59 +180,31 @@ static tenon_status choose_sample(tn_config *config, const tn_port *input, const
     return *operand ? TENON_OK : tn_out_of_memory(error);
 }
 
-static tenon_status choose_samples(tn_config *config, const tn_graph *graph, tenon_error *error)
+tenon_status tn_choose_config_samples(tn_config *config, const tn_graph *graph, const char *const **samples,
+                                      tenon_error *error)
 {
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        if (!TN_PUSH(config->file.arena, &config->samples, NULL))
-            return tn_out_of_memory(error);
-        TN_TRY(choose_sample(config, &graph->inputs.items[i], &config->samples.items[i], error));
-    }
-    return TENON_OK;
+    const char **operands = TN_NEW(config->file.arena, const char *, graph->inputs.count);
+    tenon_status status = operands ? TENON_OK : tn_out_of_memory(error);
+    for (size_t i = 0; i < graph->inputs.count && status == TENON_OK; i++)
+        status = choose_sample(config, &graph->inputs.items[i], &operands[i], error);
+    *samples = operands;
+    return tn_blame_input(status, config->file.path, error);
 }
 
-/* ---- Pipelines ---- */
+/* ---- The whole file ---- */
 
-static tenon_status load(const char *path, const tenon_options *options, tn_config *config, tn_model *model,
-                         tenon_error *error)
+tenon_status tn_import_by_config(const char *path, const tenon_options *options, tn_config *config, tn_model *model,
+                                 tenon_error *error)
 {
     TN_TRY(tn_blame_input(read_config(options, !path, config, error), options->config, error));
     config->model_path = path ? path : config->params.model.path;
     TN_TRY(tn_import_model(config->model_path, &config->options, model, error));
-    TN_TRY(tn_blame_input(configure(config, options, &model->graph, error), options->config, error));
-    if (config->wants_samples)
-        TN_TRY(tn_blame_input(choose_samples(config, &model->graph, error), options->config, error));
-    return tn_quantize_model(model, &config->options, error);
+    return tn_blame_input(configure(config, options, &model->graph, error), options->config, error);
 }
 
-tenon_status tn_quantize_by_config(const char *path, const tenon_options *options, tn_model *model, tenon_error *error)
+void tn_config_free(tn_config *config)
 {
-    tn_config config = {0};
-    tenon_status status = load(path, options, &config, model, error);
-    tn_arena_free(&config.options.arena);
-    return status;
-}
-
-tenon_status tn_simulate_by_config(const tn_simulation_job *given, const tenon_options *options, tenon_bytes **json,
-                                   tenon_bytes **html, tenon_error *error)
-{
-    *json = NULL;
-    if (html)
-        *html = NULL;
-    if (given->quantized_path)
-        return tn_fail(error, TENON_BAD_ARGUMENT, "give either a quantised model or the option 'config', not both");
-    tn_config config = {.wants_samples = !given->input_count};
-    tn_model model = {0};
-    tenon_status status = load(given->float_path, options, &config, &model, error);
-    tn_simulation_job job = {config.model_path, &model, NULL, given->inputs, given->input_count};
-    if (config.wants_samples) {
-        job.inputs = config.samples.items;
-        job.input_count = config.samples.count;
-    }
-    if (status == TENON_OK)
-        status = tn_simulate(&job, &config.options, json, html, error);
-    tn_model_free(&model);
-    tn_arena_free(&config.options.arena);
-    return status;
+    tn_arena_free(&config->options.arena);
 }
 
 tenon_status tenon_config_model(const char *config_path, tenon_bytes **model_path, tenon_error *error)
@@ -253,6 +214,6 @@ tenon_status tenon_config_model(const char *config_path, tenon_bytes **model_pat
     tenon_status status = read_config(&(tenon_options){.config = config_path}, true, &config, error);
     if (status == TENON_OK)
         tn_buffer_format(&text, "%s", config.params.model.path);
-    tn_arena_free(&config.options.arena);
+    tn_config_free(&config);
     return tn_deliver(tn_blame_input(status, config_path, error), &text, model_path, error);
 }

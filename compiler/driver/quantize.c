@@ -142,11 +142,22 @@ bool tn_wants_quantization(const tenon_options *options)
            settings->io_type;
 }
 
+static tenon_status quantize_by_config(const char *path, const tenon_options *options, tn_model *model,
+                                       tenon_error *error)
+{
+    tn_config config = {0};
+    tenon_status status = tn_import_by_config(path, options, &config, model, error);
+    if (status == TENON_OK)
+        status = tn_quantize_model(model, &config.options, error);
+    tn_config_free(&config);
+    return status;
+}
+
 tenon_status tn_load_quantized_model(const char *path, const tenon_options *options, tn_model *model,
                                      tenon_error *error)
 {
     if (options->config)
-        return tn_quantize_by_config(path, options, model, error);
+        return quantize_by_config(path, options, model, error);
     TN_TRY(tn_import_model(path, options, model, error));
     return tn_quantize_model(model, options, error);
 }

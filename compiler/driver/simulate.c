@@ -3,6 +3,7 @@
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/config.h"
 #include "compiler/driver/probe.h"
+#include "compiler/driver/quantize.h"
 #include "compiler/driver/simulate_pair.h"
 #include "compiler/graph/copy.h"
 #include "compiler/passes/passes.h"
@@ -299,8 +300,8 @@ static void free_simulation(simulation *s)
     tn_close_model_pair(&s->pair);
 }
 
-tenon_status tn_simulate(const tn_simulation_job *job, const tenon_options *options, tenon_bytes **json,
-                         tenon_bytes **html, tenon_error *error)
+static tenon_status report(const tn_simulation_job *job, const tenon_options *options, tenon_bytes **json,
+                           tenon_bytes **html, tenon_error *error)
 {
     simulation s = {.options = tn_options_or_defaults(options)};
     tn_buffer text = {0}, page = {0};
@@ -320,12 +321,37 @@ tenon_status tn_simulate(const tn_simulation_job *job, const tenon_options *opti
     return status;
 }
 
+/* Quantises the model as the config says, and runs it on the file's simulator images if the job has no inputs. */
+static tenon_status report_by_config(tn_simulation_job job, const tenon_options *options, tn_config *config,
+                                     tn_model *model, tenon_bytes **json, tenon_bytes **html, tenon_error *error)
+{
+    if (job.quantized_path)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "give either a quantised model or the option 'config', not both");
+    TN_TRY(tn_import_by_config(job.float_path, options, config, model, error));
+    if (!job.input_count) {
+        TN_TRY(tn_choose_config_samples(config, &model->graph, &job.inputs, error));
+        job.input_count = model->graph.inputs.count;
+    }
+    TN_TRY(tn_quantize_model(model, &config->options, error));
+    job.float_path = config->model_path;
+    job.quantized = model;
+    return report(&job, &config->options, json, html, error);
+}
+
 tenon_status tenon_simulate(const char *float_path, const char *quantized_path, const char *const *inputs,
                             size_t input_count, const tenon_options *options, tenon_bytes **json, tenon_bytes **html,
                             tenon_error *error)
 {
     tn_simulation_job job = {float_path, NULL, quantized_path, inputs, input_count};
-    if (options && options->config)
-        return tn_simulate_by_config(&job, options, json, html, error);
-    return tn_simulate(&job, options, json, html, error);
+    if (!options || !options->config)
+        return report(&job, options, json, html, error);
+    *json = NULL;
+    if (html)
+        *html = NULL;
+    tn_config config = {0};
+    tn_model model = {0};
+    tenon_status status = report_by_config(job, options, &config, &model, json, html, error);
+    tn_model_free(&model);
+    tn_config_free(&config);
+    return status;
 }

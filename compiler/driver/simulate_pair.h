@@ -2,9 +2,17 @@
 #ifndef TN_DRIVER_SIMULATE_PAIR_H
 #define TN_DRIVER_SIMULATE_PAIR_H
 
-#include "compiler/driver/simulate.h"
+#include "compiler/driver/model.h"
 #include "compiler/simulate/compare.h"
 #include "tenon/data.h"
+
+typedef struct tn_simulation_job {
+    const char *float_path;
+    const tn_model *quantized;  /* optimised, and not fused; or NULL, and: */
+    const char *quantized_path; /* a model or a bundle */
+    const char *const *inputs;  /* each a PATH, or NAME=PATH */
+    size_t input_count;
+} tn_simulation_job;
 
 typedef struct tn_simulated_model {
     const char *label;

@@ -3,19 +3,6 @@
 
 #include <stdlib.h>
 
-tenon_status tn_plan_quantization(tn_quantizer *q)
-{
-    TN_TRY(tn_list_stages(q));
-    tn_place_integers(q);
-    tn_trace_channels(q);
-    TN_TRY(tn_find_extremes(q));
-    if (tn_find_unlike_parts(q))
-        tn_place_integers(q); /* this only takes tensors away */
-    TN_TRY(tn_equalize(q));
-    TN_TRY(tn_choose_scales(q));
-    return tn_fit_products(q);
-}
-
 bool tn_is_quantized_graph(const tn_graph *graph)
 {
     return tn_graph_has(graph, TN_OP_QUANTIZE) || tn_graph_has(graph, TN_OP_DEQUANTIZE) ||

@@ -171,7 +171,7 @@ void tn_emit_stage(const tn_quantizer *q, tn_builder *b, const tn_stage *stage, 
 /* Replaces the nodes of `target`, which is the float graph or a copy of it. */
 tenon_status tn_emit_graph(const tn_quantizer *q, tn_graph *target);
 
-/* ---- quantize.c and search.c ---- */
+/* ---- plan.c and search.c ---- */
 
 /* Takes every decision. */
 tenon_status tn_plan_quantization(tn_quantizer *q);
