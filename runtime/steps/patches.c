@@ -11,7 +11,8 @@
 #define L1_BYTES ((size_t)24 * 1024)
 #define SHORT_CHUNK_PIXELS 48
 
-uint64_t tn_filter_words(const tn_conv_layout *conv, size_t input_bytes)
+/* The 32-bit words in one filter's packed weights. */
+static uint64_t filter_words(const tn_conv_layout *conv, size_t input_bytes)
 {
     uint64_t taps = tn_run_taps(conv), run_bytes = tn_times(tn_times(taps, conv->group_inputs), input_bytes);
     return taps ? tn_times(tn_times(conv->rows.kernel, conv->columns.kernel / taps), (run_bytes + 3) / 4) : 0;
@@ -21,7 +22,7 @@ uint64_t tn_check_conv_layout(tn_checker *c, const tn_conv_layout *conv, size_t 
 {
     uint64_t inputs = tn_times(conv->groups, conv->group_inputs), outputs = tn_times(conv->groups, conv->group_outputs);
     uint64_t pixels = tn_check_window(c, &conv->rows, &conv->columns, &conv->x, conv->batch, inputs, input_bytes);
-    uint64_t words = tn_filter_words(conv, input_bytes), cell_bytes = tn_times(conv->group_inputs, input_bytes);
+    uint64_t words = filter_words(conv, input_bytes), cell_bytes = tn_times(conv->group_inputs, input_bytes);
     tn_check_packed(c, conv->weights, conv->bias, conv->groups, conv->group_outputs, words);
     tn_check_result(c, &conv->y, pixels, outputs, result_bytes);
     if (conv->staged_rows) {
@@ -114,7 +115,7 @@ static tn_product product_over(const tn_convolution *v, const band *source, size
         .run = (size_t)s->group_inputs * tn_run_taps(s),
         .outer_stride = s->rows.kernel > 1 ? source->row_stride * (ptrdiff_t)s->rows.dilation : 0,
         .inner_stride = s->columns.kernel > 1 ? source->pixel_stride * (ptrdiff_t)s->columns.dilation : 0,
-        .weights = (const uint32_t *)tn_at(v->task, s->weights) + place * (size_t)tn_filter_words(s, v->input_bytes),
+        .weights = (const uint32_t *)tn_at(v->task, s->weights) + place * (size_t)filter_words(s, v->input_bytes),
         .bias = (const uint32_t *)tn_at(v->task, s->bias) + place,
         .y_stride = s->y.stride,
     };
@@ -156,7 +157,7 @@ static void run_band(const tn_convolution *v, tn_range pixels, size_t group, tn_
     chunk.product.offsets = offsets;
     chunk.product.column_end = columns.end;
 
-    bool cached = chunk.columns * tn_filter_words(s, v->input_bytes) * sizeof(uint32_t) <= CACHED_WEIGHT_BYTES;
+    bool cached = chunk.columns * filter_words(s, v->input_bytes) * sizeof(uint32_t) <= CACHED_WEIGHT_BYTES;
     bool small = (s->group_inputs * v->input_bytes + chunk.columns * v->result_bytes) * TN_MAX_CHUNK_PIXELS <= L1_BYTES;
     size_t most = cached && !small ? tn_min(SHORT_CHUNK_PIXELS, TN_MAX_CHUNK_PIXELS) : TN_MAX_CHUNK_PIXELS;
     for (chunk.pixel = pixels.first; chunk.pixel < pixels.end; chunk.pixel += chunk.pixels) {

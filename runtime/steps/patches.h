@@ -13,9 +13,6 @@
 /* Checks the input and the output, and sets the scratch size and the cost. Returns the number of output pixels. */
 uint64_t tn_check_conv_layout(tn_checker *c, const tn_conv_layout *conv, size_t input_bytes, size_t result_bytes);
 
-/* The 32-bit words in one filter's packed weights. */
-uint64_t tn_filter_words(const tn_conv_layout *conv, size_t input_bytes);
-
 /* Some pixels and some columns of one group. The product has its input, weights, bias, output and last column set. */
 typedef struct tn_chunk {
     tn_product product;
