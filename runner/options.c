@@ -1,6 +1,6 @@
 /* The options of tenon/compiler.h, of which only the limits and the key apply without the compiler. */
 #include "compiler/base/limits.h"
-#include "compiler/driver/within.h"
+#include "compiler/data/within.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -84,7 +84,7 @@ static tenon_status failure(const reader *r, tenon_error *error)
         return tn_over_limit(error, r->limits, TN_LIMIT_UNPACKED_BYTES, "the archive unpacks to too much");
     if (r->refused_bytes)
         return tn_over_limit(error, r->limits, TN_LIMIT_EXPANDED_BYTES,
-                             "the archive unpacks to too much beyond %d times its size", TN_FREE_EXPANSION);
+                             "unpacking the archive takes " TN_EXPANDS_TOO_FAR);
     const char *reason = archive_error_string(r->archive);
     return tn_fail(error, TENON_BAD_MODEL, "the archive is damaged, incomplete or not a tar.gz or zip (%s)",
                    reason ? reason : "it ends too soon");

@@ -19,6 +19,7 @@ static char *add_chunk(tn_arena *arena, size_t size)
         return NULL;
     chunk->next = arena->chunks;
     arena->chunks = chunk;
+    arena->bytes += size;
     return (char *)chunk->data;
 }
 

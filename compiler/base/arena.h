@@ -10,6 +10,7 @@ typedef struct tn_arena {
     struct tn_arena_chunk *chunks;
     char *next;
     size_t left;
+    size_t bytes; /* taken from the heap */
 } tn_arena;
 
 /* Zeroed, and aligned for any type. A count of 0 still gives a pointer. */

@@ -21,6 +21,20 @@ void tn_set_error(tenon_error *error, tenon_status status, const char *format, .
     va_end(arguments);
 }
 
+void tn_set_system_error(tenon_error *error, int number, const char *format, ...)
+{
+    tenon_error action;
+    va_list arguments;
+    va_start(arguments, format);
+    tn_set_error_v(&action, TENON_IO_ERROR, format, arguments);
+    va_end(arguments);
+    if (number == ENOMEM)
+        tn_set_error(error, TENON_NO_MEMORY, "%s: out of memory", action.message);
+    else
+        tn_set_error(error, TENON_IO_ERROR, "%s: %s", action.message, strerror(number));
+    errno = number; /* the macro may read it again */
+}
+
 void tn_prefix_error(tenon_error *error, const char *format, ...)
 {
     if (!error)

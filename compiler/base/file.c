@@ -21,7 +21,7 @@ enum {
 
 static tenon_status system_failure(const char *action, const char *path, tenon_error *error)
 {
-    return tn_fail(error, TENON_IO_ERROR, "cannot %s '%s': %s", action, path, strerror(errno));
+    return tn_system_failure(error, errno, "cannot %s '%s'", action, path);
 }
 
 ssize_t tn_read_fully(int descriptor, void *bytes, size_t size)

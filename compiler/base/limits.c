@@ -18,7 +18,6 @@ static const struct limit {
     [TN_LIMIT_UNPACKED_BYTES] = {"unpacked-bytes", 4 * GIBI, 0},
     [TN_LIMIT_EXPANDED_BYTES] = {"expanded-bytes", 128 * MEBI, 0},
     [TN_LIMIT_CONFIG_BYTES] = {"config-bytes", 16 * MEBI, GIBI}, /* json-c counts in int */
-    [TN_LIMIT_JSON_VALUES] = {"json-values", 2000000, 0},
     [TN_LIMIT_NESTING] = {"nesting", TN_MAX_NESTING, TN_MAX_NESTING},
     [TN_LIMIT_LOOP_NESTING] = {"loop-nesting", 8, 8}, /* a body is built a few times for each loop around it */
     [TN_LIMIT_RANK] = {"rank", TENON_MAX_RANK, TENON_MAX_RANK},

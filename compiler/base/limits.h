@@ -21,7 +21,6 @@ typedef enum tn_limit_id {
     TN_LIMIT_UNPACKED_BYTES,
     TN_LIMIT_EXPANDED_BYTES, /* see tn_expands_too_far */
     TN_LIMIT_CONFIG_BYTES,
-    TN_LIMIT_JSON_VALUES,
     TN_LIMIT_NESTING,
     TN_LIMIT_LOOP_NESTING,
     TN_LIMIT_RANK,
@@ -53,6 +52,7 @@ static inline bool tn_exceeds(const tenon_limits *limits, tn_limit_id id, uint64
 /* Whether `made` bytes are too many to have come from `stored` ones. Compression, narrow types and copies explain a
  * factor of TN_FREE_EXPANSION, and the limit is on the rest: so a small file is refused while it has cost little. */
 #define TN_FREE_EXPANSION 16
+#define TN_EXPANDS_TOO_FAR "too much memory beyond 16 times the size of its file"
 bool tn_expands_too_far(const tenon_limits *limits, uint64_t stored, uint64_t made);
 
 /* Takes the NAME=VALUE of --limit. */

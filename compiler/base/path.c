@@ -29,7 +29,7 @@ tenon_status tn_open_to_read(const char *path, int *descriptor, tenon_error *err
         return tn_fail(error, TENON_IO_ERROR, "cannot read '%s': it is a device, not a file", path);
     *descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (*descriptor < 0)
-        return tn_fail(error, TENON_IO_ERROR, "cannot read '%s': %s", path, strerror(errno));
+        return tn_system_failure(error, errno, "cannot read '%s'", path);
     /* Files are ready at once. After this, reading a pipe waits only while it has a writer. */
     while (poll(&(struct pollfd){.fd = *descriptor, .events = POLLIN}, 1, PIPE_PATIENCE_MS) < 0 && errno == EINTR)
         continue;
@@ -105,7 +105,7 @@ tenon_status tn_make_folders(const char *path, size_t *old_length, tenon_error *
         if (failure == EEXIST)
             *old_length = length;
         else if (failure)
-            return tn_fail(error, TENON_IO_ERROR, "cannot create the folder '%s': %s", path, strerror(failure));
+            return tn_system_failure(error, failure, "cannot create the folder '%s'", path);
     }
     return TENON_OK;
 }

@@ -1,6 +1,8 @@
 #include "compiler/config/fields.h"
 
 #include "compiler/base/file.h"
+#include "compiler/base/json_size.h"
+#include "compiler/base/limits.h"
 #include "compiler/base/text.h"
 
 #include <json.h>
@@ -262,14 +264,18 @@ static tenon_status load(const tn_config_file *file, tn_buffer *contents, json_o
     TN_TRY(tn_read_config_text(file->path, file->limits, contents, error));
     if (memchr(contents->data, 0, contents->size))
         return tn_fail(error, TENON_BAD_MODEL, "this is not JSON text in UTF-8; if it is UTF-16, save it as UTF-8");
+    if (tn_expands_too_far(file->limits, contents->size, tn_parsed_json_bytes(contents->data)))
+        return tn_over_limit(error, file->limits, TN_LIMIT_EXPANDED_BYTES,
+                             "parsing the JSON takes " TN_EXPANDS_TOO_FAR);
     tn_buffer_format(contents, "\n"); /* ends a comment on the last line */
     if (contents->failed)
         return tn_out_of_memory(error);
     const char *text = contents->data;
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         text += strlen(BYTE_ORDER_MARK);
-    if (parse(text, JSON_TOKENER_STRICT, root, NULL) == TENON_OK)
-        return TENON_OK;
+    tenon_status strictly = parse(text, JSON_TOKENER_STRICT, root, NULL);
+    if (strictly != TENON_BAD_MODEL)
+        return strictly == TENON_OK ? TENON_OK : tn_out_of_memory(error);
     TN_TRY(parse(text, 0, root, error));
     tn_warn_config(file, "comments, trailing commas and the like are not standard JSON; other tools may refuse them");
     return TENON_OK;

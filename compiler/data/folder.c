@@ -22,7 +22,7 @@ static bool is_sample_name(const char *name)
 
 static tenon_status unreadable(const char *folder, tenon_error *error)
 {
-    return tn_fail(error, TENON_IO_ERROR, "cannot read the folder '%s': %s", folder, strerror(errno));
+    return tn_system_failure(error, errno, "cannot read the folder '%s'", folder);
 }
 
 static tenon_status collect(DIR *listing, const char *folder, tn_arena *arena, tn_paths *paths, tenon_error *error)

@@ -23,7 +23,7 @@ struct tenon_npy_writer {
 
 static tenon_status write_failure(const tenon_npy_writer *writer, tenon_error *error)
 {
-    return tn_fail(error, TENON_IO_ERROR, "cannot write '%s': %s", writer->path, strerror(errno));
+    return tn_system_failure(error, errno, "cannot write '%s'", writer->path);
 }
 
 static void format_header(tn_buffer *header, tenon_dtype dtype, uint32_t rank, const int64_t *dims)

@@ -1,8 +1,8 @@
 #include "compiler/driver/keys.h"
 
 #include "compiler/base/file.h"
+#include "compiler/data/within.h"
 #include "compiler/driver/blame.h"
-#include "compiler/driver/within.h"
 #include "runtime/format/bundle.h"
 
 #include <string.h>
@@ -59,11 +59,9 @@ tenon_status tenon_open_bundle_bytes(const tenon_bytes *bytes, const tenon_optio
     *bundle = NULL;
     tn_key key = {0};
     tenon_status status = tn_load_key(tn_options_or_defaults(options), &key, error);
-    if (status == TENON_OK) {
-        tenon_open_options open = tn_open_options(&key);
-        status = tenon_bundle_open_memory(tenon_bytes_data(bytes), tenon_bytes_size(bytes), &open, bundle, error);
-        status = advise_key(status, &key, error);
-    }
+    if (status == TENON_OK)
+        status =
+            advise_key(tn_open_bytes_within(bytes, &key, tenon_options_limits(options), bundle, error), &key, error);
     tn_wipe_key(&key);
     return status;
 }

@@ -35,10 +35,10 @@ static tenon_status read_input_settings(const tenon_options *options, input_sett
     return TENON_OK;
 }
 
-static tenon_status build_graph(const tn_model_file *file, const tenon_options *options, const tn_bindings *bindings,
+static tenon_status build_graph(tn_model_file *file, const tenon_options *options, const tn_bindings *bindings,
                                 tn_graph *graph, tenon_error *error)
 {
-    tn_builder b = {.graph = graph, .error = error, .bindings = bindings};
+    tn_builder b = {.graph = graph, .error = error, .bindings = bindings, .growth = &file->growth};
     tn_source source = file->source;
     source.signature = options->signature;
     if (source.signature && file->framework->import != tn_import_tflite)
@@ -51,8 +51,7 @@ static tenon_status build_graph(const tn_model_file *file, const tenon_options *
     return tn_apply_boundary_options(graph, options, error);
 }
 
-static tenon_status import_file(const tn_model_file *file, const tenon_options *options, tn_model *model,
-                                tenon_error *error)
+static tenon_status import_file(tn_model_file *file, const tenon_options *options, tn_model *model, tenon_error *error)
 {
     model->framework = file->framework;
     model->goal = options->goal;
@@ -61,6 +60,8 @@ static tenon_status import_file(const tn_model_file *file, const tenon_options *
     input_settings settings = {0};
     tenon_status status =
         model->label.failed ? tn_out_of_memory(error) : read_input_settings(options, &settings, error);
+    for (size_t i = 0; status == TENON_OK && i < settings.arrays.count; i++)
+        file->growth.stored_bytes += settings.arrays.items[i]->bytes;
     tn_bindings bindings = {settings.bindings.items, settings.bindings.count, options->open_batch, options->open_size};
     if (status == TENON_OK)
         status = build_graph(file, options, &bindings, &model->graph, error);

@@ -182,6 +182,7 @@ tenon_status tn_open_model_file(const char *path, const tn_framework *wanted, tn
     if (stat(path, &about) == 0 && S_ISDIR(about.st_mode))
         TN_TRY(choose_model(file, wanted, find_in_folder, error));
     TN_TRY(tn_blame_input(tn_read_file(file->path, file->limits, &file->bytes, error), NULL, error));
+    file->growth.stored_bytes = file->bytes.size;
     const uint8_t *data = (const uint8_t *)file->bytes.data;
     if (tn_looks_like_tar(data, file->bytes.size) || tn_looks_like_zip(data, file->bytes.size))
         TN_TRY(choose_model(file, wanted, find_in_archive, error));

@@ -3,12 +3,15 @@
 #define TN_DRIVER_SOURCE_H
 
 #include "compiler/driver/formats.h"
+#include "compiler/graph/growth.h"
 
 typedef struct tn_model_file {
     const tenon_limits *limits;
     tn_source source; /* for the importer; points back here, so the struct must not move */
     const tn_framework *framework;
     const char *label; /* how messages name the model: its path, or "ARCHIVE (MEMBER)" */
+
+    tn_growth growth; /* for the builder */
 
     tn_arena arena;
     const char *path;              /* on disk, or within the archive */

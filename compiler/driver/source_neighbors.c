@@ -72,8 +72,11 @@ tenon_status tn_read_beside(void *context, const char *relative_path, tn_buffer 
         (!file->archive.size && realpath(path, real) && !is_beside_model(file, real)))
         return tn_fail(error, TENON_BAD_MODEL, "the model refers to '%s', which lies outside its folder",
                        relative_path);
-    return file->archive.size ? read_from_archive(file, path, contents, error)
-                              : tn_read_file(path, file->limits, contents, error);
+    if (file->archive.size)
+        return read_from_archive(file, path, contents, error);
+    TN_TRY(tn_read_file(path, file->limits, contents, error));
+    file->growth.stored_bytes += contents->size;
+    return TENON_OK;
 }
 
 typedef struct neighbors {
@@ -113,7 +116,7 @@ tenon_status tn_list_beside(void *context, tn_buffer *names, tenon_error *error)
     const char *path = tn_arena_format(&file->arena, "%.*s.", length, file->path);
     DIR *folder = path ? opendir(path) : NULL;
     if (!folder)
-        return tn_fail(error, TENON_IO_ERROR, "cannot list the model's folder");
+        return tn_system_failure(error, errno, "cannot list the model's folder");
     for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder))
         list_neighbor(&found, entry->d_name);
     closedir(folder);

@@ -1,16 +1,10 @@
 /* The one path by which an operator enters a graph: infer, then skip it, fold it or append it. */
 #include "compiler/base/limits.h"
 #include "compiler/graph/bounded.h"
-#include "compiler/graph/evaluate.h"
-#include "compiler/graph/ops/definition.h"
+#include "compiler/graph/fold.h"
 #include "compiler/graph/regions.h"
 #include "compiler/graph/storage.h"
 
-/* Covers a cast from the narrowest type to the widest. */
-#define MAX_FOLDED_GROWTH 8
-/* An operator on constants is folded unless its result is above this and also much larger than its inputs. */
-#define MAX_FOLDED_BYTES ((int64_t)16 << 20)
-#define MAX_FOLDED_WORK ((uint64_t)1 << 28) /* multiply-adds; the kernels do longer jobs far faster */
 /* Importers put only a few views between a quantised constant and its reader. */
 #define MAX_DEFERRED_NODES 64
 
@@ -20,60 +14,6 @@ static bool changes_nothing(const tn_inference *inference)
     const tn_op_definition *definition = tn_definition(node->op);
     return definition->is_identity && tn_same_type(&inference->results[0], &node->inputs[0]->type) &&
            definition->is_identity(node);
-}
-
-static bool is_worth_folding(const tn_inference *inference)
-{
-    const tn_node *node = inference->node;
-    int64_t read = 0, written = 0;
-    for (int i = 0; i < inference->result_count; i++)
-        written += (int64_t)tn_type_bytes(&inference->results[i]);
-    if (!written)
-        return true;
-    if (node->op == TN_OP_DEQUANTIZE || node->op == TN_OP_TRIM || tn_is_marker(node))
-        return false;
-    for (int i = 0; i < node->input_count; i++) {
-        if (node->inputs[i] && !node->inputs[i]->data)
-            return false;
-        read += node->inputs[i] ? (int64_t)tn_type_bytes(&node->inputs[i]->type) : 0;
-    }
-    const tn_op_definition *definition = tn_definition(node->op);
-    if (definition->work && definition->work(node, &inference->results[0]) > MAX_FOLDED_WORK)
-        return false;
-    return written <= MAX_FOLDED_BYTES || written / MAX_FOLDED_GROWTH <= read;
-}
-
-static bool share_constant(tn_builder *b, const tn_value *source, const tn_type *type, tn_value **result)
-{
-    *result = tn_new_value(b, type);
-    if (!*result)
-        return false;
-    (*result)->data = source->data;
-    (*result)->block = source->block;
-    return true;
-}
-
-static bool fold(tn_builder *b, const tn_inference *inference, tn_value **results)
-{
-    tn_node node = *inference->node;
-    node.outputs = results;
-    node.output_count = inference->result_count;
-    void *result_data[TN_MAX_RESULTS];
-    for (int i = 0; i < node.output_count; i++) {
-        results[i] = tn_new_constant(b, &inference->results[i], &result_data[i]);
-        if (!results[i])
-            return false;
-    }
-    const void **input_data = tn_builder_array(b, (size_t)node.input_count, sizeof *input_data);
-    if (!input_data)
-        return false;
-    for (int i = 0; i < node.input_count; i++)
-        input_data[i] = node.inputs[i] ? node.inputs[i]->data : NULL;
-    tenon_error cause;
-    if (tn_evaluate_node(&node, input_data, result_data, &cause) == TENON_OK)
-        return true;
-    tn_reject_with(b, &cause);
-    return false;
 }
 
 static const tn_layer *current_layer(tn_builder *b)
@@ -162,9 +102,11 @@ static bool build(tn_builder *b, const tn_node *node, tn_value **results)
         results[0] = node->inputs[0];
         return true;
     }
-    if ((node->op == TN_OP_RESHAPE || node->op == TN_OP_RELABEL) && node->inputs[0]->data)
-        return share_constant(b, node->inputs[0], &inference.results[0], results);
-    return is_worth_folding(&inference) ? fold(b, &inference, results) : append(b, &inference, results);
+    if ((node->op == TN_OP_RESHAPE || node->op == TN_OP_RELABEL) && node->inputs[0]->data) {
+        results[0] = tn_share_constant(b, node->inputs[0], &inference.results[0]);
+        return results[0] != NULL;
+    }
+    return tn_is_worth_folding(b->graph, &inference) ? tn_fold(b, &inference, results) : append(b, &inference, results);
 }
 
 static bool build_with_counts(tn_builder *b, const tn_node *node, tn_value **results)
@@ -199,8 +141,9 @@ static tn_value *fold_from_constants(tn_builder *b, tn_value *value, int *budget
         return value->data ? value : NULL;
     tn_value *results[TN_MAX_RESULTS] = {0};
     if (node->op == TN_OP_DEQUANTIZE && node->inputs[0]->data)
-        return fold(b, &(tn_inference){.node = node, .result_count = 1, .results = {value->type}}, results) ? results[0]
-                                                                                                            : NULL;
+        return tn_fold(b, &(tn_inference){.node = node, .result_count = 1, .results = {value->type}}, results)
+                   ? results[0]
+                   : NULL;
     tn_value **inputs = tn_value_list(b, node->input_count);
     for (int i = 0; inputs && i < node->input_count; i++) {
         inputs[i] = node->inputs[i] ? fold_from_constants(b, node->inputs[i], budget) : NULL;

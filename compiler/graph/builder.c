@@ -4,6 +4,7 @@
 #include "compiler/base/limits.h"
 #include "compiler/base/text.h"
 #include "compiler/graph/bounded.h"
+#include "compiler/graph/growth.h"
 #include "compiler/graph/storage.h"
 
 #include <inttypes.h>
@@ -160,7 +161,7 @@ tn_value *tn_new_value(tn_builder *b, const tn_type *type)
     if (b->graph->value_count >= VALUES_PER_NODE * tn_build_limit(b, TN_LIMIT_NODES))
         return tn_reject_over(b, TN_LIMIT_NODES, "the model has more than %d tensors for each node that it may have",
                               VALUES_PER_NODE);
-    tn_value *value = tn_builder_array(b, 1, sizeof *value);
+    tn_value *value = tn_may_grow(b, 0) ? tn_builder_array(b, 1, sizeof *value) : NULL;
     if (!value)
         return NULL;
     value->type = (tn_type){.dtype = type->dtype, .shape.rank = type->shape.rank, .quant = type->quant};

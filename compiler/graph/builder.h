@@ -19,6 +19,7 @@ typedef struct tn_builder {
     int open_loops;                     /* see control.h */
     const char *hint;                   /* ends the message of a failed build; may be NULL */
     const struct tn_bindings *bindings; /* see ports.h; may be NULL */
+    struct tn_growth *growth;           /* see growth.h; NULL unless a file is being imported */
 } tn_builder;
 
 /* ---- Layers and failures ---- */
@@ -42,6 +43,12 @@ static inline int64_t tn_build_limit(const tn_builder *b, tn_limit_id id)
     return tn_limit(&b->graph->limits, id);
 }
 
+/* Whether the build has run out of memory or passed a limit, so that there is no use in trying another way. */
+static inline bool tn_is_exhausted(const tn_builder *b)
+{
+    return b->status == TENON_NO_MEMORY || b->status == TENON_OVER_LIMIT;
+}
+
 /* The current layer is something that Tenon does not implement. Returns NULL, but the build goes on, so that the
  * user hears of every such layer at once. */
 TN_PRINTF(2, 3) tn_value *tn_refuse(tn_builder *b, const char *format, ...);
@@ -49,7 +56,8 @@ TN_PRINTF(2, 3) tn_value *tn_refuse(tn_builder *b, const char *format, ...);
 /* A warning for the user. */
 TN_PRINTF(2, 3) void tn_note(tn_builder *b, const char *format, ...);
 
-/* TENON_UNSUPPORTED with a list of the refused layers if there are any, else the first failure, else TENON_OK. */
+/* TENON_UNSUPPORTED with a list of the refused layers, unless there are none or the build is exhausted; else the first
+ * failure, or TENON_OK. */
 tenon_status tn_builder_finish(tn_builder *b);
 
 /* Zeroed memory in the graph's arena; fails the build and returns NULL when memory runs out. */

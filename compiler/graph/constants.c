@@ -1,3 +1,4 @@
+#include "compiler/graph/growth.h"
 #include "compiler/graph/storage.h"
 
 #include <stdlib.h>
@@ -8,9 +9,16 @@ tn_value *tn_new_constant(tn_builder *b, const tn_type *type, void **data)
     tn_value *value = tn_new_value(b, type);
     if (!value)
         return NULL;
-    tn_block *block = calloc(1, sizeof *block + tn_type_bytes(type));
+    size_t bytes = tn_type_bytes(type);
+    if (tn_exceeds(&b->graph->limits, TN_LIMIT_CONSTANT_BYTES, b->graph->constant_bytes + bytes))
+        return tn_reject_over(b, TN_LIMIT_CONSTANT_BYTES, "the model's constants take too much memory");
+    if (!tn_may_grow(b, bytes))
+        return NULL;
+    tn_block *block = calloc(1, sizeof *block + bytes);
     if (!block)
         return tn_reject_for_memory(b);
+    block->bytes = bytes;
+    b->graph->constant_bytes += bytes;
     block->next = b->graph->blocks;
     b->graph->blocks = block;
     value->block = block;

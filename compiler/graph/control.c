@@ -267,11 +267,6 @@ static bool build_structured(loop_build *l)
     return true;
 }
 
-static bool is_exhausted(const tn_builder *b)
-{
-    return b->status == TENON_NO_MEMORY || b->status == TENON_OVER_LIMIT;
-}
-
 static bool build_loop(loop_build *l)
 {
     outcome first = unroll(l, true);
@@ -280,7 +275,7 @@ static bool build_loop(loop_build *l)
     bool had_obstacle = l->loop->obstacle;
     if (build_structured(l))
         return true;
-    if (first == DEPENDS_ON_DATA || had_obstacle || is_exhausted(l->b))
+    if (first == DEPENDS_ON_DATA || had_obstacle || tn_is_exhausted(l->b))
         return false;
     /* The body may need its counter as a constant. If it cannot have that, the earlier failure is the one to tell. */
     l->loop->obstacle = NULL;

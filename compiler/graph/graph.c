@@ -14,6 +14,7 @@ static void free_unneeded_blocks(tn_graph *graph)
             link = &block->next;
         } else {
             *link = block->next;
+            graph->constant_bytes -= block->bytes;
             free(block);
         }
     }

@@ -85,6 +85,8 @@ typedef struct tn_graph {
     bool only_rewritten;   /* it is swept, and nothing but tn_rewrite changes it while this is set */
     uint32_t value_count;
     struct tn_block *blocks;
+    uint64_t constant_bytes;                /* in those blocks */
+    uint64_t folded_work, folded_expansion; /* see fold.c */
     tn_layer *unnamed_layer; /* of nodes built outside any layer: unlisted, with an empty name and kind */
 } tn_graph;
 

@@ -112,8 +112,9 @@ static tenon_status report_refusals(const tn_builder *b)
 
 tenon_status tn_builder_finish(tn_builder *b)
 {
-    tenon_status status = b->refusal_count ? report_refusals(b) : b->status;
-    if (status != TENON_OK && b->error && b->hint) {
+    /* A build that ran out may have refused layers for that reason alone. */
+    tenon_status status = b->refusal_count && !tn_is_exhausted(b) ? report_refusals(b) : b->status;
+    if (status != TENON_OK && !tn_is_exhausted(b) && b->error && b->hint) {
         size_t used = strlen(b->error->message);
         (void)snprintf(b->error->message + used, sizeof b->error->message - used, "\n%s", b->hint);
     }

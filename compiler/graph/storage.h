@@ -7,6 +7,7 @@
 /* On the heap, not in the arena, so that a sweep can free the weights that folding has left behind. */
 typedef struct tn_block {
     struct tn_block *next;
+    size_t bytes;
     bool needed; /* set only during a sweep */
     max_align_t data[];
 } tn_block;

@@ -28,6 +28,7 @@ typedef struct tn_lowering {
     tn_arena arena;                        /* for what is not needed afterwards */
     tn_slot *slots;                        /* by value id */
     TN_LIST(uint32_t) borrowed;            /* the buffers whose contents are not the program's own */
+    uint64_t weight_bytes;
     const tn_layer *layer;
     uint32_t layer_name;
     tenon_status status;

@@ -37,6 +37,12 @@ static uint32_t add_buffer(tn_lowering *l, uint32_t space, tenon_dtype dtype, co
     uint64_t bytes = (uint64_t)(count ? count : 1) * tenon_dtype_size(dtype);
     if (count > INT32_MAX || bytes > TN_MAX_BUFFER_BYTES)
         tn_lowering_fail(l, TENON_OVER_LIMIT, "it needs a buffer of more than 4 GiB");
+    l->weight_bytes += space == TN_SPACE_WEIGHTS && !borrowed ? bytes : 0;
+    if (tn_exceeds(l->limits, TN_LIMIT_CONSTANT_BYTES, l->weight_bytes)) {
+        tenon_error cause;
+        tn_set_limit_error(&cause, l->limits, TN_LIMIT_CONSTANT_BYTES, "the packed weights take too much memory");
+        tn_lowering_fail(l, cause.status, "%s", cause.message);
+    }
     if (l->status != TENON_OK)
         return 0;
     uint32_t buffer = (uint32_t)program->buffers.count;

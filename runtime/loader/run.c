@@ -3,6 +3,7 @@
 #include "runtime/platform/platform.h"
 #include "runtime/steps/flow.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static const char too_much_work[] = "its loop has not ended within the limit on work in one run";
@@ -36,6 +37,22 @@ static const char *run_part(const void *argument, size_t part, size_t parts)
     task.part = part;
     task.parts = parts;
     return j->step->class->run(j->step->record, &task);
+}
+
+static tenon_status report_fault(const tenon_instance *instance, const tenon_model *model, const tn_step *step,
+                                 const char *fault, tenon_error *error)
+{
+    const char *layer = model->strings + step->layer;
+    if (fault == too_much_work)
+        return tn_runtime_fail(error, TENON_OVER_LIMIT,
+                               "layer '%s': %s; the limit is %" PRIu64 ", which --limit run-work=N or max_work sets",
+                               layer, fault, instance->max_work);
+    if (step->kind == TN_STEP_REPEAT)
+        return tn_runtime_fail(error, TENON_BAD_DATA,
+                               "layer '%s': %s; the limit is %" PRIu32
+                               ", which --limit loop-trips=N sets when compiling",
+                               layer, fault, ((const tn_repeat_step *)step)->trip_limit);
+    return tn_runtime_fail(error, TENON_BAD_DATA, "layer '%s': %s", layer, fault);
 }
 
 static tenon_status run_steps(tenon_instance *instance, const tenon_model *model, tenon_profile_callback *callback,
@@ -72,10 +89,7 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
             fault = tn_advance(&at, j.step->record, j.task.buffers);
     }
     tn_restore_float_mode(mode);
-    if (fault)
-        return tn_runtime_fail(error, fault == too_much_work ? TENON_OVER_LIMIT : TENON_BAD_DATA, "layer '%s': %s",
-                               model->strings + j.step->record->layer, fault);
-    return TENON_OK;
+    return fault ? report_fault(instance, model, j.step->record, fault, error) : TENON_OK;
 }
 
 static tenon_status refuse_stranger(tenon_error *error)

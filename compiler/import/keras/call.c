@@ -1,6 +1,7 @@
 #include "compiler/import/keras/call.h"
 
 #include "compiler/base/limits.h"
+#include "compiler/graph/growth.h"
 
 static const char *parameters_of(const tn_keras_call *call)
 {
@@ -206,6 +207,8 @@ tn_keras_tensors tn_keras_apply(tn_keras_call *call)
         tn_reject_over(call->b, TN_LIMIT_NODES, "the model makes too many calls of layers");
         return (tn_keras_tensors){0};
     }
+    if (tn_is_exhausted(call->b) || !tn_may_grow(call->b, 0))
+        return (tn_keras_tensors){0};
     /* The outermost model goes as far as it can, so that the layers before a refused one get their shapes. */
     if (layer->refusal || call->blocked || call->b->status != TENON_OK || (*call->name && layer->holds_refusal)) {
         report_refusals(call);

@@ -3,6 +3,7 @@
 #include "compiler/import/keras/hdf5.h"
 
 #include "compiler/base/limits.h"
+#include "compiler/graph/growth.h"
 #include "compiler/import/keras/hdf5_child.h"
 
 #include <errno.h>
@@ -108,6 +109,17 @@ static bool receive_dataset(const receiver *r, const tn_hdf5_record *record, con
     return receive(r, data, record->size);
 }
 
+static bool receive_notice(const receiver *r, const tn_hdf5_record *record)
+{
+    tn_type type = {.dtype = TENON_FLOAT32, .shape = record->shape};
+    tenon_error cause;
+
+    if (tn_check_type_within(&type, &r->b->graph->limits, &cause) == TENON_OK)
+        return tn_may_grow(r->b, tn_type_bytes(&type));
+    tn_reject_as(r->b, cause.status, "%s", cause.message);
+    return false;
+}
+
 static bool receive_attribute(const receiver *r, const tn_hdf5_record *record, const char *key)
 {
     tn_hdf5_strings *strings = TN_NEW(r->arena, tn_hdf5_strings, 1);
@@ -130,6 +142,8 @@ static bool receive_record(receiver *r, const tn_hdf5_record *record)
         return false;
     }
     r->allowance -= record->key_size + record->size;
+    if (!tn_may_grow(r->b, record->key_size + record->size))
+        return false;
 
     char *key = receive_text(r, record->key_size);
     if (!key)
@@ -143,6 +157,10 @@ static bool receive_record(receiver *r, const tn_hdf5_record *record)
         return receive_dataset(r, record, key);
     case TN_HDF5_ATTRIBUTE:
         return receive_attribute(r, record, key);
+    case TN_HDF5_NOTICE:
+        return receive_notice(r, record);
+    case TN_HDF5_NO_MEMORY:
+        return out_of_memory(r);
     case TN_HDF5_OUTSIDE:
         tn_reject(r->b, "'%s' refers to another file, which Tenon does not follow; save the model as one file", key);
         return false;

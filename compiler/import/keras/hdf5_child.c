@@ -2,6 +2,7 @@
 
 #include "compiler/base/buffer.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <hdf5.h>
 #include <signal.h>
@@ -19,6 +20,9 @@
 
 /* Deflate expands data by at most 1032, and a byte may become a float. */
 #define MAX_EXPANSION (1032 * sizeof(float))
+
+/* A larger dataset is announced before it is inflated. */
+#define NOTICED_BYTES ((size_t)1 << 20)
 
 typedef struct sender {
     FILE *out;
@@ -134,6 +138,10 @@ static bool send_numbers(const sender *s, hid_t dataset, hid_t space)
         !has_every_chunk(dataset, space, &record.shape))
         return false;
 
+    if (record.size > NOTICED_BYTES &&
+        (!send_record(s, (tn_hdf5_record){.kind = TN_HDF5_NOTICE, .shape = record.shape}, "", "") ||
+         fflush(s->out) != 0))
+        return false;
     allow_time_for(record.size);
     float *numbers = malloc(record.size + sizeof(float));
     bool ok = numbers && H5Dread(dataset, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, numbers) >= 0 &&
@@ -252,8 +260,11 @@ void tn_hdf5_send_file(const uint8_t *data, size_t size, int pipe)
     close(STDERR_FILENO);
     if (!s.out || H5Eset_auto2(H5E_DEFAULT, NULL, NULL) < 0 || H5PLset_loading_state(0) < 0)
         return;
+    errno = 0;
     hid_t root = H5Gopen2(open_image(data, size), "/", H5P_DEFAULT);
     if (root >= 0 && send_attributes(&s, root) && H5Lvisit(root, H5_INDEX_NAME, H5_ITER_NATIVE, send_object, &s) >= 0)
         send_record(&s, (tn_hdf5_record){.kind = TN_HDF5_END}, "", "");
+    else if (errno == ENOMEM)
+        send_record(&s, (tn_hdf5_record){.kind = TN_HDF5_NO_MEMORY}, "", "");
     fflush(s.out);
 }

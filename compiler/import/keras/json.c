@@ -1,7 +1,9 @@
 #include "compiler/import/keras/json.h"
 
+#include "compiler/base/json_size.h"
 #include "compiler/base/limits.h"
 #include "compiler/base/text.h"
+#include "compiler/graph/growth.h"
 
 /* A nested model takes three levels, and a layer's own config a few more. */
 #define MAX_JSON_DEPTH (3 * TN_MAX_NESTING + 32)
@@ -112,8 +114,9 @@ static void unwrap_inside(json_object *value)
 
 json_object *tn_json_parse(tn_builder *b, const char *text, const char *what)
 {
+    if (!tn_may_grow(b, tn_parsed_json_bytes(text)))
+        return NULL;
     json_tokener *tokener = json_tokener_new_ex(MAX_JSON_DEPTH);
-
     if (!tokener) {
         tn_reject_for_memory(b);
         return NULL;

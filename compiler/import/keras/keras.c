@@ -1,5 +1,6 @@
 /* Opens the files that Keras writes. No training config is ever read. */
 #include "compiler/base/archive.h"
+#include "compiler/graph/growth.h"
 #include "compiler/import/keras/companion.h"
 
 #include <stdlib.h>
@@ -167,11 +168,13 @@ void tn_import_keras(tn_builder *b, const tn_source *source)
 {
     tn_keras k = {.b = b, .zipped = tn_looks_like_zip(source->data, source->size)};
 
+    tn_count_scratch(b, &k.arena);
     if (k.zipped)
         import_zip(&k, source);
     else if (tn_looks_like_hdf5(source->data, source->size))
         import_h5(&k, source);
     else
         import_architecture(&k, source);
+    tn_count_scratch(b, NULL);
     tn_arena_free(&k.arena);
 }

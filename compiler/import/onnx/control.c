@@ -2,6 +2,7 @@
 #include "compiler/graph/bounded.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/scope.h"
+#include "compiler/import/onnx/unpack.h"
 
 bool tn_onnx_open_subgraph(tn_onnx_op *op, const char *attribute, int input_count, int output_count,
                            tn_onnx_subgraph *subgraph)
@@ -10,12 +11,12 @@ bool tn_onnx_open_subgraph(tn_onnx_op *op, const char *attribute, int input_coun
         tn_onnx_require(op, attribute) ? tn_onnx_find(op, attribute, TN__ONNX__ATTRIBUTE__KIND__GRAPH) : NULL;
     if (!found)
         return false;
-    const Tn__Onnx__Graph *graph = subgraph->graph = tn__onnx__graph__unpack(NULL, found->graph.len, found->graph.data);
+    const Tn__Onnx__Graph *graph = subgraph->graph = tn_onnx_unpack_graph(op->b, found);
     subgraph->weights = *op->scope;
     subgraph->weights.outer = op->scope;
     subgraph->weights.names = (tn_map){0};
     if (!graph)
-        return tn_reject(op->b, "the graph in '%s' is damaged", attribute);
+        return false;
     if (graph->n_inputs != (size_t)input_count || graph->n_outputs != (size_t)output_count || !output_count)
         return tn_reject(op->b, "'%s' must have %d inputs and %d outputs, not %zu and %zu", attribute, input_count,
                          output_count, graph->n_inputs, graph->n_outputs);

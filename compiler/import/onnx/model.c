@@ -1,7 +1,9 @@
 /* An ONNX file as a whole: its opsets, functions, inputs and outputs. */
+#include "compiler/graph/growth.h"
 #include "compiler/import/onnx/metadata.h"
 #include "compiler/import/onnx/quantization.h"
 #include "compiler/import/onnx/scope.h"
+#include "compiler/import/onnx/unpack.h"
 
 #include <inttypes.h>
 
@@ -131,14 +133,14 @@ static void set_version_hint(tn_builder *b, const Tn__Onnx__Model *model)
 
 void tn_import_onnx(tn_builder *b, const tn_source *source)
 {
-    Tn__Onnx__Model *model = tn__onnx__model__unpack(NULL, source->size, source->data);
-    if (!model) {
-        tn_reject(b, "the ONNX file is truncated or damaged");
+    Tn__Onnx__Model *model = tn_onnx_unpack_model(b, source->data, source->size);
+    if (!model)
         return;
-    }
     tn_onnx_importer importer = {.b = b, .files.source = source};
     set_version_hint(b, model);
+    tn_count_scratch(b, &importer.arena);
     import_model(&importer, model);
+    tn_count_scratch(b, NULL);
     tn_onnx_files_free(&importer.files);
     tn_arena_free(&importer.arena);
     tn__onnx__model__free_unpacked(model, NULL);

@@ -1,6 +1,7 @@
 #include "compiler/import/onnx/scope.h"
 
 #include "compiler/base/limits.h"
+#include "compiler/graph/growth.h"
 
 #define WORK_PER_NODE 8
 
@@ -59,7 +60,7 @@ bool tn_onnx_spend(tn_onnx_importer *importer, size_t work)
 {
     importer->work += (int64_t)work;
     if (importer->work <= WORK_PER_NODE * tn_build_limit(importer->b, TN_LIMIT_NODES))
-        return true;
+        return tn_may_grow(importer->b, 0);
     tn_reject_over(importer->b, TN_LIMIT_NODES, "the model has too many nodes once its functions are expanded");
     return false;
 }
@@ -195,7 +196,7 @@ bool tn_onnx_import_nodes(tn_onnx_scope *scope, Tn__Onnx__Node *const *nodes, si
     for (size_t i = 0; i < count; i++)
         if (!plan_task(scope, nodes[i], &tasks[i]))
             return false;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && !tn_is_exhausted(importer->b); i++)
         finish(&tasks[i]);
     return true;
 }

@@ -1,5 +1,6 @@
 /* A TFLite file's inputs, outputs and state. The model is the first subgraph, or a chosen signature's. */
 #include "compiler/import/import.h"
+#include "compiler/graph/growth.h"
 #include "compiler/import/tflite/model.h"
 
 enum {
@@ -195,7 +196,9 @@ static void import_model(tn_tflite_model *model, const char *signature_key)
 void tn_import_tflite(tn_builder *b, const tn_source *source)
 {
     tn_tflite_model model = {.b = b, .file = {source->data, source->size, false}};
+    tn_count_scratch(b, &model.arena);
     import_model(&model, source->signature);
+    tn_count_scratch(b, NULL);
     tn_arena_free(&model.arena);
     if (model.file.damaged) {
         /* Whatever else went wrong followed from this. */

@@ -1,5 +1,6 @@
 /* Walks a subgraph: reads each operator's inputs, calls its handler and writes its results. */
 #include "compiler/base/limits.h"
+#include "compiler/graph/growth.h"
 #include "compiler/import/tflite/operators.h"
 
 #include <stdio.h>
@@ -21,6 +22,7 @@ enum {
 };
 
 #define OMITTED_INPUT (-1)
+#define USES_PER_NODE 2
 
 static void *allocate(tn_tflite_model *model, size_t count, size_t item_size)
 {
@@ -30,13 +32,11 @@ static void *allocate(tn_tflite_model *model, size_t count, size_t item_size)
     return items;
 }
 
-#define USES_PER_NODE 2
-
 bool tn_tflite_spend(tn_tflite_model *model, size_t tensors)
 {
     model->tensor_uses += (int64_t)tensors + 1;
     if (model->tensor_uses <= USES_PER_NODE * tn_build_limit(model->b, TN_LIMIT_NODES))
-        return true;
+        return !tn_is_exhausted(model->b) && tn_may_grow(model->b, 0);
     tn_reject_over(model->b, TN_LIMIT_NODES,
                    "with its loops unrolled, the model uses tensors over %d times for each node that it may have",
                    USES_PER_NODE);

@@ -1,0 +1,14 @@
+/* Unpacks protobuf messages. protobuf-c makes a struct of two bytes, so their cost is reckoned first. */
+#ifndef TN_IMPORT_ONNX_UNPACK_H
+#define TN_IMPORT_ONNX_UNPACK_H
+
+#include "compiler/graph/builder.h"
+#include "compiler/import/onnx/tensor.h"
+
+/* Both give NULL after failing the build. Free the results with protobuf-c's default allocator. */
+Tn__Onnx__Model *tn_onnx_unpack_model(tn_builder *b, const uint8_t *data, size_t size);
+
+/* For an attribute of a model that tn_onnx_unpack_model has accepted. */
+Tn__Onnx__Graph *tn_onnx_unpack_graph(tn_builder *b, const Tn__Onnx__Attribute *attribute);
+
+#endif
