@@ -52,7 +52,7 @@ bool tn_onnx_import_subgraph(const tn_onnx_subgraph *subgraph, tn_value *const *
 void tn_onnx_close_subgraph(tn_onnx_subgraph *subgraph)
 {
     if (subgraph->graph)
-        tn__onnx__graph__free_unpacked(subgraph->graph, NULL);
+        tn_onnx_free_message(&subgraph->graph->base);
 }
 
 static bool import_branch(void *user, bool holds, tn_value **results)

@@ -143,5 +143,5 @@ void tn_import_onnx(tn_builder *b, const tn_source *source)
     tn_count_scratch(b, NULL);
     tn_onnx_files_free(&importer.files);
     tn_arena_free(&importer.arena);
-    tn__onnx__model__free_unpacked(model, NULL);
+    tn_onnx_free_message(&model->base);
 }

@@ -196,7 +196,7 @@ bool tn_onnx_import_nodes(tn_onnx_scope *scope, Tn__Onnx__Node *const *nodes, si
     for (size_t i = 0; i < count; i++)
         if (!plan_task(scope, nodes[i], &tasks[i]))
             return false;
-    for (size_t i = 0; i < count && !tn_is_exhausted(importer->b); i++)
+    for (size_t i = 0; i < count && !tn_is_exhausted(scope->importer->b); i++)
         finish(&tasks[i]);
     return true;
 }

@@ -127,3 +127,8 @@ Tn__Onnx__Graph *tn_onnx_unpack_graph(tn_builder *b, const Tn__Onnx__Attribute *
         tn_reject(b, "the graph in '%s' is damaged", attribute->name);
     return graph;
 }
+
+void tn_onnx_free_message(ProtobufCMessage *message)
+{
+    protobuf_c_message_free_unpacked(message, &(ProtobufCAllocator){allocate, release, NULL});
+}

@@ -5,10 +5,12 @@
 #include "compiler/graph/builder.h"
 #include "compiler/import/onnx/tensor.h"
 
-/* Both give NULL after failing the build. Free the results with protobuf-c's default allocator. */
+/* Both give NULL after failing the build. */
 Tn__Onnx__Model *tn_onnx_unpack_model(tn_builder *b, const uint8_t *data, size_t size);
 
 /* For an attribute of a model that tn_onnx_unpack_model has accepted. */
 Tn__Onnx__Graph *tn_onnx_unpack_graph(tn_builder *b, const Tn__Onnx__Attribute *attribute);
+
+void tn_onnx_free_message(ProtobufCMessage *message);
 
 #endif
