@@ -25,7 +25,7 @@ def only(folder: Path, pattern: str) -> Path:
 
 def debian_package(library: Path) -> str:
     """The package that a carried library came from. auditwheel has put a hash in its name."""
-    name = re.sub(r"-[0-9a-f]{8}(?=\.so)", "", library.name)
+    name = re.sub(r"-[0-9a-f]{8}(?=\.)", "", library.name)
     owners = subprocess.check_output(["dpkg-query", "--search", f"*/{name}"], text=True)
     return owners.split(":")[0]
 
