@@ -2,6 +2,7 @@
 #include "runtime/loader/loader.h"
 #include "runtime/platform/platform.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -185,6 +186,8 @@ tenon_status tenon_bundle_open_file(const char *path, const tenon_open_options *
     void *mapping;
     size_t size;
     int failure = tn_map_file(path, &mapping, &size);
+    if (failure == ENOMEM)
+        return tn_runtime_fail(error, TENON_NO_MEMORY, "%s: out of memory", path);
     if (failure)
         return tn_runtime_fail(error, TENON_IO_ERROR, "%s: %s", path, strerror(failure));
     tenon_error cause;

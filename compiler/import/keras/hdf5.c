@@ -192,7 +192,10 @@ static void end_child(pid_t child)
 
 static bool cannot_start(tn_builder *b)
 {
-    tn_reject_as(b, TENON_IO_ERROR, "cannot start the process that reads HDF5: %s", strerror(errno));
+    tenon_error cause;
+
+    tn_set_system_error(&cause, errno, "cannot start the process that reads HDF5");
+    tn_reject_as(b, cause.status, "%s", cause.message);
     return false;
 }
 
