@@ -37,11 +37,12 @@ static bool names_file(const char *word, const char *output)
     return tn_same_file(word, output) || (below && !strchr(below, '/')) || (equals && names_file(equals + 1, output));
 }
 
-/* Here and in the batch, a faulty file names nothing; the command goes on to report the fault. */
+/* Here and in the batch, a faulty file names nothing, and the command goes on to report the fault. A pipe can be read
+ * only once, so it is left for the command. */
 static bool is_model_of_config(const char *config, const char *output)
 {
     tenon_bytes *model = NULL;
-    bool found = tenon_config_model(config, &model, NULL) == TENON_OK && is_model(tenon_bytes_data(model), output);
+    bool found = !tn_is_pipe(config) && tenon_config_model(config, &model, NULL) == TENON_OK && is_model(tenon_bytes_data(model), output);
     tenon_bytes_free(model);
     return found;
 }
@@ -50,7 +51,7 @@ static bool is_file_of_batch(const char *batch, const char *output)
 {
     tenon_bytes *paths;
     bool found = tn_same_file(batch, output);
-    if (tenon_batch_files(batch, &paths, NULL) != TENON_OK)
+    if (tn_is_pipe(batch) || tenon_batch_files(batch, &paths, NULL) != TENON_OK)
         return found;
     for (const char *path = tenon_bytes_data(paths); *path; path += strlen(path) + 1)
         found |= tn_same_file(path, output);

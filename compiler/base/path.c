@@ -16,7 +16,7 @@ enum {
     PIPE_RETRY_MS = 20
 };
 
-static bool is_pipe(const char *path)
+bool tn_is_pipe(const char *path)
 {
     struct stat about;
     return stat(path, &about) == 0 && S_ISFIFO(about.st_mode);
@@ -43,7 +43,7 @@ int tn_open_to_append(const char *path)
         int descriptor = open(path, O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
         if (descriptor >= 0)
             (void)fcntl(descriptor, F_SETFL, O_APPEND);
-        if (descriptor >= 0 || errno != ENXIO || !is_pipe(path))
+        if (descriptor >= 0 || errno != ENXIO || !tn_is_pipe(path))
             return descriptor;
         if (waited >= PIPE_PATIENCE_MS)
             break;

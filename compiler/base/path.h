@@ -6,6 +6,8 @@
 
 #include <stdbool.h>
 
+bool tn_is_pipe(const char *path);
+
 /* Opens a file or a pipe. A device is refused, as it may never end. A pipe that gets no writer soon reads as empty. */
 tenon_status tn_open_to_read(const char *path, int *descriptor, tenon_error *error);
 

@@ -1,5 +1,6 @@
 """Pipes, devices, folders and broken links where a file is expected, and outputs that are also inputs."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -113,3 +114,9 @@ def test_text_for_a_closed_stream_stays_out_of_the_results(work):
     subprocess.run(["sh", "-c", '"$0" run m.onnx x.npy --labels labels --output-dir out >&- 2>&-', TENON], cwd=work)
     np.testing.assert_allclose(np.load(work / "out/output_0.npy"), classify(noise(1, 4)), atol=1e-6)
     assert b"cccc" not in (work / "out/output_0.npy").read_bytes()
+
+
+def test_a_batch_file_may_be_a_pipe(work):
+    batch = json.dumps({"models": [{"id": 7, "version": "1", "path": "m.onnx", "float": True}]})
+    done = call("compile", "--batch", "/dev/stdin", "-o", "out", input=batch, cwd=work)
+    assert done.returncode == 0, done.stderr
