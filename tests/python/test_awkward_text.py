@@ -13,7 +13,7 @@ import onnx
 import pytest
 import tflite_files
 from cli_models import noise, save_array, save_model
-from command import TENON
+from command import TENON, assert_matches, describe, refusal, run
 from damage import pack
 from emitted import STRICT, tool
 from keras_files import layer
@@ -195,3 +195,19 @@ def test_names_from_keras_and_tflite(place, tmp_path):
     assert place.name in [each["name"] for each in json.loads(place.host("inspect", model))["layers"]]
     flat = tflite_files.single("ABS", [tflite_files.Fed(noise(2), {"name": place.input})]).save(tmp_path)
     assert json.loads(place.host("inspect", flat))["Inputs"][0]["name"] == place.input
+
+
+def test_onnx_names_go_on_after_a_nul(tmp_path):
+    """Cut short, the first two would be one name, and the third would be an input that is left out."""
+    nodes = [helper.make_node("Neg", ["x"], ["a\0one"]), helper.make_node("Abs", ["x"], ["a\0two"])]
+    nodes.append(helper.make_node("Gemm", ["a\0one", "a\0two", "\0bias"], ["y\0z"]))
+    x, bias = noise(2, 2), noise(2)
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": [2, 2]}, ["y\0z"], {"\0bias": bias})
+    assert_matches(run(model, [x], tmp_path), [-x @ abs(x) + bias])
+    assert describe(model)["Outputs"][0]["name"] == "y\x1az"
+
+
+def test_keras_names_that_differ_only_after_a_nul_are_refused(tmp_path):
+    layers = [(layer("Activation", f"a\0{kind}", activation=kind), ["x", 0, 0, {}]) for kind in ("relu", "tanh")]
+    model = keras_files.write_h5(tmp_path / "m.h5", keras_files.functional(*layers, output=["a\0tanh", 0, 0]), {})
+    assert "'a'" in refusal("compile", model, "-o", tmp_path / "out")

@@ -9,6 +9,9 @@
 /* In the file, with its operator, an input and an output. */
 #define LEAST_NODE_BYTES 16
 
+/* Takes the place of a NUL, at which protobuf-c's strings end: two names would become one, or a name none. */
+#define SUBSTITUTE 0x1a
+
 typedef struct span {
     const uint8_t *next, *end;
 } span;
@@ -16,7 +19,8 @@ typedef struct span {
 typedef struct census {
     uint64_t nodes, bytes; /* once unpacked */
     int64_t depth, deepest_allowed;
-    bool too_deep;
+    bool too_deep, has_nul;
+    bool mends_strings; /* the bytes are a copy, and may be changed */
 } census;
 
 static bool read_varint(span *s, uint64_t *number)
@@ -54,6 +58,15 @@ static bool holds_graph(const ProtobufCMessageDescriptor *kind, const ProtobufCF
     return kind == &tn__onnx__attribute__descriptor && field->offset == offsetof(Tn__Onnx__Attribute, graph);
 }
 
+static void check_string(census *c, span string)
+{
+    for (const uint8_t *at = string.next; at < string.end; at++) {
+        c->has_nul |= *at == 0;
+        if (*at == 0 && c->mends_strings)
+            *(uint8_t *)at = SUBSTITUTE;
+    }
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): only graphs can hold themselves, and their depth is limited */
 static void count_message(census *c, const ProtobufCMessageDescriptor *kind, span message)
 {
@@ -66,6 +79,8 @@ static void count_message(census *c, const ProtobufCMessageDescriptor *kind, spa
         c->bytes += BYTES_PER_FIELD + (is_message ? 0 : (uint64_t)(contents.end - contents.next));
         if (is_message) {
             count_message(c, field->descriptor, contents);
+        } else if (field && field->type == PROTOBUF_C_TYPE_STRING) {
+            check_string(c, contents);
         } else if (field && holds_graph(kind, field)) {
             c->too_deep = ++c->depth > c->deepest_allowed;
             count_message(c, &tn__onnx__graph__descriptor, contents);
@@ -74,15 +89,20 @@ static void count_message(census *c, const ProtobufCMessageDescriptor *kind, spa
     }
 }
 
-static bool is_within_limits(tn_builder *b, span model)
+static census take_census(tn_builder *b, const uint8_t *data, size_t size, bool mends_strings)
 {
-    census c = {.deepest_allowed = tn_build_limit(b, TN_LIMIT_NESTING)};
-    count_message(&c, &tn__onnx__model__descriptor, model);
+    census c = {.deepest_allowed = tn_build_limit(b, TN_LIMIT_NESTING), .mends_strings = mends_strings};
+    count_message(&c, &tn__onnx__model__descriptor, (span){data, data + size});
+    return c;
+}
+
+static bool is_within_limits(tn_builder *b, census c, size_t file_size)
+{
     if (c.too_deep)
         return tn_reject_over(b, TN_LIMIT_NESTING, "graphs are nested too deeply");
     if (tn_exceeds(&b->graph->limits, TN_LIMIT_NODES, c.nodes))
         return tn_reject_over(b, TN_LIMIT_NODES, "the model has %llu nodes", (unsigned long long)c.nodes);
-    uint64_t plausible = (uint64_t)(model.end - model.next) / LEAST_NODE_BYTES;
+    uint64_t plausible = file_size / LEAST_NODE_BYTES;
     if (b->growth)
         b->growth->listed_nodes = c.nodes < plausible ? c.nodes : plausible;
     return tn_may_grow(b, c.bytes);
@@ -110,11 +130,24 @@ static void *unpack(tn_builder *b, const ProtobufCMessageDescriptor *kind, const
     return message;
 }
 
+static void *unpack_without_nuls(tn_builder *b, const uint8_t *data, size_t size)
+{
+    uint8_t *copy = malloc(size);
+    if (!copy)
+        return tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+    take_census(b, memcpy(copy, data, size), size, true);
+    void *model = unpack(b, &tn__onnx__model__descriptor, copy, size);
+    free(copy);
+    return model;
+}
+
 Tn__Onnx__Model *tn_onnx_unpack_model(tn_builder *b, const uint8_t *data, size_t size)
 {
-    if (!is_within_limits(b, (span){data, data + size}))
+    census c = take_census(b, data, size, false);
+    if (!is_within_limits(b, c, size))
         return NULL;
-    Tn__Onnx__Model *model = unpack(b, &tn__onnx__model__descriptor, data, size);
+    Tn__Onnx__Model *model =
+        c.has_nul ? unpack_without_nuls(b, data, size) : unpack(b, &tn__onnx__model__descriptor, data, size);
     if (!model)
         tn_reject(b, "the ONNX file is truncated or damaged");
     return model;
