@@ -8,6 +8,9 @@
 /* A kernel loads less than this ahead of what it stores. */
 #define WIDEST_LOAD_BYTES 256
 
+/* Each row is followed in turn, and a forged bundle may claim billions. A taller image overlaps nothing. */
+#define MAX_FOLLOWED_ROWS 65536
+
 /* What is known so far of how one step reads one buffer. */
 typedef struct reading {
     uint32_t input;
@@ -122,7 +125,7 @@ static void read_by_rows(const stage *stages, size_t count, int64_t band, readin
 {
     const tn_member *last = &stages[count - 1].member;
     const int32_t *strides = stages[0].member.x->strides;
-    if (last->batch > 1 || strides[1] < 0 || strides[2] < 0 || strides[3] < 0)
+    if (last->batch > 1 || last->rows->output > MAX_FOLLOWED_ROWS || strides[1] < 0 || strides[2] < 0 || strides[3] < 0)
         return;
     for (size_t i = 0; i < count; i++)
         r->operands += (stages[i].member.x->first.buffer == r->input) + (stages[i].residual->first.buffer == r->input);

@@ -108,7 +108,6 @@ static tenon_status read_instance_options(const tenon_instance_options *given, t
     return status;
 }
 
-/* Creating an instance resets every model's state, so those that will never run count too. */
 static tenon_status check_work(const tenon_bundle *bundle, uint64_t max_work, tenon_error *error)
 {
     for (const tenon_model *model = bundle->models; model < bundle->models + bundle->model_count; model++)

@@ -137,12 +137,15 @@ static void load_tables(tenon_model *model, tn_checker *c)
     }
     for (size_t i = 0; i < record->outputs.count; i++)
         load_port(model, c, &outputs[i], &model->outputs[i]);
+    uint64_t state_bytes = 0;
     for (size_t i = 0; i < record->states.count; i++) {
         tn_require(c, !model->states[i].unused, NOT_UNDERSTOOD);
         tn_check_dense(c, model->states[i].data, TN_WRITE, 1, model->states[i].bytes);
         tn_check_dense(c, model->states[i].initial, TN_READ, 1, model->states[i].bytes);
-        add_work(model, model->states[i].bytes);
+        state_bytes += model->states[i].bytes;
     }
+    /* Or else a reset could take any time. */
+    tn_require(c, state_bytes <= record->own_bytes, "its states overlap");
 }
 
 static void load_step(tenon_model *model, const tn_checker *c, const tn_step_class *class, const tn_step *step,

@@ -21,7 +21,9 @@ uint64_t tn_check_window(tn_checker *c, const tn_window_axis *rows, const tn_win
     check_axis(c, rows);
     check_axis(c, columns);
     const uint32_t dims[] = {batch, rows->input, columns->input, narrowed(channels)};
-    if (!c->x_in_ring)
+    if (c->x_in_ring)
+        tn_require(c, !x->first.buffer, "its ring names a buffer");
+    else
         tn_check_strided(c, x->first, TN_READ, element_bytes, 4, dims, x->strides);
     return tn_times(batch, tn_times(rows->output, columns->output));
 }
@@ -53,8 +55,9 @@ void tn_check_pixels(tn_checker *c, const tn_pixels *pixels, tn_access access, u
 void tn_check_result(tn_checker *c, const tn_pixels *y, uint64_t count, uint64_t channels, size_t element_bytes)
 {
     if (c->y_in_ring)
-        tn_require(c, channels && y->stride == channels && tn_times(count, channels) <= TN_MAX_ELEMENTS,
-                   "its ring is not dense");
+        tn_require(
+            c, !y->first.buffer && channels && y->stride == channels && tn_times(count, channels) <= TN_MAX_ELEMENTS,
+            "its ring is not dense");
     else
         tn_check_pixels(c, y, TN_WRITE, count, channels, element_bytes);
 }

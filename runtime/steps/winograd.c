@@ -36,6 +36,7 @@ static uint64_t check_layout(tn_checker *c, const tn_winograd_layout *w, size_t 
     c->scratch_bytes = w->squares * (size.input_bytes + size.product_words * sizeof(float));
     c->multiply_adds = tn_times(tn_times(pixels, conv->group_outputs), 9 * (uint64_t)conv->group_inputs);
     c->cost = c->multiply_adds / (element_bytes == 1 ? 6 : 3);
+    c->other_cost = tn_times(tn_times(pixels, (uint64_t)conv->group_inputs + conv->group_outputs), TN_COST_FUNCTION);
     return pixels;
 }
 
