@@ -41,15 +41,10 @@ static tenon_status read_version(const tn_found *found, void *target, tenon_erro
     return TENON_OK;
 }
 
-static bool is_empty_text(json_object *value)
-{
-    return json_object_is_type(value, json_type_string) && !json_object_get_string_len(value);
-}
-
 static tenon_status read_address(const tn_found *found, void *target, tenon_error *error)
 {
     tn_address *address = target;
-    address->given = !is_empty_text(found->value);
+    address->given = !tn_is_empty_text(found->value);
     if (json_object_is_type(found->value, json_type_string)) {
         bool valid = !address->given || tn_parse_address(json_object_get_string(found->value), &address->value);
         return valid ? TENON_OK : tn_fail_field(found, TN_ADDRESS_FORM ", in quotes, or a whole number", error);
@@ -74,7 +69,7 @@ static tenon_status read_model_path(const tn_found *found, void *target, tenon_e
 
 static tenon_status read_optional_path(const tn_found *found, void *target, tenon_error *error)
 {
-    return is_empty_text(found->value) ? TENON_OK : tn_read_path_field(found, target, error);
+    return tn_is_empty_text(found->value) ? TENON_OK : tn_read_path_field(found, target, error);
 }
 
 #define ENTRY(member) offsetof(tn_batch_entry, member)

@@ -47,6 +47,11 @@ static const char *text_of(json_object *value)
     return *text && strlen(text) == (size_t)json_object_get_string_len(value) ? text : NULL;
 }
 
+bool tn_is_empty_text(json_object *value)
+{
+    return json_object_is_type(value, json_type_string) && !json_object_get_string_len(value);
+}
+
 static int find_choice(const char *const *choices, const char *text)
 {
     for (int i = 0; text && choices[i]; i++)

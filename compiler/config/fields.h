@@ -63,6 +63,9 @@ tenon_status tn_read_config(const tn_config_file *file, const tn_field *root, vo
 /* For other readers: fails with "PATH: expected WHAT, but found VALUE". */
 tenon_status tn_fail_field(const tn_found *found, const char *expected, tenon_error *error);
 
+/* Templates leave "" in the fields that they do not use. */
+bool tn_is_empty_text(struct json_object *value);
+
 /* Fails, naming the field, unless the path exists. */
 tenon_status tn_require_config_path(const tn_config_path *path, tenon_error *error);
 

@@ -1,7 +1,6 @@
 #include "compiler/config/keys.h"
 
 #include <json.h>
-#include <stdio.h>
 #include <string.h>
 
 #define HEX_DIGITS "0123456789abcdefABCDEF"
@@ -63,7 +62,7 @@ static const struct key_part {
 static json_object *find_part(const tn_found *found, const struct key_part *part)
 {
     json_object *value = json_object_object_get(found->value, part->name);
-    return json_object_is_type(value, json_type_string) && !json_object_get_string_len(value) ? NULL : value;
+    return tn_is_empty_text(value) ? NULL : value;
 }
 
 static tenon_status add_parts(const tn_found *found, int mode, tn_key *key, tenon_error *error)

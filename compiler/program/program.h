@@ -4,7 +4,7 @@
 
 #include "compiler/base/arena.h"
 #include "compiler/base/buffer.h"
-#include "runtime/format/steps.h"
+#include "runtime/format/image_steps.h"
 
 /* Zeroed, it is empty. */
 typedef struct tn_program {

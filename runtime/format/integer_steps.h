@@ -3,7 +3,7 @@
 #ifndef TN_FORMAT_INTEGER_STEPS_H
 #define TN_FORMAT_INTEGER_STEPS_H
 
-#include "runtime/format/steps.h"
+#include "runtime/format/image_steps.h"
 
 /* A real result r becomes round(clamp(r, low - zero, high - zero)) + zero, with ties to even, and NaN becomes low. */
 typedef struct tn_byte_range {

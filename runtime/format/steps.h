@@ -5,7 +5,9 @@
 #define TN_FORMAT_STEPS_H
 
 #include "runtime/format/bundle.h"
+#include "runtime/format/functions.h"
 
+/* Records that are not below are in image_steps.h, integer_steps.h, flow_steps.h and detection_steps.h. */
 enum {
     TN_STEP_COPY = 1,
     TN_STEP_MAP = 2,
@@ -22,23 +24,18 @@ enum {
     TN_STEP_SCATTER = 13,
     TN_STEP_RESAMPLE = 14,
     TN_STEP_RECURRENT = 15,
-    /* These are in integer_steps.h. */
     TN_STEP_BYTE_MAP = 16,
     TN_STEP_INT_CONV = 17,
     TN_STEP_INT_WINDOW = 18,
     TN_STEP_INT_SOFTMAX = 19,
     TN_STEP_INT_WINOGRAD = 20,
-    /* These are below. */
     TN_STEP_WINOGRAD = 21,
     TN_STEP_CHAIN = 22,
     TN_STEP_ATTENTION = 23,
-    /* These are in flow_steps.h. */
     TN_STEP_LOOP = 24,
     TN_STEP_SKIP = 25,
     TN_STEP_REPEAT = 26,
-    /* This is below. */
     TN_STEP_SERIAL = 27,
-    /* These are in detection_steps.h. */
     TN_STEP_SUPPRESS = 28,
     TN_STEP_TRIM = 29
 };
@@ -49,88 +46,23 @@ typedef struct tn_step {
     uint32_t layer; /* a name */
 } tn_step;
 
-/* Elementwise functions, with the meanings given in compiler/graph/ops.h. Each block of 32 is one family. */
-enum {
-    /* One operand, with a vector kernel. */
-    TN_F_IDENTITY = 0, /* in a scalar map, converts between types */
-    TN_F_NEG,
-    TN_F_ABS,
-    TN_F_SQRT,
-    TN_F_EXP,
-    TN_F_TANH,
-    TN_F_ERF,
-    TN_F_SIGMOID,
-    TN_F_SOFTSIGN,
-    TN_F_CLAMP,
-    TN_F_LEAKY_RELU,
-    TN_F_ELU,
-    TN_F_HARD_SIGMOID,
-    TN_F_HARD_SWISH,
-    TN_F_SILU,
-    TN_F_GELU,
-    TN_F_GELU_TANH,
-    TN_F_SOFTPLUS,
-    TN_F_VECTOR_UNARY_END,
-    /* Two operands, with a vector kernel. */
-    TN_F_ADD = 32,
-    TN_F_SUB,
-    TN_F_MUL,
-    TN_F_DIV,
-    TN_F_MIN,
-    TN_F_MAX,
-    TN_F_PRELU,
-    TN_F_VECTOR_BINARY_END,
-    /* One operand. */
-    TN_F_SIGN = 64,
-    TN_F_FLOOR,
-    TN_F_CEIL,
-    TN_F_ROUND,
-    TN_F_LOG,
-    TN_F_SIN,
-    TN_F_COS,
-    TN_F_TAN,
-    TN_F_ASIN,
-    TN_F_ACOS,
-    TN_F_ATAN,
-    TN_F_SINH,
-    TN_F_COSH,
-    TN_F_ASINH,
-    TN_F_ACOSH,
-    TN_F_ATANH,
-    TN_F_NOT,
-    TN_F_UNARY_END,
-    /* Two operands. */
-    TN_F_POW = 96,
-    TN_F_FLOOR_MOD,
-    TN_F_TRUNC_MOD,
-    TN_F_AND,
-    TN_F_OR,
-    TN_F_XOR,
-    TN_F_SHIFT_LEFT,
-    TN_F_SHIFT_RIGHT,
-    TN_F_EQUAL,
-    TN_F_LESS,
-    TN_F_LESS_EQUAL,
-    TN_F_BINARY_END,
-    /* Three operands. */
-    TN_F_SELECT = 128
-};
+/* Runs the record that follows, which counts towards its size, on one thread and with its scratch memory in a buffer.
+ * The order of its reads and writes is then known, so its result may overwrite input that it has finished with. That
+ * record is of any kind but this one and those of flow_steps.h. */
+typedef struct tn_serial_step {
+    tn_step step;
+    tn_ref scratch; /* overlaps none of the operands; absent if none is needed */
+} tn_serial_step;
 
-/* The number of operands, or 0 if there is no such function. */
-static inline int tn_operand_count(uint32_t function)
+/* The step that does the work: the one in a serial step, or else the step itself. */
+static inline const tn_step *tn_working_step(const tn_step *step)
 {
-    if (function < TN_F_VECTOR_UNARY_END || (function >= TN_F_SIGN && function < TN_F_UNARY_END))
-        return 1;
-    if ((function >= TN_F_ADD && function < TN_F_VECTOR_BINARY_END) ||
-        (function >= TN_F_POW && function < TN_F_BINARY_END))
-        return 2;
-    return function == TN_F_SELECT ? 3 : 0;
+    return step->kind == TN_STEP_SERIAL ? (const tn_step *)((const tn_serial_step *)step + 1) : step;
 }
 
-typedef struct tn_call {
-    uint32_t function;
-    float alpha, beta;
-} tn_call;
+/* Weights for `columns` outputs of `depth` inputs each are packed as [ceil(columns / 16)][depth][16], and a bias as
+ * [ceil(columns / 16) * 16], with zeros in the spare places. Every instruction set reads this one layout. */
+#define TN_PANEL 16
 
 /* ---- Steps over strided arrays ---- */
 
@@ -188,122 +120,6 @@ typedef struct tn_attention_step {
     tn_extent extent;
     tn_operand operands[5]; /* y, queries [rows, depth], keys [depth, keys], values [keys, columns], a mask or none */
 } tn_attention_step;
-
-/* ---- Steps over images ---- */
-
-/* Weights for `columns` outputs of `depth` inputs each are packed as [ceil(columns / 16)][depth][16], and a bias as
- * [ceil(columns / 16) * 16], with zeros in the spare places. Every instruction set reads this one layout. */
-#define TN_PANEL 16
-
-typedef struct tn_window_axis {
-    uint32_t input, output, kernel, stride, dilation, pad;
-} tn_window_axis;
-
-/* [batch, height, width, channels] */
-typedef struct tn_image {
-    tn_ref first;
-    int32_t strides[4];
-} tn_image;
-
-/* One row of adjacent channels per output pixel, in the order batch, height, width. */
-typedef struct tn_pixels {
-    tn_ref first;
-    uint32_t stride;
-} tn_pixels;
-
-/* What follows the sums: add the residual, if any; clamp; then PReLU if there are slopes, else the activation. */
-typedef struct tn_epilogue {
-    tn_pixels residual;
-    float low, high;
-    tn_ref slopes; /* one per channel */
-    tn_call activation;
-} tn_epilogue;
-
-/* A convolution, which is a matrix product when the kernel is 1x1. Each group has its own packed weights and bias, one
- * after another; the depth runs over kernel rows, kernel columns, then input channels. */
-typedef struct tn_conv_layout {
-    uint32_t batch, groups, group_inputs, group_outputs;
-    tn_window_axis rows, columns;
-    /* If not 0, the input for this many output rows at a time is first copied to scratch memory, dense and padded.
-     * Otherwise the window must stay inside the input, whose channels must be adjacent. */
-    uint32_t staged_rows;
-    tn_image x;
-    tn_ref weights, bias;
-    tn_pixels y;
-} tn_conv_layout;
-
-typedef struct tn_conv_step {
-    tn_step step;
-    tn_conv_layout conv;
-    tn_epilogue epilogue;
-} tn_conv_step;
-
-/* A 3x3 convolution with stride 1 and one group by Winograd's method, on squares of `side` x `side` outputs. It takes
- * (side + 2)^2 products of transformed inputs and weights, one per "point", in place of 9 side^2. The weights are cut
- * into blocks of TN_WINOGRAD_COLUMNS columns, and each block has one packed matrix per point. Nothing is staged. */
-#define TN_WINOGRAD_COLUMNS 64
-
-typedef struct tn_winograd_layout {
-    tn_conv_layout conv;
-    uint32_t side;    /* 2 or 4; docs/architecture.md has the transforms */
-    uint32_t squares; /* transformed at a time; at most TN_MAX_SQUARES */
-} tn_winograd_layout;
-
-#define TN_MAX_SQUARES 64
-
-typedef struct tn_winograd_step {
-    tn_step step;
-    tn_winograd_layout winograd;
-    tn_epilogue epilogue;
-} tn_winograd_step;
-
-enum {
-    TN_WINDOW_DEPTHWISE,
-    TN_WINDOW_MAX,
-    TN_WINDOW_AVERAGE,
-    TN_WINDOW_KIND_END
-};
-
-/* A window over each channel by itself. The input's channels are adjacent. Only a depthwise convolution has weights,
- * whose depth runs over kernel rows and columns, and a bias. */
-typedef struct tn_window_layout {
-    uint32_t kind, batch, channels;
-    tn_window_axis rows, columns;
-    tn_image x;
-    tn_ref weights, bias;
-    tn_pixels y;
-} tn_window_layout;
-
-typedef struct tn_window_step {
-    tn_step step;
-    tn_window_layout window;
-    tn_epilogue epilogue;
-} tn_window_step;
-
-/* Convolutions and windows, float or integer, each reading the result of the one before, on one image. They run row by
- * row, and the rows between them pass through rings in scratch memory, each just tall enough for a window. The members'
- * records follow this one and count towards its size. An x or y that is a ring names no buffer, and is dense. */
-#define TN_MAX_CHAIN 8
-
-typedef struct tn_chain_step {
-    tn_step step;
-    uint32_t members;             /* at least 1 */
-    uint32_t first_scratch_bytes; /* the first member keeps its scratch memory from row to row; a multiple of 64 */
-} tn_chain_step;
-
-/* Runs the record that follows, which counts towards its size, on one thread and with its scratch memory in a buffer.
- * The order of its reads and writes is then known, so its result may overwrite input that it has finished with. That
- * record is of any kind but this one and those of flow_steps.h. */
-typedef struct tn_serial_step {
-    tn_step step;
-    tn_ref scratch; /* overlaps none of the operands; absent if none is needed */
-} tn_serial_step;
-
-/* The step that does the work: the one in a serial step, or else the step itself. */
-static inline const tn_step *tn_working_step(const tn_step *step)
-{
-    return step->kind == TN_STEP_SERIAL ? (const tn_step *)((const tn_serial_step *)step + 1) : step;
-}
 
 /* ---- Steps along the middle axis of a dense [outer, size, inner] ---- */
 

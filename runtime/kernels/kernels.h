@@ -5,7 +5,7 @@
 #ifndef TN_KERNELS_KERNELS_H
 #define TN_KERNELS_KERNELS_H
 
-#include "runtime/format/steps.h"
+#include "runtime/format/image_steps.h"
 
 #include <stdbool.h>
 
