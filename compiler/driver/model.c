@@ -45,6 +45,7 @@ static tenon_status build_graph(tn_model_file *file, const tenon_options *option
         return tn_fail(error, TENON_BAD_MODEL, "--signature is for TFLite models, but this one is in %s's format",
                        file->framework->title);
     file->framework->import(&b, &source);
+    tn_end_import(graph, &file->growth);
     /* Unsupported layers past a cut do no harm, unless one of them might have updated a state. */
     if (b.status != TENON_OK || graph->states.count || !tn_can_cut(graph, options))
         TN_TRY(tn_builder_finish(&b));

@@ -10,8 +10,9 @@ tn_value *tn_new_constant(tn_builder *b, const tn_type *type, void **data)
     if (!value)
         return NULL;
     size_t bytes = tn_type_bytes(type);
-    if (tn_exceeds(&b->graph->limits, TN_LIMIT_CONSTANT_BYTES, b->graph->constant_bytes + bytes))
-        return tn_reject_over(b, TN_LIMIT_CONSTANT_BYTES, "the model's constants take too much memory");
+    tenon_error cause;
+    if (tn_check_constant_bytes(b->graph, b->graph->constant_bytes + bytes, &cause) != TENON_OK)
+        return tn_reject_with(b, &cause);
     if (!tn_may_grow(b, bytes))
         return NULL;
     tn_block *block = calloc(1, sizeof *block + bytes);

@@ -12,7 +12,7 @@
  * always done, since shapes and parameters must be constants. */
 #define CHEAP_BYTES ((uint64_t)64 << 10)
 #define MAX_EXPANSION_BYTES ((uint64_t)16 << 20)
-#define MAX_TOTAL_EXPANSION_BYTES ((uint64_t)64 << 20)
+#define MAX_TOTAL_EXPANSION_BYTES ((uint64_t)32 << 20)
 #define CHEAP_WORK ((uint64_t)1 << 16) /* multiply-adds */
 #define MAX_WORK ((uint64_t)1 << 28)
 #define MAX_TOTAL_WORK ((uint64_t)1 << 29)

@@ -86,6 +86,7 @@ typedef struct tn_graph {
     uint32_t value_count;
     struct tn_block *blocks;
     uint64_t constant_bytes;                /* in those blocks */
+    uint64_t explained_bytes;               /* see tn_end_import; 0 until then */
     uint64_t folded_work, folded_expansion; /* see fold.c */
     tn_layer *unnamed_layer; /* of nodes built outside any layer: unlisted, with an empty name and kind */
 } tn_graph;

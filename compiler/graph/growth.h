@@ -15,6 +15,12 @@ typedef struct tn_growth {
 /* Whether the build may take this much more memory; if not, it fails. */
 bool tn_may_grow(tn_builder *b, uint64_t bytes);
 
+/* Notes how many bytes of constants the model's files can explain in the later stages. */
+void tn_end_import(tn_graph *graph, const tn_growth *growth);
+
+/* Whether the graph's constants, or its packed weights, may take this much in all. */
+tenon_status tn_check_constant_bytes(const tn_graph *graph, uint64_t bytes, tenon_error *error);
+
 /* Counts an importer's arena from now on; NULL ends that. */
 static inline void tn_count_scratch(tn_builder *b, const tn_arena *scratch)
 {

@@ -98,7 +98,7 @@ void tn_lower_loop_end(tn_lowering *l, const tn_node *node)
 {
     const region *r = region_of(l, node);
     store(l, r, tn_carried_by(node));
-    tn_repeat_step step = {.start = r->loop, .trip_limit = (uint32_t)tn_limit(l->limits, TN_LIMIT_LOOP_TRIPS)};
+    tn_repeat_step step = {.start = r->loop, .trip_limit = (uint32_t)tn_limit(&l->graph->limits, TN_LIMIT_LOOP_TRIPS)};
     TN_EMIT(l, TN_STEP_REPEAT, step);
     end_skip(l, r);
     if (l->status == TENON_OK)

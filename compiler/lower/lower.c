@@ -245,7 +245,7 @@ static tenon_status make_program(const tn_graph *graph, tn_goal goal, bool lean,
      * quantised model, whose bits must not depend on the target, never has it. */
     tn_lowering l = {.program = program,
                      .target = goal.target,
-                     .limits = &graph->limits,
+                     .graph = graph,
                      .lean = lean,
                      .float_winograd = goal.target->has_caches && !has_integer_layers(graph),
                      .integer_winograd = goal.target->integer_winograd && !lean,

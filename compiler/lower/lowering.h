@@ -22,7 +22,7 @@ typedef struct tn_slot {
 typedef struct tn_lowering {
     tn_program *program;
     const tn_target *target;
-    const tenon_limits *limits;
+    const tn_graph *graph;
     bool lean;                             /* speed gives way to memory */
     bool float_winograd, integer_winograd; /* whether they may be used */
     tn_arena arena;                        /* for what is not needed afterwards */

@@ -1,4 +1,5 @@
 /* Buffers, steps, and where values are kept. */
+#include "compiler/graph/growth.h"
 #include "compiler/lower/lowering.h"
 
 #include <stdlib.h>
@@ -38,11 +39,9 @@ static uint32_t add_buffer(tn_lowering *l, uint32_t space, tenon_dtype dtype, co
     if (count > INT32_MAX || bytes > TN_MAX_BUFFER_BYTES)
         tn_lowering_fail(l, TENON_OVER_LIMIT, "it needs a buffer of more than 4 GiB");
     l->weight_bytes += space == TN_SPACE_WEIGHTS && !borrowed ? bytes : 0;
-    if (tn_exceeds(l->limits, TN_LIMIT_CONSTANT_BYTES, l->weight_bytes)) {
-        tenon_error cause;
-        tn_set_limit_error(&cause, l->limits, TN_LIMIT_CONSTANT_BYTES, "the packed weights take too much memory");
+    tenon_error cause;
+    if (tn_check_constant_bytes(l->graph, l->weight_bytes, &cause) != TENON_OK)
         tn_lowering_fail(l, cause.status, "%s", cause.message);
-    }
     if (l->status != TENON_OK)
         return 0;
     uint32_t buffer = (uint32_t)program->buffers.count;

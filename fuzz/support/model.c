@@ -1,6 +1,7 @@
 #include "fuzz/support/model.h"
 
 #include "compiler/driver/model.h"
+#include "compiler/graph/growth.h"
 #include "compiler/graph/ports.h"
 #include "tenon/runtime.h"
 
@@ -71,7 +72,8 @@ void fuzz_model(const char *framework, const tn_source *source)
     tn_model model = {.graph.limits = small_limits};
     tenon_error error = {0};
     tn_bindings bindings = {.open_size = 4};
-    tn_builder b = {.graph = &model.graph, .error = &error, .bindings = &bindings};
+    tn_growth growth = {.stored_bytes = source->size};
+    tn_builder b = {.graph = &model.graph, .error = &error, .bindings = &bindings, .growth = &growth};
     size_t choice = 0;
 
     /* Any change to the file may change the way that it takes. */

@@ -277,6 +277,21 @@ def sparse_weights(folder):
     return [save(proto, folder)]
 
 
+@past("expanded-bytes")
+def quantised_weights_with_many_scales(folder):
+    nodes = [node("DequantizeLinear", ["q", f"s{i}"], [f"w{i}"]) for i in range(100)]
+    nodes = [node("Expand", ["c", "shape"], ["q"]), *nodes, node("Sum", ["x", *(n.output[0] for n in nodes)], ["y"])]
+    weights = {"c": np.int8(1), "shape": ints(4 * MIB)} | {f"s{i}": np.float32(i + 1) for i in range(100)}
+    return [save(model(nodes, {"x": X}, weights=weights), folder)]
+
+
+@past("expanded-bytes")
+def weights_packed_many_times(folder):
+    nodes = [node("Expand", ["c", "shape"], ["w"]), *chain("MatMul", "x", 1000, "w")]
+    x = np.zeros((1, 1024), np.float32)
+    return [save(model(nodes, {"x": x}, ["v0"], {"c": X, "shape": ints(1024, 1024)}), folder)]
+
+
 def many_outputs(folder, kind, operands, elements):
     """Each output is of another size, so that no two can be merged."""
     nodes = [node(kind, [*operands, f"n{i}"], [f"y{i}"]) for i in range(400)]
