@@ -57,7 +57,7 @@ class Scratch:
 
     def operands(self, samples: object, label: str) -> list[str]:
         """PATH or NAME=PATH for each input that `samples` feeds."""
-        if isinstance(samples, Mapping):
+        if isinstance(samples, Mapping) and samples:
             return [f"{name}={self._source(value, f'{label}[{name!r}]')}" for name, value in samples.items()]
         if isinstance(samples, (str, os.PathLike)) or hasattr(samples, "__array__") or is_pillow_image(samples):
             return [self.file(samples, label)]

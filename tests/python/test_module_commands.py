@@ -159,6 +159,7 @@ def test_calibration_from_images():
     ("samples", "problem"),
     [
         ([], "calibration holds no samples"),
+        ({}, "calibration holds no samples"),
         ([*SAMPLES[:2], SAMPLES[2].astype(float)], r"'calibration\[2\]': the array is float64, but input 'x'"),
         ([SAMPLES[0], SAMPLES[1, 0]], r"'calibration\[1\]': the array's shape .* input 'x'"),
         ([SAMPLES[0], SAMPLES[1] * np.nan], r"calibration\[1\]: .* holds NaN"),
