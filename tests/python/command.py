@@ -28,6 +28,13 @@ def call(*args, **options):
     return done
 
 
+def output(*args, env=None, **options):
+    """Runs any program, which must succeed, and returns its standard output. `env` adds to the environment."""
+    done = subprocess.run(args, capture_output=True, text=True, env=os.environ | (env or {}), **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 def tenon(*args):
     """Runs a command that must succeed, and returns its standard output."""
     done = call(*args)

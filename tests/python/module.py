@@ -1,11 +1,9 @@
 """Imports the Python module from the build tree of the command under test."""
 
-import os
-import subprocess
 import sys
 
 import pytest
-from command import ROOT, TENON
+from command import ROOT, TENON, output
 
 FOLDER = TENON.parent / "python"
 EXAMPLE = ROOT / "examples/fashion"
@@ -18,9 +16,5 @@ tenon = __import__("tenon")
 
 def script(text, *args):
     """Runs Python in a process of its own, where a crash or a hang fails only the test."""
-    environment = os.environ | {"PYTHONPATH": str(FOLDER), "OPENBLAS_NUM_THREADS": "2"}
-    done = subprocess.run(
-        [sys.executable, "-c", text, *args], env=environment, capture_output=True, text=True, timeout=120
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    environment = {"PYTHONPATH": str(FOLDER), "OPENBLAS_NUM_THREADS": "2"}
+    return output(sys.executable, "-c", text, *args, env=environment, timeout=120)

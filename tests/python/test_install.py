@@ -9,7 +9,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from command import ROOT, TENON, run, tenon
+from command import ROOT, TENON, output, run, tenon
 
 pytestmark = pytest.mark.slow
 
@@ -17,12 +17,6 @@ BUILD = TENON.parent
 EXAMPLE = ROOT / "examples/fashion"
 BOOT = np.fromfile(ROOT / "examples/cortex-m/boot.gray", np.uint8).reshape(1, 28, 28, 1) / np.float32(255)
 VERSION = tenon("--version").split()[1]
-
-
-def output(*args, env=None, **options):
-    done = subprocess.run(args, capture_output=True, text=True, env=os.environ | (env or {}), **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")

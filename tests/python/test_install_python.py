@@ -9,17 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import ROOT, tenon
+from command import ROOT, output, tenon
 
 VERSION = tenon("--version").split()[1]
 # What the manylinux policies let a wheel expect of the system.
 BASE_LIBRARIES = r"ld-linux.*|lib(c|m|dl|rt|pthread|resolv|z|gcc_s|stdc\+\+)\.so\.\d+"
-
-
-def output(*args, **options):
-    done = subprocess.run(args, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def test_configuring_names_every_missing_package(tmp_path):
