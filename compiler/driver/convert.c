@@ -59,6 +59,7 @@ typedef struct batched_model {
     tn_model model;
     int opset;
     size_t reported; /* notes that the first import gave too */
+    tenon_error failure;
 } batched_model;
 
 static bool load_with_batch(const char *path, const tenon_options *options, int64_t batch, batched_model *result)
@@ -66,11 +67,10 @@ static bool load_with_batch(const char *path, const tenon_options *options, int6
     tenon_options quiet = *options;
     quiet.on_warning = NULL;
     quiet.open_batch = batch;
-    tenon_error ignored; /* the model does not work at this batch */
-    if (tn_load_model(path, &quiet, &result->model, &ignored) != TENON_OK)
+    if (tn_load_model(path, &quiet, &result->model, &result->failure) != TENON_OK)
         return false;
     result->reported = result->model.graph.notes.count;
-    return standardize(&result->model, options, &result->opset, &ignored) == TENON_OK;
+    return standardize(&result->model, options, &result->opset, &result->failure) == TENON_OK;
 }
 
 /* As large as leaves every tensor well within the limit. */
@@ -111,6 +111,9 @@ static tenon_status export_open_batch(const char *path, const tenon_options *opt
     int64_t large_size = load_with_batch(path, options, SMALL_BATCH, &small) ? large_batch(graph) : 0;
     if (large_size && load_with_batch(path, options, large_size, &large))
         status = tn_match_batches(graph, SMALL_BATCH, &large.model.graph, large_size, &batch, error);
+    /* Any other failure means that the model does not work at that batch. */
+    if (small.failure.status == TENON_NO_MEMORY || large.failure.status == TENON_NO_MEMORY)
+        status = tn_out_of_memory(error);
     tn_model_free(&large.model);
     if (status == TENON_OK && batch.open_axes && covers_one_sample(graph, &batch, &single->graph))
         status = tn_write_onnx(graph, small.opset, &batch, file, error);

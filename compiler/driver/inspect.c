@@ -173,13 +173,15 @@ static bool open_changed_sizes(tn_graph *graph, const tn_graph *other)
     return true;
 }
 
-static bool import_at_size(const char *path, const tenon_options *options, int64_t size, tn_model *model)
+static bool import_at_size(tn_json_writer *r, const char *path, const tenon_options *options, int64_t size,
+                           tn_model *model)
 {
     tenon_options quiet = *options;
     quiet.on_warning = NULL;
     quiet.open_size = size;
     tenon_error ignored; /* the model does not work at this size */
     tenon_status status = tn_import_model(path, &quiet, model, &ignored);
+    r->failed |= status == TENON_NO_MEMORY;
     return (status == TENON_OK || status == TENON_UNSUPPORTED) && model->graph.inputs.count > 0;
 }
 
@@ -199,7 +201,7 @@ static void put_unsized_graph(tn_json_writer *r, const char *path, const tenon_o
             tn_put_text(r, object, "alias", input->alias);
     }
     tn_model small = {0}, large = {0};
-    bool built = import_at_size(path, options, 256, &small) && import_at_size(path, options, 640, &large) &&
+    bool built = import_at_size(r, path, options, 256, &small) && import_at_size(r, path, options, 640, &large) &&
                  open_changed_sizes(&small.graph, &large.graph);
     put_contents(r, built ? &small.graph : graph, built ? PARAMETERS_ONLY : NO_COSTS);
     tn_model_free(&small);

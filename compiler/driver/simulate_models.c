@@ -60,8 +60,9 @@ static tenon_status load_quantized(const char *path, const tenon_options *option
                           .constants = options->constants,
                           .outputs = options->outputs};
     if (same.signature || same.shapes.count || same.constants.count || same.outputs.count) {
-        if (tn_load_model(path, &same, model, error) == TENON_OK)
-            return TENON_OK;
+        tenon_status status = tn_load_model(path, &same, model, error);
+        if (status == TENON_OK || status == TENON_NO_MEMORY)
+            return status;
         tn_model_free(model);
         *model = (tn_model){0};
     }

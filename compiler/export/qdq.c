@@ -8,10 +8,12 @@ static tn_value *view_constant(tn_builder *b, const tn_node *view, const tn_valu
     const tn_node *source = tn_producer(input, TN_OP_DEQUANTIZE);
     if (!source || !source->inputs[0]->data)
         return NULL;
-    tn_builder attempt = {.graph = b->graph, .layer = b->layer};
+    tenon_error cause;
+    tn_builder attempt = {.graph = b->graph, .error = &cause, .layer = b->layer};
     tn_value *integers;
-    return tn_add_node(&attempt, view->op, &view->attrs, source->inputs, 1, &integers) ? tn_dequantize(b, integers)
-                                                                                       : NULL;
+    if (tn_add_node(&attempt, view->op, &view->attrs, source->inputs, 1, &integers))
+        return tn_dequantize(b, integers);
+    return tn_is_exhausted(&attempt) ? tn_reject_as(b, cause.status, "%s", cause.message) : NULL;
 }
 
 tn_value *tn_dequantize_last(tn_builder *b, tn_value *value)

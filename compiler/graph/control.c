@@ -22,7 +22,10 @@ tn_checkpoint tn_take_checkpoint(const tn_builder *b)
 
 void tn_roll_back(tn_builder *b, const tn_checkpoint *checkpoint)
 {
+    bool ran_out = b->status == TENON_NO_MEMORY; /* another way might succeed, but with another graph */
     *b = checkpoint->builder;
+    if (ran_out)
+        tn_reject_for_memory(b);
     if (b->layer)
         b->layer->refusal = NULL;
     b->graph->nodes.count = checkpoint->node_count;

@@ -10,16 +10,29 @@ import batch_models
 import damage_originals
 import numpy as np
 import pytest
+from cli_models import save_model
 from command import TENON, tenon
-from onnx_models import floats
+from onnx_models import floats, model, node, save
 from PIL import Image
 
 STARVED = TENON.with_name("tenon-starved")
 NO_MEMORY = 7
 QUICK_SITES = 4 if b"__asan_init" in TENON.read_bytes() else 12
 
-MODELS = """head.onnx features.onnx assorted.onnx detector.onnx int8.onnx tflite_int8.tflite tflite_loop.tflite
-    tflite_detector.tflite stateful.tflite sequence.h5 sequence.keras detector.onnx.tar.gz""".split()
+MODELS = [
+    "head.onnx",
+    "features.onnx",
+    "assorted.onnx",
+    "detector.onnx",
+    "int8.onnx",
+    "tflite_int8.tflite",
+    "tflite_loop.tflite",
+    "tflite_detector.tflite",
+    "stateful.tflite",
+    "sequence.h5",
+    "sequence.keras",
+    "detector.onnx.tar.gz",
+]
 
 # Inputs are in the folder above.
 COMMANDS = [
@@ -32,8 +45,10 @@ COMMANDS = [
     "compile --batch ../batch.json --jobs 1 -o out",
     "quantize ../a.onnx --preprocess yolo --calibration ../images --min-sqnr 45 -o out --ranges-out ranges",
     "quantize ../b.onnx --ranges-in ../ranges.json -o out",
-    "simulate ../c.onnx ../c8.onnx ../images --json --labels-csv ../labels.csv",
+    "simulate ../model.onnx ../model8.onnx ../images --input-shape x=1,3,12,12 --preprocess yolo --json --labels-csv ../labels.csv",
     "inspect ../sequence.keras --json",
+    "inspect ../unsized.onnx --json",
+    "inspect ../unzipped/model.weights.h5 --json",
     "inspect ../int8.onnx --dump program",
     "inspect ../a.tenon --json",
     "emit-c ../tflite_int8.tflite -o out",
@@ -53,6 +68,11 @@ def files(tmp_path_factory):
     batch_models.write_json(folder / "batch.json", {"models": entries})
     damage_originals.write_models(others)
     shutil.copytree(others, folder, dirs_exist_ok=True)
+    nodes = [node("Conv", ["x", "w"], ["c"]), node("Relu", ["c"], ["r"]), node("Flatten", ["r"], ["y"])]
+    classifier = save(model(nodes, {"x": floats(*batch_models.SHAPE)}, weights={"w": floats(4, 3, 12, 12)}), folder)
+    tenon("quantize", classifier, "--config", folder / "params.json", "-o", folder / "model8.onnx")
+    save_model(folder / "unsized.onnx", [node("Relu", ["x"], ["y"])], {"x": [1, "size"]}, ["y"], {})
+    shutil.unpack_archive(folder / "sequence.keras", folder / "unzipped", "zip")
     (folder / "labels.csv").write_text("".join(f"{index}.png,{index}\n" for index in range(4)))
     (folder / "key").write_bytes(bytes(range(32)))
     (folder / "mixed").mkdir()

@@ -44,16 +44,23 @@ static bool are_namesakes(const char *a, const char *b)
     return stem_length(a) == stem_length(b) && strncmp(a, b, stem_length(a)) == 0;
 }
 
-static bool is_candidate(const tn_source *source, const half *wanted, const char *name)
+bool tn_keras_read_if_present(tn_keras *k, const tn_source *source, const char *name, tn_buffer *contents)
+{
+    tenon_error error;
+    tenon_status status = source->read_beside(source->context, name, contents, &error);
+
+    tn_keras_allocated(k, status != TENON_NO_MEMORY);
+    return status == TENON_OK && contents->size > 0;
+}
+
+static bool is_candidate(tn_keras *k, const tn_source *source, const half *wanted, const char *name)
 {
     tn_buffer contents = {0};
-    tenon_error error;
 
     if (tn_word_index(wanted->suffixes, suffix_of(name)) < 0)
         return false;
-    bool fits =
-        !wanted->recognize || (source->read_beside(source->context, name, &contents, &error) == TENON_OK &&
-                               contents.size > 0 && wanted->recognize((const uint8_t *)contents.data, contents.size));
+    bool fits = !wanted->recognize || (tn_keras_read_if_present(k, source, name, &contents) &&
+                                       wanted->recognize((const uint8_t *)contents.data, contents.size));
     tn_buffer_free(&contents);
     return fits;
 }
@@ -67,7 +74,7 @@ static name_list candidates(tn_keras *k, const tn_source *source, const half *wa
     if (source->list_beside(source->context, &names, &error) != TENON_OK)
         tn_reject_as(k->b, error.status, "%s", error.message);
     for (size_t at = 0; k->b->status == TENON_OK && at < names.size; at += strlen(names.data + at) + 1) {
-        if (is_candidate(source, wanted, names.data + at)) {
+        if (is_candidate(k, source, wanted, names.data + at)) {
             name_list *list = are_namesakes(source->name, names.data + at) ? &namesakes : &all;
             TN_KERAS_PUSH(k, list, tn_keras_format(k, "%s", names.data + at));
         }

@@ -70,14 +70,13 @@ static bool read_architecture_version(tn_keras *k, const tn_source *source, json
 {
     const char *version = tn_json_text(tn_json_member(config, "keras_version"));
     tn_buffer metadata = {0};
-    tenon_error error;
 
     if (*version)
         return read_version(k, version);
     if (*root_attribute(weights, "@keras_version"))
         return read_version(k, root_attribute(weights, "@keras_version"));
-    bool unzipped = source->read_beside(source->context, "metadata.json", &metadata, &error) == TENON_OK &&
-                    metadata.size && strstr(metadata.data, "\"keras_version\"");
+    bool unzipped =
+        tn_keras_read_if_present(k, source, "metadata.json", &metadata) && strstr(metadata.data, "\"keras_version\"");
     if (!unzipped)
         tn_note(k->b, "neither file says which Keras wrote it, so the rules of " NEWEST_VERSION " apply; they differ "
                       "from older ones mainly in masks");
