@@ -13,11 +13,11 @@ enum {
     MAX_ARENA_BYTES = 1 << 20
 };
 
+/* Tensors keep their usual limit, so that sizes near it are tried. */
 static const tenon_limits small_limits = {{
     [TN_LIMIT_NODES] = 2000,
-    [TN_LIMIT_TENSOR_BYTES] = 1 << 18,
     [TN_LIMIT_CONSTANT_BYTES] = 1 << 22,
-    [TN_LIMIT_EXPANDED_BYTES] = 1 << 20,
+    [TN_LIMIT_EXPANDED_BYTES] = 1 << 21,
     [TN_LIMIT_LOOP_TRIPS] = 64,
 }};
 
