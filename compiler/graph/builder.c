@@ -101,6 +101,9 @@ tn_value **tn_value_list(tn_builder *b, int64_t count)
 
 const char *tn_copy_name(tn_builder *b, const char *name)
 {
+    /* A file may use one long name any number of times. */
+    if (name && (tn_is_exhausted(b) || !tn_may_grow(b, strlen(name))))
+        return "";
     const char *copy = tn_utf8_copy(&b->graph->arena, name ? name : "");
     if (!copy)
         tn_reject_for_memory(b);

@@ -1,6 +1,7 @@
 #include "compiler/import/keras/layer.h"
 
 #include "compiler/base/limits.h"
+#include "compiler/graph/growth.h"
 #include "compiler/import/import.h"
 #include "compiler/import/keras/call.h"
 
@@ -40,21 +41,22 @@ bool tn_keras_allocated(tn_keras *k, bool succeeded)
 {
     if (!succeeded)
         tn_reject_for_memory(k->b);
-    return succeeded;
+    return succeeded && tn_may_grow(k->b, 0);
 }
 
 void *tn_keras_array(tn_keras *k, size_t count, size_t item_size)
 {
     void *items = tn_arena_array(&k->arena, count, item_size);
 
-    tn_keras_allocated(k, items != NULL);
-    return items;
+    return tn_keras_allocated(k, items != NULL) ? items : NULL;
 }
 
 const char *tn_keras_format(tn_keras *k, const char *format, ...)
 {
     va_list arguments;
 
+    if (tn_is_exhausted(k->b))
+        return "";
     va_start(arguments, format);
     const char *text = tn_arena_format_v(&k->arena, format, arguments);
     va_end(arguments);

@@ -94,7 +94,7 @@ bool tn_keras_lists_layers(tn_keras *k, const tn_hdf5 *file);
 /* Declares the inputs, applies the model and adds the outputs. */
 void tn_keras_build(tn_keras *k, tn_keras_layer *model);
 
-/* These use the import's arena. When memory runs out they fail the build, and give NULL, "" and false. */
+/* These use the import's arena. When memory or a limit runs out they fail the build, and give NULL, "" and false. */
 void *tn_keras_array(tn_keras *k, size_t count, size_t item_size);
 TN_PRINTF(2, 3) const char *tn_keras_format(tn_keras *k, const char *format, ...);
 bool tn_keras_allocated(tn_keras *k, bool succeeded);

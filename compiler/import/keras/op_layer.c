@@ -72,14 +72,18 @@ static const char *const plain_words[] = {"float32", "int32", "int64",   "bool",
 /* Both take over `value`, which is NULL if there was no memory for it. */
 static void append(tn_keras *k, json_object *list, json_object *value)
 {
-    if (!tn_keras_allocated(k, list && value && json_object_array_add(list, value) == 0))
+    if (!(list && value && json_object_array_add(list, value) == 0)) {
+        tn_reject_for_memory(k->b);
         json_object_put(value);
+    }
 }
 
 static void set(tn_keras *k, json_object *object, const char *key, json_object *value)
 {
-    if (!tn_keras_allocated(k, object && value && json_object_object_add(object, key, value) == 0))
+    if (!(object && value && json_object_object_add(object, key, value) == 0)) {
+        tn_reject_for_memory(k->b);
         json_object_put(value);
+    }
 }
 
 /* Anything else is left as it is, for the function to turn down by name. */
@@ -181,7 +185,7 @@ const char *tn_keras_translate_op_layer(tn_keras *k, tn_keras_layer *layer)
         if (!op && !(is_split && inputs.count == 2))
             return tn_keras_format(k, "raw_ops.%s", name);
         json_object *record = op ? rewrite_call(k, op, inputs, attributes) : rewrite_split(k, inputs, attributes);
-        if (tn_keras_allocated(k, record != NULL))
+        if (record) /* or the build has failed */
             json_object_array_put_idx(layer->inbound_nodes, i, record);
     }
     return op && op->function ? op->function : name;

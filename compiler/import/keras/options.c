@@ -38,6 +38,14 @@ double tn_keras_real(const tn_keras_call *call, const char *key, double absent)
 }
 
 /* Keeping integers within 32 bits lets callers multiply two of them without a check. */
+static int64_t narrowed(const tn_keras_call *call, json_object *value, const char *what, int64_t number)
+{
+    if (number >= -INT32_MAX && number <= INT32_MAX)
+        return number;
+    reject_value(call, what, value, "within 32 bits");
+    return 1;
+}
+
 static int64_t read_integer(const tn_keras_call *call, json_object *value, const char *what)
 {
     int64_t number = json_object_get_int64(value);
@@ -49,11 +57,7 @@ static int64_t read_integer(const tn_keras_call *call, json_object *value, const
         reject_value(call, what, value, "an integer");
         return 1;
     }
-    if (number < -INT32_MAX || number > INT32_MAX) {
-        reject_value(call, what, value, "within 32 bits");
-        return 1;
-    }
-    return number;
+    return narrowed(call, value, what, number);
 }
 
 int64_t tn_keras_integer(const tn_keras_call *call, const char *key, int64_t absent)
@@ -86,8 +90,13 @@ tn_shape tn_keras_integers(const tn_keras_call *call, json_object *value, const 
 {
     tn_shape list = {0};
 
-    if (tn_keras_is_reference(value))
-        return tn_require_list(call->b, tn_keras_resolve(call, value).value, what, &list) ? list : TN_SCALAR;
+    if (tn_keras_is_reference(value)) {
+        if (!tn_require_list(call->b, tn_keras_resolve(call, value).value, what, &list))
+            return TN_SCALAR;
+        for (int i = 0; i < list.rank; i++)
+            list.dims[i] = narrowed(call, value, what, list.dims[i]);
+        return list;
+    }
     if (value && !tn_json_is_list(value))
         return TN_SHAPE(read_integer(call, value, what));
     if (tn_json_count(value) > TN_MAX_RANK) {
@@ -111,7 +120,7 @@ tn_shape tn_keras_sizes(const tn_keras_call *call, const char *key, int count)
 
     for (int i = 0; i < count; i++) {
         sizes.dims[i] = value ? given.dims[given.rank == 1 ? 0 : i] : 1;
-        if (sizes.dims[i] < 1 || sizes.dims[i] > INT32_MAX || given.rank > count) {
+        if (sizes.dims[i] < 1 || given.rank > count) {
             reject_value(call, key, value, "one positive size for each axis");
             sizes.dims[i] = 1;
         }

@@ -100,7 +100,8 @@ static path_list listed_paths(tn_keras *k, const tn_hdf5 *file, const char *grou
             break;
         const char *name = names->text;
         for (size_t i = 0; i < names->count; i++, name += strlen(name) + 1)
-            TN_KERAS_PUSH(k, &paths, tn_keras_format(k, "%s%s%s", group, *group ? "/" : "", name));
+            if (!TN_KERAS_PUSH(k, &paths, tn_keras_format(k, "%s%s%s", group, *group ? "/" : "", name)))
+                return (path_list){0};
     }
     return paths;
 }

@@ -37,7 +37,7 @@ bool tn_looks_like_tflite(const uint8_t *data, size_t size)
 static bool find_entry(tn_builder *b, tn_flat_vector signatures, const char *key, entry *found)
 {
     tn_buffer keys = {0};
-    for (size_t i = 0; i < signatures.count; i++) {
+    for (size_t i = 0; i < signatures.count && b->status == TENON_OK; i++) {
         tn_flat_table signature = tn_flat_table_at(signatures, i);
         const char *own_key = tn_copy_name(b, tn_flat_string(signature, SIGNATURE_KEY));
         if (!TN_PUSH(&b->graph->arena, &b->graph->signatures, own_key))

@@ -3,11 +3,16 @@
 
 #include <math.h>
 
+/* An axis may be listed more than once. */
+#define MAX_LISTED_AXES 1024
+
 bool tn_tflite_axes(tn_builder *b, const tn_value *list, int rank, uint32_t *axes)
 {
     *axes = 0;
     if (!tn_require_constant(b, list, "the list of axes"))
         return false;
+    if (tn_element_count(&list->type) > MAX_LISTED_AXES)
+        return tn_reject(b, "it lists over %d axes", MAX_LISTED_AXES);
     for (int64_t i = 0; i < tn_element_count(&list->type) && rank > 0; i++) {
         int axis = tn_normalize_axis(b, tn_load_integer(list->type.dtype, list->data, i), rank);
         if (axis < 0)

@@ -1,13 +1,15 @@
 /* Resource variables. */
 #include "compiler/import/tflite/operators.h"
 
-/* What names the variable of a VAR_HANDLE with these options; NULL when memory runs out. */
+/* What names the variable of a VAR_HANDLE with these options; NULL when memory or a limit runs out. */
 static const char *variable_key(tn_tflite_model *model, tn_flat_table options)
 {
     enum {
         CONTAINER,
         SHARED_NAME
     };
+    if (!tn_tflite_spend(model, 0))
+        return NULL;
     const char *container = tn_flat_string(options, CONTAINER);
     return tn_arena_format(&model->arena, "%zu:%s%s", strlen(container), container,
                            tn_flat_string(options, SHARED_NAME));
