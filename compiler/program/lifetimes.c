@@ -2,6 +2,8 @@
 #include "compiler/program/overlap.h"
 #include "runtime/steps/flow.h"
 
+#include <string.h>
+
 typedef struct survey {
     const tn_program *program;
     tn_lifetime *lifetimes;
@@ -65,9 +67,10 @@ tenon_status tn_program_lifetimes(const tn_program *program, tn_arena *arena, tn
         const tn_step *step = program->steps.items[s.now - 1];
         if (tn_check_step(step, step->bytes, &c))
             tn_check_nesting(&s.nesting, step, s.now - 1, program->steps.count, &c);
+        bool too_large = c.fault && strcmp(c.fault, TN_TOO_LARGE) == 0;
         if (c.fault || s.reads_unwritten)
-            return tn_fail(error, TENON_INTERNAL_ERROR, "layer '%s' cannot be compiled: %s",
-                           program->strings.data + step->layer,
+            return tn_fail(error, too_large ? TENON_OVER_LIMIT : TENON_INTERNAL_ERROR,
+                           "layer '%s' cannot be compiled: %s", program->strings.data + step->layer,
                            c.fault ? c.fault : "it reads a buffer that nothing has written");
     }
     for (size_t i = 0; i < program->outputs.count; i++) {

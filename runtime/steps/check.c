@@ -22,7 +22,7 @@ static bool is_absent(tn_ref first, tn_access access)
 
 static bool check_count(tn_checker *c, uint64_t count)
 {
-    return tn_require(c, count >= 1 && count <= TN_MAX_ELEMENTS, "an operand is empty or too large");
+    return tn_require(c, count >= 1, "an operand is empty") && tn_require(c, count <= TN_MAX_ELEMENTS, TN_TOO_LARGE);
 }
 
 void tn_check_dense(tn_checker *c, tn_ref first, tn_access access, size_t element_bytes, uint64_t count)

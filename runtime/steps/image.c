@@ -6,7 +6,7 @@ static void check_axis(tn_checker *c, const tn_window_axis *axis)
     tn_require(c,
                axis->stride <= TN_MAX_ELEMENTS && axis->dilation <= TN_MAX_ELEMENTS && axis->pad <= TN_MAX_ELEMENTS &&
                    tn_window_span(axis, axis->output) <= TN_MAX_ELEMENTS,
-               "its window is too large");
+               TN_TOO_LARGE);
 }
 
 /* Too large a number stays too large. */
@@ -45,7 +45,7 @@ uint64_t tn_check_window_layout(tn_checker *c, const tn_window_layout *window, s
 void tn_check_pixels(tn_checker *c, const tn_pixels *pixels, tn_access access, uint64_t count, uint64_t channels,
                      size_t element_bytes)
 {
-    if (!tn_require(c, pixels->stride <= TN_MAX_ELEMENTS, "a pixel stride is too large"))
+    if (!tn_require(c, pixels->stride <= TN_MAX_ELEMENTS, TN_TOO_LARGE))
         return;
     const uint32_t dims[] = {narrowed(count), narrowed(channels)};
     const int32_t strides[] = {(int32_t)pixels->stride, 1};
