@@ -1,10 +1,11 @@
+#include "compiler/data/samples.h"
+
 #include "compiler/base/limits.h"
 #include "compiler/data/bytes.h"
 #include "compiler/data/folder.h"
 #include "compiler/data/image_sample.h"
 #include "compiler/data/npy.h"
 #include "compiler/data/view.h"
-#include "tenon/data.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +15,7 @@
 
 struct tenon_samples {
     const tenon_port *port;
+    bool batch_axis_optional;
     tenon_limits limits;
     tn_arena arena;
     const char *path;
@@ -70,13 +72,28 @@ static tenon_status check_array(const tn_npy *npy, const tenon_port *port, bool 
                    port->name, wants, wants);
 }
 
+/* An axis of size 1 moves no element, in either memory order. */
+static void restore_batch_axis(tn_npy *npy, const tenon_port *port, bool may_stack)
+{
+    uint32_t axis = may_stack && npy->rank == port->rank;
+    if (!port->rank || port->dims[0] != 1 || same_dims(npy->rank, npy->dims, port->rank, port->dims) ||
+        !same_dims(npy->rank - axis, npy->dims + axis, port->rank - 1, port->dims + 1))
+        return;
+    memmove(npy->dims + axis + 1, npy->dims + axis, (npy->rank - axis) * sizeof *npy->dims);
+    npy->dims[axis] = 1;
+    npy->rank++;
+}
+
 /* Checks a file's header against the port. For an image, npy->elements stays NULL. */
-static tenon_status check_file(const tn_file_view *file, const tenon_port *port, bool may_stack, tn_npy *npy,
+static tenon_status check_file(const tenon_samples *samples, const tn_file_view *file, bool may_stack, tn_npy *npy,
                                tenon_error *error)
 {
+    const tenon_port *port = samples->port;
     *npy = (tn_npy){0};
     if (tn_has_magic(file->bytes, file->size, TN_NPY_MAGIC) || tn_has_magic(file->bytes, file->size, "PK")) {
         TN_TRY(tn_npy_parse(file->bytes, file->size, npy, error));
+        if (samples->batch_axis_optional)
+            restore_batch_axis(npy, port, may_stack);
         return check_array(npy, port, may_stack && is_stack(npy, port), error);
     }
     if (!file->size)
@@ -87,7 +104,7 @@ static tenon_status check_file(const tn_file_view *file, const tenon_port *port,
 static tenon_status read_whole_file(tenon_samples *samples, const tn_file_view *file, void *input, tenon_error *error)
 {
     tn_npy npy;
-    TN_TRY(check_file(file, samples->port, false, &npy, error));
+    TN_TRY(check_file(samples, file, false, &npy, error));
     if (!npy.elements)
         return tn_read_image_sample(file, samples->port, &samples->limits, input, &samples->orientation, error);
     tn_npy_copy(&npy, input);
@@ -96,7 +113,7 @@ static tenon_status read_whole_file(tenon_samples *samples, const tn_file_view *
 
 static tenon_status open_file(tenon_samples *samples, tenon_error *error)
 {
-    TN_TRY(check_file(&samples->file, samples->port, true, &samples->stack, error));
+    TN_TRY(check_file(samples, &samples->file, true, &samples->stack, error));
     bool stacked = is_stack(&samples->stack, samples->port);
     samples->count = stacked ? (size_t)samples->stack.dims[0] : 1;
     if (!stacked)
@@ -122,18 +139,13 @@ static tenon_status open_path(tenon_samples *samples, const char *path, tenon_er
     return tn_blame_file(open_file(samples, error), path, error);
 }
 
-tenon_status tenon_samples_open(const char *path, const tenon_port *port, tenon_samples **samples, tenon_error *error)
-{
-    return tenon_samples_open_within(path, port, NULL, samples, error);
-}
-
-tenon_status tenon_samples_open_within(const char *path, const tenon_port *port, const tenon_limits *limits,
-                                       tenon_samples **samples, tenon_error *error)
+static tenon_status open_samples(const char *path, const tenon_port *port, bool batch_axis_optional,
+                                 const tenon_limits *limits, tenon_samples **samples, tenon_error *error)
 {
     *samples = malloc(sizeof **samples);
     if (!*samples)
         return tn_out_of_memory(error);
-    **samples = (tenon_samples){.port = port, .orientation = 1};
+    **samples = (tenon_samples){.port = port, .batch_axis_optional = batch_axis_optional, .orientation = 1};
     if (limits)
         (*samples)->limits = *limits;
     tenon_status status = open_path(*samples, path, error);
@@ -142,6 +154,23 @@ tenon_status tenon_samples_open_within(const char *path, const tenon_port *port,
         *samples = NULL;
     }
     return status;
+}
+
+tenon_status tenon_samples_open(const char *path, const tenon_port *port, tenon_samples **samples, tenon_error *error)
+{
+    return tenon_samples_open_within(path, port, NULL, samples, error);
+}
+
+tenon_status tenon_samples_open_within(const char *path, const tenon_port *port, const tenon_limits *limits,
+                                       tenon_samples **samples, tenon_error *error)
+{
+    return open_samples(path, port, false, limits, samples, error);
+}
+
+tenon_status tn_open_data_set(const char *path, const tenon_port *port, const tenon_limits *limits,
+                              tenon_samples **samples, tenon_error *error)
+{
+    return open_samples(path, port, true, limits, samples, error);
 }
 
 void tenon_samples_close(tenon_samples *samples)

@@ -1,10 +1,10 @@
 #include "compiler/driver/config.h"
 
 #include "compiler/data/folder.h"
+#include "compiler/data/samples.h"
 #include "compiler/driver/blame.h"
 #include "compiler/driver/boundary.h"
 #include "compiler/driver/bytes.h"
-#include "tenon/data.h"
 
 #include <math.h>
 #include <sys/stat.h>
@@ -96,9 +96,8 @@ static tenon_status check_images(tn_config *config, const tn_config_path *images
     tenon_port port = tn_public_port(input);
     void *sample = tn_arena_array(config->file.arena, port.bytes, 1);
     tenon_samples *samples = NULL;
-    tenon_status status = sample
-                              ? tenon_samples_open_within(images->path, &port, &config->options.limits, &samples, error)
-                              : tn_out_of_memory(error);
+    tenon_status status = sample ? tn_open_data_set(images->path, &port, &config->options.limits, &samples, error)
+                                 : tn_out_of_memory(error);
     if (status == TENON_OK)
         status = tenon_samples_read(samples, 0, sample, error);
     tenon_samples_close(samples);

@@ -1,6 +1,7 @@
 #include "compiler/driver/quantize.h"
 
 #include "compiler/data/operands.h"
+#include "compiler/data/samples.h"
 #include "compiler/driver/blame.h"
 #include "compiler/driver/boundary.h"
 #include "compiler/driver/bytes.h"
@@ -43,7 +44,7 @@ static tenon_status open_feeds(const feed_list *feeds, const tenon_limits *limit
         if (!feeds->paths[i])
             return tn_fail(error, TENON_BAD_MODEL, "input '%s' has no calibration data; add --calibration '%s=PATH'",
                            port->name, port->name);
-        TN_TRY(tenon_samples_open_within(feeds->paths[i], port, limits, &feeds->samples[i], error));
+        TN_TRY(tn_open_data_set(feeds->paths[i], port, limits, &feeds->samples[i], error));
         size_t count = tenon_samples_count(feeds->samples[i]), first = tenon_samples_count(feeds->samples[0]);
         if (count != first)
             return tn_fail(error, TENON_BAD_DATA, "'%s' holds %zu samples but '%s' holds %zu; each input needs as many",

@@ -1,3 +1,4 @@
+#include "compiler/data/samples.h"
 #include "compiler/driver/blame.h"
 #include "compiler/driver/simulate_pair.h"
 
@@ -97,7 +98,7 @@ static tenon_status open_samples(tn_model_pair *pair, tn_port_pair *input, const
         tn_arena_array(&pair->arena, tn_type_bytes(&input->quantized_type), 1);
     if (!sample || !converted)
         return tn_out_of_memory(error);
-    TN_TRY(tenon_samples_open_within(path, &input->port, pair->original.limits, &input->samples, error));
+    TN_TRY(tn_open_data_set(path, &input->port, pair->original.limits, &input->samples, error));
     size_t count = tenon_samples_count(input->samples);
     bool many = tenon_samples_are_many(input->samples), had_many = pair->batch && tenon_samples_are_many(pair->batch);
     if (many && had_many && count != pair->sample_count)

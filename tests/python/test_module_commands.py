@@ -126,6 +126,9 @@ def test_every_form_of_calibration_gives_the_commands_bytes(work):
         "samples.npy",
         SAMPLES,
         list(SAMPLES),
+        SAMPLES[:, 0],
+        np.asfortranarray(SAMPLES[:, 0]),
+        (np.asfortranarray(x[0]) for x in SAMPLES),
         in_one_buffer(),
         ([x] for x in SAMPLES),
         ({"x": x} for x in SAMPLES),
@@ -161,9 +164,10 @@ def test_calibration_from_images():
         ([], "calibration holds no samples"),
         ({}, "calibration holds no samples"),
         ([*SAMPLES[:2], SAMPLES[2].astype(float)], r"'calibration\[2\]': the array is float64, but input 'x'"),
-        ([SAMPLES[0], SAMPLES[1, 0]], r"'calibration\[1\]': the array's shape .* input 'x'"),
+        ([SAMPLES[0], SAMPLES[1, 0, 0]], r"'calibration\[1\]': the array's shape .* input 'x'"),
         ([SAMPLES[0], SAMPLES[1] * np.nan], r"calibration\[1\]: .* holds NaN"),
         ([SAMPLES[0], (SAMPLES[1], SAMPLES[2])], r"calibration\[1\] has the inputs \[0, 1\]"),
+        ([SAMPLES[:2, 0]], r"'calibration\[0\]': the array's shape is \(2, 3, 12, 12\)"),
         ([SAMPLES[0], None], r"calibration\[1\]: expected an array"),
         ([SAMPLES[0], "temporary"], "'temporary' is not a file"),
         ({"y": SAMPLES}, "names no input"),
@@ -196,7 +200,9 @@ def test_simulate(work):
     assert (found["outputs"], found["quantized"]["file"]) == (want["outputs"], "<quantized>")
     page = (work / "report.html").read_text()
     assert "net.onnx" in page and "temporary" not in page
-    assert tenon.simulate("net.onnx", int8, SAMPLES[0])["samples"] == 1
+    assert tenon.simulate("net.onnx", "int8.onnx", SAMPLES[:, 0]) == want
+    for one in (SAMPLES[0], SAMPLES[0, 0]):
+        assert tenon.simulate("net.onnx", int8, one)["samples"] == 1
 
 
 def test_several_models_with_a_key(work):
