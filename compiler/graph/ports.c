@@ -16,8 +16,11 @@ static void append_name(tn_buffer *list, const char *name)
     tn_buffer_format(list, "%s'%s'", list->size ? ", " : "", name);
 }
 
-static const char *text_of(const tn_buffer *buffer)
+/* For a message, which a lack of memory then takes the place of. */
+static const char *text_of(tn_builder *b, const tn_buffer *buffer)
 {
+    if (buffer->failed)
+        tn_reject_for_memory(b);
     return buffer->data ? buffer->data : "";
 }
 
@@ -56,7 +59,7 @@ static void reject_stray(tn_builder *b, const tn_binding *binding, const tn_decl
     tn_buffer names = {0};
     for (size_t i = 0; i < count; i++)
         append_name(&names, inputs[i].name);
-    const char *listed = count ? text_of(&names) : "none";
+    const char *listed = count ? text_of(b, &names) : "none";
     if (binding->name)
         tn_reject(b, "%s names '%s', but the model's inputs are %s", binding->data ? "--constant" : "--input-shape",
                   binding->name, listed);
@@ -204,7 +207,7 @@ static bool all_shapes_known(tn_builder *b, const tn_declared_input *inputs, siz
     }
     if (open_count)
         tn_reject(b, "the model leaves the size of input%s %s open; add%s with a size in place of each ?",
-                  open_count > 1 ? "s" : "", text_of(&names), text_of(&options));
+                  open_count > 1 ? "s" : "", text_of(b, &names), text_of(b, &options));
     tn_buffer_free(&names);
     tn_buffer_free(&options);
     return open_count == 0;
@@ -227,7 +230,7 @@ static bool apply_binding(tn_builder *b, const tn_declared_input *input, const t
         tn_buffer_format(&dims, "], which as NCHW is [");
         append_dims(&dims, &nchw, true);
     }
-    tn_reject(b, "input '%s' has shape [%s], but %s gives %s%s", input->name, text_of(&dims),
+    tn_reject(b, "input '%s' has shape [%s], but %s gives %s%s", input->name, text_of(b, &dims),
               binding->data ? "--constant" : "--input-shape", tn_shape_text(&binding->shape).text,
               either_order ? "; give every input in the one order or the other" : "");
     tn_buffer_free(&dims);
@@ -244,7 +247,7 @@ static void keep_unsized(tn_builder *b, const tn_declared_input *inputs, size_t 
         if (input.shape.rank > 0 && input.shape.dims[0] == TN_OPEN_DIM)
             input.shape.dims[0] = 1;
         if (!choices[i].constant && !TN_PUSH(&b->graph->arena, &b->graph->unsized_inputs, input))
-            tn_reject_for_memory(b);
+            b->status = tn_out_of_memory(b->error); /* replaces the failure, whose list of inputs is now short */
     }
 }
 

@@ -129,6 +129,8 @@ static void set_version_hint(tn_builder *b, const Tn__Onnx__Model *model)
                               ", opset %" PRId64 ").",
                               release_of(TN_ONNX_NEWEST_IR, TN_ONNX_NEWEST_OPSET), TN_ONNX_NEWEST_OPSET,
                               release_of(model->ir_version, opset), model->ir_version, opset);
+    if (!b->hint)
+        tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
 }
 
 void tn_import_onnx(tn_builder *b, const tn_source *source)
