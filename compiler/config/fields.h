@@ -2,20 +2,7 @@
 #ifndef TN_CONFIG_FIELDS_H
 #define TN_CONFIG_FIELDS_H
 
-#include "compiler/base/arena.h"
-#include "tenon/compiler.h"
-
-struct json_object;
-
-/* Results and messages live in `arena`. Errors start with the field's full path; the caller names the file. */
-typedef struct tn_config_file {
-    const char *path;
-    tn_arena *arena;
-    tenon_warning_callback *on_warning; /* may be NULL */
-    void *warning_user;
-    bool secret;                /* it may hold keys: messages quote no value, and its text is wiped */
-    const tenon_limits *limits; /* may be NULL */
-} tn_config_file;
+#include "compiler/config/document.h"
 
 typedef struct tn_field tn_field;
 
@@ -57,18 +44,13 @@ tn_field_reader tn_read_choice_field;  /* int, the index of the choice, in any l
 tn_field_reader tn_read_object_field;  /* the struct that `members` fill; an unknown key gets a warning */
 tn_field_reader tn_read_list_field;    /* a TN_LIST of such structs */
 
-/* Reads the whole file as the value of `root`. Comments and trailing commas get a warning. */
+/* Reads the whole file as the value of `root`. */
 tenon_status tn_read_config(const tn_config_file *file, const tn_field *root, void *target, tenon_error *error);
 
 /* For other readers: fails with "PATH: expected WHAT, but found VALUE". */
 tenon_status tn_fail_field(const tn_found *found, const char *expected, tenon_error *error);
 
-/* Templates leave "" in the fields that they do not use. */
-bool tn_is_empty_text(struct json_object *value);
-
 /* Fails, naming the field, unless the path exists. */
 tenon_status tn_require_config_path(const tn_config_path *path, tenon_error *error);
-
-TN_PRINTF(2, 3) void tn_warn_config(const tn_config_file *file, const char *format, ...);
 
 #endif

@@ -83,15 +83,15 @@ static tenon_status add_parts(const tn_found *found, int mode, tn_key *key, teno
     return TENON_OK;
 }
 
-/* From a number or its text. With encryption off, any placeholder will do. */
+/* With encryption off, any placeholder will do. */
 static tenon_status read_mode(const tn_found *found, void *target, tenon_error *error)
 {
     key_settings *settings = target;
     if (!settings->on)
         return TENON_OK;
-    double number = json_object_get_double(found->value);
+    double number = tn_number_in(found->value);
     int mode = number == 2;
-    if (number != mode + 1 || json_object_is_type(found->value, json_type_boolean))
+    if (number != mode + 1)
         return tn_fail_field(found, "1 or 2", error);
     if (settings->mode >= 0 && settings->mode != mode)
         return tn_fail(error, TENON_BAD_MODEL, "%s contradicts \"encryption mode\"", found->path);

@@ -99,7 +99,7 @@ static tenon_status read_nodes(const tn_found *found, void *target, tenon_error 
     if (!json_object_is_type(found->value, json_type_object))
         return tn_fail_field(found, "an object in { }, with an entry for each node", error);
     json_object *version = json_object_object_get(found->value, VERSION_KEY);
-    if (version && (!json_object_is_type(version, json_type_int) || json_object_get_int64(version) != VERSION))
+    if (version && tn_number_in(version) != VERSION)
         return tn_fail(error, TENON_UNSUPPORTED, VERSION_KEY ": this release reads only version %d", VERSION);
     tn_arena *arena = found->file->arena;
     json_object_iter item;

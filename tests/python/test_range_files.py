@@ -95,6 +95,7 @@ def test_knerons_form(model):
         ({"x": {}, "norm": {}}, "for 'x', 'norm';"),
         ({"conv3": {"input_mean": [1, 2]}}, "conv3.input_mean has 2"),
         ({"tenon_ranges_version": 2}, "only version 1"),
+        ({"tenon_ranges_version": 1.0, "x": {"output_scale": "0"}}, "x.output_scale"),
         ({"x": {"output_datapath_radix": 1, "output_scale": [0]}}, "x.output_scale"),
         ({"x": {"output_datapath_radix": "seven"}}, "x.output_datapath_radix"),
         ({"x": {"output_datapath_radix": [1, 2], "output_scale": [1, 2, 3]}}, "3 numbers"),
