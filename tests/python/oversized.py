@@ -138,6 +138,15 @@ def hdf5_of_three_gibibytes(folder):
     return deflated_hdf5(folder, 3072)
 
 
+@past("expanded-bytes")
+def hdf5_chunk_larger_than_its_dataset(folder):
+    path = keras_files.write_h5(folder / "model.h5", keras_files.sequential(keras_files.dense()))
+    with h5py.File(path, "a") as file:
+        dataset = file.create_dataset("zeros", (4,), "f4", chunks=(64 * MIB,), maxshape=(None,), compression="gzip")
+        dataset.id.write_direct_chunk((0,), zlib.compress(bytes(256 * MIB), 1))
+    return [path]
+
+
 # ---- Images and arrays ----
 
 

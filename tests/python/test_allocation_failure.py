@@ -45,7 +45,8 @@ COMMANDS = [
     "compile --batch ../batch.json --jobs 1 -o out",
     "quantize ../a.onnx --preprocess yolo --calibration ../images --min-sqnr 45 -o out --ranges-out ranges",
     "quantize ../b.onnx --ranges-in ../ranges.json -o out",
-    "simulate ../model.onnx ../model8.onnx ../images --input-shape x=1,3,12,12 --preprocess yolo --json --labels-csv ../labels.csv",
+    "simulate ../model.onnx ../model8.onnx ../images --input-shape x=1,3,12,12 --preprocess yolo --json"
+    " --labels-csv ../labels.csv",
     "inspect ../sequence.keras --json",
     "inspect ../unsized.onnx --json",
     "inspect ../unzipped/model.weights.h5 --json",

@@ -21,8 +21,8 @@
 /* Deflate expands data by at most 1032, and a byte may become a float. */
 #define MAX_EXPANSION (1032 * sizeof(float))
 
-/* A larger dataset is announced before it is inflated. */
-#define NOTICED_BYTES ((size_t)1 << 20)
+/* A larger dataset or chunk is announced before it is inflated. */
+#define NOTICED_BYTES (1 << 20)
 
 typedef struct sender {
     FILE *out;
@@ -106,7 +106,19 @@ static bool send_outside(const sender *s)
     return send_record(s, (tn_hdf5_record){.kind = TN_HDF5_OUTSIDE}, s->path, "");
 }
 
-static bool has_every_chunk(hid_t dataset, hid_t space, const tn_shape *shape)
+static bool announce(const sender *s, int rank, const hsize_t *dims)
+{
+    tn_hdf5_record record = {.kind = TN_HDF5_NOTICE, .shape.rank = rank};
+    double bytes = sizeof(float);
+
+    for (int i = 0; i < rank; i++) {
+        record.shape.dims[i] = (int64_t)dims[i];
+        bytes *= (double)dims[i];
+    }
+    return bytes <= NOTICED_BYTES || (send_record(s, record, "", "") && fflush(s->out) == 0);
+}
+
+static bool has_every_chunk(const sender *s, hid_t dataset, hid_t space, const tn_shape *shape)
 {
     hid_t properties = H5Dget_create_plist(dataset);
     hsize_t chunk[H5S_MAX_RANK], needed = 1, stored = 0;
@@ -114,6 +126,7 @@ static bool has_every_chunk(hid_t dataset, hid_t space, const tn_shape *shape)
     bool ok = !chunked || H5Pget_chunk(properties, H5S_MAX_RANK, chunk) == shape->rank;
 
     H5Pclose(properties);
+    ok = ok && (!chunked || announce(s, shape->rank, chunk)); /* it may be far larger than the dataset */
     for (int i = 0; chunked && ok && i < shape->rank; i++)
         needed *= chunk[i] ? ((hsize_t)shape->dims[i] + chunk[i] - 1) / chunk[i] : 0;
     return ok && (!chunked || (H5Dget_num_chunks(dataset, space, &stored) >= 0 && stored == needed));
@@ -135,12 +148,10 @@ static bool send_numbers(const sender *s, hid_t dataset, hid_t space)
     /* The library makes up zeros for data that was never written. */
     hsize_t stored = H5Dget_storage_size(dataset);
     if (stored > s->file_size || record.size > stored * MAX_EXPANSION ||
-        !has_every_chunk(dataset, space, &record.shape))
+        !has_every_chunk(s, dataset, space, &record.shape))
         return false;
 
-    if (record.size > NOTICED_BYTES &&
-        (!send_record(s, (tn_hdf5_record){.kind = TN_HDF5_NOTICE, .shape = record.shape}, "", "") ||
-         fflush(s->out) != 0))
+    if (!announce(s, record.shape.rank, dims))
         return false;
     allow_time_for(record.size);
     float *numbers = malloc(record.size + sizeof(float));
