@@ -2,7 +2,9 @@
 #include "compiler/base/limits.h"
 #include "compiler/graph/bounded.h"
 #include "compiler/graph/fold.h"
+#include "compiler/graph/growth.h"
 #include "compiler/graph/regions.h"
+#include "compiler/graph/sampling.h"
 #include "compiler/graph/storage.h"
 
 /* Importers put only a few views between a quantised constant and its reader. */
@@ -90,6 +92,15 @@ static bool set_inputs(tn_builder *b, tn_node *node, tn_value *const *inputs, in
     return true;
 }
 
+/* The tables of a resize grow with its axes, and are made outside the builder. */
+static bool may_make_tables(tn_builder *b, const tn_node *node)
+{
+    if (node->op != TN_OP_RESIZE || !b->growth)
+        return true;
+    b->growth->deferred_bytes += tn_resize_table_bytes(&node->attrs.resize, &node->inputs[0]->type.shape);
+    return tn_may_grow(b, 0);
+}
+
 static bool build(tn_builder *b, const tn_node *node, tn_value **results)
 {
     tenon_error cause;
@@ -106,6 +117,8 @@ static bool build(tn_builder *b, const tn_node *node, tn_value **results)
         results[0] = tn_share_constant(b, node->inputs[0], &inference.results[0]);
         return results[0] != NULL;
     }
+    if (!may_make_tables(b, node))
+        return false;
     return tn_is_worth_folding(b->graph, &inference) ? tn_fold(b, &inference, results) : append(b, &inference, results);
 }
 

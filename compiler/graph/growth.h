@@ -8,6 +8,7 @@
 typedef struct tn_growth {
     uint64_t stored_bytes;   /* read from disk or from the caller: the model, and the files that it needs */
     uint64_t listed_nodes;   /* that a file spells out so briefly that its size does not explain their memory */
+    uint64_t deferred_bytes; /* of the tables that later stages will make for the nodes so far */
     const tn_arena *scratch; /* the importer's own memory, or NULL */
     tn_map folds;            /* large results by what they were folded from, in the graph's arena */
 } tn_growth;

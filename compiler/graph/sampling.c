@@ -119,15 +119,39 @@ static void coarsen(double *weights, int64_t count)
     }
 }
 
+static axis_resize resize_along(const tn_resize_attrs *resize, int axis, int64_t input_size)
+{
+    float given = resize->scale[axis];
+    axis_resize r = {
+        .attrs = resize, .axis = axis, .input_size = (double)input_size, .size = (double)resize->size[axis]};
+    r.extent = given != 0 ? given * (float)input_size : r.size;
+    r.scale = given != 0 ? given : r.size / fmax(r.input_size, 1);
+    return r;
+}
+
+static int64_t tap_count(const axis_resize *r)
+{
+    tn_resize_mode mode = r->attrs->mode;
+    return mode == TN_RESIZE_NEAREST ? 1 : 2 * (int64_t)ceil((mode == TN_RESIZE_CUBIC ? 2 : 1) / filter_scale(r));
+}
+
+uint64_t tn_resize_table_bytes(const tn_resize_attrs *resize, const tn_shape *input)
+{
+    uint64_t taps = 0;
+    for (int axis = 0; axis < input->rank; axis++) {
+        axis_resize r = resize_along(resize, axis, input->dims[axis]);
+        if (!tn_resize_keeps_axis(resize, axis, input->dims[axis]))
+            taps += (uint64_t)(resize->size[axis] * tap_count(&r));
+    }
+    return taps * (sizeof(int32_t) + sizeof(double));
+}
+
 bool tn_resize_taps(tn_arena *arena, const tn_resize_attrs *resize, int axis, int64_t input_size, tn_taps *taps)
 {
     int64_t size = resize->size[axis];
-    float given = resize->scale[axis];
-    axis_resize r = {.attrs = resize, .axis = axis, .input_size = (double)input_size, .size = (double)size};
-    r.extent = given != 0 ? given * (float)input_size : r.size;
-    r.scale = given != 0 ? given : r.size / fmax(r.input_size, 1);
+    axis_resize r = resize_along(resize, axis, input_size);
     bool nearest = resize->mode == TN_RESIZE_NEAREST, kept = tn_resize_keeps_axis(resize, axis, input_size);
-    taps->count = nearest ? 1 : 2 * (int64_t)ceil((resize->mode == TN_RESIZE_CUBIC ? 2 : 1) / filter_scale(&r));
+    taps->count = tap_count(&r);
     taps->positions = TN_NEW(arena, int32_t, size * taps->count);
     taps->weights = TN_NEW(arena, double, size * taps->count);
     if (!taps->positions || !taps->weights)

@@ -16,6 +16,9 @@ typedef struct tn_taps {
 /* Whether a resize leaves this axis as it is. */
 bool tn_resize_keeps_axis(const tn_resize_attrs *resize, int axis, int64_t input_size);
 
+/* What the tables of a valid resize take, for all its axes. */
+uint64_t tn_resize_table_bytes(const tn_resize_attrs *resize, const tn_shape *input);
+
 /* False when memory runs out. */
 bool tn_resize_taps(tn_arena *arena, const tn_resize_attrs *resize, int axis, int64_t input_size, tn_taps *taps);
 

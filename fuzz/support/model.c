@@ -83,6 +83,7 @@ void fuzz_model(const char *framework, const tn_source *source)
     if (tn_find_framework(framework, &model.framework, &error) != TENON_OK)
         fuzz_report(error.message);
     model.framework->import(&b, source);
+    tn_end_import(&model.graph, &growth);
     if (fuzz_succeeded(tn_builder_finish(&b), &error) && fuzz_succeeded(tn_optimize_model(&model, &error), &error))
         compile(&model, choice);
     tn_model_free(&model);
