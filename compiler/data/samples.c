@@ -120,6 +120,8 @@ static tenon_status open_file(tenon_samples *samples, tenon_error *error)
         return TENON_OK;
     if (!samples->count)
         return tn_fail(error, TENON_BAD_DATA, "the array holds no samples: its leading axis is 0");
+    if (samples->count > samples->file.size) /* only empty samples fit, and each would still take a run */
+        return tn_fail(error, TENON_BAD_DATA, "the array is empty, but its leading axis is %zu", samples->count);
     samples->slice_name = TN_NEW(&samples->arena, char, strlen(samples->path) + INDEX_SUFFIX_BYTES);
     return samples->slice_name ? TENON_OK : tn_out_of_memory(error);
 }

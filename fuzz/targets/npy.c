@@ -19,12 +19,14 @@ static tenon_port port_of(const tn_npy *npy, uint32_t first_axis)
 }
 
 /* `elements` are those of the whole array. */
-static void read_samples(const char *path, const tenon_port *port, const uint8_t *elements)
+static void read_samples(const char *path, size_t size, const tenon_port *port, const uint8_t *elements)
 {
     tenon_error error = {0};
     tenon_samples *samples;
     if (!fuzz_succeeded(tenon_samples_open(path, port, &samples, &error), &error))
         return;
+    if (tenon_samples_count(samples) > size)
+        fuzz_report("a file has more samples than bytes");
     void *sample = malloc(port->bytes ? port->bytes : 1);
     for (size_t i = 0; sample && i < tenon_samples_count(samples) && i < MOST_SAMPLES; i++)
         if (!elements || !tenon_samples_name(samples, i) || tenon_samples_read(samples, i, sample, NULL) != TENON_OK ||
@@ -52,12 +54,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     tenon_array_free(array);
 
     static const tenon_port image = {"x", TENON_INT8, 4, {1, 2, 4, 3}, .bytes = 24, .scale = 0.5F};
-    read_samples(path, &image, elements);
+    read_samples(path, size, &image, elements);
     for (uint32_t first_axis = 0; elements && first_axis <= 1 && first_axis <= npy.rank; first_axis++) {
         if (npy.rank - first_axis > TENON_MAX_RANK)
             continue;
         tenon_port port = port_of(&npy, first_axis);
-        read_samples(path, &port, elements);
+        read_samples(path, size, &port, elements);
     }
     free(elements);
     return 0;
