@@ -1,8 +1,8 @@
 /* A bundle that has been changed is refused, or else runs within its buffers. Run this under the sanitizers too. */
 #include "compiler/emit/bundle.h"
 #include "compiler/graph/compose.h"
+#include "runtime/format/chain.h"
 #include "runtime/format/checksum.h"
-#include "runtime/format/steps.h"
 #include "tests/unit/support/apart.h"
 #include "tests/unit/support/operands.h"
 
@@ -171,15 +171,55 @@ static void each_truncation_and_each_changed_byte_is_refused(void **state)
     tn_buffer_free(&bytes);
 }
 
+static void expect_forgery_refused(tn_buffer bytes, const char *words)
+{
+    seal(bytes.data, bytes.size);
+    expect_refusal(bytes.data, bytes.size, TENON_BAD_BUNDLE, words);
+    tn_buffer_free(&bytes);
+}
+
+static tn_model_record *model_of(tn_buffer bytes)
+{
+    return (void *)(bytes.data + sizeof(tn_bundle_header));
+}
+
 static void an_unknown_step_is_refused(void **state)
 {
     (void)state;
     tn_buffer bytes = sample_bundle(0);
-    const tn_model_record *model = (const void *)(bytes.data + sizeof(tn_bundle_header));
-    ((tn_step *)(bytes.data + model->steps.offset))->kind = UINT16_MAX;
-    seal(bytes.data, bytes.size);
-    expect_refusal(bytes.data, bytes.size, TENON_BAD_BUNDLE, "newer release");
-    tn_buffer_free(&bytes);
+    ((tn_step *)(bytes.data + model_of(bytes)->steps.offset))->kind = UINT16_MAX;
+    expect_forgery_refused(bytes, "newer release");
+}
+
+static void states_cannot_overlap(void **state)
+{
+    (void)state;
+    tn_buffer bytes = sample_bundle(2);
+    tn_span *states = &model_of(bytes)->states;
+    tn_state_record *records = (void *)(bytes.data + states->offset);
+    records[states->count++] = records[0];
+    expect_forgery_refused(bytes, "its states overlap");
+}
+
+static void an_input_cannot_be_bounded(void **state)
+{
+    (void)state;
+    tn_buffer bytes = sample_bundle(0);
+    tn_port_record *input = (void *)(bytes.data + model_of(bytes)->inputs.offset);
+    input->bounded_axes = 1;
+    input->sizes = input->data;
+    expect_forgery_refused(bytes, "newer release");
+}
+
+static void a_ring_cannot_name_a_buffer(void **state)
+{
+    (void)state;
+    tn_buffer bytes = sample_bundle(4);
+    const tn_step *step = (const void *)(bytes.data + model_of(bytes)->steps.offset);
+    while (step->kind != TN_STEP_CHAIN)
+        step = tn_next_member(step);
+    ((tn_image *)tn_member_of(tn_next_member(tn_first_member((const void *)step))).x)->first.buffer = 1;
+    expect_forgery_refused(bytes, "its ring names a buffer");
 }
 
 static uint32_t changed_field(test_random *random, uint32_t old)
@@ -253,6 +293,9 @@ int main(void)
         cmocka_unit_test(the_checksum_is_xxh64),
         cmocka_unit_test(each_truncation_and_each_changed_byte_is_refused),
         cmocka_unit_test(an_unknown_step_is_refused),
+        cmocka_unit_test(states_cannot_overlap),
+        cmocka_unit_test(an_input_cannot_be_bounded),
+        cmocka_unit_test(a_ring_cannot_name_a_buffer),
         cmocka_unit_test(changed_records_are_refused_or_run_safely),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
