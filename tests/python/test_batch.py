@@ -227,3 +227,12 @@ def test_a_repeated_key_is_refused(fields, tmp_path, again, key):
     batch = tmp_path / "batch.json"
     batch.write_text(json.dumps(fields | {"encryption": MODE_2})[:-1] + f",\n{again}}}")
     assert f'line 2: the key "{key}" is given twice' in refusal("compile", "--batch", batch, "-o", tmp_path / "out")
+
+
+def test_combine_limits_how_often_it_reads_the_same_weights(tmp_path):
+    many, out = tmp_path / "many.tenon", tmp_path / "out.tenon"
+    tenon(
+        "compile", *[convnet(tmp_path / "m.onnx", 0, width=96)] * 20, "--id", ",".join(map(str, range(20))), "-o", many
+    )
+    tenon("combine", many, "-o", out)
+    assert "its weights add up" in refusal("combine", many, "-o", out, "--limit", "expanded-bytes=1")
