@@ -22,6 +22,6 @@ const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_che
     if (tn_require(c, holds_steps ? step->bytes > class->record_bytes : step->bytes == class->record_bytes,
                    "its record has the wrong size"))
         class->check(step, c);
-    tn_require(c, c->scratch_bytes <= TN_MAX_BUFFER_BYTES, "it needs too much scratch memory");
+    tn_require(c, c->scratch_bytes <= TN_MAX_BUFFER_BYTES, TN_TOO_LARGE);
     return c->fault ? NULL : class;
 }

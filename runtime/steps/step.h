@@ -42,8 +42,8 @@ enum {
 /* No size, and no array's element count, is above this, so that arithmetic on positions cannot overflow. */
 #define TN_MAX_ELEMENTS INT32_MAX
 
-/* The fault of a step that is sound but for that, which a valid model can lead to. */
-#define TN_TOO_LARGE "a window, a stride or an operand spans more than 2^31 elements"
+/* The fault of a step that is sound but for a size, which a valid model can lead to. */
+#define TN_TOO_LARGE "a window, an operand or its scratch memory is too large for a bundle"
 
 /* Returns `condition`, and records the fault if it is the first. */
 static inline bool tn_require(tn_checker *c, bool condition, const char *fault)
