@@ -29,7 +29,7 @@ def test_allowed(tmp_path, path, header):
 @pytest.mark.parametrize(
     ("path", "header"),
     [
-        ("cli/main.c", '"compiler/base/error.h"'),
+        ("cli/main.c", '"compiler/graph/graph.h"'),
         ("runtime/loader/a.c", "<compiler/base/error.h>"),
         ("runtime/kernels/x86/a.h", '"runtime/steps/a.h"'),
         ("compiler/import/onnx/a.c", '"compiler/import/keras/a.h"'),
