@@ -42,7 +42,8 @@ static bool names_file(const char *word, const char *output)
 static bool is_model_of_config(const char *config, const char *output)
 {
     tenon_bytes *model = NULL;
-    bool found = !tn_is_pipe(config) && tenon_config_model(config, &model, NULL) == TENON_OK && is_model(tenon_bytes_data(model), output);
+    bool found = !tn_is_pipe(config) && tenon_config_model(config, &model, NULL) == TENON_OK &&
+                 is_model(tenon_bytes_data(model), output);
     tenon_bytes_free(model);
     return found;
 }
