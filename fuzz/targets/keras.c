@@ -163,7 +163,7 @@ typedef struct place {
 } place;
 
 typedef struct picker {
-    unsigned *seed;
+    unsigned seed;
     const char *key; /* NULL for any */
     size_t count;
     place picked;
@@ -175,7 +175,7 @@ static void pick_within(picker *p, place here)
     if (strstr(here.key, "izer") || strstr(here.key, "constraint") ||
         tn_word_index("build_config compile_config registered_name", here.key) >= 0)
         return;
-    if (here.parent && (!p->key || strcmp(p->key, here.key) == 0) && fuzz_pick(p->seed, ++p->count) == 0)
+    if (here.parent && (!p->key || strcmp(p->key, here.key) == 0) && fuzz_pick(&p->seed, ++p->count) == 0)
         p->picked = here;
     for (size_t i = 0; i < tn_json_count(here.value); i++)
         pick_within(p, (place){here.value, tn_json_item(here.value, i), here.key, i});
@@ -188,7 +188,7 @@ static void pick_within(picker *p, place here)
 /* Its parent is NULL if there is none. */
 static place pick_place(json_object *root, const char *key, unsigned *seed)
 {
-    picker p = {.seed = seed, .key = key};
+    picker p = {.seed = (unsigned)fuzz_pick(seed, INT32_MAX), .key = key};
 
     pick_within(&p, (place){.value = root, .key = ""});
     return p.picked;
