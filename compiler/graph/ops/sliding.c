@@ -49,6 +49,8 @@ static tenon_status infer_positions(tn_inference *c, const tn_window *window, in
         if (positions < 0 && size)
             return tn_invalid(c, "the pads crop %" PRId64 " cells from axis %d of the result, which has %" PRId64, pads,
                               axis, positions + pads);
+        if (positions > 0 && positions + pads < 0) /* there would be no uncropped result to pad */
+            return tn_invalid(c, "axis %d is empty, so it cannot give %" PRId64 " cells", axis, positions);
     } else {
         positions = size + pads < span ? 0 : (size + pads - span) / window->stride[s] + 1;
         if (!positions && size)
