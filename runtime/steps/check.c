@@ -48,7 +48,10 @@ void tn_check_strided(tn_checker *c, tn_ref first, tn_access access, size_t elem
     int64_t low = 0, high = 0;
     for (size_t axis = 0; axis < rank; axis++)
         *(strides[axis] < 0 ? &low : &high) += ((int64_t)dims[axis] - 1) * strides[axis];
-    check_reach(c, first, access, element_bytes, low, high);
+    /* Otherwise a step could spend minutes on a result of a few bytes. */
+    bool fits = product_of(rank, dims) <= (uint64_t)(high - low) + 1;
+    if (tn_require(c, fits || (access != TN_WRITE && access != TN_WRITE_OPTIONAL), "it writes an element twice"))
+        check_reach(c, first, access, element_bytes, low, high);
 }
 
 void tn_check_operand(tn_checker *c, const tn_extent *extent, const tn_operand *operand, tn_access access,

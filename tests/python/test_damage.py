@@ -6,13 +6,15 @@ The whole sweep is `pytest -m slow -s tests/python/test_damage.py`. To repeat a 
 import functools
 import os
 import shutil
+import struct
 import subprocess
 from collections import Counter
 
 import numpy as np
 import pytest
-from command import TENON
-from damage import damage
+from cli_models import node, save_model
+from command import TENON, refusal
+from damage import damage, reseal
 from damage_originals import originals_by_format
 
 SECONDS, MEMORY_BYTES = 20, 4 * 10**9
@@ -105,3 +107,12 @@ def test_a_few_hundred(tmp_path):
 def test_ten_thousand(tmp_path, pytestconfig):
     seeds = range(*map(int, pytestconfig.getoption("damage_seeds").split(":")))
     sweep(seeds, tmp_path, pytestconfig.getoption("damage_also"))
+
+
+def test_a_step_cannot_spend_minutes_on_one_small_result(tmp_path):
+    """One flipped bit turns a step's single row into millions, all in the same place."""
+    model, bundle = save_model(tmp_path / "m.onnx", [node("Sin", "x", "y")], {"x": [37]}, ["y"]), tmp_path / "m.tenon"
+    assert succeeds("compile", model, "-o", bundle)
+    rank_and_sizes = [struct.pack("<3I", 2, rows, 37) for rows in (1, 1 + 2**24)]
+    bundle.write_bytes(reseal(bundle.read_bytes().replace(*rank_and_sizes)))
+    assert "writes an element twice" in refusal("inspect", bundle)
