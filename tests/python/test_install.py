@@ -100,10 +100,8 @@ def test_no_library_is_sought_in_the_working_directory(prefix):
 
 
 def test_every_global_name_has_a_prefix(prefix):
-    # A parent project that builds the compiler links its archive.
-    archives = [*prefix.glob("lib*/*.a"), BUILD / "compiler/libtenon_compiler.a"]
-    shared = list(prefix.glob("lib*/*.so"))
-    assert len(archives) == len(shared) == 2
+    archives, shared = (list(prefix.glob(f"lib*/*.{suffix}")) for suffix in ["a", "so"])
+    assert (len(archives), len(shared)) == (1, 2)
     for paths, flag, starts in [(archives, "--extern-only", ("tenon_", "tn_")), (shared, "--dynamic", "tenon_")]:
         names = re.findall(r"^\w+ \w (.+)", output("nm", flag, "--defined-only", *paths), re.MULTILINE)
         assert "tenon_run" in names and [name for name in names if not name.startswith(starts)] == []
@@ -161,6 +159,17 @@ def test_fetch_content(consumer, check_runner, tmp_path):
     assert ours and all(" -O2 " in command for command in ours)
     output("cmake", "--install", build, "--prefix", tmp_path / "parent")
     assert [path.name for path in (tmp_path / "parent").rglob("*")] == ["bin", "with_runtime"]
+
+
+def test_fetch_content_with_the_compiler(consumer, check_runner, tmp_path):
+    build, model = tmp_path / "build", EXAMPLE / "model.h5"
+    settings = [f"-DTENON_SOURCE={ROOT}", "-DTENON_RUNTIME_ONLY=OFF", f"-DMODEL={model}", "-DCMAKE_C_FLAGS=-O0"]
+    output("cmake", "-S", consumer, "-B", build, "-GNinja", *settings)
+    output("cmake", "--build", build)
+    output(build / "with_compiler", model, build / "by_library.tenon")
+    check_runner(build / "with_tenon", build / "by_library.tenon")
+    check_runner(build / "with_runtime", build / "by_command.tenon")
+    assert "hdf5" not in output("ldd", build / "with_compiler")  # so it never forks to read the file
 
 
 def test_deb(tmp_path):

@@ -14,6 +14,12 @@ foreach(program IN LISTS programs)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
+add_executable(test_hdf5_spawning test_hdf5_hosts.c ${PROJECT_SOURCE_DIR}/compiler/import/keras/hdf5_spawn.c)
+target_compile_definitions(test_hdf5_spawning PRIVATE TN_HDF5_PROGRAM="../../tenon-helpers/read-hdf5")
+target_link_libraries(test_hdf5_spawning PRIVATE test_support ${CMAKE_DL_LIBS})
+add_dependencies(test_hdf5_spawning read-hdf5)
+add_test(NAME test_hdf5_spawning COMMAND test_hdf5_spawning WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
 # The Python tests run this.
 add_executable(locale_host programs/locale_host.c)
 target_include_directories(locale_host PRIVATE ${PROJECT_SOURCE_DIR})

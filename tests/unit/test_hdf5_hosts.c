@@ -1,5 +1,5 @@
 /* HDF5 is read in a child process, which must work whatever the calling program does with signals, streams and threads.
- */
+ * Built twice: to fork, as the command does, and with TN_HDF5_PROGRAM to start that program, as the library does. */
 #define _GNU_SOURCE /* NOLINT: the C library's switch for memmem */
 
 #include "compiler/base/file.h"
@@ -104,6 +104,7 @@ static void test_closed_standard_streams(void **state)
     }
 }
 
+#ifdef TN_HDF5_PROGRAM
 static void *count_failures(void *failures)
 {
     for (int i = 0; i < READS_PER_THREAD; i++)
@@ -123,6 +124,7 @@ static void test_several_threads(void **state)
     assert_int_equal(failures, 0);
     assert_no_child_is_left();
 }
+#endif
 
 /* libhdf5 1.10 steps through a global heap by each object's size, and so never gets past one of size 0. */
 static void test_a_loop_in_the_library_ends_though_the_host_blocks_signals(void **state)
@@ -150,7 +152,9 @@ int main(void)
         cmocka_unit_test(test_any_way_of_treating_children),
         cmocka_unit_test(test_frequent_signals),
         cmocka_unit_test(test_closed_standard_streams),
+#ifdef TN_HDF5_PROGRAM
         cmocka_unit_test(test_several_threads),
+#endif
         cmocka_unit_test(test_a_loop_in_the_library_ends_though_the_host_blocks_signals),
     };
     alarm(HANG_SECONDS);

@@ -15,8 +15,7 @@
 
 enum {
     POLL_MS = 100,
-    PATIENCE =
-        5 /* a child that is silent for this many times its processor time is stuck on a lock that it inherited */
+    PATIENCE = 5 /* a child that is silent for this many times its processor time is stuck, as on a corrupted lock */
 };
 
 typedef struct receiver {

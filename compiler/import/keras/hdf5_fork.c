@@ -1,4 +1,5 @@
-/* The static library starts the child by forking, so that a program which links it needs no other file. */
+/* The command starts the child by forking, so that it needs no other file. That is safe only because it has no other
+ * thread while it imports a model. */
 #include "compiler/import/keras/hdf5_child.h"
 
 #include <signal.h>

@@ -1,5 +1,6 @@
 /* The shared library starts the child as a program of its own, because its host may not survive a fork: OpenBLAS's
- * fork handler hangs while another thread multiplies matrices, and a child inherits whatever locks HDF5 held. */
+ * fork handler hangs while another thread multiplies matrices, and a child inherits the locks that other threads held.
+ */
 #define _GNU_SOURCE /* NOLINT: the C library's switch for dladdr and memfd_create */
 
 #include "compiler/import/keras/hdf5_child.h"
