@@ -130,6 +130,7 @@ fuzz: $(BUILD)/fuzz/kept
 # The small files that the tests give to the command or get from it, which seed the fuzzers. ONNX's own cases
 # are left out, so that no regression derives from them.
 $(BUILD)/fuzz/kept:
+	mkdir -p $@.partial
 	TENON_KEEP_FILES=$(abspath $@.partial) $(MAKE) test PYTEST_FLAGS=--ignore=tests/python/test_convert_node_cases.py
 	mv $@.partial $@
 
