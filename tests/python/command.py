@@ -14,7 +14,6 @@ TENON = Path(os.environ.get("TENON", ROOT / "build" / "tenon")).resolve()
 
 def keep_files(args, folder):
     """Copies the small files among a command's arguments, as seeds for the fuzzers."""
-    folder.mkdir(parents=True, exist_ok=True)
     for path in map(str, args):
         if os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path) <= 1 << 19:
             contents = Path(path).read_bytes()
@@ -48,6 +47,22 @@ def refusal(*args):
     assert done.returncode == 1, f"exit status {done.returncode}: {done.stderr}"
     assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
     return done.stderr
+
+
+def measured(*args):
+    """Runs a command, and returns how it ended and its peak memory in bytes. GNU time stands in between, because a
+    child of this process would start with this process's peak."""
+    environment = os.environ | {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"}
+    words = ["time", "--quiet", "--format=%M", TENON, *map(str, args)]
+    done = subprocess.run(words, capture_output=True, text=True, errors="replace", env=environment)
+    return done, 1024 * int(done.stderr.split()[-1])
+
+
+def peak_bytes(*args):
+    """The peak memory of a command that must succeed."""
+    done, peak = measured(*args)
+    assert done.returncode == 0, done.stderr
+    return peak
 
 
 def describe(*args):

@@ -67,7 +67,7 @@ class Place:
         if half != "0.5":
             subprocess.run(["localedef", "-i", language, "-f", encoding, root / locale], check=True)
         # With LOCPATH set, glibc's newlocale leaks its copy of it, and libp11-kit calls that as it loads.
-        (root / "leaks").write_text("leak:__argz_add_sep\n")
+        (root / "leaks").write_text("leak:argz_add_sep\n")
         leaks = f"suppressions={root / 'leaks'}:print_suppressions=0"
         self.environment = os.environ | {"LC_ALL": locale, "LOCPATH": str(root), "LSAN_OPTIONS": leaks}
         self.input, self.output = f"in{name}", f"out{name}"

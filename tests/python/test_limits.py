@@ -3,12 +3,11 @@
 import re
 import resource
 import subprocess
-import sys
 
 import numpy as np
 import oversized
 import pytest
-from command import ROOT, TENON, assert_matches, call, refusal, run, tenon
+from command import ROOT, TENON, assert_matches, call, measured, refusal, run, tenon
 from onnx_models import floats, ints, model, node, save
 from oversized import CASES, FASHION, MIB, X
 from PIL import Image
@@ -16,21 +15,11 @@ from PIL import Image
 SANITIZED = b"__asan_init" in TENON.read_bytes()
 BOOT = FASHION.with_name("boot.png")
 
-# A process starts with its parent's peak, so a small parent does the measuring.
-MEASURE = """
-import os, sys
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(os.waitstatus_to_exitcode(status), usage.ru_maxrss * 1024, usage.ru_utime + usage.ru_stime)
-"""
-
 
 def cheap_refusal(command, args, folder):
     output = ["-o", folder / "result"] if command in ("compile", "quantize") else []
-    words = [sys.executable, "-S", "-c", MEASURE, TENON, command, *args, *output]
-    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, check=True)
-    status, peak, seconds = map(float, done.stdout.split()[-3:])
-    print(f"{folder.name}: {seconds:.2f} s, {peak / 1e6:.0f} MB")
-    assert status == 1 and "Sanitizer" not in done.stderr, done.stderr
+    done, peak = measured(command, *args, *output)
+    assert done.returncode == 1 and "Sanitizer" not in done.stderr, done.stderr
     assert SANITIZED or peak < 200e6
     assert not (folder / "result").exists()
     return done.stderr

@@ -1,14 +1,12 @@
 """The quantiser's options and calibration samples, and what it refuses."""
 
 import os
-import subprocess
-import sys
 
 import numpy as np
 import onnx
 import pytest
 from cli_models import node, noise, save_array, save_model
-from command import TENON, refusal, run, sqnr, tenon
+from command import peak_bytes, refusal, run, sqnr, tenon
 from PIL import Image
 from quantize_cases import IMAGE, MIDDLES, Case, filters, ports, reference, sandwich, to_integers
 
@@ -169,13 +167,6 @@ def test_bad_settings_are_refused(tmp_path, option):
     assert "expected" in refusal("quantize", "model.onnx", "-o", tmp_path / "int8.onnx", option)
 
 
-PEAK_OF_CHILD = """
-import resource, subprocess, sys
-subprocess.check_call(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
-
 def test_memory_does_not_grow_with_the_number_of_images(tmp_path):
     nodes = [node("Conv", "x w", "y", strides=[8, 8])]
     model = save_model(tmp_path / "float.onnx", nodes, {"x": [1, 3, 128, 128]}, ["y"], {"w": filters(4, 3, 1, 1)})
@@ -186,9 +177,6 @@ def test_memory_does_not_grow_with_the_number_of_images(tmp_path):
         folder.mkdir()
         for index in range(count):
             os.link(tmp_path / "image.bmp", folder / f"{index}.bmp")
-        # A child's peak starts from its parent's, so a small process stands in between and reports it.
-        command = [TENON, "quantize", model, "-o", tmp_path / "int8.onnx", "--preprocess=yolo", "--calibration", folder]
-        environment = os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=0"}
-        return int(subprocess.check_output([sys.executable, "-S", "-c", PEAK_OF_CHILD, *command], env=environment))
+        return peak_bytes("quantize", model, "-o", tmp_path / "int8.onnx", "--preprocess=yolo", "--calibration", folder)
 
     assert peak_memory(1000) < 1.2 * peak_memory(100)

@@ -1,15 +1,13 @@
 """`tenon simulate`, against statistics that NumPy takes of ONNX Runtime's tensors."""
 
 import json
-import os
 import shlex
-import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
 import onnx
 import pytest
-from command import TENON, call, refusal, sqnr, tenon
+from command import call, peak_bytes, refusal, sqnr, tenon
 from onnx_models import floats, literal_session, model, node
 from PIL import Image
 
@@ -185,13 +183,9 @@ def test_nan_gives_valid_json(tmp_path):
 def test_memory_does_not_grow_with_the_samples(tmp_path, files):
     def peak(count):
         np.save(files[2], np.resize(SAMPLES, (count, *SAMPLES.shape[1:])))
-        # Through a shell's child, since a child of this process starts with this process's peak.
-        script = '"$@" > /dev/null & while grep VmHWM /proc/$!/status; do sleep 0.01; done'
-        env = os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=0"}
-        done = subprocess.run(["sh", "-c", script, "sh", TENON, "simulate", *files], capture_output=True, env=env)
-        return int(done.stdout.split()[-2])
+        return peak_bytes("simulate", *files)
 
-    assert peak(12000) < peak(2000) + 6000  # KiB; the extra samples alone are 14,000
+    assert peak(12000) < peak(2000) + 6000 * 1024  # the extra samples alone are 14,000 KiB
 
 
 class Page(HTMLParser):
