@@ -142,25 +142,8 @@ static tenon_status store_own_option(const typed_option *option, arguments *args
     return TENON_OK;
 }
 
-static tenon_status note_option_file(const typed_option *option, arguments *args, tenon_error *error)
-{
-    static const struct {
-        const char *option, *role;
-    } readers[] = {{"config", "the config"},     {"key-file", "the key"},
-                   {"key-config", "the key"},    {"ranges-in", "the range file"},
-                   {"constant", "a constant"},   {"calibration", "the calibration data"},
-                   {"labels", "the label file"}, {"labels-csv", "the label file"}};
-    for (size_t i = 0; i < TN_COUNT(readers); i++) {
-        option_file file = {option->value, readers[i].role};
-        if (strcmp(option->info->name, readers[i].option) == 0 && !TN_PUSH(&args->arena, &args->option_files, file))
-            return tn_out_of_memory(error);
-    }
-    return TENON_OK;
-}
-
 static tenon_status store_option(const typed_option *option, arguments *args, tenon_error *error)
 {
-    TN_TRY(note_option_file(option, args, error));
     if (option->id != OPTION_COUNT)
         return store_own_option(option, args, error);
     if (option->info->group == TENON_OPTIONS_KEY)

@@ -2,7 +2,6 @@
 #ifndef CLI_CLI_H
 #define CLI_CLI_H
 
-#include "compiler/base/arena.h"
 #include "compiler/base/buffer.h"
 #include "tenon/compiler.h"
 #include "tenon/data.h"
@@ -43,16 +42,9 @@ typedef enum option_id {
     "for 'run'; without them, fixed pseudo-random ones are used."
 #define INSPECT_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_DUMP) | OPTION_BIT(OPTION_MODEL_ID))
 
-/* The value of an option that names something to read. */
-typedef struct option_file {
-    const char *value, *role;
-} option_file;
-
 typedef struct arguments {
-    tn_arena arena;
     const char *file, *config, *batch; /* any may be NULL, but not all */
     const char *key_source;            /* the file of --key-file or --key-config, or NULL */
-    TN_LIST(option_file) option_files;
     char **inputs;
     size_t input_count;
     const char *text[OPTION_COUNT]; /* NULL if the option is absent; "" for a switch */
@@ -99,9 +91,6 @@ extern const program this_program;
 int run_program(char **words);
 
 /* ---- The commands ---- */
-
-/* Fails if `output` is one of the files that the command reads. */
-tenon_status protect_inputs(const arguments *args, const char *output, tenon_error *error);
 
 static inline size_t element_count(const tenon_port *port)
 {

@@ -18,7 +18,7 @@ typedef tenon_status pipeline(const char *model_path, const tenon_options *optio
 
 static tenon_status write_result(pipeline *make, const arguments *args, tenon_error *error)
 {
-    TN_TRY(protect_inputs(args, args->text[OPTION_OUTPUT], error));
+    TN_TRY(tenon_options_reserve_output(args->library_options, args->text[OPTION_OUTPUT], error));
     tenon_bytes *result;
     tenon_status status = make(args->file, args->library_options, &result, error);
     return save(status, result, args->text[OPTION_OUTPUT], error);
@@ -29,7 +29,7 @@ typedef tenon_status packer(const char *const *paths, size_t count, const tenon_
 
 static tenon_status write_bundle(packer *pack, const arguments *args, tenon_error *error)
 {
-    TN_TRY(protect_inputs(args, args->text[OPTION_OUTPUT], error));
+    TN_TRY(tenon_options_reserve_output(args->library_options, args->text[OPTION_OUTPUT], error));
     const char *const *files = (const char *const *)args->inputs - 1; /* args->file comes just before the inputs */
     tenon_bytes *result;
     tenon_status status = pack(files, args->input_count + 1, args->library_options, &result, error);
@@ -69,8 +69,8 @@ tenon_status quantize_command(const arguments *args, tenon_error *error)
     if (tn_same_file(output, ranges_path))
         return tn_fail(error, TENON_IO_ERROR, "--ranges-out '%s' is the output itself; choose another name",
                        ranges_path);
-    TN_TRY(protect_inputs(args, output, error));
-    TN_TRY(protect_inputs(args, ranges_path, error));
+    TN_TRY(tenon_options_reserve_output(args->library_options, output, error));
+    TN_TRY(tenon_options_reserve_output(args->library_options, ranges_path, error));
     tenon_bytes *onnx, *ranges;
     TN_TRY(tenon_quantize_with_ranges(args->file, args->library_options, &onnx, &ranges, error));
     tn_file_contents files[] = {{output, tenon_bytes_data(onnx), tenon_bytes_size(onnx)},

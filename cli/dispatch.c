@@ -51,7 +51,6 @@ static int execute(const command *cmd, char **words)
         status = cmd->run(&args, &error);
     }
     tenon_options_destroy(args.library_options);
-    tn_arena_free(&args.arena);
     if (status == TENON_OK)
         return EXIT_OK;
     print_message(status == TENON_INTERNAL_ERROR ? "internal error" : "error", error.message);

@@ -2,6 +2,7 @@
 
 #include "compiler/base/path.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,12 +17,38 @@ typedef struct output_file {
 
 struct result_files {
     const session *session;
-    const arguments *args;
     const char *folder;
     size_t old_folder_length;
     bool committed;
     output_file outputs[];
 };
+
+static bool is_result_name(const char *name)
+{
+    size_t stem = strlen("output_");
+    if (strncmp(name, "output_", stem) != 0 && strncmp(name, "counts_", stem) != 0)
+        return false;
+    size_t digits = strspn(name + stem, "0123456789");
+    return digits && strcmp(name + stem + digits, ".npy") == 0;
+}
+
+tenon_status reserve_result_files(const char *folder, tenon_options *options, tenon_error *error)
+{
+    DIR *listing = opendir(folder);
+    if (!listing && (errno == ENOENT || errno == ENOTDIR))
+        return TENON_OK;
+    if (!listing)
+        return tn_system_failure(error, errno, "cannot read the folder '%s'", folder);
+    tenon_status status = TENON_OK;
+    for (const struct dirent *entry; status == TENON_OK && (entry = readdir(listing));) {
+        char path[PATH_MAX + sizeof entry->d_name];
+        (void)snprintf(path, sizeof path, "%s/%s", folder, entry->d_name);
+        if (is_result_name(entry->d_name))
+            status = tenon_options_reserve_output(options, path, error);
+    }
+    closedir(listing);
+    return status;
+}
 
 /* Many samples are stacked on a new leading axis. */
 static tenon_status create_writer(const result_files *files, const char *stem, size_t index, const tenon_port *port,
@@ -32,18 +59,16 @@ static tenon_status create_writer(const result_files *files, const char *stem, s
     memcpy(dims + stacked, port->dims, sizeof port->dims);
     char path[PATH_MAX + 32]; /* tn_make_folders has refused a longer folder */
     (void)snprintf(path, sizeof path, "%s/%s_%zu.npy", files->folder, stem, index);
-    TN_TRY(protect_inputs(files->args, path, error));
     return tenon_npy_create(path, port->dtype, port->rank + stacked, dims, writer, error);
 }
 
-tenon_status create_result_files(const session *s, const arguments *args, result_files **files, tenon_error *error)
+tenon_status create_result_files(const session *s, const char *folder, result_files **files, tenon_error *error)
 {
     *files = calloc(1, sizeof **files + s->info->output_count * sizeof(output_file));
     if (!*files)
         return tn_out_of_memory(error);
     (*files)->session = s;
-    (*files)->args = args;
-    (*files)->folder = args->text[OPTION_OUTPUT_DIR];
+    (*files)->folder = folder;
     TN_TRY(tn_make_folders((*files)->folder, &(*files)->old_folder_length, error));
     for (size_t i = 0; i < s->info->output_count; i++) {
         const tenon_port *port = tenon_model_output(s->model, i);

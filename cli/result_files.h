@@ -6,8 +6,11 @@
 
 typedef struct result_files result_files;
 
+/* Reserves all earlier results in the folder: which will be replaced is known only once the model has been read. */
+tenon_status reserve_result_files(const char *folder, tenon_options *options, tenon_error *error);
+
 /* Free the result even after a failure. */
-tenon_status create_result_files(const session *s, const arguments *args, result_files **files, tenon_error *error);
+tenon_status create_result_files(const session *s, const char *folder, result_files **files, tenon_error *error);
 void free_result_files(result_files *files);
 
 /* Adds the next sample of an output. `port` has the shape that it had in that run. */

@@ -34,14 +34,17 @@ static tenon_status run_sample(run_job *job, size_t index, tenon_error *error)
 static tenon_status run(run_job *job, const arguments *args, tenon_error *error)
 {
     session *s = &job->session;
+    const char *folder = args->text[OPTION_OUTPUT_DIR];
+    if (folder)
+        TN_TRY(reserve_result_files(folder, args->library_options, error));
     TN_TRY(open_model(s, args, error));
     TN_TRY(start_instance(s, args, error));
     TN_TRY(open_inputs(s, args, error));
     if (args->text[OPTION_LABELS])
         TN_TRY(read_labels(args->text[OPTION_LABELS], tenon_options_limits(args->library_options), s->model,
                            &job->labels, error));
-    if (args->text[OPTION_OUTPUT_DIR])
-        TN_TRY(create_result_files(s, args, &job->files, error));
+    if (folder)
+        TN_TRY(create_result_files(s, folder, &job->files, error));
     for (size_t index = 0; index < s->sample_count; index++)
         TN_TRY(run_sample(job, index, error));
     return job->files ? commit_result_files(job->files, error) : TENON_OK;

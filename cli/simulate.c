@@ -117,7 +117,7 @@ tenon_status simulate_command(const arguments *args, tenon_error *error)
 {
     const char *report = args->text[OPTION_REPORT];
     if (report)
-        TN_TRY(protect_inputs(args, report, error));
+        TN_TRY(tenon_options_reserve_output(args->library_options, report, error));
     size_t models = args->config ? 0 : 1; /* among the inputs */
     tenon_bytes *json, *html = NULL;
     TN_TRY(tenon_simulate(args->file, models ? args->inputs[0] : NULL, (const char *const *)args->inputs + models,

@@ -1,5 +1,6 @@
 /* The options of tenon/compiler.h, of which only the limits and the key apply without the compiler. */
 #include "compiler/base/limits.h"
+#include "compiler/base/reserved.h"
 #include "compiler/data/within.h"
 
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 struct tenon_options {
     const char *key_file; /* a word of the command line, or NULL */
     tenon_limits limits;
+    tn_arena arena;
 };
 
 static const tenon_option_info known[] = {
@@ -29,6 +31,8 @@ tenon_status tenon_options_create(tenon_options **options, tenon_error *error)
 
 void tenon_options_destroy(tenon_options *options)
 {
+    if (options)
+        tn_arena_free(&options->arena);
     free(options);
 }
 
@@ -46,6 +50,11 @@ tenon_status tenon_options_set(tenon_options *options, const char *name, const c
     return TENON_OK;
 }
 
+tenon_status tenon_options_reserve_output(tenon_options *options, const char *path, tenon_error *error)
+{
+    return tn_reserve_output(&options->limits, &options->arena, path, error);
+}
+
 const tenon_limits *tenon_options_limits(const tenon_options *options)
 {
     return &options->limits;
@@ -55,7 +64,8 @@ tenon_status tenon_open_bundle(const char *path, const tenon_options *options, t
                                tenon_error *error)
 {
     tn_key key = {0};
-    tenon_status status = options->key_file ? tn_read_key_file(options->key_file, &key, error) : TENON_OK;
+    tenon_status status =
+        options->key_file ? tn_read_key_file(options->key_file, &options->limits, &key, error) : TENON_OK;
     if (status == TENON_OK)
         status = tn_open_bundle_within(path, &key, &options->limits, bundle, error);
     else

@@ -53,19 +53,3 @@ tenon_status tn_read_image_sample(const tn_file_view *file, const tenon_port *po
     *orientation = 1;
     return tn_check_image_sample(file, port, error);
 }
-
-static tenon_status refuse_config(const char *path, tenon_bytes **result, tenon_error *error)
-{
-    *result = NULL;
-    return tn_fail(error, TENON_UNSUPPORTED, "%s: tenon-run reads no config files", path);
-}
-
-tenon_status tenon_config_model(const char *config_path, tenon_bytes **model_path, tenon_error *error)
-{
-    return refuse_config(config_path, model_path, error);
-}
-
-tenon_status tenon_batch_files(const char *batch_path, tenon_bytes **paths, tenon_error *error)
-{
-    return refuse_config(batch_path, paths, error);
-}

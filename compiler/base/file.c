@@ -68,7 +68,7 @@ static tenon_status read_file(const char *path, const tenon_limits *limits, tn_l
                               tenon_error *error)
 {
     int descriptor;
-    TN_TRY(tn_open_to_read(path, &descriptor, error));
+    TN_TRY(tn_open_to_read(path, limits, &descriptor, error));
     tenon_status status = read_to_end(descriptor, path, limits, id, contents, error);
     close(descriptor);
     return status;

@@ -12,10 +12,10 @@ void tn_wipe_key(tn_key *key)
     explicit_bzero(key, sizeof *key);
 }
 
-tenon_status tn_read_key_file(const char *path, tn_key *key, tenon_error *error)
+tenon_status tn_read_key_file(const char *path, const tenon_limits *limits, tn_key *key, tenon_error *error)
 {
     int descriptor;
-    TN_TRY(tn_open_to_read(path, &descriptor, error));
+    TN_TRY(tn_open_to_read(path, limits, &descriptor, error));
     ssize_t count = tn_read_fully(descriptor, key->bytes + key->size, sizeof key->bytes - key->size);
     const char *reason = count < 0 ? strerror(errno) : "it is empty";
     close(descriptor);

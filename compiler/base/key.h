@@ -9,12 +9,11 @@
 typedef struct tn_key {
     size_t size; /* 0 if there is no key */
     uint8_t bytes[TN_MAX_KEY_BYTES];
-    const char *file; /* the key file that a config names, in that config's arena; or NULL */
 } tn_key;
 
 void tn_wipe_key(tn_key *key);
 
 /* Appends the file's bytes, as they are. */
-tenon_status tn_read_key_file(const char *path, tn_key *key, tenon_error *error);
+tenon_status tn_read_key_file(const char *path, const tenon_limits *limits, tn_key *key, tenon_error *error);
 
 #endif

@@ -1,5 +1,6 @@
 #include "compiler/base/path.h"
 
+#include "compiler/base/reserved.h"
 #include "compiler/base/text.h"
 
 #include <errno.h>
@@ -16,14 +17,15 @@ enum {
     PIPE_RETRY_MS = 20
 };
 
-bool tn_is_pipe(const char *path)
+static bool is_pipe(const char *path)
 {
     struct stat about;
     return stat(path, &about) == 0 && S_ISFIFO(about.st_mode);
 }
 
-tenon_status tn_open_to_read(const char *path, int *descriptor, tenon_error *error)
+tenon_status tn_open_to_read(const char *path, const tenon_limits *limits, int *descriptor, tenon_error *error)
 {
+    TN_TRY(tn_refuse_reserved(path, limits, error));
     struct stat about;
     if (stat(path, &about) == 0 && (S_ISCHR(about.st_mode) || S_ISBLK(about.st_mode)))
         return tn_fail(error, TENON_IO_ERROR, "cannot read '%s': it is a device, not a file", path);
@@ -43,7 +45,7 @@ int tn_open_to_append(const char *path)
         int descriptor = open(path, O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
         if (descriptor >= 0)
             (void)fcntl(descriptor, F_SETFL, O_APPEND);
-        if (descriptor >= 0 || errno != ENXIO || !tn_is_pipe(path))
+        if (descriptor >= 0 || errno != ENXIO || !is_pipe(path))
             return descriptor;
         if (waited >= PIPE_PATIENCE_MS)
             break;

@@ -6,10 +6,8 @@
 
 #include <stdbool.h>
 
-bool tn_is_pipe(const char *path);
-
 /* Opens a file or a pipe. A device is refused, as it may never end. A pipe that gets no writer soon reads as empty. */
-tenon_status tn_open_to_read(const char *path, int *descriptor, tenon_error *error);
+tenon_status tn_open_to_read(const char *path, const tenon_limits *limits, int *descriptor, tenon_error *error);
 
 /* Opens an existing file, pipe or device. Gives -1 and sets errno on failure, as when a pipe gets no reader soon. */
 int tn_open_to_append(const char *path);

@@ -1,6 +1,7 @@
 #include "compiler/data/view.h"
 
 #include "compiler/base/file.h"
+#include "compiler/base/reserved.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -25,6 +26,7 @@ static bool map_file(tn_file_view *view, const char *path)
 
 tenon_status tn_open_view(tn_file_view *view, const char *path, const tenon_limits *limits, tenon_error *error)
 {
+    TN_TRY(tn_refuse_reserved(path, limits, error));
     if (map_file(view, path))
         return TENON_OK;
     TN_TRY(tn_read_file(path, limits, &view->copy, error));

@@ -11,7 +11,7 @@ typedef struct tn_file_view {
     tn_buffer copy; /* of what cannot be mapped, such as a pipe */
 } tn_file_view;
 
-/* Fills a zeroed view. Always follow with tn_close_view. The limits apply only to what cannot be mapped. */
+/* Fills a zeroed view. Always follow with tn_close_view. Only what cannot be mapped is limited in size. */
 tenon_status tn_open_view(tn_file_view *view, const char *path, const tenon_limits *limits, tenon_error *error);
 void tn_close_view(tn_file_view *view);
 

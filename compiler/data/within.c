@@ -1,6 +1,7 @@
 #include "compiler/data/within.h"
 
 #include "compiler/base/limits.h"
+#include "compiler/base/reserved.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -29,6 +30,7 @@ static tenon_status name_limit(tenon_status status, const tenon_open_options *op
 tenon_status tn_open_bundle_within(const char *path, const tn_key *key, const tenon_limits *limits,
                                    tenon_bundle **bundle, tenon_error *error)
 {
+    TN_TRY(tn_refuse_reserved(path, limits, error));
     struct stat about;
     uint64_t size = stat(path, &about) == 0 ? (uint64_t)about.st_size : 0;
     if (tn_exceeds(limits, TN_LIMIT_FILE_BYTES, size))

@@ -201,24 +201,3 @@ tenon_status tenon_compile(const char *model_path, const tenon_options *options,
     bool only_batch = !model_path && options && options->batch;
     return tenon_compile_many(&model_path, only_batch ? 0 : 1, options, bundle, error);
 }
-
-static void list_path(tn_buffer *list, const char *path)
-{
-    if (path)
-        tn_buffer_append(list, path, strlen(path) + 1);
-}
-
-tenon_status tenon_batch_files(const char *batch_path, tenon_bytes **paths, tenon_error *error)
-{
-    batch b = {0};
-    tn_buffer list = {0};
-    tenon_status status = read_batch(&b, &(tenon_options){.batch = batch_path}, error);
-    for (size_t i = 0; i < b.params.models.count; i++) {
-        list_path(&list, b.params.models.items[i].model.path);
-        list_path(&list, b.params.models.items[i].input_params.path);
-        list_path(&list, b.params.models.items[i].radix_json.path);
-    }
-    list_path(&list, b.params.bundle.key.file);
-    free_batch(&b);
-    return tn_deliver(status, &list, paths, error);
-}

@@ -4,7 +4,6 @@
 #include "compiler/data/samples.h"
 #include "compiler/driver/blame.h"
 #include "compiler/driver/boundary.h"
-#include "compiler/driver/bytes.h"
 
 #include <math.h>
 #include <sys/stat.h>
@@ -204,15 +203,4 @@ tenon_status tn_import_by_config(const char *path, const tenon_options *options,
 void tn_config_free(tn_config *config)
 {
     tn_arena_free(&config->options.arena);
-}
-
-tenon_status tenon_config_model(const char *config_path, tenon_bytes **model_path, tenon_error *error)
-{
-    tn_config config = {0};
-    tn_buffer text = {0};
-    tenon_status status = read_config(&(tenon_options){.config = config_path}, true, &config, error);
-    if (status == TENON_OK)
-        tn_buffer_format(&text, "%s", config.params.model.path);
-    tn_config_free(&config);
-    return tn_deliver(tn_blame_input(status, config_path, error), &text, model_path, error);
 }

@@ -1,6 +1,7 @@
 /* Compiles a model to C. The code is written from an open bundle, so it holds just what a bundle would, checked. */
 #include "compiler/base/file.h"
 #include "compiler/base/path.h"
+#include "compiler/base/reserved.h"
 #include "compiler/driver/options.h"
 #include "compiler/driver/unbundle.h"
 #include "compiler/emit/c.h"
@@ -11,8 +12,21 @@ typedef struct emission {
     tenon_bytes *bytes;
     tenon_bundle *bundle;
     tn_program program;
-    tn_buffer texts[2], paths[2]; /* the header, then the source */
+    tn_arena arena;
+    tn_buffer texts[2]; /* the header, then the source */
+    const char *paths[2];
 } emission;
+
+static tenon_status reserve_files(emission *e, const char *folder, tenon_error *error)
+{
+    for (size_t i = 0; i < TN_COUNT(e->paths); i++) {
+        e->paths[i] = tn_arena_format(&e->arena, "%s/%s.%c", folder, e->options.c_name, i ? 'c' : 'h');
+        if (!e->paths[i])
+            return tn_out_of_memory(error);
+        TN_TRY(tn_reserve_output(&e->options.limits, &e->arena, e->paths[i], error));
+    }
+    return TENON_OK;
+}
 
 static tenon_status generate(emission *e, const char *model_path, tenon_error *error)
 {
@@ -34,21 +48,12 @@ static tenon_status generate(emission *e, const char *model_path, tenon_error *e
 static tenon_status save(emission *e, const char *folder, tenon_error *error)
 {
     tn_file_contents files[TN_COUNT(e->texts)];
-    for (size_t i = 0; i < TN_COUNT(files); i++) {
-        tn_buffer_format(&e->paths[i], "%s/%s.%c", folder, e->options.c_name, i ? 'c' : 'h');
-        if (e->paths[i].failed)
-            return tn_out_of_memory(error);
-        files[i] = (tn_file_contents){e->paths[i].data, e->texts[i].data, e->texts[i].size};
-    }
-    return tn_write_files(files, TN_COUNT(files), error);
-}
-
-static tenon_status make_folders_and_save(emission *e, const char *folder, tenon_error *error)
-{
+    for (size_t i = 0; i < TN_COUNT(files); i++)
+        files[i] = (tn_file_contents){e->paths[i], e->texts[i].data, e->texts[i].size};
     size_t old_length;
     tenon_status status = tn_make_folders(folder, &old_length, error);
     if (status == TENON_OK)
-        status = save(e, folder, error);
+        status = tn_write_files(files, TN_COUNT(files), error);
     if (status != TENON_OK)
         tn_unmake_folders(folder, old_length);
     return status;
@@ -63,13 +68,14 @@ tenon_status tenon_emit_c(const char *model_path, const tenon_options *options, 
         return tn_fail(error, TENON_BAD_ARGUMENT, "a batch, a key and Intel HEX are for bundles, not for C");
     e.options.c_name = e.options.c_name ? e.options.c_name : "model";
     e.options.goal.target = e.options.goal.target ? e.options.goal.target : tn_target_of(TN_TARGET_PORTABLE);
-    tenon_status status = generate(&e, model_path, error);
+    tenon_status status = reserve_files(&e, folder, error);
     if (status == TENON_OK)
-        status = make_folders_and_save(&e, folder, error);
-    for (size_t i = 0; i < TN_COUNT(e.texts); i++) {
-        tn_buffer_free(&e.paths[i]);
+        status = generate(&e, model_path, error);
+    if (status == TENON_OK)
+        status = save(&e, folder, error);
+    for (size_t i = 0; i < TN_COUNT(e.texts); i++)
         tn_buffer_free(&e.texts[i]);
-    }
+    tn_arena_free(&e.arena);
     tn_program_free(&e.program);
     tenon_bundle_close(e.bundle);
     tenon_bytes_free(e.bytes);

@@ -16,11 +16,10 @@ tenon_status tn_load_key(const tenon_options *options, tn_key *key, tenon_error 
         return tn_fail(error, TENON_BAD_ARGUMENT, "give --key-file or --key-config, not both");
     tn_wipe_key(key);
     if (options->key_file)
-        return tn_blame_input(tn_read_key_file(options->key_file, key, error), NULL, error);
+        return tn_blame_input(tn_read_key_file(options->key_file, &options->limits, key, error), NULL, error);
     tn_arena arena = {0};
     tn_config_file file = tn_config_at(options->key_config, options, &arena, true);
     tenon_status status = tn_read_key_config(&file, key, error);
-    key->file = NULL;
     tn_arena_free(&arena);
     return tn_blame_input(status, file.path, error);
 }

@@ -1,6 +1,8 @@
 /* The options as an object, and their callbacks. options/ parses their values. */
 #include "compiler/driver/options.h"
 
+#include "compiler/base/reserved.h"
+
 #include <stdlib.h>
 
 tenon_status tenon_options_create(tenon_options **options, tenon_error *error)
@@ -20,6 +22,11 @@ const tenon_options *tn_options_or_defaults(const tenon_options *options)
 {
     static const tenon_options defaults;
     return options ? options : &defaults;
+}
+
+tenon_status tenon_options_reserve_output(tenon_options *options, const char *path, tenon_error *error)
+{
+    return tn_reserve_output(&options->limits, &options->arena, path, error);
 }
 
 const tenon_limits *tenon_options_limits(const tenon_options *options)

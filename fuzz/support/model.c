@@ -14,12 +14,12 @@ enum {
 };
 
 /* Tensors keep their usual limit, so that sizes near it are tried. */
-static const tenon_limits small_limits = {{
-    [TN_LIMIT_NODES] = 2000,
-    [TN_LIMIT_CONSTANT_BYTES] = 1 << 22,
-    [TN_LIMIT_EXPANDED_BYTES] = 1 << 21,
-    [TN_LIMIT_LOOP_TRIPS] = 64,
-}};
+static const tenon_limits small_limits = {.values = {
+                                              [TN_LIMIT_NODES] = 2000,
+                                              [TN_LIMIT_CONSTANT_BYTES] = 1 << 22,
+                                              [TN_LIMIT_EXPANDED_BYTES] = 1 << 21,
+                                              [TN_LIMIT_LOOP_TRIPS] = 64,
+                                          }};
 
 static void run_instance(tenon_instance *instance, const tenon_model *model)
 {

@@ -60,6 +60,11 @@ typedef void tenon_progress_callback(void *user, const char *stage, size_t done,
 TENON_API void tenon_options_on_warning(tenon_options *options, tenon_warning_callback *callback, void *user);
 TENON_API void tenon_options_on_progress(tenon_options *options, tenon_progress_callback *callback, void *user);
 
+/* Says that the caller will write to `path`. If a file is there now, any later call with these options, or with their
+ * limits, fails with TENON_IO_ERROR rather than read it: under any name, and even if a model or a config leads to it.
+ */
+TENON_API tenon_status tenon_options_reserve_output(tenon_options *options, const char *path, tenon_error *error);
+
 /* What the option "limit" has set, for the calls that take no options. The result lives as long as `options`. */
 TENON_API const tenon_limits *tenon_options_limits(const tenon_options *options);
 
@@ -89,6 +94,10 @@ TENON_API void tenon_bytes_free(tenon_bytes *bytes);
 
 /* ---- Pipelines. Each sets its result to NULL when it fails ---- */
 
+/* With the option "config", tenon_compile, tenon_quantize and tenon_simulate quantise as that input_params.json says.
+ * A NULL model path then stands for the file's own model. tenon_simulate takes a NULL `quantized_path` too and, if
+ * there are no inputs, runs the file's simulator images. */
+
 /* The same model and options give the same bytes. With the option "calibration", the model is quantised first. */
 TENON_API tenon_status tenon_compile(const char *model_path, const tenon_options *options, tenon_bytes **bundle,
                                      tenon_error *error);
@@ -97,9 +106,6 @@ TENON_API tenon_status tenon_compile(const char *model_path, const tenon_options
  * give a count of 0 here, or a NULL path to tenon_compile. */
 TENON_API tenon_status tenon_compile_many(const char *const *model_paths, size_t count, const tenon_options *options,
                                           tenon_bytes **bundle, tenon_error *error);
-
-/* The paths of the files that a batch file names, each followed by a zero byte. */
-TENON_API tenon_status tenon_batch_files(const char *batch_path, tenon_bytes **paths, tenon_error *error);
 
 /* Packs the models of several bundles into one. A key opens those that are encrypted, and encrypts the result. */
 TENON_API tenon_status tenon_combine(const char *const *bundle_paths, size_t count, const tenon_options *options,
@@ -132,11 +138,6 @@ TENON_API tenon_status tenon_quantize(const char *model_path, const tenon_option
 /* The same, and gives the ranges that it chose, as the JSON that the option "ranges-in" reads. */
 TENON_API tenon_status tenon_quantize_with_ranges(const char *model_path, const tenon_options *options,
                                                   tenon_bytes **onnx, tenon_bytes **ranges, tenon_error *error);
-
-/* With the option "config", tenon_compile, tenon_quantize and tenon_simulate quantise as that input_params.json says.
- * A NULL model path then stands for the file's own model, whose path this gives. tenon_simulate takes a NULL
- * `quantized_path` too and, if there are no inputs, runs the file's simulator images. */
-TENON_API tenon_status tenon_config_model(const char *config_path, tenon_bytes **model_path, tenon_error *error);
 
 /* Describes a model in the JSON of `tenon inspect --json`. Unsupported layers are marked there, and are no error. */
 TENON_API tenon_status tenon_inspect(const char *model_path, const tenon_options *options, tenon_bytes **json,

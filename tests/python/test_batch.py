@@ -152,7 +152,7 @@ def test_a_failed_write_leaves_the_old_bundle_alone(fields, tmp_path):
     )
     assert done.returncode == 1 and out.read_text() == "old"
     assert sorted(os.listdir(tmp_path)) == ["batch.json", "out.tenon"]
-    assert "file of the batch" in refusal("compile", "--batch", batch, "-o", fields["models"][2]["path"])
+    assert "itself" in refusal("compile", "--batch", batch, "-o", fields["models"][2]["path"])
 
 
 def test_a_kill_in_mid_write_leaves_nothing_behind(fields, tmp_path):
@@ -184,7 +184,7 @@ def test_keygen_and_combine(models, tmp_path):
     assert len(secret) == 32 and stat.S_IMODE(key.stat().st_mode) == 0o600
     assert "exists" in refusal("keygen", "-o", key)
     first, *others = models[1]
-    assert "the key itself" in refusal("combine", first, "--key-file", key, "-o", key)
+    assert f"the input '{key}' itself" in refusal("combine", first, "--key-file", key, "-o", key)
     assert key.read_bytes() == secret
     tenon("combine", first, "--key-file", key, "-o", locked)
     assert "encrypted" in refusal("combine", locked, *others, "--id", "1,2,3", "-o", out)

@@ -109,5 +109,5 @@ def test_bad_ranges_are_named(model, ranges, tmp_path, change, mention):
 
 def test_the_output_cannot_replace_the_range_file(model, ranges, tmp_path):
     path = tmp_path / "written.json"
-    assert "range file itself" in refusal("compile", model, "--ranges-in", path, "-o", path)
+    assert f"the input '{path}' itself" in refusal("compile", model, "--ranges-in", path, "-o", path)
     assert json.loads(path.read_text()) == ranges

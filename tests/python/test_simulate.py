@@ -225,7 +225,7 @@ def test_mistakes_are_refused(tmp_path, files):
     assert "its input 'x' is float32[1,7]" in refusal("simulate", original, other, samples, "--report", tmp_path / "r")
     assert not (tmp_path / "r").exists()
     assert "expected 1 input but got 0" in refusal("simulate", original, quantized)
-    assert "is an input itself" in refusal("simulate", *files, "--report", quantized)
+    assert f"the input '{quantized}' itself" in refusal("simulate", *files, "--report", quantized)
     assert "the float model comes first" in call("simulate", quantized, original, samples).stderr
     assert call("simulate", original).returncode == 2
 

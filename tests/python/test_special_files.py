@@ -6,10 +6,12 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
+import keras_files
 import numpy as np
 import pytest
 from cli_models import classifier, classify, difference, noise, save_array
-from command import TENON, call, tenon
+from command import ROOT, TENON, call, tenon
 
 READERS = [
     "compile ODD -o out",
@@ -66,6 +68,25 @@ def test_the_other_end_of_a_pipe_may_come_later(work):
     assert command.returncode == 0
 
 
+def write_keras_halves(folder):
+    """`other.json` would be taken for the architecture if `k.json` were passed over."""
+    with h5py.File(folder / "k.h5", "w") as file:
+        file.update({"layers/dense/vars/0": keras_files.KERNEL, "layers/dense/vars/1": keras_files.BIAS})
+    for name in ("k.json", "other.json"):
+        (folder / name).write_text(json.dumps(keras_files.sequential(keras_files.dense())))
+
+
+def write_configs(folder):
+    inputs = [{"model_input_name": "x", "input_image_folder": "folder"}]
+    preprocess = {"img_preprocess_method": "yolo", "img_channel": "RGB", "radix": 7}
+    config = {"model_info": {"input_onnx_file": "split/m.onnx", "model_inputs": inputs}, "preprocess": preprocess}
+    encryption = {"whether_encryption": True, "encryption_mode": 1, "encryption_key": "1", "key_file": "key"}
+    models = [{"id": n, "version": "1", "path": "m.onnx", "input_params": "config.json"} for n in range(2)]
+    (folder / "key").write_bytes(bytes(range(32)))
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "batch.json").write_text(json.dumps({"models": models, "encryption": encryption}))
+
+
 @pytest.mark.parametrize(
     "line",
     [
@@ -75,9 +96,22 @@ def test_the_other_end_of_a_pipe_may_come_later(work):
         "quantize m.onnx --calibration x=link -o folder/output_0.npy",
         "compile pair.onnx --constant b=x.npy -o x.npy",
         "convert folder -o link/m.onnx",
+        "combine m.tenon -o m.tenon",
         "simulate m.onnx m.onnx x.npy --labels-csv labels --report labels",
         "run m.onnx folder/output_0.npy --output-dir link",
         "run m.onnx x=folder --output-dir folder",
+        "run pair.onnx x.npy --constant b=folder/output_0.npy --output-dir folder",
+        "convert split/m.onnx -o split/model.h",
+        "compile m.onnx split -o split/model.h",
+        "simulate m.onnx split x.npy --report split/model.h",
+        "emit-c split -o split",
+        "convert k.json -o k.h5",
+        "convert k.h5 -o k.json",
+        "quantize --config config.json -o split/model.h",
+        "quantize --config config.json -o link/output_0.npy",
+        "compile --batch batch.json -o key",
+        "compile --batch batch.json -o folder/output_0.npy",
+        "compile --batch /dev/stdin -o config.json",
     ],
 )
 def test_an_output_is_neither_an_input_nor_another_output(work, line):
@@ -85,14 +119,19 @@ def test_an_output_is_neither_an_input_nor_another_output(work, line):
         return {path: path.read_bytes() for path in work.rglob("*") if path.is_file()}
 
     (work / "folder").mkdir()
+    (work / "split").mkdir()
     (work / "link").symlink_to("folder")
     (work / "labels").write_text("x.npy,1")
     difference(work / "pair.onnx", [1, 4], [1, 4])
+    classifier(work / "split/m.onnx", save_as_external_data=True, location="model.h", size_threshold=0)
+    write_keras_halves(work)
+    write_configs(work)
+    shutil.copy(ROOT / "tests/bundles/plain.tenon", work / "m.tenon")
     shutil.copy(work / "m.onnx", work / "folder")
     shutil.copy(work / "x.npy", work / "folder/output_0.npy")
     before = contents()
-    done = call(*line.split(), cwd=work)
-    assert done.returncode == 1 and "itself; choose another name" in done.stderr
+    done = call(*line.split(), cwd=work, input=(work / "batch.json").read_text())
+    assert done.returncode == 1 and "itself; choose another name" in done.stderr, done.stderr
     assert contents() == before
 
 
@@ -100,6 +139,11 @@ def test_results_may_lie_beside_the_inputs(work):
     for _ in range(2):
         assert call("compile", ".", "-o", "m.tenon", cwd=work).returncode == 0
         assert call("run", "m.onnx", ".", "--output-dir", "results", cwd=work).returncode == 0
+
+
+def test_a_file_that_is_only_looked_at_may_be_written_over(tmp_path):
+    write_keras_halves(tmp_path)
+    tenon("convert", tmp_path / "k.h5", "-o", tmp_path / "other.json")
 
 
 def test_neither_output_is_written_if_one_cannot_be(work):

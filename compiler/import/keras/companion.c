@@ -44,23 +44,50 @@ static bool are_namesakes(const char *a, const char *b)
     return stem_length(a) == stem_length(b) && strncmp(a, b, stem_length(a)) == 0;
 }
 
-bool tn_keras_read_if_present(tn_keras *k, const tn_source *source, const char *name, tn_buffer *contents)
+static bool list_neighbors(tn_keras *k, const tn_source *source, tn_buffer *names)
 {
     tenon_error error;
-    tenon_status status = source->read_beside(source->context, name, contents, &error);
 
-    tn_keras_allocated(k, status != TENON_NO_MEMORY);
-    return status == TENON_OK && contents->size > 0;
+    if (source->list_beside(source->context, names, &error) != TENON_OK)
+        tn_reject_as(k->b, error.status, "%s", error.message);
+    return k->b->status == TENON_OK;
 }
 
+static bool read_neighbor(tn_keras *k, const tn_source *source, const char *name, tn_buffer *contents)
+{
+    tenon_error error;
+
+    if (source->read_beside(source->context, name, contents, &error) != TENON_OK)
+        tn_reject_as(k->b, error.status, "%s", error.message);
+    return k->b->status == TENON_OK;
+}
+
+bool tn_keras_read_if_present(tn_keras *k, const tn_source *source, const char *name, tn_buffer *contents)
+{
+    tn_buffer names = {0};
+    bool listed = list_neighbors(k, source, &names), present = false;
+
+    for (size_t at = 0; listed && at < names.size; at += strlen(names.data + at) + 1)
+        present |= strcmp(names.data + at, name) == 0;
+    tn_buffer_free(&names);
+    return present && read_neighbor(k, source, name, contents) && contents->size > 0;
+}
+
+/* A file that cannot be read is passed over, unless it is a namesake: another must not take its place. */
 static bool is_candidate(tn_keras *k, const tn_source *source, const half *wanted, const char *name)
 {
     tn_buffer contents = {0};
+    tenon_error error;
 
     if (tn_word_index(wanted->suffixes, suffix_of(name)) < 0)
         return false;
-    bool fits = !wanted->recognize || (tn_keras_read_if_present(k, source, name, &contents) &&
-                                       wanted->recognize((const uint8_t *)contents.data, contents.size));
+    if (!wanted->recognize)
+        return true;
+    tenon_status status = source->read_beside(source->context, name, &contents, &error);
+    if (status == TENON_NO_MEMORY || (status != TENON_OK && are_namesakes(source->name, name)))
+        tn_reject_as(k->b, status, "%s", error.message);
+    bool fits =
+        status == TENON_OK && contents.size > 0 && wanted->recognize((const uint8_t *)contents.data, contents.size);
     tn_buffer_free(&contents);
     return fits;
 }
@@ -69,10 +96,8 @@ static name_list candidates(tn_keras *k, const tn_source *source, const half *wa
 {
     name_list all = {0}, namesakes = {0};
     tn_buffer names = {0};
-    tenon_error error;
 
-    if (source->list_beside(source->context, &names, &error) != TENON_OK)
-        tn_reject_as(k->b, error.status, "%s", error.message);
+    list_neighbors(k, source, &names);
     for (size_t at = 0; k->b->status == TENON_OK && at < names.size; at += strlen(names.data + at) + 1) {
         if (is_candidate(k, source, wanted, names.data + at)) {
             name_list *list = are_namesakes(source->name, names.data + at) ? &namesakes : &all;
@@ -86,7 +111,6 @@ static name_list candidates(tn_keras *k, const tn_source *source, const half *wa
 static bool read_half(tn_keras *k, const tn_source *source, const half *wanted, tn_buffer *contents)
 {
     name_list found = candidates(k, source, wanted);
-    tenon_error error;
 
     if (found.count == 0)
         tn_reject(k->b, "%s", wanted->advice);
@@ -95,9 +119,7 @@ static bool read_half(tn_keras *k, const tn_source *source, const half *wanted, 
                   "%zu files beside it could be its %s, such as '%s' and '%s'; keep one, or give one the same "
                   "name before the suffix",
                   found.count, wanted->title, found.items[0], found.items[1]);
-    else if (source->read_beside(source->context, found.items[0], contents, &error) != TENON_OK)
-        tn_reject_as(k->b, error.status, "%s", error.message);
-    else if (!are_namesakes(source->name, found.items[0]))
+    else if (read_neighbor(k, source, found.items[0], contents) && !are_namesakes(source->name, found.items[0]))
         tn_note(k->b, "took the model's %s from '%s'", wanted->title, found.items[0]);
     return k->b->status == TENON_OK;
 }

@@ -12,7 +12,7 @@ bool tn_looks_like_architecture(const uint8_t *data, size_t size);
 bool tn_keras_read_architecture_beside(tn_keras *k, const tn_source *source, tn_buffer *contents);
 bool tn_keras_read_weights_beside(tn_keras *k, const tn_source *source, tn_buffer *contents);
 
-/* False if the file is missing, unreadable or empty, which fails the build only if memory ran out. */
+/* False if the file is missing or empty, or after failing the build because it cannot be read. */
 bool tn_keras_read_if_present(tn_keras *k, const tn_source *source, const char *name, tn_buffer *contents);
 
 #endif
