@@ -42,6 +42,7 @@ static const struct {
     {"\x93NUMPY", NOT_A_MODEL_ADVICE},
     {"\x89PNG", NOT_A_MODEL_ADVICE},
     {"\xff\xd8\xff", NOT_A_MODEL_ADVICE},
+    {":02000004", "this is Intel HEX, which is for writing to flash; give a bundle that was made without --format hex"},
     {"GGUF", "this is a GGUF file" EXPORT_TO_ONNX},
     {"{\"", "this is JSON, which holds no weights; save the whole model, as Keras's model.save does"},
 };

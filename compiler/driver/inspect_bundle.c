@@ -99,6 +99,9 @@ void tn_put_memory(tn_json_writer *r, const tenon_bundle *bundle, const tenon_mo
 tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model *model, tenon_bytes **json,
                                   tenon_error *error)
 {
+    *json = NULL;
+    if (!model || model->bundle != bundle)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "the model is not one of the bundle's");
     tn_json_writer r = {json_object_new_object(), false};
     const tenon_model_info *info = tenon_model_describe(model);
     tn_put_text(&r, r.root, "format", "tenon");

@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     MAX_DEFAULT_JOBS = 4, /* each holds a model and its calibration in memory */
@@ -98,8 +97,7 @@ static tenon_status run_crew(crew *c, pthread_t *threads, size_t wanted, tenon_e
 
 static size_t thread_count(const tenon_options *options, size_t count)
 {
-    long cpus = sysconf(_SC_NPROCESSORS_ONLN);
-    size_t by_default = cpus > MAX_DEFAULT_JOBS ? MAX_DEFAULT_JOBS : cpus > 1 ? (size_t)cpus : 1;
+    size_t cpus = tenon_default_threads(), by_default = cpus < MAX_DEFAULT_JOBS ? cpus : MAX_DEFAULT_JOBS;
     size_t wanted = options->jobs ? options->jobs : by_default;
     return wanted < count ? wanted : count;
 }

@@ -343,11 +343,13 @@ tenon_status tenon_simulate(const char *float_path, const char *quantized_path, 
                             tenon_error *error)
 {
     tn_simulation_job job = {float_path, NULL, quantized_path, inputs, input_count};
-    if (!options || !options->config)
-        return report(&job, options, json, html, error);
     *json = NULL;
     if (html)
         *html = NULL;
+    if (!options || !options->config)
+        return float_path && quantized_path ? report(&job, options, json, html, error)
+                                            : tn_fail(error, TENON_BAD_ARGUMENT,
+                                                      "give a float model and a quantised one, or the option 'config'");
     tn_config config = {0};
     tn_model model = {0};
     tenon_status status = report_by_config(job, options, &config, &model, json, html, error);

@@ -26,7 +26,8 @@ TENON_API void tenon_options_destroy(tenon_options *options);
 TENON_API tenon_status tenon_options_set(tenon_options *options, const char *name, const char *value,
                                          tenon_error *error);
 
-/* One bit each. */
+/* One bit each. So that one options object can serve several calls, each call ignores the groups that its command does
+ * not take: tenon_convert and tenon_inspect never quantise, for example. */
 enum {
     TENON_OPTIONS_MODEL = 1,    /* how a model is read, and what its inputs and outputs are */
     TENON_OPTIONS_QUANTIZE = 2, /* how a float model becomes an 8-bit one */
@@ -98,7 +99,8 @@ TENON_API void tenon_bytes_free(tenon_bytes *bytes);
  * A NULL model path then stands for the file's own model. tenon_simulate takes a NULL `quantized_path` too and, if
  * there are no inputs, runs the file's simulator images. */
 
-/* The same model and options give the same bytes. With the option "calibration", the model is quantised first. */
+/* The same model and options give the same bytes, unless they are encrypted. With the option "calibration", the model
+ * is quantised first. With "format" set to "hex", the result is text for a flash programmer, and cannot be opened. */
 TENON_API tenon_status tenon_compile(const char *model_path, const tenon_options *options, tenon_bytes **bundle,
                                      tenon_error *error);
 

@@ -21,6 +21,7 @@ typedef enum tenon_pixel_format {
 /* The most pixels along either side of an image, or of an input that takes one. */
 #define TENON_MAX_IMAGE_SIDE (1 << 20)
 
+/* The caller fills this in, so it never grows. */
 typedef struct tenon_image {
     const uint8_t *pixels; /* the top row first */
     uint32_t width, height;

@@ -6,8 +6,7 @@ import ctypes
 import os
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tenon._errors import Error
@@ -35,21 +34,26 @@ class Bundle:
 
 
 class Instances:
-    """Callers of a stateless model get one each."""
+    """Callers of a stateless model get one each, which is made when it is first needed."""
 
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
-        self._idle = [bundle.create_instance()]
+        self._idle: list[Handle] = []
         _everyone.add(self)
 
-    @contextmanager
-    def borrow(self) -> Iterator[Handle]:
+    def prepare(self) -> None:
+        if not self._idle:
+            self._idle.append(self._bundle.create_instance())
+
+    def lend(self, use: Callable[[Handle], None]) -> None:
+        """Not a context manager: a Ctrl-C can skip the exit of one that is written in Python, and so keep a lock."""
         try:
             instance = self._idle.pop()
         except IndexError:
-            instance = self._bundle.create_instance()
+            instance = None
+        instance = instance or self._bundle.create_instance()
         try:
-            yield instance
+            use(instance)
         finally:
             self._idle.append(instance)
 
@@ -69,14 +73,13 @@ class StatefulInstance(Instances):
         self._has_run = False
         super().__init__(bundle)
 
-    @contextmanager
-    def borrow(self) -> Iterator[Handle]:
+    def lend(self, use: Callable[[Handle], None]) -> None:
         with self._turn:
             if not self._idle and self._has_run:
                 raise Error("the model's state does not survive a fork; call reset_state() first")
-            self._idle = self._idle or [self._bundle.create_instance()]
+            self.prepare()
             self._has_run = True
-            yield self._idle[0]
+            use(self._idle[0])
 
     def reset_state(self, model: int) -> None:
         with self._turn:

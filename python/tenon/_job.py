@@ -7,6 +7,7 @@ import json
 import numbers
 import operator
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
@@ -14,13 +15,15 @@ from typing import Any
 
 import numpy as np
 
-from tenon._errors import Error, TenonWarning
+from tenon._errors import Error, InputError, TenonWarning
 from tenon._library import Group, Handle, WarningCallback, c_string, call, lib, readable
 from tenon._scratch import Scratch
 
 _LISTED = itertools.takewhile(bool, map(lib.tenon_option_describe, itertools.count()))
 OPTIONS = {info.contents.name.decode().replace("-", "_"): info.contents for info in _LISTED}
 HEXADECIMAL = {"model_version": "{:x}", "load_address": "{:#x}"}
+UNORDERED = {"keep_float", "channels_first", "limit"}
+ONE_LINE = re.compile(rb"[^\0-\x1f{]{1,4096}")  # as a path is, and no model
 
 
 class Job:
@@ -68,7 +71,9 @@ class Job:
         """The path of a model that may be in memory."""
         if isinstance(model, (str, os.PathLike)):
             return c_string(model)
-        if hasattr(model, "__bytes__") or isinstance(model, bytes):
+        if isinstance(model, bytes) and ONE_LINE.fullmatch(model):
+            raise InputError(f"{label}: bytes stand for a file's contents, but these are text; give a path as a str")
+        if hasattr(model, "__bytes__") or isinstance(model, (bytes, bytearray, memoryview)):
             return c_string(self.scratch.content(bytes(model), f"<{label}>"))
         if model is None:
             return None
@@ -82,6 +87,10 @@ class Job:
             return ["true" if value else "false"]
         if name == "calibration":
             return self.scratch.operands(value, name)
+        if isinstance(value, np.ndarray):
+            value = value.tolist()
+        if name not in UNORDERED:
+            _refuse_set(name, value)
         if name == "input_shape":
             return _shape_texts(value)
         if name == "constant" and isinstance(value, Mapping):
@@ -100,10 +109,15 @@ def _text(name: str, value: object) -> str:
     if isinstance(value, (str, os.PathLike)):
         return os.fsdecode(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} cannot be {value!r}")
+        raise TypeError(f"{name} cannot be of type {type(value).__name__}")  # the value might be a key
     if isinstance(value, numbers.Integral):
         return HEXADECIMAL.get(name, "{}").format(int(value))
     return repr(float(value))
+
+
+def _refuse_set(name: str, value: object) -> None:
+    if isinstance(value, (set, frozenset)):
+        raise TypeError(f"{name} cannot take a set, which has no order; give a tuple")
 
 
 def _shape_texts(shapes: object) -> list[str]:
@@ -116,4 +130,5 @@ def _shape_texts(shapes: object) -> list[str]:
 
 def _plain_size(value: Any) -> object:
     """Lets JSON write NumPy's integers and any kind of sequence."""
+    _refuse_set("input_shape", value)
     return list(value) if isinstance(value, Iterable) else operator.index(value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,11 +75,14 @@ class Model:
             for value, port, info in zip(self._match(arrays, named), self._inputs, self._input_infos, strict=True)
         ]
         outputs = [np.empty(port.shape, port.dtype) for port in self._outputs]
-        with self._instances.borrow() as instance:
+
+        def run_on(instance: Handle) -> None:
             call(lib.tenon_run, instance, self._model, _pointers(inputs), _pointers(outputs))
             for index, port in enumerate(self._outputs):
                 if port.bounded_axes:
                     outputs[index] = self._trim(outputs[index], instance, index)
+
+        self._instances.lend(run_on)
         return outputs
 
     def reset_state(self) -> None:
@@ -92,6 +95,12 @@ class Model:
 
     def __bytes__(self) -> bytes:
         return bytes(self._stored)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a tenon.Model cannot be pickled or copied; pass bytes(model) to tenon.load, "
+            "or call model.select(model.id) for one with a state of its own"
+        )
 
     def __repr__(self) -> str:
         return f"<tenon.Model {_summary(self._inputs)} -> {_summary(self._outputs)}>"

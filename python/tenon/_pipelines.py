@@ -18,8 +18,9 @@ from tenon._job import OPTIONS, Job
 from tenon._library import Bytes, FilePath, Group, Handle, InstanceOptions, c_string, call, lib
 from tenon._model import Model, find_model
 from tenon._port import Port
+from tenon._scratch import keeps_names
 
-Source = FilePath | bytes | Model
+Source = FilePath | bytes | bytearray | memoryview | Model
 
 QUANTIZING = Group.MODEL | Group.QUANTIZE | Group.CONFIG
 OPENING = Group.MODEL | Group.TARGET | Group.KEY
@@ -71,7 +72,7 @@ def compile(
 
     With `calibration`, it is quantised first, as by `quantize`. `config` or `batch` may name the models instead.
     """
-    paths = list(path) if isinstance(path, (list, tuple)) else [path]
+    paths = [path] if isinstance(path, (str, bytes, bytearray, memoryview)) or not isinstance(path, Sequence) else path
     _protect(output, *paths, *options.values())
     settings = _instance_options(threads, isa)
     with Job("compile", QUANTIZING | OPENING | Group.BATCH | Group.BUNDLE, options) as job:
@@ -88,6 +89,8 @@ def compile(
             job.set("key_config", job.given["batch"])  # which has encrypted the bundle
             bundle = _open(job, binary)
         model = Model(stored, Bundle(bundle, job.limits, settings), None)
+    if isa is not None:  # otherwise nothing is made until a run: a model may be too large to run here
+        model._instances.prepare()
     if output is not None:
         model.save(output)
     return model
@@ -105,7 +108,9 @@ def load(
     settings = _instance_options(threads, isa)
     with Job("load", OPENING, options) as job:
         stored, bundle = _read(job, job.path(path))
-        return Model(stored, Bundle(bundle, job.limits, settings), model_id)
+        model = Model(stored, Bundle(bundle, job.limits, settings), _chosen_id(path, model_id))
+    model._instances.prepare()
+    return model
 
 
 def convert(path: Source, output: FilePath | None = None, **options: object) -> Onnx:
@@ -159,14 +164,15 @@ def simulate(
     """
     _protect(report, path, quantized, inputs, *more_inputs, *options.values())
     groups = Group.MODEL | Group.SIMULATE | Group.KEY | Group.CONFIG
-    if isinstance(quantized, Model):
-        options = {"model_id": quantized.id, **options}
+    options["model_id"] = _chosen_id(quantized, options.get("model_id"))
+    given = [] if inputs is None else [inputs, *more_inputs]
+    if options.get("labels_csv") is not None and not all(map(keeps_names, given)):
+        raise InputError("labels_csv cannot name the items of an iterable; give a folder, or an array of samples")
     findings, page = Bytes(), Bytes()
     with Job("simulate", groups | QUANTIZING if options.get("config") else groups, options) as job:
         models = job.path(path), job.path(quantized, "quantized")
         if not job.given.get("config") and None in models:
             raise TypeError("simulate() needs a float model and a quantised one, or config")
-        given = [] if inputs is None else [inputs, *more_inputs]
         operands = [c_string(operand) for samples in given for operand in job.scratch.operands(samples, "inputs")]
         page_out = None if report is None else page.out
         call(lib.tenon_simulate, *models, _strings(operands), len(operands), job.options, findings.out, page_out)
@@ -184,8 +190,7 @@ def inspect(path: Source, *, model_id: int | None = None, **options: object) -> 
             call(lib.tenon_inspect, file, job.options, text.out)
         else:
             _, bundle = _read(job, file)
-            chosen = path.id if model_id is None and isinstance(path, Model) else model_id
-            call(lib.tenon_inspect_bundle, bundle, find_model(bundle, chosen), text.out)
+            call(lib.tenon_inspect_bundle, bundle, find_model(bundle, _chosen_id(path, model_id)), text.out)
     return dict(json.loads(job.scratch.relabel(bytes(text).decode())))
 
 
@@ -193,6 +198,11 @@ def emit_c(path: Source | None, output: FilePath, **options: object) -> None:
     """Compiles a model to plain C99, in the folder `output`."""
     with Job("emit_c", QUANTIZING | Group.TARGET | Group.C, options) as job:
         call(lib.tenon_emit_c, job.path(path), job.options, c_string(output))
+
+
+def _chosen_id(source: Source | None, model_id: Any) -> Any:
+    """A Model stands for itself, not for the first of its bundle."""
+    return source.id if model_id is None and isinstance(source, Model) else model_id
 
 
 def _compile(job: Job, files: Sequence[bytes | None]) -> Bytes:

@@ -1,11 +1,9 @@
 """A model's inputs and outputs, and the values that suit them."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +59,8 @@ def as_array(value: object, what: str) -> NDArray[Any]:
     except ValueError as error:
         raise InputError(f"{what}: {error}") from None
     if array.dtype.kind not in "biuf" or (hasattr(value, "mask") and np.ma.is_masked(value)):
-        raise InputError(f"{what}: expected an array of numbers, not this {type(value).__name__}")
+        kind = f"array of {value.dtype}" if type(value) is np.ndarray else type(value).__name__
+        raise InputError(f"{what}: expected an array of numbers, not this {kind}")
     return array
 
 
@@ -80,10 +79,14 @@ def input_array(value: object, port: Port, info: PortInfo, limits: int) -> NDArr
     if port.accepts_images and _holds_pixels(array, port):
         return _from_pixels(array, port, info)
     if array.shape != port.shape:
-        advice = "; add the batch axis with array[None]" if (1, *array.shape) == port.shape else ""
+        advice = _shape_advice(array, port)
         raise InputError(f"the array's shape is {array.shape}, but {what} takes {port.shape}{advice}")
     if array.dtype.newbyteorder("=") != port.dtype:
-        array = _from_python_numbers(array, port) if _is_untyped(value) else _refuse_type(array, port)
+        if not _is_untyped(value) or (port.scale and array.dtype.kind == "f"):
+            raise InputError(f"the array is {array.dtype.name}, but {what} takes {_type_advice(array, port)}")
+        array = _from_python_numbers(value, port)
+    elif array.dtype.kind == "b":
+        array = array.view(np.uint8) != 0  # Pillow's are 0 or 255
     return np.asarray(array, port.dtype, order="C")
 
 
@@ -91,23 +94,35 @@ def _is_untyped(value: object) -> bool:
     return all(map(_is_untyped, value)) if isinstance(value, (list, tuple)) else type(value) in (bool, int, float)
 
 
-def _from_python_numbers(array: NDArray[Any], port: Port) -> NDArray[Any]:
+def _from_python_numbers(value: object, port: Port) -> NDArray[Any]:
     with np.errstate(all="ignore"):
-        result = array.astype(port.dtype)
-    kept = np.isfinite(result) == np.isfinite(array) if port.dtype.kind == "f" else result == array
-    if port.scale and array.dtype.kind == "f":
-        _refuse_type(array, port)
+        if port.dtype.kind == "f":
+            given = np.array(value, float)
+            kept = np.isfinite(given.astype(port.dtype)) == np.isfinite(given)
+        else:
+            given = np.array(value, object)  # as floats, large integers would be rounded
+            low, high = (0, 1) if port.dtype.kind == "b" else (np.iinfo(port.dtype).min, np.iinfo(port.dtype).max)
+            kept = np.asarray((low <= given) & (given <= high) & (given % 1 == 0))
     if not kept.all():
-        raise InputError(f"input '{port.name}' takes {port.dtype}, which cannot hold {array[~kept][0]}")
-    return result
+        raise InputError(f"input '{port.name}' takes {port.dtype}, which cannot hold {given[~kept][0]}")
+    return given.astype(port.dtype)
 
 
-def _refuse_type(array: NDArray[Any], port: Port) -> NoReturn:
-    problem = f"the array is {array.dtype.name}, but input '{port.name}' takes"
+def _shape_advice(array: NDArray[Any], port: Port) -> str:
+    if (1, *array.shape) == port.shape:
+        return "; add the batch axis with array[None]"
+    if array.ndim > 1 and array.shape[1:] == port.shape[1:]:
+        return "; shapes are fixed when compiling, so split the batch, or compile with input_shape="
+    return ""
+
+
+def _type_advice(array: NDArray[Any], port: Port) -> str:
+    if port.accepts_images and array.dtype == np.uint8:
+        return f"{port.dtype} values that are scaled already; to have pixels preprocessed, give them as HxW or HxWxC"
     if port.scale:
         formula = f"round(array / {port.scale:.9g}) + {port.zero_point}"
-        raise InputError(f"{problem} quantised {port.dtype}; give {formula}, clipped, as that type")
-    raise InputError(f"{problem} {port.dtype}; give array.astype('{port.dtype}')")
+        return f"quantised {port.dtype}; give {formula}, clipped, as that type"
+    return f"{port.dtype}; give array.astype('{port.dtype}')"
 
 
 def _holds_pixels(array: NDArray[Any], port: Port) -> bool:

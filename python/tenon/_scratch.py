@@ -16,11 +16,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tenon._errors import FileError, InputError
+from tenon._errors import FileError, InputError, LimitError
 from tenon._library import c_string
 from tenon._port import as_array, is_pillow_image, to_rgb
 
-MAX_SAMPLES = 100_000  # so that an endless generator, such as Keras's, comes to an error
+# So that an endless generator, such as Keras's, comes to an error before it has filled the disk.
+MAX_SAMPLES = 100_000
+MAX_GIB = 8
 
 
 class Scratch:
@@ -59,9 +61,9 @@ class Scratch:
         """PATH or NAME=PATH for each input that `samples` feeds."""
         if isinstance(samples, Mapping) and samples:
             return [f"{name}={self._source(value, f'{label}[{name!r}]')}" for name, value in samples.items()]
-        if isinstance(samples, (str, os.PathLike)) or hasattr(samples, "__array__") or is_pillow_image(samples):
+        if _is_one_file(samples):
             return [self.file(samples, label)]
-        if not isinstance(samples, Iterable):
+        if isinstance(samples, bytes) or not isinstance(samples, Iterable):
             raise TypeError(f"{label} must be a path, an array or an iterable of samples, not {type(samples).__name__}")
         folders = self._write_samples(samples, label)
         return [f"{key}={folder}" if isinstance(key, str) else folder for key, folder in folders.items()]
@@ -75,9 +77,13 @@ class Scratch:
     def _write_samples(self, samples: Iterable[object], label: str) -> dict[object, str]:
         """A folder for each input, by its name or its position."""
         folders: dict[object, str] = {}
+        written = 0
         for index, sample in enumerate(samples):
-            if index == MAX_SAMPLES:
-                raise InputError(f"{label} has over {MAX_SAMPLES} samples; cut it short with itertools.islice")
+            if index == MAX_SAMPLES or written > MAX_GIB * 2**30:
+                raise LimitError(
+                    f"{label} has over {MAX_SAMPLES} samples or {MAX_GIB} GiB; "
+                    "cut it short with itertools.islice, or give a folder"
+                )
             parts = _by_input(sample)
             if index == 0:
                 folders = {key: self._new_folder(label) for key in parts}
@@ -89,6 +95,7 @@ class Scratch:
                     os.fsdecode(value) if isinstance(value, (str, os.PathLike)) else f"{label}[{index}]"
                 )
                 _write_sample(value, path, self._labels[path])
+                written += os.lstat(path).st_size
         if not folders:
             raise InputError(f"{label} holds no samples; a generator can be used only once")
         return folders
@@ -105,6 +112,15 @@ class Scratch:
         with _writing(label):
             os.mkdir(path)
         return path
+
+
+def keeps_names(samples: object) -> bool:
+    """Whether the library will know each sample by its own file's name, or by its index in a stack."""
+    return all(map(keeps_names, samples.values())) if isinstance(samples, Mapping) else _is_one_file(samples)
+
+
+def _is_one_file(samples: object) -> bool:
+    return isinstance(samples, (str, os.PathLike)) or hasattr(samples, "__array__") or is_pillow_image(samples)
 
 
 def _by_input(sample: object) -> dict[object, object]:

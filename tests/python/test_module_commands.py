@@ -9,7 +9,7 @@ import command
 import numpy as np
 import pytest
 from batch_models import SHAPE, convnet, write_json
-from cli_models import classifier, difference, half_supported, negation, noise, save_array
+from cli_models import classifier, classify, difference, half_supported, negation, noise, save_array
 from module import EXAMPLE, tenon
 from PIL import Image
 
@@ -41,6 +41,7 @@ def written(*args):
         ({"input_shape": np.array([2, 3, 4, 5]), "compress": False, "target": None}, "--input-shape 2,3,4,5"),
         ({"input_shape": [(2, 3, 4, 5)], "outputs": ["y"]}, "--input-shape 2,3,4,5 --outputs y"),
         ({"mean": (1, 2.5, np.float32(3)), "std": 4, "crop": [1, 2, 3, 4]}, "--mean 1,2.5,3 --std 4 --crop 1,2,3,4"),
+        ({"mean": np.array([1, 2, 3]), "std": np.array(4.0)}, "--mean 1,2,3 --std 4"),
         ({"id": 12, "model_version": 0x12, "load_address": 4096}, "--id 12 --model-version 12 --load-address 0x1000"),
         ({"format": "hex", "limit": {"run_bytes": "1M", "nodes": 50}}, "--format hex"),
     ],
@@ -57,10 +58,33 @@ def test_a_constant_may_be_an_array():
     assert (tenon.compile(difference("m.onnx", [3], [3]), constant={"b": b}).run(a)[0] == a - b).all()
 
 
-@pytest.mark.parametrize("options", [{"optimise": 1}, {"opset": 17}, {"compress": "no"}, {"rotate": True}, {"std": {}}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"optimise": 1},
+        {"opset": 17},
+        {"compress": "no"},
+        {"rotate": True},
+        {"std": {}},
+        {"mean": {3, 2, 1}},
+        {"input_shape": {"x": {1, 3, 12}}},
+        {"calibration": b"samples.npy"},
+        {"key_file": b"secret"},
+    ],
+)
 def test_a_wrong_keyword_is_a_type_error(options):
-    with pytest.raises(TypeError, match=next(iter(options))):
+    with pytest.raises(TypeError, match=next(iter(options))) as caught:
         tenon.compile("net.onnx", **options)
+    assert "secret" not in str(caught.value)
+
+
+def test_bytes_are_contents(work):
+    data, want = (work / "net.onnx").read_bytes(), bytes(tenon.compile("net.onnx"))
+    assert all(bytes(tenon.compile(kind(data))) == want for kind in (bytes, bytearray, memoryview))
+    with pytest.raises(tenon.InputError, match="give a path as a str"):
+        tenon.compile(b"net.onnx")
+    with pytest.raises(tenon.ModelError, match="this is Intel HEX"):
+        tenon.load(tenon.compile("net.onnx", format="hex"))
 
 
 @pytest.mark.parametrize(
@@ -180,6 +204,14 @@ def test_a_wrong_sample_is_named(samples, problem, monkeypatch):
         tenon.quantize("net.onnx", samples)
 
 
+def test_an_endless_iterable_does_not_fill_the_disk(monkeypatch):
+    monkeypatch.setattr(tenon._scratch, "MAX_GIB", SAMPLES.nbytes / 2**30)
+    samples = iter([SAMPLES[0]] * 100)
+    with pytest.raises(tenon.LimitError, match="GiB"):
+        tenon.quantize("net.onnx", samples)
+    assert len(list(samples)) >= 100 - len(SAMPLES) - 1
+
+
 @pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError("the camera is off")])
 def test_a_generators_exception_propagates(work, error):
     def samples():
@@ -203,6 +235,15 @@ def test_simulate(work):
     assert tenon.simulate("net.onnx", "int8.onnx", SAMPLES[:, 0]) == want
     for one in (SAMPLES[0], SAMPLES[0, 0]):
         assert tenon.simulate("net.onnx", int8, one)["samples"] == 1
+
+
+def test_labels_need_samples_with_names(work):
+    model, x = classifier("m.onnx"), noise(8, 1, 4)
+    (work / "labels.csv").write_text("".join(f"{i},{classify(row).argmax()}\n" for i, row in enumerate(x)))
+    int8 = tenon.quantize(model, x)
+    assert tenon.simulate(model, int8, {"x": x}, labels_csv="labels.csv")["float"]["top1"] == 1
+    with pytest.raises(tenon.InputError, match="give a folder, or an array of samples"):
+        tenon.simulate(model, int8, {"x": list(x)}, labels_csv="labels.csv")
 
 
 def test_several_models_with_a_key(work):

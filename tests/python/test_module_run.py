@@ -1,7 +1,10 @@
 """Models in the Python module: what `run` takes and gives."""
 
+import copy
 import gc
+import pickle
 import shutil
+import typing
 from concurrent.futures import ThreadPoolExecutor
 
 import command
@@ -102,6 +105,35 @@ def test_python_numbers_must_fit():
             model.run(number)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "fitting", "others"),
+    [
+        (np.uint64, [2**64 - 1, 1], [2.0**64, -1]),
+        (np.int64, [2**60 + 1, 1.0], [2.0**63, float("inf")]),
+        (np.bool_, [0, 1.0], [2, 0.5]),
+        (np.float16, [2048, float("inf")], [70000]),
+    ],
+)
+def test_python_numbers_arrive_exactly(dtype, fitting, others):
+    model = one_node("Identity", np.zeros(2, dtype))
+    assert model.run(fitting)[0].tolist() == fitting
+    for number in others:
+        with pytest.raises(tenon.InputError, match="cannot hold"):
+            model.run([number, 0])
+
+
+def test_a_bool_arrives_as_0_or_1():
+    mask = np.array([0, 1, 255], np.uint8).view(bool)
+    assert one_node("Identity", mask).run(mask)[0].tobytes() == bytes([0, 1, 1])
+
+
+def test_advice_leads_to_the_right_answer(fashion):
+    with pytest.raises(tenon.InputError, match="scaled already; to have pixels preprocessed"):
+        fashion.run(np.zeros((1, 28, 28, 1), np.uint8))
+    with pytest.raises(tenon.InputError, match="split the batch, or compile with input_shape="):
+        fashion.run(noise(5, 28, 28, 1))
+
+
 def test_inputs_by_name(tmp_path):
     model, a, b = tenon.compile(difference(tmp_path / "m.onnx", [3], [3])), *X
     for result in (model.run(a, b), model.run(a, b=b), model.run(b=b, **{"a:0": a})):
@@ -161,6 +193,28 @@ def test_state_is_kept_until_reset():
         model.reset_state()
 
 
+def test_a_model_stands_for_itself_and_is_not_copied():
+    model = tenon.load(BUNDLES / "plain.tenon", model_id=6)
+    assert (tenon.load(model).id, tenon.load(model, model_id=1).id) == (6, 1)
+    for attempt in (pickle.dumps, copy.copy, copy.deepcopy):
+        with pytest.raises(TypeError, match=r"pass bytes\(model\) to tenon.load"):
+            attempt(model)
+
+
+def test_a_model_too_large_to_run_can_be_compiled(tmp_path):
+    limit = {"run_bytes": 100}
+    model = tenon.compile(negation(tmp_path / "m.onnx", [100]), tmp_path / "m.tenon", limit=limit)
+    for attempt in (lambda: model.run(noise(100)), lambda: tenon.load(tmp_path / "m.tenon", limit=limit)):
+        with pytest.raises(tenon.LimitError, match="run-bytes"):
+            attempt()
+    with pytest.raises(tenon.UnsupportedError, match="abacus"):
+        tenon.compile(tmp_path / "m.onnx", isa="abacus")
+
+
+def test_a_ports_annotations_resolve():
+    assert typing.get_type_hints(tenon.Port)["shape"] == tuple[int, ...]
+
+
 def test_models_of_an_encrypted_bundle(tmp_path):
     (tmp_path / "key").write_text("a key for tests, and no secret..")
     model = tenon.load(BUNDLES / "both.tenon", model_id=5, key_file=tmp_path / "key")
@@ -189,6 +243,31 @@ def test_threads_take_turns_with_a_state():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(shared.run, inputs))
     assert sorted(y.tobytes() for (y,) in results) == sorted(alone.run(x)[0].tobytes() for x in inputs)
+
+
+def test_a_ctrl_c_at_any_point_leaves_a_state_usable():
+    """Python looks for signals as it enters a function. A notebook keeps the exception, and so its frames."""
+    text = """if True:
+        import itertools, sys, numpy as np, tenon
+        model, x, kept = tenon.load(sys.argv[1], model_id=6), np.ones((1, 3), np.float32), []
+        want = model.run(x)[0]
+        while True:
+            calls = itertools.count()
+            def interrupt(frame, event, argument):
+                if event == "call" and frame.f_code.co_name != "<genexpr>" and next(calls) == len(kept):
+                    raise KeyboardInterrupt
+            try:
+                sys.setprofile(interrupt)
+                model.run(x)
+                sys.setprofile(None)
+                break
+            except KeyboardInterrupt as error:
+                kept.append(error)
+            model.reset_state()
+            assert (model.run(x)[0] == want).all()
+        assert len(kept) > 5
+    """
+    script(text, BUNDLES / "plain.tenon")
 
 
 def test_run_releases_the_gil():

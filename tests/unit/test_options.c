@@ -51,6 +51,7 @@ static void options_and_errors_may_be_null(void **state)
     assert_int_equal(tenon_compile("missing.onnx", NULL, &result, NULL), TENON_IO_ERROR);
     assert_null(result);
     assert_int_equal(tenon_inspect("LICENSE", NULL, &result, NULL), TENON_BAD_MODEL);
+    assert_int_equal(tenon_simulate("missing.onnx", NULL, NULL, 0, NULL, &result, NULL, NULL), TENON_BAD_ARGUMENT);
 }
 
 static void record_progress(void *user, const char *stage, size_t done, size_t total)
@@ -70,6 +71,9 @@ static void a_compiled_bundle_opens_where_it_lies(void **state)
     tenon_bundle *bundle;
     assert_int_equal(tenon_bundle_open_memory(tenon_bytes_data(bytes), tenon_bytes_size(bytes), NULL, &bundle, NULL),
                      TENON_OK);
+    tenon_bytes *json;
+    assert_int_equal(tenon_inspect_bundle(bundle, tenon_bundle_find_model(bundle, 7), &json, NULL), TENON_BAD_ARGUMENT);
+    assert_null(json);
     tenon_bundle_close(bundle);
     tenon_bytes_free(bytes);
 }
