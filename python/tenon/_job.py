@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tenon._errors import Error, InputError, TenonWarning
-from tenon._library import Group, Handle, WarningCallback, c_string, call, lib, readable
+from tenon._library import FilePath, Group, Handle, WarningCallback, c_string, call, lib, readable
 from tenon._scratch import Scratch
 
 _LISTED = itertools.takewhile(bool, map(lib.tenon_option_describe, itertools.count()))
@@ -29,7 +29,8 @@ ONE_LINE = re.compile(rb"[^\0-\x1f{]{1,4096}")  # as a path is, and no model
 class Job:
     """A context manager, to be used in the public function itself."""
 
-    def __init__(self, function: str, groups: Group, options: Mapping[str, object]) -> None:
+    def __init__(self, function: str, groups: Group, options: Mapping[str, object], *outputs: FilePath | None) -> None:
+        """The library will refuse to read `outputs`, the files that the call is to write."""
         for name in options:
             if name not in OPTIONS or not OPTIONS[name].group & (groups | Group.LIMITS):
                 raise TypeError(f"{function}() got an unexpected keyword argument '{name}'")
@@ -41,6 +42,9 @@ class Job:
         self.options = Handle(lib.tenon_options_destroy, callback)
         call(lib.tenon_options_create, self.options.out)
         lib.tenon_options_on_warning(self.options, callback, sys.maxsize)
+        for output in outputs:
+            if output is not None:
+                call(lib.tenon_options_reserve_output, self.options, c_string(output))
 
     def __enter__(self) -> Job:
         try:

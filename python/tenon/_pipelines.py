@@ -73,9 +73,8 @@ def compile(
     With `calibration`, it is quantised first, as by `quantize`. `config` or `batch` may name the models instead.
     """
     paths = [path] if isinstance(path, (str, bytes, bytearray, memoryview)) or not isinstance(path, Sequence) else path
-    _protect(output, *paths, *options.values())
     settings = _instance_options(threads, isa)
-    with Job("compile", QUANTIZING | OPENING | Group.BATCH | Group.BUNDLE, options) as job:
+    with Job("compile", QUANTIZING | OPENING | Group.BATCH | Group.BUNDLE, options, output) as job:
         files = [job.path(model) for model in paths]
         stored = binary = _compile(job, files)
         if not lib.tenon_is_bundle(lib.tenon_bytes_data(stored), lib.tenon_bytes_size(stored)):
@@ -115,9 +114,8 @@ def load(
 
 def convert(path: Source, output: FilePath | None = None, **options: object) -> Onnx:
     """Converts a model to standard ONNX, and saves it if `output` is given."""
-    _protect(output, path, *options.values())
     result = Bytes()
-    with Job("convert", Group.MODEL | Group.ONNX, options) as job:
+    with Job("convert", Group.MODEL | Group.ONNX, options, output) as job:
         call(lib.tenon_convert, job.path(path), job.options, result.out)
     if output is not None:
         result.save(output)
@@ -138,10 +136,10 @@ def quantize(
     input name. A sample is an array of the input's type and shape, an image's path or a Pillow image; for several
     inputs, a tuple, list or dict of them. An iterable is read once.
     """
-    _protect(output, path, calibration, ranges_out, *options.values())
-    _protect(ranges_out, path, calibration, *options.values())
+    if output and ranges_out and os.path.realpath(c_string(output)) == os.path.realpath(c_string(ranges_out)):
+        raise FileError(f"ranges_out '{os.fsdecode(ranges_out)}' is the output itself; choose another name")
     result, ranges = Bytes(), Bytes()
-    with Job("quantize", QUANTIZING | Group.ONNX, {**options, "calibration": calibration}) as job:
+    with Job("quantize", QUANTIZING | Group.ONNX, {**options, "calibration": calibration}, output, ranges_out) as job:
         call(lib.tenon_quantize_with_ranges, job.path(path), job.options, result.out, ranges.out)
     if ranges_out is not None:
         ranges.save(ranges_out)
@@ -162,14 +160,13 @@ def simulate(
 
     `inputs` holds samples in any form that `quantize` takes. `report` is where to write the HTML page.
     """
-    _protect(report, path, quantized, inputs, *more_inputs, *options.values())
     groups = Group.MODEL | Group.SIMULATE | Group.KEY | Group.CONFIG
     options["model_id"] = _chosen_id(quantized, options.get("model_id"))
     given = [] if inputs is None else [inputs, *more_inputs]
     if options.get("labels_csv") is not None and not all(map(keeps_names, given)):
         raise InputError("labels_csv cannot name the items of an iterable; give a folder, or an array of samples")
     findings, page = Bytes(), Bytes()
-    with Job("simulate", groups | QUANTIZING if options.get("config") else groups, options) as job:
+    with Job("simulate", groups | QUANTIZING if options.get("config") else groups, options, report) as job:
         models = job.path(path), job.path(quantized, "quantized")
         if not job.given.get("config") and None in models:
             raise TypeError("simulate() needs a float model and a quantised one, or config")
@@ -249,16 +246,6 @@ def _instance_options(threads: int | None, isa: str | None) -> InstanceOptions:
     if not 1 <= count <= MAX_THREADS:
         raise InputError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads}")
     return InstanceOptions(ctypes.sizeof(InstanceOptions), count, None if isa is None else c_string(isa))
-
-
-def _protect(output: FilePath | None, *sources: object) -> None:
-    """Refuses to write over a file that the same call uses."""
-    if output is None:
-        return
-    target = os.path.realpath(c_string(output))
-    for source in sources:
-        if isinstance(source, (str, os.PathLike)) and os.path.realpath(c_string(source)) == target:
-            raise FileError(f"the output '{os.fspath(output)}' is one of the call's other files; choose another name")
 
 
 def _save(data: bytes, path: FilePath) -> None:

@@ -120,11 +120,23 @@ def test_nul_is_refused():
 
 
 def test_an_input_is_never_written_over(work):
-    before = (work / "net.onnx").read_bytes()
-    for function in (tenon.convert, tenon.compile):
+    before = {path: path.read_bytes() for path in work.glob("*.*")}
+    for attempt in (
+        lambda: tenon.compile("net.onnx", work / "net.onnx"),
+        lambda: tenon.convert(work, "net.onnx"),
+        lambda: tenon.quantize("net.onnx", {"x": "samples.npy"}, "samples.npy"),
+        lambda: tenon.quantize("net.onnx", SAMPLES, ranges_out="net.onnx"),
+        lambda: tenon.quantize("net.onnx", SAMPLES, "new.json", ranges_out=work / "new.json"),
+        lambda: tenon.simulate("net.onnx", tenon.quantize("net.onnx", SAMPLES), "samples.npy", report="samples.npy"),
+    ):
         with pytest.raises(tenon.FileError, match="choose another name"):
-            function("net.onnx", work / "net.onnx")
-    assert (work / "net.onnx").read_bytes() == before
+            attempt()
+    assert {path: path.read_bytes() for path in work.glob("*.*")} == before
+
+
+def test_an_output_may_be_named_like_a_setting(work):
+    model = tenon.compile("net.onnx", "portable", target="portable")
+    assert (work / "portable").read_bytes() == bytes(model)
 
 
 def test_convert(work):
