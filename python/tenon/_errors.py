@@ -1,8 +1,20 @@
 """The exceptions, and the statuses of tenon/types.h that they stand for."""
 
+import re
+
+_CONTROL = re.compile(r"[\0-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Names come from strangers' files, and end up in terminals. The command hides the same characters."""
+    return _CONTROL.sub("?", text)
+
 
 class Error(Exception):
     """The base of Tenon's exceptions."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class InputError(Error, ValueError):

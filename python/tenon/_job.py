@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from tenon._errors import Error, InputError, TenonWarning
-from tenon._library import FilePath, Group, Handle, WarningCallback, c_string, call, lib, readable
+from tenon._errors import Error, InputError, TenonWarning, printable
+from tenon._library import Bytes, FilePath, Group, Handle, WarningCallback, c_string, call, lib, readable
 from tenon._scratch import Scratch
 
 _LISTED = itertools.takewhile(bool, map(lib.tenon_option_describe, itertools.count()))
@@ -61,7 +61,7 @@ class Job:
         if isinstance(error, Error):
             error.args = (self.scratch.relabel(str(error)),)
         for message in dict.fromkeys(self._warnings):
-            warnings.warn(self.scratch.relabel(readable(message)), TenonWarning, stacklevel=3)
+            warnings.warn(printable(self.scratch.relabel(readable(message))), TenonWarning, stacklevel=3)
 
     @property
     def limits(self) -> int:
@@ -82,6 +82,14 @@ class Job:
         if model is None:
             return None
         raise TypeError(f"{label} must be a path or a file's bytes, not {type(model).__name__}; save it first")
+
+    def parse(self, report: Bytes) -> dict[str, Any]:
+        """The library's JSON, without the names of temporary files."""
+
+        def relabel(fields: dict[str, Any]) -> dict[str, Any]:
+            return {key: self.scratch.relabel(item) if isinstance(item, str) else item for key, item in fields.items()}
+
+        return dict(json.loads(bytes(report), object_hook=relabel))
 
     def _texts(self, name: str, value: Any) -> list[str]:
         """What would follow the option on a command line, each time that it is given."""

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from tenon._errors import InputError
+from tenon._errors import InputError, printable
 from tenon._instances import Bundle, Instances, StatefulInstance
 from tenon._library import Bytes, Dims, FilePath, Handle, call, lib
 from tenon._port import Port, describe, input_array
@@ -103,7 +103,7 @@ class Model:
         )
 
     def __repr__(self) -> str:
-        return f"<tenon.Model {_summary(self._inputs)} -> {_summary(self._outputs)}>"
+        return printable(f"<tenon.Model {_summary(self._inputs)} -> {_summary(self._outputs)}>")
 
     def _match(self, arrays: Sequence[object], named: Mapping[str, object]) -> list[object]:
         values = dict(enumerate(arrays))

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import html
-import json
 import operator
 import os
 from collections.abc import Sequence
@@ -174,8 +172,8 @@ def simulate(
         page_out = None if report is None else page.out
         call(lib.tenon_simulate, *models, _strings(operands), len(operands), job.options, findings.out, page_out)
     if report is not None:
-        _save(job.scratch.relabel(bytes(page).decode(), html.escape).encode(), report)
-    return dict(json.loads(job.scratch.relabel(bytes(findings).decode())))
+        _save(job.scratch.relabel(bytes(page).decode(), _as_html).encode(), report)
+    return job.parse(findings)
 
 
 def inspect(path: Source, *, model_id: int | None = None, **options: object) -> dict[str, Any]:
@@ -188,7 +186,7 @@ def inspect(path: Source, *, model_id: int | None = None, **options: object) -> 
         else:
             _, bundle = _read(job, file)
             call(lib.tenon_inspect_bundle, bundle, find_model(bundle, _chosen_id(path, model_id)), text.out)
-    return dict(json.loads(job.scratch.relabel(bytes(text).decode())))
+    return job.parse(text)
 
 
 def emit_c(path: Source | None, output: FilePath, **options: object) -> None:
@@ -246,6 +244,11 @@ def _instance_options(threads: int | None, isa: str | None) -> InstanceOptions:
     if not 1 <= count <= MAX_THREADS:
         raise InputError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads}")
     return InstanceOptions(ctypes.sizeof(InstanceOptions), count, None if isa is None else c_string(isa))
+
+
+def _as_html(text: str) -> str:
+    """As the library spells it."""
+    return "".join(f"&#{ord(letter)};" if letter in "<>&\"'" else letter for letter in text)
 
 
 def _save(data: bytes, path: FilePath) -> None:

@@ -40,8 +40,8 @@ class Scratch:
         """Replaces the files' paths by the names of what they hold."""
         if not self._folder:
             return message
-        paths = re.escape(self._folder) + r"/\d+(/sample\d+\.npy)?"
-        return re.sub(paths, lambda found: escape(self._labels.get(found[0], found[0])), message)
+        paths = re.escape(escape(self._folder)) + r"(/\d+(/sample\d+\.npy)?)"
+        return re.sub(paths, lambda found: escape(self._labels.get(f"{self._folder}{found[1]}", found[1])), message)
 
     def content(self, data: bytes, label: str) -> str:
         path = self._new_path(label)

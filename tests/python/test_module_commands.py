@@ -9,23 +9,24 @@ import command
 import numpy as np
 import pytest
 from batch_models import SHAPE, convnet, write_json
-from cli_models import classifier, classify, difference, half_supported, negation, noise, save_array
+from cli_models import classifier, classify, difference, half_supported, negation, node, noise, save_array, save_model
 from module import EXAMPLE, tenon
 from PIL import Image
 
 SAMPLES = noise(12, *SHAPE)
+TEMPORARY = 'temporary é="<'
 
 
 @pytest.fixture(autouse=True)
 def work(tmp_path, monkeypatch):
     """Each test has a working folder with net.onnx and samples.npy, and must leave no temporary file."""
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "temporary").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    (tmp_path / TEMPORARY).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / TEMPORARY))
     convnet("net.onnx", 1)
     save_array("samples.npy", SAMPLES)
     yield tmp_path
-    assert not list((tmp_path / "temporary").iterdir())
+    assert not list((tmp_path / TEMPORARY).iterdir())
 
 
 def written(*args):
@@ -104,6 +105,18 @@ def test_errors_have_the_commands_messages(kind, path, options):
     flags = [f"--{name}={value}" for name, value in options.items()]
     assert command.refusal("compile", path, "-o", "out", *flags) == f"tenon: error: {caught.value}\n"
     assert pickle.loads(pickle.dumps(caught.value)).args == caught.value.args
+
+
+def test_control_characters_do_not_reach_the_terminal():
+    name = "a\x1b[2J\u202e\x9b"
+    path = save_model("m.onnx", [node("Neg", name, "y")], {name: [1, 2]}, ["y"])
+    with pytest.raises(tenon.ModelError) as caught:
+        tenon.quantize(path)
+    assert command.refusal("compile", path, "-o", "out", "--min-sqnr", 9) == f"tenon: error: {caught.value}\n"
+    with pytest.warns(tenon.TenonWarning) as warned:
+        model = tenon.compile(path, calibration=np.ones((2, 2), np.float32))
+    assert any("'a?[2J??'" in str(warning.message) for warning in warned)
+    assert "'a?[2J??'" in repr(model) and model.inputs[0].name == name
 
 
 def test_warnings_point_at_the_caller():
@@ -205,7 +218,7 @@ def test_calibration_from_images():
         ([SAMPLES[0], (SAMPLES[1], SAMPLES[2])], r"calibration\[1\] has the inputs \[0, 1\]"),
         ([SAMPLES[:2, 0]], r"'calibration\[0\]': the array's shape is \(2, 3, 12, 12\)"),
         ([SAMPLES[0], None], r"calibration\[1\]: expected an array"),
-        ([SAMPLES[0], "temporary"], "'temporary' is not a file"),
+        ([SAMPLES[0], "."], "'.' is not a file"),
         ({"y": SAMPLES}, "names no input"),
         (itertools.repeat(SAMPLES[0]), "over 20 samples"),
     ],
