@@ -1,16 +1,14 @@
 #include "compiler/config/document.h"
 
 #include "compiler/base/file.h"
-#include "compiler/base/json_size.h"
+#include "compiler/base/json_text.h"
 #include "compiler/base/limits.h"
+#include "compiler/base/text.h"
 
 #include <json.h>
 #include <json_visit.h>
-#include <limits.h>
 #include <math.h>
 #include <string.h>
-
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 void tn_warn_config(const tn_config_file *file, const char *format, ...)
 {
@@ -33,14 +31,6 @@ static int wipe_text(json_object *value, int flags, json_object *parent, const c
     return JSON_C_VISIT_RETURN_CONTINUE;
 }
 
-/* json-c would let a key's last value win. It has no hook for that, so this looks at the key that awaits its value. */
-static const char *repeated_key(const json_tokener *tokener)
-{
-    const struct json_tokener_srec *level = &tokener->stack[tokener->depth];
-    const char *key = level->obj_field_name;
-    return key && json_object_object_get_ex(level->current, key, NULL) ? key : NULL;
-}
-
 static size_t line_at(const char *text, size_t end)
 {
     size_t line = 1;
@@ -49,23 +39,29 @@ static size_t line_at(const char *text, size_t end)
     return line;
 }
 
-/* Pauses after each colon, which may end a key. */
-static tenon_status feed(json_tokener *tokener, const char *text, json_object **root, tenon_error *error)
+/* The tokener's buffer keeps the last strings, which may be keys, until a longer one is read over them. */
+static void overwrite_strings(json_tokener *tokener, size_t length)
 {
-    enum json_tokener_error fault = json_tokener_continue;
-    size_t end = 0;
-    for (bool more = true; more && fault == json_tokener_continue;) {
-        const char *colon = strchr(text + end, ':');
-        more = colon && colon - text < INT_MAX;
-        *root = json_tokener_parse_ex(tokener, text + end, more ? (int)(colon + 1 - (text + end)) : -1);
-        fault = json_tokener_get_error(tokener);
-        end += json_tokener_get_parse_end(tokener);
-        if (fault == json_tokener_continue && repeated_key(tokener))
-            return tn_fail(error, TENON_BAD_MODEL,
-                           "line %zu: the key \"%.100s\" is given twice in one object; keep one", line_at(text, end),
-                           repeated_key(tokener));
-    }
-    if (fault == json_tokener_success && end >= strlen(text))
+    json_tokener_reset(tokener);
+    for (size_t i = 0; i < length && i < (size_t)4 * TN_MAX_KEY_BYTES; i++)
+        json_tokener_parse_ex(tokener, i ? " " : "\"", 1);
+}
+
+/* A number ends only at the character after it, so `length` should count the zero byte if there is no other. */
+static tenon_status parse(const char *text, size_t length, int flags, bool secret, json_object **root,
+                          tenon_error *error)
+{
+    json_tokener *tokener = json_tokener_new();
+    if (!tokener)
+        return tn_out_of_memory(error);
+    json_tokener_set_flags(tokener, flags);
+    *root = json_tokener_parse_ex(tokener, text, (int)length);
+    enum json_tokener_error fault = json_tokener_get_error(tokener);
+    size_t end = json_tokener_get_parse_end(tokener);
+    if (secret)
+        overwrite_strings(tokener, length);
+    json_tokener_free(tokener);
+    if (fault == json_tokener_success && end >= strnlen(text, length))
         return TENON_OK;
     json_object_put(*root);
     *root = NULL;
@@ -73,15 +69,52 @@ static tenon_status feed(json_tokener *tokener, const char *text, json_object **
                    fault == json_tokener_success ? "there is more text after the end" : json_tokener_error_desc(fault));
 }
 
-static tenon_status parse(const char *text, int flags, json_object **root, tenon_error *error)
+/* json-c misses the end of a comment that closes with two stars, and would drop the fields up to the next comment. */
+static void blank_comments(char *text)
 {
-    json_tokener *tokener = json_tokener_new();
-    if (!tokener)
-        return tn_out_of_memory(error);
-    json_tokener_set_flags(tokener, flags);
-    tenon_status status = feed(tokener, text, root, error);
-    explicit_bzero(tokener->pb->buf, (size_t)tokener->pb->size); /* it holds the last strings, which may be keys */
-    json_tokener_free(tokener);
+    for (size_t length; *text; text += length) {
+        length = tn_json_token_length(text);
+        for (size_t i = 0; length > 1 && !tn_is_json_string(text) && i < length; i++)
+            text[i] = text[i] == '\n' ? '\n' : ' ';
+    }
+}
+
+static tenon_status add_key(json_object *seen, const char *text, size_t at, tenon_error *error)
+{
+    size_t length = tn_json_token_length(text + at);
+    if (tn_json_spells_nul(text + at, length))
+        return tn_fail(error, TENON_BAD_MODEL, "line %zu: a key holds \\u0000", line_at(text, at));
+    json_object *string = NULL;
+    TN_TRY(parse(text + at, length, 0, false, &string, error));
+    const char *key = json_object_get_string(string);
+    tenon_status status = TENON_OK;
+    if (key && json_object_object_get_ex(seen, key, NULL))
+        status = tn_fail(error, TENON_BAD_MODEL, "line %zu: the key \"%.100s\" is given twice in one object; keep one",
+                         line_at(text, at), key);
+    else if (!key || json_object_object_add(seen, key, NULL) != 0)
+        status = tn_out_of_memory(error);
+    json_object_put(string);
+    return status;
+}
+
+/* json-c lets a key's last value win, and has no hook for that. This moves *at past the end of the object that it is
+ * in, through a text that json-c has accepted. */
+static tenon_status refuse_repeated_keys(const char *text, size_t *at, tenon_error *error)
+{
+    json_object *seen = json_object_new_object();
+    tenon_status status = seen ? TENON_OK : tn_out_of_memory(error);
+    for (size_t last_string = 0; status == TENON_OK && text[*at];) {
+        const char *token = text + *at;
+        last_string = tn_is_json_string(token) ? *at : last_string;
+        *at += tn_json_token_length(token);
+        if (*token == '}')
+            break;
+        if (*token == '{')
+            status = refuse_repeated_keys(text, at, error);
+        else if (*token == ':')
+            status = add_key(seen, text, last_string, error);
+    }
+    json_object_put(seen);
     return status;
 }
 
@@ -93,24 +126,29 @@ static tenon_status load(const tn_config_file *file, tn_buffer *contents, json_o
     if (tn_expands_too_far(file->limits, contents->size, tn_parsed_json_bytes(contents->data)))
         return tn_over_limit(error, file->limits, TN_LIMIT_EXPANDED_BYTES,
                              "parsing the JSON takes " TN_EXPANDS_TOO_FAR);
-    tn_buffer_format(contents, "\n"); /* ends a comment on the last line */
-    if (contents->failed)
+    char *text = contents->data + tn_mark_bytes(contents->data);
+    size_t length = strlen(text) + 1, at = 0;
+    tenon_status strictly = parse(text, length, JSON_TOKENER_STRICT, file->secret, root, NULL);
+    if (strictly == TENON_NO_MEMORY)
         return tn_out_of_memory(error);
-    const char *text = contents->data;
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        text += strlen(BYTE_ORDER_MARK);
-    tenon_status strictly = parse(text, JSON_TOKENER_STRICT, root, NULL);
-    if (strictly != TENON_BAD_MODEL)
-        return strictly == TENON_OK ? TENON_OK : tn_out_of_memory(error);
-    TN_TRY(parse(text, 0, root, error));
-    tn_warn_config(file, "comments, trailing commas and the like are not standard JSON; other tools may refuse them");
-    return TENON_OK;
+    if (strictly != TENON_OK) {
+        blank_comments(text);
+        TN_TRY(parse(text, length, 0, file->secret, root, error));
+        tn_warn_config(file,
+                       "comments, trailing commas and the like are not standard JSON; other tools may refuse them");
+    }
+    return refuse_repeated_keys(text, &at, error);
 }
 
 tenon_status tn_load_document(const tn_config_file *file, json_object **root, tenon_error *error)
 {
+    *root = NULL;
     tn_buffer contents = {0};
     tenon_status status = load(file, &contents, root, error);
+    if (status != TENON_OK) {
+        tn_free_document(file, *root);
+        *root = NULL;
+    }
     if (file->secret && contents.data)
         explicit_bzero(contents.data, contents.size);
     tn_buffer_free(&contents);
@@ -137,7 +175,7 @@ double tn_number_in(json_object *value)
     const char *text = json_object_get_string(value);
     json_object *quoted = NULL;
     if (strspn(text, " +-.0123456789eE") == (size_t)json_object_get_string_len(value))
-        (void)parse(text, JSON_TOKENER_STRICT, &quoted, NULL);
+        (void)parse(text, strlen(text) + 1, JSON_TOKENER_STRICT, false, &quoted, NULL);
     double number = plain_number(quoted);
     json_object_put(quoted);
     return number;

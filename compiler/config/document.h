@@ -17,7 +17,7 @@ typedef struct tn_config_file {
     const tenon_limits *limits; /* may be NULL */
 } tn_config_file;
 
-/* Comments and trailing commas get a warning, and a repeated key is refused. On failure, *root stays NULL. */
+/* Comments and trailing commas get a warning, and a repeated key is refused. On failure, *root is NULL. */
 tenon_status tn_load_document(const tn_config_file *file, struct json_object **root, tenon_error *error);
 void tn_free_document(const tn_config_file *file, struct json_object *root);
 

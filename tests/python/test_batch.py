@@ -221,12 +221,20 @@ def test_objcopy_reads_the_hex_back(tmp_path, address):
         ('"encryption": {"whether_encryption": false}', "encryption"),
         ('"\\u0065ncryption" /* a: b */ : null,', "encryption"),
         ('"other": [{"a:": 1, "b": "a:", "a:": 1}]', "a:"),
+        ('"other": {"models": "}\\\\"}, /** it\'s { **/ \'models\': [] /* */', "models"),
     ],
 )
 def test_a_repeated_key_is_refused(fields, tmp_path, again, key):
     batch = tmp_path / "batch.json"
     batch.write_text(json.dumps(fields | {"encryption": MODE_2})[:-1] + f",\n{again}}}")
     assert f'line 2: the key "{key}" is given twice' in refusal("compile", "--batch", batch, "-o", tmp_path / "out")
+
+
+def test_a_comment_hides_no_field(fields, tmp_path):
+    batch = tmp_path / "batch.json"
+    batch.write_text(json.dumps(fields)[:-1] + ', /** small **/ "weight_compress": true /* "models": */} // end')
+    tenon("compile", "--batch", batch, "-o", tmp_path / "out")
+    assert describe(tmp_path / "out")["compressed"]
 
 
 def test_combine_limits_how_often_it_reads_the_same_weights(tmp_path):

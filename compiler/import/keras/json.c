@@ -1,6 +1,6 @@
 #include "compiler/import/keras/json.h"
 
-#include "compiler/base/json_size.h"
+#include "compiler/base/json_text.h"
 #include "compiler/base/limits.h"
 #include "compiler/base/text.h"
 #include "compiler/graph/growth.h"
