@@ -210,7 +210,18 @@ def test_onnx_names_go_on_after_a_nul(tmp_path):
     assert describe(model)["Outputs"][0]["name"] == "y\x1az"
 
 
-def test_keras_names_that_differ_only_after_a_nul_are_refused(tmp_path):
-    layers = [(layer("Activation", f"a\0{kind}", activation=kind), ["x", 0, 0, {}]) for kind in ("relu", "tanh")]
-    model = keras_files.write_h5(tmp_path / "m.h5", keras_files.functional(*layers, output=["a\0tanh", 0, 0]), {})
-    assert "'a'" in refusal("compile", model, "-o", tmp_path / "out")
+def test_a_nul_in_a_keras_name_is_refused(tmp_path):
+    def saved(name, output, kind="Activation", **config):
+        only = (layer(kind, name, activation="relu", **config), ["x", 0, 0, {}])
+        return keras_files.write_h5(tmp_path / "m.h5", keras_files.functional(only, output=[output, 0, 0]), {})
+
+    assert r'a NUL in "a\u0000b"' in refusal("inspect", saved("a", "a\0b"))
+    assert r'a NUL in "name\u0000"' in refusal("inspect", saved("a", "a", **{"name\0": "b"}))
+    assert describe(saved(r"a\u0000", r"a\u0000"))["Outputs"][0]["name"] == r"a\u0000"
+    bytecode = saved("a", "a", "Lambda", function=["c\1\0", None, None])
+    assert "Lambda" in refusal("convert", bytecode, "-o", tmp_path / "out")
+
+
+def test_a_nul_in_a_tflite_name_is_refused(tmp_path):
+    flat = tflite_files.single("ABS", [tflite_files.Fed(noise(2), {"name": "a\0b"})]).save(tmp_path)
+    assert "a NUL after 'a'" in refusal("inspect", flat)

@@ -112,9 +112,26 @@ static void unwrap_inside(json_object *value)
     }
 }
 
+/* Cut short at a NUL, two names could become one. The bytecode of a Lambda is refused later, with its layer's name. */
+static bool refuse_nuls(tn_builder *b, const char *text, const char *what)
+{
+    static const char bytecode_key[] = "\"function\": [";
+    const char *previous = "";
+
+    for (size_t length; *text; text += length) {
+        length = tn_json_token_length(text);
+        if (tn_json_spells_nul(text, length) && strncmp(previous, bytecode_key, strlen(bytecode_key)) != 0) {
+            tn_reject(b, "%s has a NUL in %.*s; rename it", what, length < 200 ? (int)length : 200, text);
+            return false;
+        }
+        previous = tn_is_json_string(text) ? text : previous;
+    }
+    return true;
+}
+
 json_object *tn_json_parse(tn_builder *b, const char *text, const char *what)
 {
-    if (!tn_may_grow(b, tn_parsed_json_bytes(text)))
+    if (!tn_may_grow(b, tn_parsed_json_bytes(text)) || !refuse_nuls(b, text, what))
         return NULL;
     json_tokener *tokener = json_tokener_new_ex(MAX_JSON_DEPTH);
     if (!tokener) {

@@ -118,7 +118,12 @@ const char *tn_flat_string(tn_flat_table table, int field)
         table.file->damaged = true;
         return "";
     }
-    return (const char *)tn_flat_bytes(text);
+    const char *string = (const char *)tn_flat_bytes(text);
+    if (strlen(string) != text.count && !table.file->damaged) { /* cut short, two names could become one */
+        table.file->damaged = true;
+        table.file->cut_string = string;
+    }
+    return string;
 }
 
 tn_flat_vector tn_flat_span(tn_flat_file *file, uint64_t offset, uint64_t size)

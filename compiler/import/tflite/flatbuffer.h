@@ -11,6 +11,7 @@ typedef struct tn_flat_file {
     const uint8_t *data;
     size_t size;
     bool damaged;
+    const char *cut_string; /* the start of a string that holds a NUL, if that was the first damage */
 } tn_flat_file;
 
 /* At position 0 a table is absent, and so are all its fields. */

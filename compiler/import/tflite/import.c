@@ -98,7 +98,7 @@ static const char *model_name(tn_tflite_model *model, tn_flat_table root, size_t
         if (strcmp(tn_flat_string(metadata, METADATA_KEY), "TFLITE_METADATA") != 0)
             continue;
         tn_flat_vector bytes = tn_tflite_buffer(model, (uint32_t)tn_flat_int(metadata, METADATA_BUFFER));
-        tn_flat_file inner = {tn_flat_bytes(bytes), bytes.count, false};
+        tn_flat_file inner = {.data = tn_flat_bytes(bytes), .size = bytes.count};
         const char *name = tn_flat_string(tn_flat_root(&inner), MODEL_NAME);
         if (*name)
             return name;
@@ -195,15 +195,19 @@ static void import_model(tn_tflite_model *model, const char *signature_key)
 
 void tn_import_tflite(tn_builder *b, const tn_source *source)
 {
-    tn_tflite_model model = {.b = b, .file = {source->data, source->size, false}};
+    tn_tflite_model model = {.b = b, .file = {.data = source->data, .size = source->size}};
     tn_count_scratch(b, &model.arena);
     import_model(&model, source->signature);
     tn_count_scratch(b, NULL);
     tn_arena_free(&model.arena);
-    if (model.file.damaged) {
-        /* Whatever else went wrong followed from this. */
-        b->refusal_count = 0;
+    if (!model.file.damaged)
+        return;
+    b->refusal_count = 0; /* whatever else went wrong followed from this */
+    if (model.file.cut_string)
+        b->status = tn_fail(b->error, TENON_BAD_MODEL,
+                            "a name has a NUL after '%.200s'; rename it or, if the file is damaged, copy it again",
+                            model.file.cut_string);
+    else
         b->status =
             tn_fail(b->error, TENON_BAD_MODEL, "the TFLite file is truncated or damaged; copy or export it again");
-    }
 }
