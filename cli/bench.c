@@ -151,9 +151,7 @@ static void print_report(const bench_job *job)
 
 static void put_measure(tn_json_writer *w, json_object *parent, const char *key, double number)
 {
-    char text[32];
-    (void)snprintf(text, sizeof text, "%.6g", number); /* more digits would be noise */
-    tn_put(w, parent, key, json_object_new_double_s(number, text));
+    tn_put_real(w, parent, key, number, 6); /* more digits would be noise */
 }
 
 static void put_steps(tn_json_writer *w, const bench_job *job)

@@ -29,6 +29,17 @@ static void print_numbers(const json_object *object, const char *key)
         printf("%c%g", i ? ',' : ' ', json_object_get_double(json_object_array_get_idx(field(object, key), i)));
 }
 
+static void print_preprocess(const json_object *preprocess)
+{
+    printf("  accepts images: %s, %s", text_field(preprocess, "color"), text_field(preprocess, "fit"));
+    print_numbers(preprocess, "mean");
+    print_numbers(preprocess, "std");
+    if (json_object_get_int64(json_object_array_get_idx(field(preprocess, "crop"), 2)))
+        print_numbers(preprocess, "crop");
+    if (count_field(preprocess, "quarter_turns"))
+        printf(", turned %" PRIu64 " degrees clockwise", 90 * count_field(preprocess, "quarter_turns"));
+}
+
 static void print_ports(const json_object *root, const char *key)
 {
     const json_object *ports = field(root, key);
@@ -51,11 +62,8 @@ static void print_ports(const json_object *root, const char *key)
         if (field(port, "scale"))
             printf("  scale %g, zero point %s", json_object_get_double(field(port, "scale")),
                    text_field(port, "zero_point"));
-        if (preprocess) {
-            printf("  accepts images: %s, %s", text_field(preprocess, "color"), text_field(preprocess, "fit"));
-            print_numbers(preprocess, "mean");
-            print_numbers(preprocess, "std");
-        }
+        if (preprocess)
+            print_preprocess(preprocess);
         putchar('\n');
     }
 }

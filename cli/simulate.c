@@ -65,7 +65,7 @@ static void print_outputs(const json_object *outputs)
         const json_object *output = json_object_array_get_idx(outputs, i);
         print_cell(text_field(output, "name"), width);
         printf("%7.1f  %7.4f  %13s\n", number_field(output, "sqnr_db"), number_field(output, "cosine"),
-               field(output, "max_error") ? text_field(output, "max_error") : "infinite");
+               field(output, "max_error") ? text_field(output, "max_error") : "not finite");
     }
     putchar('\n');
 }
@@ -91,7 +91,7 @@ static void print_verdict(const json_object *root)
         printf("NO, which is a fault in Tenon: ");
         print_text(stdout, text_field(root, "difference"), 0);
         putchar('\n');
-    } else if (field(root, "unquantized")) {
+    } else if (json_object_get_boolean(field(root, "unquantized"))) {
         printf("does not apply to a float model\n");
     } else if (count_field(root, "checked_operators")) {
         printf("yes; %s integer operators on the %s kernels equal the reference\n",

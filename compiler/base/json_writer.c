@@ -1,7 +1,9 @@
 #include "compiler/base/json_writer.h"
 
-#include "compiler/base/plain_locale.h"
 #include "compiler/base/text.h"
+
+#include <math.h>
+#include <string.h>
 
 json_object *tn_put(tn_json_writer *w, json_object *parent, const char *key, json_object *value)
 {
@@ -23,6 +25,22 @@ void tn_put_count(tn_json_writer *w, json_object *parent, const char *key, uint6
     tn_put(w, parent, key, json_object_new_uint64(count));
 }
 
+void tn_put_flag(tn_json_writer *w, json_object *parent, const char *key, bool flag)
+{
+    tn_put(w, parent, key, json_object_new_boolean(flag));
+}
+
+void tn_put_real(tn_json_writer *w, json_object *parent, const char *key, double number, int digits)
+{
+    tn_buffer text = {0};
+    tn_buffer_format(&text, "%.*g", digits, number);
+    if (!text.failed && !strpbrk(text.data, ".e"))
+        tn_buffer_format(&text, ".0");
+    tn_put(w, parent, key,
+           text.failed ? NULL : json_object_new_double_s(number, isfinite(number) ? text.data : "null"));
+    tn_buffer_free(&text);
+}
+
 /* json-c copies every byte above 126, but JSON must be UTF-8, and is often shown on a terminal. */
 static void append_escaped(tn_buffer *text, const char *json)
 {
@@ -41,9 +59,7 @@ static void append_escaped(tn_buffer *text, const char *json)
 void tn_finish_json(tn_json_writer *w, tn_buffer *text)
 {
     const int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-    tn_locale_switch entered = tn_enter_plain_locale();
     const char *json = w->failed ? NULL : json_object_to_json_string_ext(w->root, style);
-    tn_leave_plain_locale(entered);
     if (json)
         append_escaped(text, json);
     else

@@ -222,7 +222,7 @@ static tenon_status inspect(const char *path, const tenon_options *options, tn_m
         put_graph(r, &model->graph);
     if (status == TENON_OK)
         status = put_compiled_memory(r, model, error);
-    tn_put(r, r->root, "compiles", json_object_new_boolean(status == TENON_OK));
+    tn_put_flag(r, r->root, "compiles", status == TENON_OK);
     if (!unsized && status != TENON_UNSUPPORTED && status != TENON_OVER_LIMIT)
         return status;
     tn_put_text(r, r->root, "problem", error->message);

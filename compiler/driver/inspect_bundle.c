@@ -20,7 +20,7 @@ static void put_channel_numbers(tn_json_writer *r, json_object *object, const ch
 {
     json_object *list = tn_put(r, object, key, json_object_new_array());
     for (int i = 0; i < count; i++)
-        tn_put(r, list, NULL, json_object_new_double(numbers[i]));
+        tn_put_real(r, list, NULL, numbers[i], TN_EXACT_DIGITS);
 }
 
 static void put_preprocess(tn_json_writer *r, json_object *port, const tenon_preprocess *preprocess)
@@ -31,6 +31,11 @@ static void put_preprocess(tn_json_writer *r, json_object *port, const tenon_pre
     tn_put_text(r, object, "color",
                 preprocess->color <= TENON_COLOR_GREY ? TN_COLOR_WORDS[preprocess->color] : "unknown");
     tn_put_text(r, object, "fit", preprocess->fit <= TENON_FIT_PAD_CENTER ? TN_FIT_WORDS[preprocess->fit] : "unknown");
+    tn_put_count(r, object, "quarter_turns", preprocess->quarter_turns);
+    const uint32_t crop[] = {preprocess->crop_x, preprocess->crop_y, preprocess->crop_width, preprocess->crop_height};
+    json_object *list = tn_put(r, object, "crop", json_object_new_array());
+    for (size_t i = 0; i < TN_COUNT(crop); i++)
+        tn_put_count(r, list, NULL, crop[i]);
     put_channel_numbers(r, object, "mean", preprocess->mean, channels);
     put_channel_numbers(r, object, "std", preprocess->std, channels);
 }
@@ -41,7 +46,7 @@ json_object *tn_put_port(tn_json_writer *r, json_object *list, const tenon_port 
     tn_put_text(r, object, "name", port->name);
     tn_put_type(r, object, port->dtype, port->dims, port->rank);
     if (port->scale != 0) {
-        tn_put(r, object, "scale", json_object_new_double(port->scale));
+        tn_put_real(r, object, "scale", port->scale, TN_EXACT_DIGITS);
         tn_put(r, object, "zero_point", json_object_new_int(port->zero_point));
     }
     json_object *bounded = port->bounded_axes ? tn_put(r, object, "bounded_axes", json_object_new_array()) : NULL;
@@ -122,11 +127,11 @@ tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model 
         tn_put_count(&r, object, "id", listed->id);
         tn_put_count(&r, object, "version", listed->version);
         tn_put_text(&r, object, "name", listed->name);
-        tn_put(&r, object, "dedicated_outputs", json_object_new_boolean(listed->dedicated_outputs != 0));
+        tn_put_flag(&r, object, "dedicated_outputs", listed->dedicated_outputs != 0);
     }
     const tenon_bundle_info *packing = tenon_bundle_describe(bundle);
-    tn_put(&r, r.root, "compressed", json_object_new_boolean(packing->compressed != 0));
-    tn_put(&r, r.root, "encrypted", json_object_new_boolean(packing->encrypted != 0));
+    tn_put_flag(&r, r.root, "compressed", packing->compressed != 0);
+    tn_put_flag(&r, r.root, "encrypted", packing->encrypted != 0);
     if (packing->has_load_address)
         tn_put_count(&r, r.root, "load_address", packing->load_address);
     tn_put_count(&r, r.root, "file_bytes", packing->file_bytes);

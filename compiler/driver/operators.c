@@ -15,7 +15,7 @@ static void put_row(void *context, const tn_listed_operator *row)
     json_object *object = tn_put(w, list->rows, NULL, json_object_new_object());
     tn_put_text(w, object, "name", row->name);
     tn_put_text(w, object, "kind", row->kind);
-    tn_put(w, object, "supported", json_object_new_boolean(row->supported));
+    tn_put_flag(w, object, "supported", row->supported);
     if (!row->domain)
         return;
     tn_put_text(w, object, "domain", row->domain);

@@ -141,7 +141,7 @@ void tn_put_node_ranges(tn_json_writer *w, const char *name, float step, int zer
     tn_put(w, node, "output_zero_point", json_object_new_int(zero_point));
     json_object *scales = tn_put(w, node, "output_scale", json_object_new_array());
     for (int64_t c = 0; c < (gains ? channels : 1); c++)
-        tn_put(w, scales, NULL, json_object_new_double((gains ? gains[c] : 1) / ldexp(step, radix)));
+        tn_put_real(w, scales, NULL, (gains ? gains[c] : 1) / ldexp(step, radix), TN_EXACT_DIGITS);
 }
 
 void tn_put_input_means(tn_json_writer *w, const char *name, const double *means, int64_t channels)
@@ -151,5 +151,5 @@ void tn_put_input_means(tn_json_writer *w, const char *name, const double *means
         node = tn_put(w, w->root, name, json_object_new_object());
     json_object *list = tn_put(w, node, "input_mean", json_object_new_array());
     for (int64_t c = 0; c < channels; c++)
-        tn_put(w, list, NULL, json_object_new_double(means[c]));
+        tn_put_real(w, list, NULL, means[c], TN_EXACT_DIGITS);
 }

@@ -125,7 +125,7 @@ void tn_compare(tn_comparison *comparison, const float *original, const float *q
                 double error = fabs(f - q);
                 sums = (channel_sums){sums.f + f,      sums.q + q,      sums.ff + f * f,
                                       sums.qq + q * q, sums.fq + f * q, sums.noise + error * error};
-                max_error = error > max_error ? error : max_error;
+                max_error = error > max_error || isnan(error) ? error : max_error;
             }
             comparison->channels[channel] = sums;
         }

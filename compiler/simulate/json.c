@@ -1,18 +1,9 @@
 #include "compiler/base/json_writer.h"
 #include "compiler/simulate/findings.h"
 
-#include <math.h>
-
 static void put_number(tn_json_writer *w, json_object *parent, const char *key, double number)
 {
-    json_object *value = tn_put(w, parent, key, json_object_new_double(number));
-    if (value)
-        json_object_set_serializer(value, json_object_double_to_json_string, "%.7g", NULL);
-}
-
-static void put_flag(tn_json_writer *w, json_object *parent, const char *key, bool flag)
-{
-    tn_put(w, parent, key, json_object_new_boolean(flag));
+    tn_put_real(w, parent, key, number, 7);
 }
 
 static json_object *put_named(tn_json_writer *w, json_object *list, const char *name)
@@ -44,7 +35,7 @@ static void put_layer(tn_json_writer *w, json_object *list, const tn_layer_findi
 {
     json_object *object = put_named(w, list, layer->name);
     tn_put_text(w, object, "kind", layer->kind);
-    put_flag(w, object, "integer", !layer->float_reason);
+    tn_put_flag(w, object, "integer", !layer->float_reason);
     if (layer->float_reason)
         tn_put_text(w, object, "float_reason", layer->float_reason);
     if (layer->unmatched) {
@@ -56,7 +47,7 @@ static void put_layer(tn_json_writer *w, json_object *list, const tn_layer_findi
     put_likeness(w, object, &layer->likeness);
     put_number(w, object, "loss_db", layer->loss_db);
     put_number(w, object, "clipped", tn_fraction(layer->use.clipped, layer->use.count));
-    put_flag(w, object, "rescaled", layer->rescaled);
+    tn_put_flag(w, object, "rescaled", layer->rescaled);
 }
 
 static void put_advice(tn_json_writer *w, json_object *list, const tn_advice *advice)
@@ -78,11 +69,10 @@ void tn_findings_json(const tn_findings *findings, tn_buffer *json)
     put_model(w, "quantized", findings, &findings->quantized);
     if (findings->classifier)
         put_number(w, w->root, "agreement", tn_fraction(findings->agreeing, findings->samples));
-    put_flag(w, w->root, "bit_exact", !findings->inexact);
+    tn_put_flag(w, w->root, "bit_exact", !findings->inexact);
     if (findings->inexact)
         tn_put_text(w, w->root, "difference", findings->inexact);
-    if (findings->unquantized)
-        put_flag(w, w->root, "unquantized", true);
+    tn_put_flag(w, w->root, "unquantized", findings->unquantized);
     tn_put_text(w, w->root, "isa", findings->isa);
     tn_put_count(w, w->root, "checked_operators", findings->checked_operators);
     json_object *outputs = tn_put(w, w->root, "outputs", json_object_new_array());
@@ -90,8 +80,7 @@ void tn_findings_json(const tn_findings *findings, tn_buffer *json)
         const tn_output_finding *output = &findings->outputs.items[i];
         json_object *object = put_named(w, outputs, output->name);
         put_likeness(w, object, &output->likeness);
-        if (isfinite(output->max_error))
-            put_number(w, object, "max_error", output->max_error);
+        put_number(w, object, "max_error", output->max_error);
     }
     json_object *layers = tn_put(w, w->root, "layers", json_object_new_array());
     json_object *unmatched = tn_put(w, w->root, "unmatched_layers", json_object_new_array());

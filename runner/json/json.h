@@ -15,7 +15,6 @@ json_object *json_object_new_string(const char *text);
 json_object *json_object_new_boolean(int truth);
 json_object *json_object_new_int64(int64_t number);
 json_object *json_object_new_uint64(uint64_t number);
-json_object *json_object_new_double(double number);
 json_object *json_object_new_double_s(double number, const char *spelling);
 #define json_object_new_int json_object_new_int64
 

@@ -65,7 +65,6 @@ static void skip_separators(const char **at)
     *at += strspn(*at, " \n,:");
 }
 
-/* What follows a backslash. Only control characters, all below U+00A0, are written as numbers. */
 /* Tenon escapes no character above U+FFFF. */
 static void append_utf8(tn_buffer *out, unsigned long code)
 {
@@ -76,6 +75,7 @@ static void append_utf8(tn_buffer *out, unsigned long code)
         tn_buffer_format(out, "%c", (int)(0x80 | (code >> 6 * followers & 0x3f)));
 }
 
+/* What follows a backslash. */
 static void parse_escape(const char **at, tn_buffer *out)
 {
     char letter = *(*at)++;

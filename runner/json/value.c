@@ -1,7 +1,6 @@
 #include "runner/json/value.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,19 +72,6 @@ json_object *json_object_new_uint64(uint64_t number)
 {
     char word[NUMBER_BYTES];
     (void)snprintf(word, sizeof word, "%" PRIu64, number);
-    return new_word(word);
-}
-
-json_object *json_object_new_double(double number)
-{
-    if (isnan(number))
-        return new_word("NaN");
-    if (isinf(number))
-        return new_word(number < 0 ? "-Infinity" : "Infinity");
-    char word[NUMBER_BYTES];
-    size_t length = (size_t)snprintf(word, sizeof word, "%.17g", number);
-    if (!strpbrk(word, ".e"))
-        (void)snprintf(word + length, sizeof word - length, ".0");
     return new_word(word);
 }
 

@@ -8,7 +8,7 @@ typedef enum json_kind {
     JSON_OBJECT,
     JSON_ARRAY,
     JSON_STRING,
-    JSON_WORD /* a number, true or false, kept as it is spelt */
+    JSON_WORD /* a number, true, false or null, kept as it is spelt */
 } json_kind;
 
 struct json_object {

@@ -18,6 +18,7 @@ from cli_models import (
     save_model,
 )
 from command import assert_matches, call, describe, refusal, run, tenon
+from damage import reseal
 from PIL import Image
 
 
@@ -154,6 +155,21 @@ def test_channels_first_settles_an_ambiguous_layout(tmp_path):
     assert "--image-layout" in refused(model, "--preprocess", "yolo")
     for option, layout in [("--channels-first=x", "nchw"), ("--image-layout=NHWC", "nhwc")]:
         assert inputs_of(model, "--preprocess", "yolo", option)[0]["preprocess"]["layout"] == layout
+
+
+def test_inspect_tells_all_of_the_preprocessing(tmp_path):
+    model, bundle = negation(tmp_path / "m.onnx", [1, 3, 5, 7]), tmp_path / "m.tenon"
+    options = ["--mean", "1.2109375,2,3", "--std", "4", "--crop", "1,2,30,40", "--rotate", "270"]
+    tenon("compile", model, *options, "-o", bundle)
+    want = {"layout": "nchw", "color": "rgb", "fit": "stretch", "quarter_turns": 3, "crop": [1, 2, 30, 40]}
+    want |= {"mean": [1.2109375, 2.0, 3.0], "std": [4.0] * 3}
+    for source in ([model, *options], [bundle]):
+        assert json.dumps(inputs_of(*source)[0]["preprocess"]) == json.dumps(want)
+    assert "crop 1,2,30,40, turned 270 degrees" in tenon("inspect", bundle)
+
+    forged = bundle.read_bytes().replace(np.float32([1.2109375, 2]).tobytes(), np.float32([np.nan, -np.inf]).tobytes())
+    bundle.write_bytes(reseal(forged))
+    assert inputs_of(bundle)[0]["preprocess"]["mean"] == [None, None, 3]
 
 
 def test_only_image_inputs_are_preprocessed(tmp_path):

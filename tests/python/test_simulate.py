@@ -177,7 +177,8 @@ def test_a_bundle_gives_outputs_and_lends_its_preprocessing(tmp_path, files):
 def test_nan_gives_valid_json(tmp_path):
     found = simulate(*save(tmp_path, network(), network(calibrate()), np.full_like(SAMPLES[0], np.nan)))
     json.dumps(found, allow_nan=False)
-    assert found["outputs"][0]["sqnr_db"] < 0
+    assert found["outputs"][0]["sqnr_db"] < 0 and found["outputs"][0]["max_error"] is None
+    assert found["unquantized"] is False
 
 
 def test_memory_does_not_grow_with_the_samples(tmp_path, files):

@@ -141,7 +141,6 @@ WRAP(tn_arena_reserve, bool, (tn_arena * arena, void *items, size_t count, size_
 FALLIBLE(json_object_new_array, json_object *, (void), ())
 FALLIBLE(json_object_new_object, json_object *, (void), ())
 FALLIBLE(json_object_new_boolean, json_object *, (json_bool flag), (flag))
-FALLIBLE(json_object_new_double, json_object *, (double number), (number))
 FALLIBLE(json_object_new_double_s, json_object *, (double number, const char *text), (number, text))
 FALLIBLE(json_object_new_int, json_object *, (int32_t number), (number))
 FALLIBLE(json_object_new_int64, json_object *, (int64_t number), (number))
