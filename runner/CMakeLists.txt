@@ -4,7 +4,8 @@ set(shared
     cli/result_files.c cli/run.c cli/session.c cli/summary.c cli/table.c
     compiler/base/arena.c compiler/base/buffer.c compiler/base/error.c compiler/base/file.c
     compiler/base/json_writer.c compiler/base/key.c compiler/base/limits.c compiler/base/path.c
-    compiler/base/plain_locale.c compiler/base/reserved.c compiler/base/text.c compiler/base/timing.c
+    compiler/base/plain_locale.c compiler/base/reserved.c compiler/base/staged_file.c
+    compiler/base/text.c compiler/base/timing.c
     compiler/data/folder.c compiler/data/npy_header.c compiler/data/npy_read.c compiler/data/npy_write.c
     compiler/data/operands.c compiler/data/samples.c compiler/data/view.c
     compiler/driver/bytes.c compiler/driver/inspect_bundle.c compiler/driver/unbundle.c compiler/data/within.c

@@ -30,14 +30,4 @@ tenon_status tn_write_files(const tn_file_contents *files, size_t count, tenon_e
 /* Creates a file that only its owner can read. Fails if the path exists, even as a link. */
 tenon_status tn_create_private_file(const char *path, const void *data, size_t size, tenon_error *error);
 
-/* tn_write_file in two phases, between which more may be appended. */
-typedef struct tn_staged_file {
-    tn_buffer path, temporary_path;
-} tn_staged_file;
-
-/* Fills a zeroed `file`. Always follow with tn_release_staged_file, which removes whatever was not committed. */
-tenon_status tn_stage_file(tn_staged_file *file, const char *path, const void *data, size_t size, tenon_error *error);
-tenon_status tn_commit_staged_file(tn_staged_file *file, tenon_error *error);
-void tn_release_staged_file(tn_staged_file *file);
-
 #endif

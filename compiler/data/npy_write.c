@@ -1,13 +1,9 @@
-#include "compiler/base/file.h"
-#include "compiler/base/path.h"
+#include "compiler/base/staged_file.h"
 #include "compiler/data/npy.h"
 #include "tenon/data.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     PREFIX_BYTES = 10, /* the magic string, the version and the dictionary's length */
@@ -16,14 +12,19 @@ enum {
 
 struct tenon_npy_writer {
     tn_staged_file staged;
-    FILE *stream;
     size_t bytes_left;
+    bool failed;
     char path[];
 };
 
-static tenon_status write_failure(const tenon_npy_writer *writer, tenon_error *error)
+/* A full disk shows with the last element, so a caller with several files learns of it before any commit. */
+static tenon_status write_part(tenon_npy_writer *writer, const void *data, size_t bytes, tenon_error *error)
 {
-    return tn_system_failure(error, errno, "cannot write '%s'", writer->path);
+    tenon_status status = tn_append_staged_file(&writer->staged, data, bytes, error);
+    if (status == TENON_OK && !writer->bytes_left)
+        status = tn_finish_staged_file(&writer->staged, error);
+    writer->failed |= status != TENON_OK;
+    return status;
 }
 
 static void format_header(tn_buffer *header, tenon_dtype dtype, uint32_t rank, const int64_t *dims)
@@ -44,14 +45,8 @@ static tenon_status start_file(tenon_npy_writer *writer, const tn_buffer *header
 {
     if (header->failed)
         return tn_out_of_memory(error);
-    TN_TRY(tn_stage_file(&writer->staged, writer->path, header->data, header->size, error));
-    const tn_buffer *temporary = &writer->staged.temporary_path; /* empty for a device, which is written in place */
-    int descriptor = tn_open_to_append(temporary->size ? temporary->data : writer->path);
-    writer->stream = descriptor < 0 ? NULL : fdopen(descriptor, "ab");
-    tenon_status status = writer->stream ? TENON_OK : write_failure(writer, error);
-    if (!writer->stream && descriptor >= 0)
-        close(descriptor);
-    return status;
+    TN_TRY(tn_stage_file(&writer->staged, writer->path, error));
+    return write_part(writer, header->data, header->size, error);
 }
 
 tenon_status tenon_npy_create(const char *path, tenon_dtype dtype, uint32_t rank, const int64_t *dims,
@@ -84,19 +79,14 @@ tenon_status tenon_npy_append(tenon_npy_writer *writer, const void *data, size_t
     if (bytes > writer->bytes_left)
         return tn_fail(error, TENON_BAD_ARGUMENT, "cannot write '%s': more elements than its shape holds",
                        writer->path);
-    if (bytes && fwrite(data, 1, bytes, writer->stream) != bytes)
-        return write_failure(writer, error);
     writer->bytes_left -= bytes;
-    /* A full disk shows with the last element, so a caller with several files learns of it before any commit. */
-    if (!writer->bytes_left && (fflush(writer->stream) != 0 || (fsync(fileno(writer->stream)) != 0 && errno != EINVAL)))
-        return write_failure(writer, error);
-    return TENON_OK;
+    return bytes ? write_part(writer, data, bytes, error) : TENON_OK;
 }
 
 tenon_status tenon_npy_commit(tenon_npy_writer *writer, tenon_error *error)
 {
     tenon_status status = TENON_OK;
-    if (ferror(writer->stream))
+    if (writer->failed)
         status = tn_fail(error, TENON_IO_ERROR, "cannot write '%s': an earlier write failed", writer->path);
     else if (writer->bytes_left)
         status = tn_fail(error, TENON_BAD_ARGUMENT, "cannot write '%s': %zu bytes of its elements are missing",
@@ -111,8 +101,6 @@ void tenon_npy_discard(tenon_npy_writer *writer)
 {
     if (!writer)
         return;
-    if (writer->stream)
-        (void)fclose(writer->stream);
     tn_release_staged_file(&writer->staged);
     free(writer);
 }

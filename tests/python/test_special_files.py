@@ -68,6 +68,21 @@ def test_the_other_end_of_a_pipe_may_come_later(work):
     assert command.returncode == 0
 
 
+def test_an_interrupted_run_leaves_no_file(work):
+    """With labels it prints, so it cannot get far past what has been read."""
+    try:
+        os.close(os.open(work, os.O_TMPFILE | os.O_WRONLY))
+    except OSError:
+        pytest.skip("this file system has no unnamed files")
+    save_array(work / "many.npy", noise(20000, 1, 4))
+    (work / "labels").write_text("a\nb\nc")
+    words = [TENON, "run", "m.onnx", "many.npy", "--labels", "labels", "--output-dir", "out"]
+    with subprocess.Popen(words, cwd=work, stdout=subprocess.PIPE) as command:
+        assert command.stdout.readline()
+        command.kill()
+    assert command.returncode < 0 and not list((work / "out").iterdir())
+
+
 def write_keras_halves(folder):
     """`other.json` would be taken for the architecture if `k.json` were passed over."""
     with h5py.File(folder / "k.h5", "w") as file:

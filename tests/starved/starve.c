@@ -3,6 +3,7 @@
  * STARVE_AT=N fails the Nth, and with STARVE_ON set, all later ones too. Without it, standard error lists the first
  * allocation of each distinct call stack. The last line gives the command's status and the blocks never freed. */
 #include "cli/cli.h"
+#include "compiler/base/arena.h"
 
 #include <errno.h>
 #include <execinfo.h>
