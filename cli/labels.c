@@ -23,21 +23,28 @@ static char *trimmed(const char *start, char *end)
     return end;
 }
 
-static size_t count_lines(const char *text, const char *end)
+/* The start of the next line, after any system's line end. */
+static char *next_line(char *text)
 {
-    size_t count = text < end;
-    for (; text < end; text++)
-        count += *text == '\n';
+    text += strcspn(text, "\r\n");
+    return text + (*text != '\0') + (text[0] == '\r' && text[1] == '\n');
+}
+
+static size_t count_lines(char *text)
+{
+    size_t count = 0;
+    for (; *text; text = next_line(text))
+        count++;
     return count;
 }
 
-static void split_lines(char *text, char *end, labels *list)
+static void split_lines(char *text, labels *list)
 {
     for (size_t i = 0; i < list->count; i++) {
-        char *line_end = i + 1 < list->count ? memchr(text, '\n', (size_t)(end - text)) : end;
-        *trimmed(text, line_end) = '\0';
+        char *next = next_line(text);
+        *trimmed(text, text + strcspn(text, "\r\n")) = '\0';
         list->names[i] = text;
-        text = line_end + 1;
+        text = next;
     }
 }
 
@@ -62,14 +69,16 @@ tenon_status read_labels(const char *path, const tenon_limits *limits, const ten
                          tenon_error *error)
 {
     TN_TRY(tn_read_file(path, limits, &result->file, error));
-    char *text = result->file.data, *end = trimmed(text, text + result->file.size);
-    text += tn_mark_bytes(text);
-    result->count = count_lines(text, end);
+    if (strlen(result->file.data) != result->file.size)
+        return tn_fail(error, TENON_BAD_DATA, "%s: this is not UTF-8 text; if it is UTF-16, save it as UTF-8", path);
+    char *text = result->file.data + tn_mark_bytes(result->file.data);
+    *trimmed(text, text + strlen(text)) = '\0';
+    result->count = count_lines(text);
     TN_TRY(check_count(path, model, result->count, error));
     result->names = calloc(result->count + 1, sizeof *result->names);
     if (!result->names)
         return tn_out_of_memory(error);
-    split_lines(text, end, result);
+    split_lines(text, result);
     return TENON_OK;
 }
 

@@ -25,13 +25,25 @@ tenon_status tn_reserve_output(tenon_limits *limits, tn_arena *arena, const char
     return TENON_OK;
 }
 
+static bool is_at(const struct tn_reserved_file *file, const struct stat *about)
+{
+    return file->device == about->st_dev && file->inode == about->st_ino;
+}
+
+/* Once an output has been replaced, its old inode may go to any new file. */
+static bool is_still_there(const struct tn_reserved_file *file)
+{
+    struct stat about;
+    return stat(file->path, &about) == 0 && is_at(file, &about);
+}
+
 tenon_status tn_refuse_reserved(const char *path, const tenon_limits *limits, tenon_error *error)
 {
     struct stat about;
     if (!limits || !limits->reserved || stat(path, &about) != 0)
         return TENON_OK;
     for (const struct tn_reserved_file *file = limits->reserved; file; file = file->next)
-        if (file->device == about.st_dev && file->inode == about.st_ino)
+        if (is_at(file, &about) && is_still_there(file))
             return tn_fail(error, TENON_IO_ERROR, "the output '%s' is the input '%s' itself; choose another name",
                            file->path, path);
     return TENON_OK;

@@ -5,7 +5,8 @@
 
 #include "compiler/base/arena.h"
 
-/* Reserves the regular file that `path` now leads to, if there is one. `arena` must outlive `limits` and its copies. */
+/* Reserves the regular file that `path` now leads to, if there is one, until it is replaced. `arena` must outlive
+ * `limits` and its copies. */
 tenon_status tn_reserve_output(tenon_limits *limits, tn_arena *arena, const char *path, tenon_error *error);
 
 /* Call this before reading any file. `limits` may be NULL. */

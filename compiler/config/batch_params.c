@@ -36,9 +36,10 @@ bool tn_parse_address(const char *text, uint64_t *address)
 static tenon_status read_version(const tn_found *found, void *target, tenon_error *error)
 {
     const char *text;
-    if (tn_read_text_field(found, (void *)&text, error) != TENON_OK || !tn_parse_version(text, target))
+    tenon_status status = tn_read_text_field(found, (void *)&text, error);
+    if (status == TENON_BAD_MODEL || (status == TENON_OK && !tn_parse_version(text, target)))
         return tn_fail_field(found, TN_VERSION_FORM " in quotes, such as \"1\" or \"0a2f\"", error);
-    return TENON_OK;
+    return status;
 }
 
 static tenon_status read_address(const tn_found *found, void *target, tenon_error *error)

@@ -37,32 +37,39 @@ static bool is_stack(const tn_npy *npy, const tenon_port *port)
     return npy->rank > 0 && same_dims(npy->rank - 1, npy->dims + 1, port->rank, port->dims);
 }
 
-static const char *shape_advice(const tn_npy *npy, const tenon_port *port)
+static const char *shape_advice(const tn_npy *npy, const tenon_port *port, bool may_stack)
 {
     const int64_t *has = npy->dims, *wants = port->dims;
-    if (is_stack(npy, port))
-        return "each file in a folder holds one sample, so name this file itself instead";
-    if (port->rank > 0 && wants[0] == 1 && same_dims(npy->rank, has, port->rank - 1, wants + 1))
+    bool batch_of_one = port->rank > 0 && wants[0] == 1;
+    if (batch_of_one && same_dims(npy->rank, has, port->rank - 1, wants + 1))
         return "add the batch axis with array[None]";
-    if (port->rank > 0 && wants[0] == 1 && npy->rank > 0 &&
-        same_dims(npy->rank - 1, has + 1, port->rank - 1, wants + 1))
+    bool batch = batch_of_one && npy->rank > 0 && same_dims(npy->rank - 1, has + 1, port->rank - 1, wants + 1);
+    if (!may_stack && (batch || is_stack(npy, port)))
+        return "this is a batch, but each file in a folder holds one sample; split it";
+    if (batch)
         return "to give many samples, keep each one's batch axis with array[:, None]";
     if (port->rank == 4 && same_dims(npy->rank, has, 4, (int64_t[]){wants[0], wants[2], wants[3], wants[1]}))
         return "move the channels first with array.transpose(0, 3, 1, 2)";
     if (port->rank == 4 && same_dims(npy->rank, has, 4, (int64_t[]){wants[0], wants[3], wants[1], wants[2]}))
         return "move the channels last with array.transpose(0, 2, 3, 1)";
-    return "save an array of that shape, or with one more leading axis for many samples";
+    return may_stack ? "save an array of that shape, or with one more leading axis for many samples"
+                     : "save an array of that shape";
 }
 
-static tenon_status check_array(const tn_npy *npy, const tenon_port *port, bool stacked, tenon_error *error)
+static tenon_status check_array(const tn_npy *npy, const tenon_port *port, bool may_stack, tenon_error *error)
 {
-    if (!stacked && !same_dims(npy->rank, npy->dims, port->rank, port->dims))
+    if (!(may_stack && is_stack(npy, port)) && !same_dims(npy->rank, npy->dims, port->rank, port->dims))
         return tn_fail(error, TENON_BAD_DATA, "the array's shape is %s, but input '%s' takes %s; %s",
                        tn_npy_format_shape(npy->rank, npy->dims).text, port->name,
-                       tn_npy_format_shape(port->rank, port->dims).text, shape_advice(npy, port));
+                       tn_npy_format_shape(port->rank, port->dims).text, shape_advice(npy, port, may_stack));
     if (npy->dtype == port->dtype)
         return TENON_OK;
     const char *has = tenon_dtype_name(npy->dtype), *wants = tenon_dtype_name(port->dtype);
+    if (port->preprocess && npy->dtype == TENON_UINT8) /* pixels, most likely, which a cast would leave unscaled */
+        return tn_fail(error, TENON_BAD_DATA,
+                       "the array is uint8, but input '%s' takes %s, and its preprocessing applies only to images; "
+                       "give images, or arrays that are already scaled",
+                       port->name, wants);
     if (port->scale != 0)
         return tn_fail(error, TENON_BAD_DATA,
                        "the array is %s, but input '%s' takes quantised %s; save round(array / %.9g) + %d, clipped, "
@@ -94,7 +101,7 @@ static tenon_status check_file(const tenon_samples *samples, const tn_file_view 
         TN_TRY(tn_npy_parse(file->bytes, file->size, npy, error));
         if (samples->batch_axis_optional)
             restore_batch_axis(npy, port, may_stack);
-        return check_array(npy, port, may_stack && is_stack(npy, port), error);
+        return check_array(npy, port, may_stack, error);
     }
     if (!file->size)
         return tn_fail(error, TENON_BAD_DATA, "the file is empty");

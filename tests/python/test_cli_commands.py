@@ -130,6 +130,13 @@ def test_top_classes(bundle, sample, tmp_path, text):
     assert [x.strip() for x in lines[1:]] == [f"{scores[i]:.2%}  {names[i]} (class {i})" for i in np.argsort(-scores)]
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_labels_with_any_line_end(bundle, sample, tmp_path, end):
+    (tmp_path / "labels").write_bytes(end.join(["cat ", "", "sea lion", "", ""]).encode("utf-8-sig"))
+    summary = tenon("run", bundle, sample, "--labels", tmp_path / "labels")
+    assert all(f"%  {name} (class {index})" in summary for index, name in enumerate(["cat", "", "sea lion"]))
+
+
 def test_labels_that_do_not_fit(bundle, sample, pair, tmp_path):
     labels = tmp_path / "labels"
     assert "cannot read" in refusal("run", bundle, sample, "--labels", labels)
@@ -137,6 +144,8 @@ def test_labels_that_do_not_fit(bundle, sample, pair, tmp_path):
     labels.write_text("background\ncat\ndog\nsea lion\n")
     assert "4 labels, but output 'scores' has 3 classes" in refusal("run", bundle, sample, "--labels", labels)
     assert "has none" in refusal("run", *pair, "--labels", labels)
+    labels.write_text("cat\ndog\nsea lion", "utf-16")
+    assert "save it as UTF-8" in refusal("run", bundle, sample, "--labels", labels)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 /* What tenon/data.h promises a calling program. tests/python compares the formats with NumPy and Pillow. */
 #include "compiler/base/file.h"
+#include "tenon/compiler.h"
 #include "tenon/data.h"
 #include "tests/unit/support/test.h"
 
@@ -61,6 +62,26 @@ static void only_a_complete_array_replaces_a_file(void **state)
     tenon_array_free(array);
 }
 
+static void an_output_is_reserved_until_it_is_replaced(void **state)
+{
+    const workspace *work = *state;
+    char alias[sizeof work->path];
+    (void)snprintf(alias, sizeof alias, "%s/alias", work->folder);
+    assert_int_equal(tenon_npy_commit(write_rows(work->path, 3), NULL), TENON_OK);
+    assert_int_equal(link(work->path, alias), 0);
+    tenon_options *options = NULL;
+    assert_int_equal(tenon_options_create(&options, NULL), TENON_OK);
+    assert_int_equal(tenon_options_reserve_output(options, work->path, NULL), TENON_OK);
+
+    tenon_array *array = NULL;
+    assert_int_equal(tenon_npy_read_within(alias, tenon_options_limits(options), &array, NULL), TENON_IO_ERROR);
+    assert_int_equal(tenon_npy_commit(write_rows(work->path, 3), NULL), TENON_OK);
+    assert_int_equal(tenon_npy_read_within(alias, tenon_options_limits(options), &array, NULL), TENON_OK);
+    tenon_array_free(array);
+    tenon_options_destroy(options);
+    unlink(alias);
+}
+
 static void a_stack_is_read_in_any_order(void **state)
 {
     const char *path = ((workspace *)*state)->path;
@@ -106,6 +127,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(only_a_complete_array_replaces_a_file, make_workspace, remove_workspace),
+        cmocka_unit_test_setup_teardown(an_output_is_reserved_until_it_is_replaced, make_workspace, remove_workspace),
         cmocka_unit_test_setup_teardown(a_stack_is_read_in_any_order, make_workspace, remove_workspace),
         cmocka_unit_test_setup_teardown(an_image_is_known_by_its_content, make_workspace, remove_workspace),
     };
