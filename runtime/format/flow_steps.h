@@ -6,6 +6,8 @@
 
 #include "runtime/format/steps.h"
 
+#include <stdbool.h>
+
 #define TN_MAX_OPEN_STRETCHES 160
 #define TN_MAX_TRIP_LIMIT (1U << 24)
 
@@ -28,5 +30,10 @@ typedef struct tn_repeat_step {
     tn_step step;
     uint32_t start, trip_limit;
 } tn_repeat_step;
+
+static inline bool tn_is_flow_step(const tn_step *step)
+{
+    return step->kind == TN_STEP_LOOP || step->kind == TN_STEP_SKIP || step->kind == TN_STEP_REPEAT;
+}
 
 #endif

@@ -31,12 +31,9 @@ static void check_chain(const void *record, tn_checker *c)
         member.x_in_ring = i > 0;
         member.y_in_ring = i + 1 < s->members;
         if (!tn_require(c, s->step.bytes - at >= sizeof *step && tn_can_chain(step),
-                        "a member cannot be part of a chain"))
+                        "a member cannot be part of a chain") ||
+            !tn_check_held_step(step, s->step.bytes - at, &member, c))
             return;
-        if (!tn_check_step(step, s->step.bytes - at, &member)) {
-            c->fault = member.fault;
-            return;
-        }
         tn_member own = tn_member_of(step);
         if (i) {
             tn_require(c, tn_members_fit(&before, &own), "its members do not fit each other");
@@ -48,10 +45,6 @@ static void check_chain(const void *record, tn_checker *c)
                        "its first member has too little scratch memory");
         }
         before = own;
-        c->multiply_adds += member.multiply_adds;
-        c->cost += member.cost;
-        c->other_cost += member.other_cost;
-        c->quantized |= member.quantized;
         at += step->bytes;
     }
     c->scratch_bytes += ring_bytes + s->first_scratch_bytes;
@@ -85,7 +78,7 @@ static bool waits_for_input(const stage *own, stage *before)
 static const char *run_chain(const void *record, const tn_task *task)
 {
     const tn_chain_step *s = record;
-    stage stages[TN_MAX_CHAIN], *last = &stages[s->members > 1 ? s->members - 1 : 0];
+    stage stages[TN_MAX_CHAIN], *last = &stages[s->members - 1];
     uint8_t *first_scratch = lay_out(s, task->scratch, stages);
     tn_range rows = tn_share(task, last->rows->output, 1);
     tn_link link;

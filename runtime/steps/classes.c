@@ -25,3 +25,14 @@ const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_che
     tn_require(c, c->scratch_bytes <= TN_MAX_BUFFER_BYTES, TN_TOO_LARGE);
     return c->fault ? NULL : class;
 }
+
+bool tn_check_held_step(const tn_step *held, size_t available, tn_checker *inner, tn_checker *c)
+{
+    if (!tn_check_step(held, available, inner))
+        return tn_require(c, false, inner->fault);
+    c->quantized |= inner->quantized;
+    c->multiply_adds += inner->multiply_adds;
+    c->cost += inner->cost;
+    c->other_cost += inner->other_cost;
+    return true;
+}

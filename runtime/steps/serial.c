@@ -1,3 +1,4 @@
+#include "runtime/format/flow_steps.h"
 #include "runtime/steps/classes.h"
 
 /* Scratch memory holds pointers, so nothing else that the step touches may overlap it. */
@@ -23,26 +24,23 @@ static void check_serial(const void *record, tn_checker *c)
     const tn_step *held = tn_working_step(&s->step);
     size_t available = s->step.bytes - sizeof *s;
     if (!tn_require(c, available >= sizeof *held && held->bytes == available, "its record has the wrong size") ||
-        !tn_require(c, held->kind < TN_STEP_LOOP || held->kind > TN_STEP_SERIAL, "it holds a step that it cannot"))
+        !tn_require(c, held->kind != TN_STEP_SERIAL && !tn_is_flow_step(held), "it holds a step that it cannot"))
         return;
     bool guarded = c->placed && s->scratch.buffer && s->scratch.buffer < c->buffer_count;
     guard g = {c, guarded ? &c->buffers[s->scratch.buffer] : NULL};
     tn_checker inner = *c;
     inner.touched = guard_scratch;
     inner.user = &g;
-    tn_check_step(held, available, &inner);
-    if (!tn_require(c, !inner.fault, inner.fault))
+    if (!tn_check_held_step(held, available, &inner, c))
         return;
     if (inner.scratch_bytes)
         tn_check_dense(c, s->scratch, TN_WRITE, sizeof(uint64_t), tn_round_up(inner.scratch_bytes, 8) / 8);
     else
         tn_require(c, !s->scratch.buffer, "it has scratch memory that it does not use");
-    c->quantized = inner.quantized;
-    c->multiply_adds = inner.multiply_adds;
-    c->other_cost = inner.cost + inner.other_cost;
+    c->other_cost += c->cost;
+    c->cost = 0; /* so that it is never shared among threads */
 }
 
-/* With no cost, it is never shared among threads. */
 static const char *run_serial(const void *record, const tn_task *task)
 {
     const tn_serial_step *s = record;

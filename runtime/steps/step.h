@@ -131,4 +131,8 @@ const tn_step_class *tn_class_of(const tn_step *step);
 /* Checks the step that starts `available` bytes before the end of its list. Returns its class, or NULL with a fault. */
 const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_checker *c);
 
+/* Checks with `inner` a step that another holds, and adds its findings to the holder's in `c`. Its scratch memory is
+ * left for the holder to provide. False if it has a fault. */
+bool tn_check_held_step(const tn_step *held, size_t available, tn_checker *inner, tn_checker *c);
+
 #endif
