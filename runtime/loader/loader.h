@@ -30,7 +30,7 @@ struct tenon_model {
     tn_loaded_port *inputs, *outputs;
     tn_loaded_step *steps;
     size_t scratch_bytes;
-    bool quantized; /* if so, its float steps too must give the same bits everywhere */
+    bool quantized; /* if so, its float steps too must give the same bits everywhere: fused, and never flushed */
 };
 
 struct tenon_bundle {

@@ -27,6 +27,7 @@ typedef struct job {
     tn_task task; /* as the first thread sees it */
     size_t scratch_stride;
     const tn_loaded_step *step;
+    bool flush_subnormals;
 } job;
 
 static const char *run_part(const void *argument, size_t part, size_t parts)
@@ -36,6 +37,8 @@ static const char *run_part(const void *argument, size_t part, size_t parts)
     task.scratch = (uint8_t *)task.scratch + part * j->scratch_stride;
     task.part = part;
     task.parts = parts;
+    if (part) /* a worker's last job may have been another model's */
+        tn_set_float_mode(j->flush_subnormals);
     return j->step->class->run(j->step->record, &task);
 }
 
@@ -63,10 +66,11 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
         .task = {buffers_of(instance, model), model->quantized ? isa->fused_kernels : isa->kernels, isa->integers,
                  instance->scratch, 0, 1},
         .scratch_stride = instance->scratch_stride,
+        .flush_subnormals = !model->quantized,
     };
     const char *fault = NULL;
     uint64_t work_left = instance->max_work;
-    uint32_t mode = tn_flush_subnormals();
+    uint32_t mode = tn_set_float_mode(j.flush_subnormals);
     for (tn_cursor at = {0}; at.index < model->info.step_count && !fault;) {
         j.step = &model->steps[at.index];
         if (j.step->work > work_left) {
@@ -83,7 +87,7 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
                                           tn_seconds() - start};
             tn_restore_float_mode(mode); /* the callback is the caller's code */
             callback(user, at.index, &profile);
-            mode = tn_flush_subnormals();
+            mode = tn_set_float_mode(j.flush_subnormals);
         }
         if (!fault)
             fault = tn_advance(&at, j.step->record, j.task.buffers);

@@ -25,10 +25,10 @@ uint32_t tn_cpu_features(void)
            (is_amd_family_19h() ? TN_CPU_SPLIT_AVX512 : 0);
 }
 
-uint32_t tn_flush_subnormals(void)
+uint32_t tn_set_float_mode(bool flush_subnormals)
 {
     uint32_t mode = _mm_getcsr();
-    _mm_setcsr(_MM_MASK_MASK | _MM_ROUND_NEAREST | _MM_FLUSH_ZERO_ON);
+    _mm_setcsr(_MM_MASK_MASK | _MM_ROUND_NEAREST | (flush_subnormals ? _MM_FLUSH_ZERO_ON : 0));
     return mode;
 }
 
@@ -48,11 +48,11 @@ uint32_t tn_cpu_features(void)
     return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? TN_CPU_DOTPROD : 0;
 }
 
-uint32_t tn_flush_subnormals(void)
+uint32_t tn_set_float_mode(bool flush_subnormals)
 {
     uint64_t mode;
     __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    tn_restore_float_mode(FPCR_FLUSH_TO_ZERO);
+    tn_restore_float_mode(flush_subnormals ? FPCR_FLUSH_TO_ZERO : 0);
     return (uint32_t)mode;
 }
 
@@ -69,8 +69,9 @@ uint32_t tn_cpu_features(void)
 }
 
 /* Other processors handle subnormal numbers at nearly full speed. */
-uint32_t tn_flush_subnormals(void)
+uint32_t tn_set_float_mode(bool flush_subnormals)
 {
+    (void)flush_subnormals;
     return 0;
 }
 

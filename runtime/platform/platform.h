@@ -17,9 +17,9 @@ enum {
 /* The TN_CPU_ features that both the processor and the operating system support. */
 uint32_t tn_cpu_features(void);
 
-/* Makes this thread round subnormal results to zero, since they slow some processors a hundredfold. AArch64 then reads
- * subnormal operands as zero too. Returns the mode to restore. */
-uint32_t tn_flush_subnormals(void);
+/* Makes this thread round to nearest, with no traps, and returns the mode to restore. Subnormal numbers slow some
+ * processors a hundredfold, so such results may be flushed to zero; AArch64 then reads such operands as zero too. */
+uint32_t tn_set_float_mode(bool flush_subnormals);
 void tn_restore_float_mode(uint32_t mode);
 
 /* From some fixed moment. */

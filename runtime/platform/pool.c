@@ -1,10 +1,9 @@
 #include "runtime/platform/pool.h"
 
-#include "runtime/platform/platform.h"
-
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 
 /* Waking a thread takes tens of microseconds and a step may take less, so a worker spins between steps. It yields now
  * and then in case the core is wanted, and sleeps after about half a millisecond. */
@@ -81,7 +80,6 @@ static void signal_state(worker *w, int state)
 static void *work(void *argument)
 {
     worker *w = argument;
-    tn_flush_subnormals();
     for (unsigned spins = 0;;) {
         int state = atomic_load_explicit(&w->state, memory_order_relaxed);
         if (state == STOPPING)

@@ -53,6 +53,25 @@ def quantized(*ops, dtype=np.uint8, weight_zero=0, real_result=False):
     return model(nodes, inputs, [f"{'r' if real_result else 'q'}{len(ops) - 1}"], weights), inputs
 
 
+def subnormal_arithmetic():
+    """A quantised model that reads and makes subnormal numbers, with its inputs and NumPy's results. The steps are
+    large enough for threads to share."""
+    f32 = np.float32
+    x = np.resize(np.logspace(-45, -34, 997).astype(f32), 1 << 16)
+    weights = {"tiny": f32(1.5e-38), "zero": np.uint8(0), "up": f32(1e30), "down": f32(1e-3)}
+    nodes = [
+        node("QuantizeLinear", ["x", "tiny", "zero"], ["bytes"]),
+        node("DequantizeLinear", ["bytes", "tiny", "zero"], ["real"]),
+        node("Mul", ["x", "up"], ["larger"]),
+        node("Mul", ["x", "down"], ["smaller"]),
+        node("Less", ["smaller", "x"], ["shrinks"]),
+    ]
+    steps = np.minimum(np.rint(x / weights["tiny"]), 255)
+    want = {"bytes": steps.astype(np.uint8), "real": steps * weights["tiny"]}
+    want |= {"larger": x * weights["up"], "smaller": x * weights["down"], "shrinks": x * weights["down"] < x}
+    return model(nodes, {"x": x}, list(want), weights), [x], list(want.values())
+
+
 def side_by_side(cases):
     """One model that computes all of them."""
     whole, inputs = model([], {}, [], opset=20), {}

@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from command import ROOT, TENON, run, tenon
+from emitted_models import subnormal_arithmetic
 from onnx_models import floats, model, node, save
 
 pytestmark = pytest.mark.slow
@@ -94,6 +95,14 @@ def test_subnormal_results(tmp_path, cpu):
     path = save(model([node("Mul", ["x", "w"], ["y"])], {"x": x}, weights={"w": np.float32([[1e-3], [1e6]])}), tmp_path)
     tenon("compile", path, "-o", tmp_path / "model.tenon", "--target", TARGETS[cpu])
     assert_same_bits(cpu, tmp_path / "model.tenon", run(path, [x], tmp_path), tmp_path)
+
+
+@pytest.mark.parametrize("cpu", TARGETS)
+def test_a_quantised_model_keeps_subnormal_numbers(tmp_path, cpu):
+    proto, [x], want = subnormal_arithmetic()
+    np.save(tmp_path / "input_0.npy", x)
+    tenon("compile", save(proto, tmp_path), "-o", tmp_path / "model.tenon", "--target", TARGETS[cpu])
+    assert_same_bits(cpu, tmp_path / "model.tenon", want, tmp_path, "--threads", 2)
 
 
 @pytest.mark.parametrize("cpu", TARGETS)

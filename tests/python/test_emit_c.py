@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from command import ROOT, describe, run, tenon
 from emitted import STRICT, as_input, as_output, build, check_bits, compilers, emit, tool
-from emitted_models import FLOAT, INTEGER, side_by_side, single
+from emitted_models import FLOAT, INTEGER, side_by_side, single, subnormal_arithmetic
 from onnx_models import floats, ints, save
 
 from tests.bundles import models
@@ -74,6 +74,15 @@ def test_gcc_does_not_fuse_where_the_source_does_not(tmp_path):
 def test_float_steps_of_a_quantised_model_match_the_fastest_kernels(target, tmp_path):
     source = check_bits(*saved(INTEGER["float steps"], tmp_path), tmp_path, "tcc", target=target, isa=None)
     assert "tn_fmaf" in source
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_quantised_model_keeps_subnormal_numbers(threads, tmp_path):
+    proto, inputs, want = subnormal_arithmetic()
+    path = save(proto, tmp_path)
+    assert tool(build(emit(path, tmp_path), "tcc"), input=as_input(inputs)) == as_output(want)
+    for got, expected in zip(run(path, inputs, tmp_path, "--threads", threads), want, strict=True):
+        np.testing.assert_array_equal(got.view(np.uint8), expected.view(np.uint8))
 
 
 def test_state_lasts_until_a_reset(tmp_path):

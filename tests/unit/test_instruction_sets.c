@@ -63,7 +63,7 @@ static int set_up(void **state)
         f.fences[i] = pages + FENCED_BYTES;
         assert_int_equal(mprotect(f.fences[i], FENCED_BYTES, PROT_NONE), 0);
     }
-    f.float_mode = tn_flush_subnormals();
+    f.float_mode = tn_set_float_mode(true);
     *state = &f;
     return 0;
 }

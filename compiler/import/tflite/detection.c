@@ -94,7 +94,7 @@ static tn_value *decode_boxes(const detector *d, tn_value *encodings, tn_value *
 static tn_selected_boxes select_boxes(const detector *d, tn_value *scores, double most)
 {
     tn_builder *b = d->b;
-    /* A score that equals the threshold counts. Kernels take subnormal numbers for 0. */
+    /* A score that equals the threshold counts. Kernels may take subnormal numbers for 0. */
     float least = (float)read_option(d, "nms_score_threshold", 0, -INFINITY, INFINITY);
     tn_value *inputs[] = {
         tn_unsqueeze(b, d->boxes, 0),

@@ -26,7 +26,7 @@ static const char *run_steps(const tenon_model *model, const tn_instruction_set 
                              size_t most_parts)
 {
     const char *fault = NULL;
-    uint32_t mode = tn_flush_subnormals();
+    uint32_t mode = tn_set_float_mode(!model->quantized);
     for (tn_cursor at = {0}; at.index < model->info.step_count && !fault;) {
         const tn_step *step = model->steps[at.index].record;
         tn_checker c = {.buffers = model->buffers, .buffer_count = model->record->buffers.count};
