@@ -1,22 +1,24 @@
 #include "runtime/steps/blocks.h"
 
-tn_blocks tn_blocks_start(const tn_task *task, const tn_extent *extent, const tn_operand *operands,
-                          size_t operand_count, size_t max_elements)
+void tn_blocks_start(tn_blocks *walk, const tn_task *task, const tn_extent *extent, const tn_operand *operands,
+                     size_t operand_count, size_t max_elements)
 {
     size_t last = extent->rank - 1, columns = extent->dims[last], rows = 1;
     for (size_t axis = 0; axis < last; axis++)
         rows *= extent->dims[axis];
-    tn_blocks walk = {
-        .extent = extent, .operands = operands, .operand_count = operand_count, .max_elements = max_elements};
-    bool share_rows = rows >= 4 * task->parts || rows % task->parts == 0;
-    walk.row_share = share_rows ? tn_share(task, rows, 1) : (tn_range){0, rows};
-    walk.column_share = share_rows ? (tn_range){0, columns} : tn_share(task, columns, TN_PANEL);
-    walk.column = walk.column_share.first;
-    for (size_t i = 0; i < operand_count; i++) {
-        walk.row_stride[i] = operands[i].strides[last - 1];
-        walk.column_stride[i] = operands[i].strides[last];
+    walk->extent = extent;
+    walk->operands = operands;
+    walk->operand_count = operand_count;
+    walk->max_elements = max_elements;
+    bool share_rows = task->parts == 1 || rows >= 4 * task->parts || rows % task->parts == 0;
+    walk->row_share = share_rows ? tn_share(task, rows, 1) : (tn_range){0, rows};
+    walk->column_share = share_rows ? (tn_range){0, columns} : tn_share(task, columns, TN_PANEL);
+    walk->column = walk->column_share.first;
+    for (size_t i = 0; i < TN_BLOCK_OPERANDS; i++) {
+        walk->at[i] = 0;
+        walk->row_stride[i] = i < operand_count ? operands[i].strides[last - 1] : 0;
+        walk->column_stride[i] = i < operand_count ? operands[i].strides[last] : 0;
     }
-    return walk;
 }
 
 void tn_plane_offsets(const tn_extent *extent, const tn_operand *operands, size_t operand_count, size_t plane,

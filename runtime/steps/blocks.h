@@ -19,8 +19,8 @@ typedef struct tn_blocks {
 } tn_blocks;
 
 /* No block has more than `max_elements`. */
-tn_blocks tn_blocks_start(const tn_task *task, const tn_extent *extent, const tn_operand *operands,
-                          size_t operand_count, size_t max_elements);
+void tn_blocks_start(tn_blocks *walk, const tn_task *task, const tn_extent *extent, const tn_operand *operands,
+                     size_t operand_count, size_t max_elements);
 bool tn_blocks_next(tn_blocks *walk);
 
 /* Each operand's offset for the plane with this number, counted over all but the last two axes. */

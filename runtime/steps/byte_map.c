@@ -32,7 +32,9 @@ static const char *run_byte_map(const void *record, const tn_task *task)
 {
     const tn_byte_map_step *s = record;
     size_t operands = operand_count(s);
-    for (tn_blocks w = tn_blocks_start(task, &s->extent, s->operands, operands, TN_MAX_ELEMENTS); tn_blocks_next(&w);) {
+    tn_blocks w;
+    tn_blocks_start(&w, task, &s->extent, s->operands, operands, TN_MAX_ELEMENTS);
+    while (tn_blocks_next(&w)) {
         uint8_t *first[3] = {NULL};
         for (size_t i = 0; i < operands; i++)
             first[i] = (uint8_t *)tn_at(task, s->operands[i].first) + w.at[i] * (ptrdiff_t)element_bytes(s, i);

@@ -21,7 +21,7 @@ static void multiply_chunk(const void *record, const tn_task *task, tn_chunk *ch
     p->high = epilogue->high;
     tn_multiply(task->kernels->float_tiles, p, chunk->pixels, chunk->column);
     tn_finish_epilogue(task, epilogue,
-                       (tn_rows){(float *)p->y + chunk->column, chunk->pixels, chunk->columns, (ptrdiff_t)p->y_stride},
+                       &(tn_rows){(float *)p->y + chunk->column, chunk->pixels, chunk->columns, (ptrdiff_t)p->y_stride},
                        chunk->channel + chunk->column);
 }
 

@@ -20,7 +20,9 @@ static const char *run_copy(const void *record, const tn_task *task)
     uint8_t *to = tn_at(task, s->operands[0].first);
     const uint8_t *from = tn_at(task, s->operands[1].first);
     ptrdiff_t size = s->element_bytes;
-    for (tn_blocks w = tn_blocks_start(task, &s->extent, s->operands, 2, TN_MAX_ELEMENTS); tn_blocks_next(&w);) {
+    tn_blocks w;
+    tn_blocks_start(&w, task, &s->extent, s->operands, 2, TN_MAX_ELEMENTS);
+    while (tn_blocks_next(&w)) {
         tn_move move = {w.rows,          w.columns,         s->element_bytes, w.row_stride[0], w.column_stride[0],
                         w.row_stride[1], w.column_stride[1]};
         tn_move_block(&move, to + w.at[0] * size, from + w.at[1] * size);

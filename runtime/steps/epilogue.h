@@ -12,12 +12,12 @@ typedef struct tn_rows {
 } tn_rows;
 
 /* In place. */
-void tn_activate_rows(const tn_kernels *kernels, const tn_call *activation, tn_rows rows);
+void tn_activate_rows(const tn_kernels *kernels, const tn_call *activation, const tn_rows *rows);
 
 /* The part of an epilogue after the clamp, on the channels from `channel` on. */
-void tn_finish_epilogue(const tn_task *task, const tn_epilogue *epilogue, tn_rows rows, size_t channel);
+void tn_finish_epilogue(const tn_task *task, const tn_epilogue *epilogue, const tn_rows *rows, size_t channel);
 
 /* The residual and the table, in place on rows of bytes. The first is this pixel's, from this channel on. */
-void tn_finish_bytes(const tn_task *task, const tn_int_epilogue *e, tn_rows rows, size_t pixel, size_t channel);
+void tn_finish_bytes(const tn_task *task, const tn_int_epilogue *e, const tn_rows *rows, size_t pixel, size_t channel);
 
 #endif

@@ -11,19 +11,20 @@ void tn_check_int_epilogue(tn_checker *c, const tn_int_epilogue *e, uint64_t pix
     c->quantized = true;
 }
 
-void tn_finish_bytes(const tn_task *task, const tn_int_epilogue *e, tn_rows rows, size_t pixel, size_t channel)
+void tn_finish_bytes(const tn_task *task, const tn_int_epilogue *e, const tn_rows *rows, size_t pixel, size_t channel)
 {
     if (!e->residual.first.buffer && !e->table.buffer)
         return;
-    tn_byte_plane plane = {.rows = rows.count,
-                           .columns = rows.columns,
-                           .y = rows.first,
-                           .a = rows.first,
-                           .y_stride = rows.stride,
-                           .a_stride = rows.stride,
+    tn_byte_plane plane = {.rows = rows->count,
+                           .columns = rows->columns,
+                           .y = rows->first,
+                           .a = rows->first,
+                           .y_stride = rows->stride,
+                           .a_stride = rows->stride,
                            .function = e->add};
-    if (rows.stride == (ptrdiff_t)rows.columns && (!e->residual.first.buffer || e->residual.stride == rows.columns)) {
-        plane.columns *= rows.count; /* one long row has only one partial vector */
+    if (rows->stride == (ptrdiff_t)rows->columns &&
+        (!e->residual.first.buffer || e->residual.stride == rows->columns)) {
+        plane.columns *= rows->count; /* one long row has only one partial vector */
         plane.rows = 1;
     }
     if (e->residual.first.buffer) {

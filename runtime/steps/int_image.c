@@ -39,7 +39,7 @@ static void multiply_chunk(const void *record, const tn_task *task, tn_chunk *ch
     chunk->product.integer = NULL;
     tn_finish_bytes(
         task, e,
-        (tn_rows){(uint8_t *)chunk->product.y + chunk->column, chunk->pixels, chunk->columns, s->conv.y.stride},
+        &(tn_rows){(uint8_t *)chunk->product.y + chunk->column, chunk->pixels, chunk->columns, s->conv.y.stride},
         chunk->pixel, chunk->channel + chunk->column);
 }
 
@@ -116,7 +116,7 @@ static const char *run_int_window(const void *record, const tn_task *task)
         if (r.weights)
             list_quads(s, r.rows, inside, quads);
         kernel(&r);
-        tn_finish_bytes(task, &s->epilogue, (tn_rows){r.y, w->columns.output, w->channels, (ptrdiff_t)r.y_stride},
+        tn_finish_bytes(task, &s->epilogue, &(tn_rows){r.y, w->columns.output, w->channels, (ptrdiff_t)r.y_stride},
                         line * w->columns.output, 0);
     }
     return NULL;

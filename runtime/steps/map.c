@@ -38,7 +38,9 @@ static const char *run_map(const void *record, const tn_task *task)
         b ? task->kernels->binary[s->function - TN_F_ADD] : task->kernels->unary[s->activation.function];
     size_t block = second_pass && s->activation.function ? BLOCK_ELEMENTS : TN_MAX_ELEMENTS;
 
-    for (tn_blocks w = tn_blocks_start(task, &s->extent, s->operands, b ? 3 : 2, block); tn_blocks_next(&w);) {
+    tn_blocks w;
+    tn_blocks_start(&w, task, &s->extent, s->operands, b ? 3 : 2, block);
+    while (tn_blocks_next(&w)) {
         tn_plane plane = {
             .rows = w.rows,
             .columns = w.columns,
@@ -55,7 +57,7 @@ static const char *run_map(const void *record, const tn_task *task)
         };
         kernel(&plane);
         if (second_pass)
-            tn_activate_rows(task->kernels, &s->activation, (tn_rows){plane.y, w.rows, w.columns, plane.y_stride});
+            tn_activate_rows(task->kernels, &s->activation, &(tn_rows){plane.y, w.rows, w.columns, plane.y_stride});
     }
     return NULL;
 }

@@ -11,11 +11,16 @@
 #define L1_BYTES ((size_t)24 * 1024)
 #define SHORT_CHUNK_PIXELS 48
 
+static uint32_t runs_per_row(const tn_conv_layout *conv)
+{
+    return tn_run_taps(conv) == 1 ? conv->columns.kernel : 1;
+}
+
 /* The 32-bit words in one filter's packed weights. */
 static uint64_t filter_words(const tn_conv_layout *conv, size_t input_bytes)
 {
-    uint64_t taps = tn_run_taps(conv), run_bytes = tn_times(tn_times(taps, conv->group_inputs), input_bytes);
-    return taps ? tn_times(tn_times(conv->rows.kernel, conv->columns.kernel / taps), (run_bytes + 3) / 4) : 0;
+    uint64_t run_bytes = tn_times(tn_times(tn_run_taps(conv), conv->group_inputs), input_bytes);
+    return tn_times(tn_times(conv->rows.kernel, runs_per_row(conv)), (run_bytes + 3) / 4);
 }
 
 uint64_t tn_check_conv_layout(tn_checker *c, const tn_conv_layout *conv, size_t input_bytes, size_t result_bytes)
@@ -105,33 +110,33 @@ static void join_runs(tn_product *p, size_t *count, ptrdiff_t stride, size_t inp
     }
 }
 
-static tn_product product_over(const tn_convolution *v, const band *source, size_t place)
+static void describe_runs(const tn_convolution *v, const band *source, tn_product *p)
 {
     const tn_conv_layout *s = v->layout;
-    tn_product p = {
-        .a = source->first,
-        .outer_count = s->rows.kernel,
-        .inner_count = s->columns.kernel / tn_run_taps(s),
-        .run = (size_t)s->group_inputs * tn_run_taps(s),
-        .outer_stride = s->rows.kernel > 1 ? source->row_stride * (ptrdiff_t)s->rows.dilation : 0,
-        .inner_stride = s->columns.kernel > 1 ? source->pixel_stride * (ptrdiff_t)s->columns.dilation : 0,
-        .weights = (const uint32_t *)tn_at(v->task, s->weights) + place * (size_t)filter_words(s, v->input_bytes),
-        .bias = (const uint32_t *)tn_at(v->task, s->bias) + place,
-        .y_stride = s->y.stride,
-    };
-    join_runs(&p, &p.inner_count, p.inner_stride, v->input_bytes);
-    if (p.inner_count == 1)
-        join_runs(&p, &p.outer_count, p.outer_stride, v->input_bytes);
-    return p;
+    p->a = source->first;
+    p->outer_count = s->rows.kernel;
+    p->inner_count = runs_per_row(s);
+    p->run = (size_t)s->group_inputs * tn_run_taps(s);
+    p->outer_stride = s->rows.kernel > 1 ? source->row_stride * (ptrdiff_t)s->rows.dilation : 0;
+    p->inner_stride = s->columns.kernel > 1 ? source->pixel_stride * (ptrdiff_t)s->columns.dilation : 0;
+    join_runs(p, &p->inner_count, p->inner_stride, v->input_bytes);
+    if (p->inner_count == 1)
+        join_runs(p, &p->outer_count, p->outer_stride, v->input_bytes);
+}
+
+/* A small layer starts at 0 and is done in one go, so it need not wait for a division. */
+static size_t quotient(size_t number, size_t divisor)
+{
+    return number < divisor ? 0 : number / divisor;
 }
 
 /* The offsets of `count` windows, from the band's pixel `first` on. */
 static void list_windows(const tn_conv_layout *s, const band *source, size_t first, size_t count, ptrdiff_t *offsets)
 {
-    size_t width = s->columns.output, column = first % width;
+    size_t width = s->columns.output, row = quotient(first, width), column = first - row * width;
     ptrdiff_t down = s->rows.output > 1 ? source->row_stride * (ptrdiff_t)s->rows.stride : 0;
     ptrdiff_t across = width > 1 ? source->pixel_stride * (ptrdiff_t)s->columns.stride : 0,
-              line = (ptrdiff_t)(first / width) * down;
+              line = (ptrdiff_t)row * down;
     for (size_t i = 0; i < count; column = 0, line += down) {
         ptrdiff_t at = line + (ptrdiff_t)column * across;
         for (size_t end = tn_min(count, i + width - column); i < end; i++, at += across)
@@ -139,35 +144,47 @@ static void list_windows(const tn_conv_layout *s, const band *source, size_t fir
     }
 }
 
-/* Computes these columns of one group, for pixels that lie in one band of one image. */
-static void run_band(const tn_convolution *v, tn_range pixels, size_t group, tn_range columns)
+/* Computes these columns of one group, for pixels that lie in a band which starts at this output line. */
+static void run_band(const tn_convolution *v, const band *source, size_t line, tn_range pixels, size_t group,
+                     tn_range columns)
 {
     const tn_conv_layout *s = v->layout;
-    size_t width = s->columns.output, line = pixels.first / width, lines = tn_divide_up(pixels.end, width) - line;
-    band source = locate_band(v, line / s->rows.output, group, line % s->rows.output, lines);
+    size_t width = s->columns.output;
     uint8_t *y = tn_output_line(v->task, &s->y, line, width, v->result_bytes);
     ptrdiff_t offsets[TN_MAX_CHUNK_PIXELS];
-    tn_chunk chunk = {
-        .column = columns.first,
-        .columns = columns.end - columns.first,
-        .channel = group * s->group_outputs,
-        .place = group * (size_t)tn_round_up(s->group_outputs, TN_PANEL),
-    };
-    chunk.product = product_over(v, &source, chunk.place);
-    chunk.product.offsets = offsets;
-    chunk.product.column_end = columns.end;
+    tn_chunk chunk; /* not cleared, which is a large part of a tiny layer's set-up */
+    chunk.column = columns.first;
+    chunk.columns = columns.end - columns.first;
+    chunk.channel = group * s->group_outputs;
+    chunk.place = group * (size_t)tn_round_up(s->group_outputs, TN_PANEL);
+    tn_product *p = &chunk.product;
+    describe_runs(v, source, p);
+    size_t words = p->outer_count * p->inner_count * tn_divide_up(p->run * v->input_bytes, sizeof(uint32_t));
+    p->weights = (const uint32_t *)tn_at(v->task, s->weights) + chunk.place * words;
+    p->bias = (const uint32_t *)tn_at(v->task, s->bias) + chunk.place;
+    p->offsets = offsets;
+    p->y_stride = s->y.stride;
+    p->column_end = columns.end;
 
-    bool cached = chunk.columns * filter_words(s, v->input_bytes) * sizeof(uint32_t) <= CACHED_WEIGHT_BYTES;
+    bool cached = chunk.columns * words * sizeof(uint32_t) <= CACHED_WEIGHT_BYTES;
     bool small = (s->group_inputs * v->input_bytes + chunk.columns * v->result_bytes) * TN_MAX_CHUNK_PIXELS <= L1_BYTES;
     size_t most = cached && !small ? tn_min(SHORT_CHUNK_PIXELS, TN_MAX_CHUNK_PIXELS) : TN_MAX_CHUNK_PIXELS;
     for (chunk.pixel = pixels.first; chunk.pixel < pixels.end; chunk.pixel += chunk.pixels) {
         /* The last two chunks are evened out. */
         size_t left = pixels.end - chunk.pixel;
         chunk.pixels = left > most && left < 2 * most ? left / 2 : tn_min(left, most);
-        list_windows(s, &source, chunk.pixel - line * width, chunk.pixels, offsets);
-        chunk.product.y = y + ((chunk.pixel - line * width) * s->y.stride + chunk.channel) * v->result_bytes;
+        list_windows(s, source, chunk.pixel - line * width, chunk.pixels, offsets);
+        p->y = y + ((chunk.pixel - line * width) * s->y.stride + chunk.channel) * v->result_bytes;
         v->multiply(v->record, v->task, &chunk);
     }
+}
+
+/* Threads split whichever is larger, the weights or the input, and each reads all of the other. */
+static bool splits_weights(const tn_conv_layout *s, size_t pixels, size_t parts)
+{
+    size_t panels = tn_divide_up(s->group_outputs, TN_PANEL);
+    bool even = panels % parts == 0 || panels >= 8 * parts;
+    return pixels < parts || (even && (size_t)s->group_outputs * s->rows.kernel * s->columns.kernel > 4 * pixels);
 }
 
 void tn_convolve(const tn_convolution *convolution)
@@ -176,24 +193,23 @@ void tn_convolve(const tn_convolution *convolution)
     const tn_task *task = convolution->task;
     size_t width = s->columns.output, height = s->rows.output;
     tn_range pixels = {0, s->batch * height * width}, columns = {0, s->group_outputs};
-    /* Threads split whichever is larger, the weights or the input, and each reads all of the other. */
-    size_t panels = tn_divide_up(s->group_outputs, TN_PANEL);
-    bool even = panels % task->parts == 0 || panels >= 8 * task->parts;
     if (task->link)
         pixels = (tn_range){task->link->row * width, (task->link->row + 1) * width};
-    else if (pixels.end < task->parts ||
-             (even && (size_t)s->group_outputs * s->rows.kernel * s->columns.kernel > 4 * pixels.end))
+    else if (task->parts > 1 && splits_weights(s, pixels.end, task->parts))
         columns = tn_share(task, columns.end, TN_PANEL);
     else
         pixels = tn_share(task, pixels.end, 1);
 
     while (pixels.first < pixels.end && columns.first < columns.end) {
-        size_t line = pixels.first / width, lines = height - line % height;
+        size_t line = quotient(pixels.first, width), image = quotient(line, height), row = line - image * height;
+        size_t rows = height - row;
         if (s->staged_rows)
-            lines = tn_min(lines, s->staged_rows);
-        size_t end = tn_min(pixels.end, (line + lines) * width);
-        for (size_t group = 0; group < s->groups; group++)
-            run_band(convolution, (tn_range){pixels.first, end}, group, columns);
+            rows = tn_min(tn_min(rows, s->staged_rows), tn_divide_up(pixels.end, width) - line);
+        size_t end = tn_min(pixels.end, (line + rows) * width);
+        for (size_t group = 0; group < s->groups; group++) {
+            band source = locate_band(convolution, image, group, row, rows);
+            run_band(convolution, &source, line, (tn_range){pixels.first, end}, group, columns);
+        }
         pixels.first = end;
     }
 }

@@ -13,7 +13,8 @@
 /* Checks the input and the output, and sets the scratch size and the cost. Returns the number of output pixels. */
 uint64_t tn_check_conv_layout(tn_checker *c, const tn_conv_layout *conv, size_t input_bytes, size_t result_bytes);
 
-/* Some pixels and some columns of one group. The product has its input, weights, bias, output and last column set. */
+/* Some pixels and some columns of one group. The product has its input, weights, bias, output and last column set. The
+ * step sets what else its tiles read: the residual and the clamp, or the requantisation. */
 typedef struct tn_chunk {
     tn_product product;
     size_t pixel, pixels, column, columns;

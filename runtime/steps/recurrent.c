@@ -106,9 +106,9 @@ static void activate(const moment *m, matrix x, size_t gates, float clip, const 
 {
     tn_rows rows = {x.first, m->rows, gates * m->s->hidden, (ptrdiff_t)x.stride};
     if (clip < INFINITY)
-        tn_activate_rows(m->task->kernels, &(tn_call){TN_F_CLAMP, -clip, clip}, rows);
+        tn_activate_rows(m->task->kernels, &(tn_call){TN_F_CLAMP, -clip, clip}, &rows);
     if (activation)
-        tn_activate_rows(m->task->kernels, activation, rows);
+        tn_activate_rows(m->task->kernels, activation, &rows);
 }
 
 static void advance_simple(const moment *m)

@@ -44,7 +44,9 @@ static const char *run_scalar_map(const void *record, const tn_task *task)
     const tn_scalar_map_step *s = record;
     tn_scalar(*inputs)[BLOCK_ELEMENTS] = task->scratch;
     size_t operands = (size_t)tn_operand_count(s->call.function) + 1;
-    for (tn_blocks w = tn_blocks_start(task, &s->extent, s->operands, operands, BLOCK_ELEMENTS); tn_blocks_next(&w);) {
+    tn_blocks w;
+    tn_blocks_start(&w, task, &s->extent, s->operands, operands, BLOCK_ELEMENTS);
+    while (tn_blocks_next(&w)) {
         for (size_t i = 1; i < operands; i++)
             for (size_t row = 0; row < w.rows; row++)
                 tn_load_scalars(operand_dtype(s, i), tn_at(task, s->operands[i].first),

@@ -38,7 +38,7 @@ static const char *run_window(const void *record, const tn_task *task)
         r.weights = depthwise ? (const float *)tn_at(task, s->weights) + inside.first * kernel_row : NULL;
         r.y = tn_output_line(task, &s->y, line, s->columns.output, sizeof(float));
         task->kernels->window[s->kind](&r);
-        tn_finish_epilogue(task, epilogue, (tn_rows){r.y, s->columns.output, s->channels, (ptrdiff_t)r.y_stride}, 0);
+        tn_finish_epilogue(task, epilogue, &(tn_rows){r.y, s->columns.output, s->channels, (ptrdiff_t)r.y_stride}, 0);
     }
     return NULL;
 }

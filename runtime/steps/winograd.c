@@ -138,9 +138,9 @@ static void finish_square(const job *j, tn_square_output *square, size_t pixel, 
         tn_rows rows = {(uint8_t *)square->y + row * square->width * y->stride * j->element_bytes, square->columns,
                         square->channels, y->stride};
         if (e)
-            tn_finish_epilogue(j->task, e, rows, channel);
+            tn_finish_epilogue(j->task, e, &rows, channel);
         else
-            tn_finish_bytes(j->task, j->int_epilogue, rows, pixel + row * square->width, channel);
+            tn_finish_bytes(j->task, j->int_epilogue, &rows, pixel + row * square->width, channel);
     }
 }
 
