@@ -93,7 +93,7 @@ typedef struct tn_int_window_step {
     tn_window_layout window;
     uint32_t pieces;
     float multiplier;
-    tn_int_epilogue epilogue; /* with no residual and no real result */
+    tn_int_epilogue epilogue; /* with no real result */
 } tn_int_window_step;
 
 /* float32 y = p * (1 / sum of p) along each row, where p = powers[largest x - x]. */

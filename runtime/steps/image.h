@@ -16,7 +16,8 @@ void tn_check_pixels(tn_checker *c, const tn_pixels *pixels, tn_access access, u
                      size_t element_bytes);
 void tn_check_result(tn_checker *c, const tn_pixels *y, uint64_t count, uint64_t channels, size_t element_bytes);
 void tn_check_epilogue(tn_checker *c, const tn_epilogue *epilogue, uint64_t pixels, uint64_t channels);
-void tn_check_int_epilogue(tn_checker *c, const tn_int_epilogue *e, uint64_t pixels, uint64_t channels);
+void tn_check_int_epilogue(tn_checker *c, const tn_int_epilogue *e, bool may_be_real, uint64_t pixels,
+                           uint64_t channels);
 
 static inline const uint8_t *tn_input_row(const tn_task *task, const tn_image *x, size_t image, size_t row,
                                           size_t element_bytes)

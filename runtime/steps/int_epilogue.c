@@ -1,10 +1,11 @@
 #include "runtime/steps/epilogue.h"
 #include "runtime/steps/image.h"
 
-void tn_check_int_epilogue(tn_checker *c, const tn_int_epilogue *e, uint64_t pixels, uint64_t channels)
+void tn_check_int_epilogue(tn_checker *c, const tn_int_epilogue *e, bool may_be_real, uint64_t pixels,
+                           uint64_t channels)
 {
     tn_require(c, e->flags <= (TN_PAIRS_FIT | TN_REAL_RESULT), "its flags are unknown");
-    tn_require(c, !(e->flags & TN_REAL_RESULT) || (!e->residual.first.buffer && !e->table.buffer),
+    tn_require(c, !(e->flags & TN_REAL_RESULT) || (may_be_real && !e->residual.first.buffer && !e->table.buffer),
                "its result is not bytes");
     tn_check_pixels(c, &e->residual, TN_READ_OPTIONAL, pixels, channels, 1);
     tn_check_dense(c, e->table, TN_READ_OPTIONAL, 1, 256);

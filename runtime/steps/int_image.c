@@ -16,7 +16,7 @@ static void check_int_conv(const void *record, tn_checker *c)
     uint64_t places = tn_times(s->conv.groups, tn_round_up(s->conv.group_outputs, TN_PANEL));
     tn_check_dense(c, s->epilogue.multipliers, TN_READ, sizeof(float), places);
     tn_check_dense(c, s->weight_offsets, TN_READ_OPTIONAL, sizeof(int32_t), places);
-    tn_check_int_epilogue(c, &s->epilogue, pixels, tn_times(s->conv.groups, s->conv.group_outputs));
+    tn_check_int_epilogue(c, &s->epilogue, true, pixels, tn_times(s->conv.groups, s->conv.group_outputs));
 }
 
 static void multiply_chunk(const void *record, const tn_task *task, tn_chunk *chunk)
@@ -60,7 +60,7 @@ static void check_int_window(const void *record, tn_checker *c)
 {
     const tn_int_window_step *s = record;
     const tn_window_layout *w = &s->window;
-    tn_check_int_epilogue(c, &s->epilogue, tn_check_window_layout(c, w, 1), w->channels);
+    tn_check_int_epilogue(c, &s->epilogue, false, tn_check_window_layout(c, w, 1), w->channels);
     if (w->kind != TN_WINDOW_DEPTHWISE ||
         !tn_require(c, s->pieces <= TN_MAX_WEIGHT_PIECES, "its weights have too many pieces"))
         return;

@@ -217,7 +217,7 @@ static void check_int_winograd(const void *record, tn_checker *c)
 {
     const tn_int_winograd_step *s = record;
     uint32_t channels = s->winograd.conv.group_outputs;
-    tn_check_int_epilogue(c, &s->epilogue, check_layout(c, &s->winograd, 1), channels);
+    tn_check_int_epilogue(c, &s->epilogue, false, check_layout(c, &s->winograd, 1), channels);
     tn_check_dense(c, s->epilogue.multipliers, TN_READ, sizeof(float), tn_round_up(channels, TN_PANEL));
 }
 

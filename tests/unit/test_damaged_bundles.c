@@ -3,6 +3,8 @@
 #include "compiler/graph/compose.h"
 #include "runtime/format/chain.h"
 #include "runtime/format/checksum.h"
+#include "runtime/format/flow_steps.h"
+#include "runtime/steps/step.h"
 #include "tests/unit/support/apart.h"
 #include "tests/unit/support/operands.h"
 
@@ -211,15 +213,46 @@ static void an_input_cannot_be_bounded(void **state)
     expect_forgery_refused(bytes, "newer release");
 }
 
+static tn_step *first_step(tn_buffer bytes, uint16_t kind)
+{
+    const tn_step *step = (const void *)(bytes.data + model_of(bytes)->steps.offset);
+    while (step->kind != kind)
+        step = tn_next_member(step);
+    return (tn_step *)step;
+}
+
 static void a_ring_cannot_name_a_buffer(void **state)
 {
     (void)state;
     tn_buffer bytes = sample_bundle(4);
-    const tn_step *step = (const void *)(bytes.data + model_of(bytes)->steps.offset);
-    while (step->kind != TN_STEP_CHAIN)
-        step = tn_next_member(step);
-    ((tn_image *)tn_member_of(tn_next_member(tn_first_member((const void *)step))).x)->first.buffer = 1;
+    const tn_chain_step *chain = (const void *)first_step(bytes, TN_STEP_CHAIN);
+    ((tn_image *)tn_member_of(tn_next_member(tn_first_member(chain))).x)->first.buffer = 1;
     expect_forgery_refused(bytes, "its ring names a buffer");
+}
+
+static void an_integer_window_cannot_give_real_results(void **state)
+{
+    (void)state;
+    tn_buffer bytes = sample_bundle(3);
+    tn_int_epilogue *epilogue = &((tn_int_window_step *)first_step(bytes, TN_STEP_INT_WINDOW))->epilogue;
+    epilogue->flags |= TN_REAL_RESULT;
+    epilogue->table.buffer = 0;
+    expect_forgery_refused(bytes, "its result is not bytes");
+}
+
+static void a_serial_step_holds_no_flow_step_and_no_serial_step(void **state)
+{
+    (void)state;
+    static const uint16_t kinds[] = {TN_STEP_LOOP, TN_STEP_SKIP, TN_STEP_REPEAT, TN_STEP_SERIAL};
+    for (size_t i = 0; i < TN_COUNT(kinds); i++) {
+        struct {
+            tn_serial_step serial;
+            tn_loop_step held;
+        } record = {{.step = {TN_STEP_SERIAL, sizeof record, 0}}, {.step = {kinds[i], sizeof record.held, 0}}};
+        tn_checker c = {0};
+        assert_null(tn_check_step(&record.serial.step, sizeof record, &c));
+        assert_string_equal(c.fault, "it holds a step that it cannot");
+    }
 }
 
 static uint32_t changed_field(test_random *random, uint32_t old)
@@ -296,6 +329,8 @@ int main(void)
         cmocka_unit_test(states_cannot_overlap),
         cmocka_unit_test(an_input_cannot_be_bounded),
         cmocka_unit_test(a_ring_cannot_name_a_buffer),
+        cmocka_unit_test(an_integer_window_cannot_give_real_results),
+        cmocka_unit_test(a_serial_step_holds_no_flow_step_and_no_serial_step),
         cmocka_unit_test(changed_records_are_refused_or_run_safely),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
