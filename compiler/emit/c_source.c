@@ -115,7 +115,7 @@ static void write_accessors(const tn_c_writer *w, const char *qualifier, const c
 {
     tn_c_print(w,
                "%svoid *$_%s(size_t index)\n{\n"
-               "    return tn_place(tn_model_buffers, tn_model_%ss[tn_min(index, %zu)].data);\n}\n\n",
+               "    return tn_locate(tn_model_buffers, tn_model_%ss[tn_min(index, %zu)].data);\n}\n\n",
                qualifier, word, word, count);
     tn_c_print(w,
                "size_t $_%s_bytes(size_t index)\n{\n"

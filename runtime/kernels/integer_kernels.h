@@ -6,8 +6,9 @@
 #include "runtime/kernels/kernels.h"
 
 /* With this, a tn_product is
- *   y[m][n] = round((bias[n] + row_sums[m] * weight_offsets[n] + sum over k of a[m][k] * weights[k][n]) *
- * multipliers[n]) Each run of `a` is read on to the end of its last quad. */
+ *   sum[m][n] = bias[n] + row_sums[m] * weight_offsets[n] + (sum over k of a[m][k] * weights[k][n])
+ *   y[m][n] = round(sum[m][n] * multipliers[n])
+ * Each run of `a` is read on to the end of its last quad. */
 typedef struct tn_requantization {
     const float *multipliers;
     const int32_t *weight_offsets, *row_sums; /* or NULL */
@@ -37,6 +38,12 @@ typedef struct tn_int_window_row {
     uint8_t *y;
     size_t y_stride;
 } tn_int_window_row;
+
+/* A channel's first quad of depthwise weights. Each of the others is a row of a panel further on. */
+static inline const int32_t *tn_channel_quads(const tn_int_window_row *r, size_t channel)
+{
+    return r->weights + channel / TN_PANEL * r->count * r->columns.kernel * TN_PANEL + channel % TN_PANEL;
+}
 
 /* As tn_plane. The output may be one of the inputs. */
 typedef struct tn_byte_plane {

@@ -6,6 +6,7 @@
 #include "runtime/standalone/exact.h"
 
 #define TN_HALF_PI 1.57079632679489661923
+#define TN_LOG2_E 1.4426950408889634
 #define TN_SQRT2 1.41421356237309504880
 #define TN_2_OVER_SQRT_PI 1.12837916709551257390
 /* ln 2 in two parts, the first short enough for its product with an exponent to be exact. */
@@ -17,7 +18,7 @@
 /* Gives exp(r) - 1, where x = n ln 2 + r, by Taylor's series. */
 static inline double tn_reduced_exp(double x, int *n)
 {
-    double whole = tn_rint(x * 1.4426950408889634), r = x - whole * TN_LN2_HIGH - whole * TN_LN2_LOW, sum = 0;
+    double whole = tn_rint(x * TN_LOG2_E), r = x - whole * TN_LN2_HIGH - whole * TN_LN2_LOW, sum = 0;
     *n = (int)whole;
     for (int k = 14; k > 1; k--)
         sum = (1 + sum) * r / k;
@@ -27,7 +28,7 @@ static inline double tn_reduced_exp(double x, int *n)
 static inline double tn_exp(double x)
 {
     if (!(tn_fabs(x) < 750))
-        return x < 0 ? 0 : x + TN_INFINITY;
+        return x < 0 ? 0 : x + TN_INFINITY; /* the sum keeps a NaN */
     int n;
     double fraction = tn_reduced_exp(x, &n);
     return tn_ldexp(1 + fraction, n);
@@ -54,7 +55,7 @@ static inline double tn_odd_series(double s, double square)
 static inline double tn_log(double x)
 {
     if (!(x > 0) || x == TN_INFINITY)
-        return x == 0 ? -TN_INFINITY : tn_sqrt(x);
+        return x == 0 ? -TN_INFINITY : tn_sqrt(x); /* which agrees on NaN, infinity and negative numbers */
     int n = tn_ilogb(x);
     n += tn_ldexp(x, -n) > TN_SQRT2;
     double m = tn_ldexp(x, -n), s = (m - 1) / (m + 1);

@@ -23,7 +23,7 @@ typedef struct tn_model_port {
     uint32_t dims[TENON_MAX_RANK];
 } tn_model_port;
 
-static void *tn_place(uint8_t *const *buffers, tn_ref ref)
+static void *tn_locate(uint8_t *const *buffers, tn_ref ref)
 {
     return ref.buffer ? buffers[ref.buffer] + ref.offset : NULL;
 }
@@ -31,7 +31,7 @@ static void *tn_place(uint8_t *const *buffers, tn_ref ref)
 /* Returns the rank. */
 static size_t tn_port_shape(uint8_t *const *buffers, const tn_model_port *port, size_t *dims)
 {
-    const int64_t *sizes = tn_place(buffers, port->sizes);
+    const int64_t *sizes = tn_locate(buffers, port->sizes);
     for (size_t axis = 0; axis < port->rank; axis++) {
         int64_t size = port->bounded_axes >> axis & 1 ? *sizes++ : port->dims[axis];
         dims[axis] = size >= 0 && size <= port->dims[axis] ? (size_t)size : 0; /* before a run it may be anything */

@@ -87,8 +87,7 @@ static void multiply_flipped(const tn_product *p, size_t rows, size_t column)
 
 static const tn_tile_set flipped_tiles = {.multiply = multiply_flipped};
 
-/* A strip is a quad. The weights of its rows of padding go into the bias, so it does not matter what those rows hold.
- */
+/* A strip is a quad. The weights of its rows of padding go into the bias, so those rows may hold anything. */
 #define STRIP_ROWS TN_QUAD
 #define STRIP_VECTORS 2
 #define STRIP_PIPELINED 0

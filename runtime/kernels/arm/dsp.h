@@ -219,7 +219,7 @@ DSP_INLINE uint8_t dsp_round(float real, int32_t zero_bits)
         float real;
         int32_t bits;
     } shifted = {DSP_ROUNDER - real};
-#if !DSP_FPU /* which makes only positive NaNs */
+#if !DSP_FPU /* the FPU makes only positive NaNs, but other arithmetic may not */
     if ((shifted.bits & INT32_MAX) > 0x7F800000)
         return 0;
 #endif

@@ -21,11 +21,6 @@ DSP_INLINE void transpose_column(dsp_pairs *channels, const uint32_t *rows)
     channels[3] = (dsp_pairs){even.odd, odd.odd};
 }
 
-DSP_INLINE const int32_t *filter_of(const tn_int_window_row *r, size_t channel)
-{
-    return r->weights + channel / TN_PANEL * r->count * r->columns.kernel * TN_PANEL + channel % TN_PANEL;
-}
-
 DSP_INLINE bool is_real_row(const tn_row_quad *quad, size_t row)
 {
     return quad->real >> 8 * row & 1;
@@ -33,6 +28,7 @@ DSP_INLINE bool is_real_row(const tn_row_quad *quad, size_t row)
 
 /* ---- Any window ---- */
 
+/* Past `count` channels, nothing is read and the bytes may be anything. */
 DSP_INLINE uint32_t read_channels(const tn_row_quad *quad, size_t row, ptrdiff_t at, size_t count, uint32_t padding)
 {
     if (!is_real_row(quad, row))
@@ -47,7 +43,7 @@ DSP_INLINE uint32_t read_channels(const tn_row_quad *quad, size_t row, ptrdiff_t
 DSP_LOOP void convolve_pixel(const tn_int_window_row *r, size_t position, size_t channel, size_t count)
 {
     const uint32_t padding = r->input_zero * 0x01010101U, *bias = (const uint32_t *)r->bias + channel;
-    const int32_t *filter = filter_of(r, channel);
+    const int32_t *filter = tn_channel_quads(r, channel);
     uint32_t sums[TN_QUAD] = {bias[0], bias[1], bias[2], bias[3]};
     for (const tn_row_quad *quad = r->quads; quad < r->quads + r->count; quad++) {
         size_t column = position * r->columns.stride - r->columns.pad; /* which wraps on the left */
@@ -121,7 +117,7 @@ DSP_INLINE dsp_pairs add_piece(dsp_pairs weights, int32_t piece)
 /* One channel after another, with its weights in registers. */
 DSP_LOOP void convolve_strip(const tn_int_window_row *r, const strip *s, size_t channel)
 {
-    const int32_t *filter = filter_of(r, channel), zero_bits = dsp_zero_bits(r->range);
+    const int32_t *filter = tn_channel_quads(r, channel), zero_bits = dsp_zero_bits(r->range);
     const size_t y_stride = r->y_stride, window_step = s->window_step;
     for (size_t i = 0; i < TN_QUAD; i++) {
         const int32_t *taps = filter + i;

@@ -87,7 +87,7 @@ DSP_INLINE void add_weight_offsets(uint32_t *sums, const tn_requantization *q, s
 DSP_LOOP void multiply_row_pairs(const tn_product *p, const run_walk *runs, size_t rows, size_t column)
 {
     const run_walk walk = *runs;
-    const tn_requantization *q = p->integer, *offset = q->row_sums ? q : NULL;
+    const tn_requantization *q = p->integer, *with_row_sums = q->row_sums ? q : NULL;
     const int32_t *weights = column_weights(p, &walk, column), zero_bits = dsp_zero_bits(q->range);
     const uint32_t *bias = (const uint32_t *)p->bias + column;
     const float left = q->multipliers[column], right = q->multipliers[column + 1];
@@ -97,9 +97,9 @@ DSP_LOOP void multiply_row_pairs(const tn_product *p, const run_walk *runs, size
     for (uint8_t *y = (uint8_t *)p->y + column;; offsets += 2, y += 2 * stride) {
         tile_state t = {a + offsets[0], a + offsets[1], weights, {bias[0], bias[1]}, {bias[0], bias[1]}};
         add_runs(&t, &walk, 2);
-        if (offset) {
-            add_weight_offsets(t.upper_sums, offset, (size_t)(offsets - p->offsets), column);
-            add_weight_offsets(t.lower_sums, offset, (size_t)(offsets - p->offsets) + 1, column);
+        if (with_row_sums) {
+            add_weight_offsets(t.upper_sums, with_row_sums, (size_t)(offsets - p->offsets), column);
+            add_weight_offsets(t.lower_sums, with_row_sums, (size_t)(offsets - p->offsets) + 1, column);
         }
         y[0] = dsp_round(dsp_scale(t.upper_sums[0], left), zero_bits);
         y[1] = dsp_round(dsp_scale(t.upper_sums[1], right), zero_bits);

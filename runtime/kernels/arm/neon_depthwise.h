@@ -12,7 +12,7 @@
 #include "runtime/kernels/generic/integer_window.h"
 
 #define STRIP_CHANNELS ((size_t)2 * LANES)
-#define MAX_QUADS 4
+#define MAX_QUADS 4 /* of a filter, its pieces included; their strips are on the stack */
 
 /* One column of a strip, of inputs or of weights. */
 typedef struct strip_column {
@@ -96,7 +96,7 @@ TN_SPECIALIZED void slide_channels(const tn_int_window_row *r, const uint8_t *pa
 {
     strip strips[MAX_QUADS * TN_QUAD / STRIP_ROWS], *end = strips;
     vi bias[] = {vi_load(r->bias + channel), vi_load(r->bias + channel + LANES)};
-    const int32_t *weights = channel_quads(r, channel);
+    const int32_t *weights = tn_channel_quads(r, channel);
     for (size_t quad = 0; quad < r->count; quad++)
         end =
             list_strips(&r->quads[quad], channel, weights + quad * kernel * TN_PANEL, kernel, r->input_zero, end, bias);

@@ -10,14 +10,14 @@
 #define MULTIPLIES_BY_LANE
 #define WORD_BYTES 4
 
-/* `instruction` adds to %0 the product of %1 and lane %3 of %2, whose register is of class `kind`. With intrinsics, GCC
- * broadcasts the lanes after all, copies sums between registers and spills them. Being volatile keeps the
- * order of the source, which suits a core that runs in order. The lane must be a literal, and the
- * switch folds away once the loops are unrolled. */
+/* `instruction` adds to %0 the product of %1 and lane %3 of %2, whose register meets `constraint`. With intrinsics, GCC
+ * broadcasts the lanes after all, copies sums between registers and spills them. Being volatile keeps the order of the
+ * source, which suits a core that runs in order. The lane must be a literal, and the switch folds away once the loops
+ * are unrolled. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): an asm statement takes bare strings */
-#define LANE_CASE(lane, instruction, kind, sums, weights, inputs)                                                      \
+#define LANE_CASE(lane, instruction, constraint, sums, weights, inputs)                                                \
     case lane:                                                                                                         \
-        __asm__ volatile(instruction : "+w"(sums) : "w"(weights), kind(inputs), "i"(lane));                            \
+        __asm__ volatile(instruction : "+w"(sums) : "w"(weights), constraint(inputs), "i"(lane));                      \
         break;
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define LOW_LANES(...)                                                                                                 \

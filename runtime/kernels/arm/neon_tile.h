@@ -1,4 +1,4 @@
-/* What the integer tiles with and without a dot product share: Winograd's products of int16. */
+/* What the integer tiles with and without a dot product share: their loop, and Winograd's products of int16. */
 #ifndef TN_KERNELS_ARM_NEON_TILE_H
 #define TN_KERNELS_ARM_NEON_TILE_H
 
@@ -37,13 +37,13 @@ TN_SPECIALIZED void multiply_shorts(tile_shape shape, const vb *inputs, int word
 #define EXCESS_ROW 1
 
 TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
-                                            int words, vi sums[][TN_TILE_VECTORS])
+                                            int kind, vi sums[][TN_TILE_VECTORS])
 {
     TN_UNROLL
     for (int v = 0; v < vectors; v++)
         if (rows == 1)
             sums[EXCESS_ROW][v] = vi_all(0);
-    accumulate_by_lane(p, row, column, tn_divide_up(p->run, TN_QUAD), (tile_shape){rows, vectors, words}, sums);
+    accumulate_by_lane(p, row, column, tn_divide_up(p->run, TN_QUAD), (tile_shape){rows, vectors, kind}, sums);
     TN_UNROLL
     for (int v = 0; v < vectors; v++)
         if (rows == 1)

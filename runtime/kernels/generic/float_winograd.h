@@ -1,7 +1,6 @@
+/* Winograd's transforms of floats, for squares of both sides. */
 #ifndef TN_KERNELS_GENERIC_FLOAT_WINOGRAD_H
 #define TN_KERNELS_GENERIC_FLOAT_WINOGRAD_H
-
-#include <string.h>
 
 typedef vf vw;
 #define vw_mul_add(a, k, b) vf_fma(a, vf_all(k), b)

@@ -4,7 +4,7 @@
 
 #include "runtime/kernels/generic/integer_vector.h"
 
-/* What a word of inputs and a word of weights hold. */
+/* A tile's kind: what a word of inputs and a word of weights hold. */
 enum {
     WIDE_QUADS,
     PAIRED_QUADS,
@@ -35,7 +35,7 @@ TN_SPECIALIZED void start_integer_tile(const tn_product *p, size_t row, size_t c
 
 #ifndef MULTIPLIES_BY_LANE
 TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
-                                            int words, integer_sums sums)
+                                            int kind, integer_sums sums)
 {
     size_t panel_stride = p->outer_count * p->inner_count * tn_divide_up(p->run, TN_QUAD) * TN_PANEL;
     const int32_t *weights = (const int32_t *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL;
@@ -57,8 +57,8 @@ TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, siz
                 vi x = vi_all_quads(a[m] + k);
                 TN_UNROLL
                 for (int v = 0; v < vectors; v++)
-                    sums[m][v] = words == SHORTS ? vi_dot_shorts(sums[m][v], x, w[v])
-                                                 : vi_dot(sums[m][v], x, w[v], words == PAIRED_QUADS);
+                    sums[m][v] = kind == SHORTS ? vi_dot_shorts(sums[m][v], x, w[v])
+                                                : vi_dot(sums[m][v], x, w[v], kind == PAIRED_QUADS);
             }
             if (rows > 1) /* one row is bound by its own loads already */
                 TN_PREFETCH((uintptr_t)weights + ahead);
@@ -142,10 +142,10 @@ TN_SPECIALIZED void store_whole_sums(int32_t *y, size_t stride, int rows, int ve
 }
 
 TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size_t count, size_t column, int rows,
-                                     int vectors, int words)
+                                     int vectors, int kind)
 {
     /* Bytes may alias anything, but not copies, so what is the same for every tile is worked out once. */
-    const tn_requantization requantization = words == SHORTS ? (tn_requantization){0} : *product->integer;
+    const tn_requantization requantization = kind == SHORTS ? (tn_requantization){0} : *product->integer;
     tn_product copy = *product;
     const tn_product *p = &copy;
     copy.integer = &requantization;
@@ -154,20 +154,20 @@ TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size
         TN_UNROLL
         for (int i = 0; i < rows * vectors; i++)
             sums[i / vectors][i % vectors] = vi_all(0);
-        if (words != SHORTS)
+        if (kind != SHORTS)
             start_integer_tile(p, row, column, rows, vectors, sums);
-        accumulate_integer_tile(p, row, column, rows, vectors, words, sums);
-        if (words == SHORTS)
+        accumulate_integer_tile(p, row, column, rows, vectors, kind, sums);
+        if (kind == SHORTS)
             store_whole_sums((int32_t *)p->y + row * p->y_stride + column, p->y_stride, rows, vectors, sums);
         else
             store_integer_tile(p, row, column, rows, vectors, sums);
     }
 }
 
-#define DEFINE_INTEGER_TILE(name, words, rows, vectors)                                                                \
+#define DEFINE_INTEGER_TILE(name, kind, rows, vectors)                                                                 \
     static void name##_##rows##x##vectors(const tn_product *p, size_t row, size_t count, size_t column)                \
     {                                                                                                                  \
-        integer_tiles_at(p, row, count, column, rows, vectors, words);                                                 \
+        integer_tiles_at(p, row, count, column, rows, vectors, kind);                                                  \
     }
 
 #define DEFINE_WIDE_TILE(rows, vectors) DEFINE_INTEGER_TILE(wide_tile, WIDE_QUADS, rows, vectors)

@@ -3,7 +3,7 @@
  *
  *   vi                              LANES of 32-bit words, with + - * ^ that wrap
  *   vi_all(x), vi_load(p)
- *   vi_select(mask, yes, no)        bit by bit
+ *   vi_select(mask, yes, no)        byte by byte; each of the mask's is 0 or 0xFF
  *   vi_total(a), vi_to_float(a)     of signed lanes
  *   vi_widen(p, count)              one byte in each lane, and 0 past the count
  *   vi_interleave(rows, at, count)  in lane i, the quad rows[0..3][at + i]

@@ -5,11 +5,6 @@
 #include "runtime/kernels/generic/integer_vector.h"
 #include "runtime/kernels/generic/slide.h"
 
-static inline const int32_t *channel_quads(const tn_int_window_row *r, size_t channel)
-{
-    return r->weights + channel / TN_PANEL * r->count * r->columns.kernel * TN_PANEL + channel % TN_PANEL;
-}
-
 static inline vi padding_quads(const tn_int_window_row *r)
 {
     return vb_as_quads(vb_all(r->input_zero));
@@ -37,7 +32,7 @@ TN_SPECIALIZED void roll_channels(const tn_int_window_row *r, const tn_row_quad 
                                   rolling_shape shape, bool pairs_fit)
 {
     const int shared = shape.kernel - shape.stride, step = TN_QUAD * shape.stride;
-    const int32_t *weights = channel_quads(r, channel);
+    const int32_t *weights = tn_channel_quads(r, channel);
     vi w[MAX_ROLLING_QUADS][SLIDE_MAX_KERNEL], columns[MAX_ROLLING_QUADS][MAX_ROLLING_COLUMNS],
         bias = vi_load(r->bias + channel);
     vf multipliers = vf_load(r->multipliers + channel);
@@ -110,7 +105,7 @@ TN_SPECIALIZED void depthwise_pixel(const tn_int_window_row *r, size_t position,
             TN_UNROLL
             for (size_t v = 0; v < (size_t)vectors; v++)
                 sums[v] = vi_dot(sums[v], load_column(r, quad, column, channel + v * LANES, count),
-                                 vi_load(channel_quads(r, channel + v * LANES) + depth), false);
+                                 vi_load(tn_channel_quads(r, channel + v * LANES) + depth), false);
         }
     }
     TN_UNROLL

@@ -5,7 +5,9 @@
 
 #include "runtime/kernels/generic/vector.h"
 
-#define MAX_POINTS 6
+#include <string.h>
+
+#define MAX_POINTS 6 /* along one axis */
 
 /* Along one axis, side + 2 inputs to as many points. */
 TN_SPECIALIZED void line_to_points(int side, const vw *d, vw *points)

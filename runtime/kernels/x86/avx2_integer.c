@@ -1,3 +1,4 @@
+/* AVX2's integer operations and kernels. */
 #include "runtime/format/integer_steps.h"
 #include "runtime/kernels/x86/avx2.h"
 
@@ -10,7 +11,7 @@ typedef __m256i vb;
 
 #define vi_all(x) ((vi)_mm256_set1_epi32(x))
 #define vi_load(p) ((vi)_mm256_loadu_si256((const void *)(p)))
-#define vi_select(mask, yes, no) ((vi)_mm256_blendv_epi8((vb)(no), (vb)(yes), (vb)(mask))) /* masks are whole bytes */
+#define vi_select(mask, yes, no) ((vi)_mm256_blendv_epi8((vb)(no), (vb)(yes), (vb)(mask)))
 #define vi_widen(p, count) ((vi)_mm256_cvtepu8_epi32(load_eight(p, count)))
 #define vi_dot_shorts(sums, a, b) ((sums) + (vi)_mm256_madd_epi16((vb)(a), (vb)(b)))
 #define vi_shift_right(a, count) ((vi)_mm256_srai_epi32((vb)(a), count))

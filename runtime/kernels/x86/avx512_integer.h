@@ -10,9 +10,11 @@
 typedef uint32_t vi __attribute__((vector_size(64))); /* see avx2_integer.c */
 typedef __m512i vb;
 
+#define SELECT_BY_THIRD 0xE4 /* the truth table of c ? a : b */
+
 #define vi_all(x) ((vi)_mm512_set1_epi32(x))
 #define vi_load(p) ((vi)_mm512_loadu_si512(p))
-#define vi_select(mask, yes, no) ((vi)_mm512_ternarylogic_epi32((vb)(yes), (vb)(no), (vb)(mask), 0xE4))
+#define vi_select(mask, yes, no) ((vi)_mm512_ternarylogic_epi32((vb)(yes), (vb)(no), (vb)(mask), SELECT_BY_THIRD))
 #define vi_total(a) _mm512_reduce_add_epi32((vb)(a))
 #define vi_widen(p, count) ((vi)_mm512_cvtepu8_epi32(load_sixteen(p, count)))
 #define vi_store_shorts(p, a) _mm256_storeu_si256((void *)(p), _mm512_cvtepi32_epi16((vb)(a)))
@@ -24,7 +26,7 @@ typedef __m512i vb;
 
 static inline vf vi_to_float(vi a)
 {
-    __asm__("" : "+v"(a));
+    __asm__("" : "+v"(a)); /* keeps the change of type out of the loop that made the sum */
     return _mm512_cvtepi32_ps((vb)a);
 }
 
