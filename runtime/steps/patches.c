@@ -127,7 +127,7 @@ static void describe_runs(const tn_convolution *v, const band *source, tn_produc
 /* A small layer starts at 0 and is done in one go, so it need not wait for a division. */
 static size_t quotient(size_t number, size_t divisor)
 {
-    return number < divisor ? 0 : number / divisor;
+    return number ? number / divisor : 0;
 }
 
 /* The offsets of `count` windows, from the band's pixel `first` on. */
@@ -195,7 +195,7 @@ void tn_convolve(const tn_convolution *convolution)
     tn_range pixels = {0, s->batch * height * width}, columns = {0, s->group_outputs};
     if (task->link)
         pixels = (tn_range){task->link->row * width, (task->link->row + 1) * width};
-    else if (task->parts > 1 && splits_weights(s, pixels.end, task->parts))
+    else if (task->parts != 1 && splits_weights(s, pixels.end, task->parts))
         columns = tn_share(task, columns.end, TN_PANEL);
     else
         pixels = tn_share(task, pixels.end, 1);
