@@ -60,8 +60,8 @@ class Onnx(bytes):
 
 def compile(
     path: Source | Sequence[Source] | None = None,
-    output: FilePath | None = None,
     *,
+    output: FilePath | None = None,  # by name only, or a second model would be written over
     threads: int | None = None,
     isa: str | None = None,
     **options: object,

@@ -135,7 +135,7 @@ def test_nul_is_refused():
 def test_an_input_is_never_written_over(work):
     before = {path: path.read_bytes() for path in work.glob("*.*")}
     for attempt in (
-        lambda: tenon.compile("net.onnx", work / "net.onnx"),
+        lambda: tenon.compile("net.onnx", output=work / "net.onnx"),
         lambda: tenon.convert(work, "net.onnx"),
         lambda: tenon.quantize("net.onnx", {"x": "samples.npy"}, "samples.npy"),
         lambda: tenon.quantize("net.onnx", SAMPLES, ranges_out="net.onnx"),
@@ -144,11 +144,13 @@ def test_an_input_is_never_written_over(work):
     ):
         with pytest.raises(tenon.FileError, match="choose another name"):
             attempt()
+    with pytest.raises(TypeError):
+        tenon.compile(EXAMPLE / "model.h5", "net.onnx")
     assert {path: path.read_bytes() for path in work.glob("*.*")} == before
 
 
 def test_an_output_may_be_named_like_a_setting(work):
-    model = tenon.compile("net.onnx", "portable", target="portable")
+    model = tenon.compile("net.onnx", output="portable", target="portable")
     assert (work / "portable").read_bytes() == bytes(model)
 
 
@@ -273,7 +275,7 @@ def test_labels_need_samples_with_names(work):
 
 def test_several_models_with_a_key(work):
     (work / "key").write_bytes(bytes(range(32)))
-    both = tenon.compile(["net.onnx", classifier("m.onnx")], "both.tenon", id=[3, 4], key_file="key")
+    both = tenon.compile(["net.onnx", classifier("m.onnx")], output="both.tenon", id=[3, 4], key_file="key")
     assert both.ids == [3, 4] and both.select(4).inputs[0].shape == (1, 4)
     want = command.describe("both.tenon", "--key-file", "key", "--model-id", 4)
     assert want["encrypted"] and tenon.inspect(both.select(4), key_file="key") == want

@@ -203,7 +203,7 @@ def test_a_model_stands_for_itself_and_is_not_copied():
 
 def test_a_model_too_large_to_run_can_be_compiled(tmp_path):
     limit = {"run_bytes": 100}
-    model = tenon.compile(negation(tmp_path / "m.onnx", [100]), tmp_path / "m.tenon", limit=limit)
+    model = tenon.compile(negation(tmp_path / "m.onnx", [100]), output=tmp_path / "m.tenon", limit=limit)
     for attempt in (lambda: model.run(noise(100)), lambda: tenon.load(tmp_path / "m.tenon", limit=limit)):
         with pytest.raises(tenon.LimitError, match="run-bytes"):
             attempt()
