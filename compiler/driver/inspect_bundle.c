@@ -1,6 +1,7 @@
 /* The JSON that describes a bundle. docs/commands.md lists its fields, which later releases must keep. */
 #include "compiler/driver/inspect_bundle.h"
 
+#include "compiler/base/map.h"
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/unbundle.h"
 #include "compiler/schema/metadata.h"
@@ -85,13 +86,30 @@ static tenon_status put_peak(tn_json_writer *r, const tn_program *program, tn_ar
     return TENON_OK;
 }
 
+/* Equal constants, such as those of an unrolled loop, are stored once. */
+static uint64_t stored_weight_bytes(tn_json_writer *r, const tenon_model *model)
+{
+    tn_arena arena = {0};
+    tn_map seen = {0};
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < model->record->buffers.count && !r->failed; i++) {
+        const tn_buffer_record *buffer = &model->buffers[i];
+        if (buffer->space != TN_SPACE_WEIGHTS || tn_map_get_bytes(&seen, buffer, sizeof *buffer))
+            continue;
+        r->failed = !tn_map_put_bytes(&seen, &arena, buffer, sizeof *buffer, &seen);
+        bytes += buffer->bytes;
+    }
+    tn_arena_free(&arena);
+    return bytes;
+}
+
 void tn_put_memory(tn_json_writer *r, const tenon_bundle *bundle, const tenon_model *model)
 {
     const tenon_model_info *info = tenon_model_describe(model);
     tn_put_text(r, r->root, "target", info->target);
     tn_put_count(r, r->root, "steps", info->step_count);
     tn_put_count(r, r->root, "arena_bytes", info->arena_bytes);
-    tn_put_count(r, r->root, "weight_bytes", info->weight_bytes);
+    tn_put_count(r, r->root, "weight_bytes", stored_weight_bytes(r, model));
     tn_put_count(r, r->root, "flash_bytes", tenon_bundle_describe(bundle)->file_bytes);
     tn_program program;
     tenon_status status = tn_unbundle_model(model, &program, NULL);

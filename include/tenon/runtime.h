@@ -88,8 +88,8 @@ typedef struct tenon_model_info {
     const char *name;
     uint32_t id, version;
     size_t input_count, output_count, step_count;
-    size_t arena_bytes; /* all working memory on one thread: inputs, outputs, state and scratch */
-    size_t weight_bytes;
+    size_t arena_bytes;         /* all working memory on one thread: inputs, outputs, state and scratch */
+    size_t weight_bytes;        /* of all its constants, each equal one too, though the bundle stores those once */
     uint32_t dedicated_outputs; /* 1 if its outputs stay as they are while the bundle's other models are used */
     const char *target;         /* the CPU that it was packed for; see tenon_native_target */
     uint64_t work;              /* the time to run each step once, roughly, counted in multiply-adds */
