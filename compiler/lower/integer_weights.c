@@ -3,6 +3,10 @@
 
 #include <stdlib.h>
 
+/* A narrow dense layer takes more instructions and some code, so it must save a quarter of a panel and this much. */
+#define MOST_NARROW_FILTERS 12
+#define LEAST_SAVED_BYTES 4096
+
 typedef struct filters {
     const int16_t *weights; /* [count, size] */
     int64_t count, size, groups;
@@ -111,6 +115,36 @@ void tn_pack_int_conv(tn_lowering *l, const tn_node *node, tn_int_conv_step *ste
         }
     }
     finish_packing(l, node, &f, &conv->bias, &step->epilogue);
+}
+
+bool tn_is_narrow_dense(const tn_node *node)
+{
+    const tn_conv_attrs *conv = &node->attrs.int_conv.conv;
+    filters f = filters_of(node, 1, 0);
+    bool covers_input = conv->groups == 1 && tn_element_count(&node->inputs[0]->type) == f.size;
+    for (int axis = 0; axis < conv->window.spatial; axis++)
+        covers_input &= !conv->window.pad_before[axis] && !conv->window.pad_after[axis];
+    if (!covers_input || f.count > MOST_NARROW_FILTERS || (TN_PANEL - f.count) * f.size < LEAST_SAVED_BYTES)
+        return false;
+    int low, high;
+    weight_range(f.weights, f.count * f.size, &low, &high);
+    return low >= INT8_MIN && high <= INT8_MAX;
+}
+
+void tn_pack_int_dense(tn_lowering *l, const tn_node *node, tn_int_dense_step *step)
+{
+    filters f = filters_of(node, 1, 0);
+    int64_t inputs = node->inputs[1]->type.shape.dims[1], taps = f.size / inputs;
+    step->depth = (uint32_t)f.size;
+    step->outputs = (uint32_t)f.count;
+    step->weights = tn_new_weights(l, TENON_INT8, f.count * f.size, &f.packed);
+    for (int64_t i = 0; f.packed && i < f.count * f.size; i++) {
+        int64_t depth = i % f.size; /* its channel is fastest, as in the input */
+        f.packed[i] = (int8_t)f.weights[i - depth + depth % inputs * taps + depth / inputs];
+    }
+    tn_int_epilogue epilogue;
+    step->bias = tn_pack_int_bias(l, node, 1, node->attrs.int_conv.input_zero, &epilogue);
+    step->multipliers = epilogue.multipliers;
 }
 
 void tn_pack_int_depthwise(tn_lowering *l, const tn_node *node, tn_int_window_step *step)

@@ -82,8 +82,32 @@ static tn_pixels place_bytes(tn_lowering *l, const tn_value *value, const tn_win
     return tn_view_pixels(&y, order);
 }
 
+/* The step gives real results, and quantising them with a scale of 1 is a convolution's rounding. */
+static void lower_narrow_dense(tn_lowering *l, const tn_node *node)
+{
+    const tn_int_conv_attrs *attrs = &node->attrs.int_conv;
+    const tn_value *result = node->outputs[0];
+    tn_shape order = tn_channels_last_order(&attrs->conv.window);
+    tn_view x = tn_arrange(l, tn_view_of(l, node->inputs[0]), order, TN_FIT_DENSE);
+    tn_view y = tn_place(l, result, order, TN_FIT_DENSE);
+    tn_view real = attrs->real_result ? y : tn_new_view(l, TN_SPACE_SHARED, TENON_FLOAT32, y.shape, order);
+    tn_int_dense_step step = {.x = tn_view_ref(&x), .y = tn_view_ref(&real)};
+    tn_pack_int_dense(l, node, &step);
+    TN_EMIT(l, TN_STEP_INT_DENSE, step);
+    if (attrs->real_result)
+        return;
+    tn_byte_map_step rounding = {
+        .function = {.kind = TN_BYTES_QUANTIZE, .multipliers = {1}, .range = range_of(attrs->rounding)}};
+    tn_describe_views((const tn_view[]){y, real}, 2, order, &rounding.extent, rounding.operands);
+    TN_EMIT(l, TN_STEP_BYTE_MAP, rounding);
+}
+
 void tn_lower_int_conv(tn_lowering *l, const tn_node *node)
 {
+    if (!l->target->has_caches && tn_is_narrow_dense(node)) {
+        lower_narrow_dense(l, node);
+        return;
+    }
     const tn_int_conv_attrs *attrs = &node->attrs.int_conv;
     const tn_window *window = &attrs->conv.window;
     tn_int_epilogue epilogue = {.flags = attrs->real_result ? TN_REAL_RESULT : 0,

@@ -64,6 +64,8 @@ static void find_readers(tn_lowering *l, const tn_graph *graph)
             slot->reader = input->uses == 1 ? node : NULL;
             if (node->op != TN_OP_CONCAT)
                 continue;
+            if (input->producer && input->producer->op == TN_OP_RELABEL) /* which leaves its input where it is */
+                slot = &l->slots[input->producer->inputs[0]->id];
             if (!slot->concat) {
                 slot->concat = node;
                 slot->concat_start = start;
@@ -280,9 +282,11 @@ static bool fits(const tn_program *program, tn_goal goal)
 
 tenon_status tn_lower(tn_graph *graph, tn_goal goal, tn_program *program, tenon_error *error)
 {
-    TN_TRY(tn_legalize(graph, error));
-    TN_TRY(tn_check_regions(graph, error));
     goal.target = goal.target ? goal.target : tn_native_target();
+    TN_TRY(tn_legalize(graph, error));
+    if (!goal.target->has_caches)
+        TN_TRY(tn_slice_resizes(graph, error));
+    TN_TRY(tn_check_regions(graph, error));
     TN_TRY(make_program(graph, goal, false, program, error));
     if (goal.least_memory || !fits(program, goal))
         TN_TRY(make_smaller(graph, goal, program, error));

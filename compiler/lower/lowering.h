@@ -135,6 +135,10 @@ tn_int_window_step tn_average_step(const tn_int_average_attrs *average); /* all 
 void tn_pack_int_conv(tn_lowering *l, const tn_node *node, tn_int_conv_step *step);
 void tn_pack_int_depthwise(tn_lowering *l, const tn_node *node, tn_int_window_step *step);
 
+/* Whether an INT_CONV is one row of a dense layer, with too few filters for padding them to a panel to be cheap. */
+bool tn_is_narrow_dense(const tn_node *node);
+void tn_pack_int_dense(tn_lowering *l, const tn_node *node, tn_int_dense_step *step);
+
 /* Packs the multipliers, and the bias for a kernel that reads the input's zero point as `zero`. */
 tn_ref tn_pack_int_bias(tn_lowering *l, const tn_node *node, int64_t groups, int32_t zero, tn_int_epilogue *epilogue);
 

@@ -9,7 +9,7 @@
 
 typedef struct tn_target {
     tn_target_id id;
-    bool has_caches; /* if not, taller bands and chains buy no speed, and Winograd's larger weights cost flash */
+    bool has_caches; /* if not, taller bands and chains buy no speed, and flash and RAM are taken to be scarce */
     bool integer_winograd;
     bool has_dsp; /* Arm's dual multiply-accumulate, which emitted C uses */
 } tn_target;

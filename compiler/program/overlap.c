@@ -30,6 +30,7 @@ typedef struct elementwise {
     const tn_operand *operands; /* the result first */
     size_t count;
     int64_t input_bytes, result_bytes; /* of an element */
+    bool selects;                      /* the first input is a condition, whose elements have another size */
 } elementwise;
 
 /* The count is 0 for any other step. */
@@ -37,12 +38,25 @@ static elementwise elementwise_of(const tn_step *step)
 {
     if (step->kind == TN_STEP_MAP) {
         const tn_map_step *s = (const void *)step;
-        return (elementwise){&s->extent, s->operands, 3, sizeof(float), sizeof(float)};
+        return (elementwise){&s->extent, s->operands, 3, sizeof(float), sizeof(float), false};
     }
     if (step->kind == TN_STEP_BYTE_MAP) {
         const tn_byte_map_step *s = (const void *)step;
-        return (elementwise){&s->extent, s->operands, 3, s->function.kind == TN_BYTES_QUANTIZE ? sizeof(float) : 1,
-                             s->function.kind == TN_BYTES_DEQUANTIZE ? sizeof(float) : 1};
+        return (elementwise){&s->extent,
+                             s->operands,
+                             3,
+                             s->function.kind == TN_BYTES_QUANTIZE ? sizeof(float) : 1,
+                             s->function.kind == TN_BYTES_DEQUANTIZE ? sizeof(float) : 1,
+                             false};
+    }
+    if (step->kind == TN_STEP_SCALAR_MAP) { /* it loads a block of each input before it stores one */
+        const tn_scalar_map_step *s = (const void *)step;
+        return (elementwise){&s->extent,
+                             s->operands,
+                             (size_t)tn_operand_count(s->call.function) + 1,
+                             (int64_t)tenon_dtype_size(s->input_dtype),
+                             (int64_t)tenon_dtype_size(s->result_dtype),
+                             s->call.function == TN_F_SELECT};
     }
     return (elementwise){0};
 }
@@ -60,7 +74,7 @@ static int64_t dense_count(const tn_extent *extent, const tn_operand *operand)
 /* Each result replaces its own input, whichever thread computes it. */
 static void read_in_place(const elementwise *e, reading *r)
 {
-    for (size_t i = 1; i < e->count; i++) {
+    for (size_t i = 1 + e->selects; i < e->count; i++) {
         const tn_operand *x = &e->operands[i], *y = e->operands;
         r->operands += x->first.buffer == r->input && x->first.offset == y->first.offset &&
                        memcmp(x->strides, y->strides, e->extent->rank * sizeof *x->strides) == 0;
@@ -189,7 +203,7 @@ tn_overlap tn_overlap_of(const tn_program *program, const tn_step *step, uint32_
         return (tn_overlap){0};
     if (in_place && tn_shared_room(program, input) == tn_shared_room(program, result))
         read_in_place(&e, &r);
-    else if (serial && e.count && !in_place)
+    else if (serial && e.count && !in_place && !e.selects)
         read_in_order(&e, &r);
     else if (serial && working->kind == TN_STEP_CHAIN)
         result = read_chain((const void *)working, &r);

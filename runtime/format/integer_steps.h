@@ -96,6 +96,14 @@ typedef struct tn_int_window_step {
     tn_int_epilogue epilogue; /* with no real result */
 } tn_int_window_step;
 
+/* float32 y[n] = (bias[n] + sum over k of x[k] * weights[n][k]) * multipliers[n], for a layer so narrow that a panel
+ * would be largely padding. The weights are plain rows of int8. */
+typedef struct tn_int_dense_step {
+    tn_step step;
+    uint32_t depth, outputs;
+    tn_ref x, y, weights, bias, multipliers;
+} tn_int_dense_step;
+
 /* float32 y = p * (1 / sum of p) along each row, where p = powers[largest x - x]. */
 typedef struct tn_int_softmax_step {
     tn_step step;

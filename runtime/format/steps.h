@@ -37,7 +37,8 @@ enum {
     TN_STEP_REPEAT = 26,
     TN_STEP_SERIAL = 27,
     TN_STEP_SUPPRESS = 28,
-    TN_STEP_TRIM = 29
+    TN_STEP_TRIM = 29,
+    TN_STEP_INT_DENSE = 30
 };
 
 typedef struct tn_step {

@@ -28,6 +28,7 @@
     X(BYTE_MAP, byte_map)                                                                                              \
     X(INT_CONV, int_conv)                                                                                              \
     X(INT_WINDOW, int_window)                                                                                          \
+    X(INT_DENSE, int_dense)                                                                                            \
     X(INT_SOFTMAX, int_softmax)                                                                                        \
     X(INT_WINOGRAD, int_winograd)                                                                                      \
     X(WINOGRAD, winograd)                                                                                              \

@@ -10,8 +10,8 @@ from command import assert_matches, run, tenon
 from onnx_models import onnxruntime_results
 from tflite_files import interpret
 
-MODELS = {1: models.features, 2: models.head, 3: models.assorted, 4: models.detector, 5: models.int8}
-INT8_ID, STATEFUL_ID = 5, 6
+MODELS = {1: models.features, 2: models.head, 3: models.assorted, 4: models.detector, 5: models.int8, 7: models.narrow}
+INT8_IDS, STATEFUL_ID = (5, 7), 6
 PLACED = {"weight_compress": True, "dedicated_output_buffer": True, "model_section_addr": "0x60000000"}
 
 # Name: model ids, settings, key.
@@ -21,8 +21,9 @@ BUNDLES = {
     "encrypted": ([2], {}, bytes.fromhex("12345678")),
     "both": ([2, 5], {"weight_compress": True}, b"a key for tests, and no secret.."),
     "lean": ([1, 5], {}, None),
+    "narrow": ([7], {}, None),
 }
-OPTIONS = {"lean": ["--target", "cortex-m4", "--optimize", "memory"]}
+OPTIONS = {"lean": ["--target", "cortex-m4", "--optimize", "memory"], "narrow": ["--target", "portable"]}
 
 
 def write_case(number, work, out):
@@ -30,7 +31,7 @@ def write_case(number, work, out):
     path = work / f"{MODELS[number].__name__}.onnx"
     path.write_bytes(proto.SerializeToString())
     outputs = onnxruntime_results(proto, inputs)
-    if number == INT8_ID:
+    if number in INT8_IDS:
         # Tenon's bits are what must last. ONNX Runtime may round a step or two apart.
         ours = run(path, inputs.values(), work)
         assert_matches(ours, outputs, tolerance=0.03)
@@ -48,7 +49,7 @@ def write_stateful_case(work, out):
 def store(number, path, arrays, out):
     """Writes a model's case, and gives its entry for a batch file."""
     (out / f"case-{number}.bin").write_bytes(b"".join(array.tobytes() for array in arrays))
-    return {"id": number, "version": "1", "path": str(path), "float": number != INT8_ID}
+    return {"id": number, "version": "1", "path": str(path), "float": number not in INT8_IDS}
 
 
 def main():

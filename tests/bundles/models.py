@@ -108,6 +108,19 @@ def int8():
     return model(nodes, inputs, ["y", x], weights), inputs
 
 
+def narrow():
+    """A dense layer of three filters, with 8-bit ports."""
+    inputs = {"x": (floats(1, 403) * 30 + 120).clip(0, 255).astype(np.uint8)}
+    weights = {"bytes": (floats(403, 3) * 30).astype(np.int8), "scale": np.float32(0.002), "zero": np.uint8(120)}
+    nodes = [
+        node("DequantizeLinear", ["x", "scale", "zero"], ["real"]),
+        node("DequantizeLinear", ["bytes", "scale"], ["w"]),
+        node("MatMul", ["real", "w"], ["sums"]),
+        node("QuantizeLinear", ["sums", "scale", "zero"], ["y"]),
+    ]
+    return model(nodes, inputs, ["y"], weights), inputs
+
+
 def stateful():
     """A TFLite model, and the inputs of two runs."""
     operands = [Fed(floats(1, 3)), floats(5, 3) / 2, floats(5, 5) / 2, floats(5), Variable((1, 5))]

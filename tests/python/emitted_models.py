@@ -139,6 +139,7 @@ INTEGER = {
     "Conv": quantized(("Conv", (7, 8, 3, 3), {})),
     "Conv of int8": quantized(CONV, dtype=np.int8),
     "weights with a zero point": quantized(CONV, weight_zero=-90),
+    "narrow dense": quantized(("Conv", (3, 8, 9, 7), {})),
     "real result": quantized(CONV, real_result=True),
     "residual": quantized(CONV, ("Add", "x", {})),
     "table": quantized(DEPTHWISE, ("Tanh", None, {})),

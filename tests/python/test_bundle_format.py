@@ -18,7 +18,7 @@ OWN_SPACE = 3
 
 
 def stored(name):
-    return read((ROOT / "tests/bundles" / f"{name}.tenon").read_bytes(), KEYS[name])
+    return read((ROOT / "tests/bundles" / f"{name}.tenon").read_bytes(), KEYS.get(name))
 
 
 @pytest.mark.parametrize("name", KEYS)
@@ -40,8 +40,8 @@ def test_every_kind_of_step_is_documented_and_stored():
     sizes = {int(kind): int(size) for kind, size in re.findall(r"^\| (\d+) \| [a-z_]+ \| (\d+)\+? \|", page, re.M)}
     kinds = re.findall(r"TN_STEP_(\w+) = (\d+)", (ROOT / "runtime/format/steps.h").read_text())
     assert set(sizes) == {int(number) for _, number in kinds}
-    lean = read((ROOT / "tests/bundles/lean.tenon").read_bytes(), None)
-    steps = {step for _, models in (stored("plain"), lean) for each in models.values() for step in each.steps}
+    bundles = map(stored, ["plain", "lean", "narrow"])
+    steps = {step for _, models in bundles for each in models.values() for step in each.steps}
     assert {kind for kind, _ in steps} == set(sizes)
     holders = {int(dict(kinds)[name]) for name in ("CHAIN", "SERIAL")}
     assert all(size == sizes[kind] for kind, size in steps if kind not in holders)

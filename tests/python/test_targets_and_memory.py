@@ -1,10 +1,13 @@
 """--target, --optimize and --ram-limit, as a user meets them."""
 
+import itertools
 import re
 
 import numpy as np
 import pytest
-from command import describe, refusal, run, tenon
+from command import assert_matches, describe, refusal, run, tenon
+from emitted_models import INTEGER
+from onnx import TensorProto
 from onnx_models import floats, model, node, save
 
 TARGETS = ["x86-64", "aarch64", "aarch64-dotprod", "portable", "cortex-m4", "cortex-m7", "cortex-m33"]
@@ -107,6 +110,45 @@ def test_a_signal_goes_through_rings(tmp_path, leading, quantized):
     assert fast.tobytes() == lean.tobytes()
     one_result = 32 * 1000 * (1 if quantized else 4)
     assert describe(path, *options, "--optimize", "memory")["arena_bytes"] < 0.6 * one_result
+
+
+def test_a_narrow_dense_layer_is_not_padded(tmp_path):
+    proto, inputs = INTEGER["narrow dense"]
+    path, x = save(proto, tmp_path), list(inputs.values())
+    assert describe(path, "--target", "cortex-m4")["weight_bytes"] < 1.2 * 3 * x[0].size
+    desktop, device = (run(path, x, tmp_path, "--target", target)[0] for target in ["x86-64", "cortex-m4"])
+    assert desktop.tobytes() == device.tobytes()
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("channels", [16, 21])
+def test_an_8_bit_resize_is_never_whole_in_float(tmp_path, mode, channels):
+    x = (floats(1, channels, 20, 24) * 40).astype(np.int8)
+    nodes = [
+        node("DequantizeLinear", ["x", "scale", "zero"], ["real"]),
+        node("Resize", ["real", "", "factors"], ["larger"], mode=mode),
+        node("QuantizeLinear", ["larger", "scale", "zero"], ["y"]),
+    ]
+    weights = {"scale": np.float32(0.1), "zero": np.int8(3), "factors": np.float32([1, 1, 2, 1.5])}
+    path = save(model(nodes, {"x": x}, weights=weights), tmp_path)
+    desktop, device = (run(path, [x], tmp_path, "--target", target)[0] for target in ["x86-64", "cortex-m4"])
+    assert desktop.tobytes() == device.tobytes()
+    assert describe(path, "--target", "cortex-m4")["arena_bytes"] < 3 * device.size
+
+
+def test_scalar_steps_work_in_place(tmp_path):
+    x = floats(8000)
+    nodes = [node("Round", ["x"], ["a"]), node("Sin", ["a"], ["b"]), node("Cast", ["b"], ["y"], to=TensorProto.FLOAT16)]
+    path = save(model(nodes, {"x": x}), tmp_path)
+    assert describe(path, "--optimize", "memory")["arena_bytes"] < 1.1 * x.nbytes
+    assert_matches(run(path, [x], tmp_path, "--optimize", "memory"), [np.sin(np.rint(x)).astype(np.float16)], 1e-3)
+
+
+def test_weights_that_are_stored_once_are_counted_once(tmp_path):
+    names, weights = ["x", "a", "b", "y"], floats(32, 32)
+    nodes = [node("MatMul", [x, "w"], [y]) for x, y in itertools.pairwise(names)]
+    path = save(model(nodes, {"x": floats(1, 32)}, weights={"w": weights}), tmp_path)
+    assert weights.nbytes <= describe(path)["weight_bytes"] < 1.1 * weights.nbytes
 
 
 def test_the_least_is_never_more_than_the_usual(tmp_path):

@@ -10,6 +10,7 @@ const stored_bundle stored_bundles[STORED_BUNDLE_COUNT] = {
     {"encrypted.tenon", false, "\x12\x34\x56\x78", 4, 1},
     {"both.tenon", true, "a key for tests, and no secret..", 32, 2},
     {"lean.tenon", false, NULL, 0, 2},
+    {"narrow.tenon", false, NULL, 0, 1},
 };
 
 bool can_unpack(const stored_bundle *stored)

@@ -14,6 +14,7 @@ enum {
     DETECTOR_ID,
     INT8_ID,
     STATEFUL_ID,
+    NARROW_ID,
     END_ID
 };
 
@@ -29,8 +30,8 @@ typedef struct stored_bundle {
     size_t key_bytes, model_count;
 } stored_bundle;
 
-#define STORED_BUNDLE_COUNT 5
-extern const stored_bundle stored_bundles[STORED_BUNDLE_COUNT]; /* the first is plain, and has every model */
+#define STORED_BUNDLE_COUNT 6
+extern const stored_bundle stored_bundles[STORED_BUNDLE_COUNT]; /* the first is plain, and has models 1 to 6 */
 
 /* Whether this build has the libraries for it. */
 bool can_unpack(const stored_bundle *stored);

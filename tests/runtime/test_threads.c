@@ -25,7 +25,7 @@ static void *call(void *argument)
     if (tenon_instance_create(c->bundle, &options, &instance, NULL) != TENON_OK)
         return NULL;
     for (int round = 0; round < ROUNDS; round++)
-        for (uint32_t id = 1; id < END_ID; id++)
+        for (uint32_t id = 1; id <= STATEFUL_ID; id++)
             c->right_results += gives_stored_outputs(instance, tenon_bundle_find_model(c->bundle, id), &cases[id]);
     tenon_instance_destroy(instance);
     return NULL;
@@ -34,7 +34,7 @@ static void *call(void *argument)
 static void four_callers_share_a_bundle(void **state)
 {
     (void)state;
-    for (uint32_t id = 1; id < END_ID; id++)
+    for (uint32_t id = 1; id <= STATEFUL_ID; id++)
         read_case(id, &cases[id]);
     tenon_bundle *bundle;
     assert_int_equal(tenon_bundle_open_file("tests/bundles/plain.tenon", NULL, &bundle, NULL), TENON_OK);
@@ -46,7 +46,7 @@ static void four_callers_share_a_bundle(void **state)
     for (size_t i = 0; i < CALLERS; i++)
         assert_int_equal(pthread_join(callers[i].thread, NULL), 0);
     for (size_t i = 0; i < CALLERS; i++)
-        assert_int_equal(callers[i].right_results, ROUNDS * (END_ID - 1));
+        assert_int_equal(callers[i].right_results, ROUNDS * STATEFUL_ID);
     tenon_bundle_close(bundle);
 }
 

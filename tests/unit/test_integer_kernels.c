@@ -118,6 +118,22 @@ SEEDED_TEST(dense_layers, 100)
     add_conv(t, (tn_conv_attrs){tn_unit_window(1, true), 1}, false, rows, pick(t, 1, 200));
 }
 
+/* Their weights are not padded. Padding around the input, or a second row, leaves a layer to the tiles. */
+SEEDED_TEST(narrow_dense_layers_for_microcontrollers, 150)
+{
+    t->goal.target = tn_target_of(TN_TARGET_CORTEX_M4);
+    tn_window window = tn_unit_window(2, one_in(t, 2));
+    int64_t height = window.kernel[0] = pick(t, 1, 3), width = window.kernel[1] = pick(t, 1, 3);
+    int64_t batch = one_in(t, 8) ? 2 : 1, channels = pick(t, 400, 1500) / (height * width);
+    if (one_in(t, 8)) {
+        window.pad_before[0] = 1;
+        window.stride[0] = 2;
+    }
+    tn_shape image = tn_channel_axis(&window) == 1 ? TN_SHAPE(batch, channels, height, width)
+                                                   : TN_SHAPE(batch, height, width, channels);
+    add_conv(t, (tn_conv_attrs){window, 1}, false, image, pick(t, 1, 13));
+}
+
 SEEDED_TEST(depthwise_convolutions, 500)
 {
     tn_window window = planar_window(t);
@@ -270,6 +286,7 @@ int main(void)
         cmocka_unit_test(convolutions_with_many_channels),
         cmocka_unit_test(convolutions_of_large_images),
         cmocka_unit_test(dense_layers),
+        cmocka_unit_test(narrow_dense_layers_for_microcontrollers),
         cmocka_unit_test(depthwise_convolutions),
         cmocka_unit_test(depthwise_convolutions_of_eight_channels_at_a_time),
         cmocka_unit_test(large_depthwise_convolutions),

@@ -6,6 +6,9 @@
 
 tenon_status tn_legalize(tn_graph *graph, tenon_error *error);
 
+/* For a legal graph: computes large 8-bit resizes in slices, with the same bits in less memory. */
+tenon_status tn_slice_resizes(tn_graph *graph, tenon_error *error);
+
 /* Whether a MATMUL has one constant float32 matrix on its right, and so runs as a 1x1 convolution. */
 bool tn_is_dense_layer(const tn_node *node);
 

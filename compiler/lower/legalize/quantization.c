@@ -22,11 +22,11 @@ tn_value *tn_legalize_quantize(tn_builder *b, const tn_node *node)
     if (has_step(type))
         return NULL;
     double low = (double)tn_lowest_number(type->dtype).integer, high = (double)tn_highest_number(type->dtype).integer;
-    tn_value *x = node->inputs[0];
-    tn_value *steps = tn_unary(b, TN_FN_ROUND, tn_div(b, x, parameters(b, type, TENON_FLOAT32, type->quant->scales)));
+    tn_value *x = tn_div(b, node->inputs[0], parameters(b, type, TENON_FLOAT32, type->quant->scales));
+    tn_value *is_number = tn_binary(b, TN_FN_EQUAL, x, x); /* first, so that all the rest can work in place */
+    tn_value *steps = tn_unary(b, TN_FN_ROUND, x);
     tn_value *zero = tn_cast(b, parameters(b, type, TENON_INT32, type->quant->zero_points), TENON_FLOAT32);
-    tn_value *y = tn_select(b, tn_binary(b, TN_FN_EQUAL, x, x), tn_clamp(b, tn_add(b, steps, zero), low, high),
-                            tn_scalar_like(b, x, low));
+    tn_value *y = tn_select(b, is_number, tn_clamp(b, tn_add(b, steps, zero), low, high), tn_scalar_like(b, x, low));
     return tn_relabel(b, tn_cast(b, y, type->dtype), type->quant);
 }
 
