@@ -60,8 +60,10 @@ all:
 	cmake -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 	cmake --build $(BUILD) --target installable
 
+# What sudo wrote in the build folder goes back to the checkout's owner, who could not build again otherwise.
 install: all
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
+	$(if $(SUDO_USER),chown -R --from=root --reference=. $(BUILD))
 
 deb: all
 	@scripts/install-packages.sh $(DEB_PACKAGES)
@@ -104,7 +106,7 @@ test-arm: all aarch64 $(VENV)/test.installed
 	@scripts/install-packages.sh qemu-user
 	@scripts/arm64-sysroot.sh build/sysroot $(LIBRARY_PACKAGES) libcmocka-dev
 	cmake -B $(BUILD)/arm -G Ninja --log-level=WARNING -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake \
-	    -DCMAKE_SYSROOT=$(abspath build/sysroot) -DTENON_TESTS=ON $(CMAKE_FLAGS)
+	    -DCMAKE_SYSROOT="$(abspath build/sysroot)" -DTENON_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build $(BUILD)/arm --target tenon $(ARM_TESTS)
 	cd $(BUILD)/arm && for cpu in cortex-a53 cortex-a76; do \
 	    QEMU_CPU=$$cpu ctest --parallel $(JOBS) --output-on-failure --no-tests=error \
@@ -131,7 +133,7 @@ fuzz: $(BUILD)/fuzz/kept
 # are left out, so that no regression derives from them.
 $(BUILD)/fuzz/kept:
 	mkdir -p $@.partial
-	TENON_KEEP_FILES=$(abspath $@.partial) $(MAKE) test PYTEST_FLAGS=--ignore=tests/python/test_convert_node_cases.py
+	TENON_KEEP_FILES="$(abspath $@.partial)" $(MAKE) test PYTEST_FLAGS=--ignore=tests/python/test_convert_node_cases.py
 	mv $@.partial $@
 
 # clang-tidy needs the build's compile commands and generated headers. Each CPU's kernels are checked for that CPU, with
@@ -152,7 +154,7 @@ lint: test-programs $(VENV)/lint.installed
 	    $(call cross_lint,x86_64-linux-gnu) -march=icelake-server
 	clang-tidy-14 --quiet $(NEON_SOURCES) runtime/platform/cpu.c -- \
 	    $(call cross_lint,aarch64-linux-gnu) -march=armv8.2-a+dotprod
-	$(MAKE) -C examples/cortex-m model BUILD=$(abspath $(BUILD))/cortex-m
+	$(MAKE) -C examples/cortex-m model BUILD="$(abspath $(BUILD))/cortex-m"
 	clang-tidy-14 --quiet $(FIRMWARE) runtime/kernels/arm/dsp_integer.c -- --target=thumbv7em-none-eabihf \
 	    -mcpu=cortex-m4 -fno-caret-diagnostics -I. -Iinclude -isystem $(BUILD)/cortex-m -isystem /usr/include/newlib
 
