@@ -3,8 +3,8 @@ set(shared
     cli/arguments.c cli/bench.c cli/dispatch.c cli/help.c cli/inputs.c cli/inspect.c cli/labels.c cli/print.c
     cli/result_files.c cli/run.c cli/session.c cli/summary.c cli/table.c
     compiler/base/arena.c compiler/base/buffer.c compiler/base/error.c compiler/base/file.c
-    compiler/base/json_writer.c compiler/base/key.c compiler/base/limits.c compiler/base/path.c
-    compiler/base/plain_locale.c compiler/base/reserved.c compiler/base/staged_file.c
+    compiler/base/json_writer.c compiler/base/key.c compiler/base/limits.c compiler/base/map.c
+    compiler/base/path.c compiler/base/plain_locale.c compiler/base/reserved.c compiler/base/staged_file.c
     compiler/base/text.c compiler/base/timing.c
     compiler/data/folder.c compiler/data/npy_header.c compiler/data/npy_read.c compiler/data/npy_write.c
     compiler/data/operands.c compiler/data/samples.c compiler/data/view.c
