@@ -5,7 +5,10 @@
 
 ROOT := ../..
 BUILD ?= $(ROOT)/build/cortex-m
-TENON ?= $(ROOT)/build/tenon
+ifndef TENON
+TENON := $(ROOT)/build/tenon
+COMPILER_TO_BUILD := $(TENON)
+endif
 
 ifndef MODEL
 MODEL := ../fashion/model.h5
@@ -31,9 +34,9 @@ firmware: model
 	    main.c startup.c "$(BUILD)/model.c" $(LINK_FLAGS) -lm -o "$(BUILD)/firmware.elf"
 	arm-none-eabi-size "$(BUILD)/firmware.elf"
 
-model: $(TENON)
+model: $(COMPILER_TO_BUILD)
 	@mkdir -p "$(BUILD)"
-	$(TENON) emit-c "$(MODEL)" $(MODEL_FLAGS) --target cortex-m4 --optimize $(OPTIMIZE) -o "$(BUILD)"
+	"$(TENON)" emit-c "$(MODEL)" $(MODEL_FLAGS) --target cortex-m4 --optimize $(OPTIMIZE) -o "$(BUILD)"
 
 $(ROOT)/build/tenon:
 	$(MAKE) -C $(ROOT) all BUILD=build
