@@ -56,6 +56,20 @@ static geometry geometry_of(const tn_lowering *l, const tn_view *x, const tn_win
     return g;
 }
 
+/* Each kernel row's bytes are padded to a quad, which would make a mono signal's weights and work four times larger.
+ * So each window becomes a row of its own, of an image whose rows overlap. */
+static void lay_windows_flat(tn_conv_layout *s)
+{
+    const tn_window_axis along = s->rows;
+    bool signal = s->columns.input == 1 && s->columns.output == 1 && s->columns.kernel == 1 && !s->columns.pad;
+    if (!signal || !tn_stays_inside(&along) || s->group_inputs >= TN_QUAD || along.kernel == 1 || along.output == 1)
+        return;
+    s->rows = (tn_window_axis){along.output, along.output, 1, 1, 1, 0};
+    s->columns = (tn_window_axis){along.kernel, 1, along.kernel, 1, 1, 0};
+    s->x.strides[2] = s->x.strides[1] * (int32_t)along.dilation;
+    s->x.strides[1] *= (int32_t)along.stride;
+}
+
 static uint32_t staged_rows(const tn_target *target, const tn_conv_layout *s, int64_t element_bytes)
 {
     if (tn_can_read_in_place(s, (size_t)element_bytes))
@@ -96,6 +110,8 @@ tn_conv_layout tn_conv_layout_of(tn_lowering *l, const tn_node *node, const tn_c
         .columns = g.columns,
         .x = g.x,
     };
+    if (!l->target->has_caches && x.dtype == TENON_UINT8 && layout.groups == 1)
+        lay_windows_flat(&layout);
     layout.staged_rows = staged_rows(l->target, &layout, (int64_t)tenon_dtype_size(x.dtype));
     return layout;
 }

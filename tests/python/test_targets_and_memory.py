@@ -120,6 +120,22 @@ def test_a_narrow_dense_layer_is_not_padded(tmp_path):
     assert desktop.tobytes() == device.tobytes()
 
 
+@pytest.mark.parametrize("goal", ["speed", "memory"])
+@pytest.mark.parametrize("leading", [[], [1]], ids=["one axis", "one row"])
+def test_the_taps_of_a_mono_signal_are_not_padded(tmp_path, leading, goal):
+    signal, filters = floats(1, 1, *leading, 900), floats(16, 1, *leading, 80)
+    nodes = [
+        node("Conv", ["x", "w"], ["a"], strides=[*leading, 4]),
+        node("MaxPool", ["a"], ["y"], kernel_shape=[*leading, 4], strides=[*leading, 4]),
+    ]
+    np.save(tmp_path / "samples.npy", signal[None])
+    source, path = save(model(nodes, {"x": signal}, weights={"w": filters}), tmp_path), tmp_path / "int8.onnx"
+    tenon("quantize", source, "-o", path, "--calibration", tmp_path / "samples.npy")
+    options = ["--target", "cortex-m4", "--optimize", goal]
+    assert describe(path, *options)["weight_bytes"] < 1.2 * filters.size
+    assert run(path, [signal], tmp_path, *options)[0].tobytes() == run(path, [signal], tmp_path)[0].tobytes()
+
+
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
 @pytest.mark.parametrize("channels", [16, 21])
 def test_an_8_bit_resize_is_never_whole_in_float(tmp_path, mode, channels):

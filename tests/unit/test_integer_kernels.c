@@ -134,6 +134,15 @@ SEEDED_TEST(narrow_dense_layers_for_microcontrollers, 150)
     add_conv(t, (tn_conv_attrs){window, 1}, false, image, pick(t, 1, 13));
 }
 
+SEEDED_TEST(signals_of_few_channels_for_microcontrollers, 200)
+{
+    t->goal.target = tn_target_of(TN_TARGET_CORTEX_M4);
+    tn_window window = random_window(t, 1);
+    if (!one_in(t, 4))
+        window.pad_before[0] = window.pad_after[0] = 0;
+    add_conv(t, (tn_conv_attrs){window, 1}, false, image_shape(t, &window, pick(t, 1, 4), 0, 40), pick(t, 1, 20));
+}
+
 SEEDED_TEST(depthwise_convolutions, 500)
 {
     tn_window window = planar_window(t);
@@ -287,6 +296,7 @@ int main(void)
         cmocka_unit_test(convolutions_of_large_images),
         cmocka_unit_test(dense_layers),
         cmocka_unit_test(narrow_dense_layers_for_microcontrollers),
+        cmocka_unit_test(signals_of_few_channels_for_microcontrollers),
         cmocka_unit_test(depthwise_convolutions),
         cmocka_unit_test(depthwise_convolutions_of_eight_channels_at_a_time),
         cmocka_unit_test(large_depthwise_convolutions),
