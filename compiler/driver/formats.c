@@ -23,6 +23,7 @@ static const tn_framework frameworks[] = {
 #define NOT_A_MODEL_ADVICE "this is an image or an array, not a model; the model comes first on the command line"
 #define WEB_PAGE_ADVICE "this is a web page, not a model; download the raw file instead"
 #define TENSORFLOW_ADVICE "; convert it with tf.lite.TFLiteConverter, or save the model with Keras as .keras or .h5"
+#define SAVED_MODEL_ADVICE "this is a TensorFlow SavedModel" TENSORFLOW_ADVICE
 
 static const struct {
     const char *start, *advice;
@@ -43,6 +44,7 @@ static const struct {
     {"\x89PNG", NOT_A_MODEL_ADVICE},
     {"\xff\xd8\xff", NOT_A_MODEL_ADVICE},
     {":02000004", "this is Intel HEX, which is for writing to flash; give a bundle that was made without --format hex"},
+    {"\x08\x01\x12", SAVED_MODEL_ADVICE}, /* schema 1; ONNX has its version there, which is 3 or more */
     {"GGUF", "this is a GGUF file" EXPORT_TO_ONNX},
     {"{\"", "this is JSON, which holds no weights; save the whole model, as Keras's model.save does"},
 };
@@ -50,7 +52,7 @@ static const struct {
 static const struct {
     const char *end, *advice;
 } foreign_names[] = {
-    {"saved_model.pb", "this is a TensorFlow SavedModel" TENSORFLOW_ADVICE},
+    {"saved_model.pb", SAVED_MODEL_ADVICE},
     {".pb", "this is a TensorFlow graph" TENSORFLOW_ADVICE},
     {".ckpt", "this is a training checkpoint" EXPORT_TO_ONNX},
     {".pt", PYTORCH_ADVICE},

@@ -79,7 +79,8 @@ def test_each_signature_matches_its_runner(tmp_path):
     }
     signatures = {key: function.get_concrete_function(spec, spec) for key, function in functions.items()}
     tf.saved_model.save(module, str(tmp_path / "saved"), signatures)
-    assert "SavedModel" in refusal("inspect", tmp_path / "saved")
+    for saved in ["saved", "saved/saved_model.pb"]:
+        assert "SavedModel" in refusal("inspect", tmp_path / saved)
     path = tmp_path / "model.tflite"
     path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "saved")).convert())
     feeds = {"x": np.float32([1, 2, 3]), "y": np.float32([5, 3, 0])}
