@@ -118,6 +118,12 @@ static tenon_status refuse_repeated_keys(const char *text, size_t *at, tenon_err
     return status;
 }
 
+tenon_status tn_refuse_repeated_keys(const char *text, tenon_error *error)
+{
+    size_t at = 0;
+    return refuse_repeated_keys(text, &at, error);
+}
+
 static tenon_status load(const tn_config_file *file, tn_buffer *contents, json_object **root, tenon_error *error)
 {
     TN_TRY(tn_read_config_text(file->path, file->limits, contents, error));
@@ -127,7 +133,7 @@ static tenon_status load(const tn_config_file *file, tn_buffer *contents, json_o
         return tn_over_limit(error, file->limits, TN_LIMIT_EXPANDED_BYTES,
                              "parsing the JSON takes " TN_EXPANDS_TOO_FAR);
     char *text = contents->data + tn_mark_bytes(contents->data);
-    size_t length = strlen(text) + 1, at = 0;
+    size_t length = strlen(text) + 1;
     tenon_status strictly = parse(text, length, JSON_TOKENER_STRICT, file->secret, root, NULL);
     if (strictly == TENON_NO_MEMORY)
         return tn_out_of_memory(error);
@@ -137,7 +143,7 @@ static tenon_status load(const tn_config_file *file, tn_buffer *contents, json_o
         tn_warn_config(file,
                        "comments, trailing commas and the like are not standard JSON; other tools may refuse them");
     }
-    return refuse_repeated_keys(text, &at, error);
+    return tn_refuse_repeated_keys(text, error);
 }
 
 tenon_status tn_load_document(const tn_config_file *file, json_object **root, tenon_error *error)

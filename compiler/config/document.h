@@ -21,6 +21,9 @@ typedef struct tn_config_file {
 tenon_status tn_load_document(const tn_config_file *file, struct json_object **root, tenon_error *error);
 void tn_free_document(const tn_config_file *file, struct json_object *root);
 
+/* For a text that json-c has accepted. */
+tenon_status tn_refuse_repeated_keys(const char *text, tenon_error *error);
+
 /* A number, which may be in quotes; NaN for any other value. */
 double tn_number_in(struct json_object *value);
 

@@ -86,6 +86,13 @@ def test_shapes_that_do_not_fit(open_model):
     assert "'x'" in refused(open_model, "--input-shape", "z=2,5,3")
 
 
+@pytest.mark.parametrize(
+    "texts", [['{"x": [2,5,3], "x": [2,6,3]}'], ["{'x': [2,5,3], \"\\u0078\": [2,6,3]}"], ["x=2,5,3", "x=2,6,3"]]
+)
+def test_an_input_takes_one_shape(open_model, texts):
+    assert "twice" in refused(open_model, *[f"--input-shape={text}" for text in texts])
+
+
 def test_shapes_add_up(tmp_path):
     model = difference(tmp_path / "m.onnx", ["n", "k"], ["n", "k"])
     found = inputs_of(model, "--input-shape", "b=1,7", "--input-shape=a=3,7")

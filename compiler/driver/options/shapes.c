@@ -1,5 +1,6 @@
 /* The spellings of --input-shape: NAME=1,3,224,224 and SageMaker Neo's DataInputConfig. */
 #include "compiler/base/limits.h"
+#include "compiler/config/document.h"
 #include "compiler/driver/options/setters.h"
 
 #include <ctype.h>
@@ -96,7 +97,9 @@ static tenon_status parse_json(tenon_options *options, const char *text, tenon_e
         return tn_out_of_memory(error);
     json_object *root = json_tokener_parse_ex(tokener, text, -1);
     bool whole = root && json_tokener_get_parse_end(tokener) >= strlen(text);
-    tenon_status status = whole ? add_json_shapes(options, root, error) : malformed(error);
+    tenon_status status = whole ? tn_refuse_repeated_keys(text, error) : malformed(error);
+    if (status == TENON_OK)
+        status = add_json_shapes(options, root, error);
     json_object_put(root);
     json_tokener_free(tokener);
     return status;
