@@ -1,6 +1,7 @@
 /* The options of tenon/compiler.h, of which only the limits and the key apply without the compiler. */
 #include "compiler/base/limits.h"
 #include "compiler/base/reserved.h"
+#include "compiler/base/staged_file.h"
 #include "compiler/data/within.h"
 
 #include <stdlib.h>
@@ -52,6 +53,7 @@ tenon_status tenon_options_set(tenon_options *options, const char *name, const c
 
 tenon_status tenon_options_reserve_output(tenon_options *options, const char *path, tenon_error *error)
 {
+    TN_TRY(tn_check_writable(path, error));
     return tn_reserve_output(&options->limits, &options->arena, path, error);
 }
 

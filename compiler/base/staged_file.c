@@ -133,3 +133,14 @@ void tn_release_staged_file(tn_staged_file *file)
     tn_buffer_free(&file->temporary);
     tn_buffer_free(&file->destination);
 }
+
+tenon_status tn_check_writable(const char *path, tenon_error *error)
+{
+    struct stat existing;
+    if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode))
+        return TENON_OK;
+    tn_staged_file file = {0};
+    tenon_status status = tn_stage_file(&file, path, error);
+    tn_release_staged_file(&file);
+    return status;
+}

@@ -22,4 +22,7 @@ tenon_status tn_finish_staged_file(tn_staged_file *file, tenon_error *error);
 tenon_status tn_commit_staged_file(tn_staged_file *file, tenon_error *error);
 void tn_release_staged_file(tn_staged_file *file);
 
+/* Fails as staging would, and leaves nothing. A pipe or a device is not tried, since its reader would see that. */
+tenon_status tn_check_writable(const char *path, tenon_error *error);
+
 #endif

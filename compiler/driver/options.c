@@ -2,6 +2,7 @@
 #include "compiler/driver/options.h"
 
 #include "compiler/base/reserved.h"
+#include "compiler/base/staged_file.h"
 
 #include <stdlib.h>
 
@@ -26,6 +27,7 @@ const tenon_options *tn_options_or_defaults(const tenon_options *options)
 
 tenon_status tenon_options_reserve_output(tenon_options *options, const char *path, tenon_error *error)
 {
+    TN_TRY(tn_check_writable(path, error));
     return tn_reserve_output(&options->limits, &options->arena, path, error);
 }
 

@@ -149,6 +149,13 @@ def test_an_input_is_never_written_over(work):
     assert {path: path.read_bytes() for path in work.glob("*.*")} == before
 
 
+def test_an_output_that_cannot_be_written_uses_up_no_samples(work):
+    samples = iter(SAMPLES)
+    with pytest.raises(tenon.FileError, match="cannot write 'missing/q.onnx'"):
+        tenon.quantize("net.onnx", samples, "missing/q.onnx", ranges_out="ranges.json")
+    assert len(list(samples)) == len(SAMPLES) and not (work / "ranges.json").exists()
+
+
 def test_an_output_may_be_named_like_a_setting(work):
     model = tenon.compile("net.onnx", output="portable", target="portable")
     assert (work / "portable").read_bytes() == bytes(model)

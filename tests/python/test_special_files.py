@@ -162,10 +162,27 @@ def test_a_file_that_is_only_looked_at_may_be_written_over(tmp_path):
 
 
 def test_neither_output_is_written_if_one_cannot_be(work):
-    done = call(
-        *["quantize", "m.onnx", "--calibration", "x.npy", "-o", "missing/q.onnx", "--ranges-out", "r.json"], cwd=work
-    )
+    done = call("quantize", "m.onnx", "--calibration", "x.npy", "-o", "/dev/full", "--ranges-out", "r.json", cwd=work)
     assert done.returncode == 1 and not (work / "r.json").exists()
+
+
+@pytest.mark.parametrize("output", ["missing/out", "x.npy/out", "."])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "compile absent.onnx -o",
+        "convert absent.onnx -o",
+        "combine absent.tenon -o",
+        "quantize absent.onnx --calibration x.npy -o",
+        "quantize absent.onnx --calibration x.npy -o q.onnx --ranges-out",
+        "simulate absent.onnx absent.onnx x.npy --report",
+    ],
+)
+def test_an_output_that_cannot_be_written_is_refused_before_anything_is_read(work, line, output):
+    before = set(work.iterdir())
+    done = call(*line.split(), output, cwd=work)
+    assert done.returncode == 1 and f"cannot write '{output}'" in done.stderr, done.stderr
+    assert set(work.iterdir()) == before
 
 
 def test_text_for_a_closed_stream_stays_out_of_the_results(work):
