@@ -19,6 +19,8 @@ target_compile_definitions(test_hdf5_spawning PRIVATE TN_HDF5_PROGRAM="../../ten
 target_link_libraries(test_hdf5_spawning PRIVATE test_support ${CMAKE_DL_LIBS})
 add_dependencies(test_hdf5_spawning read-hdf5)
 add_test(NAME test_hdf5_spawning COMMAND test_hdf5_spawning WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+# An emulated program cannot start another of its kind: the host's kernel is asked to run it.
+set_tests_properties(test_hdf5_spawning PROPERTIES DISABLED ${CMAKE_CROSSCOMPILING})
 
 # The Python tests run this.
 add_executable(locale_host programs/locale_host.c)
