@@ -120,12 +120,23 @@ static const label_row *rows_named_like(const tn_label_table *table, const char 
     return tn_map_get_bytes(&table->by_base_name, index + 1, strlen(index) - 2);
 }
 
+/* Two names that look alike on the screen may differ in their bytes. */
+static const char *advice_on_spelling(const char *name)
+{
+    for (; *name; name++)
+        if ((unsigned char)*name > 0x7F)
+            return ". Names must match byte for byte: save the table as 'CSV UTF-8', and copy them from a listing of "
+                   "the folder, since macOS may store a letter and its accent apart";
+    return "";
+}
+
 tenon_status tn_find_label(const tn_label_table *table, const char *sample, int64_t offset, int64_t classes,
                            int64_t *label, tenon_error *error)
 {
     const label_row *best = rows_named_like(table, sample), *rival = NULL;
     if (!best)
-        return tn_fail(error, TENON_BAD_DATA, "%s: no row gives a class number for '%s'", table->path, sample);
+        return tn_fail(error, TENON_BAD_DATA, "%s: no row gives a class number for '%s'%s", table->path, sample,
+                       advice_on_spelling(base_name(sample)));
     for (const label_row *row = best->namesake; row; row = row->namesake) {
         size_t shared = shared_ending(row->file, sample), most = shared_ending(best->file, sample);
         if (shared > most) {
