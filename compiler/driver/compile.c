@@ -6,10 +6,26 @@
 #include "compiler/lower/lower.h"
 #include "compiler/passes/passes.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
+
+static void trim_heap(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+/* In a host with a malloc of its own, the first trim sets glibc's heap up without a lock, so it must run alone. */
+static void return_freed_memory(void)
+{
+    static pthread_once_t first = PTHREAD_ONCE_INIT;
+    pthread_once(&first, trim_heap);
+    trim_heap();
+}
 
 static tenon_status lower_graph(tn_graph *graph, tn_goal goal, tn_program *program, tenon_error *error)
 {
@@ -17,9 +33,7 @@ static tenon_status lower_graph(tn_graph *graph, tn_goal goal, tn_program *progr
     if (status == TENON_OK)
         status = tn_lower(graph, goal, program, error);
     tn_graph_free(graph);
-#ifdef __GLIBC__
-    malloc_trim(0); /* or the graph's weights would stay resident beside the program's and the bundle's */
-#endif
+    return_freed_memory(); /* or the graph's weights would stay resident beside the program's and the bundle's */
     return status;
 }
 
