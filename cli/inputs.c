@@ -9,6 +9,8 @@ static tenon_status open_sources(session *s, const char **paths, const tenon_lim
     s->sample_count = 1;
     for (size_t i = 0; i < s->info->input_count; i++) {
         TN_TRY(tenon_samples_open_within(paths[i], tenon_model_input(s->model, i), limits, &s->sources[i], error));
+        if (tenon_samples_note(s->sources[i]))
+            print_message("note", tenon_samples_note(s->sources[i]));
         if (!tenon_samples_are_many(s->sources[i]))
             continue;
         size_t count = tenon_samples_count(s->sources[i]);

@@ -1,12 +1,28 @@
 #include "compiler/data/folder.h"
 
+#include "compiler/base/map.h"
 #include "compiler/base/path.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+
+typedef struct place {
+    const char *path, *real; /* as the user would spell it, and without links */
+} place;
+
+typedef TN_LIST(place) place_list;
+
+typedef struct search {
+    tn_arena *arena;
+    place_list folders, links; /* to read; the first folder is the top */
+    tn_map visited;            /* by real path */
+    tn_sample_folder *found;
+} search;
 
 /* Images that cannot be decoded count too, so that they are refused rather than left out unnoticed. */
 static const char *const extensions[] = {".npy",  ".jpg", ".jpeg", ".jpe", ".jfif", ".png",  ".bmp",  ".gif",
@@ -20,28 +36,111 @@ static bool is_sample_name(const char *name)
     return false;
 }
 
+/* What `tenon run` writes, to a folder that may lie among its samples. */
+static bool is_result_name(const char *name)
+{
+    return fnmatch("output_[0-9]*.npy", name, 0) == 0 || fnmatch("counts_[0-9]*.npy", name, 0) == 0;
+}
+
+/* These hold thumbnails, deleted files and metadata, under the names of real images. */
+static bool is_system_folder(const char *name)
+{
+    static const char *const names[] = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found"};
+    for (size_t i = 0; i < TN_COUNT(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return name[0] == '.';
+}
+
 static tenon_status unreadable(const char *folder, tenon_error *error)
 {
     return tn_system_failure(error, errno, "cannot read the folder '%s'", folder);
 }
 
-static tenon_status collect(DIR *listing, const char *folder, tn_arena *arena, tn_paths *paths, tenon_error *error)
+static bool lies_within(const char *path, const char *folder)
 {
-    const char *separator = folder[strlen(folder) - 1] == '/' ? "" : "/";
-    for (;;) {
-        errno = 0;
-        const struct dirent *entry = readdir(listing);
-        if (!entry)
-            return errno ? unreadable(folder, error) : TENON_OK;
-        if (!is_sample_name(entry->d_name))
-            continue;
-        const char *path = tn_arena_format(arena, "%s%s%s", folder, separator, entry->d_name);
-        struct stat about;
-        if (path && stat(path, &about) == 0 && !S_ISREG(about.st_mode)) /* a broken link stays, and fails when read */
-            continue;
-        if (!path || !TN_PUSH(arena, paths, path))
-            return tn_out_of_memory(error);
+    size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && (path[length] == '/' || folder[length - 1] == '/');
+}
+
+static tenon_status find_real_path(search *s, const char *folder, const char **result, tenon_error *error)
+{
+    char real[PATH_MAX];
+    if (!realpath(folder, real))
+        return unreadable(folder, error);
+    *result = tn_arena_string(s->arena, real);
+    return *result ? TENON_OK : tn_out_of_memory(error);
+}
+
+static tenon_status add_folder(search *s, const place *parent, const char *path, tenon_error *error)
+{
+    place folder = {path, NULL};
+    TN_TRY(find_real_path(s, path, &folder.real, error));
+    if (lies_within(parent->real, folder.real) || lies_within(s->folders.items[0].real, folder.real))
+        return TENON_OK; /* a link that leads back up would bring in the set's neighbours */
+    struct stat about;
+    place_list *queue = lstat(path, &about) == 0 && S_ISLNK(about.st_mode) ? &s->links : &s->folders;
+    return TN_PUSH(s->arena, queue, folder) ? TENON_OK : tn_out_of_memory(error);
+}
+
+static tenon_status add_entry(search *s, const place *folder, const char *name, tenon_error *error)
+{
+    const char *separator = folder->path[strlen(folder->path) - 1] == '/' ? "" : "/";
+    const char *path = tn_arena_format(s->arena, "%s%s%s", folder->path, separator, name);
+    if (!path)
+        return tn_out_of_memory(error);
+    struct stat about;
+    bool exists = stat(path, &about) == 0;
+    if (!exists && errno != ENOENT && errno != ELOOP && errno != ENOTDIR && name[0] != '.')
+        return tn_system_failure(error, errno, "cannot read '%s'", path);
+    if (exists && S_ISDIR(about.st_mode))
+        return is_system_folder(name) ? TENON_OK : add_folder(s, folder, path, error);
+    bool is_file = !exists || S_ISREG(about.st_mode); /* a broken link stays, and fails when read */
+    bool is_old_result = folder->path != s->folders.items[0].path && is_result_name(name);
+    if (is_file && is_sample_name(name) && !is_old_result)
+        return TN_PUSH(s->arena, &s->found->files, path) ? TENON_OK : tn_out_of_memory(error);
+    if (!s->found->skipped++)
+        s->found->first_skipped = path;
+    return TENON_OK;
+}
+
+static int compare_entries(const struct dirent **left, const struct dirent **right)
+{
+    return strcmp((*left)->d_name, (*right)->d_name);
+}
+
+static tenon_status read_folder(search *s, place folder, tenon_error *error)
+{
+    if (tn_map_get(&s->visited, folder.real))
+        return TENON_OK;
+    if (!tn_map_put(&s->visited, s->arena, folder.real, s))
+        return tn_out_of_memory(error);
+    struct dirent **entries;
+    int count = scandir(folder.path, &entries, NULL, compare_entries);
+    if (count < 0)
+        return unreadable(folder.path, error);
+    size_t earlier = s->found->files.count;
+    tenon_status status = TENON_OK;
+    for (int i = 0; i < count; i++) {
+        if (status == TENON_OK)
+            status = add_entry(s, &folder, entries[i]->d_name, error);
+        free(entries[i]);
     }
+    free(entries);
+    s->found->sub_folders += s->visited.count > 1 && s->found->files.count > earlier;
+    return status;
+}
+
+/* Links come last, so that a folder with two names is read under its own. */
+static tenon_status read_folders(search *s, const char *top, tenon_error *error)
+{
+    place first = {top, NULL};
+    TN_TRY(find_real_path(s, top, &first.real, error));
+    if (!TN_PUSH(s->arena, &s->folders, first))
+        return tn_out_of_memory(error);
+    for (size_t folder = 0, link = 0; folder < s->folders.count || link < s->links.count;)
+        TN_TRY(read_folder(s, folder < s->folders.count ? s->folders.items[folder++] : s->links.items[link++], error));
+    return TENON_OK;
 }
 
 static int compare_paths(const void *left, const void *right)
@@ -49,22 +148,27 @@ static int compare_paths(const void *left, const void *right)
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-tenon_status tn_list_samples(const char *folder, tn_arena *arena, tn_paths *paths, tenon_error *error)
+tenon_status tn_find_samples(const char *folder, tn_arena *arena, tn_sample_folder *found, tenon_error *error)
 {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return unreadable(folder, error);
-    tenon_status status = collect(listing, folder, arena, paths, error);
-    closedir(listing);
-    TN_TRY(status);
+    search s = {.arena = arena, .found = found};
+    TN_TRY(read_folders(&s, folder, error));
+    const tn_paths *paths = &found->files;
     if (!paths->count)
-        return tn_fail(error, TENON_BAD_DATA,
-                       "the folder '%s' has no .jpg, .png, .bmp or .npy files; sub-folders are not searched", folder);
+        return tn_fail(error, TENON_BAD_DATA, "the folder '%s' has no .jpg, .png, .bmp or .npy files, at any depth",
+                       folder);
     qsort(paths->items, paths->count, sizeof *paths->items, compare_paths);
     for (size_t i = 1; i < paths->count; i++)
         if (tn_has_suffix(paths->items[i], ".npy") != tn_has_suffix(paths->items[0], ".npy"))
             return tn_fail(error, TENON_BAD_DATA,
                            "the folder '%s' mixes images and .npy files, such as '%s' and '%s'; keep one kind in it",
                            folder, paths->items[0], paths->items[i]);
+    return TENON_OK;
+}
+
+tenon_status tn_list_samples(const char *folder, tn_arena *arena, tn_paths *paths, tenon_error *error)
+{
+    tn_sample_folder found = {0};
+    TN_TRY(tn_find_samples(folder, arena, &found, error));
+    *paths = found.files;
     return TENON_OK;
 }

@@ -20,7 +20,8 @@ struct tenon_samples {
     tn_arena arena;
     const char *path;
     size_t count;
-    tn_paths files;    /* of a folder */
+    tn_sample_folder folder;
+    const char *note;
     tn_file_view file; /* anything else, which stays open */
     tn_npy stack;      /* its header, if `slice_name` is set */
     char *slice_name;
@@ -133,17 +134,34 @@ static tenon_status open_file(tenon_samples *samples, tenon_error *error)
     return samples->slice_name ? TENON_OK : tn_out_of_memory(error);
 }
 
+static tenon_status open_folder(tenon_samples *samples, tenon_error *error)
+{
+    const tn_sample_folder *found = &samples->folder;
+    TN_TRY(tn_find_samples(samples->path, &samples->arena, &samples->folder, error));
+    samples->count = found->files.count;
+    if (!found->sub_folders && !found->skipped)
+        return TENON_OK;
+    tn_buffer note = {0};
+    tn_buffer_format(&note, "%s: %zu file%s used", samples->path, samples->count, samples->count == 1 ? "" : "s");
+    if (found->sub_folders)
+        tn_buffer_format(&note, ", with those in %zu sub-folder%s", found->sub_folders,
+                         found->sub_folders == 1 ? "" : "s");
+    tn_buffer_format(&note, "; %zu skipped", found->skipped);
+    if (found->skipped)
+        tn_buffer_format(&note, "%s '%s'", found->skipped == 1 ? ":" : ", such as", found->first_skipped);
+    samples->note = note.failed ? NULL : tn_arena_string(&samples->arena, note.data);
+    tn_buffer_free(&note);
+    return samples->note ? TENON_OK : tn_out_of_memory(error);
+}
+
 static tenon_status open_path(tenon_samples *samples, const char *path, tenon_error *error)
 {
     samples->path = tn_arena_string(&samples->arena, path);
     if (!samples->path)
         return tn_out_of_memory(error);
     struct stat about;
-    if (stat(path, &about) == 0 && S_ISDIR(about.st_mode)) {
-        TN_TRY(tn_list_samples(path, &samples->arena, &samples->files, error));
-        samples->count = samples->files.count;
-        return TENON_OK;
-    }
+    if (stat(path, &about) == 0 && S_ISDIR(about.st_mode))
+        return open_folder(samples, error);
     TN_TRY(tn_open_view(&samples->file, path, &samples->limits, error));
     return tn_blame_file(open_file(samples, error), path, error);
 }
@@ -196,9 +214,19 @@ size_t tenon_samples_count(const tenon_samples *samples)
     return samples->count;
 }
 
+size_t tn_samples_skipped(const tenon_samples *samples)
+{
+    return samples->folder.skipped;
+}
+
+const char *tenon_samples_note(const tenon_samples *samples)
+{
+    return samples->note;
+}
+
 int tenon_samples_are_many(const tenon_samples *samples)
 {
-    return samples->files.count || samples->slice_name;
+    return samples->folder.files.count || samples->slice_name;
 }
 
 const char *tenon_samples_name(tenon_samples *samples, size_t index)
@@ -206,7 +234,7 @@ const char *tenon_samples_name(tenon_samples *samples, size_t index)
     if (index >= samples->count)
         return NULL;
     if (!samples->slice_name)
-        return samples->files.count ? samples->files.items[index] : samples->path;
+        return samples->folder.files.count ? samples->folder.files.items[index] : samples->path;
     (void)snprintf(samples->slice_name, strlen(samples->path) + INDEX_SUFFIX_BYTES, "%s[%zu]", samples->path, index);
     return samples->slice_name;
 }
@@ -223,10 +251,10 @@ tenon_status tenon_samples_read(tenon_samples *samples, size_t index, void *inpu
             tn_trim_view(&samples->file);
         return TENON_OK;
     }
-    if (!samples->files.count)
+    if (!samples->folder.files.count)
         return tn_blame_file(read_whole_file(samples, &samples->file, input, error), samples->path, error);
 
-    const char *path = samples->files.items[index];
+    const char *path = samples->folder.files.items[index];
     tn_file_view file = {0};
     tenon_status status = tn_open_view(&file, path, &samples->limits, error);
     if (status == TENON_OK)

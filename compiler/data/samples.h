@@ -7,4 +7,7 @@
 tenon_status tn_open_data_set(const char *path, const tenon_port *port, const tenon_limits *limits,
                               tenon_samples **samples, tenon_error *error);
 
+/* How many files under a folder are not among its samples; 0 for anything but a folder. */
+size_t tn_samples_skipped(const tenon_samples *samples);
+
 #endif

@@ -76,7 +76,7 @@ TENON_API tenon_status tenon_match_inputs(const tenon_model *model, const char *
 typedef struct tenon_samples tenon_samples;
 
 /* `path` is an image, a .npy of the port's type and shape, a .npy with one extra leading axis, or a folder of images
- * or of .npy files. There is at least one sample. The port must outlive the result. */
+ * or of .npy files, at any depth. There is at least one sample. The port must outlive the result. */
 TENON_API tenon_status tenon_samples_open(const char *path, const tenon_port *port, tenon_samples **samples,
                                           tenon_error *error);
 TENON_API tenon_status tenon_samples_open_within(const char *path, const tenon_port *port, const tenon_limits *limits,
@@ -84,6 +84,9 @@ TENON_API tenon_status tenon_samples_open_within(const char *path, const tenon_p
 TENON_API void tenon_samples_close(tenon_samples *samples);
 
 TENON_API size_t tenon_samples_count(const tenon_samples *samples);
+
+/* For a person: how many of a folder's files are used and skipped. NULL unless some are skipped or in sub-folders. */
+TENON_API const char *tenon_samples_note(const tenon_samples *samples);
 
 /* 1 for a folder or a .npy with an extra axis, even if it holds a single sample; otherwise 0. */
 TENON_API int tenon_samples_are_many(const tenon_samples *samples);

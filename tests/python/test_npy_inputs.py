@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from command import TENON, refusal, run
+from command import TENON, call, refusal, run
 from identity import PLAIN_PIXELS, identity
 from PIL import Image
 
@@ -129,10 +129,52 @@ def test_a_folder_is_sorted_by_bytes_and_skips_the_rest(tmp_path, folder):
     for name in ["._10.png", "Thumbs.db", "labels.txt", "png"]:
         (folder / name).write_text("no image")
     (folder / "more.png").mkdir()
-    Image.new("L", (3, 3)).save(folder / "more.png" / "0.png")
+    Image.new("L", (3, 3), 9).save(folder / "more.png" / "0.png")
     (got,) = run(identity(tmp_path, (1, 2, 2, 1)), [folder], tmp_path, *PLAIN_PIXELS)
-    assert got.shape == (5, 1, 2, 2, 1)
-    assert got[:, 0, 0, 0, 0].tolist() == [0, 1, 2, 3, 4]
+    assert got.shape == (6, 1, 2, 2, 1)
+    assert got[:, 0, 0, 0, 0].tolist() == [0, 1, 2, 3, 9, 4]
+
+
+def put_images(folder, names):
+    """Each has its place in the list for a grey level."""
+    for level, name in enumerate(names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (3, 3), level).save(folder / name)
+
+
+def levels_and_note(work, folder, results):
+    done = call("run", identity(work, (1, 2, 2, 1)), folder, *PLAIN_PIXELS, "--output-dir", results)
+    assert done.returncode == 0, done.stderr
+    return np.load(results / "output_0.npy")[:, 0, 0, 0, 0].tolist(), done.stderr
+
+
+def test_sub_folders_are_read_at_any_depth_and_counted(tmp_path, folder):
+    used = ["cat/1.png", "cat/2.png", "dog/1.png", "dog/small/young/1.png", "loose.png"]
+    put_images(folder, [*used, ".ipynb_checkpoints/1.png", "__MACOSX/cat/1.png", "cat/@eaDir/1.png/small.png"])
+    for name in ["cat/notes.txt", "dog/._1.png"]:
+        (folder / name).write_text("no image")
+    levels, note = levels_and_note(tmp_path, folder, tmp_path / "out")
+    assert levels == [0, 1, 2, 3, 4]
+    assert f"5 files used, with those in 3 sub-folders; 2 skipped, such as '{folder}/cat/notes.txt'" in note
+
+
+def test_a_plain_folder_needs_no_note(tmp_path, folder):
+    put_images(folder, ["a.png", "b.png"])
+    assert levels_and_note(tmp_path, folder, tmp_path / "out") == ([0, 1], "")
+
+
+def test_linked_folders_are_read_once_and_never_upwards(tmp_path, folder):
+    put_images(tmp_path, ["store/birds/1.png", "set/cat/1.png", "store/other/1.png"])
+    links = {"birds": "../store/birds", "alias": "cat", "cat/top": "..", "cat/here": ".", "up": "..", "knot": "knot"}
+    for name, target in (links | {"birds/up": ".."}).items():
+        (folder / name).symlink_to(target)
+    assert levels_and_note(tmp_path, folder, tmp_path / "out")[0] == [0, 1]
+
+
+def test_results_kept_among_the_samples_are_not_samples(tmp_path, folder):
+    put_images(folder, ["a.png", "b.png"])
+    for _ in range(2):
+        assert levels_and_note(tmp_path, folder, folder / "out")[0] == [0, 1]
 
 
 @pytest.mark.parametrize("count", [1, 3])
