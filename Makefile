@@ -39,7 +39,7 @@ DEB_PACKAGES := dpkg-dev file
 INSTALL_TEST_PACKAGES := $(DEB_PACKAGES) g++ man-db zsh fish
 LINT_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
 
-ARM_TESTS := test_instruction_sets test_stored_bundles test_threads
+ARM_TESTS := test_instruction_sets test_no_data test_stored_bundles test_threads
 EXAMPLE := examples/fashion
 FIRMWARE := bench/cortex_m.c $(wildcard examples/cortex-m/*.c)
 X86_SOURCES := $(wildcard runtime/kernels/x86/*.c)

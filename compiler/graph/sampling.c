@@ -94,9 +94,10 @@ static double filter_scale(const axis_resize *r)
     return r->attrs->antialias && r->size > 0 ? fmin(r->scale, 1) : 1;
 }
 
+/* At a whole x one tap has no weight, yet passes on a NaN. The frameworks have it after x. */
 static void fill_filter_taps(const axis_resize *r, double x, int64_t count, int32_t *positions, double *weights)
 {
-    double first = ceil(x) - (double)count / 2, total = 0;
+    double first = floor(x) + 1 - (double)count / 2, total = 0;
     for (int64_t t = 0; t < count; t++) {
         double position = first + (double)t, inside = clamp(position, 0, r->input_size - 1);
         bool excluded = r->attrs->exclude_outside && inside != position;

@@ -103,10 +103,29 @@ typedef struct tn_square_output {
     const struct tn_requantization *integer;
 } tn_square_output;
 
+/* The float inputs under one square that lie inside the image. */
+typedef struct tn_square_survey {
+    const float *x;
+    ptrdiff_t row_stride, pixel_stride;
+    size_t rows, columns, channels;
+    const float *witnesses[4]; /* pixels, of which each output's window holds one or more */
+    const float *gains;        /* roughly the size of each channel's weights, to the end of a panel */
+} tn_square_survey;
+
+/* A square's float inputs as they are, row by row and padded, and the transformed weights for its first output. */
+typedef struct tn_square_cells {
+    const float *cells, *weights;
+    size_t channels, cell_stride, point_stride;
+} tn_square_cells;
+
 typedef struct tn_winograd_kernels {
     void (*to_points)(const tn_square_input *square);
     void (*from_points)(const tn_square_output *square);
     const tn_tile_set *tiles;
+    /* For floats. The transforms spread the rounding of a square's largest input over all its outputs, so a square
+     * whose inputs are not of even size is summed window by window, from its cells. */
+    bool (*is_even)(const tn_square_survey *square);
+    void (*from_cells)(const tn_square_cells *cells, const tn_square_output *square);
 } tn_winograd_kernels;
 
 /* Rows of adjacent elements. An input that `repeats` has one element per row. */

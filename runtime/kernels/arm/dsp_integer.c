@@ -10,7 +10,7 @@
 const tn_integer_kernels tn_dsp_integer_kernels = {
     .tiles = {&dsp_tiles, &dsp_tiles},
     .depthwise = {dsp_depthwise_row, dsp_depthwise_row},
-    .winograd = {bytes_to_points, bytes_from_points, &short_tiles},
+    .winograd = {bytes_to_points, bytes_from_points, .tiles = &short_tiles},
     .max_pool = byte_max_pool_row,
     .average_pool = byte_average_pool_row,
     .sum_rows = sum_byte_rows,
