@@ -1,5 +1,7 @@
 #include "cli/summary.h"
 
+#include "compiler/base/element.h"
+
 #include <math.h>
 
 enum {
@@ -7,46 +9,9 @@ enum {
     MAX_LISTED_VALUES = 8
 };
 
-static double half_to_double(uint16_t bits)
-{
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double magnitude = exponent ? ldexp(fraction + 1024, exponent - 25) : ldexp(fraction, -24);
-    if (exponent == 31)
-        magnitude = fraction ? NAN : INFINITY;
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
-static double stored_value(tenon_dtype dtype, const void *data, size_t index)
-{
-    switch (dtype) {
-    case TENON_FLOAT16:
-        return half_to_double(((const uint16_t *)data)[index]);
-    case TENON_FLOAT32:
-        return ((const float *)data)[index];
-    case TENON_FLOAT64:
-        return ((const double *)data)[index];
-    case TENON_INT8:
-        return ((const int8_t *)data)[index];
-    case TENON_INT16:
-        return ((const int16_t *)data)[index];
-    case TENON_INT32:
-        return ((const int32_t *)data)[index];
-    case TENON_INT64:
-        return (double)((const int64_t *)data)[index];
-    case TENON_UINT16:
-        return ((const uint16_t *)data)[index];
-    case TENON_UINT32:
-        return ((const uint32_t *)data)[index];
-    case TENON_UINT64:
-        return (double)((const uint64_t *)data)[index];
-    default:
-        return ((const uint8_t *)data)[index];
-    }
-}
-
 static double value_at(const tenon_port *port, const void *data, size_t index)
 {
-    double stored = stored_value(port->dtype, data, index);
+    double stored = tn_element_value(port->dtype, data, index);
     return port->scale != 0 ? (stored - port->zero_point) * port->scale : stored;
 }
 

@@ -72,6 +72,9 @@ TENON_API tenon_status tenon_match_inputs(const tenon_model *model, const char *
 
 /* ---- Samples ---- */
 
+/* Fails if the port has preprocessing, and `input`, an array for it, is plainly scaled in some other way. */
+TENON_API tenon_status tenon_check_scaling(const tenon_port *port, const void *input, tenon_error *error);
+
 /* The values for one input, read one at a time. */
 typedef struct tenon_samples tenon_samples;
 
@@ -94,7 +97,7 @@ TENON_API int tenon_samples_are_many(const tenon_samples *samples);
 /* A file's path, or "PATH[3]" within a stack. Valid until the next call; NULL past the end. */
 TENON_API const char *tenon_samples_name(tenon_samples *samples, size_t index);
 
-/* Writes port->bytes bytes to `input`, which is aligned for the port's type. */
+/* Writes port->bytes bytes to `input`, which is aligned for the port's type. Arrays must pass tenon_check_scaling. */
 TENON_API tenon_status tenon_samples_read(tenon_samples *samples, size_t index, void *input, tenon_error *error);
 
 /* The EXIF orientation that the last read applied, 1 to 8; 1 means that nothing was turned. */

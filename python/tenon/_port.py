@@ -87,7 +87,10 @@ def input_array(value: object, port: Port, info: PortInfo, limits: int) -> NDArr
         array = _from_python_numbers(value, port)
     elif array.dtype.kind == "b":
         array = array.view(np.uint8) != 0  # Pillow's are 0 or 255
-    return np.asarray(array, port.dtype, order="C")
+    array = np.asarray(array, port.dtype, order="C")
+    if port.accepts_images:
+        call(lib.tenon_check_scaling, ctypes.byref(info), ctypes.c_void_p(array.ctypes.data))
+    return array
 
 
 def _is_untyped(value: object) -> bool:
@@ -117,8 +120,9 @@ def _shape_advice(array: NDArray[Any], port: Port) -> str:
 
 
 def _type_advice(array: NDArray[Any], port: Port) -> str:
-    if port.accepts_images and array.dtype == np.uint8:
-        return f"{port.dtype} values that are scaled already; to have pixels preprocessed, give them as HxW or HxWxC"
+    if port.accepts_images and (array.dtype == np.uint8 or (array.dtype.kind in "iu" and port.dtype.kind == "f")):
+        advice = "to have pixels preprocessed, give them as HxW or HxWxC uint8"
+        return f"{port.dtype} values that are scaled already; {advice}"
     if port.scale:
         formula = f"round(array / {port.scale:.9g}) + {port.zero_point}"
         return f"quantised {port.dtype}; give {formula}, clipped, as that type"

@@ -190,7 +190,7 @@ def test_a_folder_of_arrays_is_stacked(tmp_path, folder, count):
     [
         ({"notes.txt": b""}, "set' has no .jpg"),
         ({"a.npy": GOOD, "b.png": b""}, "mixes images and .npy files"),
-        ({"a.npy": GOOD, "b.npy": GOOD[:-1]}, "b.npy': the file is truncated"),
+        ({"a.npy": saved(numbers((1, 3, 4, 5)) % 256), "b.npy": GOOD[:-1]}, "b.npy': the file is truncated"),
         ({"a.npy": saved(numbers((2, 1, 3, 4, 5)))}, "holds one sample"),
         ({"a.npy": saved(numbers((2, 3, 4, 5)))}, "holds one sample"),
         ({"a.npy": saved(numbers((1, 3, 4, 5), "uint8"))}, "preprocessing applies only to images"),
