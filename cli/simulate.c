@@ -91,8 +91,10 @@ static void print_verdict(const json_object *root)
         printf("NO, which is a fault in Tenon: ");
         print_text(stdout, text_field(root, "difference"), 0);
         putchar('\n');
-    } else if (json_object_get_boolean(field(root, "unquantized"))) {
-        printf("does not apply to a float model\n");
+    } else if (!field(root, "bit_exact")) {
+        printf("not checked; %s\n", json_object_get_boolean(field(root, "unquantized"))
+                                        ? "the second model is a float one"
+                                        : "there are no 8-bit kernels to compare");
     } else if (count_field(root, "checked_operators")) {
         printf("yes; %s integer operators on the %s kernels equal the reference\n",
                text_field(root, "checked_operators"), text_field(root, "isa"));
@@ -113,6 +115,22 @@ static void print_findings(const arguments *args, const json_object *root)
     print_verdict(root);
 }
 
+/* The findings are delivered even if they show a fault. */
+static tenon_status deliver(const arguments *args, const tenon_bytes *json, tenon_error *error)
+{
+    json_object *root = json_tokener_parse(tenon_bytes_data(json));
+    if (!root)
+        return tn_out_of_memory(error);
+    const json_object *notes = field(root, "notes");
+    for (size_t i = 0; i < length(notes); i++)
+        print_message("note", json_object_get_string(json_object_array_get_idx(notes, i)));
+    tenon_status status = print_result(args, json, print_findings, error);
+    if (status == TENON_OK && field(root, "difference"))
+        status = tn_fail(error, TENON_INTERNAL_ERROR, "%s", text_field(root, "difference"));
+    json_object_put(root);
+    return status;
+}
+
 tenon_status simulate_command(const arguments *args, tenon_error *error)
 {
     const char *report = args->text[OPTION_REPORT];
@@ -124,7 +142,7 @@ tenon_status simulate_command(const arguments *args, tenon_error *error)
                           args->input_count - models, args->library_options, &json, report ? &html : NULL, error));
     tenon_status status = report ? tenon_bytes_save(html, report, error) : TENON_OK;
     if (status == TENON_OK)
-        status = print_result(args, json, print_findings, error);
+        status = deliver(args, json, error);
     tenon_bytes_free(json);
     tenon_bytes_free(html);
     return status;

@@ -9,6 +9,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/simulate/exact.h"
 #include "compiler/simulate/labels.h"
+#include "runtime/loader/loader.h"
 
 enum {
     LEAST_TIMED_RUNS = 5,
@@ -33,9 +34,12 @@ typedef struct simulation {
     tn_label_table labels;
 
     tn_layer_study study;
-    tn_graph fused;               /* its outputs are the model's, and then the study's values */
-    tn_watch_list integer_values; /* the same, and then what the check of the kernels needs */
     exposed float_layers, quantized_layers;
+
+    tn_graph fused;               /* the quantised model, with the operators that its ordinary build has */
+    tn_watch_list integer_values; /* its outputs, and then what the check of the kernels needs */
+    exposed operators;            /* open while there is something to check */
+    bool has_float_layers;
 } simulation;
 
 static tenon_status expose(const tn_graph *graph, const tn_watch_list *values, tn_arena *arena, exposed *build,
@@ -121,14 +125,24 @@ static int64_t top_class(const float *scores, int64_t count)
     return top;
 }
 
+/* An output whose size the run decides is filled up with zeros. */
+static void read_output(const tn_simulated_model *m, size_t index, const tn_type *type, float *real)
+{
+    int64_t dims[TENON_MAX_RANK];
+    size_t count = tenon_output_shape(m->instance, m->model, index, dims) / tenon_dtype_size(type->dtype);
+    tn_type written = {type->dtype, TN_SHAPE((int64_t)count), type->quant};
+    tn_real_values(&written, tenon_output_data(m->instance, m->model, index), real);
+    for (int64_t i = (int64_t)count; i < tn_element_count(type); i++)
+        real[i] = 0;
+}
+
 static tenon_status compare_outputs(simulation *s, size_t sample, tenon_error *error)
 {
     const tn_simulated_model *original = &s->pair.original, *quantized = &s->pair.quantized;
     for (size_t i = 0; i < original->info->output_count; i++) {
         const tn_port_pair *output = &s->pair.outputs[i];
-        tn_real_values(&output->float_type, tenon_output_data(original->instance, original->model, i), s->real[0]);
-        tn_real_values(&output->quantized_type,
-                       tenon_output_data(quantized->instance, quantized->model, output->quantized_index), s->real[1]);
+        read_output(original, i, &output->float_type, s->real[0]);
+        read_output(quantized, output->quantized_index, &output->quantized_type, s->real[1]);
         tn_compare(&s->outputs[i], s->real[0], s->real[1]);
         if (i != s->scores)
             continue;
@@ -145,53 +159,84 @@ static tenon_status compare_outputs(simulation *s, size_t sample, tenon_error *e
 
 /* ---- Layers ---- */
 
-static bool append_outputs(const tn_graph *graph, tn_watch_list *values, tn_arena *arena)
-{
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        if (!TN_PUSH(arena, values, graph->outputs.items[i].value))
-            return false;
-    return true;
-}
-
+/* Showing a layer's result can change how it is fused and rounded, so these builds serve only for statistics. */
 static tenon_status plan_layers(simulation *s, tenon_error *error)
 {
     const tn_graph *original = s->pair.original.graph, *quantized = s->pair.quantized.graph;
     tn_layer_study *study = &s->study;
-    tn_watch_list shown = {0};
-    if (!tn_mark_weights(&s->pair.optimized, &study->weights, &study->arena) ||
-        !append_outputs(quantized, &shown, &study->arena))
+    if (!tn_mark_weights(&s->pair.optimized, &study->weights, &study->arena))
         return tn_out_of_memory(error);
     TN_TRY(tn_plan_layer_study(study, original, quantized, error));
-    for (size_t i = 0; i < study->quantized_values.count; i++)
-        if (!TN_PUSH(&study->arena, &shown, study->quantized_values.items[i]))
-            return tn_out_of_memory(error);
-    TN_TRY(tn_graph_copy(quantized, (const tn_value *const *)shown.items, shown.count, &s->fused, error));
+    TN_TRY(tn_graph_copy(quantized, NULL, 0, &s->fused, error));
     TN_TRY(tn_fuse_integers(&s->fused, error));
-    for (size_t i = 0; i < s->fused.nodes.count; i++)
-        if (tn_runs_in_float(s->fused.nodes.items[i]))
+    for (size_t i = 0; i < s->fused.nodes.count; i++) {
+        if (tn_runs_in_float(s->fused.nodes.items[i])) {
             tn_note_float_node(study, s->fused.nodes.items[i]);
-    if (!append_outputs(&s->fused, &s->integer_values, &study->arena))
-        return tn_out_of_memory(error);
-    TN_TRY(tn_list_integer_values(&s->fused, &s->integer_values, &study->arena, error));
-    TN_TRY(expose(&s->fused, &s->integer_values, &study->arena, &s->quantized_layers, error));
+            s->has_float_layers = true;
+        }
+    }
+    TN_TRY(expose(quantized, &study->quantized_values, &study->arena, &s->quantized_layers, error));
     return expose(original, &study->float_values, &study->arena, &s->float_layers, error);
+}
+
+static tenon_status compare_layers(simulation *s, tenon_error *error)
+{
+    TN_TRY(run_exposed(&s->float_layers, &s->pair.original, error));
+    TN_TRY(run_exposed(&s->quantized_layers, &s->pair.quantized, error));
+    tn_study_sample(&s->study, s->float_layers.data, s->quantized_layers.data);
+    return TENON_OK;
 }
 
 /* ---- Exactness ---- */
 
-/* Float models round differently from one instruction set to another, and are allowed to. */
+/* A model without 8-bit activations rounds differently from one instruction set to another, and is allowed to. */
+static bool must_be_exact(const simulation *s)
+{
+    return s->pair.quantized.model->quantized;
+}
+
+static tenon_status plan_operator_check(simulation *s, tenon_error *error)
+{
+    tn_arena *arena = &s->study.arena;
+    for (size_t i = 0; i < s->fused.outputs.count; i++)
+        if (!TN_PUSH(arena, &s->integer_values, s->fused.outputs.items[i].value))
+            return tn_out_of_memory(error);
+    TN_TRY(tn_list_integer_values(&s->fused, &s->integer_values, arena, error));
+    return expose(&s->fused, &s->integer_values, arena, &s->operators, error);
+}
+
 static void expect_same_output(simulation *s, size_t index, const void *data, const char *problem)
 {
     const tn_simulated_model *m = &s->pair.quantized;
-    if (!s->findings.inexact && !s->pair.unquantized &&
-        memcmp(tenon_output_data(m->instance, m->model, index), data, tenon_model_output(m->model, index)->bytes) != 0)
+    int64_t dims[TENON_MAX_RANK];
+    if (!s->findings.inexact &&
+        !tn_same_bits(tenon_model_output(m->model, index)->dtype, tenon_output_data(m->instance, m->model, index), data,
+                      tenon_output_shape(m->instance, m->model, index, dims)))
         s->findings.inexact = problem;
+}
+
+static tenon_status check_operators(simulation *s, size_t sample, tenon_error *error)
+{
+    TN_TRY(run_exposed(&s->operators, &s->pair.quantized, error));
+    if (sample == 0)
+        TN_TRY(tn_check_integer_nodes(&s->fused, &s->integer_values, s->operators.data, &s->findings, error));
+    if (s->has_float_layers) { /* which another build may join or lay out in another way, and so round otherwise */
+        tn_probe_close(s->operators.probe);
+        s->operators.probe = NULL;
+        return TENON_OK;
+    }
+    for (size_t i = 0; i < s->fused.outputs.count; i++)
+        expect_same_output(s, i, s->operators.data[i],
+                           "the model gives other outputs when it is built to show its operators");
+    return TENON_OK;
 }
 
 static tenon_status check_portable_kernels(simulation *s, tenon_error *error)
 {
     const tn_simulated_model *m = &s->pair.quantized;
     tenon_instance_options options = {.struct_size = sizeof options, .isa = "portable"};
+    if (strcmp(tenon_instance_isa(m->instance), options.isa) == 0)
+        return TENON_OK;
     tenon_instance *portable;
     TN_TRY(tenon_instance_create_within(m->bundle, &options, m->limits, &portable, error));
     tenon_status status = run_on(portable, m, error);
@@ -199,21 +244,8 @@ static tenon_status check_portable_kernels(simulation *s, tenon_error *error)
         expect_same_output(s, i, tenon_output_data(portable, m->model, i),
                            "the portable and the tuned kernels give different outputs");
     tenon_instance_destroy(portable);
+    s->findings.checked_portable = true;
     return status;
-}
-
-static tenon_status compare_layers(simulation *s, size_t sample, tenon_error *error)
-{
-    size_t output_count = s->pair.quantized.info->output_count;
-    TN_TRY(run_exposed(&s->float_layers, &s->pair.original, error));
-    TN_TRY(run_exposed(&s->quantized_layers, &s->pair.quantized, error));
-    const void **data = s->quantized_layers.data;
-    tn_study_sample(&s->study, s->float_layers.data, data + output_count);
-    if (sample == 0)
-        TN_TRY(tn_check_integer_nodes(&s->fused, &s->integer_values, data, &s->findings, error));
-    for (size_t i = 0; i < output_count; i++)
-        expect_same_output(s, i, data[i], "the model gives other outputs when it is built to show its layers");
-    return TENON_OK;
 }
 
 /* ---- Costs ---- */
@@ -246,8 +278,10 @@ static tenon_status run_sample(simulation *s, size_t sample, tenon_error *error)
     TN_TRY(run_on(pair->quantized.instance, &pair->quantized, error));
     TN_TRY(compare_outputs(s, sample, error));
     if (pair->quantized.graph)
-        TN_TRY(compare_layers(s, sample, error));
-    return sample == 0 ? check_portable_kernels(s, error) : TENON_OK;
+        TN_TRY(compare_layers(s, error));
+    if (s->operators.probe)
+        TN_TRY(check_operators(s, sample, error));
+    return sample == 0 && must_be_exact(s) ? check_portable_kernels(s, error) : TENON_OK;
 }
 
 static tenon_status conclude(simulation *s, bool timed, tenon_error *error)
@@ -256,6 +290,11 @@ static tenon_status conclude(simulation *s, bool timed, tenon_error *error)
     findings->samples = s->pair.sample_count;
     findings->unquantized = s->pair.unquantized;
     findings->isa = tenon_instance_isa(s->pair.quantized.instance);
+    for (size_t i = 0; i < s->pair.original.info->input_count; i++) {
+        const char *note = tenon_samples_note(s->pair.inputs[i].samples);
+        if (note && !TN_PUSH(&findings->arena, &findings->notes, note))
+            return tn_out_of_memory(error);
+    }
     for (size_t i = 0; i < s->pair.original.info->output_count; i++) {
         tn_output_finding output = {s->pair.outputs[i].port.name, tn_measure(&s->outputs[i], false),
                                     s->outputs[i].max_error};
@@ -277,6 +316,8 @@ static tenon_status simulate(simulation *s, const tn_simulation_job *job, bool t
         TN_TRY(read_labels(s, s->options->labels_csv, error));
     if (s->pair.quantized.graph)
         TN_TRY(tn_blame_input(plan_layers(s, error), s->pair.quantized.label, error));
+    if (s->pair.quantized.graph && must_be_exact(s))
+        TN_TRY(tn_blame_input(plan_operator_check(s, error), s->pair.quantized.label, error));
     for (size_t sample = 0; sample < s->pair.sample_count; sample++) {
         tn_report_progress(s->options, "simulating", sample, s->pair.sample_count);
         TN_TRY(run_sample(s, sample, error));
@@ -293,6 +334,7 @@ static void free_simulation(simulation *s)
 {
     tn_probe_close(s->float_layers.probe);
     tn_probe_close(s->quantized_layers.probe);
+    tn_probe_close(s->operators.probe);
     tn_graph_free(&s->fused);
     tn_arena_free(&s->study.arena);
     tn_arena_free(&s->labels.arena);

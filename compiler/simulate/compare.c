@@ -106,7 +106,8 @@ void tn_convert_paired(const tn_pairing *p, const float *original, const tn_type
 
 bool tn_start_comparison(tn_comparison *comparison, const tn_pairing *pairing, tn_arena *arena)
 {
-    *comparison = (tn_comparison){.pairing = *pairing, .channels = TN_NEW(arena, channel_sums, pairing->channels)};
+    *comparison =
+        (tn_comparison){.pairing = *pairing, .gain = 1, .channels = TN_NEW(arena, channel_sums, pairing->channels)};
     return comparison->channels != NULL;
 }
 
@@ -119,7 +120,7 @@ void tn_compare(tn_comparison *comparison, const float *original, const float *q
             channel_sums sums = comparison->channels[channel];
             for (int64_t cell = 0; cell < p->cells; cell++) {
                 double f = original[element(p, p->float_last, item, channel, cell)];
-                double q = quantized[element(p, p->quantized_last, item, channel, cell)];
+                double q = comparison->gain * quantized[element(p, p->quantized_last, item, channel, cell)];
                 if (isinf(f) && f == q) /* a mask */
                     continue;
                 double error = fabs(f - q);
@@ -223,7 +224,7 @@ void tn_observe_range(const tn_comparison *comparison, bool rescaled, const floa
     double span = rint((high - low) / scale), zero = rint(-low / scale);
     for (int64_t item = 0; item < p->batch; item++) {
         for (int64_t channel = 0; channel < p->channels; channel++) {
-            double step = scale * channel_factor(&comparison->channels[channel], rescaled);
+            double step = scale * comparison->gain * channel_factor(&comparison->channels[channel], rescaled);
             double per_step = step > 0 ? 1 / step : 0;
             for (int64_t cell = 0; cell < p->cells; cell++) {
                 double f = original[element(p, p->float_last, item, channel, cell)];

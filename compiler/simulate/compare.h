@@ -26,6 +26,7 @@ void tn_convert_paired(const tn_pairing *pairing, const float *original, const t
 
 typedef struct tn_comparison {
     tn_pairing pairing;
+    double gain; /* that the quantised values are known to lack; 1 at the start */
     struct tn_channel_sums *channels;
     uint64_t count; /* of the values seen in each channel */
     double max_error;

@@ -6,19 +6,22 @@
 
 static const char separators[] = ",;\t";
 
-/* The one that comes last on most lines: file names may hold the others, but labels do not. */
+/* The one that comes last on most lines, outside quotes: file names may hold the others, but labels do not. */
 static char find_separator(const char *text)
 {
     size_t votes[sizeof separators] = {0}, best = 0;
+    bool quoted = false;
     for (const char *last = NULL;; text++) {
-        if (last && (!*text || *text == '\n' || *text == '\r')) {
+        bool ends_line = !*text || *text == '\n' || *text == '\r';
+        quoted = !ends_line && quoted != (*text == '"');
+        if (last && ends_line) {
             size_t index = (size_t)(last - separators);
             best = ++votes[index] > votes[best] ? index : best;
             last = NULL;
         }
         if (!*text)
             return separators[best];
-        if (strchr(separators, *text))
+        if (!quoted && strchr(separators, *text))
             last = strchr(separators, *text);
     }
 }
@@ -51,15 +54,19 @@ static bool read_field(tn_csv_reader *r, char **field)
     return more;
 }
 
-bool tn_read_csv_row(tn_csv_reader *r, char *fields[TN_CSV_COLUMNS])
+bool tn_read_csv_row(tn_csv_reader *r, tn_csv_row *row)
 {
-    bool more = true, filled = false;
-    for (size_t i = 0; more || i < TN_CSV_COLUMNS; i++) {
-        char *field = "";
-        more = more && read_field(r, &field);
-        filled |= *field != '\0';
-        if (i < TN_CSV_COLUMNS)
-            fields[i] = field;
+    for (row->width = 0; !row->width && *r->next;) {
+        row->line = r->line;
+        bool more = true;
+        for (size_t i = 0; more || i < TN_CSV_COLUMNS; i++) {
+            char *field = "";
+            more = more && read_field(r, &field);
+            if (i >= TN_CSV_COLUMNS)
+                continue;
+            row->fields[i] = field;
+            row->width = *field ? i + 1 : row->width;
+        }
     }
-    return filled;
+    return row->width > 0;
 }

@@ -14,9 +14,15 @@ typedef struct tn_csv_reader {
     size_t line;
 } tn_csv_reader;
 
+typedef struct tn_csv_row {
+    char *fields[TN_CSV_COLUMNS]; /* absent ones are empty */
+    size_t width;                 /* up to the last field that is not empty */
+    size_t line;
+} tn_csv_row;
+
 tn_csv_reader tn_start_csv(char *text);
 
-/* Absent fields are empty. Returns whether any is not. */
-bool tn_read_csv_row(tn_csv_reader *r, char *fields[TN_CSV_COLUMNS]);
+/* Reads the next row that is not empty. At the end, gives false and a width of 0. */
+bool tn_read_csv_row(tn_csv_reader *r, tn_csv_row *row);
 
 #endif

@@ -4,7 +4,11 @@
 
 #include "compiler/simulate/layers.h"
 
-/* Lists the inputs and results of a fused graph's integer operators, each once, and without constants. */
+/* Any two NaNs count as the same, since their sign and payload depend on the CPU. */
+bool tn_same_bits(tenon_dtype dtype, const void *a, const void *b, size_t bytes);
+
+/* Lists the inputs and results of a fused graph's integer operators, each once, and without constants. Those inside a
+ * loop or a branch cannot be shown, and are left out. */
 tenon_status tn_list_integer_values(const tn_graph *fused, tn_watch_list *values, tn_arena *arena, tenon_error *error);
 
 /* `data` has what the kernels computed for each of those values. Evaluates every integer operator on the kernels' own

@@ -61,11 +61,13 @@ typedef struct tn_findings {
     tn_arena arena;
     tn_model_finding original, quantized;
     const char *isa;
-    bool unquantized; /* so there is no exactness to check */
+    bool unquantized;
     uint64_t samples, agreeing;
     bool classifier, labelled; /* whether `agreeing`, and each model's `correct`, were counted */
     uint64_t checked_operators;
-    const char *inexact; /* what differed from the reference, or NULL */
+    bool checked_portable;       /* the tuned kernels were compared with the portable ones */
+    const char *inexact;         /* what differed from the reference, or NULL */
+    TN_LIST(const char *) notes; /* on the files that were used and skipped */
     TN_LIST(tn_output_finding) outputs;
     TN_LIST(tn_layer_finding) layers;
     tn_advice worst[TN_MAX_WORST];
@@ -80,6 +82,11 @@ tenon_status tn_advise(tn_findings *findings, tenon_error *error);
 /* docs/simulate.md lists the JSON's fields, which later releases must keep. */
 void tn_findings_json(const tn_findings *findings, tn_buffer *json);
 void tn_findings_page(const tn_findings *findings, tn_buffer *html);
+
+static inline bool tn_checked_exactness(const tn_findings *findings)
+{
+    return findings->checked_operators || findings->checked_portable || findings->inexact;
+}
 
 static inline double tn_fraction(uint64_t part, uint64_t whole)
 {

@@ -1,6 +1,8 @@
 #include "compiler/base/json_writer.h"
 #include "compiler/simulate/findings.h"
 
+#include <math.h>
+
 static void put_number(tn_json_writer *w, json_object *parent, const char *key, double number)
 {
     tn_put_real(w, parent, key, number, 7);
@@ -65,11 +67,17 @@ void tn_findings_json(const tn_findings *findings, tn_buffer *json)
 {
     tn_json_writer writer = {json_object_new_object(), false}, *w = &writer;
     tn_put_count(w, w->root, "samples", findings->samples);
+    json_object *notes = tn_put(w, w->root, "notes", json_object_new_array());
+    for (size_t i = 0; i < findings->notes.count; i++)
+        tn_put_text(w, notes, NULL, findings->notes.items[i]);
     put_model(w, "float", findings, &findings->original);
     put_model(w, "quantized", findings, &findings->quantized);
     if (findings->classifier)
         put_number(w, w->root, "agreement", tn_fraction(findings->agreeing, findings->samples));
-    tn_put_flag(w, w->root, "bit_exact", !findings->inexact);
+    if (tn_checked_exactness(findings))
+        tn_put_flag(w, w->root, "bit_exact", !findings->inexact);
+    else
+        put_number(w, w->root, "bit_exact", NAN); /* which is written as null */
     if (findings->inexact)
         tn_put_text(w, w->root, "difference", findings->inexact);
     tn_put_flag(w, w->root, "unquantized", findings->unquantized);

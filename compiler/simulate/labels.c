@@ -2,45 +2,17 @@
 
 #include "compiler/base/file.h"
 #include "compiler/base/path.h"
-#include "compiler/base/text.h"
-#include "compiler/simulate/csv.h"
+#include "compiler/simulate/label_columns.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 
 typedef struct label_row {
     const char *file;
     int64_t label;
     size_t line;
-    const struct label_row *namesake; /* an earlier row with the same base name */
+    struct label_row *namesake; /* an earlier row with the same base name */
+    const char *sample;         /* that it was matched with, or NULL */
 } label_row;
-
-/* A spreadsheet may write 3 as 3.0, and numpy.savetxt as 3.000000000000000000e+00. */
-static bool scan_label(const char *text, void *result)
-{
-    int64_t *label = result;
-    char *end;
-    double number = strtod(text, &end);
-    if (end == text || *end || text[strspn(text, "0123456789+-.eE")] || !(fabs(number) <= INT32_MAX))
-        return false;
-    *label = (int64_t)number;
-    return (double)*label == number;
-}
-
-/* Whether a field is one of `names`, a list that ends with NULL. Earlier names win. */
-static bool find_column(char *const *fields, const char *const *names, size_t *column)
-{
-    for (; *names; names++) {
-        for (size_t i = 0; i < TN_CSV_COLUMNS; i++) {
-            if (tn_same_word(fields[i], *names)) {
-                *column = i;
-                return true;
-            }
-        }
-    }
-    return false;
-}
 
 static const char *base_name(const char *path)
 {
@@ -54,37 +26,35 @@ static bool add_row(tn_label_table *table, char *file, int64_t label, size_t lin
     label_row *row = TN_NEW(&table->arena, label_row, 1);
     if (!row)
         return false;
-    *row = (label_row){file, label, line, tn_map_get(&table->by_base_name, base_name(file))};
+    *row = (label_row){file, label, line, tn_map_get(&table->by_base_name, base_name(file)), NULL};
     return tn_map_put(&table->by_base_name, &table->arena, base_name(file), row);
 }
 
 static tenon_status parse_table(tn_label_table *table, char *text, tenon_error *error)
 {
-    static const char *const file_names[] = {"file", "filename", "file_name", "path", "image", NULL};
-    static const char *const label_names[] = {"label", "class", NULL};
     tn_csv_reader reader = tn_start_csv(text);
-    size_t file_column = 0, label_column = 1;
-    bool past_header = false;
-    while (*reader.next) {
-        size_t line = reader.line;
-        char *fields[TN_CSV_COLUMNS];
-        int64_t label;
-        if (!tn_read_csv_row(&reader, fields))
-            continue;
-        if (tn_scan_plainly(scan_label, fields[label_column], &label)) {
-            if (!add_row(table, fields[file_column], label, line))
-                return tn_out_of_memory(error);
-        } else if (past_header || table->by_base_name.count) {
-            return tn_fail(error, TENON_BAD_DATA, "%s: line %zu: the label of '%.200s' is '%.200s', not a class number",
-                           table->path, line, fields[file_column], fields[label_column]);
-        } else { /* a title or the header */
-            find_column(fields, file_names, &file_column);
-            past_header = find_column(fields, label_names, &label_column);
-        }
-    }
-    if (!table->by_base_name.count)
+    tn_csv_row header = {0}, row = {0};
+    /* Of the rows before the labels, the last is the header and the others are titles. */
+    while (tn_read_csv_row(&reader, &row) && !tn_is_label_row(&row, &header))
+        header = row;
+    if (!row.width)
         return tn_fail(error, TENON_BAD_DATA, "%s: no row has a file and a class number, as in: cat.jpg,3",
                        table->path);
+    tn_label_columns columns;
+    tenon_status status = tn_find_label_columns(&header, &row, &columns, error);
+    if (status != TENON_OK) {
+        tn_prefix_error(error, "%s: ", table->path);
+        return status;
+    }
+    do {
+        char *file = row.fields[columns.file], *field = row.fields[columns.label];
+        int64_t label;
+        if (!tn_scan_label(field, &label))
+            return tn_fail(error, TENON_BAD_DATA, "%s: line %zu: the label of '%.200s' is '%.200s', not a class number",
+                           table->path, row.line, file, field);
+        if (!add_row(table, file, label, row.line))
+            return tn_out_of_memory(error);
+    } while (tn_read_csv_row(&reader, &row));
     return TENON_OK;
 }
 
@@ -111,10 +81,10 @@ static size_t shared_ending(const char *a, const char *b)
     return count + ((!i || a[i - 1] == '/') && (!j || b[j - 1] == '/'));
 }
 
-static const label_row *rows_named_like(const tn_label_table *table, const char *sample)
+static label_row *rows_named_like(const tn_label_table *table, const char *sample)
 {
     const char *name = base_name(sample), *index = strrchr(name, '[');
-    const label_row *rows = tn_map_get(&table->by_base_name, name);
+    label_row *rows = tn_map_get(&table->by_base_name, name);
     if (rows || !index || name[strlen(name) - 1] != ']')
         return rows;
     return tn_map_get_bytes(&table->by_base_name, index + 1, strlen(index) - 2);
@@ -130,14 +100,14 @@ static const char *advice_on_spelling(const char *name)
     return "";
 }
 
-tenon_status tn_find_label(const tn_label_table *table, const char *sample, int64_t offset, int64_t classes,
-                           int64_t *label, tenon_error *error)
+tenon_status tn_find_label(tn_label_table *table, const char *sample, int64_t offset, int64_t classes, int64_t *label,
+                           tenon_error *error)
 {
-    const label_row *best = rows_named_like(table, sample), *rival = NULL;
+    label_row *best = rows_named_like(table, sample), *rival = NULL;
     if (!best)
         return tn_fail(error, TENON_BAD_DATA, "%s: no row gives a class number for '%s'%s", table->path, sample,
                        advice_on_spelling(base_name(sample)));
-    for (const label_row *row = best->namesake; row; row = row->namesake) {
+    for (label_row *row = best->namesake; row; row = row->namesake) {
         size_t shared = shared_ending(row->file, sample), most = shared_ending(best->file, sample);
         if (shared > most) {
             best = row;
@@ -149,6 +119,13 @@ tenon_status tn_find_label(const tn_label_table *table, const char *sample, int6
     if (rival)
         return tn_fail(error, TENON_BAD_DATA, "%s: lines %zu and %zu give different labels for '%s'", table->path,
                        rival->line, best->line, sample);
+    if (best->sample && strcmp(best->sample, sample) != 0)
+        return tn_fail(error, TENON_BAD_DATA,
+                       "%s: line %zu is the closest row for both '%s' and '%s'; give each a row with its sub-folder",
+                       table->path, best->line, best->sample, sample);
+    best->sample = best->sample ? best->sample : tn_arena_string(&table->arena, sample);
+    if (!best->sample)
+        return tn_out_of_memory(error);
     *label = best->label + offset;
     if (*label < 0 || *label >= classes)
         return tn_fail(error, TENON_BAD_DATA,

@@ -15,8 +15,8 @@ tenon_status tn_read_label_table(const char *path, const tenon_limits *limits, t
                                  tenon_error *error);
 
 /* The label, plus `offset`, of the row whose path ends most like the sample's. It must be below `classes`. A sample
- * within a stack, "PATH[3]", also answers to its index. */
-tenon_status tn_find_label(const tn_label_table *table, const char *sample, int64_t offset, int64_t classes,
-                           int64_t *label, tenon_error *error);
+ * within a stack, "PATH[3]", also answers to its index. No row serves two samples. */
+tenon_status tn_find_label(tn_label_table *table, const char *sample, int64_t offset, int64_t classes, int64_t *label,
+                           tenon_error *error);
 
 #endif

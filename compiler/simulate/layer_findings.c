@@ -4,12 +4,15 @@
 #include <math.h>
 
 #define LEAST_CORRELATION 0.5
-#define SURE_MATCH_DB 20.0 /* for tensors too constant to correlate */
-#define UNSCALED_DB 30.0   /* no rescaling that is worth making leaves tensors this close */
-#define NEGLIGIBLE_DB 40.0 /* falling to this SQNR is no loss */
+#define SURE_MATCH_DB 20.0         /* for tensors too constant to correlate */
+#define UNSCALED_DB 30.0           /* no rescaling that is worth making leaves tensors this close */
+#define NEGLIGIBLE_DB 40.0         /* falling to this SQNR is no loss */
+#define PROPORTIONAL_COSINE 0.9995 /* with one factor fitted, the tensors would agree to 30 dB */
 
 static const char *why_unmatched(const tn_trial *t)
 {
+    if (t->enclosed)
+        return "it is inside a loop or a branch";
     if (!t->candidates.count)
         return "the float model has no tensor of its shape at that depth";
     const tn_candidate *best = t->candidates.items;
@@ -19,6 +22,10 @@ static const char *why_unmatched(const tn_trial *t)
     bool rescaled = tn_is_rescaled(t, best);
     if (tn_correlation(&best->comparison, rescaled) < LEAST_CORRELATION && plain_db < SURE_MATCH_DB)
         return "no tensor of the float model resembles it";
+    tn_likeness likeness = tn_measure(&best->comparison, rescaled);
+    if (t->in_float && !t->value->type.quant && likeness.cosine > PROPORTIONAL_COSINE &&
+        likeness.sqnr_db < SURE_MATCH_DB)
+        return "the float model has it only at another scale";
     return NULL;
 }
 

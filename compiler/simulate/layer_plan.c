@@ -33,10 +33,20 @@ static bool is_quantized_input(const tn_value *value, const tn_value_facts *fact
     return value && !value->producer;
 }
 
+static bool add_candidate(tn_layer_study *study, tn_trial *t, size_t index, const tn_pairing *pairing, double gain)
+{
+    tn_candidate c = {.index = index, .use = TN_NEW(&study->arena, tn_range_use, 1)};
+    if (!c.use || !tn_start_comparison(&c.comparison, pairing, &study->arena))
+        return false;
+    c.comparison.gain = gain;
+    return TN_PUSH(&study->arena, &t->candidates, c);
+}
+
 static bool add_candidates(tn_layer_study *study, tn_trial *t, tn_value *original, size_t *places)
 {
     const tn_shape *shape = &t->value->type.shape;
     if (original->type.dtype != TENON_FLOAT32 || !study->float_facts[original->id].varies ||
+        study->float_facts[original->id].enclosed ||
         study->float_facts[original->id].depth != study->facts[t->value->id].depth)
         return true;
     bool paired[2] = {false, false}; /* in the same layout, and in the other */
@@ -54,17 +64,36 @@ static bool add_candidates(tn_layer_study *study, tn_trial *t, tn_value *origina
                 return false;
             places[original->id] = study->float_values.count;
         }
-        tn_candidate c = {.index = places[original->id] - 1, .use = TN_NEW(&study->arena, tn_range_use, 1)};
-        if (!c.use || !tn_start_comparison(&c.comparison, &pairing, &study->arena) ||
-            !TN_PUSH(&study->arena, &t->candidates, c))
+        /* The float model may have applied the factor sooner, as to attention's queries and keys. */
+        size_t index = places[original->id] - 1;
+        double factor = study->facts[t->value->id].next_factor;
+        if (!add_candidate(study, t, index, &pairing, 1) ||
+            (factor > 0 && !add_candidate(study, t, index, &pairing, factor)))
             return false;
+    }
+    return true;
+}
+
+/* `places` has, by id, 1 + each float value's index in float_values, or 0. */
+static bool find_candidates(tn_layer_study *study, tn_trial *t, size_t *places)
+{
+    const tn_graph *original = study->original;
+    for (size_t i = 0; i < original->inputs.count; i++)
+        if (!add_candidates(study, t, original->inputs.items[i].value, places))
+            return false;
+    for (size_t i = 0; i < original->nodes.count; i++) {
+        const tn_node *node = original->nodes.items[i];
+        for (int j = 0; j < node->output_count; j++)
+            if (!add_candidates(study, t, node->outputs[j], places))
+                return false;
     }
     return true;
 }
 
 static size_t find_channel_source(const tn_layer_study *study, const tn_value *value)
 {
-    for (const tn_node *node; (node = value->producer) && !tn_is_product(node) && node->op != TN_OP_CONCAT;) {
+    for (const tn_node *node;
+         (node = value->producer) && !tn_is_product(node) && node->op != TN_OP_CONCAT && !tn_is_marker(node);) {
         value = node->inputs[0];
         if (study->trial_places[value->id])
             return study->trial_places[value->id];
@@ -72,33 +101,26 @@ static size_t find_channel_source(const tn_layer_study *study, const tn_value *v
     return 0;
 }
 
-/* `places` has, by id, 1 + each float value's index in float_values, or 0. */
 static bool plan_trial(tn_layer_study *study, tn_value *value, size_t *places)
 {
     const tn_value_facts *facts = &study->facts[value->id];
     bool is_result = value->producer->op == TN_OP_QUANTIZE ||
                      (value->type.dtype == TENON_FLOAT32 && !facts->absorbed && !tn_only_moves(value->producer) &&
-                      value->producer->op != TN_OP_CONCAT);
+                      value->producer->op != TN_OP_CONCAT && !(facts->enclosed && tn_is_marker(value->producer)));
     if (!is_result || !facts->varies || !value->uses)
         return true;
     tn_trial t = {.value = value,
+                  .index = study->quantized_values.count,
+                  .enclosed = facts->enclosed,
                   .operation = find_operation(value, study->facts),
                   .heir_of = find_channel_source(study, value),
                   .reweighted = facts->reweighted && !facts->reaches_port};
     if (!t.operation && !is_quantized_input(value, study->facts))
         return true;
-    const tn_graph *original = study->original;
-    for (size_t i = 0; i < original->inputs.count; i++)
-        if (!add_candidates(study, &t, original->inputs.items[i].value, places))
-            return false;
-    for (size_t i = 0; i < original->nodes.count; i++) {
-        const tn_node *node = original->nodes.items[i];
-        for (int j = 0; j < node->output_count; j++)
-            if (!add_candidates(study, &t, node->outputs[j], places))
-                return false;
-    }
+    if (!t.enclosed && !(find_candidates(study, &t, places) && TN_PUSH(&study->arena, &study->quantized_values, value)))
+        return false;
     study->trial_places[value->id] = study->trials.count + 1;
-    return TN_PUSH(&study->arena, &study->trials, t) && TN_PUSH(&study->arena, &study->quantized_values, value);
+    return TN_PUSH(&study->arena, &study->trials, t);
 }
 
 tenon_status tn_plan_layer_study(tn_layer_study *study, const tn_graph *original, const tn_graph *quantized,

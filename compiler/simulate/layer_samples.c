@@ -60,7 +60,7 @@ void tn_study_sample(tn_layer_study *study, const void *const *float_data, const
         t->may_be_rescaled = t->reweighted && !(t->heir_of && is_unscaled(&study->trials.items[t->heir_of - 1]));
         if (!t->candidates.count)
             continue;
-        tn_real_values(&t->value->type, quantized_data[i], study->real);
+        tn_real_values(&t->value->type, quantized_data[t->index], study->real);
         tn_candidate *best = t->candidates.items;
         for (tn_candidate *c = best; c < best + t->candidates.count; c++)
             tn_compare(&c->comparison, float_data[c->index], study->real);

@@ -19,7 +19,7 @@ typedef struct tn_layer_study {
 
     const tn_graph *original, *quantized;
     tn_value_facts *float_facts, *facts;
-    TN_LIST(struct tn_trial) trials; /* one per quantised value */
+    TN_LIST(struct tn_trial) trials; /* one per result in the quantised graph */
     size_t *trial_places;            /* by id: 1 + the index of the value's trial, or 0 */
     float *real;
     uint64_t samples;

@@ -59,9 +59,9 @@ static void write_tiles(tn_buffer *html, const tn_findings *f)
         write_tile(html, "Same top class", 100 * tn_fraction(f->agreeing, f->samples), "%");
     write_tile(html, "Size against float", 100 * tn_fraction(f->quantized.bundle_bytes, f->original.bundle_bytes), "%");
     tn_buffer_format(html, "<div class='tile'><small>Kernels</small><b class='%s</b></div></div>\n",
-                     f->inexact       ? "bad'>Not exact"
-                     : f->unquantized ? "'>Float"
-                                      : "good'>Bit exact");
+                     f->inexact                 ? "bad'>Not exact"
+                     : !tn_checked_exactness(f) ? "'>Not checked"
+                                                : "good'>Bit exact");
     if (f->inexact)
         write_around(html, "<p class='bad'>This is a fault in Tenon: ", f->inexact, ".</p>\n");
 }
@@ -187,6 +187,8 @@ void tn_findings_page(const tn_findings *findings, tn_buffer *html)
                      "reference.</p>\n",
                      head, (unsigned long long)findings->samples, findings->samples == 1 ? "" : "s", findings->isa,
                      (unsigned long long)findings->checked_operators);
+    for (size_t i = 0; i < findings->notes.count; i++)
+        write_around(html, "<p class='note'>", findings->notes.items[i], "</p>\n");
     write_tiles(html, findings);
     write_models(html, findings);
     write_outputs(html, findings);

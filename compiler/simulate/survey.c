@@ -1,5 +1,6 @@
 #include "compiler/simulate/survey.h"
 
+#include "compiler/graph/builder.h"
 #include "compiler/simulate/compare.h"
 
 #include <math.h>
@@ -84,7 +85,7 @@ static bool is_listed(const tn_weight_mark *mark, const tn_weight_marks *marks)
 
 static bool survey_forwards(const tn_node *node, const tn_weight_marks *original, tn_value_facts *facts)
 {
-    tn_value_facts result = {0};
+    tn_value_facts result = {.varies = tn_is_marker(node)};
     for (int i = 0; i < node->input_count; i++) {
         const tn_value_facts *input = node->inputs[i] ? &facts[node->inputs[i]->id] : &result;
         result.varies |= input->varies;
@@ -103,6 +104,25 @@ static bool survey_forwards(const tn_node *node, const tn_weight_marks *original
     return true;
 }
 
+/* Passes fold such steps into weights and move them past each other, so what lies between may match nothing. */
+static bool scales_or_shifts(const tn_node *node)
+{
+    tn_function function = node->attrs.elementwise.function;
+    return node->op == TN_OP_ELEMENTWISE &&
+           (function == TN_FN_ADD || function == TN_FN_SUB || function == TN_FN_MUL || function == TN_FN_DIV);
+}
+
+static double factor_of(const tn_node *node, const tn_value *source)
+{
+    const tn_value *result = node->outputs[0];
+    bool divides = tn_function_producer(result, TN_FN_DIV) && node->inputs[0] == source;
+    double number;
+    if (!(divides || tn_function_producer(result, TN_FN_MUL)) ||
+        !tn_is_uniform(node->inputs[node->inputs[0] == source], &number) || !(number > 0 && isfinite(number)))
+        return 0;
+    return divides ? 1 / number : number;
+}
+
 static void survey_backwards(const tn_node *node, tn_value_facts *facts)
 {
     const tn_value_facts *result = &facts[node->outputs[0]->id];
@@ -110,23 +130,30 @@ static void survey_backwards(const tn_node *node, tn_value_facts *facts)
         if (node->inputs[i])
             facts[node->inputs[i]->id].reaches_port |= result->reaches_port;
     const tn_value *source = tn_sole_source(node, facts);
-    if (source && source->uses == 1)
-        facts[source->id].absorbed =
-            node->op == TN_OP_QUANTIZE || result->absorbed || tn_function_producer(node->outputs[0], TN_FN_CLAMP);
+    if (!source || source->uses != 1)
+        return;
+    facts[source->id].absorbed = node->op == TN_OP_QUANTIZE || result->absorbed || scales_or_shifts(node) ||
+                                 tn_function_producer(node->outputs[0], TN_FN_CLAMP);
+    facts[source->id].next_factor = node->op == TN_OP_ELEMENTWISE ? factor_of(node, source) : result->next_factor;
 }
 
 tn_value_facts *tn_survey(const tn_graph *graph, const tn_weight_marks *original, tn_arena *arena)
 {
     tn_value_facts *facts = TN_NEW(arena, tn_value_facts, graph->value_count);
-    if (!facts)
+    tn_reach *reaches;
+    if (!facts || tn_find_reaches(graph, arena, &reaches, NULL) != TENON_OK)
         return NULL;
     for (size_t i = 0; i < graph->inputs.count; i++)
         facts[graph->inputs.items[i].value->id].varies = true;
     for (size_t i = 0; i < graph->states.count; i++)
         facts[graph->states.items[i].current->id].varies = true;
-    for (size_t i = 0; i < graph->nodes.count; i++)
-        if (!survey_forwards(graph->nodes.items[i], original, facts))
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const tn_node *node = graph->nodes.items[i];
+        if (!survey_forwards(node, original, facts))
             return NULL;
+        for (int j = 0; j < node->output_count; j++)
+            facts[node->outputs[j]->id].enclosed = tn_is_enclosed(node->outputs[j], graph, reaches);
+    }
     for (size_t i = 0; i < graph->outputs.count; i++)
         facts[graph->outputs.items[i].value->id].reaches_port = true;
     for (size_t i = graph->nodes.count; i-- > 0;)

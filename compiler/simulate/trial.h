@@ -14,9 +14,10 @@ typedef struct tn_candidate {
 
 typedef struct tn_trial {
     const tn_value *value;
+    size_t index; /* in quantized_values, unless it is enclosed */
     const tn_node *operation;
     size_t heir_of; /* 1 + the index of the trial whose channel scales it keeps, or 0 */
-    bool in_float, reweighted;
+    bool enclosed, in_float, reweighted;
     bool may_be_rescaled;             /* it is reweighted, and the trial that it is heir of has not proved unscaled */
     TN_LIST(tn_candidate) candidates; /* the best first */
 } tn_trial;

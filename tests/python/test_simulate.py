@@ -2,13 +2,14 @@
 
 import json
 import shlex
+import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
 import onnx
 import pytest
-from command import call, peak_bytes, refusal, sqnr, tenon
-from onnx_models import floats, literal_session, model, node
+from command import TENON, call, peak_bytes, refusal, sqnr, tenon
+from onnx_models import floats, graph, literal_session, model, node
 from PIL import Image
 
 SAMPLES = floats(24, 1, 3, 10, 12)
@@ -231,6 +232,139 @@ def test_mistakes_are_refused(tmp_path, files):
     assert call("simulate", original).returncode == 2
 
 
+# ---- Exactness, and results that have no twin in the float model ----
+
+
+class Twins:
+    """Writes a model twice: as it is, and with the roundings that it asks for."""
+
+    def __init__(self, quantized):
+        self.quantized, self.weights = quantized, {}
+
+    def rounded(self, source, result, scale, dtype=np.int8):
+        if not self.quantized:
+            return [node("Identity", [source], [result])]
+        parameters = {f"{result}_scale": np.float32(scale), f"{result}_zero": dtype(0)}
+        self.weights |= parameters
+        return [
+            node("QuantizeLinear", [source, *parameters], [f"{result}_steps"]),
+            node("DequantizeLinear", [f"{result}_steps", *parameters], [result]),
+        ]
+
+    def weight(self, name, array):
+        scale = np.float32(np.abs(array).max() / 127)
+        if not self.quantized:
+            self.weights[name] = array
+            return []
+        self.weights |= {f"{name}_steps": np.round(array / scale).astype(np.int8), f"{name}_scale": scale}
+        return [node("DequantizeLinear", [f"{name}_steps", f"{name}_scale"], [name])]
+
+
+def twins(work, build, samples, opset=17):
+    protos = []
+    for t in (Twins(False), Twins(True)):
+        protos.append(model(build(t), {"x": samples[0]}, weights=t.weights, opset=opset))
+    return save(work, *protos, samples)
+
+
+def output_sqnr(paths):
+    exact, rough = ([literal_session(path).run(None, {"x": x})[0] for x in np.load(paths[2])] for path in paths[:2])
+    return sqnr(np.stack(exact), np.stack(rough))
+
+
+@pytest.mark.parametrize("rounds_scores", [False, True])
+def test_attention_is_exact_and_a_moved_scale_is_no_loss(tmp_path, rounds_scores):
+    def build(t):
+        t.weights["factor"] = np.float32(0.15)
+        nodes = t.rounded("x", "in", 0.035)
+        for seed, name in enumerate("qkv"):
+            nodes += t.weight(f"w{name}", floats(32, 32, seed=seed) / 6)
+            nodes.append(node("MatMul", ["in", f"w{name}"], [name], name=name))
+        nodes.append(node("Transpose", ["k"], ["keys"], perm=[0, 2, 1]))
+        if t.quantized and rounds_scores:
+            nodes += [node("MatMul", ["q", "keys"], ["raw"]), *t.rounded("raw", "steps", 0.25)]
+            nodes.append(node("Mul", ["steps", "factor"], ["scores"]))
+        else:
+            nodes += [node("Mul", ["q", "factor"], ["small"]), node("MatMul", ["small", "keys"], ["scores"], name="qk")]
+        return [*nodes, node("Softmax", ["scores"], ["p"]), node("MatMul", ["p", "v"], ["y"])]
+
+    found = simulate(*twins(tmp_path, build, floats(4, 1, 20, 32)))
+    assert found["bit_exact"] is True and not found["unmatched_layers"]
+    assert "qk" in by_name(found["layers"]) and min(layer["sqnr_db"] for layer in found["layers"]) > 25
+
+
+def test_a_float_bias_is_exact_and_part_of_its_layer(tmp_path):
+    def build(t):
+        t.weights |= {"b": floats(6), "c": floats(40)}
+        nodes = [*t.rounded("x", "in", 0.035), *t.weight("w", floats(6, 6, 1) / 4), *t.weight("v", floats(40, 40) / 7)]
+        nodes += [node("Conv", ["in", "w", "b"], ["sum"], name="conv"), node("Concat", ["sum", "in"], ["all"], axis=1)]
+        nodes += [*t.rounded("all", "joined", 0.06), node("MatMul", ["joined", "v"], ["product"], name="dense")]
+        return [*nodes, node("Add", ["product", "c"], ["y"])]
+
+    found = simulate(*twins(tmp_path, build, floats(20, 1, 6, 40)))
+    assert found["bit_exact"] is True and found["checked_operators"] > 2
+    assert [layer["name"] for layer in found["layers"]].count("dense") == 1
+
+
+@pytest.mark.parametrize("bundled", [False, True])
+@pytest.mark.parametrize("rounds", ["nothing", "weights", "to 16 bits"])
+def test_nothing_is_claimed_of_a_model_without_8_bit_kernels(tmp_path, rounds, bundled):
+    def build(t):
+        t.quantized &= rounds != "nothing"
+        nodes = t.rounded("x", "in", 2e-4, np.int16) if rounds == "to 16 bits" else [node("Identity", ["x"], ["in"])]
+        return [*nodes, *t.weight("w", floats(70, 30)), node("MatMul", ["in", "w"], ["y"])]
+
+    original, second, samples = twins(tmp_path, build, floats(2, 5, 70), opset=21)
+    if bundled:
+        tenon("compile", second, "-o", second := tmp_path / "second.tenon")
+    found = simulate(original, second, samples, "--report", tmp_path / "r.html")
+    assert found["bit_exact"] is None and "difference" not in found
+    assert found["unquantized"] == (bundled or rounds == "nothing")
+    assert "Not checked" in Page((tmp_path / "r.html").read_text()).texts
+    assert "Bit exact: not checked" in tenon("simulate", original, second, samples)
+
+
+def test_a_true_difference_fails_but_is_delivered(tmp_path, files):
+    words = [TENON.parent / "tests/unit/tenon-inexact", "simulate", *files, "--json", "--report", tmp_path / "r.html"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    found = json.loads(done.stdout)
+    assert done.returncode == 1 and found["bit_exact"] is False and found["difference"] in done.stderr
+    assert len(found["layers"]) == 1 + len(NAMES) and "Not exact" in Page((tmp_path / "r.html").read_text()).texts
+
+
+@pytest.mark.parametrize("bundled", [False, True])
+@pytest.mark.parametrize("kind", ["If", "Loop"])
+def test_branches_and_loops(tmp_path, kind, bundled):
+    def build(t):
+        t.weights |= {"zero": np.float32(0), "two": np.int64(2)}
+        nodes = [*t.rounded("x", "in", 0.035), *t.weight("w", floats(24, 24) / 5)]
+        nodes += [node("MatMul", ["in", "w"], ["a"], name="before"), *t.rounded("a", "b", 0.035)]
+        nodes += [node("ReduceSum", ["x"], ["sum"], keepdims=0), node("Greater", ["sum", "zero"], ["positive"])]
+        inner = t.rounded("b" if kind == "If" else "h", "c", 0.035)
+        inner += [node("MatMul", ["c", "w"], ["d"], name="inside"), *t.rounded("d", "e", 0.035)]
+        if kind == "If":
+            sides = {
+                "then_branch": graph(inner, {}, ["e"]),
+                "else_branch": graph([node("Neg", ["b"], ["n"])], {}, ["n"]),
+            }
+            nodes.append(node("If", ["positive"], ["f"], name="control", **sides))
+        else:
+            carried = {"i": np.array(0), "go": np.array(True), "h": floats(3, 24)}
+            body = graph([*inner, node("Identity", ["positive"], ["again"])], carried, ["again", "e"])
+            nodes.append(node("Loop", ["two", "positive", "b"], ["f"], name="control", body=body))
+        return [*nodes, *t.rounded("f", "g", 0.035), node("MatMul", ["g", "w"], ["y"], name="after")]
+
+    paths = original, second, samples = twins(tmp_path, build, floats(12, 3, 24))
+    if bundled:
+        tenon("compile", second, "-o", second := tmp_path / "second.tenon")
+    found = simulate(original, second, samples)
+    assert found["outputs"][0]["sqnr_db"] == pytest.approx(output_sqnr(paths), abs=0.5)
+    assert found["bit_exact"] is True or (bundled and found["isa"] == "portable")
+    if not bundled:
+        assert all(by_name(found["layers"])[name]["sqnr_db"] > 25 for name in ("before", "after"))
+        assert {layer["reason"] for layer in found["unmatched_layers"]} == {"it is inside a loop or a branch"}
+
+
 # ---- Labels ----
 
 
@@ -269,11 +403,59 @@ def test_labels_as_people_save_them(labelled, start, row, offset):
     assert (found["float"]["top1"], found["quantized"]["top1"], found["agreement"]) == expected
 
 
-@pytest.mark.parametrize("bundled", [False, True])
-def test_a_float_model_is_not_blamed_for_inexact_kernels(tmp_path, files, bundled):
-    tenon("compile", files[0], "-o", tmp_path / "float.tenon")
-    found = simulate(files[0], tmp_path / "float.tenon" if bundled else files[0], *files[2:])
-    assert found["unquantized"] and found["bit_exact"] and "difference" not in found
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("filename;fold;target", "{file};{fold};{label}"),
+        ("File Name;label;Class ID", "{file};cat;{label}"),
+        ("target;label;image", '{fold};{label};"{file}"'),
+        (";picture;label", "{fold};{file};{label}"),
+        ("picture;digit", "{file};{label}"),
+        ("0;1", "{file};{label}"),
+        ("", '{label};"{file}"'),
+        ("", "{file};{label};cat"),
+    ],
+)
+def test_the_label_column_is_found(labelled, header, row):
+    args, labels, expected = labelled
+    rows = [row.format(file=f"{i}, é.npy", label=label, fold=(label + 1) % CLASSES) for i, label in enumerate(labels)]
+    args[-1].write_text("\n".join([header, *rows]), encoding="utf-8")
+    assert simulate(*args)["float"]["top1"] == expected[0]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("filename;cat;dog;bird", "{};0;1;0"),
+        ("filename;0;1;2", "{};0;1;0"),
+        ("file;fold", "{};1"),
+        ("file;fold;digit", "{};1;2"),
+        ("file;fold;species", "{};1;cat"),
+        ("file;label;label", "{};1;2"),
+        ("file;target;category", "{};1;2"),
+        ("", "{};1;2"),
+    ],
+)
+def test_a_label_column_that_cannot_be_told_is_refused(labelled, header, row):
+    args = labelled[0]
+    rows = [row.format(f"{index}, é.npy") for index in range(4)]
+    args[-1].write_text("\n".join([header, *rows]), encoding="utf-8")
+    assert ", ".join(f"'{name}'" for name in (header or rows[0]).split(";")) in refusal("simulate", *args)
+
+
+def test_class_folders_are_labelled_by_path(tmp_path):
+    onnx.save(model([node("Relu", ["x"], ["y"])], {"x": floats(1, 3)}), path := tmp_path / "m.onnx")
+    for name, scores in [("cat", [0, 1, 0]), ("dog", [0, 0, 1])]:
+        (tmp_path / "set" / name).mkdir(parents=True)
+        np.save(tmp_path / "set" / name / "1.npy", np.float32([scores]))
+    table = tmp_path / "set" / "labels.csv"
+    table.write_text("dog/1.npy,2\ncat/1.npy,1\n")
+    args = ("simulate", path, path, tmp_path / "set", "--labels-csv", table, "--json")
+    done = call(*args)
+    assert json.loads(done.stdout)["float"]["top1"] == 1
+    assert "2 files used, with those in 2 sub-folders; 1 skipped" in done.stderr
+    table.write_text("cat/1.npy,1\n")
+    assert "line 1 is the closest row for both" in refusal(*args)
 
 
 def test_a_stack_is_labelled_by_index(tmp_path, files):
@@ -289,6 +471,7 @@ def test_a_stack_is_labelled_by_index(tmp_path, files):
         (b"file,label\na.npy,#N/A\n", "line 2: the label of 'a.npy' is '#N/A'"),
         (b"file,label\na.npy,2.5e0\n", "the label of 'a.npy' is '2.5e0'"),
         (b"file,label\na.npy,1e30\n", "the label of 'a.npy' is '1e30'"),
+        (b"file,label\na.npy,\n", "line 2: the label of 'a.npy' is ''"),
         (b"a.npy,1\n", "no row gives a class number for"),
         (b"file,label\na.npy,1\nb.npy,cat\n", "line 3: the label of 'b.npy' is 'cat'"),
         ("0, é.npy;5\n".encode(), "line 1: class 5 is not among the model's 0 to 4"),

@@ -26,3 +26,8 @@ set_tests_properties(test_hdf5_spawning PROPERTIES DISABLED ${CMAKE_CROSSCOMPILI
 add_executable(locale_host programs/locale_host.c)
 target_include_directories(locale_host PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(locale_host PRIVATE tenon_compiler)
+
+# And this, the command with a reference that no kernel agrees with.
+add_executable(tenon-inexact programs/inexact_reference.c)
+target_link_libraries(tenon-inexact PRIVATE starved_command)
+target_link_options(tenon-inexact PRIVATE LINKER:--wrap=tn_evaluate_node)
