@@ -104,9 +104,23 @@ static tenon_status add_entry(search *s, const place *folder, const char *name, 
     return TENON_OK;
 }
 
-static int compare_entries(const struct dirent **left, const struct dirent **right)
+static int compare_paths(const void *left, const void *right)
 {
-    return strcmp((*left)->d_name, (*right)->d_name);
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static tenon_status collect_names(DIR *listing, const char *folder, tn_arena *arena, tn_paths *names,
+                                  tenon_error *error)
+{
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(listing);
+        if (!entry)
+            return errno ? unreadable(folder, error) : TENON_OK;
+        const char *name = tn_arena_string(arena, entry->d_name);
+        if (!name || !TN_PUSH(arena, names, name))
+            return tn_out_of_memory(error);
+    }
 }
 
 static tenon_status read_folder(search *s, place folder, tenon_error *error)
@@ -115,20 +129,20 @@ static tenon_status read_folder(search *s, place folder, tenon_error *error)
         return TENON_OK;
     if (!tn_map_put(&s->visited, s->arena, folder.real, s))
         return tn_out_of_memory(error);
-    struct dirent **entries;
-    int count = scandir(folder.path, &entries, NULL, compare_entries);
-    if (count < 0)
+    DIR *listing = opendir(folder.path);
+    if (!listing)
         return unreadable(folder.path, error);
+    tn_paths names = {0};
+    tenon_status status = collect_names(listing, folder.path, s->arena, &names, error);
+    closedir(listing);
+    TN_TRY(status);
+    if (names.count) /* the order decides which of two links to a folder is followed */
+        qsort(names.items, names.count, sizeof *names.items, compare_paths);
     size_t earlier = s->found->files.count;
-    tenon_status status = TENON_OK;
-    for (int i = 0; i < count; i++) {
-        if (status == TENON_OK)
-            status = add_entry(s, &folder, entries[i]->d_name, error);
-        free(entries[i]);
-    }
-    free(entries);
+    for (size_t i = 0; i < names.count; i++)
+        TN_TRY(add_entry(s, &folder, names.items[i], error));
     s->found->sub_folders += s->visited.count > 1 && s->found->files.count > earlier;
-    return status;
+    return TENON_OK;
 }
 
 /* Links come last, so that a folder with two names is read under its own. */
@@ -141,11 +155,6 @@ static tenon_status read_folders(search *s, const char *top, tenon_error *error)
     for (size_t folder = 0, link = 0; folder < s->folders.count || link < s->links.count;)
         TN_TRY(read_folder(s, folder < s->folders.count ? s->folders.items[folder++] : s->links.items[link++], error));
     return TENON_OK;
-}
-
-static int compare_paths(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
 tenon_status tn_find_samples(const char *folder, tn_arena *arena, tn_sample_folder *found, tenon_error *error)
