@@ -29,17 +29,17 @@ static tn_advice diagnose(tn_arena *arena, const tn_layer_finding *layer, const 
     const tn_range_use *use = &layer->use;
     const char *keep = keep_float_option(arena, layer->name);
     double main_noise = MAIN_SHARE * use->energy * pow(10, -layer->likeness.sqnr_db / 10);
-    if (use->clipping_energy > main_noise && use->clipping_energy > use->rounding_energy)
+    if (layer->regained_db < NOTABLE_LOSS_DB && use->clipping_energy > main_noise &&
+        use->clipping_energy > use->rounding_energy)
         return (tn_advice){layer,
                            "clipping",
-                           "Its values exceed the range that calibration saw. Calibrate on samples like these, or "
-                           "keep the whole range.",
-                           {keep, "--ranges min-max"}};
+                           "Its values exceed the range that calibration saw. Calibrate on samples like these.",
+                           {keep, aim_higher}};
     if (use->rounding_energy > main_noise)
         return (tn_advice){layer,
                            "rounding",
                            "Its steps are coarse for most of its values, because a few large ones set the range.",
-                           {keep, "--ranges percentile"}};
+                           {keep, aim_higher}};
     if (layer->float_reason)
         return (tn_advice){layer,
                            "inherited",

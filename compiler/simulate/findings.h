@@ -38,9 +38,10 @@ typedef struct tn_layer_finding {
     const char *float_reason; /* why the layer runs in float; NULL if it runs in integers */
     const char *unmatched;    /* why nothing was measured; if not NULL, the fields below mean nothing */
     tn_likeness likeness;
-    double loss_db; /* how much lower its SQNR is than that of its worst input */
-    bool rescaled;  /* measured after fitting one factor per channel */
-    bool quantized; /* the result is, so the fields below are set */
+    double loss_db;     /* how much lower its SQNR is than that of its worst input */
+    double regained_db; /* by the activation that follows; it is not part of the loss */
+    bool rescaled;      /* measured after fitting one factor per channel */
+    bool quantized;     /* the result is, so the fields below are set */
     double low, high;
     tn_range_use use;
 } tn_layer_finding;

@@ -103,6 +103,23 @@ static bool add_layer(tn_findings *findings, tn_layer_finding layer, const tn_no
     return layer.kind && TN_PUSH(&findings->arena, &findings->layers, layer);
 }
 
+/* Error where an activation is flat does no harm, and quantisers clip there on purpose. So what the activation wins
+ * back was never lost. The findings are in the order of the trials. */
+static void credit_activation(const tn_layer_study *study, const tn_trial *t, tn_layer_finding *layer,
+                              tn_findings *findings)
+{
+    const tn_value *source = t->value;
+    do
+        source = tn_sole_source(source->producer, study->facts);
+    while (source && !study->trial_places[source->id]);
+    if (!source || !study->facts[source->id].feeds_curve || layer->loss_db >= 0)
+        return;
+    tn_layer_finding *before = &findings->layers.items[study->trial_places[source->id] - 1];
+    before->regained_db = fmin(-layer->loss_db, fmax(before->loss_db, 0));
+    before->loss_db -= before->regained_db;
+    layer->loss_db += before->regained_db;
+}
+
 tenon_status tn_finish_layer_study(tn_layer_study *study, tn_findings *findings, tenon_error *error)
 {
     const tn_graph *graph = study->quantized;
@@ -128,6 +145,7 @@ tenon_status tn_finish_layer_study(tn_layer_study *study, tn_findings *findings,
             name_layer(study, next, claimed, &layer);
             if (!layer.unmatched)
                 sqnr_db[next->value->id] = layer.likeness.sqnr_db;
+            credit_activation(study, next, &layer, findings);
             if (!add_layer(findings, layer, next->operation))
                 return tn_out_of_memory(error);
         }

@@ -49,6 +49,10 @@ static bool add_candidates(tn_layer_study *study, tn_trial *t, tn_value *origina
         study->float_facts[original->id].enclosed ||
         study->float_facts[original->id].depth != study->facts[t->value->id].depth)
         return true;
+    /* A range that leaves out what an activation ignores looks more like the activation's result than its input. */
+    const tn_value_facts *facts = &study->facts[t->value->id];
+    if (facts->feeds_curve && !facts->bent && study->float_facts[original->id].bent)
+        return true;
     bool paired[2] = {false, false}; /* in the same layout, and in the other */
     for (int layouts = 0; layouts < 4 && t->candidates.count < MAX_CANDIDATES; layouts++) {
         bool float_last = layouts & 1, quantized_last = layouts & 2;
@@ -66,7 +70,7 @@ static bool add_candidates(tn_layer_study *study, tn_trial *t, tn_value *origina
         }
         /* The float model may have applied the factor sooner, as to attention's queries and keys. */
         size_t index = places[original->id] - 1;
-        double factor = study->facts[t->value->id].next_factor;
+        double factor = facts->next_factor;
         if (!add_candidate(study, t, index, &pairing, 1) ||
             (factor > 0 && !add_candidate(study, t, index, &pairing, factor)))
             return false;

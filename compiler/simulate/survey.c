@@ -83,12 +83,27 @@ static bool is_listed(const tn_weight_mark *mark, const tn_weight_marks *marks)
     return false;
 }
 
+static bool scales_or_shifts(const tn_node *node)
+{
+    tn_function function = node->attrs.elementwise.function;
+    return node->op == TN_OP_ELEMENTWISE &&
+           (function == TN_FN_ADD || function == TN_FN_SUB || function == TN_FN_MUL || function == TN_FN_DIV);
+}
+
+static bool bends(const tn_node *node, const tn_value_facts *facts)
+{
+    tn_function function = node->attrs.elementwise.function;
+    bool clamps = function == TN_FN_CLAMP || function == TN_FN_MIN || function == TN_FN_MAX;
+    return node->op == TN_OP_ELEMENTWISE && !(tn_sole_source(node, facts) && (clamps || scales_or_shifts(node)));
+}
+
 static bool survey_forwards(const tn_node *node, const tn_weight_marks *original, tn_value_facts *facts)
 {
-    tn_value_facts result = {.varies = tn_is_marker(node)};
+    tn_value_facts result = {.varies = tn_is_marker(node), .bent = bends(node, facts)};
     for (int i = 0; i < node->input_count; i++) {
         const tn_value_facts *input = node->inputs[i] ? &facts[node->inputs[i]->id] : &result;
         result.varies |= input->varies;
+        result.bent |= input->bent && input->varies && !tn_is_product(node);
         result.reweighted |= input->reweighted;
         result.depth = input->depth > result.depth ? input->depth : result.depth;
     }
@@ -102,14 +117,6 @@ static bool survey_forwards(const tn_node *node, const tn_weight_marks *original
     for (int i = 0; i < node->output_count; i++)
         facts[node->outputs[i]->id] = result;
     return true;
-}
-
-/* Passes fold such steps into weights and move them past each other, so what lies between may match nothing. */
-static bool scales_or_shifts(const tn_node *node)
-{
-    tn_function function = node->attrs.elementwise.function;
-    return node->op == TN_OP_ELEMENTWISE &&
-           (function == TN_FN_ADD || function == TN_FN_SUB || function == TN_FN_MUL || function == TN_FN_DIV);
 }
 
 static double factor_of(const tn_node *node, const tn_value *source)
@@ -132,8 +139,10 @@ static void survey_backwards(const tn_node *node, tn_value_facts *facts)
     const tn_value *source = tn_sole_source(node, facts);
     if (!source || source->uses != 1)
         return;
+    /* Passes move scales and shifts past each other and into weights, so what lies before one may match nothing. */
     facts[source->id].absorbed = node->op == TN_OP_QUANTIZE || result->absorbed || scales_or_shifts(node) ||
                                  tn_function_producer(node->outputs[0], TN_FN_CLAMP);
+    facts[source->id].feeds_curve = bends(node, facts) || result->feeds_curve;
     facts[source->id].next_factor = node->op == TN_OP_ELEMENTWISE ? factor_of(node, source) : result->next_factor;
 }
 

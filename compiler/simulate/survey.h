@@ -22,6 +22,8 @@ typedef struct tn_value_facts {
     bool reaches_port;  /* an output follows with no product in between, which could undo a rescaling */
     bool absorbed;      /* it is only a step towards one later result of the same layer */
     bool enclosed;      /* it lies inside a loop or a branch */
+    bool bent;          /* since the last product, more than a scale, a shift or a clamp was applied */
+    bool feeds_curve;   /* only an activation other than a clamp reads it */
     double next_factor; /* the positive constant that it is multiplied by next, or 0 */
 } tn_value_facts;
 

@@ -293,6 +293,20 @@ def test_attention_is_exact_and_a_moved_scale_is_no_loss(tmp_path, rounds_scores
     assert "qk" in by_name(found["layers"]) and min(layer["sqnr_db"] for layer in found["layers"]) > 25
 
 
+def test_clipping_that_an_activation_hides_is_no_loss(tmp_path):
+    def build(t):
+        t.weights["b"] = np.float32([-40, -30, 0, 0, 1, 2])
+        nodes = [*t.rounded("x", "in", 0.035), *t.weight("w", floats(6, 6, 1) / 2)]
+        nodes += [node("Conv", ["in", "w", "b"], ["sum"], name="conv"), *t.rounded("sum", "clipped", 0.07)]
+        return [*nodes, node("HardSwish", ["clipped"], ["y"], name="swish")]
+
+    found = simulate(*twins(tmp_path, build, floats(8, 1, 6, 40)))
+    conv, swish, x = (by_name(found["layers"])[name] for name in ("conv", "swish", "x"))
+    assert conv["sqnr_db"] < 5 and swish["sqnr_db"] > 30
+    assert conv["loss_db"] == pytest.approx(min(x["sqnr_db"], 40) - swish["sqnr_db"], abs=0.01)
+    assert "clipping" not in [layer["cause"] for layer in found["worst_layers"]]
+
+
 def test_a_float_bias_is_exact_and_part_of_its_layer(tmp_path):
     def build(t):
         t.weights |= {"b": floats(6), "c": floats(40)}
