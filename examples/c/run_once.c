@@ -1,5 +1,6 @@
 /* Runs a bundle's first model once, on one thread. The inputs come as raw bytes on standard input, one after another,
  * and the outputs leave in the same way. The benchmark measures start-up time and memory with this program.
+ * It maps the bundle, which suits a short run; a program that stays up is safer with tenon_bundle_open_file.
  *
  *   run_once BUNDLE < INPUTS > OUTPUTS
  */
@@ -43,7 +44,7 @@ int main(int argc, char **argv)
     tenon_error error;
     tenon_bundle *bundle;
     tenon_instance *instance = NULL;
-    tenon_status status = tenon_bundle_open_file(argv[1], NULL, &bundle, &error);
+    tenon_status status = tenon_bundle_map_file(argv[1], NULL, &bundle, &error);
     if (status == TENON_OK)
         status = tenon_instance_create(bundle, NULL, &instance, &error);
     int result = status == TENON_OK ? run(instance, tenon_bundle_model(bundle, 0)) : fail(error.message);

@@ -4,6 +4,9 @@
  * the working memory and the worker threads for running a bundle's models, and serves one caller at a time.
  * Nothing is allocated after tenon_instance_create.
  *
+ * The child of a fork may use and destroy all that it inherits. It has none of the worker threads, so an inherited
+ * instance runs on the caller's thread alone; a new instance has workers again.
+ *
  * Set the struct_size of an options struct to its sizeof and zero the rest: zero always means the default, and
  * later releases only append fields. Options may be NULL. Structs that the library hands out may also grow. */
 #ifndef TENON_RUNTIME_H
@@ -58,9 +61,15 @@ typedef struct tenon_open_options {
     uint64_t max_plain_bytes; /* if not 0, a bundle that is larger, or would be once unpacked, is refused */
 } tenon_open_options;
 
-/* Maps a file, unpacks it if need be, and checks its checksum and every step. */
+/* Reads a file, unpacks it if need be, and checks its checksum and every step. The file may then change or go. The
+ * copy lies in pages of its own, outside the heap and the options' memory. */
 TENON_API tenon_status tenon_bundle_open_file(const char *path, const tenon_open_options *options,
                                               tenon_bundle **bundle, tenon_error *error);
+
+/* The same without the copy: a plain bundle is used from the file's pages, which processes share. While it is open,
+ * replace the file only by renaming another over it. Writing to it, as `cp` does, kills or corrupts the program. */
+TENON_API tenon_status tenon_bundle_map_file(const char *path, const tenon_open_options *options, tenon_bundle **bundle,
+                                             tenon_error *error);
 
 /* The same for bytes in memory or flash, aligned to 8 bytes; 64 is faster. A plain bundle's bytes are used in place
  * and must outlive it; a compressed or encrypted one's are not needed after the call. */

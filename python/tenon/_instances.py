@@ -22,13 +22,7 @@ class Bundle:
     settings: InstanceOptions
 
     def create_instance(self) -> Handle:
-        creator = os.getpid()
-
-        def destroy(pointer: ctypes.c_void_p) -> None:
-            if os.getpid() == creator:  # after a fork, it would wait for workers that are not there
-                lib.tenon_instance_destroy(pointer)
-
-        instance = Handle(destroy, self.handle)
+        instance = Handle(lib.tenon_instance_destroy, self.handle)
         call(lib.tenon_instance_create_within, self.handle, ctypes.byref(self.settings), self.limits, instance.out)
         return instance
 
@@ -71,24 +65,30 @@ class StatefulInstance(Instances):
     def __init__(self, bundle: Bundle) -> None:
         self._turn = threading.Lock()
         self._has_run = False
+        self._is_inherited = False
         super().__init__(bundle)
 
     def lend(self, use: Callable[[Handle], None]) -> None:
         with self._turn:
             if not self._idle and self._has_run:
-                raise Error("the model's state does not survive a fork; call reset_state() first")
+                raise Error("the process forked while another thread ran this model; call reset_state() first")
             self.prepare()
             self._has_run = True
             use(self._idle[0])
 
     def reset_state(self, model: int) -> None:
         with self._turn:
+            if self._is_inherited:  # a new one will have workers
+                self._idle, self._is_inherited = [], False
             for instance in self._idle:
                 lib.tenon_reset_state(instance, model)
             self._has_run = False
 
     def forget_parent(self) -> None:
-        super().forget_parent()
+        """A state that is in use is worth more than the workers, unless the fork has caught it half written."""
+        if self._turn.locked() or not self._has_run:
+            super().forget_parent()
+        self._is_inherited = bool(self._idle)
         self._turn = threading.Lock()  # the thread that held it may be gone
 
 

@@ -1,10 +1,7 @@
 /* Opening a bundle, and its handle. */
 #include "runtime/loader/loader.h"
-#include "runtime/platform/platform.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Returns NULL when only measuring. */
 static tenon_bundle *carve_handle(const uint8_t *data, tn_carver *carver)
@@ -177,33 +174,11 @@ tenon_status tenon_bundle_open_memory(const void *data, size_t size, const tenon
     return status;
 }
 
-tenon_status tenon_bundle_open_file(const char *path, const tenon_open_options *options, tenon_bundle **bundle,
-                                    tenon_error *error)
-{
-    if (!path || !bundle)
-        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "a path and a place for the bundle are needed");
-    *bundle = NULL;
-    void *mapping;
-    size_t size;
-    int failure = tn_map_file(path, &mapping, &size);
-    if (failure == ENOMEM)
-        return tn_runtime_fail(error, TENON_NO_MEMORY, "%s: out of memory", path);
-    if (failure)
-        return tn_runtime_fail(error, TENON_IO_ERROR, "%s: %s", path, strerror(failure));
-    tenon_error cause;
-    tenon_status status = tenon_bundle_open_memory(mapping, size, options, bundle, &cause);
-    if (status == TENON_OK && (*bundle)->data == mapping)
-        (*bundle)->mapping = mapping;
-    else
-        tn_unmap_file(mapping, size);
-    return status == TENON_OK ? TENON_OK : tn_runtime_fail(error, status, "%s: %s", path, cause.message);
-}
-
 void tenon_bundle_close(tenon_bundle *bundle)
 {
     if (!bundle)
         return;
-    tn_unmap_file(bundle->mapping, bundle->size);
+    tn_release_pages(bundle->file);
     if (bundle->info.encrypted)
         tn_wipe((uint8_t *)bundle->data, bundle->size);
     free(bundle->allocation);

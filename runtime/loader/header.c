@@ -73,6 +73,20 @@ tenon_status tn_check_header(const void *data, size_t size, tenon_error *error)
     return TENON_OK;
 }
 
+uint64_t tn_plain_bytes(const tn_bundle_header *header)
+{
+    return header->flags ? ((const tn_packed_header *)header)->envelope.plain_bytes : header->file_bytes;
+}
+
+tenon_status tn_check_plain_bytes(uint64_t bytes, const tenon_open_options *options, tenon_error *error)
+{
+    if (options->max_plain_bytes && bytes > options->max_plain_bytes)
+        return tn_runtime_fail(error, TENON_OVER_LIMIT,
+                               "the bundle has %" PRIu64 " bytes when unpacked, but the limit is %" PRIu64, bytes,
+                               options->max_plain_bytes);
+    return TENON_OK;
+}
+
 tenon_status tenon_bundle_peek(const void *data, size_t size, tenon_bundle_info *info, tenon_error *error)
 {
     if (!info || info->struct_size < sizeof info->struct_size)
@@ -94,7 +108,7 @@ tenon_status tenon_bundle_peek(const void *data, size_t size, tenon_bundle_info 
         .has_load_address = placed,
         .load_address = placed ? header->load_address : 0,
         .file_bytes = size,
-        .plain_bytes = envelope ? envelope->plain_bytes : size,
+        .plain_bytes = tn_plain_bytes(header),
         .model_count = envelope ? envelope->model_count : header->models.count,
     };
     memset(info, 0, found.struct_size);

@@ -1,6 +1,5 @@
 /* An instance: kernels, threads and working memory for a bundle's models. */
 #include "runtime/loader/loader.h"
-#include "runtime/platform/platform.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -68,7 +67,7 @@ static void locate_buffers(const tenon_model *model, uint8_t *shared, uint8_t *o
 static tenon_instance *carve_instance(const tenon_bundle *bundle, size_t threads, tn_carver *carver, void **pool_memory)
 {
     uint64_t shared_bytes = 0;
-    tenon_instance layout = {.bundle = bundle, .threads = threads};
+    tenon_instance layout = {.bundle = bundle};
     for (size_t i = 0; i < bundle->model_count; i++) {
         const tenon_model *model = &bundle->models[i];
         if (model->record->shared_bytes > shared_bytes)

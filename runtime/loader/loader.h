@@ -3,6 +3,7 @@
 #define TN_LOADER_LOADER_H
 
 #include "runtime/format/failure.h"
+#include "runtime/platform/platform.h"
 #include "runtime/platform/pool.h"
 #include "runtime/steps/step.h"
 #include "tenon/runtime.h"
@@ -41,7 +42,8 @@ struct tenon_bundle {
     size_t weight_bytes;
     tenon_model *models;
     size_t model_count;
-    void *mapping, *allocation; /* what to give back on closing; either may be NULL */
+    tn_pages file; /* these two are given back on closing; either may be empty */
+    void *allocation;
 };
 
 typedef struct tn_instruction_set {
@@ -54,7 +56,6 @@ typedef struct tn_instruction_set {
 struct tenon_instance {
     const tenon_bundle *bundle;
     const tn_instruction_set *isa;
-    size_t threads;
     uint64_t max_work; /* of a run */
     tn_thread_pool *pool;
     uint8_t ***buffers; /* by model, then by buffer */
@@ -87,6 +88,10 @@ bool tn_span_fits(tn_span span, size_t item_bytes, size_t file_bytes);
 
 /* Checks all that the header says, but not the checksum. */
 tenon_status tn_check_header(const void *data, size_t size, tenon_error *error);
+
+/* The size of a bundle that has passed that check, once it is unpacked. */
+uint64_t tn_plain_bytes(const tn_bundle_header *header);
+tenon_status tn_check_plain_bytes(uint64_t bytes, const tenon_open_options *options, tenon_error *error);
 
 /* Whether this build and these options have what the bundle needs. */
 tenon_status tn_check_unpackable(const tenon_bundle_info *info, const tenon_open_options *options, tenon_error *error);

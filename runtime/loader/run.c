@@ -69,6 +69,7 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
         .flush_subnormals = !model->quantized,
     };
     const char *fault = NULL;
+    size_t threads = tn_threads_count(instance->pool);
     uint64_t work_left = instance->max_work;
     uint32_t mode = tn_set_float_mode(j.flush_subnormals);
     for (tn_cursor at = {0}; at.index < model->info.step_count && !fault;) {
@@ -78,7 +79,7 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
             break;
         }
         work_left -= j.step->work;
-        size_t parts = tn_min(instance->threads, j.step->max_parts);
+        size_t parts = tn_min(threads, j.step->max_parts);
         double start = callback ? tn_seconds() : 0;
         fault = parts > 1 ? tn_threads_run(instance->pool, run_part, &j, parts) : run_part(&j, 0, 1);
         if (callback) {

@@ -2,7 +2,6 @@
 #include "runtime/format/cipher.h"
 #include "runtime/loader/loader.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 static size_t payload_bytes(const tn_packed_header *head)
@@ -13,10 +12,9 @@ static size_t payload_bytes(const tn_packed_header *head)
 
 tenon_status tn_check_unpackable(const tenon_bundle_info *info, const tenon_open_options *options, tenon_error *error)
 {
-    if (options->max_plain_bytes && info->plain_bytes > options->max_plain_bytes)
-        return tn_runtime_fail(error, TENON_OVER_LIMIT,
-                               "the bundle has %" PRIu64 " bytes when unpacked, but the limit is %" PRIu64,
-                               info->plain_bytes, options->max_plain_bytes);
+    tenon_status status = tn_check_plain_bytes(info->plain_bytes, options, error);
+    if (status != TENON_OK)
+        return status;
     if (info->encrypted && !TN_WITH_SODIUM)
         return tn_runtime_fail(error, TENON_UNSUPPORTED,
                                "the bundle is encrypted, but this runtime was built without TENON_WITH_SODIUM; "

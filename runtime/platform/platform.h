@@ -25,9 +25,20 @@ void tn_restore_float_mode(uint32_t mode);
 /* From some fixed moment. */
 double tn_seconds(void);
 
-/* Read-only. Returns 0, or an errno value. An empty file gives no mapping. */
-int tn_map_file(const char *path, void **data, size_t *size);
-void tn_unmap_file(void *data, size_t size);
+/* A file's bytes, in pages of their own. An empty file has none. */
+typedef struct tn_pages {
+    void *data;
+    size_t size;
+} tn_pages;
+
+/* Told of a file of which only the first TN_HEAD_BYTES have been read. Says whether to read the rest. */
+typedef bool tn_head_check(const tn_pages *file, void *user);
+#define TN_HEAD_BYTES 4096
+
+/* These return 0, or an errno value. Follow either with tn_release_pages, whatever it returns. */
+int tn_map_file(const char *path, tn_pages *file);
+int tn_copy_file(const char *path, tn_head_check *check, void *user, tn_pages *file);
+void tn_release_pages(tn_pages file);
 
 /* Working memory, to be given back with free. NULL if there is not enough. */
 void *tn_allocate_arena(size_t size);

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <unistd.h>
 
 /* Waking a thread takes tens of microseconds and a step may take less, so a worker spins between steps. It yields now
  * and then in case the core is wanted, and sleeps after about half a millisecond. */
@@ -33,6 +34,7 @@ typedef struct worker {
 
 struct tn_thread_pool {
     size_t worker_count;
+    pid_t process; /* that started the workers */
     worker workers[];
 };
 
@@ -104,6 +106,7 @@ size_t tn_threads_bytes(size_t threads)
 tn_thread_pool *tn_threads_start(void *memory, size_t threads)
 {
     tn_thread_pool *pool = memory;
+    pool->process = getpid();
     for (size_t part = 1; part < threads; part++) {
         worker *w = &pool->workers[part - 1];
         *w = (worker){.part = part, .mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
@@ -116,9 +119,14 @@ tn_thread_pool *tn_threads_start(void *memory, size_t threads)
     return pool;
 }
 
+size_t tn_threads_count(const tn_thread_pool *pool)
+{
+    return pool->worker_count && pool->process == getpid() ? pool->worker_count + 1 : 1;
+}
+
 void tn_threads_stop(tn_thread_pool *pool)
 {
-    for (size_t i = 0; i < pool->worker_count; i++) {
+    for (size_t i = 0, count = tn_threads_count(pool) - 1; i < count; i++) {
         worker *w = &pool->workers[i];
         signal_state(w, STOPPING);
         pthread_join(w->thread, NULL);

@@ -289,19 +289,20 @@ def test_run_releases_the_gil():
 
 def test_use_after_fork():
     text = """if True:
-        import gc, os, sys, numpy as np, pytest, tenon
+        import gc, os, sys, numpy as np, tenon
         plain, stateful = (tenon.load(sys.argv[1], model_id=id, threads=3) for id in (1, 6))
         x, step = (np.ones(model.inputs[0].shape, np.float32) for model in (plain, stateful))
-        want, first = plain.run(x)[0], stateful.run(step)[0]
+        want, first, second = plain.run(x)[0], stateful.run(step)[0], stateful.run(step)[0]
+        stateful.reset_state()
+        stateful.run(step)
         if os.fork() == 0:
             assert (plain.run(x)[0] == want).all()
-            with pytest.raises(tenon.Error, match="reset_state"):
-                stateful.run(step)
+            assert (stateful.run(step)[0] == second).all()
             stateful.reset_state()
             assert (stateful.run(step)[0] == first).all()
             del plain, stateful
             gc.collect()
             sys.exit()
-        assert os.wait()[1] == 0 and (stateful.run(step)[0] != first).any()
+        assert os.wait()[1] == 0 and (stateful.run(step)[0] == second).all() and (second != first).any()
     """
     script(text, BUNDLES / "plain.tenon")

@@ -1,0 +1,52 @@
+"""Models in Python, while other processes fork from it or replace their files."""
+
+import shutil
+
+from command import ROOT
+from module import script
+
+BUNDLES = ROOT / "tests/bundles"
+
+
+def test_a_pool_of_forked_workers_shares_a_model():
+    text = """if True:
+        import multiprocessing, sys, numpy as np, tenon
+        model = tenon.load(sys.argv[1], threads=3)
+        def work(level):
+            return model.run(np.full(model.inputs[0].shape, level, np.float32))[0].tolist()
+        want = list(map(work, range(6)))
+        with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as pool:
+            assert pool.map(work, range(6)) == want
+    """
+    script(text, BUNDLES / "plain.tenon")
+
+
+def test_a_state_that_a_fork_catches_in_use_must_be_reset():
+    text = """if True:
+        import os, sys, threading, numpy as np, pytest, tenon
+        model = tenon.load(sys.argv[1], model_id=6, threads=2)
+        step = np.ones(model.inputs[0].shape, np.float32)
+        first, meeting = model.run(step)[0], threading.Barrier(2)
+        threading.Thread(target=model._instances.lend, args=[lambda _: (meeting.wait(), meeting.wait())]).start()
+        meeting.wait()
+        if os.fork() == 0:
+            with pytest.raises(tenon.Error, match="reset_state"):
+                model.run(step)
+            model.reset_state()
+            os._exit(int((model.run(step)[0] != first).any()))
+        meeting.wait()
+        assert os.wait()[1] == 0
+    """
+    script(text, BUNDLES / "plain.tenon")
+
+
+def test_a_loaded_file_may_be_written_over(tmp_path):
+    text = """if True:
+        import shutil, sys, numpy as np, tenon
+        model = tenon.load(sys.argv[1])
+        x = np.ones(model.inputs[0].shape, np.float32)
+        want = model.run(x)[0]
+        shutil.copyfile(sys.argv[2], sys.argv[1])
+        assert (model.run(x)[0] == want).all()
+    """
+    script(text, shutil.copy(BUNDLES / "plain.tenon", tmp_path), BUNDLES / "narrow.tenon")
