@@ -63,7 +63,8 @@ static tenon_status import_file(tn_model_file *file, const tenon_options *option
         model->label.failed ? tn_out_of_memory(error) : read_input_settings(options, &settings, error);
     for (size_t i = 0; status == TENON_OK && i < settings.arrays.count; i++)
         file->growth.stored_bytes += settings.arrays.items[i]->bytes;
-    tn_bindings bindings = {settings.bindings.items, settings.bindings.count, options->open_batch, options->open_size};
+    tn_bindings bindings = {settings.bindings.items, settings.bindings.count, options->open_batch, options->open_size,
+                            options->framework != NULL};
     if (status == TENON_OK)
         status = build_graph(file, options, &bindings, &model->graph, error);
     for (size_t i = 0; i < settings.arrays.count; i++)

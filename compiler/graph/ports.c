@@ -146,7 +146,8 @@ static tn_shape as_nchw(const tn_shape *nhwc)
     return TN_SHAPE(nhwc->dims[0], nhwc->dims[3], nhwc->dims[1], nhwc->dims[2]);
 }
 
-/* One order serves all inputs. Where both fit, Neo's spelling means what it did in Neo. */
+/* One order serves all inputs. Where both fit, only a request made wholly in Neo's way means what it did there: JSON
+ * alone is also what any dictionary of shapes becomes. */
 static bool reads_as_nchw(tn_builder *b, const tn_declared_input *inputs, size_t count, const choice *choices)
 {
     bool own_order_fits = true, as_in_neo = false;
@@ -158,11 +159,11 @@ static bool reads_as_nchw(tn_builder *b, const tn_declared_input *inputs, size_t
         if (!fits(&nchw, &given->shape))
             return false;
         own_order_fits &= fits(&inputs[i].shape, &given->shape);
-        as_in_neo |= given->as_in_neo;
+        as_in_neo |= given->as_in_neo && b->bindings->names_framework;
     }
     if (own_order_fits && as_in_neo)
         tn_note(b, "--input-shape fits as NHWC and as NCHW, and is read as NCHW, so the rank-4 inputs and outputs are "
-                   "NCHW; for NHWC, write it as NAME=N,H,W,C");
+                   "NCHW, as in SageMaker Neo; for NHWC, leave out --framework or write NAME=N,H,W,C");
     return !own_order_fits || as_in_neo;
 }
 

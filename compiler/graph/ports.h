@@ -18,8 +18,9 @@ typedef struct tn_binding {
 typedef struct tn_bindings {
     const tn_binding *items;
     size_t count;
-    int64_t batch;     /* the size of an open leading dimension that no binding fixes; 0 means 1 */
-    int64_t open_size; /* stands in for the other open dimensions; 0 makes them an error */
+    int64_t batch;        /* the size of an open leading dimension that no binding fixes; 0 means 1 */
+    int64_t open_size;    /* stands in for the other open dimensions; 0 makes them an error */
+    bool names_framework; /* as every job of Neo's does */
 } tn_bindings;
 
 /* Declares all of a model's inputs, and gives for each a graph input, or a constant if the user froze it. An open

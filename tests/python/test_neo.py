@@ -69,9 +69,12 @@ def test_nchw_turns_every_image_once_and_nothing_else(tmp_path):
 def test_shape_that_fits_both_orders(tmp_path):
     model = keras_file(tmp_path / "m.h5", {"x": [None, None, None, 3]})
     x = noise(1, 3, 8, 3)
-    assert_matches(run(model, [x], tmp_path, "--input-shape", '{"x": [1,3,8,3]}'), [x[:, :, 1:]])
-    assert "read as NCHW" in call("inspect", model, "--input-shape", '{"x": [1,3,8,3]}').stderr
-    assert_matches(run(model, [x], tmp_path, "--input-shape", "x=1,3,8,3"), [x[:, 1:]])
+    as_json, framework = ["--input-shape", '{"x": [1,3,8,3]}'], ["--framework", "keras"]
+    for options in as_json, ["--input-shape", "x=1,3,8,3"], ["--input-shape", "x=1,3,8,3", *framework]:
+        assert_matches(run(model, [x], tmp_path, *options), [x[:, 1:]])
+        assert call("inspect", model, *options).stderr == ""
+    assert_matches(run(model, [x], tmp_path, *as_json, *framework), [x[:, :, 1:]])
+    assert "read as NCHW" in call("inspect", model, *as_json, *framework).stderr
 
 
 def test_only_channels_last_keras_models_are_turned(tmp_path):
