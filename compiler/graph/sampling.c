@@ -7,7 +7,6 @@ typedef struct axis_resize {
     const tn_resize_attrs *attrs;
     int axis;
     double input_size, size;
-    double extent; /* the scaled input size, which `size` rounds */
     double scale;
 } axis_resize;
 
@@ -40,22 +39,24 @@ static double crop_coordinate(const axis_resize *r, double i)
 {
     double start = r->attrs->crop_start[r->axis], last = r->input_size - 1;
     double span = (r->attrs->crop_end[r->axis] - start) * last;
-    return clamp(start * last + (r->extent == 1 ? span / 2 : i * span / (r->extent - 1)), 0, last);
+    return clamp(start * last + (r->size == 1 ? span / 2 : i * span / (r->size - 1)), 0, last);
 }
 
+/* A scale may give a fractional size. ONNX's own reference aligns the corners to that, but PyTorch and the runtimes
+ * align them to the whole cells. */
 static double input_coordinate(const axis_resize *r, double i)
 {
     switch (r->attrs->coordinates) {
     case TN_COORDINATES_HALF_PIXEL:
         return unscale(r, i + 0.5) - 0.5;
     case TN_COORDINATES_HALF_PIXEL_SYMMETRIC:
-        return r->input_size / 2 * (1 - r->size / r->extent) + unscale(r, i + 0.5) - 0.5;
+        return r->input_size / 2 + unscale(r, i + 0.5 - r->size / 2) - 0.5;
     case TN_COORDINATES_PYTORCH_HALF_PIXEL:
-        return r->extent == 1 ? -0.5 : unscale(r, i + 0.5) - 0.5;
+        return r->size == 1 ? 0 : unscale(r, i + 0.5) - 0.5;
     case TN_COORDINATES_TF_HALF_PIXEL_FOR_NN:
         return unscale(r, i + 0.5);
     case TN_COORDINATES_ALIGN_CORNERS:
-        return r->extent == 1 ? 0 : i * (r->input_size - 1) / (r->extent - 1);
+        return r->size == 1 ? 0 : i * (r->input_size - 1) / (r->size - 1);
     case TN_COORDINATES_ASYMMETRIC:
         return unscale(r, i);
     default:
@@ -125,7 +126,6 @@ static axis_resize resize_along(const tn_resize_attrs *resize, int axis, int64_t
     float given = resize->scale[axis];
     axis_resize r = {
         .attrs = resize, .axis = axis, .input_size = (double)input_size, .size = (double)resize->size[axis]};
-    r.extent = given != 0 ? given * (float)input_size : r.size;
     r.scale = given != 0 ? given : r.size / fmax(r.input_size, 1);
     return r;
 }

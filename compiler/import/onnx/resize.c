@@ -124,6 +124,16 @@ static tn_value *resample(tn_builder *b, tn_value *x, const tn_resize_attrs *res
     return tn_resize(b, x, resize);
 }
 
+/* Scales so near to 1 that no size changes give the input back, in PyTorch and ONNX Runtime alike. With antialiasing,
+ * that holds for each axis alone. */
+static void drop_idle_scales(const tn_shape *from, tn_resize_attrs *resize)
+{
+    bool same_shape = memcmp(resize->size, from->dims, (size_t)from->rank * sizeof *from->dims) == 0;
+    for (int i = 0; i < from->rank; i++)
+        if (same_shape || (resize->antialias && resize->size[i] == from->dims[i]))
+            resize->scale[i] = 0;
+}
+
 static tn_value *legacy_scales(tn_onnx_op *op)
 {
     if (op->version >= 9)
@@ -147,12 +157,13 @@ tn_value *tn_onnx_upsample(tn_onnx_op *op)
     if (!tn_onnx_axes(op, (tn_onnx_list){0}, rank, rank, &axes) ||
         !apply_scales(op->b, legacy_scales(op), &axes, &resize))
         return NULL;
+    drop_idle_scales(&x->type.shape, &resize);
     /* The nearest mode rounds up along the axes that shrink, so those go first, on their own. */
     tn_resize_attrs shrink = unchanged(x, resize);
     shrink.rounding = TN_ROUND_CEIL;
     bool shrinks = false;
     for (int i = 0; resize.mode == TN_RESIZE_NEAREST && i < rank; i++) {
-        if (resize.scale[i] < 1) {
+        if (resize.scale[i] > 0 && resize.scale[i] < 1) {
             shrink.size[i] = resize.size[i];
             shrink.scale[i] = resize.scale[i];
             resize.scale[i] = 1;
@@ -210,5 +221,6 @@ tn_value *tn_onnx_resize(tn_onnx_op *op)
         !(scales ? apply_scales(b, scales, &axes, &resize) : apply_sizes(op, sizes, &axes, &resize)) ||
         (resize.coordinates == TN_COORDINATES_CROP && !apply_crop(b, op->inputs[1], &axes, &resize)))
         return NULL;
+    drop_idle_scales(&x->type.shape, &resize);
     return extrapolate(b, resample(b, x, &resize), &resize, &x->type.shape, fill);
 }
