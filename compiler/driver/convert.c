@@ -12,9 +12,8 @@
 
 static bool wants_state_ports(const tn_model *model, const tenon_options *options)
 {
-    /* TFLite's fused layers have a state whether or not the model that they came from did. */
     if (options->states == TN_STATES_BY_FORMAT)
-        return strcmp(model->framework->name, "tflite") != 0;
+        return !model->graph.idle_states;
     return options->states == TN_STATES_PORTS;
 }
 

@@ -61,6 +61,7 @@ tenon_status tn_graph_copy(const tn_graph *graph, const tn_value *const *outputs
         return tn_out_of_memory(error);
     copy->name = graph->name;
     copy->limits = graph->limits;
+    copy->idle_states = graph->idle_states;
     copy->explained_bytes = graph->explained_bytes;
     copy->value_count = graph->value_count;
     for (size_t i = 0; i < graph->nodes.count; i++)

@@ -82,6 +82,7 @@ typedef struct tn_graph {
     TN_LIST(tn_declared_input) unsized_inputs; /* all the inputs, if open sizes failed the import */
     TN_LIST(const char *) signatures;          /* the keys of the source's entry points */
     bool shapes_were_nchw; /* so the user expects every rank-4 input and output to be presented that way */
+    bool idle_states;      /* the source's format gave it its states: it is not made to carry them from run to run */
     bool only_rewritten;   /* it is swept, and nothing but tn_rewrite changes it while this is set */
     uint32_t value_count;
     struct tn_block *blocks;

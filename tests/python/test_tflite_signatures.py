@@ -132,3 +132,47 @@ def test_variable_that_is_assigned_through_an_argument_keeps_state(tmp_path):
     settings = options("If", thenSubgraphIndex=arm.give(*total).index, elseSubgraphIndex=arm.index)
     model.give(*model.op("IF", [np.array(True), *handle(model, "total"), Fed(A)], settings))
     assert_matches(run(model.save(tmp_path), [np.stack([A, A])], tmp_path), [np.stack([B + A, B + A + A])])
+
+
+def assign_within(model, subgraph, depth, variable):
+    """Assigns to `variable` in a branch that lies `depth` calls down, and is passed the handle."""
+    if depth == 0:
+        subgraph.op("ASSIGN_VARIABLE", [variable, Fed(A)], results=[])
+        return subgraph.op("NEG", [A])
+    arm = model.subgraph()
+    passed = arm.tensor("resource")
+    arm.table.inputs.append(passed.index)
+    arm.give(*assign_within(model, arm, depth - 1, passed))
+    settings = options("If", thenSubgraphIndex=arm.index, elseSubgraphIndex=arm.index)
+    return subgraph.op("IF", [np.array(True), variable, Fed(A)], settings)
+
+
+def reader_and_writer(depth=0, initialised=True, reader_writes=False):
+    model = Model()
+    start, writer = model.subgraph(), model.subgraph()
+    for name in "gain", "offset":
+        start.op("ASSIGN_VARIABLE", [*handle(start, name), B], results=[])
+    for entry in (model, writer) if initialised else ():
+        entry.op("CALL_ONCE", [], options("CallOnce", initSubgraphIndex=start.index), [])
+    writer.give(*assign_within(model, writer, depth, *handle(writer, "gain")))
+    y = model.op("MUL", [*model.op("READ_VARIABLE", handle(model, "gain")), Fed(A)])
+    if reader_writes:
+        model.op("ASSIGN_VARIABLE", [*handle(model, "gain"), *y], results=[])
+    model.give(*model.op("ADD", [*y, *model.op("READ_VARIABLE", handle(model, "offset"))]))
+    sign(model, model, "apply", ["x"], ["y"])
+    sign(model, writer, "set_gain", ["value"], ["done"])
+    return model
+
+
+@pytest.mark.parametrize(("depth", "initialised"), [(0, True), (2, True), (0, False)])
+def test_variable_that_only_another_signature_writes_is_refused(depth, initialised, tmp_path):
+    path = reader_and_writer(depth, initialised).save(tmp_path)
+    for chosen in [], ["--signature", "apply"]:
+        message = refusal("compile", path, "-o", tmp_path / "m.tenon", *chosen)
+        assert "variable 'gain', which only the signature 'set_gain' writes" in message and "'offset'" not in message
+
+
+def test_variable_that_both_signatures_write_keeps_state(tmp_path):
+    path = reader_and_writer(reader_writes=True).save(tmp_path)
+    assert_matches(run(path, [np.stack([A, A])], tmp_path), [np.stack([B * A + B, B * A * A + B])])
+    assert_matches(run(path, [A], tmp_path, "--signature", "set_gain"), [-A])

@@ -3,9 +3,10 @@
 import itertools
 
 import numpy as np
+import onnx
 import pytest
-from command import assert_matches, refusal, run
-from converted import run_converted
+from command import assert_matches, refusal, run, sqnr, tenon
+from converted import convert, results, run_converted, shapes
 from tflite_files import Fed, Model, Variable, assert_like_litert, interpret, options, schema, single, table
 
 RANDOM = np.random.default_rng(11)
@@ -97,6 +98,66 @@ def test_resource_variable_starts_from_its_initialiser(tmp_path):
     total = model.op("ADD", [*model.op("READ_VARIABLE", variable), Fed(weights(3))])
     model.op("ASSIGN_VARIABLE", [*variable, *total], results=[])
     assert_same_over_runs(model.give(*total), tmp_path)
+
+
+def assert_streams(proto, path, runs):
+    """Feeds each run's states to the next. The first run takes the file's defaults, or zeros."""
+    defaults = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in proto.graph.initializer}
+    ports = proto.graph.input[1:]
+    states = [defaults.get(p.name, np.zeros(shape, np.float32)) for p, shape in zip(ports, shapes(ports), strict=True)]
+    for inputs, want in zip(runs, interpret(path, *runs), strict=True):
+        y, *states = results(proto, [*inputs, *states])
+        assert_matches([y], want)
+
+
+def accumulator(beside_a_sequence=False):
+    model = model_with_variable()
+    x = Fed(weights(BATCH, TIME, FEATURES))
+    if beside_a_sequence:
+        settings = options("SequenceRNN", fusedActivationFunction=TANH)
+        parameters = [weights(3, FEATURES), weights(3, 3), weights(3), Variable((BATCH, 3))]
+        (x,) = model.op("UNIDIRECTIONAL_SEQUENCE_RNN", [x, *parameters], settings)
+    variable = handle(model)
+    total = model.op("ADD", [*model.op("READ_VARIABLE", variable), x])
+    model.op("ASSIGN_VARIABLE", [*variable, *model.op("MEAN", [*total, [0, 1]], options("Reducer"))], results=[])
+    return model.give(*total)
+
+
+def streaming_models():
+    yield accumulator()
+    yield accumulator(beside_a_sequence=True)
+    yield from (single(*case) for case in CASES if case[0] in ("LSTM", "RNN", "SVDF"))
+    for time_major, shape in (False, (BATCH, 1, FEATURES)), (True, (1, BATCH, FEATURES)):
+        operands = [Fed(weights(*shape)), *lstm_parameters(), state(), state(), *[None] * 4]
+        settings = options("UnidirectionalSequenceLSTM", timeMajor=time_major, fusedActivationFunction=TANH)
+        yield single("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, settings)
+
+
+@pytest.mark.parametrize("model", list(streaming_models()))
+def test_a_streaming_model_is_converted_with_ports(model, tmp_path):
+    path = model.save(tmp_path)
+    runs = [[weights(*model.feeds[0].shape)] for _ in range(3)]
+    assert_streams(convert(path, tmp_path)[0], path, runs)
+    proto, _ = convert(path, tmp_path, "--states", "initial")
+    assert_matches(results(proto, runs[1]), interpret(path, runs[1])[0])
+
+
+def test_a_streaming_model_is_quantised_with_ports(tmp_path):
+    model = model_with_variable()
+    variable = handle(model)
+    step = model.op("FULLY_CONNECTED", [Fed(weights(1, 8)), weights(3, 8), weights(3)], options("FullyConnected"))
+    total = model.op("ADD", [*model.op("READ_VARIABLE", variable), *model.op("RESHAPE", [*step, [3]])])
+    model.op("ASSIGN_VARIABLE", [*variable, *total], results=[])
+    path, samples = model.give(*total).save(tmp_path), weights(32, 1, 8)
+    np.save(tmp_path / "samples.npy", samples)
+    tenon("quantize", path, "--calibration", tmp_path / "samples.npy", "-o", tmp_path / "q.onnx")
+    proto = onnx.load(tmp_path / "q.onnx")
+    assert [port.name for port in proto.graph.input[1:]] == ["state_0"]
+    got, state = [], onnx.numpy_helper.to_array(next(t for t in proto.graph.initializer if t.name == "state_0"))
+    for x in samples:
+        y, state = results(proto, [x, state])
+        got.append(y)
+    assert sqnr(np.concatenate(interpret(path, *samples[:, None])), np.stack(got)) > 25
 
 
 def counting_loop(limit):

@@ -165,15 +165,29 @@ tn_value *tn_tflite_while(tn_tflite_op *op)
     return tn_build_loop(op->b, &f.loop, f.values) ? end_flow(&f, f.values) : NULL;
 }
 
-/* A named operation that brings its own definition. */
-tn_value *tn_tflite_composite(tn_tflite_op *op)
+static int32_t decomposition(const tn_tflite_op *op)
 {
     enum {
         DECOMPOSITION = 1
     };
-    int32_t index = tn_flat_int(tn_tflite_second_options(op), DECOMPOSITION);
-    bool built = call(op, index, arguments_from(op, 0), (size_t)op->count, op->out, op->outputs.count);
+    return tn_flat_int(tn_tflite_second_options(op), DECOMPOSITION);
+}
+
+/* A named operation that brings its own definition. */
+tn_value *tn_tflite_composite(tn_tflite_op *op)
+{
+    bool built = call(op, decomposition(op), arguments_from(op, 0), (size_t)op->count, op->out, op->outputs.count);
     return built && op->outputs.count ? op->out[0] : NULL;
+}
+
+tn_tflite_callees tn_tflite_callees_of(const tn_tflite_op *op, tn_tflite_handler *handler)
+{
+    if (handler == tn_tflite_if)
+        return (tn_tflite_callees){2, 1, {tn_flat_int(op->options, IF_THEN), tn_flat_int(op->options, IF_ELSE)}};
+    if (handler == tn_tflite_while)
+        return (tn_tflite_callees){
+            2, 0, {tn_flat_int(op->options, WHILE_CONDITION), tn_flat_int(op->options, WHILE_BODY)}};
+    return handler == tn_tflite_composite ? (tn_tflite_callees){1, 0, {decomposition(op)}} : (tn_tflite_callees){0};
 }
 
 /* Runs the subgraph now. What it leaves in the variables is their initial state. */
@@ -185,13 +199,13 @@ tn_value *tn_tflite_call_once(tn_tflite_op *op)
     tn_tflite_model *model = op->model;
     if (model->variables.count > 0)
         return tn_refuse(op->b, "an initialiser that runs after variables are in use");
-    if (!call(op, tn_flat_int(op->options, INITIALIZER), op->in, 0, op->out, 0))
-        return NULL;
-    tn_tflite_mark_read_only(model, tn_flat_int(op->options, INITIALIZER));
-    for (size_t i = 0; i < model->variables.count; i++) {
+    model->initializing = true;
+    bool built = call(op, tn_flat_int(op->options, INITIALIZER), op->in, 0, op->out, 0);
+    model->initializing = false;
+    for (size_t i = 0; built && i < model->variables.count; i++) {
         tn_tflite_tensor *variable = model->variables.items[i];
         if (!variable->state && tn_require_constant(op->b, variable->value, "a variable's initial value") &&
-            !variable->read_only)
+            tn_tflite_may_assign(model, variable))
             variable->value = variable->state = tn_add_state(op->b, variable->value);
     }
     return NULL;

@@ -155,6 +155,35 @@ static void declare_outputs(tn_builder *b, const tn_tflite_subgraph *subgraph, e
     }
 }
 
+static bool list_entries(tn_tflite_model *model, uint32_t compiled, tn_flat_vector signatures)
+{
+    bool listed = TN_PUSH(&model->arena, &model->entries, ((tn_tflite_entry){"", compiled}));
+    for (size_t i = 0; listed && i < signatures.count; i++) {
+        uint32_t subgraph = (uint32_t)tn_flat_int(tn_flat_table_at(signatures, i), SIGNATURE_SUBGRAPH);
+        listed = TN_PUSH(&model->arena, &model->entries,
+                         ((tn_tflite_entry){model->b->graph->signatures.items[i], subgraph}));
+    }
+    if (!listed)
+        tn_reject_for_memory(model->b);
+    return listed;
+}
+
+/* The converter gives a fused layer a state even if the original had none, so one that takes whole sequences is no
+ * sign of streaming. Any other variable that changes is. */
+static void update_states(const tn_tflite_model *model)
+{
+    tn_builder *b = model->b;
+    bool streams = false;
+    for (size_t i = 0; i < model->variables.count; i++) {
+        const tn_tflite_tensor *variable = model->variables.items[i];
+        if (!variable->state || variable->value == variable->state)
+            continue;
+        tn_update_state(b, variable->state, tn_relabel(b, variable->value, NULL));
+        streams |= !variable->takes_sequences;
+    }
+    b->graph->idle_states = !streams;
+}
+
 static void import_model(tn_tflite_model *model, const char *signature_key)
 {
     tn_builder *b = model->b;
@@ -170,9 +199,12 @@ static void import_model(tn_tflite_model *model, const char *signature_key)
         return;
     }
     entry way_in = {.signature = {&model->file, 0}};
-    if (!find_entry(b, tn_flat_tables(root, MODEL_SIGNATURES), signature_key, &way_in))
+    tn_flat_vector signatures = tn_flat_tables(root, MODEL_SIGNATURES);
+    if (!find_entry(b, signatures, signature_key, &way_in))
         return;
     uint32_t index = (uint32_t)tn_flat_int(way_in.signature, SIGNATURE_SUBGRAPH);
+    if (!list_entries(model, index, signatures))
+        return;
 
     model->buffer_values = tn_tflite_values(model, model->buffers.count);
     model->subgraphs = tn_builder_array(b, model->subgraph_tables.count, sizeof *model->subgraphs);
@@ -186,11 +218,7 @@ static void import_model(tn_tflite_model *model, const char *signature_key)
     if (!tn_tflite_build(model, primary, inputs, outputs))
         return;
     declare_outputs(b, primary, way_in, outputs);
-    for (size_t i = 0; i < model->variables.count; i++) {
-        const tn_tflite_tensor *variable = model->variables.items[i];
-        if (variable->state && variable->value != variable->state)
-            tn_update_state(b, variable->state, tn_relabel(b, variable->value, NULL));
-    }
+    update_states(model);
 }
 
 void tn_import_tflite(tn_builder *b, const tn_source *source)

@@ -28,7 +28,8 @@ enum {
 typedef struct tn_tflite_tensor {
     tn_flat_table table;
     bool assigned;              /* if so, a NULL value comes from a failure that has been reported */
-    bool read_only;             /* for a resource variable: it keeps its initial value, so it needs no state */
+    const char *resource_key;   /* for a resource variable: what names it in the model's maps */
+    bool takes_sequences;       /* for a fused layer's variable: the layer sees several steps in a run */
     tn_value *value;            /* what it holds now */
     tn_value *number;           /* what that stands for, once it has been read */
     tn_value *state;            /* for a variable, what it held when the run began */
@@ -42,6 +43,19 @@ typedef struct tn_tflite_subgraph {
     bool active;
 } tn_tflite_subgraph;
 
+/* A way into the model. */
+typedef struct tn_tflite_entry {
+    const char *signature;
+    uint32_t subgraph;
+} tn_tflite_entry;
+
+/* Which entry assigns to each resource variable. Where several do, the one that is being compiled comes first. */
+typedef struct tn_tflite_writers {
+    bool found;
+    tn_map by_variable;
+    const tn_tflite_entry *of_any; /* assigns through a handle that could be any variable's */
+} tn_tflite_writers;
+
 typedef struct tn_tflite_model {
     tn_builder *b;
     tn_arena arena; /* for what the graph does not keep */
@@ -52,6 +66,9 @@ typedef struct tn_tflite_model {
     tn_map arranged_weights;               /* see tn_tflite_arrange */
     tn_map resources;                      /* the handle of each resource variable, by name */
     TN_LIST(tn_tflite_tensor *) variables; /* a handle is an index into these */
+    TN_LIST(tn_tflite_entry) entries;      /* the one that is being compiled, and then every signature */
+    tn_tflite_writers writers;
+    bool initializing;          /* in the subgraph of a CALL_ONCE */
     uint32_t first_reusable_id; /* a value computed earlier may belong to a loop or a branch that has ended */
     int depth;                  /* of subgraphs */
     int64_t tensor_uses;        /* with loops unrolled */

@@ -115,8 +115,8 @@ tn_tflite_handler tn_tflite_dilate, tn_tflite_reduce_window, tn_tflite_stablehlo
 
 tn_tflite_handler tn_tflite_var_handle, tn_tflite_read_variable, tn_tflite_assign_variable;
 
-/* Sets `read_only` of the variables that only the initialiser, which has just run, assigns to. */
-void tn_tflite_mark_read_only(tn_tflite_model *model, int32_t initializer);
+/* Whether a run of the entry that is being compiled may assign to this resource variable. If not, it needs no state. */
+bool tn_tflite_may_assign(const tn_tflite_model *model, const tn_tflite_tensor *variable);
 
 /* ---- complex.c. The variant is 0 for the real part and 1 for the imaginary ---- */
 
@@ -138,6 +138,15 @@ tn_value *tn_tflite_integer_bias(const tn_tflite_op *op, int x, int bias);
 bool tn_tflite_require_symmetric_filter(const tn_tflite_op *op);
 
 /* ---- control.c ---- */
+
+/* The subgraphs that an operator runs, initialisers aside. Each takes the operator's inputs from `first_argument` on.
+ */
+typedef struct tn_tflite_callees {
+    int count, first_argument;
+    int32_t subgraphs[2];
+} tn_tflite_callees;
+
+tn_tflite_callees tn_tflite_callees_of(const tn_tflite_op *op, tn_tflite_handler *handler);
 
 tn_tflite_handler tn_tflite_if, tn_tflite_while, tn_tflite_composite, tn_tflite_call_once;
 

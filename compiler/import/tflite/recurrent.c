@@ -74,8 +74,11 @@ static tn_value *run(const tn_tflite_op *op, direction way, tn_value **inputs, t
     if (inputs[TN_RECURRENT_WEIGHTS] ? !tn_recurrent(b, inputs, &attrs, results)
                                      : !tn_tflite_unroll_lstm(op, way.at, inputs, &attrs, results))
         return NULL;
-    for (int i = 0; i < state_count; i++)
+    bool several_steps = way.layout != ONE_STEP && x->type.shape.dims[way.layout == BATCH_MAJOR] > 1;
+    for (int i = 0; i < state_count; i++) {
         write_state(op, way.at.state + i, results[1 + i]);
+        tn_tflite_input(op, way.at.state + i)->takes_sequences = several_steps;
+    }
     return way.layout == ONE_STEP ? tn_squeeze(b, results[0], 0) : tn_move_axis(b, results[0], 1, batch_axis);
 }
 
