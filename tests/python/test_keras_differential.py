@@ -17,7 +17,8 @@ from tflite_files import interpret
 # Periods with no common factor, so that every combination comes up.
 WRITERS = [(keras3, ".keras"), (keras2, ".h5"), (keras3, ".h5"), (keras2, ".keras")]
 ONNX_PERIOD, TFLITE_PERIOD = 3, 11
-TFLITE_WEIGHTS = ["float32", "float16", "float32", "int8", "float32"]
+TFLITE_WEIGHTS = ["float32", "float16", "int8", "float32", "float32"]  # the first seeds reach the first three
+TFLITE_ATTEMPTS = 20
 WIDE = 8  # the converter leaves weights of under 1,024 elements in float
 
 
@@ -76,37 +77,49 @@ def with_float_weights(content):
     return builder.Output()
 
 
-def check_tflite(case, work, weights):
-    """Says whether there was a comparison: TFLite's own operators do not cover all of Keras."""
-    path, reference = work / "model.tflite", work / "reference.tflite"
-    try:
-        path.write_bytes(to_tflite(case, weights))
-        reference.write_bytes(with_float_weights(path.read_bytes()))
-        want = interpret(reference, *case.runs)
-    except (ConverterError, RuntimeError, ValueError):
-        return False
-    assert_matches(run(path, stacked(case.runs), work), stacked(want))
-    return True
+def check_tflite(seed, keras, weights, work):
+    """TFLite's own operators do not cover all of Keras, so this takes the seed's first model that LiteRT can run."""
+    path, reference, failures = work / "model.tflite", work / "reference.tflite", []
+    for attempt in range(TFLITE_ATTEMPTS):
+        case = random_case(f"{seed} tflite {attempt}", keras, WIDE if weights == "int8" else 1, work / "drawn.keras")
+        try:
+            path.write_bytes(to_tflite(case, weights))
+            reference.write_bytes(with_float_weights(path.read_bytes()))
+            want = interpret(reference, *case.runs)
+        except (ConverterError, RuntimeError, ValueError) as error:
+            failures.append(str(error)[:300])
+            continue
+        assert_matches(run(path, stacked(case.runs), work), stacked(want))
+        return
+    pytest.fail("\n".join(["LiteRT ran none of the models, so nothing was compared:", *failures]))
 
 
-def check(seed, work, record):
+def check(seed, work):
     keras, suffix = WRITERS[seed % len(WRITERS)]
-    weights = TFLITE_WEIGHTS[seed % len(TFLITE_WEIGHTS)] if seed % TFLITE_PERIOD == 0 else None
     path = work / f"model{suffix}"
-    case = random_case(seed, keras, WIDE if weights == "int8" else 1, path)
+    case = random_case(seed, keras, 1, path)
     assert_matches(run(path, stacked(case.runs), work, *shape_options(case)), stacked(case.results))
     if seed % ONNX_PERIOD == 0:
         check_onnx(case, path, work, opset=13 + seed // ONNX_PERIOD % 9)
-        record("onnx", True)
-    if weights:
-        record(f"tflite {weights}", check_tflite(case, work, weights))
+    if seed % TFLITE_PERIOD == 0:
+        check_tflite(seed, keras, TFLITE_WEIGHTS[seed % len(TFLITE_WEIGHTS)], work)
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_first_seeds(seed, tmp_path, record_property):
-    check(seed, tmp_path, record_property)
+def test_first_seeds(seed, tmp_path):
+    check(seed, tmp_path)
+
+
+def test_a_converter_that_always_fails_is_noticed(tmp_path, monkeypatch):
+    def fail(_):
+        raise ConverterError("out of order")
+
+    monkeypatch.setattr(tf.lite.TFLiteConverter, "from_concrete_functions", fail)
+    monkeypatch.setitem(globals(), "TFLITE_ATTEMPTS", 2)
+    with pytest.raises(pytest.fail.Exception, match="out of order"):
+        check(0, tmp_path)
 
 
 @pytest.mark.slow
-def test_many_seeds(chosen_seed, tmp_path, record_property):
-    check(chosen_seed, tmp_path, record_property)
+def test_many_seeds(chosen_seed, tmp_path):
+    check(chosen_seed, tmp_path)
