@@ -64,6 +64,7 @@ void tn_keras_bind_arguments(tn_keras_call *call, json_object *positional, json_
         parameters += strcspn(parameters, " ");
         parameters += *parameters != 0;
     }
+    call->mask_by_position = tn_keras_argument(call, "mask") != NULL;
     if (json_object_is_type(named, json_type_object)) {
         json_object_object_foreach (named, key, value)
             bind_named(call, key, value);
@@ -144,17 +145,25 @@ static void take_explicit_masks(tn_keras_call *call)
     }
 }
 
+/* Otherwise the result gets the input's own mask, whichever the layer heeds. */
+static bool hands_on_explicit_mask(const tn_keras_call *call)
+{
+    return call->k->version < TN_KERAS_3 || (call->k->version >= TN_KERAS_VERSION(3, 11) && !call->mask_by_position);
+}
+
 static tn_value *apply_layer(tn_keras_call *call)
 {
     const tn_keras_layer *layer = call->layer;
 
     if (call->inputs.count == 0 || (call->inputs.count > 1 && !tn_keras_has_flag(layer, TN_KERAS_MANY_INPUTS)))
         return tn_reject(call->b, "it is called on %zu tensors", call->inputs.count);
+    tn_value *own_mask = call->inputs.items[0].mask;
     take_explicit_masks(call);
+    call->handed_mask = hands_on_explicit_mask(call) ? call->inputs.items[0].mask : own_mask;
     note_precision(call);
     if (tn_keras_has_flag(layer, TN_KERAS_KEEPS_MASK) ||
         (tn_keras_has_flag(layer, TN_KERAS_KEEPS_MASK_IN_3) && call->k->version >= TN_KERAS_3))
-        call->mask = call->inputs.items[0].mask;
+        call->mask = call->handed_mask;
 
     tn_value *x = call->inputs.items[0].value;
     if (tn_keras_has_flag(layer, TN_KERAS_FLOAT))

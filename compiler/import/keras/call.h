@@ -28,6 +28,9 @@ struct tn_keras_call {
     tn_keras_tensors inputs;                        /* the tensors in the first argument */
     bool blocked;                                   /* something before it was refused, or has failed */
 
+    bool mask_by_position; /* a mask is among the arguments, and is not named */
+    tn_value *handed_mask; /* what a layer that passes a mask on gives its result; it may heed another */
+
     tn_value *mask;          /* of the first result; starts as the class's flags say */
     bool wide;               /* likewise of the first result */
     tn_keras_tensors others; /* the results after the first */
@@ -69,6 +72,17 @@ tn_value *tn_keras_value(const tn_keras_call *call, json_object *value, tenon_dt
 
 /* The second argument of an operation. It and `first` are brought to one type. */
 tn_value *tn_keras_second_operand(const tn_keras_call *call, tn_value **first);
+
+/* ---- Element types ---- */
+
+/* Casts the values to the type in which Keras combines them. False if any is NULL, then or before. */
+bool tn_keras_promote(tn_builder *b, tn_value **values, size_t count);
+
+/* The same for the operands of a matrix product. */
+bool tn_keras_promote_factors(const tn_keras_call *call, tn_value **factors, size_t count);
+
+/* x in the type in which its sum or product is taken. */
+tn_value *tn_keras_widen_for_total(const tn_keras_call *call, tn_value *x);
 
 /* ---- Options ---- */
 
@@ -115,6 +129,12 @@ extern const tn_keras_weight_spec tn_keras_kernel_and_bias[];
 
 /* From this version, recurrent layers and TimeDistributed heed a mask but do not pass it on. */
 #define TN_KERAS_LOOPS_DROP_MASKS TN_KERAS_VERSION(3, 16)
+
+/* Keras 3.0 to 3.3 look for a mask on the first argument itself, so they find none to pass on if that is a list. */
+static inline bool tn_keras_lists_drop_masks(const tn_keras *k)
+{
+    return k->version >= TN_KERAS_3 && k->version < TN_KERAS_VERSION(3, 4);
+}
 
 bool tn_keras_knows_activation(json_object *option);
 tn_value *tn_keras_activate(const tn_keras_call *call, const char *name, tn_value *x);

@@ -20,13 +20,15 @@ bool tn_looks_like_keras(const uint8_t *data, size_t size)
 static bool read_version(tn_keras *k, const char *text)
 {
     char *end = NULL;
-    long major = strtol(text, &end, 10), minor = *end == '.' ? strtol(end + 1, NULL, 10) : -1;
+    long major = strtol(text, &end, 10), minor = *end == '.' ? strtol(end + 1, &end, 10) : -1;
+    long patch = *end == '.' ? strtol(end + 1, NULL, 10) : 0;
 
     if (major < 0 || major > 3 || minor < 0 || minor > 999) {
         tn_reject_as(k->b, TENON_UNSUPPORTED, "the file's keras_version is '%.40s'; Tenon reads 2.0 to 3.x", text);
         return false;
     }
     k->version = TN_KERAS_VERSION((int)major, (int)minor);
+    k->patch = patch < 0 || patch > 999 ? 0 : (int)patch;
     k->standalone = k->version < TN_KERAS_VERSION(2, 4) && !strstr(text, "-tf");
     return true;
 }

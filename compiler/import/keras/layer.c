@@ -84,6 +84,16 @@ const char *tn_keras_policy(const tn_keras_layer *layer)
     return *name ? name : "float32";
 }
 
+json_object *tn_keras_declared_shape(const tn_keras_layer *layer)
+{
+    static const char *const keys[] = {"batch_shape", "batch_input_shape", "build_input_shape"};
+
+    for (size_t i = 0; i < TN_COUNT(keys); i++)
+        if (tn_json_is_list(tn_json_member(layer->config, keys[i])))
+            return tn_json_member(layer->config, keys[i]);
+    return NULL;
+}
+
 static const tn_keras_class *find_class(const tn_keras_class *const *families, const char *name)
 {
     for (; *families; families++)
@@ -195,6 +205,8 @@ static const char *find_refusal(tn_keras *k, const tn_keras_layer *layer)
         return tn_keras_has_flag(layer, TN_KERAS_MODEL)
                    ? "Keras 1 wrote this file; load it in Keras 2 and save it again"
                    : NULL;
+    if (strcmp(policy, "quantized") == 0 || strstr(policy, "_from_"))
+        return "Keras has quantised it; save the float model and let Tenon quantise that";
     if (!tn_keras_dtype(policy) && tn_word_index("bfloat16 mixed_float16 mixed_bfloat16 _infer", policy) < 0)
         return tn_keras_format(k, "%s values are not supported", policy);
     return refuse_options(k, layer);

@@ -16,6 +16,7 @@ typedef struct tn_keras {
     tn_builder *b;
     tn_arena arena;  /* freed when the import ends */
     int version;     /* of the Keras that wrote the file */
+    int patch;       /* the version's third number */
     bool standalone; /* Keras before 2.4, as opposed to the tf.keras of the same years */
     bool theano;
     bool zipped; /* the weights are laid out as in a .keras file */
@@ -108,6 +109,9 @@ bool tn_keras_owns_module(const char *module);
 
 /* The name of a layer's element type or precision policy. */
 const char *tn_keras_policy(const tn_keras_layer *layer);
+
+/* The shape, with the batch, that a layer or model says its input has; or NULL. */
+json_object *tn_keras_declared_shape(const tn_keras_layer *layer);
 
 static inline bool tn_keras_has_flag(const tn_keras_layer *layer, unsigned flag)
 {

@@ -97,6 +97,28 @@ tn_keras_tensors tn_keras_flatten(const tn_keras_call *call, json_object *nest)
     return tensors;
 }
 
+/* ---- Input layers ---- */
+
+/* A model gives what it is called on the type of its own input layer, and adds or removes a last axis of 1 to reach
+ * that layer's rank. In Keras 2, a tensor that is changed loses its mask. */
+static tn_keras_tensor conformed(const tn_keras_call *call, const tn_keras_layer *input_layer, tn_keras_tensor given)
+{
+    json_object *shape = tn_keras_declared_shape(input_layer);
+    int rank = (int)tn_json_count(shape), surplus = tn_keras_rank(given.value) - rank;
+    tenon_dtype dtype = tn_keras_dtype(tn_keras_policy(input_layer));
+    tn_value *x = given.value;
+
+    if (call->k->standalone)
+        return given;
+    if (shape && surplus == 1 && tn_keras_dim(x, -1) == 1)
+        x = tn_squeeze(call->b, x, -1);
+    else if (surplus == -1 && json_object_get_int64(tn_json_item(shape, rank - 1)) == 1)
+        x = tn_unsqueeze(call->b, x, -1);
+    x = tn_cast(call->b, x, !dtype || tn_is_float(dtype) ? TENON_FLOAT32 : dtype);
+    bool keeps_mask = x == given.value || call->k->version >= TN_KERAS_3;
+    return (tn_keras_tensor){x, keeps_mask ? given.mask : NULL, given.wide && dtype == TENON_FLOAT64};
+}
+
 /* ---- Functional models ---- */
 
 static void find_references(tn_keras *k, node *n, json_object *nest)
@@ -253,7 +275,8 @@ static bool feed_inputs(const tn_keras_call *call, const tn_keras_scope *scope)
     }
     for (size_t i = 0; i < inputs.count; i++) {
         node *n = find_node(call->k, scope, inputs.items[i].reference, false);
-        if (!n || !TN_KERAS_PUSH(call->k, &n->results, call->inputs.items[i]))
+        tn_keras_tensor input = n ? conformed(call, n->owner->layer, call->inputs.items[i]) : (tn_keras_tensor){0};
+        if (!input.value || !TN_KERAS_PUSH(call->k, &n->results, input))
             return false;
         n->state = NODE_DONE;
     }
@@ -292,8 +315,13 @@ static tn_value *sequential(tn_keras_call *call, tn_value *x)
     (void)x;
     for (size_t i = 0; i < call->layer->children.count; i++) {
         tn_keras_call step = tn_keras_inner_call(call, call->layer->children.items[i]);
-        if (tn_keras_is(step.layer, "InputLayer"))
+        if (tn_keras_is(step.layer, "InputLayer")) {
+            if (current.count == 1)
+                current.items[0] = conformed(call, step.layer, current.items[0]);
+            if (current.count == 1 && !current.items[0].value)
+                return NULL;
             continue;
+        }
         step.inputs = current;
         step.blocked |= current.count == 0;
         current = tn_keras_apply(&step);

@@ -4,16 +4,6 @@
 
 typedef TN_LIST(tn_declared_input) declarations;
 
-static json_object *declared_shape(const tn_keras_layer *layer)
-{
-    static const char *const keys[] = {"batch_shape", "batch_input_shape", "build_input_shape"};
-
-    for (size_t i = 0; i < TN_COUNT(keys); i++)
-        if (tn_json_is_list(tn_json_member(layer->config, keys[i])))
-            return tn_json_member(layer->config, keys[i]);
-    return NULL;
-}
-
 static void declare(tn_keras *k, declarations *inputs, const char *name, const tn_keras_layer *layer, json_object *dims)
 {
     tn_declared_input input = {.name = name, .dtype = tn_keras_dtype(tn_keras_policy(layer)), .shape.rank = -1};
@@ -38,10 +28,10 @@ static void declare_sequential(tn_keras *k, const tn_keras_layer *model, declara
 {
     const tn_keras_layer *first = model->children.items[0], *inner = first;
 
-    while (!declared_shape(inner) && tn_keras_has_flag(inner, TN_KERAS_MODEL) && inner->children.count > 0)
+    while (!tn_keras_declared_shape(inner) && tn_keras_has_flag(inner, TN_KERAS_MODEL) && inner->children.count > 0)
         inner = inner->children.items[0];
     declare(k, inputs, tn_keras_is(first, "InputLayer") ? first->name : tn_keras_format(k, "%s_input", first->name),
-            inner, declared_shape(inner) ? declared_shape(inner) : declared_shape(model));
+            inner, tn_keras_declared_shape(inner) ? tn_keras_declared_shape(inner) : tn_keras_declared_shape(model));
 }
 
 static void declare_functional(tn_keras *k, const tn_keras_layer *model, declarations *inputs)
@@ -58,7 +48,7 @@ static void declare_functional(tn_keras *k, const tn_keras_layer *model, declara
         const char *name = tn_json_text(tn_json_item(listed.items[i].reference, 0));
         const tn_keras_layer *layer = tn_map_get(&layers, name);
         if (layer)
-            declare(k, inputs, name, layer, declared_shape(layer));
+            declare(k, inputs, name, layer, tn_keras_declared_shape(layer));
         else
             tn_reject(k->b, "the model's input '%s' is not one of its input layers", name);
     }

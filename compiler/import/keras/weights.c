@@ -2,6 +2,8 @@
  * .keras file keeps them under the path of Python attributes that leads to their layer. */
 #include "compiler/import/keras/layer.h"
 
+#define IF_QUANTIZED "; if Keras quantised any part of it, save the float model and let Tenon quantise that"
+
 typedef struct slot {
     tn_keras_layer *layer;
     size_t index;
@@ -121,8 +123,9 @@ static void bind_group(const slot_list *list, const tn_hdf5 *file, const char *g
 
     if (paths.count != list->slots.count) {
         tn_reject(list->k->b,
-                  "%s '%s': the file holds %zu weights for it, but a standard layer with its config has %zu",
-                  list->top->kind, list->top->name, paths.count, list->slots.count);
+                  "%s '%s': the file holds %zu weights for it, but a standard layer with its config has %zu%s",
+                  list->top->kind, list->top->name, paths.count, list->slots.count,
+                  paths.count > list->slots.count ? IF_QUANTIZED : "");
         return;
     }
     for (size_t i = 0; i < paths.count; i++)
@@ -195,6 +198,15 @@ static bool same_owner(const char *a, const char *b)
     return a == b || (a && b && strcmp(a, b) == 0);
 }
 
+/* The config does not mention the layers inside a layer. That one of them is quantised shows only in its scales, which
+ * follow its usual weights. */
+static void refuse_surplus(tn_keras *k, const tn_hdf5 *file, const tn_keras_layer *layer, const char *next_path)
+{
+    if (tn_map_get(&file->datasets, next_path) && !tn_keras_has_flag(layer, TN_KERAS_RANDOM))
+        tn_reject(k->b, "%s '%s': the file holds a weight that its config has no use for (%s)" IF_QUANTIZED,
+                  layer->kind, layer->name, next_path);
+}
+
 static void bind_variables(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *layer, const char *path)
 {
     const char *owner = NULL;
@@ -203,15 +215,14 @@ static void bind_variables(tn_keras *k, const tn_hdf5 *file, tn_keras_layer *lay
     for (size_t i = 0; i < spec_count(layer); i++) {
         if (!has_weight(layer, i))
             continue;
-        if (!same_owner(owner, layer->type->weights[i].owner))
+        if (!same_owner(owner, layer->type->weights[i].owner)) {
+            refuse_surplus(k, file, layer, variable_path(k, file, path, owner, number));
             number = 0;
+        }
         owner = layer->type->weights[i].owner;
         assign(k, file, &(slot){layer->original, i}, variable_path(k, file, path, owner, number++));
     }
-    const char *surplus = variable_path(k, file, path, owner, number);
-    if (tn_map_get(&file->datasets, surplus) && !tn_keras_has_flag(layer, TN_KERAS_RANDOM))
-        tn_reject(k->b, "%s '%s': the file holds a weight that its config has no use for (%s)", layer->kind,
-                  layer->name, surplus);
+    refuse_surplus(k, file, layer, variable_path(k, file, path, owner, number));
 }
 
 /* A member of a list is named after its class: dense, dense_1, dense_2. */

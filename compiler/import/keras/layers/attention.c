@@ -305,6 +305,11 @@ static tn_value *pair_scores(const tn_keras_call *call, tn_value *query, tn_valu
     return scaled(call, scores, "concat_score_weight", TN_SCALAR);
 }
 
+static bool causal_replaces_mask(const tn_keras *k)
+{
+    return k->version == TN_KERAS_3 && k->patch < 5;
+}
+
 static tn_value *attention(tn_keras_call *call, tn_value *query)
 {
     tn_builder *b = call->b;
@@ -319,7 +324,10 @@ static tn_value *attention(tn_keras_call *call, tn_value *query)
         return NULL;
     tn_value *mask = tn_unsqueeze(b, inputs[1].mask, -2);
     if (asks_for(call, "use_causal_mask") || tn_keras_flag(call, "causal", false))
-        mask = both(b, mask, causal_mask(b, tn_keras_dim(scores, -2), tn_keras_dim(scores, -1)));
+        mask = both(b, causal_replaces_mask(call->k) ? NULL : mask,
+                    causal_mask(b, tn_keras_dim(scores, -2), tn_keras_dim(scores, -1)));
+    if (tn_keras_lists_drop_masks(call->k))
+        call->mask = NULL;
 
     bool zero_masked = call->k->version >= TN_KERAS_VERSION(3, 16);
     tn_value *shares = tn_keras_softmax(b, scores, 1u << (tn_keras_rank(scores) - 1), mask, zero_masked);

@@ -27,8 +27,8 @@ static tn_value *reduce(tn_keras_call *call, tn_value *x)
 
     if (call->layer->type->variant & ON_BOOLS)
         x = tn_cast(call->b, x, TENON_BOOL);
-    else if (kind <= TN_REDUCE_PRODUCT && x->type.dtype == TENON_BOOL)
-        x = tn_cast(call->b, x, TENON_INT32);
+    else if (kind <= TN_REDUCE_PRODUCT && !tn_keras_option(call, "dtype")) /* on TensorFlow, that is all its effect */
+        x = tn_keras_widen_for_total(call, x);
     return tn_reduce(call->b, kind, x, axes, tn_keras_flag(call, "keepdims", false));
 }
 
@@ -119,6 +119,7 @@ static tn_value *arg_reduce(tn_keras_call *call, tn_value *x)
 
 static tn_value *cumsum(tn_keras_call *call, tn_value *x)
 {
+    x = tn_keras_cast_to(call, x, "dtype", x->type.dtype == TENON_BOOL ? TENON_INT32 : x->type.dtype);
     if (call->k->version >= TN_KERAS_3 && !tn_keras_option(call, "axis"))
         x = tn_reshape(call->b, x, TN_SHAPE(-1));
     return tn_cumsum(call->b, x, (int)tn_keras_integer(call, "axis", 0), tn_keras_flag(call, "exclusive", false),
@@ -128,8 +129,12 @@ static tn_value *cumsum(tn_keras_call *call, tn_value *x)
 static tn_value *matmul(tn_keras_call *call, tn_value *x)
 {
     tn_builder *b = call->b;
-    tn_value *y = tn_keras_second_operand(call, &x);
+    tn_value *factors[] = {x, tn_keras_value(call, call->arguments[1], x->type.dtype)};
 
+    if (!tn_keras_promote_factors(call, factors, 2))
+        return NULL;
+    x = factors[0];
+    tn_value *y = factors[1];
     return tn_matmul(b, tn_keras_flag(call, "transpose_a", false) ? tn_move_axis(b, x, -1, -2) : x,
                      tn_keras_flag(call, "transpose_b", false) ? tn_move_axis(b, y, -1, -2) : y, NULL);
 }
@@ -181,6 +186,8 @@ static tn_value *einsum(tn_keras_call *call, tn_value *x)
         return tn_refuse(call->b, "Keras 2 does not save the operands of tf.einsum; use tf.matmul or EinsumDense");
     for (; count < 3 && call->arguments[count]; count++)
         operands[count] = tn_keras_value(call, call->arguments[count], TENON_FLOAT32);
+    if (!tn_keras_promote_factors(call, operands, (size_t)count))
+        return NULL;
     return tn_einsum(call->b, tn_json_text(tn_keras_option(call, "subscripts")), operands, count);
 }
 
@@ -192,7 +199,7 @@ const tn_keras_class tn_keras_axis_operations[] = {
     {"Sum math.reduce_sum", reduce, TN_REDUCE_SUM, REDUCTION},
     {"Mean", reduce, TN_REDUCE_MEAN, TN_KERAS_FLOAT, REDUCTION},
     {"math.reduce_mean", reduce, TN_REDUCE_MEAN, REDUCTION},
-    {"Prod math.reduce_prod", reduce, TN_REDUCE_PRODUCT, REDUCTION},
+    {"Prod math.reduce_prod", reduce, TN_REDUCE_PRODUCT, .parameters = "x|input_tensor axis keepdims dtype"},
     {"Max Amax math.reduce_max", reduce, TN_REDUCE_MAX, REDUCTION},
     {"Min Amin math.reduce_min", reduce, TN_REDUCE_MIN, REDUCTION},
     {"Any math.reduce_any", reduce, TN_REDUCE_MAX | ON_BOOLS, REDUCTION},
@@ -207,7 +214,7 @@ const tn_keras_class tn_keras_axis_operations[] = {
     {"Sort sort", sort, .parameters = "x axis direction"},
     {"Argmax math.argmax", arg_reduce, true, .parameters = "x axis keepdims output_type"},
     {"Argmin math.argmin", arg_reduce, false, .parameters = "x axis keepdims output_type"},
-    {"Cumsum math.cumsum", cumsum, .parameters = "x axis exclusive reverse"},
+    {"Cumsum math.cumsum", cumsum, .parameters = "x axis exclusive reverse dtype"},
     {"Matmul linalg.matmul", matmul, .parameters = "x1 x2|b transpose_a transpose_b"},
     {"Tensordot tensordot", tensordot, .parameters = "x1 x2|b axes"},
     {"Einsum einsum", einsum, .flags = TN_KERAS_MANY_INPUTS, .parameters = "x1 x2 x3 subscripts"},

@@ -75,7 +75,7 @@ static tn_value *regroup(tn_builder *b, tn_value *x, int count, tn_shape leading
 /* In Keras 2, if the inner layer gives no mask, a step stays on where any part of it was. */
 static tn_value *distributed_mask(const tn_keras_call *call, tn_value *inner_mask, tn_shape steps)
 {
-    tn_value *mask = call->inputs.items[0].mask;
+    tn_value *mask = call->handed_mask;
 
     if (call->k->version >= TN_KERAS_3)
         return call->k->version < TN_KERAS_LOOPS_DROP_MASKS ? mask : NULL;

@@ -9,7 +9,8 @@ enum {
     FUNCTION_BITS = 0xff,
     SWAPPED = 0x100,
     NEGATED = 0x200,
-    ON_BOOLS = 0x400
+    ON_BOOLS = 0x400,
+    WIDE_NUMBERS = 0x800 /* in Keras 3, a whole number is an int32 even beside a narrower tensor */
 };
 
 static tn_function function_of(const tn_keras_call *call)
@@ -22,20 +23,13 @@ static tn_value *operand(const tn_keras_call *call, int index, const tn_value *l
     return tn_keras_value(call, call->arguments[index], like ? like->type.dtype : 0);
 }
 
-/* Keras 3 mixes types: float wins, then the wider integer. */
 static void promote(tn_builder *b, tn_value **x, tn_value **y)
 {
-    if (!*x || !*y || (*x)->type.dtype == (*y)->type.dtype)
-        return;
-    tenon_dtype first = (*x)->type.dtype, second = (*y)->type.dtype, common = TENON_INT32;
-    if (tn_is_float(first) || tn_is_float(second))
-        common = TENON_FLOAT32;
-    else if (first == TENON_BOOL || second == TENON_BOOL)
-        common = first == TENON_BOOL ? second : first;
-    else if (first == TENON_INT64 || second == TENON_INT64)
-        common = TENON_INT64;
-    *x = tn_cast(b, *x, common);
-    *y = tn_cast(b, *y, common);
+    tn_value *pair[] = {*x, *y};
+
+    tn_keras_promote(b, pair, 2);
+    *x = pair[0];
+    *y = pair[1];
 }
 
 tn_value *tn_keras_second_operand(const tn_keras_call *call, tn_value **first)
@@ -58,6 +52,11 @@ static tn_value *binary(tn_keras_call *call, tn_value *x)
     int variant = call->layer->type->variant;
     tn_value *y = operand(call, 1, x);
 
+    if ((variant & WIDE_NUMBERS) && call->k->version >= TN_KERAS_3 && tn_is_integer(x->type.dtype) &&
+        tenon_dtype_size(x->type.dtype) <= sizeof(int32_t)) {
+        x = operand(call, 0, NULL);
+        y = operand(call, 1, NULL);
+    }
     if (variant & ON_BOOLS) {
         x = tn_cast(b, x, TENON_BOOL);
         y = tn_cast(b, y, TENON_BOOL);
@@ -198,17 +197,18 @@ const tn_keras_class tn_keras_math_operations[] = {
     {"DivideNoNan math.divide_no_nan", divide_no_nan, .flags = TN_KERAS_FLOAT, TWO},
     {"math.add_n", add_all, .flags = TN_KERAS_MANY_INPUTS, .parameters = "inputs"},
     {"nn.bias_add", bias_add, .parameters = "x bias data_format"},
-    {"Mod math.floormod", binary, TN_FN_FLOOR_MOD, TWO},
+    {"Mod math.floormod", binary, TN_FN_FLOOR_MOD | WIDE_NUMBERS, TWO},
     {"Power math.pow", binary, TN_FN_POW, TWO},
     {"Maximum math.maximum", binary, TN_FN_MAX, TWO},
     {"Minimum math.minimum", binary, TN_FN_MIN, TWO},
     {"math.squared_difference", squared_difference, TWO},
-    {"Equal math.equal __operators__.eq", binary, TN_FN_EQUAL, .parameters = "x1|x x2|y|other"},
-    {"NotEqual math.not_equal __operators__.ne", binary, TN_FN_EQUAL | NEGATED, .parameters = "x1|x x2|y|other"},
-    {"Less math.less", binary, TN_FN_LESS, TWO},
-    {"LessEqual math.less_equal", binary, TN_FN_LESS_EQUAL, TWO},
-    {"Greater math.greater", binary, TN_FN_LESS | SWAPPED, TWO},
-    {"GreaterEqual math.greater_equal", binary, TN_FN_LESS_EQUAL | SWAPPED, TWO},
+    {"Equal math.equal __operators__.eq", binary, TN_FN_EQUAL | WIDE_NUMBERS, .parameters = "x1|x x2|y|other"},
+    {"NotEqual math.not_equal __operators__.ne", binary, TN_FN_EQUAL | NEGATED | WIDE_NUMBERS,
+     .parameters = "x1|x x2|y|other"},
+    {"Less math.less", binary, TN_FN_LESS | WIDE_NUMBERS, TWO},
+    {"LessEqual math.less_equal", binary, TN_FN_LESS_EQUAL | WIDE_NUMBERS, TWO},
+    {"Greater math.greater", binary, TN_FN_LESS | SWAPPED | WIDE_NUMBERS, TWO},
+    {"GreaterEqual math.greater_equal", binary, TN_FN_LESS_EQUAL | SWAPPED | WIDE_NUMBERS, TWO},
     {"LogicalAnd math.logical_and", binary, TN_FN_AND | ON_BOOLS, TWO},
     {"LogicalOr math.logical_or", binary, TN_FN_OR | ON_BOOLS, TWO},
     {"LogicalXor math.logical_xor", binary, TN_FN_XOR | ON_BOOLS, TWO},

@@ -1,6 +1,6 @@
 #include "compiler/import/keras/call.h"
 
-/* From this version a merged step is on if it is on in any input; before, it had to be on in all. */
+/* From this version a merged step is on if it is on in any input; in Keras 2 it had to be on in all. */
 #define MASKS_ARE_UNITED TN_KERAS_VERSION(3, 4)
 
 static bool unites_masks(const tn_keras_call *call)
@@ -17,28 +17,21 @@ static size_t masked_input_count(const tn_keras_call *call)
     return count;
 }
 
-/* All in one type: float, unless they already agree. */
+/* All in one type. */
 static tn_value **input_values(const tn_keras_call *call)
 {
     tn_value **values = tn_keras_array(call->k, call->inputs.count, sizeof *values);
-    tenon_dtype dtype = call->inputs.items[0].value->type.dtype;
 
-    for (size_t i = 0; i < call->inputs.count; i++)
-        if (call->inputs.items[i].value->type.dtype != dtype)
-            dtype = TENON_FLOAT32;
-    for (size_t i = 0; values && i < call->inputs.count; i++) {
-        values[i] = tn_cast(call->b, call->inputs.items[i].value, dtype);
-        if (!values[i])
-            return NULL;
-    }
-    return values;
+    for (size_t i = 0; values && i < call->inputs.count; i++)
+        values[i] = call->inputs.items[i].value;
+    return values && tn_keras_promote(call->b, values, call->inputs.count) ? values : NULL;
 }
 
 static tn_value *merged_mask(const tn_keras_call *call)
 {
     tn_value *merged = NULL;
 
-    if (unites_masks(call) && masked_input_count(call) < call->inputs.count)
+    if (tn_keras_lists_drop_masks(call->k) || (unites_masks(call) && masked_input_count(call) < call->inputs.count))
         return NULL;
     for (size_t i = 0; i < call->inputs.count; i++) {
         tn_value *mask = call->inputs.items[i].mask;
@@ -161,7 +154,7 @@ static tn_value *concatenate(tn_keras_call *call, tn_value *x)
     tn_value **values = input_values(call);
     tn_value *result = values && axis >= 0 ? tn_concat(call->b, values, (int)call->inputs.count, axis) : NULL;
 
-    if (result && masked_input_count(call) > 0)
+    if (result && masked_input_count(call) > 0 && !tn_keras_lists_drop_masks(call->k))
         call->mask = concatenated_mask(call, axis);
     return result;
 }

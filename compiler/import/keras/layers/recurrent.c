@@ -172,7 +172,7 @@ static tn_value *result_mask(const direction *d)
 {
     bool kept = tn_keras_flag(&d->call, "return_sequences", false) && d->call.k->version < TN_KERAS_LOOPS_DROP_MASKS;
 
-    return kept ? d->call.inputs.items[0].mask : NULL;
+    return kept ? d->call.handed_mask : NULL;
 }
 
 static void return_states(tn_keras_call *call, const direction *d)

@@ -172,6 +172,8 @@ static tn_value *join(tn_keras_call *call, tn_value *x)
             x = tn_keras_resolve(call, tensors.items[i].reference).value;
     for (size_t i = 0; i < count; i++)
         parts[i] = tn_keras_value(call, tn_json_item(call->arguments[0], i), x ? x->type.dtype : 0);
+    if (!tn_keras_promote(call->b, parts, count))
+        return NULL;
     return (call->layer->type->variant ? tn_stack : tn_concat)(call->b, parts, (int)count, axis_or(call, 0));
 }
 

@@ -1,0 +1,119 @@
+"""The element types in which Keras computes: of integer operations, nested models' inputs and quantised weights."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from command import assert_matches, refusal, run
+from keras_support import BATCH, assert_same_as_keras, each_keras, keras2, keras3, predict, save, tensor
+
+ops = keras3.ops
+NARROW = ["bool", "uint8", "int8", "uint16", "int16"]
+
+
+def spread(dtype, *shape, seed=0):
+    """Values from all of the type's range."""
+    random = np.random.default_rng(seed)
+    if dtype == "bool":
+        return random.random((BATCH, *shape)) < 0.7
+    limits = np.iinfo(dtype)
+    return random.integers(limits.min, limits.max, (BATCH, *shape), dtype, endpoint=True)
+
+
+@pytest.mark.parametrize("dtype", NARROW)
+def test_totals_of_narrow_integers(dtype, tmp_path):
+    x = tensor(keras3, 9, 2, dtype=dtype)
+    results = [ops.sum(x, 1), ops.sum(x), ops.prod(x, 2), ops.mean(x, 1), ops.std(x, 1), ops.max(x, 1)]
+    results += [ops.cumsum(x, 1, dtype=wide) for wide in (None, "int32", "float32")]
+    assert_same_as_keras(keras3.Model(x, results), tmp_path, [spread(dtype, 9, 2)], [".keras"])
+
+
+def test_tensorflows_own_totals_wrap_around(tmp_path):
+    x = tensor(keras2, 9, 2, dtype="uint8")
+    model = keras2.Model(x, [tf.reduce_sum(x, 1), tf.reduce_prod(x, 2), tf.cumsum(x, 1)])
+    assert_same_as_keras(model, tmp_path, [spread("uint8", 9, 2)], [".h5"])
+
+
+@pytest.mark.parametrize("dtype", NARROW[1:])
+def test_numbers_beyond_a_narrow_type(dtype, tmp_path):
+    x = tensor(keras3, 40, dtype=dtype)
+    model = keras3.Model(x, [x > -1, x < 70000, x >= 300, ops.less(-200, x), ops.equal(x, 65541), x % 300, x + 100])
+    values = spread(dtype, 40)
+    values[0, 0] = 5  # which is 65541, wrapped
+    assert_same_as_keras(model, tmp_path, [values], [".keras"])
+
+
+def test_products_of_int8_are_int32(tmp_path):
+    x = tensor(keras3, 3, 3, dtype="int8")
+    model = keras3.Model(x, [ops.matmul(x, x), ops.einsum("bij,bkj->bik", x, x)])
+    assert_same_as_keras(model, tmp_path, [spread("int8", 3, 3)], [".keras"])
+
+
+@pytest.mark.parametrize(
+    "dtypes", [("uint8", "int8"), ("int8", "int16"), ("uint8", "uint16"), ("uint16", "int8"), ("bool", "uint8")]
+)
+def test_mixed_integers(dtypes, tmp_path):
+    pair = [tensor(keras3, 6, dtype=dtype) for dtype in dtypes]
+    L = keras3.layers
+    results = [ops.multiply(*pair), ops.concatenate(pair, 1), ops.stack(pair, 1), L.Add()(pair), L.Concatenate()(pair)]
+    inputs = [spread(dtype, 6, seed=seed) for seed, dtype in enumerate(dtypes)]
+    assert_same_as_keras(keras3.Model(pair, results), tmp_path, inputs, [".keras"])
+
+
+def nested_models(keras, shape, dtype):
+    """A functional and a Sequential model, each of which depends on its input's type and rank."""
+
+    def layers():
+        return [keras.layers.Rescaling(0.5), keras.layers.Dense(2)]
+
+    x = keras.Input(shape, dtype=dtype)
+    first, second = layers()
+    return keras.Model(x, second(first(x))), keras.Sequential([keras.Input(shape, dtype=dtype), *layers()])
+
+
+@each_keras
+@pytest.mark.parametrize("dtype", ["int32", "uint8", "bool"])
+def test_a_nested_model_casts_to_its_own_input(keras, dtype, tmp_path):
+    x = tensor(keras, 4)
+    model = keras.Model(x, [inner(x) for inner in nested_models(keras, (4,), dtype)])
+    assert_same_as_keras(model, tmp_path, [np.float32([[0, 0.75, 2.5, 200.9], [7.2, 0, 1, 3.99]])])
+
+
+@each_keras
+@pytest.mark.parametrize(("outer", "inner"), [((4, 1), (4,)), ((4,), (4, 1))])
+def test_a_nested_model_adjusts_a_last_axis_of_1(keras, outer, inner, tmp_path):
+    x = tensor(keras, *outer)
+    assert_same_as_keras(keras.Model(x, [model(x) for model in nested_models(keras, inner, "float32")]), tmp_path)
+
+
+@each_keras
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_the_mask_of_a_nested_models_input(keras, dtype, tmp_path):
+    L = keras.layers
+    x, inside = tensor(keras, 3, 2), keras.Input((3, 2), dtype=dtype)
+    inner = keras.Model(inside, L.GlobalAveragePooling1D()(L.Dense(2)(inside)))
+    values = np.float32([[[1, 2], [0, 0], [3, 5]], [[0, 0], [4, 1], [0, 0]]])
+    assert_same_as_keras(keras.Model(x, inner(L.Masking()(x))), tmp_path, [values])
+
+
+@pytest.mark.parametrize("use_bias", [True, False])
+@pytest.mark.parametrize("mode", ["int8", "float8"])
+@pytest.mark.parametrize("part", ["query", "key", "value", "output"])
+def test_attention_with_one_quantised_part_is_refused(part, mode, use_bias, tmp_path):
+    L = keras3.layers
+    for layer in L.MultiHeadAttention(2, 3, use_bias=use_bias), L.GroupQueryAttention(3, 4, 2, use_bias=use_bias):
+        x = tensor(keras3, 4, 6)
+        model = keras3.Model(x, layer(x, x))
+        values = [np.float32(spread("int8", 4, 6)) / 64]
+        assert_matches(run(save(model, tmp_path / "m.keras"), values, tmp_path), predict(model, values))
+        getattr(layer, f"_{part}_dense").quantize(mode)
+        for suffix in ".keras", ".h5":
+            assert "save the float model" in refusal(
+                "compile", save(model, tmp_path / f"m{suffix}"), "-o", tmp_path / "m"
+            )
+
+
+def test_a_quantised_layer_inside_a_wrapper_is_refused(tmp_path):
+    inner = keras3.layers.Dense(2)
+    model = keras3.Sequential([tensor(keras3, 4, 6), keras3.layers.TimeDistributed(inner)])
+    inner.quantize("int8")
+    assert "save the float model" in refusal("compile", save(model, tmp_path / "m.keras"), "-o", tmp_path / "m")
