@@ -7,6 +7,7 @@
 #   make demo     compile the example model, classify an image, and compare float with int8
 #   make aarch64  cross-build the runtime and build/aarch64/tenon-run for 64-bit Arm boards
 #   make test     run the C and Python tests
+#   make test-slow       run the long sweeps: random models, damaged files, failed allocations and scaling
 #   make test-cortex-m   run emitted C on an emulated Cortex-M
 #   make test-arm test the Arm kernels and tenon-run under QEMU
 #   make test-install    use each kind of installation from outside the checkout
@@ -51,7 +52,7 @@ export TENON := $(abspath $(BUILD)/tenon)
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: install deb wheel test-install
-.PHONY: all aarch64 demo test-programs test test-arm test-cortex-m test-hub fuzz lint bench bench-cortex-m docs clean
+.PHONY: all aarch64 demo test-programs test test-slow test-arm test-cortex-m test-hub fuzz lint bench bench-cortex-m docs clean
 # Ninja and the test runners use every core themselves; apt and pip must not run twice at once.
 .NOTPARALLEL:
 
@@ -96,6 +97,12 @@ test-programs:
 test: test-programs $(VENV)/test.installed
 	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
+
+# All the slow tests but those with targets of their own, below.
+test-slow: test-programs $(VENV)/test.installed
+	@scripts/install-packages.sh valgrind
+	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 -m slow \
+	    $(foreach name,arm cortex_m hub_models install*,--ignore-glob='*/test_$(name).py') $(PYTEST_FLAGS)
 
 test-cortex-m: all $(VENV)/test.installed
 	@scripts/install-packages.sh $(CORTEX_M_PACKAGES) clang-14

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import models
+import numpy as np
 from command import assert_matches, run, tenon
 from onnx_models import onnxruntime_results
 from tflite_files import interpret
@@ -34,7 +35,8 @@ def write_case(number, work, out):
     if number in INT8_IDS:
         # Tenon's bits are what must last. ONNX Runtime may round a step or two apart.
         ours = run(path, inputs.values(), work)
-        assert_matches(ours, outputs, tolerance=0.03)
+        for got, want in zip(ours, outputs, strict=True):
+            assert_matches([got], [want], floor=0.03 * np.abs(want).max())
         outputs = ours
     return store(number, path, [*inputs.values(), *outputs], out)
 

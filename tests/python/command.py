@@ -84,16 +84,27 @@ def run(model, inputs, work, *options):
     return [np.load(folder / f"output_{index}.npy") for index in range(len(list(folder.glob("*.npy"))))]
 
 
-def assert_matches(got, want, tolerance=1e-4):
-    """Same types and shapes; integers exact; floats within `tolerance` of the largest expected magnitude."""
+def local_scales(array):
+    """For each element, the least of the largest finite magnitudes of the slices through it: its column's, its
+    channel's, its sample's and so on. A sum that cancels is as exact as its neighbours along all of those, no more."""
+    magnitudes = np.abs(np.where(np.isfinite(array), array, 0), dtype=np.float64)
+    scales = np.full(array.shape, magnitudes.max(initial=0))
+    for axis in range(array.ndim):
+        others = tuple(other for other in range(array.ndim) if other != axis)
+        scales = np.minimum(scales, magnitudes.max(others, keepdims=True, initial=0))
+    return scales
+
+
+def assert_matches(got, want, tolerance=1e-4, floor=1e-6):
+    """Same types and shapes; integers exact; each float within `tolerance` of its local scale, or within `floor`."""
     want = [np.asarray(array) for array in want]
     assert [(a.dtype, a.shape) for a in got] == [(a.dtype, a.shape) for a in want]
     for ours, theirs in zip(got, want, strict=True):
         if theirs.dtype.kind == "f":
-            largest = float(np.abs(theirs[np.isfinite(theirs)]).max(initial=0))
-            np.testing.assert_allclose(ours, theirs, rtol=0, atol=max(1e-6, tolerance * largest))
-        else:
-            np.testing.assert_array_equal(ours, theirs)
+            allowed = np.maximum(floor, tolerance * local_scales(theirs))
+            far = ~np.isclose(np.float64(ours), np.float64(theirs), rtol=0, atol=allowed, equal_nan=True)
+            ours, theirs = ours[far], theirs[far]
+        np.testing.assert_array_equal(ours, theirs)
 
 
 def sqnr(exact, rough):

@@ -31,7 +31,9 @@ def reference(path, inputs):
 @pytest.mark.parametrize("name", hub_models.INPUT_SHAPES)
 def test_pytorch_export(name, exporter, tmp_path):
     path, x = hub_models.exported(name, exporter), floats(*hub_models.INPUT_SHAPES[name])
-    assert_matches(run(path, [x], tmp_path), reference(path, {"x": x}))
+    for got, want in zip(run(path, [x], tmp_path), reference(path, {"x": x}), strict=True):
+        # One row of logits shares one scale, and has no columns to show it.
+        assert_matches([got], [want], floor=1e-4 * float(np.abs(want).mean()))
 
 
 @pytest.mark.parametrize("source", [hub_models.minilm, hub_models.fused_minilm])

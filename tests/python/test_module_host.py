@@ -43,15 +43,15 @@ HOSTS = {
     "multiplies matrices": "a = np.ones((200, 200)); busy = lambda: a @ a",
     "uses h5py": "import h5py; busy = lambda: h5py.File(sys.argv[1]).close()",
     "compiles too": "busy = lambda: tenon.compile(sys.argv[1])",
-    "ignores SIGCHLD": "signal.signal(signal.SIGCHLD, signal.SIG_IGN); busy = lambda: time.sleep(0.01)",
-    "has closed its streams": "os.close(0); os.close(1); busy = lambda: time.sleep(0.01)",
+    "ignores SIGCHLD": "signal.signal(signal.SIGCHLD, signal.SIG_IGN); busy = stop.wait",
+    "has closed its streams": "os.close(0); os.close(1); busy = stop.wait",
 }
 
 
 @pytest.mark.parametrize("host", HOSTS)
 def test_hdf5_is_read_in_a_process_that(host):
     text = f"""if True:
-        import os, signal, sys, threading, time, numpy as np, tenon
+        import os, signal, sys, threading, numpy as np, tenon
         from concurrent.futures import ThreadPoolExecutor
         want, stop = bytes(tenon.compile(sys.argv[1])), threading.Event()
         {HOSTS[host]}

@@ -1,9 +1,9 @@
-"""The CPU time of compiling grows in proportion to the number of nodes."""
+"""The instructions that compiling takes grow in proportion to the number of nodes."""
 
-import resource
+import re
 
 import pytest
-from command import tenon
+from command import TENON, output
 from onnx_models import floats, model, node, save
 
 X = floats(1, 4, 2, 2)
@@ -39,25 +39,17 @@ def residual(count):
     return nodes, weights
 
 
-def children_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def compile_seconds(build, count, work):
+def compile_instructions(build, count, work):
     nodes, weights = build(count)
-    path = save(model(nodes, {"v0": X}, nodes[-1].output, weights), work)
-    times = []
-    for _ in range(2):
-        before = children_seconds()
-        tenon("compile", path, "-o", work / "model.tenon")
-        times.append(children_seconds() - before)
-    return min(times)
+    path, counts = save(model(nodes, {"v0": X}, nodes[-1].output, weights), work), work / "counts"
+    counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={counts}"]
+    output(*counter, TENON, "compile", path, "-o", work / "model.tenon")
+    return int(re.search(r"^summary: (\d+)", counts.read_text(), re.MULTILINE)[1])
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("build", [chain, fan, live_fan, residual])
 def test_ten_times_the_nodes(build, tmp_path):
-    small, large = (compile_seconds(build, count, tmp_path) for count in (5_000, 50_000))
-    print(f"{build.__name__}: {small:.2f} s and {large:.2f} s")
-    assert large <= 15 * small
+    start_up, small, large = (compile_instructions(build, count, tmp_path) for count in (3, 5_000, 50_000))
+    print(f"{build.__name__}: {small - start_up:,} and {large - start_up:,} instructions")
+    assert large - start_up <= 15 * (small - start_up)

@@ -1,43 +1,67 @@
 /* A host may bring its own malloc. Then glibc's first malloc_trim sets its heap up, and a second that overlaps it
- * crashes. This program stands in for malloc_trim, and draws the first call out to see whether another arrives. */
+ * crashes. This program stands in for malloc_trim, and holds the first call until another thread has arrived or
+ * blocked. */
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/model.h"
 #include "tests/unit/support/graph_checks.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
-#include <time.h>
-
-enum {
-    THREADS = 4
-};
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static atomic_int calls;
-static atomic_bool overlapped;
+static atomic_long rival_id;
+static pthread_t rival;
+static tenon_status rival_status;
+static bool overlapped;
 
-int slow_trim(size_t pad) __asm__("malloc_trim");
-
-int slow_trim(size_t pad)
-{
-    (void)pad;
-    if (atomic_fetch_add(&calls, 1) == 0) {
-        nanosleep(&(struct timespec){.tv_nsec = 300000000}, NULL);
-        overlapped = calls > 1;
-    }
-    return 0;
-}
-
-static void *compile_one(void *status)
+static tenon_status compile_one(void)
 {
     tn_graph graph = {0};
     tenon_error error;
     tn_builder b = {.graph = &graph, .error = &error};
     const tn_value *result = tn_unary(&b, TN_FN_TANH, input_of(&b, TENON_FLOAT32, TN_SHAPE(2)));
     tenon_bytes *bundle = NULL;
-    *(tenon_status *)status = tn_bundle_copy(&graph, &result, 1, &bundle, &error);
+    tenon_status status = tn_bundle_copy(&graph, &result, 1, &bundle, &error);
     tenon_bytes_free(bundle);
     tn_graph_free(&graph);
-    return NULL;
+    return status;
+}
+
+static void *compile_as_rival(void *unused)
+{
+    rival_id = syscall(SYS_gettid);
+    rival_status = compile_one();
+    return unused;
+}
+
+static bool is_blocked(long thread)
+{
+    char path[64], line[256] = "";
+    (void)snprintf(path, sizeof path, "/proc/self/task/%ld/stat", thread);
+    FILE *file = fopen(path, "re");
+    bool blocked = file && fgets(line, sizeof line, file) && strstr(line, ") S ");
+    if (file)
+        (void)fclose(file);
+    return blocked;
+}
+
+int held_trim(size_t pad) __asm__("malloc_trim");
+
+int held_trim(size_t pad)
+{
+    (void)pad;
+    if (atomic_fetch_add(&calls, 1))
+        return 0;
+    assert_int_equal(pthread_create(&rival, NULL, compile_as_rival, NULL), 0);
+    while (calls == 1 && !is_blocked(rival_id))
+        sched_yield();
+    overlapped = calls > 1;
+    return 0;
 }
 
 static void test_the_first_trim_runs_alone(void **state)
@@ -46,15 +70,10 @@ static void test_the_first_trim_runs_alone(void **state)
 #ifndef __GLIBC__
     skip();
 #endif
-    pthread_t threads[THREADS];
-    tenon_status statuses[THREADS];
-    for (int i = 0; i < THREADS; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, compile_one, &statuses[i]), 0);
-    for (int i = 0; i < THREADS; i++) {
-        assert_int_equal(pthread_join(threads[i], NULL), 0);
-        assert_int_equal(statuses[i], TENON_OK);
-    }
-    assert_true(calls >= THREADS);
+    assert_int_equal(compile_one(), TENON_OK);
+    assert_true(calls > 0);
+    assert_int_equal(pthread_join(rival, NULL), 0);
+    assert_int_equal(rival_status, TENON_OK);
     assert_false(overlapped);
 }
 
