@@ -75,6 +75,7 @@ def test_each_signature_matches_its_runner(tmp_path):
     spec = tf.TensorSpec([3])
     functions = {
         "infer": tf.function(lambda x, y: {"z": x * module.scale, "a": x - y, "m": tf.sin(y)}),
+        "plain": tf.function(lambda x, y: {"z": x * y, "a": x - y, "m": tf.sin(y)}),
         "train": tf.function(lambda x, y: {"scale": module.scale.assign_add(x - y)}),
     }
     signatures = {key: function.get_concrete_function(spec, spec) for key, function in functions.items()}
@@ -84,10 +85,13 @@ def test_each_signature_matches_its_runner(tmp_path):
     path = tmp_path / "model.tflite"
     path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "saved")).convert())
     feeds = {"x": np.float32([1, 2, 3]), "y": np.float32([5, 3, 0])}
-    for key in signatures:
-        want = Interpreter(str(path)).get_signature_runner(key)(**feeds)
-        report = describe(path, "--signature", key)
-        got = run(path, [feeds[port["name"]] for port in report["Inputs"]], tmp_path, "--signature", key)
+    assert "only the signature 'train' writes" in refusal("compile", path, "--signature", "infer", "-o", tmp_path / "m")
+    alone = tmp_path / "alone.tflite"
+    alone.write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "saved"), ["infer"]).convert())
+    for file, key in (path, "plain"), (path, "train"), (alone, "infer"):
+        want = Interpreter(str(file)).get_signature_runner(key)(**feeds)
+        report = describe(file, "--signature", key)
+        got = run(file, [feeds[port["name"]] for port in report["Inputs"]], tmp_path, "--signature", key)
         assert_matches(got, [want[port["name"]] for port in report["Outputs"]])
 
 
