@@ -4,6 +4,7 @@ import json
 import tarfile
 
 import h5py
+import numpy as np
 import pytest
 import tensorflow as tf
 from command import assert_matches, call, refusal, run
@@ -71,6 +72,35 @@ def test_only_an_unzipped_model_says_which_keras_3_wrote_it(tmp_path):
     model.save(tmp_path / "unzipped", zipped=False)
     assert call("inspect", tmp_path / "unzipped").stderr == ""
     assert_runs_as(model, tmp_path / "unzipped", tmp_path)
+
+
+def masked_tagger(*readers):
+    L = keras3.layers
+    model = keras3.Sequential(
+        [tensor(keras3, 3, 4), L.Masking(), L.GRU(2, return_sequences=True), L.Dense(3), *readers]
+    )
+    randomize(model)
+    return model
+
+
+def masked_merge(merge, reader):
+    x = tensor(keras3, 3, 4)
+    y = keras3.layers.Masking()(x)
+    return keras3.Model(x, reader(merge([y, x])))
+
+
+def test_what_depends_on_an_unknown_version_is_refused(tmp_path):
+    L = keras3.layers
+    x = samples(masked_tagger())[0] * np.float32([1, 0, 1])[:, None]
+    certain = [masked_tagger(L.TimeDistributed(L.Dense(1))), masked_merge(L.Add(), L.Dense(1))]
+    doubtful = [masked_tagger(L.LSTM(2)), masked_tagger(L.GlobalAveragePooling1D())]
+    doubtful += [masked_merge(L.Add(), L.GRU(1)), masked_merge(L.Multiply(), L.Dense(1))]
+    for index, model in enumerate(certain + doubtful):
+        folder = save_apart(model, tmp_path / str(index))
+        if model in doubtful:
+            assert "metadata.json" in refusal("compile", folder, "-o", tmp_path / "model.tenon")
+            (folder / "metadata.json").write_text(json.dumps({"keras_version": keras3.__version__}))
+        assert_matches(run(folder, [x], tmp_path), predict(model, [x]))
 
 
 @each_keras

@@ -88,9 +88,19 @@ bool tn_keras_mask_is_stripped(const tn_keras *k, const tn_value *value)
     return tn_map_get_bytes(&k->unmasked, &value->id, sizeof value->id) != NULL;
 }
 
+bool tn_keras_require_version(const tn_keras_call *call)
+{
+    if (call->k->version_guessed)
+        tn_refuse(call->b,
+                  "its result depends on the version of Keras, which neither file gives; save the model as .keras, "
+                  "or put a metadata.json beside it that holds the version, as in {\"keras_version\": \"3.8.0\"}");
+    return !call->k->version_guessed;
+}
+
 void tn_keras_add_result(tn_keras_call *call, tn_value *value, tn_value *mask)
 {
-    TN_KERAS_PUSH(call->k, &call->others, ((tn_keras_tensor){.value = value, .mask = mask}));
+    TN_KERAS_PUSH(call->k, &call->others,
+                  ((tn_keras_tensor){.value = value, .mask = mask, .mask_in_doubt = call->mask_in_doubt}));
 }
 
 tn_value *tn_keras_return_all(tn_keras_call *call, tn_keras_tensors results)
@@ -101,6 +111,7 @@ tn_value *tn_keras_return_all(tn_keras_call *call, tn_keras_tensors results)
         TN_KERAS_PUSH(call->k, &call->others, results.items[i]);
     call->mask = results.items[0].mask;
     call->wide = results.items[0].wide;
+    call->mask_in_doubt |= results.items[0].mask_in_doubt;
     return results.items[0].value;
 }
 
@@ -142,7 +153,25 @@ static void take_explicit_masks(tn_keras_call *call)
             call->inputs.items[i].mask = tn_cast(call->b, tn_keras_value(call, mask, TENON_BOOL), TENON_BOOL);
         else if (!tn_keras_has_flag(call->layer, TN_KERAS_MODEL))
             call->inputs.items[i].mask = NULL;
+        call->inputs.items[i].mask_in_doubt &= !mask;
     }
+}
+
+/* Passes on any doubt about the inputs' masks. False, after refusing the layer, if it would have to act on one. */
+static bool follow_doubt(tn_keras_call *call)
+{
+    const tn_keras_layer *layer = call->layer;
+    bool doubtful = false, masked = false;
+
+    for (size_t i = 0; i < call->inputs.count; i++) {
+        doubtful |= call->inputs.items[i].mask_in_doubt;
+        masked |= call->inputs.items[i].mask != NULL;
+    }
+    if (tn_keras_has_flag(layer, TN_KERAS_MASK_VARIES))
+        call->mask_in_doubt = doubtful || (masked && call->k->version_guessed);
+    else
+        call->mask_in_doubt = doubtful && tn_keras_has_flag(layer, TN_KERAS_KEEPS_MASK | TN_KERAS_KEEPS_MASK_IN_3);
+    return !doubtful || !tn_keras_has_flag(layer, TN_KERAS_HEEDS_MASK) || tn_keras_require_version(call);
 }
 
 /* Otherwise the result gets the input's own mask, whichever the layer heeds. */
@@ -160,6 +189,8 @@ static tn_value *apply_layer(tn_keras_call *call)
     tn_value *own_mask = call->inputs.items[0].mask;
     take_explicit_masks(call);
     call->handed_mask = hands_on_explicit_mask(call) ? call->inputs.items[0].mask : own_mask;
+    if (!follow_doubt(call))
+        return NULL;
     note_precision(call);
     if (tn_keras_has_flag(layer, TN_KERAS_KEEPS_MASK) ||
         (tn_keras_has_flag(layer, TN_KERAS_KEEPS_MASK_IN_3) && call->k->version >= TN_KERAS_3))
@@ -194,7 +225,8 @@ static tn_keras_tensors collect_results(tn_keras_call *call, tn_value *first)
     tn_keras_tensors results = {0};
 
     for (size_t i = 0; i <= call->others.count; i++) {
-        tn_keras_tensor result = i == 0 ? (tn_keras_tensor){first, call->mask, call->wide} : call->others.items[i - 1];
+        tn_keras_tensor result =
+            i == 0 ? (tn_keras_tensor){first, call->mask, call->wide, call->mask_in_doubt} : call->others.items[i - 1];
         result.wide |= strcmp(policy, "float64") == 0;
         if (!result.value || call->b->status != TENON_OK || !TN_KERAS_PUSH(call->k, &results, result))
             return (tn_keras_tensors){0};

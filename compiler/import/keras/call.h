@@ -11,8 +11,9 @@
 
 typedef struct tn_keras_tensor {
     tn_value *value;
-    tn_value *mask; /* optional bool, usually of the value's shape without its last axis; false marks padding */
-    bool wide;      /* Keras would hold it as float64 */
+    tn_value *mask;     /* optional bool, usually of the value's shape without its last axis; false marks padding */
+    bool wide;          /* Keras would hold it as float64 */
+    bool mask_in_doubt; /* the version of Keras decides whether it has a mask, and the file does not give that */
 } tn_keras_tensor;
 
 typedef TN_LIST(tn_keras_tensor) tn_keras_tensors;
@@ -33,6 +34,7 @@ struct tn_keras_call {
 
     tn_value *mask;          /* of the first result; starts as the class's flags say */
     bool wide;               /* likewise of the first result */
+    bool mask_in_doubt;      /* likewise */
     tn_keras_tensors others; /* the results after the first */
 };
 
@@ -50,6 +52,9 @@ tn_keras_call tn_keras_inner_call(const tn_keras_call *outer, tn_keras_layer *la
 /* Takes the mask off a tensor for every call that reads it from now on. */
 void tn_keras_strip_mask(tn_keras *k, const tn_value *value, bool stripped);
 bool tn_keras_mask_is_stripped(const tn_keras *k, const tn_value *value);
+
+/* For a call whose values differ among the versions of Keras 3: refuses it if the file does not give its version. */
+bool tn_keras_require_version(const tn_keras_call *call);
 
 /* Adds a result after the first. */
 void tn_keras_add_result(tn_keras_call *call, tn_value *value, tn_value *mask);

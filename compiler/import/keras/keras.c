@@ -80,8 +80,8 @@ static bool read_architecture_version(tn_keras *k, const tn_source *source, json
     bool unzipped =
         tn_keras_read_if_present(k, source, "metadata.json", &metadata) && strstr(metadata.data, "\"keras_version\"");
     if (!unzipped)
-        tn_note(k->b, "neither file says which Keras wrote it, so the rules of " NEWEST_VERSION " apply; they differ "
-                      "from older ones mainly in masks");
+        tn_note(k->b, "neither file says which Keras wrote it, so the rules of " NEWEST_VERSION " apply");
+    k->version_guessed = !unzipped;
     bool ok = unzipped ? read_metadata(k, metadata.data) : read_version(k, NEWEST_VERSION);
     tn_buffer_free(&metadata);
     return ok;

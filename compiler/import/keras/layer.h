@@ -14,9 +14,10 @@ typedef struct tn_keras_call tn_keras_call;
 /* One file being imported. */
 typedef struct tn_keras {
     tn_builder *b;
-    tn_arena arena;  /* freed when the import ends */
-    int version;     /* of the Keras that wrote the file */
-    int patch;       /* the version's third number */
+    tn_arena arena; /* freed when the import ends */
+    int version;    /* of the Keras that wrote the file */
+    int patch;      /* the version's third number */
+    bool version_guessed;
     bool standalone; /* Keras before 2.4, as opposed to the tf.keras of the same years */
     bool theano;
     bool zipped; /* the weights are laid out as in a .keras file */
@@ -41,7 +42,9 @@ enum {
     TN_KERAS_MANY_INPUTS = 8,     /* the first argument may be a list of tensors */
     TN_KERAS_RANDOM = 16,         /* acts only in training, so its options do not matter */
     TN_KERAS_USES_TRAINING = 32,  /* a call with training=True means something else */
-    TN_KERAS_MODEL = 64
+    TN_KERAS_MODEL = 64,
+    TN_KERAS_HEEDS_MASK = 128, /* an input's mask changes its values */
+    TN_KERAS_MASK_VARIES = 256 /* the versions of Keras 3 differ on the mask of its result */
 };
 
 typedef struct tn_keras_class {

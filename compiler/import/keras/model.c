@@ -115,8 +115,11 @@ static tn_keras_tensor conformed(const tn_keras_call *call, const tn_keras_layer
     else if (surplus == -1 && json_object_get_int64(tn_json_item(shape, rank - 1)) == 1)
         x = tn_unsqueeze(call->b, x, -1);
     x = tn_cast(call->b, x, !dtype || tn_is_float(dtype) ? TENON_FLOAT32 : dtype);
-    bool keeps_mask = x == given.value || call->k->version >= TN_KERAS_3;
-    return (tn_keras_tensor){x, keeps_mask ? given.mask : NULL, given.wide && dtype == TENON_FLOAT64};
+    if (x != given.value && call->k->version < TN_KERAS_3)
+        given.mask = NULL;
+    given.value = x;
+    given.wide &= dtype == TENON_FLOAT64;
+    return given;
 }
 
 /* ---- Functional models ---- */

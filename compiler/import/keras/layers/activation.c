@@ -262,5 +262,6 @@ const tn_keras_class tn_keras_activation_layers[] = {
     {"ELU", elu, .flags = FLAGS, .options = "alpha"},
     {"ThresholdedReLU", thresholded_relu, .flags = FLAGS, .options = "theta"},
     {"PReLU", prelu, .flags = FLAGS, .options = "shared_axes", .weights = prelu_weights},
-    {"Softmax", softmax_layer, .flags = FLAGS, .options = "axis robust_masking", .parameters = "inputs mask"},
+    {"Softmax", softmax_layer, .flags = FLAGS | TN_KERAS_HEEDS_MASK, .options = "axis robust_masking",
+     .parameters = "inputs mask"},
     {0}};

@@ -207,6 +207,8 @@ static bool read_operands(const tn_keras_call *call, tn_keras_tensor operands[3]
                 given || i == 1 ? tn_keras_resolve(call, given) : (tn_keras_tensor){.value = operands[1].value};
         if (i > 0 || !strips_masks(call))
             operands[i].mask = mask_argument(call, tn_keras_format(call->k, "%s_mask", names[i]), operands[i].mask);
+        if (operands[i].mask_in_doubt && !tn_keras_require_version(call))
+            return false;
         int rank = tn_keras_rank(operands[0].value);
         if (!tn_keras_expect_rank(call, operands[i].value, i ? rank : 3, i ? rank : 5))
             return false;
@@ -359,7 +361,8 @@ static const tn_keras_weight_spec attention_weights[] = {
     .parameters = "query value key query_mask value_mask key_mask attention_mask return_attention_scores training "    \
                   "use_causal_mask"
 #define PAIRWISE                                                                                                       \
-    .flags = TN_KERAS_FLOAT | TN_KERAS_MANY_INPUTS | TN_KERAS_KEEPS_MASK | TN_KERAS_USES_TRAINING,                     \
+    .flags = TN_KERAS_FLOAT | TN_KERAS_MANY_INPUTS | TN_KERAS_KEEPS_MASK | TN_KERAS_HEEDS_MASK |                       \
+             TN_KERAS_MASK_VARIES | TN_KERAS_USES_TRAINING,                                                            \
     .options = "use_scale score_mode dropout causal",                                                                  \
     .parameters = "inputs mask training return_attention_scores use_causal_mask", .weights = attention_weights
 

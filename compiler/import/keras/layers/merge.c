@@ -97,6 +97,8 @@ static tn_value *multiply(tn_keras_call *call, tn_value *x)
     size_t masked = 0;
 
     (void)x;
+    if (call->mask_in_doubt && !tn_keras_require_version(call))
+        return NULL;
     for (size_t i = 0; values && i < call->inputs.count; i++) {
         tn_value *mask = acting_mask(call, values, i);
         if (mask)
@@ -113,7 +115,7 @@ static tn_value *extreme(tn_keras_call *call, tn_value *x)
     tn_builder *b = call->b;
     tn_value **values = aligned_values(call);
 
-    if (!values)
+    if (!values || (call->mask_in_doubt && !tn_keras_require_version(call)))
         return NULL;
     tn_value *result = values[0], *result_mask = acting_mask(call, values, 0);
     for (size_t i = 1; i < call->inputs.count; i++) {
@@ -187,7 +189,7 @@ static tn_value *dot(tn_keras_call *call, tn_value *x)
     return kept_count == 1 ? tn_unsqueeze(call->b, x, 1) : x;
 }
 
-#define MERGE .flags = TN_KERAS_MANY_INPUTS
+#define MERGE .flags = (TN_KERAS_MANY_INPUTS | TN_KERAS_MASK_VARIES)
 
 const tn_keras_class tn_keras_merge_layers[] = {
     {"Add", combine, TN_FN_ADD, MERGE},
@@ -197,6 +199,6 @@ const tn_keras_class tn_keras_merge_layers[] = {
     {"Maximum", extreme, TN_FN_MAX, MERGE},
     {"Minimum", extreme, TN_FN_MIN, MERGE},
     {"Concatenate", concatenate, MERGE, .options = "axis"},
-    {"Dot", dot, MERGE, .options = "axes normalize"},
+    {"Dot", dot, .flags = TN_KERAS_MANY_INPUTS, .options = "axes normalize"},
     {0},
 };

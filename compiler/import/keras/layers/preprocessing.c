@@ -116,9 +116,10 @@ static tn_value *random_crop(tn_keras_call *call, tn_value *x)
 
     if (!tn_keras_expect_rank(call, x, 3, 4))
         return NULL;
-    if (call->k->version >= TN_KERAS_VERSION(3, 8) ||
-        (tn_keras_dim(x, height_axis(call)) == size.dims[0] && tn_keras_dim(x, height_axis(call) + 1) == size.dims[1]))
+    if (tn_keras_dim(x, height_axis(call)) == size.dims[0] && tn_keras_dim(x, height_axis(call) + 1) == size.dims[1])
         return x;
+    if (call->k->version >= TN_KERAS_VERSION(3, 8))
+        return tn_keras_require_version(call) ? x : NULL;
     if (call->k->version < TN_KERAS_VERSION(2, 7) || call->k->version > TN_KERAS_VERSION(3, 3))
         return tn_refuse(call->b,
                          "what this version of Keras does at inference is not supported; use CenterCrop or Resizing");

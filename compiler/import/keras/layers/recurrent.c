@@ -178,7 +178,7 @@ static tn_value *result_mask(const direction *d)
 static void return_states(tn_keras_call *call, const direction *d)
 {
     for (size_t i = 0; tn_keras_flag(&d->call, "return_state", false) && i < d->states.count; i++)
-        tn_keras_add_result(call, d->states.items[i].value, NULL);
+        TN_KERAS_PUSH(call->k, &call->others, ((tn_keras_tensor){.value = d->states.items[i].value}));
 }
 
 /* With go_backwards, the outputs come in the order in which they were computed, and the mask is not turned. */
@@ -191,6 +191,7 @@ static tn_value *recurrent(tn_keras_call *call, tn_value *x)
         .initial = initial_states(call),
     };
 
+    call->mask_in_doubt &= tn_keras_flag(call, "return_sequences", false);
     if (!run_direction(&d, x, step_mask(call, d.initial)))
         return NULL;
     call->mask = result_mask(&d);
@@ -236,6 +237,7 @@ static tn_value *bidirectional(tn_keras_call *call, tn_value *x)
         *d = (direction){.call = part_of(call, layers[i])};
         bool whole = tn_keras_flag(&d->call, "return_sequences", false);
         d->reverse = i == 0 ? tn_keras_flag(&d->call, "go_backwards", false) : !sides[0].reverse;
+        call->mask_in_doubt &= whole;
         d->zero_masked = whole && !call->k->standalone;
         if (initial.count > 0)
             d->initial = (tn_keras_tensors){.items = initial.items + i * initial.count / 2, .count = initial.count / 2};
@@ -272,7 +274,8 @@ static const tn_keras_weight_spec layer_weights[] = {{"kernel", .owner = "cell"}
     "input_length"
 #define CONV_OPTIONS "filters kernel_size strides padding data_format dilation_rate"
 #define LOOP                                                                                                           \
-    .flags = TN_KERAS_FLOAT | TN_KERAS_MANY_INPUTS | TN_KERAS_USES_TRAINING,                                           \
+    .flags =                                                                                                           \
+        TN_KERAS_FLOAT | TN_KERAS_MANY_INPUTS | TN_KERAS_USES_TRAINING | TN_KERAS_HEEDS_MASK | TN_KERAS_MASK_VARIES,   \
     .parameters = "sequences initial_state mask training"
 #define DENSE LOOP, .options = CELL_OPTIONS " " LOOP_OPTIONS, .weights = layer_weights
 #define CUDNN LOOP, .options = "units unit_forget_bias " LOOP_OPTIONS, .weights = cell_weights
