@@ -123,6 +123,7 @@ void print_message(const char *kind, const char *message);
 
 /* Callbacks for the library. Progress shows only on a terminal. */
 void print_warning(void *user, const char *message);
+void print_outcome(void *user, const char *lines);
 void print_progress(void *user, const char *stage, size_t done, size_t total);
 
 typedef struct short_text {

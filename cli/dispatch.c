@@ -47,6 +47,7 @@ static int execute(const command *cmd, char **words)
     bool malformed = status == TENON_BAD_ARGUMENT;
     if (status == TENON_OK) {
         tenon_options_on_warning(args.library_options, print_warning, NULL);
+        tenon_options_on_summary(args.library_options, print_outcome, NULL);
         tenon_options_on_progress(args.library_options, print_progress, NULL);
         status = cmd->run(&args, &error);
     }

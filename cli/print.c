@@ -57,6 +57,14 @@ void print_warning(void *user, const char *message)
     print_message("warning", message);
 }
 
+void print_outcome(void *user, const char *lines)
+{
+    (void)user;
+    (void)fputs(isatty(STDERR_FILENO) ? CLEAR_LINE : "", stderr);
+    print_lines(stderr, lines);
+    (void)fputc('\n', stderr);
+}
+
 void print_progress(void *user, const char *stage, size_t done, size_t total)
 {
     (void)user;

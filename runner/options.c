@@ -84,6 +84,11 @@ void tenon_options_on_warning(tenon_options *options, tenon_warning_callback *ca
     (void)options, (void)callback, (void)user;
 }
 
+void tenon_options_on_summary(tenon_options *options, tenon_warning_callback *callback, void *user)
+{
+    (void)options, (void)callback, (void)user;
+}
+
 void tenon_options_on_progress(tenon_options *options, tenon_progress_callback *callback, void *user)
 {
     (void)options, (void)callback, (void)user;

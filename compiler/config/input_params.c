@@ -202,7 +202,7 @@ tenon_status tn_read_input_params(const tn_config_file *file, bool wants_model, 
 {
     static const tn_field root = {.read = read_current_layout, .members = file_fields};
     written_params written = {
-        .params.outlier = 0.999, .wants_model = wants_model, .keep_aspect_ratio = true, .pad_mode = PAD_END};
+        .params.outlier = -1, .wants_model = wants_model, .keep_aspect_ratio = true, .pad_mode = PAD_END};
     TN_TRY(tn_read_config(file, &root, &written, error));
     if (wants_model && !written.params.model.path)
         return tn_fail(error, TENON_BAD_MODEL, "model_info.input_onnx_file is missing");

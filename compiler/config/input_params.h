@@ -21,7 +21,7 @@ typedef struct tn_input_params {
     tn_config_path model; /* its path is NULL if it was not wanted */
     tn_input_images_list calibration, simulation;
     int quantize_mode; /* TN_QUANTIZE_MODE_* */
-    double outlier;
+    double outlier;    /* the fraction of values to keep; negative if the file gives none */
 
     const char *method;      /* in lower case; NULL for "normalize" and "customized", which have: */
     const float *mean, *std; /* three each, for pixels of 0 to 255 in RGB order; NULL if the file has none */

@@ -181,7 +181,7 @@ static tenon_status compile(batch *b, size_t count, const tenon_options *options
     /* Each model fits the limit alone, but not beside what the others keep. */
     tenon_options least = *options;
     least.goal.least_memory = true;
-    least.on_warning = NULL;
+    least.on_warning = least.on_summary = NULL;
     return lower_and_pack(b, &least, out, &lowered, error);
 }
 

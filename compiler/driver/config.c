@@ -151,7 +151,7 @@ static tenon_status configure(tn_config *config, const tenon_options *options, t
             TN_TRY(add_calibration(config, &graph->inputs.items[i], error));
     }
     tn_quantize_settings *settings = &config->options.quantize;
-    if (!tn_option_given(options, "ranges") && !tn_option_given(options, "percentile")) {
+    if (params->outlier > 0 && !tn_option_given(options, "ranges") && !tn_option_given(options, "percentile")) {
         settings->range_method = TN_RANGE_PERCENTILE;
         settings->kept_fraction = params->outlier;
     }

@@ -47,6 +47,12 @@ void tenon_options_on_warning(tenon_options *options, tenon_warning_callback *ca
     options->warning_user = user;
 }
 
+void tenon_options_on_summary(tenon_options *options, tenon_warning_callback *callback, void *user)
+{
+    options->on_summary = callback;
+    options->summary_user = user;
+}
+
 void tenon_options_on_progress(tenon_options *options, tenon_progress_callback *callback, void *user)
 {
     options->on_progress = callback;
@@ -57,6 +63,12 @@ void tn_report_warning(const tenon_options *options, const char *message)
 {
     if (options->on_warning)
         options->on_warning(options->warning_user, message);
+}
+
+void tn_report_summary(const tenon_options *options, const char *lines)
+{
+    if (options->on_summary)
+        options->on_summary(options->summary_user, lines);
 }
 
 void tn_report_progress(const tenon_options *options, const char *stage, size_t done, size_t total)

@@ -51,9 +51,9 @@ struct tenon_options {
     tn_state_export states;
     int64_t open_batch, open_size; /* as in tn_bindings. No option sets them */
 
-    tenon_warning_callback *on_warning;
+    tenon_warning_callback *on_warning, *on_summary;
     tenon_progress_callback *on_progress;
-    void *warning_user, *progress_user;
+    void *warning_user, *summary_user, *progress_user;
 };
 
 /* The defaults if `options` is NULL. */
@@ -66,6 +66,7 @@ bool tn_option_given(const tenon_options *options, const char *name);
 tn_config_file tn_config_at(const char *path, const tenon_options *options, tn_arena *arena, bool secret);
 
 void tn_report_warning(const tenon_options *options, const char *message);
+void tn_report_summary(const tenon_options *options, const char *lines);
 void tn_report_progress(const tenon_options *options, const char *stage, size_t done, size_t total);
 
 #endif

@@ -15,7 +15,7 @@ typedef struct outcome {
     bool finished;
     tenon_status status;
     tenon_error error;
-    tn_buffer warnings; /* each ends with a zero byte */
+    tn_buffer warnings, summaries; /* each ends with a zero byte */
 } outcome;
 
 typedef struct crew {
@@ -28,9 +28,16 @@ typedef struct crew {
     pthread_cond_t changed;
 } crew;
 
-static void keep_warning(void *user, const char *message)
+static void keep_message(void *user, const char *message)
 {
     tn_buffer_append(user, message, strlen(message) + 1);
+}
+
+static void pass_on(const tn_buffer *messages, void (*report)(const tenon_options *, const char *),
+                    const tenon_options *options)
+{
+    for (size_t at = 0; at < messages->size; at += strlen(messages->data + at) + 1)
+        report(options, messages->data + at);
 }
 
 static void *work(void *argument)
@@ -43,10 +50,11 @@ static void *work(void *argument)
         outcome *result = &c->outcomes[index];
         tenon_options options = *c->options;
         options.on_progress = NULL;
-        options.on_warning = keep_warning;
+        options.on_warning = options.on_summary = keep_message;
         options.warning_user = &result->warnings;
+        options.summary_user = &result->summaries;
         result->status = c->job(c->user, index, &options, &result->error);
-        if (result->warnings.failed)
+        if (result->warnings.failed || result->summaries.failed)
             result->status = tn_out_of_memory(&result->error);
         pthread_mutex_lock(&c->lock);
         result->finished = true;
@@ -68,8 +76,8 @@ static tenon_status collect(crew *c, tenon_error *error)
         while (!result->finished)
             pthread_cond_wait(&c->changed, &c->lock);
         pthread_mutex_unlock(&c->lock);
-        for (size_t at = 0; at < result->warnings.size; at += strlen(result->warnings.data + at) + 1)
-            tn_report_warning(c->options, result->warnings.data + at);
+        pass_on(&result->warnings, tn_report_warning, c->options);
+        pass_on(&result->summaries, tn_report_summary, c->options);
         if (result->status != TENON_OK)
             return tn_fail(error, result->status, "%s", result->error.message);
     }
@@ -119,8 +127,10 @@ tenon_status tn_run_model_jobs(tn_model_job *job, void *user, size_t count, cons
     pthread_t *threads = calloc(count, sizeof *threads);
     tenon_status status =
         c.outcomes && threads ? run_crew(&c, threads, thread_count(options, count), error) : tn_out_of_memory(error);
-    for (size_t i = 0; c.outcomes && i < count; i++)
+    for (size_t i = 0; c.outcomes && i < count; i++) {
         tn_buffer_free(&c.outcomes[i].warnings);
+        tn_buffer_free(&c.outcomes[i].summaries);
+    }
     pthread_cond_destroy(&c.changed);
     pthread_mutex_destroy(&c.lock);
     free(threads);

@@ -74,7 +74,7 @@ static void report_progress(const void *options, const char *stage, size_t done,
 
 static tenon_status read_ranges(tn_graph *graph, const tenon_options *options, tn_map *ranges, tenon_error *error)
 {
-    if (options->quantize.min_sqnr > 0 && !options->calibration.count)
+    if (options->quantize.has_min_sqnr && !options->calibration.count)
         return tn_fail(error, TENON_BAD_MODEL, "--min-sqnr needs samples to measure on; add --calibration");
     if (tn_option_given(options, "ranges") || tn_option_given(options, "percentile"))
         tn_report_warning(options, "--ranges and --percentile are ignored where a file gives the ranges");
@@ -86,7 +86,7 @@ static tenon_status read_ranges(tn_graph *graph, const tenon_options *options, t
 }
 
 static tenon_status quantize_from_files(tn_graph *graph, const tenon_options *options, tn_map origins, feed_list *feeds,
-                                        tenon_error *error)
+                                        tn_buffer *report, tenon_error *error)
 {
     tn_map ranges = {0};
     tn_quantize_settings settings = options->quantize;
@@ -95,14 +95,16 @@ static tenon_status quantize_from_files(tn_graph *graph, const tenon_options *op
         TN_TRY(read_ranges(graph, options, &ranges, error));
         settings.ranges = &ranges;
     }
-    tn_calibration_set samples = {0, read_sample, name_sample, feeds};
+    tn_calibration_set samples = {.read = read_sample, .name = name_sample, .user = feeds};
     if (!options->ranges_in || options->calibration.count) {
         TN_TRY(match_feeds(graph, options, feeds, error));
         TN_TRY(open_feeds(feeds, &options->limits, error));
         samples.count = tenon_samples_count(feeds->samples[0]);
+        for (size_t i = 0; i < feeds->count; i++)
+            samples.skipped_files += tn_samples_skipped(feeds->samples[i]);
     }
     tn_quantize_host host = {tn_probe_open, tn_probe_run, tn_probe_value, tn_probe_close, report_progress, options};
-    return tn_quantize_graph(graph, &settings, &samples, &host, error);
+    return tn_quantize_graph(graph, &settings, &samples, &host, report, error);
 }
 
 static tenon_status find_origins(tn_graph *graph, tn_map *origins, tenon_error *error)
@@ -125,13 +127,18 @@ tenon_status tn_quantize_model(tn_model *model, const tenon_options *options, te
     TN_TRY(tn_optimize_model(model, error));
     size_t old_notes = graph->notes.count;
     feed_list feeds = {0};
+    tn_buffer report = {0};
+    tn_buffer_format(&report, "Quantised %s\n", model->label.data);
     tenon_status status = tn_require_float_graph(graph, error);
     if (status == TENON_OK)
-        status = quantize_from_files(graph, options, origins, &feeds, error);
+        status = quantize_from_files(graph, options, origins, &feeds, &report, error);
     for (size_t i = 0; i < feeds.count; i++)
         tenon_samples_close(feeds.samples[i]);
     for (size_t i = old_notes; i < graph->notes.count && status == TENON_OK; i++)
         tn_report_warning(options, graph->notes.items[i]);
+    if (status == TENON_OK)
+        tn_report_summary(options, report.data);
+    tn_buffer_free(&report);
     return tn_blame_input(status, model->label.data, error);
 }
 
@@ -139,8 +146,8 @@ bool tn_wants_quantization(const tenon_options *options)
 {
     const tn_quantize_settings *settings = &options->quantize;
     return options->config || options->ranges_in || options->calibration.count ||
-           settings->range_method != TN_RANGE_LEAST_ERROR || settings->keep_float.count || settings->min_sqnr > 0 ||
-           settings->io_type;
+           settings->range_method != TN_RANGE_LEAST_ERROR || settings->keep_float.count || settings->has_min_sqnr ||
+           settings->activations != TN_ACTIVATIONS_AUTO || settings->input_type || settings->output_type;
 }
 
 static tenon_status quantize_by_config(const char *path, const tenon_options *options, tn_model *model,

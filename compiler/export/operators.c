@@ -247,8 +247,13 @@ static void write_quantization(tn_writer *w, const tn_node *node)
         return;
     for (int64_t i = 0; i < quant->count; i++)
         tn_store_integer(type->dtype, zeros, i, quant->zero_points[i]);
-    tn_write_final(w, quantizes ? "QuantizeLinear" : "DequantizeLinear",
-                   TN_NAMES(x, scales, tn_write_constant(w, "zero_point", type->dtype, shape, zeros)));
+    /* ONNX Runtime can make int8 weights unsigned, and then fails if another node has the same zero point. */
+    bool is_private = node->inputs[0]->data && type->dtype == TENON_INT8;
+    const char *zero_point =
+        is_private ? tn_step_name(w, "zero_point") : tn_write_constant(w, "zero_point", type->dtype, shape, zeros);
+    if (is_private)
+        tn_write_initializer(w, zero_point, type->dtype, &shape, zeros);
+    tn_write_final(w, quantizes ? "QuantizeLinear" : "DequantizeLinear", TN_NAMES(x, scales, zero_point));
     if (quant->count != 1)
         tn_attach_int(w, "axis", quant->axis);
 }

@@ -94,6 +94,15 @@ static bool fuse_quantized(tn_builder *b, const tn_node *node, tn_value **result
     return results[0] != NULL;
 }
 
+/* ONNX's MatMul has no bias, so a quantised one comes as a sum after it. */
+static bool fuse_real_with_bias(tn_builder *b, const tn_node *node, tn_value **results, void *context)
+{
+    if (!tn_is_function(node, TN_FN_ADD) || !(node->inputs[0]->from_constants || node->inputs[1]->from_constants))
+        return false;
+    results[0] = tn_fuse_product(b, context, node, NULL);
+    return results[0] != NULL;
+}
+
 static bool fuse_real(tn_builder *b, const tn_node *node, tn_value **results, void *context)
 {
     if (node->op == TN_OP_SOFTMAX)
@@ -162,6 +171,7 @@ tenon_status tn_fuse_integers(tn_graph *graph, tenon_error *error)
         return TENON_OK;
     TN_TRY(tn_move_bytes(graph, error));
     TN_TRY(run_fusion(graph, fuse_quantized, error));
+    TN_TRY(run_fusion(graph, fuse_real_with_bias, error));
     TN_TRY(run_fusion(graph, fuse_real, error));
     TN_TRY(tn_rewrite(graph, fold_leftovers, NULL, error));
     TN_TRY(tn_fold_padding(graph, error));

@@ -5,87 +5,17 @@
 #include <math.h>
 
 enum {
-    BLANK_VALUES = 3, /* one for each colour */
-    LANES = 16,       /* running extremes that are kept side by side, so that the loop vectorises */
+    LANES = 16, /* running extremes that are kept side by side, so that the loop vectorises */
     HISTOGRAM_VALUES = 1 << 20,
     LEAST_VALUES_PER_SAMPLE = 1 << 12
 };
 
-static size_t spread_index(const tn_quantizer *q, size_t index, size_t count)
-{
-    return (size_t)((uint64_t)index * q->samples->count / count);
-}
-
-static bool all_finite(const float *values, int64_t count)
+bool tn_all_finite(const float *values, int64_t count)
 {
     int others = 0;
     for (int64_t i = 0; i < count; i++)
         others |= !(fabsf(values[i]) < INFINITY);
     return !others;
-}
-
-static tenon_status allocate_inputs(tn_quantizer *q)
-{
-    q->inputs = TN_NEW(&q->arena, void *, q->graph->inputs.count);
-    for (size_t i = 0; q->inputs && i < q->graph->inputs.count; i++) {
-        q->inputs[i] = TN_NEW(&q->arena, char, tn_type_bytes(&q->graph->inputs.items[i].value->type));
-        if (!q->inputs[i])
-            return tn_out_of_memory(q->error);
-    }
-    return q->inputs ? TENON_OK : tn_out_of_memory(q->error);
-}
-
-tenon_status tn_load_sample(tn_quantizer *q, size_t index, size_t count)
-{
-    if (!q->inputs)
-        TN_TRY(allocate_inputs(q));
-    const tn_calibration_set *samples = q->samples;
-    size_t sample = spread_index(q, index, count);
-    TN_TRY(samples->read(samples->user, sample, q->inputs, q->error));
-    for (size_t i = 0; i < q->graph->inputs.count; i++) {
-        const tn_port *port = &q->graph->inputs.items[i];
-        const tn_type *type = &port->value->type;
-        if (type->dtype == TENON_FLOAT32 && !all_finite(q->inputs[i], tn_element_count(type)))
-            return tn_fail(q->error, TENON_BAD_DATA,
-                           "%s: this calibration sample for input '%s' holds NaN or infinity; repair or remove it",
-                           samples->name(samples->user, sample, i), port->name);
-    }
-    return TENON_OK;
-}
-
-static bool has_few_values(const float *values, int64_t count)
-{
-    float seen[BLANK_VALUES];
-    int found = 0;
-    for (int64_t i = 0; i < count; i++) {
-        int place = 0;
-        while (place < found && seen[place] != values[i])
-            place++;
-        if (place == BLANK_VALUES)
-            return false;
-        seen[place] = values[i];
-        found += place == found;
-    }
-    return true;
-}
-
-tenon_status tn_is_blank_input(tn_quantizer *q, size_t input, bool *blank)
-{
-    const tn_type *type = &q->graph->inputs.items[input].value->type;
-    size_t bytes = tn_type_bytes(type);
-    *blank = false;
-    if (q->settings->ranges) /* the samples, if any, set no range */
-        return TENON_OK;
-    TN_TRY(tn_load_sample(q, 0, q->sample_count));
-    *blank = type->dtype == TENON_FLOAT32 && bytes && has_few_values(q->inputs[input], tn_element_count(type));
-    const void *first = *blank ? tn_arena_copy(&q->arena, q->inputs[input], bytes) : NULL;
-    if (*blank && !first)
-        return tn_out_of_memory(q->error);
-    for (size_t sample = 1; sample < q->sample_count && *blank; sample++) {
-        TN_TRY(tn_load_sample(q, sample, q->sample_count));
-        *blank = memcmp(first, q->inputs[input], bytes) == 0;
-    }
-    return TENON_OK;
 }
 
 /* Takes in one sample's values of a tensor. */
@@ -94,23 +24,23 @@ typedef tenon_status observer(tn_quantizer *q, tn_tensor *tensor, const float *v
 static tenon_status observe_samples(tn_quantizer *q, tn_probe *probe, const tn_value *const *values, size_t count,
                                     observer *observe, const char *stage)
 {
-    for (size_t sample = 0; sample < q->sample_count; sample++) {
-        q->host->progress(q->host->user, stage, sample, q->sample_count);
-        TN_TRY(tn_load_sample(q, sample, q->sample_count));
+    for (size_t sample = 0; sample < q->typical.count; sample++) {
+        q->host->progress(q->host->user, stage, sample, q->typical.count);
+        TN_TRY(tn_load_sample(q, q->typical.items[sample]));
         tenon_status status = q->host->run(probe, (const void *const *)q->inputs, q->error);
         for (size_t i = 0; i < count && status == TENON_OK; i++)
             status = observe(q, tn_tensor_of(q, values[i]), q->host->value(probe, i), sample);
         if (status != TENON_OK) {
             tn_prefix_error(q->error, "on calibration sample %s: ",
-                            q->samples->name(q->samples->user, spread_index(q, sample, q->sample_count), 0));
+                            q->samples->name(q->samples->user, q->typical.items[sample], 0));
             return status;
         }
     }
-    q->host->progress(q->host->user, stage, q->sample_count, q->sample_count);
+    q->host->progress(q->host->user, stage, q->typical.count, q->typical.count);
     return TENON_OK;
 }
 
-static tenon_status open_stored(const tn_quantizer *q, const tn_value *const *values, size_t count, tn_probe **probe)
+tenon_status tn_open_float_probe(const tn_quantizer *q, const tn_value *const *values, size_t count, tn_probe **probe)
 {
     tn_graph copy = {0};
     tn_builder b = {.graph = &copy, .error = q->error};
@@ -134,7 +64,7 @@ static tenon_status observe_watched(tn_quantizer *q, observer *observe, const ch
     if (!count)
         return TENON_OK;
     tn_probe *probe = NULL;
-    tenon_status status = open_stored(q, values, count, &probe);
+    tenon_status status = tn_open_float_probe(q, values, count, &probe);
     if (status == TENON_OK)
         status = observe_samples(q, probe, values, count, observe, stage);
     q->host->close(probe);
@@ -165,7 +95,7 @@ static tenon_status observe_extremes(tn_quantizer *q, tn_tensor *tensor, const f
     (void)sample;
     int64_t count = tn_element_count(&tensor->value->type), channels = tensor->channels,
             inner = tn_stored_inner(tensor);
-    if (!all_finite(values, count)) {
+    if (!tn_all_finite(values, count)) {
         tn_set_error(q->error, TENON_BAD_DATA,
                      "its result holds NaN or infinity, which 8 bits cannot; check the sample and the preprocessing, "
                      "or name the layers that read it with --keep-float");
@@ -222,7 +152,7 @@ static uint32_t common_divisor(uint32_t a, uint32_t b)
 /* A stride through a large tensor that visits every channel and position alike: it shares no factor with the size. */
 static uint32_t thinning_stride(const tn_quantizer *q, uint32_t count)
 {
-    uint32_t stride = (uint32_t)(count / (HISTOGRAM_VALUES / q->sample_count + LEAST_VALUES_PER_SAMPLE));
+    uint32_t stride = (uint32_t)(count / (HISTOGRAM_VALUES / q->typical.count + LEAST_VALUES_PER_SAMPLE));
     while (stride > 1 && common_divisor(count, stride) > 1)
         stride++;
     return stride > 1 ? stride : 1;

@@ -169,7 +169,26 @@ tenon_status tn_equalize(tn_quantizer *q)
     for (size_t i = 0; i < q->tensor_count; i++) {
         for (int64_t c = 0; shares[i] && c < q->tensors[i].channels; c++)
             shares[i][c] = gain_for(q, shares[i][c]);
-        q->tensors[i].gains = shares[tn_leader(&q->tensors[i]) - q->tensors];
+        q->tensors[i].gain_owner = tn_leader(&q->tensors[i]);
+        q->tensors[i].gains = q->tensors[i].found_gains = shares[q->tensors[i].gain_owner - q->tensors];
     }
     return TENON_OK;
+}
+
+float tn_input_gain(const tn_quantizer *q, const tn_node *product, int64_t channel)
+{
+    const tn_tensor *input = tn_tensor_of(q, product->inputs[0]);
+    int64_t stride = stride_of(&input->value->type.shape, tn_product_channel_axis(product, input->value));
+    return tn_gain(input, channel * stride / input->inner % input->channels);
+}
+
+void tn_drop_idle_gains(tn_quantizer *q)
+{
+    tn_tensor *const end = q->tensors + q->tensor_count;
+    for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
+        tensor->rigid = true;
+    for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
+        tensor->gain_owner->rigid &= !tensor->quantized;
+    for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
+        tensor->gains = tensor->gain_owner->rigid ? NULL : tensor->found_gains;
 }

@@ -40,6 +40,7 @@ typedef struct fitter {
     tn_patches patches;
     int64_t groups, filters, depth;      /* the last two are per group */
     int64_t filter_stride, depth_stride; /* of the weights */
+    int largest;                         /* the greatest magnitude that a weight may have */
     int64_t group;                       /* the one being fitted */
 
     float *weights;     /* [filters][depth]: after the gains, in steps of each filter's scale */
@@ -58,21 +59,31 @@ typedef struct fitter {
     float *pull, *residual;           /* [size][filters] */
 } fitter;
 
-/* The fast x86 kernel adds two products in 16 bits, which is exact if the two weights' sum is within TN_PAIR_BOUND.
- * This gives the weight that the kernel pairs with `index`, or -1. */
+static bool is_depthwise(const fitter *f)
+{
+    return f->groups > 1 && f->depth == f->patches.taps;
+}
+
+/* The fast x86 kernels add two products in 16 bits, which is exact if the two weights' sum is within TN_PAIR_BOUND.
+ * This gives the weight that they pair with `index`, or -1. With an even number of channels every runtime pairs
+ * neighbouring ones; for an odd number, see largest_weight. */
 static int64_t pair_of(const fitter *f, int64_t index)
 {
     const tn_node *node = f->stage->node;
-    const tn_window *w = node->op == TN_OP_MATMUL ? NULL : &node->attrs.conv.window;
     int64_t taps = f->patches.taps, channels = f->depth / taps, channel = index / taps, tap = index % taps;
-    int64_t columns = w && w->spatial > 1 ? w->kernel[w->spatial - 1] : 1;
-    if (channels == 1 && f->groups > 1) {
-        int64_t other = (tap / columns ^ 1) * columns + tap % columns;
-        return w && w->spatial > 1 && other < taps ? other : -1;
-    }
-    int64_t run = columns > 1 && w->dilation[w->spatial - 1] == 1 ? columns : 1;
-    int64_t other = (tap % run * channels + channel) ^ 1;
-    return other < run * channels ? other % channels * taps + tap - tap % run + other / channels : -1;
+    if (!is_depthwise(f))
+        return (channel ^ 1) < channels ? (channel ^ 1) * taps + tap : -1;
+    const tn_window *w = &node->attrs.conv.window;
+    int64_t columns = w->spatial > 1 ? w->kernel[w->spatial - 1] : taps;
+    int64_t other = (tap / columns ^ 1) * columns + tap % columns;
+    return other < taps ? other : -1;
+}
+
+/* Each runtime has its own way to pair the taps of an odd number of channels, so any two weights must be safe. */
+static int largest_weight(const fitter *f)
+{
+    int64_t taps = f->patches.taps;
+    return taps > 1 && f->depth / taps % 2 && !is_depthwise(f) ? TN_PAIR_BOUND / 2 : MOST_WEIGHT;
 }
 
 static int64_t weight_place(const fitter *f, int64_t filter, int64_t index)
@@ -93,7 +104,7 @@ static void scale_filter(fitter *f, int64_t filter)
 
     float scale = fmaxf((float)(fabs(bias) / MOST_BIAS), LEAST_SCALE);
     for (int64_t i = 0; i < f->depth; i++) {
-        float alone = fabsf(weights[i]) / MOST_WEIGHT;
+        float alone = fabsf(weights[i]) / (float)f->largest;
         float paired = f->pairs[i] < 0 ? 0 : fabsf(weights[i] + weights[f->pairs[i]]) / TN_PAIR_BOUND;
         scale = alone > scale ? alone : scale;
         scale = paired > scale ? paired : scale;
@@ -123,7 +134,7 @@ static void read_block(fitter *f, int64_t start)
     for (int64_t i = 0; i < f->size; i++) {
         int64_t index = f->group * f->depth + start + i;
         float *values = f->values + i * count, *errors = f->errors + i * count;
-        tn_read_patches(&f->patches, index / taps, index % taps, values, errors);
+        tn_read_patches(&f->patches, index / taps, index % taps, f->input_gains[start + i], values, errors);
         f->value_means[i] = remove_mean(values, f->ones, count);
         f->error_means[i] = remove_mean(errors, f->ones, count);
         f->stage->input_means[index / taps] += (double)(f->value_means[i] + f->error_means[i]) *
@@ -179,10 +190,10 @@ static tenon_status find_pull(fitter *f)
 }
 
 /* A partner that is not rounded yet is still 0. */
-static int8_t round_weight(float wanted, int partner)
+static int8_t round_weight(const fitter *f, float wanted, int partner)
 {
-    int low = partner < 0 ? -TN_PAIR_BOUND - partner : -MOST_WEIGHT,
-        high = partner > 0 ? TN_PAIR_BOUND - partner : MOST_WEIGHT;
+    int low = -TN_PAIR_BOUND - partner > -f->largest ? -TN_PAIR_BOUND - partner : -f->largest,
+        high = TN_PAIR_BOUND - partner < f->largest ? TN_PAIR_BOUND - partner : f->largest;
     return (int8_t)lrintf(wanted > (float)low ? (wanted < (float)high ? wanted : (float)high) : (float)low);
 }
 
@@ -194,7 +205,7 @@ static void round_block(fitter *f, int64_t start)
         int64_t at = f->order[i].index, pair = f->pairs[start + at];
         for (int64_t filter = 0; filter < filters; filter++) {
             float weight = f->block[filter * size + at];
-            int8_t integer = round_weight(weight + f->pull[i * filters + filter] / f->factor[i * size + i],
+            int8_t integer = round_weight(f, weight + f->pull[i * filters + filter] / f->factor[i * size + i],
                                           pair < 0 ? 0 : integers[weight_place(f, filter, pair)]);
             integers[weight_place(f, filter, start + at)] = integer;
             f->residual[filter] = (float)integer - weight;
@@ -215,7 +226,8 @@ static void round_to_nearest(fitter *f)
         mean *= f->input_gains[i] / f->patches.input->scale;
         for (int64_t filter = 0; filter < f->filters; filter++) {
             float weight = f->weights[filter * f->depth + i];
-            int8_t integer = round_weight(weight, f->pairs[i] < 0 ? 0 : integers[weight_place(f, filter, f->pairs[i])]);
+            int8_t integer =
+                round_weight(f, weight, f->pairs[i] < 0 ? 0 : integers[weight_place(f, filter, f->pairs[i])]);
             integers[weight_place(f, filter, i)] = integer;
             f->bias[filter] -= ((float)integer - weight) * mean;
         }
@@ -225,7 +237,7 @@ static void round_to_nearest(fitter *f)
 static tenon_status fit_group(fitter *f, int64_t block_size)
 {
     for (int64_t i = 0; i < f->depth; i++)
-        f->input_gains[i] = tn_input_gain(&f->patches, (f->group * f->depth + i) / f->patches.taps);
+        f->input_gains[i] = tn_input_gain(f->q, f->stage->node, (f->group * f->depth + i) / f->patches.taps);
     for (int64_t filter = 0; filter < f->filters; filter++)
         scale_filter(f, filter);
     if (!f->patches.count)
@@ -287,6 +299,7 @@ static tenon_status fit_groups(fitter *f, const tn_recording *recording, tn_aren
         return tn_out_of_memory(f->q->error);
     for (int64_t i = 0; i < f->patches.count; i++)
         f->ones[i] = 1;
+    f->largest = largest_weight(f);
     for (int64_t i = 0; i < f->depth; i++)
         f->pairs[i] = pair_of(f, i);
     for (f->group = 0; f->group < f->groups; f->group++)
@@ -300,13 +313,16 @@ tenon_status tn_fit_product(tn_quantizer *q, tn_stage *stage, const tn_recording
     bool dense = stage->node->op == TN_OP_MATMUL;
     int64_t channels = weights->shape.dims[dense], depth = tn_element_count(weights) / channels;
     int64_t groups = dense ? 1 : stage->node->attrs.conv.groups;
-    stage->weights = TN_NEW(&q->arena, int8_t, channels * depth);
-    stage->scales = TN_NEW(&q->arena, float, channels);
-    stage->bias = TN_NEW(&q->arena, int32_t, channels);
+    if (!stage->weights) {
+        stage->weights = TN_NEW(&q->arena, int8_t, channels * depth);
+        stage->scales = TN_NEW(&q->arena, float, channels);
+        stage->bias = TN_NEW(&q->arena, int32_t, channels);
+    }
     if (recording->count)
         stage->input_means = TN_NEW(&q->arena, double, tn_input_channels(stage->node));
     if (!stage->weights || !stage->scales || !stage->bias || (recording->count && !stage->input_means))
         return tn_out_of_memory(q->error);
+    memset(stage->weights, 0, (size_t)(channels * depth)); /* it may have been fitted before */
     fitter f = {.q = q,
                 .stage = stage,
                 .groups = groups,

@@ -29,11 +29,8 @@ typedef struct tn_patches {
 bool tn_pick_patches(const tn_quantizer *q, const tn_node *node, const tn_recording *recording, int64_t wanted,
                      tn_arena *arena, tn_patches *patches);
 
-/* The gain that a product's input has on this channel. */
-float tn_input_gain(const tn_patches *patches, int64_t channel);
-
 /* One element of every patch, in steps of the input's scale: what the quantised graph has, and what that lacks. */
-void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, float *values, float *errors);
+void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, float gain, float *values, float *errors);
 
 /* ---- matrix.c. Matrices are dense and row-major ---- */
 

@@ -45,7 +45,7 @@ bool tn_pick_patches(const tn_quantizer *q, const tn_node *node, const tn_record
     *patches = (tn_patches){
         .recording = recording,
         .input = tn_tensor_of(q, x),
-        .is_signed = q->settings->io_type == TENON_INT8,
+        .is_signed = tn_has_signed_activations(q),
         .count = count,
         .taps = tn_shape_product(filters, 2, filters->rank),
         .channel_stride = tn_shape_product(&x->type.shape, tn_product_channel_axis(node, x) + 1, x->type.shape.rank),
@@ -66,20 +66,14 @@ bool tn_pick_patches(const tn_quantizer *q, const tn_node *node, const tn_record
     return true;
 }
 
-float tn_input_gain(const tn_patches *patches, int64_t channel)
-{
-    const tn_tensor *input = patches->input;
-    return tn_gain(input, channel * patches->channel_stride / input->inner % input->channels);
-}
-
-void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, float *values, float *errors)
+void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, float gain, float *values, float *errors)
 {
     const tn_tensor *input = patches->input;
     const int32_t *offsets = patches->offsets + tap * patches->count;
     int64_t channel_offset = tn_stored_index(input, channel * patches->channel_stride);
     bool integers = tn_is_born_quantized(input);
     int sign_bit = patches->is_signed ? TN_INT8_OFFSET : 0;
-    float zero = (float)input->zero_point, steps_per_unit = tn_input_gain(patches, channel) / input->scale;
+    float zero = (float)input->zero_point, steps_per_unit = gain / input->scale;
     for (int64_t i = 0; i < patches->count; i++) {
         values[i] = errors[i] = 0;
         if (offsets[i] < 0)

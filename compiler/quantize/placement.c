@@ -177,6 +177,22 @@ static void find_whole_numbers(tn_quantizer *q)
     }
 }
 
+static bool gives_probabilities(const tn_quantizer *q, const tn_node *node)
+{
+    if (node->op == TN_OP_SOFTMAX)
+        return !node->attrs.softmax.log;
+    if (tn_function_producer(node->outputs[0], TN_FN_SIGMOID))
+        return true;
+    bool picks = node->op == TN_OP_GATHER || node->op == TN_OP_GATHER_ND || node->op == TN_OP_TOP_K ||
+                 node->op == TN_OP_TRIM || node->op == TN_OP_RESIZE || node->op == TN_OP_POOL ||
+                 (node->op == TN_OP_REDUCE && node->attrs.reduce.kind != TN_REDUCE_SUM);
+    bool keeps = picks || tn_role_of(node) == TN_ROLE_MOVEMENT || tn_function_producer(node->outputs[0], TN_FN_MUL);
+    for (int i = 0; keeps && i < node->input_count; i++)
+        if (node->inputs[i] && node->inputs[i]->type.dtype == TENON_FLOAT32)
+            keeps = tn_tensor_of(q, node->inputs[i])->probabilities;
+    return keeps && node->outputs[0]->type.dtype == TENON_FLOAT32;
+}
+
 tenon_status tn_list_stages(tn_quantizer *q)
 {
     q->tensor_count = q->graph->value_count;
@@ -188,6 +204,7 @@ tenon_status tn_list_stages(tn_quantizer *q)
     find_whole_numbers(q);
     for (size_t n = 0; n < q->graph->nodes.count; n++) {
         const tn_node *node = q->graph->nodes.items[n];
+        tn_tensor_of(q, node->outputs[0])->probabilities = gives_probabilities(q, node);
         if (tn_tensor_of(q, node->outputs[0])->source)
             continue; /* a clamp that an earlier stage took */
         tn_stage *stage = &q->stages.items[q->stages.count++];
@@ -209,6 +226,8 @@ static bool follows_integers(const tn_quantizer *q, const tn_stage *stage)
         const tn_value *input = stage->node->inputs[i];
         if (!tn_is_variable(input))
             continue;
+        if (tn_tensor_of(q, input)->wide)
+            return false;
         /* An input may as well be rounded before it is moved as after. */
         bool is_moved_input = !input->producer && stage->role == TN_ROLE_MOVEMENT && stage->node->op != TN_OP_CONCAT;
         follows |= is_moved_input || tn_tensor_of(q, input)->near_integers;
@@ -226,15 +245,18 @@ static const tn_node *concat_behind(const tn_value *value)
 
 static void quantize_port(tn_quantizer *q, const tn_value *value)
 {
-    if (value->type.dtype != TENON_FLOAT32 || !tn_is_variable(value) || !tn_element_count(&value->type) ||
-        tn_bounded_axes(value))
-        return;
-    const tn_node *concat = concat_behind(value);
-    if (tn_tensor_of(q, value)->whole_numbers || (concat && tn_tensor_of(q, concat->outputs[0])->unlike_parts))
-        return;
-    for (int i = 0; concat && i < concat->input_count; i++)
-        tn_tensor_of(q, concat->inputs[i])->watched = tn_element_count(&concat->inputs[i]->type) > 0;
     tn_tensor *tensor = tn_tensor_of(q, value);
+    if (value->type.dtype != TENON_FLOAT32 || !tn_is_variable(value) || !tn_element_count(&value->type) ||
+        tn_bounded_axes(value) || tensor->whole_numbers || tensor->float_port)
+        return;
+    /* A range file has no columns to measure, but it does have the parts' ranges. */
+    const tn_node *concat = concat_behind(value);
+    for (int i = 0; concat && i < concat->input_count; i++)
+        tn_tensor_of(q, concat->inputs[i])->watched |=
+            tn_is_variable(concat->inputs[i]) && tn_element_count(&concat->inputs[i]->type) > 0;
+    tensor->float_port = concat && tn_tensor_of(q, concat->outputs[0])->unlike_parts;
+    if (tensor->float_port)
+        return;
     tensor->quantized = tensor->integer_port = true;
     tensor->unclipped = value->producer; /* an output's largest values are the ones that users read */
     if (value->producer && q->settings->output_limit > 0 && value->uses == 1)
@@ -250,14 +272,14 @@ void tn_place_integers(tn_quantizer *q)
     for (size_t s = q->stages.count; s-- > 0;) {
         tn_stage *stage = &q->stages.items[s];
         const tn_tensor *result = tn_tensor_of(q, stage->results[0]);
-        stage->integer = stage->role == TN_ROLE_PRODUCT || (result->near_integers && result->quantized);
+        stage->integer = result->near_integers && (stage->role == TN_ROLE_PRODUCT || result->quantized);
         for (int i = 0; stage->integer && i < stage->node->input_count; i++)
             if (tn_is_variable(stage->node->inputs[i]))
                 tn_tensor_of(q, stage->node->inputs[i])->quantized = true;
     }
-    for (size_t i = 0; q->settings->io_type && i < q->graph->inputs.count; i++)
+    for (size_t i = 0; q->settings->input_type && i < q->graph->inputs.count; i++)
         quantize_port(q, q->graph->inputs.items[i].value);
-    for (size_t i = 0; q->settings->io_type && i < q->graph->outputs.count; i++)
+    for (size_t i = 0; q->settings->output_type && !q->defers_outputs && i < q->graph->outputs.count; i++)
         quantize_port(q, q->graph->outputs.items[i].value);
     for (size_t i = 0; i < q->tensor_count; i++)
         q->tensors[i].watched |= q->tensors[i].quantized;

@@ -3,7 +3,8 @@
 #include <math.h>
 
 #define VERSION_KEY "tenon_ranges_version"
-#define VERSION 1
+#define FIRST_VERSION 1
+#define FLAGS_VERSION 2 /* a reader of the first would skip the flags, and round what they keep in float */
 #define MAX_RADIX 100
 #define MAX_BITS 32
 #define MAX_MAGNITUDE 1e37
@@ -94,13 +95,23 @@ static tenon_status read_side(const tn_found *entry, const char *side, tn_range_
     return TENON_OK;
 }
 
+static tenon_status read_flag(const tn_found *entry, const char *key, bool *flag, tenon_error *error)
+{
+    tn_found found = {entry->file, NULL, tn_arena_format(entry->file->arena, "%s.%s", entry->path, key),
+                      json_object_object_get(entry->value, key)};
+    if (!found.path)
+        return tn_out_of_memory(error);
+    return found.value ? tn_read_boolean_field(&found, flag, error) : TENON_OK;
+}
+
 static tenon_status read_nodes(const tn_found *found, void *target, tenon_error *error)
 {
     if (!json_object_is_type(found->value, json_type_object))
         return tn_fail_field(found, "an object in { }, with an entry for each node", error);
     json_object *version = json_object_object_get(found->value, VERSION_KEY);
-    if (version && tn_number_in(version) != VERSION)
-        return tn_fail(error, TENON_UNSUPPORTED, VERSION_KEY ": this release reads only version %d", VERSION);
+    if (version && tn_number_in(version) != FIRST_VERSION && tn_number_in(version) != FLAGS_VERSION)
+        return tn_fail(error, TENON_UNSUPPORTED, VERSION_KEY ": this release reads only versions %d and %d",
+                       FIRST_VERSION, FLAGS_VERSION);
     tn_arena *arena = found->file->arena;
     json_object_iter item;
     json_object_object_foreachC(found->value, item)
@@ -114,6 +125,8 @@ static tenon_status read_nodes(const tn_found *found, void *target, tenon_error 
         TN_TRY(read_side(&entry, "output", &node->output, error));
         TN_TRY(read_side(&entry, "input", &node->input, error));
         TN_TRY(read_quantity(&entry, "input", &mean, &node->input_means, error));
+        TN_TRY(read_flag(&entry, TN_KEEP_FLOAT_KEY, &node->keep_float, error));
+        TN_TRY(read_flag(&entry, TN_FLOAT_PORT_KEY, &node->float_port, error));
     }
     return TENON_OK;
 }
@@ -127,7 +140,7 @@ tenon_status tn_read_range_file(const tn_config_file *file, tn_map *nodes, tenon
 tn_json_writer tn_start_range_file(void)
 {
     tn_json_writer w = {json_object_new_object(), false};
-    tn_put_count(&w, w.root, VERSION_KEY, VERSION);
+    tn_put_count(&w, w.root, VERSION_KEY, FIRST_VERSION);
     return w;
 }
 
@@ -144,12 +157,21 @@ void tn_put_node_ranges(tn_json_writer *w, const char *name, float step, int zer
         tn_put_real(w, scales, NULL, (gains ? gains[c] : 1) / ldexp(step, radix), TN_EXACT_DIGITS);
 }
 
-void tn_put_input_means(tn_json_writer *w, const char *name, const double *means, int64_t channels)
+static json_object *entry_for(tn_json_writer *w, const char *name)
 {
     json_object *node = json_object_object_get(w->root, name);
-    if (!node)
-        node = tn_put(w, w->root, name, json_object_new_object());
-    json_object *list = tn_put(w, node, "input_mean", json_object_new_array());
+    return node ? node : tn_put(w, w->root, name, json_object_new_object());
+}
+
+void tn_put_input_means(tn_json_writer *w, const char *name, const double *means, int64_t channels)
+{
+    json_object *list = tn_put(w, entry_for(w, name), "input_mean", json_object_new_array());
     for (int64_t c = 0; c < channels; c++)
         tn_put_real(w, list, NULL, means[c], TN_EXACT_DIGITS);
+}
+
+void tn_put_node_flag(tn_json_writer *w, const char *name, const char *key)
+{
+    tn_put_count(w, w->root, VERSION_KEY, FLAGS_VERSION);
+    tn_put_flag(w, entry_for(w, name), key, true);
 }

@@ -15,10 +15,14 @@ typedef TN_LIST(double) tn_real_list;
 typedef struct tn_node_ranges {
     tn_range_list output, input; /* of the first input */
     tn_real_list input_means;    /* by channel; may be empty */
+    bool keep_float, float_port;
 } tn_node_ranges;
 
 /* Fills a zeroed map from names to tn_node_ranges. */
 tenon_status tn_read_range_file(const tn_config_file *file, tn_map *nodes, tenon_error *error);
+
+#define TN_KEEP_FLOAT_KEY "keep_float"
+#define TN_FLOAT_PORT_KEY "float_port"
 
 tn_json_writer tn_start_range_file(void);
 
@@ -27,5 +31,8 @@ void tn_put_node_ranges(tn_json_writer *w, const char *name, float step, int zer
                         int64_t channels);
 
 void tn_put_input_means(tn_json_writer *w, const char *name, const double *means, int64_t channels);
+
+/* Sets one of the two keys above. */
+void tn_put_node_flag(tn_json_writer *w, const char *name, const char *key);
 
 #endif

@@ -57,11 +57,17 @@ static const char **name_tensors(tn_quantizer *q)
 }
 
 /* The tensor whose elements this one only picks or moves, or NULL. */
-static const tn_tensor *moved_from(const tn_quantizer *q, const tn_tensor *tensor)
+static tn_tensor *moved_from(const tn_quantizer *q, const tn_tensor *tensor)
 {
     const tn_stage *stage = tensor->source;
     bool moves = stage && stage->role == TN_ROLE_MOVEMENT && stage->node->op != TN_OP_CONCAT;
     return moves ? tn_tensor_of(q, stage->node->inputs[0]) : NULL;
+}
+
+static bool is_wide_by_source(const tn_quantizer *q, tn_tensor *tensor)
+{
+    tn_tensor *source = moved_from(q, tensor);
+    return source && source->wide && tn_leader(source) == tn_leader(tensor);
 }
 
 /* ---- Reading ---- */
@@ -165,6 +171,24 @@ tenon_status tn_take_ranges(tn_quantizer *q)
     return status;
 }
 
+tenon_status tn_take_widths(tn_quantizer *q)
+{
+    const char **names = name_tensors(q);
+    if (!names)
+        return tn_out_of_memory(q->error);
+    bool may_widen = q->settings->activations == TN_ACTIVATIONS_AUTO;
+    for (size_t i = 0; i < q->tensor_count; i++) {
+        const tn_node_ranges *node = q->tensors[i].watched ? find_node(q, names[i]) : NULL;
+        q->tensors[i].wide = node && node->keep_float && may_widen;
+        q->tensors[i].float_port |= node && node->float_port;
+    }
+    for (size_t s = 0; s < q->stages.count; s++) {
+        tn_tensor *result = tn_tensor_of(q, q->stages.items[s].results[0]);
+        result->wide |= is_wide_by_source(q, result);
+    }
+    return TENON_OK;
+}
+
 /* ---- Writing ---- */
 
 tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text)
@@ -173,17 +197,17 @@ tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text)
     if (!names)
         return tn_out_of_memory(q->error);
     tn_json_writer w = tn_start_range_file();
-    for (const tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
+    for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
         /* A moved tensor is left out, so that it follows an edit of the one that it comes from. */
-        if (!tensor->watched || (moved_from(q, tensor) && moved_from(q, tensor)->watched))
-            continue;
-        tn_tensor written = *tensor;
-        if (!tensor->quantized) { /* a part of a concatenation that stays in float */
-            written.range = tn_whole_range(tensor);
-            tn_set_scale(&written);
-        }
-        tn_put_node_ranges(&w, names[tensor->value->id], written.scale, written.zero_point - TN_INT8_OFFSET,
-                           tensor->gains, tensor->channels);
+        const tn_tensor *moved = moved_from(q, tensor);
+        const char *name = names[tensor - q->tensors];
+        if (tensor->watched && !(moved && moved->watched))
+            tn_put_node_ranges(&w, name, tensor->scale, tensor->zero_point - TN_INT8_OFFSET, tensor->found_gains,
+                               tensor->channels);
+        if (tensor->wide && tensor->watched && !is_wide_by_source(q, tensor))
+            tn_put_node_flag(&w, name, TN_KEEP_FLOAT_KEY);
+        if (tensor->float_port && tensor->watched)
+            tn_put_node_flag(&w, name, TN_FLOAT_PORT_KEY);
     }
     for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++)
         if (stage->input_means)

@@ -17,8 +17,7 @@ static tn_range calibrated_range(const tn_quantizer *q, const tn_tensor *tensor)
                                settings->kept_fraction > 0 ? settings->kept_fraction : DEFAULT_KEPT_FRACTION);
 }
 
-/* Every value that a pixel can give, whichever of them calibration saw. */
-static tn_range pixel_range(const tenon_preprocess *preprocess)
+tn_range tn_pixel_range(const tenon_preprocess *preprocess)
 {
     tn_range range = {0, 0};
     for (int c = 0; c < (preprocess->color == TENON_COLOR_GREY ? 1 : 3); c++) {
@@ -34,7 +33,7 @@ static void settle_input(tn_quantizer *q, const tn_port *port)
     tn_tensor *tensor = tn_tensor_of(q, port->value);
     if (port->preprocess && tensor->quantized) {
         /* Arrays may hold anything, even for an input that accepts images. */
-        tn_range pixels = pixel_range(port->preprocess), seen = tn_whole_range(tensor);
+        tn_range pixels = tn_pixel_range(port->preprocess), seen = tn_whole_range(tensor);
         tensor->range = tn_join_ranges(pixels, seen);
     }
     for (size_t i = 0; i < q->settings->fixed_scales.count; i++) {
@@ -74,11 +73,24 @@ static void share_range(tn_quantizer *q, const tn_stage *stage)
     }
 }
 
-void tn_set_scale(tn_tensor *tensor)
+static void set_scale(tn_tensor *tensor)
 {
     double width = (double)tensor->range.high - tensor->range.low;
     tensor->scale = width > 0 ? fmaxf((float)(width / TN_STEPS), LEAST_SCALE) : 1.0F / TN_STEPS;
     tensor->zero_point = (int32_t)lrintf(fminf(-tensor->range.low / tensor->scale, TN_STEPS));
+}
+
+void tn_round_values(const tn_tensor *tensor, const float *values, float *rounded)
+{
+    const float whole = 0x1.8p23F; /* a sum with this has no fraction, and unlike rintf the loop vectorises */
+    float scale = tensor->scale, steps_per_unit = 1 / scale;
+    float low = (float)-tensor->zero_point, high = low + TN_STEPS;
+    for (int64_t i = 0, count = tn_element_count(&tensor->value->type); i < count; i++) {
+        float steps = values[i] * steps_per_unit;
+        steps = steps > low ? steps : low;
+        steps = (steps < high ? steps : high) + whole;
+        rounded[i] = (steps - whole) * scale;
+    }
 }
 
 tenon_status tn_choose_scales(tn_quantizer *q)
@@ -87,7 +99,7 @@ tenon_status tn_choose_scales(tn_quantizer *q)
         TN_TRY(tn_fill_histograms(q));
     tn_tensor *const end = q->tensors + q->tensor_count;
     for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
-        if (tensor->quantized)
+        if (tensor->watched)
             tensor->range = calibrated_range(q, tensor);
     for (size_t i = 0; i < q->graph->inputs.count && !q->settings->ranges; i++)
         settle_input(q, &q->graph->inputs.items[i]);
@@ -98,7 +110,7 @@ tenon_status tn_choose_scales(tn_quantizer *q)
     for (tn_tensor *tensor = q->tensors; tensor < end; tensor++) {
         tn_tensor *leader = tn_leader(tensor);
         if (!leader->fixed)
-            tn_set_scale(leader);
+            set_scale(leader);
         tensor->scale = leader->scale;
         tensor->zero_point = leader->zero_point;
     }

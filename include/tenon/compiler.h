@@ -61,6 +61,10 @@ typedef void tenon_progress_callback(void *user, const char *stage, size_t done,
 TENON_API void tenon_options_on_warning(tenon_options *options, tenon_warning_callback *callback, void *user);
 TENON_API void tenon_options_on_progress(tenon_options *options, tenon_progress_callback *callback, void *user);
 
+/* Likewise gets a few lines for a person on each model that is quantised: the samples used, the fidelity measured,
+ * and what stayed in float. */
+TENON_API void tenon_options_on_summary(tenon_options *options, tenon_warning_callback *callback, void *user);
+
 /* Says that the caller will write to `path`, and fails if it cannot be written now. Until a file that is there has been
  * replaced, any call with these options, or with their limits, fails with TENON_IO_ERROR rather than read it: under any
  * name, and even if a model or a config leads to it. */

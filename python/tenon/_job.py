@@ -37,11 +37,13 @@ class Job:
         self.given = {name: value for name, value in options.items() if value is not None}
         self.scratch = Scratch()
         self._warnings: list[bytes] = []
+        self._summaries: list[bytes] = []
         # A KeyboardInterrupt would be lost in a callback that ran Python code. The user pointer is insert's index.
-        callback = WarningCallback(self._warnings.insert)
-        self.options = Handle(lib.tenon_options_destroy, callback)
+        on_warning, on_summary = WarningCallback(self._warnings.insert), WarningCallback(self._summaries.insert)
+        self.options = Handle(lib.tenon_options_destroy, on_warning, on_summary)
         call(lib.tenon_options_create, self.options.out)
-        lib.tenon_options_on_warning(self.options, callback, sys.maxsize)
+        lib.tenon_options_on_warning(self.options, on_warning, sys.maxsize)
+        lib.tenon_options_on_summary(self.options, on_summary, sys.maxsize)
         for output in outputs:
             if output is not None:
                 call(lib.tenon_options_reserve_output, self.options, c_string(output))
@@ -60,6 +62,8 @@ class Job:
         self.scratch.remove()
         if isinstance(error, Error):
             error.args = (self.scratch.relabel(str(error)),)
+        for summary in self._summaries:
+            print(printable(self.scratch.relabel(readable(summary))), file=sys.stderr)
         for message in dict.fromkeys(self._warnings):
             warnings.warn(printable(self.scratch.relabel(readable(message))), TenonWarning, stacklevel=3)
 
@@ -109,7 +113,7 @@ class Job:
             return [f"{key}={self.scratch.file(item, f'constant[{key!r}]')}" for key, item in value.items()]
         if name == "limit" and isinstance(value, Mapping):
             return [f"{key.replace('_', '-')}={_text(name, item)}" for key, item in value.items()]
-        if name == "io_type" and not isinstance(value, str):
+        if name in ("io_type", "input_type", "output_type") and not isinstance(value, str):
             return [np.dtype(value).name]
         if isinstance(value, (str, bytes, Mapping)) or not isinstance(value, Iterable):
             return [_text(name, value)]

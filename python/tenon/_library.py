@@ -98,6 +98,7 @@ SIGNATURES: dict[str, tuple[Any, str]] = {
     "tenon_options_destroy": (None, "p"),
     "tenon_options_set": (c_int, "psse"),
     "tenon_options_on_warning": (None, "ppp"),
+    "tenon_options_on_summary": (None, "ppp"),
     "tenon_options_reserve_output": (c_int, "pse"),
     "tenon_options_limits": (c_void_p, "p"),
     "tenon_bytes_copy": (c_int, "pzpe"),

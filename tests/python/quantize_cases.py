@@ -29,14 +29,15 @@ class Case:
         return ["quantize", self.model, "-o", self.quantized, "--calibration", self.calibration, *options]
 
     def quantize(self, *options):
-        """Returns the warnings."""
+        """Returns the warnings, and keeps the rest of what was said as `report`."""
         done = call(*self.command(*options))
         assert done.returncode == 0, done.stderr
         onnx.checker.check_model(self.quantized, full_check=True)
         self.graph = onnx.load(self.quantized).graph
         self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in self.graph.initializer}
         self.producers = {step.output[0]: step for step in self.graph.node}
-        return done.stderr
+        warnings, self.report = done.stderr.split("Quantised ")
+        return warnings
 
     def exact(self):
         return reference(self.model, self.samples)

@@ -200,11 +200,17 @@ def test_outlier_leaves_the_largest_values_out_of_a_range(project):
     hidden = np.pad(np.concatenate(images), [(0, 0), (0, 0), (1, 0), (1, 0)])
     for outlier in [1.0, 0.8]:
         project.info["outlier"] = outlier
-        graph = onnx.load(project.build(command="quantize")).graph
+        graph = onnx.load(project.build("--activations=int8", "--min-sqnr=0", command="quantize")).graph
         _, (_, scale, _) = [node.input for node in graph.node if node.op_type == "QuantizeLinear"]
         (step,) = [numpy_helper.to_array(tensor) for tensor in graph.initializer if tensor.name == scale]
         kept = hidden[np.abs(hidden) <= np.quantile(np.abs(hidden), outlier)]
         assert 255 * step == pytest.approx(np.ptp(kept), rel=0.1)
+
+
+def test_without_outlier_the_ranges_are_tenons_own(project):
+    project.info.pop("outlier", None)
+    own = project.build("--ranges=least-error", command="quantize").read_bytes()
+    assert project.build(command="quantize").read_bytes() == own
 
 
 def test_post_sigmoid_limits_the_outputs(project):
@@ -306,13 +312,13 @@ def test_the_simulator_takes_its_image_or_the_first_of_the_folder(project):
     project.inputs.append({"model_input_name": "y", "input_image_folder": "images"})
     project.preprocess.update(img_preprocess_method="yolo", radix=5)
     project.fields["simulator_img_files"] = [{"model_input_name": name, "input_image": "photo.png"} for name in "yz"]
-    done = call("simulate", "--config", project.saved(), "--json")
+    done = call("simulate", "--config", project.saved(), "--json", "--activations=int8")
     assert done.returncode == 0 and done.stderr.count("simulator_img_files[1] is ignored") == 1, done.stderr
     report = json.loads(done.stdout)
     assert report["bit_exact"]
     first = project.folder / "images" / "0.png"
     for images, same in [((first, project.photo), True), ((first, first), False), ((project.photo,) * 2, False)]:
-        named = json.loads(tenon("simulate", "--config", project.path, *images, "--json"))
+        named = json.loads(tenon("simulate", "--config", project.path, *images, "--json", "--activations=int8"))
         assert (named["outputs"] == report["outputs"]) == same
     assert call("simulate", project.model, project.model, first, first, "--ranges=min-max").returncode == 2
     project.fields["simulator_img_files"][0]["input_image"] = "absent.png"

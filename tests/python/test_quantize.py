@@ -101,7 +101,7 @@ def test_scores_survive_beside_boxes(tmp_path, options):
     ]
     case = Case(tmp_path, nodes, {"large": 200 * filters(4, 4, 1, 1), "small": filters(2, 4, 1, 1)})
     warnings = case.quantize(*options)
-    assert ("'y_layer' joins values of unlike ranges" in warnings) == bool(options)
+    assert ("output 'y' holds values of unlike ranges" in warnings) == bool(options)
     exact = case.exact()
     if options:
         case.samples = to_integers(case.samples, ports(case)["Inputs"][0])
@@ -116,7 +116,7 @@ def test_unlike_parts_keep_their_own_scales_inside_a_model(tmp_path):
     ]
     bounds = {"start": [9], "end": [16], "axis": [1]}
     case = sandwich(tmp_path, middle, bounds | {"large": 600 * filters(8, 8, 1, 1)}, channels=7)
-    assert "unlike ranges" in case.quantize()
+    case.quantize("--activations", "int8")
     assert case.sqnr() > 30
 
 

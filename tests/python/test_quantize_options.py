@@ -60,7 +60,7 @@ def test_range_methods(tmp_path):
     samples = np.load(case.calibration)
 
     def width(*options):
-        case.quantize(*options)
+        case.quantize("--activations", "int8", *options)
         return 255 * case.stored(case.products()[0].input[0])[1]
 
     assert width("--ranges", "min-max") == pytest.approx(np.ptp(samples), rel=1e-5)
@@ -83,14 +83,14 @@ def test_min_sqnr_keeps_only_the_sensitive_layer(tmp_path):
     difference = (np.eye(8) - np.roll(np.eye(8), 1, axis=1)).astype(np.float32).reshape(8, 8, 1, 1)
     nodes = [node("Conv", "a difference", "d"), node("Relu", "d", "b")]
     case = sandwich(tmp_path, nodes, weights | {"difference": difference})
-    case.quantize()
-    assert case.sqnr() < 10
-    assert "'d_layer' stays in float" in case.quantize("--min-sqnr", "12")
+    case.quantize("--min-sqnr", "-10")
+    assert case.in_integers() == [True] * 3 and case.sqnr() < 10
+    case.quantize("--min-sqnr", "12")
+    assert "1 of the 3 convolutions and dense layers ('d_layer')" in case.report
     assert case.in_integers() == [True, False, True]
     assert case.sqnr() > 12
     case.quantize("--min-sqnr", "90")
-    assert case.in_integers() == [False] * 3
-    assert case.quantize("--min-sqnr", "0.1") == ""
+    assert case.in_integers() == [False] * 3 and case.sqnr() > 90
 
 
 def test_compile_quantises_the_same_way_every_time(tmp_path):

@@ -65,11 +65,14 @@ def test_an_edit_takes_effect(model, ranges, name, changed):
 def test_input_means_cancel_the_mean_error_of_rounded_weights(tmp_path):
     weights = {"w": noise(256, 8)}
     model = save_model(tmp_path / "dense.onnx", [node("MatMul", "x w", "y")], {"x": [1, 256]}, ["y"], weights)
-    samples, path = 1 + noise(64, 1, 256, seed=1) / 20, tmp_path / "written.json"
+    samples, path = 1 + noise(256) / 10 + noise(64, 1, 256, seed=1) / 20, tmp_path / "written.json"
     calibration = save_array(tmp_path / "samples.npy", samples)
-    tenon("quantize", model, "--calibration", calibration, "-o", tmp_path / "unused.onnx", "--ranges-out", path)
+    options = ["--calibration", calibration, "--activations", "int8", "--ranges-out", path]
+    tenon("quantize", model, "-o", tmp_path / "unused.onnx", *options)
     ranges = json.loads(path.read_text())
-    np.testing.assert_allclose(list(ranges.values())[-1]["input_mean"], samples.mean(axis=(0, 1)), rtol=1e-4)
+    np.testing.assert_allclose(
+        list(ranges.values())[-1]["input_mean"], samples.mean(axis=(0, 1)), atol=0.015
+    )  # of 3 in 4
     corrected, plain = (
         np.abs((run(reuse(model, given), [samples], tmp_path)[0] - samples @ weights["w"]).mean(axis=0)).max()
         for given in [ranges, {"x": ranges["x"]}]
@@ -94,7 +97,8 @@ def test_knerons_form(model):
     [
         ({"x": {}, "norm": {}}, "for 'x', 'norm';"),
         ({"conv3": {"input_mean": [1, 2]}}, "conv3.input_mean has 2"),
-        ({"tenon_ranges_version": 2}, "only version 1"),
+        ({"tenon_ranges_version": 3}, "only versions 1 and 2"),
+        ({"x": {"keep_float": "maybe"}}, "x.keep_float"),
         ({"tenon_ranges_version": 1.0, "x": {"output_scale": "0"}}, "x.output_scale"),
         ({"x": {"output_datapath_radix": 1, "output_scale": [0]}}, "x.output_scale"),
         ({"x": {"output_datapath_radix": "seven"}}, "x.output_datapath_radix"),

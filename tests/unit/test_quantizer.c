@@ -46,9 +46,11 @@ static void quantize(tn_graph *graph, const tn_quantize_settings *settings)
 {
     static const tn_quantize_host host = {tn_probe_open,  tn_probe_run,    tn_probe_value,
                                           tn_probe_close, ignore_progress, NULL};
-    tn_calibration_set samples = {SAMPLES, read_sample, name_sample, graph};
+    tn_calibration_set samples = {.count = SAMPLES, .read = read_sample, .name = name_sample, .user = graph};
+    tn_buffer report = {0};
     tenon_error error;
-    expect_ok(tn_quantize_graph(graph, settings, &samples, &host, &error), &error);
+    expect_ok(tn_quantize_graph(graph, settings, &samples, &host, &report, &error), &error);
+    tn_buffer_free(&report);
 }
 
 static tn_probe *run_first_sample(tn_graph *graph)
@@ -131,7 +133,10 @@ static void ports_take_a_fixed_scale_and_a_limit(void **state)
     tn_builder b = {.graph = &graph};
     tn_add_output(&b, "y", add_dense(&b, add_input(&b), 100));
     tn_fixed_scale fixed = {"x", 0.125F};
-    quantize(&graph, &(tn_quantize_settings){.fixed_scales = {&fixed, 1, 1}, .output_limit = 8, .io_type = TENON_INT8});
+    quantize(&graph, &(tn_quantize_settings){.fixed_scales = {&fixed, 1, 1},
+                                             .output_limit = 8,
+                                             .input_type = TENON_INT8,
+                                             .output_type = TENON_INT8});
     const tn_quant *input = graph.inputs.items[0].value->type.quant, *output = graph.outputs.items[0].value->type.quant;
     assert_true(input->scales[0] == fixed.scale);
     assert_int_equal(input->zero_points[0], 0);
