@@ -16,9 +16,9 @@ static tenon_status save(tenon_status status, tenon_bytes *result, const char *p
 typedef tenon_status pipeline(const char *model_path, const tenon_options *options, tenon_bytes **result,
                               tenon_error *error);
 
-static tenon_status write_result(pipeline *make, const arguments *args, tenon_error *error)
+static tenon_status write_result(pipeline *make, tenon_result_kind kind, const arguments *args, tenon_error *error)
 {
-    TN_TRY(tenon_options_reserve_output(args->library_options, args->text[OPTION_OUTPUT], error));
+    TN_TRY(tenon_options_reserve_result(args->library_options, args->text[OPTION_OUTPUT], kind, error));
     tenon_bytes *result;
     tenon_status status = make(args->file, args->library_options, &result, error);
     return save(status, result, args->text[OPTION_OUTPUT], error);
@@ -29,7 +29,7 @@ typedef tenon_status packer(const char *const *paths, size_t count, const tenon_
 
 static tenon_status write_bundle(packer *pack, const arguments *args, tenon_error *error)
 {
-    TN_TRY(tenon_options_reserve_output(args->library_options, args->text[OPTION_OUTPUT], error));
+    TN_TRY(tenon_options_reserve_result(args->library_options, args->text[OPTION_OUTPUT], TENON_RESULT_BUNDLE, error));
     const char *const *files = (const char *const *)args->inputs - 1; /* args->file comes just before the inputs */
     tenon_bytes *result;
     tenon_status status = pack(files, args->input_count + 1, args->library_options, &result, error);
@@ -38,7 +38,8 @@ static tenon_status write_bundle(packer *pack, const arguments *args, tenon_erro
 
 tenon_status compile_command(const arguments *args, tenon_error *error)
 {
-    return args->file ? write_bundle(tenon_compile_many, args, error) : write_result(tenon_compile, args, error);
+    return args->file ? write_bundle(tenon_compile_many, args, error)
+                      : write_result(tenon_compile, TENON_RESULT_BUNDLE, args, error);
 }
 
 tenon_status combine_command(const arguments *args, tenon_error *error)
@@ -53,7 +54,7 @@ tenon_status keygen_command(const arguments *args, tenon_error *error)
 
 tenon_status convert_command(const arguments *args, tenon_error *error)
 {
-    return write_result(tenon_convert, args, error);
+    return write_result(tenon_convert, TENON_RESULT_ONNX, args, error);
 }
 
 tenon_status emit_c_command(const arguments *args, tenon_error *error)
@@ -65,11 +66,11 @@ tenon_status quantize_command(const arguments *args, tenon_error *error)
 {
     const char *output = args->text[OPTION_OUTPUT], *ranges_path = args->text[OPTION_RANGES_OUT];
     if (!ranges_path)
-        return write_result(tenon_quantize, args, error);
+        return write_result(tenon_quantize, TENON_RESULT_ONNX, args, error);
     if (tn_same_file(output, ranges_path))
         return tn_fail(error, TENON_IO_ERROR, "--ranges-out '%s' is the output itself; choose another name",
                        ranges_path);
-    TN_TRY(tenon_options_reserve_output(args->library_options, output, error));
+    TN_TRY(tenon_options_reserve_result(args->library_options, output, TENON_RESULT_ONNX, error));
     TN_TRY(tenon_options_reserve_output(args->library_options, ranges_path, error));
     tenon_bytes *onnx, *ranges;
     TN_TRY(tenon_quantize_with_ranges(args->file, args->library_options, &onnx, &ranges, error));

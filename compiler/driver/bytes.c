@@ -52,11 +52,6 @@ size_t tenon_bytes_size(const tenon_bytes *bytes)
     return bytes->size;
 }
 
-tenon_status tenon_bytes_save(const tenon_bytes *bytes, const char *path, tenon_error *error)
-{
-    return tn_write_file(path, bytes->data, bytes->size, error);
-}
-
 void tenon_bytes_free(tenon_bytes *bytes)
 {
     if (bytes)

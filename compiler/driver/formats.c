@@ -43,7 +43,8 @@ static const struct {
     {"\x93NUMPY", NOT_A_MODEL_ADVICE},
     {"\x89PNG", NOT_A_MODEL_ADVICE},
     {"\xff\xd8\xff", NOT_A_MODEL_ADVICE},
-    {":02000004", "this is Intel HEX, which is for writing to flash; give a bundle that was made without --format hex"},
+    {TN_INTEL_HEX_START,
+     "this is Intel HEX, which is for writing to flash; give a bundle that was made without --format hex"},
     {"\x08\x01\x12", SAVED_MODEL_ADVICE}, /* schema 1; ONNX has its version there, which is 3 or more */
     {"GGUF", "this is a GGUF file" EXPORT_TO_ONNX},
     {"{\"", "this is JSON, which holds no weights; save the whole model, as Keras's model.save does"},
@@ -66,6 +67,11 @@ static const struct {
     {".bie", "a Kneron .bie is encrypted for Kneron's tools; give the ONNX model that it was made from"},
     {".nef", "a Kneron .nef is compiled for Kneron's chips; give the ONNX model that it was made from"},
 };
+
+/* Besides those of the frameworks and in foreign_names. */
+static const char *const other_suffixes[] = {".lite", ".ort", ".mlpackage", ".engine", ".gguf", ".pte", ".rknn",
+                                             ".npy",  ".npz", ".json",      ".xml",    ".html", ".c",   ".h",
+                                             ".so",   ".zip", ".tar",       ".gz",     ".tgz"};
 
 static bool ends_with(const char *text, const char *end)
 {
@@ -98,6 +104,19 @@ const char *tn_advice_for_path(const char *path)
         if (ends_with(path, foreign_names[i].end))
             return foreign_names[i].advice;
     return NULL;
+}
+
+bool tn_names_a_format(const char *suffix)
+{
+    bool known = false;
+    for (size_t i = 0; i < TN_COUNT(frameworks); i++)
+        for (const char *const *own = frameworks[i].suffixes; *own; own++)
+            known |= tn_same_word(suffix, *own);
+    for (size_t i = 0; i < TN_COUNT(foreign_names); i++)
+        known |= tn_same_word(suffix, foreign_names[i].end);
+    for (size_t i = 0; i < TN_COUNT(other_suffixes); i++)
+        known |= tn_same_word(suffix, other_suffixes[i]);
+    return known;
 }
 
 static const char *advice_for_content(const uint8_t *data, size_t size)

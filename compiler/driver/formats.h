@@ -5,6 +5,7 @@
 #include "compiler/import/import.h"
 
 #define TN_MODEL_SUFFIXES ".onnx, .tflite, .h5, .hdf5 or .keras"
+#define TN_INTEL_HEX_START ":02000004"
 
 typedef struct tn_framework {
     const char *name, *title;
@@ -25,5 +26,8 @@ tenon_status tn_identify_model(const uint8_t *data, size_t size, const char *pat
 
 /* What to do about a file that is named as another tool's are; otherwise NULL. */
 const char *tn_advice_for_path(const char *path);
+
+/* Whether a suffix, with its dot and in any letter case, belongs to a format of models or of the files around them. */
+bool tn_names_a_format(const char *suffix);
 
 #endif

@@ -70,6 +70,15 @@ TENON_API void tenon_options_on_summary(tenon_options *options, tenon_warning_ca
  * name, and even if a model or a config leads to it. */
 TENON_API tenon_status tenon_options_reserve_output(tenon_options *options, const char *path, tenon_error *error);
 
+typedef enum tenon_result_kind {
+    TENON_RESULT_ONNX = 1,
+    TENON_RESULT_BUNDLE = 2 /* in the form that the option "format" has chosen by now */
+} tenon_result_kind;
+
+/* The same for the path of a result. It also fails if the path's suffix names another format, as .tflite does. */
+TENON_API tenon_status tenon_options_reserve_result(tenon_options *options, const char *path, tenon_result_kind kind,
+                                                    tenon_error *error);
+
 /* What the option "limit" has set, for the calls that take no options. The result lives as long as `options`. */
 TENON_API const tenon_limits *tenon_options_limits(const tenon_options *options);
 
@@ -91,7 +100,8 @@ TENON_API tenon_status tenon_bytes_load(const char *path, const tenon_limits *li
 TENON_API const void *tenon_bytes_data(const tenon_bytes *bytes);
 TENON_API size_t tenon_bytes_size(const tenon_bytes *bytes);
 
-/* Creates or replaces a file in one step: a failure leaves the path as it was. */
+/* Creates or replaces a file in one step: a failure leaves the path as it was. A bundle or an ONNX model is not saved
+ * under a suffix that names another format. */
 TENON_API tenon_status tenon_bytes_save(const tenon_bytes *bytes, const char *path, tenon_error *error);
 
 /* NULL is allowed. */

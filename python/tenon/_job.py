@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tenon._errors import Error, InputError, TenonWarning, printable
-from tenon._library import Bytes, FilePath, Group, Handle, WarningCallback, c_string, call, lib, readable
+from tenon._library import Bytes, FilePath, Group, Handle, ResultKind, WarningCallback, c_string, call, lib, readable
 from tenon._scratch import Scratch
 
 _LISTED = itertools.takewhile(bool, map(lib.tenon_option_describe, itertools.count()))
@@ -29,8 +29,15 @@ ONE_LINE = re.compile(rb"[^\0-\x1f{]{1,4096}")  # as a path is, and no model
 class Job:
     """A context manager, to be used in the public function itself."""
 
-    def __init__(self, function: str, groups: Group, options: Mapping[str, object], *outputs: FilePath | None) -> None:
-        """The library will refuse to read `outputs`, the files that the call is to write."""
+    def __init__(
+        self,
+        function: str,
+        groups: Group,
+        options: Mapping[str, object],
+        result: tuple[FilePath | None, ResultKind] | None = None,
+        report: FilePath | None = None,
+    ) -> None:
+        """The call is to write `result` and `report`, so the library checks their paths and will not read them."""
         for name in options:
             if name not in OPTIONS or not OPTIONS[name].group & (groups | Group.LIMITS):
                 raise TypeError(f"{function}() got an unexpected keyword argument '{name}'")
@@ -44,15 +51,19 @@ class Job:
         call(lib.tenon_options_create, self.options.out)
         lib.tenon_options_on_warning(self.options, on_warning, sys.maxsize)
         lib.tenon_options_on_summary(self.options, on_summary, sys.maxsize)
-        for output in outputs:
-            if output is not None:
-                call(lib.tenon_options_reserve_output, self.options, c_string(output))
+        self._result = result
+        if report is not None:
+            call(lib.tenon_options_reserve_output, self.options, c_string(report))
 
     def __enter__(self) -> Job:
         try:
-            # Calibration comes last, so that a mistyped option does not use up a generator.
-            for name in sorted(self.given, key=lambda name: name == "calibration"):
-                self.set(name, self.given[name])
+            for name, value in self.given.items():
+                if name != "calibration":
+                    self.set(name, value)
+            if self._result and self._result[0] is not None:  # its format is an option
+                call(lib.tenon_options_reserve_result, self.options, c_string(self._result[0]), self._result[1])
+            if "calibration" in self.given:  # last, so that a mistake does not use up a generator
+                self.set("calibration", self.given["calibration"])
         except BaseException as error:
             self.__exit__(None, error, None)
             raise

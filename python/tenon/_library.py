@@ -8,7 +8,7 @@ import os
 import weakref
 from collections.abc import Callable
 from ctypes import POINTER, Structure, c_char, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_uint32, c_void_p
-from enum import IntFlag
+from enum import IntEnum, IntFlag
 from importlib.resources import files
 from typing import Any
 
@@ -17,6 +17,11 @@ from tenon._errors import BY_STATUS, Error, InputError
 FilePath = str | os.PathLike[str]
 Dims = c_int64 * 8
 WarningCallback = ctypes.CFUNCTYPE(None, ctypes.c_ssize_t, c_char_p)
+
+
+class ResultKind(IntEnum):
+    ONNX = 1
+    BUNDLE = 2
 
 
 class Group(IntFlag):
@@ -100,6 +105,7 @@ SIGNATURES: dict[str, tuple[Any, str]] = {
     "tenon_options_on_warning": (None, "ppp"),
     "tenon_options_on_summary": (None, "ppp"),
     "tenon_options_reserve_output": (c_int, "pse"),
+    "tenon_options_reserve_result": (c_int, "psie"),
     "tenon_options_limits": (c_void_p, "p"),
     "tenon_bytes_copy": (c_int, "pzpe"),
     "tenon_bytes_load": (c_int, "sppe"),

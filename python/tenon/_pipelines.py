@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tenon._errors import Error, FileError, InputError, ModelError
 from tenon._instances import Bundle
 from tenon._job import OPTIONS, Job
-from tenon._library import Bytes, FilePath, Group, Handle, InstanceOptions, c_string, call, lib
+from tenon._library import Bytes, FilePath, Group, Handle, InstanceOptions, ResultKind, c_string, call, lib
 from tenon._model import Model, find_model
 from tenon._port import Port
 from tenon._scratch import keeps_names
@@ -72,7 +72,8 @@ def compile(
     """
     paths = [path] if isinstance(path, (str, bytes, bytearray, memoryview)) or not isinstance(path, Sequence) else path
     settings = _instance_options(threads, isa)
-    with Job("compile", QUANTIZING | OPENING | Group.BATCH | Group.BUNDLE, options, output) as job:
+    groups = QUANTIZING | OPENING | Group.BATCH | Group.BUNDLE
+    with Job("compile", groups, options, (output, ResultKind.BUNDLE)) as job:
         files = [job.path(model) for model in paths]
         stored = binary = _compile(job, files)
         if not lib.tenon_is_bundle(lib.tenon_bytes_data(stored), lib.tenon_bytes_size(stored)):
@@ -113,7 +114,7 @@ def load(
 def convert(path: Source, output: FilePath | None = None, **options: object) -> Onnx:
     """Converts a model to standard ONNX, and saves it if `output` is given."""
     result = Bytes()
-    with Job("convert", Group.MODEL | Group.ONNX, options, output) as job:
+    with Job("convert", Group.MODEL | Group.ONNX, options, (output, ResultKind.ONNX)) as job:
         call(lib.tenon_convert, job.path(path), job.options, result.out)
     if output is not None:
         result.save(output)
@@ -137,7 +138,8 @@ def quantize(
     if output and ranges_out and os.path.realpath(c_string(output)) == os.path.realpath(c_string(ranges_out)):
         raise FileError(f"ranges_out '{os.fsdecode(ranges_out)}' is the output itself; choose another name")
     result, ranges = Bytes(), Bytes()
-    with Job("quantize", QUANTIZING | Group.ONNX, {**options, "calibration": calibration}, output, ranges_out) as job:
+    options["calibration"] = calibration
+    with Job("quantize", QUANTIZING | Group.ONNX, options, (output, ResultKind.ONNX), ranges_out) as job:
         call(lib.tenon_quantize_with_ranges, job.path(path), job.options, result.out, ranges.out)
     if ranges_out is not None:
         ranges.save(ranges_out)
@@ -164,7 +166,7 @@ def simulate(
     if options.get("labels_csv") is not None and not all(map(keeps_names, given)):
         raise InputError("labels_csv cannot name the items of an iterable; give a folder, or an array of samples")
     findings, page = Bytes(), Bytes()
-    with Job("simulate", groups | QUANTIZING if options.get("config") else groups, options, report) as job:
+    with Job("simulate", groups | QUANTIZING if options.get("config") else groups, options, report=report) as job:
         models = job.path(path), job.path(quantized, "quantized")
         if not job.given.get("config") and None in models:
             raise TypeError("simulate() needs a float model and a quantised one, or config")

@@ -152,7 +152,8 @@ def test_a_failed_write_leaves_the_old_bundle_alone(fields, tmp_path):
     )
     assert done.returncode == 1 and out.read_text() == "old"
     assert sorted(os.listdir(tmp_path)) == ["batch.json", "out.tenon"]
-    assert "itself" in refusal("compile", "--batch", batch, "-o", fields["models"][2]["path"])
+    (tmp_path / "alias").symlink_to(fields["models"][2]["path"])
+    assert "itself" in refusal("compile", "--batch", batch, "-o", tmp_path / "alias")
 
 
 def test_a_kill_in_mid_write_leaves_nothing_behind(fields, tmp_path):

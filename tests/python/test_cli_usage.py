@@ -98,7 +98,7 @@ def test_replacing_an_output_keeps_its_link_and_permissions(model, tmp_path):
 
 def test_unusable_output_paths(model, tmp_path):
     before = model.read_bytes()
-    assert f"the input '{model}' itself" in refusal("compile", model, "-o", model)
+    assert f"the input '{model}' itself" in refusal("convert", model, "-o", model)
     assert "No such file" in refusal("compile", model, "-o", tmp_path / "missing" / "out.tenon")
     assert "directory" in refusal("compile", model, "-o", tmp_path)
     assert model.read_bytes() == before and os.listdir(tmp_path) == ["model.onnx"]

@@ -134,10 +134,12 @@ def test_nul_is_refused():
 
 def test_an_input_is_never_written_over(work):
     before = {path: path.read_bytes() for path in work.glob("*.*")}
+    (work / "net").symlink_to("net.onnx")
+    (work / "samples").symlink_to("samples.npy")
     for attempt in (
-        lambda: tenon.compile("net.onnx", output=work / "net.onnx"),
+        lambda: tenon.compile("net.onnx", output=work / "net"),
         lambda: tenon.convert(work, "net.onnx"),
-        lambda: tenon.quantize("net.onnx", {"x": "samples.npy"}, "samples.npy"),
+        lambda: tenon.quantize("net.onnx", {"x": "samples.npy"}, "samples"),
         lambda: tenon.quantize("net.onnx", SAMPLES, ranges_out="net.onnx"),
         lambda: tenon.quantize("net.onnx", SAMPLES, "new.json", ranges_out=work / "new.json"),
         lambda: tenon.simulate("net.onnx", tenon.quantize("net.onnx", SAMPLES), "samples.npy", report="samples.npy"),

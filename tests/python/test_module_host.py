@@ -24,6 +24,7 @@ def test_declarations_match_the_headers():
         "tenon_image": LIBRARY.Image,
     }
     claims = [f"TENON_OPTIONS_{group.name} == {group.value}" for group in LIBRARY.Group]
+    claims += [f"TENON_RESULT_{kind.name} == {kind.value}" for kind in LIBRARY.ResultKind]
     for name, struct in structs.items():
         for field, kind in struct._fields_:
             claims.append(f"offsetof({name}, {field}) == {getattr(struct, field).offset}")
@@ -33,6 +34,7 @@ def test_declarations_match_the_headers():
     subprocess.run(["cc", "-fsyntax-only", "-I", ROOT / "include", "-xc", "-"], input=source, text=True, check=True)
 
     letters = {"const char *": "s", "tenon_error *": "e", "size_t ": "z", "uint32_t ": "u", "tenon_dtype ": "i"}
+    letters["tenon_result_kind "] = "i"
     for name, (_, arguments) in LIBRARY.SIGNATURES.items():
         parameters = re.search(rf"TENON_API [^(;]*\b{name}\(([^)]*)\)", HEADERS)[1]
         types = [re.sub(r"\w+$", "", text.strip()) for text in parameters.split(",") if text != "void"]

@@ -107,26 +107,26 @@ def write_configs(folder):
     [
         "quantize m.onnx --calibration x.npy -o new --ranges-out ./new",
         "quantize m.onnx --calibration x.npy -o folder/new --ranges-out link/new",
-        "quantize m.onnx --calibration x.npy -o ./x.npy",
-        "quantize m.onnx --calibration x=link -o folder/output_0.npy",
-        "compile pair.onnx --constant b=x.npy -o x.npy",
+        "quantize m.onnx --calibration x.npy -o aliases/x",
+        "quantize m.onnx --calibration x=link -o aliases/output_0",
+        "compile pair.onnx --constant b=x.npy -o aliases/x",
         "convert folder -o link/m.onnx",
         "combine m.tenon -o m.tenon",
         "simulate m.onnx m.onnx x.npy --labels-csv labels --report labels",
         "run m.onnx folder/output_0.npy --output-dir link",
         "run m.onnx x=folder --output-dir folder",
         "run pair.onnx x.npy --constant b=folder/output_0.npy --output-dir folder",
-        "convert split/m.onnx -o split/model.h",
-        "compile m.onnx split -o split/model.h",
+        "convert split/m.onnx -o aliases/model",
+        "compile m.onnx split -o aliases/model",
         "simulate m.onnx split x.npy --report split/model.h",
         "emit-c split -o split",
-        "convert k.json -o k.h5",
-        "convert k.h5 -o k.json",
-        "quantize --config config.json -o split/model.h",
-        "quantize --config config.json -o link/output_0.npy",
+        "convert k.json -o aliases/weights",
+        "convert k.h5 -o aliases/k",
+        "quantize --config config.json -o aliases/model",
+        "quantize --config config.json -o aliases/output_0",
         "compile --batch batch.json -o key",
-        "compile --batch batch.json -o folder/output_0.npy",
-        "compile --batch /dev/stdin -o config.json",
+        "compile --batch batch.json -o aliases/output_0",
+        "compile --batch /dev/stdin -o aliases/config",
     ],
 )
 def test_an_output_is_neither_an_input_nor_another_output(work, line):
@@ -144,6 +144,10 @@ def test_an_output_is_neither_an_input_nor_another_output(work, line):
     shutil.copy(ROOT / "tests/bundles/plain.tenon", work / "m.tenon")
     shutil.copy(work / "m.onnx", work / "folder")
     shutil.copy(work / "x.npy", work / "folder/output_0.npy")
+    (work / "aliases").mkdir()  # without the suffixes that no result may have
+    for name in "x.npy", "folder/output_0.npy", "split/model.h", "k.json", "config.json":
+        (work / "aliases" / (work / name).stem).symlink_to(work / name)
+    (work / "aliases/weights").symlink_to(work / "k.h5")
     before = contents()
     done = call(*line.split(), cwd=work, input=(work / "batch.json").read_text())
     assert done.returncode == 1 and "itself; choose another name" in done.stderr, done.stderr
@@ -158,7 +162,8 @@ def test_results_may_lie_beside_the_inputs(work):
 
 def test_a_file_that_is_only_looked_at_may_be_written_over(tmp_path):
     write_keras_halves(tmp_path)
-    tenon("convert", tmp_path / "k.h5", "-o", tmp_path / "other.json")
+    (tmp_path / "alias").symlink_to("other.json")
+    tenon("convert", tmp_path / "k.h5", "-o", tmp_path / "alias")
 
 
 def test_neither_output_is_written_if_one_cannot_be(work):
