@@ -165,9 +165,14 @@ static tenon_status observe_histogram(tn_quantizer *q, tn_tensor *tensor, const 
         return TENON_OK;
     uint32_t count = (uint32_t)tn_element_count(&tensor->value->type), stride = thinning_stride(q, count);
     uint32_t inner = (uint32_t)tn_stored_inner(tensor), channels = (uint32_t)tensor->channels;
+    /* Only a tensor whose channels are traced is walked in its stored order. */
+    const tn_shape *shape = &tensor->value->type.shape;
+    uint32_t planes = tensor->turned && channels == 1 ? (uint32_t)shape->dims[1] : 1;
+    uint32_t plane = planes > 1 ? (uint32_t)tn_shape_product(shape, 2, shape->rank) : 1;
     double bins_per_unit = TN_HISTOGRAM_BINS / ((double)h->range.high - h->range.low);
     for (uint32_t i = (uint32_t)(sample % stride); i < count; i += stride) {
-        double value = tensor->gains ? values[i] * tensor->gains[i / inner % channels] : values[i];
+        uint32_t within = i % (planes * plane), at = i - within + within % plane * planes + within / plane;
+        double value = tensor->gains ? values[i] * tensor->gains[i / inner % channels] : values[at];
         double place = (value - h->range.low) * bins_per_unit;
         int bin = place > 0 ? (int)(place < TN_HISTOGRAM_BINS ? place : TN_HISTOGRAM_BINS - 1) : 0;
         h->zeros += value == 0;

@@ -6,7 +6,7 @@
 #define ONE_LAYER_FIDELITY 30
 
 /* A result is garbage below half of its target, less this. */
-#define GARBAGE_MARGIN 6
+#define GARBAGE_MARGIN 5
 
 #define NEAR_MISS 4 /* times the noise allowed: for the second attempt, the first search will do */
 
