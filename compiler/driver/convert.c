@@ -12,7 +12,7 @@
 
 static bool wants_state_ports(const tn_model *model, const tenon_options *options)
 {
-    if (options->states == TN_STATES_BY_FORMAT)
+    if (options->states == TN_STATES_BY_MODEL)
         return !model->graph.idle_states;
     return options->states == TN_STATES_PORTS;
 }

@@ -37,4 +37,7 @@ tenon_status tn_bundle_copy(const tn_graph *graph, const tn_value *const *values
 /* Writes a loaded model as ONNX with fixed shapes, and reports what the user should know. Rewrites the graph. */
 tenon_status tn_export_model(tn_model *model, const tenon_options *options, tn_buffer *file, tenon_error *error);
 
+/* Replaces a quantised graph with what loading its ONNX file would give, if that is the same model. */
+tenon_status tn_reread_model(tn_model *model, tenon_error *error);
+
 #endif

@@ -18,7 +18,7 @@ typedef TN_LIST(const char *) tn_name_list;
 typedef TN_LIST(uint32_t) tn_number_list;
 
 typedef enum tn_state_export {
-    TN_STATES_BY_FORMAT,
+    TN_STATES_BY_MODEL,
     TN_STATES_PORTS,
     TN_STATES_INITIAL
 } tn_state_export;

@@ -161,8 +161,8 @@ static tenon_status quantize_by_config(const char *path, const tenon_options *op
     return status;
 }
 
-tenon_status tn_load_quantized_model(const char *path, const tenon_options *options, tn_model *model,
-                                     tenon_error *error)
+static tenon_status load_and_quantize(const char *path, const tenon_options *options, tn_model *model,
+                                      tenon_error *error)
 {
     if (options->config)
         return quantize_by_config(path, options, model, error);
@@ -170,10 +170,17 @@ tenon_status tn_load_quantized_model(const char *path, const tenon_options *opti
     return tn_quantize_model(model, options, error);
 }
 
+tenon_status tn_load_quantized_model(const char *path, const tenon_options *options, tn_model *model,
+                                     tenon_error *error)
+{
+    TN_TRY(load_and_quantize(path, options, model, error));
+    return tn_reread_model(model, error);
+}
+
 static tenon_status quantize(const char *path, const tenon_options *options, tn_model *model, tn_buffer *file,
                              tenon_error *error)
 {
-    TN_TRY(tn_load_quantized_model(path, options, model, error));
+    TN_TRY(load_and_quantize(path, options, model, error));
     return tn_export_model(model, options, file, error);
 }
 

@@ -375,6 +375,7 @@ static tenon_status report_by_config(tn_simulation_job job, const tenon_options 
         job.input_count = model->graph.inputs.count;
     }
     TN_TRY(tn_quantize_model(model, &config->options, error));
+    TN_TRY(tn_reread_model(model, error));
     job.float_path = config->model_path;
     job.quantized = model;
     return report(&job, &config->options, json, html, error);

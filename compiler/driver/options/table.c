@@ -157,7 +157,7 @@ static const struct option {
      .set = tn_set_opset},
     {{"states", "HOW",
       "What becomes of a model's states in ONNX: extra inputs and outputs ('ports'), or their 'initial' values in "
-      "every run. By default ports, unless they are only those of TFLite's fused layers over whole sequences.",
+      "every run. By default ports, except for TFLite's fused layers that take whole sequences.",
       TENON_OPTIONS_ONNX, false},
      .set = tn_set_states},
     {TN_LIMIT_OPTION, .set = tn_set_limits},
