@@ -43,18 +43,18 @@ static void print_unmatched(const json_object *layers)
 
 static void print_worst(const json_object *layers)
 {
+    if (!length(layers))
+        return;
+    printf("Where accuracy goes:\n");
     for (size_t i = 0; i < length(layers); i++) {
-        const json_object *layer = json_object_array_get_idx(layers, i), *options = field(layer, "options");
-        printf("%s%zu. ", i ? "" : "Where accuracy goes, and what to try with 'tenon quantize':\n", i + 1);
+        const json_object *layer = json_object_array_get_idx(layers, i);
+        printf("%zu. ", i + 1);
         print_text(stdout, text_field(layer, "name"), 0);
         printf(" loses %.1f dB\n   %s\n", number_field(layer, "loss_db"), text_field(layer, "advice"));
-        for (size_t j = 0; j < length(options); j++) {
-            printf("%s", j ? "  or  " : "   Try  ");
-            print_text(stdout, json_object_get_string(json_object_array_get_idx(options, j)), 0);
-        }
-        putchar('\n');
     }
-    printf("%s", length(layers) ? "\n" : "");
+    const json_object *options = field(json_object_array_get_idx(layers, 0), "options");
+    printf("To trade speed for accuracy, give 'tenon quantize' the option %s, with --activations auto.\n\n",
+           json_object_get_string(json_object_array_get_idx(options, 0)));
 }
 
 static void print_outputs(const json_object *outputs)

@@ -49,7 +49,6 @@ typedef struct tn_layer_finding {
 typedef struct tn_advice {
     const tn_layer_finding *layer;
     const char *cause, *text; /* a fixed word for programs, and a sentence for people */
-    const char *options[2];   /* for `tenon quantize`, quoted for a shell; the second may be NULL */
 } tn_advice;
 
 typedef struct tn_model_finding {
@@ -73,11 +72,12 @@ typedef struct tn_findings {
     TN_LIST(tn_layer_finding) layers;
     tn_advice worst[TN_MAX_WORST];
     size_t worst_count;
+    const char *option; /* for `tenon quantize`, to lessen those losses */
 } tn_findings;
 
 double tn_worst_output_db(const tn_findings *findings);
 
-/* Fills `worst` from the layers and the outputs. */
+/* Fills `worst` and `option` from the layers and the outputs. */
 tenon_status tn_advise(tn_findings *findings, tenon_error *error);
 
 /* docs/simulate.md lists the JSON's fields, which later releases must keep. */

@@ -52,15 +52,13 @@ static void put_layer(tn_json_writer *w, json_object *list, const tn_layer_findi
     tn_put_flag(w, object, "rescaled", layer->rescaled);
 }
 
-static void put_advice(tn_json_writer *w, json_object *list, const tn_advice *advice)
+static void put_advice(tn_json_writer *w, json_object *list, const tn_advice *advice, const char *option)
 {
     json_object *object = put_named(w, list, advice->layer->name);
     put_number(w, object, "loss_db", advice->layer->loss_db);
     tn_put_text(w, object, "cause", advice->cause);
     tn_put_text(w, object, "advice", advice->text);
-    json_object *options = tn_put(w, object, "options", json_object_new_array());
-    for (size_t i = 0; i < TN_COUNT(advice->options) && advice->options[i]; i++)
-        tn_put_text(w, options, NULL, advice->options[i]);
+    tn_put_text(w, tn_put(w, object, "options", json_object_new_array()), NULL, option);
 }
 
 void tn_findings_json(const tn_findings *findings, tn_buffer *json)
@@ -96,6 +94,6 @@ void tn_findings_json(const tn_findings *findings, tn_buffer *json)
         put_layer(w, findings->layers.items[i].unmatched ? unmatched : layers, &findings->layers.items[i]);
     json_object *worst = tn_put(w, w->root, "worst_layers", json_object_new_array());
     for (size_t i = 0; i < findings->worst_count; i++)
-        put_advice(w, worst, &findings->worst[i]);
+        put_advice(w, worst, &findings->worst[i], findings->option);
     tn_finish_json(w, json);
 }

@@ -131,10 +131,7 @@ static void write_advice(tn_buffer *html, size_t rank, const tn_advice *advice)
     write_around(html, "</h3><p class='note'>", layer->kind, "");
     tn_buffer_format(html, " &middot; loses %.1f dB, leaving %.1f dB &middot; %.2f%% clipped</p>\n", layer->loss_db,
                      layer->likeness.sqnr_db, 100 * tn_fraction(layer->use.clipped, layer->use.count));
-    write_around(html, "<p>", advice->text, "</p><p>");
-    for (size_t i = 0; i < TN_COUNT(advice->options) && advice->options[i]; i++)
-        write_around(html, i ? " or <code>" : "Try <code>", advice->options[i], "</code>");
-    tn_buffer_format(html, "</p></div>\n");
+    write_around(html, "<p>", advice->text, "</p></div>\n");
     if (layer->quantized)
         tn_draw_histogram(html, layer);
     tn_buffer_format(html, "</article>\n");
@@ -142,12 +139,15 @@ static void write_advice(tn_buffer *html, size_t rank, const tn_advice *advice)
 
 static void write_worst(tn_buffer *html, const tn_findings *f)
 {
-    tn_buffer_format(html, "<section><h2>Where accuracy goes</h2><p class='note'>%s</p>\n",
-                     f->worst_count
-                         ? "The options are for <code>tenon quantize</code>, whose <code>--min-sqnr DB</code> "
-                           "picks the layers to keep in float by itself. Histograms count the float values "
-                           "on a log scale; dashes mark the quantised range."
-                         : "No layer that was compared loses notably.");
+    tn_buffer_format(html, "<section><h2>Where accuracy goes</h2>");
+    if (f->worst_count)
+        write_around(html,
+                     "<p class='note'>To trade speed for accuracy, give <code>tenon quantize</code> the option <code>",
+                     f->option,
+                     "</code>, with <code>--activations auto</code>. Histograms count the float values on a log scale; "
+                     "dashes mark the quantised range.</p>\n");
+    else
+        tn_buffer_format(html, "<p class='note'>No layer that was compared loses notably.</p>\n");
     for (size_t i = 0; i < f->worst_count; i++)
         write_advice(html, i + 1, &f->worst[i]);
     tn_buffer_format(html, "</section>\n");

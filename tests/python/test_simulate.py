@@ -120,7 +120,9 @@ def test_a_bad_range_is_blamed(tmp_path, factor, cause):
     assert (found["worst_layers"][0]["name"], found["worst_layers"][0]["cause"]) == ("first", cause)
     assert layers["first"]["clipped"] == pytest.approx(np.mean(exact["t0"] > high * (1 + 0.5 / 255)), abs=1e-3)
     assert layers["second"]["sqnr_db"] == pytest.approx(sqnr(exact["t1"], rough["t1"]), abs=0.1)
-    assert "--keep-float first" in tenon("simulate", *save(tmp_path, network(), quantized))
+    (option,) = found["worst_layers"][0]["options"]
+    assert option == f"--min-sqnr {max(sqnr(exact['t3'], rough['t3']) + 6, 18):.0f}"
+    assert option in tenon("simulate", *save(tmp_path, network(), quantized))
 
 
 def test_rescaled_channels_are_no_error(tmp_path):
@@ -133,18 +135,30 @@ def test_rescaled_channels_are_no_error(tmp_path):
     assert layers["first"]["clipped"] < 1e-3
 
 
-def test_tenons_own_quantiser_is_matched_and_takes_the_advice(tmp_path):
+def test_tenons_own_quantiser_is_matched(tmp_path):
     uneven = network(gains=np.array([0.05, 8, 1, 0.3, 20, 2]), nhwc=True)
     original, quantized, samples = save(tmp_path, uneven, uneven, SAMPLES.transpose(0, 1, 3, 4, 2))
-    tenon("quantize", original, "-o", quantized, "--calibration", samples)
+    tenon("quantize", original, "-o", quantized, "--calibration", samples, "--activations", "int8")
     found = simulate(original, quantized, samples)
     assert set(NAMES) <= set(by_name(found["layers"])) and not found["unmatched_layers"]
     first, pool = (by_name(found["layers"])[name] for name in ("first", "pool"))
     assert first["rescaled"] and first["sqnr_db"] > 30 and found["bit_exact"]
     assert pool["loss_db"] < 0 and pool["clipped"] < 0.02  # a mean removes noise, and adds no range
-    advice = next(layer for layer in found["worst_layers"] if layer["name"] in NAMES)
-    tenon("quantize", original, "-o", quantized, "--calibration", samples, *shlex.split(advice["options"][0]))
-    assert not by_name(simulate(original, quantized, samples)["layers"])[advice["name"]]["integer"]
+
+
+@pytest.mark.parametrize("ranges", [(), ("--percentile", 97)])
+def test_all_the_advice_helps(tmp_path, ranges):
+    original, quantized, samples = save(tmp_path, network(), network())
+
+    def quantize(*options):
+        tenon("quantize", original, "-o", quantized, "--calibration", samples, *ranges, *options)
+        session = literal_session(quantized)
+        return np.mean((tensors(network())["t3"] - [session.run(None, {"x": x})[0] for x in SAMPLES]) ** 2)
+
+    noise = quantize("--activations", "int8", "--min-sqnr", -20)
+    worst = simulate(original, quantized, samples)["worst_layers"]
+    options = {option for layer in worst for option in layer["options"]}
+    assert options and all(quantize(*shlex.split(option)) < 0.8 * noise for option in options)
 
 
 def test_another_model_gets_no_numbers_for_its_layers(tmp_path):
@@ -212,7 +226,6 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path):
     found = simulate(*paths, "--report", tmp_path / "r.html")
     page = Page((tmp_path / "r.html").read_text(encoding="utf-8"))
     option = found["worst_layers"][0]["options"][0]
-    assert shlex.split(option) == ["--keep-float", name]
     assert name in page.texts and option in page.texts and f"{found['outputs'][0]['sqnr_db']:.1f} dB" in page.texts
     assert not {"img", "script", "link"} & set(page.tags)
     assert all(value.startswith("#") for key, value in page.attributes if key in ("href", "src"))
