@@ -1,6 +1,9 @@
 #include "compiler/driver/bytes.h"
 
 #include "compiler/base/file.h"
+#include "compiler/base/limits.h"
+#include "compiler/base/reserved.h"
+#include "runtime/platform/platform.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +15,7 @@ enum {
 struct tenon_bytes {
     char *allocation, *data;
     size_t size;
+    tn_pages mapping; /* in place of the allocation */
 };
 
 tenon_status tn_deliver(tenon_status status, tn_buffer *buffer, tenon_bytes **result, tenon_error *error)
@@ -23,7 +27,7 @@ tenon_status tn_deliver(tenon_status status, tn_buffer *buffer, tenon_bytes **re
         tn_buffer_free(buffer);
         return status == TENON_OK ? tn_out_of_memory(error) : status;
     }
-    *bytes = (tenon_bytes){buffer->data, buffer->data + -(uintptr_t)buffer->data % ALIGNMENT, size};
+    *bytes = (tenon_bytes){buffer->data, buffer->data + -(uintptr_t)buffer->data % ALIGNMENT, .size = size};
     memmove(bytes->data, buffer->data, size + 1);
     *buffer = (tn_buffer){0};
     return TENON_OK;
@@ -42,6 +46,30 @@ tenon_status tenon_bytes_load(const char *path, const tenon_limits *limits, teno
     return tn_deliver(tn_read_file(path, limits, &contents, error), &contents, bytes, error);
 }
 
+static tenon_status map_within(const char *path, const tenon_limits *limits, tn_pages *file, tenon_error *error)
+{
+    TN_TRY(tn_refuse_reserved(path, limits, error));
+    int failure = tn_map_file(path, file);
+    if (failure)
+        return tn_fail(error, TENON_IO_ERROR, "cannot map '%s': %s", path, strerror(failure));
+    if (tn_exceeds(limits, TN_LIMIT_FILE_BYTES, file->size))
+        return tn_over_limit(error, limits, TN_LIMIT_FILE_BYTES, "'%s' is too large", path);
+    return TENON_OK;
+}
+
+tenon_status tenon_bytes_map(const char *path, const tenon_limits *limits, tenon_bytes **bytes, tenon_error *error)
+{
+    tn_pages file = {0};
+    tenon_status status = map_within(path, limits, &file, error);
+    *bytes = status == TENON_OK ? malloc(sizeof **bytes) : NULL;
+    if (!*bytes) {
+        tn_release_pages(file);
+        return status == TENON_OK ? tn_out_of_memory(error) : status;
+    }
+    **bytes = (tenon_bytes){.data = file.data, .size = file.size, .mapping = file};
+    return TENON_OK;
+}
+
 const void *tenon_bytes_data(const tenon_bytes *bytes)
 {
     return bytes->data;
@@ -54,8 +82,10 @@ size_t tenon_bytes_size(const tenon_bytes *bytes)
 
 void tenon_bytes_free(tenon_bytes *bytes)
 {
-    if (bytes)
-        free(bytes->allocation);
+    if (!bytes)
+        return;
+    tn_release_pages(bytes->mapping);
+    free(bytes->allocation);
     free(bytes);
 }
 

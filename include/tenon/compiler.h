@@ -96,7 +96,11 @@ TENON_API tenon_status tenon_bytes_copy(const void *data, size_t size, tenon_byt
 TENON_API tenon_status tenon_bytes_load(const char *path, const tenon_limits *limits, tenon_bytes **bytes,
                                         tenon_error *error);
 
-/* Aligned to 64 bytes, and followed by a zero byte that the size does not count. */
+/* Maps a file in place of copying it, on the terms of tenon_bundle_map_file. */
+TENON_API tenon_status tenon_bytes_map(const char *path, const tenon_limits *limits, tenon_bytes **bytes,
+                                       tenon_error *error);
+
+/* Aligned to 64 bytes and, unless they are mapped, followed by a zero byte that the size does not count. */
 TENON_API const void *tenon_bytes_data(const tenon_bytes *bytes);
 TENON_API size_t tenon_bytes_size(const tenon_bytes *bytes);
 

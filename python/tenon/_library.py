@@ -109,6 +109,7 @@ SIGNATURES: dict[str, tuple[Any, str]] = {
     "tenon_options_limits": (c_void_p, "p"),
     "tenon_bytes_copy": (c_int, "pzpe"),
     "tenon_bytes_load": (c_int, "sppe"),
+    "tenon_bytes_map": (c_int, "sppe"),
     "tenon_bytes_data": (c_void_p, "p"),
     "tenon_bytes_size": (c_size_t, "p"),
     "tenon_bytes_save": (c_int, "pse"),

@@ -2,8 +2,9 @@
 
 import shutil
 
+import pytest
 from command import ROOT
-from module import script
+from module import script, tenon
 
 BUNDLES = ROOT / "tests/bundles"
 
@@ -50,3 +51,32 @@ def test_a_loaded_file_may_be_written_over(tmp_path):
         assert (model.run(x)[0] == want).all()
     """
     script(text, shutil.copy(BUNDLES / "plain.tenon", tmp_path), BUNDLES / "narrow.tenon")
+
+
+def test_a_mapped_file_may_be_saved_over(tmp_path):
+    text = """if True:
+        import pathlib, sys, numpy as np, tenon
+        is_mapped = lambda: sys.argv[1] in pathlib.Path("/proc/self/maps").read_text()
+        copied = tenon.load(sys.argv[1], model_id=2)
+        assert not is_mapped()
+        mapped = tenon.load_mapped(sys.argv[1], model_id=2)
+        assert is_mapped()
+        tenon.load(sys.argv[2]).save(sys.argv[1])
+        x = np.ones(copied.inputs[0].shape, np.float32)
+        assert (mapped.run(x)[0] == copied.run(x)[0]).all() and bytes(mapped) == bytes(copied)
+        del mapped
+        assert not is_mapped()
+    """
+    script(text, shutil.copy(BUNDLES / "plain.tenon", tmp_path), BUNDLES / "narrow.tenon")
+
+
+def test_what_cannot_be_mapped_is_refused(tmp_path):
+    (tmp_path / "empty").touch()
+    for path, options, error, words in [
+        (tmp_path / "missing", {}, tenon.FileError, "missing"),
+        (tmp_path / "empty", {}, tenon.ModelError, "empty: not a Tenon bundle"),
+        (BUNDLES / "encrypted.tenon", {}, tenon.InputError, "key"),
+        (BUNDLES / "plain.tenon", {"limit": {"file_bytes": 100}}, tenon.LimitError, "file-bytes"),
+    ]:
+        with pytest.raises(error, match=words):
+            tenon.load_mapped(path, **options)
