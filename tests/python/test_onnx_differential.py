@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from command import run
+from command import describe, run, tenon
 from onnx_models import onnxruntime_results, save
 from onnx_random_graphs import random_graph
 
@@ -12,6 +12,7 @@ FAMILIES = [
     [["--isa", "portable"]],
     [["--target", "cortex-m4"], ["--target", "cortex-m4", "--optimize", "memory"]],
 ]
+PORT_TYPES = [[], ["--io-type", "int8"], ["--io-type", "uint8"]]
 
 
 def assert_same_bits(got, want, plan):
@@ -32,6 +33,35 @@ def check_float(seed, work):
             assert_same_bits(run(path, inputs.values(), work, *plan), got, plan)
 
 
+def calibration_options(seed, inputs, work):
+    random = np.random.default_rng(seed)
+    for name, x in inputs.items():
+        np.save(work / f"{name}.npy", random.standard_normal((16, *x.shape), np.float32))
+    return [f"--calibration={name}={work / name}.npy" for name in inputs]
+
+
+def as_port_takes(x, port):
+    if port["dtype"] == "float32":
+        return x
+    limits = np.iinfo(port["dtype"])
+    return np.clip(np.rint(x / port["scale"]) + port["zero_point"], limits.min, limits.max).astype(port["dtype"])
+
+
+def check_quantized(seed, work):
+    """By way of an ONNX file or not, and under every plan, a quantised model gives the same bits."""
+    proto, inputs = random_graph(seed)
+    path, file, bundle = save(proto, work), work / "quantized.onnx", work / "direct.tenon"
+    options = [*calibration_options(seed, inputs, work), *PORT_TYPES[seed % len(PORT_TYPES)]]
+    tenon("quantize", path, "-o", file, "--ranges-out", work / "ranges.json", *options)
+    tenon("compile", path, "-o", bundle, *options)
+    given = list(map(as_port_takes, inputs.values(), describe(bundle)["Inputs"]))
+    want = run(bundle, given, work)
+    assert_same_bits(run(file, given, work), want, "through ONNX")
+    if ": int_" in tenon("inspect", file, "--dump", "program"):  # else it is a float model still
+        for plan in [family[-1] for family in FAMILIES]:
+            assert_same_bits(run(file, given, work, *plan), want, plan)
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_float(seed, tmp_path):
     check_float(seed, tmp_path)
@@ -40,3 +70,13 @@ def test_float(seed, tmp_path):
 @pytest.mark.slow
 def test_many_floats(chosen_seed, tmp_path):
     check_float(chosen_seed, tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_quantized(seed, tmp_path):
+    check_quantized(seed, tmp_path)
+
+
+@pytest.mark.slow
+def test_many_quantized(chosen_seed, tmp_path):
+    check_quantized(chosen_seed, tmp_path)
