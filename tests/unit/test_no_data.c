@@ -58,19 +58,24 @@ static void winograd_squares_of_both_sides(void **state)
 {
     (void)state;
     int counts[5] = {0};
-    for (int seed = 0; seed < 36; seed++) {
+    for (int seed = 0; seed < 24; seed++) {
         compiled_test t;
         begin_compiled_test(&t, seed);
-        int size = seed / TN_COUNT(marks) % 2 ? 4 : 11;
-        tn_value *x = marked_input(&t, TN_SHAPE(1, size + pick(&t, 0, 3), size + pick(&t, 0, 3), pick(&t, 24, 50)));
-        x = convolved(&t, x, (tn_conv_attrs){square_window(&t, 3, 1, 3), 1}, one_in(&t, 4) ? 135 : pick(&t, 20, 40));
+        tn_conv_attrs conv = {square_window(&t, 3, 1, 3), 1};
+        tn_shape shape = TN_SHAPE(1, 0, 0, pick(&t, 24, 40));
+        for (int i = 0; i < 2; i++) { /* up to six outputs along each axis suit the smaller squares */
+            int64_t outputs = seed / TN_COUNT(marks) % 2 ? pick(&t, 5, 6) : pick(&t, 10, 12);
+            shape.dims[1 + i] = outputs + 2 - conv.window.pad_before[i] - conv.window.pad_after[i];
+        }
+        tn_value *x = marked_input(&t, shape);
+        x = convolved(&t, x, conv, one_in(&t, 4) ? 135 : pick(&t, 20, 40));
         placed_output(&t, x);
         check_compiled(&t);
         count_sides(&t, counts);
         end_compiled_test(&t);
     }
-    assert_in_range(counts[2], 6, 30);
-    assert_in_range(counts[4], 6, 30);
+    assert_in_range(counts[2], 8, 16);
+    assert_in_range(counts[4], 8, 16);
 }
 
 SEEDED_TEST(transposed_convolutions, 60)
