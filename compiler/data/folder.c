@@ -173,11 +173,3 @@ tenon_status tn_find_samples(const char *folder, tn_arena *arena, tn_sample_fold
                            folder, paths->items[0], paths->items[i]);
     return TENON_OK;
 }
-
-tenon_status tn_list_samples(const char *folder, tn_arena *arena, tn_paths *paths, tenon_error *error)
-{
-    tn_sample_folder found = {0};
-    TN_TRY(tn_find_samples(folder, arena, &found, error));
-    *paths = found.files;
-    return TENON_OK;
-}

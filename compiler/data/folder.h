@@ -16,7 +16,4 @@ typedef struct tn_sample_folder {
 /* Gives the images or the .npy files in a zeroed `found`. Fails if there are neither or both. */
 tenon_status tn_find_samples(const char *folder, tn_arena *arena, tn_sample_folder *found, tenon_error *error);
 
-/* Only the files. */
-tenon_status tn_list_samples(const char *folder, tn_arena *arena, tn_paths *paths, tenon_error *error);
-
 #endif

@@ -170,11 +170,11 @@ static tenon_status choose_sample(tn_config *config, const tn_port *input, const
         TN_TRY(find_calibration(config, input, &entry, error));
     TN_TRY(check_images(config, &entry->images, input, error));
     struct stat about;
-    tn_paths files = {0};
+    tn_sample_folder found = {0};
     if (stat(entry->images.path, &about) == 0 && S_ISDIR(about.st_mode))
-        TN_TRY(tn_list_samples(entry->images.path, config->file.arena, &files, error));
-    *operand =
-        tn_arena_format(config->file.arena, "%s=%s", input->name, files.count ? files.items[0] : entry->images.path);
+        TN_TRY(tn_find_samples(entry->images.path, config->file.arena, &found, error));
+    *operand = tn_arena_format(config->file.arena, "%s=%s", input->name,
+                               found.files.count ? found.files.items[0] : entry->images.path);
     return *operand ? TENON_OK : tn_out_of_memory(error);
 }
 

@@ -6,6 +6,8 @@
 /* Clipping errs the same way on neighbouring values, so later layers do not average it out as they do rounding. */
 #define CLIPPING_WEIGHT 4
 
+#define TAIL_VALUES 8
+
 static double bin_width(const tn_histogram *h)
 {
     return ((double)h->range.high - h->range.low) / TN_HISTOGRAM_BINS;
@@ -48,6 +50,34 @@ static float best_end(const tn_histogram *h, int inwards, double other_end)
     return (float)best;
 }
 
+/* How far, on average, the outermost few values on one side lie beyond the next. */
+static double tail_length(const tn_histogram *h, int inwards)
+{
+    double count = 0, sum = 0, next = 0;
+    for (int bin = inwards > 0 ? 0 : TN_HISTOGRAM_BINS - 1; bin >= 0 && bin < TN_HISTOGRAM_BINS; bin += inwards) {
+        double middle = edge(h, bin) + bin_width(h) / 2, taken = fmin((double)h->counts[bin], TAIL_VALUES - count);
+        if (middle * inwards >= 0)
+            break;
+        count += taken;
+        sum += taken * middle;
+        if (taken < (double)h->counts[bin]) {
+            next = middle;
+            break;
+        }
+    }
+    return count > 0 ? fabs(sum / count - next) : 0;
+}
+
+/* Where calibration saw few values, new ones will pass their extremes. If the tail is exponential with length t, as
+ * many new values are clipped by 2 t^2 exp(-room / t) in all. This is the room that balances that against rounding,
+ * less one length, since t is only a rough estimate. */
+static float headroom(const tn_histogram *h, int inwards)
+{
+    double tail = tail_length(h, inwards), step = ((double)h->range.high - h->range.low) / TN_STEPS;
+    double rounding_slope = nonzero_count(h) * step / (6 * TN_STEPS);
+    return tail > 0 ? (float)(tail * fmax(log(2 * tail / rounding_slope) - 1, 0)) : 0;
+}
+
 tn_range tn_least_error_range(const tn_histogram *histogram)
 {
     tn_range range = histogram->range;
@@ -55,7 +85,7 @@ tn_range tn_least_error_range(const tn_histogram *histogram)
         range.high = best_end(histogram, -1, range.low);
         range.low = best_end(histogram, 1, range.high);
     }
-    return range;
+    return (tn_range){range.low - headroom(histogram, 1), range.high + headroom(histogram, -1)};
 }
 
 tn_range tn_percentile_range(const tn_histogram *histogram, double kept_fraction)

@@ -16,13 +16,18 @@ static inline tn_range tn_join_ranges(tn_range a, tn_range b)
     return (tn_range){a.low < b.low ? a.low : b.low, a.high > b.high ? a.high : b.high};
 }
 
+static inline tn_range tn_overlap_ranges(tn_range a, tn_range b)
+{
+    return (tn_range){a.low > b.low ? a.low : b.low, a.high < b.high ? a.high : b.high};
+}
+
 typedef struct tn_histogram {
     tn_range range; /* holds zero, and is not empty */
     uint64_t zeros; /* counted apart, since they are never rounded */
     uint64_t counts[TN_HISTOGRAM_BINS];
 } tn_histogram;
 
-/* The range with the least squared error from rounding and clipping. */
+/* The range with the least squared error from rounding and clipping, values that are yet to come included. */
 tn_range tn_least_error_range(const tn_histogram *histogram);
 
 /* The range of the values that are left when those of largest magnitude are dropped. */

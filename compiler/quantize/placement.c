@@ -311,6 +311,13 @@ bool tn_find_unlike_parts(tn_quantizer *q)
     return found;
 }
 
+tn_tensor *tn_moved_from(const tn_quantizer *q, const tn_tensor *tensor)
+{
+    const tn_stage *stage = tensor->source;
+    bool moves = stage && stage->role == TN_ROLE_MOVEMENT && stage->node->op != TN_OP_CONCAT;
+    return moves ? tn_tensor_of(q, stage->node->inputs[0]) : NULL;
+}
+
 tn_tensor *tn_leader(tn_tensor *tensor)
 {
     while (tensor->leader != tensor)

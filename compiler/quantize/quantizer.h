@@ -141,6 +141,9 @@ void tn_place_integers(tn_quantizer *q);
 /* Marks the concatenations of unlike ranges; true if the integers must be placed again. */
 bool tn_find_unlike_parts(tn_quantizer *q);
 
+/* The tensor whose elements this one only picks or moves, or NULL. */
+tn_tensor *tn_moved_from(const tn_quantizer *q, const tn_tensor *tensor);
+
 /* Tensors are gathered in disjoint sets, each known by its leader. */
 tn_tensor *tn_leader(tn_tensor *tensor);
 void tn_separate_tensors(tn_quantizer *q);
@@ -208,6 +211,9 @@ void tn_drop_idle_gains(tn_quantizer *q);
 /* ---- scales.c: from statistics to each tensor's scale and zero point ---- */
 
 tenon_status tn_choose_scales(tn_quantizer *q);
+
+/* Those of the clamp that gives the tensor, if any. No levels are spent outside them, which equalisation relies on. */
+tn_range tn_clamp_bounds(const tn_quantizer *q, const tn_tensor *tensor);
 
 /* Every value that a pixel can give. */
 tn_range tn_pixel_range(const tenon_preprocess *preprocess);

@@ -56,17 +56,9 @@ static const char **name_tensors(tn_quantizer *q)
     return ok ? n.names : NULL;
 }
 
-/* The tensor whose elements this one only picks or moves, or NULL. */
-static tn_tensor *moved_from(const tn_quantizer *q, const tn_tensor *tensor)
-{
-    const tn_stage *stage = tensor->source;
-    bool moves = stage && stage->role == TN_ROLE_MOVEMENT && stage->node->op != TN_OP_CONCAT;
-    return moves ? tn_tensor_of(q, stage->node->inputs[0]) : NULL;
-}
-
 static bool is_wide_by_source(const tn_quantizer *q, tn_tensor *tensor)
 {
-    tn_tensor *source = moved_from(q, tensor);
+    tn_tensor *source = tn_moved_from(q, tensor);
     return source && source->wide && tn_leader(source) == tn_leader(tensor);
 }
 
@@ -97,31 +89,24 @@ static tn_range_list ranges_of_reader(const tn_quantizer *q, const tn_value *inp
 
 static tn_range_list find_ranges(const tn_quantizer *q, const char *const *names, const tn_tensor *tensor)
 {
-    for (;; tensor = moved_from(q, tensor)) {
+    for (;; tensor = tn_moved_from(q, tensor)) {
         tn_range_list ranges = own_ranges(q, names, tensor->value);
         if (!ranges.count && !tensor->value->producer)
             return ranges_of_reader(q, tensor->value);
-        if (ranges.count || !moved_from(q, tensor))
+        if (ranges.count || !tn_moved_from(q, tensor))
             return ranges;
     }
 }
 
-/* No levels are spent outside the bounds of the clamp that gives the tensor. Equalisation relies on that too. */
 static void set_extremes(const tn_quantizer *q, tn_tensor *tensor, tn_range_list ranges)
 {
-    tn_range widest = {0, 0}, bounds = {-INFINITY, INFINITY};
+    tn_range widest = {0, 0}, bounds = tn_clamp_bounds(q, tensor);
     for (size_t i = 0; i < ranges.count; i++)
         widest = tn_join_ranges(widest, ranges.items[i]);
-    const tn_tensor *origin = tensor;
-    while (moved_from(q, origin))
-        origin = moved_from(q, origin);
-    const tn_node *clamp = tn_function_producer(origin->value, TN_FN_CLAMP);
-    if (clamp)
-        bounds = (tn_range){fminf(clamp->attrs.elementwise.alpha, 0), fmaxf(clamp->attrs.elementwise.beta, 0)};
     for (int64_t c = 0; c < tensor->channels; c++) {
-        tn_range range = ranges.count == (size_t)tensor->channels ? ranges.items[c] : widest;
-        tensor->lows[c] = fmaxf(range.low, bounds.low);
-        tensor->highs[c] = fminf(range.high, bounds.high);
+        tn_range range = tn_overlap_ranges(ranges.count == (size_t)tensor->channels ? ranges.items[c] : widest, bounds);
+        tensor->lows[c] = range.low;
+        tensor->highs[c] = range.high;
     }
 }
 
@@ -153,7 +138,7 @@ tenon_status tn_take_ranges(tn_quantizer *q)
         if (!tensor->watched)
             continue;
         tn_range_list ranges = find_ranges(q, names, tensor);
-        const tn_tensor *moved = moved_from(q, tensor);
+        const tn_tensor *moved = tn_moved_from(q, tensor);
         if (ranges.count)
             set_extremes(q, tensor, ranges);
         else if ((!moved || !moved->watched) && ++count <= MOST_NAMED)
@@ -199,7 +184,7 @@ tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text)
     tn_json_writer w = tn_start_range_file();
     for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
         /* A moved tensor is left out, so that it follows an edit of the one that it comes from. */
-        const tn_tensor *moved = moved_from(q, tensor);
+        const tn_tensor *moved = tn_moved_from(q, tensor);
         const char *name = names[tensor - q->tensors];
         if (tensor->watched && !(moved && moved->watched))
             tn_put_node_ranges(&w, name, tensor->scale, tensor->zero_point - TN_INT8_OFFSET, tensor->found_gains,

@@ -44,8 +44,13 @@ static tenon_status run_stage(const tn_tracks *t, size_t index, tn_form form, tn
             inputs[count++] = tn_on_tracks(t, node->inputs[i])[track];
     TN_TRY(q->host->run(probe, inputs, q->error));
     tn_leave_stage(t, track, index);
-    for (int i = 0; i < node->output_count; i++)
-        TN_TRY(tn_store_on_track(t, track, stage->results[i], form, q->host->value(probe, (size_t)i)));
+    for (int i = 0; i < node->output_count; i++) {
+        /* Both models make the float one's choices, or they would go on to compare different rows. */
+        const tn_value *value = stage->results[i];
+        bool is_choice = form == TN_FORM_PLANNED && !tn_is_float(value->type.dtype);
+        const void *data = is_choice ? tn_on_tracks(t, value)[track - t->count / 2] : q->host->value(probe, (size_t)i);
+        TN_TRY(tn_store_on_track(t, track, value, form, data));
+    }
     return TENON_OK;
 }
 

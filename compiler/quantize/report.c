@@ -71,7 +71,10 @@ static void report_widths(const tn_quantizer *q, tn_buffer *report)
         if (is_layer_with_weights(stage) && !stage->integer && ++in_float <= MOST_NAMED)
             tn_buffer_format(&names, "%s'%.100s'", in_float > 1 ? ", " : "", stage->node->layer->name);
     }
-    tn_buffer_format(report, "In float: %zu of the %zu convolutions and dense layers", in_float, products);
+    if (products)
+        tn_buffer_format(report, "In float: %zu of the %zu convolutions and dense layers", in_float, products);
+    else
+        tn_buffer_format(report, "In float: everything, since no convolution or dense layer has constant weights");
     if (in_float)
         tn_buffer_format(report, " (%s%s)", names.data ? names.data : "", in_float > MOST_NAMED ? ", ..." : "");
     if (others)

@@ -6,13 +6,28 @@
 #define LEAST_SCALE 1e-15F /* so that its product with a weight scale is a normal number */
 #define MOST_WIDENING 2
 
+static tn_range with_zero(float low, float high)
+{
+    return (tn_range){fminf(low, 0), fmaxf(high, 0)};
+}
+
+tn_range tn_clamp_bounds(const tn_quantizer *q, const tn_tensor *tensor)
+{
+    while (tn_moved_from(q, tensor))
+        tensor = tn_moved_from(q, tensor);
+    const tn_node *clamp = tn_function_producer(tensor->value, TN_FN_CLAMP);
+    return clamp ? with_zero(clamp->attrs.elementwise.alpha, clamp->attrs.elementwise.beta)
+                 : (tn_range){-INFINITY, INFINITY};
+}
+
 static tn_range calibrated_range(const tn_quantizer *q, const tn_tensor *tensor)
 {
     const tn_quantize_settings *settings = q->settings;
     if (!tensor->histogram)
         return tn_whole_range(tensor);
+    tn_range useful = tn_overlap_ranges(tn_clamp_bounds(q, tensor), with_zero(tensor->limits.low, tensor->limits.high));
     if (settings->range_method == TN_RANGE_LEAST_ERROR)
-        return tn_least_error_range(tensor->histogram);
+        return tn_overlap_ranges(tn_least_error_range(tensor->histogram), useful);
     return tn_percentile_range(tensor->histogram,
                                settings->kept_fraction > 0 ? settings->kept_fraction : DEFAULT_KEPT_FRACTION);
 }
@@ -21,7 +36,7 @@ tn_range tn_pixel_range(const tenon_preprocess *preprocess)
 {
     tn_range range = {0, 0};
     for (int c = 0; c < (preprocess->color == TENON_COLOR_GREY ? 1 : 3); c++) {
-        float black = -preprocess->mean[c] / preprocess->std[c];
+        float black = (0 - preprocess->mean[c]) / preprocess->std[c];
         float white = (UINT8_MAX - preprocess->mean[c]) / preprocess->std[c];
         range = tn_join_ranges(range, (tn_range){fminf(black, white), fmaxf(black, white)});
     }

@@ -303,7 +303,8 @@ def test_a_crop_outside_an_image_names_the_image(project):
 def test_the_output_cannot_replace_the_model_or_the_config(project):
     for victim in [project.model, project.saved()]:
         before = victim.read_bytes()
-        assert "itself" in refusal("quantize", "--config", project.path, "-o", victim)
+        (link := project.folder / f"link-to-{victim.stem}").symlink_to(victim)
+        assert "itself" in refusal("quantize", "--config", project.path, "-o", link)
         assert victim.read_bytes() == before
 
 

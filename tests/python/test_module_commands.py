@@ -201,7 +201,15 @@ def test_every_form_of_calibration_gives_the_commands_bytes(work):
     assert bytes(bundle) == written("compile", "net.onnx", "--calibration", "samples.npy")
 
 
-@pytest.mark.filterwarnings("ignore:no convolution")
+def test_the_outcome_is_printed_and_port_types_may_be_numpys(capsys, work):
+    int8 = tenon.quantize((work / "net.onnx").read_bytes(), SAMPLES, input_type=np.uint8)
+    title, samples, fidelity, widths = capsys.readouterr().err.splitlines()
+    assert title == "Quantised <model>" and f"{len(SAMPLES)} used" in samples
+    assert " dB" in fidelity and widths.startswith("In float: 0 of")
+    assert (int8.inputs[0].dtype, int8.outputs[0].dtype) == (np.uint8, np.float32)
+
+
+@pytest.mark.filterwarnings("ignore:9 calibration samples")
 def test_calibration_of_several_inputs():
     a, b = noise(9, 1, 4), 5 * noise(9, 1, 4, seed=1)
     flags = [f"--calibration={name}={save_array(f'{name}.npy', x)}" for name, x in (("a", a), ("b", b))]

@@ -151,7 +151,7 @@ def test_bad_calibration_is_refused(tmp_path):
     case.calibration.mkdir()
     assert str(case.calibration) in refusal(*case.command())
     assert "add --calibration" in refusal("quantize", case.model, "-o", case.quantized)
-    assert "add --calibration" in refusal("compile", case.model, "-o", case.quantized, "--io-type", "int8")
+    assert "add --calibration" in refusal("compile", case.model, "-o", tmp_path / "int8.tenon", "--io-type", "int8")
     assert not case.quantized.exists()
 
 

@@ -112,6 +112,6 @@ def test_bad_ranges_are_named(model, ranges, tmp_path, change, mention):
 
 
 def test_the_output_cannot_replace_the_range_file(model, ranges, tmp_path):
-    path = tmp_path / "written.json"
+    path = (tmp_path / "written.json").rename(tmp_path / "ranges")
     assert f"the input '{path}' itself" in refusal("compile", model, "--ranges-in", path, "-o", path)
     assert json.loads(path.read_text()) == ranges
