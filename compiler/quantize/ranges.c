@@ -164,7 +164,8 @@ tenon_status tn_take_widths(tn_quantizer *q)
     bool may_widen = q->settings->activations == TN_ACTIVATIONS_AUTO;
     for (size_t i = 0; i < q->tensor_count; i++) {
         const tn_node_ranges *node = q->tensors[i].watched ? find_node(q, names[i]) : NULL;
-        q->tensors[i].wide = node && node->keep_float && may_widen;
+        bool is_doubtful = q->tensors[i].unlike_parts && !q->typical.count; /* and there is nothing to try it on */
+        q->tensors[i].wide = may_widen && ((node && node->keep_float) || is_doubtful);
         q->tensors[i].float_port |= node && node->float_port;
     }
     for (size_t s = 0; s < q->stages.count; s++) {

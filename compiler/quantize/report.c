@@ -93,16 +93,8 @@ static void note_float_port(tn_builder *b, const tn_quantizer *q, const char *ki
                 kind, port->name);
 }
 
-static void note_decisions(const tn_quantizer *q, tn_builder *b)
+static void note_float_ports(const tn_quantizer *q, tn_builder *b)
 {
-    for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
-        const tn_tensor *result = tn_tensor_of(q, stage->node->outputs[0]);
-        if (result->unlike_parts && result->quantized && !q->typical.count)
-            tn_note(b,
-                    "%s '%s' joins values of unlike ranges, and the layer that reads them rounds all to one scale; "
-                    "name that layer with --keep-float if the small ones matter",
-                    stage->node->layer->kind, stage->node->layer->name);
-    }
     for (size_t i = 0; q->settings->input_type && i < q->graph->inputs.count; i++)
         note_float_port(b, q, "input", &q->graph->inputs.items[i]);
     for (size_t i = 0; q->settings->output_type && i < q->graph->outputs.count; i++)
@@ -111,7 +103,7 @@ static void note_decisions(const tn_quantizer *q, tn_builder *b)
 
 void tn_report_outcome(const tn_quantizer *q, const tn_outcome *outcome, tn_builder *b, tn_buffer *report)
 {
-    note_decisions(q, b);
+    note_float_ports(q, b);
     report_samples(q, report);
     if (q->typical.count)
         report_fidelity(q, outcome, report);

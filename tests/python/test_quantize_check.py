@@ -330,6 +330,16 @@ def test_a_file_that_keeps_nothing_in_float_is_checked_if_there_are_samples(tmp_
     assert case.in_integers() == [False, True, True]
 
 
+def test_without_samples_a_join_of_unlike_parts_is_not_rounded(tmp_path):
+    middle = [node("Conv", "a large", "c"), node("Concat", "c a", "b", axis=1)]
+    last = filters(6, 16, 1, 1) * np.repeat(np.float32([1 / 600, 1]), 8).reshape(16, 1, 1)
+    case = sandwich(tmp_path, middle, {"large": 600 * filters(8, 8, 1, 1), "last": last})
+    case.quantize("--ranges-out", tmp_path / "ranges.json", "--activations", "int8", "--min-sqnr", "-20")
+    assert case.sqnr() < 10
+    tenon("quantize", case.model, "-o", case.quantized, "--ranges-in", tmp_path / "ranges.json")
+    assert case.sqnr() > 28
+
+
 # ---- What is said ----
 
 

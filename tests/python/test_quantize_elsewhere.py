@@ -16,8 +16,12 @@ NO_VNNI = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ORT_DISABLE_TELEMETRY": "1"}
 
 
 def bright_case(work, channels, kernel, groups):
-    """Large inputs meet weights that are all large, with signs at random."""
-    first = np.sign(noise(16, channels // groups, kernel, kernel)) * (1 + noise(16, 1, kernel, kernel, seed=1) / 20)
+    """Large inputs meet weights that are all large. Along a kernel's row, which is how Tenon's kernels pair them, each
+    two have opposite signs; in any other order they may not."""
+    length = kernel * channels // groups
+    pairs = np.sign(noise(16, kernel, length, 1)) * np.float32([1, -1])
+    rows = pairs.reshape(16, kernel, -1)[..., :length].reshape(16, kernel, kernel, -1)
+    first = np.ascontiguousarray(rows.transpose(0, 3, 1, 2))
     nodes = [
         node("Conv", "x first", "a", strides=[2, 2], group=groups),
         node("Conv", "a second", "b"),
