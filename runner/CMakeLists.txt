@@ -7,7 +7,7 @@ set(shared
     compiler/base/path.c compiler/base/plain_locale.c compiler/base/reserved.c compiler/base/staged_file.c
     compiler/base/text.c compiler/base/timing.c
     compiler/data/folder.c compiler/data/npy_header.c compiler/data/npy_read.c compiler/data/npy_write.c
-    compiler/data/operands.c compiler/data/samples.c compiler/data/view.c
+    compiler/data/operands.c compiler/data/samples.c compiler/data/scaling.c compiler/data/view.c
     compiler/driver/bytes.c compiler/driver/inspect_bundle.c compiler/driver/unbundle.c compiler/data/within.c
     compiler/program/lifetimes.c compiler/program/overlap.c compiler/program/program.c)
 list(TRANSFORM shared PREPEND ${PROJECT_SOURCE_DIR}/)

@@ -152,6 +152,15 @@ tenon_status tenon_image_decode_within(const void *data, size_t size, const teno
     return status;
 }
 
+tenon_status tn_decode_view(const tn_file_view *file, const tenon_limits *limits, tenon_decoded_image **image,
+                            tenon_error *error)
+{
+    /* Any other file is refused for its first bytes or its size. */
+    if (tn_looks_like_image(file->bytes, file->size) && !tn_exceeds(limits, TN_LIMIT_FILE_BYTES, file->size))
+        TN_TRY(tn_load_part(file, file->bytes, file->size, error));
+    return tenon_image_decode_within(file->bytes, file->size, limits, image, error);
+}
+
 tenon_status tenon_image_read(const char *path, tenon_decoded_image **image, tenon_error *error)
 {
     return tenon_image_read_within(path, NULL, image, error);
@@ -164,7 +173,7 @@ tenon_status tenon_image_read_within(const char *path, const tenon_limits *limit
     tn_file_view file = {0};
     tenon_status status = tn_open_view(&file, path, limits, error);
     if (status == TENON_OK)
-        status = tn_blame_file(tenon_image_decode_within(file.bytes, file.size, limits, image, error), path, error);
+        status = tn_blame_file(tn_decode_view(&file, limits, image, error), path, error);
     tn_close_view(&file);
     return status;
 }

@@ -3,6 +3,8 @@
 #define TN_DATA_DECODE_H
 
 #include "compiler/base/buffer.h"
+#include "compiler/data/view.h"
+#include "tenon/data.h"
 
 /* An image as it is stored. Zeroed at first; the caller frees its parts whether or not decoding succeeds. */
 typedef struct tn_picture {
@@ -24,5 +26,8 @@ tenon_status tn_decode_bmp(const uint8_t *file, size_t size, tn_picture *picture
 
 /* Whether the bytes start as an image does, of a supported format or another well-known one. */
 bool tn_looks_like_image(const uint8_t *file, size_t size);
+
+tenon_status tn_decode_view(const tn_file_view *file, const tenon_limits *limits, tenon_decoded_image **image,
+                            tenon_error *error);
 
 #endif

@@ -21,7 +21,7 @@ tenon_status tn_read_image_sample(const tn_file_view *file, const tenon_port *po
                                   void *input, uint32_t *orientation, tenon_error *error)
 {
     tenon_decoded_image *decoded = NULL;
-    TN_TRY(tenon_image_decode_within(file->bytes, file->size, limits, &decoded, error));
+    TN_TRY(tn_decode_view(file, limits, &decoded, error));
     *orientation = decoded->orientation;
     size_t scratch_bytes = tenon_image_scratch_bytes(&decoded->image, port);
     void *scratch = malloc(scratch_bytes + 1); /* with a size of 0, the next call says what is wrong */

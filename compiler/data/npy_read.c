@@ -67,6 +67,7 @@ static tenon_status load_array(const tn_file_view *file, const tenon_limits *lim
         return tn_over_limit(error, limits, TN_LIMIT_RANK, "the array has %u dimensions", npy.rank);
     if (tn_exceeds(limits, TN_LIMIT_TENSOR_BYTES, npy.bytes))
         return tn_over_limit(error, limits, TN_LIMIT_TENSOR_BYTES, "the array has %zu bytes", npy.bytes);
+    TN_TRY(tn_load_part(file, npy.elements, npy.bytes, error));
     tenon_array *array = malloc(sizeof *array + npy.bytes);
     if (!array)
         return tn_out_of_memory(error);

@@ -1,21 +1,30 @@
-/* A file's bytes, mapped where possible so that a large file costs no memory. */
+/* A file's bytes, read as they are needed, so that a large file costs no memory. The file itself is not mapped, since
+ * whoever saved over it would then kill this process. */
 #ifndef TN_DATA_VIEW_H
 #define TN_DATA_VIEW_H
 
 #include "compiler/base/buffer.h"
 
+#include <time.h>
+
 typedef struct tn_file_view {
     const uint8_t *bytes;
     size_t size;
-    void *mapping;
-    tn_buffer copy; /* of what cannot be mapped, such as a pipe */
+    void *mapping; /* of blank memory, which takes no room until it is filled */
+    int descriptor;
+    struct timespec modified;
+    tn_buffer copy; /* of what cannot be read in parts, such as a pipe */
 } tn_file_view;
 
-/* Fills a zeroed view. Always follow with tn_close_view. Only what cannot be mapped is limited in size. */
+/* Fills a zeroed view, and loads enough of the file for any header. Always follow with tn_close_view. Only what cannot
+ * be read in parts is limited in size. */
 tenon_status tn_open_view(tn_file_view *view, const char *path, const tenon_limits *limits, tenon_error *error);
 void tn_close_view(tn_file_view *view);
 
-/* Gives back the memory behind the bytes read so far. They stay readable. */
+/* Loads the bytes from `first` on, or fails if the file has changed. Messages do not name it. */
+tenon_status tn_load_part(const tn_file_view *view, const uint8_t *first, size_t size, tenon_error *error);
+
+/* Gives back the memory of all that was loaded. */
 void tn_trim_view(const tn_file_view *view);
 
 /* Gives `status`, and puts the path in front of the message if it is a failure. */

@@ -102,6 +102,7 @@ SIGNATURES: dict[str, tuple[Any, str]] = {
     "tenon_options_create": (c_int, "pe"),
     "tenon_options_destroy": (None, "p"),
     "tenon_options_set": (c_int, "psse"),
+    "tenon_check_scaling": (c_int, "ppe"),
     "tenon_options_on_warning": (None, "ppp"),
     "tenon_options_on_summary": (None, "ppp"),
     "tenon_options_reserve_output": (c_int, "pse"),

@@ -1,11 +1,13 @@
 """Arrays and sets of samples, against what NumPy saves and loads."""
 
 import io
+import os
 import struct
 import subprocess
 
 import numpy as np
 import pytest
+from cli_models import node, save_array, save_model
 from command import TENON, call, refusal, run
 from identity import PLAIN_PIXELS, identity
 from PIL import Image
@@ -203,3 +205,17 @@ def test_a_bad_folder_leaves_no_output(tmp_path, folder, files, cause):
     model = identity(tmp_path, (1, 3, 4, 5))
     assert cause in refusal("run", model, folder, *PLAIN_PIXELS, "--output-dir", tmp_path / "out")
     assert not list(tmp_path.glob("out/*"))
+
+
+def test_a_stack_that_is_saved_over_while_it_is_read_is_an_error(tmp_path):
+    # The second input is a pipe, so the command waits for this test after it has opened the first.
+    ports = {"a": [1 << 16], "b": [1]}
+    model = save_model(tmp_path / "sum.onnx", [node("Add", "a b", "y")], ports, ["y"])
+    stack, pipe = save_array(tmp_path / "stack.npy", numbers((4, 1 << 16))), tmp_path / "pipe"
+    os.mkfifo(pipe)
+    with subprocess.Popen([TENON, "run", model, stack, pipe], stderr=subprocess.PIPE, text=True) as process:
+        with pipe.open("wb") as stream:
+            stack.write_bytes(b"")
+            stream.write(saved(numbers(1)))
+        assert "stack.npy[0]': the file changed while it was being read" in process.stderr.read()
+    assert process.returncode == 1
