@@ -34,7 +34,7 @@ LIBRARY_PACKAGES := libc6-dev libprotobuf-c-dev libhdf5-dev libjson-c-dev libarc
 BUILD_PACKAGES := gcc cmake ninja-build pkg-config protobuf-c-compiler $(LIBRARY_PACKAGES)
 AARCH64_PACKAGES := cmake ninja-build gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
-TEST_PACKAGES := libcmocka-dev locales time tcc clang-14 $(CORTEX_M_PACKAGES)
+TEST_PACKAGES := libcmocka-dev locales time tcc valgrind clang-14 $(CORTEX_M_PACKAGES)
 FUZZ_PACKAGES := clang-14 libclang-rt-14-dev llvm-14
 DEB_PACKAGES := dpkg-dev file
 INSTALL_TEST_PACKAGES := $(DEB_PACKAGES) g++ man-db zsh fish
@@ -100,7 +100,6 @@ test: test-programs $(VENV)/test.installed
 
 # All the slow tests but those with targets of their own, below.
 test-slow: test-programs $(VENV)/test.installed
-	@scripts/install-packages.sh valgrind
 	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 -m slow \
 	    $(foreach name,arm cortex_m hub_models install*,--ignore-glob='*/test_$(name).py') $(PYTEST_FLAGS)
 

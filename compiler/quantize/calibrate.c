@@ -24,19 +24,19 @@ typedef tenon_status observer(tn_quantizer *q, tn_tensor *tensor, const float *v
 static tenon_status observe_samples(tn_quantizer *q, tn_probe *probe, const tn_value *const *values, size_t count,
                                     observer *observe, const char *stage)
 {
-    for (size_t sample = 0; sample < q->typical.count; sample++) {
-        q->host->progress(q->host->user, stage, sample, q->typical.count);
-        TN_TRY(tn_load_sample(q, q->typical.items[sample]));
+    for (size_t sample = 0; sample < q->used.count; sample++) {
+        q->host->progress(q->host->user, stage, sample, q->used.count);
+        TN_TRY(tn_load_sample(q, q->used.items[sample]));
         tenon_status status = q->host->run(probe, (const void *const *)q->inputs, q->error);
         for (size_t i = 0; i < count && status == TENON_OK; i++)
             status = observe(q, tn_tensor_of(q, values[i]), q->host->value(probe, i), sample);
         if (status != TENON_OK) {
-            tn_prefix_error(q->error, "on calibration sample %s: ",
-                            q->samples->name(q->samples->user, q->typical.items[sample], 0));
+            tn_prefix_error(q->error,
+                            "on calibration sample %s: ", q->samples->name(q->samples->user, q->used.items[sample], 0));
             return status;
         }
     }
-    q->host->progress(q->host->user, stage, q->typical.count, q->typical.count);
+    q->host->progress(q->host->user, stage, q->used.count, q->used.count);
     return TENON_OK;
 }
 
@@ -152,7 +152,7 @@ static uint32_t common_divisor(uint32_t a, uint32_t b)
 /* A stride through a large tensor that visits every channel and position alike: it shares no factor with the size. */
 static uint32_t thinning_stride(const tn_quantizer *q, uint32_t count)
 {
-    uint32_t stride = (uint32_t)(count / (HISTOGRAM_VALUES / q->typical.count + LEAST_VALUES_PER_SAMPLE));
+    uint32_t stride = (uint32_t)(count / (HISTOGRAM_VALUES / q->used.count + LEAST_VALUES_PER_SAMPLE));
     while (stride > 1 && common_divisor(count, stride) > 1)
         stride++;
     return stride > 1 ? stride : 1;
@@ -184,8 +184,8 @@ static tenon_status observe_histogram(tn_quantizer *q, tn_tensor *tensor, const 
 tenon_status tn_fill_histograms(tn_quantizer *q)
 {
     for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
-        tn_range range = tensor->quantized ? tn_whole_range(tensor) : (tn_range){0, 0};
-        if (tensor->unclipped || range.low == range.high)
+        tn_range range = tensor->quantized || tensor->integer_port ? tn_whole_range(tensor) : (tn_range){0, 0};
+        if (range.low == range.high)
             continue;
         tensor->histogram = TN_NEW(&q->arena, tn_histogram, 1);
         if (!tensor->histogram)

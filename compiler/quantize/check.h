@@ -32,6 +32,7 @@ typedef TN_LIST(tn_judged) tn_judged_list;
 typedef struct tn_judge {
     tn_judged_list results; /* their noise is the model's */
     tn_judged_list ports;   /* the outputs that are to be integers */
+    double port_noise;      /* the most that any integer port causes by its own rounding */
 
     /* Choices that the model makes from real numbers, such as which boxes to keep. A tiny error can reorder them, so
      * the quantised model is given the float one's, and the numbers behind them are judged. */
@@ -49,10 +50,11 @@ tenon_status tn_prepare_judge(tn_quantizer *q, tn_judge *judge);
 
 typedef struct tn_fidelity {
     tn_noise noise;      /* the worst of each kind, among all that is judged */
-    size_t worst_sample; /* its place among the held-out samples */
+    size_t worst_sample; /* its place among the checked samples */
 } tn_fidelity;
 
-/* Runs the float and the quantised model on the held-out samples. */
+/* Runs the float and the quantised model on the checked samples. Those that were fitted on flatter the result, so they
+ * count only if one of them is the worst. */
 tenon_status tn_measure_fidelity(tn_quantizer *q, tn_judge *judge, tn_fidelity *fidelity);
 
 /* ---- widen.c ---- */
@@ -90,6 +92,7 @@ typedef struct tn_outcome {
     tn_fidelity fidelity; /* if there were samples */
     double target;        /* in dB */
     double first_noise;   /* before anything was widened */
+    double port_noise;
 } tn_outcome;
 
 /* Takes every decision. Warnings go to `b`. */

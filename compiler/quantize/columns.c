@@ -32,8 +32,10 @@ bool tn_allocate_columns(tn_columns *columns, size_t sample_count, tn_arena *are
     columns->signals = TN_NEW(arena, double, count);
     columns->column_noise = TN_NEW(arena, double, count);
     columns->scratch = TN_NEW(arena, double, SCRATCH_ROWS *count + sample_count);
-    return columns->means && columns->variances && columns->centres && columns->signals && columns->column_noise &&
-           columns->scratch;
+    columns->centred =
+        TN_NEW(arena, float, columns->row_length ? 2 * tn_element_count(&columns->tensor->value->type) : 0);
+    return columns->centred && columns->means && columns->variances && columns->centres && columns->signals &&
+           columns->column_noise && columns->scratch;
 }
 
 static int64_t column_length(const tn_columns *columns)
@@ -46,6 +48,21 @@ static double *scratch_row(const tn_columns *columns, int row)
     return columns->scratch + row * columns->count;
 }
 
+static const float *centre_rows(const tn_columns *columns, const float *values, int place)
+{
+    int64_t count = tn_element_count(&columns->tensor->value->type), step = columns->row_inner;
+    float *centred = columns->centred + place * count;
+    for (int64_t row = 0; row < count / columns->row_length; row++) {
+        int64_t first = row / step * step * columns->row_length + row % step, end = first + columns->row_length * step;
+        double sum = 0;
+        for (int64_t i = first; i < end; i += step)
+            sum += isfinite(values[i]) ? values[i] : 0;
+        for (int64_t i = first; i < end; i += step)
+            centred[i] = (float)(values[i] - sum / (double)columns->row_length);
+    }
+    return centred;
+}
+
 /* For each column, the means of: the distance from its centre, the square of that, and the squared error. What is not
  * finite in the float model, such as a masked score, takes no part. */
 static void average_columns(const tn_columns *columns, const float *exact, const float *rough)
@@ -53,6 +70,10 @@ static void average_columns(const tn_columns *columns, const float *exact, const
     double *sums = scratch_row(columns, SUMS), *squares = scratch_row(columns, SQUARES);
     double *errors = scratch_row(columns, ERRORS);
     int64_t length = column_length(columns), at = 0;
+    if (columns->row_length) {
+        exact = centre_rows(columns, exact, 0);
+        rough = centre_rows(columns, rough, 1);
+    }
     memset(columns->scratch, 0, SCRATCH_ROWS * (size_t)columns->count * sizeof(double));
     for (int64_t outer = 0; outer < length / columns->inner; outer++) {
         for (int64_t c = 0; c < columns->count; c++) {
@@ -140,7 +161,7 @@ void tn_learn_columns(tn_columns *columns, const float *exact, size_t sample, si
 void tn_clear_columns(tn_columns *columns)
 {
     memset(columns->column_noise, 0, (size_t)columns->count * sizeof(double));
-    columns->compared = columns->worst_place = 0;
+    columns->compared = columns->counted = columns->worst_place = 0;
     columns->energy = columns->error = columns->worst_sample = 0;
 }
 
@@ -149,7 +170,7 @@ static double ratio(double error, double signal)
     return error > 0 ? fmin(error / signal, MOST_NOISE) : 0;
 }
 
-double tn_compare_columns(tn_columns *columns, const float *exact, const float *rough)
+double tn_compare_columns(tn_columns *columns, const float *exact, const float *rough, bool counts)
 {
     average_columns(columns, exact, rough);
     const double *sums = scratch_row(columns, SUMS), *squares = scratch_row(columns, SQUARES);
@@ -159,15 +180,15 @@ double tn_compare_columns(tn_columns *columns, const float *exact, const float *
         double centre = columns->centres[c], usual = columns->signals[c] + centre * centre;
         double energy = sample_energy(columns, fmax(squares[c] + 2 * centre * sums[c] + centre * centre, 0));
         level += (usual > 0 ? energy / usual : 1) / count;
-        columns->energy += energy;
-        columns->error += errors[c];
+        columns->energy += counts ? energy : 0;
+        columns->error += counts ? errors[c] : 0;
     }
     bool has_level = !columns->probabilities && count * (double)column_length(columns) >= LEAST_VALUES_FOR_LEVEL;
     double quietness = has_level ? fmin(fmax(level, SILENT_LEVEL) / QUIET_LEVEL, 1) : 1;
     for (int64_t c = 0; c < columns->count; c++) {
         double signal = columns->probabilities ? columns->signals[c] : fmax(columns->signals[c], squares[c]);
         double own = ratio(errors[c], signal * quietness);
-        columns->column_noise[c] += own;
+        columns->column_noise[c] += counts ? own : 0;
         noise += own / count;
     }
     if (noise > columns->worst_sample) {
@@ -175,12 +196,13 @@ double tn_compare_columns(tn_columns *columns, const float *exact, const float *
         columns->worst_place = columns->compared;
     }
     columns->compared++;
+    columns->counted += counts;
     return noise;
 }
 
 tn_noise tn_noise_of(const tn_columns *columns)
 {
-    double plain = ratio(columns->error, columns->energy), samples = (double)columns->compared;
+    double plain = ratio(columns->error, columns->energy), samples = (double)columns->counted;
     if (columns->probabilities)
         return (tn_noise){.mean = plain, .overall = plain};
     tn_noise noise = {.worst_sample = columns->worst_sample};

@@ -9,14 +9,16 @@
 typedef struct tn_columns {
     const tn_tensor *tensor;
     int64_t count, inner;
-    bool probabilities; /* all on one scale, and the large ones matter most */
+    bool probabilities;            /* all on one scale, and the large ones matter most */
+    int64_t row_length, row_inner; /* unless 0, only differences matter along this axis, as before an arg-max */
 
     double *means, *variances; /* [column][sample], while the columns are learnt */
     double *centres, *signals; /* per column: its usual value, and its usual squared distance from that */
     double *scratch;
+    float *centred; /* room for two tensors, if there are rows */
 
     /* Sums over the samples that were compared. */
-    size_t compared;
+    size_t compared, counted;
     double *column_noise;
     double energy, error;
     double worst_sample;
@@ -36,8 +38,8 @@ void tn_learn_columns(tn_columns *columns, const float *exact, size_t sample, si
 
 void tn_clear_columns(tn_columns *columns);
 
-/* Adds one sample to the sums, and gives its noise. */
-double tn_compare_columns(tn_columns *columns, const float *exact, const float *rough);
+/* Gives one sample's noise. Unless it `counts`, it is left out of the means, though it can be the worst sample. */
+double tn_compare_columns(tn_columns *columns, const float *exact, const float *rough, bool counts);
 
 tn_noise tn_noise_of(const tn_columns *columns);
 

@@ -32,6 +32,14 @@ double tn_float_cost(const tn_stage *stage)
     return stage_cost(stage, &float_prices);
 }
 
+double tn_float_run_cost(const tn_quantizer *q)
+{
+    double cost = 1;
+    for (size_t s = 0; s < q->stages.count; s++)
+        cost += tn_float_cost(&q->stages.items[s]);
+    return cost;
+}
+
 double tn_run_cost(const tn_quantizer *q)
 {
     double cost = 0;

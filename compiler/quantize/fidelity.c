@@ -49,10 +49,10 @@ static const float *exact_values(const pass *p, size_t index)
     return p->q->host->value(p->exact, p->judge->decision_count + index);
 }
 
-static void compare(tn_judged *judged, const float *exact, const float *rough)
+static void compare(tn_judged *judged, const float *exact, const float *rough, bool counts)
 {
     for (size_t i = 0; i < judged->cuts.count; i++)
-        tn_compare_columns(&judged->cuts.items[i], exact, rough);
+        tn_compare_columns(&judged->cuts.items[i], exact, rough, counts);
 }
 
 static void add_worst(const tn_judged *judged, tn_fidelity *fidelity)
@@ -93,7 +93,7 @@ static tenon_status round_ports(const pass *p, size_t index)
         for (int64_t at = tn_element_count(&port->tensor->value->type); at-- > 0;)
             if (exact[at] < port->tensor->limits.low || exact[at] > port->tensor->limits.high)
                 rounded[at] = exact[at];
-        compare(port, exact, rounded);
+        compare(port, exact, rounded, true);
         free(rounded);
     }
     return TENON_OK;
@@ -103,7 +103,6 @@ static tenon_status round_ports(const pass *p, size_t index)
 
 static tenon_status compare_sample(const pass *p, size_t index)
 {
-    (void)index;
     const tn_quantizer *q = p->q;
     size_t input_count = q->graph->inputs.count;
     memcpy(p->inputs, q->inputs, input_count * sizeof *p->inputs);
@@ -115,7 +114,8 @@ static tenon_status compare_sample(const pass *p, size_t index)
         p->inputs[input_count + i] = q->host->value(p->exact, i);
     TN_TRY(q->host->run(p->rough, p->inputs, q->error));
     for (size_t j = 0; j < p->judge->results.count; j++)
-        compare(&p->judge->results.items[j], exact_values(p, j), q->host->value(p->rough, j));
+        compare(&p->judge->results.items[j], exact_values(p, j), q->host->value(p->rough, j),
+                index < q->held_out_count);
     return TENON_OK;
 }
 
@@ -126,7 +126,7 @@ static tenon_status measure(pass p, tn_form form, tn_fidelity *fidelity)
     *fidelity = (tn_fidelity){0};
     if (!judge->results.count)
         return TENON_OK;
-    p.count = q->held_out.count;
+    p.count = q->checked.count;
     p.inputs = TN_NEW(&q->arena, const void *, q->graph->inputs.count + judge->decision_count);
     if (!p.inputs)
         return tn_out_of_memory(q->error);
@@ -136,7 +136,7 @@ static tenon_status measure(pass p, tn_form form, tn_fidelity *fidelity)
     tenon_status status = tn_open_whole_probe(q, form, judge->shown.items, judge->decision_count,
                                               judge->decision_count + judge->results.count, &p.rough);
     if (status == TENON_OK)
-        status = visit_samples(&p, q->held_out, compare_sample, "checking the result");
+        status = visit_samples(&p, q->checked, compare_sample, "checking the result");
     q->host->close(p.rough);
     for (size_t j = 0; j < judge->results.count && status == TENON_OK; j++)
         add_worst(&judge->results.items[j], fidelity);
@@ -151,9 +151,10 @@ tenon_status tn_measure_fidelity(tn_quantizer *q, tn_judge *judge, tn_fidelity *
 /* ---- Ports ---- */
 
 /* A scale that the user chose stands, however coarse it is. */
-static void settle_port(tn_tensor *tensor, const tn_fidelity *rounded)
+static void settle_port(tn_judge *judge, tn_tensor *tensor, const tn_fidelity *rounded)
 {
     tensor->float_port |= !tensor->fixed && rounded->noise.overall > tn_noise_at(TN_LEAST_FIDELITY);
+    judge->port_noise = fmax(judge->port_noise, tensor->float_port ? 0 : rounded->noise.overall);
 }
 
 /* An input's narrow columns may not matter, so it is judged by what its rounding does to the results. */
@@ -163,7 +164,7 @@ static tenon_status judge_input(tn_quantizer *q, tn_judge *judge, size_t input)
     pass p = {.q = q, .judge = judge, .port = input, .rounded = malloc(tn_type_bytes(&tensor->value->type))};
     tn_fidelity fidelity = {0};
     tenon_status status = p.rounded ? measure(p, TN_FORM_ORIGINAL, &fidelity) : tn_out_of_memory(q->error);
-    settle_port(tensor, &fidelity);
+    settle_port(judge, tensor, &fidelity);
     free(p.rounded);
     return status;
 }
@@ -171,20 +172,20 @@ static tenon_status judge_input(tn_quantizer *q, tn_judge *judge, size_t input)
 tenon_status tn_prepare_judge(tn_quantizer *q, tn_judge *judge)
 {
     TN_TRY(tn_choose_judged(q, judge));
-    pass p = {.q = q, .judge = judge, .count = tn_at_most(q->typical.count, LEARNT_SAMPLES)};
+    pass p = {.q = q, .judge = judge, .count = tn_at_most(q->used.count, LEARNT_SAMPLES)};
     size_t count = judge->results.count + judge->ports.count;
     for (size_t j = 0; j < count; j++)
         for (size_t i = 0; i < judged_at(judge, j)->cuts.count; i++)
             if (!tn_allocate_columns(&judged_at(judge, j)->cuts.items[i], p.count, &q->arena))
                 return tn_out_of_memory(q->error);
     if (count)
-        TN_TRY(visit_samples(&p, q->typical, learn_sample, "measuring outputs"));
+        TN_TRY(visit_samples(&p, q->used, learn_sample, "measuring outputs"));
     if (judge->ports.count)
-        TN_TRY(visit_samples(&p, q->typical, round_ports, "rounding outputs"));
+        TN_TRY(visit_samples(&p, q->used, round_ports, "rounding outputs"));
     for (size_t i = 0; i < judge->ports.count; i++) {
         tn_fidelity rounded = {0};
         add_worst(&judge->ports.items[i], &rounded);
-        settle_port(tn_tensor_of(q, judge->ports.items[i].tensor->value), &rounded);
+        settle_port(judge, tn_tensor_of(q, judge->ports.items[i].tensor->value), &rounded);
     }
     for (size_t i = 0; i < q->graph->inputs.count; i++)
         if (tn_is_integer_input(q, i))

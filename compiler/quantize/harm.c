@@ -9,7 +9,11 @@ enum {
     EXACT_TRACK = 0 /* each later one is a suspect's, and holds only what differs from this one */
 };
 
-#define MOST_WORK 2e11 /* by the cost model, unless the fewest samples take more */
+/* Unless the fewest samples take more, the work is that of so many runs for each calibration sample. By the cost model,
+ * it lies between the other two. */
+#define RUNS_PER_SAMPLE 3
+#define LEAST_WORK 2e10
+#define MOST_WORK 2e11
 
 typedef struct survey {
     tn_quantizer *q;
@@ -42,7 +46,7 @@ static bool list_noisy_cuts(survey *s, const tn_judge *judge, double allowed)
             if (tn_noise_of(&judged->cuts.items[i]).overall > tn_noise_of(worst).overall)
                 worst = &judged->cuts.items[i];
         s->noise[s->cuts.count] = tn_noise_of(worst).overall;
-        if (s->noise[s->cuts.count] <= allowed)
+        if (s->noise[s->cuts.count] <= allowed || s->cut_of[judged->tensor->value->id])
             continue;
         if (!TN_PUSH(&s->q->arena, &s->cuts, worst))
             return false;
@@ -93,7 +97,7 @@ static tenon_status take_result(const survey *s, passage *p, size_t track, int r
         return tn_out_of_memory(s->q->error);
     if (cut && track != EXACT_TRACK)
         s->harm[(cut - 1) * s->suspects->count + s->first_suspect + track - 1] +=
-            tn_compare_columns(s->cuts.items[cut - 1], p->exact[result], data);
+            tn_compare_columns(s->cuts.items[cut - 1], p->exact[result], data, false);
     bool is_decision = track != EXACT_TRACK && !tn_is_float(value->type.dtype); /* those stay the float model's */
     return is_decision ? TENON_OK : tn_store_on_track(&s->tracks, track, value, TN_FORM_SCALED, data);
 }
@@ -166,7 +170,8 @@ static size_t affordable_samples(const survey *s)
             started++;
         work += (double)started * tn_float_cost(&q->stages.items[stage]);
     }
-    return tn_at_most((size_t)fmin(fmax(MOST_WORK / work, LEAST_SAMPLES), MOST_SAMPLES), q->held_out.count);
+    double budget = fmin(fmax(RUNS_PER_SAMPLE * (double)q->used.count * tn_float_run_cost(q), LEAST_WORK), MOST_WORK);
+    return tn_at_most((size_t)fmin(fmax(budget / work, LEAST_SAMPLES), MOST_SAMPLES), q->checked.count);
 }
 
 /* The first sample is the one that fared worst, and the others are spread from there. */
@@ -179,7 +184,7 @@ static tenon_status run_samples(survey *s, size_t worst)
     tn_add_live_bytes(&s->tracks, TN_FORM_SCALED, live);
     size_t total = count * s->suspects->count;
     for (size_t i = 0; i < count; i++) {
-        size_t sample = q->held_out.items[(worst + i * q->held_out.count / count) % q->held_out.count];
+        size_t sample = q->checked.items[(worst + i * q->checked.count / count) % q->checked.count];
         for (s->first_suspect = 0; s->first_suspect < s->suspects->count; s->first_suspect += s->tracks.count - 1) {
             q->host->progress(q->host->user, "finding harmful tensors", i * s->suspects->count + s->first_suspect,
                               total);

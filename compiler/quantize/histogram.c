@@ -85,6 +85,11 @@ tn_range tn_least_error_range(const tn_histogram *histogram)
         range.high = best_end(histogram, -1, range.low);
         range.low = best_end(histogram, 1, range.high);
     }
+    return range;
+}
+
+tn_range tn_add_headroom(const tn_histogram *histogram, tn_range range)
+{
     return (tn_range){range.low - headroom(histogram, 1), range.high + headroom(histogram, -1)};
 }
 

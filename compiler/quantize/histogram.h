@@ -27,8 +27,11 @@ typedef struct tn_histogram {
     uint64_t counts[TN_HISTOGRAM_BINS];
 } tn_histogram;
 
-/* The range with the least squared error from rounding and clipping, values that are yet to come included. */
+/* The range with the least squared error from rounding and clipping. */
 tn_range tn_least_error_range(const tn_histogram *histogram);
+
+/* Widens a range for the values that are yet to come, if so few were seen that they will pass its ends. */
+tn_range tn_add_headroom(const tn_histogram *histogram, tn_range range);
 
 /* The range of the values that are left when those of largest magnitude are dropped. */
 tn_range tn_percentile_range(const tn_histogram *histogram, double kept_fraction);

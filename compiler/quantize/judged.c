@@ -8,6 +8,7 @@ typedef struct mark {
     bool affected;  /* rounding can change it */
     bool wanted;    /* it, or what it is made of, is to be judged */
     bool explained; /* only as the source of probabilities that are judged already */
+    bool looks_up;  /* it leads to the indices into a constant table */
 } mark;
 
 static bool is_real(const tn_value *value)
@@ -46,35 +47,71 @@ static void want(mark *marks, const tn_value *value, bool explained)
     marks[value->id].wanted = true;
 }
 
+static void find_lookups(const tn_quantizer *q, mark *marks)
+{
+    for (size_t s = q->stages.count; s-- > 0;) {
+        const tn_node *node = q->stages.items[s].node;
+        bool is_lookup = (node->op == TN_OP_GATHER || node->op == TN_OP_GATHER_ND) && node->inputs[0]->data;
+        for (int i = 0; i < node->input_count && (is_lookup || marks[node->outputs[0]->id].looks_up); i++)
+            if (tn_is_variable(node->inputs[i]) && !is_real(node->inputs[i]))
+                marks[node->inputs[i]->id].looks_up = true;
+    }
+}
+
+/* Only the order of an arg-max's scores matters, so what they have in common is no part of their signal. */
+static bool judge_differences(tn_quantizer *q, const tn_node *node, tn_judge *judge)
+{
+    const tn_tensor *tensor = tn_tensor_of(q, node->inputs[0]);
+    const tn_shape *shape = &tensor->value->type.shape;
+    int axis = node->attrs.arg_reduce.axis;
+    if (tensor->value->type.dtype != TENON_FLOAT32 || tensor->probabilities || shape->dims[axis] < 2)
+        return true;
+    tn_columns cut = {tensor, 1, tn_element_count(&tensor->value->type), .row_length = shape->dims[axis],
+                      .row_inner = tn_stored_index(tensor, tn_shape_product(shape, axis + 1, shape->rank))};
+    tn_judged judged = {.tensor = tensor};
+    return TN_PUSH(&q->arena, &judged.cuts, cut) && TN_PUSH(&q->arena, &judge->results, judged);
+}
+
+/* A wrong entry of a table is an error in earnest, not a change of order, so that choice is left to each model. */
+static bool add_decision(tn_quantizer *q, mark *marks, const tn_node *node, const tn_value *result, tn_judge *judge)
+{
+    for (int i = 0; i < node->input_count; i++)
+        want(marks, node->inputs[i], false);
+    marks[result->id].affected = marks[result->id].looks_up && (node->op == TN_OP_CAST || node->op == TN_OP_ARG_REDUCE);
+    return (marks[result->id].affected || TN_PUSH(&q->arena, &judge->shown, result)) &&
+           (node->op != TN_OP_ARG_REDUCE || judge_differences(q, node, judge));
+}
+
 static bool find_decisions(tn_quantizer *q, mark *marks, tn_judge *judge)
 {
     for (size_t i = 0; i < q->tensor_count; i++)
         marks[i].affected = q->tensors[i].integer_port && !q->tensors[i].source;
     for (size_t i = 0; i < q->graph->states.count; i++)
-        marks[q->graph->states.items[i].current->id].affected = true;
+        marks[q->graph->states.items[i].current->id].affected = is_real(q->graph->states.items[i].current);
+    find_lookups(q, marks);
+    bool ok = true;
     for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
         const tn_node *node = stage->node;
-        bool affected = stage->integer;
-        for (int i = 0; i < node->input_count; i++)
-            affected |= is_real(node->inputs[i]) && marks[node->inputs[i]->id].affected;
-        for (int r = 0; affected && r < node->output_count; r++) {
-            marks[stage->results[r]->id].affected = true;
-            if (tn_is_float(stage->results[r]->type.dtype))
-                continue;
-            if (!TN_PUSH(&q->arena, &judge->shown, stage->results[r]))
-                return false;
-            for (int i = 0; i < node->input_count; i++)
-                want(marks, node->inputs[i], false);
+        bool affected = stage->integer, by_real = false;
+        for (int i = 0; i < node->input_count; i++) {
+            bool input_affected = node->inputs[i] && marks[node->inputs[i]->id].affected;
+            affected |= input_affected;
+            by_real |= input_affected && is_real(node->inputs[i]);
+        }
+        for (int r = 0; r < node->output_count; r++) {
+            marks[stage->results[r]->id].affected = affected;
+            if (by_real && !tn_is_float(stage->results[r]->type.dtype))
+                ok &= add_decision(q, marks, node, stage->results[r], judge);
         }
     }
     judge->decision_count = judge->shown.count;
-    return true;
+    return ok;
 }
 
 static bool only_rearranges(const tn_node *node)
 {
     return node->op == TN_OP_RESHAPE || node->op == TN_OP_TRANSPOSE || node->op == TN_OP_CONCAT ||
-           node->op == TN_OP_TRIM || (node->op == TN_OP_SOFTMAX && node->attrs.softmax.log);
+           node->op == TN_OP_TRIM;
 }
 
 /* `node` gives the tensor, or is NULL. */

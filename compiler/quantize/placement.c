@@ -257,8 +257,9 @@ static void quantize_port(tn_quantizer *q, const tn_value *value)
     tensor->float_port = concat && tn_tensor_of(q, concat->outputs[0])->unlike_parts;
     if (tensor->float_port)
         return;
-    tensor->quantized = tensor->integer_port = true;
-    tensor->unclipped = value->producer; /* an output's largest values are the ones that users read */
+    tensor->integer_port = true;
+    tensor->quantized |= value->uses == 1; /* any other reader of an output gets it unrounded */
+    tensor->unclipped = value->producer;   /* an output's largest values are the ones that users read */
     if (value->producer && q->settings->output_limit > 0 && value->uses == 1)
         tensor->limits = (tn_range){-q->settings->output_limit, q->settings->output_limit};
 }
@@ -282,7 +283,7 @@ void tn_place_integers(tn_quantizer *q)
     for (size_t i = 0; q->settings->output_type && !q->defers_outputs && i < q->graph->outputs.count; i++)
         quantize_port(q, q->graph->outputs.items[i].value);
     for (size_t i = 0; i < q->tensor_count; i++)
-        q->tensors[i].watched |= q->tensors[i].quantized;
+        q->tensors[i].watched |= q->tensors[i].quantized || q->tensors[i].integer_port;
 }
 
 static bool has_unlike_parts(const tn_quantizer *q, const tn_node *concat)

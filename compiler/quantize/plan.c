@@ -102,13 +102,14 @@ tenon_status tn_plan_quantization(tn_quantizer *q, tn_builder *b, tn_outcome *ou
     TN_TRY(find_scales(q));
     if (q->settings->ranges)
         TN_TRY(tn_take_widths(q));
-    if (!q->typical.count) {
+    if (!q->used.count) {
         place_again(q);
         return tn_round_products(q);
     }
     tn_judge judge = {0};
     TN_TRY(tn_prepare_judge(q, &judge));
     outcome->target = target_of(q);
+    outcome->port_noise = judge.port_noise;
     /* No widening could make up for the rounding of ports that the user chose, so the check leaves it out. */
     q->rounds_samples = q->defers_outputs = true;
     TN_TRY(reach_target(q, &judge, outcome));

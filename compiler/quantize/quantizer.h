@@ -18,7 +18,7 @@ typedef struct tn_tensor {
     bool float_port;               /* one that 8 bits would spoil */
     bool probabilities;            /* it comes from a softmax or a sigmoid */
     bool watched;                  /* calibration finds its extremes */
-    bool unclipped;                /* its range is its extremes */
+    bool unclipped;                /* its range covers its extremes */
     bool whole_numbers;            /* it holds indices or counts in float32, which an integer port would spoil */
     bool turned;                   /* it is stored with its second axis last */
     bool unlike_parts;             /* a concatenation that one scale cannot serve */
@@ -85,9 +85,10 @@ typedef struct tn_quantizer {
     bool rounds_samples; /* as the integer inputs will be */
     bool defers_outputs; /* for now, outputs are placed as if they were to stay float32 */
 
-    tn_sample_list typical;           /* all but the outliers */
-    tn_sample_list fitting, held_out; /* the same, shared out. A single sample is in both */
-    void **inputs;                    /* the current sample */
+    tn_sample_list used; /* all but those with no-data marks */
+    tn_sample_list fitting, checked;
+    size_t held_out_count; /* so many of the checked come first, and are not fitted on unless there is no other */
+    void **inputs;         /* the current sample */
 } tn_quantizer;
 
 static inline tn_tensor *tn_tensor_of(const tn_quantizer *q, const tn_value *value)
@@ -150,9 +151,10 @@ void tn_separate_tensors(tn_quantizer *q);
 
 /* ---- cost.c ---- */
 
-/* The time of a run with the integers placed as they are, and of one stage in float, in units of an 8-bit multiply-add.
- */
+/* Times in units of an 8-bit multiply-add: of a run with the integers placed as they are, of a run in float, and of one
+ * stage in float. */
 double tn_run_cost(const tn_quantizer *q);
+double tn_float_run_cost(const tn_quantizer *q);
 double tn_float_cost(const tn_stage *stage);
 
 /* ---- layout.c: the order in which a tensor's elements are observed and stored ---- */

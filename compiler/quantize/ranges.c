@@ -164,7 +164,7 @@ tenon_status tn_take_widths(tn_quantizer *q)
     bool may_widen = q->settings->activations == TN_ACTIVATIONS_AUTO;
     for (size_t i = 0; i < q->tensor_count; i++) {
         const tn_node_ranges *node = q->tensors[i].watched ? find_node(q, names[i]) : NULL;
-        bool is_doubtful = q->tensors[i].unlike_parts && !q->typical.count; /* and there is nothing to try it on */
+        bool is_doubtful = q->tensors[i].unlike_parts && !q->used.count; /* and there is nothing to try it on */
         q->tensors[i].wide = may_widen && ((node && node->keep_float) || is_doubtful);
         q->tensors[i].float_port |= node && node->float_port;
     }

@@ -11,14 +11,14 @@ static const char *plural(size_t count)
 
 static void report_samples(const tn_quantizer *q, tn_buffer *report)
 {
-    size_t outliers = q->samples->count - q->typical.count, skipped = q->samples->skipped_files;
+    size_t outliers = q->samples->count - q->used.count, skipped = q->samples->skipped_files;
     if (!q->samples->count) {
         tn_buffer_format(report, "Samples:  none, so the result was not checked; --calibration would do that\n");
         return;
     }
-    tn_buffer_format(report, "Samples:  %zu used", q->typical.count);
-    if (q->typical.count > 1)
-        tn_buffer_format(report, ", %zu of them held back from fitting to check the result", q->held_out.count);
+    tn_buffer_format(report, "Samples:  %zu used", q->used.count);
+    if (q->used.count > 1)
+        tn_buffer_format(report, ", %zu of them held back from fitting to check the result", q->held_out_count);
     if (outliers)
         tn_buffer_format(report, "; %zu outlier%s left out", outliers, plural(outliers));
     if (skipped)
@@ -43,12 +43,13 @@ static void report_fidelity(const tn_quantizer *q, const tn_outcome *outcome, tn
     const tn_quantize_settings *settings = q->settings;
     tn_buffer_format(report, "Fidelity: ");
     describe_noise(&outcome->fidelity.noise, report);
-    if (settings->input_type || settings->output_type)
-        tn_buffer_format(report, ", apart from the ports' own rounding");
     tn_buffer_format(report, "; the %s is %g dB", settings->activations == TN_ACTIVATIONS_INT8 ? "floor" : "target",
                      outcome->target);
     if (outcome->first_noise > outcome->fidelity.noise.overall)
-        tn_buffer_format(report, ", and all in int8 gave %.1f dB", tn_decibels(outcome->first_noise));
+        tn_buffer_format(report, ", and the first attempt gave %.1f dB", tn_decibels(outcome->first_noise));
+    if (outcome->port_noise > 0)
+        tn_buffer_format(report, "\nPorts:    their own rounding, which is not in that figure, gives %.1f dB",
+                         tn_decibels(outcome->port_noise));
     tn_buffer_format(report, "\n");
 }
 
@@ -105,7 +106,7 @@ void tn_report_outcome(const tn_quantizer *q, const tn_outcome *outcome, tn_buil
 {
     note_float_ports(q, b);
     report_samples(q, report);
-    if (q->typical.count)
+    if (q->used.count)
         report_fidelity(q, outcome, report);
     report_widths(q, report);
 }

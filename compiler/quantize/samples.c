@@ -1,4 +1,4 @@
-/* Looks the samples over before any is used: leaves out the outliers, and holds some back from fitting. */
+/* Looks the samples over before any is used: leaves out those with no-data marks, and holds some back from fitting. */
 #include "compiler/quantize/quantizer.h"
 
 #include <math.h>
@@ -8,17 +8,27 @@ enum {
     FEW_SAMPLES = 10,
     HELD_OUT_SHARE = 4, /* one in so many */
     MOST_HELD_OUT = 64,
+    MOST_CHECKED = 256,
     OUTLIER_SHARE = 20, /* at most one in so many */
-    OUTLIER_GAP = 8,    /* covering an outlier would take three bits from every other sample */
+    OUTLIER_GAP = 8,    /* times the magnitude of all the other samples */
+    MARK_GAP = 32,
     LEAST_COVERAGE = 4, /* samples should span one part in so many of what pixels can */
     BLANK_VALUES = 3    /* one for each colour */
 };
+
+#define CHECK_WORK 2e10 /* by the cost model, for the samples that are checked though they were fitted on */
+
+typedef enum sample_kind {
+    ORDINARY,
+    RARE,  /* far larger than the others, but it may be the very event that the model is for */
+    MARKED /* it owes its size to one number, such as -9999 for missing data */
+} sample_kind;
 
 /* What the samples of one input hold. */
 typedef struct input_summary {
     float *magnitudes; /* the largest of each sample */
     float low, high;
-    const void *blank; /* the first sample, while it has few values and every other equals it */
+    const void *repeated; /* the first sample, while every other equals it */
 } input_summary;
 
 static tenon_status allocate_inputs(tn_quantizer *q)
@@ -82,12 +92,12 @@ static tenon_status summarize_sample(tn_quantizer *q, size_t input, size_t sampl
     summary->magnitudes[sample] = fmaxf(-low, high);
     summary->low = sample ? fminf(summary->low, low) : low;
     summary->high = sample ? fmaxf(summary->high, high) : high;
-    if (!sample && has_few_values(values, count)) {
-        summary->blank = tn_arena_copy(&q->arena, values, tn_type_bytes(type));
-        return summary->blank ? TENON_OK : tn_out_of_memory(q->error);
+    if (!sample && (q->samples->count > 1 || has_few_values(values, count))) {
+        summary->repeated = tn_arena_copy(&q->arena, values, tn_type_bytes(type));
+        return summary->repeated ? TENON_OK : tn_out_of_memory(q->error);
     }
-    if (summary->blank && memcmp(summary->blank, values, tn_type_bytes(type)) != 0)
-        summary->blank = NULL;
+    if (summary->repeated && memcmp(summary->repeated, values, tn_type_bytes(type)) != 0)
+        summary->repeated = NULL;
     return TENON_OK;
 }
 
@@ -96,8 +106,10 @@ static void note_narrow_samples(tn_builder *b, const tn_port *port, const input_
     static const char advice[] = "calibrate on samples like those that the model will see";
     tn_range pixels = port->preprocess && port->value->type.dtype == TENON_FLOAT32 ? tn_pixel_range(port->preprocess)
                                                                                    : (tn_range){0, 0};
-    if (summary->blank)
-        tn_note(b, "every calibration sample for input '%s' is blank or constant, so other values may be clipped; %s",
+    if (summary->repeated)
+        tn_note(b,
+                "every calibration sample for input '%s' is blank or constant, or the same, so other values may be "
+                "clipped; %s",
                 port->name, advice);
     else if ((summary->high - summary->low) * LEAST_COVERAGE < pixels.high - pixels.low)
         tn_note(b,
@@ -112,7 +124,7 @@ static int compare_floats(const void *first, const void *second)
     return (a > b) - (a < b);
 }
 
-/* The magnitude that only outliers pass: a few samples that lie far beyond all the others, as a no-data mark does. */
+/* The magnitude that only outliers pass: a few samples that lie far beyond all the others. */
 static float outlier_bound(const float *sorted, size_t count)
 {
     size_t most = count < FEW_SAMPLES ? 0 : (count + OUTLIER_SHARE - 1) / OUTLIER_SHARE;
@@ -122,10 +134,20 @@ static float outlier_bound(const float *sorted, size_t count)
     return INFINITY;
 }
 
-static tenon_status mark_outliers(tn_quantizer *q, tn_builder *b, size_t input, const float *magnitudes, bool *outliers)
+/* A real event passes through many values on its way up. */
+static bool holds_mark(const float *values, int64_t count, float bound, float magnitude)
+{
+    for (int64_t i = 0; i < count; i++)
+        if (fabsf(values[i]) > OUTLIER_GAP * bound && fabsf(values[i]) != magnitude)
+            return false;
+    return magnitude > MARK_GAP * bound;
+}
+
+static tenon_status find_outliers(tn_quantizer *q, tn_builder *b, size_t input, const float *magnitudes,
+                                  sample_kind *kinds)
 {
     const tn_port *port = &q->graph->inputs.items[input];
-    size_t count = q->samples->count, found = 0, first = 0;
+    size_t count = q->samples->count, marked = 0, first = 0;
     if (port->preprocess || tn_tensor_of(q, port->value)->whole_numbers)
         return TENON_OK; /* a bright picture among dark ones, or a rare token, is as valid as the rest */
     float *sorted = tn_arena_copy(&q->arena, magnitudes, count * sizeof *sorted);
@@ -136,39 +158,58 @@ static tenon_status mark_outliers(tn_quantizer *q, tn_builder *b, size_t input, 
     for (size_t sample = 0; sample < count; sample++) {
         if (magnitudes[sample] <= bound)
             continue;
-        outliers[sample] = true;
-        first = found++ ? first : sample;
+        TN_TRY(tn_load_sample(q, sample));
+        bool is_marked = holds_mark(q->inputs[input], tn_element_count(&port->value->type), bound, magnitudes[sample]);
+        kinds[sample] = is_marked || kinds[sample] == MARKED ? MARKED : RARE;
+        first = is_marked && !marked++ ? sample : first;
     }
-    if (found)
+    if (marked)
         tn_note(b,
-                "input '%s' stays within %.3g of zero, but for %zu calibration sample%s that reach%s %.3g, such as "
-                "%s; the ranges leave such outliers out, so the model clips them",
-                port->name, bound, found, found > 1 ? "s" : "", found > 1 ? "" : "es", sorted[count - 1],
-                q->samples->name(q->samples->user, first, input));
+                "%s holds a number of size %.4g for input '%s', where other samples stay within %.3g; it is taken to "
+                "mark missing data, so the ranges leave such samples out and the model clips such values",
+                q->samples->name(q->samples->user, first, input), magnitudes[first], port->name, bound);
     return TENON_OK;
 }
 
-static tenon_status share_out(tn_quantizer *q, const bool *outliers)
+static void append(tn_sample_list *list, size_t sample)
 {
-    tn_sample_list *lists[] = {&q->typical, &q->fitting, &q->held_out};
+    list->items[list->count++] = sample;
+}
+
+/* Rare samples would sway the fitting, and the check needs them most. */
+static void hold_out(tn_quantizer *q, const sample_kind *kinds)
+{
+    uint64_t count = q->used.count, held = tn_at_most((count + HELD_OUT_SHARE - 1) / HELD_OUT_SHARE, MOST_HELD_OUT);
+    for (uint64_t i = 0, stretch = 0; i < count; i++) {
+        /* One from each stretch of the list, at a place that moves, in case the samples' kinds come round in turn. */
+        uint64_t start = stretch * count / held, end = (stretch + 1) * count / held;
+        bool is_chosen = stretch < held && i == end - 1 - stretch % (end - start);
+        size_t sample = q->used.items[i];
+        bool is_held = is_chosen || (kinds[sample] == RARE && q->checked.count < MOST_HELD_OUT);
+        stretch += is_chosen;
+        if (is_held)
+            append(&q->checked, sample);
+        if ((!is_held && kinds[sample] == ORDINARY) || count == 1)
+            append(&q->fitting, sample);
+    }
+    q->held_out_count = q->checked.count;
+}
+
+static tenon_status share_out(tn_quantizer *q, const sample_kind *kinds)
+{
+    tn_sample_list *lists[] = {&q->used, &q->fitting, &q->checked};
     for (size_t i = 0; i < TN_COUNT(lists); i++) {
-        lists[i]->items = TN_NEW(&q->arena, size_t, q->samples->count);
+        lists[i]->items = TN_NEW(&q->arena, size_t, q->samples->count + 1);
         if (!lists[i]->items)
             return tn_out_of_memory(q->error);
     }
     for (size_t sample = 0; sample < q->samples->count; sample++)
-        if (!outliers[sample])
-            q->typical.items[q->typical.count++] = sample;
-    uint64_t count = q->typical.count, held = tn_at_most((count + HELD_OUT_SHARE - 1) / HELD_OUT_SHARE, MOST_HELD_OUT);
-    for (uint64_t i = 0; i < count; i++) {
-        /* One from each stretch of the list, at a place that moves, in case the samples' kinds come round in turn. */
-        uint64_t stretch = q->held_out.count, start = stretch * count / held, end = (stretch + 1) * count / held;
-        bool is_held = stretch < held && i == end - 1 - stretch % (end - start);
-        if (is_held)
-            q->held_out.items[q->held_out.count++] = q->typical.items[i];
-        if (!is_held || count == 1)
-            q->fitting.items[q->fitting.count++] = q->typical.items[i];
-    }
+        if (kinds[sample] != MARKED)
+            append(&q->used, sample);
+    hold_out(q, kinds);
+    size_t more = tn_at_most((size_t)fmin(CHECK_WORK / tn_float_run_cost(q), MOST_CHECKED), q->fitting.count);
+    for (size_t i = 0; i < more; i++)
+        append(&q->checked, tn_spread(q->fitting, i, more));
     return TENON_OK;
 }
 
@@ -179,8 +220,8 @@ tenon_status tn_screen_samples(tn_quantizer *q, tn_builder *b)
         return TENON_OK;
     input_summary *summaries = TN_NEW(&q->arena, input_summary, inputs);
     float *magnitudes = TN_NEW(&q->arena, float, inputs *count);
-    bool *outliers = TN_NEW(&q->arena, bool, count);
-    if (!summaries || !magnitudes || !outliers)
+    sample_kind *kinds = TN_NEW(&q->arena, sample_kind, count);
+    if (!summaries || !magnitudes || !kinds)
         return tn_out_of_memory(q->error);
     for (size_t i = 0; i < inputs; i++)
         summaries[i].magnitudes = magnitudes + i * count;
@@ -197,9 +238,12 @@ tenon_status tn_screen_samples(tn_quantizer *q, tn_builder *b)
     for (size_t i = 0; i < inputs; i++) {
         if (!q->settings->ranges) /* or else the samples set no range */
             note_narrow_samples(b, &q->graph->inputs.items[i], &summaries[i]);
-        TN_TRY(mark_outliers(q, b, i, summaries[i].magnitudes, outliers));
+        TN_TRY(find_outliers(q, b, i, summaries[i].magnitudes, kinds));
     }
-    if (!memchr(outliers, false, count)) /* with many inputs, each sample may be an outlier of one */
-        memset(outliers, 0, count);
-    return share_out(q, outliers);
+    size_t ordinary = 0;
+    for (size_t sample = 0; sample < count; sample++)
+        ordinary += kinds[sample] == ORDINARY;
+    if (ordinary < count / 2) /* with many inputs, each sample may be an outlier of one */
+        memset(kinds, 0, count * sizeof *kinds);
+    return share_out(q, kinds);
 }

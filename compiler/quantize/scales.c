@@ -23,11 +23,14 @@ tn_range tn_clamp_bounds(const tn_quantizer *q, const tn_tensor *tensor)
 static tn_range calibrated_range(const tn_quantizer *q, const tn_tensor *tensor)
 {
     const tn_quantize_settings *settings = q->settings;
-    if (!tensor->histogram)
+    if (!tensor->histogram || (tensor->unclipped && settings->range_method != TN_RANGE_LEAST_ERROR))
         return tn_whole_range(tensor);
-    tn_range useful = tn_overlap_ranges(tn_clamp_bounds(q, tensor), with_zero(tensor->limits.low, tensor->limits.high));
-    if (settings->range_method == TN_RANGE_LEAST_ERROR)
-        return tn_overlap_ranges(tn_least_error_range(tensor->histogram), useful);
+    if (settings->range_method == TN_RANGE_LEAST_ERROR) {
+        tn_range seen = tensor->unclipped ? tn_whole_range(tensor) : tn_least_error_range(tensor->histogram);
+        tn_range useful = tensor->probabilities ? (tn_range){0, 1} : tn_clamp_bounds(q, tensor);
+        useful = tn_overlap_ranges(useful, with_zero(tensor->limits.low, tensor->limits.high));
+        return tn_overlap_ranges(tn_add_headroom(tensor->histogram, seen), useful);
+    }
     return tn_percentile_range(tensor->histogram,
                                settings->kept_fraction > 0 ? settings->kept_fraction : DEFAULT_KEPT_FRACTION);
 }
@@ -46,7 +49,7 @@ tn_range tn_pixel_range(const tenon_preprocess *preprocess)
 static void settle_input(tn_quantizer *q, const tn_port *port)
 {
     tn_tensor *tensor = tn_tensor_of(q, port->value);
-    if (port->preprocess && tensor->quantized) {
+    if (port->preprocess && tensor->watched) {
         /* Arrays may hold anything, even for an input that accepts images. */
         tn_range pixels = tn_pixel_range(port->preprocess), seen = tn_whole_range(tensor);
         tensor->range = tn_join_ranges(pixels, seen);

@@ -51,7 +51,9 @@ def assert_same_bits(bundle, ids, alone, work, *options):
 @pytest.mark.parametrize("encryption", [{}, {"encryption": MODE_2}])
 def test_each_model_gives_the_bits_that_it_gives_alone(models, fields, tmp_path, compress, encryption):
     done = compile_batch(tmp_path, fields | compress | encryption)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0 and done.stderr.count("warning") == done.stderr.count("samples are too few"), (
+        done.stderr
+    )
     bundle, key = tmp_path / "out.tenon", ["--key-config", tmp_path / "batch.json"] if encryption else []
     assert_same_bits(bundle, [19, 1000, 32768], models[1], tmp_path, *key)
     about = describe(bundle, *key)

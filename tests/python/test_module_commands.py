@@ -203,7 +203,7 @@ def test_every_form_of_calibration_gives_the_commands_bytes(work):
 
 def test_the_outcome_is_printed_and_port_types_may_be_numpys(capsys, work):
     int8 = tenon.quantize((work / "net.onnx").read_bytes(), SAMPLES, input_type=np.uint8)
-    title, samples, fidelity, widths = capsys.readouterr().err.splitlines()
+    title, samples, fidelity, _, widths = capsys.readouterr().err.splitlines()
     assert title == "Quantised <model>" and f"{len(SAMPLES)} used" in samples
     assert " dB" in fidelity and widths.startswith("In float: 0 of")
     assert (int8.inputs[0].dtype, int8.outputs[0].dtype) == (np.uint8, np.float32)
@@ -281,6 +281,7 @@ def test_simulate(work):
         assert tenon.simulate("net.onnx", int8, one)["samples"] == 1
 
 
+@pytest.mark.filterwarnings("ignore:8 calibration samples")
 def test_labels_need_samples_with_names(work):
     model, x = classifier("m.onnx"), noise(8, 1, 4)
     (work / "labels.csv").write_text("".join(f"{i},{classify(row).argmax()}\n" for i, row in enumerate(x)))

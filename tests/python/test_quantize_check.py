@@ -98,6 +98,28 @@ def test_outliers_are_left_out_of_the_ranges(tmp_path, marks, activations):
     assert all(case.in_integers()) and column_sqnr(case.exact(), case.rough()) > 28
 
 
+@pytest.mark.parametrize("loudness", [15, 300])
+def test_rare_large_events_are_not_taken_for_outliers(tmp_path, loudness):
+    def mostly_quiet(x):
+        return x * np.where(np.arange(len(x)) % 30 == 1, loudness, 1).astype(np.float32).reshape(-1, 1, 1, 1, 1)
+
+    case = sandwich(tmp_path, *MIDDLES["relu"], shape_samples=mostly_quiet)
+    assert case.quantize() == ""
+    assert min(map(sqnr, case.exact(), case.rough())) > 15
+
+
+@pytest.mark.parametrize("row", range(4))
+def test_one_ruined_sample_is_found_wherever_it_is(tmp_path, row):
+    nodes = [node("MatMul", "x w", "a"), node("LpNormalization", "a", "y")]
+    case = Case(tmp_path, nodes, {"w": noise(16, 16)}, [1, 16])
+    samples = np.load(case.calibration)
+    samples[row] /= 1000
+    save_array(case.calibration, samples)
+    case.quantize()
+    case.samples /= 1000
+    assert case.sqnr() > 25
+
+
 @pytest.mark.parametrize("row", range(4))  # one of these is held back from fitting
 def test_a_mark_that_a_larger_column_hides_does_no_harm(tmp_path, row):
     case = sensors(tmp_path, *RAW["weather"])
@@ -232,6 +254,25 @@ def test_a_class_number_is_judged_by_its_scores(tmp_path, name):
     assert np.mean(case.exact() == case.rough()) >= 0.95
 
 
+@pytest.mark.parametrize("last", ["ArgMax", "LogSoftmax", "Softmax"])
+def test_what_scores_have_in_common_is_no_signal(tmp_path, last):
+    weights = noise(8, 5)
+    weights[0] = 1
+    nodes = [node("MatMul", "x w", "scores"), node(last, "scores", "best", axis=1)]
+    nodes.append(node("Cast", "best", "y", to=onnx.TensorProto.FLOAT))
+    case = Case(tmp_path, nodes, {"w": weights}, [1, 8], lambda x: x * np.float32([150] + [1] * 7))
+    case.quantize()
+    np.testing.assert_allclose(case.rough(), case.exact(), atol=0.05)
+
+
+def test_a_wrong_entry_of_a_table_counts_as_an_error(tmp_path):
+    nodes = [node("MatMul", "x w", "a"), node("Cast", "a", "index", to=onnx.TensorProto.INT64)]
+    nodes.append(node("Gather", "table index", "y"))
+    case = Case(tmp_path, nodes, {"w": 30 * noise(8, 6), "table": noise(1000, 3)}, [1, 8])
+    case.quantize()
+    assert np.mean(case.rough() == case.exact()) > 0.98
+
+
 def test_rows_that_only_change_places_are_no_harm(tmp_path):
     nodes = [
         node("MatMul", "x w", "rows"),
@@ -299,6 +340,31 @@ def test_each_side_has_its_own_type(tmp_path, options, types):
     exact = case.exact()
     case.samples = to_integers(case.samples, given) if "scale" in given else case.samples
     assert sqnr(exact, (case.rough().astype(float) - result.get("zero_point", 0)) * result.get("scale", 1)) > 28
+
+
+def test_an_integer_output_does_not_round_what_its_readers_get(tmp_path):
+    nodes = [node("Gemm", "x w b", "y"), node("Mul", "y factor", "large"), node("Sin", "large", "z")]
+    constants = {"w": np.eye(4, dtype=np.float32), "b": np.full(4, 15, np.float32), "factor": np.float32(2)}
+    model = save_model(tmp_path / "two.onnx", nodes, {"x": [1, 4]}, ["y", "z"], constants)
+    samples = noise(60, 1, 4)
+    results = []
+    for options in [], ["--output-type", "int8"]:
+        path = tmp_path / "int8.onnx"
+        tenon("quantize", model, "-o", path, "--calibration", save_array(tmp_path / "x.npy", samples), *options)
+        port = describe(path)["Outputs"][1]
+        results.append((run(path, [samples], tmp_path)[1] * 1.0 - port.get("zero_point", 0)) * port.get("scale", 1))
+    assert np.abs(results[0] - results[1]).max() < 0.51 * port["scale"]
+
+
+def test_an_integer_output_has_room_for_larger_values_and_its_rounding_is_reported(tmp_path):
+    case = dense_layers(tmp_path, (4, 1))
+    save_array(case.calibration, np.load(case.calibration)[:20])
+    case.samples = noise(500, 1, 4, seed=2)
+    case.quantize("--output-type", "uint8")
+    (port,) = ports(case)["Outputs"]
+    assert column_sqnr(case.exact(), (case.rough() * 1.0 - port["zero_point"]) * port["scale"]) > 28
+    rounding = 10 * np.log10(case.exact().var() * 12 / port["scale"] ** 2)
+    assert float(re.search(r"Ports: .* (\S+) dB", case.report)[1]) == pytest.approx(rounding, abs=4)
 
 
 def test_an_output_may_join_a_constant(tmp_path):
@@ -374,6 +440,12 @@ def test_few_narrow_and_skipped_samples_are_mentioned(tmp_path):
     warnings = case.quantize("--preprocess", "yolo")
     assert "4 calibration samples are too few" in warnings and "of the 0 to 1 that images give" in warnings
     assert "4 used" in case.report and "1 other file skipped" in case.report
+
+
+def test_copies_of_one_sample_get_a_warning(tmp_path):
+    case = dense_layers(tmp_path, (8, 2))
+    save_array(case.calibration, noise(1, 1, 8).repeat(50, axis=0))
+    assert "every calibration sample for input 'x'" in case.quantize()
 
 
 # ---- The same bits ----
