@@ -69,13 +69,13 @@ static double tail_length(const tn_histogram *h, int inwards)
 }
 
 /* Where calibration saw few values, new ones will pass their extremes. If the tail is exponential with length t, as
- * many new values are clipped by 2 t^2 exp(-room / t) in all. This is the room that balances that against rounding,
- * less one length, since t is only a rough estimate. */
+ * many new values are clipped by 2 t^2 exp(-room / t) in all. The logarithm is the room, in lengths, that balances that
+ * against rounding. Since t is only a rough estimate, one length counts as none, and the rest is doubled. */
 static float headroom(const tn_histogram *h, int inwards)
 {
     double tail = tail_length(h, inwards), step = ((double)h->range.high - h->range.low) / TN_STEPS;
     double rounding_slope = nonzero_count(h) * step / (6 * TN_STEPS);
-    return tail > 0 ? (float)(tail * fmax(log(2 * tail / rounding_slope) - 1, 0)) : 0;
+    return tail > 0 ? (float)(2 * tail * fmax(log(2 * tail / rounding_slope) - 1, 0)) : 0;
 }
 
 tn_range tn_least_error_range(const tn_histogram *histogram)

@@ -19,6 +19,8 @@ static void report_samples(const tn_quantizer *q, tn_buffer *report)
     tn_buffer_format(report, "Samples:  %zu used", q->used.count);
     if (q->used.count > 1)
         tn_buffer_format(report, ", %zu of them held back from fitting to check the result", q->held_out_count);
+    else
+        tn_buffer_format(report, ", for fitting and for checking alike, which flatters the result");
     if (outliers)
         tn_buffer_format(report, "; %zu outlier%s left out", outliers, plural(outliers));
     if (skipped)
