@@ -12,6 +12,9 @@
 #include <malloc.h>
 #endif
 
+/* The quantiser compiles hundreds of small graphs, and would fault its own buffers in again after each trim. */
+#define LEAST_WEIGHTS_TO_TRIM (4 << 20)
+
 static void trim_heap(void)
 {
 #ifdef __GLIBC__
@@ -32,8 +35,10 @@ static tenon_status lower_graph(tn_graph *graph, tn_goal goal, tn_program *progr
     tenon_status status = tn_fuse_integers(graph, error);
     if (status == TENON_OK)
         status = tn_lower(graph, goal, program, error);
+    bool is_heavy = graph->constant_bytes >= LEAST_WEIGHTS_TO_TRIM;
     tn_graph_free(graph);
-    return_freed_memory(); /* or the graph's weights would stay resident beside the program's and the bundle's */
+    if (is_heavy)
+        return_freed_memory(); /* or the graph's weights would stay resident beside the program's and the bundle's */
     return status;
 }
 

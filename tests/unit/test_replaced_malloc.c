@@ -1,7 +1,6 @@
 /* A host may bring its own malloc. Then glibc's first malloc_trim sets its heap up, and a second that overlaps it
  * crashes. This program stands in for malloc_trim, and holds the first call until another thread has arrived or
  * blocked. */
-#include "compiler/driver/bytes.h"
 #include "compiler/driver/model.h"
 #include "tests/unit/support/graph_checks.h"
 
@@ -21,14 +20,16 @@ static bool overlapped;
 
 static tenon_status compile_one(void)
 {
-    tn_graph graph = {0};
+    tn_model model = {0};
     tenon_error error;
-    tn_builder b = {.graph = &graph, .error = &error};
-    const tn_value *result = tn_unary(&b, TN_FN_TANH, input_of(&b, TENON_FLOAT32, TN_SHAPE(2)));
-    tenon_bytes *bundle = NULL;
-    tenon_status status = tn_bundle_copy(&graph, &result, 1, &bundle, &error);
-    tenon_bytes_free(bundle);
-    tn_graph_free(&graph);
+    tn_builder b = {.graph = &model.graph, .error = &error};
+    tn_shape heavy = TN_SHAPE(1 << 21); /* only weights of some size are worth a trim */
+    tn_value *weights = tn_filled(&b, TENON_FLOAT32, heavy, 3);
+    tn_add_output(&b, "y", tn_binary(&b, TN_FN_ADD, input_of(&b, TENON_FLOAT32, heavy), weights));
+    tn_buffer bundle = {0};
+    tenon_status status = tn_bundle_model(&model, &bundle, &error);
+    tn_buffer_free(&bundle);
+    tn_model_free(&model);
     return status;
 }
 
