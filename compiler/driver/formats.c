@@ -69,9 +69,10 @@ static const struct {
 };
 
 /* Besides those of the frameworks and in foreign_names. */
-static const char *const other_suffixes[] = {".lite", ".ort", ".mlpackage", ".engine", ".gguf", ".pte", ".rknn",
-                                             ".npy",  ".npz", ".json",      ".xml",    ".html", ".c",   ".h",
-                                             ".so",   ".zip", ".tar",       ".gz",     ".tgz"};
+static const char *const other_suffixes[] = {
+    ".lite", ".tfl", ".ort",   ".mlpackage", ".engine", ".trt", ".plan", ".gguf", ".pte", ".rknn", ".dlc",
+    ".hef",  ".mnn", ".param", ".kmodel",    ".espdl",  ".npy", ".npz",  ".json", ".xml", ".html", ".c",
+    ".cc",   ".cpp", ".h",     ".hpp",       ".so",     ".zip", ".tar",  ".gz",   ".tgz"};
 
 static bool ends_with(const char *text, const char *end)
 {

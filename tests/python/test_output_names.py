@@ -8,7 +8,22 @@ from command import refusal
 from command import tenon as command
 from module import tenon
 
-FOREIGN = [".tflite", ".TFLite", ".h5", ".hdf5", ".keras", ".nef", ".bie", ".pt", ".pb", ".tar.gz", ".npy", ".c"]
+FOREIGN = [
+    ".tflite",
+    ".tfl",
+    ".cc",
+    ".TFLite",
+    ".h5",
+    ".hdf5",
+    ".keras",
+    ".nef",
+    ".bie",
+    ".pt",
+    ".pb",
+    ".tar.gz",
+    ".npy",
+    ".c",
+]
 WRITERS = {
     "convert absent.onnx": ".onnx",
     "quantize absent.onnx --calibration absent.npy": ".onnx",
