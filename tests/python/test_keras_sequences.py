@@ -1,5 +1,7 @@
 """Recurrent layers, attention and masks against Keras."""
 
+import zipfile
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -122,6 +124,18 @@ def test_attention(keras, tmp_path):
             L.MultiHeadAttention(2, 3, use_gate=True, sliding_window=2)(k, k),
         ]
     assert_same_as_keras(keras.Model([q, v, k, image], tf.nest.flatten(outputs)), tmp_path)
+
+
+def test_grouped_attention_as_early_keras_3_names_it(tmp_path):
+    x = keras3.Input((4, 6), batch_size=1)
+    model = keras3.Model(x, keras3.layers.GroupQueryAttention(3, 4, 2)(x, x))
+    model.save(tmp_path / "new.keras")
+    with zipfile.ZipFile(tmp_path / "new.keras") as new, zipfile.ZipFile(tmp_path / "old.keras", "w") as old:
+        assert b'"GroupedQueryAttention"' in new.read("config.json")
+        for name in new.namelist():
+            old.writestr(name, new.read(name).replace(b'"GroupedQueryAttention"', b'"GroupQueryAttention"'))
+    values = [np.random.default_rng(0).standard_normal((1, 4, 6), np.float32)]
+    assert_matches(run(tmp_path / "old.keras", values, tmp_path), predict(model, values))
 
 
 @each_keras

@@ -71,7 +71,7 @@ def nested_models(keras, shape, dtype):
 
 
 @each_keras
-@pytest.mark.parametrize("dtype", ["int32", "uint8", "bool"])
+@pytest.mark.parametrize("dtype", ["int32", "uint8", "bool", "float16"])
 def test_a_nested_model_casts_to_its_own_input(keras, dtype, tmp_path):
     x = tensor(keras, 4)
     model = keras.Model(x, [inner(x) for inner in nested_models(keras, (4,), dtype)])

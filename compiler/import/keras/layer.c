@@ -273,6 +273,8 @@ static tn_keras_layer *parse_layer(tn_keras *k, json_object *serialized, int dep
     if (!layer)
         return NULL;
     layer->kind = tn_json_text(tn_json_member(serialized, "class_name"));
+    if (strcmp(layer->kind, "GroupQueryAttention") == 0) /* early Keras 3; its weights go by the class's own name */
+        layer->kind = "GroupedQueryAttention";
     layer->config = tn_json_member(serialized, "config");
     layer->inbound_nodes = tn_json_member(serialized, "inbound_nodes");
     if (!*layer->kind || !layer->config) {

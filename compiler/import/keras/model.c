@@ -114,6 +114,8 @@ static tn_keras_tensor conformed(const tn_keras_call *call, const tn_keras_layer
         x = tn_squeeze(call->b, x, -1);
     else if (surplus == -1 && json_object_get_int64(tn_json_item(shape, rank - 1)) == 1)
         x = tn_unsqueeze(call->b, x, -1);
+    if (dtype == TENON_FLOAT16)
+        x = tn_cast(call->b, x, dtype);
     x = tn_cast(call->b, x, !dtype || tn_is_float(dtype) ? TENON_FLOAT32 : dtype);
     if (x != given.value && call->k->version < TN_KERAS_3)
         given.mask = NULL;
