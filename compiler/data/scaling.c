@@ -7,8 +7,9 @@
 
 enum {
     PIXEL_LEVELS = 256,
-    MOST_PROBES = 4096, /* so that the check costs little beside a run */
-    TELLING_LEVELS = 16 /* so many values do not fall on the levels of pixels by chance */
+    LEAST_PICTURE = 256, /* values, so that noise does not look smooth by chance */
+    MOST_PROBES = 4096,  /* so that the check costs little beside a run */
+    TELLING_LEVELS = 16  /* so many values do not fall on the levels of pixels by chance */
 };
 
 typedef struct value_range {
@@ -42,11 +43,30 @@ static size_t probe_count(size_t count)
 }
 
 /* Multiples of the golden ratio spread evenly, and fall in step with no row or channel. */
-static double probe(const tenon_port *port, const void *input, size_t count, size_t index)
+static size_t scattered(size_t index, size_t count)
 {
     uint32_t fraction = (uint32_t)index * 0x9E3779B9U;
-    return tn_element_value(port->dtype, input,
-                            count > MOST_PROBES ? (size_t)(0x1p-32 * fraction * (double)count) : index);
+    return (size_t)(0x1p-32 * fraction * (double)count);
+}
+
+static double probe(const tenon_port *port, const void *input, size_t count, size_t index)
+{
+    return tn_element_value(port->dtype, input, count > MOST_PROBES ? scattered(index, count) : index);
+}
+
+/* In a picture, unlike noise, neighbours are much more alike than distant pixels. */
+static bool is_picture(const tenon_port *port, const void *input, size_t count)
+{
+    int64_t last = port->dims[port->rank - 1];
+    size_t pixel_stride = last <= 4 ? (size_t)last : 1;
+    double near = 0, far = 0;
+    for (size_t i = 0; i < probe_count(count); i++) {
+        size_t at = scattered(i, count);
+        double value = tn_element_value(port->dtype, input, at);
+        near += fabs(value - tn_element_value(port->dtype, input, (at + pixel_stride) % count));
+        far += fabs(value - tn_element_value(port->dtype, input, scattered(i + 1, count)));
+    }
+    return count >= LEAST_PICTURE && near < far / 2;
 }
 
 /* The share of the values that are finite and lie outside a range by more than `spans` times its width. */
@@ -62,10 +82,12 @@ static double share_outside(const tenon_port *port, const void *input, size_t co
 }
 
 /* A few marks for missing data may lie anywhere, and noise, which is how people try a model out, a few spans away.
- * Pixels that were centred on 0 lie nearer than that, but have no tails. */
+ * Pixels that were centred on 0 lie nearer than that, but have no tails. A picture may only overshoot a little. */
 static bool lies_far_outside(const tenon_port *port, const void *input, size_t count, value_range range)
 {
     static const value_range centred_pixels = {-2.2, 2.7};
+    if (share_outside(port, input, count, range, 0.25) > 0.05 && is_picture(port, input, count))
+        return true;
     if (share_outside(port, input, count, range, 0.6) > 0.125 &&
         share_outside(port, input, count, centred_pixels, 0) == 0)
         return true;

@@ -14,6 +14,7 @@ RANDOM = np.random.default_rng(0)
 PIXELS = RANDOM.integers(0, 256, SHAPE)
 NOISE = RANDOM.standard_normal(SHAPE)
 SMOOTH = np.clip(PIXELS + NOISE, 0, 255)
+PICTURE = 128 + 125 * np.cos(np.indices(SHAPE)[1:].T @ [0.1, 0.2, 1]).T
 TORCH = (PIXELS / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
 CORNER = np.arange(PIXELS.size).reshape(SHAPE) < 200
 FIRST = np.arange(PIXELS.size).reshape(SHAPE) == 0
@@ -28,6 +29,10 @@ WRONG = {
     "signed": (YOLO, SMOOTH / 127.5 - 1, "0 to 1"),
     "standardised": (YOLO, TORCH, "0 to 1"),
     "not standardised": (("--preprocess", "torch"), PIXELS / 255, "-2.118 to 2.64"),
+    "a centred picture": (YOLO, PICTURE / 256 - 0.5, "0 to 1"),
+    "a picture standardised as MNIST is": (YOLO, (PICTURE / 255 - 0.1307) / 0.3081, "0 to 1"),
+    "a resampled picture with its mean left in": (CAFFE, PICTURE, "-123.7 to 151.1"),
+    "a picture that was not centred": (("--preprocess", "kneron"), PICTURE / 255, "-0.5 to 0.4961"),
     "divided for no reason": (PLAIN, PIXELS / 255, "0 to 255"),
 }
 RIGHT = {
@@ -38,6 +43,9 @@ RIGHT = {
     "overshoot": (YOLO, PIXELS / 255 * 1.4 - 0.2),
     "noise": (YOLO, (PIXELS > 128) + 0.4 * NOISE),
     "a trial with random numbers": (YOLO, NOISE),
+    "a trial with uniform numbers": (("--preprocess", "kneron"), RANDOM.random(SHAPE)),
+    "a sharpened picture": (YOLO, PICTURE / 255 * 1.4 - 0.2),
+    "a noisy picture": (YOLO, PICTURE / 255 + 0.2 * NOISE),
     "one mark for missing data": (YOLO, np.where(FIRST, -9999, PIXELS / 255)),
     "not finite": (YOLO, np.where(CORNER, np.inf, np.where(PIXELS > 128, np.nan, 0))),
     "bright": (TF, (PIXELS // 2 + 128) / 127.5 - 1),
