@@ -1,8 +1,11 @@
 #include "compiler/driver/blame.h"
 #include "compiler/driver/simulate_pair.h"
+#include "compiler/graph/builder.h"
 #include "compiler/graph/copy.h"
 #include "compiler/passes/passes.h"
 #include "runtime/loader/loader.h"
+
+#include <stdio.h>
 
 static tenon_status start_instance(const tenon_model *model, tn_simulated_model *m, tenon_error *error)
 {
@@ -50,9 +53,61 @@ static tenon_status open_original(const char *path, const tenon_options *options
     return build_model(&pair->optimized, m, error);
 }
 
+static size_t find_port(const tn_port *ports, size_t count, const char *prefix, size_t number)
+{
+    char name[48];
+    (void)snprintf(name, sizeof name, "%s%zu", prefix, number);
+    size_t index = 0;
+    while (index < count && strcmp(ports[index].name, name) != 0)
+        index++;
+    return index;
+}
+
+static void remove_port(tn_port *ports, size_t *count, size_t index)
+{
+    memmove(ports + index, ports + index + 1, (--*count - index) * sizeof *ports);
+}
+
+/* Tenon writes states to ONNX as ports. As states again, they go from sample to sample like the float model's. */
+static tenon_status restore_states(tn_graph *graph, size_t count, tenon_error *error)
+{
+    tn_builder b = {.graph = graph, .error = error};
+    for (size_t i = 0; i < count; i++) {
+        size_t input = find_port(graph->inputs.items, graph->inputs.count, "state_", i);
+        size_t output = find_port(graph->outputs.items, graph->outputs.count, "next_state_", i);
+        if (output == graph->outputs.count)
+            break;
+        if (input == graph->inputs.count)
+            return tn_fail(
+                error, TENON_UNSUPPORTED,
+                "its state_%zu does not start at zero; simulate the bundle from 'tenon compile --calibration' instead",
+                i);
+        tn_state state = {.current = graph->inputs.items[input].value, .next = graph->outputs.items[output].value};
+        if (!tn_same_type(&state.current->type, &state.next->type))
+            break;
+        state.initial = tn_filled(&b, state.current->type.dtype, state.current->type.shape, 0);
+        TN_TRY(b.status);
+        if (!TN_PUSH(&graph->arena, &graph->states, state))
+            return tn_out_of_memory(error);
+        remove_port(graph->inputs.items, &graph->inputs.count, input);
+        remove_port(graph->outputs.items, &graph->outputs.count, output);
+    }
+    tn_graph_sweep(graph);
+    return TENON_OK;
+}
+
+static tenon_status load_with_states(const char *path, const tenon_options *options, size_t state_count,
+                                     tn_model *model, tenon_error *error)
+{
+    TN_TRY(tn_import_model(path, options, model, error));
+    TN_TRY(tn_blame_input(restore_states(&model->graph, state_count, error), model->label.data, error));
+    return tn_optimize_model(model, error);
+}
+
 /* The options describe the float model. A quantised one made from it has their shapes, constants and outputs built in,
  * but one from another tool may need them too. */
-static tenon_status load_quantized(const char *path, const tenon_options *options, tn_model *model, tenon_error *error)
+static tenon_status load_quantized(const char *path, const tenon_options *options, size_t state_count, tn_model *model,
+                                   tenon_error *error)
 {
     tenon_options same = {.limits = options->limits,
                           .signature = options->signature,
@@ -60,7 +115,7 @@ static tenon_status load_quantized(const char *path, const tenon_options *option
                           .constants = options->constants,
                           .outputs = options->outputs};
     if (same.signature || same.shapes.count || same.constants.count || same.outputs.count) {
-        tenon_status status = tn_load_model(path, &same, model, error);
+        tenon_status status = load_with_states(path, &same, state_count, model, error);
         if (status == TENON_OK || status == TENON_NO_MEMORY)
             return status;
         tn_model_free(model);
@@ -68,18 +123,19 @@ static tenon_status load_quantized(const char *path, const tenon_options *option
     }
     tenon_options plain = {
         .limits = options->limits, .on_warning = options->on_warning, .warning_user = options->warning_user};
-    return tn_load_model(path, &plain, model, error);
+    return load_with_states(path, &plain, state_count, model, error);
 }
 
-static tenon_status open_quantized(const tn_simulation_job *job, const tenon_options *options, tn_simulated_model *m,
+static tenon_status open_quantized(const tn_simulation_job *job, const tenon_options *options, tn_model_pair *pair,
                                    tenon_error *error)
 {
+    tn_simulated_model *m = &pair->quantized;
     if (!job->quantized && tenon_is_bundle_file(job->quantized_path))
         return start_bundle(job->quantized_path, options, m, error);
     if (options->key_file || options->key_config || tn_option_given(options, "model-id"))
         return tn_fail(error, TENON_BAD_ARGUMENT, "a key and --model-id are for a bundle, but none was given");
     if (!job->quantized)
-        TN_TRY(load_quantized(job->quantized_path, options, &m->loaded, error));
+        TN_TRY(load_quantized(job->quantized_path, options, pair->optimized.states.count, &m->loaded, error));
     const tn_model *model = job->quantized ? job->quantized : &m->loaded;
     m->graph = &model->graph;
     m->label = model->label.data;
@@ -91,7 +147,7 @@ tenon_status tn_open_model_pair(const tn_simulation_job *job, const tenon_option
 {
     pair->original.limits = pair->quantized.limits = &options->limits;
     TN_TRY(open_original(job->float_path, options, pair, error));
-    TN_TRY(open_quantized(job, options, &pair->quantized, error));
+    TN_TRY(open_quantized(job, options, pair, error));
     pair->unquantized = pair->quantized.graph ? !tn_graph_has(pair->quantized.graph, TN_OP_DEQUANTIZE)
                                               : !pair->quantized.model->quantized;
     if (pair->unquantized)

@@ -1,8 +1,11 @@
 """Converted Keras and TFLite models against their frameworks: layouts, recurrent layers, masks and states."""
 
+import json
+
 import numpy as np
+import onnx
 import pytest
-from command import assert_matches, run
+from command import assert_matches, run, sqnr, tenon
 from converted import convert, op_types, results, shapes
 from keras_support import keras3 as keras
 from keras_support import predict, randomize, save
@@ -69,6 +72,21 @@ def test_stateful_layer_gets_ports(tmp_path):
     for x in floats(3, 2, 4, 3):
         y, *states = results(proto, [x, *states])
         assert_matches([y], predict(model, [x]))
+
+
+def test_simulate_feeds_state_ports_back(tmp_path):
+    model = network((1, 3), layers.Dense(8), layers.LSTM(5, stateful=True), layers.Dense(2), batch=1)
+    randomize(model)
+    source, quantized, samples = save(model, tmp_path / "m.keras"), tmp_path / "q.onnx", tmp_path / "x.npy"
+    np.save(samples, stream := floats(60, 1, 1, 3))
+    tenon("quantize", source, "-o", quantized, "--calibration", samples)
+    states, rough = [np.zeros((1, 5), np.float32)] * 2, []
+    for x in stream:
+        y, *states = results(onnx.load(quantized), [x, *states])
+        rough.append(y)
+    expected = sqnr(np.stack([predict(model, [x])[0] for x in stream]), np.stack(rough))
+    found = json.loads(tenon("simulate", source, quantized, samples, "--json"))
+    assert expected > 20 and found["outputs"][0]["sqnr_db"] == pytest.approx(expected, abs=1)
 
 
 def test_tflite_state_is_initial_unless_ports_are_asked_for(tmp_path):
