@@ -163,10 +163,10 @@ def test_the_check_does_not_use_the_samples_that_fitting_did(tmp_path):
 
 def test_large_columns_do_not_hide_a_ruined_one(tmp_path):
     # The last column depends on the one narrow input alone.
-    weights = np.zeros((4, 5), np.float32)
-    weights[:3, :4], weights[3, 4] = noise(3, 4), 1
-    spreads = np.float32([300, 300, 300, 1])
-    case = dense_layers(tmp_path, (4, 5), lambda x: x * spreads, w0=weights)
+    weights = np.zeros((16, 5), np.float32)
+    weights[:15, :4], weights[15, 4] = noise(15, 4), 1
+    spreads = np.float32([300] * 15 + [1])
+    case = dense_layers(tmp_path, (16, 5), lambda x: x * spreads, w0=weights)
     case.quantize("--activations", "int8", "--min-sqnr", "-20")
     assert case.sqnr() > 35 and column_sqnr(case.exact(), case.rough()) < 5
     case.quantize()
