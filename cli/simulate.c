@@ -53,8 +53,10 @@ static void print_worst(const json_object *layers)
         printf(" loses %.1f dB\n   %s\n", number_field(layer, "loss_db"), text_field(layer, "advice"));
     }
     const json_object *options = field(json_object_array_get_idx(layers, 0), "options");
-    printf("To trade speed for accuracy, give 'tenon quantize' the option %s, with --activations auto.\n\n",
-           json_object_get_string(json_object_array_get_idx(options, 0)));
+    if (length(options))
+        printf("To trade speed for accuracy, give 'tenon quantize' the option %s, with --activations auto.\n",
+               json_object_get_string(json_object_array_get_idx(options, 0)));
+    putchar('\n');
 }
 
 static void print_outputs(const json_object *outputs)

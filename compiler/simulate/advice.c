@@ -6,6 +6,7 @@
 #define NOTABLE_LOSS_DB 1.0
 #define ONE_BIT_DB 6.0
 #define LEAST_TARGET_DB 18.0 /* the quantiser never aims lower by itself */
+#define AMPLE_DB 36.0        /* 8 bits give little more, so a higher target would only undo the quantisation */
 
 /* The part of a layer's noise that one source must explain to be called its cause. */
 #define MAIN_SHARE 0.25
@@ -41,10 +42,13 @@ tenon_status tn_advise(tn_findings *findings, tenon_error *error)
     size_t count = 0;
     /* Only this option measures its own effect. Other ranges harm as many layers as they mend, and a layer that is kept
      * in float still has its result rounded for the next. */
-    findings->option = tn_arena_format(&findings->arena, "--min-sqnr %.0f",
-                                       fmax(tn_worst_output_db(findings) + ONE_BIT_DB, LEAST_TARGET_DB));
-    if (!findings->option)
-        return tn_out_of_memory(error);
+    double reached = tn_worst_output_db(findings);
+    if (reached < AMPLE_DB) {
+        findings->option =
+            tn_arena_format(&findings->arena, "--min-sqnr %.0f", fmax(reached + ONE_BIT_DB, LEAST_TARGET_DB));
+        if (!findings->option)
+            return tn_out_of_memory(error);
+    }
     for (size_t i = 0; i < findings->layers.count; i++) {
         const tn_layer_finding *layer = &findings->layers.items[i];
         if (layer->unmatched || layer->loss_db < NOTABLE_LOSS_DB ||

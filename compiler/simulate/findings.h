@@ -72,7 +72,7 @@ typedef struct tn_findings {
     TN_LIST(tn_layer_finding) layers;
     tn_advice worst[TN_MAX_WORST];
     size_t worst_count;
-    const char *option; /* for `tenon quantize`, to lessen those losses */
+    const char *option; /* for `tenon quantize`, to lessen those losses; NULL if they are too small to matter */
 } tn_findings;
 
 double tn_worst_output_db(const tn_findings *findings);

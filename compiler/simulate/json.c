@@ -58,7 +58,9 @@ static void put_advice(tn_json_writer *w, json_object *list, const tn_advice *ad
     put_number(w, object, "loss_db", advice->layer->loss_db);
     tn_put_text(w, object, "cause", advice->cause);
     tn_put_text(w, object, "advice", advice->text);
-    tn_put_text(w, tn_put(w, object, "options", json_object_new_array()), NULL, option);
+    json_object *options = tn_put(w, object, "options", json_object_new_array());
+    if (option)
+        tn_put_text(w, options, NULL, option);
 }
 
 void tn_findings_json(const tn_findings *findings, tn_buffer *json)

@@ -11,15 +11,13 @@
 typedef uint64_t column_set;
 _Static_assert(TN_CSV_COLUMNS <= 64, "a column_set holds every column");
 
-/* The names in an earlier row win. */
-typedef const char *const column_names[10];
+/* The names in an earlier row win. One that starts with a star may be any part of a heading. */
+typedef const char *const column_names[16];
 static column_names file_names[] = {
     {"file"}, {"filename"}, {"path"}, {"image"}, {"filepath", "imagepath", "imagename", "img"}};
-static column_names label_names[] = {
-    {"label"},
-    {"class"},
-    {"labels", "labelid", "labelindex", "classid", "classindex", "target", "category", "categoryid", "groundtruth"}};
-static column_names other_names[] = {{"fold", "kfold", "split", "index", "id", "width", "height", "size", "weight"}};
+static column_names label_names[] = {{"label"}, {"class"}, {"*label", "*class", "*target", "*category", "*truth"}};
+static column_names other_names[] = {{"index", "id", "*fold", "*split", "*train", "*valid", "test", "istest", "*width",
+                                      "*height", "*size", "*weight", "*count", "*score"}};
 
 /* A spreadsheet may write 3 as 3.0, and numpy.savetxt as 3.000000000000000000e+00. */
 static bool scan_label(const char *text, void *result)
@@ -63,13 +61,14 @@ static column_set columns_where(const tn_csv_row *row, bool (*holds)(const char 
     return set;
 }
 
-/* "Class ID" and "class_id" both spell "classid". */
+/* "File Name" and "file_name" both spell "filename". */
 static bool spells(const char *field, const char *name)
 {
-    for (; *field; field++)
-        if (!strchr(" _-", *field) && tn_lower_case(*field) != *name++)
-            return false;
-    return !*name;
+    char letters[64] = "";
+    for (size_t count = 0; *field && count + 1 < sizeof letters; field++)
+        if (!strchr(" _-", *field))
+            letters[count++] = tn_lower_case(*field);
+    return *name == '*' ? strstr(letters, name + 1) != NULL : strcmp(letters, name) == 0;
 }
 
 /* Those of `among` that have the best name. */
@@ -105,8 +104,11 @@ static column_set first_of(column_set set)
 
 static bool is_header(const tn_csv_row *row)
 {
-    return !is_single(columns_where(row, is_filled)) && !columns_where(row, is_file_name) &&
-           (named_files(row) || named_labels(row, UINT64_MAX));
+    column_set file_names_given = columns_where(row, is_file_name);
+    bool names_files = named_files(row), names_labels = named_labels(row, ~file_names_given);
+    bool has_sample = file_names_given || (columns_where(row, is_number) & 1); /* a file, or an index into a stack */
+    return (names_files && names_labels) ||
+           ((names_files || names_labels) && !has_sample && !is_single(columns_where(row, is_filled)));
 }
 
 bool tn_is_label_row(const tn_csv_row *row, const tn_csv_row *previous)

@@ -140,14 +140,14 @@ static void write_advice(tn_buffer *html, size_t rank, const tn_advice *advice)
 static void write_worst(tn_buffer *html, const tn_findings *f)
 {
     tn_buffer_format(html, "<section><h2>Where accuracy goes</h2>");
-    if (f->worst_count)
+    if (f->worst_count && f->option)
         write_around(html,
                      "<p class='note'>To trade speed for accuracy, give <code>tenon quantize</code> the option <code>",
-                     f->option,
-                     "</code>, with <code>--activations auto</code>. Histograms count the float values on a log scale; "
-                     "dashes mark the quantised range.</p>\n");
-    else
-        tn_buffer_format(html, "<p class='note'>No layer that was compared loses notably.</p>\n");
+                     f->option, "</code>, with <code>--activations auto</code>.</p>\n");
+    tn_buffer_format(html, "<p class='note'>%s</p>\n",
+                     f->worst_count
+                         ? "Histograms count the float values on a log scale; dashes mark the quantised range."
+                         : "No layer that was compared loses notably.");
     for (size_t i = 0; i < f->worst_count; i++)
         write_advice(html, i + 1, &f->worst[i]);
     tn_buffer_format(html, "</section>\n");

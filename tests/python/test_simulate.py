@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 import numpy as np
 import onnx
 import pytest
-from command import TENON, call, peak_bytes, refusal, sqnr, tenon
+from command import ROOT, TENON, call, peak_bytes, refusal, sqnr, tenon
 from onnx_models import floats, graph, literal_session, model, node
 from PIL import Image
 
@@ -146,7 +146,7 @@ def test_tenons_own_quantiser_is_matched(tmp_path):
     assert pool["loss_db"] < 0 and pool["clipped"] < 0.02  # a mean removes noise, and adds no range
 
 
-@pytest.mark.parametrize("ranges", [(), ("--percentile", 97)])
+@pytest.mark.parametrize("ranges", [("--percentile", 99.5), ("--percentile", 97)])
 def test_all_the_advice_helps(tmp_path, ranges):
     original, quantized, samples = save(tmp_path, network(), network())
 
@@ -159,6 +159,15 @@ def test_all_the_advice_helps(tmp_path, ranges):
     worst = simulate(original, quantized, samples)["worst_layers"]
     options = {option for layer in worst for option in layer["options"]}
     assert options and all(quantize(*shlex.split(option)) < 0.8 * noise for option in options)
+
+
+def test_a_good_result_gets_no_option(tmp_path):
+    example = ROOT / "examples/fashion"
+    model, quantized, samples = example / "model.h5", tmp_path / "q.onnx", example / "calibration"
+    tenon("quantize", model, "-o", quantized, "--calibration", samples, "--preprocess", "yolo")
+    found = simulate(model, quantized, samples, "--report", tmp_path / "r.html")
+    assert found["worst_layers"] and not any(layer["options"] for layer in found["worst_layers"])
+    assert "--min-sqnr" not in tenon("simulate", model, quantized, samples) + (tmp_path / "r.html").read_text()
 
 
 def test_another_model_gets_no_numbers_for_its_layers(tmp_path):
@@ -438,6 +447,9 @@ def test_labels_as_people_save_them(labelled, start, row, offset):
         ("target;label;image", '{fold};{label};"{file}"'),
         (";picture;label", "{fold};{file};{label}"),
         ("picture;digit", "{file};{label}"),
+        ("file;fold;class_num", "{file};{fold};{label}"),
+        ("file;label;conf.score;2024", "{file};{label};1;{fold}"),
+        ("id;label;0;1", "{file};{label};0;1"),
         ("0;1", "{file};{label}"),
         ("", '{label};"{file}"'),
         ("", "{file};{label};cat"),
@@ -456,6 +468,10 @@ def test_the_label_column_is_found(labelled, header, row):
         ("filename;cat;dog;bird", "{};0;1;0"),
         ("filename;0;1;2", "{};0;1;0"),
         ("file;fold", "{};1"),
+        ("file;fold_id", "{};1"),
+        ("file;is_valid", "{};1"),
+        ("file;class_weight", "{};1"),
+        ("file;category;label_idx", "{};1;2"),
         ("file;fold;digit", "{};1;2"),
         ("file;fold;species", "{};1;cat"),
         ("file;label;label", "{};1;2"),
@@ -485,9 +501,10 @@ def test_class_folders_are_labelled_by_path(tmp_path):
     assert "line 1 is the closest row for both" in refusal(*args)
 
 
-def test_a_stack_is_labelled_by_index(tmp_path, files):
+@pytest.mark.parametrize("name", ["", ",class_a"])
+def test_a_stack_is_labelled_by_index(tmp_path, files, name):
     top = tensors(network())["t3"].reshape(len(SAMPLES), -1).argmax(1)
-    (tmp_path / "l.csv").write_text("".join(f"{index},{label}\n" for index, label in enumerate(top)))
+    (tmp_path / "l.csv").write_text("".join(f"{index},{label}{name}\n" for index, label in enumerate(top)))
     assert simulate(*files, "--labels-csv", tmp_path / "l.csv")["float"]["top1"] == 1
 
 
