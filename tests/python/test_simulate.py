@@ -146,7 +146,7 @@ def test_tenons_own_quantiser_is_matched(tmp_path):
     assert pool["loss_db"] < 0 and pool["clipped"] < 0.02  # a mean removes noise, and adds no range
 
 
-@pytest.mark.parametrize("ranges", [("--percentile", 99.5), ("--percentile", 97)])
+@pytest.mark.parametrize("ranges", [("--percentile", 98.5), ("--percentile", 97), ("--percentile", 90)])
 def test_all_the_advice_helps(tmp_path, ranges):
     original, quantized, samples = save(tmp_path, network(), network())
 
