@@ -72,7 +72,8 @@ def test_readme(prefix, tmp_path):
     (tmp_path / "build").mkdir()
     (tmp_path / "build/tenon").symlink_to(prefix / "bin/tenon")
     lines = blocks["console"].splitlines()
-    printed = output("sh", "-ec", "\n".join(line[2:] for line in lines if line.startswith("$ ")), cwd=tmp_path)
+    commands = [line[2:] for line in lines if line.startswith("$ ")]
+    printed = output("sh", "-ec", "\n".join(["exec 2>&1", *commands]), cwd=tmp_path)  # a terminal shows both streams
     number = re.compile(r"\d+\.\d+(?:e-\d+)?")
     by_wording = {number.sub("", line): line for line in printed.splitlines()}
     for shown in (line for line in lines if not line.startswith(("$ ", "..."))):
