@@ -1,6 +1,7 @@
 /* ONNX's spelling of windows, matrix products and recurrent layers. */
 #include "compiler/export/standard.h"
 #include "compiler/export/writer.h"
+#include "compiler/graph/ops/functions.h"
 
 /* ---- Windows ---- */
 
@@ -105,11 +106,11 @@ static void attach_activations(tn_writer *w, const tn_recurrent_attrs *attrs)
     float alphas[3], betas[3];
     int count = 0, alpha_count = 0, beta_count = 0;
     for (int i = attrs->cell == TN_CELL_SIMPLE; i < 2 + (attrs->cell == TN_CELL_LSTM); i++) {
-        tn_function function = all[i]->function;
+        const tn_onnx_function *onnx = &tn_function_definition_of(all[i]->function)->onnx;
         names[count++] = tn_cell_activation_name(attrs->cell, all[i]);
-        if (function == TN_FN_HARD_SIGMOID || function == TN_FN_LEAKY_RELU || function == TN_FN_ELU)
+        if (onnx->parameters[0])
             alphas[alpha_count++] = all[i]->alpha;
-        if (function == TN_FN_HARD_SIGMOID)
+        if (onnx->parameters[1])
             betas[beta_count++] = all[i]->beta;
     }
     tn_attach_texts(w, "activations", names, count);

@@ -5,8 +5,6 @@
 
 #include "compiler/graph/compose.h"
 
-tn_value *tn_expand_function(tn_builder *b, const tn_node *node, int opset);
-tn_value *tn_expand_normalize(tn_builder *b, const tn_node *node, int opset);
 tn_value *tn_expand_pad(tn_builder *b, const tn_node *node, int opset);
 tn_value *tn_expand_pool(tn_builder *b, const tn_node *node, int opset);
 tn_value *tn_expand_conv_transpose(tn_builder *b, const tn_node *node, int opset);

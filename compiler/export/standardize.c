@@ -1,5 +1,6 @@
 #include "compiler/export/export.h"
 #include "compiler/export/standard.h"
+#include "compiler/graph/ops/functions.h"
 #include "compiler/graph/rewrite.h"
 
 /* ---- States ---- */
@@ -51,8 +52,7 @@ static bool is_16_bit(const tn_value *value)
 
 static bool is_bitwise(const tn_node *node)
 {
-    tn_function function = node->attrs.elementwise.function;
-    return (function == TN_FN_NOT || function == TN_FN_AND || function == TN_FN_OR || function == TN_FN_XOR) &&
+    return tn_function_definition_of(node->attrs.elementwise.function)->onnx.bitwise &&
            node->outputs[0]->type.dtype != TENON_BOOL;
 }
 
@@ -98,6 +98,19 @@ static tenon_status choose_opset(const tn_graph *graph, int *opset, tenon_error 
 
 typedef tn_value *expansion(tn_builder *b, const tn_node *node, int opset);
 
+static tn_value *expand_function(tn_builder *b, const tn_node *node, int opset)
+{
+    const tn_onnx_function *onnx = &tn_function_definition_of(node->attrs.elementwise.function)->onnx;
+    bool has_operator = onnx->opset && opset >= onnx->opset;
+    return onnx->formula && !has_operator ? onnx->formula(b, node) : NULL;
+}
+
+static tn_value *expand_normalize(tn_builder *b, const tn_node *node, int opset)
+{
+    bool along_last = node->attrs.normalize.axis == node->inputs[0]->type.shape.rank - 1;
+    return opset >= 17 && node->attrs.normalize.center && along_last ? NULL : tn_unroll_normalize(b, node);
+}
+
 static tn_value *widen_indices(tn_builder *b, const tn_node *node, int opset)
 {
     (void)opset;
@@ -110,14 +123,10 @@ static tn_value *widen_indices(tn_builder *b, const tn_node *node, int opset)
 }
 
 static expansion *const expansions[TN_OP_COUNT] = {
-    [TN_OP_ELEMENTWISE] = tn_expand_function,
-    [TN_OP_NORMALIZE] = tn_expand_normalize,
-    [TN_OP_PAD] = tn_expand_pad,
-    [TN_OP_POOL] = tn_expand_pool,
-    [TN_OP_RESIZE] = tn_expand_resize,
-    [TN_OP_CONV_TRANSPOSE] = tn_expand_conv_transpose,
-    [TN_OP_GATHER_ND] = widen_indices,
-    [TN_OP_SCATTER_ND] = widen_indices,
+    [TN_OP_ELEMENTWISE] = expand_function, [TN_OP_NORMALIZE] = expand_normalize,
+    [TN_OP_PAD] = tn_expand_pad,           [TN_OP_POOL] = tn_expand_pool,
+    [TN_OP_RESIZE] = tn_expand_resize,     [TN_OP_CONV_TRANSPOSE] = tn_expand_conv_transpose,
+    [TN_OP_GATHER_ND] = widen_indices,     [TN_OP_SCATTER_ND] = widen_indices,
 };
 
 static bool replace(tn_builder *b, const tn_node *node, tn_value **results, void *opset)

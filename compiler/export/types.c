@@ -1,86 +1,35 @@
 /* Casts around a node whose element type ONNX, in some opset, or ONNX Runtime lacks. */
 #include "compiler/export/standard.h"
-#include "compiler/graph/number.h"
-
-#define TYPE(name) (1U << TENON_##name)
-#define SINGLE TYPE(FLOAT32)
-#define REALS (SINGLE | TYPE(FLOAT64))
-#define COMMON (REALS | TYPE(INT32) | TYPE(INT64))
-#define WIDE (COMMON | TYPE(UINT32) | TYPE(UINT64))
-#define BYTES (TYPE(INT8) | TYPE(UINT8))
-#define ANY (~0U)
-
-static unsigned function_types(tn_function function)
-{
-    /* The functions that are not listed have float32 alone. */
-    static const unsigned types[TN_FN_COUNT] = {
-        [TN_FN_NEG] = COMMON,
-        [TN_FN_ABS] = WIDE,
-        [TN_FN_SIGN] = WIDE,
-        [TN_FN_FLOOR] = REALS,
-        [TN_FN_CEIL] = REALS,
-        [TN_FN_ROUND] = REALS,
-        [TN_FN_SQRT] = REALS,
-        [TN_FN_EXP] = REALS,
-        [TN_FN_LOG] = REALS,
-        [TN_FN_SIN] = REALS,
-        [TN_FN_COS] = REALS,
-        [TN_FN_TANH] = REALS,
-        [TN_FN_SIGMOID] = REALS,
-        [TN_FN_CLAMP] = REALS,
-        [TN_FN_SILU] = REALS,
-        [TN_FN_NOT] = ANY,
-        [TN_FN_AND] = ANY,
-        [TN_FN_OR] = ANY,
-        [TN_FN_XOR] = ANY,
-        [TN_FN_ADD] = WIDE,
-        [TN_FN_SUB] = WIDE,
-        [TN_FN_MUL] = WIDE,
-        [TN_FN_DIV] = WIDE,
-        [TN_FN_POW] = COMMON,
-        [TN_FN_MIN] = WIDE | BYTES,
-        [TN_FN_MAX] = WIDE | BYTES,
-        [TN_FN_FLOOR_MOD] = WIDE,
-        [TN_FN_TRUNC_MOD] = WIDE,
-        [TN_FN_PRELU] = WIDE,
-        [TN_FN_SHIFT_LEFT] = ANY,
-        [TN_FN_SHIFT_RIGHT] = ANY,
-        [TN_FN_EQUAL] = COMMON | TYPE(BOOL),
-        [TN_FN_LESS] = WIDE,
-        [TN_FN_LESS_EQUAL] = WIDE,
-        [TN_FN_SELECT] = COMMON | TYPE(UINT8),
-    };
-    return types[function] ? types[function] : SINGLE;
-}
+#include "compiler/graph/ops/functions.h"
 
 static unsigned supported_types(const tn_node *node)
 {
     switch (node->op) {
     case TN_OP_ELEMENTWISE:
-        return function_types(node->attrs.elementwise.function);
+        return tn_function_definition_of(node->attrs.elementwise.function)->onnx.types;
     case TN_OP_PAD:
-        return WIDE | BYTES;
+        return TN_ONNX_WIDE | TN_ONNX_BYTES;
     case TN_OP_SCATTER_ND:
-        return node->attrs.scatter == TN_SCATTER_REPLACE ? ANY : WIDE;
+        return node->attrs.scatter == TN_SCATTER_REPLACE ? TN_ONNX_ANY : TN_ONNX_WIDE;
     case TN_OP_POOL:
-        return node->attrs.pool.kind == TN_POOL_MAX ? REALS | BYTES : SINGLE;
+        return node->attrs.pool.kind == TN_POOL_MAX ? TN_ONNX_REALS | TN_ONNX_BYTES : TN_ONNX_SINGLE;
     case TN_OP_CONV:
     case TN_OP_CONV_TRANSPOSE:
-        return SINGLE;
+        return TN_ONNX_SINGLE;
     case TN_OP_MATMUL:
     case TN_OP_REDUCE:
     case TN_OP_ARG_REDUCE:
     case TN_OP_CUMSUM:
     case TN_OP_TOP_K:
-        return COMMON;
+        return TN_ONNX_COMMON;
     case TN_OP_SOFTMAX:
     case TN_OP_NORMALIZE:
     case TN_OP_RECURRENT:
-        return REALS;
+        return TN_ONNX_REALS;
     case TN_OP_RESIZE:
-        return ANY & ~TYPE(FLOAT16);
+        return TN_ONNX_ANY & ~TN_DTYPE(FLOAT16);
     default:
-        return ANY;
+        return TN_ONNX_ANY;
     }
 }
 

@@ -1,24 +1,16 @@
 /* A recurrent layer that ONNX's RNN, GRU or LSTM cannot express, written out step by step. */
 #include "compiler/export/standard.h"
+#include "compiler/graph/ops/functions.h"
 
 #include <math.h>
 
 const char *tn_cell_activation_name(tn_cell cell, const tn_elementwise_attrs *activation)
 {
-    static const char *const gated_only[TN_FN_COUNT] = {[TN_FN_HARD_SIGMOID] = "HardSigmoid",
-                                                        [TN_FN_LEAKY_RELU] = "LeakyRelu",
-                                                        [TN_FN_ELU] = "Elu",
-                                                        [TN_FN_SOFTSIGN] = "Softsign"};
-    switch (activation->function) {
-    case TN_FN_TANH:
-        return "Tanh";
-    case TN_FN_SIGMOID:
-        return "Sigmoid";
-    case TN_FN_CLAMP:
+    if (activation->function == TN_FN_CLAMP)
         return activation->alpha == 0 && activation->beta == INFINITY ? "Relu" : NULL;
-    default:
-        return cell == TN_CELL_SIMPLE ? NULL : gated_only[activation->function];
-    }
+    const tn_onnx_function *onnx = &tn_function_definition_of(activation->function)->onnx;
+    bool allowed = onnx->cells == TN_IN_ANY_CELL || (onnx->cells == TN_IN_GATED_CELLS && cell != TN_CELL_SIMPLE);
+    return allowed ? onnx->op_type : NULL;
 }
 
 static bool is_standard(const tn_node *node)

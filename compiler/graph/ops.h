@@ -83,6 +83,7 @@ typedef enum tn_op {
 } tn_op;
 
 typedef enum tn_function {
+    TN_FN_IDENTITY, /* one input of any type. The builder drops it */
     /* One input of any numeric type. */
     TN_FN_NEG,
     TN_FN_ABS,

@@ -1,4 +1,5 @@
 /* The integer forms of operators that have no weights. */
+#include "compiler/graph/ops/functions.h"
 #include "compiler/graph/regions.h"
 #include "compiler/graph/sampling.h"
 #include "compiler/passes/integers.h"
@@ -74,7 +75,7 @@ tn_value *tn_fuse_binary(tn_builder *b, const tn_node *node, const tn_byte_targe
 {
     bool product = tn_is_function(node, TN_FN_MUL), difference = tn_is_function(node, TN_FN_SUB);
     tn_coded x, y;
-    if (!(product || difference || tn_is_function(node, TN_FN_ADD)) || !tn_match_coded(b, node->inputs[0], &x) ||
+    if (!tn_has_trait(node, TN_HAS_INT_BINARY) || !tn_match_coded(b, node->inputs[0], &x) ||
         !tn_match_coded(b, node->inputs[1], &y))
         return NULL;
     tn_int_binary_attrs attrs = {product, {x.coding.zero, y.coding.zero}, {0, 0}, target->rounding};

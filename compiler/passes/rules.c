@@ -1,5 +1,6 @@
 #include "compiler/passes/rules.h"
 
+#include "compiler/graph/ops/functions.h"
 #include "compiler/graph/regions.h"
 #include "compiler/graph/rewrite.h"
 
@@ -50,28 +51,8 @@ static bool needs_exact_inputs(const tn_node *node, bool exact_result)
     case TN_OP_NORMALIZE:
     case TN_OP_RECURRENT:
         return false;
-    case TN_OP_ELEMENTWISE:
-        break;
     default:
-        return exact_result;
-    }
-    switch (node->attrs.elementwise.function) {
-    case TN_FN_SIGN:
-    case TN_FN_FLOOR:
-    case TN_FN_CEIL:
-    case TN_FN_ROUND:
-    case TN_FN_FLOOR_MOD:
-    case TN_FN_TRUNC_MOD:
-    case TN_FN_EQUAL:
-    case TN_FN_LESS:
-    case TN_FN_LESS_EQUAL:
-        return true;
-    case TN_FN_EXP:
-    case TN_FN_TANH:
-    case TN_FN_SIGMOID:
-        return false;
-    default:
-        return exact_result;
+        return tn_has_trait(node, TN_HAS_STEPS) || (exact_result && !tn_has_trait(node, TN_INEXACT));
     }
 }
 
@@ -161,8 +142,7 @@ bool tn_match_constant(const tn_node *node, tn_function function, tn_value **x, 
 {
     if (!tn_is_function(node, function))
         return false;
-    bool commutative = function == TN_FN_ADD || function == TN_FN_MUL || function == TN_FN_MIN || function == TN_FN_MAX;
-    int side = commutative && !node->inputs[1]->data ? 0 : 1;
+    int side = tn_has_trait(node, TN_COMMUTES) && !node->inputs[1]->data ? 0 : 1;
     if (!node->inputs[side]->data || !tn_same_shape(&node->inputs[1 - side]->type.shape, &node->outputs[0]->type.shape))
         return false;
     *x = node->inputs[1 - side];

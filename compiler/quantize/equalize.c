@@ -1,5 +1,6 @@
 /* One scale serves a whole tensor, so its narrow channels get few levels. Where only products write and read a set of
  * tensors, the writers' filters can amplify those channels and the readers' weights undo it, at no cost in time. */
+#include "compiler/graph/ops/functions.h"
 #include "compiler/quantize/quantizer.h"
 
 #include <math.h>
@@ -26,10 +27,10 @@ static bool has_channels_on(const tn_tensor *tensor, int axis)
 }
 
 /* A clamp passes a gain too: no channel is amplified past the extremes that the clamp let through. */
-static bool passes_gain(const tn_elementwise_attrs *f)
+static bool passes_gain(const tn_node *node)
 {
-    return f->function == TN_FN_ADD || f->function == TN_FN_SUB || f->function == TN_FN_LEAKY_RELU ||
-           (f->function == TN_FN_CLAMP && f->alpha <= 0 && f->beta >= 0);
+    const tn_elementwise_attrs *f = &node->attrs.elementwise;
+    return tn_has_trait(node, TN_PASSES_GAIN) || (f->function == TN_FN_CLAMP && f->alpha <= 0 && f->beta >= 0);
 }
 
 /* Where the channels of the first input, on `axis`, lie in the result; -1 if the node mixes them or bends a gain. */
@@ -43,7 +44,7 @@ static int result_axis(const tn_node *node, int axis)
                 return i;
         return -1;
     case TN_OP_ELEMENTWISE:
-        return passes_gain(&node->attrs.elementwise) && tn_same_shape(from, to) ? axis : -1;
+        return passes_gain(node) && tn_same_shape(from, to) ? axis : -1;
     case TN_OP_POOL:
         return axis == tn_channel_axis(&node->attrs.pool.window) ? axis : -1;
     case TN_OP_REDUCE:
@@ -90,7 +91,7 @@ static void link_stage(const tn_quantizer *q, const tn_stage *stage)
 {
     const tn_node *node = stage->node;
     tn_tensor *first = tn_tensor_of(q, node->inputs[0]), *result = tn_tensor_of(q, stage->results[0]);
-    result->rigid |= stage->clamp && !passes_gain(&stage->clamp->attrs.elementwise);
+    result->rigid |= stage->clamp && !passes_gain(stage->clamp);
     if (stage->role == TN_ROLE_PRODUCT) {
         /* A dense layer may read the channels of a flattened map. */
         int axis = tn_product_channel_axis(node, first->value);

@@ -1,46 +1,12 @@
 /* Decides what runs in integers: every product, and what lies on a path of 8-bit operators from one to the next.
  * So whatever follows the last products stays in float, and so does everything that has no integer form. */
+#include "compiler/graph/ops/functions.h"
 #include "compiler/quantize/quantizer.h"
 
 #include <math.h>
 
 /* A part this much narrower than another would be left with eight levels or fewer. */
 #define UNLIKE_RATIO 32
-
-/* The activations that become tables, each with the span outside which it is flat to 8 bits. */
-static const struct {
-    tn_function function;
-    tn_range span;
-} tables[] = {
-    {TN_FN_SIGMOID, {-8, 8}},
-    {TN_FN_TANH, {-4, 4}},
-    {TN_FN_HARD_SWISH, {-3, INFINITY}},
-    {TN_FN_SILU, {-8, INFINITY}},
-    {TN_FN_GELU, {-4, INFINITY}},
-    {TN_FN_GELU_TANH, {-4, INFINITY}},
-    {TN_FN_SOFTPLUS, {-8, INFINITY}},
-    {TN_FN_ELU, {-8, INFINITY}},
-    {TN_FN_SOFTSIGN, {-INFINITY, INFINITY}},
-    {TN_FN_LEAKY_RELU, {-INFINITY, INFINITY}},
-    {TN_FN_HARD_SIGMOID, {-INFINITY, INFINITY}},
-    {TN_FN_CLAMP, {-INFINITY, INFINITY}},
-};
-
-static bool is_table(const tn_node *node, tn_range *span)
-{
-    const tn_elementwise_attrs *f = &node->attrs.elementwise;
-    for (size_t i = 0; node->op == TN_OP_ELEMENTWISE && i < TN_COUNT(tables); i++) {
-        if (tables[i].function != f->function)
-            continue;
-        *span = tables[i].span;
-        if (f->function == TN_FN_CLAMP)
-            *span = (tn_range){f->alpha, f->beta};
-        if (f->function == TN_FN_HARD_SIGMOID && f->alpha > 0)
-            *span = (tn_range){-f->beta / f->alpha, (1 - f->beta) / f->alpha};
-        return true;
-    }
-    return false;
-}
 
 static bool is_finite_constant(const tn_value *value)
 {
@@ -68,10 +34,8 @@ static bool reads_only_variables(const tn_node *node)
 
 static bool has_integer_function(const tn_node *node)
 {
-    tn_range span;
-    tn_function function = node->attrs.elementwise.function;
-    return is_table(node, &span) ||
-           ((function == TN_FN_ADD || function == TN_FN_SUB || function == TN_FN_MUL) && reads_only_variables(node));
+    tn_interval span;
+    return tn_table_span(node, &span) || (tn_has_trait(node, TN_HAS_INT_BINARY) && reads_only_variables(node));
 }
 
 static tn_role role_if(bool condition, tn_role role)
@@ -118,8 +82,9 @@ static void describe_tensor(tn_quantizer *q, const tn_value *value, const tn_nod
     tn_tensor *tensor = tn_tensor_of(q, value);
     *tensor = (tn_tensor){.value = value, .reader = value->uses == 1 ? reader : NULL, .channels = 1};
     tensor->inner = tn_element_count(&value->type);
-    if (!reader || value->uses != 1 || !is_table(reader, &tensor->limits))
-        tensor->limits = (tn_range){-INFINITY, INFINITY};
+    tn_interval span;
+    bool feeds_table = tensor->reader && tn_table_span(tensor->reader, &span);
+    tensor->limits = feeds_table ? (tn_range){span.low, span.high} : (tn_range){-INFINITY, INFINITY};
 }
 
 static void describe_tensors(tn_quantizer *q)

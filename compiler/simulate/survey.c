@@ -1,6 +1,6 @@
 #include "compiler/simulate/survey.h"
 
-#include "compiler/graph/builder.h"
+#include "compiler/graph/ops/functions.h"
 #include "compiler/simulate/compare.h"
 
 #include <math.h>
@@ -83,18 +83,10 @@ static bool is_listed(const tn_weight_mark *mark, const tn_weight_marks *marks)
     return false;
 }
 
-static bool scales_or_shifts(const tn_node *node)
-{
-    tn_function function = node->attrs.elementwise.function;
-    return node->op == TN_OP_ELEMENTWISE &&
-           (function == TN_FN_ADD || function == TN_FN_SUB || function == TN_FN_MUL || function == TN_FN_DIV);
-}
-
 static bool bends(const tn_node *node, const tn_value_facts *facts)
 {
-    tn_function function = node->attrs.elementwise.function;
-    bool clamps = function == TN_FN_CLAMP || function == TN_FN_MIN || function == TN_FN_MAX;
-    return node->op == TN_OP_ELEMENTWISE && !(tn_sole_source(node, facts) && (clamps || scales_or_shifts(node)));
+    bool is_simple = tn_has_trait(node, TN_CLAMPS) || tn_has_trait(node, TN_SCALES_OR_SHIFTS);
+    return node->op == TN_OP_ELEMENTWISE && !(tn_sole_source(node, facts) && is_simple);
 }
 
 static bool survey_forwards(const tn_node *node, const tn_weight_marks *original, tn_value_facts *facts)
@@ -140,7 +132,8 @@ static void survey_backwards(const tn_node *node, tn_value_facts *facts)
     if (!source || source->uses != 1)
         return;
     /* Passes move scales and shifts past each other and into weights, so what lies before one may match nothing. */
-    facts[source->id].absorbed = node->op == TN_OP_QUANTIZE || result->absorbed || scales_or_shifts(node) ||
+    facts[source->id].absorbed = node->op == TN_OP_QUANTIZE || result->absorbed ||
+                                 tn_has_trait(node, TN_SCALES_OR_SHIFTS) ||
                                  tn_function_producer(node->outputs[0], TN_FN_CLAMP);
     facts[source->id].feeds_curve = bends(node, facts) || result->feeds_curve;
     facts[source->id].next_factor = node->op == TN_OP_ELEMENTWISE ? factor_of(node, source) : result->next_factor;

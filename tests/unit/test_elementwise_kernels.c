@@ -42,18 +42,14 @@ static tn_value *apply(compiled_test *t, tn_function function, tn_value *const *
     return result;
 }
 
-static bool divides(tn_function function)
-{
-    return function == TN_FN_DIV || function == TN_FN_FLOOR_MOD || function == TN_FN_TRUNC_MOD;
-}
-
 static void add_function(compiled_test *t, tn_function function, tenon_dtype dtype, tn_shape shape)
 {
     int arity = tn_function_arity(function), computed = pick(t, 0, arity - 1);
+    bool divides = tn_function_definition_of(function)->traits & TN_DIVIDES;
     tn_value *inputs[3];
     for (int i = 0; i < arity; i++) {
         tenon_dtype own = function == TN_FN_SELECT && i == 0 ? TENON_BOOL : dtype;
-        number_range range = {.extreme = 0.3, .nonzero = i == 1 && divides(function) && !tn_is_float(dtype)};
+        number_range range = {.extreme = 0.3, .nonzero = i == 1 && divides && !tn_is_float(dtype)};
         range.high = own == TENON_BOOL ? 0 : 6;
         range.low = -range.high;
         tn_shape own_shape = arity > 1 && one_in(t, 2) ? narrower_shape(t, shape) : shape;
@@ -93,7 +89,7 @@ SEEDED_TEST(functions_on_large_tensors, TN_FN_COUNT)
 }
 
 /* Evenly over the range where the functions bend, and then over every binary order of magnitude. */
-SEEDED_TEST(one_input_functions_are_accurate_everywhere, TN_FN_NOT)
+SEEDED_TEST(one_input_functions_are_accurate_everywhere, TN_FN_COUNT)
 {
     enum {
         COUNT = 20000
@@ -104,8 +100,11 @@ SEEDED_TEST(one_input_functions_are_accurate_everywhere, TN_FN_NOT)
         data[i] = (float)random_real(&t->random, -110, 110);
         data[COUNT + i] = (float)(exp2(random_real(&t->random, -126, 127.9)) * (i % 2 ? 1 : -1));
     }
-    plain_output(t, apply(t, (tn_function)t->seed, &x));
-    t->tolerance = tolerance_of((tn_function)t->seed, TENON_FLOAT32);
+    tn_function function = (tn_function)t->seed;
+    if (tn_function_arity(function) != 1 || !takes(function, TENON_FLOAT32))
+        function = TN_FN_IDENTITY;
+    plain_output(t, apply(t, function, &x));
+    t->tolerance = tolerance_of(function, TENON_FLOAT32);
 }
 
 SEEDED_TEST(activations_after_arithmetic, 300)

@@ -1,6 +1,6 @@
 /* How each core operator carries or honours a count. A rule that returns false refuses the node. */
 #include "compiler/graph/bounded.h"
-#include "compiler/graph/number.h"
+#include "compiler/graph/ops/functions.h"
 
 #include <math.h>
 
@@ -76,9 +76,7 @@ static bool elementwise(rewrite *r)
         if (x->bound ? x->bound->axis != axis : axis >= 0 && x->type.shape.dims[axis] != 1)
             return false;
     }
-    tn_function function = r->attrs.elementwise.function;
-    bool divides = function == TN_FN_DIV || function == TN_FN_FLOOR_MOD || function == TN_FN_TRUNC_MOD;
-    if (divides && tn_is_integer(input(r, 1)->type.dtype))
+    if (tn_has_trait(r->node, TN_DIVIDES) && tn_is_integer(input(r, 1)->type.dtype))
         r->in[1] = tn_fill_spare(r->b, input(r, 1), tn_scalar_like(r->b, input(r, 1), 1));
     return build(r, rank - from_end, join(r));
 }

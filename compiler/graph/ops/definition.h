@@ -81,6 +81,15 @@ enum {
     TN_ANY_DTYPE = TN_NUMBERS | TN_BOOLS
 };
 
+/* Sets of single element types, for what ONNX has in every opset and ONNX Runtime has too. */
+#define TN_DTYPE(name) (1U << TENON_##name)
+#define TN_ONNX_SINGLE TN_DTYPE(FLOAT32)
+#define TN_ONNX_REALS (TN_ONNX_SINGLE | TN_DTYPE(FLOAT64))
+#define TN_ONNX_COMMON (TN_ONNX_REALS | TN_DTYPE(INT32) | TN_DTYPE(INT64))
+#define TN_ONNX_WIDE (TN_ONNX_COMMON | TN_DTYPE(UINT32) | TN_DTYPE(UINT64))
+#define TN_ONNX_BYTES (TN_DTYPE(INT8) | TN_DTYPE(UINT8))
+#define TN_ONNX_ANY (~0U)
+
 /* `what` names the thing checked in the message. */
 tenon_status tn_check_dtype(tn_inference *c, const char *what, tenon_dtype dtype, unsigned accepted);
 tenon_status tn_check_range(tn_inference *c, const char *what, int64_t number, int64_t low, int64_t high);

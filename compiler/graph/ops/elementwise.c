@@ -4,6 +4,99 @@
 
 #include <math.h>
 
+/* ---- Reading the table of functions ---- */
+
+const char *tn_function_name(tn_function function)
+{
+    return tn_function_definition_of(function)->name;
+}
+
+int tn_function_arity(tn_function function)
+{
+    return tn_function_definition_of(function)->arity;
+}
+
+int tn_function_parameter_count(tn_function function)
+{
+    return (unsigned)function < TN_FN_COUNT ? tn_function_definition_of(function)->parameters : 0;
+}
+
+bool tn_has_trait(const tn_node *node, tn_function_trait trait)
+{
+    return node->op == TN_OP_ELEMENTWISE && tn_function_definition_of(node->attrs.elementwise.function)->traits & trait;
+}
+
+bool tn_table_span(const tn_node *node, tn_interval *span)
+{
+    if (node->op != TN_OP_ELEMENTWISE)
+        return false;
+    const tn_function_definition *f = tn_function_definition_of(node->attrs.elementwise.function);
+    *span = f->table_for ? f->table_for(&node->attrs.elementwise) : f->table;
+    return f->table_for || span->low < span->high;
+}
+
+tenon_status tn_check_function(tn_inference *c, const tn_elementwise_attrs *attrs, int arity, tenon_dtype dtype)
+{
+    TN_TRY(tn_check_range(c, "the function", attrs->function, 0, TN_FN_COUNT - 1));
+    const tn_function_definition *f = tn_function_definition_of(attrs->function);
+    if (arity != f->arity)
+        return tn_invalid(c, "%s cannot take %d inputs", f->name, arity);
+    const float parameters[] = {attrs->alpha, attrs->beta};
+    for (int i = 0; i < 2; i++)
+        if (isnan(parameters[i]) || (isinf(parameters[i]) && attrs->function != TN_FN_CLAMP))
+            return tn_invalid(c, "%s cannot have a parameter of %g", f->name, parameters[i]);
+    return tn_check_dtype(c, f->name, dtype, f->dtypes);
+}
+
+void tn_describe_function(const tn_elementwise_attrs *attrs, tn_buffer *text)
+{
+    const tn_function_definition *f = tn_function_definition_of(attrs->function);
+    tn_buffer_format(text, " %s", f->name);
+    if (f->parameters > 0)
+        tn_buffer_format(text, " alpha=%.9g", attrs->alpha);
+    if (f->parameters > 1)
+        tn_buffer_format(text, " beta=%.9g", attrs->beta);
+}
+
+void tn_apply_function(const tn_elementwise_attrs *attrs, tenon_dtype dtype, tn_number *x, const tn_number *y,
+                       const tn_number *z, int64_t count)
+{
+    const tn_function_definition *f = tn_function_definition_of(attrs->function);
+    if (attrs->function == TN_FN_SELECT) {
+        for (int64_t i = 0; i < count; i++)
+            x[i] = x[i].integer ? y[i] : z[i];
+    } else if (!tn_is_float(dtype)) {
+        tn_integer_operands v = {.is_signed = tn_is_signed(dtype), .is_bool = dtype == TENON_BOOL};
+        for (int64_t i = 0; i < count; i++) {
+            v.x = (uint64_t)x[i].integer;
+            v.y = (uint64_t)y[i].integer;
+            x[i].integer = (int64_t)f->integer(&v);
+        }
+    } else {
+        tn_real_operands v = {.alpha = attrs->alpha, .beta = attrs->beta};
+        for (int64_t i = 0; i < count; i++) {
+            v.x = x[i].real;
+            v.y = y[i].real;
+            x[i].real = f->real ? f->real(&v) : f->library(v.x);
+        }
+    }
+}
+
+double tn_activate(const tn_elementwise_attrs *attrs, double x)
+{
+    tn_number number = {.real = x};
+    tn_apply_function(attrs, TENON_FLOAT64, &number, &number, &number, 1);
+    return number.real;
+}
+
+tn_number tn_combine(tn_function function, tenon_dtype dtype, tn_number x, tn_number y)
+{
+    tn_apply_function(&(tn_elementwise_attrs){.function = function}, dtype, &x, &y, &y, 1);
+    return x;
+}
+
+/* ---- The operators ---- */
+
 /* Elements widened at a time. */
 #define CHUNK 256
 
@@ -32,16 +125,14 @@ static tenon_status elementwise_infer(tn_inference *c)
         if (!tn_broadcast_shapes(&result->shape, tn_input_shape(node, i), &result->shape))
             return tn_invalid(c, "shapes %s and %s cannot be broadcast together", tn_shape_text(&result->shape).text,
                               tn_shape_text(tn_input_shape(node, i)).text);
-    bool compares = function == TN_FN_EQUAL || function == TN_FN_LESS || function == TN_FN_LESS_EQUAL;
-    result->dtype = compares ? TENON_BOOL : operand_dtype(node);
+    result->dtype = tn_has_trait(node, TN_COMPARES) ? TENON_BOOL : operand_dtype(node);
     return TENON_OK;
 }
 
 static tenon_status check_divisors(const tn_evaluation *e)
 {
-    tn_function function = e->node->attrs.elementwise.function;
     tenon_dtype dtype = operand_dtype(e->node);
-    if (tn_is_float(dtype) || (function != TN_FN_DIV && function != TN_FN_FLOOR_MOD && function != TN_FN_TRUNC_MOD))
+    if (tn_is_float(dtype) || !tn_has_trait(e->node, TN_DIVIDES))
         return TENON_OK;
     int64_t count = tn_element_count(tn_input_type(e->node, 1));
     for (int64_t i = 0; i < count; i++)
@@ -80,10 +171,11 @@ static void elementwise_describe(const tn_node *node, tn_buffer *text)
     tn_describe_function(&node->attrs.elementwise, text);
 }
 
-static bool is_unbounded_clamp(const tn_node *node)
+static bool elementwise_is_identity(const tn_node *node)
 {
     const tn_elementwise_attrs *attrs = &node->attrs.elementwise;
-    return attrs->function == TN_FN_CLAMP && attrs->alpha == -INFINITY && attrs->beta == INFINITY;
+    return attrs->function == TN_FN_IDENTITY ||
+           (attrs->function == TN_FN_CLAMP && attrs->alpha == -INFINITY && attrs->beta == INFINITY);
 }
 
 const tn_op_definition tn_elementwise_op = {
@@ -93,7 +185,7 @@ const tn_op_definition tn_elementwise_op = {
     .infer = elementwise_infer,
     .evaluate = elementwise_evaluate,
     .describe = elementwise_describe,
-    .is_identity = is_unbounded_clamp,
+    .is_identity = elementwise_is_identity,
 };
 
 /* Of a quantised tensor, this gives the stored integers. */

@@ -1,16 +1,14 @@
+/* One row for each elementwise function, after the references and formulas that the rows name. */
 #include "compiler/graph/ops/functions.h"
+
+#include "compiler/graph/compose.h"
 
 #include <math.h>
 
-typedef struct reals {
-    double x, y, alpha, beta;
-} reals;
+typedef tn_real_operands reals;
+typedef tn_integer_operands integers;
 
-/* Widened to 64 bits, and unsigned so that they wrap. */
-typedef struct integers {
-    uint64_t x, y;
-    bool is_signed, is_bool;
-} integers;
+/* ---- The reference on floats ---- */
 
 /* Unlike fmin and fmax, these keep a NaN. */
 static double lesser(double x, double y)
@@ -21,6 +19,11 @@ static double lesser(double x, double y)
 static double greater(double x, double y)
 {
     return x > y || isnan(x) ? x : y;
+}
+
+static double real_identity(const reals *v)
+{
+    return v->x;
 }
 
 static double real_neg(const reals *v)
@@ -160,9 +163,16 @@ static double real_less_equal(const reals *v)
     return v->x <= v->y;
 }
 
+/* ---- The reference on integers ---- */
+
 static bool is_negative(const integers *v, uint64_t number)
 {
     return v->is_signed && (int64_t)number < 0;
+}
+
+static uint64_t int_identity(const integers *v)
+{
+    return v->x;
 }
 
 static uint64_t int_neg(const integers *v)
@@ -286,143 +296,225 @@ static uint64_t int_shift_right(const integers *v)
     return v->y < 64 ? ((v->x ^ sign) >> v->y) ^ sign : sign;
 }
 
-typedef struct function_definition {
-    const char *name;
-    int arity;
-    unsigned dtypes;
-    int parameters;
-    double (*library)(double); /* in place of `real`, where libm has the function */
-    double (*real)(const reals *);
-    uint64_t (*integer)(const integers *);
-} function_definition;
+/* ---- Formulas for ONNX ---- */
 
-static const function_definition functions[TN_FN_COUNT] = {
-    [TN_FN_NEG] = {"neg", 1, TN_NUMBERS, .real = real_neg, .integer = int_neg},
-    [TN_FN_ABS] = {"abs", 1, TN_NUMBERS, .library = fabs, .integer = int_abs},
-    [TN_FN_SIGN] = {"sign", 1, TN_NUMBERS, .real = real_sign, .integer = int_sign},
-    [TN_FN_FLOOR] = {"floor", 1, TN_FLOATS, .library = floor},
-    [TN_FN_CEIL] = {"ceil", 1, TN_FLOATS, .library = ceil},
-    [TN_FN_ROUND] = {"round", 1, TN_FLOATS, .library = nearbyint},
-    [TN_FN_SQRT] = {"sqrt", 1, TN_FLOATS, .library = sqrt},
-    [TN_FN_EXP] = {"exp", 1, TN_FLOATS, .library = exp},
-    [TN_FN_LOG] = {"log", 1, TN_FLOATS, .library = log},
-    [TN_FN_SIN] = {"sin", 1, TN_FLOATS, .library = sin},
-    [TN_FN_COS] = {"cos", 1, TN_FLOATS, .library = cos},
-    [TN_FN_TAN] = {"tan", 1, TN_FLOATS, .library = tan},
-    [TN_FN_ASIN] = {"asin", 1, TN_FLOATS, .library = asin},
-    [TN_FN_ACOS] = {"acos", 1, TN_FLOATS, .library = acos},
-    [TN_FN_ATAN] = {"atan", 1, TN_FLOATS, .library = atan},
-    [TN_FN_SINH] = {"sinh", 1, TN_FLOATS, .library = sinh},
-    [TN_FN_COSH] = {"cosh", 1, TN_FLOATS, .library = cosh},
-    [TN_FN_TANH] = {"tanh", 1, TN_FLOATS, .library = tanh},
-    [TN_FN_ASINH] = {"asinh", 1, TN_FLOATS, .library = asinh},
-    [TN_FN_ACOSH] = {"acosh", 1, TN_FLOATS, .library = acosh},
-    [TN_FN_ATANH] = {"atanh", 1, TN_FLOATS, .library = atanh},
-    [TN_FN_ERF] = {"erf", 1, TN_FLOATS, .library = erf},
-    [TN_FN_SIGMOID] = {"sigmoid", 1, TN_FLOATS, .real = real_sigmoid},
-    [TN_FN_SOFTPLUS] = {"softplus", 1, TN_FLOATS, .real = real_softplus},
-    [TN_FN_SOFTSIGN] = {"softsign", 1, TN_FLOATS, .real = real_softsign},
-    [TN_FN_CLAMP] = {"clamp", 1, TN_FLOATS, .real = real_clamp, .parameters = 2},
-    [TN_FN_LEAKY_RELU] = {"leaky_relu", 1, TN_FLOATS, .real = real_leaky_relu, .parameters = 1},
-    [TN_FN_ELU] = {"elu", 1, TN_FLOATS, .real = real_elu, .parameters = 1},
-    [TN_FN_HARD_SIGMOID] = {"hard_sigmoid", 1, TN_FLOATS, .real = real_hard_sigmoid, .parameters = 2},
-    [TN_FN_HARD_SWISH] = {"hard_swish", 1, TN_FLOATS, .real = real_hard_swish},
-    [TN_FN_SILU] = {"silu", 1, TN_FLOATS, .real = real_silu},
-    [TN_FN_GELU] = {"gelu", 1, TN_FLOATS, .real = real_gelu},
-    [TN_FN_GELU_TANH] = {"gelu_tanh", 1, TN_FLOATS, .real = real_gelu_tanh},
-    [TN_FN_NOT] = {"not", 1, TN_INTEGERS | TN_BOOLS, .integer = int_not},
-    [TN_FN_ADD] = {"add", 2, TN_NUMBERS, .real = real_add, .integer = int_add},
-    [TN_FN_SUB] = {"sub", 2, TN_NUMBERS, .real = real_sub, .integer = int_sub},
-    [TN_FN_MUL] = {"mul", 2, TN_NUMBERS, .real = real_mul, .integer = int_mul},
-    [TN_FN_DIV] = {"div", 2, TN_NUMBERS, .real = real_div, .integer = int_div},
-    [TN_FN_POW] = {"pow", 2, TN_NUMBERS, .real = real_pow, .integer = int_pow},
-    [TN_FN_MIN] = {"min", 2, TN_ANY_DTYPE, .real = real_min, .integer = int_min},
-    [TN_FN_MAX] = {"max", 2, TN_ANY_DTYPE, .real = real_max, .integer = int_max},
-    [TN_FN_FLOOR_MOD] = {"floor_mod", 2, TN_NUMBERS, .real = real_floor_mod, .integer = int_floor_mod},
-    [TN_FN_TRUNC_MOD] = {"trunc_mod", 2, TN_NUMBERS, .real = real_trunc_mod, .integer = int_trunc_mod},
-    [TN_FN_PRELU] = {"prelu", 2, TN_NUMBERS, .real = real_prelu, .integer = int_prelu},
-    [TN_FN_AND] = {"and", 2, TN_INTEGERS | TN_BOOLS, .integer = int_and},
-    [TN_FN_OR] = {"or", 2, TN_INTEGERS | TN_BOOLS, .integer = int_or},
-    [TN_FN_XOR] = {"xor", 2, TN_INTEGERS | TN_BOOLS, .integer = int_xor},
-    [TN_FN_SHIFT_LEFT] = {"shift_left", 2, TN_INTEGERS, .integer = int_shift_left},
-    [TN_FN_SHIFT_RIGHT] = {"shift_right", 2, TN_INTEGERS, .integer = int_shift_right},
-    [TN_FN_EQUAL] = {"equal", 2, TN_ANY_DTYPE, .real = real_equal, .integer = int_equal},
-    [TN_FN_LESS] = {"less", 2, TN_ANY_DTYPE, .real = real_less, .integer = int_less},
-    [TN_FN_LESS_EQUAL] = {"less_equal", 2, TN_ANY_DTYPE, .real = real_less_equal, .integer = int_less_equal},
-    [TN_FN_SELECT] = {"select", 3, TN_ANY_DTYPE, .parameters = 0},
+static tn_value *below_zero(tn_builder *b, tn_value *x)
+{
+    return tn_with_scalar(b, TN_FN_LESS, x, 0);
+}
+
+/* x * (1 + s) / 2 */
+static tn_value *gate_by(tn_builder *b, tn_value *x, tn_value *s)
+{
+    return tn_with_scalar(b, TN_FN_MUL, tn_mul(b, x, tn_with_scalar(b, TN_FN_ADD, s, 1)), 0.5);
+}
+
+static tn_value *onnx_hard_swish(tn_builder *b, const tn_node *node)
+{
+    return tn_mul(b, node->inputs[0], tn_activation(b, TN_FN_HARD_SIGMOID, node->inputs[0], 1.0F / 6, 0.5F));
+}
+
+static tn_value *onnx_silu(tn_builder *b, const tn_node *node)
+{
+    return tn_mul(b, node->inputs[0], tn_unary(b, TN_FN_SIGMOID, node->inputs[0]));
+}
+
+static tn_value *onnx_gelu(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = node->inputs[0];
+    return gate_by(b, x, tn_unary(b, TN_FN_ERF, tn_with_scalar(b, TN_FN_DIV, x, M_SQRT2)));
+}
+
+static tn_value *onnx_gelu_tanh(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = node->inputs[0];
+    tn_value *cubic = tn_with_scalar(b, TN_FN_MUL, tn_with_scalar(b, TN_FN_POW, x, 3), 0.044715);
+    return gate_by(b, x, tn_unary(b, TN_FN_TANH, tn_with_scalar(b, TN_FN_MUL, tn_add(b, x, cubic), sqrt(M_2_PI))));
+}
+
+static tn_value *onnx_floor_mod(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = node->inputs[0], *y = node->inputs[1];
+    if (!tn_is_float(x->type.dtype))
+        return NULL;
+    tn_value *rest = tn_binary(b, TN_FN_TRUNC_MOD, x, y);
+    tn_value *signs_differ = below_zero(b, tn_mul(b, rest, tn_unary(b, TN_FN_SIGN, y)));
+    return tn_select(b, signs_differ, tn_add(b, rest, y), rest);
+}
+
+/* ONNX Runtime takes integers through double. */
+static tn_value *onnx_trunc_mod(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = node->inputs[0], *y = node->inputs[1];
+    return tn_is_float(x->type.dtype) ? NULL : tn_sub(b, x, tn_mul(b, tn_div(b, x, y), y));
+}
+
+static tn_value *onnx_prelu(tn_builder *b, const tn_node *node)
+{
+    tn_value *x = node->inputs[0];
+    if (x->type.dtype == TENON_FLOAT32 && tn_same_shape(tn_result_shape(node), &x->type.shape))
+        return NULL;
+    tn_value *negative = below_zero(b, x);
+    return tn_select(b, negative, tn_mul(b, x, node->inputs[1]), x);
+}
+
+/* BitShift is for unsigned types, and undefined for a count past their width. */
+static bool is_plain_shift(const tn_value *count)
+{
+    tenon_dtype dtype = count->type.dtype;
+    if (dtype == TENON_UINT64 && tn_function_producer(count, TN_FN_FLOOR_MOD)) { /* as shift_bits() leaves it */
+        double modulus;
+        return tn_is_uniform(count->producer->inputs[1], &modulus) && modulus == 64;
+    }
+    if (tn_is_signed(dtype) || dtype == TENON_UINT16 || !count->data)
+        return false;
+    for (int64_t i = 0; i < tn_element_count(&count->type); i++)
+        if (tn_load_real(dtype, count->data, i) >= 8 * (double)tenon_dtype_size(dtype))
+            return false;
+    return true;
+}
+
+static tn_value *shift_bits(tn_builder *b, tn_function direction, tn_value *x, tn_value *count)
+{
+    if (!x)
+        return NULL;
+    tn_value *bits = tn_cast(b, x, TENON_UINT64);
+    count = tn_cast(b, count, TENON_UINT64);
+    bits = tn_binary(b, direction, bits, tn_with_scalar(b, TN_FN_FLOOR_MOD, count, 64));
+    tn_value *in_range = tn_cast(b, tn_with_scalar(b, TN_FN_LESS, count, 64), TENON_UINT64);
+    return tn_cast(b, tn_mul(b, bits, in_range), x->type.dtype);
+}
+
+/* The complement of negative numbers, whose sign then survives a right shift. It is its own inverse. */
+static tn_value *complement_where(tn_builder *b, tn_value *negative, tn_value *x)
+{
+    return tn_select(b, negative, tn_sub(b, tn_scalar_like(b, x, -1), x), x);
+}
+
+static tn_value *onnx_shift(tn_builder *b, const tn_node *node)
+{
+    tn_function direction = node->attrs.elementwise.function;
+    tn_value *x = node->inputs[0], *count = node->inputs[1];
+    if (is_plain_shift(count))
+        return NULL;
+    if (direction == TN_FN_SHIFT_LEFT || !tn_is_signed(x->type.dtype))
+        return shift_bits(b, direction, x, count);
+    tn_value *negative = below_zero(b, x);
+    return complement_where(b, negative, shift_bits(b, direction, complement_where(b, negative, x), count));
+}
+
+/* ---- The spans of tables ---- */
+
+static tn_interval clamp_span(const tn_elementwise_attrs *f)
+{
+    return (tn_interval){f->alpha, f->beta};
+}
+
+static tn_interval hard_sigmoid_span(const tn_elementwise_attrs *f)
+{
+    return f->alpha > 0 ? (tn_interval){-f->beta / f->alpha, (1 - f->beta) / f->alpha}
+                        : (tn_interval){-INFINITY, INFINITY};
+}
+
+static const tn_function_definition functions[TN_FN_COUNT] = {
+    [TN_FN_IDENTITY] = {"identity", 1, TN_ANY_DTYPE, .real = real_identity, .integer = int_identity,
+                        .onnx = {"Identity", TN_ONNX_ANY}},
+    [TN_FN_NEG] = {"neg", 1, TN_NUMBERS, .real = real_neg, .integer = int_neg, .onnx = {"Neg", TN_ONNX_COMMON}},
+    [TN_FN_ABS] = {"abs", 1, TN_NUMBERS, .library = fabs, .integer = int_abs, .onnx = {"Abs", TN_ONNX_WIDE}},
+    [TN_FN_SIGN] = {"sign", 1, TN_NUMBERS, .real = real_sign, .integer = int_sign, .traits = TN_HAS_STEPS,
+                    .onnx = {"Sign", TN_ONNX_WIDE}},
+    [TN_FN_FLOOR] = {"floor", 1, TN_FLOATS, .library = floor, .traits = TN_HAS_STEPS, .onnx = {"Floor", TN_ONNX_REALS}},
+    [TN_FN_CEIL] = {"ceil", 1, TN_FLOATS, .library = ceil, .traits = TN_HAS_STEPS, .onnx = {"Ceil", TN_ONNX_REALS}},
+    [TN_FN_ROUND] = {"round", 1, TN_FLOATS, .library = nearbyint, .traits = TN_HAS_STEPS,
+                     .onnx = {"Round", TN_ONNX_REALS}},
+    [TN_FN_SQRT] = {"sqrt", 1, TN_FLOATS, .library = sqrt, .onnx = {"Sqrt", TN_ONNX_REALS}},
+    [TN_FN_EXP] = {"exp", 1, TN_FLOATS, .library = exp, .traits = TN_INEXACT, .onnx = {"Exp", TN_ONNX_REALS}},
+    [TN_FN_LOG] = {"log", 1, TN_FLOATS, .library = log, .onnx = {"Log", TN_ONNX_REALS}},
+    [TN_FN_SIN] = {"sin", 1, TN_FLOATS, .library = sin, .onnx = {"Sin", TN_ONNX_REALS}},
+    [TN_FN_COS] = {"cos", 1, TN_FLOATS, .library = cos, .onnx = {"Cos", TN_ONNX_REALS}},
+    [TN_FN_TAN] = {"tan", 1, TN_FLOATS, .library = tan, .onnx = {"Tan", TN_ONNX_SINGLE}},
+    [TN_FN_ASIN] = {"asin", 1, TN_FLOATS, .library = asin, .onnx = {"Asin", TN_ONNX_SINGLE}},
+    [TN_FN_ACOS] = {"acos", 1, TN_FLOATS, .library = acos, .onnx = {"Acos", TN_ONNX_SINGLE}},
+    [TN_FN_ATAN] = {"atan", 1, TN_FLOATS, .library = atan, .onnx = {"Atan", TN_ONNX_SINGLE}},
+    [TN_FN_SINH] = {"sinh", 1, TN_FLOATS, .library = sinh, .onnx = {"Sinh", TN_ONNX_SINGLE}},
+    [TN_FN_COSH] = {"cosh", 1, TN_FLOATS, .library = cosh, .onnx = {"Cosh", TN_ONNX_SINGLE}},
+    [TN_FN_TANH] = {"tanh", 1, TN_FLOATS, .library = tanh, .traits = TN_INEXACT, .table = {-4, 4},
+                    .onnx = {"Tanh", TN_ONNX_REALS, .cells = TN_IN_ANY_CELL}},
+    [TN_FN_ASINH] = {"asinh", 1, TN_FLOATS, .library = asinh, .onnx = {"Asinh", TN_ONNX_SINGLE}},
+    [TN_FN_ACOSH] = {"acosh", 1, TN_FLOATS, .library = acosh, .onnx = {"Acosh", TN_ONNX_SINGLE}},
+    [TN_FN_ATANH] = {"atanh", 1, TN_FLOATS, .library = atanh, .onnx = {"Atanh", TN_ONNX_SINGLE}},
+    [TN_FN_ERF] = {"erf", 1, TN_FLOATS, .library = erf, .onnx = {"Erf", TN_ONNX_SINGLE}},
+    [TN_FN_SIGMOID] = {"sigmoid", 1, TN_FLOATS, .real = real_sigmoid, .traits = TN_INEXACT, .table = {-8, 8},
+                       .onnx = {"Sigmoid", TN_ONNX_REALS, .cells = TN_IN_ANY_CELL}},
+    [TN_FN_SOFTPLUS] = {"softplus", 1, TN_FLOATS, .real = real_softplus, .table = {-8, INFINITY},
+                        .onnx = {"Softplus", TN_ONNX_SINGLE}},
+    [TN_FN_SOFTSIGN] = {"softsign", 1, TN_FLOATS, .real = real_softsign, .table = {-INFINITY, INFINITY},
+                        .onnx = {"Softsign", TN_ONNX_SINGLE, .cells = TN_IN_GATED_CELLS}},
+    [TN_FN_CLAMP] = {"clamp", 1, TN_FLOATS, .real = real_clamp, .parameters = 2, .traits = TN_CLAMPS,
+                     .table_for = clamp_span, .onnx = {"Clip", TN_ONNX_REALS}},
+    [TN_FN_LEAKY_RELU] = {"leaky_relu", 1, TN_FLOATS, .real = real_leaky_relu, .parameters = 1,
+                          .traits = TN_PASSES_GAIN, .table = {-INFINITY, INFINITY},
+                          .onnx = {"LeakyRelu", TN_ONNX_SINGLE, .parameters = {"alpha"}, .cells = TN_IN_GATED_CELLS}},
+    [TN_FN_ELU] = {"elu", 1, TN_FLOATS, .real = real_elu, .parameters = 1, .table = {-8, INFINITY},
+                   .onnx = {"Elu", TN_ONNX_SINGLE, .parameters = {"alpha"}, .cells = TN_IN_GATED_CELLS}},
+    [TN_FN_HARD_SIGMOID] = {"hard_sigmoid", 1, TN_FLOATS, .real = real_hard_sigmoid, .parameters = 2,
+                            .table_for = hard_sigmoid_span,
+                            .onnx = {"HardSigmoid", TN_ONNX_SINGLE, .parameters = {"alpha", "beta"},
+                                     .cells = TN_IN_GATED_CELLS}},
+    [TN_FN_HARD_SWISH] = {"hard_swish", 1, TN_FLOATS, .real = real_hard_swish, .table = {-3, INFINITY},
+                          .onnx = {"HardSwish", TN_ONNX_SINGLE, .opset = 14, .formula = onnx_hard_swish}},
+    [TN_FN_SILU] = {"silu", 1, TN_FLOATS, .real = real_silu, .table = {-8, INFINITY},
+                    .onnx = {NULL, TN_ONNX_REALS, .formula = onnx_silu}},
+    [TN_FN_GELU] = {"gelu", 1, TN_FLOATS, .real = real_gelu, .table = {-4, INFINITY},
+                    .onnx = {"Gelu", TN_ONNX_SINGLE, .opset = 20, .formula = onnx_gelu}},
+    [TN_FN_GELU_TANH] = {"gelu_tanh", 1, TN_FLOATS, .real = real_gelu_tanh, .table = {-4, INFINITY},
+                         .onnx = {"Gelu", TN_ONNX_SINGLE, .attribute = "approximate", .text = "tanh", .opset = 20,
+                                  .formula = onnx_gelu_tanh}},
+    [TN_FN_NOT] = {"not", 1, TN_INTEGERS | TN_BOOLS, .integer = int_not,
+                   .onnx = {"Not", TN_ONNX_ANY, .bitwise = "BitwiseNot"}},
+    [TN_FN_ADD] = {"add", 2, TN_NUMBERS, .real = real_add, .integer = int_add,
+                   .traits = TN_COMMUTES | TN_PASSES_GAIN | TN_HAS_INT_BINARY | TN_SCALES_OR_SHIFTS,
+                   .onnx = {"Add", TN_ONNX_WIDE}},
+    [TN_FN_SUB] = {"sub", 2, TN_NUMBERS, .real = real_sub, .integer = int_sub,
+                   .traits = TN_PASSES_GAIN | TN_HAS_INT_BINARY | TN_SCALES_OR_SHIFTS, .onnx = {"Sub", TN_ONNX_WIDE}},
+    [TN_FN_MUL] = {"mul", 2, TN_NUMBERS, .real = real_mul, .integer = int_mul,
+                   .traits = TN_COMMUTES | TN_HAS_INT_BINARY | TN_SCALES_OR_SHIFTS, .onnx = {"Mul", TN_ONNX_WIDE}},
+    [TN_FN_DIV] = {"div", 2, TN_NUMBERS, .real = real_div, .integer = int_div,
+                   .traits = TN_DIVIDES | TN_SCALES_OR_SHIFTS, .onnx = {"Div", TN_ONNX_WIDE}},
+    [TN_FN_POW] = {"pow", 2, TN_NUMBERS, .real = real_pow, .integer = int_pow, .onnx = {"Pow", TN_ONNX_COMMON}},
+    [TN_FN_MIN] = {"min", 2, TN_ANY_DTYPE, .real = real_min, .integer = int_min, .traits = TN_COMMUTES | TN_CLAMPS,
+                   .onnx = {"Min", TN_ONNX_WIDE | TN_ONNX_BYTES}},
+    [TN_FN_MAX] = {"max", 2, TN_ANY_DTYPE, .real = real_max, .integer = int_max, .traits = TN_COMMUTES | TN_CLAMPS,
+                   .onnx = {"Max", TN_ONNX_WIDE | TN_ONNX_BYTES}},
+    [TN_FN_FLOOR_MOD] = {"floor_mod", 2, TN_NUMBERS, .real = real_floor_mod, .integer = int_floor_mod,
+                         .traits = TN_DIVIDES | TN_HAS_STEPS, .onnx = {"Mod", TN_ONNX_WIDE, .formula = onnx_floor_mod}},
+    [TN_FN_TRUNC_MOD] = {"trunc_mod", 2, TN_NUMBERS, .real = real_trunc_mod, .integer = int_trunc_mod,
+                         .traits = TN_DIVIDES | TN_HAS_STEPS,
+                         .onnx = {"Mod", TN_ONNX_WIDE, .attribute = "fmod", .formula = onnx_trunc_mod}},
+    [TN_FN_PRELU] = {"prelu", 2, TN_NUMBERS, .real = real_prelu, .integer = int_prelu,
+                     .onnx = {"PRelu", TN_ONNX_WIDE, .formula = onnx_prelu}},
+    [TN_FN_AND] = {"and", 2, TN_INTEGERS | TN_BOOLS, .integer = int_and,
+                   .onnx = {"And", TN_ONNX_ANY, .bitwise = "BitwiseAnd"}},
+    [TN_FN_OR] = {"or", 2, TN_INTEGERS | TN_BOOLS, .integer = int_or,
+                  .onnx = {"Or", TN_ONNX_ANY, .bitwise = "BitwiseOr"}},
+    [TN_FN_XOR] = {"xor", 2, TN_INTEGERS | TN_BOOLS, .integer = int_xor,
+                   .onnx = {"Xor", TN_ONNX_ANY, .bitwise = "BitwiseXor"}},
+    [TN_FN_SHIFT_LEFT] = {"shift_left", 2, TN_INTEGERS, .integer = int_shift_left,
+                          .onnx = {"BitShift", TN_ONNX_ANY, .attribute = "direction", .text = "LEFT",
+                                   .formula = onnx_shift}},
+    [TN_FN_SHIFT_RIGHT] = {"shift_right", 2, TN_INTEGERS, .integer = int_shift_right,
+                           .onnx = {"BitShift", TN_ONNX_ANY, .attribute = "direction", .text = "RIGHT",
+                                    .formula = onnx_shift}},
+    [TN_FN_EQUAL] = {"equal", 2, TN_ANY_DTYPE, .real = real_equal, .integer = int_equal,
+                     .traits = TN_COMPARES | TN_HAS_STEPS, .onnx = {"Equal", TN_ONNX_COMMON | TN_DTYPE(BOOL)}},
+    [TN_FN_LESS] = {"less", 2, TN_ANY_DTYPE, .real = real_less, .integer = int_less,
+                    .traits = TN_COMPARES | TN_HAS_STEPS, .onnx = {"Less", TN_ONNX_WIDE}},
+    [TN_FN_LESS_EQUAL] = {"less_equal", 2, TN_ANY_DTYPE, .real = real_less_equal, .integer = int_less_equal,
+                          .traits = TN_COMPARES | TN_HAS_STEPS, .onnx = {"LessOrEqual", TN_ONNX_WIDE}},
+    [TN_FN_SELECT] = {"select", 3, TN_ANY_DTYPE, .onnx = {"Where", TN_ONNX_COMMON | TN_DTYPE(UINT8)}},
 };
 
-const char *tn_function_name(tn_function function)
+const tn_function_definition *tn_function_definition_of(tn_function function)
 {
-    return functions[function].name;
-}
-
-int tn_function_arity(tn_function function)
-{
-    return functions[function].arity;
-}
-
-int tn_function_parameter_count(tn_function function)
-{
-    return (unsigned)function < TN_FN_COUNT ? functions[function].parameters : 0;
-}
-
-tenon_status tn_check_function(tn_inference *c, const tn_elementwise_attrs *attrs, int arity, tenon_dtype dtype)
-{
-    TN_TRY(tn_check_range(c, "the function", attrs->function, 0, TN_FN_COUNT - 1));
-    const function_definition *f = &functions[attrs->function];
-    if (arity != f->arity)
-        return tn_invalid(c, "%s cannot take %d inputs", f->name, arity);
-    const float parameters[] = {attrs->alpha, attrs->beta};
-    for (int i = 0; i < 2; i++)
-        if (isnan(parameters[i]) || (isinf(parameters[i]) && attrs->function != TN_FN_CLAMP))
-            return tn_invalid(c, "%s cannot have a parameter of %g", f->name, parameters[i]);
-    return tn_check_dtype(c, f->name, dtype, f->dtypes);
-}
-
-void tn_describe_function(const tn_elementwise_attrs *attrs, tn_buffer *text)
-{
-    const function_definition *f = &functions[attrs->function];
-    tn_buffer_format(text, " %s", f->name);
-    if (f->parameters > 0)
-        tn_buffer_format(text, " alpha=%.9g", attrs->alpha);
-    if (f->parameters > 1)
-        tn_buffer_format(text, " beta=%.9g", attrs->beta);
-}
-
-void tn_apply_function(const tn_elementwise_attrs *attrs, tenon_dtype dtype, tn_number *x, const tn_number *y,
-                       const tn_number *z, int64_t count)
-{
-    const function_definition *f = &functions[attrs->function];
-    if (attrs->function == TN_FN_SELECT) {
-        for (int64_t i = 0; i < count; i++)
-            x[i] = x[i].integer ? y[i] : z[i];
-    } else if (!tn_is_float(dtype)) {
-        integers v = {.is_signed = tn_is_signed(dtype), .is_bool = dtype == TENON_BOOL};
-        for (int64_t i = 0; i < count; i++) {
-            v.x = (uint64_t)x[i].integer;
-            v.y = (uint64_t)y[i].integer;
-            x[i].integer = (int64_t)f->integer(&v);
-        }
-    } else {
-        reals v = {.alpha = attrs->alpha, .beta = attrs->beta};
-        for (int64_t i = 0; i < count; i++) {
-            v.x = x[i].real;
-            v.y = y[i].real;
-            x[i].real = f->real ? f->real(&v) : f->library(v.x);
-        }
-    }
-}
-
-double tn_activate(const tn_elementwise_attrs *attrs, double x)
-{
-    tn_number number = {.real = x};
-    tn_apply_function(attrs, TENON_FLOAT64, &number, &number, &number, 1);
-    return number.real;
-}
-
-tn_number tn_combine(tn_function function, tenon_dtype dtype, tn_number x, tn_number y)
-{
-    tn_apply_function(&(tn_elementwise_attrs){.function = function}, dtype, &x, &y, &y, 1);
-    return x;
+    return &functions[function];
 }

@@ -176,7 +176,7 @@ bool tn_keras_gate_function(const tn_keras_call *call, const char *name, tn_elem
 {
     const activation *a = find_activation(name, call->k->version);
 
-    if (!a || !a->function.function)
+    if (!a || a->function.function == TN_FN_IDENTITY)
         return false;
     *function = a->function;
     return true;
