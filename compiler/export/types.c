@@ -1,36 +1,14 @@
 /* Casts around a node whose element type ONNX, in some opset, or ONNX Runtime lacks. */
 #include "compiler/export/standard.h"
-#include "compiler/graph/ops/functions.h"
+#include "compiler/graph/number.h"
+#include "compiler/graph/ops/definition.h"
 
 static unsigned supported_types(const tn_node *node)
 {
-    switch (node->op) {
-    case TN_OP_ELEMENTWISE:
-        return tn_function_definition_of(node->attrs.elementwise.function)->onnx.types;
-    case TN_OP_PAD:
-        return TN_ONNX_WIDE | TN_ONNX_BYTES;
-    case TN_OP_SCATTER_ND:
-        return node->attrs.scatter == TN_SCATTER_REPLACE ? TN_ONNX_ANY : TN_ONNX_WIDE;
-    case TN_OP_POOL:
-        return node->attrs.pool.kind == TN_POOL_MAX ? TN_ONNX_REALS | TN_ONNX_BYTES : TN_ONNX_SINGLE;
-    case TN_OP_CONV:
-    case TN_OP_CONV_TRANSPOSE:
-        return TN_ONNX_SINGLE;
-    case TN_OP_MATMUL:
-    case TN_OP_REDUCE:
-    case TN_OP_ARG_REDUCE:
-    case TN_OP_CUMSUM:
-    case TN_OP_TOP_K:
-        return TN_ONNX_COMMON;
-    case TN_OP_SOFTMAX:
-    case TN_OP_NORMALIZE:
-    case TN_OP_RECURRENT:
-        return TN_ONNX_REALS;
-    case TN_OP_RESIZE:
-        return TN_ONNX_ANY & ~TN_DTYPE(FLOAT16);
-    default:
-        return TN_ONNX_ANY;
-    }
+    const tn_op_definition *definition = tn_definition(node->op);
+    if (definition->onnx_types_for)
+        return definition->onnx_types_for(node);
+    return definition->onnx_types ? definition->onnx_types : TN_ONNX_ANY;
 }
 
 static bool is_select(const tn_node *node)

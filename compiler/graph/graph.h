@@ -121,7 +121,7 @@ void tn_node_key(const tn_node *node, tn_buffer *key);
 /* Puts "Kind 'name': " in front of a recorded message. `layer` may be NULL. */
 void tn_blame_layer(tenon_error *error, const tn_layer *layer);
 
-/* Those of a convolution, matrix product or recurrent node; 0 for the others. */
+/* 0 unless its operator is made of products, as a convolution is. */
 uint64_t tn_node_multiply_adds(const tn_node *node);
 
 /* NULL unless the node is a convolution or a pool. */

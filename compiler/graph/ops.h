@@ -1,84 +1,14 @@
-/* The core operators and their meaning. Everything else in a source format is built from these.
- *
- * Attributes are normalised: axes are not negative and pads are explicit. Unless an operator says otherwise, its
- * inputs and result share one element type. Inputs in [brackets] are optional: a node holds NULL for an absent one. */
+/* The attributes of the core operators, which op_list.h lists. They are normalised: axes are not negative and pads are
+ * explicit. */
 #ifndef TN_GRAPH_OPS_H
 #define TN_GRAPH_OPS_H
 
 #include "compiler/graph/type.h"
 
 typedef enum tn_op {
-    TN_OP_ELEMENTWISE, /* one to three inputs, broadcast as in NumPy */
-    /* To bool: x != 0. Float to integer: towards zero, through int64 (uint64 for uint64), saturating there, NaN to
-     * 0. Integer to narrower integer: wraps. To float: nearest, ties to even. */
-    TN_OP_CAST,
-    TN_OP_RESHAPE,
-    TN_OP_TRANSPOSE, /* result axis i is input axis permutation.dims[i] */
-    TN_OP_SLICE,
-    TN_OP_BROADCAST,
-    TN_OP_CONCAT, /* one or more inputs */
-    TN_OP_PAD,    /* x, [scalar fill, else 0] */
-    /* For these three, indices are int32 or int64, count from the end if negative, and are an error if out of range. */
-    TN_OP_GATHER,     /* x, indices: the indices' shape replaces `axis` */
-    TN_OP_GATHER_ND,  /* x, indices [..., n]: each row of n indices picks from the first n axes */
-    TN_OP_SCATTER_ND, /* x, indices [..., n], updates: a copy of x, updated in row order */
-    /* x, weights [out, in / groups, kernel...], [bias [out]]. One to three spatial axes. Float. */
-    TN_OP_CONV,
-    /* x, weights [out, in / groups, kernel...], [bias [out]]. Input i and tap k add to position
-     * i * stride + k * dilation of the full result. The pads crop that; a negative one extends it (with the bias). */
-    TN_OP_CONV_TRANSPOSE,
-    TN_OP_POOL,       /* one to three spatial axes. Averages are float only */
-    TN_OP_MATMUL,     /* a [..., m, k], b [..., k, n], [bias [n]]. The leading axes broadcast. Any numeric type */
-    TN_OP_REDUCE,     /* reduced axes stay, with size 1 */
-    TN_OP_ARG_REDUCE, /* int64; the axis stays, with size 1. NaN is the extreme */
-    TN_OP_CUMSUM,
-    TN_OP_TOP_K,   /* gives sorted values and int64 indices; of equal values the earlier comes first. NaN is largest */
-    TN_OP_SOFTMAX, /* along one axis. Float */
-    /* x, [scale], [bias], the last two of shape [size of axis]: d / sqrt(mean(d * d) + epsilon) * scale + bias along
-     * one axis, where d is x - mean(x), or x itself without `center`. Float. */
-    TN_OP_NORMALIZE,
-    TN_OP_RESIZE,    /* float, except with TN_RESIZE_NEAREST */
-    TN_OP_RECURRENT, /* see tn_recurrent_attrs */
-    TN_OP_SUPPRESS,  /* non-maximum suppression: see tn_suppress_attrs */
-    /* x, int64 scalar count: the first `count` entries along `axis` with no gaps between them, then zeros. Only an
-     * output reads this, and the count is then the output's size along that axis. It is never folded. */
-    TN_OP_TRIM,
-
-    /* Importers and the quantiser write a quantised operator as: dequantise, the float operator, quantise. */
-    /* float32 x to clamp(round(x / scale) + zero_point) in an 8- or 16-bit type, with a float32 division and ties to
-     * even. NaN gives the lowest number. */
-    TN_OP_QUANTIZE,
-    /* A quantised x of 8 to 32 bits to float32: (float)(x - zero_point) * scale. The builder does not fold it. */
-    TN_OP_DEQUANTIZE,
-    TN_OP_RELABEL, /* the same integers with other quantisation parameters, or with none */
-
-    /* tn_fuse_integers turns those patterns into the operators below, which define integer arithmetic: every kernel
-     * matches them bit for bit. They work on plain uint8, and each float32 operation in them rounds by itself. */
-    /* x, weights int16 [out, in / groups, kernel...], bias int32 [out], multipliers float32 [out], the last three
-     * constant. The real result is (float)(bias + sum of (x - input_zero) * weight) * multiplier; the sum wraps. Each
-     * filter's weights span at most 255. */
-    TN_OP_INT_CONV,
-    /* a, b, broadcast. With u = (float)(a - zeros[0]) and v = (float)(b - zeros[1]), the real result is
-     * u * multipliers[0] + v * multipliers[1], or for a product u * v * multipliers[0]. */
-    TN_OP_INT_BINARY,
-    /* For both, the real result is (float)(sum of x - input_zero) * (multiplier / (float)count), over 1 to 2^23 cells.
-     * A window with no real cell gives 0. */
-    TN_OP_INT_AVERAGE_POOL,
-    TN_OP_INT_MEAN, /* reduced axes stay, with size 1 */
-    /* x, powers uint32 [256] (constant), along `axis`. With p = powers[largest x - x], the result is the float32
-     * (float)p * (1 / (float)(sum of p in 64 bits)). */
-    TN_OP_INT_SOFTMAX,
-    TN_OP_LOOKUP, /* x uint8 or int8, table uint8 or int8 [256] (constant): the entry for each element's byte */
-
-    /* Markers, which control.h builds: a loop or a branch is the nodes between them (see regions.h). All but the last
-     * give a token for the next to take. Conditions are bool scalars. Passes leave markers alone. */
-    TN_OP_LOOP_BEGIN, /* the initial values... */
-    TN_OP_LOOP_TEST,  /* token, condition: unless it holds, the loop ends with the values that this trip began with */
-    TN_OP_LOOP_END,   /* token, the next trip's values... */
-    TN_OP_IF_BEGIN,   /* condition */
-    TN_OP_IF_ELSE,    /* token, the results if it holds... */
-    TN_OP_IF_END,     /* token, the results otherwise... */
-    TN_OP_CARRIED, /* token: value `index` of this trip, straight after LOOP_BEGIN, or of the results, after an end */
+#define TN_OPERATOR(op, definition) op,
+#include "compiler/graph/op_list.h"
+#undef TN_OPERATOR
     TN_OP_COUNT
 } tn_op;
 
@@ -335,6 +265,7 @@ typedef struct tn_int_average_attrs {
     tn_rounding rounding;
 } tn_int_average_attrs;
 
+/* An operator along one axis has that axis first in its struct, so that `axis` reads it too. */
 typedef union tn_attrs {
     tn_elementwise_attrs elementwise;
     tenon_dtype dtype;    /* CAST */

@@ -1,4 +1,5 @@
 /* Each QUANTIZE asks the nodes before it for its bytes. docs/int8-arithmetic.md lists the patterns. */
+#include "compiler/graph/ops/definition.h"
 #include "compiler/graph/rewrite.h"
 #include "compiler/passes/integers.h"
 
@@ -29,7 +30,7 @@ static tn_value *fuse_clamp(tn_builder *b, const tn_known_filters *known, const 
 static tn_value *fuse_copy(tn_builder *b, const tn_known_filters *known, const tn_node *node,
                            const tn_byte_target *target, int distance)
 {
-    int parts = node->op == TN_OP_CONCAT ? node->input_count : 1;
+    int parts = tn_operand_inputs(node);
     tn_value **inputs = tn_value_list(b, node->input_count);
     bool fused = false;
     for (int i = 0; inputs && i < parts; i++) {

@@ -1,22 +1,12 @@
 /* Copies and maxima commute with dequantisation and with a change of sign, so both move past them. */
+#include "compiler/graph/ops/definition.h"
 #include "compiler/graph/rewrite.h"
 #include "compiler/passes/integers.h"
 
 bool tn_only_copies(const tn_node *node)
 {
-    switch (node->op) {
-    case TN_OP_RESHAPE:
-    case TN_OP_TRANSPOSE:
-    case TN_OP_SLICE:
-    case TN_OP_BROADCAST:
-    case TN_OP_CONCAT:
-    case TN_OP_PAD:
-    case TN_OP_GATHER:
-    case TN_OP_GATHER_ND:
-        return true;
-    default:
-        return node->op == TN_OP_RESIZE && node->attrs.resize.mode == TN_RESIZE_NEAREST;
-    }
+    const tn_op_definition *definition = tn_definition(node->op);
+    return definition->only_copies && definition->only_copies(node);
 }
 
 /* Over no cells at all, a real maximum is -infinity, which no byte stands for. */
@@ -36,11 +26,6 @@ static bool picks_extremes(const tn_node *node)
     return true;
 }
 
-static int copied_inputs(const tn_node *node)
-{
-    return node->op == TN_OP_CONCAT ? node->input_count : 1;
-}
-
 static bool has_fill(const tn_node *node)
 {
     return node->op == TN_OP_PAD && node->attrs.pad.mode == TN_PAD_CONSTANT;
@@ -54,10 +39,8 @@ static bool find_fill(tn_builder *b, const tn_node *pad, double *fill)
 
 static tn_value *rebuild(tn_builder *b, const tn_node *node, tn_value **inputs, tn_value *fill)
 {
-    if (node->op == TN_OP_PAD)
-        inputs[1] = fill;
-    else if (node->op == TN_OP_GATHER || node->op == TN_OP_GATHER_ND)
-        inputs[1] = node->inputs[1];
+    for (int i = tn_operand_inputs(node); i < node->input_count; i++)
+        inputs[i] = node->op == TN_OP_PAD ? fill : node->inputs[i];
     return tn_rebuild(b, node, &node->attrs, inputs);
 }
 
@@ -84,13 +67,13 @@ static tn_value *move_past_dequantize(tn_builder *b, const tn_node *node)
     tn_coding coding, other;
     if (!tn_source_coding(node->inputs[0], &coding) || (has_fill(node) && !fill_has_a_byte(b, node, coding)))
         return NULL;
-    for (int i = 1; i < copied_inputs(node); i++)
+    for (int i = 1; i < tn_operand_inputs(node); i++)
         if (!tn_source_coding(node->inputs[i], &other) || other.scale != coding.scale || other.zero != coding.zero)
             return NULL;
     tn_value **inputs = tn_value_list(b, node->input_count);
     if (!inputs)
         return NULL;
-    for (int i = 0; i < copied_inputs(node); i++)
+    for (int i = 0; i < tn_operand_inputs(node); i++)
         inputs[i] = tn_to_bytes(b, node->inputs[i]->producer->inputs[0]);
     tn_byte_target target = tn_full_target(coding);
     return tn_decode(b, tn_copy_bytes(b, node, inputs, &target), coding);
@@ -107,12 +90,12 @@ static tn_value *move_integers(tn_builder *b, const tn_node *node)
 {
     const tn_type *type = &node->outputs[0]->type;
     bool useful = false;
-    for (int i = 0; i < copied_inputs(node); i++)
+    for (int i = 0; i < tn_operand_inputs(node); i++)
         useful |= comes_from_bytes(node->inputs[i]);
     tn_value **inputs = useful ? tn_value_list(b, node->input_count) : NULL;
     if (!inputs)
         return NULL;
-    for (int i = 0; i < copied_inputs(node); i++)
+    for (int i = 0; i < tn_operand_inputs(node); i++)
         inputs[i] = tn_to_bytes(b, node->inputs[i]);
     tn_value *fill = NULL;
     if (has_fill(node))

@@ -1,5 +1,7 @@
 #include "compiler/passes/permute.h"
 
+#include "compiler/graph/ops/definition.h"
+
 tn_shape tn_chain_permutations(const tn_shape *first, const tn_shape *second)
 {
     tn_shape chained = {.rank = second->rank};
@@ -38,107 +40,15 @@ tn_shape tn_channels_last_permutation(int rank)
     return permutation;
 }
 
-/* ---- Attributes. Each function updates a copy of the node's; the node's axis i becomes axis to->dims[i] ---- */
-
-typedef bool permuter(const tn_node *node, const tn_shape *to, tn_attrs *attrs);
-
-static bool keep(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
-{
-    (void)node, (void)to, (void)attrs;
-    return true;
-}
-
-static bool move_axis(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
-{
-    int *const axes[TN_OP_COUNT] = {
-        [TN_OP_CONCAT] = &attrs->axis,
-        [TN_OP_ARG_REDUCE] = &attrs->arg_reduce.axis,
-        [TN_OP_CUMSUM] = &attrs->cumsum.axis,
-        [TN_OP_SOFTMAX] = &attrs->softmax.axis,
-        [TN_OP_NORMALIZE] = &attrs->normalize.axis,
-    };
-    int *axis = axes[node->op];
-    *axis = (int)to->dims[*axis];
-    return true;
-}
-
-static bool permute_reduce(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
-{
-    attrs->reduce.axes = 0;
-    for (int i = 0; i < to->rank; i++)
-        attrs->reduce.axes |= (node->attrs.reduce.axes >> i & 1) << to->dims[i];
-    return true;
-}
-
-static bool permute_slice(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
-{
-    for (int i = 0; i < to->rank; i++) {
-        attrs->slice.start[to->dims[i]] = node->attrs.slice.start[i];
-        attrs->slice.step[to->dims[i]] = node->attrs.slice.step[i];
-        attrs->slice.size[to->dims[i]] = node->attrs.slice.size[i];
-    }
-    return true;
-}
-
-static bool permute_pad(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
-{
-    for (int i = 0; i < to->rank; i++) {
-        attrs->pad.before[to->dims[i]] = node->attrs.pad.before[i];
-        attrs->pad.after[to->dims[i]] = node->attrs.pad.after[i];
-    }
-    return true;
-}
-
-static bool permute_resize(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
-{
-    for (int i = 0; i < to->rank; i++) {
-        attrs->resize.size[to->dims[i]] = node->attrs.resize.size[i];
-        attrs->resize.scale[to->dims[i]] = node->attrs.resize.scale[i];
-        attrs->resize.crop_start[to->dims[i]] = node->attrs.resize.crop_start[i];
-        attrs->resize.crop_end[to->dims[i]] = node->attrs.resize.crop_end[i];
-    }
-    return true;
-}
-
-static bool flip_window(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
-{
-    tn_window *window = node->op == TN_OP_POOL ? &attrs->pool.window : &attrs->conv.window;
-    tn_shape flip = tn_channels_last_permutation(to->rank);
-    if (!window->channels_last)
-        flip = tn_invert_permutation(&flip);
-    window->channels_last = !window->channels_last;
-    return tn_same_shape(to, &flip);
-}
-
-static permuter *const permuters[TN_OP_COUNT] = {
-    [TN_OP_ELEMENTWISE] = keep,
-    [TN_OP_CAST] = keep,
-    [TN_OP_QUANTIZE] = keep,
-    [TN_OP_DEQUANTIZE] = keep,
-    [TN_OP_RELABEL] = keep,
-    [TN_OP_CONCAT] = move_axis,
-    [TN_OP_ARG_REDUCE] = move_axis,
-    [TN_OP_CUMSUM] = move_axis,
-    [TN_OP_SOFTMAX] = move_axis,
-    [TN_OP_NORMALIZE] = move_axis,
-    [TN_OP_REDUCE] = permute_reduce,
-    [TN_OP_SLICE] = permute_slice,
-    [TN_OP_PAD] = permute_pad,
-    [TN_OP_RESIZE] = permute_resize,
-    [TN_OP_CONV] = flip_window,
-    [TN_OP_POOL] = flip_window,
-    [TN_OP_CONV_TRANSPOSE] = flip_window,
-};
-
 bool tn_can_permute(const tn_node *node)
 {
-    return permuters[node->op] != NULL;
+    return tn_definition(node->op)->permute != NULL;
 }
 
 bool tn_permute_attrs(const tn_node *node, const tn_shape *permutation, tn_attrs *attrs)
 {
     *attrs = node->attrs;
-    return tn_can_permute(node) && permuters[node->op](node, permutation, attrs);
+    return tn_can_permute(node) && tn_definition(node->op)->permute(node, permutation, attrs);
 }
 
 /* ---- Reshapes ---- */

@@ -41,19 +41,9 @@ tenon_status tn_apply_rule(tn_graph *graph, tn_value_rule *rule, tenon_error *er
  * behind an operator whose own rounding varies between implementations. */
 static bool needs_exact_inputs(const tn_node *node, bool exact_result)
 {
-    switch (node->op) {
-    case TN_OP_CAST:
-        return exact_result || !tn_is_float(node->attrs.dtype);
-    case TN_OP_CONV:
-    case TN_OP_CONV_TRANSPOSE:
-    case TN_OP_MATMUL:
-    case TN_OP_SOFTMAX:
-    case TN_OP_NORMALIZE:
-    case TN_OP_RECURRENT:
-        return false;
-    default:
-        return tn_has_trait(node, TN_HAS_STEPS) || (exact_result && !tn_has_trait(node, TN_INEXACT));
-    }
+    if (tn_has_trait(node, TN_HAS_STEPS) || (node->op == TN_OP_CAST && !tn_is_float(node->attrs.dtype)))
+        return true;
+    return exact_result && !tn_definition(node->op)->inexact && !tn_has_trait(node, TN_INEXACT);
 }
 
 bool *tn_value_flags(tn_graph *graph)

@@ -1,14 +1,9 @@
 /* op(transpose(x)) becomes transpose(op(x)), until the transpose meets its inverse or something that absorbs it. */
+#include "compiler/graph/ops/definition.h"
 #include "compiler/graph/rewrite.h"
 #include "compiler/passes/permute.h"
 
 #include <stdlib.h>
-
-/* How many leading inputs are laid out like the result. The others are parameters. */
-static int operand_count(const tn_node *node)
-{
-    return node->op == TN_OP_ELEMENTWISE || node->op == TN_OP_CONCAT ? node->input_count : 1;
-}
 
 static bool has_one_scale_at_most(const tn_value *value)
 {
@@ -71,7 +66,7 @@ static tn_value *sink_through(tn_builder *b, const tn_node *node, const tn_shape
     if (!tn_permute_attrs(node, permutation, &attrs))
         return NULL;
     tn_shape inverse = tn_invert_permutation(permutation);
-    for (int i = 0; i < operand_count(node); i++)
+    for (int i = 0; i < tn_operand_inputs(node); i++)
         if (!force && !transposes_freely(node->inputs[i], &inverse))
             return NULL;
 
@@ -80,7 +75,7 @@ static tn_value *sink_through(tn_builder *b, const tn_node *node, const tn_shape
         return NULL;
     for (int i = 0; i < node->input_count; i++) {
         tn_value *input = node->inputs[i];
-        if (i < operand_count(node) && rank_of(input) > 0)
+        if (i < tn_operand_inputs(node) && rank_of(input) > 0)
             input = transposed(b, tn_reshape(b, input, with_rank(&input->type.shape, inverse.rank)), inverse);
         inputs[i] = input;
     }
@@ -91,7 +86,7 @@ static tn_value *sink_through(tn_builder *b, const tn_node *node, const tn_shape
 static const tn_shape *incoming_permutation(const tn_node *node)
 {
     const tn_value *largest = NULL;
-    for (int i = 0; i < operand_count(node); i++) {
+    for (int i = 0; i < tn_operand_inputs(node); i++) {
         const tn_value *operand = node->inputs[i];
         if (tn_producer(operand, TN_OP_TRANSPOSE) && rank_of(operand) == rank_of(node->outputs[0]) &&
             (!largest || tn_element_count(&operand->type) > tn_element_count(&largest->type)))
@@ -164,7 +159,7 @@ static bool is_line(const tn_value *value)
 
 static void mark_operands(const tn_node *node, bool *flags)
 {
-    for (int i = 0; i < operand_count(node); i++)
+    for (int i = 0; i < tn_operand_inputs(node); i++)
         flags[node->inputs[i]->id] = true;
 }
 
@@ -214,7 +209,7 @@ static bool is_channels_last(const tn_node *node)
 
 static bool reads_source(const tn_node *node)
 {
-    for (int i = 0; i < operand_count(node); i++) {
+    for (int i = 0; i < tn_operand_inputs(node); i++) {
         const tn_value *operand = node->inputs[i];
         if (!operand->producer && !operand->data && rank_of(operand) == rank_of(node->outputs[0]))
             return true;

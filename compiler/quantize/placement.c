@@ -24,18 +24,12 @@ static bool has_fixed_weights(const tn_node *node)
            (node->op != TN_OP_MATMUL || weights->type.shape.rank == 2);
 }
 
-static bool reads_only_variables(const tn_node *node)
+static bool has_variable_operands(const tn_node *node)
 {
-    for (int i = 0; i < node->input_count; i++)
+    for (int i = 0; i < tn_operand_inputs(node); i++)
         if (!tn_is_variable(node->inputs[i]) || !tn_element_count(&node->inputs[i]->type))
             return false;
     return true;
-}
-
-static bool has_integer_function(const tn_node *node)
-{
-    tn_interval span;
-    return tn_table_span(node, &span) || (tn_has_trait(node, TN_HAS_INT_BINARY) && reads_only_variables(node));
 }
 
 static tn_role role_if(bool condition, tn_role role)
@@ -45,34 +39,11 @@ static tn_role role_if(bool condition, tn_role role)
 
 tn_role tn_role_of(const tn_node *node)
 {
-    const tn_value *x = node->inputs[0];
-    if (!tn_is_variable(x) || x->type.dtype != TENON_FLOAT32 || !tn_element_count(&x->type))
+    const tn_op_definition *definition = tn_definition(node->op);
+    if (!definition->role || !has_variable_operands(node) || node->inputs[0]->type.dtype != TENON_FLOAT32)
         return TN_ROLE_FLOAT;
-    double fill = 0;
-    switch (node->op) {
-    case TN_OP_CONV:
-    case TN_OP_CONV_TRANSPOSE:
-    case TN_OP_MATMUL:
-        return role_if(has_fixed_weights(node), TN_ROLE_PRODUCT);
-    case TN_OP_ELEMENTWISE:
-        return role_if(has_integer_function(node), TN_ROLE_ARITHMETIC);
-    case TN_OP_POOL:
-        return node->attrs.pool.kind == TN_POOL_MAX ? TN_ROLE_MOVEMENT : TN_ROLE_ARITHMETIC;
-    case TN_OP_REDUCE:
-        return role_if(node->attrs.reduce.kind == TN_REDUCE_MEAN, TN_ROLE_ARITHMETIC);
-    case TN_OP_RESHAPE:
-    case TN_OP_TRANSPOSE:
-    case TN_OP_SLICE:
-        return TN_ROLE_MOVEMENT;
-    case TN_OP_CONCAT:
-        return role_if(reads_only_variables(node), TN_ROLE_MOVEMENT);
-    case TN_OP_PAD:
-        return role_if(!node->inputs[1] || (tn_is_uniform(node->inputs[1], &fill) && fill == 0), TN_ROLE_MOVEMENT);
-    case TN_OP_RESIZE:
-        return role_if(node->attrs.resize.mode == TN_RESIZE_NEAREST, TN_ROLE_MOVEMENT);
-    default:
-        return TN_ROLE_FLOAT;
-    }
+    tn_role role = definition->role(node);
+    return role_if(role != TN_ROLE_PRODUCT || has_fixed_weights(node), role);
 }
 
 static void describe_tensor(tn_quantizer *q, const tn_value *value, const tn_node *reader)

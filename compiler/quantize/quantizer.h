@@ -2,7 +2,7 @@
 #ifndef TN_QUANTIZE_QUANTIZER_H
 #define TN_QUANTIZE_QUANTIZER_H
 
-#include "compiler/graph/builder.h"
+#include "compiler/graph/ops/definition.h"
 #include "compiler/quantize/histogram.h"
 #include "compiler/quantize/quantize.h"
 
@@ -42,13 +42,6 @@ typedef struct tn_tensor {
 
     tn_value *emitted, *rounded; /* in the graph being built: the value, and the same after rounding to 8 bits */
 } tn_tensor;
-
-typedef enum tn_role {
-    TN_ROLE_FLOAT,
-    TN_ROLE_PRODUCT,    /* a convolution or dense layer with constant weights */
-    TN_ROLE_ARITHMETIC, /* has an integer form, and a result with its own scale */
-    TN_ROLE_MOVEMENT    /* only picks and moves elements, so its result shares its inputs' scale */
-} tn_role;
 
 /* A node, with the clamp that follows it. */
 typedef struct tn_stage {

@@ -2,6 +2,7 @@
 
 #include "compiler/graph/evaluate.h"
 #include "compiler/graph/number.h"
+#include "compiler/graph/ops/definition.h"
 
 #include <math.h>
 
@@ -24,7 +25,7 @@ static bool can_check(const tn_node *node, const tn_graph *fused, const tn_reach
     if (node->output_count != 1 || tn_is_marker(node) || tn_is_enclosed(result, fused, reaches) ||
         node->op == TN_OP_RELABEL || node->op == TN_OP_TRIM)
         return false;
-    return node->op >= TN_OP_QUANTIZE || result->type.dtype == TENON_UINT8 || result->type.dtype == TENON_INT8;
+    return tn_definition(node->op)->quantized || result->type.dtype == TENON_UINT8 || result->type.dtype == TENON_INT8;
 }
 
 tenon_status tn_list_integer_values(const tn_graph *fused, tn_watch_list *values, tn_arena *arena, tenon_error *error)

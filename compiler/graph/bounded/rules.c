@@ -1,4 +1,5 @@
-/* How each core operator carries or honours a count. A rule that returns false refuses the node. */
+/* How the core operators honour a count that does not simply pass through them, as their definitions say. A rule
+ * that returns false refuses the node. */
 #include "compiler/graph/bounded.h"
 #include "compiler/graph/ops/functions.h"
 
@@ -262,8 +263,6 @@ static bool reduce(rewrite *r)
 static bool arg_reduce(rewrite *r)
 {
     const tn_bound *bound = input(r, 0)->bound;
-    if (bound->axis != r->attrs.arg_reduce.axis)
-        return carry(r);
     handicap(r, r->attrs.arg_reduce.largest);
     build(r, -1, NULL);
     r->results[0] = tn_checked(r->b, r->results[0], tn_cast(r->b, bound->count, TENON_BOOL));
@@ -276,12 +275,10 @@ static bool cumsum(rewrite *r)
     return carry(r);
 }
 
-/* Along the axis, the result has as many entries as there are, up to k. */
+/* The result has as many entries as there are, up to k. */
 static bool top_k(rewrite *r)
 {
     tn_value *x = input(r, 0);
-    if (x->bound->axis != r->attrs.top_k.axis)
-        return carry(r);
     if (r->attrs.top_k.largest || !tn_is_float(x->type.dtype))
         handicap(r, r->attrs.top_k.largest);
     else
@@ -291,8 +288,7 @@ static bool top_k(rewrite *r)
 
 static bool softmax(rewrite *r)
 {
-    if (input(r, 0)->bound->axis == r->attrs.softmax.axis)
-        handicap(r, true);
+    handicap(r, true);
     return carry(r);
 }
 
@@ -320,7 +316,6 @@ static bool suppress(rewrite *r)
 
 static bool (*const rules[TN_OP_COUNT])(rewrite *r) = {
     [TN_OP_ELEMENTWISE] = elementwise,
-    [TN_OP_CAST] = carry,
     [TN_OP_RESHAPE] = reshape,
     [TN_OP_TRANSPOSE] = transpose,
     [TN_OP_SLICE] = slice,
@@ -337,10 +332,17 @@ static bool (*const rules[TN_OP_COUNT])(rewrite *r) = {
     [TN_OP_TOP_K] = top_k,
     [TN_OP_SOFTMAX] = softmax,
     [TN_OP_SUPPRESS] = suppress,
-    [TN_OP_QUANTIZE] = carry,
-    [TN_OP_DEQUANTIZE] = carry,
-    [TN_OP_RELABEL] = carry,
 };
+
+static bool honour(rewrite *r)
+{
+    tn_count_passing counts = tn_definition(r->node->op)->counts;
+    const tn_bound *bound = only_bound(r);
+    if (bound &&
+        (counts == TN_PASSES_ANY_COUNT || (counts == TN_PASSES_COUNT_OFF_AXIS && bound->axis != r->attrs.axis)))
+        return carry(r);
+    return rules[r->node->op] && rules[r->node->op](r);
+}
 
 bool tn_add_bounded_node(tn_builder *b, const tn_node *node, tn_value **results)
 {
@@ -349,7 +351,7 @@ bool tn_add_bounded_node(tn_builder *b, const tn_node *node, tn_value **results)
         return false;
     for (int i = 0; i < node->input_count; i++)
         r.in[i] = tn_whole(node->inputs[i]);
-    if (rules[node->op] && rules[node->op](&r))
+    if (honour(&r))
         return results[0] != NULL;
     tn_refuse_bounded(b);
     return false;

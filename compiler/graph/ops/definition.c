@@ -3,47 +3,9 @@
 #include <inttypes.h>
 
 static const tn_op_definition *const definitions[TN_OP_COUNT] = {
-    [TN_OP_ELEMENTWISE] = &tn_elementwise_op,
-    [TN_OP_CAST] = &tn_cast_op,
-    [TN_OP_RESHAPE] = &tn_reshape_op,
-    [TN_OP_TRANSPOSE] = &tn_transpose_op,
-    [TN_OP_SLICE] = &tn_slice_op,
-    [TN_OP_BROADCAST] = &tn_broadcast_op,
-    [TN_OP_CONCAT] = &tn_concat_op,
-    [TN_OP_PAD] = &tn_pad_op,
-    [TN_OP_GATHER] = &tn_gather_op,
-    [TN_OP_GATHER_ND] = &tn_gather_nd_op,
-    [TN_OP_SCATTER_ND] = &tn_scatter_nd_op,
-    [TN_OP_CONV] = &tn_conv_op,
-    [TN_OP_CONV_TRANSPOSE] = &tn_conv_transpose_op,
-    [TN_OP_POOL] = &tn_pool_op,
-    [TN_OP_MATMUL] = &tn_matmul_op,
-    [TN_OP_REDUCE] = &tn_reduce_op,
-    [TN_OP_ARG_REDUCE] = &tn_arg_reduce_op,
-    [TN_OP_CUMSUM] = &tn_cumsum_op,
-    [TN_OP_TOP_K] = &tn_top_k_op,
-    [TN_OP_SOFTMAX] = &tn_softmax_op,
-    [TN_OP_NORMALIZE] = &tn_normalize_op,
-    [TN_OP_RESIZE] = &tn_resize_op,
-    [TN_OP_RECURRENT] = &tn_recurrent_op,
-    [TN_OP_SUPPRESS] = &tn_suppress_op,
-    [TN_OP_TRIM] = &tn_trim_op,
-    [TN_OP_QUANTIZE] = &tn_quantize_op,
-    [TN_OP_DEQUANTIZE] = &tn_dequantize_op,
-    [TN_OP_RELABEL] = &tn_relabel_op,
-    [TN_OP_INT_CONV] = &tn_int_conv_op,
-    [TN_OP_INT_BINARY] = &tn_int_binary_op,
-    [TN_OP_INT_AVERAGE_POOL] = &tn_int_average_pool_op,
-    [TN_OP_INT_MEAN] = &tn_int_mean_op,
-    [TN_OP_INT_SOFTMAX] = &tn_int_softmax_op,
-    [TN_OP_LOOKUP] = &tn_lookup_op,
-    [TN_OP_LOOP_BEGIN] = &tn_loop_begin_op,
-    [TN_OP_LOOP_TEST] = &tn_loop_test_op,
-    [TN_OP_LOOP_END] = &tn_loop_end_op,
-    [TN_OP_IF_BEGIN] = &tn_if_begin_op,
-    [TN_OP_IF_ELSE] = &tn_if_else_op,
-    [TN_OP_IF_END] = &tn_if_end_op,
-    [TN_OP_CARRIED] = &tn_carried_op,
+#define TN_OPERATOR(op, definition) [op] = &(definition),
+#include "compiler/graph/op_list.h"
+#undef TN_OPERATOR
 };
 
 const tn_op_definition *tn_definition(tn_op op)
@@ -63,19 +25,19 @@ bool tn_input_is_required(const tn_op_definition *definition, int index)
 
 int tn_result_count(const tn_node *node)
 {
-    if (node->op == TN_OP_RECURRENT)
-        return node->attrs.recurrent.cell == TN_CELL_LSTM ? 3 : 2;
-    if (node->op == TN_OP_SUPPRESS)
-        return node->attrs.suppress.sigma > 0 ? 3 : 2;
-    return node->op == TN_OP_TOP_K ? 2 : 1;
+    const tn_op_definition *definition = definitions[node->op];
+    return definition->result_count ? definition->result_count(node) : 1;
+}
+
+int tn_operand_inputs(const tn_node *node)
+{
+    return definitions[node->op]->variadic ? node->input_count : 1;
 }
 
 uint64_t tn_node_multiply_adds(const tn_node *node)
 {
     const tn_op_definition *definition = definitions[node->op];
-    bool multiplies_nothing =
-        node->op == TN_OP_SUPPRESS || node->op == TN_OP_POOL || node->op == TN_OP_INT_AVERAGE_POOL;
-    return definition->work && !multiplies_nothing ? definition->work(node, &node->outputs[0]->type) : 0;
+    return definition->multiplies ? definition->work(node, &node->outputs[0]->type) : 0;
 }
 
 static tenon_status check_input_list(tn_inference *c, const tn_op_definition *definition)
@@ -225,4 +187,28 @@ bool tn_always(const tn_node *node)
 {
     (void)node;
     return true;
+}
+
+bool tn_permute_nothing(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
+{
+    (void)node, (void)to, (void)attrs;
+    return true;
+}
+
+bool tn_permute_axis(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
+{
+    attrs->axis = (int)to->dims[node->attrs.axis];
+    return true;
+}
+
+tn_role tn_as_product(const tn_node *node)
+{
+    (void)node;
+    return TN_ROLE_PRODUCT;
+}
+
+tn_role tn_as_movement(const tn_node *node)
+{
+    (void)node;
+    return TN_ROLE_MOVEMENT;
 }

@@ -20,10 +20,26 @@ typedef struct tn_evaluation {
     tenon_error *error;
 } tn_evaluation;
 
+/* What the quantiser can make of a float node. */
+typedef enum tn_role {
+    TN_ROLE_FLOAT,
+    TN_ROLE_PRODUCT,    /* a convolution or dense layer with constant weights */
+    TN_ROLE_ARITHMETIC, /* has an integer form, and a result with its own scale */
+    TN_ROLE_MOVEMENT    /* only picks and moves elements, so its result shares its inputs' scale */
+} tn_role;
+
+/* When a size of the first input that depends on the data (see bounded.h) simply passes to the result. In any other
+ * case the operator needs a rule in bounded/rules.c, or the node is refused. */
+typedef enum tn_count_passing {
+    TN_PASSES_NO_COUNT,
+    TN_PASSES_ANY_COUNT,
+    TN_PASSES_COUNT_OFF_AXIS /* unless the size is that of attrs.axis */
+} tn_count_passing;
+
 typedef struct tn_op_definition {
     const char *name;
     int required_inputs, optional_inputs;
-    bool variadic;    /* takes further inputs, none of them optional */
+    bool variadic;    /* takes further inputs, none of them optional, and all of them operands like the first */
     bool takes_quant; /* infer deals with quantised inputs */
     /* Checks everything that evaluate and the kernels rely on. Sizes in the results are checked afterwards. */
     tenon_status (*infer)(tn_inference *c);
@@ -31,24 +47,39 @@ typedef struct tn_op_definition {
     tenon_status (*evaluate)(const tn_evaluation *e);
     /* Appends, exactly, each attribute that has an effect. Serves as the dump's text and as the node's key. */
     void (*describe)(const tn_node *node, tn_buffer *text);
-    /* Optional. Whether the result is the first input, given that it has the same type. */
+
+    /* The rest is optional. Without it an operator has one result, stops a transpose, stays in float, refuses sizes
+     * that depend on the data, and is written as ONNX in whatever type it has. */
+    int (*result_count)(const tn_node *node);
+    /* Whether the result is the first input, given that it has the same type. */
     bool (*is_identity)(const tn_node *node);
-    /* Optional. The inner-loop steps of an operator that takes many for each element. */
+    /* The inner-loop steps of an operator that takes many for each element. */
     uint64_t (*work)(const tn_node *node, const tn_type *result);
+    bool multiplies; /* those steps are multiply-adds */
+    bool inexact;    /* its rounding varies between implementations, so nothing relies on its inputs' last bits */
+    bool quantized;  /* it works on quantised numbers, and every kernel must give the reference's bits */
+    /* Lets a transpose sink through: updates a copy of the node's attributes for when its axis i becomes axis
+     * to->dims[i]. False if no attributes suit that order. */
+    bool (*permute)(const tn_node *node, const tn_shape *to, tn_attrs *attrs);
+    /* The quantiser also requires that a product's weights be constant, and that no operand is. */
+    tn_role (*role)(const tn_node *node);
+    /* Whether each element of the result is one of an operand's or a fill, so that it can move 8-bit data as well. */
+    bool (*only_copies)(const tn_node *node);
+    tn_count_passing counts;
+    unsigned onnx_types;                             /* a TN_ONNX_ set; the writer casts the others */
+    unsigned (*onnx_types_for)(const tn_node *node); /* in place of that, where the attributes decide */
 } tn_op_definition;
 
-extern const tn_op_definition tn_elementwise_op, tn_cast_op, tn_reshape_op, tn_transpose_op, tn_slice_op,
-    tn_broadcast_op, tn_concat_op, tn_pad_op, tn_gather_op, tn_gather_nd_op, tn_scatter_nd_op, tn_conv_op,
-    tn_conv_transpose_op, tn_pool_op, tn_matmul_op, tn_reduce_op, tn_arg_reduce_op, tn_cumsum_op, tn_top_k_op,
-    tn_softmax_op, tn_normalize_op, tn_resize_op, tn_recurrent_op, tn_suppress_op, tn_trim_op, tn_quantize_op,
-    tn_dequantize_op, tn_relabel_op, tn_int_conv_op, tn_int_binary_op, tn_int_average_pool_op, tn_int_mean_op,
-    tn_int_softmax_op, tn_lookup_op;
-extern const tn_op_definition tn_loop_begin_op, tn_loop_test_op, tn_loop_end_op, tn_if_begin_op, tn_if_else_op,
-    tn_if_end_op, tn_carried_op;
+#define TN_OPERATOR(op, definition) extern const tn_op_definition definition;
+#include "compiler/graph/op_list.h"
+#undef TN_OPERATOR
 
 const tn_op_definition *tn_definition(tn_op op);
 bool tn_input_is_required(const tn_op_definition *definition, int index);
 int tn_result_count(const tn_node *node);
+
+/* How many leading inputs are laid out like the result. The others are parameters. */
+int tn_operand_inputs(const tn_node *node);
 
 /* Checks c->node and fills in the results. */
 tenon_status tn_infer(tn_inference *c);
@@ -118,5 +149,9 @@ tenon_status tn_evaluate_copy(const tn_evaluation *e);
 void tn_describe_nothing(const tn_node *node, tn_buffer *text);
 void tn_describe_axis(const tn_node *node, tn_buffer *text);
 bool tn_always(const tn_node *node);
+bool tn_permute_nothing(const tn_node *node, const tn_shape *to, tn_attrs *attrs);
+bool tn_permute_axis(const tn_node *node, const tn_shape *to, tn_attrs *attrs);
+tn_role tn_as_product(const tn_node *node);
+tn_role tn_as_movement(const tn_node *node);
 
 #endif

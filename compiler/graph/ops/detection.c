@@ -97,6 +97,11 @@ static uint64_t suppress_work(const tn_node *node, const tn_type *result)
     return (uint64_t)result->shape.dims[0] * (uint64_t)tn_input_shape(node, TN_SUPPRESS_SCORES)->dims[2];
 }
 
+static int suppress_result_count(const tn_node *node)
+{
+    return node->attrs.suppress.sigma > 0 ? 3 : 2;
+}
+
 const tn_op_definition tn_suppress_op = {
     .name = "non_max_suppression",
     .required_inputs = TN_SUPPRESS_FLOOR,
@@ -105,6 +110,7 @@ const tn_op_definition tn_suppress_op = {
     .evaluate = suppress_evaluate,
     .describe = suppress_describe,
     .work = suppress_work,
+    .result_count = suppress_result_count,
 };
 
 static tenon_status trim_infer(tn_inference *c)

@@ -178,6 +178,17 @@ static bool elementwise_is_identity(const tn_node *node)
            (attrs->function == TN_FN_CLAMP && attrs->alpha == -INFINITY && attrs->beta == INFINITY);
 }
 
+static tn_role elementwise_role(const tn_node *node)
+{
+    tn_interval span;
+    return tn_table_span(node, &span) || tn_has_trait(node, TN_HAS_INT_BINARY) ? TN_ROLE_ARITHMETIC : TN_ROLE_FLOAT;
+}
+
+static unsigned elementwise_onnx_types(const tn_node *node)
+{
+    return tn_function_definition_of(node->attrs.elementwise.function)->onnx.types;
+}
+
 const tn_op_definition tn_elementwise_op = {
     .name = "elementwise",
     .required_inputs = 1,
@@ -186,6 +197,9 @@ const tn_op_definition tn_elementwise_op = {
     .evaluate = elementwise_evaluate,
     .describe = elementwise_describe,
     .is_identity = elementwise_is_identity,
+    .permute = tn_permute_nothing,
+    .role = elementwise_role,
+    .onnx_types_for = elementwise_onnx_types,
 };
 
 /* Of a quantised tensor, this gives the stored integers. */
@@ -222,4 +236,6 @@ const tn_op_definition tn_cast_op = {
     .evaluate = cast_evaluate,
     .describe = cast_describe,
     .is_identity = tn_always,
+    .permute = tn_permute_nothing,
+    .counts = TN_PASSES_ANY_COUNT,
 };

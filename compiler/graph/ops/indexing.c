@@ -117,6 +117,7 @@ const tn_op_definition tn_gather_op = {
     .infer = gather_infer,
     .evaluate = gather_evaluate,
     .describe = tn_describe_axis,
+    .only_copies = tn_always,
 };
 
 const tn_op_definition tn_gather_nd_op = {
@@ -126,6 +127,7 @@ const tn_op_definition tn_gather_nd_op = {
     .infer = gather_infer,
     .evaluate = gather_evaluate,
     .describe = tn_describe_nothing,
+    .only_copies = tn_always,
 };
 
 static const struct {
@@ -179,10 +181,16 @@ static void scatter_describe(const tn_node *node, tn_buffer *text)
     tn_buffer_format(text, " %s", scatter_kinds[node->attrs.scatter].name);
 }
 
+static unsigned scatter_onnx_types(const tn_node *node)
+{
+    return node->attrs.scatter == TN_SCATTER_REPLACE ? TN_ONNX_ANY : TN_ONNX_WIDE;
+}
+
 const tn_op_definition tn_scatter_nd_op = {
     .name = "scatter_nd",
     .required_inputs = 3,
     .infer = scatter_infer,
     .evaluate = scatter_evaluate,
     .describe = scatter_describe,
+    .onnx_types_for = scatter_onnx_types,
 };

@@ -149,6 +149,8 @@ const tn_op_definition tn_int_conv_op = {
     .evaluate = conv_evaluate,
     .describe = conv_describe,
     .work = tn_conv_work,
+    .multiplies = true,
+    .quantized = true,
 };
 
 /* ---- Sums and products of two tensors ---- */
@@ -201,6 +203,7 @@ const tn_op_definition tn_int_binary_op = {
     .infer = binary_infer,
     .evaluate = binary_evaluate,
     .describe = binary_describe,
+    .quantized = true,
 };
 
 /* ---- Averages ---- */
@@ -262,6 +265,7 @@ const tn_op_definition tn_int_average_pool_op = {
     .evaluate = average_pool_evaluate,
     .describe = describe_average,
     .work = tn_pool_work,
+    .quantized = true,
 };
 
 static tenon_status mean_infer(tn_inference *c)
@@ -295,6 +299,7 @@ const tn_op_definition tn_int_mean_op = {
     .infer = mean_infer,
     .evaluate = mean_evaluate,
     .describe = describe_average,
+    .quantized = true,
 };
 
 /* ---- Tables ---- */
@@ -332,6 +337,7 @@ const tn_op_definition tn_int_softmax_op = {
     .infer = softmax_infer,
     .evaluate = softmax_evaluate,
     .describe = tn_describe_axis,
+    .quantized = true,
 };
 
 static tenon_status lookup_infer(tn_inference *c)
@@ -358,4 +364,5 @@ const tn_op_definition tn_lookup_op = {
     .infer = lookup_infer,
     .evaluate = lookup_evaluate,
     .describe = tn_describe_nothing,
+    .quantized = true,
 };

@@ -61,6 +61,9 @@ const tn_op_definition tn_concat_op = {
     .evaluate = concat_evaluate,
     .describe = tn_describe_axis,
     .is_identity = tn_always,
+    .permute = tn_permute_axis,
+    .role = tn_as_movement,
+    .only_copies = tn_always,
 };
 
 static tenon_status pad_infer(tn_inference *c)
@@ -124,6 +127,21 @@ static void pad_describe(const tn_node *node, tn_buffer *text)
     tn_describe_list(text, "after", node->attrs.pad.after, rank);
 }
 
+static bool pad_permute(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
+{
+    for (int i = 0; i < to->rank; i++) {
+        attrs->pad.before[to->dims[i]] = node->attrs.pad.before[i];
+        attrs->pad.after[to->dims[i]] = node->attrs.pad.after[i];
+    }
+    return true;
+}
+
+static tn_role pad_role(const tn_node *node)
+{
+    double fill = 0;
+    return !node->inputs[1] || (tn_is_uniform(node->inputs[1], &fill) && fill == 0) ? TN_ROLE_MOVEMENT : TN_ROLE_FLOAT;
+}
+
 const tn_op_definition tn_pad_op = {
     .name = "pad",
     .required_inputs = 1,
@@ -133,4 +151,8 @@ const tn_op_definition tn_pad_op = {
     .evaluate = pad_evaluate,
     .describe = pad_describe,
     .is_identity = tn_always,
+    .permute = pad_permute,
+    .role = pad_role,
+    .only_copies = tn_always,
+    .onnx_types = TN_ONNX_WIDE | TN_ONNX_BYTES,
 };

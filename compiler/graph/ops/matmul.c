@@ -84,4 +84,8 @@ const tn_op_definition tn_matmul_op = {
     .evaluate = matmul_evaluate,
     .describe = tn_describe_nothing,
     .work = matmul_work,
+    .multiplies = true,
+    .inexact = true,
+    .role = tn_as_product,
+    .onnx_types = TN_ONNX_COMMON,
 };

@@ -60,6 +60,10 @@ const tn_op_definition tn_softmax_op = {
     .infer = softmax_infer,
     .evaluate = softmax_evaluate,
     .describe = softmax_describe,
+    .inexact = true,
+    .permute = tn_permute_axis,
+    .counts = TN_PASSES_COUNT_OFF_AXIS,
+    .onnx_types = TN_ONNX_REALS,
 };
 
 static tenon_status normalize_infer(tn_inference *c)
@@ -112,4 +116,7 @@ const tn_op_definition tn_normalize_op = {
     .infer = normalize_infer,
     .evaluate = normalize_evaluate,
     .describe = normalize_describe,
+    .inexact = true,
+    .permute = tn_permute_axis,
+    .onnx_types = TN_ONNX_REALS,
 };

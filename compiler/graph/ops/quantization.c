@@ -72,6 +72,9 @@ const tn_op_definition tn_quantize_op = {
     .infer = quantize_infer,
     .evaluate = quantize_evaluate,
     .describe = quantize_describe,
+    .quantized = true,
+    .permute = tn_permute_nothing,
+    .counts = TN_PASSES_ANY_COUNT,
 };
 
 static tenon_status dequantize_infer(tn_inference *c)
@@ -102,6 +105,9 @@ const tn_op_definition tn_dequantize_op = {
     .infer = dequantize_infer,
     .evaluate = dequantize_evaluate,
     .describe = tn_describe_nothing,
+    .quantized = true,
+    .permute = tn_permute_nothing,
+    .counts = TN_PASSES_ANY_COUNT,
 };
 
 static tenon_status relabel_infer(tn_inference *c)
@@ -118,4 +124,6 @@ const tn_op_definition tn_relabel_op = {
     .evaluate = tn_evaluate_copy,
     .describe = describe_quant,
     .is_identity = tn_always,
+    .permute = tn_permute_nothing,
+    .counts = TN_PASSES_ANY_COUNT,
 };

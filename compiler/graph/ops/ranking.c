@@ -69,6 +69,9 @@ const tn_op_definition tn_arg_reduce_op = {
     .infer = arg_reduce_infer,
     .evaluate = arg_reduce_evaluate,
     .describe = arg_reduce_describe,
+    .permute = tn_permute_axis,
+    .counts = TN_PASSES_COUNT_OFF_AXIS,
+    .onnx_types = TN_ONNX_COMMON,
 };
 
 static tenon_status top_k_infer(tn_inference *c)
@@ -126,10 +129,19 @@ static void top_k_describe(const tn_node *node, tn_buffer *text)
                      node->attrs.top_k.axis, node->attrs.top_k.k);
 }
 
+static int top_k_result_count(const tn_node *node)
+{
+    (void)node;
+    return 2;
+}
+
 const tn_op_definition tn_top_k_op = {
     .name = "top_k",
     .required_inputs = 1,
     .infer = top_k_infer,
     .evaluate = top_k_evaluate,
     .describe = top_k_describe,
+    .result_count = top_k_result_count,
+    .counts = TN_PASSES_COUNT_OFF_AXIS,
+    .onnx_types = TN_ONNX_COMMON,
 };

@@ -231,6 +231,11 @@ static uint64_t recurrent_work(const tn_node *node, const tn_type *result)
     return (uint64_t)(tn_shape_product(&result->shape, 0, 2) * weights);
 }
 
+static int recurrent_result_count(const tn_node *node)
+{
+    return node->attrs.recurrent.cell == TN_CELL_LSTM ? 3 : 2;
+}
+
 const tn_op_definition tn_recurrent_op = {
     .name = "recurrent",
     .required_inputs = TN_RECURRENT_BIAS,
@@ -239,4 +244,8 @@ const tn_op_definition tn_recurrent_op = {
     .evaluate = recurrent_evaluate,
     .describe = recurrent_describe,
     .work = recurrent_work,
+    .result_count = recurrent_result_count,
+    .multiplies = true,
+    .inexact = true,
+    .onnx_types = TN_ONNX_REALS,
 };

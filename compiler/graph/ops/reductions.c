@@ -64,6 +64,19 @@ static void reduce_describe(const tn_node *node, tn_buffer *text)
     tn_describe_axes(text, node->attrs.reduce.axes);
 }
 
+static bool reduce_permute(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
+{
+    attrs->reduce.axes = 0;
+    for (int i = 0; i < to->rank; i++)
+        attrs->reduce.axes |= (node->attrs.reduce.axes >> i & 1) << to->dims[i];
+    return true;
+}
+
+static tn_role reduce_role(const tn_node *node)
+{
+    return node->attrs.reduce.kind == TN_REDUCE_MEAN ? TN_ROLE_ARITHMETIC : TN_ROLE_FLOAT;
+}
+
 const tn_op_definition tn_reduce_op = {
     .name = "reduce",
     .required_inputs = 1,
@@ -71,6 +84,9 @@ const tn_op_definition tn_reduce_op = {
     .evaluate = reduce_evaluate,
     .describe = reduce_describe,
     .is_identity = tn_always,
+    .permute = reduce_permute,
+    .role = reduce_role,
+    .onnx_types = TN_ONNX_COMMON,
 };
 
 static tenon_status cumsum_infer(tn_inference *c)
@@ -110,4 +126,6 @@ const tn_op_definition tn_cumsum_op = {
     .infer = cumsum_infer,
     .evaluate = cumsum_evaluate,
     .describe = cumsum_describe,
+    .permute = tn_permute_axis,
+    .onnx_types = TN_ONNX_COMMON,
 };

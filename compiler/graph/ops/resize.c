@@ -157,6 +157,27 @@ static bool resize_is_identity(const tn_node *node)
     return true;
 }
 
+static bool resize_permute(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
+{
+    for (int i = 0; i < to->rank; i++) {
+        attrs->resize.size[to->dims[i]] = node->attrs.resize.size[i];
+        attrs->resize.scale[to->dims[i]] = node->attrs.resize.scale[i];
+        attrs->resize.crop_start[to->dims[i]] = node->attrs.resize.crop_start[i];
+        attrs->resize.crop_end[to->dims[i]] = node->attrs.resize.crop_end[i];
+    }
+    return true;
+}
+
+static bool is_nearest(const tn_node *node)
+{
+    return node->attrs.resize.mode == TN_RESIZE_NEAREST;
+}
+
+static tn_role resize_role(const tn_node *node)
+{
+    return is_nearest(node) ? TN_ROLE_MOVEMENT : TN_ROLE_FLOAT;
+}
+
 const tn_op_definition tn_resize_op = {
     .name = "resize",
     .required_inputs = 1,
@@ -165,4 +186,8 @@ const tn_op_definition tn_resize_op = {
     .evaluate = resize_evaluate,
     .describe = resize_describe,
     .is_identity = resize_is_identity,
+    .permute = resize_permute,
+    .role = resize_role,
+    .only_copies = is_nearest,
+    .onnx_types = TN_ONNX_ANY & ~TN_DTYPE(FLOAT16),
 };

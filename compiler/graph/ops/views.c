@@ -59,6 +59,8 @@ const tn_op_definition tn_reshape_op = {
     .evaluate = tn_evaluate_copy,
     .describe = describe_shape,
     .is_identity = tn_always,
+    .role = tn_as_movement,
+    .only_copies = tn_always,
 };
 
 static bool is_permutation(const tn_shape *permutation, int rank)
@@ -117,6 +119,8 @@ const tn_op_definition tn_transpose_op = {
     .evaluate = transpose_evaluate,
     .describe = transpose_describe,
     .is_identity = transpose_is_identity,
+    .role = tn_as_movement,
+    .only_copies = tn_always,
 };
 
 static bool slice_fits(int64_t start, int64_t step, int64_t size, int64_t input_size)
@@ -199,6 +203,16 @@ static bool slice_is_identity(const tn_node *node)
     return true;
 }
 
+static bool slice_permute(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
+{
+    for (int i = 0; i < to->rank; i++) {
+        attrs->slice.start[to->dims[i]] = node->attrs.slice.start[i];
+        attrs->slice.step[to->dims[i]] = node->attrs.slice.step[i];
+        attrs->slice.size[to->dims[i]] = node->attrs.slice.size[i];
+    }
+    return true;
+}
+
 const tn_op_definition tn_slice_op = {
     .name = "slice",
     .required_inputs = 1,
@@ -207,6 +221,9 @@ const tn_op_definition tn_slice_op = {
     .evaluate = slice_evaluate,
     .describe = slice_describe,
     .is_identity = slice_is_identity,
+    .permute = slice_permute,
+    .role = tn_as_movement,
+    .only_copies = tn_always,
 };
 
 static tenon_status broadcast_infer(tn_inference *c)
@@ -232,4 +249,5 @@ const tn_op_definition tn_broadcast_op = {
     .evaluate = broadcast_evaluate,
     .describe = describe_shape,
     .is_identity = tn_always,
+    .only_copies = tn_always,
 };

@@ -35,6 +35,18 @@ static tenon_status conv_evaluate(const tn_evaluation *e)
     return tn_slide(e, convolve);
 }
 
+/* Only a change from one of the two layouts to the other will do. */
+static bool window_permute(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
+{
+    tn_window *window = node->op == TN_OP_POOL ? &attrs->pool.window : &attrs->conv.window;
+    int old_first = tn_first_spatial_axis(window), old_channels = tn_channel_axis(window);
+    window->channels_last = !window->channels_last;
+    bool flips = to->dims[old_channels] == tn_channel_axis(window);
+    for (int i = 0; i < window->spatial; i++)
+        flips &= to->dims[old_first + i] == tn_first_spatial_axis(window) + i;
+    return flips;
+}
+
 const tn_op_definition tn_conv_op = {
     .name = "conv",
     .required_inputs = 2,
@@ -43,6 +55,11 @@ const tn_op_definition tn_conv_op = {
     .evaluate = conv_evaluate,
     .describe = tn_describe_conv,
     .work = tn_conv_work,
+    .multiplies = true,
+    .inexact = true,
+    .permute = window_permute,
+    .role = tn_as_product,
+    .onnx_types = TN_ONNX_SINGLE,
 };
 
 const tn_op_definition tn_conv_transpose_op = {
@@ -53,6 +70,11 @@ const tn_op_definition tn_conv_transpose_op = {
     .evaluate = conv_evaluate,
     .describe = tn_describe_conv,
     .work = tn_conv_work,
+    .multiplies = true,
+    .inexact = true,
+    .permute = window_permute,
+    .role = tn_as_product,
+    .onnx_types = TN_ONNX_SINGLE,
 };
 
 static tenon_status pool_infer(tn_inference *c)
@@ -90,6 +112,16 @@ static void pool_describe(const tn_node *node, tn_buffer *text)
     tn_describe_window(&node->attrs.pool.window, text);
 }
 
+static tn_role pool_role(const tn_node *node)
+{
+    return node->attrs.pool.kind == TN_POOL_MAX ? TN_ROLE_MOVEMENT : TN_ROLE_ARITHMETIC;
+}
+
+static unsigned pool_onnx_types(const tn_node *node)
+{
+    return node->attrs.pool.kind == TN_POOL_MAX ? TN_ONNX_REALS | TN_ONNX_BYTES : TN_ONNX_SINGLE;
+}
+
 const tn_op_definition tn_pool_op = {
     .name = "pool",
     .required_inputs = 1,
@@ -97,4 +129,7 @@ const tn_op_definition tn_pool_op = {
     .evaluate = pool_evaluate,
     .describe = pool_describe,
     .work = tn_pool_work,
+    .permute = window_permute,
+    .role = pool_role,
+    .onnx_types_for = pool_onnx_types,
 };
