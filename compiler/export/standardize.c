@@ -111,6 +111,13 @@ static tn_value *expand_normalize(tn_builder *b, const tn_node *node, int opset)
     return opset >= 17 && node->attrs.normalize.center && along_last ? NULL : tn_unroll_normalize(b, node);
 }
 
+/* ONNX's own Attention needs opset 23. */
+static tn_value *expand_attention(tn_builder *b, const tn_node *node, int opset)
+{
+    (void)opset;
+    return tn_unroll_attention(b, node);
+}
+
 static tn_value *widen_indices(tn_builder *b, const tn_node *node, int opset)
 {
     (void)opset;
@@ -123,10 +130,15 @@ static tn_value *widen_indices(tn_builder *b, const tn_node *node, int opset)
 }
 
 static expansion *const expansions[TN_OP_COUNT] = {
-    [TN_OP_ELEMENTWISE] = expand_function, [TN_OP_NORMALIZE] = expand_normalize,
-    [TN_OP_PAD] = tn_expand_pad,           [TN_OP_POOL] = tn_expand_pool,
-    [TN_OP_RESIZE] = tn_expand_resize,     [TN_OP_CONV_TRANSPOSE] = tn_expand_conv_transpose,
-    [TN_OP_GATHER_ND] = widen_indices,     [TN_OP_SCATTER_ND] = widen_indices,
+    [TN_OP_ELEMENTWISE] = expand_function,
+    [TN_OP_NORMALIZE] = expand_normalize,
+    [TN_OP_ATTENTION] = expand_attention,
+    [TN_OP_PAD] = tn_expand_pad,
+    [TN_OP_POOL] = tn_expand_pool,
+    [TN_OP_RESIZE] = tn_expand_resize,
+    [TN_OP_CONV_TRANSPOSE] = tn_expand_conv_transpose,
+    [TN_OP_GATHER_ND] = widen_indices,
+    [TN_OP_SCATTER_ND] = widen_indices,
 };
 
 static bool replace(tn_builder *b, const tn_node *node, tn_value **results, void *opset)

@@ -126,6 +126,9 @@ tn_value *tn_filter_windows(tn_builder *b, tn_value *windows, tn_value *weights,
 /* What a TN_OP_NORMALIZE node computes, in reductions and elementwise operators. */
 tn_value *tn_unroll_normalize(tn_builder *b, const tn_node *node);
 
+/* What a TN_OP_ATTENTION node computes, in two matrix products and a softmax. */
+tn_value *tn_unroll_attention(tn_builder *b, const tn_node *node);
+
 typedef enum tn_recurrent_role {
     TN_ROLE_GATE,
     TN_ROLE_CANDIDATE,

@@ -129,6 +129,14 @@ typedef struct tn_pool_attrs {
     tn_pool_kind kind;
 } tn_pool_attrs;
 
+enum {
+    TN_ATTENTION_QUERIES,
+    TN_ATTENTION_KEYS,
+    TN_ATTENTION_VALUES,
+    TN_ATTENTION_MASK,
+    TN_ATTENTION_INPUT_COUNT
+};
+
 /* Over no elements each gives its identity; a mean gives NaN, or 0 for integers. MIN and MAX also take bool. */
 typedef enum tn_reduce_kind {
     TN_REDUCE_SUM,
@@ -278,6 +286,9 @@ typedef union tn_attrs {
     tn_scatter_kind scatter;
     tn_conv_attrs conv; /* CONV, CONV_TRANSPOSE */
     tn_pool_attrs pool;
+    struct {
+        float scale;
+    } attention;
     struct {
         tn_reduce_kind kind;
         uint32_t axes; /* bit i stands for axis i */

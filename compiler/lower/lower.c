@@ -23,6 +23,7 @@ static tn_lowering_rule *const rules[TN_OP_COUNT] = {
     [TN_OP_CONV] = tn_lower_conv,
     [TN_OP_POOL] = tn_lower_pool,
     [TN_OP_MATMUL] = tn_lower_matmul,
+    [TN_OP_ATTENTION] = tn_lower_attention,
     [TN_OP_REDUCE] = tn_lower_reduce,
     [TN_OP_ARG_REDUCE] = tn_lower_arg_reduce,
     [TN_OP_CUMSUM] = tn_lower_cumsum,

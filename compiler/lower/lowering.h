@@ -15,7 +15,6 @@ typedef struct tn_slot {
     const tn_node *reader; /* its only reader, if it has just one */
     const tn_node *concat; /* a concatenation that it is part of, starting at `concat_start` */
     int64_t concat_start;
-    const tn_node *scores;            /* if it is the result of attention, the product that gives the scores */
     struct tn_lowered_region *region; /* for the token that begins a loop or a branch */
 } tn_slot;
 
@@ -151,9 +150,8 @@ tn_view tn_place_product(tn_lowering *l, const tn_value *result);
 /* For steps over matrices, with the first view's shape. Only the last view may be absent. */
 void tn_describe_matrices(const tn_view *views, int count, tn_extent *extent, tn_operand *operands);
 
-/* attention.c. If a product gives attention's scores, the work waits for the product with the values. */
-bool tn_defer_attention(tn_lowering *l, const tn_node *first);
-void tn_lower_attention(tn_lowering *l, const tn_node *first);
+/* attention.c */
+tn_lowering_rule tn_lower_attention;
 
 /* winograd.c. Whether the method is possible and faster for a convolution with this layout. If so, packs its weights.
  */

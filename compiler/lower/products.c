@@ -72,12 +72,6 @@ void tn_lower_matmul(tn_lowering *l, const tn_node *node)
         lower_constant_product(l, node);
         return;
     }
-    if (l->slots[result->id].scores) {
-        tn_lower_attention(l, l->slots[result->id].scores);
-        return;
-    }
-    if (tn_defer_attention(l, node))
-        return;
     int last = result->type.shape.rank - 1;
     const tn_view a =
         tn_arrange(l, tn_batched_view(l, node->inputs[0], result->type.shape), tn_row_major(last + 1), TN_FIT_ROWS);

@@ -1,4 +1,5 @@
-/* Brings attention to one form: a product, a scale, a mask, a softmax and a product, with nothing between them. */
+/* Brings attention to one form: a product, a scale, a mask, a softmax and a product, with nothing between them.
+ * tn_fuse_attention later makes that one operator. */
 #include "compiler/passes/rules.h"
 
 #define SMALLEST_SCALE 1e-3 /* a smaller one might be there to keep the product from overflowing */

@@ -59,6 +59,31 @@ static void add_function(compiled_test *t, tn_function function, tenon_dtype dty
     t->tolerance = tolerance_of(function, dtype);
 }
 
+/* A function that is listed but has no row would fail only when a model used it. */
+static void every_function_has_a_whole_row(void **state)
+{
+    (void)state;
+    for (int function = 0; function < TN_FN_COUNT; function++) {
+        const tn_function_definition *f = tn_function_definition_of((tn_function)function);
+        assert_non_null(f->name);
+        assert_true(f->onnx.op_type || (f->onnx.formula && !f->onnx.opset));
+        assert_true(f->onnx.types >> TENON_FLOAT32 & 1);
+    }
+}
+
+static void the_builder_drops_an_identity(void **state)
+{
+    (void)state;
+    tn_graph graph = {0};
+    tn_builder b = {.graph = &graph};
+    for (int i = 0; i < DTYPE_COUNT; i++) {
+        tn_value *x = tn_add_input(&b, tenon_dtype_name(all_dtypes[i]), (tn_type){.dtype = all_dtypes[i]});
+        assert_ptr_equal(tn_unary(&b, TN_FN_IDENTITY, x), x);
+    }
+    assert_int_equal(tn_builder_finish(&b), TENON_OK);
+    tn_graph_free(&graph);
+}
+
 static tn_function function_on(compiled_test *t, tenon_dtype dtype)
 {
     tn_function function = (tn_function)(t->seed % TN_FN_COUNT);
@@ -151,6 +176,8 @@ SEEDED_TEST(integer_division_by_zero_is_an_error, 24)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_function_has_a_whole_row),
+        cmocka_unit_test(the_builder_drops_an_identity),
         cmocka_unit_test(every_function_on_every_type),
         cmocka_unit_test(functions_over_every_rank),
         cmocka_unit_test(functions_on_large_tensors),

@@ -1,5 +1,4 @@
-/* Convolutions, normalisations and recurrent layers written out, for the cases that their core operators do not cover.
- */
+/* Layers written out, for the cases that their core operators do not cover. */
 #include "compiler/graph/compose.h"
 
 tn_value *tn_filter_windows(tn_builder *b, tn_value *windows, tn_value *weights, tn_value *bias, int64_t groups)
@@ -25,6 +24,17 @@ tn_value *tn_unroll_normalize(tn_builder *b, const tn_node *node)
     if (node->inputs[1])
         x = tn_mul(b, x, tn_along_axis(b, node->inputs[1], axis, rank));
     return node->inputs[2] ? tn_add(b, x, tn_along_axis(b, node->inputs[2], axis, rank)) : x;
+}
+
+tn_value *tn_unroll_attention(tn_builder *b, const tn_node *node)
+{
+    tn_value *const *in = node->inputs;
+    tn_value *scores = tn_matmul(b, in[TN_ATTENTION_QUERIES], in[TN_ATTENTION_KEYS], NULL);
+    if (node->attrs.attention.scale != 1)
+        scores = tn_with_scalar(b, TN_FN_MUL, scores, node->attrs.attention.scale);
+    if (in[TN_ATTENTION_MASK])
+        scores = tn_add(b, scores, in[TN_ATTENTION_MASK]);
+    return tn_matmul(b, tn_softmax(b, scores, -1, false), in[TN_ATTENTION_VALUES], NULL);
 }
 
 typedef struct unrolling {

@@ -28,6 +28,7 @@ static const struct {
     [TN_OP_CONV_TRANSPOSE] = {tn_legalize_conv_transpose, true, tn_legalize_conv_transpose},
     [TN_OP_POOL] = {tn_legalize_pool, true, tn_double_pool},
     [TN_OP_MATMUL] = {legalize_matmul, false},
+    [TN_OP_ATTENTION] = {tn_legalize_attention, true, tn_unroll_attention},
     [TN_OP_PAD] = {tn_legalize_pad, false},
     [TN_OP_RESIZE] = {tn_legalize_resize, true, tn_double_resize},
     [TN_OP_SOFTMAX] = {NULL, true, tn_double_softmax},
@@ -69,6 +70,8 @@ static tn_value *degenerate_result(tn_builder *b, const tn_node *node, int index
         return NULL;
     case TN_OP_MATMUL:
         return bias_alone(b, node, -1);
+    case TN_OP_ATTENTION:
+        return tn_unroll_attention(b, node);
     case TN_OP_CONV:
     case TN_OP_CONV_TRANSPOSE:
         return bias_alone(b, node, tn_channel_axis(&node->attrs.conv.window));
@@ -135,5 +138,6 @@ static bool legalize_node(tn_builder *b, const tn_node *node, tn_value **results
 
 tenon_status tn_legalize(tn_graph *graph, tenon_error *error)
 {
-    return tn_rewrite_fully(graph, legalize_node, NULL, error);
+    TN_TRY(tn_rewrite_fully(graph, legalize_node, NULL, error));
+    return tn_fuse_attention(graph, error);
 }
