@@ -1,4 +1,4 @@
-/* How the core operators honour a count that does not simply pass through them, as their definitions say. A rule
+/* How the core operators honour a count that does not simply pass through them (see tn_count_passing). A rule
  * that returns false refuses the node. */
 #include "compiler/graph/bounded.h"
 #include "compiler/graph/ops/functions.h"

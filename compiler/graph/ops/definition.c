@@ -1,6 +1,7 @@
 #include "compiler/graph/ops/definition.h"
 
 #include <inttypes.h>
+#include <stddef.h>
 
 static const tn_op_definition *const definitions[TN_OP_COUNT] = {
 #define TN_OPERATOR(op, definition) [op] = &(definition),
@@ -194,6 +195,11 @@ bool tn_permute_nothing(const tn_node *node, const tn_shape *to, tn_attrs *attrs
     (void)node, (void)to, (void)attrs;
     return true;
 }
+
+_Static_assert(offsetof(tn_attrs, arg_reduce.axis) == 0 && offsetof(tn_attrs, cumsum.axis) == 0 &&
+                   offsetof(tn_attrs, top_k.axis) == 0 && offsetof(tn_attrs, softmax.axis) == 0 &&
+                   offsetof(tn_attrs, normalize.axis) == 0,
+               "attrs.axis must read each operator's axis");
 
 bool tn_permute_axis(const tn_node *node, const tn_shape *to, tn_attrs *attrs)
 {

@@ -61,7 +61,7 @@ typedef struct tn_op_definition {
     /* Lets a transpose sink through: updates a copy of the node's attributes for when its axis i becomes axis
      * to->dims[i]. False if no attributes suit that order. */
     bool (*permute)(const tn_node *node, const tn_shape *to, tn_attrs *attrs);
-    /* The quantiser also requires that a product's weights be constant, and that no operand is. */
+    /* The quantiser also requires operands that are not constant, and for a product weights that are. */
     tn_role (*role)(const tn_node *node);
     /* Whether each element of the result is one of an operand's or a fill, so that it can move 8-bit data as well. */
     bool (*only_copies)(const tn_node *node);
