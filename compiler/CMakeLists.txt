@@ -16,17 +16,17 @@ foreach(schema IN LISTS schemas)
   list(APPEND sources ${stem}.c)
 endforeach()
 
-# What `tenon emit-c` cuts its code from.
-set(embedded include/tenon/types.h runtime/format/*.h runtime/format/dtype.c runtime/steps/* runtime/standalone/*
-    runtime/kernels/*.[ch] runtime/kernels/generic/* runtime/kernels/portable/* runtime/kernels/arm/dsp*)
-list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/)
-file(GLOB embedded CONFIGURE_DEPENDS ${embedded})
-list(FILTER embedded EXCLUDE REGEX "/classes\\.c$|[^ch]$") # each model gets its own table of classes
-add_custom_command(OUTPUT ${generated}/c_files.c
-                   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${embedded}"
-                           -DOUTPUT=${generated}/c_files.c -P ${PROJECT_SOURCE_DIR}/cmake/embed_sources.cmake
-                   DEPENDS ${embedded} ${PROJECT_SOURCE_DIR}/cmake/embed_sources.cmake VERBATIM)
-list(APPEND sources ${generated}/c_files.c)
+# What `tenon emit-c` writes before a model. Its targets never use Winograd's method.
+file(GLOB steps CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/steps/*.c)
+list(FILTER steps EXCLUDE REGEX "/(classes|winograd)\\.c$")
+set(joined runtime/standalone/prelude.h runtime/standalone/math.h runtime/format/dtype.c ${steps}
+    runtime/kernels/multiply.c runtime/kernels/scalar_functions.c runtime/standalone/kernels.h runtime/standalone/model.h)
+file(GLOB_RECURSE runtime_files ${PROJECT_SOURCE_DIR}/runtime/*.[ch] ${PROJECT_SOURCE_DIR}/include/*.h)
+add_custom_command(OUTPUT ${generated}/c_runtime.c
+                   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${joined}"
+                           -DOUTPUT=${generated}/c_runtime.c -P ${PROJECT_SOURCE_DIR}/cmake/join_sources.cmake
+                   DEPENDS ${runtime_files} ${PROJECT_SOURCE_DIR}/cmake/join_sources.cmake VERBATIM)
+list(APPEND sources ${generated}/c_runtime.c)
 
 add_library(tenon_compiler STATIC ${sources})
 target_include_directories(tenon_compiler PRIVATE ${PROJECT_SOURCE_DIR})

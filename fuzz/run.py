@@ -87,7 +87,7 @@ def make_corpus(fuzzer: Path, target: str, kept: Path, corpus: Path) -> None:
     """Keeps only the seeds that reach something new."""
     suffixes, make_seed = SEEDS[target]
     with tempfile.TemporaryDirectory() as seeds:
-        for path in kept.iterdir():
+        for path in [*kept.iterdir(), *(HERE.parent / "tests/bundles").iterdir()]:  # those are of format 1
             if path.suffix in suffixes and 0 < len(seed := make_seed(path)) <= MAX_BYTES:
                 Path(seeds, path.name).write_bytes(seed)
         subprocess.run([fuzzer, *OPTIONS, f"-artifact_prefix={corpus}-", "-merge=1", corpus, seeds], check=True)

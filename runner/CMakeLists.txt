@@ -9,7 +9,7 @@ set(shared
     compiler/data/folder.c compiler/data/npy_header.c compiler/data/npy_read.c compiler/data/npy_write.c
     compiler/data/operands.c compiler/data/samples.c compiler/data/scaling.c compiler/data/view.c
     compiler/driver/bytes.c compiler/driver/inspect_bundle.c compiler/driver/unbundle.c compiler/data/within.c
-    compiler/program/lifetimes.c compiler/program/overlap.c compiler/program/program.c)
+    compiler/program/lifetimes.c compiler/program/overlap.c compiler/program/program.c compiler/program/records.c)
 list(TRANSFORM shared PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(runner_shared OBJECT ${shared})
 set_target_properties(runner_shared PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # or they would be linted twice

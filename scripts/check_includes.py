@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 PUBLIC = "include/tenon"
 GRAPH = ("compiler/base", "compiler/graph")
-PROGRAM = (*GRAPH, "compiler/program", "runtime/format")
+PROGRAM = (*GRAPH, "compiler/program", "runtime/format", "runtime/steps")
 
 # What each folder may include besides itself and the public headers. A rule covers subfolders, on both sides.
 RULES: dict[str, tuple[str, ...]] = {
@@ -18,12 +18,12 @@ RULES: dict[str, tuple[str, ...]] = {
     "runtime/platform": (),
     "runtime/kernels": ("runtime/format",),
     "runtime/steps": ("runtime/format", "runtime/kernels"),
-    "runtime/standalone": ("runtime/format", "runtime/steps"),
+    "runtime/standalone": ("runtime/format", "runtime/kernels", "runtime/steps"),
     "runtime/loader": ("runtime",),
     "compiler/base": (),
     "compiler/config": ("compiler/base",),
     "compiler/data": ("compiler/base",),
-    "compiler/graph": ("compiler/base",),
+    "compiler/graph": ("compiler/base", "runtime/format"),
     "compiler/import": GRAPH,
     "compiler/import/keras": GRAPH,
     "compiler/import/onnx": (*GRAPH, "compiler/schema"),
@@ -32,10 +32,11 @@ RULES: dict[str, tuple[str, ...]] = {
     "compiler/passes": GRAPH,
     "compiler/quantize": (*GRAPH, "compiler/config", "runtime/format"),
     "compiler/simulate": GRAPH,
-    "compiler/program": (*PROGRAM, "runtime/steps"),
-    "compiler/lower": (*PROGRAM, "compiler/plan"),
+    "compiler/program": PROGRAM,
+    "compiler/lower": (*PROGRAM, "compiler/plan", "compiler/pack"),
+    "compiler/pack": PROGRAM,
     "compiler/plan": PROGRAM,
-    "compiler/emit": (*PROGRAM, "runtime/steps"),
+    "compiler/emit": PROGRAM,
     "compiler/schema": (),
     "compiler/driver": ("compiler", "runtime"),
     "cli": ("compiler/base",),

@@ -5,7 +5,6 @@
 #include "compiler/driver/options.h"
 #include "compiler/driver/unbundle.h"
 #include "compiler/emit/c.h"
-#include "runtime/loader/loader.h"
 
 typedef struct emission {
     tenon_options options;
@@ -31,18 +30,15 @@ static tenon_status reserve_files(emission *e, const char *folder, tenon_error *
 static tenon_status generate(emission *e, const char *model_path, tenon_error *error)
 {
     const tn_target *target = e->options.goal.target;
-    if (target->has_caches)
+    if (!target->scarce_memory)
         return tn_fail(error, TENON_UNSUPPORTED,
                        "--target %s is for bundles, since emitted C has no vector kernels. Use 'portable', which "
                        "builds for that CPU too, or cortex-m4, cortex-m7 or cortex-m33",
-                       tn_target_name(target->id));
+                       target->name);
     TN_TRY(tenon_compile(model_path, &e->options, &e->bytes, error));
     TN_TRY(tenon_bundle_open_memory(tenon_bytes_data(e->bytes), tenon_bytes_size(e->bytes), NULL, &e->bundle, error));
-    const tenon_model *model = tenon_bundle_model(e->bundle, 0);
-    TN_TRY(tn_unbundle_model(model, &e->program, error));
-    tn_c_model c = {&e->program,      e->options.c_name, tn_target_name(target->id), model->info.arena_bytes,
-                    model->quantized, target->has_dsp};
-    return tn_write_c(&c, &e->texts[0], &e->texts[1], error);
+    TN_TRY(tn_unbundle_model(tenon_bundle_model(e->bundle, 0), &e->program, error));
+    return tn_write_c(&e->program, e->options.c_name, &e->texts[0], &e->texts[1], error);
 }
 
 static tenon_status save(emission *e, const char *folder, tenon_error *error)
@@ -67,7 +63,7 @@ tenon_status tenon_emit_c(const char *model_path, const tenon_options *options, 
     if (e.options.batch || e.options.intel_hex || e.options.key_file || e.options.key_config)
         return tn_fail(error, TENON_BAD_ARGUMENT, "a batch, a key and Intel HEX are for bundles, not for C");
     e.options.c_name = e.options.c_name ? e.options.c_name : "model";
-    e.options.goal.target = e.options.goal.target ? e.options.goal.target : tn_target_of(TN_TARGET_PORTABLE);
+    e.options.goal.target = e.options.goal.target ? e.options.goal.target : &tn_targets[TN_TARGET_PORTABLE];
     tenon_status status = reserve_files(&e, folder, error);
     if (status == TENON_OK)
         status = generate(&e, model_path, error);

@@ -4,9 +4,9 @@
 #include "compiler/base/map.h"
 #include "compiler/driver/bytes.h"
 #include "compiler/driver/unbundle.h"
+#include "compiler/program/records.h"
 #include "compiler/schema/metadata.h"
 #include "runtime/loader/loader.h"
-#include "runtime/steps/step.h"
 
 void tn_put_type(tn_json_writer *r, json_object *object, tenon_dtype dtype, const int64_t *dims, size_t rank)
 {
@@ -77,11 +77,11 @@ static tenon_status put_peak(tn_json_writer *r, const tn_program *program, tn_ar
     }
     if (!most)
         return TENON_OK;
-    const tn_step *step = program->steps.items[peak];
+    const tn_program_step *step = program->steps.items[peak];
     json_object *object = tn_put(r, r->root, "peak", json_object_new_object());
     tn_put_count(r, object, "step", peak);
-    tn_put_text(r, object, "kind", tn_class_of(tn_working_step(step))->name);
-    tn_put_text(r, object, "layer", program->strings.data + step->layer);
+    tn_put_text(r, object, "kind", tn_check_program_step(program, step, NULL, NULL).found.name);
+    tn_put_text(r, object, "layer", program->strings.data + step->head.layer);
     tn_put_count(r, object, "bytes", most + program->own_bytes);
     return TENON_OK;
 }
@@ -107,6 +107,7 @@ void tn_put_memory(tn_json_writer *r, const tenon_bundle *bundle, const tenon_mo
 {
     const tenon_model_info *info = tenon_model_describe(model);
     tn_put_text(r, r->root, "target", info->target);
+    tn_put_flag(r, r->root, "reproducible", info->reproducible != 0);
     tn_put_count(r, r->root, "steps", info->step_count);
     tn_put_count(r, r->root, "arena_bytes", info->arena_bytes);
     tn_put_count(r, r->root, "weight_bytes", stored_weight_bytes(r, model));

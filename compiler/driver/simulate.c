@@ -9,7 +9,6 @@
 #include "compiler/passes/passes.h"
 #include "compiler/simulate/exact.h"
 #include "compiler/simulate/labels.h"
-#include "runtime/loader/loader.h"
 
 enum {
     LEAST_TIMED_RUNS = 5,
@@ -192,7 +191,7 @@ static tenon_status compare_layers(simulation *s, tenon_error *error)
 /* A model without 8-bit activations rounds differently from one instruction set to another, and is allowed to. */
 static bool must_be_exact(const simulation *s)
 {
-    return s->pair.quantized.model->quantized;
+    return tenon_model_describe(s->pair.quantized.model)->reproducible;
 }
 
 static tenon_status plan_operator_check(simulation *s, tenon_error *error)

@@ -3,7 +3,6 @@
 #include "compiler/graph/builder.h"
 #include "compiler/graph/copy.h"
 #include "compiler/passes/passes.h"
-#include "runtime/loader/loader.h"
 
 #include <stdio.h>
 
@@ -149,7 +148,7 @@ tenon_status tn_open_model_pair(const tn_simulation_job *job, const tenon_option
     TN_TRY(open_original(job->float_path, options, pair, error));
     TN_TRY(open_quantized(job, options, pair, error));
     pair->unquantized = pair->quantized.graph ? !tn_graph_has(pair->quantized.graph, TN_OP_DEQUANTIZE)
-                                              : !pair->quantized.model->quantized;
+                                              : !tenon_model_describe(pair->quantized.model)->reproducible;
     if (pair->unquantized)
         tn_report_warning(options, "the second model is not quantised; the float model comes first");
     TN_TRY(tn_pair_models_ports(pair, error));

@@ -1,5 +1,6 @@
 #include "compiler/driver/unbundle.h"
 
+#include "compiler/program/records.h"
 #include "runtime/loader/loader.h"
 
 static bool list_ports(const tenon_model *model, tn_program *program)
@@ -38,6 +39,7 @@ tenon_status tn_unbundle_model(const tenon_model *model, tn_program *program, te
         .version = record->version,
         .name = record->name,
         .target = record->target,
+        .reproducible = model->info.reproducible,
         .dedicated_outputs = model->info.dedicated_outputs,
         .shared_bytes = record->shared_bytes,
         .own_bytes = record->own_bytes,
@@ -46,7 +48,10 @@ tenon_status tn_unbundle_model(const tenon_model *model, tn_program *program, te
     bool ok = !program->strings.failed && list_ports(model, program) && list_buffers(model, program);
     for (size_t i = 0; ok && i < record->states.count; i++)
         ok = TN_PUSH(&program->arena, &program->states, model->states[i]);
-    for (size_t i = 0; ok && i < record->step_count; i++)
-        ok = TN_PUSH(&program->arena, &program->steps, (tn_step *)model->steps[i].record);
+    const tn_step *stored = model->steps;
+    for (size_t i = 0; ok && i < record->step_count; i++, stored = tn_next_step(stored)) {
+        tn_program_step *step = TN_NEW(&program->arena, tn_program_step, 1);
+        ok = step && tn_decode_step(stored, &program->arena, step) && TN_PUSH(&program->arena, &program->steps, step);
+    }
     return ok ? TENON_OK : tn_out_of_memory(error);
 }

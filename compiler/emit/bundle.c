@@ -2,6 +2,7 @@
 
 #include "compiler/base/map.h"
 #include "compiler/emit/compress.h"
+#include "compiler/program/records.h"
 #include "runtime/format/checksum.h"
 #include "runtime/format/cipher.h"
 
@@ -57,7 +58,8 @@ static tn_model_record append_model(writer *w, const tn_program *program)
     tn_model_record record = {
         .id = program->id,
         .version = program->version,
-        .flags = program->dedicated_outputs ? TN_MODEL_DEDICATED_OUTPUTS : 0,
+        .flags = (program->dedicated_outputs ? TN_MODEL_DEDICATED_OUTPUTS : 0) |
+                 (program->reproducible ? TN_MODEL_REPRODUCIBLE : 0),
         .target = program->target,
         .name = program->name,
         .step_count = (uint32_t)program->steps.count,
@@ -77,8 +79,11 @@ static tn_model_record append_model(writer *w, const tn_program *program)
     record.states = append_table(out, program->states.items, program->states.count, sizeof(tn_state_record));
     align(out, 8);
     record.steps.offset = out->size;
-    for (size_t i = 0; i < program->steps.count; i++)
-        tn_buffer_append(out, program->steps.items[i], program->steps.items[i]->bytes);
+    for (size_t i = 0; i < program->steps.count; i++) {
+        tn_step_record step;
+        tn_encode_step(program->steps.items[i], &step);
+        tn_buffer_append(out, &step, step.head.bytes);
+    }
     record.steps.count = out->size - record.steps.offset;
     record.strings = append_table(out, program->strings.data, program->strings.size, 1);
     return record;

@@ -1,7 +1,6 @@
 /* The generated header. What it declares must keep its meaning in every later release. */
 #include "compiler/base/map.h"
 #include "compiler/emit/c_text.h"
-#include "compiler/emit/c_tokens.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -23,7 +22,7 @@ static void write_opening(const tn_c_writer *w, const side *sides)
                "/* A neural network in C99, written by `tenon emit-c` for the target %s.\n"
                " * Build $.c with your program. It needs no flags, heap, operating system or libm.\n *\n"
                " *     #include \"$.h\"\n *\n",
-               w->model->target);
+               tn_targets[w->program->target].name);
     for (const side *s = sides; s < sides + 2; s++)
         for (size_t i = 0; i < s->count; i++)
             tn_c_print(w, " *     static %s %s_%zu[@_%s_%zu_ELEMENTS];\n", tn_c_type(s->ports[i].dtype), s->word, i,
@@ -76,7 +75,7 @@ static const char *identifier_of(const char *name, size_t index, tn_map *taken, 
     char text[MAX_IDENTIFIER_BYTES + 2];
     size_t size = 0;
     for (bool gap = false; *name && size < MAX_IDENTIFIER_BYTES; name++) {
-        bool plain = *name != '_' && tn_c_is_word_character(*name);
+        bool plain = *name != '_' && strchr(TN_C_WORD_CHARACTERS, *name);
         if (plain && gap && size)
             text[size++] = '_';
         if (plain)
@@ -170,7 +169,7 @@ void tn_c_write_header(const tn_c_writer *w, uint64_t weight_bytes)
         "/* Inputs and outputs are dense arrays, with the last axis fastest. An element q stands for the real "
         "value\n * (q - ZERO_POINT) * SCALE. A bool is one byte, 0 or 1, and a float16 is given as its bits. */\n"
         "#define @_INPUT_COUNT %zu\n#define @_OUTPUT_COUNT %zu\n",
-        w->model->arena_bytes, weight_bytes, p->states.count > 0, p->inputs.count, p->outputs.count);
+        tn_arena_bytes(p), weight_bytes, p->states.count > 0, p->inputs.count, p->outputs.count);
     write_ports(w, &sides[0]);
     write_ports(w, &sides[1]);
     write_functions(w);

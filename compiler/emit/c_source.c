@@ -1,8 +1,6 @@
-/* The generated source: the prelude, an excerpt of the runtime, the model's data, and the header's functions. */
-#include "compiler/base/text.h"
-#include "compiler/emit/c_needs.h"
+/* The generated source: the runtime, the model's data, and the header's functions. */
+#include "compiler/base/map.h"
 #include "compiler/emit/c_text.h"
-#include "runtime/steps/step.h"
 
 #include <inttypes.h>
 
@@ -40,15 +38,15 @@ static void write_arena(const tn_c_writer *w)
 {
     tn_c_print(w,
                "#ifdef @_ARENA_ATTRIBUTES\n@_ARENA_ATTRIBUTES\n#endif\n"
-               "static union {\n    uint8_t bytes[@_ARENA_BYTES%s];\n    tn_element element;\n} $_arena;\n\n",
-               w->model->arena_bytes ? "" : " + 1");
+               "static union {\n    uint8_t bytes[@_ARENA_BYTES%s];\n    tn_element element;\n} tn_model_arena;\n\n",
+               tn_arena_bytes(w->program) ? "" : " + 1");
 }
 
 static void write_weights(const tn_c_writer *w, const packed_weights *weights)
 {
     tn_c_print(w, "#ifdef @_WEIGHT_ATTRIBUTES\n@_WEIGHT_ATTRIBUTES\n#endif\n"
                   "static const union {\n    uint64_t words[@_WEIGHT_BYTES / 8];\n    tn_element element;\n"
-                  "} $_weights = {{");
+                  "} tn_model_weights = {{");
     for (size_t at = 0; at < weights->bytes.size; at += WORD) {
         uint64_t word;
         memcpy(&word, weights->bytes.data + at, WORD);
@@ -65,34 +63,12 @@ static void write_buffers(const tn_c_writer *w, const packed_weights *weights)
     for (size_t i = 1; i < p->buffers.count; i++) {
         const tn_buffer_record *buffer = &p->buffers.items[i];
         if (buffer->space == TN_SPACE_WEIGHTS && weights->bytes.size)
-            tn_c_print(w, "    (uint8_t *)&$_weights + %" PRIu64 ",\n", weights->offsets[i]);
+            tn_c_print(w, "    (uint8_t *)&tn_model_weights + %" PRIu64 ",\n", weights->offsets[i]);
         else
-            tn_c_print(w, "    (uint8_t *)&$_arena + %" PRIu64 ",\n",
+            tn_c_print(w, "    (uint8_t *)&tn_model_arena + %" PRIu64 ",\n",
                        buffer->offset + (buffer->space == TN_SPACE_OWN ? p->shared_bytes : 0));
     }
     tn_c_print(w, "};\n\n");
-}
-
-static void write_steps(const tn_c_writer *w)
-{
-    const tn_program *p = w->program;
-    tn_c_print(w, "/* The steps' records, as a bundle stores them. */\nstatic const uint32_t tn_model_records[] = {");
-    for (size_t i = 0; i < p->steps.count; i++) {
-        const tn_step *step = p->steps.items[i];
-        tn_c_print(w, "\n    /* %zu: %s, of the layer ", i, tn_class_of(step)->name);
-        tn_c_print_quoted(w, step->layer);
-        tn_c_print(w, " */");
-        for (size_t at = 0; at < step->bytes / sizeof(uint32_t); at++) {
-            uint32_t word;
-            memcpy(&word, (const uint8_t *)step + at * sizeof word, sizeof word);
-            tn_buffer_format(w->out, word > INT16_MAX ? "%s0x%" PRIx32 "," : "%s%" PRIu32 ",", at % 16 ? " " : "\n    ",
-                             word);
-        }
-    }
-    tn_c_print(w, "\n    0};\n\nstatic const uint32_t tn_model_record_starts[] = {");
-    for (size_t i = 0, start = 0; i < p->steps.count; start += p->steps.items[i++]->bytes / sizeof(uint32_t))
-        tn_buffer_format(w->out, "%s%zu,", i % 16 ? " " : "\n    ", start);
-    tn_c_print(w, " 0};\n\n");
 }
 
 static void write_ports(const tn_c_writer *w, const char *word, const tn_port_record *ports, size_t count)
@@ -134,21 +110,16 @@ static void write_run(const tn_c_writer *w)
                        "    memmove(tn_model_buffers[%" PRIu32 "] + %" PRIu32 ", tn_model_buffers[%" PRIu32
                        "] + %" PRIu32 ", %" PRIu32 ");\n",
                        s->data.buffer, s->data.offset, s->initial.buffer, s->initial.offset, s->bytes);
-    tn_c_print(w,
-               "%s}\n\nint $_run(void)\n{\n"
-               "    static const tn_task task = {.buffers = tn_model_buffers,\n"
-               "                                 .kernels = &tn_model_kernels,\n"
-               "                                 .integers = &tn_model_integers,\n"
-               "                                 .scratch = (uint8_t *)&$_arena + %" PRIu64 ",\n"
-               "                                 .parts = 1};\n",
-               p->states.count ? "    tn_model_has_state = true;\n" : "", p->shared_bytes + p->own_bytes);
+    tn_c_print(w, "%s}\n\nint $_run(void)\n{\n", p->states.count ? "    tn_model_has_state = true;\n" : "");
     if (p->states.count)
         tn_c_print(w, "    if (!tn_model_has_state)\n        $_reset();\n");
-    tn_c_print(w,
-               "    tn_model_fault = tn_run_records(tn_model_records, tn_model_record_starts, %zu, &task);\n"
-               "    return tn_model_fault != NULL;\n}\n\n"
-               "const char *$_error(void)\n{\n    return tn_model_fault ? tn_model_fault : \"\";\n}\n\n",
-               p->steps.count);
+    tn_c_print(
+        w,
+        "    tn_model_fault = tn_run_steps(tn_model_steps, %zu, tn_model_buffers, (uint8_t *)&tn_model_arena + %" PRIu64
+        ");\n"
+        "    return tn_model_fault != NULL;\n}\n\n"
+        "const char *$_error(void)\n{\n    return tn_model_fault ? tn_model_fault : \"\";\n}\n\n",
+        p->steps.count, p->shared_bytes + p->own_bytes);
 }
 
 static void write_functions(const tn_c_writer *w)
@@ -173,64 +144,48 @@ static void write_functions(const tn_c_writer *w)
 
 /* ---- The whole ---- */
 
-static tenon_status check_names(const char *name, const char *header, const tn_c_library *library, tenon_error *error)
+/* The runtime may use the name of one of the header's functions, so within it those stand for something else. */
+static void write_runtime(const tn_c_writer *w)
 {
-    for (tn_c_token token = tn_c_token_at(header); token.size; token = tn_c_next(token))
-        if (tn_same_letters(token.text, name, strlen(name)) && tn_c_is_kept(library, token))
-            return tn_fail(error, TENON_BAD_MODEL, "--name '%s' makes '%.*s', which the kernels use; choose another",
-                           name, (int)token.size, token.text);
-    return TENON_OK;
+    static const char *const functions[] = {"predict", "run",         "error",        "reset",       "input",
+                                            "output",  "input_bytes", "output_bytes", "output_shape"};
+    tn_c_print(w,
+               "/* Written by `tenon emit-c`; see $.h. The model is at the end. */\n\n#define TN_REPRODUCIBLE "
+               "%d\n#define TN_DSP %d\n",
+               w->program->reproducible, tn_targets[w->program->target].has_dsp);
+    for (size_t i = 0; i < TN_COUNT(functions); i++)
+        tn_c_print(w, "#define $_%s tn_renamed_%zu\n", functions[i], i);
+    tn_buffer_append(w->out, tn_c_runtime, strlen(tn_c_runtime));
+    tn_c_print(w, "\n/* ---- The model ---- */\n\n");
+    for (size_t i = 0; i < TN_COUNT(functions); i++)
+        tn_c_print(w, "#undef $_%s\n", functions[i]);
 }
 
-typedef struct parts {
-    tn_c_library library;
-    packed_weights weights;
-    tn_buffer code; /* what follows the weights */
-} parts;
-
-static tenon_status write_files(const tn_c_model *model, parts *made, tn_buffer *header, tn_buffer *source,
-                                tenon_error *error)
+static void write_source(const tn_c_writer *w, const packed_weights *weights)
 {
-    static const char prelude[] = "runtime/standalone/prelude.h";
-    const tn_program *p = model->program;
-    if ((p->own_bytes && p->shared_bytes % WORD) ||
-        (model->arena_bytes > p->shared_bytes + p->own_bytes && (p->shared_bytes + p->own_bytes) % WORD))
-        return tn_fail(error, TENON_INTERNAL_ERROR, "the parts of the arena are not aligned");
-    if (!pack_weights(p, &made->library.arena, &made->weights))
-        return tn_out_of_memory(error);
-    tn_c_write_header(&(tn_c_writer){model, p, header}, made->weights.bytes.size);
-
-    tn_c_writer w = {model, p, &made->code};
-    write_buffers(&w, &made->weights);
-    write_steps(&w);
-    write_ports(&w, "input", p->inputs.items, p->inputs.count);
-    write_ports(&w, "output", p->outputs.items, p->outputs.count);
-    tn_c_write_tables(model, &made->library, w.out);
-    write_functions(&w);
-    if (header->failed || made->code.failed || made->library.failed)
-        return tn_out_of_memory(error);
-    tn_c_keep_for(&made->library, "tn_element");
-    tn_c_keep_for(&made->library, made->code.data);
-    TN_TRY(check_names(model->name, header->data, &made->library, error));
-
-    w.out = source;
-    tn_c_print(&w, "/* Written by `tenon emit-c`; see $.h. */\n\n%s",
-               tn_c_find_file((tn_c_token){prelude, strlen(prelude)})->text);
-    tn_c_write_excerpt(&made->library, source);
-    tn_c_print(&w, "\n/* ---- The model ---- */\n\n#include \"$.h\"\n\n");
-    write_arena(&w);
-    if (made->weights.bytes.size)
-        write_weights(&w, &made->weights);
-    tn_buffer_append(source, made->code.data, made->code.size);
-    return source->failed ? tn_out_of_memory(error) : TENON_OK;
+    write_runtime(w);
+    tn_c_print(w, "\n#include \"$.h\"\n\n");
+    write_arena(w);
+    if (weights->bytes.size)
+        write_weights(w, weights);
+    write_buffers(w, weights);
+    tn_c_write_steps(w);
+    write_ports(w, "input", w->program->inputs.items, w->program->inputs.count);
+    write_ports(w, "output", w->program->outputs.items, w->program->outputs.count);
+    write_functions(w);
 }
 
-tenon_status tn_write_c(const tn_c_model *model, tn_buffer *header, tn_buffer *source, tenon_error *error)
+tenon_status tn_write_c(const tn_program *program, const char *name, tn_buffer *header, tn_buffer *source,
+                        tenon_error *error)
 {
-    parts made = {0};
-    tenon_status status = write_files(model, &made, header, source, error);
-    tn_arena_free(&made.library.arena);
-    tn_buffer_free(&made.weights.bytes);
-    tn_buffer_free(&made.code);
-    return status;
+    tn_arena arena = {0};
+    packed_weights weights = {0};
+    bool packed = pack_weights(program, &arena, &weights);
+    if (packed) {
+        tn_c_write_header(&(tn_c_writer){program, name, header}, weights.bytes.size);
+        write_source(&(tn_c_writer){program, name, source}, &weights);
+    }
+    tn_arena_free(&arena);
+    tn_buffer_free(&weights.bytes);
+    return !packed || header->failed || source->failed ? tn_out_of_memory(error) : TENON_OK;
 }

@@ -1,7 +1,6 @@
 #include "compiler/emit/c_text.h"
 
 #include "compiler/base/text.h"
-#include "compiler/emit/c_tokens.h"
 
 #include <string.h>
 
@@ -17,8 +16,8 @@ tenon_status tn_check_c_name(const char *name, tenon_error *error)
                                           "setjmp", "signal",   "stdalign", "stdarg", "stdatomic",   "stdbool",
                                           "stddef", "stdint",   "stdio",    "stdlib", "stdnoreturn", "string",
                                           "tgmath", "threads",  "time",     "uchar",  "wchar",       "wctype"};
-    tn_c_token word = tn_c_token_at(name);
-    if (!tn_c_is_identifier(word) || word.size != strlen(name) || word.size > TN_MAX_C_NAME)
+    if (!*name || (*name >= '0' && *name <= '9') || name[strspn(name, TN_C_WORD_CHARACTERS)] ||
+        strlen(name) > TN_MAX_C_NAME)
         return tn_fail(error, TENON_BAD_MODEL,
                        "expected a C identifier: at most %d letters, digits and underscores, and no digit first",
                        TN_MAX_C_NAME);
@@ -39,7 +38,7 @@ void tn_c_print(const tn_c_writer *w, const char *format, ...)
     for (const char *at = format; *at; at++) {
         if (*at != '$' && *at != '@')
             tn_buffer_append(&named, at, 1);
-        for (const char *c = w->model->name; *c && (*at == '$' || *at == '@'); c++)
+        for (const char *c = w->name; *c && (*at == '$' || *at == '@'); c++)
             tn_buffer_format(&named, "%c", *at == '@' ? tn_c_capital(*c) : *c);
     }
     tn_arena arena = {0};

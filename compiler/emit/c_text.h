@@ -5,10 +5,15 @@
 #include "compiler/emit/c.h"
 
 typedef struct tn_c_writer {
-    const tn_c_model *model;
     const tn_program *program;
+    const char *name;
     tn_buffer *out;
 } tn_c_writer;
+
+/* The steps and kernels of the runtime as one text, which the build joins. */
+extern const char tn_c_runtime[];
+
+#define TN_C_WORD_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
 /* As printf, but $ in the format stands for the model's name, and @ for that in capitals. */
 TN_PRINTF(2, 3) void tn_c_print(const tn_c_writer *w, const char *format, ...);
@@ -24,5 +29,8 @@ uint64_t tn_c_port_elements(const tn_port_record *port);
 char tn_c_capital(char c);
 
 void tn_c_write_header(const tn_c_writer *w, uint64_t weight_bytes);
+
+/* Defines tn_model_steps. */
+void tn_c_write_steps(const tn_c_writer *w);
 
 #endif

@@ -4,6 +4,7 @@
 #define TN_GRAPH_OPS_H
 
 #include "compiler/graph/type.h"
+#include "runtime/format/functions.h"
 
 typedef enum tn_op {
 #define TN_OPERATOR(op, definition) op,
@@ -11,72 +12,6 @@ typedef enum tn_op {
 #undef TN_OPERATOR
     TN_OP_COUNT
 } tn_op;
-
-typedef enum tn_function {
-    TN_FN_IDENTITY, /* one input of any type. The builder drops it */
-    /* One input of any numeric type. */
-    TN_FN_NEG,
-    TN_FN_ABS,
-    TN_FN_SIGN,
-    /* One float input. */
-    TN_FN_FLOOR,
-    TN_FN_CEIL,
-    TN_FN_ROUND, /* ties to even */
-    TN_FN_SQRT,
-    TN_FN_EXP,
-    TN_FN_LOG,
-    TN_FN_SIN,
-    TN_FN_COS,
-    TN_FN_TAN,
-    TN_FN_ASIN,
-    TN_FN_ACOS,
-    TN_FN_ATAN,
-    TN_FN_SINH,
-    TN_FN_COSH,
-    TN_FN_TANH,
-    TN_FN_ASINH,
-    TN_FN_ACOSH,
-    TN_FN_ATANH,
-    TN_FN_ERF,
-    TN_FN_SIGMOID,
-    TN_FN_SOFTPLUS,
-    TN_FN_SOFTSIGN,
-    TN_FN_CLAMP,        /* min(max(x, alpha), beta); either may be infinite. ReLU is (0, infinity) */
-    TN_FN_LEAKY_RELU,   /* x < 0 ? alpha * x : x */
-    TN_FN_ELU,          /* x < 0 ? alpha * (exp(x) - 1) : x */
-    TN_FN_HARD_SIGMOID, /* clamp(alpha * x + beta, 0, 1) */
-    TN_FN_HARD_SWISH,   /* x * clamp(x / 6 + 0.5, 0, 1) */
-    TN_FN_SILU,         /* x * sigmoid(x) */
-    TN_FN_GELU,
-    TN_FN_GELU_TANH,
-    /* One input: logical on bool, bitwise on integers. */
-    TN_FN_NOT,
-    /* Two numeric inputs. Integers wrap; integer division goes towards zero, and by zero is an error. */
-    TN_FN_ADD,
-    TN_FN_SUB,
-    TN_FN_MUL,
-    TN_FN_DIV,
-    TN_FN_POW, /* an integer to a negative power is 0, unless it is 1 or -1 */
-    TN_FN_MIN, /* these two also take bool. NaN wins */
-    TN_FN_MAX,
-    TN_FN_FLOOR_MOD, /* with the divisor's sign */
-    TN_FN_TRUNC_MOD, /* with the dividend's sign */
-    TN_FN_PRELU,     /* a < 0 ? a * b : a */
-    /* Two inputs: logical on bool, bitwise on integers. */
-    TN_FN_AND,
-    TN_FN_OR,
-    TN_FN_XOR,
-    /* Two integer inputs. A count that is negative or too large shifts every bit out. Right shifts keep the sign. */
-    TN_FN_SHIFT_LEFT,
-    TN_FN_SHIFT_RIGHT,
-    /* Two inputs of any type; the result is bool. */
-    TN_FN_EQUAL,
-    TN_FN_LESS,
-    TN_FN_LESS_EQUAL,
-    /* bool a, then b and c of any one type: a ? b : c. */
-    TN_FN_SELECT,
-    TN_FN_COUNT
-} tn_function;
 
 /* A function with its parameters, which are 0 where it has none. */
 typedef struct tn_elementwise_attrs {

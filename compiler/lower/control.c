@@ -2,7 +2,6 @@
 #include "compiler/base/limits.h"
 #include "compiler/graph/regions.h"
 #include "compiler/lower/lowering.h"
-#include "runtime/format/flow_steps.h"
 
 typedef struct tn_lowered_region {
     tn_view *homes;      /* of the carried values, in consecutive buffers */
@@ -58,7 +57,7 @@ static void begin_skip(tn_lowering *l, region *r, const tn_value *condition, boo
 static void end_skip(tn_lowering *l, const region *r)
 {
     if (l->status == TENON_OK)
-        ((tn_skip_step *)l->program->steps.items[r->skip])->end = next_step(l);
+        l->program->steps.items[r->skip]->skip.end = next_step(l);
 }
 
 void tn_lower_loop_begin(tn_lowering *l, const tn_node *node)
@@ -102,7 +101,7 @@ void tn_lower_loop_end(tn_lowering *l, const tn_node *node)
     TN_EMIT(l, TN_STEP_REPEAT, step);
     end_skip(l, r);
     if (l->status == TENON_OK)
-        ((tn_loop_step *)l->program->steps.items[r->loop])->end = next_step(l);
+        l->program->steps.items[r->loop]->loop.end = next_step(l);
 }
 
 void tn_lower_if_begin(tn_lowering *l, const tn_node *node)

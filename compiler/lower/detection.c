@@ -1,6 +1,5 @@
 /* Operators whose results are filled as far as a count. */
 #include "compiler/lower/lowering.h"
-#include "runtime/format/detection_steps.h"
 
 void tn_lower_suppress(tn_lowering *l, const tn_node *node)
 {

@@ -1,30 +1,53 @@
 #include "compiler/lower/lowering.h"
+#include "runtime/steps/step.h"
 
-#define SAME(name) [TN_FN_##name] = TN_F_##name
-static const uint8_t step_functions[TN_FN_COUNT] = {
-    SAME(NEG),         SAME(ABS),   SAME(SIGN),       SAME(FLOOR),      SAME(CEIL),         SAME(ROUND),
-    SAME(SQRT),        SAME(EXP),   SAME(LOG),        SAME(SIN),        SAME(COS),          SAME(TAN),
-    SAME(ASIN),        SAME(ACOS),  SAME(ATAN),       SAME(SINH),       SAME(COSH),         SAME(TANH),
-    SAME(ASINH),       SAME(ACOSH), SAME(ATANH),      SAME(ERF),        SAME(SIGMOID),      SAME(SOFTPLUS),
-    SAME(SOFTSIGN),    SAME(CLAMP), SAME(LEAKY_RELU), SAME(ELU),        SAME(HARD_SIGMOID), SAME(HARD_SWISH),
-    SAME(SILU),        SAME(GELU),  SAME(GELU_TANH),  SAME(NOT),        SAME(ADD),          SAME(SUB),
-    SAME(MUL),         SAME(DIV),   SAME(POW),        SAME(MIN),        SAME(MAX),          SAME(FLOOR_MOD),
-    SAME(TRUNC_MOD),   SAME(PRELU), SAME(AND),        SAME(OR),         SAME(XOR),          SAME(SHIFT_LEFT),
-    SAME(SHIFT_RIGHT), SAME(EQUAL), SAME(LESS),       SAME(LESS_EQUAL), SAME(SELECT),
-};
+#include <math.h>
 
 tn_call tn_call_of(const tn_elementwise_attrs *attrs)
 {
-    return (tn_call){step_functions[attrs->function], attrs->alpha, attrs->beta};
+    bool clamps = tn_operand_count(attrs->function) == 2;
+    return (tn_call){(uint16_t)attrs->function, .alpha = clamps ? -INFINITY : attrs->alpha,
+                     .beta = clamps ? INFINITY : attrs->beta};
 }
 
-tn_call tn_absorb_activation(tn_lowering *l, const tn_value **value)
+tn_byte_range tn_range_of(tn_rounding rounding)
+{
+    return (tn_byte_range){(uint8_t)rounding.zero, (uint8_t)rounding.low, (uint8_t)rounding.high, 0};
+}
+
+tn_call tn_byte_call_of(const tn_int_binary_attrs *binary, bool swapped)
+{
+    return (tn_call){binary->product ? TN_BYTES_MUL : TN_BYTES_ADD,
+                     {(uint8_t)binary->zeros[swapped], (uint8_t)binary->zeros[!swapped]},
+                     binary->multipliers[swapped],
+                     binary->multipliers[!swapped],
+                     tn_range_of(binary->rounding)};
+}
+
+bool tn_is_activation(tn_function function)
+{
+    tn_signature takes = tn_map_signature(function);
+    return takes.kernel && takes.inputs == 1;
+}
+
+bool tn_absorb_activation(tn_lowering *l, const tn_value **value, tn_call *call)
 {
     const tn_node *reader = tn_elementwise_reader(l, *value);
-    if (!reader || tn_call_of(&reader->attrs.elementwise).function >= TN_F_VECTOR_UNARY_END)
-        return (tn_call){.function = TN_F_IDENTITY};
+    if (!reader || !tn_is_activation(reader->attrs.elementwise.function))
+        return false;
     *value = tn_absorb(l, reader);
-    return tn_call_of(&reader->attrs.elementwise);
+    *call = tn_call_of(&reader->attrs.elementwise);
+    return call->function != TN_FN_IDENTITY;
+}
+
+void tn_absorb_clamp(tn_lowering *l, const tn_value **value, tn_call *call)
+{
+    const tn_node *reader = tn_elementwise_reader(l, *value);
+    if (!reader || reader->attrs.elementwise.function != TN_FN_CLAMP)
+        return;
+    *value = tn_absorb(l, reader);
+    call->alpha = reader->attrs.elementwise.alpha;
+    call->beta = reader->attrs.elementwise.beta;
 }
 
 /* The order of the input that has the most elements in working memory, so that the others adapt to it. */
@@ -63,25 +86,24 @@ static tn_view row_operand(tn_lowering *l, const tn_value *value, tn_shape shape
     return tn_view_broadcast(&view, shape);
 }
 
-void tn_describe_rows(tn_lowering *l, const tn_node *node, int input_count, const tn_value *result, tn_extent *extent,
-                      tn_operand *operands)
-{
-    tn_shape shape = result->type.shape, order = dominant_order(l, node, input_count);
-    tn_view views[3];
-    views[1] = row_operand(l, node->inputs[0], shape, order, input_count == 2);
-    if (input_count == 2)
-        views[2] = row_operand(l, node->inputs[1], shape, order, tn_view_fits(&views[1], order, TN_FIT_ROWS));
-    views[0] = tn_place(l, result, order, TN_FIT_ROWS);
-    tn_describe_views(views, input_count + 1, order, extent, operands);
-}
-
-static void lower_vector_map(tn_lowering *l, const tn_node *node, tn_call call)
+static void lower_map(tn_lowering *l, const tn_node *node, tn_call call)
 {
     const tn_value *result = node->outputs[0];
-    bool binary = node->input_count == 2;
-    tn_map_step step = {.function = binary ? call.function : 0,
-                        .activation = binary ? tn_absorb_activation(l, &result) : call};
-    tn_describe_rows(l, node, node->input_count, result, &step.extent, step.operands);
+    const int inputs = tn_map_signature(call.function).inputs;
+    tn_map_step step = {.call = call};
+    if (inputs == 2 && call.function < TN_FN_COUNT) {
+        tn_absorb_clamp(l, &result, &step.call);
+        step.step.count = tn_absorb_activation(l, &result, step.epilogue);
+    }
+    if (call.function == TN_BYTES_LOOKUP)
+        step.operands[2].first = tn_dense_ref(l, node->inputs[1]);
+    tn_shape shape = result->type.shape, order = dominant_order(l, node, inputs);
+    tn_view views[3];
+    views[1] = row_operand(l, node->inputs[0], shape, order, inputs == 2);
+    if (inputs == 2)
+        views[2] = row_operand(l, node->inputs[1], shape, order, tn_view_fits(&views[1], order, TN_FIT_ROWS));
+    views[0] = tn_place(l, result, order, TN_FIT_ROWS);
+    tn_describe_views(views, inputs + 1, order, &step.extent, step.operands);
     TN_EMIT(l, TN_STEP_MAP, step);
 }
 
@@ -104,13 +126,41 @@ static void lower_scalar_map(tn_lowering *l, const tn_node *node, tn_call call)
 void tn_lower_elementwise(tn_lowering *l, const tn_node *node)
 {
     tn_call call = tn_call_of(&node->attrs.elementwise);
-    if (node->outputs[0]->type.dtype == TENON_FLOAT32 && call.function < TN_F_VECTOR_BINARY_END)
-        lower_vector_map(l, node, call);
+    if (node->outputs[0]->type.dtype == TENON_FLOAT32 && tn_map_signature(call.function).kernel)
+        lower_map(l, node, call);
     else
         lower_scalar_map(l, node, call);
 }
 
 void tn_lower_cast(tn_lowering *l, const tn_node *node)
 {
-    lower_scalar_map(l, node, (tn_call){.function = TN_F_IDENTITY});
+    lower_scalar_map(l, node, (tn_call){.function = TN_FN_IDENTITY});
+}
+
+/* Either way. An int8 is a uint8 with its top bit flipped and its zero point 128 lower. */
+void tn_lower_quantize(tn_lowering *l, const tn_node *node)
+{
+    bool to_bytes = node->op == TN_OP_QUANTIZE;
+    const tn_type *type = to_bytes ? &node->outputs[0]->type : &node->inputs[0]->type;
+    uint8_t flip = type->dtype == TENON_INT8 ? TN_INT8_OFFSET : 0, zero = (uint8_t)(type->quant->zero_points[0] + flip);
+    lower_map(l, node,
+              (tn_call){to_bytes ? TN_BYTES_QUANTIZE : TN_BYTES_DEQUANTIZE,
+                        {zero},
+                        type->quant->scales[0],
+                        0,
+                        {zero, 0, UINT8_MAX, flip}});
+}
+
+void tn_lower_lookup(tn_lowering *l, const tn_node *node)
+{
+    const uint8_t *table = node->inputs[1]->data;
+    bool flips = true;
+    for (int i = 0; i <= UINT8_MAX; i++)
+        flips &= table[i] == (i ^ TN_INT8_OFFSET);
+    lower_map(l, node, (tn_call){flips ? TN_BYTES_FLIP : TN_BYTES_LOOKUP, .range.flip = flips ? TN_INT8_OFFSET : 0});
+}
+
+void tn_lower_int_binary(tn_lowering *l, const tn_node *node)
+{
+    lower_map(l, node, tn_byte_call_of(&node->attrs.int_binary, false));
 }

@@ -97,24 +97,16 @@ void tn_lower_top_k(tn_lowering *l, const tn_node *node)
 
 void tn_lower_softmax(tn_lowering *l, const tn_node *node)
 {
-    line_input input = read_lines(l, node, 1U << node->attrs.softmax.axis, true);
-    tn_softmax_step step = {.rows = input.lines.outer,
+    bool on_bytes = node->op == TN_OP_INT_SOFTMAX;
+    line_input input = read_lines(l, node, 1U << (on_bytes ? node->attrs.axis : node->attrs.softmax.axis), true);
+    tn_softmax_step step = {.input_format = on_bytes ? TN_FORMAT_UINT8 : TN_FORMAT_FLOAT32,
+                            .rows = input.lines.outer,
                             .size = input.lines.size,
-                            .log = node->attrs.softmax.log,
+                            .log = !on_bytes && node->attrs.softmax.log,
                             .x = input.x,
                             .y = tn_place_dense(l, node->outputs[0], input.order)};
+    step.powers = tn_dense_ref(l, on_bytes ? node->inputs[1] : NULL);
     TN_EMIT(l, TN_STEP_SOFTMAX, step);
-}
-
-void tn_lower_int_softmax(tn_lowering *l, const tn_node *node)
-{
-    line_input input = read_lines(l, node, 1U << node->attrs.axis, true);
-    tn_int_softmax_step step = {.rows = input.lines.outer,
-                                .size = input.lines.size,
-                                .x = input.x,
-                                .y = tn_place_dense(l, node->outputs[0], input.order)};
-    step.powers = tn_dense_ref(l, node->inputs[1]);
-    TN_EMIT(l, TN_STEP_INT_SOFTMAX, step);
 }
 
 /* As a pool whose one window covers each line. */
@@ -122,17 +114,15 @@ void tn_lower_int_mean(tn_lowering *l, const tn_node *node)
 {
     line_input input = read_lines(l, node, node->attrs.int_average.axes, false);
     tn_lines lines = input.lines;
-    tn_int_window_step step = tn_average_step(&node->attrs.int_average);
-    step.window = (tn_window_layout){
-        .kind = TN_WINDOW_AVERAGE,
-        .batch = lines.outer,
-        .channels = lines.inner,
-        .rows = {1, 1, 1, 1, 1, 0},
-        .columns = {lines.size, 1, lines.size, 1, 1, 0},
-        .x = {input.x, {(int32_t)(lines.size * lines.inner), 0, (int32_t)lines.inner, 1}},
-        .y = {tn_place_dense(l, node->outputs[0], input.order), lines.inner},
-    };
-    TN_EMIT(l, TN_STEP_INT_WINDOW, step);
+    tn_program_step step = tn_start_image_step(TN_STEP_WINDOW, TN_FOLD_MEAN, TENON_UINT8, TENON_UINT8);
+    tn_window_step *s = &step.window;
+    tn_set_average(s, &node->attrs.int_average);
+    s->batch = lines.outer;
+    s->groups = lines.inner;
+    s->columns = (tn_window_axis){lines.size, 1, lines.size, 1, 1, 0};
+    s->x = (tn_image){input.x, {(int32_t)(lines.size * lines.inner), 0, (int32_t)lines.inner, 1}};
+    s->y = (tn_pixels){tn_place_dense(l, node->outputs[0], input.order), lines.inner};
+    tn_emit(l, &step);
 }
 
 void tn_lower_normalize(tn_lowering *l, const tn_node *node)

@@ -1,56 +1,13 @@
 #include "compiler/lower/lower.h"
 
+#include "compiler/graph/ops/definition.h"
 #include "compiler/graph/regions.h"
 #include "compiler/lower/legalize/legalize.h"
 #include "compiler/lower/lowering.h"
-#include "compiler/plan/chains.h"
-#include "compiler/plan/plan.h"
+#include "compiler/pack/pack.h"
 
-#include <inttypes.h>
-
-/* Legalising leaves none of the others. */
-static tn_lowering_rule *const rules[TN_OP_COUNT] = {
-    [TN_OP_ELEMENTWISE] = tn_lower_elementwise,
-    [TN_OP_CAST] = tn_lower_cast,
-    [TN_OP_RESHAPE] = tn_lower_reshape,
-    [TN_OP_TRANSPOSE] = tn_lower_transpose,
-    [TN_OP_SLICE] = tn_lower_slice,
-    [TN_OP_BROADCAST] = tn_lower_broadcast,
-    [TN_OP_CONCAT] = tn_lower_concat,
-    [TN_OP_GATHER] = tn_lower_gather,
-    [TN_OP_GATHER_ND] = tn_lower_gather_nd,
-    [TN_OP_SCATTER_ND] = tn_lower_scatter_nd,
-    [TN_OP_CONV] = tn_lower_conv,
-    [TN_OP_POOL] = tn_lower_pool,
-    [TN_OP_MATMUL] = tn_lower_matmul,
-    [TN_OP_ATTENTION] = tn_lower_attention,
-    [TN_OP_REDUCE] = tn_lower_reduce,
-    [TN_OP_ARG_REDUCE] = tn_lower_arg_reduce,
-    [TN_OP_CUMSUM] = tn_lower_cumsum,
-    [TN_OP_TOP_K] = tn_lower_top_k,
-    [TN_OP_SOFTMAX] = tn_lower_softmax,
-    [TN_OP_NORMALIZE] = tn_lower_normalize,
-    [TN_OP_RESIZE] = tn_lower_resize,
-    [TN_OP_RECURRENT] = tn_lower_recurrent,
-    [TN_OP_SUPPRESS] = tn_lower_suppress,
-    [TN_OP_TRIM] = tn_lower_trim,
-    [TN_OP_QUANTIZE] = tn_lower_quantize,
-    [TN_OP_DEQUANTIZE] = tn_lower_dequantize,
-    [TN_OP_RELABEL] = tn_lower_reshape,
-    [TN_OP_INT_CONV] = tn_lower_int_conv,
-    [TN_OP_INT_BINARY] = tn_lower_int_binary,
-    [TN_OP_INT_AVERAGE_POOL] = tn_lower_int_pool,
-    [TN_OP_INT_MEAN] = tn_lower_int_mean,
-    [TN_OP_INT_SOFTMAX] = tn_lower_int_softmax,
-    [TN_OP_LOOKUP] = tn_lower_lookup,
-    [TN_OP_LOOP_BEGIN] = tn_lower_loop_begin,
-    [TN_OP_LOOP_TEST] = tn_lower_loop_test,
-    [TN_OP_LOOP_END] = tn_lower_loop_end,
-    [TN_OP_IF_BEGIN] = tn_lower_if_begin,
-    [TN_OP_IF_ELSE] = tn_lower_if_else,
-    [TN_OP_IF_END] = tn_lower_if_end,
-    [TN_OP_CARRIED] = tn_lower_carried,
-};
+#define LIST_RULE(OPERATOR, name) [TN_OP_##OPERATOR] = tn_lower_##name,
+static tn_lowering_rule *const rules[TN_OP_COUNT] = {TN_LOWERING_RULES(LIST_RULE)};
 
 static void find_readers(tn_lowering *l, const tn_graph *graph)
 {
@@ -221,78 +178,32 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
     tn_lowering_check(l, !program->strings.failed);
 }
 
-/* As the loader sees it: some step works on 8-bit activations. */
+/* Rounding to 8 bits magnifies the least difference between CPUs, so such a model is made reproducible. */
 static bool has_integer_layers(const tn_graph *graph)
 {
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        tn_op op = graph->nodes.items[n]->op;
-        if (op >= TN_OP_QUANTIZE && op <= TN_OP_LOOKUP && op != TN_OP_RELABEL)
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        if (tn_definition(graph->nodes.items[n]->op)->quantized)
             return true;
-    }
     return false;
-}
-
-static tenon_status plan(tn_program *program, tn_goal goal, bool lean, tenon_error *error)
-{
-    if (lean)
-        return tn_shrink_memory(program, goal.least_memory ? 0 : goal.ram_limit, error);
-    if (goal.target->has_caches)
-        TN_TRY(tn_form_chains(program, error));
-    return tn_plan_memory(program, error);
-}
-
-static tenon_status make_program(const tn_graph *graph, tn_goal goal, bool lean, tn_program *program,
-                                 tenon_error *error)
-{
-    /* In float, Winograd's method rounds differently. So a lean program keeps it, to give the same bits, and a
-     * quantised model, whose bits must not depend on the target, never has it. */
-    tn_lowering l = {.program = program,
-                     .target = goal.target,
-                     .graph = graph,
-                     .lean = lean,
-                     .float_winograd = goal.target->has_caches && !has_integer_layers(graph),
-                     .integer_winograd = goal.target->integer_winograd && !lean,
-                     .error = error};
-    program->target = goal.target->id;
-    lower_graph(&l, graph);
-    if (l.status == TENON_OK)
-        l.status = plan(program, goal, lean, error);
-    if (l.status == TENON_OK)
-        keep_borrowed(&l);
-    tn_arena_free(&l.arena);
-    TN_TRY(l.status);
-    return tn_program_verify(program, error);
-}
-
-/* Keeps the usual program if a lean one saves nothing. Only one exists at a time, since each holds all the weights. */
-static tenon_status make_smaller(const tn_graph *graph, tn_goal goal, tn_program *program, tenon_error *error)
-{
-    uint64_t usual_bytes = tn_arena_bytes(program);
-    tn_program_free(program);
-    TN_TRY(make_program(graph, goal, true, program, error));
-    if (tn_arena_bytes(program) < usual_bytes)
-        return TENON_OK;
-    tn_program_free(program);
-    return make_program(graph, goal, false, program, error);
-}
-
-static bool fits(const tn_program *program, tn_goal goal)
-{
-    return !goal.ram_limit || tn_arena_bytes(program) <= goal.ram_limit;
 }
 
 tenon_status tn_lower(tn_graph *graph, tn_goal goal, tn_program *program, tenon_error *error)
 {
-    goal.target = goal.target ? goal.target : tn_native_target();
+    const tn_target *target = goal.target ? goal.target : tn_native_target();
     TN_TRY(tn_legalize(graph, error));
-    if (!goal.target->has_caches)
+    if (target->scarce_memory)
         TN_TRY(tn_slice_resizes(graph, error));
     TN_TRY(tn_check_regions(graph, error));
-    TN_TRY(make_program(graph, goal, false, program, error));
-    if (goal.least_memory || !fits(program, goal))
-        TN_TRY(make_smaller(graph, goal, program, error));
-    if (!fits(program, goal))
-        return tn_fail(error, TENON_OVER_LIMIT, "no plan fits --ram-limit %" PRIu64 ": the least is %" PRIu64 " bytes",
-                       goal.ram_limit, tn_arena_bytes(program));
-    return TENON_OK;
+    program->target = (uint32_t)(target - tn_targets);
+    program->reproducible = has_integer_layers(graph);
+    tn_lowering l = {.program = program, .graph = graph, .error = error};
+    lower_graph(&l, graph);
+    if (l.status == TENON_OK)
+        l.status = tn_plan_program(program, goal, error);
+    if (l.status == TENON_OK)
+        l.status = tn_pack_weights(program, graph, error);
+    if (l.status == TENON_OK)
+        keep_borrowed(&l);
+    tn_arena_free(&l.arena);
+    return l.status;
 }

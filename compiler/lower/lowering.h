@@ -4,7 +4,6 @@
 #define TN_LOWER_LOWERING_H
 
 #include "compiler/graph/graph.h"
-#include "compiler/lower/targets.h"
 #include "compiler/lower/view.h"
 #include "compiler/program/program.h"
 
@@ -20,13 +19,10 @@ typedef struct tn_slot {
 
 typedef struct tn_lowering {
     tn_program *program;
-    const tn_target *target;
     const tn_graph *graph;
-    bool lean;                             /* speed gives way to memory */
-    bool float_winograd, integer_winograd; /* whether they may be used */
-    tn_arena arena;                        /* for what is not needed afterwards */
-    tn_slot *slots;                        /* by value id */
-    TN_LIST(uint32_t) borrowed;            /* the buffers whose contents are not the program's own */
+    tn_arena arena;             /* for what is not needed afterwards */
+    tn_slot *slots;             /* by value id */
+    TN_LIST(uint32_t) borrowed; /* the buffers whose contents are not the program's own */
     uint64_t weight_bytes;
     const tn_layer *layer;
     uint32_t layer_name;
@@ -50,17 +46,18 @@ void *tn_lowering_array(tn_lowering *l, size_t count, size_t item_size);
 tn_view tn_new_view(tn_lowering *l, uint32_t space, tenon_dtype dtype, tn_shape shape, tn_shape order);
 tn_view tn_new_row_major(tn_lowering *l, uint32_t space, const tn_type *type);
 
-/* Zeroed weights. Sets the pointer at `contents` to them, or to NULL after a failure. */
-tn_ref tn_new_weights(tn_lowering *l, tenon_dtype dtype, int64_t count, void *contents);
+/* Weights that tn_pack_weights will fill. */
+uint32_t tn_reserve_weights(tn_lowering *l, int64_t words);
 
 /* Weights that stay where they are until lowering ends. */
 tn_view tn_borrow(tn_lowering *l, tenon_dtype dtype, tn_shape shape, const void *data);
 tn_view tn_zeros(tn_lowering *l, tenon_dtype dtype, tn_shape shape);
 uint32_t tn_space_of(const tn_lowering *l, const tn_view *view);
 
-/* Appends a copy of a record, and fills in its header. */
-#define TN_EMIT(l, kind, record) tn_emit_step(l, kind, &(record).step, sizeof(record))
-void tn_emit_step(tn_lowering *l, uint16_t kind, const tn_step *record, size_t bytes);
+/* Each appends a copy of a step, of the current layer. */
+void tn_emit(tn_lowering *l, const tn_program_step *step);
+#define TN_EMIT(l, step_kind, fields) tn_emit_fields(l, step_kind, &(fields), sizeof(fields))
+void tn_emit_fields(tn_lowering *l, uint8_t kind, const void *fields, size_t bytes);
 
 /* By a step, or at once if `to` is weights. */
 void tn_copy(tn_lowering *l, const tn_view *to, const tn_view *from);
@@ -89,57 +86,82 @@ const tn_value *tn_absorb(tn_lowering *l, const tn_node *reader);
 
 /* ---- Rules ---- */
 
-/* elementwise.c */
-tn_lowering_rule tn_lower_elementwise, tn_lower_cast;
+/* X(OPERATOR, name): tn_lower_NAME lowers it. Legalising leaves none of the other operators. */
+#define TN_LOWERING_RULES(X)                                                                                           \
+    X(ELEMENTWISE, elementwise)                                                                                        \
+    X(CAST, cast)                                                                                                      \
+    X(RESHAPE, reshape)                                                                                                \
+    X(TRANSPOSE, transpose)                                                                                            \
+    X(SLICE, slice)                                                                                                    \
+    X(BROADCAST, broadcast)                                                                                            \
+    X(CONCAT, concat)                                                                                                  \
+    X(GATHER, gather)                                                                                                  \
+    X(GATHER_ND, gather_nd)                                                                                            \
+    X(SCATTER_ND, scatter_nd)                                                                                          \
+    X(CONV, conv)                                                                                                      \
+    X(POOL, pool)                                                                                                      \
+    X(MATMUL, matmul)                                                                                                  \
+    X(ATTENTION, attention)                                                                                            \
+    X(REDUCE, reduce)                                                                                                  \
+    X(ARG_REDUCE, arg_reduce)                                                                                          \
+    X(CUMSUM, cumsum)                                                                                                  \
+    X(TOP_K, top_k)                                                                                                    \
+    X(SOFTMAX, softmax)                                                                                                \
+    X(NORMALIZE, normalize)                                                                                            \
+    X(RESIZE, resize)                                                                                                  \
+    X(RECURRENT, recurrent)                                                                                            \
+    X(SUPPRESS, suppress)                                                                                              \
+    X(TRIM, trim)                                                                                                      \
+    X(QUANTIZE, quantize)                                                                                              \
+    X(DEQUANTIZE, quantize)                                                                                            \
+    X(RELABEL, reshape)                                                                                                \
+    X(INT_CONV, conv)                                                                                                  \
+    X(INT_BINARY, int_binary)                                                                                          \
+    X(INT_AVERAGE_POOL, pool)                                                                                          \
+    X(INT_MEAN, int_mean)                                                                                              \
+    X(INT_SOFTMAX, softmax)                                                                                            \
+    X(LOOKUP, lookup)                                                                                                  \
+    X(LOOP_BEGIN, loop_begin)                                                                                          \
+    X(LOOP_TEST, loop_test)                                                                                            \
+    X(LOOP_END, loop_end)                                                                                              \
+    X(IF_BEGIN, if_begin)                                                                                              \
+    X(IF_ELSE, if_else)                                                                                                \
+    X(IF_END, if_end)                                                                                                  \
+    X(CARRIED, carried)
+
+#define TN_DECLARE_RULE(OPERATOR, name) tn_lowering_rule tn_lower_##name;
+TN_LOWERING_RULES(TN_DECLARE_RULE)
+
+/* ---- Functions: elementwise.c ---- */
+
 tn_call tn_call_of(const tn_elementwise_attrs *attrs);
+tn_call tn_byte_call_of(const tn_int_binary_attrs *binary, bool swapped); /* only a sum may be swapped */
+tn_byte_range tn_range_of(tn_rounding rounding);
+bool tn_is_activation(tn_function function); /* it has one operand, and a vector kernel */
 
-/* If a vector function of one operand is all that reads *value, absorbs it and moves *value on. Else the identity. */
-tn_call tn_absorb_activation(tn_lowering *l, const tn_value **value);
+/* If such a function is all that reads *value, absorbs it, moves *value on, sets the call and returns true. */
+bool tn_absorb_activation(tn_lowering *l, const tn_value **value, tn_call *call);
 
-/* Arranges a node's first one or two inputs and places `result`, for a step that works on rows of adjacent elements. */
-void tn_describe_rows(tn_lowering *l, const tn_node *node, int input_count, const tn_value *result, tn_extent *extent,
-                      tn_operand *operands);
+/* The same for a clamp, which becomes the bounds of the call. */
+void tn_absorb_clamp(tn_lowering *l, const tn_value **value, tn_call *call);
 
-/* movement.c */
-tn_lowering_rule tn_lower_reshape, tn_lower_transpose, tn_lower_slice, tn_lower_broadcast, tn_lower_concat,
-    tn_lower_gather, tn_lower_gather_nd, tn_lower_scatter_nd;
+/* ---- Products and windows: windows.c, weights.c, epilogue.c, products.c ---- */
 
-/* control.c */
-tn_lowering_rule tn_lower_loop_begin, tn_lower_loop_test, tn_lower_loop_end, tn_lower_if_begin, tn_lower_if_else,
-    tn_lower_if_end, tn_lower_carried;
+/* Over one pixel of one channel, with no weights. */
+tn_program_step tn_start_image_step(uint8_t kind, uint8_t fold, tenon_dtype input, tenon_dtype result);
+void tn_set_average(tn_window_step *s, const tn_int_average_attrs *average);
 
-/* lines.c */
-tn_lowering_rule tn_lower_reduce, tn_lower_arg_reduce, tn_lower_cumsum, tn_lower_top_k, tn_lower_softmax,
-    tn_lower_normalize, tn_lower_resize, tn_lower_int_softmax, tn_lower_int_mean;
+/* Gives a step whose groups are set its filters [filters, taps..., inputs], and a bias, which may be NULL. */
+void tn_set_filters(tn_lowering *l, tn_program_step *step, tn_view filters, const tn_value *bias);
 
-/* detection.c */
-tn_lowering_rule tn_lower_suppress, tn_lower_trim;
+/* A buffer with weights [groups * columns, depth...] in panels. Those that are computed are packed by steps. */
+tn_ref tn_in_panels(tn_lowering *l, tn_view weights, int64_t groups);
 
-/* windows.c, products.c */
-tn_lowering_rule tn_lower_conv, tn_lower_pool, tn_lower_matmul, tn_lower_recurrent;
+/* A bias [columns], or NULL for zeros. */
+tn_view tn_bias_view(tn_lowering *l, const tn_value *bias, int64_t columns);
 
-tn_shape tn_channels_last_order(const tn_window *window);
-bool tn_is_depthwise(const tn_node *node, const tn_conv_attrs *conv);
-
-/* All of a layout but its weights and its result. */
-tn_conv_layout tn_conv_layout_of(tn_lowering *l, const tn_node *node, const tn_conv_attrs *conv);
-tn_window_layout tn_window_layout_of(tn_lowering *l, const tn_node *node, const tn_window *window, uint32_t kind);
-
-/* integers.c */
-tn_lowering_rule tn_lower_quantize, tn_lower_dequantize, tn_lower_lookup, tn_lower_int_binary, tn_lower_int_conv,
-    tn_lower_int_pool;
-tn_int_window_step tn_average_step(const tn_int_average_attrs *average); /* all but its layout */
-
-/* integer_weights.c: each packs an INT_CONV's constants into a step whose layout is set. */
-void tn_pack_int_conv(tn_lowering *l, const tn_node *node, tn_int_conv_step *step);
-void tn_pack_int_depthwise(tn_lowering *l, const tn_node *node, tn_int_window_step *step);
-
-/* Whether an INT_CONV is one row of a dense layer, with too few filters for padding them to a panel to be cheap. */
-bool tn_is_narrow_dense(const tn_node *node);
-void tn_pack_int_dense(tn_lowering *l, const tn_node *node, tn_int_dense_step *step);
-
-/* Packs the multipliers, and the bias for a kernel that reads the input's zero point as `zero`. */
-tn_ref tn_pack_int_bias(tn_lowering *l, const tn_node *node, int64_t groups, int32_t zero, tn_int_epilogue *epilogue);
+/* Absorbs what follows `value` as an epilogue, places the last result with its channels last in `order`, and emits. */
+void tn_finish_image_step(tn_lowering *l, tn_program_step *step, const tn_value *value, tn_shape order);
 
 /* An operand of a product, with the result's leading axes. */
 tn_view tn_batched_view(tn_lowering *l, const tn_value *operand, tn_shape result);
@@ -149,29 +171,5 @@ tn_view tn_place_product(tn_lowering *l, const tn_value *result);
 
 /* For steps over matrices, with the first view's shape. Only the last view may be absent. */
 void tn_describe_matrices(const tn_view *views, int count, tn_extent *extent, tn_operand *operands);
-
-/* attention.c */
-tn_lowering_rule tn_lower_attention;
-
-/* winograd.c. Whether the method is possible and faster for a convolution with this layout. If so, packs its weights.
- */
-bool tn_choose_winograd(tn_lowering *l, const tn_node *node, const tn_conv_layout *conv, tn_winograd_layout *winograd);
-
-/* ---- Weights and epilogues: weights.c, epilogue.c ---- */
-
-/* Packs weights [groups * columns, depth...]. Weights that are computed are packed by steps. */
-tn_ref tn_pack_weights(tn_lowering *l, tn_view weights, int64_t groups);
-
-/* A bias [columns], or NULL for zeros. */
-tn_view tn_bias_view(tn_lowering *l, const tn_value *bias, int64_t columns);
-
-tn_epilogue tn_plain_epilogue(void);
-
-/* Whether the other operand of a sum that reads `value` is ready, and lies as pixels in this order. */
-bool tn_find_residual(tn_lowering *l, const tn_node *sum, const tn_value *value, tn_shape order, tn_pixels *residual);
-
-/* Absorbs what follows a convolution or a product, then places the last result, with its channels last in `order`. */
-tn_pixels tn_place_with_epilogue(tn_lowering *l, const tn_value *value, tn_shape order, bool residual_allowed,
-                                 tn_epilogue *epilogue);
 
 #endif

@@ -131,11 +131,11 @@ void tn_lower_gather_nd(tn_lowering *l, const tn_node *node)
 
 void tn_lower_scatter_nd(tn_lowering *l, const tn_node *node)
 {
-    static const uint32_t functions[] = {[TN_SCATTER_REPLACE] = TN_F_IDENTITY,
-                                         [TN_SCATTER_ADD] = TN_F_ADD,
-                                         [TN_SCATTER_MUL] = TN_F_MUL,
-                                         [TN_SCATTER_MIN] = TN_F_MIN,
-                                         [TN_SCATTER_MAX] = TN_F_MAX};
+    static const uint32_t functions[] = {[TN_SCATTER_REPLACE] = TN_FN_IDENTITY,
+                                         [TN_SCATTER_ADD] = TN_FN_ADD,
+                                         [TN_SCATTER_MUL] = TN_FN_MUL,
+                                         [TN_SCATTER_MIN] = TN_FN_MIN,
+                                         [TN_SCATTER_MAX] = TN_FN_MAX};
     tn_view x = tn_view_of(l, node->inputs[0]), y = place_row_major(l, node->outputs[0]);
     tn_copy(l, &y, &x);
     tn_scatter_step step = {.function = functions[node->attrs.scatter],

@@ -5,22 +5,18 @@
 #include <math.h>
 
 /* A 1x1 convolution over the rows of x, which fits TN_FIT_PIXELS in `order`. The weights are [columns, depth]. */
-static tn_conv_step dense_layer(tn_lowering *l, const tn_view *x, tn_shape order, tn_view weights, const tn_value *bias)
+static tn_program_step dense_layer(tn_lowering *l, const tn_view *x, tn_shape order, tn_view weights,
+                                   const tn_value *bias)
 {
     tn_pixels rows = tn_view_pixels(x, order);
-    uint32_t count = (uint32_t)tn_shape_product(&x->shape, 0, x->shape.rank - 1);
-    tn_conv_layout conv = {
-        .batch = 1,
-        .groups = 1,
-        .group_inputs = (uint32_t)weights.shape.dims[1],
-        .group_outputs = (uint32_t)weights.shape.dims[0],
-        .rows = {count, count, 1, 1, 1, 0},
-        .columns = {1, 1, 1, 1, 1, 0},
-        .x = {rows.first, {0, (int32_t)rows.stride, 0, 1}},
-    };
-    conv.weights = tn_pack_weights(l, weights, 1);
-    conv.bias = tn_pack_weights(l, tn_bias_view(l, bias, weights.shape.dims[0]), 1);
-    return (tn_conv_step){.conv = conv, .epilogue = tn_plain_epilogue()};
+    tn_program_step step = tn_start_image_step(TN_STEP_PRODUCT, TN_FOLD_SUM, TENON_FLOAT32, TENON_FLOAT32);
+    tn_product_step *s = &step.product;
+    s->group_inputs = (uint32_t)weights.shape.dims[1];
+    s->group_outputs = (uint32_t)weights.shape.dims[0];
+    s->rows.input = s->rows.output = (uint32_t)tn_shape_product(&x->shape, 0, x->shape.rank - 1);
+    s->x = (tn_image){rows.first, {0, (int32_t)rows.stride, 0, 1}};
+    tn_set_filters(l, &step, weights, bias);
+    return step;
 }
 
 tn_view tn_batched_view(tn_lowering *l, const tn_value *operand, tn_shape result)
@@ -38,9 +34,8 @@ static void lower_constant_product(tn_lowering *l, const tn_node *node)
     tn_view_reshape(&weights, TN_SHAPE(x.shape.dims[shape->rank - 1], shape->dims[shape->rank - 1]), &weights);
     tn_shape order = tn_with_axes_last(tn_order_of(&x), 1U << (shape->rank - 1));
     x = tn_arrange(l, x, order, TN_FIT_PIXELS);
-    tn_conv_step step = dense_layer(l, &x, order, tn_view_transpose(&weights, TN_SHAPE(1, 0)), node->inputs[2]);
-    step.conv.y = tn_place_with_epilogue(l, node->outputs[0], order, true, &step.epilogue);
-    TN_EMIT(l, TN_STEP_CONV, step);
+    tn_program_step step = dense_layer(l, &x, order, tn_view_transpose(&weights, TN_SHAPE(1, 0)), node->inputs[2]);
+    tn_finish_image_step(l, &step, node->outputs[0], order);
 }
 
 tn_view tn_place_product(tn_lowering *l, const tn_value *result)
@@ -86,13 +81,13 @@ static tn_ref project_input(tn_lowering *l, const tn_node *node)
 {
     tn_shape order = tn_row_major(3);
     tn_view x = tn_arrange(l, tn_view_of(l, node->inputs[TN_RECURRENT_X]), order, TN_FIT_PIXELS);
-    tn_conv_step step =
+    tn_program_step step =
         dense_layer(l, &x, order, tn_view_of(l, node->inputs[TN_RECURRENT_WEIGHTS]), node->inputs[TN_RECURRENT_BIAS]);
     tn_view sums = tn_new_view(l, TN_SPACE_SHARED, TENON_FLOAT32,
-                               TN_SHAPE(x.shape.dims[0], x.shape.dims[1], step.conv.group_outputs), order);
-    step.conv.y = tn_view_pixels(&sums, order);
-    TN_EMIT(l, TN_STEP_CONV, step);
-    return step.conv.y.first;
+                               TN_SHAPE(x.shape.dims[0], x.shape.dims[1], step.product.group_outputs), order);
+    step.product.y = tn_view_pixels(&sums, order);
+    tn_emit(l, &step);
+    return step.product.y.first;
 }
 
 static tn_ref start_state(tn_lowering *l, const tn_value *state, const tn_value *initial)
@@ -105,11 +100,10 @@ static tn_ref start_state(tn_lowering *l, const tn_value *state, const tn_value 
 
 static tn_call vector_activation(tn_lowering *l, const tn_elementwise_attrs *attrs)
 {
-    tn_call call = tn_call_of(attrs);
-    if (call.function >= TN_F_VECTOR_UNARY_END)
+    if (!tn_is_activation(attrs->function))
         tn_lowering_fail(l, TENON_UNSUPPORTED, "%s is not supported inside a recurrent cell",
                          tn_function_name(attrs->function));
-    return call;
+    return tn_call_of(attrs);
 }
 
 static void pack_recurrence(tn_lowering *l, const tn_node *node, tn_recurrent_step *step)
@@ -119,11 +113,11 @@ static void pack_recurrence(tn_lowering *l, const tn_node *node, tn_recurrent_st
     tn_view bias = tn_bias_view(l, node->inputs[TN_RECURRENT_HIDDEN_BIAS], columns);
     if (node->attrs.recurrent.cell == TN_CELL_GRU) {
         columns -= step->hidden;
-        step->candidate_weights = tn_pack_weights(l, tn_view_slice(weights, 0, columns, 1, step->hidden), 1);
-        step->candidate_bias = tn_pack_weights(l, tn_view_slice(bias, 0, columns, 1, step->hidden), 1);
+        step->candidate_weights = tn_in_panels(l, tn_view_slice(weights, 0, columns, 1, step->hidden), 1);
+        step->candidate_bias = tn_in_panels(l, tn_view_slice(bias, 0, columns, 1, step->hidden), 1);
     }
-    step->weights = tn_pack_weights(l, tn_view_slice(weights, 0, 0, 1, columns), 1);
-    step->bias = tn_pack_weights(l, tn_view_slice(bias, 0, 0, 1, columns), 1);
+    step->weights = tn_in_panels(l, tn_view_slice(weights, 0, 0, 1, columns), 1);
+    step->bias = tn_in_panels(l, tn_view_slice(bias, 0, 0, 1, columns), 1);
 }
 
 void tn_lower_recurrent(tn_lowering *l, const tn_node *node)

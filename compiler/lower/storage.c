@@ -30,33 +30,32 @@ void *tn_lowering_array(tn_lowering *l, size_t count, size_t item_size)
     return array;
 }
 
-static uint32_t add_buffer(tn_lowering *l, uint32_t space, tenon_dtype dtype, const tn_shape *shape,
-                           const void *borrowed)
+/* `contents` are for weights, and may come later. */
+static uint32_t add_buffer(tn_lowering *l, uint32_t space, tenon_dtype dtype, int64_t count, const void *contents)
 {
     tn_program *program = l->program;
-    int64_t count = tn_shape_product(shape, 0, shape->rank);
     uint64_t bytes = (uint64_t)(count ? count : 1) * tenon_dtype_size(dtype);
     if (count > INT32_MAX || bytes > TN_MAX_BUFFER_BYTES)
         tn_lowering_fail(l, TENON_OVER_LIMIT, "it needs a buffer of more than 4 GiB");
-    l->weight_bytes += space == TN_SPACE_WEIGHTS && !borrowed ? bytes : 0;
-    tenon_error cause;
-    if (tn_check_constant_bytes(l->graph, l->weight_bytes, &cause) != TENON_OK)
-        tn_lowering_fail(l, cause.status, "%s", cause.message);
-    if (l->status != TENON_OK)
-        return 0;
-    uint32_t buffer = (uint32_t)program->buffers.count;
-    uint8_t *contents =
-        space == TN_SPACE_WEIGHTS && !borrowed ? TN_NEW(&program->arena, uint8_t, bytes) : (uint8_t *)borrowed;
     tn_buffer_record record = {.space = space, .bytes = (uint32_t)bytes};
-    bool added = (contents || space != TN_SPACE_WEIGHTS) && TN_PUSH(&program->arena, &program->buffers, record) &&
-                 TN_PUSH(&program->arena, &program->contents, contents) &&
-                 (!borrowed || TN_PUSH(&l->arena, &l->borrowed, buffer));
-    return tn_lowering_check(l, added) ? buffer : 0;
+    bool added = l->status == TENON_OK && TN_PUSH(&program->arena, &program->buffers, record) &&
+                 TN_PUSH(&program->arena, &program->contents, (uint8_t *)contents);
+    return tn_lowering_check(l, added) ? (uint32_t)program->buffers.count - 1 : 0;
 }
 
 tn_view tn_new_view(tn_lowering *l, uint32_t space, tenon_dtype dtype, tn_shape shape, tn_shape order)
 {
-    return tn_dense_view(add_buffer(l, space, dtype, &shape, NULL), dtype, shape, order);
+    uint32_t buffer = add_buffer(l, space, dtype, tn_shape_product(&shape, 0, shape.rank), NULL);
+    if (buffer && space == TN_SPACE_WEIGHTS) {
+        uint32_t bytes = l->program->buffers.items[buffer].bytes;
+        tenon_error cause;
+        if (tn_check_constant_bytes(l->graph, l->weight_bytes += bytes, &cause) != TENON_OK)
+            tn_lowering_fail(l, cause.status, "%s", cause.message);
+        else
+            l->program->contents.items[buffer] = TN_NEW(&l->program->arena, uint8_t, bytes);
+        tn_lowering_check(l, l->program->contents.items[buffer]);
+    }
+    return tn_dense_view(l->status == TENON_OK ? buffer : 0, dtype, shape, order);
 }
 
 tn_view tn_new_row_major(tn_lowering *l, uint32_t space, const tn_type *type)
@@ -64,16 +63,16 @@ tn_view tn_new_row_major(tn_lowering *l, uint32_t space, const tn_type *type)
     return tn_new_view(l, space, type->dtype, type->shape, tn_row_major(type->shape.rank));
 }
 
-tn_ref tn_new_weights(tn_lowering *l, tenon_dtype dtype, int64_t count, void *contents)
+uint32_t tn_reserve_weights(tn_lowering *l, int64_t words)
 {
-    tn_view view = tn_new_view(l, TN_SPACE_WEIGHTS, dtype, TN_SHAPE(count), tn_row_major(1));
-    memcpy(contents, &l->program->contents.items[view.buffer], sizeof(void *));
-    return tn_view_ref(&view);
+    return add_buffer(l, TN_SPACE_WEIGHTS, TENON_INT32, words, NULL);
 }
 
 tn_view tn_borrow(tn_lowering *l, tenon_dtype dtype, tn_shape shape, const void *data)
 {
-    return tn_dense_view(add_buffer(l, TN_SPACE_WEIGHTS, dtype, &shape, data), dtype, shape, tn_row_major(shape.rank));
+    uint32_t buffer = add_buffer(l, TN_SPACE_WEIGHTS, dtype, tn_shape_product(&shape, 0, shape.rank), data);
+    tn_lowering_check(l, TN_PUSH(&l->arena, &l->borrowed, buffer));
+    return tn_dense_view(buffer, dtype, shape, tn_row_major(shape.rank));
 }
 
 tn_view tn_zeros(tn_lowering *l, tenon_dtype dtype, tn_shape shape)
@@ -87,11 +86,19 @@ uint32_t tn_space_of(const tn_lowering *l, const tn_view *view)
     return l->program->buffers.items[view->buffer].space;
 }
 
-void tn_emit_step(tn_lowering *l, uint16_t kind, const tn_step *record, size_t bytes)
+void tn_emit(tn_lowering *l, const tn_program_step *step)
 {
-    tn_step *step = tn_arena_copy(&l->program->arena, record, bytes);
-    if (tn_lowering_check(l, step && TN_PUSH(&l->program->arena, &l->program->steps, step)))
-        *step = (tn_step){kind, (uint16_t)bytes, l->layer_name};
+    tn_program_step *copy = tn_arena_copy(&l->program->arena, step, sizeof *step);
+    if (tn_lowering_check(l, copy && TN_PUSH(&l->program->arena, &l->program->steps, copy)))
+        copy->head.layer = l->layer_name;
+}
+
+void tn_emit_fields(tn_lowering *l, uint8_t kind, const void *fields, size_t bytes)
+{
+    tn_program_step step = {0};
+    memcpy(&step, fields, bytes);
+    step.head.kind = kind;
+    tn_emit(l, &step);
 }
 
 /* The order of the destination, with the source's fastest axis next to last, so that blocks use whole cache lines. */

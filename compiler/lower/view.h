@@ -5,7 +5,7 @@
 #define TN_LOWER_VIEW_H
 
 #include "compiler/graph/ops.h"
-#include "runtime/format/integer_steps.h"
+#include "runtime/format/image_steps.h"
 
 typedef struct tn_view {
     uint32_t buffer; /* 0 for none */

@@ -1,7 +1,5 @@
-/* Packing weights into panels. It is a strided copy, done now for constants and by steps otherwise. */
+/* The weights of steps. Constant ones stay logical, and computed ones are copied into panels by steps. */
 #include "compiler/lower/lowering.h"
-
-#include <math.h>
 
 /* Splits a view's first axis into two. */
 static tn_view split_first_axis(const tn_view *view, int64_t outer, int64_t inner)
@@ -30,25 +28,15 @@ static void pack_group(tn_lowering *l, const tn_view *to, const tn_view *from)
     }
 }
 
-/* Subnormal weights, which decayed channels have, slow some processors a hundredfold and change no result visibly. */
-static void flush_subnormals(tn_lowering *l, const tn_view *packed)
-{
-    float *weights = (float *)l->program->contents.items[packed->buffer];
-    for (int64_t i = tn_shape_product(&packed->shape, 0, packed->shape.rank); weights && i--;)
-        if (fpclassify(weights[i]) == FP_SUBNORMAL)
-            weights[i] = 0;
-}
-
-tn_ref tn_pack_weights(tn_lowering *l, tn_view weights, int64_t groups)
+static tn_ref pack_by_steps(tn_lowering *l, tn_view weights, int64_t groups)
 {
     int64_t columns = weights.shape.dims[0] / groups, panels = (columns + TN_PANEL - 1) / TN_PANEL;
     tn_shape shape = TN_SHAPE(groups * panels, TN_PANEL);
     for (int axis = 1; axis < weights.shape.rank; axis++)
         shape.dims[shape.rank++] = weights.shape.dims[axis];
-    bool constant = tn_space_of(l, &weights) == TN_SPACE_WEIGHTS;
-    tn_view packed = tn_new_view(l, constant ? TN_SPACE_WEIGHTS : TN_SPACE_SHARED, weights.dtype, shape,
-                                 tn_with_axes_last(tn_row_major(shape.rank), 1U << 1));
-    if (!constant && columns % TN_PANEL) {
+    tn_view packed =
+        tn_new_view(l, TN_SPACE_SHARED, weights.dtype, shape, tn_with_axes_last(tn_row_major(shape.rank), 1U << 1));
+    if (columns % TN_PANEL) {
         tn_view zeros = tn_zeros(l, weights.dtype, shape);
         tn_copy(l, &packed, &zeros);
     }
@@ -57,9 +45,54 @@ tn_ref tn_pack_weights(tn_lowering *l, tn_view weights, int64_t groups)
                 from = tn_view_slice(weights, 0, group * columns, 1, columns);
         pack_group(l, &to, &from);
     }
-    if (weights.dtype == TENON_FLOAT32)
-        flush_subnormals(l, &packed);
     return tn_view_ref(&packed);
+}
+
+/* NULL if they are computed, or after a failure. Planning sizes the buffer of those with a layout of their own. */
+static const tn_logical_weights *note_logical(tn_lowering *l, tn_view view, int64_t groups, bool has_own_layout)
+{
+    if (tn_space_of(l, &view) != TN_SPACE_WEIGHTS)
+        return NULL;
+    int last = view.shape.rank - 1;
+    tn_shape shape = TN_SHAPE(view.shape.dims[0], last ? tn_shape_product(&view.shape, 1, last) : 1,
+                              last ? view.shape.dims[last] : 1);
+    if (!tn_view_reshape(&view, shape, &view)) {
+        view = tn_arrange(l, view, tn_row_major(last + 1), TN_FIT_DENSE);
+        tn_view_reshape(&view, shape, &view);
+    }
+    int64_t places = groups * (int64_t)tn_round_up((uint64_t)(shape.dims[0] / groups), TN_PANEL);
+    uint32_t buffer = tn_reserve_weights(l, has_own_layout ? 1 : places * shape.dims[1] * shape.dims[2]);
+    tn_logical_weights *w = tn_lowering_array(l, 1, sizeof *w);
+    if (l->status != TENON_OK || !tn_lowering_check(l, TN_PUSH(&l->arena, &l->program->logical_weights, w)))
+        return NULL;
+    *w = (tn_logical_weights){l->program->contents.items[view.buffer] + tn_view_ref(&view).offset,
+                              view.dtype,
+                              groups,
+                              shape.dims[0],
+                              shape.dims[1],
+                              shape.dims[2],
+                              {view.strides[0], view.strides[1], view.strides[2]},
+                              buffer,
+                              has_own_layout,
+                              l->layer};
+    return w;
+}
+
+tn_ref tn_in_panels(tn_lowering *l, tn_view weights, int64_t groups)
+{
+    const tn_logical_weights *logical = note_logical(l, weights, groups, false);
+    return logical ? (tn_ref){logical->buffer, 0} : pack_by_steps(l, weights, groups);
+}
+
+void tn_set_filters(tn_lowering *l, tn_program_step *step, tn_view filters, const tn_value *bias)
+{
+    tn_image_step *s = &step->image;
+    int64_t groups = s->step.kind == TN_STEP_WINDOW ? 1 : s->groups;
+    s->formats.weights = filters.dtype == TENON_FLOAT32 ? TN_FORMAT_FLOAT32 : TN_FORMAT_INT8;
+    s->formats.layout = TN_LAYOUT_PANELS;
+    step->filters = note_logical(l, filters, groups, true);
+    s->weights = step->filters ? (tn_ref){step->filters->buffer, 0} : pack_by_steps(l, filters, groups);
+    s->bias = tn_in_panels(l, tn_bias_view(l, bias, filters.shape.dims[0]), groups);
 }
 
 tn_view tn_bias_view(tn_lowering *l, const tn_value *bias, int64_t columns)

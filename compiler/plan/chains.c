@@ -1,93 +1,68 @@
 #include "compiler/plan/chains.h"
 
-#include "runtime/format/chain.h"
-
-#include <string.h>
-
-/* A result smaller than this stays in L2 anyway. */
-#define LEAST_RESULT_BYTES ((uint64_t)256 * 1024)
-
-/* A chain reads its weights again for every row, so they must be in L2 and a row must have pixels to use them on. */
-#define MOST_WEIGHT_BYTES ((uint64_t)256 * 1024)
+/* A chain reads its weights again for every row, so a row must have pixels to use them on. */
 #define LEAST_WIDTH 24
 
-static bool is_conv(const tn_step *step)
+static uint64_t weight_bytes(const tn_program_step *step)
 {
-    return step->kind == TN_STEP_CONV || step->kind == TN_STEP_INT_CONV;
-}
-
-static uint64_t weight_bytes(const tn_program *program, const tn_step *step)
-{
-    const tn_conv_layout *conv = (const void *)(step + 1);
-    return is_conv(step) ? program->buffers.items[conv->weights.buffer].bytes : 0;
+    return step->head.kind == TN_STEP_PRODUCT ? tn_weight_bytes(&step->product) : 0;
 }
 
 bool tn_can_link(const tn_program *program, const tn_lifetime *lifetimes, size_t index)
 {
-    const tn_step *first = program->steps.items[index], *second = program->steps.items[index + 1];
-    if (!tn_can_chain(first) || !tn_can_chain(second))
+    const tn_image_step *writer = &program->steps.items[index]->image,
+                        *reader = &program->steps.items[index + 1]->image;
+    if (!tn_can_chain(writer) || !tn_can_chain(reader))
         return false;
-    tn_member writer = tn_member_of(first), reader = tn_member_of(second);
-    uint32_t buffer = writer.y->first.buffer;
-    uint64_t row = (uint64_t)writer.columns->output * writer.y->stride;
-    bool only_use = reader.x->first.buffer == buffer && lifetimes[buffer].touches == 2;
-    bool whole = program->buffers.items[buffer].bytes == row * writer.rows->output * writer.result_bytes &&
-                 !reader.x->first.offset && reader.x->strides[1] == (int64_t)row;
-    return only_use && whole && tn_members_fit(&writer, &reader);
+    uint32_t buffer = writer->y.first.buffer;
+    uint64_t row = (uint64_t)writer->columns.output * writer->y.stride;
+    bool only_use = reader->x.first.buffer == buffer && lifetimes[buffer].touches == 2;
+    bool whole =
+        program->buffers.items[buffer].bytes == row * writer->rows.output * tn_format_bytes(writer->formats.result) &&
+        !reader->x.first.offset && reader->x.strides[1] == (int64_t)row;
+    return only_use && whole && tn_members_fit(writer, reader);
 }
 
 /* A window over several rows cannot be read from a ring in place. */
-static bool must_start_staging(const tn_step *step)
+static bool must_start_staging(const tn_image_step *s)
 {
-    const tn_conv_layout *conv = (const void *)(step + 1);
-    return is_conv(step) && !conv->staged_rows && conv->rows.kernel > 1;
+    return s->step.kind == TN_STEP_PRODUCT && !s->band && s->rows.kernel > 1;
 }
 
-static bool link_saves_time(const tn_program *program, size_t index)
+/* A result smaller than `cached_bytes` stays in the cache anyway. */
+static bool link_saves_time(const tn_program *program, size_t index, uint64_t cached_bytes)
 {
-    const tn_step *second = program->steps.items[index + 1];
-    tn_member writer = tn_member_of(program->steps.items[index]), reader = tn_member_of(second);
+    const tn_image_step *writer = &program->steps.items[index]->image,
+                        *reader = &program->steps.items[index + 1]->image;
     /* A tall window would make each thread recompute much of its neighbour's rows. */
-    return program->buffers.items[writer.y->first.buffer].bytes >= LEAST_RESULT_BYTES &&
-           reader.columns->output >= LEAST_WIDTH && writer.columns->output >= LEAST_WIDTH &&
-           (uint64_t)reader.rows->kernel * reader.rows->dilation * 4 <= reader.rows->input &&
-           !must_start_staging(second);
+    return program->buffers.items[writer->y.first.buffer].bytes >= cached_bytes &&
+           reader->columns.output >= LEAST_WIDTH && writer->columns.output >= LEAST_WIDTH &&
+           (uint64_t)reader->rows.kernel * reader->rows.dilation * 4 <= reader->rows.input &&
+           !must_start_staging(reader);
 }
 
-tn_step *tn_join(const tn_program *program, size_t first, size_t count, tn_arena *arena)
+tn_program_step tn_join(const tn_program *program, size_t first, size_t count, tn_program_step *members)
 {
-    tn_step *const *members = program->steps.items + first;
-    size_t bytes = sizeof(tn_chain_step);
-    for (size_t i = 0; i < count; i++)
-        bytes += members[i]->bytes;
-    tn_chain_step *chain = tn_arena_array(arena, bytes, 1);
-    if (!chain)
-        return NULL;
-    *chain = (tn_chain_step){{TN_STEP_CHAIN, (uint16_t)bytes, members[count - 1]->layer}, (uint32_t)count, 0};
-    uint8_t *at = (uint8_t *)(chain + 1);
-    for (size_t i = 0; i < count; at += members[i++]->bytes) {
-        tn_step *member = memcpy(at, members[i], members[i]->bytes);
-        tn_conv_layout *conv = (void *)(member + 1);
-        /* An input that could be read in place has whole quads, so staging it leaves the weights' packing as it is. */
-        if (is_conv(member) && (conv->staged_rows || (i && must_start_staging(member))))
-            conv->staged_rows = 1;
+    for (size_t i = 0; i < count; i++) {
+        members[i] = *program->steps.items[first + i];
+        tn_image_step *s = &members[i].image;
+        s->band = s->band || (i && must_start_staging(s));
         if (i)
-            ((tn_image *)tn_member_of(member).x)->first = (tn_ref){0};
-        else
-            chain->first_scratch_bytes = (uint32_t)tn_round_up(tn_step_scratch_bytes(program, member), TN_ALIGNMENT);
+            s->x.first = (tn_ref){0};
         if (i + 1 < count)
-            ((tn_pixels *)tn_member_of(member).y)->first = (tn_ref){0};
+            s->y.first = (tn_ref){0};
     }
-    return &chain->step;
+    return (tn_program_step){.head = {TN_STEP_CHAIN, (uint8_t)count, 0, members[count - 1].head.layer},
+                             .members = members};
 }
 
 bool tn_renumber_jumps(tn_program *program, const uint32_t *new_index)
 {
     for (size_t i = 0; i < program->steps.count; i++) {
-        tn_step **step = &program->steps.items[i];
+        tn_program_step **step = &program->steps.items[i];
         if (!tn_jump_target(*step))
             continue;
-        *step = tn_arena_copy(&program->arena, *step, (*step)->bytes);
+        *step = tn_arena_copy(&program->arena, *step, sizeof **step);
         uint32_t *target = *step ? tn_jump_target(*step) : NULL;
         if (!target)
             return false;
@@ -98,25 +73,29 @@ bool tn_renumber_jumps(tn_program *program, const uint32_t *new_index)
 
 static tenon_status form_chains(tn_program *program, const tn_lifetime *lifetimes, tn_arena *arena, tenon_error *error)
 {
-    tn_step **steps = program->steps.items;
+    tn_program_step **steps = program->steps.items;
     uint32_t *new_index = TN_NEW(arena, uint32_t, program->steps.count + 1);
     if (!new_index)
         return tn_out_of_memory(error);
     size_t kept = 0;
+    const uint64_t cached_bytes = tn_targets[program->target].l2_bytes / 2; /* the weights must stay there */
     for (size_t first = 0, count; first < program->steps.count; first += count) {
-        uint64_t weights = weight_bytes(program, steps[first]);
+        uint64_t weights = weight_bytes(steps[first]);
         for (count = 1; count < TN_MAX_CHAIN && first + count < program->steps.count; count++) {
-            weights += weight_bytes(program, steps[first + count]);
+            weights += weight_bytes(steps[first + count]);
             size_t last = first + count - 1;
-            if (weights > MOST_WEIGHT_BYTES || !tn_can_link(program, lifetimes, last) ||
-                !link_saves_time(program, last))
+            if (!cached_bytes || weights > cached_bytes || !tn_can_link(program, lifetimes, last) ||
+                !link_saves_time(program, last, cached_bytes))
                 break;
         }
-        tn_step *step = count > 1 ? tn_join(program, first, count, &program->arena) : steps[first];
-        if (!step)
+        /* The chain goes after its members. */
+        tn_program_step *members = count > 1 ? TN_NEW(&program->arena, tn_program_step, count + 1) : NULL;
+        if (count > 1 && !members)
             return tn_out_of_memory(error);
+        if (members)
+            members[count] = tn_join(program, first, count, members);
         new_index[first] = (uint32_t)kept;
-        steps[kept++] = step;
+        steps[kept++] = members ? &members[count] : steps[first];
     }
     new_index[program->steps.count] = (uint32_t)kept;
     program->steps.count = kept;

@@ -7,10 +7,10 @@
 /* Whether step `index` + 1 can take step `index`'s result through a ring. */
 bool tn_can_link(const tn_program *program, const tn_lifetime *lifetimes, size_t index);
 
-/* A chain of steps that can link. NULL when memory runs out. */
-tn_step *tn_join(const tn_program *program, size_t first, size_t count, tn_arena *arena);
+/* A chain of steps that can link, whose members are copied to `members`. */
+tn_program_step tn_join(const tn_program *program, size_t first, size_t count, tn_program_step *members);
 
-/* After steps were joined, points the jumps at their new places, in copies of their records. No jump lands inside a
+/* After steps were joined, points the jumps at their new places, in copies of them. No jump lands inside a
  * chain, since a result never passes straight across the edge of a loop or a branch. False when memory runs out. */
 bool tn_renumber_jumps(tn_program *program, const uint32_t *new_index);
 

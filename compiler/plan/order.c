@@ -2,6 +2,7 @@
  * and each gets a beam search over the sets of steps that can have run. */
 #include "compiler/plan/plan.h"
 #include "compiler/program/overlap.h"
+#include "compiler/program/records.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -104,19 +105,19 @@ static schedule search(const stretch *s, size_t width, schedule *beam, schedule 
 }
 
 /* Returns whether the order changed. */
-static bool order_stretch(stretch *s, tn_step **steps, size_t width, schedule *room)
+static bool order_stretch(stretch *s, tn_program_step **steps, size_t width, schedule *room)
 {
     schedule given = {0};
     for (s->current = 0; s->current < s->count; s->current++) {
         s->after[s->current] = 0;
         s->buffers[s->current].count = 0;
-        tn_visit_operands(s->program, steps[s->current], note_operand, s);
+        tn_check_program_step(s->program, steps[s->current], note_operand, s);
     }
     for (size_t i = 0; i < s->count; i++)
         given = extended(s, given, i, i);
     schedule best = search(s, width, room, room + width);
-    tn_step *old[MAX_STRETCH];
-    memcpy(old, steps, s->count * sizeof(tn_step *));
+    tn_program_step *old[MAX_STRETCH];
+    memcpy(old, steps, s->count * sizeof(tn_program_step *));
     for (size_t i = 0; i < s->count; i++) {
         steps[i] = old[best.peak < given.peak ? best.order[i] : i];
         for (size_t n = 0; n < s->buffers[i].count; n++)

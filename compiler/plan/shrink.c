@@ -4,10 +4,9 @@
 #include "compiler/plan/chains.h"
 #include "compiler/plan/plan.h"
 #include "compiler/program/overlap.h"
-#include "runtime/format/chain.h"
+#include "compiler/program/records.h"
 
 #include <math.h>
-#include <string.h>
 
 /* A step with less scratch memory than this leaves it with its thread, and so can still use several. */
 #define SMALL_SCRATCH_BYTES 128
@@ -19,8 +18,8 @@
 #define BUDGET_RATIO 0.9
 
 typedef struct way {
-    tn_step *step; /* if it is serial, without its scratch buffer; NULL for a chain, which is joined when chosen */
-    size_t count;  /* of the steps that it stands for */
+    size_t count; /* of the steps that it stands for */
+    bool is_serial, is_chain, has_lean_passes;
     uint64_t scratch_bytes;
     double need, delay; /* the bytes in use while it runs, and the time lost */
 } way;
@@ -47,7 +46,7 @@ typedef struct menu {
 /* Finds the most that a way's result can share with a buffer that dies in it. */
 typedef struct saving {
     const menu *menu;
-    const tn_step *step;
+    const tn_program_step *step;
     size_t end; /* as lifetimes count */
     uint64_t bytes;
 } saving;
@@ -66,7 +65,7 @@ static void try_operand(void *user, uint32_t buffer, bool written)
 
 static uint32_t result_of(const menu *m, size_t index)
 {
-    return tn_member_of(m->program->steps.items[index]).y->first.buffer;
+    return m->program->steps.items[index]->image.y.first.buffer;
 }
 
 static double bytes_alive(const menu *m, size_t first, size_t count)
@@ -80,85 +79,57 @@ static double bytes_alive(const menu *m, size_t first, size_t count)
     return (double)alive;
 }
 
-/* NULL if `step` is, or when memory runs out. */
-static tn_step *serial_step(const tn_step *step, tn_arena *arena)
+/* The step that runs in this way, still without a scratch buffer. A chain's members go to `members`. */
+static tn_program_step step_of(const tn_program *program, size_t first, const way *w, tn_program_step *members)
 {
-    tn_serial_step *serial = step ? tn_arena_array(arena, sizeof *serial + step->bytes, 1) : NULL;
-    if (!serial)
-        return NULL;
-    serial->step = (tn_step){TN_STEP_SERIAL, (uint16_t)(sizeof *serial + step->bytes), step->layer};
-    memcpy(serial + 1, step, step->bytes);
-    return &serial->step;
+    tn_program_step step = w->is_chain ? tn_join(program, first, w->count, members) : *program->steps.items[first];
+    step.is_serial = w->is_serial;
+    if (w->has_lean_passes)
+        step.product.band = (uint32_t)tn_min(step.product.band, LEAN_SQUARES);
+    return step;
 }
 
-/* False if `step` is NULL. */
-static bool add_way(menu *m, size_t first, size_t count, tn_step *step, double delay)
+static void add_way(menu *m, size_t first, way w)
 {
-    if (!step)
-        return false;
-    const tn_step *working = tn_working_step(step);
-    uint64_t scratch = working == step ? 0 : tn_round_up(tn_step_scratch_bytes(m->program, working), TN_ALIGNMENT);
-    saving s = {.menu = m, .step = step, .end = first + count};
-    tn_visit_operands(m->program, working, try_operand, &s);
-    ways *own = &m->at[first];
-    own->items[own->count++] =
-        (way){step, count, scratch, bytes_alive(m, first, count) + (double)scratch - (double)s.bytes, delay};
-    return true;
+    tn_program_step members[TN_MAX_CHAIN], step = step_of(m->program, first, &w, members), working = step;
+    working.is_serial = false;
+    w.scratch_bytes = w.is_serial ? tn_round_up(tn_step_scratch_bytes(m->program, &working), TN_ALIGNMENT) : 0;
+    saving s = {.menu = m, .step = &step, .end = first + w.count};
+    tn_check_program_step(m->program, &working, try_operand, &s);
+    w.need = bytes_alive(m, first, w.count) + (double)w.scratch_bytes - (double)s.bytes;
+    m->at[first].items[m->at[first].count++] = w;
 }
 
-static double delay_by_rows(const tn_program *program, const tn_step *step)
+static double delay_by_rows(const tn_image_step *s)
 {
-    if (step->kind == TN_STEP_WINDOW || step->kind == TN_STEP_INT_WINDOW)
-        return (double)tn_member_of(step).rows->output * ROW_SETUP_BYTES;
-    const tn_conv_layout *conv = (const void *)(step + 1);
-    return (double)conv->rows.output * (ROW_SETUP_BYTES + (double)program->buffers.items[conv->weights.buffer].bytes);
+    return (double)s->rows.output *
+           (ROW_SETUP_BYTES + (s->step.kind == TN_STEP_PRODUCT ? (double)tn_weight_bytes(s) : 0));
 }
 
-static tn_step *serial_chain(const tn_program *program, size_t first, size_t count, tn_arena *arena)
-{
-    return serial_step(tn_join(program, first, count, arena), arena);
-}
-
-/* The chains from one step hold up to 36 records between them, so they are not kept. */
-static bool add_chain(menu *m, size_t first, size_t count, double delay)
-{
-    tn_arena arena = {0};
-    bool added = add_way(m, first, count, serial_chain(m->program, first, count, &arena), delay);
-    if (added)
-        m->at[first].items[m->at[first].count - 1].step = NULL;
-    tn_arena_free(&arena);
-    return added;
-}
-
-static bool add_chains(menu *m, size_t first)
+static void add_chains(menu *m, size_t first)
 {
     const tn_program *program = m->program;
     double delay = 1; /* so that one chain beats two, whose leads would add up */
     for (size_t count = 1, last = first;; count++, last++) {
-        delay += delay_by_rows(program, program->steps.items[last]);
-        if (!add_chain(m, first, count, delay))
-            return false;
+        delay += delay_by_rows(&program->steps.items[last]->image);
+        add_way(m, first, (way){count, true, .is_chain = true, .delay = delay});
         if (count == TN_MAX_CHAIN || last + 1 == program->steps.count || !tn_can_link(program, m->lifetimes, last))
-            return true;
+            return;
     }
 }
 
-/* The first way is the fastest. False when memory runs out. */
-static bool add_ways(menu *m, size_t index)
+/* The first way is the fastest. */
+static void add_ways(menu *m, size_t index)
 {
-    tn_step *step = m->program->steps.items[index];
+    const tn_program_step *step = m->program->steps.items[index];
     bool plans_scratch = tn_step_scratch_bytes(m->program, step) > SMALL_SCRATCH_BYTES;
-    if (!add_way(m, index, 1, plans_scratch ? serial_step(step, m->arena) : step, plans_scratch))
-        return false;
-    if (tn_can_chain(step) && tn_member_of(step).batch == 1)
-        return add_chains(m, index);
-    if (step->kind == TN_STEP_BYTE_MAP)
-        return add_way(m, index, 1, serial_step(step, m->arena), 1);
-    if (step->kind != TN_STEP_WINOGRAD)
-        return true;
-    tn_winograd_step lean = *(const tn_winograd_step *)step;
-    lean.winograd.squares = lean.winograd.squares < LEAN_SQUARES ? lean.winograd.squares : LEAN_SQUARES;
-    return add_way(m, index, 1, serial_step(&lean.step, m->arena), 2 * delay_by_rows(m->program, step));
+    add_way(m, index, (way){1, plans_scratch, .delay = plans_scratch});
+    if (tn_can_chain(&step->image))
+        add_chains(m, index);
+    else if (step->head.kind == TN_STEP_MAP && step->map.call.function >= TN_BYTES_QUANTIZE)
+        add_way(m, index, (way){1, true, .delay = 1});
+    else if (tn_is_image_step(step) && tn_winograd_side(&step->image))
+        add_way(m, index, (way){1, true, .has_lean_passes = true, .delay = 2 * delay_by_rows(&step->image)});
 }
 
 static tenon_status list_ways(menu *m, tenon_error *error)
@@ -172,8 +143,7 @@ static tenon_status list_ways(menu *m, tenon_error *error)
     if (!m->usage || !m->at || !m->cost || !m->chosen)
         return tn_out_of_memory(error);
     for (size_t i = steps; i--;) {
-        if (!add_ways(m, i))
-            return tn_out_of_memory(error);
+        add_ways(m, i);
         m->cost[i] = INFINITY;
         for (const way *w = m->at[i].items; w < m->at[i].items + m->at[i].count; w++)
             m->cost[i] = fmin(m->cost[i], fmax(w->need, m->cost[i + w->count]));
@@ -210,18 +180,17 @@ static double choose_ways(menu *m, double budget)
 
 static bool append_way(tn_program *plan, const menu *m, size_t first, const way *w)
 {
-    tn_step *step = w->step;
-    if (!step)
-        step = serial_chain(m->program, first, w->count, &plan->arena);
-    else if (step->kind == TN_STEP_SERIAL)
-        step = tn_arena_copy(&plan->arena, step, step->bytes);
+    if (!w->is_serial)
+        return TN_PUSH(&plan->arena, &plan->steps, m->program->steps.items[first]);
+    tn_program_step *step = TN_NEW(&plan->arena, tn_program_step, 1 + (w->is_chain ? w->count : 0));
     if (!step || !TN_PUSH(&plan->arena, &plan->steps, step))
         return false;
+    *step = step_of(m->program, first, w, step + 1);
     if (!w->scratch_bytes)
         return true;
-    ((tn_serial_step *)step)->scratch.buffer = (uint32_t)plan->buffers.count;
+    step->scratch.buffer = (uint32_t)plan->buffers.count;
     tn_buffer_record scratch = {TN_SPACE_SHARED, (uint32_t)w->scratch_bytes, 0};
-    return TN_PUSH(&plan->arena, &plan->buffers, scratch) && TN_PUSH(&plan->arena, &plan->contents, NULL);
+    return TN_PUSH(&plan->arena, &plan->buffers, scratch);
 }
 
 /* Gives `plan` lists of its own, in its arena, and plans it. Its steps are the chosen ones or, if not `lean`, the
@@ -230,22 +199,17 @@ static tenon_status make_plan(const menu *m, bool lean, tn_program *plan, tenon_
 {
     const tn_program *program = m->program;
     uint32_t *new_index = TN_NEW(&plan->arena, uint32_t, program->steps.count + 1);
-    bool ok = new_index;
-    memset(&plan->buffers, 0, sizeof plan->buffers);
-    memset(&plan->contents, 0, sizeof plan->contents);
-    memset(&plan->steps, 0, sizeof plan->steps);
-    for (size_t i = 0; ok && i < program->buffers.count; i++)
-        ok = TN_PUSH(&plan->arena, &plan->buffers, program->buffers.items[i]) &&
-             TN_PUSH(&plan->arena, &plan->contents, program->contents.items[i]);
+    bool ok = new_index && tn_copy_lists(program, plan);
+    plan->steps.count = 0;
     for (size_t i = 0; ok && i < program->steps.count;) {
-        way w = lean ? *m->chosen[i] : (way){.step = program->steps.items[i], .count = 1};
+        way w = lean ? *m->chosen[i] : (way){.count = 1};
         ok = append_way(plan, m, i, &w);
         i += w.count;
         new_index[i] = (uint32_t)plan->steps.count;
     }
     if (!ok || !tn_renumber_jumps(plan, new_index))
         return tn_out_of_memory(error);
-    return tn_plan_memory(plan, error);
+    return tn_place_buffers(plan, error);
 }
 
 typedef struct candidate {
@@ -302,7 +266,7 @@ static tenon_status shrink(tn_program *program, uint64_t limit, tn_arena *arena,
     /* An order that suits whole steps may part those that would chain, so both are tried. */
     tn_program given = *program, ordered = *program;
     menu menus[] = {{.program = &given, .arena = arena}, {.program = &ordered, .arena = arena}};
-    ordered.steps.items = tn_arena_copy(arena, given.steps.items, given.steps.count * sizeof(tn_step *));
+    ordered.steps.items = tn_arena_copy(arena, given.steps.items, given.steps.count * sizeof(tn_program_step *));
     if (!ordered.steps.items)
         return tn_out_of_memory(error);
     bool changed;

@@ -1,5 +1,5 @@
 #include "compiler/program/program.h"
-#include "runtime/steps/step.h"
+#include "compiler/program/records.h"
 
 #include <inttypes.h>
 
@@ -16,22 +16,19 @@ static void dump_ports(const tn_program *program, const char *role, const tn_por
                          ports[i].data.buffer, ports[i].data.offset);
 }
 
-static void dump_sizes(const tn_step *step, tn_buffer *text)
+static void dump_sizes(const tn_program_step *step, tn_buffer *text)
 {
-    /* Float and integer records start alike. */
-    if (step->kind == TN_STEP_CONV || step->kind == TN_STEP_INT_CONV || step->kind == TN_STEP_WINOGRAD ||
-        step->kind == TN_STEP_INT_WINOGRAD) {
-        const tn_conv_layout *s = (const void *)(step + 1);
-        tn_buffer_format(text, " %" PRIu32 "x%" PRIu32 " pixels, %" PRIu32 "x%" PRIu32 "x%" PRIu32 " to %" PRIu32,
-                         s->rows.output, s->columns.output, s->rows.kernel, s->columns.kernel, s->group_inputs,
-                         s->group_outputs);
-    } else if (step->kind == TN_STEP_WINDOW || step->kind == TN_STEP_INT_WINDOW) {
-        const tn_window_layout *s = (const void *)(step + 1);
-        tn_buffer_format(text, " %" PRIu32 "x%" PRIu32 " pixels, %" PRIu32 "x%" PRIu32 " over %" PRIu32, s->rows.output,
-                         s->columns.output, s->rows.kernel, s->columns.kernel, s->channels);
-    } else if (step->kind == TN_STEP_CHAIN) {
-        tn_buffer_format(text, " of %" PRIu32, ((const tn_chain_step *)step)->members);
-    }
+    const tn_image_step *s = &step->image;
+    if (step->head.kind == TN_STEP_CHAIN)
+        tn_buffer_format(text, " of %d", step->head.count);
+    if (!tn_is_image_step(step))
+        return;
+    tn_buffer_format(text, " %" PRIu32 "x%" PRIu32 " pixels, %" PRIu32 "x%" PRIu32, s->rows.output, s->columns.output,
+                     s->rows.kernel, s->columns.kernel);
+    if (step->head.kind == TN_STEP_PRODUCT)
+        tn_buffer_format(text, "x%" PRIu32 " to %" PRIu32, s->group_inputs, s->group_outputs);
+    else
+        tn_buffer_format(text, " over %" PRIu32, s->groups);
 }
 
 void tn_program_dump(const tn_program *program, tn_buffer *text)
@@ -49,11 +46,12 @@ void tn_program_dump(const tn_program *program, tn_buffer *text)
     }
     dump_ports(program, "input", program->inputs.items, program->inputs.count, text);
     for (size_t i = 0; i < program->steps.count; i++) {
-        const tn_step *step = program->steps.items[i], *working = tn_working_step(step);
-        tn_buffer_format(text, "%zu: %s%s '%s'", i, working == step ? "" : "serial ", tn_class_of(working)->name,
-                         program->strings.data + step->layer);
-        dump_sizes(working, text);
-        tn_visit_operands(program, step, dump_operand, text);
+        const tn_program_step *step = program->steps.items[i];
+        tn_buffer_format(text, "%zu: %s%s '%s'", i, step->is_serial ? "serial " : "",
+                         tn_check_program_step(program, step, NULL, NULL).found.name,
+                         program->strings.data + step->head.layer);
+        dump_sizes(step, text);
+        tn_check_program_step(program, step, dump_operand, text);
         tn_buffer_format(text, "\n");
     }
     dump_ports(program, "output", program->outputs.items, program->outputs.count, text);

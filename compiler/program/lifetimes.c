@@ -1,5 +1,6 @@
 /* When each buffer is in use. */
 #include "compiler/program/overlap.h"
+#include "compiler/program/records.h"
 #include "runtime/steps/flow.h"
 
 #include <string.h>
@@ -61,16 +62,15 @@ tenon_status tn_program_lifetimes(const tn_program *program, tn_arena *arena, tn
         touch(&s, program->states.items[i].data.buffer, true);
         touch(&s, program->states.items[i].initial.buffer, false);
     }
-    tn_checker c = {
-        .buffers = program->buffers.items, .buffer_count = program->buffers.count, .touched = touch, .user = &s};
     for (s.now = 1; s.now <= program->steps.count; s.now++) {
-        const tn_step *step = program->steps.items[s.now - 1];
-        if (tn_check_step(step, step->bytes, &c))
-            tn_check_nesting(&s.nesting, step, s.now - 1, program->steps.count, &c);
+        const tn_program_step *step = program->steps.items[s.now - 1];
+        tn_checker c = tn_check_program_step(program, step, touch, &s);
+        if (!c.fault)
+            tn_check_nesting(&s.nesting, &step->head, s.now - 1, program->steps.count, &c);
         bool too_large = c.fault && strcmp(c.fault, TN_TOO_LARGE) == 0;
         if (c.fault || s.reads_unwritten)
             return tn_fail(error, too_large ? TENON_OVER_LIMIT : TENON_INTERNAL_ERROR,
-                           "layer '%s' cannot be compiled: %s", program->strings.data + step->layer,
+                           "layer '%s' cannot be compiled: %s", program->strings.data + step->head.layer,
                            c.fault ? c.fault : "it reads a buffer that nothing has written");
     }
     for (size_t i = 0; i < program->outputs.count; i++) {

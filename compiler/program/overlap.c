@@ -1,7 +1,5 @@
 #include "compiler/program/overlap.h"
-
-#include "runtime/format/chain.h"
-#include "runtime/steps/image.h"
+#include "compiler/program/records.h"
 
 #include <string.h>
 
@@ -34,31 +32,22 @@ typedef struct elementwise {
 } elementwise;
 
 /* The count is 0 for any other step. */
-static elementwise elementwise_of(const tn_step *step)
+static elementwise elementwise_of(const tn_program_step *step)
 {
-    if (step->kind == TN_STEP_MAP) {
-        const tn_map_step *s = (const void *)step;
-        return (elementwise){&s->extent, s->operands, 3, sizeof(float), sizeof(float), false};
+    if (step->head.kind == TN_STEP_MAP) {
+        tn_signature takes = tn_map_signature(step->map.call.function);
+        return (elementwise){&step->map.extent, step->map.operands, takes.inputs + 1U,
+                             takes.input_bytes, takes.result_bytes, false};
     }
-    if (step->kind == TN_STEP_BYTE_MAP) {
-        const tn_byte_map_step *s = (const void *)step;
-        return (elementwise){&s->extent,
-                             s->operands,
-                             3,
-                             s->function.kind == TN_BYTES_QUANTIZE ? sizeof(float) : 1,
-                             s->function.kind == TN_BYTES_DEQUANTIZE ? sizeof(float) : 1,
-                             false};
-    }
-    if (step->kind == TN_STEP_SCALAR_MAP) { /* it loads a block of each input before it stores one */
-        const tn_scalar_map_step *s = (const void *)step;
-        return (elementwise){&s->extent,
-                             s->operands,
-                             (size_t)tn_operand_count(s->call.function) + 1,
-                             (int64_t)tenon_dtype_size(s->input_dtype),
-                             (int64_t)tenon_dtype_size(s->result_dtype),
-                             s->call.function == TN_F_SELECT};
-    }
-    return (elementwise){0};
+    if (step->head.kind != TN_STEP_SCALAR_MAP)
+        return (elementwise){0};
+    const tn_scalar_map_step *s = &step->scalar_map; /* it loads a block of each input before it stores one */
+    return (elementwise){&s->extent,
+                         s->operands,
+                         (size_t)tn_operand_count(s->call.function) + 1,
+                         (int64_t)tenon_dtype_size(s->input_dtype),
+                         (int64_t)tenon_dtype_size(s->result_dtype),
+                         s->call.function == TN_FN_SELECT};
 }
 
 /* The number of elements if they are adjacent and in order; otherwise 0. */
@@ -92,26 +81,11 @@ static void read_in_order(const elementwise *e, reading *r)
 
 /* ---- Steps that go down an image ---- */
 
-typedef struct stage {
-    tn_member member;
-    const tn_pixels *residual;
-} stage;
-
-static const tn_pixels *residual_of(const tn_step *step)
+/* Where a row of a step's result, or of an operand of its epilogue, starts in its buffer. */
+static int64_t row_start(const tn_image_step *s, const tn_pixels *pixels, int64_t row)
 {
-    static const tn_pixels none;
-    if (step->kind == TN_STEP_CONV)
-        return &((const tn_conv_step *)step)->epilogue.residual;
-    if (step->kind == TN_STEP_INT_CONV)
-        return &((const tn_int_conv_step *)step)->epilogue.residual;
-
-    return step->kind == TN_STEP_INT_WINDOW ? &((const tn_int_window_step *)step)->epilogue.residual : &none;
-}
-
-/* Where a row of a stage's result or residual starts in its buffer. */
-static int64_t row_start(const tn_member *m, const tn_pixels *pixels, int64_t row)
-{
-    return pixels->first.offset + row * m->columns->output * pixels->stride * (int64_t)m->result_bytes;
+    return pixels->first.offset +
+           row * s->columns.output * pixels->stride * (int64_t)tn_format_bytes(s->formats.result);
 }
 
 static int64_t window_top(const tn_window_axis *rows, int64_t row)
@@ -119,68 +93,50 @@ static int64_t window_top(const tn_window_axis *rows, int64_t row)
     return row * rows->stride - rows->pad;
 }
 
-/* Allows for all that a stage reads from `row` on. */
-static void leave_unread(const stage *own, int64_t row, int64_t written_end, reading *r)
+/* Allows for all that a step reads from `row` on. Its epilogue may go back by `rows_revisited`. */
+static void leave_unread(const tn_image_step *s, int64_t row, int64_t rows_revisited, int64_t written_end, reading *r)
 {
-    const tn_member *m = &own->member;
-    if (row >= m->rows->output)
+    if (row >= s->rows.output)
         return;
-    int64_t top = window_top(m->rows, row);
-    if (m->x->first.buffer == r->input && top < m->rows->input)
+    int64_t top = window_top(&s->rows, row);
+    if (s->x.first.buffer == r->input && top < s->rows.input)
         need_lead(r, written_end,
-                  m->x->first.offset + (top > 0 ? top : 0) * m->x->strides[1] * (int64_t)m->input_bytes);
-    if (own->residual->first.buffer == r->input)
-        need_lead(r, written_end, row_start(m, own->residual, row));
+                  s->x.first.offset +
+                      (top > 0 ? top : 0) * s->x.strides[1] * (int64_t)tn_format_bytes(s->formats.input));
+    for (const tn_operation *o = s->epilogue; o < s->epilogue + s->step.count; o++)
+        if (o->operand.first.buffer == r->input)
+            need_lead(r, written_end, row_start(s, &o->operand, row - rows_revisited));
 }
 
-/* The last stage writes `band` rows at a time, in order. By then, each stage before it has computed every row that the
- * next one's window covers, and will not go back. */
-static void read_by_rows(const stage *stages, size_t count, int64_t band, reading *r)
+/* The last step writes a row, or a row of squares, at a time. By then, each step before it has computed every row that
+ * the next one's window covers, and will not go back. Returns the result's buffer. */
+static uint32_t read_by_rows(const tn_program_step *steps, size_t count, reading *r)
 {
-    const tn_member *last = &stages[count - 1].member;
-    const int32_t *strides = stages[0].member.x->strides;
-    if (last->batch > 1 || last->rows->output > MAX_FOLLOWED_ROWS || strides[1] < 0 || strides[2] < 0 || strides[3] < 0)
-        return;
-    for (size_t i = 0; i < count; i++)
-        r->operands += (stages[i].member.x->first.buffer == r->input) + (stages[i].residual->first.buffer == r->input);
-    for (int64_t row = 0; r->operands && row < last->rows->output; row += band) {
-        int64_t written_end = row_start(last, last->y, row + band), newest = row;
-        leave_unread(&stages[count - 1], row, written_end, r);
+    const tn_image_step *last = &steps[count - 1].image;
+    const int32_t *strides = steps->image.x.strides;
+    if (last->batch > 1 || last->rows.output > MAX_FOLLOWED_ROWS || strides[1] < 0 || strides[2] < 0 || strides[3] < 0)
+        return 0;
+    for (const tn_program_step *step = steps; step < steps + count; step++) {
+        r->operands += step->image.x.first.buffer == r->input;
+        for (size_t i = 0; i < step->head.count; i++)
+            r->operands += step->image.epilogue[i].operand.first.buffer == r->input;
+    }
+    /* A pass of Winograd's method writes its squares once for each block of channels, so it may return to rows above.
+     */
+    int64_t side = tn_winograd_side(last), band = side ? side : 1;
+    int64_t pass_rows =
+        side ? (int64_t)tn_divide_up(last->band, tn_divide_up(last->columns.output, (size_t)side)) * side : 0;
+    for (int64_t row = 0; r->operands && row < last->rows.output; row += band) {
+        int64_t written_end = row_start(last, &last->y, row + band), newest = row;
+        leave_unread(last, row, pass_rows, written_end, r);
         for (size_t i = count - 1; i; i--) {
-            const tn_window_axis *rows = stages[i].member.rows;
+            const tn_window_axis *rows = &steps[i].image.rows;
             int64_t bottom = window_top(rows, newest) + (int64_t)tn_window_span(rows, 1) - 1;
             newest = newest < 0 || bottom < 0 ? -1 : (bottom < rows->input ? bottom : rows->input - 1);
-            leave_unread(&stages[i - 1], newest + 1, written_end, r);
+            leave_unread(&steps[i - 1].image, newest + 1, 0, written_end, r);
         }
     }
-}
-
-/* Each returns the result's buffer. */
-static uint32_t read_chain(const tn_chain_step *chain, reading *r)
-{
-    stage stages[TN_MAX_CHAIN];
-    const tn_step *step = tn_first_member(chain);
-    size_t count = 0;
-    do {
-        stages[count] = (stage){tn_member_of(step), residual_of(step)};
-        step = tn_next_member(step);
-    } while (++count < chain->members);
-    read_by_rows(stages, count, 1, r);
-    return stages[count - 1].member.y->first.buffer;
-}
-
-static uint32_t read_squares(const tn_winograd_step *s, reading *r)
-{
-    const tn_conv_layout *c = &s->winograd.conv;
-    const stage only = {{&c->rows, &c->columns, &c->x, &c->y, c->batch, c->group_inputs, sizeof(float), sizeof(float)},
-                        &s->epilogue.residual};
-    /* A pass writes its squares once for each block of channels, so it may return to rows above. */
-    int64_t across = (only.member.columns->output + s->winograd.side - 1) / s->winograd.side;
-    int64_t pass_rows = (s->winograd.squares + across - 1) / across * s->winograd.side;
-    read_by_rows(&only, 1, s->winograd.side, r);
-    if (only.residual->first.buffer == r->input)
-        r->lead += row_start(&only.member, only.residual, pass_rows) - only.residual->first.offset;
-    return only.member.y->first.buffer;
+    return last->y.first.buffer;
 }
 
 /* ---- Any step ---- */
@@ -192,11 +148,10 @@ static void discount_operand(void *user, uint32_t buffer, bool written)
     r->operands -= buffer == r->input;
 }
 
-tn_overlap tn_overlap_of(const tn_program *program, const tn_step *step, uint32_t input)
+tn_overlap tn_overlap_of(const tn_program *program, const tn_program_step *step, uint32_t input)
 {
-    const tn_step *working = tn_working_step(step);
-    const elementwise e = elementwise_of(working);
-    bool serial = working != step, in_place = e.count && e.input_bytes == e.result_bytes;
+    const elementwise e = elementwise_of(step);
+    bool serial = step->is_serial, in_place = e.count && e.input_bytes == e.result_bytes;
     reading r = {.input = input, .lead = !in_place};
     uint32_t result = e.count ? e.operands->first.buffer : 0;
     if (!tn_shared_room(program, input))
@@ -205,14 +160,14 @@ tn_overlap tn_overlap_of(const tn_program *program, const tn_step *step, uint32_
         read_in_place(&e, &r);
     else if (serial && e.count && !in_place && !e.selects)
         read_in_order(&e, &r);
-    else if (serial && working->kind == TN_STEP_CHAIN)
-        result = read_chain((const void *)working, &r);
-    else if (serial && working->kind == TN_STEP_WINOGRAD)
-        result = read_squares((const void *)working, &r);
+    else if (serial && step->members)
+        result = read_by_rows(step->members, step->head.count, &r);
+    else if (serial && tn_is_image_step(step) && tn_winograd_side(&step->image))
+        result = read_by_rows(step, 1, &r);
     if (!r.operands || result == input || !tn_shared_room(program, result))
         return (tn_overlap){0};
     /* The step must not read the buffer in some other way too, as its weights for instance. */
-    tn_visit_operands(program, working, discount_operand, &r);
+    tn_check_program_step(program, step, discount_operand, &r);
     return r.operands ? (tn_overlap){0} : (tn_overlap){result, tn_round_up((uint64_t)r.lead, TN_ALIGNMENT)};
 }
 

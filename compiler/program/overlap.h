@@ -11,7 +11,7 @@ typedef struct tn_overlap {
     uint64_t lead;
 } tn_overlap;
 
-tn_overlap tn_overlap_of(const tn_program *program, const tn_step *step, uint32_t input);
+tn_overlap tn_overlap_of(const tn_program *program, const tn_program_step *step, uint32_t input);
 
 /* How much less the two take than they would apart. */
 uint64_t tn_overlap_saves(const tn_program *program, tn_overlap overlap, uint32_t input);

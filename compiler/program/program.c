@@ -1,7 +1,5 @@
 #include "compiler/program/program.h"
-
-#include "runtime/format/flow_steps.h"
-#include "runtime/steps/classes.h"
+#include "compiler/program/records.h"
 
 #include <string.h>
 
@@ -20,29 +18,20 @@ uint32_t tn_program_add_name(tn_program *program, const char *name)
     return (uint32_t)offset;
 }
 
+bool tn_copy_lists(const tn_program *from, tn_program *to)
+{
+    to->buffers.count = to->buffers.capacity = from->buffers.count;
+    to->steps.count = to->steps.capacity = from->steps.count;
+    to->buffers.items = tn_arena_copy(&to->arena, from->buffers.items, from->buffers.count * sizeof(tn_buffer_record));
+    to->steps.items = tn_arena_copy(&to->arena, from->steps.items, from->steps.count * sizeof(tn_program_step *));
+    return to->buffers.items && to->steps.items;
+}
+
 void tn_program_run_on_weights(const tn_program *program, const tn_copy_step *step)
 {
-    tn_copy_class.run(step, &(tn_task){.buffers = program->contents.items, .parts = 1});
-}
-
-static tn_checker check(const tn_program *program, const tn_step *step, void (*touched)(void *, uint32_t, bool),
-                        void *user)
-{
-    tn_checker c = {
-        .buffers = program->buffers.items, .buffer_count = program->buffers.count, .touched = touched, .user = user};
-    tn_check_step(step, step->bytes, &c);
-    return c;
-}
-
-void tn_visit_operands(const tn_program *program, const tn_step *step, void (*touched)(void *, uint32_t, bool),
-                       void *user)
-{
-    check(program, step, touched, user);
-}
-
-uint64_t tn_step_scratch_bytes(const tn_program *program, const tn_step *step)
-{
-    return check(program, step, NULL, NULL).scratch_bytes;
+    const tn_range rows = {0, (size_t)tn_extent_count(&step->extent, 1)},
+                   columns = {0, step->extent.dims[step->extent.rank - 1]};
+    tn_copy_class.run(step, &(tn_task){.buffers = program->contents.items, .rows = rows, .columns = columns});
 }
 
 uint64_t tn_thread_scratch_bytes(const tn_program *program)
@@ -68,11 +57,11 @@ void tn_add_to_arena(tn_bundle_arena *arena, uint64_t shared, uint64_t scratch, 
     arena->total = arena->shared + arena->scratch + arena->own;
 }
 
-uint32_t *tn_jump_target(tn_step *step)
+uint32_t *tn_jump_target(tn_program_step *step)
 {
-    if (step->kind == TN_STEP_LOOP)
-        return &((tn_loop_step *)step)->end;
-    if (step->kind == TN_STEP_SKIP)
-        return &((tn_skip_step *)step)->end;
-    return step->kind == TN_STEP_REPEAT ? &((tn_repeat_step *)step)->start : NULL;
+    if (step->head.kind == TN_STEP_LOOP)
+        return &step->loop.end;
+    if (step->head.kind == TN_STEP_SKIP)
+        return &step->skip.end;
+    return step->head.kind == TN_STEP_REPEAT ? &step->repeat.start : NULL;
 }

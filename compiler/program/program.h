@@ -1,25 +1,75 @@
-/* The program says how a model is computed: buffers, and a flat list of steps in the form that bundles store. */
+/* The program says how a model is computed: buffers, and a flat list of typed steps. Until it is packed, its weights
+ * are logical, and planning may choose any layout for them. */
 #ifndef TN_PROGRAM_PROGRAM_H
 #define TN_PROGRAM_PROGRAM_H
 
 #include "compiler/base/arena.h"
 #include "compiler/base/buffer.h"
+#include "runtime/format/flow_steps.h"
 #include "runtime/format/image_steps.h"
+#include "runtime/format/targets.h"
+
+/* Weights [filters, taps, inputs] where the graph has them, and the buffer that they will be packed into. */
+typedef struct tn_logical_weights {
+    const void *data;
+    tenon_dtype dtype; /* float32, int32, or int16 for 8-bit weights */
+    int64_t groups, filters, taps, inputs, strides[3];
+    uint32_t buffer;
+    bool has_own_layout; /* they are a step's filters; all else goes in plain panels */
+    const struct tn_layer *layer;
+} tn_logical_weights;
+
+static inline int64_t tn_weight_index(const tn_logical_weights *w, int64_t filter, int64_t tap, int64_t input)
+{
+    return filter * w->strides[0] + tap * w->strides[1] + input * w->strides[2];
+}
+
+static inline double tn_weight_at(const tn_logical_weights *w, int64_t filter, int64_t tap, int64_t input)
+{
+    int64_t index = tn_weight_index(w, filter, tap, input);
+    return w->dtype == TENON_FLOAT32 ? (double)((const float *)w->data)[index] : ((const int16_t *)w->data)[index];
+}
+
+#define TN_STEP_MEMBER(KIND, number, name) tn_##name##_step name;
+
+typedef struct tn_program_step {
+    union {
+        tn_step head; /* says which member holds */
+        tn_image_step image;
+        TN_STEP_KINDS(TN_STEP_MEMBER)
+    };
+    struct tn_program_step *members;   /* of a chain */
+    const tn_logical_weights *filters; /* of a product or a window, if they are constant and not yet packed */
+    bool has_spatial_axes;             /* its rows and columns are an image's, and may change places */
+    bool is_serial;                    /* it runs as in a serial step, with this scratch memory */
+    tn_ref scratch;
+} tn_program_step;
+
+static inline bool tn_is_image_step(const tn_program_step *step)
+{
+    return step->head.kind == TN_STEP_PRODUCT || step->head.kind == TN_STEP_WINDOW;
+}
 
 /* Zeroed, it is empty. */
 typedef struct tn_program {
     uint32_t id, version;
     uint32_t name, target;
+    bool reproducible;      /* see TN_MODEL_REPRODUCIBLE */
     bool dedicated_outputs; /* set by tn_dedicate_outputs */
     tn_arena arena;
     TN_LIST(tn_buffer_record) buffers; /* the planner sets the offsets, but for those of weights */
-    TN_LIST(uint8_t *) contents;       /* by buffer: the bytes of weights, else NULL */
+    TN_LIST(uint8_t *) contents;       /* by buffer, for those of weights */
+    TN_LIST(const tn_logical_weights *) logical_weights;
     TN_LIST(tn_port_record) inputs, outputs;
     TN_LIST(tn_state_record) states;
-    TN_LIST(tn_step *) steps;
+    TN_LIST(tn_program_step *) steps;
     tn_buffer strings;
     uint64_t shared_bytes, own_bytes;
 } tn_program;
+
+/* Gives `to` its own lists of the buffers and the steps of `from`. The steps themselves are shared, so copy one before
+ * changing it. False when memory runs out. */
+bool tn_copy_lists(const tn_program *from, tn_program *to);
 
 void tn_program_free(tn_program *program);
 
@@ -63,14 +113,8 @@ uint64_t tn_thread_scratch_bytes(const tn_program *program);
 /* Checks the steps, that nothing is read before it is written, and that no live buffers overlap. */
 tenon_status tn_program_verify(const tn_program *program, tenon_error *error);
 
-uint64_t tn_step_scratch_bytes(const tn_program *program, const tn_step *step);
-
-/* Calls `touched` for each buffer that a step uses, once per operand. */
-void tn_visit_operands(const tn_program *program, const tn_step *step, void (*touched)(void *, uint32_t, bool),
-                       void *user);
-
 /* The index of another step that this one holds, or NULL. */
-uint32_t *tn_jump_target(tn_step *step);
+uint32_t *tn_jump_target(tn_program_step *step);
 
 /* Runs a step now, whose operands are all weights. */
 void tn_program_run_on_weights(const tn_program *program, const tn_copy_step *step);

@@ -6,7 +6,7 @@
  * With z = 0 this is GPTQ (Frantar et al., 2022); z lets a layer repair the errors of those before it. */
 #include "compiler/quantize/fit.h"
 
-#include "runtime/format/integer_steps.h"
+#include "runtime/format/image_steps.h"
 
 #include <math.h>
 #include <stdlib.h>

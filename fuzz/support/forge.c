@@ -64,9 +64,14 @@ static tn_step *find_step(uint8_t *steps, size_t bytes, size_t index)
 }
 
 /* Gives each buffer the least size that the step's check allows, so that any touch which it overlooks is an overrun. */
-static void fit_buffers(const tn_bundle_header *header, tn_model_record *model, tn_buffer_record *buffers,
-                        const tn_step *step)
+static void fit_buffers(const tn_bundle_header *header, tn_model_record *model, tn_buffer_record *buffers)
 {
+    const tn_step *step = (const void *)((const uint8_t *)header + model->steps.offset);
+    static uint32_t migrated[UINT16_MAX / sizeof(uint32_t) + 1];
+    bool reproducible;
+    if (header->version == 1 && !tn_migrate_steps((const void *)header, model, migrated, &reproducible))
+        return;
+    step = header->version == 1 ? (const void *)migrated : step;
     tn_checker c = {.buffers = buffers, .buffer_count = (size_t)model->buffers.count};
     for (size_t i = 1; i < c.buffer_count; i++)
         buffers[i].bytes = MOST_FITTED_BYTES;
@@ -124,7 +129,7 @@ bool fuzz_forge_bundle(void *data, size_t size, unsigned *seed)
         change_fields(seed, step + 1, step->bytes - sizeof *step);
         if (choice >= 9) {
             isolate(model, steps, step);
-            fit_buffers(header, model, (void *)(bytes + found.buffers.offset), (const void *)steps);
+            fit_buffers(header, model, (void *)(bytes + found.buffers.offset));
         }
     } else if (choice >= 3) {
         change_span(seed, bytes, size, found.buffers, sizeof(tn_buffer_record));

@@ -80,8 +80,9 @@ static void free_ports(ports *p)
 /* The records lie in memory that this file allocated, or that the loader did. */
 static void shorten_loops(const tenon_model *model)
 {
-    for (size_t i = 0; i < model->info.step_count; i++) {
-        tn_repeat_step *repeat = (tn_repeat_step *)model->steps[i].record;
+    const tn_step *step = model->steps;
+    for (size_t i = 0; i < model->info.step_count; i++, step = tn_next_step(step)) {
+        tn_repeat_step *repeat = (tn_repeat_step *)step;
         if (repeat->step.kind == TN_STEP_REPEAT && repeat->trip_limit > MOST_TRIPS)
             repeat->trip_limit = MOST_TRIPS;
     }

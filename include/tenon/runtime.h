@@ -102,6 +102,7 @@ typedef struct tenon_model_info {
     uint32_t dedicated_outputs; /* 1 if its outputs stay as they are while the bundle's other models are used */
     const char *target;         /* the CPU that it was packed for; see tenon_native_target */
     uint64_t work;              /* the time to run each step once, roughly, counted in multiply-adds */
+    uint32_t reproducible;      /* 1 if it gives the same bits on every CPU, as a quantised model does */
 } tenon_model_info;
 
 /* An input or an output. Elements are dense, in row-major order. */

@@ -5,10 +5,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifndef TENON_API
 #if defined(__GNUC__)
 #define TENON_API __attribute__((visibility("default")))
 #else
 #define TENON_API
+#endif
 #endif
 
 #define TENON_MAX_RANK 8

@@ -3,7 +3,7 @@
  *   plain:   header | model records | each model's tables, steps and strings | weights
  *   packed:  header | envelope | a whole plain bundle, compressed, encrypted or both
  *
- * docs/bundle-format.md is the specification. Stored bundles must open for ever, so no field here may change.
+ * docs/bundle-format.md is the specification. These records are the same in formats 1 and 2.
  */
 #ifndef TN_FORMAT_BUNDLE_H
 #define TN_FORMAT_BUNDLE_H
@@ -12,9 +12,14 @@
 
 #include <stdbool.h>
 
+/* Declares what one file offers to others, if emitted C holds that file. There it is static. */
+#ifndef TN_INTERNAL
+#define TN_INTERNAL extern
+#endif
+
 /* The high bit and the line feed show up a transfer in text mode. */
 #define TN_BUNDLE_MAGIC "\x89TENON\r\n"
-#define TN_BUNDLE_VERSION 1
+#define TN_BUNDLE_VERSION 2
 
 /* Of buffers in memory and of weights in the file: a cache line, and the widest vector. */
 #define TN_ALIGNMENT 64
@@ -84,7 +89,8 @@ typedef struct tn_piece_record {
 #define TN_MAX_PIECE_BYTES (256U << 10)
 
 enum {
-    TN_MODEL_DEDICATED_OUTPUTS = 1 /* they lie in TN_SPACE_OWN */
+    TN_MODEL_DEDICATED_OUTPUTS = 1, /* they lie in TN_SPACE_OWN */
+    TN_MODEL_REPRODUCIBLE = 2       /* on every CPU, its floats fuse multiplies and adds, and keep subnormal numbers */
 };
 
 typedef struct tn_model_record {
@@ -146,7 +152,7 @@ typedef struct tn_state_record {
 /* Saturates, so that a product too large for any buffer stays too large. */
 static inline uint64_t tn_times(uint64_t a, uint64_t b)
 {
-    /* Steps call this as they run too, and nearly all their numbers are small enough to need no division. */
+    /* Nearly all numbers are small enough to need no division. */
     bool small = (a | b) < (uint64_t)1 << 28;
     return !small && b && a > (UINT64_MAX >> 8) / b ? UINT64_MAX >> 8 : a * b;
 }

@@ -1,12 +1,10 @@
-/* The steps that choose which step runs next. Like those of steps.h, these records never change.
+/* The steps that choose which step runs next. The rules of steps.h apply.
  *
  * Each `end` or `start` is the index of a step. The stretches that they span nest properly. */
 #ifndef TN_FORMAT_FLOW_STEPS_H
 #define TN_FORMAT_FLOW_STEPS_H
 
 #include "runtime/format/steps.h"
-
-#include <stdbool.h>
 
 #define TN_MAX_OPEN_STRETCHES 160
 #define TN_MAX_TRIP_LIMIT (1U << 24)

@@ -1,8 +1,46 @@
-/* The float steps over images: convolutions, windows, and chains of them. The rules of steps.h apply. */
+/* The product step and the window step, which share one record. The rules of steps.h apply. */
 #ifndef TN_FORMAT_IMAGE_STEPS_H
 #define TN_FORMAT_IMAGE_STEPS_H
 
 #include "runtime/format/steps.h"
+
+/* How weights lie. A panel is TN_PANEL filters side by side, one 32-bit word of each at a time, so it is
+ * [depth][TN_PANEL] words, with zeros for filters that it lacks. Each group of filters starts a new panel. Biases and
+ * multipliers are always panels with a depth of 1. Every CPU can run every layout. */
+enum {
+    TN_LAYOUT_NONE,
+    /* A word is a float, or a quad of int8. In a product the depth runs over kernel rows, kernel columns and input
+     * channels, and each run (see tn_run_taps) is padded to whole words. In a float window it runs over kernel rows and
+     * columns. In an 8-bit window a quad is four kernel rows of one column, and the depth runs over the quads, then
+     * `pieces` int8 that add up to each weight, then the columns. */
+    TN_LAYOUT_PANELS,
+    /* The same, and the weights in each half of every quad add up to at most TN_PAIR_BOUND in magnitude, so that x86
+     * can add their products in 16 bits. If that is untrue, results are wrong but memory is safe. */
+    TN_LAYOUT_SMALL_PAIRS,
+    /* One filter after another, unpadded, for a layer so narrow that a panel would be largely zeros. One group. */
+    TN_LAYOUT_ROWS,
+    /* A 3x3 kernel with stride 1 and one group, transformed for Winograd's method on squares of 2x2 or 4x4 outputs.
+     * Each block of TN_WINOGRAD_COLUMNS filters has panels for each of the (side + 2)^2 points in turn. A word is a
+     * float or two int16. */
+    TN_LAYOUT_WINOGRAD_2,
+    TN_LAYOUT_WINOGRAD_4
+};
+
+#define TN_QUAD 4
+#define TN_PAIR_BOUND 128
+#define TN_MAX_WEIGHT_PIECES 3
+#define TN_WINOGRAD_COLUMNS 64
+#define TN_MAX_SQUARES 64
+
+/* Winograd's method centres bytes on 128. Its transforms give 576 times each sum, modulo 2^32, so the result is exact
+ * while a filter's magnitudes add up to less than the bound. */
+#define TN_WINOGRAD_CENTER 128
+#define TN_WINOGRAD_WEIGHT_BOUND (0x1p25 / TN_WINOGRAD_CENTER)
+
+/* Three number formats and a layout, which together choose a kernel. */
+typedef struct tn_formats {
+    uint8_t input, weights, result, layout;
+} tn_formats;
 
 typedef struct tn_window_axis {
     uint32_t input, output, kernel, stride, dilation, pad;
@@ -20,84 +58,124 @@ typedef struct tn_pixels {
     uint32_t stride;
 } tn_pixels;
 
-/* What follows the sums: add the residual, if any; clamp; then PReLU if there are slopes, else the activation. */
-typedef struct tn_epilogue {
-    tn_pixels residual;
-    float low, high;
-    tn_ref slopes; /* one per channel */
-    tn_call activation;
-} tn_epilogue;
+/* y = call(y, operand), in the result's format. With a stride of 0, the operand has one number per channel. */
+typedef struct tn_operation {
+    tn_call call;
+    tn_pixels operand;
+} tn_operation;
 
-/* A convolution, which is a matrix product when the kernel is 1x1. Each group has its own packed weights and bias, one
- * after another; the depth runs over kernel rows, kernel columns, then input channels. */
-typedef struct tn_conv_layout {
+#define TN_MAX_EPILOGUE 4
+
+/* A product is a convolution, and so a matrix product when its kernel is 1x1. A window takes each channel by itself, so
+ * it has a group per channel, and its input's channels are adjacent. */
+typedef struct tn_image_step {
+    tn_step step;
+    tn_formats formats;
+    uint8_t fold;        /* TN_FOLD_SUM with weights, or a pool's TN_FOLD_MAX or TN_FOLD_MEAN */
+    uint8_t pieces;      /* for an 8-bit window's weights */
+    uint16_t input_zero; /* what padding is read as. The int32 bias already holds what that contributes */
     uint32_t batch, groups, group_inputs, group_outputs;
     tn_window_axis rows, columns;
-    /* If not 0, the input for this many output rows at a time is first copied to scratch memory, dense and padded.
-     * Otherwise the window must stay inside the input, whose channels must be adjacent. */
-    uint32_t staged_rows;
+    /* For a product, how many output rows' input is copied to scratch memory at a time, dense and padded; 0 if it is
+     * read in place. For Winograd's method, how many squares are transformed at a time. */
+    uint32_t band;
     tn_image x;
     tn_ref weights, bias;
+    tn_ref multipliers;    /* for 8-bit input: the real result is the sum times this */
+    tn_ref weight_offsets; /* optional for an 8-bit product in panels: an int32 to add to each of a filter's weights */
+    float multiplier;      /* an 8-bit mean's real result is (sum of x - input_zero) * (multiplier / count) */
+    tn_byte_range range;   /* how a real result becomes a byte; a maximum is not rounded */
     tn_pixels y;
-} tn_conv_layout;
+    tn_operation epilogue[TN_MAX_EPILOGUE]; /* the list: done in turn, while the results are in the cache */
+} tn_image_step;
 
-typedef struct tn_conv_step {
-    tn_step step;
-    tn_conv_layout conv;
-    tn_epilogue epilogue;
-} tn_conv_step;
+typedef tn_image_step tn_product_step, tn_window_step;
 
-/* A 3x3 convolution with stride 1 and one group by Winograd's method, on squares of `side` x `side` outputs. It takes
- * (side + 2)^2 products of transformed inputs and weights, one per "point", in place of 9 side^2. The weights are cut
- * into blocks of TN_WINOGRAD_COLUMNS columns, and each block has one packed matrix per point. Nothing is staged. */
-#define TN_WINOGRAD_COLUMNS 64
-
-typedef struct tn_winograd_layout {
-    tn_conv_layout conv;
-    uint32_t side;    /* 2 or 4; docs/architecture.md has the transforms */
-    uint32_t squares; /* transformed at a time; at most TN_MAX_SQUARES */
-} tn_winograd_layout;
-
-#define TN_MAX_SQUARES 64
-
-typedef struct tn_winograd_step {
-    tn_step step;
-    tn_winograd_layout winograd;
-    tn_epilogue epilogue;
-} tn_winograd_step;
-
-enum {
-    TN_WINDOW_DEPTHWISE,
-    TN_WINDOW_MAX,
-    TN_WINDOW_AVERAGE,
-    TN_WINDOW_KIND_END
-};
-
-/* A window over each channel by itself. The input's channels are adjacent. Only a depthwise convolution has weights,
- * whose depth runs over kernel rows and columns, and a bias. */
-typedef struct tn_window_layout {
-    uint32_t kind, batch, channels;
-    tn_window_axis rows, columns;
-    tn_image x;
-    tn_ref weights, bias;
-    tn_pixels y;
-} tn_window_layout;
-
-typedef struct tn_window_step {
-    tn_step step;
-    tn_window_layout window;
-    tn_epilogue epilogue;
-} tn_window_step;
-
-/* Convolutions and windows, float or integer, each reading the result of the one before, on one image. They run row by
- * row, and the rows between them pass through rings in scratch memory, each just tall enough for a window. The members'
- * records follow this one and count towards its size. An x or y that is a ring names no buffer, and is dense. */
-#define TN_MAX_CHAIN 8
-
+/* Holds products and windows on one image, each reading the result of the one before. They run row by row, and the
+ * rows between them pass through rings in scratch memory, each just tall enough for a window. An x or y that is a ring
+ * names no buffer, and is dense. */
 typedef struct tn_chain_step {
     tn_step step;
-    uint32_t members;             /* at least 1 */
-    uint32_t first_scratch_bytes; /* the first member keeps its scratch memory from row to row; a multiple of 64 */
 } tn_chain_step;
+
+#define TN_MAX_CHAIN 8
+
+/* ---- The rules that the compiler follows and the loader checks ---- */
+
+/* How many cells, padding included, the windows at `outputs` adjacent positions span. */
+static inline uint64_t tn_window_span(const tn_window_axis *axis, uint64_t outputs)
+{
+    return tn_times(outputs - 1, axis->stride) + tn_times(axis->kernel - 1, axis->dilation) + 1;
+}
+
+static inline bool tn_stays_inside(const tn_window_axis *axis)
+{
+    return !axis->pad && tn_window_span(axis, axis->output) <= axis->input;
+}
+
+static inline bool tn_can_read_in_place(const tn_product_step *s)
+{
+    bool whole_words = (uint64_t)s->group_inputs * tn_format_bytes(s->formats.input) % TN_QUAD == 0;
+    return tn_stays_inside(&s->rows) && tn_stays_inside(&s->columns) && s->x.strides[3] == 1 &&
+           (whole_words || s->formats.layout == TN_LAYOUT_ROWS);
+}
+
+/* A run of depth is a whole kernel row where its taps lie next to each other, and else one tap. */
+static inline uint32_t tn_run_taps(const tn_product_step *s)
+{
+    return s->band && s->columns.dilation == 1 ? s->columns.kernel : 1;
+}
+
+/* 0 for a layout that is not Winograd's. */
+static inline uint32_t tn_winograd_side(const tn_image_step *s)
+{
+    return s->formats.layout == TN_LAYOUT_WINOGRAD_2 ? 2 : (s->formats.layout == TN_LAYOUT_WINOGRAD_4 ? 4 : 0);
+}
+
+static inline bool tn_suits_winograd(const tn_product_step *s)
+{
+    return s->rows.kernel == 3 && s->columns.kernel == 3 && s->rows.stride == 1 && s->columns.stride == 1 &&
+           s->rows.dilation == 1 && s->columns.dilation == 1 && s->groups == 1 && s->x.strides[3] == 1;
+}
+
+/* The bytes of one filter's weights. */
+static inline uint64_t tn_filter_bytes(const tn_image_step *s)
+{
+    uint64_t size = tn_format_bytes(s->formats.weights), tap_bytes = s->group_inputs * size, side = tn_winograd_side(s);
+    if (side)
+        return (side + 2) * (side + 2) * tn_round_up(tap_bytes, TN_QUAD);
+    if (s->step.kind == TN_STEP_WINDOW && size == 1)
+        return tn_times(tn_round_up(s->rows.kernel, TN_QUAD) * s->pieces, s->columns.kernel);
+    uint64_t unit = s->formats.layout == TN_LAYOUT_ROWS ? 1 : TN_QUAD,
+             runs = tn_run_taps(s) > 1 ? 1 : s->columns.kernel;
+    return tn_times(tn_times(s->rows.kernel, runs), tn_round_up(tn_times(tn_run_taps(s), tap_bytes), unit));
+}
+
+/* The number of filters, with those that pad the panels. */
+static inline uint64_t tn_panel_places(const tn_image_step *s)
+{
+    return s->step.kind == TN_STEP_WINDOW ? tn_round_up(s->groups, TN_PANEL)
+                                          : tn_times(s->groups, tn_round_up(s->group_outputs, TN_PANEL));
+}
+
+static inline uint64_t tn_weight_bytes(const tn_image_step *s)
+{
+    return tn_times(s->formats.layout == TN_LAYOUT_ROWS ? s->group_outputs : tn_panel_places(s), tn_filter_bytes(s));
+}
+
+/* Whether a step can be a member of a chain. */
+static inline bool tn_can_chain(const tn_image_step *s)
+{
+    return (s->step.kind == TN_STEP_PRODUCT || s->step.kind == TN_STEP_WINDOW) && s->batch == 1 && !tn_winograd_side(s);
+}
+
+/* Whether `reader` takes all of `writer`'s result, as one dense image. */
+static inline bool tn_members_fit(const tn_image_step *writer, const tn_image_step *reader)
+{
+    return reader->rows.input == writer->rows.output && reader->columns.input == writer->columns.output &&
+           reader->formats.input == writer->formats.result &&
+           (uint64_t)reader->groups * reader->group_inputs == writer->y.stride &&
+           reader->x.strides[2] == (int64_t)writer->y.stride && reader->x.strides[3] == 1;
+}
 
 #endif

@@ -1,68 +1,72 @@
-/* The steps of a program. These records and numbers are stored in bundles: add new ones, never change one.
+/* The steps of a program. Bundles store these records and numbers, so a change needs a migration.
  *
- * Every size is at least 1, strides count elements, and data is float32 unless a step has a dtype. */
+ * Every size is at least 1, strides count elements, and data is float32 unless a step gives a type. */
 #ifndef TN_FORMAT_STEPS_H
 #define TN_FORMAT_STEPS_H
 
 #include "runtime/format/bundle.h"
 #include "runtime/format/functions.h"
 
-/* Records that are not below are in image_steps.h, integer_steps.h, flow_steps.h and detection_steps.h. */
+/* X(KIND, number, name), whose record is tn_NAME_step: here, in image_steps.h or in flow_steps.h. */
+#define TN_STEP_KINDS(X)                                                                                               \
+    X(COPY, 1, copy)                                                                                                   \
+    X(MAP, 2, map)                                                                                                     \
+    X(SCALAR_MAP, 3, scalar_map)                                                                                       \
+    X(PRODUCT, 4, product)                                                                                             \
+    X(WINDOW, 5, window)                                                                                               \
+    X(MATMUL, 6, matmul)                                                                                               \
+    X(REDUCE, 7, reduce)                                                                                               \
+    X(SCAN, 8, scan)                                                                                                   \
+    X(TOP_K, 9, top_k)                                                                                                 \
+    X(SOFTMAX, 10, softmax)                                                                                            \
+    X(NORMALIZE, 11, normalize)                                                                                        \
+    X(GATHER, 12, gather)                                                                                              \
+    X(SCATTER, 13, scatter)                                                                                            \
+    X(RESAMPLE, 14, resample)                                                                                          \
+    X(RECURRENT, 15, recurrent)                                                                                        \
+    X(CHAIN, 22, chain)                                                                                                \
+    X(ATTENTION, 23, attention)                                                                                        \
+    X(LOOP, 24, loop)                                                                                                  \
+    X(SKIP, 25, skip)                                                                                                  \
+    X(REPEAT, 26, repeat)                                                                                              \
+    X(SERIAL, 27, serial)                                                                                              \
+    X(SUPPRESS, 28, suppress)                                                                                          \
+    X(TRIM, 29, trim)
+
+#define TN_NUMBER_STEP(KIND, number, name) TN_STEP_##KIND = (number),
 enum {
-    TN_STEP_COPY = 1,
-    TN_STEP_MAP = 2,
-    TN_STEP_SCALAR_MAP = 3,
-    TN_STEP_CONV = 4,
-    TN_STEP_WINDOW = 5,
-    TN_STEP_MATMUL = 6,
-    TN_STEP_REDUCE = 7,
-    TN_STEP_SCAN = 8,
-    TN_STEP_TOP_K = 9,
-    TN_STEP_SOFTMAX = 10,
-    TN_STEP_NORMALIZE = 11,
-    TN_STEP_GATHER = 12,
-    TN_STEP_SCATTER = 13,
-    TN_STEP_RESAMPLE = 14,
-    TN_STEP_RECURRENT = 15,
-    TN_STEP_BYTE_MAP = 16,
-    TN_STEP_INT_CONV = 17,
-    TN_STEP_INT_WINDOW = 18,
-    TN_STEP_INT_SOFTMAX = 19,
-    TN_STEP_INT_WINOGRAD = 20,
-    TN_STEP_WINOGRAD = 21,
-    TN_STEP_CHAIN = 22,
-    TN_STEP_ATTENTION = 23,
-    TN_STEP_LOOP = 24,
-    TN_STEP_SKIP = 25,
-    TN_STEP_REPEAT = 26,
-    TN_STEP_SERIAL = 27,
-    TN_STEP_SUPPRESS = 28,
-    TN_STEP_TRIM = 29,
-    TN_STEP_INT_DENSE = 30
+    TN_STEP_KINDS(TN_NUMBER_STEP)
 };
 
+/* A record may end in a list: an epilogue, or the records of the steps that it holds. Only `count` items are stored. */
 typedef struct tn_step {
-    uint16_t kind;
+    uint8_t kind, count;
     uint16_t bytes; /* of the whole record */
     uint32_t layer; /* a name */
 } tn_step;
 
-/* Runs the record that follows, which counts towards its size, on one thread and with its scratch memory in a buffer.
- * The order of its reads and writes is then known, so its result may overwrite input that it has finished with. That
- * record is of any kind but this one and those of flow_steps.h. */
+/* Holds one step, and runs it on one thread with its scratch memory in a buffer. The order of its reads and writes is
+ * then known, so its result may overwrite input that it has finished with. It is no serial step, and no jump. */
 typedef struct tn_serial_step {
     tn_step step;
     tn_ref scratch; /* overlaps none of the operands; absent if none is needed */
 } tn_serial_step;
 
-/* The step that does the work: the one in a serial step, or else the step itself. */
-static inline const tn_step *tn_working_step(const tn_step *step)
+/* Number formats, of activations and of weights. */
+enum {
+    TN_FORMAT_NONE,
+    TN_FORMAT_FLOAT32,
+    TN_FORMAT_UINT8,
+    TN_FORMAT_INT8,
+    TN_FORMAT_INT16
+};
+
+static inline size_t tn_format_bytes(uint32_t format)
 {
-    return step->kind == TN_STEP_SERIAL ? (const tn_step *)((const tn_serial_step *)step + 1) : step;
+    return format == TN_FORMAT_FLOAT32 ? 4 : (format == TN_FORMAT_INT16 ? 2 : 1);
 }
 
-/* Weights for `columns` outputs of `depth` inputs each are packed as [ceil(columns / 16)][depth][16], and a bias as
- * [ceil(columns / 16) * 16], with zeros in the spare places. Every instruction set reads this one layout. */
+/* The filters in a panel of weights; see image_steps.h. */
 #define TN_PANEL 16
 
 /* ---- Steps over strided arrays ---- */
@@ -85,13 +89,13 @@ typedef struct tn_copy_step {
     tn_operand operands[2]; /* to, from */
 } tn_copy_step;
 
-/* y = activation(function(a, b)), or activation(a) if b is absent. The last strides are 1, or 0 for one of a and b. */
+/* y = call(a, b), for a vector function or a function of bytes. The last strides are 1, or 0 for one of a and b. */
 typedef struct tn_map_step {
     tn_step step;
-    uint32_t function;
-    tn_call activation;
+    tn_call call;
     tn_extent extent;
     tn_operand operands[3]; /* y, a, b */
+    tn_call epilogue[1];    /* the list: an activation of float results */
 } tn_map_step;
 
 /* Any function on any type, one element at a time. A selection's first input is bool. */
@@ -175,10 +179,12 @@ typedef struct tn_top_k_step {
     tn_ref x, values, indices;
 } tn_top_k_step;
 
+/* On bytes, y = p * (1 / sum of p) along each row, where p = powers[largest x - x]. */
 typedef struct tn_softmax_step {
     tn_step step;
-    uint32_t rows, size, log;
+    uint32_t input_format, rows, size, log;
     tn_ref x, y;
+    tn_ref powers; /* 256 uint32, for bytes */
 } tn_softmax_step;
 
 typedef struct tn_normalize_step {
@@ -215,7 +221,7 @@ typedef struct tn_gather_step {
     tn_ref x, y;
 } tn_gather_step;
 
-/* Updates y [sizes..., block] in place from `updates` [count, block]. TN_F_IDENTITY replaces. */
+/* Updates y [sizes..., block] in place from `updates` [count, block]. TN_FN_IDENTITY replaces. */
 typedef struct tn_scatter_step {
     tn_step step;
     uint32_t function, dtype, block;
@@ -240,12 +246,32 @@ typedef struct tn_recurrent_step {
     float gate_clip, cell_clip; /* infinite for none */
     tn_call gate, candidate, output;
     tn_ref sums;                              /* [time, batch, gates * hidden]: the input's product, with its bias */
-    tn_ref weights, bias;                     /* packed, for the state's product. For a GRU, only z and r */
+    tn_ref weights, bias;                     /* in panels, for the state's product. For a GRU, only z and r */
     tn_ref candidate_weights, candidate_bias; /* the same for a GRU's h */
     tn_ref peepholes;                         /* [3 * hidden], or absent */
     tn_ref mask;                              /* bool [time, batch], or absent */
     tn_ref h, c;                              /* [batch, hidden], updated in place; c is an LSTM's */
     tn_ref y;                                 /* [time, batch, hidden] */
 } tn_recurrent_step;
+
+/* ---- Steps whose results are filled as far as a count, and hold zeros after that ---- */
+
+/* Non-maximum suppression, as compiler/graph/ops.h defines it. `floor` and `final_scores` may be absent. */
+typedef struct tn_suppress_step {
+    tn_step step;
+    uint32_t batch, classes, box_count, room;
+    float sigma;
+    tn_ref boxes, scores;
+    tn_ref most, overlap, floor; /* one number each; the first is int64 */
+    tn_ref rows, count;          /* int64 */
+    tn_ref final_scores;
+} tn_suppress_step;
+
+/* Copies the first `count`, an int64, of each line, with no gaps between them. `inner` counts bytes. */
+typedef struct tn_trim_step {
+    tn_step step;
+    tn_lines lines;
+    tn_ref x, count, y;
+} tn_trim_step;
 
 #endif

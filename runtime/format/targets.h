@@ -1,10 +1,11 @@
-/* The CPUs that a model can be packed for. The numbers are stored in bundles: add new ones, never change one. */
+/* The CPUs that a model can be packed for. Every CPU runs the result; a target only says where it is fastest. */
 #ifndef TN_FORMAT_TARGETS_H
 #define TN_FORMAT_TARGETS_H
 
-#include <stddef.h>
+#include <stdbool.h>
 #include <stdint.h>
 
+/* Bundles store these numbers, so add new ones at the end. */
 typedef enum tn_target_id {
     TN_TARGET_X86_64,
     TN_TARGET_AARCH64,
@@ -16,12 +17,19 @@ typedef enum tn_target_id {
     TN_TARGET_COUNT
 } tn_target_id;
 
-/* A target only says where a model is fastest, so one from a later release is no reason to refuse it. */
-static inline const char *tn_target_name(uint32_t id)
-{
-    static const char *const names[TN_TARGET_COUNT] = {"x86-64",    "aarch64",   "aarch64-dotprod", "portable",
-                                                       "cortex-m4", "cortex-m7", "cortex-m33"};
-    return id < TN_TARGET_COUNT ? names[id] : "unknown";
-}
+/* The unit of cost is the time of a float32 multiply-add for each filter of a panel. */
+typedef struct tn_target {
+    const char *name;
+    uint32_t l1_bytes, l2_bytes;  /* of one core's data caches */
+    double int8_cost, int16_cost; /* of the same multiply-adds in those types */
+    double line_cost;             /* of 64 bytes of weights from beyond L2, fetched alongside the products */
+    double transform_cost;        /* of Winograd's transforms, per point and panel */
+    bool scarce_memory;           /* a microcontroller: smaller weights and buffers matter more than time */
+    bool has_dsp;                 /* Arm's dual multiply-accumulate, which emitted C uses */
+} tn_target;
+
+extern const tn_target tn_targets[TN_TARGET_COUNT];
+
+const tn_target *tn_native_target(void);
 
 #endif

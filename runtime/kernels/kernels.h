@@ -1,21 +1,36 @@
-/* What an instruction set provides. The kernels are written once, in generic/, over a few vector operations.
+/* The one list of kernels, and what each computes. Most are written once, in generic/, over a few vector operations.
  *
  * A kernel touches only the elements that its formula names, and the spare places of packed weights and biases. The
- * order of its sums depends neither on how the work is split nor on the width of a vector. */
+ * order of its sums depends neither on how the work is split nor on the width of a vector, and the integer
+ * kernels give the same bits on every instruction set. */
 #ifndef TN_KERNELS_KERNELS_H
 #define TN_KERNELS_KERNELS_H
 
 #include "runtime/format/image_steps.h"
 
-#include <stdbool.h>
-
 #define TN_TILE_ROWS 8
 #define TN_TILE_VECTORS 4
 
-/* y[m][n] = clamp(bias[n] + (sum over k of a[m][k] * weights[k][n]) + residual[m][n])
+/* The most rows of an 8-bit product. Each takes stack, so emitted C sets fewer. A multiple of the usual tiles' heights.
+ */
+#ifndef TN_MAX_CHUNK_PIXELS
+#define TN_MAX_CHUNK_PIXELS 240
+#endif
+
+/* How 8-bit sums become results. */
+typedef struct tn_requantization {
+    const float *multipliers;
+    const int32_t *weight_offsets, *row_sums; /* or NULL */
+    tn_byte_range range;
+    bool real_result;
+} tn_requantization;
+
+/* With sum[m][n] = bias[n] + (sum over k of a[m][k] * weights[k][n]),
+ *   for floats, y[m][n] = clamp(sum[m][n] + residual[m][n])
+ *   for bytes,  y[m][n] = round((sum[m][n] + row_sums[m] * weight_offsets[n]) * multipliers[n])
  *
  * Row m of `a` is outer_count x inner_count runs of `run` adjacent elements, the first at a + offsets[m]. That lets a
- * convolution read its windows where they lie. */
+ * convolution read its windows where they lie. Against panels, a run of bytes is read to the end of its last quad. */
 typedef struct tn_product {
     const uint8_t *a;
     const ptrdiff_t *offsets;
@@ -28,7 +43,7 @@ typedef struct tn_product {
     size_t residual_stride, y_stride;
     size_t column_end; /* columns from here on are not touched */
     float low, high;
-    const struct tn_requantization *integer; /* for integer tiles; see integer_kernels.h */
+    const tn_requantization *integer;
 } tn_product;
 
 /* Computes `count` tiles below each other, the first at (row, column). */
@@ -39,30 +54,41 @@ typedef struct tn_tile_set {
     uint8_t best_vectors;              /* the width of the fastest tile */
     uint8_t max_rows[TN_TILE_VECTORS]; /* like `tiles`, indexed by the size less 1 */
     tn_tile_kernel *tiles[TN_TILE_VECTORS][TN_TILE_ROWS];
-    /* Tiles with the same results on vectors half as wide. They serve up to this many columns, if half of the last
-     * vector would be idle. */
-    const struct tn_tile_set *half_width;
-    size_t half_width_columns;
-    /* If not NULL, this takes the place of tn_multiply and of the fields above: for tiles that share some work. */
-    void (*multiply)(const tn_product *product, size_t rows, size_t column);
 } tn_tile_set;
 
-/* Covers rows [0, rows) and columns [column, column_end) with tiles. `column` is a multiple of TN_PANEL. */
-void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows, size_t column);
+/* Covers rows [0, rows) and columns [column, column_end). `column` is a multiple of TN_PANEL. */
+typedef void tn_multiply_kernel(const tn_product *product, size_t rows, size_t column);
+TN_INTERNAL void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows, size_t column);
 
-/* One output row of a window step. Only the kernel rows that lie inside the input are given. */
+/* Four kernel rows of an 8-bit depthwise window. */
+typedef struct tn_row_quad {
+    const uint8_t *rows[TN_QUAD]; /* column 0 of each; one that is padding repeats some real row */
+    uint32_t real;                /* 0xFF in the byte of each row that is not padding */
+} tn_row_quad;
+
+/* One output row of a window step. An 8-bit depthwise kernel reads `quads`, and the others `rows`. */
 typedef struct tn_window_row {
-    const void *const *rows; /* column 0 of each */
+    const void *const *rows; /* column 0 of each kernel row that lies inside the input */
+    const tn_row_quad *quads;
+    size_t count, channels; /* the first is of those rows or quads */
     ptrdiff_t pixel_stride;
-    size_t row_count, channels;
     tn_window_axis columns;
-    const void *weights; /* at that first kernel row, in the first panel */
+    const int32_t *weights, *bias; /* words, whatever they hold. The weights start at the first of the rows or quads */
     size_t panel_stride;
-    const void *bias;
-    void *y;
+    uint8_t *y;
     size_t y_stride;
-    float low, high;
+    float low, high; /* for floats; the rest is for bytes */
+    const float *multipliers;
+    float multiplier;
+    uint8_t input_zero;
+    tn_byte_range range;
 } tn_window_row;
+
+/* A channel's first word of weights. Each of the others is a row of a panel further on. */
+static inline const int32_t *tn_channel_weights(const tn_window_row *r, size_t channel)
+{
+    return r->weights + channel / TN_PANEL * r->panel_stride + channel % TN_PANEL;
+}
 
 /* The taps [*first, *end) of the window at `position` that lie inside the input. Returns where tap *first lies. */
 static inline size_t tn_taps_inside(const tn_window_axis *axis, size_t position, size_t *first, size_t *end)
@@ -100,7 +126,7 @@ typedef struct tn_square_output {
     size_t width; /* pixels from one row to the next */
     size_t residual_stride, y_stride;
     float low, high;
-    const struct tn_requantization *integer;
+    const tn_requantization *integer;
 } tn_square_output;
 
 /* The float inputs under one square that lie inside the image. */
@@ -119,56 +145,118 @@ typedef struct tn_square_cells {
 } tn_square_cells;
 
 typedef struct tn_winograd_kernels {
+    size_t lanes;
     void (*to_points)(const tn_square_input *square);
     void (*from_points)(const tn_square_output *square);
-    const tn_tile_set *tiles;
     /* For floats. The transforms spread the rounding of a square's largest input over all its outputs, so a square
      * whose inputs are not of even size is summed window by window, from its cells. */
     bool (*is_even)(const tn_square_survey *square);
     void (*from_cells)(const tn_square_cells *cells, const tn_square_output *square);
 } tn_winograd_kernels;
 
-/* Rows of adjacent elements. An input that `repeats` has one element per row. */
+/* y = call(a, b), on rows of adjacent elements. The output may be one of the inputs. */
 typedef struct tn_plane {
     size_t rows, columns;
-    float *y;
-    const float *a, *b;
+    void *y;
+    const void *a, *b;
     ptrdiff_t y_stride, a_stride, b_stride;
-    bool a_repeats, b_repeats; /* for binary kernels; never both */
-    float alpha, beta;         /* a unary kernel's parameters; a binary kernel clamps its result to them */
+    bool a_repeats, b_repeats; /* one of two inputs may have one element per row */
+    tn_call call;
 } tn_plane;
 
 typedef void tn_map_kernel(const tn_plane *plane);
 
-/* y[i] = fold over k < size of x[k * stride + i], for i < count. */
-typedef void tn_fold_columns_kernel(const float *x, size_t size, size_t stride, size_t count, float *y);
-typedef float tn_fold_row_kernel(const float *x, size_t size);
+/* One element of any type. The widest type of each family holds all the others. */
+typedef union tn_widened {
+    double real;
+    int64_t whole;
+    uint64_t bits;
+} tn_widened;
 
-typedef struct tn_kernels {
-    const tn_tile_set *float_tiles;
-    tn_winograd_kernels winograd_2, winograd_4;
-    void (*window[TN_WINDOW_KIND_END])(const tn_window_row *row);
-    tn_map_kernel *unary[TN_F_VECTOR_UNARY_END];
-    tn_map_kernel *binary[TN_F_VECTOR_BINARY_END - TN_F_ADD];
-    tn_fold_columns_kernel *fold_columns[TN_FOLD_PRODUCT];
-    tn_fold_row_kernel *fold_row[TN_FOLD_PRODUCT];
-    void (*softmax)(const float *x, float *y, size_t size, bool log);
+typedef enum tn_family {
+    TN_REAL,
+    TN_SIGNED,
+    TN_UNSIGNED,
+    TN_LOGICAL
+} tn_family;
+
+/* Something that a step calls. */
+typedef union tn_kernel {
+    tn_multiply_kernel *multiply;
+    /* Finds the row sums, which are those of a[m][k] over k, and multiplies with them. */
+    void (*with_row_sums)(tn_multiply_kernel *multiply, const tn_product *product, size_t rows, size_t column);
+    const tn_winograd_kernels *winograd;
+    void (*window)(const tn_window_row *row);
+    tn_map_kernel *map;
+    /* y[i] = fold over k < size of x[k * stride + i], for i < count. */
+    void (*fold_columns)(const float *x, size_t size, size_t stride, size_t count, float *y);
+    float (*fold_row)(const float *x, size_t size);
+    void (*softmax)(const void *x, float *y, size_t size, bool logarithm, const uint32_t *powers);
     /* `scale` and `bias` may be NULL. */
     void (*normalize)(const float *x, float *y, size_t size, bool center, float epsilon, const float *scale,
                       const float *bias);
     /* y[i] = sum over t < taps of weights[t] * x[positions[t] * size + i], for i < size. Positions stop at `last`. */
     void (*blend)(const float *x, const uint32_t *positions, uint32_t last, const float *weights, size_t taps,
                   size_t size, float *y);
-} tn_kernels;
+    /* a[i] = call(a[i], b[i]). Returns NULL, or what is wrong with the data. */
+    const char *(*scalars)(const tn_call *call, tn_family family, size_t count, tn_widened *a, const tn_widened *b);
+    const struct tn_prepared_step *step; /* that another holds */
+    const char *source;                  /* for emit-c: the initialiser of any of the above */
+} tn_kernel;
 
-/* All but the first fuse each multiply and add, and so give the same bits as each other. */
-extern const tn_kernels tn_portable_kernels, tn_portable_fused_kernels;
-#ifdef __x86_64__
-extern const tn_kernels tn_avx2_kernels, tn_avx512_kernels, tn_split_avx512_kernels;
-extern const tn_tile_set tn_avx2_float_tiles;
-#elif defined(__aarch64__)
-extern const tn_kernels tn_neon_kernels;
-#endif
+/* TN_KERNEL(its number's name, its member of tn_kernel, its name in each file that defines it) */
+#define TN_FOLD_KERNELS(kind)                                                                                          \
+    TN_KERNEL(kind##_OF_COLUMNS, fold_columns, fold_columns_##kind) TN_KERNEL(kind##_OF_ROW, fold_row, fold_row_##kind)
+#define TN_VECTOR_KERNEL(name, value) TN_KERNEL(VECTOR_##name, map, map_##name)
+#define TN_BYTE_KERNEL(name) TN_KERNEL(BYTES_##name, map, byte_map_##name)
+#define TN_REAL_KERNEL(name, value) TN_KERNEL(REAL_##name, scalars, real_##name)
+#define TN_INTEGER_KERNEL(name, value) TN_KERNEL(INTEGER_##name, scalars, integer_##name)
+#define TN_FOLDS(X) X(SUM) X(MEAN) X(MIN) X(MAX)                                  /* in the order of TN_FOLD_* */
+#define TN_BYTE_MAPS(X) X(QUANTIZE) X(DEQUANTIZE) X(FLIP) X(LOOKUP) X(ADD) X(MUL) /* and of TN_BYTES_* */
+
+#define TN_FLOAT_KERNELS                                                                                               \
+    TN_KERNEL(FLOAT_PRODUCT, multiply, float_multiply)                                                                 \
+    TN_KERNEL(FLOAT_WINOGRAD_2, winograd, &float_winograd_2)                                                           \
+    TN_KERNEL(FLOAT_WINOGRAD_4, winograd, &float_winograd_4)                                                           \
+    TN_KERNEL(FLOAT_DEPTHWISE, window, float_depthwise_row)                                                            \
+    TN_KERNEL(FLOAT_MAX_POOL, window, float_max_pool_row)                                                              \
+    TN_KERNEL(FLOAT_AVERAGE_POOL, window, float_average_pool_row)                                                      \
+    TN_KERNEL(FLOAT_SOFTMAX, softmax, float_softmax)                                                                   \
+    TN_KERNEL(NORMALIZE, normalize, float_normalize)                                                                   \
+    TN_KERNEL(BLEND, blend, float_blend)                                                                               \
+    TN_FOLDS(TN_FOLD_KERNELS) TN_FUNCTIONS(TN_SKIP, TN_SKIP, TN_SKIP, TN_VECTOR_KERNEL)
+
+#define TN_INTEGER_KERNELS                                                                                             \
+    TN_KERNEL(BYTE_PRODUCT, multiply, wide_multiply)                                                                   \
+    TN_KERNEL(PAIRED_PRODUCT, multiply, paired_multiply)                                                               \
+    TN_KERNEL(ROWS_PRODUCT, multiply, multiply_plain_rows)                                                             \
+    TN_KERNEL(SHORT_PRODUCT, multiply, short_multiply) /* int16 to plain int32, to the end of a vector */              \
+    TN_KERNEL(WITH_ROW_SUMS, with_row_sums, multiply_with_row_sums)                                                    \
+    TN_KERNEL(BYTE_WINOGRAD, winograd, &byte_winograd)                                                                 \
+    TN_KERNEL(BYTE_DEPTHWISE, window, wide_depthwise_row)                                                              \
+    TN_KERNEL(PAIRED_DEPTHWISE, window, paired_depthwise_row)                                                          \
+    TN_KERNEL(BYTE_MAX_POOL, window, byte_max_pool_row)                                                                \
+    TN_KERNEL(BYTE_AVERAGE_POOL, window, byte_average_pool_row)                                                        \
+    TN_KERNEL(BYTE_SOFTMAX, softmax, byte_softmax)                                                                     \
+    TN_BYTE_MAPS(TN_BYTE_KERNEL)
+
+#define TN_SCALAR_KERNELS TN_FUNCTIONS(TN_SKIP, TN_REAL_KERNEL, TN_INTEGER_KERNEL, TN_SKIP)
+
+#define TN_KERNEL(id, member, name) TN_KERNEL_##id,
+enum {
+    TN_NO_KERNEL,
+    TN_FLOAT_KERNELS TN_INTEGER_KERNELS TN_SCALAR_KERNELS TN_KERNEL_COUNT
+};
+#undef TN_KERNEL
+#define TN_KERNEL(id, member, name) [TN_KERNEL_##id] = {.member = (name)},
+
+/* Each table fills some places, and an instruction set is a few of them. Of the float ones, all but the first fuse
+ * each multiply and add, and so give the same bits as each other. Emitted C names its kernels, and has no table. */
+typedef const tn_kernel tn_kernel_table[TN_KERNEL_COUNT];
+extern tn_kernel_table tn_scalar_kernels, tn_portable_kernels, tn_portable_fused_kernels, tn_portable_integer_kernels,
+    tn_avx2_kernels, tn_avx2_integer_kernels, tn_avx512_kernels, tn_split_avx512_kernels, tn_avx512_integer_kernels,
+    tn_vnni_integer_kernels, tn_neon_kernels, tn_neon_integer_kernels, tn_dotprod_integer_kernels,
+    tn_dsp_integer_kernels;
 
 /* Moves on to a product's next run; false after the last. */
 static inline bool tn_next_run(const tn_product *product, size_t *outer, size_t *inner)

@@ -16,16 +16,7 @@ static size_t block_vectors(const tn_tile_set *set, size_t rows, size_t vectors_
 
 void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows, size_t column)
 {
-    if (set->multiply) {
-        set->multiply(product, rows, column);
-        return;
-    }
-    size_t columns = product->column_end - column, vectors_left = tn_divide_up(columns, set->lanes);
-    if (set->half_width && columns <= set->half_width_columns &&
-        vectors_left * set->lanes - columns >= set->lanes / 2U) {
-        set = set->half_width;
-        vectors_left = tn_divide_up(columns, set->lanes);
-    }
+    size_t vectors_left = tn_divide_up(product->column_end - column, set->lanes);
     while (vectors_left) {
         size_t vectors = block_vectors(set, rows, vectors_left);
         tn_tile_kernel *const *tiles = set->tiles[vectors - 1];

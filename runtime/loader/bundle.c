@@ -3,7 +3,25 @@
 
 #include <stdlib.h>
 
-/* Returns NULL when only measuring. */
+/* If models could share their tables, a small file could take any time and memory to open. */
+static bool tables_fit_side_by_side(const uint8_t *data)
+{
+    const tn_bundle_header *header = (const void *)data;
+    const tn_model_record *records = (const void *)(data + header->models.offset);
+    uint64_t bytes = 0;
+    for (const tn_model_record *r = records; r < records + header->models.count; r++) {
+        bytes +=
+            tn_times(r->buffers.count, sizeof(tn_buffer_record)) + tn_times(r->inputs.count, sizeof(tn_port_record)) +
+            tn_times(r->outputs.count, sizeof(tn_port_record)) + tn_times(r->states.count, sizeof(tn_state_record)) +
+            tn_times(r->steps.count, 1) + tn_times(r->strings.count, 1);
+        if (bytes > header->file_bytes || r->step_count > r->steps.count / sizeof(tn_step) ||
+            !tn_span_fits(r->steps, 1, (size_t)header->file_bytes))
+            return false;
+    }
+    return true;
+}
+
+/* Of a bundle whose tables fit. Returns NULL when only measuring. */
 static tenon_bundle *carve_handle(const uint8_t *data, tn_carver *carver)
 {
     const tn_bundle_header *header = (const void *)data;
@@ -14,7 +32,15 @@ static tenon_bundle *carve_handle(const uint8_t *data, tn_carver *carver)
         tenon_model model = {.bundle = bundle, .record = &records[i]};
         model.inputs = tn_carve(carver, records[i].inputs.count, sizeof(tn_loaded_port));
         model.outputs = tn_carve(carver, records[i].outputs.count, sizeof(tn_loaded_port));
-        model.steps = tn_carve(carver, records[i].step_count, sizeof(tn_loaded_step));
+        model.steps = (const void *)(data + records[i].steps.offset);
+        model.step_bytes = (size_t)records[i].steps.count;
+        bool reproducible = records[i].flags & TN_MODEL_REPRODUCIBLE;
+        if (header->version == 1) {
+            model.step_bytes = tn_migrate_steps(data, &records[i],
+                                                carver->memory ? carver->memory + carver->used : NULL, &reproducible);
+            model.steps = tn_carve(carver, model.step_bytes, 1);
+        }
+        model.info.reproducible = reproducible;
         if (models)
             models[i] = model;
     }
@@ -33,7 +59,8 @@ static tenon_bundle *carve_handle(const uint8_t *data, tn_carver *carver)
 static size_t plain_handle_bytes(const void *data)
 {
     tn_carver carver = {0};
-    carve_handle(data, &carver);
+    if (tables_fit_side_by_side(data))
+        carve_handle(data, &carver);
     return tn_carved_bytes(&carver);
 }
 
@@ -44,16 +71,17 @@ typedef struct packed_layout {
 } packed_layout;
 
 /* The handle's share is the most that carve_handle can take for the envelope's totals. */
-static packed_layout carve_packed(const tn_envelope *envelope, tn_carver *carver)
+static packed_layout carve_packed(const tn_packed_header *head, tn_carver *carver)
 {
     enum {
         ARRAYS_PER_MODEL = 3
     };
+    const tn_envelope *envelope = &head->envelope;
     tn_carver handle = {0};
     tn_carve(&handle, 1, sizeof(tenon_bundle));
     tn_carve(&handle, envelope->model_count, sizeof(tenon_model) + (size_t)ARRAYS_PER_MODEL * TN_ALIGNMENT);
     tn_carve(&handle, envelope->port_count, sizeof(tn_loaded_port));
-    tn_carve(&handle, envelope->step_count, sizeof(tn_loaded_step));
+    tn_carve(&handle, head->header.version == 1 ? tn_most_migrated_bytes(envelope) : 0, 1);
     packed_layout layout = {.handle_bytes = tn_carved_bytes(&handle)};
     layout.plain = tn_carve(carver, envelope->plain_bytes, 1);
     layout.handle = tn_carve(carver, layout.handle_bytes, 1);
@@ -64,7 +92,7 @@ static packed_layout carve_packed(const tn_envelope *envelope, tn_carver *carver
 static size_t packed_handle_bytes(const tn_packed_header *head, bool with_work)
 {
     tn_carver carver = {0};
-    carve_packed(&head->envelope, &carver);
+    carve_packed(head, &carver);
     tn_carve(&carver, with_work, tn_unpacking_bytes(head));
     return tn_carved_bytes(&carver);
 }
@@ -74,23 +102,6 @@ size_t tenon_bundle_handle_bytes(const void *data, size_t size)
     if (tn_check_header(data, size, NULL) != TENON_OK)
         return 0;
     return ((const tn_bundle_header *)data)->flags ? packed_handle_bytes(data, true) : plain_handle_bytes(data);
-}
-
-/* If models could share their tables, a small file could take any time and memory to open. */
-static bool tables_fit_side_by_side(const uint8_t *data)
-{
-    const tn_bundle_header *header = (const void *)data;
-    const tn_model_record *records = (const void *)(data + header->models.offset);
-    uint64_t bytes = 0;
-    for (const tn_model_record *r = records; r < records + header->models.count; r++) {
-        bytes +=
-            tn_times(r->buffers.count, sizeof(tn_buffer_record)) + tn_times(r->inputs.count, sizeof(tn_port_record)) +
-            tn_times(r->outputs.count, sizeof(tn_port_record)) + tn_times(r->states.count, sizeof(tn_state_record)) +
-            tn_times(r->steps.count, 1) + tn_times(r->strings.count, 1);
-        if (bytes > header->file_bytes || r->step_count > r->steps.count / sizeof(tn_step))
-            return false;
-    }
-    return true;
 }
 
 static tenon_status open_plain(const void *data, void *memory, size_t memory_bytes, tenon_bundle **bundle,
@@ -139,7 +150,7 @@ static tenon_status open_packed(const tn_packed_header *head, const tenon_open_o
                                             packed_handle_bytes(head, options->memory), &carver, &allocation, error);
     if (status != TENON_OK)
         return status;
-    packed_layout layout = carve_packed(&head->envelope, &carver);
+    packed_layout layout = carve_packed(head, &carver);
     status = tn_unpack(head, options, allocation ? NULL : carver.memory + carver.used, layout.plain, error);
     if (status == TENON_OK)
         status = open_unpacked(&head->envelope, layout, bundle, error);
@@ -179,6 +190,8 @@ void tenon_bundle_close(tenon_bundle *bundle)
     if (!bundle)
         return;
     tn_release_pages(bundle->file);
+    for (size_t i = 0; bundle->info.encrypted && i < bundle->model_count; i++)
+        tn_wipe((void *)bundle->models[i].steps, bundle->models[i].step_bytes); /* migrated ones lie apart */
     if (bundle->info.encrypted)
         tn_wipe((uint8_t *)bundle->data, bundle->size);
     free(bundle->allocation);

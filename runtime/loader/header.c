@@ -60,11 +60,12 @@ tenon_status tn_check_header(const void *data, size_t size, tenon_error *error)
     const tn_bundle_header *header = data;
     if (size < sizeof *header)
         return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is truncated: it has only %zu bytes", size);
-    if (header->version != TN_BUNDLE_VERSION || header->flags & ~(uint32_t)TN_BUNDLE_PACKED)
-        return tn_runtime_fail(error, TENON_UNSUPPORTED,
-                               "the bundle has format version %" PRIu32 " and flags %#" PRIx32
-                               ", but this runtime reads version %d with flags up to %#x; use a newer release of Tenon",
-                               header->version, header->flags, TN_BUNDLE_VERSION, TN_BUNDLE_PACKED);
+    if (!header->version || header->version > TN_BUNDLE_VERSION || header->flags & ~(uint32_t)TN_BUNDLE_PACKED)
+        return tn_runtime_fail(
+            error, TENON_UNSUPPORTED,
+            "the bundle has format version %" PRIu32 " and flags %#" PRIx32
+            ", but this runtime reads versions up to %d with flags up to %#x; use a newer release of Tenon",
+            header->version, header->flags, TN_BUNDLE_VERSION, TN_BUNDLE_PACKED);
     if (header->file_bytes != size)
         return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is %s: it has %zu bytes, but should have %" PRIu64,
                                size < header->file_bytes ? "truncated" : "damaged", size, header->file_bytes);

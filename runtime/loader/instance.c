@@ -9,16 +9,16 @@
 /* Best first. Of those with one name, only the first that the CPU has is offered. */
 static const tn_instruction_set instruction_sets[] = {
 #ifdef __x86_64__
-    {"avx512-vnni", TN_CPU_AVX512_VNNI | TN_CPU_SPLIT_AVX512, &tn_split_avx512_kernels, &tn_split_avx512_kernels,
-     &tn_vnni_integer_kernels},
-    {"avx512-vnni", TN_CPU_AVX512_VNNI, &tn_avx512_kernels, &tn_avx512_kernels, &tn_vnni_integer_kernels},
-    {"avx512", TN_CPU_AVX512, &tn_avx512_kernels, &tn_avx512_kernels, &tn_avx512_integer_kernels},
-    {"avx2", TN_CPU_AVX2, &tn_avx2_kernels, &tn_avx2_kernels, &tn_avx2_integer_kernels},
+    {"avx512-vnni", TN_CPU_AVX512_VNNI | TN_CPU_SPLIT_AVX512,
+     .tables = {tn_split_avx512_kernels, tn_avx512_kernels, tn_vnni_integer_kernels}},
+    {"avx512-vnni", TN_CPU_AVX512_VNNI, .tables = {tn_avx512_kernels, tn_vnni_integer_kernels}},
+    {"avx512", TN_CPU_AVX512, .tables = {tn_avx512_kernels, tn_avx512_integer_kernels}},
+    {"avx2", TN_CPU_AVX2, .tables = {tn_avx2_kernels, tn_avx2_integer_kernels}},
 #elif defined(__aarch64__)
-    {"neon-dotprod", TN_CPU_DOTPROD, &tn_neon_kernels, &tn_neon_kernels, &tn_dotprod_integer_kernels},
-    {"neon", 0, &tn_neon_kernels, &tn_neon_kernels, &tn_neon_integer_kernels},
+    {"neon-dotprod", TN_CPU_DOTPROD, .tables = {tn_neon_kernels, tn_dotprod_integer_kernels}},
+    {"neon", 0, .tables = {tn_neon_kernels, tn_neon_integer_kernels}},
 #endif
-    {"portable", 0, &tn_portable_kernels, &tn_portable_fused_kernels, &tn_portable_integer_kernels},
+    {"portable", 0, {tn_portable_kernels, tn_portable_integer_kernels}, tn_portable_fused_kernels},
 };
 
 static const tn_instruction_set *available_isa(size_t index)
@@ -63,6 +63,32 @@ static void locate_buffers(const tenon_model *model, uint8_t *shared, uint8_t *o
         pointers[i] = spaces[model->buffers[i].space] + model->buffers[i].offset;
 }
 
+uint64_t tn_prepared_bytes(const tenon_model *model, size_t threads)
+{
+    return model->prepared_bytes +
+           (uint64_t)model->info.step_count * (sizeof(tn_scheduled_step) + threads * sizeof(tn_share));
+}
+
+tn_scheduled_step *tn_prepare_model(const tenon_model *model, uint8_t *const *buffers, const tn_instruction_set *isa,
+                                    size_t threads, uint64_t least_part_cost, void *memory)
+{
+    tn_scheduled_step *steps = memory;
+    tn_preparer preparer = {model->buffers,
+                            (size_t)model->record->buffers.count,
+                            buffers,
+                            tn_native_target(),
+                            {model->info.reproducible ? isa->fused : NULL, isa->tables[0], isa->tables[1],
+                             isa->tables[2], tn_scalar_kernels},
+                            threads,
+                            least_part_cost,
+                            (uint8_t *)(steps + model->info.step_count)};
+    const tn_step *record = model->steps;
+    for (size_t i = 0; i < model->info.step_count; i++, record = tn_next_step(record))
+        if (!tn_prepare_step(&preparer, record, &steps[i]))
+            return NULL;
+    return steps;
+}
+
 /* Returns NULL when only measuring. */
 static tenon_instance *carve_instance(const tenon_bundle *bundle, size_t threads, tn_carver *carver, void **pool_memory)
 {
@@ -77,15 +103,16 @@ static tenon_instance *carve_instance(const tenon_bundle *bundle, size_t threads
     }
     tenon_instance *instance = tn_carve(carver, 1, sizeof *instance);
     *pool_memory = tn_carve(carver, 1, tn_threads_bytes(threads));
-    layout.buffers = tn_carve(carver, bundle->model_count, sizeof(uint8_t **));
+    layout.models = tn_carve(carver, bundle->model_count, sizeof(tn_prepared_model));
     layout.scratch = tn_carve(carver, threads, layout.scratch_stride);
     uint8_t *shared = tn_carve(carver, shared_bytes, 1);
     for (size_t i = 0; i < bundle->model_count; i++) {
         const tenon_model *model = &bundle->models[i];
         uint8_t *own = tn_carve(carver, model->record->own_bytes, 1);
         uint8_t **pointers = tn_carve(carver, model->record->buffers.count, sizeof(uint8_t *));
+        void *steps = tn_carve(carver, tn_prepared_bytes(model, threads), 1);
         if (instance) {
-            layout.buffers[i] = pointers;
+            layout.models[i] = (tn_prepared_model){pointers, steps};
             locate_buffers(model, shared, own, pointers);
         }
     }
@@ -153,6 +180,13 @@ tenon_status tenon_instance_create(const tenon_bundle *bundle, const tenon_insta
     created->isa = isa;
     created->max_work = chosen.max_work;
     created->allocation = allocation;
+    for (size_t i = 0; i < bundle->model_count; i++) {
+        if (!tn_prepare_model(&bundle->models[i], created->models[i].buffers, isa, chosen.threads, TN_LEAST_PART_COST,
+                              created->models[i].steps)) {
+            free(allocation);
+            return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle has changed since it was opened");
+        }
+    }
     created->pool = tn_threads_start(pool_memory, chosen.threads);
     if (!created->pool) {
         free(allocation);

@@ -5,7 +5,7 @@
 #include "runtime/format/failure.h"
 #include "runtime/platform/platform.h"
 #include "runtime/platform/pool.h"
-#include "runtime/steps/step.h"
+#include "runtime/steps/classes.h"
 #include "tenon/runtime.h"
 
 typedef struct tn_loaded_port {
@@ -13,13 +13,6 @@ typedef struct tn_loaded_port {
     tenon_preprocess preprocess;
     tn_ref data, sizes;
 } tn_loaded_port;
-
-typedef struct tn_loaded_step {
-    const tn_step_class *class;
-    const tn_step *record;
-    uint64_t multiply_adds, work;
-    size_t max_parts; /* more threads than this would cost more than they save */
-} tn_loaded_step;
 
 struct tenon_model {
     tenon_model_info info;
@@ -29,9 +22,9 @@ struct tenon_model {
     const tn_state_record *states;
     const char *strings;
     tn_loaded_port *inputs, *outputs;
-    tn_loaded_step *steps;
-    size_t scratch_bytes;
-    bool quantized; /* if so, its float steps too must give the same bits everywhere: fused, and never flushed */
+    const tn_step *steps; /* one record after another: in the bundle, or in the handle if they were migrated */
+    size_t step_bytes;
+    size_t scratch_bytes, prepared_bytes;
 };
 
 struct tenon_bundle {
@@ -49,16 +42,22 @@ struct tenon_bundle {
 typedef struct tn_instruction_set {
     const char *name;
     uint32_t cpu_features;
-    const tn_kernels *kernels, *fused_kernels;
-    const tn_integer_kernels *integers;
+    const tn_kernel *tables[3];
+    const tn_kernel *fused; /* for a reproducible model, if those do not fuse multiplies and adds */
 } tn_instruction_set;
+
+/* A model as one instance runs it. */
+typedef struct tn_prepared_model {
+    uint8_t **buffers;
+    tn_scheduled_step *steps;
+} tn_prepared_model;
 
 struct tenon_instance {
     const tenon_bundle *bundle;
     const tn_instruction_set *isa;
     uint64_t max_work; /* of a run */
     tn_thread_pool *pool;
-    uint8_t ***buffers; /* by model, then by buffer */
+    tn_prepared_model *models;
     uint8_t *scratch;
     size_t scratch_stride; /* between threads */
     void *allocation;
@@ -109,6 +108,23 @@ bool tn_is_zero(const void *data, size_t size);
 
 /* Zeroes memory even if nothing reads it again. */
 void tn_wipe(void *data, size_t size);
+
+/* Writes the steps of a model of format 1 as today's records, unless `steps` is NULL, and returns their bytes. It stops
+ * at a damaged one, so that the model's check finds it cut short. Says whether that format's rule makes the model
+ * reproducible. */
+size_t tn_migrate_steps(const uint8_t *bundle, const tn_model_record *model, void *steps, bool *reproducible);
+
+/* The most that it gives for all the models of a packed bundle. */
+uint64_t tn_most_migrated_bytes(const tn_envelope *envelope);
+
+/* The work that makes a hand-over to another thread worth its while: a few microseconds. */
+#define TN_LEAST_PART_COST 100000
+
+/* Prepares a model's steps for an instruction set and a number of threads, in tn_prepared_bytes of zeroed memory. A
+ * part of a step is worth a thread if it costs as much as `least_part_cost`. NULL if the bundle has changed. */
+tn_scheduled_step *tn_prepare_model(const tenon_model *model, uint8_t *const *buffers, const tn_instruction_set *isa,
+                                    size_t threads, uint64_t least_part_cost, void *memory);
+uint64_t tn_prepared_bytes(const tenon_model *model, size_t threads);
 
 /* Checks a model whose record and arrays are set, and fills in the rest. */
 tenon_status tn_check_model(tenon_model *model, tenon_error *error);

@@ -1,13 +1,6 @@
 /* Checks one model's tables and steps, so that running it cannot touch memory outside its buffers. */
-#include "runtime/format/targets.h"
 #include "runtime/loader/loader.h"
 #include "runtime/steps/flow.h"
-
-/* The work that makes a hand-over to another thread worth its while: a few microseconds. */
-#define COST_PER_PART 100000
-
-/* Of starting a step, however little it does. */
-#define COST_PER_STEP 1000
 
 #define MAX_SPACE_BYTES (SIZE_MAX >> 2)
 
@@ -125,9 +118,11 @@ static void load_tables(tenon_model *model, tn_checker *c)
         .output_count = (size_t)record->outputs.count,
         .step_count = record->step_count,
         .dedicated_outputs = record->flags & TN_MODEL_DEDICATED_OUTPUTS,
-        .target = tn_target_name(record->target),
+        /* A target only says where a model is fastest, so one from a later release is no reason to refuse it. */
+        .target = record->target < TN_TARGET_COUNT ? tn_targets[record->target].name : "unknown",
+        .reproducible = model->info.reproducible,
     };
-    tn_require(c, !(record->flags & ~(uint32_t)TN_MODEL_DEDICATED_OUTPUTS), NOT_UNDERSTOOD);
+    tn_require(c, !(record->flags & ~(uint32_t)(TN_MODEL_DEDICATED_OUTPUTS | TN_MODEL_REPRODUCIBLE)), NOT_UNDERSTOOD);
     c->buffers = model->buffers;
     c->buffer_count = (size_t)record->buffers.count;
     check_buffers(model, c);
@@ -148,38 +143,28 @@ static void load_tables(tenon_model *model, tn_checker *c)
     tn_require(c, state_bytes <= record->own_bytes, "its states overlap");
 }
 
-static void load_step(tenon_model *model, const tn_checker *c, const tn_step_class *class, const tn_step *step,
-                      tn_loaded_step *loaded)
-{
-    uint64_t parts = c->cost / COST_PER_PART, work = c->cost + c->other_cost + COST_PER_STEP;
-    *loaded = (tn_loaded_step){class, step, c->multiply_adds, work,
-                               parts < TENON_MAX_THREADS ? (size_t)parts : TENON_MAX_THREADS};
-    if (c->scratch_bytes > model->scratch_bytes)
-        model->scratch_bytes = (size_t)c->scratch_bytes;
-    model->quantized |= c->quantized;
-    add_work(model, work);
-}
-
 tenon_status tn_check_model(tenon_model *model, tenon_error *error)
 {
     const tn_model_record *record = model->record;
     tn_checker c = {.placed = true};
-    const uint8_t *steps = table(model, &c, record->steps, 1);
     load_tables(model, &c);
     if (c.fault)
         return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: %s", c.fault);
 
     tn_nesting nesting = {0};
     for (size_t i = 0, at = 0; i < record->step_count; i++) {
-        const tn_step *step = (const void *)(steps + at);
-        const tn_step_class *class = tn_check_step(step, (size_t)record->steps.count - at, &c);
+        const tn_step *step = (const void *)((const uint8_t *)model->steps + at);
+        const tn_step_class *class = tn_check_step(step, model->step_bytes - at, &c);
         if (class) {
             name_at(model, &c, step->layer);
             tn_check_nesting(&nesting, step, i, record->step_count, &c);
         }
         if (!class || c.fault)
             return tn_runtime_fail(error, TENON_BAD_BUNDLE, "step %zu of the bundle cannot run: %s", i, c.fault);
-        load_step(model, &c, class, step, &model->steps[i]);
+        if (c.found.scratch_bytes > model->scratch_bytes)
+            model->scratch_bytes = (size_t)c.found.scratch_bytes;
+        model->prepared_bytes += c.found.prepared_bytes;
+        add_work(model, tn_step_work(&c.found));
         at += step->bytes;
     }
     model->info.arena_bytes = (size_t)(record->shared_bytes + record->own_bytes) + model->scratch_bytes;

@@ -29,7 +29,7 @@ double tenon_measure_peak(const tenon_instance *instance)
     for (int trial = 0; trial < TRIALS; trial++) {
         double start = tn_seconds();
         for (int call = 0; call < CALLS; call++)
-            tn_multiply(instance->isa->kernels->float_tiles, &product, ROWS, 0);
+            instance->isa->tables[0][TN_KERNEL_FLOAT_PRODUCT].multiply(&product, ROWS, 0);
         double rate = (double)CALLS * ROWS * COLUMNS * DEPTH / (tn_seconds() - start);
         best = rate > best ? rate : best;
     }

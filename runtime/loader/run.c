@@ -13,39 +13,39 @@ static bool belongs(const tenon_instance *instance, const tenon_model *model)
     return instance && model && model->bundle == instance->bundle;
 }
 
-static uint8_t *const *buffers_of(const tenon_instance *instance, const tenon_model *model)
-{
-    return instance->buffers[model - instance->bundle->models];
-}
-
 static void *locate(const tenon_instance *instance, const tenon_model *model, tn_ref ref)
 {
-    return buffers_of(instance, model)[ref.buffer] + ref.offset;
+    return instance->models[model - instance->bundle->models].buffers[ref.buffer] + ref.offset;
 }
 
 typedef struct job {
-    tn_task task; /* as the first thread sees it */
-    size_t scratch_stride;
-    const tn_loaded_step *step;
+    const tenon_instance *instance;
+    uint8_t *const *buffers;
+    const tn_scheduled_step *step;
     bool flush_subnormals;
 } job;
 
-static const char *run_part(const void *argument, size_t part, size_t parts)
+static const char *run_part(const void *argument, size_t part)
 {
     const job *j = argument;
-    tn_task task = j->task;
-    task.scratch = (uint8_t *)task.scratch + part * j->scratch_stride;
-    task.part = part;
-    task.parts = parts;
     if (part) /* a worker's last job may have been another model's */
         tn_set_float_mode(j->flush_subnormals);
-    return j->step->class->run(j->step->record, &task);
+    return tn_run_part(j->step, part, j->buffers, j->instance->scratch + part * j->instance->scratch_stride);
 }
 
-static tenon_status report_fault(const tenon_instance *instance, const tenon_model *model, const tn_step *step,
+static const char *run_alone(const job *j)
+{
+    const char *fault = NULL;
+    for (size_t part = 0; part < j->step->parts && !fault; part++)
+        fault = tn_run_part(j->step, part, j->buffers, j->instance->scratch);
+    return fault;
+}
+
+static tenon_status report_fault(const tenon_instance *instance, const tenon_model *model, const tn_scheduled_step *at,
                                  const char *fault, tenon_error *error)
 {
-    const char *layer = model->strings + step->layer;
+    const tn_step *step = at->step.record;
+    const char *layer = model->strings + at->layer;
     if (fault == too_much_work)
         return tn_runtime_fail(error, TENON_OVER_LIMIT,
                                "layer '%s': %s; the limit is %" PRIu64 ", which --limit run-work=N or max_work sets",
@@ -61,40 +61,34 @@ static tenon_status report_fault(const tenon_instance *instance, const tenon_mod
 static tenon_status run_steps(tenon_instance *instance, const tenon_model *model, tenon_profile_callback *callback,
                               void *user, tenon_error *error)
 {
-    const tn_instruction_set *isa = instance->isa;
-    job j = {
-        .task = {buffers_of(instance, model), model->quantized ? isa->fused_kernels : isa->kernels, isa->integers,
-                 instance->scratch, 0, 1},
-        .scratch_stride = instance->scratch_stride,
-        .flush_subnormals = !model->quantized,
-    };
+    const tn_prepared_model *prepared = &instance->models[model - instance->bundle->models];
+    job j = {instance, prepared->buffers, NULL, !model->info.reproducible};
     const char *fault = NULL;
-    size_t threads = tn_threads_count(instance->pool);
+    bool has_workers = tn_threads_count(instance->pool) > 1;
     uint64_t work_left = instance->max_work;
     uint32_t mode = tn_set_float_mode(j.flush_subnormals);
     for (tn_cursor at = {0}; at.index < model->info.step_count && !fault;) {
-        j.step = &model->steps[at.index];
+        j.step = &prepared->steps[at.index];
         if (j.step->work > work_left) {
             fault = too_much_work;
             break;
         }
         work_left -= j.step->work;
-        size_t parts = tn_min(threads, j.step->max_parts);
         double start = callback ? tn_seconds() : 0;
-        fault = parts > 1 ? tn_threads_run(instance->pool, run_part, &j, parts) : run_part(&j, 0, 1);
+        fault = has_workers && j.step->parts > 1 ? tn_threads_run(instance->pool, run_part, &j, j.step->parts)
+                                                 : run_alone(&j);
         if (callback) {
-            tenon_step_profile profile = {tn_class_of(tn_working_step(j.step->record))->name,
-                                          model->strings + j.step->record->layer, j.step->multiply_adds,
+            tenon_step_profile profile = {j.step->name, model->strings + j.step->layer, j.step->multiply_adds,
                                           tn_seconds() - start};
             tn_restore_float_mode(mode); /* the callback is the caller's code */
             callback(user, at.index, &profile);
             mode = tn_set_float_mode(j.flush_subnormals);
         }
         if (!fault)
-            fault = tn_advance(&at, j.step->record, j.task.buffers);
+            fault = tn_advance(&at, j.step->step.record, j.buffers);
     }
     tn_restore_float_mode(mode);
-    return fault ? report_fault(instance, model, j.step->record, fault, error) : TENON_OK;
+    return fault ? report_fault(instance, model, j.step, fault, error) : TENON_OK;
 }
 
 static tenon_status refuse_stranger(tenon_error *error)

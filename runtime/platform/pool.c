@@ -25,7 +25,7 @@ typedef struct worker {
     atomic_bool asleep;
     tn_job *job;
     const void *argument;
-    size_t part, parts;
+    size_t part;
     const char *fault;
     _Alignas(64) pthread_t thread;
     pthread_mutex_t mutex;
@@ -54,7 +54,7 @@ static void do_part_if_offered(worker *w)
     if (atomic_load_explicit(&w->state, memory_order_relaxed) != OFFERED ||
         !atomic_compare_exchange_strong(&w->state, &expected, TAKEN))
         return;
-    w->fault = w->job(w->argument, w->part, w->parts);
+    w->fault = w->job(w->argument, w->part);
     atomic_store_explicit(&w->state, IDLE, memory_order_release);
 }
 
@@ -142,10 +142,9 @@ const char *tn_threads_run(tn_thread_pool *pool, tn_job *job, const void *argume
         worker *w = &pool->workers[part - 1];
         w->job = job;
         w->argument = argument;
-        w->parts = parts;
         signal_state(w, OFFERED);
     }
-    const char *fault = job(argument, 0, parts);
+    const char *fault = job(argument, 0);
     for (size_t part = 1; part < parts; part++)
         do_part_if_offered(&pool->workers[part - 1]);
     for (size_t part = 1; part < parts; part++) {

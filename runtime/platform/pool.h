@@ -7,7 +7,7 @@
 typedef struct tn_thread_pool tn_thread_pool;
 
 /* Does one part of a job. Returns NULL, or a fault. */
-typedef const char *tn_job(const void *argument, size_t part, size_t parts);
+typedef const char *tn_job(const void *argument, size_t part);
 
 size_t tn_threads_bytes(size_t threads);
 

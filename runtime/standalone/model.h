@@ -1,4 +1,5 @@
-/* What the code of `tenon emit-c` has in place of the loader. Its steps were checked when it was written. */
+/* What the code of `tenon emit-c` has in place of the loader. Its steps were checked and prepared when it was written.
+ */
 #ifndef TN_STANDALONE_MODEL_H
 #define TN_STANDALONE_MODEL_H
 
@@ -53,15 +54,19 @@ static void tn_copy_port(void *to, const void *from, size_t bytes)
         memmove(to, from, bytes);
 }
 
-/* Step i is at records[starts[i]]. Returns NULL, or what is wrong with the data. */
-static const char *tn_run_records(const uint32_t *records, const uint32_t *starts, size_t count, const tn_task *task)
+/* Returns NULL, or what is wrong with the data. */
+static const char *tn_run_steps(const tn_prepared_step *steps, size_t count, uint8_t *const *buffers, void *scratch)
 {
     const char *fault = NULL;
+    tn_task task;
+    task.buffers = buffers;
+    task.scratch = scratch;
+    task.link = NULL;
     for (tn_cursor at = {0, 0}; at.index < count && !fault;) {
-        const tn_step *step = (const void *)(records + starts[at.index]);
-        fault = tn_class_of(step)->run(step, task);
+        const tn_prepared_step *step = &steps[at.index];
+        fault = tn_run_whole(step, &task);
         if (!fault)
-            fault = tn_advance(&at, step, task->buffers);
+            fault = tn_advance(&at, step->record, buffers);
     }
     return fault;
 }

@@ -2,6 +2,9 @@
  * multiply and an add fuse only where the source says so. Data is stored as words, and read as its own type. */
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("fp-contract=off", "no-strict-aliasing")
+#ifndef __OPTIMIZE__ /* or it would keep every kernel, used or not */
+#pragma GCC optimize("Os", "toplevel-reorder")
+#endif
 #elif defined(_MSC_VER)
 #pragma fp_contract(off)
 #else
@@ -36,12 +39,15 @@ typedef char tn_needs_32_bit_ints_and_64_bit_doubles[sizeof(int) >= 4 && sizeof 
 #include <string.h>
 #endif
 
-/* What follows is cut from more general code, which leaves some parameters and some branches of #if with no use. */
+/* What follows is all of Tenon's runtime that a model may need. The compiler drops what this one does not. */
 #ifdef __GNUC__
 #pragma GCC diagnostic ignored "-Wunused-function"
-#pragma GCC diagnostic ignored "-Wunused-parameter"
+#pragma GCC diagnostic ignored "-Wunused-variable"
 #endif
+#define TENON_API static
+#define TN_INTERNAL static
+#define TN_DEFINE_STEP_CLASS(...) struct tn_step_class
 
 /* Settings for the kernels: little code, and little stack. */
-#define TN_COMPACT
+#define TN_STANDALONE
 #define TN_MAX_CHUNK_PIXELS 32

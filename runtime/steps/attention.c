@@ -1,6 +1,5 @@
 /* Attention a few rows at a time, so that the scores never leave the cache. */
 #include "runtime/steps/blocks.h"
-#include "runtime/steps/classes.h"
 #include "runtime/steps/matrices.h"
 
 #include <math.h>
@@ -8,7 +7,7 @@
 #define SCORE_ROWS 24
 
 enum {
-    Y,
+    RESULT,
     QUERIES,
     KEYS,
     VALUES,
@@ -17,14 +16,17 @@ enum {
 };
 
 /* The floats of scratch memory that each part takes. */
-typedef struct room {
-    uint64_t keys, values, score_row;
-} room;
+typedef struct attention_plan {
+    uint32_t keys, values, score_row;
+} attention_plan;
 
-static room room_for(const tn_attention_step *s)
+/* Returns their sum. */
+static uint64_t plan_attention(const tn_attention_step *s, attention_plan *plan)
 {
-    uint64_t places = tn_round_up(s->keys, TN_PANEL), width = tn_round_up(s->extent.dims[s->extent.rank - 1], TN_PANEL);
-    return (room){tn_times(places, s->depth), tn_times(width, s->keys), places};
+    uint64_t places = tn_round_up(s->keys, TN_PANEL), keys = tn_times(places, s->depth);
+    uint64_t values = tn_times(tn_round_up(s->extent.dims[s->extent.rank - 1], TN_PANEL), s->keys);
+    *plan = (attention_plan){(uint32_t)keys, (uint32_t)values, (uint32_t)places};
+    return keys + values + SCORE_ROWS * places;
 }
 
 static void check_attention(const void *record, tn_checker *c)
@@ -40,18 +42,26 @@ static void check_attention(const void *record, tn_checker *c)
         tn_extent extent = s->extent;
         extent.dims[last - 1] = sizes[i][0];
         extent.dims[last] = sizes[i][1];
-        tn_check_operand(c, &extent, &s->operands[i], i == Y ? TN_WRITE : (i == MASK ? TN_READ_OPTIONAL : TN_READ),
+        tn_check_operand(c, &extent, &s->operands[i], i == RESULT ? TN_WRITE : (i == MASK ? TN_READ_OPTIONAL : TN_READ),
                          sizeof(float));
         const int32_t *strides = s->operands[i].strides;
         if (i != KEYS && i != VALUES && s->operands[i].first.buffer)
             tn_require(c, strides[last] == 1 && (i == QUERIES || strides[last - 1] >= 0),
                        "its rows are not adjacent elements");
     }
-    room r = room_for(s);
-    c->scratch_bytes = (r.keys + r.values + SCORE_ROWS * r.score_row) * sizeof(float);
-    uint64_t scores = width ? tn_times(tn_extent_count(&s->extent) / width, s->keys) : 0;
-    c->multiply_adds = tn_times(scores, (uint64_t)s->depth + width);
-    c->cost = c->multiply_adds + tn_times(scores, TN_COST_FUNCTION);
+    c->found.scratch_bytes = plan_attention(s, &(attention_plan){0}) * sizeof(float);
+    c->found.plan_bytes = sizeof(attention_plan);
+    uint64_t scores = tn_times(tn_extent_count(&s->extent, 1), s->keys);
+    c->found.multiply_adds = tn_times(scores, (uint64_t)s->depth + width);
+    tn_set_work(c, tn_extent_count(&s->extent, 1), 1, c->found.multiply_adds + tn_times(scores, TN_COST_FUNCTION));
+    tn_use_kernel(c, TN_KERNEL_FLOAT_PRODUCT);
+    tn_use_kernel(c, TN_KERNEL_FLOAT_SOFTMAX);
+    tn_use_kernel(c, TN_KERNEL_VECTOR_MUL);
+}
+
+static void prepare_attention(const void *record, tn_preparation *p)
+{
+    plan_attention(record, p->plan);
 }
 
 static tn_matrix from_row(tn_matrix matrix, size_t row)
@@ -62,28 +72,24 @@ static tn_matrix from_row(tn_matrix matrix, size_t row)
 
 static void attend(const tn_attention_step *s, const tn_task *task, const tn_matrix *m, tn_range rows)
 {
-    const room r = room_for(s);
+    const attention_plan r = *(const attention_plan *)task->plan;
+    const tn_kernel multiply = task->kernels[0], softmax = task->kernels[1], scale = task->kernels[2];
     size_t width = s->extent.dims[s->extent.rank - 1];
     float *keys = task->scratch, *values = keys + r.keys;
     const tn_matrix scores = {values + r.values, (ptrdiff_t)r.score_row, 1};
     tn_pack_matrix(m[KEYS], s->depth, s->keys, keys);
     tn_pack_matrix(m[VALUES], s->keys, width, values);
     /* There are fewer keys' elements to scale than scores. */
-    task->kernels->binary[TN_F_MUL - TN_F_ADD](&(tn_plane){.rows = 1,
-                                                           .columns = (size_t)r.keys,
-                                                           .y = keys,
-                                                           .a = keys,
-                                                           .b = &s->scale,
-                                                           .b_repeats = true,
-                                                           .alpha = -INFINITY,
-                                                           .beta = INFINITY});
+    scale.map(&(tn_plane){1, r.keys, keys, keys, &s->scale, .b_repeats = true,
+                          .call = {.alpha = -INFINITY, .beta = INFINITY}});
     for (size_t row = rows.first, count; row < rows.end; row += count) {
         count = tn_min(SCORE_ROWS, rows.end - row);
-        tn_multiply_matrix(task, scores, from_row(m[QUERIES], row), keys, from_row(m[MASK], row), count, s->depth,
-                           s->keys);
+        tn_multiply_matrix(multiply.multiply, scores, from_row(m[QUERIES], row), keys, NULL, from_row(m[MASK], row),
+                           count, s->depth, s->keys);
         for (size_t i = 0; i < count; i++)
-            task->kernels->softmax(from_row(scores, i).first, from_row(scores, i).first, s->keys, false);
-        tn_multiply_matrix(task, from_row(m[Y], row), scores, values, (tn_matrix){0}, count, s->keys, width);
+            softmax.softmax(from_row(scores, i).first, from_row(scores, i).first, s->keys, false, NULL);
+        tn_multiply_matrix(multiply.multiply, from_row(m[RESULT], row), scores, values, NULL, (tn_matrix){0}, count,
+                           s->keys, width);
     }
 }
 
@@ -91,7 +97,7 @@ static const char *run_attention(const void *record, const tn_task *task)
 {
     const tn_attention_step *s = record;
     size_t last = s->extent.rank - 1, height = s->extent.dims[last - 1];
-    tn_range share = tn_share(task, (size_t)tn_extent_count(&s->extent) / s->extent.dims[last], 1);
+    tn_range share = task->rows;
     while (share.first < share.end) {
         size_t first = share.first % height, count = tn_min(height - first, share.end - share.first);
         ptrdiff_t at[OPERAND_COUNT];
@@ -109,4 +115,4 @@ static const char *run_attention(const void *record, const tn_task *task)
     return NULL;
 }
 
-TN_DEFINE_STEP_CLASS(attention);
+TN_DEFINE_STEP_CLASS(attention, prepare_attention);

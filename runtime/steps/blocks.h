@@ -18,13 +18,16 @@ typedef struct tn_blocks {
     size_t column;
 } tn_blocks;
 
+/* Gives tn_set_work an extent that has been checked. */
+TN_INTERNAL void tn_set_block_work(tn_checker *c, const tn_extent *extent, uint64_t cost_per_element);
+
 /* No block has more than `max_elements`. */
-void tn_blocks_start(tn_blocks *walk, const tn_task *task, const tn_extent *extent, const tn_operand *operands,
-                     size_t operand_count, size_t max_elements);
-bool tn_blocks_next(tn_blocks *walk);
+TN_INTERNAL void tn_blocks_start(tn_blocks *walk, const tn_task *task, const tn_extent *extent,
+                                 const tn_operand *operands, size_t operand_count, size_t max_elements);
+TN_INTERNAL bool tn_blocks_next(tn_blocks *walk);
 
 /* Each operand's offset for the plane with this number, counted over all but the last two axes. */
-void tn_plane_offsets(const tn_extent *extent, const tn_operand *operands, size_t operand_count, size_t plane,
-                      ptrdiff_t *offsets);
+TN_INTERNAL void tn_plane_offsets(const tn_extent *extent, const tn_operand *operands, size_t operand_count,
+                                  size_t plane, ptrdiff_t *offsets);
 
 #endif

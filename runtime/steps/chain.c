@@ -1,107 +1,100 @@
 /* Depth-first execution. Each thread pulls its share of the last member's rows, and every member computes an input row
  * when the next first needs it, so nothing is computed twice but at the borders between threads. */
-#include "runtime/format/chain.h"
-#include "runtime/steps/classes.h"
 #include "runtime/steps/image.h"
 
-/* A member, with the ring that it reads. It is small, since a microcontroller's stack holds one for each. */
-typedef struct stage {
-    const tn_step *step;
-    const tn_window_axis *rows;
-    uint8_t *ring; /* NULL for the first */
-    size_t ring_rows, ring_row_bytes;
-    size_t next_row;
-} stage;
-
-static uint64_t ring_row_bytes(const tn_member *m)
-{
-    return tn_round_up(tn_times(tn_times(m->columns->input, m->input_channels), m->input_bytes), TN_ALIGNMENT);
-}
-
-static void check_chain(const void *record, tn_checker *c)
-{
-    const tn_chain_step *s = record;
-    if (!tn_require(c, s->members >= 1 && s->members <= TN_MAX_CHAIN, "its number of members is out of range"))
-        return;
-    tn_member before = {0};
-    uint64_t ring_bytes = 0;
-    for (size_t i = 0, at = sizeof *s; i < s->members; i++) {
-        const tn_step *step = (const void *)((const uint8_t *)s + at);
-        tn_checker member = *c;
-        member.x_in_ring = i > 0;
-        member.y_in_ring = i + 1 < s->members;
-        if (!tn_require(c, s->step.bytes - at >= sizeof *step && tn_can_chain(step),
-                        "a member cannot be part of a chain") ||
-            !tn_check_held_step(step, s->step.bytes - at, &member, c))
-            return;
-        tn_member own = tn_member_of(step);
-        if (i) {
-            tn_require(c, tn_members_fit(&before, &own), "its members do not fit each other");
-            ring_bytes += tn_times(tn_window_span(own.rows, 1), ring_row_bytes(&own));
-            c->scratch_bytes = member.scratch_bytes > c->scratch_bytes ? member.scratch_bytes : c->scratch_bytes;
-        } else {
-            tn_require(c, own.batch == 1, "it has more than one image");
-            tn_require(c, member.scratch_bytes <= s->first_scratch_bytes && s->first_scratch_bytes % TN_ALIGNMENT == 0,
-                       "its first member has too little scratch memory");
-        }
-        before = own;
-        at += step->bytes;
-    }
-    c->scratch_bytes += ring_bytes + s->first_scratch_bytes;
-    tn_require(c, s->step.bytes % sizeof(uint32_t) == 0, "its record has the wrong size");
-}
-
-/* Puts the rings at `free`, and returns where they end. */
-static uint8_t *lay_out(const tn_chain_step *s, uint8_t *free, stage *stages)
-{
-    const tn_step *step = tn_first_member(s);
-    size_t i = 0;
-    do {
-        tn_member m = tn_member_of(step);
-        size_t ring_rows = i ? (size_t)tn_window_span(m.rows, 1) : 0;
-        stages[i] = (stage){step, m.rows, i ? free : NULL, ring_rows, (size_t)ring_row_bytes(&m), 0};
-        free += ring_rows * stages[i].ring_row_bytes;
-        step = tn_next_member(step);
-    } while (++i < s->members);
-    return free;
-}
-
-/* Whether the stage before `own` must compute a row first. Passes over rows that no window reads. */
-static bool waits_for_input(const stage *own, stage *before)
-{
-    ptrdiff_t top = (ptrdiff_t)(own->next_row * own->rows->stride) - (ptrdiff_t)own->rows->pad;
-    if (top > (ptrdiff_t)before->next_row)
-        before->next_row = (size_t)top;
-    return (ptrdiff_t)before->next_row < top + (ptrdiff_t)own->ring_rows && before->next_row < own->rows->input;
-}
+/* The plan has one for each member. Places are in the scratch memory. */
+typedef struct chain_stage {
+    uint32_t scratch;                         /* the first member keeps its own from row to row; the others share */
+    uint32_t ring, ring_rows, ring_row_bytes; /* that it reads, unless it is the first */
+} chain_stage;
 
 static const char *run_chain(const void *record, const tn_task *task)
 {
-    const tn_chain_step *s = record;
-    stage stages[TN_MAX_CHAIN], *last = &stages[s->members - 1];
-    uint8_t *first_scratch = lay_out(s, task->scratch, stages);
-    tn_range rows = tn_share(task, last->rows->output, 1);
+    const chain_stage *stages = task->plan;
+    const size_t last = ((const tn_step *)record)->count - 1U;
+    uint8_t *scratch = task->scratch;
+    size_t next_rows[TN_MAX_CHAIN] = {0}, following_row = SIZE_MAX; /* the second is the first member's */
     tn_link link;
-    tn_task member = {task->buffers, task->kernels, task->integers, NULL, 0, 1, &link};
-    size_t following_row = SIZE_MAX; /* of the first member */
-    last->next_row = rows.first;
-    for (stage *own = last; last->next_row < rows.end;) {
-        if (own > stages && waits_for_input(own, own - 1)) {
-            own--;
+    tn_task member = *task;
+    member.link = &link;
+    next_rows[last] = task->rows.first;
+    for (size_t i = last; next_rows[last] < task->rows.end;) {
+        const tn_prepared_step *step = task->kernels[i].step;
+        const tn_window_axis *rows = &((const tn_image_step *)step->record)->rows;
+        const chain_stage *own = &stages[i];
+        ptrdiff_t top = (ptrdiff_t)(next_rows[i] * rows->stride) - (ptrdiff_t)rows->pad;
+        if (i && top > (ptrdiff_t)next_rows[i - 1]) /* passes over rows that no window reads */
+            next_rows[i - 1] = (size_t)top;
+        if (i && (ptrdiff_t)next_rows[i - 1] < top + (ptrdiff_t)own->ring_rows && next_rows[i - 1] < rows->input) {
+            i--;
             continue;
         }
-        size_t row = own->next_row++;
-        link =
-            (tn_link){row, own->ring, own->ring_rows, own->ring_row_bytes, NULL, own == stages && row == following_row};
-        if (own < last)
-            link.y = own[1].ring + row % own[1].ring_rows * own[1].ring_row_bytes;
-        if (own == stages)
-            following_row = row + 1;
-        member.scratch = first_scratch + (own == stages ? 0 : s->first_scratch_bytes);
-        tn_class_of(own->step)->run(own->step, &member);
-        own += own < last;
+        size_t row = next_rows[i]++;
+        link = (tn_link){row,  i ? scratch + own->ring : NULL, own->ring_rows, own->ring_row_bytes,
+                         NULL, !i && row == following_row};
+        if (i < last)
+            link.y = scratch + own[1].ring + row % own[1].ring_rows * own[1].ring_row_bytes;
+        following_row = i ? following_row : row + 1;
+        member.scratch = scratch + own->scratch;
+        tn_run_whole(step, &member);
+        i += i < last;
     }
     return NULL;
 }
 
-TN_DEFINE_STEP_CLASS(chain);
+#ifndef TN_STANDALONE
+#include "runtime/steps/classes.h"
+
+/* Of a chain whose members have been checked. Returns the bytes of scratch memory. */
+static uint64_t lay_out(const tn_step *chain, chain_stage *stages)
+{
+    const tn_step *step = tn_first_held(chain);
+    uint64_t used = tn_round_up(tn_image_scratch_bytes((const void *)step), TN_ALIGNMENT), shared = 0;
+    for (size_t i = 1; i < chain->count; i++) {
+        step = tn_next_step(step);
+        const tn_image_step *s = (const void *)step;
+        uint64_t cells = tn_times(s->columns.input, tn_times(s->groups, s->group_inputs)),
+                 rows = tn_window_span(&s->rows, 1);
+        uint64_t row_bytes = tn_round_up(tn_times(cells, tn_format_bytes(s->formats.input)), TN_ALIGNMENT);
+        stages[i] = (chain_stage){0, (uint32_t)used, (uint32_t)rows, (uint32_t)row_bytes};
+        used += tn_times(rows, row_bytes);
+        shared = tn_image_scratch_bytes(s) > shared ? tn_image_scratch_bytes(s) : shared;
+    }
+    for (size_t i = 1; i < chain->count; i++)
+        stages[i].scratch = (uint32_t)used;
+    return used + shared;
+}
+
+static void check_chain(const void *record, tn_checker *c)
+{
+    const tn_step *chain = record, *step = tn_first_held(chain);
+    const tn_image_step *before = NULL;
+    size_t left = chain->bytes - sizeof(tn_chain_step);
+    for (size_t i = 0; i < chain->count; i++, left -= step->bytes, step = tn_next_step(step)) {
+        const tn_image_step *s = (const void *)step;
+        tn_checker member = *c;
+        member.in_chain = true;
+        if (!tn_require(c, left >= tn_record_bytes(TN_STEP_PRODUCT, 0) && tn_can_chain(s),
+                        "a member cannot be part of a chain") ||
+            !tn_check_held_step(step, left, &member, c))
+            return;
+        tn_require(c,
+                   !s->x.first.buffer == (i > 0) && !s->y.first.buffer == (i + 1 < chain->count) &&
+                       (!before || tn_members_fit(before, s)),
+                   "its members do not fit each other");
+        c->found.rows = s->rows.output;
+        before = s;
+    }
+    chain_stage stages[TN_MAX_CHAIN];
+    if (tn_require(c, !left, "its record has the wrong size"))
+        c->found.scratch_bytes = lay_out(chain, stages);
+    c->found.plan_bytes = chain->count * sizeof(chain_stage);
+}
+
+static void prepare_chain(const void *record, tn_preparation *p)
+{
+    lay_out(record, p->plan);
+}
+
+TN_DEFINE_STEP_CLASS(chain, prepare_chain, .most_items = TN_MAX_CHAIN);
+#endif

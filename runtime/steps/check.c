@@ -6,6 +6,8 @@ static void check_reach(tn_checker *c, tn_ref first, tn_access access, size_t el
     if (!tn_require(c, first.buffer && first.buffer < c->buffer_count, "an operand names no buffer") ||
         !tn_require(c, element_bytes && first.offset % element_bytes == 0, "an operand is misaligned or has no type"))
         return;
+    tn_require(c, access != TN_UNUSED, "it has an operand that it does not use");
+    tn_require(c, high - low <= TN_MAX_ELEMENTS, TN_TOO_LARGE);
     const tn_buffer_record *buffer = &c->buffers[first.buffer];
     int64_t start = (int64_t)(first.offset / element_bytes), size = (int64_t)(buffer->bytes / element_bytes);
     bool written = access == TN_WRITE || access == TN_WRITE_OPTIONAL;
@@ -17,7 +19,7 @@ static void check_reach(tn_checker *c, tn_ref first, tn_access access, size_t el
 
 static bool is_absent(tn_ref first, tn_access access)
 {
-    return !first.buffer && (access == TN_READ_OPTIONAL || access == TN_WRITE_OPTIONAL);
+    return !first.buffer && access != TN_READ && access != TN_WRITE;
 }
 
 static bool check_count(tn_checker *c, uint64_t count)
@@ -60,24 +62,40 @@ void tn_check_operand(tn_checker *c, const tn_extent *extent, const tn_operand *
     tn_check_strided(c, operand->first, access, element_bytes, extent->rank, extent->dims, operand->strides);
 }
 
-void tn_check_packed(tn_checker *c, tn_ref weights, tn_ref bias, uint64_t groups, uint64_t columns, uint64_t depth)
-{
-    uint64_t places = tn_times(groups, tn_round_up(columns, TN_PANEL));
-    tn_check_dense(c, weights, TN_READ, sizeof(float), tn_times(places, depth));
-    tn_check_dense(c, bias, TN_READ, sizeof(float), places);
-}
-
 bool tn_check_extent(tn_checker *c, const tn_extent *extent)
 {
     return tn_require(c, extent->rank >= 2 && extent->rank <= TENON_MAX_RANK, "its rank is out of range");
 }
 
-void tn_check_activation(tn_checker *c, const tn_call *activation)
+uint64_t tn_extent_count(const tn_extent *extent, size_t left_out)
 {
-    tn_require(c, activation->function < TN_F_VECTOR_UNARY_END, "its activation is unknown");
+    return product_of(extent->rank - left_out, extent->dims);
 }
 
-uint64_t tn_extent_count(const tn_extent *extent)
+void tn_set_work(tn_checker *c, uint64_t rows, uint64_t columns, uint64_t cost)
 {
-    return product_of(extent->rank, extent->dims);
+    c->found.rows = (uint32_t)rows;
+    c->found.columns = (uint32_t)columns;
+    *(rows > 1 || columns > TN_PANEL ? &c->found.cost : &c->found.other_cost) += cost;
+}
+
+#define LIST_VECTOR_KERNEL(name, value) [TN_FN_##name] = TN_KERNEL_VECTOR_##name,
+
+tn_signature tn_map_signature(uint32_t function)
+{
+    static const uint16_t kernels[TN_FN_COUNT] = {TN_FUNCTIONS(TN_SKIP, TN_SKIP, TN_SKIP, LIST_VECTOR_KERNEL)};
+    if (function < TN_FN_COUNT)
+        return (tn_signature){kernels[function], (uint16_t)tn_operand_count(function), sizeof(float), sizeof(float)};
+    if (function < TN_BYTES_QUANTIZE || function >= TN_BYTES_END)
+        return (tn_signature){TN_NO_KERNEL, 0, 0, 0};
+    return (tn_signature){(uint16_t)(TN_KERNEL_BYTES_QUANTIZE + function - TN_BYTES_QUANTIZE),
+                          function >= TN_BYTES_ADD ? 2 : 1, function == TN_BYTES_QUANTIZE ? sizeof(float) : 1,
+                          function == TN_BYTES_DEQUANTIZE ? sizeof(float) : 1};
+}
+
+void tn_use_activation(tn_checker *c, const tn_call *activation)
+{
+    tn_signature takes = tn_map_signature(activation->function);
+    tn_require(c, activation->function < TN_FN_COUNT && takes.kernel && takes.inputs == 1, "its activation is unknown");
+    tn_use_kernel(c, activation->function == TN_FN_IDENTITY ? TN_NO_KERNEL : takes.kernel);
 }

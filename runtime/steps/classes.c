@@ -1,28 +1,34 @@
 #include "runtime/steps/classes.h"
 
-#define LIST_CLASS(KIND, name) [TN_STEP_##KIND] = &tn_##name##_class,
-static const tn_step_class *const classes[] = {TN_STEP_CLASSES(LIST_CLASS)};
+#define LIST_CLASS(KIND, number, name) [number] = &tn_##name##_class,
+static const tn_step_class *const classes[UINT8_MAX + 1] = {TN_STEP_KINDS(LIST_CLASS)};
 
-const tn_step_class *tn_class_of(const tn_step *step)
+#define WORD sizeof(uint64_t)
+
+size_t tn_record_bytes(uint32_t kind, size_t count)
 {
-    return classes[step->kind];
+    return classes[kind]->record_bytes - (classes[kind]->most_items - count) * classes[kind]->item_bytes;
 }
 
 const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_checker *c)
 {
     c->fault = NULL;
-    c->quantized = false;
-    c->scratch_bytes = c->multiply_adds = c->cost = c->other_cost = 0;
-    if (!tn_require(c, available >= sizeof *step && step->bytes <= available, "it is cut short") ||
-        !tn_require(c, step->kind < sizeof classes / sizeof classes[0] && classes[step->kind],
-                    "its kind is unknown; a newer release of Tenon may have written it"))
+    if (!tn_require(c, available >= sizeof *step && step->bytes <= available, "it is damaged or cut short") ||
+        !tn_require(c, classes[step->kind], "its kind is unknown; a newer release of Tenon may have written it"))
         return NULL;
     const tn_step_class *class = classes[step->kind];
-    bool holds_steps = step->kind == TN_STEP_CHAIN || step->kind == TN_STEP_SERIAL;
-    if (tn_require(c, holds_steps ? step->bytes > class->record_bytes : step->bytes == class->record_bytes,
-                   "its record has the wrong size"))
-        class->check(step, c);
-    tn_require(c, c->scratch_bytes <= TN_MAX_BUFFER_BYTES, TN_TOO_LARGE);
+    size_t bytes = step->count <= class->most_items ? tn_record_bytes(step->kind, step->count) : SIZE_MAX;
+    if (!tn_require(c, tn_holds_steps(step) ? step->count && step->bytes > bytes : step->bytes == bytes,
+                    "its record has the wrong size"))
+        return NULL;
+    if (step->kind == TN_STEP_PRODUCT && tn_winograd_side((const void *)step))
+        class = &tn_winograd_class;
+    tn_findings *found = &c->found;
+    *found = (tn_findings){.name = class->name, .rows = 1, .columns = 1};
+    class->check(step, c);
+    tn_require(c, found->scratch_bytes <= TN_MAX_BUFFER_BYTES, TN_TOO_LARGE);
+    found->prepared_bytes +=
+        tn_round_up(found->kernel_count * sizeof(tn_kernel), WORD) + tn_round_up(found->plan_bytes, WORD);
     return c->fault ? NULL : class;
 }
 
@@ -30,9 +36,88 @@ bool tn_check_held_step(const tn_step *held, size_t available, tn_checker *inner
 {
     if (!tn_check_step(held, available, inner))
         return tn_require(c, false, inner->fault);
-    c->quantized |= inner->quantized;
-    c->multiply_adds += inner->multiply_adds;
-    c->cost += inner->cost;
-    c->other_cost += inner->other_cost;
+    c->found.multiply_adds += inner->found.multiply_adds;
+    c->found.cost += inner->found.cost;
+    c->found.other_cost += inner->found.other_cost;
+    c->found.prepared_bytes += inner->found.prepared_bytes + sizeof(tn_scheduled_step) + sizeof(tn_share);
+    tn_use_kernel(c, TN_NO_KERNEL); /* its place among the holder's */
     return true;
+}
+
+/* ---- Preparing ---- */
+
+static void *take(tn_preparer *p, size_t bytes)
+{
+    p->memory += tn_round_up(bytes, WORD);
+    return bytes ? p->memory - tn_round_up(bytes, WORD) : NULL;
+}
+
+static tn_kernel find_kernel(const tn_preparer *p, size_t number)
+{
+    for (size_t i = 0; i < TN_MAX_KERNEL_TABLES; i++)
+        if (p->tables[i] && p->tables[i][number].source)
+            return p->tables[i][number];
+    return (tn_kernel){NULL};
+}
+
+static void share_out(tn_preparer *p, const tn_preparation *work, tn_scheduled_step *s)
+{
+    size_t count = work->splits_columns ? work->columns : work->rows, unit = work->splits_columns ? TN_PANEL : 1;
+    uint64_t units = tn_divide_up(count, unit);
+    s->parts = tn_min(work->parts, (size_t)units);
+    tn_share *shares = take(p, s->parts * sizeof *shares);
+    for (size_t part = 0; part < s->parts; part++) {
+        shares[part] = (tn_share){{0, work->rows}, {0, work->columns}};
+        *(work->splits_columns ? &shares[part].columns : &shares[part].rows) = (tn_range){
+            (size_t)(units * part / s->parts) * unit, tn_min((size_t)(units * (part + 1) / s->parts) * unit, count)};
+    }
+    s->shares = shares;
+}
+
+static bool prepare(tn_preparer *p, const tn_step *record, bool held, tn_scheduled_step *s)
+{
+    tn_checker c = {.buffers = p->buffers, .buffer_count = p->buffer_count, .in_chain = held};
+    const tn_step_class *class = tn_check_step(record, record->bytes, &c);
+    if (!class)
+        return false;
+    const tn_findings *found = &c.found;
+    tn_kernel *kernels = take(p, found->kernel_count * sizeof *kernels);
+    for (size_t i = 0; i < found->kernel_count; i++)
+        kernels[i] = find_kernel(p, found->kernels[i]);
+    const tn_step *member = tn_first_held(record);
+    for (size_t i = 0; tn_holds_steps(record) && i < found->kernel_count; i++, member = tn_next_step(member)) {
+        tn_scheduled_step *inner = take(p, sizeof *inner);
+        if (!prepare(p, member, true, inner))
+            return false;
+        kernels[i].step = &inner->step;
+    }
+    uint64_t worth = held ? 0 : found->cost / p->least_part_cost;
+    size_t parts = worth < p->threads ? (size_t)worth + !worth : p->threads;
+    bool rows_are_uneven = found->rows < 4 * parts && found->rows % parts;
+    tn_preparation work = {p->target,   p->addresses,   parts,
+                           found->rows, found->columns, .plan = take(p, found->plan_bytes)};
+    work.splits_columns = rows_are_uneven && found->columns > TN_PANEL;
+    if (class->prepare)
+        class->prepare(record, &work);
+    *s = (tn_scheduled_step){
+        .step = {record, &s->routine},
+        .routine = {class->run, work.plan, kernels, found->rows, found->columns},
+        .class = class,
+        .name = found->name,
+        .multiply_adds = found->multiply_adds,
+        .work = tn_step_work(found),
+        .kernel_count = found->kernel_count,
+        .plan_bytes = found->plan_bytes,
+    };
+    share_out(p, &work, s);
+    return true;
+}
+
+bool tn_prepare_step(tn_preparer *p, const tn_step *record, tn_scheduled_step *scheduled)
+{
+    /* Without scratch memory, all that a serial step asks is one thread, which every held step gets. */
+    bool unwrapped = record->kind == TN_STEP_SERIAL && !((const tn_serial_step *)record)->scratch.buffer;
+    bool prepared = prepare(p, unwrapped ? tn_first_held(record) : record, unwrapped, scheduled);
+    scheduled->layer = record->layer;
+    return prepared;
 }

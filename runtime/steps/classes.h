@@ -1,46 +1,84 @@
-/* The list of steps. */
+/* Checking and preparing a step of any kind. */
 #ifndef TN_STEPS_CLASSES_H
 #define TN_STEPS_CLASSES_H
 
 #include "runtime/steps/step.h"
 
-#define TN_STEP_CLASSES(X)                                                                                             \
-    X(COPY, copy)                                                                                                      \
-    X(MAP, map)                                                                                                        \
-    X(SCALAR_MAP, scalar_map)                                                                                          \
-    X(CONV, conv)                                                                                                      \
-    X(WINDOW, window)                                                                                                  \
-    X(MATMUL, matmul)                                                                                                  \
-    X(REDUCE, reduce)                                                                                                  \
-    X(SCAN, scan)                                                                                                      \
-    X(TOP_K, top_k)                                                                                                    \
-    X(SOFTMAX, softmax)                                                                                                \
-    X(NORMALIZE, normalize)                                                                                            \
-    X(GATHER, gather)                                                                                                  \
-    X(SCATTER, scatter)                                                                                                \
-    X(RESAMPLE, resample)                                                                                              \
-    X(RECURRENT, recurrent)                                                                                            \
-    X(LOOP, loop)                                                                                                      \
-    X(SKIP, skip)                                                                                                      \
-    X(REPEAT, repeat)                                                                                                  \
-    X(SUPPRESS, suppress)                                                                                              \
-    X(TRIM, trim)                                                                                                      \
-    X(BYTE_MAP, byte_map)                                                                                              \
-    X(INT_CONV, int_conv)                                                                                              \
-    X(INT_WINDOW, int_window)                                                                                          \
-    X(INT_DENSE, int_dense)                                                                                            \
-    X(INT_SOFTMAX, int_softmax)                                                                                        \
-    X(INT_WINOGRAD, int_winograd)                                                                                      \
-    X(WINOGRAD, winograd)                                                                                              \
-    X(CHAIN, chain)                                                                                                    \
-    X(SERIAL, serial)                                                                                                  \
-    X(ATTENTION, attention)
+#define TN_DECLARE_CLASS(KIND, number, name) extern const tn_step_class tn_##name##_class;
+TN_STEP_KINDS(TN_DECLARE_CLASS)
+extern const tn_step_class tn_winograd_class; /* for products in its layouts */
 
-#define TN_DECLARE_STEP_CLASS(KIND, name) extern const tn_step_class tn_##name##_class;
-TN_STEP_CLASSES(TN_DECLARE_STEP_CLASS)
+/* Checks the step that starts `available` bytes before the end of its list. Returns its class, or NULL with a fault. */
+const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_checker *c);
 
-/* Defines a class from the record tn_NAME_step and the functions check_NAME and run_NAME. */
-#define TN_DEFINE_STEP_CLASS(name)                                                                                     \
-    const tn_step_class tn_##name##_class = {#name, sizeof(tn_##name##_step), check_##name, run_##name}
+/* Checks with `inner` a step that another holds, and adds its findings to the holder's in `c`. Its scratch memory is
+ * left for the holder to provide. False if it has a fault. */
+bool tn_check_held_step(const tn_step *held, size_t available, tn_checker *inner, tn_checker *c);
+
+/* The bytes of a record of this kind whose list has `count` items. Steps that it holds are left out. */
+size_t tn_record_bytes(uint32_t kind, size_t count);
+
+static inline bool tn_holds_steps(const tn_step *step)
+{
+    return step->kind == TN_STEP_CHAIN || step->kind == TN_STEP_SERIAL;
+}
+
+static inline const tn_step *tn_first_held(const tn_step *holder)
+{
+    return (const void *)((const uint8_t *)holder + tn_record_bytes(holder->kind, 0));
+}
+
+static inline const tn_step *tn_next_step(const tn_step *step)
+{
+    return (const void *)((const uint8_t *)step + step->bytes);
+}
+
+/* What one thread does of a step. */
+typedef struct tn_share {
+    tn_range rows, columns;
+} tn_share;
+
+/* A prepared step, with what a scheduler, a profile or emit-c asks about it. */
+typedef struct tn_scheduled_step {
+    _Alignas(uint64_t) tn_prepared_step step;
+    tn_routine routine;
+    const tn_step_class *class;
+    const char *name;
+    uint32_t layer;
+    uint64_t multiply_adds, work;
+    size_t kernel_count, plan_bytes;
+    size_t parts; /* how many threads it is worth */
+    const tn_share *shares;
+} tn_scheduled_step;
+
+#define TN_MAX_KERNEL_TABLES 5
+
+typedef struct tn_preparer {
+    const tn_buffer_record *buffers;
+    size_t buffer_count;
+    uint8_t *const *addresses; /* of the buffers */
+    const tn_target *target;
+    const tn_kernel *tables[TN_MAX_KERNEL_TABLES]; /* the first that has a kernel gives it; any may be NULL */
+    size_t threads;
+    uint64_t least_part_cost;
+    uint8_t *memory; /* zeroed, and aligned to 8 bytes; it moves on as it is used */
+} tn_preparer;
+
+/* Each step takes the prepared_bytes that its check found, and up to one tn_share per thread. False if it no longer
+ * passes its check. */
+bool tn_prepare_step(tn_preparer *p, const tn_step *record, tn_scheduled_step *scheduled);
+
+/* The work of a step that has been checked, as limits count it. */
+static inline uint64_t tn_step_work(const tn_findings *found)
+{
+    return found->cost + found->other_cost + 1000; /* the last is for starting it, however little it does */
+}
+
+static inline const char *tn_run_part(const tn_scheduled_step *s, size_t part, uint8_t *const *buffers, void *scratch)
+{
+    const tn_task task = {
+        buffers, scratch, NULL, s->routine.kernels, s->routine.plan, s->shares[part].rows, s->shares[part].columns};
+    return s->routine.run(s->step.record, &task);
+}
 
 #endif

@@ -1,5 +1,4 @@
 #include "runtime/steps/blocks.h"
-#include "runtime/steps/classes.h"
 #include "runtime/steps/move.h"
 
 static void check_copy(const void *record, tn_checker *c)
@@ -11,7 +10,7 @@ static void check_copy(const void *record, tn_checker *c)
         return;
     tn_check_operand(c, &s->extent, &s->operands[0], TN_WRITE, size);
     tn_check_operand(c, &s->extent, &s->operands[1], TN_READ, size);
-    c->cost = tn_times(tn_extent_count(&s->extent), TN_COST_MOVE);
+    tn_set_block_work(c, &s->extent, TN_COST_MOVE);
 }
 
 static const char *run_copy(const void *record, const tn_task *task)

@@ -1,7 +1,5 @@
 #include "runtime/steps/flow.h"
 
-#include "runtime/steps/classes.h"
-
 static void check_loop(const void *record, tn_checker *c)
 {
     const tn_loop_step *s = record;

@@ -18,7 +18,7 @@ typedef struct tn_nesting {
 } tn_nesting;
 
 /* Takes each of `count` steps in turn, once it has passed its own check, and requires that jumps nest. */
-void tn_check_nesting(tn_nesting *nesting, const tn_step *step, size_t index, size_t count, tn_checker *c);
+TN_INTERNAL void tn_check_nesting(tn_nesting *nesting, const tn_step *step, size_t index, size_t count, tn_checker *c);
 
 /* Where a run is. Zeroed, it is at the start. */
 typedef struct tn_cursor {
@@ -27,6 +27,6 @@ typedef struct tn_cursor {
 } tn_cursor;
 
 /* Moves past `step`, which has run. Returns NULL, or why the run cannot go on. */
-const char *tn_advance(tn_cursor *cursor, const tn_step *step, uint8_t *const *buffers);
+TN_INTERNAL const char *tn_advance(tn_cursor *cursor, const tn_step *step, uint8_t *const *buffers);
 
 #endif

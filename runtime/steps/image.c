@@ -1,12 +1,59 @@
 #include "runtime/steps/image.h"
 
-static void check_axis(tn_checker *c, const tn_window_axis *axis)
+/* One combination of formats that the runtime computes. */
+typedef struct method {
+    const char *name;
+    uint8_t kind, fold;
+    tn_formats formats;
+    uint16_t kernel, transforms;
+} method;
+
+#define METHOD(name, kind, fold, input, weights, result, layout, kernel, transforms)                                   \
+    {                                                                                                                  \
+        name, TN_STEP_##kind, TN_FOLD_##fold,                                                                          \
+            {TN_FORMAT_##input, TN_FORMAT_##weights, TN_FORMAT_##result, TN_LAYOUT_##layout}, TN_KERNEL_##kernel,      \
+            transforms                                                                                                 \
+    }
+
+static const method *find_method(const tn_image_step *s)
 {
-    tn_require(c, axis->output && axis->kernel && axis->stride && axis->dilation, "its window has a size of 0");
-    tn_require(c,
-               axis->stride <= TN_MAX_ELEMENTS && axis->dilation <= TN_MAX_ELEMENTS && axis->pad <= TN_MAX_ELEMENTS &&
-                   tn_window_span(axis, axis->output) <= TN_MAX_ELEMENTS,
-               TN_TOO_LARGE);
+    static const method methods[] = {
+        METHOD("conv", PRODUCT, SUM, FLOAT32, FLOAT32, FLOAT32, PANELS, FLOAT_PRODUCT, 0),
+        METHOD("winograd", PRODUCT, SUM, FLOAT32, FLOAT32, FLOAT32, WINOGRAD_2, FLOAT_PRODUCT,
+               TN_KERNEL_FLOAT_WINOGRAD_2),
+        METHOD("winograd", PRODUCT, SUM, FLOAT32, FLOAT32, FLOAT32, WINOGRAD_4, FLOAT_PRODUCT,
+               TN_KERNEL_FLOAT_WINOGRAD_4),
+        METHOD("int_conv", PRODUCT, SUM, UINT8, INT8, UINT8, PANELS, BYTE_PRODUCT, 0),
+        METHOD("int_conv", PRODUCT, SUM, UINT8, INT8, FLOAT32, PANELS, BYTE_PRODUCT, 0),
+        METHOD("int_conv", PRODUCT, SUM, UINT8, INT8, UINT8, SMALL_PAIRS, PAIRED_PRODUCT, 0),
+        METHOD("int_conv", PRODUCT, SUM, UINT8, INT8, FLOAT32, SMALL_PAIRS, PAIRED_PRODUCT, 0),
+        METHOD("int_dense", PRODUCT, SUM, UINT8, INT8, UINT8, ROWS, ROWS_PRODUCT, 0),
+        METHOD("int_dense", PRODUCT, SUM, UINT8, INT8, FLOAT32, ROWS, ROWS_PRODUCT, 0),
+        METHOD("int_winograd", PRODUCT, SUM, UINT8, INT16, UINT8, WINOGRAD_4, SHORT_PRODUCT, TN_KERNEL_BYTE_WINOGRAD),
+        METHOD("window", WINDOW, SUM, FLOAT32, FLOAT32, FLOAT32, PANELS, FLOAT_DEPTHWISE, 0),
+        METHOD("window", WINDOW, MAX, FLOAT32, NONE, FLOAT32, NONE, FLOAT_MAX_POOL, 0),
+        METHOD("window", WINDOW, MEAN, FLOAT32, NONE, FLOAT32, NONE, FLOAT_AVERAGE_POOL, 0),
+        METHOD("int_window", WINDOW, SUM, UINT8, INT8, UINT8, PANELS, BYTE_DEPTHWISE, 0),
+        METHOD("int_window", WINDOW, SUM, UINT8, INT8, UINT8, SMALL_PAIRS, PAIRED_DEPTHWISE, 0),
+        METHOD("int_window", WINDOW, MAX, UINT8, NONE, UINT8, NONE, BYTE_MAX_POOL, 0),
+        METHOD("int_window", WINDOW, MEAN, UINT8, NONE, UINT8, NONE, BYTE_AVERAGE_POOL, 0),
+    };
+    for (const method *m = methods; m < methods + sizeof methods / sizeof *m; m++)
+        if (m->kind == s->step.kind && m->fold == s->fold && m->formats.input == s->formats.input &&
+            m->formats.weights == s->formats.weights && m->formats.result == s->formats.result &&
+            m->formats.layout == s->formats.layout)
+            return m;
+    return NULL;
+}
+
+static bool check_axis(tn_checker *c, const tn_window_axis *axis)
+{
+    return tn_require(c, axis->output && axis->kernel && axis->stride && axis->dilation,
+                      "its window has a size of 0") &&
+           tn_require(c,
+                      axis->stride <= TN_MAX_ELEMENTS && axis->dilation <= TN_MAX_ELEMENTS &&
+                          axis->pad <= TN_MAX_ELEMENTS && tn_window_span(axis, axis->output) <= TN_MAX_ELEMENTS,
+                      TN_TOO_LARGE);
 }
 
 /* Too large a number stays too large. */
@@ -15,74 +62,112 @@ static uint32_t narrowed(uint64_t number)
     return number < UINT32_MAX ? (uint32_t)number : UINT32_MAX;
 }
 
-uint64_t tn_check_window(tn_checker *c, const tn_window_axis *rows, const tn_window_axis *columns, const tn_image *x,
-                         uint32_t batch, uint64_t channels, size_t element_bytes)
+static void check_pixels(tn_checker *c, const tn_pixels *pixels, tn_access access, const uint32_t *dims,
+                         size_t element_bytes)
 {
-    check_axis(c, rows);
-    check_axis(c, columns);
-    const uint32_t dims[] = {batch, rows->input, columns->input, narrowed(channels)};
-    if (c->x_in_ring)
-        tn_require(c, !x->first.buffer, "its ring names a buffer");
+    if (tn_require(c, pixels->stride <= TN_MAX_ELEMENTS, TN_TOO_LARGE))
+        tn_check_strided(c, pixels->first, access, element_bytes, 2, dims,
+                         (const int32_t[]){(int32_t)pixels->stride, 1});
+}
+
+static void check_weights(tn_checker *c, const tn_image_step *s)
+{
+    bool weighted = s->formats.weights, integer = s->formats.input != TN_FORMAT_FLOAT32,
+         rows = s->formats.layout == TN_LAYOUT_ROWS;
+    size_t word = rows ? 1 : sizeof(uint32_t);
+    uint64_t places = tn_panel_places(s);
+    tn_check_dense(c, s->weights, weighted ? TN_READ : TN_UNUSED, word, tn_weight_bytes(s) / word);
+    tn_check_dense(c, s->bias, weighted ? TN_READ : TN_UNUSED, sizeof(uint32_t), places);
+    tn_check_dense(c, s->multipliers, weighted && integer ? TN_READ : TN_UNUSED, sizeof(float), places);
+    bool may_offset = s->step.kind == TN_STEP_PRODUCT && s->formats.weights == TN_FORMAT_INT8 && !rows;
+    tn_check_dense(c, s->weight_offsets, may_offset ? TN_READ_OPTIONAL : TN_UNUSED, sizeof(int32_t), places);
+    tn_require(c, s->pieces <= TN_MAX_WEIGHT_PIECES && s->input_zero <= UINT8_MAX && (!rows || s->groups == 1),
+               "its weights do not suit their layout");
+}
+
+/* `dims` are the pixels and the channels. */
+static void check_epilogue(tn_checker *c, const tn_image_step *s, const uint32_t *dims)
+{
+    tn_image_plan plan = tn_plan_image_step(s);
+    for (size_t i = 0; i < s->step.count; i++) {
+        const tn_operation *o = &s->epilogue[i];
+        tn_signature takes = tn_map_signature(o->call.function);
+        tn_require(c, takes.kernel && takes.input_bytes == plan.result_bytes && takes.result_bytes == plan.result_bytes,
+                   "its epilogue has a function that does not suit its result");
+        if (o->call.function == TN_BYTES_LOOKUP)
+            tn_check_dense(c, o->operand.first, TN_READ, 1, UINT8_MAX + 1);
+        else
+            check_pixels(c, &o->operand, takes.inputs == 2 ? TN_READ : TN_UNUSED, dims, plan.result_bytes);
+        if (i >= plan.fused)
+            tn_use_kernel(c, takes.kernel);
+    }
+}
+
+uint64_t tn_check_image_step(tn_checker *c, const tn_image_step *s)
+{
+    const method *m = find_method(s);
+    if (!m)
+        return tn_require(c, false, "no kernel has its formats; a newer release of Tenon may have written it");
+    if (!check_axis(c, &s->rows) || !check_axis(c, &s->columns))
+        return 0;
+    c->found.name = m->name;
+    tn_use_kernel(c, m->kernel);
+    tn_use_kernel(c, s->weight_offsets.buffer ? TN_KERNEL_WITH_ROW_SUMS : m->transforms);
+    const uint32_t x_dims[] = {s->batch, s->rows.input, s->columns.input,
+                               narrowed(tn_times(s->groups, s->group_inputs))};
+    const uint32_t y_dims[] = {narrowed(tn_times(s->batch, tn_times(s->rows.output, s->columns.output))),
+                               narrowed(tn_times(s->groups, s->group_outputs))};
+    uint64_t results = tn_times(y_dims[0], y_dims[1]);
+    if (!c->in_chain || s->x.first.buffer)
+        tn_check_strided(c, s->x.first, TN_READ, tn_format_bytes(s->formats.input), 4, x_dims, s->x.strides);
+    check_weights(c, s);
+    if (!c->in_chain || s->y.first.buffer)
+        check_pixels(c, &s->y, TN_WRITE, y_dims, tn_format_bytes(s->formats.result));
     else
-        tn_check_strided(c, x->first, TN_READ, element_bytes, 4, dims, x->strides);
-    return tn_times(batch, tn_times(rows->output, columns->output));
+        tn_require(c, results && results <= TN_MAX_ELEMENTS && s->y.stride == y_dims[1], "its ring is not dense");
+    check_epilogue(c, s, y_dims);
+    if (s->formats.weights)
+        c->found.multiply_adds =
+            tn_times(results, tn_times(tn_times(s->rows.kernel, s->columns.kernel), s->group_inputs));
+    return c->fault ? 0 : y_dims[0];
 }
 
-uint64_t tn_check_window_layout(tn_checker *c, const tn_window_layout *window, size_t element_bytes)
+uint64_t tn_image_scratch_bytes(const tn_image_step *s)
 {
-    uint64_t pixels =
-        tn_check_window(c, &window->rows, &window->columns, &window->x, window->batch, window->channels, element_bytes);
-    uint64_t taps = tn_times(window->rows.kernel, window->columns.kernel), results = tn_times(pixels, window->channels);
-    tn_require(c, window->kind < TN_WINDOW_KIND_END, "its kind of window is unknown");
-    tn_require(c, window->x.strides[3] == 1, "its channels are not adjacent");
-    tn_check_result(c, &window->y, pixels, window->channels, element_bytes);
-    c->scratch_bytes = tn_row_list_bytes(window);
-    c->multiply_adds = window->kind == TN_WINDOW_DEPTHWISE ? tn_times(results, taps) : 0;
-    c->cost = tn_times(results, taps + TN_COST_MOVE) / (element_bytes == 1 ? 2 : 1);
-    return pixels;
+    if (s->step.kind == TN_STEP_WINDOW)
+        return (uint64_t)s->rows.kernel * TN_LISTED_ROW_BYTES +
+               tn_round_up(s->rows.kernel, TN_QUAD) / TN_QUAD * s->pieces * sizeof(tn_row_quad);
+    if (!s->band)
+        return 0;
+    uint64_t cells = tn_times(tn_window_span(&s->rows, s->band), tn_window_span(&s->columns, s->columns.output));
+    /* The last run is read to the end of its quad. */
+    return tn_times(cells, tn_times(s->group_inputs, tn_format_bytes(s->formats.input))) + TN_QUAD;
 }
 
-void tn_check_pixels(tn_checker *c, const tn_pixels *pixels, tn_access access, uint64_t count, uint64_t channels,
-                     size_t element_bytes)
+tn_image_plan tn_plan_image_step(const tn_image_step *s)
 {
-    if (!tn_require(c, pixels->stride <= TN_MAX_ELEMENTS, TN_TOO_LARGE))
-        return;
-    const uint32_t dims[] = {narrowed(count), narrowed(channels)};
-    const int32_t strides[] = {(int32_t)pixels->stride, 1};
-    tn_check_strided(c, pixels->first, access, element_bytes, 2, dims, strides);
+    uint32_t first =
+        s->step.count && s->formats.input == TN_FORMAT_FLOAT32 ? s->epilogue[0].call.function : TN_FN_IDENTITY;
+    return (tn_image_plan){(uint8_t)tn_format_bytes(s->formats.input), (uint8_t)tn_format_bytes(s->formats.result),
+                           first == TN_FN_CLAMP || (first == TN_FN_ADD && s->step.kind == TN_STEP_PRODUCT)};
 }
 
-void tn_check_result(tn_checker *c, const tn_pixels *y, uint64_t count, uint64_t channels, size_t element_bytes)
+void tn_finish_epilogue(const tn_image_step *s, const tn_task *task, void *y, tn_range pixels, tn_range channels)
 {
-    if (c->y_in_ring)
-        tn_require(
-            c, !y->first.buffer && channels && y->stride == channels && tn_times(count, channels) <= TN_MAX_ELEMENTS,
-            "its ring is not dense");
-    else
-        tn_check_pixels(c, y, TN_WRITE, count, channels, element_bytes);
-}
-
-void tn_check_epilogue(tn_checker *c, const tn_epilogue *epilogue, uint64_t pixels, uint64_t channels)
-{
-    tn_check_pixels(c, &epilogue->residual, TN_READ_OPTIONAL, pixels, channels, sizeof(float));
-    tn_check_dense(c, epilogue->slopes, TN_READ_OPTIONAL, sizeof(float), channels);
-    tn_check_activation(c, &epilogue->activation);
-}
-
-tn_range tn_window_lines(const tn_task *task, const tn_window_layout *window)
-{
-    if (task->link)
-        return (tn_range){task->link->row, task->link->row + 1};
-    return tn_share(task, (size_t)window->batch * window->rows.output, 1);
-}
-
-tn_range tn_list_rows(const tn_task *task, const tn_window_layout *window, size_t line, size_t element_bytes)
-{
-    const void **rows = task->scratch;
-    tn_range inside;
-    size_t image = window->batch > 1 ? line / window->rows.output : 0;
-    size_t row = tn_taps_inside(&window->rows, line - image * window->rows.output, &inside.first, &inside.end);
-    for (size_t i = 0; !i || i < inside.end - inside.first; i++, row += window->rows.dilation)
-        rows[i] = tn_input_row(task, &window->x, image, row, element_bytes);
-    return inside;
+    const tn_image_plan *plan = task->plan;
+    const tn_kernel *kernel = task->kernels + TN_EPILOGUE_KERNELS;
+    for (const tn_operation *o = s->epilogue + plan->fused; o < s->epilogue + s->step.count; o++, kernel++) {
+        const uint8_t *operand = tn_at(task, o->operand.first);
+        bool has_pixels = operand && o->call.function != TN_BYTES_LOOKUP;
+        if (has_pixels)
+            operand += (pixels.first * o->operand.stride + channels.first) * plan->result_bytes;
+        tn_plane plane = {
+            pixels.end - pixels.first, channels.end - channels.first, y,     y,     operand, (ptrdiff_t)s->y.stride,
+            (ptrdiff_t)s->y.stride,    (ptrdiff_t)o->operand.stride,  false, false, o->call};
+        if (s->y.stride == plane.columns && (!has_pixels || o->operand.stride == plane.columns)) {
+            plane.columns *= plane.rows; /* one long row has only one partial vector */
+            plane.rows = 1;
+        }
+        kernel->map(&plane);
+    }
 }

@@ -1,23 +1,55 @@
-/* What the steps over images share: their checks, and where their rows lie. */
+/* What products and windows share: their checks, where their rows lie, and their epilogue. */
 #ifndef TN_STEPS_IMAGE_H
 #define TN_STEPS_IMAGE_H
 
-#include "runtime/format/windows.h"
 #include "runtime/steps/step.h"
 
-/* Checks the window and the input. Returns the number of output pixels. */
-uint64_t tn_check_window(tn_checker *c, const tn_window_axis *rows, const tn_window_axis *columns, const tn_image *x,
-                         uint32_t batch, uint64_t channels, size_t element_bytes);
+#include <math.h>
 
-/* The same for all of a window step but its weights, and sets its cost. */
-uint64_t tn_check_window_layout(tn_checker *c, const tn_window_layout *window, size_t element_bytes);
+/* The places of a step's kernels. */
+enum {
+    TN_MAIN_KERNEL,
+    TN_SECOND_KERNEL, /* the sums of rows, or Winograd's transforms */
+    TN_EPILOGUE_KERNELS
+};
 
-void tn_check_pixels(tn_checker *c, const tn_pixels *pixels, tn_access access, uint64_t count, uint64_t channels,
-                     size_t element_bytes);
-void tn_check_result(tn_checker *c, const tn_pixels *y, uint64_t count, uint64_t channels, size_t element_bytes);
-void tn_check_epilogue(tn_checker *c, const tn_epilogue *epilogue, uint64_t pixels, uint64_t channels);
-void tn_check_int_epilogue(tn_checker *c, const tn_int_epilogue *e, bool may_be_real, uint64_t pixels,
-                           uint64_t channels);
+/* Checks all but the scratch memory and the work. Returns the number of output pixels, or 0 with a fault. */
+TN_INTERNAL uint64_t tn_check_image_step(tn_checker *c, const tn_image_step *s);
+
+/* That of a window, or of a product that is not by Winograd's method. */
+TN_INTERNAL uint64_t tn_image_scratch_bytes(const tn_image_step *s);
+
+/* A window lists its rows at the start of its scratch memory, in room that is the same on every machine. */
+#define TN_LISTED_ROW_BYTES sizeof(uint64_t)
+
+/* Each of their plans starts with this. */
+typedef struct tn_image_plan {
+    uint8_t input_bytes, result_bytes;
+    uint16_t fused; /* how many of the epilogue's operations the main kernel does: a sum, a clamp, or none */
+} tn_image_plan;
+
+TN_INTERNAL tn_image_plan tn_plan_image_step(const tn_image_step *s);
+
+#define TN_EPILOGUE_LIST .item_bytes = sizeof(tn_operation), .most_items = TN_MAX_EPILOGUE
+
+static inline void tn_fused_bounds(const tn_image_step *s, const tn_image_plan *plan, float *low, float *high)
+{
+    *low = plan->fused ? s->epilogue[0].call.alpha : -INFINITY;
+    *high = plan->fused ? s->epilogue[0].call.beta : INFINITY;
+}
+
+/* Does the rest of the epilogue on some pixels' results. The first, at `y`, is this pixel's and this channel's. */
+TN_INTERNAL void tn_finish_epilogue(const tn_image_step *s, const tn_task *task, void *y, tn_range pixels,
+                                    tn_range channels);
+
+/* For a member of a chain: the one output row to compute, and the rings on either side. */
+typedef struct tn_link {
+    size_t row;
+    const uint8_t *ring; /* NULL for the first member */
+    size_t ring_rows, ring_row_bytes;
+    uint8_t *y;   /* where the row goes; NULL for the last member */
+    bool follows; /* the scratch memory is as this member left it after the row before */
+} tn_link;
 
 static inline const uint8_t *tn_input_row(const tn_task *task, const tn_image *x, size_t image, size_t row,
                                           size_t element_bytes)
@@ -29,26 +61,12 @@ static inline const uint8_t *tn_input_row(const tn_task *task, const tn_image *x
            ((ptrdiff_t)image * x->strides[0] + (ptrdiff_t)row * x->strides[1]) * (ptrdiff_t)element_bytes;
 }
 
-/* Lines are counted over all the images. */
-static inline uint8_t *tn_output_line(const tn_task *task, const tn_pixels *y, size_t line, size_t width,
-                                      size_t element_bytes)
+/* Where an output row starts, given its first pixel. */
+static inline uint8_t *tn_output_row(const tn_task *task, const tn_pixels *y, size_t pixel, size_t element_bytes)
 {
     if (task->link && task->link->y)
         return task->link->y;
-    return (uint8_t *)tn_at(task, y->first) + line * width * y->stride * element_bytes;
-}
-
-/* The output lines that a task computes. */
-tn_range tn_window_lines(const tn_task *task, const tn_window_layout *window);
-
-/* Lists at the start of the scratch memory the input rows that a line reads, and returns which kernel rows they are.
- * If there are none, the list still starts with some row. */
-tn_range tn_list_rows(const tn_task *task, const tn_window_layout *window, size_t line, size_t element_bytes);
-
-/* The room for that list, which is the same on every machine. */
-static inline uint64_t tn_row_list_bytes(const tn_window_layout *window)
-{
-    return (uint64_t)window->rows.kernel * sizeof(uint64_t);
+    return (uint8_t *)tn_at(task, y->first) + pixel * y->stride * element_bytes;
 }
 
 #endif

@@ -1,5 +1,4 @@
 /* Gather and scatter. Indices may come from the user's data, so each is checked as it is used. */
-#include "runtime/steps/classes.h"
 #include "runtime/steps/scalar.h"
 
 #include <string.h>
@@ -48,7 +47,7 @@ static void check_gather(const void *record, tn_checker *c)
     uint64_t positions = check_indices(c, &s->indices), blocks = tn_times(s->outer, s->indices.count);
     tn_check_dense(c, s->x, TN_READ, 1, tn_times(tn_times(s->outer, positions), s->block_bytes));
     tn_check_dense(c, s->y, TN_WRITE, 1, tn_times(blocks, s->block_bytes));
-    c->cost = tn_times(blocks, s->block_bytes / sizeof(float) * TN_COST_MOVE + TN_COST_SCALAR);
+    tn_set_work(c, blocks, 1, tn_times(blocks, s->block_bytes / sizeof(float) * TN_COST_MOVE + TN_COST_SCALAR));
 }
 
 static const char *run_gather(const void *record, const tn_task *task)
@@ -56,7 +55,7 @@ static const char *run_gather(const void *record, const tn_task *task)
     const tn_gather_step *s = record;
     const void *indices = tn_at(task, s->indices.first);
     size_t block = s->block_bytes, slab = position_count(&s->indices) * block;
-    tn_range share = tn_share(task, (size_t)s->outer * s->indices.count, 1);
+    const tn_range share = task->rows;
     const uint8_t *x = (const uint8_t *)tn_at(task, s->x) + share.first / s->indices.count * slab;
     uint8_t *y = tn_at(task, s->y);
     for (size_t item = share.first, row = item % s->indices.count, position; item < share.end; item++) {
@@ -80,8 +79,9 @@ static void check_scatter(const void *record, tn_checker *c)
     size_t size = tenon_dtype_size(s->dtype);
     tn_check_dense(c, s->y, TN_WRITE, size, tn_times(check_indices(c, &s->indices), s->block));
     tn_check_dense(c, s->updates, TN_READ, size, tn_times(s->indices.count, s->block));
-    tn_require(c, s->function == TN_F_IDENTITY || tn_operand_count(s->function) == 2, "its function is unknown");
-    c->other_cost = tn_times(tn_times(s->indices.count, s->block), TN_COST_SCALAR);
+    if (s->function != TN_FN_IDENTITY)
+        tn_use_scalar_function(c, s->function, s->dtype);
+    c->found.other_cost = tn_times(tn_times(s->indices.count, s->block), TN_COST_SCALAR);
 }
 
 static const char *run_scatter(const void *record, const tn_task *task)
@@ -94,15 +94,15 @@ static const char *run_scatter(const void *record, const tn_task *task)
     for (size_t row = 0, position; row < s->indices.count && !fault; row++) {
         if (!find_position(&s->indices, tn_at(task, s->indices.first), row, &position))
             return out_of_range;
-        if (s->function == TN_F_IDENTITY) {
+        if (s->function == TN_FN_IDENTITY) {
             memmove(y + position * block_bytes, updates + row * block_bytes, block_bytes);
             continue;
         }
         for (size_t i = 0; i < block && !fault; i++) {
-            tn_scalar old, update;
+            tn_widened old, update;
             tn_load_scalars(s->dtype, y, (ptrdiff_t)(position * block + i), 1, 1, &old);
             tn_load_scalars(s->dtype, updates, (ptrdiff_t)(row * block + i), 1, 1, &update);
-            fault = tn_apply_scalars(&(tn_call){.function = s->function}, tn_family_of(s->dtype), 1, &old, &update);
+            fault = task->kernels->scalars(&tn_no_parameters, tn_family_of(s->dtype), 1, &old, &update);
             tn_store_scalars(s->dtype, y, (ptrdiff_t)(position * block + i), 1, 1, &old);
         }
     }

@@ -1,5 +1,5 @@
-/* The float steps along one axis. */
-#include "runtime/steps/classes.h"
+/* The steps with float results along one axis. */
+#include "runtime/steps/step.h"
 
 static void check_reduce(const void *record, tn_checker *c)
 {
@@ -7,7 +7,8 @@ static void check_reduce(const void *record, tn_checker *c)
     tn_require(c, s->kind < TN_FOLD_PRODUCT, "its kind of reduction is unknown");
     tn_check_dense(c, s->x, TN_READ, sizeof(float), tn_lines_count(&s->lines));
     tn_check_dense(c, s->y, TN_WRITE, sizeof(float), tn_times(s->lines.outer, s->lines.inner));
-    c->cost = tn_times(tn_lines_count(&s->lines), TN_COST_MOVE / 3);
+    tn_set_work(c, s->lines.outer, s->lines.inner, tn_times(tn_lines_count(&s->lines), TN_COST_MOVE / 3));
+    tn_use_kernel(c, (s->lines.inner == 1 ? TN_KERNEL_SUM_OF_ROW : TN_KERNEL_SUM_OF_COLUMNS) + 2 * s->kind);
 }
 
 static const char *run_reduce(const void *record, const tn_task *task)
@@ -15,48 +16,51 @@ static const char *run_reduce(const void *record, const tn_task *task)
     const tn_reduce_step *s = record;
     const float *x = tn_at(task, s->x);
     float *y = tn_at(task, s->y);
-    size_t size = s->lines.size, inner = s->lines.inner;
-    tn_range share = tn_share(task, s->lines.outer * inner, inner > 1 ? TN_PANEL : 1);
-    for (size_t at = share.first, count = 1; at < share.end; at += count) {
-        if (inner == 1) {
-            y[at] = task->kernels->fold_row[s->kind](x + at * size, size);
-            continue;
-        }
-        size_t column = at % inner;
-        count = tn_min(inner - column, share.end - at);
-        task->kernels->fold_columns[s->kind](x + (at - column) * size + column, size, inner, count, y + at);
+    size_t size = s->lines.size, inner = s->lines.inner, column = task->columns.first;
+    for (size_t row = task->rows.first; row < task->rows.end; row++) {
+        if (inner == 1)
+            y[row] = task->kernels->fold_row(x + row * size, size);
+        else
+            task->kernels->fold_columns(x + row * size * inner + column, size, inner, task->columns.end - column,
+                                        y + row * inner + column);
     }
     return NULL;
 }
 
-static void check_rows(tn_checker *c, tn_ref x, tn_ref y, uint32_t rows, uint32_t size)
+static void check_rows(tn_checker *c, tn_ref x, size_t input_bytes, tn_ref y, uint32_t rows, uint32_t size)
 {
-    tn_check_dense(c, x, TN_READ, sizeof(float), tn_times(rows, size));
+    tn_check_dense(c, x, TN_READ, input_bytes, tn_times(rows, size));
     tn_check_dense(c, y, TN_WRITE, sizeof(float), tn_times(rows, size));
-    tn_set_cost(c, rows, tn_times(tn_times(rows, (uint64_t)size + TN_PANEL), TN_COST_FUNCTION));
+    tn_set_work(c, rows, 1, tn_times(tn_times(rows, (uint64_t)size + TN_PANEL), TN_COST_FUNCTION));
 }
 
 static void check_softmax(const void *record, tn_checker *c)
 {
     const tn_softmax_step *s = record;
-    check_rows(c, s->x, s->y, s->rows, s->size);
+    bool on_bytes = s->input_format == TN_FORMAT_UINT8;
+    tn_require(c, on_bytes ? !s->log : s->input_format == TN_FORMAT_FLOAT32, "no kernel has its format");
+    check_rows(c, s->x, tn_format_bytes(s->input_format), s->y, s->rows, s->size);
+    tn_check_dense(c, s->powers, on_bytes ? TN_READ : TN_UNUSED, sizeof(uint32_t), UINT8_MAX + 1);
+    tn_use_kernel(c, on_bytes ? TN_KERNEL_BYTE_SOFTMAX : TN_KERNEL_FLOAT_SOFTMAX);
+    c->found.name = on_bytes ? "int_softmax" : "softmax";
 }
 
 static const char *run_softmax(const void *record, const tn_task *task)
 {
     const tn_softmax_step *s = record;
-    const float *x = tn_at(task, s->x);
+    const uint8_t *x = tn_at(task, s->x);
     float *y = tn_at(task, s->y);
-    tn_range rows = tn_share(task, s->rows, 1);
-    for (size_t row = rows.first; row < rows.end; row++)
-        task->kernels->softmax(x + row * s->size, y + row * s->size, s->size, s->log);
+    for (size_t row = task->rows.first; row < task->rows.end; row++)
+        task->kernels->softmax(x + row * s->size * tn_format_bytes(s->input_format), y + row * s->size, s->size, s->log,
+                               tn_at(task, s->powers));
     return NULL;
 }
 
 static void check_normalize(const void *record, tn_checker *c)
 {
     const tn_normalize_step *s = record;
-    check_rows(c, s->x, s->y, s->rows, s->size);
+    check_rows(c, s->x, sizeof(float), s->y, s->rows, s->size);
+    tn_use_kernel(c, TN_KERNEL_NORMALIZE);
     tn_check_dense(c, s->scale, TN_READ_OPTIONAL, sizeof(float), s->size);
     tn_check_dense(c, s->bias, TN_READ_OPTIONAL, sizeof(float), s->size);
 }
@@ -66,8 +70,7 @@ static const char *run_normalize(const void *record, const tn_task *task)
     const tn_normalize_step *s = record;
     const float *x = tn_at(task, s->x);
     float *y = tn_at(task, s->y);
-    tn_range rows = tn_share(task, s->rows, 1);
-    for (size_t row = rows.first; row < rows.end; row++)
+    for (size_t row = task->rows.first; row < task->rows.end; row++)
         task->kernels->normalize(x + row * s->size, y + row * s->size, s->size, s->center, s->epsilon,
                                  tn_at(task, s->scale), tn_at(task, s->bias));
     return NULL;
@@ -81,7 +84,9 @@ static void check_resample(const void *record, tn_checker *c)
     tn_check_dense(c, s->y, TN_WRITE, sizeof(float), tn_lines_count(&result));
     tn_check_dense(c, s->positions, TN_READ, sizeof(uint32_t), tn_times(s->result_size, s->taps));
     tn_check_dense(c, s->weights, TN_READ, sizeof(float), tn_times(s->result_size, s->taps));
-    c->cost = tn_times(tn_lines_count(&result), (uint64_t)s->taps + TN_COST_MOVE);
+    tn_set_work(c, tn_times(s->lines.outer, s->result_size), 1,
+                tn_times(tn_lines_count(&result), (uint64_t)s->taps + TN_COST_MOVE));
+    tn_use_kernel(c, TN_KERNEL_BLEND);
 }
 
 static const char *run_resample(const void *record, const tn_task *task)
@@ -91,7 +96,7 @@ static const char *run_resample(const void *record, const tn_task *task)
     const uint32_t *positions = tn_at(task, s->positions);
     float *y = tn_at(task, s->y);
     size_t inner = s->lines.inner;
-    tn_range share = tn_share(task, (size_t)s->lines.outer * s->result_size, 1);
+    const tn_range share = task->rows;
     size_t outer = share.first / s->result_size, position = share.first % s->result_size;
     for (size_t line = share.first; line < share.end; line++) {
         task->kernels->blend(x + outer * s->lines.size * inner, positions + position * s->taps, s->lines.size - 1,

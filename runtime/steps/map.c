@@ -1,65 +1,68 @@
 #include "runtime/steps/blocks.h"
-#include "runtime/steps/classes.h"
-#include "runtime/steps/epilogue.h"
-
-#include <math.h>
+#include "runtime/steps/matrices.h"
 
 /* Small enough that a result is still in L1 for its activation. */
-#define BLOCK_ELEMENTS 2048
+#define ACTIVATED_BLOCK 2048
 
 static void check_map(const void *record, tn_checker *c)
 {
     const tn_map_step *s = record;
-    if (!tn_check_extent(c, &s->extent))
+    tn_signature takes = tn_map_signature(s->call.function);
+    if (!tn_require(c, takes.kernel, "its function is unknown") || !tn_check_extent(c, &s->extent))
         return;
-    tn_check_operand(c, &s->extent, &s->operands[0], TN_WRITE, sizeof(float));
-    tn_check_operand(c, &s->extent, &s->operands[1], TN_READ, sizeof(float));
-    tn_check_operand(c, &s->extent, &s->operands[2], TN_READ_OPTIONAL, sizeof(float));
-    tn_check_activation(c, &s->activation);
-
+    tn_check_operand(c, &s->extent, &s->operands[0], TN_WRITE, takes.result_bytes);
+    tn_check_operand(c, &s->extent, &s->operands[1], TN_READ, takes.input_bytes);
+    if (s->call.function == TN_BYTES_LOOKUP)
+        tn_check_dense(c, s->operands[2].first, TN_READ, 1, UINT8_MAX + 1);
+    else
+        tn_check_operand(c, &s->extent, &s->operands[2], takes.inputs == 2 ? TN_READ : TN_UNUSED, takes.input_bytes);
     size_t last = s->extent.rank - 1;
-    uint32_t a = (uint32_t)s->operands[1].strides[last], b = (uint32_t)s->operands[2].strides[last];
-    bool binary = s->operands[2].first.buffer;
-    tn_require(c, s->operands[0].strides[last] == 1 && (a | b) == 1 && (binary || a),
+    int32_t b = takes.inputs == 2 ? s->operands[2].strides[last] : 0;
+    tn_require(c, s->operands[0].strides[last] == 1 && (s->operands[1].strides[last] | b) == 1,
                "its rows are not adjacent elements");
-    tn_require(c, !binary || (s->function >= TN_F_ADD && s->function < TN_F_VECTOR_BINARY_END),
-               "its function is unknown");
-    c->cost = tn_times(tn_extent_count(&s->extent), s->activation.function ? TN_COST_FUNCTION : TN_COST_MOVE);
+    tn_use_kernel(c, takes.kernel);
+    if (s->step.count &&
+        tn_require(c, takes.result_bytes == sizeof(float) && s->epilogue->function, "its activation has no use"))
+        tn_use_activation(c, s->epilogue);
+    bool on_bytes = s->call.function >= TN_FN_COUNT;
+    tn_set_block_work(c, &s->extent,
+                      on_bytes ? TN_COST_MOVE / 2
+                               : (s->step.count || takes.inputs == 1 ? TN_COST_FUNCTION : TN_COST_MOVE));
+    c->found.name = on_bytes ? "byte_map" : "map";
+    c->found.plan_bytes = sizeof takes;
+}
+
+static void prepare_map(const void *record, tn_preparation *p)
+{
+    *(tn_signature *)p->plan = tn_map_signature(((const tn_map_step *)record)->call.function);
 }
 
 static const char *run_map(const void *record, const tn_task *task)
 {
     const tn_map_step *s = record;
-    float *y = tn_at(task, s->operands[0].first);
-    const float *a = tn_at(task, s->operands[1].first), *b = tn_at(task, s->operands[2].first);
-    /* A binary kernel clamps by itself. */
-    bool second_pass = b && s->activation.function != TN_F_CLAMP;
-    tn_map_kernel *kernel =
-        b ? task->kernels->binary[s->function - TN_F_ADD] : task->kernels->unary[s->activation.function];
-    size_t block = second_pass && s->activation.function ? BLOCK_ELEMENTS : TN_MAX_ELEMENTS;
-
+    const tn_signature *takes = task->plan;
+    uint8_t *y = tn_at(task, s->operands[0].first);
+    const uint8_t *a = tn_at(task, s->operands[1].first), *b = tn_at(task, s->operands[2].first);
     tn_blocks w;
-    tn_blocks_start(&w, task, &s->extent, s->operands, b ? 3 : 2, block);
+    tn_blocks_start(&w, task, &s->extent, s->operands, takes->inputs + 1U,
+                    s->step.count ? ACTIVATED_BLOCK : TN_MAX_ELEMENTS);
     while (tn_blocks_next(&w)) {
-        tn_plane plane = {
-            .rows = w.rows,
-            .columns = w.columns,
-            .y = y + w.at[0],
-            .a = a + w.at[1],
-            .b = b ? b + w.at[2] : NULL,
-            .y_stride = w.row_stride[0],
-            .a_stride = w.row_stride[1],
-            .b_stride = w.row_stride[2],
-            .a_repeats = !w.column_stride[1],
-            .b_repeats = !w.column_stride[2],
-            .alpha = second_pass ? -INFINITY : s->activation.alpha,
-            .beta = second_pass ? INFINITY : s->activation.beta,
-        };
-        kernel(&plane);
-        if (second_pass)
-            tn_activate_rows(task->kernels, &s->activation, &(tn_rows){plane.y, w.rows, w.columns, plane.y_stride});
+        tn_plane plane = {w.rows,
+                          w.columns,
+                          y + w.at[0] * takes->result_bytes,
+                          a + w.at[1] * takes->input_bytes,
+                          b ? b + w.at[2] * takes->input_bytes : NULL,
+                          w.row_stride[0],
+                          w.row_stride[1],
+                          w.row_stride[2],
+                          !w.column_stride[1],
+                          !w.column_stride[2],
+                          s->call};
+        task->kernels[0].map(&plane);
+        if (s->step.count)
+            tn_activate_rows(task->kernels[1].map, s->epilogue, plane.y, w.rows, w.columns, plane.y_stride);
     }
     return NULL;
 }
 
-TN_DEFINE_STEP_CLASS(map);
+TN_DEFINE_STEP_CLASS(map, prepare_map, sizeof(tn_call), 1);

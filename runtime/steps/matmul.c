@@ -1,6 +1,5 @@
 /* A matrix product whose right side is not known until run time. */
 #include "runtime/steps/blocks.h"
-#include "runtime/steps/classes.h"
 #include "runtime/steps/matrices.h"
 #include "runtime/steps/scalar.h"
 
@@ -23,31 +22,37 @@ static void check_matmul(const void *record, tn_checker *c)
                s->operands[0].strides[last] == 1 && s->operands[1].strides[last] == 1 &&
                    s->operands[0].strides[last - 1] >= 0,
                "its rows are not adjacent elements");
-    c->scratch_bytes = s->dtype == TENON_FLOAT32 ? tn_times(s->depth, BLOCK_COLUMNS * sizeof(float))
-                                                 : (s->depth + 2 * BLOCK_COLUMNS) * sizeof(tn_scalar);
-    c->cost = c->multiply_adds = tn_times(tn_extent_count(&s->extent), s->depth);
-    c->other_cost = tn_times(s->dtype == TENON_FLOAT32 ? tn_extent_count(&s->extent) : c->cost, TN_COST_FUNCTION);
+    c->found.scratch_bytes = s->dtype == TENON_FLOAT32 ? tn_times(s->depth, BLOCK_COLUMNS * sizeof(float))
+                                                       : (s->depth + 2 * BLOCK_COLUMNS) * sizeof(tn_widened);
+    uint64_t count = tn_extent_count(&s->extent, 0);
+    c->found.multiply_adds = tn_times(count, s->depth);
+    c->found.other_cost = tn_times(s->dtype == TENON_FLOAT32 ? count : c->found.multiply_adds, TN_COST_FUNCTION);
+    /* Work is counted in rows of column blocks, so a thread packs only the blocks that it uses. */
+    tn_set_work(c, tn_times(tn_extent_count(&s->extent, 1), tn_divide_up(s->extent.dims[last], BLOCK_COLUMNS)), 1,
+                c->found.multiply_adds);
+    tn_use_kernel(c, s->dtype == TENON_FLOAT32 ? TN_KERNEL_FLOAT_PRODUCT : TN_NO_KERNEL);
 }
 
 /* Some rows and at most BLOCK_COLUMNS columns of one product. Each array has an entry for y, a and b. */
-typedef struct block {
+typedef struct matmul_block {
     size_t rows, columns;
     void *data[3];
     ptrdiff_t at[3], row_stride[3], b_column_stride;
-} block;
+} matmul_block;
 
-static void multiply_floats(const tn_matmul_step *s, const tn_task *task, const block *k)
+static void multiply_floats(const tn_matmul_step *s, const tn_task *task, const matmul_block *k)
 {
     tn_matrix m[3];
     for (size_t i = 0; i < 3; i++)
         m[i] = (tn_matrix){(float *)k->data[i] + k->at[i], k->row_stride[i], i == 2 ? k->b_column_stride : 1};
     tn_pack_matrix(m[2], s->depth, k->columns, task->scratch);
-    tn_multiply_matrix(task, m[0], m[1], task->scratch, (tn_matrix){0}, k->rows, s->depth, k->columns);
+    tn_multiply_matrix(task->kernels->multiply, m[0], m[1], task->scratch, NULL, (tn_matrix){0}, k->rows, s->depth,
+                       k->columns);
 }
 
-static void multiply_scalars(const tn_matmul_step *s, const tn_task *task, const block *k)
+static void multiply_scalars(const tn_matmul_step *s, const tn_task *task, const matmul_block *k)
 {
-    tn_scalar *sums = task->scratch, *b = sums + BLOCK_COLUMNS, *a = b + BLOCK_COLUMNS;
+    tn_widened *sums = task->scratch, *b = sums + BLOCK_COLUMNS, *a = b + BLOCK_COLUMNS;
     bool real = tn_family_of(s->dtype) == TN_REAL;
     for (ptrdiff_t row = 0; row < (ptrdiff_t)k->rows; row++) {
         memset(sums, 0, k->columns * sizeof *sums);
@@ -67,17 +72,15 @@ static const char *run_matmul(const void *record, const tn_task *task)
 {
     const tn_matmul_step *s = record;
     size_t last = s->extent.rank - 1, rows = s->extent.dims[last - 1], columns = s->extent.dims[last];
-    block k = {.b_column_stride = s->operands[2].strides[last]};
+    matmul_block k = {.b_column_stride = s->operands[2].strides[last]};
     for (size_t i = 0; i < 3; i++) {
         k.data[i] = tn_at(task, s->operands[i].first);
         k.row_stride[i] = s->operands[i].strides[last - 1];
     }
-    /* Work is counted in rows of column blocks, so a thread packs only the blocks that it uses. */
     size_t blocks = tn_divide_up(columns, BLOCK_COLUMNS);
-    tn_range share = tn_share(task, (size_t)tn_extent_count(&s->extent) / columns * blocks, 1);
-    for (size_t item = share.first; item < share.end; item += k.rows) {
+    for (size_t item = task->rows.first; item < task->rows.end; item += k.rows) {
         size_t row = item % rows, column = item / rows % blocks * BLOCK_COLUMNS;
-        k.rows = tn_min(rows - row, share.end - item);
+        k.rows = tn_min(rows - row, task->rows.end - item);
         k.columns = tn_min(BLOCK_COLUMNS, columns - column);
         tn_plane_offsets(&s->extent, s->operands, 3, item / rows / blocks, k.at);
         k.at[0] += (ptrdiff_t)row * k.row_stride[0] + (ptrdiff_t)column;

@@ -18,8 +18,8 @@ void tn_pack_matrix(tn_matrix from, size_t depth, size_t columns, float *packed)
     }
 }
 
-void tn_multiply_matrix(const tn_task *task, tn_matrix y, tn_matrix a, const float *packed, tn_matrix addend,
-                        size_t rows, size_t depth, size_t columns)
+void tn_multiply_matrix(tn_multiply_kernel *multiply, tn_matrix y, tn_matrix a, const float *packed, const float *bias,
+                        tn_matrix addend, size_t rows, size_t depth, size_t columns)
 {
     ptrdiff_t offsets[BLOCK_ROWS];
     tn_product p = {
@@ -29,6 +29,7 @@ void tn_multiply_matrix(const tn_task *task, tn_matrix y, tn_matrix a, const flo
         .inner_count = 1,
         .run = depth,
         .weights = packed,
+        .bias = bias,
         .residual_stride = (size_t)addend.row_stride,
         .y_stride = (size_t)y.row_stride,
         .column_end = columns,
@@ -41,6 +42,14 @@ void tn_multiply_matrix(const tn_task *task, tn_matrix y, tn_matrix a, const flo
             offsets[i] = (ptrdiff_t)(row + i) * a.row_stride * (ptrdiff_t)sizeof(float);
         p.y = y.first + row * p.y_stride;
         p.residual = addend.first ? addend.first + row * p.residual_stride : NULL;
-        tn_multiply(task->kernels->float_tiles, &p, count, 0);
+        multiply(&p, count, 0);
     }
+}
+
+void tn_activate_rows(tn_map_kernel *kernel, const tn_call *call, void *first, size_t rows, size_t columns,
+                      ptrdiff_t stride)
+{
+    bool dense = stride == (ptrdiff_t)columns; /* one long row has only one partial vector */
+    kernel(&(tn_plane){dense ? 1 : rows, dense ? rows * columns : columns, first, first, NULL, stride, stride, 0, false,
+                       false, *call});
 }

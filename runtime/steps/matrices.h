@@ -1,4 +1,4 @@
-/* Float products whose right side is only known at run time. */
+/* Work on float matrices, for the steps that are made of several kernels. */
 #ifndef TN_STEPS_MATRICES_H
 #define TN_STEPS_MATRICES_H
 
@@ -10,11 +10,15 @@ typedef struct tn_matrix {
 } tn_matrix;
 
 /* Packs [depth, columns] into panels. */
-void tn_pack_matrix(tn_matrix from, size_t depth, size_t columns, float *packed);
+TN_INTERNAL void tn_pack_matrix(tn_matrix from, size_t depth, size_t columns, float *packed);
 
-/* y [rows, columns] = a [rows, depth] times the packed matrix, plus `addend` unless its `first` is NULL. The column
- * strides are 1, and only a's row stride may be negative. */
-void tn_multiply_matrix(const tn_task *task, tn_matrix y, tn_matrix a, const float *packed, tn_matrix addend,
-                        size_t rows, size_t depth, size_t columns);
+/* y [rows, columns] = a [rows, depth] times the packed matrix, plus `bias` and `addend` unless they are NULL. The
+ * column strides are 1, and only a's row stride may be negative. */
+TN_INTERNAL void tn_multiply_matrix(tn_multiply_kernel *multiply, tn_matrix y, tn_matrix a, const float *packed,
+                                    const float *bias, tn_matrix addend, size_t rows, size_t depth, size_t columns);
+
+/* In place, on rows of adjacent elements. */
+TN_INTERNAL void tn_activate_rows(tn_map_kernel *kernel, const tn_call *call, void *first, size_t rows, size_t columns,
+                                  ptrdiff_t stride);
 
 #endif

@@ -2,8 +2,7 @@
 #ifndef TN_STEPS_MOVE_H
 #define TN_STEPS_MOVE_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "runtime/format/bundle.h"
 
 /* Strides count elements. */
 typedef struct tn_move {
@@ -11,6 +10,6 @@ typedef struct tn_move {
     ptrdiff_t to_row, to_column, from_row, from_column;
 } tn_move;
 
-void tn_move_block(const tn_move *move, void *to, const void *from);
+TN_INTERNAL void tn_move_block(const tn_move *move, void *to, const void *from);
 
 #endif

@@ -1,14 +1,17 @@
 #include "runtime/steps/blocks.h"
-#include "runtime/steps/classes.h"
 #include "runtime/steps/scalar.h"
 
-#define BLOCK_ELEMENTS 128
+#define MAPPED_SCALARS 128
+
+typedef struct scalar_map_plan {
+    uint16_t inputs, family;
+} scalar_map_plan;
 
 static uint32_t operand_dtype(const tn_scalar_map_step *s, size_t operand)
 {
     if (!operand)
         return s->result_dtype;
-    return operand == 1 && s->call.function == TN_F_SELECT ? TENON_BOOL : s->input_dtype;
+    return operand == 1 && s->call.function == TN_FN_SELECT ? TENON_BOOL : s->input_dtype;
 }
 
 static void check_scalar_map(const void *record, tn_checker *c)
@@ -19,40 +22,51 @@ static void check_scalar_map(const void *record, tn_checker *c)
         return;
     for (size_t i = 0; i <= inputs; i++)
         tn_check_operand(c, &s->extent, &s->operands[i], i ? TN_READ : TN_WRITE, tenon_dtype_size(operand_dtype(s, i)));
-    c->scratch_bytes = inputs * BLOCK_ELEMENTS * sizeof(tn_scalar);
-    c->cost = tn_times(tn_extent_count(&s->extent), TN_COST_SCALAR);
+    c->found.scratch_bytes = inputs * MAPPED_SCALARS * sizeof(tn_widened);
+    c->found.plan_bytes = sizeof(scalar_map_plan);
+    tn_set_block_work(c, &s->extent, TN_COST_SCALAR);
+    if (s->call.function != TN_FN_IDENTITY && s->call.function != TN_FN_SELECT)
+        tn_use_scalar_function(c, s->call.function, s->input_dtype);
+}
+
+static void prepare_scalar_map(const void *record, tn_preparation *p)
+{
+    const tn_scalar_map_step *s = record;
+    *(scalar_map_plan *)p->plan =
+        (scalar_map_plan){(uint16_t)tn_operand_count(s->call.function), tn_family_of(s->input_dtype)};
 }
 
 /* Leaves the results where the first input was. */
-static const char *compute_block(const tn_scalar_map_step *s, size_t count, tn_scalar (*inputs)[BLOCK_ELEMENTS])
+static const char *compute_block(const tn_scalar_map_step *s, const tn_task *task, size_t count,
+                                 tn_widened (*inputs)[MAPPED_SCALARS])
 {
-    if (s->call.function == TN_F_IDENTITY) {
+    if (s->call.function == TN_FN_IDENTITY) {
         tn_convert_scalars(s->input_dtype, s->result_dtype, count, inputs[0]);
         return NULL;
     }
-    if (s->call.function == TN_F_SELECT) {
+    if (s->call.function == TN_FN_SELECT) {
         for (size_t i = 0; i < count; i++)
             inputs[0][i] = inputs[inputs[0][i].bits ? 1 : 2][i];
         return NULL;
     }
-    return tn_apply_scalars(&s->call, tn_family_of(s->input_dtype), count, inputs[0],
-                            inputs[tn_operand_count(s->call.function) - 1]);
+    const scalar_map_plan *plan = task->plan;
+    return task->kernels->scalars(&s->call, (tn_family)plan->family, count, inputs[0], inputs[plan->inputs - 1]);
 }
 
 static const char *run_scalar_map(const void *record, const tn_task *task)
 {
     const tn_scalar_map_step *s = record;
-    tn_scalar(*inputs)[BLOCK_ELEMENTS] = task->scratch;
-    size_t operands = (size_t)tn_operand_count(s->call.function) + 1;
+    tn_widened(*inputs)[MAPPED_SCALARS] = task->scratch;
+    size_t operands = ((const scalar_map_plan *)task->plan)->inputs + 1U;
     tn_blocks w;
-    tn_blocks_start(&w, task, &s->extent, s->operands, operands, BLOCK_ELEMENTS);
+    tn_blocks_start(&w, task, &s->extent, s->operands, operands, MAPPED_SCALARS);
     while (tn_blocks_next(&w)) {
         for (size_t i = 1; i < operands; i++)
             for (size_t row = 0; row < w.rows; row++)
                 tn_load_scalars(operand_dtype(s, i), tn_at(task, s->operands[i].first),
                                 w.at[i] + (ptrdiff_t)row * w.row_stride[i], w.column_stride[i], w.columns,
                                 inputs[i - 1] + row * w.columns);
-        const char *fault = compute_block(s, w.rows * w.columns, inputs);
+        const char *fault = compute_block(s, task, w.rows * w.columns, inputs);
         if (fault)
             return fault;
         for (size_t row = 0; row < w.rows; row++)
@@ -63,4 +77,4 @@ static const char *run_scalar_map(const void *record, const tn_task *task)
     return NULL;
 }
 
-TN_DEFINE_STEP_CLASS(scalar_map);
+TN_DEFINE_STEP_CLASS(scalar_map, prepare_scalar_map);

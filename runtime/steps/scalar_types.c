@@ -22,6 +22,17 @@ tn_family tn_family_of(uint32_t dtype)
     }
 }
 
+#define LIST_REAL(name, value) [TN_FN_##name][true] = TN_KERNEL_REAL_##name,
+#define LIST_INTEGER(name, value) [TN_FN_##name][false] = TN_KERNEL_INTEGER_##name,
+
+void tn_use_scalar_function(tn_checker *c, uint32_t function, uint32_t dtype)
+{
+    static const uint16_t kernels[TN_FN_COUNT][2] = {TN_FUNCTIONS(TN_SKIP, LIST_REAL, LIST_INTEGER, TN_SKIP)};
+    uint32_t kernel = function < TN_FN_COUNT ? kernels[function][tn_family_of(dtype) == TN_REAL] : TN_NO_KERNEL;
+    tn_require(c, kernel, "its function is not defined on its type");
+    tn_use_kernel(c, kernel);
+}
+
 #define IS_TRUE(byte) ((byte) != 0)
 
 /* X(dtype, C type, the field that holds it, conversion on load, conversion on store) */
@@ -51,14 +62,14 @@ tn_family tn_family_of(uint32_t dtype)
             ((type *)data)[at] = on_store(from[i].field);                                                              \
         break;
 
-void tn_load_scalars(uint32_t dtype, const void *data, ptrdiff_t at, ptrdiff_t stride, size_t count, tn_scalar *to)
+void tn_load_scalars(uint32_t dtype, const void *data, ptrdiff_t at, ptrdiff_t stride, size_t count, tn_widened *to)
 {
     switch ((tenon_dtype)dtype) {
         DTYPES(LOAD_CASE)
     }
 }
 
-void tn_store_scalars(uint32_t dtype, void *data, ptrdiff_t at, ptrdiff_t stride, size_t count, const tn_scalar *from)
+void tn_store_scalars(uint32_t dtype, void *data, ptrdiff_t at, ptrdiff_t stride, size_t count, const tn_widened *from)
 {
     switch ((tenon_dtype)dtype) {
         DTYPES(STORE_CASE)
@@ -79,14 +90,14 @@ static uint64_t real_to_bits(double number, uint32_t dtype)
 }
 
 /* Straight to the final precision, because rounding twice can differ from rounding once. */
-static double integer_to_real(tn_scalar number, bool is_signed, uint32_t dtype)
+static double integer_to_real(tn_widened number, bool is_signed, uint32_t dtype)
 {
     if (dtype == TENON_FLOAT32)
         return is_signed ? (float)number.whole : (float)number.bits;
     return is_signed ? (double)number.whole : (double)number.bits;
 }
 
-void tn_convert_scalars(uint32_t from_dtype, uint32_t to_dtype, size_t count, tn_scalar *scalars)
+void tn_convert_scalars(uint32_t from_dtype, uint32_t to_dtype, size_t count, tn_widened *scalars)
 {
     tn_family from = tn_family_of(from_dtype), to = tn_family_of(to_dtype);
     if (from == TN_REAL && to != TN_REAL)

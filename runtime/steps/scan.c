@@ -1,34 +1,41 @@
 /* Folds and running folds along one axis, on any type. */
-#include "runtime/steps/classes.h"
 #include "runtime/steps/scalar.h"
 
-#define BLOCK_ELEMENTS 32
+#define SCANNED_LINES 32
 
 static void check_scan(const void *record, tn_checker *c)
 {
+    static const uint8_t functions[TN_FOLD_END] = {[TN_FOLD_SUM] = TN_FN_ADD,
+                                                   [TN_FOLD_MEAN] = TN_FN_ADD,
+                                                   [TN_FOLD_MIN] = TN_FN_MIN,
+                                                   [TN_FOLD_MAX] = TN_FN_MAX,
+                                                   [TN_FOLD_PRODUCT] = TN_FN_MUL};
     const tn_scan_step *s = record;
     size_t size = tenon_dtype_size(s->dtype);
     uint64_t count = tn_lines_count(&s->lines);
-    tn_require(c, s->kind < TN_FOLD_END && s->flags < TN_SCAN_FLAGS_END, "its kind of fold is unknown");
+    if (!tn_require(c, s->kind < TN_FOLD_END && s->flags < TN_SCAN_FLAGS_END, "its kind of fold is unknown"))
+        return;
     tn_check_dense(c, s->x, TN_READ, size, count);
     tn_check_dense(c, s->y, TN_WRITE, size,
                    s->flags & TN_SCAN_RUNNING ? count : tn_times(s->lines.outer, s->lines.inner));
-    c->cost = tn_times(count, TN_COST_SCALAR);
+    tn_set_work(c, tn_times(s->lines.outer, s->lines.inner), 1, tn_times(count, TN_COST_SCALAR));
+    tn_use_scalar_function(c, functions[s->kind], s->dtype);
+    if (s->kind == TN_FOLD_MEAN)
+        tn_use_scalar_function(c, TN_FN_DIV, s->dtype);
 }
 
 /* Folds `count` adjacent lines, the first of which starts at element `start`, and stores any partial results. */
-static void fold_lines(const tn_scan_step *s, const tn_task *task, size_t start, size_t count, tn_scalar *totals)
+static void fold_lines(const tn_scan_step *s, const tn_task *task, size_t start, size_t count, tn_widened *totals)
 {
-    const tn_call call = {.function = tn_fold_function(s->kind)};
     bool running = s->flags & TN_SCAN_RUNNING, exclusive = s->flags & TN_SCAN_EXCLUSIVE;
-    tn_scalar values[BLOCK_ELEMENTS];
+    tn_widened values[SCANNED_LINES];
     for (size_t k = 0; k < s->lines.size; k++) {
         ptrdiff_t at = (ptrdiff_t)(start + (s->flags & TN_SCAN_REVERSE ? s->lines.size - 1 - k : k) * s->lines.inner);
         if (running && exclusive)
             tn_store_scalars(s->dtype, tn_at(task, s->y), at, 1, count, totals);
         tn_load_scalars(s->dtype, tn_at(task, s->x), at, 1, count, k ? values : totals);
         if (k)
-            tn_apply_scalars(&call, tn_family_of(s->dtype), count, totals, values);
+            task->kernels[0].scalars(&tn_no_parameters, tn_family_of(s->dtype), count, totals, values);
         if (running && !exclusive)
             tn_store_scalars(s->dtype, tn_at(task, s->y), at, 1, count, totals);
     }
@@ -38,16 +45,15 @@ static const char *run_scan(const void *record, const tn_task *task)
 {
     const tn_scan_step *s = record;
     size_t inner = s->lines.inner;
-    tn_scalar size = {.bits = s->lines.size};
+    tn_widened size = {.bits = s->lines.size};
     tn_convert_scalars(TENON_UINT32, tn_family_of(s->dtype) == TN_REAL ? TENON_FLOAT64 : TENON_INT64, 1, &size);
-    tn_range share = tn_share(task, s->lines.outer * inner, 1);
-    for (size_t at = share.first, count; at < share.end; at += count) {
+    for (size_t at = task->rows.first, count; at < task->rows.end; at += count) {
         size_t column = at % inner;
-        count = tn_min(BLOCK_ELEMENTS, tn_min(inner - column, share.end - at));
-        tn_scalar totals[BLOCK_ELEMENTS] = {0};
+        count = tn_min(SCANNED_LINES, tn_min(inner - column, task->rows.end - at));
+        tn_widened totals[SCANNED_LINES] = {0};
         fold_lines(s, task, (at - column) * s->lines.size + column, count, totals);
         for (size_t i = 0; s->kind == TN_FOLD_MEAN && i < count; i++)
-            tn_apply_scalars(&(tn_call){.function = TN_F_DIV}, tn_family_of(s->dtype), 1, &totals[i], &size);
+            task->kernels[1].scalars(&tn_no_parameters, tn_family_of(s->dtype), 1, &totals[i], &size);
         if (!(s->flags & TN_SCAN_RUNNING))
             tn_store_scalars(s->dtype, tn_at(task, s->y), (ptrdiff_t)at, 1, count, totals);
     }

@@ -1,4 +1,15 @@
-#include "runtime/format/flow_steps.h"
+#include "runtime/steps/flow.h"
+
+static const char *run_serial(const void *record, const tn_task *task)
+{
+    const tn_serial_step *s = record;
+    tn_task alone = *task;
+    if (s->scratch.buffer)
+        alone.scratch = tn_at(task, s->scratch);
+    return tn_run_whole(task->kernels->step, &alone);
+}
+
+#ifndef TN_STANDALONE
 #include "runtime/steps/classes.h"
 
 /* Scratch memory holds pointers, so nothing else that the step touches may overlap it. */
@@ -21,7 +32,7 @@ static void guard_scratch(void *user, uint32_t buffer, bool written)
 static void check_serial(const void *record, tn_checker *c)
 {
     const tn_serial_step *s = record;
-    const tn_step *held = tn_working_step(&s->step);
+    const tn_step *held = tn_first_held(&s->step);
     size_t available = s->step.bytes - sizeof *s;
     if (!tn_require(c, available >= sizeof *held && held->bytes == available, "its record has the wrong size") ||
         !tn_require(c, held->kind != TN_STEP_SERIAL && !tn_is_flow_step(held), "it holds a step that it cannot"))
@@ -33,22 +44,14 @@ static void check_serial(const void *record, tn_checker *c)
     inner.user = &g;
     if (!tn_check_held_step(held, available, &inner, c))
         return;
-    if (inner.scratch_bytes)
-        tn_check_dense(c, s->scratch, TN_WRITE, sizeof(uint64_t), tn_round_up(inner.scratch_bytes, 8) / 8);
+    if (inner.found.scratch_bytes)
+        tn_check_dense(c, s->scratch, TN_WRITE, sizeof(uint64_t), tn_round_up(inner.found.scratch_bytes, 8) / 8);
     else
         tn_require(c, !s->scratch.buffer, "it has scratch memory that it does not use");
-    c->other_cost += c->cost;
-    c->cost = 0; /* so that it is never shared among threads */
+    c->found.name = inner.found.name;
+    c->found.other_cost += c->found.cost;
+    c->found.cost = 0; /* so that it is never shared among threads */
 }
 
-static const char *run_serial(const void *record, const tn_task *task)
-{
-    const tn_serial_step *s = record;
-    const tn_step *held = tn_working_step(&s->step);
-    tn_task alone = *task;
-    if (s->scratch.buffer)
-        alone.scratch = tn_at(task, s->scratch);
-    return tn_class_of(held)->run(held, &alone);
-}
-
-TN_DEFINE_STEP_CLASS(serial);
+TN_DEFINE_STEP_CLASS(serial, .most_items = 1);
+#endif

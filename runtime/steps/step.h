@@ -1,8 +1,10 @@
-/* How steps are checked and run. A step's check derives every byte that its run may touch. */
+/* A step is checked when its bundle is opened, prepared when an instance is made, and then run. Its check finds every
+ * byte that its run may touch, and its run reads only its record and what preparing left. */
 #ifndef TN_STEPS_STEP_H
 #define TN_STEPS_STEP_H
 
-#include "runtime/kernels/integer_kernels.h"
+#include "runtime/format/targets.h"
+#include "runtime/kernels/kernels.h"
 
 /* ---- Checking ---- */
 
@@ -10,8 +12,24 @@ typedef enum tn_access {
     TN_READ,
     TN_READ_OPTIONAL,
     TN_WRITE,
-    TN_WRITE_OPTIONAL
+    TN_WRITE_OPTIONAL,
+    TN_UNUSED /* the operand must be absent */
 } tn_access;
+
+#define TN_MAX_STEP_KERNELS 8
+
+/* What a check finds about one step. */
+typedef struct tn_findings {
+    const char *name;       /* for people: the step's, or that of its kernel if it has several */
+    uint64_t scratch_bytes; /* per thread */
+    uint64_t multiply_adds;
+    uint64_t cost;          /* the time that threads can share, roughly, in multiply-adds; 0 if they cannot */
+    uint64_t other_cost;    /* any other time, which matters only to a limit on work */
+    uint32_t rows, columns; /* of the work that they share */
+    uint16_t kernels[TN_MAX_STEP_KERNELS], kernel_count;
+    size_t plan_bytes;     /* for the step's own prepare to fill */
+    size_t prepared_bytes; /* all that tn_prepare_step takes */
+} tn_findings;
 
 typedef struct tn_checker {
     const tn_buffer_record *buffers;
@@ -19,17 +37,11 @@ typedef struct tn_checker {
     /* If set, told of each buffer that the step uses. The memory planner learns lifetimes this way. */
     void (*touched)(void *user, uint32_t buffer, bool written);
     void *user;
+    bool placed;   /* the buffers have their offsets */
+    bool in_chain; /* so an x or y may be a ring */
 
-    bool placed;               /* the buffers have their offsets */
-    bool x_in_ring, y_in_ring; /* for a member of a chain */
-
-    /* The findings about one step. */
-    const char *fault;      /* NULL if it is safe to run */
-    uint64_t scratch_bytes; /* per thread */
-    bool quantized;         /* it works on 8-bit activations */
-    uint64_t multiply_adds;
-    uint64_t cost;       /* the time that threads can share, roughly, in multiply-adds; 0 if they cannot */
-    uint64_t other_cost; /* any other time, which matters only to a limit on work */
+    const char *fault; /* NULL if the step is safe to run */
+    tn_findings found;
 } tn_checker;
 
 /* Rough costs of one element. */
@@ -39,7 +51,7 @@ enum {
     TN_COST_SCALAR = 150
 };
 
-/* No size, and no array's element count, is above this, so that arithmetic on positions cannot overflow. */
+/* No size, and no array's element count or reach, is above this, so that arithmetic on positions cannot overflow. */
 #define TN_MAX_ELEMENTS INT32_MAX
 
 /* The fault of a step that is sound but for a size, which a valid model can lead to. */
@@ -53,62 +65,96 @@ static inline bool tn_require(tn_checker *c, bool condition, const char *fault)
     return condition;
 }
 
-/* Threads share a step by its `units`, so they cannot share a single one. */
-static inline void tn_set_cost(tn_checker *c, uint64_t units, uint64_t cost)
+/* Threads will share the step by these rows or these columns, which are no more than a checked operand's elements. */
+TN_INTERNAL void tn_set_work(tn_checker *c, uint64_t rows, uint64_t columns, uint64_t cost);
+
+/* Adds to the kernels that the run finds, in order, at task->kernels. */
+static inline void tn_use_kernel(tn_checker *c, uint32_t kernel)
 {
-    *(units > 1 ? &c->cost : &c->other_cost) = cost;
+    c->found.kernels[c->found.kernel_count++] = (uint16_t)kernel;
 }
 
-/* Each requires the array to have elements, to be aligned, and to lie within its buffer. */
-void tn_check_dense(tn_checker *c, tn_ref first, tn_access access, size_t element_bytes, uint64_t count);
-void tn_check_strided(tn_checker *c, tn_ref first, tn_access access, size_t element_bytes, size_t rank,
-                      const uint32_t *dims, const int32_t *strides);
-void tn_check_operand(tn_checker *c, const tn_extent *extent, const tn_operand *operand, tn_access access,
-                      size_t element_bytes);
-void tn_check_packed(tn_checker *c, tn_ref weights, tn_ref bias, uint64_t groups, uint64_t columns, uint64_t depth);
-bool tn_check_extent(tn_checker *c, const tn_extent *extent);
-void tn_check_activation(tn_checker *c, const tn_call *activation);
+/* What a map kernel takes and gives. The bytes are an element's. */
+typedef struct tn_signature {
+    uint16_t kernel, inputs; /* the first is TN_NO_KERNEL if the function has none. A table is no input */
+    uint8_t input_bytes, result_bytes;
+} tn_signature;
 
-uint64_t tn_extent_count(const tn_extent *extent);
+TN_INTERNAL tn_signature tn_map_signature(uint32_t function);
+
+/* The same as tn_use_kernel, for a vector function of one operand. The identity needs no kernel. */
+TN_INTERNAL void tn_use_activation(tn_checker *c, const tn_call *activation);
+
+/* Each requires the array to have elements, to be aligned, and to lie within its buffer. */
+TN_INTERNAL void tn_check_dense(tn_checker *c, tn_ref first, tn_access access, size_t element_bytes, uint64_t count);
+TN_INTERNAL void tn_check_strided(tn_checker *c, tn_ref first, tn_access access, size_t element_bytes, size_t rank,
+                                  const uint32_t *dims, const int32_t *strides);
+TN_INTERNAL void tn_check_operand(tn_checker *c, const tn_extent *extent, const tn_operand *operand, tn_access access,
+                                  size_t element_bytes);
+TN_INTERNAL bool tn_check_extent(tn_checker *c, const tn_extent *extent);
+
+/* The elements of an extent, less its last `left_out` axes. */
+TN_INTERNAL uint64_t tn_extent_count(const tn_extent *extent, size_t left_out);
 
 static inline uint64_t tn_lines_count(const tn_lines *lines)
 {
     return tn_times(tn_times(lines->outer, lines->size), lines->inner);
 }
 
+/* ---- Preparing ---- */
+
+/* What a step's own prepare is told, and may change. */
+typedef struct tn_preparation {
+    const tn_target *target; /* the CPU that will run it */
+    uint8_t *const *buffers; /* only the weights hold anything yet */
+    size_t parts, rows, columns;
+    bool splits_columns; /* among the parts, a panel at a time; otherwise rows are split */
+    /* Zeroed. A plan holds only numbers of up to 32 bits, with no padding, so that it is the same on every machine. */
+    void *plan;
+} tn_preparation;
+
 /* ---- Running ---- */
-
-/* For a member of a chain: the one output row to compute, and the rings on either side. */
-typedef struct tn_link {
-    size_t row;
-    const uint8_t *ring; /* NULL for the first member */
-    size_t ring_rows, ring_row_bytes;
-    uint8_t *y;   /* where the row goes; NULL for the last member */
-    bool follows; /* the scratch memory is as this member left it after the row before */
-} tn_link;
-
-/* One thread's view of a step: it does share `part` of `parts`. */
-typedef struct tn_task {
-    uint8_t *const *buffers;
-    const tn_kernels *kernels;
-    const tn_integer_kernels *integers;
-    void *scratch;
-    size_t part, parts;
-    const tn_link *link; /* or NULL */
-} tn_task;
 
 typedef struct tn_range {
     size_t first, end;
 } tn_range;
 
-/* The task's share of `count` items, starting on a multiple of `unit`. It may be empty. */
-static inline tn_range tn_share(const tn_task *task, size_t count, size_t unit)
+/* One thread's view of a step. */
+typedef struct tn_task {
+    uint8_t *const *buffers;
+    void *scratch;
+    const struct tn_link *link; /* for a member of a chain, or NULL */
+    const tn_kernel *kernels;
+    const void *plan;
+    tn_range rows, columns; /* its share, which is not empty */
+} tn_task;
+
+/* Returns NULL, or what is wrong with the data. */
+typedef const char *tn_step_run(const void *record, const tn_task *task);
+
+/* How a step runs. It names no buffer, so in emitted C, steps of the same shape share one. */
+typedef struct tn_routine {
+    tn_step_run *run;
+    const void *plan;
+    const tn_kernel *kernels; /* for a step that holds others, those */
+    uint32_t rows, columns;
+} tn_routine;
+
+/* All that a run needs. emit-c prints these as constants. */
+typedef struct tn_prepared_step {
+    const void *record;
+    const tn_routine *routine;
+} tn_prepared_step;
+
+/* Runs all of a step, with the task's buffers, scratch memory and link. */
+static inline const char *tn_run_whole(const tn_prepared_step *step, tn_task *task)
 {
-    if (task->parts == 1)
-        return (tn_range){0, count};
-    uint64_t units = tn_divide_up(count, unit);
-    return (tn_range){tn_min((size_t)(units * task->part / task->parts) * unit, count),
-                      tn_min((size_t)(units * (task->part + 1) / task->parts) * unit, count)};
+    const tn_routine *routine = step->routine;
+    task->kernels = routine->kernels;
+    task->plan = routine->plan;
+    task->rows = (tn_range){0, routine->rows};
+    task->columns = (tn_range){0, routine->columns};
+    return routine->run(step->record, task);
 }
 
 /* NULL for an absent operand. */
@@ -117,22 +163,22 @@ static inline void *tn_at(const tn_task *task, tn_ref ref)
     return ref.buffer ? task->buffers[ref.buffer] + ref.offset : NULL;
 }
 
+/* ---- Classes ---- */
+
 typedef struct tn_step_class {
     const char *name;
-    size_t record_bytes;
+    size_t record_bytes; /* with the longest list, unless that is of steps */
     void (*check)(const void *record, tn_checker *c);
-    /* Returns NULL, or what is wrong with the data. */
-    const char *(*run)(const void *record, const tn_task *task);
+    tn_step_run *run;
+    void (*prepare)(const void *record, tn_preparation *p); /* optional */
+    size_t item_bytes, most_items;                          /* of its list; the first is 0 for one of steps */
 } tn_step_class;
 
-/* Of a step that has been checked. */
-const tn_step_class *tn_class_of(const tn_step *step);
-
-/* Checks the step that starts `available` bytes before the end of its list. Returns its class, or NULL with a fault. */
-const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_checker *c);
-
-/* Checks with `inner` a step that another holds, and adds its findings to the holder's in `c`. Its scratch memory is
- * left for the holder to provide. False if it has a fault. */
-bool tn_check_held_step(const tn_step *held, size_t available, tn_checker *inner, tn_checker *c);
+#ifndef TN_STANDALONE
+/* Defines a class from the record tn_NAME_step, the functions check_NAME and run_NAME, and any further fields. */
+#define TN_DEFINE_STEP_CLASS(step, ...)                                                                                \
+    const tn_step_class tn_##step##_class = {#step, sizeof(tn_##step##_step), check_##step, .run = run_##step,         \
+                                             __VA_ARGS__}
+#endif
 
 #endif

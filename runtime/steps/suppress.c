@@ -1,7 +1,5 @@
 /* Non-maximum suppression. Candidates wait in a heap, and meet the selected boxes only when they reach its top. */
-#include "runtime/steps/classes.h"
-
-#include "runtime/format/detection_steps.h"
+#include "runtime/steps/step.h"
 
 #include <math.h>
 #include <string.h>
@@ -39,9 +37,9 @@ static void check_suppress(const void *record, tn_checker *c)
     tn_check_dense(c, s->rows, TN_WRITE, sizeof(int64_t), tn_times(capacity, 3));
     tn_check_dense(c, s->count, TN_WRITE, sizeof(int64_t), 1);
     tn_check_dense(c, s->final_scores, TN_WRITE_OPTIONAL, sizeof(float), capacity);
-    c->scratch_bytes = (uint64_t)s->box_count * sizeof(candidate) + (uint64_t)s->room * sizeof(box);
+    c->found.scratch_bytes = (uint64_t)s->box_count * sizeof(candidate) + (uint64_t)s->room * sizeof(box);
     /* At worst, every candidate meets every selected box. */
-    c->other_cost = tn_times(tn_times(capacity, s->box_count), TN_COST_FUNCTION);
+    c->found.other_cost = tn_times(tn_times(capacity, s->box_count), TN_COST_FUNCTION);
 }
 
 static float lesser(float a, float b)

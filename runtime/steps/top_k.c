@@ -1,15 +1,14 @@
 /* The best k along one axis, by a heap of the best so far. With k = 1 it is an arg-max. */
-#include "runtime/steps/classes.h"
 #include "runtime/steps/scalar.h"
 
 #include <math.h>
 
-#define BLOCK_ELEMENTS 32
+#define RANKED_SCALARS 32
 
-/* Of two candidates, the better has the larger key, or else the larger tie. */
-typedef struct candidate {
+/* Of two contenders, the better has the larger key, or else the larger tie. */
+typedef struct contender {
     uint64_t key, tie;
-} candidate;
+} contender;
 
 static void check_top_k(const void *record, tn_checker *c)
 {
@@ -20,11 +19,11 @@ static void check_top_k(const void *record, tn_checker *c)
     tn_check_dense(c, s->x, TN_READ, size, tn_lines_count(&s->lines));
     tn_check_dense(c, s->values, TN_WRITE_OPTIONAL, size, tn_lines_count(&result));
     tn_check_dense(c, s->indices, TN_WRITE, sizeof(int64_t), tn_lines_count(&result));
-    c->scratch_bytes = (uint64_t)s->k * sizeof(candidate);
-    c->cost = tn_times(tn_lines_count(&s->lines), TN_COST_SCALAR);
+    c->found.scratch_bytes = (uint64_t)s->k * sizeof(contender);
+    tn_set_work(c, tn_times(s->lines.outer, s->lines.inner), 1, tn_times(tn_lines_count(&s->lines), TN_COST_SCALAR));
 }
 
-static uint64_t key_of(tn_scalar value, tn_family family, uint32_t flags)
+static uint64_t key_of(tn_widened value, tn_family family, uint32_t flags)
 {
     const uint64_t sign = (uint64_t)1 << 63;
     uint64_t key = family == TN_SIGNED ? value.bits ^ sign : value.bits;
@@ -36,13 +35,13 @@ static uint64_t key_of(tn_scalar value, tn_family family, uint32_t flags)
     return flags & TN_TOP_LARGEST ? key : ~key;
 }
 
-static bool is_worse(candidate a, candidate b)
+static bool is_worse(contender a, contender b)
 {
     return a.key != b.key ? a.key < b.key : a.tie < b.tie;
 }
 
 /* Puts `item` in place of the root, which is the worst. */
-static void replace_root(candidate *heap, size_t count, candidate item)
+static void replace_root(contender *heap, size_t count, contender item)
 {
     size_t at = 0;
     for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
@@ -54,7 +53,7 @@ static void replace_root(candidate *heap, size_t count, candidate item)
     heap[at] = item;
 }
 
-static void push(candidate *heap, size_t at, candidate item)
+static void push(contender *heap, size_t at, contender item)
 {
     for (; at && is_worse(item, heap[(at - 1) / 2]); at = (at - 1) / 2)
         heap[at] = heap[(at - 1) / 2];
@@ -64,16 +63,16 @@ static void push(candidate *heap, size_t at, candidate item)
 static void select_line(const tn_top_k_step *s, const tn_task *task, size_t outer, size_t column)
 {
     const void *x = tn_at(task, s->x);
-    candidate *heap = task->scratch;
+    contender *heap = task->scratch;
     tn_family family = tn_family_of(s->dtype);
     size_t size = s->lines.size, inner = s->lines.inner, start = outer * size * inner + column;
     uint64_t tie_flip = s->flags & TN_TOP_LAST_FIRST ? 0 : UINT64_MAX;
-    tn_scalar values[BLOCK_ELEMENTS];
+    tn_widened values[RANKED_SCALARS];
     for (size_t i = 0; i < size; i++) {
-        if (i % BLOCK_ELEMENTS == 0)
+        if (i % RANKED_SCALARS == 0)
             tn_load_scalars(s->dtype, x, (ptrdiff_t)(start + i * inner), (ptrdiff_t)inner,
-                            tn_min(BLOCK_ELEMENTS, size - i), values);
-        candidate item = {key_of(values[i % BLOCK_ELEMENTS], family, s->flags), i ^ tie_flip};
+                            tn_min(RANKED_SCALARS, size - i), values);
+        contender item = {key_of(values[i % RANKED_SCALARS], family, s->flags), i ^ tie_flip};
         if (i < s->k)
             push(heap, i, item);
         else if (is_worse(heap[0], item))
@@ -110,9 +109,8 @@ static void select_largest_float(const tn_top_k_step *s, const tn_task *task, si
 static const char *run_top_k(const void *record, const tn_task *task)
 {
     const tn_top_k_step *s = record;
-    tn_range share = tn_share(task, (size_t)s->lines.outer * s->lines.inner, 1);
     bool largest_float = s->k == 1 && s->dtype == TENON_FLOAT32 && s->flags == (TN_TOP_LARGEST | TN_TOP_NAN_FIRST);
-    for (size_t line = share.first; line < share.end; line++)
+    for (size_t line = task->rows.first; line < task->rows.end; line++)
         (largest_float ? select_largest_float : select_line)(s, task, line / s->lines.inner, line % s->lines.inner);
     return NULL;
 }

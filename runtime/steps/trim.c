@@ -1,7 +1,5 @@
 /* Makes an output dense for the size that it has in this run. */
-#include "runtime/steps/classes.h"
-
-#include "runtime/format/detection_steps.h"
+#include "runtime/steps/step.h"
 
 #include <string.h>
 
@@ -11,7 +9,7 @@ static void check_trim(const void *record, tn_checker *c)
     tn_check_dense(c, s->x, TN_READ, 1, tn_lines_count(&s->lines));
     tn_check_dense(c, s->count, TN_READ, sizeof(int64_t), 1);
     tn_check_dense(c, s->y, TN_WRITE, 1, tn_lines_count(&s->lines));
-    c->other_cost = tn_times(tn_lines_count(&s->lines), TN_COST_MOVE);
+    c->found.other_cost = tn_times(tn_lines_count(&s->lines), TN_COST_MOVE);
 }
 
 static const char *run_trim(const void *record, const tn_task *task)

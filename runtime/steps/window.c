@@ -1,46 +1,97 @@
-/* Depthwise convolution and pooling. */
-#include "runtime/steps/classes.h"
-#include "runtime/steps/epilogue.h"
+/* Depthwise convolution and pooling, one output row at a time. */
 #include "runtime/steps/image.h"
+
+typedef struct window_plan {
+    tn_image_plan image;
+    uint32_t quads;        /* of an 8-bit filter's column, or else 0 */
+    uint32_t panel_stride; /* in words */
+} window_plan;
 
 static void check_window(const void *record, tn_checker *c)
 {
-    const tn_window_layout *s = &((const tn_window_step *)record)->window;
-    const tn_epilogue *epilogue = &((const tn_window_step *)record)->epilogue;
-    uint64_t pixels = tn_check_window_layout(c, s, sizeof(float));
-    tn_require(c, !epilogue->residual.first.buffer, "it cannot add a residual");
-    tn_check_epilogue(c, epilogue, pixels, s->channels);
-    if (s->kind == TN_WINDOW_DEPTHWISE)
-        tn_check_packed(c, s->weights, s->bias, 1, s->channels, tn_times(s->rows.kernel, s->columns.kernel));
+    const tn_window_step *s = record;
+    uint64_t pixels = tn_check_image_step(c, s), taps = tn_times(s->rows.kernel, s->columns.kernel);
+    tn_require(c,
+               s->group_inputs == 1 && s->group_outputs == 1 && !s->band && s->x.strides[3] == 1 &&
+                   !s->pieces == (s->formats.weights != TN_FORMAT_INT8),
+               "it does not take adjacent channels one by one");
+    if (!pixels)
+        return;
+    c->found.plan_bytes = sizeof(window_plan);
+    c->found.scratch_bytes = tn_image_scratch_bytes(s);
+    tn_set_work(c, pixels / s->columns.output, 1,
+                tn_times(tn_times(pixels, s->groups), taps + TN_COST_MOVE) /
+                    (s->formats.input == TN_FORMAT_UINT8 ? 2 : 1));
+}
+
+static void prepare_window(const void *record, tn_preparation *p)
+{
+    const tn_window_step *s = record;
+    *(window_plan *)p->plan =
+        (window_plan){tn_plan_image_step(s), (uint32_t)tn_divide_up(s->rows.kernel, TN_QUAD) * s->pieces,
+                      (uint32_t)(tn_filter_bytes(s) / sizeof(uint32_t) * TN_PANEL)};
+}
+
+/* `rows` are the kernel rows that lie inside the input. */
+static void list_quads(const tn_window_step *s, const void *const *rows, tn_range inside, tn_row_quad *quads)
+{
+    for (size_t top = 0; top < s->rows.kernel; top += TN_QUAD) {
+        tn_row_quad quad = {.real = 0};
+        for (size_t i = 0; i < TN_QUAD; i++) {
+            bool real = top + i >= inside.first && top + i < inside.end;
+            quad.rows[i] = rows[real ? top + i - inside.first : 0];
+            quad.real |= real ? 0xFFU << 8 * i : 0;
+        }
+        for (size_t piece = 0; piece < s->pieces; piece++)
+            *quads++ = quad;
+    }
 }
 
 static const char *run_window(const void *record, const tn_task *task)
 {
-    const tn_window_layout *s = &((const tn_window_step *)record)->window;
-    const tn_epilogue *epilogue = &((const tn_window_step *)record)->epilogue;
-    bool depthwise = s->kind == TN_WINDOW_DEPTHWISE;
-    size_t kernel_row = (size_t)s->columns.kernel * TN_PANEL;
-    tn_window_row r = {
-        .rows = task->scratch,
-        .pixel_stride = s->x.strides[2],
-        .channels = s->channels,
-        .columns = s->columns,
-        .panel_stride = s->rows.kernel * kernel_row,
-        .bias = depthwise ? tn_at(task, s->bias) : NULL,
-        .y_stride = s->y.stride,
-        .low = epilogue->low,
-        .high = epilogue->high,
-    };
-    tn_range lines = tn_window_lines(task, s);
+    const tn_window_step *s = record;
+    const window_plan *plan = task->plan;
+    const void **rows = task->scratch;
+    tn_row_quad *quads = (void *)((uint8_t *)task->scratch + s->rows.kernel * TN_LISTED_ROW_BYTES);
+    const int32_t *weights = tn_at(task, s->weights);
+    tn_window_row r = {rows,
+                       quads,
+                       plan->quads,
+                       s->groups,
+                       s->x.strides[2],
+                       s->columns,
+                       weights,
+                       tn_at(task, s->bias),
+                       plan->panel_stride,
+                       NULL,
+                       s->y.stride,
+                       0,
+                       0,
+                       tn_at(task, s->multipliers),
+                       s->multiplier,
+                       (uint8_t)s->input_zero,
+                       s->range};
+    tn_fused_bounds(s, &plan->image, &r.low, &r.high);
+    tn_range lines = task->link ? (tn_range){task->link->row, task->link->row + 1} : task->rows;
     for (size_t line = lines.first; line < lines.end; line++) {
-        tn_range inside = tn_list_rows(task, s, line, sizeof(float));
-        r.row_count = inside.end - inside.first;
-        r.weights = depthwise ? (const float *)tn_at(task, s->weights) + inside.first * kernel_row : NULL;
-        r.y = tn_output_line(task, &s->y, line, s->columns.output, sizeof(float));
-        task->kernels->window[s->kind](&r);
-        tn_finish_epilogue(task, epilogue, &(tn_rows){r.y, s->columns.output, s->channels, (ptrdiff_t)r.y_stride}, 0);
+        tn_range inside;
+        size_t image = s->batch > 1 ? line / s->rows.output : 0, pixel = line * s->columns.output;
+        size_t row = tn_taps_inside(&s->rows, line - image * s->rows.output, &inside.first, &inside.end);
+        /* If no row is inside, the list still starts with some row. */
+        for (size_t i = 0; !i || i < inside.end - inside.first; i++, row += s->rows.dilation)
+            rows[i] = tn_input_row(task, &s->x, image, row, plan->image.input_bytes);
+        if (plan->quads) {
+            list_quads(s, rows, inside, quads);
+        } else {
+            r.count = inside.end - inside.first;
+            r.weights = weights ? weights + inside.first * s->columns.kernel * TN_PANEL : NULL;
+        }
+        r.y = tn_output_row(task, &s->y, pixel, plan->image.result_bytes);
+        task->kernels[TN_MAIN_KERNEL].window(&r);
+        if (s->step.count > plan->image.fused)
+            tn_finish_epilogue(s, task, r.y, (tn_range){pixel, pixel + s->columns.output}, (tn_range){0, s->groups});
     }
     return NULL;
 }
 
-TN_DEFINE_STEP_CLASS(window);
+TN_DEFINE_STEP_CLASS(window, prepare_window, TN_EPILOGUE_LIST);

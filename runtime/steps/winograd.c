@@ -1,55 +1,82 @@
 /* Winograd convolution, float and integer: a few squares at a time are transformed, multiplied and transformed back. */
-#include "runtime/steps/classes.h"
-#include "runtime/steps/epilogue.h"
 #include "runtime/steps/image.h"
 
-#include <math.h>
 #include <string.h>
 
-/* The scratch memory holds, for each square, the transformed inputs and one block of products. For floats, the
- * gains of the input channels follow. */
-typedef struct sizes {
-    uint64_t points, words; /* per square; words of depth per point */
-    uint64_t point_bytes, input_bytes, product_words;
-} sizes;
+typedef tn_product_step tn_winograd_step;
 
-static sizes sizes_of(const tn_winograd_layout *w, size_t element_bytes)
+/* The scratch memory holds, for each square, the transformed inputs, and then for each, one block of products. */
+typedef struct winograd_plan {
+    tn_image_plan image;
+    uint32_t side, across, down; /* the last two count squares */
+    uint32_t points, words;      /* per square; words of depth per point */
+    uint32_t point_bytes, input_bytes, product_words;
+    float gains[]; /* for float input: see tn_square_survey */
+} winograd_plan;
+
+/* Returns the bytes of scratch memory. */
+static uint64_t plan_winograd(const tn_winograd_step *s, winograd_plan *plan)
 {
-    uint64_t points = (uint64_t)(w->side + 2) * (w->side + 2), number_bytes = element_bytes == 1 ? 2 : 4;
-    uint64_t point_bytes = tn_round_up(w->conv.group_inputs, TN_PANEL) * number_bytes;
+    uint32_t side = s->formats.layout == TN_LAYOUT_WINOGRAD_2 ? 2 : 4, points = (side + 2) * (side + 2),
+             product_words = points * TN_WINOGRAD_COLUMNS + TN_PANEL;
+    uint64_t point_bytes = tn_round_up(s->group_inputs, TN_PANEL) * tn_format_bytes(s->formats.weights);
     /* A spare cache line per square keeps the rows of a tile out of each other's cache sets. */
-    return (sizes){points, (w->conv.group_inputs * number_bytes + 3) / 4, point_bytes,
-                   points * point_bytes + TN_ALIGNMENT, points * TN_WINOGRAD_COLUMNS + TN_PANEL};
+    uint64_t input_bytes = points * point_bytes + TN_ALIGNMENT;
+    *plan = (winograd_plan){tn_plan_image_step(s),
+                            side,
+                            (uint32_t)tn_divide_up(s->columns.output, side),
+                            (uint32_t)tn_divide_up(s->rows.output, side),
+                            points,
+                            (uint32_t)(tn_filter_bytes(s) / points / sizeof(uint32_t)),
+                            (uint32_t)point_bytes,
+                            (uint32_t)input_bytes,
+                            product_words};
+    return s->band * (input_bytes + product_words * sizeof(float));
 }
 
-static uint64_t check_layout(tn_checker *c, const tn_winograd_layout *w, size_t element_bytes)
+static void check_winograd(const void *record, tn_checker *c)
 {
-    const tn_conv_layout *conv = &w->conv;
-    if (!tn_require(c,
-                    tn_suits_winograd(conv) && (w->side == 4 || (w->side == 2 && element_bytes > 1)) && w->squares &&
-                        w->squares <= TN_MAX_SQUARES,
-                    "Winograd's method does not suit it"))
-        return 0;
-    uint64_t pixels =
-        tn_check_window(c, &conv->rows, &conv->columns, &conv->x, conv->batch, conv->group_inputs, element_bytes);
-    sizes size = sizes_of(w, element_bytes);
-    tn_check_packed(c, conv->weights, conv->bias, 1, conv->group_outputs, size.points * size.words);
-    tn_check_pixels(c, &conv->y, TN_WRITE, pixels, conv->group_outputs, element_bytes);
-    c->scratch_bytes = w->squares * (size.input_bytes + size.product_words * sizeof(float));
-    c->scratch_bytes += element_bytes > 1 ? size.point_bytes : 0;
-    c->multiply_adds = tn_times(tn_times(pixels, conv->group_outputs), 9 * (uint64_t)conv->group_inputs);
-    c->cost = c->multiply_adds / (element_bytes == 1 ? 6 : 3);
-    c->other_cost = tn_times(tn_times(pixels, (uint64_t)conv->group_inputs + conv->group_outputs), TN_COST_FUNCTION);
-    return pixels;
+    const tn_winograd_step *s = record;
+    uint64_t pixels = tn_check_image_step(c, s);
+    if (!pixels || !tn_require(c, tn_suits_winograd(s) && s->band && s->band <= TN_MAX_SQUARES,
+                               "Winograd's method does not suit it"))
+        return;
+    tn_require(c, c->buffers[s->weights.buffer].space == TN_SPACE_WEIGHTS, "its weights are not constant");
+    winograd_plan plan;
+    c->found.scratch_bytes = plan_winograd(s, &plan);
+    c->found.plan_bytes = sizeof plan + (s->formats.input == TN_FORMAT_FLOAT32 ? plan.point_bytes : 0);
+    c->found.other_cost = tn_times(tn_times(pixels, (uint64_t)s->group_inputs + s->group_outputs), TN_COST_FUNCTION);
+    tn_set_work(c, (uint64_t)s->batch * plan.down * plan.across, s->group_outputs,
+                c->found.multiply_adds / (plan.image.input_bytes == 1 ? 6 : 3));
+}
+
+/* A sample of the weights serves: for the first panel of outputs, the point that sums each kernel's taps. */
+static void estimate_gains(const tn_winograd_step *s, const uint8_t *packed, winograd_plan *plan)
+{
+    size_t matrix = (size_t)tn_round_up(tn_min(TN_WINOGRAD_COLUMNS, s->group_outputs), TN_PANEL) * plan->words;
+    const float *weights = (const float *)packed + (plan->side + 3) * matrix;
+    for (size_t input = 0; input < s->group_inputs; input++)
+        for (size_t i = 0; i < TN_PANEL; i++)
+            plan->gains[input] += fabsf(*weights++);
+}
+
+static void prepare_winograd(const void *record, tn_preparation *p)
+{
+    const tn_winograd_step *s = record;
+    plan_winograd(s, p->plan);
+    if (s->formats.input == TN_FORMAT_FLOAT32)
+        estimate_gains(s, p->buffers[s->weights.buffer] + s->weights.offset, p->plan);
+    /* Each pass over some squares reads all the weights, so if one pass would do, threads split the weights. */
+    p->splits_columns = p->rows <= s->band && p->columns >= TN_WINOGRAD_COLUMNS * p->parts;
 }
 
 typedef struct job {
-    const tn_winograd_layout *w;
+    const tn_winograd_step *s;
+    const winograd_plan *plan;
     const tn_task *task;
     const tn_winograd_kernels *kernels;
-    size_t element_bytes;
-    const tn_epilogue *float_epilogue; /* one of these is NULL */
-    const tn_int_epilogue *int_epilogue;
+    uint8_t *scratch;
+    bool floats;
 } job;
 
 /* A square's first output. */
@@ -57,18 +84,17 @@ typedef struct corner {
     size_t image, row, column;
 } corner;
 
-static corner corner_of(const tn_winograd_layout *w, size_t square)
+static corner corner_of(const winograd_plan *p, size_t square)
 {
-    size_t across = tn_divide_up(w->conv.columns.output, w->side), down = tn_divide_up(w->conv.rows.output, w->side);
-    return (corner){square / across / down, square / across % down * w->side, square % across * w->side};
+    return (corner){square / p->across / p->down, square / p->across % p->down * p->side, square % p->across * p->side};
 }
 
-static corner next_corner(const tn_winograd_layout *w, corner at)
+static corner next_corner(const job *j, corner at)
 {
-    if (at.column + w->side < w->conv.columns.output)
-        return (corner){at.image, at.row, at.column + w->side};
-    return at.row + w->side < w->conv.rows.output ? (corner){at.image, at.row + w->side, 0}
-                                                  : (corner){at.image + 1, 0, 0};
+    size_t side = j->plan->side;
+    if (at.column + side < j->s->columns.output)
+        return (corner){at.image, at.row, at.column + side};
+    return at.row + side < j->s->rows.output ? (corner){at.image, at.row + side, 0} : (corner){at.image + 1, 0, 0};
 }
 
 /* Along one axis, a square's cells that lie inside the input. */
@@ -86,35 +112,14 @@ typedef struct block_weights {
     size_t matrix_words;
 } block_weights;
 
-static block_weights weights_of(const job *j, const sizes *size, size_t column)
+static block_weights weights_of(const job *j, size_t column)
 {
-    const tn_conv_layout *conv = &j->w->conv;
+    const tn_winograd_step *s = j->s;
     size_t block = column / TN_WINOGRAD_COLUMNS * TN_WINOGRAD_COLUMNS;
     return (block_weights){
-        (const uint32_t *)(j->task->buffers[conv->weights.buffer] + conv->weights.offset) +
-            block * size->points * size->words,
-        (size_t)(tn_round_up(tn_min(TN_WINOGRAD_COLUMNS, conv->group_outputs - block), TN_PANEL) * size->words)};
-}
-
-static float *gains_of(const job *j, const sizes *size)
-{
-    return (float *)((uint8_t *)j->task->scratch +
-                     j->w->squares * (size->input_bytes + size->product_words * sizeof(float)));
-}
-
-/* A sample of the weights serves: for the first panel of outputs, the point that sums each kernel's taps. */
-static void estimate_gains(const job *j, const sizes *size)
-{
-    const tn_conv_layout *conv = &j->w->conv;
-    block_weights block = weights_of(j, size, 0);
-    const float *weights = (const float *)block.first + (j->w->side + 3) * block.matrix_words;
-    float *gains = memset(gains_of(j, size), 0, (size_t)size->point_bytes);
-    for (size_t input = 0; input < conv->group_inputs; input++) {
-        float gain = 0;
-        for (size_t i = 0; i < TN_PANEL; i++)
-            gain += fabsf(*weights++);
-        gains[input] = gain;
-    }
+        (const uint32_t *)(j->task->buffers[s->weights.buffer] + s->weights.offset) +
+            block * j->plan->points * j->plan->words,
+        (size_t)(tn_round_up(tn_min(TN_WINOGRAD_COLUMNS, s->group_outputs - block), TN_PANEL) * j->plan->words)};
 }
 
 /* Along one axis, two cells inside the input, of which each of `outputs` windows holds one; false if there are none.
@@ -133,12 +138,11 @@ static const float *cell_of(const tn_square_input *square, ptrdiff_t row, ptrdif
     return (const float *)square->x + (square->corner + row * square->row_stride + column * square->pixel_stride);
 }
 
-static bool is_even(const job *j, const sizes *size, const tn_square_input *square, corner at, tn_range rows,
-                    tn_range columns)
+static bool is_even(const job *j, const tn_square_input *square, corner at, tn_range rows, tn_range columns)
 {
     ptrdiff_t down[2], across[2];
-    if (!find_witnesses(rows, tn_min(j->w->side, j->w->conv.rows.output - at.row), down) ||
-        !find_witnesses(columns, tn_min(j->w->side, j->w->conv.columns.output - at.column), across))
+    if (!find_witnesses(rows, tn_min(j->plan->side, j->s->rows.output - at.row), down) ||
+        !find_witnesses(columns, tn_min(j->plan->side, j->s->columns.output - at.column), across))
         return false;
     return j->kernels->is_even(&(tn_square_survey){
         .x = cell_of(square, (ptrdiff_t)rows.first, (ptrdiff_t)columns.first),
@@ -149,7 +153,7 @@ static bool is_even(const job *j, const sizes *size, const tn_square_input *squa
         .channels = square->channels,
         .witnesses = {cell_of(square, down[0], across[0]), cell_of(square, down[0], across[1]),
                       cell_of(square, down[1], across[0]), cell_of(square, down[1], across[1])},
-        .gains = gains_of(j, size),
+        .gains = j->plan->gains,
     });
 }
 
@@ -165,178 +169,127 @@ static void keep_cells(const tn_square_input *square, uint32_t side, tn_range ro
 }
 
 /* Returns a bit for each square that is uneven, and so keeps its cells. */
-static uint64_t transform_inputs(const job *j, const sizes *size, corner at, size_t count)
+static uint64_t transform_inputs(const job *j, corner at, size_t count)
 {
-    const tn_conv_layout *conv = &j->w->conv;
+    const tn_winograd_step *s = j->s;
     tn_square_input square = {
-        .x = tn_at(j->task, conv->x.first),
-        .row_stride = conv->x.strides[1],
-        .pixel_stride = conv->x.strides[2],
-        .channels = conv->group_inputs,
-        .padding = j->int_epilogue ? (uint8_t)j->int_epilogue->input_zero : 0,
-        .point_bytes = (size_t)size->point_bytes,
+        .x = tn_at(j->task, s->x.first),
+        .row_stride = s->x.strides[1],
+        .pixel_stride = s->x.strides[2],
+        .channels = s->group_inputs,
+        .padding = (uint8_t)s->input_zero,
+        .point_bytes = j->plan->point_bytes,
     };
     uint64_t uneven = 0;
-    for (size_t i = 0; i < count; i++, at = next_corner(j->w, at)) {
-        tn_range rows = cells_inside(conv->rows, at.row, j->w->side);
-        tn_range columns = cells_inside(conv->columns, at.column, j->w->side);
-        square.corner = (ptrdiff_t)at.image * conv->x.strides[0] +
-                        ((ptrdiff_t)at.row - conv->rows.pad) * square.row_stride +
-                        ((ptrdiff_t)at.column - conv->columns.pad) * square.pixel_stride;
+    for (size_t i = 0; i < count; i++, at = next_corner(j, at)) {
+        tn_range rows = cells_inside(s->rows, at.row, j->plan->side);
+        tn_range columns = cells_inside(s->columns, at.column, j->plan->side);
+        square.corner = (ptrdiff_t)at.image * s->x.strides[0] + ((ptrdiff_t)at.row - s->rows.pad) * square.row_stride +
+                        ((ptrdiff_t)at.column - s->columns.pad) * square.pixel_stride;
         square.rows_inside = (1U << rows.end) - (1U << rows.first);
         square.columns_inside = (1U << columns.end) - (1U << columns.first);
-        square.points = (uint8_t *)j->task->scratch + i * size->input_bytes;
+        square.points = j->scratch + i * j->plan->input_bytes;
         j->kernels->to_points(&square);
-        if (j->float_epilogue && !is_even(j, size, &square, at, rows, columns)) {
-            keep_cells(&square, j->w->side, rows, columns);
+        if (j->floats && !is_even(j, &square, at, rows, columns)) {
+            keep_cells(&square, j->plan->side, rows, columns);
             uneven |= (uint64_t)1 << i;
         }
     }
     return uneven;
 }
 
-static void multiply_points(const job *j, const sizes *size, size_t count, tn_range columns, uint32_t *products)
+static void multiply_points(const job *j, size_t count, tn_range columns, uint32_t *products)
 {
     size_t block = columns.first / TN_WINOGRAD_COLUMNS * TN_WINOGRAD_COLUMNS;
-    block_weights weights = weights_of(j, size, block);
+    block_weights weights = weights_of(j, block);
     ptrdiff_t offsets[TN_MAX_SQUARES];
     for (size_t i = 0; i < count; i++)
-        offsets[i] = (ptrdiff_t)(i * size->input_bytes);
+        offsets[i] = (ptrdiff_t)(i * j->plan->input_bytes);
     tn_product p = {
         .offsets = offsets,
         .outer_count = 1,
         .inner_count = 1,
-        .run = (size_t)size->words * (j->int_epilogue ? TN_QUAD : 1),
-        .y_stride = (size_t)size->product_words,
-        .column_end = (size_t)tn_round_up(columns.end - block, j->kernels->tiles->lanes),
+        .run = (size_t)j->plan->words * (j->floats ? 1 : TN_QUAD),
+        .y_stride = j->plan->product_words,
+        .column_end = (size_t)tn_round_up(columns.end - block, j->kernels->lanes),
         .low = -INFINITY,
         .high = INFINITY,
     };
-    for (size_t point = 0; point < size->points; point++) {
-        p.a = (const uint8_t *)j->task->scratch + point * size->point_bytes;
+    for (size_t point = 0; point < j->plan->points; point++) {
+        p.a = j->scratch + point * j->plan->point_bytes;
         p.weights = weights.first + point * weights.matrix_words;
         p.y = products + point * TN_WINOGRAD_COLUMNS;
-        tn_multiply(j->kernels->tiles, &p, count, columns.first - block);
+        j->task->kernels[TN_MAIN_KERNEL].multiply(&p, count, columns.first - block);
     }
 }
 
-/* `cells` is NULL unless the square is uneven. */
-static void finish_square(const job *j, const tn_square_cells *cells, tn_square_output *square, size_t pixel,
-                          size_t channel)
+static void transform_outputs(const job *j, corner at, size_t count, uint64_t uneven, tn_range columns,
+                              const uint32_t *products)
 {
-    const tn_pixels *y = &j->w->conv.y;
-    const tn_epilogue *e = j->float_epilogue;
-    square->y = (uint8_t *)tn_at(j->task, y->first) + (pixel * y->stride + channel) * j->element_bytes;
-    if (e && e->residual.first.buffer)
-        square->residual = (const float *)tn_at(j->task, e->residual.first) + pixel * e->residual.stride + channel;
-    if (cells)
-        j->kernels->from_cells(cells, square);
-    else
-        j->kernels->from_points(square);
-    for (size_t row = 0; row < square->rows; row++) {
-        tn_rows rows = {(uint8_t *)square->y + row * square->width * y->stride * j->element_bytes, square->columns,
-                        square->channels, y->stride};
-        if (e)
-            tn_finish_epilogue(j->task, e, &rows, channel);
-        else
-            tn_finish_bytes(j->task, j->int_epilogue, &rows, pixel + row * square->width, channel);
-    }
-}
-
-static void transform_outputs(const job *j, const sizes *size, corner at, size_t count, uint64_t uneven,
-                              tn_range columns, const uint32_t *products)
-{
-    const tn_conv_layout *conv = &j->w->conv;
-    tn_requantization requantization = {0};
+    const tn_winograd_step *s = j->s;
+    const winograd_plan *plan = j->plan;
+    const float *multipliers = tn_at(j->task, s->multipliers),
+                *residual = plan->image.fused ? tn_at(j->task, s->epilogue[0].operand.first) : NULL;
+    const tn_requantization requantization = {.multipliers = multipliers ? multipliers + columns.first : NULL,
+                                              .range = s->range};
     tn_square_output square = {
         .channels = columns.end - columns.first,
-        .bias = (const uint32_t *)tn_at(j->task, conv->bias) + columns.first,
-        .width = conv->columns.output,
-        .y_stride = conv->y.stride,
+        .bias = (const uint32_t *)tn_at(j->task, s->bias) + columns.first,
+        .width = s->columns.output,
+        .residual_stride = residual ? s->epilogue[0].operand.stride : 0,
+        .y_stride = s->y.stride,
         .integer = &requantization,
     };
-    if (j->float_epilogue) {
-        square.residual_stride = j->float_epilogue->residual.stride;
-        square.low = j->float_epilogue->low;
-        square.high = j->float_epilogue->high;
-    } else {
-        requantization.multipliers = (const float *)tn_at(j->task, j->int_epilogue->multipliers) + columns.first;
-        requantization.range = j->int_epilogue->range;
-    }
-    block_weights weights = weights_of(j, size, columns.first);
+    tn_fused_bounds(s, &plan->image, &square.low, &square.high);
+    block_weights weights = weights_of(j, columns.first);
     tn_square_cells cells = {
-        .weights = (const float *)weights.first + columns.first % TN_WINOGRAD_COLUMNS * size->words,
-        .channels = conv->group_inputs,
-        .cell_stride = (size_t)size->point_bytes / sizeof(float),
+        .weights = (const float *)weights.first + columns.first % TN_WINOGRAD_COLUMNS * plan->words,
+        .channels = s->group_inputs,
+        .cell_stride = plan->point_bytes / sizeof(float),
         .point_stride = weights.matrix_words,
     };
-    for (size_t i = 0; i < count; i++, at = next_corner(j->w, at)) {
-        cells.cells = (const float *)((const uint8_t *)j->task->scratch + i * size->input_bytes);
-        square.points = products + i * size->product_words + columns.first % TN_WINOGRAD_COLUMNS;
-        square.rows = tn_min(j->w->side, conv->rows.output - at.row);
-        square.columns = tn_min(j->w->side, conv->columns.output - at.column);
-        finish_square(j, uneven >> i & 1 ? &cells : NULL, &square,
-                      (at.image * conv->rows.output + at.row) * square.width + at.column, columns.first);
+    const size_t size = plan->image.result_bytes;
+    uint8_t *y = (uint8_t *)tn_at(j->task, s->y.first) + columns.first * size;
+    for (size_t i = 0; i < count; i++, at = next_corner(j, at)) {
+        size_t pixel = (at.image * s->rows.output + at.row) * square.width + at.column;
+        cells.cells = (const float *)(j->scratch + i * plan->input_bytes);
+        square.points = products + i * plan->product_words + columns.first % TN_WINOGRAD_COLUMNS;
+        square.rows = tn_min(plan->side, s->rows.output - at.row);
+        square.columns = tn_min(plan->side, s->columns.output - at.column);
+        square.y = y + pixel * square.y_stride * size;
+        square.residual = residual ? residual + pixel * square.residual_stride + columns.first : NULL;
+        if (uneven >> i & 1)
+            j->kernels->from_cells(&cells, &square);
+        else
+            j->kernels->from_points(&square);
+        for (size_t row = 0; s->step.count > plan->image.fused && row < square.rows; row++, pixel += square.width)
+            tn_finish_epilogue(s, j->task, y + pixel * square.y_stride * size,
+                               (tn_range){pixel, pixel + square.columns}, columns);
     }
-}
-
-static void convolve(const job *j)
-{
-    const tn_winograd_layout *w = j->w;
-    const sizes size = sizes_of(w, j->element_bytes);
-    tn_range squares = {0, w->conv.batch * tn_divide_up(w->conv.rows.output, w->side) *
-                               tn_divide_up(w->conv.columns.output, w->side)};
-    tn_range columns = {0, w->conv.group_outputs};
-    /* Each pass over some squares reads all the weights, so if one pass would do, threads split the weights. */
-    if (squares.end <= w->squares && columns.end >= TN_WINOGRAD_COLUMNS * j->task->parts)
-        columns = tn_share(j->task, columns.end, TN_PANEL);
-    else
-        squares = tn_share(j->task, squares.end, 1);
-
-    if (j->float_epilogue)
-        estimate_gains(j, &size);
-    uint32_t *products = (uint32_t *)((uint8_t *)j->task->scratch + w->squares * size.input_bytes);
-    for (size_t count; squares.first < squares.end; squares.first += count) {
-        size_t left = squares.end - squares.first;
-        count = tn_divide_up(left, tn_divide_up(left, w->squares));
-        corner at = corner_of(w, squares.first);
-        uint64_t uneven = transform_inputs(j, &size, at, count);
-        for (tn_range block = {columns.first, 0}; block.first < columns.end; block.first = block.end) {
-            block.end = tn_min(columns.end, (block.first / TN_WINOGRAD_COLUMNS + 1) * TN_WINOGRAD_COLUMNS);
-            multiply_points(j, &size, count, block, products);
-            transform_outputs(j, &size, at, count, uneven, block, products);
-        }
-    }
-}
-
-static void check_winograd(const void *record, tn_checker *c)
-{
-    const tn_winograd_step *s = record;
-    tn_check_epilogue(c, &s->epilogue, check_layout(c, &s->winograd, sizeof(float)), s->winograd.conv.group_outputs);
 }
 
 static const char *run_winograd(const void *record, const tn_task *task)
 {
     const tn_winograd_step *s = record;
-    convolve(&(job){&s->winograd, task, s->winograd.side == 2 ? &task->kernels->winograd_2 : &task->kernels->winograd_4,
-                    sizeof(float), &s->epilogue, NULL});
+    const job j = {s,
+                   task->plan,
+                   task,
+                   task->kernels[TN_SECOND_KERNEL].winograd,
+                   task->scratch,
+                   s->formats.input == TN_FORMAT_FLOAT32};
+    uint32_t *products = (uint32_t *)(j.scratch + (size_t)s->band * j.plan->input_bytes);
+    for (size_t square = task->rows.first, count; square < task->rows.end; square += count) {
+        size_t left = task->rows.end - square;
+        count = tn_divide_up(left, tn_divide_up(left, s->band));
+        corner at = corner_of(j.plan, square);
+        uint64_t uneven = transform_inputs(&j, at, count);
+        for (tn_range block = {task->columns.first, 0}; block.first < task->columns.end; block.first = block.end) {
+            block.end = tn_min(task->columns.end, (block.first / TN_WINOGRAD_COLUMNS + 1) * TN_WINOGRAD_COLUMNS);
+            multiply_points(&j, count, block, products);
+            transform_outputs(&j, at, count, uneven, block, products);
+        }
+    }
     return NULL;
 }
 
-static void check_int_winograd(const void *record, tn_checker *c)
-{
-    const tn_int_winograd_step *s = record;
-    uint32_t channels = s->winograd.conv.group_outputs;
-    tn_check_int_epilogue(c, &s->epilogue, false, check_layout(c, &s->winograd, 1), channels);
-    tn_check_dense(c, s->epilogue.multipliers, TN_READ, sizeof(float), tn_round_up(channels, TN_PANEL));
-}
-
-static const char *run_int_winograd(const void *record, const tn_task *task)
-{
-    const tn_int_winograd_step *s = record;
-    convolve(&(job){&s->winograd, task, &task->integers->winograd, 1, NULL, &s->epilogue});
-    return NULL;
-}
-
-TN_DEFINE_STEP_CLASS(winograd);
-TN_DEFINE_STEP_CLASS(int_winograd);
+TN_DEFINE_STEP_CLASS(winograd, prepare_winograd, TN_EPILOGUE_LIST);

@@ -12,6 +12,7 @@ from onnx_models import onnxruntime_results
 from tflite_files import interpret
 
 MODELS = {1: models.features, 2: models.head, 3: models.assorted, 4: models.detector, 5: models.int8, 7: models.narrow}
+MODELS[8] = models.functions
 INT8_IDS, STATEFUL_ID = (5, 7), 6
 PLACED = {"weight_compress": True, "dedicated_output_buffer": True, "model_section_addr": "0x60000000"}
 
@@ -23,8 +24,13 @@ BUNDLES = {
     "both": ([2, 5], {"weight_compress": True}, b"a key for tests, and no secret.."),
     "lean": ([1, 5], {}, None),
     "narrow": ([7], {}, None),
+    "serial": ([1, 8], {}, None),
 }
-OPTIONS = {"lean": ["--target", "cortex-m4", "--optimize", "memory"], "narrow": ["--target", "portable"]}
+OPTIONS = {
+    "lean": ["--target", "cortex-m4", "--optimize", "memory"],
+    "narrow": ["--target", "portable"],
+    "serial": ["--target", "x86-64", "--optimize", "memory"],
+}
 
 
 def write_case(number, work, out):

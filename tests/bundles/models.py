@@ -125,3 +125,34 @@ def stateful():
     """A TFLite model, and the inputs of two runs."""
     operands = [Fed(floats(1, 3)), floats(5, 3) / 2, floats(5, 5) / 2, floats(5), Variable((1, 5))]
     return single("RNN", operands, options("RNN")), [[floats(1, 3, seed=seed)] for seed in range(2)]
+
+
+def functions():
+    """Every elementwise function, each on a row of the result."""
+    inputs = {"x": np.linspace(-0.9, 0.8, 8, dtype=np.float32), "z": np.linspace(2.6, 1.1, 8, dtype=np.float32)}
+    inputs |= {"i": np.uint8([9, 12, 7, 5, 3, 14, 2, 11]), "j": np.uint8([1, 2, 0, 1, 3, 1, 2, 0])}
+    unary = (
+        "Neg Abs Exp Tanh Erf Sigmoid Softsign Relu LeakyRelu Elu HardSigmoid HardSwish Gelu Softplus Sign Floor Ceil"
+    )
+    unary += " Round Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Atanh"
+    nodes = [node(op, ["x"], [op]) for op in unary.split()] + [node(op, ["z"], [op]) for op in ["Sqrt", "Log", "Acosh"]]
+    nodes += [node(op, ["x", "z"], [op]) for op in ["Add", "Sub", "Mul", "Div", "Min", "Max", "PRelu"]]
+    nodes += [node(op, ["i", "j"], [op]) for op in ["BitwiseAnd", "BitwiseOr", "BitwiseXor"]]
+    nodes += [node(op, ["Floor", "Round"], [op]) for op in ["Equal", "Less", "LessOrEqual"]]
+    nodes += [node("BitShift", ["i", "j"], [way], direction=way) for way in ["LEFT", "RIGHT"]]
+    nodes += [
+        node("Gelu", ["x"], ["gelu_tanh"], approximate="tanh"),
+        node("Sigmoid", ["z"], ["gate"]),
+        node("Mul", ["z", "gate"], ["silu"]),
+        node("Pow", ["z", "x"], ["power"]),
+        node("Sub", ["Sign", "z"], ["negative"]),
+        node("Cast", ["negative"], ["whole"], to=TensorProto.INT32),
+        node("Mod", ["whole", "five"], ["floor_mod"]),
+        node("Mod", ["negative", "z"], ["trunc_mod"], fmod=1),
+        node("Not", ["Less"], ["not"]),
+        node("Where", ["Less", "x", "z"], ["where"]),
+    ]
+    rows = [each.output[0] for each in nodes if each.output[0] != "gate"]
+    nodes += [node("Cast", [row], [f"{row}_row"], to=TensorProto.FLOAT) for row in rows]
+    nodes.append(node("Concat", [f"{row}_row" for row in rows], ["y"], axis=0))
+    return model(nodes, inputs, weights={"five": np.int32([5])}, opset=20), inputs

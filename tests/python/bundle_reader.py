@@ -87,14 +87,15 @@ def read_model(data, record, weights):
 
     at, kinds = steps[0], []
     for _ in range(step_count):
-        kinds.append(struct.unpack_from("<2H", data, at))
-        at += kinds[-1][1]
+        kinds.append(struct.unpack_from("<2BH", data, at))
+        at += kinds[-1][2]
     assert at == sum(steps)
     rows = table(data, buffers, "<2IQ")
     return SimpleNamespace(
         id=number,
         version=version,
         dedicated=bool(flags & 1),
+        reproducible=bool(flags & 2),
         name=text(name),
         inputs=ports(inputs),
         outputs=ports(outputs),
@@ -111,7 +112,7 @@ def table(data, span, layout):
 def read(data, key=None):
     """Gives the load address, or None, and the models by id."""
     magic, version, flags, checksum, size, address, *spans = struct.unpack_from("<8s2I7Q", data)
-    assert (magic, version, size, checksum) == (b"\x89TENON\r\n", 1, len(data), xxh64(data[24:]))
+    assert (magic, size, checksum) == (b"\x89TENON\r\n", len(data), xxh64(data[24:])) and version in (1, 2)
     assert flags <= COMPRESSED | ENCRYPTED
     if flags:
         plain_bytes, *totals = struct.unpack_from("<Q3I", data, 72)

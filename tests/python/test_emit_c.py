@@ -39,11 +39,13 @@ def test_every_step_and_kernel_at_once(tmp_path):
     text = ""
     for target, goal, compiler in [("portable", "speed", "gcc"), ("cortex-m4", "memory", "clang-14")]:
         text += check_bits(path, inputs, tmp_path, compiler, *STRICT, target=target, options=["--optimize", goal])
-    steps = re.findall(r"X\([A-Z_]+, (\w+)\)", (ROOT / "runtime/steps/classes.h").read_text())
-    kernels = re.findall(r'\] = "(\..*)",', (ROOT / "compiler/emit/c_needs.c").read_text())
-    steps = [step for step in steps if "winograd" not in step]  # which these targets never use
-    assert len(steps) > 25 and len(kernels) > 15
-    assert [name for name in [*(f"run_{step}}}" for step in steps), *kernels] if name not in text] == []
+    steps = re.findall(r"X\(\w+, \d+, (\w+)\)", (ROOT / "runtime/format/steps.h").read_text())
+    kernels = re.findall(r"TN_KERNEL\([A-Z_]+, (\w+), (\w+)\)", (ROOT / "runtime/kernels/kernels.h").read_text())
+    names = [f"{{run_{step}," for step in steps] + [f"{{.{member} = {name}}}" for member, name in kernels]
+    assert len(steps) > 20 and len(kernels) > 15
+    # These targets never use Winograd's method, and their paired depthwise kernel is the wide one.
+    unused = {"{.multiply = short_multiply}", "{.window = wide_depthwise_row}"}
+    assert {name for name in names if name not in text} <= unused
 
 
 @compilers
@@ -73,7 +75,7 @@ def test_gcc_does_not_fuse_where_the_source_does_not(tmp_path):
 @pytest.mark.parametrize("target", ["portable", "cortex-m4"])
 def test_float_steps_of_a_quantised_model_match_the_fastest_kernels(target, tmp_path):
     source = check_bits(*saved(INTEGER["float steps"], tmp_path), tmp_path, "tcc", target=target, isa=None)
-    assert "tn_fmaf" in source
+    assert "#define TN_REPRODUCIBLE 1" in source
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -112,19 +114,14 @@ def test_bad_data_fails_the_run(tmp_path):
     assert done.returncode == 1 and b"index" in done.stderr
 
 
-def test_only_what_the_model_uses_is_in_the_text(tmp_path):
-    source = (emit(save(INTEGER["Conv"][0], tmp_path), tmp_path) / "model.c").read_text()
-    assert "wide_tiles" in source
-    for absent in [
-        "check_int_conv",
-        "tn_require",
-        "square_to_points",
-        "float_tiles_at",
-        "depthwise_row",
-        "dsp_",
-        "tn_exp",
-    ]:
-        assert absent not in source
+@compilers
+@pytest.mark.parametrize("level", ["-O0", "-Os"])
+def test_only_what_the_model_uses_is_in_the_object(level, tmp_path):
+    folder = emit(save(INTEGER["Conv"][0], tmp_path), tmp_path, "--target", "cortex-m4")
+    tool(*CORTEX_M4, level, "-fno-inline", "-c", folder / "model.c", "-o", tmp_path / "model.o")
+    functions = re.findall(r"^(\w+)\S* t ", tool("nm", "-P", tmp_path / "model.o").decode(), re.M)
+    assert {"run_product", "dsp_multiply"} <= set(functions)
+    assert [name for name in functions if re.search("check|prepare|tile|depthwise|exp|scalar", name)] == []
 
 
 @compilers

@@ -97,17 +97,26 @@ def test_same_inputs_give_the_same_bytes(path, tmp_path):
     assert contents(emit(path, tmp_path)) == contents(tmp_path / "deep/new/folder")
 
 
-@pytest.mark.parametrize("name", ["2fast", "a-b", "a b", "../up", "né", " a", "/**/a", "n" * 41, "math", "tn_next"])
+@pytest.mark.parametrize("name", ["2fast", "a-b", "a b", "../up", "né", " a", "/**/a", "n" * 41, "math"])
 def test_bad_name(name, tmp_path):
     path = save(INTEGER["Conv"][0], tmp_path)
     assert "--name" in refusal("emit-c", path, "-o", tmp_path / "c", f"--name={name}")
     assert not (tmp_path / "c").exists()
 
 
-@pytest.mark.parametrize("name", ["run", "tn", "int", "_"])
+@pytest.mark.parametrize("name", ["run", "tn", "int", "_", "tn_next", "tn_step", "tn_square", "add"])
 def test_awkward_name(name, path, tmp_path):
     main = f'#include "{name}.h"\nint main(void) {{ return {name}_run(); }}'
     tool(build(emit(path, tmp_path, "--name", name), "tcc", main=main))
+
+
+def test_no_name_makes_a_macro_that_the_runtime_has(path, tmp_path):
+    folder = emit(path, tmp_path)
+    endings = {
+        re.sub(r"\d+", r"\\d+", name) for name in re.findall(r"#define MODEL(_\w+)", (folder / "model.h").read_text())
+    }
+    macros = re.findall(r"#define (\w+)", (folder / "model.c").read_text())
+    assert len(endings) > 10 and [name for name in macros if re.search(f"({'|'.join(endings)})$", name)] == []
 
 
 def test_targets(path, tmp_path):

@@ -11,6 +11,7 @@ const stored_bundle stored_bundles[STORED_BUNDLE_COUNT] = {
     {"both.tenon", true, "a key for tests, and no secret..", 32, 2},
     {"lean.tenon", false, NULL, 0, 2},
     {"narrow.tenon", false, NULL, 0, 1},
+    {"serial.tenon", false, NULL, 0, 2},
 };
 
 bool can_unpack(const stored_bundle *stored)

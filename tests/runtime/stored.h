@@ -15,6 +15,7 @@ enum {
     INT8_ID,
     STATEFUL_ID,
     NARROW_ID,
+    FUNCTIONS_ID,
     END_ID
 };
 
@@ -30,7 +31,7 @@ typedef struct stored_bundle {
     size_t key_bytes, model_count;
 } stored_bundle;
 
-#define STORED_BUNDLE_COUNT 6
+#define STORED_BUNDLE_COUNT 7
 extern const stored_bundle stored_bundles[STORED_BUNDLE_COUNT]; /* the first is plain, and has models 1 to 6 */
 
 /* Whether this build has the libraries for it. */

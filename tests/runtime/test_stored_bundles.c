@@ -1,7 +1,9 @@
 /* Bundles that the first release wrote, which every later one must open and run. */
 #include "tests/runtime/stored.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static stored_file file, its_case;
 
@@ -21,7 +23,7 @@ static void run_every_model(const tenon_bundle *bundle, const char *isa)
         const tenon_model *model = tenon_bundle_model(bundle, i);
         read_case(tenon_model_describe(model)->id, &its_case);
         if (!gives_stored_outputs(instance, model, &its_case))
-            fail_msg("model %u differs on %s", (unsigned)tenon_model_describe(model)->id, isa);
+            fail_msg("model %u differs on %s", (unsigned)tenon_model_describe(model)->id, tenon_instance_isa(instance));
     }
     tenon_instance_destroy(instance);
 }
@@ -41,6 +43,38 @@ static void each_runs_or_names_the_library_that_it_lacks(void **state)
         for (size_t i = 0; tenon_available_isa(i); i++)
             run_every_model(bundle, tenon_available_isa(i));
         tenon_bundle_close(bundle);
+    }
+}
+
+/* As from flash, with the new records in the handle and nothing beyond it. */
+static void each_runs_from_read_only_memory_in_the_handle_that_it_asks_for(void **state)
+{
+    (void)state;
+    for (const stored_bundle *stored = stored_bundles; stored < stored_bundles + STORED_BUNDLE_COUNT; stored++) {
+        if (!can_unpack(stored))
+            continue;
+        read_stored(stored->name, &file);
+        void *flash = mmap(NULL, file.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        assert_true(flash != MAP_FAILED);
+        assert_int_equal(mprotect(memcpy(flash, file.data, file.size), file.size, PROT_READ), 0);
+        size_t bytes = tenon_bundle_handle_bytes(flash, file.size);
+        uint8_t *memory = malloc(bytes + 1);
+        assert_non_null(memory);
+        memory[bytes] = 0xA5;
+        const tenon_open_options options = {sizeof options, memory, bytes, stored->key, stored->key_bytes, 0};
+        tenon_bundle *bundle;
+        assert_int_equal(tenon_bundle_open_memory(flash, file.size, &options, &bundle, NULL), TENON_OK);
+        run_every_model(bundle, NULL);
+        for (size_t i = 0; i < stored->model_count; i++) {
+            const tenon_model_info *info = tenon_model_describe(tenon_bundle_model(bundle, i));
+            assert_int_equal(info->reproducible, info->id == INT8_ID || info->id == NARROW_ID);
+        }
+        tenon_bundle_close(bundle);
+        assert_int_equal(memory[bytes], 0xA5);
+        if (stored == stored_bundles) /* its weights, which are most of it, stay in place */
+            assert_true(bytes < file.size / 8);
+        free(memory);
+        assert_int_equal(munmap(flash, file.size), 0);
     }
 }
 
@@ -70,6 +104,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_runs_or_names_the_library_that_it_lacks),
+        cmocka_unit_test(each_runs_from_read_only_memory_in_the_handle_that_it_asks_for),
         cmocka_unit_test(each_describes_itself_without_key_or_library),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

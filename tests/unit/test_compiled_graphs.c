@@ -123,7 +123,7 @@ static void expect_steps(compiled_test *t, tn_value *result, const int *kinds)
     check_compiled(t);
     size_t count = 0;
     for (; kinds[count]; count++)
-        assert_int_equal(count < t->program.steps.count ? t->program.steps.items[count]->kind : 0, kinds[count]);
+        assert_int_equal(count < t->program.steps.count ? t->program.steps.items[count]->head.kind : 0, kinds[count]);
     assert_int_equal(t->program.steps.count, count);
     end_compiled_test(t);
 }
@@ -142,7 +142,7 @@ static void parts_of_nested_concatenations_are_computed_in_place(void **state)
     tn_value *inner[] = {square_conv(&t, x, 5, 1, 1), NULL};
     inner[1] = square_conv(&t, x, 8, 3, 8);
     tn_value *outer[] = {tn_relu(t.b, x), tn_concat(t.b, inner, 2, 3)};
-    EXPECT_STEPS(&t, tn_concat(t.b, outer, 2, 3), TN_STEP_CONV, TN_STEP_WINDOW, TN_STEP_MAP);
+    EXPECT_STEPS(&t, tn_concat(t.b, outer, 2, 3), TN_STEP_PRODUCT, TN_STEP_WINDOW, TN_STEP_MAP);
 }
 
 static void slices_and_transposes_are_read_in_place(void **state)
@@ -152,7 +152,7 @@ static void slices_and_transposes_are_read_in_place(void **state)
     tn_value *x = begin_with_image(&t);
     x = tn_transpose(t.b, x, TN_SHAPE(0, 2, 1, 3));
     tn_value *y = square_conv(&t, tn_narrow(t.b, x, 3, 4, 4), 4, 3, 1);
-    EXPECT_STEPS(&t, tn_mul(t.b, y, tn_reverse(t.b, tn_narrow(t.b, x, 3, 0, 4), 1)), TN_STEP_CONV, TN_STEP_MAP);
+    EXPECT_STEPS(&t, tn_mul(t.b, y, tn_reverse(t.b, tn_narrow(t.b, x, 3, 0, 4), 1)), TN_STEP_PRODUCT, TN_STEP_MAP);
 }
 
 static void a_convolution_does_its_whole_epilogue(void **state)
@@ -162,7 +162,7 @@ static void a_convolution_does_its_whole_epilogue(void **state)
     tn_value *x = begin_with_image(&t), *y = tn_relu(t.b, tn_add(t.b, x, square_conv(&t, x, 8, 3, 1)));
     y = square_conv(&t, tn_unary(t.b, TN_FN_SILU, y), 8, 3, 8);
     y = tn_binary(t.b, TN_FN_PRELU, y, random_constant(t.b, &t.random, TN_SHAPE(8), -1, 1));
-    EXPECT_STEPS(&t, y, TN_STEP_CONV, TN_STEP_WINDOW);
+    EXPECT_STEPS(&t, y, TN_STEP_PRODUCT, TN_STEP_WINDOW);
 }
 
 static void a_chain_reuses_its_memory(void **state)

@@ -1,10 +1,10 @@
 /* A bundle that has been changed is refused, or else runs within its buffers. Run this under the sanitizers too. */
+#include "compiler/base/file.h"
 #include "compiler/emit/bundle.h"
 #include "compiler/graph/compose.h"
-#include "runtime/format/chain.h"
 #include "runtime/format/checksum.h"
 #include "runtime/format/flow_steps.h"
-#include "runtime/steps/step.h"
+#include "runtime/steps/classes.h"
 #include "tests/unit/support/apart.h"
 #include "tests/unit/support/operands.h"
 
@@ -189,7 +189,7 @@ static void an_unknown_step_is_refused(void **state)
 {
     (void)state;
     tn_buffer bytes = sample_bundle(0);
-    ((tn_step *)(bytes.data + model_of(bytes)->steps.offset))->kind = UINT16_MAX;
+    ((tn_step *)(bytes.data + model_of(bytes)->steps.offset))->kind = UINT8_MAX;
     expect_forgery_refused(bytes, "newer release");
 }
 
@@ -217,7 +217,7 @@ static tn_step *first_step(tn_buffer bytes, uint16_t kind)
 {
     const tn_step *step = (const void *)(bytes.data + model_of(bytes)->steps.offset);
     while (step->kind != kind)
-        step = tn_next_member(step);
+        step = tn_next_step(step);
     return (tn_step *)step;
 }
 
@@ -225,30 +225,28 @@ static void a_ring_cannot_name_a_buffer(void **state)
 {
     (void)state;
     tn_buffer bytes = sample_bundle(4);
-    const tn_chain_step *chain = (const void *)first_step(bytes, TN_STEP_CHAIN);
-    ((tn_image *)tn_member_of(tn_next_member(tn_first_member(chain))).x)->first.buffer = 1;
-    expect_forgery_refused(bytes, "its ring names a buffer");
+    ((tn_image_step *)tn_next_step(tn_first_held(first_step(bytes, TN_STEP_CHAIN))))->x =
+        (tn_image){{1, 0}, {0, 0, 16, 1}};
+    expect_forgery_refused(bytes, "its members do not fit");
 }
 
 static void an_integer_window_cannot_give_real_results(void **state)
 {
     (void)state;
     tn_buffer bytes = sample_bundle(3);
-    tn_int_epilogue *epilogue = &((tn_int_window_step *)first_step(bytes, TN_STEP_INT_WINDOW))->epilogue;
-    epilogue->flags |= TN_REAL_RESULT;
-    epilogue->table.buffer = 0;
-    expect_forgery_refused(bytes, "its result is not bytes");
+    ((tn_window_step *)first_step(bytes, TN_STEP_WINDOW))->formats.result = TN_FORMAT_FLOAT32;
+    expect_forgery_refused(bytes, "no kernel has its formats");
 }
 
 static void a_serial_step_holds_no_flow_step_and_no_serial_step(void **state)
 {
     (void)state;
-    static const uint16_t kinds[] = {TN_STEP_LOOP, TN_STEP_SKIP, TN_STEP_REPEAT, TN_STEP_SERIAL};
+    static const uint8_t kinds[] = {TN_STEP_LOOP, TN_STEP_SKIP, TN_STEP_REPEAT, TN_STEP_SERIAL};
     for (size_t i = 0; i < TN_COUNT(kinds); i++) {
         struct {
             tn_serial_step serial;
             tn_loop_step held;
-        } record = {{.step = {TN_STEP_SERIAL, sizeof record, 0}}, {.step = {kinds[i], sizeof record.held, 0}}};
+        } record = {{.step = {TN_STEP_SERIAL, 1, sizeof record, 0}}, {.step = {kinds[i], 0, sizeof record.held, 0}}};
         tn_checker c = {0};
         assert_null(tn_check_step(&record.serial.step, sizeof record, &c));
         assert_string_equal(c.fault, "it holds a step that it cannot");
@@ -289,35 +287,61 @@ static bool run_if_small(const tenon_bundle *bundle, test_random *random)
     return true;
 }
 
+/* Changes some fields from byte `from` to the weights. Returns whether the bundle was refused, and counts a run. */
+static bool change_and_try(const tn_buffer *sample, size_t from, int seed, int *ran)
+{
+    test_random random = {(uint64_t)seed};
+    uint32_t *fields = malloc(sample->size);
+    assert_non_null(fields);
+    memcpy(fields, sample->data, sample->size);
+    int last = (int)((const tn_bundle_header *)sample->data)->weights.offset / 4 - 1;
+    /* Fields that are near each other tend to be checked against each other. */
+    int at = random_int(&random, (int)from / 4, last);
+    for (int left = random_int(&random, 1, 3); left-- && at <= last; at += random_int(&random, 1, 8))
+        fields[at] = changed_field(&random, fields[at]);
+    seal(fields, sample->size);
+
+    /* The handle gets just what it asks for, so that a sanitizer sees a migration that takes more. */
+    tenon_open_options options = {.struct_size = sizeof options,
+                                  .memory_bytes = tenon_bundle_handle_bytes(fields, sample->size)};
+    options.memory = options.memory_bytes ? malloc(options.memory_bytes) : NULL;
+    tenon_bundle *bundle;
+    tenon_status status = tenon_bundle_open_memory(fields, sample->size, &options, &bundle, NULL);
+    assert_true(status == TENON_OK || status == TENON_BAD_BUNDLE);
+    *ran += status == TENON_OK && run_if_small(bundle, &random);
+    tenon_bundle_close(bundle);
+    free(options.memory);
+    free(fields);
+    return status != TENON_OK;
+}
+
 static void changed_records_are_refused_or_run_safely(void **state)
 {
     (void)state;
     tn_buffer samples[] = {sample_bundle(0), sample_bundle(1), sample_bundle(2), sample_bundle(3), sample_bundle(4)};
     int refused = 0, ran = 0;
-    for (int seed = 0; seed < CHANGED_BUNDLES; seed++) {
-        test_random random = {(uint64_t)seed};
-        const tn_buffer *sample = &samples[seed % 16 ? seed % 4 : 4]; /* the last is slow to run */
-        uint32_t *fields = malloc(sample->size);
-        assert_non_null(fields);
-        memcpy(fields, sample->data, sample->size);
-        int first = TN_CHECKED_FROM / 4, last = (int)((const tn_bundle_header *)sample->data)->weights.offset / 4 - 1;
-        /* Fields that are near each other tend to be checked against each other. */
-        int at = random_int(&random, first, last);
-        for (int left = random_int(&random, 1, 3); left-- && at <= last; at += random_int(&random, 1, 8))
-            fields[at] = changed_field(&random, fields[at]);
-        seal(fields, sample->size);
-
-        tenon_bundle *bundle;
-        tenon_status status = tenon_bundle_open_memory(fields, sample->size, NULL, &bundle, NULL);
-        assert_true(status == TENON_OK || status == TENON_BAD_BUNDLE);
-        refused += status != TENON_OK;
-        ran += status == TENON_OK && run_if_small(bundle, &random);
-        tenon_bundle_close(bundle);
-        free(fields);
-    }
+    for (int seed = 0; seed < CHANGED_BUNDLES; seed++) /* the last sample is slow to run */
+        refused += change_and_try(&samples[seed % 16 ? seed % 4 : 4], TN_CHECKED_FROM, seed, &ran);
     assert_true(refused > CHANGED_BUNDLES / 10 && ran > CHANGED_BUNDLES / 10);
     for (size_t i = 0; i < TN_COUNT(samples); i++)
         tn_buffer_free(&samples[i]);
+}
+
+static void so_are_those_of_format_1(void **state)
+{
+    (void)state;
+    static const char *const paths[] = {"tests/bundles/plain.tenon", "tests/bundles/lean.tenon",
+                                        "tests/bundles/narrow.tenon"};
+    const int changes = CHANGED_BUNDLES / 20;
+    for (size_t i = 0; i < TN_COUNT(paths); i++) {
+        tn_buffer sample = {0};
+        assert_int_equal(tn_read_file(paths[i], NULL, &sample, NULL), TENON_OK);
+        int refused = 0, ran = 0;
+        for (int seed = 0; seed < changes; seed++)
+            refused += change_and_try(&sample, (size_t)model_of(sample)->steps.offset, seed, &ran);
+        assert_true(refused > changes / 10 && ran > changes / 20);
+        tn_buffer_free(&sample);
+    }
 }
 
 int main(void)
@@ -332,6 +356,7 @@ int main(void)
         cmocka_unit_test(an_integer_window_cannot_give_real_results),
         cmocka_unit_test(a_serial_step_holds_no_flow_step_and_no_serial_step),
         cmocka_unit_test(changed_records_are_refused_or_run_safely),
+        cmocka_unit_test(so_are_those_of_format_1),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

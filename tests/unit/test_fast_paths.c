@@ -5,7 +5,7 @@
 #include <math.h>
 
 /* Checks each seed, and returns how many steps of this kind they had between them. */
-static int check_and_count(int seeds, void (*build)(compiled_test *), uint16_t kind)
+static int check_and_count(int seeds, void (*build)(compiled_test *), const char *kind)
 {
     int count = 0;
     for (int seed = 0; seed < seeds; seed++) {
@@ -33,14 +33,14 @@ static void build_float_winograd(compiled_test *t)
 static void float_winograd(void **state)
 {
     (void)state;
-    assert_in_range(check_and_count(30, build_float_winograd, TN_STEP_WINOGRAD), 20, 30);
+    assert_in_range(check_and_count(30, build_float_winograd, "winograd"), 20, 30);
 }
 
 /* The last two ranges, on the brightest inputs, take the transforms to the edge of 16 and 32 bits. */
 static void build_integer_winograd(compiled_test *t)
 {
     static const int ranges[][2] = {{-128, 127}, {-227, 28}, {226, 227}, {-128, -127}};
-    t->goal.target = tn_target_of(TN_TARGET_AARCH64); /* not every CPU's own target uses the method */
+    t->goal.target = &tn_targets[TN_TARGET_AARCH64]; /* not every CPU's own target uses the method */
     int which = t->seed % 4, darkest = which < 2 ? 0 : 254;
     tn_value *x =
         bytes_from(t, TN_SHAPE(1, pick(t, 21, 23), pick(t, 20, 23), which == 2 ? 128 : pick(t, 110, 128)), darkest);
@@ -53,7 +53,7 @@ static void build_integer_winograd(compiled_test *t)
 static void integer_winograd(void **state)
 {
     (void)state;
-    assert_in_range(check_and_count(4, build_integer_winograd, TN_STEP_INT_WINOGRAD), 3, 4);
+    assert_in_range(check_and_count(4, build_integer_winograd, "int_winograd"), 3, 4);
 }
 
 /* The input lies channels first, so that the first member stages it. */
@@ -75,7 +75,7 @@ static void build_chain(compiled_test *t)
 static void chains(void **state)
 {
     (void)state;
-    assert_in_range(check_and_count(12, build_chain, TN_STEP_CHAIN), 10, 24);
+    assert_in_range(check_and_count(12, build_chain, "chain"), 10, 24);
 }
 
 static void build_attention(compiled_test *t)
@@ -101,7 +101,7 @@ static void build_attention(compiled_test *t)
 static void attention(void **state)
 {
     (void)state;
-    assert_in_range(check_and_count(150, build_attention, TN_STEP_ATTENTION), 140, 150);
+    assert_in_range(check_and_count(150, build_attention, "attention"), 140, 150);
 }
 
 int main(void)

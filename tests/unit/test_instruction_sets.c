@@ -77,6 +77,17 @@ static int tear_down(void **state)
     return 0;
 }
 
+/* As a reproducible model has it. */
+static tn_kernel kernel_of(const fixture *f, size_t set, size_t number)
+{
+    const tn_instruction_set *isa = &f->sets[set];
+    const tn_kernel *tables[] = {isa->fused, isa->tables[0], isa->tables[1], isa->tables[2]};
+    size_t i = 0;
+    while (i + 1 < TN_COUNT(tables) && !(tables[i] && tables[i][number].source))
+        i++;
+    return tables[i][number];
+}
+
 static size_t any_size(fixture *f, int most)
 {
     return (size_t)random_int(&f->random, 1, most);
@@ -163,7 +174,7 @@ static void float_tiles_of_every_shape(void **state)
         p->high = n % 7 ? INFINITY : 6;
         for (size_t set = 0; set < f->count; set++) {
             p->y = f->results[set];
-            tn_multiply(f->sets[set].fused_kernels->float_tiles, p, c.rows, c.column);
+            kernel_of(f, set, TN_KERNEL_FLOAT_PRODUCT).multiply(p, c.rows, c.column);
         }
         assert_same_results(f, true, "case", n);
     }
@@ -191,15 +202,17 @@ static void byte_tiles_of_every_shape(void **state)
             offsets[i] %= 10;
             multipliers[i] *= 0x1p-10F;
         }
-        int32_t row_sums[MAX_ROWS];
         p->bias = bias;
         p->weights = offsets + c.places;
-        tn_requantization q = {multipliers, offsets, n % 3 ? NULL : row_sums, any_range(f), n % 4 == 0};
+        tn_requantization q = {multipliers, offsets, NULL, any_range(f), n % 4 == 0};
         p->integer = &q;
         for (size_t set = 0; set < f->count; set++) {
             p->y = f->results[set];
-            f->sets[set].integers->sum_rows(p, c.rows, row_sums);
-            tn_multiply(f->sets[set].integers->tiles[0], p, c.rows, c.column);
+            tn_multiply_kernel *multiply = kernel_of(f, set, TN_KERNEL_BYTE_PRODUCT).multiply;
+            if (n % 3)
+                multiply(p, c.rows, c.column);
+            else
+                kernel_of(f, set, TN_KERNEL_WITH_ROW_SUMS).with_row_sums(multiply, p, c.rows, c.column);
         }
         assert_same_results(f, q.real_result, "case", n);
     }
@@ -217,7 +230,7 @@ static void short_tiles_of_every_shape(void **state)
         p->y_stride = c.places;
         for (size_t set = 0; set < f->count; set++) {
             p->y = f->results[set];
-            tn_multiply(f->sets[set].integers->winograd.tiles, p, c.rows, c.column);
+            kernel_of(f, set, TN_KERNEL_SHORT_PRODUCT).multiply(p, c.rows, c.column);
             for (size_t m = 0; m < c.rows; m++) /* rows are written to the end of a vector */
                 memset(f->results[set] + m * c.places + p->column_end, 0, (c.places - p->column_end) * sizeof(float));
         }
@@ -228,20 +241,19 @@ static void short_tiles_of_every_shape(void **state)
 static void float_maps_agree_on_zeros_and_nan(void **state)
 {
     fixture *f = *state;
-    for (size_t n = 0; n < 20 * TN_F_VECTOR_BINARY_END; n++) {
-        size_t function = n % TN_F_VECTOR_BINARY_END, columns = any_size(f, 70);
-        if (function >= TN_F_VECTOR_UNARY_END && function < TN_F_ADD)
+    for (size_t n = 0; n < (size_t)20 * TN_FN_COUNT; n++) {
+        size_t function = n % TN_FN_COUNT, columns = any_size(f, 70);
+        size_t kernel = tn_map_signature((uint32_t)function).kernel;
+        if (!kernel)
             continue;
         tn_plane plane = {.rows = 1,
                           .columns = columns,
                           .a = fenced_floats(f, INPUTS, columns, 0.5),
                           .b = fenced_floats(f, OTHERS, columns, 0.5),
-                          .alpha = random_chance(&f->random, 0.5) ? 0 : -3,
-                          .beta = 6};
+                          .call = {.alpha = random_chance(&f->random, 0.5) ? 0 : -3, .beta = 6}};
         for (size_t set = 0; set < f->count; set++) {
-            const tn_kernels *k = f->sets[set].fused_kernels;
             plane.y = f->results[set];
-            (function < TN_F_ADD ? k->unary[function] : k->binary[function - TN_F_ADD])(&plane);
+            kernel_of(f, set, kernel).map(&plane);
         }
         assert_same_results(f, true, "function", function);
     }
@@ -253,12 +265,11 @@ static void rows_are_summed_in_one_order(void **state)
     for (size_t size = 1; size < 150; size++) {
         const float *x = fenced_floats(f, INPUTS, size, size % 4 ? 0 : 0.1);
         for (size_t set = 0; set < f->count; set++) {
-            const tn_kernels *k = f->sets[set].fused_kernels;
             float *y = f->results[set];
             for (size_t kind = 0; kind < TN_FOLD_PRODUCT; kind++)
-                *y++ = k->fold_row[kind](x, size);
-            k->softmax(x, y, size, false);
-            k->normalize(x, y + size, size, true, 1e-5F, x, x);
+                *y++ = kernel_of(f, set, TN_KERNEL_SUM_OF_ROW + 2 * kind).fold_row(x, size);
+            kernel_of(f, set, TN_KERNEL_FLOAT_SOFTMAX).softmax(x, y, size, false, NULL);
+            kernel_of(f, set, TN_KERNEL_NORMALIZE).normalize(x, y + size, size, true, 1e-5F, x, x);
         }
         assert_same_results(f, true, "size", size);
     }
@@ -267,18 +278,19 @@ static void rows_are_summed_in_one_order(void **state)
 static void byte_maps_of_every_length(void **state)
 {
     fixture *f = *state;
-    for (size_t n = 0; n < 70 * TN_BYTES_END; n++) {
-        size_t kind = n % TN_BYTES_END, columns = n / TN_BYTES_END + 1;
-        tn_byte_plane plane = {.rows = 1,
-                               .columns = columns,
-                               .a = kind == TN_BYTES_QUANTIZE ? fenced_floats(f, INPUTS, columns, 0.3)
-                                                              : fenced_bytes(f, INPUTS, columns),
-                               .b = fenced_bytes(f, OTHERS, columns),
-                               .function = {(uint8_t)kind, 128, {100, 140}, {0x1p-5F, 0.7F}, any_range(f)},
-                               .table = fenced_bytes(f, WEIGHTS, 256)};
+    const size_t kinds = TN_BYTES_END - TN_BYTES_QUANTIZE;
+    for (size_t n = 0; n < 70 * kinds; n++) {
+        size_t kind = TN_BYTES_QUANTIZE + n % kinds, columns = n / kinds + 1;
+        tn_plane plane = {.rows = 1,
+                          .columns = columns,
+                          .a = kind == TN_BYTES_QUANTIZE ? fenced_floats(f, INPUTS, columns, 0.3)
+                                                         : fenced_bytes(f, INPUTS, columns),
+                          .b = fenced_bytes(f, OTHERS, kind == TN_BYTES_LOOKUP ? 256 : columns),
+                          .call = {(uint16_t)kind, {100, 140}, 0x1p-5F, 0.7F, any_range(f)}};
+        plane.call.range.flip = 128;
         for (size_t set = 0; set < f->count; set++) {
             plane.y = f->results[set];
-            f->sets[set].integers->map[kind](&plane);
+            kernel_of(f, set, tn_map_signature((uint32_t)kind).kernel).map(&plane);
         }
         assert_same_results(f, false, "case", n);
     }
@@ -305,25 +317,26 @@ static void depthwise_bytes_with_any_padding(void **state)
             bias[i] %= 50000;
             multipliers[i] *= 0x1p-11F;
         }
-        tn_int_window_row row = {.quads = quads,
-                                 .count = count,
-                                 .pixel_stride = (ptrdiff_t)channels,
-                                 .channels = channels,
-                                 .columns = {.input = (uint32_t)width,
-                                             .output = outputs,
-                                             .kernel = kernel,
-                                             .stride = stride,
-                                             .dilation = 1,
-                                             .pad = (uint32_t)any_size(f, (int)kernel) - 1},
-                                 .weights = bias + places,
-                                 .bias = bias,
-                                 .multipliers = multipliers,
-                                 .input_zero = (uint8_t)any_size(f, 256),
-                                 .range = any_range(f),
-                                 .y_stride = channels + 1};
+        tn_window_row row = {.quads = quads,
+                             .count = count,
+                             .pixel_stride = (ptrdiff_t)channels,
+                             .channels = channels,
+                             .columns = {.input = (uint32_t)width,
+                                         .output = outputs,
+                                         .kernel = kernel,
+                                         .stride = stride,
+                                         .dilation = 1,
+                                         .pad = (uint32_t)any_size(f, (int)kernel) - 1},
+                             .weights = bias + places,
+                             .bias = bias,
+                             .panel_stride = count * kernel * TN_PANEL,
+                             .multipliers = multipliers,
+                             .input_zero = (uint8_t)any_size(f, 256),
+                             .range = any_range(f),
+                             .y_stride = channels + 1};
         for (size_t set = 0; set < f->count; set++) {
             row.y = (uint8_t *)f->results[set];
-            f->sets[set].integers->depthwise[0](&row);
+            kernel_of(f, set, TN_KERNEL_BYTE_DEPTHWISE).window(&row);
         }
         assert_same_results(f, false, "case", n);
     }

@@ -121,7 +121,7 @@ SEEDED_TEST(dense_layers, 100)
 /* Their weights are not padded. Padding around the input, or a second row, leaves a layer to the tiles. */
 SEEDED_TEST(narrow_dense_layers_for_microcontrollers, 150)
 {
-    t->goal.target = tn_target_of(TN_TARGET_CORTEX_M4);
+    t->goal.target = &tn_targets[TN_TARGET_CORTEX_M4];
     tn_window window = tn_unit_window(2, one_in(t, 2));
     int64_t height = window.kernel[0] = pick(t, 1, 3), width = window.kernel[1] = pick(t, 1, 3);
     int64_t batch = one_in(t, 8) ? 2 : 1, channels = pick(t, 400, 1500) / (height * width);
@@ -136,7 +136,7 @@ SEEDED_TEST(narrow_dense_layers_for_microcontrollers, 150)
 
 SEEDED_TEST(signals_of_few_channels_for_microcontrollers, 200)
 {
-    t->goal.target = tn_target_of(TN_TARGET_CORTEX_M4);
+    t->goal.target = &tn_targets[TN_TARGET_CORTEX_M4];
     tn_window window = random_window(t, 1);
     if (!one_in(t, 4))
         window.pad_before[0] = window.pad_after[0] = 0;

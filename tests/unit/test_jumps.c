@@ -1,10 +1,11 @@
 /* The loader's rules for the steps that jump. */
 #include "compiler/base/arena.h"
+#include "runtime/steps/classes.h"
 #include "runtime/steps/flow.h"
 #include "tests/unit/support/test.h"
 
 typedef struct jump {
-    uint16_t kind;
+    uint8_t kind;
     uint32_t target;
 } jump;
 
@@ -44,7 +45,7 @@ static void jumps_must_nest(void **state)
 static void trips_must_be_bounded(void **state)
 {
     (void)state;
-    tn_repeat_step endless = {{TN_STEP_REPEAT, sizeof endless, 0}, .trip_limit = TN_MAX_TRIP_LIMIT + 1};
+    tn_repeat_step endless = {{TN_STEP_REPEAT, 0, sizeof endless, 0}, .trip_limit = TN_MAX_TRIP_LIMIT + 1};
     assert_null(tn_check_step(&endless.step, sizeof endless, &(tn_checker){0}));
 }
 

@@ -66,7 +66,7 @@ static void build_network(compiled_test *t)
             plain_output(t, x);
     }
     placed_output(t, x);
-    t->goal = (tn_goal){tn_target_of(t->seed % 4 < 2 ? TN_TARGET_X86_64 : TN_TARGET_PORTABLE), .least_memory = true};
+    t->goal = (tn_goal){&tn_targets[t->seed % 4 < 2 ? TN_TARGET_X86_64 : TN_TARGET_PORTABLE], .least_memory = true};
 }
 
 static void every_limit_from_the_least_up_is_met(void **state)
@@ -91,7 +91,8 @@ static void every_limit_from_the_least_up_is_met(void **state)
         assert_non_null(
             strstr(t.error.message, tn_arena_format(&t.arena, "the least is %llu ", (unsigned long long)least)));
         tn_program_free(&refused);
-        serial_steps += count_steps(&t, TN_STEP_SERIAL);
+        for (size_t i = 0; i < t.program.steps.count; i++)
+            serial_steps += t.program.steps.items[i]->is_serial;
         saved += 1 - (double)least / (double)most;
         end_compiled_test(&t);
     }
@@ -102,7 +103,7 @@ static void every_limit_from_the_least_up_is_met(void **state)
 static void begin_lean_test(compiled_test *t)
 {
     begin_compiled_test(t, 0);
-    t->goal = (tn_goal){tn_target_of(TN_TARGET_CORTEX_M4), .least_memory = true};
+    t->goal = (tn_goal){&tn_targets[TN_TARGET_CORTEX_M4], .least_memory = true};
 }
 
 #define IMAGE_BYTES (32 * 32 * 16)
@@ -163,7 +164,7 @@ static void the_loader_refuses_scratch_memory_under_a_result(void **state)
     begin_lean_test(&t);
     build_residual_block(&t);
     lower_test_graph(&t);
-    const tn_serial_step *serial = (const void *)t.program.steps.items[0];
+    const tn_program_step *serial = t.program.steps.items[0];
     tn_buffer_record *buffers = t.program.buffers.items;
     buffers[serial->scratch.buffer].offset = buffers[t.program.outputs.items->data.buffer].offset;
     tn_buffer bytes = {0};

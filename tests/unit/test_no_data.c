@@ -48,9 +48,9 @@ static tn_value *convolved(compiled_test *t, tn_value *x, tn_conv_attrs conv, in
 static void count_sides(const compiled_test *t, int *counts)
 {
     for (size_t i = 0; i < t->program.steps.count; i++) {
-        const tn_step *step = tn_working_step(t->program.steps.items[i]);
-        if (step->kind == TN_STEP_WINOGRAD)
-            counts[((const tn_winograd_step *)step)->winograd.side]++;
+        const tn_program_step *step = t->program.steps.items[i];
+        if (tn_is_image_step(step) && tn_winograd_side(&step->image))
+            counts[tn_winograd_side(&step->image)]++;
     }
 }
 

@@ -1,10 +1,24 @@
 /* The options that say which CPU a model is compiled for, in how much memory, and under what name in C. */
+#include "compiler/base/text.h"
 #include "compiler/driver/options/setters.h"
 #include "compiler/emit/c.h"
 
 tenon_status tn_set_target(tenon_options *options, const char *text, tenon_error *error)
 {
-    return tn_find_target(text, &options->goal.target, error);
+    for (const tn_target *target = tn_targets; target < tn_targets + TN_TARGET_COUNT; target++) {
+        if (tn_same_word(text, target->name)) {
+            options->goal.target = target;
+            return TENON_OK;
+        }
+    }
+    tn_buffer names = {0};
+    for (size_t i = 0; i < TN_TARGET_COUNT; i++)
+        tn_buffer_format(&names, "%s%s", i ? ", " : "", tn_targets[i].name);
+    tenon_status status =
+        names.failed ? tn_out_of_memory(error)
+                     : tn_fail(error, TENON_BAD_MODEL, "there is no such target; the targets are %s", names.data);
+    tn_buffer_free(&names);
+    return status;
 }
 
 tenon_status tn_set_optimize(tenon_options *options, const char *text, tenon_error *error)

@@ -64,7 +64,7 @@ static void adjust_bias(const int32_t *bias, const int8_t *weights, size_t depth
 static void multiply_flipped(const tn_product *p, size_t rows, size_t column)
 {
     if (rows == 1) {
-        tn_multiply(&wide_tiles, p, rows, column);
+        wide_multiply(p, rows, column);
         return;
     }
     size_t depth = p->outer_count * p->inner_count * tn_divide_up(p->run, TN_QUAD);
@@ -81,11 +81,9 @@ static void multiply_flipped(const tn_product *p, size_t rows, size_t column)
         if (q.row_sums)
             q.weight_offsets = p->integer->weight_offsets + column;
         adjust_bias((const int32_t *)p->bias + column, panel.weights, depth, bias);
-        tn_multiply(&wide_tiles, &panel, rows, 0);
+        wide_multiply(&panel, rows, 0);
     }
 }
-
-static const tn_tile_set flipped_tiles = {.multiply = multiply_flipped};
 
 /* A strip is a quad. The weights of its rows of padding go into the bias, so those rows may hold anything. */
 #define STRIP_ROWS TN_QUAD
@@ -127,5 +125,6 @@ TN_SPECIALIZED void multiply_column(strip_column inputs, strip_column weights, v
         __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums[v]) : "w"(inputs.parts[v]), "w"(weights.parts[v]));
 }
 
-const tn_integer_kernels tn_dotprod_integer_kernels = {
-    INTEGER_KERNELS_WITH(flipped_tiles, flipped_tiles, strip_depthwise_row, strip_depthwise_row)};
+#define wide_multiply multiply_flipped
+#define wide_depthwise_row strip_depthwise_row
+tn_kernel_table tn_dotprod_integer_kernels = {TN_INTEGER_KERNELS};

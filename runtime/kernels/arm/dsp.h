@@ -3,7 +3,7 @@
 #ifndef TN_KERNELS_ARM_DSP_H
 #define TN_KERNELS_ARM_DSP_H
 
-#include "runtime/kernels/integer_kernels.h"
+#include "runtime/kernels/kernels.h"
 
 #if defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_SIMD32) && !defined(__ARM_BIG_ENDIAN)
 #define DSP_NATIVE 1

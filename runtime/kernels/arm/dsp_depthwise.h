@@ -40,10 +40,10 @@ DSP_INLINE uint32_t read_channels(const tn_row_quad *quad, size_t row, ptrdiff_t
 }
 
 /* `count` channels of one output, at most four. */
-DSP_LOOP void convolve_pixel(const tn_int_window_row *r, size_t position, size_t channel, size_t count)
+DSP_LOOP void convolve_pixel(const tn_window_row *r, size_t position, size_t channel, size_t count)
 {
     const uint32_t padding = r->input_zero * 0x01010101U, *bias = (const uint32_t *)r->bias + channel;
-    const int32_t *filter = tn_channel_quads(r, channel);
+    const int32_t *filter = tn_channel_weights(r, channel);
     uint32_t sums[TN_QUAD] = {bias[0], bias[1], bias[2], bias[3]};
     for (const tn_row_quad *quad = r->quads; quad < r->quads + r->count; quad++) {
         size_t column = position * r->columns.stride - r->columns.pad; /* which wraps on the left */
@@ -115,9 +115,9 @@ DSP_INLINE dsp_pairs add_piece(dsp_pairs weights, int32_t piece)
 }
 
 /* One channel after another, with its weights in registers. */
-DSP_LOOP void convolve_strip(const tn_int_window_row *r, const strip *s, size_t channel)
+DSP_LOOP void convolve_strip(const tn_window_row *r, const strip *s, size_t channel)
 {
-    const int32_t *filter = tn_channel_quads(r, channel), zero_bits = dsp_zero_bits(r->range);
+    const int32_t *filter = tn_channel_weights(r, channel), zero_bits = dsp_zero_bits(r->range);
     const size_t y_stride = r->y_stride, window_step = s->window_step;
     for (size_t i = 0; i < TN_QUAD; i++) {
         const int32_t *taps = filter + i;
@@ -146,7 +146,7 @@ DSP_LOOP void convolve_strip(const tn_int_window_row *r, const strip *s, size_t 
     }
 }
 
-static void run_strip(const tn_int_window_row *r, size_t position, size_t outputs, size_t channels)
+static void run_strip(const tn_window_row *r, size_t position, size_t outputs, size_t channels)
 {
     const uint8_t padding[TN_QUAD] = {r->input_zero, r->input_zero, r->input_zero, r->input_zero};
     tn_window_axis span = r->columns;
@@ -175,7 +175,7 @@ static void run_strip(const tn_int_window_row *r, size_t position, size_t output
 }
 
 /* Any quads after the first must be more pieces of the same rows' weights. */
-static bool fits_strips(const tn_int_window_row *r)
+static bool fits_strips(const tn_window_row *r)
 {
     bool fits =
         r->columns.kernel == STRIP_TAPS && r->columns.dilation == 1 && r->count && r->count <= TN_MAX_WEIGHT_PIECES;
@@ -185,7 +185,7 @@ static bool fits_strips(const tn_int_window_row *r)
     return fits;
 }
 
-static void dsp_depthwise_row(const tn_int_window_row *r)
+static void dsp_depthwise_row(const tn_window_row *r)
 {
     size_t width = r->columns.output, in_strips = fits_strips(r) ? r->channels - r->channels % TN_QUAD : 0;
     size_t most = (STRIP_COLUMNS - STRIP_TAPS) / r->columns.stride + 1;

@@ -7,14 +7,10 @@
 
 #include "runtime/kernels/generic/integer_kernels.h"
 
-const tn_integer_kernels tn_dsp_integer_kernels = {
-    .tiles = {&dsp_tiles, &dsp_tiles},
-    .depthwise = {dsp_depthwise_row, dsp_depthwise_row},
-    .winograd = {bytes_to_points, bytes_from_points, .tiles = &short_tiles},
-    .max_pool = byte_max_pool_row,
-    .average_pool = byte_average_pool_row,
-    .sum_rows = sum_byte_rows,
-    .map = {[TN_BYTES_ADD] = dsp_add_bytes,
-            LIST_BYTE_MAP(QUANTIZE) LIST_BYTE_MAP(DEQUANTIZE) LIST_BYTE_MAP(FLIP) LIST_BYTE_MAP(LOOKUP)
-                LIST_BYTE_MAP(MUL)},
-};
+#define wide_multiply dsp_multiply
+#define wide_depthwise_row dsp_depthwise_row
+#define byte_map_ADD dsp_add_bytes
+
+#ifndef TN_STANDALONE
+tn_kernel_table tn_dsp_integer_kernels = {TN_INTEGER_KERNELS};
+#endif

@@ -150,6 +150,4 @@ static void dsp_multiply(const tn_product *p, size_t rows, size_t column)
         dsp_narrow((uint8_t *)p->y + column, (ptrdiff_t)p->y_stride, rows, end - column, p->integer->range);
 }
 
-static const tn_tile_set dsp_tiles = {.multiply = dsp_multiply};
-
 #endif

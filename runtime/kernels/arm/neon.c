@@ -38,5 +38,4 @@ TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_
 
 #include "runtime/kernels/generic/float_kernels.h"
 
-static const tn_tile_set tiles = {FLOAT_TILE_SET};
-const tn_kernels tn_neon_kernels = {FLOAT_KERNELS(tiles)};
+tn_kernel_table tn_neon_kernels = {TN_FLOAT_KERNELS};

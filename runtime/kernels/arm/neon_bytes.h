@@ -2,7 +2,7 @@
 #ifndef TN_KERNELS_ARM_NEON_BYTES_H
 #define TN_KERNELS_ARM_NEON_BYTES_H
 
-#include "runtime/format/integer_steps.h"
+#include "runtime/format/image_steps.h"
 #include "runtime/kernels/arm/neon.h"
 
 #include <stdbool.h>

@@ -45,7 +45,7 @@ TN_SPECIALIZED void add_to_outputs(strip_column inputs, int column, const strip_
 
 /* Adds a strip to a block of outputs, whose first column lies `at` bytes into each row. Bit j of `inside` says whether
  * its column j exists. */
-TN_SPECIALIZED void slide_strip(const tn_int_window_row *r, const strip *s, ptrdiff_t at, uint32_t inside,
+TN_SPECIALIZED void slide_strip(const tn_window_row *r, const strip *s, ptrdiff_t at, uint32_t inside,
                                 const uint8_t *padding, int kernel, int stride, vi sums[][2])
 {
     /* Hides that every strip has the same offsets and bits, which GCC would keep one by one on the stack. */
@@ -74,7 +74,7 @@ TN_SPECIALIZED void slide_strip(const tn_int_window_row *r, const strip *s, ptrd
     }
 }
 
-TN_SPECIALIZED void store_block(const tn_int_window_row *r, size_t position, size_t channel, vi sums[][2])
+TN_SPECIALIZED void store_block(const tn_window_row *r, size_t position, size_t channel, vi sums[][2])
 {
     vf first = vf_load(r->multipliers + channel), second = vf_load(r->multipliers + channel + LANES);
     TN_UNROLL
@@ -91,12 +91,12 @@ TN_SPECIALIZED void store_block(const tn_int_window_row *r, size_t position, siz
     }
 }
 
-TN_SPECIALIZED void slide_channels(const tn_int_window_row *r, const uint8_t *padding, size_t channel, int kernel,
+TN_SPECIALIZED void slide_channels(const tn_window_row *r, const uint8_t *padding, size_t channel, int kernel,
                                    int stride)
 {
     strip strips[MAX_QUADS * TN_QUAD / STRIP_ROWS], *end = strips;
     vi bias[] = {vi_load(r->bias + channel), vi_load(r->bias + channel + LANES)};
-    const int32_t *weights = tn_channel_quads(r, channel);
+    const int32_t *weights = tn_channel_weights(r, channel);
     for (size_t quad = 0; quad < r->count; quad++)
         end =
             list_strips(&r->quads[quad], channel, weights + quad * kernel * TN_PANEL, kernel, r->input_zero, end, bias);
@@ -114,12 +114,12 @@ TN_SPECIALIZED void slide_channels(const tn_int_window_row *r, const uint8_t *pa
 }
 
 /* False if the row is not of this shape. */
-TN_SPECIALIZED bool slide_strips(const tn_int_window_row *row, int kernel, int stride)
+TN_SPECIALIZED bool slide_strips(const tn_window_row *row, int kernel, int stride)
 {
     if (!slides(&row->columns, (uint32_t)kernel, (uint32_t)stride) || row->count > MAX_QUADS ||
         row->channels % STRIP_CHANNELS)
         return false;
-    const tn_int_window_row r = *row; /* bytes may alias anything, but not a copy */
+    const tn_window_row r = *row; /* bytes may alias anything, but not a copy */
     uint8_t padding[STRIP_CHANNELS];
     memset(padding, r.input_zero, sizeof padding);
     for (size_t channel = 0; channel < r.channels; channel += STRIP_CHANNELS)
@@ -127,7 +127,7 @@ TN_SPECIALIZED bool slide_strips(const tn_int_window_row *row, int kernel, int s
     return true;
 }
 
-static void strip_depthwise_row(const tn_int_window_row *r)
+static void strip_depthwise_row(const tn_window_row *r)
 {
     if (!slide_strips(r, 3, 1) && !slide_strips(r, 3, 2) && !slide_strips(r, 5, 1) && !slide_strips(r, 5, 2) &&
         !slide_strips(r, 7, 1))

@@ -90,5 +90,5 @@ TN_SPECIALIZED strip_column prepare_column(const uint8x8_t *rows, uint8_t zero)
     return (strip_column){{(vb)vsubl_u8(rows[0], vdup_n_u8(zero))}};
 }
 
-const tn_integer_kernels tn_neon_integer_kernels = {
-    INTEGER_KERNELS_WITH(wide_tiles, wide_tiles, strip_depthwise_row, strip_depthwise_row)};
+#define wide_depthwise_row strip_depthwise_row
+tn_kernel_table tn_neon_integer_kernels = {TN_INTEGER_KERNELS};

@@ -86,25 +86,21 @@ TN_SPECIALIZED float fold_row(const float *x, size_t size, int kind, bool square
     return kind == TN_FOLD_MEAN ? result / (float)size : result;
 }
 
-#define FOLD_KINDS(X) X(SUM) X(MEAN) X(MIN) X(MAX)
-#define DEFINE_FOLD_COLUMNS(name)                                                                                      \
+#define DEFINE_FOLDS(name)                                                                                             \
     static void fold_columns_##name(const float *x, size_t size, size_t stride, size_t count, float *y)                \
     {                                                                                                                  \
         fold_columns(x, size, stride, count, y, TN_FOLD_##name);                                                       \
-    }
-#define DEFINE_FOLD_ROW(name)                                                                                          \
+    }                                                                                                                  \
     static float fold_row_##name(const float *x, size_t size)                                                          \
     {                                                                                                                  \
         return fold_row(x, size, TN_FOLD_##name, false, 0);                                                            \
     }
-#define LIST_FOLD_COLUMNS(name) [TN_FOLD_##name] = fold_columns_##name,
-#define LIST_FOLD_ROW(name) [TN_FOLD_##name] = fold_row_##name,
+TN_FOLDS(DEFINE_FOLDS)
 
-FOLD_KINDS(DEFINE_FOLD_COLUMNS)
-FOLD_KINDS(DEFINE_FOLD_ROW)
-
-static void float_softmax(const float *x, float *y, size_t size, bool logarithm)
+static void float_softmax(const void *input, float *y, size_t size, bool logarithm, const uint32_t *powers)
 {
+    (void)powers;
+    const float *x = input;
     vf largest = vf_all(fold_row(x, size, TN_FOLD_MAX, false, 0));
     for (size_t i = 0; i < size; i += LANES)
         vf_store_some(y + i, size - i, vf_exp_of_negative(vf_load_some(x + i, size - i) - largest));

@@ -91,7 +91,10 @@ TN_SPECIALIZED void float_tiles_at(const tn_product *p, size_t row, size_t count
 
 FLOAT_TILES(DEFINE_FLOAT_TILE)
 
-/* The first fields of a tn_tile_set. */
-#define FLOAT_TILE_SET .lanes = LANES, FLOAT_TILE_SHAPES, .tiles = {FLOAT_TILES(LIST_FLOAT_TILE)}
+static void float_multiply(const tn_product *p, size_t rows, size_t column)
+{
+    static const tn_tile_set set = {.lanes = LANES, FLOAT_TILE_SHAPES, .tiles = {FLOAT_TILES(LIST_FLOAT_TILE)}};
+    tn_multiply(&set, p, rows, column);
+}
 
 #endif

@@ -1,4 +1,4 @@
-/* Depthwise convolution and pooling, one output row at a time. */
+/* Depthwise convolution and pooling, one output row at a time. The kind is the step's fold. */
 #ifndef TN_KERNELS_GENERIC_FLOAT_WINDOW_H
 #define TN_KERNELS_GENERIC_FLOAT_WINDOW_H
 
@@ -6,18 +6,13 @@
 
 #define WINDOW_VECTORS 4
 
-static inline const float *channel_weights(const tn_window_row *r, size_t channel)
-{
-    return (const float *)r->weights + channel / TN_PANEL * r->panel_stride + channel % TN_PANEL;
-}
-
 /* Loads each input column once and adds it to every output whose window holds it. Bit j of `inside` says whether the
  * block's column j exists. */
 TN_SPECIALIZED void slide_block(const tn_window_row *r, size_t position, uint32_t inside, size_t channel, size_t count,
                                 int kind, int kernel, int stride)
 {
-    bool depthwise = kind == TN_WINDOW_DEPTHWISE;
-    const float *weights = depthwise ? channel_weights(r, channel) : NULL;
+    bool depthwise = kind == TN_FOLD_SUM;
+    const float *weights = depthwise ? (const float *)tn_channel_weights(r, channel) : NULL;
     vf sums[SLIDE_OUTPUTS];
     TN_UNROLL
     for (int i = 0; i < SLIDE_OUTPUTS; i++)
@@ -25,7 +20,7 @@ TN_SPECIALIZED void slide_block(const tn_window_row *r, size_t position, uint32_
 
     ptrdiff_t pixel_stride = r->pixel_stride;
     ptrdiff_t start = ((ptrdiff_t)position * stride - (ptrdiff_t)r->columns.pad) * pixel_stride;
-    for (size_t row = 0; row < r->row_count; row++) {
+    for (size_t row = 0; row < r->count; row++) {
         const float *x = (const float *)r->rows[row] + channel;
         vf w[SLIDE_MAX_KERNEL];
         TN_UNROLL
@@ -69,13 +64,13 @@ TN_SPECIALIZED void slide_row(const tn_window_row *r, int kind, int kernel, int 
 TN_SPECIALIZED void window_pixel(const tn_window_row *r, ptrdiff_t start, size_t first, size_t end, float *y,
                                  size_t channel, int vectors, size_t count, int kind)
 {
-    int fold = kind == TN_WINDOW_MAX ? TN_FOLD_MAX : TN_FOLD_SUM;
+    int fold = kind == TN_FOLD_MAX ? TN_FOLD_MAX : TN_FOLD_SUM;
     vf sums[WINDOW_VECTORS];
     TN_UNROLL
     for (size_t v = 0; v < (size_t)vectors; v++)
-        sums[v] = kind == TN_WINDOW_DEPTHWISE ? vf_load((const float *)r->bias + channel + v * LANES)
-                                              : vf_all(fold_identity(fold));
-    for (size_t row = 0; row < r->row_count; row++) {
+        sums[v] =
+            kind == TN_FOLD_SUM ? vf_load((const float *)r->bias + channel + v * LANES) : vf_all(fold_identity(fold));
+    for (size_t row = 0; row < r->count; row++) {
         const float *x = r->rows[row];
         ptrdiff_t at = start + (ptrdiff_t)channel;
         for (size_t tap = first; tap < end; tap++, at += r->pixel_stride * (ptrdiff_t)r->columns.dilation) {
@@ -83,16 +78,18 @@ TN_SPECIALIZED void window_pixel(const tn_window_row *r, ptrdiff_t start, size_t
             TN_UNROLL
             for (size_t v = 0; v < (size_t)vectors; v++) {
                 vf value = vf_load_some(x + at + v * LANES, count);
-                sums[v] = kind == TN_WINDOW_DEPTHWISE
-                              ? vf_fma(value, vf_load(channel_weights(r, channel + v * LANES) + depth), sums[v])
-                              : vf_fold(fold, sums[v], value);
+                sums[v] =
+                    kind == TN_FOLD_SUM
+                        ? vf_fma(value, vf_load((const float *)tn_channel_weights(r, channel + v * LANES) + depth),
+                                 sums[v])
+                        : vf_fold(fold, sums[v], value);
             }
         }
     }
-    size_t cells = r->row_count * (end - first);
+    size_t cells = r->count * (end - first);
     TN_UNROLL
     for (size_t v = 0; v < (size_t)vectors; v++) {
-        if (kind == TN_WINDOW_AVERAGE && cells)
+        if (kind == TN_FOLD_MEAN && cells)
             sums[v] /= vf_all((float)cells);
         vf_store_some(y + channel + v * LANES, count, vf_clamp(sums[v], r->low, r->high));
     }
@@ -116,32 +113,32 @@ TN_SPECIALIZED void window_row(const tn_window_row *r, int kind)
 static void float_depthwise_row(const tn_window_row *r)
 {
     if (slides(&r->columns, 3, 1))
-        slide_row(r, TN_WINDOW_DEPTHWISE, 3, 1);
+        slide_row(r, TN_FOLD_SUM, 3, 1);
     else if (slides(&r->columns, 3, 2))
-        slide_row(r, TN_WINDOW_DEPTHWISE, 3, 2);
+        slide_row(r, TN_FOLD_SUM, 3, 2);
     else if (slides(&r->columns, 5, 1))
-        slide_row(r, TN_WINDOW_DEPTHWISE, 5, 1);
+        slide_row(r, TN_FOLD_SUM, 5, 1);
     else if (slides(&r->columns, 5, 2))
-        slide_row(r, TN_WINDOW_DEPTHWISE, 5, 2);
+        slide_row(r, TN_FOLD_SUM, 5, 2);
     else if (slides(&r->columns, 7, 1))
-        slide_row(r, TN_WINDOW_DEPTHWISE, 7, 1);
+        slide_row(r, TN_FOLD_SUM, 7, 1);
     else
-        window_row(r, TN_WINDOW_DEPTHWISE);
+        window_row(r, TN_FOLD_SUM);
 }
 
 static void float_max_pool_row(const tn_window_row *r)
 {
     if (slides(&r->columns, 2, 2))
-        slide_row(r, TN_WINDOW_MAX, 2, 2);
+        slide_row(r, TN_FOLD_MAX, 2, 2);
     else if (slides(&r->columns, 3, 2))
-        slide_row(r, TN_WINDOW_MAX, 3, 2);
+        slide_row(r, TN_FOLD_MAX, 3, 2);
     else
-        window_row(r, TN_WINDOW_MAX);
+        window_row(r, TN_FOLD_MAX);
 }
 
 static void float_average_pool_row(const tn_window_row *r)
 {
-    window_row(r, TN_WINDOW_AVERAGE);
+    window_row(r, TN_FOLD_MEAN);
 }
 
 #endif

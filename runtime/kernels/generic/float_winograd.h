@@ -39,17 +39,4 @@ TN_SPECIALIZED void finish_line(const tn_square_output *s, size_t row, size_t ch
     }
 }
 
-#define DEFINE_TRANSFORMS(side)                                                                                        \
-    static void to_points_##side(const tn_square_input *square)                                                        \
-    {                                                                                                                  \
-        square_to_points(square, side);                                                                                \
-    }                                                                                                                  \
-    static void from_points_##side(const tn_square_output *square)                                                     \
-    {                                                                                                                  \
-        square_from_points(square, side);                                                                              \
-    }
-
-DEFINE_TRANSFORMS(2)
-DEFINE_TRANSFORMS(4)
-
 #endif

@@ -146,7 +146,15 @@ TN_SPECIALIZED void square_from_cells(const tn_square_cells *c, const tn_square_
     }
 }
 
-#define DEFINE_UNEVEN(side)                                                                                            \
+#define DEFINE_WINOGRAD(side)                                                                                          \
+    static void to_points_##side(const tn_square_input *square)                                                        \
+    {                                                                                                                  \
+        square_to_points(square, side);                                                                                \
+    }                                                                                                                  \
+    static void from_points_##side(const tn_square_output *square)                                                     \
+    {                                                                                                                  \
+        square_from_points(square, side);                                                                              \
+    }                                                                                                                  \
     static bool is_even_##side(const tn_square_survey *square)                                                         \
     {                                                                                                                  \
         return square_is_even(square, side);                                                                           \
@@ -154,9 +162,11 @@ TN_SPECIALIZED void square_from_cells(const tn_square_cells *c, const tn_square_
     static void from_cells_##side(const tn_square_cells *cells, const tn_square_output *square)                        \
     {                                                                                                                  \
         square_from_cells(cells, square, side);                                                                        \
-    }
+    }                                                                                                                  \
+    static const tn_winograd_kernels float_winograd_##side = {LANES, to_points_##side, from_points_##side,             \
+                                                              is_even_##side, from_cells_##side}
 
-DEFINE_UNEVEN(2)
-DEFINE_UNEVEN(4)
+DEFINE_WINOGRAD(2);
+DEFINE_WINOGRAD(4);
 
 #endif

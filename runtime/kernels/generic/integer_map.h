@@ -1,4 +1,4 @@
-/* Elementwise kernels to, from and on bytes. */
+/* Elementwise kernels to, from and on bytes, and their softmax. */
 #ifndef TN_KERNELS_GENERIC_INTEGER_MAP_H
 #define TN_KERNELS_GENERIC_INTEGER_MAP_H
 
@@ -10,35 +10,35 @@ TN_SPECIALIZED vf centered_bytes(const uint8_t *row, size_t at, size_t count, bo
 }
 
 /* The real results for the elements from `at` on, of which there are `count`. */
-TN_SPECIALIZED vf real_results(const tn_byte_plane *p, const void *a, const void *b, size_t at, size_t count, int kind)
+TN_SPECIALIZED vf real_results(const tn_plane *p, const void *a, const void *b, size_t at, size_t count, int kind)
 {
-    const tn_byte_function *f = &p->function;
+    const tn_call *f = &p->call;
     if (kind == TN_BYTES_QUANTIZE)
-        return vf_load_some((const float *)a + at, count) / vf_all(f->multipliers[0]);
+        return vf_load_some((const float *)a + at, count) / vf_all(f->alpha);
     vf u = centered_bytes(a, at, count, p->a_repeats, f->zeros[0]),
        v = centered_bytes(b, at, count, p->b_repeats, f->zeros[1]);
     if (kind == TN_BYTES_MUL)
-        return u * v * vf_all(f->multipliers[0]);
-    return u * vf_all(f->multipliers[0]) + v * vf_all(f->multipliers[1]);
+        return u * v * vf_all(f->alpha);
+    return u * vf_all(f->alpha) + v * vf_all(f->beta);
 }
 
-TN_SPECIALIZED vb byte_results(const tn_byte_plane *p, const void *a, const void *b, size_t at, size_t count, int kind)
+TN_SPECIALIZED vb byte_results(const tn_plane *p, const void *a, const void *b, size_t at, size_t count, int kind)
 {
     if (kind == TN_BYTES_LOOKUP)
-        return vb_lookup(p->table, vb_load((const uint8_t *)a + at, count));
+        return vb_lookup(p->b, vb_load((const uint8_t *)a + at, count));
     if (kind == TN_BYTES_FLIP)
-        return vb_xor(vb_load((const uint8_t *)a + at, count), vb_all(p->function.flip));
+        return vb_xor(vb_load((const uint8_t *)a + at, count), vb_all(p->call.range.flip));
     vf reals[TN_QUAD];
     TN_UNROLL
     for (size_t v = 0; v < TN_QUAD; v++)
         reals[v] = v * LANES < count ? real_results(p, a, b, at + v * LANES, count - v * LANES, kind) : vf_all(0);
-    vb bytes = vb_round(reals, TN_QUAD, p->function.range);
-    return kind == TN_BYTES_QUANTIZE ? vb_xor(bytes, vb_all(p->function.flip)) : bytes;
+    vb bytes = vb_round(reals, TN_QUAD, p->call.range);
+    return kind == TN_BYTES_QUANTIZE ? vb_xor(bytes, vb_all(p->call.range.flip)) : bytes;
 }
 
-TN_SPECIALIZED void map_to_bytes(const tn_byte_plane *plane, int kind)
+TN_SPECIALIZED void map_to_bytes(const tn_plane *plane, int kind)
 {
-    const tn_byte_plane p = *plane;
+    const tn_plane p = *plane;
     ptrdiff_t a_size = kind == TN_BYTES_QUANTIZE ? sizeof(float) : 1;
     size_t tail = p.columns % BYTE_LANES, whole = p.columns - tail;
     for (ptrdiff_t row = 0; row < (ptrdiff_t)p.rows; row++) {
@@ -52,31 +52,43 @@ TN_SPECIALIZED void map_to_bytes(const tn_byte_plane *plane, int kind)
     }
 }
 
-TN_SPECIALIZED void map_from_bytes(const tn_byte_plane *plane)
+TN_SPECIALIZED void map_from_bytes(const tn_plane *plane)
 {
-    const tn_byte_plane p = *plane;
-    vi flip = vi_all(p.function.flip), zero = vi_all(-p.function.zeros[0]);
+    const tn_plane p = *plane;
+    vi flip = vi_all(p.call.range.flip), zero = vi_all(-p.call.zeros[0]);
     for (ptrdiff_t row = 0; row < (ptrdiff_t)p.rows; row++) {
         const uint8_t *a = (const uint8_t *)p.a + row * p.a_stride;
         float *y = (float *)p.y + row * p.y_stride;
         for (size_t i = 0; i < p.columns; i += LANES) {
             vi bytes = vi_widen(a + i, p.columns - i) ^ flip;
-            vf_store_some(y + i, p.columns - i, vi_to_float(bytes + zero) * vf_all(p.function.multipliers[0]));
+            vf_store_some(y + i, p.columns - i, vi_to_float(bytes + zero) * vf_all(p.call.alpha));
         }
     }
 }
 
-#define BYTE_MAPS(X) X(QUANTIZE) X(DEQUANTIZE) X(FLIP) X(LOOKUP) X(ADD) X(MUL)
 #define DEFINE_BYTE_MAP(name)                                                                                          \
-    static void byte_map_##name(const tn_byte_plane *plane)                                                            \
+    static void byte_map_##name(const tn_plane *plane)                                                                 \
     {                                                                                                                  \
         if (TN_BYTES_##name == TN_BYTES_DEQUANTIZE)                                                                    \
             map_from_bytes(plane);                                                                                     \
         else                                                                                                           \
             map_to_bytes(plane, TN_BYTES_##name);                                                                      \
     }
-#define LIST_BYTE_MAP(name) [TN_BYTES_##name] = byte_map_##name,
+TN_BYTE_MAPS(DEFINE_BYTE_MAP)
 
-BYTE_MAPS(DEFINE_BYTE_MAP)
+static void byte_softmax(const void *input, float *y, size_t size, bool logarithm, const uint32_t *powers)
+{
+    (void)logarithm;
+    const uint8_t *x = input;
+    uint8_t largest = 0;
+    for (size_t i = 0; i < size; i++)
+        largest = x[i] > largest ? x[i] : largest;
+    uint64_t sum = 0;
+    for (size_t i = 0; i < size; i++)
+        sum += powers[(uint8_t)(largest - x[i])];
+    float factor = 1 / (float)sum;
+    for (size_t i = 0; i < size; i++)
+        y[i] = (float)powers[(uint8_t)(largest - x[i])] * factor;
+}
 
 #endif

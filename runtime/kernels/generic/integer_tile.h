@@ -170,28 +170,66 @@ TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size
         integer_tiles_at(p, row, count, column, rows, vectors, kind);                                                  \
     }
 
+#define DEFINE_MULTIPLY(name, LIST_TILE)                                                                               \
+    static void name(const tn_product *p, size_t rows, size_t column)                                                  \
+    {                                                                                                                  \
+        static const tn_tile_set set = {.lanes = LANES, INTEGER_TILE_SHAPES, .tiles = {INTEGER_TILES(LIST_TILE)}};     \
+        tn_multiply(&set, p, rows, column);                                                                            \
+    }
+
 #define DEFINE_WIDE_TILE(rows, vectors) DEFINE_INTEGER_TILE(wide_tile, WIDE_QUADS, rows, vectors)
 #define LIST_WIDE_TILE(rows, vectors) [(vectors)-1][(rows)-1] = wide_tile_##rows##x##vectors,
 INTEGER_TILES(DEFINE_WIDE_TILE)
-static const tn_tile_set wide_tiles = {.lanes = LANES, INTEGER_TILE_SHAPES, .tiles = {INTEGER_TILES(LIST_WIDE_TILE)}};
+DEFINE_MULTIPLY(wide_multiply, LIST_WIDE_TILE)
 
 #define DEFINE_SHORT_TILE(rows, vectors) DEFINE_INTEGER_TILE(short_tile, SHORTS, rows, vectors)
 #define LIST_SHORT_TILE(rows, vectors) [(vectors)-1][(rows)-1] = short_tile_##rows##x##vectors,
 INTEGER_TILES(DEFINE_SHORT_TILE)
-static const tn_tile_set short_tiles = {.lanes = LANES, INTEGER_TILE_SHAPES, .tiles = {INTEGER_TILES(LIST_SHORT_TILE)}};
+DEFINE_MULTIPLY(short_multiply, LIST_SHORT_TILE)
 
 #if PAIRS_MATTER
 #define DEFINE_PAIRED_TILE(rows, vectors) DEFINE_INTEGER_TILE(paired_tile, PAIRED_QUADS, rows, vectors)
 #define LIST_PAIRED_TILE(rows, vectors) [(vectors)-1][(rows)-1] = paired_tile_##rows##x##vectors,
 INTEGER_TILES(DEFINE_PAIRED_TILE)
-static const tn_tile_set paired_tiles = {
-    .lanes = LANES, INTEGER_TILE_SHAPES, .tiles = {INTEGER_TILES(LIST_PAIRED_TILE)}};
+DEFINE_MULTIPLY(paired_multiply, LIST_PAIRED_TILE)
 #else
-#define paired_tiles wide_tiles
+#define paired_multiply wide_multiply
 #endif
 
-static void sum_byte_rows(const tn_product *p, size_t rows, int32_t *sums)
+/* Modulo 2^32, as in the tiles. */
+static uint32_t dot_bytes(const uint8_t *x, const int8_t *weights, size_t depth)
 {
+    uint32_t sum = 0;
+    for (const uint8_t *end = x + depth - depth % 4; x != end; x += 4, weights += 4)
+        sum += (uint32_t)(x[0] * weights[0] + x[1] * weights[1] + x[2] * weights[2] + x[3] * weights[3]);
+    for (size_t k = 0; k < depth % 4; k++)
+        sum += (uint32_t)(x[k] * weights[k]);
+    return sum;
+}
+
+static void multiply_plain_rows(const tn_product *p, size_t rows, size_t column)
+{
+    for (size_t m = 0; m < rows; m++) {
+        const int8_t *weights = (const int8_t *)p->weights + column * p->outer_count * p->inner_count * p->run;
+        for (size_t n = column, outer = 0, inner = 0; n < p->column_end; n++, outer = 0) {
+            uint32_t sum = ((const uint32_t *)p->bias)[n];
+            do {
+                ptrdiff_t start = (ptrdiff_t)outer * p->outer_stride + (ptrdiff_t)inner * p->inner_stride;
+                sum += dot_bytes(p->a + (start + p->offsets[m]), weights, p->run);
+                weights += p->run;
+            } while (tn_next_run(p, &outer, &inner));
+            vf real = vf_all((float)(int32_t)sum * p->integer->multipliers[n]);
+            if (p->integer->real_result)
+                ((float *)p->y)[m * p->y_stride + n] = vf_first(real);
+            else
+                vb_store_quarter((uint8_t *)p->y + m * p->y_stride + n, 1, vb_round(&real, 1, p->integer->range), 0);
+        }
+    }
+}
+
+static void multiply_with_row_sums(tn_multiply_kernel *multiply, const tn_product *p, size_t rows, size_t column)
+{
+    int32_t sums[TN_MAX_CHUNK_PIXELS];
     for (size_t m = 0; m < rows; m++) {
         vi total = vi_all(0);
         size_t outer = 0, inner = 0;
@@ -203,6 +241,11 @@ static void sum_byte_rows(const tn_product *p, size_t rows, int32_t *sums)
         } while (tn_next_run(p, &outer, &inner));
         sums[m] = vi_total(total);
     }
+    tn_requantization integer = *p->integer;
+    tn_product product = *p;
+    integer.row_sums = sums;
+    product.integer = &integer;
+    multiply(&product, rows, column);
 }
 
 #endif

@@ -24,7 +24,6 @@
 #define TN_KERNELS_GENERIC_INTEGER_VECTOR_H
 
 #include "runtime/kernels/generic/vector.h"
-#include "runtime/kernels/integer_kernels.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #include "runtime/kernels/generic/integer_vector.h"
 #include "runtime/kernels/generic/slide.h"
 
-static inline vi padding_quads(const tn_int_window_row *r)
+static inline vi padding_quads(const tn_window_row *r)
 {
     return vb_as_quads(vb_all(r->input_zero));
 }
@@ -13,7 +13,7 @@ static inline vi padding_quads(const tn_int_window_row *r)
 #define MAX_ROLLING_QUADS 2
 #define MAX_ROLLING_COLUMNS ((TN_QUAD - 1) * 2 + 5)
 
-TN_SPECIALIZED vi load_column(const tn_int_window_row *r, const tn_row_quad *quad, ptrdiff_t column, size_t channel,
+TN_SPECIALIZED vi load_column(const tn_window_row *r, const tn_row_quad *quad, ptrdiff_t column, size_t channel,
                               size_t count)
 {
     if (TN_EXPECT((size_t)column >= r->columns.input, 0))
@@ -28,11 +28,11 @@ typedef struct rolling_shape {
 
 /* One vector of channels along the whole row, four outputs at a time. The weights stay in registers, and so do the
  * columns that one step shares with the next. */
-TN_SPECIALIZED void roll_channels(const tn_int_window_row *r, const tn_row_quad *quads, size_t channel, size_t count,
+TN_SPECIALIZED void roll_channels(const tn_window_row *r, const tn_row_quad *quads, size_t channel, size_t count,
                                   rolling_shape shape, bool pairs_fit)
 {
     const int shared = shape.kernel - shape.stride, step = TN_QUAD * shape.stride;
-    const int32_t *weights = tn_channel_quads(r, channel);
+    const int32_t *weights = tn_channel_weights(r, channel);
     vi w[MAX_ROLLING_QUADS][SLIDE_MAX_KERNEL], columns[MAX_ROLLING_QUADS][MAX_ROLLING_COLUMNS],
         bias = vi_load(r->bias + channel);
     vf multipliers = vf_load(r->multipliers + channel);
@@ -74,12 +74,12 @@ TN_SPECIALIZED void roll_channels(const tn_int_window_row *r, const tn_row_quad 
 }
 
 /* False if the row is not of this shape. */
-TN_SPECIALIZED bool roll_row(const tn_int_window_row *row, rolling_shape shape, bool pairs_fit)
+TN_SPECIALIZED bool roll_row(const tn_window_row *row, rolling_shape shape, bool pairs_fit)
 {
     if (!slides(&row->columns, (uint32_t)shape.kernel, (uint32_t)shape.stride) || row->count != (size_t)shape.quads)
         return false;
     /* Bytes may alias anything, but not copies. */
-    const tn_int_window_row r = *row;
+    const tn_window_row r = *row;
     const tn_row_quad quads[MAX_ROLLING_QUADS] = {r.quads[0], r.quads[shape.quads - 1]};
     size_t channel = 0;
     for (; channel + LANES <= r.channels; channel += LANES)
@@ -90,8 +90,7 @@ TN_SPECIALIZED bool roll_row(const tn_int_window_row *row, rolling_shape shape, 
 }
 
 /* Any kernel, stride and dilation: one output's next `vectors` vectors of channels, the last with `count`. */
-TN_SPECIALIZED void depthwise_pixel(const tn_int_window_row *r, size_t position, size_t channel, int vectors,
-                                    size_t count)
+TN_SPECIALIZED void depthwise_pixel(const tn_window_row *r, size_t position, size_t channel, int vectors, size_t count)
 {
     vi sums[TN_QUAD];
     vf reals[TN_QUAD];
@@ -105,7 +104,7 @@ TN_SPECIALIZED void depthwise_pixel(const tn_int_window_row *r, size_t position,
             TN_UNROLL
             for (size_t v = 0; v < (size_t)vectors; v++)
                 sums[v] = vi_dot(sums[v], load_column(r, quad, column, channel + v * LANES, count),
-                                 vi_load(tn_channel_quads(r, channel + v * LANES) + depth), false);
+                                 vi_load(tn_channel_weights(r, channel + v * LANES) + depth), false);
         }
     }
     TN_UNROLL
@@ -115,9 +114,9 @@ TN_SPECIALIZED void depthwise_pixel(const tn_int_window_row *r, size_t position,
              vb_round(reals, vectors, r->range));
 }
 
-static void plain_depthwise_row(const tn_int_window_row *row)
+static void plain_depthwise_row(const tn_window_row *row)
 {
-    const tn_int_window_row r = *row;
+    const tn_window_row r = *row;
     for (size_t position = 0; position < r.columns.output; position++) {
         size_t channel = 0;
         for (; channel + BYTE_LANES <= r.channels; channel += BYTE_LANES)
@@ -128,7 +127,7 @@ static void plain_depthwise_row(const tn_int_window_row *row)
 }
 
 /* A 3x3 filter has two quads if its weights are in two pieces. */
-TN_SPECIALIZED void byte_depthwise_row(const tn_int_window_row *r, bool pairs_fit)
+TN_SPECIALIZED void byte_depthwise_row(const tn_window_row *r, bool pairs_fit)
 {
     if (!roll_row(r, (rolling_shape){3, 1, 1}, pairs_fit) && !roll_row(r, (rolling_shape){3, 2, 1}, pairs_fit) &&
         !roll_row(r, (rolling_shape){3, 1, 2}, pairs_fit) && !roll_row(r, (rolling_shape){3, 2, 2}, pairs_fit) &&
@@ -136,13 +135,13 @@ TN_SPECIALIZED void byte_depthwise_row(const tn_int_window_row *r, bool pairs_fi
         plain_depthwise_row(r);
 }
 
-static void wide_depthwise_row(const tn_int_window_row *r)
+static void wide_depthwise_row(const tn_window_row *r)
 {
     byte_depthwise_row(r, false);
 }
 
 #if PAIRS_MATTER
-static void paired_depthwise_row(const tn_int_window_row *r)
+static void paired_depthwise_row(const tn_window_row *r)
 {
     byte_depthwise_row(r, true);
 }
@@ -171,7 +170,7 @@ TN_SPECIALIZED vb window_maximum(const byte_window *w, size_t channel, size_t co
     return largest;
 }
 
-TN_SPECIALIZED vb window_average(const tn_int_window_row *r, const byte_window *w, size_t channel, size_t count)
+TN_SPECIALIZED vb window_average(const tn_window_row *r, const byte_window *w, size_t channel, size_t count)
 {
     size_t cells = w->rows * w->taps;
     vi sum = vi_all((int32_t)cells) * vi_all(-r->input_zero);
@@ -182,9 +181,9 @@ TN_SPECIALIZED vb window_average(const tn_int_window_row *r, const byte_window *
     return vb_round(&real, 1, r->range);
 }
 
-TN_SPECIALIZED void byte_pool_row(const tn_int_window_row *row, bool average)
+TN_SPECIALIZED void byte_pool_row(const tn_window_row *row, bool average)
 {
-    const tn_int_window_row r = *row;
+    const tn_window_row r = *row;
     for (size_t position = 0; position < r.columns.output; position++) {
         size_t first, end;
         ptrdiff_t column = (ptrdiff_t)tn_taps_inside(&r.columns, position, &first, &end);
@@ -201,12 +200,12 @@ TN_SPECIALIZED void byte_pool_row(const tn_int_window_row *row, bool average)
     }
 }
 
-static void byte_max_pool_row(const tn_int_window_row *r)
+static void byte_max_pool_row(const tn_window_row *r)
 {
     byte_pool_row(r, false);
 }
 
-static void byte_average_pool_row(const tn_int_window_row *r)
+static void byte_average_pool_row(const tn_window_row *r)
 {
     byte_pool_row(r, true);
 }

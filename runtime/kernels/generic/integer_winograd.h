@@ -52,4 +52,6 @@ static void bytes_from_points(const tn_square_output *square)
     square_from_points(square, 4);
 }
 
+static const tn_winograd_kernels byte_winograd = {LANES, bytes_to_points, bytes_from_points, NULL, NULL};
+
 #endif

@@ -25,7 +25,7 @@
 
 /* Kernels are specialised by calling an inline function with constants. Their loops over small arrays must unroll
  * for the arrays to live in registers. Under a sanitizer that would take minutes to compile. */
-#if defined(__GNUC__) && !defined(__SANITIZE_ADDRESS__) && (defined(__OPTIMIZE__) || !defined(TN_COMPACT))
+#if defined(__GNUC__) && !defined(__SANITIZE_ADDRESS__) && (defined(__OPTIMIZE__) || !defined(TN_STANDALONE))
 #define TN_SPECIALIZED static inline __attribute__((always_inline))
 #ifdef __clang__                                 /* which would unroll by 32 before it inlines, and then never fully */
 #pragma clang diagnostic ignored "-Wpass-failed" /* a loop that it leaves rolled is no fault */

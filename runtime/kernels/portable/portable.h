@@ -55,7 +55,7 @@ static inline vf vf_power_of_2(vf n)
 #define COMPACT_TILE_SHAPES .best_vectors = 4, .max_rows = {1, 1, 1, 2}
 #define COMPACT_TILES(X) X(1, 1) X(1, 2) X(1, 3) TILES_UP_TO_2(X, 4)
 
-#ifdef TN_COMPACT
+#ifdef TN_STANDALONE
 #define FLOAT_TILE_SHAPES COMPACT_TILE_SHAPES
 #define FLOAT_TILES COMPACT_TILES
 #else

@@ -5,5 +5,4 @@
 
 #include "runtime/kernels/generic/float_kernels.h"
 
-static const tn_tile_set portable_tiles = {FLOAT_TILE_SET};
-const tn_kernels tn_portable_fused_kernels = {FLOAT_KERNELS(portable_tiles)};
+tn_kernel_table tn_portable_fused_kernels = {TN_FLOAT_KERNELS};

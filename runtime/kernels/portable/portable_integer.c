@@ -2,4 +2,4 @@
 
 #include "runtime/kernels/generic/integer_kernels.h"
 
-const tn_integer_kernels tn_portable_integer_kernels = {INTEGER_KERNELS};
+tn_kernel_table tn_portable_integer_kernels = {TN_INTEGER_KERNELS};

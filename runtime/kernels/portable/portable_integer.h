@@ -2,7 +2,7 @@
 #ifndef TN_KERNELS_PORTABLE_INTEGER_H
 #define TN_KERNELS_PORTABLE_INTEGER_H
 
-#include "runtime/format/integer_steps.h"
+#include "runtime/format/image_steps.h"
 #include "runtime/kernels/portable/portable.h"
 
 #include <stdbool.h>
@@ -91,7 +91,7 @@ static inline vb vb_round(const vf *reals, int vectors, tn_byte_range range)
 }
 
 #define PAIRS_MATTER 0
-#ifdef TN_COMPACT
+#ifdef TN_STANDALONE
 #define INTEGER_TILE_SHAPES COMPACT_TILE_SHAPES
 #define INTEGER_TILES COMPACT_TILES
 #else

@@ -2,5 +2,4 @@
 
 #include "runtime/kernels/generic/float_kernels.h"
 
-const tn_tile_set tn_avx2_float_tiles = {FLOAT_TILE_SET};
-const tn_kernels tn_avx2_kernels = {FLOAT_KERNELS(tn_avx2_float_tiles)};
+tn_kernel_table tn_avx2_kernels = {TN_FLOAT_KERNELS};

@@ -1,5 +1,5 @@
 /* AVX2's integer operations and kernels. */
-#include "runtime/format/integer_steps.h"
+#include "runtime/format/image_steps.h"
 #include "runtime/kernels/x86/avx2.h"
 
 #include <stdbool.h>
@@ -146,4 +146,4 @@ static inline vb vb_round(const vf *reals, int vectors, tn_byte_range range)
 
 #include "runtime/kernels/generic/integer_kernels.h"
 
-const tn_integer_kernels tn_avx2_integer_kernels = {INTEGER_KERNELS};
+tn_kernel_table tn_avx2_integer_kernels = {TN_INTEGER_KERNELS};

@@ -18,4 +18,4 @@ static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
 
 #include "runtime/kernels/generic/integer_kernels.h"
 
-const tn_integer_kernels tn_avx512_integer_kernels = {INTEGER_KERNELS};
+tn_kernel_table tn_avx512_integer_kernels = {TN_INTEGER_KERNELS};

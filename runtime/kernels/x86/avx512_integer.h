@@ -2,7 +2,7 @@
 #ifndef TN_KERNELS_X86_AVX512_INTEGER_H
 #define TN_KERNELS_X86_AVX512_INTEGER_H
 
-#include "runtime/format/integer_steps.h"
+#include "runtime/format/image_steps.h"
 #include "runtime/kernels/x86/avx512.h"
 
 #include <stdbool.h>

@@ -22,28 +22,35 @@ static uint8_t *locate(uint8_t *const *buffers, tn_ref ref)
     return buffers[ref.buffer] + ref.offset;
 }
 
+static tn_findings findings_of(const tenon_model *model, const tn_step *step)
+{
+    tn_checker c = {.buffers = model->buffers, .buffer_count = model->record->buffers.count};
+    tn_check_step(step, step->bytes, &c);
+    return c.found;
+}
+
 static const char *run_steps(const tenon_model *model, const tn_instruction_set *isa, uint8_t *const *buffers,
                              size_t most_parts)
 {
+    size_t bytes = (size_t)tn_prepared_bytes(model, most_parts);
+    void *memory = calloc(bytes ? bytes : 1, 1);
+    const tn_scheduled_step *steps = memory ? tn_prepare_model(model, buffers, isa, most_parts, 1, memory) : NULL;
+    if (!steps)
+        abort();
     const char *fault = NULL;
-    uint32_t mode = tn_set_float_mode(!model->quantized);
+    uint32_t mode = tn_set_float_mode(!model->info.reproducible);
     for (tn_cursor at = {0}; at.index < model->info.step_count && !fault;) {
-        const tn_step *step = model->steps[at.index].record;
-        tn_checker c = {.buffers = model->buffers, .buffer_count = model->record->buffers.count};
-        const tn_step_class *class = tn_check_step(step, step->bytes, &c);
-        size_t parts = c.cost ? most_parts : 1;
-        for (size_t part = parts; part-- && !fault;) {
-            tn_task task = {buffers,       model->quantized ? isa->fused_kernels : isa->kernels,
-                            isa->integers, poisoned(c.scratch_bytes),
-                            part,          parts,
-                            NULL};
-            fault = class->run(step, &task);
-            free(task.scratch);
+        const tn_scheduled_step *step = &steps[at.index];
+        for (size_t part = step->parts; part-- && !fault;) {
+            void *scratch = poisoned(findings_of(model, step->step.record).scratch_bytes);
+            fault = tn_run_part(step, part, buffers, scratch);
+            free(scratch);
         }
         if (!fault)
-            fault = tn_advance(&at, step, buffers);
+            fault = tn_advance(&at, step->step.record, buffers);
     }
     tn_restore_float_mode(mode);
+    free(memory);
     return fault;
 }
 
@@ -88,10 +95,16 @@ const char *run_apart(const tenon_instance *instance, const tenon_model *model, 
     return fault;
 }
 
+static uint64_t most_shared_cost(const tenon_model *model)
+{
+    uint64_t most = 0;
+    const tn_step *step = model->steps;
+    for (size_t i = 0; i < model->info.step_count; i++, step = tn_next_step(step))
+        most = findings_of(model, step).cost > most ? findings_of(model, step).cost : most;
+    return most;
+}
+
 size_t most_threads(const tenon_model *model)
 {
-    size_t most = 0;
-    for (size_t i = 0; i < model->info.step_count; i++)
-        most = model->steps[i].max_parts > most ? model->steps[i].max_parts : most;
-    return most;
+    return (size_t)(most_shared_cost(model) / TN_LEAST_PART_COST);
 }

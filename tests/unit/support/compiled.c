@@ -185,7 +185,7 @@ static void check_isa(compiled_test *t, const tenon_bundle *bundle, const char *
     tenon_instance *instance = new_instance(t, bundle, isa, 1);
     run_instance(t, isa, instance, &first);
     compare(t, isa, expected, &first, false);
-    if (tenon_bundle_model(bundle, 0)->quantized || instance->isa->kernels == instance->isa->fused_kernels)
+    if (tenon_bundle_model(bundle, 0)->info.reproducible || !instance->isa->fused)
         compare_with_other_sets(t, isa, &first, fused);
 
     size_t parts = (size_t)random_int(&t->random, 2, 7);
@@ -208,7 +208,7 @@ static void check_dsp_kernels(compiled_test *t, const tenon_bundle *bundle, resu
 {
     tenon_instance *instance = new_instance(t, bundle, "portable", 1);
     tn_instruction_set isa = *instance->isa;
-    isa.integers = &tn_dsp_integer_kernels;
+    isa.tables[1] = tn_dsp_integer_kernels;
     instance->isa = &isa;
     results own = new_results(t);
     run_in_parts(t, "Cortex-M kernels", instance, (size_t)random_int(&t->random, 1, 3), &own);
@@ -283,7 +283,7 @@ void check_compiled(compiled_test *t)
     require_ok(t, "opening", tenon_bundle_open_memory(bytes.data, bytes.size, NULL, &bundle, &t->error));
     for (size_t i = 0; tenon_available_isa(i); i++)
         check_isa(t, bundle, tenon_available_isa(i), &expected, &fused);
-    if (tenon_bundle_model(bundle, 0)->quantized)
+    if (tenon_bundle_model(bundle, 0)->info.reproducible)
         check_dsp_kernels(t, bundle, &fused);
     tenon_bundle_close(bundle);
     tn_buffer_free(&bytes);

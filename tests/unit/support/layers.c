@@ -1,14 +1,17 @@
 #include "tests/unit/support/layers.h"
 
+#include "compiler/program/records.h"
+
 #include "compiler/graph/compose.h"
 
 #include <math.h>
 
-int count_steps(const compiled_test *t, uint16_t kind)
+int count_steps(const compiled_test *t, const char *name)
 {
     int count = 0;
     for (size_t i = 0; i < t->program.steps.count; i++)
-        count += t->program.steps.items[i]->kind == kind;
+        count +=
+            strcmp(tn_check_program_step(&t->program, t->program.steps.items[i], NULL, NULL).found.name, name) == 0;
     return count;
 }
 

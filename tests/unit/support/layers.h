@@ -4,7 +4,7 @@
 
 #include "tests/unit/support/windows.h"
 
-int count_steps(const compiled_test *t, uint16_t kind);
+int count_steps(const compiled_test *t, const char *name);
 
 tn_window square_window(compiled_test *t, int kernel, int stride, int most_pad);
 tn_value *float_conv(compiled_test *t, tn_value *x, tn_conv_attrs conv, int outputs);

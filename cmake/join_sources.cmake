@@ -1,0 +1,37 @@
+# Joins FILES, which lie under ROOT, into the text that `tenon emit-c` starts its source with. OUTPUT is a C file that
+# holds it. Each header goes where it is first included. The first file stands in for the system's headers, and what
+# lies between "#ifndef TN_STANDALONE" and the next "#endif" is left out.
+cmake_policy(SET CMP0057 NEW) # for IN_LIST
+
+function(join path)
+  get_property(joined GLOBAL PROPERTY joined)
+  if(path IN_LIST joined)
+    return()
+  endif()
+  set_property(GLOBAL APPEND PROPERTY joined ${path})
+  file(READ ${ROOT}/${path} text)
+  string(REGEX REPLACE "#ifndef TN_STANDALONE\n([^#]|#[^e])*#endif\n" "" text "${text}")
+  if(joined)
+    string(REGEX REPLACE "#include <[^>]*>\n" "" text "${text}")
+  endif()
+  set_property(GLOBAL APPEND_STRING PROPERTY text "\n/* ---- ${path} ---- */\n\n")
+  while(text MATCHES "#include \"([^\"]*)\"\n")
+    string(FIND "${text}" "${CMAKE_MATCH_0}" start)
+    string(LENGTH "${CMAKE_MATCH_0}" length)
+    string(REGEX REPLACE "^tenon/" "include/tenon/" header ${CMAKE_MATCH_1})
+    string(SUBSTRING "${text}" 0 ${start} before)
+    math(EXPR start "${start} + ${length}")
+    string(SUBSTRING "${text}" ${start} -1 text)
+    set_property(GLOBAL APPEND_STRING PROPERTY text "${before}")
+    join(${header})
+  endwhile()
+  set_property(GLOBAL APPEND_STRING PROPERTY text "${text}")
+endfunction()
+
+foreach(path IN LISTS FILES)
+  join(${path})
+endforeach()
+get_property(text GLOBAL PROPERTY text)
+string(HEX "${text}" hex)
+string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
+file(WRITE ${OUTPUT} "#include \"compiler/emit/c_text.h\"\n\nconst char tn_c_runtime[] = \"${escaped}\";\n")

@@ -1,0 +1,237 @@
+/* Convolution as a matrix product whose rows are the windows, read where they lie. With padding, or channels that are
+ * not adjacent, a band of rows is first staged in scratch memory. */
+#include "runtime/steps/image.h"
+#include "runtime/steps/move.h"
+
+#include <string.h>
+
+/* Pixels go through all the weights a chunk at a time, of this many or of TN_MAX_CHUNK_PIXELS. */
+#define SHORT_CHUNK_PIXELS 48
+
+/* Strides count the elements of the input, or of the band if it is staged. */
+typedef struct product_plan {
+    tn_image_plan image;
+    uint32_t outer_count, inner_count, run; /* as in tn_product */
+    int32_t outer_stride, inner_stride;
+    int32_t down, across;               /* from one window to the next */
+    uint32_t band_width, window_height; /* in cells */
+    uint32_t filter_words, chunk_pixels;
+} product_plan;
+
+static void check_product(const void *record, tn_checker *c)
+{
+    const tn_product_step *s = record;
+    uint64_t pixels = tn_check_image_step(c, s), words = pixels ? tn_filter_bytes(s) / sizeof(uint32_t) : 0;
+    if (!pixels)
+        return;
+    c->found.plan_bytes = sizeof(product_plan);
+    c->found.scratch_bytes = tn_image_scratch_bytes(s);
+    tn_require(c, c->found.scratch_bytes <= (uint64_t)TN_MAX_ELEMENTS * tn_format_bytes(s->formats.input),
+               TN_TOO_LARGE);
+    if (s->band) {
+        /* Each output row may start a band. A band of many rows is staged once for all of them. */
+        uint64_t rows =
+            tn_times(pixels / s->columns.output, tn_window_span(&s->rows, 1) + (s->band > 1 ? s->rows.stride : 0));
+        c->found.other_cost = tn_times(tn_times(rows, tn_window_span(&s->columns, s->columns.output)),
+                                       tn_times(s->groups, s->group_inputs));
+    } else {
+        tn_require(c, tn_can_read_in_place(s), "its input cannot be read in place");
+        tn_require(c, s->x.first.buffer || s->rows.kernel == 1, "its window cannot be read from a ring");
+    }
+    /* With few pixels, the time goes to reading the weights. */
+    tn_set_work(c, pixels, s->group_outputs,
+                tn_times(tn_times(pixels + 4, tn_times(s->groups, s->group_outputs)), words + TN_COST_MOVE / 2));
+}
+
+/* Makes `count` runs into one if each starts where the last ends. */
+static void join_runs(const tn_product_step *s, product_plan *plan, uint32_t *count, int32_t stride)
+{
+    bool unpadded = plan->run * plan->image.input_bytes % TN_QUAD == 0 || s->formats.layout == TN_LAYOUT_ROWS;
+    if (stride == (int64_t)plan->run && unpadded) {
+        plan->run *= *count;
+        *count = 1;
+    }
+}
+
+/* The check has bounded every stride that is taken at least once. */
+static int32_t stride_if(bool is_taken, int64_t stride, uint32_t factor)
+{
+    return is_taken ? (int32_t)(stride * factor) : 0;
+}
+
+static void prepare_product(const void *record, tn_preparation *p)
+{
+    const tn_product_step *s = record;
+    product_plan *plan = p->plan;
+    plan->image = tn_plan_image_step(s);
+    plan->band_width = (uint32_t)tn_window_span(&s->columns, s->columns.output);
+    plan->window_height = (uint32_t)tn_window_span(&s->rows, 1);
+    int64_t pixel = s->band ? (int64_t)s->group_inputs : s->x.strides[2],
+            row = s->band ? pixel * plan->band_width : s->x.strides[1];
+    plan->outer_count = s->rows.kernel;
+    plan->inner_count = s->columns.kernel / tn_run_taps(s);
+    plan->run = s->group_inputs * tn_run_taps(s);
+    plan->outer_stride = stride_if(s->rows.kernel > 1, row, s->rows.dilation);
+    plan->inner_stride = stride_if(s->columns.kernel > 1, pixel, s->columns.dilation);
+    plan->down = stride_if(s->band ? s->band > 1 : s->rows.output > 1 && s->x.first.buffer, row, s->rows.stride);
+    plan->across = stride_if(s->columns.output > 1, pixel, s->columns.stride);
+    join_runs(s, plan, &plan->inner_count, plan->inner_stride);
+    if (plan->inner_count == 1)
+        join_runs(s, plan, &plan->outer_count, plan->outer_stride);
+    plan->filter_words = (uint32_t)(tn_filter_bytes(s) / sizeof(uint32_t));
+
+    /* Threads split whichever is larger, the weights or the input, and each reads all of the other. */
+    uint64_t panels = tn_divide_up(s->group_outputs, TN_PANEL), taps = (uint64_t)s->rows.kernel * s->columns.kernel;
+    bool even = panels % p->parts == 0 || panels >= 8 * p->parts;
+    p->splits_columns = p->rows < p->parts || (even && s->group_outputs * taps > 4 * (uint64_t)p->rows);
+
+    /* Weights that fit in L2 are cheap to read again, and then a short chunk keeps the inputs and outputs in L1. */
+    uint64_t columns = p->splits_columns ? tn_divide_up(p->columns, p->parts) : p->columns;
+    uint64_t pixel_bytes = (uint64_t)s->group_inputs * plan->image.input_bytes + columns * plan->image.result_bytes;
+    bool cached = columns * plan->filter_words * sizeof(uint32_t) <= p->target->l2_bytes / 2;
+    bool small = pixel_bytes * TN_MAX_CHUNK_PIXELS <= (uint64_t)p->target->l1_bytes / 4 * 3;
+    plan->chunk_pixels = cached && !small ? SHORT_CHUNK_PIXELS : TN_MAX_CHUNK_PIXELS;
+}
+
+/* `from` is NULL for a row of padding. */
+static void stage_row(const tn_product_step *s, const product_plan *plan, const uint8_t *from, uint8_t *to)
+{
+    size_t channels = s->group_inputs, cell = channels * plan->image.input_bytes, width = plan->band_width;
+    size_t before = tn_min(s->columns.pad, width), inside = from ? tn_min(s->columns.input, width - before) : 0;
+    if (before)
+        memset(to, s->input_zero, before * cell);
+    if (before + inside < width)
+        memset(to + (before + inside) * cell, s->input_zero, (width - before - inside) * cell);
+    if (!inside)
+        return;
+    if (s->x.strides[2] == (ptrdiff_t)channels && s->x.strides[3] == 1)
+        memcpy(to + before * cell, from, inside * cell);
+    else
+        tn_move_block(&(tn_move){inside, channels, plan->image.input_bytes, (ptrdiff_t)channels, 1, s->x.strides[2],
+                                 s->x.strides[3]},
+                      to + before * cell, from);
+}
+
+/* Where the first window of some output rows lies, once they are staged if need be. */
+static const uint8_t *locate_band(const tn_product_step *s, const tn_task *task, size_t image, size_t group, size_t row,
+                                  size_t rows)
+{
+    const product_plan *plan = task->plan;
+    size_t size = plan->image.input_bytes;
+    ptrdiff_t top = (ptrdiff_t)(row * s->rows.stride) - (ptrdiff_t)s->rows.pad;
+    ptrdiff_t channel = (ptrdiff_t)(group * s->group_inputs * size) * s->x.strides[3];
+    if (!s->band)
+        return tn_input_row(task, &s->x, image, (size_t)top, size) + channel;
+
+    uint8_t *band = task->scratch;
+    size_t row_bytes = size * plan->band_width * s->group_inputs,
+           height = (rows - 1) * s->rows.stride + plan->window_height, kept = 0;
+    /* In a chain, what the last row staged is still there, and moving it is quicker than gathering it again. */
+    if (task->link && task->link->follows && s->groups == 1 && height > s->rows.stride && s->x.strides[3] != 1) {
+        kept = height - s->rows.stride;
+        memmove(band, band + s->rows.stride * row_bytes, kept * row_bytes);
+    }
+    for (size_t i = kept; i < height; i++) {
+        ptrdiff_t source = top + (ptrdiff_t)i;
+        bool inside = source >= 0 && source < (ptrdiff_t)s->rows.input;
+        stage_row(s, plan, inside ? tn_input_row(task, &s->x, image, (size_t)source, size) + channel : NULL,
+                  band + i * row_bytes);
+    }
+    return band;
+}
+
+/* A small layer starts at 0 and is done in one go, so it need not wait for a division. */
+static size_t quotient(size_t number, size_t divisor)
+{
+    return number ? number / divisor : 0;
+}
+
+/* The offsets of `count` windows, from the band's pixel `first` on. */
+static void list_windows(const product_plan *plan, size_t width, size_t first, size_t count, ptrdiff_t *offsets)
+{
+    size_t row = quotient(first, width), column = first - row * width;
+    ptrdiff_t down = (ptrdiff_t)plan->down * plan->image.input_bytes,
+              across = (ptrdiff_t)plan->across * plan->image.input_bytes;
+    ptrdiff_t line = (ptrdiff_t)row * down;
+    for (size_t i = 0; i < count; column = 0, line += down) {
+        ptrdiff_t at = line + (ptrdiff_t)column * across;
+        for (size_t end = tn_min(count, i + width - column); i < end; i++, at += across)
+            offsets[i] = at;
+    }
+}
+
+/* Computes the task's columns of one group, for pixels that lie in a band whose own first pixel is `start`. */
+static void multiply_band(const tn_product_step *s, const tn_task *task, const uint8_t *band, size_t start,
+                          tn_range pixels, size_t group)
+{
+    const product_plan *plan = task->plan;
+    size_t size = plan->image.result_bytes, channel = group * s->group_outputs,
+           place = group * tn_divide_up(s->group_outputs, TN_PANEL) * TN_PANEL;
+    ptrdiff_t offsets[TN_MAX_CHUNK_PIXELS];
+    const int32_t *weight_offsets = tn_at(task, s->weight_offsets);
+    const float *multipliers = tn_at(task, s->multipliers),
+                *residual = plan->image.fused ? tn_at(task, s->epilogue[0].operand.first) : NULL;
+    const tn_requantization integer = {multipliers ? multipliers + place : NULL,
+                                       weight_offsets ? weight_offsets + place : NULL, NULL, s->range,
+                                       size == sizeof(float)};
+    tn_product p; /* not cleared, which is a large part of a tiny layer's set-up */
+    p.a = band;
+    p.offsets = offsets;
+    p.outer_count = plan->outer_count;
+    p.inner_count = plan->inner_count;
+    p.run = plan->run;
+    p.outer_stride = (ptrdiff_t)plan->outer_stride * plan->image.input_bytes;
+    p.inner_stride = (ptrdiff_t)plan->inner_stride * plan->image.input_bytes;
+    p.weights = (const uint8_t *)tn_at(task, s->weights) + place * plan->filter_words * sizeof(uint32_t);
+    p.bias = (const uint32_t *)tn_at(task, s->bias) + place;
+    p.residual_stride = residual ? s->epilogue[0].operand.stride : 0;
+    p.y_stride = s->y.stride;
+    p.column_end = task->columns.end;
+    p.integer = &integer;
+    tn_fused_bounds(s, &plan->image, &p.low, &p.high);
+
+    uint8_t *y = tn_output_row(task, &s->y, start, size) + channel * size;
+    const size_t most = tn_min(plan->chunk_pixels, TN_MAX_CHUNK_PIXELS), column = task->columns.first;
+    for (size_t pixel = pixels.first, count; pixel < pixels.end; pixel += count) {
+        size_t left = pixels.end - pixel;
+        count = left > most && left < 2 * most ? left / 2 : tn_min(left, most); /* the last two are evened out */
+        list_windows(plan, s->columns.output, pixel - start, count, offsets);
+        p.y = y + (pixel - start) * p.y_stride * size;
+        p.residual = residual ? residual + pixel * p.residual_stride + channel : NULL;
+        if (weight_offsets)
+            task->kernels[TN_SECOND_KERNEL].with_row_sums(task->kernels[TN_MAIN_KERNEL].multiply, &p, count, column);
+        else
+            task->kernels[TN_MAIN_KERNEL].multiply(&p, count, column);
+        if (s->step.count > plan->image.fused)
+            tn_finish_epilogue(s, task, (uint8_t *)p.y + column * size, (tn_range){pixel, pixel + count},
+                               (tn_range){channel + column, channel + p.column_end});
+    }
+}
+
+static const char *run_product(const void *record, const tn_task *task)
+{
+    const tn_product_step *s = record;
+    size_t width = s->columns.output, height = s->rows.output;
+    const tn_link *link = task->link;
+    tn_range pixels = link ? (tn_range){link->row * width, (link->row + 1) * width} : task->rows;
+    size_t line = link ? link->row : quotient(pixels.first, width), image = link ? 0 : quotient(line, height);
+    for (size_t row = line - image * height, start = line * width; pixels.first < pixels.end;) {
+        size_t rows = s->band ? tn_min(height - row, s->band) : height - row, end = start + rows * width;
+        if (end > pixels.end) {
+            end = pixels.end;
+            rows = tn_divide_up(end - start, width);
+        }
+        for (size_t group = 0; group < s->groups; group++)
+            multiply_band(s, task, locate_band(s, task, image, group, row, rows), start, (tn_range){pixels.first, end},
+                          group);
+        pixels.first = start = end;
+        row += rows;
+        if (row == height) {
+            row = 0;
+            image++;
+        }
+    }
+    return NULL;
+}
+
+TN_DEFINE_STEP_CLASS(product, prepare_product, TN_EPILOGUE_LIST);
