@@ -50,12 +50,6 @@ static bool is_16_bit(const tn_value *value)
     return tenon_dtype_size(value->type.dtype) == 2;
 }
 
-static bool is_bitwise(const tn_node *node)
-{
-    return tn_function_definition_of(node->attrs.elementwise.function)->onnx.bitwise &&
-           node->outputs[0]->type.dtype != TENON_BOOL;
-}
-
 typedef struct requirement {
     int opset;
     const char *feature;
@@ -63,8 +57,13 @@ typedef struct requirement {
 
 static requirement requirement_of(const tn_node *node)
 {
-    if (node->op == TN_OP_ELEMENTWISE && is_bitwise(node))
-        return (requirement){18, "a bitwise operation"};
+    if (node->op == TN_OP_ELEMENTWISE) {
+        const tn_onnx_function *onnx = &tn_function_definition_of(node->attrs.elementwise.function)->onnx;
+        if (onnx->bitwise && node->outputs[0]->type.dtype != TENON_BOOL)
+            return (requirement){18, "a bitwise operation"};
+        if (onnx->opset && !onnx->formula)
+            return (requirement){onnx->opset, onnx->op_type};
+    }
     if (node->op == TN_OP_SCATTER_ND && node->attrs.scatter != TN_SCATTER_REPLACE)
         return (requirement){node->attrs.scatter >= TN_SCATTER_MIN ? 18 : 16, "a scatter that combines values"};
     if ((node->op == TN_OP_QUANTIZE && is_16_bit(node->outputs[0])) ||

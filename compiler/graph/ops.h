@@ -264,7 +264,6 @@ typedef union tn_attrs {
 
 const char *tn_op_name(tn_op op);
 const char *tn_function_name(tn_function function);
-int tn_function_arity(tn_function function);
 
 static inline int tn_channel_axis(const tn_window *window)
 {

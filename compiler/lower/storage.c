@@ -43,16 +43,22 @@ static uint32_t add_buffer(tn_lowering *l, uint32_t space, tenon_dtype dtype, in
     return tn_lowering_check(l, added) ? (uint32_t)program->buffers.count - 1 : 0;
 }
 
+/* Counts a new buffer of weights against the limit, before anything is spent on it. */
+static bool admit_weights(tn_lowering *l, uint32_t buffer)
+{
+    tenon_error cause;
+    if (buffer && tn_check_constant_bytes(l->graph, l->weight_bytes += l->program->buffers.items[buffer].bytes,
+                                          &cause) != TENON_OK)
+        tn_lowering_fail(l, cause.status, "%s", cause.message);
+    return l->status == TENON_OK;
+}
+
 tn_view tn_new_view(tn_lowering *l, uint32_t space, tenon_dtype dtype, tn_shape shape, tn_shape order)
 {
     uint32_t buffer = add_buffer(l, space, dtype, tn_shape_product(&shape, 0, shape.rank), NULL);
-    if (buffer && space == TN_SPACE_WEIGHTS) {
-        uint32_t bytes = l->program->buffers.items[buffer].bytes;
-        tenon_error cause;
-        if (tn_check_constant_bytes(l->graph, l->weight_bytes += bytes, &cause) != TENON_OK)
-            tn_lowering_fail(l, cause.status, "%s", cause.message);
-        else
-            l->program->contents.items[buffer] = TN_NEW(&l->program->arena, uint8_t, bytes);
+    if (space == TN_SPACE_WEIGHTS && admit_weights(l, buffer)) {
+        l->program->contents.items[buffer] =
+            TN_NEW(&l->program->arena, uint8_t, l->program->buffers.items[buffer].bytes);
         tn_lowering_check(l, l->program->contents.items[buffer]);
     }
     return tn_dense_view(l->status == TENON_OK ? buffer : 0, dtype, shape, order);
@@ -65,7 +71,8 @@ tn_view tn_new_row_major(tn_lowering *l, uint32_t space, const tn_type *type)
 
 uint32_t tn_reserve_weights(tn_lowering *l, int64_t words)
 {
-    return add_buffer(l, TN_SPACE_WEIGHTS, TENON_INT32, words, NULL);
+    uint32_t buffer = add_buffer(l, TN_SPACE_WEIGHTS, TENON_INT32, words, NULL);
+    return admit_weights(l, buffer) ? buffer : 0;
 }
 
 tn_view tn_borrow(tn_lowering *l, tenon_dtype dtype, tn_shape shape, const void *data)

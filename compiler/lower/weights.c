@@ -48,7 +48,8 @@ static tn_ref pack_by_steps(tn_lowering *l, tn_view weights, int64_t groups)
     return tn_view_ref(&packed);
 }
 
-/* NULL if they are computed, or after a failure. Planning sizes the buffer of those with a layout of their own. */
+/* NULL if they are computed, or after a failure. Those with a layout of their own get the least that any
+ * layout takes, until planning has chosen one. */
 static const tn_logical_weights *note_logical(tn_lowering *l, tn_view view, int64_t groups, bool has_own_layout)
 {
     if (tn_space_of(l, &view) != TN_SPACE_WEIGHTS)
@@ -61,7 +62,8 @@ static const tn_logical_weights *note_logical(tn_lowering *l, tn_view view, int6
         tn_view_reshape(&view, shape, &view);
     }
     int64_t places = groups * (int64_t)tn_round_up((uint64_t)(shape.dims[0] / groups), TN_PANEL);
-    uint32_t buffer = tn_reserve_weights(l, has_own_layout ? 1 : places * shape.dims[1] * shape.dims[2]);
+    int64_t count = (has_own_layout ? shape.dims[0] : places) * shape.dims[1] * shape.dims[2];
+    uint32_t buffer = tn_reserve_weights(l, view.dtype == TENON_INT16 ? count / TN_QUAD : count);
     tn_logical_weights *w = tn_lowering_array(l, 1, sizeof *w);
     if (l->status != TENON_OK || !tn_lowering_check(l, TN_PUSH(&l->arena, &l->program->logical_weights, w)))
         return NULL;

@@ -36,9 +36,10 @@ static tenon_bundle *carve_handle(const uint8_t *data, tn_carver *carver)
         model.step_bytes = (size_t)records[i].steps.count;
         bool reproducible = records[i].flags & TN_MODEL_REPRODUCIBLE;
         if (header->version == 1) {
-            model.step_bytes = tn_migrate_steps(data, &records[i],
-                                                carver->memory ? carver->memory + carver->used : NULL, &reproducible);
-            model.steps = tn_carve(carver, model.step_bytes, 1);
+            void *room = carver->memory ? carver->memory + carver->used : NULL;
+            uint64_t bytes = tn_migrate_steps(data, &records[i], room, &reproducible);
+            model.steps = tn_carve(carver, bytes, 1);
+            model.step_bytes = (size_t)bytes;
         }
         model.info.reproducible = reproducible;
         if (models)
@@ -127,16 +128,16 @@ static tenon_status open_plain(const void *data, void *memory, size_t memory_byt
     return status;
 }
 
-static tenon_status open_unpacked(const tn_envelope *envelope, packed_layout layout, tenon_bundle **bundle,
+static tenon_status open_unpacked(const tn_packed_header *head, packed_layout layout, tenon_bundle **bundle,
                                   tenon_error *error)
 {
-    size_t size = (size_t)envelope->plain_bytes;
+    size_t size = (size_t)head->envelope.plain_bytes;
     tenon_bundle_info inner = {.struct_size = sizeof inner};
     tenon_status status = tenon_bundle_peek(layout.plain, size, &inner, error);
     if (status != TENON_OK)
         return status;
-    if (inner.compressed || inner.encrypted || inner.model_count != envelope->model_count ||
-        plain_handle_bytes(layout.plain) > layout.handle_bytes)
+    if (inner.compressed || inner.encrypted || inner.format_version != head->header.version ||
+        inner.model_count != head->envelope.model_count || plain_handle_bytes(layout.plain) > layout.handle_bytes)
         return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: it does not hold what its header says");
     return open_plain(layout.plain, layout.handle, layout.handle_bytes, bundle, error);
 }
@@ -153,7 +154,7 @@ static tenon_status open_packed(const tn_packed_header *head, const tenon_open_o
     packed_layout layout = carve_packed(head, &carver);
     status = tn_unpack(head, options, allocation ? NULL : carver.memory + carver.used, layout.plain, error);
     if (status == TENON_OK)
-        status = open_unpacked(&head->envelope, layout, bundle, error);
+        status = open_unpacked(head, layout, bundle, error);
     if (status == TENON_OK) {
         (*bundle)->allocation = allocation;
         return TENON_OK;

@@ -1,5 +1,5 @@
-/* The one place that knows bundle format 1. It differs only in its step records, which this turns into today's before
- * they are checked. Weights keep their layouts, and so stay where they are. */
+/* Bundle format 1 differs only in its step records. This is the one place that knows them, and it turns them into
+ * today's before they are checked. Weights keep their layouts, and so stay where they are. */
 #include "runtime/loader/loader.h"
 
 #include <math.h>
@@ -349,12 +349,13 @@ static size_t migrate(reader *list, int depth, uint8_t *to, bool *reproducible)
     return r.damaged || r.left ? 0 : bytes;
 }
 
-size_t tn_migrate_steps(const uint8_t *bundle, const tn_model_record *model, void *steps, bool *reproducible)
+uint64_t tn_migrate_steps(const uint8_t *bundle, const tn_model_record *model, void *steps, bool *reproducible)
 {
     reader list = {bundle + model->steps.offset, (size_t)model->steps.count, false};
-    size_t total = 0;
+    uint64_t total = 0;
     *reproducible = false;
-    for (uint32_t i = 0; i < model->step_count && model->flags <= TN_MODEL_DEDICATED_OUTPUTS; i++) {
+    bool flags_are_known = model->flags <= TN_MODEL_DEDICATED_OUTPUTS; /* the only one that it had */
+    for (uint32_t i = 0; flags_are_known && i < model->step_count; i++) {
         /* A damaged record has no room in the handle, so each is measured before it is written. */
         reader trial = list;
         size_t bytes = migrate(&trial, 0, NULL, reproducible);

@@ -83,9 +83,11 @@ tn_scheduled_step *tn_prepare_model(const tenon_model *model, uint8_t *const *bu
                             least_part_cost,
                             (uint8_t *)(steps + model->info.step_count)};
     const tn_step *record = model->steps;
-    for (size_t i = 0; i < model->info.step_count; i++, record = tn_next_step(record))
+    uint32_t mode = tn_set_float_mode(!model->info.reproducible); /* a plan may be worked out from float weights */
+    for (size_t i = 0; steps && i < model->info.step_count; i++, record = tn_next_step(record))
         if (!tn_prepare_step(&preparer, record, &steps[i]))
-            return NULL;
+            steps = NULL;
+    tn_restore_float_mode(mode);
     return steps;
 }
 

@@ -24,7 +24,8 @@ struct tenon_model {
     tn_loaded_port *inputs, *outputs;
     const tn_step *steps; /* one record after another: in the bundle, or in the handle if they were migrated */
     size_t step_bytes;
-    size_t scratch_bytes, prepared_bytes;
+    size_t scratch_bytes;
+    uint64_t prepared_bytes; /* steps may share their weights, so the file's size does not bound it */
 };
 
 struct tenon_bundle {
@@ -112,7 +113,7 @@ void tn_wipe(void *data, size_t size);
 /* Writes the steps of a model of format 1 as today's records, unless `steps` is NULL, and returns their bytes. It stops
  * at a damaged one, so that the model's check finds it cut short. Says whether that format's rule makes the model
  * reproducible. */
-size_t tn_migrate_steps(const uint8_t *bundle, const tn_model_record *model, void *steps, bool *reproducible);
+uint64_t tn_migrate_steps(const uint8_t *bundle, const tn_model_record *model, void *steps, bool *reproducible);
 
 /* The most that it gives for all the models of a packed bundle. */
 uint64_t tn_most_migrated_bytes(const tn_envelope *envelope);

@@ -43,6 +43,8 @@ typedef char tn_needs_32_bit_ints_and_64_bit_doubles[sizeof(int) >= 4 && sizeof 
 #ifdef __GNUC__
 #pragma GCC diagnostic ignored "-Wunused-function"
 #pragma GCC diagnostic ignored "-Wunused-variable"
+#pragma GCC diagnostic ignored "-Wdouble-promotion"
+#pragma GCC diagnostic ignored "-Wfloat-equal"
 #endif
 #define TENON_API static
 #define TN_INTERNAL static

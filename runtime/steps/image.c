@@ -75,14 +75,15 @@ static void check_weights(tn_checker *c, const tn_image_step *s)
     bool weighted = s->formats.weights, integer = s->formats.input != TN_FORMAT_FLOAT32,
          rows = s->formats.layout == TN_LAYOUT_ROWS;
     size_t word = rows ? 1 : sizeof(uint32_t);
-    uint64_t places = tn_panel_places(s);
+    uint64_t places = rows ? s->group_outputs : tn_panel_places(s);
     tn_check_dense(c, s->weights, weighted ? TN_READ : TN_UNUSED, word, tn_weight_bytes(s) / word);
     tn_check_dense(c, s->bias, weighted ? TN_READ : TN_UNUSED, sizeof(uint32_t), places);
     tn_check_dense(c, s->multipliers, weighted && integer ? TN_READ : TN_UNUSED, sizeof(float), places);
     bool may_offset = s->step.kind == TN_STEP_PRODUCT && s->formats.weights == TN_FORMAT_INT8 && !rows;
     tn_check_dense(c, s->weight_offsets, may_offset ? TN_READ_OPTIONAL : TN_UNUSED, sizeof(int32_t), places);
-    tn_require(c, s->pieces <= TN_MAX_WEIGHT_PIECES && s->input_zero <= UINT8_MAX && (!rows || s->groups == 1),
+    tn_require(c, s->pieces <= (s->step.kind == TN_STEP_WINDOW ? TN_MAX_WEIGHT_PIECES : 0) && (!rows || s->groups == 1),
                "its weights do not suit their layout");
+    tn_require(c, s->input_zero <= (integer ? UINT8_MAX : 0), "its zero point does not suit its input");
 }
 
 /* `dims` are the pixels and the channels. */

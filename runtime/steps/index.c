@@ -79,7 +79,7 @@ static void check_scatter(const void *record, tn_checker *c)
     size_t size = tenon_dtype_size(s->dtype);
     tn_check_dense(c, s->y, TN_WRITE, size, tn_times(check_indices(c, &s->indices), s->block));
     tn_check_dense(c, s->updates, TN_READ, size, tn_times(s->indices.count, s->block));
-    if (s->function != TN_FN_IDENTITY)
+    if (s->function != TN_FN_IDENTITY && tn_require(c, tn_operand_count(s->function) == 2, "its function is unknown"))
         tn_use_scalar_function(c, s->function, s->dtype);
     c->found.other_cost = tn_times(tn_times(s->indices.count, s->block), TN_COST_SCALAR);
 }

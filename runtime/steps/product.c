@@ -38,9 +38,10 @@ static void check_product(const void *record, tn_checker *c)
         tn_require(c, tn_can_read_in_place(s), "its input cannot be read in place");
         tn_require(c, s->x.first.buffer || s->rows.kernel == 1, "its window cannot be read from a ring");
     }
-    /* With few pixels, the time goes to reading the weights. */
-    tn_set_work(c, pixels, s->group_outputs,
-                tn_times(tn_times(pixels + 4, tn_times(s->groups, s->group_outputs)), words + TN_COST_MOVE / 2));
+    /* With few pixels, the time goes to reading the weights. Plain rows are multiplied without vectors. */
+    uint64_t cost = tn_times(tn_times(pixels + 4, tn_times(s->groups, s->group_outputs)), words + TN_COST_MOVE / 2);
+    bool rows = s->formats.layout == TN_LAYOUT_ROWS;
+    tn_set_work(c, pixels, s->group_outputs, rows ? tn_times(c->found.multiply_adds, TN_COST_MOVE) : cost);
 }
 
 /* Makes `count` runs into one if each starts where the last ends. */

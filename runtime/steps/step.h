@@ -109,7 +109,7 @@ typedef struct tn_preparation {
     uint8_t *const *buffers; /* only the weights hold anything yet */
     size_t parts, rows, columns;
     bool splits_columns; /* among the parts, a panel at a time; otherwise rows are split */
-    /* Zeroed. A plan holds only numbers of up to 32 bits, with no padding, so that it is the same on every machine. */
+    /* Zeroed. A plan holds only numbers of up to 32 bits, with no padding, so that every machine lays it out alike. */
     void *plan;
 } tn_preparation;
 

@@ -136,7 +136,8 @@ def test_only_what_the_model_uses_is_in_the_object(level, tmp_path):
 )
 def test_needs_only_three_functions_and_its_arena(name, compiler, tmp_path):
     path, options = save(LARGE[name][0], tmp_path), ["--target", "cortex-m4", "--optimize", "memory"]
-    tool(*compiler, *STRICT, "-c", emit(path, tmp_path, *options) / "model.c", "-o", tmp_path / "model.o")
+    warnings = [*STRICT, "-Wdouble-promotion", "-Wfloat-equal"]  # as firmware often has
+    tool(*compiler, *warnings, "-c", emit(path, tmp_path, *options) / "model.c", "-o", tmp_path / "model.o")
     symbols = [line.split() for line in tool("nm", "-P", "-td", tmp_path / "model.o").decode().splitlines()]
     # The compiler's own helpers, for division and software floats, start with two underscores.
     assert {s[0] for s in symbols if s[1] == "U" and not s[0].startswith("__")} <= {"memcpy", "memmove", "memset"}

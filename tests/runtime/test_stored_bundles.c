@@ -1,6 +1,7 @@
 /* Bundles that the first release wrote, which every later one must open and run. */
 #include "tests/runtime/stored.h"
 
+#include <fenv.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -78,6 +79,22 @@ static void each_runs_from_read_only_memory_in_the_handle_that_it_asks_for(void 
     }
 }
 
+/* Or a caller who traps them would get a signal. This bundle has a Winograd step, which prepares from its weights. */
+static void making_an_instance_raises_no_float_exception(void **state)
+{
+    (void)state;
+    tenon_bundle *bundle;
+    tenon_instance *instance;
+    assert_int_equal(open_stored(stored_bundles, &bundle, NULL), TENON_OK);
+    assert_int_equal(feclearexcept(FE_ALL_EXCEPT), 0);
+    assert_int_equal(tenon_instance_create(bundle, NULL, &instance, NULL), TENON_OK);
+#ifdef __x86_64__ /* where the flags are restored with the mode */
+    assert_int_equal(fetestexcept(FE_ALL_EXCEPT), 0);
+#endif
+    tenon_instance_destroy(instance);
+    tenon_bundle_close(bundle);
+}
+
 static void each_describes_itself_without_key_or_library(void **state)
 {
     (void)state;
@@ -105,6 +122,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_runs_or_names_the_library_that_it_lacks),
         cmocka_unit_test(each_runs_from_read_only_memory_in_the_handle_that_it_asks_for),
+        cmocka_unit_test(making_an_instance_raises_no_float_exception),
         cmocka_unit_test(each_describes_itself_without_key_or_library),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

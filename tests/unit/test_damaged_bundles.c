@@ -238,6 +238,22 @@ static void an_integer_window_cannot_give_real_results(void **state)
     expect_forgery_refused(bytes, "no kernel has its formats");
 }
 
+static void a_float_product_has_no_zero_point(void **state)
+{
+    (void)state;
+    tn_buffer bytes = sample_bundle(0);
+    ((tn_product_step *)first_step(bytes, TN_STEP_PRODUCT))->input_zero = 65;
+    expect_forgery_refused(bytes, "its zero point does not suit its input");
+}
+
+static void a_scatter_combines_two_values(void **state)
+{
+    (void)state;
+    tn_buffer bytes = sample_bundle(2);
+    ((tn_scatter_step *)first_step(bytes, TN_STEP_SCATTER))->function = TN_FN_NEG;
+    expect_forgery_refused(bytes, "its function is unknown");
+}
+
 static void a_serial_step_holds_no_flow_step_and_no_serial_step(void **state)
 {
     (void)state;
@@ -354,6 +370,8 @@ int main(void)
         cmocka_unit_test(an_input_cannot_be_bounded),
         cmocka_unit_test(a_ring_cannot_name_a_buffer),
         cmocka_unit_test(an_integer_window_cannot_give_real_results),
+        cmocka_unit_test(a_float_product_has_no_zero_point),
+        cmocka_unit_test(a_scatter_combines_two_values),
         cmocka_unit_test(a_serial_step_holds_no_flow_step_and_no_serial_step),
         cmocka_unit_test(changed_records_are_refused_or_run_safely),
         cmocka_unit_test(so_are_those_of_format_1),

@@ -13,7 +13,7 @@ static bool takes(tn_function function, tenon_dtype dtype)
     tn_value *x = tn_add_input(&b, "x", (tn_type){.dtype = dtype}), *result;
     tn_value *inputs[] = {function == TN_FN_SELECT ? tn_cast(&b, x, TENON_BOOL) : x, x, x};
     bool accepted = tn_add_node(&b, TN_OP_ELEMENTWISE, &(tn_attrs){.elementwise.function = function}, inputs,
-                                tn_function_arity(function), &result);
+                                tn_operand_count(function), &result);
     tn_graph_free(&graph);
     return accepted;
 }
@@ -38,13 +38,13 @@ static tn_value *apply(compiled_test *t, tn_function function, tn_value *const *
     int parameters = tn_function_parameter_count(function);
     tn_attrs attrs = {.elementwise = {function, parameters > 0 ? 0.3F : 0, parameters > 1 ? 0.6F : 0}};
     tn_value *result;
-    tn_add_node(t->b, TN_OP_ELEMENTWISE, &attrs, inputs, tn_function_arity(function), &result);
+    tn_add_node(t->b, TN_OP_ELEMENTWISE, &attrs, inputs, tn_operand_count(function), &result);
     return result;
 }
 
 static void add_function(compiled_test *t, tn_function function, tenon_dtype dtype, tn_shape shape)
 {
-    int arity = tn_function_arity(function), computed = pick(t, 0, arity - 1);
+    int arity = tn_operand_count(function), computed = pick(t, 0, arity - 1);
     bool divides = tn_function_definition_of(function)->traits & TN_DIVIDES;
     tn_value *inputs[3];
     for (int i = 0; i < arity; i++) {
@@ -126,7 +126,7 @@ SEEDED_TEST(one_input_functions_are_accurate_everywhere, TN_FN_COUNT)
         data[COUNT + i] = (float)(exp2(random_real(&t->random, -126, 127.9)) * (i % 2 ? 1 : -1));
     }
     tn_function function = (tn_function)t->seed;
-    if (tn_function_arity(function) != 1 || !takes(function, TENON_FLOAT32))
+    if (tn_operand_count(function) != 1 || !takes(function, TENON_FLOAT32))
         function = TN_FN_IDENTITY;
     plain_output(t, apply(t, function, &x));
     t->tolerance = tolerance_of(function, TENON_FLOAT32);

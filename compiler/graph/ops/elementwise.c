@@ -11,11 +11,6 @@ const char *tn_function_name(tn_function function)
     return tn_function_definition_of(function)->name;
 }
 
-int tn_function_arity(tn_function function)
-{
-    return tn_function_definition_of(function)->arity;
-}
-
 int tn_function_parameter_count(tn_function function)
 {
     return (unsigned)function < TN_FN_COUNT ? tn_function_definition_of(function)->parameters : 0;
@@ -39,7 +34,7 @@ tenon_status tn_check_function(tn_inference *c, const tn_elementwise_attrs *attr
 {
     TN_TRY(tn_check_range(c, "the function", attrs->function, 0, TN_FN_COUNT - 1));
     const tn_function_definition *f = tn_function_definition_of(attrs->function);
-    if (arity != f->arity)
+    if (arity != tn_operand_count(attrs->function))
         return tn_invalid(c, "%s cannot take %d inputs", f->name, arity);
     const float parameters[] = {attrs->alpha, attrs->beta};
     for (int i = 0; i < 2; i++)

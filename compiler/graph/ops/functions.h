@@ -47,12 +47,11 @@ typedef struct tn_onnx_function {
     tn_cell_use cells;
     /* Optional. The node's result from other functions, or NULL if op_type suits this node. */
     tn_value *(*formula)(tn_builder *b, const tn_node *node);
-    int opset; /* if set, the first that has op_type, which then replaces the formula */
+    int opset; /* if set, the first that has op_type, which then replaces any formula */
 } tn_onnx_function;
 
 typedef struct tn_function_definition {
     const char *name;
-    int arity;
     unsigned dtypes;
     int parameters; /* how many of alpha and beta it has */
 

@@ -7,7 +7,7 @@
 #include "runtime/kernels/generic/float_tile.h"
 #include "runtime/kernels/generic/float_window.h"
 #ifndef TN_STANDALONE
-#include "runtime/kernels/generic/float_winograd_uneven.h"
+#include "runtime/kernels/generic/float_winograd.h"
 #endif
 
 #endif
