@@ -89,7 +89,8 @@ TN_SPECIALIZED bool roll_row(const tn_window_row *row, rolling_shape shape, bool
     return true;
 }
 
-/* Any kernel, stride and dilation: one output's next `vectors` vectors of channels, the last with `count`. */
+/* Any kernel, stride and dilation: one output's next `vectors` vectors of channels, the last with `count`.
+ * `channel` is a multiple of their lanes together. */
 TN_SPECIALIZED void depthwise_pixel(const tn_window_row *r, size_t position, size_t channel, int vectors, size_t count)
 {
     vi sums[TN_QUAD];
@@ -97,14 +98,15 @@ TN_SPECIALIZED void depthwise_pixel(const tn_window_row *r, size_t position, siz
     TN_UNROLL
     for (size_t v = 0; v < (size_t)vectors; v++)
         sums[v] = vi_load(r->bias + channel + v * LANES);
-    size_t depth = 0;
+    const int32_t *weights = tn_channel_weights(r, channel);
     for (const tn_row_quad *quad = r->quads; quad < r->quads + r->count; quad++) {
         ptrdiff_t column = (ptrdiff_t)(position * r->columns.stride) - (ptrdiff_t)r->columns.pad;
-        for (size_t tap = 0; tap < r->columns.kernel; tap++, column += r->columns.dilation, depth += TN_PANEL) {
+        for (size_t tap = 0; tap < r->columns.kernel; tap++, column += r->columns.dilation, weights += TN_PANEL) {
             TN_UNROLL
             for (size_t v = 0; v < (size_t)vectors; v++)
-                sums[v] = vi_dot(sums[v], load_column(r, quad, column, channel + v * LANES, count),
-                                 vi_load(tn_channel_weights(r, channel + v * LANES) + depth), false);
+                sums[v] =
+                    vi_dot(sums[v], load_column(r, quad, column, channel + v * LANES, count),
+                           vi_load(weights + v * LANES / TN_PANEL * r->panel_stride + v * LANES % TN_PANEL), false);
         }
     }
     TN_UNROLL
