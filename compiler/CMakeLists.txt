@@ -50,7 +50,7 @@ foreach(target tenon_shared read-hdf5)
 endforeach()
 
 # GCC vectorises loops of unknown length only at -O3.
-set_source_files_properties(quantize/calibrate.c quantize/matrix.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(transform/quantize/calibrate.c transform/quantize/matrix.c PROPERTIES COMPILE_OPTIONS -O3)
 if(TENON_SANITIZE MATCHES address)
   set_source_files_properties(base/arena.c PROPERTIES COMPILE_DEFINITIONS TN_ARENA_APART)
 endif()

@@ -4,12 +4,12 @@ set(shared
     cli/result_files.c cli/run.c cli/session.c cli/summary.c cli/table.c
     compiler/base/arena.c compiler/base/buffer.c compiler/base/error.c compiler/base/file.c
     compiler/base/json_writer.c compiler/base/key.c compiler/base/limits.c compiler/base/map.c
-    compiler/base/path.c compiler/base/plain_locale.c compiler/base/reserved.c compiler/base/staged_file.c
+    compiler/base/path.c compiler/base/plain_locale.c compiler/base/caller.c compiler/base/staged_file.c
     compiler/base/text.c compiler/base/timing.c
     compiler/data/folder.c compiler/data/npy_header.c compiler/data/npy_read.c compiler/data/npy_write.c
     compiler/data/operands.c compiler/data/samples.c compiler/data/scaling.c compiler/data/view.c
-    compiler/driver/bytes.c compiler/driver/inspect_bundle.c compiler/driver/unbundle.c compiler/data/within.c
-    compiler/program/lifetimes.c compiler/program/overlap.c compiler/program/program.c compiler/program/records.c)
+    compiler/base/bytes.c compiler/report/inspect/describe_bundle.c compiler/backend/program/unbundle.c compiler/data/within.c
+    compiler/backend/program/lifetimes.c compiler/backend/program/overlap.c compiler/backend/program/program.c compiler/backend/program/records.c)
 list(TRANSFORM shared PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(runner_shared OBJECT ${shared})
 set_target_properties(runner_shared PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # or they would be linted twice

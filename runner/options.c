@@ -1,6 +1,6 @@
 /* The options of tenon/compiler.h, of which only the limits and the key apply without the compiler. */
+#include "compiler/base/caller.h"
 #include "compiler/base/limits.h"
-#include "compiler/base/reserved.h"
 #include "compiler/base/staged_file.h"
 #include "compiler/data/within.h"
 

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 PUBLIC = "include/tenon"
 GRAPH = ("compiler/base", "compiler/graph")
-PROGRAM = (*GRAPH, "compiler/program", "runtime/format", "runtime/steps")
+PROGRAM = (*GRAPH, "compiler/backend/program", "runtime/format", "runtime/steps")
 
 # What each folder may include besides itself and the public headers. A rule covers subfolders, on both sides.
 RULES: dict[str, tuple[str, ...]] = {
@@ -20,7 +20,8 @@ RULES: dict[str, tuple[str, ...]] = {
     "runtime/steps": ("runtime/format", "runtime/kernels"),
     "runtime/standalone": ("runtime/format", "runtime/kernels", "runtime/steps"),
     "runtime/loader": ("runtime",),
-    "compiler/base": (),
+    "compiler/base": ("runtime/platform",),
+    "compiler/schema": (),
     "compiler/config": ("compiler/base",),
     "compiler/data": ("compiler/base",),
     "compiler/graph": ("compiler/base", "runtime/format"),
@@ -28,17 +29,21 @@ RULES: dict[str, tuple[str, ...]] = {
     "compiler/import/keras": GRAPH,
     "compiler/import/onnx": (*GRAPH, "compiler/schema"),
     "compiler/import/tflite": GRAPH,
-    "compiler/export": (*GRAPH, "compiler/schema"),
-    "compiler/passes": GRAPH,
-    "compiler/quantize": (*GRAPH, "compiler/config", "runtime/format"),
-    "compiler/simulate": GRAPH,
-    "compiler/program": PROGRAM,
-    "compiler/lower": (*PROGRAM, "compiler/plan", "compiler/pack"),
-    "compiler/pack": PROGRAM,
-    "compiler/plan": PROGRAM,
-    "compiler/emit": PROGRAM,
-    "compiler/schema": (),
-    "compiler/driver": ("compiler", "runtime"),
+    "compiler/transform": (*GRAPH, "compiler/data", "compiler/options"),
+    "compiler/transform/passes": GRAPH,
+    "compiler/transform/quantize": (*GRAPH, "compiler/config", "runtime/format"),
+    "compiler/backend/program": (*PROGRAM, "runtime/loader"),
+    "compiler/backend/lower": (*PROGRAM, "compiler/backend"),
+    "compiler/backend/plan": PROGRAM,
+    "compiler/backend/pack": PROGRAM,
+    "compiler/export/onnx": (*GRAPH, "compiler/schema"),
+    "compiler/export/bundle": PROGRAM,
+    "compiler/export/c": PROGRAM,
+    "compiler/report/inspect": ("compiler", "runtime"),
+    "compiler/report/simulate": GRAPH,
+    "compiler/options": ("compiler",),
+    "compiler/compat": ("compiler",),
+    "compiler/pipeline": ("compiler", "runtime"),
     "cli": ("compiler/base",),
     "runner": ("cli", "compiler/base", "compiler/data"),
 }

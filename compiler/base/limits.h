@@ -38,7 +38,10 @@ typedef enum tn_limit_id {
 /* A value of 0 stands for the default, and so does a NULL pointer to the whole. */
 struct tenon_limits {
     int64_t values[TN_LIMIT_COUNT];
-    const struct tn_reserved_file *reserved; /* see reserved.h */
+    /* See caller.h. */
+    const struct tn_reserved_file *reserved;
+    const struct tn_named_source *sources;
+    _Atomic bool *cancelled;
 };
 
 /* Never above TN_LARGEST_LIMIT, so that a small multiple cannot overflow. */

@@ -1,6 +1,6 @@
 #include "compiler/base/path.h"
 
-#include "compiler/base/reserved.h"
+#include "compiler/base/caller.h"
 #include "compiler/base/text.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "compiler/data/view.h"
 
+#include "compiler/base/caller.h"
 #include "compiler/base/file.h"
-#include "compiler/base/reserved.h"
 
 #include <errno.h>
 #include <fcntl.h>

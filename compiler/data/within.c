@@ -1,7 +1,7 @@
 #include "compiler/data/within.h"
 
+#include "compiler/base/caller.h"
 #include "compiler/base/limits.h"
-#include "compiler/base/reserved.h"
 
 #include <inttypes.h>
 #include <string.h>

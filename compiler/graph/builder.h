@@ -43,10 +43,11 @@ static inline int64_t tn_build_limit(const tn_builder *b, tn_limit_id id)
     return tn_limit(&b->graph->limits, id);
 }
 
-/* Whether the build has run out of memory or passed a limit, so that there is no use in trying another way. */
+/* Whether the build has run out of memory, passed a limit or been cancelled, so that there is no use in trying another
+ * way. */
 static inline bool tn_is_exhausted(const tn_builder *b)
 {
-    return b->status == TENON_NO_MEMORY || b->status == TENON_OVER_LIMIT;
+    return b->status == TENON_NO_MEMORY || b->status == TENON_OVER_LIMIT || b->status == TENON_CANCELLED;
 }
 
 /* The current layer is something that Tenon does not implement. Returns NULL, but the build goes on, so that the

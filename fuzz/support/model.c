@@ -1,8 +1,8 @@
 #include "fuzz/support/model.h"
 
-#include "compiler/driver/model.h"
 #include "compiler/graph/growth.h"
 #include "compiler/graph/ports.h"
+#include "compiler/pipeline/model.h"
 #include "tenon/runtime.h"
 
 #include <stdlib.h>

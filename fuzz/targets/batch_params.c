@@ -1,5 +1,5 @@
 /* Kneron's batch_input_params.json. The same text is also read as the file of --key-config. */
-#include "compiler/config/batch_params.h"
+#include "compiler/compat/kneron/batch_params.h"
 #include "fuzz/support/config.h"
 #include "fuzz/support/target.h"
 

@@ -1,6 +1,6 @@
 /* Kneron's input_params.json. The same text is also read as a file of ranges. */
-#include "compiler/config/input_params.h"
-#include "compiler/quantize/range_file.h"
+#include "compiler/compat/kneron/input_params.h"
+#include "compiler/transform/quantize/range_file.h"
 #include "fuzz/support/config.h"
 #include "fuzz/support/target.h"
 

@@ -6,7 +6,7 @@
 #ifndef TENON_COMPILER_H
 #define TENON_COMPILER_H
 
-#include "tenon/runtime.h"
+#include "tenon/data.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -64,6 +64,16 @@ TENON_API void tenon_options_on_progress(tenon_options *options, tenon_progress_
 /* Likewise gets a few lines for a person on each model that is quantised: the samples used, the fidelity measured,
  * and what stayed in float. */
 TENON_API void tenon_options_on_summary(tenon_options *options, tenon_warning_callback *callback, void *user);
+
+/* Makes every call with these options, now and later, fail with TENON_CANCELLED as soon as it can. Another thread or a
+ * signal handler may call this. */
+TENON_API void tenon_options_cancel(tenon_options *options);
+
+/* Lets `name` stand for something in memory, wherever a call with these options or their limits takes a path to read:
+ * as an argument, or as the value of an option. Messages use the name. The struct is copied, but what it points to must
+ * last as long as the options are used, and as long as any bundle that is opened from it. */
+TENON_API tenon_status tenon_options_add_source(tenon_options *options, const char *name, const tenon_source *source,
+                                                tenon_error *error);
 
 /* Says that the caller will write to `path`, and fails if it cannot be written now. Until a file that is there has been
  * replaced, any call with these options, or with their limits, fails with TENON_IO_ERROR rather than read it: under any

@@ -60,6 +60,31 @@ TENON_API tenon_status tenon_image_decode_within(const void *data, size_t size, 
                                                  tenon_decoded_image **image, tenon_error *error);
 TENON_API void tenon_image_free(tenon_decoded_image *image);
 
+/* ---- Sources in memory ---- */
+
+typedef struct tenon_source tenon_source;
+
+/* Sets the path, the bytes, the array or the image of `sample`, or leaves them NULL to say that the samples have ended.
+ * What it sets must last until the same thread calls it again. Any status but TENON_OK fails the library's call. */
+typedef tenon_status tenon_sample_callback(void *user, size_t index, tenon_source *sample, tenon_error *error);
+
+/* What stands in place of a file; see tenon_options_add_source. Zero it, and set its struct_size and one kind of
+ * content.
+ */
+struct tenon_source {
+    size_t struct_size;
+    const char *path;  /* only for a sample that a callback gives */
+    const void *bytes; /* the contents of a model, an archive, a bundle or any other file */
+    size_t size;
+    const tenon_array *array; /* in place of a .npy file */
+    const tenon_image *image; /* in place of an image's file */
+    /* In place of a folder of samples. With a sample_count, they are asked for in any order and several times. Without
+     * one, each model reads them once, in order, and keeps them as inputs, except for those that are paths. */
+    tenon_sample_callback *read_sample;
+    void *user;
+    size_t sample_count;
+};
+
 /* ---- Files that a user lists ---- */
 
 /* Whether `path` is a regular file that starts as a bundle does. */

@@ -27,7 +27,8 @@ typedef enum tenon_status {
     TENON_NO_MEMORY = 7,
     TENON_OVER_LIMIT = 8,
     TENON_INTERNAL_ERROR = 9, /* a fault in Tenon */
-    TENON_BAD_KEY = 10        /* missing or wrong, or given for a bundle that is not encrypted */
+    TENON_BAD_KEY = 10,       /* missing or wrong, or given for a bundle that is not encrypted */
+    TENON_CANCELLED = 11      /* see tenon_options_cancel */
 } tenon_status;
 
 /* Filled in by a call that fails. Wherever a call takes one, it may be NULL. */

@@ -1,4 +1,4 @@
-/* Undoes compiler/emit/compress.c. A runtime that is built without zstd leaves this file out. */
+/* Undoes compiler/export/bundle/compress.c. A runtime that is built without zstd leaves this file out. */
 #include "runtime/loader/loader.h"
 
 #include <string.h>

@@ -19,7 +19,7 @@ def faults_of(root, path, line):
         ("runtime/format/a.c", "<sys/types.h>"),
         ("runtime/kernels/x86/a.c", '"runtime/kernels/gemm.h"'),
         ("compiler/import/onnx/a.c", '"compiler/import/import.h"'),
-        ("compiler/driver/a.c", '"compiler/import/onnx/a.h"'),
+        ("compiler/pipeline/a.c", '"compiler/import/onnx/a.h"'),
     ],
 )
 def test_allowed(tmp_path, path, header):

@@ -1,6 +1,6 @@
 /* The attention operator: its reference against its formula, its step against its reference, and where it is found. */
-#include "compiler/export/export.h"
-#include "compiler/lower/legalize/legalize.h"
+#include "compiler/backend/lower/legalize/legalize.h"
+#include "compiler/export/onnx/export.h"
 #include "tests/unit/support/operands.h"
 #include "tests/unit/support/pass_check.h"
 

@@ -1,6 +1,6 @@
 /* Whole graphs, compiled: their results, their states, and the copies that lowering should avoid. */
+#include "compiler/backend/lower/lower.h"
 #include "compiler/graph/compose.h"
-#include "compiler/lower/lower.h"
 #include "tests/unit/support/operands.h"
 
 SEEDED_TEST(random_graphs, 600)

@@ -1,5 +1,5 @@
 /* Loops and branches: what they compute, and compiled against evaluated. */
-#include "compiler/emit/bundle.h"
+#include "compiler/export/bundle/bundle.h"
 #include "compiler/graph/compose.h"
 #include "compiler/graph/control.h"
 #include "compiler/graph/evaluate.h"

@@ -1,6 +1,6 @@
 /* A bundle that has been changed is refused, or else runs within its buffers. Run this under the sanitizers too. */
 #include "compiler/base/file.h"
-#include "compiler/emit/bundle.h"
+#include "compiler/export/bundle/bundle.h"
 #include "compiler/graph/compose.h"
 #include "runtime/format/checksum.h"
 #include "runtime/format/flow_steps.h"

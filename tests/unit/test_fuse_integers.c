@@ -2,7 +2,7 @@
 #include "compiler/graph/compose.h"
 #include "compiler/graph/evaluate.h"
 #include "compiler/graph/rewrite.h"
-#include "compiler/passes/passes.h"
+#include "compiler/transform/passes/passes.h"
 #include "tests/unit/support/graph_checks.h"
 #include "tests/unit/support/quantized.h"
 

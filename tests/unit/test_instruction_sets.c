@@ -1,6 +1,6 @@
 /* Each vector kernel against the portable one, which defines the bits for every CPU. An input ends where a page that
  * may not be read begins, so a stray load faults even under an emulator, where there is no sanitizer. */
-#include "compiler/emit/bundle.h"
+#include "compiler/export/bundle/bundle.h"
 #include "runtime/loader/loader.h"
 #include "runtime/platform/platform.h"
 #include "tests/unit/support/operands.h"

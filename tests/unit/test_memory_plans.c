@@ -1,5 +1,5 @@
 /* Plans for the least memory and for a limit, on random networks, against the evaluator and the plan for speed. */
-#include "compiler/emit/bundle.h"
+#include "compiler/export/bundle/bundle.h"
 #include "compiler/graph/compose.h"
 #include "tenon/runtime.h"
 #include "tests/unit/support/layers.h"

@@ -1,5 +1,5 @@
 /* What a program can do with the options that the command line cannot. */
-#include "compiler/driver/options.h"
+#include "compiler/options/options.h"
 #include "tests/unit/support/test.h"
 
 static int create(void **state)

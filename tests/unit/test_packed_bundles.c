@@ -1,8 +1,8 @@
 /* Writing and opening bundles of several models that are compressed, encrypted or both. */
-#include "compiler/driver/unbundle.h"
-#include "compiler/emit/bundle.h"
+#include "compiler/backend/plan/plan.h"
+#include "compiler/backend/program/unbundle.h"
+#include "compiler/export/bundle/bundle.h"
 #include "compiler/graph/compose.h"
-#include "compiler/plan/plan.h"
 #include "runtime/format/checksum.h"
 #include "tests/unit/support/operands.h"
 

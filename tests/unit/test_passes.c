@@ -1,5 +1,5 @@
 /* Clean-up passes, and all passes together on random graphs. */
-#include "compiler/passes/permute.h"
+#include "compiler/transform/passes/permute.h"
 #include "tests/unit/support/pass_check.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "compiler/program/program.h"
+#include "compiler/backend/program/program.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

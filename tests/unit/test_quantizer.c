@@ -1,6 +1,6 @@
-#include "compiler/driver/probe.h"
-#include "compiler/passes/passes.h"
-#include "compiler/quantize/quantize.h"
+#include "compiler/pipeline/probe.h"
+#include "compiler/transform/passes/passes.h"
+#include "compiler/transform/quantize/quantize.h"
 #include "tests/unit/support/random_graph.h"
 
 #include <math.h>

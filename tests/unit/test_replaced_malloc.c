@@ -1,7 +1,7 @@
 /* A host may bring its own malloc. Then glibc's first malloc_trim sets its heap up, and a second that overlaps it
  * crashes. This program stands in for malloc_trim, and holds the first call until another thread has arrived or
  * blocked. */
-#include "compiler/driver/model.h"
+#include "compiler/pipeline/model.h"
 #include "tests/unit/support/graph_checks.h"
 
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* include/tenon/runtime.h, as a program that embeds the runtime uses it. */
-#include "compiler/emit/bundle.h"
+#include "compiler/export/bundle/bundle.h"
 #include "compiler/graph/compose.h"
 #include "tenon/runtime.h"
 #include "tests/unit/support/operands.h"

@@ -1,5 +1,5 @@
-#include "compiler/simulate/compare.h"
-#include "compiler/simulate/exact.h"
+#include "compiler/report/simulate/compare.h"
+#include "compiler/report/simulate/exact.h"
 #include "tests/unit/support/pass_check.h"
 
 #include <math.h>

@@ -1,9 +1,9 @@
 #include "tests/unit/support/compiled.h"
 
-#include "compiler/emit/bundle.h"
+#include "compiler/backend/lower/lower.h"
+#include "compiler/export/bundle/bundle.h"
 #include "compiler/graph/evaluate.h"
-#include "compiler/lower/lower.h"
-#include "compiler/passes/passes.h"
+#include "compiler/transform/passes/passes.h"
 #include "runtime/loader/loader.h"
 #include "tests/unit/support/apart.h"
 #include "tests/unit/support/operands.h"

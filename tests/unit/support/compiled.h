@@ -2,7 +2,7 @@
 #ifndef TN_TEST_COMPILED_H
 #define TN_TEST_COMPILED_H
 
-#include "compiler/lower/lower.h"
+#include "compiler/backend/lower/lower.h"
 #include "tests/unit/support/random_graph.h"
 #include "tests/unit/support/test.h"
 

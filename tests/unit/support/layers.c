@@ -1,6 +1,6 @@
 #include "tests/unit/support/layers.h"
 
-#include "compiler/program/records.h"
+#include "compiler/backend/program/records.h"
 
 #include "compiler/graph/compose.h"
 

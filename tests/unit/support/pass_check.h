@@ -3,7 +3,7 @@
 #define TN_TEST_PASS_CHECK_H
 
 #include "compiler/graph/compose.h"
-#include "compiler/passes/passes.h"
+#include "compiler/transform/passes/passes.h"
 #include "tests/unit/support/random_graph.h"
 #include "tests/unit/support/test.h"
 

@@ -1,7 +1,7 @@
 #include "tests/unit/support/quantized.h"
 
 #include "compiler/graph/evaluate.h"
-#include "compiler/passes/passes.h"
+#include "compiler/transform/passes/passes.h"
 
 #include <math.h>
 

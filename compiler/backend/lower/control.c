@@ -1,0 +1,133 @@
+/* Loops and branches. Each carried value has a buffer of its own, which the markers copy into. */
+#include "compiler/backend/lower/lowering.h"
+#include "compiler/base/limits.h"
+#include "compiler/graph/regions.h"
+
+typedef struct tn_lowered_region {
+    tn_view *homes;      /* of the carried values, in consecutive buffers */
+    uint32_t loop, skip; /* the steps whose ends are still to be set */
+} region;
+
+static region *region_of(const tn_lowering *l, const tn_node *marker)
+{
+    return l->slots[tn_first_marker(marker)->outputs[0]->id].region;
+}
+
+static region *begin_region(tn_lowering *l, const tn_node *marker)
+{
+    return l->slots[marker->outputs[0]->id].region = tn_lowering_array(l, 1, sizeof(region));
+}
+
+static uint32_t next_step(const tn_lowering *l)
+{
+    return (uint32_t)l->program->steps.count;
+}
+
+static void make_homes(tn_lowering *l, region *r, tn_carried carried)
+{
+    r->homes = tn_lowering_array(l, (size_t)carried.count, sizeof(tn_view));
+    for (int i = 0; r->homes && i < carried.count; i++)
+        r->homes[i] = tn_new_row_major(l, TN_SPACE_SHARED, &carried.values[i]->type);
+}
+
+/* One value may be a view of another's home, so those are set aside before any home is written. */
+static void store(tn_lowering *l, const region *r, tn_carried carried)
+{
+    tn_view *views = tn_lowering_array(l, (size_t)carried.count, sizeof(tn_view));
+    if (l->status != TENON_OK)
+        return;
+    for (int i = 0; i < carried.count; i++) {
+        tn_view view = views[i] = tn_view_of(l, carried.values[i]);
+        if (view.buffer - r->homes[0].buffer < (uint32_t)carried.count && !tn_same_view(&view, &r->homes[i])) {
+            views[i] = tn_new_row_major(l, TN_SPACE_SHARED, &carried.values[i]->type);
+            tn_copy(l, &views[i], &view);
+        }
+    }
+    for (int i = 0; i < carried.count; i++)
+        tn_copy(l, &r->homes[i], &views[i]);
+}
+
+static void begin_skip(tn_lowering *l, region *r, const tn_value *condition, bool when)
+{
+    tn_skip_step step = {.condition = tn_dense_ref(l, condition), .when = when};
+    r->skip = next_step(l);
+    TN_EMIT(l, TN_STEP_SKIP, step);
+}
+
+static void end_skip(tn_lowering *l, const region *r)
+{
+    if (l->status == TENON_OK)
+        l->program->steps.items[r->skip]->skip.end = next_step(l);
+}
+
+void tn_lower_loop_begin(tn_lowering *l, const tn_node *node)
+{
+    region *r = begin_region(l, node);
+    if (!r)
+        return;
+    make_homes(l, r, tn_carried_by(node));
+    store(l, r, tn_carried_by(node));
+    r->loop = next_step(l);
+    tn_loop_step step = {0};
+    TN_EMIT(l, TN_STEP_LOOP, step);
+}
+
+/* A trip that only writes part of a value does so in place. Filling a stack of rows would otherwise be quadratic. */
+static void scatter_in_place(tn_lowering *l, const region *r, const tn_node *end)
+{
+    tn_carried next = tn_carried_by(end);
+    for (int i = 0; i < next.count; i++) {
+        const tn_node *scatter = tn_producer(next.values[i], TN_OP_SCATTER_ND);
+        const tn_node *source = scatter ? tn_producer(scatter->inputs[0], TN_OP_CARRIED) : NULL;
+        tn_slot *slot = &l->slots[next.values[i]->id];
+        if (source && source->inputs[0]->producer == tn_first_marker(end) && source->attrs.index == i &&
+            source->outputs[0]->uses == 1 && !slot->ready)
+            slot->view = r->homes[i];
+    }
+}
+
+void tn_lower_loop_test(tn_lowering *l, const tn_node *node)
+{
+    region *r = region_of(l, node);
+    begin_skip(l, r, node->inputs[1], false);
+    scatter_in_place(l, r, l->slots[node->outputs[0]->id].reader);
+}
+
+void tn_lower_loop_end(tn_lowering *l, const tn_node *node)
+{
+    const region *r = region_of(l, node);
+    store(l, r, tn_carried_by(node));
+    tn_repeat_step step = {.start = r->loop, .trip_limit = (uint32_t)tn_limit(&l->graph->limits, TN_LIMIT_LOOP_TRIPS)};
+    TN_EMIT(l, TN_STEP_REPEAT, step);
+    end_skip(l, r);
+    if (l->status == TENON_OK)
+        l->program->steps.items[r->loop]->loop.end = next_step(l);
+}
+
+void tn_lower_if_begin(tn_lowering *l, const tn_node *node)
+{
+    region *r = begin_region(l, node);
+    if (r)
+        begin_skip(l, r, node->inputs[0], false);
+}
+
+void tn_lower_if_else(tn_lowering *l, const tn_node *node)
+{
+    region *r = region_of(l, node);
+    make_homes(l, r, tn_carried_by(node));
+    store(l, r, tn_carried_by(node));
+    end_skip(l, r);
+    begin_skip(l, r, tn_first_marker(node)->inputs[0], true);
+}
+
+void tn_lower_if_end(tn_lowering *l, const tn_node *node)
+{
+    const region *r = region_of(l, node);
+    store(l, r, tn_carried_by(node));
+    end_skip(l, r);
+}
+
+void tn_lower_carried(tn_lowering *l, const tn_node *node)
+{
+    tn_set_view(l, node->outputs[0], region_of(l, node)->homes[node->attrs.index]);
+}

@@ -1,0 +1,85 @@
+/* Finds the work after a product or a window that its step can do on the way. */
+#include "compiler/backend/lower/lowering.h"
+
+static const tn_node *reader_with(const tn_lowering *l, const tn_value *value, tn_function function)
+{
+    const tn_node *reader = tn_elementwise_reader(l, value);
+    return reader && reader->attrs.elementwise.function == function ? reader : NULL;
+}
+
+static void append(tn_image_step *s, tn_call call, tn_pixels operand)
+{
+    s->epilogue[s->step.count++] = (tn_operation){call, operand};
+}
+
+/* If the other operand of `sum` is ready, and lies as pixels in this order. */
+static const tn_value *absorb_sum(tn_lowering *l, tn_image_step *s, const tn_node *sum, tn_call call,
+                                  const tn_value *value, tn_shape order)
+{
+    const tn_value *other = sum->inputs[sum->inputs[0] == value];
+    if (!tn_same_shape(&sum->outputs[0]->type.shape, &value->type.shape) ||
+        (!other->data && !l->slots[other->id].ready))
+        return value;
+    tn_view view = tn_view_of(l, other);
+    view = tn_view_broadcast(&view, value->type.shape);
+    if (!tn_view_fits(&view, order, TN_FIT_PIXELS))
+        return value;
+    append(s, call, tn_view_pixels(&view, order));
+    return tn_absorb(l, sum);
+}
+
+/* If the slopes are constant, and vary only by channel. */
+static const tn_value *absorb_slopes(tn_lowering *l, tn_image_step *s, const tn_node *prelu, const tn_value *value,
+                                     int channel_axis)
+{
+    if (!prelu || !prelu->inputs[1]->data)
+        return value;
+    tn_view slopes = tn_view_of(l, prelu->inputs[1]);
+    slopes = tn_view_broadcast(&slopes, value->type.shape);
+    for (int axis = 0; axis < slopes.shape.rank; axis++) {
+        if (axis != channel_axis && slopes.strides[axis])
+            return value;
+        if (axis != channel_axis)
+            slopes.shape.dims[axis] = 1;
+    }
+    slopes = tn_arrange(l, slopes, tn_row_major(slopes.shape.rank), TN_FIT_DENSE);
+    append(s, tn_call_of(&prelu->attrs.elementwise), (tn_pixels){tn_view_ref(&slopes), 0});
+    return tn_absorb(l, prelu);
+}
+
+static const tn_value *absorb_floats(tn_lowering *l, tn_image_step *s, const tn_value *value, tn_shape order)
+{
+    /* Only the float tiles add for free. Elsewhere a sum is better left to work in place. */
+    const tn_node *sum = reader_with(l, value, TN_FN_ADD);
+    if (sum && s->step.kind == TN_STEP_PRODUCT && s->formats.input == TN_FORMAT_FLOAT32)
+        value = absorb_sum(l, s, sum, tn_call_of(&sum->attrs.elementwise), value, order);
+    if (!s->step.count && reader_with(l, value, TN_FN_CLAMP))
+        append(s, (tn_call){.function = TN_FN_CLAMP}, (tn_pixels){0});
+    if (s->step.count)
+        tn_absorb_clamp(l, &value, &s->epilogue[0].call);
+    value = absorb_slopes(l, s, reader_with(l, value, TN_FN_PRELU), value, (int)order.dims[order.rank - 1]);
+    s->step.count += tn_absorb_activation(l, &value, &s->epilogue[s->step.count].call);
+    return value;
+}
+
+static const tn_value *absorb_bytes(tn_lowering *l, tn_image_step *s, const tn_value *value, tn_shape order)
+{
+    const tn_node *reader = l->slots[value->id].reader;
+    if (reader && reader->op == TN_OP_INT_BINARY && !reader->attrs.int_binary.product)
+        value = absorb_sum(l, s, reader, tn_byte_call_of(&reader->attrs.int_binary, reader->inputs[0] != value), value,
+                           order);
+    reader = l->slots[value->id].reader;
+    if (!reader || reader->op != TN_OP_LOOKUP)
+        return value;
+    append(s, (tn_call){.function = TN_BYTES_LOOKUP}, (tn_pixels){tn_dense_ref(l, reader->inputs[1]), 0});
+    return tn_absorb(l, reader);
+}
+
+void tn_finish_image_step(tn_lowering *l, tn_program_step *step, const tn_value *value, tn_shape order)
+{
+    tn_image_step *s = &step->image;
+    value = (s->formats.result == TN_FORMAT_FLOAT32 ? absorb_floats : absorb_bytes)(l, s, value, order);
+    tn_view y = tn_place(l, value, order, TN_FIT_PIXELS);
+    s->y = tn_view_pixels(&y, order);
+    tn_emit(l, step);
+}

@@ -1,0 +1,104 @@
+/* Finds softmax(queries keys * scale + mask) values, and makes it one operator. That waits until here, because the
+ * quantiser and tn_fuse_integers treat the two products and the softmax one by one. */
+#include "compiler/backend/lower/legalize/legalize.h"
+#include "compiler/graph/rewrite.h"
+
+#include <math.h>
+
+/* The step scales the keys, which must neither overflow nor vanish where the scores would not. */
+static bool suits_step(double scale)
+{
+    return fabs(scale) > 0x1p-16 && fabs(scale) < 0x1p16;
+}
+
+tn_value *tn_legalize_attention(tn_builder *b, const tn_node *node)
+{
+    return suits_step(node->attrs.attention.scale) ? NULL : tn_unroll_attention(b, node);
+}
+
+typedef struct scoring {
+    const tn_node *product; /* NULL if there is no match */
+    float scale;
+    tn_value *mask;
+} scoring;
+
+/* The producer, if nothing else reads the value. */
+static const tn_node *private_producer(const tn_value *value, tn_op op)
+{
+    return value->uses == 1 ? tn_producer(value, op) : NULL;
+}
+
+static const tn_node *private_function(const tn_value *value, tn_function function)
+{
+    return value->uses == 1 ? tn_function_producer(value, function) : NULL;
+}
+
+/* A dense layer is faster by itself, with its weights packed beforehand. */
+static bool is_unpacked_product(const tn_node *node)
+{
+    return node && node->op == TN_OP_MATMUL && !tn_is_dense_layer(node);
+}
+
+/* What `value` is a constant multiple of, or else itself. */
+static const tn_value *unscaled(const tn_value *value, float *scale)
+{
+    const tn_node *product = private_function(value, TN_FN_MUL), *quotient = private_function(value, TN_FN_DIV);
+    double number;
+    *scale = 1;
+    for (int side = 0; product && side < 2; side++) {
+        if (tn_is_uniform(product->inputs[1 - side], &number) && suits_step(number)) {
+            *scale = (float)number;
+            return product->inputs[side];
+        }
+    }
+    if (!quotient || !tn_is_uniform(quotient->inputs[1], &number) || !suits_step(1 / number))
+        return value;
+    *scale = (float)(1 / number);
+    return quotient->inputs[0];
+}
+
+static scoring match_product(const tn_value *value, const tn_shape *shape, tn_value *mask)
+{
+    scoring found = {.mask = mask};
+    value = unscaled(value, &found.scale);
+    if (is_unpacked_product(private_producer(value, TN_OP_MATMUL)) && tn_same_shape(&value->type.shape, shape))
+        found.product = value->producer;
+    return found;
+}
+
+static scoring match_scores(const tn_value *scores)
+{
+    const tn_node *sum = private_function(scores, TN_FN_ADD);
+    if (!sum)
+        return match_product(scores, &scores->type.shape, NULL);
+    scoring first = match_product(sum->inputs[0], &scores->type.shape, sum->inputs[1]);
+    scoring second = match_product(sum->inputs[1], &scores->type.shape, sum->inputs[0]);
+    /* Either of two products could be the mask. Taking a scaled one for the scores saves a step. */
+    return !first.product || (second.product && first.scale == 1 && second.scale != 1) ? second : first;
+}
+
+static bool fuse(tn_builder *b, const tn_node *node, tn_value **results, void *context)
+{
+    (void)context;
+    const tn_node *softmax = is_unpacked_product(node) ? private_producer(node->inputs[0], TN_OP_SOFTMAX) : NULL;
+    if (!softmax)
+        return false;
+    const tn_type *weights = &softmax->outputs[0]->type;
+    int last = weights->shape.rank - 1;
+    /* Values with more leading axes than the scores would have each score computed several times. */
+    tn_shape computed = node->outputs[0]->type.shape;
+    computed.dims[computed.rank - 1] = weights->shape.dims[last];
+    if (softmax->attrs.softmax.log || softmax->attrs.softmax.axis != last || !tn_same_shape(&computed, &weights->shape))
+        return false;
+    scoring found = match_scores(softmax->inputs[0]);
+    if (!found.product)
+        return false;
+    tn_value *const *operands = found.product->inputs;
+    results[0] = tn_attention(b, operands[0], operands[1], node->inputs[1], found.mask, found.scale);
+    return results[0] != NULL;
+}
+
+tenon_status tn_fuse_attention(tn_graph *graph, tenon_error *error)
+{
+    return tn_rewrite(graph, fuse, NULL, error);
+}

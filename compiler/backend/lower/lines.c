@@ -1,0 +1,187 @@
+/* Operators along one axis. They keep the order in which their input lies wherever the step allows. */
+#include "compiler/backend/lower/lowering.h"
+#include "compiler/graph/sampling.h"
+
+/* A dense input, seen as lines along some axes. Results are dense in the same order. */
+typedef struct line_input {
+    tn_ref x;
+    tn_shape order;
+    tn_lines lines;
+} line_input;
+
+static bool are_adjacent(const tn_shape *shape, tn_shape order, uint32_t axes)
+{
+    int runs = 0;
+    bool inside = false;
+    for (int i = 0; i < order.rank; i++) {
+        if (shape->dims[order.dims[i]] == 1)
+            continue;
+        bool chosen = axes >> order.dims[i] & 1;
+        runs += chosen && !inside;
+        inside = chosen;
+    }
+    return runs <= 1;
+}
+
+static line_input read_lines(tn_lowering *l, const tn_node *node, uint32_t axes, bool axes_last)
+{
+    tn_view x = tn_view_of(l, node->inputs[0]);
+    tn_shape order = tn_order_of(&x);
+    if (axes_last || !are_adjacent(&x.shape, order, axes))
+        order = tn_with_axes_last(order, axes);
+    x = tn_arrange(l, x, order, TN_FIT_DENSE);
+    return (line_input){tn_view_ref(&x), order, tn_lines_along(&x.shape, order, axes)};
+}
+
+static void emit_scan(tn_lowering *l, const tn_node *node, const line_input *input, uint32_t kind, uint32_t flags)
+{
+    tn_scan_step step = {.kind = kind,
+                         .flags = flags,
+                         .dtype = node->inputs[0]->type.dtype,
+                         .lines = input->lines,
+                         .x = input->x,
+                         .y = tn_place_dense(l, node->outputs[0], input->order)};
+    TN_EMIT(l, TN_STEP_SCAN, step);
+}
+
+void tn_lower_reduce(tn_lowering *l, const tn_node *node)
+{
+    static const uint32_t kinds[] = {[TN_REDUCE_SUM] = TN_FOLD_SUM,
+                                     [TN_REDUCE_MEAN] = TN_FOLD_MEAN,
+                                     [TN_REDUCE_PRODUCT] = TN_FOLD_PRODUCT,
+                                     [TN_REDUCE_MIN] = TN_FOLD_MIN,
+                                     [TN_REDUCE_MAX] = TN_FOLD_MAX};
+    uint32_t kind = kinds[node->attrs.reduce.kind];
+    line_input input = read_lines(l, node, node->attrs.reduce.axes, false);
+    if (kind == TN_FOLD_PRODUCT || node->inputs[0]->type.dtype != TENON_FLOAT32) {
+        emit_scan(l, node, &input, kind, 0);
+        return;
+    }
+    tn_reduce_step step = {
+        .kind = kind, .lines = input.lines, .x = input.x, .y = tn_place_dense(l, node->outputs[0], input.order)};
+    TN_EMIT(l, TN_STEP_REDUCE, step);
+}
+
+void tn_lower_cumsum(tn_lowering *l, const tn_node *node)
+{
+    line_input input = read_lines(l, node, 1U << node->attrs.cumsum.axis, false);
+    emit_scan(l, node, &input, TN_FOLD_SUM,
+              TN_SCAN_RUNNING | (node->attrs.cumsum.exclusive ? TN_SCAN_EXCLUSIVE : 0) |
+                  (node->attrs.cumsum.reverse ? TN_SCAN_REVERSE : 0));
+}
+
+/* The indices are the node's last result. */
+static void emit_top_k(tn_lowering *l, const tn_node *node, int axis, int64_t k, uint32_t flags)
+{
+    line_input input = read_lines(l, node, 1U << axis, false);
+    tn_top_k_step step = {
+        .k = (uint32_t)k, .flags = flags, .dtype = node->inputs[0]->type.dtype, .lines = input.lines, .x = input.x};
+    if (node->output_count > 1)
+        step.values = tn_place_dense(l, node->outputs[0], input.order);
+    step.indices = tn_place_dense(l, node->outputs[node->output_count - 1], input.order);
+    TN_EMIT(l, TN_STEP_TOP_K, step);
+}
+
+void tn_lower_arg_reduce(tn_lowering *l, const tn_node *node)
+{
+    emit_top_k(l, node, node->attrs.arg_reduce.axis, 1,
+               TN_TOP_NAN_FIRST | (node->attrs.arg_reduce.largest ? TN_TOP_LARGEST : 0) |
+                   (node->attrs.arg_reduce.last ? TN_TOP_LAST_FIRST : 0));
+}
+
+void tn_lower_top_k(tn_lowering *l, const tn_node *node)
+{
+    emit_top_k(l, node, node->attrs.top_k.axis, node->attrs.top_k.k,
+               node->attrs.top_k.largest ? TN_TOP_LARGEST | TN_TOP_NAN_FIRST : 0);
+}
+
+void tn_lower_softmax(tn_lowering *l, const tn_node *node)
+{
+    bool on_bytes = node->op == TN_OP_INT_SOFTMAX;
+    line_input input = read_lines(l, node, 1U << (on_bytes ? node->attrs.axis : node->attrs.softmax.axis), true);
+    tn_softmax_step step = {.input_format = on_bytes ? TN_FORMAT_UINT8 : TN_FORMAT_FLOAT32,
+                            .rows = input.lines.outer,
+                            .size = input.lines.size,
+                            .log = !on_bytes && node->attrs.softmax.log,
+                            .x = input.x,
+                            .y = tn_place_dense(l, node->outputs[0], input.order)};
+    step.powers = tn_dense_ref(l, on_bytes ? node->inputs[1] : NULL);
+    TN_EMIT(l, TN_STEP_SOFTMAX, step);
+}
+
+/* As a pool whose one window covers each line. */
+void tn_lower_int_mean(tn_lowering *l, const tn_node *node)
+{
+    line_input input = read_lines(l, node, node->attrs.int_average.axes, false);
+    tn_lines lines = input.lines;
+    tn_program_step step = tn_start_image_step(TN_STEP_WINDOW, TN_FOLD_MEAN, TENON_UINT8, TENON_UINT8);
+    tn_window_step *s = &step.window;
+    tn_set_average(s, &node->attrs.int_average);
+    s->batch = lines.outer;
+    s->groups = lines.inner;
+    s->columns = (tn_window_axis){lines.size, 1, lines.size, 1, 1, 0};
+    s->x = (tn_image){input.x, {(int32_t)(lines.size * lines.inner), 0, (int32_t)lines.inner, 1}};
+    s->y = (tn_pixels){tn_place_dense(l, node->outputs[0], input.order), lines.inner};
+    tn_emit(l, &step);
+}
+
+void tn_lower_normalize(tn_lowering *l, const tn_node *node)
+{
+    line_input input = read_lines(l, node, 1U << node->attrs.normalize.axis, true);
+    tn_normalize_step step = {
+        .rows = input.lines.outer,
+        .size = input.lines.size,
+        .center = node->attrs.normalize.center,
+        .epsilon = node->attrs.normalize.epsilon,
+        .x = input.x,
+        .y = tn_place_dense(l, node->outputs[0], input.order),
+    };
+    step.scale = tn_dense_ref(l, node->inputs[1]);
+    step.bias = tn_dense_ref(l, node->inputs[2]);
+    TN_EMIT(l, TN_STEP_NORMALIZE, step);
+}
+
+static void emit_resample(tn_lowering *l, const tn_resize_attrs *resize, int axis, const tn_view *x, const tn_view *y,
+                          tn_shape order)
+{
+    tn_taps taps;
+    float *weights = NULL;
+    if (tn_resize_taps(&l->arena, resize, axis, x->shape.dims[axis], &taps))
+        weights = TN_NEW(&l->arena, float, resize->size[axis] * taps.count);
+    tn_lowering_check(l, weights);
+    if (!weights)
+        return;
+    tn_shape table = TN_SHAPE(resize->size[axis] * taps.count);
+    for (int64_t i = 0; i < table.dims[0]; i++)
+        weights[i] = (float)taps.weights[i];
+    tn_resample_step step = {
+        .lines = tn_lines_along(&x->shape, order, 1U << axis),
+        .result_size = (uint32_t)resize->size[axis],
+        .taps = (uint32_t)taps.count,
+        .x = tn_view_ref(x),
+        .y = tn_view_ref(y),
+    };
+    step.positions.buffer = tn_borrow(l, TENON_INT32, table, taps.positions).buffer;
+    step.weights.buffer = tn_borrow(l, TENON_FLOAT32, table, weights).buffer;
+    TN_EMIT(l, TN_STEP_RESAMPLE, step);
+}
+
+/* One axis at a time, from the fastest: its pass costs the most per element, and sees the fewest when enlarging. */
+void tn_lower_resize(tn_lowering *l, const tn_node *node)
+{
+    const tn_resize_attrs *resize = &node->attrs.resize;
+    tn_view x = tn_view_of(l, node->inputs[0]);
+    tn_shape order = tn_order_of(&x);
+    x = tn_arrange(l, x, order, TN_FIT_DENSE);
+    for (int i = order.rank; i--;) {
+        int axis = (int)order.dims[i];
+        if (tn_resize_keeps_axis(resize, axis, x.shape.dims[axis]))
+            continue;
+        tn_shape shape = x.shape;
+        shape.dims[axis] = resize->size[axis];
+        tn_view y = tn_new_view(l, TN_SPACE_SHARED, x.dtype, shape, order);
+        emit_resample(l, resize, axis, &x, &y, order);
+        x = y;
+    }
+    tn_set_view(l, node->outputs[0], x);
+}

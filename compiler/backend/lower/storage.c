@@ -1,0 +1,240 @@
+/* Buffers, steps, and where values are kept. */
+#include "compiler/backend/lower/lowering.h"
+#include "compiler/graph/growth.h"
+
+#include <stdlib.h>
+
+void tn_lowering_fail(tn_lowering *l, tenon_status status, const char *format, ...)
+{
+    if (l->status != TENON_OK)
+        return;
+    l->status = status;
+    va_list arguments;
+    va_start(arguments, format);
+    tn_set_error_v(l->error, status, format, arguments);
+    va_end(arguments);
+    tn_blame_layer(l->error, l->layer);
+}
+
+bool tn_lowering_check(tn_lowering *l, bool had_memory)
+{
+    if (!had_memory)
+        tn_lowering_fail(l, TENON_NO_MEMORY, "out of memory");
+    return had_memory;
+}
+
+void *tn_lowering_array(tn_lowering *l, size_t count, size_t item_size)
+{
+    void *array = tn_arena_array(&l->arena, count, item_size);
+    tn_lowering_check(l, array);
+    return array;
+}
+
+/* `contents` are for weights, and may come later. */
+static uint32_t add_buffer(tn_lowering *l, uint32_t space, tenon_dtype dtype, int64_t count, const void *contents)
+{
+    tn_program *program = l->program;
+    uint64_t bytes = (uint64_t)(count ? count : 1) * tenon_dtype_size(dtype);
+    if (count > INT32_MAX || bytes > TN_MAX_BUFFER_BYTES)
+        tn_lowering_fail(l, TENON_OVER_LIMIT, "it needs a buffer of more than 4 GiB");
+    tn_buffer_record record = {.space = space, .bytes = (uint32_t)bytes};
+    bool added = l->status == TENON_OK && TN_PUSH(&program->arena, &program->buffers, record) &&
+                 TN_PUSH(&program->arena, &program->contents, (uint8_t *)contents);
+    return tn_lowering_check(l, added) ? (uint32_t)program->buffers.count - 1 : 0;
+}
+
+/* Counts a new buffer of weights against the limit, before anything is spent on it. */
+static bool admit_weights(tn_lowering *l, uint32_t buffer)
+{
+    tenon_error cause;
+    if (buffer && tn_check_constant_bytes(l->graph, l->weight_bytes += l->program->buffers.items[buffer].bytes,
+                                          &cause) != TENON_OK)
+        tn_lowering_fail(l, cause.status, "%s", cause.message);
+    return l->status == TENON_OK;
+}
+
+tn_view tn_new_view(tn_lowering *l, uint32_t space, tenon_dtype dtype, tn_shape shape, tn_shape order)
+{
+    uint32_t buffer = add_buffer(l, space, dtype, tn_shape_product(&shape, 0, shape.rank), NULL);
+    if (space == TN_SPACE_WEIGHTS && admit_weights(l, buffer)) {
+        l->program->contents.items[buffer] =
+            TN_NEW(&l->program->arena, uint8_t, l->program->buffers.items[buffer].bytes);
+        tn_lowering_check(l, l->program->contents.items[buffer]);
+    }
+    return tn_dense_view(l->status == TENON_OK ? buffer : 0, dtype, shape, order);
+}
+
+tn_view tn_new_row_major(tn_lowering *l, uint32_t space, const tn_type *type)
+{
+    return tn_new_view(l, space, type->dtype, type->shape, tn_row_major(type->shape.rank));
+}
+
+uint32_t tn_reserve_weights(tn_lowering *l, int64_t words)
+{
+    uint32_t buffer = add_buffer(l, TN_SPACE_WEIGHTS, TENON_INT32, words, NULL);
+    return admit_weights(l, buffer) ? buffer : 0;
+}
+
+tn_view tn_borrow(tn_lowering *l, tenon_dtype dtype, tn_shape shape, const void *data)
+{
+    uint32_t buffer = add_buffer(l, TN_SPACE_WEIGHTS, dtype, tn_shape_product(&shape, 0, shape.rank), data);
+    tn_lowering_check(l, TN_PUSH(&l->arena, &l->borrowed, buffer));
+    return tn_dense_view(buffer, dtype, shape, tn_row_major(shape.rank));
+}
+
+tn_view tn_zeros(tn_lowering *l, tenon_dtype dtype, tn_shape shape)
+{
+    tn_view zero = tn_new_view(l, TN_SPACE_WEIGHTS, dtype, TN_SCALAR, TN_SCALAR);
+    return tn_view_broadcast(&zero, shape);
+}
+
+uint32_t tn_space_of(const tn_lowering *l, const tn_view *view)
+{
+    return l->program->buffers.items[view->buffer].space;
+}
+
+void tn_emit(tn_lowering *l, const tn_program_step *step)
+{
+    tn_program_step *copy = tn_arena_copy(&l->program->arena, step, sizeof *step);
+    if (tn_lowering_check(l, copy && TN_PUSH(&l->program->arena, &l->program->steps, copy)))
+        copy->head.layer = l->layer_name;
+}
+
+void tn_emit_fields(tn_lowering *l, uint8_t kind, const void *fields, size_t bytes)
+{
+    tn_program_step step = {0};
+    memcpy(&step, fields, bytes);
+    step.head.kind = kind;
+    tn_emit(l, &step);
+}
+
+/* The order of the destination, with the source's fastest axis next to last, so that blocks use whole cache lines. */
+static tn_shape copy_order(const tn_view *to, const tn_view *from)
+{
+    tn_shape order = tn_order_of(to);
+    if (order.rank < 2)
+        return order;
+    int64_t fastest = order.dims[order.rank - 1], source = fastest;
+    for (int axis = 0; axis < order.rank; axis++)
+        if (from->strides[axis] && llabs(from->strides[axis]) < llabs(from->strides[source]))
+            source = axis;
+    return tn_with_axes_last(order, 1U << source | 1U << fastest);
+}
+
+void tn_copy(tn_lowering *l, const tn_view *to, const tn_view *from)
+{
+    if (l->status != TENON_OK || !tn_shape_product(&to->shape, 0, to->shape.rank) || tn_same_view(to, from))
+        return;
+    tn_copy_step step = {.element_bytes = (uint32_t)tenon_dtype_size(to->dtype)};
+    /* Axes merge first, so that the order is chosen among whole runs. */
+    tn_view views[2] = {*to, *from};
+    tn_describe_views(views, 2, tn_order_of(to), &step.extent, step.operands);
+    for (int v = 0; v < 2; v++) {
+        views[v].shape.rank = (int)step.extent.rank;
+        for (uint32_t axis = 0; axis < step.extent.rank; axis++) {
+            views[v].shape.dims[axis] = step.extent.dims[axis];
+            views[v].strides[axis] = step.operands[v].strides[axis];
+        }
+    }
+    tn_describe_views(views, 2, copy_order(&views[0], &views[1]), &step.extent, step.operands);
+    if (tn_space_of(l, to) == TN_SPACE_WEIGHTS)
+        tn_program_run_on_weights(l->program, &step);
+    else
+        TN_EMIT(l, TN_STEP_COPY, step);
+}
+
+tn_view tn_arrange(tn_lowering *l, tn_view view, tn_shape order, tn_fit fit)
+{
+    if (tn_view_fits(&view, order, fit))
+        return view;
+    uint32_t space = tn_space_of(l, &view) == TN_SPACE_WEIGHTS ? TN_SPACE_WEIGHTS : TN_SPACE_SHARED;
+    tn_view copy = tn_new_view(l, space, view.dtype, view.shape, order);
+    tn_copy(l, &copy, &view);
+    return copy;
+}
+
+/* A constant whose elements are all the same is stored as one. */
+static tn_view constant_view(tn_lowering *l, const tn_value *value)
+{
+    const tn_type *type = &value->type;
+    size_t bytes = tn_type_bytes(type), size = tenon_dtype_size(type->dtype);
+    if (!bytes)
+        return tn_zeros(l, type->dtype, type->shape);
+    if (memcmp(value->data, (const uint8_t *)value->data + size, bytes - size) != 0)
+        return tn_borrow(l, type->dtype, type->shape, value->data);
+    tn_view one = tn_borrow(l, type->dtype, TN_SCALAR, value->data);
+    return tn_view_broadcast(&one, type->shape);
+}
+
+tn_view tn_view_of(tn_lowering *l, const tn_value *value)
+{
+    if (value->data && !l->slots[value->id].ready)
+        tn_set_view(l, value, constant_view(l, value));
+    return l->slots[value->id].view;
+}
+
+void tn_set_view(tn_lowering *l, const tn_value *value, tn_view view)
+{
+    l->slots[value->id].view = view;
+    l->slots[value->id].ready = true;
+}
+
+tn_ref tn_dense_ref(tn_lowering *l, const tn_value *value)
+{
+    if (!value)
+        return (tn_ref){0};
+    tn_view view = tn_arrange(l, tn_view_of(l, value), tn_row_major(value->type.shape.rank), TN_FIT_DENSE);
+    return tn_view_ref(&view);
+}
+
+/* Concatenations nest to any depth, but each level keeps the whole alive for longer. */
+#define MAX_NESTED_CONCATS 32
+
+/* The place that a value has already been given; or one within its concatenation that fits; or else a new buffer. */
+static tn_view find_place(tn_lowering *l, const tn_value *value, tn_shape order, tn_fit fit, int depth)
+{
+    tn_slot *slot = &l->slots[value->id];
+    if (slot->view.buffer)
+        return slot->view;
+    if (slot->concat && depth < MAX_NESTED_CONCATS) {
+        int axis = slot->concat->attrs.axis;
+        const tn_value *whole = slot->concat->outputs[0];
+        /* A place that this part cannot use is left for another part to choose. */
+        tn_view trial = tn_dense_view(0, whole->type.dtype, whole->type.shape, order);
+        trial = tn_view_slice(trial, axis, slot->concat_start, 1, value->type.shape.dims[axis]);
+        if (l->slots[whole->id].view.buffer || tn_view_fits(&trial, order, fit)) {
+            tn_view all = find_place(l, whole, order, fit == TN_FIT_DENSE ? TN_FIT_PIXELS : fit, depth + 1);
+            slot->view = tn_view_slice(all, axis, slot->concat_start, 1, value->type.shape.dims[axis]);
+            if (tn_view_fits(&slot->view, order, fit))
+                return slot->view;
+        }
+    }
+    slot->view = tn_new_view(l, TN_SPACE_SHARED, value->type.dtype, value->type.shape, order);
+    return slot->view;
+}
+
+tn_view tn_place(tn_lowering *l, const tn_value *value, tn_shape order, tn_fit fit)
+{
+    l->slots[value->id].ready = true;
+    return find_place(l, value, order, fit, 0);
+}
+
+tn_ref tn_place_dense(tn_lowering *l, const tn_value *value, tn_shape order)
+{
+    tn_view view = tn_place(l, value, order, TN_FIT_DENSE);
+    return tn_view_ref(&view);
+}
+
+const tn_node *tn_elementwise_reader(const tn_lowering *l, const tn_value *value)
+{
+    const tn_node *reader = l->slots[value->id].reader;
+    bool suits = reader && reader->op == TN_OP_ELEMENTWISE && !l->slots[reader->outputs[0]->id].ready &&
+                 tn_same_type(&reader->outputs[0]->type, &value->type);
+    return suits ? reader : NULL;
+}
+
+const tn_value *tn_absorb(tn_lowering *l, const tn_node *reader)
+{
+    l->slots[reader->outputs[0]->id].ready = true;
+    return reader->outputs[0];
+}

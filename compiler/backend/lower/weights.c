@@ -1,0 +1,103 @@
+/* The weights of steps. Constant ones stay logical, and computed ones are copied into panels by steps. */
+#include "compiler/backend/lower/lowering.h"
+
+/* Splits a view's first axis into two. */
+static tn_view split_first_axis(const tn_view *view, int64_t outer, int64_t inner)
+{
+    tn_shape shape = TN_SHAPE(outer, inner);
+    for (int axis = 1; axis < view->shape.rank; axis++)
+        shape.dims[shape.rank++] = view->shape.dims[axis];
+    tn_view result = *view;
+    tn_view_reshape(view, shape, &result);
+    return result;
+}
+
+/* `from` is [columns, depth...] and `to` is [panels, TN_PANEL, depth...]. */
+static void pack_group(tn_lowering *l, const tn_view *to, const tn_view *from)
+{
+    int64_t whole = from->shape.dims[0] / TN_PANEL, rest = from->shape.dims[0] % TN_PANEL;
+    const int64_t pieces[2][3] = {{0, whole, TN_PANEL}, {whole, 1, rest}}; /* first panel, panels, columns in each */
+    for (int i = 0; i < 2; i++) {
+        int64_t first = pieces[i][0], panels = pieces[i][1], columns = pieces[i][2];
+        if (!panels || !columns)
+            continue;
+        tn_view source = tn_view_slice(*from, 0, first * TN_PANEL, 1, panels * columns);
+        source = split_first_axis(&source, panels, columns);
+        tn_view target = tn_view_slice(tn_view_slice(*to, 0, first, 1, panels), 1, 0, 1, columns);
+        tn_copy(l, &target, &source);
+    }
+}
+
+static tn_ref pack_by_steps(tn_lowering *l, tn_view weights, int64_t groups)
+{
+    int64_t columns = weights.shape.dims[0] / groups, panels = (columns + TN_PANEL - 1) / TN_PANEL;
+    tn_shape shape = TN_SHAPE(groups * panels, TN_PANEL);
+    for (int axis = 1; axis < weights.shape.rank; axis++)
+        shape.dims[shape.rank++] = weights.shape.dims[axis];
+    tn_view packed =
+        tn_new_view(l, TN_SPACE_SHARED, weights.dtype, shape, tn_with_axes_last(tn_row_major(shape.rank), 1U << 1));
+    if (columns % TN_PANEL) {
+        tn_view zeros = tn_zeros(l, weights.dtype, shape);
+        tn_copy(l, &packed, &zeros);
+    }
+    for (int64_t group = 0; group < groups; group++) {
+        tn_view to = tn_view_slice(packed, 0, group * panels, 1, panels),
+                from = tn_view_slice(weights, 0, group * columns, 1, columns);
+        pack_group(l, &to, &from);
+    }
+    return tn_view_ref(&packed);
+}
+
+/* NULL if they are computed, or after a failure. Those with a layout of their own get the least that any
+ * layout takes, until planning has chosen one. */
+static const tn_logical_weights *note_logical(tn_lowering *l, tn_view view, int64_t groups, bool has_own_layout)
+{
+    if (tn_space_of(l, &view) != TN_SPACE_WEIGHTS)
+        return NULL;
+    int last = view.shape.rank - 1;
+    tn_shape shape = TN_SHAPE(view.shape.dims[0], last ? tn_shape_product(&view.shape, 1, last) : 1,
+                              last ? view.shape.dims[last] : 1);
+    if (!tn_view_reshape(&view, shape, &view)) {
+        view = tn_arrange(l, view, tn_row_major(last + 1), TN_FIT_DENSE);
+        tn_view_reshape(&view, shape, &view);
+    }
+    int64_t places = groups * (int64_t)tn_round_up((uint64_t)(shape.dims[0] / groups), TN_PANEL);
+    int64_t count = (has_own_layout ? shape.dims[0] : places) * shape.dims[1] * shape.dims[2];
+    uint32_t buffer = tn_reserve_weights(l, view.dtype == TENON_INT16 ? count / TN_QUAD : count);
+    tn_logical_weights *w = tn_lowering_array(l, 1, sizeof *w);
+    if (l->status != TENON_OK || !tn_lowering_check(l, TN_PUSH(&l->arena, &l->program->logical_weights, w)))
+        return NULL;
+    *w = (tn_logical_weights){l->program->contents.items[view.buffer] + tn_view_ref(&view).offset,
+                              view.dtype,
+                              groups,
+                              shape.dims[0],
+                              shape.dims[1],
+                              shape.dims[2],
+                              {view.strides[0], view.strides[1], view.strides[2]},
+                              buffer,
+                              has_own_layout,
+                              l->layer};
+    return w;
+}
+
+tn_ref tn_in_panels(tn_lowering *l, tn_view weights, int64_t groups)
+{
+    const tn_logical_weights *logical = note_logical(l, weights, groups, false);
+    return logical ? (tn_ref){logical->buffer, 0} : pack_by_steps(l, weights, groups);
+}
+
+void tn_set_filters(tn_lowering *l, tn_program_step *step, tn_view filters, const tn_value *bias)
+{
+    tn_image_step *s = &step->image;
+    int64_t groups = s->step.kind == TN_STEP_WINDOW ? 1 : s->groups;
+    s->formats.weights = filters.dtype == TENON_FLOAT32 ? TN_FORMAT_FLOAT32 : TN_FORMAT_INT8;
+    s->formats.layout = TN_LAYOUT_PANELS;
+    step->filters = note_logical(l, filters, groups, true);
+    s->weights = step->filters ? (tn_ref){step->filters->buffer, 0} : pack_by_steps(l, filters, groups);
+    s->bias = tn_in_panels(l, tn_bias_view(l, bias, filters.shape.dims[0]), groups);
+}
+
+tn_view tn_bias_view(tn_lowering *l, const tn_value *bias, int64_t columns)
+{
+    return bias ? tn_view_of(l, bias) : tn_zeros(l, TENON_FLOAT32, TN_SHAPE(columns));
+}

@@ -1,0 +1,207 @@
+/* The layouts are described in runtime/format/image_steps.h. */
+#include "compiler/backend/pack/pack.h"
+#include "compiler/graph/growth.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_POINTS 6 /* along one axis */
+
+/* A filter's place among those that pad each group to whole panels. */
+static int64_t place_of(const tn_logical_weights *w, int64_t filter)
+{
+    int64_t columns = w->filters / w->groups;
+    return filter / columns * (int64_t)tn_round_up((uint64_t)columns, TN_PANEL) + filter % columns;
+}
+
+/* Of float32 or int32. Subnormal weights, which decayed channels have, slow some processors a hundredfold and change no
+ * result visibly, so they become 0. */
+static void pack_words(const tn_logical_weights *w, uint32_t *packed)
+{
+    const uint32_t exponent = w->dtype == TENON_FLOAT32 ? 0x7F800000 : UINT32_MAX, sign = 0x80000000;
+    const int64_t columns = w->filters / w->groups, stride = w->strides[0];
+    for (int64_t filter = 0, count; filter < w->filters; filter += count) {
+        count = columns - filter % columns < TN_PANEL ? columns - filter % columns : TN_PANEL;
+        for (int64_t tap = 0; tap < w->taps; tap++) {
+            for (int64_t input = 0; input < w->inputs; input++, packed += TN_PANEL) {
+                const uint32_t *from = (const uint32_t *)w->data + tn_weight_index(w, filter, tap, input);
+                for (int64_t i = 0; i < count; i++)
+                    packed[i] = from[i * stride] & exponent || from[i * stride] == sign ? from[i * stride] : 0;
+            }
+        }
+    }
+}
+
+/* ---- 8-bit weights ---- */
+
+static int integer_at(const tn_logical_weights *w, int64_t filter, int64_t tap, int64_t input)
+{
+    return ((const int16_t *)w->data)[tn_weight_index(w, filter, tap, input)];
+}
+
+/* Where a filter's byte goes, given the place of its first. */
+static int64_t in_panel(int64_t depth)
+{
+    return depth / TN_QUAD * TN_PANEL * TN_QUAD + depth % TN_QUAD;
+}
+
+static void pack_product_filter(const tn_product_step *s, const tn_logical_weights *w, int64_t filter, int offset,
+                                int8_t *first)
+{
+    bool rows = s->formats.layout == TN_LAYOUT_ROWS;
+    for (int64_t tap = 0, depth = 0, run_taps = tn_run_taps(s); tap < w->taps; tap++) {
+        if (!rows && tap % run_taps == 0)
+            depth = (int64_t)tn_round_up((uint64_t)depth, TN_QUAD);
+        for (int64_t input = 0; input < w->inputs; input++, depth++)
+            first[rows ? depth : in_panel(depth)] = (int8_t)(integer_at(w, filter, tap, input) - offset);
+    }
+}
+
+static void pack_window_filter(const tn_window_step *s, const tn_logical_weights *w, int64_t filter, int8_t *first)
+{
+    for (int64_t tap = 0, width = s->columns.kernel; tap < w->taps; tap++) {
+        int64_t row = tap / width;
+        for (int piece = 0, rest = integer_at(w, filter, tap, 0); piece < s->pieces; piece++) {
+            int part = rest < INT8_MIN ? INT8_MIN : (rest > INT8_MAX ? INT8_MAX : rest);
+            first[in_panel(((row / TN_QUAD * s->pieces + piece) * width + tap % width) * TN_QUAD + row % TN_QUAD)] =
+                (int8_t)part;
+            rest -= part;
+        }
+    }
+}
+
+/* `offsets` is packed, or NULL. */
+static void pack_bytes(tn_image_step *s, const tn_logical_weights *w, const int32_t *offsets, int8_t *packed)
+{
+    int64_t bytes = (int64_t)tn_filter_bytes(s);
+    for (int64_t filter = 0; filter < w->filters; filter++) {
+        int64_t place = place_of(w, filter), lane = s->formats.layout == TN_LAYOUT_ROWS ? 0 : place % TN_PANEL;
+        int8_t *first = packed + (place - lane) * bytes + lane * TN_QUAD;
+        if (s->step.kind == TN_STEP_WINDOW)
+            pack_window_filter(s, w, filter, first);
+        else
+            pack_product_filter(s, w, filter, offsets ? offsets[place] : 0, first);
+    }
+    bool small = s->formats.layout == TN_LAYOUT_PANELS;
+    for (uint64_t i = tn_weight_bytes(s); small && i; i -= 2)
+        small = abs(packed[i - 2] + packed[i - 1]) <= TN_PAIR_BOUND;
+    if (small)
+        s->formats.layout = TN_LAYOUT_SMALL_PAIRS;
+}
+
+/* The kernels multiply the bytes as they are, or centred, so the bias takes their zero point off. */
+static void fold_zero_point(const tn_image_step *s, const tn_logical_weights *w, uint32_t *bias)
+{
+    uint32_t zero = s->input_zero - (tn_winograd_side(s) ? TN_WINOGRAD_CENTER : 0U);
+    for (int64_t filter = 0; filter < w->filters; filter++) {
+        uint32_t sum = 0;
+        for (int64_t input = 0; input < w->inputs; input++)
+            for (int64_t tap = 0; tap < w->taps; tap++)
+                sum += (uint32_t)integer_at(w, filter, tap, input);
+        bias[place_of(w, filter)] -= sum * zero;
+    }
+}
+
+/* ---- Winograd's method ---- */
+
+/* Rows of the weights' transform, times `scale` to make them whole. */
+typedef struct transform {
+    uint32_t side;
+    double scale;
+    int rows[MAX_POINTS][3];
+} transform;
+
+static const transform side_4 = {4, 24, {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}}};
+static const transform side_2 = {2, 2, {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}}};
+
+/* Points are numbered column by column. */
+static void transform_kernel(const transform *t, const tn_logical_weights *w, int64_t filter, int64_t input,
+                             double *points)
+{
+    double taps[3][3];
+    for (int i = 0; i < 9; i++)
+        taps[i / 3][i % 3] = tn_weight_at(w, filter, i, input);
+    for (uint32_t column = 0; column < t->side + 2; column++) {
+        const int *across = t->rows[column];
+        double line[3];
+        for (int i = 0; i < 3; i++)
+            line[i] = taps[i][0] * across[0] + taps[i][1] * across[1] + taps[i][2] * across[2];
+        for (uint32_t row = 0; row < t->side + 2; row++)
+            *points++ = line[0] * t->rows[row][0] + line[1] * t->rows[row][1] + line[2] * t->rows[row][2];
+    }
+}
+
+static void pack_points(const transform *t, const tn_logical_weights *w, void *packed)
+{
+    bool integer = w->dtype != TENON_FLOAT32;
+    int64_t inputs = w->inputs, per_word = integer ? 2 : 1;
+    int64_t words = (inputs + per_word - 1) / per_word, count = (int64_t)(t->side + 2) * (t->side + 2);
+    int64_t places = (int64_t)tn_round_up((uint64_t)w->filters, TN_PANEL);
+    /* A panel's filters go together, so that each line of the result is written while it is in the cache. */
+    for (int64_t i = 0; i < places * inputs; i++) {
+        int64_t panel = i / TN_PANEL / inputs * TN_PANEL, input = i / TN_PANEL % inputs, filter = panel + i % TN_PANEL;
+        if (filter >= w->filters)
+            continue;
+        double points[MAX_POINTS * MAX_POINTS], factor = 1 / (t->scale * t->scale);
+        transform_kernel(t, w, filter, input, points);
+        int64_t block = panel / TN_WINOGRAD_COLUMNS * TN_WINOGRAD_COLUMNS;
+        int64_t width = places - block < TN_WINOGRAD_COLUMNS ? places - block : TN_WINOGRAD_COLUMNS;
+        int64_t at = (block * count + panel - block) * words + input / per_word * TN_PANEL + i % TN_PANEL;
+        for (int64_t point = 0; point < count; point++, at += width * words) {
+            if (integer)
+                ((int16_t *)packed)[at * 2 + input % 2] = (int16_t)points[point];
+            else
+                ((float *)packed)[at] = fabs(points[point] * factor) < 0x1p-126 ? 0 : (float)(points[point] * factor);
+        }
+    }
+}
+
+/* ---- The whole program ---- */
+
+/* Its bias and offsets are packed already. */
+static void pack_filters(const tn_program *program, tn_program_step *step)
+{
+    tn_image_step *s = &step->image;
+    const tn_logical_weights *w = step->filters;
+    uint8_t *const *contents = program->contents.items;
+    void *packed = contents[w->buffer], *offsets = contents[s->weight_offsets.buffer], *bias = contents[s->bias.buffer];
+    if (tn_winograd_side(s))
+        pack_points(tn_winograd_side(s) == 2 ? &side_2 : &side_4, w, packed);
+    else if (s->formats.weights == TN_FORMAT_FLOAT32)
+        pack_words(w, packed);
+    else
+        pack_bytes(s, w, offsets, packed);
+    if (s->formats.input == TN_FORMAT_UINT8)
+        fold_zero_point(s, w, bias);
+    step->filters = NULL;
+}
+
+tenon_status tn_pack_weights(tn_program *program, const tn_graph *graph, tenon_error *error)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < program->logical_weights.count; i++) {
+        const tn_logical_weights *w = program->logical_weights.items[i];
+        uint32_t bytes = program->buffers.items[w->buffer].bytes;
+        if (!bytes) /* the plan has no use for them */
+            continue;
+        tenon_status status = tn_check_constant_bytes(graph, total += bytes, error);
+        if (status != TENON_OK) {
+            tn_blame_layer(error, w->layer);
+            return status;
+        }
+        void *packed = program->contents.items[w->buffer] = TN_NEW(&program->arena, uint8_t, bytes);
+        if (!packed)
+            return tn_out_of_memory(error);
+        if (!w->has_own_layout)
+            pack_words(w, packed);
+    }
+    for (size_t i = 0; i < program->steps.count; i++) {
+        tn_program_step *step = program->steps.items[i], *members = step->members ? step->members : step;
+        for (tn_program_step *member = members; member < members + (step->members ? step->head.count : 1); member++)
+            if (member->filters)
+                pack_filters(program, member);
+    }
+    memset(&program->logical_weights, 0, sizeof program->logical_weights);
+    return TENON_OK;
+}

@@ -1,0 +1,114 @@
+#include "compiler/backend/plan/chains.h"
+
+/* A chain reads its weights again for every row, so a row must have pixels to use them on. */
+#define LEAST_WIDTH 24
+
+static uint64_t weight_bytes(const tn_program_step *step)
+{
+    return step->head.kind == TN_STEP_PRODUCT ? tn_weight_bytes(&step->product) : 0;
+}
+
+bool tn_can_link(const tn_program *program, const tn_lifetime *lifetimes, size_t index)
+{
+    const tn_image_step *writer = &program->steps.items[index]->image,
+                        *reader = &program->steps.items[index + 1]->image;
+    if (!tn_can_chain(writer) || !tn_can_chain(reader))
+        return false;
+    uint32_t buffer = writer->y.first.buffer;
+    uint64_t row = (uint64_t)writer->columns.output * writer->y.stride;
+    bool only_use = reader->x.first.buffer == buffer && lifetimes[buffer].touches == 2;
+    bool whole =
+        program->buffers.items[buffer].bytes == row * writer->rows.output * tn_format_bytes(writer->formats.result) &&
+        !reader->x.first.offset && reader->x.strides[1] == (int64_t)row;
+    return only_use && whole && tn_members_fit(writer, reader);
+}
+
+/* A window over several rows cannot be read from a ring in place. */
+static bool must_start_staging(const tn_image_step *s)
+{
+    return s->step.kind == TN_STEP_PRODUCT && !s->band && s->rows.kernel > 1;
+}
+
+/* A result smaller than `cached_bytes` stays in the cache anyway. */
+static bool link_saves_time(const tn_program *program, size_t index, uint64_t cached_bytes)
+{
+    const tn_image_step *writer = &program->steps.items[index]->image,
+                        *reader = &program->steps.items[index + 1]->image;
+    /* A tall window would make each thread recompute much of its neighbour's rows. */
+    return program->buffers.items[writer->y.first.buffer].bytes >= cached_bytes &&
+           reader->columns.output >= LEAST_WIDTH && writer->columns.output >= LEAST_WIDTH &&
+           (uint64_t)reader->rows.kernel * reader->rows.dilation * 4 <= reader->rows.input &&
+           !must_start_staging(reader);
+}
+
+tn_program_step tn_join(const tn_program *program, size_t first, size_t count, tn_program_step *members)
+{
+    for (size_t i = 0; i < count; i++) {
+        members[i] = *program->steps.items[first + i];
+        tn_image_step *s = &members[i].image;
+        s->band = s->band || (i && must_start_staging(s));
+        if (i)
+            s->x.first = (tn_ref){0};
+        if (i + 1 < count)
+            s->y.first = (tn_ref){0};
+    }
+    return (tn_program_step){.head = {TN_STEP_CHAIN, (uint8_t)count, 0, members[count - 1].head.layer},
+                             .members = members};
+}
+
+bool tn_renumber_jumps(tn_program *program, const uint32_t *new_index)
+{
+    for (size_t i = 0; i < program->steps.count; i++) {
+        tn_program_step **step = &program->steps.items[i];
+        if (!tn_jump_target(*step))
+            continue;
+        *step = tn_arena_copy(&program->arena, *step, sizeof **step);
+        uint32_t *target = *step ? tn_jump_target(*step) : NULL;
+        if (!target)
+            return false;
+        *target = new_index[*target];
+    }
+    return true;
+}
+
+static tenon_status form_chains(tn_program *program, const tn_lifetime *lifetimes, tn_arena *arena, tenon_error *error)
+{
+    tn_program_step **steps = program->steps.items;
+    uint32_t *new_index = TN_NEW(arena, uint32_t, program->steps.count + 1);
+    if (!new_index)
+        return tn_out_of_memory(error);
+    size_t kept = 0;
+    const uint64_t cached_bytes = tn_targets[program->target].l2_bytes / 2; /* the weights must stay there */
+    for (size_t first = 0, count; first < program->steps.count; first += count) {
+        uint64_t weights = weight_bytes(steps[first]);
+        for (count = 1; count < TN_MAX_CHAIN && first + count < program->steps.count; count++) {
+            weights += weight_bytes(steps[first + count]);
+            size_t last = first + count - 1;
+            if (!cached_bytes || weights > cached_bytes || !tn_can_link(program, lifetimes, last) ||
+                !link_saves_time(program, last, cached_bytes))
+                break;
+        }
+        /* The chain goes after its members. */
+        tn_program_step *members = count > 1 ? TN_NEW(&program->arena, tn_program_step, count + 1) : NULL;
+        if (count > 1 && !members)
+            return tn_out_of_memory(error);
+        if (members)
+            members[count] = tn_join(program, first, count, members);
+        new_index[first] = (uint32_t)kept;
+        steps[kept++] = members ? &members[count] : steps[first];
+    }
+    new_index[program->steps.count] = (uint32_t)kept;
+    program->steps.count = kept;
+    return tn_renumber_jumps(program, new_index) ? TENON_OK : tn_out_of_memory(error);
+}
+
+tenon_status tn_form_chains(tn_program *program, tenon_error *error)
+{
+    tn_arena arena = {0};
+    tn_lifetime *lifetimes;
+    tenon_status status = tn_program_lifetimes(program, &arena, &lifetimes, error);
+    if (status == TENON_OK)
+        status = form_chains(program, lifetimes, &arena, error);
+    tn_arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,185 @@
+/* Chooses for the target how each product and window is computed: its weights' layout, and its band. */
+#include "compiler/backend/plan/plan.h"
+#include "compiler/graph/graph.h"
+#include "runtime/steps/step.h"
+
+#include <math.h>
+
+/* Each band reads all the weights again, so it must have enough pixels to pay for that. */
+#define MIN_BAND_PIXELS 192
+#define THIN_BAND_ROWS 8 /* the same where RAM is scarce */
+
+/* A narrow dense layer takes more instructions and some code, so it must save a quarter of a panel and this much. */
+#define MOST_NARROW_FILTERS 12
+#define LEAST_SAVED_BYTES 4096
+
+/* Winograd's gain has to pay for larger weights, and in float for more rounding. */
+#define LEAST_GAIN 1.15
+
+/* Integer weights grow eightfold, so each must serve at least this many squares. */
+#define LEAST_INTEGER_SQUARES 30
+
+/* ---- The direct sum ---- */
+
+/* An image of one row is the same in memory as one of one column, and only that can be taken a little at a time. */
+static void stand_upright(tn_image_step *s)
+{
+    const tn_window_axis rows = s->rows;
+    if (rows.input > 1 || rows.output > 1 || rows.kernel > 1 || rows.pad)
+        return;
+    s->rows = s->columns;
+    s->columns = rows;
+    s->x.strides[1] = s->rows.input > 1 ? s->x.strides[2] : 0;
+    s->x.strides[2] = (int32_t)(s->groups * s->group_inputs);
+}
+
+/* Each kernel row's bytes are padded to a quad, which would make a mono signal's weights and work four times larger.
+ * So each window becomes a row of its own, of an image whose rows overlap. */
+static void lay_windows_flat(tn_product_step *s)
+{
+    const tn_window_axis along = s->rows;
+    bool signal = s->columns.input == 1 && s->columns.output == 1 && s->columns.kernel == 1 && !s->columns.pad;
+    if (!signal || !tn_stays_inside(&along) || s->group_inputs >= TN_QUAD || along.kernel == 1 || along.output == 1)
+        return;
+    s->rows = (tn_window_axis){along.output, along.output, 1, 1, 1, 0};
+    s->columns = (tn_window_axis){along.kernel, 1, along.kernel, 1, 1, 0};
+    s->x.strides[2] = s->x.strides[1] * (int32_t)along.dilation;
+    s->x.strides[1] *= (int32_t)along.stride;
+}
+
+/* Whether it is one row of a dense layer, with too few filters for padding them to a panel to be cheap. */
+static bool is_narrow_dense(const tn_product_step *s)
+{
+    bool covers_input = s->batch == 1 && s->rows.input == s->rows.kernel && s->columns.input == s->columns.kernel &&
+                        tn_stays_inside(&s->rows) && tn_stays_inside(&s->columns);
+    uint64_t depth = (uint64_t)s->rows.kernel * s->columns.kernel * s->group_inputs;
+    return covers_input && !s->weight_offsets.buffer && s->group_outputs <= MOST_NARROW_FILTERS &&
+           (TN_PANEL - s->group_outputs) * depth >= LEAST_SAVED_BYTES;
+}
+
+/* A staged band shares L2 with the weights. */
+static uint32_t band_rows(const tn_target *target, const tn_product_step *s)
+{
+    if (tn_can_read_in_place(s))
+        return 0;
+    if (target->scarce_memory) /* a row at a time, unless a row is one pixel */
+        return s->columns.output == 1 && s->rows.output >= THIN_BAND_ROWS ? THIN_BAND_ROWS : 1;
+    uint64_t rows = target->l2_bytes / 4 / tn_format_bytes(s->formats.input) /
+                    tn_window_span(&s->columns, s->columns.output) / s->group_inputs / s->rows.stride;
+    size_t least = tn_divide_up(MIN_BAND_PIXELS, s->columns.output);
+    return (uint32_t)tn_divide_up(s->rows.output, tn_divide_up(s->rows.output, rows < least ? least : (size_t)rows));
+}
+
+/* ---- Winograd's method. Costs are in the target's unit, and a line is 64 bytes of weights ---- */
+
+static bool comes_from_memory(const tn_target *target, double lines)
+{
+    return lines * 64 > 1.5 * target->l2_bytes;
+}
+
+static double passes_cost(const tn_target *target, double rows, double passes, double lines)
+{
+    return fmax(rows * lines, comes_from_memory(target, lines) ? passes * lines * target->line_cost : 0);
+}
+
+/* Storing a product costs about as much as three more steps in depth. */
+static double direct_cost(const tn_target *target, const tn_product_step *s, bool integer)
+{
+    double pixels = (double)s->batch * s->rows.output * s->columns.output, panels = ceil(s->group_outputs / 16.0);
+    double lines = 9 * ceil(s->group_inputs * (integer ? target->int8_cost : 1)) * panels;
+    return passes_cost(target, pixels, ceil(pixels / 240), lines) + 3 * pixels * panels;
+}
+
+/* Sets the number of squares per pass, which should stay in L2 once they are transformed. */
+static double winograd_cost(const tn_target *target, tn_product_step *s, bool integer)
+{
+    double side = tn_winograd_side(s), points = (side + 2) * (side + 2);
+    double words = ceil(s->group_inputs * (integer ? target->int16_cost : 1));
+    double panels = ceil(s->group_outputs / 16.0), lines = points * words * panels;
+    double squares = s->batch * ceil(s->rows.output / side) * ceil(s->columns.output / side);
+    if (integer && (side == 2 || squares < LEAST_INTEGER_SQUARES)) /* in integers, a side of 2 saves too little */
+        return INFINITY;
+    double most = floor(target->l2_bytes / (points * 4 * (words + TN_WINOGRAD_COLUMNS)));
+    double passes = ceil(squares / (comes_from_memory(target, lines) ? fmin(fmax(most, 24), TN_MAX_SQUARES) : 12));
+    s->band = (uint32_t)ceil(squares / passes);
+    return passes_cost(target, squares, passes, lines) +
+           squares * points * (3 * panels + target->transform_cost * (ceil(s->group_inputs / 16.0) + panels));
+}
+
+/* Infinite weights would spread NaN where the direct sum has none. Whole floats give exact sums of whole inputs, which
+ * ONNX's ConvInteger relies on, and so may any model that counts with a convolution. Integers must not overflow. */
+static bool weights_suit_winograd(const tn_logical_weights *w, bool integer)
+{
+    bool whole = true;
+    for (int64_t filter = 0; filter < w->filters; filter++) {
+        double total = 0;
+        for (int64_t i = 0; i < 9 * w->inputs; i++) {
+            double magnitude = fabs(tn_weight_at(w, filter, i % 9, i / 9));
+            total += magnitude;
+            if (integer ? magnitude * 12 * 12 > INT16_MAX || total >= TN_WINOGRAD_WEIGHT_BOUND : !isfinite(magnitude))
+                return false;
+            whole = whole && magnitude == trunc(magnitude);
+        }
+    }
+    return integer || !whole;
+}
+
+static void try_winograd(const tn_target *target, tn_program_step *step)
+{
+    bool integer = step->image.formats.input == TN_FORMAT_UINT8;
+    tn_product_step best = step->image, trial = best;
+    double best_cost = direct_cost(target, &best, integer);
+    trial.formats.weights = integer ? TN_FORMAT_INT16 : TN_FORMAT_FLOAT32;
+    trial.weight_offsets = (tn_ref){0};
+    for (trial.formats.layout = TN_LAYOUT_WINOGRAD_2; trial.formats.layout <= TN_LAYOUT_WINOGRAD_4;
+         trial.formats.layout++) {
+        double cost = winograd_cost(target, &trial, integer);
+        if (cost * LEAST_GAIN < best_cost) {
+            best = trial;
+            best_cost = cost;
+        }
+    }
+    if (tn_winograd_side(&best) && weights_suit_winograd(step->filters, integer))
+        step->image = best;
+}
+
+/* ---- Choosing ---- */
+
+static void choose_for_product(const tn_program *program, const tn_target *target, bool lean, tn_program_step *step)
+{
+    tn_product_step *s = &step->image;
+    bool integer = s->formats.input == TN_FORMAT_UINT8;
+    if (target->scarce_memory && integer && s->groups == 1) {
+        lay_windows_flat(s);
+        s->formats.layout = is_narrow_dense(s) ? TN_LAYOUT_ROWS : s->formats.layout;
+    }
+    s->band = band_rows(target, s);
+    /* In float, Winograd's method rounds differently. So a lean program keeps it, to give the same bits, and a
+     * reproducible one, whose bits must not depend on the target, never has it. */
+    bool allowed = integer ? !lean && s->formats.result == TN_FORMAT_UINT8 : !program->reproducible;
+    if (allowed && !target->scarce_memory && step->filters && tn_suits_winograd(s))
+        try_winograd(target, step);
+}
+
+tenon_status tn_choose_methods(tn_program *program, bool lean, tenon_error *error)
+{
+    for (size_t i = 0; i < program->steps.count; i++) {
+        tn_program_step *step = program->steps.items[i];
+        if (!tn_is_image_step(step))
+            continue;
+        step = program->steps.items[i] = tn_arena_copy(&program->arena, step, sizeof *step);
+        if (!step)
+            return tn_out_of_memory(error);
+        if (lean && step->has_spatial_axes)
+            stand_upright(&step->image);
+        if (step->head.kind == TN_STEP_PRODUCT)
+            choose_for_product(program, &tn_targets[program->target], lean, step);
+        if (!step->filters)
+            continue;
+        if (tn_weight_bytes(&step->image) > TN_MAX_BUFFER_BYTES)
+            return tn_fail(error, TENON_OVER_LIMIT, "layer '%s' needs a buffer of more than 4 GiB",
+                           step->filters->layer->name);
+        program->buffers.items[step->filters->buffer].bytes = (uint32_t)tn_weight_bytes(&step->image);
+    }
+    return TENON_OK;
+}

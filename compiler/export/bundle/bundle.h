@@ -1,0 +1,21 @@
+#ifndef TN_EXPORT_BUNDLE_BUNDLE_H
+#define TN_EXPORT_BUNDLE_BUNDLE_H
+
+#include "compiler/backend/program/program.h"
+
+/* Zeroed, it asks for a plain bundle. */
+typedef struct tn_bundle_settings {
+    bool compress;
+    bool encrypt;    /* without a key, an error */
+    const void *key; /* one of fewer than TN_KEY_BYTES is stretched; the caller wipes it */
+    size_t key_bytes;
+    bool has_load_address;
+    uint64_t load_address;
+} tn_bundle_settings;
+
+/* Writes planned programs as one bundle into an empty buffer, which a failure leaves empty. Identical weights are
+ * stored once. `settings` may be NULL. */
+tenon_status tn_write_bundle(const tn_program *programs, size_t count, const tn_bundle_settings *settings,
+                             tn_buffer *out, tenon_error *error);
+
+#endif

@@ -1,0 +1,174 @@
+/* Loops and branches as ONNX's Loop and If. A Loop tests after each trip, not before it, so its body holds the test
+ * and then an If that either takes the trip or passes the values on. */
+#include "compiler/export/onnx/writer.h"
+#include "compiler/graph/regions.h"
+
+/* A subgraph that is being written. Its nodes are the writer's, from `first_node` on. */
+typedef struct tn_open_subgraph {
+    struct tn_open_subgraph *outer;
+    size_t first_node, first_local;
+    const char *condition;    /* of the If that it belongs to */
+    const char **variables;   /* of a loop's body: the counter, the condition, then the carried values */
+    ProtobufCBinaryData then; /* of an else branch: the other one */
+} subgraph;
+
+/* What ONNX passes to a body before the carried values. */
+static const tn_value counter = {.type.dtype = TENON_INT64, .id = UINT32_MAX};
+static const tn_value truth = {.type.dtype = TENON_BOOL, .id = UINT32_MAX};
+#define LEADING_INPUTS 2
+
+/* The names of `leading` further tensors, and then of carried values. */
+static const char **new_names(tn_writer *w, int leading, tn_carried carried)
+{
+    return (const char **)tn_builder_array(&w->b, (size_t)leading + (size_t)carried.count, sizeof(char *));
+}
+
+static const char **fresh_names(tn_writer *w, const char *role, int leading, tn_carried carried)
+{
+    const char **names = new_names(w, leading, carried);
+    for (int i = 0; names && i < leading + carried.count; i++)
+        names[i] = tn_step_name(w, role);
+    return names;
+}
+
+static const char **names_of(tn_writer *w, int leading, tn_carried carried)
+{
+    const char **names = new_names(w, leading, carried);
+    for (int i = 0; names && i < carried.count; i++)
+        names[leading + i] = tn_tensor_name(w, carried.values[i]);
+    return names;
+}
+
+static Tn__Onnx__Port **describe_ports(tn_writer *w, const char *const *names, int leading, tn_carried carried)
+{
+    int count = leading + carried.count;
+    Tn__Onnx__Port **ports = (Tn__Onnx__Port **)tn_builder_array(&w->b, (size_t)count, sizeof(Tn__Onnx__Port *));
+    for (int i = 0; names && ports && i < count; i++) {
+        const tn_value *value = i >= leading ? carried.values[i - leading] : i == leading - 1 ? &truth : &counter;
+        ports[i] = tn_describe_port(w, value, names[i]);
+    }
+    return ports;
+}
+
+static subgraph *open_subgraph(tn_writer *w, subgraph contents)
+{
+    subgraph *opened = tn_builder_array(&w->b, 1, sizeof *opened);
+    if (!opened)
+        return NULL;
+    *opened = contents;
+    opened->outer = w->subgraph;
+    opened->first_node = w->nodes.count;
+    opened->first_local = w->locals.count;
+    return w->subgraph = opened;
+}
+
+/* Takes the innermost subgraph's nodes from the writer, and packs them. A body gives its condition first. */
+static ProtobufCBinaryData close_subgraph(tn_writer *w, const char **results, tn_carried carried)
+{
+    const subgraph *closed = w->subgraph;
+    int leading = closed->variables != NULL;
+    const char **outputs = new_names(w, leading, carried);
+    for (int i = 0; results && outputs && i < leading + carried.count; i++)
+        outputs[i] = tn_write_step(w, "Identity", TN_NAMES(results[i]));
+    Tn__Onnx__Graph graph = TN__ONNX__GRAPH__INIT;
+    graph.name = (char *)tn_step_name(w, leading ? "body" : "branch");
+    graph.nodes = w->nodes.items + closed->first_node;
+    graph.n_nodes = w->nodes.count - closed->first_node;
+    graph.outputs = describe_ports(w, outputs, leading, carried);
+    graph.n_outputs = (size_t)leading + (size_t)carried.count;
+    if (closed->variables) {
+        graph.inputs = describe_ports(w, closed->variables, LEADING_INPUTS, carried);
+        graph.n_inputs = LEADING_INPUTS + (size_t)carried.count;
+    }
+    /* What was written on demand inside must be written again if it is needed outside. */
+    while (w->locals.count > closed->first_local)
+        tn_set_tensor_name(w, w->locals.items[--w->locals.count], NULL);
+    w->nodes.count = closed->first_node;
+    w->subgraph = closed->outer;
+    if (w->b.status != TENON_OK)
+        return (ProtobufCBinaryData){0};
+    uint8_t *bytes = tn_builder_array(&w->b, tn__onnx__graph__get_packed_size(&graph), 1);
+    return (ProtobufCBinaryData){bytes ? tn__onnx__graph__pack(&graph, bytes) : 0, bytes};
+}
+
+/* A node with any number of outputs. Returns their names, after room for `leading` others. */
+static const char **write_holder(tn_writer *w, const char *op_type, const char *const *inputs, size_t input_count,
+                                 int leading, tn_carried carried)
+{
+    const char **outputs = fresh_names(w, op_type, leading, carried);
+    if (!inputs || !outputs)
+        return NULL;
+    tn_write_node(w, op_type, inputs, input_count, (tn_names){0}, false);
+    if (w->b.status != TENON_OK)
+        return NULL;
+    Tn__Onnx__Node *node = w->nodes.items[w->nodes.count - 1];
+    node->outputs = (char **)outputs + leading;
+    node->n_outputs = (size_t)carried.count;
+    return outputs;
+}
+
+static void end_then(tn_writer *w, tn_carried carried)
+{
+    const char *condition = w->subgraph->condition;
+    ProtobufCBinaryData then = close_subgraph(w, names_of(w, 0, carried), carried);
+    open_subgraph(w, (subgraph){.condition = condition, .then = then});
+}
+
+static const char **end_else(tn_writer *w, const char **results, int leading, tn_carried carried)
+{
+    const subgraph *branch = w->subgraph;
+    ProtobufCBinaryData otherwise = close_subgraph(w, results, carried);
+    const char **outputs = write_holder(w, "If", &branch->condition, 1, leading, carried);
+    tn_attach_graph(w, "then_branch", branch->then);
+    tn_attach_graph(w, "else_branch", otherwise);
+    return outputs;
+}
+
+static void begin_loop(tn_writer *w, const tn_node *node)
+{
+    const char **variables = fresh_names(w, "carried", LEADING_INPUTS, tn_carried_by(node));
+    if (variables && open_subgraph(w, (subgraph){.variables = variables}))
+        w->carried = variables + LEADING_INPUTS;
+}
+
+static void end_loop(tn_writer *w, const tn_node *node)
+{
+    tn_carried carried = tn_carried_by(node);
+    const subgraph *trip = w->subgraph;
+    end_then(w, carried);
+    const char **next =
+        w->b.status == TENON_OK ? end_else(w, trip->outer->variables + LEADING_INPUTS, 1, carried) : NULL;
+    if (!next)
+        return;
+    next[0] = trip->condition;
+    ProtobufCBinaryData body = close_subgraph(w, next, carried);
+    const char **inputs = names_of(w, LEADING_INPUTS, tn_carried_by(tn_first_marker(node)));
+    if (inputs)
+        inputs[1] = tn_write_constant(w, "true", TENON_BOOL, TN_SCALAR, &(uint8_t){1});
+    w->carried = write_holder(w, "Loop", inputs, LEADING_INPUTS + (size_t)carried.count, 0, carried);
+    tn_attach_graph(w, "body", body);
+}
+
+void tn_write_marker(tn_writer *w, const tn_node *node)
+{
+    switch (node->op) {
+    case TN_OP_LOOP_BEGIN:
+        begin_loop(w, node);
+        break;
+    case TN_OP_LOOP_TEST:
+    case TN_OP_IF_BEGIN:
+        open_subgraph(w, (subgraph){.condition = tn_tensor_name(w, node->inputs[node->input_count - 1])});
+        break;
+    case TN_OP_LOOP_END:
+        end_loop(w, node);
+        break;
+    case TN_OP_IF_ELSE:
+        end_then(w, tn_carried_by(node));
+        break;
+    case TN_OP_IF_END:
+        w->carried = end_else(w, names_of(w, 0, tn_carried_by(node)), 0, tn_carried_by(node));
+        break;
+    default:
+        tn_set_tensor_name(w, node->outputs[0], w->carried[node->attrs.index]);
+    }
+}

@@ -1,0 +1,27 @@
+/* The parts of tn_standardize. Each gives a replacement for a node's result, or NULL if ONNX has the node as it is.
+ * A replacement may need further replacing. */
+#ifndef TN_EXPORT_ONNX_STANDARD_H
+#define TN_EXPORT_ONNX_STANDARD_H
+
+#include "compiler/graph/compose.h"
+
+tn_value *tn_expand_pad(tn_builder *b, const tn_node *node, int opset);
+tn_value *tn_expand_pool(tn_builder *b, const tn_node *node, int opset);
+tn_value *tn_expand_conv_transpose(tn_builder *b, const tn_node *node, int opset);
+tn_value *tn_expand_resize(tn_builder *b, const tn_node *node, int opset);
+
+/* These two write every result, and return whether they replaced the node. */
+bool tn_expand_recurrent(tn_builder *b, const tn_node *node, tn_value **results);
+bool tn_change_type(tn_builder *b, const tn_node *node, tn_value **results);
+
+/* ONNX's name for a recurrent layer's activation, or NULL if it has none that runtimes take. */
+const char *tn_cell_activation_name(tn_cell cell, const tn_elementwise_attrs *activation);
+
+/* Makes each quantised operand of a convolution or matrix product come straight from a dequantisation. */
+tenon_status tn_arrange_dequantization(tn_graph *graph, tenon_error *error);
+
+/* If `value` rearranges a dequantised constant, the same numbers as a rearranged constant, dequantised; else `value`.
+ */
+tn_value *tn_dequantize_last(tn_builder *b, tn_value *value);
+
+#endif

@@ -1,0 +1,197 @@
+#include "compiler/import/source.h"
+
+#include "compiler/base/archive.h"
+#include "compiler/base/file.h"
+#include "compiler/base/path.h"
+
+#include <fts.h>
+#include <sys/stat.h>
+
+enum {
+    MAX_LISTED_FILES = 8
+};
+
+/* ---- Choosing among the files of a folder or an archive ---- */
+
+typedef struct file_list {
+    size_t count;
+    tn_buffer text; /* the first few, for a message */
+} file_list;
+
+typedef struct survey {
+    tn_model_file *file;
+    const tn_framework *wanted;
+    file_list models, others;
+    const char *model_path; /* of the first model */
+    const char *advice;
+    bool is_zip, has_keras_config, has_keras_weights;
+} survey;
+
+static void list_file(file_list *list, const char *path)
+{
+    if (list->count < MAX_LISTED_FILES)
+        tn_buffer_format(&list->text, "%s%.200s", list->count ? ", " : "", path);
+    else if (list->count == MAX_LISTED_FILES)
+        tn_buffer_format(&list->text, ", ...");
+    list->count++;
+}
+
+/* Returns whether this is the first model. */
+static bool survey_file(survey *s, const char *path)
+{
+    if (tn_is_hidden_path(path))
+        return false;
+    s->has_keras_config |= strcmp(path, "config.json") == 0;
+    s->has_keras_weights |= strcmp(path, "model.weights.h5") == 0;
+    const tn_framework *framework = tn_framework_of_path(path);
+    if (!framework || (s->wanted && framework != s->wanted)) {
+        list_file(&s->others, path);
+        if (!s->advice || strstr(path, "saved_model.pb"))
+            s->advice = tn_advice_for_path(path);
+        return false;
+    }
+    list_file(&s->models, path);
+    if (s->models.count == 1)
+        s->model_path = tn_arena_string(&s->file->arena, path);
+    return s->models.count == 1;
+}
+
+static tenon_status require_one_model(const survey *s, const char *container, tenon_error *error)
+{
+    if (s->models.text.failed || s->others.text.failed || (s->models.count && !s->model_path))
+        return tn_out_of_memory(error);
+    if (s->models.count == 1)
+        return TENON_OK;
+    if (s->models.count > 1)
+        return tn_fail(error, TENON_BAD_MODEL, "the %s holds %zu models (%s); keep one%s", container, s->models.count,
+                       s->models.text.data, s->wanted ? "" : ", or choose between formats with --framework");
+    if (s->others.count == 0)
+        return tn_fail(error, TENON_BAD_MODEL, "the %s is empty, but for any hidden files and links", container);
+    if (s->advice)
+        return tn_fail(error, TENON_BAD_MODEL, "%s", s->advice);
+    return tn_fail(error, TENON_BAD_MODEL, "the %s holds no %s file, only %s", container,
+                   s->wanted ? s->wanted->title : TN_MODEL_SUFFIXES, s->others.text.data);
+}
+
+static int compare_names(const FTSENT **a, const FTSENT **b)
+{
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+/* Links to files count, as download caches are made of them; links to folders are not entered. */
+static tenon_status find_in_folder(survey *s, tenon_error *error)
+{
+    tn_model_file *file = s->file;
+    size_t length = strlen(file->path);
+    while (length && file->path[length - 1] == '/')
+        length--;
+    char *roots[] = {tn_arena_format(&file->arena, "%.*s/", (int)length, file->path), NULL};
+    FTS *walk = roots[0] ? fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_names) : NULL;
+    if (!walk)
+        return tn_out_of_memory(error);
+    tenon_status status = TENON_OK;
+    for (FTSENT *entry = fts_read(walk); entry && status == TENON_OK; entry = fts_read(walk)) {
+        if (entry->fts_level > 0 && entry->fts_name[0] == '.')
+            fts_set(walk, entry, FTS_SKIP);
+        else if (entry->fts_info == FTS_F || entry->fts_info == FTS_SL)
+            survey_file(s, entry->fts_path + length + 1);
+        else if (entry->fts_info == FTS_DNR)
+            status = tn_fail(error, TENON_IO_ERROR, "cannot list the folder '%s'", entry->fts_path);
+    }
+    fts_close(walk);
+    TN_TRY(status);
+    TN_TRY(require_one_model(s, "folder", error));
+    file->path = tn_arena_format(&file->arena, "%s%s", roots[0], s->model_path);
+    if (!file->path)
+        return tn_out_of_memory(error);
+    file->label = file->path;
+    return TENON_OK;
+}
+
+/* Whether the archive, as seen so far, is a .keras file, and so is itself the model. */
+static bool is_keras_zip(const survey *s)
+{
+    return s->is_zip && s->has_keras_config && (s->has_keras_weights ? s->models.count <= 1 : s->models.count == 0);
+}
+
+static tenon_status survey_member(void *context, const char *path, tn_buffer **contents, tenon_error *error)
+{
+    (void)error;
+    survey *s = context;
+    if (survey_file(s, path) && !is_keras_zip(s))
+        *contents = &s->file->bytes;
+    return TENON_OK;
+}
+
+static tenon_status find_in_archive(survey *s, tenon_error *error)
+{
+    tn_model_file *file = s->file;
+    file->archive = file->bytes;
+    file->bytes = (tn_buffer){0};
+    const uint8_t *data = (const uint8_t *)file->archive.data;
+    s->is_zip = tn_looks_like_zip(data, file->archive.size);
+    TN_TRY(tn_archive_visit(data, file->archive.size, file->limits, survey_member, s, error));
+    if (is_keras_zip(s)) {
+        tn_buffer_free(&file->bytes);
+        file->bytes = file->archive;
+        file->archive = (tn_buffer){0};
+        return TENON_OK;
+    }
+    TN_TRY(require_one_model(s, "archive", error));
+    const char *label = tn_arena_format(&file->arena, "%s (%s)", file->path, s->model_path);
+    if (!label)
+        return tn_out_of_memory(error);
+    file->label = label;
+    file->path = s->model_path;
+    return TENON_OK;
+}
+
+static tenon_status choose_model(tn_model_file *file, const tn_framework *wanted,
+                                 tenon_status (*find)(survey *s, tenon_error *error), tenon_error *error)
+{
+    survey s = {.file = file, .wanted = wanted};
+    tenon_status status = find(&s, error);
+    tn_buffer_free(&s.models.text);
+    tn_buffer_free(&s.others.text);
+    return tn_name_failure(status, file->label, error);
+}
+
+/* ---- Opening ---- */
+
+static tenon_status identify(tn_model_file *file, const tn_framework *wanted, tenon_error *error)
+{
+    file->source = (tn_source){.data = (const uint8_t *)file->bytes.data,
+                               .size = file->bytes.size,
+                               .name = file->path + tn_folder_length(file->path),
+                               .read_beside = tn_read_beside,
+                               .list_beside = tn_list_beside,
+                               .context = file};
+    TN_TRY(tn_identify_model(file->source.data, file->source.size, file->path, &file->framework, error));
+    if (wanted && wanted != file->framework)
+        return tn_fail(error, TENON_BAD_MODEL, "--framework says %s, but this is a model in %s's format", wanted->name,
+                       file->framework->title);
+    return TENON_OK;
+}
+
+tenon_status tn_open_model_file(const char *path, const tn_framework *wanted, tn_model_file *file, tenon_error *error)
+{
+    file->path = file->label = path;
+    struct stat about;
+    if (stat(path, &about) == 0 && S_ISDIR(about.st_mode))
+        TN_TRY(choose_model(file, wanted, find_in_folder, error));
+    TN_TRY(tn_read_file(file->path, file->limits, &file->bytes, error));
+    file->growth.stored_bytes = file->bytes.size;
+    const uint8_t *data = (const uint8_t *)file->bytes.data;
+    if (tn_looks_like_tar(data, file->bytes.size) || tn_looks_like_zip(data, file->bytes.size))
+        TN_TRY(choose_model(file, wanted, find_in_archive, error));
+    return tn_name_failure(identify(file, wanted, error), file->label, error);
+}
+
+void tn_close_model_file(tn_model_file *file)
+{
+    for (size_t i = 0; i < file->unpacked.count; i++)
+        tn_buffer_free(file->unpacked.items[i]);
+    tn_buffer_free(&file->bytes);
+    tn_buffer_free(&file->archive);
+    tn_arena_free(&file->arena);
+}

@@ -1,0 +1,67 @@
+/* The options that say which model is read, and how it is cut, presented and written as ONNX. */
+#include "compiler/export/onnx/export.h"
+#include "compiler/import/formats.h"
+#include "compiler/options/setters.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static tenon_status add_names(tenon_options *options, tn_name_list *names, const char *text, tenon_error *error)
+{
+    TN_TRY(tn_split_list(options, text, names, error));
+    for (size_t i = 0; i < names->count; i++)
+        if (!*names->items[i])
+            return tn_fail(error, TENON_BAD_MODEL, "a name is empty");
+    return TENON_OK;
+}
+
+tenon_status tn_set_constant(tenon_options *options, const char *text, tenon_error *error)
+{
+    const char *equals = strchr(text, '=');
+    if (!equals || equals == text || !equals[1])
+        return tn_fail(error, TENON_BAD_MODEL, "expected NAME=FILE.npy");
+    tn_named_file constant = {tn_arena_copy(&options->arena, text, (size_t)(equals - text)),
+                              tn_arena_string(&options->arena, equals + 1)};
+    if (!constant.name || !constant.path || !TN_PUSH(&options->arena, &options->constants, constant))
+        return tn_out_of_memory(error);
+    return TENON_OK;
+}
+
+tenon_status tn_set_framework(tenon_options *options, const char *text, tenon_error *error)
+{
+    return tn_find_framework(text, &options->framework, error);
+}
+
+tenon_status tn_set_channels_first(tenon_options *options, const char *text, tenon_error *error)
+{
+    return add_names(options, &options->channels_first, text, error);
+}
+
+tenon_status tn_set_outputs(tenon_options *options, const char *text, tenon_error *error)
+{
+    return add_names(options, &options->outputs, text, error);
+}
+
+tenon_status tn_set_limits(tenon_options *options, const char *text, tenon_error *error)
+{
+    return tn_set_limit(&options->limits, text, error);
+}
+
+tenon_status tn_set_opset(tenon_options *options, const char *text, tenon_error *error)
+{
+    char *end;
+    long opset = strtol(text, &end, 10);
+    if (*end || opset < TN_OLDEST_EXPORT_OPSET || opset > TN_NEWEST_EXPORT_OPSET)
+        return tn_fail(error, TENON_BAD_MODEL, "expected a number from %d to %d", TN_OLDEST_EXPORT_OPSET,
+                       TN_NEWEST_EXPORT_OPSET);
+    options->opset = (int)opset;
+    return TENON_OK;
+}
+
+tenon_status tn_set_states(tenon_options *options, const char *text, tenon_error *error)
+{
+    bool initial;
+    TN_TRY(tn_choose_word(text, "ports", "initial", &initial, error));
+    options->states = initial ? TN_STATES_INITIAL : TN_STATES_PORTS;
+    return TENON_OK;
+}

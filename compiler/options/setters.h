@@ -1,0 +1,49 @@
+/* Each setter checks the value of the option that it is named after, and stores it. If it fails, the caller restores
+ * the options and puts the option's name before the message. */
+#ifndef TN_OPTIONS_SETTERS_H
+#define TN_OPTIONS_SETTERS_H
+
+#include "compiler/base/text.h"
+#include "compiler/options/options.h"
+
+typedef tenon_status tn_option_setter(tenon_options *options, const char *text, tenon_error *error);
+
+/* shapes.c */
+tn_option_setter tn_set_input_shape;
+
+/* model.c */
+tn_option_setter tn_set_constant, tn_set_framework, tn_set_channels_first, tn_set_outputs, tn_set_limits, tn_set_opset,
+    tn_set_states;
+
+/* image.c */
+tn_option_setter tn_set_mean, tn_set_std, tn_set_image_layout, tn_set_keep_aspect_ratio, tn_set_pad_mode, tn_set_rotate,
+    tn_set_crop;
+
+/* quantize.c */
+tn_option_setter tn_set_calibration, tn_set_keep_float, tn_set_ranges, tn_set_activations, tn_set_io_type,
+    tn_set_input_type, tn_set_output_type, tn_set_percentile, tn_set_min_sqnr, tn_set_label_offset;
+
+/* target.c */
+tn_option_setter tn_set_target, tn_set_optimize, tn_set_ram_limit, tn_set_c_name;
+
+/* bundle.c */
+tn_option_setter tn_set_ids, tn_set_versions, tn_set_compress, tn_set_output_buffers, tn_set_format,
+    tn_set_load_address, tn_set_jobs, tn_set_model_id;
+
+/* ---- values.c ---- */
+
+/* Finds `text`, in any letter case, among two or more words. The error lists them. */
+tenon_status tn_choose_among(const char *text, const char *const *words, size_t count, size_t *index,
+                             tenon_error *error);
+
+/* The same for two, where `*choice` is whether it is the second. */
+tenon_status tn_choose_word(const char *text, const char *no, const char *yes, bool *choice, tenon_error *error);
+
+/* Appends the parts between commas, which may be empty, without their leading spaces. */
+tenon_status tn_split_list(tenon_options *options, const char *text, tn_name_list *items, tenon_error *error);
+
+/* tn_scan_plainly, with a message that says what was `expected`. */
+tenon_status tn_scan_value(tn_number_scanner *scan, const char *text, void *result, const char *expected,
+                           tenon_error *error);
+
+#endif

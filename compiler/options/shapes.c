@@ -1,0 +1,119 @@
+/* The spellings of --input-shape: NAME=1,3,224,224 and SageMaker Neo's DataInputConfig. */
+#include "compiler/base/limits.h"
+#include "compiler/config/document.h"
+#include "compiler/options/setters.h"
+
+#include <ctype.h>
+#include <json.h>
+#include <stdlib.h>
+
+#define SPACES " \t\r\n"
+
+static tenon_status malformed(tenon_error *error)
+{
+    return tn_fail(error, TENON_BAD_MODEL,
+                   "expected whole, fixed sizes, as NAME=1,3,224,224 or as JSON: '{\"NAME\": [1,3,224,224]}'");
+}
+
+static tenon_status add_size(tn_shape *shape, int64_t size, tenon_error *error)
+{
+    if (size < 0)
+        return malformed(error);
+    if (size > TN_MAX_TENSOR_BYTES)
+        return tn_fail(error, TENON_OVER_LIMIT, "a size is above the limit of %lld", (long long)TN_MAX_TENSOR_BYTES);
+    if (shape->rank == TN_MAX_RANK)
+        return tn_fail(error, TENON_OVER_LIMIT, "a shape may have at most %d dimensions", TN_MAX_RANK);
+    shape->dims[shape->rank++] = size;
+    return TENON_OK;
+}
+
+/* A NULL name binds by position. */
+static tenon_status add_binding(tenon_options *options, const char *name, size_t name_length, tn_shape shape,
+                                bool as_in_neo, tenon_error *error)
+{
+    tn_binding binding = {.name = name ? tn_arena_copy(&options->arena, name, name_length) : NULL,
+                          .shape = shape,
+                          .as_in_neo = as_in_neo};
+    if ((name && !binding.name) || !TN_PUSH(&options->arena, &options->shapes, binding))
+        return tn_out_of_memory(error);
+    return TENON_OK;
+}
+
+/* 1,3,224,224 or 1x3x224x224, bare or in brackets. No sizes make a scalar. */
+static tenon_status parse_sizes(const char *text, tn_shape *shape, tenon_error *error)
+{
+    text += strspn(text, SPACES);
+    const char *closing = *text == '[' ? "]" : *text == '(' ? ")" : "";
+    text += strlen(closing);
+    text += strspn(text, SPACES);
+    while (isdigit((unsigned char)*text)) {
+        char *end;
+        TN_TRY(add_size(shape, strtoll(text, &end, 10), error));
+        text = end + strspn(end, SPACES);
+        if (*text != ',' && *text != 'x')
+            break;
+        text += 1 + strspn(text + 1, SPACES);
+    }
+    if (strncmp(text, closing, strlen(closing)) != 0)
+        return malformed(error);
+    text += strlen(closing);
+    return text[strspn(text, SPACES)] ? malformed(error) : TENON_OK;
+}
+
+static tenon_status add_json_shape(tenon_options *options, const char *name, const json_object *sizes,
+                                   tenon_error *error)
+{
+    if (!json_object_is_type(sizes, json_type_array))
+        return malformed(error);
+    tn_shape shape = TN_SCALAR;
+    for (size_t i = 0; i < json_object_array_length(sizes); i++) {
+        const json_object *size = json_object_array_get_idx(sizes, i);
+        if (!json_object_is_type(size, json_type_int))
+            return malformed(error);
+        TN_TRY(add_size(&shape, json_object_get_int64(size), error));
+    }
+    return add_binding(options, name, name ? strlen(name) : 0, shape, name != NULL, error);
+}
+
+static tenon_status add_json_shapes(tenon_options *options, json_object *root, tenon_error *error)
+{
+    if (json_object_is_type(root, json_type_object)) {
+        json_object_object_foreach (root, name, sizes)
+            TN_TRY(add_json_shape(options, name, sizes, error));
+        return TENON_OK;
+    }
+    if (!json_object_is_type(json_object_array_get_idx(root, 0), json_type_array))
+        return add_json_shape(options, NULL, root, error);
+    for (size_t i = 0; i < json_object_array_length(root); i++)
+        TN_TRY(add_json_shape(options, NULL, json_object_array_get_idx(root, i), error));
+    return TENON_OK;
+}
+
+/* json-c also reads the single quotes that Neo's manual prints. */
+static tenon_status parse_json(tenon_options *options, const char *text, tenon_error *error)
+{
+    json_tokener *tokener = json_tokener_new();
+    if (!tokener)
+        return tn_out_of_memory(error);
+    json_object *root = json_tokener_parse_ex(tokener, text, -1);
+    bool whole = root && json_tokener_get_parse_end(tokener) >= strlen(text);
+    tenon_status status = whole ? tn_refuse_repeated_keys(text, error) : malformed(error);
+    if (status == TENON_OK)
+        status = add_json_shapes(options, root, error);
+    json_object_put(root);
+    json_tokener_free(tokener);
+    return status;
+}
+
+tenon_status tn_set_input_shape(tenon_options *options, const char *text, tenon_error *error)
+{
+    text += strspn(text, SPACES);
+    if (*text == '{' || *text == '[')
+        return parse_json(options, text, error);
+    const char *equals = strrchr(text, '=');
+    if (!*text || equals == text)
+        return malformed(error);
+    tn_shape shape = TN_SCALAR;
+    TN_TRY(parse_sizes(equals ? equals + 1 : text, &shape, error));
+    return add_binding(options, equals ? text : NULL, equals ? (size_t)(equals - text) : 0, shape, false, error);
+}

@@ -1,0 +1,207 @@
+/* Every option: its name, its help, and what it sets. */
+#include "compiler/compat/neo.h"
+#include "compiler/options/setters.h"
+
+#include <stddef.h>
+#include <string.h>
+
+static const struct option {
+    tenon_option_info info;
+    tn_option_setter *set;
+    size_t text_field; /* without a setter, the offset of the field that keeps the value as it is */
+} option_table[] = {
+    {{"input-shape", "SHAPES",
+      "Fix open input sizes, as NAME=1,3,224,224 or as JSON: '{\"x\": [1,3,224,224]}'. An open leading size is 1 by "
+      "default.",
+      TENON_OPTIONS_MODEL, true},
+     .set = tn_set_input_shape},
+    {{"constant", "NAME=FILE.npy", "Freeze an input; it is no longer an input of the result.", TENON_OPTIONS_MODEL,
+      true},
+     .set = tn_set_constant},
+    {{"framework", "NAME",
+      "keras, tflite or onnx: pick among the files of an archive or folder, and check the content.",
+      TENON_OPTIONS_MODEL, false},
+     .set = tn_set_framework},
+    {{"signature", "KEY", "Use this signature of a TFLite model, and its names for the inputs and outputs.",
+      TENON_OPTIONS_MODEL, false},
+     .text_field = offsetof(tenon_options, signature)},
+    {{"channels-first", "NAME", "Present this rank-4 NHWC input or output as NCHW.", TENON_OPTIONS_MODEL, true},
+     .set = tn_set_channels_first},
+    {{"outputs", "NAME,...", "Cut the model at these tensors, which become its outputs.", TENON_OPTIONS_MODEL, true},
+     .set = tn_set_outputs},
+    {{"preprocess", "METHOD",
+      "Accept images, scaling each pixel p by: yolo (p/255), tensorflow (p/127.5-1), kneron (p/256-0.5), pytorch "
+      "(ImageNet mean and std) or caffe (BGR, less the ImageNet mean).",
+      TENON_OPTIONS_MODEL, false},
+     .text_field = offsetof(tenon_options, preprocess.method)},
+    {{"mean", "R,G,B",
+      "Accept images, turning each pixel p (0 to 255) into (p - mean) / std. One number serves all channels.",
+      TENON_OPTIONS_MODEL, false},
+     .set = tn_set_mean},
+    {{"std", "R,G,B", "See --mean. By default the mean is 0 and the std is 1.", TENON_OPTIONS_MODEL, false},
+     .set = tn_set_std},
+    {{"color", "ORDER", "The image input's channels: rgb, bgr or grey. By default the method and the shape decide.",
+      TENON_OPTIONS_MODEL, false},
+     .text_field = offsetof(tenon_options, preprocess.color)},
+    {{"image-layout", "LAYOUT", "nchw or nhwc, for an image input whose shape could be either.", TENON_OPTIONS_MODEL,
+      false},
+     .set = tn_set_image_layout},
+    {{"keep-aspect-ratio", NULL, "Pad images with black on the right or below, instead of stretching them.",
+      TENON_OPTIONS_MODEL, false},
+     .set = tn_set_keep_aspect_ratio},
+    {{"pad-mode", "MODE",
+      "Keep the aspect ratio, and pad at the 'end' (right or below) or on both sides ('center'); 'none' stretches.",
+      TENON_OPTIONS_MODEL, false},
+     .set = tn_set_pad_mode},
+    {{"crop", "X,Y,W,H", "Use only this box of each image, in its own pixels, before resizing.", TENON_OPTIONS_MODEL,
+      false},
+     .set = tn_set_crop},
+    {{"rotate", "DEGREES", "Turn images clockwise by 90, 180 or 270, after resizing and padding.", TENON_OPTIONS_MODEL,
+      false},
+     .set = tn_set_rotate},
+    {{"target", "NAME",
+      "The CPU to compile for: x86-64, aarch64, aarch64-dotprod, cortex-m4, cortex-m7, cortex-m33 or portable. A "
+      "bundle is for this CPU by default, and runs on any. C is portable by default.",
+      TENON_OPTIONS_TARGET, false},
+     .set = tn_set_target},
+    {{"optimize", "GOAL", "speed (the default), or memory for the least RAM. The results are the same bits.",
+      TENON_OPTIONS_TARGET, false},
+     .set = tn_set_optimize},
+    {{"ram-limit", "BYTES",
+      "Use the fastest plan whose working memory fits, such as 40000 or 64K; or say what the least is.",
+      TENON_OPTIONS_TARGET, false},
+     .set = tn_set_ram_limit},
+    {{"name", "PREFIX", "A C identifier that starts the names of the files, functions and macros; 'model' by default.",
+      TENON_OPTIONS_C, false},
+     .set = tn_set_c_name},
+    {{"config", "FILE",
+      "Take the model, its preprocessing and its calibration from a Kneron input_params.json. Other options replace "
+      "its settings.",
+      TENON_OPTIONS_CONFIG, false},
+     .text_field = offsetof(tenon_options, config)},
+    {{"batch", "FILE",
+      "Take the models and the bundle's settings from a Kneron batch_input_params.json. Other options replace its "
+      "settings.",
+      TENON_OPTIONS_BATCH, false},
+     .text_field = offsetof(tenon_options, batch)},
+    {{"jobs", "N",
+      "How many models to compile at once; by default the CPUs, up to 4. The result does not depend on it.",
+      TENON_OPTIONS_BATCH, false},
+     .set = tn_set_jobs},
+    {{"id", "N,...", "The models' ids, in order. By default 'compile' counts from 0, and 'combine' keeps them.",
+      TENON_OPTIONS_BUNDLE, true},
+     .set = tn_set_ids},
+    {{"model-version", "HEX,...", "The models' versions, in order, of one to four hex digits each.",
+      TENON_OPTIONS_BUNDLE, true},
+     .set = tn_set_versions},
+    {{"compress", NULL, "Compress the bundle, without loss.", TENON_OPTIONS_BUNDLE, false}, .set = tn_set_compress},
+    {{"output-buffers", "HOW",
+      "With 'dedicated', the default for several models, each one's outputs survive the others' runs; 'shared' needs "
+      "less memory.",
+      TENON_OPTIONS_BUNDLE, false},
+     .set = tn_set_output_buffers},
+    {{"load-address", "ADDRESS", "Record where in flash the bundle will lie, such as 0x60000000.", TENON_OPTIONS_BUNDLE,
+      false},
+     .set = tn_set_load_address},
+    {{"format", "FORMAT", "binary (the default), or hex for Intel HEX at the load address.", TENON_OPTIONS_BUNDLE,
+      false},
+     .set = tn_set_format},
+    {{"key-file", "FILE", "The key that encrypts or opens a bundle: this file's bytes. 'tenon keygen' makes one.",
+      TENON_OPTIONS_KEY, false},
+     .text_field = offsetof(tenon_options, key_file)},
+    {{"key-config", "FILE", "The same, from a JSON file with a batch file's 'encryption' object.", TENON_OPTIONS_KEY,
+      false},
+     .text_field = offsetof(tenon_options, key_config)},
+    {{"model-id", "N", "Which model of a quantised bundle to compare; needed if it has several.",
+      TENON_OPTIONS_SIMULATE, false},
+     .set = tn_set_model_id},
+    {{"labels-csv", "FILE", "Rows of file,label that give each sample's class, to score top-1 for both models.",
+      TENON_OPTIONS_SIMULATE, false},
+     .text_field = offsetof(tenon_options, labels_csv)},
+    {{"label-offset", "N", "Add this to every label: 1, say, if the model's class 0 is a background.",
+      TENON_OPTIONS_SIMULATE, false},
+     .set = tn_set_label_offset},
+    {{"calibration", "PATH",
+      "Quantise to 8 bits from these samples: a folder of images or of .npy files, or one .npy of stacked samples. For "
+      "several inputs, give NAME=PATH for each.",
+      TENON_OPTIONS_QUANTIZE, true},
+     .set = tn_set_calibration},
+    {{"ranges-in", "FILE",
+      "Quantise with the ranges of this file, from --ranges-out or a Kneron radix JSON. No calibration is then needed.",
+      TENON_OPTIONS_QUANTIZE, false},
+     .text_field = offsetof(tenon_options, ranges_in)},
+    {{"ranges", "METHOD", "How each tensor's range is chosen: least-error (the default), min-max or percentile.",
+      TENON_OPTIONS_QUANTIZE, false},
+     .set = tn_set_ranges},
+    {{"percentile", "P", "Choose ranges that hold this percentage of each tensor's values; 99.99 by default.",
+      TENON_OPTIONS_QUANTIZE, false},
+     .set = tn_set_percentile},
+    {{"keep-float", "NAME", "Leave this layer in float.", TENON_OPTIONS_QUANTIZE, true}, .set = tn_set_keep_float},
+    {{"activations", "HOW",
+      "auto (the default) checks the result, and leaves in float the tensors that 8 bits would harm. int8 rounds them "
+      "all, and fails if the result is garbage.",
+      TENON_OPTIONS_QUANTIZE, false},
+     .set = tn_set_activations},
+    {{"min-sqnr", "DB",
+      "The fidelity, as a signal-to-noise ratio, that --activations auto must reach, or below which int8 fails.",
+      TENON_OPTIONS_QUANTIZE, false},
+     .set = tn_set_min_sqnr},
+    {{"io-type", "TYPE", "The type of the float inputs and outputs: float32 (the default), uint8 or int8.",
+      TENON_OPTIONS_QUANTIZE, false},
+     .set = tn_set_io_type},
+    {{"input-type", "TYPE", "The same for the inputs alone.", TENON_OPTIONS_QUANTIZE, false}, .set = tn_set_input_type},
+    {{"output-type", "TYPE", "The same for the outputs alone.", TENON_OPTIONS_QUANTIZE, false},
+     .set = tn_set_output_type},
+    {{"opset", "N", "The ONNX opset to write, from 13 to 21. By default 17, or later if the model needs it.",
+      TENON_OPTIONS_ONNX, false},
+     .set = tn_set_opset},
+    {{"states", "HOW",
+      "What becomes of a model's states in ONNX: extra inputs and outputs ('ports'), or their 'initial' values in "
+      "every run. By default ports, except for TFLite's fused layers that take whole sequences.",
+      TENON_OPTIONS_ONNX, false},
+     .set = tn_set_states},
+    {TN_LIMIT_OPTION, .set = tn_set_limits},
+};
+
+const tenon_option_info *tenon_option_describe(size_t index)
+{
+    return index < TN_COUNT(option_table) ? &option_table[index].info : NULL;
+}
+
+bool tn_option_given(const tenon_options *options, const char *name)
+{
+    _Static_assert(TN_COUNT(option_table) <= 8 * sizeof options->given, "each option needs a bit");
+    for (size_t i = 0; i < TN_COUNT(option_table); i++)
+        if (strcmp(option_table[i].info.name, name) == 0)
+            return options->given >> i & 1;
+    return false;
+}
+
+static tenon_status set(const struct option *option, tenon_options *options, const char *text, tenon_error *error)
+{
+    if (option->set)
+        return option->set(options, text, error);
+    const char **field = (void *)((char *)options + option->text_field);
+    *field = tn_arena_string(&options->arena, text);
+    return *field ? TENON_OK : tn_out_of_memory(error);
+}
+
+tenon_status tenon_options_set(tenon_options *options, const char *name, const char *value, tenon_error *error)
+{
+    for (const struct option *option = option_table; option < option_table + TN_COUNT(option_table); option++) {
+        if (strcmp(option->info.name, name) != 0)
+            continue;
+        if (!value && option->info.value_name)
+            return tn_fail(error, TENON_BAD_ARGUMENT, "the option '%s' needs a value", name);
+        tenon_options before = *options;
+        options->given |= (uint64_t)1 << (option - option_table);
+        tenon_status status = set(option, options, value ? value : "true", error);
+        if (status != TENON_OK) { /* a list may have taken half of the value */
+            before.arena = options->arena;
+            *options = before;
+            tn_prefix_error(error, "--%s '%.200s': ", name, value ? value : "");
+        }
+        return tn_blame_input(status, NULL, error);
+    }
+    return tn_fail(error, TENON_BAD_ARGUMENT, "there is no option '%s'", name);
+}

@@ -1,0 +1,17 @@
+/* The pictures of the report, as inline SVG that the page's style sheet colours. */
+#ifndef TN_SIMULATE_CHARTS_H
+#define TN_SIMULATE_CHARTS_H
+
+#include "compiler/report/simulate/findings.h"
+
+/* Appends text so that it stays text, in an element or a quoted attribute. */
+void tn_html_text(tn_buffer *html, const char *text);
+
+/* The layer's place among the worst, from 1; 0 if it is not one of them. */
+size_t tn_worst_rank(const tn_findings *findings, const tn_layer_finding *layer);
+
+/* A bar per layer, of which there is at least one. */
+void tn_draw_layers(tn_buffer *html, const tn_findings *findings);
+void tn_draw_histogram(tn_buffer *html, const tn_layer_finding *layer);
+
+#endif

@@ -1,0 +1,78 @@
+/* Compares each result with its candidates, sample by sample, and keeps the best. */
+#include "compiler/report/simulate/trial.h"
+
+#include <math.h>
+
+enum {
+    SAMPLES_TO_CHOOSE = 4 /* more than one, since the first may be blank */
+};
+
+#define RESCALING_GAIN_DB 1 /* fitted factors always help a little; this much shows that they are real */
+
+/* Until then, a candidate with the wrong axis for channels could win by being the only one that is fitted. */
+bool tn_can_fit_trial(const tn_trial *t)
+{
+    for (size_t i = 0; i < t->candidates.count; i++)
+        if (!tn_can_fit_channels(&t->candidates.items[i].comparison))
+            return false;
+    return true;
+}
+
+bool tn_is_rescaled(const tn_trial *t, const tn_candidate *c)
+{
+    return t->may_be_rescaled && tn_can_fit_trial(t) &&
+           tn_measure(&c->comparison, true).sqnr_db > tn_measure(&c->comparison, false).sqnr_db + RESCALING_GAIN_DB;
+}
+
+/* Of equals the earliest wins, since the later ones only pass it on. */
+static void put_best_first(tn_trial *t)
+{
+    tn_candidate *all = t->candidates.items, *best = all;
+    double best_db = -INFINITY;
+    for (tn_candidate *c = all; c < all + t->candidates.count; c++) {
+        double db = tn_measure(&c->comparison, tn_is_rescaled(t, c)).sqnr_db;
+        if (db > best_db) {
+            best = c;
+            best_db = db;
+        }
+    }
+    tn_candidate first = *all;
+    *all = *best;
+    *best = first;
+}
+
+static bool is_unscaled(const tn_trial *t)
+{
+    const tn_candidate *best = t->candidates.items;
+    return !t->may_be_rescaled || (best && tn_can_fit_trial(t) && !tn_is_rescaled(t, best));
+}
+
+bool tn_has_one_range(const tn_value *value)
+{
+    return value->type.quant && value->type.quant->count == 1;
+}
+
+void tn_study_sample(tn_layer_study *study, const void *const *float_data, const void *const *quantized_data)
+{
+    study->samples++;
+    for (size_t i = 0; i < study->trials.count; i++) {
+        tn_trial *t = &study->trials.items[i];
+        t->may_be_rescaled = t->reweighted && !(t->heir_of && is_unscaled(&study->trials.items[t->heir_of - 1]));
+        if (!t->candidates.count)
+            continue;
+        tn_real_values(&t->value->type, quantized_data[t->index], study->real);
+        tn_candidate *best = t->candidates.items;
+        for (tn_candidate *c = best; c < best + t->candidates.count; c++)
+            tn_compare(&c->comparison, float_data[c->index], study->real);
+        put_best_first(t);
+        if (best->use_is_rescaled != tn_is_rescaled(t, best)) {
+            best->use_is_rescaled = !best->use_is_rescaled;
+            *best->use = (tn_range_use){0};
+        }
+        if (tn_has_one_range(t->value))
+            tn_observe_range(&best->comparison, best->use_is_rescaled, float_data[best->index], &t->value->type,
+                             best->use);
+        if (study->samples >= SAMPLES_TO_CHOOSE && (!t->may_be_rescaled || tn_can_fit_trial(t)))
+            t->candidates.count = 1;
+    }
+}

@@ -1,0 +1,21 @@
+/* The model options that change a graph's inputs and outputs. All work on a graph straight after import. */
+#ifndef TN_TRANSFORM_BOUNDARY_H
+#define TN_TRANSFORM_BOUNDARY_H
+
+#include "compiler/options/options.h"
+
+/* Whether --outputs was given and every tensor that it names was built. Names such as output_0 do not count: a
+ * graph with unsupported layers lacks some of its outputs, so positions have shifted. */
+bool tn_can_cut(const tn_graph *graph, const tenon_options *options);
+
+/* --outputs, then --channels-first, then the preprocessing. */
+tenon_status tn_apply_boundary_options(tn_graph *graph, const tenon_options *options, tenon_error *error);
+
+/* Gives one input its preprocessing. */
+tenon_status tn_accept_images(tn_graph *graph, tn_port *input, const tn_preprocess_request *request,
+                              tenon_error *error);
+
+/* A graph's port as the runtime will describe it. */
+tenon_port tn_public_port(const tn_port *port);
+
+#endif

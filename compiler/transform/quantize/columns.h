@@ -1,0 +1,46 @@
+/* Measures a tensor's error against what each of its columns holds, so that large columns, such as boxes beside
+ * scores, or one large sample, cannot hide the ruin of the rest. "Noise" is a ratio of squares: 0.01 is 20 dB. */
+#ifndef TN_QUANTIZE_COLUMNS_H
+#define TN_QUANTIZE_COLUMNS_H
+
+#include "compiler/transform/quantize/quantizer.h"
+
+/* A tensor cut along one axis: element i, in the stored order, is in column i / inner % count. */
+typedef struct tn_columns {
+    const tn_tensor *tensor;
+    int64_t count, inner;
+    bool probabilities;            /* all on one scale, and the large ones matter most */
+    int64_t row_length, row_inner; /* unless 0, only differences matter along this axis, as before an arg-max */
+
+    double *means, *variances; /* [column][sample], while the columns are learnt */
+    double *centres, *signals; /* per column: its usual value, and its usual squared distance from that */
+    double *scratch;
+    float *centred; /* room for two tensors, if there are rows */
+
+    /* Sums over the samples that were compared. */
+    size_t compared, counted;
+    double *column_noise;
+    double energy, error;
+    double worst_sample;
+    size_t worst_place;
+} tn_columns;
+
+typedef struct tn_noise {
+    double mean, worst_sample, worst_column;
+    double overall; /* the mean, unless a sample or a column is far worse */
+} tn_noise;
+
+/* Set the first group of fields before this. False when memory runs out. */
+bool tn_allocate_columns(tn_columns *columns, size_t sample_count, tn_arena *arena);
+
+/* Takes the float model's values for each sample in turn. */
+void tn_learn_columns(tn_columns *columns, const float *exact, size_t sample, size_t sample_count);
+
+void tn_clear_columns(tn_columns *columns);
+
+/* Gives one sample's noise. Unless it `counts`, it is left out of the means, though it can be the worst sample. */
+double tn_compare_columns(tn_columns *columns, const float *exact, const float *rough, bool counts);
+
+tn_noise tn_noise_of(const tn_columns *columns);
+
+#endif

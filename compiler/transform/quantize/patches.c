@@ -1,0 +1,89 @@
+#include "compiler/transform/quantize/fit.h"
+
+#include <math.h>
+
+#define GOLDEN_FRACTION 0.6180339887498949 /* its multiples cover [0, 1) evenly, without a period */
+
+/* The input position that a tap reads along one axis, or -1 if there is none. */
+static int64_t source_position(const tn_node *node, int axis, int64_t position, int64_t tap, int64_t size)
+{
+    const tn_window *w = &node->attrs.conv.window;
+    int64_t reach = tap * w->dilation[axis] - w->pad_before[axis];
+    int64_t source = position * w->stride[axis] + reach;
+    if (node->op == TN_OP_CONV_TRANSPOSE)
+        source = (position - reach) % w->stride[axis] ? -1 : (position - reach) / w->stride[axis];
+    return source >= 0 && source < size ? source : -1;
+}
+
+/* `place` counts the result's positions, the batch included. */
+static int64_t patch_offset(const tn_node *node, int64_t place, int64_t tap)
+{
+    const tn_shape *from = &node->inputs[0]->type.shape, *to = &node->outputs[0]->type.shape;
+    if (node->op == TN_OP_MATMUL)
+        return place * from->dims[from->rank - 1];
+    const tn_window *w = &node->attrs.conv.window;
+    int64_t offset = 0;
+    for (int i = w->spatial; i-- > 0;) {
+        int axis = tn_first_spatial_axis(w) + i;
+        int64_t source = source_position(node, i, place % to->dims[axis], tap % w->kernel[i], from->dims[axis]);
+        if (source < 0)
+            return -1;
+        offset += source * tn_shape_product(from, axis + 1, from->rank);
+        place /= to->dims[axis];
+        tap /= w->kernel[i];
+    }
+    return offset + place * tn_shape_product(from, 1, from->rank);
+}
+
+bool tn_pick_patches(const tn_quantizer *q, const tn_node *node, const tn_recording *recording, int64_t wanted,
+                     tn_arena *arena, tn_patches *patches)
+{
+    const tn_value *x = node->inputs[0], *y = node->outputs[0];
+    const tn_shape *filters = &node->inputs[1]->type.shape;
+    int64_t places = tn_element_count(&y->type) / y->type.shape.dims[tn_product_channel_axis(node, y)];
+    int64_t total = places * (int64_t)recording->count, count = total < wanted ? total : wanted;
+    *patches = (tn_patches){
+        .recording = recording,
+        .input = tn_tensor_of(q, x),
+        .is_signed = tn_has_signed_activations(q),
+        .count = count,
+        .taps = tn_shape_product(filters, 2, filters->rank),
+        .channel_stride = tn_shape_product(&x->type.shape, tn_product_channel_axis(node, x) + 1, x->type.shape.rank),
+        .samples = TN_NEW(arena, int32_t, count),
+    };
+    patches->offsets = TN_NEW(arena, int32_t, count * patches->taps);
+    if (!patches->samples || !patches->offsets)
+        return false;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t first = i * total / count, choices = (i + 1) * total / count - first;
+        int64_t pick = first + (int64_t)(fmod((double)i * GOLDEN_FRACTION, 1) * (double)choices);
+        patches->samples[i] = (int32_t)(pick / places);
+        for (int64_t tap = 0; tap < patches->taps; tap++) {
+            int64_t offset = patch_offset(node, pick % places, tap);
+            patches->offsets[tap * count + i] = offset < 0 ? -1 : (int32_t)tn_stored_index(patches->input, offset);
+        }
+    }
+    return true;
+}
+
+void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, float gain, float *values, float *errors)
+{
+    const tn_tensor *input = patches->input;
+    const int32_t *offsets = patches->offsets + tap * patches->count;
+    int64_t channel_offset = tn_stored_index(input, channel * patches->channel_stride);
+    bool integers = tn_is_born_quantized(input);
+    int sign_bit = patches->is_signed ? TN_INT8_OFFSET : 0;
+    float zero = (float)input->zero_point, steps_per_unit = gain / input->scale;
+    for (int64_t i = 0; i < patches->count; i++) {
+        values[i] = errors[i] = 0;
+        if (offsets[i] < 0)
+            continue;
+        int64_t at = offsets[i] + channel_offset;
+        const void *rough = patches->recording->rough[patches->samples[i]];
+        const float *exact = patches->recording->exact[patches->samples[i]];
+        values[i] = integers
+                        ? (float)(((const uint8_t *)rough)[at] ^ sign_bit) - zero
+                        : fminf(fmaxf(nearbyintf(((const float *)rough)[at] / input->scale), -zero), TN_STEPS - zero);
+        errors[i] = exact[at] * steps_per_unit - values[i];
+    }
+}

@@ -1,0 +1,119 @@
+/* The quantiser's stages, in order. */
+#include "compiler/transform/quantize/check.h"
+
+/* Each rounding adds its noise, so a sound model's fidelity falls by 3 dB as its layers double. One that does worse
+ * than this line has tensors that 8 bits do not suit. In dB. */
+#define ONE_LAYER_FIDELITY 30
+
+/* A result is garbage below half of its target, less this. */
+#define GARBAGE_MARGIN 5
+
+#define NEAR_MISS 4 /* times the noise allowed: for the second attempt, the first search will do */
+
+/* How far past the target each attempt aims, in dB. After the last, everything stays in float. */
+static const double margins[] = {1, 1, 3, 6};
+
+static tenon_status find_scales(tn_quantizer *q)
+{
+    tn_place_integers(q);
+    tn_trace_channels(q);
+    tn_choose_layouts(q);
+    TN_TRY(tn_find_extremes(q));
+    if (tn_find_unlike_parts(q))
+        tn_place_integers(q); /* this only takes tensors away */
+    TN_TRY(tn_equalize(q));
+    return tn_choose_scales(q);
+}
+
+/* After tensors or ports were kept in float. The scales stand, since that too only takes tensors away. */
+static void place_again(tn_quantizer *q)
+{
+    bool defers_outputs = q->defers_outputs;
+    q->defers_outputs = false;
+    tn_place_integers(q);
+    tn_drop_idle_gains(q);
+    q->defers_outputs = defers_outputs;
+    tn_place_integers(q);
+}
+
+static bool only_classifies(const tn_quantizer *q)
+{
+    for (size_t i = 0; i < q->graph->outputs.count; i++) {
+        const tn_tensor *output = tn_tensor_of(q, q->graph->outputs.items[i].value);
+        if (tn_is_float(q->graph->outputs.items[i].value->type.dtype) && !output->probabilities)
+            return false;
+    }
+    return true;
+}
+
+/* A choice among classes bears more noise than a number that is read as it is. */
+static double target_of(const tn_quantizer *q)
+{
+    if (q->settings->has_min_sqnr)
+        return q->settings->min_sqnr;
+    double products = 0;
+    for (size_t s = 0; s < q->stages.count; s++)
+        products += q->stages.items[s].role == TN_ROLE_PRODUCT;
+    double usual = only_classifies(q) ? 0 : ONE_LAYER_FIDELITY - 10 * log10(fmax(products, 1));
+    double target = fmax(usual, TN_LEAST_FIDELITY);
+    return round(q->settings->activations == TN_ACTIVATIONS_INT8 ? target / 2 - GARBAGE_MARGIN : target);
+}
+
+static tenon_status fit_and_measure(tn_quantizer *q, tn_judge *judge, tn_outcome *outcome)
+{
+    place_again(q);
+    TN_TRY(tn_fit_products(q));
+    return tn_measure_fidelity(q, judge, &outcome->fidelity);
+}
+
+/* Fitting repairs large errors better than small ones, so the harm that is left counts for more than its share. */
+static bool widen_enough(tn_quantizer *q, tn_suspects *suspects, double excess, double margin)
+{
+    double share = tn_noise_at(margin) / excess / fmin(suspects->repaired, excess);
+    suspects->repaired = 1; /* the next measurement has that in it */
+    return tn_widen_suspects(q, suspects, share);
+}
+
+static tenon_status reach_target(tn_quantizer *q, tn_judge *judge, tn_outcome *outcome)
+{
+    TN_TRY(fit_and_measure(q, judge, outcome));
+    const tn_noise *noise = &outcome->fidelity.noise;
+    double allowed = tn_noise_at(outcome->target);
+    outcome->first_noise = noise->overall;
+    tn_suspects suspects = {0};
+    for (size_t attempt = 0; noise->overall > allowed && attempt < TN_COUNT(margins); attempt++) {
+        if (attempt != 1 || noise->overall > NEAR_MISS * allowed)
+            TN_TRY(tn_find_harm(q, judge, &outcome->fidelity, allowed, &suspects));
+        if (q->settings->activations == TN_ACTIVATIONS_INT8)
+            return tn_refuse_outcome(q, outcome, &suspects);
+        if (widen_enough(q, &suspects, noise->overall / allowed, margins[attempt]))
+            TN_TRY(fit_and_measure(q, judge, outcome));
+    }
+    if (noise->overall <= allowed)
+        return TENON_OK;
+    tn_widen_everything(q);
+    return fit_and_measure(q, judge, outcome);
+}
+
+tenon_status tn_plan_quantization(tn_quantizer *q, tn_builder *b, tn_outcome *outcome)
+{
+    TN_TRY(tn_list_stages(q));
+    TN_TRY(tn_screen_samples(q, b));
+    TN_TRY(find_scales(q));
+    if (q->settings->ranges)
+        TN_TRY(tn_take_widths(q));
+    if (!q->used.count) {
+        place_again(q);
+        return tn_round_products(q);
+    }
+    tn_judge judge = {0};
+    TN_TRY(tn_prepare_judge(q, &judge));
+    outcome->target = target_of(q);
+    outcome->port_noise = judge.port_noise;
+    /* No widening could make up for the rounding of ports that the user chose, so the check leaves it out. */
+    q->rounds_samples = q->defers_outputs = true;
+    TN_TRY(reach_target(q, &judge, outcome));
+    q->defers_outputs = false;
+    tn_place_integers(q);
+    return TENON_OK;
+}

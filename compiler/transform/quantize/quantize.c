@@ -1,0 +1,86 @@
+#include "compiler/graph/regions.h"
+#include "compiler/transform/quantize/check.h"
+
+bool tn_is_quantized_graph(const tn_graph *graph)
+{
+    return tn_graph_has(graph, TN_OP_QUANTIZE) || tn_graph_has(graph, TN_OP_DEQUANTIZE) ||
+           tn_graph_has(graph, TN_OP_RELABEL);
+}
+
+tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error)
+{
+    if (tn_is_quantized_graph(graph))
+        return tn_fail(error, TENON_BAD_MODEL,
+                       "the model is already quantised; compile it without --calibration, or quantise the float "
+                       "model that it came from");
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tn_node *node = graph->nodes.items[n];
+        if (tn_is_marker(node))
+            return tn_fail(error, TENON_UNSUPPORTED,
+                           "%.200s '%.1000s': a loop or a branch that is decided at run time cannot be quantised",
+                           node->layer->kind, node->layer->name);
+    }
+    return TENON_OK;
+}
+
+static tenon_status keep_named_layer(tn_builder *b, const char *name, bool *kept_float)
+{
+    const tn_graph *graph = b->graph;
+    bool listed = false, found = false;
+    for (size_t i = 0; i < graph->layers.count; i++)
+        listed |= strcmp(graph->layers.items[i]->name, name) == 0;
+    if (!listed)
+        return tn_fail(b->error, TENON_BAD_MODEL,
+                       "--keep-float '%.200s': the model has no such layer; 'tenon inspect' lists them", name);
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tn_node *node = graph->nodes.items[n];
+        if (strcmp(node->layer->name, name) == 0)
+            found = kept_float[node->outputs[0]->id] = true;
+    }
+    if (!found)
+        return tn_fail(b->error, TENON_BAD_MODEL,
+                       "--keep-float '%.200s': this layer was removed, or merged into a neighbour; name the "
+                       "convolution or dense layer beside it",
+                       name);
+    return TENON_OK;
+}
+
+/* Some detectors turn centres and sizes into corners with a 4 x 4 product, and 8 bits are too few for a position. */
+static void keep_corners_float(const tn_node *suppress, bool *kept_float)
+{
+    const tn_node *node = suppress->inputs[TN_SUPPRESS_BOXES]->producer;
+    while (node && tn_role_of(node) == TN_ROLE_MOVEMENT)
+        node = node->inputs[0]->producer;
+    if (node && node->op == TN_OP_MATMUL && tn_same_shape(&node->inputs[1]->type.shape, &TN_SHAPE(4, 4)))
+        kept_float[node->outputs[0]->id] = true;
+}
+
+/* `kept_float` is zeroed, with a place for each value. */
+static tenon_status quantize(tn_quantizer *q, tn_graph *graph, bool *kept_float, tn_buffer *report)
+{
+    tn_builder b = {.graph = graph, .error = q->error};
+    for (size_t i = 0; i < q->settings->keep_float.count; i++)
+        TN_TRY(keep_named_layer(&b, q->settings->keep_float.items[i], kept_float));
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        if (graph->nodes.items[n]->op == TN_OP_SUPPRESS)
+            keep_corners_float(graph->nodes.items[n], kept_float);
+    q->kept_float = kept_float;
+    tn_outcome outcome = {0};
+    TN_TRY(tn_plan_quantization(q, &b, &outcome));
+    if (q->settings->chosen_ranges)
+        TN_TRY(tn_write_ranges(q, q->settings->chosen_ranges));
+    tn_report_outcome(q, &outcome, &b, report);
+    TN_TRY(report->failed ? tn_out_of_memory(q->error) : b.status);
+    return tn_emit_graph(q, graph);
+}
+
+tenon_status tn_quantize_graph(tn_graph *graph, const tn_quantize_settings *settings, const tn_calibration_set *samples,
+                               const tn_quantize_host *host, tn_buffer *report, tenon_error *error)
+{
+    tn_graph_sweep(graph);
+    tn_quantizer q = {.graph = graph, .settings = settings, .samples = samples, .host = host, .error = error};
+    bool *kept_float = TN_NEW(&q.arena, bool, graph->value_count);
+    tenon_status status = kept_float ? quantize(&q, graph, kept_float, report) : tn_out_of_memory(error);
+    tn_arena_free(&q.arena);
+    return status;
+}

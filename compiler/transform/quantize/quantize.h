@@ -1,0 +1,73 @@
+/* Turns a float graph into one whose operators stand between dequantisation and quantisation. */
+#ifndef TN_QUANTIZE_QUANTIZE_H
+#define TN_QUANTIZE_QUANTIZE_H
+
+#include "compiler/base/buffer.h"
+#include "compiler/base/map.h"
+#include "compiler/graph/graph.h"
+
+typedef enum tn_range_method {
+    TN_RANGE_LEAST_ERROR,
+    TN_RANGE_MIN_MAX,
+    TN_RANGE_PERCENTILE
+} tn_range_method;
+
+typedef enum tn_activations {
+    TN_ACTIVATIONS_AUTO, /* 8 bits, except where that would harm the result */
+    TN_ACTIVATIONS_INT8
+} tn_activations;
+
+/* An input whose integers, from -128 to 127, stand for multiples of `scale`. */
+typedef struct tn_fixed_scale {
+    const char *input; /* NULL for every float input */
+    float scale;
+} tn_fixed_scale;
+
+/* Zeroed, these are the defaults. */
+typedef struct tn_quantize_settings {
+    tn_range_method range_method;
+    double kept_fraction; /* of a tensor's values, for TN_RANGE_PERCENTILE: above 0 and at most 1; 0 is the default */
+    float output_limit;   /* if not 0, outputs matter only between -limit and limit */
+    TN_LIST(tn_fixed_scale) fixed_scales;
+    TN_LIST(const char *) keep_float; /* names of layers */
+    tn_activations activations;
+    bool has_min_sqnr;
+    double min_sqnr;                     /* in dB: the fidelity to reach, or with 8 bits only, to refuse below */
+    tenon_dtype input_type, output_type; /* TENON_UINT8 or TENON_INT8; 0 keeps float32 */
+
+    const tn_map *ranges;     /* if not NULL, those of a range file, which replace calibration's */
+    tn_buffer *chosen_ranges; /* if not NULL, receives a range file */
+    tn_map origins;           /* for either: from a tensor's name to that of its layer, before optimisation */
+} tn_quantize_settings;
+
+typedef struct tn_calibration_set {
+    size_t count;         /* 0 only with settings->ranges; weights are then rounded to the nearest */
+    size_t skipped_files; /* for the report */
+    /* Fills one buffer per input of the graph. Samples are read several times. */
+    tenon_status (*read)(void *user, size_t index, void *const *inputs, tenon_error *error);
+    const char *(*name)(void *user, size_t index, size_t input); /* for messages */
+    void *user;
+} tn_calibration_set;
+
+/* What the quantiser needs from the layers above it. The first four are those of compiler/pipeline/probe.h. */
+typedef struct tn_probe tn_probe;
+typedef struct tn_quantize_host {
+    tenon_status (*open)(const tn_graph *graph, const tn_value *const *values, size_t count, tn_probe **probe,
+                         tenon_error *error);
+    tenon_status (*run)(tn_probe *probe, const void *const *inputs, tenon_error *error);
+    const void *(*value)(const tn_probe *probe, size_t index);
+    void (*close)(tn_probe *probe);
+    void (*progress)(const void *user, const char *stage, size_t done, size_t total);
+    const void *user;
+} tn_quantize_host;
+
+bool tn_is_quantized_graph(const tn_graph *graph);
+
+/* Refuses a graph that is quantised already, or that has a loop or a branch. */
+tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error);
+
+/* Takes an optimised float graph. Warnings are added to its notes, and a few lines on the outcome to `report`. */
+tenon_status tn_quantize_graph(tn_graph *graph, const tn_quantize_settings *settings, const tn_calibration_set *samples,
+                               const tn_quantize_host *host, tn_buffer *report, tenon_error *error);
+
+#endif

@@ -1,0 +1,261 @@
+/* What the quantiser's stages share. They only read the float graph, and record their decisions here. */
+#ifndef TN_QUANTIZE_QUANTIZER_H
+#define TN_QUANTIZE_QUANTIZER_H
+
+#include "compiler/graph/ops/definition.h"
+#include "compiler/transform/quantize/histogram.h"
+#include "compiler/transform/quantize/quantize.h"
+
+/* The plan for one value of the float graph. */
+typedef struct tn_tensor {
+    const tn_value *value;
+    const struct tn_stage *source; /* NULL for an input, a state or a constant */
+    const tn_node *reader;         /* if there is only one */
+    bool near_integers;            /* rounding it would not interrupt a float computation */
+    bool quantized;                /* something reads it in 8 bits */
+    bool wide;                     /* rounding it would harm the result, so all that reads it runs in float */
+    bool integer_port;             /* an input or output that takes the integer type of the settings */
+    bool float_port;               /* one that 8 bits would spoil */
+    bool probabilities;            /* it comes from a softmax or a sigmoid */
+    bool watched;                  /* calibration finds its extremes */
+    bool unclipped;                /* its range covers its extremes */
+    bool whole_numbers;            /* it holds indices or counts in float32, which an integer port would spoil */
+    bool turned;                   /* it is stored with its second axis last */
+    bool unlike_parts;             /* a concatenation that one scale cannot serve */
+
+    /* Element i belongs to channel i / inner % channels. */
+    int64_t channels, inner;
+    float *lows, *highs;          /* per channel, zero included */
+    bool rigid;                   /* on a leader: its set cannot take gains */
+    struct tn_tensor *gain_owner; /* the one that stands for all that share its gains */
+    float *gains;                 /* per channel, or NULL: the quantised graph holds the value times its gain */
+    float *found_gains;           /* the same, even while tn_drop_idle_gains has taken them */
+    tn_range limits;              /* nothing tells apart the values beyond these */
+    tn_range range;               /* after the gains */
+    tn_histogram *histogram;
+
+    struct tn_tensor *leader; /* see tn_leader */
+    size_t suspect;           /* see check.h: counted from 1, or 0 */
+    bool fixed;               /* the user chose the scale */
+    float scale;
+    int32_t zero_point; /* as a uint8 */
+
+    tn_value *emitted, *rounded; /* in the graph being built: the value, and the same after rounding to 8 bits */
+} tn_tensor;
+
+/* A node, with the clamp that follows it. */
+typedef struct tn_stage {
+    const tn_node *node, *clamp;
+    tn_value *const *results;
+    tn_role role;
+    bool integer;
+
+    /* Of an integer product, once it is fitted. The weights have the float ones' layout. */
+    int8_t *weights;
+    float *scales;
+    int32_t *bias;
+    double *input_means; /* by channel, in the float graph: measured, from a range file, or NULL */
+} tn_stage;
+
+typedef struct tn_sample_list {
+    size_t *items;
+    size_t count;
+} tn_sample_list;
+
+/* Zero it, set the first group of fields, and free its arena afterwards. */
+typedef struct tn_quantizer {
+    const tn_graph *graph;
+    const tn_quantize_settings *settings;
+    const tn_calibration_set *samples;
+    const tn_quantize_host *host;
+    const bool *kept_float; /* by the id of a node's first result */
+    tenon_error *error;
+
+    tn_arena arena;
+    tn_tensor *tensors; /* by value id */
+    size_t tensor_count;
+    TN_LIST(tn_stage) stages;
+    bool rounds_samples; /* as the integer inputs will be */
+    bool defers_outputs; /* for now, outputs are placed as if they were to stay float32 */
+
+    tn_sample_list used; /* all but those with no-data marks */
+    tn_sample_list fitting, checked;
+    size_t held_out_count; /* so many of the checked come first, and are not fitted on unless there is no other */
+    void **inputs;         /* the current sample */
+} tn_quantizer;
+
+static inline tn_tensor *tn_tensor_of(const tn_quantizer *q, const tn_value *value)
+{
+    return &q->tensors[value->id];
+}
+
+static inline bool tn_is_variable(const tn_value *value)
+{
+    return value && !value->data;
+}
+
+static inline float tn_gain(const tn_tensor *tensor, int64_t channel)
+{
+    return tensor->gains ? tensor->gains[channel] : 1;
+}
+
+static inline bool tn_is_integer_product(const tn_stage *stage)
+{
+    return stage->integer && stage->role == TN_ROLE_PRODUCT;
+}
+
+/* Signed ports make every activation signed, so that nothing needs converting. */
+static inline bool tn_has_signed_activations(const tn_quantizer *q)
+{
+    return (q->settings->input_type ? q->settings->input_type : q->settings->output_type) == TENON_INT8;
+}
+
+static inline bool tn_is_integer_input(const tn_quantizer *q, size_t input)
+{
+    return q->settings->input_type && tn_tensor_of(q, q->graph->inputs.items[input].value)->integer_port;
+}
+
+static inline size_t tn_at_most(size_t count, size_t limit)
+{
+    return count < limit ? count : limit;
+}
+
+static inline int64_t tn_input_channels(const tn_node *product)
+{
+    const tn_shape *weights = &product->inputs[1]->type.shape;
+    return product->op == TN_OP_MATMUL ? weights->dims[0] : weights->dims[1] * product->attrs.conv.groups;
+}
+
+/* ---- placement.c: what runs in integers ---- */
+
+tn_role tn_role_of(const tn_node *node);
+tenon_status tn_list_stages(tn_quantizer *q);
+void tn_place_integers(tn_quantizer *q);
+
+/* Marks the concatenations of unlike ranges; true if the integers must be placed again. */
+bool tn_find_unlike_parts(tn_quantizer *q);
+
+/* The tensor whose elements this one only picks or moves, or NULL. */
+tn_tensor *tn_moved_from(const tn_quantizer *q, const tn_tensor *tensor);
+
+/* Tensors are gathered in disjoint sets, each known by its leader. */
+tn_tensor *tn_leader(tn_tensor *tensor);
+void tn_separate_tensors(tn_quantizer *q);
+
+/* ---- cost.c ---- */
+
+/* Times in units of an 8-bit multiply-add: of a run with the integers placed as they are, of a run in float, and of one
+ * stage in float. */
+double tn_run_cost(const tn_quantizer *q);
+double tn_float_run_cost(const tn_quantizer *q);
+double tn_float_cost(const tn_stage *stage);
+
+/* ---- layout.c: the order in which a tensor's elements are observed and stored ---- */
+
+void tn_choose_layouts(tn_quantizer *q);
+
+/* Both take, or give, a value in the tensor's own shape. */
+tn_value *tn_to_stored(tn_builder *b, const tn_tensor *tensor, tn_value *value);
+tn_value *tn_add_stored_input(tn_builder *b, const tn_tensor *tensor, tn_type type);
+
+int64_t tn_stored_index(const tn_tensor *tensor, int64_t index);
+int64_t tn_stored_inner(const tn_tensor *tensor);
+
+/* ---- samples.c ---- */
+
+/* Reads a sample into q->inputs. */
+tenon_status tn_load_sample(tn_quantizer *q, size_t sample);
+
+/* The index-th of `count` samples that are spread evenly over the list. */
+static inline size_t tn_spread(tn_sample_list list, size_t index, size_t count)
+{
+    return list.items[(uint64_t)index * list.count / count];
+}
+
+/* Fills the lists of samples, and notes in `b` what is amiss with them. */
+tenon_status tn_screen_samples(tn_quantizer *q, tn_builder *b);
+
+/* ---- calibrate.c: statistics over the samples ---- */
+
+bool tn_all_finite(const float *values, int64_t count);
+
+/* Compiles the float graph to show these values, in their stored order. */
+tenon_status tn_open_float_probe(const tn_quantizer *q, const tn_value *const *values, size_t count, tn_probe **probe);
+
+tenon_status tn_find_extremes(tn_quantizer *q);
+tenon_status tn_fill_histograms(tn_quantizer *q);
+
+/* The extremes after the gains, within the limits. */
+tn_range tn_channel_range(const tn_tensor *tensor, int64_t channel);
+tn_range tn_whole_range(const tn_tensor *tensor);
+
+/* ---- equalize.c ---- */
+
+/* The axis of a product's input and result along which its channels lie. */
+int tn_product_channel_axis(const tn_node *node, const tn_value *value);
+
+void tn_trace_channels(tn_quantizer *q);
+tenon_status tn_equalize(tn_quantizer *q);
+
+/* The gain that a product's input has on one of the channels that the product reads. */
+float tn_input_gain(const tn_quantizer *q, const tn_node *product, int64_t channel);
+
+/* Takes the gains from the sets of tensors that are no longer rounded anywhere. */
+void tn_drop_idle_gains(tn_quantizer *q);
+
+/* ---- scales.c: from statistics to each tensor's scale and zero point ---- */
+
+tenon_status tn_choose_scales(tn_quantizer *q);
+
+/* Those of the clamp that gives the tensor, if any. No levels are spent outside them, which equalisation relies on. */
+tn_range tn_clamp_bounds(const tn_quantizer *q, const tn_tensor *tensor);
+
+/* Every value that a pixel can give. */
+tn_range tn_pixel_range(const tenon_preprocess *preprocess);
+
+/* What rounding to the tensor's scale makes of its values. */
+void tn_round_values(const tn_tensor *tensor, const float *values, float *rounded);
+
+/* ---- ranges.c: range files ---- */
+
+/* Gives the watched tensors their extremes from settings->ranges. */
+tenon_status tn_take_ranges(tn_quantizer *q);
+
+/* Marks the tensors and ports that the same file keeps in float. */
+tenon_status tn_take_widths(tn_quantizer *q);
+tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text);
+
+/* ---- replay.c: fits every integer product, in order ---- */
+
+tenon_status tn_fit_products(tn_quantizer *q);
+
+/* Rounds their weights to the nearest instead, which needs no samples. */
+tenon_status tn_round_products(tn_quantizer *q);
+
+/* ---- emit.c ---- */
+
+/* Whether the quantised graph has this tensor only in 8 bits. */
+bool tn_is_born_quantized(const tn_tensor *tensor);
+
+typedef enum tn_form {
+    TN_FORM_ORIGINAL, /* as in the float graph */
+    TN_FORM_PLANNED,  /* as in the quantised graph */
+    TN_FORM_SCALED,   /* in float, but with the gains */
+    TN_FORM_WEIGHTS   /* the same, except that an integer product rounds its input and its weights */
+} tn_form;
+
+/* Adds an input that stands for the tensor. */
+void tn_emit_input(const tn_quantizer *q, tn_builder *b, tn_tensor *tensor, tn_form form);
+
+/* Builds a stage on its inputs' `emitted` values, and sets its results'. */
+void tn_emit_stage(const tn_quantizer *q, tn_builder *b, const tn_stage *stage, tn_form form);
+
+/* Replaces the nodes of the float graph, which is `target`. */
+tenon_status tn_emit_graph(const tn_quantizer *q, tn_graph *target);
+
+/* Compiles the whole graph in a form, with float32 inputs, to show `values` in their stored order. The first `given`
+ * of those, in the order of their stages, are not computed or shown: they are further inputs. */
+tenon_status tn_open_whole_probe(const tn_quantizer *q, tn_form form, const tn_value *const *values, size_t given,
+                                 size_t count, tn_probe **probe);
+
+#endif

@@ -1,0 +1,38 @@
+/* The file of ranges that stands in for calibration: Kneron's radix JSON, with zero points. See docs/ranges.md. */
+#ifndef TN_QUANTIZE_RANGE_FILE_H
+#define TN_QUANTIZE_RANGE_FILE_H
+
+#include "compiler/base/json_writer.h"
+#include "compiler/base/map.h"
+#include "compiler/config/fields.h"
+#include "compiler/transform/quantize/histogram.h"
+
+/* One range for a whole tensor, or one for each channel. Empty if the file gives none. */
+typedef TN_LIST(tn_range) tn_range_list;
+
+typedef TN_LIST(double) tn_real_list;
+
+typedef struct tn_node_ranges {
+    tn_range_list output, input; /* of the first input */
+    tn_real_list input_means;    /* by channel; may be empty */
+    bool keep_float, float_port;
+} tn_node_ranges;
+
+/* Fills a zeroed map from names to tn_node_ranges. */
+tenon_status tn_read_range_file(const tn_config_file *file, tn_map *nodes, tenon_error *error);
+
+#define TN_KEEP_FLOAT_KEY "keep_float"
+#define TN_FLOAT_PORT_KEY "float_port"
+
+tn_json_writer tn_start_range_file(void);
+
+/* Adds a node whose channel c holds (integer - zero_point) * step / gains[c], in int8. `gains` may be NULL. */
+void tn_put_node_ranges(tn_json_writer *w, const char *name, float step, int zero_point, const float *gains,
+                        int64_t channels);
+
+void tn_put_input_means(tn_json_writer *w, const char *name, const double *means, int64_t channels);
+
+/* Sets one of the two keys above. */
+void tn_put_node_flag(tn_json_writer *w, const char *name, const char *key);
+
+#endif

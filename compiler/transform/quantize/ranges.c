@@ -1,0 +1,203 @@
+/* Matches the tensors with the entries of a range file, to take their ranges from it or to write one. */
+#include "compiler/transform/quantize/quantizer.h"
+#include "compiler/transform/quantize/range_file.h"
+
+#include <math.h>
+
+#define MOST_NAMED 20 /* uncovered nodes, in a message */
+
+/* ---- Names ---- */
+
+typedef struct namer {
+    tn_quantizer *q;
+    const char **names; /* by value id */
+    tn_map claims;      /* from a name to how many tensors have asked for it */
+} namer;
+
+/* The second tensor to ask for a name gets "NAME#2". */
+static bool claim(namer *n, const tn_value *value, const char *name)
+{
+    tn_arena *arena = &n->q->arena;
+    const char *candidate = name;
+    size_t *count = tn_map_get(&n->claims, name);
+    while (count && candidate && tn_map_get(&n->claims, candidate))
+        candidate = tn_arena_format(arena, "%s#%zu", name, ++*count + 1);
+    size_t *fresh = TN_NEW(arena, size_t, 1);
+    n->names[value->id] = candidate;
+    return candidate && fresh && tn_map_put(&n->claims, arena, candidate, fresh);
+}
+
+/* A tensor goes by the layer that gave it in the source, though that may since have been folded into another. One that
+ * the source does not name goes by its producer's layer, whose last such result has the first claim. */
+static bool name_results(namer *n, bool named_by_source)
+{
+    for (size_t at = n->q->graph->nodes.count; at-- > 0;) {
+        const tn_node *node = n->q->graph->nodes.items[at];
+        for (int i = 0; i < node->output_count; i++) {
+            const tn_value *value = node->outputs[i];
+            const char *origin = value->name ? tn_map_get(&n->q->settings->origins, value->name) : NULL;
+            if ((origin != NULL) == named_by_source && !claim(n, value, origin ? origin : node->layer->name))
+                return false;
+        }
+    }
+    return true;
+}
+
+static const char **name_tensors(tn_quantizer *q)
+{
+    const tn_graph *graph = q->graph;
+    namer n = {.q = q, .names = TN_NEW(&q->arena, const char *, q->tensor_count)};
+    bool ok = n.names;
+    for (size_t i = 0; ok && i < graph->inputs.count; i++)
+        ok = claim(&n, graph->inputs.items[i].value, graph->inputs.items[i].name);
+    ok = ok && name_results(&n, true) && name_results(&n, false);
+    for (size_t i = 0; ok && i < graph->states.count; i++)
+        ok = claim(&n, graph->states.items[i].current, "state");
+    return ok ? n.names : NULL;
+}
+
+static bool is_wide_by_source(const tn_quantizer *q, tn_tensor *tensor)
+{
+    tn_tensor *source = tn_moved_from(q, tensor);
+    return source && source->wide && tn_leader(source) == tn_leader(tensor);
+}
+
+/* ---- Reading ---- */
+
+static const tn_node_ranges *find_node(const tn_quantizer *q, const char *name)
+{
+    return name ? tn_map_get(q->settings->ranges, name) : NULL;
+}
+
+static tn_range_list own_ranges(const tn_quantizer *q, const char *const *names, const tn_value *value)
+{
+    const tn_node_ranges *node = find_node(q, names[value->id]);
+    return node ? node->output : (tn_range_list){0};
+}
+
+/* Kneron's files may give an input's range only with the node that reads it. */
+static tn_range_list ranges_of_reader(const tn_quantizer *q, const tn_value *input)
+{
+    for (size_t n = 0; n < q->graph->nodes.count; n++) {
+        const tn_node *reader = q->graph->nodes.items[n];
+        const tn_node_ranges *node = reader->inputs[0] == input ? find_node(q, reader->layer->name) : NULL;
+        if (node && node->input.count)
+            return node->input;
+    }
+    return (tn_range_list){0};
+}
+
+static tn_range_list find_ranges(const tn_quantizer *q, const char *const *names, const tn_tensor *tensor)
+{
+    for (;; tensor = tn_moved_from(q, tensor)) {
+        tn_range_list ranges = own_ranges(q, names, tensor->value);
+        if (!ranges.count && !tensor->value->producer)
+            return ranges_of_reader(q, tensor->value);
+        if (ranges.count || !tn_moved_from(q, tensor))
+            return ranges;
+    }
+}
+
+static void set_extremes(const tn_quantizer *q, tn_tensor *tensor, tn_range_list ranges)
+{
+    tn_range widest = {0, 0}, bounds = tn_clamp_bounds(q, tensor);
+    for (size_t i = 0; i < ranges.count; i++)
+        widest = tn_join_ranges(widest, ranges.items[i]);
+    for (int64_t c = 0; c < tensor->channels; c++) {
+        tn_range range = tn_overlap_ranges(ranges.count == (size_t)tensor->channels ? ranges.items[c] : widest, bounds);
+        tensor->lows[c] = range.low;
+        tensor->highs[c] = range.high;
+    }
+}
+
+static tenon_status take_input_means(const tn_quantizer *q, const char *const *names)
+{
+    for (tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
+        const char *name = names[stage->results[0]->id];
+        const tn_node_ranges *node = stage->role == TN_ROLE_PRODUCT ? find_node(q, name) : NULL;
+        if (!node || !node->input_means.count)
+            continue;
+        if (node->input_means.count != (size_t)tn_input_channels(stage->node))
+            return tn_fail(q->error, TENON_BAD_MODEL,
+                           "the range file's %.200s.input_mean has %zu numbers, but the layer reads %zu channels", name,
+                           node->input_means.count, (size_t)tn_input_channels(stage->node));
+        stage->input_means = node->input_means.items;
+    }
+    return TENON_OK;
+}
+
+tenon_status tn_take_ranges(tn_quantizer *q)
+{
+    const char **names = name_tensors(q);
+    if (!names)
+        return tn_out_of_memory(q->error);
+    TN_TRY(take_input_means(q, names));
+    tn_buffer uncovered = {0};
+    size_t count = 0;
+    for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
+        if (!tensor->watched)
+            continue;
+        tn_range_list ranges = find_ranges(q, names, tensor);
+        const tn_tensor *moved = tn_moved_from(q, tensor);
+        if (ranges.count)
+            set_extremes(q, tensor, ranges);
+        else if ((!moved || !moved->watched) && ++count <= MOST_NAMED)
+            tn_buffer_format(&uncovered, "%s'%.150s'", count > 1 ? ", " : "", names[tensor->value->id]);
+    }
+    if (count > MOST_NAMED)
+        tn_buffer_format(&uncovered, " and %zu more", count - MOST_NAMED);
+    tenon_status status = uncovered.failed ? tn_out_of_memory(q->error) : TENON_OK;
+    if (count && status == TENON_OK)
+        status = tn_fail(q->error, TENON_BAD_MODEL,
+                         "the range file has no output_datapath_radix for %s; add each, or name the layers that read "
+                         "it with --keep-float",
+                         uncovered.data);
+    tn_buffer_free(&uncovered);
+    return status;
+}
+
+tenon_status tn_take_widths(tn_quantizer *q)
+{
+    const char **names = name_tensors(q);
+    if (!names)
+        return tn_out_of_memory(q->error);
+    bool may_widen = q->settings->activations == TN_ACTIVATIONS_AUTO;
+    for (size_t i = 0; i < q->tensor_count; i++) {
+        const tn_node_ranges *node = q->tensors[i].watched ? find_node(q, names[i]) : NULL;
+        bool is_doubtful = q->tensors[i].unlike_parts && !q->used.count; /* and there is nothing to try it on */
+        q->tensors[i].wide = may_widen && ((node && node->keep_float) || is_doubtful);
+        q->tensors[i].float_port |= node && node->float_port;
+    }
+    for (size_t s = 0; s < q->stages.count; s++) {
+        tn_tensor *result = tn_tensor_of(q, q->stages.items[s].results[0]);
+        result->wide |= is_wide_by_source(q, result);
+    }
+    return TENON_OK;
+}
+
+/* ---- Writing ---- */
+
+tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text)
+{
+    const char **names = name_tensors(q);
+    if (!names)
+        return tn_out_of_memory(q->error);
+    tn_json_writer w = tn_start_range_file();
+    for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
+        /* A moved tensor is left out, so that it follows an edit of the one that it comes from. */
+        const tn_tensor *moved = tn_moved_from(q, tensor);
+        const char *name = names[tensor - q->tensors];
+        if (tensor->watched && !(moved && moved->watched))
+            tn_put_node_ranges(&w, name, tensor->scale, tensor->zero_point - TN_INT8_OFFSET, tensor->found_gains,
+                               tensor->channels);
+        if (tensor->wide && tensor->watched && !is_wide_by_source(q, tensor))
+            tn_put_node_flag(&w, name, TN_KEEP_FLOAT_KEY);
+        if (tensor->float_port && tensor->watched)
+            tn_put_node_flag(&w, name, TN_FLOAT_PORT_KEY);
+    }
+    for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++)
+        if (stage->input_means)
+            tn_put_input_means(&w, names[stage->results[0]->id], stage->input_means, tn_input_channels(stage->node));
+    tn_finish_json(&w, text);
+    return text->failed ? tn_out_of_memory(q->error) : TENON_OK;
+}

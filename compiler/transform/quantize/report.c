@@ -1,0 +1,145 @@
+/* Tells the user what the quantiser did, and what it measured. */
+#include "compiler/transform/quantize/check.h"
+
+#define MOST_NAMED 6
+#define EXACT_DECIBELS 120 /* all that is left is the rounding of float32 */
+
+static const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void report_samples(const tn_quantizer *q, tn_buffer *report)
+{
+    size_t outliers = q->samples->count - q->used.count, skipped = q->samples->skipped_files;
+    if (!q->samples->count) {
+        tn_buffer_format(report, "Samples:  none, so the result was not checked; --calibration would do that\n");
+        return;
+    }
+    tn_buffer_format(report, "Samples:  %zu used", q->used.count);
+    if (q->used.count > 1)
+        tn_buffer_format(report, ", %zu of them held back from fitting to check the result", q->held_out_count);
+    else
+        tn_buffer_format(report, ", for fitting and for checking alike, which flatters the result");
+    if (outliers)
+        tn_buffer_format(report, "; %zu outlier%s left out", outliers, plural(outliers));
+    if (skipped)
+        tn_buffer_format(report, "; %zu other file%s skipped", skipped, plural(skipped));
+    tn_buffer_format(report, "\n");
+}
+
+static void describe_noise(const tn_noise *noise, tn_buffer *text)
+{
+    if (tn_decibels(noise->overall) > EXACT_DECIBELS) {
+        tn_buffer_format(text, "as exact as the float model");
+        return;
+    }
+    tn_buffer_format(text, "%.1f dB", tn_decibels(noise->overall));
+    if (noise->worst_sample > 0)
+        tn_buffer_format(text, " (worst sample %.1f dB, worst column %.1f dB)", tn_decibels(noise->worst_sample),
+                         tn_decibels(noise->worst_column));
+}
+
+static void report_fidelity(const tn_quantizer *q, const tn_outcome *outcome, tn_buffer *report)
+{
+    const tn_quantize_settings *settings = q->settings;
+    tn_buffer_format(report, "Fidelity: ");
+    describe_noise(&outcome->fidelity.noise, report);
+    tn_buffer_format(report, "; the %s is %g dB", settings->activations == TN_ACTIVATIONS_INT8 ? "floor" : "target",
+                     outcome->target);
+    if (outcome->first_noise > outcome->fidelity.noise.overall)
+        tn_buffer_format(report, ", and the first attempt gave %.1f dB", tn_decibels(outcome->first_noise));
+    if (outcome->port_noise > 0)
+        tn_buffer_format(report, "\nPorts:    their own rounding, which is not in that figure, gives %.1f dB",
+                         tn_decibels(outcome->port_noise));
+    tn_buffer_format(report, "\n");
+}
+
+static bool is_layer_with_weights(const tn_stage *stage)
+{
+    return tn_role_of(stage->node) == TN_ROLE_PRODUCT;
+}
+
+/* Layers go by the names that --keep-float takes. */
+static void report_widths(const tn_quantizer *q, tn_buffer *report)
+{
+    size_t products = 0, in_float = 0, others = 0;
+    tn_buffer names = {0};
+    for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
+        bool reads_wide = false;
+        for (int i = 0; i < stage->node->input_count && stage->role != TN_ROLE_FLOAT; i++)
+            reads_wide |= tn_is_variable(stage->node->inputs[i]) && tn_tensor_of(q, stage->node->inputs[i])->wide;
+        products += is_layer_with_weights(stage);
+        others += reads_wide && stage->role == TN_ROLE_ARITHMETIC;
+        if (is_layer_with_weights(stage) && !stage->integer && ++in_float <= MOST_NAMED)
+            tn_buffer_format(&names, "%s'%.100s'", in_float > 1 ? ", " : "", stage->node->layer->name);
+    }
+    if (products)
+        tn_buffer_format(report, "In float: %zu of the %zu convolutions and dense layers", in_float, products);
+    else
+        tn_buffer_format(report, "In float: everything, since no convolution or dense layer has constant weights");
+    if (in_float)
+        tn_buffer_format(report, " (%s%s)", names.data ? names.data : "", in_float > MOST_NAMED ? ", ..." : "");
+    if (others)
+        tn_buffer_format(report, ", and %zu smaller operation%s between them", others, plural(others));
+    report->failed |= names.failed;
+    tn_buffer_free(&names);
+}
+
+static void note_float_port(tn_builder *b, const tn_quantizer *q, const char *kind, const tn_port *port)
+{
+    const tn_tensor *tensor = tn_tensor_of(q, port->value);
+    if (port->value->type.dtype == TENON_FLOAT32 && tensor->whole_numbers)
+        tn_note(b, "%s '%s' holds whole numbers or is compared exactly, so it stays float32", kind, port->name);
+    else if (tensor->float_port)
+        tn_note(b, "%s '%s' holds values of unlike ranges, which one 8-bit scale cannot serve, so it stays float32",
+                kind, port->name);
+}
+
+static void note_float_ports(const tn_quantizer *q, tn_builder *b)
+{
+    for (size_t i = 0; q->settings->input_type && i < q->graph->inputs.count; i++)
+        note_float_port(b, q, "input", &q->graph->inputs.items[i]);
+    for (size_t i = 0; q->settings->output_type && i < q->graph->outputs.count; i++)
+        note_float_port(b, q, "output", &q->graph->outputs.items[i]);
+}
+
+void tn_report_outcome(const tn_quantizer *q, const tn_outcome *outcome, tn_builder *b, tn_buffer *report)
+{
+    note_float_ports(q, b);
+    report_samples(q, report);
+    if (q->used.count)
+        report_fidelity(q, outcome, report);
+    report_widths(q, report);
+}
+
+tenon_status tn_refuse_outcome(const tn_quantizer *q, const tn_outcome *outcome, const tn_suspects *suspects)
+{
+    size_t worst = 0;
+    for (size_t i = 1; i < suspects->count; i++)
+        worst = suspects->items[i].harm > suspects->items[worst].harm ? i : worst;
+    tn_buffer text = {0};
+    describe_noise(&outcome->fidelity.noise, &text);
+    tn_buffer_format(&text, ", below the floor of %g dB", outcome->target);
+    for (const tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
+        if (tensor->suspect != worst + 1 || suspects->items[worst].harm <= 0)
+            continue;
+        const tn_layer *layer = tensor->value->producer ? tensor->value->producer->layer : NULL;
+        tn_buffer_format(
+            &text, ". The most harm comes from rounding %s '%.200s' in steps of %.3g, with the weights that read it",
+            layer ? "the result of" : "the input",
+            layer                 ? layer->name
+            : tensor->value->name ? tensor->value->name
+                                  : "",
+            tensor->scale);
+        break;
+    }
+    tenon_status status = text.failed
+                              ? tn_out_of_memory(q->error)
+                              : tn_fail(q->error, TENON_BAD_MODEL,
+                                        "with --activations int8 the fidelity is only %s. Leave that option out, "
+                                        "so that such tensors stay in float, or accept less with --min-sqnr",
+                                        text.data);
+    tn_buffer_free(&text);
+    return status;
+}

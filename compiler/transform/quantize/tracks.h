@@ -1,0 +1,49 @@
+/* Takes several runs through the graph side by side, one stage at a time, so that each stage is compiled only once.
+ * A track is one such run. It holds a tensor, in its stored order, only while a later stage needs it. */
+#ifndef TN_QUANTIZE_TRACKS_H
+#define TN_QUANTIZE_TRACKS_H
+
+#include "compiler/transform/quantize/quantizer.h"
+
+/* What the tracks may hold at a time, unless the fewest that will do need more. */
+#define TN_TRACK_BYTES ((size_t)160 << 20)
+
+typedef struct tn_tracks {
+    tn_quantizer *q;
+    size_t stage_count;
+    size_t *needed_by;                 /* per tensor: one more than the last stage that reads it, or 0 */
+    TN_LIST(const tn_value *) sources; /* the inputs and states that are needed */
+    tn_probe *source_probe;
+
+    size_t count;
+    void **data; /* [tensor][track], each on the heap or NULL */
+} tn_tracks;
+
+/* Prepares zeroed tracks for the first `stage_count` stages. Close them even after a failure. */
+tenon_status tn_open_tracks(tn_tracks *t, tn_quantizer *q, size_t stage_count);
+void tn_close_tracks(tn_tracks *t);
+
+/* Adds to live[s] what a track of this form holds before stage s. It has a place for each stage, and one more. */
+void tn_add_live_bytes(const tn_tracks *t, tn_form form, size_t *live);
+
+/* Replaces the tracks with `count` empty ones. */
+tenon_status tn_reset_tracks(tn_tracks *t, size_t count);
+
+/* Gives a track a sample's inputs, and the states that the float graph has after the samples before it. */
+tenon_status tn_start_track(tn_tracks *t, size_t track, size_t sample);
+
+static inline void **tn_on_tracks(const tn_tracks *t, const tn_value *value)
+{
+    return t->data + value->id * t->count;
+}
+
+/* Copies a value to a track, if any stage needs it. */
+tenon_status tn_store_on_track(const tn_tracks *t, size_t track, const tn_value *value, tn_form form, const void *data);
+
+/* Frees what a track held only for this stage. */
+void tn_leave_stage(const tn_tracks *t, size_t track, size_t stage);
+
+/* Compiles a graph of one stage, with an input for each of its node's variable inputs. */
+tenon_status tn_open_stage(const tn_quantizer *q, const tn_stage *stage, tn_form form, tn_probe **probe);
+
+#endif
