@@ -1,5 +1,6 @@
 #include "compiler/base/archive.h"
 
+#include "compiler/base/caller.h"
 #include "compiler/base/limits.h"
 
 #define ZLIB_CONST
@@ -51,7 +52,7 @@ static bool may_unpack(reader *r, uint64_t total)
 {
     if (tn_exceeds(r->limits, TN_LIMIT_UNPACKED_BYTES, total) || tn_expands_too_far(r->limits, r->size, total))
         r->refused_bytes = total;
-    return !r->refused_bytes;
+    return !r->refused_bytes && tn_check_cancelled(r->limits, NULL) == TENON_OK;
 }
 
 static la_ssize_t inflate_block(struct archive *archive, void *context, const void **block)
@@ -80,6 +81,7 @@ static la_ssize_t inflate_block(struct archive *archive, void *context, const vo
 
 static tenon_status failure(const reader *r, tenon_error *error)
 {
+    TN_TRY(tn_check_cancelled(r->limits, error));
     if (tn_exceeds(r->limits, TN_LIMIT_UNPACKED_BYTES, r->refused_bytes))
         return tn_over_limit(error, r->limits, TN_LIMIT_UNPACKED_BYTES, "the archive unpacks to too much");
     if (r->refused_bytes)

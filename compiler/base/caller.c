@@ -85,6 +85,13 @@ const tenon_source *tn_find_source(const char *name, const tenon_limits *limits)
     return NULL;
 }
 
+void tn_list_sources(const tenon_limits *limits, tn_buffer *names)
+{
+    for (const struct tn_named_source *added = limits ? limits->sources : NULL; added; added = added->next)
+        if (added->source.bytes && tn_find_source(added->name, limits) == &added->source) /* a later one may hide it */
+            tn_buffer_append(names, added->name, strlen(added->name) + 1);
+}
+
 /* ---- Stopping ---- */
 
 tenon_status tn_check_cancelled(const tenon_limits *limits, tenon_error *error)

@@ -4,6 +4,7 @@
 #define TN_BASE_CALLER_H
 
 #include "compiler/base/arena.h"
+#include "compiler/base/buffer.h"
 #include "tenon/data.h"
 
 /* Reserves the regular file that `path` now leads to, if there is one, until it is replaced. `arena` must outlive
@@ -19,6 +20,9 @@ tenon_status tn_add_source(tenon_limits *limits, tn_arena *arena, const char *na
 
 /* What the caller has added under this name, or NULL if it is an ordinary path. */
 const tenon_source *tn_find_source(const char *name, const tenon_limits *limits);
+
+/* Appends the names of the sources that have bytes, each with its zero byte. */
+void tn_list_sources(const tenon_limits *limits, tn_buffer *names);
 
 /* Gives TENON_CANCELLED once the caller has asked to stop. Call it between pieces of long work. */
 tenon_status tn_check_cancelled(const tenon_limits *limits, tenon_error *error);
