@@ -33,9 +33,11 @@ foreach(target IN LISTS targets)
   endif()
 endforeach()
 
-# targets/keras.c stands in for these.
+# The targets stand in for these.
 target_link_options(fuzz_keras PRIVATE
-                    LINKER:--wrap=tn_hdf5_read,--wrap=tn_keras_weight,--wrap=tn_keras_weight_along,--wrap=tn_keras_bias)
+                    LINKER:--wrap=tn_hdf5_read,--wrap=tn_keras_weight,--wrap=tn_keras_weight_along,--wrap=tn_keras_bias
+                    LINKER:--wrap=tn_keras_architecture_beside)
+target_link_options(fuzz_onnx PRIVATE LINKER:--wrap=tn_find_source)
 
 target_sources(fuzz_bundle PRIVATE ../tests/unit/support/apart.c)
 target_link_options(fuzz_input_params PRIVATE LINKER:--wrap=access) # see support/config.c

@@ -4,17 +4,7 @@
 #include "tenon/runtime.h"
 
 /* ONNX has no signature, so it comes last. */
-enum {
-    KERAS,
-    TFLITE,
-    ONNX
-};
-
-static const tn_framework frameworks[] = {
-    [KERAS] = {"keras", "Keras", {".h5", ".hdf5", ".keras"}, tn_looks_like_keras, tn_import_keras},
-    [TFLITE] = {"tflite", "TFLite", {".tflite"}, tn_looks_like_tflite, tn_import_tflite},
-    [ONNX] = {"onnx", "ONNX", {".onnx"}, tn_looks_like_onnx, tn_import_onnx},
-};
+static const tn_framework *const frameworks[] = {&tn_keras_framework, &tn_tflite_framework, &tn_onnx_framework};
 
 #define EXPORT_TO_ONNX "; export the model to ONNX"
 #define PYTORCH_ADVICE                                                                                                 \
@@ -83,8 +73,8 @@ static bool ends_with(const char *text, const char *end)
 tenon_status tn_find_framework(const char *name, const tn_framework **framework, tenon_error *error)
 {
     for (size_t i = 0; i < TN_COUNT(frameworks); i++)
-        if (tn_same_word(name, frameworks[i].name)) {
-            *framework = &frameworks[i];
+        if (tn_same_word(name, frameworks[i]->name)) {
+            *framework = frameworks[i];
             return TENON_OK;
         }
     return tn_fail(error, TENON_UNSUPPORTED, "Tenon reads keras, tflite and onnx models; export yours to one of these");
@@ -93,9 +83,9 @@ tenon_status tn_find_framework(const char *name, const tn_framework **framework,
 const tn_framework *tn_framework_of_path(const char *path)
 {
     for (size_t i = 0; i < TN_COUNT(frameworks); i++)
-        for (const char *const *suffix = frameworks[i].suffixes; *suffix; suffix++)
+        for (const char *const *suffix = frameworks[i]->suffixes; *suffix; suffix++)
             if (ends_with(path, *suffix))
-                return &frameworks[i];
+                return frameworks[i];
     return NULL;
 }
 
@@ -111,7 +101,7 @@ bool tn_names_a_format(const char *suffix)
 {
     bool known = false;
     for (size_t i = 0; i < TN_COUNT(frameworks); i++)
-        for (const char *const *own = frameworks[i].suffixes; *own; own++)
+        for (const char *const *own = frameworks[i]->suffixes; *own; own++)
             known |= tn_same_word(suffix, *own);
     for (size_t i = 0; i < TN_COUNT(foreign_names); i++)
         known |= tn_same_word(suffix, foreign_names[i].end);
@@ -143,8 +133,8 @@ tenon_status tn_identify_model(const uint8_t *data, size_t size, const char *pat
 {
     const char *advice = advice_for_content(data, size);
     for (size_t i = 0; i < TN_COUNT(frameworks); i++)
-        if (!(advice && i == ONNX) && frameworks[i].recognize(data, size)) {
-            *framework = &frameworks[i];
+        if (!(advice && frameworks[i] == &tn_onnx_framework) && frameworks[i]->recognize(data, size)) {
+            *framework = frameworks[i];
             return TENON_OK;
         }
     if (!advice)

@@ -7,13 +7,6 @@
 #define TN_MODEL_SUFFIXES ".onnx, .tflite, .h5, .hdf5 or .keras"
 #define TN_INTEL_HEX_START ":02000004"
 
-typedef struct tn_framework {
-    const char *name, *title;
-    const char *suffixes[4]; /* ended by NULL */
-    bool (*recognize)(const uint8_t *data, size_t size);
-    void (*import)(tn_builder *b, const tn_source *source);
-} tn_framework;
-
 /* By name, in any letter case. */
 tenon_status tn_find_framework(const char *name, const tn_framework **framework, tenon_error *error);
 

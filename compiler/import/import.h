@@ -1,30 +1,25 @@
-/* The importers. Each adds a model's inputs, layers and outputs through the builder, and reports failure there; the
- * caller then asks tn_builder_finish. They copy what they keep, so the source can be freed straight afterwards. */
+/* The importers. Each adds a model's inputs, layers and outputs through the builder, and reports failure there. They
+ * copy what they keep and leave the parsed model as it was, so a graph may outlive its file, and a file give many. */
 #ifndef TN_IMPORT_IMPORT_H
 #define TN_IMPORT_IMPORT_H
 
 #include "compiler/graph/builder.h"
 
-typedef struct tn_source {
-    const uint8_t *data;
-    size_t size;
-    /* Appends a file that the model refers to, given its path from the model's folder. Refuses to leave that folder. */
-    tenon_status (*read_beside)(void *context, const char *relative_path, tn_buffer *contents, tenon_error *error);
-    void *context;
-    const char *name; /* of the model's file, without its folder */
-    /* Appends the names of the other files in the model's folder, each with its zero byte. */
-    tenon_status (*list_beside)(void *context, tn_buffer *names, tenon_error *error);
-    const char *signature; /* the key of the TFLite signature that the user chose, or NULL */
-} tn_source;
+typedef struct tn_model_file tn_model_file; /* see source.h */
 
-/* Whether the bytes start as that format's do. ONNX has no signature, so ask about it last. */
-bool tn_looks_like_keras(const uint8_t *data, size_t size);
-bool tn_looks_like_tflite(const uint8_t *data, size_t size);
+typedef struct tn_framework {
+    const char *name, *title;
+    const char *suffixes[4];                             /* ended by NULL */
+    bool (*recognize)(const uint8_t *data, size_t size); /* whether the bytes start as this format's do */
+    /* Sets file->parsed, which then needs the file's bytes no more. NULL for a format that is read in place. */
+    void (*parse)(tn_builder *b, tn_model_file *file);
+    void (*free_parsed)(void *parsed);
+    void (*import)(tn_builder *b, tn_model_file *file);
+} tn_framework;
+
+extern const tn_framework tn_keras_framework, tn_tflite_framework, tn_onnx_framework;
+
 bool tn_looks_like_onnx(const uint8_t *data, size_t size);
-
-void tn_import_keras(tn_builder *b, const tn_source *source);
-void tn_import_tflite(tn_builder *b, const tn_source *source);
-void tn_import_onnx(tn_builder *b, const tn_source *source);
 
 /* A row of an importer's tables. Its strings last only for the visit. */
 typedef struct tn_listed_operator {

@@ -1,11 +1,11 @@
 #include "compiler/import/source.h"
 
 #include "compiler/base/archive.h"
-#include "compiler/base/file.h"
-#include "compiler/base/path.h"
+#include "compiler/base/caller.h"
+#include "compiler/graph/ports.h"
+#include "compiler/graph/storage.h"
 
 #include <fts.h>
-#include <sys/stat.h>
 
 enum {
     MAX_LISTED_FILES = 8
@@ -39,7 +39,7 @@ static void list_file(file_list *list, const char *path)
 /* Returns whether this is the first model. */
 static bool survey_file(survey *s, const char *path)
 {
-    if (tn_is_hidden_path(path))
+    if (path[0] == '.' || strstr(path, "/.")) /* hidden, or in a hidden folder */
         return false;
     s->has_keras_config |= strcmp(path, "config.json") == 0;
     s->has_keras_weights |= strcmp(path, "model.weights.h5") == 0;
@@ -119,7 +119,7 @@ static tenon_status survey_member(void *context, const char *path, tn_buffer **c
     (void)error;
     survey *s = context;
     if (survey_file(s, path) && !is_keras_zip(s))
-        *contents = &s->file->bytes;
+        *contents = &s->file->bytes.copy;
     return TENON_OK;
 }
 
@@ -127,14 +127,13 @@ static tenon_status find_in_archive(survey *s, tenon_error *error)
 {
     tn_model_file *file = s->file;
     file->archive = file->bytes;
-    file->bytes = (tn_buffer){0};
-    const uint8_t *data = (const uint8_t *)file->archive.data;
-    s->is_zip = tn_looks_like_zip(data, file->archive.size);
-    TN_TRY(tn_archive_visit(data, file->archive.size, file->limits, survey_member, s, error));
+    file->bytes = (tn_file){0};
+    s->is_zip = tn_looks_like_zip(file->archive.data, file->archive.size);
+    TN_TRY(tn_archive_visit(file->archive.data, file->archive.size, file->limits, survey_member, s, error));
     if (is_keras_zip(s)) {
-        tn_buffer_free(&file->bytes);
+        tn_close_file(&file->bytes);
         file->bytes = file->archive;
-        file->archive = (tn_buffer){0};
+        file->archive = (tn_file){0};
         return TENON_OK;
     }
     TN_TRY(require_one_model(s, "archive", error));
@@ -143,6 +142,8 @@ static tenon_status find_in_archive(survey *s, tenon_error *error)
         return tn_out_of_memory(error);
     file->label = label;
     file->path = s->model_path;
+    file->in_archive = true;
+    tn_use_copy(&file->bytes);
     return TENON_OK;
 }
 
@@ -156,42 +157,82 @@ static tenon_status choose_model(tn_model_file *file, const tn_framework *wanted
     return tn_name_failure(status, file->label, error);
 }
 
-/* ---- Opening ---- */
+/* ---- Opening and importing ---- */
 
-static tenon_status identify(tn_model_file *file, const tn_framework *wanted, tenon_error *error)
+static tenon_status parse(tn_model_file *file, const tn_framework *wanted, tenon_error *error)
 {
-    file->source = (tn_source){.data = (const uint8_t *)file->bytes.data,
-                               .size = file->bytes.size,
-                               .name = file->path + tn_folder_length(file->path),
-                               .read_beside = tn_read_beside,
-                               .list_beside = tn_list_beside,
-                               .context = file};
-    TN_TRY(tn_identify_model(file->source.data, file->source.size, file->path, &file->framework, error));
+    TN_TRY(tn_identify_model(file->bytes.data, file->bytes.size, file->path, &file->framework, error));
     if (wanted && wanted != file->framework)
         return tn_fail(error, TENON_BAD_MODEL, "--framework says %s, but this is a model in %s's format", wanted->name,
                        file->framework->title);
-    return TENON_OK;
+    file->stored.limits = file->limits ? *file->limits : (tenon_limits){0};
+    tn_builder b = {.graph = &file->stored, .error = error, .growth = &file->growth};
+    if (file->framework->parse) {
+        file->framework->parse(&b, file);
+        tn_close_file(&file->bytes);
+    }
+    tn_close_file(&file->archive);
+    file->growth.deferred_bytes += file->stored.arena.bytes; /* these tables stay through every import */
+    return b.status;
 }
 
 tenon_status tn_open_model_file(const char *path, const tn_framework *wanted, tn_model_file *file, tenon_error *error)
 {
     file->path = file->label = path;
+    file->in_memory = tn_find_source(path, file->limits) != NULL;
     struct stat about;
-    if (stat(path, &about) == 0 && S_ISDIR(about.st_mode))
+    if (!file->in_memory && stat(path, &about) == 0 && S_ISDIR(about.st_mode))
         TN_TRY(choose_model(file, wanted, find_in_folder, error));
-    TN_TRY(tn_read_file(file->path, file->limits, &file->bytes, error));
+    file->bytes.path = file->path;
+    TN_TRY(tn_load_file(&file->bytes, file->limits, error));
     file->growth.stored_bytes = file->bytes.size;
-    const uint8_t *data = (const uint8_t *)file->bytes.data;
-    if (tn_looks_like_tar(data, file->bytes.size) || tn_looks_like_zip(data, file->bytes.size))
+    if (tn_looks_like_tar(file->bytes.data, file->bytes.size) || tn_looks_like_zip(file->bytes.data, file->bytes.size))
         TN_TRY(choose_model(file, wanted, find_in_archive, error));
-    return tn_name_failure(identify(file, wanted, error), file->label, error);
+    return tn_name_failure(parse(file, wanted, error), file->label, error);
+}
+
+void tn_import_model_file(tn_model_file *file, tn_builder *b, const char *signature)
+{
+    tn_growth growth = file->growth;
+    for (size_t i = 0; b->bindings && i < b->bindings->count; i++) {
+        const tn_binding *bound = &b->bindings->items[i];
+        growth.stored_bytes +=
+            bound->data ? tn_type_bytes(&(tn_type){.dtype = bound->dtype, .shape = bound->shape}) : 0;
+    }
+    b->growth = &growth;
+    file->counted = (tn_map){0};
+    file->signature = signature;
+    for (size_t i = 0; i < file->stored.notes.count; i++)
+        tn_note(b, "%s", file->stored.notes.items[i]);
+    if (signature && file->framework != &tn_tflite_framework)
+        tn_reject(b, "--signature is for TFLite models, but this one is in %s's format", file->framework->title);
+    else
+        file->framework->import(b, file);
+    tn_end_import(b->graph, &growth);
+    b->growth = NULL;
 }
 
 void tn_close_model_file(tn_model_file *file)
 {
-    for (size_t i = 0; i < file->unpacked.count; i++)
-        tn_buffer_free(file->unpacked.items[i]);
-    tn_buffer_free(&file->bytes);
-    tn_buffer_free(&file->archive);
+    if (file->parsed)
+        file->framework->free_parsed(file->parsed);
+    for (size_t i = 0; i < file->neighbors.count; i++)
+        tn_close_file(file->neighbors.items[i]);
+    tn_close_file(&file->bytes);
+    tn_close_file(&file->archive);
+    tn_graph_free(&file->stored);
     tn_arena_free(&file->arena);
+    *file = (tn_model_file){0};
+}
+
+void tn_import_bytes(tn_builder *b, const void *data, size_t size)
+{
+    tn_model_file file = {.limits = &b->graph->limits, .path = "", .in_memory = true, .growth.stored_bytes = size};
+    file.bytes = (tn_file){.data = data, .size = size};
+    tenon_error cause;
+    if (parse(&file, NULL, &cause) == TENON_OK)
+        tn_import_model_file(&file, b, NULL);
+    else
+        tn_reject_with(b, &cause);
+    tn_close_model_file(&file);
 }

@@ -1,37 +1,53 @@
-/* Finds the model that a path stands for, in a file, a folder or an archive, and reads it. */
+/* Finds the model that a path stands for, in a file, a folder, an archive or memory, and parses it once. */
 #ifndef TN_IMPORT_SOURCE_H
 #define TN_IMPORT_SOURCE_H
 
+#include "compiler/base/file.h"
 #include "compiler/graph/growth.h"
 #include "compiler/import/formats.h"
 
-typedef struct tn_model_file {
+struct tn_model_file {
     const tenon_limits *limits;
-    tn_source source; /* for the importer; points back here, so the struct must not move */
     const tn_framework *framework;
     const char *label; /* how messages name the model: its path, or "ARCHIVE (MEMBER)" */
 
-    tn_growth growth; /* for the builder */
-
     tn_arena arena;
-    const char *path;              /* on disk, or within the archive */
-    tn_buffer bytes, archive;      /* `archive` is empty unless the model came from one */
-    TN_LIST(tn_buffer *) unpacked; /* the archive's other files, once an importer has asked for one */
-    tn_map unpacked_by_path;
-} tn_model_file;
+    const char *path; /* on disk, within the archive, or among the caller's sources */
+    bool in_memory, in_archive;
+    tn_file bytes, archive; /* each is closed once nothing more is needed of it */
+    TN_LIST(tn_file *) neighbors;
+    tn_map neighbors_by_path, counted; /* the second has those that this build has used, in its graph's arena */
+
+    void *parsed;          /* the importer's own */
+    tn_graph stored;       /* the constants, notes and tables that parsing made */
+    tn_growth growth;      /* the accounts after parsing, with which each import starts */
+    const char *signature; /* the key of the TFLite signature that was chosen for this import, or NULL */
+};
 
 /* Fills a `file` that is zeroed but for its limits, and which the caller closes even after a failure. `wanted` may be
  * NULL. Errors name the file. */
 tenon_status tn_open_model_file(const char *path, const tn_framework *wanted, tn_model_file *file, tenon_error *error);
 void tn_close_model_file(tn_model_file *file);
 
+/* Builds the model in an empty graph, any number of times. The caller then asks tn_builder_finish. */
+void tn_import_model_file(tn_model_file *file, tn_builder *b, const char *signature);
+
+/* All three steps, under the graph's limits, for the bytes of a model that is not in an archive. */
+void tn_import_bytes(tn_builder *b, const void *data, size_t size);
+
 /* ---- source_neighbors.c ---- */
 
-/* Hidden files, and all that lies in a hidden folder. A path that climbs with ".." counts too. */
-bool tn_is_hidden_path(const char *path);
+#define TN_HAS_NO_FOLDER "a model in memory has no folder; give the model's path, or an archive that holds both"
 
-/* The callbacks of tn_source, whose context is the tn_model_file. */
-tenon_status tn_read_beside(void *context, const char *relative_path, tn_buffer *contents, tenon_error *error);
-tenon_status tn_list_beside(void *context, tn_buffer *names, tenon_error *error);
+/* A measured file that the model refers to, by its path from the model's folder, which it may not leave. The first use
+ * in a build adds it to the stored bytes. */
+tenon_status tn_find_neighbor(tn_builder *b, tn_model_file *file, const char *name, tn_file **found,
+                              tenon_error *error);
+
+/* Appends the names of the files in the model's folder, each with its zero byte. */
+tenon_status tn_list_neighbors(tn_model_file *file, tn_buffer *names, tenon_error *error);
+
+/* An archive is closed after parsing, so a parser calls this if its model will need neighbours later. */
+tenon_status tn_unpack_neighbors(tn_model_file *file, tenon_error *error);
 
 #endif

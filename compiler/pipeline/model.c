@@ -38,14 +38,8 @@ static tenon_status read_input_settings(const tenon_options *options, input_sett
 static tenon_status build_graph(tn_model_file *file, const tenon_options *options, const tn_bindings *bindings,
                                 tn_graph *graph, tenon_error *error)
 {
-    tn_builder b = {.graph = graph, .error = error, .bindings = bindings, .growth = &file->growth};
-    tn_source source = file->source;
-    source.signature = options->signature;
-    if (source.signature && file->framework->import != tn_import_tflite)
-        return tn_fail(error, TENON_BAD_MODEL, "--signature is for TFLite models, but this one is in %s's format",
-                       file->framework->title);
-    file->framework->import(&b, &source);
-    tn_end_import(graph, &file->growth);
+    tn_builder b = {.graph = graph, .error = error, .bindings = bindings};
+    tn_import_model_file(file, &b, options->signature);
     /* Unsupported layers past a cut do no harm, unless one of them might have updated a state. */
     if (b.status != TENON_OK || graph->states.count || !tn_can_cut(graph, options))
         TN_TRY(tn_builder_finish(&b));
@@ -61,8 +55,6 @@ static tenon_status import_file(tn_model_file *file, const tenon_options *option
     input_settings settings = {0};
     tenon_status status =
         model->label.failed ? tn_out_of_memory(error) : read_input_settings(options, &settings, error);
-    for (size_t i = 0; status == TENON_OK && i < settings.arrays.count; i++)
-        file->growth.stored_bytes += settings.arrays.items[i]->bytes;
     tn_bindings bindings = {settings.bindings.items, settings.bindings.count, options->open_batch, options->open_size,
                             options->framework != NULL};
     if (status == TENON_OK)

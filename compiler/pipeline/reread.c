@@ -3,7 +3,7 @@
  * same way as one that is saved in between. */
 #include "compiler/compat/neo.h"
 #include "compiler/graph/copy.h"
-#include "compiler/graph/growth.h"
+#include "compiler/import/source.h"
 #include "compiler/pipeline/model.h"
 
 static size_t count_recurrent(const tn_graph *graph)
@@ -44,10 +44,8 @@ static tenon_status write_copy(const tn_model *model, tn_buffer *file, tenon_err
 
 static tenon_status read_back(const tn_buffer *file, tn_model *read, tenon_error *error)
 {
-    tn_growth growth = {.stored_bytes = file->size};
-    tn_builder b = {.graph = &read->graph, .error = error, .bindings = &(tn_bindings){0}, .growth = &growth};
-    tn_import_onnx(&b, &(tn_source){.data = (const uint8_t *)file->data, .size = file->size, .name = ""});
-    tn_end_import(&read->graph, &growth);
+    tn_builder b = {.graph = &read->graph, .error = error, .bindings = &(tn_bindings){0}};
+    tn_import_bytes(&b, file->data, file->size);
     TN_TRY(tn_builder_finish(&b));
     return tn_optimize_model(read, error);
 }

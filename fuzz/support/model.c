@@ -1,7 +1,7 @@
 #include "fuzz/support/model.h"
 
-#include "compiler/graph/growth.h"
 #include "compiler/graph/ports.h"
+#include "compiler/import/source.h"
 #include "compiler/pipeline/model.h"
 #include "tenon/runtime.h"
 
@@ -67,23 +67,19 @@ static void compile(tn_model *model, size_t choice)
     tn_buffer_free(&file);
 }
 
-void fuzz_model(const char *framework, const tn_source *source)
+void fuzz_model(const tn_framework *framework, const uint8_t *data, size_t size)
 {
-    tn_model model = {.graph.limits = small_limits};
+    tn_model model = {.graph.limits = small_limits, .framework = framework};
     tenon_error error = {0};
     tn_bindings bindings = {.open_size = 4};
-    tn_growth growth = {.stored_bytes = source->size};
-    tn_builder b = {.graph = &model.graph, .error = &error, .bindings = &bindings, .growth = &growth};
+    tn_builder b = {.graph = &model.graph, .error = &error, .bindings = &bindings};
     size_t choice = 0;
 
     /* Any change to the file may change the way that it takes. */
-    for (size_t i = 0; i < source->size; i++)
-        choice += source->data[i];
+    for (size_t i = 0; i < size; i++)
+        choice += data[i];
     tn_buffer_format(&model.label, "model");
-    if (tn_find_framework(framework, &model.framework, &error) != TENON_OK)
-        fuzz_report(error.message);
-    model.framework->import(&b, source);
-    tn_end_import(&model.graph, &growth);
+    tn_import_bytes(&b, data, size);
     if (fuzz_succeeded(tn_builder_finish(&b), &error) && fuzz_succeeded(tn_optimize_model(&model, &error), &error))
         compile(&model, choice);
     tn_model_free(&model);

@@ -5,6 +5,6 @@
 #include "compiler/import/import.h"
 #include "fuzz/support/target.h"
 
-void fuzz_model(const char *framework, const tn_source *source);
+void fuzz_model(const tn_framework *framework, const uint8_t *data, size_t size);
 
 #endif

@@ -6,6 +6,7 @@
  *   attributes     lists of strings, by "path@name"
  */
 #include "compiler/import/keras/call.h"
+#include "compiler/import/keras/companion.h"
 #include "fuzz/support/model.h"
 #include "fuzz/support/mutation.h"
 
@@ -76,8 +77,8 @@ static void add_datasets(tn_builder *b, tn_arena *arena, tn_hdf5 *file, json_obj
         for (; shape.rank < TN_MAX_RANK && (size_t)shape.rank < tn_json_count(dims); shape.rank++)
             shape.dims[shape.rank] = json_object_get_int64(tn_json_item(dims, shape.rank));
         tn_value *weight = made_up_weight(b, shape);
-        tn_map_put(&file->datasets, arena, path, weight);
-        tn_map_put_bytes(&file->groups, arena, path, strcspn(path, "/"), weight);
+        if (weight)
+            tn_hdf5_add_dataset(file, arena, path, weight);
     }
 }
 
@@ -120,19 +121,16 @@ tn_value *fitting_bias(const tn_keras_call *call, int64_t size)
 
 /* ---- The files ---- */
 
-static tenon_status list_beside(void *context, tn_buffer *names, tenon_error *error)
+__typeof__(tn_keras_architecture_beside) architecture_beside __asm__("__wrap_tn_keras_architecture_beside");
+tn_file *architecture_beside(tn_keras *k, tn_model_file *file)
 {
-    (void)context;
-    tn_buffer_append(names, "model.json", sizeof "model.json");
-    return names->failed ? tn_out_of_memory(error) : TENON_OK;
-}
+    static tn_file architecture;
+    const char *text = text_of(tn_json_member(input, "architecture"));
 
-static tenon_status read_beside(void *context, const char *path, tn_buffer *contents, tenon_error *error)
-{
-    (void)context;
-    (void)path;
-    tn_buffer_format(contents, "%s", text_of(tn_json_member(input, "architecture")));
-    return contents->failed ? tn_out_of_memory(error) : TENON_OK;
+    (void)k;
+    (void)file;
+    architecture = (tn_file){.data = (const uint8_t *)text, .size = strlen(text)};
+    return &architecture;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -144,11 +142,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     tn_buffer_append(&file, data, size);
     if (json_object_is_type(tn_json_member(input, "shapes"), json_type_object) &&
         json_object_is_type(tn_json_member(input, "attributes"), json_type_object))
-        fuzz_model("keras", &(tn_source){.data = (const uint8_t *)file.data,
-                                         .size = file.size,
-                                         .name = "model.h5",
-                                         .read_beside = read_beside,
-                                         .list_beside = list_beside});
+        fuzz_model(&tn_keras_framework, (const uint8_t *)file.data, file.size);
     tn_buffer_free(&file);
     json_object_put(input);
     return 0;

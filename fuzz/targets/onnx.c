@@ -1,22 +1,23 @@
 /* An .onnx file. Any file of weights that it names has the same bytes. */
+#include "compiler/base/caller.h"
 #include "fuzz/support/model.h"
 #include "fuzz/support/mutation.h"
 
-static tenon_status read_itself(void *context, const char *path, tn_buffer *contents, tenon_error *error)
-{
-    const tn_source *source = context;
+static tenon_source input;
 
-    (void)path;
-    tn_buffer_append(contents, source->data, source->size);
-    return contents->failed ? tn_out_of_memory(error) : TENON_OK;
+/* The linker sends the importer's calls here. */
+__typeof__(tn_find_source) find_input __asm__("__wrap_tn_find_source");
+const tenon_source *find_input(const char *name, const tenon_limits *limits)
+{
+    (void)name;
+    return limits ? &input : NULL; /* replay.c reads real files, without limits */
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    tn_source source = {.data = data, .size = size, .read_beside = read_itself, .context = &source};
-
+    input = (tenon_source){.bytes = data, .size = size};
     if (tn_looks_like_onnx(data, size))
-        fuzz_model("onnx", &source);
+        fuzz_model(&tn_onnx_framework, data, size);
     return 0;
 }
 

@@ -4,8 +4,8 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (tn_looks_like_tflite(data, size))
-        fuzz_model("tflite", &(tn_source){.data = data, .size = size});
+    if (tn_tflite_framework.recognize(data, size))
+        fuzz_model(&tn_tflite_framework, data, size);
     return 0;
 }
 

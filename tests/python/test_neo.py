@@ -102,6 +102,63 @@ def test_wrong_data_input_config(tmp_path, config, mention):
     assert "InputConfiguration: " in message and mention in message
 
 
+def versioned(path, nodes, ir_version=8, opset=17, shape=(1, 4), external=None):
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name in "xy")
+    weight = onnx.numpy_helper.from_array(noise(3, 3), "w")
+    if external:
+        onnx.external_data_helper.set_external_data(weight, external)
+        weight.ClearField("raw_data")
+    opsets = [onnx.helper.make_opsetid("", opset), onnx.helper.make_opsetid("vendor", 1)]
+    graph = onnx.helper.make_graph(nodes, "g", [x], [y], [weight])
+    path.write_bytes(onnx.helper.make_model(graph, ir_version=ir_version, opset_imports=opsets).SerializeToString())
+    return path
+
+
+RELU = [node("Relu", "x", "y")]
+PRODUCT = [node("MatMul", "x w", "y")]
+CUSTOM = [node("Fused", "x", "y", domain="vendor")]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "settings", "ending"),
+    [
+        ([node("Mystery", "x", "y")], {}, "1.12.0 (IR version 8, opset 17)."),
+        ([node("Relu", "x", "y", flavour=1)], {}, "1.12.0 (IR version 8, opset 17)."),
+        ([*CUSTOM, node("Mystery", "x", "z", domain="ai.onnx")], {}, "1.12.0 (IR version 8, opset 17)."),
+        ([node("Gelu", "x", "y")], {}, "1.12.0 (IR version 8, opset 17)."),
+        (RELU, {"ir_version": 3, "opset": 1}, "1.0 (IR version 3, opset 1)."),
+        (RELU, {"opset": 99}, "not found (IR version 8, opset 99)."),
+        ([node("Relu", "x x", "y")], {"ir_version": 99}, "not found (IR version 99, opset 17)."),
+    ],
+)
+def test_the_onnx_release_is_named_if_it_may_be_the_cause(tmp_path, nodes, settings, ending):
+    message = refusal("compile", versioned(tmp_path / "m.onnx", nodes, **settings), "-o", tmp_path / "out")
+    assert message.rstrip().endswith(f"The model's ONNX release: {ending}")
+
+
+@pytest.mark.parametrize("ir_version", [8, 99])
+@pytest.mark.parametrize(
+    ("nodes", "settings", "flags", "mention"),
+    [
+        (RELU, {"shape": [1, "size"]}, [], "--input-shape"),
+        (RELU, {}, ["--input-shape", "z=1,4"], "'z'"),
+        (RELU, {}, ["--signature", "main"], "is for TFLite"),
+        (RELU, {}, ["--limit", "rank=1"], "--limit rank"),
+        (CUSTOM, {}, [], "'vendor'"),
+        (PRODUCT, {"external": "missing.bin"}, [], "missing.bin"),
+    ],
+)
+def test_other_failures_name_no_onnx_release(tmp_path, ir_version, nodes, settings, flags, mention):
+    model = versioned(tmp_path / "m.onnx", nodes, ir_version, **settings)
+    message = refusal("compile", model, *flags, "-o", tmp_path / "out")
+    assert mention in message and "ONNX release" not in message
+
+
+def test_a_shape_error_names_no_onnx_release(tmp_path):
+    message = refusal("compile", versioned(tmp_path / "m.onnx", PRODUCT), "-o", tmp_path / "out")
+    assert "MatMul" in message and "ONNX release" not in message
+
+
 def test_a_whole_neo_job(tmp_path):
     with tarfile.open(tmp_path / "model.tar.gz", "w:gz") as archive:
         archive.add(keras_file(tmp_path / "m.h5", {"input_1": [None, 5, 6, 3]}), "export/1/m.h5")

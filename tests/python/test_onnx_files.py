@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from command import assert_matches, refusal, run
+from command import assert_matches, peak_bytes, refusal, run
 from onnx import TensorProto, helper
 from onnx_models import check, floats, graph, ints, model, node, one_node, save
 
@@ -135,6 +135,23 @@ def test_bad_external_data(external, key, value, words, tmp_path):
     proto = onnx.load(external, load_external_data=False)
     next(entry for entry in proto.graph.initializer[0].external_data if entry.key == key).value = value
     assert words in refused(proto, external.parent)
+
+
+def test_external_data_is_held_once(tmp_path):
+    weights = {f"w{i}": np.full((2048, 2048), i + 2, np.float32) for i in range(8)}
+    nodes = [node("MatMul", [f"v{i}", f"w{i}"], [f"v{i + 1}"]) for i in range(8)]
+    path = tmp_path / "model.onnx"
+    onnx.save(model(nodes, {"v0": floats(1, 2048)}, ["v8"], weights), path, save_as_external_data=True, location="data")
+    assert peak_bytes("inspect", path, "--dump", "graph") < 1.6 * (tmp_path / "data").stat().st_size
+
+
+def test_any_external_byte_is_true(tmp_path):
+    path = tmp_path / "model.onnx"
+    nodes = [node("Cast", ["w"], ["t"], to=TensorProto.FLOAT), node("Mul", ["x", "t"], ["y"])]
+    proto = model(nodes, INPUTS, weights={"w": np.ones(3, bool)})
+    onnx.save(proto, path, save_as_external_data=True, location="data", size_threshold=0)
+    (tmp_path / "data").write_bytes(bytes([0, 1, 200]))
+    assert_matches(run(path, [X], tmp_path), [X * np.float32([0, 1, 1])])
 
 
 def test_everything_unsupported_is_listed_at_once(tmp_path):

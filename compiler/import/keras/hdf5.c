@@ -2,8 +2,10 @@
 
 #include "compiler/import/keras/hdf5.h"
 
+#include "compiler/base/caller.h"
 #include "compiler/base/limits.h"
 #include "compiler/graph/growth.h"
+#include "compiler/graph/storage.h"
 #include "compiler/import/keras/hdf5_child.h"
 
 #include <errno.h>
@@ -33,6 +35,26 @@ bool tn_looks_like_hdf5(const uint8_t *data, size_t size)
     return size >= 8 && memcmp(data, "\x89HDF\r\n\x1a\n", 8) == 0;
 }
 
+bool tn_hdf5_add_dataset(tn_hdf5 *file, tn_arena *arena, const char *path, tn_value *value)
+{
+    return (tn_map_get(&file->datasets, path) || TN_PUSH(arena, &file->paths, path)) &&
+           tn_map_put(&file->datasets, arena, path, value) &&
+           tn_map_put_bytes(&file->groups, arena, path, strcspn(path, "/"), value);
+}
+
+bool tn_hdf5_copy(tn_builder *b, tn_arena *arena, const tn_hdf5 *file, tn_hdf5 *copy)
+{
+    *copy = *file;
+    copy->datasets = (tn_map){0};
+    for (size_t i = 0; i < file->paths.count && b->status == TENON_OK; i++) {
+        const tn_value *stored = tn_map_get(&file->datasets, file->paths.items[i]);
+        tn_value *value = tn_constant(b, stored->type.dtype, stored->type.shape, stored->data);
+        if (value && !tn_map_put(&copy->datasets, arena, file->paths.items[i], value))
+            tn_reject_for_memory(b);
+    }
+    return b->status == TENON_OK;
+}
+
 static bool damaged(const receiver *r)
 {
     tn_reject(r->b, "the HDF5 data is damaged or cut short; copy or save the model again");
@@ -57,7 +79,11 @@ static bool is_running(pid_t child)
  * timed, so that suspending the program does no harm. */
 static bool await_data(const receiver *r)
 {
+    tenon_error cause;
+
     for (size_t waited_ms = 0; waited_ms < r->patience_ms;) {
+        if (tn_check_cancelled(&r->b->graph->limits, &cause) != TENON_OK)
+            return tn_reject_with(r->b, &cause);
         bool running = is_running(r->child);
         int ready = poll(&(struct pollfd){.fd = r->pipe, .events = POLLIN}, 1, running ? POLL_MS : 0);
         if (ready > 0)
@@ -102,8 +128,7 @@ static bool receive_dataset(const receiver *r, const tn_hdf5_record *record, con
         return false;
     if (tn_type_bytes(&value->type) != record->size)
         return damaged(r);
-    if (!tn_map_put(&r->file->datasets, r->arena, key, value) ||
-        !tn_map_put_bytes(&r->file->groups, r->arena, key, strcspn(key, "/"), value))
+    if (!tn_hdf5_add_dataset(r->file, r->arena, key, value))
         return out_of_memory(r);
     return receive(r, data, record->size);
 }

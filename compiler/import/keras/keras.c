@@ -1,6 +1,6 @@
 /* Opens the files that Keras writes. No training config is ever read. */
 #include "compiler/base/archive.h"
-#include "compiler/graph/growth.h"
+#include "compiler/graph/storage.h"
 #include "compiler/import/keras/companion.h"
 
 #include <stdlib.h>
@@ -8,11 +8,18 @@
 /* The last version whose behaviour was checked. */
 #define NEWEST_VERSION "3.16"
 
+typedef struct parsed_model {
+    tn_keras start; /* of each import: what the files say of the Keras that wrote them */
+    json_object *config;
+    tn_hdf5 weights;
+} parsed_model;
+
 typedef struct zip_members {
-    tn_buffer config, metadata, weights;
+    tn_buffer config, metadata;
+    tn_file weights;
 } zip_members;
 
-bool tn_looks_like_keras(const uint8_t *data, size_t size)
+static bool looks_like_keras(const uint8_t *data, size_t size)
 {
     return tn_looks_like_hdf5(data, size) || tn_looks_like_zip(data, size) || tn_looks_like_architecture(data, size);
 }
@@ -33,22 +40,24 @@ static bool read_version(tn_keras *k, const char *text)
     return true;
 }
 
-static void build_model(tn_keras *k, json_object *config, const tn_hdf5 *weights)
-{
-    tn_keras_layer *model = config ? tn_keras_parse(k, config) : NULL;
+/* These two close the file, which may be NULL after a failure. */
 
-    if (model) {
-        (k->zipped ? tn_keras_bind_zip : tn_keras_bind_h5)(k, weights, model);
-        tn_keras_build(k, model);
-    }
+static const char *take_text(tn_keras *k, tn_file *file)
+{
+    if (!file)
+        return "";
+    const char *text = tn_arena_copy(&k->arena, file->data, file->size);
+    tn_close_file(file);
+    return tn_keras_allocated(k, text != NULL) ? text : "";
 }
 
-static void import_model(tn_keras *k, const char *text, const tn_hdf5 *weights)
+static bool take_weights(tn_keras *k, tn_file *file, tn_hdf5 *weights)
 {
-    json_object *config = tn_json_parse(k->b, text, "the model's config");
-
-    build_model(k, config, weights);
-    json_object_put(config);
+    if (!file)
+        return false;
+    bool ok = tn_hdf5_read(k->b, &k->b->graph->arena, file->data, file->size, weights);
+    tn_close_file(file);
+    return ok;
 }
 
 static const char *root_attribute(const tn_hdf5 *file, const char *key)
@@ -68,72 +77,50 @@ static bool read_metadata(tn_keras *k, const char *text)
 }
 
 /* Keras 2 writes its version into an architecture. Keras 3 does so only into the metadata of an unzipped model. */
-static bool read_architecture_version(tn_keras *k, const tn_source *source, json_object *config, const tn_hdf5 *weights)
+static bool read_architecture_version(tn_keras *k, tn_model_file *file, const parsed_model *model)
 {
-    const char *version = tn_json_text(tn_json_member(config, "keras_version"));
-    tn_buffer metadata = {0};
+    const char *version = tn_json_text(tn_json_member(model->config, "keras_version"));
 
     if (*version)
         return read_version(k, version);
-    if (*root_attribute(weights, "@keras_version"))
-        return read_version(k, root_attribute(weights, "@keras_version"));
-    bool unzipped =
-        tn_keras_read_if_present(k, source, "metadata.json", &metadata) && strstr(metadata.data, "\"keras_version\"");
-    if (!unzipped)
+    if (*root_attribute(&model->weights, "@keras_version"))
+        return read_version(k, root_attribute(&model->weights, "@keras_version"));
+    const char *metadata = take_text(k, tn_keras_load_if_present(k, file, "metadata.json"));
+    k->version_guessed = !strstr(metadata, "\"keras_version\"");
+    if (k->version_guessed)
         tn_note(k->b, "neither file says which Keras wrote it, so the rules of " NEWEST_VERSION " apply");
-    k->version_guessed = !unzipped;
-    bool ok = unzipped ? read_metadata(k, metadata.data) : read_version(k, NEWEST_VERSION);
-    tn_buffer_free(&metadata);
-    return ok;
+    return k->version_guessed ? read_version(k, NEWEST_VERSION) : read_metadata(k, metadata);
 }
 
-/* What model.to_json and model.save_weights write. */
-static void import_pair(tn_keras *k, const tn_source *source, const char *architecture, const tn_hdf5 *weights)
+/* What model.to_json and model.save_weights write. The weights have been read. */
+static void parse_pair(tn_keras *k, tn_model_file *file, tn_file *architecture, parsed_model *model)
 {
-    json_object *config = tn_json_parse(k->b, architecture, "the architecture");
-
-    k->theano = tn_json_is_text(tn_json_member(config, "backend"), "theano") ||
-                strcmp(root_attribute(weights, "@backend"), "theano") == 0;
-    k->apart = true;
-    k->zipped = !tn_keras_lists_layers(k, weights);
-    if (config && read_architecture_version(k, source, config, weights))
-        build_model(k, config, weights);
-    json_object_put(config);
-}
-
-static void import_architecture(tn_keras *k, const tn_source *source)
-{
-    const char *text = tn_keras_format(k, "%.*s", (int)source->size, (const char *)source->data);
-    tn_buffer weights = {0};
-    tn_hdf5 file = {0};
-    bool found = tn_keras_read_weights_beside(k, source, &weights) &&
-                 tn_hdf5_read(k->b, &k->arena, (const uint8_t *)weights.data, weights.size, &file);
-
-    tn_buffer_free(&weights);
-    if (found)
-        import_pair(k, source, text, &file);
-}
-
-static void import_h5(tn_keras *k, const tn_source *source)
-{
-    tn_hdf5 file = {0};
-    tn_buffer architecture = {0};
-
-    if (!tn_hdf5_read(k->b, &k->arena, source->data, source->size, &file))
+    model->config = architecture ? tn_json_parse(k->b, take_text(k, architecture), "the architecture") : NULL;
+    if (!model->config)
         return;
-    const char *config = root_attribute(&file, "@model_config");
-    k->theano = strcmp(root_attribute(&file, "@backend"), "theano") == 0;
-    if (*config && read_version(k, root_attribute(&file, "@keras_version")))
-        import_model(k, config, &file);
-    else if (!*config && tn_keras_read_architecture_beside(k, source, &architecture))
-        import_pair(k, source, architecture.data, &file);
-    tn_buffer_free(&architecture);
+    k->theano = tn_json_is_text(tn_json_member(model->config, "backend"), "theano") ||
+                strcmp(root_attribute(&model->weights, "@backend"), "theano") == 0;
+    k->apart = true;
+    k->zipped = !tn_keras_lists_layers(k, &model->weights);
+    read_architecture_version(k, file, model);
+}
+
+static void parse_h5(tn_keras *k, tn_model_file *file, parsed_model *model)
+{
+    if (!take_weights(k, &file->bytes, &model->weights))
+        return;
+    const char *config = root_attribute(&model->weights, "@model_config");
+    k->theano = strcmp(root_attribute(&model->weights, "@backend"), "theano") == 0;
+    if (!*config)
+        parse_pair(k, file, tn_keras_architecture_beside(k, file), model);
+    else if (read_version(k, root_attribute(&model->weights, "@keras_version")))
+        model->config = tn_json_parse(k->b, config, "the model's config");
 }
 
 static tenon_status pick_member(void *context, const char *path, tn_buffer **contents, tenon_error *error)
 {
     zip_members *members = context;
-    tn_buffer *buffers[] = {&members->config, &members->metadata, &members->weights};
+    tn_buffer *buffers[] = {&members->config, &members->metadata, &members->weights.copy};
     int index = tn_word_index("config.json metadata.json model.weights.h5", path);
 
     if (index < 0)
@@ -144,38 +131,79 @@ static tenon_status pick_member(void *context, const char *path, tn_buffer **con
     return TENON_OK;
 }
 
-static void import_zip(tn_keras *k, const tn_source *source)
+static void parse_zip(tn_keras *k, tn_model_file *file, parsed_model *model)
 {
     zip_members members = {0};
-    tn_hdf5 file = {0};
     tenon_error error;
+    tenon_status status =
+        tn_archive_visit(file->bytes.data, file->bytes.size, file->limits, pick_member, &members, &error);
 
-    if (tn_archive_visit(source->data, source->size, &k->b->graph->limits, pick_member, &members, &error) != TENON_OK)
-        tn_reject_as(k->b, error.status, "%s", error.message);
+    tn_close_file(&file->bytes);
+    tn_use_copy(&members.weights);
+    k->zipped = true;
+    if (status != TENON_OK)
+        tn_reject_with(k->b, &error);
     else if (!members.config.size || !members.metadata.size || !members.weights.size)
         tn_reject(k->b, "this zip file is not a .keras model, which holds config.json, metadata.json and "
                         "model.weights.h5");
-    else if (read_metadata(k, members.metadata.data) &&
-             tn_hdf5_read(k->b, &k->arena, (const uint8_t *)members.weights.data, members.weights.size, &file)) {
-        tn_buffer_free(&members.weights); /* before the layers make their own copies */
-        import_model(k, members.config.data, &file);
-    }
+    else if (read_metadata(k, members.metadata.data) && take_weights(k, &members.weights, &model->weights))
+        model->config = tn_json_parse(k->b, members.config.data, "the model's config");
     tn_buffer_free(&members.config);
     tn_buffer_free(&members.metadata);
-    tn_buffer_free(&members.weights);
+    tn_close_file(&members.weights);
 }
 
-void tn_import_keras(tn_builder *b, const tn_source *source)
+static void parse_file(tn_builder *b, tn_model_file *file)
 {
-    tn_keras k = {.b = b, .zipped = tn_looks_like_zip(source->data, source->size)};
+    parsed_model *model = file->parsed = tn_builder_array(b, 1, sizeof *model);
 
-    tn_count_scratch(b, &k.arena);
-    if (k.zipped)
-        import_zip(&k, source);
-    else if (tn_looks_like_hdf5(source->data, source->size))
-        import_h5(&k, source);
-    else
-        import_architecture(&k, source);
+    if (!model)
+        return;
+    tn_keras *k = &model->start;
+    k->b = b;
+    tn_count_scratch(b, &k->arena);
+    if (tn_looks_like_zip(file->bytes.data, file->bytes.size))
+        parse_zip(k, file, model);
+    else if (tn_looks_like_hdf5(file->bytes.data, file->bytes.size))
+        parse_h5(k, file, model);
+    else if (take_weights(k, tn_keras_weights_beside(k, file), &model->weights))
+        parse_pair(k, file, &file->bytes, model);
     tn_count_scratch(b, NULL);
+    tn_arena_free(&k->arena);
+    k->b = NULL;
+}
+
+static void free_parsed(void *parsed)
+{
+    json_object_put(((parsed_model *)parsed)->config);
+}
+
+static void import_file(tn_builder *b, tn_model_file *file)
+{
+    const parsed_model *parsed = file->parsed;
+    tn_keras k = parsed->start;
+    tn_hdf5 weights;
+
+    k.b = b;
+    tn_count_scratch(b, &k.arena);
+    tn_keras_layer *model =
+        tn_hdf5_copy(b, &k.arena, &parsed->weights, &weights) ? tn_keras_parse(&k, parsed->config) : NULL;
+    if (model) {
+        (k.zipped ? tn_keras_bind_zip : tn_keras_bind_h5)(&k, &weights, model);
+        tn_keras_build(&k, model);
+    }
+    tn_count_scratch(b, NULL);
+    for (size_t i = 0; i < k.rewritten.count; i++)
+        json_object_put(k.rewritten.items[i]);
     tn_arena_free(&k.arena);
 }
+
+const tn_framework tn_keras_framework = {
+    .name = "keras",
+    .title = "Keras",
+    .suffixes = {".h5", ".hdf5", ".keras"},
+    .recognize = looks_like_keras,
+    .parse = parse_file,
+    .free_parsed = free_parsed,
+    .import = import_file,
+};

@@ -25,7 +25,8 @@ typedef struct tn_keras {
     bool noted_precision;
     size_t call_count;
     tn_map shared_layers, noted_options;
-    tn_map unmasked; /* see tn_keras_strip_mask */
+    TN_LIST(json_object *) rewritten; /* released when the import ends; the parsed config itself never changes */
+    tn_map unmasked;                  /* see tn_keras_strip_mask */
 } tn_keras;
 
 typedef struct tn_keras_weight_spec {

@@ -170,6 +170,26 @@ static json_object *rewrite_split(tn_keras *k, tn_keras_leaves inputs, json_obje
     return record;
 }
 
+/* A list of the same calls that this import may change. NULL after failing the build. */
+static json_object *own_calls(tn_keras *k, json_object *calls)
+{
+    json_object *copy = json_object_new_array();
+
+    if (!copy || !TN_PUSH(&k->arena, &k->rewritten, copy)) {
+        json_object_put(copy);
+        tn_reject_for_memory(k->b);
+        return NULL;
+    }
+    for (size_t i = 0; i < tn_json_count(calls); i++) {
+        json_object *call = json_object_get(tn_json_item(calls, i));
+        if (json_object_array_add(copy, call) != 0) {
+            json_object_put(call);
+            tn_reject_for_memory(k->b);
+        }
+    }
+    return copy;
+}
+
 const char *tn_keras_translate_op_layer(tn_keras *k, tn_keras_layer *layer)
 {
     json_object *node = tn_json_member(layer->config, "node_def"), *attributes = tn_json_member(node, "attr");
@@ -180,6 +200,8 @@ const char *tn_keras_translate_op_layer(tn_keras *k, tn_keras_layer *layer)
     for (size_t i = 0; i < TN_COUNT(graph_ops); i++)
         if (tn_word_index(graph_ops[i].names, name) >= 0)
             op = &graph_ops[i];
+    if (tn_json_count(layer->inbound_nodes) > 0)
+        layer->inbound_nodes = own_calls(k, layer->inbound_nodes);
     for (size_t i = 0; i < tn_json_count(layer->inbound_nodes); i++) {
         tn_keras_leaves inputs = inputs_of(k, layer, tn_json_item(layer->inbound_nodes, i));
         if (!op && !(is_split && inputs.count == 2))

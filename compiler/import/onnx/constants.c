@@ -7,13 +7,8 @@
 
 static tn_value *value_attribute(tn_onnx_op *op)
 {
-    Tn__Onnx__Attribute *found = tn_onnx_find(op, "value", TN__ONNX__ATTRIBUTE__KIND__TENSOR);
-    if (!found)
-        return NULL;
-    tn_value *value = tn_onnx_tensor(op->b, &op->scope->importer->files, found->tensor);
-    if (!op->scope->arguments && !op->scope->regions) /* functions and loop bodies are read again */
-        tn_onnx_release_tensor(found->tensor);
-    return value;
+    const Tn__Onnx__Attribute *found = tn_onnx_find(op, "value", TN__ONNX__ATTRIBUTE__KIND__TENSOR);
+    return found ? tn_onnx_tensor(op->b, &op->scope->importer->files, found->tensor) : NULL;
 }
 
 tn_value *tn_onnx_constant(tn_onnx_op *op)

@@ -1,9 +1,9 @@
 /* An ONNX file as a whole: its opsets, functions, inputs and outputs. */
-#include "compiler/graph/growth.h"
 #include "compiler/import/onnx/metadata.h"
 #include "compiler/import/onnx/quantization.h"
 #include "compiler/import/onnx/scope.h"
 #include "compiler/import/onnx/unpack.h"
+#include "compiler/import/source.h"
 
 #include <inttypes.h>
 
@@ -54,7 +54,11 @@ static bool define_inputs(tn_onnx_scope *scope, const Tn__Onnx__Graph *graph)
         inputs[count].name = graph->inputs[i]->name;
         usable &= read_input(importer->b, graph->inputs[i], &inputs[count++]);
     }
-    usable = usable && tn_declare_inputs(importer->b, inputs, count, values);
+    if (usable) {
+        bool was_sound = importer->b->status == TENON_OK;
+        usable = tn_declare_inputs(importer->b, inputs, count, values);
+        importer->wrong_bindings = was_sound && !usable;
+    }
     tn_onnx_describe_inputs(importer);
     for (size_t i = 0; i < count; i++)
         if (!tn_onnx_define(scope, inputs[i].name, usable ? values[i] : NULL))
@@ -118,32 +122,65 @@ static const char *release_of(int64_t ir_version, int64_t opset)
     return "not found";
 }
 
-static void set_version_hint(tn_builder *b, const Tn__Onnx__Model *model)
+static int64_t default_opset(const Tn__Onnx__Model *model)
 {
     int64_t opset = 0;
     for (size_t i = 0; i < model->n_opsets; i++)
         if (!tn_onnx_domain(model->opsets[i]->domain)[0])
             opset = model->opsets[i]->version;
-    b->hint = tn_arena_format(&b->graph->arena,
-                              "Tenon follows ONNX %s (opset %d). The model's ONNX release: %s (IR version %" PRId64
-                              ", opset %" PRId64 ").",
-                              release_of(TN_ONNX_NEWEST_IR, TN_ONNX_NEWEST_OPSET), TN_ONNX_NEWEST_OPSET,
-                              release_of(model->ir_version, opset), model->ir_version, opset);
-    if (!b->hint)
-        tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+    return opset;
 }
 
-void tn_import_onnx(tn_builder *b, const tn_source *source)
+static const char *describe_versions(tn_builder *b, const Tn__Onnx__Model *model)
 {
-    Tn__Onnx__Model *model = tn_onnx_unpack_model(b, source->data, source->size);
-    if (!model)
-        return;
-    tn_onnx_importer importer = {.b = b, .files.source = source};
-    set_version_hint(b, model);
+    int64_t opset = default_opset(model);
+    const char *text = tn_arena_format(
+        &b->graph->arena,
+        "Tenon follows ONNX %s (opset %d). The model's ONNX release: %s (IR version %" PRId64 ", opset %" PRId64 ").",
+        release_of(TN_ONNX_NEWEST_IR, TN_ONNX_NEWEST_OPSET), TN_ONNX_NEWEST_OPSET, release_of(model->ir_version, opset),
+        model->ir_version, opset);
+    if (!text)
+        tn_reject_for_memory(b);
+    return text;
+}
+
+/* A model from a later release may look malformed only because Tenon does not know its rules. Refusals are reported
+ * in place of any other failure, and scope.c judges those. */
+static bool may_be_too_new(const tn_onnx_importer *importer, const Tn__Onnx__Model *model)
+{
+    return (model->ir_version > TN_ONNX_NEWEST_IR || default_opset(model) > TN_ONNX_NEWEST_OPSET) &&
+           !importer->b->refusal_count && !importer->wrong_bindings && !importer->files.failed;
+}
+
+static void parse_file(tn_builder *b, tn_model_file *file)
+{
+    file->parsed = tn_onnx_unpack_model(b, file);
+}
+
+static void free_parsed(void *parsed)
+{
+    tn_onnx_free_message(parsed);
+}
+
+static void import_file(tn_builder *b, tn_model_file *file)
+{
+    const Tn__Onnx__Model *model = file->parsed;
+    tn_onnx_importer importer = {.b = b, .files.model = file, .versions = describe_versions(b, model)};
     tn_count_scratch(b, &importer.arena);
     import_model(&importer, model);
     tn_count_scratch(b, NULL);
-    tn_onnx_files_free(&importer.files);
+    if (may_be_too_new(&importer, model))
+        b->hint = importer.versions;
+    tn_arena_free(&importer.files.arena);
     tn_arena_free(&importer.arena);
-    tn_onnx_free_message(&model->base);
 }
+
+const tn_framework tn_onnx_framework = {
+    .name = "onnx",
+    .title = "ONNX",
+    .suffixes = {".onnx"},
+    .recognize = tn_looks_like_onnx,
+    .parse = parse_file,
+    .free_parsed = free_parsed,
+    .import = import_file,
+};

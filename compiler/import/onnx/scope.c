@@ -24,7 +24,7 @@ typedef struct task {
 /* What a name stands for. */
 typedef struct slot {
     tn_value *value;
-    Tn__Onnx__Tensor *initializer; /* until its first use */
+    const Tn__Onnx__Tensor *initializer; /* until its first use */
     task *producer;
     size_t output; /* of the producer */
     bool absent;
@@ -140,6 +140,17 @@ static task *next_dependency(task *current)
     return NULL;
 }
 
+/* Another release of ONNX might have written a standard operator in a form that Tenon takes. */
+static void import_task(const task *current)
+{
+    tn_onnx_importer *importer = current->scope->importer;
+    const tn_graph *graph = importer->b->graph;
+    size_t layer = graph->layers.count;
+    tn_onnx_import_node(current->scope, current->node, current->outputs);
+    if (layer < graph->layers.count && graph->layers.items[layer]->refusal && !tn_onnx_domain(current->node->domain)[0])
+        importer->b->hint = importer->versions;
+}
+
 /* Depth first, without recursion: a long chain listed backwards must not overflow the stack. */
 static void finish(task *current)
 {
@@ -150,7 +161,7 @@ static void finish(task *current)
             dependency->waiter = current;
             current = dependency;
         } else {
-            tn_onnx_import_node(current->scope, current->node, current->outputs);
+            import_task(current);
             current->progress = DONE;
             current = current->waiter;
         }
@@ -165,7 +176,6 @@ tn_value *tn_onnx_lookup(const tn_onnx_scope *scope, const char *name)
         return tn_reject(importer->b, "nothing defines '%s'", name);
     if (found->initializer) {
         found->value = tn_onnx_initializer(importer->b, &importer->files, found->initializer);
-        tn_onnx_release_tensor(found->initializer);
         found->initializer = NULL;
     }
     if (!found->producer)

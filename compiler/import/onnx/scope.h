@@ -10,8 +10,10 @@ typedef struct tn_onnx_importer {
     tn_builder *b;
     tn_arena arena; /* freed when the import ends */
     tn_onnx_files files;
-    tn_map functions; /* by tn_onnx_function_key */
-    tn_map metadata;  /* values by key */
+    tn_map functions;     /* by tn_onnx_function_key */
+    tn_map metadata;      /* values by key */
+    const char *versions; /* the builder's hint, once the model's version may be why it fails */
+    bool wrong_bindings;  /* the build's first failure was in what the user said of the inputs */
     int depth;
     int regions;  /* subgraphs that are being imported and may not run exactly once */
     int64_t work; /* names and nodes met so far; functions can multiply those in the file */

@@ -3,16 +3,10 @@
 #include "compiler/base/limits.h"
 #include "compiler/graph/compose.h"
 #include "compiler/import/shared.h"
+#include "compiler/import/source.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-void tn_onnx_files_free(tn_onnx_files *files)
-{
-    for (size_t i = 0; i < files->contents.count; i++)
-        tn_buffer_free(files->contents.items[i]);
-    tn_arena_free(&files->arena);
-}
 
 bool tn_onnx_check_type(tn_builder *b, int64_t number, const char *what, const char *name)
 {
@@ -58,12 +52,17 @@ static bool read_type(tn_builder *b, const Tn__Onnx__Tensor *tensor, tn_type *ty
     return false;
 }
 
-static tn_value *from_bytes(tn_builder *b, const char *name, const tn_type *type, const void *bytes, uint64_t size)
+static bool check_size(tn_builder *b, const char *name, const tn_type *type, uint64_t size)
 {
     if (size != tn_type_bytes(type))
-        return tn_reject(b, "tensor '%s' holds %" PRIu64 " bytes, but %s needs %zu", name, size,
-                         tn_type_text(type).text, tn_type_bytes(type));
-    return tn_constant(b, type->dtype, type->shape, bytes);
+        tn_reject(b, "tensor '%s' holds %" PRIu64 " bytes, but %s needs %zu", name, size, tn_type_text(type).text,
+                  tn_type_bytes(type));
+    return size == tn_type_bytes(type);
+}
+
+static tn_value *from_bytes(tn_builder *b, const char *name, const tn_type *type, const void *bytes, uint64_t size)
+{
+    return check_size(b, name, type, size) ? tn_constant(b, type->dtype, type->shape, bytes) : NULL;
 }
 
 /* For types that are stored in a list of wider integers. */
@@ -101,40 +100,52 @@ static uint64_t external_number(const Tn__Onnx__Tensor *tensor, const char *key,
     return end == text || *end ? UINT64_MAX : number;
 }
 
-static const tn_buffer *external_file(tn_builder *b, tn_onnx_files *files, const char *tensor_name, const char *path)
+static tenon_status find_file(tn_builder *b, tn_onnx_files *files, const char *path, tn_file **file, tenon_error *error)
 {
-    tn_buffer *file = tn_map_get(&files->by_path, path);
-    if (file)
-        return file;
-    file = TN_NEW(&files->arena, tn_buffer, 1);
+    *file = tn_map_get(&files->by_path, path);
+    if (*file)
+        return TENON_OK;
+    TN_TRY(tn_find_neighbor(b, files->model, path, file, error));
     const char *key = tn_arena_string(&files->arena, path);
-    if (!file || !key || !TN_PUSH(&files->arena, &files->contents, file) ||
-        !tn_map_put(&files->by_path, &files->arena, key, file)) {
-        tn_reject_for_memory(b);
-        return NULL;
-    }
-    const tn_source *source = files->source;
-    tenon_error error = {TENON_BAD_MODEL, "the model has no folder"};
-    if (source->read_beside && source->read_beside(source->context, path, file, &error) == TENON_OK)
-        return file;
-    tn_reject_as(b, error.status, "tensor '%s' has its data in '%s': %s", tensor_name, path, error.message);
-    return NULL;
+    return key && tn_map_put(&files->by_path, &files->arena, key, *file) ? TENON_OK : tn_out_of_memory(error);
 }
 
-static tn_value *from_file(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__Tensor *tensor, const tn_type *type)
+static tn_value *reject_file(tn_builder *b, const char *tensor_name, const char *path, const tenon_error *cause)
+{
+    return tn_reject_as(b, cause->status, "tensor '%s' has its data in '%s': %s", tensor_name, path, cause->message);
+}
+
+/* Reads straight into the constant, since external data is what makes a model large. */
+static tn_value *read_external(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__Tensor *tensor, const tn_type *type)
 {
     const char *path = external_entry(tensor, "location");
     if (!path)
         return tn_reject(b, "tensor '%s' has external data but names no file", tensor->name);
-    const tn_buffer *file = external_file(b, files, tensor->name, path);
-    if (!file)
-        return NULL;
+    tn_file *file = NULL;
+    tenon_error cause;
+    if (find_file(b, files, path, &file, &cause) != TENON_OK)
+        return reject_file(b, tensor->name, path, &cause);
     uint64_t offset = external_number(tensor, "offset", 0);
     uint64_t length = external_number(tensor, "length", tn_type_bytes(type));
     if (offset > file->size || length > file->size - offset)
         return tn_reject(b, "the data of tensor '%s' lies outside '%s', which has %zu bytes", tensor->name, path,
                          file->size);
-    return from_bytes(b, tensor->name, type, length ? file->data + offset : "", length);
+    void *data = NULL;
+    tn_value *value =
+        check_size(b, tensor->name, type, length) ? tn_blank_constant(b, type->dtype, type->shape, &data) : NULL;
+    if (value && tn_read_range(file, files->model->limits, offset, length, data, &cause) != TENON_OK)
+        return reject_file(b, tensor->name, path, &cause);
+    for (size_t i = 0; value && type->dtype == TENON_BOOL && i < length; i++) /* a file may hold any byte for true */
+        ((uint8_t *)data)[i] = ((uint8_t *)data)[i] != 0;
+    return value;
+}
+
+static tn_value *from_file(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__Tensor *tensor, const tn_type *type)
+{
+    bool was_sound = b->status == TENON_OK;
+    tn_value *value = read_external(b, files, tensor, type);
+    files->failed |= was_sound && !value;
+    return value;
 }
 
 tn_value *tn_onnx_tensor(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__Tensor *tensor)
@@ -228,13 +239,4 @@ tn_value *tn_onnx_initializer(tn_builder *b, tn_onnx_files *files, const Tn__Onn
     const tn_value *bytes = tn_onnx_tensor(b, files, &as_bytes);
     tn_value *value = bytes ? tn_unpacked_constant(b, packing->dtype, type.shape, bytes->data, packing->bits) : NULL;
     return tn_onnx_mark_packed(b, files, value, packing);
-}
-
-void tn_onnx_release_tensor(Tn__Onnx__Tensor *tensor)
-{
-    free(tensor->raw.data);
-    tensor->raw = (ProtobufCBinaryData){0};
-    free(tensor->floats);
-    tensor->floats = NULL;
-    tensor->n_floats = 0;
 }

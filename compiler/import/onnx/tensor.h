@@ -5,24 +5,19 @@
 #include "compiler/import/import.h"
 #include "compiler/schema/onnx.pb-c.h"
 
-/* The files of external data, each read once. */
+/* What one import knows of its tensors. */
 typedef struct tn_onnx_files {
-    const tn_source *source;
+    tn_model_file *model;
     tn_arena arena;
-    tn_map by_path;
-    TN_LIST(tn_buffer *) contents;
-    tn_map packed; /* the tn_onnx_packing of widened values, by id */
+    tn_map by_path; /* the tn_file of external data */
+    bool failed;    /* the build's first failure was one of those files */
+    tn_map packed;  /* the tn_onnx_packing of widened values, by id */
 } tn_onnx_files;
-
-void tn_onnx_files_free(tn_onnx_files *files);
 
 /* Whether Tenon has the element type with this number. If not, records that `what` 'name' is unsupported. */
 bool tn_onnx_check_type(tn_builder *b, int64_t number, const char *what, const char *name);
 
 tn_value *tn_onnx_tensor(tn_builder *b, tn_onnx_files *files, const Tn__Onnx__Tensor *tensor);
-
-/* Frees the elements of a tensor that will not be read again, so that a model's weights are not held twice. */
-void tn_onnx_release_tensor(Tn__Onnx__Tensor *tensor);
 
 /* Integers of under 8 bits are widened as they are read, and only quantising and dequantising may then use them. */
 typedef struct tn_onnx_packing {

@@ -1,6 +1,7 @@
 #include "compiler/import/onnx/unpack.h"
 
-#include "compiler/graph/growth.h"
+#include "compiler/graph/storage.h"
+#include "compiler/import/source.h"
 
 #include <stdlib.h>
 
@@ -19,7 +20,7 @@ typedef struct span {
 typedef struct census {
     uint64_t nodes, bytes; /* once unpacked */
     int64_t depth, deepest_allowed;
-    bool too_deep, has_nul;
+    bool too_deep, has_nul, has_external_data;
     bool mends_strings; /* the bytes are a copy, and may be changed */
 } census;
 
@@ -78,6 +79,7 @@ static void count_message(census *c, const ProtobufCMessageDescriptor *kind, spa
         bool is_message = field && field->type == PROTOBUF_C_TYPE_MESSAGE;
         c->bytes += BYTES_PER_FIELD + (is_message ? 0 : (uint64_t)(contents.end - contents.next));
         if (is_message) {
+            c->has_external_data |= kind == &tn__onnx__tensor__descriptor; /* it has no other messages */
             count_message(c, field->descriptor, contents);
         } else if (field && field->type == PROTOBUF_C_TYPE_STRING) {
             check_string(c, contents);
@@ -103,8 +105,7 @@ static bool is_within_limits(tn_builder *b, census c, size_t file_size)
     if (tn_exceeds(&b->graph->limits, TN_LIMIT_NODES, c.nodes))
         return tn_reject_over(b, TN_LIMIT_NODES, "the model has %llu nodes", (unsigned long long)c.nodes);
     uint64_t plausible = file_size / LEAST_NODE_BYTES;
-    if (b->growth)
-        b->growth->listed_nodes = c.nodes < plausible ? c.nodes : plausible;
+    b->growth->listed_nodes = c.nodes < plausible ? c.nodes : plausible;
     return tn_may_grow(b, c.bytes);
 }
 
@@ -141,11 +142,19 @@ static void *unpack_without_nuls(tn_builder *b, const uint8_t *data, size_t size
     return model;
 }
 
-Tn__Onnx__Model *tn_onnx_unpack_model(tn_builder *b, const uint8_t *data, size_t size)
+Tn__Onnx__Model *tn_onnx_unpack_model(tn_builder *b, tn_model_file *file)
 {
+    const uint8_t *data = file->bytes.data;
+    size_t size = file->bytes.size;
     census c = take_census(b, data, size, false);
     if (!is_within_limits(b, c, size))
         return NULL;
+    tenon_error cause;
+    if (c.has_external_data && tn_unpack_neighbors(file, &cause) != TENON_OK) {
+        tn_reject_with(b, &cause);
+        return NULL;
+    }
+    tn_close_file(&file->archive); /* or the weights would be in memory three times */
     Tn__Onnx__Model *model =
         c.has_nul ? unpack_without_nuls(b, data, size) : unpack(b, &tn__onnx__model__descriptor, data, size);
     if (!model)

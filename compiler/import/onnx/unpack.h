@@ -5,8 +5,8 @@
 #include "compiler/graph/builder.h"
 #include "compiler/import/onnx/tensor.h"
 
-/* Both give NULL after failing the build. */
-Tn__Onnx__Model *tn_onnx_unpack_model(tn_builder *b, const uint8_t *data, size_t size);
+/* Both give NULL after failing the build. The first takes what the model needs from its archive, and closes that. */
+Tn__Onnx__Model *tn_onnx_unpack_model(tn_builder *b, tn_model_file *file);
 
 /* For an attribute of a model that tn_onnx_unpack_model has accepted. */
 Tn__Onnx__Graph *tn_onnx_unpack_graph(tn_builder *b, const Tn__Onnx__Attribute *attribute);

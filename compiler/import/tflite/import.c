@@ -1,6 +1,5 @@
 /* A TFLite file's inputs, outputs and state. The model is the first subgraph, or a chosen signature's. */
-#include "compiler/import/import.h"
-#include "compiler/graph/growth.h"
+#include "compiler/import/source.h"
 #include "compiler/import/tflite/model.h"
 
 enum {
@@ -27,7 +26,7 @@ typedef struct entry {
 
 #define SCHEMA_VERSION 3
 
-bool tn_looks_like_tflite(const uint8_t *data, size_t size)
+static bool looks_like_tflite(const uint8_t *data, size_t size)
 {
     return size >= 8 && memcmp(data + 4, "TFL3", 4) == 0;
 }
@@ -221,11 +220,11 @@ static void import_model(tn_tflite_model *model, const char *signature_key)
     update_states(model);
 }
 
-void tn_import_tflite(tn_builder *b, const tn_source *source)
+static void import_file(tn_builder *b, tn_model_file *file)
 {
-    tn_tflite_model model = {.b = b, .file = {.data = source->data, .size = source->size}};
+    tn_tflite_model model = {.b = b, .file = {.data = file->bytes.data, .size = file->bytes.size}};
     tn_count_scratch(b, &model.arena);
-    import_model(&model, source->signature);
+    import_model(&model, file->signature);
     tn_count_scratch(b, NULL);
     tn_arena_free(&model.arena);
     if (!model.file.damaged)
@@ -239,3 +238,11 @@ void tn_import_tflite(tn_builder *b, const tn_source *source)
         b->status =
             tn_fail(b->error, TENON_BAD_MODEL, "the TFLite file is truncated or damaged; copy or export it again");
 }
+
+const tn_framework tn_tflite_framework = {
+    .name = "tflite",
+    .title = "TFLite",
+    .suffixes = {".tflite"},
+    .recognize = looks_like_tflite,
+    .import = import_file,
+};
