@@ -49,20 +49,11 @@ static const own_option own_options[OPTION_COUNT] = {
                      .least = 0,
                      .most = MAX_SECONDS,
                      .fractional = true},
-    [OPTION_THREADS] = {.info = {.name = "threads",
-                                 .value_name = "N",
-                                 .help = "By default, the CPUs available, up to 8. Results do not depend on it."},
-                        .least = 1,
-                        .most = TENON_MAX_THREADS},
     [OPTION_ISA] =
         {.info = {.name = "isa",
                   .value_name = "NAME",
                   .help =
                       "The instruction set, such as portable, avx2 or neon. By default, the best that this CPU has."}},
-    [OPTION_MODEL_ID] = {.info = {.name = "model-id",
-                                  .value_name = "N",
-                                  .help = "Which of a bundle's models to use. By default, the first."},
-                         .most = UINT32_MAX},
 };
 
 bool next_option(const command *cmd, listed_option *option)
@@ -73,8 +64,8 @@ bool next_option(const command *cmd, listed_option *option)
         if (cmd->options & OPTION_BIT(i))
             return true;
     }
-    for (; tenon_option_describe(i - OPTION_COUNT); i++) {
-        *option = (listed_option){tenon_option_describe(i - OPTION_COUNT), NULL, i + 1};
+    for (; this_program.option_at(i - OPTION_COUNT); i++) {
+        *option = (listed_option){&this_program.option_at(i - OPTION_COUNT)->info, NULL, i + 1};
         if (option->info->group & cmd->library_groups)
             return true;
     }
@@ -86,7 +77,7 @@ bool next_option(const command *cmd, listed_option *option)
 /* One option as typed: --name, --name=value, or --name value. */
 typedef struct typed_option {
     const tenon_option_info *info;
-    option_id id; /* OPTION_COUNT for one of the library's */
+    size_t id; /* an option_id, or from OPTION_COUNT on, one of the library's */
     const char *value;
 } typed_option;
 
@@ -101,7 +92,7 @@ static typed_option find_option(const command *cmd, const char *word)
 {
     for (listed_option option = {0}; next_option(cmd, &option);)
         if (spells(word, option.info) || (option.short_name && strcmp(word, option.short_name) == 0))
-            return (typed_option){option.info, option.info->group ? OPTION_COUNT : (option_id)(option.next - 1), NULL};
+            return (typed_option){option.info, option.next - 1, NULL};
     return (typed_option){0};
 }
 
@@ -144,36 +135,28 @@ static tenon_status store_own_option(const typed_option *option, arguments *args
 
 static tenon_status store_option(const typed_option *option, arguments *args, tenon_error *error)
 {
-    if (option->id != OPTION_COUNT)
+    if (option->id < OPTION_COUNT)
         return store_own_option(option, args, error);
-    if (option->info->group == TENON_OPTIONS_KEY)
-        args->key_source = option->value;
-    else if (!args->first_library_option && option->info->group != TENON_OPTIONS_LIMITS)
-        args->first_library_option = option->info->name;
-    if (option->info->group == TENON_OPTIONS_CONFIG)
-        args->config = option->value;
-    if (strcmp(option->info->name, "batch") == 0)
-        args->batch = option->value;
     args->library_groups |= option->info->group;
-    return tenon_options_set(args->library_options, option->info->name, option->value, error);
+    return tn_set_option(args->options, this_program.option_at(option->id - OPTION_COUNT), option->value, error);
 }
 
 static tenon_status check_complete(const command *cmd, const arguments *args, tenon_error *error)
 {
     if (cmd->takes_no_file && args->file)
         return tn_fail(error, TENON_BAD_ARGUMENT, "'%s' takes no file", cmd->name);
-    if (!cmd->takes_no_file && !args->file && !args->config && !args->batch)
+    if (!cmd->takes_no_file && !args->file && !args->options->config && !args->options->batch)
         return tn_fail(error, TENON_BAD_ARGUMENT, "no file given; usage: %s %s %s", this_program.name, cmd->name,
                        cmd->operands);
-    if (args->batch && (args->file || args->config))
+    if (args->options->batch && (args->file || args->options->config))
         return tn_fail(error, TENON_BAD_ARGUMENT, "--batch names the models, so give no MODEL or --config with it");
-    if (cmd->takes_second_file && !args->input_count && !args->config)
+    if (cmd->takes_second_file && !args->input_count && !args->options->config)
         return tn_fail(error, TENON_BAD_ARGUMENT, "a second file is missing; usage: %s %s %s", this_program.name,
                        cmd->name, cmd->operands);
     if (args->input_count && !cmd->takes_inputs && !cmd->takes_more_files)
         return tn_fail(error, TENON_BAD_ARGUMENT, "'%s' takes one file, but '%s' is a second", cmd->name,
                        args->inputs[0]);
-    if (cmd->takes_second_file && args->library_groups & TENON_OPTIONS_QUANTIZE && !args->config)
+    if (cmd->takes_second_file && args->library_groups & TENON_OPTIONS_QUANTIZE && !args->options->config)
         return tn_fail(error, TENON_BAD_ARGUMENT, "'%s' takes quantisation options only with --config", cmd->name);
     for (option_id id = 0; id < OPTION_COUNT; id++)
         if (cmd->required_options & OPTION_BIT(id) && !args->text[id])
@@ -202,7 +185,7 @@ tenon_status parse_arguments(const command *cmd, char **words, arguments *args, 
             args->inputs[args->input_count++] = *cursor++;
         }
     }
-    if (args->input_count && !(args->config && cmd->takes_inputs)) {
+    if (args->input_count && !(args->options->config && cmd->takes_inputs)) {
         args->file = *args->inputs++;
         args->input_count--;
     }

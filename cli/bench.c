@@ -149,43 +149,42 @@ static void print_report(const bench_job *job)
            tenon_instance_isa(s->instance));
 }
 
-static void put_measure(tn_json_writer *w, json_object *parent, const char *key, double number)
+static void put_measure(tn_json_writer *w, const char *key, double number)
 {
-    tn_put_real(w, parent, key, number, 6); /* more digits would be noise */
+    tn_put_real(w, key, number, 6); /* more digits would be noise */
 }
 
 static void put_steps(tn_json_writer *w, const bench_job *job)
 {
-    json_object *list = tn_put(w, w->root, "steps", json_object_new_array());
-    put_measure(w, w->root, "peak_multiply_adds_per_second", job->peak);
+    put_measure(w, "peak_multiply_adds_per_second", job->peak);
+    tn_open_json(w, "steps", '[');
     for (size_t i = 0; i < job->session.info->step_count; i++) {
         const tenon_step_profile *step = &job->steps[i];
-        json_object *item = tn_put(w, list, NULL, json_object_new_object());
-        tn_put_text(w, item, "kind", step->kind);
-        tn_put_text(w, item, "layer", step->layer);
-        put_measure(w, item, "median_ms", 1e3 * step->seconds);
-        tn_put_count(w, item, "multiply_adds", step->multiply_adds);
-        put_measure(w, item, "share_of_peak", share_of_peak(job, step));
+        tn_open_json(w, NULL, '{');
+        tn_put_text(w, "kind", step->kind);
+        tn_put_text(w, "layer", step->layer);
+        put_measure(w, "median_ms", 1e3 * step->seconds);
+        tn_put_count(w, "multiply_adds", step->multiply_adds);
+        put_measure(w, "share_of_peak", share_of_peak(job, step));
+        tn_close_json(w, '}');
     }
+    tn_close_json(w, ']');
 }
 
 static tenon_status print_json(const bench_job *job, tenon_error *error)
 {
-    tn_json_writer w = {json_object_new_object(), false};
-    put_measure(&w, w.root, "median_ms", 1e3 * job->median_seconds);
-    put_measure(&w, w.root, "min_ms", 1e3 * job->run_seconds[0]);
-    tn_put_count(&w, w.root, "runs", job->runs);
-    tn_put_count(&w, w.root, "threads", job->session.threads);
-    tn_put_text(&w, w.root, "isa", tenon_instance_isa(job->session.instance));
+    tn_buffer text = {0};
+    tn_json_writer w = {.text = &text};
+    tn_open_json(&w, NULL, '{');
+    put_measure(&w, "median_ms", 1e3 * job->median_seconds);
+    put_measure(&w, "min_ms", 1e3 * job->run_seconds[0]);
+    tn_put_count(&w, "runs", job->runs);
+    tn_put_count(&w, "threads", job->session.threads);
+    tn_put_text(&w, "isa", tenon_instance_isa(job->session.instance));
     if (job->steps)
         put_steps(&w, job);
-    tn_buffer text = {0};
-    tn_finish_json(&w, &text);
-    tenon_status status = text.failed ? tn_out_of_memory(error) : TENON_OK;
-    if (status == TENON_OK)
-        printf("%s", text.data);
-    tn_buffer_free(&text);
-    return status;
+    tn_close_json(&w, '}');
+    return print_buffer(&text, error);
 }
 
 static tenon_status bench(bench_job *job, const arguments *args, tenon_error *error)

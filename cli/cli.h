@@ -2,9 +2,9 @@
 #ifndef CLI_CLI_H
 #define CLI_CLI_H
 
-#include "compiler/base/buffer.h"
-#include "tenon/compiler.h"
-#include "tenon/data.h"
+#include "compiler/data/samples.h"
+#include "compiler/options/options.h"
+#include "tenon/report.h"
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -23,35 +23,30 @@ typedef enum option_id {
     OPTION_PROFILE,
     OPTION_TIME,
     OPTION_RUNS,
-    OPTION_THREADS,
     OPTION_ISA,
-    OPTION_MODEL_ID,
     OPTION_COUNT
 } option_id;
 
 #define OPTION_BIT(id) (1U << (id))
 
 /* Of the commands that tenon and tenon-run both have. */
-#define SESSION_OPTIONS (OPTION_BIT(OPTION_THREADS) | OPTION_BIT(OPTION_ISA) | OPTION_BIT(OPTION_MODEL_ID))
-#define RUN_OPTIONS (OPTION_BIT(OPTION_OUTPUT_DIR) | OPTION_BIT(OPTION_LABELS) | SESSION_OPTIONS)
+#define BUNDLE_GROUPS (TENON_OPTIONS_KEY | TENON_OPTIONS_SELECT | TENON_OPTIONS_LIMITS)
+#define RUN_OPTIONS (OPTION_BIT(OPTION_OUTPUT_DIR) | OPTION_BIT(OPTION_LABELS) | OPTION_BIT(OPTION_ISA))
 #define BENCH_OPTIONS                                                                                                  \
     (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PROFILE) | OPTION_BIT(OPTION_RUNS) | OPTION_BIT(OPTION_TIME) |        \
-     SESSION_OPTIONS)
+     OPTION_BIT(OPTION_ISA))
 #define BENCH_DETAILS                                                                                                  \
     "Times warm runs, from the caller's input buffers to the caller's output buffers. Inputs are given as "            \
     "for 'run'; without them, fixed pseudo-random ones are used."
-#define INSPECT_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_DUMP) | OPTION_BIT(OPTION_MODEL_ID))
 
 typedef struct arguments {
-    const char *file, *config, *batch; /* any may be NULL, but not all */
-    const char *key_source;            /* the file of --key-file or --key-config, or NULL */
+    const char *file; /* may be NULL if a config or a batch file names the models */
     char **inputs;
     size_t input_count;
     const char *text[OPTION_COUNT]; /* NULL if the option is absent; "" for a switch */
     double number[OPTION_COUNT];    /* for the options that take one */
-    tenon_options *library_options;
-    const char *first_library_option; /* its name, or NULL; keys and limits do not count */
-    uint32_t library_groups;          /* of the options given */
+    tenon_options *options;
+    uint32_t library_groups; /* of the options given */
 } arguments;
 
 typedef struct command {
@@ -82,6 +77,10 @@ typedef struct program {
     const char *name, *summary, *example;
     const command *commands;
     size_t command_count;
+    const tn_option *(*option_at)(size_t index);
+    /* tenon-run has neither of these. */
+    tenon_status (*compile)(const char *path, const tenon_options *options, tenon_bytes **bundle, tenon_error *error);
+    tn_image_reader *read_image;
 } program;
 
 /* Defined beside main. */
@@ -111,12 +110,23 @@ tenon_status bench_command(const arguments *args, tenon_error *error);
 tenon_status manual_command(const arguments *args, tenon_error *error);
 tenon_status completion_command(const arguments *args, tenon_error *error);
 
+/* As text, or with --json as JSON. */
+tenon_status print_description(const arguments *args, const tenon_description *d, tenon_error *error);
+
 /* ---- Printing: print.c ---- */
 
 /* Prints text that came from a file, with control characters made harmless, and pads it to `width` columns. */
 void print_text(FILE *stream, const char *text, int width);
 void print_lines(FILE *stream, const char *text); /* the same, but keeps line ends */
+void print_between(const char *before, const char *text, const char *after);
 int text_width(const char *text);
+
+/* For tables: the width of a column that also holds this text, and one of its cells. */
+int widen(int width, const char *text);
+void print_cell(const char *text, int width);
+
+/* Prints and frees it, unless memory ran out while it was written. */
+tenon_status print_buffer(tn_buffer *text, tenon_error *error);
 
 /* "tenon: KIND: MESSAGE" on standard error. */
 void print_message(const char *kind, const char *message);
@@ -130,8 +140,8 @@ typedef struct short_text {
     char text[256];
 } short_text;
 
-short_text size_text(uint64_t bytes);              /* "1.5 MiB" */
-short_text count_text(uint64_t count);             /* "1,234,567" */
-short_text port_type_text(const tenon_port *port); /* "float32[1,10]" */
+short_text size_text(uint64_t bytes);                                        /* "1.5 MiB" */
+short_text count_text(uint64_t count);                                       /* "1,234,567" */
+short_text type_text(tenon_dtype dtype, uint32_t rank, const int64_t *dims); /* "float32[1,?]" */
 
 #endif

@@ -41,17 +41,17 @@ static int execute(const command *cmd, char **words)
         }
     tenon_error error;
     arguments args = {0};
-    tenon_status status = tenon_options_create(&args.library_options, &error);
+    tenon_status status = tenon_options_create(&args.options, &error);
     if (status == TENON_OK)
         status = parse_arguments(cmd, words, &args, &error);
     bool malformed = status == TENON_BAD_ARGUMENT;
     if (status == TENON_OK) {
-        tenon_options_on_warning(args.library_options, print_warning, NULL);
-        tenon_options_on_summary(args.library_options, print_outcome, NULL);
-        tenon_options_on_progress(args.library_options, print_progress, NULL);
+        tenon_options_on_warning(args.options, print_warning, NULL);
+        tenon_options_on_summary(args.options, print_outcome, NULL);
+        tenon_options_on_progress(args.options, print_progress, NULL);
         status = cmd->run(&args, &error);
     }
-    tenon_options_destroy(args.library_options);
+    tenon_options_destroy(args.options);
     if (status == TENON_OK)
         return EXIT_OK;
     print_message(status == TENON_INTERNAL_ERROR ? "internal error" : "error", error.message);

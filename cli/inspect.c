@@ -1,231 +1,163 @@
-#include "cli/session.h"
-#include "cli/table.h"
+/* Prints a description for a person. */
+#include "cli/cli.h"
+#include "compiler/report/inspect/description.h"
+#include "compiler/schema/metadata.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-static void append(short_text *to, const char *separator, const char *text)
+static void print_numbers(const char *title, const float *numbers, const tenon_preprocess *p)
 {
-    size_t used = strlen(to->text);
-    (void)snprintf(to->text + used, sizeof to->text - used, "%s%s", separator, text);
+    printf(", %s", title);
+    for (int i = 0; i < (p->color == TENON_COLOR_GREY ? 1 : 3); i++)
+        printf("%c%g", i ? ',' : ' ', (double)numbers[i]);
 }
 
-static void append_type(short_text *to, const json_object *typed)
+static void print_preprocess(const tenon_preprocess *p)
 {
-    const json_object *shape = field(typed, "shape");
-    append(to, *to->text ? " " : "", text_field(typed, "dtype"));
-    append(to, "", shape ? "[" : "[?,...");
-    for (size_t axis = 0; axis < length(shape); axis++) {
-        json_object *size = json_object_array_get_idx(shape, axis);
-        append(to, axis ? "," : "", json_object_get_int64(size) < 0 ? "?" : json_object_get_string(size));
-    }
-    append(to, "", "]");
+    printf("  accepts images: %s, %s", tn_color_word(p), tn_fit_word(p));
+    print_numbers("mean", p->mean, p);
+    print_numbers("std", p->std, p);
+    if (p->crop_width)
+        printf(", crop %u,%u,%u,%u", p->crop_x, p->crop_y, p->crop_width, p->crop_height);
+    if (p->quarter_turns)
+        printf(", turned %u degrees clockwise", 90 * p->quarter_turns);
 }
 
-static void print_numbers(const json_object *object, const char *key)
+static void print_ports(const char *title, const tenon_described_port *ports, size_t count)
 {
-    printf(", %s", key);
-    for (size_t i = 0; i < length(field(object, key)); i++)
-        printf("%c%g", i ? ',' : ' ', json_object_get_double(json_object_array_get_idx(field(object, key), i)));
-}
-
-static void print_preprocess(const json_object *preprocess)
-{
-    printf("  accepts images: %s, %s", text_field(preprocess, "color"), text_field(preprocess, "fit"));
-    print_numbers(preprocess, "mean");
-    print_numbers(preprocess, "std");
-    if (json_object_get_int64(json_object_array_get_idx(field(preprocess, "crop"), 2)))
-        print_numbers(preprocess, "crop");
-    if (count_field(preprocess, "quarter_turns"))
-        printf(", turned %" PRIu64 " degrees clockwise", 90 * count_field(preprocess, "quarter_turns"));
-}
-
-static void print_ports(const json_object *root, const char *key)
-{
-    const json_object *ports = field(root, key);
-    int width = column_width(ports, "name", "");
-    printf("\n%s\n", key);
-    for (size_t i = 0; i < length(ports); i++) {
-        const json_object *port = json_object_array_get_idx(ports, i), *preprocess = field(port, "preprocess");
-        short_text type = {""};
-        append_type(&type, port);
+    int width = 0;
+    for (size_t i = 0; i < count; i++)
+        width = widen(width, ports[i].port->name);
+    printf("\n%s\n", title);
+    for (size_t i = 0; i < count; i++) {
+        const tenon_port *port = ports[i].port;
         printf("  ");
-        print_cell(text_field(port, "name"), width);
-        printf("%s", type.text);
-        if (field(port, "alias")) {
-            printf("  also called ");
-            print_text(stdout, text_field(port, "alias"), 0);
-        }
-        const json_object *bounded = field(port, "bounded_axes");
-        for (size_t n = 0; n < length(bounded); n++)
-            printf("  at most, along axis %s", json_object_get_string(json_object_array_get_idx(bounded, n)));
-        if (field(port, "scale"))
-            printf("  scale %g, zero point %s", json_object_get_double(field(port, "scale")),
-                   text_field(port, "zero_point"));
-        if (preprocess)
-            print_preprocess(preprocess);
+        print_cell(port->name, width);
+        if (ports[i].rank_is_open)
+            printf("%s[?,...]", tenon_dtype_name(port->dtype));
+        else
+            printf("%s", type_text(port->dtype, port->rank, port->dims).text);
+        if (ports[i].alias)
+            print_between("  also called ", ports[i].alias, "");
+        for (uint32_t axis = 0; axis < port->rank; axis++)
+            if (port->bounded_axes >> axis & 1)
+                printf("  at most, along axis %u", axis);
+        if (port->scale != 0)
+            printf("  scale %g, zero point %d", (double)port->scale, (int)port->zero_point);
+        if (port->preprocess)
+            print_preprocess(port->preprocess);
         putchar('\n');
     }
 }
 
-static short_text results_text(const json_object *layer)
+static short_text results_text(const tenon_described_layer *layer)
 {
-    short_text result = {""};
-    for (size_t i = 0; i < length(field(layer, "results")); i++)
-        append_type(&result, json_object_array_get_idx(field(layer, "results"), i));
-    return result;
-}
-
-typedef struct layer_columns {
-    int name, kind, results;
-} layer_columns;
-
-static void print_row_start(layer_columns widths, const char *name, const char *kind, const char *results)
-{
-    print_cell(name, widths.name);
-    print_cell(kind, widths.kind);
-    print_cell(results, widths.results);
-}
-
-static short_text cost_text(const json_object *layer, const char *key)
-{
-    return field(layer, key) ? count_text(count_field(layer, key)) : (short_text){"?"};
-}
-
-static void print_row_end(const json_object *layer)
-{
-    printf("%12s %15s", cost_text(layer, "parameters").text, cost_text(layer, "multiply_adds").text);
-    for (size_t i = 0; i < length(field(layer, "tensors")); i++) {
-        printf("%s", i ? ", " : "  ");
-        print_text(stdout, json_object_get_string(json_object_array_get_idx(field(layer, "tensors"), i)), 0);
+    short_text all = {""};
+    for (size_t i = 0; i < layer->result_count; i++) {
+        const tenon_tensor_type *type = &layer->results[i];
+        size_t used = strlen(all.text);
+        (void)snprintf(all.text + used, sizeof all.text - used, "%s%.200s", i ? " " : "",
+                       type_text(type->dtype, type->rank, type->dims).text);
     }
+    return all;
+}
+
+static short_text cost_text(int64_t cost)
+{
+    return cost < 0 ? (short_text){"?"} : count_text((uint64_t)cost);
+}
+
+static void print_layer(const tenon_described_layer *layer, const int widths[3])
+{
+    print_cell(layer->name, widths[0]);
+    print_cell(layer->kind, widths[1]);
+    print_cell(results_text(layer).text, widths[2]);
+    if (layer->unsupported) {
+        print_between("UNSUPPORTED: ", layer->unsupported, "\n");
+        return;
+    }
+    printf("%12s %15s", cost_text(layer->parameters).text, cost_text(layer->multiply_adds).text);
+    for (size_t i = 0; i < layer->tensor_count; i++)
+        print_between(i ? ", " : "  ", layer->tensors[i], "");
     putchar('\n');
 }
 
-static void print_layers(const json_object *root)
+static void print_layers(const tenon_description *d)
 {
-    const json_object *layers = field(root, "layers");
-    layer_columns widths = {column_width(layers, "name", "Layer"), column_width(layers, "kind", "Kind"),
-                            text_width("Results")};
-    for (size_t i = 0; i < length(layers); i++)
-        widths.results = widen(widths.results, results_text(json_object_array_get_idx(layers, i)).text);
-    putchar('\n');
-    print_row_start(widths, "Layer", "Kind", "Results");
-    printf("%12s %15s  %s\n", "Parameters", "Multiply-adds", "Tensors");
-    for (size_t i = 0; i < length(layers); i++) {
-        const json_object *layer = json_object_array_get_idx(layers, i);
-        print_row_start(widths, text_field(layer, "name"), text_field(layer, "kind"), results_text(layer).text);
-        if (field(layer, "unsupported")) {
-            printf("UNSUPPORTED: ");
-            print_text(stdout, text_field(layer, "unsupported"), 0);
-            putchar('\n');
-        } else {
-            print_row_end(layer);
-        }
+    int widths[] = {text_width("Layer"), text_width("Kind"), text_width("Results")};
+    for (size_t i = 0; i < d->layer_count; i++) {
+        widths[0] = widen(widths[0], d->layers[i].name);
+        widths[1] = widen(widths[1], d->layers[i].kind);
+        widths[2] = widen(widths[2], results_text(&d->layers[i]).text);
     }
-    print_row_start(widths, "Total", "", "");
-    print_row_end(root);
+    printf("\n%-*s  %-*s  %-*s  %12s %15s  Tensors\n", widths[0], "Layer", widths[1], "Kind", widths[2], "Results",
+           "Parameters", "Multiply-adds");
+    for (size_t i = 0; i < d->layer_count; i++)
+        print_layer(&d->layers[i], widths);
+    print_layer(&(tenon_described_layer){"Total", "", .parameters = d->parameters, .multiply_adds = d->multiply_adds},
+                widths);
 }
 
-static void print_packing(const json_object *root)
+static void print_bundle(const tenon_bundle_info *bundle, const tenon_listed_model *models)
 {
-    printf("\n%s, ", size_text(count_field(root, "file_bytes")).text);
-    if (json_object_get_boolean(field(root, "compressed")))
-        printf("compressed from %s", size_text(count_field(root, "plain_bytes")).text);
+    printf("\n%s, ", size_text(bundle->file_bytes).text);
+    if (bundle->compressed)
+        printf("compressed from %s", size_text(bundle->plain_bytes).text);
     else
         printf("not compressed");
-    printf(", %sencrypted", json_object_get_boolean(field(root, "encrypted")) ? "" : "not ");
-    if (field(root, "load_address"))
-        printf(", load address 0x%08" PRIx64, count_field(root, "load_address"));
-    putchar('\n');
-}
-
-static void print_models(const json_object *models)
-{
-    printf("\nModels\n");
-    for (size_t i = 0; i < length(models); i++) {
-        const json_object *model = json_object_array_get_idx(models, i);
-        printf("  id %s, version %04" PRIx64 "%s  ", text_field(model, "id"), count_field(model, "version"),
-               json_object_get_boolean(field(model, "dedicated_outputs")) ? ", dedicated outputs" : "");
-        print_text(stdout, text_field(model, "name"), 0);
-        putchar('\n');
+    printf(", %sencrypted", bundle->encrypted ? "" : "not ");
+    if (bundle->has_load_address)
+        printf(", load address 0x%08" PRIx64, bundle->load_address);
+    printf("\n\nModels\n");
+    for (size_t i = 0; i < bundle->model_count; i++) {
+        printf("  id %u, version %04x", models[i].id, models[i].version);
+        print_between(models[i].dedicated_outputs ? ", dedicated outputs  " : "  ", models[i].name, "\n");
     }
 }
 
-static void print_bytes(const char *title, const json_object *object, const char *key)
+static void print_bytes(const char *title, uint64_t bytes, const char *meaning)
 {
-    printf("  %-6s%13s bytes", title, count_text(count_field(object, key)).text);
+    printf("  %-6s%13s bytes %s", title, count_text(bytes).text, meaning);
 }
 
-static void print_memory(const json_object *root)
+static void print_memory(const tenon_description *d)
 {
-    printf("\nCompiled for %s, in %s steps\n", text_field(root, "target"), text_field(root, "steps"));
-    print_bytes("Flash", root, "flash_bytes");
-    printf(" as a bundle, with %s of weights\n", size_text(count_field(root, "weight_bytes")).text);
-    print_bytes("RAM", root, "arena_bytes");
-    printf(" of working memory, inputs and outputs included\n");
-    if (count_field(root, "bundle_arena_bytes") > count_field(root, "arena_bytes")) {
-        print_bytes("", root, "bundle_arena_bytes");
-        printf(" with the bundle's other models\n");
-    }
-    const json_object *peak = field(root, "peak");
-    if (!peak)
+    printf("\nCompiled for %s, in %" PRIu64 " steps\n", d->target, d->step_count);
+    print_bytes("Flash", d->flash_bytes, "as a bundle");
+    printf(", with %s of weights\n", size_text(d->weight_bytes).text);
+    print_bytes("RAM", d->arena_bytes, "of working memory, inputs and outputs included\n");
+    if (d->bundle_arena_bytes > d->arena_bytes)
+        print_bytes("", d->bundle_arena_bytes, "with the bundle's other models\n");
+    if (!d->peak_bytes)
         return;
-    print_bytes("Peak", peak, "bytes");
-    printf(" in use at step %s, %s '", text_field(peak, "step"), text_field(peak, "kind"));
-    print_text(stdout, text_field(peak, "layer"), 0);
-    printf("'\n");
+    print_bytes("Peak", d->peak_bytes, "in use");
+    printf(" at step %" PRIu64 ", %s", d->peak_step, d->peak_kind);
+    print_between(" '", d->peak_layer, "'\n");
 }
 
-static void print_description(const arguments *args, const json_object *root)
+tenon_status print_description(const arguments *args, const tenon_description *d, tenon_error *error)
 {
+    if (args->text[OPTION_JSON]) {
+        tn_buffer json = {0};
+        tn_description_json(d, &json);
+        return print_buffer(&json, error);
+    }
     print_text(stdout, args->file, 0);
-    printf(" (%s)\n", text_field(root, "format"));
-    if (field(root, "Models")) {
-        print_packing(root);
-        print_models(field(root, "Models"));
-    }
-    for (size_t i = 0; i < length(field(root, "signatures")); i++) {
-        printf("%s  ", i ? "" : "\nSignatures\n");
-        print_text(stdout, json_object_get_string(json_object_array_get_idx(field(root, "signatures"), i)), 0);
-        putchar('\n');
-    }
-    print_ports(root, "Inputs");
-    print_ports(root, "Outputs");
-    if (field(root, "layers"))
-        print_layers(root);
-    if (field(root, "problem")) {
+    printf(" (%s)\n", d->format);
+    if (d->bundle)
+        print_bundle(d->bundle, d->models);
+    for (size_t i = 0; i < d->signature_count; i++)
+        print_between(i ? "  " : "\nSignatures\n  ", d->signatures[i], "\n");
+    print_ports("Inputs", d->inputs, d->input_count);
+    print_ports("Outputs", d->outputs, d->output_count);
+    if (!d->bundle)
+        print_layers(d);
+    if (d->problem) {
         printf("\nThis model cannot be compiled.\n");
         (void)fflush(stdout);
-        print_warning(NULL, text_field(root, "problem"));
+        print_warning(NULL, d->problem);
     } else {
-        print_memory(root);
+        print_memory(d);
     }
-}
-
-static tenon_status describe(const arguments *args, tenon_bytes **result, tenon_error *error)
-{
-    if (args->text[OPTION_DUMP])
-        return tenon_dump(args->file, args->library_options, args->text[OPTION_DUMP], result, error);
-    if (!args->text[OPTION_MODEL_ID] && !args->key_source && !tenon_is_bundle_file(args->file))
-        return tenon_inspect(args->file, args->library_options, result, error);
-    session s = {0};
-    tenon_status status = open_model(&s, args, error);
-    if (status == TENON_OK)
-        status = tenon_inspect_bundle(s.bundle, s.model, result, error);
-    close_session(&s);
-    return status;
-}
-
-tenon_status inspect_command(const arguments *args, tenon_error *error)
-{
-    tenon_bytes *description;
-    TN_TRY(describe(args, &description, error));
-    tenon_status status = TENON_OK;
-    if (args->text[OPTION_DUMP])
-        print_lines(stdout, tenon_bytes_data(description));
-    else
-        status = print_result(args, description, print_description, error);
-    tenon_bytes_free(description);
-    return status;
+    return TENON_OK;
 }

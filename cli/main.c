@@ -7,8 +7,8 @@ static const command commands[] = {
      .operands = "FILE",
      .summary = "Show the inputs, outputs, layers and memory needs of a model or a bundle",
      .details = "FILE is a bundle, " MODEL_FORMS ". Layers that Tenon cannot run are marked.",
-     .options = INSPECT_OPTIONS,
-     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_TARGET | TENON_OPTIONS_KEY | TENON_OPTIONS_LIMITS,
+     .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_DUMP),
+     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_TARGET | BUNDLE_GROUPS,
      .run = inspect_command},
     {.name = "compile",
      .operands = "MODEL... -o OUT.tenon",
@@ -69,14 +69,15 @@ static const command commands[] = {
      .summary = "Compare a quantised model with its float original, layer by layer",
      .details =
          "QUANTISED is a model or, for outputs only, a bundle. Inputs are given as for 'run', and suit the float "
-         "model, which the model options describe. By default, images are preprocessed as QUANTISED says. With "
+         "model, which the model options describe. By default, open sizes and preprocessing are those of QUANTISED. "
+         "With "
          "--config, name no models: the file's model is quantised, and run on any inputs given, or else on its "
          "simulator images.",
      .takes_inputs = true,
      .takes_second_file = true,
      .options = OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_REPORT),
      .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_SIMULATE | TENON_OPTIONS_CONFIG | TENON_OPTIONS_QUANTIZE |
-                       TENON_OPTIONS_KEY | TENON_OPTIONS_LIMITS,
+                       TENON_OPTIONS_RUN | BUNDLE_GROUPS,
      .run = simulate_command},
     {.name = "run",
      .operands = "FILE INPUT...",
@@ -87,7 +88,7 @@ static const command commands[] = {
          "with one extra leading axis, is many samples.",
      .takes_inputs = true,
      .options = RUN_OPTIONS,
-     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_TARGET | TENON_OPTIONS_KEY | TENON_OPTIONS_LIMITS,
+     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_TARGET | TENON_OPTIONS_RUN | BUNDLE_GROUPS,
      .run = run_command},
     {.name = "bench",
      .operands = "FILE [INPUT...]",
@@ -95,7 +96,7 @@ static const command commands[] = {
      .details = BENCH_DETAILS,
      .takes_inputs = true,
      .options = BENCH_OPTIONS,
-     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_TARGET | TENON_OPTIONS_KEY | TENON_OPTIONS_LIMITS,
+     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_TARGET | TENON_OPTIONS_RUN | BUNDLE_GROUPS,
      .run = bench_command},
     {.name = "operators",
      .operands = "",
@@ -125,6 +126,9 @@ const program this_program = {
                "  tenon run model.tenon photo.jpg\n",
     .commands = commands,
     .command_count = TN_COUNT(commands),
+    .option_at = tn_option_at,
+    .compile = tenon_compile,
+    .read_image = tn_read_image_sample,
 };
 
 int main(int argc, char **argv)

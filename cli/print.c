@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #define CLEAR_LINE "\r\033[K"
+#define MAX_COLUMN_WIDTH 48 /* a longer entry pushes its own row out, not the whole table */
 
 int text_width(const char *text)
 {
@@ -42,6 +43,34 @@ void print_lines(FILE *stream, const char *text)
         else
             text = print_character(stream, text);
     }
+}
+
+void print_between(const char *before, const char *text, const char *after)
+{
+    printf("%s", before);
+    print_text(stdout, text, 0);
+    printf("%s", after);
+}
+
+int widen(int width, const char *text)
+{
+    int needed = text_width(text);
+    return needed > width && needed <= MAX_COLUMN_WIDTH ? needed : width;
+}
+
+void print_cell(const char *text, int width)
+{
+    print_text(stdout, text, width);
+    printf("  ");
+}
+
+tenon_status print_buffer(tn_buffer *text, tenon_error *error)
+{
+    tenon_status status = text->failed ? tn_out_of_memory(error) : TENON_OK;
+    if (status == TENON_OK)
+        printf("%s", text->data);
+    tn_buffer_free(text);
+    return status;
 }
 
 void print_message(const char *kind, const char *message)
@@ -103,13 +132,13 @@ short_text count_text(uint64_t count)
     return result;
 }
 
-short_text port_type_text(const tenon_port *port)
+short_text type_text(tenon_dtype dtype, uint32_t rank, const int64_t *dims)
 {
     short_text result;
-    size_t used = (size_t)snprintf(result.text, sizeof result.text, "%s[", tenon_dtype_name(port->dtype));
-    for (uint32_t axis = 0; axis < port->rank; axis++)
-        used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%" PRId64, axis ? "," : "",
-                                 port->dims[axis]);
+    size_t used = (size_t)snprintf(result.text, sizeof result.text, "%s[", tenon_dtype_name(dtype));
+    for (uint32_t axis = 0; axis < rank; axis++)
+        used += (size_t)snprintf(result.text + used, sizeof result.text - used, dims[axis] < 0 ? "%s?" : "%s%" PRId64,
+                                 axis ? "," : "", dims[axis]);
     (void)snprintf(result.text + used, sizeof result.text - used, "]");
     return result;
 }

@@ -54,8 +54,8 @@ tenon_status reserve_result_files(const char *folder, tenon_options *options, te
 static tenon_status create_writer(const result_files *files, const char *stem, size_t index, const tenon_port *port,
                                   tenon_npy_writer **writer, tenon_error *error)
 {
-    uint32_t stacked = files->session->batch != NULL;
-    int64_t dims[TENON_MAX_RANK + 1] = {(int64_t)files->session->sample_count};
+    uint32_t stacked = files->session->samples.many != NULL;
+    int64_t dims[TENON_MAX_RANK + 1] = {(int64_t)files->session->samples.sample_count};
     memcpy(dims + stacked, port->dims, sizeof port->dims);
     char path[PATH_MAX + 32]; /* tn_make_folders has refused a longer folder */
     (void)snprintf(path, sizeof path, "%s/%s_%zu.npy", files->folder, stem, index);
@@ -79,8 +79,8 @@ tenon_status create_result_files(const session *s, const char *folder, result_fi
         }
         if (port->bounded_axes & (port->bounded_axes - 1))
             return tn_fail(error, TENON_UNSUPPORTED, "output %zu has several axes whose sizes depend on the data", i);
-        file->counts = calloc(s->sample_count, sizeof *file->counts);
-        file->samples = (char **)calloc(s->sample_count, sizeof *file->samples);
+        file->counts = calloc(s->samples.sample_count, sizeof *file->counts);
+        file->samples = (char **)calloc(s->samples.sample_count, sizeof *file->samples);
         if (!file->counts || !file->samples)
             return tn_out_of_memory(error);
     }
@@ -148,7 +148,7 @@ static tenon_status write_bounded(result_files *files, size_t index, tenon_error
             largest.dims[axis] = file->counts[n];
     TN_TRY(create_writer(files, "output", index, &largest, &file->writer, error));
     TN_TRY(append_padded(file, &largest, axis, error));
-    if (!files->session->batch)
+    if (!files->session->samples.many)
         return TENON_OK;
     TN_TRY(create_writer(files, "counts", index, &(tenon_port){.dtype = TENON_INT64}, &file->counts_writer, error));
     return tenon_npy_append(file->counts_writer, file->counts, file->sample_count * sizeof *file->counts, error);

@@ -13,9 +13,9 @@ static tenon_status run_sample(run_job *job, size_t index, tenon_error *error)
     TN_TRY(read_sample(s, index, error));
     TN_TRY(run_model(s, error));
     bool summarize = !job->files || job->labels.count;
-    if (summarize && s->batch) {
+    if (summarize && s->samples.many) {
         printf("%s", index ? "\n" : "");
-        print_text(stdout, tenon_samples_name(s->batch, index), 0);
+        print_text(stdout, tenon_samples_name(s->samples.many, index), 0);
         putchar('\n');
     }
     for (size_t i = 0; i < s->info->output_count; i++) {
@@ -27,7 +27,7 @@ static tenon_status run_sample(run_job *job, size_t index, tenon_error *error)
             print_output_summary(&port, s->outputs[i], &job->labels);
     }
     if (!summarize)
-        print_progress(NULL, "running", index + 1, s->sample_count);
+        print_progress(NULL, "running", index + 1, s->samples.sample_count);
     return TENON_OK;
 }
 
@@ -36,16 +36,15 @@ static tenon_status run(run_job *job, const arguments *args, tenon_error *error)
     session *s = &job->session;
     const char *folder = args->text[OPTION_OUTPUT_DIR];
     if (folder)
-        TN_TRY(reserve_result_files(folder, args->library_options, error));
+        TN_TRY(reserve_result_files(folder, args->options, error));
     TN_TRY(open_model(s, args, error));
     TN_TRY(start_instance(s, args, error));
     TN_TRY(open_inputs(s, args, error));
     if (args->text[OPTION_LABELS])
-        TN_TRY(read_labels(args->text[OPTION_LABELS], tenon_options_limits(args->library_options), s->model,
-                           &job->labels, error));
+        TN_TRY(read_labels(args->text[OPTION_LABELS], &args->options->limits, s->model, &job->labels, error));
     if (folder)
         TN_TRY(create_result_files(s, folder, &job->files, error));
-    for (size_t index = 0; index < s->sample_count; index++)
+    for (size_t index = 0; index < s->samples.sample_count; index++)
         TN_TRY(run_sample(job, index, error));
     return job->files ? commit_result_files(job->files, error) : TENON_OK;
 }

@@ -1,42 +1,43 @@
 #include "cli/session.h"
 
+#include "compiler/compat/neo/errors.h"
+#include "compiler/pipeline/open_bundle.h"
+
 #include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
 enum {
     CACHE_LINE_BYTES = 64
 };
 
-tenon_status about_file(tenon_status status, const char *path, tenon_error *error)
+static tenon_status refuse_model(const char *path, tenon_error *error)
 {
-    if (status == TENON_OK || strstr(error->message, path))
-        return status;
-    tn_prefix_error(error, "%.1000s: ", path);
-    return status;
+    if (access(path, R_OK) != 0)
+        return tn_system_failure(error, errno, "cannot read '%s'", path);
+    return tn_fail(
+        error, TENON_UNSUPPORTED,
+        "%s: this is not a bundle, and %s reads no models; make a bundle with 'tenon compile MODEL -o OUT.tenon'", path,
+        this_program.name);
 }
 
-static tenon_status open_bundle(session *s, const arguments *args, tenon_error *error)
+static tenon_status open_bundle(session *s, const tenon_options *options, tenon_error *error)
 {
-    if (!args->key_source && !tenon_is_bundle_file(s->file)) {
-        TN_TRY(tenon_compile(s->file, args->library_options, &s->compiled, error));
-        return tenon_bundle_open_memory(tenon_bytes_data(s->compiled), tenon_bytes_size(s->compiled), NULL, &s->bundle,
-                                        error);
-    }
-    if (args->first_library_option && tenon_is_bundle_file(s->file))
-        return tn_fail(error, TENON_BAD_MODEL,
-                       "InputConfiguration: %s: a bundle is compiled already; give --%s to 'tenon compile' instead",
-                       s->file, args->first_library_option);
-    return tenon_open_bundle(s->file, args->library_options, &s->bundle, error);
+    bool is_bundle;
+    TN_TRY(tn_add_neo_prefix(tn_expect_bundle(s->file, options, &is_bundle, error), error));
+    if (is_bundle)
+        return tenon_open_bundle(s->file, options, &s->bundle, error);
+    if (!this_program.compile)
+        return tn_add_neo_prefix(refuse_model(s->file, error), error);
+    TN_TRY(this_program.compile(s->file, options, &s->compiled, error));
+    return tenon_bundle_open_memory(tenon_bytes_data(s->compiled), tenon_bytes_size(s->compiled), NULL, &s->bundle,
+                                    error);
 }
 
 tenon_status open_model(session *s, const arguments *args, tenon_error *error)
 {
     s->file = args->file;
-    TN_TRY(about_file(open_bundle(s, args, error), s->file, error));
-    uint32_t id = (uint32_t)args->number[OPTION_MODEL_ID];
-    s->model = args->text[OPTION_MODEL_ID] ? tenon_bundle_find_model(s->bundle, id) : tenon_bundle_model(s->bundle, 0);
-    if (!s->model)
-        return tn_fail(error, TENON_BAD_DATA, "%s: no model has the id %u; 'tenon inspect' lists them", s->file, id);
+    TN_TRY(open_bundle(s, args->options, error));
+    TN_TRY(tn_select_model(s->file, s->bundle, args->options, &s->model, error));
     s->info = tenon_model_describe(s->model);
     return TENON_OK;
 }
@@ -81,27 +82,53 @@ static void note_foreign_target(const session *s)
 
 tenon_status start_instance(session *s, const arguments *args, tenon_error *error)
 {
-    s->threads = args->text[OPTION_THREADS] ? (uint32_t)args->number[OPTION_THREADS] : tenon_default_threads();
+    s->threads = tn_thread_count(args->options);
     tenon_instance_options options = {
         .struct_size = sizeof options, .threads = s->threads, .isa = args->text[OPTION_ISA]};
-    TN_TRY(tenon_instance_create_within(s->bundle, &options, tenon_options_limits(args->library_options), &s->instance,
-                                        error));
+    TN_TRY(tenon_instance_create_within(s->bundle, &options, &args->options->limits, &s->instance, error));
     note_foreign_target(s);
     TN_TRY(allocate_buffers(s->model, tenon_model_input, s->info->input_count, &s->inputs, error));
     return allocate_buffers(s->model, tenon_model_output, s->info->output_count, &s->outputs, error);
 }
 
+tenon_status open_inputs(session *s, const arguments *args, tenon_error *error)
+{
+    tn_sample_set *set = &s->samples;
+    TN_TRY(tn_start_sample_set(set, s->info->input_count, s->model, error));
+    TN_TRY(tn_name_failure(tn_match_operands(set, (const char *const *)args->inputs, args->input_count, false, error),
+                           s->file, error));
+    TN_TRY(tn_open_sample_set(set, (tn_sample_rules){&args->options->limits, .read_image = this_program.read_image},
+                              error));
+    for (size_t i = 0; i < set->input_count; i++)
+        if (tenon_samples_note(set->inputs[i]))
+            print_message("note", tenon_samples_note(set->inputs[i]));
+    return TENON_OK;
+}
+
+tenon_status read_sample(session *s, size_t index, tenon_error *error)
+{
+    TN_TRY(tn_read_sample_set(&s->samples, index, s->inputs, error));
+    for (size_t i = 0; i < s->info->input_count; i++) {
+        tenon_samples *source = s->samples.inputs[i];
+        if (tenon_samples_orientation(source) == 1 || index >= tenon_samples_count(source))
+            continue;
+        char note[1024];
+        (void)snprintf(note, sizeof note, "%s: turned upright, as its EXIF orientation (%u) asks",
+                       tenon_samples_name(source, index), tenon_samples_orientation(source));
+        print_message("note", note);
+    }
+    return TENON_OK;
+}
+
 tenon_status run_model(session *s, tenon_error *error)
 {
-    return about_file(tenon_run(s->instance, s->model, (const void *const *)s->inputs, s->outputs, error), s->file,
-                      error);
+    return tn_name_failure(tenon_run(s->instance, s->model, (const void *const *)s->inputs, s->outputs, error), s->file,
+                           error);
 }
 
 void close_session(session *s)
 {
-    for (size_t i = 0; s->sources && i < s->info->input_count; i++)
-        tenon_samples_close(s->sources[i]);
-    free(s->sources);
+    tn_close_sample_set(&s->samples);
     free_buffers(s->inputs);
     free_buffers(s->outputs);
     tenon_instance_destroy(s->instance);

@@ -3,6 +3,7 @@
 #define CLI_SESSION_H
 
 #include "cli/cli.h"
+#include "compiler/data/sample_set.h"
 
 typedef struct session {
     const char *file;
@@ -14,14 +15,8 @@ typedef struct session {
     tenon_instance *instance;
     uint32_t threads;
     void **inputs, **outputs;
-
-    tenon_samples **sources; /* one per input */
-    tenon_samples *batch;    /* the first source of many samples, or NULL */
-    size_t sample_count;
+    tn_sample_set samples;
 } session;
-
-/* Puts a file's name before a message that lacks it. */
-tenon_status about_file(tenon_status status, const char *path, tenon_error *error);
 
 /* Each stage builds on the one before. Start with a zeroed session, and close it even after a failure. */
 tenon_status open_model(session *s, const arguments *args, tenon_error *error);

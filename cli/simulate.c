@@ -1,151 +1,161 @@
-#include "cli/table.h"
+/* Prints the findings for a person, from the verdict down to each layer. */
+#include "cli/cli.h"
+#include "compiler/base/file.h"
+#include "compiler/report/simulate/findings.h"
 
-static double number_field(const json_object *object, const char *key)
+#include <inttypes.h>
+#include <math.h>
+
+static double percent_of_samples(const tenon_findings *f, uint64_t count)
 {
-    return json_object_get_double(field(object, key));
+    return 100 * tn_fraction(count, f->samples);
 }
 
-static void print_arithmetic(const json_object *layer)
+static void print_verdict(const tenon_findings *f)
 {
-    printf("%s", field(layer, "float_reason") ? "float: " : "integers");
-    print_text(stdout, text_field(layer, "float_reason"), 0);
-    printf("%s\n", json_object_get_boolean(field(layer, "rescaled")) ? " (rescaled)" : "");
-}
-
-static void print_layers(const json_object *layers)
-{
-    int name_width = column_width(layers, "name", "Layer"), kind_width = column_width(layers, "kind", "Kind");
-    if (length(layers))
-        printf("%-*s  %-*s  SQNR dB   Cosine  Loss dB  Clipped  Runs in\n", name_width, "Layer", kind_width, "Kind");
-    for (size_t i = 0; i < length(layers); i++) {
-        const json_object *layer = json_object_array_get_idx(layers, i);
-        print_cell(text_field(layer, "name"), name_width);
-        print_cell(text_field(layer, "kind"), kind_width);
-        printf("%7.1f  %7.4f  %7.1f  %6.2f%%  ", number_field(layer, "sqnr_db"), number_field(layer, "cosine"),
-               number_field(layer, "loss_db"), 100 * number_field(layer, "clipped"));
-        print_arithmetic(layer);
-    }
-    printf("%s", length(layers) ? "\n" : "");
-}
-
-static void print_unmatched(const json_object *layers)
-{
-    int width = column_width(layers, "name", "");
-    for (size_t i = 0; i < length(layers); i++) {
-        const json_object *layer = json_object_array_get_idx(layers, i);
-        printf("%s  ", i ? "" : "Not compared:\n");
-        print_cell(text_field(layer, "name"), width);
-        printf("%s; runs in ", text_field(layer, "reason"));
-        print_arithmetic(layer);
-    }
-    printf("%s", length(layers) ? "\n" : "");
-}
-
-static void print_worst(const json_object *layers)
-{
-    if (!length(layers))
-        return;
-    printf("Where accuracy goes:\n");
-    for (size_t i = 0; i < length(layers); i++) {
-        const json_object *layer = json_object_array_get_idx(layers, i);
-        printf("%zu. ", i + 1);
-        print_text(stdout, text_field(layer, "name"), 0);
-        printf(" loses %.1f dB\n   %s\n", number_field(layer, "loss_db"), text_field(layer, "advice"));
-    }
-    const json_object *options = field(json_object_array_get_idx(layers, 0), "options");
-    if (length(options))
-        printf("To trade speed for accuracy, give 'tenon quantize' the option %s, with --activations auto.\n",
-               json_object_get_string(json_object_array_get_idx(options, 0)));
+    double decibels = tn_worst_output_db(f);
+    printf("%-10s %s%s has an SQNR of %.1f dB", "Verdict:", f->inexact ? "do not deploy; " : "",
+           f->output_count == 1 ? "the output" : "the worst output", decibels);
+    if (decibels < TN_LEAST_TARGET_DB)
+        printf(", which is POOR (the quantiser aims for %.0f dB or more)", TN_LEAST_TARGET_DB);
+    if (f->labelled)
+        printf(", and top-1 changes by %+.1f points",
+               percent_of_samples(f, f->quantized.correct) - percent_of_samples(f, f->original.correct));
+    else if (f->classifier)
+        printf(", and the top class changes in %" PRIu64 " of %" PRIu64, f->samples - f->agreeing, f->samples);
     putchar('\n');
 }
 
-static void print_outputs(const json_object *outputs)
+static void print_model(const tenon_findings *f, const char *title, const tenon_model_finding *model)
 {
-    int width = column_width(outputs, "name", "Output");
-    printf("%-*s  SQNR dB   Cosine  Largest error\n", width, "Output");
-    for (size_t i = 0; i < length(outputs); i++) {
-        const json_object *output = json_object_array_get_idx(outputs, i);
-        print_cell(text_field(output, "name"), width);
-        printf("%7.1f  %7.4f  %13s\n", number_field(output, "sqnr_db"), number_field(output, "cosine"),
-               field(output, "max_error") ? text_field(output, "max_error") : "not finite");
-    }
+    printf("%-10s %s bundle, %s of RAM", title, size_text(model->bundle_bytes).text,
+           size_text(model->arena_bytes).text);
+    if (model->median_ms > 0)
+        printf(", %.3f ms", model->median_ms);
+    if (f->labelled)
+        printf(", top-1 %.1f%%", percent_of_samples(f, model->correct));
     putchar('\n');
 }
 
-static void print_model(const char *title, const json_object *model)
+static void print_checks(const tenon_findings *f)
 {
-    printf("%-10s %s bundle, %s of RAM", title, size_text(count_field(model, "bundle_bytes")).text,
-           size_text(count_field(model, "arena_bytes")).text);
-    if (field(model, "median_ms"))
-        printf(", %.3f ms", number_field(model, "median_ms"));
-    if (field(model, "top1"))
-        printf(", top-1 %.1f%%", 100 * number_field(model, "top1"));
-    putchar('\n');
-}
-
-static void print_verdict(const json_object *root)
-{
-    printf("%-10s %s", "Samples:", count_text(count_field(root, "samples")).text);
-    if (field(root, "agreement"))
-        printf(", with the same top class in %.1f%%", 100 * number_field(root, "agreement"));
+    printf("%-10s %s", "Samples:", count_text(f->samples).text);
+    if (f->classifier)
+        printf(", with the same top class in %.1f%%", percent_of_samples(f, f->agreeing));
     printf("\n%-10s ", "Bit exact:");
-    if (field(root, "difference")) {
-        printf("NO, which is a fault in Tenon: ");
-        print_text(stdout, text_field(root, "difference"), 0);
-        putchar('\n');
-    } else if (!field(root, "bit_exact")) {
-        printf("not checked; %s\n", json_object_get_boolean(field(root, "unquantized"))
-                                        ? "the second model is a float one"
-                                        : "there are no 8-bit kernels to compare");
-    } else if (count_field(root, "checked_operators")) {
-        printf("yes; %s integer operators on the %s kernels equal the reference\n",
-               text_field(root, "checked_operators"), text_field(root, "isa"));
-    } else {
-        printf("yes; the %s kernels equal the portable ones\n", text_field(root, "isa"));
+    if (f->inexact)
+        print_between("NO, which is a fault in Tenon: ", f->inexact, "\n");
+    else if (!tn_checked_exactness(f))
+        printf("not checked; %s\n",
+               f->unquantized ? "the second model is a float one" : "there are no 8-bit kernels to compare");
+    else if (f->checked_operators)
+        printf("yes; %" PRIu64 " integer operators on the %s kernels equal the reference\n", f->checked_operators,
+               f->isa);
+    else
+        printf("yes; the %s kernels equal the portable ones\n", f->isa);
+}
+
+static void print_outputs(const tenon_findings *f)
+{
+    int width = text_width("Output");
+    for (size_t i = 0; i < f->output_count; i++)
+        width = widen(width, f->outputs[i].name);
+    printf("\n%-*s  SQNR dB   Cosine  Largest error\n", width, "Output");
+    for (const tenon_output_finding *output = f->outputs; output < f->outputs + f->output_count; output++) {
+        print_cell(output->name, width);
+        printf("%7.1f  %7.4f  ", output->likeness.sqnr_db, output->likeness.cosine);
+        if (isfinite(output->max_error))
+            printf("%13.7g\n", output->max_error);
+        else
+            printf("%13s\n", "not finite");
     }
 }
 
-static void print_findings(const arguments *args, const json_object *root)
+static void print_worst(const tenon_findings *f)
 {
-    (void)args;
-    print_layers(field(root, "layers"));
-    print_unmatched(field(root, "unmatched_layers"));
-    print_worst(field(root, "worst_layers"));
-    print_outputs(field(root, "outputs"));
-    print_model("Float:", field(root, "float"));
-    print_model("Quantised:", field(root, "quantized"));
-    print_verdict(root);
+    for (size_t i = 0; i < f->worst_count; i++) {
+        printf("%s%zu. ", i ? "" : "\nWhere accuracy goes:\n", i + 1);
+        print_text(stdout, f->worst[i].layer->name, 0);
+        printf(" loses %.1f dB\n   %s\n", f->worst[i].layer->loss_db, f->worst[i].text);
+    }
+    if (f->worst_count && f->option)
+        printf("To trade speed for accuracy, give 'tenon quantize' the option %s, with --activations auto.\n",
+               f->option);
+}
+
+/* Those that were compared, or else the others. */
+static void print_layers(const tenon_findings *f, bool compared)
+{
+    int name_width = text_width("Layer"), kind_width = text_width("Kind");
+    for (size_t i = 0; i < f->layer_count; i++) {
+        name_width = widen(name_width, f->layers[i].name);
+        kind_width = widen(kind_width, f->layers[i].kind);
+    }
+    for (size_t i = 0, printed = 0; i < f->layer_count; i++) {
+        const tenon_layer_finding *layer = &f->layers[i];
+        if (compared != !layer->unmatched)
+            continue;
+        if (!compared)
+            printf("%s  ", printed++ ? "" : "\nNot compared:\n");
+        else if (!printed++)
+            printf("\n%-*s  %-*s  SQNR dB   Cosine  Loss dB  Clipped  Runs in\n", name_width, "Layer", kind_width,
+                   "Kind");
+        print_cell(layer->name, name_width);
+        if (compared) {
+            print_cell(layer->kind, kind_width);
+            printf("%7.1f  %7.4f  %7.1f  %6.2f%%  ", layer->likeness.sqnr_db, layer->likeness.cosine, layer->loss_db,
+                   100 * tn_fraction(layer->use.clipped, layer->use.count));
+        } else {
+            printf("%s; runs in ", layer->unmatched);
+        }
+        print_between(layer->float_reason ? "float: " : "", layer->float_reason ? layer->float_reason : "integers",
+                      compared && layer->rescaled ? " (rescaled)\n" : "\n");
+    }
+}
+
+static tenon_status write_page(const tenon_findings *f, const char *path, tenon_error *error)
+{
+    tn_buffer page = {0};
+    tn_findings_page(f, &page);
+    tenon_status status = page.failed ? tn_out_of_memory(error) : tn_write_file(path, page.data, page.size, error);
+    tn_buffer_free(&page);
+    return status;
 }
 
 /* The findings are delivered even if they show a fault. */
-static tenon_status deliver(const arguments *args, const tenon_bytes *json, tenon_error *error)
+static tenon_status deliver(const arguments *args, const tenon_findings *f, tenon_error *error)
 {
-    json_object *root = json_tokener_parse(tenon_bytes_data(json));
-    if (!root)
-        return tn_out_of_memory(error);
-    const json_object *notes = field(root, "notes");
-    for (size_t i = 0; i < length(notes); i++)
-        print_message("note", json_object_get_string(json_object_array_get_idx(notes, i)));
-    tenon_status status = print_result(args, json, print_findings, error);
-    if (status == TENON_OK && field(root, "difference"))
-        status = tn_fail(error, TENON_INTERNAL_ERROR, "%s", text_field(root, "difference"));
-    json_object_put(root);
-    return status;
+    if (args->text[OPTION_REPORT])
+        TN_TRY(write_page(f, args->text[OPTION_REPORT], error));
+    for (size_t i = 0; i < f->note_count; i++)
+        print_message("note", f->notes[i]);
+    if (args->text[OPTION_JSON]) {
+        tn_buffer json = {0};
+        tn_findings_json(f, &json);
+        TN_TRY(print_buffer(&json, error));
+    } else {
+        print_verdict(f);
+        print_model(f, "Float:", &f->original);
+        print_model(f, "Quantised:", &f->quantized);
+        print_checks(f);
+        print_outputs(f);
+        print_worst(f);
+        print_layers(f, true);
+        print_layers(f, false);
+    }
+    return f->inexact ? tn_fail(error, TENON_INTERNAL_ERROR, "%s", f->inexact) : TENON_OK;
 }
 
 tenon_status simulate_command(const arguments *args, tenon_error *error)
 {
     const char *report = args->text[OPTION_REPORT];
     if (report)
-        TN_TRY(tenon_options_reserve_output(args->library_options, report, error));
-    size_t models = args->config ? 0 : 1; /* among the inputs */
-    tenon_bytes *json, *html = NULL;
-    TN_TRY(tenon_simulate(args->file, models ? args->inputs[0] : NULL, (const char *const *)args->inputs + models,
-                          args->input_count - models, args->library_options, &json, report ? &html : NULL, error));
-    tenon_status status = report ? tenon_bytes_save(html, report, error) : TENON_OK;
-    if (status == TENON_OK)
-        status = deliver(args, json, error);
-    tenon_bytes_free(json);
-    tenon_bytes_free(html);
+        TN_TRY(tenon_options_reserve_output(args->options, report, error));
+    size_t models = args->options->config ? 0 : 1; /* among the inputs */
+    tenon_findings *findings;
+    TN_TRY(tenon_compare(args->file, models ? args->inputs[0] : NULL, (const char *const *)args->inputs + models,
+                         args->input_count - models, args->options, report != NULL, &findings, error));
+    tenon_status status = deliver(args, findings, error);
+    tenon_findings_free(findings);
     return status;
 }

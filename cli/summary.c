@@ -76,7 +76,7 @@ void print_output_summary(const tenon_port *port, const void *data, const labels
     bool classifier = classes && !port->bounded_axes && !found.nan_count &&
                       (names->count == classes || probabilities || (real && classes > MAX_LISTED_VALUES));
     print_text(stdout, port->name, 0);
-    printf(": %s", port_type_text(port).text);
+    printf(": %s", type_text(port->dtype, port->rank, port->dims).text);
     if (count <= MAX_LISTED_VALUES && !classifier)
         for (size_t i = 0; i < count; i++)
             printf("%s%.*g", i ? ", " : " = ", real ? 6 : 17, value_at(port, data, i));

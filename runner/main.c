@@ -1,13 +1,28 @@
-#include "cli/cli.h"
+/* tenon-run: the command's run, bench and inspect, for bundles and .npy files, with nothing but libc. */
+#include "cli/session.h"
+#include "compiler/report/inspect/description.h"
+
+static tenon_status inspect_bundle(const arguments *args, tenon_error *error)
+{
+    session s = {0};
+    tenon_description *d = tn_new_description();
+    tenon_status status = open_model(&s, args, error);
+    if (status == TENON_OK)
+        status =
+            d && tn_describe_bundle(d, s.bundle, s.model) ? print_description(args, d, error) : tn_out_of_memory(error);
+    tenon_description_free(d);
+    close_session(&s);
+    return status;
+}
 
 static const command commands[] = {
     {.name = "inspect",
      .operands = "BUNDLE",
      .summary = "Show the inputs, outputs and memory needs of a bundle",
      .details = "'tenon compile' makes a bundle from a model.",
-     .options = INSPECT_OPTIONS & ~OPTION_BIT(OPTION_DUMP),
-     .library_groups = TENON_OPTIONS_KEY | TENON_OPTIONS_LIMITS,
-     .run = inspect_command},
+     .options = OPTION_BIT(OPTION_JSON),
+     .library_groups = BUNDLE_GROUPS,
+     .run = inspect_bundle},
     {.name = "run",
      .operands = "BUNDLE INPUT...",
      .summary = "Run a bundle on arrays",
@@ -15,7 +30,7 @@ static const command commands[] = {
                 "folder, or a .npy with one extra leading axis, is many samples.",
      .takes_inputs = true,
      .options = RUN_OPTIONS,
-     .library_groups = TENON_OPTIONS_KEY | TENON_OPTIONS_LIMITS,
+     .library_groups = TENON_OPTIONS_RUN | BUNDLE_GROUPS,
      .run = run_command},
     {.name = "bench",
      .operands = "BUNDLE [INPUT...]",
@@ -23,9 +38,23 @@ static const command commands[] = {
      .details = BENCH_DETAILS,
      .takes_inputs = true,
      .options = BENCH_OPTIONS,
-     .library_groups = TENON_OPTIONS_KEY | TENON_OPTIONS_LIMITS,
+     .library_groups = TENON_OPTIONS_RUN | BUNDLE_GROUPS,
      .run = bench_command},
 };
+
+static tenon_status refuse_key_config(tenon_options *options, const char *text, tenon_error *error)
+{
+    (void)options, (void)text;
+    return tn_fail(error, TENON_UNSUPPORTED, "tenon-run reads no JSON; give the key with --key-file");
+}
+
+static const tn_option *option_at(size_t index)
+{
+    static const tn_option key_config = {
+        {"key-config", "FILE", "Only 'tenon' reads these; use --key-file.", TENON_OPTIONS_KEY, false},
+        .set = refuse_key_config};
+    return index ? tn_run_option_at(index - 1) : &key_config;
+}
 
 const program this_program = {
     .name = "tenon-run",
@@ -33,6 +62,7 @@ const program this_program = {
     .example = "  tenon-run run model.tenon input.npy --output-dir results\n",
     .commands = commands,
     .command_count = TN_COUNT(commands),
+    .option_at = option_at,
 };
 
 int main(int argc, char **argv)

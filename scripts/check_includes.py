@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 PUBLIC = "include/tenon"
 GRAPH = ("compiler/base", "compiler/graph")
 PROGRAM = (*GRAPH, "compiler/backend/program", "runtime/format", "runtime/steps")
+FRONT = tuple(f"compiler/{name}" for name in "base compat data import options pipeline report schema".split())
 
 # What each folder may include besides itself and the public headers. A rule covers subfolders, on both sides.
 RULES: dict[str, tuple[str, ...]] = {
@@ -29,23 +30,23 @@ RULES: dict[str, tuple[str, ...]] = {
     "compiler/import/keras": GRAPH,
     "compiler/import/onnx": (*GRAPH, "compiler/schema"),
     "compiler/import/tflite": GRAPH,
-    "compiler/transform": (*GRAPH, "compiler/data", "compiler/options"),
+    "compiler/transform": (*GRAPH, "compiler/data"),
     "compiler/transform/passes": GRAPH,
     "compiler/transform/quantize": (*GRAPH, "compiler/config", "runtime/format"),
     "compiler/backend/program": (*PROGRAM, "runtime/loader"),
-    "compiler/backend/lower": (*PROGRAM, "compiler/backend"),
+    "compiler/backend/lower": PROGRAM,
     "compiler/backend/plan": PROGRAM,
     "compiler/backend/pack": PROGRAM,
     "compiler/export/onnx": (*GRAPH, "compiler/schema"),
     "compiler/export/bundle": PROGRAM,
     "compiler/export/c": PROGRAM,
-    "compiler/report/inspect": ("compiler", "runtime"),
+    "compiler/report/inspect": (*PROGRAM, "compiler/schema", "compiler/transform", "runtime/loader"),
     "compiler/report/simulate": GRAPH,
     "compiler/options": ("compiler",),
     "compiler/compat": ("compiler",),
     "compiler/pipeline": ("compiler", "runtime"),
-    "cli": ("compiler/base",),
-    "runner": ("cli", "compiler/base", "compiler/data"),
+    "cli": FRONT,
+    "runner": ("cli", *FRONT),
 }
 
 ROOTS = sorted({folder.split("/")[0] for folder in RULES})

@@ -1,7 +1,6 @@
 #include "compiler/base/bytes.h"
 
 #include "compiler/base/caller.h"
-#include "compiler/base/file.h"
 #include "compiler/base/limits.h"
 #include "runtime/platform/platform.h"
 
@@ -40,12 +39,6 @@ tenon_status tenon_bytes_copy(const void *data, size_t size, tenon_bytes **bytes
     return tn_deliver(TENON_OK, &copy, bytes, error);
 }
 
-tenon_status tenon_bytes_load(const char *path, const tenon_limits *limits, tenon_bytes **bytes, tenon_error *error)
-{
-    tn_buffer contents = {0};
-    return tn_deliver(tn_read_file(path, limits, &contents, error), &contents, bytes, error);
-}
-
 static tenon_status map_within(const char *path, const tenon_limits *limits, tn_pages *file, tenon_error *error)
 {
     TN_TRY(tn_refuse_reserved(path, limits, error));
@@ -66,7 +59,7 @@ tenon_status tenon_bytes_map(const char *path, const tenon_limits *limits, tenon
         tn_release_pages(file);
         return status == TENON_OK ? tn_out_of_memory(error) : status;
     }
-    **bytes = (tenon_bytes){.data = file.data, .size = file.size, .mapping = file};
+    **bytes = (tenon_bytes){.data = file.data ? file.data : "", .size = file.size, .mapping = file};
     return TENON_OK;
 }
 
@@ -87,11 +80,4 @@ void tenon_bytes_free(tenon_bytes *bytes)
     tn_release_pages(bytes->mapping);
     free(bytes->allocation);
     free(bytes);
-}
-
-tenon_status tn_deliver_report(tenon_status status, tn_json_writer *r, tenon_bytes **json, tenon_error *error)
-{
-    tn_buffer text = {0};
-    tn_finish_json(r, &text);
-    return tn_deliver(status, &text, json, error);
 }

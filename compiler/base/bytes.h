@@ -2,14 +2,10 @@
 #define TN_BASE_BYTES_H
 
 #include "compiler/base/buffer.h"
-#include "compiler/base/json_writer.h"
 #include "tenon/compiler.h"
 
 /* Ends a pipeline: hands the buffer's contents to the caller if `status` is TENON_OK, and otherwise frees them and
  * gives NULL. Returns the final status. */
 tenon_status tn_deliver(tenon_status status, tn_buffer *buffer, tenon_bytes **result, tenon_error *error);
-
-/* As tn_deliver, for the writer's text. Frees its tree. */
-tenon_status tn_deliver_report(tenon_status status, tn_json_writer *r, tenon_bytes **json, tenon_error *error);
 
 #endif

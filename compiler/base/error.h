@@ -34,10 +34,10 @@ TN_PRINTF(3, 4) void tn_set_system_error(tenon_error *error, int number, const c
 /* Puts context in front of a recorded message. */
 TN_PRINTF(2, 3) void tn_prefix_error(tenon_error *error, const char *format, ...);
 
-/* Puts "NAME: " in front of the message if `status` is a failure, and gives `status`. */
+/* Puts "NAME: " in front of the message if `status` is a failure, and gives `status`. `name` may be NULL. */
 static inline tenon_status tn_name_failure(tenon_status status, const char *name, tenon_error *error)
 {
-    if (status != TENON_OK)
+    if (status != TENON_OK && name)
         tn_prefix_error(error, "%s: ", name);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "compiler/base/key.h"
 
+#include "compiler/base/caller.h"
 #include "compiler/base/file.h"
 #include "compiler/base/path.h"
 
@@ -14,11 +15,20 @@ void tn_wipe_key(tn_key *key)
 
 tenon_status tn_read_key_file(const char *path, const tenon_limits *limits, tn_key *key, tenon_error *error)
 {
-    int descriptor;
-    TN_TRY(tn_open_to_read(path, limits, &descriptor, error));
-    ssize_t count = tn_read_fully(descriptor, key->bytes + key->size, sizeof key->bytes - key->size);
-    const char *reason = count < 0 ? strerror(errno) : "it is empty";
-    close(descriptor);
+    const tenon_source *source = tn_find_source(path, limits);
+    size_t room = sizeof key->bytes - key->size;
+    ssize_t count = 0;
+    const char *reason = "it is empty";
+    if (!source) {
+        int descriptor;
+        TN_TRY(tn_open_to_read(path, limits, &descriptor, error));
+        count = tn_read_fully(descriptor, key->bytes + key->size, room);
+        reason = count < 0 ? strerror(errno) : reason;
+        close(descriptor);
+    } else if (source->bytes) {
+        count = (ssize_t)(source->size < room ? source->size : room);
+        memcpy(key->bytes + key->size, source->bytes, (size_t)count);
+    }
     if (count <= 0)
         return tn_fail(error, TENON_IO_ERROR, "cannot read the key file '%s': %s", path, reason);
     key->size += (size_t)count;

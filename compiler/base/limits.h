@@ -62,15 +62,6 @@ bool tn_expands_too_far(const tenon_limits *limits, uint64_t stored, uint64_t ma
 /* Takes the NAME=VALUE of --limit. */
 tenon_status tn_set_limit(tenon_limits *limits, const char *text, tenon_error *error);
 
-/* That option, as a tenon_option_info. */
-#define TN_LIMIT_OPTION                                                                                                \
-    {                                                                                                                  \
-        "limit", "NAME=VALUE",                                                                                         \
-            "Change a limit on what files may ask for, as in nodes=50000 or run-bytes=64M. A refusal names its "       \
-            "limit.",                                                                                                  \
-            TENON_OPTIONS_LIMITS, true                                                                                 \
-    }
-
 /* Records TENON_OVER_LIMIT: the message, and then the limit's value and how to change it. */
 TN_PRINTF(4, 5)
 void tn_set_limit_error(tenon_error *error, const tenon_limits *limits, tn_limit_id id, const char *format, ...);

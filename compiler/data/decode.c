@@ -129,11 +129,6 @@ static tenon_status decode_upright(const uint8_t *file, size_t size, tn_picture 
     return turn_upright(picture, *orientation, error);
 }
 
-tenon_status tenon_image_decode(const void *data, size_t size, tenon_decoded_image **image, tenon_error *error)
-{
-    return tenon_image_decode_within(data, size, NULL, image, error);
-}
-
 tenon_status tenon_image_decode_within(const void *data, size_t size, const tenon_limits *limits,
                                        tenon_decoded_image **image, tenon_error *error)
 {
@@ -159,11 +154,6 @@ tenon_status tn_decode_view(const tn_file_view *file, const tenon_limits *limits
     if (tn_looks_like_image(file->bytes, file->size) && !tn_exceeds(limits, TN_LIMIT_FILE_BYTES, file->size))
         TN_TRY(tn_load_part(file, file->bytes, file->size, error));
     return tenon_image_decode_within(file->bytes, file->size, limits, image, error);
-}
-
-tenon_status tenon_image_read(const char *path, tenon_decoded_image **image, tenon_error *error)
-{
-    return tenon_image_read_within(path, NULL, image, error);
 }
 
 tenon_status tenon_image_read_within(const char *path, const tenon_limits *limits, tenon_decoded_image **image,

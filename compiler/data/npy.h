@@ -2,7 +2,7 @@
 #ifndef TN_DATA_NPY_H
 #define TN_DATA_NPY_H
 
-#include "compiler/base/buffer.h"
+#include "compiler/data/view.h"
 
 #define TN_NPY_MAGIC "\x93NUMPY"
 #define TN_NPY_MAX_RANK (TENON_MAX_RANK + 1) /* a stack of samples has one more axis */
@@ -19,6 +19,9 @@ typedef struct tn_npy {
 
 /* Checks that the file holds exactly the elements that its header promises. Messages do not name the file. */
 tenon_status tn_npy_parse(const uint8_t *file, size_t size, tn_npy *npy, tenon_error *error);
+
+/* The same for a view, which may be of an array in memory. */
+tenon_status tn_npy_of_view(const tn_file_view *file, tn_npy *npy, tenon_error *error);
 
 /* Writes the elements in row-major order and this machine's byte order. */
 void tn_npy_copy(const tn_npy *npy, void *target);

@@ -58,11 +58,24 @@ void tn_npy_copy_slice(const tn_npy *npy, size_t index, void *target)
     copy_part(npy, 1, index, target);
 }
 
+tenon_status tn_npy_of_view(const tn_file_view *file, tn_npy *npy, tenon_error *error)
+{
+    const tenon_array *array = file->array;
+    if (!array)
+        return tn_npy_parse(file->bytes, file->size, npy, error);
+    *npy = (tn_npy){.dtype = array->dtype, .rank = array->rank, .elements = array->data};
+    memcpy(npy->dims, array->dims, sizeof array->dims);
+    if (!array->data || !tenon_dtype_size(array->dtype) || array->rank > TENON_MAX_RANK ||
+        !tn_npy_size(array->dtype, array->rank, array->dims, &npy->bytes) || npy->bytes != array->bytes)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "the array's type, shape, bytes and data do not agree");
+    return TENON_OK;
+}
+
 static tenon_status load_array(const tn_file_view *file, const tenon_limits *limits, tenon_array **result,
                                tenon_error *error)
 {
     tn_npy npy;
-    TN_TRY(tn_npy_parse(file->bytes, file->size, &npy, error));
+    TN_TRY(tn_npy_of_view(file, &npy, error));
     if (tn_exceeds(limits, TN_LIMIT_RANK, npy.rank))
         return tn_over_limit(error, limits, TN_LIMIT_RANK, "the array has %u dimensions", npy.rank);
     if (tn_exceeds(limits, TN_LIMIT_TENSOR_BYTES, npy.bytes))
@@ -76,11 +89,6 @@ static tenon_status load_array(const tn_file_view *file, const tenon_limits *lim
     tn_npy_copy(&npy, array->data);
     *result = array;
     return TENON_OK;
-}
-
-tenon_status tenon_npy_read(const char *path, tenon_array **array, tenon_error *error)
-{
-    return tenon_npy_read_within(path, NULL, array, error);
 }
 
 tenon_status tenon_npy_read_within(const char *path, const tenon_limits *limits, tenon_array **array,

@@ -1,11 +1,10 @@
 #include "compiler/data/samples.h"
 
+#include "compiler/base/caller.h"
 #include "compiler/base/limits.h"
 #include "compiler/data/bytes.h"
 #include "compiler/data/folder.h"
-#include "compiler/data/image_sample.h"
 #include "compiler/data/npy.h"
-#include "compiler/data/view.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,18 +12,29 @@
 
 #define INDEX_SUFFIX_BYTES sizeof "[18446744073709551615]"
 
+/* A sample that a callback gave once: its path, or else the input that it became. */
+typedef struct kept_sample {
+    const char *path;
+    void *input;
+} kept_sample;
+
 struct tenon_samples {
     const tenon_port *port;
-    bool batch_axis_optional;
+    tn_image_reader *read_image;
+    bool batch_axis_optional, in_order;
     tenon_limits limits;
     tn_arena arena;
     const char *path;
     size_t count;
-    tn_sample_folder folder;
     const char *note;
-    tn_file_view file; /* anything else, which stays open */
-    tn_npy stack;      /* its header, if `slice_name` is set */
-    char *slice_name;
+    /* They come from a folder, from a callback, or else from one file or array that stays open. */
+    tn_sample_folder folder;
+    const tenon_source *callback;
+    TN_LIST(kept_sample) kept; /* of a stream; in order, only the latest */
+    void *latest_input;
+    tn_file_view file;
+    tn_npy stack;       /* that file's header */
+    char *indexed_name; /* room for "PATH[3]"; NULL for a folder or a single sample */
     uint32_t orientation;
 };
 
@@ -104,15 +114,21 @@ static tenon_status check_file(const tenon_samples *samples, const tn_file_view 
 {
     const tenon_port *port = samples->port;
     *npy = (tn_npy){0};
-    if (tn_has_magic(file->bytes, file->size, TN_NPY_MAGIC) || tn_has_magic(file->bytes, file->size, "PK")) {
-        TN_TRY(tn_npy_parse(file->bytes, file->size, npy, error));
+    if (file->array || tn_has_magic(file->bytes, file->size, TN_NPY_MAGIC) ||
+        tn_has_magic(file->bytes, file->size, "PK")) {
+        TN_TRY(tn_npy_of_view(file, npy, error));
         if (samples->batch_axis_optional)
             restore_batch_axis(npy, port, may_stack);
         return check_array(npy, port, may_stack, error);
     }
-    if (!file->size)
+    if (!file->size && !file->image)
         return tn_fail(error, TENON_BAD_DATA, "the file is empty");
-    return tn_check_image_sample(file, port, error);
+    if (!samples->read_image)
+        return tn_fail(error, TENON_UNSUPPORTED,
+                       "this is not a .npy file, and this program reads no images; save input '%s' with numpy.save, or "
+                       "use 'tenon run'",
+                       port->name);
+    return samples->read_image(file, port, &samples->limits, NULL, NULL, error);
 }
 
 static tenon_status read_whole_file(tenon_samples *samples, const tn_file_view *file, void *input, tenon_error *error)
@@ -120,7 +136,7 @@ static tenon_status read_whole_file(tenon_samples *samples, const tn_file_view *
     tn_npy npy;
     TN_TRY(check_file(samples, file, false, &npy, error));
     if (!npy.elements)
-        return tn_read_image_sample(file, samples->port, &samples->limits, input, &samples->orientation, error);
+        return samples->read_image(file, samples->port, &samples->limits, input, &samples->orientation, error);
     TN_TRY(tn_load_part(file, npy.elements, npy.bytes, error));
     tn_npy_copy(&npy, input);
     return tenon_check_scaling(samples->port, input, error);
@@ -138,6 +154,30 @@ static tenon_status read_slice(const tenon_samples *samples, size_t index, void 
     return tenon_check_scaling(samples->port, input, error);
 }
 
+static tenon_status make_room_for_names(tenon_samples *samples, tenon_error *error)
+{
+    samples->indexed_name = TN_NEW(&samples->arena, char, strlen(samples->path) + INDEX_SUFFIX_BYTES);
+    return samples->indexed_name ? TENON_OK : tn_out_of_memory(error);
+}
+
+static const char *name_by_index(tenon_samples *samples, size_t index)
+{
+    (void)snprintf(samples->indexed_name, strlen(samples->path) + INDEX_SUFFIX_BYTES, "%s[%zu]", samples->path, index);
+    return samples->indexed_name;
+}
+
+static tenon_status read_one_of_many(tenon_samples *samples, size_t index, const tenon_source *sample, void *input,
+                                     tenon_error *error)
+{
+    tn_file_view file = {0};
+    tenon_status status = tn_view_source(&file, sample, &samples->limits, error);
+    if (status == TENON_OK)
+        status = tn_blame_file(read_whole_file(samples, &file, input, error),
+                               sample->path ? sample->path : name_by_index(samples, index), error);
+    tn_close_view(&file);
+    return status;
+}
+
 static tenon_status open_file(tenon_samples *samples, tenon_error *error)
 {
     TN_TRY(check_file(samples, &samples->file, true, &samples->stack, error));
@@ -147,7 +187,8 @@ static tenon_status open_file(tenon_samples *samples, tenon_error *error)
         return TENON_OK;
     if (!samples->count)
         return tn_fail(error, TENON_BAD_DATA, "the array holds no samples: its leading axis is 0");
-    if (samples->count > samples->file.size) /* only empty samples fit, and each would still take a run */
+    if (samples->count >
+        samples->file.size + samples->stack.bytes + 1) /* only empty samples fit, and each would still take a run */
         return tn_fail(error, TENON_BAD_DATA, "the array is empty, but its leading axis is %zu", samples->count);
     if (samples->stack.column_major) { /* every sample is spread over the whole file */
         if (tn_exceeds(&samples->limits, TN_LIMIT_FILE_BYTES, samples->file.size))
@@ -155,8 +196,7 @@ static tenon_status open_file(tenon_samples *samples, tenon_error *error)
                                  "the array is in Fortran's order, so it must be read whole");
         TN_TRY(tn_load_part(&samples->file, samples->stack.elements, samples->stack.bytes, error));
     }
-    samples->slice_name = TN_NEW(&samples->arena, char, strlen(samples->path) + INDEX_SUFFIX_BYTES);
-    return samples->slice_name ? TENON_OK : tn_out_of_memory(error);
+    return make_room_for_names(samples, error);
 }
 
 static tenon_status open_folder(tenon_samples *samples, tenon_error *error)
@@ -179,50 +219,96 @@ static tenon_status open_folder(tenon_samples *samples, tenon_error *error)
     return samples->note ? TENON_OK : tn_out_of_memory(error);
 }
 
+/* ---- Callbacks ---- */
+
+static tenon_status ask(const tenon_samples *samples, size_t index, tenon_source *sample, tenon_error *error)
+{
+    *sample = (tenon_source){.struct_size = sizeof *sample};
+    tenon_error cause = {TENON_BAD_DATA, "its callback failed"};
+    tenon_status status = samples->callback->read_sample(samples->callback->user, index, sample, &cause);
+    if (status == TENON_OK)
+        return TENON_OK;
+    return tn_fail(error, status, "'%s[%zu]': %s", samples->path, index, cause.message);
+}
+
+bool tn_is_stream(const tenon_samples *samples)
+{
+    return samples->callback && !samples->callback->sample_count;
+}
+
+tenon_status tn_pull_sample(tenon_samples *samples, bool *ended, tenon_error *error)
+{
+    tenon_source sample;
+    TN_TRY(tn_check_cancelled(&samples->limits, error));
+    TN_TRY(ask(samples, samples->count, &sample, error));
+    *ended = !sample.path && !sample.bytes && !sample.array && !sample.image;
+    if (*ended)
+        return samples->count ? TENON_OK : tn_fail(error, TENON_BAD_DATA, "'%s' holds no samples", samples->path);
+    if (!sample.path && (!samples->in_order || !samples->latest_input))
+        samples->latest_input = tn_arena_array(&samples->arena, samples->port->bytes, 1);
+    kept_sample kept = {sample.path ? tn_arena_string(&samples->arena, sample.path) : NULL,
+                        sample.path ? NULL : samples->latest_input};
+    samples->kept.count = samples->in_order ? 0 : samples->count;
+    if ((!kept.path && !kept.input) || !TN_PUSH(&samples->arena, &samples->kept, kept))
+        return tn_out_of_memory(error);
+    samples->count++;
+    return kept.input ? read_one_of_many(samples, samples->count - 1, &sample, kept.input, error) : TENON_OK;
+}
+
+static const kept_sample *kept_at(const tenon_samples *samples, size_t index)
+{
+    return &samples->kept.items[samples->in_order ? 0 : index];
+}
+
+/* Where a sample of a folder or a callback is. It stays empty if the sample is kept as an input. */
+static tenon_status locate(const tenon_samples *samples, size_t index, tenon_source *sample, tenon_error *error)
+{
+    if (samples->callback && !tn_is_stream(samples))
+        return ask(samples, index, sample, error);
+    *sample =
+        (tenon_source){.path = samples->callback ? kept_at(samples, index)->path : samples->folder.files.items[index]};
+    return TENON_OK;
+}
+
+/* ---- The public calls ---- */
+
 static tenon_status open_path(tenon_samples *samples, const char *path, tenon_error *error)
 {
     samples->path = tn_arena_string(&samples->arena, path);
     if (!samples->path)
         return tn_out_of_memory(error);
+    const tenon_source *source = tn_find_source(path, &samples->limits);
+    if (source && source->read_sample) {
+        samples->callback = source;
+        samples->count = source->sample_count;
+        return make_room_for_names(samples, error);
+    }
     struct stat about;
-    if (stat(path, &about) == 0 && S_ISDIR(about.st_mode))
+    if (!source && stat(path, &about) == 0 && S_ISDIR(about.st_mode))
         return open_folder(samples, error);
     TN_TRY(tn_open_view(&samples->file, path, &samples->limits, error));
     return tn_blame_file(open_file(samples, error), path, error);
 }
 
-static tenon_status open_samples(const char *path, const tenon_port *port, bool batch_axis_optional,
-                                 const tenon_limits *limits, tenon_samples **samples, tenon_error *error)
+tenon_status tn_open_samples(const char *path, const tenon_port *port, tn_sample_rules rules, tenon_samples **samples,
+                             tenon_error *error)
 {
     *samples = malloc(sizeof **samples);
     if (!*samples)
         return tn_out_of_memory(error);
-    **samples = (tenon_samples){.port = port, .batch_axis_optional = batch_axis_optional, .orientation = 1};
-    if (limits)
-        (*samples)->limits = *limits;
+    **samples = (tenon_samples){.port = port,
+                                .read_image = rules.read_image,
+                                .batch_axis_optional = rules.batch_axis_optional,
+                                .in_order = rules.in_order,
+                                .orientation = 1};
+    if (rules.limits)
+        (*samples)->limits = *rules.limits;
     tenon_status status = open_path(*samples, path, error);
     if (status != TENON_OK) {
         tenon_samples_close(*samples);
         *samples = NULL;
     }
     return status;
-}
-
-tenon_status tenon_samples_open(const char *path, const tenon_port *port, tenon_samples **samples, tenon_error *error)
-{
-    return tenon_samples_open_within(path, port, NULL, samples, error);
-}
-
-tenon_status tenon_samples_open_within(const char *path, const tenon_port *port, const tenon_limits *limits,
-                                       tenon_samples **samples, tenon_error *error)
-{
-    return open_samples(path, port, false, limits, samples, error);
-}
-
-tenon_status tn_open_data_set(const char *path, const tenon_port *port, const tenon_limits *limits,
-                              tenon_samples **samples, tenon_error *error)
-{
-    return open_samples(path, port, true, limits, samples, error);
 }
 
 void tenon_samples_close(tenon_samples *samples)
@@ -251,17 +337,18 @@ const char *tenon_samples_note(const tenon_samples *samples)
 
 int tenon_samples_are_many(const tenon_samples *samples)
 {
-    return samples->folder.files.count || samples->slice_name;
+    return samples->folder.files.count || samples->indexed_name;
 }
 
 const char *tenon_samples_name(tenon_samples *samples, size_t index)
 {
     if (index >= samples->count)
         return NULL;
-    if (!samples->slice_name)
-        return samples->folder.files.count ? samples->folder.files.items[index] : samples->path;
-    (void)snprintf(samples->slice_name, strlen(samples->path) + INDEX_SUFFIX_BYTES, "%s[%zu]", samples->path, index);
-    return samples->slice_name;
+    tenon_source sample = {0};
+    if ((samples->callback || samples->folder.files.count) && locate(samples, index, &sample, NULL) == TENON_OK &&
+        sample.path)
+        return sample.path;
+    return samples->indexed_name ? name_by_index(samples, index) : samples->path;
 }
 
 tenon_status tenon_samples_read(tenon_samples *samples, size_t index, void *input, tenon_error *error)
@@ -269,19 +356,20 @@ tenon_status tenon_samples_read(tenon_samples *samples, size_t index, void *inpu
     if (index >= samples->count)
         return tn_fail(error, TENON_BAD_ARGUMENT, "'%s' has no sample %zu, only %zu", samples->path, index,
                        samples->count);
+    TN_TRY(tn_check_cancelled(&samples->limits, error));
     samples->orientation = 1;
-    if (samples->slice_name)
-        return tn_blame_file(read_slice(samples, index, input, error), tenon_samples_name(samples, index), error);
-    if (!samples->folder.files.count)
-        return tn_blame_file(read_whole_file(samples, &samples->file, input, error), samples->path, error);
-
-    const char *path = samples->folder.files.items[index];
-    tn_file_view file = {0};
-    tenon_status status = tn_open_view(&file, path, &samples->limits, error);
-    if (status == TENON_OK)
-        status = tn_blame_file(read_whole_file(samples, &file, input, error), path, error);
-    tn_close_view(&file);
-    return status;
+    if (samples->kept.count && kept_at(samples, index)->input) {
+        memcpy(input, kept_at(samples, index)->input, samples->port->bytes);
+        return TENON_OK;
+    }
+    if (samples->callback || samples->folder.files.count) {
+        tenon_source sample;
+        TN_TRY(locate(samples, index, &sample, error));
+        return read_one_of_many(samples, index, &sample, input, error);
+    }
+    if (samples->indexed_name)
+        return tn_blame_file(read_slice(samples, index, input, error), name_by_index(samples, index), error);
+    return tn_blame_file(read_whole_file(samples, &samples->file, input, error), samples->path, error);
 }
 
 uint32_t tenon_samples_orientation(const tenon_samples *samples)

@@ -1,11 +1,33 @@
+/* The values for one input, from a file, a folder, or the caller's memory. */
 #ifndef TN_DATA_SAMPLES_H
 #define TN_DATA_SAMPLES_H
 
-#include "tenon/data.h"
+#include "compiler/data/view.h"
 
-/* tenon_samples_open_within, for a data set to measure on: as in training, its arrays may lack a batch axis of 1. */
-tenon_status tn_open_data_set(const char *path, const tenon_port *port, const tenon_limits *limits,
-                              tenon_samples **samples, tenon_error *error);
+/* Decodes and preprocesses an image, and gives the EXIF orientation that it had. With a NULL `input`, it only checks
+ * that the file starts as an image does and that the port accepts one. Messages do not name the file. */
+typedef tenon_status tn_image_reader(const tn_file_view *file, const tenon_port *port, const tenon_limits *limits,
+                                     void *input, uint32_t *orientation, tenon_error *error);
+tn_image_reader tn_read_image_sample;
+
+typedef struct tn_sample_rules {
+    const tenon_limits *limits;
+    tn_image_reader *read_image; /* NULL refuses images */
+    bool batch_axis_optional;    /* as in a data set for training, arrays may lack a batch axis of 1 */
+    bool in_order;               /* each sample is read once, so those of a stream need not be kept */
+} tn_sample_rules;
+
+/* For the samples that calibrate a model or measure one. */
+#define TN_DATA_SET_RULES(limits, in_order) ((tn_sample_rules){limits, tn_read_image_sample, true, in_order})
+
+/* As tenon_samples_open_within, but a stream, which is a callback without a count, starts with no samples. */
+tenon_status tn_open_samples(const char *path, const tenon_port *port, tn_sample_rules rules, tenon_samples **samples,
+                             tenon_error *error);
+
+bool tn_is_stream(const tenon_samples *samples);
+
+/* Adds a stream's next sample, unless it has ended. */
+tenon_status tn_pull_sample(tenon_samples *samples, bool *ended, tenon_error *error);
 
 /* How many files under a folder are not among its samples; 0 for anything but a folder. */
 size_t tn_samples_skipped(const tenon_samples *samples);

@@ -49,6 +49,9 @@ tenon_status tn_load_part(const tn_file_view *view, const uint8_t *first, size_t
 
 tenon_status tn_open_view(tn_file_view *view, const char *path, const tenon_limits *limits, tenon_error *error)
 {
+    const tenon_source *source = tn_find_source(path, limits);
+    if (source)
+        return tn_view_source(view, source, limits, error);
     TN_TRY(tn_refuse_reserved(path, limits, error));
     if (open_in_parts(view, path))
         return tn_blame_file(
@@ -56,6 +59,18 @@ tenon_status tn_open_view(tn_file_view *view, const char *path, const tenon_limi
     TN_TRY(tn_read_file(path, limits, &view->copy, error));
     view->bytes = (const uint8_t *)view->copy.data;
     view->size = view->copy.size;
+    return TENON_OK;
+}
+
+tenon_status tn_view_source(tn_file_view *view, const tenon_source *source, const tenon_limits *limits,
+                            tenon_error *error)
+{
+    if (source->path)
+        return tn_open_view(view, source->path, limits, error);
+    if (!source->bytes && !source->array && !source->image)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "expected the path, the bytes, the array or the image of one sample");
+    *view = (tn_file_view){source->bytes ? source->bytes : "", source->bytes ? source->size : 0, .array = source->array,
+                           .image = source->image};
     return TENON_OK;
 }
 

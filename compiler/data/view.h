@@ -4,6 +4,7 @@
 #define TN_DATA_VIEW_H
 
 #include "compiler/base/buffer.h"
+#include "tenon/data.h"
 
 #include <time.h>
 
@@ -14,11 +15,16 @@ typedef struct tn_file_view {
     int descriptor;
     struct timespec modified;
     tn_buffer copy; /* of what cannot be read in parts, such as a pipe */
+    /* If the caller gave one of these in place of a file, there are no bytes. */
+    const tenon_array *array;
+    const tenon_image *image;
 } tn_file_view;
 
 /* Fills a zeroed view, and loads enough of the file for any header. Always follow with tn_close_view. Only what cannot
  * be read in parts is limited in size. */
 tenon_status tn_open_view(tn_file_view *view, const char *path, const tenon_limits *limits, tenon_error *error);
+tenon_status tn_view_source(tn_file_view *view, const tenon_source *source, const tenon_limits *limits,
+                            tenon_error *error);
 void tn_close_view(tn_file_view *view);
 
 /* Loads the bytes from `first` on, or fails if the file has changed. Messages do not name it. */

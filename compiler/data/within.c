@@ -30,22 +30,17 @@ static tenon_status name_limit(tenon_status status, const tenon_open_options *op
 tenon_status tn_open_bundle_within(const char *path, const tn_key *key, const tenon_limits *limits,
                                    tenon_bundle **bundle, tenon_error *error)
 {
-    TN_TRY(tn_refuse_reserved(path, limits, error));
+    const tenon_source *source = tn_find_source(path, limits);
+    if (!source)
+        TN_TRY(tn_refuse_reserved(path, limits, error));
     struct stat about;
-    uint64_t size = stat(path, &about) == 0 ? (uint64_t)about.st_size : 0;
-    if (tn_exceeds(limits, TN_LIMIT_FILE_BYTES, size))
+    uint64_t size = source ? source->size : stat(path, &about) == 0 ? (uint64_t)about.st_size : 0;
+    if (!source && tn_exceeds(limits, TN_LIMIT_FILE_BYTES, size))
         return tn_over_limit(error, limits, TN_LIMIT_FILE_BYTES, "'%s' is too large", path);
     tenon_open_options open = open_options(key, limits, size);
-    return name_limit(tenon_bundle_open_file(path, &open, bundle, error), &open, limits, error);
-}
-
-tenon_status tn_open_bytes_within(const tenon_bytes *bytes, const tn_key *key, const tenon_limits *limits,
-                                  tenon_bundle **bundle, tenon_error *error)
-{
-    size_t size = tenon_bytes_size(bytes);
-    tenon_open_options open = open_options(key, limits, size);
-    return name_limit(tenon_bundle_open_memory(tenon_bytes_data(bytes), size, &open, bundle, error), &open, limits,
-                      error);
+    tenon_status status = source ? tenon_bundle_open_memory(source->bytes, source->size, &open, bundle, error)
+                                 : tenon_bundle_open_file(path, &open, bundle, error);
+    return name_limit(status, &open, limits, error);
 }
 
 /* What a caller needs to hold a model's inputs and outputs. */

@@ -5,10 +5,8 @@
 #include "compiler/base/key.h"
 #include "tenon/compiler.h"
 
-/* tenon_bundle_open_file and tenon_bundle_open_memory. An empty key is none. */
+/* tenon_bundle_open_file or, for a source in memory, tenon_bundle_open_memory. An empty key is none. */
 tenon_status tn_open_bundle_within(const char *path, const tn_key *key, const tenon_limits *limits,
                                    tenon_bundle **bundle, tenon_error *error);
-tenon_status tn_open_bytes_within(const tenon_bytes *bytes, const tn_key *key, const tenon_limits *limits,
-                                  tenon_bundle **bundle, tenon_error *error);
 
 #endif

@@ -60,7 +60,7 @@ typedef struct tn_declared_input {
     tn_shape shape;        /* with TN_OPEN_DIM where the file leaves a size open; the rank is -1 if that is open too */
     const tn_quant *quant; /* per tensor, or NULL */
     const char *alias;     /* as in tn_port */
-    bool takes_nchw;       /* it is NHWC, but SageMaker Neo's users give its shape as NCHW */
+    bool channels_last;    /* the format says that it is an NHWC image */
 } tn_declared_input;
 
 /* A value kept between runs: `current` reads it, and `next` replaces it when a run ends. */
@@ -81,9 +81,8 @@ typedef struct tn_graph {
     tn_map named_values;         /* by the source's names; for use straight after import, before any sweep */
     TN_LIST(tn_declared_input) unsized_inputs; /* all the inputs, if open sizes failed the import */
     TN_LIST(const char *) signatures;          /* the keys of the source's entry points */
-    bool shapes_were_nchw; /* so the user expects every rank-4 input and output to be presented that way */
-    bool idle_states;      /* the source's format gave it its states: it is not made to carry them from run to run */
-    bool only_rewritten;   /* it is swept, and nothing but tn_rewrite changes it while this is set */
+    bool idle_states;    /* the source's format gave it its states: it is not made to carry them from run to run */
+    bool only_rewritten; /* it is swept, and nothing but tn_rewrite changes it while this is set */
     uint32_t value_count;
     struct tn_block *blocks;
     uint64_t constant_bytes;                /* in those blocks */

@@ -3,13 +3,21 @@
 #include "compiler/base/text.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 /* ---- Declaring inputs ---- */
 
-/* What the user said about one input. Either may be NULL. */
-typedef struct choice {
-    const tn_binding *shape, *constant;
-} choice;
+typedef tn_input_choice choice;
+
+static bool is_constant(const tn_binding *binding)
+{
+    return binding->data || binding->number;
+}
+
+static const char *option_of(const tn_binding *binding)
+{
+    return is_constant(binding) ? "--constant" : "--input-shape";
+}
 
 static void append_name(tn_buffer *list, const char *name)
 {
@@ -24,8 +32,7 @@ static const char *text_of(tn_builder *b, const tn_buffer *buffer)
     return buffer->data ? buffer->data : "";
 }
 
-/* "1,?,?,3". With `default_batch`, an open leading dimension shows as 1. */
-static void append_dims(tn_buffer *text, const tn_shape *shape, bool default_batch)
+void tn_append_dims(tn_buffer *text, const tn_shape *shape, bool default_batch)
 {
     if (shape->rank < 0)
         tn_buffer_format(text, "?,...");
@@ -61,8 +68,7 @@ static void reject_stray(tn_builder *b, const tn_binding *binding, const tn_decl
         append_name(&names, inputs[i].name);
     const char *listed = count ? text_of(b, &names) : "none";
     if (binding->name)
-        tn_reject(b, "%s names '%s', but the model's inputs are %s", binding->data ? "--constant" : "--input-shape",
-                  binding->name, listed);
+        tn_reject(b, "%s names '%s', but the model's inputs are %s", option_of(binding), binding->name, listed);
     else
         tn_reject(b, "--input-shape gives too many shapes: the model's inputs are %s", listed);
     tn_buffer_free(&names);
@@ -96,9 +102,9 @@ static bool assign_bindings(tn_builder *b, const tn_declared_input *inputs, size
             reject_stray(b, binding, inputs, count);
             return false;
         }
-        const tn_binding **slot = binding->data ? &chosen->constant : &chosen->shape;
+        const tn_binding **slot = is_constant(binding) ? &chosen->constant : &chosen->shape;
         if (*slot) {
-            tn_reject(b, "%s names '%s' twice", binding->data ? "--constant" : "--input-shape", binding->name);
+            tn_reject(b, "%s names '%s' twice", option_of(binding), binding->name);
             return false;
         }
         *slot = binding;
@@ -118,67 +124,12 @@ static bool assign_bindings(tn_builder *b, const tn_declared_input *inputs, size
     return true;
 }
 
-/* Neo would have reordered the inputs, and files given by position would then go astray. */
-static void note_other_order(tn_builder *b, const choice *choices, size_t count)
-{
-    bool reordered = false;
-    for (size_t i = 0; i < count; i++) {
-        if (!choices[i].shape || !choices[i].shape->as_in_neo)
-            return;
-        reordered |= i > 0 && choices[i].shape < choices[i - 1].shape;
-    }
-    if (reordered)
-        tn_note(b, "the inputs keep the model's order, which differs from that of --input-shape");
-}
-
-static bool fits(const tn_shape *declared, const tn_shape *given)
+bool tn_fits_declared(const tn_shape *declared, const tn_shape *given)
 {
     bool agrees = declared->rank < 0 || declared->rank == given->rank;
     for (int i = 0; agrees && i < declared->rank; i++)
         agrees = declared->dims[i] == TN_OPEN_DIM || declared->dims[i] == given->dims[i];
     return agrees;
-}
-
-/* ---- Shapes given as NCHW for NHWC inputs ---- */
-
-static tn_shape as_nchw(const tn_shape *nhwc)
-{
-    return TN_SHAPE(nhwc->dims[0], nhwc->dims[3], nhwc->dims[1], nhwc->dims[2]);
-}
-
-/* One order serves all inputs. Where both fit, only a request made wholly in Neo's way means what it did there: JSON
- * alone is also what any dictionary of shapes becomes. */
-static bool reads_as_nchw(tn_builder *b, const tn_declared_input *inputs, size_t count, const choice *choices)
-{
-    bool own_order_fits = true, as_in_neo = false;
-    for (size_t i = 0; i < count; i++) {
-        const tn_binding *given = choices[i].shape;
-        if (!given || !inputs[i].takes_nchw)
-            continue;
-        tn_shape nchw = as_nchw(&inputs[i].shape);
-        if (!fits(&nchw, &given->shape))
-            return false;
-        own_order_fits &= fits(&inputs[i].shape, &given->shape);
-        as_in_neo |= given->as_in_neo && b->bindings->names_framework;
-    }
-    if (own_order_fits && as_in_neo)
-        tn_note(b, "--input-shape fits as NHWC and as NCHW, and is read as NCHW, so the rank-4 inputs and outputs are "
-                   "NCHW, as in SageMaker Neo; for NHWC, leave out --framework or write NAME=N,H,W,C");
-    return !own_order_fits || as_in_neo;
-}
-
-static bool turn_shapes(tn_builder *b, const tn_declared_input *inputs, size_t count, choice *choices)
-{
-    tn_binding *turned = tn_builder_array(b, count, sizeof *turned);
-    for (size_t i = 0; turned && i < count; i++) {
-        if (!choices[i].shape || !inputs[i].takes_nchw)
-            continue;
-        const int64_t *nchw = choices[i].shape->shape.dims;
-        turned[i].shape = TN_SHAPE(nchw[0], nchw[2], nchw[3], nchw[1]);
-        choices[i].shape = &turned[i];
-    }
-    b->graph->shapes_were_nchw = true;
-    return turned != NULL;
 }
 
 /* ---- Sizes ---- */
@@ -191,19 +142,46 @@ static bool is_open(const tn_shape *shape)
     return shape->rank < 0;
 }
 
+/* The known input of the same name or else, if there are as many, in the same place. */
+static const tenon_port *find_known_input(const tn_bindings *bindings, const char *name, size_t index, size_t count)
+{
+    for (size_t i = 0; i < bindings->known_input_count; i++)
+        if (strcmp(bindings->known_inputs[i].name, name) == 0)
+            return &bindings->known_inputs[i];
+    return bindings->known_input_count == count ? &bindings->known_inputs[index] : NULL;
+}
+
+static void take_known_shapes(tn_builder *b, const tn_declared_input *inputs, size_t count, choice *choices)
+{
+    for (size_t i = 0; i < count; i++) {
+        const tenon_port *known = find_known_input(b->bindings, inputs[i].name, i, count);
+        tn_binding *binding =
+            known && !choices[i].shape && !choices[i].constant ? tn_builder_array(b, 1, sizeof *binding) : NULL;
+        if (!binding)
+            continue;
+        binding->shape.rank = (int)known->rank;
+        memcpy(binding->shape.dims, known->dims, sizeof known->dims);
+        if (known->rank == 4 && !tn_fits_declared(&inputs[i].shape, &binding->shape)) /* it was made channels-first */
+            binding->shape = TN_SHAPE(known->dims[0], known->dims[2], known->dims[3], known->dims[1]);
+        if (tn_fits_declared(&inputs[i].shape, &binding->shape))
+            choices[i].shape = binding;
+    }
+}
+
 static bool all_shapes_known(tn_builder *b, const tn_declared_input *inputs, size_t count, const choice *choices)
 {
     tn_buffer names = {0}, options = {0};
     size_t open_count = 0;
     for (size_t i = 0; i < count; i++) {
-        if (choices[i].shape || choices[i].constant || !is_open(&inputs[i].shape))
+        if (choices[i].shape || (choices[i].constant && (choices[i].constant->data || inputs[i].shape.rank < 0)) ||
+            !is_open(&inputs[i].shape))
             continue;
         if (b->bindings && b->bindings->open_size && inputs[i].shape.rank >= 0)
             continue;
         open_count++;
         append_name(&names, inputs[i].name);
         tn_buffer_format(&options, " --input-shape '%s=", inputs[i].name);
-        append_dims(&options, &inputs[i].shape, true);
+        tn_append_dims(&options, &inputs[i].shape, true);
         tn_buffer_format(&options, "'");
     }
     if (open_count)
@@ -217,23 +195,16 @@ static bool all_shapes_known(tn_builder *b, const tn_declared_input *inputs, siz
 /* Fixes the open parts of `shape` from a binding, which may be NULL. */
 static bool apply_binding(tn_builder *b, const tn_declared_input *input, const tn_binding *binding, tn_shape *shape)
 {
-    if (!binding)
+    if (!binding || binding->number)
         return true;
-    if (fits(shape, &binding->shape)) {
+    if (tn_fits_declared(shape, &binding->shape)) {
         *shape = binding->shape;
         return true;
     }
     tn_buffer dims = {0};
-    append_dims(&dims, shape, false);
-    bool either_order = input->takes_nchw && !binding->data;
-    if (either_order) {
-        tn_shape nchw = as_nchw(shape);
-        tn_buffer_format(&dims, "], which as NCHW is [");
-        append_dims(&dims, &nchw, true);
-    }
-    tn_reject(b, "input '%s' has shape [%s], but %s gives %s%s", input->name, text_of(b, &dims),
-              binding->data ? "--constant" : "--input-shape", tn_shape_text(&binding->shape).text,
-              either_order ? "; give every input in the one order or the other" : "");
+    tn_append_dims(&dims, shape, false);
+    tn_reject(b, "input '%s' has shape [%s], but %s gives %s", input->name, text_of(b, &dims), option_of(binding),
+              tn_shape_text(&binding->shape).text);
     tn_buffer_free(&dims);
     return false;
 }
@@ -243,7 +214,7 @@ static void keep_unsized(tn_builder *b, const tn_declared_input *inputs, size_t 
 {
     for (size_t i = 0; i < count; i++) {
         tn_declared_input input = inputs[i];
-        if (choices[i].shape && fits(&input.shape, &choices[i].shape->shape))
+        if (choices[i].shape && tn_fits_declared(&input.shape, &choices[i].shape->shape))
             input.shape = choices[i].shape->shape;
         if (input.shape.rank > 0 && input.shape.dims[0] == TN_OPEN_DIM)
             input.shape.dims[0] = 1;
@@ -252,13 +223,25 @@ static void keep_unsized(tn_builder *b, const tn_declared_input *inputs, size_t 
     }
 }
 
+static tn_value *filled_input(tn_builder *b, const tn_declared_input *input, tn_shape shape, double number)
+{
+    double stored = number;
+    tn_is_uniform(tn_scalar(b, input->dtype, number), &stored);
+    /* From 2^53 on, a double may not be the integer that was typed. */
+    if (tn_is_float(input->dtype) ? !isfinite(stored) : stored != number || fabs(number) >= 0x1p53)
+        return tn_reject(
+            b, "input '%s' is %s, so --constant cannot fill it with %.17g; give another number, or a .npy file",
+            input->name, tenon_dtype_name(input->dtype), number);
+    return tn_filled(b, input->dtype, shape.rank < 0 ? TN_SCALAR : shape, number);
+}
+
 static tn_value *declare_input(tn_builder *b, const tn_declared_input *input, const choice *chosen)
 {
     tn_shape shape = input->shape;
     bool open_batch = shape.rank > 0 && shape.dims[0] == TN_OPEN_DIM;
     if (!apply_binding(b, input, chosen->shape, &shape) || !apply_binding(b, input, chosen->constant, &shape))
         return NULL;
-    if (chosen->constant) {
+    if (chosen->constant && chosen->constant->data) {
         if (chosen->constant->dtype != input->dtype)
             return tn_reject(b, "input '%s' is %s, but --constant gives %s", input->name,
                              tenon_dtype_name(input->dtype), tenon_dtype_name(chosen->constant->dtype));
@@ -273,6 +256,8 @@ static tn_value *declare_input(tn_builder *b, const tn_declared_input *input, co
         if (shape.dims[i] < 0)
             return tn_reject(b, "input '%s' cannot have the shape %s", input->name, tn_shape_text(&shape).text);
     }
+    if (chosen->constant)
+        return filled_input(b, input, shape, *chosen->constant->number);
     tn_value *value = tn_add_input(b, input->name, (tn_type){input->dtype, shape, input->quant});
     if (value) {
         tn_port *port = &b->graph->inputs.items[b->graph->inputs.count - 1];
@@ -302,8 +287,11 @@ bool tn_declare_inputs(tn_builder *b, const tn_declared_input *inputs, size_t co
     choice *choices = tn_builder_array(b, count, sizeof *choices);
     if (!inputs || !choices || !assign_bindings(b, inputs, count, choices))
         return false;
-    note_other_order(b, choices, count);
-    if (reads_as_nchw(b, inputs, count, choices) && !turn_shapes(b, inputs, count, choices))
+    if (b->bindings && b->bindings->revise)
+        b->bindings->revise(b->bindings->user, b, inputs, count, choices);
+    if (b->bindings)
+        take_known_shapes(b, inputs, count, choices);
+    if (b->status != TENON_OK)
         return false;
     if (!all_shapes_known(b, inputs, count, choices)) {
         keep_unsized(b, inputs, count, choices);

@@ -3,25 +3,44 @@
 #define TN_GRAPH_PORTS_H
 
 #include "compiler/graph/builder.h"
+#include "tenon/runtime.h"
 
 #define TN_OPEN_DIM (-1)
 
-/* One --input-shape entry, or one --constant if `data` is set. */
+/* One --input-shape entry, or one --constant. */
 typedef struct tn_binding {
     const char *name; /* NULL binds a shape by position */
     tn_shape shape;
+    /* A constant is an array of that shape and this type, or else one number that fills the input. */
     tenon_dtype dtype;
     const void *data;
-    bool as_in_neo; /* written in a JSON object, as SageMaker Neo's DataInputConfig is */
+    const double *number;
+    bool in_json_object; /* that is how the shape was written */
 } tn_binding;
+
+/* What the user said about one input. Either may be NULL. */
+typedef struct tn_input_choice {
+    const tn_binding *shape, *constant;
+} tn_input_choice;
 
 typedef struct tn_bindings {
     const tn_binding *items;
     size_t count;
-    int64_t batch;        /* the size of an open leading dimension that no binding fixes; 0 means 1 */
-    int64_t open_size;    /* stands in for the other open dimensions; 0 makes them an error */
-    bool names_framework; /* as every job of Neo's does */
+    int64_t batch;     /* the size of an open leading dimension that no binding fixes; 0 means 1 */
+    int64_t open_size; /* the size of the other open dimensions; 0 makes them an error */
+    /* The inputs of another form of the model, whose sizes serve for the open ones that no binding fixes. */
+    const tenon_port *known_inputs;
+    size_t known_input_count;
+    /* If not NULL, may replace the chosen shapes, or fail the build. */
+    void (*revise)(void *user, tn_builder *b, const tn_declared_input *inputs, size_t count, tn_input_choice *choices);
+    void *user;
 } tn_bindings;
+
+/* Whether `given` agrees with `declared` wherever that is not open. */
+bool tn_fits_declared(const tn_shape *declared, const tn_shape *given);
+
+/* "1,?,?,3". With `default_batch`, an open leading dimension shows as 1. */
+void tn_append_dims(tn_buffer *text, const tn_shape *shape, bool default_batch);
 
 /* Declares all of a model's inputs, and gives for each a graph input, or a constant if the user froze it. An open
  * leading dimension is 1 by default. Fails the build, showing the option to type, on any other open dimension, on a

@@ -1,19 +1,10 @@
 /* The options that say how models are packed into a bundle. */
+#include "compiler/compat/kneron/batch_params.h"
 #include "compiler/options/setters.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 #define MAX_JOBS 256
 
 typedef bool number_parser(const char *text, uint32_t *number);
-
-static bool parse_decimal(const char *text, uint32_t *number)
-{
-    unsigned long long value = strtoull(text, NULL, 10);
-    *number = (uint32_t)value;
-    return *text && !text[strspn(text, "0123456789")] && value <= UINT32_MAX;
-}
 
 static tenon_status add_numbers(tenon_options *options, tn_number_list *list, number_parser *parse, const char *text,
                                 const char *expected, tenon_error *error)
@@ -32,7 +23,7 @@ static tenon_status add_numbers(tenon_options *options, tn_number_list *list, nu
 
 tenon_status tn_set_ids(tenon_options *options, const char *text, tenon_error *error)
 {
-    return add_numbers(options, &options->ids, parse_decimal, text, "a whole number from 0 to 4294967295", error);
+    return add_numbers(options, &options->ids, tn_parse_decimal, text, "a whole number from 0 to 4294967295", error);
 }
 
 tenon_status tn_set_versions(tenon_options *options, const char *text, tenon_error *error)
@@ -42,11 +33,13 @@ tenon_status tn_set_versions(tenon_options *options, const char *text, tenon_err
 
 tenon_status tn_set_compress(tenon_options *options, const char *text, tenon_error *error)
 {
+    options->given.compress = true;
     return tn_choose_word(text, "false", "true", &options->compress, error);
 }
 
 tenon_status tn_set_output_buffers(tenon_options *options, const char *text, tenon_error *error)
 {
+    options->given.output_buffers = true;
     return tn_choose_word(text, "shared", "dedicated", &options->dedicated_outputs, error);
 }
 
@@ -65,14 +58,15 @@ tenon_status tn_set_load_address(tenon_options *options, const char *text, tenon
 
 tenon_status tn_set_jobs(tenon_options *options, const char *text, tenon_error *error)
 {
-    if (!parse_decimal(text, &options->jobs) || options->jobs < 1 || options->jobs > MAX_JOBS)
+    if (!tn_parse_decimal(text, &options->jobs) || options->jobs < 1 || options->jobs > MAX_JOBS)
         return tn_fail(error, TENON_BAD_MODEL, "expected a number from 1 to %d", MAX_JOBS);
     return TENON_OK;
 }
 
-tenon_status tn_set_model_id(tenon_options *options, const char *text, tenon_error *error)
+/* The reader comes with the option, so that tenon-run, which lacks it, needs no JSON parser. */
+tenon_status tn_set_key_config(tenon_options *options, const char *text, tenon_error *error)
 {
-    if (!parse_decimal(text, &options->model_id))
-        return tn_fail(error, TENON_BAD_MODEL, "expected a whole number from 0 to 4294967295");
-    return TENON_OK;
+    options->read_key_config = tn_read_key_config;
+    options->key_config = tn_arena_string(&options->arena, text);
+    return options->key_config ? TENON_OK : tn_out_of_memory(error);
 }

@@ -35,19 +35,19 @@ static tenon_status set_channel_numbers(tenon_options *options, const char *text
 
 tenon_status tn_set_mean(tenon_options *options, const char *text, tenon_error *error)
 {
-    return set_channel_numbers(options, text, &options->preprocess.mean, error);
+    return set_channel_numbers(options, text, &options->boundary.preprocess.mean, error);
 }
 
 tenon_status tn_set_std(tenon_options *options, const char *text, tenon_error *error)
 {
-    return set_channel_numbers(options, text, &options->preprocess.std, error);
+    return set_channel_numbers(options, text, &options->boundary.preprocess.std, error);
 }
 
 tenon_status tn_set_image_layout(tenon_options *options, const char *text, tenon_error *error)
 {
     bool channels_last;
     TN_TRY(tn_choose_word(text, "nchw", "nhwc", &channels_last, error));
-    options->preprocess.layout = channels_last ? TN_IMAGE_CHANNELS_LAST : TN_IMAGE_CHANNELS_FIRST;
+    options->boundary.preprocess.layout = channels_last ? TN_IMAGE_CHANNELS_LAST : TN_IMAGE_CHANNELS_FIRST;
     return TENON_OK;
 }
 
@@ -55,8 +55,9 @@ tenon_status tn_set_keep_aspect_ratio(tenon_options *options, const char *text, 
 {
     bool stretch;
     TN_TRY(tn_choose_word(text, "true", "false", &stretch, error));
-    if (stretch || options->preprocess.fit == TENON_FIT_STRETCH)
-        options->preprocess.fit = stretch ? TENON_FIT_STRETCH : TENON_FIT_PAD_END;
+    options->given.fit = true;
+    if (stretch || options->boundary.preprocess.fit == TENON_FIT_STRETCH)
+        options->boundary.preprocess.fit = stretch ? TENON_FIT_STRETCH : TENON_FIT_PAD_END;
     return TENON_OK;
 }
 
@@ -66,7 +67,8 @@ tenon_status tn_set_pad_mode(tenon_options *options, const char *text, tenon_err
     static const uint32_t fits[] = {TENON_FIT_PAD_END, TENON_FIT_PAD_CENTER, TENON_FIT_STRETCH};
     size_t index;
     TN_TRY(tn_choose_among(text, modes, TN_COUNT(modes), &index, error));
-    options->preprocess.fit = fits[index];
+    options->given.fit = true;
+    options->boundary.preprocess.fit = fits[index];
     return TENON_OK;
 }
 
@@ -75,13 +77,15 @@ tenon_status tn_set_rotate(tenon_options *options, const char *text, tenon_error
     static const char *const degrees[] = {"0", "90", "180", "270"};
     size_t turns;
     TN_TRY(tn_choose_among(text, degrees, TN_COUNT(degrees), &turns, error));
-    options->preprocess.quarter_turns = (uint32_t)turns;
+    options->given.rotation = true;
+    options->boundary.preprocess.quarter_turns = (uint32_t)turns;
     return TENON_OK;
 }
 
 tenon_status tn_set_crop(tenon_options *options, const char *text, tenon_error *error)
 {
-    tn_preprocess_request *request = &options->preprocess;
+    options->given.crop = true;
+    tn_preprocess_request *request = &options->boundary.preprocess;
     uint32_t *const fields[] = {&request->crop_x, &request->crop_y, &request->crop_width, &request->crop_height};
     for (size_t i = 0; i < TN_COUNT(fields); i++) {
         char *end;

@@ -19,10 +19,16 @@ tenon_status tn_set_constant(tenon_options *options, const char *text, tenon_err
 {
     const char *equals = strchr(text, '=');
     if (!equals || equals == text || !equals[1])
-        return tn_fail(error, TENON_BAD_MODEL, "expected NAME=FILE.npy");
-    tn_named_file constant = {tn_arena_copy(&options->arena, text, (size_t)(equals - text)),
-                              tn_arena_string(&options->arena, equals + 1)};
-    if (!constant.name || !constant.path || !TN_PUSH(&options->arena, &options->constants, constant))
+        return tn_fail(error, TENON_BAD_MODEL, "expected NAME=NUMBER or NAME=FILE.npy");
+    const char *value = equals + 1;
+    tn_frozen_input constant = {.name = tn_arena_copy(&options->arena, text, (size_t)(equals - text))};
+    bool is_number = tn_scan_plainly(tn_scan_number, value, &constant.number);
+    if (tn_same_word(value, "true") || tn_same_word(value, "false")) {
+        constant.number = tn_same_word(value, "true");
+        is_number = true;
+    }
+    constant.path = is_number ? NULL : tn_arena_string(&options->arena, value);
+    if (!constant.name || (!is_number && !constant.path) || !TN_PUSH(&options->arena, &options->constants, constant))
         return tn_out_of_memory(error);
     return TENON_OK;
 }
@@ -34,17 +40,12 @@ tenon_status tn_set_framework(tenon_options *options, const char *text, tenon_er
 
 tenon_status tn_set_channels_first(tenon_options *options, const char *text, tenon_error *error)
 {
-    return add_names(options, &options->channels_first, text, error);
+    return add_names(options, &options->boundary.channels_first, text, error);
 }
 
 tenon_status tn_set_outputs(tenon_options *options, const char *text, tenon_error *error)
 {
-    return add_names(options, &options->outputs, text, error);
-}
-
-tenon_status tn_set_limits(tenon_options *options, const char *text, tenon_error *error)
-{
-    return tn_set_limit(&options->limits, text, error);
+    return add_names(options, &options->boundary.outputs, text, error);
 }
 
 tenon_status tn_set_opset(tenon_options *options, const char *text, tenon_error *error)

@@ -1,17 +1,18 @@
-/* The options as an object, and their callbacks. options/ parses their values. */
+/* The options as an object, and what follows from them. */
 #include "compiler/options/options.h"
 
 #include "compiler/base/caller.h"
 #include "compiler/base/staged_file.h"
+#include "compiler/compat/neo/errors.h"
 
 #include <stdlib.h>
 
 tenon_status tenon_options_create(tenon_options **options, tenon_error *error)
 {
-    *options = calloc(1, sizeof **options);
+    *options = calloc(1, sizeof **options + sizeof(_Atomic bool));
     if (!*options)
         return tn_out_of_memory(error);
-    (*options)->limits.cancelled = &(*options)->cancelled;
+    (*options)->limits.cancelled = (_Atomic bool *)(*options + 1); /* outside the struct, so that its copies share it */
     return TENON_OK;
 }
 
@@ -28,6 +29,61 @@ const tenon_options *tn_options_or_defaults(const tenon_options *options)
     return options ? options : &defaults;
 }
 
+static tenon_status set(const tn_option *option, tenon_options *options, const char *text, tenon_error *error)
+{
+    if (option->set)
+        return option->set(options, text, error);
+    const char **field = (void *)((char *)options + option->text_field);
+    *field = tn_arena_string(&options->arena, text);
+    return *field ? TENON_OK : tn_out_of_memory(error);
+}
+
+tenon_status tn_set_option(tenon_options *options, const tn_option *option, const char *value, tenon_error *error)
+{
+    const char *name = option->info.name;
+    if (!value && option->info.value_name)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "the option '%s' needs a value", name);
+    tenon_options before = *options;
+    if (!options->first_compiler_option && option->info.group & (TENON_OPTIONS_MODEL | TENON_OPTIONS_TARGET))
+        options->first_compiler_option = name;
+    tenon_status status = set(option, options, value ? value : "true", error);
+    if (status != TENON_OK) { /* a list may have taken half of the value */
+        before.arena = options->arena;
+        *options = before;
+        tn_prefix_error(error, "--%s '%.200s': ", name, value ? value : "");
+    }
+    return tn_add_neo_prefix(status, error);
+}
+
+bool tn_wants_quantization(const tenon_options *options)
+{
+    const tn_quantize_settings *settings = &options->quantize;
+    return options->config || options->ranges_in || options->calibration.count ||
+           settings->range_method != TN_RANGE_LEAST_ERROR || settings->keep_float.count || settings->has_min_sqnr ||
+           settings->activations != TN_ACTIVATIONS_AUTO || settings->input_type || settings->output_type;
+}
+
+uint32_t tn_thread_count(const tenon_options *options)
+{
+    return options->threads ? options->threads : tenon_default_threads();
+}
+
+tenon_status tn_load_key(const tenon_options *options, tn_key *key, tenon_error *error)
+{
+    if (!options->key_file && !options->key_config)
+        return TENON_OK;
+    if (options->key_file && options->key_config)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "give --key-file or --key-config, not both");
+    tn_wipe_key(key);
+    if (options->key_file)
+        return tn_read_key_file(options->key_file, &options->limits, key, error);
+    tn_arena arena = {0};
+    tn_config_file file = tn_config_at(options->key_config, options, &arena, true);
+    tenon_status status = options->read_key_config(&file, key, error);
+    tn_arena_free(&arena);
+    return tn_name_failure(status, file.path, error);
+}
+
 tenon_status tenon_options_reserve_output(tenon_options *options, const char *path, tenon_error *error)
 {
     TN_TRY(tn_check_writable(path, error));
@@ -42,7 +98,7 @@ tenon_status tenon_options_add_source(tenon_options *options, const char *name, 
 
 void tenon_options_cancel(tenon_options *options)
 {
-    options->cancelled = true;
+    *options->limits.cancelled = true;
 }
 
 const tenon_limits *tenon_options_limits(const tenon_options *options)

@@ -1,20 +1,21 @@
-/* The options, parsed. To add one, give it a field here and a row in options/table.c. */
+/* The options, parsed. To add one, give it a field here and a row in table.c. */
 #ifndef TN_OPTIONS_OPTIONS_H
 #define TN_OPTIONS_OPTIONS_H
 
-#include "compiler/backend/lower/lower.h"
-#include "compiler/base/limits.h"
-#include "compiler/compat/kneron/batch_params.h"
-#include "compiler/data/preprocess.h"
+#include "compiler/backend/plan/plan.h"
+#include "compiler/base/key.h"
+#include "compiler/config/document.h"
+#include "compiler/export/bundle/bundle.h"
 #include "compiler/graph/ports.h"
+#include "compiler/transform/boundary.h"
 #include "compiler/transform/quantize/quantize.h"
-#include "tenon/compiler.h"
 
-typedef struct tn_named_file {
-    const char *name, *path;
-} tn_named_file;
+/* One --constant. */
+typedef struct tn_frozen_input {
+    const char *name, *path; /* without a path, it is filled with: */
+    double number;
+} tn_frozen_input;
 
-typedef TN_LIST(const char *) tn_name_list;
 typedef TN_LIST(uint32_t) tn_number_list;
 
 typedef enum tn_state_export {
@@ -25,43 +26,78 @@ typedef enum tn_state_export {
 
 struct tenon_options {
     tn_arena arena;
-    uint64_t given; /* see tn_option_given */
-    TN_LIST(tn_binding) shapes;
-    TN_LIST(tn_named_file) constants;
+    tenon_limits limits;
+
+    /* Reading a model. */
     const struct tn_framework *framework; /* NULL unless the user named one */
     const char *signature;
-    tn_name_list channels_first, outputs;
-    tn_preprocess_request preprocess;
-    const char *config;
-    TN_LIST(const char *) calibration; /* operands, as tenon_match_inputs takes them */
-    tn_quantize_settings quantize;
+    TN_LIST(tn_binding) shapes;
+    TN_LIST(tn_frozen_input) constants;
+    tn_boundary boundary;
+    const char *config, *batch;
+
+    /* Quantising it. */
+    tn_name_list calibration; /* operands, as tn_match_operands takes them */
     const char *ranges_in;
-    const char *batch, *key_file, *key_config;
+    tn_quantize_settings quantize;
+
+    /* Compiling and writing it. */
+    tn_goal goal;
+    uint32_t jobs; /* 0 lets the CPUs decide */
     tn_number_list ids, versions;
     tn_address address;
     bool compress, dedicated_outputs, intel_hex;
-    uint32_t jobs; /* 0 lets the CPUs decide */
-    uint32_t model_id;
+    const char *c_name; /* or NULL */
+    int opset;          /* 0 lets the writer choose */
+    tn_state_export states;
+
+    /* Opening, running and scoring it. */
+    const char *key_file, *key_config;
+    tenon_status (*read_key_config)(const tn_config_file *file, tn_key *key, tenon_error *error);
+    uint32_t model_id, threads;
     const char *labels_csv;
     int64_t label_offset;
-    tn_goal goal;
-    tenon_limits limits;
-    _Atomic bool cancelled; /* where the limits of these options and of their copies point */
-    const char *c_name;     /* or NULL */
-    int opset;              /* 0 lets the writer choose */
-    tn_state_export states;
-    int64_t open_batch, open_size; /* as in tn_bindings. No option sets them */
+
+    /* Which of the settings that have no unset value the user has given. */
+    struct {
+        bool fit, rotation, crop, range_method, input_type, output_type, compress, output_buffers, model_id;
+    } given;
+    const char *first_compiler_option; /* of those that make no sense for a bundle; or NULL */
 
     tenon_warning_callback *on_warning, *on_summary;
     tenon_progress_callback *on_progress;
     void *warning_user, *summary_user, *progress_user;
 };
 
+/* ---- Tables of options ---- */
+
+/* Checks a value and stores it. If it fails, the options are restored, and their name is put before the message. */
+typedef tenon_status tn_option_setter(tenon_options *options, const char *text, tenon_error *error);
+
+typedef struct tn_option {
+    tenon_option_info info;
+    tn_option_setter *set;
+    size_t text_field; /* without a setter, the offset of the field that keeps the value as it is */
+} tn_option;
+
+/* All the options, and those among them that need no compiler. NULL past the end. */
+const tn_option *tn_option_at(size_t index);
+const tn_option *tn_run_option_at(size_t index);
+
+tenon_status tn_set_option(tenon_options *options, const tn_option *option, const char *value, tenon_error *error);
+
+/* ---- What follows from them ---- */
+
 /* The defaults if `options` is NULL. */
 const tenon_options *tn_options_or_defaults(const tenon_options *options);
 
-/* Whether the user set an option, even if to its default. */
-bool tn_option_given(const tenon_options *options, const char *name);
+/* Whether any option was given that only quantising would use. */
+bool tn_wants_quantization(const tenon_options *options);
+
+uint32_t tn_thread_count(const tenon_options *options);
+
+/* If the options name a key, it replaces `key`. */
+tenon_status tn_load_key(const tenon_options *options, tn_key *key, tenon_error *error);
 
 /* A config file that is read under these options. */
 tn_config_file tn_config_at(const char *path, const tenon_options *options, tn_arena *arena, bool secret);

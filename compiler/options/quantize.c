@@ -1,7 +1,6 @@
 /* The options of quantising, and of scoring the result. */
 #include "compiler/options/setters.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 /* The text is taken whole, since a path or a layer's name may hold commas. */
@@ -23,6 +22,7 @@ tenon_status tn_set_ranges(tenon_options *options, const char *text, tenon_error
         [TN_RANGE_LEAST_ERROR] = "least-error", [TN_RANGE_MIN_MAX] = "min-max", [TN_RANGE_PERCENTILE] = "percentile"};
     size_t index;
     TN_TRY(tn_choose_among(text, methods, TN_COUNT(methods), &index, error));
+    options->given.range_method = true;
     options->quantize.range_method = (tn_range_method)index;
     return TENON_OK;
 }
@@ -48,11 +48,13 @@ static tenon_status choose_port_type(const char *text, tenon_dtype *type, tenon_
 
 tenon_status tn_set_input_type(tenon_options *options, const char *text, tenon_error *error)
 {
+    options->given.input_type = true;
     return choose_port_type(text, &options->quantize.input_type, error);
 }
 
 tenon_status tn_set_output_type(tenon_options *options, const char *text, tenon_error *error)
 {
+    options->given.output_type = true;
     return choose_port_type(text, &options->quantize.output_type, error);
 }
 
@@ -61,27 +63,20 @@ tenon_status tn_set_io_type(tenon_options *options, const char *text, tenon_erro
 {
     tenon_dtype type;
     TN_TRY(choose_port_type(text, &type, error));
-    if (!tn_option_given(options, "input-type"))
+    if (!options->given.input_type)
         options->quantize.input_type = type;
-    if (!tn_option_given(options, "output-type"))
+    if (!options->given.output_type)
         options->quantize.output_type = type;
     return TENON_OK;
-}
-
-static bool scan_number(const char *text, void *result)
-{
-    char *end;
-    double *number = result;
-    *number = strtod(text, &end);
-    return end != text && !*end && isfinite(*number);
 }
 
 tenon_status tn_set_percentile(tenon_options *options, const char *text, tenon_error *error)
 {
     double percent;
-    TN_TRY(tn_scan_value(scan_number, text, &percent, "a percentage, such as 99.9", error));
+    TN_TRY(tn_scan_value(tn_scan_number, text, &percent, "a percentage, such as 99.9", error));
     if (percent < 50 || percent > 100)
         return tn_fail(error, TENON_BAD_MODEL, "expected a percentage from 50 to 100, such as 99.9");
+    options->given.range_method = true;
     options->quantize.range_method = TN_RANGE_PERCENTILE;
     options->quantize.kept_fraction = percent / 100;
     return TENON_OK;
@@ -90,7 +85,7 @@ tenon_status tn_set_percentile(tenon_options *options, const char *text, tenon_e
 tenon_status tn_set_min_sqnr(tenon_options *options, const char *text, tenon_error *error)
 {
     options->quantize.has_min_sqnr = true;
-    return tn_scan_value(scan_number, text, &options->quantize.min_sqnr, "decibels, such as 25", error);
+    return tn_scan_value(tn_scan_number, text, &options->quantize.min_sqnr, "decibels, such as 25", error);
 }
 
 tenon_status tn_set_label_offset(tenon_options *options, const char *text, tenon_error *error)

@@ -1,19 +1,15 @@
-/* Each setter checks the value of the option that it is named after, and stores it. If it fails, the caller restores
- * the options and puts the option's name before the message. */
+/* The setters, each named after its option. */
 #ifndef TN_OPTIONS_SETTERS_H
 #define TN_OPTIONS_SETTERS_H
 
 #include "compiler/base/text.h"
 #include "compiler/options/options.h"
 
-typedef tenon_status tn_option_setter(tenon_options *options, const char *text, tenon_error *error);
-
 /* shapes.c */
 tn_option_setter tn_set_input_shape;
 
 /* model.c */
-tn_option_setter tn_set_constant, tn_set_framework, tn_set_channels_first, tn_set_outputs, tn_set_limits, tn_set_opset,
-    tn_set_states;
+tn_option_setter tn_set_constant, tn_set_framework, tn_set_channels_first, tn_set_outputs, tn_set_opset, tn_set_states;
 
 /* image.c */
 tn_option_setter tn_set_mean, tn_set_std, tn_set_image_layout, tn_set_keep_aspect_ratio, tn_set_pad_mode, tn_set_rotate,
@@ -28,9 +24,14 @@ tn_option_setter tn_set_target, tn_set_optimize, tn_set_ram_limit, tn_set_c_name
 
 /* bundle.c */
 tn_option_setter tn_set_ids, tn_set_versions, tn_set_compress, tn_set_output_buffers, tn_set_format,
-    tn_set_load_address, tn_set_jobs, tn_set_model_id;
+    tn_set_load_address, tn_set_jobs, tn_set_key_config;
 
 /* ---- values.c ---- */
+
+bool tn_parse_decimal(const char *text, uint32_t *number);
+
+/* A tn_number_scanner of one finite double. */
+bool tn_scan_number(const char *text, void *result);
 
 /* Finds `text`, in any letter case, among two or more words. The error lists them. */
 tenon_status tn_choose_among(const char *text, const char *const *words, size_t count, size_t *index,

@@ -29,11 +29,11 @@ static tenon_status add_size(tn_shape *shape, int64_t size, tenon_error *error)
 
 /* A NULL name binds by position. */
 static tenon_status add_binding(tenon_options *options, const char *name, size_t name_length, tn_shape shape,
-                                bool as_in_neo, tenon_error *error)
+                                bool in_json_object, tenon_error *error)
 {
     tn_binding binding = {.name = name ? tn_arena_copy(&options->arena, name, name_length) : NULL,
                           .shape = shape,
-                          .as_in_neo = as_in_neo};
+                          .in_json_object = in_json_object};
     if ((name && !binding.name) || !TN_PUSH(&options->arena, &options->shapes, binding))
         return tn_out_of_memory(error);
     return TENON_OK;

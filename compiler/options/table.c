@@ -1,22 +1,19 @@
-/* Every option: its name, its help, and what it sets. */
-#include "compiler/compat/neo.h"
+/* Every option but those of run.c: its name, its help, and what it sets. */
 #include "compiler/options/setters.h"
 
 #include <stddef.h>
 #include <string.h>
 
-static const struct option {
-    tenon_option_info info;
-    tn_option_setter *set;
-    size_t text_field; /* without a setter, the offset of the field that keeps the value as it is */
-} option_table[] = {
+static const tn_option compiler_options[] = {
     {{"input-shape", "SHAPES",
       "Fix open input sizes, as NAME=1,3,224,224 or as JSON: '{\"x\": [1,3,224,224]}'. An open leading size is 1 by "
       "default.",
       TENON_OPTIONS_MODEL, true},
      .set = tn_set_input_shape},
-    {{"constant", "NAME=FILE.npy", "Freeze an input; it is no longer an input of the result.", TENON_OPTIONS_MODEL,
-      true},
+    {{"constant", "NAME=VALUE",
+      "Freeze an input to a number, as in sr=16000, or to the array of a .npy file. It is no longer an input of the "
+      "result.",
+      TENON_OPTIONS_MODEL, true},
      .set = tn_set_constant},
     {{"framework", "NAME",
       "keras, tflite or onnx: pick among the files of an archive or folder, and check the content.",
@@ -33,7 +30,7 @@ static const struct option {
       "Accept images, scaling each pixel p by: yolo (p/255), tensorflow (p/127.5-1), kneron (p/256-0.5), pytorch "
       "(ImageNet mean and std) or caffe (BGR, less the ImageNet mean).",
       TENON_OPTIONS_MODEL, false},
-     .text_field = offsetof(tenon_options, preprocess.method)},
+     .text_field = offsetof(tenon_options, boundary.preprocess.method)},
     {{"mean", "R,G,B",
       "Accept images, turning each pixel p (0 to 255) into (p - mean) / std. One number serves all channels.",
       TENON_OPTIONS_MODEL, false},
@@ -42,7 +39,7 @@ static const struct option {
      .set = tn_set_std},
     {{"color", "ORDER", "The image input's channels: rgb, bgr or grey. By default the method and the shape decide.",
       TENON_OPTIONS_MODEL, false},
-     .text_field = offsetof(tenon_options, preprocess.color)},
+     .text_field = offsetof(tenon_options, boundary.preprocess.color)},
     {{"image-layout", "LAYOUT", "nchw or nhwc, for an image input whose shape could be either.", TENON_OPTIONS_MODEL,
       false},
      .set = tn_set_image_layout},
@@ -106,15 +103,9 @@ static const struct option {
     {{"format", "FORMAT", "binary (the default), or hex for Intel HEX at the load address.", TENON_OPTIONS_BUNDLE,
       false},
      .set = tn_set_format},
-    {{"key-file", "FILE", "The key that encrypts or opens a bundle: this file's bytes. 'tenon keygen' makes one.",
+    {{"key-config", "FILE", "In place of --key-file, a JSON file with a batch file's 'encryption' object.",
       TENON_OPTIONS_KEY, false},
-     .text_field = offsetof(tenon_options, key_file)},
-    {{"key-config", "FILE", "The same, from a JSON file with a batch file's 'encryption' object.", TENON_OPTIONS_KEY,
-      false},
-     .text_field = offsetof(tenon_options, key_config)},
-    {{"model-id", "N", "Which model of a quantised bundle to compare; needed if it has several.",
-      TENON_OPTIONS_SIMULATE, false},
-     .set = tn_set_model_id},
+     .set = tn_set_key_config},
     {{"labels-csv", "FILE", "Rows of file,label that give each sample's class, to score top-1 for both models.",
       TENON_OPTIONS_SIMULATE, false},
      .text_field = offsetof(tenon_options, labels_csv)},
@@ -160,48 +151,23 @@ static const struct option {
       "every run. By default ports, except for TFLite's fused layers that take whole sequences.",
       TENON_OPTIONS_ONNX, false},
      .set = tn_set_states},
-    {TN_LIMIT_OPTION, .set = tn_set_limits},
 };
+
+const tn_option *tn_option_at(size_t index)
+{
+    size_t count = TN_COUNT(compiler_options);
+    return index < count ? &compiler_options[index] : tn_run_option_at(index - count);
+}
 
 const tenon_option_info *tenon_option_describe(size_t index)
 {
-    return index < TN_COUNT(option_table) ? &option_table[index].info : NULL;
-}
-
-bool tn_option_given(const tenon_options *options, const char *name)
-{
-    _Static_assert(TN_COUNT(option_table) <= 8 * sizeof options->given, "each option needs a bit");
-    for (size_t i = 0; i < TN_COUNT(option_table); i++)
-        if (strcmp(option_table[i].info.name, name) == 0)
-            return options->given >> i & 1;
-    return false;
-}
-
-static tenon_status set(const struct option *option, tenon_options *options, const char *text, tenon_error *error)
-{
-    if (option->set)
-        return option->set(options, text, error);
-    const char **field = (void *)((char *)options + option->text_field);
-    *field = tn_arena_string(&options->arena, text);
-    return *field ? TENON_OK : tn_out_of_memory(error);
+    return tn_option_at(index) ? &tn_option_at(index)->info : NULL;
 }
 
 tenon_status tenon_options_set(tenon_options *options, const char *name, const char *value, tenon_error *error)
 {
-    for (const struct option *option = option_table; option < option_table + TN_COUNT(option_table); option++) {
-        if (strcmp(option->info.name, name) != 0)
-            continue;
-        if (!value && option->info.value_name)
-            return tn_fail(error, TENON_BAD_ARGUMENT, "the option '%s' needs a value", name);
-        tenon_options before = *options;
-        options->given |= (uint64_t)1 << (option - option_table);
-        tenon_status status = set(option, options, value ? value : "true", error);
-        if (status != TENON_OK) { /* a list may have taken half of the value */
-            before.arena = options->arena;
-            *options = before;
-            tn_prefix_error(error, "--%s '%.200s': ", name, value ? value : "");
-        }
-        return tn_blame_input(status, NULL, error);
-    }
+    for (size_t i = 0; tn_option_at(i); i++)
+        if (strcmp(tn_option_at(i)->info.name, name) == 0)
+            return tn_set_option(options, tn_option_at(i), value, error);
     return tn_fail(error, TENON_BAD_ARGUMENT, "there is no option '%s'", name);
 }

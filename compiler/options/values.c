@@ -1,7 +1,24 @@
 /* The forms of value that several options take. */
 #include "compiler/options/setters.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
+
+bool tn_parse_decimal(const char *text, uint32_t *number)
+{
+    unsigned long long value = strtoull(text, NULL, 10);
+    *number = (uint32_t)value;
+    return *text && !text[strspn(text, "0123456789")] && value <= UINT32_MAX;
+}
+
+bool tn_scan_number(const char *text, void *result)
+{
+    char *end;
+    double *number = result;
+    *number = strtod(text, &end);
+    return end != text && !*end && isfinite(*number);
+}
 
 tenon_status tn_choose_among(const char *text, const char *const *words, size_t count, size_t *index,
                              tenon_error *error)

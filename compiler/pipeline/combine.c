@@ -1,8 +1,9 @@
 /* Packs the models of existing bundles into one. */
 #include "compiler/backend/program/unbundle.h"
 #include "compiler/base/bytes.h"
-#include "compiler/pipeline/keys.h"
-#include "compiler/pipeline/pack.h"
+#include "compiler/pipeline/compilation.h"
+#include "compiler/pipeline/open_bundle.h"
+#include "compiler/pipeline/write_bundle.h"
 
 typedef struct combiner {
     tn_arena arena;
@@ -71,7 +72,7 @@ static tenon_status combine(combiner *c, const char *const *paths, size_t count,
     for (size_t i = 0; i < count; i++)
         TN_TRY(add_bundle(c, paths[i], &options->limits, error));
     TN_TRY(tn_identify_programs(c->programs.items, c->origins.items, c->programs.count, options, error));
-    return tn_pack_programs(c->programs.items, c->programs.count, &c->params, options, out, error);
+    return tn_write_programs(c->programs.items, c->programs.count, &c->params, options, out, error);
 }
 
 tenon_status tenon_combine(const char *const *bundle_paths, size_t count, const tenon_options *options,
@@ -86,5 +87,5 @@ tenon_status tenon_combine(const char *const *bundle_paths, size_t count, const 
     for (size_t i = 0; i < c.bundles.count; i++)
         tenon_bundle_close(c.bundles.items[i]);
     tn_arena_free(&c.arena);
-    return tn_deliver(status, &bytes, bundle, error);
+    return tn_deliver(tn_end_call(status, options, error), &bytes, bundle, error);
 }

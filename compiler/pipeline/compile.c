@@ -1,104 +1,184 @@
-#include "compiler/backend/lower/lower.h"
+/* Compiles models into a bundle: those that the caller lists, or those of a batch file. */
 #include "compiler/base/bytes.h"
-#include "compiler/compat/neo.h"
-#include "compiler/export/bundle/bundle.h"
-#include "compiler/graph/copy.h"
-#include "compiler/pipeline/model.h"
-#include "compiler/transform/passes/passes.h"
+#include "compiler/base/caller.h"
+#include "compiler/pipeline/compilation.h"
+#include "compiler/pipeline/parallel.h"
+#include "compiler/pipeline/write_bundle.h"
 
-#include <pthread.h>
-#include <stdlib.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
-/* The quantiser compiles hundreds of small graphs, and would fault its own buffers in again after each trim. */
-#define LEAST_WEIGHTS_TO_TRIM (4 << 20)
-
-static void trim_heap(void)
+/* Every stage that a model goes through, in order. Then write_bundle.c writes the programs of all the models as one
+ * file. `convert`, `quantize`, `inspect` and `simulate` run the same stages, and stop sooner. */
+tenon_status tn_compile_through(tn_compilation *c, tn_compile_stage last, tenon_error *error)
 {
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
-}
-
-/* In a host with a malloc of its own, the first trim sets glibc's heap up without a lock, so it must run alone. */
-static void return_freed_memory(void)
-{
-    static pthread_once_t first = PTHREAD_ONCE_INIT;
-    pthread_once(&first, trim_heap);
-    trim_heap();
-}
-
-static tenon_status lower_graph(tn_graph *graph, tn_goal goal, tn_program *program, tenon_error *error)
-{
-    tenon_status status = tn_fuse_integers(graph, error);
-    if (status == TENON_OK)
-        status = tn_lower(graph, goal, program, error);
-    bool is_heavy = graph->constant_bytes >= LEAST_WEIGHTS_TO_TRIM;
-    tn_graph_free(graph);
-    if (is_heavy)
-        return_freed_memory(); /* or the graph's weights would stay resident beside the program's and the bundle's */
-    return status;
-}
-
-static tenon_status bundle_graph(tn_graph *graph, tn_goal goal, tn_buffer *bundle, tenon_error *error)
-{
-    tn_program program = {0};
-    tenon_status status = lower_graph(graph, goal, &program, error);
-    if (status == TENON_OK)
-        status = tn_write_bundle(&program, 1, NULL, bundle, error);
-    tn_program_free(&program);
-    return status;
-}
-
-tenon_status tn_bundle_copy(const tn_graph *graph, const tn_value *const *values, size_t count, tenon_bytes **bundle,
-                            tenon_error *error)
-{
-    tn_graph copy = {0};
-    tn_buffer bytes = {0};
-    tenon_status status = tn_graph_copy(graph, values, count, &copy, error);
-    if (status == TENON_OK)
-        status = bundle_graph(&copy, (tn_goal){0}, &bytes, error);
-    tn_graph_free(&copy);
-    return tn_deliver(status, &bytes, bundle, error);
-}
-
-tenon_status tn_bundle_model(tn_model *model, tn_buffer *bundle, tenon_error *error)
-{
-    return tn_blame_input(bundle_graph(&model->graph, model->goal, bundle, error), model->label.data, error);
-}
-
-tenon_status tn_lower_model(tn_model *model, tn_program *program, tenon_error *error)
-{
-    return tn_blame_input(lower_graph(&model->graph, model->goal, program, error), model->label.data, error);
-}
-
-static tenon_status dump(const char *path, const tenon_options *options, const char *stage, tn_model *model,
-                         tn_buffer *text, tenon_error *error)
-{
-    bool wants_graph = strcmp(stage, "graph") == 0;
-    if (!wants_graph && strcmp(stage, "program") != 0)
-        return tn_fail(error, TENON_BAD_ARGUMENT, "cannot dump '%s'; the stages are graph and program", stage);
-    TN_TRY(tn_load_model(path, options, model, error));
-    if (wants_graph) {
-        tn_graph_dump(&model->graph, text);
-        return TENON_OK;
+    static const struct {
+        tn_stage_function *run;
+        const char *activity;
+        bool names_file; /* its errors do already */
+    } stages[] = {
+        [TN_READ_CONFIG] = {tn_read_config_stage, "reading the config", true}, /* with --config; compat/kneron/ */
+        [TN_READ_MODEL] = {tn_read_model_stage, "reading the model", true},    /* a path or bytes; import/ */
+        [TN_IMPORT] = {tn_import_stage, "importing"},                          /* layers become a graph; import/ */
+        [TN_SET_BOUNDARY] = {tn_boundary_stage, "setting the ports"},          /* cuts, layouts, images; transform/ */
+        [TN_APPLY_CONFIG] = {tn_apply_config_stage, "configuring", true},      /* with --config; compat/kneron/ */
+        [TN_OPTIMIZE] = {tn_optimize_stage, "optimising"},                     /* transform/passes/ */
+        [TN_QUANTIZE] = {tn_quantize_stage, "quantising"},                     /* if asked; transform/quantize/ */
+        [TN_ROUND_TRIP] = {tn_round_trip_stage, "checking"},                   /* then, through ONNX; round_trip.c */
+        [TN_FUSE_INTEGERS] = {tn_fuse_stage, "fusing"},    /* integer operators; transform/passes/ */
+        [TN_LEGALIZE] = {tn_legalize_stage, "legalising"}, /* forms that steps have; backend/lower/ */
+        [TN_LOWER] = {tn_lower_stage, "lowering"},         /* buffers and steps; backend/lower/ */
+        [TN_PLAN] = {tn_plan_stage, "planning"},           /* methods and memory; backend/plan/ */
+        [TN_PACK] = {tn_pack_stage, "packing weights"},    /* the kernels' layouts; backend/pack/ */
+    };
+    for (; c->next <= last; c->next++) {
+        TN_TRY(tn_check_cancelled(&c->options.limits, error));
+        tn_report_progress(&c->options, stages[c->next].activity, c->next, TN_COUNT(stages));
+        tenon_status status = stages[c->next].run(c, error);
+        TN_TRY(stages[c->next].names_file ? status : tn_name_failure(status, c->label, error));
+        tn_report_notes(c);
     }
-    tn_program program = {0};
-    tenon_status status = tn_lower_model(model, &program, error);
-    if (status == TENON_OK)
-        tn_program_dump(&program, text);
-    tn_program_free(&program);
+    tn_report_progress(&c->options, stages[last].activity, TN_COUNT(stages), TN_COUNT(stages));
+    return TENON_OK;
+}
+
+typedef struct bundle_job {
+    tn_arena arena;
+    const char *const *paths; /* NULL with a batch file */
+    tn_config_file batch_file;
+    tn_batch_params batch;
+    tn_program *programs;
+    size_t count;
+} bundle_job;
+
+/* Ends the compilation, and moves its program to `program`, which keeps its id and version. */
+static tenon_status take_program(tenon_status status, tn_compilation *c, tn_program *program)
+{
+    c->program.id = program->id;
+    c->program.version = program->version;
+    tn_program_free(program);
+    *program = c->program;
+    c->program = (tn_program){0};
+    tn_end_compilation(c);
     return status;
 }
 
-tenon_status tenon_dump(const char *model_path, const tenon_options *options, const char *stage, tenon_bytes **text,
-                        tenon_error *error)
+static tenon_status compile_listed(void *user, size_t index, const tenon_options *options, tenon_error *error)
 {
-    tn_model model = {0};
+    bundle_job *job = user;
+    tn_compilation c = tn_start_compilation(job->paths[index], options);
+    c.quantizes = tn_wants_quantization(options);
+    return take_program(tn_compile_through(&c, TN_PACK, error), &c, &job->programs[index]);
+}
+
+/* ---- The models of a batch file ---- */
+
+typedef struct entry_warner {
+    tn_config_file file;
+    size_t index;
+} entry_warner;
+
+static void warn_of_entry(void *user, const char *message)
+{
+    const entry_warner *warner = user;
+    tn_warn_config(&warner->file, "models[%zu]: %s", warner->index, message);
+}
+
+/* `*field` follows what a failure would be due to. */
+static tenon_status run_entry(const tn_batch_entry *entry, tn_compilation *c, const char **field, tenon_error *error)
+{
+    TN_TRY(tn_compile_through(c, TN_IMPORT, error));
+    c->quantizes = !entry->stays_float && !tn_is_quantized_graph(&c->graph);
+    if (c->quantizes) {
+        TN_TRY(tn_apply_batch_entry(entry, &c->options, field, error));
+        TN_TRY(tn_read_config_stage(c, error));
+    } else if (!entry->stays_float && (entry->radix_json.path || entry->input_params.path)) {
+        tn_report_warning(&c->options, "the model is already quantised, so input_params and radix_json are not read");
+    }
+    TN_TRY(tn_compile_through(c, TN_ROUND_TRIP, error));
+    *field = "path";
+    return tn_compile_through(c, TN_PACK, error);
+}
+
+static tenon_status compile_entry(void *user, size_t index, const tenon_options *options, tenon_error *error)
+{
+    bundle_job *job = user;
+    const tn_batch_entry *entry = &job->batch.models.items[index];
+    entry_warner warner = {tn_config_at(options->batch, options, NULL, false), index};
+    tn_compilation c = tn_start_compilation(entry->model.path, options);
+    tenon_options_on_warning(&c.options, warn_of_entry, &warner);
+    const char *field = "path";
+    tenon_status status = run_entry(entry, &c, &field, error);
+    if (status != TENON_OK)
+        tn_prefix_error(error, "%s: models[%zu].%s: ", options->batch, index, field);
+    return take_program(status, &c, &job->programs[index]);
+}
+
+/* ---- The bundle ---- */
+
+/* Gives each model its place, id and version, and the bundle its settings. */
+static tenon_status list_models(bundle_job *job, size_t count, const tenon_options *options, tenon_error *error)
+{
+    if (options->batch) {
+        if (count || options->config || options->ids.count || options->versions.count)
+            return tn_fail(error, TENON_BAD_ARGUMENT,
+                           "--batch names the models, so give no MODEL, --config, --id or --model-version with it");
+        job->batch_file = tn_config_at(options->batch, options, &job->arena, true);
+        TN_TRY(tn_name_failure(tn_read_batch_params(&job->batch_file, &job->batch, error), options->batch, error));
+        count = job->batch.models.count;
+    } else if (count) {
+        job->batch.bundle.dedicated_outputs = count > 1;
+    } else {
+        return tn_fail(error, TENON_BAD_ARGUMENT, "no model was given");
+    }
+    job->programs = TN_NEW(&job->arena, tn_program, count);
+    if (!job->programs)
+        return tn_out_of_memory(error);
+    job->count = count;
+    for (size_t i = 0; i < count; i++) {
+        job->programs[i].id = options->batch ? (uint32_t)job->batch.models.items[i].id : (uint32_t)i;
+        job->programs[i].version = options->batch ? job->batch.models.items[i].version : 0;
+    }
+    if (!options->batch)
+        TN_TRY(tn_identify_programs(job->programs, job->paths, count, options, error));
+    return tn_apply_bundle_options(options, &job->batch.bundle, error);
+}
+
+static tenon_status compile_and_write(bundle_job *job, const tenon_options *options, tn_buffer *out, tenon_error *error)
+{
+    TN_TRY(tn_run_model_jobs(options->batch ? compile_entry : compile_listed, job, job->count, options, error));
+    tenon_status status = tn_write_programs(job->programs, job->count, &job->batch.bundle, options, out, error);
+    if (status != TENON_OVER_LIMIT || !options->goal.ram_limit || options->goal.least_memory)
+        return status;
+    /* Each model fits the limit alone, but not beside what the others keep. */
+    tenon_options least = *options;
+    least.goal.least_memory = true;
+    least.on_warning = least.on_summary = NULL;
+    return compile_and_write(job, &least, out, error);
+}
+
+tenon_status tn_compile_bundle(const char *const *paths, size_t count, const tenon_options *options, tn_buffer *bundle,
+                               tenon_error *error)
+{
+    bundle_job job = {.paths = paths};
+    tenon_status status = list_models(&job, count, options, error);
+    if (status == TENON_OK)
+        status = compile_and_write(&job, options, bundle, error);
+    tn_wipe_key(&job.batch.bundle.key);
+    for (size_t i = 0; i < job.count; i++)
+        tn_program_free(&job.programs[i]);
+    tn_arena_free(&job.arena);
+    return status;
+}
+
+tenon_status tenon_compile_many(const char *const *model_paths, size_t count, const tenon_options *options,
+                                tenon_bytes **bundle, tenon_error *error)
+{
     tn_buffer bytes = {0};
-    tenon_status status = dump(model_path, tn_options_or_defaults(options), stage, &model, &bytes, error);
-    tn_model_free(&model);
-    return tn_deliver(status, &bytes, text, error);
+    tenon_status status = tn_compile_bundle(model_paths, count, tn_options_or_defaults(options), &bytes, error);
+    return tn_deliver(tn_end_call(status, options, error), &bytes, bundle, error);
+}
+
+tenon_status tenon_compile(const char *model_path, const tenon_options *options, tenon_bytes **bundle,
+                           tenon_error *error)
+{
+    bool only_batch = !model_path && options && options->batch;
+    return tenon_compile_many(&model_path, only_batch ? 0 : 1, options, bundle, error);
 }

@@ -1,8 +1,8 @@
+/* Writes a model as ONNX, with its batch left open where one graph suits every batch. */
 #include "compiler/base/bytes.h"
 #include "compiler/base/limits.h"
-#include "compiler/compat/neo.h"
 #include "compiler/export/onnx/export.h"
-#include "compiler/pipeline/model.h"
+#include "compiler/pipeline/compilation.h"
 #include "compiler/transform/passes/passes.h"
 
 /* The batches at which a model is compared with itself. At 1 the optimiser drops too much, and the large one exposes
@@ -10,18 +10,13 @@
 #define SMALL_BATCH 2
 #define LARGE_BATCH 1021
 
-static bool wants_state_ports(const tn_model *model, const tenon_options *options)
+static tenon_status standardize(tn_compilation *c, int *opset, tenon_error *error)
 {
-    if (options->states == TN_STATES_BY_MODEL)
-        return !model->graph.idle_states;
-    return options->states == TN_STATES_PORTS;
-}
-
-static tenon_status standardize(tn_model *model, const tenon_options *options, int *opset, tenon_error *error)
-{
-    *opset = options->opset;
-    TN_TRY(tn_make_channels_first(&model->graph, error));
-    return tn_standardize(&model->graph, opset, wants_state_ports(model, options), error);
+    tn_state_export states = c->options.states;
+    *opset = c->options.opset;
+    TN_TRY(tn_make_channels_first(&c->graph, error));
+    return tn_standardize(&c->graph, opset,
+                          states == TN_STATES_BY_MODEL ? !c->graph.idle_states : states == TN_STATES_PORTS, error);
 }
 
 /* A shape that the user gave is fixed on purpose. */
@@ -33,43 +28,28 @@ static bool has_open_batch(const tn_graph *graph, const tenon_options *options)
     return false;
 }
 
-static void report_notes(const tn_graph *graph, size_t first, const tenon_options *options)
+tenon_status tn_export_onnx(tn_compilation *c, tn_buffer *file, tenon_error *error)
 {
-    for (size_t i = first; i < graph->notes.count; i++)
-        if (i == first || strcmp(graph->notes.items[i], graph->notes.items[i - 1]) != 0)
-            tn_report_warning(options, graph->notes.items[i]);
-}
-
-tenon_status tn_export_model(tn_model *model, const tenon_options *options, tn_buffer *file, tenon_error *error)
-{
-    size_t reported = model->graph.notes.count;
     int opset;
-    tenon_status status = standardize(model, options, &opset, error);
-    if (status == TENON_OK)
-        status = tn_write_onnx(&model->graph, opset, NULL, file, error);
-    TN_TRY(tn_blame_input(status, model->label.data, error));
-    report_notes(&model->graph, reported, options);
+    TN_TRY(tn_name_failure(standardize(c, &opset, error), c->label, error));
+    TN_TRY(tn_name_failure(tn_write_onnx(&c->graph, opset, NULL, file, error), c->label, error));
+    tn_report_notes(c);
     return TENON_OK;
 }
 
 /* ---- An open batch ---- */
 
 typedef struct batched_model {
-    tn_model model;
+    tn_compilation compilation;
     int opset;
-    size_t reported; /* notes that the first import gave too */
     tenon_error failure;
 } batched_model;
 
-static bool load_with_batch(const char *path, const tenon_options *options, int64_t batch, batched_model *result)
+static bool build_with_batch(batched_model *m, int64_t batch)
 {
-    tenon_options quiet = *options;
-    quiet.on_warning = NULL;
-    quiet.open_batch = batch;
-    if (tn_load_model(path, &quiet, &result->model, &result->failure) != TENON_OK)
-        return false;
-    result->reported = result->model.graph.notes.count;
-    return standardize(&result->model, options, &result->opset, &result->failure) == TENON_OK;
+    m->compilation.bindings.batch = batch;
+    return tn_compile_through(&m->compilation, TN_OPTIMIZE, &m->failure) == TENON_OK &&
+           standardize(&m->compilation, &m->opset, &m->failure) == TENON_OK;
 }
 
 /* As large as leaves every tensor well within the limit. */
@@ -100,50 +80,52 @@ static bool covers_one_sample(const tn_graph *graph, const tn_open_batch *batch,
 }
 
 /* Leaves `file` empty if no one graph suits every batch. */
-static tenon_status export_open_batch(const char *path, const tenon_options *options, const tn_model *single,
-                                      tn_buffer *file, tenon_error *error)
+static tenon_status export_open_batch(tn_compilation *single, tn_buffer *file, tenon_error *error)
 {
-    batched_model small = {0}, large = {0};
-    tn_graph *graph = &small.model.graph;
+    batched_model small = {.compilation = tn_compile_again(single)}, large = {.compilation = tn_compile_again(single)};
+    tn_graph *graph = &small.compilation.graph;
     tn_open_batch batch = {0};
     tenon_status status = TENON_OK;
-    int64_t large_size = load_with_batch(path, options, SMALL_BATCH, &small) ? large_batch(graph) : 0;
-    if (large_size && load_with_batch(path, options, large_size, &large))
-        status = tn_match_batches(graph, SMALL_BATCH, &large.model.graph, large_size, &batch, error);
+    int64_t large_size = build_with_batch(&small, SMALL_BATCH) ? large_batch(graph) : 0;
+    if (large_size && build_with_batch(&large, large_size))
+        status = tn_match_batches(graph, SMALL_BATCH, &large.compilation.graph, large_size, &batch, error);
     /* Any other failure means that the model does not work at that batch. */
     if (small.failure.status == TENON_NO_MEMORY || large.failure.status == TENON_NO_MEMORY)
         status = tn_out_of_memory(error);
-    tn_model_free(&large.model);
+    tn_end_compilation(&large.compilation);
+    tn_close_source(single);
     if (status == TENON_OK && batch.open_axes && covers_one_sample(graph, &batch, &single->graph))
         status = tn_write_onnx(graph, small.opset, &batch, file, error);
+    small.compilation.options.on_warning = single->options.on_warning;
     if (file->size)
-        report_notes(graph, small.reported, options);
-    tn_model_free(&small.model);
-    return tn_blame_input(status, single->label.data, error);
+        tn_report_notes(&small.compilation);
+    tn_end_compilation(&small.compilation);
+    return tn_name_failure(status, single->label, error);
 }
 
-static tenon_status convert(const char *path, const tenon_options *options, tn_model *model, tn_buffer *file,
-                            tenon_error *error)
+static tenon_status convert(tn_compilation *c, tn_buffer *file, tenon_error *error)
 {
-    tn_report_progress(options, "converting", 0, 2);
-    TN_TRY(tn_load_model(path, options, model, error));
-    tn_report_progress(options, "converting", 1, 2);
-    if (has_open_batch(&model->graph, options))
-        TN_TRY(export_open_batch(path, options, model, file, error));
-    if (!file->size) {
-        TN_TRY(tn_export_model(model, options, file, error));
-        if (has_open_batch(&model->graph, options))
-            tn_report_warning(options, "the open batch is fixed at 1 in the ONNX file; --input-shape chooses its size");
-    }
-    tn_report_progress(options, "converting", 2, 2);
+    c->keeps_file = true;
+    TN_TRY(tn_compile_through(c, TN_SET_BOUNDARY, error));
+    bool is_open = has_open_batch(&c->graph, &c->options);
+    if (!is_open)
+        tn_close_source(c);
+    TN_TRY(tn_compile_through(c, TN_OPTIMIZE, error));
+    if (is_open)
+        TN_TRY(export_open_batch(c, file, error));
+    if (file->size)
+        return TENON_OK;
+    TN_TRY(tn_export_onnx(c, file, error));
+    if (is_open)
+        tn_report_warning(&c->options, "the open batch is fixed at 1 in the ONNX file; --input-shape chooses its size");
     return TENON_OK;
 }
 
 tenon_status tenon_convert(const char *model_path, const tenon_options *options, tenon_bytes **onnx, tenon_error *error)
 {
-    tn_model model = {0};
-    tn_buffer bytes = {0};
-    tenon_status status = convert(model_path, tn_options_or_defaults(options), &model, &bytes, error);
-    tn_model_free(&model);
-    return tn_deliver(status, &bytes, onnx, error);
+    tn_compilation c = tn_start_compilation(model_path, options);
+    tn_buffer file = {0};
+    tenon_status status = convert(&c, &file, error);
+    tn_end_compilation(&c);
+    return tn_deliver(tn_end_call(status, options, error), &file, onnx, error);
 }

@@ -1,10 +1,11 @@
 /* Compiles a model to C. The code is written from an open bundle, so it holds just what a bundle would, checked. */
 #include "compiler/backend/program/unbundle.h"
+#include "compiler/base/bytes.h"
 #include "compiler/base/caller.h"
 #include "compiler/base/file.h"
 #include "compiler/base/path.h"
 #include "compiler/export/c/c.h"
-#include "compiler/options/options.h"
+#include "compiler/pipeline/compilation.h"
 
 typedef struct emission {
     tenon_options options;
@@ -35,7 +36,8 @@ static tenon_status generate(emission *e, const char *model_path, tenon_error *e
                        "--target %s is for bundles, since emitted C has no vector kernels. Use 'portable', which "
                        "builds for that CPU too, or cortex-m4, cortex-m7 or cortex-m33",
                        target->name);
-    TN_TRY(tenon_compile(model_path, &e->options, &e->bytes, error));
+    tn_buffer bytes = {0};
+    TN_TRY(tn_deliver(tn_compile_bundle(&model_path, 1, &e->options, &bytes, error), &bytes, &e->bytes, error));
     TN_TRY(tenon_bundle_open_memory(tenon_bytes_data(e->bytes), tenon_bytes_size(e->bytes), NULL, &e->bundle, error));
     TN_TRY(tn_unbundle_model(tenon_bundle_model(e->bundle, 0), &e->program, error));
     return tn_write_c(&e->program, e->options.c_name, &e->texts[0], &e->texts[1], error);
@@ -66,7 +68,7 @@ tenon_status tenon_emit_c(const char *model_path, const tenon_options *options, 
     e.options.goal.target = e.options.goal.target ? e.options.goal.target : &tn_targets[TN_TARGET_PORTABLE];
     tenon_status status = reserve_files(&e, folder, error);
     if (status == TENON_OK)
-        status = generate(&e, model_path, error);
+        status = tn_end_call(generate(&e, model_path, error), options, error);
     if (status == TENON_OK)
         status = save(&e, folder, error);
     for (size_t i = 0; i < TN_COUNT(e.texts); i++)

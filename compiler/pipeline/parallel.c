@@ -18,7 +18,7 @@ typedef struct outcome {
     tn_buffer warnings, summaries; /* each ends with a zero byte */
 } outcome;
 
-typedef struct crew {
+typedef struct job_queue {
     tn_model_job *job;
     void *user;
     const tenon_options *options;
@@ -26,7 +26,7 @@ typedef struct crew {
     size_t count, next; /* `next` and each outcome's `finished` need the lock */
     pthread_mutex_t lock;
     pthread_cond_t changed;
-} crew;
+} job_queue;
 
 static void keep_message(void *user, const char *message)
 {
@@ -42,7 +42,7 @@ static void pass_on(const tn_buffer *messages, void (*report)(const tenon_option
 
 static void *work(void *argument)
 {
-    crew *c = argument;
+    job_queue *c = argument;
     pthread_mutex_lock(&c->lock);
     while (c->next < c->count) {
         size_t index = c->next++;
@@ -67,7 +67,7 @@ static void *work(void *argument)
 }
 
 /* Jobs start in order, so every one up to the first failure does finish. */
-static tenon_status collect(crew *c, tenon_error *error)
+static tenon_status collect(job_queue *c, tenon_error *error)
 {
     for (size_t i = 0; i < c->count; i++) {
         const outcome *result = &c->outcomes[i];
@@ -85,7 +85,7 @@ static tenon_status collect(crew *c, tenon_error *error)
     return TENON_OK;
 }
 
-static tenon_status run_crew(crew *c, pthread_t *threads, size_t wanted, tenon_error *error)
+static tenon_status run_job_queue(job_queue *c, pthread_t *threads, size_t wanted, tenon_error *error)
 {
     size_t started = 0;
     pthread_attr_t attributes;
@@ -113,20 +113,18 @@ static size_t thread_count(const tenon_options *options, size_t count)
 tenon_status tn_run_model_jobs(tn_model_job *job, void *user, size_t count, const tenon_options *options,
                                tenon_error *error)
 {
-    if (count == 1) { /* on this thread, so that each stage shows its progress */
-        tenon_options copy = *options;
-        return job(user, 0, &copy, error);
-    }
-    crew c = {.job = job,
-              .user = user,
-              .options = options,
-              .outcomes = calloc(count, sizeof(outcome)),
-              .count = count,
-              .lock = PTHREAD_MUTEX_INITIALIZER,
-              .changed = PTHREAD_COND_INITIALIZER};
+    if (count == 1) /* on this thread, so that each stage shows its progress */
+        return job(user, 0, options, error);
+    job_queue c = {.job = job,
+                   .user = user,
+                   .options = options,
+                   .outcomes = calloc(count, sizeof(outcome)),
+                   .count = count,
+                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                   .changed = PTHREAD_COND_INITIALIZER};
     pthread_t *threads = calloc(count, sizeof *threads);
-    tenon_status status =
-        c.outcomes && threads ? run_crew(&c, threads, thread_count(options, count), error) : tn_out_of_memory(error);
+    tenon_status status = c.outcomes && threads ? run_job_queue(&c, threads, thread_count(options, count), error)
+                                                : tn_out_of_memory(error);
     for (size_t i = 0; c.outcomes && i < count; i++) {
         tn_buffer_free(&c.outcomes[i].warnings);
         tn_buffer_free(&c.outcomes[i].summaries);

@@ -3,8 +3,8 @@
 
 #include "compiler/options/options.h"
 
-/* Compiles one model. `options` is a copy of the caller's, which the job may change but whose arena it may not use. */
-typedef tenon_status tn_model_job(void *user, size_t index, tenon_options *options, tenon_error *error);
+/* Compiles one model. */
+typedef tenon_status tn_model_job(void *user, size_t index, const tenon_options *options, tenon_error *error);
 
 /* Runs jobs on up to options->jobs threads. Their warnings and progress reach the callbacks on the calling thread. The
  * warnings, and the failure if there is one, are those that running the jobs in order would give. */

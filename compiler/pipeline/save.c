@@ -1,8 +1,10 @@
-/* Saves results, under names that do not promise another format. */
+/* Saves keys, and results under names that do not promise another format. */
 #include "compiler/base/file.h"
 #include "compiler/base/text.h"
 #include "compiler/import/formats.h"
 #include "compiler/options/options.h"
+
+#include <unistd.h>
 
 typedef struct written_format {
     const char *suffix, *title;
@@ -60,4 +62,14 @@ tenon_status tenon_bytes_save(const tenon_bytes *bytes, const char *path, tenon_
     if (format)
         TN_TRY(check_suffix(path, format, error));
     return tn_write_file(path, tenon_bytes_data(bytes), tenon_bytes_size(bytes), error);
+}
+
+tenon_status tenon_keygen(const char *path, tenon_error *error)
+{
+    uint8_t key[TN_KEY_BYTES];
+    if (getentropy(key, sizeof key) != 0)
+        return tn_fail(error, TENON_IO_ERROR, "the system gave no random bytes");
+    tenon_status status = tn_create_private_file(path, key, sizeof key, error);
+    explicit_bzero(key, sizeof key);
+    return status;
 }

@@ -3,6 +3,8 @@
 #ifndef TN_SCHEMA_METADATA_H
 #define TN_SCHEMA_METADATA_H
 
+#include "tenon/types.h"
+
 #define TN_PREPROCESS_KEY "tenon.preprocess."
 #define TN_QUANTIZATION_KEY "tenon.quantization."
 #define TN_METADATA_VERSION 1
@@ -11,5 +13,15 @@
 #define TN_LAYOUT_WORDS ((const char *const[]){"nhwc", "nchw", NULL})
 #define TN_COLOR_WORDS ((const char *const[]){"rgb", "bgr", "grey", NULL})
 #define TN_FIT_WORDS ((const char *const[]){"stretch", "pad_end", "pad_center", NULL})
+
+static inline const char *tn_color_word(const tenon_preprocess *p)
+{
+    return p->color <= TENON_COLOR_GREY ? TN_COLOR_WORDS[p->color] : "unknown";
+}
+
+static inline const char *tn_fit_word(const tenon_preprocess *p)
+{
+    return p->fit <= TENON_FIT_PAD_CENTER ? TN_FIT_WORDS[p->fit] : "unknown";
+}
 
 #endif

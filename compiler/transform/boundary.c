@@ -20,7 +20,7 @@ static tn_port *find_port(tn_port *ports, size_t count, const char *name)
     return similar;
 }
 
-/* Outputs also answer to SageMaker Neo's names for them: output_0, output_1... */
+/* Outputs also answer to the names of their files: output_0, output_1... */
 static tn_port *find_output(const tn_graph *graph, const char *name)
 {
     tn_port *port = find_port(graph->outputs.items, graph->outputs.count, name);
@@ -42,12 +42,12 @@ static tn_value *find_tensor(const tn_graph *graph, const char *name)
     return port ? port->value : value;
 }
 
-bool tn_can_cut(const tn_graph *graph, const tenon_options *options)
+bool tn_can_cut(const tn_graph *graph, const tn_boundary *boundary)
 {
-    for (size_t i = 0; i < options->outputs.count; i++)
-        if (!tn_map_get(&graph->named_values, options->outputs.items[i]))
+    for (size_t i = 0; i < boundary->outputs.count; i++)
+        if (!tn_map_get(&graph->named_values, boundary->outputs.items[i]))
             return false;
-    return options->outputs.count > 0;
+    return boundary->outputs.count > 0;
 }
 
 static tenon_status cut(tn_builder *b, const tn_name_list *names)
@@ -241,17 +241,17 @@ static tenon_status attach_preprocessing(tn_builder *b, const tn_preprocess_requ
     return accepted ? b->status : tn_fail(b->error, reason.status, "%s", reason.message);
 }
 
-tenon_status tn_apply_boundary_options(tn_graph *graph, const tenon_options *options, tenon_error *error)
+tenon_status tn_apply_boundary(tn_graph *graph, const tn_boundary *boundary, tenon_error *error)
 {
     tn_builder b = {.graph = graph, .error = error};
-    if (options->outputs.count)
-        TN_TRY(cut(&b, &options->outputs));
+    if (boundary->outputs.count)
+        TN_TRY(cut(&b, &boundary->outputs));
     bool *turned = TN_NEW(&graph->arena, bool, graph->inputs.count + graph->outputs.count);
     if (!turned)
         return tn_out_of_memory(error);
-    for (size_t i = 0; i < options->channels_first.count; i++)
-        TN_TRY(present_channels_first(&b, options->channels_first.items[i], turned));
-    for (size_t i = 0; graph->shapes_were_nchw && i < graph->inputs.count + graph->outputs.count; i++)
+    for (size_t i = 0; i < boundary->channels_first.count; i++)
+        TN_TRY(present_channels_first(&b, boundary->channels_first.items[i], turned));
+    for (size_t i = 0; boundary->all_channels_first && i < graph->inputs.count + graph->outputs.count; i++)
         TN_TRY(turn_port(&b, i, turned));
-    return attach_preprocessing(&b, &options->preprocess, turned);
+    return attach_preprocessing(&b, &boundary->preprocess, turned);
 }

@@ -2,14 +2,23 @@
 #ifndef TN_TRANSFORM_BOUNDARY_H
 #define TN_TRANSFORM_BOUNDARY_H
 
-#include "compiler/options/options.h"
+#include "compiler/data/preprocess.h"
+#include "compiler/graph/builder.h"
+
+typedef TN_LIST(const char *) tn_name_list;
+
+typedef struct tn_boundary {
+    tn_name_list outputs, channels_first;
+    bool all_channels_first; /* every rank-4 input and output is */
+    tn_preprocess_request preprocess;
+} tn_boundary;
 
 /* Whether --outputs was given and every tensor that it names was built. Names such as output_0 do not count: a
  * graph with unsupported layers lacks some of its outputs, so positions have shifted. */
-bool tn_can_cut(const tn_graph *graph, const tenon_options *options);
+bool tn_can_cut(const tn_graph *graph, const tn_boundary *boundary);
 
 /* --outputs, then --channels-first, then the preprocessing. */
-tenon_status tn_apply_boundary_options(tn_graph *graph, const tenon_options *options, tenon_error *error);
+tenon_status tn_apply_boundary(tn_graph *graph, const tn_boundary *boundary, tenon_error *error);
 
 /* Gives one input its preprocessing. */
 tenon_status tn_accept_images(tn_graph *graph, tn_port *input, const tn_preprocess_request *request,

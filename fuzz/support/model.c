@@ -1,8 +1,7 @@
 #include "fuzz/support/model.h"
 
 #include "compiler/graph/ports.h"
-#include "compiler/import/source.h"
-#include "compiler/pipeline/model.h"
+#include "compiler/pipeline/compilation.h"
 #include "tenon/runtime.h"
 
 #include <stdlib.h>
@@ -54,22 +53,25 @@ static void open_bundle(const tn_buffer *file)
     tenon_bundle_close(bundle);
 }
 
-static void compile(tn_model *model, size_t choice)
+static void compile(tn_compilation *model, size_t choice)
 {
     tn_buffer file = {0};
     tenon_error error = {0};
 
-    model->goal.least_memory = choice % 4 == 1;
+    model->options.goal.least_memory = choice % 4 == 1;
     if (choice % 8 == 2)
-        fuzz_succeeded(tn_export_model(model, tn_options_or_defaults(NULL), &file, &error), &error);
-    else if (fuzz_succeeded(tn_bundle_model(model, &file, &error), &error))
+        fuzz_succeeded(tn_export_onnx(model, &file, &error), &error);
+    else if (fuzz_succeeded(tn_compile_through(model, TN_PACK, &error), &error) &&
+             fuzz_succeeded(tn_write_bundle(&model->program, 1, NULL, &file, &error), &error))
         open_bundle(&file);
     tn_buffer_free(&file);
 }
 
 void fuzz_model(const tn_framework *framework, const uint8_t *data, size_t size)
 {
-    tn_model model = {.graph.limits = small_limits, .framework = framework};
+    if (!framework->recognize(data, size)) /* another format's fuzzer has it */
+        return;
+    tn_compilation model = tn_start_compilation(NULL, &(tenon_options){.limits = small_limits});
     tenon_error error = {0};
     tn_bindings bindings = {.open_size = 4};
     tn_builder b = {.graph = &model.graph, .error = &error, .bindings = &bindings};
@@ -78,9 +80,10 @@ void fuzz_model(const tn_framework *framework, const uint8_t *data, size_t size)
     /* Any change to the file may change the way that it takes. */
     for (size_t i = 0; i < size; i++)
         choice += data[i];
-    tn_buffer_format(&model.label, "model");
     tn_import_bytes(&b, data, size);
-    if (fuzz_succeeded(tn_builder_finish(&b), &error) && fuzz_succeeded(tn_optimize_model(&model, &error), &error))
+    model.next = TN_OPTIMIZE;
+    if (fuzz_succeeded(tn_builder_finish(&b), &error) &&
+        fuzz_succeeded(tn_compile_through(&model, TN_OPTIMIZE, &error), &error))
         compile(&model, choice);
-    tn_model_free(&model);
+    tn_end_compilation(&model);
 }

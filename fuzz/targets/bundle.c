@@ -1,4 +1,5 @@
 /* A bundle whose checksum is right, whatever else is wrong: opened, described, run and combined. */
+#include "compiler/report/inspect/description.h"
 #include "fuzz/support/folder.h"
 #include "fuzz/support/forge.h"
 #include "fuzz/support/mutation.h"
@@ -141,11 +142,12 @@ static void run_models(const tenon_bundle *bundle, const char *isa, uint64_t var
 
 static void inspect(const tenon_bundle *bundle)
 {
-    tenon_error error = {0};
-    tenon_bytes *json;
-    const tenon_model *last = tenon_bundle_model(bundle, tenon_bundle_model_count(bundle) - 1);
-    fuzz_succeeded(tenon_inspect_bundle(bundle, last, &json, &error), &error);
-    tenon_bytes_free(json);
+    tenon_description *d = tn_new_description();
+    tn_buffer json = {0};
+    if (d && tn_describe_bundle(d, bundle, tenon_bundle_model(bundle, tenon_bundle_model_count(bundle) - 1)))
+        tn_description_json(d, &json);
+    tn_buffer_free(&json);
+    tenon_description_free(d);
 }
 
 /* Dedicated outputs make it plan the memory again. */

@@ -23,7 +23,7 @@ static void read_samples(const char *path, size_t size, const tenon_port *port, 
 {
     tenon_error error = {0};
     tenon_samples *samples;
-    if (!fuzz_succeeded(tenon_samples_open(path, port, &samples, &error), &error))
+    if (!fuzz_succeeded(tenon_samples_open_within(path, port, NULL, &samples, &error), &error))
         return;
     if (tenon_samples_count(samples) > size)
         fuzz_report("a file has more samples than bytes");
@@ -48,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     const char *path = fuzz_write("array.npy", data, size);
     tenon_array *array;
-    if (fuzz_succeeded(tenon_npy_read(path, &array, &error), &error) &&
+    if (fuzz_succeeded(tenon_npy_read_within(path, NULL, &array, &error), &error) &&
         (!elements || array->bytes != npy.bytes || memcmp(array->data, elements, npy.bytes) != 0))
         fuzz_report("the array differs from its file");
     tenon_array_free(array);

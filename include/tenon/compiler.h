@@ -1,8 +1,9 @@
 /* Compiles Keras, TFLite and ONNX models into bundles for tenon/runtime.h.
  *
- * A model path names a model file, or a folder, tar.gz or zip that holds exactly one. Options may be NULL. The message
- * of an error in a model, an archive or a shape starts "InputConfiguration: " and names the file. Calls that only read
- * an options object may share it between threads. Structs that the library hands out may grow in later releases. */
+ * A model's path names a model file, or a folder, tar.gz or zip that holds exactly one, or else bytes in memory: see
+ * tenon_options_add_source. Options may be NULL, and calls that only read them may share them between threads. The
+ * message of an error in a model, an archive, a shape or a config starts "InputConfiguration: " and names the file.
+ * Structs that the library hands out may grow in later releases. */
 #ifndef TENON_COMPILER_H
 #define TENON_COMPILER_H
 
@@ -29,17 +30,19 @@ TENON_API tenon_status tenon_options_set(tenon_options *options, const char *nam
 /* One bit each. So that one options object can serve several calls, each call ignores the groups that its command does
  * not take: tenon_convert and tenon_inspect never quantise, for example. */
 enum {
-    TENON_OPTIONS_MODEL = 1,    /* how a model is read, and what its inputs and outputs are */
-    TENON_OPTIONS_QUANTIZE = 2, /* how a float model becomes an 8-bit one */
-    TENON_OPTIONS_ONNX = 4,     /* how an ONNX file is written */
-    TENON_OPTIONS_SIMULATE = 8, /* what a simulation also measures */
-    TENON_OPTIONS_CONFIG = 16,  /* a file that stands for other options */
-    TENON_OPTIONS_BUNDLE = 32,  /* how models are packed into a bundle */
-    TENON_OPTIONS_KEY = 64,     /* the key that encrypts or opens a bundle */
-    TENON_OPTIONS_BATCH = 128,  /* how several models are compiled */
-    TENON_OPTIONS_TARGET = 256, /* the CPU to compile for, and the memory to fit */
-    TENON_OPTIONS_C = 512,      /* how C source is written */
-    TENON_OPTIONS_LIMITS = 1024 /* what files may ask for */
+    TENON_OPTIONS_MODEL = 1,     /* how a model is read, and what its inputs and outputs are */
+    TENON_OPTIONS_QUANTIZE = 2,  /* how a float model becomes an 8-bit one */
+    TENON_OPTIONS_ONNX = 4,      /* how an ONNX file is written */
+    TENON_OPTIONS_SIMULATE = 8,  /* what a simulation also measures */
+    TENON_OPTIONS_CONFIG = 16,   /* a file that stands for other options */
+    TENON_OPTIONS_BUNDLE = 32,   /* how models are packed into a bundle */
+    TENON_OPTIONS_KEY = 64,      /* the key that encrypts or opens a bundle */
+    TENON_OPTIONS_BATCH = 128,   /* how several models are compiled */
+    TENON_OPTIONS_TARGET = 256,  /* the CPU to compile for, and the memory to fit */
+    TENON_OPTIONS_C = 512,       /* how C source is written */
+    TENON_OPTIONS_LIMITS = 1024, /* what files may ask for */
+    TENON_OPTIONS_SELECT = 2048, /* which model of a bundle is meant */
+    TENON_OPTIONS_RUN = 4096     /* how a model is run */
 };
 
 typedef struct tenon_option_info {
@@ -54,7 +57,7 @@ typedef struct tenon_option_info {
 TENON_API const tenon_option_info *tenon_option_describe(size_t index);
 
 /* Both are called on the calling thread, and their strings last only for the call. A stage has ended when `done`
- * reaches `total`. Without a callback, the library is silent. */
+ * reaches `total`, which is SIZE_MAX while it is not known. Without a callback, the library is silent. */
 typedef void tenon_warning_callback(void *user, const char *message);
 typedef void tenon_progress_callback(void *user, const char *stage, size_t done, size_t total);
 
@@ -101,10 +104,8 @@ TENON_API tenon_status tenon_instance_create_within(const tenon_bundle *bundle, 
 
 typedef struct tenon_bytes tenon_bytes;
 
-/* These copy the caller's memory, and a file. They set their result to NULL when they fail. */
+/* These set their result to NULL when they fail. */
 TENON_API tenon_status tenon_bytes_copy(const void *data, size_t size, tenon_bytes **bytes, tenon_error *error);
-TENON_API tenon_status tenon_bytes_load(const char *path, const tenon_limits *limits, tenon_bytes **bytes,
-                                        tenon_error *error);
 
 /* Maps a file in place of copying it, on the terms of tenon_bundle_map_file. */
 TENON_API tenon_status tenon_bytes_map(const char *path, const tenon_limits *limits, tenon_bytes **bytes,
@@ -144,13 +145,14 @@ TENON_API tenon_status tenon_combine(const char *const *bundle_paths, size_t cou
 /* Writes a new random key to a file that only its owner can read. Never replaces a file. */
 TENON_API tenon_status tenon_keygen(const char *path, tenon_error *error);
 
-/* tenon_bundle_open_file, with the key of the option "key-file" or "key-config" if there is one. */
+/* Gives the bytes of a bundle or, for a model, of the bundle that it compiles to. */
+TENON_API tenon_status tenon_load(const char *path, const tenon_options *options, tenon_bytes **bundle,
+                                  tenon_error *error);
+
+/* tenon_bundle_open_file, with the key of the option "key-file" or "key-config" if there is one. A bundle in memory
+ * must be aligned to 8 bytes. */
 TENON_API tenon_status tenon_open_bundle(const char *path, const tenon_options *options, tenon_bundle **bundle,
                                          tenon_error *error);
-
-/* The same for tenon_bundle_open_memory. The bytes must outlive the bundle. */
-TENON_API tenon_status tenon_open_bundle_bytes(const tenon_bytes *bytes, const tenon_options *options,
-                                               tenon_bundle **bundle, tenon_error *error);
 
 /* Compiles a model to C99 that needs no library, as NAME.h and NAME.c in `folder`, which is created. NAME is the option
  * "name", and the target is "portable" by default. A failure leaves the folder as it was. */
@@ -169,27 +171,16 @@ TENON_API tenon_status tenon_quantize(const char *model_path, const tenon_option
 TENON_API tenon_status tenon_quantize_with_ranges(const char *model_path, const tenon_options *options,
                                                   tenon_bytes **onnx, tenon_bytes **ranges, tenon_error *error);
 
-/* Describes a model in the JSON of `tenon inspect --json`. Unsupported layers are marked there, and are no error. */
-TENON_API tenon_status tenon_inspect(const char *model_path, const tenon_options *options, tenon_bytes **json,
+/* Describes a model or a bundle in the JSON of `tenon inspect --json`. tenon/report.h gives the same as a struct. */
+TENON_API tenon_status tenon_inspect(const char *path, const tenon_options *options, tenon_bytes **json,
                                      tenon_error *error);
 
-/* The same for an open bundle and one of its models. */
-TENON_API tenon_status tenon_inspect_bundle(const tenon_bundle *bundle, const tenon_model *model, tenon_bytes **json,
-                                            tenon_error *error);
-
-/* Lists the layers and operators that the importers know, in the JSON of `tenon operators --json`. */
-TENON_API tenon_status tenon_operators(tenon_bytes **json, tenon_error *error);
-
-/* Runs a float model and its quantised form, a model or a bundle, on the same samples. `inputs` are as for
- * tenon_match_inputs in tenon/data.h. Gives the JSON of `tenon simulate --json` and, unless `html` is NULL, the page of
- * --report, for which both models are also timed. */
+/* Runs a float model and its quantised form, a model or a bundle, on the same samples. Each of `inputs` is NAME=PATH,
+ * or the PATH of the next input that none names. Gives the JSON of `tenon simulate --json` and, unless `html` is NULL,
+ * the page of --report, for which both models are also timed. tenon/report.h gives the same as a struct. */
 TENON_API tenon_status tenon_simulate(const char *float_path, const char *quantized_path, const char *const *inputs,
                                       size_t input_count, const tenon_options *options, tenon_bytes **json,
                                       tenon_bytes **html, tenon_error *error);
-
-/* The optimised "graph" or the "program", as text for a person. Its form may change in any release. */
-TENON_API tenon_status tenon_dump(const char *model_path, const tenon_options *options, const char *stage,
-                                  tenon_bytes **text, tenon_error *error);
 
 #ifdef __cplusplus
 }

@@ -1,6 +1,6 @@
 /* Reads and writes the files that hold a model's inputs and outputs: NumPy arrays, images, and sets of samples.
  * Part of the compiler library. Error messages name the file. Every free, close and discard accepts NULL.
- * A call that ends in _within takes limits; its namesake applies the default ones. */
+ * NULL limits are the default ones; see tenon_options_limits. */
 #ifndef TENON_DATA_H
 #define TENON_DATA_H
 
@@ -22,7 +22,6 @@ typedef struct tenon_array {
 } tenon_array;
 
 /* Reads a .npy file of either memory order and either byte order. */
-TENON_API tenon_status tenon_npy_read(const char *path, tenon_array **array, tenon_error *error);
 TENON_API tenon_status tenon_npy_read_within(const char *path, const tenon_limits *limits, tenon_array **array,
                                              tenon_error *error);
 TENON_API void tenon_array_free(tenon_array *array);
@@ -51,9 +50,6 @@ typedef struct tenon_decoded_image {
 } tenon_decoded_image;
 
 /* Decodes a JPEG, PNG or BMP image; the content decides which. */
-TENON_API tenon_status tenon_image_read(const char *path, tenon_decoded_image **image, tenon_error *error);
-TENON_API tenon_status tenon_image_decode(const void *data, size_t size, tenon_decoded_image **image,
-                                          tenon_error *error);
 TENON_API tenon_status tenon_image_read_within(const char *path, const tenon_limits *limits,
                                                tenon_decoded_image **image, tenon_error *error);
 TENON_API tenon_status tenon_image_decode_within(const void *data, size_t size, const tenon_limits *limits,
@@ -79,21 +75,11 @@ struct tenon_source {
     const tenon_array *array; /* in place of a .npy file */
     const tenon_image *image; /* in place of an image's file */
     /* In place of a folder of samples. With a sample_count, they are asked for in any order and several times. Without
-     * one, each model reads them once, in order, and keeps them as inputs, except for those that are paths. */
+     * one, each model reads them once, in order; quantising then keeps them in memory, but for those that are paths. */
     tenon_sample_callback *read_sample;
     void *user;
     size_t sample_count;
 };
-
-/* ---- Files that a user lists ---- */
-
-/* Whether `path` is a regular file that starts as a bundle does. */
-TENON_API int tenon_is_bundle_file(const char *path);
-
-/* Each operand is NAME=PATH, or the PATH of the next input that no operand names. Writes one path per input, which
- * points into its operand. */
-TENON_API tenon_status tenon_match_inputs(const tenon_model *model, const char *const *operands, size_t operand_count,
-                                          const char **paths, tenon_error *error);
 
 /* ---- Samples ---- */
 
@@ -105,8 +91,6 @@ typedef struct tenon_samples tenon_samples;
 
 /* `path` is an image, a .npy of the port's type and shape, a .npy with one extra leading axis, or a folder of images
  * or of .npy files, at any depth. There is at least one sample. The port must outlive the result. */
-TENON_API tenon_status tenon_samples_open(const char *path, const tenon_port *port, tenon_samples **samples,
-                                          tenon_error *error);
 TENON_API tenon_status tenon_samples_open_within(const char *path, const tenon_port *port, const tenon_limits *limits,
                                                  tenon_samples **samples, tenon_error *error);
 TENON_API void tenon_samples_close(tenon_samples *samples);

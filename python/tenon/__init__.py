@@ -8,9 +8,8 @@ Keyword options are those of the `tenon` command, with underscores for dashes.
 
 from tenon._errors import Error, FileError, InputError, LimitError, ModelError, TenonWarning, UnsupportedError
 from tenon._library import lib as _lib
-from tenon._mapped import load_mapped
 from tenon._model import Model
-from tenon._pipelines import Onnx, compile, convert, emit_c, inspect, load, quantize, simulate
+from tenon._pipelines import Onnx, compile, convert, emit_c, inspect, load, load_mapped, quantize, simulate
 from tenon._port import Port
 
 __version__: str = _lib.tenon_version().decode()

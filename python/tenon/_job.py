@@ -1,110 +1,127 @@
-"""One call into the compiler: its options, its temporary files, its warnings and its errors."""
+"""One call into the compiler: its options, its sources, its progress and its warnings."""
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import itertools
 import json
 import numbers
 import operator
 import os
-import re
 import sys
 import warnings
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, cast
 
 import numpy as np
 
-from tenon._errors import Error, InputError, TenonWarning, printable
-from tenon._library import Bytes, FilePath, Group, Handle, ResultKind, WarningCallback, c_string, call, lib, readable
-from tenon._scratch import Scratch
+from tenon._errors import TenonWarning, printable
+from tenon._library import (
+    Bytes,
+    FilePath,
+    Group,
+    Handle,
+    ProgressCallback,
+    ResultKind,
+    Source,
+    WarningCallback,
+    c_string,
+    call,
+    lib,
+    readable,
+)
+from tenon._progress import Progress
+from tenon._sources import Sources
+from tenon._worker import Worker
 
 _LISTED = itertools.takewhile(bool, map(lib.tenon_option_describe, itertools.count()))
 OPTIONS = {info.contents.name.decode().replace("-", "_"): info.contents for info in _LISTED}
 HEXADECIMAL = {"model_version": "{:x}", "load_address": "{:#x}"}
 UNORDERED = {"keep_float", "channels_first", "limit"}
-ONE_LINE = re.compile(rb"[^\0-\x1f{]{1,4096}")  # as a path is, and no model
 
 
 class Job:
     """A context manager, to be used in the public function itself."""
 
-    def __init__(
-        self,
-        function: str,
-        groups: Group,
-        options: Mapping[str, object],
-        result: tuple[FilePath | None, ResultKind] | None = None,
-        report: FilePath | None = None,
-    ) -> None:
-        """The call is to write `result` and `report`, so the library checks their paths and will not read them."""
+    def __init__(self, function: str, groups: Group, options: Mapping[str, object]) -> None:
         for name in options:
             if name not in OPTIONS or not OPTIONS[name].group & (groups | Group.LIMITS):
                 raise TypeError(f"{function}() got an unexpected keyword argument '{name}'")
         self.given = {name: value for name, value in options.items() if value is not None}
-        self.scratch = Scratch()
-        self._warnings: list[bytes] = []
+        self._settings: list[tuple[str, str]] = []
+        self._warnings: dict[bytes, None] = {}  # each once, in order
         self._summaries: list[bytes] = []
-        # A KeyboardInterrupt would be lost in a callback that ran Python code. The user pointer is insert's index.
-        on_warning, on_summary = WarningCallback(self._warnings.insert), WarningCallback(self._summaries.insert)
-        self.options = Handle(lib.tenon_options_destroy, on_warning, on_summary)
-        call(lib.tenon_options_create, self.options.out)
-        lib.tenon_options_on_warning(self.options, on_warning, sys.maxsize)
-        lib.tenon_options_on_summary(self.options, on_summary, sys.maxsize)
-        self._result = result
-        if report is not None:
-            call(lib.tenon_options_reserve_output, self.options, c_string(report))
+        self._progress = Progress()
+        # A model keeps the callbacks, so they must not hold the job.
+        warned, summaries, progress = self._warnings, self._summaries, self._progress
+        self._callbacks = {
+            "warning": WarningCallback(lambda _, message: warned.setdefault(message)),
+            "summary": WarningCallback(lambda _, lines: summaries.append(lines)),
+            "progress": ProgressCallback(progress.note),
+        }
+        self.options = self._create_options()
+        self._worker = Worker(progress.show, functools.partial(lib.tenon_options_cancel, self.options))
+        self.sources = Sources(self.options, self._worker)
+        for name, value in self.given.items():
+            if name != "calibration":
+                self.set(name, value)
 
     def __enter__(self) -> Job:
-        try:
-            for name, value in self.given.items():
-                if name != "calibration":
-                    self.set(name, value)
-            if self._result and self._result[0] is not None:  # its format is an option
-                call(lib.tenon_options_reserve_result, self.options, c_string(self._result[0]), self._result[1])
-            if "calibration" in self.given:  # last, so that a mistake does not use up a generator
-                self.set("calibration", self.given["calibration"])
-        except BaseException as error:
-            self.__exit__(None, error, None)
-            raise
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.scratch.remove()
-        if isinstance(error, Error):
-            error.args = (self.scratch.relabel(str(error)),)
+    def __exit__(self, *_: object) -> None:
+        self._progress.clear()
         for summary in self._summaries:
-            print(printable(self.scratch.relabel(readable(summary))), file=sys.stderr)
-        for message in dict.fromkeys(self._warnings):
-            warnings.warn(printable(self.scratch.relabel(readable(message))), TenonWarning, stacklevel=3)
-
-    @property
-    def limits(self) -> int:
-        return int(lib.tenon_options_limits(self.options) or 0)
+            print(printable(readable(summary)), file=sys.stderr)
+        for message in list(self._warnings):
+            warnings.warn(printable(readable(message)), TenonWarning, stacklevel=3)
 
     def set(self, name: str, value: object) -> None:
         for text in self._texts(name, value):
             call(lib.tenon_options_set, self.options, OPTIONS[name].name, c_string(text))
+            self._settings.append((name, text))
 
-    def path(self, model: object, label: str = "model") -> bytes | None:
-        """The path of a model that may be in memory."""
-        if isinstance(model, (str, os.PathLike)):
-            return c_string(model)
-        if isinstance(model, bytes) and ONE_LINE.fullmatch(model):
-            raise InputError(f"{label}: bytes stand for a file's contents, but these are text; give a path as a str")
-        if hasattr(model, "__bytes__") or isinstance(model, (bytes, bytearray, memoryview)):
-            return c_string(self.scratch.content(bytes(model), f"<{label}>"))
-        if model is None:
-            return None
-        raise TypeError(f"{label} must be a path or a file's bytes, not {type(model).__name__}; save it first")
+    def reserve(self, path: FilePath | None, kind: ResultKind | None = None) -> None:
+        """The call is to write this file, so the library checks its path and will not read it."""
+        if path is not None and kind:
+            call(lib.tenon_options_reserve_result, self.options, c_string(path), kind)
+        elif path is not None:
+            call(lib.tenon_options_reserve_output, self.options, c_string(path))
 
-    def parse(self, report: Bytes) -> dict[str, Any]:
-        """The library's JSON, without the names of temporary files."""
+    def calibrate(self, is_shared: bool = False) -> None:
+        """Comes last, so that a mistake in the other arguments does not touch a generator."""
+        if "calibration" in self.given:
+            samples = self.given["calibration"]
+            self.set("calibration", self.sources.operands(samples, "calibration", is_kept=True, is_shared=is_shared))
 
-        def relabel(fields: dict[str, Any]) -> dict[str, Any]:
-            return {key: self.scratch.relabel(item) if isinstance(item, str) else item for key, item in fields.items()}
+    def call(self, function: Callable[..., int], *arguments: object) -> None:
+        """A long call. Its thread holds the job, and so its sources, even if the caller has left on a Ctrl-C."""
+        self._worker.run(functools.partial(lambda _: call(function, *arguments), self))
 
-        return dict(json.loads(bytes(report), object_hook=relabel))
+    def open(self, stored: Bytes, name: FilePath) -> tuple[Handle, int]:
+        """Gives the bundle and its limits. They have options of their own, and so outlive this job's sources."""
+        options = self._create_options()
+        for option, text in self._settings:
+            if OPTIONS[option].group & (Group.KEY | Group.LIMITS):
+                call(lib.tenon_options_set, options, OPTIONS[option].name, c_string(text))
+        source = Source(bytes=lib.tenon_bytes_data(stored), size=lib.tenon_bytes_size(stored))
+        call(lib.tenon_options_add_source, options, c_string(name), ctypes.byref(source))
+        bundle = Handle(lib.tenon_bundle_close, stored, options)
+        self.call(
+            lib.tenon_open_bundle,
+            c_string(name),
+            options,
+            bundle.out,
+        )
+        return bundle, lib.tenon_options_limits(options)
+
+    def _create_options(self) -> Handle:
+        options = Handle(lib.tenon_options_destroy, self._callbacks)
+        call(lib.tenon_options_create, options.out)
+        for event, callback in self._callbacks.items():
+            getattr(lib, f"tenon_options_on_{event}")(options, callback, None)
+        return options
 
     def _texts(self, name: str, value: Any) -> list[str]:
         """What would follow the option on a command line, each time that it is given."""
@@ -112,8 +129,6 @@ class Job:
             if value not in (False, True):
                 raise TypeError(f"{name} must be True or False, not {value!r}")
             return ["true" if value else "false"]
-        if name == "calibration":
-            return self.scratch.operands(value, name)
         if isinstance(value, np.ndarray):
             value = value.tolist()
         if name not in UNORDERED:
@@ -121,7 +136,7 @@ class Job:
         if name == "input_shape":
             return _shape_texts(value)
         if name == "constant" and isinstance(value, Mapping):
-            return [f"{key}={self.scratch.file(item, f'constant[{key!r}]')}" for key, item in value.items()]
+            return [f"{key}={self._constant(item, f'constant[{key!r}]')}" for key, item in value.items()]
         if name == "limit" and isinstance(value, Mapping):
             return [f"{key.replace('_', '-')}={_text(name, item)}" for key, item in value.items()]
         if name in ("io_type", "input_type", "output_type") and not isinstance(value, str):
@@ -130,6 +145,11 @@ class Job:
             return [_text(name, value)]
         texts = [_text(name, item) for item in value]
         return texts if OPTIONS[name].repeatable else [",".join(texts)]
+
+    def _constant(self, value: object, label: str) -> str:
+        """One of Python's own numbers has no type, and takes the input's."""
+        is_exact = type(value) in (bool, int, float) and abs(cast(float, value)) < 2**53
+        return str(value) if is_exact else self.sources.file(value, label)
 
 
 def _text(name: str, value: object) -> str:

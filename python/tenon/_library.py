@@ -16,7 +16,9 @@ from tenon._errors import BY_STATUS, Error, InputError
 
 FilePath = str | os.PathLike[str]
 Dims = c_int64 * 8
-WarningCallback = ctypes.CFUNCTYPE(None, ctypes.c_ssize_t, c_char_p)
+WarningCallback = ctypes.CFUNCTYPE(None, c_void_p, c_char_p)
+ProgressCallback = ctypes.CFUNCTYPE(None, c_void_p, c_char_p, c_size_t, c_size_t)
+CANCELLED = 11
 
 
 class ResultKind(IntEnum):
@@ -36,6 +38,8 @@ class Group(IntFlag):
     TARGET = 256
     C = 512
     LIMITS = 1024
+    SELECT = 2048
+    RUN = 4096
 
 
 class ErrorInfo(Structure):
@@ -90,6 +94,30 @@ class Image(Structure):
     )
 
 
+class Array(Structure):
+    _fields_ = (("dtype", c_int), ("rank", c_uint32), ("dims", Dims), ("bytes", c_size_t), ("data", c_void_p))
+
+
+class Source(Structure):
+    def __init__(self, owner: object = None, **fields: object) -> None:
+        """`owner` holds the memory that the fields point to."""
+        super().__init__(ctypes.sizeof(Source), **fields)
+        self.owner = owner
+
+
+SampleCallback = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t, POINTER(Source), c_void_p)
+Source._fields_ = (
+    ("struct_size", c_size_t),
+    ("path", c_char_p),
+    ("bytes", c_void_p),
+    ("size", c_size_t),
+    ("array", POINTER(Array)),
+    ("image", POINTER(Image)),
+    ("read_sample", SampleCallback),
+    ("user", c_void_p),
+    ("sample_count", c_size_t),
+)
+
 # A letter for each type: `e` is the tenon_error of a function that returns a status.
 _TYPES: dict[str, Any] = {"p": c_void_p, "s": c_char_p, "z": c_size_t, "u": c_uint32, "i": c_int, "e": c_void_p}
 
@@ -105,27 +133,27 @@ SIGNATURES: dict[str, tuple[Any, str]] = {
     "tenon_check_scaling": (c_int, "ppe"),
     "tenon_options_on_warning": (None, "ppp"),
     "tenon_options_on_summary": (None, "ppp"),
+    "tenon_options_on_progress": (None, "ppp"),
+    "tenon_options_cancel": (None, "p"),
+    "tenon_options_add_source": (c_int, "pspe"),
     "tenon_options_reserve_output": (c_int, "pse"),
     "tenon_options_reserve_result": (c_int, "psie"),
     "tenon_options_limits": (c_void_p, "p"),
     "tenon_bytes_copy": (c_int, "pzpe"),
-    "tenon_bytes_load": (c_int, "sppe"),
     "tenon_bytes_map": (c_int, "sppe"),
     "tenon_bytes_data": (c_void_p, "p"),
     "tenon_bytes_size": (c_size_t, "p"),
     "tenon_bytes_save": (c_int, "pse"),
     "tenon_bytes_free": (None, "p"),
-    "tenon_compile": (c_int, "sppe"),
     "tenon_compile_many": (c_int, "pzppe"),
     "tenon_convert": (c_int, "sppe"),
     "tenon_quantize_with_ranges": (c_int, "spppe"),
     "tenon_simulate": (c_int, "sspzpppe"),
     "tenon_emit_c": (c_int, "spse"),
     "tenon_inspect": (c_int, "sppe"),
-    "tenon_inspect_bundle": (c_int, "pppe"),
     "tenon_is_bundle": (c_int, "pz"),
-    "tenon_is_bundle_file": (c_int, "s"),
-    "tenon_open_bundle_bytes": (c_int, "pppe"),
+    "tenon_load": (c_int, "sppe"),
+    "tenon_open_bundle": (c_int, "sppe"),
     "tenon_bundle_close": (None, "p"),
     "tenon_bundle_model_count": (c_size_t, "p"),
     "tenon_bundle_model": (c_void_p, "pz"),
@@ -148,6 +176,7 @@ lib = ctypes.CDLL(str(files("tenon") / "libtenon.so"))
 for _name, (_result, _arguments) in SIGNATURES.items():
     getattr(lib, _name).restype = _result
     getattr(lib, _name).argtypes = [_TYPES[letter] for letter in _arguments]
+DTYPES = {lib.tenon_dtype_name(number).decode(): number for number in range(1, 14)}
 
 
 def call(function: Callable[..., int], *arguments: object) -> None:
@@ -179,13 +208,21 @@ class Handle:
 
     @property
     def out(self) -> object:
-        """The argument through which a function gives the object."""
-        return ctypes.byref(self._as_parameter_)
+        """The argument through which a function gives the object. It holds this one, which a call may outlast."""
+        pointer = ctypes.pointer(self._as_parameter_)
+        pointer.handle = self  # type: ignore[attr-defined]
+        return pointer
 
 
 class Bytes(Handle):
     def __init__(self) -> None:
         super().__init__(lib.tenon_bytes_free)
+
+    @classmethod
+    def of(cls, data: bytes) -> "Bytes":
+        copy = cls()
+        call(lib.tenon_bytes_copy, data, len(data), copy.out)
+        return copy
 
     def __bytes__(self) -> bytes:
         return bytes((c_char * lib.tenon_bytes_size(self)).from_address(lib.tenon_bytes_data(self)))

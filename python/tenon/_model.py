@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -14,6 +15,7 @@ from tenon._errors import InputError, printable
 from tenon._instances import Bundle, Instances, StatefulInstance
 from tenon._library import Bytes, Dims, FilePath, Handle, call, lib
 from tenon._port import Port, describe, input_array
+from tenon._worker import TICK_SECONDS, Worker
 
 
 def models_by_id(bundle: Handle) -> dict[int, int]:
@@ -42,6 +44,7 @@ class Model:
         self._inputs = [describe(port) for port in self._input_infos]
         self._outputs = [describe(lib.tenon_model_output(self._model, i).contents) for i in range(info.output_count)]
         self._instances = StatefulInstance(bundle) if lib.tenon_model_is_stateful(self._model) else Instances(bundle)
+        self._may_be_slow = True
 
     @property
     def inputs(self) -> list[Port]:
@@ -82,7 +85,12 @@ class Model:
                 if port.bounded_axes:
                     outputs[index] = self._trim(outputs[index], instance, index)
 
-        self._instances.lend(run_on)
+        start = time.monotonic()
+        if self._may_be_slow:  # a Ctrl-C then returns at once, and the run ends unseen
+            Worker().run(lambda: self._instances.lend(run_on))
+        else:
+            self._instances.lend(run_on)
+        self._may_be_slow = time.monotonic() - start > TICK_SECONDS
         return outputs
 
     def reset_state(self) -> None:

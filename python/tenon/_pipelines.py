@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import json
 import operator
 import os
 from collections.abc import Sequence
@@ -10,13 +11,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tenon._errors import Error, FileError, InputError, ModelError
+from tenon._errors import FileError, InputError
 from tenon._instances import Bundle
-from tenon._job import OPTIONS, Job
-from tenon._library import Bytes, FilePath, Group, Handle, InstanceOptions, ResultKind, c_string, call, lib
-from tenon._model import Model, find_model
+from tenon._job import Job
+from tenon._library import Bytes, FilePath, Group, InstanceOptions, ResultKind, c_string, call, lib
+from tenon._model import Model
 from tenon._port import Port
-from tenon._scratch import keeps_names
 
 Source = FilePath | bytes | bytearray | memoryview | Model
 
@@ -30,7 +30,7 @@ class Onnx(bytes):
 
     def save(self, path: FilePath) -> None:
         """Writes the file, in one step."""
-        _save(self, path)
+        Bytes.of(self).save(path)
 
     @property
     def inputs(self) -> list[Port]:
@@ -73,20 +73,25 @@ def compile(
     paths = [path] if isinstance(path, (str, bytes, bytearray, memoryview)) or not isinstance(path, Sequence) else path
     settings = _instance_options(threads, isa)
     groups = QUANTIZING | OPENING | Group.BATCH | Group.BUNDLE
-    with Job("compile", groups, options, (output, ResultKind.BUNDLE)) as job:
-        files = [job.path(model) for model in paths]
-        stored = binary = _compile(job, files)
-        if not lib.tenon_is_bundle(lib.tenon_bytes_data(stored), lib.tenon_bytes_size(stored)):
-            job.set("format", "binary")  # Intel HEX can be saved, but not run
-            binary = _compile(job, files)
+    with Job("compile", groups, options) as job:
+        job.reserve(output, ResultKind.BUNDLE)
+        files = [] if path is None and "batch" in job.given else [job.sources.model(model) for model in paths]
+        job.calibrate(is_shared=len(files) != 1 or "ram_limit" in job.given)  # a tight limit may take a second try
+        stored = Bytes()
+        job.call(lib.tenon_compile_many, _strings(files), len(files), job.options, stored.out)
+        binary = (
+            stored
+            if lib.tenon_is_bundle(lib.tenon_bytes_data(stored), lib.tenon_bytes_size(stored))
+            else _from_intel_hex(stored)
+        )
         try:
-            bundle = _open(job, binary)
+            bundle = job.open(binary, "<bundle>")
         except InputError:
             if "batch" not in job.given:
                 raise
             job.set("key_config", job.given["batch"])  # which has encrypted the bundle
-            bundle = _open(job, binary)
-        model = Model(stored, Bundle(bundle, job.limits, settings), None)
+            bundle = job.open(binary, "<bundle>")
+        model = Model(stored, Bundle(*bundle, settings), None)
     if isa is not None:  # otherwise nothing is made until a run: a model may be too large to run here
         model._instances.prepare()
     if output is not None:
@@ -103,10 +108,32 @@ def load(
     **options: object,
 ) -> Model:
     """Reads a bundle, and gives its first model or that of `model_id`. Like `tenon run`, it compiles a model file."""
-    settings = _instance_options(threads, isa)
+    settings, stored = _instance_options(threads, isa), Bytes()
     with Job("load", OPENING, options) as job:
-        stored, bundle = _read(job, job.path(path))
-        model = Model(stored, Bundle(bundle, job.limits, settings), _chosen_id(path, model_id))
+        file = _needed(job.sources.model(path))
+        job.call(lib.tenon_load, file, job.options, stored.out)
+        model = Model(stored, Bundle(*job.open(stored, os.fsdecode(file)), settings), _chosen_id(path, model_id))
+    model._instances.prepare()
+    return model
+
+
+def load_mapped(
+    path: FilePath,
+    *,
+    model_id: int | None = None,
+    threads: int | None = None,
+    isa: str | None = None,
+    **options: object,
+) -> Model:
+    """As `load`, but maps the bundle in place of reading it, so that processes share one copy.
+
+    While the model lives, replace the file only by renaming another over it, as `save` does. Writing to it, as `cp`
+    does, kills the process or corrupts its results.
+    """
+    settings, stored = _instance_options(threads, isa), Bytes()
+    with Job("load_mapped", Group.KEY, options) as job:
+        call(lib.tenon_bytes_map, c_string(path), lib.tenon_options_limits(job.options), stored.out)
+        model = Model(stored, Bundle(*job.open(stored, path), settings), model_id)
     model._instances.prepare()
     return model
 
@@ -114,8 +141,9 @@ def load(
 def convert(path: Source, output: FilePath | None = None, **options: object) -> Onnx:
     """Converts a model to standard ONNX, and saves it if `output` is given."""
     result = Bytes()
-    with Job("convert", Group.MODEL | Group.ONNX, options, (output, ResultKind.ONNX)) as job:
-        call(lib.tenon_convert, job.path(path), job.options, result.out)
+    with Job("convert", Group.MODEL | Group.ONNX, options) as job:
+        job.reserve(output, ResultKind.ONNX)
+        job.call(lib.tenon_convert, job.sources.model(path), job.options, result.out)
     if output is not None:
         result.save(output)
     return Onnx(result)
@@ -139,8 +167,12 @@ def quantize(
         raise FileError(f"ranges_out '{os.fsdecode(ranges_out)}' is the output itself; choose another name")
     result, ranges = Bytes(), Bytes()
     options["calibration"] = calibration
-    with Job("quantize", QUANTIZING | Group.ONNX, options, (output, ResultKind.ONNX), ranges_out) as job:
-        call(lib.tenon_quantize_with_ranges, job.path(path), job.options, result.out, ranges.out)
+    with Job("quantize", QUANTIZING | Group.ONNX, options) as job:
+        job.reserve(ranges_out)
+        job.reserve(output, ResultKind.ONNX)
+        file = job.sources.model(path)
+        job.calibrate()
+        job.call(lib.tenon_quantize_with_ranges, file, job.options, result.out, ranges.out)
     if ranges_out is not None:
         ranges.save(ranges_out)
     if output is not None:
@@ -160,41 +192,39 @@ def simulate(
 
     `inputs` holds samples in any form that `quantize` takes. `report` is where to write the HTML page.
     """
-    groups = Group.MODEL | Group.SIMULATE | Group.KEY | Group.CONFIG
+    groups = Group.MODEL | Group.SIMULATE | Group.SELECT | Group.RUN | Group.KEY | Group.CONFIG
     options["model_id"] = _chosen_id(quantized, options.get("model_id"))
     given = [] if inputs is None else [inputs, *more_inputs]
-    if options.get("labels_csv") is not None and not all(map(keeps_names, given)):
-        raise InputError("labels_csv cannot name the items of an iterable; give a folder, or an array of samples")
     findings, page = Bytes(), Bytes()
-    with Job("simulate", groups | QUANTIZING if options.get("config") else groups, options, report=report) as job:
-        models = job.path(path), job.path(quantized, "quantized")
+    with Job("simulate", groups | QUANTIZING if options.get("config") else groups, options) as job:
+        job.reserve(report)
+        models = job.sources.model(path), job.sources.model(quantized, "quantized")
         if not job.given.get("config") and None in models:
             raise TypeError("simulate() needs a float model and a quantised one, or config")
-        operands = [c_string(operand) for samples in given for operand in job.scratch.operands(samples, "inputs")]
+        job.calibrate()
+        operands = [c_string(text) for part in given for text in job.sources.operands(part, "inputs", is_kept=False)]
         page_out = None if report is None else page.out
-        call(lib.tenon_simulate, *models, _strings(operands), len(operands), job.options, findings.out, page_out)
+        job.call(lib.tenon_simulate, *models, _strings(operands), len(operands), job.options, findings.out, page_out)
     if report is not None:
-        _save(job.scratch.relabel(bytes(page).decode(), _as_html).encode(), report)
-    return job.parse(findings)
+        page.save(report)
+    return dict(json.loads(bytes(findings)))
 
 
 def inspect(path: Source, *, model_id: int | None = None, **options: object) -> dict[str, Any]:
     """Describes a model or a bundle, as `tenon inspect --json` does."""
     text = Bytes()
-    with Job("inspect", OPENING, options) as job:
-        file = job.path(path)
-        if model_id is None and not _is_bundle(job, file):
-            call(lib.tenon_inspect, file, job.options, text.out)
-        else:
-            _, bundle = _read(job, file)
-            call(lib.tenon_inspect_bundle, bundle, find_model(bundle, _chosen_id(path, model_id)), text.out)
-    return job.parse(text)
+    options["model_id"] = _chosen_id(path, model_id)
+    with Job("inspect", OPENING | Group.SELECT, options) as job:
+        job.call(lib.tenon_inspect, _needed(job.sources.model(path)), job.options, text.out)
+    return dict(json.loads(bytes(text)))
 
 
 def emit_c(path: Source | None, output: FilePath, **options: object) -> None:
     """Compiles a model to plain C99, in the folder `output`."""
     with Job("emit_c", QUANTIZING | Group.TARGET | Group.C, options) as job:
-        call(lib.tenon_emit_c, job.path(path), job.options, c_string(output))
+        file = job.sources.model(path)
+        job.calibrate(is_shared="ram_limit" in job.given)
+        job.call(lib.tenon_emit_c, file, job.options, c_string(output))
 
 
 def _chosen_id(source: Source | None, model_id: Any) -> Any:
@@ -202,43 +232,15 @@ def _chosen_id(source: Source | None, model_id: Any) -> Any:
     return source.id if model_id is None and isinstance(source, Model) else model_id
 
 
-def _compile(job: Job, files: Sequence[bytes | None]) -> Bytes:
-    result = Bytes()
-    if len(files) == 1:  # which may be None, for `config` or `batch`
-        call(lib.tenon_compile, files[0], job.options, result.out)
-    else:
-        call(lib.tenon_compile_many, _strings(files), len(files), job.options, result.out)
-    return result
-
-
-def _open(job: Job, stored: Bytes) -> Handle:
-    bundle = Handle(lib.tenon_bundle_close, stored, job.options)
-    call(lib.tenon_open_bundle_bytes, stored, job.options, bundle.out)
-    return bundle
-
-
-def _is_bundle(job: Job, file: bytes | None) -> bool:
-    """With a key, nothing else will do."""
+def _needed(file: bytes | None) -> bytes:
     if file is None:
         raise TypeError("a model or a bundle is needed, not None")
-    return bool(lib.tenon_is_bundle_file(file)) or any(OPTIONS[name].group == Group.KEY for name in job.given)
+    return file
 
 
-def _read(job: Job, file: bytes | None) -> tuple[Bytes, Handle]:
-    """A bundle is copied, because a mapped one would change with its file."""
-    if not _is_bundle(job, file):
-        stored = _compile(job, [file])
-        return stored, _open(job, stored)
-    label = os.fsdecode(file or b"")
-    for name in job.given:
-        if OPTIONS[name].group & (Group.MODEL | Group.TARGET):
-            raise ModelError(f"InputConfiguration: {label}: a bundle is compiled already; give {name} to compile()")
-    stored = Bytes()
-    call(lib.tenon_bytes_load, file, job.limits, stored.out)
-    try:
-        return stored, _open(job, stored)
-    except Error as error:
-        raise type(error)(f"{label}: {error}") from None
+def _from_intel_hex(text: Bytes) -> Bytes:
+    """Intel HEX can be saved, but not run. The library's data records, of type 00, follow each other without gaps."""
+    return Bytes.of(bytes.fromhex("".join(line[9:-2] for line in bytes(text).decode().split() if line[7:9] == "00")))
 
 
 def _instance_options(threads: int | None, isa: str | None) -> InstanceOptions:
@@ -246,17 +248,6 @@ def _instance_options(threads: int | None, isa: str | None) -> InstanceOptions:
     if not 1 <= count <= MAX_THREADS:
         raise InputError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads}")
     return InstanceOptions(ctypes.sizeof(InstanceOptions), count, None if isa is None else c_string(isa))
-
-
-def _as_html(text: str) -> str:
-    """As the library spells it."""
-    return "".join(f"&#{ord(letter)};" if letter in "<>&\"'" else letter for letter in text)
-
-
-def _save(data: bytes, path: FilePath) -> None:
-    copy = Bytes()
-    call(lib.tenon_bytes_copy, data, len(data), copy.out)
-    copy.save(path)
 
 
 def _strings(texts: Sequence[bytes | None]) -> object:

@@ -136,11 +136,14 @@ def _holds_pixels(array: NDArray[Any], port: Port) -> bool:
     return array.shape != port.shape and (port.dtype != np.uint8 or (1, *array.shape) != port.shape)
 
 
+def image_of(dense: NDArray[Any]) -> Image:
+    height, width = (min(side, 2**32 - 1) for side in dense.shape[:2])
+    return Image(dense.ctypes.data, width, height, 0, PIXEL_FORMATS[dense.shape[2:]])
+
+
 def _from_pixels(pixels: NDArray[Any], port: Port, info: PortInfo) -> NDArray[Any]:
     dense = np.ascontiguousarray(pixels)
-    height, width = (min(side, 2**32 - 1) for side in dense.shape[:2])
-    image = Image(dense.ctypes.data, width, height, 0, PIXEL_FORMATS[dense.shape[2:]])
-    return _preprocess(ctypes.byref(image), port, info)
+    return _preprocess(ctypes.byref(image_of(dense)), port, info)
 
 
 def _preprocess(image: object, port: Port, info: PortInfo) -> NDArray[Any]:

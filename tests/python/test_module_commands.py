@@ -243,13 +243,13 @@ def test_calibration_from_images():
     ],
 )
 def test_a_wrong_sample_is_named(samples, problem, monkeypatch):
-    monkeypatch.setattr(tenon._scratch, "MAX_SAMPLES", 20)
+    monkeypatch.setattr(tenon._sources, "MAX_SAMPLES", 20)
     with pytest.raises(tenon.Error, match=problem):
         tenon.quantize("net.onnx", samples)
 
 
-def test_an_endless_iterable_does_not_fill_the_disk(monkeypatch):
-    monkeypatch.setattr(tenon._scratch, "MAX_GIB", SAMPLES.nbytes / 2**30)
+def test_an_endless_iterable_does_not_fill_the_memory(monkeypatch):
+    monkeypatch.setattr(tenon._sources, "MAX_GIB", SAMPLES.nbytes / 2**30)
     samples = iter([SAMPLES[0]] * 100)
     with pytest.raises(tenon.LimitError, match="GiB"):
         tenon.quantize("net.onnx", samples)
@@ -282,13 +282,13 @@ def test_simulate(work):
 
 
 @pytest.mark.filterwarnings("ignore:8 calibration samples")
-def test_labels_need_samples_with_names(work):
+def test_labels_go_by_index(work):
     model, x = classifier("m.onnx"), noise(8, 1, 4)
     (work / "labels.csv").write_text("".join(f"{i},{classify(row).argmax()}\n" for i, row in enumerate(x)))
     int8 = tenon.quantize(model, x)
     assert tenon.simulate(model, int8, {"x": x}, labels_csv="labels.csv")["float"]["top1"] == 1
-    with pytest.raises(tenon.InputError, match="give a folder, or an array of samples"):
-        tenon.simulate(model, int8, {"x": list(x)}, labels_csv="labels.csv")
+    for samples in (list(x), iter(x)):
+        assert tenon.simulate(model, int8, samples, labels_csv="labels.csv")["float"]["top1"] == 1
 
 
 def test_several_models_with_a_key(work):
@@ -315,5 +315,5 @@ def test_inspect_and_emit_c(work):
 
 
 def test_a_bundle_takes_no_model_options():
-    with pytest.raises(tenon.ModelError, match="compiled already; give preprocess to compile"):
+    with pytest.raises(tenon.ModelError, match="compiled already; give --preprocess to 'tenon compile'"):
         tenon.load(tenon.compile("net.onnx"), preprocess="yolo")

@@ -22,9 +22,12 @@ def test_declarations_match_the_headers():
         "tenon_port": LIBRARY.PortInfo,
         "tenon_instance_options": LIBRARY.InstanceOptions,
         "tenon_image": LIBRARY.Image,
+        "tenon_array": LIBRARY.Array,
+        "tenon_source": LIBRARY.Source,
     }
     claims = [f"TENON_OPTIONS_{group.name} == {group.value}" for group in LIBRARY.Group]
     claims += [f"TENON_RESULT_{kind.name} == {kind.value}" for kind in LIBRARY.ResultKind]
+    claims.append(f"TENON_CANCELLED == {LIBRARY.CANCELLED}")
     for name, struct in structs.items():
         for field, kind in struct._fields_:
             claims.append(f"offsetof({name}, {field}) == {getattr(struct, field).offset}")

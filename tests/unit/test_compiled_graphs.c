@@ -187,7 +187,7 @@ static void what_cannot_be_compiled_is_refused_by_name(void **state)
     const tn_window window = {true, 2, {2, 2}, {1, 1}, {1, 1}, {0}, {0}};
     plain_output(&t, tn_pool(t.b, tn_cast(t.b, x, TENON_INT64), TN_POOL_MAX, &window));
     assert_int_equal(tn_builder_finish(t.b), TENON_OK);
-    assert_int_equal(tn_lower(&t.graph, t.goal, &t.program, &t.error), TENON_UNSUPPORTED);
+    assert_int_equal(make_program(&t.graph, t.goal, &t.program, &t.error), TENON_UNSUPPORTED);
     assert_non_null(strstr(t.error.message, "int64"));
     assert_non_null(strstr(t.error.message, "culprit"));
     end_compiled_test(&t);
@@ -205,7 +205,7 @@ static void a_long_name_leaves_room_for_the_cause(void **state)
     tn_value *inputs[TN_RECURRENT_INPUT_COUNT] = {tn_reshape(t.b, x, TN_SHAPE(-1, 1, 8)), weights, weights};
     tn_recurrent(t.b, inputs, &(tn_recurrent_attrs){.candidate.function = TN_FN_SIN}, results);
     plain_output(&t, results[0]);
-    assert_int_equal(tn_lower(&t.graph, t.goal, &t.program, &t.error), TENON_UNSUPPORTED);
+    assert_int_equal(make_program(&t.graph, t.goal, &t.program, &t.error), TENON_UNSUPPORTED);
     assert_non_null(strstr(t.error.message, "SimpleRNN 'nnn"));
     assert_non_null(strstr(t.error.message, "sin is not supported"));
     end_compiled_test(&t);

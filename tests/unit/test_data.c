@@ -55,7 +55,7 @@ static void only_a_complete_array_replaces_a_file(void **state)
     assert_int_equal(tenon_npy_create(path, TENON_INT16, 1, (int64_t[]){-1}, &writer, NULL), TENON_BAD_ARGUMENT);
 
     tenon_array *array = NULL;
-    assert_int_equal(tenon_npy_read(path, &array, NULL), TENON_OK);
+    assert_int_equal(tenon_npy_read_within(path, NULL, &array, NULL), TENON_OK);
     assert_true(array->dtype == TENON_INT16 && array->rank == 2 && array->dims[0] == 3 && array->dims[1] == 2);
     assert_int_equal(array->bytes, sizeof six);
     assert_memory_equal(array->data, six, sizeof six);
@@ -88,7 +88,7 @@ static void a_stack_is_read_in_any_order(void **state)
     assert_int_equal(tenon_npy_commit(write_rows(path, 3), NULL), TENON_OK);
     tenon_port port = {.name = "x", .dtype = TENON_INT16, .rank = 1, .dims = {2}, .bytes = 4};
     tenon_samples *samples = NULL;
-    assert_int_equal(tenon_samples_open(path, &port, &samples, NULL), TENON_OK);
+    assert_int_equal(tenon_samples_open_within(path, &port, NULL, &samples, NULL), TENON_OK);
     assert_int_equal(tenon_samples_count(samples), 3);
     assert_true(tenon_samples_are_many(samples));
     int16_t row[2];
@@ -109,17 +109,17 @@ static void an_image_is_known_by_its_content(void **state)
     static const uint8_t bitmap[] = {'B', 'M', [10] = 26, [14] = 12, [18] = 1, 0, 1, 0, 1, 0, 24, 0, 30, 20, 10};
     assert_int_equal(tn_write_file(path, bitmap, sizeof bitmap, NULL), TENON_OK);
     tenon_decoded_image *decoded = NULL;
-    assert_int_equal(tenon_image_read(path, &decoded, NULL), TENON_OK);
+    assert_int_equal(tenon_image_read_within(path, NULL, &decoded, NULL), TENON_OK);
     assert_true(decoded->image.width == 1 && decoded->image.height == 1 && decoded->orientation == 1);
     assert_memory_equal(decoded->image.pixels, ((uint8_t[]){10, 20, 30}), 3);
     tenon_image_free(decoded);
     for (size_t size = 0; size < sizeof bitmap; size++) {
-        assert_int_equal(tenon_image_decode(bitmap, size, &decoded, NULL), TENON_BAD_DATA);
+        assert_int_equal(tenon_image_decode_within(bitmap, size, NULL, &decoded, NULL), TENON_BAD_DATA);
         assert_null(decoded);
     }
     tenon_array *array = NULL;
     tenon_error error;
-    assert_int_equal(tenon_npy_read(path, &array, &error), TENON_BAD_DATA);
+    assert_int_equal(tenon_npy_read_within(path, NULL, &array, &error), TENON_BAD_DATA);
     assert_non_null(strstr(error.message, "a.npy': this is not a .npy file"));
 }
 

@@ -86,7 +86,7 @@ static void every_limit_from_the_least_up_is_met(void **state)
         assert_in_range(least, 1, most);
         assert_in_range(check_goal(&t, (tn_goal){t.goal.target, false, limit}), least, limit);
         tn_program refused = {0};
-        assert_int_equal(tn_lower(&t.graph, (tn_goal){t.goal.target, false, least - 1}, &refused, &t.error),
+        assert_int_equal(make_program(&t.graph, (tn_goal){t.goal.target, false, least - 1}, &refused, &t.error),
                          TENON_OVER_LIMIT);
         assert_non_null(
             strstr(t.error.message, tn_arena_format(&t.arena, "the least is %llu ", (unsigned long long)least)));

@@ -28,9 +28,9 @@ static void a_switch_goes_on_and_off(void **state)
 {
     tenon_options *options = *state;
     assert_int_equal(tenon_options_set(options, "keep-aspect-ratio", NULL, NULL), TENON_OK);
-    assert_int_equal(options->preprocess.fit, TENON_FIT_PAD_END);
+    assert_int_equal(options->boundary.preprocess.fit, TENON_FIT_PAD_END);
     assert_int_equal(tenon_options_set(options, "keep-aspect-ratio", "False", NULL), TENON_OK);
-    assert_int_equal(options->preprocess.fit, TENON_FIT_STRETCH);
+    assert_int_equal(options->boundary.preprocess.fit, TENON_FIT_STRETCH);
     assert_int_not_equal(tenon_options_set(options, "keep-aspect-ratio", "maybe", NULL), TENON_OK);
 }
 
@@ -71,9 +71,6 @@ static void a_compiled_bundle_opens_where_it_lies(void **state)
     tenon_bundle *bundle;
     assert_int_equal(tenon_bundle_open_memory(tenon_bytes_data(bytes), tenon_bytes_size(bytes), NULL, &bundle, NULL),
                      TENON_OK);
-    tenon_bytes *json;
-    assert_int_equal(tenon_inspect_bundle(bundle, tenon_bundle_find_model(bundle, 7), &json, NULL), TENON_BAD_ARGUMENT);
-    assert_null(json);
     tenon_bundle_close(bundle);
     tenon_bytes_free(bytes);
 }

@@ -1,7 +1,7 @@
 /* A host may bring its own malloc. Then glibc's first malloc_trim sets its heap up, and a second that overlaps it
  * crashes. This program stands in for malloc_trim, and holds the first call until another thread has arrived or
  * blocked. */
-#include "compiler/pipeline/model.h"
+#include "compiler/pipeline/compilation.h"
 #include "tests/unit/support/graph_checks.h"
 
 #include <pthread.h>
@@ -20,16 +20,15 @@ static bool overlapped;
 
 static tenon_status compile_one(void)
 {
-    tn_model model = {0};
+    tn_compilation model = tn_start_compilation(NULL, NULL);
+    model.next = TN_FUSE_INTEGERS;
     tenon_error error;
     tn_builder b = {.graph = &model.graph, .error = &error};
     tn_shape heavy = TN_SHAPE(1 << 21); /* only weights of some size are worth a trim */
     tn_value *weights = tn_filled(&b, TENON_FLOAT32, heavy, 3);
     tn_add_output(&b, "y", tn_binary(&b, TN_FN_ADD, input_of(&b, TENON_FLOAT32, heavy), weights));
-    tn_buffer bundle = {0};
-    tenon_status status = tn_bundle_model(&model, &bundle, &error);
-    tn_buffer_free(&bundle);
-    tn_model_free(&model);
+    tenon_status status = tn_compile_through(&model, TN_PACK, &error);
+    tn_end_compilation(&model);
     return status;
 }
 

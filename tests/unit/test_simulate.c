@@ -14,9 +14,10 @@ static void one_wrong_bit_fails_the_check(void **state)
     tn_int_binary_attrs add = {.multipliers = {1, 0.5F}, .rounding = {.high = 255}};
     tn_add_output(b, "y", tn_int_binary(b, x, x, &add));
 
-    tn_findings findings = {0};
+    tn_arena arena = {0};
+    tenon_findings findings = {.arena = &arena};
     tn_watch_list values = {0};
-    assert_int_equal(tn_list_integer_values(&t.graph, &values, &findings.arena, NULL), TENON_OK);
+    assert_int_equal(tn_list_integer_values(&t.graph, &values, &arena, NULL), TENON_OK);
     assert_int_equal(values.count, 2);
     uint8_t input[] = {2, 3, 200}, result[] = {3, 4, 255};
     const void *data[] = {input, result};
@@ -32,7 +33,7 @@ static void one_wrong_bit_fails_the_check(void **state)
     assert_non_null(strstr(json.data, "\"bit_exact\": false"));
     assert_non_null(strstr(json.data, "layer 'sum'"));
     tn_buffer_free(&json);
-    tn_arena_free(&findings.arena);
+    tn_arena_free(&arena);
     tn_graph_free(&t.graph);
 }
 

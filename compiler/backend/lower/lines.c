@@ -146,8 +146,8 @@ static void emit_resample(tn_lowering *l, const tn_resize_attrs *resize, int axi
 {
     tn_taps taps;
     float *weights = NULL;
-    if (tn_resize_taps(&l->arena, resize, axis, x->shape.dims[axis], &taps))
-        weights = TN_NEW(&l->arena, float, resize->size[axis] * taps.count);
+    if (tn_resize_taps(l->arena, resize, axis, x->shape.dims[axis], &taps))
+        weights = TN_NEW(l->arena, float, resize->size[axis] * taps.count);
     tn_lowering_check(l, weights);
     if (!weights)
         return;

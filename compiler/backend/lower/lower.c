@@ -2,7 +2,6 @@
 
 #include "compiler/backend/lower/legalize/legalize.h"
 #include "compiler/backend/lower/lowering.h"
-#include "compiler/backend/pack/pack.h"
 #include "compiler/graph/ops/definition.h"
 #include "compiler/graph/regions.h"
 
@@ -148,21 +147,10 @@ static void update_states(tn_lowering *l, const tn_graph *graph)
     }
 }
 
-/* Most borrowed constants were only the source of packed weights, and planning has emptied those. */
-static void keep_borrowed(tn_lowering *l)
-{
-    for (size_t i = 0; i < l->borrowed.count; i++) {
-        uint32_t buffer = l->borrowed.items[i];
-        uint8_t **contents = &l->program->contents.items[buffer];
-        *contents = tn_arena_copy(&l->program->arena, *contents, l->program->buffers.items[buffer].bytes);
-        tn_lowering_check(l, *contents);
-    }
-}
-
 static void lower_graph(tn_lowering *l, const tn_graph *graph)
 {
     tn_program *program = l->program;
-    l->slots = TN_NEW(&l->arena, tn_slot, graph->value_count);
+    l->slots = TN_NEW(l->arena, tn_slot, graph->value_count);
     tn_lowering_check(l, l->slots && TN_PUSH(&program->arena, &program->buffers, (tn_buffer_record){0}) &&
                              TN_PUSH(&program->arena, &program->contents, NULL));
     if (l->status != TENON_OK)
@@ -187,23 +175,19 @@ static bool has_integer_layers(const tn_graph *graph)
     return false;
 }
 
-tenon_status tn_lower(tn_graph *graph, tn_goal goal, tn_program *program, tenon_error *error)
+tenon_status tn_legalize_for(tn_graph *graph, const tn_target *target, tenon_error *error)
 {
-    const tn_target *target = goal.target ? goal.target : tn_native_target();
     TN_TRY(tn_legalize(graph, error));
     if (target->scarce_memory)
         TN_TRY(tn_slice_resizes(graph, error));
-    TN_TRY(tn_check_regions(graph, error));
+    return tn_check_regions(graph, error);
+}
+
+tenon_status tn_lower(tn_graph *graph, const tn_target *target, tn_program *program, tenon_error *error)
+{
     program->target = (uint32_t)(target - tn_targets);
     program->reproducible = has_integer_layers(graph);
-    tn_lowering l = {.program = program, .graph = graph, .error = error};
+    tn_lowering l = {.arena = &graph->arena, .program = program, .graph = graph, .error = error};
     lower_graph(&l, graph);
-    if (l.status == TENON_OK)
-        l.status = tn_plan_program(program, goal, error);
-    if (l.status == TENON_OK)
-        l.status = tn_pack_weights(program, graph, error);
-    if (l.status == TENON_OK)
-        keep_borrowed(&l);
-    tn_arena_free(&l.arena);
     return l.status;
 }

@@ -2,11 +2,14 @@
 #ifndef TN_LOWER_LOWER_H
 #define TN_LOWER_LOWER_H
 
-#include "compiler/backend/plan/plan.h"
+#include "compiler/backend/program/program.h"
 #include "compiler/graph/graph.h"
 
-/* Fills a zeroed program, which the caller frees even after a failure, plans it and packs its weights. The graph is
- * rewritten on the way but keeps its meaning; the program does not point into it. */
-tenon_status tn_lower(tn_graph *graph, tn_goal goal, tn_program *program, tenon_error *error);
+/* Rewrites the forms of operators that no step computes. The graph keeps its meaning. */
+tenon_status tn_legalize_for(tn_graph *graph, const tn_target *target, tenon_error *error);
+
+/* Fills a zeroed program from such a graph, and the caller frees it even after a failure. It points into the graph
+ * until its weights are packed. */
+tenon_status tn_lower(tn_graph *graph, const tn_target *target, tn_program *program, tenon_error *error);
 
 #endif

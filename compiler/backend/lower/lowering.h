@@ -20,9 +20,8 @@ typedef struct tn_slot {
 typedef struct tn_lowering {
     tn_program *program;
     const tn_graph *graph;
-    tn_arena arena;             /* for what is not needed afterwards */
-    tn_slot *slots;             /* by value id */
-    TN_LIST(uint32_t) borrowed; /* the buffers whose contents are not the program's own */
+    tn_arena *arena; /* the graph's, which lasts until the weights are packed */
+    tn_slot *slots;  /* by value id */
     uint64_t weight_bytes;
     const tn_layer *layer;
     uint32_t layer_name;

@@ -25,7 +25,7 @@ bool tn_lowering_check(tn_lowering *l, bool had_memory)
 
 void *tn_lowering_array(tn_lowering *l, size_t count, size_t item_size)
 {
-    void *array = tn_arena_array(&l->arena, count, item_size);
+    void *array = tn_arena_array(l->arena, count, item_size);
     tn_lowering_check(l, array);
     return array;
 }
@@ -78,7 +78,7 @@ uint32_t tn_reserve_weights(tn_lowering *l, int64_t words)
 tn_view tn_borrow(tn_lowering *l, tenon_dtype dtype, tn_shape shape, const void *data)
 {
     uint32_t buffer = add_buffer(l, TN_SPACE_WEIGHTS, dtype, tn_shape_product(&shape, 0, shape.rank), data);
-    tn_lowering_check(l, TN_PUSH(&l->arena, &l->borrowed, buffer));
+    tn_lowering_check(l, TN_PUSH(l->arena, &l->program->borrowed, buffer));
     return tn_dense_view(buffer, dtype, shape, tn_row_major(shape.rank));
 }
 

@@ -1,6 +1,8 @@
 /* The layouts are described in runtime/format/image_steps.h. */
 #include "compiler/backend/pack/pack.h"
+#include "compiler/base/caller.h"
 #include "compiler/graph/growth.h"
+#include "runtime/format/checksum.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -159,22 +161,77 @@ static void pack_points(const transform *t, const tn_logical_weights *w, void *p
 
 /* ---- The whole program ---- */
 
-/* Its bias and offsets are packed already. */
+static bool is_fingerprinted(const tn_program *program, uint32_t buffer)
+{
+    const tn_buffer_record *record = &program->buffers.items[buffer];
+    return program->only_measured && record->space == TN_SPACE_WEIGHTS && record->bytes >= TN_FINGERPRINTED_FROM;
+}
+
+/* Equal numbers in the same places pack alike. A stride may be negative. */
+static tn_fingerprint fingerprint_of(const tn_logical_weights *w, uint32_t packed_bytes)
+{
+    const int64_t counts[] = {w->filters, w->taps, w->inputs}, size = (int64_t)tenon_dtype_size(w->dtype);
+    int64_t first = 0, last = 0;
+    for (int i = 0; i < 3; i++)
+        *(w->strides[i] < 0 ? &first : &last) += (counts[i] - 1) * w->strides[i];
+    return (tn_fingerprint){
+        (int64_t)tn_checksum((const char *)w->data + first * size, (size_t)((last - first + 1) * size)),
+        packed_bytes,
+        {w->dtype, w->groups, w->filters, w->taps, w->inputs, w->strides[0], w->strides[1], w->strides[2]}};
+}
+
+/* Its bias and offsets are packed already. Filters that are only to be fingerprinted have no memory. */
 static void pack_filters(const tn_program *program, tn_program_step *step)
 {
     tn_image_step *s = &step->image;
     const tn_logical_weights *w = step->filters;
     uint8_t *const *contents = program->contents.items;
     void *packed = contents[w->buffer], *offsets = contents[s->weight_offsets.buffer], *bias = contents[s->bias.buffer];
-    if (tn_winograd_side(s))
+    if (packed && tn_winograd_side(s))
         pack_points(tn_winograd_side(s) == 2 ? &side_2 : &side_4, w, packed);
-    else if (s->formats.weights == TN_FORMAT_FLOAT32)
+    else if (packed && s->formats.weights == TN_FORMAT_FLOAT32)
         pack_words(w, packed);
-    else
+    else if (packed)
         pack_bytes(s, w, offsets, packed);
     if (s->formats.input == TN_FORMAT_UINT8)
         fold_zero_point(s, w, bias);
     step->filters = NULL;
+}
+
+static bool leave_fingerprint(tn_program *program, uint32_t buffer, tn_fingerprint print)
+{
+    return (program->contents.items[buffer] = tn_arena_copy(&program->arena, &print, sizeof print)) != NULL;
+}
+
+static bool leave_fingerprints(tn_program *program)
+{
+    bool ok = true;
+    for (uint32_t buffer = 0; ok && buffer < program->buffers.count; buffer++) {
+        const uint8_t *contents = program->contents.items[buffer];
+        uint32_t bytes = program->buffers.items[buffer].bytes;
+        if (contents && is_fingerprinted(program, buffer))
+            ok = leave_fingerprint(program, buffer,
+                                   (tn_fingerprint){.checksum = (int64_t)tn_checksum(contents, bytes), .bytes = bytes});
+    }
+    for (size_t i = 0; ok && i < program->logical_weights.count; i++) {
+        const tn_logical_weights *w = program->logical_weights.items[i];
+        if (w->has_own_layout && is_fingerprinted(program, w->buffer))
+            ok = leave_fingerprint(program, w->buffer, fingerprint_of(w, program->buffers.items[w->buffer].bytes));
+    }
+    return ok;
+}
+
+/* Most borrowed constants were only the source of packed weights, and planning has emptied those. */
+static bool keep_borrowed(tn_program *program)
+{
+    for (size_t i = 0; i < program->borrowed.count; i++) {
+        uint32_t buffer = program->borrowed.items[i];
+        uint8_t **contents = &program->contents.items[buffer];
+        if (!is_fingerprinted(program, buffer) &&
+            !(*contents = tn_arena_copy(&program->arena, *contents, program->buffers.items[buffer].bytes)))
+            return false;
+    }
+    return true;
 }
 
 tenon_status tn_pack_weights(tn_program *program, const tn_graph *graph, tenon_error *error)
@@ -190,6 +247,9 @@ tenon_status tn_pack_weights(tn_program *program, const tn_graph *graph, tenon_e
             tn_blame_layer(error, w->layer);
             return status;
         }
+        TN_TRY(tn_check_cancelled(&graph->limits, error));
+        if (w->has_own_layout && is_fingerprinted(program, w->buffer))
+            continue;
         void *packed = program->contents.items[w->buffer] = TN_NEW(&program->arena, uint8_t, bytes);
         if (!packed)
             return tn_out_of_memory(error);
@@ -197,11 +257,15 @@ tenon_status tn_pack_weights(tn_program *program, const tn_graph *graph, tenon_e
             pack_words(w, packed);
     }
     for (size_t i = 0; i < program->steps.count; i++) {
+        TN_TRY(tn_check_cancelled(&graph->limits, error));
         tn_program_step *step = program->steps.items[i], *members = step->members ? step->members : step;
         for (tn_program_step *member = members; member < members + (step->members ? step->head.count : 1); member++)
             if (member->filters)
                 pack_filters(program, member);
     }
+    if (!leave_fingerprints(program) || !keep_borrowed(program))
+        return tn_out_of_memory(error);
     memset(&program->logical_weights, 0, sizeof program->logical_weights);
+    memset(&program->borrowed, 0, sizeof program->borrowed);
     return TENON_OK;
 }

@@ -10,6 +10,11 @@ typedef struct tn_goal {
     uint64_t ram_limit; /* on the arena; 0 for none */
 } tn_goal;
 
+static inline const tn_target *tn_target_of(tn_goal goal)
+{
+    return goal.target ? goal.target : tn_native_target();
+}
+
 /* Runs the passes below on a lowered program, for the goal, and verifies the result. */
 tenon_status tn_plan_program(tn_program *program, tn_goal goal, tenon_error *error);
 

@@ -50,16 +50,26 @@ static inline bool tn_is_image_step(const tn_program_step *step)
     return step->head.kind == TN_STEP_PRODUCT || step->head.kind == TN_STEP_WINDOW;
 }
 
+/* In a program that is only to be measured, weights this large are not packed. Their contents are a fingerprint, which
+ * is enough to tell which of them a bundle would store once. */
+#define TN_FINGERPRINTED_FROM (1 << 18)
+
+typedef struct tn_fingerprint {
+    int64_t checksum, bytes, form[8];
+} tn_fingerprint;
+
 /* Zeroed, it is empty. */
 typedef struct tn_program {
     uint32_t id, version;
     uint32_t name, target;
     bool reproducible;      /* see TN_MODEL_REPRODUCIBLE */
+    bool only_measured;     /* set before packing; see TN_FINGERPRINTED_FROM */
     bool dedicated_outputs; /* set by tn_dedicate_outputs */
     tn_arena arena;
     TN_LIST(tn_buffer_record) buffers; /* the planner sets the offsets, but for those of weights */
     TN_LIST(uint8_t *) contents;       /* by buffer, for those of weights */
     TN_LIST(const tn_logical_weights *) logical_weights;
+    TN_LIST(uint32_t) borrowed; /* the buffers whose contents lie in the graph until they are packed */
     TN_LIST(tn_port_record) inputs, outputs;
     TN_LIST(tn_state_record) states;
     TN_LIST(tn_program_step *) steps;

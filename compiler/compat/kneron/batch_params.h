@@ -3,6 +3,7 @@
 #define TN_COMPAT_KNERON_BATCH_PARAMS_H
 
 #include "compiler/compat/kneron/keys.h"
+#include "compiler/export/bundle/bundle.h"
 
 #define TN_VERSION_FORM "one to four hex digits"
 #define TN_ADDRESS_FORM "an address, such as 0x60000000"
@@ -13,17 +14,6 @@ typedef struct tn_batch_entry {
     tn_config_path model, input_params, radix_json; /* the last two may have a NULL path, and need not exist yet */
     bool stays_float;
 } tn_batch_entry;
-
-typedef struct tn_address {
-    bool given;
-    uint64_t value;
-} tn_address;
-
-typedef struct tn_bundle_params {
-    tn_address address;
-    bool dedicated_outputs, compress;
-    tn_key key;
-} tn_bundle_params;
 
 typedef struct tn_batch_params {
     TN_LIST(tn_batch_entry) models;

@@ -1,6 +1,5 @@
 #include "compiler/compat/kneron/configure.h"
 
-#include "compiler/compat/neo.h"
 #include "compiler/data/folder.h"
 #include "compiler/data/samples.h"
 #include "compiler/transform/boundary.h"
@@ -11,14 +10,16 @@
 /* Past this, a sigmoid is within 1/2900 of 0 or 1. */
 #define SIGMOID_SPAN 8
 
-static tenon_status read_config(const tenon_options *options, bool wants_model, tn_config *config, tenon_error *error)
+tenon_status tn_read_kneron_config(tn_kneron_config *config, tenon_options *options, const char **model_path,
+                                   tenon_error *error)
 {
-    config->options = *options;
-    config->options.arena = (tn_arena){0};
-    config->options.config = NULL;
-    config->options.preprocess = (tn_preprocess_request){0};
-    config->file = tn_config_at(options->config, &config->options, &config->options.arena, false);
-    return tn_read_input_params(&config->file, wants_model, &config->params, error);
+    config->file = tn_config_at(options->config, options, &options->arena, false);
+    config->request = options->boundary.preprocess;
+    options->boundary.preprocess = (tn_preprocess_request){0};
+    TN_TRY(tn_read_input_params(&config->file, !*model_path, &config->params, error));
+    if (!*model_path)
+        *model_path = config->params.model.path;
+    return TENON_OK;
 }
 
 /* ---- Preprocessing ---- */
@@ -26,7 +27,6 @@ static tenon_status read_config(const tenon_options *options, bool wants_model, 
 static tenon_status choose_preprocessing(const tn_input_params *params, const tenon_options *options,
                                          tn_preprocess_request *request, tenon_error *error)
 {
-    *request = options->preprocess;
     if (!tn_has_scaling(request)) {
         if (!params->method && !params->mean)
             return tn_fail(error, TENON_BAD_MODEL,
@@ -38,11 +38,11 @@ static tenon_status choose_preprocessing(const tn_input_params *params, const te
     }
     if (!request->color)
         request->color = params->color;
-    if (!tn_option_given(options, "keep-aspect-ratio") && !tn_option_given(options, "pad-mode"))
+    if (!options->given.fit)
         request->fit = params->fit;
-    if (!tn_option_given(options, "rotate"))
+    if (!options->given.rotation)
         request->quarter_turns = params->quarter_turns;
-    if (!tn_option_given(options, "crop")) {
+    if (!options->given.crop) {
         request->crop_x = (uint32_t)params->crop_x;
         request->crop_y = (uint32_t)params->crop_y;
         request->crop_width = (uint32_t)params->crop_width;
@@ -51,7 +51,7 @@ static tenon_status choose_preprocessing(const tn_input_params *params, const te
     return TENON_OK;
 }
 
-static void check_radix(const tn_config *config, const tn_port *input)
+static void check_radix(const tn_kneron_config *config, const tn_port *input)
 {
     double largest = 0;
     for (int c = 0; c < 3; c++) {
@@ -66,10 +66,10 @@ static void check_radix(const tn_config *config, const tn_port *input)
 }
 
 /* An input that is not shaped like an image takes neither the preprocessing nor the radix. */
-static tenon_status prepare_input(tn_config *config, const tn_preprocess_request *request, tn_graph *graph,
-                                  tn_port *input, tenon_error *error)
+static tenon_status prepare_input(tn_kneron_config *config, tenon_options *options, tn_graph *graph, tn_port *input,
+                                  tenon_error *error)
 {
-    tenon_status status = tn_accept_images(graph, input, request, error);
+    tenon_status status = tn_accept_images(graph, input, &config->request, error);
     if (status == TENON_BAD_MODEL && input->value->type.shape.rank != 4) {
         tn_warn_config(&config->file, "input '%s' is %s, so preprocess does not apply, and it needs .npy samples",
                        input->name, tn_type_text(&input->value->type).text);
@@ -81,22 +81,22 @@ static tenon_status prepare_input(tn_config *config, const tn_preprocess_request
     }
     check_radix(config, input);
     tn_fixed_scale scale = {input->name, ldexpf(1, -(int)config->params.radix)};
-    return TN_PUSH(config->file.arena, &config->options.quantize.fixed_scales, scale) ? TENON_OK
-                                                                                      : tn_out_of_memory(error);
+    return TN_PUSH(config->file.arena, &options->quantize.fixed_scales, scale) ? TENON_OK : tn_out_of_memory(error);
 }
 
 /* ---- Calibration ---- */
 
 /* Tries the first sample, so that a fault of the whole folder is reported with its field. */
-static tenon_status check_images(tn_config *config, const tn_config_path *images, const tn_port *input,
+static tenon_status check_images(tn_kneron_config *config, const tn_config_path *images, const tn_port *input,
                                  tenon_error *error)
 {
     TN_TRY(tn_require_config_path(images, error));
     tenon_port port = tn_public_port(input);
     void *sample = tn_arena_array(config->file.arena, port.bytes, 1);
     tenon_samples *samples = NULL;
-    tenon_status status = sample ? tn_open_data_set(images->path, &port, &config->options.limits, &samples, error)
-                                 : tn_out_of_memory(error);
+    tenon_status status =
+        sample ? tn_open_samples(images->path, &port, TN_DATA_SET_RULES(config->file.limits, false), &samples, error)
+               : tn_out_of_memory(error);
     if (status == TENON_OK)
         status = tenon_samples_read(samples, 0, sample, error);
     tenon_samples_close(samples);
@@ -105,8 +105,8 @@ static tenon_status check_images(tn_config *config, const tn_config_path *images
     return status;
 }
 
-static tenon_status find_calibration(const tn_config *config, const tn_port *input, const tn_input_images **entry,
-                                     tenon_error *error)
+static tenon_status find_calibration(const tn_kneron_config *config, const tn_port *input,
+                                     const tn_input_images **entry, tenon_error *error)
 {
     *entry = tn_find_input_images(&config->params.calibration, input->name);
     if (!*entry)
@@ -115,17 +115,17 @@ static tenon_status find_calibration(const tn_config *config, const tn_port *inp
     return TENON_OK;
 }
 
-static tenon_status add_calibration(tn_config *config, const tn_port *input, tenon_error *error)
+static tenon_status add_calibration(tn_kneron_config *config, tenon_options *options, const tn_port *input,
+                                    tenon_error *error)
 {
     const tn_input_images *entry;
     TN_TRY(find_calibration(config, input, &entry, error));
     TN_TRY(check_images(config, &entry->images, input, error));
     const char *operand = tn_arena_format(config->file.arena, "%s=%s", input->name, entry->images.path);
-    return operand && TN_PUSH(config->file.arena, &config->options.calibration, operand) ? TENON_OK
-                                                                                         : tn_out_of_memory(error);
+    return operand && TN_PUSH(config->file.arena, &options->calibration, operand) ? TENON_OK : tn_out_of_memory(error);
 }
 
-static void warn_of_surplus(const tn_config *config, const tn_input_images_list *list, const char *field,
+static void warn_of_surplus(const tn_kneron_config *config, const tn_input_images_list *list, const char *field,
                             const tn_graph *graph)
 {
     for (size_t i = 0; i < list->count; i++) {
@@ -138,20 +138,21 @@ static void warn_of_surplus(const tn_config *config, const tn_input_images_list 
     }
 }
 
-static tenon_status configure(tn_config *config, const tenon_options *options, tn_graph *graph, tenon_error *error)
+tenon_status tn_apply_kneron_config(tn_kneron_config *config, tenon_options *options, tn_graph *graph,
+                                    tenon_error *error)
 {
     const tn_input_params *params = &config->params;
     warn_of_surplus(config, &params->calibration, "model_info.model_inputs", graph);
     warn_of_surplus(config, &params->simulation, "simulator_img_files", graph);
-    tn_preprocess_request request;
-    TN_TRY(choose_preprocessing(params, options, &request, error));
+    bool needs_samples = !options->calibration.count && !options->ranges_in;
+    TN_TRY(choose_preprocessing(params, options, &config->request, error));
     for (size_t i = 0; i < graph->inputs.count; i++) {
-        TN_TRY(prepare_input(config, &request, graph, &graph->inputs.items[i], error));
-        if (!options->calibration.count && !options->ranges_in)
-            TN_TRY(add_calibration(config, &graph->inputs.items[i], error));
+        TN_TRY(prepare_input(config, options, graph, &graph->inputs.items[i], error));
+        if (needs_samples)
+            TN_TRY(add_calibration(config, options, &graph->inputs.items[i], error));
     }
-    tn_quantize_settings *settings = &config->options.quantize;
-    if (params->outlier > 0 && !tn_option_given(options, "ranges") && !tn_option_given(options, "percentile")) {
+    tn_quantize_settings *settings = &options->quantize;
+    if (params->outlier > 0 && !options->given.range_method) {
         settings->range_method = TN_RANGE_PERCENTILE;
         settings->kept_fraction = params->outlier;
     }
@@ -163,7 +164,8 @@ static tenon_status configure(tn_config *config, const tenon_options *options, t
 /* ---- Simulation ---- */
 
 /* The input's simulator image, or else the first of its calibration folder. */
-static tenon_status choose_sample(tn_config *config, const tn_port *input, const char **operand, tenon_error *error)
+static tenon_status choose_sample(tn_kneron_config *config, const tn_port *input, const char **operand,
+                                  tenon_error *error)
 {
     const tn_input_images *entry = tn_find_input_images(&config->params.simulation, input->name);
     if (!entry)
@@ -178,7 +180,7 @@ static tenon_status choose_sample(tn_config *config, const tn_port *input, const
     return *operand ? TENON_OK : tn_out_of_memory(error);
 }
 
-tenon_status tn_choose_config_samples(tn_config *config, const tn_graph *graph, const char *const **samples,
+tenon_status tn_choose_kneron_samples(tn_kneron_config *config, const tn_graph *graph, const char *const **samples,
                                       tenon_error *error)
 {
     const char **operands = TN_NEW(config->file.arena, const char *, graph->inputs.count);
@@ -186,21 +188,23 @@ tenon_status tn_choose_config_samples(tn_config *config, const tn_graph *graph, 
     for (size_t i = 0; i < graph->inputs.count && status == TENON_OK; i++)
         status = choose_sample(config, &graph->inputs.items[i], &operands[i], error);
     *samples = operands;
-    return tn_blame_input(status, config->file.path, error);
+    return status;
 }
 
-/* ---- The whole file ---- */
+/* ---- An entry of a batch file ---- */
 
-tenon_status tn_import_by_config(const char *path, const tenon_options *options, tn_config *config, tn_model *model,
-                                 tenon_error *error)
+tenon_status tn_apply_batch_entry(const tn_batch_entry *entry, tenon_options *options, const char **field,
+                                  tenon_error *error)
 {
-    TN_TRY(tn_blame_input(read_config(options, !path, config, error), options->config, error));
-    config->model_path = path ? path : config->params.model.path;
-    TN_TRY(tn_import_model(config->model_path, &config->options, model, error));
-    return tn_blame_input(configure(config, options, &model->graph, error), options->config, error);
-}
-
-void tn_config_free(tn_config *config)
-{
-    tn_arena_free(&config->options.arena);
+    const tn_config_path *source = entry->radix_json.path ? &entry->radix_json : &entry->input_params;
+    if (entry->radix_json.path && entry->input_params.path)
+        tn_report_warning(options, "radix_json replaces input_params, whose preprocessing is not read either");
+    *field = entry->radix_json.path ? "radix_json" : "input_params";
+    if (!source->path && !tn_wants_quantization(options))
+        return tn_fail(error, TENON_BAD_MODEL,
+                       "missing: a float model needs it, or radix_json, or \"float\": true to stay as it is");
+    if (source->path && !source->exists)
+        return tn_fail(error, TENON_IO_ERROR, "cannot find '%s'", source->path);
+    *(entry->radix_json.path ? &options->ranges_in : &options->config) = source->path;
+    return TENON_OK;
 }

@@ -18,7 +18,7 @@ typedef struct writer {
     tn_map by_contents;
     stored_weights *last;
     size_t stored_count;
-    uint64_t weight_bytes;
+    uint64_t weight_bytes, unpadded_weight_bytes;
 } writer;
 
 static void align(tn_buffer *out, size_t alignment)
@@ -34,13 +34,16 @@ static tn_span append_table(tn_buffer *out, const void *items, size_t count, siz
     return span;
 }
 
-static uint64_t place_weights(writer *w, const uint8_t *contents, size_t bytes)
+static uint64_t place_weights(writer *w, const tn_program *program, size_t buffer)
 {
-    stored_weights *stored = tn_map_get_bytes(&w->by_contents, contents, bytes);
+    const uint8_t *contents = program->contents.items[buffer];
+    size_t bytes = program->buffers.items[buffer].bytes;
+    size_t key_bytes = program->only_measured && bytes >= TN_FINGERPRINTED_FROM ? sizeof(tn_fingerprint) : bytes;
+    stored_weights *stored = tn_map_get_bytes(&w->by_contents, contents, key_bytes);
     if (stored)
         return stored->offset;
     stored = TN_NEW(&w->arena, stored_weights, 1);
-    if (!stored || !tn_map_put_bytes(&w->by_contents, &w->arena, contents, bytes, stored)) {
+    if (!stored || !tn_map_put_bytes(&w->by_contents, &w->arena, contents, key_bytes, stored)) {
         w->out->failed = true;
         return 0;
     }
@@ -48,6 +51,7 @@ static uint64_t place_weights(writer *w, const uint8_t *contents, size_t bytes)
                                w->last};
     w->last = stored;
     w->stored_count++;
+    w->unpadded_weight_bytes += bytes;
     w->weight_bytes = stored->offset + bytes;
     return stored->offset;
 }
@@ -71,7 +75,7 @@ static tn_model_record append_model(writer *w, const tn_program *program)
     for (size_t i = 0; i < program->buffers.count; i++) {
         tn_buffer_record buffer = program->buffers.items[i];
         if (buffer.space == TN_SPACE_WEIGHTS && buffer.bytes)
-            buffer.offset = place_weights(w, program->contents.items[i], buffer.bytes);
+            buffer.offset = place_weights(w, program, i);
         tn_buffer_append(out, &buffer, sizeof buffer);
     }
     record.inputs = append_table(out, program->inputs.items, program->inputs.count, sizeof(tn_port_record));
@@ -96,6 +100,21 @@ static void finish(tn_buffer *out, tn_bundle_header header)
     memcpy(out->data, &header, sizeof header);
     header.checksum = tn_checksum(out->data + TN_CHECKED_FROM, out->size - TN_CHECKED_FROM);
     memcpy(out->data, &header, sizeof header);
+}
+
+tenon_status tn_measure_bundle(const tn_program *program, uint64_t *file_bytes, uint64_t *weight_bytes,
+                               tenon_error *error)
+{
+    tn_buffer records = {0};
+    writer w = {.out = &records};
+    tn_buffer_extend(&records, sizeof(tn_bundle_header) + sizeof(tn_model_record));
+    append_model(&w, program);
+    *file_bytes = tn_round_up(records.size, TN_ALIGNMENT) + w.weight_bytes;
+    *weight_bytes = w.unpadded_weight_bytes;
+    tenon_status status = records.failed ? tn_out_of_memory(error) : TENON_OK;
+    tn_arena_free(&w.arena);
+    tn_buffer_free(&records);
+    return status;
 }
 
 static tenon_status write_plain(writer *w, const tn_program *programs, size_t count, tn_bundle_header header,

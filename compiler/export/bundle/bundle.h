@@ -2,6 +2,19 @@
 #define TN_EXPORT_BUNDLE_BUNDLE_H
 
 #include "compiler/backend/program/program.h"
+#include "compiler/base/key.h"
+
+typedef struct tn_address {
+    bool given;
+    uint64_t value;
+} tn_address;
+
+/* What options or a batch file say about a bundle. It holds the key itself, which its owner wipes. */
+typedef struct tn_bundle_params {
+    tn_address address;
+    bool dedicated_outputs, compress;
+    tn_key key;
+} tn_bundle_params;
 
 /* Zeroed, it asks for a plain bundle. */
 typedef struct tn_bundle_settings {
@@ -17,5 +30,9 @@ typedef struct tn_bundle_settings {
  * stored once. `settings` may be NULL. */
 tenon_status tn_write_bundle(const tn_program *programs, size_t count, const tn_bundle_settings *settings,
                              tn_buffer *out, tenon_error *error);
+
+/* The size of the plain bundle of one program, and of the weights in it, without writing that. */
+tenon_status tn_measure_bundle(const tn_program *program, uint64_t *file_bytes, uint64_t *weight_bytes,
+                               tenon_error *error);
 
 #endif

@@ -75,7 +75,7 @@ static tn_keras_tensors add_inputs(tn_keras *k, const tn_keras_layer *model)
         declare_functional(k, model, &inputs);
     bool channels_last = strcmp(data_format(model), "channels_first") != 0;
     for (size_t i = 0; i < inputs.count; i++)
-        inputs.items[i].takes_nchw = channels_last && inputs.items[i].shape.rank == 4;
+        inputs.items[i].channels_last = channels_last && inputs.items[i].shape.rank == 4;
     tn_value **values = tn_keras_array(k, inputs.count, sizeof *values);
     if (k->b->status != TENON_OK || !tn_declare_inputs(k->b, inputs.items, inputs.count, values))
         return tensors;

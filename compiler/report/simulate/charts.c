@@ -31,7 +31,7 @@ void tn_html_text(tn_buffer *html, const char *text)
     }
 }
 
-size_t tn_worst_rank(const tn_findings *findings, const tn_layer_finding *layer)
+size_t tn_worst_rank(const tenon_findings *findings, const tenon_layer_finding *layer)
 {
     for (size_t i = 0; i < findings->worst_count; i++)
         if (findings->worst[i].layer == layer)
@@ -39,19 +39,19 @@ size_t tn_worst_rank(const tn_findings *findings, const tn_layer_finding *layer)
     return 0;
 }
 
-static int highest_grid_line(const tn_findings *findings)
+static int highest_grid_line(const tenon_findings *findings)
 {
     int top = GRID_DB;
-    for (size_t i = 0; i < findings->layers.count; i++)
-        while (top < MOST_DB && findings->layers.items[i].likeness.sqnr_db > top)
+    for (size_t i = 0; i < findings->layer_count; i++)
+        while (top < MOST_DB && findings->layers[i].likeness.sqnr_db > top)
             top += GRID_DB;
     return top;
 }
 
-static void draw_bar(tn_buffer *html, const tn_findings *findings, size_t index, int top_db)
+static void draw_bar(tn_buffer *html, const tenon_findings *findings, size_t index, int top_db)
 {
-    const tn_layer_finding *layer = &findings->layers.items[index];
-    double pitch = (double)CHART_WIDTH / (double)findings->layers.count;
+    const tenon_layer_finding *layer = &findings->layers[index];
+    double pitch = (double)CHART_WIDTH / (double)findings->layer_count;
     long width = lround(fmax(fmin(pitch * 0.75, WIDEST_BAR), 1));
     long middle = CHART_LEFT + lround(pitch * ((double)index + 0.5));
     long height = lround(fmax(fmin(layer->likeness.sqnr_db / top_db, 1) * CHART_HEIGHT, 3));
@@ -73,7 +73,7 @@ static void draw_bar(tn_buffer *html, const tn_findings *findings, size_t index,
             middle, CHART_TOP - 4, CHART_BASE - height, middle, CHART_TOP - 8, rank);
 }
 
-void tn_draw_layers(tn_buffer *html, const tn_findings *findings)
+void tn_draw_layers(tn_buffer *html, const tenon_findings *findings)
 {
     int top_db = highest_grid_line(findings), right = CHART_LEFT + CHART_WIDTH;
     tn_buffer_format(html, "<svg viewBox='0 0 %d %d' role='img' aria-label='SQNR by layer'>", right, CHART_BASE + 24);
@@ -82,7 +82,7 @@ void tn_draw_layers(tn_buffer *html, const tn_findings *findings)
         tn_buffer_format(html, "<path class='grid' d='M%d %dH%d'/><text x='%d' y='%d' text-anchor='end'>%d dB</text>\n",
                          CHART_LEFT, y, right, CHART_LEFT - 6, y + 4, db);
     }
-    for (size_t i = 0; i < findings->layers.count; i++)
+    for (size_t i = 0; i < findings->layer_count; i++)
         draw_bar(html, findings, i, top_db);
     tn_buffer_format(
         html, "<text x='%d' y='%d'>first layer</text><text x='%d' y='%d' text-anchor='end'>last layer</text></svg>\n",
@@ -95,23 +95,23 @@ static void draw_range_end(tn_buffer *html, int bin, double value)
                      bin * BIN_WIDTH, BIN_HEIGHT + 4, bin * BIN_WIDTH, BIN_HEIGHT + 17, value);
 }
 
-void tn_draw_histogram(tn_buffer *html, const tn_layer_finding *layer)
+void tn_draw_histogram(tn_buffer *html, const tenon_layer_finding *layer)
 {
     const uint64_t *bins = layer->use.bins;
     uint64_t most = 1;
-    for (int i = 0; i < TN_BINS; i++)
+    for (int i = 0; i < TENON_BINS; i++)
         most = bins[i] > most ? bins[i] : most;
     tn_buffer_format(html, "<svg viewBox='0 0 %d %d' role='img' aria-label='Histogram of float values'>",
-                     TN_BINS * BIN_WIDTH, BIN_HEIGHT + 22);
-    for (int i = 0; i < TN_BINS; i++) {
+                     TENON_BINS * BIN_WIDTH, BIN_HEIGHT + 22);
+    for (int i = 0; i < TENON_BINS; i++) {
         long height = lround(BIN_HEIGHT * log1p((double)bins[i]) / log1p((double)most));
-        bool clipped = i < TN_MARGIN_BINS || i >= TN_MARGIN_BINS + TN_RANGE_BINS;
+        bool clipped = i < TENON_MARGIN_BINS || i >= TENON_MARGIN_BINS + TENON_RANGE_BINS;
         if (height)
             tn_buffer_format(html, "<rect class='%s' x='%d' y='%ld' width='%d' height='%ld'/>",
                              clipped ? "worst" : "integer", i * BIN_WIDTH, BIN_HEIGHT - height, BIN_WIDTH - 1, height);
     }
-    tn_buffer_format(html, "<path class='grid' d='M0 %dH%d'/>", BIN_HEIGHT, TN_BINS * BIN_WIDTH);
-    draw_range_end(html, TN_MARGIN_BINS, layer->low);
-    draw_range_end(html, TN_MARGIN_BINS + TN_RANGE_BINS, layer->high);
+    tn_buffer_format(html, "<path class='grid' d='M0 %dH%d'/>", BIN_HEIGHT, TENON_BINS * BIN_WIDTH);
+    draw_range_end(html, TENON_MARGIN_BINS, layer->low);
+    draw_range_end(html, TENON_MARGIN_BINS + TENON_RANGE_BINS, layer->high);
     tn_buffer_format(html, "</svg>\n");
 }

@@ -8,10 +8,10 @@
 void tn_html_text(tn_buffer *html, const char *text);
 
 /* The layer's place among the worst, from 1; 0 if it is not one of them. */
-size_t tn_worst_rank(const tn_findings *findings, const tn_layer_finding *layer);
+size_t tn_worst_rank(const tenon_findings *findings, const tenon_layer_finding *layer);
 
 /* A bar per layer, of which there is at least one. */
-void tn_draw_layers(tn_buffer *html, const tn_findings *findings);
-void tn_draw_histogram(tn_buffer *html, const tn_layer_finding *layer);
+void tn_draw_layers(tn_buffer *html, const tenon_findings *findings);
+void tn_draw_histogram(tn_buffer *html, const tenon_layer_finding *layer);
 
 #endif

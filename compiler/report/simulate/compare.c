@@ -165,17 +165,17 @@ static channel_sums total_sums(const tn_comparison *comparison, bool rescaled)
     return all;
 }
 
-tn_likeness tn_measure(const tn_comparison *comparison, bool rescaled)
+tenon_likeness tn_measure(const tn_comparison *comparison, bool rescaled)
 {
     channel_sums all = total_sums(comparison, rescaled);
     if (!isfinite(all.noise))
-        return (tn_likeness){-TN_SQNR_LIMIT, 0};
+        return (tenon_likeness){-TENON_SQNR_LIMIT, 0};
     if (all.noise == 0)
-        return (tn_likeness){TN_SQNR_LIMIT, 1};
+        return (tenon_likeness){TENON_SQNR_LIMIT, 1};
     if (rescaled) /* each factor has absorbed one value's worth of noise */
         all.noise *= (double)comparison->count / ((double)comparison->count - 1);
-    return (tn_likeness){fmax(fmin(10 * log10(all.ff / all.noise), TN_SQNR_LIMIT), -TN_SQNR_LIMIT),
-                         all.fq != 0 ? all.fq / sqrt(all.ff * all.qq) : 0};
+    return (tenon_likeness){fmax(fmin(10 * log10(all.ff / all.noise), TENON_SQNR_LIMIT), -TENON_SQNR_LIMIT),
+                            all.fq != 0 ? all.fq / sqrt(all.ff * all.qq) : 0};
 }
 
 double tn_correlation(const tn_comparison *comparison, bool rescaled)
@@ -203,20 +203,20 @@ void tn_real_range(const tn_type *type, double *low, double *high)
 }
 
 /* `steps` counts from the low end of a range of `span` steps. */
-static void observe_value(double steps, double span, double step_energy, tn_range_use *use)
+static void observe_value(double steps, double span, double step_energy, tenon_range_use *use)
 {
     bool clipped = steps < -0.5 || steps > span + 0.5;
     double inside = steps < 0 ? 0 : steps > span ? span : steps;
     double error = steps - (double)(int64_t)(inside + 0.5);
     use->clipped += clipped;
     *(clipped ? &use->clipping_energy : &use->rounding_energy) += error * error * step_energy;
-    double bin = TN_MARGIN_BINS + (steps + 0.5) * (TN_RANGE_BINS / (span + 1));
-    use->bins[bin < 0 ? 0 : bin >= TN_BINS ? TN_BINS - 1 : (int)bin]++;
+    double bin = TENON_MARGIN_BINS + (steps + 0.5) * (TENON_RANGE_BINS / (span + 1));
+    use->bins[bin < 0 ? 0 : bin >= TENON_BINS ? TENON_BINS - 1 : (int)bin]++;
     use->count++;
 }
 
 void tn_observe_range(const tn_comparison *comparison, bool rescaled, const float *original, const tn_type *type,
-                      tn_range_use *use)
+                      tenon_range_use *use)
 {
     const tn_pairing *p = &comparison->pairing;
     double low, high, scale = type->quant->scales[0];

@@ -36,7 +36,7 @@ bool tn_start_comparison(tn_comparison *comparison, const tn_pairing *pairing, t
 void tn_compare(tn_comparison *comparison, const float *original, const float *quantized);
 
 /* With `rescaled`, each quantised channel is first multiplied by the positive factor that fits best. */
-tn_likeness tn_measure(const tn_comparison *comparison, bool rescaled);
+tenon_likeness tn_measure(const tn_comparison *comparison, bool rescaled);
 
 /* About each channel's own mean once there are enough values, so it is near 0 for unrelated tensors. */
 double tn_correlation(const tn_comparison *comparison, bool rescaled);
@@ -49,6 +49,6 @@ void tn_real_range(const tn_type *type, double *low, double *high);
 
 /* Adds one sample's float values to `use`. */
 void tn_observe_range(const tn_comparison *comparison, bool rescaled, const float *original, const tn_type *type,
-                      tn_range_use *use);
+                      tenon_range_use *use);
 
 #endif

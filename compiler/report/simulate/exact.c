@@ -51,7 +51,7 @@ tenon_status tn_list_integer_values(const tn_graph *fused, tn_watch_list *values
 
 /* `computed` is by value id. */
 static tenon_status check_node(const tn_node *node, const void *const *computed, tn_arena *scratch,
-                               tn_findings *findings, tenon_error *error)
+                               tenon_findings *findings, tenon_error *error)
 {
     size_t bytes = tn_type_bytes(&node->outputs[0]->type);
     const void **inputs = TN_NEW(scratch, const void *, node->input_count);
@@ -66,17 +66,17 @@ static tenon_status check_node(const tn_node *node, const void *const *computed,
     if (findings->inexact ||
         tn_same_bits(node->outputs[0]->type.dtype, expected, computed[node->outputs[0]->id], bytes))
         return TENON_OK;
-    findings->inexact = tn_arena_format(&findings->arena, "the kernel for %s in layer '%s' differs from the reference",
+    findings->inexact = tn_arena_format(findings->arena, "the kernel for %s in layer '%s' differs from the reference",
                                         tn_op_name(node->op), node->layer->name);
     return findings->inexact ? TENON_OK : tn_out_of_memory(error);
 }
 
 tenon_status tn_check_integer_nodes(const tn_graph *fused, const tn_watch_list *values, const void *const *data,
-                                    tn_findings *findings, tenon_error *error)
+                                    tenon_findings *findings, tenon_error *error)
 {
     tn_reach *reaches;
-    TN_TRY(tn_find_reaches(fused, &findings->arena, &reaches, error));
-    const void **computed = TN_NEW(&findings->arena, const void *, fused->value_count);
+    TN_TRY(tn_find_reaches(fused, findings->arena, &reaches, error));
+    const void **computed = TN_NEW(findings->arena, const void *, fused->value_count);
     if (!computed)
         return tn_out_of_memory(error);
     for (size_t i = 0; i < values->count; i++)

@@ -14,6 +14,6 @@ tenon_status tn_list_integer_values(const tn_graph *fused, tn_watch_list *values
 /* `data` has what the kernels computed for each of those values. Evaluates every integer operator on the kernels' own
  * inputs, counts it in `findings`, and describes there the first that differs. */
 tenon_status tn_check_integer_nodes(const tn_graph *fused, const tn_watch_list *values, const void *const *data,
-                                    tn_findings *findings, tenon_error *error);
+                                    tenon_findings *findings, tenon_error *error);
 
 #endif

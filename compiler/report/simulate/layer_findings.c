@@ -22,7 +22,7 @@ static const char *why_unmatched(const tn_trial *t)
     bool rescaled = tn_is_rescaled(t, best);
     if (tn_correlation(&best->comparison, rescaled) < LEAST_CORRELATION && plain_db < SURE_MATCH_DB)
         return "no tensor of the float model resembles it";
-    tn_likeness likeness = tn_measure(&best->comparison, rescaled);
+    tenon_likeness likeness = tn_measure(&best->comparison, rescaled);
     if (t->in_float && !t->value->type.quant && likeness.cosine > PROPORTIONAL_COSINE &&
         likeness.sqnr_db < SURE_MATCH_DB)
         return "the float model has it only at another scale";
@@ -56,7 +56,7 @@ static const tn_value *counterpart(const tn_layer_study *study, const tn_trial *
 
 /* Names a layer as the float model does: after the convolution, say, and not the activation that ends it. `claimed`
  * marks, by id, the float values that are some layer's counterpart. */
-static void name_layer(const tn_layer_study *study, const tn_trial *t, const bool *claimed, tn_layer_finding *layer)
+static void name_layer(const tn_layer_study *study, const tn_trial *t, const bool *claimed, tenon_layer_finding *layer)
 {
     const tn_value *value = counterpart(study, t);
     layer->tensor = value ? value->name : NULL;
@@ -75,9 +75,9 @@ static void name_layer(const tn_layer_study *study, const tn_trial *t, const boo
 }
 
 /* `input_db` is the SQNR of the worst measured layer that feeds it. */
-static tn_layer_finding describe_layer(const tn_layer_study *study, const tn_trial *t, double input_db)
+static tenon_layer_finding describe_layer(const tn_layer_study *study, const tn_trial *t, double input_db)
 {
-    tn_layer_finding layer = {.float_reason = why_float(t, study->facts), .unmatched = why_unmatched(t)};
+    tenon_layer_finding layer = {.float_reason = why_float(t, study->facts), .unmatched = why_unmatched(t)};
     if (layer.unmatched)
         return layer;
     const tn_candidate *best = t->candidates.items;
@@ -92,21 +92,28 @@ static tn_layer_finding describe_layer(const tn_layer_study *study, const tn_tri
 }
 
 /* One layer may give several results, as a dense layer with a softmax does. Their operations tell them apart. */
-static bool add_layer(tn_findings *findings, tn_layer_finding layer, const tn_node *operation)
+static bool add_layer(tenon_findings *findings, tenon_layer_finding layer, const tn_node *operation)
 {
-    size_t count = findings->layers.count;
-    if (count && operation && strcmp(findings->layers.items[count - 1].name, layer.name) == 0)
+    size_t count = findings->layer_count;
+    if (count && operation && strcmp(findings->layers[count - 1].name, layer.name) == 0)
         layer.kind =
-            tn_arena_format(&findings->arena, "%s: %s", layer.kind,
+            tn_arena_format(findings->arena, "%s: %s", layer.kind,
                             operation->op == TN_OP_ELEMENTWISE ? tn_function_name(operation->attrs.elementwise.function)
                                                                : tn_op_name(operation->op));
-    return layer.kind && TN_PUSH(&findings->arena, &findings->layers, layer);
+    layer.name = tn_arena_string(findings->arena, layer.name);
+    layer.kind = layer.kind ? tn_arena_string(findings->arena, layer.kind) : NULL;
+    const char *tensor = layer.tensor;
+    layer.tensor = tensor ? tn_arena_string(findings->arena, tensor) : NULL;
+    if (!layer.name || !layer.kind || (tensor && !layer.tensor))
+        return false;
+    findings->layers[findings->layer_count++] = layer;
+    return true;
 }
 
 /* Error where an activation is flat does no harm, and quantisers clip there on purpose. So what the activation wins
  * back was never lost. The findings are in the order of the trials. */
-static void credit_activation(const tn_layer_study *study, const tn_trial *t, tn_layer_finding *layer,
-                              tn_findings *findings)
+static void credit_activation(const tn_layer_study *study, const tn_trial *t, tenon_layer_finding *layer,
+                              tenon_findings *findings)
 {
     const tn_value *source = t->value;
     do
@@ -114,14 +121,17 @@ static void credit_activation(const tn_layer_study *study, const tn_trial *t, tn
     while (source && !study->trial_places[source->id]);
     if (!source || !study->facts[source->id].feeds_curve || layer->loss_db >= 0)
         return;
-    tn_layer_finding *before = &findings->layers.items[study->trial_places[source->id] - 1];
+    tenon_layer_finding *before = &findings->layers[study->trial_places[source->id] - 1];
     before->regained_db = fmin(-layer->loss_db, fmax(before->loss_db, 0));
     before->loss_db -= before->regained_db;
     layer->loss_db += before->regained_db;
 }
 
-tenon_status tn_finish_layer_study(tn_layer_study *study, tn_findings *findings, tenon_error *error)
+tenon_status tn_finish_layer_study(tn_layer_study *study, tenon_findings *findings, tenon_error *error)
 {
+    findings->layers = TN_NEW(findings->arena, tenon_layer_finding, study->trials.count);
+    if (!findings->layers)
+        return tn_out_of_memory(error);
     const tn_graph *graph = study->quantized;
     bool *claimed = TN_NEW(&study->arena, bool, study->original->value_count);
     double *sqnr_db = TN_NEW(&study->arena, double, graph->value_count);
@@ -141,7 +151,7 @@ tenon_status tn_finish_layer_study(tn_layer_study *study, tn_findings *findings,
         for (int j = 0; j < node->output_count; j++)
             sqnr_db[node->outputs[j]->id] = input_db;
         for (; left && next->value->producer == node; left--, next++) {
-            tn_layer_finding layer = describe_layer(study, next, input_db);
+            tenon_layer_finding layer = describe_layer(study, next, input_db);
             name_layer(study, next, claimed, &layer);
             if (!layer.unmatched)
                 sqnr_db[next->value->id] = layer.likeness.sqnr_db;

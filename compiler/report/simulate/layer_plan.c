@@ -35,7 +35,7 @@ static bool is_quantized_input(const tn_value *value, const tn_value_facts *fact
 
 static bool add_candidate(tn_layer_study *study, tn_trial *t, size_t index, const tn_pairing *pairing, double gain)
 {
-    tn_candidate c = {.index = index, .use = TN_NEW(&study->arena, tn_range_use, 1)};
+    tn_candidate c = {.index = index, .use = TN_NEW(&study->arena, tenon_range_use, 1)};
     if (!c.use || !tn_start_comparison(&c.comparison, pairing, &study->arena))
         return false;
     c.comparison.gain = gain;

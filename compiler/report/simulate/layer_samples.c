@@ -67,7 +67,7 @@ void tn_study_sample(tn_layer_study *study, const void *const *float_data, const
         put_best_first(t);
         if (best->use_is_rescaled != tn_is_rescaled(t, best)) {
             best->use_is_rescaled = !best->use_is_rescaled;
-            *best->use = (tn_range_use){0};
+            *best->use = (tenon_range_use){0};
         }
         if (tn_has_one_range(t->value))
             tn_observe_range(&best->comparison, best->use_is_rescaled, float_data[best->index], &t->value->type,

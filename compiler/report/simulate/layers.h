@@ -36,7 +36,7 @@ void tn_note_float_node(tn_layer_study *study, const tn_node *node);
 /* One pointer per entry of float_values, and of quantized_values. */
 void tn_study_sample(tn_layer_study *study, const void *const *float_data, const void *const *quantized_data);
 
-/* Adds the layers to `findings`, whose names then point into the graphs. */
-tenon_status tn_finish_layer_study(tn_layer_study *study, tn_findings *findings, tenon_error *error);
+/* Adds the layers to `findings`. */
+tenon_status tn_finish_layer_study(tn_layer_study *study, tenon_findings *findings, tenon_error *error);
 
 #endif

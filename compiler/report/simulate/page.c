@@ -47,10 +47,10 @@ static void write_tile(tn_buffer *html, const char *title, double number, const 
     tn_buffer_format(html, "<div class='tile'><small>%s</small><b>%.1f%s</b></div>\n", title, number, unit);
 }
 
-static void write_tiles(tn_buffer *html, const tn_findings *f)
+static void write_tiles(tn_buffer *html, const tenon_findings *f)
 {
     tn_buffer_format(html, "<div class='tiles'>\n");
-    write_tile(html, f->outputs.count > 1 ? "Worst output's SQNR" : "Output SQNR", tn_worst_output_db(f), " dB");
+    write_tile(html, f->output_count > 1 ? "Worst output's SQNR" : "Output SQNR", tn_worst_output_db(f), " dB");
     if (f->labelled)
         tn_buffer_format(
             html, "<div class='tile'><small>Top-1 change</small><b>%+.1f pt</b></div>\n",
@@ -73,7 +73,8 @@ static void write_size_cell(tn_buffer *html, uint64_t bytes)
                      large ? "MiB" : "KiB");
 }
 
-static void write_model_row(tn_buffer *html, const tn_findings *f, const char *title, const tn_model_finding *model)
+static void write_model_row(tn_buffer *html, const tenon_findings *f, const char *title,
+                            const tenon_model_finding *model)
 {
     tn_buffer_format(html, "<tr><td>%s</td>", title);
     write_around(html, "<td class='name'>", model->file, "</td>");
@@ -85,36 +86,36 @@ static void write_model_row(tn_buffer *html, const tn_findings *f, const char *t
     tn_buffer_format(html, "</tr>\n");
 }
 
-static void write_models(tn_buffer *html, const tn_findings *f)
+static void write_models(tn_buffer *html, const tenon_findings *f)
 {
     tn_buffer_format(html,
                      "<section><h2>Models</h2><table><tr><th>Model</th><th>File</th><th class='number'>Bundle</th>"
-                     "<th class='number'>RAM</th><th class='number'>Time, one thread</th>%s</tr>\n",
-                     f->labelled ? "<th class='number'>Top-1</th>" : "");
+                     "<th class='number'>RAM</th><th class='number'>Time, %u thread%s</th>%s</tr>\n",
+                     f->threads, f->threads == 1 ? "" : "s", f->labelled ? "<th class='number'>Top-1</th>" : "");
     write_model_row(html, f, "Float", &f->original);
     write_model_row(html, f, "Quantised", &f->quantized);
     tn_buffer_format(html, "</table></section>\n");
 }
 
-static void write_likeness_cells(tn_buffer *html, const tn_likeness *likeness)
+static void write_likeness_cells(tn_buffer *html, const tenon_likeness *likeness)
 {
     tn_buffer_format(html, "<td class='number'>%.1f dB</td><td class='number'>%.5f</td>", likeness->sqnr_db,
                      likeness->cosine);
 }
 
-static void write_outputs(tn_buffer *html, const tn_findings *f)
+static void write_outputs(tn_buffer *html, const tenon_findings *f)
 {
     tn_buffer_format(html, "<section><h2>Outputs</h2><table><tr><th>Output</th><th class='number'>SQNR</th>"
                            "<th class='number'>Cosine</th><th class='number'>Largest error</th></tr>\n");
-    for (size_t i = 0; i < f->outputs.count; i++) {
-        write_around(html, "<tr><td class='name'>", f->outputs.items[i].name, "</td>");
-        write_likeness_cells(html, &f->outputs.items[i].likeness);
-        tn_buffer_format(html, "<td class='number'>%.3g</td></tr>\n", f->outputs.items[i].max_error);
+    for (size_t i = 0; i < f->output_count; i++) {
+        write_around(html, "<tr><td class='name'>", f->outputs[i].name, "</td>");
+        write_likeness_cells(html, &f->outputs[i].likeness);
+        tn_buffer_format(html, "<td class='number'>%.3g</td></tr>\n", f->outputs[i].max_error);
     }
     tn_buffer_format(html, "</table></section>\n");
 }
 
-static void write_chart(tn_buffer *html, const tn_findings *f)
+static void write_chart(tn_buffer *html, const tenon_findings *f)
 {
     tn_buffer_format(html, "<section><h2>Error by layer</h2><p class='note'>The signal-to-noise ratio of each result, "
                            "with all the error before it. Higher is better, and 6 dB is one bit.</p>\n");
@@ -123,9 +124,9 @@ static void write_chart(tn_buffer *html, const tn_findings *f)
                            "the most<i class='unmatched'></i>not compared</small></section>\n");
 }
 
-static void write_advice(tn_buffer *html, size_t rank, const tn_advice *advice)
+static void write_advice(tn_buffer *html, size_t rank, const tenon_advice *advice)
 {
-    const tn_layer_finding *layer = advice->layer;
+    const tenon_layer_finding *layer = advice->layer;
     tn_buffer_format(html, "<article><div><h3><span class='bad'>%zu.</span> ", rank);
     tn_html_text(html, layer->name);
     write_around(html, "</h3><p class='note'>", layer->kind, "");
@@ -137,7 +138,7 @@ static void write_advice(tn_buffer *html, size_t rank, const tn_advice *advice)
     tn_buffer_format(html, "</article>\n");
 }
 
-static void write_worst(tn_buffer *html, const tn_findings *f)
+static void write_worst(tn_buffer *html, const tenon_findings *f)
 {
     tn_buffer_format(html, "<section><h2>Where accuracy goes</h2>");
     if (f->worst_count && f->option)
@@ -153,9 +154,9 @@ static void write_worst(tn_buffer *html, const tn_findings *f)
     tn_buffer_format(html, "</section>\n");
 }
 
-static void write_layer_row(tn_buffer *html, const tn_findings *f, size_t index)
+static void write_layer_row(tn_buffer *html, const tenon_findings *f, size_t index)
 {
-    const tn_layer_finding *layer = &f->layers.items[index];
+    const tenon_layer_finding *layer = &f->layers[index];
     tn_buffer_format(html, "<tr id='layer%zu'%s>", index, tn_worst_rank(f, layer) ? " class='bad'" : "");
     write_around(html, "<td class='name'>", layer->name, layer->rescaled ? " <small>(rescaled)</small></td>" : "</td>");
     write_around(html, "<td>", layer->kind, "</td>");
@@ -170,29 +171,29 @@ static void write_layer_row(tn_buffer *html, const tn_findings *f, size_t index)
                      100 * tn_fraction(layer->use.clipped, layer->use.count));
 }
 
-static void write_layers(tn_buffer *html, const tn_findings *f)
+static void write_layers(tn_buffer *html, const tenon_findings *f)
 {
     tn_buffer_format(html, "<section><h2>All layers</h2><table><tr><th>Layer</th><th>Kind</th><th>Runs in</th>"
                            "<th class='number'>SQNR</th><th class='number'>Cosine</th><th class='number'>Loss</th>"
                            "<th class='number'>Clipped</th></tr>\n");
-    for (size_t i = 0; i < f->layers.count; i++)
+    for (size_t i = 0; i < f->layer_count; i++)
         write_layer_row(html, f, i);
     tn_buffer_format(html, "</table></section>\n");
 }
 
-void tn_findings_page(const tn_findings *findings, tn_buffer *html)
+void tn_findings_page(const tenon_findings *findings, tn_buffer *html)
 {
     tn_buffer_format(html,
                      "%s<p class='note'>%llu sample%s on the %s kernels; %llu integer operators checked against the "
                      "reference.</p>\n",
                      head, (unsigned long long)findings->samples, findings->samples == 1 ? "" : "s", findings->isa,
                      (unsigned long long)findings->checked_operators);
-    for (size_t i = 0; i < findings->notes.count; i++)
-        write_around(html, "<p class='note'>", findings->notes.items[i], "</p>\n");
+    for (size_t i = 0; i < findings->note_count; i++)
+        write_around(html, "<p class='note'>", findings->notes[i], "</p>\n");
     write_tiles(html, findings);
     write_models(html, findings);
     write_outputs(html, findings);
-    if (findings->layers.count) {
+    if (findings->layer_count) {
         write_chart(html, findings);
         write_worst(html, findings);
         write_layers(html, findings);

@@ -8,7 +8,7 @@
 typedef struct tn_candidate {
     size_t index; /* in float_values */
     tn_comparison comparison;
-    tn_range_use *use; /* gathered while it is the best */
+    tenon_range_use *use; /* gathered while it is the best */
     bool use_is_rescaled;
 } tn_candidate;
 

@@ -1,5 +1,6 @@
 #include "compiler/transform/quantize/range_file.h"
 
+#include <json.h>
 #include <math.h>
 
 #define VERSION_KEY "tenon_ranges_version"
@@ -137,41 +138,30 @@ tenon_status tn_read_range_file(const tn_config_file *file, tn_map *nodes, tenon
     return tn_read_config(file, &root, nodes, error);
 }
 
-tn_json_writer tn_start_range_file(void)
+tn_json_writer tn_start_range_file(tn_buffer *text, bool has_flags)
 {
-    tn_json_writer w = {json_object_new_object(), false};
-    tn_put_count(&w, w.root, VERSION_KEY, FIRST_VERSION);
+    tn_json_writer w = {.text = text};
+    tn_open_json(&w, NULL, '{');
+    tn_put_count(&w, VERSION_KEY, has_flags ? FLAGS_VERSION : FIRST_VERSION);
     return w;
 }
 
-void tn_put_node_ranges(tn_json_writer *w, const char *name, float step, int zero_point, const float *gains,
-                        int64_t channels)
+void tn_put_node_ranges(tn_json_writer *w, float step, int zero_point, const float *gains, int64_t channels)
 {
     int radix = (int)fmax(floor(-log2((double)step)), -MAX_RADIX);
-    json_object *node = tn_put(w, w->root, name, json_object_new_object());
-    tn_put_count(w, node, "output_datapath_bitwidth", 8);
-    tn_put(w, node, "output_datapath_radix", json_object_new_int(radix));
-    tn_put(w, node, "output_zero_point", json_object_new_int(zero_point));
-    json_object *scales = tn_put(w, node, "output_scale", json_object_new_array());
+    tn_put_count(w, "output_datapath_bitwidth", 8);
+    tn_put_integer(w, "output_datapath_radix", radix);
+    tn_put_integer(w, "output_zero_point", zero_point);
+    tn_open_json(w, "output_scale", '[');
     for (int64_t c = 0; c < (gains ? channels : 1); c++)
-        tn_put_real(w, scales, NULL, (gains ? gains[c] : 1) / ldexp(step, radix), TN_EXACT_DIGITS);
+        tn_put_real(w, NULL, (gains ? gains[c] : 1) / ldexp(step, radix), TN_EXACT_DIGITS);
+    tn_close_json(w, ']');
 }
 
-static json_object *entry_for(tn_json_writer *w, const char *name)
+void tn_put_input_means(tn_json_writer *w, const double *means, int64_t channels)
 {
-    json_object *node = json_object_object_get(w->root, name);
-    return node ? node : tn_put(w, w->root, name, json_object_new_object());
-}
-
-void tn_put_input_means(tn_json_writer *w, const char *name, const double *means, int64_t channels)
-{
-    json_object *list = tn_put(w, entry_for(w, name), "input_mean", json_object_new_array());
+    tn_open_json(w, "input_mean", '[');
     for (int64_t c = 0; c < channels; c++)
-        tn_put_real(w, list, NULL, means[c], TN_EXACT_DIGITS);
-}
-
-void tn_put_node_flag(tn_json_writer *w, const char *name, const char *key)
-{
-    tn_put_count(w, w->root, VERSION_KEY, FLAGS_VERSION);
-    tn_put_flag(w, entry_for(w, name), key, true);
+        tn_put_real(w, NULL, means[c], TN_EXACT_DIGITS);
+    tn_close_json(w, ']');
 }

@@ -24,15 +24,13 @@ tenon_status tn_read_range_file(const tn_config_file *file, tn_map *nodes, tenon
 #define TN_KEEP_FLOAT_KEY "keep_float"
 #define TN_FLOAT_PORT_KEY "float_port"
 
-tn_json_writer tn_start_range_file(void);
+/* Opens the root, in which each node is an object. Earlier releases can read a file that sets neither key above. */
+tn_json_writer tn_start_range_file(tn_buffer *text, bool has_flags);
 
-/* Adds a node whose channel c holds (integer - zero_point) * step / gains[c], in int8. `gains` may be NULL. */
-void tn_put_node_ranges(tn_json_writer *w, const char *name, float step, int zero_point, const float *gains,
-                        int64_t channels);
+/* Says of the open node that its channel c holds (integer - zero_point) * step / gains[c], in int8. `gains` may be
+ * NULL. */
+void tn_put_node_ranges(tn_json_writer *w, float step, int zero_point, const float *gains, int64_t channels);
 
-void tn_put_input_means(tn_json_writer *w, const char *name, const double *means, int64_t channels);
-
-/* Sets one of the two keys above. */
-void tn_put_node_flag(tn_json_writer *w, const char *name, const char *key);
+void tn_put_input_means(tn_json_writer *w, const double *means, int64_t channels);
 
 #endif

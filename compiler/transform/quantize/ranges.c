@@ -177,27 +177,61 @@ tenon_status tn_take_widths(tn_quantizer *q)
 
 /* ---- Writing ---- */
 
+static bool is_kept_float(tn_quantizer *q, tn_tensor *tensor)
+{
+    return tensor->wide && tensor->watched && !is_wide_by_source(q, tensor);
+}
+
+/* A moved tensor is left out, so that it follows an edit of the one that it comes from. */
+static bool has_own_range(tn_quantizer *q, tn_tensor *tensor)
+{
+    const tn_tensor *moved = tn_moved_from(q, tensor);
+    return tensor->watched && !(moved && moved->watched);
+}
+
+static bool has_flag(tn_quantizer *q, tn_tensor *tensor)
+{
+    return is_kept_float(q, tensor) || (tensor->float_port && tensor->watched);
+}
+
+/* `stage` is the one that makes the tensor, if that has input means; otherwise NULL. */
+static void put_node(tn_json_writer *w, tn_quantizer *q, tn_tensor *tensor, const char *name, const tn_stage *stage)
+{
+    tn_open_json(w, name, '{');
+    if (has_own_range(q, tensor))
+        tn_put_node_ranges(w, tensor->scale, tensor->zero_point - TN_INT8_OFFSET, tensor->found_gains,
+                           tensor->channels);
+    if (is_kept_float(q, tensor))
+        tn_put_flag(w, TN_KEEP_FLOAT_KEY, true);
+    if (tensor->float_port && tensor->watched)
+        tn_put_flag(w, TN_FLOAT_PORT_KEY, true);
+    if (stage)
+        tn_put_input_means(w, stage->input_means, tn_input_channels(stage->node));
+    tn_close_json(w, '}');
+}
+
 tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text)
 {
     const char **names = name_tensors(q);
-    if (!names)
+    const tn_stage **stages = TN_NEW(&q->arena, const tn_stage *, q->tensor_count);
+    if (!names || !stages)
         return tn_out_of_memory(q->error);
-    tn_json_writer w = tn_start_range_file();
-    for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
-        /* A moved tensor is left out, so that it follows an edit of the one that it comes from. */
-        const tn_tensor *moved = tn_moved_from(q, tensor);
-        const char *name = names[tensor - q->tensors];
-        if (tensor->watched && !(moved && moved->watched))
-            tn_put_node_ranges(&w, name, tensor->scale, tensor->zero_point - TN_INT8_OFFSET, tensor->found_gains,
-                               tensor->channels);
-        if (tensor->wide && tensor->watched && !is_wide_by_source(q, tensor))
-            tn_put_node_flag(&w, name, TN_KEEP_FLOAT_KEY);
-        if (tensor->float_port && tensor->watched)
-            tn_put_node_flag(&w, name, TN_FLOAT_PORT_KEY);
-    }
     for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++)
         if (stage->input_means)
-            tn_put_input_means(&w, names[stage->results[0]->id], stage->input_means, tn_input_channels(stage->node));
-    tn_finish_json(&w, text);
+            stages[stage->results[0]->id] = stage;
+    bool has_flags = false;
+    for (size_t i = 0; i < q->tensor_count; i++)
+        has_flags |= has_flag(q, &q->tensors[i]);
+    tn_json_writer w = tn_start_range_file(text, has_flags);
+    for (size_t i = 0; i < q->tensor_count; i++) {
+        if (has_own_range(q, &q->tensors[i]) || has_flag(q, &q->tensors[i])) {
+            put_node(&w, q, &q->tensors[i], names[i], stages[i]);
+            stages[i] = NULL;
+        }
+    }
+    for (size_t i = 0; i < q->tensor_count; i++) /* those with nothing to edit come last */
+        if (stages[i])
+            put_node(&w, q, &q->tensors[i], names[i], stages[i]);
+    tn_close_json(&w, '}');
     return text->failed ? tn_out_of_memory(q->error) : TENON_OK;
 }

@@ -1,7 +1,6 @@
 /* A program that adopts its user's locale, as most do, and then calls the library.
  * Usage: locale_host JOB MODEL OUTPUT [--OPTION VALUE]... [QUANTISED INPUT] */
-#include "compiler/base/error.h"
-#include "tenon/compiler.h"
+#include "compiler/pipeline/compilation.h"
 
 #include <locale.h>
 #include <stdio.h>
@@ -17,7 +16,7 @@ static tenon_status make(const char *job, const char *model, const tenon_options
     if (strcmp(job, "inspect") == 0)
         return tenon_inspect(model, options, result, error);
     if (strcmp(job, "graph") == 0)
-        return tenon_dump(model, options, job, result, error);
+        return tn_dump(model, options, job, result, error);
     if (strcmp(job, "quantize") == 0)
         return tenon_quantize(model, options, result, error);
     if (strcmp(job, "ranges") == 0)

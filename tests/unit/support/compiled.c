@@ -1,6 +1,7 @@
 #include "tests/unit/support/compiled.h"
 
 #include "compiler/backend/lower/lower.h"
+#include "compiler/backend/pack/pack.h"
 #include "compiler/export/bundle/bundle.h"
 #include "compiler/graph/evaluate.h"
 #include "compiler/transform/passes/passes.h"
@@ -244,13 +245,21 @@ static void run_program(compiled_test *t, const char *way, results *r)
     tn_buffer_free(&bytes);
 }
 
+tenon_status make_program(tn_graph *graph, tn_goal goal, tn_program *program, tenon_error *error)
+{
+    TN_TRY(tn_legalize_for(graph, tn_target_of(goal), error));
+    TN_TRY(tn_lower(graph, tn_target_of(goal), program, error));
+    TN_TRY(tn_plan_program(program, goal, error));
+    return tn_pack_weights(program, graph, error);
+}
+
 uint64_t check_goal(compiled_test *t, tn_goal goal)
 {
     results first = new_results(t), other = new_results(t);
     run_program(t, "the first plan", &first);
     tn_program kept = t->program;
     t->program = (tn_program){0};
-    require_ok(t, "lowering again", tn_lower(&t->graph, goal, &t->program, &t->error));
+    require_ok(t, "lowering again", make_program(&t->graph, goal, &t->program, &t->error));
     run_program(t, "another plan", &other);
     compare(t, "another plan", &first, &other, true);
     uint64_t bytes = tn_arena_bytes(&t->program);
@@ -264,7 +273,7 @@ void lower_test_graph(compiled_test *t)
     require_ok(t, "building", tn_builder_finish(t->b));
     if (t->optimize)
         require_ok(t, "optimizing", tn_optimize(&t->graph, &t->error));
-    require_ok(t, "lowering", tn_lower(&t->graph, t->goal, &t->program, &t->error));
+    require_ok(t, "lowering", make_program(&t->graph, t->goal, &t->program, &t->error));
 }
 
 void check_compiled(compiled_test *t)

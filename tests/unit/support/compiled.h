@@ -3,6 +3,7 @@
 #define TN_TEST_COMPILED_H
 
 #include "compiler/backend/lower/lower.h"
+#include "compiler/backend/plan/plan.h"
 #include "tests/unit/support/random_graph.h"
 #include "tests/unit/support/test.h"
 
@@ -49,5 +50,8 @@ void check_seeds(int count, void (*build)(compiled_test *t));
 
 /* Lowers the graph into t->program. */
 void lower_test_graph(compiled_test *t);
+
+/* The back end's stages, which leave the graph for another goal. */
+tenon_status make_program(tn_graph *graph, tn_goal goal, tn_program *program, tenon_error *error);
 
 #endif

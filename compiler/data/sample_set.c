@@ -1,0 +1,163 @@
+#include "compiler/data/sample_set.h"
+
+#include "compiler/base/buffer.h"
+#include "compiler/base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+tenon_status tn_start_sample_set(tn_sample_set *set, size_t input_count, const tenon_model *model, tenon_error *error)
+{
+    set->ports = TN_NEW(&set->arena, tenon_port, input_count);
+    set->paths = TN_NEW(&set->arena, const char *, input_count);
+    set->inputs = TN_NEW(&set->arena, tenon_samples *, input_count);
+    if (!set->ports || !set->paths || !set->inputs)
+        return tn_out_of_memory(error);
+    set->input_count = input_count;
+    for (size_t i = 0; model && i < input_count; i++)
+        set->ports[i] = *tenon_model_input(model, i);
+    return TENON_OK;
+}
+
+/* Fails with `problem`, which it frees, and then the inputs that the model has. */
+static tenon_status list_inputs(const tn_sample_set *set, tn_buffer *problem, tenon_error *error)
+{
+    for (size_t i = 0; i < set->input_count; i++) {
+        const tenon_port *port = &set->ports[i];
+        tn_buffer_format(problem, "%s '%s' %s[", i ? "," : "; the model takes", port->name,
+                         tenon_dtype_name(port->dtype));
+        for (uint32_t axis = 0; axis < port->rank; axis++)
+            tn_buffer_format(problem, "%s%" PRId64, axis ? "," : "", port->dims[axis]);
+        tn_buffer_format(problem, "]");
+    }
+    tenon_status status =
+        problem->failed ? tn_out_of_memory(error) : tn_fail(error, TENON_BAD_DATA, "%s", problem->data);
+    tn_buffer_free(problem);
+    return status;
+}
+
+/* The input that a NAME=FILE operand names, or the input count. */
+static size_t named_input(const tn_sample_set *set, const char *operand)
+{
+    size_t found = set->input_count;
+    const char *best = NULL;
+    for (size_t i = 0; i < set->input_count; i++) {
+        const char *name = set->ports[i].name;
+        if (tn_names_more_closely(name, best, operand)) {
+            found = i;
+            best = name;
+        }
+    }
+    return found;
+}
+
+static tenon_status place_named(tn_sample_set *set, const char *operand, tenon_error *error)
+{
+    size_t index = named_input(set, operand);
+    const tenon_port *port = index < set->input_count ? &set->ports[index] : NULL;
+    if (port && set->paths[index])
+        return tn_fail(error, TENON_BAD_DATA, "input '%s' is given twice", port->name);
+    if (port) {
+        set->paths[index] = tn_file_for_tensor(port->name, operand);
+    } else if (strchr(operand, '=') && access(operand, F_OK) != 0) {
+        tn_buffer problem = {0};
+        tn_buffer_format(&problem, "'%s' is not a file, and names no input", operand);
+        return list_inputs(set, &problem, error);
+    }
+    return TENON_OK;
+}
+
+static tenon_status wrong_count(const tn_sample_set *set, size_t given, tenon_error *error)
+{
+    tn_buffer problem = {0};
+    tn_buffer_format(&problem, "expected %zu input%s but got %zu%s", set->input_count, set->input_count == 1 ? "" : "s",
+                     given,
+                     set->input_count && given > set->input_count ? " (for many samples, give their folder)" : "");
+    return list_inputs(set, &problem, error);
+}
+
+tenon_status tn_match_operands(tn_sample_set *set, const char *const *operands, size_t count, bool may_be_few,
+                               tenon_error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        TN_TRY(place_named(set, operands[i], error));
+    if (count > set->input_count || (count < set->input_count && !may_be_few))
+        return wrong_count(set, count, error);
+    for (size_t i = 0, next = 0; i < count; i++) {
+        if (named_input(set, operands[i]) < set->input_count)
+            continue;
+        while (set->paths[next])
+            next++;
+        set->paths[next] = operands[i];
+    }
+    return TENON_OK;
+}
+
+static tenon_status count_samples(tn_sample_set *set, tenon_error *error)
+{
+    const char *first_path = NULL;
+    set->sample_count = 1;
+    for (size_t i = 0; i < set->input_count; i++) {
+        if (!tenon_samples_are_many(set->inputs[i]))
+            continue;
+        size_t count = tenon_samples_count(set->inputs[i]);
+        if (!first_path) {
+            first_path = set->paths[i];
+            set->sample_count = count;
+        } else if (count != set->sample_count) {
+            return tn_fail(
+                error, TENON_BAD_DATA,
+                "'%s' holds %zu samples but '%s' holds %zu; the counts must agree, since each input needs as many",
+                first_path, set->sample_count, set->paths[i], count);
+        }
+    }
+    return TENON_OK;
+}
+
+tenon_status tn_reach_sample(tn_sample_set *set, size_t index, bool *exists, tenon_error *error)
+{
+    bool any_ended = false;
+    for (size_t i = 0; i < set->input_count && set->sample_count == SIZE_MAX; i++) {
+        bool ended = tenon_samples_are_many(set->inputs[i]) && index >= tenon_samples_count(set->inputs[i]);
+        if (tn_is_stream(set->inputs[i]))
+            TN_TRY(tn_pull_sample(set->inputs[i], &ended, error));
+        any_ended |= ended;
+    }
+    if (any_ended)
+        TN_TRY(count_samples(set, error));
+    *exists = index < set->sample_count;
+    return TENON_OK;
+}
+
+tenon_status tn_open_sample_set(tn_sample_set *set, tn_sample_rules rules, tenon_error *error)
+{
+    bool streams = false;
+    for (size_t i = 0; i < set->input_count; i++) {
+        TN_TRY(tn_open_samples(set->paths[i], &set->ports[i], rules, &set->inputs[i], error));
+        streams |= tn_is_stream(set->inputs[i]);
+        if (!set->many && tenon_samples_are_many(set->inputs[i]))
+            set->many = set->inputs[i];
+    }
+    if (!streams)
+        return count_samples(set, error);
+    set->sample_count = SIZE_MAX;
+    for (size_t index = 0; streams && !rules.in_order; index++)
+        TN_TRY(tn_reach_sample(set, index, &streams, error));
+    return TENON_OK;
+}
+
+tenon_status tn_read_sample_set(tn_sample_set *set, size_t index, void *const *inputs, tenon_error *error)
+{
+    for (size_t i = 0; i < set->input_count; i++)
+        if (index == 0 || tenon_samples_are_many(set->inputs[i]))
+            TN_TRY(tenon_samples_read(set->inputs[i], index, inputs[i], error));
+    return TENON_OK;
+}
+
+void tn_close_sample_set(tn_sample_set *set)
+{
+    for (size_t i = 0; i < set->input_count; i++)
+        tenon_samples_close(set->inputs[i]);
+    tn_arena_free(&set->arena);
+}

@@ -1,0 +1,71 @@
+/* ONNX spells some operators in several nodes, and the optimiser need not join them again as they were. That moves a
+ * float's last bit, and 8-bit layers can magnify it. So a model that is quantised and compiled in one go takes the
+ * same route as one that is saved in between. */
+#include "compiler/graph/copy.h"
+#include "compiler/pipeline/compilation.h"
+
+static size_t count_recurrent(const tn_graph *graph)
+{
+    size_t count = 0;
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        count += graph->nodes.items[n]->op == TN_OP_RECURRENT;
+    return count;
+}
+
+static bool same_ports(const tn_port *ours, const tn_port *theirs, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(ours[i].name, theirs[i].name) != 0 || !tn_same_type(&ours[i].value->type, &theirs[i].value->type) ||
+            !ours[i].preprocess != !theirs[i].preprocess)
+            return false;
+    return true;
+}
+
+/* Not if the file writes a recurrent layer out step by step, which would cost far more than a last bit is worth. */
+static bool is_same_model(const tn_graph *read, const tn_graph *graph)
+{
+    return read->inputs.count == graph->inputs.count && read->outputs.count == graph->outputs.count &&
+           same_ports(graph->inputs.items, read->inputs.items, graph->inputs.count) &&
+           same_ports(graph->outputs.items, read->outputs.items, graph->outputs.count) &&
+           count_recurrent(read) == count_recurrent(graph);
+}
+
+static tenon_status write_copy(const tn_graph *graph, tn_buffer *file, tenon_error *error)
+{
+    tn_compilation copy = tn_start_compilation(NULL, NULL);
+    tenon_status status = tn_graph_copy(graph, NULL, 0, &copy.graph, error);
+    if (status == TENON_OK)
+        status = tn_export_onnx(&copy, file, error);
+    tn_end_compilation(&copy);
+    return status;
+}
+
+static tenon_status read_back(const tn_buffer *file, tn_compilation *read, tenon_error *error)
+{
+    tn_builder b = {.graph = &read->graph, .error = error, .bindings = &read->bindings};
+    tn_import_bytes(&b, file->data, file->size);
+    TN_TRY(tn_builder_finish(&b));
+    return tn_optimize_stage(read, error);
+}
+
+tenon_status tn_round_trip_stage(tn_compilation *c, tenon_error *error)
+{
+    if (!c->quantizes || c->graph.states.count) /* ONNX has no states */
+        return TENON_OK;
+    tn_buffer file = {0};
+    tn_compilation read = tn_start_compilation(NULL, &(tenon_options){.limits = c->options.limits});
+    tenon_error failure;
+    tenon_status status = write_copy(&c->graph, &file, &failure);
+    if (status == TENON_OK)
+        status = read_back(&file, &read, &failure);
+    if (status == TENON_OK && is_same_model(&read.graph, &c->graph)) {
+        tn_graph original = c->graph;
+        c->graph = read.graph;
+        c->reported_notes = c->graph.notes.count;
+        read.graph = original;
+    }
+    tn_end_compilation(&read);
+    tn_buffer_free(&file);
+    /* Any other failure means that there is no such file to agree with. */
+    return status == TENON_NO_MEMORY ? tn_out_of_memory(error) : TENON_OK;
+}

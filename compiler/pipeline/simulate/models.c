@@ -1,0 +1,194 @@
+#include "compiler/graph/builder.h"
+#include "compiler/graph/copy.h"
+#include "compiler/pipeline/open_bundle.h"
+#include "compiler/pipeline/simulate/pair.h"
+#include "compiler/transform/passes/passes.h"
+
+#include <stdio.h>
+
+/* ---- States ---- */
+
+static size_t find_port(const tn_port *ports, size_t count, const char *prefix, size_t number)
+{
+    char name[48];
+    (void)snprintf(name, sizeof name, "%s%zu", prefix, number);
+    size_t index = 0;
+    while (index < count && strcmp(ports[index].name, name) != 0)
+        index++;
+    return index;
+}
+
+static void remove_port(tn_port *ports, size_t *count, size_t index)
+{
+    memmove(ports + index, ports + index + 1, (--*count - index) * sizeof *ports);
+}
+
+/* Tenon writes states to ONNX as ports. As states again, they go from sample to sample like the float model's. */
+static tenon_status restore_states(tn_graph *graph, size_t count, tenon_error *error)
+{
+    tn_builder b = {.graph = graph, .error = error};
+    for (size_t i = 0; i < count; i++) {
+        size_t input = find_port(graph->inputs.items, graph->inputs.count, "state_", i);
+        size_t output = find_port(graph->outputs.items, graph->outputs.count, "next_state_", i);
+        if (output == graph->outputs.count)
+            break;
+        if (input == graph->inputs.count)
+            return tn_fail(
+                error, TENON_UNSUPPORTED,
+                "its state_%zu does not start at zero; simulate the bundle from 'tenon compile --calibration' instead",
+                i);
+        tn_state state = {.current = graph->inputs.items[input].value, .next = graph->outputs.items[output].value};
+        if (!tn_same_type(&state.current->type, &state.next->type))
+            break;
+        state.initial = tn_filled(&b, state.current->type.dtype, state.current->type.shape, 0);
+        TN_TRY(b.status);
+        if (!TN_PUSH(&graph->arena, &graph->states, state))
+            return tn_out_of_memory(error);
+        remove_port(graph->inputs.items, &graph->inputs.count, input);
+        remove_port(graph->outputs.items, &graph->outputs.count, output);
+    }
+    tn_graph_sweep(graph);
+    return TENON_OK;
+}
+
+/* ---- Importing the two ---- */
+
+static tenon_status open_bundle(tn_model_pair *pair, const char *path, tenon_error *error)
+{
+    const tenon_options *options = pair->options;
+    tn_probe *build = &pair->quantized.build;
+    pair->quantized.compilation.label = path;
+    TN_TRY(tn_open_bundle(path, options, &build->bundle, error));
+    if (!options->given.model_id && tenon_bundle_model_count(build->bundle) != 1)
+        return tn_fail(error, TENON_BAD_DATA, "%s: the bundle has several models; choose one with --model-id", path);
+    TN_TRY(tn_select_model(path, build->bundle, options, &build->model, error));
+    tenon_instance_options settings = {.struct_size = sizeof settings, .threads = tn_thread_count(options)};
+    return tenon_instance_create_within(build->bundle, &settings, &options->limits, &build->instance, error);
+}
+
+/* The options describe the float model. A quantised one made from it has their shapes, constants and outputs built in,
+ * but one from another tool may need them too. */
+static tenon_status import_quantized(tn_compilation *c, const char *path, const tenon_options *options,
+                                     tenon_error *error)
+{
+    *c = tn_start_compilation(path, &(tenon_options){.limits = options->limits});
+    tenon_options_on_warning(&c->options, options->on_warning, options->warning_user);
+    TN_TRY(tn_compile_through(c, TN_READ_MODEL, error));
+    tn_compilation described = tn_compile_again(c);
+    tenon_options *same = &described.options;
+    same->signature = options->signature;
+    same->shapes = options->shapes;
+    same->constants = options->constants;
+    same->boundary.outputs = options->boundary.outputs;
+    bool differs = same->signature || same->shapes.count || same->constants.count || same->boundary.outputs.count;
+    tenon_status status = differs ? tn_compile_through(&described, TN_SET_BOUNDARY, error) : TENON_BAD_MODEL;
+    if (status == TENON_OK) {
+        c->graph = described.graph;
+        c->next = described.next;
+        described.graph = (tn_graph){0};
+        tn_close_source(c);
+    }
+    tn_end_compilation(&described);
+    return status == TENON_NO_MEMORY ? status : tn_compile_through(c, TN_SET_BOUNDARY, error);
+}
+
+/* The float model takes from the quantised one the sizes that its file leaves open. */
+static tenon_status share_input_sizes(tn_model_pair *pair, tenon_error *error)
+{
+    const tn_simulated_model *m = &pair->quantized;
+    size_t count = m->graph ? m->graph->inputs.count : tenon_model_describe(m->build.model)->input_count;
+    tenon_port *ports = TN_NEW(&pair->arena, tenon_port, count);
+    if (!ports)
+        return tn_out_of_memory(error);
+    for (size_t i = 0; i < count; i++)
+        ports[i] = m->graph ? tn_public_port(&m->graph->inputs.items[i]) : *tenon_model_input(m->build.model, i);
+    pair->original.compilation.bindings = (tn_bindings){.known_inputs = ports, .known_input_count = count};
+    return TENON_OK;
+}
+
+static tenon_status import_both(tn_model_pair *pair, const char *float_path, const char *quantized_path,
+                                tenon_error *error)
+{
+    const tenon_options *options = pair->options;
+    tn_compilation *original = &pair->original.compilation, *quantized = &pair->quantized.compilation;
+    *original = tn_start_compilation(float_path, options);
+    TN_TRY(tn_compile_through(original, TN_READ_MODEL, error));
+    pair->quantized.graph = tn_is_bundle_file(quantized_path, &options->limits) ? NULL : &quantized->graph;
+    TN_TRY(pair->quantized.graph ? import_quantized(quantized, quantized_path, options, error)
+                                 : open_bundle(pair, quantized_path, error));
+    TN_TRY(share_input_sizes(pair, error));
+    TN_TRY(tn_compile_through(original, TN_SET_BOUNDARY, error));
+    if (!pair->quantized.graph)
+        return TENON_OK;
+    TN_TRY(tn_name_failure(restore_states(&quantized->graph, original->graph.states.count, error), quantized->label,
+                           error));
+    return tn_compile_through(quantized, TN_OPTIMIZE, error);
+}
+
+/* Quantises the model as the config says, and takes the file's simulator images if there are no other inputs. */
+static tenon_status import_by_config(tn_model_pair *pair, const char *float_path, tenon_error *error)
+{
+    tn_compilation *original = &pair->original.compilation, *c = &pair->quantized.compilation;
+    *c = tn_start_compilation(float_path, pair->options);
+    c->quantizes = c->keeps_file = true;
+    pair->quantized.graph = &c->graph;
+    TN_TRY(tn_compile_through(c, TN_APPLY_CONFIG, error));
+    if (!pair->operand_count) {
+        TN_TRY(tn_name_failure(tn_choose_kneron_samples(&c->config, &c->graph, &pair->operands, error),
+                               c->config.file.path, error));
+        pair->operand_count = c->graph.inputs.count;
+    }
+    *original = tn_compile_again(c);
+    TN_TRY(tn_compile_through(original, TN_SET_BOUNDARY, error));
+    tn_close_source(c);
+    return tn_compile_through(c, TN_ROUND_TRIP, error);
+}
+
+/* ---- Building them ---- */
+
+static tenon_status build(tn_simulated_model *m, const tn_graph *graph, uint32_t threads, tenon_error *error)
+{
+    if (graph)
+        TN_TRY(tn_name_failure(tn_start_probe(&m->build, graph, NULL, 0, threads, error), m->compilation.label, error));
+    m->info = tenon_model_describe(m->build.model);
+    return TENON_OK;
+}
+
+tenon_status tn_open_model_pair(tn_model_pair *pair, const char *float_path, const char *quantized_path,
+                                tenon_error *error)
+{
+    const tenon_options *options = pair->options;
+    tn_simulated_model *original = &pair->original, *quantized = &pair->quantized;
+    if (options->config && quantized_path)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "give either a quantised model or the option 'config', not both");
+    if (!options->config && (!float_path || !quantized_path))
+        return tn_fail(error, TENON_BAD_ARGUMENT, "give a float model and a quantised one, or the option 'config'");
+    TN_TRY(options->config ? import_by_config(pair, float_path, error)
+                           : import_both(pair, float_path, quantized_path, error));
+    if (quantized->graph && (options->key_file || options->key_config || options->given.model_id))
+        return tn_fail(error, TENON_BAD_ARGUMENT, "a key and --model-id are for a bundle, but none was given");
+
+    tn_graph_sweep(&original->compilation.graph);
+    original->graph = &original->compilation.graph;
+    TN_TRY(tn_graph_copy(original->graph, NULL, 0, &pair->optimized, error));
+    TN_TRY(tn_name_failure(tn_optimize(&pair->optimized, error), original->compilation.label, error));
+    TN_TRY(build(original, &pair->optimized, tn_thread_count(options), error));
+    TN_TRY(build(quantized, quantized->graph, tn_thread_count(options), error));
+    pair->unquantized =
+        quantized->graph ? !tn_graph_has(quantized->graph, TN_OP_DEQUANTIZE) : !quantized->info->reproducible;
+    if (pair->unquantized)
+        tn_report_warning(options, "the second model is not quantised; the float model comes first");
+    TN_TRY(tn_name_failure(tn_pair_models_ports(pair, error), quantized->compilation.label, error));
+    return tn_open_pair_samples(pair, error);
+}
+
+void tn_close_model_pair(tn_model_pair *pair)
+{
+    tn_close_sample_set(&pair->samples);
+    tn_graph_free(&pair->optimized);
+    tn_end_probe(&pair->original.build);
+    tn_end_probe(&pair->quantized.build);
+    tn_end_compilation(&pair->original.compilation);
+    tn_end_compilation(&pair->quantized.compilation);
+    tn_arena_free(&pair->arena);
+}

@@ -1,0 +1,411 @@
+/* Runs the two models on every sample, and gathers the findings. */
+#include "compiler/base/bytes.h"
+#include "compiler/base/timing.h"
+#include "compiler/graph/copy.h"
+#include "compiler/pipeline/simulate/pair.h"
+#include "compiler/report/simulate/exact.h"
+#include "compiler/report/simulate/labels.h"
+#include "compiler/transform/passes/passes.h"
+
+#include <stdlib.h>
+
+enum {
+    LEAST_TIMED_RUNS = 5,
+    MOST_TIMED_RUNS = 101,
+    TIMING_MS = 200
+};
+
+/* A build of a graph that shows some of its values. */
+typedef struct exposed {
+    tn_probe probe;
+    const void **data;
+    size_t count;
+} exposed;
+
+typedef struct simulation {
+    const tenon_options *options;
+    tn_model_pair pair;
+    tenon_findings *findings;
+    tn_comparison *outputs;
+    float *real[2]; /* room for any output of each model */
+    size_t scores;  /* the output that ranks classes */
+    tn_label_table labels;
+
+    tn_layer_study study;
+    exposed float_layers, quantized_layers;
+
+    tn_graph fused;               /* the quantised model, with the operators that its ordinary build has */
+    tn_watch_list integer_values; /* its outputs, and then what the check of the kernels needs */
+    exposed operators;            /* open while there is something to check */
+    bool has_float_layers;
+} simulation;
+
+static tenon_status expose(simulation *s, const tn_graph *graph, const tn_watch_list *values, exposed *build,
+                           tenon_error *error)
+{
+    build->count = values->count;
+    build->data = TN_NEW(&s->study.arena, const void *, values->count);
+    if (!build->data)
+        return tn_out_of_memory(error);
+    if (!values->count)
+        return TENON_OK;
+    return tn_start_probe(&build->probe, graph, (const tn_value *const *)values->items, values->count,
+                          s->findings->threads, error);
+}
+
+static tenon_status run_exposed(exposed *build, const tn_simulated_model *m, tenon_error *error)
+{
+    if (build->count)
+        TN_TRY(tn_probe_run(&build->probe, (const void *const *)m->inputs, error));
+    for (size_t i = 0; i < build->count; i++)
+        build->data[i] = tn_probe_value(&build->probe, i);
+    return TENON_OK;
+}
+
+static tenon_status run_on(tenon_instance *instance, const tn_simulated_model *m, tenon_error *error)
+{
+    return tn_name_failure(tenon_run(instance, m->build.model, (const void *const *)m->inputs, NULL, error),
+                           m->compilation.label, error);
+}
+
+/* ---- Outputs and classes ---- */
+
+static tenon_status plan_outputs(simulation *s, tenon_error *error)
+{
+    size_t count = s->pair.original.info->output_count;
+    tn_arena *arena = &s->pair.arena;
+    s->outputs = TN_NEW(arena, tn_comparison, count);
+    s->scores = count;
+    int64_t largest = 0;
+    for (size_t i = count; i-- > 0;) {
+        const tn_port_pair *output = &s->pair.outputs[i];
+        if (!s->outputs || !tn_start_comparison(&s->outputs[i], &output->pairing, arena))
+            return tn_out_of_memory(error);
+        int64_t elements = tn_element_count(&output->float_type);
+        largest = elements > largest ? elements : largest;
+        for (int axis = 0; axis < output->float_type.shape.rank; axis++)
+            if (elements > 1 && output->float_type.shape.dims[axis] == elements)
+                s->scores = i;
+    }
+    s->findings->labelled = s->options->labels_csv != NULL;
+    s->findings->classifier = s->scores < count && (count == 1 || s->findings->labelled);
+    s->real[0] = TN_NEW(arena, float, largest);
+    s->real[1] = TN_NEW(arena, float, largest);
+    return s->real[0] && s->real[1] ? TENON_OK : tn_out_of_memory(error);
+}
+
+static tenon_status find_label(simulation *s, size_t sample, int64_t *label, tenon_error *error)
+{
+    const tn_sample_set *set = &s->pair.samples;
+    return tn_find_label(&s->labels, tenon_samples_name(set->many ? set->many : set->inputs[0], sample),
+                         s->options->label_offset, tn_element_count(&s->pair.outputs[s->scores].float_type), label,
+                         error);
+}
+
+/* Looks every sample up, unless they come as a stream, so that a missing one is reported before the long part. */
+static tenon_status read_labels(simulation *s, const char *path, tenon_error *error)
+{
+    if (!s->findings->classifier || !s->pair.samples.input_count)
+        return tn_fail(error, TENON_BAD_DATA,
+                       "%s: labels need an output that is one row of scores, and the model has none", path);
+    TN_TRY(tn_read_label_table(path, &s->options->limits, &s->labels, error));
+    size_t known = s->pair.samples.sample_count == SIZE_MAX ? 0 : s->pair.samples.sample_count;
+    for (size_t sample = 0; sample < known; sample++) {
+        int64_t label;
+        TN_TRY(find_label(s, sample, &label, error));
+    }
+    return TENON_OK;
+}
+
+static int64_t top_class(const float *scores, int64_t count)
+{
+    int64_t top = 0;
+    for (int64_t i = 1; i < count; i++)
+        top = scores[i] > scores[top] ? i : top;
+    return top;
+}
+
+/* An output whose size the run decides is filled up with zeros. */
+static void read_output(const tn_simulated_model *m, size_t index, const tn_type *type, float *real)
+{
+    int64_t dims[TENON_MAX_RANK];
+    size_t count = tenon_output_shape(m->build.instance, m->build.model, index, dims) / tenon_dtype_size(type->dtype);
+    tn_type written = {type->dtype, TN_SHAPE((int64_t)count), type->quant};
+    tn_real_values(&written, tenon_output_data(m->build.instance, m->build.model, index), real);
+    for (int64_t i = (int64_t)count; i < tn_element_count(type); i++)
+        real[i] = 0;
+}
+
+static tenon_status compare_outputs(simulation *s, size_t sample, tenon_error *error)
+{
+    const tn_simulated_model *original = &s->pair.original, *quantized = &s->pair.quantized;
+    for (size_t i = 0; i < original->info->output_count; i++) {
+        const tn_port_pair *output = &s->pair.outputs[i];
+        read_output(original, i, &output->float_type, s->real[0]);
+        read_output(quantized, output->quantized_index, &output->quantized_type, s->real[1]);
+        tn_compare(&s->outputs[i], s->real[0], s->real[1]);
+        if (i != s->scores)
+            continue;
+        int64_t classes = tn_element_count(&output->float_type), label = -1;
+        int64_t float_top = top_class(s->real[0], classes), quantized_top = top_class(s->real[1], classes);
+        if (s->findings->labelled)
+            TN_TRY(find_label(s, sample, &label, error));
+        s->findings->agreeing += float_top == quantized_top;
+        s->findings->original.correct += float_top == label;
+        s->findings->quantized.correct += quantized_top == label;
+    }
+    return TENON_OK;
+}
+
+/* ---- Layers ---- */
+
+/* Showing a layer's result can change how it is fused and rounded, so these builds serve only for statistics. */
+static tenon_status plan_layers(simulation *s, tenon_error *error)
+{
+    const tn_graph *original = s->pair.original.graph, *quantized = s->pair.quantized.graph;
+    tn_layer_study *study = &s->study;
+    if (!tn_mark_weights(&s->pair.optimized, &study->weights, &study->arena))
+        return tn_out_of_memory(error);
+    TN_TRY(tn_plan_layer_study(study, original, quantized, error));
+    TN_TRY(tn_graph_copy(quantized, NULL, 0, &s->fused, error));
+    TN_TRY(tn_fuse_integers(&s->fused, error));
+    for (size_t i = 0; i < s->fused.nodes.count; i++) {
+        if (tn_runs_in_float(s->fused.nodes.items[i])) {
+            tn_note_float_node(study, s->fused.nodes.items[i]);
+            s->has_float_layers = true;
+        }
+    }
+    TN_TRY(expose(s, quantized, &study->quantized_values, &s->quantized_layers, error));
+    return expose(s, original, &study->float_values, &s->float_layers, error);
+}
+
+static tenon_status compare_layers(simulation *s, tenon_error *error)
+{
+    TN_TRY(run_exposed(&s->float_layers, &s->pair.original, error));
+    TN_TRY(run_exposed(&s->quantized_layers, &s->pair.quantized, error));
+    tn_study_sample(&s->study, s->float_layers.data, s->quantized_layers.data);
+    return TENON_OK;
+}
+
+/* ---- Exactness ---- */
+
+/* A model without 8-bit activations rounds differently from one instruction set to another, and is allowed to. */
+static bool must_be_exact(const simulation *s)
+{
+    return tenon_model_describe(s->pair.quantized.build.model)->reproducible;
+}
+
+static tenon_status plan_operator_check(simulation *s, tenon_error *error)
+{
+    tn_arena *arena = &s->study.arena;
+    for (size_t i = 0; i < s->fused.outputs.count; i++)
+        if (!TN_PUSH(arena, &s->integer_values, s->fused.outputs.items[i].value))
+            return tn_out_of_memory(error);
+    TN_TRY(tn_list_integer_values(&s->fused, &s->integer_values, arena, error));
+    return expose(s, &s->fused, &s->integer_values, &s->operators, error);
+}
+
+static void expect_same_output(simulation *s, size_t index, const void *data, const char *problem)
+{
+    const tn_simulated_model *m = &s->pair.quantized;
+    int64_t dims[TENON_MAX_RANK];
+    if (!s->findings->inexact && !tn_same_bits(tenon_model_output(m->build.model, index)->dtype,
+                                               tenon_output_data(m->build.instance, m->build.model, index), data,
+                                               tenon_output_shape(m->build.instance, m->build.model, index, dims)))
+        s->findings->inexact = problem;
+}
+
+static tenon_status check_operators(simulation *s, size_t sample, tenon_error *error)
+{
+    TN_TRY(run_exposed(&s->operators, &s->pair.quantized, error));
+    if (sample == 0)
+        TN_TRY(tn_check_integer_nodes(&s->fused, &s->integer_values, s->operators.data, s->findings, error));
+    if (s->has_float_layers) { /* which another build may join or lay out in another way, and so round otherwise */
+        tn_end_probe(&s->operators.probe);
+        return TENON_OK;
+    }
+    for (size_t i = 0; i < s->fused.outputs.count; i++)
+        expect_same_output(s, i, s->operators.data[i],
+                           "the model gives other outputs when it is built to show its operators");
+    return TENON_OK;
+}
+
+static tenon_status check_portable_kernels(simulation *s, tenon_error *error)
+{
+    const tn_simulated_model *m = &s->pair.quantized;
+    tenon_instance_options options = {
+        .struct_size = sizeof options, .isa = "portable", .threads = s->findings->threads};
+    if (strcmp(tenon_instance_isa(m->build.instance), options.isa) == 0)
+        return TENON_OK;
+    tenon_instance *portable;
+    TN_TRY(tenon_instance_create_within(m->build.bundle, &options, &s->options->limits, &portable, error));
+    tenon_status status = run_on(portable, m, error);
+    for (size_t i = 0; i < m->info->output_count && status == TENON_OK; i++)
+        expect_same_output(s, i, tenon_output_data(portable, m->build.model, i),
+                           "the portable and the tuned kernels give different outputs");
+    tenon_instance_destroy(portable);
+    s->findings->checked_portable = true;
+    return status;
+}
+
+/* ---- Costs ---- */
+
+static tenon_status measure_costs(const tn_simulated_model *m, bool timed, tenon_model_finding *costs,
+                                  tenon_error *error)
+{
+    costs->bundle_bytes = tenon_bundle_describe(m->build.bundle)->file_bytes;
+    costs->arena_bytes = m->info->arena_bytes;
+    if (!timed)
+        return TENON_OK;
+    double times[MOST_TIMED_RUNS], end = tn_seconds_now() + TIMING_MS / 1e3;
+    size_t runs = 0;
+    while (runs < LEAST_TIMED_RUNS || (runs < MOST_TIMED_RUNS && tn_seconds_now() < end)) {
+        double start = tn_seconds_now();
+        TN_TRY(run_on(m->build.instance, m, error));
+        times[runs++] = tn_seconds_now() - start;
+    }
+    costs->median_ms = 1e3 * tn_median(times, runs);
+    return TENON_OK;
+}
+
+/* ---- The pipeline ---- */
+
+static tenon_status run_sample(simulation *s, size_t sample, tenon_error *error)
+{
+    tn_model_pair *pair = &s->pair;
+    TN_TRY(tn_read_pair_sample(pair, sample, error));
+    TN_TRY(run_on(pair->original.build.instance, &pair->original, error));
+    TN_TRY(run_on(pair->quantized.build.instance, &pair->quantized, error));
+    TN_TRY(compare_outputs(s, sample, error));
+    if (pair->quantized.graph)
+        TN_TRY(compare_layers(s, error));
+    if (s->operators.probe.instance)
+        TN_TRY(check_operators(s, sample, error));
+    return sample == 0 && must_be_exact(s) ? check_portable_kernels(s, error) : TENON_OK;
+}
+
+/* The findings outlive the models, so they get copies of all text. */
+static bool list_names_and_outputs(simulation *s)
+{
+    tenon_findings *f = s->findings;
+    f->original.file = tn_arena_string(f->arena, s->pair.original.compilation.label);
+    f->quantized.file = tn_arena_string(f->arena, s->pair.quantized.compilation.label);
+    f->notes = TN_NEW(f->arena, const char *, s->pair.samples.input_count);
+    f->outputs = TN_NEW(f->arena, tenon_output_finding, f->output_count = s->pair.original.info->output_count);
+    bool ok = f->original.file && f->quantized.file && f->notes && f->outputs;
+    for (size_t i = 0; ok && i < s->pair.samples.input_count; i++) {
+        const char *note = tenon_samples_note(s->pair.samples.inputs[i]);
+        ok = !note || (f->notes[f->note_count++] = tn_arena_string(f->arena, note)) != NULL;
+    }
+    for (size_t i = 0; ok && i < f->output_count; i++) {
+        f->outputs[i] = (tenon_output_finding){tn_arena_string(f->arena, s->pair.outputs[i].port->name),
+                                               tn_measure(&s->outputs[i], false), s->outputs[i].max_error};
+        ok = f->outputs[i].name;
+    }
+    return ok;
+}
+
+static tenon_status conclude(simulation *s, bool timed, tenon_error *error)
+{
+    tenon_findings *findings = s->findings;
+    findings->samples = s->pair.samples.sample_count;
+    findings->unquantized = s->pair.unquantized;
+    findings->isa = tenon_instance_isa(s->pair.quantized.build.instance);
+    if (!list_names_and_outputs(s))
+        return tn_out_of_memory(error);
+    if (s->pair.quantized.graph)
+        TN_TRY(tn_finish_layer_study(&s->study, findings, error));
+    TN_TRY(measure_costs(&s->pair.original, timed, &findings->original, error));
+    TN_TRY(measure_costs(&s->pair.quantized, timed, &findings->quantized, error));
+    if (findings->inexact)
+        tn_report_warning(s->options, "the results are NOT bit exact, which is a fault in Tenon; do not deploy this "
+                                      "model before the cause is known");
+    return tn_advise(findings, error);
+}
+
+static tenon_status simulate(simulation *s, const char *float_path, const char *quantized_path, bool timed,
+                             tenon_error *error)
+{
+    s->findings->threads = tn_thread_count(s->options);
+    TN_TRY(tn_open_model_pair(&s->pair, float_path, quantized_path, error));
+    TN_TRY(plan_outputs(s, error));
+    if (s->options->labels_csv)
+        TN_TRY(read_labels(s, s->options->labels_csv, error));
+    const char *label = s->pair.quantized.compilation.label;
+    if (s->pair.quantized.graph)
+        TN_TRY(tn_name_failure(plan_layers(s, error), label, error));
+    if (s->pair.quantized.graph && must_be_exact(s))
+        TN_TRY(tn_name_failure(plan_operator_check(s, error), label, error));
+    tn_sample_set *set = &s->pair.samples;
+    for (size_t sample = 0;; sample++) {
+        bool exists;
+        TN_TRY(tn_reach_sample(set, sample, &exists, error));
+        tn_report_progress(s->options, "simulating", sample, set->sample_count);
+        if (!exists)
+            break;
+        TN_TRY(run_sample(s, sample, error));
+    }
+    return conclude(s, timed, error);
+}
+
+static void free_simulation(simulation *s)
+{
+    tn_end_probe(&s->float_layers.probe);
+    tn_end_probe(&s->quantized_layers.probe);
+    tn_end_probe(&s->operators.probe);
+    tn_graph_free(&s->fused);
+    tn_arena_free(&s->study.arena);
+    tn_arena_free(&s->labels.arena);
+    tn_close_model_pair(&s->pair);
+}
+
+tenon_status tenon_compare(const char *float_path, const char *quantized_path, const char *const *inputs,
+                           size_t input_count, const tenon_options *options, bool timed, tenon_findings **findings,
+                           tenon_error *error)
+{
+    options = tn_options_or_defaults(options);
+    *findings = calloc(1, sizeof **findings + sizeof(tn_arena));
+    if (!*findings)
+        return tn_out_of_memory(error);
+    (*findings)->arena = (tn_arena *)(*findings + 1);
+    simulation s = {.options = options,
+                    .pair = {.options = options, .operands = inputs, .operand_count = input_count},
+                    .findings = *findings};
+    tenon_status status = tn_end_call(simulate(&s, float_path, quantized_path, timed, error), options, error);
+    free_simulation(&s);
+    if (status != TENON_OK) {
+        tenon_findings_free(*findings);
+        *findings = NULL;
+    }
+    return status;
+}
+
+void tenon_findings_free(tenon_findings *findings)
+{
+    if (findings)
+        tn_arena_free(findings->arena);
+    free(findings);
+}
+
+tenon_status tenon_simulate(const char *float_path, const char *quantized_path, const char *const *inputs,
+                            size_t input_count, const tenon_options *options, tenon_bytes **json, tenon_bytes **html,
+                            tenon_error *error)
+{
+    tenon_findings *findings;
+    tn_buffer text = {0}, page = {0};
+    tenon_status status =
+        tenon_compare(float_path, quantized_path, inputs, input_count, options, html != NULL, &findings, error);
+    if (status == TENON_OK)
+        tn_findings_json(findings, &text);
+    if (status == TENON_OK && html)
+        tn_findings_page(findings, &page);
+    tenon_findings_free(findings);
+    if (html)
+        status = tn_deliver(status, &page, html, error);
+    status = tn_deliver(status, &text, json, error);
+    if (status != TENON_OK && html) {
+        tenon_bytes_free(*html);
+        *html = NULL;
+    }
+    return status;
+}

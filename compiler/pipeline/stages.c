@@ -1,0 +1,211 @@
+#include "compiler/backend/lower/lower.h"
+#include "compiler/backend/pack/pack.h"
+#include "compiler/base/caller.h"
+#include "compiler/compat/neo/errors.h"
+#include "compiler/compat/neo/shapes.h"
+#include "compiler/pipeline/compilation.h"
+#include "compiler/transform/passes/passes.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+/* The quantiser compiles hundreds of small graphs, and would fault its own buffers in again after each trim. */
+#define LEAST_WEIGHTS_TO_TRIM (4 << 20)
+
+tn_compilation tn_start_compilation(const char *path, const tenon_options *options)
+{
+    tn_compilation c = {.path = path, .options = *tn_options_or_defaults(options)};
+    c.options.arena = (tn_arena){0};
+    c.graph.limits = c.options.limits;
+    return c;
+}
+
+tn_compilation tn_compile_again(const tn_compilation *first)
+{
+    tn_compilation c = tn_start_compilation(first->path, &first->options);
+    c.options.on_warning = NULL;
+    c.options.config = NULL;
+    c.next = TN_IMPORT;
+    c.label = first->label;
+    c.file = first->file;
+    return c;
+}
+
+void tn_close_source(tn_compilation *c)
+{
+    tn_close_model_file(&c->own_file);
+    c->own_file = (tn_model_file){.framework = c->own_file.framework};
+}
+
+void tn_end_compilation(tn_compilation *c)
+{
+    tn_close_source(c);
+    tn_program_free(&c->program);
+    tn_graph_free(&c->graph);
+    tn_arena_free(&c->options.arena);
+}
+
+void tn_report_notes(tn_compilation *c)
+{
+    const char *const *notes = c->graph.notes.items;
+    for (size_t i = c->reported_notes; i < c->graph.notes.count; i++)
+        if (i == 0 || strcmp(notes[i], notes[i - 1]) != 0)
+            tn_report_warning(&c->options, notes[i]);
+    c->reported_notes = c->graph.notes.count;
+}
+
+tenon_status tn_end_call(tenon_status status, const tenon_options *options, tenon_error *error)
+{
+    TN_TRY(tn_check_cancelled(tenon_options_limits(options), error));
+    return tn_add_neo_prefix(status, error);
+}
+
+/* ---- From a file to a graph ---- */
+
+tenon_status tn_read_config_stage(tn_compilation *c, tenon_error *error)
+{
+    if (!c->quantizes || !c->options.config)
+        return TENON_OK;
+    return tn_name_failure(tn_read_kneron_config(&c->config, &c->options, &c->path, error), c->options.config, error);
+}
+
+tenon_status tn_read_model_stage(tn_compilation *c, tenon_error *error)
+{
+    if (!c->path)
+        return tn_fail(error, TENON_BAD_ARGUMENT, "no model was given");
+    c->file = &c->own_file;
+    c->file->limits = &c->options.limits;
+    TN_TRY(tn_open_model_file(c->path, c->options.framework, c->file, error));
+    c->label = tn_arena_string(&c->options.arena, c->file->label);
+    return c->label ? TENON_OK : tn_out_of_memory(error);
+}
+
+/* Adds the shapes and the constants of the options to `bindings`. The caller frees `arrays`, one per constant. */
+static tenon_status bind_inputs(tenon_options *options, tn_bindings *bindings, tenon_array **arrays, tenon_error *error)
+{
+    tn_binding *items = TN_NEW(&options->arena, tn_binding, options->shapes.count + options->constants.count);
+    if (!items)
+        return tn_out_of_memory(error);
+    bindings->items = items;
+    for (size_t i = 0; i < options->shapes.count; i++)
+        items[bindings->count++] = options->shapes.items[i];
+    for (size_t i = 0; i < options->constants.count; i++) {
+        const tn_frozen_input *frozen = &options->constants.items[i];
+        tn_binding *binding = &items[bindings->count++];
+        *binding = (tn_binding){.name = frozen->name, .number = frozen->path ? NULL : &frozen->number};
+        if (!frozen->path)
+            continue;
+        TN_TRY(tenon_npy_read_within(frozen->path, &options->limits, &arrays[i], error));
+        binding->dtype = arrays[i]->dtype;
+        binding->data = arrays[i]->data;
+        binding->shape.rank = (int)arrays[i]->rank;
+        memcpy(binding->shape.dims, arrays[i]->dims, sizeof binding->shape.dims);
+    }
+    return TENON_OK;
+}
+
+tenon_status tn_import_stage(tn_compilation *c, tenon_error *error)
+{
+    tenon_options *options = &c->options;
+    tenon_array **arrays = TN_NEW(&options->arena, tenon_array *, options->constants.count);
+    if (!arrays)
+        return tn_out_of_memory(error);
+    tn_bindings bindings = c->bindings;
+    bindings.revise = tn_read_shapes_as_neo;
+    bindings.user = options;
+    tenon_status status = bind_inputs(options, &bindings, arrays, error);
+    tn_builder b = {.graph = &c->graph, .error = error, .bindings = &bindings};
+    if (status == TENON_OK) {
+        tn_import_model_file(c->file, &b, options->signature);
+        /* Unsupported layers past a cut do no harm, unless one of them might have updated a state. */
+        if (b.status != TENON_OK || c->graph.states.count || !tn_can_cut(&c->graph, &options->boundary))
+            status = tn_builder_finish(&b);
+    }
+    for (size_t i = 0; i < options->constants.count; i++)
+        tenon_array_free(arrays[i]);
+    if (!c->keeps_file)
+        tn_close_source(c);
+    return status;
+}
+
+tenon_status tn_boundary_stage(tn_compilation *c, tenon_error *error)
+{
+    return tn_apply_boundary(&c->graph, &c->options.boundary, error);
+}
+
+tenon_status tn_apply_config_stage(tn_compilation *c, tenon_error *error)
+{
+    const char *path = c->config.file.path;
+    return path ? tn_name_failure(tn_apply_kneron_config(&c->config, &c->options, &c->graph, error), path, error)
+                : TENON_OK;
+}
+
+/* ---- Rewriting the graph ---- */
+
+/* A range file names each tensor after its layer, which optimising may fold into another. */
+static tenon_status note_origins(tn_graph *graph, tn_map *origins, tenon_error *error)
+{
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tn_node *node = graph->nodes.items[n];
+        for (int i = 0; i < node->output_count; i++)
+            if (node->outputs[i]->name &&
+                !tn_map_put(origins, &graph->arena, node->outputs[i]->name, (void *)node->layer->name))
+                return tn_out_of_memory(error);
+    }
+    return TENON_OK;
+}
+
+tenon_status tn_optimize_stage(tn_compilation *c, tenon_error *error)
+{
+    if (c->quantizes)
+        TN_TRY(note_origins(&c->graph, &c->options.quantize.origins, error));
+    TN_TRY(tn_optimize(&c->graph, error));
+    return tn_graph_verify(&c->graph, error);
+}
+
+tenon_status tn_fuse_stage(tn_compilation *c, tenon_error *error)
+{
+    return tn_fuse_integers(&c->graph, error);
+}
+
+tenon_status tn_legalize_stage(tn_compilation *c, tenon_error *error)
+{
+    return tn_legalize_for(&c->graph, tn_target_of(c->options.goal), error);
+}
+
+/* ---- From the graph to a program ---- */
+
+tenon_status tn_lower_stage(tn_compilation *c, tenon_error *error)
+{
+    return tn_lower(&c->graph, tn_target_of(c->options.goal), &c->program, error);
+}
+
+tenon_status tn_plan_stage(tn_compilation *c, tenon_error *error)
+{
+    return tn_plan_program(&c->program, c->options.goal, error);
+}
+
+static void trim_heap(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+/* Frees the graph, so that the weights are never in it, in the program and in a bundle all at once. */
+tenon_status tn_pack_stage(tn_compilation *c, tenon_error *error)
+{
+    TN_TRY(tn_pack_weights(&c->program, &c->graph, error));
+    bool is_heavy = c->graph.constant_bytes >= LEAST_WEIGHTS_TO_TRIM;
+    tn_graph_free(&c->graph);
+    if (is_heavy) {
+        /* In a host with its own malloc, the first trim sets glibc's heap up without a lock, so it must run alone. */
+        static pthread_once_t first = PTHREAD_ONCE_INIT;
+        pthread_once(&first, trim_heap);
+        trim_heap();
+    }
+    return TENON_OK;
+}

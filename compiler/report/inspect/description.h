@@ -1,0 +1,29 @@
+/* Fills a tenon_description, which gets copies of all that it points to. False and NULL mean that memory ran out. */
+#ifndef TN_INSPECT_DESCRIPTION_H
+#define TN_INSPECT_DESCRIPTION_H
+
+#include "compiler/backend/program/program.h"
+#include "compiler/graph/graph.h"
+#include "tenon/report.h"
+
+tenon_description *tn_new_description(void);
+
+/* The name and the inputs come from `graph`, and the outputs and the layers from `sized`. That is the same graph unless
+ * open sizes failed its import. */
+bool tn_describe_graph(tenon_description *d, const tn_graph *graph, const tn_graph *sized);
+
+/* The target, the steps and the working memory. */
+bool tn_describe_program(tenon_description *d, const tn_program *program);
+
+bool tn_describe_bundle(tenon_description *d, const tenon_bundle *bundle, const tenon_model *model);
+
+/* `alias` may be NULL. */
+bool tn_keep_port(tenon_description *d, const tenon_port *port, const char *alias, tenon_described_port *described);
+
+/* Replaces *text, unless it is NULL, with a copy. */
+bool tn_keep_text(tenon_description *d, const char **text);
+
+/* docs/commands.md lists the fields, which later releases must keep. */
+void tn_description_json(const tenon_description *d, tn_buffer *json);
+
+#endif

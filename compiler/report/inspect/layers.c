@@ -1,0 +1,115 @@
+/* Describes a graph: its ports, and what the nodes of each layer add up to. */
+#include "compiler/report/inspect/description.h"
+#include "compiler/transform/boundary.h"
+
+static bool describe_ports(tenon_description *d, const tn_port *ports, size_t count, tenon_described_port **described)
+{
+    bool ok = (*described = TN_NEW(d->arena, tenon_described_port, count)) != NULL;
+    for (size_t i = 0; ok && i < count; i++) {
+        tenon_port port = tn_public_port(&ports[i]);
+        ok = tn_keep_port(d, &port, ports[i].alias, &(*described)[i]);
+    }
+    return ok;
+}
+
+static bool describe_unsized_inputs(tenon_description *d, const tn_declared_input *inputs)
+{
+    d->inputs = TN_NEW(d->arena, tenon_described_port, d->input_count);
+    bool ok = d->inputs;
+    for (size_t i = 0; ok && i < d->input_count; i++) {
+        int rank = inputs[i].shape.rank;
+        tenon_port port = {.name = inputs[i].name, .dtype = inputs[i].dtype, .rank = rank < 0 ? 0 : (uint32_t)rank};
+        memcpy(port.dims, inputs[i].shape.dims, sizeof port.dims);
+        ok = tn_keep_port(d, &port, inputs[i].alias, &d->inputs[i]);
+        d->inputs[i].rank_is_open = rank < 0;
+    }
+    return ok;
+}
+
+static bool start_layer(tenon_description *d, const tn_layer *layer, tenon_described_layer *described)
+{
+    tenon_tensor_type *results = TN_NEW(d->arena, tenon_tensor_type, layer->results.count);
+    for (size_t i = 0; results && i < layer->results.count; i++) {
+        const tn_type *type = &layer->results.items[i];
+        results[i] = (tenon_tensor_type){.dtype = type->dtype, .rank = (uint32_t)type->shape.rank};
+        memcpy(results[i].dims, type->shape.dims, sizeof results[i].dims);
+    }
+    *described = (tenon_described_layer){layer->name, layer->kind, layer->refusal, results,
+                                         .result_count = layer->results.count};
+    return results && tn_keep_text(d, &described->name) && tn_keep_text(d, &described->kind) &&
+           tn_keep_text(d, &described->unsupported);
+}
+
+/* A constant that several layers read counts for the first. */
+static bool add_node(tenon_description *d, const tn_node *node, bool *counted, tenon_described_layer *layer,
+                     tn_name_list *tensors)
+{
+    layer->multiply_adds += (int64_t)tn_node_multiply_adds(node);
+    for (int i = 0; i < node->input_count; i++) {
+        const tn_value *input = node->inputs[i];
+        if (input && input->data && input->type.shape.rank > 0 && !counted[input->id]) {
+            counted[input->id] = true;
+            layer->parameters += tn_element_count(&input->type);
+        }
+    }
+    for (int i = 0; i < node->output_count; i++) {
+        const char *name = node->outputs[i]->name;
+        if (name && (!tn_keep_text(d, &name) || !TN_PUSH(d->arena, tensors, name)))
+            return false;
+    }
+    layer->tensors = tensors->items;
+    layer->tensor_count = tensors->count;
+    return true;
+}
+
+static bool describe_layers(tenon_description *d, const tn_graph *graph, tn_arena *scratch)
+{
+    d->layers = TN_NEW(d->arena, tenon_described_layer, d->layer_count = graph->layers.count);
+    tn_name_list *tensors = TN_NEW(scratch, tn_name_list, d->layer_count);
+    bool *counted = TN_NEW(scratch, bool, graph->value_count), ok = d->layers && tensors && counted;
+    tn_map by_layer = {0};
+    for (size_t i = 0; ok && i < d->layer_count; i++)
+        ok = start_layer(d, graph->layers.items[i], &d->layers[i]) &&
+             tn_map_put_bytes(&by_layer, scratch, &graph->layers.items[i], sizeof(tn_layer *), &d->layers[i]);
+    for (size_t i = 0; ok && i < graph->nodes.count; i++) {
+        const tn_node *node = graph->nodes.items[i];
+        tenon_described_layer *layer = tn_map_get_bytes(&by_layer, &node->layer, sizeof(tn_layer *));
+        ok = !layer || add_node(d, node, counted, layer, &tensors[layer - d->layers]);
+    }
+    return ok;
+}
+
+static void add_up_costs(tenon_description *d, bool knows_parameters, bool knows_work)
+{
+    d->parameters = knows_parameters ? 0 : -1;
+    d->multiply_adds = knows_work ? 0 : -1;
+    for (tenon_described_layer *layer = d->layers; layer < d->layers + d->layer_count; layer++) {
+        layer->parameters = knows_parameters ? layer->parameters : -1;
+        layer->multiply_adds = knows_work ? layer->multiply_adds : -1;
+        d->parameters += knows_parameters ? layer->parameters : 0;
+        if (knows_work && __builtin_add_overflow(d->multiply_adds, layer->multiply_adds, &d->multiply_adds))
+            d->multiply_adds = INT64_MAX;
+    }
+}
+
+bool tn_describe_graph(tenon_description *d, const tn_graph *graph, const tn_graph *sized)
+{
+    bool has_sizes = !graph->unsized_inputs.count;
+    d->name = graph->name ? graph->name : "";
+    d->input_count = has_sizes ? graph->inputs.count : graph->unsized_inputs.count;
+    d->output_count = sized->outputs.count;
+    d->signature_count = graph->signatures.count;
+    d->signatures = tn_arena_copy(d->arena, graph->signatures.items, d->signature_count * sizeof *d->signatures);
+    tn_arena scratch = {0};
+    bool ok = d->signatures && tn_keep_text(d, &d->name) &&
+              (has_sizes ? describe_ports(d, graph->inputs.items, d->input_count, &d->inputs)
+                         : describe_unsized_inputs(d, graph->unsized_inputs.items)) &&
+              describe_ports(d, sized->outputs.items, d->output_count, &d->outputs) &&
+              describe_layers(d, sized, &scratch);
+    tn_arena_free(&scratch);
+    for (size_t i = 0; ok && i < d->signature_count; i++)
+        ok = tn_keep_text(d, &d->signatures[i]);
+    if (ok)
+        add_up_costs(d, has_sizes || sized != graph, has_sizes);
+    return ok;
+}
