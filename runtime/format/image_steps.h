@@ -4,33 +4,37 @@
 
 #include "runtime/format/steps.h"
 
-/* How weights lie. A panel is TN_PANEL filters side by side, one 32-bit word of each at a time, so it is
- * [depth][TN_PANEL] words, with zeros for filters that it lacks. Each group of filters starts a new panel. Biases and
- * multipliers are always panels with a depth of 1. Every CPU can run every layout. */
+/* The layouts of weights. A panel interleaves TN_PANEL filters, one 32-bit word of each at a time, so it is
+ * [depth][TN_PANEL] words. Zeros pad the last panel, and each group of a grouped convolution starts a new one. Biases
+ * and multipliers are always panels with a depth of 1. Every CPU can run every layout. */
 enum {
     TN_LAYOUT_NONE,
-    /* A word is a float, or a quad of int8. In a product the depth runs over kernel rows, kernel columns and input
-     * channels, and each run (see tn_run_taps) is padded to whole words. In a float window it runs over kernel rows and
-     * columns. In an 8-bit window a quad is four kernel rows of one column, and the depth runs over the quads, then
-     * `pieces` int8 that add up to each weight, then the columns. */
+    /* A word is a float, or a group of four int8. In a product, the depth goes over kernel rows, kernel columns and
+     * input channels, and each run (see tn_run_taps) is padded to whole words. In a float window it goes over kernel
+     * rows and columns.
+     *
+     * In an 8-bit window, a word holds four kernel rows of one column, and each weight is the sum of `pieces` int8. The
+     * depth goes over the groups of four rows, then the pieces, then the columns. */
     TN_LAYOUT_PANELS,
-    /* The same, and the weights in each half of every quad add up to at most TN_PAIR_BOUND in magnitude, so that x86
-     * can add their products in 16 bits. If that is untrue, results are wrong but memory is safe. */
+    /* The same, but the two weights in each half of a word add up to at most TN_PAIR_BOUND in magnitude, so that x86
+     * can add their products in 16 bits. If a bundle breaks that promise, results are wrong but memory is safe. */
     TN_LAYOUT_SMALL_PAIRS,
     /* One filter after another, unpadded, for a layer so narrow that a panel would be largely zeros. One group. */
     TN_LAYOUT_ROWS,
-    /* A 3x3 kernel with stride 1 and one group, transformed for Winograd's method on squares of 2x2 or 4x4 outputs.
+    /* A 3x3 kernel with stride 1 and one group, transformed for Winograd's method on tiles of 2x2 or 4x4 outputs.
      * Each block of TN_WINOGRAD_COLUMNS filters has panels for each of the (side + 2)^2 points in turn. A word is a
      * float or two int16. */
     TN_LAYOUT_WINOGRAD_2,
     TN_LAYOUT_WINOGRAD_4
 };
 
-#define TN_QUAD 4
+/* An 8-bit dot product instruction multiplies and sums a group of this many bytes in each 32-bit lane. */
+#define TN_DOT_BYTES 4
+
 #define TN_PAIR_BOUND 128
 #define TN_MAX_WEIGHT_PIECES 3
 #define TN_WINOGRAD_COLUMNS 64
-#define TN_MAX_SQUARES 64
+#define TN_MAX_WINOGRAD_TILES 64
 
 /* Winograd's method centres bytes on 128. Its transforms give 576 times each sum, modulo 2^32, so the result is exact
  * while a filter's magnitudes add up to less than the bound. */
@@ -66,8 +70,9 @@ typedef struct tn_operation {
 
 #define TN_MAX_EPILOGUE 4
 
-/* A product is a convolution, and so a matrix product when its kernel is 1x1. A window takes each channel by itself, so
- * it has a group per channel, and its input's channels are adjacent. */
+/* A product is a convolution, and so a matrix product when its kernel is 1x1. A window step is a depthwise convolution
+ * or a pool. It treats each channel by itself, so it has one group per channel, and its input's channels must be
+ * adjacent. */
 typedef struct tn_image_step {
     tn_step step;
     tn_formats formats;
@@ -77,7 +82,7 @@ typedef struct tn_image_step {
     uint32_t batch, groups, group_inputs, group_outputs;
     tn_window_axis rows, columns;
     /* For a product, how many output rows' input is copied to scratch memory at a time, dense and padded; 0 if it is
-     * read in place. For Winograd's method, how many squares are transformed at a time. */
+     * read in place. For Winograd's method, how many tiles are transformed at a time. */
     uint32_t band;
     tn_image x;
     tn_ref weights, bias;
@@ -86,7 +91,7 @@ typedef struct tn_image_step {
     float multiplier;      /* an 8-bit mean's real result is (sum of x - input_zero) * (multiplier / count) */
     tn_byte_range range;   /* how a real result becomes a byte; a maximum is not rounded */
     tn_pixels y;
-    tn_operation epilogue[TN_MAX_EPILOGUE]; /* the list: done in turn, while the results are in the cache */
+    tn_operation epilogue[TN_MAX_EPILOGUE]; /* applied in order, while the results are in the cache */
 } tn_image_step;
 
 typedef tn_image_step tn_product_step, tn_window_step;
@@ -115,12 +120,13 @@ static inline bool tn_stays_inside(const tn_window_axis *axis)
 
 static inline bool tn_can_read_in_place(const tn_product_step *s)
 {
-    bool whole_words = (uint64_t)s->group_inputs * tn_format_bytes(s->formats.input) % TN_QUAD == 0;
+    bool whole_words = (uint64_t)s->group_inputs * tn_format_bytes(s->formats.input) % TN_DOT_BYTES == 0;
     return tn_stays_inside(&s->rows) && tn_stays_inside(&s->columns) && s->x.strides[3] == 1 &&
            (whole_words || s->formats.layout == TN_LAYOUT_ROWS);
 }
 
-/* A run of depth is a whole kernel row where its taps lie next to each other, and else one tap. */
+/* A run is a part of a window that is read as adjacent elements. Returns its number of taps: a whole kernel row in a
+ * staged band without dilation, and otherwise one. */
 static inline uint32_t tn_run_taps(const tn_product_step *s)
 {
     return s->band && s->columns.dilation == 1 ? s->columns.kernel : 1;
@@ -143,10 +149,10 @@ static inline uint64_t tn_filter_bytes(const tn_image_step *s)
 {
     uint64_t size = tn_format_bytes(s->formats.weights), tap_bytes = s->group_inputs * size, side = tn_winograd_side(s);
     if (side)
-        return (side + 2) * (side + 2) * tn_round_up(tap_bytes, TN_QUAD);
+        return (side + 2) * (side + 2) * tn_round_up(tap_bytes, TN_DOT_BYTES);
     if (s->step.kind == TN_STEP_WINDOW && size == 1)
-        return tn_times(tn_round_up(s->rows.kernel, TN_QUAD) * s->pieces, s->columns.kernel);
-    uint64_t unit = s->formats.layout == TN_LAYOUT_ROWS ? 1 : TN_QUAD,
+        return tn_times(tn_round_up(s->rows.kernel, TN_DOT_BYTES) * s->pieces, s->columns.kernel);
+    uint64_t unit = s->formats.layout == TN_LAYOUT_ROWS ? 1 : TN_DOT_BYTES,
              runs = tn_run_taps(s) > 1 ? 1 : s->columns.kernel;
     return tn_times(tn_times(s->rows.kernel, runs), tn_round_up(tn_times(tn_run_taps(s), tap_bytes), unit));
 }

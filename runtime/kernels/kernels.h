@@ -1,18 +1,20 @@
-/* The one list of kernels, and what each computes. Most are written once, in generic/, over a few vector operations.
+/* The list of all kernels, and what each computes. Most are written once, in generic/, in terms of a few vector
+ * operations. An instruction set defines those operations, and may also replace any kernel with its own.
  *
- * A kernel touches only the elements that its formula names, and the spare places of packed weights and biases. The
- * order of its sums depends neither on how the work is split nor on the width of a vector, and the integer
- * kernels give the same bits on every instruction set. */
+ * Unless its comment says otherwise, a kernel touches only the elements that its formula names, and the padding of
+ * packed weights and biases. The order of its sums depends neither on how the work is split nor on the width of a
+ * vector, and the integer kernels give the same bits on every instruction set. */
 #ifndef TN_KERNELS_KERNELS_H
 #define TN_KERNELS_KERNELS_H
 
 #include "runtime/format/image_steps.h"
 
+/* The largest register tile: the block of a product's results whose sums a kernel keeps in registers. */
 #define TN_TILE_ROWS 8
 #define TN_TILE_VECTORS 4
 
-/* The most rows of an 8-bit product. Each takes stack, so emitted C sets fewer. A multiple of the usual tiles' heights.
- */
+/* The most rows that one call of an 8-bit product takes. Each row needs stack, so emitted C sets a lower limit. It is a
+ * multiple of the usual register tiles' heights. */
 #ifndef TN_MAX_CHUNK_PIXELS
 #define TN_MAX_CHUNK_PIXELS 240
 #endif
@@ -30,7 +32,8 @@ typedef struct tn_requantization {
  *   for bytes,  y[m][n] = round((sum[m][n] + row_sums[m] * weight_offsets[n]) * multipliers[n])
  *
  * Row m of `a` is outer_count x inner_count runs of `run` adjacent elements, the first at a + offsets[m]. That lets a
- * convolution read its windows where they lie. Against panels, a run of bytes is read to the end of its last quad. */
+ * convolution read its windows where they lie. If the weights are in panels, a run of bytes is read up to the next
+ * multiple of TN_DOT_BYTES. */
 typedef struct tn_product {
     const uint8_t *a;
     const ptrdiff_t *offsets;
@@ -60,20 +63,21 @@ typedef struct tn_tile_set {
 typedef void tn_multiply_kernel(const tn_product *product, size_t rows, size_t column);
 TN_INTERNAL void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows, size_t column);
 
-/* Four kernel rows of an 8-bit depthwise window. */
-typedef struct tn_row_quad {
-    const uint8_t *rows[TN_QUAD]; /* column 0 of each; one that is padding repeats some real row */
-    uint32_t real;                /* 0xFF in the byte of each row that is not padding */
-} tn_row_quad;
+/* Four kernel rows of an 8-bit depthwise window. One byte from each makes up the group of four that a lane of a dot
+ * product takes. */
+typedef struct tn_row_group {
+    const uint8_t *rows[TN_DOT_BYTES]; /* column 0 of each; one that is padding repeats some real row */
+    uint32_t real;                     /* 0xFF in the byte of each row that is not padding */
+} tn_row_group;
 
-/* One output row of a window step. An 8-bit depthwise kernel reads `quads`, and the others `rows`. */
+/* One output row of a window step. An 8-bit depthwise kernel reads `row_groups`, and the others `rows`. */
 typedef struct tn_window_row {
     const void *const *rows; /* column 0 of each kernel row that lies inside the input */
-    const tn_row_quad *quads;
-    size_t count, channels; /* the first is of those rows or quads */
+    const tn_row_group *row_groups;
+    size_t count, channels; /* `count` is the length of whichever list is read */
     ptrdiff_t pixel_stride;
     tn_window_axis columns;
-    const int32_t *weights, *bias; /* words, whatever they hold. The weights start at the first of the rows or quads */
+    const int32_t *weights, *bias; /* 32-bit words of any type. The weights start at the first row in the list */
     size_t panel_stride;
     uint8_t *y;
     size_t y_stride;
@@ -105,9 +109,12 @@ static inline size_t tn_taps_inside(const tn_window_axis *axis, size_t position,
     return *first < *end ? (size_t)(start + before * (ptrdiff_t)axis->dilation) : 0;
 }
 
-/* The inputs under one square of a Winograd convolution, and where their transform goes: one row per point. Rows are
- * written to the end of a vector. */
-typedef struct tn_square_input {
+/* A Winograd tile is a block of 2x2 or 4x4 outputs. Its "cells" are the 4x4 or 6x6 input pixels that it reads, and its
+ * "points" are their transform.
+ *
+ * This describes one tile's cells, and where its points go. Each point is a row of channels, which is written up to the
+ * end of a vector. */
+typedef struct tn_winograd_input {
     const void *x;
     ptrdiff_t corner, row_stride, pixel_stride; /* the corner may lie outside the input */
     uint32_t rows_inside, columns_inside;       /* one bit each */
@@ -115,10 +122,10 @@ typedef struct tn_square_input {
     uint8_t padding; /* for bytes */
     void *points;
     size_t point_bytes;
-} tn_square_input;
+} tn_winograd_input;
 
-/* The products for one square, TN_WINOGRAD_COLUMNS per point, and the outputs that they become. */
-typedef struct tn_square_output {
+/* The products for one tile, TN_WINOGRAD_COLUMNS per point, and the outputs that they become. */
+typedef struct tn_winograd_output {
     const void *points;
     size_t rows, columns, channels;
     const void *bias, *residual;
@@ -127,31 +134,32 @@ typedef struct tn_square_output {
     size_t residual_stride, y_stride;
     float low, high;
     const tn_requantization *integer;
-} tn_square_output;
+} tn_winograd_output;
 
-/* The float inputs under one square that lie inside the image. */
-typedef struct tn_square_survey {
+/* What is_even looks at: those of a tile's float inputs that lie inside the image. */
+typedef struct tn_winograd_survey {
     const float *x;
     ptrdiff_t row_stride, pixel_stride;
     size_t rows, columns, channels;
-    const float *witnesses[4]; /* pixels, of which each output's window holds one or more */
-    const float *gains;        /* roughly the size of each channel's weights, to the end of a panel */
-} tn_square_survey;
+    const float *references[4]; /* pixels chosen so that each output's window holds at least one */
+    const float *gains;         /* roughly the size of each channel's weights, to the end of a panel */
+} tn_winograd_survey;
 
-/* A square's float inputs as they are, row by row and padded, and the transformed weights for its first output. */
-typedef struct tn_square_cells {
+/* A tile's float inputs as they are, row by row and padded, and the transformed weights for its first output. */
+typedef struct tn_winograd_cells {
     const float *cells, *weights;
     size_t channels, cell_stride, point_stride;
-} tn_square_cells;
+} tn_winograd_cells;
 
 typedef struct tn_winograd_kernels {
     size_t lanes;
-    void (*to_points)(const tn_square_input *square);
-    void (*from_points)(const tn_square_output *square);
-    /* For floats. The transforms spread the rounding of a square's largest input over all its outputs, so a square
-     * whose inputs are not of even size is summed window by window, from its cells. */
-    bool (*is_even)(const tn_square_survey *square);
-    void (*from_cells)(const tn_square_cells *cells, const tn_square_output *square);
+    void (*to_points)(const tn_winograd_input *tile);
+    void (*from_points)(const tn_winograd_output *tile);
+    /* These two are for floats. The transforms spread the rounding error of a tile's largest input over all its
+     * outputs. A tile is "uneven" if that input is far larger than its reference pixels, or is huge or NaN. Its windows
+     * are then summed directly, from its cells. */
+    bool (*is_even)(const tn_winograd_survey *tile);
+    void (*from_cells)(const tn_winograd_cells *cells, const tn_winograd_output *tile);
 } tn_winograd_kernels;
 
 /* y = call(a, b), on rows of adjacent elements. The output may be one of the inputs. */
@@ -180,7 +188,7 @@ typedef enum tn_family {
     TN_LOGICAL
 } tn_family;
 
-/* Something that a step calls. */
+/* A kernel of any signature. */
 typedef union tn_kernel {
     tn_multiply_kernel *multiply;
     /* Finds the row sums, which are those of a[m][k] over k, and multiplies with them. */
@@ -200,7 +208,7 @@ typedef union tn_kernel {
                   size_t size, float *y);
     /* a[i] = call(a[i], b[i]). Returns NULL, or what is wrong with the data. */
     const char *(*scalars)(const tn_call *call, tn_family family, size_t count, tn_widened *a, const tn_widened *b);
-    const struct tn_prepared_step *step; /* that another holds */
+    const struct tn_prepared_step *step; /* a step inside a chain or a serial step */
     const char *source;                  /* for emit-c: the initialiser of any of the above */
 } tn_kernel;
 
@@ -250,8 +258,9 @@ enum {
 #undef TN_KERNEL
 #define TN_KERNEL(id, member, name) [TN_KERNEL_##id] = {.member = (name)},
 
-/* Each table fills some places, and an instruction set is a few of them. Of the float ones, all but the first fuse
- * each multiply and add, and so give the same bits as each other. Emitted C names its kernels, and has no table. */
+/* Each table holds some of the kernels, and an instruction set combines a few tables. All the float tables except
+ * tn_portable_kernels fuse each multiply and add, and so give the same bits as each other. Emitted C names its kernels
+ * directly, and has no table. */
 typedef const tn_kernel tn_kernel_table[TN_KERNEL_COUNT];
 extern tn_kernel_table tn_scalar_kernels, tn_portable_kernels, tn_portable_fused_kernels, tn_portable_integer_kernels,
     tn_avx2_kernels, tn_avx2_integer_kernels, tn_avx512_kernels, tn_split_avx512_kernels, tn_avx512_integer_kernels,

@@ -137,12 +137,12 @@ uint64_t tn_image_scratch_bytes(const tn_image_step *s)
 {
     if (s->step.kind == TN_STEP_WINDOW)
         return (uint64_t)s->rows.kernel * TN_LISTED_ROW_BYTES +
-               tn_round_up(s->rows.kernel, TN_QUAD) / TN_QUAD * s->pieces * sizeof(tn_row_quad);
+               tn_round_up(s->rows.kernel, TN_DOT_BYTES) / TN_DOT_BYTES * s->pieces * sizeof(tn_row_group);
     if (!s->band)
         return 0;
     uint64_t cells = tn_times(tn_window_span(&s->rows, s->band), tn_window_span(&s->columns, s->columns.output));
-    /* The last run is read to the end of its quad. */
-    return tn_times(cells, tn_times(s->group_inputs, tn_format_bytes(s->formats.input))) + TN_QUAD;
+    /* The last run is read up to the next multiple of four bytes. */
+    return tn_times(cells, tn_times(s->group_inputs, tn_format_bytes(s->formats.input))) + TN_DOT_BYTES;
 }
 
 tn_image_plan tn_plan_image_step(const tn_image_step *s)

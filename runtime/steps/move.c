@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-/* A transposition works on squares of this side, whose cache lines all stay in L1. */
-#define SQUARE 32
+/* A transposition works on tiles of this side, whose cache lines all stay in L1. */
+#define TRANSPOSE_SIDE 32
 
 static inline void move_elements(const tn_move *move, uint8_t *to, const uint8_t *from, ptrdiff_t size)
 {
@@ -18,7 +18,7 @@ static inline void move_elements(const tn_move *move, uint8_t *to, const uint8_t
     }
 }
 
-static void move_square(tn_move m, uint8_t *to, const uint8_t *from)
+static void move_tile(tn_move m, uint8_t *to, const uint8_t *from)
 {
     if (m.rows > m.columns) /* the longer loop goes inside */
         m = (tn_move){m.columns, m.rows, m.element_bytes, m.to_column, m.to_row, m.from_column, m.from_row};
@@ -80,15 +80,16 @@ void tn_move_block(const tn_move *move, void *to, const void *from)
         return;
     }
     /* A thin block is cut into long strips of the same area. */
-    size_t height = move->columns < SQUARE ? (size_t)SQUARE * SQUARE / move->columns : SQUARE;
-    size_t width = move->rows < SQUARE ? (size_t)SQUARE * SQUARE / move->rows : SQUARE;
+    size_t height =
+        move->columns < TRANSPOSE_SIDE ? (size_t)TRANSPOSE_SIDE * TRANSPOSE_SIDE / move->columns : TRANSPOSE_SIDE;
+    size_t width = move->rows < TRANSPOSE_SIDE ? (size_t)TRANSPOSE_SIDE * TRANSPOSE_SIDE / move->rows : TRANSPOSE_SIDE;
     for (ptrdiff_t row = 0; row < (ptrdiff_t)move->rows; row += (ptrdiff_t)height) {
         for (ptrdiff_t column = 0; column < (ptrdiff_t)move->columns; column += (ptrdiff_t)width) {
-            tn_move square = *move;
-            square.rows = tn_min(height, move->rows - (size_t)row);
-            square.columns = tn_min(width, move->columns - (size_t)column);
-            move_square(square, (uint8_t *)to + (row * move->to_row + column * move->to_column) * size,
-                        (const uint8_t *)from + (row * move->from_row + column * move->from_column) * size);
+            tn_move tile = *move;
+            tile.rows = tn_min(height, move->rows - (size_t)row);
+            tile.columns = tn_min(width, move->columns - (size_t)column);
+            move_tile(tile, (uint8_t *)to + (row * move->to_row + column * move->to_column) * size,
+                      (const uint8_t *)from + (row * move->from_row + column * move->from_column) * size);
         }
     }
 }

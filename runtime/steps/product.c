@@ -1,5 +1,5 @@
-/* Convolution as a matrix product whose rows are the windows, read where they lie. With padding, or channels that are
- * not adjacent, a band of rows is first staged in scratch memory. */
+/* A convolution is computed as a matrix product whose rows are its windows, which are read in place. If the input needs
+ * padding, or its channels are not adjacent, a band of its rows is first copied ("staged") to scratch memory. */
 #include "runtime/steps/image.h"
 #include "runtime/steps/move.h"
 
@@ -47,7 +47,7 @@ static void check_product(const void *record, tn_checker *c)
 /* Makes `count` runs into one if each starts where the last ends. */
 static void join_runs(const tn_product_step *s, product_plan *plan, uint32_t *count, int32_t stride)
 {
-    bool unpadded = plan->run * plan->image.input_bytes % TN_QUAD == 0 || s->formats.layout == TN_LAYOUT_ROWS;
+    bool unpadded = plan->run * plan->image.input_bytes % TN_DOT_BYTES == 0 || s->formats.layout == TN_LAYOUT_ROWS;
     if (stride == (int64_t)plan->run && unpadded) {
         plan->run *= *count;
         *count = 1;

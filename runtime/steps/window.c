@@ -3,7 +3,7 @@
 
 typedef struct window_plan {
     tn_image_plan image;
-    uint32_t quads;        /* of an 8-bit filter's column, or else 0 */
+    uint32_t row_groups;   /* in one column of an 8-bit filter, or else 0 */
     uint32_t panel_stride; /* in words */
 } window_plan;
 
@@ -28,22 +28,22 @@ static void prepare_window(const void *record, tn_preparation *p)
 {
     const tn_window_step *s = record;
     *(window_plan *)p->plan =
-        (window_plan){tn_plan_image_step(s), (uint32_t)tn_divide_up(s->rows.kernel, TN_QUAD) * s->pieces,
+        (window_plan){tn_plan_image_step(s), (uint32_t)tn_divide_up(s->rows.kernel, TN_DOT_BYTES) * s->pieces,
                       (uint32_t)(tn_filter_bytes(s) / sizeof(uint32_t) * TN_PANEL)};
 }
 
 /* `rows` are the kernel rows that lie inside the input. */
-static void list_quads(const tn_window_step *s, const void *const *rows, tn_range inside, tn_row_quad *quads)
+static void list_row_groups(const tn_window_step *s, const void *const *rows, tn_range inside, tn_row_group *row_groups)
 {
-    for (size_t top = 0; top < s->rows.kernel; top += TN_QUAD) {
-        tn_row_quad quad = {.real = 0};
-        for (size_t i = 0; i < TN_QUAD; i++) {
+    for (size_t top = 0; top < s->rows.kernel; top += TN_DOT_BYTES) {
+        tn_row_group group = {.real = 0};
+        for (size_t i = 0; i < TN_DOT_BYTES; i++) {
             bool real = top + i >= inside.first && top + i < inside.end;
-            quad.rows[i] = rows[real ? top + i - inside.first : 0];
-            quad.real |= real ? 0xFFU << 8 * i : 0;
+            group.rows[i] = rows[real ? top + i - inside.first : 0];
+            group.real |= real ? 0xFFU << 8 * i : 0;
         }
         for (size_t piece = 0; piece < s->pieces; piece++)
-            *quads++ = quad;
+            *row_groups++ = group;
     }
 }
 
@@ -52,11 +52,11 @@ static const char *run_window(const void *record, const tn_task *task)
     const tn_window_step *s = record;
     const window_plan *plan = task->plan;
     const void **rows = task->scratch;
-    tn_row_quad *quads = (void *)((uint8_t *)task->scratch + s->rows.kernel * TN_LISTED_ROW_BYTES);
+    tn_row_group *row_groups = (void *)((uint8_t *)task->scratch + s->rows.kernel * TN_LISTED_ROW_BYTES);
     const int32_t *weights = tn_at(task, s->weights);
     tn_window_row r = {rows,
-                       quads,
-                       plan->quads,
+                       row_groups,
+                       plan->row_groups,
                        s->groups,
                        s->x.strides[2],
                        s->columns,
@@ -80,8 +80,8 @@ static const char *run_window(const void *record, const tn_task *task)
         /* If no row is inside, the list still starts with some row. */
         for (size_t i = 0; !i || i < inside.end - inside.first; i++, row += s->rows.dilation)
             rows[i] = tn_input_row(task, &s->x, image, row, plan->image.input_bytes);
-        if (plan->quads) {
-            list_quads(s, rows, inside, quads);
+        if (plan->row_groups) {
+            list_row_groups(s, rows, inside, row_groups);
         } else {
             r.count = inside.end - inside.first;
             r.weights = weights ? weights + inside.first * s->columns.kernel * TN_PANEL : NULL;

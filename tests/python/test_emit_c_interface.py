@@ -104,7 +104,7 @@ def test_bad_name(name, tmp_path):
     assert not (tmp_path / "c").exists()
 
 
-@pytest.mark.parametrize("name", ["run", "tn", "int", "_", "tn_next", "tn_step", "tn_square", "add"])
+@pytest.mark.parametrize("name", ["run", "tn", "int", "_", "tn_next", "tn_step", "tn_winograd", "add"])
 def test_awkward_name(name, path, tmp_path):
     main = f'#include "{name}.h"\nint main(void) {{ return {name}_run(); }}'
     tool(build(emit(path, tmp_path, "--name", name), "tcc", main=main))

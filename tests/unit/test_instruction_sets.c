@@ -192,10 +192,11 @@ static void byte_tiles_of_every_shape(void **state)
     fixture *f = *state;
     for (size_t n = 0; n < MAX_ROWS * MAX_COLUMNS; n++) {
         product_case c;
-        shape_product(f, n, TN_QUAD, &c);
+        shape_product(f, n, TN_DOT_BYTES, &c);
         tn_product *p = &c.product;
-        p->a = fenced_bytes(f, INPUTS, c.input_words * TN_QUAD);
-        int32_t *bias = fenced_bytes(f, WEIGHTS, (2 * c.places + c.weight_words) * TN_QUAD), *offsets = bias + c.places;
+        p->a = fenced_bytes(f, INPUTS, c.input_words * TN_DOT_BYTES);
+        int32_t *bias = fenced_bytes(f, WEIGHTS, (2 * c.places + c.weight_words) * TN_DOT_BYTES),
+                *offsets = bias + c.places;
         float *multipliers = fenced_floats(f, OTHERS, c.places, 0.05);
         for (size_t i = 0; i < c.places; i++) {
             bias[i] %= 50000;
@@ -223,10 +224,10 @@ static void short_tiles_of_every_shape(void **state)
     fixture *f = *state;
     for (size_t n = 0; n < MAX_ROWS * MAX_COLUMNS; n++) {
         product_case c;
-        shape_product(f, n, TN_QUAD, &c);
+        shape_product(f, n, TN_DOT_BYTES, &c);
         tn_product *p = &c.product;
-        p->a = fenced_bytes(f, INPUTS, c.input_words * TN_QUAD);
-        p->weights = fenced_bytes(f, WEIGHTS, c.weight_words * TN_QUAD);
+        p->a = fenced_bytes(f, INPUTS, c.input_words * TN_DOT_BYTES);
+        p->weights = fenced_bytes(f, WEIGHTS, c.weight_words * TN_DOT_BYTES);
         p->y_stride = c.places;
         for (size_t set = 0; set < f->count; set++) {
             p->y = f->results[set];
@@ -305,19 +306,20 @@ static void depthwise_bytes_with_any_padding(void **state)
         size_t channels = n % 4 ? 8 * any_size(f, 3) : any_size(f, 20), count = any_size(f, 5);
         size_t places = tn_divide_up(channels, TN_PANEL) * TN_PANEL,
                width = any_size(f, (int)(outputs * stride + kernel));
-        const uint8_t *x = fenced_bytes(f, INPUTS, TN_QUAD * width * channels);
-        tn_row_quad quads[5] = {0};
-        for (size_t i = 0; i < count * TN_QUAD; i++) {
-            quads[i / TN_QUAD].rows[i % TN_QUAD] = x + (any_size(f, TN_QUAD) - 1) * width * channels;
-            quads[i / TN_QUAD].real |= random_chance(&f->random, 0.7) ? 0xFFU << i % TN_QUAD * 8 : 0;
+        const uint8_t *x = fenced_bytes(f, INPUTS, TN_DOT_BYTES * width * channels);
+        tn_row_group row_groups[5] = {0};
+        for (size_t i = 0; i < count * TN_DOT_BYTES; i++) {
+            row_groups[i / TN_DOT_BYTES].rows[i % TN_DOT_BYTES] =
+                x + (any_size(f, TN_DOT_BYTES) - 1) * width * channels;
+            row_groups[i / TN_DOT_BYTES].real |= random_chance(&f->random, 0.7) ? 0xFFU << i % TN_DOT_BYTES * 8 : 0;
         }
-        int32_t *bias = fenced_bytes(f, WEIGHTS, places * (1 + count * kernel) * TN_QUAD);
+        int32_t *bias = fenced_bytes(f, WEIGHTS, places * (1 + count * kernel) * TN_DOT_BYTES);
         float *multipliers = fenced_floats(f, OTHERS, places, 0);
         for (size_t i = 0; i < places; i++) {
             bias[i] %= 50000;
             multipliers[i] *= 0x1p-11F;
         }
-        tn_window_row row = {.quads = quads,
+        tn_window_row row = {.row_groups = row_groups,
                              .count = count,
                              .pixel_stride = (ptrdiff_t)channels,
                              .channels = channels,

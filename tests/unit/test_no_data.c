@@ -54,7 +54,7 @@ static void count_sides(const compiled_test *t, int *counts)
     }
 }
 
-static void winograd_squares_of_both_sides(void **state)
+static void winograd_tiles_of_both_sizes(void **state)
 {
     (void)state;
     int counts[5] = {0};
@@ -63,7 +63,7 @@ static void winograd_squares_of_both_sides(void **state)
         begin_compiled_test(&t, seed);
         tn_conv_attrs conv = {square_window(&t, 3, 1, 3), 1};
         tn_shape shape = TN_SHAPE(1, 0, 0, pick(&t, 24, 40));
-        for (int i = 0; i < 2; i++) { /* up to six outputs along each axis suit the smaller squares */
+        for (int i = 0; i < 2; i++) { /* up to six outputs along each axis suit the smaller tiles */
             int64_t outputs = seed / TN_COUNT(marks) % 2 ? pick(&t, 5, 6) : pick(&t, 10, 12);
             shape.dims[1 + i] = outputs + 2 - conv.window.pad_before[i] - conv.window.pad_after[i];
         }
@@ -96,7 +96,7 @@ SEEDED_TEST(transposed_convolutions, 60)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(winograd_squares_of_both_sides),
+        cmocka_unit_test(winograd_tiles_of_both_sizes),
         cmocka_unit_test(transposed_convolutions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -63,7 +63,7 @@ static const tn_logical_weights *note_logical(tn_lowering *l, tn_view view, int6
     }
     int64_t places = groups * (int64_t)tn_round_up((uint64_t)(shape.dims[0] / groups), TN_PANEL);
     int64_t count = (has_own_layout ? shape.dims[0] : places) * shape.dims[1] * shape.dims[2];
-    uint32_t buffer = tn_reserve_weights(l, view.dtype == TENON_INT16 ? count / TN_QUAD : count);
+    uint32_t buffer = tn_reserve_weights(l, view.dtype == TENON_INT16 ? count / TN_DOT_BYTES : count);
     tn_logical_weights *w = tn_lowering_array(l, 1, sizeof *w);
     if (l->status != TENON_OK || !tn_lowering_check(l, TN_PUSH(l->arena, &l->program->logical_weights, w)))
         return NULL;

@@ -45,7 +45,7 @@ static int integer_at(const tn_logical_weights *w, int64_t filter, int64_t tap, 
 /* Where a filter's byte goes, given the place of its first. */
 static int64_t in_panel(int64_t depth)
 {
-    return depth / TN_QUAD * TN_PANEL * TN_QUAD + depth % TN_QUAD;
+    return depth / TN_DOT_BYTES * TN_PANEL * TN_DOT_BYTES + depth % TN_DOT_BYTES;
 }
 
 static void pack_product_filter(const tn_product_step *s, const tn_logical_weights *w, int64_t filter, int offset,
@@ -54,7 +54,7 @@ static void pack_product_filter(const tn_product_step *s, const tn_logical_weigh
     bool rows = s->formats.layout == TN_LAYOUT_ROWS;
     for (int64_t tap = 0, depth = 0, run_taps = tn_run_taps(s); tap < w->taps; tap++) {
         if (!rows && tap % run_taps == 0)
-            depth = (int64_t)tn_round_up((uint64_t)depth, TN_QUAD);
+            depth = (int64_t)tn_round_up((uint64_t)depth, TN_DOT_BYTES);
         for (int64_t input = 0; input < w->inputs; input++, depth++)
             first[rows ? depth : in_panel(depth)] = (int8_t)(integer_at(w, filter, tap, input) - offset);
     }
@@ -66,8 +66,8 @@ static void pack_window_filter(const tn_window_step *s, const tn_logical_weights
         int64_t row = tap / width;
         for (int piece = 0, rest = integer_at(w, filter, tap, 0); piece < s->pieces; piece++) {
             int part = rest < INT8_MIN ? INT8_MIN : (rest > INT8_MAX ? INT8_MAX : rest);
-            first[in_panel(((row / TN_QUAD * s->pieces + piece) * width + tap % width) * TN_QUAD + row % TN_QUAD)] =
-                (int8_t)part;
+            first[in_panel(((row / TN_DOT_BYTES * s->pieces + piece) * width + tap % width) * TN_DOT_BYTES +
+                           row % TN_DOT_BYTES)] = (int8_t)part;
             rest -= part;
         }
     }
@@ -79,7 +79,7 @@ static void pack_bytes(tn_image_step *s, const tn_logical_weights *w, const int3
     int64_t bytes = (int64_t)tn_filter_bytes(s);
     for (int64_t filter = 0; filter < w->filters; filter++) {
         int64_t place = place_of(w, filter), lane = s->formats.layout == TN_LAYOUT_ROWS ? 0 : place % TN_PANEL;
-        int8_t *first = packed + (place - lane) * bytes + lane * TN_QUAD;
+        int8_t *first = packed + (place - lane) * bytes + lane * TN_DOT_BYTES;
         if (s->step.kind == TN_STEP_WINDOW)
             pack_window_filter(s, w, filter, first);
         else

@@ -16,8 +16,8 @@
 /* Winograd's gain has to pay for larger weights, and in float for more rounding. */
 #define LEAST_GAIN 1.15
 
-/* Integer weights grow eightfold, so each must serve at least this many squares. */
-#define LEAST_INTEGER_SQUARES 30
+/* Integer weights grow eightfold, so each must serve at least this many tiles. */
+#define LEAST_INTEGER_TILES 30
 
 /* ---- The direct sum ---- */
 
@@ -33,13 +33,14 @@ static void stand_upright(tn_image_step *s)
     s->x.strides[2] = (int32_t)(s->groups * s->group_inputs);
 }
 
-/* Each kernel row's bytes are padded to a quad, which would make a mono signal's weights and work four times larger.
- * So each window becomes a row of its own, of an image whose rows overlap. */
+/* Each kernel row is padded to a multiple of four bytes, which would make a mono signal's weights and work four times
+ * larger. So the signal is described as an image with overlapping rows, each of which is one window. */
 static void lay_windows_flat(tn_product_step *s)
 {
     const tn_window_axis along = s->rows;
     bool signal = s->columns.input == 1 && s->columns.output == 1 && s->columns.kernel == 1 && !s->columns.pad;
-    if (!signal || !tn_stays_inside(&along) || s->group_inputs >= TN_QUAD || along.kernel == 1 || along.output == 1)
+    if (!signal || !tn_stays_inside(&along) || s->group_inputs >= TN_DOT_BYTES || along.kernel == 1 ||
+        along.output == 1)
         return;
     s->rows = (tn_window_axis){along.output, along.output, 1, 1, 1, 0};
     s->columns = (tn_window_axis){along.kernel, 1, along.kernel, 1, 1, 0};
@@ -90,20 +91,20 @@ static double direct_cost(const tn_target *target, const tn_product_step *s, boo
     return passes_cost(target, pixels, ceil(pixels / 240), lines) + 3 * pixels * panels;
 }
 
-/* Sets the number of squares per pass, which should stay in L2 once they are transformed. */
+/* Sets the number of tiles per pass, which should stay in L2 once they are transformed. */
 static double winograd_cost(const tn_target *target, tn_product_step *s, bool integer)
 {
     double side = tn_winograd_side(s), points = (side + 2) * (side + 2);
     double words = ceil(s->group_inputs * (integer ? target->int16_cost : 1));
     double panels = ceil(s->group_outputs / 16.0), lines = points * words * panels;
-    double squares = s->batch * ceil(s->rows.output / side) * ceil(s->columns.output / side);
-    if (integer && (side == 2 || squares < LEAST_INTEGER_SQUARES)) /* in integers, a side of 2 saves too little */
+    double tiles = s->batch * ceil(s->rows.output / side) * ceil(s->columns.output / side);
+    if (integer && (side == 2 || tiles < LEAST_INTEGER_TILES)) /* in integers, a side of 2 saves too little */
         return INFINITY;
     double most = floor(target->l2_bytes / (points * 4 * (words + TN_WINOGRAD_COLUMNS)));
-    double passes = ceil(squares / (comes_from_memory(target, lines) ? fmin(fmax(most, 24), TN_MAX_SQUARES) : 12));
-    s->band = (uint32_t)ceil(squares / passes);
-    return passes_cost(target, squares, passes, lines) +
-           squares * points * (3 * panels + target->transform_cost * (ceil(s->group_inputs / 16.0) + panels));
+    double passes = ceil(tiles / (comes_from_memory(target, lines) ? fmin(fmax(most, 24), TN_MAX_WINOGRAD_TILES) : 12));
+    s->band = (uint32_t)ceil(tiles / passes);
+    return passes_cost(target, tiles, passes, lines) +
+           tiles * points * (3 * panels + target->transform_cost * (ceil(s->group_inputs / 16.0) + panels));
 }
 
 /* Infinite weights would spread NaN where the direct sum has none. Whole floats give exact sums of whole inputs, which

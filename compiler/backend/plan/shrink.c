@@ -14,7 +14,7 @@
 /* Each row reads a step's weights again, and costs as much to set up as this many bytes of them. */
 #define ROW_SETUP_BYTES 1024
 
-#define LEAN_SQUARES 2 /* per pass of Winograd's method */
+#define SMALL_PASS_TILES 2 /* per pass of Winograd's method */
 #define BUDGET_RATIO 0.9
 
 typedef struct way {
@@ -85,7 +85,7 @@ static tn_program_step step_of(const tn_program *program, size_t first, const wa
     tn_program_step step = w->is_chain ? tn_join(program, first, w->count, members) : *program->steps.items[first];
     step.is_serial = w->is_serial;
     if (w->has_lean_passes)
-        step.product.band = (uint32_t)tn_min(step.product.band, LEAN_SQUARES);
+        step.product.band = (uint32_t)tn_min(step.product.band, SMALL_PASS_TILES);
     return step;
 }
 

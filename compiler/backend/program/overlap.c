@@ -108,7 +108,7 @@ static void leave_unread(const tn_image_step *s, int64_t row, int64_t rows_revis
             need_lead(r, written_end, row_start(s, &o->operand, row - rows_revisited));
 }
 
-/* The last step writes a row, or a row of squares, at a time. By then, each step before it has computed every row that
+/* The last step writes a row, or a row of tiles, at a time. By then, each step before it has computed every row that
  * the next one's window covers, and will not go back. Returns the result's buffer. */
 static uint32_t read_by_rows(const tn_program_step *steps, size_t count, reading *r)
 {
@@ -121,7 +121,7 @@ static uint32_t read_by_rows(const tn_program_step *steps, size_t count, reading
         for (size_t i = 0; i < step->head.count; i++)
             r->operands += step->image.epilogue[i].operand.first.buffer == r->input;
     }
-    /* A pass of Winograd's method writes its squares once for each block of channels, so it may return to rows above.
+    /* A pass of Winograd's method writes its tiles once for each block of channels, so it may return to rows above.
      */
     int64_t side = tn_winograd_side(last), band = side ? side : 1;
     int64_t pass_rows =

@@ -67,7 +67,7 @@ static void multiply_flipped(const tn_product *p, size_t rows, size_t column)
         wide_multiply(p, rows, column);
         return;
     }
-    size_t depth = p->outer_count * p->inner_count * tn_divide_up(p->run, TN_QUAD);
+    size_t depth = p->outer_count * p->inner_count * tn_divide_up(p->run, TN_DOT_BYTES);
     int32_t bias[TN_PANEL];
     tn_requantization q = *p->integer;
     tn_product panel = *p;
@@ -85,20 +85,21 @@ static void multiply_flipped(const tn_product *p, size_t rows, size_t column)
     }
 }
 
-/* A strip is a quad. The weights of its rows of padding go into the bias, so those rows may hold anything. */
-#define STRIP_ROWS TN_QUAD
+/* A strip is a whole row group. The weights of its rows of padding go into the bias, so those rows may hold
+ * anything. */
+#define STRIP_ROWS TN_DOT_BYTES
 #define STRIP_VECTORS 2
 #define STRIP_PIPELINED 0
 
 #include "runtime/kernels/arm/neon_depthwise.h"
 
-TN_SPECIALIZED strip *list_strips(const tn_row_quad *quad, size_t channel, const int32_t *weights, int kernel,
+TN_SPECIALIZED strip *list_strips(const tn_row_group *group, size_t channel, const int32_t *weights, int kernel,
                                   uint8_t zero, strip *strips, vi *bias)
 {
-    vi real = vi_all((int32_t)quad->real), left_out = vi_select(real, (vi)TOP_BITS, (vi)vb_all(zero));
+    vi real = vi_all((int32_t)group->real), left_out = vi_select(real, (vi)TOP_BITS, (vi)vb_all(zero));
     TN_UNROLL
-    for (int i = 0; i < TN_QUAD; i++)
-        strips->rows[i] = quad->rows[i] + channel;
+    for (int i = 0; i < TN_DOT_BYTES; i++)
+        strips->rows[i] = group->rows[i] + channel;
     TN_UNROLL
     for (int tap = 0; tap < kernel; tap++, weights += TN_PANEL) {
         TN_UNROLL

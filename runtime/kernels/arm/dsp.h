@@ -1,5 +1,5 @@
-/* The operations that the DSP kernels are written over: single instructions on a core that has them, and else plain C.
- * A "pair" is two int16 in a word. */
+/* The operations that the DSP kernels use. Each is a single instruction on a core that has it, and plain C elsewhere. A
+ * "pair" is two int16 in a word, and a "group" is four bytes in a word. */
 #ifndef TN_KERNELS_ARM_DSP_H
 #define TN_KERNELS_ARM_DSP_H
 
@@ -27,7 +27,7 @@
 #define DSP_INLINE static inline
 #endif
 
-/* Bytes 0 and 2 of a quad, and bytes 1 and 3, as pairs. */
+/* Bytes 0 and 2 of a group of four, and bytes 1 and 3, as pairs. */
 typedef struct dsp_pairs {
     uint32_t even, odd;
 } dsp_pairs;
@@ -35,19 +35,19 @@ typedef struct dsp_pairs {
 #if DSP_NATIVE
 
 /* The statements are volatile to stay in the order written, which needs the fewest registers. */
-DSP_INLINE dsp_pairs dsp_widen_bytes(uint32_t quad)
+DSP_INLINE dsp_pairs dsp_widen_bytes(uint32_t group)
 {
     dsp_pairs p;
-    __asm__ volatile("uxtb16 %0, %1, ror #8" : "=r"(p.odd) : "r"(quad));
-    __asm__ volatile("uxtb16 %0, %1" : "=r"(p.even) : "r"(quad));
+    __asm__ volatile("uxtb16 %0, %1, ror #8" : "=r"(p.odd) : "r"(group));
+    __asm__ volatile("uxtb16 %0, %1" : "=r"(p.even) : "r"(group));
     return p;
 }
 
-DSP_INLINE dsp_pairs dsp_widen_weights(uint32_t quad)
+DSP_INLINE dsp_pairs dsp_widen_weights(uint32_t group)
 {
     dsp_pairs p;
-    __asm__ volatile("sxtb16 %0, %1, ror #8" : "=r"(p.odd) : "r"(quad));
-    __asm__ volatile("sxtb16 %0, %1" : "=r"(p.even) : "r"(quad));
+    __asm__ volatile("sxtb16 %0, %1, ror #8" : "=r"(p.odd) : "r"(group));
+    __asm__ volatile("sxtb16 %0, %1" : "=r"(p.even) : "r"(group));
     return p;
 }
 
@@ -86,7 +86,10 @@ DSP_INLINE uint8_t dsp_byte_difference(int32_t a, int32_t b)
 DSP_INLINE void dsp_take_weights(const int32_t **from, uint32_t *first, uint32_t *second)
 {
     uint32_t a, b;
-    __asm__ volatile("ldrd %0, %1, [%2], %3" : "=&r"(a), "=&r"(b), "+r"(*from) : "i"(TN_PANEL * TN_QUAD) : "memory");
+    __asm__ volatile("ldrd %0, %1, [%2], %3"
+                     : "=&r"(a), "=&r"(b), "+r"(*from)
+                     : "i"(TN_PANEL * TN_DOT_BYTES)
+                     : "memory");
     *first = a;
     *second = b;
 }
@@ -100,14 +103,14 @@ DSP_INLINE void dsp_take_weights(const int32_t **from, uint32_t *first, uint32_t
 
 #else
 
-DSP_INLINE dsp_pairs dsp_widen_bytes(uint32_t quad)
+DSP_INLINE dsp_pairs dsp_widen_bytes(uint32_t group)
 {
-    return (dsp_pairs){quad & 0x00FF00FFU, quad >> 8 & 0x00FF00FFU};
+    return (dsp_pairs){group & 0x00FF00FFU, group >> 8 & 0x00FF00FFU};
 }
 
-DSP_INLINE dsp_pairs dsp_widen_weights(uint32_t quad)
+DSP_INLINE dsp_pairs dsp_widen_weights(uint32_t group)
 {
-    dsp_pairs p = dsp_widen_bytes(quad);
+    dsp_pairs p = dsp_widen_bytes(group);
     return (dsp_pairs){p.even | (p.even & 0x00800080U) * 0x1FEU, p.odd | (p.odd & 0x00800080U) * 0x1FEU};
 }
 
@@ -151,31 +154,31 @@ DSP_INLINE void dsp_take_weights(const int32_t **from, uint32_t *first, uint32_t
 /* Four bytes at any address. LDR allows that, but the LDRD that a compiler may make of two does not. */
 #if DSP_NATIVE && defined(__ARM_FEATURE_UNALIGNED)
 
-DSP_INLINE uint32_t dsp_load_quad(const uint8_t *from)
+DSP_INLINE uint32_t dsp_load_group(const uint8_t *from)
 {
-    uint32_t quad;
-    __asm__ volatile("ldr %0, [%1]" : "=r"(quad) : "r"(from) : "memory");
-    return quad;
+    uint32_t group;
+    __asm__ volatile("ldr %0, [%1]" : "=r"(group) : "r"(from) : "memory");
+    return group;
 }
 
-DSP_INLINE uint32_t dsp_take_quad(const uint8_t **from)
+DSP_INLINE uint32_t dsp_take_group(const uint8_t **from)
 {
-    uint32_t quad;
-    __asm__ volatile("ldr %0, [%1], #4" : "=&r"(quad), "+r"(*from) : : "memory");
-    return quad;
+    uint32_t group;
+    __asm__ volatile("ldr %0, [%1], #4" : "=&r"(group), "+r"(*from) : : "memory");
+    return group;
 }
 
 #else
 
-DSP_INLINE uint32_t dsp_load_quad(const uint8_t *from)
+DSP_INLINE uint32_t dsp_load_group(const uint8_t *from)
 {
     return from[0] | (uint32_t)from[1] << 8 | (uint32_t)from[2] << 16 | (uint32_t)from[3] << 24;
 }
 
-DSP_INLINE uint32_t dsp_take_quad(const uint8_t **from)
+DSP_INLINE uint32_t dsp_take_group(const uint8_t **from)
 {
-    *from += TN_QUAD;
-    return dsp_load_quad(*from - TN_QUAD);
+    *from += TN_DOT_BYTES;
+    return dsp_load_group(*from - TN_DOT_BYTES);
 }
 
 #endif

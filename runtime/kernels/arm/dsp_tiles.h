@@ -1,5 +1,5 @@
-/* The 8-bit matrix product, in tiles of two rows and two columns. A quad of depth takes 19 instructions for its 16
- * multiply-adds, and 13 of the 14 registers. */
+/* The 8-bit matrix product, in tiles of two rows and two columns. Each group of four bytes along the depth takes 19
+ * instructions for its 16 multiply-adds, and 13 of the 14 registers. */
 #ifndef TN_KERNELS_ARM_DSP_TILES_H
 #define TN_KERNELS_ARM_DSP_TILES_H
 
@@ -18,17 +18,17 @@ typedef struct tile_state {
     uint32_t upper_sums[2], lower_sums[2];
 } tile_state;
 
-DSP_INLINE void add_quad(tile_state *t, int rows)
+DSP_INLINE void add_group(tile_state *t, int rows)
 {
     uint32_t first, second;
     dsp_take_weights(&t->weights, &first, &second);
     dsp_pairs left = dsp_widen_weights(first), right = dsp_widen_weights(second);
-    dsp_pairs x = dsp_widen_bytes(dsp_take_quad(&t->upper));
+    dsp_pairs x = dsp_widen_bytes(dsp_take_group(&t->upper));
     t->upper_sums[0] = dsp_dot(t->upper_sums[0], x, left);
     t->upper_sums[1] = dsp_dot(t->upper_sums[1], x, right);
     if (rows == 1)
         return;
-    x = dsp_widen_bytes(dsp_take_quad(&t->lower));
+    x = dsp_widen_bytes(dsp_take_group(&t->lower));
     t->lower_sums[0] = dsp_dot(t->lower_sums[0], x, left);
     t->lower_sums[1] = dsp_dot(t->lower_sums[1], x, right);
 }
@@ -37,13 +37,13 @@ DSP_INLINE void add_run(tile_state *t, size_t words, int rows)
 {
     const int32_t *end = t->weights + words;
     if (words & TN_PANEL) {
-        add_quad(t, rows);
+        add_group(t, rows);
         if (t->weights == end)
             return;
     }
     do {
-        add_quad(t, rows);
-        add_quad(t, rows);
+        add_group(t, rows);
+        add_group(t, rows);
     } while (t->weights != end);
 }
 
@@ -65,9 +65,9 @@ DSP_INLINE void add_runs(tile_state *t, const run_walk *walk, int rows)
 
 static run_walk walk_of(const tn_product *p)
 {
-    size_t quads = tn_divide_up(p->run, TN_QUAD);
-    ptrdiff_t next_inner = p->inner_stride - (ptrdiff_t)(quads * TN_QUAD);
-    return (run_walk){p->outer_count, p->inner_count, quads * TN_PANEL, next_inner,
+    size_t groups = tn_divide_up(p->run, TN_DOT_BYTES);
+    ptrdiff_t next_inner = p->inner_stride - (ptrdiff_t)(groups * TN_DOT_BYTES);
+    return (run_walk){p->outer_count, p->inner_count, groups * TN_PANEL, next_inner,
                       p->outer_stride - (ptrdiff_t)p->inner_count * p->inner_stride + next_inner};
 }
 

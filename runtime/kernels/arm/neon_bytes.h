@@ -1,4 +1,4 @@
-/* NEON's integer vectors, but for vi_dot. */
+/* NEON's integer vector operations, except vi_dot. */
 #ifndef TN_KERNELS_ARM_NEON_BYTES_H
 #define TN_KERNELS_ARM_NEON_BYTES_H
 
@@ -19,7 +19,7 @@ typedef uint8x16_t vb;
 #define vi_widen(p, count) vmovl_u16(vget_low_u16(vmovl_u8(load_four(p, count))))
 #define vi_store_shorts(p, a) vst1_s16(p, vmovn_s32((int32x4_t)(a)))
 #define vi_shift_right(a, count) ((vi)((int32x4_t)(a) >> (count)))
-#define vb_as_quads(a) ((vi)(a))
+#define vb_as_words(a) ((vi)(a))
 #define vb_all vdupq_n_u8
 #define vb_max vmaxq_u8
 #define vb_xor veorq_u8
@@ -73,7 +73,7 @@ static inline void vb_store(uint8_t *to, size_t count, vb bytes)
     vb_store_quarter(to + (count & 12), count & 3, bytes, 0);
 }
 
-/* Two bytes of each of eight quads. */
+/* Two bytes of each of eight words. */
 static inline uint16x8_t zip_bytes(uint8x8_t first, uint8x8_t second)
 {
     uint16x8_t pairs; /* the intrinsic takes whole vectors, whose upper halves GCC would first clear */

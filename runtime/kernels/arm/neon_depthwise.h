@@ -12,7 +12,7 @@
 #include "runtime/kernels/generic/integer_window.h"
 
 #define STRIP_CHANNELS ((size_t)2 * LANES)
-#define MAX_QUADS 4 /* of a filter, its pieces included; their strips are on the stack */
+#define MAX_ROW_GROUPS 4 /* of a filter, its pieces included; their strips are on the stack */
 
 /* One column of a strip, of inputs or of weights. */
 typedef struct strip_column {
@@ -24,9 +24,9 @@ typedef struct strip {
     strip_column taps[SLIDE_MAX_KERNEL];
 } strip;
 
-/* Turns a quad of the channels from `channel` on into strips, and returns the end of those. Adds to the two vectors of
- * `bias` whatever multiply_column leaves out. */
-TN_SPECIALIZED strip *list_strips(const tn_row_quad *quad, size_t channel, const int32_t *weights, int kernel,
+/* Turns one row group, for the channels from `channel` on, into strips, and returns the end of those. Adds to the two
+ * vectors of `bias` whatever multiply_column leaves out. */
+TN_SPECIALIZED strip *list_strips(const tn_row_group *group, size_t channel, const int32_t *weights, int kernel,
                                   uint8_t zero, strip *strips, vi *bias);
 TN_SPECIALIZED strip_column prepare_column(const uint8x8_t *rows, uint8_t zero);
 TN_SPECIALIZED void multiply_column(strip_column inputs, strip_column weights, vi *sums);
@@ -83,7 +83,7 @@ TN_SPECIALIZED void store_block(const tn_window_row *r, size_t position, size_t 
             return;
         vf reals[] = {vi_to_float(sums[i][0]) * first, vi_to_float(sums[i][1]) * second,
                       vi_to_float(sums[i + 1][0]) * first, vi_to_float(sums[i + 1][1]) * second};
-        vb bytes = vb_round(reals, TN_QUAD, r->range);
+        vb bytes = vb_round(reals, ROUNDED_VECTORS, r->range);
         uint8_t *y = r->y + (position + i) * r->y_stride + channel;
         vst1_u8(y, vget_low_u8(bytes));
         if (position + i + 1 < r->columns.output)
@@ -94,12 +94,12 @@ TN_SPECIALIZED void store_block(const tn_window_row *r, size_t position, size_t 
 TN_SPECIALIZED void slide_channels(const tn_window_row *r, const uint8_t *padding, size_t channel, int kernel,
                                    int stride)
 {
-    strip strips[MAX_QUADS * TN_QUAD / STRIP_ROWS], *end = strips;
+    strip strips[MAX_ROW_GROUPS * TN_DOT_BYTES / STRIP_ROWS], *end = strips;
     vi bias[] = {vi_load(r->bias + channel), vi_load(r->bias + channel + LANES)};
     const int32_t *weights = tn_channel_weights(r, channel);
-    for (size_t quad = 0; quad < r->count; quad++)
-        end =
-            list_strips(&r->quads[quad], channel, weights + quad * kernel * TN_PANEL, kernel, r->input_zero, end, bias);
+    for (size_t group = 0; group < r->count; group++)
+        end = list_strips(&r->row_groups[group], channel, weights + group * kernel * TN_PANEL, kernel, r->input_zero,
+                          end, bias);
     for (size_t position = 0; position < r->columns.output; position += SLIDE_OUTPUTS) {
         ptrdiff_t at = ((ptrdiff_t)position * stride - (ptrdiff_t)r->columns.pad) * r->pixel_stride;
         uint32_t inside = columns_inside(&r->columns, position);
@@ -116,7 +116,7 @@ TN_SPECIALIZED void slide_channels(const tn_window_row *r, const uint8_t *paddin
 /* False if the row is not of this shape. */
 TN_SPECIALIZED bool slide_strips(const tn_window_row *row, int kernel, int stride)
 {
-    if (!slides(&row->columns, (uint32_t)kernel, (uint32_t)stride) || row->count > MAX_QUADS ||
+    if (!slides(&row->columns, (uint32_t)kernel, (uint32_t)stride) || row->count > MAX_ROW_GROUPS ||
         row->channels % STRIP_CHANNELS)
         return false;
     const tn_window_row r = *row; /* bytes may alias anything, but not a copy */

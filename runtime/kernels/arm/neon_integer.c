@@ -23,7 +23,7 @@ TN_SPECIALIZED vb prepare_inputs(tile_shape shape, vb words)
     return shape.kind == SHORTS ? words : (vb)vmovl_u8(vget_low_u8(words));
 }
 
-/* The load parts the quads of eight columns by depth. All rows share the widening of the weights. */
+/* The load de-interleaves eight columns' groups of four weights. All rows share the widening of the weights. */
 TN_SPECIALIZED void multiply_word(tile_shape shape, const vb *inputs, int word, const void *weights,
                                   vi sums[][TN_TILE_VECTORS])
 {
@@ -36,11 +36,11 @@ TN_SPECIALIZED void multiply_word(tile_shape shape, const vb *inputs, int word, 
         int8x8x4_t w = vld4_s8((const int8_t *)weights + v * BYTE_LANES);
         int16x8_t wide = vmovl_s8(w.val[0]);
         TN_UNROLL
-        for (int k = 0; k < TN_QUAD; k++) {
-            int16x8_t next = vmovl_s8(w.val[(k + 1) % TN_QUAD]);
-            if (k + 1 < TN_QUAD)
+        for (int k = 0; k < TN_DOT_BYTES; k++) {
+            int16x8_t next = vmovl_s8(w.val[(k + 1) % TN_DOT_BYTES]);
+            if (k + 1 < TN_DOT_BYTES)
                 __asm__ volatile("" : "+w"(next)); /* widened here, a step before it is needed */
-            multiply_lane(shape, inputs, word * TN_QUAD + k, wide, v, sums);
+            multiply_lane(shape, inputs, word * TN_DOT_BYTES + k, wide, v, sums);
             wide = next;
         }
     }
@@ -60,23 +60,23 @@ TN_SPECIALIZED void multiply_column(strip_column inputs, strip_column weights, v
     __asm__ volatile("smlal2 %0.4s, %1.8h, %2.8h" : "+w"(sums[1]) : "w"(inputs.parts[0]), "w"(weights.parts[0]));
 }
 
-TN_SPECIALIZED strip *list_strips(const tn_row_quad *quad, size_t channel, const int32_t *weights, int kernel,
+TN_SPECIALIZED strip *list_strips(const tn_row_group *group, size_t channel, const int32_t *weights, int kernel,
                                   uint8_t zero, strip *strips, vi *bias)
 {
     /* The strip of a row of padding is overwritten by the next. */
-    strip *places[TN_QUAD];
+    strip *places[TN_DOT_BYTES];
     TN_UNROLL
-    for (int i = 0; i < TN_QUAD; i++) {
+    for (int i = 0; i < TN_DOT_BYTES; i++) {
         places[i] = strips;
-        strips->rows[0] = quad->rows[i] + channel;
-        strips += quad->real >> 8 * i & 1;
+        strips->rows[0] = group->rows[i] + channel;
+        strips += group->real >> 8 * i & 1;
     }
     int16x8_t total = vdupq_n_s16(0);
     TN_UNROLL
     for (int tap = 0; tap < kernel; tap++, weights += TN_PANEL) {
         int8x8x4_t w = vld4_s8((const int8_t *)weights);
         TN_UNROLL
-        for (int i = 0; i < TN_QUAD; i++) {
+        for (int i = 0; i < TN_DOT_BYTES; i++) {
             places[i]->taps[tap].parts[0] = (vb)vmovl_s8(w.val[i]);
             total = vaddw_s8(total, w.val[i]);
         }

@@ -1,5 +1,5 @@
 /* The inner loop of every NEON tile. One load brings several words of a row of inputs, and each multiplication names
- * its lane of that register, so nothing is broadcast. A word is a float, a quad of bytes or two int16. */
+ * its lane of that register, so nothing is broadcast. A word is a float, four bytes or two int16. */
 #ifndef TN_KERNELS_ARM_NEON_LANES_H
 #define TN_KERNELS_ARM_NEON_LANES_H
 

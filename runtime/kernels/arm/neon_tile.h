@@ -43,7 +43,7 @@ TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, siz
     for (int v = 0; v < vectors; v++)
         if (rows == 1)
             sums[EXCESS_ROW][v] = vi_all(0);
-    accumulate_by_lane(p, row, column, tn_divide_up(p->run, TN_QUAD), (tile_shape){rows, vectors, kind}, sums);
+    accumulate_by_lane(p, row, column, tn_divide_up(p->run, TN_DOT_BYTES), (tile_shape){rows, vectors, kind}, sums);
     TN_UNROLL
     for (int v = 0; v < vectors; v++)
         if (rows == 1)

@@ -1,11 +1,11 @@
-/* Winograd's kernels for floats. Beside the transforms, they find the squares that those would spoil, as one with a
- * no-data mark, and sum their windows. */
+/* Winograd's kernels for floats. Besides the transforms, they detect the uneven tiles (see tn_winograd_kernels), such
+ * as one that holds a no-data value, and sum those tiles' windows directly. */
 #ifndef TN_KERNELS_GENERIC_FLOAT_WINOGRAD_H
 #define TN_KERNELS_GENERIC_FLOAT_WINOGRAD_H
 
 #include "runtime/kernels/generic/float_winograd_points.h"
 
-/* How many times larger than a witness any input may be. The smaller transform rounds far less. */
+/* How many times larger than a reference pixel any input may be. The smaller transform rounds far less. */
 #define MOST_CONTRAST(side) ((side) == 2 ? 256.0F : 32.0F)
 
 /* Beyond this, a transform might overflow where the direct sum does not. */
@@ -32,8 +32,8 @@ TN_SPECIALIZED float largest_lane(vf a)
 }
 
 /* Returns the inputs' sum, which keeps a NaN that a maximum may drop. */
-TN_SPECIALIZED vf survey_vector(const tn_square_survey *s, size_t channel, size_t count, size_t columns, peaks *all,
-                                peaks *witnesses)
+TN_SPECIALIZED vf survey_vector(const tn_winograd_survey *s, size_t channel, size_t count, size_t columns, peaks *all,
+                                peaks *references)
 {
     vf gains = vf_load(s->gains + channel), largest = vf_all(0), total = vf_all(0);
     for (size_t row = 0; row < s->rows; row++) {
@@ -53,26 +53,26 @@ TN_SPECIALIZED vf survey_vector(const tn_square_survey *s, size_t channel, size_
     raise_peaks(all, largest, gains);
     TN_UNROLL
     for (int i = 0; i < 4; i++)
-        raise_peaks(&witnesses[i], vf_abs(vf_load_some(s->witnesses[i] + channel, count)), gains);
+        raise_peaks(&references[i], vf_abs(vf_load_some(s->references[i] + channel, count)), gains);
     return total;
 }
 
-TN_SPECIALIZED bool square_is_even(const tn_square_survey *s, int side)
+TN_SPECIALIZED bool tile_is_even(const tn_winograd_survey *s, int side)
 {
     vf total = vf_all(0);
-    peaks all = {total, total}, witnesses[4] = {all, all, all, all};
+    peaks all = {total, total}, references[4] = {all, all, all, all};
     size_t channel = 0;
     if (s->columns == (size_t)side + 2)
         for (; channel + LANES <= s->channels; channel += LANES)
-            total += survey_vector(s, channel, LANES, (size_t)side + 2, &all, witnesses);
+            total += survey_vector(s, channel, LANES, (size_t)side + 2, &all, references);
     for (; channel < s->channels; channel += LANES)
-        total += survey_vector(s, channel, s->channels - channel, s->columns, &all, witnesses);
+        total += survey_vector(s, channel, s->channels - channel, s->columns, &all, references);
     float plain = largest_lane(all.plain), weighted = largest_lane(all.weighted);
     bool even = !isnan(vf_fold_lanes(TN_FOLD_SUM, total)) && plain <= LARGEST_INPUT;
     TN_UNROLL
     for (int i = 0; i < 4; i++)
-        even = even && plain <= MOST_CONTRAST(side) * largest_lane(witnesses[i].plain) &&
-               weighted <= MOST_CONTRAST(side) * largest_lane(witnesses[i].weighted);
+        even = even && plain <= MOST_CONTRAST(side) * largest_lane(references[i].plain) &&
+               weighted <= MOST_CONTRAST(side) * largest_lane(references[i].weighted);
     return even;
 }
 
@@ -116,7 +116,7 @@ TN_SPECIALIZED void recover_kernel(const float *weights, size_t point_stride, in
     taps[1][1] = vf_if_less(vf_abs(taps[1][1]), rounding, vf_all(0), taps[1][1]);
 }
 
-TN_SPECIALIZED void square_from_cells(const tn_square_cells *c, const tn_square_output *s, int side)
+TN_SPECIALIZED void tile_from_cells(const tn_winograd_cells *c, const tn_winograd_output *s, int side)
 {
     for (size_t channel = 0; channel < s->channels; channel += LANES) {
         const float *weights = c->weights + channel / TN_PANEL * c->channels * TN_PANEL + channel % TN_PANEL;
@@ -148,21 +148,21 @@ TN_SPECIALIZED void square_from_cells(const tn_square_cells *c, const tn_square_
 }
 
 #define DEFINE_WINOGRAD(side)                                                                                          \
-    static void to_points_##side(const tn_square_input *square)                                                        \
+    static void to_points_##side(const tn_winograd_input *tile)                                                        \
     {                                                                                                                  \
-        square_to_points(square, side);                                                                                \
+        tile_to_points(tile, side);                                                                                    \
     }                                                                                                                  \
-    static void from_points_##side(const tn_square_output *square)                                                     \
+    static void from_points_##side(const tn_winograd_output *tile)                                                     \
     {                                                                                                                  \
-        square_from_points(square, side);                                                                              \
+        tile_from_points(tile, side);                                                                                  \
     }                                                                                                                  \
-    static bool is_even_##side(const tn_square_survey *square)                                                         \
+    static bool is_even_##side(const tn_winograd_survey *tile)                                                         \
     {                                                                                                                  \
-        return square_is_even(square, side);                                                                           \
+        return tile_is_even(tile, side);                                                                               \
     }                                                                                                                  \
-    static void from_cells_##side(const tn_square_cells *cells, const tn_square_output *square)                        \
+    static void from_cells_##side(const tn_winograd_cells *cells, const tn_winograd_output *tile)                      \
     {                                                                                                                  \
-        square_from_cells(cells, square, side);                                                                        \
+        tile_from_cells(cells, tile, side);                                                                            \
     }                                                                                                                  \
     static const tn_winograd_kernels float_winograd_##side = {LANES, to_points_##side, from_points_##side,             \
                                                               is_even_##side, from_cells_##side}

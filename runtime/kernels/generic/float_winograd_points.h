@@ -1,4 +1,4 @@
-/* Winograd's transforms of floats, for squares of both sides. */
+/* Winograd's transforms of floats, for 2x2 and 4x4 tiles. */
 #ifndef TN_KERNELS_GENERIC_FLOAT_WINOGRAD_POINTS_H
 #define TN_KERNELS_GENERIC_FLOAT_WINOGRAD_POINTS_H
 
@@ -7,12 +7,12 @@ typedef vf vw;
 
 #include "runtime/kernels/generic/winograd.h"
 
-TN_SPECIALIZED vw load_cell(const tn_square_input *s, ptrdiff_t at, size_t count)
+TN_SPECIALIZED vw load_cell(const tn_winograd_input *s, ptrdiff_t at, size_t count)
 {
     return vf_load_some((const float *)s->x + at, count);
 }
 
-TN_SPECIALIZED vw padding_cell(const tn_square_input *s)
+TN_SPECIALIZED vw padding_cell(const tn_winograd_input *s)
 {
     (void)s;
     return vf_all(0);
@@ -23,7 +23,7 @@ TN_SPECIALIZED void store_point(void *row, size_t channel, vw point)
     vf_store((float *)row + channel, point);
 }
 
-TN_SPECIALIZED void finish_line(const tn_square_output *s, size_t row, size_t channel, size_t count, int side,
+TN_SPECIALIZED void finish_line(const tn_winograd_output *s, size_t row, size_t channel, size_t count, int side,
                                 const vw *line)
 {
     vf bias = vf_load((const float *)s->bias + channel);

@@ -28,11 +28,11 @@ TN_SPECIALIZED vb byte_results(const tn_plane *p, const void *a, const void *b, 
         return vb_lookup(p->b, vb_load((const uint8_t *)a + at, count));
     if (kind == TN_BYTES_FLIP)
         return vb_xor(vb_load((const uint8_t *)a + at, count), vb_all(p->call.range.flip));
-    vf reals[TN_QUAD];
+    vf reals[ROUNDED_VECTORS];
     TN_UNROLL
-    for (size_t v = 0; v < TN_QUAD; v++)
+    for (size_t v = 0; v < ROUNDED_VECTORS; v++)
         reals[v] = v * LANES < count ? real_results(p, a, b, at + v * LANES, count - v * LANES, kind) : vf_all(0);
-    vb bytes = vb_round(reals, TN_QUAD, p->call.range);
+    vb bytes = vb_round(reals, ROUNDED_VECTORS, p->call.range);
     return kind == TN_BYTES_QUANTIZE ? vb_xor(bytes, vb_all(p->call.range.flip)) : bytes;
 }
 

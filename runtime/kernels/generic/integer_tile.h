@@ -4,10 +4,11 @@
 
 #include "runtime/kernels/generic/integer_vector.h"
 
-/* A tile's kind: what a word of inputs and a word of weights hold. */
+/* What a word of inputs and a word of weights hold: four bytes with any weights, four bytes whose weights are in
+ * TN_LAYOUT_SMALL_PAIRS, or two int16. */
 enum {
-    WIDE_QUADS,
-    PAIRED_QUADS,
+    WIDE_BYTES,
+    PAIRED_BYTES,
     SHORTS
 };
 
@@ -37,7 +38,7 @@ TN_SPECIALIZED void start_integer_tile(const tn_product *p, size_t row, size_t c
 TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
                                             int kind, integer_sums sums)
 {
-    size_t panel_stride = p->outer_count * p->inner_count * tn_divide_up(p->run, TN_QUAD) * TN_PANEL;
+    size_t panel_stride = p->outer_count * p->inner_count * tn_divide_up(p->run, TN_DOT_BYTES) * TN_PANEL;
     const int32_t *weights = (const int32_t *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL;
     size_t outer = 0, inner = 0, ahead = prefetch_distance(row, rows, vectors, panel_stride);
     do {
@@ -54,16 +55,16 @@ TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, siz
                 w[v] = vi_load(weights + v * LANES / TN_PANEL * panel_stride + v * LANES % TN_PANEL);
             TN_UNROLL
             for (int m = 0; m < rows; m++) {
-                vi x = vi_all_quads(a[m] + k);
+                vi x = vi_broadcast_group(a[m] + k);
                 TN_UNROLL
                 for (int v = 0; v < vectors; v++)
                     sums[m][v] = kind == SHORTS ? vi_dot_shorts(sums[m][v], x, w[v])
-                                                : vi_dot(sums[m][v], x, w[v], kind == PAIRED_QUADS);
+                                                : vi_dot(sums[m][v], x, w[v], kind == PAIRED_BYTES);
             }
             if (rows > 1) /* one row is bound by its own loads already */
                 TN_PREFETCH((uintptr_t)weights + ahead);
             weights += TN_PANEL;
-        } while ((k += TN_QUAD) < p->run);
+        } while ((k += TN_DOT_BYTES) < p->run);
     } while (tn_next_run(p, &outer, &inner));
 }
 #endif
@@ -83,9 +84,9 @@ TN_SPECIALIZED void store_narrow_rows(uint8_t *y, size_t stride, size_t count, c
 {
     bool dense = stride == (size_t)vectors * LANES && count == stride;
     TN_UNROLL
-    for (int first = 0; first < rows * vectors; first += TN_QUAD) {
-        int together = rows * vectors - first < TN_QUAD ? rows * vectors - first : TN_QUAD;
-        vf reals[TN_QUAD];
+    for (int first = 0; first < rows * vectors; first += ROUNDED_VECTORS) {
+        int together = rows * vectors - first < ROUNDED_VECTORS ? rows * vectors - first : ROUNDED_VECTORS;
+        vf reals[ROUNDED_VECTORS];
         TN_UNROLL
         for (int i = 0; i < together; i++)
             reals[i] = vi_to_float(sums[(first + i) / vectors][i % vectors]) *
@@ -177,7 +178,7 @@ TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size
         tn_multiply(&set, p, rows, column);                                                                            \
     }
 
-#define DEFINE_WIDE_TILE(rows, vectors) DEFINE_INTEGER_TILE(wide_tile, WIDE_QUADS, rows, vectors)
+#define DEFINE_WIDE_TILE(rows, vectors) DEFINE_INTEGER_TILE(wide_tile, WIDE_BYTES, rows, vectors)
 #define LIST_WIDE_TILE(rows, vectors) [(vectors)-1][(rows)-1] = wide_tile_##rows##x##vectors,
 INTEGER_TILES(DEFINE_WIDE_TILE)
 DEFINE_MULTIPLY(wide_multiply, LIST_WIDE_TILE)
@@ -188,7 +189,7 @@ INTEGER_TILES(DEFINE_SHORT_TILE)
 DEFINE_MULTIPLY(short_multiply, LIST_SHORT_TILE)
 
 #if PAIRS_MATTER
-#define DEFINE_PAIRED_TILE(rows, vectors) DEFINE_INTEGER_TILE(paired_tile, PAIRED_QUADS, rows, vectors)
+#define DEFINE_PAIRED_TILE(rows, vectors) DEFINE_INTEGER_TILE(paired_tile, PAIRED_BYTES, rows, vectors)
 #define LIST_PAIRED_TILE(rows, vectors) [(vectors)-1][(rows)-1] = paired_tile_##rows##x##vectors,
 INTEGER_TILES(DEFINE_PAIRED_TILE)
 DEFINE_MULTIPLY(paired_multiply, LIST_PAIRED_TILE)
@@ -237,7 +238,7 @@ static void multiply_with_row_sums(tn_multiply_kernel *multiply, const tn_produc
             const uint8_t *a =
                 p->a + ((ptrdiff_t)outer * p->outer_stride + (ptrdiff_t)inner * p->inner_stride + p->offsets[m]);
             for (size_t k = 0; k < p->run; k += BYTE_LANES)
-                total = vi_dot(total, vb_as_quads(vb_load(a + k, p->run - k)), vi_all(0x01010101), true);
+                total = vi_dot(total, vb_as_words(vb_load(a + k, p->run - k)), vi_all(0x01010101), true);
         } while (tn_next_run(p, &outer, &inner));
         sums[m] = vi_total(total);
     }

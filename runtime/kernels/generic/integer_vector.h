@@ -1,24 +1,25 @@
-/* What the integer kernels are written over, besides vector.h. An instruction set's file defines the names below, and
- * then includes integer_kernels.h. Any count may be larger than a vector, and is never 0.
+/* The vector operations that the integer kernels use, besides those of vector.h. An instruction set's file defines the
+ * names below, and then includes integer_kernels.h. Its table may name a kernel of its own in place of any generic one.
+ * A count may be larger than a vector, and is never 0.
  *
  *   vi                              LANES of 32-bit words, with + - * ^ that wrap
  *   vi_all(x), vi_load(p)
  *   vi_select(mask, yes, no)        byte by byte; each of the mask's is 0 or 0xFF
  *   vi_total(a), vi_to_float(a)     of signed lanes
  *   vi_widen(p, count)              one byte in each lane, and 0 past the count
- *   vi_interleave(rows, at, count)  in lane i, the quad rows[0..3][at + i]
- *   vi_dot(sums, bytes, weights, pairs_fit)     adds each quad's four products
+ *   vi_interleave(rows, at, count)  in lane i, the four bytes rows[0..3][at + i]
+ *   vi_dot(sums, bytes, weights, pairs_fit)     adds each lane's four products of bytes
  *   vi_dot_shorts(sums, a, b)       adds each lane's two products of int16
  *   vi_store_shorts(p, a)           LANES of int16, from lanes that fit
  *   vi_shift_right(a, count)        keeps the sign
  *
- *   vb                              4 * LANES bytes; vb_as_quads(a) is the same bits as a vi
+ *   vb                              4 * LANES bytes; vb_as_words(a) is the same bits as a vi
  *   vb_all(x), vb_load(p, count), vb_store(p, count, a), vb_max(a, b), vb_xor(a, b), vb_lookup(table, a)
  *   vb_round(reals, vectors, range) rounds up to four vf, as tn_byte_range says
  *   vb_store_quarter(p, count, a, quarter)
  *
  *   INTEGER_TILES(X), INTEGER_TILE_SHAPES     as for float tiles
- *   PAIRS_MATTER                    whether vi_dot is faster when pairs fit
+ *   PAIRS_MATTER                    whether vi_dot is faster with `pairs_fit`, which promises TN_LAYOUT_SMALL_PAIRS
  */
 #ifndef TN_KERNELS_GENERIC_INTEGER_VECTOR_H
 #define TN_KERNELS_GENERIC_INTEGER_VECTOR_H
@@ -27,17 +28,20 @@
 
 #include <string.h>
 
-#define BYTE_LANES ((size_t)TN_QUAD * LANES)
+#define BYTE_LANES ((size_t)TN_DOT_BYTES * LANES)
+
+/* vb_round packs this many vectors of floats into one of bytes, so kernels work on that many at a time. */
+#define ROUNDED_VECTORS 4
 
 TN_SPECIALIZED void vi_store(int32_t *to, vi a)
 {
     memcpy(to, &a, sizeof a);
 }
 
-TN_SPECIALIZED vi vi_all_quads(const uint8_t *quad)
+TN_SPECIALIZED vi vi_broadcast_group(const uint8_t *group)
 {
     int32_t bits;
-    memcpy(&bits, quad, sizeof bits);
+    memcpy(&bits, group, sizeof bits);
     return vi_all(bits);
 }
 

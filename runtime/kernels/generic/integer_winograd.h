@@ -12,12 +12,12 @@ typedef vi vw;
 /* The transforms give 9 * 64 times each sum. Modulo 2^32, multiplying by this divides by 9. */
 #define INVERSE_OF_9 0x38E38E39U
 
-TN_SPECIALIZED vw load_cell(const tn_square_input *s, ptrdiff_t at, size_t count)
+TN_SPECIALIZED vw load_cell(const tn_winograd_input *s, ptrdiff_t at, size_t count)
 {
     return vi_widen((const uint8_t *)s->x + at, count) - TN_WINOGRAD_CENTER;
 }
 
-TN_SPECIALIZED vw padding_cell(const tn_square_input *s)
+TN_SPECIALIZED vw padding_cell(const tn_winograd_input *s)
 {
     return vi_all(s->padding - TN_WINOGRAD_CENTER);
 }
@@ -27,11 +27,11 @@ TN_SPECIALIZED void store_point(void *row, size_t channel, vw point)
     vi_store_shorts((int16_t *)row + channel, point);
 }
 
-TN_SPECIALIZED void finish_line(const tn_square_output *s, size_t row, size_t channel, size_t count, int side,
+TN_SPECIALIZED void finish_line(const tn_winograd_output *s, size_t row, size_t channel, size_t count, int side,
                                 const vw *line)
 {
     vi bias = vi_load((const int32_t *)s->bias + channel);
-    vf reals[TN_QUAD], multipliers = vf_load(s->integer->multipliers + channel);
+    vf reals[ROUNDED_VECTORS], multipliers = vf_load(s->integer->multipliers + channel);
     TN_UNROLL
     for (int column = 0; column < side; column++)
         reals[column] = vi_to_float(vi_shift_right(line[column] * INVERSE_OF_9, 6) + bias) * multipliers;
@@ -42,14 +42,14 @@ TN_SPECIALIZED void finish_line(const tn_square_output *s, size_t row, size_t ch
             vb_store_quarter((uint8_t *)s->y + (row * s->width + column) * s->y_stride + channel, count, bytes, column);
 }
 
-static void bytes_to_points(const tn_square_input *square)
+static void bytes_to_points(const tn_winograd_input *tile)
 {
-    square_to_points(square, 4);
+    tile_to_points(tile, 4);
 }
 
-static void bytes_from_points(const tn_square_output *square)
+static void bytes_from_points(const tn_winograd_output *tile)
 {
-    square_from_points(square, 4);
+    tile_from_points(tile, 4);
 }
 
 static const tn_winograd_kernels byte_winograd = {LANES, bytes_to_points, bytes_from_points, NULL, NULL};

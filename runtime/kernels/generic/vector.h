@@ -1,5 +1,5 @@
-/* What the kernels in this folder are written over. An instruction set's file defines the names below, and then
- * includes float_kernels.h.
+/* The vector operations that the kernels in this folder use. An instruction set's file defines the names below, and
+ * then includes float_kernels.h. Its table may name a kernel of its own in place of any generic one.
  *
  *   vf, LANES                       a vector of floats, with + - * /
  *   vf_all(x)                       x in every lane

@@ -45,14 +45,14 @@ TN_SPECIALIZED void points_to_line(int side, const vw *m, vw *line)
     line[3] = vw_mul_add(m[5], 4, vw_mul_add(far_difference, 8, difference));
 }
 
-/* The including file's too. The last turns one row of a square's sums into outputs. */
-TN_SPECIALIZED vw load_cell(const tn_square_input *s, ptrdiff_t at, size_t count);
-TN_SPECIALIZED vw padding_cell(const tn_square_input *s);
+/* The including file defines these too. The last turns one row of a tile's sums into outputs. */
+TN_SPECIALIZED vw load_cell(const tn_winograd_input *s, ptrdiff_t at, size_t count);
+TN_SPECIALIZED vw padding_cell(const tn_winograd_input *s);
 TN_SPECIALIZED void store_point(void *row, size_t channel, vw point);
-TN_SPECIALIZED void finish_line(const tn_square_output *s, size_t row, size_t channel, size_t count, int side,
+TN_SPECIALIZED void finish_line(const tn_winograd_output *s, size_t row, size_t channel, size_t count, int side,
                                 const vw *line);
 
-TN_SPECIALIZED void vector_to_points(const tn_square_input *s, size_t channel, size_t count, int side, bool whole)
+TN_SPECIALIZED void vector_to_points(const tn_winograd_input *s, size_t channel, size_t count, int side, bool whole)
 {
     vw columns[MAX_POINTS][MAX_POINTS], line[MAX_POINTS], points[MAX_POINTS];
     TN_UNROLL
@@ -78,9 +78,9 @@ TN_SPECIALIZED void vector_to_points(const tn_square_input *s, size_t channel, s
 }
 
 /* Points are numbered column by column. */
-TN_SPECIALIZED void square_to_points(const tn_square_input *square, int side)
+TN_SPECIALIZED void tile_to_points(const tn_winograd_input *tile, int side)
 {
-    const tn_square_input s = *square;
+    const tn_winograd_input s = *tile;
     size_t channel = 0;
     if ((s.rows_inside & s.columns_inside) == (1U << (side + 2)) - 1)
         for (; channel + LANES <= s.channels; channel += LANES)
@@ -89,7 +89,7 @@ TN_SPECIALIZED void square_to_points(const tn_square_input *square, int side)
         vector_to_points(&s, channel, s.channels - channel, side, false);
 }
 
-TN_SPECIALIZED void vector_from_points(const tn_square_output *s, size_t channel, size_t count, int side)
+TN_SPECIALIZED void vector_from_points(const tn_winograd_output *s, size_t channel, size_t count, int side)
 {
     vw rows[MAX_POINTS][MAX_POINTS], points[MAX_POINTS], line[MAX_POINTS];
     const uint32_t *from = (const uint32_t *)s->points + channel;
@@ -111,9 +111,9 @@ TN_SPECIALIZED void vector_from_points(const tn_square_output *s, size_t channel
     }
 }
 
-TN_SPECIALIZED void square_from_points(const tn_square_output *square, int side)
+TN_SPECIALIZED void tile_from_points(const tn_winograd_output *tile, int side)
 {
-    const tn_square_output s = *square;
+    const tn_winograd_output s = *tile;
     size_t channel = 0;
     for (; channel + LANES <= s.channels; channel += LANES)
         vector_from_points(&s, channel, LANES, side);

@@ -1,4 +1,5 @@
-/* Slow on a processor with no fused multiply-add, so only the float steps of quantised models use these. */
+/* The portable float kernels with fused multiply-adds. They are slow on a processor that lacks the instruction, so only
+ * reproducible models use them. */
 #include "runtime/kernels/portable/portable.h"
 
 #define vf_fma(a, b, c) fmaf(a, b, c)

@@ -19,7 +19,7 @@ typedef uint32_t vb;
 #define vi_widen(p, count) ((void)(count), (vi)(p)[0])
 #define vi_store_shorts(p, a) ((void)((p)[0] = (int16_t)(a)))
 #define vi_shift_right(a, count) ((vi)((int32_t)(a) >> (count)))
-#define vb_as_quads(a) (a)
+#define vb_as_words(a) (a)
 #define vb_all(x) ((vb)(x)*0x01010101U)
 #define vb_xor(a, b) ((a) ^ (b))
 #define vb_store_quarter(p, count, a, quarter) ((void)(count), (void)((p)[0] = (uint8_t)BYTE_OF(a, quarter)))
@@ -50,21 +50,21 @@ static inline vi vi_dot_shorts(vi sums, vi a, vi b)
 static inline vb vb_load(const uint8_t *from, size_t count)
 {
     vb bytes = 0;
-    for (size_t i = 0; i < TN_QUAD && i < count; i++)
+    for (size_t i = 0; i < TN_DOT_BYTES && i < count; i++)
         bytes |= (vb)from[i] << 8 * i;
     return bytes;
 }
 
 static inline void vb_store(uint8_t *to, size_t count, vb bytes)
 {
-    for (size_t i = 0; i < TN_QUAD && i < count; i++)
+    for (size_t i = 0; i < TN_DOT_BYTES && i < count; i++)
         to[i] = (uint8_t)BYTE_OF(bytes, i);
 }
 
 static inline vb vb_max(vb a, vb b)
 {
     vb result = 0;
-    for (int i = 0; i < TN_QUAD; i++)
+    for (int i = 0; i < TN_DOT_BYTES; i++)
         result |= (BYTE_OF(a, i) > BYTE_OF(b, i) ? BYTE_OF(a, i) : BYTE_OF(b, i)) << 8 * i;
     return result;
 }
@@ -72,7 +72,7 @@ static inline vb vb_max(vb a, vb b)
 static inline vb vb_lookup(const uint8_t *table, vb bytes)
 {
     vb result = 0;
-    for (int i = 0; i < TN_QUAD; i++)
+    for (int i = 0; i < TN_DOT_BYTES; i++)
         result |= (vb)table[BYTE_OF(bytes, i)] << 8 * i;
     return result;
 }

@@ -15,7 +15,7 @@ typedef __m256i vb;
 #define vi_widen(p, count) ((vi)_mm256_cvtepu8_epi32(load_eight(p, count)))
 #define vi_dot_shorts(sums, a, b) ((sums) + (vi)_mm256_madd_epi16((vb)(a), (vb)(b)))
 #define vi_shift_right(a, count) ((vi)_mm256_srai_epi32((vb)(a), count))
-#define vb_as_quads(a) ((vi)(a))
+#define vb_as_words(a) ((vi)(a))
 #define vb_all(x) _mm256_set1_epi8((char)(x))
 #define vb_max _mm256_max_epu8
 #define vb_xor _mm256_xor_si256
@@ -79,8 +79,8 @@ static inline vb vb_load(const uint8_t *from, size_t count)
 {
     if (count >= sizeof(vb))
         return (vb)vi_load(from);
-    if (count % TN_QUAD == 0)
-        return _mm256_maskload_epi32((const void *)from, first_lanes(count / TN_QUAD));
+    if (count % TN_DOT_BYTES == 0)
+        return _mm256_maskload_epi32((const void *)from, first_lanes(count / TN_DOT_BYTES));
     vb bytes = {0};
     memcpy(&bytes, from, count);
     return bytes;

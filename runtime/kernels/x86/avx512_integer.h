@@ -1,4 +1,4 @@
-/* AVX-512's integer operations, but for the dot product, which depends on VNNI. */
+/* AVX-512's integer operations, except the dot product, which depends on VNNI. */
 #ifndef TN_KERNELS_X86_AVX512_INTEGER_H
 #define TN_KERNELS_X86_AVX512_INTEGER_H
 
@@ -19,7 +19,7 @@ typedef __m512i vb;
 #define vi_widen(p, count) ((vi)_mm512_cvtepu8_epi32(load_sixteen(p, count)))
 #define vi_store_shorts(p, a) _mm256_storeu_si256((void *)(p), _mm512_cvtepi32_epi16((vb)(a)))
 #define vi_shift_right(a, count) ((vi)_mm512_srai_epi32((vb)(a), count))
-#define vb_as_quads(a) ((vi)(a))
+#define vb_as_words(a) ((vi)(a))
 #define vb_all(x) _mm512_set1_epi8((char)(x))
 #define vb_max _mm512_max_epu8
 #define vb_xor _mm512_xor_si512
