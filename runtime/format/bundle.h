@@ -12,7 +12,7 @@
 
 #include <stdbool.h>
 
-/* Declares what one file offers to others, if emitted C holds that file. There it is static. */
+/* Marks a function that other files call, in a file that emitted C includes. Emitted C makes it static. */
 #ifndef TN_INTERNAL
 #define TN_INTERNAL extern
 #endif

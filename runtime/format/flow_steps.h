@@ -1,6 +1,7 @@
 /* The steps that choose which step runs next. The rules of steps.h apply.
  *
- * Each `end` or `start` is the index of a step. The stretches that they span nest properly. */
+ * Each `end` or `start` is the index of a step. A "stretch" is the range of steps that a loop or a skip spans, and
+ * stretches must nest properly. */
 #ifndef TN_FORMAT_FLOW_STEPS_H
 #define TN_FORMAT_FLOW_STEPS_H
 

@@ -46,7 +46,8 @@ typedef struct tn_step {
 } tn_step;
 
 /* Holds one step, and runs it on one thread with its scratch memory in a buffer. The order of its reads and writes is
- * then known, so its result may overwrite input that it has finished with. It is no serial step, and no jump. */
+ * then known, so its result may overwrite input that it has finished with. The step that it holds cannot be a jump or
+ * another serial step. */
 typedef struct tn_serial_step {
     tn_step step;
     tn_ref scratch; /* overlaps none of the operands; absent if none is needed */
@@ -71,6 +72,7 @@ static inline size_t tn_format_bytes(uint32_t format)
 
 /* ---- Steps over strided arrays ---- */
 
+/* The shape that a step iterates over. Each operand has its own strides for it. */
 typedef struct tn_extent {
     uint32_t rank; /* at least 2 */
     uint32_t dims[TENON_MAX_RANK];
@@ -95,7 +97,7 @@ typedef struct tn_map_step {
     tn_call call;
     tn_extent extent;
     tn_operand operands[3]; /* y, a, b */
-    tn_call epilogue[1];    /* the list: an activation of float results */
+    tn_call epilogue[1];    /* an optional activation of float results */
 } tn_map_step;
 
 /* Any function on any type, one element at a time. A selection's first input is bool. */
@@ -133,6 +135,7 @@ typedef struct tn_lines {
 } tn_lines;
 
 enum {
+    /* A fold is a reduction. These say how it combines elements. */
     TN_FOLD_SUM,
     TN_FOLD_MEAN,
     TN_FOLD_MIN,
@@ -141,7 +144,7 @@ enum {
     TN_FOLD_END
 };
 
-/* y is [outer, inner]. Any kind but a product. */
+/* y is [outer, inner]. The kind is any fold but TN_FOLD_PRODUCT. */
 typedef struct tn_reduce_step {
     tn_step step;
     uint32_t kind;

@@ -1,4 +1,5 @@
-/* The CPUs that a model can be packed for. Every CPU runs the result; a target only says where it is fastest. */
+/* The CPUs that a model can be compiled for. A target only guides choices of speed and size: the bundle runs on any
+ * CPU. */
 #ifndef TN_FORMAT_TARGETS_H
 #define TN_FORMAT_TARGETS_H
 

@@ -58,7 +58,7 @@ static span find_weights(size_t from, size_t to, size_t index, int32_t *weights)
 }
 
 /* Takes the next part of the scratch memory, or only counts it if `scratch` is NULL. */
-static void *carve(uint8_t *scratch, uint64_t *used, uint64_t count, size_t item_bytes)
+static void *take_scratch(uint8_t *scratch, uint64_t *used, uint64_t count, size_t item_bytes)
 {
     void *part = scratch ? scratch + *used : NULL;
     *used += (count * item_bytes + BLOCK - 1) / BLOCK * BLOCK;
@@ -68,14 +68,14 @@ static void *carve(uint8_t *scratch, uint64_t *used, uint64_t count, size_t item
 static uint64_t lay_out(tn_resizer *r, uint8_t *scratch)
 {
     uint64_t used = 0, ring_row_bytes = r->channels * r->ring_pitch;
-    r->row_weights = carve(scratch, &used, (uint64_t)r->width * r->row_taps, PAIR_BYTES);
-    r->row_starts = carve(scratch, &used, r->width, sizeof *r->row_starts);
-    r->line = carve(scratch, &used, r->source_pitch + r->row_taps, PAIR_BYTES);
-    r->planes = carve(scratch, &used, r->channels * r->source_pitch, 1);
-    r->ring = carve(scratch, &used, r->column_taps * ring_row_bytes, 1);
-    r->weights = carve(scratch, &used, larger(r->row_taps, r->column_taps), sizeof *r->weights);
-    r->sums = carve(scratch, &used, larger(r->channels * r->ring_pitch, r->pitch), sizeof *r->sums);
-    r->result = carve(scratch, &used, r->channels * r->pitch, 1);
+    r->row_weights = take_scratch(scratch, &used, (uint64_t)r->width * r->row_taps, PAIR_BYTES);
+    r->row_starts = take_scratch(scratch, &used, r->width, sizeof *r->row_starts);
+    r->line = take_scratch(scratch, &used, r->source_pitch + r->row_taps, PAIR_BYTES);
+    r->planes = take_scratch(scratch, &used, r->channels * r->source_pitch, 1);
+    r->ring = take_scratch(scratch, &used, r->column_taps * ring_row_bytes, 1);
+    r->weights = take_scratch(scratch, &used, larger(r->row_taps, r->column_taps), sizeof *r->weights);
+    r->sums = take_scratch(scratch, &used, larger(r->channels * r->ring_pitch, r->pitch), sizeof *r->sums);
+    r->result = take_scratch(scratch, &used, r->channels * r->pitch, 1);
     return used;
 }
 

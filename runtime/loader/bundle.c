@@ -22,23 +22,23 @@ static bool tables_fit_side_by_side(const uint8_t *data)
 }
 
 /* Of a bundle whose tables fit. Returns NULL when only measuring. */
-static tenon_bundle *carve_handle(const uint8_t *data, tn_carver *carver)
+static tenon_bundle *lay_out_handle(const uint8_t *data, tn_bump_allocator *allocator)
 {
     const tn_bundle_header *header = (const void *)data;
     const tn_model_record *records = (const void *)(data + header->models.offset);
-    tenon_bundle *bundle = tn_carve(carver, 1, sizeof *bundle);
-    tenon_model *models = tn_carve(carver, header->models.count, sizeof *models);
+    tenon_bundle *bundle = tn_bump_allocate(allocator, 1, sizeof *bundle);
+    tenon_model *models = tn_bump_allocate(allocator, header->models.count, sizeof *models);
     for (size_t i = 0; i < header->models.count; i++) {
         tenon_model model = {.bundle = bundle, .record = &records[i]};
-        model.inputs = tn_carve(carver, records[i].inputs.count, sizeof(tn_loaded_port));
-        model.outputs = tn_carve(carver, records[i].outputs.count, sizeof(tn_loaded_port));
+        model.inputs = tn_bump_allocate(allocator, records[i].inputs.count, sizeof(tn_loaded_port));
+        model.outputs = tn_bump_allocate(allocator, records[i].outputs.count, sizeof(tn_loaded_port));
         model.steps = (const void *)(data + records[i].steps.offset);
         model.step_bytes = (size_t)records[i].steps.count;
         bool reproducible = records[i].flags & TN_MODEL_REPRODUCIBLE;
         if (header->version == 1) {
-            void *room = carver->memory ? carver->memory + carver->used : NULL;
+            void *room = allocator->memory ? allocator->memory + allocator->used : NULL;
             uint64_t bytes = tn_migrate_steps(data, &records[i], room, &reproducible);
-            model.steps = tn_carve(carver, bytes, 1);
+            model.steps = tn_bump_allocate(allocator, bytes, 1);
             model.step_bytes = (size_t)bytes;
         }
         model.info.reproducible = reproducible;
@@ -59,10 +59,10 @@ static tenon_bundle *carve_handle(const uint8_t *data, tn_carver *carver)
 
 static size_t plain_handle_bytes(const void *data)
 {
-    tn_carver carver = {0};
+    tn_bump_allocator allocator = {0};
     if (tables_fit_side_by_side(data))
-        carve_handle(data, &carver);
-    return tn_carved_bytes(&carver);
+        lay_out_handle(data, &allocator);
+    return tn_bump_bytes(&allocator);
 }
 
 /* Where a packed bundle's parts lie in the memory that it keeps. */
@@ -71,31 +71,31 @@ typedef struct packed_layout {
     size_t handle_bytes;
 } packed_layout;
 
-/* The handle's share is the most that carve_handle can take for the envelope's totals. */
-static packed_layout carve_packed(const tn_packed_header *head, tn_carver *carver)
+/* The handle's share is the most that lay_out_handle can take for the envelope's totals. */
+static packed_layout lay_out_packed(const tn_packed_header *head, tn_bump_allocator *allocator)
 {
     enum {
         ARRAYS_PER_MODEL = 3
     };
     const tn_envelope *envelope = &head->envelope;
-    tn_carver handle = {0};
-    tn_carve(&handle, 1, sizeof(tenon_bundle));
-    tn_carve(&handle, envelope->model_count, sizeof(tenon_model) + (size_t)ARRAYS_PER_MODEL * TN_ALIGNMENT);
-    tn_carve(&handle, envelope->port_count, sizeof(tn_loaded_port));
-    tn_carve(&handle, head->header.version == 1 ? tn_most_migrated_bytes(envelope) : 0, 1);
-    packed_layout layout = {.handle_bytes = tn_carved_bytes(&handle)};
-    layout.plain = tn_carve(carver, envelope->plain_bytes, 1);
-    layout.handle = tn_carve(carver, layout.handle_bytes, 1);
+    tn_bump_allocator handle = {0};
+    tn_bump_allocate(&handle, 1, sizeof(tenon_bundle));
+    tn_bump_allocate(&handle, envelope->model_count, sizeof(tenon_model) + (size_t)ARRAYS_PER_MODEL * TN_ALIGNMENT);
+    tn_bump_allocate(&handle, envelope->port_count, sizeof(tn_loaded_port));
+    tn_bump_allocate(&handle, head->header.version == 1 ? tn_most_migrated_bytes(envelope) : 0, 1);
+    packed_layout layout = {.handle_bytes = tn_bump_bytes(&handle)};
+    layout.plain = tn_bump_allocate(allocator, envelope->plain_bytes, 1);
+    layout.handle = tn_bump_allocate(allocator, layout.handle_bytes, 1);
     return layout;
 }
 
 /* The caller's memory also holds the work of unpacking, which on the heap is given back at once. */
 static size_t packed_handle_bytes(const tn_packed_header *head, bool with_work)
 {
-    tn_carver carver = {0};
-    carve_packed(head, &carver);
-    tn_carve(&carver, with_work, tn_unpacking_bytes(head));
-    return tn_carved_bytes(&carver);
+    tn_bump_allocator allocator = {0};
+    lay_out_packed(head, &allocator);
+    tn_bump_allocate(&allocator, with_work, tn_unpacking_bytes(head));
+    return tn_bump_bytes(&allocator);
 }
 
 size_t tenon_bundle_handle_bytes(const void *data, size_t size)
@@ -110,14 +110,14 @@ static tenon_status open_plain(const void *data, void *memory, size_t memory_byt
 {
     if (!tables_fit_side_by_side(data))
         return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: it lists more than it holds");
-    tn_carver carver;
+    tn_bump_allocator allocator;
     void *allocation;
     tenon_status status =
-        tn_provide_memory(memory, memory_bytes, plain_handle_bytes(data), &carver, &allocation, error);
+        tn_provide_memory(memory, memory_bytes, plain_handle_bytes(data), &allocator, &allocation, error);
     if (status != TENON_OK)
         return status;
 
-    tenon_bundle *opened = carve_handle(data, &carver);
+    tenon_bundle *opened = lay_out_handle(data, &allocator);
     opened->allocation = allocation;
     for (size_t i = 0; i < opened->model_count && status == TENON_OK; i++)
         status = tn_check_model(&opened->models[i], error);
@@ -145,21 +145,21 @@ static tenon_status open_unpacked(const tn_packed_header *head, packed_layout la
 static tenon_status open_packed(const tn_packed_header *head, const tenon_open_options *options, tenon_bundle **bundle,
                                 tenon_error *error)
 {
-    tn_carver carver;
+    tn_bump_allocator allocator;
     void *allocation;
     tenon_status status = tn_provide_memory(options->memory, options->memory_bytes,
-                                            packed_handle_bytes(head, options->memory), &carver, &allocation, error);
+                                            packed_handle_bytes(head, options->memory), &allocator, &allocation, error);
     if (status != TENON_OK)
         return status;
-    packed_layout layout = carve_packed(head, &carver);
-    status = tn_unpack(head, options, allocation ? NULL : carver.memory + carver.used, layout.plain, error);
+    packed_layout layout = lay_out_packed(head, &allocator);
+    status = tn_unpack(head, options, allocation ? NULL : allocator.memory + allocator.used, layout.plain, error);
     if (status == TENON_OK)
         status = open_unpacked(head, layout, bundle, error);
     if (status == TENON_OK) {
         (*bundle)->allocation = allocation;
         return TENON_OK;
     }
-    tn_wipe(carver.memory, (size_t)carver.used);
+    tn_wipe(allocator.memory, (size_t)allocator.used);
     free(allocation);
     return status;
 }

@@ -1,4 +1,4 @@
-/* What can be checked and told of a bundle without unpacking it. */
+/* Checks and describes a bundle from its header alone, without unpacking it. */
 #include "runtime/format/checksum.h"
 #include "runtime/loader/loader.h"
 

@@ -92,7 +92,8 @@ tn_scheduled_step *tn_prepare_model(const tenon_model *model, uint8_t *const *bu
 }
 
 /* Returns NULL when only measuring. */
-static tenon_instance *carve_instance(const tenon_bundle *bundle, size_t threads, tn_carver *carver, void **pool_memory)
+static tenon_instance *lay_out_instance(const tenon_bundle *bundle, size_t threads, tn_bump_allocator *allocator,
+                                        void **pool_memory)
 {
     uint64_t shared_bytes = 0;
     tenon_instance layout = {.bundle = bundle};
@@ -103,16 +104,16 @@ static tenon_instance *carve_instance(const tenon_bundle *bundle, size_t threads
         if (model->scratch_bytes > layout.scratch_stride)
             layout.scratch_stride = (size_t)tn_round_up(model->scratch_bytes, TN_ALIGNMENT);
     }
-    tenon_instance *instance = tn_carve(carver, 1, sizeof *instance);
-    *pool_memory = tn_carve(carver, 1, tn_threads_bytes(threads));
-    layout.models = tn_carve(carver, bundle->model_count, sizeof(tn_prepared_model));
-    layout.scratch = tn_carve(carver, threads, layout.scratch_stride);
-    uint8_t *shared = tn_carve(carver, shared_bytes, 1);
+    tenon_instance *instance = tn_bump_allocate(allocator, 1, sizeof *instance);
+    *pool_memory = tn_bump_allocate(allocator, 1, tn_threads_bytes(threads));
+    layout.models = tn_bump_allocate(allocator, bundle->model_count, sizeof(tn_prepared_model));
+    layout.scratch = tn_bump_allocate(allocator, threads, layout.scratch_stride);
+    uint8_t *shared = tn_bump_allocate(allocator, shared_bytes, 1);
     for (size_t i = 0; i < bundle->model_count; i++) {
         const tenon_model *model = &bundle->models[i];
-        uint8_t *own = tn_carve(carver, model->record->own_bytes, 1);
-        uint8_t **pointers = tn_carve(carver, model->record->buffers.count, sizeof(uint8_t *));
-        void *steps = tn_carve(carver, tn_prepared_bytes(model, threads), 1);
+        uint8_t *own = tn_bump_allocate(allocator, model->record->own_bytes, 1);
+        uint8_t **pointers = tn_bump_allocate(allocator, model->record->buffers.count, sizeof(uint8_t *));
+        void *steps = tn_bump_allocate(allocator, tn_prepared_bytes(model, threads), 1);
         if (instance) {
             layout.models[i] = (tn_prepared_model){pointers, steps};
             locate_buffers(model, shared, own, pointers);
@@ -151,10 +152,10 @@ size_t tenon_instance_bytes(const tenon_bundle *bundle, const tenon_instance_opt
     tenon_instance_options chosen;
     if (read_instance_options(options, &chosen, NULL) != TENON_OK)
         return 0;
-    tn_carver carver = {0};
+    tn_bump_allocator allocator = {0};
     void *pool_memory;
-    carve_instance(bundle, chosen.threads, &carver, &pool_memory);
-    return tn_carved_bytes(&carver);
+    lay_out_instance(bundle, chosen.threads, &allocator, &pool_memory);
+    return tn_bump_bytes(&allocator);
 }
 
 tenon_status tenon_instance_create(const tenon_bundle *bundle, const tenon_instance_options *options,
@@ -165,7 +166,7 @@ tenon_status tenon_instance_create(const tenon_bundle *bundle, const tenon_insta
     *instance = NULL;
     tenon_instance_options chosen;
     const tn_instruction_set *isa;
-    tn_carver carver;
+    tn_bump_allocator allocator;
     void *allocation, *pool_memory;
     tenon_status status = read_instance_options(options, &chosen, error);
     if (status == TENON_OK)
@@ -173,12 +174,12 @@ tenon_status tenon_instance_create(const tenon_bundle *bundle, const tenon_insta
     if (status == TENON_OK)
         status = check_work(bundle, chosen.max_work, error);
     if (status == TENON_OK)
-        status = tn_provide_memory(chosen.memory, chosen.memory_bytes, tenon_instance_bytes(bundle, options), &carver,
-                                   &allocation, error);
+        status = tn_provide_memory(chosen.memory, chosen.memory_bytes, tenon_instance_bytes(bundle, options),
+                                   &allocator, &allocation, error);
     if (status != TENON_OK)
         return status;
 
-    tenon_instance *created = carve_instance(bundle, chosen.threads, &carver, &pool_memory);
+    tenon_instance *created = lay_out_instance(bundle, chosen.threads, &allocator, &pool_memory);
     created->isa = isa;
     created->max_work = chosen.max_work;
     created->allocation = allocation;

@@ -66,21 +66,22 @@ struct tenon_instance {
 
 /* Hands out aligned pieces of one block of memory. Without a block it only adds up their sizes, so one function can
  * both measure a layout and make it. */
-typedef struct tn_carver {
+typedef struct tn_bump_allocator {
     uint8_t *memory;
     uint64_t used;
-} tn_carver;
+} tn_bump_allocator;
 
-void *tn_carve(tn_carver *carver, uint64_t count, size_t item_bytes);
+void *tn_bump_allocate(tn_bump_allocator *allocator, uint64_t count, size_t item_bytes);
 
-/* The size of a block that holds what was carved, at any alignment; SIZE_MAX if no block can. */
-size_t tn_carved_bytes(const tn_carver *carver);
+/* The size of a block that holds all that was allocated, at any alignment; SIZE_MAX if no block can. */
+size_t tn_bump_bytes(const tn_bump_allocator *allocator);
 
-/* Starts a carver on zeroed memory: the caller's, or else a new *allocation. */
-tenon_status tn_provide_memory(void *given, size_t given_bytes, size_t needed_bytes, tn_carver *carver,
+/* Starts an allocator on zeroed memory: the caller's, or else a new *allocation. */
+tenon_status tn_provide_memory(void *given, size_t given_bytes, size_t needed_bytes, tn_bump_allocator *allocator,
                                void **allocation, tenon_error *error);
 
-/* Copies as much of a caller's options as both sides know of; the rest stays zero. `given` may be NULL. */
+/* Copies the fields of a caller's options that both its release and this one have; the rest stay zero. `given` may be
+ * NULL. */
 tenon_status tn_read_options(const void *given, void *options, size_t size, tenon_error *error);
 
 /* Whether a span of the file, of items of this size, is aligned and lies within it. */
@@ -110,15 +111,15 @@ bool tn_is_zero(const void *data, size_t size);
 /* Zeroes memory even if nothing reads it again. */
 void tn_wipe(void *data, size_t size);
 
-/* Writes the steps of a model of format 1 as today's records, unless `steps` is NULL, and returns their bytes. It stops
- * at a damaged one, so that the model's check finds it cut short. Says whether that format's rule makes the model
- * reproducible. */
+/* Converts the steps of a format 1 model to the current records, and returns their size. If `steps` is NULL it only
+ * measures. It stops at a damaged step, so that the model's check finds the list cut short. It also sets
+ * `reproducible`, which format 1 implies for any model with an integer step. */
 uint64_t tn_migrate_steps(const uint8_t *bundle, const tn_model_record *model, void *steps, bool *reproducible);
 
-/* The most that it gives for all the models of a packed bundle. */
+/* The most that tn_migrate_steps can return for all the models of a packed bundle together. */
 uint64_t tn_most_migrated_bytes(const tn_envelope *envelope);
 
-/* The work that makes a hand-over to another thread worth its while: a few microseconds. */
+/* The least work that is worth handing to another thread: a few microseconds. */
 #define TN_LEAST_PART_COST 100000
 
 /* Prepares a model's steps for an instruction set and a number of threads, in tn_prepared_bytes of zeroed memory. A

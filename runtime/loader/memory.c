@@ -18,20 +18,20 @@ void tn_wipe(void *data, size_t size)
     set(data, 0, size);
 }
 
-void *tn_carve(tn_carver *carver, uint64_t count, size_t item_bytes)
+void *tn_bump_allocate(tn_bump_allocator *allocator, uint64_t count, size_t item_bytes)
 {
-    void *piece = carver->memory ? carver->memory + carver->used : NULL;
+    void *piece = allocator->memory ? allocator->memory + allocator->used : NULL;
     /* Multiplying by 1 saturates the total. */
-    carver->used = tn_times(carver->used + tn_round_up(tn_times(count, item_bytes), TN_ALIGNMENT), 1);
+    allocator->used = tn_times(allocator->used + tn_round_up(tn_times(count, item_bytes), TN_ALIGNMENT), 1);
     return piece;
 }
 
-size_t tn_carved_bytes(const tn_carver *carver)
+size_t tn_bump_bytes(const tn_bump_allocator *allocator)
 {
-    return carver->used < SIZE_MAX / 2 ? (size_t)carver->used + TN_ALIGNMENT : SIZE_MAX;
+    return allocator->used < SIZE_MAX / 2 ? (size_t)allocator->used + TN_ALIGNMENT : SIZE_MAX;
 }
 
-tenon_status tn_provide_memory(void *given, size_t given_bytes, size_t needed_bytes, tn_carver *carver,
+tenon_status tn_provide_memory(void *given, size_t given_bytes, size_t needed_bytes, tn_bump_allocator *allocator,
                                void **allocation, tenon_error *error)
 {
     if (given && given_bytes < needed_bytes)
@@ -42,6 +42,6 @@ tenon_status tn_provide_memory(void *given, size_t given_bytes, size_t needed_by
     if (!memory)
         return tn_runtime_fail(error, TENON_NO_MEMORY, "out of memory: %zu bytes are needed", needed_bytes);
     memset(memory, 0, needed_bytes);
-    *carver = (tn_carver){.memory = memory + (0 - (uintptr_t)memory) % TN_ALIGNMENT};
+    *allocator = (tn_bump_allocator){.memory = memory + (0 - (uintptr_t)memory) % TN_ALIGNMENT};
     return TENON_OK;
 }

@@ -1,4 +1,4 @@
-/* This release's number, and the options of callers that were built for another. */
+/* Gives this release's version, and reads the option structs of callers that were built against another release. */
 #include "runtime/loader/loader.h"
 
 #include <string.h>

@@ -34,21 +34,22 @@ typedef struct workspace {
     uint8_t *decrypted, *decompression;
 } workspace;
 
-static workspace carve_workspace(const tn_packed_header *head, tn_carver *carver)
+static workspace lay_out_workspace(const tn_packed_header *head, tn_bump_allocator *allocator)
 {
-    workspace w = {tn_carve(carver, head->header.flags == TN_BUNDLE_PACKED ? payload_bytes(head) : 0, 1), NULL};
+    workspace w = {tn_bump_allocate(allocator, head->header.flags == TN_BUNDLE_PACKED ? payload_bytes(head) : 0, 1),
+                   NULL};
 #if TN_WITH_ZSTD
     if (head->header.flags & TN_BUNDLE_COMPRESSED)
-        w.decompression = tn_carve(carver, tn_decompression_bytes(), 1);
+        w.decompression = tn_bump_allocate(allocator, tn_decompression_bytes(), 1);
 #endif
     return w;
 }
 
 size_t tn_unpacking_bytes(const tn_packed_header *head)
 {
-    tn_carver carver = {0};
-    carve_workspace(head, &carver);
-    return tn_carved_bytes(&carver);
+    tn_bump_allocator allocator = {0};
+    lay_out_workspace(head, &allocator);
+    return tn_bump_bytes(&allocator);
 }
 
 /* Which arguments are used depends on the libraries that were chosen. */
@@ -79,14 +80,14 @@ tenon_status tn_unpack(const tn_packed_header *head, const tenon_open_options *o
                        tenon_error *error)
 {
     size_t bytes = tn_unpacking_bytes(head);
-    tn_carver carver;
+    tn_bump_allocator allocator;
     void *allocation;
-    tenon_status status = tn_provide_memory(work, bytes, bytes, &carver, &allocation, error);
+    tenon_status status = tn_provide_memory(work, bytes, bytes, &allocator, &allocation, error);
     if (status != TENON_OK)
         return status;
-    status = unpack(head, options, carve_workspace(head, &carver), plain, error);
+    status = unpack(head, options, lay_out_workspace(head, &allocator), plain, error);
     if (head->header.flags & TN_BUNDLE_ENCRYPTED)
-        tn_wipe(carver.memory, (size_t)carver.used);
+        tn_wipe(allocator.memory, (size_t)allocator.used);
     free(allocation);
     return status;
 }

@@ -22,7 +22,7 @@ uint32_t tn_cpu_features(void);
 uint32_t tn_set_float_mode(bool flush_subnormals);
 void tn_restore_float_mode(uint32_t mode);
 
-/* From some fixed moment. */
+/* Seconds since some fixed moment. */
 double tn_seconds(void);
 
 /* A file's bytes, in pages of their own. An empty file has none. */
@@ -31,7 +31,7 @@ typedef struct tn_pages {
     size_t size;
 } tn_pages;
 
-/* Told of a file of which only the first TN_HEAD_BYTES have been read. Says whether to read the rest. */
+/* Called when only the first TN_HEAD_BYTES of a file have been read. Returns whether to read the rest. */
 typedef bool tn_head_check(const tn_pages *file, void *user);
 #define TN_HEAD_BYTES 4096
 

@@ -15,7 +15,8 @@ size_t tn_threads_bytes(size_t threads);
 tn_thread_pool *tn_threads_start(void *memory, size_t threads);
 void tn_threads_stop(tn_thread_pool *pool);
 
-/* With the caller's. The child of a fork has no workers, and must not touch the locks that they may have held. */
+/* Counts the caller's thread too. The child of a fork has no workers, and must not touch the locks that they may have
+ * held. */
 size_t tn_threads_count(const tn_thread_pool *pool);
 
 /* Returns when all the parts, at most one per thread, are done. Gives the fault of the first part that has one. */

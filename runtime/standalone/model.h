@@ -1,5 +1,4 @@
-/* What the code of `tenon emit-c` has in place of the loader. Its steps were checked and prepared when it was written.
- */
+/* Emitted C uses this in place of the loader. Its steps were checked and prepared when `tenon emit-c` wrote it. */
 #ifndef TN_STANDALONE_MODEL_H
 #define TN_STANDALONE_MODEL_H
 

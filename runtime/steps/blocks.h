@@ -18,7 +18,7 @@ typedef struct tn_blocks {
     size_t column;
 } tn_blocks;
 
-/* Gives tn_set_work an extent that has been checked. */
+/* Calls tn_set_work for an extent that has been checked. */
 TN_INTERNAL void tn_set_block_work(tn_checker *c, const tn_extent *extent, uint64_t cost_per_element);
 
 /* No block has more than `max_elements`. */

@@ -1,5 +1,5 @@
-/* Depth-first execution. Each thread pulls its share of the last member's rows, and every member computes an input row
- * when the next first needs it, so nothing is computed twice but at the borders between threads. */
+/* Runs a chain depth first. Each thread takes a share of the last member's rows, and every earlier member computes a
+ * row when the next member first needs it. Only the rows at the borders between threads are computed twice. */
 #include "runtime/steps/image.h"
 
 /* The plan has one for each member. Places are in the scratch memory. */

@@ -11,8 +11,8 @@ extern const tn_step_class tn_winograd_class; /* for products in its layouts */
 /* Checks the step that starts `available` bytes before the end of its list. Returns its class, or NULL with a fault. */
 const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_checker *c);
 
-/* Checks with `inner` a step that another holds, and adds its findings to the holder's in `c`. Its scratch memory is
- * left for the holder to provide. False if it has a fault. */
+/* Checks a step inside a chain or a serial step, using `inner`, and adds the findings to those of the outer step in
+ * `c`. The outer step must provide its scratch memory. False if it has a fault. */
 bool tn_check_held_step(const tn_step *held, size_t available, tn_checker *inner, tn_checker *c);
 
 /* The bytes of a record of this kind whose list has `count` items. Steps that it holds are left out. */

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-/* The places of a step's kernels. */
+/* Indices into task->kernels. */
 enum {
     TN_MAIN_KERNEL,
     TN_SECOND_KERNEL, /* the sums of rows, or Winograd's transforms */
@@ -16,13 +16,14 @@ enum {
 /* Checks all but the scratch memory and the work. Returns the number of output pixels, or 0 with a fault. */
 TN_INTERNAL uint64_t tn_check_image_step(tn_checker *c, const tn_image_step *s);
 
-/* That of a window, or of a product that is not by Winograd's method. */
+/* The scratch memory of a window step, or of a product that does not use Winograd's method. */
 TN_INTERNAL uint64_t tn_image_scratch_bytes(const tn_image_step *s);
 
-/* A window lists its rows at the start of its scratch memory, in room that is the same on every machine. */
+/* A window step keeps pointers to its input rows at the start of its scratch memory. Each gets this much room, so that
+ * the size is the same on every machine. */
 #define TN_LISTED_ROW_BYTES sizeof(uint64_t)
 
-/* Each of their plans starts with this. */
+/* The plan of every product and window step starts with this. */
 typedef struct tn_image_plan {
     uint8_t input_bytes, result_bytes;
     uint16_t fused; /* how many of the epilogue's operations the main kernel does: a sum, a clamp, or none */
@@ -38,7 +39,8 @@ static inline void tn_fused_bounds(const tn_image_step *s, const tn_image_plan *
     *high = plan->fused ? s->epilogue[0].call.beta : INFINITY;
 }
 
-/* Does the rest of the epilogue on some pixels' results. The first, at `y`, is this pixel's and this channel's. */
+/* Applies the operations of the epilogue that the main kernel did not. `y` points to the result for the first of
+ * `pixels` and the first of `channels`. */
 TN_INTERNAL void tn_finish_epilogue(const tn_image_step *s, const tn_task *task, void *y, tn_range pixels,
                                     tn_range channels);
 

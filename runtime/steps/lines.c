@@ -1,4 +1,4 @@
-/* The steps with float results along one axis. */
+/* The steps that work along one axis and give floats. */
 #include "runtime/steps/step.h"
 
 static void check_reduce(const void *record, tn_checker *c)

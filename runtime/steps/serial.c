@@ -1,3 +1,4 @@
+/* Runs one step on one thread, with its scratch memory in a buffer that the planner placed. */
 #include "runtime/steps/flow.h"
 
 static const char *run_serial(const void *record, const tn_task *task)

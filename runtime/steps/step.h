@@ -1,5 +1,6 @@
-/* A step is checked when its bundle is opened, prepared when an instance is made, and then run. Its check finds every
- * byte that its run may touch, and its run reads only its record and what preparing left. */
+/* Each kind of step has up to three functions. `check` runs when the bundle is opened, and finds every byte that the
+ * step may touch. `prepare` runs when an instance is made, and works out the step's plan: the sizes and strides that
+ * stay the same from run to run. `run` computes the result from the record, the plan and the buffers. */
 #ifndef TN_STEPS_STEP_H
 #define TN_STEPS_STEP_H
 
@@ -54,7 +55,7 @@ enum {
 /* No size, and no array's element count or reach, is above this, so that arithmetic on positions cannot overflow. */
 #define TN_MAX_ELEMENTS INT32_MAX
 
-/* The fault of a step that is sound but for a size, which a valid model can lead to. */
+/* The fault of a step whose only flaw is its size. Unlike other faults, a valid model can cause it. */
 #define TN_TOO_LARGE "a window, an operand or its scratch memory is too large for a bundle"
 
 /* Returns `condition`, and records the fault if it is the first. */
@@ -65,7 +66,8 @@ static inline bool tn_require(tn_checker *c, bool condition, const char *fault)
     return condition;
 }
 
-/* Threads will share the step by these rows or these columns, which are no more than a checked operand's elements. */
+/* Declares the step's work as rows x columns, either of which threads may split. Neither may exceed the element count
+ * of an operand that has been checked. */
 TN_INTERNAL void tn_set_work(tn_checker *c, uint64_t rows, uint64_t columns, uint64_t cost);
 
 /* Adds to the kernels that the run finds, in order, at task->kernels. */
@@ -132,11 +134,12 @@ typedef struct tn_task {
 /* Returns NULL, or what is wrong with the data. */
 typedef const char *tn_step_run(const void *record, const tn_task *task);
 
-/* How a step runs. It names no buffer, so in emitted C, steps of the same shape share one. */
+/* How a step runs: its function, plan and kernels. It names no buffer, so in emitted C, steps of the same shape share
+ * one. */
 typedef struct tn_routine {
     tn_step_run *run;
     const void *plan;
-    const tn_kernel *kernels; /* for a step that holds others, those */
+    const tn_kernel *kernels; /* or, in a chain or a serial step, the steps that it holds */
     uint32_t rows, columns;
 } tn_routine;
 
@@ -165,13 +168,14 @@ static inline void *tn_at(const tn_task *task, tn_ref ref)
 
 /* ---- Classes ---- */
 
+/* The functions and the record sizes of one kind of step. */
 typedef struct tn_step_class {
     const char *name;
     size_t record_bytes; /* with the longest list, unless that is of steps */
     void (*check)(const void *record, tn_checker *c);
     tn_step_run *run;
     void (*prepare)(const void *record, tn_preparation *p); /* optional */
-    size_t item_bytes, most_items;                          /* of its list; the first is 0 for one of steps */
+    size_t item_bytes, most_items; /* of the list that ends the record; item_bytes is 0 if that holds steps */
 } tn_step_class;
 
 #ifndef TN_STANDALONE

@@ -1,4 +1,5 @@
-/* Non-maximum suppression. Candidates wait in a heap, and meet the selected boxes only when they reach its top. */
+/* Non-maximum suppression. Candidates wait in a heap, and each is compared with the selected boxes only when it reaches
+ * the top. */
 #include "runtime/steps/step.h"
 
 #include <math.h>

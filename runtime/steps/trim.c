@@ -1,4 +1,4 @@
-/* Makes an output dense for the size that it has in this run. */
+/* Closes the gaps in an output whose size depends on the data, so that it is dense for this run's size. */
 #include "runtime/steps/step.h"
 
 #include <string.h>

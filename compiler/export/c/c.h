@@ -6,10 +6,10 @@
 
 #define TN_MAX_C_NAME 40
 
-/* Whether the name can start the files' names and the identifiers. */
+/* Checks that the name can be used in the files' names and as the prefix of C identifiers. */
 tenon_status tn_check_c_name(const char *name, tenon_error *error);
 
-/* The program is packed, for a target whose memory is scarce, and the name has passed that check. */
+/* The program must be packed, for a target with `scarce_memory`, and the name must have passed tn_check_c_name. */
 tenon_status tn_write_c(const tn_program *program, const char *name, tn_buffer *header, tn_buffer *source,
                         tenon_error *error);
 

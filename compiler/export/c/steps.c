@@ -1,5 +1,5 @@
-/* Prepares a program's steps as an instance would, and prints the result as constants. They name the functions that
- * run the steps and the kernels that those call, and the C compiler drops the rest of the runtime. */
+/* Prepares a program's steps as an instance would, and prints the result as C constants. These refer only to the step
+ * functions and kernels that the model uses, so the C compiler can drop the rest of the runtime. */
 #include "compiler/backend/program/records.h"
 #include "compiler/base/map.h"
 #include "compiler/export/c/text.h"

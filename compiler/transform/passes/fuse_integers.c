@@ -1,4 +1,5 @@
-/* Each QUANTIZE asks the nodes before it for its bytes. docs/int8-arithmetic.md lists the patterns. */
+/* Works back from each QUANTIZE node, and replaces the float nodes before it with integer ones that give its bytes
+ * directly. docs/int8-arithmetic.md lists the patterns. */
 #include "compiler/graph/ops/definition.h"
 #include "compiler/graph/rewrite.h"
 #include "compiler/transform/passes/integers.h"

@@ -1,5 +1,6 @@
-/* Finds the integers and the scale of each filter behind any views of a dequantised constant. Each weight is tagged
- * with the entry of the quantisation parameters that it uses, and the views are applied to the tagged weights. */
+/* Finds each filter's integer weights and scale, even if the dequantised constant is reshaped or transposed before it
+ * is used. Each weight is tagged with the index of its quantisation parameters, and the same views are then applied to
+ * the tagged weights. */
 #include "compiler/transform/passes/integers.h"
 
 #define MAX_VIEWS 16

@@ -1,4 +1,5 @@
-/* Copies and maxima commute with dequantisation and with a change of sign, so both move past them. */
+/* Copying elements or taking their maximum gives the same result before dequantisation as after it, and in uint8 as in
+ * int8. So such operators are rewritten to work on the bytes. */
 #include "compiler/graph/ops/definition.h"
 #include "compiler/graph/rewrite.h"
 #include "compiler/transform/passes/integers.h"

@@ -4,12 +4,13 @@
 
 #include "compiler/transform/passes/rules.h"
 
-/* A byte q stands for (q - zero) * scale. */
+/* The quantisation parameters of a uint8 tensor: a byte q stands for (q - zero) * scale. */
 typedef struct tn_coding {
     float scale;
     int32_t zero;
 } tn_coding;
 
+/* A uint8 tensor with its quantisation parameters. */
 typedef struct tn_coded {
     tn_value *bytes;
     tn_coding coding;
@@ -30,7 +31,7 @@ bool tn_coding_of(const tn_type *type, tn_coding *coding);
 bool tn_source_coding(const tn_value *real, tn_coding *coding);
 bool tn_match_coded(tn_builder *b, const tn_value *real, tn_coded *coded);
 
-/* Between bytes and any 8-bit tensor. There and back again leaves no node. */
+/* Convert any 8-bit tensor to uint8, and back. A round trip leaves no node in the graph. */
 tn_value *tn_to_bytes(tn_builder *b, tn_value *integers);
 tn_value *tn_from_bytes(tn_builder *b, tn_value *bytes, const tn_type *type);
 

@@ -1,4 +1,5 @@
-/* Differences and quotients become sums and products, and each product moves in front of the sums before it. */
+/* Merges a chain of arithmetic with constants into one multiplication followed by one addition. To get there,
+ * subtractions become additions, divisions become multiplications, and (x + a) * b becomes x * b + a * b. */
 #include "compiler/transform/passes/rules.h"
 
 /* Two factors in this range have a normal product. */

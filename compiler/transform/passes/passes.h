@@ -1,5 +1,6 @@
-/* Rewrites that keep a graph's meaning, float rounding and the sign of zero aside. Each takes time in proportion to
- * the graph, removes dead code, and keeps every quantisation where it is. */
+/* Graph rewrites that keep the results, apart from float rounding and the sign of zero. Each takes time in proportion
+ * to the graph's size, and removes dead code. Except for tn_fuse_integers, each keeps every quantisation where it
+ * is. */
 #ifndef TN_PASSES_PASSES_H
 #define TN_PASSES_PASSES_H
 
@@ -7,7 +8,8 @@
 
 typedef tenon_status tn_pass(tn_graph *graph, tenon_error *error);
 
-/* Every pass, in a good order. The result suits both lowering and export. */
+/* Runs the passes that are listed at the end of this file, some more than once. The result suits both lowering and
+ * export. */
 tenon_status tn_optimize(tn_graph *graph, tenon_error *error);
 
 /* Makes every convolution and pool channels-first. Transposes remain at the inputs and outputs, and before any
@@ -19,7 +21,7 @@ tenon_status tn_make_channels_first(tn_graph *graph, tenon_error *error);
 tenon_status tn_fuse_integers(tn_graph *graph, tenon_error *error);
 
 /* Whether a node of a fused graph computes on real numbers. Conversions and copies do not count, and neither does
- * float32 arithmetic that stands in for integer arithmetic. */
+ * integer arithmetic that is only carried out in float32. */
 bool tn_runs_in_float(const tn_node *node);
 
 /* ---- The passes that tn_optimize runs. Each is correct on any graph ---- */

@@ -11,7 +11,7 @@
 /* Gives the replacement for a node's result, or NULL to keep the node. */
 typedef tn_value *tn_value_rule(tn_builder *b, const tn_node *node);
 
-/* Whether a node has one result, which is not empty, and nothing quantised. Rules see no other. */
+/* Whether a node has one result, which is not empty, and nothing quantised. Rules are offered only such nodes. */
 bool tn_is_plain(const tn_node *node);
 
 tenon_status tn_apply_rule(tn_graph *graph, tn_value_rule *rule, tenon_error *error);

@@ -1,4 +1,4 @@
-/* Elementwise kernels to, from and on bytes, and their softmax. */
+/* Elementwise kernels whose input or result has 8 bits, and the softmax of 8-bit input. */
 #ifndef TN_KERNELS_GENERIC_INTEGER_MAP_H
 #define TN_KERNELS_GENERIC_INTEGER_MAP_H
 
