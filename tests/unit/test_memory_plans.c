@@ -100,7 +100,7 @@ static void every_limit_from_the_least_up_is_met(void **state)
     assert_true(saved > 0.25 * seeds);
 }
 
-static void begin_lean_test(compiled_test *t)
+static void begin_memory_test(compiled_test *t)
 {
     begin_compiled_test(t, 0);
     t->goal = (tn_goal){&tn_targets[TN_TARGET_CORTEX_M4], .least_memory = true};
@@ -118,7 +118,7 @@ static void a_residual_block_needs_little_more_than_its_input(void **state)
 {
     (void)state;
     compiled_test t;
-    begin_lean_test(&t);
+    begin_memory_test(&t);
     build_residual_block(&t);
     check_compiled(&t);
     assert_in_range(tn_arena_bytes(&t.program), IMAGE_BYTES, IMAGE_BYTES * 3 / 2);
@@ -131,7 +131,7 @@ static void branches_run_depth_first(void **state)
 {
     (void)state;
     compiled_test t;
-    begin_lean_test(&t);
+    begin_memory_test(&t);
     tn_value *x = dense_input(&t, TENON_FLOAT32, TN_SHAPE(2, 4, 4, 2), SMALL), *wide[4];
     for (int i = 0; i < 4; i++)
         wide[i] = same_conv(&t, x, 1, 1, 128, 1);
@@ -144,11 +144,11 @@ static void branches_run_depth_first(void **state)
     end_compiled_test(&t);
 }
 
-static void the_verifier_refuses_too_short_a_lead(void **state)
+static void the_verifier_refuses_too_small_an_overlap_offset(void **state)
 {
     (void)state;
     compiled_test t;
-    begin_lean_test(&t);
+    begin_memory_test(&t);
     build_residual_block(&t);
     lower_test_graph(&t);
     tn_buffer_record *buffers = t.program.buffers.items;
@@ -161,7 +161,7 @@ static void the_loader_refuses_scratch_memory_under_a_result(void **state)
 {
     (void)state;
     compiled_test t;
-    begin_lean_test(&t);
+    begin_memory_test(&t);
     build_residual_block(&t);
     lower_test_graph(&t);
     const tn_program_step *serial = t.program.steps.items[0];
@@ -182,7 +182,7 @@ int main(void)
         cmocka_unit_test(every_limit_from_the_least_up_is_met),
         cmocka_unit_test(a_residual_block_needs_little_more_than_its_input),
         cmocka_unit_test(branches_run_depth_first),
-        cmocka_unit_test(the_verifier_refuses_too_short_a_lead),
+        cmocka_unit_test(the_verifier_refuses_too_small_an_overlap_offset),
         cmocka_unit_test(the_loader_refuses_scratch_memory_under_a_result),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

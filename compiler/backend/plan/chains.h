@@ -1,4 +1,5 @@
-/* Joining steps over images, so that they run row by row. */
+/* Joins products and windows into chains. The members of a chain run row by row, and pass their results on through ring
+ * buffers of a few rows. */
 #ifndef TN_PLAN_CHAINS_H
 #define TN_PLAN_CHAINS_H
 
@@ -7,7 +8,7 @@
 /* Whether step `index` + 1 can take step `index`'s result through a ring. */
 bool tn_can_link(const tn_program *program, const tn_lifetime *lifetimes, size_t index);
 
-/* A chain of steps that can link, whose members are copied to `members`. */
+/* Makes a chain of `count` steps that tn_can_link accepts, and copies them to `members`. */
 tn_program_step tn_join(const tn_program *program, size_t first, size_t count, tn_program_step *members);
 
 /* After steps were joined, points the jumps at their new places, in copies of them. No jump lands inside a

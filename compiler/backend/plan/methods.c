@@ -7,7 +7,7 @@
 
 /* Each band reads all the weights again, so it must have enough pixels to pay for that. */
 #define MIN_BAND_PIXELS 192
-#define THIN_BAND_ROWS 8 /* the same where RAM is scarce */
+#define THIN_BAND_ROWS 8 /* for rows of one pixel, where RAM is scarce */
 
 /* A narrow dense layer takes more instructions and some code, so it must save a quarter of a panel and this much. */
 #define MOST_NARROW_FILTERS 12
@@ -21,8 +21,9 @@
 
 /* ---- The direct sum ---- */
 
-/* An image of one row is the same in memory as one of one column, and only that can be taken a little at a time. */
-static void stand_upright(tn_image_step *s)
+/* An image of one row has the same bytes as an image of one column. Bands and chains work row by row, so only the
+ * column can be processed a part at a time. */
+static void turn_row_into_column(tn_image_step *s)
 {
     const tn_window_axis rows = s->rows;
     if (rows.input > 1 || rows.output > 1 || rows.kernel > 1 || rows.pad)
@@ -35,7 +36,7 @@ static void stand_upright(tn_image_step *s)
 
 /* Each kernel row is padded to a multiple of four bytes, which would make a mono signal's weights and work four times
  * larger. So the signal is described as an image with overlapping rows, each of which is one window. */
-static void lay_windows_flat(tn_product_step *s)
+static void make_each_window_a_row(tn_product_step *s)
 {
     const tn_window_axis along = s->rows;
     bool signal = s->columns.input == 1 && s->columns.output == 1 && s->columns.kernel == 1 && !s->columns.pad;
@@ -146,23 +147,24 @@ static void try_winograd(const tn_target *target, tn_program_step *step)
 
 /* ---- Choosing ---- */
 
-static void choose_for_product(const tn_program *program, const tn_target *target, bool lean, tn_program_step *step)
+static void choose_for_product(const tn_program *program, const tn_target *target, bool save_memory,
+                               tn_program_step *step)
 {
     tn_product_step *s = &step->image;
     bool integer = s->formats.input == TN_FORMAT_UINT8;
     if (target->scarce_memory && integer && s->groups == 1) {
-        lay_windows_flat(s);
+        make_each_window_a_row(s);
         s->formats.layout = is_narrow_dense(s) ? TN_LAYOUT_ROWS : s->formats.layout;
     }
     s->band = band_rows(target, s);
-    /* In float, Winograd's method rounds differently. So a lean program keeps it, to give the same bits, and a
-     * reproducible one, whose bits must not depend on the target, never has it. */
-    bool allowed = integer ? !lean && s->formats.result == TN_FORMAT_UINT8 : !program->reproducible;
+    /* In float, Winograd's method rounds differently. So a program that saves memory keeps it, to give the same bits,
+     * and a reproducible one, whose bits must not depend on the target, never has it. */
+    bool allowed = integer ? !save_memory && s->formats.result == TN_FORMAT_UINT8 : !program->reproducible;
     if (allowed && !target->scarce_memory && step->filters && tn_suits_winograd(s))
         try_winograd(target, step);
 }
 
-tenon_status tn_choose_methods(tn_program *program, bool lean, tenon_error *error)
+tenon_status tn_choose_methods(tn_program *program, bool save_memory, tenon_error *error)
 {
     for (size_t i = 0; i < program->steps.count; i++) {
         tn_program_step *step = program->steps.items[i];
@@ -171,10 +173,10 @@ tenon_status tn_choose_methods(tn_program *program, bool lean, tenon_error *erro
         step = program->steps.items[i] = tn_arena_copy(&program->arena, step, sizeof *step);
         if (!step)
             return tn_out_of_memory(error);
-        if (lean && step->has_spatial_axes)
-            stand_upright(&step->image);
+        if (save_memory && step->has_spatial_axes)
+            turn_row_into_column(&step->image);
         if (step->head.kind == TN_STEP_PRODUCT)
-            choose_for_product(program, &tn_targets[program->target], lean, step);
+            choose_for_product(program, &tn_targets[program->target], save_memory, step);
         if (!step->filters)
             continue;
         if (tn_weight_bytes(&step->image) > TN_MAX_BUFFER_BYTES)

@@ -1,5 +1,5 @@
-/* Finds an order of steps that keeps less alive at the peak. The list is cut into stretches, where little is alive,
- * and each gets a beam search over the sets of steps that can have run. */
+/* Finds an order of steps whose peak memory use is lower. The list is cut into segments at points where little memory
+ * is live. Each segment is then ordered by a beam search, whose states are the sets of steps that have run. */
 #include "compiler/backend/plan/plan.h"
 #include "compiler/backend/program/overlap.h"
 #include "compiler/backend/program/records.h"
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_STRETCH 64 /* a bit for each step */
+#define MAX_SEGMENT 64 /* a bit for each step */
 
 /* The beam narrows as the program grows, so the work stays in proportion and the result reproducible. */
 #define MAX_BEAM 64
@@ -15,7 +15,7 @@
 
 typedef uint64_t step_set;
 
-/* How one stretch uses a working buffer. */
+/* How one segment uses a working buffer. */
 typedef struct use {
     step_set users, writers;
     int64_t gained, freed; /* bytes: when its first user starts, and when its last ends */
@@ -23,24 +23,24 @@ typedef struct use {
 
 typedef struct schedule {
     step_set done;
-    int64_t alive, peak; /* above what is alive before the stretch */
-    uint8_t order[MAX_STRETCH];
+    int64_t alive, peak; /* above what is alive before the segment */
+    uint8_t order[MAX_SEGMENT];
 } schedule;
 
-typedef struct stretch {
+typedef struct segment {
     const tn_program *program;
     const tn_lifetime *lifetimes;
     tn_arena *arena;
-    use *uses; /* by buffer; zero outside the stretch */
+    use *uses; /* by buffer; zero outside the segment */
     size_t first, count, current;
-    step_set after[MAX_STRETCH];
-    TN_LIST(uint32_t) buffers[MAX_STRETCH];
+    step_set after[MAX_SEGMENT];
+    TN_LIST(uint32_t) buffers[MAX_SEGMENT];
     bool failed;
-} stretch;
+} segment;
 
 static void note_operand(void *user, uint32_t buffer, bool written)
 {
-    stretch *s = user;
+    segment *s = user;
     use *u = &s->uses[buffer];
     step_set bit = (step_set)1 << s->current;
     if (s->program->buffers.items[buffer].space == TN_SPACE_WEIGHTS)
@@ -55,7 +55,7 @@ static void note_operand(void *user, uint32_t buffer, bool written)
     u->freed = s->lifetimes[buffer].last <= s->first + s->count ? bytes : 0;
 }
 
-static schedule extended(const stretch *s, schedule next, size_t turn, size_t step)
+static schedule extended(const segment *s, schedule next, size_t turn, size_t step)
 {
     step_set before = next.done;
     int64_t freed = 0;
@@ -80,8 +80,8 @@ static int best_first(const void *left, const void *right)
     return memcmp(a->order, b->order, sizeof a->order);
 }
 
-/* `beam` has room for `width` schedules, and `longer` for MAX_STRETCH times that. */
-static schedule search(const stretch *s, size_t width, schedule *beam, schedule *longer)
+/* `beam` has room for `width` schedules, and `longer` for MAX_SEGMENT times that. */
+static schedule search(const segment *s, size_t width, schedule *beam, schedule *longer)
 {
     size_t kept = 1;
     beam[0] = (schedule){0};
@@ -105,7 +105,7 @@ static schedule search(const stretch *s, size_t width, schedule *beam, schedule 
 }
 
 /* Returns whether the order changed. */
-static bool order_stretch(stretch *s, tn_program_step **steps, size_t width, schedule *room)
+static bool order_segment(segment *s, tn_program_step **steps, size_t width, schedule *room)
 {
     schedule given = {0};
     for (s->current = 0; s->current < s->count; s->current++) {
@@ -116,7 +116,7 @@ static bool order_stretch(stretch *s, tn_program_step **steps, size_t width, sch
     for (size_t i = 0; i < s->count; i++)
         given = extended(s, given, i, i);
     schedule best = search(s, width, room, room + width);
-    tn_program_step *old[MAX_STRETCH];
+    tn_program_step *old[MAX_SEGMENT];
     memcpy(old, steps, s->count * sizeof(tn_program_step *));
     for (size_t i = 0; i < s->count; i++) {
         steps[i] = old[best.peak < given.peak ? best.order[i] : i];
@@ -126,13 +126,13 @@ static bool order_stretch(stretch *s, tn_program_step **steps, size_t width, sch
     return best.peak < given.peak;
 }
 
-/* Up to the next of the `landings`, which are the jumps and where they go. If that is too far, up to the step in the
- * second half with the least alive. */
-static size_t stretch_length(const tn_program *program, const tn_usage *usage, const bool *landings, size_t first)
+/* A segment ends at the next of the `boundaries`, which are the jumps and their targets. If that is too far, it ends at
+ * the step in its second half where the least memory is live. */
+static size_t segment_length(const tn_program *program, const tn_usage *usage, const bool *boundaries, size_t first)
 {
-    size_t cut = MAX_STRETCH / 2;
-    for (size_t count = 1; count <= MAX_STRETCH; count++) {
-        if (first + count == program->steps.count || landings[first + count])
+    size_t cut = MAX_SEGMENT / 2;
+    for (size_t count = 1; count <= MAX_SEGMENT; count++) {
+        if (first + count == program->steps.count || boundaries[first + count])
             return count;
         cut = count > cut && usage[first + count].alive <= usage[first + cut].alive ? count : cut;
     }
@@ -146,19 +146,19 @@ static tenon_status order_steps(tn_program *program, tn_arena *arena, bool *chan
     tn_lifetime *lifetimes;
     TN_TRY(tn_program_lifetimes(program, arena, &lifetimes, error));
     const tn_usage *usage = tn_program_usage(program, lifetimes, arena);
-    stretch s = {program, lifetimes, arena, .uses = TN_NEW(arena, use, program->buffers.count)};
-    schedule *room = TN_NEW(arena, schedule, width * (MAX_STRETCH + 1));
-    bool *landings = TN_NEW(arena, bool, steps + 1);
-    if (!usage || !s.uses || !room || !landings)
+    segment s = {program, lifetimes, arena, .uses = TN_NEW(arena, use, program->buffers.count)};
+    schedule *room = TN_NEW(arena, schedule, width * (MAX_SEGMENT + 1));
+    bool *boundaries = TN_NEW(arena, bool, steps + 1);
+    if (!usage || !s.uses || !room || !boundaries)
         return tn_out_of_memory(error);
     for (size_t i = 0; i < steps; i++) {
         const uint32_t *target = tn_jump_target(program->steps.items[i]);
         if (target)
-            landings[i] = landings[i + 1] = landings[*target] = true;
+            boundaries[i] = boundaries[i + 1] = boundaries[*target] = true;
     }
     for (; s.first < steps && !s.failed; s.first += s.count) {
-        s.count = stretch_length(program, usage, landings, s.first);
-        *changed |= order_stretch(&s, program->steps.items + s.first, width, room);
+        s.count = segment_length(program, usage, boundaries, s.first);
+        *changed |= order_segment(&s, program->steps.items + s.first, width, room);
     }
     return s.failed ? tn_out_of_memory(error) : TENON_OK;
 }

@@ -1,4 +1,5 @@
-/* Gives each working buffer its place. */
+/* Gives each working buffer its offset in the arena. Buffers are placed one by one at the lowest offset that is free,
+ * in several orders, and the smallest arena is kept. */
 #include "compiler/backend/plan/plan.h"
 
 #include "compiler/backend/program/overlap.h"
@@ -18,10 +19,10 @@
 
 /* A buffer, or several that each replace the one before in place. */
 typedef struct item {
-    uint32_t buffer; /* the first */
-    uint32_t heir;   /* as in tn_lifetime, of the last */
+    uint32_t buffer;         /* the first */
+    uint32_t overwritten_by; /* as in the last buffer's tn_lifetime */
     size_t first, last;
-    uint64_t bytes, lead, offset;
+    uint64_t bytes, overlap_offset, offset;
 } item;
 
 static int compare(uint64_t a, uint64_t b)
@@ -40,7 +41,7 @@ static int earliest_first(const void *left, const void *right)
     return a->first != b->first ? compare(a->first, b->first) : compare(a->buffer, b->buffer);
 }
 
-/* A result that trails its input lies below it, so this order suits those. */
+/* A result that overwrites its input at an overlap offset lies below that input, so it is best placed first. */
 static int latest_first(const void *left, const void *right)
 {
     return -earliest_first(left, right);
@@ -61,13 +62,14 @@ static int largest_then_latest(const void *left, const void *right)
 /* How far above `below`'s start `above` may start. */
 static uint64_t clearance(const item *below, const item *above)
 {
-    return above->heir == below->buffer && above->lead < below->bytes ? above->lead : below->bytes;
+    return above->overwritten_by == below->buffer && above->overlap_offset < below->bytes ? above->overlap_offset
+                                                                                          : below->bytes;
 }
 
-/* The lowest offset from `next`'s own at which it suits all of `placed`, which is sorted by offset. */
-static void rise_clear(item *next, const item *const *placed, size_t count)
+/* Raises `next` to the lowest offset at which it conflicts with none of `placed`, which is sorted by offset. */
+static void find_first_fit(item *next, const item *const *placed, size_t count)
 {
-    size_t overlapped = SIZE_MAX; /* one that it fitted partly under, and may not after it rises */
+    size_t overlapped = SIZE_MAX; /* an input that it overlaps safely, but may not once it is raised */
     for (size_t i = 0; i < count;) {
         const item *other = placed[i++];
         if (other->first > next->last || next->first > other->last ||
@@ -77,7 +79,7 @@ static void rise_clear(item *next, const item *const *placed, size_t count)
             next->offset = other->offset + clearance(other, next);
             i = overlapped < i ? overlapped : i;
             overlapped = SIZE_MAX;
-        } else if (other->heir == next->buffer && overlapped == SIZE_MAX) {
+        } else if (other->overwritten_by == next->buffer && overlapped == SIZE_MAX) {
             overlapped = i - 1;
         }
     }
@@ -103,7 +105,7 @@ static uint64_t place(item *items, size_t count, bool in_time_order, const item 
             if (placed[i]->last >= next->first) /* or it is dead for all the later ones too */
                 placed[kept++] = placed[i];
         next->offset = block_end;
-        rise_clear(next, placed, kept);
+        find_first_fit(next, placed, kept);
         while (position < kept && placed[position]->offset <= next->offset)
             position++;
         memmove(placed + position + 1, placed + position, (kept - position) * sizeof(const item *));
@@ -121,7 +123,7 @@ typedef struct search {
     uint64_t best_bytes;
 } search;
 
-/* Keeps a trial that is no worse, so that the search can cross level ground. */
+/* Keeps a trial that is no worse, so that the search can cross a plateau. */
 static void try_order(search *s, bool in_time_order)
 {
     uint64_t bytes = place(s->trial, s->count, in_time_order, s->placed);
@@ -131,7 +133,8 @@ static void try_order(search *s, bool in_time_order)
     }
 }
 
-/* Gives an earlier turn to an item that is alive beside the one on top. */
+/* Picks an item that is live at about the same time as the one that ends highest, and places it earlier in the
+ * order. */
 static void promote_one(search *s, uint64_t random)
 {
     item *items = memcpy(s->trial, s->best, s->count * sizeof(item));
@@ -170,9 +173,9 @@ static size_t list_items(const tn_program *program, const tn_lifetime *lifetimes
                          item *items)
 {
     for (uint32_t i = 1; i < program->buffers.count; i++) {
-        if (lifetimes[i].heir && !lifetimes[i].lead && !replaces[lifetimes[i].heir]) {
-            replaced_by[i] = lifetimes[i].heir;
-            replaces[lifetimes[i].heir] = true;
+        if (lifetimes[i].overwritten_by && !lifetimes[i].overlap_offset && !replaces[lifetimes[i].overwritten_by]) {
+            replaced_by[i] = lifetimes[i].overwritten_by;
+            replaces[lifetimes[i].overwritten_by] = true;
         }
     }
     size_t count = 0;
@@ -183,8 +186,13 @@ static size_t list_items(const tn_program *program, const tn_lifetime *lifetimes
         while (replaced_by[last])
             last = replaced_by[last];
         const tn_lifetime *end = &lifetimes[last];
-        items[count++] = (item){
-            i, end->lead ? end->heir : 0, lifetimes[i].first, end->last, tn_shared_room(program, i), end->lead, 0};
+        items[count++] = (item){i,
+                                end->overlap_offset ? end->overwritten_by : 0,
+                                lifetimes[i].first,
+                                end->last,
+                                tn_shared_room(program, i),
+                                end->overlap_offset,
+                                0};
     }
     return count;
 }

@@ -1,3 +1,4 @@
+/* Planning makes the choices that depend on the target or on the memory budget. */
 #ifndef TN_PLAN_PLAN_H
 #define TN_PLAN_PLAN_H
 
@@ -18,11 +19,11 @@ static inline const tn_target *tn_target_of(tn_goal goal)
 /* Runs the passes below on a lowered program, for the goal, and verifies the result. */
 tenon_status tn_plan_program(tn_program *program, tn_goal goal, tenon_error *error);
 
-/* Sets the layout and the band of each product and window, and the size of its weights. If `lean`, speed gives way to
- * memory. */
-tenon_status tn_choose_methods(tn_program *program, bool lean, tenon_error *error);
+/* Sets the layout and the band of each product and window, and the size of its weights. With `save_memory`, it prefers
+ * less memory to more speed. */
+tenon_status tn_choose_methods(tn_program *program, bool save_memory, tenon_error *error);
 
-/* Puts the steps in an order that keeps less alive at the peak, if it finds one. */
+/* Puts the steps in an order whose peak memory use is lower, if it finds one. */
 tenon_status tn_order_steps(tn_program *program, bool *changed, tenon_error *error);
 
 /* Reorders and chains the steps, lets results overwrite inputs, and plans the memory. Takes the fastest plan whose

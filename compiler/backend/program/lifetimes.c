@@ -1,4 +1,4 @@
-/* When each buffer is in use. */
+/* Finds the first and the last step that use each buffer. */
 #include "compiler/backend/program/overlap.h"
 #include "compiler/backend/program/records.h"
 #include "runtime/steps/flow.h"
@@ -13,7 +13,7 @@ typedef struct survey {
     bool reads_unwritten;
 } survey;
 
-/* The next trip reads again what was written before the loop, so that lives until the loop ends. */
+/* A buffer that was written before a loop is read again in every iteration, so it lives until the loop ends. */
 static size_t needed_until(const survey *s, size_t first)
 {
     for (size_t i = 0; i < s->nesting.depth; i++) {
@@ -36,7 +36,7 @@ static void touch(void *user, uint32_t buffer, bool written)
     lifetime->touches++;
 }
 
-static void find_heirs(const tn_program *program, tn_lifetime *lifetimes)
+static void find_overlaps(const tn_program *program, tn_lifetime *lifetimes)
 {
     for (uint32_t i = 1; i < program->buffers.count; i++) {
         tn_lifetime *own = &lifetimes[i];
@@ -44,8 +44,8 @@ static void find_heirs(const tn_program *program, tn_lifetime *lifetimes)
             continue;
         tn_overlap overlap = tn_overlap_of(program, program->steps.items[own->last - 1], i);
         if (overlap.result && lifetimes[overlap.result].first == own->last) {
-            own->heir = overlap.result;
-            own->lead = overlap.lead;
+            own->overwritten_by = overlap.result;
+            own->overlap_offset = overlap.offset;
         }
     }
 }
@@ -78,7 +78,7 @@ tenon_status tn_program_lifetimes(const tn_program *program, tn_arena *arena, tn
         if (program->outputs.items[i].bounded_axes)
             touch(&s, program->outputs.items[i].sizes.buffer, true);
     }
-    find_heirs(program, s.lifetimes);
+    find_overlaps(program, s.lifetimes);
     *lifetimes = s.lifetimes;
     return TENON_OK;
 }
@@ -93,7 +93,7 @@ tn_usage *tn_program_usage(const tn_program *program, const tn_lifetime *lifetim
             continue;
         usage[own->first].alive += tn_shared_room(program, i);
         usage[own->last + 1].alive -= tn_shared_room(program, i);
-        uint64_t saved = tn_overlap_saves(program, (tn_overlap){own->heir, own->lead}, i);
+        uint64_t saved = tn_overlap_saves(program, (tn_overlap){own->overwritten_by, own->overlap_offset}, i);
         if (saved > usage[own->last].saved)
             usage[own->last].saved = saved;
     }

@@ -6,19 +6,20 @@
 /* A kernel loads less than this ahead of what it stores. */
 #define WIDEST_LOAD_BYTES 256
 
-/* Each row is followed in turn, and a forged bundle may claim billions. A taller image overlaps nothing. */
+/* The search visits every row, and a forged bundle may claim billions. A taller image gets no overlap. */
 #define MAX_FOLLOWED_ROWS 65536
 
 /* What is known so far of how one step reads one buffer. */
 typedef struct reading {
     uint32_t input;
-    size_t operands; /* those that name it, and that the lead allows for */
-    int64_t lead;
+    size_t operands; /* how many of the step's operands read it in a way that `offset` allows for */
+    int64_t offset;
 } reading;
 
-static void need_lead(reading *r, int64_t written_end, int64_t unread_start)
+/* Raises the overlap offset until what has been written ends before the input that is still to be read. */
+static void require_offset(reading *r, int64_t written_end, int64_t unread_start)
 {
-    r->lead = written_end - unread_start > r->lead ? written_end - unread_start : r->lead;
+    r->offset = written_end - unread_start > r->offset ? written_end - unread_start : r->offset;
 }
 
 /* ---- Elementwise steps ---- */
@@ -76,7 +77,7 @@ static void read_in_order(const elementwise *e, reading *r)
     const tn_operand *x = &e->operands[1], *y = e->operands;
     int64_t count = dense_count(e->extent, x), growth = e->result_bytes - e->input_bytes;
     r->operands = x->first.buffer == r->input && count && dense_count(e->extent, y);
-    need_lead(r, y->first.offset + (growth > 0 ? growth * count : 0) + WIDEST_LOAD_BYTES, x->first.offset);
+    require_offset(r, y->first.offset + (growth > 0 ? growth * count : 0) + WIDEST_LOAD_BYTES, x->first.offset);
 }
 
 /* ---- Steps that go down an image ---- */
@@ -93,23 +94,24 @@ static int64_t window_top(const tn_window_axis *rows, int64_t row)
     return row * rows->stride - rows->pad;
 }
 
-/* Allows for all that a step reads from `row` on. Its epilogue may go back by `rows_revisited`. */
-static void leave_unread(const tn_image_step *s, int64_t row, int64_t rows_revisited, int64_t written_end, reading *r)
+/* Raises the offset to protect all that a step reads for output `row` and later rows. Its epilogue may go back by
+ * `rows_revisited`. */
+static void protect_unread(const tn_image_step *s, int64_t row, int64_t rows_revisited, int64_t written_end, reading *r)
 {
     if (row >= s->rows.output)
         return;
     int64_t top = window_top(&s->rows, row);
     if (s->x.first.buffer == r->input && top < s->rows.input)
-        need_lead(r, written_end,
-                  s->x.first.offset +
-                      (top > 0 ? top : 0) * s->x.strides[1] * (int64_t)tn_format_bytes(s->formats.input));
+        require_offset(r, written_end,
+                       s->x.first.offset +
+                           (top > 0 ? top : 0) * s->x.strides[1] * (int64_t)tn_format_bytes(s->formats.input));
     for (const tn_operation *o = s->epilogue; o < s->epilogue + s->step.count; o++)
         if (o->operand.first.buffer == r->input)
-            need_lead(r, written_end, row_start(s, &o->operand, row - rows_revisited));
+            require_offset(r, written_end, row_start(s, &o->operand, row - rows_revisited));
 }
 
-/* The last step writes a row, or a row of tiles, at a time. By then, each step before it has computed every row that
- * the next one's window covers, and will not go back. Returns the result's buffer. */
+/* The last step writes one row, or one row of Winograd tiles, at a time. By then, each step before it has computed
+ * every row that the next one's window covers, and will not go back. Returns the result's buffer. */
 static uint32_t read_by_rows(const tn_program_step *steps, size_t count, reading *r)
 {
     const tn_image_step *last = &steps[count - 1].image;
@@ -121,19 +123,18 @@ static uint32_t read_by_rows(const tn_program_step *steps, size_t count, reading
         for (size_t i = 0; i < step->head.count; i++)
             r->operands += step->image.epilogue[i].operand.first.buffer == r->input;
     }
-    /* A pass of Winograd's method writes its tiles once for each block of channels, so it may return to rows above.
-     */
+    /* A Winograd pass writes its tiles once for each block of channels, so it may return to earlier rows. */
     int64_t side = tn_winograd_side(last), band = side ? side : 1;
     int64_t pass_rows =
         side ? (int64_t)tn_divide_up(last->band, tn_divide_up(last->columns.output, (size_t)side)) * side : 0;
     for (int64_t row = 0; r->operands && row < last->rows.output; row += band) {
         int64_t written_end = row_start(last, &last->y, row + band), newest = row;
-        leave_unread(last, row, pass_rows, written_end, r);
+        protect_unread(last, row, pass_rows, written_end, r);
         for (size_t i = count - 1; i; i--) {
             const tn_window_axis *rows = &steps[i].image.rows;
             int64_t bottom = window_top(rows, newest) + (int64_t)tn_window_span(rows, 1) - 1;
             newest = newest < 0 || bottom < 0 ? -1 : (bottom < rows->input ? bottom : rows->input - 1);
-            leave_unread(&steps[i - 1].image, newest + 1, 0, written_end, r);
+            protect_unread(&steps[i - 1].image, newest + 1, 0, written_end, r);
         }
     }
     return last->y.first.buffer;
@@ -152,7 +153,7 @@ tn_overlap tn_overlap_of(const tn_program *program, const tn_program_step *step,
 {
     const elementwise e = elementwise_of(step);
     bool serial = step->is_serial, in_place = e.count && e.input_bytes == e.result_bytes;
-    reading r = {.input = input, .lead = !in_place};
+    reading r = {.input = input, .offset = !in_place};
     uint32_t result = e.count ? e.operands->first.buffer : 0;
     if (!tn_shared_room(program, input))
         return (tn_overlap){0};
@@ -168,12 +169,12 @@ tn_overlap tn_overlap_of(const tn_program *program, const tn_program_step *step,
         return (tn_overlap){0};
     /* The step must not read the buffer in some other way too, as its weights for instance. */
     tn_check_program_step(program, step, discount_operand, &r);
-    return r.operands ? (tn_overlap){0} : (tn_overlap){result, tn_round_up((uint64_t)r.lead, TN_ALIGNMENT)};
+    return r.operands ? (tn_overlap){0} : (tn_overlap){result, tn_round_up((uint64_t)r.offset, TN_ALIGNMENT)};
 }
 
 uint64_t tn_overlap_saves(const tn_program *program, tn_overlap overlap, uint32_t input)
 {
     uint64_t result_bytes = tn_shared_room(program, overlap.result), input_bytes = tn_shared_room(program, input);
-    uint64_t shared = result_bytes > overlap.lead ? result_bytes - overlap.lead : 0;
+    uint64_t shared = result_bytes > overlap.offset ? result_bytes - overlap.offset : 0;
     return shared < input_bytes ? shared : input_bytes;
 }

@@ -90,10 +90,11 @@ uint32_t tn_program_add_name(tn_program *program, const char *name);
 typedef struct tn_lifetime {
     bool used;
     size_t first, last;
-    size_t touches; /* by operands and ports */
-    /* If not 0, the result of its last step, which may overlap it as overlap.h says. */
-    uint32_t heir;
-    uint64_t lead;
+    size_t touches; /* how many operands, ports and states name it */
+    /* The buffer that may be written over this one by the last step that reads it, or 0. See overlap.h for the
+     * offset. */
+    uint32_t overwritten_by;
+    uint64_t overlap_offset;
 } tn_lifetime;
 
 /* Runs every step's check, and gives one lifetime per buffer, in `arena`. */

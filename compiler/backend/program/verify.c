@@ -1,33 +1,36 @@
-/* Checks a plan without the planner's help. */
+/* Checks that no two live buffers overlap, except as overlap.h allows. It uses the same lifetimes and overlap offsets
+ * as the planner, so it tests the placement and not those. */
 #include "compiler/backend/program/program.h"
 
 #include <stdlib.h>
 
-/* What happens within one step, in this order. A buffer that its heir overlaps safely leaves before that comes. */
+/* The order of events within one step. An input that is safely overwritten ends before the result that overwrites it
+ * starts, so the two are never counted as live together. */
 typedef enum phase {
-    ARRIVES,
-    MAKES_WAY,
-    INHERITS,
-    LEAVES
+    STARTS,
+    IS_OVERWRITTEN,
+    OVERWRITES,
+    ENDS
 } phase;
 
-/* A shared buffer's arrival or departure. */
-typedef struct move {
+/* The start or the end of a shared buffer's lifetime. */
+typedef struct event {
     size_t step;
     phase phase;
     uint64_t start, end;
-} move;
+} event;
 
 static int by_step(const void *left, const void *right)
 {
-    const move *a = left, *b = right;
+    const event *a = left, *b = right;
     return a->step != b->step ? (a->step > b->step) - (a->step < b->step) : (int)a->phase - (int)b->phase;
 }
 
-static bool makes_way(const tn_program *program, const tn_lifetime *own, uint64_t start)
+static bool is_safely_overwritten(const tn_program *program, const tn_lifetime *own, uint64_t start)
 {
-    uint64_t heir_start = program->buffers.items[own->heir].offset;
-    return own->heir && (own->lead ? heir_start + own->lead <= start : heir_start == start);
+    uint64_t result_start = program->buffers.items[own->overwritten_by].offset;
+    return own->overwritten_by &&
+           (own->overlap_offset ? result_start + own->overlap_offset <= start : result_start == start);
 }
 
 static int by_offset(const void *left, const void *right)
@@ -74,28 +77,29 @@ static tenon_status check_overlaps(const tn_program *program, const tn_lifetime 
                                    tenon_error *error)
 {
     size_t room = 2 * program->buffers.count, count = 0;
-    move *moves = TN_NEW(arena, move, room);
+    event *events = TN_NEW(arena, event, room);
     uint64_t *offsets = TN_NEW(arena, uint64_t, room);
     int64_t *sums = TN_NEW(arena, int64_t, 2 * room);
-    bool *inherits = TN_NEW(arena, bool, program->buffers.count);
-    if (!moves || !offsets || !sums || !inherits)
+    bool *overwrites = TN_NEW(arena, bool, program->buffers.count);
+    if (!events || !offsets || !sums || !overwrites)
         return tn_out_of_memory(error);
     for (size_t i = 0; i < program->buffers.count; i++)
-        inherits[lifetimes[i].heir] = true;
+        overwrites[lifetimes[i].overwritten_by] = true;
     for (size_t i = 0; i < program->buffers.count; i++) {
         const tn_buffer_record *buffer = &program->buffers.items[i];
         if (buffer->space != TN_SPACE_SHARED || !lifetimes[i].used || !buffer->bytes)
             continue;
         uint64_t start = offsets[count] = buffer->offset, end = offsets[count + 1] = start + buffer->bytes;
-        moves[count++] = (move){lifetimes[i].first, inherits[i] ? INHERITS : ARRIVES, start, end};
-        moves[count++] =
-            (move){lifetimes[i].last, makes_way(program, &lifetimes[i], start) ? MAKES_WAY : LEAVES, start, end};
+        events[count++] = (event){lifetimes[i].first, overwrites[i] ? OVERWRITES : STARTS, start, end};
+        events[count++] =
+            (event){lifetimes[i].last, is_safely_overwritten(program, &lifetimes[i], start) ? IS_OVERWRITTEN : ENDS,
+                    start, end};
     }
-    qsort(moves, count, sizeof *moves, by_step);
+    qsort(events, count, sizeof *events, by_step);
     qsort(offsets, count, sizeof *offsets, by_offset);
     tally starts = {offsets, count, sums}, ends = {offsets, count, sums + room};
-    for (const move *m = moves; m < moves + count; m++) {
-        int change = m->phase == ARRIVES || m->phase == INHERITS ? 1 : -1;
+    for (const event *m = events; m < events + count; m++) {
+        int change = m->phase == STARTS || m->phase == OVERWRITES ? 1 : -1;
         /* Every live buffer that starts before this one's end must have ended by its start. */
         if (change > 0 && count_below(&starts, m->end) != count_below(&ends, m->start + 1))
             return tn_fail(error, TENON_INTERNAL_ERROR, "two buffers overlap at step %zu", m->step);

@@ -1,4 +1,4 @@
-/* Chooses the results to compare, and each one's candidates. */
+/* Chooses the quantised model's results to compare, and for each the float tensors that may correspond to it. */
 #include "compiler/report/simulate/trial.h"
 
 enum {
@@ -117,7 +117,7 @@ static bool plan_trial(tn_layer_study *study, tn_value *value, size_t *places)
                   .index = study->quantized_values.count,
                   .enclosed = facts->enclosed,
                   .operation = find_operation(value, study->facts),
-                  .heir_of = find_channel_source(study, value),
+                  .inherits_scales_from = find_channel_source(study, value),
                   .reweighted = facts->reweighted && !facts->reaches_port};
     if (!t.operation && !is_quantized_input(value, study->facts))
         return true;

@@ -57,7 +57,8 @@ void tn_study_sample(tn_layer_study *study, const void *const *float_data, const
     study->samples++;
     for (size_t i = 0; i < study->trials.count; i++) {
         tn_trial *t = &study->trials.items[i];
-        t->may_be_rescaled = t->reweighted && !(t->heir_of && is_unscaled(&study->trials.items[t->heir_of - 1]));
+        t->may_be_rescaled = t->reweighted && !(t->inherits_scales_from &&
+                                                is_unscaled(&study->trials.items[t->inherits_scales_from - 1]));
         if (!t->candidates.count)
             continue;
         tn_real_values(&t->value->type, quantized_data[t->index], study->real);

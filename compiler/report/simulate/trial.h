@@ -1,4 +1,5 @@
-/* One result of the quantised model, and the float tensors that may be its counterpart. */
+/* A trial is the search for the float tensor that corresponds to one result of the quantised model. Every candidate is
+ * compared with that result on the first samples, and the closest is kept. */
 #ifndef TN_SIMULATE_TRIAL_H
 #define TN_SIMULATE_TRIAL_H
 
@@ -16,9 +17,10 @@ typedef struct tn_trial {
     const tn_value *value;
     size_t index; /* in quantized_values, unless it is enclosed */
     const tn_node *operation;
-    size_t heir_of; /* 1 + the index of the trial whose channel scales it keeps, or 0 */
+    size_t inherits_scales_from; /* 1 + the index of the earlier trial whose channel scales it keeps, or 0 */
     bool enclosed, in_float, reweighted;
-    bool may_be_rescaled;             /* it is reweighted, and the trial that it is heir of has not proved unscaled */
+    /* It is reweighted, and the trial that it inherits its scales from has not proved to be unscaled. */
+    bool may_be_rescaled;
     TN_LIST(tn_candidate) candidates; /* the best first */
 } tn_trial;
 
