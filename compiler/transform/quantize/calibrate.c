@@ -59,7 +59,7 @@ static tenon_status observe_watched(tn_quantizer *q, observer *observe, const ch
         return tn_out_of_memory(q->error);
     size_t count = 0;
     for (size_t i = 0; i < q->tensor_count; i++)
-        if (q->tensors[i].watched)
+        if (q->tensors[i].observed)
             values[count++] = q->tensors[i].value;
     if (!count)
         return TENON_OK;
@@ -114,7 +114,7 @@ static tenon_status observe_extremes(tn_quantizer *q, tn_tensor *tensor, const f
 tenon_status tn_find_extremes(tn_quantizer *q)
 {
     for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
-        if (!tensor->watched)
+        if (!tensor->observed)
             continue;
         tensor->lows = TN_NEW(&q->arena, float, tensor->channels);
         tensor->highs = TN_NEW(&q->arena, float, tensor->channels);
@@ -167,7 +167,7 @@ static tenon_status observe_histogram(tn_quantizer *q, tn_tensor *tensor, const 
     uint32_t inner = (uint32_t)tn_stored_inner(tensor), channels = (uint32_t)tensor->channels;
     /* Only a tensor whose channels are traced is walked in its stored order. */
     const tn_shape *shape = &tensor->value->type.shape;
-    uint32_t planes = tensor->turned && channels == 1 ? (uint32_t)shape->dims[1] : 1;
+    uint32_t planes = tensor->stored_channels_last && channels == 1 ? (uint32_t)shape->dims[1] : 1;
     uint32_t plane = planes > 1 ? (uint32_t)tn_shape_product(shape, 2, shape->rank) : 1;
     double bins_per_unit = TN_HISTOGRAM_BINS / ((double)h->range.high - h->range.low);
     for (uint32_t i = (uint32_t)(sample % stride); i < count; i += stride) {

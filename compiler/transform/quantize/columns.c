@@ -65,14 +65,14 @@ static const float *centre_rows(const tn_columns *columns, const float *values, 
 
 /* For each column, the means of: the distance from its centre, the square of that, and the squared error. What is not
  * finite in the float model, such as a masked score, takes no part. */
-static void average_columns(const tn_columns *columns, const float *exact, const float *rough)
+static void average_columns(const tn_columns *columns, const float *exact, const float *quantized)
 {
     double *sums = scratch_row(columns, SUMS), *squares = scratch_row(columns, SQUARES);
     double *errors = scratch_row(columns, ERRORS);
     int64_t length = column_length(columns), at = 0;
     if (columns->row_length) {
         exact = centre_rows(columns, exact, 0);
-        rough = centre_rows(columns, rough, 1);
+        quantized = centre_rows(columns, quantized, 1);
     }
     memset(columns->scratch, 0, SCRATCH_ROWS * (size_t)columns->count * sizeof(double));
     for (int64_t outer = 0; outer < length / columns->inner; outer++) {
@@ -81,7 +81,7 @@ static void average_columns(const tn_columns *columns, const float *exact, const
             for (int64_t end = at + columns->inner; at < end; at++) {
                 if (!isfinite(exact[at]))
                     continue;
-                double distance = exact[at] - centre, difference = (double)exact[at] - rough[at];
+                double distance = exact[at] - centre, difference = (double)exact[at] - quantized[at];
                 sum += distance;
                 square += distance * distance;
                 error += difference * difference;
@@ -170,9 +170,9 @@ static double ratio(double error, double signal)
     return error > 0 ? fmin(error / signal, MOST_NOISE) : 0;
 }
 
-double tn_compare_columns(tn_columns *columns, const float *exact, const float *rough, bool counts)
+double tn_compare_columns(tn_columns *columns, const float *exact, const float *quantized, bool counts)
 {
-    average_columns(columns, exact, rough);
+    average_columns(columns, exact, quantized);
     const double *sums = scratch_row(columns, SUMS), *squares = scratch_row(columns, SQUARES);
     const double *errors = scratch_row(columns, ERRORS);
     double level = 0, noise = 0, count = (double)columns->count;

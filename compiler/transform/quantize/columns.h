@@ -1,11 +1,15 @@
-/* Measures a tensor's error against what each of its columns holds, so that large columns, such as boxes beside
- * scores, or one large sample, cannot hide the ruin of the rest. "Noise" is a ratio of squares: 0.01 is 20 dB. */
+/* Measures a tensor's error column by column, relative to each column's own signal. A column is all the elements with
+ * one index along some axis, such as a channel. Otherwise large columns, such as boxes beside scores, or one large
+ * sample, could hide large errors in the rest.
+ *
+ * "Noise" is the squared error divided by the squared signal, so 0.01 is 20 dB. */
 #ifndef TN_QUANTIZE_COLUMNS_H
 #define TN_QUANTIZE_COLUMNS_H
 
 #include "compiler/transform/quantize/quantizer.h"
 
-/* A tensor cut along one axis: element i, in the stored order, is in column i / inner % count. */
+/* A "cut" divides a tensor into columns along one axis: element i, in the stored order, is in column i / inner %
+ * count. */
 typedef struct tn_columns {
     const tn_tensor *tensor;
     int64_t count, inner;
@@ -39,7 +43,7 @@ void tn_learn_columns(tn_columns *columns, const float *exact, size_t sample, si
 void tn_clear_columns(tn_columns *columns);
 
 /* Gives one sample's noise. Unless it `counts`, it is left out of the means, though it can be the worst sample. */
-double tn_compare_columns(tn_columns *columns, const float *exact, const float *rough, bool counts);
+double tn_compare_columns(tn_columns *columns, const float *exact, const float *quantized, bool counts);
 
 tn_noise tn_noise_of(const tn_columns *columns);
 

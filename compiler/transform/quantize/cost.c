@@ -47,7 +47,7 @@ double tn_run_cost(const tn_quantizer *q)
         cost += stage_cost(stage, stage->integer ? &integer_prices : &float_prices);
         for (int i = 0; i < stage->node->input_count; i++) {
             const tn_value *input = stage->node->inputs[i];
-            if (tn_is_variable(input) && tn_is_born_quantized(tn_tensor_of(q, input)) != stage->integer)
+            if (tn_is_variable(input) && tn_is_only_quantized(tn_tensor_of(q, input)) != stage->integer)
                 cost += CONVERSION_PRICE * (double)tn_element_count(&input->type);
         }
     }

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-bool tn_is_born_quantized(const tn_tensor *tensor)
+bool tn_is_only_quantized(const tn_tensor *tensor)
 {
     return tensor->quantized && tensor->source && tensor->source->integer;
 }
@@ -28,7 +28,7 @@ static tn_value *rounded(const tn_quantizer *q, tn_builder *b, tn_tensor *tensor
 
 void tn_emit_input(const tn_quantizer *q, tn_builder *b, tn_tensor *tensor, tn_form form)
 {
-    bool integers = form == TN_FORM_PLANNED && tn_is_born_quantized(tensor);
+    bool integers = form == TN_FORM_PLANNED && tn_is_only_quantized(tensor);
     tn_value *input = tn_add_stored_input(
         b, tensor, integers ? integer_type(b, tensor, tn_has_signed_activations(q)) : tensor->value->type);
     tensor->rounded = integers ? tn_dequantize(b, input) : NULL;
@@ -125,7 +125,7 @@ void tn_emit_stage(const tn_quantizer *q, tn_builder *b, const tn_stage *stage, 
     b->layer = (tn_layer *)stage->node->layer;
     emit_node(q, b, stage, form, results);
     tn_tensor *first = tn_tensor_of(q, stage->results[0]);
-    bool rounds = form == TN_FORM_PLANNED && tn_is_born_quantized(first);
+    bool rounds = form == TN_FORM_PLANNED && tn_is_only_quantized(first);
     if (stage->clamp && !(rounds && range_enforces(first, &stage->clamp->attrs.elementwise))) {
         b->layer = (tn_layer *)stage->clamp->layer;
         tn_add_node(b, TN_OP_ELEMENTWISE, &stage->clamp->attrs, (tn_value *[]){results[0]}, 1, results);

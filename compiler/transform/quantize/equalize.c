@@ -1,5 +1,6 @@
-/* One scale serves a whole tensor, so its narrow channels get few levels. Where only products write and read a set of
- * tensors, the writers' filters can amplify those channels and the readers' weights undo it, at no cost in time. */
+/* Cross-layer equalisation. One scale serves a whole tensor, so its narrow channels get few levels. Where only products
+ * write and read a set of tensors, the writers' filters can multiply those channels by a gain and the readers' weights
+ * divide by it, at no cost in time. */
 #include "compiler/graph/ops/functions.h"
 #include "compiler/transform/quantize/quantizer.h"
 
@@ -91,13 +92,13 @@ static void link_stage(const tn_quantizer *q, const tn_stage *stage)
 {
     const tn_node *node = stage->node;
     tn_tensor *first = tn_tensor_of(q, node->inputs[0]), *result = tn_tensor_of(q, stage->results[0]);
-    result->rigid |= stage->clamp && !passes_gain(stage->clamp);
+    result->forbids_gains |= stage->clamp && !passes_gain(stage->clamp);
     if (stage->role == TN_ROLE_PRODUCT) {
         /* A dense layer may read the channels of a flattened map. */
         int axis = tn_product_channel_axis(node, first->value);
         bool flattened =
             node->op == TN_OP_MATMUL && first->value->type.shape.dims[axis] % (first->channels * first->inner) == 0;
-        first->rigid |= !flattened && !has_channels_on(first, axis);
+        first->forbids_gains |= !flattened && !has_channels_on(first, axis);
         return;
     }
     bool links = stage->integer && result->channels > 1;
@@ -106,14 +107,14 @@ static void link_stage(const tn_quantizer *q, const tn_stage *stage)
         links &= other->channels == first->channels && other->inner == first->inner &&
                  tn_same_shape(&other->value->type.shape, &first->value->type.shape);
     }
-    result->rigid |= !links;
+    result->forbids_gains |= !links;
     for (int i = 0; i < node->input_count; i++) {
         if (!tn_is_variable(node->inputs[i]))
             continue;
         tn_tensor *input = tn_tensor_of(q, node->inputs[i]);
-        input->rigid |= !links;
+        input->forbids_gains |= !links;
         if (links)
-            tn_leader(input)->leader = tn_leader(result);
+            tn_find_root(input)->parent = tn_find_root(result);
     }
 }
 
@@ -123,11 +124,11 @@ static void find_sets(tn_quantizer *q)
     for (size_t s = 0; s < q->stages.count; s++)
         link_stage(q, &q->stages.items[s]);
     for (size_t i = 0; i < q->graph->outputs.count; i++)
-        tn_tensor_of(q, q->graph->outputs.items[i].value)->rigid = true;
+        tn_tensor_of(q, q->graph->outputs.items[i].value)->forbids_gains = true;
     for (size_t i = 0; i < q->graph->states.count; i++)
-        tn_tensor_of(q, q->graph->states.items[i].next)->rigid = true;
+        tn_tensor_of(q, q->graph->states.items[i].next)->forbids_gains = true;
     for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++)
-        tn_leader(tensor)->rigid |= tensor->rigid || !tn_is_born_quantized(tensor);
+        tn_find_root(tensor)->forbids_gains |= tensor->forbids_gains || !tn_is_only_quantized(tensor);
 }
 
 /* Raises each channel's share to what it fills of this tensor's range. */
@@ -154,13 +155,13 @@ static float gain_for(const tn_quantizer *q, float share)
 tenon_status tn_equalize(tn_quantizer *q)
 {
     find_sets(q);
-    float **shares = TN_NEW(&q->arena, float *, q->tensor_count); /* by leader */
+    float **shares = TN_NEW(&q->arena, float *, q->tensor_count); /* by root */
     if (!shares)
         return tn_out_of_memory(q->error);
     for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
-        if (tn_leader(tensor)->rigid)
+        if (tn_find_root(tensor)->forbids_gains)
             continue;
-        float **set = &shares[tn_leader(tensor) - q->tensors];
+        float **set = &shares[tn_find_root(tensor) - q->tensors];
         *set = *set ? *set : TN_NEW(&q->arena, float, tensor->channels);
         if (!*set)
             return tn_out_of_memory(q->error);
@@ -170,7 +171,7 @@ tenon_status tn_equalize(tn_quantizer *q)
     for (size_t i = 0; i < q->tensor_count; i++) {
         for (int64_t c = 0; shares[i] && c < q->tensors[i].channels; c++)
             shares[i][c] = gain_for(q, shares[i][c]);
-        q->tensors[i].gain_owner = tn_leader(&q->tensors[i]);
+        q->tensors[i].gain_owner = tn_find_root(&q->tensors[i]);
         q->tensors[i].gains = q->tensors[i].found_gains = shares[q->tensors[i].gain_owner - q->tensors];
     }
     return TENON_OK;
@@ -187,9 +188,9 @@ void tn_drop_idle_gains(tn_quantizer *q)
 {
     tn_tensor *const end = q->tensors + q->tensor_count;
     for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
-        tensor->rigid = true;
+        tensor->forbids_gains = true;
     for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
-        tensor->gain_owner->rigid &= !tensor->quantized;
+        tensor->gain_owner->forbids_gains &= !tensor->quantized;
     for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
-        tensor->gains = tensor->gain_owner->rigid ? NULL : tensor->found_gains;
+        tensor->gains = tensor->gain_owner->forbids_gains ? NULL : tensor->found_gains;
 }

@@ -1,4 +1,4 @@
-/* Runs the float model beside the quantised one, and compares what judged.c chose. */
+/* Runs the float model beside the quantised one, and compares what compared.c chose. */
 #include "compiler/transform/quantize/check.h"
 
 #include <stdlib.h>
@@ -7,11 +7,11 @@
 
 typedef struct pass {
     tn_quantizer *q;
-    tn_judge *judge;
+    tn_accuracy_check *check;
     size_t count; /* of samples */
-    tn_probe *exact, *rough;
-    const void **inputs; /* of the rough model */
-    size_t port;         /* an input that only the rough model gets rounded, if there is room for it in `rounded` */
+    tn_probe *exact, *quantized;
+    const void **inputs; /* of the quantised model */
+    size_t port;         /* an input that only the quantised model gets rounded, if there is room for it in `rounded` */
     float *rounded;
 } pass;
 
@@ -22,7 +22,7 @@ typedef tenon_status visitor(const pass *p, size_t index);
 static tenon_status visit_samples(pass *p, tn_sample_list samples, visitor *visit, const char *stage)
 {
     tn_quantizer *q = p->q;
-    tenon_status status = tn_open_float_probe(q, p->judge->shown.items, p->judge->shown.count, &p->exact);
+    tenon_status status = tn_open_float_probe(q, p->check->shown.items, p->check->shown.count, &p->exact);
     for (size_t i = 0; i < p->count && status == TENON_OK; i++) {
         q->host->progress(q->host->user, stage, i, p->count);
         status = tn_load_sample(q, tn_spread(samples, i, p->count));
@@ -38,30 +38,30 @@ static tenon_status visit_samples(pass *p, tn_sample_list samples, visitor *visi
 }
 
 /* The results, then the ports. */
-static tn_judged *judged_at(const tn_judge *judge, size_t index)
+static tn_compared_tensor *compared_at(const tn_accuracy_check *check, size_t index)
 {
-    return index < judge->results.count ? &judge->results.items[index]
-                                        : &judge->ports.items[index - judge->results.count];
+    return index < check->results.count ? &check->results.items[index]
+                                        : &check->ports.items[index - check->results.count];
 }
 
 static const float *exact_values(const pass *p, size_t index)
 {
-    return p->q->host->value(p->exact, p->judge->decision_count + index);
+    return p->q->host->value(p->exact, p->check->decision_count + index);
 }
 
-static void compare(tn_judged *judged, const float *exact, const float *rough, bool counts)
+static void compare(tn_compared_tensor *compared, const float *exact, const float *quantized, bool counts)
 {
-    for (size_t i = 0; i < judged->cuts.count; i++)
-        tn_compare_columns(&judged->cuts.items[i], exact, rough, counts);
+    for (size_t i = 0; i < compared->cuts.count; i++)
+        tn_compare_columns(&compared->cuts.items[i], exact, quantized, counts);
 }
 
-static void add_worst(const tn_judged *judged, tn_fidelity *fidelity)
+static void add_worst(const tn_compared_tensor *compared, tn_fidelity *fidelity)
 {
     tn_noise *worst = &fidelity->noise;
-    for (size_t i = 0; i < judged->cuts.count; i++) {
-        tn_noise noise = tn_noise_of(&judged->cuts.items[i]);
+    for (size_t i = 0; i < compared->cuts.count; i++) {
+        tn_noise noise = tn_noise_of(&compared->cuts.items[i]);
         if (noise.overall > worst->overall)
-            fidelity->worst_sample = judged->cuts.items[i].worst_place;
+            fidelity->worst_sample = compared->cuts.items[i].worst_place;
         *worst = (tn_noise){fmax(worst->mean, noise.mean), fmax(worst->worst_sample, noise.worst_sample),
                             fmax(worst->worst_column, noise.worst_column), fmax(worst->overall, noise.overall)};
     }
@@ -71,10 +71,10 @@ static void add_worst(const tn_judged *judged, tn_fidelity *fidelity)
 
 static tenon_status learn_sample(const pass *p, size_t index)
 {
-    for (size_t j = 0; j < p->judge->results.count + p->judge->ports.count; j++) {
-        tn_judged *judged = judged_at(p->judge, j);
-        for (size_t i = 0; i < judged->cuts.count; i++)
-            tn_learn_columns(&judged->cuts.items[i], exact_values(p, j), index, p->count);
+    for (size_t j = 0; j < p->check->results.count + p->check->ports.count; j++) {
+        tn_compared_tensor *compared = compared_at(p->check, j);
+        for (size_t i = 0; i < compared->cuts.count; i++)
+            tn_learn_columns(&compared->cuts.items[i], exact_values(p, j), index, p->count);
     }
     return TENON_OK;
 }
@@ -82,9 +82,9 @@ static tenon_status learn_sample(const pass *p, size_t index)
 static tenon_status round_ports(const pass *p, size_t index)
 {
     (void)index;
-    for (size_t i = 0; i < p->judge->ports.count; i++) {
-        tn_judged *port = &p->judge->ports.items[i];
-        const float *exact = exact_values(p, p->judge->results.count + i);
+    for (size_t i = 0; i < p->check->ports.count; i++) {
+        tn_compared_tensor *port = &p->check->ports.items[i];
+        const float *exact = exact_values(p, p->check->results.count + i);
         float *rounded = malloc(tn_type_bytes(&port->tensor->value->type));
         if (!rounded)
             return tn_out_of_memory(p->q->error);
@@ -110,11 +110,11 @@ static tenon_status compare_sample(const pass *p, size_t index)
         tn_round_values(tn_tensor_of(q, q->graph->inputs.items[p->port].value), q->inputs[p->port], p->rounded);
         p->inputs[p->port] = p->rounded;
     }
-    for (size_t i = 0; i < p->judge->decision_count; i++)
+    for (size_t i = 0; i < p->check->decision_count; i++)
         p->inputs[input_count + i] = q->host->value(p->exact, i);
-    TN_TRY(q->host->run(p->rough, p->inputs, q->error));
-    for (size_t j = 0; j < p->judge->results.count; j++)
-        compare(&p->judge->results.items[j], exact_values(p, j), q->host->value(p->rough, j),
+    TN_TRY(q->host->run(p->quantized, p->inputs, q->error));
+    for (size_t j = 0; j < p->check->results.count; j++)
+        compare(&p->check->results.items[j], exact_values(p, j), q->host->value(p->quantized, j),
                 index < q->held_out_count);
     return TENON_OK;
 }
@@ -122,73 +122,73 @@ static tenon_status compare_sample(const pass *p, size_t index)
 static tenon_status measure(pass p, tn_form form, tn_fidelity *fidelity)
 {
     tn_quantizer *q = p.q;
-    const tn_judge *judge = p.judge;
+    const tn_accuracy_check *check = p.check;
     *fidelity = (tn_fidelity){0};
-    if (!judge->results.count)
+    if (!check->results.count)
         return TENON_OK;
     p.count = q->checked.count;
-    p.inputs = TN_NEW(&q->arena, const void *, q->graph->inputs.count + judge->decision_count);
+    p.inputs = TN_NEW(&q->arena, const void *, q->graph->inputs.count + check->decision_count);
     if (!p.inputs)
         return tn_out_of_memory(q->error);
-    for (size_t j = 0; j < judge->results.count; j++)
-        for (size_t i = 0; i < judge->results.items[j].cuts.count; i++)
-            tn_clear_columns(&judge->results.items[j].cuts.items[i]);
-    tenon_status status = tn_open_whole_probe(q, form, judge->shown.items, judge->decision_count,
-                                              judge->decision_count + judge->results.count, &p.rough);
+    for (size_t j = 0; j < check->results.count; j++)
+        for (size_t i = 0; i < check->results.items[j].cuts.count; i++)
+            tn_clear_columns(&check->results.items[j].cuts.items[i]);
+    tenon_status status = tn_open_whole_probe(q, form, check->shown.items, check->decision_count,
+                                              check->decision_count + check->results.count, &p.quantized);
     if (status == TENON_OK)
         status = visit_samples(&p, q->checked, compare_sample, "checking the result");
-    q->host->close(p.rough);
-    for (size_t j = 0; j < judge->results.count && status == TENON_OK; j++)
-        add_worst(&judge->results.items[j], fidelity);
+    q->host->close(p.quantized);
+    for (size_t j = 0; j < check->results.count && status == TENON_OK; j++)
+        add_worst(&check->results.items[j], fidelity);
     return status;
 }
 
-tenon_status tn_measure_fidelity(tn_quantizer *q, tn_judge *judge, tn_fidelity *fidelity)
+tenon_status tn_measure_fidelity(tn_quantizer *q, tn_accuracy_check *check, tn_fidelity *fidelity)
 {
-    return measure((pass){.q = q, .judge = judge}, TN_FORM_PLANNED, fidelity);
+    return measure((pass){.q = q, .check = check}, TN_FORM_PLANNED, fidelity);
 }
 
 /* ---- Ports ---- */
 
 /* A scale that the user chose stands, however coarse it is. */
-static void settle_port(tn_judge *judge, tn_tensor *tensor, const tn_fidelity *rounded)
+static void settle_port(tn_accuracy_check *check, tn_tensor *tensor, const tn_fidelity *rounded)
 {
     tensor->float_port |= !tensor->fixed && rounded->noise.overall > tn_noise_at(TN_LEAST_FIDELITY);
-    judge->port_noise = fmax(judge->port_noise, tensor->float_port ? 0 : rounded->noise.overall);
+    check->port_noise = fmax(check->port_noise, tensor->float_port ? 0 : rounded->noise.overall);
 }
 
 /* An input's narrow columns may not matter, so it is judged by what its rounding does to the results. */
-static tenon_status judge_input(tn_quantizer *q, tn_judge *judge, size_t input)
+static tenon_status check_input(tn_quantizer *q, tn_accuracy_check *check, size_t input)
 {
     tn_tensor *tensor = tn_tensor_of(q, q->graph->inputs.items[input].value);
-    pass p = {.q = q, .judge = judge, .port = input, .rounded = malloc(tn_type_bytes(&tensor->value->type))};
+    pass p = {.q = q, .check = check, .port = input, .rounded = malloc(tn_type_bytes(&tensor->value->type))};
     tn_fidelity fidelity = {0};
     tenon_status status = p.rounded ? measure(p, TN_FORM_ORIGINAL, &fidelity) : tn_out_of_memory(q->error);
-    settle_port(judge, tensor, &fidelity);
+    settle_port(check, tensor, &fidelity);
     free(p.rounded);
     return status;
 }
 
-tenon_status tn_prepare_judge(tn_quantizer *q, tn_judge *judge)
+tenon_status tn_prepare_accuracy_check(tn_quantizer *q, tn_accuracy_check *check)
 {
-    TN_TRY(tn_choose_judged(q, judge));
-    pass p = {.q = q, .judge = judge, .count = tn_at_most(q->used.count, LEARNT_SAMPLES)};
-    size_t count = judge->results.count + judge->ports.count;
+    TN_TRY(tn_choose_compared(q, check));
+    pass p = {.q = q, .check = check, .count = tn_at_most(q->used.count, LEARNT_SAMPLES)};
+    size_t count = check->results.count + check->ports.count;
     for (size_t j = 0; j < count; j++)
-        for (size_t i = 0; i < judged_at(judge, j)->cuts.count; i++)
-            if (!tn_allocate_columns(&judged_at(judge, j)->cuts.items[i], p.count, &q->arena))
+        for (size_t i = 0; i < compared_at(check, j)->cuts.count; i++)
+            if (!tn_allocate_columns(&compared_at(check, j)->cuts.items[i], p.count, &q->arena))
                 return tn_out_of_memory(q->error);
     if (count)
         TN_TRY(visit_samples(&p, q->used, learn_sample, "measuring outputs"));
-    if (judge->ports.count)
+    if (check->ports.count)
         TN_TRY(visit_samples(&p, q->used, round_ports, "rounding outputs"));
-    for (size_t i = 0; i < judge->ports.count; i++) {
+    for (size_t i = 0; i < check->ports.count; i++) {
         tn_fidelity rounded = {0};
-        add_worst(&judge->ports.items[i], &rounded);
-        settle_port(judge, tn_tensor_of(q, judge->ports.items[i].tensor->value), &rounded);
+        add_worst(&check->ports.items[i], &rounded);
+        settle_port(check, tn_tensor_of(q, check->ports.items[i].tensor->value), &rounded);
     }
     for (size_t i = 0; i < q->graph->inputs.count; i++)
         if (tn_is_integer_input(q, i))
-            TN_TRY(judge_input(q, judge, i));
+            TN_TRY(check_input(q, check, i));
     return TENON_OK;
 }

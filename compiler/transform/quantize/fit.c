@@ -56,7 +56,7 @@ typedef struct fitter {
     float *value_means, *error_means; /* [size] */
     float *moments, *factor;          /* [size][size] */
     float *block;                     /* [filters][size] */
-    float *pull, *residual;           /* [size][filters] */
+    float *pull, *residual;           /* [size][filters]; `pull` is z, less the rounding errors so far */
 } fitter;
 
 static bool is_depthwise(const fitter *f)

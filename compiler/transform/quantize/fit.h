@@ -1,5 +1,6 @@
-/* Chooses the integer weights and bias of a product, which is seen as groups of filters that each multiply a patch:
- * the input's channels within the group, and for each of them the kernel's taps. */
+/* Fitting chooses a product's integer weights and bias so that its output stays close to the float one's, as GPTQ does.
+ * The product is seen as groups of filters that each multiply a patch, which is a row of im2col: the input's channels
+ * within the group, and for each of them the kernel's taps. */
 #ifndef TN_QUANTIZE_FIT_H
 #define TN_QUANTIZE_FIT_H
 
@@ -7,7 +8,7 @@
 
 /* A product's input on some samples: in the float graph, and as the quantised graph holds it. */
 typedef struct tn_recording {
-    void *const *exact, *const *rough;
+    void *const *exact, *const *quantized;
     size_t count;
 } tn_recording;
 
@@ -29,7 +30,8 @@ typedef struct tn_patches {
 bool tn_pick_patches(const tn_quantizer *q, const tn_node *node, const tn_recording *recording, int64_t wanted,
                      tn_arena *arena, tn_patches *patches);
 
-/* One element of every patch, in steps of the input's scale: what the quantised graph has, and what that lacks. */
+/* Reads one element of every patch, in units of the input's scale. `values` gets it as the quantised graph has it, and
+ * `errors` gets the float graph's value minus that. */
 void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, float gain, float *values, float *errors);
 
 /* ---- matrix.c. Matrices are dense and row-major ---- */

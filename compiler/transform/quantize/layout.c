@@ -1,4 +1,5 @@
-/* The kernels keep a map's channels last. The quantiser looks at it in that order too, which spares a transpose. */
+/* The kernels store a feature map with its channels last. The quantiser reads it in that "stored order" too, which
+ * saves a transpose. */
 #include "compiler/graph/compose.h"
 #include "compiler/transform/quantize/quantizer.h"
 
@@ -18,20 +19,20 @@ void tn_choose_layouts(tn_quantizer *q)
                             node->op == TN_OP_RESIZE || node->op == TN_OP_PAD;
         bool is_map = tn_window_of(node) && !tn_window_of(node)->channels_last;
         for (int i = 0; keeps_layout && i < node->input_count; i++)
-            is_map |= tn_is_variable(node->inputs[i]) && tn_tensor_of(q, node->inputs[i])->turned;
-        result->turned = type->dtype == TENON_FLOAT32 && type->shape.rank > 2 && tn_element_count(type) &&
-                         (result->channels > 1 ? has_channels_second(result) : is_map);
+            is_map |= tn_is_variable(node->inputs[i]) && tn_tensor_of(q, node->inputs[i])->stored_channels_last;
+        result->stored_channels_last = type->dtype == TENON_FLOAT32 && type->shape.rank > 2 && tn_element_count(type) &&
+                                       (result->channels > 1 ? has_channels_second(result) : is_map);
     }
 }
 
 tn_value *tn_to_stored(tn_builder *b, const tn_tensor *tensor, tn_value *value)
 {
-    return tensor->turned ? tn_move_axis(b, value, 1, -1) : value;
+    return tensor->stored_channels_last ? tn_move_axis(b, value, 1, -1) : value;
 }
 
 tn_value *tn_add_stored_input(tn_builder *b, const tn_tensor *tensor, tn_type type)
 {
-    if (!tensor->turned)
+    if (!tensor->stored_channels_last)
         return tn_add_input(b, "", type);
     for (int axis = 1; axis < type.shape.rank; axis++)
         type.shape.dims[axis] = tensor->value->type.shape.dims[axis + 1 < type.shape.rank ? axis + 1 : 1];
@@ -40,7 +41,7 @@ tn_value *tn_add_stored_input(tn_builder *b, const tn_tensor *tensor, tn_type ty
 
 int64_t tn_stored_index(const tn_tensor *tensor, int64_t index)
 {
-    if (!tensor->turned)
+    if (!tensor->stored_channels_last)
         return index;
     const tn_shape *shape = &tensor->value->type.shape;
     int64_t channels = shape->dims[1], inner = tn_shape_product(shape, 2, shape->rank);
@@ -50,5 +51,5 @@ int64_t tn_stored_index(const tn_tensor *tensor, int64_t index)
 
 int64_t tn_stored_inner(const tn_tensor *tensor)
 {
-    return tensor->turned && tensor->channels > 1 ? 1 : tensor->inner;
+    return tensor->stored_channels_last && tensor->channels > 1 ? 1 : tensor->inner;
 }

@@ -71,7 +71,7 @@ void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, fl
     const tn_tensor *input = patches->input;
     const int32_t *offsets = patches->offsets + tap * patches->count;
     int64_t channel_offset = tn_stored_index(input, channel * patches->channel_stride);
-    bool integers = tn_is_born_quantized(input);
+    bool integers = tn_is_only_quantized(input);
     int sign_bit = patches->is_signed ? TN_INT8_OFFSET : 0;
     float zero = (float)input->zero_point, steps_per_unit = gain / input->scale;
     for (int64_t i = 0; i < patches->count; i++) {
@@ -79,11 +79,11 @@ void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, fl
         if (offsets[i] < 0)
             continue;
         int64_t at = offsets[i] + channel_offset;
-        const void *rough = patches->recording->rough[patches->samples[i]];
+        const void *quantized = patches->recording->quantized[patches->samples[i]];
         const float *exact = patches->recording->exact[patches->samples[i]];
-        values[i] = integers
-                        ? (float)(((const uint8_t *)rough)[at] ^ sign_bit) - zero
-                        : fminf(fmaxf(nearbyintf(((const float *)rough)[at] / input->scale), -zero), TN_STEPS - zero);
+        values[i] =
+            integers ? (float)(((const uint8_t *)quantized)[at] ^ sign_bit) - zero
+                     : fminf(fmaxf(nearbyintf(((const float *)quantized)[at] / input->scale), -zero), TN_STEPS - zero);
         errors[i] = exact[at] * steps_per_unit - values[i];
     }
 }

@@ -188,7 +188,7 @@ static void quantize_port(tn_quantizer *q, const tn_value *value)
     /* A range file has no columns to measure, but it does have the parts' ranges. */
     const tn_node *concat = concat_behind(value);
     for (int i = 0; concat && i < concat->input_count; i++)
-        tn_tensor_of(q, concat->inputs[i])->watched |=
+        tn_tensor_of(q, concat->inputs[i])->observed |=
             tn_is_variable(concat->inputs[i]) && tn_element_count(&concat->inputs[i]->type) > 0;
     tensor->float_port = concat && tn_tensor_of(q, concat->outputs[0])->unlike_parts;
     if (tensor->float_port)
@@ -219,7 +219,7 @@ void tn_place_integers(tn_quantizer *q)
     for (size_t i = 0; q->settings->output_type && !q->defers_outputs && i < q->graph->outputs.count; i++)
         quantize_port(q, q->graph->outputs.items[i].value);
     for (size_t i = 0; i < q->tensor_count; i++)
-        q->tensors[i].watched |= q->tensors[i].quantized || q->tensors[i].integer_port;
+        q->tensors[i].observed |= q->tensors[i].quantized || q->tensors[i].integer_port;
 }
 
 static bool has_unlike_parts(const tn_quantizer *q, const tn_node *concat)
@@ -227,7 +227,7 @@ static bool has_unlike_parts(const tn_quantizer *q, const tn_node *concat)
     float narrowest = INFINITY, widest = 0;
     for (int i = 0; i < concat->input_count; i++) {
         const tn_tensor *part = tn_tensor_of(q, concat->inputs[i]);
-        if (!part->watched)
+        if (!part->observed)
             return false;
         tn_range range = tn_whole_range(part);
         float width = range.high - range.low;
@@ -255,15 +255,15 @@ tn_tensor *tn_moved_from(const tn_quantizer *q, const tn_tensor *tensor)
     return moves ? tn_tensor_of(q, stage->node->inputs[0]) : NULL;
 }
 
-tn_tensor *tn_leader(tn_tensor *tensor)
+tn_tensor *tn_find_root(tn_tensor *tensor)
 {
-    while (tensor->leader != tensor)
-        tensor = tensor->leader = tensor->leader->leader;
+    while (tensor->parent != tensor)
+        tensor = tensor->parent = tensor->parent->parent;
     return tensor;
 }
 
 void tn_separate_tensors(tn_quantizer *q)
 {
     for (size_t i = 0; i < q->tensor_count; i++)
-        q->tensors[i].leader = &q->tensors[i];
+        q->tensors[i].parent = &q->tensors[i];
 }

@@ -1,14 +1,16 @@
-/* The quantiser's stages, in order. */
+/* Runs the phases of quantisation in order: screening the samples, choosing what runs in integers, calibrating, and
+ * then fitting and checking until the result is accurate enough. */
 #include "compiler/transform/quantize/check.h"
 
 /* Each rounding adds its noise, so a sound model's fidelity falls by 3 dB as its layers double. One that does worse
  * than this line has tensors that 8 bits do not suit. In dB. */
 #define ONE_LAYER_FIDELITY 30
 
-/* A result is garbage below half of its target, less this. */
+/* With --activations int8, the default floor is half of the usual target, less this many dB. */
 #define GARBAGE_MARGIN 5
 
-#define NEAR_MISS 4 /* times the noise allowed: for the second attempt, the first search will do */
+/* Within this many times the noise allowed, the second attempt reuses the first one's sensitivities. */
+#define NEAR_MISS 4
 
 /* How far past the target each attempt aims, in dB. After the last, everything stays in float. */
 static const double margins[] = {1, 1, 3, 6};
@@ -59,40 +61,40 @@ static double target_of(const tn_quantizer *q)
     return round(q->settings->activations == TN_ACTIVATIONS_INT8 ? target / 2 - GARBAGE_MARGIN : target);
 }
 
-static tenon_status fit_and_measure(tn_quantizer *q, tn_judge *judge, tn_outcome *outcome)
+static tenon_status fit_and_measure(tn_quantizer *q, tn_accuracy_check *check, tn_outcome *outcome)
 {
     place_again(q);
     TN_TRY(tn_fit_products(q));
-    return tn_measure_fidelity(q, judge, &outcome->fidelity);
+    return tn_measure_fidelity(q, check, &outcome->fidelity);
 }
 
-/* Fitting repairs large errors better than small ones, so the harm that is left counts for more than its share. */
-static bool widen_enough(tn_quantizer *q, tn_suspects *suspects, double excess, double margin)
+/* Fitting repairs large errors better than small ones, so the noise that is left counts for more than its share. */
+static bool widen_enough(tn_quantizer *q, tn_float_candidates *candidates, double excess, double margin)
 {
-    double share = tn_noise_at(margin) / excess / fmin(suspects->repaired, excess);
-    suspects->repaired = 1; /* the next measurement has that in it */
-    return tn_widen_suspects(q, suspects, share);
+    double share = tn_noise_at(margin) / excess / fmin(candidates->repaired, excess);
+    candidates->repaired = 1; /* the next measurement has that in it */
+    return tn_widen_candidates(q, candidates, share);
 }
 
-static tenon_status reach_target(tn_quantizer *q, tn_judge *judge, tn_outcome *outcome)
+static tenon_status reach_target(tn_quantizer *q, tn_accuracy_check *check, tn_outcome *outcome)
 {
-    TN_TRY(fit_and_measure(q, judge, outcome));
+    TN_TRY(fit_and_measure(q, check, outcome));
     const tn_noise *noise = &outcome->fidelity.noise;
     double allowed = tn_noise_at(outcome->target);
     outcome->first_noise = noise->overall;
-    tn_suspects suspects = {0};
+    tn_float_candidates candidates = {0};
     for (size_t attempt = 0; noise->overall > allowed && attempt < TN_COUNT(margins); attempt++) {
         if (attempt != 1 || noise->overall > NEAR_MISS * allowed)
-            TN_TRY(tn_find_harm(q, judge, &outcome->fidelity, allowed, &suspects));
+            TN_TRY(tn_measure_sensitivity(q, check, &outcome->fidelity, allowed, &candidates));
         if (q->settings->activations == TN_ACTIVATIONS_INT8)
-            return tn_refuse_outcome(q, outcome, &suspects);
-        if (widen_enough(q, &suspects, noise->overall / allowed, margins[attempt]))
-            TN_TRY(fit_and_measure(q, judge, outcome));
+            return tn_refuse_outcome(q, outcome, &candidates);
+        if (widen_enough(q, &candidates, noise->overall / allowed, margins[attempt]))
+            TN_TRY(fit_and_measure(q, check, outcome));
     }
     if (noise->overall <= allowed)
         return TENON_OK;
     tn_widen_everything(q);
-    return fit_and_measure(q, judge, outcome);
+    return fit_and_measure(q, check, outcome);
 }
 
 tenon_status tn_plan_quantization(tn_quantizer *q, tn_builder *b, tn_outcome *outcome)
@@ -106,13 +108,13 @@ tenon_status tn_plan_quantization(tn_quantizer *q, tn_builder *b, tn_outcome *ou
         place_again(q);
         return tn_round_products(q);
     }
-    tn_judge judge = {0};
-    TN_TRY(tn_prepare_judge(q, &judge));
+    tn_accuracy_check check = {0};
+    TN_TRY(tn_prepare_accuracy_check(q, &check));
     outcome->target = target_of(q);
-    outcome->port_noise = judge.port_noise;
+    outcome->port_noise = check.port_noise;
     /* No widening could make up for the rounding of ports that the user chose, so the check leaves it out. */
     q->rounds_samples = q->defers_outputs = true;
-    TN_TRY(reach_target(q, &judge, outcome));
+    TN_TRY(reach_target(q, &check, outcome));
     q->defers_outputs = false;
     tn_place_integers(q);
     return TENON_OK;

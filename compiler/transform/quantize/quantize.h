@@ -1,4 +1,5 @@
-/* Turns a float graph into one whose operators stand between dequantisation and quantisation. */
+/* Post-training quantisation. It turns a float graph into QDQ form, in which each quantised operator has dequantise
+ * nodes before it and a quantise node after it. */
 #ifndef TN_QUANTIZE_QUANTIZE_H
 #define TN_QUANTIZE_QUANTIZE_H
 
@@ -49,7 +50,8 @@ typedef struct tn_calibration_set {
     void *user;
 } tn_calibration_set;
 
-/* What the quantiser needs from the layers above it. The first four are those of compiler/pipeline/probe.h. */
+/* The callbacks through which the quantiser runs graphs. A probe is a graph that has been compiled so that chosen
+ * values can be read after each run. The first four callbacks are the functions of compiler/pipeline/probe.h. */
 typedef struct tn_probe tn_probe;
 typedef struct tn_quantize_host {
     tenon_status (*open)(const tn_graph *graph, const tn_value *const *values, size_t count, tn_probe **probe,

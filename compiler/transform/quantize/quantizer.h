@@ -1,4 +1,5 @@
-/* What the quantiser's stages share. They only read the float graph, and record their decisions here. */
+/* What the quantiser's files share. They record their decisions in these structs, and leave the float graph as it is
+ * until tn_emit_graph replaces it. */
 #ifndef TN_QUANTIZE_QUANTIZER_H
 #define TN_QUANTIZE_QUANTIZER_H
 
@@ -13,29 +14,30 @@ typedef struct tn_tensor {
     const tn_node *reader;         /* if there is only one */
     bool near_integers;            /* rounding it would not interrupt a float computation */
     bool quantized;                /* something reads it in 8 bits */
-    bool wide;                     /* rounding it would harm the result, so all that reads it runs in float */
+    bool wide;                     /* its rounding adds too much noise, so its readers run in float */
     bool integer_port;             /* an input or output that takes the integer type of the settings */
     bool float_port;               /* one that 8 bits would spoil */
     bool probabilities;            /* it comes from a softmax or a sigmoid */
-    bool watched;                  /* calibration finds its extremes */
+    bool observed;                 /* calibration finds its extremes */
     bool unclipped;                /* its range covers its extremes */
     bool whole_numbers;            /* it holds indices or counts in float32, which an integer port would spoil */
-    bool turned;                   /* it is stored with its second axis last */
+    bool stored_channels_last;     /* see layout.c */
     bool unlike_parts;             /* a concatenation that one scale cannot serve */
 
-    /* Element i belongs to channel i / inner % channels. */
+    /* Element i belongs to channel i / inner % channels. A "gain" is the factor by which cross-layer equalisation
+     * multiplies a channel; see equalize.c. */
     int64_t channels, inner;
     float *lows, *highs;          /* per channel, zero included */
-    bool rigid;                   /* on a leader: its set cannot take gains */
-    struct tn_tensor *gain_owner; /* the one that stands for all that share its gains */
+    bool forbids_gains;           /* on a root, this holds for its whole set */
+    struct tn_tensor *gain_owner; /* the root of the set that shares its gains */
     float *gains;                 /* per channel, or NULL: the quantised graph holds the value times its gain */
     float *found_gains;           /* the same, even while tn_drop_idle_gains has taken them */
-    tn_range limits;              /* nothing tells apart the values beyond these */
+    tn_range limits;              /* no reader distinguishes the values beyond these */
     tn_range range;               /* after the gains */
     tn_histogram *histogram;
 
-    struct tn_tensor *leader; /* see tn_leader */
-    size_t suspect;           /* see check.h: counted from 1, or 0 */
+    struct tn_tensor *parent; /* see tn_find_root */
+    size_t candidate;         /* see check.h: counted from 1, or 0 */
     bool fixed;               /* the user chose the scale */
     float scale;
     int32_t zero_point; /* as a uint8 */
@@ -43,7 +45,8 @@ typedef struct tn_tensor {
     tn_value *emitted, *rounded; /* in the graph being built: the value, and the same after rounding to 8 bits */
 } tn_tensor;
 
-/* A node, with the clamp that follows it. */
+/* A stage is the unit that runs either in integers or in float: one node, with the clamp that follows it, if that can
+ * be fused. */
 typedef struct tn_stage {
     const tn_node *node, *clamp;
     tn_value *const *results;
@@ -75,12 +78,12 @@ typedef struct tn_quantizer {
     tn_tensor *tensors; /* by value id */
     size_t tensor_count;
     TN_LIST(tn_stage) stages;
-    bool rounds_samples; /* as the integer inputs will be */
+    bool rounds_samples; /* samples are rounded, as the integer inputs will be */
     bool defers_outputs; /* for now, outputs are placed as if they were to stay float32 */
 
     tn_sample_list used; /* all but those with no-data marks */
     tn_sample_list fitting, checked;
-    size_t held_out_count; /* so many of the checked come first, and are not fitted on unless there is no other */
+    size_t held_out_count; /* the first so many of `checked` are left out of fitting, if any other remains */
     void **inputs;         /* the current sample */
 } tn_quantizer;
 
@@ -138,8 +141,9 @@ bool tn_find_unlike_parts(tn_quantizer *q);
 /* The tensor whose elements this one only picks or moves, or NULL. */
 tn_tensor *tn_moved_from(const tn_quantizer *q, const tn_tensor *tensor);
 
-/* Tensors are gathered in disjoint sets, each known by its leader. */
-tn_tensor *tn_leader(tn_tensor *tensor);
+/* Tensors that share gains, and later those that share a scale, form the sets of a union-find structure. The first
+ * function gives the root of a tensor's set, and the second makes each tensor a set of its own. */
+tn_tensor *tn_find_root(tn_tensor *tensor);
 void tn_separate_tensors(tn_quantizer *q);
 
 /* ---- cost.c ---- */
@@ -200,14 +204,15 @@ tenon_status tn_equalize(tn_quantizer *q);
 /* The gain that a product's input has on one of the channels that the product reads. */
 float tn_input_gain(const tn_quantizer *q, const tn_node *product, int64_t channel);
 
-/* Takes the gains from the sets of tensors that are no longer rounded anywhere. */
+/* Removes the gains from the sets of tensors that are no longer rounded anywhere. */
 void tn_drop_idle_gains(tn_quantizer *q);
 
 /* ---- scales.c: from statistics to each tensor's scale and zero point ---- */
 
 tenon_status tn_choose_scales(tn_quantizer *q);
 
-/* Those of the clamp that gives the tensor, if any. No levels are spent outside them, which equalisation relies on. */
+/* The bounds of the clamp that gives the tensor, if any. Its 8-bit range never passes them, which equalisation relies
+ * on. */
 tn_range tn_clamp_bounds(const tn_quantizer *q, const tn_tensor *tensor);
 
 /* Every value that a pixel can give. */
@@ -218,7 +223,7 @@ void tn_round_values(const tn_tensor *tensor, const float *values, float *rounde
 
 /* ---- ranges.c: range files ---- */
 
-/* Gives the watched tensors their extremes from settings->ranges. */
+/* Gives the observed tensors their extremes from settings->ranges. */
 tenon_status tn_take_ranges(tn_quantizer *q);
 
 /* Marks the tensors and ports that the same file keeps in float. */
@@ -235,8 +240,9 @@ tenon_status tn_round_products(tn_quantizer *q);
 /* ---- emit.c ---- */
 
 /* Whether the quantised graph has this tensor only in 8 bits. */
-bool tn_is_born_quantized(const tn_tensor *tensor);
+bool tn_is_only_quantized(const tn_tensor *tensor);
 
+/* The versions of a stage, or of the whole graph, that can be built. */
 typedef enum tn_form {
     TN_FORM_ORIGINAL, /* as in the float graph */
     TN_FORM_PLANNED,  /* as in the quantised graph */

@@ -1,4 +1,5 @@
-/* The file of ranges that stands in for calibration: Kneron's radix JSON, with zero points. See docs/ranges.md. */
+/* Reads and writes range files, which can replace calibration. The format is Kneron's radix JSON, with zero points
+ * added. See docs/ranges.md. */
 #ifndef TN_QUANTIZE_RANGE_FILE_H
 #define TN_QUANTIZE_RANGE_FILE_H
 

@@ -59,7 +59,7 @@ static const char **name_tensors(tn_quantizer *q)
 static bool is_wide_by_source(const tn_quantizer *q, tn_tensor *tensor)
 {
     tn_tensor *source = tn_moved_from(q, tensor);
-    return source && source->wide && tn_leader(source) == tn_leader(tensor);
+    return source && source->wide && tn_find_root(source) == tn_find_root(tensor);
 }
 
 /* ---- Reading ---- */
@@ -135,13 +135,13 @@ tenon_status tn_take_ranges(tn_quantizer *q)
     tn_buffer uncovered = {0};
     size_t count = 0;
     for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
-        if (!tensor->watched)
+        if (!tensor->observed)
             continue;
         tn_range_list ranges = find_ranges(q, names, tensor);
         const tn_tensor *moved = tn_moved_from(q, tensor);
         if (ranges.count)
             set_extremes(q, tensor, ranges);
-        else if ((!moved || !moved->watched) && ++count <= MOST_NAMED)
+        else if ((!moved || !moved->observed) && ++count <= MOST_NAMED)
             tn_buffer_format(&uncovered, "%s'%.150s'", count > 1 ? ", " : "", names[tensor->value->id]);
     }
     if (count > MOST_NAMED)
@@ -163,7 +163,7 @@ tenon_status tn_take_widths(tn_quantizer *q)
         return tn_out_of_memory(q->error);
     bool may_widen = q->settings->activations == TN_ACTIVATIONS_AUTO;
     for (size_t i = 0; i < q->tensor_count; i++) {
-        const tn_node_ranges *node = q->tensors[i].watched ? find_node(q, names[i]) : NULL;
+        const tn_node_ranges *node = q->tensors[i].observed ? find_node(q, names[i]) : NULL;
         bool is_doubtful = q->tensors[i].unlike_parts && !q->used.count; /* and there is nothing to try it on */
         q->tensors[i].wide = may_widen && ((node && node->keep_float) || is_doubtful);
         q->tensors[i].float_port |= node && node->float_port;
@@ -179,19 +179,19 @@ tenon_status tn_take_widths(tn_quantizer *q)
 
 static bool is_kept_float(tn_quantizer *q, tn_tensor *tensor)
 {
-    return tensor->wide && tensor->watched && !is_wide_by_source(q, tensor);
+    return tensor->wide && tensor->observed && !is_wide_by_source(q, tensor);
 }
 
 /* A moved tensor is left out, so that it follows an edit of the one that it comes from. */
 static bool has_own_range(tn_quantizer *q, tn_tensor *tensor)
 {
     const tn_tensor *moved = tn_moved_from(q, tensor);
-    return tensor->watched && !(moved && moved->watched);
+    return tensor->observed && !(moved && moved->observed);
 }
 
 static bool has_flag(tn_quantizer *q, tn_tensor *tensor)
 {
-    return is_kept_float(q, tensor) || (tensor->float_port && tensor->watched);
+    return is_kept_float(q, tensor) || (tensor->float_port && tensor->observed);
 }
 
 /* `stage` is the one that makes the tensor, if that has input means; otherwise NULL. */
@@ -203,7 +203,7 @@ static void put_node(tn_json_writer *w, tn_quantizer *q, tn_tensor *tensor, cons
                            tensor->channels);
     if (is_kept_float(q, tensor))
         tn_put_flag(w, TN_KEEP_FLOAT_KEY, true);
-    if (tensor->float_port && tensor->watched)
+    if (tensor->float_port && tensor->observed)
         tn_put_flag(w, TN_FLOAT_PORT_KEY, true);
     if (stage)
         tn_put_input_means(w, stage->input_means, tn_input_channels(stage->node));

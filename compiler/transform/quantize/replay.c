@@ -3,7 +3,7 @@
 #include "compiler/transform/quantize/fit.h"
 #include "compiler/transform/quantize/tracks.h"
 
-#define MOST_SAMPLES 75 /* what the usual 100 leave, so that more take no more memory */
+#define MOST_SAMPLES 75 /* what is left of the usual 100 once some are held back; more would take more memory */
 
 /* The first half of the tracks goes through the float graph, and the second through the quantised one. */
 static size_t first_track(const tn_tracks *t, tn_form form)

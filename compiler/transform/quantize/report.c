@@ -113,16 +113,16 @@ void tn_report_outcome(const tn_quantizer *q, const tn_outcome *outcome, tn_buil
     report_widths(q, report);
 }
 
-tenon_status tn_refuse_outcome(const tn_quantizer *q, const tn_outcome *outcome, const tn_suspects *suspects)
+tenon_status tn_refuse_outcome(const tn_quantizer *q, const tn_outcome *outcome, const tn_float_candidates *candidates)
 {
     size_t worst = 0;
-    for (size_t i = 1; i < suspects->count; i++)
-        worst = suspects->items[i].harm > suspects->items[worst].harm ? i : worst;
+    for (size_t i = 1; i < candidates->count; i++)
+        worst = candidates->items[i].sensitivity > candidates->items[worst].sensitivity ? i : worst;
     tn_buffer text = {0};
     describe_noise(&outcome->fidelity.noise, &text);
     tn_buffer_format(&text, ", below the floor of %g dB", outcome->target);
     for (const tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
-        if (tensor->suspect != worst + 1 || suspects->items[worst].harm <= 0)
+        if (tensor->candidate != worst + 1 || candidates->items[worst].sensitivity <= 0)
             continue;
         const tn_layer *layer = tensor->value->producer ? tensor->value->producer->layer : NULL;
         tn_buffer_format(

@@ -1,4 +1,5 @@
-/* Looks the samples over before any is used: leaves out those with no-data marks, and holds some back from fitting. */
+/* Screens the calibration samples before any is used. It leaves out those that hold a no-data value, such as -9999, and
+ * holds some back from fitting, to check the result on. */
 #include "compiler/transform/quantize/quantizer.h"
 
 #include <math.h>

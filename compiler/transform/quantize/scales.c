@@ -49,7 +49,7 @@ tn_range tn_pixel_range(const tenon_preprocess *preprocess)
 static void settle_input(tn_quantizer *q, const tn_port *port)
 {
     tn_tensor *tensor = tn_tensor_of(q, port->value);
-    if (port->preprocess && tensor->watched) {
+    if (port->preprocess && tensor->observed) {
         /* Arrays may hold anything, even for an input that accepts images. */
         tn_range pixels = tn_pixel_range(port->preprocess), seen = tn_whole_range(tensor);
         tensor->range = tn_join_ranges(pixels, seen);
@@ -70,9 +70,9 @@ static float width_of(tn_range range)
 }
 
 /* Such as a U-Net's skip connection: its other readers would lose the levels that the wider parts take. */
-static bool needs_own_scale(const tn_value *part, const tn_tensor *leader, const tn_tensor *whole)
+static bool needs_own_scale(const tn_value *part, const tn_tensor *root, const tn_tensor *whole)
 {
-    return leader->fixed || (part->uses > 1 && width_of(leader->range) * MOST_WIDENING < width_of(whole->range));
+    return root->fixed || (part->uses > 1 && width_of(root->range) * MOST_WIDENING < width_of(whole->range));
 }
 
 /* Data that is only moved keeps its integers. A fixed scale spreads forwards, but not to a concatenation. */
@@ -82,12 +82,12 @@ static void share_range(tn_quantizer *q, const tn_stage *stage)
     for (int i = 0; i < node->input_count; i++) {
         if (!tn_is_variable(node->inputs[i]))
             continue;
-        tn_tensor *input = tn_leader(tn_tensor_of(q, node->inputs[i]));
-        tn_tensor *result = tn_leader(tn_tensor_of(q, stage->results[0]));
+        tn_tensor *input = tn_find_root(tn_tensor_of(q, node->inputs[i]));
+        tn_tensor *result = tn_find_root(tn_tensor_of(q, stage->results[0]));
         if (node->op == TN_OP_CONCAT && needs_own_scale(node->inputs[i], input, result))
             continue;
         input->range = tn_join_ranges(input->range, result->range);
-        result->leader = input;
+        result->parent = input;
     }
 }
 
@@ -117,7 +117,7 @@ tenon_status tn_choose_scales(tn_quantizer *q)
         TN_TRY(tn_fill_histograms(q));
     tn_tensor *const end = q->tensors + q->tensor_count;
     for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
-        if (tensor->watched)
+        if (tensor->observed)
             tensor->range = calibrated_range(q, tensor);
     for (size_t i = 0; i < q->graph->inputs.count && !q->settings->ranges; i++)
         settle_input(q, &q->graph->inputs.items[i]);
@@ -126,11 +126,11 @@ tenon_status tn_choose_scales(tn_quantizer *q)
         if (q->stages.items[s].integer && q->stages.items[s].role == TN_ROLE_MOVEMENT)
             share_range(q, &q->stages.items[s]);
     for (tn_tensor *tensor = q->tensors; tensor < end; tensor++) {
-        tn_tensor *leader = tn_leader(tensor);
-        if (!leader->fixed)
-            set_scale(leader);
-        tensor->scale = leader->scale;
-        tensor->zero_point = leader->zero_point;
+        tn_tensor *root = tn_find_root(tensor);
+        if (!root->fixed)
+            set_scale(root);
+        tensor->scale = root->scale;
+        tensor->zero_point = root->zero_point;
     }
     return TENON_OK;
 }

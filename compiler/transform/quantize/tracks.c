@@ -5,7 +5,7 @@
 static size_t stored_bytes(const tn_tensor *tensor, tn_form form)
 {
     const tn_type *type = &tensor->value->type;
-    return form == TN_FORM_PLANNED && tn_is_born_quantized(tensor) ? (size_t)tn_element_count(type)
+    return form == TN_FORM_PLANNED && tn_is_only_quantized(tensor) ? (size_t)tn_element_count(type)
                                                                    : tn_type_bytes(type);
 }
 

@@ -1,11 +1,12 @@
-/* Takes several runs through the graph side by side, one stage at a time, so that each stage is compiled only once.
- * A track is one such run. It holds a tensor, in its stored order, only while a later stage needs it. */
+/* A track holds the activations of one run through the graph. Several tracks advance together, one stage at a time, so
+ * that one compilation of a stage serves them all. A track keeps a tensor, in its stored order, only while a later
+ * stage needs it. */
 #ifndef TN_QUANTIZE_TRACKS_H
 #define TN_QUANTIZE_TRACKS_H
 
 #include "compiler/transform/quantize/quantizer.h"
 
-/* What the tracks may hold at a time, unless the fewest that will do need more. */
+/* The memory that all tracks together may take, unless the least useful number of tracks needs more. */
 #define TN_TRACK_BYTES ((size_t)160 << 20)
 
 typedef struct tn_tracks {
@@ -23,7 +24,7 @@ typedef struct tn_tracks {
 tenon_status tn_open_tracks(tn_tracks *t, tn_quantizer *q, size_t stage_count);
 void tn_close_tracks(tn_tracks *t);
 
-/* Adds to live[s] what a track of this form holds before stage s. It has a place for each stage, and one more. */
+/* Adds to live[s] the bytes that a track of this form holds before stage s. `live` has a place for each stage. */
 void tn_add_live_bytes(const tn_tracks *t, tn_form form, size_t *live);
 
 /* Replaces the tracks with `count` empty ones. */

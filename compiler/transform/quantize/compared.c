@@ -1,13 +1,13 @@
 /* Chooses what to compare with the float model. It works back from the outputs, so that the parts of a concatenation
- * are judged apart, and probabilities along with the scores that they come from. */
+ * are compared apart, and probabilities along with the scores that they come from. */
 #include "compiler/transform/quantize/check.h"
 
 #define MOST_COLUMNS 4096 /* a longer axis lists places or words, which are all on one scale */
 
 typedef struct mark {
     bool affected;  /* rounding can change it */
-    bool wanted;    /* it, or what it is made of, is to be judged */
-    bool explained; /* only as the source of probabilities that are judged already */
+    bool wanted;    /* it, or what it is made of, is to be compared */
+    bool explained; /* only as the source of probabilities that are compared already */
     bool looks_up;  /* it leads to the indices into a constant table */
 } mark;
 
@@ -16,27 +16,27 @@ static bool is_real(const tn_value *value)
     return tn_is_variable(value) && tn_is_float(value->type.dtype) && tn_element_count(&value->type);
 }
 
-static bool add_cut(tn_arena *arena, tn_judged *judged, int64_t count, int64_t inner)
+static bool add_cut(tn_arena *arena, tn_compared_tensor *compared, int64_t count, int64_t inner)
 {
-    tn_columns cut = {judged->tensor, count, inner, .probabilities = judged->tensor->probabilities};
-    return TN_PUSH(arena, &judged->cuts, cut);
+    tn_columns cut = {compared->tensor, count, inner, .probabilities = compared->tensor->probabilities};
+    return TN_PUSH(arena, &compared->cuts, cut);
 }
 
 /* The columns of a layer's result are its filters. Of any other tensor, they may lie along any axis. */
-static bool add_judged(tn_quantizer *q, tn_judged_list *list, const tn_tensor *tensor)
+static bool add_compared(tn_quantizer *q, tn_compared_list *list, const tn_tensor *tensor)
 {
     const tn_shape *shape = &tensor->value->type.shape;
     bool has_filters = tensor->source && tensor->source->role == TN_ROLE_PRODUCT;
     int filter_axis = has_filters ? tn_product_channel_axis(tensor->source->node, tensor->value) : -1;
-    tn_judged judged = {.tensor = tensor};
+    tn_compared_tensor compared = {.tensor = tensor};
     bool ok = true;
     for (int axis = 0; axis < shape->rank && !tensor->probabilities; axis++)
         if ((!has_filters || axis == filter_axis) && shape->dims[axis] > 1 && shape->dims[axis] <= MOST_COLUMNS)
-            ok &= add_cut(&q->arena, &judged, shape->dims[axis],
+            ok &= add_cut(&q->arena, &compared, shape->dims[axis],
                           tn_stored_index(tensor, tn_shape_product(shape, axis + 1, shape->rank)));
-    if (!judged.cuts.count)
-        ok &= add_cut(&q->arena, &judged, 1, tn_element_count(&tensor->value->type));
-    return ok && TN_PUSH(&q->arena, list, judged);
+    if (!compared.cuts.count)
+        ok &= add_cut(&q->arena, &compared, 1, tn_element_count(&tensor->value->type));
+    return ok && TN_PUSH(&q->arena, list, compared);
 }
 
 static void want(mark *marks, const tn_value *value, bool explained)
@@ -59,7 +59,7 @@ static void find_lookups(const tn_quantizer *q, mark *marks)
 }
 
 /* Only the order of an arg-max's scores matters, so what they have in common is no part of their signal. */
-static bool judge_differences(tn_quantizer *q, const tn_node *node, tn_judge *judge)
+static bool compare_differences(tn_quantizer *q, const tn_node *node, tn_accuracy_check *check)
 {
     const tn_tensor *tensor = tn_tensor_of(q, node->inputs[0]);
     const tn_shape *shape = &tensor->value->type.shape;
@@ -68,21 +68,22 @@ static bool judge_differences(tn_quantizer *q, const tn_node *node, tn_judge *ju
         return true;
     tn_columns cut = {tensor, 1, tn_element_count(&tensor->value->type), .row_length = shape->dims[axis],
                       .row_inner = tn_stored_index(tensor, tn_shape_product(shape, axis + 1, shape->rank))};
-    tn_judged judged = {.tensor = tensor};
-    return TN_PUSH(&q->arena, &judged.cuts, cut) && TN_PUSH(&q->arena, &judge->results, judged);
+    tn_compared_tensor compared = {.tensor = tensor};
+    return TN_PUSH(&q->arena, &compared.cuts, cut) && TN_PUSH(&q->arena, &check->results, compared);
 }
 
-/* A wrong entry of a table is an error in earnest, not a change of order, so that choice is left to each model. */
-static bool add_decision(tn_quantizer *q, mark *marks, const tn_node *node, const tn_value *result, tn_judge *judge)
+/* A wrong entry of a table is a real error, not a change of order, so that choice is left to each model. */
+static bool add_decision(tn_quantizer *q, mark *marks, const tn_node *node, const tn_value *result,
+                         tn_accuracy_check *check)
 {
     for (int i = 0; i < node->input_count; i++)
         want(marks, node->inputs[i], false);
     marks[result->id].affected = marks[result->id].looks_up && (node->op == TN_OP_CAST || node->op == TN_OP_ARG_REDUCE);
-    return (marks[result->id].affected || TN_PUSH(&q->arena, &judge->shown, result)) &&
-           (node->op != TN_OP_ARG_REDUCE || judge_differences(q, node, judge));
+    return (marks[result->id].affected || TN_PUSH(&q->arena, &check->shown, result)) &&
+           (node->op != TN_OP_ARG_REDUCE || compare_differences(q, node, check));
 }
 
-static bool find_decisions(tn_quantizer *q, mark *marks, tn_judge *judge)
+static bool find_decisions(tn_quantizer *q, mark *marks, tn_accuracy_check *check)
 {
     for (size_t i = 0; i < q->tensor_count; i++)
         marks[i].affected = q->tensors[i].integer_port && !q->tensors[i].source;
@@ -101,10 +102,10 @@ static bool find_decisions(tn_quantizer *q, mark *marks, tn_judge *judge)
         for (int r = 0; r < node->output_count; r++) {
             marks[stage->results[r]->id].affected = affected;
             if (by_real && !tn_is_float(stage->results[r]->type.dtype))
-                ok &= add_decision(q, marks, node, stage->results[r], judge);
+                ok &= add_decision(q, marks, node, stage->results[r], check);
         }
     }
-    judge->decision_count = judge->shown.count;
+    check->decision_count = check->shown.count;
     return ok;
 }
 
@@ -115,8 +116,8 @@ static bool only_rearranges(const tn_node *node)
 }
 
 /* `node` gives the tensor, or is NULL. */
-static bool judge_or_pass_on(tn_quantizer *q, mark *marks, const tn_tensor *tensor, const tn_node *node,
-                             tn_judge *judge)
+static bool compare_or_pass_on(tn_quantizer *q, mark *marks, const tn_tensor *tensor, const tn_node *node,
+                               tn_accuracy_check *check)
 {
     const mark *own = &marks[tensor->value->id];
     if (!own->wanted)
@@ -127,11 +128,11 @@ static bool judge_or_pass_on(tn_quantizer *q, mark *marks, const tn_tensor *tens
         if (is_real(node->inputs[i]))
             want(marks, node->inputs[i], tensor->probabilities && tn_tensor_of(q, node->inputs[i])->probabilities);
     /* A tensor that is rounded as it is made has more error than what it is made of. */
-    bool is_judged = tensor->probabilities ? !own->explained : is_float32 && (!passes_on || tensor->source->integer);
-    return !is_judged || add_judged(q, &judge->results, tensor);
+    bool is_compared = tensor->probabilities ? !own->explained : is_float32 && (!passes_on || tensor->source->integer);
+    return !is_compared || add_compared(q, &check->results, tensor);
 }
 
-static bool find_results(tn_quantizer *q, mark *marks, tn_judge *judge)
+static bool find_results(tn_quantizer *q, mark *marks, tn_accuracy_check *check)
 {
     const tn_graph *graph = q->graph;
     for (size_t i = 0; i < graph->outputs.count; i++)
@@ -142,31 +143,31 @@ static bool find_results(tn_quantizer *q, mark *marks, tn_judge *judge)
     for (size_t s = q->stages.count; s-- > 0;) {
         const tn_stage *stage = &q->stages.items[s];
         for (int r = 0; r < stage->node->output_count; r++)
-            ok &= judge_or_pass_on(q, marks, tn_tensor_of(q, stage->results[r]), stage->node, judge);
+            ok &= compare_or_pass_on(q, marks, tn_tensor_of(q, stage->results[r]), stage->node, check);
     }
     for (size_t i = 0; i < graph->inputs.count; i++)
-        ok &= judge_or_pass_on(q, marks, tn_tensor_of(q, graph->inputs.items[i].value), NULL, judge);
+        ok &= compare_or_pass_on(q, marks, tn_tensor_of(q, graph->inputs.items[i].value), NULL, check);
     return ok;
 }
 
-static bool find_ports(tn_quantizer *q, tn_judge *judge)
+static bool find_ports(tn_quantizer *q, tn_accuracy_check *check)
 {
     bool ok = true;
     for (size_t i = 0; q->settings->output_type && i < q->graph->outputs.count; i++) {
         const tn_tensor *tensor = tn_tensor_of(q, q->graph->outputs.items[i].value);
         if (tensor->integer_port && !tensor->probabilities)
-            ok &= add_judged(q, &judge->ports, tensor);
+            ok &= add_compared(q, &check->ports, tensor);
     }
     return ok;
 }
 
-tenon_status tn_choose_judged(tn_quantizer *q, tn_judge *judge)
+tenon_status tn_choose_compared(tn_quantizer *q, tn_accuracy_check *check)
 {
     mark *marks = TN_NEW(&q->arena, mark, q->tensor_count);
-    bool ok = marks && find_decisions(q, marks, judge) && find_results(q, marks, judge) && find_ports(q, judge);
-    for (size_t i = 0; ok && i < judge->results.count; i++)
-        ok = TN_PUSH(&q->arena, &judge->shown, judge->results.items[i].tensor->value);
-    for (size_t i = 0; ok && i < judge->ports.count; i++)
-        ok = TN_PUSH(&q->arena, &judge->shown, judge->ports.items[i].tensor->value);
+    bool ok = marks && find_decisions(q, marks, check) && find_results(q, marks, check) && find_ports(q, check);
+    for (size_t i = 0; ok && i < check->results.count; i++)
+        ok = TN_PUSH(&q->arena, &check->shown, check->results.items[i].tensor->value);
+    for (size_t i = 0; ok && i < check->ports.count; i++)
+        ok = TN_PUSH(&q->arena, &check->shown, check->ports.items[i].tensor->value);
     return ok ? TENON_OK : tn_out_of_memory(q->error);
 }

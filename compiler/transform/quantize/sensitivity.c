@@ -1,67 +1,68 @@
-/* Finds what each tensor's rounding does to the results. A sample goes through the float model once, and again from
- * each suspect on, with only that one rounded. Rounding errors are nearly independent, so their harm adds up. */
+/* Sensitivity analysis: measures how much noise the rounding of each candidate adds to the results. A sample goes
+ * through the float model once, and then again from each candidate on, with only that one rounded. Rounding errors are
+ * nearly independent, so the candidates' noise adds up. */
 #include "compiler/transform/quantize/check.h"
 #include "compiler/transform/quantize/tracks.h"
 
 enum {
     LEAST_SAMPLES = 2,
     MOST_SAMPLES = 16,
-    EXACT_TRACK = 0 /* each later one is a suspect's, and holds only what differs from this one */
+    EXACT_TRACK = 0 /* each later one is a candidate's, and holds only what differs from this one */
 };
 
-/* Unless the fewest samples take more, the work is that of so many runs for each calibration sample. By the cost model,
- * it lies between the other two. */
+/* The work allowed is that of this many float runs per calibration sample, kept between the two bounds below, which are
+ * in the units of cost.c. LEAST_SAMPLES may still take more. */
 #define RUNS_PER_SAMPLE 3
 #define LEAST_WORK 2e10
 #define MOST_WORK 2e11
 
 typedef struct survey {
     tn_quantizer *q;
-    tn_suspects *suspects;
+    tn_float_candidates *candidates;
     size_t sample_count;
-    TN_LIST(tn_columns *) cuts; /* those that are too noisy, with one for a tensor at most */
-    size_t *cut_of;             /* by value id: one more than its place there, or 0 */
-    double *noise, *harm;       /* [cut] as measured, and [cut][suspect] */
+    TN_LIST(tn_columns *) cuts;  /* those that are too noisy, with one for a tensor at most */
+    size_t *cut_of;              /* by value id: one more than its place there, or 0 */
+    double *noise, *sensitivity; /* [cut] as measured, and [cut][candidate] */
     tn_tracks tracks;
-    size_t first_suspect; /* that has a track */
+    size_t first_candidate; /* that has a track */
 } survey;
 
 /* One stage, while the tracks pass it. */
-typedef struct passage {
+typedef struct stage_run {
     size_t index;
     const tn_stage *stage;
     tn_probe *in_float, *with_weights;
     tn_arena arena;
     const void **inputs;
     float **rounded;                    /* by input */
-    const float *exact[TN_MAX_RESULTS]; /* of the results that are judged */
-} passage;
+    const float *exact[TN_MAX_RESULTS]; /* of the results that are compared */
+} stage_run;
 
-static bool list_noisy_cuts(survey *s, const tn_judge *judge, double allowed)
+static bool list_noisy_cuts(survey *s, const tn_accuracy_check *check, double allowed)
 {
-    for (size_t j = 0; j < judge->results.count; j++) {
-        const tn_judged *judged = &judge->results.items[j];
-        tn_columns *worst = judged->cuts.items;
-        for (size_t i = 1; i < judged->cuts.count; i++)
-            if (tn_noise_of(&judged->cuts.items[i]).overall > tn_noise_of(worst).overall)
-                worst = &judged->cuts.items[i];
+    for (size_t j = 0; j < check->results.count; j++) {
+        const tn_compared_tensor *compared = &check->results.items[j];
+        tn_columns *worst = compared->cuts.items;
+        for (size_t i = 1; i < compared->cuts.count; i++)
+            if (tn_noise_of(&compared->cuts.items[i]).overall > tn_noise_of(worst).overall)
+                worst = &compared->cuts.items[i];
         s->noise[s->cuts.count] = tn_noise_of(worst).overall;
-        if (s->noise[s->cuts.count] <= allowed || s->cut_of[judged->tensor->value->id])
+        if (s->noise[s->cuts.count] <= allowed || s->cut_of[compared->tensor->value->id])
             continue;
         if (!TN_PUSH(&s->q->arena, &s->cuts, worst))
             return false;
-        s->cut_of[judged->tensor->value->id] = s->cuts.count;
+        s->cut_of[compared->tensor->value->id] = s->cuts.count;
     }
     return true;
 }
 
-static bool is_suspect(const survey *s, size_t track, const tn_value *value)
+static bool is_track_candidate(const survey *s, size_t track, const tn_value *value)
 {
-    return track != EXACT_TRACK && tn_tensor_of(s->q, value)->suspect == s->first_suspect + track;
+    return track != EXACT_TRACK && tn_tensor_of(s->q, value)->candidate == s->first_candidate + track;
 }
 
 /* Gathers the stage's inputs on a track, and says whether any differs from the exact track's. */
-static bool gather_inputs(const survey *s, const passage *p, size_t track)
+static bool gather_inputs(const survey *s, const stage_run *p, size_t track)
 {
     const tn_node *node = p->stage->node;
     bool differs = false;
@@ -71,7 +72,7 @@ static bool gather_inputs(const survey *s, const passage *p, size_t track)
         const tn_tensor *tensor = tn_tensor_of(s->q, node->inputs[i]);
         void *const *data = tn_on_tracks(&s->tracks, tensor->value);
         const void *own = data[track] ? data[track] : data[EXACT_TRACK];
-        if (p->stage->integer && is_suspect(s, track, tensor->value) && !tn_is_born_quantized(tensor)) {
+        if (p->stage->integer && is_track_candidate(s, track, tensor->value) && !tn_is_only_quantized(tensor)) {
             tn_round_values(tensor, own, p->rounded[i]);
             own = p->rounded[i];
         }
@@ -81,12 +82,12 @@ static bool gather_inputs(const survey *s, const passage *p, size_t track)
     return differs;
 }
 
-static tenon_status take_result(const survey *s, passage *p, size_t track, int result, const void *data)
+static tenon_status take_result(const survey *s, stage_run *p, size_t track, int result, const void *data)
 {
     const tn_value *value = p->stage->results[result];
     const tn_tensor *tensor = tn_tensor_of(s->q, value);
     size_t cut = s->cut_of[value->id];
-    if (is_suspect(s, track, value) && tn_is_born_quantized(tensor)) {
+    if (is_track_candidate(s, track, value) && tn_is_only_quantized(tensor)) {
         float *rounded = p->rounded[p->stage->node->input_count];
         tn_round_values(tensor, data, rounded);
         data = rounded;
@@ -96,18 +97,19 @@ static tenon_status take_result(const survey *s, passage *p, size_t track, int r
     if (cut && !p->exact[result])
         return tn_out_of_memory(s->q->error);
     if (cut && track != EXACT_TRACK)
-        s->harm[(cut - 1) * s->suspects->count + s->first_suspect + track - 1] +=
+        s->sensitivity[(cut - 1) * s->candidates->count + s->first_candidate + track - 1] +=
             tn_compare_columns(s->cuts.items[cut - 1], p->exact[result], data, false);
     bool is_decision = track != EXACT_TRACK && !tn_is_float(value->type.dtype); /* those stay the float model's */
     return is_decision ? TENON_OK : tn_store_on_track(&s->tracks, track, value, TN_FORM_SCALED, data);
 }
 
-static tenon_status run_track(const survey *s, passage *p, size_t track)
+static tenon_status run_track(const survey *s, stage_run *p, size_t track)
 {
     const tn_quantizer *q = s->q;
     const tn_stage *stage = p->stage;
-    bool has_weights = tn_is_integer_product(stage) && is_suspect(s, track, stage->node->inputs[0]);
-    if (!gather_inputs(s, p, track) && track != EXACT_TRACK && !has_weights && !is_suspect(s, track, stage->results[0]))
+    bool has_weights = tn_is_integer_product(stage) && is_track_candidate(s, track, stage->node->inputs[0]);
+    if (!gather_inputs(s, p, track) && track != EXACT_TRACK && !has_weights &&
+        !is_track_candidate(s, track, stage->results[0]))
         return TENON_OK;
     tn_probe **probe = has_weights ? &p->with_weights : &p->in_float;
     if (!*probe)
@@ -120,7 +122,7 @@ static tenon_status run_track(const survey *s, passage *p, size_t track)
     return TENON_OK;
 }
 
-static bool allocate_passage(passage *p)
+static bool allocate_stage_run(stage_run *p)
 {
     const tn_node *node = p->stage->node;
     p->inputs = TN_NEW(&p->arena, const void *, node->input_count);
@@ -136,8 +138,8 @@ static bool allocate_passage(passage *p)
 
 static tenon_status pass_stage(const survey *s, size_t index)
 {
-    passage p = {.index = index, .stage = &s->q->stages.items[index]};
-    tenon_status status = allocate_passage(&p) ? TENON_OK : tn_out_of_memory(s->q->error);
+    stage_run p = {.index = index, .stage = &s->q->stages.items[index]};
+    tenon_status status = allocate_stage_run(&p) ? TENON_OK : tn_out_of_memory(s->q->error);
     for (size_t track = 0; track < s->tracks.count && status == TENON_OK; track++)
         status = run_track(s, &p, track);
     tn_leave_stage(&s->tracks, EXACT_TRACK, index);
@@ -147,12 +149,12 @@ static tenon_status pass_stage(const survey *s, size_t index)
     return status;
 }
 
-/* How many suspects, from the first on, have room for their tracks. Each holds nothing before its first stage. */
+/* How many candidates, from the first on, have room for their tracks. Each holds nothing before its first stage. */
 static size_t batch_size(const survey *s, const size_t *live)
 {
-    size_t most = s->suspects->count - s->first_suspect, started = 0;
+    size_t most = s->candidates->count - s->first_candidate, started = 0;
     for (size_t stage = 0; stage < s->tracks.stage_count; stage++) {
-        while (started < most && s->suspects->items[s->first_suspect + started].first_stage <= stage)
+        while (started < most && s->candidates->items[s->first_candidate + started].first_stage <= stage)
             started++;
         size_t room = TN_TRACK_BYTES / (live[stage] + 1) + 1;
         if (started > room)
@@ -166,7 +168,7 @@ static size_t affordable_samples(const survey *s)
     const tn_quantizer *q = s->q;
     double work = 1;
     for (size_t stage = 0, started = 0; stage < q->stages.count; stage++) {
-        while (started < s->suspects->count && s->suspects->items[started].first_stage <= stage)
+        while (started < s->candidates->count && s->candidates->items[started].first_stage <= stage)
             started++;
         work += (double)started * tn_float_cost(&q->stages.items[stage]);
     }
@@ -182,11 +184,12 @@ static tenon_status run_samples(survey *s, size_t worst)
     if (!live)
         return tn_out_of_memory(q->error);
     tn_add_live_bytes(&s->tracks, TN_FORM_SCALED, live);
-    size_t total = count * s->suspects->count;
+    size_t total = count * s->candidates->count;
     for (size_t i = 0; i < count; i++) {
         size_t sample = q->checked.items[(worst + i * q->checked.count / count) % q->checked.count];
-        for (s->first_suspect = 0; s->first_suspect < s->suspects->count; s->first_suspect += s->tracks.count - 1) {
-            q->host->progress(q->host->user, "finding harmful tensors", i * s->suspects->count + s->first_suspect,
+        for (s->first_candidate = 0; s->first_candidate < s->candidates->count;
+             s->first_candidate += s->tracks.count - 1) {
+            q->host->progress(q->host->user, "finding harmful tensors", i * s->candidates->count + s->first_candidate,
                               total);
             TN_TRY(tn_reset_tracks(&s->tracks, 1 + batch_size(s, live)));
             TN_TRY(tn_start_track(&s->tracks, EXACT_TRACK, sample));
@@ -200,33 +203,33 @@ static tenon_status run_samples(survey *s, size_t worst)
 
 static void share_noise(const survey *s)
 {
-    tn_suspects *suspects = s->suspects;
+    tn_float_candidates *candidates = s->candidates;
     double measured = 0, found = 0;
     for (size_t cut = 0; cut < s->cuts.count; cut++) {
-        const double *harm = s->harm + cut * suspects->count;
+        const double *sensitivity = s->sensitivity + cut * candidates->count;
         double sum = 0;
-        for (size_t i = 0; i < suspects->count; i++)
-            sum += harm[i];
-        for (size_t i = 0; i < suspects->count && sum > 0; i++)
-            suspects->items[i].harm += s->noise[cut] * harm[i] / sum;
+        for (size_t i = 0; i < candidates->count; i++)
+            sum += sensitivity[i];
+        for (size_t i = 0; i < candidates->count && sum > 0; i++)
+            candidates->items[i].sensitivity += s->noise[cut] * sensitivity[i] / sum;
         measured += s->noise[cut];
         found += sum / (double)s->sample_count;
     }
-    suspects->repaired = found > measured ? found / measured : 1;
+    candidates->repaired = found > measured ? found / measured : 1;
 }
 
-tenon_status tn_find_harm(tn_quantizer *q, const tn_judge *judge, const tn_fidelity *fidelity, double allowed,
-                          tn_suspects *suspects)
+tenon_status tn_measure_sensitivity(tn_quantizer *q, const tn_accuracy_check *check, const tn_fidelity *fidelity,
+                                    double allowed, tn_float_candidates *candidates)
 {
-    survey s = {.q = q, .suspects = suspects, .cut_of = TN_NEW(&q->arena, size_t, q->tensor_count)};
-    s.noise = TN_NEW(&q->arena, double, judge->results.count);
-    if (!s.cut_of || !s.noise || !tn_list_suspects(q, suspects) || !list_noisy_cuts(&s, judge, allowed))
+    survey s = {.q = q, .candidates = candidates, .cut_of = TN_NEW(&q->arena, size_t, q->tensor_count)};
+    s.noise = TN_NEW(&q->arena, double, check->results.count);
+    if (!s.cut_of || !s.noise || !tn_list_candidates(q, candidates) || !list_noisy_cuts(&s, check, allowed))
         return tn_out_of_memory(q->error);
     s.sample_count = affordable_samples(&s);
-    s.harm = TN_NEW(&q->arena, double, s.cuts.count * suspects->count);
-    if (!s.harm)
+    s.sensitivity = TN_NEW(&q->arena, double, s.cuts.count * candidates->count);
+    if (!s.sensitivity)
         return tn_out_of_memory(q->error);
-    /* Fitted weights also undo the errors before them, which would count as harm where those are absent. */
+    /* Fitted weights also undo the errors of earlier layers, and so would add noise here, where those are absent. */
     TN_TRY(tn_round_products(q));
     tenon_status status = tn_open_tracks(&s.tracks, q, q->stages.count);
     if (status == TENON_OK)
