@@ -1,5 +1,5 @@
 /* Reads and writes range files, which can replace calibration. The format is Kneron's radix JSON, with zero points
- * added. See docs/ranges.md. */
+ * added. See docs/quantize.md. */
 #ifndef TN_QUANTIZE_RANGE_FILE_H
 #define TN_QUANTIZE_RANGE_FILE_H
 
