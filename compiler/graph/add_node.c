@@ -1,6 +1,5 @@
-/* The one path by which an operator enters a graph: infer, then skip it, fold it or append it. */
-#include "compiler/base/limits.h"
-#include "compiler/graph/bounded.h"
+#include "compiler/graph/add_node.h"
+
 #include "compiler/graph/fold.h"
 #include "compiler/graph/growth.h"
 #include "compiler/graph/regions.h"
@@ -125,11 +124,11 @@ static bool build(tn_builder *b, const tn_node *node, tn_value **results)
 static bool build_with_counts(tn_builder *b, const tn_node *node, tn_value **results)
 {
     if (tn_any_bounded(node->inputs, node->input_count))
-        return tn_add_bounded_node(b, node, results);
+        return b->bounded->add_node(b, node, results);
     if (!build(b, node, results))
         return false;
-    if (b->has_bounds)
-        results[0] = tn_follow_sizes(b, node, results[0]);
+    if (b->bounded)
+        results[0] = b->bounded->follow_sizes(b, node, results[0]);
     return results[0] != NULL;
 }
 

@@ -13,23 +13,17 @@
 #include "compiler/graph/compose.h"
 #include "compiler/graph/control.h"
 
-typedef struct tn_bound {
-    tn_value *whole;
-    tn_value *count; /* an int64 scalar, from 0 to the capacity */
-    int axis;        /* its capacity is at least 2, so it never passes for an axis that broadcasts or can be dropped */
-} tn_bound;
-
 /* ---- values.c ---- */
 
 /* The first `count` entries of x along the axis. */
 tn_value *tn_make_bounded(tn_builder *b, tn_value *x, int axis, tn_value *count);
 
-/* x at its capacity: as it is, or with a scalar in its spare entries. Any other x is returned unchanged. */
-tn_value *tn_whole(tn_value *x);
+/* A padded tensor at its capacity, with a scalar in its spare entries. Any other x is returned unchanged. */
 tn_value *tn_fill_spare(tn_builder *b, tn_value *x, tn_value *fill);
 
-/* An int64 scalar. */
+/* An int64 scalar, and a list of them. */
 tn_value *tn_size_along(tn_builder *b, const tn_value *x, int axis);
+tn_value *tn_bounded_shape(tn_builder *b, const tn_value *x);
 
 /* x, in a run where the scalar `holds` is true. Any other run fails, as for an index that is out of range. */
 tn_value *tn_checked(tn_builder *b, tn_value *x, tn_value *holds);
@@ -38,7 +32,6 @@ tn_value *tn_checked_equal(tn_builder *b, tn_value *count, tn_value *other);
 /* Indices counted from the start. One that `sizes` lacks becomes so large that using it fails. */
 tn_value *tn_checked_indices(tn_builder *b, tn_value *indices, tn_value *sizes);
 
-bool tn_any_bounded(tn_value *const *values, int count); /* some may be NULL */
 tn_value *tn_refuse_bounded(tn_builder *b);
 
 static inline bool tn_is_bounded_along(const tn_value *x, int axis)
@@ -48,8 +41,8 @@ static inline bool tn_is_bounded_along(const tn_value *x, int axis)
 
 /* ---- rules.c ---- */
 
-/* For the builder: adds a node that reads a stand-in. */
-bool tn_add_bounded_node(tn_builder *b, const tn_node *node, tn_value **results);
+/* Gives the builder its hooks. Call it before any padded tensor is made. */
+void tn_allow_bounded(tn_builder *b);
 
 /* ---- branch.c ---- */
 
@@ -59,9 +52,7 @@ bool tn_build_bounded_branch(tn_builder *b, tn_value *condition, tn_branch_side 
 
 /* ---- sizes.c: shapes that hold a count are followed entry by entry, so that their other entries stay constant ---- */
 
-tn_value *tn_bounded_shape(tn_builder *b, const tn_value *x); /* int64 */
-
-/* For the builder: gives a new node's result its `entries`, or returns a constant if they all are. */
+/* See tn_bounded_hooks. */
 tn_value *tn_follow_sizes(tn_builder *b, const tn_node *node, tn_value *result);
 
 /* One element of any list of integers, as an int64 scalar. */

@@ -1,262 +1,326 @@
-/* The builder's bookkeeping: layers, failures, values and ports. */
+/* A call for each core operator. These put their arguments into normal form; inference does the checking. */
 #include "compiler/graph/builder.h"
 
 #include "compiler/base/limits.h"
-#include "compiler/base/text.h"
-#include "compiler/graph/bounded.h"
-#include "compiler/graph/growth.h"
-#include "compiler/graph/storage.h"
+#include "compiler/graph/ops/functions.h"
 
 #include <inttypes.h>
+#include <math.h>
 
-#define VALUES_PER_NODE 8 /* folded ones included */
-
-TN_PRINTF(3, 0) static void reject_v(tn_builder *b, tenon_status status, const char *format, va_list arguments)
+static tn_value *add(tn_builder *b, tn_op op, const tn_attrs *attrs, tn_value *const *inputs, int count)
 {
-    if (b->status != TENON_OK)
-        return;
-    b->status = status;
-    tn_set_error_v(b->error, status, format, arguments);
-    tn_blame_layer(b->error, b->layer);
+    tn_value *results[TN_MAX_RESULTS];
+    return tn_add_node(b, op, attrs, inputs, count, results) ? results[0] : NULL;
 }
 
-tn_value *tn_reject(tn_builder *b, const char *format, ...)
+static tn_value *drop_axes(tn_builder *b, tn_value *x, uint32_t axes)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    reject_v(b, TENON_BAD_MODEL, format, arguments);
-    va_end(arguments);
-    return NULL;
+    if (!x)
+        return NULL;
+    tn_shape shape = TN_SCALAR;
+    for (int axis = 0; axis < x->type.shape.rank; axis++)
+        if (!(axes >> axis & 1))
+            shape.dims[shape.rank++] = x->type.shape.dims[axis];
+    return tn_reshape(b, x, shape);
 }
 
-tn_value *tn_reject_as(tn_builder *b, tenon_status status, const char *format, ...)
+tn_value *tn_activation(tn_builder *b, tn_function function, tn_value *x, float alpha, float beta)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    reject_v(b, status, format, arguments);
-    va_end(arguments);
-    return NULL;
+    int parameters = tn_function_parameter_count(function);
+    tn_attrs attrs = {.elementwise = {function, parameters > 0 ? alpha : 0, parameters > 1 ? beta : 0}};
+    return add(b, TN_OP_ELEMENTWISE, &attrs, &x, 1);
 }
 
-tn_value *tn_reject_over(tn_builder *b, tn_limit_id id, const char *format, ...)
+tn_value *tn_unary(tn_builder *b, tn_function function, tn_value *x)
 {
-    tenon_error cause;
-    va_list arguments;
-    va_start(arguments, format);
-    tn_set_limit_error_v(&cause, &b->graph->limits, id, format, arguments);
-    va_end(arguments);
-    return tn_reject_with(b, &cause);
+    return tn_activation(b, function, x, 0, 0);
 }
 
-tn_value *tn_reject_with(tn_builder *b, const tenon_error *cause)
+tn_value *tn_binary(tn_builder *b, tn_function function, tn_value *x, tn_value *y)
 {
-    /* While building, the only data are the model's own constants. */
-    return tn_reject_as(b, cause->status == TENON_BAD_DATA ? TENON_BAD_MODEL : cause->status, "%s", cause->message);
+    return add(b, TN_OP_ELEMENTWISE, &(tn_attrs){.elementwise.function = function}, (tn_value *[]){x, y}, 2);
 }
 
-tn_value *tn_reject_for_memory(tn_builder *b)
+tn_value *tn_select(tn_builder *b, tn_value *condition, tn_value *if_true, tn_value *if_false)
 {
-    return tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+    tn_value *inputs[] = {condition, if_true, if_false};
+    return add(b, TN_OP_ELEMENTWISE, &(tn_attrs){.elementwise.function = TN_FN_SELECT}, inputs, 3);
 }
 
-tn_value *tn_refuse(tn_builder *b, const char *format, ...)
+tn_value *tn_cast(tn_builder *b, tn_value *x, tenon_dtype dtype)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    if (!b->layer || b->layer == b->graph->unnamed_layer) {
-        reject_v(b, TENON_UNSUPPORTED, format, arguments);
-    } else if (!b->layer->refusal) {
-        b->layer->refusal = tn_arena_format_v(&b->graph->arena, format, arguments);
-        if (b->layer->refusal)
-            b->refusal_count++;
-        else
-            tn_reject_for_memory(b);
+    return add(b, TN_OP_CAST, &(tn_attrs){.dtype = dtype}, &x, 1);
+}
+
+/* The size that a -1 at `open` stands for, or -1 if none fits. */
+static int64_t open_size(const tn_shape *shape, int open, int64_t element_count)
+{
+    int64_t others = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (axis != open && (shape->dims[axis] <= 0 || __builtin_mul_overflow(others, shape->dims[axis], &others)))
+            return -1;
+    return element_count % others ? -1 : element_count / others;
+}
+
+tn_value *tn_reshape(tn_builder *b, tn_value *x, tn_shape shape)
+{
+    for (int axis = 0; x && shape.rank <= TN_MAX_RANK && axis < shape.rank; axis++) {
+        if (shape.dims[axis] != -1)
+            continue;
+        shape.dims[axis] = open_size(&shape, axis, tn_element_count(&x->type));
+        if (shape.dims[axis] < 0)
+            return tn_reject(b, "cannot reshape %s to %s", tn_shape_text(&x->type.shape).text,
+                             tn_shape_text(&shape).text);
     }
-    va_end(arguments);
-    return NULL;
+    return add(b, TN_OP_RESHAPE, &(tn_attrs){.shape = shape}, &x, 1);
 }
 
-void tn_note(tn_builder *b, const char *format, ...)
+tn_value *tn_transpose(tn_builder *b, tn_value *x, tn_shape permutation)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    const char *text = tn_arena_format_v(&b->graph->arena, format, arguments);
-    va_end(arguments);
-    if (!text || !TN_PUSH(&b->graph->arena, &b->graph->notes, text))
-        tn_reject_for_memory(b);
+    return add(b, TN_OP_TRANSPOSE, &(tn_attrs){.permutation = permutation}, &x, 1);
 }
 
-void *tn_builder_array(tn_builder *b, size_t count, size_t item_size)
+tn_value *tn_slice(tn_builder *b, tn_value *x, const tn_slice_attrs *slice)
 {
-    void *array = tn_arena_array(&b->graph->arena, count, item_size);
-    if (!array)
-        tn_reject_for_memory(b);
-    return array;
-}
-
-tn_value **tn_value_list(tn_builder *b, int64_t count)
-{
-    return (tn_value **)tn_builder_array(b, (size_t)count, sizeof(tn_value *));
-}
-
-const char *tn_copy_name(tn_builder *b, const char *name)
-{
-    /* A file may use one long name any number of times. */
-    if (name && (tn_is_exhausted(b) || !tn_may_grow(b, strlen(name))))
-        return "";
-    const char *copy = tn_utf8_copy(&b->graph->arena, name ? name : "");
-    if (!copy)
-        tn_reject_for_memory(b);
-    return copy ? copy : "";
-}
-
-void tn_begin_layer(tn_builder *b, const char *name, const char *kind)
-{
-    b->layer = NULL;
-    tn_layer *layer = tn_builder_array(b, 1, sizeof *layer);
-    if (!layer)
-        return;
-    layer->name = tn_copy_name(b, name);
-    layer->kind = tn_copy_name(b, kind);
-    if (TN_PUSH(&b->graph->arena, &b->graph->layers, layer))
-        b->layer = layer;
-    else
-        tn_reject_for_memory(b);
-}
-
-/* A value that passes unchanged through several layers answers to all their names, and keeps the first. */
-static bool add_name(tn_builder *b, tn_value *value, const char *copied_name)
-{
-    if (!value->name)
-        value->name = copied_name;
-    return tn_map_put(&b->graph->named_values, &b->graph->arena, copied_name, value);
-}
-
-tn_value *tn_name_result(tn_builder *b, tn_value *value, const char *name)
-{
-    if (!value)
-        return NULL;
-    if (b->layer && !TN_PUSH(&b->graph->arena, &b->layer->results, value->type))
-        return tn_reject_for_memory(b);
-    if (name && !add_name(b, value, tn_copy_name(b, name)))
-        return tn_reject_for_memory(b);
-    return value;
-}
-
-int tn_normalize_axis(tn_builder *b, int64_t axis, int rank)
-{
-    if (axis >= -(int64_t)rank && axis < rank)
-        return (int)(axis < 0 ? axis + rank : axis);
-    tn_reject(b, "axis %" PRId64 " is out of range for a tensor with %d dimensions", axis, rank);
-    return -1;
-}
-
-int tn_axis_of(tn_builder *b, const tn_value *x, int64_t axis)
-{
-    return x ? tn_normalize_axis(b, axis, x->type.shape.rank) : -1;
-}
-
-tn_value *tn_new_value(tn_builder *b, const tn_type *type)
-{
-    tenon_error cause;
-    if (tn_check_type_within(type, &b->graph->limits, &cause) != TENON_OK)
-        return tn_reject_with(b, &cause);
-    if (b->graph->value_count >= VALUES_PER_NODE * tn_build_limit(b, TN_LIMIT_NODES))
-        return tn_reject_over(b, TN_LIMIT_NODES, "the model has more than %d tensors for each node that it may have",
-                              VALUES_PER_NODE);
-    tn_value *value = tn_may_grow(b, 0) ? tn_builder_array(b, 1, sizeof *value) : NULL;
-    if (!value)
-        return NULL;
-    value->type = (tn_type){.dtype = type->dtype, .shape.rank = type->shape.rank, .quant = type->quant};
-    memcpy(value->type.shape.dims, type->shape.dims, (size_t)type->shape.rank * sizeof(int64_t));
-    value->id = b->graph->value_count++;
-    return value;
-}
-
-tn_value *tn_add_input(tn_builder *b, const char *name, tn_type type)
-{
-    tn_port port = {.name = tn_copy_name(b, name), .value = tn_new_value(b, &type)};
-    if (!port.value)
-        return NULL;
-    if (!add_name(b, port.value, port.name) || !TN_PUSH(&b->graph->arena, &b->graph->inputs, port))
-        return tn_reject_for_memory(b);
-    return port.value;
-}
-
-/* NULL is explained by a failure or a refusal. Without either, the model would silently lose an output or an update. */
-static bool is_present(tn_builder *b, const tn_value *value, const char *what, const char *name)
-{
-    if (!value && !b->refusal_count)
-        tn_reject(b, "nothing computes %s '%s'", what, name);
-    return value != NULL;
-}
-
-void tn_add_output(tn_builder *b, const char *name, tn_value *value)
-{
-    const tn_bound *bound = value ? value->bound : NULL;
-    if (bound && !tn_element_count(&value->type))
-        tn_reject_as(b, TENON_UNSUPPORTED, "the output '%s' is always empty, with a size that depends on the data",
-                     name);
-    else if (bound)
-        tn_add_node(b, TN_OP_TRIM, &(tn_attrs){.axis = bound->axis}, (tn_value *[]){bound->whole, bound->count}, 2,
-                    &value);
-    tn_port port = {.name = tn_copy_name(b, name), .value = value};
-    if (!is_present(b, value, "the output", port.name))
-        return;
-    if (TN_PUSH(&b->graph->arena, &b->graph->outputs, port))
-        value->uses++;
-    else
-        tn_reject_for_memory(b);
-}
-
-tn_value *tn_add_state(tn_builder *b, tn_value *initial)
-{
-    if (!initial)
-        return NULL;
-    if (!initial->data)
-        return tn_reject(b, "the initial value of a state must be a constant");
-    tn_value *current = tn_new_value(b, &initial->type);
-    if (!current)
-        return NULL;
-    tn_state state = {.initial = initial, .current = current, .next = current};
-    if (!TN_PUSH(&b->graph->arena, &b->graph->states, state))
-        return tn_reject_for_memory(b);
-    current->uses++;
-    return current;
-}
-
-/* States are listed in the order in which their values were made. */
-static tn_state *find_state(const tn_graph *graph, const tn_value *current)
-{
-    size_t low = 0, high = graph->states.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        tn_state *state = &graph->states.items[middle];
-        if (state->current == current)
-            return state;
-        if (state->current->id < current->id)
-            low = middle + 1;
-        else
-            high = middle;
+    tn_attrs attrs = {.slice = {.start = {0}}};
+    for (int axis = 0; x && axis < x->type.shape.rank; axis++) {
+        int64_t size = attrs.slice.size[axis] = slice->size[axis];
+        attrs.slice.start[axis] = size ? slice->start[axis] : 0;
+        attrs.slice.step[axis] = size > 1 ? slice->step[axis] : 1;
     }
-    return NULL;
+    return add(b, TN_OP_SLICE, &attrs, &x, 1);
 }
 
-void tn_update_state(tn_builder *b, const tn_value *current, tn_value *next)
+tn_value *tn_broadcast(tn_builder *b, tn_value *x, tn_shape shape)
 {
-    if (!current || !is_present(b, next, "the update of the state", current->name ? current->name : ""))
-        return;
-    tn_state *state = find_state(b->graph, current);
-    if (!state) {
-        tn_reject(b, "an update is given for a tensor that is not a state");
-    } else if (next->bound) {
-        tn_reject_as(b, TENON_UNSUPPORTED, "a state cannot hold a tensor whose size depends on the data");
-    } else if (!tn_same_type(&current->type, &next->type)) {
-        tn_reject(b, "a state of %s cannot be updated with %s", tn_type_text(&current->type).text,
-                  tn_type_text(&next->type).text);
-    } else {
-        state->next->uses--;
-        state->next = next;
-        next->uses++;
+    return add(b, TN_OP_BROADCAST, &(tn_attrs){.shape = shape}, &x, 1);
+}
+
+tn_value *tn_concat(tn_builder *b, tn_value *const *parts, int count, int axis)
+{
+    if (count < 1)
+        return tn_reject(b, "there is nothing to concatenate");
+    axis = tn_axis_of(b, parts[0], axis);
+    return axis < 0 ? NULL : add(b, TN_OP_CONCAT, &(tn_attrs){.axis = axis}, parts, count);
+}
+
+/* Moves a negative pad into the count of cropped cells. */
+static int64_t take_crop(int64_t *pad)
+{
+    if (*pad >= 0)
+        return 0;
+    int64_t crop = *pad < -TN_MAX_TENSOR_BYTES ? TN_MAX_TENSOR_BYTES + 1 : -*pad;
+    *pad = 0;
+    return crop;
+}
+
+tn_value *tn_pad(tn_builder *b, tn_value *x, const tn_pad_attrs *pad, tn_value *fill)
+{
+    if (!x)
+        return NULL;
+    tn_attrs attrs = {.pad = *pad};
+    tn_slice_attrs kept = {0};
+    for (int axis = 0; axis < x->type.shape.rank; axis++) {
+        int64_t size = x->type.shape.dims[axis];
+        kept.start[axis] = take_crop(&attrs.pad.before[axis]);
+        kept.size[axis] = size - kept.start[axis] - take_crop(&attrs.pad.after[axis]);
+        kept.step[axis] = 1;
+        /* A crop past the far edge goes on into the fill there. */
+        int64_t *far_pad = pad->before[axis] < 0 ? &attrs.pad.after[axis] : &attrs.pad.before[axis];
+        if (kept.size[axis] < 0 && pad->mode == TN_PAD_CONSTANT && *far_pad >= -kept.size[axis]) {
+            *far_pad += kept.size[axis];
+            kept.size[axis] = 0;
+        }
+        if (kept.size[axis] < 0)
+            return tn_reject(b, "pads of %" PRId64 " and %" PRId64 " crop more than all of axis %d of %s",
+                             pad->before[axis], pad->after[axis], axis, tn_shape_text(&x->type.shape).text);
     }
+    if (pad->mode != TN_PAD_CONSTANT)
+        fill = NULL;
+    else if (fill && tn_element_count(&fill->type) == 1)
+        fill = tn_reshape(b, fill, TN_SCALAR);
+    return add(b, TN_OP_PAD, &attrs, (tn_value *[]){tn_slice(b, x, &kept), fill}, 2);
+}
+
+tn_value *tn_gather(tn_builder *b, tn_value *x, tn_value *indices, int axis)
+{
+    axis = tn_axis_of(b, x, axis);
+    return axis < 0 ? NULL : add(b, TN_OP_GATHER, &(tn_attrs){.axis = axis}, (tn_value *[]){x, indices}, 2);
+}
+
+tn_value *tn_gather_nd(tn_builder *b, tn_value *x, tn_value *indices)
+{
+    return add(b, TN_OP_GATHER_ND, NULL, (tn_value *[]){x, indices}, 2);
+}
+
+tn_value *tn_scatter_nd(tn_builder *b, tn_value *x, tn_value *indices, tn_value *updates, tn_scatter_kind kind)
+{
+    return add(b, TN_OP_SCATTER_ND, &(tn_attrs){.scatter = kind}, (tn_value *[]){x, indices, updates}, 3);
+}
+
+tn_value *tn_conv(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, const tn_conv_attrs *conv)
+{
+    return add(b, TN_OP_CONV, &(tn_attrs){.conv = *conv}, (tn_value *[]){x, weights, bias}, 3);
+}
+
+tn_value *tn_conv_transpose(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, const tn_conv_attrs *conv)
+{
+    return add(b, TN_OP_CONV_TRANSPOSE, &(tn_attrs){.conv = *conv}, (tn_value *[]){x, weights, bias}, 3);
+}
+
+tn_value *tn_pool(tn_builder *b, tn_value *x, tn_pool_kind kind, const tn_window *window)
+{
+    return add(b, TN_OP_POOL, &(tn_attrs){.pool = {*window, kind}}, &x, 1);
+}
+
+tn_value *tn_matmul(tn_builder *b, tn_value *x, tn_value *y, tn_value *bias)
+{
+    if (!x || !y)
+        return NULL;
+    bool row = x->type.shape.rank == 1, column = y->type.shape.rank == 1;
+    tn_value *inputs[] = {row ? tn_reshape(b, x, TN_SHAPE(1, x->type.shape.dims[0])) : x,
+                          column ? tn_reshape(b, y, TN_SHAPE(y->type.shape.dims[0], 1)) : y, bias};
+    tn_value *product = add(b, TN_OP_MATMUL, NULL, inputs, 3);
+    if (!product)
+        return NULL;
+    return drop_axes(b, product, ((row ? 1U : 0) | (column ? 2U : 0)) << (product->type.shape.rank - 2));
+}
+
+tn_value *tn_attention(tn_builder *b, tn_value *queries, tn_value *keys, tn_value *values, tn_value *mask, float scale)
+{
+    tn_value *inputs[] = {queries, keys, values, mask};
+    return add(b, TN_OP_ATTENTION, &(tn_attrs){.attention.scale = scale}, inputs, TN_ATTENTION_INPUT_COUNT);
+}
+
+tn_value *tn_reduce(tn_builder *b, tn_reduce_kind kind, tn_value *x, uint32_t axes, bool keep_dims)
+{
+    tn_value *reduced = add(b, TN_OP_REDUCE, &(tn_attrs){.reduce = {kind, axes}}, &x, 1);
+    return keep_dims ? reduced : drop_axes(b, reduced, axes);
+}
+
+tn_value *tn_arg_reduce(tn_builder *b, tn_value *x, int axis, bool largest, bool last, bool keep_dims)
+{
+    axis = tn_axis_of(b, x, axis);
+    if (axis < 0)
+        return NULL;
+    tn_value *positions = add(b, TN_OP_ARG_REDUCE, &(tn_attrs){.arg_reduce = {axis, largest, last}}, &x, 1);
+    return keep_dims ? positions : drop_axes(b, positions, 1U << axis);
+}
+
+tn_value *tn_cumsum(tn_builder *b, tn_value *x, int axis, bool exclusive, bool reverse)
+{
+    axis = tn_axis_of(b, x, axis);
+    return axis < 0 ? NULL : add(b, TN_OP_CUMSUM, &(tn_attrs){.cumsum = {axis, exclusive, reverse}}, &x, 1);
+}
+
+tn_value *tn_top_k(tn_builder *b, tn_value *x, int axis, int64_t k, bool largest, tn_value **indices)
+{
+    tn_value *results[TN_MAX_RESULTS] = {0};
+    axis = tn_axis_of(b, x, axis);
+    if (axis >= 0)
+        tn_add_node(b, TN_OP_TOP_K, &(tn_attrs){.top_k = {axis, largest, k}}, &x, 1, results);
+    if (indices)
+        *indices = results[1];
+    return results[0];
+}
+
+tn_value *tn_softmax(tn_builder *b, tn_value *x, int axis, bool log)
+{
+    axis = tn_axis_of(b, x, axis);
+    return axis < 0 ? NULL : add(b, TN_OP_SOFTMAX, &(tn_attrs){.softmax = {axis, log}}, &x, 1);
+}
+
+tn_value *tn_normalize(tn_builder *b, tn_value *x, int axis, bool center, float epsilon, tn_value *scale,
+                       tn_value *bias)
+{
+    axis = tn_axis_of(b, x, axis);
+    tn_attrs attrs = {.normalize = {axis, center, epsilon}};
+    return axis < 0 ? NULL : add(b, TN_OP_NORMALIZE, &attrs, (tn_value *[]){x, scale, bias}, 3);
+}
+
+tn_value *tn_resize(tn_builder *b, tn_value *x, const tn_resize_attrs *resize)
+{
+    return add(b, TN_OP_RESIZE, &(tn_attrs){.resize = *resize}, &x, 1);
+}
+
+bool tn_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPUT_COUNT], const tn_recurrent_attrs *recurrent,
+                  tn_value *results[TN_MAX_RESULTS])
+{
+    results[TN_MAX_RESULTS - 1] = NULL;
+    return tn_add_node(b, TN_OP_RECURRENT, &(tn_attrs){.recurrent = *recurrent}, inputs, TN_RECURRENT_INPUT_COUNT,
+                       results);
+}
+
+const tn_quant *tn_new_quant(tn_builder *b, int axis, int64_t count, const float *scales, const int32_t *zero_points)
+{
+    if (count < 1) {
+        tn_reject(b, "a quantised tensor has no scale");
+        return NULL;
+    }
+    tn_quant *quant = tn_builder_array(b, 1, sizeof *quant);
+    float *own_scales = tn_builder_array(b, (size_t)count, sizeof *own_scales);
+    int32_t *own_zero_points = tn_builder_array(b, (size_t)count, sizeof *own_zero_points);
+    if (!quant || !own_scales || !own_zero_points)
+        return NULL;
+    for (int64_t i = 0; i < count; i++) {
+        if (!isnormal(scales[i]) || scales[i] < 0) {
+            tn_reject(b, "a quantisation scale is %g, but must be a positive normal number", scales[i]);
+            return NULL;
+        }
+        own_scales[i] = scales[i];
+        own_zero_points[i] = zero_points ? zero_points[i] : 0;
+    }
+    *quant = (tn_quant){count == 1 ? 0 : axis, count, own_scales, own_zero_points};
+    return quant;
+}
+
+tn_value *tn_quantize(tn_builder *b, tn_value *x, tenon_dtype dtype, const tn_quant *quant)
+{
+    return quant ? add(b, TN_OP_QUANTIZE, &(tn_attrs){.quantize = {dtype, quant}}, &x, 1) : NULL;
+}
+
+tn_value *tn_dequantize(tn_builder *b, tn_value *x)
+{
+    return add(b, TN_OP_DEQUANTIZE, NULL, &x, 1);
+}
+
+tn_value *tn_relabel(tn_builder *b, tn_value *x, const tn_quant *quant)
+{
+    /* After a failure, NULL may be what tn_new_quant gave. */
+    if (!quant && b->status != TENON_OK)
+        return NULL;
+    const tn_node *earlier = tn_producer(x, TN_OP_RELABEL);
+    return add(b, TN_OP_RELABEL, &(tn_attrs){.quantize.quant = quant}, earlier ? earlier->inputs : &x, 1);
+}
+
+tn_value *tn_int_conv(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, tn_value *multipliers,
+                      const tn_int_conv_attrs *conv)
+{
+    return add(b, TN_OP_INT_CONV, &(tn_attrs){.int_conv = *conv}, (tn_value *[]){x, weights, bias, multipliers}, 4);
+}
+
+tn_value *tn_int_binary(tn_builder *b, tn_value *x, tn_value *y, const tn_int_binary_attrs *binary)
+{
+    return add(b, TN_OP_INT_BINARY, &(tn_attrs){.int_binary = *binary}, (tn_value *[]){x, y}, 2);
+}
+
+tn_value *tn_int_average_pool(tn_builder *b, tn_value *x, const tn_int_average_attrs *average)
+{
+    return add(b, TN_OP_INT_AVERAGE_POOL, &(tn_attrs){.int_average = *average}, &x, 1);
+}
+
+tn_value *tn_int_mean(tn_builder *b, tn_value *x, const tn_int_average_attrs *average)
+{
+    return add(b, TN_OP_INT_MEAN, &(tn_attrs){.int_average = *average}, &x, 1);
+}
+
+tn_value *tn_int_softmax(tn_builder *b, tn_value *x, tn_value *powers, int axis)
+{
+    axis = tn_axis_of(b, x, axis);
+    return axis < 0 ? NULL : add(b, TN_OP_INT_SOFTMAX, &(tn_attrs){.axis = axis}, (tn_value *[]){x, powers}, 2);
+}
+
+tn_value *tn_lookup(tn_builder *b, tn_value *x, tn_value *table)
+{
+    return add(b, TN_OP_LOOKUP, NULL, (tn_value *[]){x, table}, 2);
 }

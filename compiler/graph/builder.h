@@ -7,105 +7,14 @@
 #ifndef TN_GRAPH_BUILDER_H
 #define TN_GRAPH_BUILDER_H
 
-#include "compiler/graph/graph.h"
-
-typedef struct tn_builder {
-    tn_graph *graph;
-    tn_layer *layer; /* what new nodes and messages are attributed to; may be NULL */
-    tenon_status status;
-    tenon_error *error; /* the first failure; may be NULL */
-    size_t refusal_count;
-    bool has_bounds;                    /* it has made a tensor whose size depends on the data: see bounded.h */
-    int open_loops;                     /* see control.h */
-    const char *hint;                   /* ends the message of a failed build; may be NULL */
-    const struct tn_bindings *bindings; /* see ports.h; may be NULL */
-    struct tn_growth *growth;           /* see growth.h; NULL unless a file is being imported */
-} tn_builder;
-
-/* ---- Layers and failures ---- */
-
-/* Starts a source layer: lists it in the graph and makes it the builder's. Both strings are copied. */
-void tn_begin_layer(tn_builder *b, const char *name, const char *kind);
-
-/* Records a result of the current layer under the source's name (copied), and returns `value`. */
-tn_value *tn_name_result(tn_builder *b, tn_value *value, const char *name);
-
-/* The model is malformed: fails the build, with "Kind 'name': " before the message. Returns NULL. */
-TN_PRINTF(2, 3) tn_value *tn_reject(tn_builder *b, const char *format, ...);
-TN_PRINTF(3, 4) tn_value *tn_reject_as(tn_builder *b, tenon_status status, const char *format, ...);
-tn_value *tn_reject_for_memory(tn_builder *b);
-
-/* The same for a model that is past a limit, which the message goes on to name. */
-TN_PRINTF(3, 4) tn_value *tn_reject_over(tn_builder *b, tn_limit_id id, const char *format, ...);
-
-static inline int64_t tn_build_limit(const tn_builder *b, tn_limit_id id)
-{
-    return tn_limit(&b->graph->limits, id);
-}
-
-/* Whether the build has run out of memory, passed a limit or been cancelled, so that there is no use in trying another
- * way. */
-static inline bool tn_is_exhausted(const tn_builder *b)
-{
-    return b->status == TENON_NO_MEMORY || b->status == TENON_OVER_LIMIT || b->status == TENON_CANCELLED;
-}
-
-/* The current layer is something that Tenon does not implement. Returns NULL, but the build goes on, so that the
- * user hears of every such layer at once. */
-TN_PRINTF(2, 3) tn_value *tn_refuse(tn_builder *b, const char *format, ...);
-
-/* A warning for the user. */
-TN_PRINTF(2, 3) void tn_note(tn_builder *b, const char *format, ...);
-
-/* TENON_UNSUPPORTED with a list of the refused layers, unless there are none or the build is exhausted; else the first
- * failure, or TENON_OK. */
-tenon_status tn_builder_finish(tn_builder *b);
-
-/* Zeroed memory in the graph's arena; fails the build and returns NULL when memory runs out. */
-void *tn_builder_array(tn_builder *b, size_t count, size_t item_size);
-tn_value **tn_value_list(tn_builder *b, int64_t count);
-
-/* A source's name as the graph keeps it, in UTF-8. Gives "" for NULL, and after failing the build. */
-const char *tn_copy_name(tn_builder *b, const char *name);
-
-/* The axis counted from the start, or -1 after failing the build. */
-int tn_normalize_axis(tn_builder *b, int64_t axis, int rank);
-
-/* The same for an axis of x. It is also -1 if x is NULL. */
-int tn_axis_of(tn_builder *b, const tn_value *x, int64_t axis);
-
-/* ---- Ports. Importers use tn_declare_inputs, in ports.h ---- */
-
-tn_value *tn_add_input(tn_builder *b, const char *name, tn_type type);
-void tn_add_output(tn_builder *b, const char *name, tn_value *value);
-
-/* Returns the state's current value. Until tn_update_state is called with it, the state never changes. */
-tn_value *tn_add_state(tn_builder *b, tn_value *initial);
-void tn_update_state(tn_builder *b, const tn_value *current, tn_value *next);
-
-/* ---- Constants ---- */
-
-/* Copies `data`, which need not be aligned. */
-tn_value *tn_constant(tn_builder *b, tenon_dtype dtype, tn_shape shape, const void *data);
-
-/* Zeroed; the caller fills it through *data before using the value. */
-tn_value *tn_blank_constant(tn_builder *b, tenon_dtype dtype, tn_shape shape, void **data);
-
-tn_value *tn_scalar(tn_builder *b, tenon_dtype dtype, double number);
-tn_value *tn_scalar_like(tn_builder *b, const tn_value *like, double number);
-tn_value *tn_filled(tn_builder *b, tenon_dtype dtype, tn_shape shape, double number);
-tn_value *tn_int64_list(tn_builder *b, const int64_t *numbers, int64_t count);
-tn_value *tn_iota(tn_builder *b, tenon_dtype dtype, int64_t count); /* 0, 1, ... count - 1 */
-
-/* Whether `value` is a constant with at least one element and all of them the same; if so, gives that number. */
-bool tn_is_uniform(const tn_value *value, double *number);
+#include "compiler/graph/add_node.h"
+#include "compiler/graph/builder_state.h"
+#include "compiler/graph/constants.h"
+#include "compiler/graph/interface.h"
+#include "compiler/graph/layers.h"
+#include "compiler/graph/refusals.h"
 
 /* ---- Core operators, as ops.h defines them. Optional values may be NULL ---- */
-
-/* Any operator. Writes all its results, or NULLs and returns false. `attrs` may be NULL if it has none. */
-#define TN_MAX_RESULTS 3
-bool tn_add_node(tn_builder *b, tn_op op, const tn_attrs *attrs, tn_value *const *inputs, int input_count,
-                 tn_value **results);
 
 tn_value *tn_unary(tn_builder *b, tn_function function, tn_value *x);
 tn_value *tn_activation(tn_builder *b, tn_function function, tn_value *x, float alpha, float beta);
@@ -145,10 +54,6 @@ const tn_quant *tn_new_quant(tn_builder *b, int axis, int64_t count, const float
 tn_value *tn_quantize(tn_builder *b, tn_value *x, tenon_dtype dtype, const tn_quant *quant);
 tn_value *tn_dequantize(tn_builder *b, tn_value *x);
 tn_value *tn_relabel(tn_builder *b, tn_value *x, const tn_quant *quant); /* NULL gives plain integers */
-
-/* The numbers of a value that a few nodes compute from quantised constants, as a constant. Any other value is returned
- * as it is. */
-tn_value *tn_fold_dequantized(tn_builder *b, tn_value *value);
 
 /* ---- Integer operators ---- */
 

@@ -1,31 +1,6 @@
-#include "compiler/graph/growth.h"
+#include "compiler/graph/constants.h"
+
 #include "compiler/graph/storage.h"
-
-#include <stdlib.h>
-
-tn_value *tn_new_constant(tn_builder *b, const tn_type *type, void **data)
-{
-    *data = NULL;
-    tn_value *value = tn_new_value(b, type);
-    if (!value)
-        return NULL;
-    size_t bytes = tn_type_bytes(type);
-    tenon_error cause;
-    if (tn_check_constant_bytes(b->graph, b->graph->constant_bytes + bytes, &cause) != TENON_OK)
-        return tn_reject_with(b, &cause);
-    if (!tn_may_grow(b, bytes))
-        return NULL;
-    tn_block *block = calloc(1, sizeof *block + bytes);
-    if (!block)
-        return tn_reject_for_memory(b);
-    block->bytes = bytes;
-    b->graph->constant_bytes += bytes;
-    block->next = b->graph->blocks;
-    b->graph->blocks = block;
-    value->block = block;
-    value->data = *data = block->data;
-    return value;
-}
 
 tn_value *tn_blank_constant(tn_builder *b, tenon_dtype dtype, tn_shape shape, void **data)
 {
@@ -82,15 +57,4 @@ tn_value *tn_iota(tn_builder *b, tenon_dtype dtype, int64_t count)
     for (int64_t i = 0; data && i < count; i++)
         tn_store_integer(dtype, data, i, i);
     return value;
-}
-
-bool tn_is_uniform(const tn_value *value, double *number)
-{
-    if (!value || !value->data || !tn_element_count(&value->type))
-        return false;
-    size_t size = tenon_dtype_size(value->type.dtype);
-    if (memcmp(value->data, (const char *)value->data + size, tn_type_bytes(&value->type) - size) != 0)
-        return false;
-    *number = tn_load_real(value->type.dtype, value->data, 0);
-    return true;
 }

@@ -2,7 +2,6 @@
 
 #include "compiler/base/limits.h"
 #include "compiler/graph/compose.h"
-#include "compiler/graph/storage.h"
 
 /* A loop is short up to this many trips, unless it makes this many values. */
 #define SHORT_TRIPS 32

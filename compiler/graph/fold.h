@@ -2,7 +2,7 @@
 #ifndef TN_GRAPH_FOLD_H
 #define TN_GRAPH_FOLD_H
 
-#include "compiler/graph/builder.h"
+#include "compiler/graph/builder_state.h"
 #include "compiler/graph/ops/definition.h"
 
 /* False if an input is not a constant, or if the job is better left to the kernels. */

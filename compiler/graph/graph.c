@@ -1,7 +1,5 @@
 #include "compiler/graph/graph.h"
 
-#include "compiler/graph/storage.h"
-
 #include <stdlib.h>
 
 static void free_unneeded_blocks(tn_graph *graph)
@@ -73,6 +71,17 @@ bool tn_node_is_used(const tn_node *node)
         if (node->outputs[i]->uses)
             return true;
     return false;
+}
+
+bool tn_is_uniform(const tn_value *value, double *number)
+{
+    if (!value || !value->data || !tn_element_count(&value->type))
+        return false;
+    size_t size = tenon_dtype_size(value->type.dtype);
+    if (memcmp(value->data, (const char *)value->data + size, tn_type_bytes(&value->type) - size) != 0)
+        return false;
+    *number = tn_load_real(value->type.dtype, value->data, 0);
+    return true;
 }
 
 void tn_graph_sweep(tn_graph *graph)

@@ -18,23 +18,41 @@ typedef struct tn_layer {
     TN_LIST(tn_type) results;
 } tn_layer;
 
+/* Owns the data of constants. It is on the heap, not in the arena, so that a sweep can free the weights that folding
+ * has left behind. */
+typedef struct tn_block {
+    struct tn_block *next;
+    size_t bytes;
+    bool needed; /* set only during a sweep */
+    max_align_t data[];
+} tn_block;
+
+/* The real values behind a padded tensor: see bounded.h. */
+typedef struct tn_bound {
+    tn_value *whole;
+    tn_value *count; /* an int64 scalar, from 0 to the capacity */
+    int axis;        /* its capacity is at least 2, so it never passes for an axis that broadcasts or can be dropped */
+} tn_bound;
+
 /* A node's result, a constant, an input, or the current value of a state. */
 struct tn_value {
     tn_type type;
-    uint32_t id;            /* below the graph's value_count; indexes side tables */
-    const char *name;       /* the source's name for it, or NULL */
-    tn_node *producer;      /* NULL unless it is a node's result */
-    const void *data;       /* NULL unless it is a constant: dense, row-major, aligned for its type */
-    struct tn_block *block; /* owns `data`; constants may share one */
-    uint32_t uses;          /* node inputs, outputs and state updates that read it; see tn_graph_sweep */
-    bool from_constants;    /* it would be a constant if dequantised constants were folded */
-    tn_value *replacement;  /* see rewrite.h */
+    uint32_t id;           /* below the graph's value_count; indexes side tables */
+    const char *name;      /* the source's name for it, or NULL */
+    tn_node *producer;     /* NULL unless it is a node's result */
+    const void *data;      /* NULL unless it is a constant: dense, row-major, aligned for its type */
+    tn_block *block;       /* owns `data`; constants may share one */
+    uint32_t uses;         /* node inputs, outputs and state updates that read it; see tn_graph_sweep */
+    bool from_constants;   /* it would be a constant if dequantised constants were folded */
+    tn_value *replacement; /* see rewrite.h */
 
     /* These matter only while a model is imported: see bounded.h. */
-    const struct tn_bound *bound; /* of a stand-in */
-    tn_value **entries;           /* of a short list that holds a count: each element as a scalar */
-    int64_t capacity;             /* of a count: the most that it can be; otherwise 0 */
+    const tn_bound *bound; /* of a stand-in */
+    tn_value **entries;    /* of a short list that holds a count: each element as a scalar */
+    int64_t capacity;      /* of a count: the most that it can be; otherwise 0 */
 };
+
+#define TN_MAX_RESULTS 3
 
 struct tn_node {
     tn_op op;
@@ -84,7 +102,7 @@ typedef struct tn_graph {
     bool idle_states;    /* the source's format gave it its states: it is not made to carry them from run to run */
     bool only_rewritten; /* it is swept, and nothing but tn_rewrite changes it while this is set */
     uint32_t value_count;
-    struct tn_block *blocks;
+    tn_block *blocks;
     uint64_t constant_bytes;                /* in those blocks */
     uint64_t explained_bytes;               /* see tn_end_import; 0 until then */
     uint64_t folded_work, folded_expansion; /* see fold.c */
@@ -104,6 +122,9 @@ static inline void tn_ensure_swept(tn_graph *graph)
 }
 
 bool tn_graph_has(const tn_graph *graph, tn_op op);
+
+/* Whether `value` is a constant with at least one element and all of them the same; if so, gives that number. */
+bool tn_is_uniform(const tn_value *value, double *number);
 
 /* Whether any of its results has `uses`. */
 bool tn_node_is_used(const tn_node *node);
@@ -140,6 +161,21 @@ static inline tn_node *tn_producer(const tn_value *value, tn_op op)
 static inline bool tn_is_view(const tn_node *node)
 {
     return node && (node->op == TN_OP_RESHAPE || node->op == TN_OP_TRANSPOSE || node->op == TN_OP_SLICE);
+}
+
+/* A padded tensor at its capacity. Any other x is returned unchanged. */
+static inline tn_value *tn_whole(tn_value *x)
+{
+    return x && x->bound ? x->bound->whole : x;
+}
+
+/* Whether any of the values is a padded tensor. Some may be NULL. */
+static inline bool tn_any_bounded(tn_value *const *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (values[i] && values[i]->bound)
+            return true;
+    return false;
 }
 
 /* For an output: the axis whose size is decided as the model runs, as a mask. */

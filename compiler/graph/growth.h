@@ -2,7 +2,7 @@
 #ifndef TN_GRAPH_GROWTH_H
 #define TN_GRAPH_GROWTH_H
 
-#include "compiler/graph/builder.h"
+#include "compiler/graph/builder_state.h"
 
 /* The accounts of one import. They lie outside the builder, since a roll-back gives no memory back. */
 typedef struct tn_growth {

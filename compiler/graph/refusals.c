@@ -1,5 +1,4 @@
-/* One message for all the layers that a build refused. */
-#include "compiler/graph/builder.h"
+#include "compiler/graph/refusals.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,6 @@
 #include "compiler/graph/rewrite.h"
 
 #include "compiler/graph/regions.h"
-#include "compiler/graph/storage.h"
 
 #include <stdlib.h>
 

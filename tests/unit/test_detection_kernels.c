@@ -10,6 +10,7 @@ static tn_value *setting(compiled_test *t, tenon_dtype dtype, double low, double
 /* Whole numbers make ties, empty boxes and overlaps that equal the threshold. */
 SEEDED_TEST(suppression, 400)
 {
+    tn_allow_bounded(t->b);
     bool soft = one_in(t, 3), whole = one_in(t, 2);
     int batch = pick(t, 1, 2), boxes = pick(t, 1, 60);
     double extreme = !soft && one_in(t, 4) ? 0.1 : 0;
@@ -30,6 +31,7 @@ SEEDED_TEST(suppression, 400)
 
 SEEDED_TEST(bounded_outputs, 200)
 {
+    tn_allow_bounded(t->b);
     tn_shape shape = random_shape(t, pick(t, 1, 4), 30);
     int axis = pick(t, 0, shape.rank - 1);
     tn_value *x = any_operand(t, any_dtype(t), shape, SMALL);
@@ -42,6 +44,7 @@ SEEDED_TEST(bounded_outputs, 200)
 
 SEEDED_TEST(a_count_past_the_capacity_fails_the_run, 2)
 {
+    tn_allow_bounded(t->b);
     double wrong = t->seed ? -1 : 6;
     tn_value *count = dense_input(t, TENON_INT64, TN_SCALAR, (number_range){.low = wrong, .high = wrong});
     plain_output(t, tn_make_bounded(t->b, strided_floats(t, TN_SHAPE(2, 5)), 1, count));

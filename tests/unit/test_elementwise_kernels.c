@@ -1,4 +1,5 @@
 /* Compiled elementwise functions and casts, against the evaluator. */
+#include "compiler/export/onnx/standard.h"
 #include "compiler/graph/compose.h"
 #include "compiler/graph/ops/functions.h"
 #include "tests/unit/support/operands.h"
@@ -66,7 +67,7 @@ static void every_function_has_a_whole_row(void **state)
     for (int function = 0; function < TN_FN_COUNT; function++) {
         const tn_function_definition *f = tn_function_definition_of((tn_function)function);
         assert_non_null(f->name);
-        assert_true(f->onnx.op_type || (f->onnx.formula && !f->onnx.opset));
+        assert_true(f->onnx.op_type || (tn_has_formula(function) && !f->onnx.opset));
         assert_true(f->onnx.types >> TENON_FLOAT32 & 1);
     }
 }

@@ -1,6 +1,7 @@
 /* Loops and branches as ONNX's Loop and If. A Loop tests after each trip, not before it, so its body holds the test
  * and then an If that either takes the trip or passes the values on. */
-#include "compiler/export/onnx/writer.h"
+#include "compiler/export/onnx/operator_writers.h"
+#include "compiler/export/onnx/ports.h"
 #include "compiler/graph/regions.h"
 
 /* A subgraph that is being written. Its nodes are the writer's, from `first_node` on. */

@@ -1,5 +1,5 @@
 /* Operators whose results are filled as far as a count. In ONNX such a tensor is just as long as its count. */
-#include "compiler/export/onnx/writer.h"
+#include "compiler/export/onnx/operator_writers.h"
 
 static const char *as_list(tn_writer *w, const tn_value *scalar)
 {

@@ -1,6 +1,6 @@
 /* Writes an elementwise function as its row spells it. */
 #include "compiler/graph/ops/functions.h"
-#include "compiler/export/onnx/writer.h"
+#include "compiler/export/onnx/operator_writers.h"
 
 #include <math.h>
 

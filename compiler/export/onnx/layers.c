@@ -1,6 +1,6 @@
 /* ONNX's spelling of windows, matrix products and recurrent layers. */
+#include "compiler/export/onnx/operator_writers.h"
 #include "compiler/export/onnx/standard.h"
-#include "compiler/export/onnx/writer.h"
 #include "compiler/graph/ops/functions.h"
 
 /* ---- Windows ---- */

@@ -1,6 +1,6 @@
-#include "compiler/schema/metadata.h"
+#include "compiler/export/onnx/metadata.h"
 
-#include "compiler/export/onnx/writer.h"
+#include "compiler/schema/metadata.h"
 
 #include <inttypes.h>
 

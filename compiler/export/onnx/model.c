@@ -1,52 +1,14 @@
 /* An ONNX file as a whole: its ports, the order of its nodes, and its header. */
-#include "compiler/export/onnx/writer.h"
+#include "compiler/export/onnx/metadata.h"
+#include "compiler/export/onnx/operators.h"
+#include "compiler/export/onnx/ports.h"
 #include "compiler/graph/regions.h"
 #include "tenon/runtime.h"
-
-#include <inttypes.h>
 
 /* Protocol Buffers' limit. */
 #define MAX_FILE_BYTES INT32_MAX
 
 /* ---- Ports ---- */
-
-typedef struct port_message {
-    Tn__Onnx__Port port;
-    Tn__Onnx__Type type;
-    Tn__Onnx__TensorType tensor;
-    Tn__Onnx__Shape shape;
-    Tn__Onnx__Dimension dims[TN_MAX_RANK], *dim_list[TN_MAX_RANK];
-} port_message;
-
-Tn__Onnx__Port *tn_describe_port(tn_writer *w, const tn_value *value, const char *name)
-{
-    port_message *m = tn_builder_array(&w->b, 1, sizeof *m);
-    if (!m)
-        return NULL;
-    *m = (port_message){TN__ONNX__PORT__INIT, TN__ONNX__TYPE__INIT, TN__ONNX__TENSOR_TYPE__INIT,
-                        .shape = TN__ONNX__SHAPE__INIT};
-    const tn_type *type = &value->type;
-    m->port.name = (char *)name;
-    m->port.type = &m->type;
-    m->type.tensor = &m->tensor;
-    m->tensor.has_element_type = true;
-    m->tensor.element_type = (int32_t)type->dtype;
-    m->tensor.shape = &m->shape;
-    m->shape.n_dims = (size_t)type->shape.rank;
-    m->shape.dims = m->dim_list;
-    for (int axis = 0; axis < type->shape.rank; axis++) {
-        Tn__Onnx__Dimension *dim = m->dim_list[axis] = &m->dims[axis];
-        tn__onnx__dimension__init(dim);
-        dim->size = type->shape.dims[axis];
-        dim->has_size = !((tn_open_axes(w, value) | tn_bounded_axes(value)) >> axis & 1);
-        if (tn_bounded_axes(value) >> axis & 1)
-            dim->symbol = tn_writer_text(w, "%s_count", name);
-        else if (!dim->has_size)
-            dim->symbol =
-                dim->size == w->batch->size ? "N" : tn_writer_text(w, "%" PRId64 "*N", dim->size / w->batch->size);
-    }
-    return &m->port;
-}
 
 static const char *claim_port_name(tn_writer *w, const tn_port *port, const char *kind)
 {
@@ -174,7 +136,8 @@ static int ir_version_of(int opset)
 tenon_status tn_write_onnx(tn_graph *graph, int opset, const tn_open_batch *batch, tn_buffer *file, tenon_error *error)
 {
     TN_TRY(tn_check_regions(graph, error));
-    tn_writer w = {.b = {.graph = graph, .error = error}, .opset = opset, .batch = batch};
+    tn_writer w = {
+        .b = {.graph = graph, .error = error}, .opset = opset, .batch = batch, .write_operator = tn_write_operator};
     Tn__Onnx__Graph contents = TN__ONNX__GRAPH__INIT;
     write_graph(&w, &contents);
     TN_TRY(w.b.status);

@@ -1,5 +1,6 @@
-/* ONNX's spelling of each core operator. */
-#include "compiler/export/onnx/writer.h"
+#include "compiler/export/onnx/operators.h"
+
+#include "compiler/export/onnx/operator_writers.h"
 
 static const char *input(tn_writer *w, int index)
 {

@@ -5,6 +5,7 @@
 
 #include "compiler/graph/compose.h"
 
+tn_value *tn_expand_function(tn_builder *b, const tn_node *node, int opset);
 tn_value *tn_expand_pad(tn_builder *b, const tn_node *node, int opset);
 tn_value *tn_expand_pool(tn_builder *b, const tn_node *node, int opset);
 tn_value *tn_expand_conv_transpose(tn_builder *b, const tn_node *node, int opset);
@@ -13,6 +14,9 @@ tn_value *tn_expand_resize(tn_builder *b, const tn_node *node, int opset);
 /* These two write every result, and return whether they replaced the node. */
 bool tn_expand_recurrent(tn_builder *b, const tn_node *node, tn_value **results);
 bool tn_change_type(tn_builder *b, const tn_node *node, tn_value **results);
+
+/* Whether tn_expand_function can write the function in an opset that lacks its operator. */
+bool tn_has_formula(tn_function function);
 
 /* ONNX's name for a recurrent layer's activation, or NULL if it has none that runtimes take. */
 const char *tn_cell_activation_name(tn_cell cell, const tn_elementwise_attrs *activation);

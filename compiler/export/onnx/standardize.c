@@ -61,7 +61,7 @@ static requirement requirement_of(const tn_node *node)
         const tn_onnx_function *onnx = &tn_function_definition_of(node->attrs.elementwise.function)->onnx;
         if (onnx->bitwise && node->outputs[0]->type.dtype != TENON_BOOL)
             return (requirement){18, "a bitwise operation"};
-        if (onnx->opset && !onnx->formula)
+        if (onnx->opset && !tn_has_formula(node->attrs.elementwise.function))
             return (requirement){onnx->opset, onnx->op_type};
     }
     if (node->op == TN_OP_SCATTER_ND && node->attrs.scatter != TN_SCATTER_REPLACE)
@@ -97,13 +97,6 @@ static tenon_status choose_opset(const tn_graph *graph, int *opset, tenon_error 
 
 typedef tn_value *expansion(tn_builder *b, const tn_node *node, int opset);
 
-static tn_value *expand_function(tn_builder *b, const tn_node *node, int opset)
-{
-    const tn_onnx_function *onnx = &tn_function_definition_of(node->attrs.elementwise.function)->onnx;
-    bool has_operator = onnx->opset && opset >= onnx->opset;
-    return onnx->formula && !has_operator ? onnx->formula(b, node) : NULL;
-}
-
 static tn_value *expand_normalize(tn_builder *b, const tn_node *node, int opset)
 {
     bool along_last = node->attrs.normalize.axis == node->inputs[0]->type.shape.rank - 1;
@@ -129,7 +122,7 @@ static tn_value *widen_indices(tn_builder *b, const tn_node *node, int opset)
 }
 
 static expansion *const expansions[TN_OP_COUNT] = {
-    [TN_OP_ELEMENTWISE] = expand_function,
+    [TN_OP_ELEMENTWISE] = tn_expand_function,
     [TN_OP_NORMALIZE] = expand_normalize,
     [TN_OP_ATTENTION] = expand_attention,
     [TN_OP_PAD] = tn_expand_pad,

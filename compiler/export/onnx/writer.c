@@ -98,7 +98,7 @@ const char *tn_tensor_name(tn_writer *w, const tn_value *value)
         if (value->data)
             tn_set_tensor_name(w, value, write_constant_value(w, value));
         else if (value->producer)
-            tn_write_operator(w, value->producer);
+            w->write_operator(w, value->producer);
     }
     return tn_map_get_bytes(&w->names, &value->id, sizeof value->id);
 }

@@ -11,10 +11,12 @@ typedef struct tn_writer {
     int opset;
     const tn_open_batch *batch;
     const char *batch_input; /* an input whose leading dimension is the open batch */
-    const tn_node *node;     /* the one being written, or NULL */
-    tn_map names;            /* of the values that have been written, by id */
-    tn_map port_names;       /* of the values that are outputs, by id */
-    tn_map principals;       /* by layer name: the node that takes that name */
+    /* Writes a node. Dequantised weights are written only when a reader asks for their name, so naming calls it. */
+    void (*write_operator)(struct tn_writer *w, const tn_node *node);
+    const tn_node *node; /* the one being written, or NULL */
+    tn_map names;        /* of the values that have been written, by id */
+    tn_map port_names;   /* of the values that are outputs, by id */
+    tn_map principals;   /* by layer name: the node that takes that name */
     tn_map tensor_names, node_names;
     tn_map small_tensors; /* names by type and contents */
     TN_LIST(Tn__Onnx__Node *) nodes;
@@ -31,8 +33,6 @@ typedef struct tn_names {
     const char *items[8];
 } tn_names;
 #define TN_NAMES(...) ((tn_names){sizeof((const char *[]){__VA_ARGS__}) / sizeof(const char *), {__VA_ARGS__}})
-
-/* ---- writer.c ---- */
 
 /* Text in the graph's arena; "" on failure. */
 TN_PRINTF(2, 3) char *tn_writer_text(tn_writer *w, const char *format, ...);
@@ -77,20 +77,5 @@ void tn_attach_ints(tn_writer *w, const char *name, const int64_t *numbers, int 
 void tn_attach_reals(tn_writer *w, const char *name, const float *numbers, int count);
 void tn_attach_texts(tn_writer *w, const char *name, const char *const *texts, int count);
 void tn_attach_graph(tn_writer *w, const char *name, ProtobufCBinaryData packed);
-
-/* ---- The other files ---- */
-
-/* Writes a standardised node. */
-void tn_write_operator(tn_writer *w, const tn_node *node);
-
-typedef void tn_operator_writer(tn_writer *w, const tn_node *node);
-tn_operator_writer tn_write_function, tn_write_conv, tn_write_pool, tn_write_matmul, tn_write_recurrent,
-    tn_write_marker, tn_write_suppress, tn_write_trim;
-
-/* An input or an output of a graph or a subgraph. */
-Tn__Onnx__Port *tn_describe_port(tn_writer *w, const tn_value *value, const char *name);
-
-/* Records a port's preprocessing and quantisation, if it has any, under its name in the file. */
-void tn_write_port_metadata(tn_writer *w, const tn_port *port, const char *name);
 
 #endif

@@ -344,7 +344,7 @@ static bool honour(rewrite *r)
     return rules[r->node->op] && rules[r->node->op](r);
 }
 
-bool tn_add_bounded_node(tn_builder *b, const tn_node *node, tn_value **results)
+static bool add_node(tn_builder *b, const tn_node *node, tn_value **results)
 {
     rewrite r = {b, node, tn_value_list(b, node->input_count), node->attrs, results};
     if (!r.in)
@@ -355,4 +355,10 @@ bool tn_add_bounded_node(tn_builder *b, const tn_node *node, tn_value **results)
         return results[0] != NULL;
     tn_refuse_bounded(b);
     return false;
+}
+
+void tn_allow_bounded(tn_builder *b)
+{
+    static const tn_bounded_hooks hooks = {add_node, tn_follow_sizes, tn_bounded_shape};
+    b->bounded = &hooks;
 }

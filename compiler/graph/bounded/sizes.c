@@ -4,18 +4,6 @@
 #define MAX_ENTRIES ((int64_t)2 * TN_MAX_RANK)
 #define MAX_OPERANDS 3
 
-tn_value *tn_bounded_shape(tn_builder *b, const tn_value *x)
-{
-    int rank = x->type.shape.rank;
-    tn_value **entries = tn_value_list(b, rank);
-    for (int axis = 0; entries && axis < rank; axis++)
-        entries[axis] = tn_size_along(b, x, axis);
-    tn_value *shape = entries ? tn_stack(b, entries, rank, 0) : NULL;
-    if (shape)
-        shape->entries = entries;
-    return shape;
-}
-
 /* An entry is a bool or an int64. */
 static tn_value *widen(tn_builder *b, tn_value *entry)
 {

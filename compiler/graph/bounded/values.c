@@ -8,6 +8,8 @@ tn_value *tn_make_bounded(tn_builder *b, tn_value *x, int axis, tn_value *count)
     count = tn_list_entry(b, count, 0);
     if (!x || !count)
         return NULL;
+    if (!b->bounded)
+        return tn_reject_as(b, TENON_INTERNAL_ERROR, "this build cannot have sizes that depend on the data");
     if (x->bound)
         return tn_refuse(b, "the result would have two axes whose sizes depend on the data");
     int64_t capacity = x->type.shape.dims[axis];
@@ -23,13 +25,7 @@ tn_value *tn_make_bounded(tn_builder *b, tn_value *x, int axis, tn_value *count)
         return NULL;
     *bound = (tn_bound){x, count, axis};
     stand_in->bound = bound;
-    b->has_bounds = true;
     return stand_in;
-}
-
-tn_value *tn_whole(tn_value *x)
-{
-    return x && x->bound ? x->bound->whole : x;
 }
 
 tn_value *tn_fill_spare(tn_builder *b, tn_value *x, tn_value *fill)
@@ -44,6 +40,18 @@ tn_value *tn_size_along(tn_builder *b, const tn_value *x, int axis)
     if (!x)
         return NULL;
     return tn_is_bounded_along(x, axis) ? x->bound->count : tn_scalar(b, TENON_INT64, (double)x->type.shape.dims[axis]);
+}
+
+tn_value *tn_bounded_shape(tn_builder *b, const tn_value *x)
+{
+    int rank = x->type.shape.rank;
+    tn_value **entries = tn_value_list(b, rank);
+    for (int axis = 0; entries && axis < rank; axis++)
+        entries[axis] = tn_size_along(b, x, axis);
+    tn_value *shape = entries ? tn_stack(b, entries, rank, 0) : NULL;
+    if (shape)
+        shape->entries = entries;
+    return shape;
 }
 
 tn_value *tn_checked(tn_builder *b, tn_value *x, tn_value *holds)
@@ -66,14 +74,6 @@ tn_value *tn_checked_indices(tn_builder *b, tn_value *indices, tn_value *sizes)
     tn_value *inside = tn_binary(b, TN_FN_AND, tn_binary(b, TN_FN_LESS_EQUAL, tn_scalar(b, TENON_INT64, 0), indices),
                                  tn_binary(b, TN_FN_LESS, indices, sizes));
     return tn_select(b, inside, indices, tn_scalar(b, TENON_INT64, INT32_MAX));
-}
-
-bool tn_any_bounded(tn_value *const *values, int count)
-{
-    for (int i = 0; i < count; i++)
-        if (values[i] && values[i]->bound)
-            return true;
-    return false;
 }
 
 tn_value *tn_refuse_bounded(tn_builder *b)

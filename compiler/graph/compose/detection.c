@@ -1,4 +1,4 @@
-#include "compiler/graph/bounded.h"
+#include "compiler/graph/compose.h"
 
 tn_selected_boxes tn_suppress(tn_builder *b, tn_value *const inputs[TN_SUPPRESS_INPUT_COUNT], float sigma)
 {

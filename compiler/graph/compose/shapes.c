@@ -1,4 +1,4 @@
-#include "compiler/graph/bounded.h"
+#include "compiler/graph/compose.h"
 
 #include <inttypes.h>
 
@@ -65,7 +65,7 @@ tn_value *tn_along_axis(tn_builder *b, tn_value *vector, int axis, int rank)
 tn_value *tn_shape_of(tn_builder *b, const tn_value *x, tenon_dtype dtype)
 {
     if (x && x->bound)
-        return tn_cast(b, tn_bounded_shape(b, x), dtype);
+        return tn_cast(b, b->bounded->shape_of(b, x), dtype);
     return x ? tn_cast(b, tn_int64_list(b, x->type.shape.dims, x->type.shape.rank), dtype) : NULL;
 }
 

@@ -2,10 +2,11 @@
 #ifndef TN_GRAPH_OPS_DEFINITION_H
 #define TN_GRAPH_OPS_DEFINITION_H
 
-#include "compiler/graph/builder.h"
+#include "compiler/graph/graph.h"
 
 typedef struct tn_inference {
     const tn_node *node; /* its outputs are not looked at */
+    const char *name;    /* of its operator, for messages; tn_infer sets it */
     tn_arena *arena;     /* for new quantisation parameters */
     tenon_error *error;
     int result_count;
@@ -73,6 +74,8 @@ typedef struct tn_op_definition {
 #define TN_OPERATOR(op, definition) extern const tn_op_definition definition;
 #include "compiler/graph/op_list.h"
 #undef TN_OPERATOR
+
+/* ---- table.c. The operators themselves do not call these ---- */
 
 const tn_op_definition *tn_definition(tn_op op);
 bool tn_input_is_required(const tn_op_definition *definition, int index);

@@ -1,7 +1,5 @@
-/* One row for each elementwise function, after the references and formulas that the rows name. */
+/* One row for each elementwise function, after the references that the rows name. */
 #include "compiler/graph/ops/functions.h"
-
-#include "compiler/graph/compose.h"
 
 #include <math.h>
 
@@ -296,113 +294,6 @@ static uint64_t int_shift_right(const integers *v)
     return v->y < 64 ? ((v->x ^ sign) >> v->y) ^ sign : sign;
 }
 
-/* ---- Formulas for ONNX ---- */
-
-static tn_value *below_zero(tn_builder *b, tn_value *x)
-{
-    return tn_with_scalar(b, TN_FN_LESS, x, 0);
-}
-
-/* x * (1 + s) / 2 */
-static tn_value *gate_by(tn_builder *b, tn_value *x, tn_value *s)
-{
-    return tn_with_scalar(b, TN_FN_MUL, tn_mul(b, x, tn_with_scalar(b, TN_FN_ADD, s, 1)), 0.5);
-}
-
-static tn_value *onnx_hard_swish(tn_builder *b, const tn_node *node)
-{
-    return tn_mul(b, node->inputs[0], tn_activation(b, TN_FN_HARD_SIGMOID, node->inputs[0], 1.0F / 6, 0.5F));
-}
-
-static tn_value *onnx_silu(tn_builder *b, const tn_node *node)
-{
-    return tn_mul(b, node->inputs[0], tn_unary(b, TN_FN_SIGMOID, node->inputs[0]));
-}
-
-static tn_value *onnx_gelu(tn_builder *b, const tn_node *node)
-{
-    tn_value *x = node->inputs[0];
-    return gate_by(b, x, tn_unary(b, TN_FN_ERF, tn_with_scalar(b, TN_FN_DIV, x, M_SQRT2)));
-}
-
-static tn_value *onnx_gelu_tanh(tn_builder *b, const tn_node *node)
-{
-    tn_value *x = node->inputs[0];
-    tn_value *cubic = tn_with_scalar(b, TN_FN_MUL, tn_with_scalar(b, TN_FN_POW, x, 3), 0.044715);
-    return gate_by(b, x, tn_unary(b, TN_FN_TANH, tn_with_scalar(b, TN_FN_MUL, tn_add(b, x, cubic), sqrt(M_2_PI))));
-}
-
-static tn_value *onnx_floor_mod(tn_builder *b, const tn_node *node)
-{
-    tn_value *x = node->inputs[0], *y = node->inputs[1];
-    if (!tn_is_float(x->type.dtype))
-        return NULL;
-    tn_value *rest = tn_binary(b, TN_FN_TRUNC_MOD, x, y);
-    tn_value *signs_differ = below_zero(b, tn_mul(b, rest, tn_unary(b, TN_FN_SIGN, y)));
-    return tn_select(b, signs_differ, tn_add(b, rest, y), rest);
-}
-
-/* ONNX Runtime takes integers through double. */
-static tn_value *onnx_trunc_mod(tn_builder *b, const tn_node *node)
-{
-    tn_value *x = node->inputs[0], *y = node->inputs[1];
-    return tn_is_float(x->type.dtype) ? NULL : tn_sub(b, x, tn_mul(b, tn_div(b, x, y), y));
-}
-
-static tn_value *onnx_prelu(tn_builder *b, const tn_node *node)
-{
-    tn_value *x = node->inputs[0];
-    if (x->type.dtype == TENON_FLOAT32 && tn_same_shape(tn_result_shape(node), &x->type.shape))
-        return NULL;
-    tn_value *negative = below_zero(b, x);
-    return tn_select(b, negative, tn_mul(b, x, node->inputs[1]), x);
-}
-
-/* BitShift is for unsigned types, and undefined for a count past their width. */
-static bool is_plain_shift(const tn_value *count)
-{
-    tenon_dtype dtype = count->type.dtype;
-    if (dtype == TENON_UINT64 && tn_function_producer(count, TN_FN_FLOOR_MOD)) { /* as shift_bits() leaves it */
-        double modulus;
-        return tn_is_uniform(count->producer->inputs[1], &modulus) && modulus == 64;
-    }
-    if (tn_is_signed(dtype) || dtype == TENON_UINT16 || !count->data)
-        return false;
-    for (int64_t i = 0; i < tn_element_count(&count->type); i++)
-        if (tn_load_real(dtype, count->data, i) >= 8 * (double)tenon_dtype_size(dtype))
-            return false;
-    return true;
-}
-
-static tn_value *shift_bits(tn_builder *b, tn_function direction, tn_value *x, tn_value *count)
-{
-    if (!x)
-        return NULL;
-    tn_value *bits = tn_cast(b, x, TENON_UINT64);
-    count = tn_cast(b, count, TENON_UINT64);
-    bits = tn_binary(b, direction, bits, tn_with_scalar(b, TN_FN_FLOOR_MOD, count, 64));
-    tn_value *in_range = tn_cast(b, tn_with_scalar(b, TN_FN_LESS, count, 64), TENON_UINT64);
-    return tn_cast(b, tn_mul(b, bits, in_range), x->type.dtype);
-}
-
-/* The complement of negative numbers, whose sign then survives a right shift. It is its own inverse. */
-static tn_value *complement_where(tn_builder *b, tn_value *negative, tn_value *x)
-{
-    return tn_select(b, negative, tn_sub(b, tn_scalar_like(b, x, -1), x), x);
-}
-
-static tn_value *onnx_shift(tn_builder *b, const tn_node *node)
-{
-    tn_function direction = node->attrs.elementwise.function;
-    tn_value *x = node->inputs[0], *count = node->inputs[1];
-    if (is_plain_shift(count))
-        return NULL;
-    if (direction == TN_FN_SHIFT_LEFT || !tn_is_signed(x->type.dtype))
-        return shift_bits(b, direction, x, count);
-    tn_value *negative = below_zero(b, x);
-    return complement_where(b, negative, shift_bits(b, direction, complement_where(b, negative, x), count));
-}
-
 /* ---- The spans of tables ---- */
 
 static tn_interval clamp_span(const tn_elementwise_attrs *f)
@@ -462,14 +353,12 @@ static const tn_function_definition functions[TN_FN_COUNT] = {
                             .onnx = {"HardSigmoid", TN_ONNX_SINGLE, .parameters = {"alpha", "beta"},
                                      .cells = TN_IN_GATED_CELLS}},
     [TN_FN_HARD_SWISH] = {"hard_swish", TN_FLOATS, .real = real_hard_swish, .table = {-3, INFINITY},
-                          .onnx = {"HardSwish", TN_ONNX_SINGLE, .opset = 14, .formula = onnx_hard_swish}},
-    [TN_FN_SILU] = {"silu", TN_FLOATS, .real = real_silu, .table = {-8, INFINITY},
-                    .onnx = {NULL, TN_ONNX_REALS, .formula = onnx_silu}},
+                          .onnx = {"HardSwish", TN_ONNX_SINGLE, .opset = 14}},
+    [TN_FN_SILU] = {"silu", TN_FLOATS, .real = real_silu, .table = {-8, INFINITY}, .onnx = {NULL, TN_ONNX_REALS}},
     [TN_FN_GELU] = {"gelu", TN_FLOATS, .real = real_gelu, .table = {-4, INFINITY},
-                    .onnx = {"Gelu", TN_ONNX_SINGLE, .opset = 20, .formula = onnx_gelu}},
+                    .onnx = {"Gelu", TN_ONNX_SINGLE, .opset = 20}},
     [TN_FN_GELU_TANH] = {"gelu_tanh", TN_FLOATS, .real = real_gelu_tanh, .table = {-4, INFINITY},
-                         .onnx = {"Gelu", TN_ONNX_SINGLE, .attribute = "approximate", .text = "tanh", .opset = 20,
-                                  .formula = onnx_gelu_tanh}},
+                         .onnx = {"Gelu", TN_ONNX_SINGLE, .attribute = "approximate", .text = "tanh", .opset = 20}},
     [TN_FN_NOT] = {"not", TN_INTEGERS | TN_BOOLS, .integer = int_not,
                    .onnx = {"Not", TN_ONNX_ANY, .bitwise = "BitwiseNot"}},
     [TN_FN_ADD] = {"add", TN_NUMBERS, .real = real_add, .integer = int_add,
@@ -487,23 +376,19 @@ static const tn_function_definition functions[TN_FN_COUNT] = {
     [TN_FN_MAX] = {"max", TN_ANY_DTYPE, .real = real_max, .integer = int_max, .traits = TN_COMMUTES | TN_CLAMPS,
                    .onnx = {"Max", TN_ONNX_WIDE | TN_ONNX_BYTES}},
     [TN_FN_FLOOR_MOD] = {"floor_mod", TN_NUMBERS, .real = real_floor_mod, .integer = int_floor_mod,
-                         .traits = TN_DIVIDES | TN_HAS_STEPS, .onnx = {"Mod", TN_ONNX_WIDE, .formula = onnx_floor_mod}},
+                         .traits = TN_DIVIDES | TN_HAS_STEPS, .onnx = {"Mod", TN_ONNX_WIDE}},
     [TN_FN_TRUNC_MOD] = {"trunc_mod", TN_NUMBERS, .real = real_trunc_mod, .integer = int_trunc_mod,
-                         .traits = TN_DIVIDES | TN_HAS_STEPS,
-                         .onnx = {"Mod", TN_ONNX_WIDE, .attribute = "fmod", .formula = onnx_trunc_mod}},
-    [TN_FN_PRELU] = {"prelu", TN_NUMBERS, .real = real_prelu, .integer = int_prelu,
-                     .onnx = {"PRelu", TN_ONNX_WIDE, .formula = onnx_prelu}},
+                         .traits = TN_DIVIDES | TN_HAS_STEPS, .onnx = {"Mod", TN_ONNX_WIDE, .attribute = "fmod"}},
+    [TN_FN_PRELU] = {"prelu", TN_NUMBERS, .real = real_prelu, .integer = int_prelu, .onnx = {"PRelu", TN_ONNX_WIDE}},
     [TN_FN_AND] = {"and", TN_INTEGERS | TN_BOOLS, .integer = int_and,
                    .onnx = {"And", TN_ONNX_ANY, .bitwise = "BitwiseAnd"}},
     [TN_FN_OR] = {"or", TN_INTEGERS | TN_BOOLS, .integer = int_or, .onnx = {"Or", TN_ONNX_ANY, .bitwise = "BitwiseOr"}},
     [TN_FN_XOR] = {"xor", TN_INTEGERS | TN_BOOLS, .integer = int_xor,
                    .onnx = {"Xor", TN_ONNX_ANY, .bitwise = "BitwiseXor"}},
     [TN_FN_SHIFT_LEFT] = {"shift_left", TN_INTEGERS, .integer = int_shift_left,
-                          .onnx = {"BitShift", TN_ONNX_ANY, .attribute = "direction", .text = "LEFT",
-                                   .formula = onnx_shift}},
+                          .onnx = {"BitShift", TN_ONNX_ANY, .attribute = "direction", .text = "LEFT"}},
     [TN_FN_SHIFT_RIGHT] = {"shift_right", TN_INTEGERS, .integer = int_shift_right,
-                           .onnx = {"BitShift", TN_ONNX_ANY, .attribute = "direction", .text = "RIGHT",
-                                    .formula = onnx_shift}},
+                           .onnx = {"BitShift", TN_ONNX_ANY, .attribute = "direction", .text = "RIGHT"}},
     [TN_FN_EQUAL] = {"equal", TN_ANY_DTYPE, .real = real_equal, .integer = int_equal,
                      .traits = TN_COMPARES | TN_HAS_STEPS, .onnx = {"Equal", TN_ONNX_COMMON | TN_DTYPE(BOOL)}},
     [TN_FN_LESS] = {"less", TN_ANY_DTYPE, .real = real_less, .integer = int_less, .traits = TN_COMPARES | TN_HAS_STEPS,

@@ -39,14 +39,12 @@ typedef enum tn_cell_use {
 } tn_cell_use;
 
 typedef struct tn_onnx_function {
-    const char *op_type;          /* NULL if there is only a formula */
+    const char *op_type;          /* NULL if there is only a formula, in export/onnx/formulas.c */
     unsigned types;               /* a TN_ONNX_ set; the others are cast */
     const char *parameters[2];    /* the attributes that hold alpha and beta */
     const char *attribute, *text; /* one more attribute, which is the integer 1 if it has no text */
     const char *bitwise;          /* the operator for integers, if op_type is for bool alone */
     tn_cell_use cells;
-    /* Optional. The node's result from other functions, or NULL if op_type suits this node. */
-    tn_value *(*formula)(tn_builder *b, const tn_node *node);
     int opset; /* if set, the first that has op_type, which then replaces any formula */
 } tn_onnx_function;
 

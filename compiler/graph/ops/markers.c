@@ -12,7 +12,7 @@ static tenon_status check_follows(tn_inference *c, tn_op earlier)
 {
     if (tn_producer(c->node->inputs[0], earlier))
         return TENON_OK;
-    return tn_invalid(c, "%s must follow %s", tn_op_name(c->node->op), tn_op_name(earlier));
+    return tn_invalid(c, "%s does not follow the marker that it needs", c->name);
 }
 
 /* The node carries values of the same types as an earlier marker. */

@@ -8,7 +8,7 @@
 static tenon_status check_storage(tn_inference *c, const tn_type *type, size_t widest)
 {
     if (!type->quant)
-        return tn_invalid(c, "%s needs a scale and a zero point", tn_op_name(c->node->op));
+        return tn_invalid(c, "%s needs a scale and a zero point", c->name);
     if (!tn_is_integer(type->dtype) || tenon_dtype_size(type->dtype) > widest)
         return tn_fail(c->error, TENON_UNSUPPORTED, "quantisation to %s is not supported",
                        tenon_dtype_name(type->dtype));

@@ -221,6 +221,7 @@ static bool has_varying_size(const tn_onnx_op *op, tn_onnx_handler *handler)
 
 tn_value *tn_onnx_apply_to_sizes(tn_onnx_op *op, tn_onnx_handler *handler)
 {
+    tn_allow_bounded(op->b);
     if (!has_varying_size(op, handler))
         return handler(op);
     for (size_t i = 0; i < TN_COUNT(readers); i++)

@@ -39,6 +39,7 @@ static bool can_read_bounded(const tn_tflite_op *op, tn_tflite_handler *handler)
 
 tn_value *tn_tflite_apply_to_sizes(tn_tflite_op *op, tn_tflite_handler *handler)
 {
+    tn_allow_bounded(op->b);
     if (!tn_any_bounded(op->in, op->count) || can_read_bounded(op, handler))
         return tn_tflite_apply(op, handler);
     if (handler == tn_tflite_reshape && op->in[0]->bound && tn_tflite_optional(op, 1) && !op->imaginary_in)

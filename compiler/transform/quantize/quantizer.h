@@ -3,6 +3,7 @@
 #ifndef TN_QUANTIZE_QUANTIZER_H
 #define TN_QUANTIZE_QUANTIZER_H
 
+#include "compiler/graph/builder.h"
 #include "compiler/graph/ops/definition.h"
 #include "compiler/transform/quantize/histogram.h"
 #include "compiler/transform/quantize/quantize.h"

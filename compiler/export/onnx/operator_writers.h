@@ -1,0 +1,11 @@
+/* The writers that the table in operators.c takes from other files. */
+#ifndef TN_EXPORT_ONNX_OPERATOR_WRITERS_H
+#define TN_EXPORT_ONNX_OPERATOR_WRITERS_H
+
+#include "compiler/export/onnx/writer.h"
+
+typedef void tn_operator_writer(tn_writer *w, const tn_node *node);
+tn_operator_writer tn_write_function, tn_write_conv, tn_write_pool, tn_write_matmul, tn_write_recurrent,
+    tn_write_marker, tn_write_suppress, tn_write_trim;
+
+#endif
