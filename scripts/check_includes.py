@@ -1,6 +1,8 @@
-"""Checks that each folder of C code includes only the folders that docs/architecture.md allows it."""
+"""Checks that each folder of C code includes only the folders that docs/architecture.md allows it, and
+that no includes form a cycle."""
 
 import argparse
+import graphlib
 import re
 import sys
 from collections.abc import Iterator
@@ -92,10 +94,34 @@ def faults(root: Path) -> Iterator[str]:
                 yield f"{path}:{number}: {fault}"
 
 
+# In these folders a .c file and its header count as one, so a file may not include the header of a file above it.
+LAYERED = ("compiler/graph", "compiler/export/onnx")
+
+
+def module_of(path: PurePosixPath) -> str:
+    return str(path.with_suffix("") if any(path.is_relative_to(folder) for folder in LAYERED) else path)
+
+
+def cycles(root: Path) -> Iterator[str]:
+    """Describes one cycle of includes, if there is any."""
+    includers: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
+    for file in sorted(file for top in ROOTS for file in (root / top).rglob("*.[ch]")):
+        path = PurePosixPath(file.relative_to(root))
+        for match in filter(None, map(INCLUDE.match, file.read_text(encoding="utf-8").splitlines())):
+            header = path.parent / match[2] if (file.parent / match[2]).exists() else PurePosixPath(match[2])
+            if module_of(header) != module_of(path):
+                includers.add(module_of(header), module_of(path))
+    try:
+        includers.prepare()
+    except graphlib.CycleError as cycle:
+        yield "these include each other: " + " -> ".join(cycle.args[1])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", nargs="?", type=Path, default=Path(__file__).resolve().parents[1])
-    found = list(faults(parser.parse_args().root))
+    root = parser.parse_args().root
+    found = [*faults(root), *cycles(root)]
     for fault in found:
         print(fault, file=sys.stderr)
     return 1 if found else 0

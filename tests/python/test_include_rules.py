@@ -2,7 +2,7 @@
 
 import pytest
 
-from scripts.check_includes import faults
+from scripts.check_includes import cycles, faults
 
 
 def faults_of(root, path, line):
@@ -46,3 +46,19 @@ def test_forbidden(tmp_path, path, header):
 def test_a_new_folder_needs_a_rule(tmp_path):
     (fault,) = faults_of(tmp_path, "compiler/novel/a.c", "")
     assert "no rule" in fault
+
+
+@pytest.mark.parametrize(
+    ("includes", "is_cycle"),
+    [
+        ({"cli/a.h": "cli/b.h", "cli/b.h": "a.h"}, True),
+        ({"cli/a.c": "cli/b.h", "cli/b.c": "cli/a.h"}, False),
+        ({"compiler/graph/a.c": "compiler/graph/b.h", "compiler/graph/b.c": "compiler/graph/a.h"}, True),
+        ({"compiler/graph/a.c": "compiler/graph/a.h", "compiler/graph/b.c": "compiler/graph/a.h"}, False),
+    ],
+)
+def test_cycles(tmp_path, includes, is_cycle):
+    for path, header in includes.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(f'#include "{header}"\n')
+    assert len(list(cycles(tmp_path))) == is_cycle
