@@ -1,5 +1,7 @@
 #include "compiler/graph/builder_state.h"
 
+#include "compiler/base/caller.h"
+
 #include <inttypes.h>
 
 TN_PRINTF(3, 0) static void reject_v(tn_builder *b, tenon_status status, const char *format, va_list arguments)
@@ -48,6 +50,15 @@ tn_value *tn_reject_with(tn_builder *b, const tenon_error *cause)
 tn_value *tn_reject_for_memory(tn_builder *b)
 {
     return tn_reject_as(b, TENON_NO_MEMORY, "out of memory");
+}
+
+bool tn_may_continue(tn_builder *b)
+{
+    if (tn_check_cancelled(&b->graph->limits, b->error) == TENON_OK)
+        return true;
+    /* This replaces any earlier failure, since an importer goes on after most of those to look for refusals. */
+    b->status = TENON_CANCELLED;
+    return false;
 }
 
 tn_value *tn_refuse(tn_builder *b, const char *format, ...)

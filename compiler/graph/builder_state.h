@@ -40,6 +40,9 @@ static inline bool tn_is_exhausted(const tn_builder *b)
     return b->status == TENON_NO_MEMORY || b->status == TENON_OVER_LIMIT || b->status == TENON_CANCELLED;
 }
 
+/* False, after failing the build with TENON_CANCELLED, once the caller has asked to stop. */
+bool tn_may_continue(tn_builder *b);
+
 /* The current layer is something that Tenon does not implement. Returns NULL, but the build goes on, so that the
  * user hears of every such layer at once. */
 TN_PRINTF(2, 3) tn_value *tn_refuse(tn_builder *b, const char *format, ...);

@@ -25,6 +25,7 @@ void tn_roll_back(tn_builder *b, const tn_checkpoint *checkpoint)
     *b = checkpoint->builder;
     if (ran_out)
         tn_reject_for_memory(b);
+    tn_may_continue(b); /* a cancelled build stays cancelled */
     if (b->layer)
         b->layer->refusal = NULL;
     b->graph->nodes.count = checkpoint->node_count;

@@ -31,7 +31,8 @@ typedef bool tn_branch_side(void *user, bool holds, tn_value **results);
 bool tn_build_branch(tn_builder *b, tn_value *condition, tn_branch_side *side, void *user, tn_value **results,
                      int count);
 
-/* How a build stood at a time when its layer was not refused. Rolling back drops what came since, failures included. */
+/* How a build stood at a time when its layer was not refused. Rolling back drops what came since, failures included,
+ * except that a build which ran out of memory or was cancelled stays so. */
 typedef struct tn_checkpoint {
     tn_builder builder;
     size_t node_count, layer_count, note_count;

@@ -6,7 +6,8 @@
 
 #include <stdlib.h>
 
-tenon_status tn_evaluate_node(const tn_node *node, const void *const *inputs, void *const *results, tenon_error *error)
+tenon_status tn_evaluate_node(const tn_node *node, const void *const *inputs, void *const *results,
+                              const tenon_limits *limits, tenon_error *error)
 {
     int64_t elements = 0;
     for (int i = 0; i < node->output_count; i++)
@@ -14,7 +15,7 @@ tenon_status tn_evaluate_node(const tn_node *node, const void *const *inputs, vo
     if (!elements)
         return TENON_OK;
     tn_arena scratch = {0};
-    tn_evaluation evaluation = {node, inputs, results, &scratch, error};
+    tn_evaluation evaluation = {node, inputs, results, &scratch, limits, error};
     tenon_status status = tn_definition(node->op)->evaluate(&evaluation);
     tn_arena_free(&scratch);
     return status;
@@ -88,7 +89,7 @@ static tenon_status run_node(graph_run *run, const tn_node *node)
     }
     for (int i = 0; i < node->input_count; i++)
         run->input_data[i] = node->inputs[i] ? data_of(run, node->inputs[i]) : NULL;
-    tenon_status status = tn_evaluate_node(node, run->input_data, results, run->error);
+    tenon_status status = tn_evaluate_node(node, run->input_data, results, &run->graph->limits, run->error);
     if (status != TENON_OK)
         tn_blame_layer(run->error, node->layer);
     if (run->open_loops) /* the next trip reads the same values */

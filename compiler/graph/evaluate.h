@@ -5,8 +5,10 @@
 
 #include "compiler/graph/graph.h"
 
-/* One pointer per input (NULL for an absent one) and per result, each to dense data of that value's type. */
-tenon_status tn_evaluate_node(const tn_node *node, const void *const *inputs, void *const *results, tenon_error *error);
+/* One pointer per input (NULL for an absent one) and per result, each to dense data of that value's type. `limits`
+ * may be NULL; through them the caller can cancel a long evaluation. */
+tenon_status tn_evaluate_node(const tn_node *node, const void *const *inputs, void *const *results,
+                              const tenon_limits *limits, tenon_error *error);
 
 /* One pointer per port. `states` holds one buffer per state, read and then updated; NULL starts from the initial
  * values and keeps nothing. */

@@ -84,9 +84,10 @@ static bool evaluate(tn_builder *b, const tn_inference *inference, tn_value **re
     b->graph->folded_work += cost.work;
     b->graph->folded_expansion += cost.expansion;
     tenon_error cause;
-    if (tn_evaluate_node(&node, input_data, result_data, &cause) == TENON_OK)
+    if (tn_evaluate_node(&node, input_data, result_data, &b->graph->limits, &cause) == TENON_OK)
         return true;
-    tn_reject_with(b, &cause);
+    if (tn_may_continue(b))
+        tn_reject_with(b, &cause);
     return false;
 }
 

@@ -63,7 +63,7 @@ static bool rewrite_nodes(tn_builder *b, tn_node *const *nodes, size_t count, tn
             follow_replacement(&node->inputs[j]);
         if (!TN_PUSH(&graph->arena, &graph->nodes, node))
             tn_reject_for_memory(b);
-        if (b->status == TENON_OK && !tn_is_marker(node))
+        if (b->status == TENON_OK && tn_may_continue(b) && !tn_is_marker(node))
             replaced |= offer(b, node, rule, context);
     }
     for (size_t i = 0; i < graph->outputs.count; i++)

@@ -8,6 +8,8 @@
 
 tn_value *tn_new_value(tn_builder *b, const tn_type *type)
 {
+    if (!tn_may_continue(b))
+        return NULL;
     tenon_error cause;
     if (tn_check_type_within(type, &b->graph->limits, &cause) != TENON_OK)
         return tn_reject_with(b, &cause);

@@ -91,7 +91,7 @@ static void write_nodes(tn_writer *w, Tn__Onnx__Port *const *outputs)
     const tn_graph *graph = w->b.graph;
     choose_principals(w);
     /* Weights wait until they are read, since a reader may want them rearranged. It does that by adding nodes. */
-    for (size_t n = 0, count = graph->nodes.count; n < count && w->b.status == TENON_OK; n++)
+    for (size_t n = 0, count = graph->nodes.count; n < count && w->b.status == TENON_OK && tn_may_continue(&w->b); n++)
         if (graph->nodes.items[n]->op != TN_OP_RELABEL && !dequantizes_constant(graph->nodes.items[n]))
             tn_write_operator(w, graph->nodes.items[n]);
     for (size_t i = 0; i < graph->outputs.count && w->b.status == TENON_OK; i++) {

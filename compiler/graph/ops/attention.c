@@ -114,6 +114,7 @@ static tenon_status attention_evaluate(const tn_evaluation *e)
     int64_t query = 0;
     for (tn_walk w = tn_walk_start(&queries, strides, TN_ATTENTION_INPUT_COUNT); !w.done; tn_walk_next(&w)) {
         for (int64_t i = 0; i < w.length; i++) {
+            TN_TRY(tn_check_cancelled(e->limits, e->error));
             for (int k = 0; k < TN_ATTENTION_INPUT_COUNT; k++)
                 in[k].start = w.offsets[k] + i * w.steps[k];
             weigh_keys(e, in, weights);

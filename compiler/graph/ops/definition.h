@@ -2,6 +2,7 @@
 #ifndef TN_GRAPH_OPS_DEFINITION_H
 #define TN_GRAPH_OPS_DEFINITION_H
 
+#include "compiler/base/caller.h"
 #include "compiler/graph/graph.h"
 
 typedef struct tn_inference {
@@ -18,6 +19,7 @@ typedef struct tn_evaluation {
     const void *const *inputs;
     void *const *results;
     tn_arena *scratch;
+    const tenon_limits *limits; /* an operator that has `work` asks them now and then whether to stop; may be NULL */
     tenon_error *error;
 } tn_evaluation;
 

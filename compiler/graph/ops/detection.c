@@ -74,6 +74,7 @@ static tenon_status suppress_evaluate(const tn_evaluation *e)
         const float *boxes = (const float *)e->inputs[TN_SUPPRESS_BOXES] + line / dims[1] * dims[2] * 4;
         memcpy(scores, (const float *)e->inputs[TN_SUPPRESS_SCORES] + line * dims[2], (size_t)dims[2] * sizeof(float));
         for (int64_t n = 0; n < most && n < node->attrs.suppress.room; n++, found++) {
+            TN_TRY(tn_check_cancelled(e->limits, e->error));
             int64_t best = best_box(scores, dims[2], e->inputs[TN_SUPPRESS_FLOOR]);
             if (best < 0)
                 break;

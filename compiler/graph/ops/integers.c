@@ -115,6 +115,7 @@ static tenon_status conv_evaluate(const tn_evaluation *e)
     tn_rows pixels = tn_rows_along(result, tn_channel_axis(&conv->conv.window));
     int64_t positions = pixels.count / result->dims[0], group_filters = pixels.length / groups;
     for (int64_t pixel = 0; pixel < pixels.count; pixel++) {
+        TN_TRY(tn_check_cancelled(e->limits, e->error));
         tn_placed_window placed = tn_place_window(e->node, pixel / positions, pixel % positions);
         gather_patch(e, &placed, groups * shape->dims[1], taps, patch);
         int64_t at = tn_row_start(&pixels, pixel);

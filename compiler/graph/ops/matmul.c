@@ -63,6 +63,7 @@ static tenon_status matmul_evaluate(const tn_evaluation *e)
     int64_t index = 0;
     for (tn_walk w = tn_walk_start(shape, strides, 3); !w.done; tn_walk_next(&w)) {
         for (int64_t i = 0; i < w.length; i++) {
+            TN_TRY(tn_check_cancelled(e->limits, e->error));
             tn_vector row = {e->inputs[0], w.offsets[0] + i * w.steps[0], 1};
             tn_vector column = {e->inputs[1], w.offsets[1] + i * w.steps[1], last_size(shape)};
             store_product(e, index++, row, column, w.offsets[2] + i * w.steps[2]);

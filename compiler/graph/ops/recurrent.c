@@ -118,7 +118,7 @@ static void advance(sequence *s, int64_t frame)
     cells[s->attrs->cell].step(s);
 }
 
-static void run_sequence(sequence *s, int64_t item)
+static tenon_status run_sequence(sequence *s, int64_t item)
 {
     const tn_evaluation *e = s->e;
     int64_t steps = tn_result_shape(e->node)->dims[0], batch = tn_result_shape(e->node)->dims[1];
@@ -127,6 +127,7 @@ static void run_sequence(sequence *s, int64_t item)
         s->c[j].real = element(s, TN_RECURRENT_INITIAL_C, item * s->hidden + j);
     }
     for (int64_t step = 0; step < steps; step++) {
+        TN_TRY(tn_check_cancelled(e->limits, e->error));
         int64_t frame = (s->attrs->reverse ? steps - 1 - step : step) * batch + item;
         if (!e->node->inputs[TN_RECURRENT_MASK] || tn_load_integer(TENON_BOOL, e->inputs[TN_RECURRENT_MASK], frame))
             advance(s, frame);
@@ -135,6 +136,7 @@ static void run_sequence(sequence *s, int64_t item)
     tn_store_numbers(s->dtype, e->results[1], item * s->hidden, s->hidden, s->dtype, s->h);
     if (s->attrs->cell == TN_CELL_LSTM)
         tn_store_numbers(s->dtype, e->results[2], item * s->hidden, s->hidden, s->dtype, s->c);
+    return TENON_OK;
 }
 
 static tenon_status recurrent_evaluate(const tn_evaluation *e)
@@ -152,7 +154,7 @@ static tenon_status recurrent_evaluate(const tn_evaluation *e)
     if (!s.x || !s.h || !s.c || !s.reset_h || !s.from_input || !s.from_state)
         return tn_out_of_memory(e->error);
     for (int64_t item = 0; item < x->shape.dims[1]; item++)
-        run_sequence(&s, item);
+        TN_TRY(run_sequence(&s, item));
     return TENON_OK;
 }
 

@@ -152,6 +152,7 @@ tenon_status tn_slide(const tn_evaluation *e, tn_window_function *compute)
     tn_rows pixels = tn_rows_along(&result->shape, tn_channel_axis(window));
     int64_t positions = pixels.count / result->shape.dims[0];
     for (int64_t pixel = 0; pixel < pixels.count; pixel++) {
+        TN_TRY(tn_check_cancelled(e->limits, e->error));
         tn_placed_window placed = tn_place_window(e->node, pixel / positions, pixel % positions);
         int64_t start = tn_row_start(&pixels, pixel);
         for (int64_t channel = 0; channel < pixels.length; channel++)

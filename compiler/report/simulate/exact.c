@@ -61,7 +61,7 @@ static tenon_status check_node(const tn_node *node, const void *const *computed,
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i])
             inputs[i] = node->inputs[i]->data ? node->inputs[i]->data : computed[node->inputs[i]->id];
-    TN_TRY(tn_evaluate_node(node, inputs, &expected, error));
+    TN_TRY(tn_evaluate_node(node, inputs, &expected, NULL, error));
     findings->checked_operators++;
     if (findings->inexact ||
         tn_same_bits(node->outputs[0]->type.dtype, expected, computed[node->outputs[0]->id], bytes))

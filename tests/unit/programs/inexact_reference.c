@@ -5,9 +5,9 @@
 __typeof__(tn_evaluate_node) __real_tn_evaluate_node, __wrap_tn_evaluate_node;
 
 tenon_status __wrap_tn_evaluate_node(const tn_node *node, const void *const *inputs, void *const *results,
-                                     tenon_error *error)
+                                     const tenon_limits *limits, tenon_error *error)
 {
-    TN_TRY(__real_tn_evaluate_node(node, inputs, results, error));
+    TN_TRY(__real_tn_evaluate_node(node, inputs, results, limits, error));
     if (node->op == TN_OP_INT_CONV)
         *(uint8_t *)results[0] ^= 1;
     return TENON_OK;
