@@ -32,7 +32,8 @@ tn_value *tn_checked_equal(tn_builder *b, tn_value *count, tn_value *other);
 /* Indices counted from the start. One that `sizes` lacks becomes so large that using it fails. */
 tn_value *tn_checked_indices(tn_builder *b, tn_value *indices, tn_value *sizes);
 
-tn_value *tn_refuse_bounded(tn_builder *b);
+/* Refuses the layer because of the padded tensors among these values. Some may be NULL. */
+tn_value *tn_refuse_bounded(tn_builder *b, tn_value *const *values, int count);
 
 static inline bool tn_is_bounded_along(const tn_value *x, int axis)
 {

@@ -4,6 +4,12 @@
 
 #include "compiler/graph/graph.h"
 
+/* A tensor at which a model could be cut: see advice/cut.h. */
+typedef struct tn_cut_point {
+    const char *name;
+    const tn_value *value;
+} tn_cut_point;
+
 typedef struct tn_builder {
     tn_graph *graph;
     tn_layer *layer; /* what new nodes and messages are attributed to; may be NULL */
@@ -15,6 +21,10 @@ typedef struct tn_builder {
     const char *hint;                       /* ends the message of a failed build; may be NULL */
     const struct tn_bindings *bindings;     /* see ports.h; may be NULL */
     struct tn_growth *growth;               /* see growth.h; NULL unless a file is being imported */
+
+    const char *cause;     /* leads the message of a failed build; see advice/conditions.h; may be NULL */
+    bool cause_of_refusal; /* it explains a refusal, and not only the first failure */
+    TN_LIST(tn_cut_point) cut_points;
 } tn_builder;
 
 /* The model is malformed: fails the build, with "Kind 'name': " before the message. Returns NULL. */

@@ -1,6 +1,7 @@
 #include "compiler/graph/control.h"
 
 #include "compiler/base/limits.h"
+#include "compiler/graph/advice/conditions.h"
 #include "compiler/graph/compose.h"
 
 /* A loop is short up to this many trips, unless it makes this many values. */
@@ -80,17 +81,9 @@ static tn_value **build_side(tn_builder *b, tn_value *token, tn_branch_side *sid
     return all_present(inputs, 1 + count) ? inputs : NULL;
 }
 
-bool tn_build_branch(tn_builder *b, tn_value *condition, tn_branch_side *side, void *user, tn_value **results,
-                     int count)
+/* Closes a branch whose two sides have been built. */
+static bool join_sides(tn_builder *b, tn_value **first, tn_value **second, tn_value **results, int count)
 {
-    condition = tn_truth(b, condition);
-    if (condition && condition->data)
-        return side(user, tn_is_true(condition), results);
-    tn_value **first = build_side(b, add_marker(b, TN_OP_IF_BEGIN, &condition, 1), side, user, true, count);
-    tn_value *middle = first ? add_marker(b, TN_OP_IF_ELSE, first, 1 + count) : NULL;
-    tn_value **second = build_side(b, middle, side, user, false, count);
-    if (!first || !second)
-        return false;
     for (int i = 1; i <= count; i++)
         if (!same_form(first[i], second[i]))
             return tn_refuse(b, "its branches give %s and %s; with a condition known only at run time they must agree",
@@ -103,6 +96,22 @@ bool tn_build_branch(tn_builder *b, tn_value *condition, tn_branch_side *side, v
     return all_present(results, count);
 }
 
+bool tn_build_branch(tn_builder *b, tn_value *condition, tn_branch_side *side, void *user, tn_value **results,
+                     int count)
+{
+    condition = tn_truth(b, condition);
+    if (condition && condition->data)
+        return side(user, tn_is_true(condition), results);
+    const tn_builder before = *b;
+    tn_value **first = build_side(b, add_marker(b, TN_OP_IF_BEGIN, &condition, 1), side, user, true, count);
+    tn_failed_side failed = tn_went_wrong_since(b, &before) ? TN_TRUE_SIDE_FAILED : TN_FALSE_SIDE_FAILED;
+    tn_value *middle = first ? add_marker(b, TN_OP_IF_ELSE, first, 1 + count) : NULL;
+    tn_value **second = build_side(b, middle, side, user, false, count);
+    bool built = first && second && join_sides(b, first, second, results, count);
+    tn_explain_branch(b, &before, condition, before.layer && before.layer->refusal ? TN_SIDES_CONFLICT : failed);
+    return built;
+}
+
 /* ---- Loops ---- */
 
 typedef struct loop_build {
@@ -113,6 +122,8 @@ typedef struct loop_build {
     tn_value **values;
     bool *varies;
     tn_checkpoint before;
+    const tn_value *open_condition; /* the test that kept the loop from being unrolled, or NULL */
+    bool built_a_trip;
 } loop_build;
 
 /* Throws away all that has been built of the loop, and any failure in it. */
@@ -127,9 +138,11 @@ static tn_value *build_test(const loop_build *l)
     return tn_truth(l->b, l->loop->test(l->loop->user, l->values));
 }
 
-static bool build_body(const loop_build *l)
+static bool build_body(loop_build *l)
 {
-    return l->loop->body(l->loop->user, l->values) && all_present(l->values, l->total);
+    bool built = l->loop->body(l->loop->user, l->values) && all_present(l->values, l->total);
+    l->built_a_trip |= built;
+    return built;
 }
 
 static tn_value *blank_stack(tn_builder *b, tenon_dtype dtype, const tn_shape *row, int64_t trips)
@@ -179,8 +192,10 @@ static outcome unroll(loop_build *l, bool only_if_short)
     value_list *rows = tn_builder_array(l->b, (size_t)l->loop->row_count, sizeof *rows);
     for (int trips = 0; rows; trips++) {
         const tn_value *truth = build_test(l);
-        if (!truth || !truth->data)
+        if (!truth || !truth->data) {
+            l->open_condition = truth;
             return truth ? DEPENDS_ON_DATA : FAILED;
+        }
         if (!tn_is_true(truth))
             return stack_rows(l, rows, trips);
         bool is_long = trips >= SHORT_TRIPS || graph->value_count - first_value > SHORT_VALUES;
@@ -304,5 +319,8 @@ bool tn_build_loop(tn_builder *b, tn_loop *loop, tn_value **values)
     memcpy(l.initial, values, (size_t)loop->count * sizeof(tn_value *));
     bool built = build_loop(&l);
     b->open_loops--;
+    /* Unrolling is no help to a body that cannot be built even for the first trip. */
+    if (!built && (l.built_a_trip || loop->obstacle))
+        tn_explain_loop(b, &l.before.builder, l.open_condition);
     return built;
 }

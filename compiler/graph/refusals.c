@@ -1,9 +1,11 @@
 #include "compiler/graph/refusals.h"
 
+#include "compiler/graph/advice/cut.h"
+
 #include <stdio.h>
 
 enum {
-    LIST_BYTES = 3400, /* leaves room in a tenon_error for the file's path */
+    MESSAGE_BYTES = 3400, /* leaves room in a tenon_error for the file's path */
     NAME_BYTES = 80,
     REASON_BYTES = 400,
     NAMES_SHOWN = 3
@@ -74,7 +76,7 @@ static void append_group(tn_buffer *text, const refusal_group *group, list_style
 }
 
 /* Returns whether every group fitted. */
-static bool list_refusals(const tn_graph *graph, list_style style, tn_buffer *text)
+static bool list_refusals(const tn_graph *graph, list_style style, size_t room, tn_buffer *text)
 {
     tn_arena arena = {0};
     refusal_groups groups = {0};
@@ -83,7 +85,7 @@ static bool list_refusals(const tn_graph *graph, list_style style, tn_buffer *te
     for (; listed < groups.count && !text->failed; listed++) {
         size_t before = text->size;
         append_group(text, groups.items[listed], style);
-        if (text->size > LIST_BYTES) {
+        if (text->size > room) {
             text->size = before;
             tn_buffer_format(text, "\n  and %zu more kinds", groups.count - listed);
             break;
@@ -93,26 +95,35 @@ static bool list_refusals(const tn_graph *graph, list_style style, tn_buffer *te
     return listed == groups.count;
 }
 
-static tenon_status report_refusals(const tn_builder *b)
+/* The advice is of no use unless it is whole, so it is the list that gives way. */
+static tenon_status report_refusals(const tn_builder *b, const char *cause)
 {
-    tn_buffer text = {0};
+    tn_buffer list = {0}, advice = {0};
+    tn_advise_cut(b, &advice);
+    size_t taken = advice.size + (cause ? strlen(cause) : 0);
     for (size_t i = 0; i < TN_COUNT(styles); i++) {
-        tn_buffer_free(&text);
-        if (list_refusals(b->graph, styles[i], &text))
+        tn_buffer_free(&list);
+        if (list_refusals(b->graph, styles[i], taken < MESSAGE_BYTES ? MESSAGE_BYTES - taken : 0, &list))
             break;
     }
-    tenon_status status = text.failed
-                              ? tn_out_of_memory(b->error)
-                              : tn_fail(b->error, TENON_UNSUPPORTED, "%zu unsupported layer%s:%s", b->refusal_count,
-                                        b->refusal_count == 1 ? "" : "s", text.data ? text.data : "");
-    tn_buffer_free(&text);
+    tenon_status status =
+        list.failed || advice.failed
+            ? tn_out_of_memory(b->error)
+            : tn_fail(b->error, TENON_UNSUPPORTED, "%zu unsupported layer%s:%s%s", b->refusal_count,
+                      b->refusal_count == 1 ? "" : "s", list.data ? list.data : "", advice.data ? advice.data : "");
+    tn_buffer_free(&list);
+    tn_buffer_free(&advice);
     return status;
 }
 
 tenon_status tn_builder_finish(tn_builder *b)
 {
+    /* A list of refusals takes the place of a failure's message, and so of its cause too. */
+    const char *cause = !b->refusal_count || b->cause_of_refusal ? b->cause : NULL;
     /* A build that ran out may have refused layers for that reason alone. */
-    tenon_status status = b->refusal_count && !tn_is_exhausted(b) ? report_refusals(b) : b->status;
+    tenon_status status = b->refusal_count && !tn_is_exhausted(b) ? report_refusals(b, cause) : b->status;
+    if (cause && (status == TENON_UNSUPPORTED || status == TENON_BAD_MODEL))
+        tn_prefix_error(b->error, "%s\n", cause);
     if (status != TENON_OK && !tn_is_exhausted(b) && b->error && b->hint) {
         size_t used = strlen(b->error->message);
         (void)snprintf(b->error->message + used, sizeof b->error->message - used, "\n%s", b->hint);

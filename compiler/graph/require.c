@@ -1,44 +1,30 @@
 /* Values that must be known when compiling. */
+#include "compiler/graph/advice/freeze.h"
 #include "compiler/graph/ports.h"
 
 #include <inttypes.h>
-
-static void append_sources(const tn_graph *graph, const tn_value *value, bool *reached, tn_buffer *names)
-{
-    reached[value->id] = true;
-    for (size_t n = graph->nodes.count; n-- > 0;) {
-        const tn_node *node = graph->nodes.items[n];
-        bool needed = false;
-        for (int i = 0; i < node->output_count; i++)
-            needed |= reached[node->outputs[i]->id];
-        for (int i = 0; needed && i < node->input_count; i++)
-            if (node->inputs[i])
-                reached[node->inputs[i]->id] = true;
-    }
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        if (reached[graph->inputs.items[i].value->id])
-            tn_buffer_format(names, "%s'%s'", names->size ? ", " : "", graph->inputs.items[i].name);
-}
 
 bool tn_require_constant(tn_builder *b, const tn_value *value, const char *what)
 {
     if (value && value->data)
         return true;
     /* Only the first failure is reported, so the graph is searched at most once. */
-    bool *reached = value && b->status == TENON_OK ? tn_builder_array(b, b->graph->value_count, sizeof(bool)) : NULL;
-    if (!reached)
+    if (!value || b->status != TENON_OK)
         return false;
-
-    tn_buffer names = {0};
-    append_sources(b->graph, value, reached, &names);
-    if (names.size)
-        tn_reject_as(
-            b, TENON_UNSUPPORTED,
-            "%s must be known when compiling, but depends on input %s; freeze it with --constant NAME=FILE.npy", what,
-            names.data);
+    tn_sources sources = tn_find_sources(b, value, SIZE_MAX);
+    tn_buffer reason = {0};
+    tn_buffer_format(&reason, sources.count ? "depends on " : "is computed as the model runs");
+    if (sources.count)
+        tn_append_source_names(&reason, &sources);
+    if (sources.can_freeze) {
+        tn_buffer_format(&reason, "; freeze %s with", sources.count > 1 ? "them" : "it");
+        tn_append_freezing(&reason, &sources, NULL);
+    }
+    if (reason.failed)
+        tn_reject_for_memory(b);
     else
-        tn_reject_as(b, TENON_UNSUPPORTED, "%s must be known when compiling, but is computed as the model runs", what);
-    tn_buffer_free(&names);
+        tn_reject_as(b, TENON_UNSUPPORTED, "%s must be known when compiling, but %s", what, reason.data);
+    tn_buffer_free(&reason);
     return false;
 }
 

@@ -191,7 +191,7 @@ def test_a_failure_ends_with_the_versions(version, release, tmp_path):
         ([node("Concat", ["x", "x"], ["y"])], "'axis' is missing"),
         ([node("Softmax", ["x"], ["y"], axis=2**32)], "axis"),
         ([node("Transpose", ["x"], ["y"], perm=[1, 1])], "twice"),
-        ([node("Cast", ["x"], ["c"], to=TensorProto.INT64), node("Reshape", ["x", "c"], ["y"])], "--constant"),
+        ([node("Cast", ["x"], ["c"], to=TensorProto.INT64), node("Reshape", ["x", "c"], ["y"])], "on input 'x'"),
     ],
 )
 def test_malformed_graphs(nodes, words, tmp_path):
@@ -246,7 +246,7 @@ def test_truncation_is_always_noticed(tmp_path):
 def test_a_shape_that_does_not_fold_names_the_input_and_the_option(tmp_path):
     nodes = [node("Abs", ["sizes"], ["target"]), node("Reshape", ["x", "target"], ["y"])]
     message = refused(model(nodes, {"x": X, "sizes": ints(3, 2)}), tmp_path)
-    assert "depends on input 'sizes';" in message and "--constant NAME=FILE.npy" in message
+    assert "depends on input 'sizes';" in message and "--constant sizes=FILE.npy" in message
 
 
 @pytest.mark.parametrize("dims", [[2**40, 2**40], [2**62], [1] * 9])

@@ -94,8 +94,8 @@ static void a_missing_constant_names_only_its_sources(void **state)
     assert_false(tn_require_constant(&t.builder, NULL, "nothing"));
     assert_int_equal(t.builder.status, TENON_OK);
     assert_false(tn_require_constant(&t.builder, tn_affine(&t.builder, values[1], 2, 1), "the shape"));
-    expect_failure(&t,
-                   "the shape must be known when compiling, but depends on input 'size'; freeze it with --constant");
+    expect_failure(&t, "the shape must be known when compiling, but depends on input 'size'; freeze it with --constant "
+                       "size=FILE.npy");
 }
 
 static void constants_are_read_within_their_limits(void **state)

@@ -76,7 +76,7 @@ tn_value *tn_bounded_top_k(tn_builder *b, tn_value *x, int axis, tn_value *k, bo
     if (!x || !k)
         return NULL;
     if (x->bound && x->bound->axis != axis)
-        return k->data ? tn_top_k(b, x, axis, tn_capacity_of(k), largest, indices) : tn_refuse_bounded(b);
+        return k->data ? tn_top_k(b, x, axis, tn_capacity_of(k), largest, indices) : tn_refuse_bounded(b, &x, 1);
     tn_value *fits = tn_binary(b, TN_FN_AND, tn_binary(b, TN_FN_LESS_EQUAL, integer(b, 0), k),
                                tn_binary(b, TN_FN_LESS_EQUAL, k, tn_size_along(b, x, axis)));
     tn_value *values = tn_top_k(b, x, axis, room_for(k, x, axis), largest, indices);
@@ -146,7 +146,7 @@ tn_value *tn_bounded_reshape(tn_builder *b, tn_value *x, tn_value *shape, bool z
         if (!zero_copies || to.shape.dims[axis] || axis >= from->rank)
             continue;
         if (axis == old_axis && to.size)
-            return tn_refuse_bounded(b);
+            return tn_refuse_bounded(b, &x, 1);
         to.shape.dims[axis] = from->dims[axis];
         if (axis == old_axis)
             to = (open_shape){to.shape, axis, x->bound->count};
@@ -155,11 +155,11 @@ tn_value *tn_bounded_reshape(tn_builder *b, tn_value *x, tn_value *shape, bool z
     int axis = to.size ? to.axis : inferred;
     if (to.size)
         to.shape.dims[axis] = inferred >= 0 || !old_row ? from->dims[old_axis] : -1;
-    tn_value *whole = axis >= 0 ? tn_reshape(b, tn_whole(x), to.shape) : tn_refuse_bounded(b);
+    tn_value *whole = axis >= 0 ? tn_reshape(b, tn_whole(x), to.shape) : tn_refuse_bounded(b, &x, 1);
     if (!whole)
         return NULL;
     if (tn_shape_product(&whole->type.shape, 0, axis) != tn_shape_product(from, 0, old_axis))
-        return tn_refuse_bounded(b);
+        return tn_refuse_bounded(b, &x, 1);
     int64_t row = tn_shape_product(&whole->type.shape, axis + 1, to.shape.rank);
     tn_value *count = x->bound->count;
     if (row != old_row) {
@@ -174,7 +174,7 @@ tn_value *tn_pad_to_fixed_size(tn_builder *b, tn_value *x, tn_value *amount, tn_
 {
     const tn_node *difference = tn_function_producer(amount, TN_FN_SUB);
     if (!x || !difference || !difference->inputs[0]->data || tn_capacity_of(difference->inputs[0]) < 0)
-        return x && amount ? tn_refuse_bounded(b) : NULL;
+        return x && amount ? tn_refuse_bounded(b, &x, 1) : NULL;
     int axis = x->bound->axis;
     int64_t size = tn_capacity_of(difference->inputs[0]);
     tn_value *count = tn_checked_equal(b, x->bound->count, difference->inputs[1]);
@@ -185,7 +185,7 @@ tn_value *tn_pad_to_fixed_size(tn_builder *b, tn_value *x, tn_value *amount, tn_
 tn_value *tn_bounded_gather_elements(tn_builder *b, tn_value *x, tn_value *indices, int axis)
 {
     if ((x->bound && x->bound->axis != axis) || (indices->bound && indices->bound->axis != axis))
-        return tn_refuse_bounded(b);
+        return tn_refuse_bounded(b, (tn_value *[]){x, indices}, 2);
     tn_value *safe = tn_fill_spare(b, tn_checked_indices(b, indices, tn_size_along(b, x, axis)), integer(b, 0));
     tn_value *picked = tn_gather_elements(b, tn_whole(x), safe, axis);
     return indices->bound ? tn_make_bounded(b, picked, axis, indices->bound->count) : picked;

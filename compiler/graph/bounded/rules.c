@@ -353,7 +353,7 @@ static bool add_node(tn_builder *b, const tn_node *node, tn_value **results)
         r.in[i] = tn_whole(node->inputs[i]);
     if (honour(&r))
         return results[0] != NULL;
-    tn_refuse_bounded(b);
+    tn_refuse_bounded(b, node->inputs, node->input_count);
     return false;
 }
 

@@ -1,3 +1,4 @@
+#include "compiler/graph/advice/freeze.h"
 #include "compiler/graph/bounded.h"
 #include "compiler/graph/storage.h"
 
@@ -76,8 +77,22 @@ tn_value *tn_checked_indices(tn_builder *b, tn_value *indices, tn_value *sizes)
     return tn_select(b, inside, indices, tn_scalar(b, TENON_INT64, INT32_MAX));
 }
 
-tn_value *tn_refuse_bounded(tn_builder *b)
+tn_value *tn_refuse_bounded(tn_builder *b, tn_value *const *values, int count)
 {
-    return tn_refuse(b, "it cannot be done on a tensor whose size depends on the data; cut the model before it with "
-                        "--outputs, or fix that size with --constant");
+    const tn_bound *bound = NULL;
+    for (int i = 0; i < count && !bound; i++)
+        bound = values[i] ? values[i]->bound : NULL;
+    tn_sources sources = bound ? tn_find_sources(b, bound->count, TN_SHORT_SEARCH) : (tn_sources){0};
+    if (!sources.can_freeze)
+        return tn_refuse(b, "it cannot be done on a tensor whose size depends on the data");
+    tn_buffer text = {0};
+    tn_append_source_names(&text, &sources);
+    tn_buffer_format(&text, "; to fix that size, add");
+    tn_append_freezing(&text, &sources, NULL);
+    if (text.failed)
+        tn_reject_for_memory(b);
+    else
+        tn_refuse(b, "it cannot be done on a tensor whose size depends on %s", text.data);
+    tn_buffer_free(&text);
+    return NULL;
 }

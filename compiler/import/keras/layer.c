@@ -173,6 +173,16 @@ static void note_unknown_switch(tn_keras *k, const tn_keras_layer *layer, const 
     tn_keras_allocated(k, tn_map_put(&k->noted_options, &k->arena, key, k));
 }
 
+/* An activation that is saved as an object goes by its function's name, or else by its class. */
+static const char *activation_text(json_object *activation)
+{
+    json_object *config = tn_json_member(activation, "config"), *kind = tn_json_member(activation, "class_name");
+
+    if (json_object_is_type(config, json_type_string))
+        return json_object_to_json_string(config);
+    return json_object_to_json_string(kind ? kind : activation);
+}
+
 static const char *refuse_options(tn_keras *k, const tn_keras_layer *layer)
 {
     if (!json_object_is_type(layer->config, json_type_object) || tn_keras_has_flag(layer, TN_KERAS_RANDOM))
@@ -185,8 +195,7 @@ static const char *refuse_options(tn_keras *k, const tn_keras_layer *layer)
         if (!knows_option(layer, key))
             return tn_keras_format(k, "the option %s=%.80s is not supported", key, json_object_to_json_string(value));
         if (tn_word_index("activation recurrent_activation", key) >= 0 && !tn_keras_knows_activation(value))
-            return tn_keras_format(k, "the %s %.120s is not a standard one; " WAY_OUT, key,
-                                   json_object_to_json_string(value));
+            return tn_keras_format(k, "the %s %.120s is not a standard one; " WAY_OUT, key, activation_text(value));
     }
     return NULL;
 }

@@ -1,5 +1,6 @@
 /* Sequential and functional models. A functional model lists, for each layer, the calls that were made of it; a
  * tensor is written as [layer, number of the call, number of the result]. */
+#include "compiler/graph/advice/cut.h"
 #include "compiler/import/keras/call.h"
 
 #include <stdlib.h>
@@ -95,6 +96,13 @@ tn_keras_tensors tn_keras_flatten(const tn_keras_call *call, json_object *nest)
             return (tn_keras_tensors){0};
     }
     return tensors;
+}
+
+/* Only the outermost model, which has no name in the graph, offers tensors to cut at. */
+static void offer_cut(const tn_keras_call *model, const tn_value *value)
+{
+    if (value && !*model->name)
+        tn_offer_cut(model->b, value->name, value);
 }
 
 /* ---- Input layers ---- */
@@ -202,7 +210,10 @@ static void run_node(const tn_keras_call *model, const tn_keras_scope *scope, no
     read_arguments(&call, n->record);
     if (!call.blocked && !call.layer->operation)
         call.inputs = tn_keras_flatten(&call, call.arguments[0]);
+    size_t earlier_refusals = call.b->refusal_count;
     n->results = tn_keras_apply(&call);
+    for (size_t i = 0; call.b->refusal_count > earlier_refusals && i < n->references.count; i++)
+        offer_cut(model, tn_keras_resolve(&call, n->references.items[i]).value);
 }
 
 /* Lists a node after all that it reads. */
@@ -310,6 +321,9 @@ static tn_value *functional(tn_keras_call *call, tn_value *x)
     tn_keras_call inside = *call;
     inside.scope = &scope;
     scope.at_outputs = true;
+    for (size_t i = 0; call->b->refusal_count && i < listed.count; i++)
+        if (tn_keras_is_reference(listed.items[i].reference))
+            offer_cut(call, tn_keras_resolve(&inside, listed.items[i].reference).value);
     return tn_keras_return_all(call, tn_keras_flatten(&inside, outputs));
 }
 
@@ -329,7 +343,11 @@ static tn_value *sequential(tn_keras_call *call, tn_value *x)
         }
         step.inputs = current;
         step.blocked |= current.count == 0;
-        current = tn_keras_apply(&step);
+        size_t earlier_refusals = call->b->refusal_count;
+        tn_keras_tensors results = tn_keras_apply(&step);
+        for (size_t j = 0; call->b->refusal_count > earlier_refusals && j < current.count; j++)
+            offer_cut(call, current.items[j].value);
+        current = results;
     }
     return tn_keras_return_all(call, current);
 }

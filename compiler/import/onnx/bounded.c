@@ -54,12 +54,15 @@ static tn_value *squeeze(tn_onnx_op *op)
 {
     /* Without axes, the rank would depend on whether the count is 1. */
     bool has_axes = op->inputs[1] ? tn_element_count(&op->inputs[1]->type) : tn_onnx_ints(op, "axes").count;
-    return op->inputs[0]->bound && !has_axes ? tn_refuse_bounded(op->b) : tn_onnx_squeeze(op);
+    return op->inputs[0]->bound && !has_axes ? tn_refuse_bounded(op->b, op->inputs, op->input_count)
+                                             : tn_onnx_squeeze(op);
 }
 
 static tn_value *softmax(tn_onnx_op *op)
 {
-    return op->variant == TN_ONNX_HARDMAX && op->inputs[0]->bound ? tn_refuse_bounded(op->b) : tn_onnx_softmax(op);
+    return op->variant == TN_ONNX_HARDMAX && op->inputs[0]->bound
+               ? tn_refuse_bounded(op->b, op->inputs, op->input_count)
+               : tn_onnx_softmax(op);
 }
 
 static tn_value *element_count(tn_onnx_op *op)
@@ -87,7 +90,7 @@ static tn_value *range(tn_onnx_op *op)
     tn_value *limit = op->inputs[1]->entries ? tn_list_entry(op->b, op->inputs[1], 0) : NULL;
     if (!limit || tn_capacity_of(limit) < 0 || !tn_is_uniform(op->inputs[0], &start) || start != 0 ||
         !tn_is_uniform(op->inputs[2], &step) || step != 1)
-        return tn_refuse_bounded(op->b);
+        return tn_refuse_bounded(op->b, op->inputs, op->input_count);
     return tn_make_bounded(op->b, tn_iota(op->b, op->inputs[0]->type.dtype, tn_capacity_of(limit)), 0, limit);
 }
 
@@ -107,7 +110,7 @@ static tn_value *pad(tn_onnx_op *op)
     int rank = x->type.shape.rank, varying = rank + x->bound->axis;
     if (op->inputs[3] || tn_element_count(&pads->type) != (int64_t)2 * rank ||
         strcmp(tn_onnx_string(op, "mode", "constant"), "constant") != 0)
-        return tn_refuse_bounded(b);
+        return tn_refuse_bounded(b, &x, 1);
     for (int i = 0; i < 2 * rank; i++)
         fixed[i] = i == varying ? tn_scalar(b, TENON_INT64, 0) : pads->entries[i];
     op->inputs[1] = tn_stack(b, fixed, 2 * rank, 0);
@@ -227,5 +230,6 @@ tn_value *tn_onnx_apply_to_sizes(tn_onnx_op *op, tn_onnx_handler *handler)
     for (size_t i = 0; i < TN_COUNT(readers); i++)
         if (readers[i].handler == handler)
             return readers[i].form ? readers[i].form(op) : handler(op);
-    return tn_any_bounded(op->inputs, op->input_count) ? tn_refuse_bounded(op->b) : handler(op);
+    return tn_any_bounded(op->inputs, op->input_count) ? tn_refuse_bounded(op->b, op->inputs, op->input_count)
+                                                       : handler(op);
 }

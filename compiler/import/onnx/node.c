@@ -1,5 +1,6 @@
 /* Finds a node's handler, hands it its inputs and attributes, and checks that it dealt with all of them. */
 #include "compiler/base/limits.h"
+#include "compiler/graph/advice/cut.h"
 #include "compiler/import/onnx/quantization.h"
 #include "compiler/import/onnx/scope.h"
 
@@ -121,11 +122,22 @@ static const char *prefixed(const tn_onnx_scope *scope, const char *name)
     return tn_onnx_format(scope->importer, "%s%s", scope->prefix, name);
 }
 
+/* The listed inputs of an If or a Loop only steer it: its graphs read their data straight from the outer one. */
+static void offer_cut(const tn_onnx_scope *scope, const Tn__Onnx__Node *node)
+{
+    tn_builder *b = scope->importer->b;
+    if (scope->outer || scope->arguments || strcmp(node->op_type, "If") == 0 || strcmp(node->op_type, "Loop") == 0)
+        return;
+    for (size_t i = 0; i < node->n_inputs; i++)
+        tn_offer_cut(b, node->inputs[i], tn_map_get(&b->graph->named_values, node->inputs[i]));
+}
+
 void tn_onnx_import_node(tn_onnx_scope *scope, const Tn__Onnx__Node *node, tn_value **outputs)
 {
     tn_onnx_importer *importer = scope->importer;
     tn_builder *b = importer->b;
     tn_layer *outer_layer = b->layer;
+    size_t earlier_refusals = b->refusal_count;
     tn_onnx_op op = {.b = b,
                      .scope = scope,
                      .input_count = (int)node->n_inputs,
@@ -141,6 +153,8 @@ void tn_onnx_import_node(tn_onnx_scope *scope, const Tn__Onnx__Node *node, tn_va
     else
         expand(&op, node);
     importer->depth--;
+    if (b->refusal_count > earlier_refusals)
+        offer_cut(scope, node);
     for (int i = 0; i < op.output_count; i++) {
         if (!going_well(b))
             outputs[i] = NULL;

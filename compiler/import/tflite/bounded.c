@@ -44,5 +44,5 @@ tn_value *tn_tflite_apply_to_sizes(tn_tflite_op *op, tn_tflite_handler *handler)
         return tn_tflite_apply(op, handler);
     if (handler == tn_tflite_reshape && op->in[0]->bound && tn_tflite_optional(op, 1) && !op->imaginary_in)
         return tn_bounded_reshape(op->b, op->in[0], op->in[1], false);
-    return tn_refuse_bounded(op->b);
+    return tn_refuse_bounded(op->b, op->in, op->count);
 }

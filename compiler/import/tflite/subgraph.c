@@ -1,5 +1,6 @@
 /* Walks a subgraph: reads each operator's inputs, calls its handler and writes its results. */
 #include "compiler/base/limits.h"
+#include "compiler/graph/advice/cut.h"
 #include "compiler/graph/growth.h"
 #include "compiler/import/tflite/operators.h"
 
@@ -158,6 +159,16 @@ tn_tflite_op tn_tflite_operator_at(tn_tflite_model *model, tn_tflite_subgraph *s
     return op;
 }
 
+static void offer_cut(tn_builder *b, const tn_tflite_subgraph *subgraph, tn_flat_vector tensors)
+{
+    for (size_t i = 0; i < tensors.count; i++) {
+        uint64_t number = (uint64_t)tn_flat_integer_at(tensors, i);
+        const tn_tflite_tensor *tensor = number < subgraph->tensor_count ? &subgraph->tensors[number] : NULL;
+        if (tensor && tensor->value)
+            tn_offer_cut(b, tn_tflite_name(tensor), tensor->value);
+    }
+}
+
 static void build_operator(tn_tflite_model *model, tn_tflite_subgraph *subgraph, size_t index)
 {
     tn_tflite_operator known;
@@ -168,6 +179,7 @@ static void build_operator(tn_tflite_model *model, tn_tflite_subgraph *subgraph,
     op.count = (int)op.inputs.count;
     op.out = op.in + op.count;
 
+    size_t earlier_refusals = op.b->refusal_count;
     begin_layer(&op, index, known.name);
     if (!known.handler) {
         tn_tflite_refuse_operator(op.b, code_of(&op));
@@ -177,6 +189,8 @@ static void build_operator(tn_tflite_model *model, tn_tflite_subgraph *subgraph,
             op.out[0] = first;
     }
     write_outputs(&op);
+    if (model->depth == 1 && op.b->refusal_count > earlier_refusals)
+        offer_cut(op.b, subgraph, op.inputs);
 }
 
 bool tn_tflite_build(tn_tflite_model *model, tn_tflite_subgraph *subgraph, tn_value *const *inputs, tn_value **outputs)
@@ -214,5 +228,7 @@ bool tn_tflite_build(tn_tflite_model *model, tn_tflite_subgraph *subgraph, tn_va
             tn_begin_layer(b, tn_tflite_name(tensor), "Output");
         outputs[i] = tn_tflite_stored(model, tensor);
     }
+    if (model->depth == 0 && b->refusal_count)
+        offer_cut(b, subgraph, subgraph->outputs);
     return !tn_tflite_failed(model);
 }
