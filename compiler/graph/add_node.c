@@ -91,7 +91,8 @@ static bool set_inputs(tn_builder *b, tn_node *node, tn_value *const *inputs, in
     return true;
 }
 
-/* The tables of a resize grow with its axes, and are made outside the builder. */
+/* Later stages make tables for a resize that grow with its axes. They are counted now, while the limit can be checked.
+ */
 static bool may_make_tables(tn_builder *b, const tn_node *node)
 {
     if (node->op != TN_OP_RESIZE || !b->growth)

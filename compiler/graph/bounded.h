@@ -1,12 +1,12 @@
 /* Tensors whose size along one axis is decided as the model runs, up to a capacity.
  *
- * While a model is imported, such a tensor is a stand-in value that no node reads. Its type has the capacity, and its
- * `bound` names the real values: the whole tensor, whose spare entries are arbitrary, and the count. The builder turns
- * each operator on a stand-in into operators on those, or refuses it, and an output becomes a TN_OP_TRIM. So the
- * finished graph is static like any other.
+ * While a model is imported, such a tensor is a padded tensor: a value whose type has the capacity as its size, and
+ * which no node reads. Its `bound` names the two values that nodes do read: the whole tensor, whose spare entries are
+ * arbitrary, and the count of entries in use. The builder turns each operator on a padded tensor into operators on
+ * those two, or refuses it, and an output becomes a TN_OP_TRIM. So the finished graph is static like any other.
  *
- * An importer must keep stand-ins from any code that takes the capacity for the size. These follow builder.h's rules,
- * and their axes count from the start. */
+ * An importer must not pass a padded tensor to code that would mistake its capacity for its size. The calls here follow
+ * builder.h's rules, and their axes count from the start. */
 #ifndef TN_GRAPH_BOUNDED_H
 #define TN_GRAPH_BOUNDED_H
 
@@ -29,7 +29,8 @@ tn_value *tn_bounded_shape(tn_builder *b, const tn_value *x);
 tn_value *tn_checked(tn_builder *b, tn_value *x, tn_value *holds);
 tn_value *tn_checked_equal(tn_builder *b, tn_value *count, tn_value *other);
 
-/* Indices counted from the start. One that `sizes` lacks becomes so large that using it fails. */
+/* Makes negative indices count from the start. An index that is out of range for `sizes` becomes so large that using it
+ * fails the run. */
 tn_value *tn_checked_indices(tn_builder *b, tn_value *indices, tn_value *sizes);
 
 /* Refuses the layer because of the padded tensors among these values. Some may be NULL. */
@@ -82,7 +83,8 @@ tn_value *tn_bounded_expand(tn_builder *b, tn_value *x, tn_value *shape);
 /* One size may be -1. With `zero_copies`, a 0 stands for x's own size there. */
 tn_value *tn_bounded_reshape(tn_builder *b, tn_value *x, tn_value *shape, bool zero_copies);
 
-/* Pads the end of the bounded axis by `amount`, which must be a constant less x's size. */
+/* Pads the end of the bounded axis up to a fixed size. `amount` must have been computed as that size minus the count.
+ */
 tn_value *tn_pad_to_fixed_size(tn_builder *b, tn_value *x, tn_value *amount, tn_value *fill);
 
 /* tn_gather_elements, where x, the indices or both are bounded along `axis`. */

@@ -4,7 +4,7 @@
 #include "compiler/graph/advice/conditions.h"
 #include "compiler/graph/compose.h"
 
-/* A loop is short up to this many trips, unless it makes this many values. */
+/* A loop counts as short, and is unrolled, until it passes this many trips or has made this many values. */
 #define SHORT_TRIPS 32
 #define SHORT_VALUES 20000
 
@@ -22,7 +22,8 @@ tn_checkpoint tn_take_checkpoint(const tn_builder *b)
 
 void tn_roll_back(tn_builder *b, const tn_checkpoint *checkpoint)
 {
-    bool ran_out = b->status == TENON_NO_MEMORY; /* another way might succeed, but with another graph */
+    /* Another way might need less memory, but then the graph would depend on how much memory there was. */
+    bool ran_out = b->status == TENON_NO_MEMORY;
     *b = checkpoint->builder;
     if (ran_out)
         tn_reject_for_memory(b);
@@ -295,7 +296,8 @@ static bool build_loop(loop_build *l)
         return true;
     if (first == DEPENDS_ON_DATA || had_obstacle || tn_is_exhausted(l->b))
         return false;
-    /* The body may need its counter as a constant. If it cannot have that, the earlier failure is the one to tell. */
+    /* The body may have failed because it needs its counter as a constant, so try unrolling the loop, long as it is. If
+     * that cannot be done, build the loop again to bring back the earlier failure, which is the one to report. */
     l->loop->obstacle = NULL;
     outcome second = unroll(l, false);
     return second == BUILT || (second != FAILED && build_structured(l));

@@ -5,7 +5,8 @@
 #include "compiler/graph/regions.h"
 #include "compiler/graph/storage.h"
 
-/* Covers a cast from the narrowest type to the widest. A result that grows more is an expansion. */
+/* A cast from the narrowest type to the widest makes data this many times larger. A fold whose result grows by more
+ * than that counts as an expansion. */
 #define MAX_GROWTH 8
 
 /* Costly folds are left to the kernels once one of them, or all of a graph's together, would pass these. Cheap ones are

@@ -47,7 +47,7 @@ struct tn_value {
     tn_value *replacement; /* see rewrite.h */
 
     /* These matter only while a model is imported: see bounded.h. */
-    const tn_bound *bound; /* of a stand-in */
+    const tn_bound *bound; /* of a padded tensor */
     tn_value **entries;    /* of a short list that holds a count: each element as a scalar */
     int64_t capacity;      /* of a count: the most that it can be; otherwise 0 */
 };

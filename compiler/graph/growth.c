@@ -1,6 +1,6 @@
 #include "compiler/graph/growth.h"
 
-/* Above what a plain node, its result, its layer and their names take. */
+/* This is more than a plain node takes, together with its result, its layer and their names. */
 #define BYTES_PER_LISTED_NODE 2048
 /* Each reader of shared weights may get a copy, until equal ones are merged; an unrolled loop has hundreds. */
 #define COPIES_OF_WEIGHTS 1024

@@ -30,7 +30,7 @@ static bool is_ranking(const tn_node *node)
 }
 
 /* Integers wrap, so a wider result has the right low bits. A uint64 keeps its bits as an int64. */
-static tenon_dtype stand_in(const tn_node *node, tenon_dtype dtype)
+static tenon_dtype working_dtype(const tn_node *node, tenon_dtype dtype)
 {
     if (tn_is_float(dtype))
         return TENON_FLOAT32;
@@ -75,7 +75,7 @@ bool tn_change_type(tn_builder *b, const tn_node *node, tn_value **results)
     for (int i = 0; i < node->input_count; i++) {
         inputs[i] = node->inputs[i];
         if (is_operand(node, i))
-            inputs[i] = tn_cast(b, flipped ? flip_top_bit(b, inputs[i]) : inputs[i], stand_in(node, dtype));
+            inputs[i] = tn_cast(b, flipped ? flip_top_bit(b, inputs[i]) : inputs[i], working_dtype(node, dtype));
     }
     if (!tn_add_node(b, node->op, &node->attrs, inputs, node->input_count, results))
         return false;

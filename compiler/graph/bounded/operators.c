@@ -5,7 +5,8 @@ static tn_value *integer(tn_builder *b, int64_t number)
     return tn_constant(b, TENON_INT64, TN_SCALAR, &number);
 }
 
-/* Each position is written at its running total, or if it is not kept at 0, which is then dropped. */
+/* The running total of the kept elements says where each one's position goes in the result. The positions of the other
+ * elements all go to place 0, which is then dropped. */
 tn_value *tn_nonzero_positions(tn_builder *b, tn_value *x)
 {
     tn_value *kept = tn_fill_spare(b, tn_cast(b, x, TENON_BOOL), tn_scalar(b, TENON_BOOL, 0));

@@ -7,8 +7,8 @@
 
 typedef struct rewrite {
     tn_builder *b;
-    const tn_node *node; /* reads the stand-ins */
-    tn_value **in;       /* at first their whole tensors */
+    const tn_node *node; /* reads the padded tensors */
+    tn_value **in;       /* the new node's inputs, which start as the whole tensors */
     tn_attrs attrs;
     tn_value **results;
 } rewrite;
@@ -161,7 +161,8 @@ static tn_value *harmless(tn_builder *b, tn_value *indices)
     return tn_fill_spare(b, indices, tn_scalar_like(b, indices, 0));
 }
 
-/* Indices that pick from `depth` axes of x, from `first` on, and whose first `kept` axes take the place of those. */
+/* For a gather whose indices pick along `depth` axes of x, starting at axis `first`. In the result, the first `kept`
+ * axes of the indices take the place of those axes. */
 static bool pick(rewrite *r, int first, int depth, int kept, tn_value *sizes)
 {
     const tn_bound *data = input(r, 0)->bound, *picks = input(r, 1)->bound;
@@ -234,7 +235,7 @@ static tn_value *extreme(tn_builder *b, tenon_dtype dtype, bool highest)
     return value;
 }
 
-/* Makes the spare entries lose against all the others. */
+/* Fills the spare entries with a number that loses every comparison with the entries in use. */
 static void handicap(rewrite *r, bool largest_wins)
 {
     r->in[0] = tn_fill_spare(r->b, input(r, 0), extreme(r->b, input(r, 0)->type.dtype, !largest_wins));
@@ -257,7 +258,7 @@ static bool reduce(rewrite *r)
     tn_value *sum = tn_reduce(b, TN_REDUCE_SUM, r->in[0], r->attrs.reduce.axes, true);
     tn_value *count = tn_with_scalar(b, TN_FN_MUL, x->bound->count, (double)others);
     r->results[0] = tn_div(b, sum, tn_cast(b, count, x->type.dtype));
-    return x->type.dtype == TENON_FLOAT32 || x->type.dtype == TENON_FLOAT64; /* a sum could overflow the others */
+    return x->type.dtype == TENON_FLOAT32 || x->type.dtype == TENON_FLOAT64; /* in other types the sum could overflow */
 }
 
 static bool arg_reduce(rewrite *r)

@@ -21,12 +21,12 @@ tn_value *tn_make_bounded(tn_builder *b, tn_value *x, int axis, tn_value *count)
     if (capacity < LEAST_CAPACITY)
         x = tn_repeat(b, x, axis, LEAST_CAPACITY);
     tn_bound *bound = tn_builder_array(b, 1, sizeof *bound);
-    tn_value *stand_in = x && bound ? tn_new_value(b, &x->type) : NULL;
-    if (!stand_in)
+    tn_value *padded = x && bound ? tn_new_value(b, &x->type) : NULL;
+    if (!padded)
         return NULL;
     *bound = (tn_bound){x, count, axis};
-    stand_in->bound = bound;
-    return stand_in;
+    padded->bound = bound;
+    return padded;
 }
 
 tn_value *tn_fill_spare(tn_builder *b, tn_value *x, tn_value *fill)

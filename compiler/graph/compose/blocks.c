@@ -15,13 +15,13 @@ enum {
     PART_COUNT
 };
 
-/* By channels_last, then block_last. */
+/* Indexed by channels_last, and then by block_last. */
 static const int deep_orders[2][2][PART_COUNT] = {
     {{BATCH, BLOCK_ROW, BLOCK_COLUMN, CHANNEL, ROW, COLUMN}, {BATCH, CHANNEL, BLOCK_ROW, BLOCK_COLUMN, ROW, COLUMN}},
     {{BATCH, ROW, COLUMN, BLOCK_ROW, BLOCK_COLUMN, CHANNEL}, {BATCH, ROW, COLUMN, CHANNEL, BLOCK_ROW, BLOCK_COLUMN}},
 };
 
-/* By channels_last. */
+/* Indexed by channels_last. */
 static const int spread_orders[2][PART_COUNT] = {
     {BATCH, CHANNEL, ROW, BLOCK_ROW, COLUMN, BLOCK_COLUMN},
     {BATCH, ROW, BLOCK_ROW, COLUMN, BLOCK_COLUMN, CHANNEL},

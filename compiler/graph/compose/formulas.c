@@ -20,7 +20,7 @@ tn_value *tn_mish(tn_builder *b, tn_value *x)
     return tn_mul(b, x, tn_unary(b, TN_FN_TANH, tn_unary(b, TN_FN_SOFTPLUS, x)));
 }
 
-/* Near 0, where adding 1 would lose the digits of x, the two below use identities that add nothing small. */
+/* Near 0, adding 1 would lose the digits of x. There the two functions below use identities that avoid such a sum. */
 static tn_value *near_zero(tn_builder *b, tn_value *x, tn_value *near, tn_value *far)
 {
     return tn_select(b, tn_with_scalar(b, TN_FN_LESS, tn_unary(b, TN_FN_ABS, x), 0.5), near, far);

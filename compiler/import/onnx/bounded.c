@@ -163,7 +163,8 @@ static tn_value *top_k(tn_onnx_op *op)
     return values;
 }
 
-/* The handlers that never take a capacity for a size, and the forms that stand in for some that would. */
+/* The handlers that may be given a padded tensor. One that would mistake its capacity for its size has a `form`, which
+ * is called in its place. */
 static const struct {
     tn_onnx_handler *handler, *form;
 } readers[] = {

@@ -43,7 +43,8 @@ static tn_value *thresholded_relu(tn_builder *b, tn_value *x, float alpha, float
     return tn_zero_unless(b, tn_above(b, x, alpha), x);
 }
 
-/* One direction. An activation that no kernel has is a formula, and its function only a stand-in. */
+/* One direction. An activation that no kernel has is given as a formula, and its function in `attrs` is then only a
+ * placeholder. */
 typedef struct cell {
     tn_recurrent_attrs attrs;
     tn_formula *formulas[TN_ROLE_COUNT];

@@ -7,7 +7,7 @@ tn_value *tn_tflite_where(tn_tflite_op *op)
     return tn_nonzero(op->b, op->in[0]);
 }
 
-/* These never take a capacity for a size. */
+/* These may be given a padded tensor, since they never mistake its capacity for its size. */
 static tn_tflite_handler *const readers[] = {
     tn_tflite_where,          tn_tflite_non_max_suppression,
     tn_tflite_shape,          tn_tflite_unary,
