@@ -63,7 +63,7 @@ function(tenon_shared_library name)
     target_link_libraries(${name}_shared PRIVATE ${part})
   endforeach()
   target_include_directories(${name}_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  # The API only grows, so the SOVERSION stays.
+  # No call changes its arguments, so the SOVERSION stays.
   set_target_properties(${name}_shared PROPERTIES OUTPUT_NAME ${name} SOVERSION 1 LINKER_LANGUAGE C
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()

@@ -30,9 +30,9 @@ def follow_freezing(path, message, inputs, choice=None):
     assert words and set(words[::2]) == {"--constant"}
     for i in range(1, len(words), 2):
         name, value = words[i].split("=")
-        number = choice if value in ("NUMBER", "FILE.npy") else float(value)
-        np.save(path.parent / f"{i}.npy", np.full_like(inputs[name], number))
-        words[i] = f"{name}={path.parent}/{i}.npy"
+        if value == "FILE.npy":
+            np.save(path.parent / f"{i}.npy", np.full_like(inputs[name], choice))
+        words[i] = f"{name}=" + {"NUMBER": str(choice), "FILE.npy": f"{path.parent}/{i}.npy"}.get(value, value)
     tenon("compile", path, "-o", path.parent / "model.tenon", *words)
 
 

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from cli_models import (
     BIAS,
@@ -97,6 +98,45 @@ def test_shapes_add_up(tmp_path):
     model = difference(tmp_path / "m.onnx", ["n", "k"], ["n", "k"])
     found = inputs_of(model, "--input-shape", "b=1,7", "--input-shape=a=3,7")
     assert [port["shape"] for port in found] == [[3, 7], [1, 7]]
+
+
+def typed_input(path, dtype, shape):
+    kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    model = onnx.load(save_model(path, [node("Cast", "k", "f", to=1), node("Add", "x f", "y")], {"x": [2]}, ["y"]))
+    model.graph.input.append(onnx.helper.make_tensor_value_info("k", kind, shape))
+    onnx.save(model, path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "text", "number"),
+    [
+        ("int64", [], "16000", 16000),
+        ("int64", None, "1.6e4", 16000),
+        ("int8", ["n"], "-128", -128),
+        ("float32", [2], "0.25", 0.25),
+        ("float16", [1], "-3", -3),
+        ("bool", [], "True", 1),
+        ("bool", [], "0", 0),
+    ],
+)
+def test_a_constant_may_be_a_number(dtype, shape, text, number, tmp_path):
+    model, x = typed_input(tmp_path / "m.onnx", dtype, shape), noise(2)
+    assert_matches(run(model, [x], tmp_path, "--constant", f"k={text}"), [x + np.float32(number)])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "text"),
+    [("int64", "0.5"), ("int64", str(2**53 + 1)), ("int8", "128"), ("uint8", "-1"), ("bool", "2"), ("float16", "1e6")],
+)
+def test_a_number_must_fit_its_input(dtype, text, tmp_path):
+    assert f"input 'k' is {dtype}" in refused(typed_input(tmp_path / "m.onnx", dtype, []), "--constant", f"k={text}")
+
+
+def test_a_number_fills_an_open_shape_that_is_given(tmp_path):
+    model, x = typed_input(tmp_path / "m.onnx", "float32", [1, "n"]), noise(2)
+    assert "--input-shape 'k=1,?'" in refusal("run", model, "--constant", "k=1")
+    assert_matches(run(model, [x], tmp_path, "--constant", "k=1", "--input-shape", "k=1,2"), [x[None] + 1])
 
 
 def test_constant(tmp_path):

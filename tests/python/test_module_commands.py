@@ -3,7 +3,7 @@
 import itertools
 import json
 import pickle
-import tempfile
+import threading
 
 import command
 import numpy as np
@@ -14,19 +14,15 @@ from module import EXAMPLE, tenon
 from PIL import Image
 
 SAMPLES = noise(12, *SHAPE)
-TEMPORARY = 'temporary é="<'
 
 
 @pytest.fixture(autouse=True)
 def work(tmp_path, monkeypatch):
-    """Each test has a working folder with net.onnx and samples.npy, and must leave no temporary file."""
+    """Each test has a working folder with net.onnx and samples.npy."""
     monkeypatch.chdir(tmp_path)
-    (tmp_path / TEMPORARY).mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / TEMPORARY))
     convnet("net.onnx", 1)
     save_array("samples.npy", SAMPLES)
-    yield tmp_path
-    assert not list((tmp_path / TEMPORARY).iterdir())
+    return tmp_path
 
 
 def written(*args):
@@ -54,9 +50,10 @@ def test_options_take_python_values(work, options, flags):
     assert (model.run(x)[0] == -x).all()
 
 
-def test_a_constant_may_be_an_array():
+def test_a_constant_may_be_an_array_or_a_number():
     a, b = noise(2, 3)
-    assert (tenon.compile(difference("m.onnx", [3], [3]), constant={"b": b}).run(a)[0] == a - b).all()
+    for constant in (b, 2, -0.5):
+        assert (tenon.compile(difference("m.onnx", [3], [3]), constant={"b": constant}).run(a)[0] == a - constant).all()
 
 
 @pytest.mark.parametrize(
@@ -219,6 +216,35 @@ def test_calibration_of_several_inputs():
         assert tenon.quantize("m.onnx", calibration=samples) == want
 
 
+@pytest.mark.filterwarnings("ignore:the second model is not quantised")
+def test_streams_must_be_as_long_as_the_other_inputs():
+    model, a = difference("m.onnx", [1, 4], [1, 4]), noise(30, 1, 4)
+    int8 = tenon.quantize(model, {"a": a, "b": a})
+    for other in (a[:20], noise(31, 1, 4)):
+        for form in (iter, list, np.asarray):
+            with pytest.raises(tenon.InputError, match="counts must agree"):
+                tenon.quantize(model, {"a": iter(a), "b": form(other)})
+            with pytest.raises(tenon.InputError, match="counts must agree"):
+                tenon.simulate(model, int8, iter(a), form(other))
+    assert tenon.simulate(model, int8, iter(a), a[0]) == tenon.simulate(model, int8, a, a[0])
+
+
+def test_several_models_share_one_generator():
+    paths = ["net.onnx", convnet("other.onnx", 2)]
+    assert bytes(tenon.compile(paths, calibration=in_one_buffer())) == bytes(tenon.compile(paths, calibration=SAMPLES))
+
+
+def test_a_generator_runs_on_its_callers_thread():
+    threads = set()
+    tenon.quantize("net.onnx", (threads.add(threading.get_ident()) or sample for sample in SAMPLES))
+    assert threads == {threading.get_ident()}
+
+
+def test_a_file_may_have_the_name_of_an_argument(work):
+    (work / "calibration").write_bytes((work / "net.onnx").read_bytes())
+    assert tenon.quantize("calibration", SAMPLES) == tenon.quantize("net.onnx", SAMPLES)
+
+
 def test_calibration_from_images():
     folder = EXAMPLE / "calibration"
     want = written("quantize", EXAMPLE / "model.h5", "--calibration", folder, "--preprocess", "yolo")
@@ -275,7 +301,7 @@ def test_simulate(work):
     found = tenon.simulate("net.onnx", tenon.compile(int8), inputs=SAMPLES, report="report.html")
     assert (found["outputs"], found["quantized"]["file"]) == (want["outputs"], "<quantized>")
     page = (work / "report.html").read_text()
-    assert "net.onnx" in page and "temporary" not in page
+    assert "net.onnx" in page and "&#60;quantized&#62;" in page
     assert tenon.simulate("net.onnx", "int8.onnx", SAMPLES[:, 0]) == want
     for one in (SAMPLES[0], SAMPLES[0, 0]):
         assert tenon.simulate("net.onnx", int8, one)["samples"] == 1

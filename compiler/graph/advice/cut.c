@@ -69,7 +69,7 @@ void tn_advise_cut(const tn_builder *b, tn_buffer *text)
 {
     /* Only an import can be cut, and not past a failure, or past a layer that might have updated a state. */
     cut c = {0};
-    if (!b->growth || b->status != TENON_OK || b->graph->states.count || !find_cut(b, &c))
+    if (!b->bindings || b->status != TENON_OK || b->graph->states.count || !find_cut(b, &c))
         return;
     tn_buffer names = {0};
     for (size_t i = 0; i < c.count; i++)
