@@ -99,7 +99,7 @@ static void append_type(tn_buffer *key, const tn_type *type)
     tn_buffer_append(key, type->shape.dims, (size_t)type->shape.rank * sizeof(int64_t));
 }
 
-/* No constant is freed during an import, so an address stands for its contents. */
+/* A block's id stands for its contents. Its address would not, since a discarded constant's may be used again. */
 static void describe_fold(const tn_inference *inference, tn_buffer *key)
 {
     const tn_node *node = inference->node;
@@ -107,9 +107,10 @@ static void describe_fold(const tn_inference *inference, tn_buffer *key)
     tn_buffer_extend(key, 1); /* a zero ends that text */
     append_type(key, &inference->results[0]);
     for (int i = 0; i < node->input_count; i++) {
-        uintptr_t address = node->inputs[i] ? (uintptr_t)node->inputs[i]->data : 0;
-        tn_buffer_append(key, &address, sizeof address);
-        if (address)
+        const tn_block *block = node->inputs[i] ? node->inputs[i]->block : NULL;
+        int64_t id = block ? (int64_t)block->id : -1;
+        tn_buffer_append(key, &id, sizeof id);
+        if (block)
             append_type(key, &node->inputs[i]->type);
     }
 }

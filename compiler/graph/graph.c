@@ -2,6 +2,28 @@
 
 #include <stdlib.h>
 
+static void unlink_block(tn_graph *graph, tn_block **link)
+{
+    tn_block *block = *link;
+    *link = block->next;
+    graph->constant_bytes -= block->bytes;
+    while (block && --block->holders == 0) {
+        tn_block *lender = block->lender;
+        free(block);
+        block = lender;
+    }
+}
+
+void tn_discard_constant(tn_graph *graph, tn_value *constant)
+{
+    tn_block **link = &graph->blocks;
+    while (*link != constant->block)
+        link = &(*link)->next;
+    unlink_block(graph, link);
+    constant->block = NULL;
+    constant->data = NULL;
+}
+
 static void free_unneeded_blocks(tn_graph *graph)
 {
     tn_block **link = &graph->blocks;
@@ -11,9 +33,7 @@ static void free_unneeded_blocks(tn_graph *graph)
             block->needed = false;
             link = &block->next;
         } else {
-            *link = block->next;
-            graph->constant_bytes -= block->bytes;
-            free(block);
+            unlink_block(graph, link);
         }
     }
 }

@@ -19,11 +19,14 @@ typedef struct tn_layer {
 } tn_layer;
 
 /* Owns the data of constants. It is on the heap, not in the arena, so that a sweep can free the weights that folding
- * has left behind. */
+ * has left behind. Graphs that share data must be swept and freed on one thread. */
 typedef struct tn_block {
     struct tn_block *next;
-    size_t bytes;
-    bool needed; /* set only during a sweep */
+    struct tn_block *lender; /* the block of another graph that holds the data, or NULL */
+    size_t bytes;            /* these count in every graph that shares them */
+    size_t holders;          /* its graph, and the blocks that borrow from it */
+    uint32_t id;             /* of its first value */
+    bool needed;             /* set only during a sweep */
     max_align_t data[];
 } tn_block;
 
@@ -114,6 +117,9 @@ void tn_graph_free(tn_graph *graph);
 
 /* Removes the nodes that no output or state needs, frees the data of unused constants, and recounts `uses`. */
 void tn_graph_sweep(tn_graph *graph);
+
+/* Frees a constant's data without a sweep. Nothing may read it again, even through another value. */
+void tn_discard_constant(tn_graph *graph, tn_value *constant);
 
 static inline void tn_ensure_swept(tn_graph *graph)
 {

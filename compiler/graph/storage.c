@@ -25,9 +25,9 @@ tn_value *tn_new_value(tn_builder *b, const tn_type *type)
     return value;
 }
 
-tn_value *tn_new_constant(tn_builder *b, const tn_type *type, void **data)
+/* The caller sets the value's data. */
+static tn_value *new_value_with_block(tn_builder *b, const tn_type *type, tn_block *lender)
 {
-    *data = NULL;
     tn_value *value = tn_new_value(b, type);
     if (!value)
         return NULL;
@@ -37,14 +37,31 @@ tn_value *tn_new_constant(tn_builder *b, const tn_type *type, void **data)
         return tn_reject_with(b, &cause);
     if (!tn_may_grow(b, bytes))
         return NULL;
-    tn_block *block = calloc(1, sizeof *block + bytes);
+    tn_block *block = calloc(1, sizeof *block + (lender ? 0 : bytes));
     if (!block)
         return tn_reject_for_memory(b);
-    block->bytes = bytes;
+    *block = (tn_block){.next = b->graph->blocks, .lender = lender, .bytes = bytes, .holders = 1, .id = value->id};
     b->graph->constant_bytes += bytes;
-    block->next = b->graph->blocks;
     b->graph->blocks = block;
     value->block = block;
-    value->data = *data = block->data;
+    return value;
+}
+
+tn_value *tn_new_constant(tn_builder *b, const tn_type *type, void **data)
+{
+    *data = NULL;
+    tn_value *value = new_value_with_block(b, type, NULL);
+    if (value)
+        value->data = *data = value->block->data;
+    return value;
+}
+
+tn_value *tn_borrow_constant(tn_builder *b, const tn_value *source)
+{
+    tn_value *value = new_value_with_block(b, &source->type, source->block);
+    if (value) {
+        value->data = source->data;
+        source->block->holders++;
+    }
     return value;
 }

@@ -3,7 +3,7 @@
 import h5py
 import numpy as np
 import pytest
-from command import assert_matches, refusal, run
+from command import assert_matches, peak_bytes, refusal, run
 from keras_files import BIAS, KERNEL, WEIGHTS, X, dense, functional, layer, sequential, write_h5, write_zip
 
 
@@ -24,6 +24,13 @@ def test_weights_of_any_float_type(dtype, path):
     kernel, bias = KERNEL.astype(dtype), BIAS.astype(dtype)
     write_h5(path, sequential(dense()), {"dense": [kernel, bias]})
     assert_matches(run(path, [X], path.parent), [X @ kernel.astype(np.float32) + bias.astype(np.float32)])
+
+
+def test_weights_are_held_once(path):
+    layers = [layer("Dense", f"d{i}", units=2048, use_bias=False, batch_input_shape=[None, 2048]) for i in range(8)]
+    write_h5(path, sequential(*layers), {f"d{i}": [np.full((2048, 2048), i + 2, np.float16)] for i in range(8)})
+    as_float32 = 2 * path.stat().st_size
+    assert peak_bytes("inspect", path, "--dump", "graph") < 1.9 * as_float32
 
 
 def test_weight_names_split_over_several_attributes(path):

@@ -137,12 +137,26 @@ def test_bad_external_data(external, key, value, words, tmp_path):
     assert words in refused(proto, external.parent)
 
 
-def test_external_data_is_held_once(tmp_path):
+@pytest.mark.parametrize(("op", "attributes"), [("MatMul", {}), ("Gemm", {"transB": 1})])
+def test_external_data_is_held_once(op, attributes, tmp_path):
     weights = {f"w{i}": np.full((2048, 2048), i + 2, np.float32) for i in range(8)}
-    nodes = [node("MatMul", [f"v{i}", f"w{i}"], [f"v{i + 1}"]) for i in range(8)]
+    nodes = [node(op, [f"v{i}", f"w{i}"], [f"v{i + 1}"], **attributes) for i in range(8)]
     path = tmp_path / "model.onnx"
     onnx.save(model(nodes, {"v0": floats(1, 2048)}, ["v8"], weights), path, save_as_external_data=True, location="data")
     assert peak_bytes("inspect", path, "--dump", "graph") < 1.6 * (tmp_path / "data").stat().st_size
+
+
+@pytest.mark.parametrize("reader", ["none", "node", "output", "branch"])
+def test_transposed_weights_stay_for_other_readers(reader, tmp_path):
+    weights = {f"w{i}": floats(32, 32) / (i + 4) for i in range(4)}
+    nodes = [node("Gemm", [f"v{i}", f"w{i}"], [f"v{i + 1}"], transB=1) for i in range(4)]
+    add = node("Add", ["x", "w1"], ["sum"])
+    if reader == "branch":
+        weights["yes"] = np.array(True)
+    others = {"node": [add], "branch": [branch_on("yes", [add], "sum")]}.get(reader, [])
+    outputs = {"none": [], "node": ["sum"], "output": ["w1"], "branch": ["y"]}[reader]
+    inputs = {"v0": floats(2, 32), "x": floats(32, 32)}
+    check(model(nodes + others, inputs, ["v4", *outputs], weights), inputs, tmp_path)
 
 
 def test_any_external_byte_is_true(tmp_path):

@@ -124,6 +124,22 @@ static void sweeping_frees_what_is_unused(void **state)
     assert_int_equal(tn_node_multiply_adds(b->graph->nodes.items[0]), 4);
 }
 
+static void borrowed_data_outlives_its_graph(void **state)
+{
+    tn_builder *b = *state;
+    tn_graph lender = {0};
+    tn_builder other = {.graph = &lender};
+    tn_value *source = FLOATS(&other, 1, 2);
+    tn_value *kept = tn_borrow_constant(b, source);
+    assert_ptr_equal(tn_borrow_constant(b, source)->data, source->data);
+    assert_int_equal(b->graph->constant_bytes, 4 * sizeof(float));
+    tn_graph_free(&lender);
+    tn_add_output(b, "y", kept);
+    tn_graph_sweep(b->graph);
+    assert_int_equal(b->graph->constant_bytes, 2 * sizeof(float));
+    assert_memory_equal(kept->data, ((const float[]){1, 2}), 2 * sizeof(float));
+}
+
 static void keys_ignore_unused_attributes(void **state)
 {
     tn_builder *b = *state;
@@ -193,11 +209,12 @@ static void a_bad_index_names_its_layer(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        GRAPH_TEST(bad_shapes_are_rejected),       GRAPH_TEST(bad_attributes_are_rejected),
-        GRAPH_TEST(needless_nodes_are_not_built),  GRAPH_TEST(quantisation_follows_its_axis),
-        GRAPH_TEST(refusals_are_grouped_and_fit),  GRAPH_TEST(sweeping_frees_what_is_unused),
-        GRAPH_TEST(keys_ignore_unused_attributes), GRAPH_TEST(rewrites_keep_names_and_types),
-        GRAPH_TEST(states_update_together),        GRAPH_TEST(a_bad_index_names_its_layer),
+        GRAPH_TEST(bad_shapes_are_rejected),          GRAPH_TEST(bad_attributes_are_rejected),
+        GRAPH_TEST(needless_nodes_are_not_built),     GRAPH_TEST(quantisation_follows_its_axis),
+        GRAPH_TEST(refusals_are_grouped_and_fit),     GRAPH_TEST(sweeping_frees_what_is_unused),
+        GRAPH_TEST(borrowed_data_outlives_its_graph), GRAPH_TEST(keys_ignore_unused_attributes),
+        GRAPH_TEST(rewrites_keep_names_and_types),    GRAPH_TEST(states_update_together),
+        GRAPH_TEST(a_bad_index_names_its_layer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

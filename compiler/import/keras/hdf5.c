@@ -42,13 +42,12 @@ bool tn_hdf5_add_dataset(tn_hdf5 *file, tn_arena *arena, const char *path, tn_va
            tn_map_put_bytes(&file->groups, arena, path, strcspn(path, "/"), value);
 }
 
-bool tn_hdf5_copy(tn_builder *b, tn_arena *arena, const tn_hdf5 *file, tn_hdf5 *copy)
+bool tn_hdf5_borrow(tn_builder *b, tn_arena *arena, const tn_hdf5 *file, tn_hdf5 *copy)
 {
     *copy = *file;
     copy->datasets = (tn_map){0};
     for (size_t i = 0; i < file->paths.count && b->status == TENON_OK; i++) {
-        const tn_value *stored = tn_map_get(&file->datasets, file->paths.items[i]);
-        tn_value *value = tn_constant(b, stored->type.dtype, stored->type.shape, stored->data);
+        tn_value *value = tn_borrow_constant(b, tn_map_get(&file->datasets, file->paths.items[i]));
         if (value && !tn_map_put(&copy->datasets, arena, file->paths.items[i], value))
             tn_reject_for_memory(b);
     }

@@ -26,7 +26,7 @@ bool tn_hdf5_read(tn_builder *b, tn_arena *arena, const uint8_t *data, size_t si
 /* For the reader. `path` is not copied. False when memory runs out. */
 bool tn_hdf5_add_dataset(tn_hdf5 *file, tn_arena *arena, const char *path, tn_value *value);
 
-/* Gives `copy` the same datasets as constants of this builder's graph. It shares the other tables. */
-bool tn_hdf5_copy(tn_builder *b, tn_arena *arena, const tn_hdf5 *file, tn_hdf5 *copy);
+/* Gives `copy` the same datasets as constants of this builder's graph. It shares their data and the other tables. */
+bool tn_hdf5_borrow(tn_builder *b, tn_arena *arena, const tn_hdf5 *file, tn_hdf5 *copy);
 
 #endif

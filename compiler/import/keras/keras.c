@@ -187,7 +187,7 @@ static void import_file(tn_builder *b, tn_model_file *file)
     k.b = b;
     tn_count_scratch(b, &k.arena);
     tn_keras_layer *model =
-        tn_hdf5_copy(b, &k.arena, &parsed->weights, &weights) ? tn_keras_parse(&k, parsed->config) : NULL;
+        tn_hdf5_borrow(b, &k.arena, &parsed->weights, &weights) ? tn_keras_parse(&k, parsed->config) : NULL;
     if (model) {
         (k.zipped ? tn_keras_bind_zip : tn_keras_bind_h5)(&k, &weights, model);
         tn_keras_build(&k, model);

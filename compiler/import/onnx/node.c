@@ -108,6 +108,9 @@ static void expand(tn_onnx_op *op, const Tn__Onnx__Node *node)
         return;
     size_t earlier_refusals = op->b->refusal_count;
     tn_onnx_set_output(op, 0, function ? tn_onnx_call(op, function) : tn_onnx_apply(op, row->handler));
+    for (int i = 0; op->spent && i < op->input_count; i++)
+        if (op->inputs[i] == op->spent)
+            tn_onnx_release(op->scope, node->inputs[i]);
     /* A branch or a body may give no value because of a refusal elsewhere, which is not this node's fault. */
     bool nests = function || row->handler == tn_onnx_if || row->handler == tn_onnx_loop || row->handler == tn_onnx_scan;
     if (op->b->refusal_count == (nests ? 0 : earlier_refusals))

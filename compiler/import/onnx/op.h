@@ -28,6 +28,7 @@ typedef struct tn_onnx_op {
     char *const *output_names;
     tn_value **outputs;
     tn_onnx_attribute *attributes;
+    const tn_value *spent; /* a constant input that the handler has copied and nothing it built refers to, or NULL */
 } tn_onnx_op;
 
 /* Returns the first output and sets any others. It is called only when every input that the node names has a value. */

@@ -11,7 +11,12 @@ tn_value *tn_onnx_matmul(tn_onnx_op *op)
 static tn_value *gemm_operand(tn_onnx_op *op, int index, const char *transposed)
 {
     tn_value *x = op->inputs[index];
-    return tn_onnx_flag(op, transposed, false) && x->type.shape.rank > 1 ? tn_move_axis(op->b, x, -1, -2) : x;
+    if (!tn_onnx_flag(op, transposed, false) || x->type.shape.rank < 2)
+        return x;
+    tn_value *moved = tn_move_axis(op->b, x, -1, -2);
+    if (moved && moved->data && moved->block != x->block)
+        op->spent = x;
+    return moved;
 }
 
 static tn_value *scaled(tn_builder *b, tn_value *x, float factor)

@@ -25,6 +25,7 @@ typedef struct task {
 typedef struct slot {
     tn_value *value;
     const Tn__Onnx__Tensor *initializer; /* until its first use */
+    size_t readers;                      /* of an initializer; 0 if they are not known */
     task *producer;
     size_t output; /* of the producer */
     bool absent;
@@ -101,6 +102,34 @@ bool tn_onnx_define_absent(tn_onnx_scope *scope, const char *name)
     return define(scope, name, (slot){.absent = true});
 }
 
+static void count_reader(const tn_onnx_scope *scope, const char *name)
+{
+    slot *found = tn_map_get(&scope->names, name);
+    if (found && found->initializer)
+        found->readers++;
+}
+
+/* A subgraph may read any name, and is still packed, so nothing is counted in a graph that has one. */
+static void count_readers(const tn_onnx_scope *scope, const Tn__Onnx__Graph *graph)
+{
+    for (size_t n = 0; n < graph->n_nodes; n++)
+        for (size_t i = 0; i < graph->nodes[n]->n_attributes; i++)
+            if (graph->nodes[n]->attributes[i]->graph.len)
+                return;
+    for (size_t n = 0; n < graph->n_nodes; n++)
+        for (size_t i = 0; i < graph->nodes[n]->n_inputs; i++)
+            count_reader(scope, graph->nodes[n]->inputs[i]);
+    for (size_t i = 0; i < graph->n_outputs; i++)
+        count_reader(scope, graph->outputs[i]->name);
+}
+
+void tn_onnx_release(const tn_onnx_scope *scope, const char *name)
+{
+    const slot *found = tn_map_get(&scope->names, name);
+    if (found && found->readers == 1)
+        tn_discard_constant(scope->importer->b->graph, found->value);
+}
+
 bool tn_onnx_define_initializers(tn_onnx_scope *scope, const Tn__Onnx__Graph *graph)
 {
     for (size_t i = 0; i < graph->n_sparse_initializers; i++) {
@@ -112,6 +141,8 @@ bool tn_onnx_define_initializers(tn_onnx_scope *scope, const Tn__Onnx__Graph *gr
     for (size_t i = 0; i < graph->n_initializers; i++)
         if (!define(scope, graph->initializers[i]->name, (slot){.initializer = graph->initializers[i]}))
             return false;
+    if (!scope->outer) /* a subgraph may be imported many times */
+        count_readers(scope, graph);
     return true;
 }
 

@@ -51,6 +51,9 @@ bool tn_onnx_is_absent(const tn_onnx_scope *scope, const char *name);
 /* NULL if the build has failed or something on the way to this value was refused. */
 tn_value *tn_onnx_lookup(const tn_onnx_scope *scope, const char *name);
 
+/* A node has no more need of this input. If it is an initializer with no other reader, its data is freed. */
+void tn_onnx_release(const tn_onnx_scope *scope, const char *name);
+
 /* Imports the nodes, which may be in any order. False if their names or order make no sense. */
 bool tn_onnx_import_nodes(tn_onnx_scope *scope, Tn__Onnx__Node *const *nodes, size_t count);
 
