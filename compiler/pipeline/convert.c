@@ -45,9 +45,14 @@ typedef struct batched_model {
     tenon_error failure;
 } batched_model;
 
-static bool build_with_batch(batched_model *m, int64_t batch)
+static bool import_with_batch(batched_model *m, int64_t batch)
 {
     m->compilation.bindings.batch = batch;
+    return tn_compile_through(&m->compilation, TN_IMPORT, &m->failure) == TENON_OK;
+}
+
+static bool make_standard(batched_model *m)
+{
     return tn_compile_through(&m->compilation, TN_OPTIMIZE, &m->failure) == TENON_OK &&
            standardize(&m->compilation, &m->opset, &m->failure) == TENON_OK;
 }
@@ -86,14 +91,15 @@ static tenon_status export_open_batch(tn_compilation *single, tn_buffer *file, t
     tn_graph *graph = &small.compilation.graph;
     tn_open_batch batch = {0};
     tenon_status status = TENON_OK;
-    int64_t large_size = build_with_batch(&small, SMALL_BATCH) ? large_batch(graph) : 0;
-    if (large_size && build_with_batch(&large, large_size))
+    int64_t large_size = import_with_batch(&small, SMALL_BATCH) && make_standard(&small) ? large_batch(graph) : 0;
+    bool imported = large_size && import_with_batch(&large, large_size);
+    tn_close_source(single); /* optimising may hold the weights twice */
+    if (imported && make_standard(&large))
         status = tn_match_batches(graph, SMALL_BATCH, &large.compilation.graph, large_size, &batch, error);
     /* Any other failure means that the model does not work at that batch. */
     if (small.failure.status == TENON_NO_MEMORY || large.failure.status == TENON_NO_MEMORY)
         status = tn_out_of_memory(error);
     tn_end_compilation(&large.compilation);
-    tn_close_source(single);
     if (status == TENON_OK && batch.open_axes && covers_one_sample(graph, &batch, &single->graph))
         status = tn_write_onnx(graph, small.opset, &batch, file, error);
     small.compilation.options.on_warning = single->options.on_warning;
