@@ -33,9 +33,9 @@ static tenon_status save(tenon_status status, tenon_bytes *result, const char *p
 typedef tenon_status pipeline(const char *model_path, const tenon_options *options, tenon_bytes **result,
                               tenon_error *error);
 
-static tenon_status write_result(pipeline *make, tenon_result_kind kind, const arguments *args, tenon_error *error)
+static tenon_status write_onnx(pipeline *make, const arguments *args, tenon_error *error)
 {
-    TN_TRY(tenon_options_reserve_result(args->options, args->text[OPTION_OUTPUT], kind, error));
+    TN_TRY(tenon_options_reserve_result(args->options, args->text[OPTION_OUTPUT], TENON_RESULT_ONNX, error));
     tenon_bytes *result;
     tenon_status status = make(args->file, args->options, &result, error);
     return save(status, result, args->text[OPTION_OUTPUT], error);
@@ -47,16 +47,16 @@ typedef tenon_status packer(const char *const *paths, size_t count, const tenon_
 static tenon_status write_bundle(packer *pack, const arguments *args, tenon_error *error)
 {
     TN_TRY(tenon_options_reserve_result(args->options, args->text[OPTION_OUTPUT], TENON_RESULT_BUNDLE, error));
-    const char *const *files = (const char *const *)args->inputs - 1; /* args->file comes just before the inputs */
+    /* args->file comes just before the inputs. If it is NULL, a config names one model, and a batch file its own. */
+    const char *const *files = args->file ? (const char *const *)args->inputs - 1 : &args->file;
     tenon_bytes *result;
-    tenon_status status = pack(files, args->input_count + 1, args->options, &result, error);
+    tenon_status status = pack(files, args->options->batch ? 0 : args->input_count + 1, args->options, &result, error);
     return save(status, result, args->text[OPTION_OUTPUT], error);
 }
 
 tenon_status compile_command(const arguments *args, tenon_error *error)
 {
-    return args->file ? write_bundle(tenon_compile_many, args, error)
-                      : write_result(tenon_compile, TENON_RESULT_BUNDLE, args, error);
+    return write_bundle(tenon_compile_many, args, error);
 }
 
 tenon_status combine_command(const arguments *args, tenon_error *error)
@@ -71,7 +71,7 @@ tenon_status keygen_command(const arguments *args, tenon_error *error)
 
 tenon_status convert_command(const arguments *args, tenon_error *error)
 {
-    return write_result(tenon_convert, TENON_RESULT_ONNX, args, error);
+    return write_onnx(tenon_convert, args, error);
 }
 
 tenon_status emit_c_command(const arguments *args, tenon_error *error)
@@ -83,7 +83,7 @@ tenon_status quantize_command(const arguments *args, tenon_error *error)
 {
     const char *output = args->text[OPTION_OUTPUT], *ranges_path = args->text[OPTION_RANGES_OUT];
     if (!ranges_path)
-        return write_result(tenon_quantize, TENON_RESULT_ONNX, args, error);
+        return write_onnx(tenon_quantize, args, error);
     if (tn_same_file(output, ranges_path))
         return tn_fail(error, TENON_IO_ERROR, "--ranges-out '%s' is the output itself; choose another name",
                        ranges_path);

@@ -22,22 +22,22 @@ static tenon_status refuse_model(const char *path, tenon_error *error)
 
 static tenon_status open_bundle(session *s, const tenon_options *options, tenon_error *error)
 {
-    bool is_bundle;
-    TN_TRY(tn_add_neo_prefix(tn_expect_bundle(s->file, options, &is_bundle, error), error));
-    if (is_bundle)
-        return tenon_open_bundle(s->file, options, &s->bundle, error);
-    if (!this_program.compile)
-        return tn_add_neo_prefix(refuse_model(s->file, error), error);
-    TN_TRY(this_program.compile(s->file, options, &s->compiled, error));
-    return tenon_bundle_open_memory(tenon_bytes_data(s->compiled), tenon_bytes_size(s->compiled), NULL, &s->bundle,
-                                    error);
+    TN_TRY(tn_refuse_compiler_options(s->file, options, error));
+    if (s->compiled)
+        TN_TRY(tenon_bundle_open_memory(tenon_bytes_data(s->compiled), tenon_bytes_size(s->compiled), NULL, &s->bundle,
+                                        error));
+    else
+        TN_TRY(tn_means_bundle(s->file, options) ? tn_open_bundle(s->file, options, &s->bundle, error)
+                                                 : refuse_model(s->file, error));
+    return tn_select_model(s->file, s->bundle, options, &s->model, error);
 }
 
 tenon_status open_model(session *s, const arguments *args, tenon_error *error)
 {
     s->file = args->file;
-    TN_TRY(open_bundle(s, args->options, error));
-    TN_TRY(tn_select_model(s->file, s->bundle, args->options, &s->model, error));
+    if (this_program.compile && !tn_means_bundle(s->file, args->options))
+        TN_TRY(this_program.compile(s->file, args->options, &s->compiled, error));
+    TN_TRY(tn_add_neo_prefix(open_bundle(s, args->options, error), error));
     s->info = tenon_model_describe(s->model);
     return TENON_OK;
 }
@@ -74,7 +74,7 @@ static void note_foreign_target(const session *s)
         return;
     char note[1024];
     (void)snprintf(note, sizeof note,
-                   "%.800s was packed for %s; it gives the same results on this CPU, but is slower than one compiled "
+                   "%.800s was packed for %s; it runs on this CPU, but is slower than one compiled "
                    "with --target %s",
                    s->file, s->info->target, native);
     print_message("note", note);
@@ -100,8 +100,8 @@ tenon_status open_inputs(session *s, const arguments *args, tenon_error *error)
     TN_TRY(tn_open_sample_set(set, (tn_sample_rules){&args->options->limits, .read_image = this_program.read_image},
                               error));
     for (size_t i = 0; i < set->input_count; i++)
-        if (tenon_samples_note(set->inputs[i]))
-            print_message("note", tenon_samples_note(set->inputs[i]));
+        if (tn_samples_note(set->inputs[i]))
+            print_message("note", tn_samples_note(set->inputs[i]));
     return TENON_OK;
 }
 
@@ -110,11 +110,11 @@ tenon_status read_sample(session *s, size_t index, tenon_error *error)
     TN_TRY(tn_read_sample_set(&s->samples, index, s->inputs, error));
     for (size_t i = 0; i < s->info->input_count; i++) {
         tenon_samples *source = s->samples.inputs[i];
-        if (tenon_samples_orientation(source) == 1 || index >= tenon_samples_count(source))
+        if (tn_samples_orientation(source) == 1 || index >= tenon_samples_count(source))
             continue;
         char note[1024];
         (void)snprintf(note, sizeof note, "%s: turned upright, as its EXIF orientation (%u) asks",
-                       tenon_samples_name(source, index), tenon_samples_orientation(source));
+                       tenon_samples_name(source, index), tn_samples_orientation(source));
         print_message("note", note);
     }
     return TENON_OK;

@@ -11,7 +11,9 @@ from pathlib import Path, PurePosixPath
 PUBLIC = "include/tenon"
 GRAPH = ("compiler/base", "compiler/graph")
 PROGRAM = (*GRAPH, "compiler/backend/program", "runtime/format", "runtime/steps")
-FRONT = tuple(f"compiler/{name}" for name in "base compat data import options pipeline report schema".split())
+FRONT = tuple(
+    f"compiler/{name}" for name in ("base", "compat", "data", "import", "options", "pipeline", "report", "schema")
+)
 
 # What each folder may include besides itself and the public headers. A rule covers subfolders, on both sides.
 RULES: dict[str, tuple[str, ...]] = {

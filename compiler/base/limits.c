@@ -26,6 +26,7 @@ static const struct limit {
     [TN_LIMIT_CONSTANT_BYTES] = {"constant-bytes", 8 * GIBI, 0},
     [TN_LIMIT_IMAGE_PIXELS] = {"image-pixels", 256 * MEBI, 0},
     [TN_LIMIT_JPEG_SCANS] = {"jpeg-scans", 500, 0}, /* each is a pass over the image; encoders write about ten */
+    [TN_LIMIT_SAMPLE_BYTES] = {"sample-bytes", 8 * GIBI, 0},
     [TN_LIMIT_LOOP_TRIPS] = {"loop-trips", MEBI, 16 * MEBI}, /* the most that a bundle may ask for */
     [TN_LIMIT_RUN_BYTES] = {"run-bytes", 4 * GIBI, 0},
     [TN_LIMIT_RUN_WORK] = {"run-work", 1024 * GIBI, 0},

@@ -94,22 +94,29 @@ tenon_status tn_match_operands(tn_sample_set *set, const char *const *operands, 
     return TENON_OK;
 }
 
+/* A stream is read no further once another input has ended. */
+static const char *at_least(const tn_sample_set *set, size_t input, size_t other_count)
+{
+    return tn_is_stream(set->inputs[input]) && tenon_samples_count(set->inputs[input]) > other_count ? "at least " : "";
+}
+
 static tenon_status count_samples(tn_sample_set *set, tenon_error *error)
 {
-    const char *first_path = NULL;
+    size_t first = SIZE_MAX;
     set->sample_count = 1;
     for (size_t i = 0; i < set->input_count; i++) {
-        if (!tenon_samples_are_many(set->inputs[i]))
+        if (!tn_samples_are_many(set->inputs[i]))
             continue;
         size_t count = tenon_samples_count(set->inputs[i]);
-        if (!first_path) {
-            first_path = set->paths[i];
+        if (first == SIZE_MAX) {
+            first = i;
             set->sample_count = count;
         } else if (count != set->sample_count) {
             return tn_fail(
                 error, TENON_BAD_DATA,
-                "'%s' holds %zu samples but '%s' holds %zu; the counts must agree, since each input needs as many",
-                first_path, set->sample_count, set->paths[i], count);
+                "'%s' holds %s%zu samples but '%s' holds %s%zu; the counts must agree, since each input needs as many",
+                set->paths[first], at_least(set, first, count), set->sample_count, set->paths[i],
+                at_least(set, i, set->sample_count), count);
         }
     }
     return TENON_OK;
@@ -119,7 +126,7 @@ tenon_status tn_reach_sample(tn_sample_set *set, size_t index, bool *exists, ten
 {
     bool any_ended = false;
     for (size_t i = 0; i < set->input_count && set->sample_count == SIZE_MAX; i++) {
-        bool ended = tenon_samples_are_many(set->inputs[i]) && index >= tenon_samples_count(set->inputs[i]);
+        bool ended = tn_samples_are_many(set->inputs[i]) && index >= tenon_samples_count(set->inputs[i]);
         if (tn_is_stream(set->inputs[i]))
             TN_TRY(tn_pull_sample(set->inputs[i], &ended, error));
         any_ended |= ended;
@@ -136,7 +143,7 @@ tenon_status tn_open_sample_set(tn_sample_set *set, tn_sample_rules rules, tenon
     for (size_t i = 0; i < set->input_count; i++) {
         TN_TRY(tn_open_samples(set->paths[i], &set->ports[i], rules, &set->inputs[i], error));
         streams |= tn_is_stream(set->inputs[i]);
-        if (!set->many && tenon_samples_are_many(set->inputs[i]))
+        if (!set->many && tn_samples_are_many(set->inputs[i]))
             set->many = set->inputs[i];
     }
     if (!streams)
@@ -150,7 +157,7 @@ tenon_status tn_open_sample_set(tn_sample_set *set, tn_sample_rules rules, tenon
 tenon_status tn_read_sample_set(tn_sample_set *set, size_t index, void *const *inputs, tenon_error *error)
 {
     for (size_t i = 0; i < set->input_count; i++)
-        if (index == 0 || tenon_samples_are_many(set->inputs[i]))
+        if (index == 0 || tn_samples_are_many(set->inputs[i]))
             TN_TRY(tenon_samples_read(set->inputs[i], index, inputs[i], error));
     return TENON_OK;
 }

@@ -244,6 +244,10 @@ tenon_status tn_pull_sample(tenon_samples *samples, bool *ended, tenon_error *er
     *ended = !sample.path && !sample.bytes && !sample.array && !sample.image;
     if (*ended)
         return samples->count ? TENON_OK : tn_fail(error, TENON_BAD_DATA, "'%s' holds no samples", samples->path);
+    if (tn_exceeds(&samples->limits, TN_LIMIT_SAMPLE_BYTES, samples->in_order ? 0 : samples->arena.bytes))
+        return tn_over_limit(error, &samples->limits, TN_LIMIT_SAMPLE_BYTES,
+                             "'%s' has too many samples to keep in memory, so give fewer, or give their files",
+                             samples->path);
     if (!sample.path && (!samples->in_order || !samples->latest_input))
         samples->latest_input = tn_arena_array(&samples->arena, samples->port->bytes, 1);
     kept_sample kept = {sample.path ? tn_arena_string(&samples->arena, sample.path) : NULL,
@@ -330,12 +334,12 @@ size_t tn_samples_skipped(const tenon_samples *samples)
     return samples->folder.skipped;
 }
 
-const char *tenon_samples_note(const tenon_samples *samples)
+const char *tn_samples_note(const tenon_samples *samples)
 {
     return samples->note;
 }
 
-int tenon_samples_are_many(const tenon_samples *samples)
+bool tn_samples_are_many(const tenon_samples *samples)
 {
     return samples->folder.files.count || samples->indexed_name;
 }
@@ -372,7 +376,7 @@ tenon_status tenon_samples_read(tenon_samples *samples, size_t index, void *inpu
     return tn_blame_file(read_whole_file(samples, &samples->file, input, error), samples->path, error);
 }
 
-uint32_t tenon_samples_orientation(const tenon_samples *samples)
+uint32_t tn_samples_orientation(const tenon_samples *samples)
 {
     return samples->orientation;
 }

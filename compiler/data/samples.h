@@ -29,6 +29,15 @@ bool tn_is_stream(const tenon_samples *samples);
 /* Adds a stream's next sample, unless it has ended. */
 tenon_status tn_pull_sample(tenon_samples *samples, bool *ended, tenon_error *error);
 
+/* For a person: how many of a folder's files are used and skipped. NULL unless some are skipped or in sub-folders. */
+const char *tn_samples_note(const tenon_samples *samples);
+
+/* True of a folder, a callback or an array with an extra axis, even if it holds a single sample. */
+bool tn_samples_are_many(const tenon_samples *samples);
+
+/* The EXIF orientation that the last read applied, 1 to 8; 1 means that nothing was turned. */
+uint32_t tn_samples_orientation(const tenon_samples *samples);
+
 /* How many files under a folder are not among its samples; 0 for anything but a folder. */
 size_t tn_samples_skipped(const tenon_samples *samples);
 

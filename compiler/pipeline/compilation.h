@@ -1,5 +1,4 @@
-/* One model on its way through the compiler. compile.c lists the stages, and stages.c has those that only join the
- * other folders' work to the options. */
+/* One model on its way through the compiler. */
 #ifndef TN_PIPELINE_COMPILATION_H
 #define TN_PIPELINE_COMPILATION_H
 
@@ -10,7 +9,7 @@ typedef enum tn_compile_stage {
     TN_READ_CONFIG,
     TN_READ_MODEL,
     TN_IMPORT,
-    TN_SET_BOUNDARY,
+    TN_SET_PORTS,
     TN_APPLY_CONFIG,
     TN_OPTIMIZE,
     TN_QUANTIZE,
@@ -54,7 +53,7 @@ void tn_close_source(tn_compilation *c);
 void tn_end_compilation(tn_compilation *c);
 
 typedef tenon_status tn_stage_function(tn_compilation *c, tenon_error *error);
-tn_stage_function tn_read_config_stage, tn_read_model_stage, tn_import_stage, tn_boundary_stage, tn_apply_config_stage,
+tn_stage_function tn_read_config_stage, tn_read_model_stage, tn_import_stage, tn_set_ports_stage, tn_apply_config_stage,
     tn_optimize_stage, tn_quantize_stage, tn_round_trip_stage, tn_fuse_stage, tn_legalize_stage, tn_lower_stage,
     tn_plan_stage, tn_pack_stage;
 

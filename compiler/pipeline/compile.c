@@ -1,43 +1,9 @@
-/* Compiles models into a bundle: those that the caller lists, or those of a batch file. */
+/* Compiles models into a bundle: those that the caller lists, or those of a batch file. Each goes through the stages
+ * that compilation.c lists. */
 #include "compiler/base/bytes.h"
-#include "compiler/base/caller.h"
 #include "compiler/pipeline/compilation.h"
 #include "compiler/pipeline/parallel.h"
 #include "compiler/pipeline/write_bundle.h"
-
-/* Every stage that a model goes through, in order. Then write_bundle.c writes the programs of all the models as one
- * file. `convert`, `quantize`, `inspect` and `simulate` run the same stages, and stop sooner. */
-tenon_status tn_compile_through(tn_compilation *c, tn_compile_stage last, tenon_error *error)
-{
-    static const struct {
-        tn_stage_function *run;
-        const char *activity;
-        bool names_file; /* its errors do already */
-    } stages[] = {
-        [TN_READ_CONFIG] = {tn_read_config_stage, "reading the config", true}, /* with --config; compat/kneron/ */
-        [TN_READ_MODEL] = {tn_read_model_stage, "reading the model", true},    /* a path or bytes; import/ */
-        [TN_IMPORT] = {tn_import_stage, "importing"},                          /* layers become a graph; import/ */
-        [TN_SET_BOUNDARY] = {tn_boundary_stage, "setting the ports"},          /* cuts, layouts, images; transform/ */
-        [TN_APPLY_CONFIG] = {tn_apply_config_stage, "configuring", true},      /* with --config; compat/kneron/ */
-        [TN_OPTIMIZE] = {tn_optimize_stage, "optimising"},                     /* transform/passes/ */
-        [TN_QUANTIZE] = {tn_quantize_stage, "quantising"},                     /* if asked; transform/quantize/ */
-        [TN_ROUND_TRIP] = {tn_round_trip_stage, "checking"},                   /* then, through ONNX; round_trip.c */
-        [TN_FUSE_INTEGERS] = {tn_fuse_stage, "fusing"},    /* integer operators; transform/passes/ */
-        [TN_LEGALIZE] = {tn_legalize_stage, "legalising"}, /* forms that steps have; backend/lower/ */
-        [TN_LOWER] = {tn_lower_stage, "lowering"},         /* buffers and steps; backend/lower/ */
-        [TN_PLAN] = {tn_plan_stage, "planning"},           /* methods and memory; backend/plan/ */
-        [TN_PACK] = {tn_pack_stage, "packing weights"},    /* the kernels' layouts; backend/pack/ */
-    };
-    for (; c->next <= last; c->next++) {
-        TN_TRY(tn_check_cancelled(&c->options.limits, error));
-        tn_report_progress(&c->options, stages[c->next].activity, c->next, TN_COUNT(stages));
-        tenon_status status = stages[c->next].run(c, error);
-        TN_TRY(stages[c->next].names_file ? status : tn_name_failure(status, c->label, error));
-        tn_report_notes(c);
-    }
-    tn_report_progress(&c->options, stages[last].activity, TN_COUNT(stages), TN_COUNT(stages));
-    return TENON_OK;
-}
 
 typedef struct bundle_job {
     tn_arena arena;

@@ -112,7 +112,7 @@ static tenon_status export_open_batch(tn_compilation *single, tn_buffer *file, t
 static tenon_status convert(tn_compilation *c, tn_buffer *file, tenon_error *error)
 {
     c->keeps_file = true;
-    TN_TRY(tn_compile_through(c, TN_SET_BOUNDARY, error));
+    TN_TRY(tn_compile_through(c, TN_SET_PORTS, error));
     bool is_open = has_open_batch(&c->graph, &c->options);
     if (!is_open)
         tn_close_source(c);

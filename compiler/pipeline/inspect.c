@@ -36,7 +36,7 @@ static bool import_at_size(tn_compilation *c, int64_t size, bool *ran_out)
 {
     c->bindings.open_size = size;
     tenon_error ignored; /* the model does not work at this size */
-    tenon_status status = tn_compile_through(c, TN_SET_BOUNDARY, &ignored);
+    tenon_status status = tn_compile_through(c, TN_SET_PORTS, &ignored);
     *ran_out |= status == TENON_NO_MEMORY;
     return (status == TENON_OK || status == TENON_UNSUPPORTED) && c->graph.inputs.count > 0;
 }
@@ -68,7 +68,7 @@ static tenon_status measure(tn_compilation *c, tenon_description *d, tenon_error
 static tenon_status describe_model(tn_compilation *c, tenon_description *d, tenon_error *error)
 {
     c->keeps_file = true;
-    tenon_status status = tn_compile_through(c, TN_SET_BOUNDARY, error);
+    tenon_status status = tn_compile_through(c, TN_SET_PORTS, error);
     bool unsized = c->graph.unsized_inputs.count > 0 && status != TENON_NO_MEMORY;
     if (status != TENON_OK && !unsized && (status != TENON_UNSUPPORTED || c->graph.layers.count == 0))
         return status;
@@ -91,9 +91,7 @@ static tenon_status describe_model(tn_compilation *c, tenon_description *d, teno
 
 static tenon_status describe(const char *path, const tenon_options *options, tenon_description *d, tenon_error *error)
 {
-    bool is_bundle;
-    TN_TRY(tn_expect_bundle(path, options, &is_bundle, error));
-    if (!is_bundle) {
+    if (!tn_means_bundle(path, options)) {
         tn_compilation c = tn_start_compilation(path, options);
         tenon_status status = describe_model(&c, d, error);
         tn_end_compilation(&c);
@@ -101,6 +99,7 @@ static tenon_status describe(const char *path, const tenon_options *options, ten
     }
     tenon_bundle *bundle;
     const tenon_model *model;
+    TN_TRY(tn_refuse_compiler_options(path, options, error));
     TN_TRY(tn_open_bundle(path, options, &bundle, error));
     tenon_status status = tn_select_model(path, bundle, options, &model, error);
     if (status == TENON_OK && !tn_describe_bundle(d, bundle, model))

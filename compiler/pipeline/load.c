@@ -6,10 +6,10 @@
 
 static tenon_status load(const char *path, const tenon_options *options, tn_buffer *bundle, tenon_error *error)
 {
-    bool is_bundle;
-    TN_TRY(tn_expect_bundle(path, options, &is_bundle, error));
-    return is_bundle ? tn_read_file(path, &options->limits, bundle, error)
-                     : tn_compile_bundle(&path, 1, options, bundle, error);
+    if (!tn_means_bundle(path, options))
+        return tn_compile_bundle(&path, 1, options, bundle, error);
+    TN_TRY(tn_refuse_compiler_options(path, options, error));
+    return tn_read_file(path, &options->limits, bundle, error);
 }
 
 tenon_status tenon_load(const char *path, const tenon_options *options, tenon_bytes **bundle, tenon_error *error)

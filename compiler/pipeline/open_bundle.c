@@ -23,13 +23,16 @@ bool tn_is_bundle_file(const char *path, const tenon_limits *limits)
     return tenon_is_bundle(start, size);
 }
 
-tenon_status tn_expect_bundle(const char *path, const tenon_options *options, bool *is_bundle, tenon_error *error)
+bool tn_means_bundle(const char *path, const tenon_options *options)
 {
-    *is_bundle = path && tn_is_bundle_file(path, &options->limits);
-    if (*is_bundle && options->first_compiler_option)
+    return path && (options->key_file || options->key_config || tn_is_bundle_file(path, &options->limits));
+}
+
+tenon_status tn_refuse_compiler_options(const char *path, const tenon_options *options, tenon_error *error)
+{
+    if (options->first_compiler_option && tn_is_bundle_file(path, &options->limits))
         return tn_fail(error, TENON_BAD_MODEL, "%s: a bundle is compiled already; give --%s to 'tenon compile' instead",
                        path, options->first_compiler_option);
-    *is_bundle |= path && (options->key_file || options->key_config);
     return TENON_OK;
 }
 
@@ -38,8 +41,7 @@ tenon_status tn_open_bundle_with_key(const char *path, const tn_key *key, const 
 {
     tenon_status status = tn_open_bundle_within(path, key, limits, bundle, error);
     if (status == TENON_BAD_KEY && !key->size)
-        return tn_fail(error, status, "%s: the bundle is encrypted; give its key with --key-file or --key-config",
-                       path);
+        return tn_fail(error, status, "%s: the bundle is encrypted; give its key with --key-file", path);
     return status == TENON_OK || !error || strstr(error->message, path) ? status : tn_name_failure(status, path, error);
 }
 
@@ -66,7 +68,7 @@ tenon_status tn_select_model(const char *path, const tenon_bundle *bundle, const
     *model =
         options->given.model_id ? tenon_bundle_find_model(bundle, options->model_id) : tenon_bundle_model(bundle, 0);
     if (!*model)
-        return tn_fail(error, TENON_BAD_DATA, "%s: no model has the id %u; 'tenon inspect' lists them", path,
-                       options->model_id);
+        return tn_fail(error, TENON_BAD_DATA, "%s: no model has the id %u; 'tenon inspect' lists those of a bundle",
+                       path, options->model_id);
     return TENON_OK;
 }

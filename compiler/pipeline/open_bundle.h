@@ -7,9 +7,11 @@
 /* Whether `path` is in memory or a regular file, and starts as a bundle does. */
 bool tn_is_bundle_file(const char *path, const tenon_limits *limits);
 
-/* For a call that takes a bundle or a model: with a key, only a bundle will do. Refuses a compiler's options for one.
- */
-tenon_status tn_expect_bundle(const char *path, const tenon_options *options, bool *is_bundle, tenon_error *error);
+/* For a call that takes a bundle or a model: whether to open a bundle, which is all that a key allows. */
+bool tn_means_bundle(const char *path, const tenon_options *options);
+
+/* Fails if `path` is a bundle, and the options say how to compile. */
+tenon_status tn_refuse_compiler_options(const char *path, const tenon_options *options, tenon_error *error);
 
 /* With the options' key, and with a given one, which may be empty. */
 tenon_status tn_open_bundle(const char *path, const tenon_options *options, tenon_bundle **bundle, tenon_error *error);

@@ -13,8 +13,10 @@ static tenon_status open_calibration(const tn_graph *graph, const tenon_options 
     TN_TRY(tn_start_sample_set(set, graph->inputs.count, NULL, error));
     for (size_t i = 0; i < set->input_count; i++)
         set->ports[i] = tn_public_port(&graph->inputs.items[i]);
-    TN_TRY(tn_name_failure(tn_match_operands(set, options->calibration.items, options->calibration.count, true, error),
-                           "--calibration", error));
+    tenon_error cause; /* it is the option that does not suit the model, and not its data */
+    if (tn_match_operands(set, options->calibration.items, options->calibration.count, true, &cause) != TENON_OK)
+        return tn_fail(error, cause.status == TENON_BAD_DATA ? TENON_BAD_MODEL : cause.status, "--calibration: %s",
+                       cause.message);
     for (size_t i = 0; i < set->input_count; i++)
         if (!set->paths[i])
             return tn_fail(error, TENON_BAD_MODEL, "input '%s' has no calibration data; add --calibration '%s=PATH'",

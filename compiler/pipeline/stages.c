@@ -1,7 +1,6 @@
+/* The stages that only hand the options to another folder. */
 #include "compiler/backend/lower/lower.h"
 #include "compiler/backend/pack/pack.h"
-#include "compiler/base/caller.h"
-#include "compiler/compat/neo/errors.h"
 #include "compiler/compat/neo/shapes.h"
 #include "compiler/pipeline/compilation.h"
 #include "compiler/transform/passes/passes.h"
@@ -14,54 +13,6 @@
 
 /* The quantiser compiles hundreds of small graphs, and would fault its own buffers in again after each trim. */
 #define LEAST_WEIGHTS_TO_TRIM (4 << 20)
-
-tn_compilation tn_start_compilation(const char *path, const tenon_options *options)
-{
-    tn_compilation c = {.path = path, .options = *tn_options_or_defaults(options)};
-    c.options.arena = (tn_arena){0};
-    c.graph.limits = c.options.limits;
-    return c;
-}
-
-tn_compilation tn_compile_again(const tn_compilation *first)
-{
-    tn_compilation c = tn_start_compilation(first->path, &first->options);
-    c.options.on_warning = NULL;
-    c.options.config = NULL;
-    c.next = TN_IMPORT;
-    c.label = first->label;
-    c.file = first->file;
-    return c;
-}
-
-void tn_close_source(tn_compilation *c)
-{
-    tn_close_model_file(&c->own_file);
-    c->own_file = (tn_model_file){.framework = c->own_file.framework};
-}
-
-void tn_end_compilation(tn_compilation *c)
-{
-    tn_close_source(c);
-    tn_program_free(&c->program);
-    tn_graph_free(&c->graph);
-    tn_arena_free(&c->options.arena);
-}
-
-void tn_report_notes(tn_compilation *c)
-{
-    const char *const *notes = c->graph.notes.items;
-    for (size_t i = c->reported_notes; i < c->graph.notes.count; i++)
-        if (i == 0 || strcmp(notes[i], notes[i - 1]) != 0)
-            tn_report_warning(&c->options, notes[i]);
-    c->reported_notes = c->graph.notes.count;
-}
-
-tenon_status tn_end_call(tenon_status status, const tenon_options *options, tenon_error *error)
-{
-    TN_TRY(tn_check_cancelled(tenon_options_limits(options), error));
-    return tn_add_neo_prefix(status, error);
-}
 
 /* ---- From a file to a graph ---- */
 
@@ -131,7 +82,7 @@ tenon_status tn_import_stage(tn_compilation *c, tenon_error *error)
     return status;
 }
 
-tenon_status tn_boundary_stage(tn_compilation *c, tenon_error *error)
+tenon_status tn_set_ports_stage(tn_compilation *c, tenon_error *error)
 {
     return tn_apply_boundary(&c->graph, &c->options.boundary, error);
 }

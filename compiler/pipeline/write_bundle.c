@@ -63,18 +63,19 @@ static tenon_status check_ram(const tn_program *programs, size_t count, uint64_t
                    limit, arena.total);
 }
 
-static tenon_status write_binary(tn_program *programs, size_t count, const tn_bundle_params *params, uint64_t ram_limit,
-                                 tn_buffer *out, tenon_error *error)
+static tenon_status write_binary(tn_program *programs, size_t count, const tn_bundle_params *params,
+                                 const tenon_options *options, tn_buffer *out, tenon_error *error)
 {
     for (size_t i = 0; i < count && params->dedicated_outputs; i++)
         TN_TRY(tn_dedicate_outputs(&programs[i], error));
-    TN_TRY(check_ram(programs, count, ram_limit, error));
+    TN_TRY(check_ram(programs, count, options->goal.ram_limit, error));
     tn_bundle_settings settings = {.compress = params->compress,
                                    .encrypt = params->key.size > 0,
                                    .key = params->key.size ? params->key.bytes : NULL,
                                    .key_bytes = params->key.size,
                                    .has_load_address = params->address.given,
-                                   .load_address = params->address.value};
+                                   .load_address = params->address.value,
+                                   .limits = &options->limits};
     return tn_write_bundle(programs, count, &settings, out, error);
 }
 
@@ -82,8 +83,7 @@ tenon_status tn_write_programs(tn_program *programs, size_t count, const tn_bund
                                const tenon_options *options, tn_buffer *out, tenon_error *error)
 {
     tn_buffer binary = {0};
-    tenon_status status =
-        write_binary(programs, count, params, options->goal.ram_limit, options->intel_hex ? &binary : out, error);
+    tenon_status status = write_binary(programs, count, params, options, options->intel_hex ? &binary : out, error);
     if (status == TENON_OK && options->intel_hex)
         status = tn_write_intel_hex(binary.data, binary.size, params->address.value, out, error);
     tn_buffer_free(&binary);

@@ -27,8 +27,8 @@ TENON_API void tenon_options_destroy(tenon_options *options);
 TENON_API tenon_status tenon_options_set(tenon_options *options, const char *name, const char *value,
                                          tenon_error *error);
 
-/* One bit each. So that one options object can serve several calls, each call ignores the groups that its command does
- * not take: tenon_convert and tenon_inspect never quantise, for example. */
+/* One bit each. One options object can serve several calls. tenon_convert and tenon_inspect never quantise, for
+ * example. But tenon_emit_c and tenon_load compile with all the options that tenon_compile takes. */
 enum {
     TENON_OPTIONS_MODEL = 1,     /* how a model is read, and what its inputs and outputs are */
     TENON_OPTIONS_QUANTIZE = 2,  /* how a float model becomes an 8-bit one */
@@ -92,7 +92,8 @@ typedef enum tenon_result_kind {
 TENON_API tenon_status tenon_options_reserve_result(tenon_options *options, const char *path, tenon_result_kind kind,
                                                     tenon_error *error);
 
-/* What the option "limit" has set, for the calls that take no options. The result lives as long as `options`. */
+/* For the calls that take no options: what the option "limit" has set, along with the sources, the reserved outputs and
+ * whether to stop. The result lives as long as `options`. */
 TENON_API const tenon_limits *tenon_options_limits(const tenon_options *options);
 
 /* tenon_instance_create, unless that would pass the limit "run-bytes". Each run is then held to "run-work". */

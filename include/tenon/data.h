@@ -97,20 +97,11 @@ TENON_API void tenon_samples_close(tenon_samples *samples);
 
 TENON_API size_t tenon_samples_count(const tenon_samples *samples);
 
-/* For a person: how many of a folder's files are used and skipped. NULL unless some are skipped or in sub-folders. */
-TENON_API const char *tenon_samples_note(const tenon_samples *samples);
-
-/* 1 for a folder or a .npy with an extra axis, even if it holds a single sample; otherwise 0. */
-TENON_API int tenon_samples_are_many(const tenon_samples *samples);
-
 /* A file's path, or "PATH[3]" within a stack. Valid until the next call; NULL past the end. */
 TENON_API const char *tenon_samples_name(tenon_samples *samples, size_t index);
 
 /* Writes port->bytes bytes to `input`, which is aligned for the port's type. Arrays must pass tenon_check_scaling. */
 TENON_API tenon_status tenon_samples_read(tenon_samples *samples, size_t index, void *input, tenon_error *error);
-
-/* The EXIF orientation that the last read applied, 1 to 8; 1 means that nothing was turned. */
-TENON_API uint32_t tenon_samples_orientation(const tenon_samples *samples);
 
 #ifdef __cplusplus
 }

@@ -32,7 +32,7 @@ from tenon._library import (
     readable,
 )
 from tenon._progress import Progress
-from tenon._sources import Sources
+from tenon._sources import MAX_BYTES, Sources
 from tenon._worker import Worker
 
 _LISTED = itertools.takewhile(bool, map(lib.tenon_option_describe, itertools.count()))
@@ -62,7 +62,8 @@ class Job:
         }
         self.options = self._create_options()
         self._worker = Worker(progress.show, functools.partial(lib.tenon_options_cancel, self.options))
-        self.sources = Sources(self.options, self._worker)
+        self.sources = Sources(self.options, self._worker, progress)
+        self.set("limit", {"sample_bytes": MAX_BYTES})
         for name, value in self.given.items():
             if name != "calibration":
                 self.set(name, value)
@@ -72,7 +73,7 @@ class Job:
 
     def __exit__(self, *_: object) -> None:
         self._progress.clear()
-        for summary in self._summaries:
+        for summary in self._summaries if sys.stderr else ():
             print(printable(readable(summary)), file=sys.stderr)
         for message in list(self._warnings):
             warnings.warn(printable(readable(message)), TenonWarning, stacklevel=3)

@@ -18,7 +18,7 @@ from tenon._library import Bytes, FilePath, Group, InstanceOptions, ResultKind, 
 from tenon._model import Model
 from tenon._port import Port
 
-Source = FilePath | bytes | bytearray | memoryview | Model
+ModelSource = FilePath | bytes | bytearray | memoryview | Model
 
 QUANTIZING = Group.MODEL | Group.QUANTIZE | Group.CONFIG
 OPENING = Group.MODEL | Group.TARGET | Group.KEY
@@ -59,7 +59,7 @@ class Onnx(bytes):
 
 
 def compile(
-    path: Source | Sequence[Source] | None = None,
+    path: ModelSource | Sequence[ModelSource] | None = None,
     *,
     output: FilePath | None = None,  # by name only, or a second model would be written over
     threads: int | None = None,
@@ -100,7 +100,7 @@ def compile(
 
 
 def load(
-    path: Source,
+    path: ModelSource,
     *,
     model_id: int | None = None,
     threads: int | None = None,
@@ -138,7 +138,7 @@ def load_mapped(
     return model
 
 
-def convert(path: Source, output: FilePath | None = None, **options: object) -> Onnx:
+def convert(path: ModelSource, output: FilePath | None = None, **options: object) -> Onnx:
     """Converts a model to standard ONNX, and saves it if `output` is given."""
     result = Bytes()
     with Job("convert", Group.MODEL | Group.ONNX, options) as job:
@@ -150,7 +150,7 @@ def convert(path: Source, output: FilePath | None = None, **options: object) -> 
 
 
 def quantize(
-    path: Source | None = None,
+    path: ModelSource | None = None,
     calibration: object = None,
     output: FilePath | None = None,
     *,
@@ -181,8 +181,8 @@ def quantize(
 
 
 def simulate(
-    path: Source | None = None,
-    quantized: Source | None = None,
+    path: ModelSource | None = None,
+    quantized: ModelSource | None = None,
     inputs: object = None,
     *more_inputs: object,
     report: FilePath | None = None,
@@ -210,7 +210,7 @@ def simulate(
     return dict(json.loads(bytes(findings)))
 
 
-def inspect(path: Source, *, model_id: int | None = None, **options: object) -> dict[str, Any]:
+def inspect(path: ModelSource, *, model_id: int | None = None, **options: object) -> dict[str, Any]:
     """Describes a model or a bundle, as `tenon inspect --json` does."""
     text = Bytes()
     options["model_id"] = _chosen_id(path, model_id)
@@ -219,7 +219,7 @@ def inspect(path: Source, *, model_id: int | None = None, **options: object) -> 
     return dict(json.loads(bytes(text)))
 
 
-def emit_c(path: Source | None, output: FilePath, **options: object) -> None:
+def emit_c(path: ModelSource | None, output: FilePath, **options: object) -> None:
     """Compiles a model to plain C99, in the folder `output`."""
     with Job("emit_c", QUANTIZING | Group.TARGET | Group.C, options) as job:
         file = job.sources.model(path)
@@ -227,7 +227,7 @@ def emit_c(path: Source | None, output: FilePath, **options: object) -> None:
         job.call(lib.tenon_emit_c, file, job.options, c_string(output))
 
 
-def _chosen_id(source: Source | None, model_id: Any) -> Any:
+def _chosen_id(source: ModelSource | None, model_id: Any) -> Any:
     """A Model stands for itself, not for the first of its bundle."""
     return source.id if model_id is None and isinstance(source, Model) else model_id
 

@@ -14,19 +14,20 @@ import numpy as np
 from tenon._errors import FileError, InputError, LimitError
 from tenon._library import CANCELLED, DTYPES, Array, Dims, Handle, SampleCallback, Source, c_string, call, lib
 from tenon._port import as_array, image_of, is_pillow_image, to_rgb
+from tenon._progress import UNKNOWN_TOTAL, Progress
 from tenon._worker import Worker
 
 # So that an endless generator, such as Keras's, comes to an error before it has filled the memory.
 MAX_SAMPLES = 100_000
-MAX_GIB = min(8, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**31)
+MAX_BYTES = min(8 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2)
 
 ONE_LINE = re.compile(rb"[^\0-\x1f{]{1,4096}")  # as a path is, and no model
 Row = dict[object, Source]  # one sample, by each input's name or position
 
 
 class Sources:
-    def __init__(self, options: Handle, worker: Worker) -> None:
-        self._options, self._worker = options, worker
+    def __init__(self, options: Handle, worker: Worker, progress: Progress) -> None:
+        self._options, self._worker, self._progress = options, worker, progress
         self._added: dict[str, Source] = {}
 
     def model(self, model: Any, label: str = "model") -> bytes | None:
@@ -58,7 +59,7 @@ class Sources:
                 return [self.file(samples, label)]
         elif isinstance(samples, bytes) or not isinstance(samples, Iterable):
             raise TypeError(f"{label} must be a path, an array or an iterable of samples, not {type(samples).__name__}")
-        count, row_at = _index_rows(samples, label, is_kept, is_shared)
+        count, row_at = _index_rows(samples, label, self._progress if is_kept else None, is_shared)
         if not (first := row_at(0)):
             raise InputError(f"{label} holds no samples; a generator can be used only once")
         names = {key: self._add(self._reader(count, row_at, key, list(first), label), label) for key in first}
@@ -100,11 +101,15 @@ def _only(operands: list[str], label: str) -> str:
     return operands[0]
 
 
-def _index_rows(samples: Any, label: str, is_kept: bool, is_shared: bool) -> tuple[int, Callable[[int], Row | None]]:
+def _index_rows(
+    samples: Any, label: str, progress: Progress | None, is_shared: bool
+) -> tuple[int, Callable[[int], Row | None]]:
     """The count, or 0 if the rows can only be asked for in order, and the function that gives them."""
     if isinstance(samples, (list, tuple)):
         return len(samples), lambda index: _row(samples[index], f"{label}[{index}]") if samples else None
-    rows = _limited_rows(samples, label, MAX_GIB if is_kept else np.inf)
+    rows = _limited_rows(
+        samples, label, progress, MAX_BYTES if is_shared else np.inf
+    )  # the library counts what it keeps
     if is_shared:
         held = list(rows)
         return len(held), lambda index: held[index] if held else None
@@ -119,14 +124,17 @@ def _index_rows(samples: Any, label: str, is_kept: bool, is_shared: bool) -> tup
     return 0, row_at
 
 
-def _limited_rows(samples: Iterable[object], label: str, max_gib: float) -> Iterator[Row]:
+def _limited_rows(samples: Iterable[object], label: str, progress: Progress | None, max_bytes: float) -> Iterator[Row]:
     size = 0
     for index, sample in enumerate(samples):
         row = _row(sample, f"{label}[{index}]", copy=True)  # a generator may fill one buffer again and again
         size += sum(getattr(source.owner, "nbytes", 0) for source in row.values())
-        if index == MAX_SAMPLES or size > max_gib * 2**30:
-            excess = f"{MAX_SAMPLES} samples" if index == MAX_SAMPLES else f"{max_gib:.2g} GiB"
+        if index == MAX_SAMPLES or size > max_bytes:
+            excess = f"{MAX_SAMPLES} samples" if index == MAX_SAMPLES else f"{max_bytes / 2**30:.2g} GiB"
             raise LimitError(f"{label} has over {excess}; cut it short with itertools.islice, or give a folder")
+        if progress:
+            progress.note(None, b"reading samples", index, UNKNOWN_TOTAL)
+            progress.show()
         yield row
 
 
@@ -141,7 +149,7 @@ def _sample(value: object, label: str, copy: bool = False) -> Source:
     if isinstance(value, (str, os.PathLike)):
         if not os.path.isfile(c_string(value)):
             raise FileError(f"the sample '{os.fsdecode(value)}' is not a file")
-        return Source(path=c_string(value))
+        return Source(path=c_string(os.path.join(os.getcwd(), value) if copy else value))  # it may change folder too
     if is_pillow_image(value):
         pixels = np.ascontiguousarray(to_rgb(value))
         return Source(pixels, image=ctypes.pointer(image_of(pixels)))

@@ -270,16 +270,18 @@ def test_calibration_from_images():
 )
 def test_a_wrong_sample_is_named(samples, problem, monkeypatch):
     monkeypatch.setattr(tenon._sources, "MAX_SAMPLES", 20)
-    with pytest.raises(tenon.Error, match=problem):
+    with pytest.raises(tenon.ModelError if problem == "names no input" else tenon.Error, match=problem):
         tenon.quantize("net.onnx", samples)
 
 
 def test_an_endless_iterable_does_not_fill_the_memory(monkeypatch):
-    monkeypatch.setattr(tenon._sources, "MAX_GIB", SAMPLES.nbytes / 2**30)
-    samples = iter([SAMPLES[0]] * 100)
+    monkeypatch.setattr(tenon._sources, "MAX_BYTES", 1 << 20)
     with pytest.raises(tenon.LimitError, match="GiB"):
-        tenon.quantize("net.onnx", samples)
-    assert len(list(samples)) >= 100 - len(SAMPLES) - 1
+        tenon.compile(["net.onnx", "net.onnx"], calibration=itertools.repeat(SAMPLES[0]))
+    dots = iter([Image.new("L", (1, 1))] * 2000)  # each is kept as a whole input
+    with pytest.raises(tenon.LimitError, match="sample-bytes"):
+        tenon.quantize(EXAMPLE / "model.h5", dots, preprocess="yolo", limit={"sample_bytes": "1M"})
+    assert len(list(dots)) > 1500
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError("the camera is off")])

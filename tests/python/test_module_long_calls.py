@@ -41,11 +41,15 @@ def test_quantising_from_bytes_and_a_generator_creates_no_file(tmp_path):
     assert written_by(text + "    int8.save('seen.onnx')", tmp_path)
 
 
+@pytest.fixture
 def interrupt():
-    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    """A shell starts its background jobs with SIGINT ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    signal.signal(signal.SIGINT, inherited)
 
 
-def test_ctrl_c_stops_the_library_and_saves_nothing(tmp_path, monkeypatch):
+def test_ctrl_c_stops_the_library_and_saves_nothing(interrupt, tmp_path, monkeypatch):
     """The library is held at its first stage until it is cancelled, so the test does not depend on its speed."""
     stages, cancelled, cancel = [], threading.Event(), tenon._library.lib.tenon_options_cancel
 
@@ -67,6 +71,7 @@ def test_ctrl_c_stops_the_library_and_saves_nothing(tmp_path, monkeypatch):
 def test_ctrl_c_does_not_wait_for_a_run(tmp_path):
     text = """if True:
         import os, signal, sys, threading, numpy as np, tenon
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         model = tenon.compile(sys.argv[1])
         model._instances.lend = lambda use: (os.kill(os.getpid(), signal.SIGINT), threading.Event().wait())
         model.run(np.zeros(model.inputs[0].shape, np.float32))
@@ -74,6 +79,18 @@ def test_ctrl_c_does_not_wait_for_a_run(tmp_path):
     command = [sys.executable, "-c", text, convnet(tmp_path / "net.onnx", 1)]
     done = subprocess.run(command, env={"PYTHONPATH": str(FOLDER)}, capture_output=True, text=True, timeout=120)
     assert done.stderr.endswith("KeyboardInterrupt\n")
+
+
+def test_calls_work_where_no_thread_can_start(tmp_path, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    model, samples = convnet(tmp_path / "net.onnx", 1), noise(12, *SHAPE)
+    want = tenon.quantize(model, samples)
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert tenon.quantize(model, iter(samples)) == want and want.run(samples[0])
+    with pytest.raises(ZeroDivisionError):
+        tenon.quantize(model, (samples[0] * (1 / divisor) for divisor in (1, 1, 0)))
 
 
 class Terminal(io.StringIO):

@@ -40,6 +40,15 @@ def test_inspect_foretells_the_bundle(quantized, flags, tmp_path):
     assert foretold["flash_bytes"] == (tmp_path / "m.tenon").stat().st_size
 
 
+def test_inspect_sees_equal_weights_in_other_layouts(tmp_path):
+    w = noise(256, 256)
+    nodes = [node("Conv", "x filters", "a"), node("Flatten", "a", "b"), node("MatMul", "b w", "y")]
+    model = save_model(
+        tmp_path / "m.onnx", nodes, {"x": [1, 256, 1, 1]}, ["y"], {"filters": w.T[..., None, None], "w": w}
+    )
+    assert describe(model)["weight_bytes"] < 2 * w.nbytes
+
+
 @pytest.mark.parametrize("command", ["quantize", "compile"])
 @pytest.mark.parametrize("flags", [[], ["--channels-first", "x"]])
 def test_simulate_takes_open_sizes_from_the_quantised_model(command, flags, tmp_path):

@@ -1,5 +1,6 @@
 /* What tenon/data.h promises a calling program. tests/python compares the formats with NumPy and Pillow. */
 #include "compiler/base/file.h"
+#include "compiler/data/samples.h"
 #include "tenon/compiler.h"
 #include "tenon/data.h"
 #include "tests/unit/support/test.h"
@@ -90,7 +91,7 @@ static void a_stack_is_read_in_any_order(void **state)
     tenon_samples *samples = NULL;
     assert_int_equal(tenon_samples_open_within(path, &port, NULL, &samples, NULL), TENON_OK);
     assert_int_equal(tenon_samples_count(samples), 3);
-    assert_true(tenon_samples_are_many(samples));
+    assert_true(tn_samples_are_many(samples));
     int16_t row[2];
     for (size_t index = 3; index-- > 0;) {
         assert_int_equal(tenon_samples_read(samples, index, row, NULL), TENON_OK);

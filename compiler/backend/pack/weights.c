@@ -167,17 +167,27 @@ static bool is_fingerprinted(const tn_program *program, uint32_t buffer)
     return program->only_measured && record->space == TN_SPACE_WEIGHTS && record->bytes >= TN_FINGERPRINTED_FROM;
 }
 
-/* Equal numbers in the same places pack alike. A stride may be negative. */
+/* Sums a hash of each weight with its logical place, so the sum does not depend on the strides. That lets the inner
+ * loop follow the order of memory. */
 static tn_fingerprint fingerprint_of(const tn_logical_weights *w, uint32_t packed_bytes)
 {
-    const int64_t counts[] = {w->filters, w->taps, w->inputs}, size = (int64_t)tenon_dtype_size(w->dtype);
-    int64_t first = 0, last = 0;
-    for (int i = 0; i < 3; i++)
-        *(w->strides[i] < 0 ? &first : &last) += (counts[i] - 1) * w->strides[i];
-    return (tn_fingerprint){
-        (int64_t)tn_checksum((const char *)w->data + first * size, (size_t)((last - first + 1) * size)),
-        packed_bytes,
-        {w->dtype, w->groups, w->filters, w->taps, w->inputs, w->strides[0], w->strides[1], w->strides[2]}};
+    const int64_t counts[] = {w->filters, w->taps, w->inputs}, places[] = {w->taps * w->inputs, w->inputs, 1};
+    int inner = 2;
+    for (int axis = 0; axis < 2; axis++)
+        if (counts[axis] > 1 && (counts[inner] == 1 || llabs(w->strides[axis]) < llabs(w->strides[inner])))
+            inner = axis;
+    int middle = (inner + 1) % 3, outer = (inner + 2) % 3;
+    uint64_t sum = 0;
+    for (int64_t line = 0; line < counts[outer] * counts[middle]; line++) {
+        int64_t o = line / counts[middle], m = line % counts[middle];
+        int64_t at = o * w->strides[outer] + m * w->strides[middle], place = o * places[outer] + m * places[middle];
+        for (int64_t i = 0; i < counts[inner]; i++, at += w->strides[inner], place += places[inner]) {
+            uint32_t bits = w->dtype == TENON_INT16 ? ((const uint16_t *)w->data)[at] : ((const uint32_t *)w->data)[at];
+            uint64_t hash = ((uint64_t)place << 32 | bits) * 0x9E3779B97F4A7C15U;
+            sum += (hash ^ hash >> 32) * 0xD6E8FEB86659FD93U >> 1;
+        }
+    }
+    return (tn_fingerprint){(int64_t)sum, packed_bytes, {w->dtype, w->groups, w->filters, w->taps, w->inputs}};
 }
 
 /* Its bias and offsets are packed already. Filters that are only to be fingerprinted have no memory. */

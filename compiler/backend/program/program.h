@@ -55,7 +55,7 @@ static inline bool tn_is_image_step(const tn_program_step *step)
 #define TN_FINGERPRINTED_FROM (1 << 18)
 
 typedef struct tn_fingerprint {
-    int64_t checksum, bytes, form[8];
+    int64_t checksum, bytes, form[5];
 } tn_fingerprint;
 
 /* Zeroed, it is empty. */

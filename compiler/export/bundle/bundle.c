@@ -140,14 +140,14 @@ static tenon_status write_plain(writer *w, const tn_program *programs, size_t co
     return TENON_OK;
 }
 
-static tenon_status append_compressed(writer *w, tn_buffer *out, tenon_error *error)
+static tenon_status append_compressed(writer *w, const tenon_limits *limits, tn_buffer *out, tenon_error *error)
 {
     size_t *starts = TN_NEW(&w->arena, size_t, w->stored_count + 1), left = w->stored_count;
     if (!starts)
         return tn_out_of_memory(error);
     for (const stored_weights *stored = w->last; stored; stored = stored->previous)
         starts[--left] = w->out->size - (size_t)(w->weight_bytes - stored->offset);
-    TN_TRY(tn_compress(w->out, starts, w->stored_count, out, error));
+    TN_TRY(tn_compress(w->out, starts, w->stored_count, limits, out, error));
     size_t least = w->out->size / TN_MAX_EXPANSION + 1;
     if (out->size < least)
         tn_buffer_extend(out, least - out->size);
@@ -171,7 +171,7 @@ static tenon_status write_packed(writer *w, tn_packed_header head, const tn_bund
     head.header.flags = (settings->compress ? TN_BUNDLE_COMPRESSED : 0) | (settings->encrypt ? TN_BUNDLE_ENCRYPTED : 0);
     tn_buffer_extend(out, sizeof head);
     if (settings->compress)
-        TN_TRY(append_compressed(w, out, error));
+        TN_TRY(append_compressed(w, settings->limits, out, error));
     else
         tn_buffer_append(out, w->out->data, w->out->size);
     if (settings->encrypt)

@@ -24,6 +24,7 @@ typedef struct tn_bundle_settings {
     size_t key_bytes;
     bool has_load_address;
     uint64_t load_address;
+    const tenon_limits *limits; /* through which compressing is cancelled */
 } tn_bundle_settings;
 
 /* Writes planned programs as one bundle into an empty buffer, which a failure leaves empty. Identical weights are

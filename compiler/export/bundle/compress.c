@@ -2,6 +2,7 @@
  * those the bytes with the same place in each number. A float's exponent then shrinks although its mantissa cannot. */
 #include "compiler/export/bundle/compress.h"
 
+#include "compiler/base/caller.h"
 #include "runtime/format/bundle.h"
 
 #include <stdlib.h>
@@ -51,9 +52,10 @@ static void append_piece(compressor *c, const uint8_t *from, uint32_t bytes, tn_
         tn_buffer_append(out, c->trials[best], best_size);
 }
 
-static void append_pieces(compressor *c, const tn_buffer *plain, const size_t *starts, size_t count, tn_buffer *out)
+static void append_pieces(compressor *c, const tn_buffer *plain, const size_t *starts, size_t count,
+                          const tenon_limits *limits, tn_buffer *out)
 {
-    for (size_t at = 0, next = 0; at < plain->size && !out->failed;) {
+    for (size_t at = 0, next = 0; at < plain->size && !out->failed && !tn_check_cancelled(limits, NULL);) {
         size_t end = plain->size - at < TN_MAX_PIECE_BYTES ? plain->size : at + TN_MAX_PIECE_BYTES;
         for (; next < count && starts[next] < end; next++) {
             size_t following = (next + 1 < count ? starts[next + 1] : plain->size) - starts[next];
@@ -65,8 +67,8 @@ static void append_pieces(compressor *c, const tn_buffer *plain, const size_t *s
     }
 }
 
-tenon_status tn_compress(const tn_buffer *plain, const size_t *starts, size_t start_count, tn_buffer *out,
-                         tenon_error *error)
+tenon_status tn_compress(const tn_buffer *plain, const size_t *starts, size_t start_count, const tenon_limits *limits,
+                         tn_buffer *out, tenon_error *error)
 {
     compressor *c = malloc(sizeof *c);
     if (!c)
@@ -75,8 +77,8 @@ tenon_status tn_compress(const tn_buffer *plain, const size_t *starts, size_t st
     /* Short matches in weights are chance, and cost more than the bytes that they replace. */
     out->failed |= !c->context || ZSTD_isError(ZSTD_CCtx_setParameter(c->context, ZSTD_c_compressionLevel, 1)) ||
                    ZSTD_isError(ZSTD_CCtx_setParameter(c->context, ZSTD_c_minMatch, 7));
-    append_pieces(c, plain, starts, start_count, out);
+    append_pieces(c, plain, starts, start_count, limits, out);
     ZSTD_freeCCtx(c->context);
     free(c);
-    return out->failed ? tn_out_of_memory(error) : TENON_OK;
+    return out->failed ? tn_out_of_memory(error) : tn_check_cancelled(limits, error);
 }

@@ -10,7 +10,7 @@
 tenon_status tn_check_c_name(const char *name, tenon_error *error);
 
 /* The program must be packed, for a target with `scarce_memory`, and the name must have passed tn_check_c_name. */
-tenon_status tn_write_c(const tn_program *program, const char *name, tn_buffer *header, tn_buffer *source,
-                        tenon_error *error);
+tenon_status tn_write_c(const tn_program *program, const char *name, const tenon_limits *limits, tn_buffer *header,
+                        tn_buffer *source, tenon_error *error);
 
 #endif

@@ -1,4 +1,5 @@
 /* The generated source: the runtime, the model's data, and the header's functions. */
+#include "compiler/base/caller.h"
 #include "compiler/base/map.h"
 #include "compiler/export/c/text.h"
 
@@ -47,7 +48,7 @@ static void write_weights(const tn_c_writer *w, const packed_weights *weights)
     tn_c_print(w, "#ifdef @_WEIGHT_ATTRIBUTES\n@_WEIGHT_ATTRIBUTES\n#endif\n"
                   "static const union {\n    uint64_t words[@_WEIGHT_BYTES / 8];\n    tn_element element;\n"
                   "} tn_model_weights = {{");
-    for (size_t at = 0; at < weights->bytes.size; at += WORD) {
+    for (size_t at = 0; at < weights->bytes.size && !tn_check_cancelled(w->limits, NULL); at += WORD) {
         uint64_t word;
         memcpy(&word, weights->bytes.data + at, WORD);
         tn_buffer_format(w->out, word ? "%s0x%" PRIx64 "," : "%s%" PRIx64 ",", at % (6 * WORD) ? "" : "\n", word);
@@ -175,17 +176,17 @@ static void write_source(const tn_c_writer *w, const packed_weights *weights)
     write_functions(w);
 }
 
-tenon_status tn_write_c(const tn_program *program, const char *name, tn_buffer *header, tn_buffer *source,
-                        tenon_error *error)
+tenon_status tn_write_c(const tn_program *program, const char *name, const tenon_limits *limits, tn_buffer *header,
+                        tn_buffer *source, tenon_error *error)
 {
     tn_arena arena = {0};
     packed_weights weights = {0};
     bool packed = pack_weights(program, &arena, &weights);
     if (packed) {
-        tn_c_write_header(&(tn_c_writer){program, name, header}, weights.bytes.size);
-        write_source(&(tn_c_writer){program, name, source}, &weights);
+        tn_c_write_header(&(tn_c_writer){program, name, header, limits}, weights.bytes.size);
+        write_source(&(tn_c_writer){program, name, source, limits}, &weights);
     }
     tn_arena_free(&arena);
     tn_buffer_free(&weights.bytes);
-    return !packed || header->failed || source->failed ? tn_out_of_memory(error) : TENON_OK;
+    return !packed || header->failed || source->failed ? tn_out_of_memory(error) : tn_check_cancelled(limits, error);
 }

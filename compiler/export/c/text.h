@@ -8,6 +8,7 @@ typedef struct tn_c_writer {
     const tn_program *program;
     const char *name;
     tn_buffer *out;
+    const tenon_limits *limits; /* through which the writing is cancelled */
 } tn_c_writer;
 
 /* The steps and kernels of the runtime as one text, which the build joins. */

@@ -83,6 +83,9 @@ static tenon_status choose_opset(const tn_graph *graph, int *opset, tenon_error 
             layer = graph->nodes.items[n]->layer;
         }
     }
+    if (highest.opset > TN_NEWEST_EXPORT_OPSET)
+        return tn_fail(error, TENON_UNSUPPORTED, "%s needs opset %d, and Tenon writes up to %d", highest.feature,
+                       highest.opset, TN_NEWEST_EXPORT_OPSET);
     if (!*opset)
         *opset = highest.opset > TN_USUAL_EXPORT_OPSET ? highest.opset : TN_USUAL_EXPORT_OPSET;
     if (highest.opset <= *opset)

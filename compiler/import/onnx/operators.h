@@ -1,4 +1,5 @@
-/* The ONNX operators that Tenon implements. To add one, write its handler and give it a row in operators.c. */
+/* The ONNX operators that Tenon implements. To add one, write its handler, declare it here, and give it a row in
+ * operators.c. */
 #ifndef TN_IMPORT_ONNX_OPERATORS_H
 #define TN_IMPORT_ONNX_OPERATORS_H
 

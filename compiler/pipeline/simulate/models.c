@@ -81,7 +81,7 @@ static tenon_status import_quantized(tn_compilation *c, const char *path, const 
     same->constants = options->constants;
     same->boundary.outputs = options->boundary.outputs;
     bool differs = same->signature || same->shapes.count || same->constants.count || same->boundary.outputs.count;
-    tenon_status status = differs ? tn_compile_through(&described, TN_SET_BOUNDARY, error) : TENON_BAD_MODEL;
+    tenon_status status = differs ? tn_compile_through(&described, TN_SET_PORTS, error) : TENON_BAD_MODEL;
     if (status == TENON_OK) {
         c->graph = described.graph;
         c->next = described.next;
@@ -89,7 +89,7 @@ static tenon_status import_quantized(tn_compilation *c, const char *path, const 
         tn_close_source(c);
     }
     tn_end_compilation(&described);
-    return status == TENON_NO_MEMORY ? status : tn_compile_through(c, TN_SET_BOUNDARY, error);
+    return status == TENON_NO_MEMORY ? status : tn_compile_through(c, TN_SET_PORTS, error);
 }
 
 /* The float model takes from the quantised one the sizes that its file leaves open. */
@@ -117,7 +117,7 @@ static tenon_status import_both(tn_model_pair *pair, const char *float_path, con
     TN_TRY(pair->quantized.graph ? import_quantized(quantized, quantized_path, options, error)
                                  : open_bundle(pair, quantized_path, error));
     TN_TRY(share_input_sizes(pair, error));
-    TN_TRY(tn_compile_through(original, TN_SET_BOUNDARY, error));
+    TN_TRY(tn_compile_through(original, TN_SET_PORTS, error));
     if (!pair->quantized.graph)
         return TENON_OK;
     TN_TRY(tn_name_failure(restore_states(&quantized->graph, original->graph.states.count, error), quantized->label,
@@ -139,7 +139,7 @@ static tenon_status import_by_config(tn_model_pair *pair, const char *float_path
         pair->operand_count = c->graph.inputs.count;
     }
     *original = tn_compile_again(c);
-    TN_TRY(tn_compile_through(original, TN_SET_BOUNDARY, error));
+    TN_TRY(tn_compile_through(original, TN_SET_PORTS, error));
     tn_close_source(c);
     return tn_compile_through(c, TN_ROUND_TRIP, error);
 }

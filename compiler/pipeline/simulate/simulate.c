@@ -294,7 +294,7 @@ static bool list_names_and_outputs(simulation *s)
     f->outputs = TN_NEW(f->arena, tenon_output_finding, f->output_count = s->pair.original.info->output_count);
     bool ok = f->original.file && f->quantized.file && f->notes && f->outputs;
     for (size_t i = 0; ok && i < s->pair.samples.input_count; i++) {
-        const char *note = tenon_samples_note(s->pair.samples.inputs[i]);
+        const char *note = tn_samples_note(s->pair.samples.inputs[i]);
         ok = !note || (f->notes[f->note_count++] = tn_arena_string(f->arena, note)) != NULL;
     }
     for (size_t i = 0; ok && i < f->output_count; i++) {

@@ -32,7 +32,7 @@ void tn_add_multiple(float *restrict y, float factor, const float *restrict x, i
 static tenon_status open_product(const tn_quantizer *q, const float *b, int64_t m, int64_t n, int64_t k,
                                  tn_probe **probe)
 {
-    tn_graph graph = {0};
+    tn_graph graph = {.limits.cancelled = q->graph->limits.cancelled};
     tn_builder builder = {.graph = &graph, .error = q->error};
     tn_conv_attrs conv = {tn_unit_window(1, true), 1};
     tn_value *x = tn_add_input(&builder, "", (tn_type){.dtype = TENON_FLOAT32, .shape = TN_SHAPE(1, m, k)});

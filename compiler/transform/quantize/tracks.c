@@ -105,7 +105,7 @@ void tn_leave_stage(const tn_tracks *t, size_t track, size_t stage)
 
 tenon_status tn_open_stage(const tn_quantizer *q, const tn_stage *stage, tn_form form, tn_probe **probe)
 {
-    tn_graph graph = {0};
+    tn_graph graph = {.limits.cancelled = q->graph->limits.cancelled};
     tn_builder b = {.graph = &graph, .error = q->error};
     for (int i = 0; i < stage->node->input_count; i++)
         if (tn_is_variable(stage->node->inputs[i]))
