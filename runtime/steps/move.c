@@ -18,7 +18,7 @@ static inline void move_elements(const tn_move *move, uint8_t *to, const uint8_t
     }
 }
 
-static void move_tile(tn_move m, uint8_t *to, const uint8_t *from)
+static void move_block(tn_move m, uint8_t *to, const uint8_t *from)
 {
     if (m.rows > m.columns) /* the longer loop goes inside */
         m = (tn_move){m.columns, m.rows, m.element_bytes, m.to_column, m.to_row, m.from_column, m.from_row};
@@ -85,11 +85,11 @@ void tn_move_block(const tn_move *move, void *to, const void *from)
     size_t width = move->rows < TRANSPOSE_SIDE ? (size_t)TRANSPOSE_SIDE * TRANSPOSE_SIDE / move->rows : TRANSPOSE_SIDE;
     for (ptrdiff_t row = 0; row < (ptrdiff_t)move->rows; row += (ptrdiff_t)height) {
         for (ptrdiff_t column = 0; column < (ptrdiff_t)move->columns; column += (ptrdiff_t)width) {
-            tn_move tile = *move;
-            tile.rows = tn_min(height, move->rows - (size_t)row);
-            tile.columns = tn_min(width, move->columns - (size_t)column);
-            move_tile(tile, (uint8_t *)to + (row * move->to_row + column * move->to_column) * size,
-                      (const uint8_t *)from + (row * move->from_row + column * move->from_column) * size);
+            tn_move block = *move;
+            block.rows = tn_min(height, move->rows - (size_t)row);
+            block.columns = tn_min(width, move->columns - (size_t)column);
+            move_block(block, (uint8_t *)to + (row * move->to_row + column * move->to_column) * size,
+                       (const uint8_t *)from + (row * move->from_row + column * move->from_column) * size);
         }
     }
 }
