@@ -11,7 +11,7 @@ tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error)
 {
     if (tn_is_quantized_graph(graph))
         return tn_fail(error, TENON_BAD_MODEL,
-                       "the model is already quantised; compile it without --calibration, or quantise the float "
+                       "the model is already quantised; give it no quantisation options, or quantise the float "
                        "model that it came from");
     for (size_t n = 0; n < graph->nodes.count; n++) {
         const tn_node *node = graph->nodes.items[n];
