@@ -107,9 +107,8 @@ def _index_rows(
     """The count, or 0 if the rows can only be asked for in order, and the function that gives them."""
     if isinstance(samples, (list, tuple)):
         return len(samples), lambda index: _row(samples[index], f"{label}[{index}]") if samples else None
-    rows = _limited_rows(
-        samples, label, progress, MAX_BYTES if is_shared else np.inf
-    )  # the library counts what it keeps
+    max_bytes = MAX_BYTES if is_shared else np.inf  # the library counts what it keeps itself
+    rows = _limited_rows(samples, label, progress, max_bytes)
     if is_shared:
         held = list(rows)
         return len(held), lambda index: held[index] if held else None
