@@ -217,9 +217,9 @@ static bool leave_fingerprints(tn_program *program)
 {
     bool ok = true;
     for (uint32_t buffer = 0; ok && buffer < program->buffers.count; buffer++) {
-        const uint8_t *contents = program->contents.items[buffer];
+        const uint8_t *contents = is_fingerprinted(program, buffer) ? program->contents.items[buffer] : NULL;
         uint32_t bytes = program->buffers.items[buffer].bytes;
-        if (contents && is_fingerprinted(program, buffer))
+        if (contents)
             ok = leave_fingerprint(program, buffer,
                                    (tn_fingerprint){.checksum = (int64_t)tn_checksum(contents, bytes), .bytes = bytes});
     }
