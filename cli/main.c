@@ -70,8 +70,7 @@ static const command commands[] = {
      .details =
          "QUANTISED is a model or, for outputs only, a bundle. Inputs are given as for 'run', and suit the float "
          "model, which the model options describe. By default, open sizes and preprocessing are those of QUANTISED. "
-         "With "
-         "--config, name no models: the file's model is quantised, and run on any inputs given, or else on its "
+         "With --config, name no models: the file's model is quantised, and run on any inputs given, or else on its "
          "simulator images.",
      .takes_inputs = true,
      .takes_second_file = true,

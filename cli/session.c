@@ -20,24 +20,27 @@ static tenon_status refuse_model(const char *path, tenon_error *error)
         this_program.name);
 }
 
-static tenon_status open_bundle(session *s, const tenon_options *options, tenon_error *error)
+static tenon_status open_bundle(session *s, bool means_bundle, const tenon_options *options, tenon_error *error)
 {
-    TN_TRY(tn_refuse_compiler_options(s->file, options, error));
-    if (s->compiled)
+    if (means_bundle) {
+        TN_TRY(tn_refuse_compiler_options(s->file, options, error));
+        TN_TRY(tn_open_bundle(s->file, options, &s->bundle, error));
+    } else if (s->compiled) {
         TN_TRY(tenon_bundle_open_memory(tenon_bytes_data(s->compiled), tenon_bytes_size(s->compiled), NULL, &s->bundle,
                                         error));
-    else
-        TN_TRY(tn_means_bundle(s->file, options) ? tn_open_bundle(s->file, options, &s->bundle, error)
-                                                 : refuse_model(s->file, error));
+    } else {
+        return refuse_model(s->file, error);
+    }
     return tn_select_model(s->file, s->bundle, options, &s->model, error);
 }
 
 tenon_status open_model(session *s, const arguments *args, tenon_error *error)
 {
     s->file = args->file;
-    if (this_program.compile && !tn_means_bundle(s->file, args->options))
+    bool means_bundle = tn_means_bundle(s->file, args->options);
+    if (!means_bundle && this_program.compile)
         TN_TRY(this_program.compile(s->file, args->options, &s->compiled, error));
-    TN_TRY(tn_add_neo_prefix(open_bundle(s, args->options, error), error));
+    TN_TRY(tn_add_neo_prefix(open_bundle(s, means_bundle, args->options, error), error));
     s->info = tenon_model_describe(s->model);
     return TENON_OK;
 }

@@ -187,8 +187,8 @@ static tenon_status open_file(tenon_samples *samples, tenon_error *error)
         return TENON_OK;
     if (!samples->count)
         return tn_fail(error, TENON_BAD_DATA, "the array holds no samples: its leading axis is 0");
-    if (samples->count >
-        samples->file.size + samples->stack.bytes + 1) /* only empty samples fit, and each would still take a run */
+    /* Only empty samples can outnumber their bytes, and each would still take a run. */
+    if (samples->count > samples->file.size + samples->stack.bytes + 1)
         return tn_fail(error, TENON_BAD_DATA, "the array is empty, but its leading axis is %zu", samples->count);
     if (samples->stack.column_major) { /* every sample is spread over the whole file */
         if (tn_exceeds(&samples->limits, TN_LIMIT_FILE_BYTES, samples->file.size))

@@ -1,5 +1,6 @@
 /* The importers. Each adds a model's inputs, layers and outputs through the builder, and reports failure there. They
- * copy what they keep and leave the parsed model as it was, so a graph may outlive its file, and a file give many. */
+ * copy or share what they keep and leave the parsed model as it was, so a graph may outlive its file, and a file give
+ * many. */
 #ifndef TN_IMPORT_IMPORT_H
 #define TN_IMPORT_IMPORT_H
 

@@ -52,7 +52,6 @@ tn_compilation tn_compile_again(const tn_compilation *first)
 {
     tn_compilation c = tn_start_compilation(first->path, &first->options);
     c.options.on_warning = NULL;
-    c.options.config = NULL;
     c.next = TN_IMPORT;
     c.label = first->label;
     c.file = first->file;
@@ -62,7 +61,6 @@ tn_compilation tn_compile_again(const tn_compilation *first)
 void tn_close_source(tn_compilation *c)
 {
     tn_close_model_file(&c->own_file);
-    c->own_file = (tn_model_file){.framework = c->own_file.framework};
 }
 
 void tn_end_compilation(tn_compilation *c)

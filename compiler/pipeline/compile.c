@@ -8,7 +8,6 @@
 typedef struct bundle_job {
     tn_arena arena;
     const char *const *paths; /* NULL with a batch file */
-    tn_config_file batch_file;
     tn_batch_params batch;
     tn_program *programs;
     size_t count;
@@ -86,8 +85,8 @@ static tenon_status list_models(bundle_job *job, size_t count, const tenon_optio
         if (count || options->config || options->ids.count || options->versions.count)
             return tn_fail(error, TENON_BAD_ARGUMENT,
                            "--batch names the models, so give no MODEL, --config, --id or --model-version with it");
-        job->batch_file = tn_config_at(options->batch, options, &job->arena, true);
-        TN_TRY(tn_name_failure(tn_read_batch_params(&job->batch_file, &job->batch, error), options->batch, error));
+        tn_config_file file = tn_config_at(options->batch, options, &job->arena, true);
+        TN_TRY(tn_name_failure(tn_read_batch_params(&file, &job->batch, error), options->batch, error));
         count = job->batch.models.count;
     } else if (count) {
         job->batch.bundle.dedicated_outputs = count > 1;

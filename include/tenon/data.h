@@ -65,8 +65,7 @@ typedef struct tenon_source tenon_source;
 typedef tenon_status tenon_sample_callback(void *user, size_t index, tenon_source *sample, tenon_error *error);
 
 /* What stands in place of a file; see tenon_options_add_source. Zero it, and set its struct_size and one kind of
- * content.
- */
+ * content. */
 struct tenon_source {
     size_t struct_size;
     const char *path;  /* only for a sample that a callback gives */

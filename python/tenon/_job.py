@@ -109,12 +109,7 @@ class Job:
         source = Source(bytes=lib.tenon_bytes_data(stored), size=lib.tenon_bytes_size(stored))
         call(lib.tenon_options_add_source, options, c_string(name), ctypes.byref(source))
         bundle = Handle(lib.tenon_bundle_close, stored, options)
-        self.call(
-            lib.tenon_open_bundle,
-            c_string(name),
-            options,
-            bundle.out,
-        )
+        self.call(lib.tenon_open_bundle, c_string(name), options, bundle.out)
         return bundle, lib.tenon_options_limits(options)
 
     def _create_options(self) -> Handle:

@@ -100,9 +100,7 @@ static tenon_status check_images(tn_kneron_config *config, const tn_config_path 
     if (status == TENON_OK)
         status = tenon_samples_read(samples, 0, sample, error);
     tenon_samples_close(samples);
-    if (status != TENON_OK)
-        tn_prefix_error(error, "%s: ", images->field);
-    return status;
+    return tn_name_failure(status, images->field, error);
 }
 
 static tenon_status find_calibration(const tn_kneron_config *config, const tn_port *input,

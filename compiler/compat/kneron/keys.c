@@ -19,10 +19,7 @@ static tenon_status add_key_file(const tn_found *found, void *target, tenon_erro
     if (!path.exists) /* the path is not quoted, in case it is a key in the wrong field */
         return tn_fail(error, TENON_IO_ERROR,
                        "%s: cannot find this file in the working directory or beside the config file", found->path);
-    tenon_status status = tn_read_key_file(path.path, found->file->limits, target, error);
-    if (status != TENON_OK)
-        tn_prefix_error(error, "%s: ", found->path);
-    return status;
+    return tn_name_failure(tn_read_key_file(path.path, found->file->limits, target, error), found->path, error);
 }
 
 /* An odd number of digits is read as if a 0 came first. */

@@ -41,11 +41,7 @@ static tenon_status parse_table(tn_label_table *table, char *text, tenon_error *
         return tn_fail(error, TENON_BAD_DATA, "%s: no row has a file and a class number, as in: cat.jpg,3",
                        table->path);
     tn_label_columns columns;
-    tenon_status status = tn_find_label_columns(&header, &row, &columns, error);
-    if (status != TENON_OK) {
-        tn_prefix_error(error, "%s: ", table->path);
-        return status;
-    }
+    TN_TRY(tn_name_failure(tn_find_label_columns(&header, &row, &columns, error), table->path, error));
     do {
         char *file = row.fields[columns.file], *field = row.fields[columns.label];
         int64_t label;
