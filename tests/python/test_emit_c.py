@@ -40,7 +40,9 @@ def test_every_step_and_kernel_at_once(tmp_path):
     for target, goal, compiler in [("portable", "speed", "gcc"), ("cortex-m4", "memory", "clang-14")]:
         text += check_bits(path, inputs, tmp_path, compiler, *STRICT, target=target, options=["--optimize", goal])
     steps = re.findall(r"X\(\w+, \d+, (\w+)\)", (ROOT / "runtime/format/steps.h").read_text())
-    kernels = re.findall(r"TN_KERNEL\([A-Z_]+, (\w+), (\w+)\)", (ROOT / "runtime/kernels/kernels.h").read_text())
+    kernels = re.findall(
+        r"TN_KERNEL\([A-Z_]+, (\w+), (\w+)\)", "".join(p.read_text() for p in ROOT.glob("runtime/kernels/*kernels.h"))
+    )
     names = [f"{{run_{step}," for step in steps] + [f"{{.{member} = {name}}}" for member, name in kernels]
     assert len(steps) > 20 and len(kernels) > 15
     # These targets never use Winograd's method, and their paired depthwise kernel is the wide one.
