@@ -109,6 +109,14 @@ static tn_value *narrow_to(tn_onnx_op *op, tn_value *integers, const tn_onnx_pac
     return tn_onnx_mark_packed(op->b, &op->scope->importer->files, result, packing);
 }
 
+/* A float16 is widened again, because only a cast that another cast reads is sure to round. */
+static tn_value *rounded_to(tn_builder *b, tn_value *x, tenon_dtype precision)
+{
+    if (precision != TENON_FLOAT16)
+        return tn_cast(b, x, precision);
+    return tn_onnx_widen(b, tn_cast(b, tn_onnx_widen(b, x), precision));
+}
+
 tn_value *tn_onnx_quantize_linear(tn_onnx_op *op)
 {
     tn_builder *b = op->b;
@@ -127,8 +135,8 @@ tn_value *tn_onnx_quantize_linear(tn_onnx_op *op)
     tn_value *x = tn_relabel(b, op->inputs[0], NULL);
     tenon_dtype precision = chosen_dtype(op, "precision", op->version < 23 ? TENON_FLOAT32 : op->inputs[1]->type.dtype);
     if (precision != TENON_FLOAT32) {
-        x = tn_div(b, tn_cast(b, x, precision), tn_cast(b, grid.scale, precision));
-        x = tn_unary(b, TN_FN_ROUND, x);
+        x = tn_div(b, rounded_to(b, x, precision), rounded_to(b, grid.scale, precision));
+        x = tn_unary(b, TN_FN_ROUND, rounded_to(b, x, precision));
         x = tn_mul(b, tn_cast(b, x, TENON_FLOAT32), grid.scale);
     }
     tn_value *integers = tn_onnx_to_grid(b, tn_cast(b, x, TENON_FLOAT32), dtype, grid);

@@ -26,6 +26,7 @@ bool tn_runs_in_float(const tn_node *node);
 
 /* ---- The passes that tn_optimize runs. Each is correct on any graph ---- */
 
+tn_pass tn_widen_float16;            /* float16 layers compute in float32, with no rounding between them */
 tn_pass tn_merge_duplicates;         /* common subexpressions, and equal small constants */
 tn_pass tn_simplify_views;           /* chains of reshapes, transposes and slices; gathers that are slices */
 tn_pass tn_simplify_arithmetic;      /* identities, clamps, small powers, needless broadcasts and casts */

@@ -125,6 +125,10 @@ static const gated_form gated_forms[] = {
     {TN_FN_HARD_SWISH, TN_FN_CLAMP, 1, 0, {{0.5, 1.0 / 6}}},
     {TN_FN_GELU, TN_FN_ERF, 0.5, 0.5, {{0, M_SQRT1_2}}},
     {TN_FN_GELU_TANH, TN_FN_TANH, 0.5, 0.5, {{0, SQRT_2_OVER_PI, 0, 0.044715 * SQRT_2_OVER_PI}}},
+    /* As float16 models hold those constants. A result differs by 3e-5 at most. */
+    {TN_FN_GELU, TN_FN_ERF, 0.5, 0.5, {{0, 0.70703125}}},
+    {TN_FN_GELU, TN_FN_ERF, 0.5, 0.5, {{0, 1 / 1.4140625}}},
+    {TN_FN_GELU_TANH, TN_FN_TANH, 0.5, 0.5, {{0, 0.79785156, 0, 0.044708252 * 0.79785156}}},
 };
 
 /* Restates a clamp or hard sigmoid as a clamp from 0 to 1, by adjusting what is outside it and its argument. */

@@ -86,6 +86,7 @@ typedef struct tn_quantizer {
     tn_sample_list fitting, checked;
     size_t held_out_count; /* the first so many of `checked` are left out of fitting, if any other remains */
     void **inputs;         /* the current sample */
+    float **reals;         /* the same as float32, for each input that is float32 or float16; otherwise NULL */
 } tn_quantizer;
 
 static inline tn_tensor *tn_tensor_of(const tn_quantizer *q, const tn_value *value)

@@ -1,5 +1,6 @@
 /* Screens the calibration samples before any is used. It leaves out those that hold a no-data value, such as -9999, and
  * holds some back from fitting, to check the result on. */
+#include "compiler/graph/number.h"
 #include "compiler/transform/quantize/quantizer.h"
 
 #include <math.h>
@@ -34,10 +35,16 @@ typedef struct input_summary {
 
 static tenon_status allocate_inputs(tn_quantizer *q)
 {
-    q->inputs = TN_NEW(&q->arena, void *, q->graph->inputs.count);
+    q->reals = TN_NEW(&q->arena, float *, q->graph->inputs.count);
+    q->inputs = q->reals ? TN_NEW(&q->arena, void *, q->graph->inputs.count) : NULL;
     for (size_t i = 0; q->inputs && i < q->graph->inputs.count; i++) {
-        q->inputs[i] = TN_NEW(&q->arena, char, tn_type_bytes(&q->graph->inputs.items[i].value->type));
-        if (!q->inputs[i])
+        const tn_type *type = &q->graph->inputs.items[i].value->type;
+        q->inputs[i] = TN_NEW(&q->arena, char, tn_type_bytes(type));
+        if (type->dtype == TENON_FLOAT32)
+            q->reals[i] = q->inputs[i];
+        if (type->dtype == TENON_FLOAT16)
+            q->reals[i] = TN_NEW(&q->arena, float, tn_element_count(type));
+        if (!q->inputs[i] || (type->dtype == TENON_FLOAT16 && !q->reals[i]))
             return tn_out_of_memory(q->error);
     }
     return q->inputs ? TENON_OK : tn_out_of_memory(q->error);
@@ -52,7 +59,10 @@ tenon_status tn_load_sample(tn_quantizer *q, size_t sample)
     for (size_t i = 0; i < q->graph->inputs.count; i++) {
         const tn_port *port = &q->graph->inputs.items[i];
         const tn_type *type = &port->value->type;
-        if (type->dtype == TENON_FLOAT32 && !tn_all_finite(q->inputs[i], tn_element_count(type)))
+        int64_t count = tn_element_count(type);
+        for (int64_t j = 0; type->dtype == TENON_FLOAT16 && j < count; j++)
+            q->reals[i][j] = (float)tn_load_real(TENON_FLOAT16, q->inputs[i], j);
+        if (q->reals[i] && !tn_all_finite(q->reals[i], count))
             return tn_fail(q->error, TENON_BAD_DATA,
                            "%s: this calibration sample for input '%s' holds NaN or infinity; repair or remove it",
                            samples->name(samples->user, sample, i), port->name);
@@ -81,8 +91,9 @@ static bool has_few_values(const float *values, int64_t count)
 static tenon_status summarize_sample(tn_quantizer *q, size_t input, size_t sample, input_summary *summary)
 {
     const tn_type *type = &q->graph->inputs.items[input].value->type;
-    const float *values = q->inputs[input];
-    int64_t count = type->dtype == TENON_FLOAT32 ? tn_element_count(type) : 0;
+    const float *values = q->reals[input];
+    int64_t count = values ? tn_element_count(type) : 0;
+    size_t bytes = (size_t)count * sizeof *values;
     if (!count)
         return TENON_OK;
     float low = values[0], high = values[0];
@@ -94,10 +105,10 @@ static tenon_status summarize_sample(tn_quantizer *q, size_t input, size_t sampl
     summary->low = sample ? fminf(summary->low, low) : low;
     summary->high = sample ? fmaxf(summary->high, high) : high;
     if (!sample && (q->samples->count > 1 || has_few_values(values, count))) {
-        summary->repeated = tn_arena_copy(&q->arena, values, tn_type_bytes(type));
+        summary->repeated = tn_arena_copy(&q->arena, values, bytes);
         return summary->repeated ? TENON_OK : tn_out_of_memory(q->error);
     }
-    if (summary->repeated && memcmp(summary->repeated, values, tn_type_bytes(type)) != 0)
+    if (summary->repeated && memcmp(summary->repeated, values, bytes) != 0)
         summary->repeated = NULL;
     return TENON_OK;
 }
@@ -105,8 +116,8 @@ static tenon_status summarize_sample(tn_quantizer *q, size_t input, size_t sampl
 static void note_narrow_samples(tn_builder *b, const tn_port *port, const input_summary *summary)
 {
     static const char advice[] = "calibrate on samples like those that the model will see";
-    tn_range pixels = port->preprocess && port->value->type.dtype == TENON_FLOAT32 ? tn_pixel_range(port->preprocess)
-                                                                                   : (tn_range){0, 0};
+    bool is_screened = port->value->type.dtype == TENON_FLOAT32 || port->value->type.dtype == TENON_FLOAT16;
+    tn_range pixels = port->preprocess && is_screened ? tn_pixel_range(port->preprocess) : (tn_range){0, 0};
     if (summary->repeated)
         tn_note(b,
                 "every calibration sample for input '%s' is blank or constant, or the same, so other values may be "
@@ -160,7 +171,7 @@ static tenon_status find_outliers(tn_quantizer *q, tn_builder *b, size_t input, 
         if (magnitudes[sample] <= bound)
             continue;
         TN_TRY(tn_load_sample(q, sample));
-        bool is_marked = holds_mark(q->inputs[input], tn_element_count(&port->value->type), bound, magnitudes[sample]);
+        bool is_marked = holds_mark(q->reals[input], tn_element_count(&port->value->type), bound, magnitudes[sample]);
         kinds[sample] = is_marked || kinds[sample] == MARKED ? MARKED : RARE;
         first = is_marked && !marked++ ? sample : first;
     }
