@@ -164,10 +164,13 @@ lint: test-programs $(VENV)/lint.installed
 	clang-tidy-14 --quiet $(FIRMWARE) runtime/kernels/arm/dsp_integer.c -- --target=thumbv7em-none-eabihf \
 	    -mcpu=cortex-m4 -fno-caret-diagnostics -I. -Iinclude -isystem $(BUILD)/cortex-m -isystem /usr/include/newlib
 
-# pnnx asks for PyTorch, which converting ONNX files does not need.
+# pnnx asks for PyTorch, which converting ONNX files does not need. Exporting the models does, so it is installed, as
+# for test-hub, only when one is missing. Ultralytics' OpenCV needs the two libraries.
 bench: all $(VENV)/bench.installed
 	@scripts/install-packages.sh time
 	@$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-deps --constraint requirements/constraints.txt pnnx
+	@$(VENV)/bin/python -m bench.fetch --check || { scripts/install-packages.sh libgl1 libglib2.0-0 && \
+	    scripts/install-python.sh $(VENV)-hub requirements/bench-models.txt && $(VENV)-hub/bin/python -m bench.fetch; }
 	$(VENV)/bin/python -m bench $(BENCH_FLAGS)
 
 bench-cortex-m: all $(VENV)/microcontrollers.installed

@@ -4,7 +4,15 @@ import hashlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from bench.tenon import ROOT
+
+DEFAULT_CACHE = ROOT / "build" / "bench-models"
 DIGEST_LENGTH = 12
+
+
+def fetched_cases(cache: Path) -> Path:
+    """The corpus that `python -m bench.fetch` writes."""
+    return cache / "cases"
 
 
 def cached(folder: Path, name: str, sources: Iterable[Path], make: Callable[[], bytes]) -> Path:
@@ -17,11 +25,6 @@ def cached(folder: Path, name: str, sources: Iterable[Path], make: Callable[[], 
         partial.write_bytes(make())
         partial.rename(path)
     return path
-
-
-def newest(folder: Path, name: str) -> Path | None:
-    """The file of this name that was made last, from whatever sources."""
-    return max(folder.glob(f"{'?' * DIGEST_LENGTH}-{name}"), key=lambda path: path.stat().st_mtime, default=None)
 
 
 def modules(*names: str) -> list[Path]:

@@ -2,17 +2,21 @@
 
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
-from bench.cache import cached, modules
-from bench.case import Array, Case, ModelFile
+from bench import tenon
+from bench.cache import cached, fetched_cases, modules
+from bench.case import Array, Case, ModelFile, sqnr_db
+from bench.peers import reference_outputs
 
+SQNR_MARGIN_DB = 3
 LEFT_OUT = {"hybrid", "refuse"}
-# How the names of the main groups' cases end.
+# How the names end of the cases that join the fetched models in the main groups.
 MAIN_CASES = {
     "float32": ("blazeface-fp16", "fastestdet", "selfie-fp16", "silero-vad"),
     "int8": ("mobilenet-v2-int8",),
@@ -20,8 +24,12 @@ MAIN_CASES = {
 }
 
 
+def _fields(folder: Path) -> dict[str, Any]:
+    return dict(json.loads((folder / "case.json").read_bytes()))
+
+
 def _tags(folder: Path) -> set[str]:
-    return set(json.loads((folder / "case.json").read_bytes())["tags"])
+    return set(_fields(folder)["tags"])
 
 
 def folders(corpus: Path) -> list[Path]:
@@ -75,7 +83,7 @@ def _fixed_onnx(path: Path, inputs: Mapping[str, Array], constants: Mapping[str,
 
 def _converted_keras(source: ModelFile) -> bytes:
     """Empty if TensorFlow cannot convert the model, so that the failure is cached too."""
-    from bench.write_tflite import keras_to_tflite  # loads TensorFlow, which a warm cache never needs
+    from bench.keras_files import keras_to_tflite  # loads TensorFlow, which a warm cache never needs
 
     try:
         return keras_to_tflite(source)
@@ -84,8 +92,8 @@ def _converted_keras(source: ModelFile) -> bytes:
         return b""
 
 
-def read_case(folder: Path, cache: Path) -> Case:
-    fields = json.loads((folder / "case.json").read_bytes())
+def read_case(folder: Path, group: str, cache: Path) -> Case:
+    fields = _fields(folder)
     original = ModelFile(folder / fields["model"], _arrays(folder / "inputs.npz"))
     inputs = dict(zip(fields["inputs"], original.inputs, strict=True))
     constants = {name: inputs.pop(name) for name in fields.get("constants", [])}
@@ -103,8 +111,33 @@ def read_case(folder: Path, cache: Path) -> Case:
         for_peers = derived(source, ".onnx", "corpus", lambda: _fixed_onnx(source.path, inputs, constants))
         for_peers.append(original)
     else:
-        for_peers = derived(original, ".tflite", "write_tflite", lambda: _converted_keras(original))
+        for_peers = derived(original, ".tflite", "keras_files", lambda: _converted_keras(original))
 
     shapes = {name: x.shape for name, x in inputs.items()} if "input_shape" in fields else {}
     expected = _arrays(folder / "expected.npz")
-    return Case(folder.name, group_of(folder), source, for_peers, expected, fields["tolerance"], shapes, constants)
+    return Case(folder.name, group, source, for_peers, expected, fields["tolerance"], shapes, constants)
+
+
+def _quantized_case(folder: Path, name: str, cache: Path) -> Case:
+    """A rounding that falls the other way spreads through the later layers, so two right int8 engines differ by
+    nearly as much as either does from float. The allowance is therefore set by the quantisation's own noise."""
+    fields = _fields(folder)
+    original, samples = folder / fields["model"], folder / fields["int8_samples"]
+    sources = [original, samples, *tenon.quantizer_sources()]
+    path = cached(cache, f"{name}.onnx", sources, lambda: tenon.quantize(original, samples))
+    source = ModelFile(path, _arrays(folder / "inputs.npz"))
+    expected = reference_outputs(source)
+    least = min(map(sqnr_db, expected, _arrays(folder / "expected.npz"))) - SQNR_MARGIN_DB
+    return Case(name, "int8", source, [source], expected, [], least_sqnr_db=least)
+
+
+def read_cases(corpus: Path | None, cache: Path, wanted: Callable[[str, str], bool]) -> Iterator[Case]:
+    """The fetched cases and those of a corpus, if `wanted` takes their name and group."""
+    for folder in folders(fetched_cases(cache)):
+        if wanted(folder.name, "float32"):
+            yield read_case(folder, "float32", cache)
+        if "int8_samples" in _fields(folder) and wanted(name := f"{folder.name}-int8", "int8"):
+            yield _quantized_case(folder, name, cache)
+    for folder in folders(corpus) if corpus else []:
+        if wanted(folder.name, group := group_of(folder)):
+            yield read_case(folder, group, cache)

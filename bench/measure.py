@@ -15,6 +15,7 @@ from bench.worker import Worker
 
 # Dropping a fast peer for its rounding would flatter Tenon, so a peer's output may be this much further off.
 PEER_SLACK = 10
+CONTENDER_FACTOR = 1.25  # a peer this much slower than the fastest will not overtake it in a few more turns
 
 
 class Engine(Protocol):
@@ -37,19 +38,26 @@ def _noting_errors(timing: Timing) -> Iterator[None]:
     try:
         yield
     except EngineError as error:
-        timing.error = str(error)
+        timing.error = str(error) or "no message"
         timing.crashed = isinstance(error, tenon.Crash)
 
 
-def take_turns(engines: Mapping[str, Engine], timings: Mapping[str, Timing], plan: Plan) -> None:
-    """Each round starts with the next engine, so that none always follows the same one."""
+def take_turns(engines: Mapping[str, Engine], result: Result, plan: Plan) -> None:
+    """Each round starts with the next engine, so that none always follows the same one. While the ratio is unsteady,
+    the engines that bear on it get up to half as many rounds again."""
     names = list(engines)
-    for round_index in range(plan.rounds):
+    for index in range(plan.rounds + plan.rounds // 2):
+        if index >= plan.rounds:
+            if result.steady or not result.compared:
+                break
+            limit = CONTENDER_FACTOR * result.compared[1].ms
+            names = [tenon.NAME, *(name for name, timing in result.peers.items() if timing.ms <= limit)]
         for turn in range(len(names)):
-            name = names[(round_index + turn) % len(names)]
-            if not timings[name].error:
-                with _noting_errors(timings[name]):
-                    timings[name].rounds_ms.append(engines[name].median_ms(plan.seconds))
+            name = names[(index + turn) % len(names)]
+            timing = result.timings[name]
+            if not timing.failure:
+                with _noting_errors(timing):
+                    timing.turns_ms.append(engines[name].median_ms(plan.seconds))
 
 
 def _start_peers(case: Case, plan: Plan, timings: dict[str, Timing], stack: ExitStack) -> dict[str, Engine]:
@@ -61,36 +69,21 @@ def _start_peers(case: Case, plan: Plan, timings: dict[str, Timing], stack: Exit
             with _noting_errors(timing):
                 engines[peer.name] = stack.enter_context(closing(Worker(peer, model, plan.threads)))
                 timing.wrong = case.mismatch(engines[peer.name].outputs(), PEER_SLACK)
-                if plan.python:
+                if plan.python and not timing.wrong:
                     timing.start = start.measure_peer(peer, model, plan.python)
                 break
     return engines
 
 
-def call_overheads_ms(trivial: Case, plan: Plan) -> dict[str, float]:
-    """What it costs to call each peer from Python. The plan has one thread, since waking others is the peer's own work.
-    Tenon is timed in C, and nothing is taken off its time."""
-    timings: dict[str, Timing] = {}
-    with ExitStack() as stack:
-        take_turns(_start_peers(trivial, plan, timings, stack), timings, plan)
-    for name, timing in timings.items():
-        if not timing.counts:
-            raise EngineError(f"{name} fails on a trivial model: {timing.error or timing.wrong}")
-    return {name: timing.median_ms for name, timing in timings.items()}
-
-
-def measure(case: Case, plan: Plan, overheads_ms: Mapping[str, float]) -> Result:
-    ours, ms_at_peak = Timing(), None
-    timings = {tenon.NAME: ours}
+def measure(case: Case, plan: Plan) -> Result:
+    ours = Timing()
+    result = Result(case.name, case.group, plan.threads, {tenon.NAME: ours})
     engines: dict[str, Engine] = {}
     with tempfile.TemporaryDirectory() as work, ExitStack() as stack:
         with _noting_errors(ours):
             compiled = engines[tenon.NAME] = tenon.Tenon(case, plan.threads, Path(work))
             ours.wrong = case.mismatch(compiled.outputs(), slack=1)
-            ms_at_peak = compiled.ms_at_peak()
             if plan.python:
                 ours.start = start.measure_tenon(compiled.bundle, case.source)
-        take_turns(engines | _start_peers(case, plan, timings, stack), timings, plan)
-    for name, timing in timings.items():
-        timing.subtract(overheads_ms.get(name, 0))
-    return Result(case.name, case.group, plan.threads, timings, ms_at_peak)
+        take_turns(engines | _start_peers(case, plan, result.timings, stack), result, plan)
+    return result

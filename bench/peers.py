@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from bench.case import Array, EngineError, ModelFile
 
 # Both must be set before the imports. OpenVINO's telemetry is in its converter, which the runtime does without.
@@ -25,7 +27,7 @@ class Session:
 class Peer:
     name: str
     package: str  # on PyPI
-    module: str  # to import ahead of time
+    module: str | None  # to import ahead of time
     suffixes: tuple[str, ...]  # of the files that it reads
     load: Callable[[ModelFile, int], Session]  # with a thread count
 
@@ -109,24 +111,37 @@ def _ncnn(model: ModelFile, threads: int) -> Session:
     return Session(run, read)
 
 
-def _tvm(model: ModelFile, threads: int) -> Session:
-    os.environ.update(TVM_NUM_THREADS=str(threads), TVM_USE_RUNTIME_LIB="1")  # the runtime, without the compiler
-    import tvm
-    from tvm.runtime.vm import VirtualMachine
+def _mnn(model: ModelFile, threads: int) -> Session:
+    # Its telemetry is in MNN.tools, which nothing here imports.
+    from MNN import expr, nn  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
-    machine = VirtualMachine(tvm.runtime.load_module(str(model.path)), tvm.cpu())
-    machine.set_input("main", *map(tvm.runtime.tensor, model.inputs))
-    return Session(lambda: machine.invoke_stateful("main"), lambda: [machine.get_outputs("main").numpy()])
+    if not model.path.stat().st_size:
+        raise EngineError("its converter fails on the model")
+    manager = nn.create_runtime_manager(({"backend": "CPU", "precision": "high", "numThread": threads},))
+    module = nn.load_module_from_file(
+        str(model.path), [], [], runtime_manager=manager, shape_mutable=False, rearrange=True
+    )
+    inputs = []
+    outputs: list[expr.Var] = []
+    for port, x in zip(module.get_info()["inputs"], model.inputs, strict=True):
+        values = x.astype(np.int32) if x.dtype == np.int64 else x  # it has no 64-bit tensors
+        inputs.append(expr.const(values, list(x.shape), port.data_format, port.dtype))
+
+    def run() -> None:
+        outputs.clear()  # or it could not use their memory again
+        outputs.extend(module.onForward(inputs))
+
+    return Session(run, lambda: [np.array(y.read()) for y in outputs])
 
 
 NCNN = Peer("ncnn", "ncnn", "ncnn", (".param",), _ncnn)
-TVM = Peer("TVM, untuned", "apache-tvm", "tvm_ffi", (".so",), _tvm)
+MNN = Peer("MNN", "MNN", None, (".mnn",), _mnn)  # importing it prints
 PEERS = [
     Peer("ONNX Runtime", "onnxruntime", "onnxruntime", (".onnx",), _onnx_runtime),
     Peer("LiteRT", "ai-edge-litert", "ai_edge_litert.interpreter", (".tflite",), _litert),
     Peer("OpenVINO", "openvino", "openvino", (".onnx", ".tflite"), _openvino),
     NCNN,
-    TVM,
+    MNN,
 ]
 
 

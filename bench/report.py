@@ -1,112 +1,135 @@
 """Formats results as Markdown."""
 
-import re
+import math
 import statistics
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from bench import tenon
 from bench.case import GROUPS, MAIN_GROUPS
-from bench.results import Result, Run, Timing
+from bench.results import DIGITS, Result, Run
 
-QUICK_MS = 0.2
-NOTE_LENGTH = 200
+OUTLIER_FACTOR = 2  # over the median speed-up of a group
+GROUP_PHRASES = dict(zip(MAIN_GROUPS, ("in float32", "in int8", "on tiny int8 models"), strict=True))
+
+# Speed-ups by model.
+SpeedUps = dict[str, float]
+
+
+def _listed(items: Iterable[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _number(value: float) -> str:
+    """To DIGITS significant digits, without an exponent."""
+    return f"{value:.{max(DIGITS - 1 - math.floor(math.log10(value)), 0)}f}" if value else "0"
 
 
 def _row(cells: Sequence[str]) -> str:
-    return f"| {cells[0]:26} | " + " | ".join(f"{cell:>12}" for cell in cells[1:-1]) + f" | {cells[-1]:22} |"
+    return f"| {cells[0]:24} | {cells[1]:7} | " + " | ".join(f"{cell:>12}" for cell in cells[2:]) + " |"
 
 
-def _time_cell(timing: Timing | None) -> str:
+def _time_cell(result: Result, engine: str) -> str:
+    timing = result.timings.get(engine)
     if not timing:
         return "-"
-    if timing.error:
-        return "crashed" if timing.crashed else "cannot run"
-    return "wrong" if timing.wrong else f"{timing.median_ms:.4g}"
+    if timing.failure:
+        return "fails" if timing.error else "wrong"
+    return f"**{_number(timing.ms)}**" if engine == result.fastest_peer else _number(timing.ms)
 
 
-def _head(titles: Sequence[str]) -> str:
-    return _row(titles) + "\n" + _row(["-" * 26, *["-" * 11 + ":"] * (len(titles) - 2), "-" * 21 + ":"])
+def table_head(run: Run) -> str:
+    titles = ["Model (times in ms)", "Group", "Threads", *run.versions, "Speed-up"]
+    return _row(titles) + "\n" + _row(["-" * 24, "-" * 7, *["-" * 11 + ":"] * (len(titles) - 2)])
 
 
-def table_head(engines: Sequence[str]) -> str:
-    return _head(["Model (times in ms)", "Group", *engines, "Of peak", "Speed-up (range)"])
-
-
-def table_row(result: Result, engines: Sequence[str]) -> str:
-    ratios, share = result.ratios, result.share_of_peak
-    speed_up = f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})" if ratios else "-"
-    times = [_time_cell(result.timings.get(name)) for name in engines]
-    return _row([result.model, result.group, *times, f"{share:.0%}" if share else "-", speed_up])
-
-
-def overheads(run: Run) -> str:
-    costs = "; ".join(f"{name} {1000 * ms:.1f} us" for name, ms in run.overheads_ms.items())
-    return f"Call overhead, subtracted: {costs}."
+def table_row(run: Run, result: Result) -> str:
+    speed_up = f"{result.speed_up:.2f}x{'' if result.steady else ' ?'}" if result.speed_up else "-"
+    times = [_time_cell(result, engine) for engine in run.versions]
+    return _row([result.model, result.group, str(result.threads), *times, speed_up])
 
 
 def machine(run: Run) -> str:
-    return f"{run.machine}. " + "; ".join(f"{name} {version}" for name, version in run.versions.items()) + "."
+    return f"{run.features}. " + "; ".join(f"{name} {version}" for name, version in run.versions.items()) + "."
 
 
-def _start_table(run: Run, title: str, measure: str) -> Iterator[str]:
-    """`measure` names a field of Start."""
-    yield _head([title, *run.versions, "Tenon is lowest"])
-    for result in run.results:
-        values = {name: getattr(x.start, measure) for name, x in result.timings.items() if x.start and x.counts}
-        if values:
-            cells = [f"{values[name]:.1f}" if name in values else "-" for name in run.versions]
-            ours = values.pop(tenon.NAME, None)
-            verdict = "-" if ours is None or not values else "yes" if ours < min(values.values()) else "no"
-            yield _row([result.model, *cells, verdict])
+def _groups(results: Sequence[Result]) -> Iterator[tuple[str, int, SpeedUps]]:
+    """Each group at each thread count."""
+    for group, threads in sorted({(r.group, r.threads) for r in results}, key=lambda x: (GROUPS.index(x[0]), x[1])):
+        members = [r for r in results if (r.group, r.threads) == (group, threads)]
+        yield group, threads, {r.model: r.speed_up for r in members if r.speed_up}
 
 
-def start_tables(run: Run) -> Iterator[str]:
-    if any(timing.start for result in run.results for timing in result.timings.values()):
-        yield f"Python with NumPy, subtracted from each peer: {run.python.ms:.0f} ms, {run.python.peak_mib:.1f} MiB."
-        for title, measure in (("First result (ms)", "ms"), ("Peak memory (MiB)", "peak_mib")):
-            yield ""
-            yield from _start_table(run, title, measure)
+def outliers(results: Sequence[Result]) -> set[str]:
+    """The models that would lift a mean by themselves, at any thread count. A loss is never set apart."""
+    return {
+        model
+        for _, _, speed_ups in _groups(results)
+        for model, speed_up in speed_ups.items()
+        if speed_up > OUTLIER_FACTOR * statistics.median(speed_ups.values())
+    }
 
 
-def _quoted(message: str) -> str:
-    """An engine's message as a code span, without this machine's folders."""
-    return "`" + re.sub(r"(?<![\w.])/(?:[\w.+-]+/)+", "", message).replace("`", "'")[:NOTE_LENGTH] + "`"
+def _split(speed_ups: SpeedUps, apart: set[str]) -> tuple[SpeedUps, SpeedUps]:
+    """Those in the mean, and the outliers."""
+    return {m: x for m, x in speed_ups.items() if m not in apart}, {m: x for m, x in speed_ups.items() if m in apart}
 
 
-def notes(results: Iterable[Result]) -> Iterator[str]:
-    """A line for each engine that was wrong or did not run."""
-    for result in results:
-        for name, timing in result.timings.items():
-            if timing.error:
-                yield f"- {name} did not run {result.model}: {_quoted(timing.error)}"
-            elif timing.wrong:
-                yield f"- {name} is wrong on {result.model}, in {timing.median_ms:.4g} ms: {timing.wrong}"
+def means(results: Sequence[Result]) -> Iterator[str]:
+    """A line for each group and thread count."""
+    for group, threads, speed_ups in _groups(results):
+        usual, apart = _split(speed_ups, outliers(results))
+        total = sum((r.group, r.threads) == (group, threads) for r in results)
+        line = f"- {group}, {counted(threads, 'thread')}: "
+        if usual:
+            worst = min(usual, key=usual.__getitem__)
+            line += f"geometric mean **{statistics.geometric_mean(usual.values()):.2f}x** over {len(usual)} of "
+            line += f"{counted(total, 'model')}; lowest {usual[worst]:.2f}x ({worst})."
+        else:
+            line += "no mean."
+        yield line + "".join(f" Outlier, not in the mean: {x:.2f}x ({model})." for model, x in apart.items())
 
 
-def quick_models(results: Iterable[Result]) -> set[str]:
-    """Those on which the call overhead matters. Outside the main groups, they get a mean of their own."""
-    timed = [(r.model, r.timings[r.fastest_peer]) for r in results if r.fastest_peer and r.group not in MAIN_GROUPS]
-    return {model for model, timing in timed if timing.median_ms < QUICK_MS}
+def starts(results: Sequence[Result]) -> Iterator[str]:
+    """A line each for a fresh process's time and memory, against the peer that needs least on each model."""
+    rows = [
+        (ours, theirs)
+        for result in results
+        if result.compared and (ours := result.timings[tenon.NAME].start)
+        if (theirs := [timing.start for timing in result.peers.values() if timing.start])
+    ]
+    for title, measure, unit in (("Time to a first result", "ms", "ms"), ("Peak memory", "peak_mib", "MiB")):
+        pairs = [(getattr(ours, measure), min(getattr(x, measure) for x in theirs)) for ours, theirs in rows]
+        if pairs:
+            our_median, their_median = map(statistics.median, zip(*pairs, strict=True))
+            yield (
+                f"- {title}: Tenon's is the lowest on {sum(a < b for a, b in pairs)} of "
+                f"{counted(len(pairs), 'model')}. Its median is {our_median:.1f} {unit}, and that of each model's "
+                f"best peer is {their_median:.1f} {unit}."
+            )
 
 
-def means(results: Iterable[Result], quick: set[str]) -> Iterator[str]:
-    """A line for each group, with the geometric mean of its models' speed-ups."""
-    groups: defaultdict[str, list[Result]] = defaultdict(list)
-    for result in results:
-        groups[f"{result.group}, under {QUICK_MS} ms" if result.model in quick else result.group].append(result)
-    for group, members in sorted(groups.items(), key=lambda item: (GROUPS.index(item[1][0].group), item[0])):
-        ratios = {result.model: statistics.median(result.ratios) for result in members if result.ratios}
-        if not ratios:
-            yield f"- {group}: none of its {len(members)} models could be compared"
-            continue
-        worst = min(ratios, key=ratios.__getitem__)
-        yield (
-            f"- {group}: geometric mean {statistics.geometric_mean(ratios.values()):.2f}x "
-            f"over {len(ratios)} of {len(members)} models; lowest {ratios[worst]:.2f}x ({worst})"
-        )
+def summary(run: Run) -> str:
+    return "\n".join([*means(run.results), *starts(run.results)])
 
 
-def summary(run: Run, threads: int) -> list[str]:
-    quick = quick_models(run.tables[min(run.tables)])  # the same groups at every thread count
-    return [*means(run.tables[threads], quick), *notes(run.tables[threads])]
+def headline(run: Run, link: str) -> str | None:
+    """The main groups' means on one thread, in a few sentences; None if the run has none."""
+    results = [result for result in run.results if result.group in MAIN_GROUPS]
+    groups = {group: x for group, threads, x in _groups(results) if threads == 1}
+    usual = {group: _split(x, outliers(results))[0] for group, x in groups.items()}
+    figures = [f"{statistics.geometric_mean(x.values()):.2f}x {GROUP_PHRASES[g]}" for g, x in usual.items() if x]
+    if not figures:
+        return None
+    every = {model: x for speed_ups in groups.values() for model, x in speed_ups.items()}
+    apart = [f"{x:.1f}x" for x in _split(every, outliers(results))[1].values()]
+    return (
+        f"on one core of [{run.cpu}]({link}), against the fastest of {_listed(list(run.versions)[1:])} for each model, "
+        f"the geometric mean is {_listed(figures)}. The lowest of {counted(len(every), 'model')} is "
+        f"{min(every.values()):.2f}x."
+        + (f" The means leave out {counted(len(apart), 'outlier')}, at {_listed(apart)}." if apart else "")
+    )

@@ -1,15 +1,15 @@
-"""Measurements, and the ratios that follow from them."""
+"""Measurements, and the scores and ratios that follow from them."""
 
 import json
-import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from bench import tenon
 
-# Keeps a time positive when a model is so quick that noise in the call overhead exceeds it.
-MIN_SHARE_AFTER_OVERHEAD = 0.1
+DIGITS = 3  # significant ones, of a time
+STEADY_TURNS = 4
+STEADY_SPREAD = 1.05
 
 
 @dataclass(frozen=True)
@@ -27,22 +27,31 @@ class Start:
 class Timing:
     """How one engine did on one model."""
 
-    rounds_ms: list[float] = field(default_factory=list)
+    turns_ms: list[float] = field(default_factory=list)  # the median of each turn
     wrong: str | None = None  # how its output differs from the expected one
     error: str | None = None  # why it did not run
     crashed: bool = False
     start: Start | None = None
 
     @property
-    def counts(self) -> bool:
-        return bool(self.rounds_ms) and not self.wrong and not self.error
+    def failure(self) -> str | None:
+        return self.error or self.wrong
 
     @property
-    def median_ms(self) -> float:
-        return statistics.median(self.rounds_ms)
+    def counts(self) -> bool:
+        return bool(self.turns_ms) and not self.failure
 
-    def subtract(self, overhead_ms: float) -> None:
-        self.rounds_ms = [max(ms - overhead_ms, MIN_SHARE_AFTER_OVERHEAD * ms) for ms in self.rounds_ms]
+    @property
+    def ms(self) -> float:
+        """The second-quickest turn: other work on the machine only adds time, and the quickest may be a fluke.
+        It is rounded here, so that a ratio is the quotient of the times as they are printed."""
+        return float(f"{sorted(self.turns_ms)[:2][-1]:.{DIGITS}g}")
+
+    @property
+    def steady(self) -> bool:
+        """Whether the next quickest turns confirm the score, so that another run is likely to give it again."""
+        turns = sorted(self.turns_ms)
+        return len(turns) >= STEADY_TURNS and turns[STEADY_TURNS - 1] <= STEADY_SPREAD * turns[1]
 
 
 @dataclass(frozen=True)
@@ -53,26 +62,29 @@ class Result:
     group: str
     threads: int
     timings: dict[str, Timing]
-    ms_at_peak: float | None = None
+
+    @property
+    def peers(self) -> dict[str, Timing]:
+        """Those that gave the right output."""
+        return {name: timing for name, timing in self.timings.items() if name != tenon.NAME and timing.counts}
 
     @property
     def fastest_peer(self) -> str | None:
-        """Among those that gave the right output."""
-        peers = [name for name, timing in self.timings.items() if name != tenon.NAME and timing.counts]
-        return min(peers, key=lambda name: self.timings[name].median_ms, default=None)
+        return min(self.peers, key=lambda name: self.timings[name].ms, default=None)
 
     @property
-    def ratios(self) -> list[float]:
-        """The fastest peer's time over Tenon's, round by round; empty if either has no time that counts."""
+    def compared(self) -> tuple[Timing, Timing] | None:
+        """Tenon's timing and the fastest peer's, if both count."""
         ours = self.timings[tenon.NAME]
-        if not self.fastest_peer or not ours.counts:
-            return []
-        return [a / b for a, b in zip(self.timings[self.fastest_peer].rounds_ms, ours.rounds_ms, strict=True)]
+        return (ours, self.timings[self.fastest_peer]) if self.fastest_peer and ours.counts else None
 
     @property
-    def share_of_peak(self) -> float | None:
-        ours = self.timings[tenon.NAME]
-        return self.ms_at_peak / ours.median_ms if self.ms_at_peak and ours.counts else None
+    def speed_up(self) -> float | None:
+        return self.compared[1].ms / self.compared[0].ms if self.compared else None
+
+    @property
+    def steady(self) -> bool:
+        return all(timing.steady for timing in self.compared or ())
 
     @property
     def tenon_failed(self) -> bool:
@@ -80,22 +92,16 @@ class Result:
         return bool(self.timings[tenon.NAME].wrong) or self.timings[tenon.NAME].crashed
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
     """All that one run of the benchmark found."""
 
     command: str
-    machine: str
+    cpu: str  # names the run's table on the page
+    features: str  # of the machine
     versions: dict[str, str]  # of each engine, Tenon first
-    python: Start  # subtracted from each peer's start
-    overheads_ms: dict[str, float]  # of calling each peer from Python
     results: list[Result] = field(default_factory=list)
-
-    @property
-    def tables(self) -> dict[int, list[Result]]:
-        """The results by thread count, lowest first."""
-        counts = sorted({result.threads for result in self.results})
-        return {threads: [result for result in self.results if result.threads == threads] for threads in counts}
+    finished: bool = False
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=1) + "\n", encoding="utf-8")
@@ -105,9 +111,9 @@ def _read_result(fields: dict[str, Any]) -> Result:
     timings = {
         name: Timing(**x | {"start": x["start"] and Start(**x["start"])}) for name, x in fields["timings"].items()
     }
-    return Result(fields["model"], fields["group"], fields["threads"], timings, fields["ms_at_peak"])
+    return Result(fields["model"], fields["group"], fields["threads"], timings)
 
 
 def load_run(path: Path) -> Run:
     fields = json.loads(path.read_bytes())
-    return Run(**fields | {"python": Start(**fields["python"]), "results": list(map(_read_result, fields["results"]))})
+    return Run(**fields | {"results": list(map(_read_result, fields["results"]))})

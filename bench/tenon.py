@@ -48,10 +48,10 @@ def quantizer_sources() -> list[Path]:
     return sorted(path for part in ("quantize", "export") for path in (ROOT / "compiler" / part).rglob("*.c"))
 
 
-def quantize(model: Path, calibration: Array) -> bytes:
+def quantize(model: Path, samples: Path) -> bytes:
     with tempfile.TemporaryDirectory() as work:
         result = Path(work, "int8.onnx")
-        _call("quantize", model, "-o", result, "--calibration", _saved(Path(work, "samples.npy"), calibration))
+        _call("quantize", model, "-o", result, "--calibration", samples)
         return result.read_bytes()
 
 
@@ -73,9 +73,3 @@ class Tenon:
 
     def median_ms(self, seconds: float) -> float:
         return float(json.loads(_call("bench", *self._arguments, "--json", "--time", seconds))["median_ms"])
-
-    def ms_at_peak(self) -> float:
-        """How long the model's multiply-adds would take at the machine's peak rate."""
-        profile = json.loads(_call("bench", *self._arguments, "--json", "--profile", "--runs", 1))
-        work = sum(step["multiply_adds"] for step in profile["steps"])
-        return float(1000 * work / profile["peak_multiply_adds_per_second"])

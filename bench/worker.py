@@ -25,7 +25,7 @@ _context = multiprocessing.get_context("forkserver")
 
 def preload(peers: Iterable[Peer]) -> None:
     """Workers fork from a server that has imported the peers, and that has loaded no model and no TensorFlow."""
-    _context.set_forkserver_preload(["__main__", "bench.worker", *(peer.module for peer in peers)])
+    _context.set_forkserver_preload(["__main__", "bench.worker", *(peer.module for peer in peers if peer.module)])
 
 
 def _times_ms(run: Callable[[], object], seconds: float, min_runs: int) -> list[float]:
@@ -40,7 +40,8 @@ def _times_ms(run: Callable[[], object], seconds: float, min_runs: int) -> list[
 
 def _serve(pipe: Connection, peer: Peer, model: ModelFile, threads: int) -> None:
     """Sends the first run's outputs, then answers each time budget with a median."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the engines' logs would bury the report; errors use the pipe
+    for stream in (1, 2):  # the engines' logs would bury the report; errors use the pipe
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     try:
         session = peer.load(model, threads)
         session.run()
@@ -50,7 +51,7 @@ def _serve(pipe: Connection, peer: Peer, model: ModelFile, threads: int) -> None
             _times_ms(session.run, WARM_UP_SHARE * seconds, 1)
             pipe.send(statistics.median(_times_ms(session.run, seconds, MIN_RUNS)))
     except Exception as error:  # each engine has exception types of its own
-        pipe.send(EngineError(" ".join(str(error).split())))
+        pipe.send(EngineError(" ".join(str(error).split()) or type(error).__name__))
 
 
 class Worker:

@@ -1,63 +1,110 @@
 """The benchmark in bench/ computes its ratios rightly, and counts no engine whose output is wrong."""
 
+import importlib.util
 import json
-import os
 import subprocess
 import sys
 from types import SimpleNamespace
-from xml.etree import ElementTree
 
 import numpy as np
+import onnx
 import pytest
 from command import ROOT
 
-from bench import cache, corpus, networks, publish, report, start, tenon
+from bench import corpus, publish, report, start, tenon
+from bench.cache import fetched_cases
 from bench.case import Case, EngineError, ModelFile
-from bench.layers import Network
-from bench.measure import PEER_SLACK, Plan, take_turns
-from bench.models import RELATIVE_TOLERANCE
-from bench.peers import NCNN, reference_outputs
+from bench.measure import Plan, take_turns
 from bench.results import Result, Run, Start, Timing, load_run
-from bench.write_ncnn import ncnn_inputs, to_ncnn
-from bench.write_onnx import to_onnx
 
 
-def result(model, ours, group="float32", **peers):
-    return Result(model, group, 1, {"Tenon": ours, **peers})
+def steady(ms, **fields):
+    return Timing([ms] * 4, **fields)
 
 
-def test_ratios_are_against_the_fastest_peer_that_is_right():
-    measured = result("m", Timing([1, 2]), slow=Timing([9, 9]), fast=Timing([3, 4]), bad=Timing([1, 1], wrong="off"))
-    assert measured.ratios == [3, 2]
-    assert list(report.notes([measured])) == ["- bad is wrong on m, in 1 ms: off"]
+def result(model, ours, group="float32", threads=1, **peers):
+    return Result(model, group, threads, {"Tenon": ours, **peers})
+
+
+def gains(group="float32", threads=1, **speed_ups):
+    return [result(model, steady(1), group, threads, peer=steady(x)) for model, x in speed_ups.items()]
+
+
+def run_of(results, cpu="CPU"):
+    engines = dict.fromkeys((name for x in results for name in x.timings), "1.0")
+    return Run("command", cpu, "2 CPUs", engines, results, finished=True)
+
+
+def cells(measured, run=None):
+    return [cell.strip() for cell in report.table_row(run or run_of([measured]), measured).split("|")[1:-1]]
+
+
+def test_the_score_is_the_second_quickest_turn_however_slow_the_others():
+    assert [Timing(turns).ms for turns in ([9, 2, 1, 3], [900, 2, 0.1, 300, 50], [7])] == [2, 2, 7]
+
+
+def test_the_ratio_is_against_the_fastest_peer_that_is_right():
+    peers = {"slow": steady(9), "fast": steady(3), "bad": steady(1, wrong="off"), "broken": steady(1, error="/a/b")}
+    measured = result("m", steady(2), **peers)
+    run = run_of([measured, result("n", steady(1), absent=steady(1))])
+    assert cells(measured, run) == ["m", "float32", "1", "2.00", "9.00", "**3.00**", "wrong", "fails", "-", "1.50x"]
     assert not measured.tenon_failed
 
 
-def test_means_count_models_left_out_and_keep_quick_ones_apart_outside_the_main_groups():
-    results = [
-        result("a", Timing([1]), peer=Timing([8])),
-        result("b", Timing([2]), peer=Timing([1])),
-        result("wrong", Timing([1], wrong="off"), peer=Timing([100])),
-        result("main", Timing([0.01]), peer=Timing([0.02])),
-        result("quick", Timing([0.01]), "other-float32", peer=Timing([0.1])),
-    ]
-    assert list(report.means(results, report.quick_models(results))) == [
-        "- float32: geometric mean 2.00x over 3 of 4 models; lowest 0.50x (b)",
-        "- other-float32, under 0.2 ms: geometric mean 10.00x over 1 of 1 models; lowest 10.00x (quick)",
+def test_no_ratio_is_given_without_two_right_answers():
+    assert cells(result("m", steady(1, wrong="off"), peer=steady(2)))[3:] == ["wrong", "**2.00**", "-"]
+    assert cells(result("m", steady(1), peer=Timing(error="no")))[3:] == ["1.00", "fails", "-"]
+
+
+def test_a_printed_ratio_is_the_quotient_of_the_printed_times():
+    random = np.random.default_rng(0)
+    for scale in 10 ** random.uniform(-4, 4, 500):
+        ours, theirs = (Timing(list(scale * random.uniform(1, 5, 11))) for _ in range(2))
+        *_, our_cell, their_cell, ratio = cells(result("m", ours, peer=theirs))
+        assert ratio.split("x")[0] == f"{float(their_cell.strip('*')) / float(our_cell):.2f}"
+        assert "e" not in our_cell
+
+
+@pytest.mark.parametrize(
+    ("turns", "cell"), [([1, 2, 2.05, 2.09, 9], "2.00x"), ([1, 2, 2.05, 2.2, 9], "2.00x ?"), ([2, 2], "2.00x ?")]
+)
+def test_a_score_that_other_turns_do_not_confirm_is_marked(turns, cell):
+    assert cells(result("m", Timing(turns), peer=steady(4), slow=Timing([5, 6, 7, 8])))[-1] == cell
+    assert cells(result("m", steady(1), peer=Timing(turns)))[-1] == cell
+
+
+def test_an_outlier_stands_apart_at_every_thread_count_but_a_loss_never_does():
+    results = gains(a=1, b=2, c=4.1, d=0.5, e=4) + gains(threads=2, a=2, c=3) + gains("tiny", f=9)
+    results.append(result("wrong", steady(1, wrong="off"), peer=steady(100)))
+    assert list(report.means(results)) == [
+        "- float32, 1 thread: geometric mean **1.41x** over 4 of 6 models; lowest 0.50x (d). "
+        "Outlier, not in the mean: 4.10x (c).",
+        "- float32, 2 threads: geometric mean **2.00x** over 1 of 2 models; lowest 2.00x (a). "
+        "Outlier, not in the mean: 3.00x (c).",
+        "- tiny, 1 thread: geometric mean **9.00x** over 1 of 1 model; lowest 9.00x (f).",
     ]
 
 
-def test_overhead_is_subtracted_but_leaves_a_positive_time():
-    timing = Timing([5, 1])
-    timing.subtract(2)
-    assert timing.rounds_ms == [3, 0.1]
+def turns_taken(rounds, **times):
+    """The order of the turns, by initial. Each engine gives its times in order, and then the last again."""
+    order = []
+
+    def turn(name):
+        order.append(name[0])
+        return times[name][min(order.count(name[0]), len(times[name])) - 1]
+
+    engines = {name: SimpleNamespace(median_ms=lambda _, name=name: turn(name)) for name in times}
+    take_turns(engines, Result("m", "float32", 1, {name: Timing() for name in times}), Plan([], 1, rounds, 0))
+    return "".join(order)
 
 
 def test_each_round_starts_with_another_engine():
-    order = []
-    engines = {name: SimpleNamespace(median_ms=lambda _, name=name: order.append(name)) for name in "abc"}
-    take_turns(engines, {name: Timing() for name in engines}, Plan([], threads=1, rounds=3, seconds=0))
-    assert "".join(order) == "abcbcacab"
+    assert turns_taken(4, Tenon=[1], a=[2], b=[3]) == "Tab" + "abT" + "bTa" + "Tab"
+
+
+def test_an_unsteady_ratio_gets_a_few_more_rounds_of_the_engines_that_bear_on_it():
+    assert turns_taken(4, Tenon=[5, 1], near=[2], far=[3])[12:] == "Tn"
+    assert turns_taken(4, Tenon=[1], near=[2, 2, 3], far=[9])[12:] == "TnnT"
 
 
 @pytest.mark.parametrize("outputs", [[], [np.ones((0, 2))], [np.array([[1, np.nan]])], [np.array([[1, 1.2]])]])
@@ -85,13 +132,13 @@ def test_tags_and_names_decide_a_cases_group(tmp_path):
     assert groups == ["other-float32", "other-int8", "tiny", "float32", "int8"]
 
 
-def test_the_newest_cached_file_is_found_by_its_whole_name(tmp_path):
-    names = ["bbbbbbbbbbbb-m.onnx", "aaaaaaaaaaaa-m.onnx", "cccccccccccc-big-m.onnx"]
-    for second, name in enumerate(names):
-        (tmp_path / name).touch()
-        os.utime(tmp_path / name, (second, second))
-    assert cache.newest(tmp_path, "m.onnx").name == names[1]
-    assert cache.newest(tmp_path, "n.onnx") is None
+def test_a_fetched_model_with_samples_is_also_a_case_in_int8(tmp_path):
+    folder = fetched_cases(tmp_path) / "double"
+    write_doubling_case(folder, 2, int8_samples="samples.npy")
+    np.save(folder / "samples.npy", np.linspace(-2, 2, 16, dtype=np.float32).reshape(-1, 1, 1, 1))
+    cases = list(corpus.read_cases(None, tmp_path, lambda name, group: True))
+    assert [(case.name, case.group) for case in cases] == [("double", "float32"), ("double-int8", "int8")]
+    assert cases[1].for_peers == [cases[1].source] and cases[1].source.path != cases[0].source.path
 
 
 def test_a_fresh_process_is_charged_for_its_own_memory_alone():
@@ -101,79 +148,78 @@ def test_a_fresh_process_is_charged_for_its_own_memory_alone():
         start.measure_process(["false"])
 
 
-def test_saved_results_replace_only_the_marked_part_of_the_page(tmp_path):
-    timings = {
-        "Tenon": Timing([1, 2, 4], start=Start(5, 30)),
-        "peer": Timing([4, 4, 4], start=Start(9, 20)),
-        "broken": Timing(error="cannot open /some/folder/m.onnx"),
-    }
-    results = [Result("a<b", "float32", 1, timings, ms_at_peak=1.5), result("none", Timing(error="no"))]
-    run = Run("command", "CPU", dict.fromkeys(timings, "1.0"), Start(50, 25), {"peer": 0.002}, results)
+def test_a_fresh_process_is_compared_with_the_peer_that_needs_least():
+    peers = {"quick": steady(2, start=Start(9, 40)), "small": steady(3, start=Start(70, 20))}
+    peers["bad"] = steady(1, wrong="off", start=Start(1, 1))
+    assert list(report.starts([result("m", steady(1, start=Start(5, 30)), **peers)])) == [
+        "- Time to a first result: Tenon's is the lowest on 1 of 1 model. "
+        "Its median is 5.0 ms, and that of each model's best peer is 9.0 ms.",
+        "- Peak memory: Tenon's is the lowest on 0 of 1 model. "
+        "Its median is 30.0 MiB, and that of each model's best peer is 20.0 MiB.",
+    ]
+
+
+def test_results_are_saved_whole(tmp_path):
+    run = run_of([result("m", Timing([1, 2], start=Start(5, 30)), peer=Timing(error="no"))])
     run.save(tmp_path / "run.json")
     assert load_run(tmp_path / "run.json") == run
 
-    page = tmp_path / "page.md"
-    page.write_text(f"above\n{publish.BEGIN}\nstale\n{publish.END}\nbelow\n")
-    publish.publish(run, page)
-    text = page.read_text()
-    assert text.startswith("above\n") and text.endswith("\nbelow\n") and "stale" not in text
-    assert "`cannot open m.onnx`" in text
-    assert [" ".join(line.split()) for line in text.splitlines() if line.startswith("| a<b")] == [
-        "| a<b | float32 | 2 | 4 | cannot run | 75% | 2.00x (1.00 to 4.00) |",
-        "| a<b | 5.0 | 9.0 | - | yes |",
-        "| a<b | 30.0 | 20.0 | - | no |",
+
+def test_publishing_replaces_only_that_cpus_table():
+    page = f"above\n{publish.BEGIN}\nNone yet.\n{publish.END}\nbelow\n"
+    other = run_of(gains(kept=2) + gains(threads=2, kept=3), "A (model 17)")
+    broken = result("fresh", steady(1), peer=Timing(error="Exception at core.cpp"))
+    for run in (run_of(gains(stale=2), "A (model 1)"), other, run_of([broken], "A (model 1)")):
+        page = publish.with_table(page, run)
+    assert page.startswith("above\n") and page.endswith("\nbelow\n")
+    assert [line.split()[1] for line in page.splitlines() if "| float32" in line] == ["fresh", "kept", "kept"]
+    assert page.count("Speed-up") == 2 and "None yet" not in page and "Exception" not in page
+    assert publish.with_table(page, other) == page
+
+
+def test_the_readme_gets_the_means_on_one_thread():
+    results = gains(a=1, b=1.21, c=6) + gains(threads=2, a=5) + gains("int8", d=0.9) + gains("other-int8", e=0.1)
+    text = publish.with_headline("- **A:** a\n- **Speed:** old\n  figures\n- **B:** b\n  c\n", run_of(results))
+    assert text.replace("\n  ", " ").splitlines() == [
+        "- **A:** a",
+        "- **Speed:** on one core of [CPU](docs/performance.md), against the fastest of peer for each model, the "
+        "geometric mean is 1.10x in float32 and 0.90x in int8. The lowest of 4 models is 0.90x. "
+        "The means leave out 1 outlier, at 6.0x.",
+        "- **B:** b c",
     ]
-    assert {"a<b", "2.00x", "not compared"} <= set(ElementTree.parse(tmp_path / "page.svg").getroot().itertext())
-    publish.publish(run, page)
-    assert page.read_text() == text
 
-    page.write_text("no markers")
+
+def test_the_projects_own_pages_take_a_finished_run_and_both_or_neither_change(tmp_path):
+    (tmp_path / "docs").mkdir()
+    page, readme, run = tmp_path / publish.PAGE, tmp_path / publish.README, run_of(gains(some_model=7.77))
+    page.write_bytes((ROOT / publish.PAGE).read_bytes())
+    readme.write_text("no figures")
     with pytest.raises(ValueError, match="must hold"):
-        publish.publish(run, page)
-    assert page.read_text() == "no markers"
+        publish.publish(run, tmp_path)
+    readme.write_bytes((ROOT / publish.README).read_bytes())
+    with pytest.raises(ValueError, match="did not finish"):
+        publish.publish(Run("command", "CPU", "", run.versions, run.results), tmp_path)
+    assert page.read_bytes() == (ROOT / publish.PAGE).read_bytes()
+    publish.publish(run, tmp_path)
+    assert "7.77x" in page.read_text() and "7.77x" in readme.read_text()
 
 
-def test_an_encoder_written_for_ncnn_agrees_with_its_onnx_form(tmp_path):
-    pytest.importorskip("ncnn")
-    net = Network(size=8, vocabulary=20)
-    x, mask = net.layer_norm(net.embedding(16)), net.mask()
-    net.dense(net.dense(net.add(net.attention(x, mask, heads=2), x), 24, "gelu"), 16)
-    tokens = np.array([[3, 1, 19, 7, 7, 2, 0, 0]], np.int32)
-    for suffix, content in (to_ncnn(net) | {".onnx": to_onnx(net)}).items():
-        (tmp_path / f"m{suffix}").write_bytes(content)
-    session = NCNN.load(ModelFile(tmp_path / "m.param", ncnn_inputs(tokens)), 1)
-    session.run()
-    expected = reference_outputs(ModelFile(tmp_path / "m.onnx", [tokens]))
-    np.testing.assert_allclose(session.outputs(), expected, atol=1e-4, strict=True)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("describe", "millions"),
-    [(networks.squeezenet_1_1, 1.24), (networks.mobilenet_v3_small, 2.54), (networks.efficientnet_b0, 5.29)],
-)
-def test_networks_have_their_published_size_and_answer_to_their_input(tmp_path, describe, millions):
-    net = describe()
-    assert sum(layer.weights.size for layer in net.layers) / 1e6 == pytest.approx(millions, rel=0.015)
-    (tmp_path / "model.onnx").write_bytes(to_onnx(net))
-    (a,), (b,) = (reference_outputs(ModelFile(tmp_path / "model.onnx", [x])) for x in net.samples(2, seed=0))
-    assert np.abs(a - b).max() > 3 * PEER_SLACK * RELATIVE_TOLERANCE * np.abs(a).max()
-
-
-def write_doubling_case(folder, factor, tags=()):
+def write_doubling_case(folder, factor, tags=(), **more):
     folder.mkdir(parents=True)
     image = np.ones((1, 1, 1, 1), np.float32)
-    (folder / "model.onnx").write_bytes(to_onnx(networks.trivial()))
+    text = """<ir_version: 8, opset_import: ["": 17]>
+        doubling (float[1,1,1,1] image) => (float[1,1,1,1] y) <float[1,1,1,1] w = {2}> { y = Conv(image, w) }"""
+    onnx.save(onnx.parser.parse_model(text), folder / "model.onnx")
     np.savez(folder / "inputs.npz", **{"0": image})
     np.savez(folder / "expected.npz", **{"0": factor * image})
-    fields = {"model": "model.onnx", "inputs": ["image"], "tolerance": [1e-6], "tags": tags}
+    fields = {"model": "model.onnx", "inputs": ["image"], "tolerance": [1e-6], "tags": tags, **more}
     (folder / "case.json").write_text(json.dumps(fields))
 
 
 def test_the_program_whose_start_is_measured_runs_the_model(tmp_path):
     write_doubling_case(tmp_path / "double", 2)
     (tmp_path / "work").mkdir()
-    bundle = tenon.Tenon(corpus.read_case(tmp_path / "double", tmp_path), 1, tmp_path / "work").bundle
+    bundle = tenon.Tenon(corpus.read_case(tmp_path / "double", "float32", tmp_path), 1, tmp_path / "work").bundle
 
     def run(*numbers):
         given = np.array(numbers, np.float32).tobytes()
@@ -183,15 +229,18 @@ def test_the_program_whose_start_is_measured_runs_the_model(tmp_path):
     assert [run(21), run(), run(1, 2)] == [(0, [42]), (1, []), (1, [])]
 
 
-def test_a_whole_run_compares_right_answers_and_fails_on_a_wrong_one(tmp_path):
+@pytest.mark.parametrize("peer", ["onnxruntime", "MNN"])
+def test_a_whole_run_compares_right_answers_and_fails_on_a_wrong_one(tmp_path, peer):
+    if not importlib.util.find_spec(peer):
+        pytest.skip("only `make bench` installs it")
     write_doubling_case(tmp_path / "corpus" / "case-double", 2)
     write_doubling_case(tmp_path / "corpus" / "case-triple", 3)
     options = ["--corpus", tmp_path / "corpus", "--cache", tmp_path / "cache", "--threads", "1", "--time", "0.01"]
-    options += ["--rounds", "1", "--groups", "other-float32", "--peers", "onnxruntime", "--json", tmp_path / "run.json"]
+    options += ["--rounds", "1", "--groups", "other-float32", "--peers", peer, "--json", tmp_path / "run.json"]
     command = [sys.executable, "-m", "bench", *options]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 1, done.stderr
     right, wrong = load_run(tmp_path / "run.json").results
-    assert right.ratios and all(timing.start.peak_mib > 0 for timing in right.timings.values())
-    assert not wrong.ratios and [bool(timing.wrong) for timing in wrong.timings.values()] == [True, True]
-    assert "is wrong on case-triple" in done.stdout
+    assert right.speed_up and all(timing.start.peak_mib > 0 for timing in right.timings.values())
+    assert not wrong.speed_up and [bool(timing.wrong) for timing in wrong.timings.values()] == [True, True]
+    assert "Tenon on case-triple: output 0 is off by 1" in done.stderr
