@@ -129,7 +129,7 @@ TENON_API const tenon_port *tenon_model_output(const tenon_model *model, size_t 
 
 #define TENON_MAX_THREADS 256
 
-/* What the command uses: the CPUs that this process may use, up to 8. */
+/* What the command uses: the CPUs that this process may use, within its cgroups' CPU quotas, up to 8. */
 TENON_API uint32_t tenon_default_threads(void);
 
 typedef struct tenon_instance_options {
