@@ -15,6 +15,7 @@ typedef enum tn_compile_stage {
     TN_QUANTIZE,
     TN_ROUND_TRIP,
     TN_FUSE_INTEGERS,
+    TN_PRUNE,
     TN_LEGALIZE,
     TN_LOWER,
     TN_PLAN,
@@ -54,8 +55,8 @@ void tn_end_compilation(tn_compilation *c);
 
 typedef tenon_status tn_stage_function(tn_compilation *c, tenon_error *error);
 tn_stage_function tn_read_config_stage, tn_read_model_stage, tn_import_stage, tn_set_ports_stage, tn_apply_config_stage,
-    tn_optimize_stage, tn_quantize_stage, tn_round_trip_stage, tn_fuse_stage, tn_legalize_stage, tn_lower_stage,
-    tn_plan_stage, tn_pack_stage;
+    tn_optimize_stage, tn_quantize_stage, tn_round_trip_stage, tn_fuse_stage, tn_prune_stage, tn_legalize_stage,
+    tn_lower_stage, tn_plan_stage, tn_pack_stage;
 
 /* Gives the graph's new notes to the caller as warnings. */
 void tn_report_notes(tn_compilation *c);

@@ -122,6 +122,12 @@ tenon_status tn_fuse_stage(tn_compilation *c, tenon_error *error)
     return tn_fuse_integers(&c->graph, error);
 }
 
+/* The vector kernels work on 8 channels at a time, and those of microcontrollers on 4. */
+tenon_status tn_prune_stage(tn_compilation *c, tenon_error *error)
+{
+    return tn_remove_dead_channels(&c->graph, tn_target_of(c->options.goal)->scarce_memory ? 4 : 8, error);
+}
+
 tenon_status tn_legalize_stage(tn_compilation *c, tenon_error *error)
 {
     return tn_legalize_for(&c->graph, tn_target_of(c->options.goal), error);

@@ -20,6 +20,10 @@ tenon_status tn_make_channels_first(tn_graph *graph, tenon_error *error);
  * are still dequantised. It comes after tn_optimize and before lowering or evaluation, and is not for export. */
 tenon_status tn_fuse_integers(tn_graph *graph, tenon_error *error);
 
+/* Removes the channels between integer convolutions that are constant or that nothing depends on, and changes no bit of
+ * any result. A tensor that loses channels is left with a multiple of `multiple`. It comes after tn_fuse_integers. */
+tenon_status tn_remove_dead_channels(tn_graph *graph, int multiple, tenon_error *error);
+
 /* Whether a node of a fused graph computes on real numbers. Conversions and copies do not count, and neither does
  * integer arithmetic that is only carried out in float32. */
 bool tn_runs_in_float(const tn_node *node);
