@@ -157,7 +157,7 @@ lint: test-programs $(VENV)/lint.installed
 	    xargs -P $(JOBS) -n 1 clang-tidy-14 -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
 	@scripts/install-packages.sh libc6-dev-amd64-cross libc6-dev-arm64-cross libnewlib-arm-none-eabi
 	echo $(X86_SOURCES) runtime/platform/cpu.c | tr ' ' '\n' | xargs -P $(JOBS) -I {} clang-tidy-14 --quiet {} -- \
-	    $(call cross_lint,x86_64-linux-gnu) -march=icelake-server
+	    $(call cross_lint,x86_64-linux-gnu) -march=sapphirerapids
 	clang-tidy-14 --quiet $(NEON_SOURCES) runtime/platform/cpu.c -- \
 	    $(call cross_lint,aarch64-linux-gnu) -march=armv8.2-a+dotprod
 	$(MAKE) -C examples/cortex-m model BUILD="$(abspath $(BUILD))/cortex-m"

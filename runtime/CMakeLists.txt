@@ -8,6 +8,7 @@ set_source_files_properties(steps/move.c PROPERTIES COMPILE_OPTIONS $<$<CONFIG:R
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl)
   set_source_files_properties(kernels/x86/avx2.c kernels/x86/avx2_integer.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(kernels/x86/avx_vnni_integer.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mavxvnni")
   set_source_files_properties(kernels/x86/avx512.c kernels/x86/avx512_integer.c PROPERTIES COMPILE_OPTIONS "${avx512}")
   set_source_files_properties(kernels/x86/vnni_integer.c PROPERTIES COMPILE_OPTIONS "${avx512};-mavx512vnni")
 else()

@@ -15,6 +15,7 @@ typedef enum tn_target_id {
     TN_TARGET_CORTEX_M4,
     TN_TARGET_CORTEX_M7,
     TN_TARGET_CORTEX_M33,
+    TN_TARGET_X86_64_VNNI,
     TN_TARGET_COUNT
 } tn_target_id;
 
@@ -22,7 +23,7 @@ typedef enum tn_target_id {
 typedef struct tn_target {
     const char *name;
     uint32_t l1_bytes, l2_bytes;  /* of one core's data caches */
-    double int8_cost, int16_cost; /* of the same multiply-adds in those types */
+    double int8_cost, int16_cost; /* of the same for a word of four int8, or of two int16 */
     double line_cost;             /* of 64 bytes of weights from beyond L2, fetched alongside the products */
     double transform_cost;        /* of Winograd's transforms, per point and panel */
     bool scarce_memory;           /* a microcontroller: smaller weights and buffers matter more than time */

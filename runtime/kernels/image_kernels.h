@@ -14,12 +14,22 @@
 #define TN_MAX_CHUNK_PIXELS 240
 #endif
 
+/* Four more bytes of a row of inputs, for the word at `depth`. Their products are added or taken away. */
+typedef struct tn_rest_word {
+    uint32_t depth, bytes;
+    int16_t signs[2];
+} tn_rest_word;
+
 /* How 8-bit sums become results. */
 typedef struct tn_requantization {
     const float *multipliers;
     const int32_t *weight_offsets, *row_sums; /* or NULL */
     tn_byte_range range;
     bool real_result;
+    bool dense; /* the rows are whole words that follow each other, from offset 0 */
+    uint8_t input_zero;          /* only a hint of where the inputs lie */
+    const tn_rest_word *rest;    /* or NULL; see x86/small_pairs.h */
+    const uint32_t *rest_starts; /* for each row, and for the end */
 } tn_requantization;
 
 /* With sum[m][n] = bias[n] + (sum over k of a[m][k] * weights[k][n]),
@@ -44,6 +54,12 @@ typedef struct tn_product {
     const tn_requantization *integer;
 } tn_product;
 
+/* The depth of an 8-bit product in panels. */
+static inline size_t tn_product_words(const tn_product *p)
+{
+    return p->outer_count * p->inner_count * ((p->run + TN_DOT_BYTES - 1) / TN_DOT_BYTES);
+}
+
 /* Computes `count` tiles below each other, the first at (row, column). */
 typedef void tn_tile_kernel(const tn_product *product, size_t row, size_t count, size_t column);
 
@@ -62,7 +78,7 @@ TN_INTERNAL void tn_multiply(const tn_tile_set *set, const tn_product *product, 
  * product takes. */
 typedef struct tn_row_group {
     const uint8_t *rows[TN_DOT_BYTES]; /* column 0 of each; one that is padding repeats some real row */
-    uint32_t real;                     /* 0xFF in the byte of each row that is not padding */
+    uint32_t used, real; /* 0xFF in the byte of each row that the kernel has, and of each that is not padding either */
 } tn_row_group;
 
 /* One output row of a window step. An 8-bit depthwise kernel reads `row_groups`, and the others `rows`. */
@@ -81,6 +97,7 @@ typedef struct tn_window_row {
     float multiplier;
     uint8_t input_zero;
     tn_byte_range range;
+    bool real_result;
 } tn_window_row;
 
 /* A channel's first word of weights. Each of the others is a row of a panel further on. */
@@ -166,6 +183,14 @@ static inline bool tn_next_run(const tn_product *product, size_t *outer, size_t 
     return ++*outer < product->outer_count;
 }
 
+static inline bool tn_advance_run(const tn_product *p, size_t *outer, size_t *inner, ptrdiff_t *start)
+{
+    if (!tn_next_run(p, outer, inner))
+        return false;
+    *start = (ptrdiff_t)*outer * p->outer_stride + (ptrdiff_t)*inner * p->inner_stride;
+    return true;
+}
+
 #define TN_FLOAT_IMAGE_KERNELS                                                                                         \
     TN_KERNEL(FLOAT_PRODUCT, multiply, float_multiply)                                                                 \
     TN_KERNEL(FLOAT_WINOGRAD_2, winograd, &float_winograd_2)                                                           \
@@ -183,6 +208,7 @@ static inline bool tn_next_run(const tn_product *product, size_t *outer, size_t 
     TN_KERNEL(BYTE_WINOGRAD, winograd, &byte_winograd)                                                                 \
     TN_KERNEL(BYTE_DEPTHWISE, window, wide_depthwise_row)                                                              \
     TN_KERNEL(PAIRED_DEPTHWISE, window, paired_depthwise_row)                                                          \
+    TN_KERNEL(UNROUNDED_DEPTHWISE, window, unrounded_depthwise_row) \
     TN_KERNEL(BYTE_MAX_POOL, window, byte_max_pool_row)                                                                \
     TN_KERNEL(BYTE_AVERAGE_POOL, window, byte_average_pool_row)
 

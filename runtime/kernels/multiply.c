@@ -6,7 +6,7 @@ static size_t block_vectors(const tn_tile_set *set, size_t rows, size_t vectors_
     size_t widest = rows <= set->max_rows[TN_TILE_VECTORS - 1] ? TN_TILE_VECTORS : set->best_vectors;
     if (vectors_left <= tn_min(widest + 1, TN_TILE_VECTORS))
         return vectors_left;
-    if (vectors_left % TN_TILE_VECTORS == 0)
+    if (vectors_left % TN_TILE_VECTORS == 0 || (widest == 2 && vectors_left > 4))
         return widest;
     size_t vectors = tn_divide_up(vectors_left, tn_divide_up(vectors_left, widest));
     /* The next block must start on a panel, or stay within one. */
@@ -17,15 +17,16 @@ static size_t block_vectors(const tn_tile_set *set, size_t rows, size_t vectors_
 void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows, size_t column)
 {
     size_t vectors_left = tn_divide_up(product->column_end - column, set->lanes);
+    size_t most_rows = 0, count = 1, height = rows, taller = 0;
     while (vectors_left) {
         size_t vectors = block_vectors(set, rows, vectors_left);
         tn_tile_kernel *const *tiles = set->tiles[vectors - 1];
         /* Tiles of nearly equal height too: 49 rows are 4x6 + 5x5, not 8x6 + 1. */
-        size_t count = 1, height = rows, taller = 0;
-        if (rows > set->max_rows[vectors - 1]) {
-            count = tn_divide_up(rows, set->max_rows[vectors - 1]);
-            height = rows / count;
-            taller = rows % count;
+        if (most_rows != set->max_rows[vectors - 1]) {
+            most_rows = set->max_rows[vectors - 1];
+            count = rows > most_rows ? tn_divide_up(rows, most_rows) : 1;
+            height = count > 1 ? rows / count : rows;
+            taller = rows - height * count;
         }
         if (taller)
             tiles[height](product, 0, taller, column);

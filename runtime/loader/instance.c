@@ -13,6 +13,7 @@ static const tn_instruction_set instruction_sets[] = {
      .tables = {tn_split_avx512_kernels, tn_avx512_kernels, tn_vnni_integer_kernels}},
     {"avx512-vnni", TN_CPU_AVX512_VNNI, .tables = {tn_avx512_kernels, tn_vnni_integer_kernels}},
     {"avx512", TN_CPU_AVX512, .tables = {tn_avx512_kernels, tn_avx512_integer_kernels}},
+    {"avx-vnni", TN_CPU_AVX_VNNI, .tables = {tn_avx2_kernels, tn_avx_vnni_integer_kernels}},
     {"avx2", TN_CPU_AVX2, .tables = {tn_avx2_kernels, tn_avx2_integer_kernels}},
 #elif defined(__aarch64__)
     {"neon-dotprod", TN_CPU_DOTPROD, .tables = {tn_neon_kernels, tn_dotprod_integer_kernels}},

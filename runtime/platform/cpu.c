@@ -12,6 +12,13 @@ static bool is_amd_family_19h(void)
            (signature >> 8 & 0xF) + (signature >> 20 & 0xFF) == 0x19;
 }
 
+static bool has_avx_vnni(void)
+{
+    unsigned last_subleaf, features, unused;
+    return __get_cpuid_count(7, 0, &last_subleaf, &unused, &unused, &unused) && last_subleaf >= 1 &&
+           __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features & bit_AVXVNNI;
+}
+
 uint32_t tn_cpu_features(void)
 {
     __builtin_cpu_init();
@@ -19,9 +26,10 @@ uint32_t tn_cpu_features(void)
         return 0;
     bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    uint32_t features = TN_CPU_AVX2 | (has_avx_vnni() ? TN_CPU_AVX_VNNI : 0);
     if (!avx512)
-        return TN_CPU_AVX2;
-    return TN_CPU_AVX2 | TN_CPU_AVX512 | (__builtin_cpu_supports("avx512vnni") ? TN_CPU_AVX512_VNNI : 0) |
+        return features;
+    return features | TN_CPU_AVX512 | (__builtin_cpu_supports("avx512vnni") ? TN_CPU_AVX512_VNNI : 0) |
            (is_amd_family_19h() ? TN_CPU_SPLIT_AVX512 : 0);
 }
 

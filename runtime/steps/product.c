@@ -16,6 +16,7 @@ typedef struct product_plan {
     int32_t down, across;               /* from one window to the next */
     uint32_t band_width, window_height; /* in cells */
     uint32_t filter_words, chunk_pixels;
+    uint32_t dense; /* as in tn_requantization */
 } product_plan;
 
 static void check_product(const void *record, tn_checker *c)
@@ -74,12 +75,16 @@ static void prepare_product(const void *record, tn_preparation *p)
     plan->run = s->group_inputs * tn_run_taps(s);
     plan->outer_stride = stride_if(s->rows.kernel > 1, row, s->rows.dilation);
     plan->inner_stride = stride_if(s->columns.kernel > 1, pixel, s->columns.dilation);
-    plan->down = stride_if(s->band ? s->band > 1 : s->rows.output > 1 && s->x.first.buffer, row, s->rows.stride);
+    bool goes_down = s->band ? s->band > 1 : s->rows.output > 1 && s->x.first.buffer;
+    plan->down = stride_if(goes_down, row, s->rows.stride);
     plan->across = stride_if(s->columns.output > 1, pixel, s->columns.stride);
     join_runs(s, plan, &plan->inner_count, plan->inner_stride);
     if (plan->inner_count == 1)
         join_runs(s, plan, &plan->outer_count, plan->outer_stride);
     plan->filter_words = (uint32_t)(tn_filter_bytes(s) / sizeof(uint32_t));
+    plan->dense = plan->outer_count == 1 && plan->inner_count == 1 && plan->run % TN_DOT_BYTES == 0 &&
+                  (s->columns.output == 1 || plan->across == (int64_t)plan->run) &&
+                  (!goes_down || plan->down == (int64_t)plan->run * s->columns.output);
 
     /* Threads split whichever is larger, the weights or the input, and each reads all of the other. */
     uint64_t panels = tn_divide_up(s->group_outputs, TN_PANEL), taps = (uint64_t)s->rows.kernel * s->columns.kernel;
@@ -147,18 +152,20 @@ static size_t quotient(size_t number, size_t divisor)
     return number ? number / divisor : 0;
 }
 
-/* The offsets of `count` windows, from the band's pixel `first` on. */
-static void list_windows(const product_plan *plan, size_t width, size_t first, size_t count, ptrdiff_t *offsets)
+/* Returns where the window of the band's pixel `first` lies, and lists `count` windows from there. */
+static ptrdiff_t list_windows(const product_plan *plan, size_t width, size_t first, size_t count, ptrdiff_t *offsets)
 {
     size_t row = quotient(first, width), column = first - row * width;
     ptrdiff_t down = (ptrdiff_t)plan->down * plan->image.input_bytes,
               across = (ptrdiff_t)plan->across * plan->image.input_bytes;
-    ptrdiff_t line = (ptrdiff_t)row * down;
+    const ptrdiff_t origin = (ptrdiff_t)row * down + (ptrdiff_t)column * across;
+    ptrdiff_t line = (ptrdiff_t)row * down - origin;
     for (size_t i = 0; i < count; column = 0, line += down) {
         ptrdiff_t at = line + (ptrdiff_t)column * across;
         for (size_t end = tn_min(count, i + width - column); i < end; i++, at += across)
             offsets[i] = at;
     }
+    return origin;
 }
 
 /* Computes the task's columns of one group, for pixels that lie in a band whose own first pixel is `start`. */
@@ -172,11 +179,13 @@ static void multiply_band(const tn_product_step *s, const tn_task *task, const u
     const int32_t *weight_offsets = tn_at(task, s->weight_offsets);
     const float *multipliers = tn_at(task, s->multipliers),
                 *residual = plan->image.fused ? tn_at(task, s->epilogue[0].operand.first) : NULL;
-    const tn_requantization integer = {multipliers ? multipliers + place : NULL,
-                                       weight_offsets ? weight_offsets + place : NULL, NULL, s->range,
-                                       size == sizeof(float)};
+    const tn_requantization integer = {.multipliers = multipliers ? multipliers + place : NULL,
+                                       .weight_offsets = weight_offsets ? weight_offsets + place : NULL,
+                                       .range = s->range,
+                                       .real_result = size == sizeof(float),
+                                       .dense = plan->dense,
+.input_zero = (uint8_t)s->input_zero};
     tn_product p; /* not cleared, which is a large part of a tiny layer's set-up */
-    p.a = band;
     p.offsets = offsets;
     p.outer_count = plan->outer_count;
     p.inner_count = plan->inner_count;
@@ -196,7 +205,7 @@ static void multiply_band(const tn_product_step *s, const tn_task *task, const u
     for (size_t pixel = pixels.first, count; pixel < pixels.end; pixel += count) {
         size_t left = pixels.end - pixel;
         count = left > most && left < 2 * most ? left / 2 : tn_min(left, most); /* the last two are evened out */
-        list_windows(plan, s->columns.output, pixel - start, count, offsets);
+        p.a = band + list_windows(plan, s->columns.output, pixel - start, count, offsets);
         p.y = y + (pixel - start) * p.y_stride * size;
         p.residual = residual ? residual + pixel * p.residual_stride + channel : NULL;
         if (weight_offsets)

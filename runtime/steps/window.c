@@ -40,6 +40,7 @@ static void list_row_groups(const tn_window_step *s, const void *const *rows, tn
         for (size_t i = 0; i < TN_DOT_BYTES; i++) {
             bool real = top + i >= inside.first && top + i < inside.end;
             group.rows[i] = rows[real ? top + i - inside.first : 0];
+            group.used |= top + i < s->rows.kernel ? 0xFFU << 8 * i : 0;
             group.real |= real ? 0xFFU << 8 * i : 0;
         }
         for (size_t piece = 0; piece < s->pieces; piece++)
@@ -70,7 +71,8 @@ static const char *run_window(const void *record, const tn_task *task)
                        tn_at(task, s->multipliers),
                        s->multiplier,
                        (uint8_t)s->input_zero,
-                       s->range};
+                       s->range,
+plan->image.result_bytes > 1};
     tn_fused_bounds(s, &plan->image, &r.low, &r.high);
     tn_range lines = task->link ? (tn_range){task->link->row, task->link->row + 1} : task->rows;
     for (size_t line = lines.first; line < lines.end; line++) {

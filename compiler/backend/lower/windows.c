@@ -96,7 +96,7 @@ void tn_lower_conv(tn_lowering *l, const tn_node *node)
     const tn_int_conv_attrs *integer = node->op == TN_OP_INT_CONV ? &node->attrs.int_conv : NULL;
     const tn_conv_attrs *conv = integer ? &integer->conv : &node->attrs.conv;
     const int64_t *dims = node->inputs[1]->type.shape.dims;
-    bool depthwise = conv->groups > 1 && dims[0] == conv->groups && dims[1] == 1 && !(integer && integer->real_result);
+    bool depthwise = conv->groups > 1 && dims[0] == conv->groups && dims[1] == 1;
     tn_program_step step = step_over(l, node, &conv->window, depthwise ? TN_STEP_WINDOW : TN_STEP_PRODUCT, TN_FOLD_SUM);
     tn_image_step *s = &step.image;
     s->groups = (uint32_t)conv->groups;

@@ -16,7 +16,7 @@
 /* Winograd's gain has to pay for larger weights, and in float for more rounding. */
 #define LEAST_GAIN 1.15
 
-/* Integer weights grow eightfold, so each must serve at least this many tiles. */
+/* Integer weights grow eightfold, so unless they still fit the cache, each must serve at least this many tiles. */
 #define LEAST_INTEGER_TILES 30
 
 /* ---- The direct sum ---- */
@@ -88,23 +88,24 @@ static double passes_cost(const tn_target *target, double rows, double passes, d
 static double direct_cost(const tn_target *target, const tn_product_step *s, bool integer)
 {
     double pixels = (double)s->batch * s->rows.output * s->columns.output, panels = ceil(s->group_outputs / 16.0);
-    double lines = 9 * ceil(s->group_inputs * (integer ? target->int8_cost : 1)) * panels;
-    return passes_cost(target, pixels, ceil(pixels / 240), lines) + 3 * pixels * panels;
+    double lines = 9 * ceil(s->group_inputs / (integer ? 4.0 : 1)) * panels;
+    return passes_cost(target, pixels * (integer ? target->int8_cost : 1), ceil(pixels / 240), lines) + 3 * pixels * panels;
 }
 
 /* Sets the number of tiles per pass, which should stay in L2 once they are transformed. */
 static double winograd_cost(const tn_target *target, tn_product_step *s, bool integer)
 {
     double side = tn_winograd_side(s), points = (side + 2) * (side + 2);
-    double words = ceil(s->group_inputs * (integer ? target->int16_cost : 1));
+    double words = ceil(s->group_inputs / (integer ? 2.0 : 1));
     double panels = ceil(s->group_outputs / 16.0), lines = points * words * panels;
     double tiles = s->batch * ceil(s->rows.output / side) * ceil(s->columns.output / side);
-    if (integer && (side == 2 || tiles < LEAST_INTEGER_TILES)) /* in integers, a side of 2 saves too little */
+    bool too_large = tiles < LEAST_INTEGER_TILES && lines * 64 > target->l2_bytes;
+    if (integer && (side == 2 || too_large)) /* in integers, a side of 2 saves too little */
         return INFINITY;
     double most = floor(target->l2_bytes / (points * 4 * (words + TN_WINOGRAD_COLUMNS)));
     double passes = ceil(tiles / (comes_from_memory(target, lines) ? fmin(fmax(most, 24), TN_MAX_WINOGRAD_TILES) : 12));
     s->band = (uint32_t)ceil(tiles / passes);
-    return passes_cost(target, tiles, passes, lines) +
+    return passes_cost(target, tiles * (integer ? target->int16_cost : 1), passes, lines) +
            tiles * points * (3 * panels + target->transform_cost * (ceil(s->group_inputs / 16.0) + panels));
 }
 

@@ -67,20 +67,12 @@ static void multiply_flipped(const tn_product *p, size_t rows, size_t column)
         wide_multiply(p, rows, column);
         return;
     }
-    size_t depth = p->outer_count * p->inner_count * tn_divide_up(p->run, TN_DOT_BYTES);
-    int32_t bias[TN_PANEL];
-    tn_requantization q = *p->integer;
-    tn_product panel = *p;
-    panel.bias = bias;
-    panel.integer = &q;
     for (; column < p->column_end; column += TN_PANEL) {
-        panel.weights = (const int32_t *)p->weights + column * depth;
-        panel.y = (uint8_t *)p->y + column * (q.real_result ? sizeof(float) : 1);
-        panel.column_end = tn_min(p->column_end - column, TN_PANEL);
-        q.multipliers = p->integer->multipliers + column;
-        if (q.row_sums)
-            q.weight_offsets = p->integer->weight_offsets + column;
-        adjust_bias((const int32_t *)p->bias + column, panel.weights, depth, bias);
+        int32_t bias[TN_PANEL];
+        tn_requantization q;
+        tn_product panel = columns_from(p, column, TN_PANEL, &q);
+        adjust_bias(panel.bias, panel.weights, tn_product_words(p), bias);
+        panel.bias = bias;
         wide_multiply(&panel, rows, 0);
     }
 }

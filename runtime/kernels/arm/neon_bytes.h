@@ -17,10 +17,11 @@ typedef uint8x16_t vb;
 #define vi_total(a) ((int32_t)vaddvq_u32(a))
 #define vi_to_float(a) vcvtq_f32_s32((int32x4_t)(a))
 #define vi_widen(p, count) vmovl_u16(vget_low_u16(vmovl_u8(load_four(p, count))))
-#define vi_store_shorts(p, a) vst1_s16(p, vmovn_s32((int32x4_t)(a)))
 #define vi_shift_right(a, count) ((vi)((int32x4_t)(a) >> (count)))
 #define vb_as_words(a) ((vi)(a))
 #define vb_all vdupq_n_u8
+#define vb_widen(p, count) ((vb)vmovl_u8((count) >= 8 ? vld1_u8(p) : vget_low_u8(vb_load(p, count))))
+#define vb_store_half(p, a, half) vst1_u8(p, (half) ? vget_high_u8(a) : vget_low_u8(a))
 #define vb_max vmaxq_u8
 #define vb_xor veorq_u8
 
@@ -85,6 +86,12 @@ static inline vi vi_interleave(const uint8_t *const *rows, ptrdiff_t at, size_t 
 {
     return (vi)vzip1q_u16(zip_bytes(load_four(rows[0] + at, count), load_four(rows[1] + at, count)),
                           zip_bytes(load_four(rows[2] + at, count), load_four(rows[3] + at, count)));
+}
+
+static inline void vb_interleave(const uint8_t *const *rows, ptrdiff_t at, vi *words)
+{
+    vst4q_u8((uint8_t *)words, (uint8x16x4_t){{vld1q_u8(rows[0] + at), vld1q_u8(rows[1] + at), vld1q_u8(rows[2] + at),
+                                               vld1q_u8(rows[3] + at)}});
 }
 
 /* 64 entries at a time: an index outside them leaves its byte of the result alone. */

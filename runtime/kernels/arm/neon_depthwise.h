@@ -9,7 +9,8 @@
 #ifndef TN_KERNELS_ARM_NEON_DEPTHWISE_H
 #define TN_KERNELS_ARM_NEON_DEPTHWISE_H
 
-#include "runtime/kernels/generic/integer_window.h"
+#include "runtime/kernels/generic/integer_kernels.h"
+#include "runtime/kernels/generic/slide.h"
 
 #define STRIP_CHANNELS ((size_t)2 * LANES)
 #define MAX_ROW_GROUPS 4 /* of a filter, its pieces included; their strips are on the stack */

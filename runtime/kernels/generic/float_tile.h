@@ -14,13 +14,13 @@ TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_
     size_t panel_stride = p->outer_count * p->inner_count * p->run * TN_PANEL;
     const float *weights = (const float *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL;
     size_t outer = 0, inner = 0, ahead = prefetch_distance(row, rows, vectors, panel_stride);
+    const uint8_t *a[TN_TILE_ROWS];
+    TN_UNROLL
+    for (int m = 0; m < rows; m++)
+        a[m] = p->a + p->offsets[row + m];
+    ptrdiff_t start = 0;
     do {
-        ptrdiff_t start = (ptrdiff_t)outer * p->outer_stride + (ptrdiff_t)inner * p->inner_stride;
-        const float *a[TN_TILE_ROWS];
-        TN_UNROLL
-        for (int m = 0; m < rows; m++)
-            a[m] = (const float *)(p->a + (start + p->offsets[row + m]));
-        size_t k = 0;
+        ptrdiff_t k = start, end = start + (ptrdiff_t)(p->run * sizeof(float));
         do {
             vf w[TN_TILE_VECTORS];
             TN_UNROLL
@@ -28,7 +28,7 @@ TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_
                 w[v] = vf_load(weights + v * LANES / TN_PANEL * panel_stride + v * LANES % TN_PANEL);
             TN_UNROLL
             for (int m = 0; m < rows; m++) {
-                vf x = vf_all(a[m][k]);
+                vf x = vf_all(*(const float *)(a[m] + k));
                 TN_UNROLL
                 for (int v = 0; v < vectors; v++)
                     sums[m][v] = vf_fma(x, w[v], sums[m][v]);
@@ -36,8 +36,8 @@ TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_
             if (rows > 1) /* one row is bound by its own loads already */
                 TN_PREFETCH((uintptr_t)weights + ahead);
             weights += TN_PANEL;
-        } while (++k < p->run);
-    } while (tn_next_run(p, &outer, &inner));
+        } while ((k += sizeof(float)) < end);
+    } while (TN_EXPECT(tn_advance_run(p, &outer, &inner, &start), 0));
 }
 #endif
 

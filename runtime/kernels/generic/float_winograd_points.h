@@ -2,24 +2,26 @@
 #ifndef TN_KERNELS_GENERIC_FLOAT_WINOGRAD_POINTS_H
 #define TN_KERNELS_GENERIC_FLOAT_WINOGRAD_POINTS_H
 
-typedef vf vw;
+typedef vf vc, vw;
+#define CELL_LANES LANES
 #define vw_mul_add(a, k, b) vf_fma(a, vf_all(k), b)
 
 #include "runtime/kernels/generic/winograd.h"
 
-TN_SPECIALIZED vw load_cell(const tn_winograd_input *s, ptrdiff_t at, size_t count)
+TN_SPECIALIZED vc load_cell(const tn_winograd_input *s, ptrdiff_t at, size_t count)
 {
     return vf_load_some((const float *)s->x + at, count);
 }
 
-TN_SPECIALIZED vw padding_cell(const tn_winograd_input *s)
+TN_SPECIALIZED vc padding_cell(const tn_winograd_input *s)
 {
     (void)s;
     return vf_all(0);
 }
 
-TN_SPECIALIZED void store_point(void *row, size_t channel, vw point)
+TN_SPECIALIZED void store_point(void *row, size_t channel, size_t count, bool is_sum, vc point)
 {
+(void)count, (void)is_sum;
     vf_store((float *)row + channel, point);
 }
 

@@ -52,11 +52,15 @@ TN_SPECIALIZED vf vf_expm1_of_negative(vf x)
     return vf_fma(fraction, power, power - vf_all(1));
 }
 
-/* numerator * sigmoid(x), where the sigmoid is exactly 0 far to the left. */
+/* numerator * sigmoid(x), where the sigmoid is exactly 0 far to the left. With exp(-x) = 2^n * 2^r, the second factor is
+ * (even + odd) / (even - odd) within 4.4e-7, and that division merges with the sigmoid's own. */
 TN_SPECIALIZED vf vf_gated(vf numerator, vf x)
 {
-    vf divisor = vf_all(1) + vf_bounded_exp(vf_clamp(-x, -87, 87));
-    return numerator / vf_if_less(x, vf_all(-87), vf_all(INFINITY), divisor);
+    const vf rounder = vf_all(0x1.8p23F), slope = vf_all(-1.44269504F);
+    x = vf_clamp(x, -88.6F, 87); /* 2^128 is infinite */
+    vf n = vf_fma(x, slope, rounder) - rounder, r = vf_fma(x, slope, -n);
+    vf even = vf_fma(r, r, vf_all(25.0391449F)), odd = r * vf_all(8.67785202F), divisor = even - odd;
+    return numerator * (divisor / vf_fma(vf_power_of_2(n), even + odd, divisor));
 }
 
 TN_SPECIALIZED vf vf_tanh(vf x)
@@ -83,10 +87,15 @@ TN_SPECIALIZED vf vf_erf(vf x)
     return vf_if_less(vf_abs(x), vf_all(0.5F), near, vf_if_less(x, vf_all(0), -far, far));
 }
 
+/* The normal distribution's tail beyond a is 1 / (2 (1 + q)^16), where q is a polynomial in a. */
 TN_SPECIALIZED vf vf_gelu(vf x)
 {
-    vf tail = vf_all(0.5F) * vf_erfc(vf_abs(x) * vf_all(0.707106781F));
-    return x * vf_if_less(x, vf_all(0), tail, vf_all(1) - tail);
+    static const float series[] = {5.88583101e-06F, 4.52763127e-05F, 4.72215061e-05F, 0.00326752908F, 0.0211455196F, 0.0498667396F};
+    vf a = vf_abs(vf_min(vf_all(1e30F), x)), q = a * vf_polynomial(a, series, 6);
+    q *= q + vf_all(2); /* squares 1 + q, without rounding q away */
+    vf power = vf_fma(q, q + vf_all(2), vf_all(1));
+    power *= power;
+    return vf_max(vf_all(0), x) - a / (power * (power + power));
 }
 
 TN_SPECIALIZED vf vf_softplus(vf x)

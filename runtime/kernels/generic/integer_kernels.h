@@ -4,9 +4,39 @@
 
 #include "runtime/kernels/generic/integer_map.h"
 #include "runtime/kernels/generic/integer_tile.h"
-#include "runtime/kernels/generic/integer_window.h"
+#include "runtime/kernels/generic/integer_pool.h"
+#include "runtime/kernels/generic/integer_depthwise.h"
 #ifndef TN_STANDALONE
+#include "runtime/kernels/generic/integer_gather.h"
 #include "runtime/kernels/generic/integer_winograd.h"
+#endif
+
+static void wide_depthwise_row(const tn_window_row *r)
+{
+#if LANES > 1
+    gathered_depthwise_row(r, PAIRS_MATTER);
+#else
+    plain_depthwise_row(r);
+#endif
+}
+
+/* It has a name of its own, so that a replacement for the last need not give floats. */
+static void unrounded_depthwise_row(const tn_window_row *r)
+{
+    wide_depthwise_row(r);
+}
+
+#if PAIRS_MATTER
+/* The layout bounds the pairs down a column, and not those along a row. */
+static void paired_depthwise_row(const tn_window_row *r)
+{
+    if (lies_along(&r->row_groups[r->count - 1]))
+        wide_depthwise_row(r);
+    else
+        gathered_depthwise_row(r, false);
+}
+#else
+#define paired_depthwise_row wide_depthwise_row
 #endif
 
 #endif

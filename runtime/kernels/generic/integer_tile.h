@@ -38,16 +38,16 @@ TN_SPECIALIZED void start_integer_tile(const tn_product *p, size_t row, size_t c
 TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
                                             int kind, integer_sums sums)
 {
-    size_t panel_stride = p->outer_count * p->inner_count * tn_divide_up(p->run, TN_DOT_BYTES) * TN_PANEL;
+    size_t panel_stride = tn_product_words(p) * TN_PANEL;
     const int32_t *weights = (const int32_t *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL;
     size_t outer = 0, inner = 0, ahead = prefetch_distance(row, rows, vectors, panel_stride);
+    const uint8_t *a[TN_TILE_ROWS];
+    TN_UNROLL
+    for (int m = 0; m < rows; m++)
+        a[m] = p->a + p->offsets[row + m];
+    ptrdiff_t start = 0;
     do {
-        ptrdiff_t start = (ptrdiff_t)outer * p->outer_stride + (ptrdiff_t)inner * p->inner_stride;
-        const uint8_t *a[TN_TILE_ROWS];
-        TN_UNROLL
-        for (int m = 0; m < rows; m++)
-            a[m] = p->a + (start + p->offsets[row + m]);
-        size_t k = 0;
+        ptrdiff_t k = start, end = start + (ptrdiff_t)p->run;
         do {
             vi w[TN_TILE_VECTORS];
             TN_UNROLL
@@ -64,10 +64,35 @@ TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, siz
             if (rows > 1) /* one row is bound by its own loads already */
                 TN_PREFETCH((uintptr_t)weights + ahead);
             weights += TN_PANEL;
-        } while ((k += TN_DOT_BYTES) < p->run);
-    } while (tn_next_run(p, &outer, &inner));
+        } while ((k += TN_DOT_BYTES) < end);
+    } while (TN_EXPECT(tn_advance_run(p, &outer, &inner, &start), 0));
 }
 #endif
+
+TN_SPECIALIZED void add_rest(const tn_product *p, size_t row, size_t column, int rows, int vectors, integer_sums sums)
+{
+#if PAIRS_MATTER
+    size_t panel_stride = tn_product_words(p) * TN_PANEL;
+    const int32_t *weights = (const int32_t *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL;
+    const tn_requantization *q = p->integer;
+    const tn_rest_word *word = q->rest + q->rest_starts[row];
+    TN_UNROLL
+    for (int m = 0; m < rows; m++) {
+        for (; word < q->rest + q->rest_starts[row + m + 1]; word++) {
+            const int32_t *w = weights + (size_t)word->depth * TN_PANEL;
+            TN_UNROLL
+            for (size_t v = 0; v < (size_t)vectors; v++)
+                sums[m][v] = vi_dot_shorts(
+                    sums[m][v],
+                    vi_pair_sums(vi_all((int32_t)word->bytes),
+                                 vi_load(w + v * LANES / TN_PANEL * panel_stride + v * LANES % TN_PANEL)),
+                    vi_broadcast_group((const uint8_t *)word->signs));
+        }
+    }
+#else
+    (void)p, (void)row, (void)column, (void)rows, (void)vectors, (void)sums;
+#endif
+}
 
 /* Real results are rare, so they go through memory to keep the tiles small. */
 static void store_real_rows(float *y, size_t stride, const float *multipliers, size_t rows, size_t count,
@@ -82,7 +107,7 @@ static void store_real_rows(float *y, size_t stride, const float *multipliers, s
 TN_SPECIALIZED void store_narrow_rows(uint8_t *y, size_t stride, size_t count, const tn_requantization *q,
                                       size_t column, int rows, int vectors, integer_sums sums)
 {
-    bool dense = stride == (size_t)vectors * LANES && count == stride;
+    bool whole = count == (size_t)vectors * LANES, dense = vectors == 1 && whole && count == stride;
     TN_UNROLL
     for (int first = 0; first < rows * vectors; first += ROUNDED_VECTORS) {
         int together = rows * vectors - first < ROUNDED_VECTORS ? rows * vectors - first : ROUNDED_VECTORS;
@@ -92,6 +117,12 @@ TN_SPECIALIZED void store_narrow_rows(uint8_t *y, size_t stride, size_t count, c
             reals[i] = vi_to_float(sums[(first + i) / vectors][i % vectors]) *
                        vf_load(q->multipliers + column + (size_t)(i % vectors) * LANES);
         vb bytes = vb_round(reals, together, q->range);
+        if (vectors == 2 && TN_EXPECT(whole, 1)) {
+            TN_UNROLL
+            for (int half = 0; half < together / 2; half++)
+                vb_store_half(y + (size_t)(first / 2 + half) * stride, bytes, half);
+            continue;
+        }
         if (dense) {
             vb_store(y + (size_t)first * LANES, (size_t)together * LANES, bytes);
             continue;
@@ -158,6 +189,8 @@ TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size
         if (kind != SHORTS)
             start_integer_tile(p, row, column, rows, vectors, sums);
         accumulate_integer_tile(p, row, column, rows, vectors, kind, sums);
+        if (kind == PAIRED_BYTES && requantization.rest)
+            add_rest(p, row, column, rows, vectors, sums);
         if (kind == SHORTS)
             store_whole_sums((int32_t *)p->y + row * p->y_stride + column, p->y_stride, rows, vectors, sums);
         else
@@ -196,6 +229,21 @@ DEFINE_MULTIPLY(paired_multiply, LIST_PAIRED_TILE)
 #else
 #define paired_multiply wide_multiply
 #endif
+
+/* Up to `count` columns as a product of their own, whose requantisation goes in `q`. */
+static inline tn_product columns_from(const tn_product *p, size_t column, size_t count, tn_requantization *q)
+{
+    tn_product part = *p;
+    *q = *p->integer;
+    q->multipliers += column;
+    q->weight_offsets = q->weight_offsets ? q->weight_offsets + column : NULL;
+    part.integer = q;
+    part.weights = (const int32_t *)p->weights + column * tn_product_words(p);
+    part.bias = (const int32_t *)p->bias + column;
+    part.y = (uint8_t *)p->y + column * (q->real_result ? sizeof(float) : 1);
+    part.column_end = tn_min(p->column_end - column, count);
+    return part;
+}
 
 /* Modulo 2^32, as in the tiles. */
 static uint32_t dot_bytes(const uint8_t *x, const int8_t *weights, size_t depth)

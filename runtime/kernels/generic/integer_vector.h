@@ -10,16 +10,20 @@
  *   vi_interleave(rows, at, count)  in lane i, the four bytes rows[0..3][at + i]
  *   vi_dot(sums, bytes, weights, pairs_fit)     adds each lane's four products of bytes
  *   vi_dot_shorts(sums, a, b)       adds each lane's two products of int16
- *   vi_store_shorts(p, a)           LANES of int16, from lanes that fit
  *   vi_shift_right(a, count)        keeps the sign
  *
  *   vb                              4 * LANES bytes; vb_as_words(a) is the same bits as a vi
  *   vb_all(x), vb_load(p, count), vb_store(p, count, a), vb_max(a, b), vb_xor(a, b), vb_lookup(table, a)
  *   vb_round(reals, vectors, range) rounds up to four vf, as tn_byte_range says
- *   vb_store_quarter(p, count, a, quarter)
+ *   vb_store_quarter(p, count, a, quarter), vb_store_half(p, a, half)
+ *   vb_widen(p, count)              up to 2 * LANES bytes as uint16
+ *   vb_interleave(rows, at, words)  four vi_interleave of adjacent lanes at once; not needed if LANES is 1
  *
  *   INTEGER_TILES(X), INTEGER_TILE_SHAPES     as for float tiles
- *   PAIRS_MATTER                    whether vi_dot is faster with `pairs_fit`, which promises TN_LAYOUT_SMALL_PAIRS
+ *   PAIRS_MATTER                    whether vi_dot is faster with `pairs_fit`, which promises that each two products' sum fits
+ *                                   16 bits. If so, these are needed too:
+ *   vi_pair_sums(bytes, weights)    those sums
+ *   vi_byte_magnitudes(a), vi_negative_bytes(a)     of signed bytes; the second gives a mask
  */
 #ifndef TN_KERNELS_GENERIC_INTEGER_VECTOR_H
 #define TN_KERNELS_GENERIC_INTEGER_VECTOR_H

@@ -4,27 +4,31 @@
 
 #include "runtime/kernels/generic/integer_vector.h"
 
+#define CELL_LANES ((size_t)2 * LANES)
+typedef uint16_t vc __attribute__((vector_size(BYTE_LANES)));
 typedef vi vw;
-#define vw_mul_add(a, k, b) ((k) < 0 ? (b) - (a) * (uint32_t)(-(k)) : (b) + (a) * (uint32_t)(k))
+#define vw_mul_add(a, k, b) ((k) < 0 ? (b) - (a) * (uint16_t)(-(k)) : (b) + (a) * (uint16_t)(k))
 
 #include "runtime/kernels/generic/winograd.h"
 
 /* The transforms give 9 * 64 times each sum. Modulo 2^32, multiplying by this divides by 9. */
 #define INVERSE_OF_9 0x38E38E39U
 
-TN_SPECIALIZED vw load_cell(const tn_winograd_input *s, ptrdiff_t at, size_t count)
+TN_SPECIALIZED vc load_cell(const tn_winograd_input *s, ptrdiff_t at, size_t count)
 {
-    return vi_widen((const uint8_t *)s->x + at, count) - TN_WINOGRAD_CENTER;
+    return (vc)vb_widen((const uint8_t *)s->x + at, count);
 }
 
-TN_SPECIALIZED vw padding_cell(const tn_winograd_input *s)
+TN_SPECIALIZED vc padding_cell(const tn_winograd_input *s)
 {
-    return vi_all(s->padding - TN_WINOGRAD_CENTER);
+    return (vc){0} + s->padding;
 }
 
-TN_SPECIALIZED void store_point(void *row, size_t channel, vw point)
+TN_SPECIALIZED void store_point(void *row, size_t channel, size_t count, bool is_sum, vc point)
 {
-    vi_store_shorts((int16_t *)row + channel, point);
+    if (is_sum) /* it weighs the cells by 36 in all */
+        point -= 36 * TN_WINOGRAD_CENTER;
+    vb_store((uint8_t *)row + channel * sizeof(int16_t), (size_t)tn_round_up(count, TN_PANEL) * sizeof(int16_t), (vb)point);
 }
 
 TN_SPECIALIZED void finish_line(const tn_winograd_output *s, size_t row, size_t channel, size_t count, int side,

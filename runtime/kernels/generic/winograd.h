@@ -1,5 +1,6 @@
 /* Winograd's transforms for a 3x3 kernel, on the points 0, 1, -1 and infinity for a side of 2, with 2 and -2 as well
- * for a side of 4. The including file defines the vector `vw`, and vw_mul_add(a, k, b) = a * k + b for a whole k. */
+ * for a side of 4. The including file defines the vectors `vc`, of CELL_LANES inputs, and `vw`, of LANES products, and
+ * for both vw_mul_add(a, k, b) = a * k + b for a whole k. */
 #ifndef TN_KERNELS_GENERIC_WINOGRAD_H
 #define TN_KERNELS_GENERIC_WINOGRAD_H
 
@@ -10,7 +11,7 @@
 #define MAX_POINTS 6 /* along one axis */
 
 /* Along one axis, side + 2 inputs to as many points. */
-TN_SPECIALIZED void line_to_points(int side, const vw *d, vw *points)
+TN_SPECIALIZED void line_to_points(int side, const vc *d, vc *points)
 {
     if (side == 2) {
         points[0] = d[0] - d[2];
@@ -19,7 +20,7 @@ TN_SPECIALIZED void line_to_points(int side, const vw *d, vw *points)
         points[3] = d[3] - d[1];
         return;
     }
-    vw even = vw_mul_add(d[2], -4, d[4]), odd = vw_mul_add(d[1], -4, d[3]), outer = d[4] - d[2], inner = d[3] - d[1];
+    vc even = vw_mul_add(d[2], -4, d[4]), odd = vw_mul_add(d[1], -4, d[3]), outer = d[4] - d[2], inner = d[3] - d[1];
     points[0] = vw_mul_add(d[0] - d[2], 4, outer);
     points[1] = even + odd;
     points[2] = even - odd;
@@ -45,16 +46,17 @@ TN_SPECIALIZED void points_to_line(int side, const vw *m, vw *line)
     line[3] = vw_mul_add(m[5], 4, vw_mul_add(far_difference, 8, difference));
 }
 
-/* The including file defines these too. The last turns one row of a tile's sums into outputs. */
-TN_SPECIALIZED vw load_cell(const tn_winograd_input *s, ptrdiff_t at, size_t count);
-TN_SPECIALIZED vw padding_cell(const tn_winograd_input *s);
-TN_SPECIALIZED void store_point(void *row, size_t channel, vw point);
+/* The including file defines these too. The point `is_sum` is the only one that changes when a number is added to
+ * every cell. The last turns one row of a tile's sums into outputs. */
+TN_SPECIALIZED vc load_cell(const tn_winograd_input *s, ptrdiff_t at, size_t count);
+TN_SPECIALIZED vc padding_cell(const tn_winograd_input *s);
+TN_SPECIALIZED void store_point(void *row, size_t channel, size_t count, bool is_sum, vc point);
 TN_SPECIALIZED void finish_line(const tn_winograd_output *s, size_t row, size_t channel, size_t count, int side,
                                 const vw *line);
 
 TN_SPECIALIZED void vector_to_points(const tn_winograd_input *s, size_t channel, size_t count, int side, bool whole)
 {
-    vw columns[MAX_POINTS][MAX_POINTS], line[MAX_POINTS], points[MAX_POINTS];
+    vc columns[MAX_POINTS][MAX_POINTS], line[MAX_POINTS], points[MAX_POINTS];
     TN_UNROLL
     for (int row = 0; row < side + 2; row++) {
         uint32_t inside = s->rows_inside >> row & 1 ? s->columns_inside : 0;
@@ -73,7 +75,7 @@ TN_SPECIALIZED void vector_to_points(const tn_winograd_input *s, size_t channel,
         line_to_points(side, columns[column], points);
         TN_UNROLL
         for (int row = 0; row < side + 2; row++, to += s->point_bytes)
-            store_point(to, channel, points[row]);
+            store_point(to, channel, count, row == 1 && column == 1, points[row]);
     }
 }
 
@@ -83,9 +85,11 @@ TN_SPECIALIZED void tile_to_points(const tn_winograd_input *tile, int side)
     const tn_winograd_input s = *tile;
     size_t channel = 0;
     if ((s.rows_inside & s.columns_inside) == (1U << (side + 2)) - 1)
-        for (; channel + LANES <= s.channels; channel += LANES)
-            vector_to_points(&s, channel, LANES, side, true);
-    for (; channel < s.channels; channel += LANES)
+        for (; channel + CELL_LANES <= s.channels; channel += CELL_LANES)
+            vector_to_points(&s, channel, CELL_LANES, side, true);
+    for (; channel + CELL_LANES <= s.channels; channel += CELL_LANES)
+        vector_to_points(&s, channel, CELL_LANES, side, false);
+    if (channel < s.channels)
         vector_to_points(&s, channel, s.channels - channel, side, false);
 }
 

@@ -17,10 +17,11 @@ typedef uint32_t vb;
 #define vi_total(a) ((int32_t)(a))
 #define vi_to_float(a) ((float)(int32_t)(a))
 #define vi_widen(p, count) ((void)(count), (vi)(p)[0])
-#define vi_store_shorts(p, a) ((void)((p)[0] = (int16_t)(a)))
 #define vi_shift_right(a, count) ((vi)((int32_t)(a) >> (count)))
 #define vb_as_words(a) (a)
 #define vb_all(x) ((vb)(x)*0x01010101U)
+#define vb_widen(p, count) ((vb)(p)[0] | ((count) > 1 ? (vb)(p)[1] << 16 : 0))
+#define vb_store_half(p, a, half) vb_store(p, 2, (a) >> 16 * (half))
 #define vb_xor(a, b) ((a) ^ (b))
 #define vb_store_quarter(p, count, a, quarter) ((void)(count), (void)((p)[0] = (uint8_t)BYTE_OF(a, quarter)))
 

@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-typedef uint32_t vi __attribute__((vector_size(64))); /* see avx2_integer.c */
+typedef uint32_t vi __attribute__((vector_size(64))); /* see avx2_integer.h */
 typedef __m512i vb;
 
 #define SELECT_BY_THIRD 0xE4 /* the truth table of c ? a : b */
@@ -17,7 +17,6 @@ typedef __m512i vb;
 #define vi_select(mask, yes, no) ((vi)_mm512_ternarylogic_epi32((vb)(yes), (vb)(no), (vb)(mask), SELECT_BY_THIRD))
 #define vi_total(a) _mm512_reduce_add_epi32((vb)(a))
 #define vi_widen(p, count) ((vi)_mm512_cvtepu8_epi32(load_sixteen(p, count)))
-#define vi_store_shorts(p, a) _mm256_storeu_si256((void *)(p), _mm512_cvtepi32_epi16((vb)(a)))
 #define vi_shift_right(a, count) ((vi)_mm512_srai_epi32((vb)(a), count))
 #define vb_as_words(a) ((vi)(a))
 #define vb_all(x) _mm512_set1_epi8((char)(x))
@@ -42,6 +41,7 @@ static inline __mmask64 first_bytes(size_t count)
 
 #define vb_load(p, count) _mm512_maskz_loadu_epi8(first_bytes(count), p)
 #define vb_store(p, count, a) _mm512_mask_storeu_epi8(p, first_bytes(count), a)
+#define vb_widen(p, count) _mm512_cvtepu8_epi16(_mm256_maskz_loadu_epi8((__mmask32)first_bytes(count), p))
 
 /* As a 4x4 matrix of 32-bit words. */
 static inline vb transpose_words(vb a)
@@ -57,6 +57,21 @@ static inline vi vi_interleave(const uint8_t *const *rows, ptrdiff_t at, size_t 
                                          _mm512_setr_epi32(0, 4, 16, 20, 1, 5, 17, 21, 2, 6, 18, 22, 3, 7, 19, 23),
                                          _mm512_castsi256_si512(lower));
     return (vi)_mm512_shuffle_epi8(words, _mm512_set4_epi32(0x0F0B0703, 0x0E0A0602, 0x0D090501, 0x0C080400));
+}
+
+static inline void vb_interleave(const uint8_t *const *rows, ptrdiff_t at, vi *words)
+{
+    vb a = transpose_words((vb)vi_load(rows[0] + at)), b = transpose_words((vb)vi_load(rows[1] + at)),
+       c = transpose_words((vb)vi_load(rows[2] + at)), d = transpose_words((vb)vi_load(rows[3] + at));
+    words[0] = (vi)_mm512_unpacklo_epi16(_mm512_unpacklo_epi8(a, b), _mm512_unpacklo_epi8(c, d));
+    words[1] = (vi)_mm512_unpackhi_epi16(_mm512_unpacklo_epi8(a, b), _mm512_unpacklo_epi8(c, d));
+    words[2] = (vi)_mm512_unpacklo_epi16(_mm512_unpackhi_epi8(a, b), _mm512_unpackhi_epi8(c, d));
+    words[3] = (vi)_mm512_unpackhi_epi16(_mm512_unpackhi_epi8(a, b), _mm512_unpackhi_epi8(c, d));
+}
+
+static inline void vb_store_half(uint8_t *to, vb bytes, int half)
+{
+    _mm256_storeu_si256((void *)to, half ? _mm512_extracti64x4_epi64(bytes, 1) : _mm512_castsi512_si256(bytes));
 }
 
 static inline void vb_store_quarter(uint8_t *to, size_t count, vb bytes, int quarter)

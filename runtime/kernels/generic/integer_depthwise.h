@@ -1,0 +1,80 @@
+/* 8-bit depthwise convolution, one output row at a time. */
+#ifndef TN_KERNELS_GENERIC_INTEGER_DEPTHWISE_H
+#define TN_KERNELS_GENERIC_INTEGER_DEPTHWISE_H
+
+#include "runtime/kernels/generic/integer_vector.h"
+
+static inline vi padding_words(const tn_window_row *r)
+{
+    return vb_as_words(vb_all(r->input_zero));
+}
+
+/* Stores ROUNDED_VECTORS results: `vectors` of them for each output from `position` on, with `count` channels. */
+TN_SPECIALIZED void store_outputs(const tn_window_row *r, size_t position, size_t channel, size_t count, int vectors,
+                                  const vi *sums)
+{
+    const size_t outputs = r->columns.output - position;
+    vf reals[ROUNDED_VECTORS];
+    TN_UNROLL
+    for (size_t i = 0; i < ROUNDED_VECTORS; i++)
+        reals[i] = vi_to_float(sums[i]) * vf_load(r->multipliers + channel + i % vectors * LANES);
+    if (TN_EXPECT(r->real_result, 0)) {
+        TN_UNROLL
+        for (size_t i = 0; i < ROUNDED_VECTORS; i++)
+            if (i / vectors < outputs)
+                vf_store_some((float *)r->y + (position + i / vectors) * r->y_stride + channel + i % vectors * LANES,
+                              count - i % vectors * LANES, reals[i]);
+        return;
+    }
+    vb bytes = vb_round(reals, ROUNDED_VECTORS, r->range);
+    uint8_t *y = r->y + position * r->y_stride + channel;
+    if (vectors == ROUNDED_VECTORS) {
+        vb_store(y, count, bytes);
+        return;
+    }
+    if (r->y_stride == count && count == (size_t)vectors * LANES && outputs * vectors >= ROUNDED_VECTORS) {
+        vb_store(y, BYTE_LANES, bytes);
+        return;
+    }
+    if (vectors == 2) {
+        vb_store_half(y, bytes, 0);
+        if (outputs > 1)
+            vb_store_half(y + r->y_stride, bytes, 1);
+        return;
+    }
+    TN_UNROLL
+    for (size_t i = 0; i < ROUNDED_VECTORS; i++)
+        if (i < outputs)
+            vb_store_quarter(y + i * r->y_stride, count, bytes, (int)i);
+}
+
+/* It needs no room on the stack, so it serves CPUs without vectors, and kernels too large to gather. */
+static void plain_depthwise_row(const tn_window_row *row)
+{
+    const tn_window_row r = *row; /* bytes may alias anything, but not a copy */
+    for (size_t position = 0; position < r.columns.output; position += ROUNDED_VECTORS) {
+        for (size_t channel = 0; channel < r.channels; channel += LANES) {
+            size_t count = tn_min(r.channels - channel, LANES);
+            vi bias = vi_load(r.bias + channel), sums[ROUNDED_VECTORS] = {bias, bias, bias, bias};
+            const int32_t *weights = tn_channel_weights(&r, channel);
+            for (const tn_row_group *group = r.row_groups; group < r.row_groups + r.count; group++) {
+                size_t left = position * r.columns.stride - r.columns.pad;
+                for (size_t tap = 0; tap < r.columns.kernel; tap++, left += r.columns.dilation, weights += TN_PANEL) {
+                    TN_UNROLL
+                    for (size_t i = 0, column = left; i < ROUNDED_VECTORS; i++, column += r.columns.stride) {
+                        vi x = padding_words(&r);
+                        if (TN_EXPECT(column < r.columns.input, 1))
+                            x = vi_select(
+                                vi_all((int32_t)group->real),
+                                vi_interleave(group->rows, (ptrdiff_t)column * r.pixel_stride + (ptrdiff_t)channel, count),
+                                x);
+                        sums[i] = vi_dot(sums[i], x, vi_load(weights), false);
+                    }
+                }
+            }
+            store_outputs(&r, position, channel, count, 1, sums);
+        }
+    }
+}
+
+#endif

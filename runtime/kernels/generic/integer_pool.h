@@ -1,0 +1,68 @@
+/* 8-bit pooling, one output row at a time. */
+#ifndef TN_KERNELS_GENERIC_INTEGER_POOL_H
+#define TN_KERNELS_GENERIC_INTEGER_POOL_H
+
+#include "runtime/kernels/generic/integer_vector.h"
+
+/* The cells of one output's window that lie inside the input. */
+typedef struct byte_window {
+    const void *const *starts;
+    size_t rows, taps;
+    ptrdiff_t first, tap_stride;
+} byte_window;
+
+static inline const uint8_t *window_cell(const byte_window *w, ptrdiff_t row, ptrdiff_t tap)
+{
+    return (const uint8_t *)w->starts[row] + (w->first + tap * w->tap_stride);
+}
+
+TN_SPECIALIZED vb window_maximum(const byte_window *w, size_t channel, size_t count)
+{
+    vb largest = vb_all(0);
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)w->rows; row++)
+        for (ptrdiff_t tap = 0; tap < (ptrdiff_t)w->taps; tap++)
+            largest = vb_max(largest, vb_load(window_cell(w, row, tap) + channel, count));
+    return largest;
+}
+
+TN_SPECIALIZED vb window_average(const tn_window_row *r, const byte_window *w, size_t channel, size_t count)
+{
+    size_t cells = w->rows * w->taps;
+    vi sum = vi_all((int32_t)cells) * vi_all(-r->input_zero);
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)w->rows; row++)
+        for (ptrdiff_t tap = 0; tap < (ptrdiff_t)w->taps; tap++)
+            sum += vi_widen(window_cell(w, row, tap) + channel, count);
+    vf real = vi_to_float(sum) * vf_all(cells ? r->multiplier / (float)cells : 0);
+    return vb_round(&real, 1, r->range);
+}
+
+TN_SPECIALIZED void byte_pool_row(const tn_window_row *row, bool average)
+{
+    const tn_window_row r = *row;
+    for (size_t position = 0; position < r.columns.output; position++) {
+        size_t first, end;
+        ptrdiff_t column = (ptrdiff_t)tn_taps_inside(&r.columns, position, &first, &end);
+        byte_window w = {r.rows, r.count, end - first, column * r.pixel_stride,
+                         r.pixel_stride * (ptrdiff_t)r.columns.dilation};
+        uint8_t *y = r.y + position * r.y_stride;
+        for (size_t channel = 0; channel < r.channels; channel += average ? LANES : BYTE_LANES) {
+            size_t count = r.channels - channel;
+            if (average)
+                vb_store_quarter(y + channel, count, window_average(&r, &w, channel, count), 0);
+            else
+                vb_store(y + channel, count, window_maximum(&w, channel, count));
+        }
+    }
+}
+
+static void byte_max_pool_row(const tn_window_row *r)
+{
+    byte_pool_row(r, false);
+}
+
+static void byte_average_pool_row(const tn_window_row *r)
+{
+    byte_pool_row(r, true);
+}
+
+#endif
