@@ -26,7 +26,7 @@ typedef struct tn_requantization {
     const int32_t *weight_offsets, *row_sums; /* or NULL */
     tn_byte_range range;
     bool real_result;
-    bool dense; /* the rows are whole words that follow each other, from offset 0 */
+    bool dense;                  /* the rows are whole words that follow each other, from offset 0 */
     uint8_t input_zero;          /* only a hint of where the inputs lie */
     const tn_rest_word *rest;    /* or NULL; see x86/small_pairs.h */
     const uint32_t *rest_starts; /* for each row, and for the end */
@@ -60,11 +60,19 @@ static inline size_t tn_product_words(const tn_product *p)
     return p->outer_count * p->inner_count * ((p->run + TN_DOT_BYTES - 1) / TN_DOT_BYTES);
 }
 
+/* The tiles of one block of columns fetch the next block's weights, which hides the time that those take to come from
+ * memory. They share that evenly: for each word of depth, `at` is fetched and moves on by `step` bytes. */
+typedef struct tn_prefetch {
+    uintptr_t at;
+    size_t step;
+} tn_prefetch;
+
 /* Computes `count` tiles below each other, the first at (row, column). */
-typedef void tn_tile_kernel(const tn_product *product, size_t row, size_t count, size_t column);
+typedef void tn_tile_kernel(const tn_product *product, size_t row, size_t count, size_t column, tn_prefetch ahead);
 
 typedef struct tn_tile_set {
     uint8_t lanes;                     /* columns per vector */
+    uint8_t word_elements;             /* of a run, in each word of weights */
     uint8_t best_vectors;              /* the width of the fastest tile */
     uint8_t max_rows[TN_TILE_VECTORS]; /* like `tiles`, indexed by the size less 1 */
     tn_tile_kernel *tiles[TN_TILE_VECTORS][TN_TILE_ROWS];
@@ -174,21 +182,21 @@ typedef struct tn_winograd_kernels {
     void (*from_cells)(const tn_winograd_cells *cells, const tn_winograd_output *tile);
 } tn_winograd_kernels;
 
-/* Moves on to a product's next run; false after the last. */
-static inline bool tn_next_run(const tn_product *product, size_t *outer, size_t *inner)
-{
-    if (++*inner < product->inner_count)
-        return true;
-    *inner = 0;
-    return ++*outer < product->outer_count;
-}
+/* A place among a product's runs, and the bytes from the first run to this one. */
+typedef struct tn_run {
+    size_t outer, inner;
+    ptrdiff_t start;
+} tn_run;
 
-static inline bool tn_advance_run(const tn_product *p, size_t *outer, size_t *inner, ptrdiff_t *start)
+/* False after the last. */
+static inline bool tn_next_run(const tn_product *p, tn_run *run)
 {
-    if (!tn_next_run(p, outer, inner))
-        return false;
-    *start = (ptrdiff_t)*outer * p->outer_stride + (ptrdiff_t)*inner * p->inner_stride;
-    return true;
+    run->start += p->inner_stride;
+    if (++run->inner < p->inner_count)
+        return true;
+    run->inner = 0;
+    run->start = (ptrdiff_t)++run->outer * p->outer_stride;
+    return run->outer < p->outer_count;
 }
 
 #define TN_FLOAT_IMAGE_KERNELS                                                                                         \
@@ -208,7 +216,7 @@ static inline bool tn_advance_run(const tn_product *p, size_t *outer, size_t *in
     TN_KERNEL(BYTE_WINOGRAD, winograd, &byte_winograd)                                                                 \
     TN_KERNEL(BYTE_DEPTHWISE, window, wide_depthwise_row)                                                              \
     TN_KERNEL(PAIRED_DEPTHWISE, window, paired_depthwise_row)                                                          \
-    TN_KERNEL(UNROUNDED_DEPTHWISE, window, unrounded_depthwise_row) \
+    TN_KERNEL(UNROUNDED_DEPTHWISE, window, unrounded_depthwise_row)                                                    \
     TN_KERNEL(BYTE_MAX_POOL, window, byte_max_pool_row)                                                                \
     TN_KERNEL(BYTE_AVERAGE_POOL, window, byte_average_pool_row)
 

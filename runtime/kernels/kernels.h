@@ -96,9 +96,9 @@ enum {
  * directly, and has no table. */
 typedef const tn_kernel tn_kernel_table[TN_KERNEL_COUNT];
 extern tn_kernel_table tn_scalar_kernels, tn_portable_kernels, tn_portable_fused_kernels, tn_portable_integer_kernels,
-    tn_avx2_kernels, tn_avx2_integer_kernels, tn_avx_vnni_integer_kernels, tn_avx512_kernels, tn_split_avx512_kernels, tn_avx512_integer_kernels,
-    tn_vnni_integer_kernels, tn_neon_kernels, tn_neon_integer_kernels, tn_dotprod_integer_kernels,
-    tn_dsp_integer_kernels;
+    tn_avx2_kernels, tn_avx2_integer_kernels, tn_avx_vnni_integer_kernels, tn_avx512_kernels, tn_split_avx512_kernels,
+    tn_avx512_integer_kernels, tn_vnni_integer_kernels, tn_neon_kernels, tn_neon_integer_kernels,
+    tn_dotprod_integer_kernels, tn_dsp_integer_kernels;
 
 static inline size_t tn_min(size_t a, size_t b)
 {

@@ -6,7 +6,7 @@ static size_t block_vectors(const tn_tile_set *set, size_t rows, size_t vectors_
     size_t widest = rows <= set->max_rows[TN_TILE_VECTORS - 1] ? TN_TILE_VECTORS : set->best_vectors;
     if (vectors_left <= tn_min(widest + 1, TN_TILE_VECTORS))
         return vectors_left;
-    if (vectors_left % TN_TILE_VECTORS == 0 || (widest == 2 && vectors_left > 4))
+    if (vectors_left % TN_TILE_VECTORS == 0 || widest == 2)
         return widest;
     size_t vectors = tn_divide_up(vectors_left, tn_divide_up(vectors_left, widest));
     /* The next block must start on a panel, or stay within one. */
@@ -18,6 +18,9 @@ void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows,
 {
     size_t vectors_left = tn_divide_up(product->column_end - column, set->lanes);
     size_t most_rows = 0, count = 1, height = rows, taller = 0;
+    size_t depth = product->outer_count * product->inner_count *
+                   (set->word_elements > 1 ? tn_divide_up(product->run, TN_DOT_BYTES) : product->run);
+    size_t share = sizeof(uint32_t) * TN_PANEL; /* of a panel's row, for each tile */
     while (vectors_left) {
         size_t vectors = block_vectors(set, rows, vectors_left);
         tn_tile_kernel *const *tiles = set->tiles[vectors - 1];
@@ -27,11 +30,16 @@ void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows,
             count = rows > most_rows ? tn_divide_up(rows, most_rows) : 1;
             height = count > 1 ? rows / count : rows;
             taller = rows - height * count;
+            share = tn_divide_up(sizeof(uint32_t) * TN_PANEL, count);
         }
+        size_t end = column + vectors * set->lanes, first_ahead = (size_t)tn_round_up(end, TN_PANEL);
+        tn_prefetch ahead = {(uintptr_t)product->weights + first_ahead * depth * sizeof(uint32_t),
+                             share * tn_divide_up(end - column, TN_PANEL)};
         if (taller)
-            tiles[height](product, 0, taller, column);
-        tiles[height - 1](product, taller * (height + 1), count - taller, column);
-        column += vectors * set->lanes;
+            tiles[height](product, 0, taller, column, ahead);
+        ahead.at += taller * depth * ahead.step;
+        tiles[height - 1](product, taller * (height + 1), count - taller, column, ahead);
+        column = end;
         vectors_left -= vectors;
     }
 }

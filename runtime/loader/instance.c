@@ -64,10 +64,9 @@ static void locate_buffers(const tenon_model *model, uint8_t *shared, uint8_t *o
         pointers[i] = spaces[model->buffers[i].space] + model->buffers[i].offset;
 }
 
-uint64_t tn_prepared_bytes(const tenon_model *model, size_t threads)
+uint64_t tn_prepared_bytes(const tenon_model *model)
 {
-    return model->prepared_bytes +
-           (uint64_t)model->info.step_count * (sizeof(tn_scheduled_step) + threads * sizeof(tn_share));
+    return model->prepared_bytes + (uint64_t)model->info.step_count * sizeof(tn_scheduled_step);
 }
 
 tn_scheduled_step *tn_prepare_model(const tenon_model *model, uint8_t *const *buffers, const tn_instruction_set *isa,
@@ -114,7 +113,7 @@ static tenon_instance *lay_out_instance(const tenon_bundle *bundle, size_t threa
         const tenon_model *model = &bundle->models[i];
         uint8_t *own = tn_bump_allocate(allocator, model->record->own_bytes, 1);
         uint8_t **pointers = tn_bump_allocate(allocator, model->record->buffers.count, sizeof(uint8_t *));
-        void *steps = tn_bump_allocate(allocator, tn_prepared_bytes(model, threads), 1);
+        void *steps = tn_bump_allocate(allocator, tn_prepared_bytes(model), 1);
         if (instance) {
             layout.models[i] = (tn_prepared_model){pointers, steps};
             locate_buffers(model, shared, own, pointers);
@@ -181,6 +180,7 @@ tenon_status tenon_instance_create(const tenon_bundle *bundle, const tenon_insta
         return status;
 
     tenon_instance *created = lay_out_instance(bundle, chosen.threads, &allocator, &pool_memory);
+    created->end = allocator.memory + allocator.used;
     created->isa = isa;
     created->max_work = chosen.max_work;
     created->allocation = allocation;

@@ -12,7 +12,10 @@ typedef struct tn_loaded_port {
     tenon_port port;
     tenon_preprocess preprocess;
     tn_ref data, sizes;
+    bool is_only_read; /* an input that has a buffer to itself, and that a run can read where the caller holds it */
 } tn_loaded_port;
+
+#define TN_LENT_INPUTS 8 /* any later ones are copied */
 
 struct tenon_model {
     tenon_model_info info;
@@ -61,6 +64,7 @@ struct tenon_instance {
     tn_prepared_model *models;
     uint8_t *scratch;
     size_t scratch_stride; /* between threads */
+    const uint8_t *end;    /* of its memory, which starts with itself */
     void *allocation;
 };
 
@@ -126,7 +130,7 @@ uint64_t tn_most_migrated_bytes(const tn_envelope *envelope);
  * part of a step is worth a thread if it costs as much as `least_part_cost`. NULL if the bundle has changed. */
 tn_scheduled_step *tn_prepare_model(const tenon_model *model, uint8_t *const *buffers, const tn_instruction_set *isa,
                                     size_t threads, uint64_t least_part_cost, void *memory);
-uint64_t tn_prepared_bytes(const tenon_model *model, size_t threads);
+uint64_t tn_prepared_bytes(const tenon_model *model);
 
 /* Checks a model whose record and arrays are set, and fills in the rest. */
 tenon_status tn_check_model(tenon_model *model, tenon_error *error);

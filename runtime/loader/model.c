@@ -143,6 +143,31 @@ static void load_tables(tenon_model *model, tn_checker *c)
     tn_require(c, state_bytes <= record->own_bytes, "its states overlap");
 }
 
+static void note_use(void *user, uint32_t buffer, bool written)
+{
+    tenon_model *model = user;
+    for (size_t i = 0; written && i < tn_min(model->info.input_count, TN_LENT_INPUTS); i++)
+        model->inputs[i].is_only_read &= model->inputs[i].data.buffer != buffer;
+}
+
+/* Marks the inputs that fill a buffer which no other port or state has. Checking the steps may take the mark away. */
+static void find_lone_inputs(tenon_model *model)
+{
+    for (size_t i = 0; i < model->info.input_count; i++) {
+        tn_loaded_port *input = &model->inputs[i];
+        bool alone = i < TN_LENT_INPUTS && model->buffers[input->data.buffer].bytes == input->port.bytes;
+        for (size_t j = 0; alone && j < model->info.input_count; j++)
+            alone = j == i || model->inputs[j].data.buffer != input->data.buffer;
+        input->is_only_read = alone;
+    }
+    for (size_t i = 0; i < model->info.output_count; i++) {
+        note_use(model, model->outputs[i].data.buffer, true);
+        note_use(model, model->outputs[i].sizes.buffer, true);
+    }
+    for (size_t i = 0; i < model->record->states.count; i++)
+        note_use(model, model->states[i].data.buffer, true);
+}
+
 tenon_status tn_check_model(tenon_model *model, tenon_error *error)
 {
     const tn_model_record *record = model->record;
@@ -151,6 +176,9 @@ tenon_status tn_check_model(tenon_model *model, tenon_error *error)
     if (c.fault)
         return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: %s", c.fault);
 
+    find_lone_inputs(model);
+    c.touched = note_use;
+    c.user = model;
     tn_nesting nesting = {0};
     for (size_t i = 0, at = 0; i < record->step_count; i++) {
         const tn_step *step = (const void *)((const uint8_t *)model->steps + at);

@@ -6,6 +6,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#define COPIED_BYTES ((size_t)128 << 10) /* enough to be worth a thread */
+
 static const char too_much_work[] = "its loop has not ended within the limit on work in one run";
 
 static bool belongs(const tenon_instance *instance, const tenon_model *model)
@@ -25,20 +27,44 @@ typedef struct job {
     bool flush_subnormals;
 } job;
 
-static const char *run_part(const void *argument, size_t part)
+static const char *run_piece(const void *argument, size_t thread, tn_piece piece)
 {
     const job *j = argument;
-    if (part) /* a worker's last job may have been another model's */
+    if (thread && !piece.follows) /* a worker's last job may have been another model's */
         tn_set_float_mode(j->flush_subnormals);
-    return tn_run_part(j->step, part, j->buffers, j->instance->scratch + part * j->instance->scratch_stride);
+    return tn_run_piece(j->step, piece, j->buffers, j->instance->scratch + thread * j->instance->scratch_stride);
 }
 
-static const char *run_alone(const job *j)
+typedef struct transfer {
+    uint8_t *to;
+    const uint8_t *from;
+    size_t bytes;
+} transfer;
+
+static const char *copy_piece(const void *argument, size_t thread, tn_piece piece)
 {
-    const char *fault = NULL;
-    for (size_t part = 0; part < j->step->parts && !fault; part++)
-        fault = tn_run_part(j->step, part, j->buffers, j->instance->scratch);
-    return fault;
+    const transfer *t = argument;
+    size_t first = piece.first * COPIED_BYTES;
+    (void)thread;
+    memcpy(t->to + first, t->from + first, tn_min(piece.end * COPIED_BYTES, t->bytes) - first);
+    return NULL;
+}
+
+static bool lies_apart(const tenon_instance *instance, const void *data, size_t bytes)
+{
+    return (uintptr_t)data >= (uintptr_t)instance->end || (uintptr_t)data + bytes <= (uintptr_t)instance;
+}
+
+/* Between a port and the caller's memory, which may itself be a port. */
+static void copy_port(tenon_instance *instance, void *to, const void *from, size_t bytes)
+{
+    size_t units = tn_divide_up(bytes, COPIED_BYTES);
+    size_t parts = units > 1 ? tn_min(units, tn_threads_count(instance->pool)) : 1;
+    if (parts > 1 && (lies_apart(instance, to, bytes) || lies_apart(instance, from, bytes)))
+        tn_threads_run(instance->pool, copy_piece, &(transfer){to, from, bytes},
+                       (tn_split){(uint32_t)units, (uint32_t)parts, 1});
+    else
+        memmove(to, from, bytes);
 }
 
 static tenon_status report_fault(const tenon_instance *instance, const tenon_model *model, const tn_scheduled_step *at,
@@ -75,8 +101,8 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
         }
         work_left -= j.step->work;
         double start = callback ? tn_seconds() : 0;
-        fault = has_workers && j.step->parts > 1 ? tn_threads_run(instance->pool, run_part, &j, j.step->parts)
-                                                 : run_alone(&j);
+        fault = has_workers && j.step->split.parts > 1 ? tn_threads_run(instance->pool, run_piece, &j, j.step->split)
+                                                       : run_piece(&j, 0, (tn_piece){0, j.step->split.units, false});
         if (callback) {
             tenon_step_profile profile = {j.step->name, model->strings + j.step->layer, j.step->multiply_adds,
                                           tn_seconds() - start};
@@ -102,13 +128,27 @@ tenon_status tenon_run(tenon_instance *instance, const tenon_model *model, const
 {
     if (!belongs(instance, model))
         return refuse_stranger(error);
-    for (size_t i = 0; inputs && i < model->info.input_count; i++)
-        if (inputs[i])
-            memmove(tenon_input_data(instance, model, i), inputs[i], model->inputs[i].port.bytes);
+    uint8_t **buffers = instance->models[model - instance->bundle->models].buffers, *homes[TN_LENT_INPUTS];
+    size_t lendable = tn_min(model->info.input_count, TN_LENT_INPUTS);
+    for (size_t i = 0; i < lendable; i++)
+        homes[i] = buffers[model->inputs[i].data.buffer];
+    for (size_t i = 0; inputs && i < model->info.input_count; i++) {
+        const tn_loaded_port *input = &model->inputs[i];
+        if (!inputs[i])
+            continue;
+        if (input->is_only_read && (uintptr_t)inputs[i] % sizeof(uint64_t) == 0 &&
+            lies_apart(instance, inputs[i], input->port.bytes))
+            buffers[input->data.buffer] = (uint8_t *)inputs[i];
+        else
+            copy_port(instance, tenon_input_data(instance, model, i), inputs[i], input->port.bytes);
+    }
     tenon_status status = run_steps(instance, model, NULL, NULL, error);
+    for (size_t i = 0; i < lendable; i++)
+        buffers[model->inputs[i].data.buffer] = homes[i];
     for (size_t i = 0; outputs && status == TENON_OK && i < model->info.output_count; i++)
         if (outputs[i])
-            memmove(outputs[i], locate(instance, model, model->outputs[i].data), model->outputs[i].port.bytes);
+            copy_port(instance, outputs[i], locate(instance, model, model->outputs[i].data),
+                      model->outputs[i].port.bytes);
     return status;
 }
 

@@ -19,7 +19,8 @@ const tn_target tn_targets[TN_TARGET_COUNT] = {
 const tn_target *tn_native_target(void)
 {
 #if defined __x86_64__
-    return &tn_targets[tn_cpu_features() & (TN_CPU_AVX512_VNNI | TN_CPU_AVX_VNNI) ? TN_TARGET_X86_64_VNNI : TN_TARGET_X86_64];
+    return &tn_targets[tn_cpu_features() & (TN_CPU_AVX512_VNNI | TN_CPU_AVX_VNNI) ? TN_TARGET_X86_64_VNNI
+                                                                                  : TN_TARGET_X86_64];
 #elif defined __aarch64__
     return &tn_targets[tn_cpu_features() & TN_CPU_DOTPROD ? TN_TARGET_AARCH64_DOTPROD : TN_TARGET_AARCH64];
 #else

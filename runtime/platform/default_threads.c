@@ -117,9 +117,14 @@ int tn_cpus_within_quota(const char *process, int cpus)
     return cpus;
 }
 
-uint32_t tenon_default_threads(void)
+int tn_allowed_cpus(void)
 {
     cpu_set_t allowed;
-    int count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : MAX_DEFAULT_THREADS;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : TENON_MAX_THREADS;
+}
+
+uint32_t tenon_default_threads(void)
+{
+    int count = tn_allowed_cpus();
     return (uint32_t)tn_cpus_within_quota("/proc/self", count < MAX_DEFAULT_THREADS ? count : MAX_DEFAULT_THREADS);
 }

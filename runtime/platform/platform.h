@@ -11,7 +11,7 @@ enum {
     TN_CPU_AVX512 = 2,
     TN_CPU_AVX512_VNNI = 4,
     TN_CPU_SPLIT_AVX512 = 8, /* it runs each 512-bit operation as two halves */
-    TN_CPU_DOTPROD = 16,      /* AArch64's sdot */
+    TN_CPU_DOTPROD = 16,     /* AArch64's sdot */
     TN_CPU_AVX_VNNI = 32
 };
 

@@ -62,6 +62,7 @@ static void check_attention(const void *record, tn_checker *c)
 static void prepare_attention(const void *record, tn_preparation *p)
 {
     plan_attention(record, p->plan);
+    p->least_piece = SCORE_ROWS;
 }
 
 static tn_matrix from_row(tn_matrix matrix, size_t row)
@@ -77,11 +78,13 @@ static void attend(const tn_attention_step *s, const tn_task *task, const tn_mat
     size_t width = s->extent.dims[s->extent.rank - 1];
     float *keys = task->scratch, *values = keys + r.keys;
     const tn_matrix scores = {values + r.values, (ptrdiff_t)r.score_row, 1};
-    tn_pack_matrix(m[KEYS], s->depth, s->keys, keys);
-    tn_pack_matrix(m[VALUES], s->keys, width, values);
-    /* There are fewer keys' elements to scale than scores. */
-    scale.map(&(tn_plane){1, r.keys, keys, keys, &s->scale, .b_repeats = true,
-                          .call = {.alpha = -INFINITY, .beta = INFINITY}});
+    if (!task->follows || !rows.first) { /* or they are packed already */
+        tn_pack_matrix(m[KEYS], s->depth, s->keys, keys);
+        tn_pack_matrix(m[VALUES], s->keys, width, values);
+        /* There are fewer keys' elements to scale than scores. */
+        scale.map(&(tn_plane){1, r.keys, keys, keys, &s->scale, .b_repeats = true,
+                              .call = {.alpha = -INFINITY, .beta = INFINITY}});
+    }
     for (size_t row = rows.first, count; row < rows.end; row += count) {
         count = tn_min(SCORE_ROWS, rows.end - row);
         tn_multiply_matrix(multiply.multiply, scores, from_row(m[QUERIES], row), keys, NULL, from_row(m[MASK], row),

@@ -1,4 +1,4 @@
-/* Runs a chain depth first. Each thread takes a share of the last member's rows, and every earlier member computes a
+/* Runs a chain depth first. Each thread takes pieces of the last member's rows, and every earlier member computes a
  * row when the next member first needs it. Only the rows at the borders between threads are computed twice. */
 #include "runtime/steps/image.h"
 
@@ -7,6 +7,16 @@ typedef struct chain_stage {
     uint32_t scratch;                         /* the first member keeps its own from row to row; the others share */
     uint32_t ring, ring_rows, ring_row_bytes; /* that it reads, unless it is the first */
 } chain_stage;
+
+static const tn_window_axis *rows_of(const tn_task *task, size_t member)
+{
+    return &((const tn_image_step *)task->kernels[member].step->record)->rows;
+}
+
+static ptrdiff_t top_of(const tn_window_axis *rows, size_t row)
+{
+    return (ptrdiff_t)(row * rows->stride) - (ptrdiff_t)rows->pad;
+}
 
 static const char *run_chain(const void *record, const tn_task *task)
 {
@@ -18,11 +28,16 @@ static const char *run_chain(const void *record, const tn_task *task)
     tn_task member = *task;
     member.link = &link;
     next_rows[last] = task->rows.first;
+    /* After the piece before, each ring holds the window of its reader's last row. */
+    for (size_t i = last; task->follows && i && next_rows[i]; i--) {
+        ptrdiff_t bottom = top_of(rows_of(task, i), next_rows[i] - 1) + (ptrdiff_t)stages[i].ring_rows;
+        next_rows[i - 1] = bottom > 0 ? tn_min((size_t)bottom, rows_of(task, i)->input) : 0;
+    }
     for (size_t i = last; next_rows[last] < task->rows.end;) {
         const tn_prepared_step *step = task->kernels[i].step;
-        const tn_window_axis *rows = &((const tn_image_step *)step->record)->rows;
+        const tn_window_axis *rows = rows_of(task, i);
         const chain_stage *own = &stages[i];
-        ptrdiff_t top = (ptrdiff_t)(next_rows[i] * rows->stride) - (ptrdiff_t)rows->pad;
+        ptrdiff_t top = top_of(rows, next_rows[i]);
         if (i && top > (ptrdiff_t)next_rows[i - 1]) /* passes over rows that no window reads */
             next_rows[i - 1] = (size_t)top;
         if (i && (ptrdiff_t)next_rows[i - 1] < top + (ptrdiff_t)own->ring_rows && next_rows[i - 1] < rows->input) {
@@ -30,8 +45,8 @@ static const char *run_chain(const void *record, const tn_task *task)
             continue;
         }
         size_t row = next_rows[i]++;
-        link = (tn_link){row,  i ? scratch + own->ring : NULL, own->ring_rows, own->ring_row_bytes,
-                         NULL, !i && row == following_row};
+        link = (tn_link){row, i ? scratch + own->ring : NULL, own->ring_rows, own->ring_row_bytes, NULL};
+        member.follows = !i && row == following_row;
         if (i < last)
             link.y = scratch + own[1].ring + row % own[1].ring_rows * own[1].ring_row_bytes;
         following_row = i ? following_row : row + 1;

@@ -5,6 +5,11 @@ static const tn_step_class *const classes[UINT8_MAX + 1] = {TN_STEP_KINDS(LIST_C
 
 #define WORD sizeof(uint64_t)
 
+/* Each piece has a set-up of its own. So the smallest is this part of a thread's share, and takes this many times the
+ * work that is worth a thread. */
+#define PIECES_PER_THREAD 8
+#define PARTS_PER_PIECE 4
+
 size_t tn_record_bytes(uint32_t kind, size_t count)
 {
     return classes[kind]->record_bytes - (classes[kind]->most_items - count) * classes[kind]->item_bytes;
@@ -39,7 +44,7 @@ bool tn_check_held_step(const tn_step *held, size_t available, tn_checker *inner
     c->found.multiply_adds += inner->found.multiply_adds;
     c->found.cost += inner->found.cost;
     c->found.other_cost += inner->found.other_cost;
-    c->found.prepared_bytes += inner->found.prepared_bytes + sizeof(tn_scheduled_step) + sizeof(tn_share);
+    c->found.prepared_bytes += inner->found.prepared_bytes + sizeof(tn_scheduled_step);
     tn_use_kernel(c, TN_NO_KERNEL); /* its place among the holder's */
     return true;
 }
@@ -60,18 +65,12 @@ static tn_kernel find_kernel(const tn_preparer *p, size_t number)
     return (tn_kernel){NULL};
 }
 
-static void share_out(tn_preparer *p, const tn_preparation *work, tn_scheduled_step *s)
+static tn_split split_work(const tn_preparation *work, size_t most_pieces)
 {
-    size_t count = work->splits_columns ? work->columns : work->rows, unit = work->splits_columns ? TN_PANEL : 1;
-    uint64_t units = tn_divide_up(count, unit);
-    s->parts = tn_min(work->parts, (size_t)units);
-    tn_share *shares = take(p, s->parts * sizeof *shares);
-    for (size_t part = 0; part < s->parts; part++) {
-        shares[part] = (tn_share){{0, work->rows}, {0, work->columns}};
-        *(work->splits_columns ? &shares[part].columns : &shares[part].rows) = (tn_range){
-            (size_t)(units * part / s->parts) * unit, tn_min((size_t)(units * (part + 1) / s->parts) * unit, count)};
-    }
-    s->shares = shares;
+    size_t units = work->splits_columns ? tn_divide_up(work->columns, TN_PANEL) : work->rows;
+    size_t least = work->splits_columns ? tn_divide_up(work->least_piece, TN_PANEL) : work->least_piece;
+    size_t worth = tn_divide_up(units, most_pieces);
+    return (tn_split){(uint32_t)units, (uint32_t)tn_min(work->parts, units), (uint32_t)(least > worth ? least : worth)};
 }
 
 static bool prepare(tn_preparer *p, const tn_step *record, bool held, tn_scheduled_step *s)
@@ -108,8 +107,11 @@ static bool prepare(tn_preparer *p, const tn_step *record, bool held, tn_schedul
         .work = tn_step_work(found),
         .kernel_count = found->kernel_count,
         .plan_bytes = found->plan_bytes,
+        .split =
+            split_work(&work, worth / PARTS_PER_PIECE < parts * PIECES_PER_THREAD ? (size_t)worth / PARTS_PER_PIECE + 1
+                                                                                  : parts * PIECES_PER_THREAD),
+        .splits_columns = work.splits_columns,
     };
-    share_out(p, &work, s);
     return true;
 }
 

@@ -2,6 +2,7 @@
 #ifndef TN_STEPS_CLASSES_H
 #define TN_STEPS_CLASSES_H
 
+#include "runtime/platform/pool.h"
 #include "runtime/steps/step.h"
 
 #define TN_DECLARE_CLASS(KIND, number, name) extern const tn_step_class tn_##name##_class;
@@ -33,11 +34,6 @@ static inline const tn_step *tn_next_step(const tn_step *step)
     return (const void *)((const uint8_t *)step + step->bytes);
 }
 
-/* What one thread does of a step. */
-typedef struct tn_share {
-    tn_range rows, columns;
-} tn_share;
-
 /* A prepared step, with what a scheduler, a profile or emit-c asks about it. */
 typedef struct tn_scheduled_step {
     _Alignas(uint64_t) tn_prepared_step step;
@@ -47,8 +43,8 @@ typedef struct tn_scheduled_step {
     uint32_t layer;
     uint64_t multiply_adds, work;
     size_t kernel_count, plan_bytes;
-    size_t parts; /* how many threads it is worth */
-    const tn_share *shares;
+    tn_split split; /* of its rows, or of its panels of columns */
+    bool splits_columns;
 } tn_scheduled_step;
 
 #define TN_MAX_KERNEL_TABLES 5
@@ -64,8 +60,7 @@ typedef struct tn_preparer {
     uint8_t *memory; /* zeroed, and aligned to 8 bytes; it moves on as it is used */
 } tn_preparer;
 
-/* Each step takes the prepared_bytes that its check found, and up to one tn_share per thread. False if it no longer
- * passes its check. */
+/* Each step takes the prepared_bytes that its check found. False if it no longer passes its check. */
 bool tn_prepare_step(tn_preparer *p, const tn_step *record, tn_scheduled_step *scheduled);
 
 /* The work of a step that has been checked, as limits count it. */
@@ -74,11 +69,16 @@ static inline uint64_t tn_step_work(const tn_findings *found)
     return found->cost + found->other_cost + 1000; /* the last is for starting it, however little it does */
 }
 
-static inline const char *tn_run_part(const tn_scheduled_step *s, size_t part, uint8_t *const *buffers, void *scratch)
+static inline const char *tn_run_piece(const tn_scheduled_step *s, tn_piece piece, uint8_t *const *buffers,
+                                       void *scratch)
 {
-    const tn_task task = {
-        buffers, scratch, NULL, s->routine.kernels, s->routine.plan, s->shares[part].rows, s->shares[part].columns};
-    return s->routine.run(s->step.record, &task);
+    const tn_routine *r = &s->routine;
+    tn_task task = {buffers, scratch, NULL, r->kernels, r->plan, {0, r->rows}, {0, r->columns}, piece.follows};
+    if (s->splits_columns)
+        task.columns = (tn_range){piece.first * TN_PANEL, tn_min(piece.end * TN_PANEL, r->columns)};
+    else
+        task.rows = (tn_range){piece.first, piece.end};
+    return r->run(s->step.record, &task);
 }
 
 #endif

@@ -49,8 +49,7 @@ typedef struct tn_link {
     size_t row;
     const uint8_t *ring; /* NULL for the first member */
     size_t ring_rows, ring_row_bytes;
-    uint8_t *y;   /* where the row goes; NULL for the last member */
-    bool follows; /* the scratch memory is as this member left it after the row before */
+    uint8_t *y; /* where the row goes; NULL for the last member */
 } tn_link;
 
 static inline const uint8_t *tn_input_row(const tn_task *task, const tn_image *x, size_t image, size_t row,

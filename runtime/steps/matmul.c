@@ -33,6 +33,13 @@ static void check_matmul(const void *record, tn_checker *c)
     tn_use_kernel(c, s->dtype == TENON_FLOAT32 ? TN_KERNEL_FLOAT_PRODUCT : TN_NO_KERNEL);
 }
 
+/* Each piece packs the right side again. */
+static void prepare_matmul(const void *record, tn_preparation *p)
+{
+    const tn_matmul_step *s = record;
+    p->least_piece = tn_min(s->extent.dims[s->extent.rank - 2], 2 * BLOCK_COLUMNS);
+}
+
 /* Some rows and at most BLOCK_COLUMNS columns of one product. Each array has an entry for y, a and b. */
 typedef struct matmul_block {
     size_t rows, columns;
@@ -91,4 +98,4 @@ static const char *run_matmul(const void *record, const tn_task *task)
     return NULL;
 }
 
-TN_DEFINE_STEP_CLASS(matmul);
+TN_DEFINE_STEP_CLASS(matmul, prepare_matmul);

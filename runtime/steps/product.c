@@ -97,6 +97,12 @@ static void prepare_product(const void *record, tn_preparation *p)
     bool cached = columns * plan->filter_words * sizeof(uint32_t) <= p->target->l2_bytes / 2;
     bool small = pixel_bytes * TN_MAX_CHUNK_PIXELS <= (uint64_t)p->target->l1_bytes / 4 * 3;
     plan->chunk_pixels = cached && !small ? SHORT_CHUNK_PIXELS : TN_MAX_CHUNK_PIXELS;
+
+    /* Each piece reads the weights again, or else stages the input again. */
+    if (p->splits_columns)
+        p->least_piece = (s->band || plan->image.input_bytes == 1 ? 8 : 2) * (size_t)TN_PANEL;
+    else
+        p->least_piece = SHORT_CHUNK_PIXELS + (s->band ? 2 * (size_t)s->columns.output : 0);
 }
 
 /* `from` is NULL for a row of padding. */
@@ -133,7 +139,7 @@ static const uint8_t *locate_band(const tn_product_step *s, const tn_task *task,
     size_t row_bytes = size * plan->band_width * s->group_inputs,
            height = (rows - 1) * s->rows.stride + plan->window_height, kept = 0;
     /* In a chain, what the last row staged is still there, and moving it is quicker than gathering it again. */
-    if (task->link && task->link->follows && s->groups == 1 && height > s->rows.stride && s->x.strides[3] != 1) {
+    if (task->link && task->follows && s->groups == 1 && height > s->rows.stride && s->x.strides[3] != 1) {
         kept = height - s->rows.stride;
         memmove(band, band + s->rows.stride * row_bytes, kept * row_bytes);
     }
@@ -184,7 +190,7 @@ static void multiply_band(const tn_product_step *s, const tn_task *task, const u
                                        .range = s->range,
                                        .real_result = size == sizeof(float),
                                        .dense = plan->dense,
-.input_zero = (uint8_t)s->input_zero};
+                                       .input_zero = (uint8_t)s->input_zero};
     tn_product p; /* not cleared, which is a large part of a tiny layer's set-up */
     p.offsets = offsets;
     p.outer_count = plan->outer_count;

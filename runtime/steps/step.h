@@ -111,6 +111,7 @@ typedef struct tn_preparation {
     uint8_t *const *buffers; /* only the weights hold anything yet */
     size_t parts, rows, columns;
     bool splits_columns; /* among the parts, a panel at a time; otherwise rows are split */
+    size_t least_piece;  /* of those columns or rows, for a thread to take at a time */
     /* Zeroed. A plan holds only numbers of up to 32 bits, with no padding, so that every machine lays it out alike. */
     void *plan;
 } tn_preparation;
@@ -128,7 +129,8 @@ typedef struct tn_task {
     const struct tn_link *link; /* for a member of a chain, or NULL */
     const tn_kernel *kernels;
     const void *plan;
-    tn_range rows, columns; /* its share, which is not empty */
+    tn_range rows, columns; /* its piece, which is not empty */
+    bool follows;           /* the scratch memory is as the same step left it after the piece just before this one */
 } tn_task;
 
 /* Returns NULL, or what is wrong with the data. */

@@ -19,7 +19,7 @@ static void check_window(const void *record, tn_checker *c)
         return;
     c->found.plan_bytes = sizeof(window_plan);
     c->found.scratch_bytes = tn_image_scratch_bytes(s);
-    tn_set_work(c, pixels / s->columns.output, 1,
+    tn_set_work(c, pixels / s->columns.output, s->groups,
                 tn_times(tn_times(pixels, s->groups), taps + TN_COST_MOVE) /
                     (s->formats.input == TN_FORMAT_UINT8 ? 2 : 1));
 }
@@ -54,25 +54,28 @@ static const char *run_window(const void *record, const tn_task *task)
     const window_plan *plan = task->plan;
     const void **rows = task->scratch;
     tn_row_group *row_groups = (void *)((uint8_t *)task->scratch + s->rows.kernel * TN_LISTED_ROW_BYTES);
-    const int32_t *weights = tn_at(task, s->weights);
+    const size_t channel = task->columns.first;
+    const int32_t *weights = tn_at(task, s->weights), *bias = tn_at(task, s->bias);
+    const float *multipliers = tn_at(task, s->multipliers);
+    weights = weights ? weights + channel / TN_PANEL * plan->panel_stride : NULL;
     tn_window_row r = {rows,
                        row_groups,
                        plan->row_groups,
-                       s->groups,
+                       task->columns.end - channel,
                        s->x.strides[2],
                        s->columns,
                        weights,
-                       tn_at(task, s->bias),
+                       bias ? bias + channel : NULL,
                        plan->panel_stride,
                        NULL,
                        s->y.stride,
                        0,
                        0,
-                       tn_at(task, s->multipliers),
+                       multipliers ? multipliers + channel : NULL,
                        s->multiplier,
                        (uint8_t)s->input_zero,
                        s->range,
-plan->image.result_bytes > 1};
+                       plan->image.result_bytes > 1};
     tn_fused_bounds(s, &plan->image, &r.low, &r.high);
     tn_range lines = task->link ? (tn_range){task->link->row, task->link->row + 1} : task->rows;
     for (size_t line = lines.first; line < lines.end; line++) {
@@ -81,17 +84,18 @@ plan->image.result_bytes > 1};
         size_t row = tn_taps_inside(&s->rows, line - image * s->rows.output, &inside.first, &inside.end);
         /* If no row is inside, the list still starts with some row. */
         for (size_t i = 0; !i || i < inside.end - inside.first; i++, row += s->rows.dilation)
-            rows[i] = tn_input_row(task, &s->x, image, row, plan->image.input_bytes);
+            rows[i] =
+                tn_input_row(task, &s->x, image, row, plan->image.input_bytes) + channel * plan->image.input_bytes;
         if (plan->row_groups) {
             list_row_groups(s, rows, inside, row_groups);
         } else {
             r.count = inside.end - inside.first;
             r.weights = weights ? weights + inside.first * s->columns.kernel * TN_PANEL : NULL;
         }
-        r.y = tn_output_row(task, &s->y, pixel, plan->image.result_bytes);
+        r.y = tn_output_row(task, &s->y, pixel, plan->image.result_bytes) + channel * plan->image.result_bytes;
         task->kernels[TN_MAIN_KERNEL].window(&r);
         if (s->step.count > plan->image.fused)
-            tn_finish_epilogue(s, task, r.y, (tn_range){pixel, pixel + s->columns.output}, (tn_range){0, s->groups});
+            tn_finish_epilogue(s, task, r.y, (tn_range){pixel, pixel + s->columns.output}, task->columns);
     }
     return NULL;
 }

@@ -71,6 +71,7 @@ static void prepare_winograd(const void *record, tn_preparation *p)
         estimate_gains(s, p->buffers[s->weights.buffer] + s->weights.offset, p->plan);
     /* Each pass over some tiles reads all the weights, so if one pass would do, threads split the weights. */
     p->splits_columns = p->rows <= s->band && p->columns >= TN_WINOGRAD_COLUMNS * p->parts;
+    p->least_piece = p->splits_columns ? p->columns : s->band;
 }
 
 typedef struct job {

@@ -230,11 +230,11 @@ static void a_ring_cannot_name_a_buffer(void **state)
     expect_forgery_refused(bytes, "its members do not fit");
 }
 
-static void an_integer_window_cannot_give_real_results(void **state)
+static void a_window_needs_a_kernel_for_its_formats(void **state)
 {
     (void)state;
     tn_buffer bytes = sample_bundle(3);
-    ((tn_window_step *)first_step(bytes, TN_STEP_WINDOW))->formats.result = TN_FORMAT_FLOAT32;
+    ((tn_window_step *)first_step(bytes, TN_STEP_WINDOW))->formats.result = TN_FORMAT_INT16;
     expect_forgery_refused(bytes, "no kernel has its formats");
 }
 
@@ -369,7 +369,7 @@ int main(void)
         cmocka_unit_test(states_cannot_overlap),
         cmocka_unit_test(an_input_cannot_be_bounded),
         cmocka_unit_test(a_ring_cannot_name_a_buffer),
-        cmocka_unit_test(an_integer_window_cannot_give_real_results),
+        cmocka_unit_test(a_window_needs_a_kernel_for_its_formats),
         cmocka_unit_test(a_float_product_has_no_zero_point),
         cmocka_unit_test(a_scatter_combines_two_values),
         cmocka_unit_test(a_serial_step_holds_no_flow_step_and_no_serial_step),

@@ -205,7 +205,7 @@ static void byte_tiles_of_every_shape(void **state)
         }
         p->bias = bias;
         p->weights = offsets + c.places;
-        tn_requantization q = {multipliers, offsets, NULL, any_range(f), n % 4 == 0};
+        tn_requantization q = {multipliers, offsets, NULL, any_range(f), .real_result = n % 4 == 0};
         p->integer = &q;
         for (size_t set = 0; set < f->count; set++) {
             p->y = f->results[set];
@@ -303,11 +303,13 @@ static void depthwise_bytes_with_any_padding(void **state)
     for (size_t n = 0; n < 400; n++) {
         uint32_t kernel = 3 + 2 * (uint32_t)(n % 3), stride = (uint32_t)any_size(f, 2),
                  outputs = (uint32_t)any_size(f, 19);
-        size_t channels = n % 4 ? 8 * any_size(f, 3) : any_size(f, 20), count = any_size(f, 5);
+        size_t channels = n % 4 ? 8 * any_size(f, 10) : any_size(f, 80), count = any_size(f, 5);
         size_t places = tn_divide_up(channels, TN_PANEL) * TN_PANEL,
                width = any_size(f, (int)(outputs * stride + kernel));
         const uint8_t *x = fenced_bytes(f, INPUTS, TN_DOT_BYTES * width * channels);
         tn_row_group row_groups[5] = {0};
+        for (size_t i = 0; i < count; i++)
+            row_groups[i].used = UINT32_MAX;
         for (size_t i = 0; i < count * TN_DOT_BYTES; i++) {
             row_groups[i / TN_DOT_BYTES].rows[i % TN_DOT_BYTES] =
                 x + (any_size(f, TN_DOT_BYTES) - 1) * width * channels;

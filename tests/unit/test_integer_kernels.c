@@ -42,8 +42,8 @@ static void exact_output(compiled_test *t, tn_value *value)
 /* The largest ranges need the widening kernels, the smallest allow the paired ones, and the others lie on the edge. */
 static tn_value *any_weights(compiled_test *t, tn_shape shape)
 {
-    static const int ranges[][2] = {{-128, 127}, {-64, 64},  {-64, 64}, {63, 64},  {64, 65},
-                                    {-65, -64},  {126, 127}, {0, 255},  {-255, 0}, {-100, 155}};
+    static const int ranges[][2] = {{-128, 127}, {-64, 64}, {-64, 64}, {63, 64},    {64, 65},    {-65, -64},
+                                    {126, 127},  {0, 255},  {-255, 0}, {-100, 155}, {-128, -127}};
     const int *range = ranges[pick(t, 0, TN_COUNT(ranges) - 1)];
     void *data;
     tn_value *weights = tn_blank_constant(t->b, TENON_INT16, shape, &data);
@@ -69,24 +69,36 @@ static tn_value *with_residual(compiled_test *t, tn_value *y, int32_t zero)
     return tn_int_binary(t->b, first ? y : other, first ? other : y, &sum);
 }
 
+/* As in a real network, most lie near the zero point, and a few lie anywhere. */
+static tn_value *usual_bytes(compiled_test *t, tn_shape shape, int32_t zero)
+{
+    static const double outliers[] = {0, 0.001, 0.01, 0.05, 0.2};
+    number_range range = {.low = fmax(zero - pick(t, 70, 81), 0),
+                          .high = fmin(fmax(zero + 49, 129) - pick(t, 0, 3), UINT8_MAX),
+                          .extreme = outliers[pick(t, 0, TN_COUNT(outliers) - 1)]};
+    return one_in(t, 3) ? strided_input(t, TENON_UINT8, shape, range) : dense_input(t, TENON_UINT8, shape, range);
+}
+
 static void add_conv(compiled_test *t, tn_conv_attrs conv, bool transposed, tn_shape image, int outputs)
 {
     tn_shape shape = filter_shape(&conv, &image, outputs);
     tn_int_conv_attrs attrs = {conv, transposed, one_in(t, 4), any_zero(t), any_rounding(t)};
     tn_value *weights = any_weights(t, shape);
     int64_t depth = tn_shape_product(&shape, 1, shape.rank);
+    bool usual = one_in(t, 2);
+    int mean = usual ? (attrs.input_zero > 80 ? attrs.input_zero - 15 : 64) : 128;
     int32_t *bias = TN_NEW(&t->arena, int32_t, outputs);
     float *multipliers = TN_NEW(&t->arena, float, outputs);
     for (int filter = 0; filter < outputs; filter++) {
         /* Cancels the mean, so that most results lie inside the range. */
         for (int64_t i = 0; i < depth; i++)
-            bias[filter] -= ((const int16_t *)weights->data)[filter * depth + i] * (128 - attrs.input_zero);
+            bias[filter] -= ((const int16_t *)weights->data)[filter * depth + i] * (mean - attrs.input_zero);
         bias[filter] += one_in(t, 30) ? 1 << 30 : pick(t, -5000, 5000);
         multipliers[filter] = any_multiplier(t, 0.005 / sqrt((double)depth));
     }
-    tn_value *y =
-        tn_int_conv(t->b, any_bytes(t, image), weights, tn_constant(t->b, TENON_INT32, TN_SHAPE(outputs), bias),
-                    tn_constant(t->b, TENON_FLOAT32, TN_SHAPE(outputs), multipliers), &attrs);
+    tn_value *y = tn_int_conv(t->b, usual ? usual_bytes(t, image, attrs.input_zero) : any_bytes(t, image), weights,
+                              tn_constant(t->b, TENON_INT32, TN_SHAPE(outputs), bias),
+                              tn_constant(t->b, TENON_FLOAT32, TN_SHAPE(outputs), multipliers), &attrs);
     exact_output(t, !attrs.real_result && one_in(t, 3) ? with_residual(t, y, attrs.rounding.zero) : y);
 }
 
@@ -116,6 +128,14 @@ SEEDED_TEST(dense_layers, 100)
 {
     tn_shape rows = TN_SHAPE(1, one_in(t, 2) ? 1 : pick(t, 2, 30), pick(t, 1, one_in(t, 4) ? 3000 : 100));
     add_conv(t, (tn_conv_attrs){tn_unit_window(1, true), 1}, false, rows, pick(t, 1, 200));
+}
+
+/* Enough for x86 to split its inputs, in more than one block of rows and of columns. */
+SEEDED_TEST(dense_layers_of_many_rows, 150)
+{
+    bool deep = one_in(t, 8), wide = !deep && one_in(t, 8);
+    tn_shape rows = TN_SHAPE(1, pick(t, 3, deep || wide ? 20 : 260), 4 * pick(t, 1, deep ? 1700 : 40));
+    add_conv(t, (tn_conv_attrs){tn_unit_window(1, true), 1}, false, rows, wide ? pick(t, 1000, 1100) : pick(t, 16, 70));
 }
 
 /* Their weights are not padded. Padding around the input, or a second row, leaves a layer to the tiles. */
@@ -156,6 +176,21 @@ SEEDED_TEST(depthwise_convolutions_of_eight_channels_at_a_time, 150)
     tn_window window = common_window(t);
     int channels = 8 * pick(t, 1, 4);
     add_conv(t, (tn_conv_attrs){window, channels}, false, image_shape(t, &window, channels, 0, 18), channels);
+}
+
+SEEDED_TEST(depthwise_convolutions_with_large_kernels_or_long_rows, 150)
+{
+    tn_window window = tn_unit_window(2, one_in(t, 2));
+    for (int axis = 0; axis < 2; axis++) {
+        window.kernel[axis] = one_in(t, 3) ? 4 * pick(t, 0, 2) + 1 : pick(t, 1, axis ? 33 : 13);
+        window.stride[axis] = pick(t, 1, 3);
+        window.dilation[axis] = one_in(t, 4) ? pick(t, 2, 3) : 1;
+        window.pad_before[axis] = window.pad_after[axis] = (window.kernel[axis] * window.dilation[axis]) / 2;
+    }
+    int64_t channels = pick(t, 2, 70), height = pick(t, 1, 6), width = pick(t, 1, one_in(t, 3) ? 300 : 30);
+    tn_shape image =
+        tn_channel_axis(&window) == 1 ? TN_SHAPE(1, channels, height, width) : TN_SHAPE(1, height, width, channels);
+    add_conv(t, (tn_conv_attrs){window, channels}, false, image, (int)channels);
 }
 
 SEEDED_TEST(large_depthwise_convolutions, 20)
@@ -295,10 +330,12 @@ int main(void)
         cmocka_unit_test(convolutions_with_many_channels),
         cmocka_unit_test(convolutions_of_large_images),
         cmocka_unit_test(dense_layers),
+        cmocka_unit_test(dense_layers_of_many_rows),
         cmocka_unit_test(narrow_dense_layers_for_microcontrollers),
         cmocka_unit_test(signals_of_few_channels_for_microcontrollers),
         cmocka_unit_test(depthwise_convolutions),
         cmocka_unit_test(depthwise_convolutions_of_eight_channels_at_a_time),
+        cmocka_unit_test(depthwise_convolutions_with_large_kernels_or_long_rows),
         cmocka_unit_test(large_depthwise_convolutions),
         cmocka_unit_test(transposed_convolutions),
         cmocka_unit_test(sums_and_products),

@@ -89,7 +89,8 @@ static double direct_cost(const tn_target *target, const tn_product_step *s, boo
 {
     double pixels = (double)s->batch * s->rows.output * s->columns.output, panels = ceil(s->group_outputs / 16.0);
     double lines = 9 * ceil(s->group_inputs / (integer ? 4.0 : 1)) * panels;
-    return passes_cost(target, pixels * (integer ? target->int8_cost : 1), ceil(pixels / 240), lines) + 3 * pixels * panels;
+    return passes_cost(target, pixels * (integer ? target->int8_cost : 1), ceil(pixels / 240), lines) +
+           3 * pixels * panels;
 }
 
 /* Sets the number of tiles per pass, which should stay in L2 once they are transformed. */

@@ -81,7 +81,7 @@ void tn_c_write_steps(const tn_c_writer *w)
         tn_step_record record;
         tn_scheduled_step step;
         tn_encode_step(p->steps.items[i], &record);
-        size_t bytes = tn_check_program_step(p, p->steps.items[i], NULL, NULL).found.prepared_bytes + sizeof(tn_share);
+        size_t bytes = tn_check_program_step(p, p->steps.items[i], NULL, NULL).found.prepared_bytes;
         preparer.memory = TN_NEW(&s.arena, uint8_t, bytes);
         if (preparer.memory && tn_prepare_step(&preparer, &record.head, &step))
             write_step(&s, &step, &list);

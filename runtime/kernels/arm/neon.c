@@ -30,10 +30,10 @@ TN_SPECIALIZED void multiply_word(tile_shape shape, const uint8x16_t *inputs, in
     }
 }
 
-TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
-                                          vf sums[][TN_TILE_VECTORS])
+TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_t column, tn_prefetch *ahead, int rows,
+                                          int vectors, vf sums[][TN_TILE_VECTORS])
 {
-    accumulate_by_lane(p, row, column, p->run, (tile_shape){.rows = rows, .vectors = vectors}, sums);
+    accumulate_by_lane(p, row, column, ahead, p->run, (tile_shape){.rows = rows, .vectors = vectors}, sums);
 }
 
 #include "runtime/kernels/generic/float_kernels.h"

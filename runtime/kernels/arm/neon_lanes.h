@@ -58,38 +58,37 @@ TN_SPECIALIZED uint8x16_t load_words(const uint8_t *from, int count)
 }
 
 TN_SPECIALIZED void multiply_words(tile_shape shape, const uint8_t *const *a, ptrdiff_t at, int count,
-                                   const uint32_t *weights, size_t ahead, tile_sums sums[][TN_TILE_VECTORS])
+                                   const uint32_t *weights, tn_prefetch *ahead, tile_sums sums[][TN_TILE_VECTORS])
 {
     uint8x16_t inputs[TN_TILE_ROWS];
     TN_UNROLL
     for (int m = 0; m < shape.rows; m++)
         inputs[m] = prepare_inputs(shape, load_words(a[m] + at, count));
     TN_UNROLL
-    for (int word = 0; word < count; word++, weights += TN_PANEL) {
+    for (int word = 0; word < count; word++, weights += TN_PANEL)
         multiply_word(shape, inputs, word, weights, sums);
-        if (shape.rows > 1)
-            TN_PREFETCH((uintptr_t)weights + ahead);
-    }
+    if (shape.rows > 1)
+        TN_PREFETCH(ahead->at += ahead->step * count);
 }
 
 /* Adds the whole product to the sums of the tile at (row, column). Each run has `words` words. */
-TN_SPECIALIZED void accumulate_by_lane(const tn_product *p, size_t row, size_t column, size_t words, tile_shape shape,
-                                       tile_sums sums[][TN_TILE_VECTORS])
+TN_SPECIALIZED void accumulate_by_lane(const tn_product *p, size_t row, size_t column, tn_prefetch *ahead, size_t words,
+                                       tile_shape shape, tile_sums sums[][TN_TILE_VECTORS])
 {
     size_t depth = p->outer_count * p->inner_count * words, step = (size_t)words_per_load(shape);
-    size_t outer = 0, inner = 0, ahead = prefetch_distance(row, shape.rows, shape.vectors, depth * TN_PANEL);
+    tn_run run = {0};
     const uint32_t *weights = (const uint32_t *)p->weights + column * depth;
     const uint8_t *a[TN_TILE_ROWS];
     TN_UNROLL
     for (int m = 0; m < shape.rows; m++)
         a[m] = p->a + p->offsets[row + m];
     do {
-        ptrdiff_t at = (ptrdiff_t)outer * p->outer_stride + (ptrdiff_t)inner * p->inner_stride;
+        ptrdiff_t at = run.start;
         for (size_t left = words / step; left; left--, at += (ptrdiff_t)step * WORD_BYTES, weights += step * TN_PANEL)
             multiply_words(shape, a, at, (int)step, weights, ahead, sums);
         for (size_t left = words % step; left; left--, at += WORD_BYTES, weights += TN_PANEL)
             multiply_words(shape, a, at, 1, weights, ahead, sums);
-    } while (tn_next_run(p, &outer, &inner));
+    } while (tn_next_run(p, &run));
 }
 
 #endif

@@ -36,14 +36,15 @@ TN_SPECIALIZED void multiply_shorts(tile_shape shape, const vb *inputs, int word
 /* A tile of one row may gather here what is to be taken from its sums. */
 #define EXCESS_ROW 1
 
-TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
-                                            int kind, vi sums[][TN_TILE_VECTORS])
+TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, size_t column, tn_prefetch *ahead,
+                                            int rows, int vectors, int kind, vi sums[][TN_TILE_VECTORS])
 {
     TN_UNROLL
     for (int v = 0; v < vectors; v++)
         if (rows == 1)
             sums[EXCESS_ROW][v] = vi_all(0);
-    accumulate_by_lane(p, row, column, tn_divide_up(p->run, TN_DOT_BYTES), (tile_shape){rows, vectors, kind}, sums);
+    accumulate_by_lane(p, row, column, ahead, tn_divide_up(p->run, TN_DOT_BYTES), (tile_shape){rows, vectors, kind},
+                       sums);
     TN_UNROLL
     for (int v = 0; v < vectors; v++)
         if (rows == 1)

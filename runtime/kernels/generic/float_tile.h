@@ -8,19 +8,18 @@
 typedef vf float_sums[TN_TILE_ROWS][TN_TILE_VECTORS];
 
 #ifndef MULTIPLIES_BY_LANE
-TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
-                                          float_sums sums)
+TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_t column, tn_prefetch *ahead, int rows,
+                                          int vectors, float_sums sums)
 {
     size_t panel_stride = p->outer_count * p->inner_count * p->run * TN_PANEL;
     const float *weights = (const float *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL;
-    size_t outer = 0, inner = 0, ahead = prefetch_distance(row, rows, vectors, panel_stride);
     const uint8_t *a[TN_TILE_ROWS];
     TN_UNROLL
     for (int m = 0; m < rows; m++)
         a[m] = p->a + p->offsets[row + m];
-    ptrdiff_t start = 0;
+    tn_run run = {0};
     do {
-        ptrdiff_t k = start, end = start + (ptrdiff_t)(p->run * sizeof(float));
+        ptrdiff_t k = run.start, end = k + (ptrdiff_t)(p->run * sizeof(float));
         do {
             vf w[TN_TILE_VECTORS];
             TN_UNROLL
@@ -34,10 +33,10 @@ TN_SPECIALIZED void accumulate_float_tile(const tn_product *p, size_t row, size_
                     sums[m][v] = vf_fma(x, w[v], sums[m][v]);
             }
             if (rows > 1) /* one row is bound by its own loads already */
-                TN_PREFETCH((uintptr_t)weights + ahead);
+                TN_PREFETCH(ahead->at += ahead->step);
             weights += TN_PANEL;
         } while ((k += sizeof(float)) < end);
-    } while (TN_EXPECT(tn_advance_run(p, &outer, &inner, &start), 0));
+    } while (TN_EXPECT(tn_next_run(p, &run), 0));
 }
 #endif
 
@@ -54,18 +53,31 @@ TN_SPECIALIZED void store_float_tile(const tn_product *p, size_t row, size_t col
                                            v + 1 < (size_t)vectors ? LANES : last_count);
         }
     }
+    /* Most layers have one bound or none, and each takes a multiplier's time. */
+    if (p->low != -INFINITY) {
+        vf low = vf_all(p->low);
+        TN_UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i / vectors][i % vectors] = vf_max(low, sums[i / vectors][i % vectors]);
+    }
+    if (p->high != INFINITY) {
+        vf high = vf_all(p->high);
+        TN_UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i / vectors][i % vectors] = vf_min(high, sums[i / vectors][i % vectors]);
+    }
     size_t stride = p->y_stride;
-    float *y = (float *)p->y + row * stride + column, low = p->low, high = p->high;
+    float *y = (float *)p->y + row * stride + column;
     TN_UNROLL
     for (int m = 0; m < rows; m++) {
         TN_UNROLL
         for (size_t v = 0; v < (size_t)vectors; v++)
-            vf_store_some(y + m * stride + v * LANES, v + 1 < (size_t)vectors ? LANES : last_count,
-                          vf_clamp(sums[m][v], low, high));
+            vf_store_some(y + m * stride + v * LANES, v + 1 < (size_t)vectors ? LANES : last_count, sums[m][v]);
     }
 }
 
-TN_SPECIALIZED void float_tiles_at(const tn_product *p, size_t row, size_t count, size_t column, int rows, int vectors)
+TN_SPECIALIZED void float_tiles_at(const tn_product *p, size_t row, size_t count, size_t column, tn_prefetch ahead,
+                                   int rows, int vectors)
 {
     size_t last_count = p->column_end - column - (size_t)(vectors - 1) * LANES;
     for (; count; count--, row += rows) {
@@ -77,15 +89,16 @@ TN_SPECIALIZED void float_tiles_at(const tn_product *p, size_t row, size_t count
             for (int m = 0; m < rows; m++)
                 sums[m][v] = bias;
         }
-        accumulate_float_tile(p, row, column, rows, vectors, sums);
+        accumulate_float_tile(p, row, column, &ahead, rows, vectors, sums);
         store_float_tile(p, row, column, rows, vectors, last_count, sums);
     }
 }
 
 #define DEFINE_FLOAT_TILE(rows, vectors)                                                                               \
-    static void float_tile_##rows##x##vectors(const tn_product *p, size_t row, size_t count, size_t column)            \
+    static void float_tile_##rows##x##vectors(const tn_product *p, size_t row, size_t count, size_t column,            \
+                                              tn_prefetch ahead)                                                       \
     {                                                                                                                  \
-        float_tiles_at(p, row, count, column, rows, vectors);                                                          \
+        float_tiles_at(p, row, count, column, ahead, rows, vectors);                                                   \
     }
 #define LIST_FLOAT_TILE(rows, vectors) [(vectors)-1][(rows)-1] = float_tile_##rows##x##vectors,
 
@@ -93,7 +106,8 @@ FLOAT_TILES(DEFINE_FLOAT_TILE)
 
 static void float_multiply(const tn_product *p, size_t rows, size_t column)
 {
-    static const tn_tile_set set = {.lanes = LANES, FLOAT_TILE_SHAPES, .tiles = {FLOAT_TILES(LIST_FLOAT_TILE)}};
+    static const tn_tile_set set = {
+        .lanes = LANES, .word_elements = 1, FLOAT_TILE_SHAPES, .tiles = {FLOAT_TILES(LIST_FLOAT_TILE)}};
     tn_multiply(&set, p, rows, column);
 }
 

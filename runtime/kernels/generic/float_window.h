@@ -2,16 +2,23 @@
 #ifndef TN_KERNELS_GENERIC_FLOAT_WINDOW_H
 #define TN_KERNELS_GENERIC_FLOAT_WINDOW_H
 
-#include "runtime/kernels/generic/slide.h"
+#include "runtime/kernels/generic/vector.h"
 
 #define WINDOW_VECTORS 4
 
+/* Enough independent sums to hide the latency of a multiply-add, and a factor of most networks' widths. */
+#define SLIDE_OUTPUTS 7
+#define SLIDE_MAX_KERNEL 7
+
 /* Loads each input column once and adds it to every output whose window holds it. Bit j of `inside` says whether the
- * block's column j exists. */
-TN_SPECIALIZED void slide_block(const tn_window_row *r, size_t position, uint32_t inside, size_t channel, size_t count,
+ * block's column j exists. A `whole` block has all its outputs and channels, and lacks at most half a kernel's columns
+ * at either end. */
+TN_SPECIALIZED void slide_block(const tn_window_row *r, size_t position, uint32_t inside, size_t channel, bool whole,
                                 int kind, int kernel, int stride)
 {
-    bool depthwise = kind == TN_FOLD_SUM;
+    const bool depthwise = kind == TN_FOLD_SUM;
+    const int width = (SLIDE_OUTPUTS - 1) * stride + kernel;
+    const size_t count = whole ? LANES : r->channels - channel;
     const float *weights = depthwise ? (const float *)tn_channel_weights(r, channel) : NULL;
     vf sums[SLIDE_OUTPUTS];
     TN_UNROLL
@@ -19,17 +26,17 @@ TN_SPECIALIZED void slide_block(const tn_window_row *r, size_t position, uint32_
         sums[i] = depthwise ? vf_load((const float *)r->bias + channel) : vf_all(-INFINITY);
 
     ptrdiff_t pixel_stride = r->pixel_stride;
-    ptrdiff_t start = ((ptrdiff_t)position * stride - (ptrdiff_t)r->columns.pad) * pixel_stride;
+    ptrdiff_t start = ((ptrdiff_t)position * stride - (ptrdiff_t)r->columns.pad) * pixel_stride + (ptrdiff_t)channel;
     for (size_t row = 0; row < r->count; row++) {
-        const float *x = (const float *)r->rows[row] + channel;
+        const float *x = r->rows[row];
         vf w[SLIDE_MAX_KERNEL];
         TN_UNROLL
         for (int tap = 0; tap < kernel; tap++)
             w[tap] = depthwise ? vf_load(weights + (row * kernel + tap) * TN_PANEL) : vf_all(0);
         ptrdiff_t at = start;
         TN_UNROLL
-        for (int j = 0; j < (SLIDE_OUTPUTS - 1) * stride + kernel; j++, at += pixel_stride) {
-            if (TN_EXPECT(!(inside >> j & 1), 0))
+        for (int j = 0; j < width; j++, at += pixel_stride) {
+            if ((!whole || j < kernel / 2 || j >= width - kernel / 2) && TN_EXPECT(!(inside >> j & 1), 0))
                 continue;
             vf value = vf_load_some(x + at, count);
             TN_UNROLL
@@ -41,24 +48,40 @@ TN_SPECIALIZED void slide_block(const tn_window_row *r, size_t position, uint32_
         }
     }
 
-    size_t y_stride = r->y_stride, outputs = r->columns.output - position;
-    float *y = (float *)r->y + position * y_stride + channel, low = r->low, high = r->high;
+    if (r->low != -INFINITY || r->high != INFINITY) {
+        TN_UNROLL
+        for (size_t i = 0; i < SLIDE_OUTPUTS; i++)
+            sums[i] = vf_clamp(sums[i], r->low, r->high);
+    }
+    float *y = (float *)r->y + position * r->y_stride + channel;
     TN_UNROLL
     for (size_t i = 0; i < SLIDE_OUTPUTS; i++)
-        if (i < outputs)
-            vf_store_some(y + i * y_stride, count, vf_clamp(sums[i], low, high));
+        if (whole || position + i < r->columns.output)
+            vf_store_some(y + i * r->y_stride, count, sums[i]);
 }
 
-TN_SPECIALIZED void slide_row(const tn_window_row *r, int kind, int kernel, int stride)
+/* False if the row is not of this shape. Without vectors, the unrolled blocks would only take up room. */
+TN_SPECIALIZED bool slide_row(const tn_window_row *row, int kind, int kernel, int stride)
 {
-    for (size_t position = 0; position < r->columns.output; position += SLIDE_OUTPUTS) {
-        uint32_t inside = columns_inside(&r->columns, position);
-        size_t channel = 0;
-        for (; channel + LANES <= r->channels; channel += LANES)
-            slide_block(r, position, inside, channel, LANES, kind, kernel, stride);
-        if (r->channels % LANES)
-            slide_block(r, position, inside, channel, r->channels % LANES, kind, kernel, stride);
+    const tn_window_row r = *row; /* a copy cannot alias the output */
+    if (LANES == 1 || r.columns.kernel != (uint32_t)kernel || r.columns.stride != (uint32_t)stride ||
+        r.columns.dilation != 1 || r.columns.output == 1)
+        return false;
+    tn_window_axis block = r.columns;
+    block.kernel = (uint32_t)((SLIDE_OUTPUTS - 1) * stride + kernel);
+    const bool wide = r.columns.output >= SLIDE_OUTPUTS;
+    for (size_t next = 0; next < r.columns.output; next += SLIDE_OUTPUTS) {
+        size_t position = wide ? tn_min(next, r.columns.output - SLIDE_OUTPUTS) : 0; /* the last may overlap */
+        size_t first, end, channel = 0;
+        tn_taps_inside(&block, position, &first, &end);
+        uint32_t inside = (1U << end) - (1U << first);
+        if (wide && first <= (size_t)kernel / 2 && end + kernel / 2 >= block.kernel)
+            for (; channel + LANES <= r.channels; channel += LANES)
+                slide_block(&r, position, inside, channel, true, kind, kernel, stride);
+        for (; channel < r.channels; channel += LANES)
+            slide_block(&r, position, inside, channel, false, kind, kernel, stride);
     }
+    return true;
 }
 
 TN_SPECIALIZED void window_pixel(const tn_window_row *r, ptrdiff_t start, size_t first, size_t end, float *y,
@@ -112,27 +135,15 @@ TN_SPECIALIZED void window_row(const tn_window_row *r, int kind)
 
 static void float_depthwise_row(const tn_window_row *r)
 {
-    if (slides(&r->columns, 3, 1))
-        slide_row(r, TN_FOLD_SUM, 3, 1);
-    else if (slides(&r->columns, 3, 2))
-        slide_row(r, TN_FOLD_SUM, 3, 2);
-    else if (slides(&r->columns, 5, 1))
-        slide_row(r, TN_FOLD_SUM, 5, 1);
-    else if (slides(&r->columns, 5, 2))
-        slide_row(r, TN_FOLD_SUM, 5, 2);
-    else if (slides(&r->columns, 7, 1))
-        slide_row(r, TN_FOLD_SUM, 7, 1);
-    else
+    if (!slide_row(r, TN_FOLD_SUM, 3, 1) && !slide_row(r, TN_FOLD_SUM, 3, 2) && !slide_row(r, TN_FOLD_SUM, 5, 1) &&
+        !slide_row(r, TN_FOLD_SUM, 5, 2) && !slide_row(r, TN_FOLD_SUM, 7, 1))
         window_row(r, TN_FOLD_SUM);
 }
 
 static void float_max_pool_row(const tn_window_row *r)
 {
-    if (slides(&r->columns, 2, 2))
-        slide_row(r, TN_FOLD_MAX, 2, 2);
-    else if (slides(&r->columns, 3, 2))
-        slide_row(r, TN_FOLD_MAX, 3, 2);
-    else
+    if (!slide_row(r, TN_FOLD_MAX, 2, 1) && !slide_row(r, TN_FOLD_MAX, 2, 2) && !slide_row(r, TN_FOLD_MAX, 3, 1) &&
+        !slide_row(r, TN_FOLD_MAX, 3, 2))
         window_row(r, TN_FOLD_MAX);
 }
 

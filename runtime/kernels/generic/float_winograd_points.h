@@ -21,7 +21,7 @@ TN_SPECIALIZED vc padding_cell(const tn_winograd_input *s)
 
 TN_SPECIALIZED void store_point(void *row, size_t channel, size_t count, bool is_sum, vc point)
 {
-(void)count, (void)is_sum;
+    (void)count, (void)is_sum;
     vf_store((float *)row + channel, point);
 }
 

@@ -14,27 +14,28 @@ TN_SPECIALIZED vf vf_polynomial(vf x, const float *coefficients, int count)
     return sum;
 }
 
-/* Gives exp(r) - 1, where x = n ln 2 + r and n is whole. */
-TN_SPECIALIZED vf vf_reduced_exp(vf x, vf *n)
+/* Gives r, where x = n ln 2 + r and n is whole. */
+TN_SPECIALIZED vf vf_reduce_by_ln_2(vf x, vf *n)
 {
-    static const float taylor[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F};
     const vf rounder = vf_all(0x1.8p23F); /* leaves no bits for a fraction */
     *n = vf_fma(x, vf_all(1.44269504F), rounder) - rounder;
     /* ln 2 in two parts, the first short enough for its product to be exact. */
-    vf r = vf_fma(*n, vf_all(2.12194440e-4F), vf_fma(*n, vf_all(-0.693359375F), x));
+    return vf_fma(*n, vf_all(2.12194440e-4F), vf_fma(*n, vf_all(-0.693359375F), x));
+}
+
+/* Gives exp(r) - 1, for the same r and n. */
+TN_SPECIALIZED vf vf_reduced_exp(vf x, vf *n)
+{
+    static const float taylor[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F};
+    vf r = vf_reduce_by_ln_2(x, n);
     return vf_fma(r * r, vf_polynomial(r, taylor, 5), r);
 }
 
-/* For x from -87 to 88, where the result is a normal number. */
-TN_SPECIALIZED vf vf_bounded_exp(vf x)
-{
-    vf n, fraction = vf_reduced_exp(x, &n), power = vf_power_of_2(n);
-    return vf_fma(fraction, power, power);
-}
-
+/* Exactly 0 far to the left. */
 TN_SPECIALIZED vf vf_exp_of_negative(vf x)
 {
-    return vf_if_less(x, vf_all(-87), vf_all(0), vf_bounded_exp(vf_max(vf_all(-87), x)));
+    vf n, fraction = vf_reduced_exp(vf_max(vf_all(-88), x), &n), power = vf_power_of_2(n);
+    return vf_fma(fraction, power, power);
 }
 
 TN_SPECIALIZED vf vf_exp(vf x)
@@ -52,15 +53,14 @@ TN_SPECIALIZED vf vf_expm1_of_negative(vf x)
     return vf_fma(fraction, power, power - vf_all(1));
 }
 
-/* numerator * sigmoid(x), where the sigmoid is exactly 0 far to the left. With exp(-x) = 2^n * 2^r, the second factor is
+/* numerator * sigmoid(x), where the sigmoid is exactly 0 far to the left. With x = n ln 2 + r, exp(r) is
  * (even + odd) / (even - odd) within 4.4e-7, and that division merges with the sigmoid's own. */
 TN_SPECIALIZED vf vf_gated(vf numerator, vf x)
 {
-    const vf rounder = vf_all(0x1.8p23F), slope = vf_all(-1.44269504F);
-    x = vf_clamp(x, -88.6F, 87); /* 2^128 is infinite */
-    vf n = vf_fma(x, slope, rounder) - rounder, r = vf_fma(x, slope, -n);
-    vf even = vf_fma(r, r, vf_all(25.0391449F)), odd = r * vf_all(8.67785202F), divisor = even - odd;
-    return numerator * (divisor / vf_fma(vf_power_of_2(n), even + odd, divisor));
+    vf n, r = vf_reduce_by_ln_2(vf_clamp(x, -88, 80), &n);
+    vf even = vf_fma(r, r, vf_all(12.0301326F)), odd = r * vf_all(6.01502866F),
+       rising = vf_power_of_2(n) * (even + odd);
+    return numerator * (rising / (rising + (even - odd)));
 }
 
 TN_SPECIALIZED vf vf_tanh(vf x)
@@ -90,7 +90,8 @@ TN_SPECIALIZED vf vf_erf(vf x)
 /* The normal distribution's tail beyond a is 1 / (2 (1 + q)^16), where q is a polynomial in a. */
 TN_SPECIALIZED vf vf_gelu(vf x)
 {
-    static const float series[] = {5.88583101e-06F, 4.52763127e-05F, 4.72215061e-05F, 0.00326752908F, 0.0211455196F, 0.0498667396F};
+    static const float series[] = {5.88583101e-06F, 4.52763127e-05F, 4.72215061e-05F,
+                                   0.00326752908F,  0.0211455196F,   0.0498667396F};
     vf a = vf_abs(vf_min(vf_all(1e30F), x)), q = a * vf_polynomial(a, series, 6);
     q *= q + vf_all(2); /* squares 1 + q, without rounding q away */
     vf power = vf_fma(q, q + vf_all(2), vf_all(1));

@@ -64,10 +64,10 @@ static void plain_depthwise_row(const tn_window_row *row)
                     for (size_t i = 0, column = left; i < ROUNDED_VECTORS; i++, column += r.columns.stride) {
                         vi x = padding_words(&r);
                         if (TN_EXPECT(column < r.columns.input, 1))
-                            x = vi_select(
-                                vi_all((int32_t)group->real),
-                                vi_interleave(group->rows, (ptrdiff_t)column * r.pixel_stride + (ptrdiff_t)channel, count),
-                                x);
+                            x = vi_select(vi_all((int32_t)group->real),
+                                          vi_interleave(group->rows,
+                                                        (ptrdiff_t)column * r.pixel_stride + (ptrdiff_t)channel, count),
+                                          x);
                         sums[i] = vi_dot(sums[i], x, vi_load(weights), false);
                     }
                 }

@@ -143,7 +143,8 @@ typedef struct workspace {
     vi words[GATHERED_VECTORS];
 } workspace;
 
-/* Takes blocks of `vectors` vectors from `channel` on, and returns where they end. Only a lone vector may be partial. */
+/* Takes blocks of `vectors` vectors from `channel` on, and returns where they end. Only a lone vector may be partial.
+ */
 TN_SPECIALIZED size_t convolve_blocks(const tn_window_row *r, size_t channel, size_t most_outputs, int vectors,
                                       bool flipped, workspace *w)
 {
@@ -183,8 +184,8 @@ TN_SPECIALIZED void gathered_depthwise_row(const tn_window_row *row, bool flippe
         return;
     }
     if (tn_window_span(&r.columns, tn_round_up(outputs, BLOCK_SUMS)) * r.count > room)
-        outputs = ((room / r.count - (size_t)tn_window_span(&r.columns, 1)) / r.columns.stride + 1) / BLOCK_SUMS *
-                  BLOCK_SUMS;
+        outputs =
+            ((room / r.count - (size_t)tn_window_span(&r.columns, 1)) / r.columns.stride + 1) / BLOCK_SUMS * BLOCK_SUMS;
     workspace w;
     size_t channel = convolve_blocks(&r, 0, outputs, ROUNDED_VECTORS, flipped, &w);
     channel = convolve_blocks(&r, channel, outputs, 2, flipped, &w);

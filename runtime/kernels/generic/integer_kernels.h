@@ -2,10 +2,10 @@
 #ifndef TN_KERNELS_GENERIC_INTEGER_KERNELS_H
 #define TN_KERNELS_GENERIC_INTEGER_KERNELS_H
 
-#include "runtime/kernels/generic/integer_map.h"
-#include "runtime/kernels/generic/integer_tile.h"
-#include "runtime/kernels/generic/integer_pool.h"
 #include "runtime/kernels/generic/integer_depthwise.h"
+#include "runtime/kernels/generic/integer_map.h"
+#include "runtime/kernels/generic/integer_pool.h"
+#include "runtime/kernels/generic/integer_tile.h"
 #ifndef TN_STANDALONE
 #include "runtime/kernels/generic/integer_gather.h"
 #include "runtime/kernels/generic/integer_winograd.h"

@@ -35,19 +35,18 @@ TN_SPECIALIZED void start_integer_tile(const tn_product *p, size_t row, size_t c
 }
 
 #ifndef MULTIPLIES_BY_LANE
-TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
-                                            int kind, integer_sums sums)
+TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, size_t column, tn_prefetch *ahead,
+                                            int rows, int vectors, int kind, integer_sums sums)
 {
     size_t panel_stride = tn_product_words(p) * TN_PANEL;
     const int32_t *weights = (const int32_t *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL;
-    size_t outer = 0, inner = 0, ahead = prefetch_distance(row, rows, vectors, panel_stride);
     const uint8_t *a[TN_TILE_ROWS];
     TN_UNROLL
     for (int m = 0; m < rows; m++)
         a[m] = p->a + p->offsets[row + m];
-    ptrdiff_t start = 0;
+    tn_run run = {0};
     do {
-        ptrdiff_t k = start, end = start + (ptrdiff_t)p->run;
+        ptrdiff_t k = run.start, end = k + (ptrdiff_t)p->run;
         do {
             vi w[TN_TILE_VECTORS];
             TN_UNROLL
@@ -62,10 +61,10 @@ TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, siz
                                                 : vi_dot(sums[m][v], x, w[v], kind == PAIRED_BYTES);
             }
             if (rows > 1) /* one row is bound by its own loads already */
-                TN_PREFETCH((uintptr_t)weights + ahead);
+                TN_PREFETCH(ahead->at += ahead->step);
             weights += TN_PANEL;
         } while ((k += TN_DOT_BYTES) < end);
-    } while (TN_EXPECT(tn_advance_run(p, &outer, &inner, &start), 0));
+    } while (TN_EXPECT(tn_next_run(p, &run), 0));
 }
 #endif
 
@@ -82,11 +81,11 @@ TN_SPECIALIZED void add_rest(const tn_product *p, size_t row, size_t column, int
             const int32_t *w = weights + (size_t)word->depth * TN_PANEL;
             TN_UNROLL
             for (size_t v = 0; v < (size_t)vectors; v++)
-                sums[m][v] = vi_dot_shorts(
-                    sums[m][v],
-                    vi_pair_sums(vi_all((int32_t)word->bytes),
-                                 vi_load(w + v * LANES / TN_PANEL * panel_stride + v * LANES % TN_PANEL)),
-                    vi_broadcast_group((const uint8_t *)word->signs));
+                sums[m][v] =
+                    vi_dot_shorts(sums[m][v],
+                                  vi_pair_sums(vi_all((int32_t)word->bytes),
+                                               vi_load(w + v * LANES / TN_PANEL * panel_stride + v * LANES % TN_PANEL)),
+                                  vi_broadcast_group((const uint8_t *)word->signs));
         }
     }
 #else
@@ -173,8 +172,8 @@ TN_SPECIALIZED void store_whole_sums(int32_t *y, size_t stride, int rows, int ve
         vi_store(y + i / vectors * stride + i % vectors * LANES, sums[i / vectors][i % vectors]);
 }
 
-TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size_t count, size_t column, int rows,
-                                     int vectors, int kind)
+TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size_t count, size_t column,
+                                     tn_prefetch ahead, int rows, int vectors, int kind)
 {
     /* Bytes may alias anything, but not copies, so what is the same for every tile is worked out once. */
     const tn_requantization requantization = kind == SHORTS ? (tn_requantization){0} : *product->integer;
@@ -188,7 +187,7 @@ TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size
             sums[i / vectors][i % vectors] = vi_all(0);
         if (kind != SHORTS)
             start_integer_tile(p, row, column, rows, vectors, sums);
-        accumulate_integer_tile(p, row, column, rows, vectors, kind, sums);
+        accumulate_integer_tile(p, row, column, &ahead, rows, vectors, kind, sums);
         if (kind == PAIRED_BYTES && requantization.rest)
             add_rest(p, row, column, rows, vectors, sums);
         if (kind == SHORTS)
@@ -199,15 +198,17 @@ TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size
 }
 
 #define DEFINE_INTEGER_TILE(name, kind, rows, vectors)                                                                 \
-    static void name##_##rows##x##vectors(const tn_product *p, size_t row, size_t count, size_t column)                \
+    static void name##_##rows##x##vectors(const tn_product *p, size_t row, size_t count, size_t column,                \
+                                          tn_prefetch ahead)                                                           \
     {                                                                                                                  \
-        integer_tiles_at(p, row, count, column, rows, vectors, kind);                                                  \
+        integer_tiles_at(p, row, count, column, ahead, rows, vectors, kind);                                           \
     }
 
 #define DEFINE_MULTIPLY(name, LIST_TILE)                                                                               \
     static void name(const tn_product *p, size_t rows, size_t column)                                                  \
     {                                                                                                                  \
-        static const tn_tile_set set = {.lanes = LANES, INTEGER_TILE_SHAPES, .tiles = {INTEGER_TILES(LIST_TILE)}};     \
+        static const tn_tile_set set = {                                                                               \
+            .lanes = LANES, .word_elements = TN_DOT_BYTES, INTEGER_TILE_SHAPES, .tiles = {INTEGER_TILES(LIST_TILE)}};  \
         tn_multiply(&set, p, rows, column);                                                                            \
     }
 
@@ -260,13 +261,13 @@ static void multiply_plain_rows(const tn_product *p, size_t rows, size_t column)
 {
     for (size_t m = 0; m < rows; m++) {
         const int8_t *weights = (const int8_t *)p->weights + column * p->outer_count * p->inner_count * p->run;
-        for (size_t n = column, outer = 0, inner = 0; n < p->column_end; n++, outer = 0) {
+        for (size_t n = column; n < p->column_end; n++) {
+            tn_run run = {0};
             uint32_t sum = ((const uint32_t *)p->bias)[n];
             do {
-                ptrdiff_t start = (ptrdiff_t)outer * p->outer_stride + (ptrdiff_t)inner * p->inner_stride;
-                sum += dot_bytes(p->a + (start + p->offsets[m]), weights, p->run);
+                sum += dot_bytes(p->a + (run.start + p->offsets[m]), weights, p->run);
                 weights += p->run;
-            } while (tn_next_run(p, &outer, &inner));
+            } while (tn_next_run(p, &run));
             vf real = vf_all((float)(int32_t)sum * p->integer->multipliers[n]);
             if (p->integer->real_result)
                 ((float *)p->y)[m * p->y_stride + n] = vf_first(real);
@@ -281,13 +282,12 @@ static void multiply_with_row_sums(tn_multiply_kernel *multiply, const tn_produc
     int32_t sums[TN_MAX_CHUNK_PIXELS];
     for (size_t m = 0; m < rows; m++) {
         vi total = vi_all(0);
-        size_t outer = 0, inner = 0;
+        tn_run run = {0};
         do {
-            const uint8_t *a =
-                p->a + ((ptrdiff_t)outer * p->outer_stride + (ptrdiff_t)inner * p->inner_stride + p->offsets[m]);
+            const uint8_t *a = p->a + (run.start + p->offsets[m]);
             for (size_t k = 0; k < p->run; k += BYTE_LANES)
                 total = vi_dot(total, vb_as_words(vb_load(a + k, p->run - k)), vi_all(0x01010101), true);
-        } while (tn_next_run(p, &outer, &inner));
+        } while (tn_next_run(p, &run));
         sums[m] = vi_total(total);
     }
     tn_requantization integer = *p->integer;

@@ -28,7 +28,8 @@ TN_SPECIALIZED void store_point(void *row, size_t channel, size_t count, bool is
 {
     if (is_sum) /* it weighs the cells by 36 in all */
         point -= 36 * TN_WINOGRAD_CENTER;
-    vb_store((uint8_t *)row + channel * sizeof(int16_t), (size_t)tn_round_up(count, TN_PANEL) * sizeof(int16_t), (vb)point);
+    vb_store((uint8_t *)row + channel * sizeof(int16_t), (size_t)tn_round_up(count, TN_PANEL) * sizeof(int16_t),
+             (vb)point);
 }
 
 TN_SPECIALIZED void finish_line(const tn_winograd_output *s, size_t row, size_t channel, size_t count, int side,

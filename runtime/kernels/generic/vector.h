@@ -10,7 +10,7 @@
  *   vf_if_less(a, b, yes, no)       `no` if either is NaN
  *   vf_if_nan(a, no)                a if it is NaN
  *   vf_abs(a), vf_sqrt(a)
- *   vf_power_of_2(n)                for whole n from -126 to 127
+ *   vf_power_of_2(n)                for whole n from -126 to 127; -127 gives 0
  *   vf_first(a)                     lane 0
  *   vf_swap(a, distance)            lane i ^ distance in lane i, for a constant power of 2
  *   FLOAT_TILES(X), FLOAT_TILE_SHAPES     see float_tile.h
@@ -52,14 +52,6 @@
 #define TILES_UP_TO_4(X, vectors) TILES_UP_TO_3(X, vectors) X(4, vectors)
 #define TILES_UP_TO_6(X, vectors) TILES_UP_TO_4(X, vectors) X(5, vectors) X(6, vectors)
 #define TILES_UP_TO_8(X, vectors) TILES_UP_TO_6(X, vectors) X(7, vectors) X(8, vectors)
-
-/* How far ahead of its weights a tile fetches, in bytes. The tiles of one block of columns each fetch a panel of the
- * next, which hides the time that weights take to come from memory. */
-TN_SPECIALIZED size_t prefetch_distance(size_t row, int rows, int vectors, size_t panel_stride)
-{
-    size_t panels = tn_divide_up((size_t)vectors * LANES, TN_PANEL), tile = tn_divide_up(row, (size_t)rows);
-    return tile < panels ? (panels + tile) * panel_stride * sizeof(float) : 0;
-}
 
 /* For any count: a whole vector if there are enough elements. */
 TN_SPECIALIZED vf vf_load_some(const float *from, size_t count)

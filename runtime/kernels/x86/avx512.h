@@ -21,7 +21,7 @@ typedef __m512 vf;
 #define vf_if_nan(a, no) _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, no)
 #define vf_abs _mm512_abs_ps
 #define vf_sqrt _mm512_sqrt_ps
-#define vf_power_of_2(n) _mm512_scalef_ps(vf_all(1), n)
+#define vf_power_of_2(n) _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512((n) + vf_all(0x1p23F + 127)), 23))
 #define vf_first _mm512_cvtss_f32
 #define vf_swap(a, distance)                                                                                           \
     _mm512_permutexvar_ps(                                                                                             \

@@ -43,17 +43,16 @@ TN_SPECIALIZED void gather_rows(const tn_product *p, size_t rows, size_t row_byt
 {
     const size_t last = (size_t)tn_round_up(p->run, TN_DOT_BYTES) - piece;
     const ptrdiff_t *const offsets = p->offsets;
-    size_t outer = 0, inner = 0;
-    ptrdiff_t start = 0;
+    tn_run run = {0};
     do {
         for (size_t at = 0; at < last + piece; at += piece) {
-            const uint8_t *from = p->a + start + tn_min(at, last);
+            const uint8_t *from = p->a + run.start + tn_min(at, last);
             uint8_t *column = to + tn_min(at, last);
             _Pragma("GCC unroll 4") for (size_t m = 0; m < rows; m++)
                 memcpy(column + m * row_bytes, from + offsets[m], piece);
         }
         to += last + piece;
-    } while (tn_advance_run(p, &outer, &inner, &start));
+    } while (tn_next_run(p, &run));
 }
 
 /* Stores a stripe less the floor, modulo 256. Returns a bit for each word that goes below it or beyond the bound. */
@@ -69,7 +68,8 @@ TN_SPECIALIZED uint32_t lower_stripe(const __m256i *from, __m256i floor, bool ha
             excess[v] |= _mm256_subs_epu8(floor, bytes);
         to[v] = lowered;
     }
-    __m256i words = _mm256_packs_epi16(_mm256_packs_epi32(excess[0], excess[1]), _mm256_packs_epi32(excess[2], excess[3]));
+    __m256i words =
+        _mm256_packs_epi16(_mm256_packs_epi32(excess[0], excess[1]), _mm256_packs_epi32(excess[2], excess[3]));
     words = _mm256_permutevar8x32_epi32(words, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
     return ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(words, _mm256_setzero_si256()));
 }
@@ -207,8 +207,8 @@ static void multiply_blocks(tn_product *p, tn_requantization *q, size_t rows, si
 static void split_multiply(const tn_product *p, size_t rows, size_t column)
 {
     size_t depth = tn_product_words(p);
-    bool suits = rows >= LEAST_ROWS && depth <= BLOCK_WORDS / LEAST_ROWS &&
-                 (p->integer->dense || p->run >= LEAST_GATHERED_RUN);
+    bool suits =
+        rows >= LEAST_ROWS && depth <= BLOCK_WORDS / LEAST_ROWS && (p->integer->dense || p->run >= LEAST_GATHERED_RUN);
     while (suits && column + LEAST_COLUMNS <= p->column_end) {
         tn_requantization q;
         tn_product part = columns_from(p, column, BLOCK_COLUMNS, &q);

@@ -32,7 +32,7 @@ static tn_findings findings_of(const tenon_model *model, const tn_step *step)
 static const char *run_steps(const tenon_model *model, const tn_instruction_set *isa, uint8_t *const *buffers,
                              size_t most_parts)
 {
-    size_t bytes = (size_t)tn_prepared_bytes(model, most_parts);
+    size_t bytes = (size_t)tn_prepared_bytes(model);
     void *memory = calloc(bytes ? bytes : 1, 1);
     const tn_scheduled_step *steps = memory ? tn_prepare_model(model, buffers, isa, most_parts, 1, memory) : NULL;
     if (!steps)
@@ -41,9 +41,16 @@ static const char *run_steps(const tenon_model *model, const tn_instruction_set 
     uint32_t mode = tn_set_float_mode(!model->info.reproducible);
     for (tn_cursor at = {0}; at.index < model->info.step_count && !fault;) {
         const tn_scheduled_step *step = &steps[at.index];
-        for (size_t part = step->parts; part-- && !fault;) {
+        for (size_t part = step->split.parts; part-- && !fault;) {
             void *scratch = poisoned(findings_of(model, step->step.record).scratch_bytes);
-            fault = tn_run_part(step, part, buffers, scratch);
+            size_t first = step->split.units * part / step->split.parts,
+                   end = step->split.units * (part + 1) / step->split.parts;
+            /* A share that is not the whole goes in pieces, each of which follows the last. */
+            for (tn_piece piece = {first, first, false}; piece.end < end && !fault; piece.follows = true) {
+                piece.first = piece.end;
+                piece.end = step->split.parts > 1 ? piece.first + tn_divide_up(end - piece.first, 2) : end;
+                fault = tn_run_piece(step, piece, buffers, scratch);
+            }
             free(scratch);
         }
         if (!fault)
