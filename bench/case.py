@@ -20,6 +20,10 @@ def sqnr_db(got: Array, want: Array) -> float:
         return float(10 * np.log10(signal / noise))
 
 
+def channels_last(images: Array) -> Array:
+    return np.ascontiguousarray(np.moveaxis(images, 1, -1))
+
+
 class EngineError(Exception):
     """An engine could not load or run a model."""
 

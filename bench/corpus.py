@@ -11,7 +11,7 @@ import onnx
 
 from bench import tenon
 from bench.cache import cached, fetched_cases, modules
-from bench.case import Array, Case, ModelFile, sqnr_db
+from bench.case import Array, Case, ModelFile, channels_last, sqnr_db
 from bench.peers import reference_outputs
 
 SQNR_MARGIN_DB = 3
@@ -112,6 +112,8 @@ def read_case(folder: Path, group: str, cache: Path) -> Case:
         for_peers.append(original)
     else:
         for_peers = derived(original, ".tflite", "keras_files", lambda: _converted_keras(original))
+    if "channels_last_tflite" in fields:
+        for_peers.append(ModelFile(folder / fields["channels_last_tflite"], list(map(channels_last, source.inputs))))
 
     shapes = {name: x.shape for name, x in inputs.items()} if "input_shape" in fields else {}
     expected = _arrays(folder / "expected.npz")

@@ -14,12 +14,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from bench.cache import DEFAULT_CACHE, fetched_cases
-from bench.case import Array, ModelFile
+from bench.case import Array, ModelFile, channels_last
 from bench.peers import reference_outputs
 from bench.tenon import ROOT
 
@@ -31,7 +32,7 @@ CROPS_PER_PHOTO = 8
 TOKENS = 128
 
 Box = tuple[int, int, int, int]
-# Writes a model at the path, and returns its inputs.
+# Writes an ONNX model at the path, and perhaps a TFLite form beside it. Returns the inputs.
 Recipe = Callable[[Path, "Hub"], list[Array]]
 
 
@@ -70,6 +71,15 @@ def _calibration_crops() -> Array:
     return np.concatenate(crops)
 
 
+def _write_tflite(network: Any, image: Array, path: Path) -> None:
+    """For LiteRT, by its makers' converter. The input is channels last, as LiteRT's kernels are."""
+    import litert_torch
+    import torch
+
+    adapted = litert_torch.to_channel_last_io(network, args=[0]).eval()
+    litert_torch.convert(adapted, (torch.tensor(channels_last(image)),)).export(str(path.with_suffix(".tflite")))
+
+
 def _timm(name: str, path: Path, hub: Hub) -> list[Array]:
     import timm
     import torch
@@ -78,6 +88,7 @@ def _timm(name: str, path: Path, hub: Hub) -> list[Array]:
     network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=weights).eval()
     image = _pixels(_photo(), 224, 224, **IMAGENET)
     torch.onnx.export(network, (torch.tensor(image),), path, external_data=False, verbose=False)
+    _write_tflite(network, image, path)
     return [image]
 
 
@@ -91,6 +102,9 @@ def _yolo11n(path: Path, hub: Hub) -> list[Array]:
     # With untrained batch norms the image would fade on its way, and a wrong early layer would go unnoticed.
     torch.optim.swa_utils.update_bn([torch.tensor(image)], detector.model)
     shutil.move(detector.export(format="onnx", simplify=False), path)
+    network = detector.model.eval().fuse(verbose=False)
+    network.model[-1].export = True  # the head then gives only the boxes and scores, as in the ONNX file
+    _write_tflite(network, image, path)
     return [image]
 
 
@@ -137,6 +151,8 @@ def _write_case(name: str, folder: Path, hub: Hub) -> None:
     shapes = {port.name: x.shape for port, x in zip(onnx.load(path).graph.input, inputs, strict=True)}
     fields = {"model": path.name, "inputs": list(shapes), "input_shape": shapes, "tags": []}
     fields["tolerance"] = [RELATIVE_TOLERANCE * float(np.abs(y).max()) for y in expected]
+    if (lite := path.with_suffix(".tflite")).exists():
+        fields["channels_last_tflite"] = lite.name
     if name in ALSO_IN_INT8:
         fields["int8_samples"] = "samples.npy"
         np.save(folder / "samples.npy", _calibration_crops())

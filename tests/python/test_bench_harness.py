@@ -141,6 +141,13 @@ def test_a_fetched_model_with_samples_is_also_a_case_in_int8(tmp_path):
     assert cases[1].for_peers == [cases[1].source] and cases[1].source.path != cases[0].source.path
 
 
+def test_a_tflite_form_is_offered_last_with_its_inputs_channels_last(tmp_path):
+    write_doubling_case(tmp_path / "m", 2, channels_last_tflite="model.tflite")
+    np.savez(tmp_path / "m" / "inputs.npz", **{"0": np.ones((1, 3, 4, 5), np.float32)})
+    *_, lite = corpus.read_case(tmp_path / "m", "float32", tmp_path).for_peers
+    assert (lite.path.name, lite.inputs[0].shape) == ("model.tflite", (1, 4, 5, 3))
+
+
 def test_a_fresh_process_is_charged_for_its_own_memory_alone():
     assert start.measure_process(["true"]).peak_mib < 10  # far less than this process holds
     assert 64 < start.measure_process([sys.executable, "-S", "-c", "b'x' * (64 << 20)"]).peak_mib < 96
