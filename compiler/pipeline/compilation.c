@@ -23,7 +23,7 @@ tenon_status tn_compile_through(tn_compilation *c, tn_compile_stage last, tenon_
         [TN_QUANTIZE] = {tn_quantize_stage, "quantising"},
         [TN_ROUND_TRIP] = {tn_round_trip_stage, "re-reading as ONNX"}, /* so that the bits match a saved file's */
         [TN_FUSE_INTEGERS] = {tn_fuse_stage, "fusing integer operators"},
-        [TN_PRUNE] = {tn_prune_stage, "removing dead channels"},
+        [TN_PRUNE] = {tn_prune_stage, "removing needless work"},
         /* From the graph to a program, in backend/. */
         [TN_LEGALIZE] = {tn_legalize_stage, "legalising"}, /* rewrites the operators that no step computes */
         [TN_LOWER] = {tn_lower_stage, "lowering to steps"},

@@ -28,7 +28,8 @@ typedef struct tn_compilation {
     tenon_options options; /* a copy of the caller's, with an arena of its own, which a config file adds to */
     tn_bindings bindings;  /* how open sizes are chosen; the options give its items */
     bool quantizes;
-    bool keeps_file; /* for tn_compile_again; otherwise it is closed after the import, to save memory */
+    bool keeps_rounding; /* pruning leaves out the rewrites that change it */
+    bool keeps_file;     /* for tn_compile_again; otherwise it is closed after the import, to save memory */
 
     tn_compile_stage next;
     const char *label; /* how messages name the model */

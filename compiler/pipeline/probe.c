@@ -7,12 +7,13 @@
 
 #include <stdlib.h>
 
-tenon_status tn_start_probe(tn_probe *probe, const tn_graph *graph, const tn_value *const *values, size_t count,
-                            uint32_t threads, tenon_error *error)
+static tenon_status start(tn_probe *probe, const tn_graph *graph, const tn_value *const *values, size_t count,
+                          uint32_t threads, bool keeps_rounding, tenon_error *error)
 {
     probe->limits = graph->limits;
     tn_compilation c = tn_start_compilation(NULL, NULL);
     c.next = TN_FUSE_INTEGERS;
+    c.keeps_rounding = keeps_rounding;
     tn_buffer bytes = {0};
     tenon_status status = tn_graph_copy(graph, values, count, &c.graph, error);
     if (status == TENON_OK)
@@ -28,6 +29,12 @@ tenon_status tn_start_probe(tn_probe *probe, const tn_graph *graph, const tn_val
     return tenon_instance_create_within(probe->bundle, &options, &probe->limits, &probe->instance, error);
 }
 
+tenon_status tn_start_probe(tn_probe *probe, const tn_graph *graph, const tn_value *const *values, size_t count,
+                            uint32_t threads, tenon_error *error)
+{
+    return start(probe, graph, values, count, threads, false, error);
+}
+
 void tn_end_probe(tn_probe *probe)
 {
     tenon_instance_destroy(probe->instance);
@@ -40,7 +47,7 @@ tenon_status tn_probe_open(const tn_graph *graph, const tn_value *const *values,
                            tenon_error *error)
 {
     *probe = calloc(1, sizeof **probe);
-    return *probe ? tn_start_probe(*probe, graph, values, count, 1, error) : tn_out_of_memory(error);
+    return *probe ? start(*probe, graph, values, count, 1, true, error) : tn_out_of_memory(error);
 }
 
 void tn_probe_close(tn_probe *probe)

@@ -19,7 +19,8 @@ tenon_status tn_start_probe(tn_probe *probe, const tn_graph *graph, const tn_val
                             uint32_t threads, tenon_error *error);
 void tn_end_probe(tn_probe *probe);
 
-/* The same on the heap, and on one thread. Closing accepts NULL. */
+/* The same for the quantiser: on the heap, on one thread, and without the rewrites that change rounding to save work.
+ * Closing accepts NULL. */
 tenon_status tn_probe_open(const tn_graph *graph, const tn_value *const *values, size_t count, tn_probe **probe,
                            tenon_error *error);
 void tn_probe_close(tn_probe *probe);

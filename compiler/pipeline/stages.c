@@ -2,6 +2,7 @@
 #include "compiler/backend/lower/lower.h"
 #include "compiler/backend/pack/pack.h"
 #include "compiler/compat/neo/shapes.h"
+#include "compiler/graph/ops/definition.h"
 #include "compiler/pipeline/compilation.h"
 #include "compiler/transform/passes/passes.h"
 
@@ -122,10 +123,25 @@ tenon_status tn_fuse_stage(tn_compilation *c, tenon_error *error)
     return tn_fuse_integers(&c->graph, error);
 }
 
-/* The vector kernels work on 8 channels at a time, and those of microcontrollers on 4. */
+static bool has_quantized_nodes(const tn_graph *graph)
+{
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        if (tn_definition(graph->nodes.items[n]->op)->quantized)
+            return true;
+    return false;
+}
+
 tenon_status tn_prune_stage(tn_compilation *c, tenon_error *error)
 {
-    return tn_remove_dead_channels(&c->graph, tn_target_of(c->options.goal)->scarce_memory ? 4 : 8, error);
+    bool is_microcontroller = tn_target_of(c->options.goal)->scarce_memory;
+    /* The vector kernels work on 8 channels at a time, and those of microcontrollers on 4. */
+    TN_TRY(tn_remove_dead_channels(&c->graph, is_microcontroller ? 4 : 8, error));
+    TN_TRY(tn_skip_unread_rows(&c->graph, error));
+    /* The rest may take a little more RAM. It changes rounding, which in a quantised model no target may do. */
+    if (is_microcontroller || c->keeps_rounding || has_quantized_nodes(&c->graph))
+        return TENON_OK;
+    TN_TRY(tn_fold_gates(&c->graph, error));
+    return tn_postpone_upsampling(&c->graph, error);
 }
 
 tenon_status tn_legalize_stage(tn_compilation *c, tenon_error *error)
