@@ -7,7 +7,7 @@
 /* Each function has F(name, operands), and a formula in x, y, alpha and beta for each kernel that it has:
  *   R   on doubles, for every float type; a comparison sets .bits
  *   I   on 64-bit integers and on bools, as tn_widened
- *   V   on vectors of float32, in the operations of kernels/generic/functions.h. R serves where there is none
+ *   V   on vectors of float32, in the operations of kernels/generic/. R serves where there is none
  * The identity converts between types, and SELECT is a ? b : c. ROUND takes ties to even, and in MIN and MAX a NaN
  * wins. Integers wrap; their division goes towards zero, and by zero is an error; a negative power of any but 1 and -1
  * is 0. FLOOR_MOD has the divisor's sign and TRUNC_MOD the dividend's. A shift by a count that is negative or too large
@@ -18,18 +18,19 @@
     F(NEG, 1) R(NEG, -x) I(NEG, 0 - x.bits) V(NEG, -x)                                                                 \
     F(ABS, 1) R(ABS, fabs(x)) I(ABS, is_signed && x.whole < 0 ? 0 - x.bits : x.bits) V(ABS, vf_abs(x))                 \
     F(SIGN, 1) R(SIGN, isnan(x) ? x : (x > 0) - (x < 0)) I(SIGN, is_signed && x.whole < 0 ? UINT64_MAX : x.bits != 0)  \
-    F(FLOOR, 1) R(FLOOR, floor(x))                                                                                     \
-    F(CEIL, 1) R(CEIL, ceil(x))                                                                                        \
-    F(ROUND, 1) R(ROUND, rint(x))                                                                                      \
+        V(SIGN, vf_sign(x))                                                                                            \
+    F(FLOOR, 1) R(FLOOR, floor(x)) V(FLOOR, vf_floor(x))                                                               \
+    F(CEIL, 1) R(CEIL, ceil(x)) V(CEIL, -vf_floor(-x))                                                                 \
+    F(ROUND, 1) R(ROUND, rint(x)) V(ROUND, vf_round(x))                                                                \
     F(SQRT, 1) R(SQRT, sqrt(x)) V(SQRT, vf_sqrt(x))                                                                    \
     F(EXP, 1) R(EXP, exp(x)) V(EXP, vf_exp(x))                                                                         \
-    F(LOG, 1) R(LOG, log(x))                                                                                           \
-    F(SIN, 1) R(SIN, sin(x))                                                                                           \
-    F(COS, 1) R(COS, cos(x))                                                                                           \
-    F(TAN, 1) R(TAN, tan(x))                                                                                           \
-    F(ASIN, 1) R(ASIN, asin(x))                                                                                        \
-    F(ACOS, 1) R(ACOS, acos(x))                                                                                        \
-    F(ATAN, 1) R(ATAN, atan(x))                                                                                        \
+    F(LOG, 1) R(LOG, log(x)) V(LOG, vf_log(x))                                                                         \
+    F(SIN, 1) R(SIN, sin(x)) V(SIN, vf_circular(TN_FN_SIN, x))                                                         \
+    F(COS, 1) R(COS, cos(x)) V(COS, vf_circular(TN_FN_COS, x))                                                         \
+    F(TAN, 1) R(TAN, tan(x)) V(TAN, vf_circular(TN_FN_TAN, x))                                                         \
+    F(ASIN, 1) R(ASIN, asin(x)) V(ASIN, vf_asin(x))                                                                    \
+    F(ACOS, 1) R(ACOS, acos(x)) V(ACOS, vf_acos(x))                                                                    \
+    F(ATAN, 1) R(ATAN, atan(x)) V(ATAN, vf_atan(x))                                                                    \
     F(SINH, 1) R(SINH, sinh(x))                                                                                        \
     F(COSH, 1) R(COSH, cosh(x))                                                                                        \
     F(TANH, 1) R(TANH, tanh(x)) V(TANH, vf_tanh(x))                                                                    \
@@ -58,13 +59,15 @@
     F(SUB, 2) R(SUB, x - y) I(SUB, x.bits - y.bits) V(SUB, x - y)                                                      \
     F(MUL, 2) R(MUL, x * y) I(MUL, x.bits * y.bits) V(MUL, x * y)                                                      \
     F(DIV, 2) R(DIV, x / y) I(DIV, divide(TN_FN_DIV, x, y, is_signed, &fault)) V(DIV, x / y)                           \
-    F(POW, 2) R(POW, pow(x, y)) I(POW, integer_power(x, y, is_signed))                                                 \
+    F(POW, 2) R(POW, pow(x, y)) I(POW, integer_power(x, y, is_signed)) V(POW, vf_pow(x, y))                            \
     F(MIN, 2) R(MIN, x < y || isnan(x) ? x : y) I(MIN, is_less(x, y, is_signed) ? x.bits : y.bits)                     \
         V(MIN, vf_fold(TN_FOLD_MIN, x, y))                                                                             \
     F(MAX, 2) R(MAX, x > y || isnan(x) ? x : y) I(MAX, is_less(x, y, is_signed) ? y.bits : x.bits)                     \
         V(MAX, vf_fold(TN_FOLD_MAX, x, y))                                                                             \
     F(FLOOR_MOD, 2) R(FLOOR_MOD, floor_mod(x, y)) I(FLOOR_MOD, divide(TN_FN_FLOOR_MOD, x, y, is_signed, &fault))       \
+        V(FLOOR_MOD, vf_floor_mod(x, y))                                                                               \
     F(TRUNC_MOD, 2) R(TRUNC_MOD, fmod(x, y)) I(TRUNC_MOD, divide(TN_FN_TRUNC_MOD, x, y, is_signed, &fault))            \
+        V(TRUNC_MOD, vf_trunc_mod(x, y))                                                                               \
     F(PRELU, 2) R(PRELU, x < 0 ? x * y : x) I(PRELU, is_signed && x.whole < 0 ? x.bits * y.bits : x.bits)              \
         V(PRELU, vf_if_less(x, vf_all(0), x * y, x))                                                                   \
     F(AND, 2) I(AND, x.bits & y.bits)                                                                                  \

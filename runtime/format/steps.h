@@ -100,7 +100,7 @@ typedef struct tn_map_step {
     tn_call epilogue[1];    /* an optional activation of float results */
 } tn_map_step;
 
-/* Any function on any type, one element at a time. A selection's first input is bool. */
+/* Any function on any type, with any strides. A selection's first input is bool. */
 typedef struct tn_scalar_map_step {
     tn_step step;
     tn_call call;

@@ -8,6 +8,7 @@
 #define TN_KERNELS_KERNELS_H
 
 #include "runtime/kernels/image_kernels.h"
+#include "runtime/kernels/typed_kernels.h"
 
 /* y = call(a, b), on rows of adjacent elements. The output may be one of the inputs. */
 typedef struct tn_plane {
@@ -43,6 +44,7 @@ typedef union tn_kernel {
     const tn_winograd_kernels *winograd;
     void (*window)(const tn_window_row *row);
     tn_map_kernel *map;
+    tn_typed_map_kernel *typed_map;
     /* y[i] = fold over k < size of x[k * stride + i], for i < count. */
     void (*fold_columns)(const float *x, size_t size, size_t stride, size_t count, float *y);
     float (*fold_row)(const float *x, size_t size);
@@ -63,6 +65,8 @@ typedef union tn_kernel {
 #define TN_FOLD_KERNELS(kind)                                                                                          \
     TN_KERNEL(kind##_OF_COLUMNS, fold_columns, fold_columns_##kind) TN_KERNEL(kind##_OF_ROW, fold_row, fold_row_##kind)
 #define TN_VECTOR_KERNEL(name, value) TN_KERNEL(VECTOR_##name, map, map_##name)
+#define TN_TYPED_MAP_KERNEL(function, from, to, value)                                                                 \
+    TN_KERNEL(function##_##from##_##to, typed_map, typed_##function##_##from##_##to)
 #define TN_BYTE_KERNEL(name) TN_KERNEL(BYTES_##name, map, byte_map_##name)
 #define TN_REAL_KERNEL(name, value) TN_KERNEL(REAL_##name, scalars, real_##name)
 #define TN_INTEGER_KERNEL(name, value) TN_KERNEL(INTEGER_##name, scalars, integer_##name)
@@ -74,6 +78,7 @@ typedef union tn_kernel {
     TN_KERNEL(FLOAT_SOFTMAX, softmax, float_softmax)                                                                   \
     TN_KERNEL(NORMALIZE, normalize, float_normalize)                                                                   \
     TN_KERNEL(BLEND, blend, float_blend)                                                                               \
+    TN_TYPED_MAPS(TN_TYPED_MAP_KERNEL)                                                                                 \
     TN_FOLDS(TN_FOLD_KERNELS) TN_FUNCTIONS(TN_SKIP, TN_SKIP, TN_SKIP, TN_VECTOR_KERNEL)
 
 #define TN_INTEGER_KERNELS                                                                                             \

@@ -47,7 +47,7 @@ static bool is_less(tn_widened a, tn_widened b, bool is_signed)
 static uint64_t divide(uint32_t function, tn_widened a, tn_widened b, bool is_signed, const char **fault)
 {
     if (!b.bits) {
-        *fault = "an integer is divided by zero";
+        *fault = TN_DIVIDED_BY_ZERO;
         return 0;
     }
     if (!is_signed)

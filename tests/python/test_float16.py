@@ -37,7 +37,7 @@ def test_a_network_has_the_steps_and_the_results_of_its_float32_form(tmp_path):
         path = save(proto, tmp_path)
         steps.append(re.findall(r"^\d+: (\w+)", tenon("inspect", path, "--dump", "program"), re.MULTILINE))
         results += run(path, inputs.values(), tmp_path)
-    assert "attention" in steps[0] and steps[1] == ["scalar_map", *steps[0], "scalar_map"]
+    assert "attention" in steps[0] and steps[1] == ["typed_map", *steps[0], "typed_map"]
     assert_matches(results[1:], [results[0].astype(np.float16)], 0, 0)
     assert_matches(results[1:], onnxruntime_results(proto, inputs), ULP)
 
@@ -57,8 +57,8 @@ def test_a_network_is_quantised(tmp_path):
     np.save(tmp_path / "samples.npy", samples)
     tenon(*command)
     assert tenon("inspect", quantized, "--dump", "program").count(": int_") >= 2
-    ports = describe(quantized)["models"][0]
-    assert [port["dtype"] for port in ports["inputs"] + ports["outputs"]] == ["float16"] * 2
+    ports = describe(quantized)
+    assert [port["dtype"] for port in ports["Inputs"] + ports["Outputs"]] == ["float16"] * 2
     want = onnxruntime_results(proto, inputs)[0].astype(float)
     assert sqnr(want, run(quantized, inputs.values(), tmp_path)[0]) > 25
     tenon("simulate", tmp_path / "model.onnx", quantized, tmp_path / "samples.npy")

@@ -203,11 +203,11 @@ static void a_long_name_leaves_room_for_the_cause(void **state)
     tn_begin_layer(t.b, name, "SimpleRNN");
     tn_value *weights = random_constant(t.b, &t.random, TN_SHAPE(8, 8), -1, 1);
     tn_value *inputs[TN_RECURRENT_INPUT_COUNT] = {tn_reshape(t.b, x, TN_SHAPE(-1, 1, 8)), weights, weights};
-    tn_recurrent(t.b, inputs, &(tn_recurrent_attrs){.candidate.function = TN_FN_SIN}, results);
+    tn_recurrent(t.b, inputs, &(tn_recurrent_attrs){.candidate.function = TN_FN_SINH}, results);
     plain_output(&t, results[0]);
     assert_int_equal(make_program(&t.graph, t.goal, &t.program, &t.error), TENON_UNSUPPORTED);
     assert_non_null(strstr(t.error.message, "SimpleRNN 'nnn"));
-    assert_non_null(strstr(t.error.message, "sin is not supported"));
+    assert_non_null(strstr(t.error.message, "sinh is not supported"));
     end_compiled_test(&t);
 }
 

@@ -133,6 +133,70 @@ SEEDED_TEST(one_input_functions_are_accurate_everywhere, TN_FN_COUNT)
     t->tolerance = tolerance_of(function, TENON_FLOAT32);
 }
 
+/* Where a sine or a cosine all but vanishes, on both sides of the size that the C library takes over at. */
+SEEDED_TEST(circular_functions_are_accurate_at_their_zeros, 3)
+{
+    enum {
+        COUNT = 100000
+    };
+    tn_value *x = dense_input(t, TENON_FLOAT32, TN_SHAPE(COUNT), SMALL);
+    for (int i = 0; i < COUNT; i++)
+        ((float *)t->inputs[0])[i] = (float)(i * M_PI_2);
+    plain_output(t, tn_unary(t->b, (tn_function[]){TN_FN_SIN, TN_FN_COS, TN_FN_TAN}[t->seed], x));
+    t->tolerance = (float_tolerance){.relative = 4 * FLT_EPSILON};
+}
+
+/* Results span the whole range, and many bases are near 1, where the exponent is largest. */
+SEEDED_TEST(powers_are_accurate_everywhere, 1)
+{
+    enum {
+        COUNT = 50000
+    };
+    tn_value *x = dense_input(t, TENON_FLOAT32, TN_SHAPE(COUNT), SMALL);
+    tn_value *y = dense_input(t, TENON_FLOAT32, TN_SHAPE(COUNT), SMALL);
+    float *bases = t->inputs[0], *exponents = t->inputs[1];
+    for (int i = 0; i < COUNT; i++) {
+        bases[i] = (float)exp2(random_real(&t->random, -1, 1) * (i % 2 ? 126 : exp2(-pick(t, 0, 6))));
+        exponents[i] = (float)(random_real(&t->random, -125, 127.9) / log2((double)bases[i]));
+    }
+    plain_output(t, tn_binary(t->b, TN_FN_POW, x, y));
+    t->tolerance = (float_tolerance){.relative = 4 * FLT_EPSILON};
+}
+
+/* A model may go on to floor or cast such a power. */
+SEEDED_TEST(powers_that_float32_holds_are_exact, 1)
+{
+    enum {
+        COUNT = 8000
+    };
+    tn_value *x = dense_input(t, TENON_FLOAT32, TN_SHAPE(COUNT), SMALL);
+    tn_value *y = dense_input(t, TENON_FLOAT32, TN_SHAPE(COUNT), SMALL);
+    float *bases = t->inputs[0], *exponents = t->inputs[1];
+    for (int i = 0; i < COUNT; i++) {
+        int base = i % 2 ? pick(t, 3, 1 << pick(t, 2, 12)) : 2;
+        bases[i] = (float)(one_in(t, 2) ? base : -base);
+        exponents[i] = (float)(base == 2 ? pick(t, -126, 127) : pick(t, 0, (int)(24 / log2(base))));
+    }
+    plain_output(t, tn_binary(t->b, TN_FN_POW, x, y));
+    t->tolerance = EXACT;
+}
+
+/* A reciprocal shows the sign of a zero. */
+SEEDED_TEST(every_pair_of_corners, 3)
+{
+    static const float corners[] = {0,     0.5F,    1,           1.5F,     2,        3,  1e-35F,
+                                    1e-9F, 0x1p23F, 0x1p24F - 1, 1.37e30F, INFINITY, NAN};
+    const int count = 2 * TN_COUNT(corners);
+    tn_value *x = dense_input(t, TENON_FLOAT32, TN_SHAPE(count), SMALL);
+    for (int i = 0; i < count; i++)
+        ((float *)t->inputs[0])[i] = i % 2 ? corners[i / 2] : -corners[i / 2];
+    tn_function function = (tn_function[]){TN_FN_POW, TN_FN_TRUNC_MOD, TN_FN_FLOOR_MOD}[t->seed];
+    tn_value *y = tn_binary(t->b, function, x, tn_unsqueeze(t->b, x, 1));
+    plain_output(t, y);
+    plain_output(t, tn_unary(t->b, TN_FN_SIGN, tn_reciprocal(t->b, tn_clamp(t->b, y, -1, 1))));
+    t->tolerance = function == TN_FN_POW ? tolerance_of(function, TENON_FLOAT32) : EXACT;
+}
+
 SEEDED_TEST(activations_after_arithmetic, 300)
 {
     static const tn_function functions[] = {TN_FN_ADD, TN_FN_SUB, TN_FN_MUL, TN_FN_MIN, TN_FN_MAX, TN_FN_PRELU};
@@ -149,6 +213,20 @@ SEEDED_TEST(every_cast, 3 * DTYPE_COUNT * DTYPE_COUNT)
     tn_value *x = strided_input(t, all_dtypes[t->seed % DTYPE_COUNT], TN_SHAPE(5, pick(t, 40, 90)),
                                 (number_range){.low = -300, .high = 300, .extreme = 0.5});
     placed_output(t, tn_cast(t->b, x, all_dtypes[t->seed / DTYPE_COUNT % DTYPE_COUNT]));
+    t->tolerance = EXACT;
+}
+
+/* Floats of every size, to both sides of what each integer type holds. */
+SEEDED_TEST(casts_from_every_magnitude, DTYPE_COUNT)
+{
+    enum {
+        COUNT = 3000
+    };
+    tn_value *x = dense_input(t, TENON_FLOAT32, TN_SHAPE(COUNT), SMALL);
+    for (int i = 0; i < COUNT; i++)
+        ((float *)t->inputs[0])[i] =
+            ldexpf(i % 3 ? (float)random_real(&t->random, 1, 2) : 1, i / 30 - 30) * (i % 2 ? 1.0F : -1.0F);
+    plain_output(t, tn_cast(t->b, x, all_dtypes[t->seed]));
     t->tolerance = EXACT;
 }
 
@@ -183,8 +261,13 @@ int main(void)
         cmocka_unit_test(functions_over_every_rank),
         cmocka_unit_test(functions_on_large_tensors),
         cmocka_unit_test(one_input_functions_are_accurate_everywhere),
+        cmocka_unit_test(circular_functions_are_accurate_at_their_zeros),
+        cmocka_unit_test(powers_are_accurate_everywhere),
+        cmocka_unit_test(powers_that_float32_holds_are_exact),
+        cmocka_unit_test(every_pair_of_corners),
         cmocka_unit_test(activations_after_arithmetic),
         cmocka_unit_test(every_cast),
+        cmocka_unit_test(casts_from_every_magnitude),
         cmocka_unit_test(every_float16),
         cmocka_unit_test(integer_division_by_zero_is_an_error),
     };

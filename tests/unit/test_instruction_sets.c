@@ -3,9 +3,11 @@
 #include "compiler/export/bundle/bundle.h"
 #include "runtime/loader/loader.h"
 #include "runtime/platform/platform.h"
+#include "runtime/steps/move.h"
 #include "tests/unit/support/operands.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #define MAX_SETS 8
@@ -63,6 +65,7 @@ static int set_up(void **state)
         f.fences[i] = pages + FENCED_BYTES;
         assert_int_equal(mprotect(f.fences[i], FENCED_BYTES, PROT_NONE), 0);
     }
+    memset(f.results, 0x55, sizeof f.results);
     f.float_mode = tn_set_float_mode(true);
     *state = &f;
     return 0;
@@ -276,6 +279,57 @@ static void rows_are_summed_in_one_order(void **state)
     }
 }
 
+#define LIST_TYPED_MAP(function, from, to, value)                                                                      \
+    {TN_KERNEL_##function##_##from##_##to, TENON_##from, TENON_##to, TN_FN_##function},
+
+static void typed_maps_agree_on_any_bits(void **state)
+{
+    static const uint32_t maps[][4] = {TN_TYPED_MAPS(LIST_TYPED_MAP)};
+    fixture *f = *state;
+    for (size_t n = 0; n < 10 * TN_COUNT(maps); n++) {
+        const uint32_t *map = maps[n % TN_COUNT(maps)];
+        ptrdiff_t row_strides[4] = {0}, strides[4] = {1};
+        tn_typed_plane plane = {1, any_size(f, 200), {NULL}, row_strides, strides};
+        for (int i = 1; i < 4; i++) {
+            size_t size = i == 1 && map[3] == TN_FN_SELECT ? 1 : tenon_dtype_size(map[1]);
+            strides[i] = random_chance(&f->random, 0.8);
+            plane.first[i] = fenced_bytes(f, i - 1, (strides[i] ? plane.columns : 1) * size);
+        }
+        for (size_t set = 0; set < f->count; set++) {
+            plane.first[0] = f->results[set];
+            kernel_of(f, set, map[0]).typed_map(&plane);
+        }
+        if (map[2] != TENON_FLOAT64) /* whose NaNs may differ */
+            assert_same_results(f, map[2] == TENON_FLOAT32, "typed map", n % TN_COUNT(maps));
+        memset(f->results, 0x55, sizeof f->results);
+    }
+}
+
+/* The result must also be what the strides say, and nothing around it may change. */
+static void moves_of_every_shape(void **state)
+{
+    fixture *f = *state;
+    for (size_t n = 0; n < 4000; n++) {
+        size_t size = n % 2 ? 4 : 1, sides[] = {any_size(f, 75), any_size(f, n % 3 ? 5 : 22)};
+        size_t rows = sides[n / 2 % 2], columns = sides[1 - n / 2 % 2], gap = random_chance(&f->random, 0.3);
+        ptrdiff_t from_column = n % 5 ? (ptrdiff_t)(rows + gap) : (ptrdiff_t)any_size(f, 4) - 2;
+        ptrdiff_t from_row = n % 5 ? 1 : (ptrdiff_t)(2 * columns);
+        tn_move m = {rows, columns,  size,       (ptrdiff_t)(columns + random_chance(&f->random, 0.3)),
+                     1,    from_row, from_column};
+        size_t across = (columns - 1) * (size_t)labs(from_column);
+        const uint8_t *from = fenced_bytes(f, INPUTS, ((rows - 1) * (size_t)from_row + across + 1) * size);
+        from += from_column < 0 ? across * size : 0;
+        uint8_t *got = (uint8_t *)f->results[0], *want = (uint8_t *)f->results[1];
+        for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++)
+            for (ptrdiff_t column = 0; column < (ptrdiff_t)columns; column++)
+                memcpy(want + (row * m.to_row + column) * (ptrdiff_t)size,
+                       from + (row * from_row + column * from_column) * (ptrdiff_t)size, size);
+        tn_move_block(&m, got, from);
+        assert_memory_equal(got, want, sizeof f->results[0]);
+    }
+    memset(f->results, 0x55, sizeof f->results);
+}
+
 static void byte_maps_of_every_length(void **state)
 {
     fixture *f = *state;
@@ -352,6 +406,7 @@ int main(void)
         cmocka_unit_test(float_tiles_of_every_shape),       cmocka_unit_test(byte_tiles_of_every_shape),
         cmocka_unit_test(short_tiles_of_every_shape),       cmocka_unit_test(float_maps_agree_on_zeros_and_nan),
         cmocka_unit_test(rows_are_summed_in_one_order),     cmocka_unit_test(byte_maps_of_every_length),
+        cmocka_unit_test(typed_maps_agree_on_any_bits),     cmocka_unit_test(moves_of_every_shape),
         cmocka_unit_test(depthwise_bytes_with_any_padding),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -42,7 +42,7 @@ static elementwise elementwise_of(const tn_program_step *step)
     }
     if (step->head.kind != TN_STEP_SCALAR_MAP)
         return (elementwise){0};
-    const tn_scalar_map_step *s = &step->scalar_map; /* it loads a block of each input before it stores one */
+    const tn_scalar_map_step *s = &step->scalar_map; /* it loads each element before it stores its result */
     return (elementwise){&s->extent,
                          s->operands,
                          (size_t)tn_operand_count(s->call.function) + 1,

@@ -12,7 +12,14 @@ typedef float32x4_t vf;
 #define vf_load vld1q_f32
 #define vf_store vst1q_f32
 #define vf_fma(a, b, c) vfmaq_f32(c, a, b)
+#define vf_fused vf_fma
 #define vf_if_less(a, b, yes, no) vbslq_f32(vcltq_f32(a, b), yes, no)
+#define vf_if_equal(a, b, yes, no) vbslq_f32(vceqq_f32(a, b), yes, no)
+#define vf_any_less(a, b) vmaxvq_u32(vcltq_f32(a, b))
+#define vf_floor vrndmq_f32
+#define vf_round vrndnq_f32
+#define vf_flip_sign(a, b) ((vf)((uint32x4_t)(a) ^ ((uint32x4_t)(b)&vdupq_n_u32(1U << 31))))
+#define vf_exponent(a) (vcvtq_f32_u32((uint32x4_t)(a) >> 23) - vf_all(127))
 #define vf_abs vabsq_f32
 #define vf_sqrt vsqrtq_f32
 #define vf_first(a) vgetq_lane_f32(a, 0)

@@ -6,6 +6,7 @@
 #include "runtime/kernels/generic/float_map.h"
 #include "runtime/kernels/generic/float_tile.h"
 #include "runtime/kernels/generic/float_window.h"
+#include "runtime/kernels/generic/typed.h"
 #ifndef TN_STANDALONE
 #include "runtime/kernels/generic/float_winograd.h"
 #endif

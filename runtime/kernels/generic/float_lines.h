@@ -2,7 +2,7 @@
 #ifndef TN_KERNELS_GENERIC_FLOAT_LINES_H
 #define TN_KERNELS_GENERIC_FLOAT_LINES_H
 
-#include "runtime/kernels/generic/functions.h"
+#include "runtime/kernels/generic/elementary.h"
 
 /* Long sums are taken in blocks of this many terms, so that rounding does not swallow the later ones. */
 #define FOLD_BLOCK ((size_t)128)
@@ -105,8 +105,7 @@ static void float_softmax(const void *input, float *y, size_t size, bool logarit
     for (size_t i = 0; i < size; i += LANES)
         vf_store_some(y + i, size - i, vf_exp_of_negative(vf_load_some(x + i, size - i) - largest));
     float sum = fold_row(y, size, TN_FOLD_SUM, false, 0);
-    /* Rounded from a double, the logarithm is the same with any C library. */
-    vf correction = vf_all(logarithm ? (float)log((double)sum) : 1 / sum);
+    vf correction = logarithm ? vf_log(vf_all(sum)) : vf_all(1 / sum);
     for (size_t i = 0; i < size; i += LANES)
         vf_store_some(y + i, size - i,
                       logarithm ? vf_load_some(x + i, size - i) - largest - correction

@@ -2,7 +2,7 @@
 #ifndef TN_KERNELS_GENERIC_FLOAT_MAP_H
 #define TN_KERNELS_GENERIC_FLOAT_MAP_H
 
-#include "runtime/kernels/generic/functions.h"
+#include "runtime/kernels/generic/elementary.h"
 
 #define FUNCTION_CASE(name, value)                                                                                     \
     case TN_FN_##name:                                                                                                 \

@@ -6,10 +6,15 @@
  *   vf_load(p), vf_store(p, v)
  *   vf_load_part(p, n), vf_store_part(p, n, v)    only the first n < LANES lanes; the others load as 0
  *   vf_fma(a, b, c)                 a * b + c, fused or not
+ *   vf_fused(a, b, c)               the same, always fused, however slowly
  *   vf_max(a, b), vf_min(a, b)      b if either is NaN
- *   vf_if_less(a, b, yes, no)       `no` if either is NaN
+ *   vf_if_less(a, b, yes, no), vf_if_equal(a, b, yes, no)    `no` if either is NaN
+ *   vf_any_less(a, b)               whether a < b in some lane
  *   vf_if_nan(a, no)                a if it is NaN
- *   vf_abs(a), vf_sqrt(a)
+ *   vf_abs(a), vf_sqrt(a), vf_floor(a)
+ *   vf_round(a)                     ties to even
+ *   vf_flip_sign(a, b)              -a if b has its sign bit set
+ *   vf_exponent(a)                  floor(log2(a)), for a positive normal a
  *   vf_power_of_2(n)                for whole n from -126 to 127; -127 gives 0
  *   vf_first(a)                     lane 0
  *   vf_swap(a, distance)            lane i ^ distance in lane i, for a constant power of 2

@@ -2,6 +2,8 @@
 #ifndef TN_KERNELS_PORTABLE_H
 #define TN_KERNELS_PORTABLE_H
 
+#include "runtime/format/float16.h"
+
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -15,6 +17,8 @@ typedef float vf;
 #define vf_store(p, v) ((void)(*(p) = (v)))
 #define vf_load_part(p, n) ((void)(p), (void)(n), 0.0F)
 #define vf_store_part(p, n, v) ((void)(p), (void)(n), (void)(v))
+#define vf_fused(a, b, c) fmaf(a, b, c)
+#define vf_any_less(a, b) ((a) < (b))
 #define vf_abs(a) fabsf(a)
 #define vf_sqrt(a) sqrtf(a)
 #define vf_first(a) (a)
@@ -23,6 +27,11 @@ typedef float vf;
 static inline vf vf_if_less(vf a, vf b, vf yes, vf no)
 {
     return a < b ? yes : no;
+}
+
+static inline vf vf_if_equal(vf a, vf b, vf yes, vf no)
+{
+    return a == b ? yes : no;
 }
 
 static inline vf vf_max(vf a, vf b)
@@ -38,6 +47,28 @@ static inline vf vf_min(vf a, vf b)
 static inline vf vf_if_nan(vf a, vf no)
 {
     return isnan(a) ? a : no;
+}
+
+static inline vf vf_flip_sign(vf a, vf b)
+{
+    return tn_single_of(tn_single_bits(a) ^ (tn_single_bits(b) & INT32_MIN));
+}
+
+static inline vf vf_round(vf a)
+{
+    float size = fabsf(a), sum = size + 0x1p23F; /* which has no bits for a fraction */
+    return size < 0x1p23F ? vf_flip_sign(sum - 0x1p23F, a) : a;
+}
+
+static inline vf vf_floor(vf a)
+{
+    float nearest = vf_round(a);
+    return nearest > a ? nearest - 1 : nearest;
+}
+
+static inline vf vf_exponent(vf a)
+{
+    return (float)((tn_single_bits(a) >> 23) - 127);
 }
 
 static inline vf vf_power_of_2(vf n)

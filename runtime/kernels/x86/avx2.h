@@ -19,9 +19,16 @@ static inline __m256i first_lanes(size_t count)
 #define vf_store _mm256_storeu_ps
 #define vf_load_part(p, n) _mm256_maskload_ps(p, first_lanes(n))
 #define vf_fma _mm256_fmadd_ps
+#define vf_fused vf_fma
 #define vf_max _mm256_max_ps
 #define vf_min _mm256_min_ps
 #define vf_if_less(a, b, yes, no) _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_LT_OQ))
+#define vf_if_equal(a, b, yes, no) _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_EQ_OQ))
+#define vf_any_less(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LT_OQ))
+#define vf_floor _mm256_floor_ps
+#define vf_round(a) _mm256_round_ps(a, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)
+#define vf_flip_sign(a, b) _mm256_xor_ps(a, _mm256_and_ps(b, vf_all(-0.0F)))
+#define vf_exponent(a) (_mm256_cvtepi32_ps(_mm256_srli_epi32(_mm256_castps_si256(a), 23)) - vf_all(127))
 #define vf_abs(a) _mm256_andnot_ps(vf_all(-0.0F), a)
 #define vf_sqrt _mm256_sqrt_ps
 #define vf_first _mm256_cvtss_f32
