@@ -45,16 +45,20 @@ typedef union tn_kernel {
     void (*window)(const tn_window_row *row);
     tn_map_kernel *map;
     tn_typed_map_kernel *typed_map;
+    tn_typed_scan_kernel *typed_scan;
     /* y[i] = fold over k < size of x[k * stride + i], for i < count. */
     void (*fold_columns)(const float *x, size_t size, size_t stride, size_t count, float *y);
-    float (*fold_row)(const float *x, size_t size);
+    /* y[i] = fold over k < size of x[i * size + k], for i < count. */
+    void (*fold_rows)(const float *x, size_t size, size_t count, float *y);
     void (*softmax)(const void *x, float *y, size_t size, bool logarithm, const uint32_t *powers);
+    void (*softmax_rows)(const float *x, float *y, size_t rows, size_t size, bool logarithm);
     /* `scale` and `bias` may be NULL. */
     void (*normalize)(const float *x, float *y, size_t size, bool center, float epsilon, const float *scale,
                       const float *bias);
-    /* y[i] = sum over t < taps of weights[t] * x[positions[t] * size + i], for i < size. Positions stop at `last`. */
+    /* y[n][i] = sum over t < taps of weights[n][t] * x[positions[n][t]][i], for n < count and i < size. Positions stop
+     * at `last`. */
     void (*blend)(const float *x, const uint32_t *positions, uint32_t last, const float *weights, size_t taps,
-                  size_t size, float *y);
+                  size_t count, size_t size, float *y);
     /* a[i] = call(a[i], b[i]). Returns NULL, or what is wrong with the data. */
     const char *(*scalars)(const tn_call *call, tn_family family, size_t count, tn_widened *a, const tn_widened *b);
     const struct tn_prepared_step *step; /* a step inside a chain or a serial step */
@@ -63,10 +67,12 @@ typedef union tn_kernel {
 
 /* TN_KERNEL(its number's name, its member of tn_kernel, its name in each file that defines it) */
 #define TN_FOLD_KERNELS(kind)                                                                                          \
-    TN_KERNEL(kind##_OF_COLUMNS, fold_columns, fold_columns_##kind) TN_KERNEL(kind##_OF_ROW, fold_row, fold_row_##kind)
+    TN_KERNEL(kind##_OF_COLUMNS, fold_columns, fold_columns_##kind)                                                    \
+    TN_KERNEL(kind##_OF_ROWS, fold_rows, fold_rows_##kind)
 #define TN_VECTOR_KERNEL(name, value) TN_KERNEL(VECTOR_##name, map, map_##name)
 #define TN_TYPED_MAP_KERNEL(function, from, to, value)                                                                 \
     TN_KERNEL(function##_##from##_##to, typed_map, typed_##function##_##from##_##to)
+#define TN_TYPED_SCAN_KERNEL(fold, type, total, value) TN_KERNEL(SCAN_##fold##_##type, typed_scan, scan_##fold##_##type)
 #define TN_BYTE_KERNEL(name) TN_KERNEL(BYTES_##name, map, byte_map_##name)
 #define TN_REAL_KERNEL(name, value) TN_KERNEL(REAL_##name, scalars, real_##name)
 #define TN_INTEGER_KERNEL(name, value) TN_KERNEL(INTEGER_##name, scalars, integer_##name)
@@ -76,9 +82,11 @@ typedef union tn_kernel {
 #define TN_FLOAT_KERNELS                                                                                               \
     TN_FLOAT_IMAGE_KERNELS                                                                                             \
     TN_KERNEL(FLOAT_SOFTMAX, softmax, float_softmax)                                                                   \
+    TN_KERNEL(SOFTMAX_ROWS, softmax_rows, float_softmax_rows)                                                          \
     TN_KERNEL(NORMALIZE, normalize, float_normalize)                                                                   \
     TN_KERNEL(BLEND, blend, float_blend)                                                                               \
     TN_TYPED_MAPS(TN_TYPED_MAP_KERNEL)                                                                                 \
+    TN_TYPED_SCANS(TN_TYPED_SCAN_KERNEL)                                                                               \
     TN_FOLDS(TN_FOLD_KERNELS) TN_FUNCTIONS(TN_SKIP, TN_SKIP, TN_SKIP, TN_VECTOR_KERNEL)
 
 #define TN_INTEGER_KERNELS                                                                                             \

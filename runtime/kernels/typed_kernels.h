@@ -1,5 +1,5 @@
-/* Kernels for the common work on types other than float32: comparisons, selections, casts and integer arithmetic.
- * Whatever these lists lack goes through tn_widened one element at a time, with the same results. */
+/* Kernels for the common work on types other than float32: comparisons, selections, casts, integer arithmetic and
+ * scans. Whatever these lists lack goes through tn_widened one element at a time, with the same results. */
 #ifndef TN_KERNELS_TYPED_KERNELS_H
 #define TN_KERNELS_TYPED_KERNELS_H
 
@@ -49,6 +49,18 @@ typedef struct tn_typed_plane {
 
 /* False if an integer is divided by zero. */
 typedef bool tn_typed_map_kernel(const tn_typed_plane *plane);
+
+/* X(fold, the elements' type, the totals' type, a formula in the total x and the next element y) */
+#define TN_EXTREMES(X, type) X(MIN, type, type, x < y ? x : y) X(MAX, type, type, x < y ? y : x)
+/* clang-format off */
+#define TN_TYPED_SCANS(X)                                                                                              \
+    X(SUM, FLOAT32, FLOAT64, x + y) X(PRODUCT, FLOAT32, FLOAT64, (x) * (y))                                            \
+    X(SUM, INT32, INT32, (uint32_t)x + (uint32_t)y) X(SUM, INT64, INT64, (uint64_t)x + (uint64_t)y)                    \
+    TN_EXTREMES(X, INT32) TN_EXTREMES(X, INT64) TN_EXTREMES(X, UINT8)
+/* clang-format on */
+
+/* y[i] = fold over k < size of x[k * stride + i], for i < count. If `running`, y[k * stride + i] gets each total. */
+typedef void tn_typed_scan_kernel(const void *x, size_t size, ptrdiff_t stride, size_t count, bool running, void *y);
 
 #define TN_DIVIDED_BY_ZERO "an integer is divided by zero"
 

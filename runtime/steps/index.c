@@ -1,7 +1,10 @@
 /* Gather and scatter. Indices may come from the user's data, so each is checked as it is used. */
 #include "runtime/steps/scalar.h"
 
+#include <math.h>
 #include <string.h>
+
+#define FOUND_POSITIONS 64
 
 static const char out_of_range[] = "an index is out of range";
 
@@ -28,17 +31,32 @@ static size_t position_count(const tn_indices *indices)
     return positions;
 }
 
-static inline bool find_position(const tn_indices *indices, const void *data, size_t row, size_t *position)
+static inline bool add_indices(const void *data, bool is_narrow, size_t depth, uint64_t size, size_t count,
+                               bool is_first, uint32_t *positions)
 {
-    *position = 0;
-    for (size_t i = 0, at = row * indices->depth; i < indices->depth; i++, at++) {
-        int64_t index = indices->dtype == TENON_INT32 ? ((const int32_t *)data)[at] : ((const int64_t *)data)[at];
-        int64_t size = indices->sizes[i];
-        if (index < -size || index >= size)
+    for (size_t i = 0; i < count; i++) {
+        uint64_t place =
+            (uint64_t)(is_narrow ? ((const int32_t *)data)[i * depth] : ((const int64_t *)data)[i * depth]);
+        place += size & (0 - (place >> 63)); /* if it is negative */
+        if (place >= size)
             return false;
-        *position = *position * (size_t)size + (size_t)(index < 0 ? index + size : index);
+        positions[i] = (uint32_t)((is_first ? 0 : positions[i] * size) + place);
     }
     return true;
+}
+
+/* Turns some rows of indices into positions. False if one is out of range. */
+static bool find_positions(const tn_indices *indices, const void *data, size_t first, size_t count, uint32_t *positions)
+{
+    const size_t depth = indices->depth, bytes = indices->dtype == TENON_INT32 ? sizeof(int32_t) : sizeof(int64_t);
+    const uint8_t *row = (const uint8_t *)data + first * depth * bytes;
+    /* Most have one axis, so its loops are specialised. */
+    bool fits = bytes == sizeof(int32_t) ? add_indices(row, true, depth, indices->sizes[0], count, true, positions)
+                                         : add_indices(row, false, depth, indices->sizes[0], count, true, positions);
+    for (size_t axis = 1; fits && axis < depth; axis++)
+        fits = add_indices(row + axis * bytes, bytes == sizeof(int32_t), depth, indices->sizes[axis], count, false,
+                           positions);
+    return fits;
 }
 
 static void check_gather(const void *record, tn_checker *c)
@@ -50,24 +68,34 @@ static void check_gather(const void *record, tn_checker *c)
     tn_set_work(c, blocks, 1, tn_times(blocks, s->block_bytes / sizeof(float) * TN_COST_MOVE + TN_COST_SCALAR));
 }
 
+static inline void gather_blocks(uint8_t *y, const uint8_t *x, const uint32_t *positions, size_t count, size_t block)
+{
+    for (size_t i = 0; i < count; i++)
+        memmove(y + i * block, x + positions[i] * block, block);
+}
+
+/* A few indices at a time, for every slab, so that each is checked only once. */
 static const char *run_gather(const void *record, const tn_task *task)
 {
     const tn_gather_step *s = record;
-    const void *indices = tn_at(task, s->indices.first);
-    size_t block = s->block_bytes, slab = position_count(&s->indices) * block;
+    const size_t block = s->block_bytes, slab = position_count(&s->indices) * block, rows = s->indices.count;
     const tn_range share = task->rows;
-    const uint8_t *x = (const uint8_t *)tn_at(task, s->x) + share.first / s->indices.count * slab;
+    const uint8_t *x = tn_at(task, s->x);
     uint8_t *y = tn_at(task, s->y);
-    for (size_t item = share.first, row = item % s->indices.count, position; item < share.end; item++) {
-        if (!find_position(&s->indices, indices, row, &position))
+    uint32_t positions[FOUND_POSITIONS];
+    /* The share's first `rows` items hold each index that it needs. */
+    for (size_t first = share.first, count; first < tn_min(share.end, share.first + rows); first += count) {
+        count = tn_min(tn_min(FOUND_POSITIONS, rows - first % rows), tn_min(share.end, share.first + rows) - first);
+        if (!find_positions(&s->indices, tn_at(task, s->indices.first), first % rows, count, positions))
             return out_of_range;
-        if (block == sizeof(float)) /* a constant size needs no call */
-            memmove(y + item * sizeof(float), x + position * sizeof(float), sizeof(float));
-        else
-            memmove(y + item * block, x + position * block, block);
-        if (++row == s->indices.count) {
-            row = 0;
-            x += slab;
+        for (size_t item = first, outer = first / rows; item < share.end; item += rows, outer++) {
+            size_t some = tn_min(count, share.end - item);
+            if (block == sizeof(float)) /* a constant size needs no call */
+                gather_blocks(y + item * block, x + outer * slab, positions, some, sizeof(float));
+            else if (block == 1)
+                gather_blocks(y + item, x + outer * slab, positions, some, 1);
+            else
+                gather_blocks(y + item * block, x + outer * slab, positions, some, block);
         }
     }
     return NULL;
@@ -79,31 +107,60 @@ static void check_scatter(const void *record, tn_checker *c)
     size_t size = tenon_dtype_size(s->dtype);
     tn_check_dense(c, s->y, TN_WRITE, size, tn_times(check_indices(c, &s->indices), s->block));
     tn_check_dense(c, s->updates, TN_READ, size, tn_times(s->indices.count, s->block));
-    if (s->function != TN_FN_IDENTITY && tn_require(c, tn_operand_count(s->function) == 2, "its function is unknown"))
-        tn_use_scalar_function(c, s->function, s->dtype);
     c->found.other_cost = tn_times(tn_times(s->indices.count, s->block), TN_COST_SCALAR);
+    if (s->function == TN_FN_IDENTITY || !tn_require(c, tn_operand_count(s->function) == 2, "its function is unknown"))
+        return;
+    uint32_t kernel = tn_map_signature(s->function).kernel;
+    if (s->dtype != TENON_FLOAT32)
+        tn_use_scalar_function(c, s->function, s->dtype);
+    else if (tn_require(c, kernel, "its function is not defined on its type"))
+        tn_use_kernel(c, kernel);
+}
+
+/* Combines one block of the result with its update. */
+static const char *combine_block(const tn_scatter_step *s, const tn_task *task, void *y, const void *update)
+{
+    if (s->dtype == TENON_FLOAT32 && s->block == 1 && s->function == TN_FN_ADD) { /* as in a sum over a graph's edges */
+        *(float *)y += *(const float *)update;
+        return NULL;
+    }
+    if (s->dtype == TENON_FLOAT32) {
+        tn_plane plane = {.rows = 1, .columns = s->block, .y = y, .a = y, .b = update};
+        plane.call.alpha = -INFINITY;
+        plane.call.beta = INFINITY;
+        task->kernels->map(&plane);
+        return NULL;
+    }
+    const char *fault = NULL;
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)s->block && !fault; i++) {
+        tn_widened a, b;
+        tn_load_scalars(s->dtype, y, i, 1, 1, &a);
+        tn_load_scalars(s->dtype, update, i, 1, 1, &b);
+        fault = task->kernels->scalars(&tn_no_parameters, tn_family_of(s->dtype), 1, &a, &b);
+        tn_store_scalars(s->dtype, y, i, 1, 1, &a);
+    }
+    return fault;
 }
 
 static const char *run_scatter(const void *record, const tn_task *task)
 {
     const tn_scatter_step *s = record;
-    const uint8_t *updates = tn_at(task, s->updates);
+    const uint8_t *update = tn_at(task, s->updates);
     uint8_t *y = tn_at(task, s->y);
-    size_t block = s->block, block_bytes = block * tenon_dtype_size(s->dtype);
+    const size_t bytes = s->block * tenon_dtype_size(s->dtype);
     const char *fault = NULL;
-    for (size_t row = 0, position; row < s->indices.count && !fault; row++) {
-        if (!find_position(&s->indices, tn_at(task, s->indices.first), row, &position))
+    uint32_t positions[FOUND_POSITIONS];
+    for (size_t first = 0; first < s->indices.count && !fault; first += FOUND_POSITIONS) {
+        size_t count = tn_min(FOUND_POSITIONS, s->indices.count - first);
+        if (!find_positions(&s->indices, tn_at(task, s->indices.first), first, count, positions))
             return out_of_range;
-        if (s->function == TN_FN_IDENTITY) {
-            memmove(y + position * block_bytes, updates + row * block_bytes, block_bytes);
-            continue;
-        }
-        for (size_t i = 0; i < block && !fault; i++) {
-            tn_widened old, update;
-            tn_load_scalars(s->dtype, y, (ptrdiff_t)(position * block + i), 1, 1, &old);
-            tn_load_scalars(s->dtype, updates, (ptrdiff_t)(row * block + i), 1, 1, &update);
-            fault = task->kernels->scalars(&tn_no_parameters, tn_family_of(s->dtype), 1, &old, &update);
-            tn_store_scalars(s->dtype, y, (ptrdiff_t)(position * block + i), 1, 1, &old);
+        for (size_t i = 0; i < count && !fault; i++, update += bytes) {
+            if (s->function != TN_FN_IDENTITY)
+                fault = combine_block(s, task, y + positions[i] * bytes, update);
+            else if (bytes == sizeof(float))
+                memmove(y + positions[i] * bytes, update, sizeof(float));
+            else
+                memmove(y + positions[i] * bytes, update, bytes);
         }
     }
     return fault;

@@ -8,7 +8,7 @@ static void check_reduce(const void *record, tn_checker *c)
     tn_check_dense(c, s->x, TN_READ, sizeof(float), tn_lines_count(&s->lines));
     tn_check_dense(c, s->y, TN_WRITE, sizeof(float), tn_times(s->lines.outer, s->lines.inner));
     tn_set_work(c, s->lines.outer, s->lines.inner, tn_times(tn_lines_count(&s->lines), TN_COST_MOVE / 3));
-    tn_use_kernel(c, (s->lines.inner == 1 ? TN_KERNEL_SUM_OF_ROW : TN_KERNEL_SUM_OF_COLUMNS) + 2 * s->kind);
+    tn_use_kernel(c, (s->lines.inner == 1 ? TN_KERNEL_SUM_OF_ROWS : TN_KERNEL_SUM_OF_COLUMNS) + 2 * s->kind);
 }
 
 static const char *run_reduce(const void *record, const tn_task *task)
@@ -17,13 +17,12 @@ static const char *run_reduce(const void *record, const tn_task *task)
     const float *x = tn_at(task, s->x);
     float *y = tn_at(task, s->y);
     size_t size = s->lines.size, inner = s->lines.inner, column = task->columns.first;
-    for (size_t row = task->rows.first; row < task->rows.end; row++) {
-        if (inner == 1)
-            y[row] = task->kernels->fold_row(x + row * size, size);
-        else
-            task->kernels->fold_columns(x + row * size * inner + column, size, inner, task->columns.end - column,
-                                        y + row * inner + column);
-    }
+    const tn_range share = task->rows;
+    if (inner == 1)
+        task->kernels->fold_rows(x + share.first * size, size, share.end - share.first, y + share.first);
+    for (size_t row = share.first; inner > 1 && row < share.end; row++)
+        task->kernels->fold_columns(x + row * size * inner + column, size, inner, task->columns.end - column,
+                                    y + row * inner + column);
     return NULL;
 }
 
@@ -41,18 +40,23 @@ static void check_softmax(const void *record, tn_checker *c)
     tn_require(c, on_bytes ? !s->log : s->input_format == TN_FORMAT_FLOAT32, "no kernel has its format");
     check_rows(c, s->x, tn_format_bytes(s->input_format), s->y, s->rows, s->size);
     tn_check_dense(c, s->powers, on_bytes ? TN_READ : TN_UNUSED, sizeof(uint32_t), UINT8_MAX + 1);
-    tn_use_kernel(c, on_bytes ? TN_KERNEL_BYTE_SOFTMAX : TN_KERNEL_FLOAT_SOFTMAX);
+    tn_use_kernel(c, on_bytes ? TN_KERNEL_BYTE_SOFTMAX : TN_KERNEL_SOFTMAX_ROWS);
     c->found.name = on_bytes ? "int_softmax" : "softmax";
 }
 
 static const char *run_softmax(const void *record, const tn_task *task)
 {
     const tn_softmax_step *s = record;
-    const uint8_t *x = tn_at(task, s->x);
+    const size_t size = s->size, first = task->rows.first;
+    const void *x = tn_at(task, s->x);
     float *y = tn_at(task, s->y);
-    for (size_t row = task->rows.first; row < task->rows.end; row++)
-        task->kernels->softmax(x + row * s->size * tn_format_bytes(s->input_format), y + row * s->size, s->size, s->log,
-                               tn_at(task, s->powers));
+    if (s->input_format == TN_FORMAT_FLOAT32)
+        task->kernels->softmax_rows((const float *)x + first * size, y + first * size, task->rows.end - first, size,
+                                    s->log);
+    else
+        for (size_t row = first; row < task->rows.end; row++)
+            task->kernels->softmax((const uint8_t *)x + row * size, y + row * size, size, false,
+                                   tn_at(task, s->powers));
     return NULL;
 }
 
@@ -98,13 +102,10 @@ static const char *run_resample(const void *record, const tn_task *task)
     size_t inner = s->lines.inner;
     const tn_range share = task->rows;
     size_t outer = share.first / s->result_size, position = share.first % s->result_size;
-    for (size_t line = share.first; line < share.end; line++) {
+    for (size_t line = share.first, count; line < share.end; line += count, outer++, position = 0) {
+        count = tn_min(s->result_size - position, share.end - line);
         task->kernels->blend(x + outer * s->lines.size * inner, positions + position * s->taps, s->lines.size - 1,
-                             weights + position * s->taps, s->taps, inner, y + line * inner);
-        if (++position == s->result_size) {
-            position = 0;
-            outer++;
-        }
+                             weights + position * s->taps, s->taps, count, inner, y + line * inner);
     }
     return NULL;
 }

@@ -1,4 +1,4 @@
-/* The best k along one axis, by a heap of the best so far. With k = 1 it is an arg-max. */
+/* The best k along one axis, by a heap of the best so far. An arg-max of floats needs no heap. */
 #include "runtime/steps/scalar.h"
 
 #include <math.h>
@@ -10,6 +10,11 @@ typedef struct contender {
     uint64_t key, tie;
 } contender;
 
+static bool finds_float_extreme(const tn_top_k_step *s)
+{
+    return s->k == 1 && s->dtype == TENON_FLOAT32 && s->flags & TN_TOP_NAN_FIRST;
+}
+
 static void check_top_k(const void *record, tn_checker *c)
 {
     const tn_top_k_step *s = record;
@@ -20,19 +25,22 @@ static void check_top_k(const void *record, tn_checker *c)
     tn_check_dense(c, s->values, TN_WRITE_OPTIONAL, size, tn_lines_count(&result));
     tn_check_dense(c, s->indices, TN_WRITE, sizeof(int64_t), tn_lines_count(&result));
     c->found.scratch_bytes = (uint64_t)s->k * sizeof(contender);
-    tn_set_work(c, tn_times(s->lines.outer, s->lines.inner), 1, tn_times(tn_lines_count(&s->lines), TN_COST_SCALAR));
+    uint64_t cost = finds_float_extreme(s) ? TN_COST_FUNCTION : TN_COST_SCALAR;
+    tn_set_work(c, tn_times(s->lines.outer, s->lines.inner), 1, tn_times(tn_lines_count(&s->lines), cost));
+    if (finds_float_extreme(s))
+        tn_use_kernel(c, (s->lines.inner == 1 ? TN_KERNEL_SUM_OF_ROWS : TN_KERNEL_SUM_OF_COLUMNS) +
+                             2 * (s->flags & TN_TOP_LARGEST ? TN_FOLD_MAX : TN_FOLD_MIN));
 }
 
-static uint64_t key_of(tn_widened value, tn_family family, uint32_t flags)
+#define TOP_BIT ((uint64_t)1 << 63)
+
+/* `flip` holds the bits that turn the family's order into the order that is wanted. */
+static inline uint64_t key_of(tn_widened value, bool is_real, uint64_t flip, uint64_t key_of_nan)
 {
-    const uint64_t sign = (uint64_t)1 << 63;
-    uint64_t key = family == TN_SIGNED ? value.bits ^ sign : value.bits;
-    if (family == TN_REAL) {
-        if (isnan(value.real))
-            return flags & TN_TOP_NAN_FIRST ? UINT64_MAX : 0;
-        key = value.real < 0 ? ~value.bits : value.bits | sign;
-    }
-    return flags & TN_TOP_LARGEST ? key : ~key;
+    if (!is_real)
+        return value.bits ^ flip;
+    uint64_t negative = 0 - (value.bits >> 63), magnitude = value.bits & ~TOP_BIT; /* both zeros get one key */
+    return isnan(value.real) ? key_of_nan : ((magnitude ^ negative) - negative) ^ flip;
 }
 
 static bool is_worse(contender a, contender b)
@@ -67,16 +75,23 @@ static void select_line(const tn_top_k_step *s, const tn_task *task, size_t oute
     tn_family family = tn_family_of(s->dtype);
     size_t size = s->lines.size, inner = s->lines.inner, start = outer * size * inner + column;
     uint64_t tie_flip = s->flags & TN_TOP_LAST_FIRST ? 0 : UINT64_MAX;
+    uint64_t flip =
+        (s->flags & TN_TOP_LARGEST ? 0 : UINT64_MAX) ^ (family == TN_REAL || family == TN_SIGNED ? TOP_BIT : 0);
+    uint64_t key_of_nan = s->flags & TN_TOP_NAN_FIRST ? UINT64_MAX : 0, least = 0; /* of a key that may enter */
     tn_widened values[RANKED_SCALARS];
-    for (size_t i = 0; i < size; i++) {
-        if (i % RANKED_SCALARS == 0)
-            tn_load_scalars(s->dtype, x, (ptrdiff_t)(start + i * inner), (ptrdiff_t)inner,
-                            tn_min(RANKED_SCALARS, size - i), values);
-        contender item = {key_of(values[i % RANKED_SCALARS], family, s->flags), i ^ tie_flip};
-        if (i < s->k)
-            push(heap, i, item);
-        else if (is_worse(heap[0], item))
-            replace_root(heap, s->k, item);
+    for (size_t first = 0; first < size; first += RANKED_SCALARS) {
+        size_t count = tn_min(RANKED_SCALARS, size - first);
+        tn_load_scalars(s->dtype, x, (ptrdiff_t)(start + first * inner), (ptrdiff_t)inner, count, values);
+        for (size_t j = 0; j < count; j++) {
+            contender item = {key_of(values[j], family == TN_REAL, flip, key_of_nan), (first + j) ^ tie_flip};
+            if (item.key < least)
+                continue;
+            if (first + j < s->k)
+                push(heap, first + j, item);
+            else if (is_worse(heap[0], item))
+                replace_root(heap, s->k, item);
+            least = first + j + 1 < s->k ? 0 : heap[0].key;
+        }
     }
     for (size_t rank = s->k; rank--;) {
         size_t index = (size_t)(heap[0].tie ^ tie_flip), to = (outer * s->k + rank) * inner + column;
@@ -89,29 +104,52 @@ static void select_line(const tn_top_k_step *s, const tn_task *task, size_t oute
     }
 }
 
-/* A detector asks this of every box, for its best class. */
-static void select_largest_float(const tn_top_k_step *s, const tn_task *task, size_t outer, size_t column)
+/* The first place of `extreme` in a line, or the last. A NaN is the extreme of any line that has one. */
+static size_t find_extreme(const float *x, size_t size, size_t stride, float extreme, bool last)
 {
-    size_t inner = s->lines.inner, best = 0;
-    const float *x = (const float *)tn_at(task, s->x) + outer * s->lines.size * inner + column;
-    float largest = x[0];
-    for (size_t i = 1; i < s->lines.size && !isnan(largest); i++) {
-        if (!(x[i * inner] <= largest)) {
-            largest = x[i * inner];
-            best = i;
+    ptrdiff_t step = last ? -(ptrdiff_t)stride : (ptrdiff_t)stride;
+    size_t passed = 0;
+    x += last ? (size - 1) * stride : 0;
+    if (isnan(extreme))
+        for (; passed < size - 1 && !isnan(*x); x += step)
+            passed++;
+    else
+        for (; passed < size - 1 && (*x < extreme || *x > extreme); x += step)
+            passed++;
+    return last ? size - 1 - passed : passed;
+}
+
+/* A vector kernel finds the extremes of some lines, which are then in the cache for the search. */
+static void select_float_extremes(const tn_top_k_step *s, const tn_task *task)
+{
+    const size_t size = s->lines.size, inner = s->lines.inner;
+    float extremes[RANKED_SCALARS], *values = tn_at(task, s->values);
+    int64_t *indices = tn_at(task, s->indices);
+    for (size_t line = task->rows.first, count; line < task->rows.end; line += count) {
+        size_t column = line % inner;
+        const float *x = (const float *)(task->buffers[s->x.buffer] + s->x.offset) + (line - column) * size + column;
+        count = tn_min(inner == 1 ? 1 : tn_min(RANKED_SCALARS, inner - column), task->rows.end - line);
+        if (inner == 1)
+            task->kernels->fold_rows(x, size, 1, extremes);
+        else
+            task->kernels->fold_columns(x, size, inner, count, extremes);
+        for (size_t i = 0; i < count; i++) {
+            size_t index = find_extreme(x + i, size, inner, extremes[i], s->flags & TN_TOP_LAST_FIRST);
+            indices[line + i] = (int64_t)index;
+            if (values)
+                values[line + i] = x[index * inner + i];
         }
     }
-    ((int64_t *)tn_at(task, s->indices))[outer * inner + column] = (int64_t)best;
-    if (s->values.buffer)
-        ((float *)tn_at(task, s->values))[outer * inner + column] = largest;
 }
 
 static const char *run_top_k(const void *record, const tn_task *task)
 {
     const tn_top_k_step *s = record;
-    bool largest_float = s->k == 1 && s->dtype == TENON_FLOAT32 && s->flags == (TN_TOP_LARGEST | TN_TOP_NAN_FIRST);
-    for (size_t line = task->rows.first; line < task->rows.end; line++)
-        (largest_float ? select_largest_float : select_line)(s, task, line / s->lines.inner, line % s->lines.inner);
+    if (finds_float_extreme(s))
+        select_float_extremes(s, task);
+    else
+        for (size_t line = task->rows.first; line < task->rows.end; line++)
+            select_line(s, task, line / s->lines.inner, line % s->lines.inner);
     return NULL;
 }
 

@@ -201,6 +201,26 @@ SEEDED_TEST(gathers_and_scatters_by_rows, 400)
     t->tolerance = EXACT;
 }
 
+/* Now and then an index is wrong for its own axis, though the flat offset that it would give is in range. */
+SEEDED_TEST(gathers_and_scatters_by_elements, 200)
+{
+    tn_shape shape = random_shape(t, pick(t, 1, 4), 90), picks = shape;
+    int axis = pick(t, 0, shape.rank - 1);
+    for (int i = 0; i < shape.rank; i++)
+        picks.dims[i] = pick(t, 1, (int)shape.dims[i] + (i == axis ? 5 : 0));
+    tenon_dtype dtype = numeric_dtype(t), index_type = index_dtype(t);
+    tn_value *indices = dense_input(t, index_type, picks, positions_in(shape.dims[axis]));
+    tn_value *x = strided_input(t, dtype, shape, summable(dtype));
+    placed_output(t, t->seed % 2 ? tn_gather_elements(t->b, x, indices, axis)
+                                 : tn_scatter_elements(t->b, x, indices, any_operand(t, dtype, picks, summable(dtype)),
+                                                       axis, (tn_scatter_kind)pick(t, 0, TN_SCATTER_MAX)));
+    if (one_in(t, 5)) {
+        tn_store_integer(index_type, t->inputs[0], 0, shape.dims[axis]);
+        t->run_failure = "index";
+    }
+    t->tolerance = EXACT;
+}
+
 SEEDED_TEST(an_index_out_of_range_is_an_error, 30)
 {
     static const int64_t wrong[] = {5, -6, INT32_MAX, INT32_MIN, INT64_MIN};
@@ -231,6 +251,7 @@ int main(void)
         cmocka_unit_test(copies_and_reshapes),
         cmocka_unit_test(gathers),
         cmocka_unit_test(gathers_and_scatters_by_rows),
+        cmocka_unit_test(gathers_and_scatters_by_elements),
         cmocka_unit_test(an_index_out_of_range_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

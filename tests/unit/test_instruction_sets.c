@@ -271,8 +271,9 @@ static void rows_are_summed_in_one_order(void **state)
         for (size_t set = 0; set < f->count; set++) {
             float *y = f->results[set];
             for (size_t kind = 0; kind < TN_FOLD_PRODUCT; kind++)
-                *y++ = kernel_of(f, set, TN_KERNEL_SUM_OF_ROW + 2 * kind).fold_row(x, size);
+                kernel_of(f, set, TN_KERNEL_SUM_OF_ROWS + 2 * kind).fold_rows(x, size, 1, y++);
             kernel_of(f, set, TN_KERNEL_FLOAT_SOFTMAX).softmax(x, y, size, false, NULL);
+            kernel_of(f, set, TN_KERNEL_SOFTMAX_ROWS).softmax_rows(x, y + 2 * size, size / 3, 3, true);
             kernel_of(f, set, TN_KERNEL_NORMALIZE).normalize(x, y + size, size, true, 1e-5F, x, x);
         }
         assert_same_results(f, true, "size", size);

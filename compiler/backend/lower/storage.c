@@ -108,6 +108,9 @@ void tn_emit_fields(tn_lowering *l, uint8_t kind, const void *fields, size_t byt
     tn_emit(l, &step);
 }
 
+#define SHORT_AXIS 8
+#define SMALL_BLOCK 256
+
 /* The order of the destination, with the source's fastest axis next to last, so that blocks use whole cache lines. */
 static tn_shape copy_order(const tn_view *to, const tn_view *from)
 {
@@ -118,6 +121,11 @@ static tn_shape copy_order(const tn_view *to, const tn_view *from)
     for (int axis = 0; axis < order.rank; axis++)
         if (from->strides[axis] && llabs(from->strides[axis]) < llabs(from->strides[source]))
             source = axis;
+    /* A small block would cost more to find than to copy, so a longer axis takes the place of a short one. */
+    const int64_t *dims = to->shape.dims;
+    source = source == fastest ? order.dims[order.rank - 2] : source;
+    for (int i = order.rank - 1; i-- && dims[source] < SHORT_AXIS && dims[source] * dims[fastest] < SMALL_BLOCK;)
+        source = dims[order.dims[i]] >= SHORT_AXIS ? order.dims[i] : source;
     return tn_with_axes_last(order, 1U << source | 1U << fastest);
 }
 

@@ -86,11 +86,12 @@ static void add_axis(tn_builder *b, taps *all, taps along, double size)
     *all = along;
 }
 
-/* x [batch, channels, cells] gives [batch, channels, points]. */
+/* x [batch, channels, cells] gives [batch, channels, points]. The taps go first, so that sums run over long rows. */
 static tn_value *sample(tn_builder *b, tn_value *x, taps all)
 {
-    tn_value *samples = tn_batch_gather(b, x, all.cells, 2, 1);
-    return tn_reduce(b, TN_REDUCE_SUM, tn_mul(b, samples, tn_unsqueeze(b, all.weights, 1)), 1U << 3, false);
+    tn_value *samples = tn_batch_gather(b, x, tn_move_axis(b, all.cells, 2, 1), 2, 1);
+    tn_value *weights = tn_unsqueeze(b, tn_move_axis(b, all.weights, 2, 1), 1);
+    return tn_reduce(b, TN_REDUCE_SUM, tn_mul(b, samples, weights), 1U << 2, false);
 }
 
 static sampler read_sampler(tn_onnx_op *op)

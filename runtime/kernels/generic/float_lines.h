@@ -86,30 +86,64 @@ TN_SPECIALIZED float fold_row(const float *x, size_t size, int kind, bool square
     return kind == TN_FOLD_MEAN ? result / (float)size : result;
 }
 
+TN_SPECIALIZED void fold_rows(const float *x, size_t size, size_t count, float *y, int kind)
+{
+    size_t i = 0;
+    for (; size < LANES && i < count; i++) /* where the compiler knows that most of fold_row has nothing to do */
+        y[i] = fold_row(x + i * size, size % LANES, kind, false, 0);
+    for (; i < count; i++)
+        y[i] = fold_row(x + i * size, size, kind, false, 0);
+}
+
 #define DEFINE_FOLDS(name)                                                                                             \
     static void fold_columns_##name(const float *x, size_t size, size_t stride, size_t count, float *y)                \
     {                                                                                                                  \
         fold_columns(x, size, stride, count, y, TN_FOLD_##name);                                                       \
     }                                                                                                                  \
-    static float fold_row_##name(const float *x, size_t size)                                                          \
+    static void fold_rows_##name(const float *x, size_t size, size_t count, float *y)                                  \
     {                                                                                                                  \
-        return fold_row(x, size, TN_FOLD_##name, false, 0);                                                            \
+        fold_rows(x, size, count, y, TN_FOLD_##name);                                                                  \
     }
 TN_FOLDS(DEFINE_FOLDS)
 
-static void float_softmax(const void *input, float *y, size_t size, bool logarithm, const uint32_t *powers)
+/* Each stage waits for the one before, which leaves the CPU idle on a short row unless it has other rows to go on with.
+ */
+#define SOFTMAX_ROWS 16
+#define SOFTMAX_ELEMENTS 1024
+
+/* Up to SOFTMAX_ROWS of them. */
+TN_SPECIALIZED void softmax_together(const float *x, float *y, size_t rows, size_t size, bool logarithm)
+{
+    float largest[SOFTMAX_ROWS], corrections[SOFTMAX_ROWS];
+    fold_rows(x, size, rows, largest, TN_FOLD_MAX);
+    for (size_t row = 0; row < rows; row++)
+        for (size_t i = row * size, end = i + size; i < end; i += LANES)
+            vf_store_some(y + i, end - i, vf_exp_of_negative(vf_load_some(x + i, end - i) - vf_all(largest[row])));
+    fold_rows(y, size, rows, corrections, TN_FOLD_SUM);
+    for (size_t row = 0; row < rows; row += LANES) {
+        vf sums = vf_load_some(corrections + row, rows - row);
+        vf_store(corrections + row, logarithm ? vf_log(sums) : (vf)(vf_all(1) / sums));
+    }
+    for (size_t row = 0; row < rows; row++) {
+        const vf top = vf_all(largest[row]), correction = vf_all(corrections[row]);
+        for (size_t i = row * size, end = i + size; i < end; i += LANES)
+            vf_store_some(y + i, end - i,
+                          logarithm ? vf_load_some(x + i, end - i) - top - correction
+                                    : vf_load_some(y + i, end - i) * correction);
+    }
+}
+
+static void float_softmax(const void *x, float *y, size_t size, bool logarithm, const uint32_t *powers)
 {
     (void)powers;
-    const float *x = input;
-    vf largest = vf_all(fold_row(x, size, TN_FOLD_MAX, false, 0));
-    for (size_t i = 0; i < size; i += LANES)
-        vf_store_some(y + i, size - i, vf_exp_of_negative(vf_load_some(x + i, size - i) - largest));
-    float sum = fold_row(y, size, TN_FOLD_SUM, false, 0);
-    vf correction = logarithm ? vf_log(vf_all(sum)) : vf_all(1 / sum);
-    for (size_t i = 0; i < size; i += LANES)
-        vf_store_some(y + i, size - i,
-                      logarithm ? vf_load_some(x + i, size - i) - largest - correction
-                                : vf_load_some(y + i, size - i) * correction);
+    softmax_together(x, y, 1, size, logarithm);
+}
+
+static void float_softmax_rows(const float *x, float *y, size_t rows, size_t size, bool logarithm)
+{
+    const size_t together = tn_min(SOFTMAX_ROWS, SOFTMAX_ELEMENTS / size + 1);
+    for (size_t row = 0; row < rows; row += together)
+        softmax_together(x + row * size, y + row * size, tn_min(together, rows - row), size, logarithm);
 }
 
 static void float_normalize(const float *x, float *y, size_t size, bool center, float epsilon, const float *scale,
@@ -127,15 +161,31 @@ static void float_normalize(const float *x, float *y, size_t size, bool center, 
     }
 }
 
-static void float_blend(const float *x, const uint32_t *positions, uint32_t last, const float *weights, size_t taps,
-                        size_t size, float *y)
+TN_SPECIALIZED void blend_lines(const float *x, const uint32_t *positions, uint32_t last, const float *weights,
+                                size_t taps, size_t count, size_t size, float *y)
 {
-    for (size_t i = 0; i < size; i += LANES) {
-        vf sum = vf_all(0);
-        for (size_t t = 0; t < taps; t++)
-            sum = vf_fma(vf_all(weights[t]), vf_load_some(x + tn_min(positions[t], last) * size + i, size - i), sum);
-        vf_store_some(y + i, size - i, sum);
+    for (size_t n = 0; n < count; n++, positions += taps, weights += taps, y += size) {
+        for (size_t i = 0; i < size; i += LANES) {
+            vf sum = vf_all(0);
+            for (size_t t = 0; t < taps; t++) {
+                const float *from = x + tn_min(positions[t], last) * size + i;
+                sum = vf_fma(vf_all(weights[t]), size == 1 ? vf_all(*from) : vf_load_some(from, size - i), sum);
+            }
+            vf_store_some(y + i, size - i, sum);
+        }
     }
+}
+
+/* A linear resize has two taps, and along the fastest axis its lines are single elements. */
+static void float_blend(const float *x, const uint32_t *positions, uint32_t last, const float *weights, size_t taps,
+                        size_t count, size_t size, float *y)
+{
+    if (LANES > 1 && taps == 2 && size == 1)
+        blend_lines(x, positions, last, weights, 2, count, 1, y);
+    else if (LANES > 1 && taps == 2)
+        blend_lines(x, positions, last, weights, 2, count, size, y);
+    else
+        blend_lines(x, positions, last, weights, taps, count, size, y);
 }
 
 #endif

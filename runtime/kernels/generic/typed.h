@@ -1,7 +1,7 @@
 /* The kernels that typed_kernels.h lists. They are plain loops, shaped so that the C compiler vectorises them for the
  * instruction set that it is compiling: the trip count is a constant, and no float operation is conditional. */
-#ifndef TN_KERNELS_GENERIC_TYPED_MAPS_H
-#define TN_KERNELS_GENERIC_TYPED_MAPS_H
+#ifndef TN_KERNELS_GENERIC_TYPED_H
+#define TN_KERNELS_GENERIC_TYPED_H
 
 #include "runtime/format/float16.h"
 #include "runtime/kernels/generic/float_map.h"
@@ -9,6 +9,11 @@
 #include <string.h>
 
 #define TYPED_CHUNK 32
+#ifdef TN_STANDALONE
+#define WHOLE_CHUNKS(count) 0 /* emitted C keeps only the loops over single elements */
+#else
+#define WHOLE_CHUNKS(count) ((count) / TYPED_CHUNK)
+#endif
 
 /* Before a loop in which no trip reads what an earlier one wrote. */
 #if defined(TN_STANDALONE) || defined(__SANITIZE_ADDRESS__) || defined(__clang__)
@@ -116,10 +121,7 @@ TN_SPECIALIZED bool map_typed(const tn_typed_plane *plane, typed_element *elemen
     const size_t rows = plane->rows, columns = plane->columns;
     uint8_t *first[4];
     ptrdiff_t steps[4], row_steps[4];
-    size_t chunks = 0;
-#ifndef TN_STANDALONE
-    chunks = plane->column_stride[0] ? columns / TYPED_CHUNK : 0;
-#endif
+    size_t chunks = plane->column_stride[0] ? WHOLE_CHUNKS(columns) : 0;
     TN_UNROLL
     for (int i = 0; i < 4; i++) {
         first[i] = plane->first[i < operands ? i : 0];
@@ -169,5 +171,42 @@ TN_SPECIALIZED bool map_typed(const tn_typed_plane *plane, typed_element *elemen
         return map_typed(plane, element_##function##_##from##_##to, OPERANDS_OF_##function + 1, bytes);                \
     }
 TN_TYPED_MAPS(DEFINE_TYPED_MAP)
+
+/* ---- Scans ---- */
+
+#define DEFINE_TYPED_SCAN(fold, type, total, formula)                                                                  \
+    TN_SPECIALIZED void scan_lines_##fold##_##type(const typed_##type *restrict from, ptrdiff_t size,                  \
+                                                   ptrdiff_t stride, int count, bool running,                          \
+                                                   typed_##type *restrict to)                                          \
+    {                                                                                                                  \
+        typed_##total totals[TYPED_CHUNK];                                                                             \
+        for (int j = 0; j < count; j++)                                                                                \
+            totals[j] = to[j] = from[j];                                                                               \
+        for (ptrdiff_t k = 1; k < size; k++) {                                                                         \
+            for (int j = 0; j < count; j++) {                                                                          \
+                typed_##total x = totals[j], y = from[k * stride + j];                                                 \
+                totals[j] = (typed_##total)(formula);                                                                  \
+            }                                                                                                          \
+            for (int j = 0; running && j < count; j++)                                                                 \
+                to[k * stride + j] = (typed_##type)totals[j];                                                          \
+        }                                                                                                              \
+        for (int j = 0; !running && j < count; j++)                                                                    \
+            to[j] = (typed_##type)totals[j];                                                                           \
+    }                                                                                                                  \
+    static void scan_##fold##_##type(const void *x, size_t size, ptrdiff_t stride, size_t count, bool running,         \
+                                     void *y)                                                                          \
+    {                                                                                                                  \
+        const typed_##type *from = x;                                                                                  \
+        typed_##type *to = y;                                                                                          \
+        for (; WHOLE_CHUNKS(count); count -= TYPED_CHUNK, from += TYPED_CHUNK, to += TYPED_CHUNK)                      \
+            scan_lines_##fold##_##type(from, (ptrdiff_t)size, stride, TYPED_CHUNK, running, to);                       \
+        for (size_t i = 0; i < count; i++) {                                                                           \
+            if (running)                                                                                               \
+                scan_lines_##fold##_##type(from + i, (ptrdiff_t)size, stride, 1, true, to + i);                        \
+            else                                                                                                       \
+                scan_lines_##fold##_##type(from + i, (ptrdiff_t)size, stride, 1, false, to + i);                       \
+        }                                                                                                              \
+    }
+TN_TYPED_SCANS(DEFINE_TYPED_SCAN)
 
 #endif

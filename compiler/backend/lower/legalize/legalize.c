@@ -30,6 +30,8 @@ static const struct {
     [TN_OP_MATMUL] = {legalize_matmul, false},
     [TN_OP_ATTENTION] = {tn_legalize_attention, true, tn_unroll_attention},
     [TN_OP_PAD] = {tn_legalize_pad, false},
+    [TN_OP_GATHER_ND] = {tn_legalize_indexing, false},
+    [TN_OP_SCATTER_ND] = {tn_legalize_indexing, false},
     [TN_OP_RESIZE] = {tn_legalize_resize, true, tn_double_resize},
     [TN_OP_SOFTMAX] = {NULL, true, tn_double_softmax},
     [TN_OP_NORMALIZE] = {NULL, true, tn_unroll_normalize},

@@ -18,7 +18,7 @@ bool tn_is_dense_layer(const tn_node *node);
 /* Each gives a node's replacement, or NULL to keep it. */
 typedef tn_value *tn_legalizer(tn_builder *b, const tn_node *node);
 tn_legalizer tn_legalize_conv, tn_legalize_conv_transpose, tn_legalize_pool, tn_legalize_pad, tn_legalize_resize,
-    tn_legalize_attention, tn_legalize_quantize, tn_legalize_dequantize;
+    tn_legalize_attention, tn_legalize_quantize, tn_legalize_dequantize, tn_legalize_indexing;
 tn_legalizer tn_double_conv, tn_double_pool, tn_double_softmax, tn_double_resize;
 
 /* A plain convolution in the arithmetic of `node`. `per_filter` holds its bias, and its multipliers if it has them. */

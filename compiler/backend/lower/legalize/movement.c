@@ -1,5 +1,6 @@
-/* Pads and nearest-neighbour resizes, as concatenations, broadcasts and gathers. */
+/* Pads and nearest-neighbour resizes, as concatenations, broadcasts and gathers; and indices as offsets. */
 #include "compiler/backend/lower/legalize/legalize.h"
+#include "compiler/graph/number.h"
 #include "compiler/graph/sampling.h"
 
 /* As a concatenation, so that the producer of x can write straight into the middle. */
@@ -85,4 +86,57 @@ tn_value *tn_legalize_resize(tn_builder *b, const tn_node *node)
             x = tn_gather(b, x, tn_constant(b, TENON_INT32, TN_SHAPE(resize->size[axis]), taps.positions), axis);
     }
     return repeat_axes(b, x, repeats, node->outputs[0]->type.shape);
+}
+
+/* Adds a column of constant coordinates to the offsets. False if one is out of range, for the run to report. */
+static bool add_coordinates(int32_t *offsets, const tn_value *column, int64_t size, int64_t stride)
+{
+    for (int64_t i = 0, count = tn_element_count(&column->type); i < count; i++) {
+        int64_t coordinate = tn_load_integer(column->type.dtype, column->data, i);
+        if (coordinate < 0 || coordinate >= size)
+            return false;
+        offsets[i] += (int32_t)(coordinate * stride);
+    }
+    return true;
+}
+
+/* Indexing by elements spells out whole coordinates, of which only one is computed. Gives their offsets in the leading
+ * axes of `shape`, or NULL for any other indices. A table scales that coordinate, and so checks it against its axis. */
+static tn_value *flat_offsets(tn_builder *b, const tn_value *indices, const tn_shape *shape)
+{
+    const tn_node *columns = tn_producer(indices, TN_OP_CONCAT);
+    if (!columns || indices->type.shape.rank != 2 || columns->attrs.axis != 1 ||
+        columns->input_count != indices->type.shape.dims[1] || tn_shape_product(shape, 0, shape->rank) > INT32_MAX)
+        return NULL;
+    int64_t count = indices->type.shape.dims[0];
+    int depth = columns->input_count, computed = 0, constants = 0;
+    for (int i = 0; i < depth; i++) {
+        constants += columns->inputs[i]->data && tn_element_count(&columns->inputs[i]->type) == count;
+        computed = columns->inputs[i]->data ? computed : i;
+    }
+    if (!constants || constants != depth - 1 || shape->dims[computed] > count)
+        return NULL;
+    void *data;
+    tn_value *offsets = tn_blank_constant(b, TENON_INT32, TN_SHAPE(count, 1), &data);
+    for (int i = 0; i < depth; i++)
+        if (!offsets || (i != computed && !add_coordinates(data, columns->inputs[i], shape->dims[i],
+                                                           tn_shape_product(shape, i + 1, depth))))
+            return NULL;
+    tn_value *table = tn_with_scalar(b, TN_FN_MUL, tn_iota(b, TENON_INT32, shape->dims[computed]),
+                                     (double)tn_shape_product(shape, computed + 1, depth));
+    return tn_add(b, tn_gather(b, table, columns->inputs[computed], 0), offsets);
+}
+
+tn_value *tn_legalize_indexing(tn_builder *b, const tn_node *node)
+{
+    const tn_type *type = &node->inputs[0]->type;
+    tn_value *offsets = type->quant ? NULL : flat_offsets(b, node->inputs[1], &type->shape);
+    if (!offsets)
+        return NULL;
+    int64_t block = tn_shape_product(&type->shape, (int)node->inputs[1]->type.shape.dims[1], type->shape.rank);
+    tn_value *x = tn_reshape(b, node->inputs[0], TN_SHAPE(-1, block));
+    x = node->op == TN_OP_GATHER_ND
+            ? tn_gather_nd(b, x, offsets)
+            : tn_scatter_nd(b, x, offsets, tn_reshape(b, node->inputs[2], TN_SHAPE(-1, block)), node->attrs.scatter);
+    return tn_reshape(b, x, node->outputs[0]->type.shape);
 }
