@@ -20,7 +20,7 @@ endforeach()
 file(GLOB steps CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/steps/*.c)
 list(FILTER steps EXCLUDE REGEX "/(classes|winograd)\\.c$")
 set(joined runtime/standalone/prelude.h runtime/standalone/math.h runtime/format/dtype.c ${steps}
-    runtime/kernels/multiply.c runtime/kernels/scalar_functions.c runtime/standalone/kernels.h runtime/standalone/model.h)
+    runtime/kernels/scalar_functions.c runtime/standalone/kernels.h runtime/standalone/model.h)
 file(GLOB_RECURSE runtime_files ${PROJECT_SOURCE_DIR}/runtime/*.[ch] ${PROJECT_SOURCE_DIR}/include/*.h)
 add_custom_command(OUTPUT ${generated}/c_runtime.c
                    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${joined}"

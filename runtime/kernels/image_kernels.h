@@ -26,6 +26,7 @@ typedef struct tn_requantization {
     const int32_t *weight_offsets, *row_sums; /* or NULL */
     tn_byte_range range;
     bool real_result;
+    bool saturates;              /* the range is 0 to 255 with a zero of 0, and no real result is beyond int32 */
     bool dense;                  /* the rows are whole words that follow each other, from offset 0 */
     uint8_t input_zero;          /* only a hint of where the inputs lie */
     const tn_rest_word *rest;    /* or NULL; see x86/small_pairs.h */
@@ -60,27 +61,8 @@ static inline size_t tn_product_words(const tn_product *p)
     return p->outer_count * p->inner_count * ((p->run + TN_DOT_BYTES - 1) / TN_DOT_BYTES);
 }
 
-/* The tiles of one block of columns fetch the next block's weights, which hides the time that those take to come from
- * memory. They share that evenly: for each word of depth, `at` is fetched and moves on by `step` bytes. */
-typedef struct tn_prefetch {
-    uintptr_t at;
-    size_t step;
-} tn_prefetch;
-
-/* Computes `count` tiles below each other, the first at (row, column). */
-typedef void tn_tile_kernel(const tn_product *product, size_t row, size_t count, size_t column, tn_prefetch ahead);
-
-typedef struct tn_tile_set {
-    uint8_t lanes;                     /* columns per vector */
-    uint8_t word_elements;             /* of a run, in each word of weights */
-    uint8_t best_vectors;              /* the width of the fastest tile */
-    uint8_t max_rows[TN_TILE_VECTORS]; /* like `tiles`, indexed by the size less 1 */
-    tn_tile_kernel *tiles[TN_TILE_VECTORS][TN_TILE_ROWS];
-} tn_tile_set;
-
 /* Covers rows [0, rows) and columns [column, column_end). `column` is a multiple of TN_PANEL. */
 typedef void tn_multiply_kernel(const tn_product *product, size_t rows, size_t column);
-TN_INTERNAL void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows, size_t column);
 
 /* Four kernel rows of an 8-bit depthwise window. One byte from each makes up the group of four that a lane of a dot
  * product takes. */
@@ -105,7 +87,11 @@ typedef struct tn_window_row {
     float multiplier;
     uint8_t input_zero;
     tn_byte_range range;
-    bool real_result;
+    /* Up to `lines` output rows have the same padding, and read their inputs `down` bytes apart. A kernel that computes
+     * more than the first says how many. */
+    size_t lines, *lines_done;
+    ptrdiff_t down;
+    bool real_result, saturates; /* as in tn_requantization */
 } tn_window_row;
 
 /* A channel's first word of weights. Each of the others is a row of a panel further on. */

@@ -32,7 +32,8 @@ static const char *run_piece(const void *argument, size_t thread, tn_piece piece
     const job *j = argument;
     if (thread && !piece.follows) /* a worker's last job may have been another model's */
         tn_set_float_mode(j->flush_subnormals);
-    return tn_run_piece(j->step, piece, j->buffers, j->instance->scratch + thread * j->instance->scratch_stride);
+    return tn_run_piece(j->step, (tn_range){piece.first, piece.end}, piece.follows, j->buffers,
+                        j->instance->scratch + thread * j->instance->scratch_stride);
 }
 
 typedef struct transfer {
@@ -101,8 +102,10 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
         }
         work_left -= j.step->work;
         double start = callback ? tn_seconds() : 0;
-        fault = has_workers && j.step->split.parts > 1 ? tn_threads_run(instance->pool, run_piece, &j, j.step->split)
-                                                       : run_piece(&j, 0, (tn_piece){0, j.step->split.units, false});
+        fault = has_workers && j.step->parts > 1
+                    ? tn_threads_run(instance->pool, run_piece, &j,
+                                     (tn_split){j.step->units, j.step->parts, j.step->least_piece})
+                    : run_piece(&j, 0, (tn_piece){0, j.step->units, false});
         if (callback) {
             tenon_step_profile profile = {j.step->name, model->strings + j.step->layer, j.step->multiply_adds,
                                           tn_seconds() - start};

@@ -65,12 +65,19 @@ static tn_kernel find_kernel(const tn_preparer *p, size_t number)
     return (tn_kernel){NULL};
 }
 
-static tn_split split_work(const tn_preparation *work, size_t most_pieces)
+/* `worth` is how many threads the work could keep busy. */
+static void split_work(const tn_preparation *work, uint64_t worth, tn_scheduled_step *s)
 {
-    size_t units = work->splits_columns ? tn_divide_up(work->columns, TN_PANEL) : work->rows;
-    size_t least = work->splits_columns ? tn_divide_up(work->least_piece, TN_PANEL) : work->least_piece;
-    size_t worth = tn_divide_up(units, most_pieces);
-    return (tn_split){(uint32_t)units, (uint32_t)tn_min(work->parts, units), (uint32_t)(least > worth ? least : worth)};
+    size_t unit = work->splits_columns ? TN_PANEL : 1;
+    size_t units = tn_divide_up(work->splits_columns ? work->columns : work->rows, unit);
+    size_t pieces = work->parts * PIECES_PER_THREAD;
+    if (worth / PARTS_PER_PIECE < pieces)
+        pieces = (size_t)worth / PARTS_PER_PIECE + 1;
+    size_t by_cost = tn_divide_up(units, pieces), by_step = tn_divide_up(work->least_piece, unit);
+    s->units = (uint32_t)units;
+    s->parts = (uint32_t)tn_min(work->parts, units);
+    s->least_piece = (uint32_t)(by_cost > by_step ? by_cost : tn_min(by_step, units));
+    s->splits_columns = work->splits_columns;
 }
 
 static bool prepare(tn_preparer *p, const tn_step *record, bool held, tn_scheduled_step *s)
@@ -93,8 +100,13 @@ static bool prepare(tn_preparer *p, const tn_step *record, bool held, tn_schedul
     uint64_t worth = held ? 0 : found->cost / p->least_part_cost;
     size_t parts = worth < p->threads ? (size_t)worth + !worth : p->threads;
     bool rows_are_uneven = found->rows < 4 * parts && found->rows % parts;
-    tn_preparation work = {p->target,   p->addresses,   parts,
-                           found->rows, found->columns, .plan = take(p, found->plan_bytes)};
+    tn_preparation work = {p->target,
+                           p->addresses,
+                           parts,
+                           found->rows,
+                           found->columns,
+                           .in_order = held,
+                           .plan = take(p, found->plan_bytes)};
     work.splits_columns = rows_are_uneven && found->columns > TN_PANEL;
     if (class->prepare)
         class->prepare(record, &work);
@@ -107,11 +119,8 @@ static bool prepare(tn_preparer *p, const tn_step *record, bool held, tn_schedul
         .work = tn_step_work(found),
         .kernel_count = found->kernel_count,
         .plan_bytes = found->plan_bytes,
-        .split =
-            split_work(&work, worth / PARTS_PER_PIECE < parts * PIECES_PER_THREAD ? (size_t)worth / PARTS_PER_PIECE + 1
-                                                                                  : parts * PIECES_PER_THREAD),
-        .splits_columns = work.splits_columns,
     };
+    split_work(&work, worth, s);
     return true;
 }
 

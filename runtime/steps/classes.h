@@ -2,7 +2,6 @@
 #ifndef TN_STEPS_CLASSES_H
 #define TN_STEPS_CLASSES_H
 
-#include "runtime/platform/pool.h"
 #include "runtime/steps/step.h"
 
 #define TN_DECLARE_CLASS(KIND, number, name) extern const tn_step_class tn_##name##_class;
@@ -43,7 +42,8 @@ typedef struct tn_scheduled_step {
     uint32_t layer;
     uint64_t multiply_adds, work;
     size_t kernel_count, plan_bytes;
-    tn_split split; /* of its rows, or of its panels of columns */
+    /* Threads share its rows, or its panels of columns. `parts` is how many threads it is worth. */
+    uint32_t units, parts, least_piece;
     bool splits_columns;
 } tn_scheduled_step;
 
@@ -69,15 +69,15 @@ static inline uint64_t tn_step_work(const tn_findings *found)
     return found->cost + found->other_cost + 1000; /* the last is for starting it, however little it does */
 }
 
-static inline const char *tn_run_piece(const tn_scheduled_step *s, tn_piece piece, uint8_t *const *buffers,
-                                       void *scratch)
+static inline const char *tn_run_piece(const tn_scheduled_step *s, tn_range piece, bool follows,
+                                       uint8_t *const *buffers, void *scratch)
 {
     const tn_routine *r = &s->routine;
-    tn_task task = {buffers, scratch, NULL, r->kernels, r->plan, {0, r->rows}, {0, r->columns}, piece.follows};
+    tn_task task = {buffers, scratch, NULL, r->kernels, r->plan, {0, r->rows}, {0, r->columns}, follows};
     if (s->splits_columns)
         task.columns = (tn_range){piece.first * TN_PANEL, tn_min(piece.end * TN_PANEL, r->columns)};
     else
-        task.rows = (tn_range){piece.first, piece.end};
+        task.rows = piece;
     return r->run(s->step.record, &task);
 }
 

@@ -81,6 +81,8 @@ static void check_weights(tn_checker *c, const tn_image_step *s)
     tn_check_dense(c, s->weights, weighted ? TN_READ : TN_UNUSED, word, tn_weight_bytes(s) / word);
     tn_check_dense(c, s->bias, weighted ? TN_READ : TN_UNUSED, sizeof(uint32_t), places);
     tn_check_dense(c, s->multipliers, weighted && integer ? TN_READ : TN_UNUSED, sizeof(float), places);
+    tn_require(c, c->fault || !s->multipliers.buffer || c->buffers[s->multipliers.buffer].space == TN_SPACE_WEIGHTS,
+               "its multipliers are not constant");
     bool may_offset = s->step.kind == TN_STEP_PRODUCT && s->formats.weights == TN_FORMAT_INT8 && !rows;
     tn_check_dense(c, s->weight_offsets, may_offset ? TN_READ_OPTIONAL : TN_UNUSED, sizeof(int32_t), places);
     tn_require(c, s->pieces <= (s->step.kind == TN_STEP_WINDOW ? TN_MAX_WEIGHT_PIECES : 0) && (!rows || s->groups == 1),
@@ -152,7 +154,20 @@ tn_image_plan tn_plan_image_step(const tn_image_step *s)
     uint32_t first =
         s->step.count && s->formats.input == TN_FORMAT_FLOAT32 ? s->epilogue[0].call.function : TN_FN_IDENTITY;
     return (tn_image_plan){(uint8_t)tn_format_bytes(s->formats.input), (uint8_t)tn_format_bytes(s->formats.result),
-                           first == TN_FN_CLAMP || (first == TN_FN_ADD && s->step.kind == TN_STEP_PRODUCT)};
+                           false, first == TN_FN_CLAMP || (first == TN_FN_ADD && s->step.kind == TN_STEP_PRODUCT)};
+}
+
+tn_image_plan tn_prepare_image_step(const tn_image_step *s, const tn_preparation *p)
+{
+    tn_image_plan plan = tn_plan_image_step(s);
+    bool whole_range = plan.result_bytes == 1 && !s->range.zero && !s->range.low && s->range.high == UINT8_MAX;
+    if (!whole_range || !s->multipliers.buffer || s->formats.layout == TN_LAYOUT_ROWS)
+        return plan;
+    const float *multipliers = (const float *)(p->buffers[s->multipliers.buffer] + s->multipliers.offset);
+    plan.saturates = true;
+    for (size_t i = (size_t)tn_panel_places(s); i-- && plan.saturates;)
+        plan.saturates = fabsf(multipliers[i]) < 1;
+    return plan;
 }
 
 void tn_finish_epilogue(const tn_image_step *s, const tn_task *task, void *y, tn_range pixels, tn_range channels)

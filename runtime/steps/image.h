@@ -26,10 +26,14 @@ TN_INTERNAL uint64_t tn_image_scratch_bytes(const tn_image_step *s);
 /* The plan of every product and window step starts with this. */
 typedef struct tn_image_plan {
     uint8_t input_bytes, result_bytes;
-    uint16_t fused; /* how many of the epilogue's operations the main kernel does: a sum, a clamp, or none */
+    uint8_t saturates; /* as in tn_requantization */
+    uint8_t fused;     /* how many of the epilogue's operations the main kernel does: a sum, a clamp, or none */
 } tn_image_plan;
 
 TN_INTERNAL tn_image_plan tn_plan_image_step(const tn_image_step *s);
+
+/* The same, with what only the weights can tell. */
+TN_INTERNAL tn_image_plan tn_prepare_image_step(const tn_image_step *s, const tn_preparation *p);
 
 #define TN_EPILOGUE_LIST .item_bytes = sizeof(tn_operation), .most_items = TN_MAX_EPILOGUE
 

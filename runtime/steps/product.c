@@ -65,7 +65,7 @@ static void prepare_product(const void *record, tn_preparation *p)
 {
     const tn_product_step *s = record;
     product_plan *plan = p->plan;
-    plan->image = tn_plan_image_step(s);
+    plan->image = tn_prepare_image_step(s, p);
     plan->band_width = (uint32_t)tn_window_span(&s->columns, s->columns.output);
     plan->window_height = (uint32_t)tn_window_span(&s->rows, 1);
     int64_t pixel = s->band ? (int64_t)s->group_inputs : s->x.strides[2],
@@ -189,6 +189,7 @@ static void multiply_band(const tn_product_step *s, const tn_task *task, const u
                                        .weight_offsets = weight_offsets ? weight_offsets + place : NULL,
                                        .range = s->range,
                                        .real_result = size == sizeof(float),
+                                       .saturates = plan->image.saturates,
                                        .dense = plan->dense,
                                        .input_zero = (uint8_t)s->input_zero};
     tn_product p; /* not cleared, which is a large part of a tiny layer's set-up */

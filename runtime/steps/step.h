@@ -112,6 +112,7 @@ typedef struct tn_preparation {
     size_t parts, rows, columns;
     bool splits_columns; /* among the parts, a panel at a time; otherwise rows are split */
     size_t least_piece;  /* of those columns or rows, for a thread to take at a time */
+    bool in_order;       /* it may write over its input, and so must finish each row before the next */
     /* Zeroed. A plan holds only numbers of up to 32 bits, with no padding, so that every machine lays it out alike. */
     void *plan;
 } tn_preparation;

@@ -3,8 +3,9 @@
 
 typedef struct window_plan {
     tn_image_plan image;
-    uint32_t row_groups;   /* in one column of an 8-bit filter, or else 0 */
-    uint32_t panel_stride; /* in words */
+    uint32_t row_groups;            /* in one column of an 8-bit filter, or else 0 */
+    uint32_t panel_stride;          /* in words */
+    uint32_t most_lines, inner_end; /* how many rows a kernel is offered; and where those without padding end */
 } window_plan;
 
 static void check_window(const void *record, tn_checker *c)
@@ -27,9 +28,16 @@ static void check_window(const void *record, tn_checker *c)
 static void prepare_window(const void *record, tn_preparation *p)
 {
     const tn_window_step *s = record;
-    *(window_plan *)p->plan =
-        (window_plan){tn_plan_image_step(s), (uint32_t)tn_divide_up(s->rows.kernel, TN_DOT_BYTES) * s->pieces,
-                      (uint32_t)(tn_filter_bytes(s) / sizeof(uint32_t) * TN_PANEL)};
+    window_plan *plan = p->plan;
+    plan->image = tn_prepare_image_step(s, p);
+    plan->row_groups = (uint32_t)tn_divide_up(s->rows.kernel, TN_DOT_BYTES) * s->pieces;
+    plan->panel_stride = (uint32_t)(tn_filter_bytes(s) / sizeof(uint32_t) * TN_PANEL);
+    /* The rows that go together, and their inputs, should stay in L1. */
+    uint64_t row_bytes = (uint64_t)s->columns.output * s->groups * plan->image.result_bytes;
+    plan->most_lines = p->in_order ? 1 : (uint32_t)(p->target->l1_bytes / row_bytes) + 1;
+    uint64_t reach = tn_window_span(&s->rows, 1), bottom = (uint64_t)s->rows.input + s->rows.pad;
+    uint64_t inner_end = bottom >= reach ? (bottom - reach) / s->rows.stride + 1 : 0;
+    plan->inner_end = inner_end < s->rows.output ? (uint32_t)inner_end : s->rows.output;
 }
 
 /* `rows` are the kernel rows that lie inside the input. */
@@ -58,30 +66,35 @@ static const char *run_window(const void *record, const tn_task *task)
     const int32_t *weights = tn_at(task, s->weights), *bias = tn_at(task, s->bias);
     const float *multipliers = tn_at(task, s->multipliers);
     weights = weights ? weights + channel / TN_PANEL * plan->panel_stride : NULL;
-    tn_window_row r = {rows,
-                       row_groups,
-                       plan->row_groups,
-                       task->columns.end - channel,
-                       s->x.strides[2],
-                       s->columns,
-                       weights,
-                       bias ? bias + channel : NULL,
-                       plan->panel_stride,
-                       NULL,
-                       s->y.stride,
-                       0,
-                       0,
-                       multipliers ? multipliers + channel : NULL,
-                       s->multiplier,
-                       (uint8_t)s->input_zero,
-                       s->range,
-                       plan->image.result_bytes > 1};
+    size_t done;
+    tn_window_row r = {.rows = rows,
+                       .row_groups = row_groups,
+                       .count = plan->row_groups,
+                       .channels = task->columns.end - channel,
+                       .pixel_stride = s->x.strides[2],
+                       .columns = s->columns,
+                       .weights = weights,
+                       .bias = bias ? bias + channel : NULL,
+                       .panel_stride = plan->panel_stride,
+                       .y_stride = s->y.stride,
+                       .multipliers = multipliers ? multipliers + channel : NULL,
+                       .multiplier = s->multiplier,
+                       .input_zero = (uint8_t)s->input_zero,
+                       .range = s->range,
+                       .lines_done = &done,
+                       .down = plan->inner_end > 1 ? (ptrdiff_t)s->x.strides[1] * (ptrdiff_t)s->rows.stride : 0,
+                       .real_result = plan->image.result_bytes > 1,
+                       .saturates = plan->image.saturates};
     tn_fused_bounds(s, &plan->image, &r.low, &r.high);
     tn_range lines = task->link ? (tn_range){task->link->row, task->link->row + 1} : task->rows;
-    for (size_t line = lines.first; line < lines.end; line++) {
+    for (size_t line = lines.first; line < lines.end; line += done) {
         tn_range inside;
         size_t image = s->batch > 1 ? line / s->rows.output : 0, pixel = line * s->columns.output;
-        size_t row = tn_taps_inside(&s->rows, line - image * s->rows.output, &inside.first, &inside.end);
+        size_t position = line - image * s->rows.output,
+               row = tn_taps_inside(&s->rows, position, &inside.first, &inside.end);
+        bool inner = !inside.first && position < plan->inner_end;
+        r.lines = inner ? tn_min(tn_min(plan->most_lines, plan->inner_end - position), lines.end - line) : 1;
+        done = 1;
         /* If no row is inside, the list still starts with some row. */
         for (size_t i = 0; !i || i < inside.end - inside.first; i++, row += s->rows.dilation)
             rows[i] =
@@ -95,7 +108,7 @@ static const char *run_window(const void *record, const tn_task *task)
         r.y = tn_output_row(task, &s->y, pixel, plan->image.result_bytes) + channel * plan->image.result_bytes;
         task->kernels[TN_MAIN_KERNEL].window(&r);
         if (s->step.count > plan->image.fused)
-            tn_finish_epilogue(s, task, r.y, (tn_range){pixel, pixel + s->columns.output}, task->columns);
+            tn_finish_epilogue(s, task, r.y, (tn_range){pixel, pixel + done * s->columns.output}, task->columns);
     }
     return NULL;
 }

@@ -10,7 +10,7 @@ from emitted_models import INTEGER
 from onnx import TensorProto
 from onnx_models import floats, model, node, save
 
-TARGETS = ["x86-64", "x86-64-vnni", "aarch64", "aarch64-dotprod", "portable", "cortex-m4", "cortex-m7", "cortex-m33"]
+TARGETS = ["x86-64", "aarch64", "aarch64-dotprod", "portable", "cortex-m4", "cortex-m7", "cortex-m33", "x86-64-vnni"]
 IMAGE = floats(1, 16, 24, 24)
 TWO_RESULTS = 2 * 32 * 24 * 24 * 4  # bytes: the least for running the network a layer at a time
 

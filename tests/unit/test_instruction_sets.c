@@ -392,6 +392,8 @@ static void depthwise_bytes_with_any_padding(void **state)
                              .multipliers = multipliers,
                              .input_zero = (uint8_t)any_size(f, 256),
                              .range = any_range(f),
+                             .lines = 1,
+                             .lines_done = &(size_t){0},
                              .y_stride = channels + 1};
         for (size_t set = 0; set < f->count; set++) {
             row.y = (uint8_t *)f->results[set];

@@ -119,6 +119,14 @@ static inline vb vb_round(const vf *reals, int vectors, tn_byte_range range)
     return vminq_u8(vqmovun_high_s16(vqmovun_s16(first), second), vb_all(range.high));
 }
 
+static inline uint8x8_t saturate_pair(vf first, vf second)
+{
+    return vqmovun_s16(vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(first)), vcvtnq_s32_f32(second)));
+}
+
+#define vb_store_saturated(first, second, reals)                                                                       \
+    (vst1_u8(first, saturate_pair((reals)[0], (reals)[1])), vst1_u8(second, saturate_pair((reals)[2], (reals)[3])))
+
 #define PAIRS_MATTER 0
 #define INTEGER_TILE_SHAPES FLOAT_TILE_SHAPES
 #define INTEGER_TILES FLOAT_TILES

@@ -84,8 +84,12 @@ TN_SPECIALIZED void store_block(const tn_window_row *r, size_t position, size_t 
             return;
         vf reals[] = {vi_to_float(sums[i][0]) * first, vi_to_float(sums[i][1]) * second,
                       vi_to_float(sums[i + 1][0]) * first, vi_to_float(sums[i + 1][1]) * second};
-        vb bytes = vb_round(reals, ROUNDED_VECTORS, r->range);
         uint8_t *y = r->y + (position + i) * r->y_stride + channel;
+        if (r->saturates && position + i + 1 < r->columns.output) {
+            vb_store_saturated(y, y + r->y_stride, reals);
+            continue;
+        }
+        vb bytes = vb_round(reals, ROUNDED_VECTORS, r->range);
         vst1_u8(y, vget_low_u8(bytes));
         if (position + i + 1 < r->columns.output)
             vst1_u8(y + r->y_stride, vget_high_u8(bytes));

@@ -5,7 +5,7 @@
 
 #include "runtime/kernels/arm/neon.h"
 
-#include "runtime/kernels/generic/vector.h"
+#include "runtime/kernels/generic/multiply.h"
 
 #define MULTIPLIES_BY_LANE
 #define WORD_BYTES 4

@@ -6,6 +6,8 @@
 
 typedef vi tile_sums;
 
+static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit);
+
 #include "runtime/kernels/arm/neon_lanes.h"
 #include "runtime/kernels/generic/integer_vector.h"
 

@@ -3,7 +3,7 @@
 #ifndef TN_KERNELS_GENERIC_FLOAT_TILE_H
 #define TN_KERNELS_GENERIC_FLOAT_TILE_H
 
-#include "runtime/kernels/generic/vector.h"
+#include "runtime/kernels/generic/multiply.h"
 
 typedef vf float_sums[TN_TILE_ROWS][TN_TILE_VECTORS];
 
@@ -106,9 +106,8 @@ FLOAT_TILES(DEFINE_FLOAT_TILE)
 
 static void float_multiply(const tn_product *p, size_t rows, size_t column)
 {
-    static const tn_tile_set set = {
-        .lanes = LANES, .word_elements = 1, FLOAT_TILE_SHAPES, .tiles = {FLOAT_TILES(LIST_FLOAT_TILE)}};
-    tn_multiply(&set, p, rows, column);
+    static const tn_tile_set set = {.word_elements = 1, FLOAT_TILE_SHAPES, .tiles = {FLOAT_TILES(LIST_FLOAT_TILE)}};
+    multiply_by_tiles(&set, p, rows, column);
 }
 
 #endif

@@ -9,25 +9,29 @@ static inline vi padding_words(const tn_window_row *r)
     return vb_as_words(vb_all(r->input_zero));
 }
 
-/* Stores ROUNDED_VECTORS results: `vectors` of them for each output from `position` on, with `count` channels. */
-TN_SPECIALIZED void store_outputs(const tn_window_row *r, size_t position, size_t channel, size_t count, int vectors,
-                                  const vi *sums)
+/* Stores ROUNDED_VECTORS results: `vectors` of them for each of up to `outputs` from `pixel` on, with `count` channels.
+ */
+TN_SPECIALIZED void store_outputs(const tn_window_row *r, size_t pixel, size_t outputs, size_t channel, size_t count,
+                                  int vectors, const vi *sums)
 {
-    const size_t outputs = r->columns.output - position;
     vf reals[ROUNDED_VECTORS];
     TN_UNROLL
     for (size_t i = 0; i < ROUNDED_VECTORS; i++)
         reals[i] = vi_to_float(sums[i]) * vf_load(r->multipliers + channel + i % vectors * LANES);
-    if (TN_EXPECT(r->real_result, 0)) {
+    uint8_t *y = r->y + pixel * r->y_stride + channel;
+    if (vectors > 1 && TN_EXPECT(r->saturates && outputs * vectors >= ROUNDED_VECTORS, 1)) {
+        vb_store_saturated(y, y + (vectors == 2 ? r->y_stride : BYTE_LANES / 2), reals);
+        return;
+    }
+    if (r->real_result) {
         TN_UNROLL
         for (size_t i = 0; i < ROUNDED_VECTORS; i++)
             if (i / vectors < outputs)
-                vf_store_some((float *)r->y + (position + i / vectors) * r->y_stride + channel + i % vectors * LANES,
+                vf_store_some((float *)r->y + (pixel + i / vectors) * r->y_stride + channel + i % vectors * LANES,
                               count - i % vectors * LANES, reals[i]);
         return;
     }
     vb bytes = vb_round(reals, ROUNDED_VECTORS, r->range);
-    uint8_t *y = r->y + position * r->y_stride + channel;
     if (vectors == ROUNDED_VECTORS) {
         vb_store(y, count, bytes);
         return;
@@ -72,7 +76,7 @@ static void plain_depthwise_row(const tn_window_row *row)
                     }
                 }
             }
-            store_outputs(&r, position, channel, count, 1, sums);
+            store_outputs(&r, position, r.columns.output - position, channel, count, 1, sums);
         }
     }
 }

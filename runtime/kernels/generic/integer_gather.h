@@ -11,22 +11,10 @@
 #define GATHERED_VECTORS ((size_t)16384 / BYTE_LANES)
 #define MOST_TAPS 64
 
-/* A word of weights, ready for any inputs. */
-typedef struct tap_weights {
-    vi factors, flips;
-} tap_weights;
-
-/* With a weight's sign moved onto its input, a pair of products always fits 16 bits. The flips do that, and also centre
- * the inputs; what they change in the sum does not depend on the inputs. */
-TN_SPECIALIZED vi dot_tap(vi sums, vi inputs, const tap_weights *w, bool flipped)
-{
-    return flipped ? vi_dot(sums, w->factors, inputs ^ w->flips, true) : vi_dot(sums, inputs, w->factors, true);
-}
-
 typedef struct filter_block {
     size_t tap_count;
-    size_t places[MOST_TAPS]; /* of each tap's inputs among the gathered vectors, for the first output */
-    tap_weights taps[MOST_TAPS][ROUNDED_VECTORS];
+    const vi *inputs[MOST_TAPS]; /* each tap's gathered words, for the first output */
+    ready_weights taps[MOST_TAPS][ROUNDED_VECTORS];
     vi bias[ROUNDED_VECTORS];
 } filter_block;
 
@@ -37,8 +25,8 @@ static inline bool lies_along(const tn_row_group *group)
 }
 
 /* `span` is the number of columns that are gathered for each row group. */
-TN_SPECIALIZED void prepare_filters(const tn_window_row *r, size_t channel, size_t span, int vectors, bool flipped,
-                                    filter_block *f)
+TN_SPECIALIZED void prepare_filters(const tn_window_row *r, size_t channel, const vi *words, size_t span, int vectors,
+                                    bool flipped, filter_block *f)
 {
     const int32_t *weights = tn_channel_weights(r, channel);
     vi excess[ROUNDED_VECTORS] = {0};
@@ -46,33 +34,30 @@ TN_SPECIALIZED void prepare_filters(const tn_window_row *r, size_t channel, size
     for (size_t group = 0; group < r->count; group++) {
         for (size_t tap = 0, joined; tap < r->columns.kernel; tap += joined, weights += joined * TN_PANEL, count++) {
             joined = lies_along(&r->row_groups[group]) ? tn_min(r->columns.kernel - tap, TN_DOT_BYTES) : 1;
-            f->places[count] = (group * span + tap * r->columns.dilation) * vectors;
+            f->inputs[count] = words + (group * span + tap * r->columns.dilation) * vectors;
             TN_UNROLL
             for (size_t v = 0; v < (size_t)vectors; v++) {
                 const int32_t *from = weights + v * LANES / TN_PANEL * r->panel_stride + v * LANES % TN_PANEL;
-                tap_weights w = {vi_load(from), vi_all(0)};
+                vi word = vi_load(from);
                 for (size_t i = 1; i < joined; i++)
-                    w.factors |= vi_load(from + i * TN_PANEL) << 8 * i;
-#if PAIRS_MATTER
-                if (flipped) {
-                    w = (tap_weights){vi_byte_magnitudes(w.factors), vi_negative_bytes(w.factors) ^ 0x80808080U};
-                    excess[v] = dot_tap(excess[v], vi_all(0), &w, true);
-                    f->taps[count][v].flips = w.flips;
-                }
-#endif
-                f->taps[count][v].factors = w.factors;
+                    word |= vi_load(from + i * TN_PANEL) << 8 * i;
+                f->taps[count][v] = make_ready(word, flipped);
+                if (flipped)
+                    excess[v] = dot_ready(excess[v], vi_all(0), &f->taps[count][v], true);
             }
         }
     }
-    (void)flipped;
     f->tap_count = count;
     TN_UNROLL
     for (size_t v = 0; v < (size_t)vectors; v++)
         f->bias[v] = vi_load(r->bias + channel + v * LANES) - excess[v];
 }
 
-/* The columns [first, end) of a stretch lie inside the input, and the first of them starts `at` bytes into a row. */
+/* The outputs [position, end_output), and the columns that they read. Of those, [first, end) lie inside the input, and
+ * the first of them starts `at` bytes into a row. */
 typedef struct stretch {
+    size_t position, end_output;
+    size_t reach; /* the columns of one window */
     size_t columns, first, end;
     ptrdiff_t at;
 } stretch;
@@ -112,29 +97,36 @@ TN_SPECIALIZED void gather_down(const tn_window_row *r, tn_row_group group, stre
         *to = vi_select(vi_all((int32_t)group.real), *to, padding_words(r));
 }
 
-/* BLOCK_SUMS results at a time, for the outputs [position, end). */
-TN_SPECIALIZED void convolve_stretch(const tn_window_row *r, const filter_block *f, const vi *words, size_t position,
-                                     size_t end, size_t channel, size_t count, int vectors, bool flipped)
+/* BLOCK_SUMS results at a time, for `left` outputs from `pixel` on. */
+TN_SPECIALIZED void convolve_stretch(const tn_window_row *r, const filter_block *f, size_t pixel, size_t left,
+                                     size_t channel, size_t count, int vectors, bool flipped)
 {
     const size_t outputs = BLOCK_SUMS / vectors, step = (size_t)r->columns.stride * vectors;
-    for (; position < end; position += outputs, words += outputs * step) {
+    for (size_t done = 0;; pixel += outputs, left -= outputs, done += outputs * step) {
         vi sums[BLOCK_SUMS];
         TN_UNROLL
         for (size_t i = 0; i < BLOCK_SUMS; i++)
             sums[i] = f->bias[i % vectors];
         size_t tap = 0;
         do {
-            const vi *x = words + f->places[tap];
+            const vi *x[BLOCK_SUMS];
+            TN_UNROLL
+            for (size_t output = 0; output < outputs; output++) {
+                x[output] = output ? x[output - 1] + step : f->inputs[tap] + done;
+                __asm__("" : "+r"(x[output])); /* or GCC would work out each vector's address anew */
+            }
             TN_UNROLL
             for (size_t i = 0; i < BLOCK_SUMS; i++) {
                 size_t v = i / outputs, output = i % outputs;
                 sums[output * vectors + v] =
-                    dot_tap(sums[output * vectors + v], x[output * step + v], &f->taps[tap][v], flipped);
+                    dot_ready(sums[output * vectors + v], x[output][v], &f->taps[tap][v], flipped);
             }
         } while (++tap < f->tap_count);
-        store_outputs(r, position, channel, count, vectors, sums);
-        if (TN_EXPECT(position + outputs / 2 < end, 1))
-            store_outputs(r, position + outputs / 2, channel, count, vectors, sums + ROUNDED_VECTORS);
+        store_outputs(r, pixel, left, channel, count, vectors, sums);
+        if (TN_EXPECT(left > outputs / 2, 1))
+            store_outputs(r, pixel + outputs / 2, left - outputs / 2, channel, count, vectors, sums + ROUNDED_VECTORS);
+        if (left <= outputs)
+            return;
     }
 }
 
@@ -145,29 +137,29 @@ typedef struct workspace {
 
 /* Takes blocks of `vectors` vectors from `channel` on, and returns where they end. Only a lone vector may be partial.
  */
-TN_SPECIALIZED size_t convolve_blocks(const tn_window_row *r, size_t channel, size_t most_outputs, int vectors,
-                                      bool flipped, workspace *w)
+TN_SPECIALIZED size_t convolve_blocks(const tn_window_row *r, stretch s, size_t channel, int vectors, bool flipped,
+                                      workspace *w)
 {
     const size_t width = (size_t)vectors * LANES;
-    const size_t span = (size_t)tn_window_span(&r->columns, tn_round_up(most_outputs, BLOCK_SUMS / vectors));
+    const ptrdiff_t start = s.at;
+    /* Whole blocks of outputs are computed, and a column beyond those is not needed. */
+    s.columns = ((s.end_output - s.position - 1) | (BLOCK_SUMS / vectors - 1)) * r->columns.stride + s.reach;
+    s.end = tn_min(s.end, s.columns);
+    s.first = tn_min(s.first, s.end);
     for (; channel + (vectors > 1 ? width : 1) <= r->channels; channel += width) {
         size_t count = vectors > 1 ? width : tn_min(r->channels - channel, LANES);
-        prepare_filters(r, channel, span, vectors, flipped, &w->filters);
-        for (size_t position = 0, end; position < r->columns.output; position = end) {
-            end = tn_min(r->columns.output, position + most_outputs);
-            tn_window_axis axis = r->columns;
-            axis.kernel = (uint32_t)tn_window_span(&r->columns, tn_round_up(end - position, BLOCK_SUMS / vectors));
-            axis.dilation = 1;
-            stretch s = {.columns = axis.kernel};
-            s.at = (ptrdiff_t)tn_taps_inside(&axis, position, &s.first, &s.end) * r->pixel_stride + (ptrdiff_t)channel;
+        prepare_filters(r, channel, w->words, s.columns, vectors, flipped, &w->filters);
+        for (size_t line = 0; line < r->lines; line++) {
+            s.at = start + (ptrdiff_t)line * r->down + (ptrdiff_t)channel;
             for (size_t group = 0; group < r->count; group++) {
-                vi *words = w->words + group * span * vectors;
+                vi *words = w->words + group * s.columns * vectors;
                 if (lies_along(&r->row_groups[group]))
                     gather_along(r, &r->row_groups[group], s, count, vectors, words);
                 else
                     gather_down(r, r->row_groups[group], s, count, vectors, words);
             }
-            convolve_stretch(r, &w->filters, w->words, position, end, channel, count, vectors, flipped);
+            convolve_stretch(r, &w->filters, line * r->columns.output + s.position, s.end_output - s.position, channel,
+                             count, vectors, flipped);
         }
     }
     return channel;
@@ -179,17 +171,25 @@ TN_SPECIALIZED void gathered_depthwise_row(const tn_window_row *row, bool flippe
     size_t taps = 0, room = GATHERED_VECTORS / ROUNDED_VECTORS, outputs = r.columns.output;
     for (size_t group = 0; group < r.count && taps <= MOST_TAPS; group++)
         taps += lies_along(&r.row_groups[group]) ? tn_divide_up(r.columns.kernel, TN_DOT_BYTES) : r.columns.kernel;
-    if (taps > MOST_TAPS || tn_window_span(&r.columns, BLOCK_SUMS) * r.count > room) {
+    const uint64_t reach = (uint64_t)(r.columns.kernel - 1) * r.columns.dilation + 1, stride = r.columns.stride;
+    if (taps > MOST_TAPS || ((BLOCK_SUMS - 1) * stride + reach) * r.count > room) {
         plain_depthwise_row(row);
         return;
     }
-    if (tn_window_span(&r.columns, tn_round_up(outputs, BLOCK_SUMS)) * r.count > room)
-        outputs =
-            ((room / r.count - (size_t)tn_window_span(&r.columns, 1)) / r.columns.stride + 1) / BLOCK_SUMS * BLOCK_SUMS;
+    if ((((outputs - 1) | (BLOCK_SUMS - 1)) * stride + reach) * r.count > room)
+        outputs = ((room / r.count - reach) / stride + 1) / BLOCK_SUMS * BLOCK_SUMS;
+    tn_window_axis axis = r.columns;
+    axis.kernel = (uint32_t)room;
+    axis.dilation = 1;
     workspace w;
-    size_t channel = convolve_blocks(&r, 0, outputs, ROUNDED_VECTORS, flipped, &w);
-    channel = convolve_blocks(&r, channel, outputs, 2, flipped, &w);
-    convolve_blocks(&r, channel, outputs, 1, flipped, &w);
+    for (stretch s = {.reach = reach}; s.position < r.columns.output; s.position = s.end_output) {
+        s.end_output = tn_min(r.columns.output, s.position + outputs);
+        s.at = (ptrdiff_t)tn_taps_inside(&axis, s.position, &s.first, &s.end) * r.pixel_stride;
+        size_t channel = convolve_blocks(&r, s, 0, ROUNDED_VECTORS, flipped, &w);
+        channel = convolve_blocks(&r, s, channel, 2, flipped, &w);
+        convolve_blocks(&r, s, channel, 1, flipped, &w);
+    }
+    *r.lines_done = r.lines;
 }
 
 #endif

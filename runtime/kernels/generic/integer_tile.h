@@ -3,6 +3,7 @@
 #define TN_KERNELS_GENERIC_INTEGER_TILE_H
 
 #include "runtime/kernels/generic/integer_vector.h"
+#include "runtime/kernels/generic/multiply.h"
 
 /* What a word of inputs and a word of weights hold: four bytes with any weights, four bytes whose weights are in
  * TN_LAYOUT_SMALL_PAIRS, or two int16. */
@@ -14,18 +15,36 @@ enum {
 
 typedef vi integer_sums[TN_TILE_ROWS][TN_TILE_VECTORS];
 
-TN_SPECIALIZED void start_integer_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
-                                       integer_sums sums)
+/* Flipping takes a pass over the weights, which one row does not repay. */
+TN_SPECIALIZED bool flips_inputs(int kind, int rows)
 {
-    const tn_requantization *q = p->integer;
+    return PAIRS_MATTER && kind == WIDE_BYTES && rows > 1;
+}
+
+TN_SPECIALIZED const int32_t *vector_weights(const tn_product *p, size_t column, size_t v)
+{
+    size_t panel_stride = tn_product_words(p) * TN_PANEL;
+    return (const int32_t *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL +
+           (v * LANES / TN_PANEL * panel_stride + v * LANES % TN_PANEL);
+}
+
+/* The bias, less what the flips will add. */
+TN_SPECIALIZED void find_first_sums(const tn_product *p, size_t column, int rows, int vectors, int kind, vi *first)
+{
     TN_UNROLL
     for (size_t v = 0; v < (size_t)vectors; v++) {
-        TN_UNROLL
-        for (int m = 0; m < rows; m++)
-            sums[m][v] = vi_load((const int32_t *)p->bias + column + v * LANES);
+        vi excess = vi_all(0);
+        for (size_t k = 0; flips_inputs(kind, rows) && k < tn_product_words(p); k++) {
+            ready_weights w = make_ready(vi_load(vector_weights(p, column, v) + k * TN_PANEL), true);
+            excess = dot_ready(excess, vi_all(0), &w, true);
+        }
+        first[v] = kind == SHORTS ? vi_all(0) : vi_load((const int32_t *)p->bias + column + v * LANES) - excess;
     }
-    if (!q->row_sums)
-        return;
+}
+
+TN_SPECIALIZED void add_row_sums(const tn_requantization *q, size_t row, size_t column, int rows, int vectors,
+                                 integer_sums sums)
+{
     TN_UNROLL
     for (int m = 0; m < rows; m++) {
         TN_UNROLL
@@ -39,26 +58,33 @@ TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, siz
                                             int rows, int vectors, int kind, integer_sums sums)
 {
     size_t panel_stride = tn_product_words(p) * TN_PANEL;
-    const int32_t *weights = (const int32_t *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL;
+    const int32_t *weights = vector_weights(p, column, 0);
     const uint8_t *a[TN_TILE_ROWS];
     TN_UNROLL
     for (int m = 0; m < rows; m++)
         a[m] = p->a + p->offsets[row + m];
+    const bool flipped = flips_inputs(kind, rows);
     tn_run run = {0};
     do {
         ptrdiff_t k = run.start, end = k + (ptrdiff_t)p->run;
         do {
-            vi w[TN_TILE_VECTORS];
+            ready_weights w[TN_TILE_VECTORS];
             TN_UNROLL
             for (size_t v = 0; v < (size_t)vectors; v++)
-                w[v] = vi_load(weights + v * LANES / TN_PANEL * panel_stride + v * LANES % TN_PANEL);
+                w[v] =
+                    make_ready(vi_load(weights + v * LANES / TN_PANEL * panel_stride + v * LANES % TN_PANEL), flipped);
             TN_UNROLL
             for (int m = 0; m < rows; m++) {
                 vi x = vi_broadcast_group(a[m] + k);
                 TN_UNROLL
-                for (int v = 0; v < vectors; v++)
-                    sums[m][v] = kind == SHORTS ? vi_dot_shorts(sums[m][v], x, w[v])
-                                                : vi_dot(sums[m][v], x, w[v], kind == PAIRED_BYTES);
+                for (int v = 0; v < vectors; v++) {
+                    if (kind == SHORTS)
+                        sums[m][v] = vi_dot_shorts(sums[m][v], x, w[v].factors);
+                    else if (flipped || kind == PAIRED_BYTES)
+                        sums[m][v] = dot_ready(sums[m][v], x, &w[v], flipped);
+                    else
+                        sums[m][v] = vi_dot(sums[m][v], x, w[v].factors, false);
+                }
             }
             if (rows > 1) /* one row is bound by its own loads already */
                 TN_PREFETCH(ahead->at += ahead->step);
@@ -72,7 +98,7 @@ TN_SPECIALIZED void add_rest(const tn_product *p, size_t row, size_t column, int
 {
 #if PAIRS_MATTER
     size_t panel_stride = tn_product_words(p) * TN_PANEL;
-    const int32_t *weights = (const int32_t *)p->weights + column / TN_PANEL * panel_stride + column % TN_PANEL;
+    const int32_t *weights = vector_weights(p, column, 0);
     const tn_requantization *q = p->integer;
     const tn_rest_word *word = q->rest + q->rest_starts[row];
     TN_UNROLL
@@ -135,6 +161,22 @@ TN_SPECIALIZED void store_narrow_rows(uint8_t *y, size_t stride, size_t count, c
     }
 }
 
+/* Whole rows of two or four vectors. A row that is left over is stored twice. */
+TN_SPECIALIZED void store_saturated_rows(uint8_t *y, size_t stride, const float *multipliers, int rows, int vectors,
+                                         integer_sums sums)
+{
+    TN_UNROLL
+    for (int m = 0; m < rows; m += ROUNDED_VECTORS / vectors) {
+        int next = vectors == 2 && m + 1 < rows ? m + 1 : m;
+        vf reals[ROUNDED_VECTORS];
+        TN_UNROLL
+        for (int i = 0; i < ROUNDED_VECTORS; i++)
+            reals[i] =
+                vi_to_float(sums[i < 2 ? m : next][i % vectors]) * vf_load(multipliers + (size_t)(i % vectors) * LANES);
+        vb_store_saturated(y + m * stride, y + next * stride + (vectors == 2 ? 0 : BYTE_LANES / 2), reals);
+    }
+}
+
 TN_SPECIALIZED void store_integer_tile(const tn_product *p, size_t row, size_t column, int rows, int vectors,
                                        integer_sums sums)
 {
@@ -150,6 +192,10 @@ TN_SPECIALIZED void store_integer_tile(const tn_product *p, size_t row, size_t c
         return;
     }
     uint8_t *y = (uint8_t *)p->y + row * stride + column;
+    if (LANES > 1 && vectors % 2 == 0 && q.saturates && count == (size_t)vectors * LANES) {
+        store_saturated_rows(y, stride, q.multipliers + column, rows, vectors, sums);
+        return;
+    }
     if (vectors <= 2) {
         store_narrow_rows(y, stride, count, &q, column, rows, vectors, sums);
         return;
@@ -172,6 +218,28 @@ TN_SPECIALIZED void store_whole_sums(int32_t *y, size_t stride, int rows, int ve
         vi_store(y + i / vectors * stride + i % vectors * LANES, sums[i / vectors][i % vectors]);
 }
 
+TN_SPECIALIZED void compute_integer_tiles(const tn_product *p, size_t row, size_t count, size_t column,
+                                          tn_prefetch ahead, int rows, int vectors, int kind)
+{
+    vi first[TN_TILE_VECTORS];
+    find_first_sums(p, column, rows, vectors, kind, first);
+    for (; count; count--, row += rows) {
+        integer_sums sums;
+        TN_UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i / vectors][i % vectors] = first[i % vectors];
+        if (kind != SHORTS && p->integer->row_sums)
+            add_row_sums(p->integer, row, column, rows, vectors, sums);
+        accumulate_integer_tile(p, row, column, &ahead, rows, vectors, kind, sums);
+        if (kind == PAIRED_BYTES && p->integer->rest)
+            add_rest(p, row, column, rows, vectors, sums);
+        if (kind == SHORTS)
+            store_whole_sums((int32_t *)p->y + row * p->y_stride + column, p->y_stride, rows, vectors, sums);
+        else
+            store_integer_tile(p, row, column, rows, vectors, sums);
+    }
+}
+
 TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size_t count, size_t column,
                                      tn_prefetch ahead, int rows, int vectors, int kind)
 {
@@ -180,21 +248,21 @@ TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size
     tn_product copy = *product;
     const tn_product *p = &copy;
     copy.integer = &requantization;
-    for (; count; count--, row += rows) {
-        integer_sums sums;
-        TN_UNROLL
-        for (int i = 0; i < rows * vectors; i++)
-            sums[i / vectors][i % vectors] = vi_all(0);
-        if (kind != SHORTS)
-            start_integer_tile(p, row, column, rows, vectors, sums);
-        accumulate_integer_tile(p, row, column, &ahead, rows, vectors, kind, sums);
-        if (kind == PAIRED_BYTES && requantization.rest)
-            add_rest(p, row, column, rows, vectors, sums);
-        if (kind == SHORTS)
-            store_whole_sums((int32_t *)p->y + row * p->y_stride + column, p->y_stride, rows, vectors, sums);
-        else
-            store_integer_tile(p, row, column, rows, vectors, sums);
+    /* Shallow layers spend as long around the loop as in it, so the usual case gets code of its own. */
+    bool usual = p->outer_count == 1 && p->inner_count == 1 && p->column_end - column >= (size_t)vectors * LANES &&
+                 (kind == SHORTS || (requantization.saturates && !requantization.row_sums));
+    if (LANES > 1 && vectors == 2 && rows > 2 && kind != WIDE_BYTES && TN_EXPECT(usual, 1)) {
+        tn_requantization known = requantization;
+        known.row_sums = NULL;
+        known.real_result = false;
+        known.saturates = true;
+        copy.integer = &known;
+        copy.outer_count = copy.inner_count = 1;
+        copy.column_end = column + (size_t)vectors * LANES;
+        compute_integer_tiles(p, row, count, column, ahead, rows, vectors, kind);
+        return;
     }
+    compute_integer_tiles(p, row, count, column, ahead, rows, vectors, kind);
 }
 
 #define DEFINE_INTEGER_TILE(name, kind, rows, vectors)                                                                 \
@@ -208,8 +276,8 @@ TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size
     static void name(const tn_product *p, size_t rows, size_t column)                                                  \
     {                                                                                                                  \
         static const tn_tile_set set = {                                                                               \
-            .lanes = LANES, .word_elements = TN_DOT_BYTES, INTEGER_TILE_SHAPES, .tiles = {INTEGER_TILES(LIST_TILE)}};  \
-        tn_multiply(&set, p, rows, column);                                                                            \
+            .word_elements = TN_DOT_BYTES, INTEGER_TILE_SHAPES, .tiles = {INTEGER_TILES(LIST_TILE)}};                  \
+        multiply_by_tiles(&set, p, rows, column);                                                                      \
     }
 
 #define DEFINE_WIDE_TILE(rows, vectors) DEFINE_INTEGER_TILE(wide_tile, WIDE_BYTES, rows, vectors)

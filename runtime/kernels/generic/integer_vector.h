@@ -16,6 +16,7 @@
  *   vb_all(x), vb_load(p, count), vb_store(p, count, a), vb_max(a, b), vb_xor(a, b), vb_lookup(table, a)
  *   vb_round(reals, vectors, range) rounds up to four vf, as tn_byte_range says
  *   vb_store_quarter(p, count, a, quarter), vb_store_half(p, a, half)
+ *   vb_store_saturated(first, second, reals)     optional; see below
  *   vb_widen(p, count)              up to 2 * LANES bytes as uint16
  *   vb_interleave(rows, at, words)  four vi_interleave of adjacent lanes at once; not needed if LANES is 1
  *
@@ -39,6 +40,38 @@
 TN_SPECIALIZED void vi_store(int32_t *to, vi a)
 {
     memcpy(to, &a, sizeof a);
+}
+
+/* Rounds four vectors of a result that saturates (see tn_requantization), and stores each half of the bytes. */
+#ifndef vb_store_saturated
+TN_SPECIALIZED void vb_store_saturated(uint8_t *first, uint8_t *second, const vf *reals)
+{
+    vb bytes = vb_round(reals, ROUNDED_VECTORS, (tn_byte_range){0, 0, UINT8_MAX, 0});
+    vb_store_half(first, bytes, 0);
+    vb_store_half(second, bytes, 1);
+}
+#endif
+
+/* Where pairs matter, a weight's sign can be moved onto its input, and a pair of products then always fits 16 bits.
+ * The flips do that, and also centre the inputs. They add to each sum what they would give for inputs of 0. */
+typedef struct ready_weights {
+    vi factors, flips;
+} ready_weights;
+
+TN_SPECIALIZED ready_weights make_ready(vi weights, bool flipped)
+{
+#if PAIRS_MATTER
+    if (flipped)
+        return (ready_weights){vi_byte_magnitudes(weights), vi_negative_bytes(weights) ^ 0x80808080U};
+#endif
+    (void)flipped;
+    return (ready_weights){weights, vi_all(0)};
+}
+
+/* Unless they are flipped, the weights or the inputs must keep the pairs small. */
+TN_SPECIALIZED vi dot_ready(vi sums, vi inputs, const ready_weights *w, bool flipped)
+{
+    return flipped ? vi_dot(sums, w->factors, inputs ^ w->flips, true) : vi_dot(sums, inputs, w->factors, true);
 }
 
 TN_SPECIALIZED vi vi_broadcast_group(const uint8_t *group)

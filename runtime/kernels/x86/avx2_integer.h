@@ -150,4 +150,14 @@ static inline vb vb_round(const vf *reals, int vectors, tn_byte_range range)
     return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
+#define vb_store_saturated store_saturated
+static inline void store_saturated(uint8_t *first, uint8_t *second, const vf *reals)
+{
+    vb bytes = _mm256_packus_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(reals[0]), _mm256_cvtps_epi32(reals[1])),
+                                   _mm256_packs_epi32(_mm256_cvtps_epi32(reals[2]), _mm256_cvtps_epi32(reals[3])));
+    __m128i low = _mm256_castsi256_si128(bytes), high = _mm256_extracti128_si256(bytes, 1);
+    _mm_storeu_si128((void *)first, _mm_unpacklo_epi32(low, high));
+    _mm_storeu_si128((void *)second, _mm_unpackhi_epi32(low, high));
+}
+
 #endif

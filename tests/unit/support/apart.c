@@ -41,15 +41,14 @@ static const char *run_steps(const tenon_model *model, const tn_instruction_set 
     uint32_t mode = tn_set_float_mode(!model->info.reproducible);
     for (tn_cursor at = {0}; at.index < model->info.step_count && !fault;) {
         const tn_scheduled_step *step = &steps[at.index];
-        for (size_t part = step->split.parts; part-- && !fault;) {
+        for (size_t part = step->parts; part-- && !fault;) {
             void *scratch = poisoned(findings_of(model, step->step.record).scratch_bytes);
-            size_t first = step->split.units * part / step->split.parts,
-                   end = step->split.units * (part + 1) / step->split.parts;
+            size_t first = step->units * part / step->parts, end = step->units * (part + 1) / step->parts;
             /* A share that is not the whole goes in pieces, each of which follows the last. */
-            for (tn_piece piece = {first, first, false}; piece.end < end && !fault; piece.follows = true) {
+            for (tn_range piece = {first, first}; piece.end < end && !fault;) {
                 piece.first = piece.end;
-                piece.end = step->split.parts > 1 ? piece.first + tn_divide_up(end - piece.first, 2) : end;
-                fault = tn_run_piece(step, piece, buffers, scratch);
+                piece.end = step->parts > 1 ? piece.first + tn_divide_up(end - piece.first, 2) : end;
+                fault = tn_run_piece(step, piece, piece.first > first, buffers, scratch);
             }
             free(scratch);
         }

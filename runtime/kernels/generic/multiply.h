@@ -1,7 +1,28 @@
-#include "runtime/kernels/kernels.h"
+/* Covers a product with register tiles. */
+#ifndef TN_KERNELS_GENERIC_MULTIPLY_H
+#define TN_KERNELS_GENERIC_MULTIPLY_H
+
+#include "runtime/kernels/generic/vector.h"
+
+/* The tiles of one block of columns fetch the next block's weights, which hides the time that those take to come from
+ * memory. They share that evenly: for each word of depth, `at` is fetched and moves on by `step` bytes. */
+typedef struct tn_prefetch {
+    uintptr_t at;
+    size_t step;
+} tn_prefetch;
+
+/* Computes `count` tiles below each other, the first at (row, column). */
+typedef void tn_tile_kernel(const tn_product *product, size_t row, size_t count, size_t column, tn_prefetch ahead);
+
+typedef struct tn_tile_set {
+    uint8_t word_elements;             /* of a run, in each word of weights */
+    uint8_t best_vectors;              /* the width of the fastest tile */
+    uint8_t max_rows[TN_TILE_VECTORS]; /* like `tiles`, indexed by the size less 1 */
+    tn_tile_kernel *tiles[TN_TILE_VECTORS][TN_TILE_ROWS];
+} tn_tile_set;
 
 /* Blocks of nearly equal width, so that none is left too narrow to keep the multipliers busy. */
-static size_t block_vectors(const tn_tile_set *set, size_t rows, size_t vectors_left)
+TN_SPECIALIZED size_t block_vectors(const tn_tile_set *set, size_t rows, size_t vectors_left)
 {
     size_t widest = rows <= set->max_rows[TN_TILE_VECTORS - 1] ? TN_TILE_VECTORS : set->best_vectors;
     if (vectors_left <= tn_min(widest + 1, TN_TILE_VECTORS))
@@ -10,13 +31,13 @@ static size_t block_vectors(const tn_tile_set *set, size_t rows, size_t vectors_
         return widest;
     size_t vectors = tn_divide_up(vectors_left, tn_divide_up(vectors_left, widest));
     /* The next block must start on a panel, or stay within one. */
-    size_t unit = tn_min(TN_PANEL / set->lanes, TN_TILE_VECTORS);
+    size_t unit = tn_min(TN_PANEL / LANES, TN_TILE_VECTORS);
     return tn_divide_up(vectors, unit) * unit;
 }
 
-void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows, size_t column)
+TN_SPECIALIZED void multiply_by_tiles(const tn_tile_set *set, const tn_product *product, size_t rows, size_t column)
 {
-    size_t vectors_left = tn_divide_up(product->column_end - column, set->lanes);
+    size_t vectors_left = tn_divide_up(product->column_end - column, LANES);
     size_t most_rows = 0, count = 1, height = rows, taller = 0;
     size_t depth = product->outer_count * product->inner_count *
                    (set->word_elements > 1 ? tn_divide_up(product->run, TN_DOT_BYTES) : product->run);
@@ -32,7 +53,7 @@ void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows,
             taller = rows - height * count;
             share = tn_divide_up(sizeof(uint32_t) * TN_PANEL, count);
         }
-        size_t end = column + vectors * set->lanes, first_ahead = (size_t)tn_round_up(end, TN_PANEL);
+        size_t end = column + vectors * LANES, first_ahead = (size_t)tn_round_up(end, TN_PANEL);
         tn_prefetch ahead = {(uintptr_t)product->weights + first_ahead * depth * sizeof(uint32_t),
                              share * tn_divide_up(end - column, TN_PANEL)};
         if (taller)
@@ -43,3 +64,5 @@ void tn_multiply(const tn_tile_set *set, const tn_product *product, size_t rows,
         vectors_left -= vectors;
     }
 }
+
+#endif
