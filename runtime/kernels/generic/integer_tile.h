@@ -119,7 +119,7 @@ TN_SPECIALIZED void add_rest(const tn_product *p, size_t row, size_t column, int
 #endif
 }
 
-/* Real results are rare, so they go through memory to keep the tiles small. */
+/* Through memory, to keep the tiles small. */
 static void store_real_rows(float *y, size_t stride, const float *multipliers, size_t rows, size_t count,
                             vi (*sums)[TN_TILE_VECTORS])
 {
@@ -182,6 +182,14 @@ TN_SPECIALIZED void store_integer_tile(const tn_product *p, size_t row, size_t c
 {
     const tn_requantization q = *p->integer;
     size_t stride = p->y_stride, count = tn_min(p->column_end - column, (size_t)vectors * LANES);
+    if (q.real_result && LANES > 1 && count == (size_t)vectors * LANES) {
+        TN_UNROLL
+        for (size_t i = 0; i < (size_t)rows * vectors; i++)
+            vf_store((float *)p->y + (row + i / vectors) * stride + column + i % vectors * LANES,
+                     vi_to_float(sums[i / vectors][i % vectors]) *
+                         vf_load(q.multipliers + column + i % vectors * LANES));
+        return;
+    }
     if (q.real_result) {
         integer_sums copy;
         TN_UNROLL

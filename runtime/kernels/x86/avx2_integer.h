@@ -121,14 +121,22 @@ static inline void vb_store(uint8_t *to, size_t count, vb bytes)
     store_eight(to + (count & 24), count & 7, rest);
 }
 
-/* Sixteen entries at a time: the saturating sum sets the top bit, which gives 0, for every byte outside them. */
+/* A shuffle looks up the low four bits in sixteen entries, or gives 0 if the top bit is set. So two of them settle that
+ * bit too, and blends settle the other three. */
 static inline vb vb_lookup(const uint8_t *table, vb bytes)
 {
-    vb result = {0};
-    for (size_t first = 0; first < 256; first += 16, bytes = _mm256_sub_epi8(bytes, vb_all(16)))
-        result |= _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + first))),
-                                      _mm256_adds_epu8(bytes, vb_all(0x70)));
-    return result;
+    const __m128i *entries = (const void *)table;
+    vb flipped = bytes ^ vb_all(0x80), found[8];
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; i++)
+        found[i] = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(entries + i)), bytes) |
+                   _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(entries + 8 + i)), flipped);
+    vb bit4 = _mm256_slli_epi16(bytes, 3), bit5 = _mm256_slli_epi16(bytes, 2);
+    vb low = _mm256_blendv_epi8(_mm256_blendv_epi8(found[0], found[1], bit4),
+                                _mm256_blendv_epi8(found[2], found[3], bit4), bit5);
+    vb high = _mm256_blendv_epi8(_mm256_blendv_epi8(found[4], found[5], bit4),
+                                 _mm256_blendv_epi8(found[6], found[7], bit4), bit5);
+    return _mm256_blendv_epi8(low, high, _mm256_slli_epi16(bytes, 1));
 }
 
 /* Only the upper bound is needed before converting: NaN and whatever is too low convert to the lowest int32. */
