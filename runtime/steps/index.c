@@ -6,6 +6,13 @@
 
 #define FOUND_POSITIONS 64
 
+/* For a loop whose body takes less time than its own test and jump. */
+#ifdef TN_STANDALONE
+#define UNROLL_BY_4
+#else
+#define UNROLL_BY_4 _Pragma("GCC unroll 4")
+#endif
+
 static const char out_of_range[] = "an index is out of range";
 
 /* Returns the number of positions that the indices choose among. */
@@ -34,6 +41,7 @@ static size_t position_count(const tn_indices *indices)
 static inline bool add_indices(const void *data, bool is_narrow, size_t depth, uint64_t size, size_t count,
                                bool is_first, uint32_t *positions)
 {
+    UNROLL_BY_4
     for (size_t i = 0; i < count; i++) {
         uint64_t place =
             (uint64_t)(is_narrow ? ((const int32_t *)data)[i * depth] : ((const int64_t *)data)[i * depth]);
@@ -70,6 +78,7 @@ static void check_gather(const void *record, tn_checker *c)
 
 static inline void gather_blocks(uint8_t *y, const uint8_t *x, const uint32_t *positions, size_t count, size_t block)
 {
+    UNROLL_BY_4
     for (size_t i = 0; i < count; i++)
         memmove(y + i * block, x + positions[i] * block, block);
 }
