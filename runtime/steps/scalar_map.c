@@ -38,6 +38,8 @@ static void check_scalar_map(const void *record, tn_checker *c)
         return;
     for (size_t i = 0; i <= inputs; i++)
         tn_check_operand(c, &s->extent, &s->operands[i], i ? TN_READ : TN_WRITE, tenon_dtype_size(operand_dtype(s, i)));
+    /* A typed kernel uses none. But only with scratch memory is this step made serial, to convert over its input. */
+    c->found.scratch_bytes = inputs * MAPPED_SCALARS * sizeof(tn_widened);
     c->found.plan_bytes = sizeof(scalar_map_plan);
     uint32_t typed = typed_map_of(s);
     tn_set_block_work(c, &s->extent, typed ? TN_COST_MOVE : TN_COST_SCALAR);
@@ -46,7 +48,6 @@ static void check_scalar_map(const void *record, tn_checker *c)
         c->found.name = "typed_map";
         return;
     }
-    c->found.scratch_bytes = inputs * MAPPED_SCALARS * sizeof(tn_widened);
     if (s->call.function != TN_FN_IDENTITY && s->call.function != TN_FN_SELECT)
         tn_use_scalar_function(c, s->call.function, s->input_dtype);
 }
