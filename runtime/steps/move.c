@@ -50,8 +50,13 @@ void tn_move_block(const tn_move *move, void *to, const void *from)
         return;
     }
 #ifndef TN_STANDALONE
-    if (move_vectors(move->to_column == 1 ? *move : swap_axes(*move), to, from))
+    if (move->to_column == 1 && move_vectors(move, to, from))
         return;
+    if (move->to_column != 1 && move->to_row == 1) {
+        tn_move swapped = swap_axes(*move);
+        if (move_vectors(&swapped, to, from))
+            return;
+    }
 #endif
     /* A thin block is cut into long strips of the same area. */
     size_t height =
@@ -63,7 +68,7 @@ void tn_move_block(const tn_move *move, void *to, const void *from)
             block.rows = tn_min(height, move->rows - (size_t)row);
             block.columns = tn_min(width, move->columns - (size_t)column);
             move_block(block, (uint8_t *)to + (row * move->to_row + column * move->to_column) * size,
-                      (const uint8_t *)from + (row * move->from_row + column * move->from_column) * size);
+                       (const uint8_t *)from + (row * move->from_row + column * move->from_column) * size);
         }
     }
 }

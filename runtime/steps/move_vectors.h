@@ -73,30 +73,24 @@ TN_INLINED ptrdiff_t vector_place(ptrdiff_t i, ptrdiff_t line_bytes, ptrdiff_t s
     return i * VECTOR_BYTES / line_bytes * stride_bytes + i * VECTOR_BYTES % line_bytes;
 }
 
-/* In blocks of `rows` x `columns`. One that would pass an edge is moved back, over its neighbour. */
-TN_INLINED void transpose_blocks(tn_move m, uint8_t *to, const uint8_t *from, int rows, int columns, ptrdiff_t size)
+/* The block of `rows` x `columns` that starts at this row and column. One that would pass an edge is moved back, over
+ * its neighbour. */
+TN_INLINED void transpose_block(tn_move m, uint8_t *to, const uint8_t *from, size_t row, size_t column, int rows,
+                                int columns, ptrdiff_t size)
 {
     const int count = rows * columns * (int)size / VECTOR_BYTES;
-    /* A band has so few columns that the source's cache lines are still in L1 for the next rows. */
-    const size_t band = rows * size % VECTOR_BYTES ? m.columns : (size == 1 ? 64 : 32);
-    for (size_t first = 0; first < m.columns; first += band) {
-        for (size_t r = 0; r < m.rows; r += (size_t)rows) {
-            for (size_t c = first; c < tn_min(first + band, m.columns); c += (size_t)columns) {
-                ptrdiff_t row = (ptrdiff_t)tn_min(r, m.rows - (size_t)rows);
-                ptrdiff_t column = (ptrdiff_t)tn_min(c, m.columns - (size_t)columns);
-                const uint8_t *source = from + (column * m.from_column + row) * size;
-                uint8_t *target = to + (row * m.to_row + column) * size;
-                byte_vector v[VECTOR_BYTES];
-                UNROLLED
-                for (int i = 0; i < count; i++)
-                    memcpy(&v[i], source + vector_place(i, rows * size, m.from_column * size), VECTOR_BYTES);
-                transpose_registers(v, columns, rows, size);
-                UNROLLED
-                for (int i = 0; i < count; i++)
-                    memcpy(target + vector_place(i, columns * size, m.to_row * size), &v[i], VECTOR_BYTES);
-            }
-        }
-    }
+    row = tn_min(row, m.rows - (size_t)rows);
+    column = tn_min(column, m.columns - (size_t)columns);
+    from += ((ptrdiff_t)column * m.from_column + (ptrdiff_t)row) * size;
+    to += ((ptrdiff_t)row * m.to_row + (ptrdiff_t)column) * size;
+    byte_vector v[VECTOR_BYTES];
+    UNROLLED
+    for (int i = 0; i < count; i++)
+        memcpy(&v[i], from + vector_place(i, rows * size, m.from_column * size), VECTOR_BYTES);
+    transpose_registers(v, columns, rows, size);
+    UNROLLED
+    for (int i = 0; i < count; i++)
+        memcpy(to + vector_place(i, columns * size, m.to_row * size), &v[i], VECTOR_BYTES);
 }
 
 /* Planes into pixels of so many channels, or the reverse. */
@@ -104,9 +98,11 @@ TN_INLINED bool transpose_channels(tn_move m, uint8_t *to, const uint8_t *from, 
 {
     const int pixels = 2 * VECTOR_BYTES / (int)size;
     if (m.columns == (size_t)channels && m.to_row == channels && m.rows >= (size_t)pixels)
-        transpose_blocks(m, to, from, pixels, channels, size);
+        for (size_t row = 0; row < m.rows; row += (size_t)pixels)
+            transpose_block(m, to, from, row, 0, pixels, channels, size);
     else if (m.rows == (size_t)channels && m.from_column == channels && m.columns >= (size_t)pixels)
-        transpose_blocks(m, to, from, channels, pixels, size);
+        for (size_t column = 0; column < m.columns; column += (size_t)pixels)
+            transpose_block(m, to, from, 0, column, channels, pixels, size);
     else
         return false;
     return true;
@@ -116,12 +112,16 @@ TN_INLINED bool transpose_channels(tn_move m, uint8_t *to, const uint8_t *from, 
 TN_INLINED bool transpose_vectors(tn_move m, uint8_t *to, const uint8_t *from, ptrdiff_t size)
 {
     const int side = VECTOR_BYTES / (int)size;
-    if (m.rows >= (size_t)side && m.columns >= (size_t)side) {
-        transpose_blocks(m, to, from, side, side, size);
-        return true;
-    }
-    return transpose_channels(m, to, from, 2, size) || transpose_channels(m, to, from, 3, size) ||
-           (size == 1 && transpose_channels(m, to, from, 4, size));
+    if (m.rows < (size_t)side || m.columns < (size_t)side)
+        return transpose_channels(m, to, from, 2, size) || transpose_channels(m, to, from, 3, size) ||
+               (size == 1 && transpose_channels(m, to, from, 4, size));
+    /* A band has so few columns that the source's cache lines are still in L1 for the next rows. */
+    const size_t band = size == 1 ? 64 : 32;
+    for (size_t first = 0; first < m.columns; first += band)
+        for (size_t row = 0; row < m.rows; row += (size_t)side)
+            for (size_t column = first; column < tn_min(first + band, m.columns); column += (size_t)side)
+                transpose_block(m, to, from, row, column, side, side, size);
+    return true;
 }
 
 /* With a constant size and stride, which lets the compiler vectorise the loop. */
@@ -151,12 +151,10 @@ TN_INLINED bool move_sized_vectors(tn_move m, uint8_t *to, const uint8_t *from, 
     return true;
 }
 
-static inline bool move_vectors(tn_move m, uint8_t *to, const uint8_t *from)
+static inline bool move_vectors(const tn_move *m, uint8_t *to, const uint8_t *from)
 {
-    if (m.to_column != 1)
-        return false;
-    return m.element_bytes == 4 ? move_sized_vectors(m, to, from, 4)
-                                : m.element_bytes == 1 && move_sized_vectors(m, to, from, 1);
+    return m->element_bytes == 4 ? move_sized_vectors(*m, to, from, 4)
+                                 : m->element_bytes == 1 && move_sized_vectors(*m, to, from, 1);
 }
 
 #endif
