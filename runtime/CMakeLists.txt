@@ -7,8 +7,8 @@ set_source_files_properties(steps/move.c PROPERTIES COMPILE_OPTIONS $<$<CONFIG:R
 # Only these files may use newer instructions; the loader picks among them by what the CPU has.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-  set_source_files_properties(kernels/x86/avx2.c kernels/x86/avx2_integer.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
-  set_source_files_properties(kernels/x86/avx_vnni_integer.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mavxvnni")
+  set_source_files_properties(kernels/x86/avx2.c kernels/x86/avx2_integer.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  set_source_files_properties(kernels/x86/avx_vnni_integer.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c;-mavxvnni")
   set_source_files_properties(kernels/x86/avx512.c kernels/x86/avx512_integer.c PROPERTIES COMPILE_OPTIONS "${avx512}")
   set_source_files_properties(kernels/x86/vnni_integer.c PROPERTIES COMPILE_OPTIONS "${avx512};-mavx512vnni")
 else()

@@ -20,11 +20,13 @@ static inline float tn_single_of(int32_t bits)
     return number;
 }
 
-/* This and the next have no conditional float operation, so loops over them vectorise, and no subnormal result. */
+/* This and the next have no conditional float operation, so loops over them vectorise, and no subnormal result.
+ * As in hardware, a NaN becomes quiet and keeps its leading bits. */
 static inline float tn_from_float16(uint16_t half)
 {
     int32_t magnitude = half & 0x7FFF, is_small = -(magnitude < 0x400);
     int32_t normal = (magnitude << 13) + (magnitude < 0x7C00 ? 112 << 23 : 224 << 23);
+    normal |= (magnitude > 0x7C00) << 22;
     int32_t small = tn_single_bits((float)magnitude * 0x1p-24F);
     return tn_single_of((half & 0x8000 ? INT32_MIN : 0) | (small & is_small) | (normal & ~is_small));
 }
@@ -39,7 +41,7 @@ static inline uint16_t tn_single_to_float16(float number)
     int32_t rounder = power + (13 << 23),
             places = tn_single_bits(tn_single_of(bounded) + tn_single_of(rounder)) - rounder;
     return (uint16_t)((bits >> 16 & 0x8000) | (((power - least_normal) >> 13) + places) |
-                      (magnitude > 0x7F800000) << 9);
+                      (magnitude > 0x7F800000 ? 0x200 | (bits >> 13 & 0x3FF) : 0));
 }
 
 static inline uint16_t tn_to_float16(double number)

@@ -50,11 +50,15 @@ typedef union tn_kernel {
     void (*fold_columns)(const float *x, size_t size, size_t stride, size_t count, float *y);
     /* y[i] = fold over k < size of x[i * size + k], for i < count. */
     void (*fold_rows)(const float *x, size_t size, size_t count, float *y);
-    void (*softmax)(const void *x, float *y, size_t size, bool logarithm, const uint32_t *powers);
-    void (*softmax_rows)(const float *x, float *y, size_t rows, size_t size, bool logarithm);
+    /* The same two for the sum, with each x times factors[k]. The rows of x lie `stride` apart, and only for
+     * rows may `y_stride` be other than 1. */
+    void (*weigh)(const float *x, const float *factors, size_t size, ptrdiff_t stride, size_t count, float *y,
+                  size_t y_stride);
+    void (*byte_softmax)(const uint8_t *x, float *y, size_t size, const uint32_t *powers);
+    void (*softmax)(const float *x, float *y, size_t rows, size_t size, size_t stride, bool logarithm);
     /* `scale` and `bias` may be NULL. */
-    void (*normalize)(const float *x, float *y, size_t size, bool center, float epsilon, const float *scale,
-                      const float *bias);
+    void (*normalize)(const float *x, float *y, size_t rows, size_t size, bool center, float epsilon,
+                      const float *scale, const float *bias);
     /* y[n][i] = sum over t < taps of weights[n][t] * x[positions[n][t]][i], for n < count and i < size. Positions stop
      * at `last`. */
     void (*blend)(const float *x, const uint32_t *positions, uint32_t last, const float *weights, size_t taps,
@@ -82,7 +86,8 @@ typedef union tn_kernel {
 #define TN_FLOAT_KERNELS                                                                                               \
     TN_FLOAT_IMAGE_KERNELS                                                                                             \
     TN_KERNEL(FLOAT_SOFTMAX, softmax, float_softmax)                                                                   \
-    TN_KERNEL(SOFTMAX_ROWS, softmax_rows, float_softmax_rows)                                                          \
+    TN_KERNEL(WEIGH_COLUMNS, weigh, weigh_columns)                                                                     \
+    TN_KERNEL(WEIGH_ROWS, weigh, weigh_rows)                                                                           \
     TN_KERNEL(NORMALIZE, normalize, float_normalize)                                                                   \
     TN_KERNEL(BLEND, blend, float_blend)                                                                               \
     TN_TYPED_MAPS(TN_TYPED_MAP_KERNEL)                                                                                 \
@@ -91,7 +96,7 @@ typedef union tn_kernel {
 
 #define TN_INTEGER_KERNELS                                                                                             \
     TN_INTEGER_IMAGE_KERNELS                                                                                           \
-    TN_KERNEL(BYTE_SOFTMAX, softmax, byte_softmax)                                                                     \
+    TN_KERNEL(BYTE_SOFTMAX, byte_softmax, byte_softmax)                                                                \
     TN_BYTE_MAPS(TN_BYTE_KERNEL)
 
 #define TN_SCALAR_KERNELS TN_FUNCTIONS(TN_SKIP, TN_REAL_KERNEL, TN_INTEGER_KERNEL, TN_SKIP)

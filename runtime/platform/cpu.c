@@ -12,6 +12,12 @@ static bool is_amd_family_19h(void)
            (signature >> 8 & 0xF) + (signature >> 20 & 0xFF) == 0x19;
 }
 
+static bool has_f16c(void)
+{
+    unsigned features, unused;
+    return __get_cpuid(1, &unused, &unused, &features, &unused) && features & bit_F16C;
+}
+
 static bool has_avx_vnni(void)
 {
     unsigned last_subleaf, features, unused;
@@ -22,7 +28,7 @@ static bool has_avx_vnni(void)
 uint32_t tn_cpu_features(void)
 {
     __builtin_cpu_init();
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_f16c())
         return 0;
     bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");

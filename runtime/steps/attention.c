@@ -89,8 +89,7 @@ static void attend(const tn_attention_step *s, const tn_task *task, const tn_mat
         count = tn_min(SCORE_ROWS, rows.end - row);
         tn_multiply_matrix(multiply.multiply, scores, from_row(m[QUERIES], row), keys, NULL, from_row(m[MASK], row),
                            count, s->depth, s->keys);
-        for (size_t i = 0; i < count; i++)
-            softmax.softmax(from_row(scores, i).first, from_row(scores, i).first, s->keys, false, NULL);
+        softmax.softmax(scores.first, scores.first, count, s->keys, r.score_row, false);
         tn_multiply_matrix(multiply.multiply, from_row(m[RESULT], row), scores, values, NULL, (tn_matrix){0}, count,
                            s->keys, width);
     }

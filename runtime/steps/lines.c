@@ -40,7 +40,7 @@ static void check_softmax(const void *record, tn_checker *c)
     tn_require(c, on_bytes ? !s->log : s->input_format == TN_FORMAT_FLOAT32, "no kernel has its format");
     check_rows(c, s->x, tn_format_bytes(s->input_format), s->y, s->rows, s->size);
     tn_check_dense(c, s->powers, on_bytes ? TN_READ : TN_UNUSED, sizeof(uint32_t), UINT8_MAX + 1);
-    tn_use_kernel(c, on_bytes ? TN_KERNEL_BYTE_SOFTMAX : TN_KERNEL_SOFTMAX_ROWS);
+    tn_use_kernel(c, on_bytes ? TN_KERNEL_BYTE_SOFTMAX : TN_KERNEL_FLOAT_SOFTMAX);
     c->found.name = on_bytes ? "int_softmax" : "softmax";
 }
 
@@ -51,12 +51,11 @@ static const char *run_softmax(const void *record, const tn_task *task)
     const void *x = tn_at(task, s->x);
     float *y = tn_at(task, s->y);
     if (s->input_format == TN_FORMAT_FLOAT32)
-        task->kernels->softmax_rows((const float *)x + first * size, y + first * size, task->rows.end - first, size,
-                                    s->log);
+        task->kernels->softmax((const float *)x + first * size, y + first * size, task->rows.end - first, size, size,
+                               s->log);
     else
         for (size_t row = first; row < task->rows.end; row++)
-            task->kernels->softmax((const uint8_t *)x + row * size, y + row * size, size, false,
-                                   tn_at(task, s->powers));
+            task->kernels->byte_softmax((const uint8_t *)x + row * size, y + row * size, size, tn_at(task, s->powers));
     return NULL;
 }
 
@@ -74,9 +73,9 @@ static const char *run_normalize(const void *record, const tn_task *task)
     const tn_normalize_step *s = record;
     const float *x = tn_at(task, s->x);
     float *y = tn_at(task, s->y);
-    for (size_t row = task->rows.first; row < task->rows.end; row++)
-        task->kernels->normalize(x + row * s->size, y + row * s->size, s->size, s->center, s->epsilon,
-                                 tn_at(task, s->scale), tn_at(task, s->bias));
+    const size_t first = task->rows.first;
+    task->kernels->normalize(x + first * s->size, y + first * s->size, task->rows.end - first, s->size, s->center,
+                             s->epsilon, tn_at(task, s->scale), tn_at(task, s->bias));
     return NULL;
 }
 

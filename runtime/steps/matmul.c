@@ -7,6 +7,19 @@
 
 #define BLOCK_COLUMNS ((size_t)4 * TN_PANEL)
 
+/* With one row or one column, packing would take longer than the product. 0 is for the general method, and otherwise
+ * this is the operand that is a matrix. */
+static size_t weighed_operand(const tn_matmul_step *s)
+{
+    size_t last = s->extent.rank - 1;
+    const int32_t *b = s->operands[2].strides;
+    if (s->dtype != TENON_FLOAT32)
+        return 0;
+    if (s->extent.dims[last] == 1 && b[last - 1] == 1)
+        return 1;
+    return s->extent.dims[last - 1] == 1 && (b[last] == 1 || b[last - 1] == 1) ? 2 : 0;
+}
+
 static void check_matmul(const void *record, tn_checker *c)
 {
     const tn_matmul_step *s = record;
@@ -30,7 +43,10 @@ static void check_matmul(const void *record, tn_checker *c)
     /* Work is counted in rows of column blocks, so a thread packs only the blocks that it uses. */
     tn_set_work(c, tn_times(tn_extent_count(&s->extent, 1), tn_divide_up(s->extent.dims[last], BLOCK_COLUMNS)), 1,
                 c->found.multiply_adds);
-    tn_use_kernel(c, s->dtype == TENON_FLOAT32 ? TN_KERNEL_FLOAT_PRODUCT : TN_NO_KERNEL);
+    if (weighed_operand(s))
+        tn_use_kernel(c, s->operands[2].strides[last - 1] == 1 ? TN_KERNEL_WEIGH_ROWS : TN_KERNEL_WEIGH_COLUMNS);
+    else
+        tn_use_kernel(c, s->dtype == TENON_FLOAT32 ? TN_KERNEL_FLOAT_PRODUCT : TN_NO_KERNEL);
 }
 
 /* Each piece packs the right side again. */
@@ -52,6 +68,17 @@ static void multiply_floats(const tn_matmul_step *s, const tn_task *task, const 
     tn_matrix m[3];
     for (size_t i = 0; i < 3; i++)
         m[i] = (tn_matrix){(float *)k->data[i] + k->at[i], k->row_stride[i], i == 2 ? k->b_column_stride : 1};
+    size_t matrix = weighed_operand(s);
+    if (matrix == 1) {
+        task->kernels->weigh(m[1].first, m[2].first, s->depth, m[1].row_stride, k->rows, m[0].first,
+                             (size_t)m[0].row_stride);
+        return;
+    }
+    if (matrix == 2) {
+        task->kernels->weigh(m[2].first, m[1].first, s->depth,
+                             m[2].row_stride == 1 ? m[2].column_stride : m[2].row_stride, k->columns, m[0].first, 1);
+        return;
+    }
     tn_pack_matrix(m[2], s->depth, k->columns, task->scratch);
     tn_multiply_matrix(task->kernels->multiply, m[0], m[1], task->scratch, NULL, (tn_matrix){0}, k->rows, s->depth,
                        k->columns);

@@ -38,7 +38,7 @@ static void check_scalar_map(const void *record, tn_checker *c)
         return;
     for (size_t i = 0; i <= inputs; i++)
         tn_check_operand(c, &s->extent, &s->operands[i], i ? TN_READ : TN_WRITE, tenon_dtype_size(operand_dtype(s, i)));
-    /* A typed kernel uses none. But only with scratch memory is this step made serial, to convert over its input. */
+    /* A typed kernel uses none, but stored bundles give it some. */
     c->found.scratch_bytes = inputs * MAPPED_SCALARS * sizeof(tn_widened);
     c->found.plan_bytes = sizeof(scalar_map_plan);
     uint32_t typed = typed_map_of(s);

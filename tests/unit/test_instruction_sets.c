@@ -272,9 +272,11 @@ static void rows_are_summed_in_one_order(void **state)
             float *y = f->results[set];
             for (size_t kind = 0; kind < TN_FOLD_PRODUCT; kind++)
                 kernel_of(f, set, TN_KERNEL_SUM_OF_ROWS + 2 * kind).fold_rows(x, size, 1, y++);
-            kernel_of(f, set, TN_KERNEL_FLOAT_SOFTMAX).softmax(x, y, size, false, NULL);
-            kernel_of(f, set, TN_KERNEL_SOFTMAX_ROWS).softmax_rows(x, y + 2 * size, size / 3, 3, true);
-            kernel_of(f, set, TN_KERNEL_NORMALIZE).normalize(x, y + size, size, true, 1e-5F, x, x);
+            kernel_of(f, set, TN_KERNEL_FLOAT_SOFTMAX).softmax(x, y, 1, size, size, false);
+            kernel_of(f, set, TN_KERNEL_FLOAT_SOFTMAX).softmax(x, y + 2 * size, size / 3, 3, 3, true);
+            kernel_of(f, set, TN_KERNEL_WEIGH_ROWS).weigh(x, x, size, 0, 1, y + 3 * size, 1);
+            kernel_of(f, set, TN_KERNEL_WEIGH_COLUMNS).weigh(x, x, (size + 1) / 2, 1, size / 2, y + 3 * size + 1, 1);
+            kernel_of(f, set, TN_KERNEL_NORMALIZE).normalize(x, y + size, 1, size, true, 1e-5F, x, x);
         }
         assert_same_results(f, true, "size", size);
     }

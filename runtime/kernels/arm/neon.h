@@ -11,6 +11,8 @@ typedef float32x4_t vf;
 #define vf_all vdupq_n_f32
 #define vf_load vld1q_f32
 #define vf_store vst1q_f32
+#define vf_load_halves(p) vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p)))
+#define vf_store_halves(p, v) vst1_u16(p, vreinterpret_u16_f16(vcvt_f16_f32(v)))
 #define vf_fma(a, b, c) vfmaq_f32(c, a, b)
 #define vf_fused vf_fma
 #define vf_if_less(a, b, yes, no) vbslq_f32(vcltq_f32(a, b), yes, no)

@@ -76,10 +76,8 @@ TN_SPECIALIZED void map_from_bytes(const tn_plane *plane)
     }
 TN_BYTE_MAPS(DEFINE_BYTE_MAP)
 
-static void byte_softmax(const void *input, float *y, size_t size, bool logarithm, const uint32_t *powers)
+static void byte_softmax(const uint8_t *x, float *y, size_t size, const uint32_t *powers)
 {
-    (void)logarithm;
-    const uint8_t *x = input;
     uint8_t largest = 0;
     for (size_t i = 0; i < size; i++)
         largest = x[i] > largest ? x[i] : largest;

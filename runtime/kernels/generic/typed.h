@@ -115,8 +115,24 @@ TN_SPECIALIZED int map_chunks(typed_element *element, int operands, const ptrdif
     return faults;
 }
 
+/* The same for a cast between float16 and float32, if the CPU has one. */
+TN_SPECIALIZED bool cast_halves(int from, int to, size_t count, uint8_t *const *at)
+{
+#ifdef vf_load_halves
+    for (size_t i = 0; from == TENON_FLOAT16 && to == TENON_FLOAT32 && i < count; i += LANES)
+        vf_store((float *)at[0] + i, vf_load_halves((const uint16_t *)at[1] + i));
+    for (size_t i = 0; from == TENON_FLOAT32 && to == TENON_FLOAT16 && i < count; i += LANES)
+        vf_store_halves((uint16_t *)at[0] + i, vf_load((const float *)at[1] + i));
+    return (from == TENON_FLOAT16 && to == TENON_FLOAT32) || (from == TENON_FLOAT32 && to == TENON_FLOAT16);
+#else
+    (void)from, (void)to, (void)count, (void)at;
+    return false;
+#endif
+}
+
 /* `bytes` are those of an element of each operand, and 0 for one that is absent. */
-TN_SPECIALIZED bool map_typed(const tn_typed_plane *plane, typed_element *element, int operands, const ptrdiff_t *bytes)
+TN_SPECIALIZED bool map_typed(const tn_typed_plane *plane, typed_element *element, int operands, const ptrdiff_t *bytes,
+                              int from, int to)
 {
     const size_t rows = plane->rows, columns = plane->columns;
     uint8_t *first[4];
@@ -133,7 +149,7 @@ TN_SPECIALIZED bool map_typed(const tn_typed_plane *plane, typed_element *elemen
     for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++) {
         uint8_t *at[4] = {first[0] + row * row_steps[0], first[1] + row * row_steps[1], first[2] + row * row_steps[2],
                           first[3] + row * row_steps[3]};
-        if (chunks)
+        if (chunks && !(operands == 2 && steps[1] && cast_halves(from, to, chunks * TYPED_CHUNK, at)))
             faults |= map_chunks(element, operands, bytes, steps, chunks, at);
         for (ptrdiff_t j = (ptrdiff_t)chunks * TYPED_CHUNK; j < (ptrdiff_t)columns; j++)
             faults |= element(at[0] + j * steps[0], at[1] + j * steps[1], at[2] + j * steps[2], at[3] + j * steps[3]);
@@ -168,7 +184,8 @@ TN_SPECIALIZED bool map_typed(const tn_typed_plane *plane, typed_element *elemen
         const ptrdiff_t size = sizeof(typed_##from), inputs = OPERANDS_OF_##function;                                  \
         const ptrdiff_t bytes[] = {sizeof(typed_##to), inputs == 3 ? 1 : size, inputs > 1 ? size : 0,                  \
                                    inputs > 2 ? size : 0};                                                             \
-        return map_typed(plane, element_##function##_##from##_##to, OPERANDS_OF_##function + 1, bytes);                \
+        return map_typed(plane, element_##function##_##from##_##to, OPERANDS_OF_##function + 1, bytes, TENON_##from,   \
+                         TENON_##to);                                                                                  \
     }
 TN_TYPED_MAPS(DEFINE_TYPED_MAP)
 

@@ -1,4 +1,4 @@
-/* AVX2 with FMA: 16 registers of 8 floats. */
+/* AVX2 with FMA and F16C: 16 registers of 8 floats. */
 #ifndef TN_KERNELS_X86_AVX2_H
 #define TN_KERNELS_X86_AVX2_H
 
@@ -18,6 +18,8 @@ static inline __m256i first_lanes(size_t count)
 #define vf_load _mm256_loadu_ps
 #define vf_store _mm256_storeu_ps
 #define vf_load_part(p, n) _mm256_maskload_ps(p, first_lanes(n))
+#define vf_load_halves(p) _mm256_cvtph_ps(_mm_loadu_si128((const void *)(p)))
+#define vf_store_halves(p, v) _mm_storeu_si128((void *)(p), _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT))
 #define vf_fma _mm256_fmadd_ps
 #define vf_fused vf_fma
 #define vf_max _mm256_max_ps

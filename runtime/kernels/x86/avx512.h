@@ -14,6 +14,8 @@ typedef __m512 vf;
 #define vf_store _mm512_storeu_ps
 #define vf_load_part(p, n) _mm512_maskz_loadu_ps(first_lanes(n), p)
 #define vf_store_part(p, n, v) _mm512_mask_storeu_ps(p, first_lanes(n), v)
+#define vf_load_halves(p) _mm512_cvtph_ps(_mm256_loadu_si256((const void *)(p)))
+#define vf_store_halves(p, v) _mm256_storeu_si256((void *)(p), _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT))
 #define vf_fma _mm512_fmadd_ps
 #define vf_fused vf_fma
 #define vf_max _mm512_max_ps
