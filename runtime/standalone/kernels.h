@@ -8,6 +8,7 @@
 #define vf_fma(a, b, c) fmaf(a, b, c)
 #else
 #define vf_fma(a, b, c) ((a) * (b) + (c))
+#define FMA_ROUNDS_TWICE
 #endif
 
 #include "runtime/kernels/generic/float_kernels.h"

@@ -57,7 +57,11 @@ TN_SPECIALIZED vf vf_expm1_of_negative(vf x)
  * (even + odd) / (even - odd) within 4.4e-7, and that division merges with the sigmoid's own. */
 TN_SPECIALIZED vf vf_gated(vf numerator, vf x)
 {
-    vf n, r = vf_reduce_by_ln_2(vf_clamp(x, -88, 80), &n);
+    x = vf_clamp(x, -88, 80);
+    vf n, r = vf_reduce_by_ln_2(x, &n);
+#ifndef FMA_ROUNDS_TWICE
+    r = vf_fma(n, vf_all(-0.693147181F), x); /* near enough, with one rounding */
+#endif
     vf even = vf_fma(r, r, vf_all(12.0301326F)), odd = r * vf_all(6.01502866F),
        rising = vf_power_of_2(n) * (even + odd);
     return numerator * (rising / (rising + (even - odd)));

@@ -6,7 +6,7 @@
  *   vf_load(p), vf_store(p, v)
  *   vf_load_part(p, n), vf_store_part(p, n, v)    only the first n < LANES lanes; the others load as 0
  *   vf_load_halves(p), vf_store_halves(p, v)      optional: from and to float16
- *   vf_fma(a, b, c)                 a * b + c, fused or not
+ *   vf_fma(a, b, c)                 a * b + c, fused unless FMA_ROUNDS_TWICE is defined
  *   vf_fused(a, b, c)               the same, always fused, however slowly
  *   vf_max(a, b), vf_min(a, b)      b if either is NaN
  *   vf_if_less(a, b, yes, no), vf_if_equal(a, b, yes, no)    `no` if either is NaN

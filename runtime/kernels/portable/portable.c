@@ -1,6 +1,7 @@
 #include "runtime/kernels/portable/portable.h"
 
 #define vf_fma(a, b, c) ((a) * (b) + (c))
+#define FMA_ROUNDS_TWICE
 
 #include "runtime/kernels/generic/float_kernels.h"
 
