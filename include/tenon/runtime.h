@@ -134,9 +134,10 @@ TENON_API uint32_t tenon_default_threads(void);
 
 typedef struct tenon_instance_options {
     size_t struct_size;
-    uint32_t threads; /* the caller's included; 1 by default. Results do not depend on it */
-    const char *isa;  /* "portable", "avx2", ...; by default the best that this CPU has */
-    void *memory;     /* used in place of the heap; see tenon_instance_bytes */
+    uint32_t
+        threads; /* the caller's included, and at most one for each CPU; 1 by default. Results do not depend on it */
+    const char *isa; /* "portable", "avx2", ...; by default the best that this CPU has */
+    void *memory;    /* used in place of the heap; see tenon_instance_bytes */
     size_t memory_bytes;
     /* If not 0, a bundle is refused if a model's `work` is more, and a run fails before its loops take it further. */
     uint64_t max_work;
@@ -159,8 +160,9 @@ TENON_API const char *tenon_available_isa(size_t index);
 /* The compiler's name for this CPU, such as "aarch64". A model packed for another target runs too, but more slowly. */
 TENON_API const char *tenon_native_target(void);
 
-/* Copies the inputs in, runs the model and copies the outputs out. Each list has one pointer per port. A NULL list
- * or entry skips the copy, for callers that use tenon_input_data and tenon_output_data. */
+/* Runs the model on the inputs, which must not change until it returns, and copies the outputs out. Each list has one
+ * pointer per port. A NULL list or entry is for callers that use tenon_input_data and tenon_output_data. It takes up
+ * to 64 KB of stack. */
 TENON_API tenon_status tenon_run(tenon_instance *instance, const tenon_model *model, const void *const *inputs,
                                  void *const *outputs, tenon_error *error);
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* Pixels go through all the weights a chunk at a time, of this many or of TN_MAX_CHUNK_PIXELS. */
-#define SHORT_CHUNK_PIXELS 48
+#define SHORT_CHUNK_PIXELS 96
 
 /* Strides count the elements of the input, or of the band if it is staged. */
 typedef struct product_plan {
@@ -102,7 +102,7 @@ static void prepare_product(const void *record, tn_preparation *p)
     if (p->splits_columns)
         p->least_piece = (s->band || plan->image.input_bytes == 1 ? 8 : 2) * (size_t)TN_PANEL;
     else
-        p->least_piece = SHORT_CHUNK_PIXELS + (s->band ? 2 * (size_t)s->columns.output : 0);
+        p->least_piece = SHORT_CHUNK_PIXELS / 2 + (s->band ? 2 * (size_t)s->columns.output : 0);
 }
 
 /* `from` is NULL for a row of padding. */

@@ -1,5 +1,5 @@
-/* 8-bit depthwise convolution, eight channels by eight outputs at a time. With four lanes, the generic kernel spends
- * most of its time gathering bytes, so it is left the uncommon shapes.
+/* 8-bit depthwise convolution, eight channels by eight outputs at a time. NEON has registers enough to share each
+ * column among a block's outputs, so the generic kernel is left the uncommon shapes.
  *
  * A strip is the kernel rows that are multiplied in one go. The including file defines the functions declared here, and
  *   STRIP_ROWS, STRIP_VECTORS   the rows of a strip, and the vectors that one column of it takes
@@ -10,8 +10,9 @@
 #define TN_KERNELS_ARM_NEON_DEPTHWISE_H
 
 #include "runtime/kernels/generic/integer_kernels.h"
-#include "runtime/kernels/generic/slide.h"
 
+#define SLIDE_MAX_KERNEL 7
+#define SLIDE_OUTPUTS 8
 #define STRIP_CHANNELS ((size_t)2 * LANES)
 #define MAX_ROW_GROUPS 4 /* of a filter, its pieces included; their strips are on the stack */
 
@@ -31,6 +32,16 @@ TN_SPECIALIZED strip *list_strips(const tn_row_group *group, size_t channel, con
                                   uint8_t zero, strip *strips, vi *bias);
 TN_SPECIALIZED strip_column prepare_column(const uint8x8_t *rows, uint8_t zero);
 TN_SPECIALIZED void multiply_column(strip_column inputs, strip_column weights, vi *sums);
+
+/* Bit j says whether column j of the block that starts at output `position` lies inside the input. */
+static inline uint32_t columns_inside(const tn_window_axis *columns, size_t position)
+{
+    tn_window_axis block = *columns;
+    block.kernel = (SLIDE_OUTPUTS - 1) * columns->stride + columns->kernel;
+    size_t first, end;
+    tn_taps_inside(&block, position, &first, &end);
+    return (1U << end) - (1U << first);
+}
 
 /* To every output of a block whose window holds this column. */
 TN_SPECIALIZED void add_to_outputs(strip_column inputs, int column, const strip_column *taps, int kernel, int stride,
@@ -121,7 +132,8 @@ TN_SPECIALIZED void slide_channels(const tn_window_row *r, const uint8_t *paddin
 /* False if the row is not of this shape. */
 TN_SPECIALIZED bool slide_strips(const tn_window_row *row, int kernel, int stride)
 {
-    if (!slides(&row->columns, (uint32_t)kernel, (uint32_t)stride) || row->count > MAX_ROW_GROUPS ||
+    if (row->columns.kernel != (uint32_t)kernel || row->columns.stride != (uint32_t)stride ||
+        row->columns.dilation != 1 || row->columns.output == 1 || row->count > MAX_ROW_GROUPS ||
         row->channels % STRIP_CHANNELS)
         return false;
     const tn_window_row r = *row; /* bytes may alias anything, but not a copy */
