@@ -161,8 +161,7 @@ TENON_API const char *tenon_available_isa(size_t index);
 TENON_API const char *tenon_native_target(void);
 
 /* Runs the model on the inputs, which must not change until it returns, and copies the outputs out. Each list has one
- * pointer per port. A NULL list or entry is for callers that use tenon_input_data and tenon_output_data. It takes up
- * to 64 KB of stack. */
+ * pointer per port. A NULL list or entry is for callers that use tenon_input_data and tenon_output_data. */
 TENON_API tenon_status tenon_run(tenon_instance *instance, const tenon_model *model, const void *const *inputs,
                                  void *const *outputs, tenon_error *error);
 

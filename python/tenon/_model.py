@@ -71,7 +71,8 @@ class Model:
         """Takes the inputs in order or by name, and returns the outputs in order, as new arrays.
 
         Each input is an array of its port's type and shape, or Python numbers of that shape. One that accepts images
-        also takes an image's path, a Pillow image, or uint8 grey, RGB or RGBA pixels without a batch axis.
+        also takes an image's path, a Pillow image, or uint8 grey, RGB or RGBA pixels without a batch axis. An array
+        may be read in place, so no other thread may change it during the run.
         """
         inputs = [
             input_array(value, port, info, self._bundle.limits)

@@ -14,6 +14,14 @@
 #define TN_MAX_CHUNK_PIXELS 240
 #endif
 
+/* What each thread gives the 8-bit kernels to rearrange their inputs in, aligned to TN_ALIGNMENT. Only those for
+ * vectors need it, so it is no part of a bundle's arena. */
+#if defined __x86_64__ || defined __aarch64__
+#define TN_WORKSPACE_BYTES ((size_t)56 << 10)
+#else
+#define TN_WORKSPACE_BYTES ((size_t)0)
+#endif
+
 /* Four more bytes of a row of inputs, for the word at `depth`. Their products are added or taken away. */
 typedef struct tn_rest_word {
     uint32_t depth, bytes;
@@ -31,6 +39,7 @@ typedef struct tn_requantization {
     uint8_t input_zero;          /* only a hint of where the inputs lie */
     const tn_rest_word *rest;    /* or NULL; see x86/small_pairs.h */
     const uint32_t *rest_starts; /* for each row, and for the end */
+    void *workspace;
 } tn_requantization;
 
 /* With sum[m][n] = bias[n] + (sum over k of a[m][k] * weights[k][n]),
@@ -91,6 +100,7 @@ typedef struct tn_window_row {
      * more than the first says how many. */
     size_t lines, *lines_done;
     ptrdiff_t down;
+    void *workspace;
     bool real_result, saturates; /* as in tn_requantization */
 } tn_window_row;
 

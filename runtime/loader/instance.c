@@ -96,9 +96,11 @@ static tenon_instance *lay_out_instance(const tenon_bundle *bundle, size_t threa
                                         void **pool_memory)
 {
     uint64_t shared_bytes = 0;
+    bool needs_workspace = false;
     tenon_instance layout = {.bundle = bundle};
     for (size_t i = 0; i < bundle->model_count; i++) {
         const tenon_model *model = &bundle->models[i];
+        needs_workspace |= model->needs_workspace;
         if (model->record->shared_bytes > shared_bytes)
             shared_bytes = model->record->shared_bytes;
         if (model->scratch_bytes > layout.scratch_stride)
@@ -108,6 +110,7 @@ static tenon_instance *lay_out_instance(const tenon_bundle *bundle, size_t threa
     *pool_memory = tn_bump_allocate(allocator, 1, tn_threads_bytes(threads));
     layout.models = tn_bump_allocate(allocator, bundle->model_count, sizeof(tn_prepared_model));
     layout.scratch = tn_bump_allocate(allocator, threads, layout.scratch_stride);
+    layout.workspaces = needs_workspace ? tn_bump_allocate(allocator, threads, TN_WORKSPACE_BYTES) : NULL;
     uint8_t *shared = tn_bump_allocate(allocator, shared_bytes, 1);
     for (size_t i = 0; i < bundle->model_count; i++) {
         const tenon_model *model = &bundle->models[i];

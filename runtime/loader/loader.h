@@ -28,6 +28,7 @@ struct tenon_model {
     const tn_step *steps; /* one record after another: in the bundle, or in the handle if they were migrated */
     size_t step_bytes;
     size_t scratch_bytes;
+    bool needs_workspace;
     uint64_t prepared_bytes; /* steps may share their weights, so the file's size does not bound it */
 };
 
@@ -64,6 +65,7 @@ struct tenon_instance {
     tn_prepared_model *models;
     uint8_t *scratch;
     size_t scratch_stride; /* between threads */
+    uint8_t *workspaces;   /* one for each thread, or NULL */
     const uint8_t *end;    /* of its memory, which starts with itself */
     void *allocation;
 };

@@ -143,11 +143,16 @@ static void load_tables(tenon_model *model, tn_checker *c)
     tn_require(c, state_bytes <= record->own_bytes, "its states overlap");
 }
 
+static void forbid_lending(tenon_model *model, uint32_t buffer)
+{
+    for (size_t i = 0; i < tn_min(model->info.input_count, TN_LENT_INPUTS); i++)
+        model->inputs[i].is_only_read &= model->inputs[i].data.buffer != buffer;
+}
+
 static void note_use(void *user, uint32_t buffer, bool written)
 {
-    tenon_model *model = user;
-    for (size_t i = 0; written && i < tn_min(model->info.input_count, TN_LENT_INPUTS); i++)
-        model->inputs[i].is_only_read &= model->inputs[i].data.buffer != buffer;
+    if (written)
+        forbid_lending(user, buffer);
 }
 
 /* Marks the inputs that fill a buffer which no other port or state has. Checking the steps may take the mark away. */
@@ -161,11 +166,11 @@ static void find_lone_inputs(tenon_model *model)
         input->is_only_read = alone;
     }
     for (size_t i = 0; i < model->info.output_count; i++) {
-        note_use(model, model->outputs[i].data.buffer, true);
-        note_use(model, model->outputs[i].sizes.buffer, true);
+        forbid_lending(model, model->outputs[i].data.buffer);
+        forbid_lending(model, model->outputs[i].sizes.buffer);
     }
     for (size_t i = 0; i < model->record->states.count; i++)
-        note_use(model, model->states[i].data.buffer, true);
+        forbid_lending(model, model->states[i].data.buffer);
 }
 
 tenon_status tn_check_model(tenon_model *model, tenon_error *error)
@@ -191,6 +196,7 @@ tenon_status tn_check_model(tenon_model *model, tenon_error *error)
             return tn_runtime_fail(error, TENON_BAD_BUNDLE, "step %zu of the bundle cannot run: %s", i, c.fault);
         if (c.found.scratch_bytes > model->scratch_bytes)
             model->scratch_bytes = (size_t)c.found.scratch_bytes;
+        model->needs_workspace |= c.found.needs_workspace;
         model->prepared_bytes += c.found.prepared_bytes;
         add_work(model, tn_step_work(&c.found));
         at += step->bytes;

@@ -30,10 +30,12 @@ typedef struct job {
 static const char *run_piece(const void *argument, size_t thread, tn_piece piece)
 {
     const job *j = argument;
+    uint8_t *workspaces = j->instance->workspaces;
     if (thread && !piece.follows) /* a worker's last job may have been another model's */
         tn_set_float_mode(j->flush_subnormals);
     return tn_run_piece(j->step, (tn_range){piece.first, piece.end}, piece.follows, j->buffers,
-                        j->instance->scratch + thread * j->instance->scratch_stride);
+                        j->instance->scratch + thread * j->instance->scratch_stride,
+                        workspaces ? workspaces + thread * TN_WORKSPACE_BYTES : NULL);
 }
 
 typedef struct transfer {
@@ -132,6 +134,7 @@ tenon_status tenon_run(tenon_instance *instance, const tenon_model *model, const
     if (!belongs(instance, model))
         return refuse_stranger(error);
     uint8_t **buffers = instance->models[model - instance->bundle->models].buffers, *homes[TN_LENT_INPUTS];
+    /* A buffer that is lent the caller's memory belongs to one input alone, so it has one home to go back to. */
     size_t lendable = tn_min(model->info.input_count, TN_LENT_INPUTS);
     for (size_t i = 0; i < lendable; i++)
         homes[i] = buffers[model->inputs[i].data.buffer];

@@ -62,6 +62,7 @@ static const char *tn_run_steps(const tn_prepared_step *steps, size_t count, uin
     task.scratch = scratch;
     task.link = NULL;
     task.follows = false;
+    task.workspace = NULL;
     for (tn_cursor at = {0, 0}; at.index < count && !fault;) {
         const tn_prepared_step *step = &steps[at.index];
         fault = tn_run_whole(step, &task);

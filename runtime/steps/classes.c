@@ -42,6 +42,7 @@ bool tn_check_held_step(const tn_step *held, size_t available, tn_checker *inner
     if (!tn_check_step(held, available, inner))
         return tn_require(c, false, inner->fault);
     c->found.multiply_adds += inner->found.multiply_adds;
+    c->found.needs_workspace |= inner->found.needs_workspace;
     c->found.cost += inner->found.cost;
     c->found.other_cost += inner->found.other_cost;
     c->found.prepared_bytes += inner->found.prepared_bytes + sizeof(tn_scheduled_step);
@@ -100,13 +101,8 @@ static bool prepare(tn_preparer *p, const tn_step *record, bool held, tn_schedul
     uint64_t worth = held ? 0 : found->cost / p->least_part_cost;
     size_t parts = worth < p->threads ? (size_t)worth + !worth : p->threads;
     bool rows_are_uneven = found->rows < 4 * parts && found->rows % parts;
-    tn_preparation work = {p->target,
-                           p->addresses,
-                           parts,
-                           found->rows,
-                           found->columns,
-                           .in_order = held,
-                           .plan = take(p, found->plan_bytes)};
+    tn_preparation work = {p->target,   p->addresses,   parts,
+                           found->rows, found->columns, .plan = take(p, found->plan_bytes)};
     work.splits_columns = rows_are_uneven && found->columns > TN_PANEL;
     if (class->prepare)
         class->prepare(record, &work);

@@ -70,10 +70,10 @@ static inline uint64_t tn_step_work(const tn_findings *found)
 }
 
 static inline const char *tn_run_piece(const tn_scheduled_step *s, tn_range piece, bool follows,
-                                       uint8_t *const *buffers, void *scratch)
+                                       uint8_t *const *buffers, void *scratch, void *workspace)
 {
     const tn_routine *r = &s->routine;
-    tn_task task = {buffers, scratch, NULL, r->kernels, r->plan, {0, r->rows}, {0, r->columns}, follows};
+    tn_task task = {buffers, scratch, NULL, r->kernels, r->plan, {0, r->rows}, {0, r->columns}, follows, workspace};
     if (s->splits_columns)
         task.columns = (tn_range){piece.first * TN_PANEL, tn_min(piece.end * TN_PANEL, r->columns)};
     else

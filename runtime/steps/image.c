@@ -116,6 +116,7 @@ uint64_t tn_check_image_step(tn_checker *c, const tn_image_step *s)
     if (!check_axis(c, &s->rows) || !check_axis(c, &s->columns))
         return 0;
     c->found.name = m->name;
+    c->found.needs_workspace = s->formats.weights == TN_FORMAT_INT8;
     tn_use_kernel(c, m->kernel);
     tn_use_kernel(c, s->weight_offsets.buffer ? TN_KERNEL_WITH_ROW_SUMS : m->transforms);
     const uint32_t x_dims[] = {s->batch, s->rows.input, s->columns.input,
@@ -164,7 +165,7 @@ tn_image_plan tn_prepare_image_step(const tn_image_step *s, const tn_preparation
     if (!whole_range || !s->multipliers.buffer || s->formats.layout == TN_LAYOUT_ROWS)
         return plan;
     const float *multipliers = (const float *)(p->buffers[s->multipliers.buffer] + s->multipliers.offset);
-    plan.saturates = true;
+    plan.saturates = true; /* if no multiplier can take an int32 sum beyond int32 */
     for (size_t i = (size_t)tn_panel_places(s); i-- && plan.saturates;)
         plan.saturates = fabsf(multipliers[i]) < 1;
     return plan;

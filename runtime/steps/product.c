@@ -190,6 +190,7 @@ static void multiply_band(const tn_product_step *s, const tn_task *task, const u
                                        .range = s->range,
                                        .real_result = size == sizeof(float),
                                        .saturates = plan->image.saturates,
+                                       .workspace = task->workspace,
                                        .dense = plan->dense,
                                        .input_zero = (uint8_t)s->input_zero};
     tn_product p; /* not cleared, which is a large part of a tiny layer's set-up */

@@ -23,6 +23,7 @@ typedef enum tn_access {
 typedef struct tn_findings {
     const char *name;       /* for people: the step's, or that of its kernel if it has several */
     uint64_t scratch_bytes; /* per thread */
+    bool needs_workspace;
     uint64_t multiply_adds;
     uint64_t cost;          /* the time that threads can share, roughly, in multiply-adds; 0 if they cannot */
     uint64_t other_cost;    /* any other time, which matters only to a limit on work */
@@ -112,7 +113,6 @@ typedef struct tn_preparation {
     size_t parts, rows, columns;
     bool splits_columns; /* among the parts, a panel at a time; otherwise rows are split */
     size_t least_piece;  /* of those columns or rows, for a thread to take at a time */
-    bool in_order;       /* it may write over its input, and so must finish each row before the next */
     /* Zeroed. A plan holds only numbers of up to 32 bits, with no padding, so that every machine lays it out alike. */
     void *plan;
 } tn_preparation;
@@ -132,6 +132,7 @@ typedef struct tn_task {
     const void *plan;
     tn_range rows, columns; /* its piece, which is not empty */
     bool follows;           /* the scratch memory is as the same step left it after the piece just before this one */
+    void *workspace;        /* TN_WORKSPACE_BYTES, if the check asked for it */
 } tn_task;
 
 /* Returns NULL, or what is wrong with the data. */

@@ -34,7 +34,7 @@ static void prepare_window(const void *record, tn_preparation *p)
     plan->panel_stride = (uint32_t)(tn_filter_bytes(s) / sizeof(uint32_t) * TN_PANEL);
     /* The rows that go together, and their inputs, should stay in L1. */
     uint64_t row_bytes = (uint64_t)s->columns.output * s->groups * plan->image.result_bytes;
-    plan->most_lines = p->in_order ? 1 : (uint32_t)(p->target->l1_bytes / row_bytes) + 1;
+    plan->most_lines = (uint32_t)(p->target->l1_bytes / row_bytes) + 1;
     uint64_t reach = tn_window_span(&s->rows, 1), bottom = (uint64_t)s->rows.input + s->rows.pad;
     uint64_t inner_end = bottom >= reach ? (bottom - reach) / s->rows.stride + 1 : 0;
     plan->inner_end = inner_end < s->rows.output ? (uint32_t)inner_end : s->rows.output;
@@ -81,6 +81,7 @@ static const char *run_window(const void *record, const tn_task *task)
                        .multiplier = s->multiplier,
                        .input_zero = (uint8_t)s->input_zero,
                        .range = s->range,
+                       .workspace = task->workspace,
                        .lines_done = &done,
                        .down = plan->inner_end > 1 ? (ptrdiff_t)s->x.strides[1] * (ptrdiff_t)s->rows.stride : 0,
                        .real_result = plan->image.result_bytes > 1,

@@ -2,7 +2,7 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
-set(names test_processes test_stored_bundles test_threads)
+set(names test_pool test_processes test_stored_bundles test_threads)
 if(NOT TENON_SANITIZE) # it replaces malloc, as the sanitizers do
   list(APPEND names test_allocations)
 endif()

@@ -2,8 +2,10 @@
 #include "tests/runtime/stored.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 static atomic_size_t allocations;
 static stored_file file, cases[END_ID];
@@ -71,6 +73,46 @@ static void nothing_is_allocated_after_loading(void **state)
     tenon_bundle_close(bundle);
 }
 
+typedef struct runner {
+    const tenon_bundle *bundle;
+    tenon_instance *instance;
+    uintptr_t top; /* of the stack when it starts */
+    bool right;
+} runner;
+
+static void *run_int8_model(void *argument)
+{
+    runner *r = argument;
+    r->top = (uintptr_t)__builtin_frame_address(0);
+    r->right = gives_stored_outputs(r->instance, tenon_bundle_find_model(r->bundle, INT8_ID), &cases[INT8_ID]);
+    return NULL;
+}
+
+static void the_kernels_working_data_is_not_on_the_stack(void **state)
+{
+    (void)state;
+    static _Alignas(64) uint8_t stack[256 << 10];
+    tenon_bundle *bundle;
+    assert_int_equal(tenon_bundle_open_file("tests/bundles/plain.tenon", NULL, &bundle, NULL), TENON_OK);
+    runner r = {.bundle = bundle};
+    assert_int_equal(tenon_instance_create(bundle, NULL, &r.instance, NULL), TENON_OK);
+    memset(stack, 0xA5, sizeof stack);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    assert_int_equal(pthread_attr_init(&attributes), 0);
+    assert_int_equal(pthread_attr_setstack(&attributes, stack, sizeof stack), 0);
+    assert_int_equal(pthread_create(&thread, &attributes, run_int8_model, &r), 0);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_true(r.right);
+    const uint8_t *deepest = stack;
+    while (*deepest == 0xA5)
+        deepest++;
+    assert_in_range(r.top - (uintptr_t)deepest, 1, 16 << 10);
+    pthread_attr_destroy(&attributes);
+    tenon_instance_destroy(r.instance);
+    tenon_bundle_close(bundle);
+}
+
 static void with_the_callers_memory_the_heap_is_never_used(void **state)
 {
     (void)state;
@@ -106,6 +148,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_is_allocated_after_loading),
+        cmocka_unit_test(the_kernels_working_data_is_not_on_the_stack),
         cmocka_unit_test(with_the_callers_memory_the_heap_is_never_used),
     };
     return cmocka_run_group_tests(tests, read_cases, NULL);

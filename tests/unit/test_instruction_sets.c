@@ -30,6 +30,7 @@ typedef struct fixture {
     test_random random;
     uint32_t float_mode;
     _Alignas(TN_ALIGNMENT) float results[MAX_SETS][RESULT_WORDS];
+    _Alignas(TN_ALIGNMENT) uint8_t workspace[TN_WORKSPACE_BYTES + 1];
 } fixture;
 
 static void find_sets(fixture *f)
@@ -208,7 +209,8 @@ static void byte_tiles_of_every_shape(void **state)
         }
         p->bias = bias;
         p->weights = offsets + c.places;
-        tn_requantization q = {multipliers, offsets, NULL, any_range(f), .real_result = n % 4 == 0};
+        tn_requantization q = {
+            multipliers, offsets, NULL, any_range(f), .real_result = n % 4 == 0, .workspace = f->workspace};
         p->integer = &q;
         for (size_t set = 0; set < f->count; set++) {
             p->y = f->results[set];
@@ -395,6 +397,7 @@ static void depthwise_bytes_with_any_padding(void **state)
                              .input_zero = (uint8_t)any_size(f, 256),
                              .range = any_range(f),
                              .lines = 1,
+                             .workspace = f->workspace,
                              .lines_done = &(size_t){0},
                              .y_stride = channels + 1};
         for (size_t set = 0; set < f->count; set++) {

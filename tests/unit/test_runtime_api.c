@@ -150,6 +150,35 @@ static void ports_can_be_used_in_place(void **state)
     assert_null(tenon_output_data(f->instance, f->lookup, 1));
 }
 
+/* An aligned input is read where it lies, and any other is copied. */
+static void inputs_may_lie_anywhere(void **state)
+{
+    fixture *f = *state;
+    _Alignas(8) int32_t indices[] = {2, 1};
+    int32_t *port = tenon_input_data(f->instance, f->lookup, 0);
+    for (size_t i = 0; i < 2; i++) {
+        float entry;
+        assert_int_equal(tenon_run(f->instance, f->lookup, (const void *[]){&indices[i]}, (void *[]){&entry}, NULL),
+                         TENON_OK);
+        assert_true(entry == (i ? 2 : 4));
+        assert_ptr_equal(tenon_input_data(f->instance, f->lookup, 0), port);
+    }
+    assert_true(indices[0] == 2 && indices[1] == 1);
+
+    union {
+        _Alignas(8) int32_t index;
+        float entry;
+    } both = {2};
+    assert_int_equal(tenon_run(f->instance, f->lookup, (const void *[]){&both}, (void *[]){&both}, NULL), TENON_OK);
+    assert_true(both.entry == 4);
+
+    both.index = 9;
+    assert_int_equal(tenon_run(f->instance, f->lookup, (const void *[]){&both}, NULL, NULL), TENON_BAD_DATA);
+    *port = 1;
+    assert_int_equal(tenon_run(f->instance, f->lookup, NULL, (void *[]){&both}, NULL), TENON_OK);
+    assert_true(both.entry == 2);
+}
+
 static void a_failed_run_names_the_layer_and_writes_nothing(void **state)
 {
     fixture *f = *state;
@@ -296,6 +325,7 @@ int main(void)
         API_TEST(models_and_ports_describe_themselves),
         API_TEST(state_belongs_to_one_model_of_one_instance),
         API_TEST(ports_can_be_used_in_place),
+        API_TEST(inputs_may_lie_anywhere),
         API_TEST(a_failed_run_names_the_layer_and_writes_nothing),
         API_TEST(the_callers_memory_suffices_at_any_alignment),
         API_TEST(options_of_other_releases_are_understood_or_refused),

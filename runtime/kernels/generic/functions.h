@@ -60,7 +60,7 @@ TN_SPECIALIZED vf vf_gated(vf numerator, vf x)
     x = vf_clamp(x, -88, 80);
     vf n, r = vf_reduce_by_ln_2(x, &n);
 #ifndef FMA_ROUNDS_TWICE
-    r = vf_fma(n, vf_all(-0.693147181F), x); /* near enough, with one rounding */
+    r = vf_fma(n, vf_all(-0.693147181F), x); /* with one rounding, ln 2 in one part is near enough */
 #endif
     vf even = vf_fma(r, r, vf_all(12.0301326F)), odd = r * vf_all(6.01502866F),
        rising = vf_power_of_2(n) * (even + odd);
@@ -91,7 +91,8 @@ TN_SPECIALIZED vf vf_erf(vf x)
     return vf_if_less(vf_abs(x), vf_all(0.5F), near, vf_if_less(x, vf_all(0), -far, far));
 }
 
-/* The normal distribution's tail beyond a is 1 / (2 (1 + q)^16), where q is a polynomial in a. */
+/* The normal distribution's tail beyond a is 1 / (2 (1 + q)^16), where q is a polynomial in a. The result
+ * is within about 4e-7, which far to the left is an absolute bound only. */
 TN_SPECIALIZED vf vf_gelu(vf x)
 {
     static const float series[] = {5.88583101e-06F, 4.52763127e-05F, 4.72215061e-05F,

@@ -19,7 +19,7 @@ TN_SPECIALIZED void store_outputs(const tn_window_row *r, size_t pixel, size_t o
     for (size_t i = 0; i < ROUNDED_VECTORS; i++)
         reals[i] = vi_to_float(sums[i]) * vf_load(r->multipliers + channel + i % vectors * LANES);
     uint8_t *y = r->y + pixel * r->y_stride + channel;
-    if (vectors > 1 && TN_EXPECT(r->saturates && outputs * vectors >= ROUNDED_VECTORS, 1)) {
+    if (LANES > 1 && vectors > 1 && TN_EXPECT(r->saturates && outputs * vectors >= ROUNDED_VECTORS, 1)) {
         vb_store_saturated(y, y + (vectors == 2 ? r->y_stride : BYTE_LANES / 2), reals);
         return;
     }
@@ -52,32 +52,43 @@ TN_SPECIALIZED void store_outputs(const tn_window_row *r, size_t pixel, size_t o
             vb_store_quarter(y + i * r->y_stride, count, bytes, (int)i);
 }
 
-/* It needs no room on the stack, so it serves CPUs without vectors, and kernels too large to gather. */
+/* One output's next `vectors` vectors of channels, of which only a lone one may be partial. */
+TN_SPECIALIZED void depthwise_pixel(const tn_window_row *r, size_t position, size_t channel, size_t count, int vectors)
+{
+    vi sums[ROUNDED_VECTORS];
+    TN_UNROLL
+    for (size_t v = 0; v < ROUNDED_VECTORS; v++)
+        sums[v] = vi_load(r->bias + channel + v % vectors * LANES);
+    const int32_t *weights = tn_channel_weights(r, channel);
+    for (const tn_row_group *group = r->row_groups; group < r->row_groups + r->count; group++) {
+        size_t column = position * r->columns.stride - r->columns.pad; /* which wraps on the left */
+        for (size_t tap = 0; tap < r->columns.kernel; tap++, column += r->columns.dilation, weights += TN_PANEL) {
+            TN_UNROLL
+            for (size_t v = 0; v < (size_t)vectors; v++) {
+                vi x = padding_words(r);
+                if (TN_EXPECT(column < r->columns.input, 1)) {
+                    ptrdiff_t at = (ptrdiff_t)column * r->pixel_stride + (ptrdiff_t)(channel + v * LANES);
+                    x = vi_select(vi_all((int32_t)group->real), vi_interleave(group->rows, at, count), x);
+                }
+                sums[v] =
+                    vi_dot(sums[v], x, vi_load(weights + v * LANES / TN_PANEL * r->panel_stride + v * LANES % TN_PANEL),
+                           false);
+            }
+        }
+    }
+    store_outputs(r, position, 1, channel, count, vectors, sums);
+}
+
+/* It needs no workspace, so it serves CPUs without vectors, and kernels too large to gather. */
 static void plain_depthwise_row(const tn_window_row *row)
 {
     const tn_window_row r = *row; /* bytes may alias anything, but not a copy */
-    for (size_t position = 0; position < r.columns.output; position += ROUNDED_VECTORS) {
-        for (size_t channel = 0; channel < r.channels; channel += LANES) {
-            size_t count = tn_min(r.channels - channel, LANES);
-            vi bias = vi_load(r.bias + channel), sums[ROUNDED_VECTORS] = {bias, bias, bias, bias};
-            const int32_t *weights = tn_channel_weights(&r, channel);
-            for (const tn_row_group *group = r.row_groups; group < r.row_groups + r.count; group++) {
-                size_t left = position * r.columns.stride - r.columns.pad;
-                for (size_t tap = 0; tap < r.columns.kernel; tap++, left += r.columns.dilation, weights += TN_PANEL) {
-                    TN_UNROLL
-                    for (size_t i = 0, column = left; i < ROUNDED_VECTORS; i++, column += r.columns.stride) {
-                        vi x = padding_words(&r);
-                        if (TN_EXPECT(column < r.columns.input, 1))
-                            x = vi_select(vi_all((int32_t)group->real),
-                                          vi_interleave(group->rows,
-                                                        (ptrdiff_t)column * r.pixel_stride + (ptrdiff_t)channel, count),
-                                          x);
-                        sums[i] = vi_dot(sums[i], x, vi_load(weights), false);
-                    }
-                }
-            }
-            store_outputs(&r, position, r.columns.output - position, channel, count, 1, sums);
-        }
+    for (size_t position = 0; position < r.columns.output; position++) {
+        size_t channel = 0;
+        for (; channel + BYTE_LANES <= r.channels; channel += BYTE_LANES)
+            depthwise_pixel(&r, position, channel, BYTE_LANES, ROUNDED_VECTORS);
+        for (; channel < r.channels; channel += LANES)
+            depthwise_pixel(&r, position, channel, tn_min(r.channels - channel, LANES), 1);
     }
 }
 

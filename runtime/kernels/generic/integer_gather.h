@@ -135,6 +135,8 @@ typedef struct workspace {
     vi words[GATHERED_VECTORS];
 } workspace;
 
+_Static_assert(sizeof(workspace) <= TN_WORKSPACE_BYTES, "the gathered words and the filters must fit the workspace");
+
 /* Takes blocks of `vectors` vectors from `channel` on, and returns where they end. Only a lone vector may be partial.
  */
 TN_SPECIALIZED size_t convolve_blocks(const tn_window_row *r, stretch s, size_t channel, int vectors, bool flipped,
@@ -181,13 +183,12 @@ TN_SPECIALIZED void gathered_depthwise_row(const tn_window_row *row, bool flippe
     tn_window_axis axis = r.columns;
     axis.kernel = (uint32_t)room;
     axis.dilation = 1;
-    workspace w;
     for (stretch s = {.reach = reach}; s.position < r.columns.output; s.position = s.end_output) {
         s.end_output = tn_min(r.columns.output, s.position + outputs);
         s.at = (ptrdiff_t)tn_taps_inside(&axis, s.position, &s.first, &s.end) * r.pixel_stride;
-        size_t channel = convolve_blocks(&r, s, 0, ROUNDED_VECTORS, flipped, &w);
-        channel = convolve_blocks(&r, s, channel, 2, flipped, &w);
-        convolve_blocks(&r, s, channel, 1, flipped, &w);
+        size_t channel = convolve_blocks(&r, s, 0, ROUNDED_VECTORS, flipped, r.workspace);
+        channel = convolve_blocks(&r, s, channel, 2, flipped, r.workspace);
+        convolve_blocks(&r, s, channel, 1, flipped, r.workspace);
     }
     *r.lines_done = r.lines;
 }

@@ -27,16 +27,13 @@ static void unrounded_depthwise_row(const tn_window_row *r)
 }
 
 #if PAIRS_MATTER
-/* Not inlined, so that the stack never holds two workspaces. */
-static __attribute__((noinline)) void unflipped_depthwise_row(const tn_window_row *r)
-{
-    gathered_depthwise_row(r, false);
-}
-
 /* The layout bounds the pairs down a column, and not those along a row. */
 static void paired_depthwise_row(const tn_window_row *r)
 {
-    (lies_along(&r->row_groups[r->count - 1]) ? wide_depthwise_row : unflipped_depthwise_row)(r);
+    if (lies_along(&r->row_groups[r->count - 1]))
+        wide_depthwise_row(r);
+    else
+        gathered_depthwise_row(r, false);
 }
 #else
 #define paired_depthwise_row wide_depthwise_row

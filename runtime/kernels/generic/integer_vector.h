@@ -21,9 +21,13 @@
  *   vb_interleave(rows, at, words)  four vi_interleave of adjacent lanes at once; not needed if LANES is 1
  *
  *   INTEGER_TILES(X), INTEGER_TILE_SHAPES     as for float tiles
- *   PAIRS_MATTER                    whether vi_dot is faster with `pairs_fit`, which promises that each two products'
- * sum fits 16 bits. If so, these are needed too: vi_pair_sums(bytes, weights)    those sums vi_byte_magnitudes(a),
- * vi_negative_bytes(a)     of signed bytes; the second gives a mask
+ *   PAIRS_MATTER                    whether vi_dot is faster with `pairs_fit`, which promises pairs that fit 16 bits
+ *
+ * Where pairs matter, these are needed too:
+ *
+ *   vi_pair_sums(bytes, weights)    the sum of each two products, in 16 bits
+ *   vi_byte_magnitudes(a)           of signed bytes
+ *   vi_negative_bytes(a)            0xFF for each of those
  */
 #ifndef TN_KERNELS_GENERIC_INTEGER_VECTOR_H
 #define TN_KERNELS_GENERIC_INTEGER_VECTOR_H

@@ -22,4 +22,5 @@ static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
 #include "runtime/kernels/generic/integer_kernels.h"
 #include "runtime/kernels/x86/small_pairs.h"
 
+#define wide_multiply split_multiply
 tn_kernel_table tn_avx512_integer_kernels = {TN_INTEGER_KERNELS};

@@ -36,7 +36,10 @@ typedef struct split_block {
     tn_rest_word rest[2 * MOST_REST_WORDS];
     uint32_t rest_starts[TN_MAX_CHUNK_PIXELS + 1];
     ptrdiff_t offsets[TN_MAX_CHUNK_PIXELS];
+    int32_t raised_bias[BLOCK_COLUMNS];
 } split_block;
+
+_Static_assert(sizeof(split_block) <= TN_WORKSPACE_BYTES, "a block must fit the workspace");
 
 /* Makes the rows dense. Each run is copied in pieces of a fixed size, of which the last two may overlap. */
 TN_SPECIALIZED void gather_rows(const tn_product *p, size_t rows, size_t row_bytes, size_t piece, uint8_t *to)
@@ -167,8 +170,7 @@ static void raise_bias(const tn_product *p, size_t depth, uint8_t floor, int32_t
 /* For columns from 0 to BLOCK_COLUMNS at most. Moves `p` and `q` down the rows as it goes. */
 static void multiply_blocks(tn_product *p, tn_requantization *q, size_t rows, size_t depth)
 {
-    split_block b;
-    _Alignas(64) int32_t raised[BLOCK_COLUMNS];
+    split_block *b = q->workspace;
     uint8_t floor =
         (uint8_t)tn_min(q->input_zero > FLOOR_BELOW_ZERO ? q->input_zero - FLOOR_BELOW_ZERO : 0, PAIR_SUM_BOUND / 2);
     size_t height = rows;
@@ -176,22 +178,22 @@ static void multiply_blocks(tn_product *p, tn_requantization *q, size_t rows, si
         height = (size_t)tn_round_up(
             tn_divide_up(rows, tn_divide_up(rows, BLOCK_WORDS / depth / LEAST_ROWS * LEAST_ROWS)), LEAST_ROWS);
     for (size_t m = 0; !q->dense && m < height; m++)
-        b.offsets[m] = (ptrdiff_t)(m * depth * TN_DOT_BYTES);
+        b->offsets[m] = (ptrdiff_t)(m * depth * TN_DOT_BYTES);
     tn_product small = *p;
-    small.a = (const uint8_t *)b.small;
-    small.offsets = q->dense ? p->offsets : b.offsets;
+    small.a = (const uint8_t *)b->small;
+    small.offsets = q->dense ? p->offsets : b->offsets;
     small.outer_count = small.inner_count = 1;
     small.run = depth * TN_DOT_BYTES;
     for (size_t count; rows; rows -= count) {
         count = tn_min(rows, height);
-        if (split_rows(p, count, p->column_end, depth, floor, &b)) {
-            if (floor && small.bias != raised) {
-                raise_bias(p, depth, floor, raised);
-                small.bias = raised;
+        if (split_rows(p, count, p->column_end, depth, floor, b)) {
+            if (floor && small.bias != b->raised_bias) {
+                raise_bias(p, depth, floor, b->raised_bias);
+                small.bias = b->raised_bias;
             }
             tn_requantization with_rest = *q;
-            with_rest.rest = b.rest_starts[count] ? b.rest : NULL;
-            with_rest.rest_starts = b.rest_starts;
+            with_rest.rest = b->rest_starts[count] ? b->rest : NULL;
+            with_rest.rest_starts = b->rest_starts;
             small.integer = &with_rest;
             small.y = p->y;
             paired_multiply(&small, count, 0);
@@ -218,7 +220,5 @@ static void split_multiply(const tn_product *p, size_t rows, size_t column)
     if (column < p->column_end)
         wide_multiply(p, rows, column);
 }
-
-#define wide_multiply split_multiply
 
 #endif

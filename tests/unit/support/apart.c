@@ -43,14 +43,17 @@ static const char *run_steps(const tenon_model *model, const tn_instruction_set 
         const tn_scheduled_step *step = &steps[at.index];
         for (size_t part = step->parts; part-- && !fault;) {
             void *scratch = poisoned(findings_of(model, step->step.record).scratch_bytes);
+            void *workspace =
+                findings_of(model, step->step.record).needs_workspace ? poisoned(TN_WORKSPACE_BYTES) : NULL;
             size_t first = step->units * part / step->parts, end = step->units * (part + 1) / step->parts;
             /* A share that is not the whole goes in pieces, each of which follows the last. */
             for (tn_range piece = {first, first}; piece.end < end && !fault;) {
                 piece.first = piece.end;
                 piece.end = step->parts > 1 ? piece.first + tn_divide_up(end - piece.first, 2) : end;
-                fault = tn_run_piece(step, piece, piece.first > first, buffers, scratch);
+                fault = tn_run_piece(step, piece, piece.first > first, buffers, scratch, workspace);
             }
             free(scratch);
+            free(workspace);
         }
         if (!fault)
             fault = tn_advance(&at, step->step.record, buffers);
