@@ -58,8 +58,7 @@ static const tn_option compiler_options[] = {
      .set = tn_set_rotate},
     {{"target", "NAME",
       "The CPU to compile for: x86-64, x86-64-vnni, aarch64, aarch64-dotprod, cortex-m4, cortex-m7, cortex-m33 or "
-      "portable. A "
-      "bundle is for this CPU by default, and runs on any. C is portable by default.",
+      "portable. A bundle is for this CPU by default, and runs on any. C is portable by default.",
       TENON_OPTIONS_TARGET, false},
      .set = tn_set_target},
     {{"optimize", "GOAL", "speed (the default), or memory for the least RAM. The results are the same bits.",

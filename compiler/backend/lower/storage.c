@@ -108,8 +108,19 @@ void tn_emit_fields(tn_lowering *l, uint8_t kind, const void *fields, size_t byt
     tn_emit(l, &step);
 }
 
+/* A copy works on blocks of its last two axes. One of fewer than SMALL_BLOCK elements, in fewer than SHORT_AXIS rows,
+ * costs more to find than to copy. */
 #define SHORT_AXIS 8
 #define SMALL_BLOCK 256
+
+/* The fastest axis of `order` that is not short, apart from its last; `otherwise` if there is none. */
+static int64_t long_axis(const tn_shape *order, const int64_t *dims, int64_t otherwise)
+{
+    for (int i = order->rank - 2; i >= 0; i--)
+        if (dims[order->dims[i]] >= SHORT_AXIS)
+            return order->dims[i];
+    return otherwise;
+}
 
 /* The order of the destination, with the source's fastest axis next to last, so that blocks use whole cache lines. */
 static tn_shape copy_order(const tn_view *to, const tn_view *from)
@@ -121,11 +132,11 @@ static tn_shape copy_order(const tn_view *to, const tn_view *from)
     for (int axis = 0; axis < order.rank; axis++)
         if (from->strides[axis] && llabs(from->strides[axis]) < llabs(from->strides[source]))
             source = axis;
-    /* A small block would cost more to find than to copy, so a longer axis takes the place of a short one. */
+    if (source == fastest)
+        source = order.dims[order.rank - 2];
     const int64_t *dims = to->shape.dims;
-    source = source == fastest ? order.dims[order.rank - 2] : source;
-    for (int i = order.rank - 1; i-- && dims[source] < SHORT_AXIS && dims[source] * dims[fastest] < SMALL_BLOCK;)
-        source = dims[order.dims[i]] >= SHORT_AXIS ? order.dims[i] : source;
+    if (dims[source] < SHORT_AXIS && dims[source] * dims[fastest] < SMALL_BLOCK)
+        source = long_axis(&order, dims, source);
     return tn_with_axes_last(order, 1U << source | 1U << fastest);
 }
 

@@ -114,13 +114,17 @@ static tn_value *flat_offsets(tn_builder *b, const tn_value *indices, const tn_s
         constants += columns->inputs[i]->data && tn_element_count(&columns->inputs[i]->type) == count;
         computed = columns->inputs[i]->data ? computed : i;
     }
-    if (!constants || constants != depth - 1 || shape->dims[computed] > count)
+    if (!constants || constants != depth - 1)
+        return NULL;
+    if (shape->dims[computed] > count) /* the table would be larger than a column that it saves */
         return NULL;
     void *data;
     tn_value *offsets = tn_blank_constant(b, TENON_INT32, TN_SHAPE(count, 1), &data);
+    if (!offsets)
+        return NULL;
     for (int i = 0; i < depth; i++)
-        if (!offsets || (i != computed && !add_coordinates(data, columns->inputs[i], shape->dims[i],
-                                                           tn_shape_product(shape, i + 1, depth))))
+        if (i != computed &&
+            !add_coordinates(data, columns->inputs[i], shape->dims[i], tn_shape_product(shape, i + 1, depth)))
             return NULL;
     tn_value *table = tn_with_scalar(b, TN_FN_MUL, tn_iota(b, TENON_INT32, shape->dims[computed]),
                                      (double)tn_shape_product(shape, computed + 1, depth));
