@@ -2,7 +2,6 @@
 #include "compiler/backend/lower/lower.h"
 #include "compiler/backend/pack/pack.h"
 #include "compiler/compat/neo/shapes.h"
-#include "compiler/graph/ops/definition.h"
 #include "compiler/pipeline/compilation.h"
 #include "compiler/transform/passes/passes.h"
 
@@ -123,22 +122,16 @@ tenon_status tn_fuse_stage(tn_compilation *c, tenon_error *error)
     return tn_fuse_integers(&c->graph, error);
 }
 
-static bool has_quantized_nodes(const tn_graph *graph)
-{
-    for (size_t n = 0; n < graph->nodes.count; n++)
-        if (tn_definition(graph->nodes.items[n]->op)->quantized)
-            return true;
-    return false;
-}
-
 tenon_status tn_prune_stage(tn_compilation *c, tenon_error *error)
 {
-    bool is_microcontroller = tn_target_of(c->options.goal)->scarce_memory;
-    /* The vector kernels work on 8 channels at a time, and those of microcontrollers on 4. */
-    TN_TRY(tn_remove_dead_channels(&c->graph, is_microcontroller ? 4 : 8, error));
+    bool scarce_memory = tn_target_of(c->options.goal)->scarce_memory;
+    /* The vector kernels work on 8 channels at a time, and those for targets with scarce memory on 4. */
+    TN_TRY(tn_remove_dead_channels(&c->graph, scarce_memory ? 4 : 8, error));
+    TN_TRY(tn_rejoin_slices(&c->graph, error));
     TN_TRY(tn_skip_unread_rows(&c->graph, error));
-    /* The rest may take a little more RAM. It changes rounding, which in a quantised model no target may do. */
-    if (is_microcontroller || c->keeps_rounding || has_quantized_nodes(&c->graph))
+    /* The passes below may take a little more RAM, so targets with scarce memory skip them. They also change rounding,
+     * so a quantised model skips them everywhere: it must give the same bits on every target. */
+    if (scarce_memory || c->keeps_rounding || tn_has_integer_layers(&c->graph))
         return TENON_OK;
     TN_TRY(tn_fold_gates(&c->graph, error));
     return tn_postpone_upsampling(&c->graph, error);

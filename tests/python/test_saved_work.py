@@ -80,3 +80,73 @@ def test_float_layers_of_a_quantised_model_keep_their_bits(tmp_path):
     found = json.loads(tenon("simulate", original, quantized, samples, "--json"))
     assert found["bit_exact"] is True and not found["unmatched_layers"]
     assert all(layer["sqnr_db"] > 20 for layer in found["layers"])
+
+
+def bundle_bytes(nodes, inputs, weights, tmp_path):
+    path = save(model(nodes, inputs, nodes[-1].output, weights), tmp_path)
+    tenon("compile", path, "-o", tmp_path / "model.tenon", "--target", "x86-64")
+    return (tmp_path / "model.tenon").stat().st_size
+
+
+def test_a_shared_constant_is_not_sliced_for_each_reader(tmp_path):
+    nodes, weights = [], {"shared": floats(128, 128)}
+    for i in range(8):
+        weights |= {f"w{i}": floats(4, 128), f"start{i}": ints(i), f"end{i}": ints(i + 64)}
+        nodes += [
+            node("MatMul", ["x", f"w{i}"], [f"product{i}"]),
+            node("Add", [f"product{i}", "shared"], [f"sum{i}"]),
+            node("Slice", [f"sum{i}", f"start{i}", f"end{i}"], [f"rows{i}"]),
+        ]
+    nodes.append(node("Sum", [f"rows{i}" for i in range(8)], ["y"]))
+    assert bundle_bytes(nodes, {"x": floats(128, 4)}, weights, tmp_path) < 2 * weights["shared"].nbytes
+
+
+@pytest.mark.parametrize("readers", [1, 2])
+def test_shared_weights_are_not_sliced_to_postpone_upsampling(readers, tmp_path):
+    nodes = []
+    for i in range(readers):
+        nodes += [
+            node("Resize", [f"x{i}", "", "twice"], [f"large{i}"], mode="nearest"),
+            node("Concat", [f"large{i}", "side"], [f"both{i}"], axis=1),
+            node("Conv", [f"both{i}", "w"], [f"y{i}"]),
+        ]
+    inputs = {f"x{i}": floats(1, 128, 2, 2) for i in range(readers)} | {"side": floats(1, 8, 4, 4)}
+    weights = {"w": floats(64, 136, 1, 1), "twice": np.float32([1, 1, 2, 2])}
+    path = save(model(nodes, inputs, [f"y{i}" for i in range(readers)], weights), tmp_path)
+    assert (work_saved(path, "--target", "x86-64") > 0) == (readers == 1)
+
+
+def test_a_gate_takes_no_copy_of_the_next_weights(tmp_path):
+    nodes = [
+        node("Conv", ["x", "w0"], ["a"], pads=[1] * 4),
+        node("GlobalAveragePool", ["a"], ["mean"]),
+        node("Sigmoid", ["mean"], ["gate"]),
+        node("Mul", ["a", "gate"], ["gated"]),
+        node("Conv", ["gated", "w1"], ["b"]),
+        node("GlobalMaxPool", ["b"], ["y"]),
+    ]
+    weights = {"w0": floats(64, 3, 3, 3), "w1": floats(64, 64, 1, 1)}
+    path = save(model(nodes, {"x": floats(1, 3, 32, 32)}, ["y"], weights), tmp_path)
+    tenon("compile", path, "-o", tmp_path / "model.tenon", "--target", "x86-64", "--ram-limit", 275712)
+
+
+@pytest.mark.parametrize("parts", [["p", "q"], ["p", "q", "r"], ["r", "p", "q", "p"], ["q", "p"]])
+def test_a_split_is_rejoined_only_after_quantising(parts, tmp_path):
+    nodes = [
+        node("Conv", ["x", "w0"], ["a"]),
+        node("Split", ["a", "halves"], ["p", "q"], name="split", axis=1),
+        node("Conv", ["q", "w1"], ["r"]),
+        node("Concat", parts, ["all"], name="join", axis=1),
+        node("Conv", ["all", "w2"], ["y"]),
+    ]
+    weights = {"w0": floats(16, 32, 1, 1), "w1": floats(8, 8, 1, 1) / 3, "w2": floats(8, 8 * len(parts), 1, 1)}
+    proto = model(nodes, {"x": X}, ["y"], weights | {"halves": ints(8, 8)})
+    check(proto, {"x": X}, tmp_path)
+    path, quantized, samples = save(proto, tmp_path), tmp_path / "int8.onnx", tmp_path / "x.npy"
+    if parts == ["p", "q"]:
+        assert tenon("inspect", path, "--dump", "program").count(": copy") <= 1
+    np.save(samples, SAMPLES)
+    for options in ([], ["--keep-float=split"], ["--keep-float=join"]):
+        tenon("quantize", path, "-o", quantized, "--calibration", samples, *options)
+        found = json.loads(tenon("simulate", path, quantized, samples, "--json"))
+        assert found["bit_exact"] is True and all(layer["sqnr_db"] > 20 for layer in found["layers"])

@@ -251,31 +251,6 @@ static tn_value *convolve(compiled_test *t, tn_value *x, int filters, tn_window 
     return tn_conv(t->b, x, weights, one_in(t, 3) ? NULL : constant(t, TN_SHAPE(filters)), &(tn_conv_attrs){window, 1});
 }
 
-SEEDED_TEST(a_gate_scales_the_weights, 120)
-{
-    enum {
-        NONE,
-        BATCH,
-        SHARED,
-        PER_PIXEL,
-        UNBOUNDED,
-        FEW_PIXELS
-    } obstacle = one_in(t, 2) ? NONE : pick(t, 1, 5);
-    bool last = one_in(t, 2);
-    int batch = obstacle == BATCH ? 2 : 1, channels = pick(t, 2, 20), filters = pick(t, 1, 35);
-    int width = obstacle == FEW_PIXELS ? 2 : channels + 16;
-    tn_value *x = image(t, in_layout(last, batch, channels, filters, width));
-    tn_shape shape = obstacle == PER_PIXEL ? in_layout(last, 1, 1, 1, width) : in_layout(last, batch, channels, 1, 1);
-    tn_value *gate = floats(t, TN_SHAPE(tn_shape_product(&shape, 0, 4)));
-    gate = tn_reshape(t->b, tn_unary(t->b, obstacle == UNBOUNDED ? TN_FN_EXP : TN_FN_SIGMOID, gate), shape);
-    tn_value *gated = one_in(t, 2) ? tn_mul(t->b, x, gate) : tn_mul(t->b, gate, x);
-    plain_output(t, convolve(t, gated, filters, tn_unit_window(2, last)));
-    if (obstacle == SHARED)
-        plain_output(t, gated);
-    assert_int_equal(saved_by(t, tn_fold_gates, mapped_elements, t->tolerance),
-                     obstacle ? 0 : channels * filters * (width - 1));
-}
-
 SEEDED_TEST(a_shortcut_joins_its_gate, 40)
 {
     tn_shape shape = TN_SHAPE(pick(t, 1, 2), pick(t, 2, 9), pick(t, 2, 5), pick(t, 2, 5)), small = shape;
@@ -326,7 +301,6 @@ int main(void)
         cmocka_unit_test(a_transformer_computes_only_the_tokens_that_are_read),
         cmocka_unit_test(a_state_reads_every_row),
         cmocka_unit_test(a_slice_leaves_a_branch_but_enters_none),
-        cmocka_unit_test(a_gate_scales_the_weights),
         cmocka_unit_test(a_shortcut_joins_its_gate),
         cmocka_unit_test(upsampling_follows_the_convolution),
     };

@@ -166,8 +166,7 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
     tn_lowering_check(l, !program->strings.failed);
 }
 
-/* Rounding to 8 bits magnifies the least difference between CPUs, so such a model is made reproducible. */
-static bool has_integer_layers(const tn_graph *graph)
+bool tn_has_integer_layers(const tn_graph *graph)
 {
     for (size_t n = 0; n < graph->nodes.count; n++)
         if (tn_definition(graph->nodes.items[n]->op)->quantized)
@@ -186,7 +185,7 @@ tenon_status tn_legalize_for(tn_graph *graph, const tn_target *target, tenon_err
 tenon_status tn_lower(tn_graph *graph, const tn_target *target, tn_program *program, tenon_error *error)
 {
     program->target = (uint32_t)(target - tn_targets);
-    program->reproducible = has_integer_layers(graph);
+    program->reproducible = tn_has_integer_layers(graph);
     tn_lowering l = {.arena = &graph->arena, .program = program, .graph = graph, .error = error};
     lower_graph(&l, graph);
     return l.status;

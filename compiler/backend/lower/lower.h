@@ -5,6 +5,9 @@
 #include "compiler/backend/program/program.h"
 #include "compiler/graph/graph.h"
 
+/* Rounding to 8 bits magnifies the least difference between CPUs, so such a model is made reproducible. */
+bool tn_has_integer_layers(const tn_graph *graph);
+
 /* Rewrites the forms of operators that no step computes. The graph keeps its meaning. */
 tenon_status tn_legalize_for(tn_graph *graph, const tn_target *target, tenon_error *error);
 

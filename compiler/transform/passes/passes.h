@@ -24,10 +24,14 @@ tenon_status tn_fuse_integers(tn_graph *graph, tenon_error *error);
  * any result. A tensor that loses channels is left with a multiple of `multiple`. It comes after tn_fuse_integers. */
 tenon_status tn_remove_dead_channels(tn_graph *graph, int multiple, tenon_error *error);
 
-/* These three also come after tn_fuse_integers, and save float work in ways that only lowering can use. */
+/* These also come after tn_fuse_integers, and save work in ways that only lowering can use. */
+tn_pass tn_rejoin_slices;       /* adjacent slices that are concatenated become one */
 tn_pass tn_skip_unread_rows;    /* moves a slice up through matrix products, if nothing reads the other rows */
-tn_pass tn_fold_gates;          /* a squeeze-excite gate scales the next weights, or joins a shortcut around it */
+tn_pass tn_fold_gates;          /* a squeeze-excite gate joins the shortcut around it */
 tn_pass tn_postpone_upsampling; /* until after the 1x1 convolution that reads it */
+
+/* As tn_widen_float16, but the model's casts of its inputs do not round. It is for inputs that will have 8 bits. */
+tn_pass tn_widen_float16_from_inputs;
 
 /* Whether a node of a fused graph computes on real numbers. Conversions and copies do not count, and neither does
  * integer arithmetic that is only carried out in float32. */

@@ -1,29 +1,14 @@
-/* A 1x1 convolution treats every pixel alike, so it can change places with a gate on its input's channels, or with
- * nearest-neighbour upsampling. */
+/* Saves passes over large maps. A gate joins the shortcut around it, and a 1x1 convolution, which treats every pixel
+ * alike, changes places with nearest-neighbour upsampling. */
 #include "compiler/graph/sampling.h"
 #include "compiler/transform/passes/rules.h"
-
-/* Scaling a weight and copying it into its panel costs about as much as gating eight elements. Twice that leaves a
- * clear gain, and keeps the copies of the weights small beside the input. */
-#define LEAST_PIXELS_PER_FILTER 16
 
 /* Writing an element in one pass and reading it in another takes about as long as this many multiply-adds. */
 #define PASS_COST 24
 
-static bool is_pointwise_conv(const tn_node *node)
-{
-    if (node->op != TN_OP_CONV || node->attrs.conv.groups != 1 || !node->inputs[1]->data)
-        return false;
-    const tn_window *window = &node->attrs.conv.window;
-    for (int i = 0; i < window->spatial; i++)
-        if (window->kernel[i] != 1 || window->stride[i] != 1 || window->pad_before[i] || window->pad_after[i])
-            return false;
-    return true;
-}
-
 /* ---- Gates ---- */
 
-/* A gate lies between 0 and 1, so the products that it is moved to cannot overflow. */
+/* A gate lies between 0 and 1, so adding 1 to it loses nothing that the sum would keep. */
 static bool is_gate(const tn_value *value)
 {
     const tn_node *node = tn_is_view(value->producer) ? value->producer->inputs[0]->producer : value->producer;
@@ -48,42 +33,31 @@ static bool match_gated(const tn_value *value, tn_value **x, tn_value **gate)
 static tn_value *merge_shortcut(tn_builder *b, const tn_node *sum)
 {
     tn_value *x, *gate;
-    for (int side = 0; side < 2; side++)
+    for (int side = 0; tn_is_function(sum, TN_FN_ADD) && side < 2; side++)
         if (match_gated(sum->inputs[side], &x, &gate) && x == sum->inputs[1 - side])
             return tn_mul(b, x, tn_with_scalar(b, TN_FN_ADD, gate, 1));
     return NULL;
 }
 
-/* conv(x * gate, weights) = conv(x, weights * gate) */
-static tn_value *gate_weights(tn_builder *b, const tn_node *conv)
-{
-    tn_value *x, *gate, *weights = conv->inputs[1];
-    if (!match_gated(conv->inputs[0], &x, &gate))
-        return NULL;
-    int64_t filters = weights->type.shape.dims[0], channels = weights->type.shape.dims[1];
-    if (!tn_is_per_channel(gate, &x->type.shape, &x->type.shape, tn_channel_axis(&conv->attrs.conv.window)) ||
-        tn_element_count(&x->type) / channels < LEAST_PIXELS_PER_FILTER * filters)
-        return NULL;
-    /* With the filters adjacent, as they are in a panel, lowering copies runs and not single elements. */
-    tn_value *by_channel = tn_transpose(b, tn_reshape(b, weights, TN_SHAPE(filters, channels)), TN_SHAPE(1, 0));
-    tn_value *scaled = tn_mul(b, by_channel, tn_reshape(b, gate, TN_SHAPE(-1, 1)));
-    scaled = tn_reshape(b, tn_transpose(b, scaled, TN_SHAPE(1, 0)), weights->type.shape);
-    return tn_conv(b, x, scaled, conv->inputs[2], &conv->attrs.conv);
-}
-
-static tn_value *fold_gate(tn_builder *b, const tn_node *node)
-{
-    if (tn_is_function(node, TN_FN_ADD))
-        return merge_shortcut(b, node);
-    return is_pointwise_conv(node) ? gate_weights(b, node) : NULL;
-}
-
 tenon_status tn_fold_gates(tn_graph *graph, tenon_error *error)
 {
-    return tn_apply_inexact_rule(graph, fold_gate, error);
+    return tn_apply_inexact_rule(graph, merge_shortcut, error);
 }
 
 /* ---- Upsampling ---- */
+
+/* Whether it is a 1x1 convolution whose weights may be sliced. */
+static bool is_pointwise_conv(const tn_node *node)
+{
+    if (node->op != TN_OP_CONV || node->attrs.conv.groups != 1 || !node->inputs[1]->data ||
+        tn_is_shared_constant(node->inputs[1]))
+        return false;
+    const tn_window *window = &node->attrs.conv.window;
+    for (int i = 0; i < window->spatial; i++)
+        if (window->kernel[i] != 1 || window->stride[i] != 1 || window->pad_before[i] || window->pad_after[i])
+            return false;
+    return true;
+}
 
 /* Whether `value` is upsampled, and convolving it beforehand saves more than a pass over the result costs. The tensor
  * that is upsampled then must be no larger than the one that is now. */

@@ -98,6 +98,11 @@ const tn_node *tn_private_producer(const tn_value *value)
     return value->uses <= 1 && value->producer && tn_is_plain(value->producer) ? value->producer : NULL;
 }
 
+bool tn_is_shared_constant(const tn_value *value)
+{
+    return value && value->data && value->uses > 1 && tn_element_count(&value->type) > TN_SMALL_CONSTANT;
+}
+
 bool tn_is_function(const tn_node *node, tn_function function)
 {
     return node && node->op == TN_OP_ELEMENTWISE && node->attrs.elementwise.function == function;

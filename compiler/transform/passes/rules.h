@@ -33,6 +33,9 @@ tn_value *tn_rebuild(tn_builder *b, const tn_node *node, const tn_attrs *attrs, 
 /* The producer of `value` if it is plain and nothing else reads the value; otherwise NULL. */
 const tn_node *tn_private_producer(const tn_value *value);
 
+/* Whether it is a large constant with several readers. A rule must not give each of them a copy of its own. */
+bool tn_is_shared_constant(const tn_value *value);
+
 bool tn_is_function(const tn_node *node, tn_function function); /* `node` may be NULL */
 
 /* Whether `value` is a constant of one element; if so, gives it. */

@@ -76,43 +76,11 @@ static tn_value *simplify_broadcast(tn_builder *b, const tn_node *node)
     return inner ? tn_broadcast(b, inner->inputs[0], node->outputs[0]->type.shape) : NULL;
 }
 
-/* Whether `next` is the slice that carries on where `last` stops along this axis. */
-static bool continues_slice(const tn_value *last, const tn_value *next, int axis)
-{
-    const tn_node *a = tn_producer(last, TN_OP_SLICE), *b = tn_producer(next, TN_OP_SLICE);
-    bool continues = a && b && tn_is_plain(a) && tn_is_plain(b) && a->inputs[0] == b->inputs[0];
-    for (int i = 0; continues && i < last->type.shape.rank; i++)
-        continues = a->attrs.slice.step[i] == 1 && b->attrs.slice.step[i] == 1 &&
-                    b->attrs.slice.start[i] == a->attrs.slice.start[i] + (i == axis ? a->attrs.slice.size[i] : 0);
-    return continues;
-}
-
-/* The pieces of a split that are joined again become one part, which can then be computed in its place. */
-static tn_value *simplify_concat(tn_builder *b, const tn_node *node)
-{
-    int axis = node->attrs.axis, count = 0, first = 0;
-    while (first + 1 < node->input_count && !continues_slice(node->inputs[first], node->inputs[first + 1], axis))
-        first++;
-    tn_value **parts =
-        first + 1 < node->input_count ? tn_builder_array(b, (size_t)node->input_count, sizeof(tn_value *)) : NULL;
-    for (int i = 0; parts && i < node->input_count; i++) {
-        tn_value *part = node->inputs[i];
-        if (i + 1 < node->input_count && continues_slice(part, node->inputs[i + 1], axis)) {
-            tn_slice_attrs slice = part->producer->attrs.slice;
-            for (; i + 1 < node->input_count && continues_slice(node->inputs[i], node->inputs[i + 1], axis); i++)
-                slice.size[axis] += node->inputs[i + 1]->type.shape.dims[axis];
-            part = tn_slice(b, part->producer->inputs[0], &slice);
-        }
-        parts[count++] = part;
-    }
-    return parts ? tn_concat(b, parts, count, axis) : NULL;
-}
-
 static tn_value *simplify(tn_builder *b, const tn_node *node)
 {
     static tn_value_rule *const rules[TN_OP_COUNT] = {
         [TN_OP_RESHAPE] = simplify_reshape, [TN_OP_TRANSPOSE] = simplify_transpose, [TN_OP_SLICE] = simplify_slice,
-        [TN_OP_GATHER] = simplify_gather,   [TN_OP_BROADCAST] = simplify_broadcast, [TN_OP_CONCAT] = simplify_concat,
+        [TN_OP_GATHER] = simplify_gather,   [TN_OP_BROADCAST] = simplify_broadcast,
     };
     return rules[node->op] ? rules[node->op](b, node) : NULL;
 }

@@ -16,6 +16,7 @@ typedef struct rows {
 typedef struct value_state {
     bool is_read;
     rows read;          /* what all its readers take */
+    rows needed;        /* what its node has to compute */
     tn_value *narrowed; /* just those rows, if they are computed by themselves */
 } value_state;
 
@@ -96,11 +97,21 @@ static int operand_axis(const tn_node *node, int input, int axis)
     return has_rows ? axis_before_broadcast(operand, result, axis) : WHOLE;
 }
 
+static bool would_slice_shared_constant(const tn_node *node, int axis)
+{
+    for (int i = 0; i < node->input_count; i++)
+        if (tn_is_shared_constant(node->inputs[i]) && operand_axis(node, i, axis) != WHOLE)
+            return true;
+    return false;
+}
+
 /* The rows of its result that a node has to compute. */
 static rows needed_rows(const analysis *a, const tn_node *node)
 {
     rows read = a->values[node->outputs[0]->id].read;
-    return read.axis != WHOLE && tn_is_plain(node) && is_independent(node, read.axis) ? read : (rows){.axis = WHOLE};
+    bool can_narrow = read.axis != WHOLE && tn_is_plain(node) && is_independent(node, read.axis) &&
+                      !would_slice_shared_constant(node, read.axis);
+    return can_narrow ? read : (rows){.axis = WHOLE};
 }
 
 static void note_reader(analysis *a, const tn_value *value, rows read)
@@ -109,14 +120,15 @@ static void note_reader(analysis *a, const tn_value *value, rows read)
     if (state->is_read &&
         (read.axis != state->read.axis || read.start != state->read.start || read.size != state->read.size))
         read.axis = WHOLE;
-    *state = (value_state){.is_read = true, .read = read};
+    state->is_read = true;
+    state->read = read;
 }
 
 static void find_read_rows(analysis *a, const tn_graph *graph)
 {
     const rows whole = {.axis = WHOLE};
     for (uint32_t id = 0; id < a->count; id++)
-        a->values[id].read = whole;
+        a->values[id].read = a->values[id].needed = whole;
     for (size_t i = 0; i < graph->outputs.count; i++)
         note_reader(a, graph->outputs.items[i].value, whole);
     for (size_t i = 0; i < graph->states.count; i++)
@@ -127,7 +139,7 @@ static void find_read_rows(analysis *a, const tn_graph *graph)
             note_reader(a, node->inputs[0], sliced_rows(node));
             continue;
         }
-        rows needed = needed_rows(a, node);
+        rows needed = a->values[node->outputs[0]->id].needed = needed_rows(a, node);
         for (int i = 0; i < node->input_count; i++) {
             if (!node->inputs[i])
                 continue;
@@ -183,7 +195,7 @@ static bool narrow(tn_builder *b, const tn_node *node, tn_value **results, void 
         results[0] = tn_slice(b, narrowed(a, node->inputs[0]), &rest);
         return results[0] != NULL;
     }
-    rows needed = needed_rows(a, node);
+    rows needed = a->values[node->outputs[0]->id].needed;
     if (needed.axis != WHOLE && gains_by_narrowing(a, node))
         a->values[node->outputs[0]->id].narrowed = compute_rows(b, a, node, needed);
     return false;
