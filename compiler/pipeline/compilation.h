@@ -35,7 +35,8 @@ typedef struct tn_compilation {
     const char *label; /* how messages name the model */
     tn_kneron_config config;
     tn_model_file own_file, *file;
-    tn_graph graph; /* when an import fails, it still lists the layers. Packing frees it */
+    tn_graph graph;           /* when an import fails, it still lists the layers. Packing frees it */
+    tenon_port *sample_ports; /* for quantising: the inputs as they were before float16 ones were widened */
     size_t reported_notes;
     tn_program program;
 } tn_compilation;

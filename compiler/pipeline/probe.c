@@ -43,8 +43,8 @@ void tn_end_probe(tn_probe *probe)
     *probe = (tn_probe){0};
 }
 
-tenon_status tn_probe_open(const tn_graph *graph, const tn_value *const *values, size_t count, tn_probe **probe,
-                           tenon_error *error)
+tenon_status tn_probe_open_keeping_rounding(const tn_graph *graph, const tn_value *const *values, size_t count,
+                                            tn_probe **probe, tenon_error *error)
 {
     *probe = calloc(1, sizeof **probe);
     return *probe ? start(*probe, graph, values, count, 1, true, error) : tn_out_of_memory(error);

@@ -21,8 +21,8 @@ void tn_end_probe(tn_probe *probe);
 
 /* The same for the quantiser: on the heap, on one thread, and without the rewrites that change rounding to save work.
  * Closing accepts NULL. */
-tenon_status tn_probe_open(const tn_graph *graph, const tn_value *const *values, size_t count, tn_probe **probe,
-                           tenon_error *error);
+tenon_status tn_probe_open_keeping_rounding(const tn_graph *graph, const tn_value *const *values, size_t count,
+                                            tn_probe **probe, tenon_error *error);
 void tn_probe_close(tn_probe *probe);
 
 /* Takes one pointer per input of the graph. */

@@ -5,14 +5,21 @@
 #include "compiler/pipeline/probe.h"
 #include "compiler/transform/quantize/range_file.h"
 
-static tenon_status open_calibration(const tn_graph *graph, const tenon_options *options, tn_sample_set *set,
-                                     tenon_error *error)
+typedef struct calibration {
+    const tn_graph *graph;
+    const tenon_port *ports; /* what the samples hold */
+    tn_sample_set set;
+} calibration;
+
+static tenon_status open_calibration(calibration *c, const tenon_options *options, tenon_error *error)
 {
+    const tn_graph *graph = c->graph;
+    tn_sample_set *set = &c->set;
     if (!graph->inputs.count)
         return tn_fail(error, TENON_BAD_MODEL, "the model has no input to calibrate");
     TN_TRY(tn_start_sample_set(set, graph->inputs.count, NULL, error));
     for (size_t i = 0; i < set->input_count; i++)
-        set->ports[i] = tn_public_port(&graph->inputs.items[i]);
+        set->ports[i] = c->ports[i];
     tenon_error cause; /* it is the option that does not suit the model, and not its data */
     if (tn_match_operands(set, options->calibration.items, options->calibration.count, true, &cause) != TENON_OK)
         return tn_fail(error, cause.status == TENON_BAD_DATA ? TENON_BAD_MODEL : cause.status, "--calibration: %s",
@@ -30,14 +37,28 @@ static tenon_status open_calibration(const tn_graph *graph, const tenon_options 
     return TENON_OK;
 }
 
+/* From float16 to float32. It starts at the end, so that no element is overwritten before it is read. */
+static void widen_in_place(void *data, int64_t count)
+{
+    for (int64_t i = count - 1; i >= 0; i--)
+        tn_store_real(TENON_FLOAT32, data, i, tn_load_real(TENON_FLOAT16, data, i));
+}
+
 static tenon_status read_sample(void *user, size_t index, void *const *inputs, tenon_error *error)
 {
-    return tn_read_sample_set(user, index, inputs, error);
+    calibration *c = user;
+    TN_TRY(tn_read_sample_set(&c->set, index, inputs, error));
+    for (size_t i = 0; i < c->graph->inputs.count; i++) {
+        const tn_type *type = &c->graph->inputs.items[i].value->type;
+        if (c->ports[i].dtype != type->dtype)
+            widen_in_place(inputs[i], tn_element_count(type));
+    }
+    return TENON_OK;
 }
 
 static const char *name_sample(void *user, size_t index, size_t input)
 {
-    return tenon_samples_name(((tn_sample_set *)user)->inputs[input], index);
+    return tenon_samples_name(((calibration *)user)->set.inputs[input], index);
 }
 
 static void report_progress(const void *options, const char *stage, size_t done, size_t total)
@@ -55,7 +76,7 @@ static tenon_status read_ranges(tn_graph *graph, const tenon_options *options, t
     return tn_name_failure(tn_read_range_file(&file, ranges, error), file.path, error);
 }
 
-static tenon_status quantize_graph(tn_graph *graph, const tenon_options *options, tn_sample_set *set, tn_buffer *report,
+static tenon_status quantize_graph(tn_graph *graph, const tenon_options *options, calibration *c, tn_buffer *report,
                                    tenon_error *error)
 {
     TN_TRY(tn_require_float_graph(graph, error));
@@ -66,11 +87,13 @@ static tenon_status quantize_graph(tn_graph *graph, const tenon_options *options
         settings.ranges = &ranges;
     }
     if (!options->ranges_in || options->calibration.count)
-        TN_TRY(open_calibration(graph, options, set, error));
-    tn_calibration_set samples = {.count = set->sample_count, .read = read_sample, .name = name_sample, .user = set};
+        TN_TRY(open_calibration(c, options, error));
+    const tn_sample_set *set = &c->set;
+    tn_calibration_set samples = {.count = set->sample_count, .read = read_sample, .name = name_sample, .user = c};
     for (size_t i = 0; i < set->input_count; i++)
         samples.skipped_files += tn_samples_skipped(set->inputs[i]);
-    tn_quantize_host host = {tn_probe_open, tn_probe_run, tn_probe_value, tn_probe_close, report_progress, options};
+    tn_quantize_host host = {
+        tn_probe_open_keeping_rounding, tn_probe_run, tn_probe_value, tn_probe_close, report_progress, options};
     return tn_quantize_graph(graph, &settings, &samples, &host, report, error);
 }
 
@@ -78,11 +101,11 @@ tenon_status tn_quantize_stage(tn_compilation *c, tenon_error *error)
 {
     if (!c->quantizes)
         return TENON_OK;
-    tn_sample_set set = {0};
+    calibration samples = {.graph = &c->graph, .ports = c->sample_ports};
     tn_buffer report = {0};
     tn_buffer_format(&report, "Quantised %s\n", c->label);
-    tenon_status status = quantize_graph(&c->graph, &c->options, &set, &report, error);
-    tn_close_sample_set(&set);
+    tenon_status status = quantize_graph(&c->graph, &c->options, &samples, &report, error);
+    tn_close_sample_set(&samples.set);
     if (status == TENON_OK) {
         tn_report_notes(c);
         tn_report_summary(&c->options, report.data);

@@ -109,10 +109,34 @@ static tenon_status note_origins(tn_graph *graph, tn_map *origins, tenon_error *
     return TENON_OK;
 }
 
+/* The quantiser gives 8 bits only to float32 ports. */
+static tenon_status widen_integer_ports(tn_graph *graph, const tn_quantize_settings *settings, tenon_error *error)
+{
+    if (settings->output_type)
+        TN_TRY(tn_make_outputs_float32(graph, error));
+    if (!settings->input_type)
+        return TENON_OK;
+    TN_TRY(tn_make_inputs_float32(graph, error));
+    return tn_widen_float16_from_inputs(graph, error);
+}
+
+static tenon_status note_sample_ports(tn_compilation *c, tenon_error *error)
+{
+    c->sample_ports = TN_NEW(&c->options.arena, tenon_port, c->graph.inputs.count);
+    if (!c->sample_ports)
+        return tn_out_of_memory(error);
+    for (size_t i = 0; i < c->graph.inputs.count; i++)
+        c->sample_ports[i] = tn_public_port(&c->graph.inputs.items[i]);
+    return TENON_OK;
+}
+
 tenon_status tn_optimize_stage(tn_compilation *c, tenon_error *error)
 {
-    if (c->quantizes)
+    if (c->quantizes) {
         TN_TRY(note_origins(&c->graph, &c->options.quantize.origins, error));
+        TN_TRY(note_sample_ports(c, error));
+        TN_TRY(widen_integer_ports(&c->graph, &c->options.quantize, error));
+    }
     TN_TRY(tn_optimize(&c->graph, error));
     return tn_graph_verify(&c->graph, error);
 }

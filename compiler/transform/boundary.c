@@ -1,6 +1,7 @@
 #include "compiler/transform/boundary.h"
 
 #include "compiler/base/text.h"
+#include "compiler/graph/storage.h"
 
 #include <stdio.h>
 
@@ -254,4 +255,42 @@ tenon_status tn_apply_boundary(tn_graph *graph, const tn_boundary *boundary, ten
     for (size_t i = 0; boundary->all_channels_first && i < graph->inputs.count + graph->outputs.count; i++)
         TN_TRY(turn_port(&b, i, turned));
     return attach_preprocessing(&b, &boundary->preprocess, turned);
+}
+
+/* ---- Float16 ports ---- */
+
+tenon_status tn_make_inputs_float32(tn_graph *graph, tenon_error *error)
+{
+    tn_builder b = {.graph = graph, .error = error};
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        tn_value *old = graph->inputs.items[i].value;
+        if (old->type.dtype != TENON_FLOAT16)
+            continue;
+        size_t old_node_count = graph->nodes.count;
+        tn_value *input = tn_new_value(&b, &(tn_type){.dtype = TENON_FLOAT32, .shape = old->type.shape});
+        tn_value *restored = tn_cast(&b, input, TENON_FLOAT16);
+        if (!restored)
+            break;
+        input->name = old->name;
+        graph->inputs.items[i].value = input;
+        replace_uses(graph, old_node_count, old, restored);
+        move_to_front(graph, old_node_count);
+    }
+    return b.status;
+}
+
+tenon_status tn_make_outputs_float32(tn_graph *graph, tenon_error *error)
+{
+    tn_builder b = {.graph = graph, .error = error};
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        tn_value *old = graph->outputs.items[i].value;
+        if (old->type.dtype != TENON_FLOAT16 || tn_producer(old, TN_OP_TRIM))
+            continue;
+        tn_value *output = tn_cast(&b, old, TENON_FLOAT32);
+        if (!output)
+            break;
+        output->name = old->name;
+        graph->outputs.items[i].value = output;
+    }
+    return b.status;
 }

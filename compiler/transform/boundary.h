@@ -20,6 +20,10 @@ bool tn_can_cut(const tn_graph *graph, const tn_boundary *boundary);
 /* --outputs, then --channels-first, then the preprocessing. */
 tenon_status tn_apply_boundary(tn_graph *graph, const tn_boundary *boundary, tenon_error *error);
 
+/* Each float16 port becomes float32, with a cast between it and the model. A bounded output stays as it is. */
+tenon_status tn_make_inputs_float32(tn_graph *graph, tenon_error *error);
+tenon_status tn_make_outputs_float32(tn_graph *graph, tenon_error *error);
+
 /* Gives one input its preprocessing. */
 tenon_status tn_accept_images(tn_graph *graph, tn_port *input, const tn_preprocess_request *request,
                               tenon_error *error);

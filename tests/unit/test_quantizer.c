@@ -44,8 +44,8 @@ static void expect_ok(tenon_status status, const tenon_error *error)
 
 static void quantize(tn_graph *graph, const tn_quantize_settings *settings)
 {
-    static const tn_quantize_host host = {tn_probe_open,  tn_probe_run,    tn_probe_value,
-                                          tn_probe_close, ignore_progress, NULL};
+    static const tn_quantize_host host = {
+        tn_probe_open_keeping_rounding, tn_probe_run, tn_probe_value, tn_probe_close, ignore_progress, NULL};
     tn_calibration_set samples = {.count = SAMPLES, .read = read_sample, .name = name_sample, .user = graph};
     tn_buffer report = {0};
     tenon_error error;
@@ -62,7 +62,7 @@ static tn_probe *run_first_sample(tn_graph *graph)
     tenon_error error;
     tn_probe *probe = NULL;
     read_sample(graph, 0, inputs, &error);
-    expect_ok(tn_probe_open(graph, NULL, 0, &probe, &error), &error);
+    expect_ok(tn_probe_open_keeping_rounding(graph, NULL, 0, &probe, &error), &error);
     expect_ok(tn_probe_run(probe, (const void *const *)inputs, &error), &error);
     tn_arena_free(&arena);
     return probe;

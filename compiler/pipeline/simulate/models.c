@@ -169,6 +169,8 @@ tenon_status tn_open_model_pair(tn_model_pair *pair, const char *float_path, con
         return tn_fail(error, TENON_BAD_ARGUMENT, "a key and --model-id are for a bundle, but none was given");
 
     tn_graph_sweep(&original->compilation.graph);
+    /* Layers are compared in float32, as they are computed. */
+    TN_TRY(tn_name_failure(tn_widen_float16(&original->compilation.graph, error), original->compilation.label, error));
     original->graph = &original->compilation.graph;
     TN_TRY(tn_graph_copy(original->graph, NULL, 0, &pair->optimized, error));
     TN_TRY(tn_name_failure(tn_optimize(&pair->optimized, error), original->compilation.label, error));

@@ -30,8 +30,9 @@ typedef struct tn_model_pair {
     size_t operand_count;
 
     tn_arena arena;
-    tn_simulated_model original, quantized; /* original.graph is as imported; quantized.graph is optimised, not fused */
-    tn_graph optimized;                     /* the float model's */
+    /* original.graph is as imported, but computes float16 in float32. quantized.graph is optimised, not fused. */
+    tn_simulated_model original, quantized;
+    tn_graph optimized; /* the float model's */
     tn_port_pair *inputs, *outputs;
     tn_sample_set samples;
     bool unquantized; /* the second model is known to be a float one */

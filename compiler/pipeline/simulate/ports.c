@@ -32,7 +32,8 @@ static void match_ports(const tn_model_pair *pair, port_getter *get, size_t coun
 static bool can_convert(const tn_type *original, const tn_type *quantized)
 {
     return tn_same_type(original, quantized) ||
-           (original->dtype == TENON_FLOAT32 && (quantized->quant || tn_is_float(quantized->dtype)));
+           ((original->dtype == TENON_FLOAT32 || original->dtype == TENON_FLOAT16) &&
+            (quantized->quant || tn_is_float(quantized->dtype)));
 }
 
 static tenon_status pair_ports(tn_model_pair *pair, bool inputs, tn_port_pair **result, tenon_error *error)
@@ -120,7 +121,7 @@ tenon_status tn_read_pair_sample(tn_model_pair *pair, size_t index, tenon_error 
         if (tn_same_type(&input->float_type, &input->quantized_type))
             memcpy(converted, sample, input->port->bytes);
         else
-            tn_convert_paired(&input->pairing, sample, &input->quantized_type, converted);
+            tn_convert_paired(&input->pairing, input->float_type.dtype, sample, &input->quantized_type, converted);
     }
     return TENON_OK;
 }

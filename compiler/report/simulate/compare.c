@@ -93,13 +93,15 @@ static double stored_value(const tn_type *type, float real)
                 (double)tn_highest_number(type->dtype).integer);
 }
 
-void tn_convert_paired(const tn_pairing *p, const float *original, const tn_type *type, void *data)
+void tn_convert_paired(const tn_pairing *p, tenon_dtype dtype, const void *original, const tn_type *type, void *data)
 {
     for (int64_t item = 0; item < p->batch; item++)
         for (int64_t channel = 0; channel < p->channels; channel++)
-            for (int64_t cell = 0; cell < p->cells; cell++)
+            for (int64_t cell = 0; cell < p->cells; cell++) {
+                float real = (float)tn_load_real(dtype, original, element(p, p->float_last, item, channel, cell));
                 tn_store_real(type->dtype, data, element(p, p->quantized_last, item, channel, cell),
-                              stored_value(type, original[element(p, p->float_last, item, channel, cell)]));
+                              stored_value(type, real));
+            }
 }
 
 /* ---- Sums ---- */

@@ -21,8 +21,9 @@ bool tn_pair_ports(const tn_shape *original, const tn_shape *quantized, tn_pairi
 /* The real numbers that a tensor stands for. */
 void tn_real_values(const tn_type *type, const void *data, float *real);
 
-/* Stores a float model's tensor in the quantised model's type and layout. */
-void tn_convert_paired(const tn_pairing *pairing, const float *original, const tn_type *type, void *data);
+/* Stores a float model's tensor, whose elements are `dtype`, in the quantised model's type and layout. */
+void tn_convert_paired(const tn_pairing *pairing, tenon_dtype dtype, const void *original, const tn_type *type,
+                       void *data);
 
 typedef struct tn_comparison {
     tn_pairing pairing;

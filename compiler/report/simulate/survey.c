@@ -15,6 +15,9 @@ bool tn_is_product(const tn_node *node)
 
 bool tn_only_moves(const tn_node *node)
 {
+    /* The cast that widens a float16 value changes no number, and is no layer of the model. */
+    if (node->op == TN_OP_CAST && node->inputs[0]->type.dtype == TENON_FLOAT16 && node->attrs.dtype == TENON_FLOAT32)
+        return true;
     return node->op == TN_OP_RESHAPE || node->op == TN_OP_TRANSPOSE || node->op == TN_OP_SLICE ||
            node->op == TN_OP_BROADCAST || node->op == TN_OP_PAD || node->op == TN_OP_RELABEL ||
            node->op == TN_OP_DEQUANTIZE;
