@@ -34,7 +34,19 @@ TN_SPECIALIZED void unary_plane(const tn_plane *plane, int function)
     for (ptrdiff_t row = 0; row < (ptrdiff_t)p.rows; row++) {
         const float *x = (const float *)p.a + row * p.a_stride;
         float *y = (float *)p.y + row * p.y_stride;
-        for (size_t i = 0; i < whole; i += LANES)
+        size_t i = 0;
+        for (const size_t group = (size_t)MOST_GELUS * LANES; LANES > 1 && function == TN_FN_GELU && i + group <= whole;
+             i += group) {
+            vf values[MOST_GELUS];
+            TN_UNROLL
+            for (size_t v = 0; v < MOST_GELUS; v++)
+                values[v] = vf_load(x + i + v * LANES);
+            vf_gelus(values, MOST_GELUS);
+            TN_UNROLL
+            for (size_t v = 0; v < MOST_GELUS; v++)
+                vf_store(y + i + v * LANES, values[v]);
+        }
+        for (; i < whole; i += LANES)
             vf_store(y + i, unary_value(function, vf_load(x + i), &p.call));
         if (tail)
             vf_store_part(y + whole, tail, unary_value(function, vf_load_part(x + whole, tail), &p.call));

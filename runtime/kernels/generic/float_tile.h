@@ -5,6 +5,9 @@
 
 #include "runtime/kernels/generic/multiply.h"
 
+/* Rows of results this far apart are more streams than a CPU fetches ahead by itself. */
+#define FAR_ROW_FLOATS 4096
+
 typedef vf float_sums[TN_TILE_ROWS][TN_TILE_VECTORS];
 
 #ifndef MULTIPLIES_BY_LANE
@@ -88,6 +91,12 @@ TN_SPECIALIZED void float_tiles_at(const tn_product *p, size_t row, size_t count
             TN_UNROLL
             for (int m = 0; m < rows; m++)
                 sums[m][v] = bias;
+        }
+        if (LANES > 1 && TN_EXPECT(p->y_stride >= FAR_ROW_FLOATS, 0)) {
+            TN_UNROLL
+            for (size_t m = 0; m < (size_t)rows; m++)
+                TN_PREFETCH((uintptr_t)((float *)p->y + (row + m) * p->y_stride + column) +
+                            (size_t)2 * vectors * sizeof(vf));
         }
         accumulate_float_tile(p, row, column, &ahead, rows, vectors, sums);
         store_float_tile(p, row, column, rows, vectors, last_count, sums);

@@ -91,17 +91,38 @@ TN_SPECIALIZED vf vf_erf(vf x)
     return vf_if_less(vf_abs(x), vf_all(0.5F), near, vf_if_less(x, vf_all(0), -far, far));
 }
 
+#define MOST_GELUS 4 /* each is one long chain, so several go through it together */
+
 /* The normal distribution's tail beyond a is 1 / (2 (1 + q)^16), where q is a polynomial in a. The result
  * is within about 4e-7, which far to the left is an absolute bound only. */
-TN_SPECIALIZED vf vf_gelu(vf x)
+TN_SPECIALIZED void vf_gelus(vf *x, int count)
 {
     static const float series[] = {5.88583101e-06F, 4.52763127e-05F, 4.72215061e-05F,
                                    0.00326752908F,  0.0211455196F,   0.0498667396F};
-    vf a = vf_abs(vf_min(vf_all(1e30F), x)), q = a * vf_polynomial(a, series, 6);
-    q *= q + vf_all(2); /* squares 1 + q, without rounding q away */
-    vf power = vf_fma(q, q + vf_all(2), vf_all(1));
-    power *= power;
-    return vf_max(vf_all(0), x) - a / (power * (power + power));
+    vf a[MOST_GELUS], q[MOST_GELUS];
+    TN_UNROLL
+    for (int i = 0; i < count; i++) {
+        a[i] = vf_abs(vf_min(vf_all(1e30F), x[i]));
+        q[i] = a[i] * vf_polynomial(a[i], series, 6);
+    }
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        q[i] *= q[i] + vf_all(2); /* squares 1 + q, without rounding q away */
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        q[i] = vf_fma(q[i], q[i] + vf_all(2), vf_all(1));
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        q[i] *= q[i];
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] = vf_max(vf_all(0), x[i]) - a[i] / (q[i] * (q[i] + q[i]));
+}
+
+TN_SPECIALIZED vf vf_gelu(vf x)
+{
+    vf_gelus(&x, 1);
+    return x;
 }
 
 TN_SPECIALIZED vf vf_softplus(vf x)
