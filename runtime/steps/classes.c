@@ -71,9 +71,8 @@ static void split_work(const tn_preparation *work, uint64_t worth, tn_scheduled_
 {
     size_t unit = work->splits_columns ? TN_PANEL : 1;
     size_t units = tn_divide_up(work->splits_columns ? work->columns : work->rows, unit);
-    size_t pieces = work->parts * PIECES_PER_THREAD;
-    if (worth / PARTS_PER_PIECE < pieces)
-        pieces = (size_t)worth / PARTS_PER_PIECE + 1;
+    uint64_t cuts = worth / PARTS_PER_PIECE, most_cuts = work->parts * PIECES_PER_THREAD - 1;
+    size_t pieces = (uint32_t)(cuts < most_cuts ? cuts : most_cuts) + (size_t)1;
     size_t by_cost = tn_divide_up(units, pieces), by_step = tn_divide_up(work->least_piece, unit);
     s->units = (uint32_t)units;
     s->parts = (uint32_t)tn_min(work->parts, units);

@@ -90,8 +90,9 @@ static inline vi vi_interleave(const uint8_t *const *rows, ptrdiff_t at, size_t 
 
 static inline void vb_interleave(const uint8_t *const *rows, ptrdiff_t at, vi *words)
 {
-    vst4q_u8((uint8_t *)words, (uint8x16x4_t){{vld1q_u8(rows[0] + at), vld1q_u8(rows[1] + at), vld1q_u8(rows[2] + at),
-                                               vld1q_u8(rows[3] + at)}});
+    uint8x16x4_t bytes = {
+        {vld1q_u8(rows[0] + at), vld1q_u8(rows[1] + at), vld1q_u8(rows[2] + at), vld1q_u8(rows[3] + at)}};
+    vst4q_u8((uint8_t *)words, bytes);
 }
 
 /* 64 entries at a time: an index outside them leaves its byte of the result alone. */

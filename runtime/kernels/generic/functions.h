@@ -14,20 +14,25 @@ TN_SPECIALIZED vf vf_polynomial(vf x, const float *coefficients, int count)
     return sum;
 }
 
-/* Gives r, where x = n ln 2 + r and n is whole. */
-TN_SPECIALIZED vf vf_reduce_by_ln_2(vf x, vf *n)
+/* The whole n for which x = n ln 2 + r leaves the least r. */
+TN_SPECIALIZED vf vf_doublings(vf x)
 {
     const vf rounder = vf_all(0x1.8p23F); /* leaves no bits for a fraction */
-    *n = vf_fma(x, vf_all(1.44269504F), rounder) - rounder;
-    /* ln 2 in two parts, the first short enough for its product to be exact. */
-    return vf_fma(*n, vf_all(2.12194440e-4F), vf_fma(*n, vf_all(-0.693359375F), x));
+    return vf_fma(x, vf_all(1.44269504F), rounder) - rounder;
+}
+
+/* That r. ln 2 is in two parts, the first short enough for its product to be exact. */
+TN_SPECIALIZED vf vf_beyond_doublings(vf x, vf n)
+{
+    return vf_fma(n, vf_all(2.12194440e-4F), vf_fma(n, vf_all(-0.693359375F), x));
 }
 
 /* Gives exp(r) - 1, for the same r and n. */
 TN_SPECIALIZED vf vf_reduced_exp(vf x, vf *n)
 {
     static const float taylor[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F};
-    vf r = vf_reduce_by_ln_2(x, n);
+    *n = vf_doublings(x);
+    vf r = vf_beyond_doublings(x, *n);
     return vf_fma(r * r, vf_polynomial(r, taylor, 5), r);
 }
 
@@ -58,9 +63,11 @@ TN_SPECIALIZED vf vf_expm1_of_negative(vf x)
 TN_SPECIALIZED vf vf_gated(vf numerator, vf x)
 {
     x = vf_clamp(x, -88, 80);
-    vf n, r = vf_reduce_by_ln_2(x, &n);
-#ifndef FMA_ROUNDS_TWICE
-    r = vf_fma(n, vf_all(-0.693147181F), x); /* with one rounding, ln 2 in one part is near enough */
+    vf n = vf_doublings(x);
+#ifdef FMA_ROUNDS_TWICE
+    vf r = vf_beyond_doublings(x, n);
+#else
+    vf r = vf_fma(n, vf_all(-0.693147181F), x); /* with one rounding, ln 2 in one part is near enough */
 #endif
     vf even = vf_fma(r, r, vf_all(12.0301326F)), odd = r * vf_all(6.01502866F),
        rising = vf_power_of_2(n) * (even + odd);
