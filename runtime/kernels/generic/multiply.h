@@ -38,7 +38,7 @@ TN_SPECIALIZED size_t block_vectors(const tn_tile_set *set, size_t rows, size_t 
 TN_SPECIALIZED void multiply_by_tiles(const tn_tile_set *set, const tn_product *product, size_t rows, size_t column)
 {
     size_t vectors_left = tn_divide_up(product->column_end - column, LANES);
-    size_t most_rows = 0, count = 1, height = rows, taller = 0;
+    size_t last_vectors = 0, count = 1, height = rows, taller = 0;
     size_t depth = product->outer_count * product->inner_count *
                    (set->word_elements > 1 ? tn_divide_up(product->run, TN_DOT_BYTES) : product->run);
     size_t share = sizeof(uint32_t) * TN_PANEL; /* of a panel's row, for each tile */
@@ -46,8 +46,9 @@ TN_SPECIALIZED void multiply_by_tiles(const tn_tile_set *set, const tn_product *
         size_t vectors = block_vectors(set, rows, vectors_left);
         tn_tile_kernel *const *tiles = set->tiles[vectors - 1];
         /* Tiles of nearly equal height too: 49 rows are 4x6 + 5x5, not 8x6 + 1. */
-        if (most_rows != set->max_rows[vectors - 1]) {
-            most_rows = set->max_rows[vectors - 1];
+        if (vectors != last_vectors) {
+            last_vectors = vectors;
+            size_t most_rows = set->max_rows[vectors - 1];
             count = rows > most_rows ? tn_divide_up(rows, most_rows) : 1;
             height = count > 1 ? rows / count : rows;
             taller = rows - height * count;
