@@ -48,8 +48,7 @@ TN_SPECIALIZED void multiply_by_tiles(const tn_tile_set *set, const tn_product *
         /* Tiles of nearly equal height too: 49 rows are 4x6 + 5x5, not 8x6 + 1. */
         if (vectors != last_vectors) {
             last_vectors = vectors;
-            size_t most_rows = set->max_rows[vectors - 1];
-            count = rows > most_rows ? tn_divide_up(rows, most_rows) : 1;
+            count = rows > 1 ? tn_divide_up(rows, set->max_rows[vectors - 1]) : 1;
             height = count > 1 ? rows / count : rows;
             taller = rows - height * count;
             share = tn_divide_up(sizeof(uint32_t) * TN_PANEL, count);
