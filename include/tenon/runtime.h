@@ -115,9 +115,11 @@ typedef struct tenon_port {
     float scale; /* if not 0, an element q stands for (q - zero_point) * scale */
     int32_t zero_point;
     const tenon_preprocess *preprocess; /* NULL unless the input accepts images */
-    /* Bit i is set if each run decides an output's size along axis i, as with a detector's boxes. `dims` and `bytes`
-     * are then the most that it can hold; see tenon_output_shape. */
+    /* Bit i is set if each run has its own size along axis i. `dims` and `bytes` are then the most that the port can
+     * hold; see tenon_set_input_shape and tenon_output_shape. */
     uint32_t bounded_axes;
+    int64_t least_dims[TENON_MAX_RANK];     /* equal to `dims` along the other axes */
+    const char *size_names[TENON_MAX_RANK]; /* such as "batch" or "past + tokens"; NULL along the other axes */
 } tenon_port;
 
 /* The results live as long as the bundle. An index past the end gives NULL. */
@@ -159,6 +161,12 @@ TENON_API const char *tenon_available_isa(size_t index);
 
 /* The compiler's name for this CPU, such as "aarch64". A model packed for another target runs too, but more slowly. */
 TENON_API const char *tenon_native_target(void);
+
+/* Sets the shape, one number per axis, that an input has in the following runs. Its data are dense for that shape. An
+ * input with bounded_axes needs this before the first run. A shape outside the input's range is refused here, and sizes
+ * that disagree with each other fail the run; neither changes the model's state. */
+TENON_API tenon_status tenon_set_input_shape(tenon_instance *instance, const tenon_model *model, size_t index,
+                                             const int64_t *dims, tenon_error *error);
 
 /* Runs the model on the inputs, which must not change until it returns, and copies the outputs out. Each list has one
  * pointer per port. A NULL list or entry is for callers that use tenon_input_data and tenon_output_data. */

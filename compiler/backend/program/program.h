@@ -43,6 +43,7 @@ typedef struct tn_program_step {
     bool has_spatial_axes;             /* its rows and columns are an image's, and may change places */
     bool is_serial;                    /* it runs as in a serial step, with this scratch memory */
     tn_ref scratch;
+    bool may_pad; /* at some open size, a window may reach outside the input */
 } tn_program_step;
 
 static inline bool tn_is_image_step(const tn_program_step *step)
@@ -57,6 +58,29 @@ static inline bool tn_is_image_step(const tn_program_step *step)
 typedef struct tn_fingerprint {
     int64_t checksum, bytes, form[5];
 } tn_fingerprint;
+
+/* In a program that has slots (see size_steps.h), a step's size, stride, pad or offset may name a slot in place of a
+ * number. No real field is in this range. Two fields that name one slot are always equal. */
+#define TN_FIRST_SLOT_FIELD 0x80000000U
+#define TN_MAX_SLOTS (1U << 20)
+
+static inline uint32_t tn_slot_field(uint32_t slot)
+{
+    return TN_FIRST_SLOT_FIELD + slot;
+}
+
+/* Every number that a slot holds in a run that meets the requirements is within these. */
+typedef struct tn_slot_range {
+    int64_t least, most;
+    int64_t typical; /* for planning's estimates of cost */
+} tn_slot_range;
+
+/* What a port record does not say about one of its bounded axes. */
+typedef struct tn_open_axis {
+    uint32_t is_output, port, axis;
+    uint32_t least;
+    uint32_t name; /* the size's name, or its formula */
+} tn_open_axis;
 
 /* Zeroed, it is empty. */
 typedef struct tn_program {
@@ -73,6 +97,9 @@ typedef struct tn_program {
     TN_LIST(tn_port_record) inputs, outputs;
     TN_LIST(tn_state_record) states;
     TN_LIST(tn_program_step *) steps;
+    TN_LIST(tn_slot_range) slots;
+    uint32_t slot_buffer; /* in TN_SPACE_OWN; 0 if all sizes are fixed */
+    TN_LIST(tn_open_axis) open_axes;
     tn_buffer strings;
     uint64_t shared_bytes, own_bytes;
 } tn_program;
