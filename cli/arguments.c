@@ -54,6 +54,10 @@ static const own_option own_options[OPTION_COUNT] = {
                   .value_name = "NAME",
                   .help =
                       "The instruction set, such as portable, avx2 or neon. By default, the best that this CPU has."}},
+    [OPTION_SEED] = {.info = {.name = "seed",
+                              .value_name = "N",
+                              .help = "The seed of any random numbers that the model draws; 0 by default."},
+                     .most = UINT32_MAX},
 };
 
 bool next_option(const command *cmd, listed_option *option)

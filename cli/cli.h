@@ -24,6 +24,7 @@ typedef enum option_id {
     OPTION_TIME,
     OPTION_RUNS,
     OPTION_ISA,
+    OPTION_SEED,
     OPTION_COUNT
 } option_id;
 
@@ -31,7 +32,8 @@ typedef enum option_id {
 
 /* Of the commands that tenon and tenon-run both have. */
 #define BUNDLE_GROUPS (TENON_OPTIONS_KEY | TENON_OPTIONS_SELECT | TENON_OPTIONS_LIMITS)
-#define RUN_OPTIONS (OPTION_BIT(OPTION_OUTPUT_DIR) | OPTION_BIT(OPTION_LABELS) | OPTION_BIT(OPTION_ISA))
+#define RUN_OPTIONS                                                                                                    \
+    (OPTION_BIT(OPTION_OUTPUT_DIR) | OPTION_BIT(OPTION_LABELS) | OPTION_BIT(OPTION_ISA) | OPTION_BIT(OPTION_SEED))
 #define BENCH_OPTIONS                                                                                                  \
     (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PROFILE) | OPTION_BIT(OPTION_RUNS) | OPTION_BIT(OPTION_TIME) |        \
      OPTION_BIT(OPTION_ISA))

@@ -89,6 +89,7 @@ tenon_status start_instance(session *s, const arguments *args, tenon_error *erro
     tenon_instance_options options = {
         .struct_size = sizeof options, .threads = s->threads, .isa = args->text[OPTION_ISA]};
     TN_TRY(tenon_instance_create_within(s->bundle, &options, &args->options->limits, &s->instance, error));
+    tenon_set_seed(s->instance, s->model, (uint64_t)args->number[OPTION_SEED]);
     note_foreign_target(s);
     TN_TRY(allocate_buffers(s->model, tenon_model_input, s->info->input_count, &s->inputs, error));
     return allocate_buffers(s->model, tenon_model_output, s->info->output_count, &s->outputs, error);

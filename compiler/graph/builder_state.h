@@ -16,6 +16,7 @@ typedef struct tn_builder {
     tenon_status status;
     tenon_error *error; /* the first failure; may be NULL */
     size_t refusal_count;
+    uint32_t random_count;                  /* numbers the random nodes */
     const struct tn_bounded_hooks *bounded; /* see add_node.h; NULL unless padded tensors may be made */
     int open_loops;                         /* see control.h */
     const char *hint;                       /* ends the message of a failed build; may be NULL */

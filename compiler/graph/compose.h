@@ -109,6 +109,14 @@ tn_value *tn_below_count(tn_builder *b, const tn_value *x, int axis, tn_value *c
 /* Crops or pads the end of such an axis. `fill` is optional. */
 tn_value *tn_resize_axis(tn_builder *b, tn_value *x, int axis, int64_t size, tn_value *fill);
 
+/* ---- Random numbers. A seed is below TN_SEED_COUNT, or is TN_NO_SEED ---- */
+
+int32_t tn_short_seed(uint64_t bits);
+tn_value *tn_random(tn_builder *b, tn_shape shape, bool normal, int32_t seed);
+
+/* From logits [batch, classes], gives [batch, draws] classes. */
+tn_value *tn_multinomial(tn_builder *b, tn_value *logits, int64_t draws, tenon_dtype dtype, int32_t seed);
+
 /* ---- Windows ---- */
 
 /* Kernel, stride and dilation of 1, and no padding. */

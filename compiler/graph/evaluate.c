@@ -6,24 +6,31 @@
 
 #include <stdlib.h>
 
-tenon_status tn_evaluate_node(const tn_node *node, const void *const *inputs, void *const *results,
-                              const tenon_limits *limits, tenon_error *error)
+static tenon_status evaluate(tn_evaluation evaluation)
 {
+    const tn_node *node = evaluation.node;
     int64_t elements = 0;
     for (int i = 0; i < node->output_count; i++)
         elements += tn_element_count(&node->outputs[i]->type);
     if (!elements)
         return TENON_OK;
     tn_arena scratch = {0};
-    tn_evaluation evaluation = {node, inputs, results, &scratch, limits, error};
+    evaluation.scratch = &scratch;
     tenon_status status = tn_definition(node->op)->evaluate(&evaluation);
     tn_arena_free(&scratch);
     return status;
 }
 
+tenon_status tn_evaluate_node(const tn_node *node, const void *const *inputs, void *const *results,
+                              const tenon_limits *limits, tenon_error *error)
+{
+    return evaluate((tn_evaluation){node, inputs, results, NULL, limits, error, 0});
+}
+
 typedef struct slot {
     const void *data;
     void *owned;
+    uint64_t times_computed;
     size_t reads_left; /* `uses` is exact only after a sweep, which a const graph cannot have */
 } slot;
 
@@ -89,7 +96,8 @@ static tenon_status run_node(graph_run *run, const tn_node *node)
     }
     for (int i = 0; i < node->input_count; i++)
         run->input_data[i] = node->inputs[i] ? data_of(run, node->inputs[i]) : NULL;
-    tenon_status status = tn_evaluate_node(node, run->input_data, results, &run->graph->limits, run->error);
+    tenon_status status = evaluate((tn_evaluation){node, run->input_data, results, NULL, &run->graph->limits,
+                                                   run->error, run->slots[node->outputs[0]->id].times_computed++});
     if (status != TENON_OK)
         tn_blame_layer(run->error, node->layer);
     if (run->open_loops) /* the next trip reads the same values */

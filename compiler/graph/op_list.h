@@ -41,6 +41,9 @@ TN_OPERATOR(TN_OP_SOFTMAX, tn_softmax_op) /* along one axis. Float */
 /* x, [scale], [bias], the last two of shape [size of axis]: d / sqrt(mean(d * d) + epsilon) * scale + bias along
  * one axis, where d is x - mean(x), or x itself without `center`. Float. */
 TN_OPERATOR(TN_OP_NORMALIZE, tn_normalize_op)
+/* stream, a uint64 scalar that tells nodes apart: float32 numbers, uniform in [0, 1) or standard normal, which are
+ * fresh each time that the node runs. It is never folded. */
+TN_OPERATOR(TN_OP_RANDOM, tn_random_op)
 TN_OPERATOR(TN_OP_RESIZE, tn_resize_op)       /* float, except with TN_RESIZE_NEAREST */
 TN_OPERATOR(TN_OP_RECURRENT, tn_recurrent_op) /* see tn_recurrent_attrs */
 TN_OPERATOR(TN_OP_SUPPRESS, tn_suppress_op)   /* non-maximum suppression: see tn_suppress_attrs */

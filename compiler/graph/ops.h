@@ -208,6 +208,15 @@ typedef struct tn_int_average_attrs {
     tn_rounding rounding;
 } tn_int_average_attrs;
 
+#define TN_NO_SEED (-1)
+#define TN_SEED_COUNT (1 << 24) /* so that ONNX can hold each as a float */
+
+typedef struct tn_random_attrs {
+    tn_shape shape; /* first, so it is attrs.shape too */
+    bool normal;
+    int32_t seed; /* the source's, which the stream already includes; or TN_NO_SEED */
+} tn_random_attrs;
+
 /* An operator along one axis has that axis first in its struct, so that `axis` reads it too. */
 typedef union tn_attrs {
     tn_elementwise_attrs elementwise;
@@ -250,6 +259,7 @@ typedef union tn_attrs {
         bool center;
         float epsilon;
     } normalize;
+    tn_random_attrs random;
     tn_resize_attrs resize;
     tn_recurrent_attrs recurrent;
     tn_suppress_attrs suppress;

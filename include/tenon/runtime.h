@@ -184,11 +184,15 @@ TENON_API const void *tenon_output_data(const tenon_instance *instance, const te
 TENON_API size_t tenon_output_shape(const tenon_instance *instance, const tenon_model *model, size_t index,
                                     int64_t *dims);
 
-/* Whether a run depends on the instance's earlier runs. */
+/* Whether a run depends on the instance's earlier runs, as it does in a model that draws random numbers. */
 TENON_API int tenon_model_is_stateful(const tenon_model *model);
 
-/* Returns a stateful model to its initial state. */
+/* Returns a stateful model to its initial state, and its random numbers to the start of their sequence. */
 TENON_API void tenon_reset_state(tenon_instance *instance, const tenon_model *model);
+
+/* Starts the model's random numbers again from this seed, which is 0 at first, and leaves any other state alone. One
+ * seed gives the same numbers on every CPU. */
+TENON_API void tenon_set_seed(tenon_instance *instance, const tenon_model *model, uint64_t seed);
 
 /* ---- Profiling ---- */
 

@@ -54,6 +54,9 @@ class Instances:
     def reset_state(self, model: int) -> None:
         pass
 
+    def set_seed(self, model: int, seed: int) -> None:
+        pass
+
     def forget_parent(self) -> None:
         """The child of a fork has none of its parent's workers."""
         self._idle = []
@@ -66,7 +69,15 @@ class StatefulInstance(Instances):
         self._turn = threading.Lock()
         self._has_run = False
         self._is_inherited = False
+        self._seeding: tuple[int, int] | None = None  # the model and its seed
         super().__init__(bundle)
+
+    def prepare(self) -> None:
+        if not self._idle:
+            instance = self._bundle.create_instance()
+            if self._seeding:
+                lib.tenon_set_seed(instance, *self._seeding)
+            self._idle.append(instance)
 
     def lend(self, use: Callable[[Handle], None]) -> None:
         with self._turn:
@@ -83,6 +94,12 @@ class StatefulInstance(Instances):
             for instance in self._idle:
                 lib.tenon_reset_state(instance, model)
             self._has_run = False
+
+    def set_seed(self, model: int, seed: int) -> None:
+        with self._turn:
+            self._seeding = (model, seed)
+            for instance in self._idle:
+                lib.tenon_set_seed(instance, model, seed)
 
     def forget_parent(self) -> None:
         """A state that is in use is worth more than the workers, unless the fork has caught it half written."""

@@ -119,7 +119,15 @@ Source._fields_ = (
 )
 
 # A letter for each type: `e` is the tenon_error of a function that returns a status.
-_TYPES: dict[str, Any] = {"p": c_void_p, "s": c_char_p, "z": c_size_t, "u": c_uint32, "i": c_int, "e": c_void_p}
+_TYPES: dict[str, Any] = {
+    "p": c_void_p,
+    "s": c_char_p,
+    "z": c_size_t,
+    "u": c_uint32,
+    "q": ctypes.c_uint64,
+    "i": c_int,
+    "e": c_void_p,
+}
 
 # Each function's result and arguments.
 SIGNATURES: dict[str, tuple[Any, str]] = {
@@ -166,6 +174,7 @@ SIGNATURES: dict[str, tuple[Any, str]] = {
     "tenon_run": (c_int, "ppppe"),
     "tenon_output_shape": (c_size_t, "ppzp"),
     "tenon_reset_state": (None, "pp"),
+    "tenon_set_seed": (None, "ppq"),
     "tenon_image_read_within": (c_int, "sppe"),
     "tenon_image_free": (None, "p"),
     "tenon_image_scratch_bytes": (c_size_t, "pp"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import operator
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
@@ -95,8 +96,14 @@ class Model:
         return outputs
 
     def reset_state(self) -> None:
-        """Returns a stateful model to its initial state."""
+        """Returns a stateful model to its initial state, and starts its random numbers again."""
         self._instances.reset_state(self._model)
+
+    def set_seed(self, seed: int) -> None:
+        """Starts the model's random numbers again from this seed, which is 0 at first."""
+        if not 0 <= operator.index(seed) < 2**64:
+            raise InputError(f"the seed must be a whole number from 0 to 2**64 - 1, not {seed}")
+        self._instances.set_seed(self._model, operator.index(seed))
 
     def save(self, path: FilePath) -> None:
         """Writes the whole bundle, in one step."""

@@ -143,10 +143,14 @@ typedef struct tn_port_record {
     tn_ref sizes;          /* after a run, an int64 for each of those axes */
 } tn_port_record;
 
+enum {
+    TN_STATE_SEEDED = 1 /* it is a uint64, which starts as the caller's seed and not as `initial` */
+};
+
 /* A reset copies `bytes` from `initial` to `data`. */
 typedef struct tn_state_record {
     tn_ref data, initial;
-    uint32_t bytes, unused;
+    uint32_t bytes, flags;
 } tn_state_record;
 
 /* Saturates, so that a product too large for any buffer stays too large. */

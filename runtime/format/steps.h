@@ -24,6 +24,7 @@
     X(SCATTER, 13, scatter)                                                                                            \
     X(RESAMPLE, 14, resample)                                                                                          \
     X(RECURRENT, 15, recurrent)                                                                                        \
+    X(RANDOM, 40, random)                                                                                              \
     X(CHAIN, 22, chain)                                                                                                \
     X(ATTENTION, 23, attention)                                                                                        \
     X(LOOP, 24, loop)                                                                                                  \
@@ -231,6 +232,15 @@ typedef struct tn_scatter_step {
     tn_indices indices;
     tn_ref updates, y;
 } tn_scatter_step;
+
+/* ---- Random numbers ---- */
+
+/* Advances `position`, and fills y with numbers that depend only on that and on `stream`. Both are a uint64. */
+typedef struct tn_random_step {
+    tn_step step;
+    uint32_t normal, count; /* without `normal`, they are uniform in [0, 1) */
+    tn_ref stream, position, y;
+} tn_random_step;
 
 /* ---- Recurrent layers ---- */
 

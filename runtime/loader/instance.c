@@ -118,7 +118,7 @@ static tenon_instance *lay_out_instance(const tenon_bundle *bundle, size_t threa
         uint8_t **pointers = tn_bump_allocate(allocator, model->record->buffers.count, sizeof(uint8_t *));
         void *steps = tn_bump_allocate(allocator, tn_prepared_bytes(model), 1);
         if (instance) {
-            layout.models[i] = (tn_prepared_model){pointers, steps};
+            layout.models[i] = (tn_prepared_model){.buffers = pointers, .steps = steps};
             locate_buffers(model, shared, own, pointers);
         }
     }

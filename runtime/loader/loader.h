@@ -55,6 +55,7 @@ typedef struct tn_instruction_set {
 typedef struct tn_prepared_model {
     uint8_t **buffers;
     tn_scheduled_step *steps;
+    uint64_t seed;
 } tn_prepared_model;
 
 struct tenon_instance {

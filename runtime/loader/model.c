@@ -134,7 +134,10 @@ static void load_tables(tenon_model *model, tn_checker *c)
         load_port(model, c, &outputs[i], &model->outputs[i]);
     uint64_t state_bytes = 0;
     for (size_t i = 0; i < record->states.count; i++) {
-        tn_require(c, !model->states[i].unused, NOT_UNDERSTOOD);
+        tn_require(c,
+                   !model->states[i].flags ||
+                       (model->states[i].flags == TN_STATE_SEEDED && model->states[i].bytes == sizeof(uint64_t)),
+                   NOT_UNDERSTOOD);
         tn_check_dense(c, model->states[i].data, TN_WRITE, 1, model->states[i].bytes);
         tn_check_dense(c, model->states[i].initial, TN_READ, 1, model->states[i].bytes);
         state_bytes += model->states[i].bytes;

@@ -198,10 +198,25 @@ int tenon_model_is_stateful(const tenon_model *model)
     return model && model->record->states.count > 0;
 }
 
+static void restart_state(tenon_instance *instance, const tenon_model *model, const tn_state_record *state)
+{
+    const void *seed = &instance->models[model - instance->bundle->models].seed;
+    memmove(locate(instance, model, state->data),
+            state->flags & TN_STATE_SEEDED ? seed : locate(instance, model, state->initial), state->bytes);
+}
+
 void tenon_reset_state(tenon_instance *instance, const tenon_model *model)
 {
-    for (size_t i = 0; belongs(instance, model) && i < model->record->states.count; i++) {
-        const tn_state_record *state = &model->states[i];
-        memmove(locate(instance, model, state->data), locate(instance, model, state->initial), state->bytes);
-    }
+    for (size_t i = 0; belongs(instance, model) && i < model->record->states.count; i++)
+        restart_state(instance, model, &model->states[i]);
+}
+
+void tenon_set_seed(tenon_instance *instance, const tenon_model *model, uint64_t seed)
+{
+    if (!belongs(instance, model))
+        return;
+    instance->models[model - instance->bundle->models].seed = seed;
+    for (size_t i = 0; i < model->record->states.count; i++)
+        if (model->states[i].flags & TN_STATE_SEEDED)
+            restart_state(instance, model, &model->states[i]);
 }

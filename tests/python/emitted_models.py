@@ -128,6 +128,7 @@ FLOAT = {
     "AveragePool": single("AveragePool", IMAGE, **WINDOW),
     "Conv and PRelu": then(floats(7, 4, 3, 3), floats(7, 1, 1), op="PRelu"),
     "depthwise and Tanh": then(floats(4, 1, 3, 3), op="Tanh"),
+    "RandomNormalLike": single("RandomNormalLike", X),
     "If": branch(),
     "Identity": single("Identity", X),
     "empty": layer("Slice", X, ints(1), ints(1)),

@@ -107,6 +107,7 @@ const tn_value *tn_absorb(tn_lowering *l, const tn_node *reader);
     X(TOP_K, top_k)                                                                                                    \
     X(SOFTMAX, softmax)                                                                                                \
     X(NORMALIZE, normalize)                                                                                            \
+    X(RANDOM, random)                                                                                                  \
     X(RESIZE, resize)                                                                                                  \
     X(RECURRENT, recurrent)                                                                                            \
     X(SUPPRESS, suppress)                                                                                              \

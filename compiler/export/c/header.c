@@ -127,6 +127,11 @@ static void write_functions(const tn_c_writer *w)
                "/* Copies the inputs in, runs the model, and copies the outputs out. NULL stands for an input that is "
                "already in\n * place, or an output that may stay there. Returns as $_run does. */\n");
     tn_c_print_predict(w);
+    if (tn_c_draws(w->program))
+        tn_c_print(
+            w,
+            ";\n\n/* Starts the random numbers again from this seed, which is 0 at first. $_reset keeps the seed. */\n"
+            "void $_seed(uint64_t seed)");
     tn_c_print(
         w,
         ";\n\n"

@@ -100,17 +100,32 @@ static void write_accessors(const tn_c_writer *w, const char *qualifier, const c
                word, word, count);
 }
 
+static void write_seed(const tn_c_writer *w)
+{
+    const tn_program *p = w->program;
+    tn_c_print(w, "static uint64_t tn_model_seed;\n\nvoid $_seed(uint64_t seed)\n{\n    tn_model_seed = seed;\n");
+    for (const tn_state_record *s = p->states.items; s < p->states.items + p->states.count; s++)
+        if (s->flags & TN_STATE_SEEDED)
+            tn_c_print(w, "    memmove(tn_model_buffers[%" PRIu32 "] + %" PRIu32 ", &seed, 8);\n", s->data.buffer,
+                       s->data.offset);
+    tn_c_print(w, "}\n\n");
+}
+
 static void write_run(const tn_c_writer *w)
 {
     const tn_program *p = w->program;
+    if (tn_c_draws(p))
+        write_seed(w);
     tn_c_print(w, "static const char *tn_model_fault;\n%s\nvoid $_reset(void)\n{\n",
                p->states.count ? "static bool tn_model_has_state;\n" : "");
     for (const tn_state_record *s = p->states.items; s < p->states.items + p->states.count; s++)
-        if (s->bytes)
+        if (s->bytes && !(s->flags & TN_STATE_SEEDED))
             tn_c_print(w,
                        "    memmove(tn_model_buffers[%" PRIu32 "] + %" PRIu32 ", tn_model_buffers[%" PRIu32
                        "] + %" PRIu32 ", %" PRIu32 ");\n",
                        s->data.buffer, s->data.offset, s->initial.buffer, s->initial.offset, s->bytes);
+    if (tn_c_draws(p))
+        tn_c_print(w, "    $_seed(tn_model_seed);\n");
     tn_c_print(w, "%s}\n\nint $_run(void)\n{\n", p->states.count ? "    tn_model_has_state = true;\n" : "");
     if (p->states.count)
         tn_c_print(w, "    if (!tn_model_has_state)\n        $_reset();\n");
@@ -148,8 +163,8 @@ static void write_functions(const tn_c_writer *w)
 /* The runtime may use the name of one of the header's functions, so within it those stand for something else. */
 static void write_runtime(const tn_c_writer *w)
 {
-    static const char *const functions[] = {"predict", "run",         "error",        "reset",       "input",
-                                            "output",  "input_bytes", "output_bytes", "output_shape"};
+    static const char *const functions[] = {"predict", "run",         "error",        "reset",        "input",
+                                            "output",  "input_bytes", "output_bytes", "output_shape", "seed"};
     tn_c_print(w,
                "/* Written by `tenon emit-c`; see $.h. The model is at the end. */\n\n#define TN_REPRODUCIBLE "
                "%d\n#define TN_DSP %d\n",

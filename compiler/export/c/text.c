@@ -94,3 +94,11 @@ void tn_c_print_predict(const tn_c_writer *w)
         tn_c_print(w, "%s%s *output_%zu", separator, tn_c_type(p->outputs.items[i].dtype), i);
     tn_c_print(w, *separator ? ")" : "void)");
 }
+
+bool tn_c_draws(const tn_program *program)
+{
+    for (size_t i = 0; i < program->states.count; i++)
+        if (program->states.items[i].flags & TN_STATE_SEEDED)
+            return true;
+    return false;
+}

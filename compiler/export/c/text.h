@@ -26,6 +26,7 @@ void tn_c_print_quoted(const tn_c_writer *w, uint32_t name);
 void tn_c_print_predict(const tn_c_writer *w);
 
 const char *tn_c_type(uint32_t dtype);
+bool tn_c_draws(const tn_program *program); /* random numbers */
 uint64_t tn_c_port_elements(const tn_port_record *port);
 char tn_c_capital(char c);
 

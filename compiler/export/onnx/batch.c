@@ -69,7 +69,7 @@ static bool takes_whole_axis(const tn_node *node, int axis)
 
 static bool attributes_match(matching *m, const tn_node *node, const tn_node *other)
 {
-    if (node->op == TN_OP_RESHAPE || node->op == TN_OP_BROADCAST)
+    if (node->op == TN_OP_RESHAPE || node->op == TN_OP_BROADCAST || node->op == TN_OP_RANDOM)
         return true; /* their attribute is the result's shape */
     tn_node resized = *other;
     for (int axis = 0; axis < TN_MAX_RANK && (node->op == TN_OP_SLICE || node->op == TN_OP_RESIZE); axis++) {

@@ -282,6 +282,7 @@ static tn_operator_writer *const writers[TN_OP_COUNT] = {
     [TN_OP_TOP_K] = write_top_k,
     [TN_OP_SOFTMAX] = write_softmax,
     [TN_OP_NORMALIZE] = write_normalize,
+    [TN_OP_RANDOM] = tn_write_random,
     [TN_OP_RESIZE] = write_resize,
     [TN_OP_RECURRENT] = tn_write_recurrent,
     [TN_OP_SUPPRESS] = tn_write_suppress,

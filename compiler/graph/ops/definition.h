@@ -21,6 +21,7 @@ typedef struct tn_evaluation {
     tn_arena *scratch;
     const tenon_limits *limits; /* an operator that has `work` asks them now and then whether to stop; may be NULL */
     tenon_error *error;
+    uint64_t repetition; /* how often a loop has already run the node */
 } tn_evaluation;
 
 /* What the quantiser can make of a float node. */

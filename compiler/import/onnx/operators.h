@@ -147,6 +147,13 @@ tn_onnx_handler tn_onnx_conv_integer, tn_onnx_matmul_integer, tn_onnx_qgemm, tn_
 /* quantization.c */
 tn_onnx_handler tn_onnx_dequantize_linear, tn_onnx_dynamic_quantize, tn_onnx_quantize_linear;
 
+/* random.c */
+enum {
+    TN_ONNX_UNIFORM,
+    TN_ONNX_NORMAL
+};
+tn_onnx_handler tn_onnx_bernoulli, tn_onnx_multinomial, tn_onnx_random;
+
 /* recurrent.c */
 tn_onnx_handler tn_onnx_recurrent;
 

@@ -137,6 +137,10 @@ void tn_tflite_reread_inputs(tn_tflite_op *op, const tn_tflite_operator *known);
 tn_value *tn_tflite_integer_bias(const tn_tflite_op *op, int x, int bias);
 bool tn_tflite_require_symmetric_filter(const tn_tflite_op *op);
 
+/* ---- random.c ---- */
+
+tn_tflite_handler tn_tflite_random, tn_tflite_multinomial;
+
 /* ---- control.c ---- */
 
 /* The subgraphs that an operator runs, initialisers aside. Each takes the operator's inputs from `first_argument` on.
