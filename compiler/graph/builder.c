@@ -186,10 +186,11 @@ tn_value *tn_matmul(tn_builder *b, tn_value *x, tn_value *y, tn_value *bias)
     return drop_axes(b, product, ((row ? 1U : 0) | (column ? 2U : 0)) << (product->type.shape.rank - 2));
 }
 
-tn_value *tn_attention(tn_builder *b, tn_value *queries, tn_value *keys, tn_value *values, tn_value *mask, float scale)
+tn_value *tn_attention(tn_builder *b, tn_value *queries, tn_value *keys, tn_value *values, tn_value *mask,
+                       tn_attention_attrs attention)
 {
     tn_value *inputs[] = {queries, keys, values, mask};
-    return add(b, TN_OP_ATTENTION, &(tn_attrs){.attention.scale = scale}, inputs, TN_ATTENTION_INPUT_COUNT);
+    return add(b, TN_OP_ATTENTION, &(tn_attrs){.attention = attention}, inputs, TN_ATTENTION_INPUT_COUNT);
 }
 
 tn_value *tn_reduce(tn_builder *b, tn_reduce_kind kind, tn_value *x, uint32_t axes, bool keep_dims)

@@ -34,7 +34,8 @@ tn_value *tn_conv(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias,
 tn_value *tn_conv_transpose(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, const tn_conv_attrs *conv);
 tn_value *tn_pool(tn_builder *b, tn_value *x, tn_pool_kind kind, const tn_window *window);
 tn_value *tn_matmul(tn_builder *b, tn_value *x, tn_value *y, tn_value *bias); /* rank 1 works as in NumPy */
-tn_value *tn_attention(tn_builder *b, tn_value *queries, tn_value *keys, tn_value *values, tn_value *mask, float scale);
+tn_value *tn_attention(tn_builder *b, tn_value *queries, tn_value *keys, tn_value *values, tn_value *mask,
+                       tn_attention_attrs attention);
 tn_value *tn_reduce(tn_builder *b, tn_reduce_kind kind, tn_value *x, uint32_t axes, bool keep_dims);
 tn_value *tn_arg_reduce(tn_builder *b, tn_value *x, int axis, bool largest, bool last, bool keep_dims);
 tn_value *tn_cumsum(tn_builder *b, tn_value *x, int axis, bool exclusive, bool reverse);

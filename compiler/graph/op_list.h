@@ -30,7 +30,7 @@ TN_OPERATOR(TN_OP_POOL, tn_pool_op) /* one to three spatial axes. Averages are f
 TN_OPERATOR(TN_OP_MATMUL, tn_matmul_op)
 /* queries [..., m, k], keys [..., k, n], values [..., n, w], [mask]: softmax(queries keys * scale + mask) values, with
  * the softmax along n. The leading axes of the first three broadcast, and the mask broadcasts to the scores [..., m, n]
- * that have all those axes. A query whose scores are all -infinity gives NaN. Float. */
+ * that have all those axes. A query whose scores are all -infinity gives NaN, unless `zero_nan_weights`. Float. */
 TN_OPERATOR(TN_OP_ATTENTION, tn_attention_op)
 TN_OPERATOR(TN_OP_REDUCE, tn_reduce_op)         /* reduced axes stay, with size 1 */
 TN_OPERATOR(TN_OP_ARG_REDUCE, tn_arg_reduce_op) /* int64; the axis stays, with size 1. NaN is the extreme */

@@ -72,6 +72,11 @@ enum {
     TN_ATTENTION_INPUT_COUNT
 };
 
+typedef struct tn_attention_attrs {
+    float scale;
+    bool zero_nan_weights; /* a NaN in the softmax counts as 0 */
+} tn_attention_attrs;
+
 /* Over no elements each gives its identity; a mean gives NaN, or 0 for integers. MIN and MAX also take bool. */
 typedef enum tn_reduce_kind {
     TN_REDUCE_SUM,
@@ -230,9 +235,7 @@ typedef union tn_attrs {
     tn_scatter_kind scatter;
     tn_conv_attrs conv; /* CONV, CONV_TRANSPOSE */
     tn_pool_attrs pool;
-    struct {
-        float scale;
-    } attention;
+    tn_attention_attrs attention;
     struct {
         tn_reduce_kind kind;
         uint32_t axes; /* bit i stands for axis i */

@@ -127,6 +127,7 @@ typedef struct tn_attention_step {
     float scale;
     tn_extent extent;
     tn_operand operands[5]; /* y, queries [rows, depth], keys [depth, keys], values [keys, columns], a mask or none */
+    uint32_t zero_nan_weights; /* 1 if a NaN in the softmax counts as 0 */
 } tn_attention_step;
 
 /* ---- Steps along the middle axis of a dense [outer, size, inner] ---- */
@@ -223,6 +224,7 @@ typedef struct tn_gather_step {
     uint32_t outer, block_bytes;
     tn_indices indices;
     tn_ref x, y;
+    uint32_t in_panels; /* 1 if x is [sizes..., block] of floats, packed as a product's filters. `outer` is then 1 */
 } tn_gather_step;
 
 /* Updates y [sizes..., block] in place from `updates` [count, block]. TN_FN_IDENTITY replaces. */

@@ -12,6 +12,7 @@ enum {
     OLD_CONV = 4,
     OLD_WINDOW = 5,
     OLD_SOFTMAX = 10,
+    OLD_GATHER = 12,
     OLD_SCATTER = 13,
     OLD_RECURRENT = 15,
     OLD_BYTE_MAP = 16,
@@ -21,6 +22,7 @@ enum {
     OLD_INT_WINOGRAD = 20,
     OLD_WINOGRAD = 21,
     OLD_CHAIN = 22,
+    OLD_ATTENTION = 23,
     OLD_SERIAL = 27,
     OLD_INT_DENSE = 30
 };
@@ -255,10 +257,11 @@ typedef union new_record {
     tn_map_step map;
     tn_scalar_map_step scalar_map;
     tn_softmax_step softmax;
+    tn_gather_step gather;
     tn_scatter_step scatter;
     tn_recurrent_step recurrent;
     tn_serial_step serial;
-    tn_attention_step longest_unchanged;
+    tn_attention_step attention;
 } new_record;
 
 static bool is_integer_step(uint32_t kind)
@@ -295,9 +298,15 @@ static void take_fields(reader *r, uint32_t kind, new_record *to)
         to->scalar_map.call = take_call(r);
         TAKE_RUN(r, to->scalar_map.input_dtype, to->scalar_map.operands);
         break;
+    case OLD_GATHER:
+        TAKE_RUN(r, to->gather.outer, to->gather.y);
+        break;
     case OLD_SCATTER:
         to->scatter.function = take_function(r);
         TAKE_RUN(r, to->scatter.dtype, to->scatter.y);
+        break;
+    case OLD_ATTENTION:
+        TAKE_RUN(r, to->attention.depth, to->attention.operands);
         break;
     case OLD_RECURRENT:
         take_recurrent(r, &to->recurrent);

@@ -71,6 +71,10 @@ static void check_gather(const void *record, tn_checker *c)
 {
     const tn_gather_step *s = record;
     uint64_t positions = check_indices(c, &s->indices), blocks = tn_times(s->outer, s->indices.count);
+    tn_require(c, !s->in_panels || (s->in_panels == 1 && s->outer == 1 && s->block_bytes % sizeof(float) == 0),
+               "its table cannot be in panels");
+    if (s->in_panels) /* no buffer is as long as the limit, so rounding cannot wrap */
+        positions = tn_round_up(positions < UINT32_MAX ? positions : UINT32_MAX, TN_PANEL);
     tn_check_dense(c, s->x, TN_READ, 1, tn_times(tn_times(s->outer, positions), s->block_bytes));
     tn_check_dense(c, s->y, TN_WRITE, 1, tn_times(blocks, s->block_bytes));
     tn_set_work(c, blocks, 1, tn_times(blocks, s->block_bytes / sizeof(float) * TN_COST_MOVE + TN_COST_SCALAR));
@@ -81,6 +85,16 @@ static inline void gather_blocks(uint8_t *y, const uint8_t *x, const uint32_t *p
     UNROLL_BY_4
     for (size_t i = 0; i < count; i++)
         memmove(y + i * block, x + positions[i] * block, block);
+}
+
+static void gather_from_panels(uint8_t *y, const uint8_t *x, const uint32_t *positions, size_t count, size_t block)
+{
+    for (size_t i = 0; i < count; i++, y += block) {
+        size_t lane = positions[i] % TN_PANEL;
+        const uint8_t *from = x + (positions[i] - lane) * block + lane * sizeof(float);
+        for (size_t at = 0; at < block; at += sizeof(float))
+            memmove(y + at, from + at * TN_PANEL, sizeof(float));
+    }
 }
 
 /* A few indices at a time, for every slab, so that each is checked only once. */
@@ -99,7 +113,9 @@ static const char *run_gather(const void *record, const tn_task *task)
             return out_of_range;
         for (size_t item = first, outer = first / rows; item < share.end; item += rows, outer++) {
             size_t some = tn_min(count, share.end - item);
-            if (block == sizeof(float)) /* a constant size needs no call */
+            if (s->in_panels)
+                gather_from_panels(y + item * block, x, positions, some, block);
+            else if (block == sizeof(float)) /* a constant size needs no call */
                 gather_blocks(y + item * block, x + outer * slab, positions, some, sizeof(float));
             else if (block == 1)
                 gather_blocks(y + item, x + outer * slab, positions, some, 1);

@@ -17,7 +17,7 @@ static size_t weighed_operand(const tn_matmul_step *s)
         return 0;
     if (s->extent.dims[last] == 1 && b[last - 1] == 1)
         return 1;
-    return s->extent.dims[last - 1] == 1 && (b[last] == 1 || b[last - 1] == 1) ? 2 : 0;
+    return s->extent.dims[last - 1] == 1 && tn_row_kernel(b[last - 1], b[last]) ? 2 : 0;
 }
 
 static void check_matmul(const void *record, tn_checker *c)
@@ -44,7 +44,7 @@ static void check_matmul(const void *record, tn_checker *c)
     tn_set_work(c, tn_times(tn_extent_count(&s->extent, 1), tn_divide_up(s->extent.dims[last], BLOCK_COLUMNS)), 1,
                 c->found.multiply_adds);
     if (weighed_operand(s))
-        tn_use_kernel(c, s->operands[2].strides[last - 1] == 1 ? TN_KERNEL_WEIGH_ROWS : TN_KERNEL_WEIGH_COLUMNS);
+        tn_use_kernel(c, tn_row_kernel(s->operands[2].strides[last - 1], s->operands[2].strides[last]));
     else
         tn_use_kernel(c, s->dtype == TENON_FLOAT32 ? TN_KERNEL_FLOAT_PRODUCT : TN_NO_KERNEL);
 }
@@ -75,8 +75,7 @@ static void multiply_floats(const tn_matmul_step *s, const tn_task *task, const 
         return;
     }
     if (matrix == 2) {
-        task->kernels->weigh(m[2].first, m[1].first, s->depth,
-                             m[2].row_stride == 1 ? m[2].column_stride : m[2].row_stride, k->columns, m[0].first, 1);
+        tn_multiply_row(*task->kernels, m[0].first, m[1].first, m[2], s->depth, k->columns);
         return;
     }
     tn_pack_matrix(m[2], s->depth, k->columns, task->scratch);

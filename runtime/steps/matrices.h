@@ -17,6 +17,19 @@ TN_INTERNAL void tn_pack_matrix(tn_matrix from, size_t depth, size_t columns, fl
 TN_INTERNAL void tn_multiply_matrix(tn_multiply_kernel *multiply, tn_matrix y, tn_matrix a, const float *packed,
                                     const float *bias, tn_matrix addend, size_t rows, size_t depth, size_t columns);
 
+/* The kernel for tn_multiply_row on a matrix with these strides, or TN_NO_KERNEL. */
+static inline uint32_t tn_row_kernel(ptrdiff_t row_stride, ptrdiff_t column_stride)
+{
+    return row_stride == 1 ? TN_KERNEL_WEIGH_ROWS : (column_stride == 1 ? TN_KERNEL_WEIGH_COLUMNS : TN_NO_KERNEL);
+}
+
+/* y [columns] = a [depth] times b, which is read where it lies. */
+static inline void tn_multiply_row(tn_kernel kernel, float *y, const float *a, tn_matrix b, size_t depth,
+                                   size_t columns)
+{
+    kernel.weigh(b.first, a, depth, b.row_stride == 1 ? b.column_stride : b.row_stride, columns, y, 1);
+}
+
 /* In place, on rows of adjacent elements. */
 TN_INTERNAL void tn_activate_rows(tn_map_kernel *kernel, const tn_call *call, void *first, size_t rows, size_t columns,
                                   ptrdiff_t stride);

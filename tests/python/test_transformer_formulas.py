@@ -82,14 +82,15 @@ def test_moments_do_not_cancel_digits(tmp_path):
     assert remaining(moments(), {"x": x}, tmp_path, want=[exact.astype(np.float32)]) == ["normalize"]
 
 
-def test_attention_keeps_its_steps_together_and_its_guard(tmp_path):
+def test_attention_is_one_step_and_keeps_its_guard(tmp_path):
     mask, values = np.zeros((4, 4), np.float32), floats(4, 4, 3)
     mask[1], mask[2, 2:] = -np.inf, -np.inf
     values[0, 0, 0], values[1, 3, 1] = np.nan, np.inf
     formula = """a = Mul(q, half) b = Div(k, four) s = MatMul(a, b) m = Add(s, mask) p = Softmax(m)
         n = IsNaN(p) g = Where(n, zero, p) y = MatMul(g, v)"""
-    operators = remaining(formula, {"q": X, "k": -X, "mask": mask, "v": values}, tmp_path)
-    assert operators[:5] == ["matmul", "mul", "add", "softmax", "matmul"]
+    remaining(formula, {"q": X, "k": -X, "mask": mask, "v": values}, tmp_path)
+    program = tenon("inspect", tmp_path / "model.onnx", "--dump", "program")
+    assert re.findall(r"^\d+: (\w+)", program, re.MULTILINE) == ["attention"]
 
 
 ONE_HOT = (

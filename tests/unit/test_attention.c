@@ -39,7 +39,9 @@ static uint64_t add_attention(pass_test *t, int smallest)
     tn_shape scores = with_matrix(batch, rows, keys);
     tn_value *mask = random_chance(random, 0.7) ? float_input(t, thinned(random, scores)) : NULL;
     float scale = random_chance(random, 0.3) ? 1 : (float)random_real(random, -3, 3);
-    tn_add_output(&t->builder, "y", tn_attention(&t->builder, in[0], in[1], in[2], mask, scale));
+    tn_add_output(
+        &t->builder, "y",
+        tn_attention(&t->builder, in[0], in[1], in[2], mask, (tn_attention_attrs){scale, random_chance(random, 0.3)}));
     return (uint64_t)(tn_shape_product(&scores, 0, scores.rank) * (depth + width));
 }
 
@@ -84,7 +86,8 @@ static void operands_must_fit(void **state)
         pass_test t;
         tn_builder *b = begin_pass_test(&t);
         assert_null(tn_attention(b, float_input(&t, TN_SHAPE(2, 3, 4)), float_input(&t, cases[i].keys),
-                                 float_input(&t, cases[i].values), float_input(&t, cases[i].mask), cases[i].scale));
+                                 float_input(&t, cases[i].values), float_input(&t, cases[i].mask),
+                                 (tn_attention_attrs){cases[i].scale, false}));
         expect_failure(&t, cases[i].words);
     }
 }
@@ -145,7 +148,8 @@ SEEDED_TEST(compiled_attention, 300)
 {
     tenon_dtype dtype = all_dtypes[one_in(t, 4) ? pick(t, 0, 2) : 0];
     tn_shape batch = random_shape(t, pick(t, 0, 3), 3);
-    int rows = pick(t, 1, 50), depth = one_in(t, 30) ? 0 : pick(t, 1, 20), keys = one_in(t, 30) ? 0 : pick(t, 1, 50);
+    int rows = pick(t, 1, one_in(t, 2) ? 4 : 50), depth = one_in(t, 30) ? 0 : pick(t, 1, 20),
+        keys = one_in(t, 30) ? 0 : pick(t, 1, 50);
     int whole = pick(t, 0, 2);
     const int sizes[][2] = {{rows, depth}, {depth, keys}, {keys, pick(t, 1, 40)}};
     tn_value *in[3], *mask = NULL;
@@ -155,16 +159,51 @@ SEEDED_TEST(compiled_attention, 300)
     }
     if (keys && !one_in(t, 3))
         mask = any_operand(t, dtype, narrower_shape(t, with_matrix(batch, rows, keys)), SMALL);
-    placed_output(t, tn_attention(t->b, in[0], in[1], in[2], mask, one_in(t, 10) ? 0x1p-20F : 0.4F));
+    placed_output(t, tn_attention(t->b, in[0], in[1], in[2], mask,
+                                  (tn_attention_attrs){one_in(t, 10) ? 0x1p-20F : 0.4F, one_in(t, 3)}));
     if (dtype == TENON_FLOAT16)
         t->tolerance.relative = 0x1p-10;
 }
 
-SEEDED_TEST(a_query_that_sees_no_key_gives_nan, 1)
+SEEDED_TEST(a_query_that_sees_no_key_gives_nan_or_zeros, 12)
 {
-    static const float mask[] = {0, -INFINITY, -INFINITY, -INFINITY};
-    tn_value *x = strided_floats(t, TN_SHAPE(3, 2, 2));
-    plain_output(t, tn_attention(t->b, x, x, x, tn_constant(t->b, TENON_FLOAT32, TN_SHAPE(2, 2), mask), 1));
+    static const float mask[] = {0, -INFINITY, -INFINITY, -INFINITY, INFINITY, 0, NAN, 0, 1, 2, 0, 0};
+    int rows = one_in(t, 2) ? 4 : 6; /* read in place, or packed */
+    tn_value *x = dense_input(t, TENON_FLOAT32, TN_SHAPE(3, 2, 2), SMALL);
+    tn_value *queries = strided_floats(t, TN_SHAPE(3, rows, 2));
+    tn_value *bias = tn_constant(t->b, TENON_FLOAT32, TN_SHAPE(rows, 2), mask);
+    plain_output(t, tn_attention(t->b, queries, x, x, bias, (tn_attention_attrs){1, one_in(t, 2)}));
+}
+
+/* Heads are repeated before or after they are moved to the front, or in a way that is no repeat of heads at all. */
+static tn_value *repeated_heads(compiled_test *t, tn_shape shape, int64_t repeats)
+{
+    shape.dims[1] /= repeats;
+    tn_value *x = strided_floats(t, shape);
+    switch (pick(t, 0, 4)) {
+    case 0:
+        return tn_move_axis(t->b, tn_repeat(t->b, tn_move_axis(t->b, x, 1, 2), 2, repeats), 2, 1);
+    case 1:
+        return tn_tile(t->b, x, TN_SHAPE(1, repeats, 1, 1));
+    case 2:
+        shape.dims[1] *= repeats;
+        return tn_reshape(t->b, tn_repeat(t->b, x, pick(t, 0, 3), repeats), shape);
+    default:
+        return tn_repeat(t->b, x, 1, repeats);
+    }
+}
+
+SEEDED_TEST(compiled_groups_of_heads, 200)
+{
+    int batch = pick(t, 1, 2), heads = 6, rows = pick(t, 1, 7), depth = pick(t, 1, 9), count = pick(t, 1, 9);
+    int repeats = pick(t, 2, 3);
+    tn_value *queries = strided_floats(t, TN_SHAPE(batch, one_in(t, 8) ? 1 : heads, rows, depth));
+    tn_value *keys = tn_move_axis(t->b, repeated_heads(t, TN_SHAPE(batch, heads, count, depth), repeats), 3, 2);
+    tn_value *values = repeated_heads(t, TN_SHAPE(batch, heads, count, 5), one_in(t, 8) ? 6 : repeats);
+    tn_value *mask = any_operand(t, TENON_FLOAT32, narrower_shape(t, TN_SHAPE(batch, heads, rows, count)), SMALL);
+    tn_value *y = one_in(t, 4) ? tn_matmul(t->b, queries, keys, NULL)
+                               : tn_attention(t->b, queries, keys, values, mask, (tn_attention_attrs){0.4F, false});
+    placed_output(t, one_in(t, 2) ? tn_move_axis(t->b, y, 1, 2) : y);
 }
 
 int main(void)
@@ -175,7 +214,8 @@ int main(void)
         cmocka_unit_test(legalising_finds_it),
         cmocka_unit_test(legalising_leaves_what_the_step_would_not_help),
         cmocka_unit_test(compiled_attention),
-        cmocka_unit_test(a_query_that_sees_no_key_gives_nan),
+        cmocka_unit_test(a_query_that_sees_no_key_gives_nan_or_zeros),
+        cmocka_unit_test(compiled_groups_of_heads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -49,7 +49,7 @@ static void a_long_evaluation_stops(void **state)
     tn_value *x = input_of(b, TENON_FLOAT32, TN_SHAPE(1, 1, 1));
     tn_conv_attrs conv = {.window = tn_unit_window(1, false), .groups = 1};
     const tn_value *products[] = {tn_matmul(b, x, x, NULL), tn_conv(b, x, x, NULL, &conv),
-                                  tn_attention(b, x, x, x, NULL, 1)};
+                                  tn_attention(b, x, x, x, NULL, (tn_attention_attrs){1, false})};
     cancel(b);
     for (size_t i = 0; i < TN_COUNT(products); i++) {
         float one = 1, result = 0;

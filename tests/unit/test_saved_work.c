@@ -179,7 +179,7 @@ SEEDED_TEST(a_transformer_computes_only_the_tokens_that_are_read, 60)
     tn_value *keys = project_heads(t, x, heads, TN_SHAPE(0, 2, 3, 1)), *y;
     tn_value *mask = optional_floats(t, narrower_shape(t, TN_SHAPE(batch, heads, tokens, tokens)));
     if (one_in(t, 2)) {
-        y = tn_attention(t->b, queries, keys, values, mask, 0.5F);
+        y = tn_attention(t->b, queries, keys, values, mask, (tn_attention_attrs){0.5F, false});
     } else {
         y = tn_with_scalar(t->b, TN_FN_MUL, tn_matmul(t->b, queries, keys, NULL), 0.5);
         y = tn_matmul(t->b, tn_softmax(t->b, mask ? tn_add(t->b, y, mask) : y, -1, false), values, NULL);

@@ -157,6 +157,7 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
         return;
     program->name = tn_program_add_name(program, graph->name ? graph->name : "");
     find_readers(l, graph);
+    tn_find_tied_tables(l);
     lower_inputs(l, graph);
     lower_nodes(l, graph);
     if (l->status != TENON_OK)

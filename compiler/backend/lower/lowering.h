@@ -15,6 +15,7 @@ typedef struct tn_slot {
     const tn_node *concat; /* a concatenation that it is part of, starting at `concat_start` */
     int64_t concat_start;
     struct tn_lowered_region *region; /* for the token that begins a loop or a branch */
+    struct tn_tied_table *tied[2];    /* for a constant: its equals as a layer's weights, and as a gathered table */
 } tn_slot;
 
 typedef struct tn_lowering {
@@ -145,13 +146,22 @@ bool tn_absorb_activation(tn_lowering *l, const tn_value **value, tn_call *call)
 /* The same for a clamp, which becomes the bounds of the call. */
 void tn_absorb_clamp(tn_lowering *l, const tn_value **value, tn_call *call);
 
+/* ---- Tied embeddings: tied_tables.c ---- */
+
+void tn_find_tied_tables(tn_lowering *l);
+
+/* The panels that hold both the table of a gather and the weights of a dense layer, given either node. No buffer if
+ * the node's constant is not tied. */
+tn_ref tn_tied_panels(tn_lowering *l, const tn_node *node);
+
 /* ---- Products and windows: windows.c, weights.c, epilogue.c, products.c ---- */
 
 /* Over one pixel of one channel, with no weights. */
 tn_program_step tn_start_image_step(uint8_t kind, uint8_t fold, tenon_dtype input, tenon_dtype result);
 void tn_set_average(tn_window_step *s, const tn_int_average_attrs *average);
 
-/* Gives a step whose groups are set its filters [filters, taps..., inputs], and a bias, which may be NULL. */
+/* Gives a step whose groups are set its filters [filters, taps..., inputs], and a bias, which may be NULL. A step
+ * that names its weights already has the filters there, in panels. */
 void tn_set_filters(tn_lowering *l, tn_program_step *step, tn_view filters, const tn_value *bias);
 
 /* A buffer with weights [groups * columns, depth...] in panels. Those that are computed are packed by steps. */

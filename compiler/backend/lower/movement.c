@@ -97,8 +97,9 @@ void tn_lower_gather(tn_lowering *l, const tn_node *node)
 {
     int axis = node->attrs.axis, index_rank = node->inputs[1]->type.shape.rank;
     tn_view x = tn_view_of(l, node->inputs[0]);
-    tn_shape order = tn_order_of(&x), result_order = {0};
-    x = tn_arrange(l, x, order, TN_FIT_DENSE);
+    const tn_ref panels = tn_tied_panels(l, node);
+    tn_shape order = panels.buffer ? tn_row_major(2) : tn_order_of(&x), result_order = {0};
+    x = panels.buffer ? x : tn_arrange(l, x, order, TN_FIT_DENSE);
     /* The result keeps the input's order, with the indices' axes in place of the gathered one. */
     for (int i = 0; i < order.rank; i++)
         for (int part = 0; part < (order.dims[i] == axis ? index_rank : 1); part++)
@@ -109,8 +110,9 @@ void tn_lower_gather(tn_lowering *l, const tn_node *node)
         .outer = lines.outer,
         .block_bytes = lines.inner * (uint32_t)tenon_dtype_size(x.dtype),
         .indices = describe_indices(l, node->inputs[1], &x.shape.dims[axis], 1),
-        .x = tn_view_ref(&x),
+        .x = panels.buffer ? panels : tn_view_ref(&x),
         .y = tn_view_ref(&y),
+        .in_panels = panels.buffer != 0,
     };
     TN_EMIT(l, TN_STEP_GATHER, step);
 }

@@ -4,9 +4,10 @@
 
 #include <math.h>
 
-/* A 1x1 convolution over the rows of x, which fits TN_FIT_PIXELS in `order`. The weights are [columns, depth]. */
+/* A 1x1 convolution over the rows of x, which fits TN_FIT_PIXELS in `order`. The weights are [columns, depth], and
+ * `panels` may hold them already. */
 static tn_program_step dense_layer(tn_lowering *l, const tn_view *x, tn_shape order, tn_view weights,
-                                   const tn_value *bias)
+                                   const tn_value *bias, tn_ref panels)
 {
     tn_pixels rows = tn_view_pixels(x, order);
     tn_program_step step = tn_start_image_step(TN_STEP_PRODUCT, TN_FOLD_SUM, TENON_FLOAT32, TENON_FLOAT32);
@@ -15,6 +16,7 @@ static tn_program_step dense_layer(tn_lowering *l, const tn_view *x, tn_shape or
     s->group_outputs = (uint32_t)weights.shape.dims[0];
     s->rows.input = s->rows.output = (uint32_t)tn_shape_product(&x->shape, 0, x->shape.rank - 1);
     s->x = (tn_image){rows.first, {0, (int32_t)rows.stride, 0, 1}};
+    s->weights = panels;
     tn_set_filters(l, &step, weights, bias);
     return step;
 }
@@ -34,7 +36,8 @@ static void lower_constant_product(tn_lowering *l, const tn_node *node)
     tn_view_reshape(&weights, TN_SHAPE(x.shape.dims[shape->rank - 1], shape->dims[shape->rank - 1]), &weights);
     tn_shape order = tn_with_axes_last(tn_order_of(&x), 1U << (shape->rank - 1));
     x = tn_arrange(l, x, order, TN_FIT_PIXELS);
-    tn_program_step step = dense_layer(l, &x, order, tn_view_transpose(&weights, TN_SHAPE(1, 0)), node->inputs[2]);
+    tn_program_step step = dense_layer(l, &x, order, tn_view_transpose(&weights, TN_SHAPE(1, 0)), node->inputs[2],
+                                       tn_tied_panels(l, node));
     tn_finish_image_step(l, &step, node->outputs[0], order);
 }
 
@@ -81,8 +84,8 @@ static tn_ref project_input(tn_lowering *l, const tn_node *node)
 {
     tn_shape order = tn_row_major(3);
     tn_view x = tn_arrange(l, tn_view_of(l, node->inputs[TN_RECURRENT_X]), order, TN_FIT_PIXELS);
-    tn_program_step step =
-        dense_layer(l, &x, order, tn_view_of(l, node->inputs[TN_RECURRENT_WEIGHTS]), node->inputs[TN_RECURRENT_BIAS]);
+    tn_program_step step = dense_layer(l, &x, order, tn_view_of(l, node->inputs[TN_RECURRENT_WEIGHTS]),
+                                       node->inputs[TN_RECURRENT_BIAS], (tn_ref){0});
     tn_view sums = tn_new_view(l, TN_SPACE_SHARED, TENON_FLOAT32,
                                TN_SHAPE(x.shape.dims[0], x.shape.dims[1], step.product.group_outputs), order);
     step.product.y = tn_view_pixels(&sums, order);

@@ -92,8 +92,10 @@ void tn_set_filters(tn_lowering *l, tn_program_step *step, tn_view filters, cons
     int64_t groups = s->step.kind == TN_STEP_WINDOW ? 1 : s->groups;
     s->formats.weights = filters.dtype == TENON_FLOAT32 ? TN_FORMAT_FLOAT32 : TN_FORMAT_INT8;
     s->formats.layout = TN_LAYOUT_PANELS;
-    step->filters = note_logical(l, filters, groups, true);
-    s->weights = step->filters ? (tn_ref){step->filters->buffer, 0} : pack_by_steps(l, filters, groups);
+    if (!s->weights.buffer) {
+        step->filters = note_logical(l, filters, groups, true);
+        s->weights = step->filters ? (tn_ref){step->filters->buffer, 0} : pack_by_steps(l, filters, groups);
+    }
     s->bias = tn_in_panels(l, tn_bias_view(l, bias, filters.shape.dims[0]), groups);
 }
 

@@ -34,7 +34,10 @@ tn_value *tn_unroll_attention(tn_builder *b, const tn_node *node)
         scores = tn_with_scalar(b, TN_FN_MUL, scores, node->attrs.attention.scale);
     if (in[TN_ATTENTION_MASK])
         scores = tn_add(b, scores, in[TN_ATTENTION_MASK]);
-    return tn_matmul(b, tn_softmax(b, scores, -1, false), in[TN_ATTENTION_VALUES], NULL);
+    tn_value *weights = tn_softmax(b, scores, -1, false);
+    if (node->attrs.attention.zero_nan_weights)
+        weights = tn_zero_unless(b, tn_binary(b, TN_FN_EQUAL, weights, weights), weights);
+    return tn_matmul(b, weights, in[TN_ATTENTION_VALUES], NULL);
 }
 
 typedef struct unrolling {

@@ -78,7 +78,7 @@ static void weigh_keys(const tn_evaluation *e, const tn_vector *in, double *weig
         sum += weights[i];
     }
     for (int64_t i = 0; i < keys; i++)
-        weights[i] /= sum;
+        weights[i] = isnan(sum) && node->attrs.attention.zero_nan_weights ? 0 : weights[i] / sum;
 }
 
 static void mix_values(const tn_evaluation *e, tn_vector values, const double *weights, int64_t query)
@@ -126,7 +126,8 @@ static tenon_status attention_evaluate(const tn_evaluation *e)
 
 static void attention_describe(const tn_node *node, tn_buffer *text)
 {
-    tn_buffer_format(text, " scale=%.9g", node->attrs.attention.scale);
+    tn_buffer_format(text, " scale=%.9g%s", node->attrs.attention.scale,
+                     node->attrs.attention.zero_nan_weights ? " zero_nan_weights" : "");
 }
 
 static uint64_t attention_work(const tn_node *node, const tn_type *result)

@@ -48,7 +48,7 @@ tn_pass tn_sink_transposes;          /* moves each towards a place where it vani
 tn_pass tn_fold_padding;             /* into the window that reads it */
 tn_pass tn_recognize_activations;    /* those that were written out as formulas */
 tn_pass tn_recognize_normalizations; /* the same for layer and RMS normalisation, and softmax */
-tn_pass tn_recognize_attention;      /* moves scales and guards out of the way of its steps */
+tn_pass tn_recognize_attention;      /* the scales of its queries and keys move to its scores */
 tn_pass tn_recognize_embeddings;     /* a one-hot vector times a matrix becomes a gather */
 tn_pass tn_merge_scales;             /* a chain of constant scales and shifts becomes one product and one sum */
 tn_pass tn_fold_output_scales;       /* such a product or sum goes into the weights and bias before it */

@@ -1,5 +1,4 @@
-/* Brings attention to one form: a product, a scale, a mask, a softmax and a product, with nothing between them.
- * tn_fuse_attention later makes that one operator. */
+/* Moves the scales of attention's queries and keys to its scores, where tn_fuse_attention looks for them. */
 #include "compiler/transform/passes/rules.h"
 
 #define SMALLEST_SCALE 1e-3 /* a smaller one might be there to keep the product from overflowing */
@@ -8,8 +7,6 @@ static const tn_node *plain_product(const tn_node *node)
 {
     return node && node->op == TN_OP_MATMUL && !node->inputs[2] ? node : NULL;
 }
-
-/* ---- Scales of the queries and the keys move to the scores ---- */
 
 static tn_value *unscaled(tn_value *operand, double *scale)
 {
@@ -48,42 +45,9 @@ static tn_value *gather_scales(tn_builder *b, const tn_node *softmax)
     return scores ? tn_rebuild(b, softmax, &softmax->attrs, &scores) : NULL;
 }
 
-/* ---- PyTorch's guard against a query that sees no key moves to the result, which is smaller ---- */
-
-/* The x of `x is NaN ? 0 : x`; otherwise NULL. */
-static tn_value *guarded(const tn_value *value)
-{
-    const tn_node *select = tn_private_producer(value);
-    double fill;
-    if (!tn_is_function(select, TN_FN_SELECT) || !tn_is_scalar(select->inputs[1], &fill) || fill != 0)
-        return NULL;
-    tn_value *x = select->inputs[2];
-    const tn_node *negation = tn_function_producer(select->inputs[0], TN_FN_NOT);
-    const tn_node *equal = negation ? tn_function_producer(negation->inputs[0], TN_FN_EQUAL) : NULL;
-    return equal && equal->inputs[0] == x && equal->inputs[1] == x && tn_same_type(&x->type, &value->type) ? x : NULL;
-}
-
-/* A row of a softmax is all NaN or has none, so the guard gives a row of zeros. Their product with a column of values
- * is 0, or NaN if one is not finite; and only such a column can make the product with another row NaN. */
-static tn_value *defer_guard(tn_builder *b, const tn_node *product)
-{
-    tn_value *weights = guarded(product->inputs[0]), *values = product->inputs[1];
-    const tn_node *softmax = tn_producer(weights, TN_OP_SOFTMAX);
-    if (!softmax || softmax->attrs.softmax.log || softmax->attrs.softmax.axis != weights->type.shape.rank - 1)
-        return NULL;
-    tn_value *result = tn_matmul(b, weights, values, NULL);
-    tn_value *zeros = tn_with_scalar(b, TN_FN_MUL, values, 0);
-    tn_value *blank_row = tn_reduce(b, TN_REDUCE_SUM, zeros, 1U << (values->type.shape.rank - 2), true);
-    return tn_select(b, tn_binary(b, TN_FN_EQUAL, result, result), result, blank_row);
-}
-
 static tn_value *recognize(tn_builder *b, const tn_node *node)
 {
-    if (node->outputs[0]->type.dtype != TENON_FLOAT32)
-        return NULL;
-    if (node->op == TN_OP_SOFTMAX)
-        return gather_scales(b, node);
-    return plain_product(node) ? defer_guard(b, node) : NULL;
+    return node->op == TN_OP_SOFTMAX && node->outputs[0]->type.dtype == TENON_FLOAT32 ? gather_scales(b, node) : NULL;
 }
 
 /* Rounding changes only ahead of a softmax, whose last bits nothing can rely on. */

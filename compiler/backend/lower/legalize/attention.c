@@ -77,10 +77,29 @@ static scoring match_scores(const tn_value *scores)
     return !first.product || (second.product && first.scale == 1 && second.scale != 1) ? second : first;
 }
 
+/* The softmax that gives these weights and nothing else. PyTorch guards it against a query that sees no key, as
+ * `x is NaN ? 0 : x`. */
+static const tn_node *match_weights(const tn_value *weights, bool *guarded)
+{
+    const tn_node *select = private_function(weights, TN_FN_SELECT);
+    *guarded = select != NULL;
+    if (!select)
+        return private_producer(weights, TN_OP_SOFTMAX);
+    const tn_node *negation = private_function(select->inputs[0], TN_FN_NOT);
+    const tn_node *equal = private_function((negation ? negation : select)->inputs[0], TN_FN_EQUAL);
+    const tn_value *x = select->inputs[negation ? 2 : 1];
+    double fill;
+    bool matches = equal && equal->inputs[0] == x && equal->inputs[1] == x && x->uses == 3 &&
+                   tn_same_type(&x->type, &weights->type) && tn_is_uniform(select->inputs[negation ? 1 : 2], &fill) &&
+                   fill == 0;
+    return matches ? tn_producer(x, TN_OP_SOFTMAX) : NULL;
+}
+
 static bool fuse(tn_builder *b, const tn_node *node, tn_value **results, void *context)
 {
     (void)context;
-    const tn_node *softmax = is_unpacked_product(node) ? private_producer(node->inputs[0], TN_OP_SOFTMAX) : NULL;
+    bool guarded = false;
+    const tn_node *softmax = is_unpacked_product(node) ? match_weights(node->inputs[0], &guarded) : NULL;
     if (!softmax)
         return false;
     const tn_type *weights = &softmax->outputs[0]->type;
@@ -94,7 +113,8 @@ static bool fuse(tn_builder *b, const tn_node *node, tn_value **results, void *c
     if (!found.product)
         return false;
     tn_value *const *operands = found.product->inputs;
-    results[0] = tn_attention(b, operands[0], operands[1], node->inputs[1], found.mask, found.scale);
+    results[0] = tn_attention(b, operands[0], operands[1], node->inputs[1], found.mask,
+                              (tn_attention_attrs){found.scale, guarded});
     return results[0] != NULL;
 }
 

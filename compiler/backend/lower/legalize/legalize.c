@@ -72,8 +72,8 @@ static tn_value *degenerate_result(tn_builder *b, const tn_node *node, int index
         return NULL;
     case TN_OP_MATMUL:
         return bias_alone(b, node, -1);
-    case TN_OP_ATTENTION:
-        return tn_unroll_attention(b, node);
+    case TN_OP_ATTENTION: /* float16 is widened first, so that it rounds once */
+        return result->type.dtype == TENON_FLOAT16 ? NULL : tn_unroll_attention(b, node);
     case TN_OP_CONV:
     case TN_OP_CONV_TRANSPOSE:
         return bias_alone(b, node, tn_channel_axis(&node->attrs.conv.window));
@@ -141,5 +141,6 @@ static bool legalize_node(tn_builder *b, const tn_node *node, tn_value **results
 tenon_status tn_legalize(tn_graph *graph, tenon_error *error)
 {
     TN_TRY(tn_rewrite_fully(graph, legalize_node, NULL, error));
-    return tn_fuse_attention(graph, error);
+    TN_TRY(tn_fuse_attention(graph, error));
+    return tn_share_repeated_heads(graph, error);
 }

@@ -6,8 +6,9 @@
 
 tenon_status tn_legalize(tn_graph *graph, tenon_error *error);
 
-/* The last part of tn_legalize. It relies on the rest: every softmax is float32, and only dense layers have a bias. */
+/* The last parts of tn_legalize. They rely on the rest: every softmax is float32, and only dense layers have a bias. */
 tenon_status tn_fuse_attention(tn_graph *graph, tenon_error *error);
+tenon_status tn_share_repeated_heads(tn_graph *graph, tenon_error *error);
 
 /* For a legal graph: computes large 8-bit resizes in slices, with the same bits in less memory. */
 tenon_status tn_slice_resizes(tn_graph *graph, tenon_error *error);
