@@ -1,5 +1,6 @@
 /* Prints a description for a person. */
 #include "cli/cli.h"
+#include "compiler/data/port_shape.h"
 #include "compiler/report/inspect/description.h"
 #include "compiler/schema/metadata.h"
 
@@ -23,6 +24,17 @@ static void print_preprocess(const tenon_preprocess *p)
         printf(", turned %u degrees clockwise", 90 * p->quarter_turns);
 }
 
+static void print_size_names(const tenon_port *port)
+{
+    const char *separator = "  sizes: ";
+    for (uint32_t axis = 0; axis < port->rank; axis++) {
+        if (!port->size_names[axis])
+            continue;
+        print_between(separator, port->size_names[axis], "");
+        separator = ", ";
+    }
+}
+
 static void print_ports(const char *title, const tenon_described_port *ports, size_t count)
 {
     int width = 0;
@@ -36,12 +48,10 @@ static void print_ports(const char *title, const tenon_described_port *ports, si
         if (ports[i].rank_is_open)
             printf("%s[?,...]", tenon_dtype_name(port->dtype));
         else
-            printf("%s", type_text(port->dtype, port->rank, port->dims).text);
+            printf("%s[%s]", tenon_dtype_name(port->dtype), tn_port_sizes(port, ",").text);
+        print_size_names(port);
         if (ports[i].alias)
             print_between("  also called ", ports[i].alias, "");
-        for (uint32_t axis = 0; axis < port->rank; axis++)
-            if (port->bounded_axes >> axis & 1)
-                printf("  at most, along axis %u", axis);
         if (port->scale != 0)
             printf("  scale %g, zero point %d", (double)port->scale, (int)port->zero_point);
         if (port->preprocess)

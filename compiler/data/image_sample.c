@@ -4,10 +4,12 @@
 
 #include <stdlib.h>
 
-static tenon_status preprocess(const tenon_image *image, const tenon_port *port, void *input, tenon_error *error)
+static tenon_status preprocess(const tenon_image *image, const tenon_port *port, void *input, int64_t *dims,
+                               tenon_error *error)
 {
+    TN_TRY(tenon_image_shape(image, port, dims, error));
     size_t scratch_bytes = tenon_image_scratch_bytes(image, port);
-    void *scratch = malloc(scratch_bytes + 1); /* with a size of 0, the next call says what is wrong */
+    void *scratch = malloc(scratch_bytes);
     tenon_status status =
         scratch ? tenon_image_to_input(image, port, input, scratch, scratch_bytes, error) : tn_out_of_memory(error);
     free(scratch);
@@ -15,7 +17,7 @@ static tenon_status preprocess(const tenon_image *image, const tenon_port *port,
 }
 
 tenon_status tn_read_image_sample(const tn_file_view *file, const tenon_port *port, const tenon_limits *limits,
-                                  void *input, uint32_t *orientation, tenon_error *error)
+                                  void *input, int64_t *dims, uint32_t *orientation, tenon_error *error)
 {
     if (!file->image && !tn_looks_like_image(file->bytes, file->size))
         return tn_fail(error, TENON_BAD_DATA, "this is not a .npy file, nor a JPEG, PNG or BMP image");
@@ -27,11 +29,11 @@ tenon_status tn_read_image_sample(const tn_file_view *file, const tenon_port *po
     if (!input)
         return TENON_OK;
     if (file->image)
-        return preprocess(file->image, port, input, error);
+        return preprocess(file->image, port, input, dims, error);
     tenon_decoded_image *decoded = NULL;
     TN_TRY(tn_decode_view(file, limits, &decoded, error));
     *orientation = decoded->orientation;
-    tenon_status status = preprocess(&decoded->image, port, input, error);
+    tenon_status status = preprocess(&decoded->image, port, input, dims, error);
     tenon_image_free(decoded);
     return status;
 }

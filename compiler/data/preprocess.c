@@ -2,6 +2,7 @@
 
 #include "compiler/base/text.h"
 #include "compiler/data/npy.h"
+#include "compiler/data/port_shape.h"
 
 #include <math.h>
 #include <string.h>
@@ -76,8 +77,9 @@ static tenon_status find_color(const char *name, int *color, tenon_error *error)
     return TENON_OK;
 }
 
-static bool fits_color(int64_t channels, int color)
+static bool fits_color(const tenon_port *port, uint32_t axis, int color)
 {
+    int64_t channels = tn_axis_is_open(port, axis) ? 0 : port->dims[axis];
     return (channels == 1 && (color == ANY_COLOR || color == TENON_COLOR_GREY)) ||
            (channels == 3 && color != TENON_COLOR_GREY);
 }
@@ -85,16 +87,16 @@ static bool fits_color(int64_t channels, int color)
 static tenon_status find_channel_axis(const tenon_port *port, tn_image_layout layout, int color, uint32_t *axis,
                                       tenon_error *error)
 {
-    tn_npy_tuple shape = tn_npy_format_shape(port->rank, port->dims);
-    if (port->rank != 3 && (port->rank != 4 || port->dims[0] != 1))
+    tn_sizes_text shape = tn_port_sizes(port, ", ");
+    if (port->rank != 3 && (port->rank != 4 || !tn_axis_takes(port, 0, 1)))
         return tn_fail(error, TENON_BAD_MODEL,
-                       "its shape is %s, but an image needs channels, height and width, with a batch of 1 or none",
+                       "its shape is (%s), but an image needs channels, height and width, with a batch of 1 or none",
                        shape.text);
-    bool first = layout != TN_IMAGE_CHANNELS_LAST && fits_color(port->dims[port->rank - 3], color);
-    bool last = layout != TN_IMAGE_CHANNELS_FIRST && fits_color(port->dims[port->rank - 1], color);
+    bool first = layout != TN_IMAGE_CHANNELS_LAST && fits_color(port, port->rank - 3, color);
+    bool last = layout != TN_IMAGE_CHANNELS_FIRST && fits_color(port, port->rank - 1, color);
     if (first && last)
         return tn_fail(error, TENON_BAD_MODEL,
-                       "the channels of shape %s could be first or last; say which with --image-layout nchw or nhwc",
+                       "the channels of shape (%s) could be first or last; say which with --image-layout nchw or nhwc",
                        shape.text);
     if (first || last) {
         *axis = port->rank - (first ? 3 : 1);
@@ -102,7 +104,7 @@ static tenon_status find_channel_axis(const tenon_port *port, tn_image_layout la
     }
     static const char *const places[] = {"first or last", "first", "last"};
     const char *wanted = color == TENON_COLOR_GREY ? "a grey image has 1 channel" : "a colour image has 3 channels";
-    return tn_fail(error, TENON_BAD_MODEL, "its shape is %s, but %s, placed %s", shape.text,
+    return tn_fail(error, TENON_BAD_MODEL, "its shape is (%s), but %s, placed %s", shape.text,
                    color == ANY_COLOR ? "an image has 1 or 3 channels" : wanted, places[layout]);
 }
 

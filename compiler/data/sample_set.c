@@ -2,8 +2,8 @@
 
 #include "compiler/base/buffer.h"
 #include "compiler/base/text.h"
+#include "compiler/data/port_shape.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -25,11 +25,8 @@ static tenon_status list_inputs(const tn_sample_set *set, tn_buffer *problem, te
 {
     for (size_t i = 0; i < set->input_count; i++) {
         const tenon_port *port = &set->ports[i];
-        tn_buffer_format(problem, "%s '%s' %s[", i ? "," : "; the model takes", port->name,
-                         tenon_dtype_name(port->dtype));
-        for (uint32_t axis = 0; axis < port->rank; axis++)
-            tn_buffer_format(problem, "%s%" PRId64, axis ? "," : "", port->dims[axis]);
-        tn_buffer_format(problem, "]");
+        tn_buffer_format(problem, "%s '%s' %s[%s]", i ? "," : "; the model takes", port->name,
+                         tenon_dtype_name(port->dtype), tn_port_sizes(port, ",").text);
     }
     tenon_status status =
         problem->failed ? tn_out_of_memory(error) : tn_fail(error, TENON_BAD_DATA, "%s", problem->data);

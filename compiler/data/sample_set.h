@@ -31,7 +31,8 @@ tenon_status tn_open_sample_set(tn_sample_set *set, tn_sample_rules rules, tenon
 /* For samples that are used in order: brings the streams to this one, and says whether it exists. */
 tenon_status tn_reach_sample(tn_sample_set *set, size_t index, bool *exists, tenon_error *error);
 
-/* Fills one buffer per input. An input that has a single sample is written only for the index 0, so keep its buffer. */
+/* Fills one buffer per input. An input that has a single sample is written only for the index 0, so keep its buffer.
+ * tenon_samples_shape(set->inputs[i], dims) then gives the shape of what buffer i holds. */
 tenon_status tn_read_sample_set(tn_sample_set *set, size_t index, void *const *inputs, tenon_error *error);
 
 void tn_close_sample_set(tn_sample_set *set);

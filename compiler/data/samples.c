@@ -5,7 +5,9 @@
 #include "compiler/data/bytes.h"
 #include "compiler/data/folder.h"
 #include "compiler/data/npy.h"
+#include "compiler/data/port_shape.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -16,10 +18,12 @@
 typedef struct kept_sample {
     const char *path;
     void *input;
+    int64_t dims[TENON_MAX_RANK];
 } kept_sample;
 
 struct tenon_samples {
     const tenon_port *port;
+    tenon_port last; /* the port, with the shape of the last sample that was read */
     tn_image_reader *read_image;
     bool batch_axis_optional, in_order;
     tenon_limits limits;
@@ -40,41 +44,75 @@ struct tenon_samples {
 
 /* ---- Shapes and types ---- */
 
-static bool same_dims(uint32_t rank, const int64_t *dims, uint32_t other_rank, const int64_t *other_dims)
+/* Whether the array's axes from `first` on suit the port's from `port_first` on. */
+static bool fits(const tn_npy *npy, uint32_t first, const tenon_port *port, uint32_t port_first)
 {
-    return rank == other_rank && memcmp(dims, other_dims, rank * sizeof *dims) == 0;
+    return first <= npy->rank && tn_port_takes(port, port_first, npy->rank - first, npy->dims + first);
 }
 
 static bool is_stack(const tn_npy *npy, const tenon_port *port)
 {
-    return npy->rank > 0 && same_dims(npy->rank - 1, npy->dims + 1, port->rank, port->dims);
+    return fits(npy, 1, port, 0);
+}
+
+static bool takes_batch_of_one(const tenon_port *port)
+{
+    return port->rank > 0 && tn_axis_takes(port, 0, 1);
 }
 
 static const char *shape_advice(const tn_npy *npy, const tenon_port *port, bool may_stack)
 {
-    const int64_t *has = npy->dims, *wants = port->dims;
-    bool batch_of_one = port->rank > 0 && wants[0] == 1;
-    if (batch_of_one && same_dims(npy->rank, has, port->rank - 1, wants + 1))
+    const int64_t *has = npy->dims;
+    if (takes_batch_of_one(port) && fits(npy, 0, port, 1))
         return "add the batch axis with array[None]";
-    bool batch = batch_of_one && npy->rank > 0 && same_dims(npy->rank - 1, has + 1, port->rank - 1, wants + 1);
+    bool batch = takes_batch_of_one(port) && fits(npy, 1, port, 1);
     if (!may_stack && (batch || is_stack(npy, port)))
         return "this is a batch, but each file in a folder holds one sample; split it";
     if (batch)
         return "to give many samples, keep each one's batch axis with array[:, None]";
-    if (port->rank == 4 && same_dims(npy->rank, has, 4, (int64_t[]){wants[0], wants[2], wants[3], wants[1]}))
+    if (npy->rank == 4 && tn_port_takes(port, 0, 4, (int64_t[]){has[0], has[3], has[1], has[2]}))
         return "move the channels first with array.transpose(0, 3, 1, 2)";
-    if (port->rank == 4 && same_dims(npy->rank, has, 4, (int64_t[]){wants[0], wants[3], wants[1], wants[2]}))
+    if (npy->rank == 4 && tn_port_takes(port, 0, 4, (int64_t[]){has[0], has[2], has[3], has[1]}))
         return "move the channels last with array.transpose(0, 2, 3, 1)";
     return may_stack ? "save an array of that shape, or with one more leading axis for many samples"
                      : "save an array of that shape";
 }
 
+/* The first axis whose size is out of range, if the others are right; or else the port's rank. */
+static uint32_t axis_out_of_range(const tenon_port *port, const int64_t *dims)
+{
+    uint32_t found = port->rank;
+    for (uint32_t axis = port->rank; axis-- > 0;) {
+        if (tn_axis_takes(port, axis, dims[axis]))
+            continue;
+        if (!tn_axis_is_open(port, axis))
+            return port->rank;
+        found = axis;
+    }
+    return found;
+}
+
+static tenon_status refuse_shape(const tn_npy *npy, const tenon_port *port, bool may_stack, tenon_error *error)
+{
+    uint32_t first = may_stack && npy->rank > port->rank;
+    uint32_t axis = npy->rank - first == port->rank ? axis_out_of_range(port, npy->dims + first) : port->rank;
+    if (axis < port->rank)
+        tn_set_error(error, TENON_BAD_DATA,
+                     "its size '%s', along axis %u, is %" PRId64 ", but must be from %" PRId64 " to %" PRId64,
+                     port->size_names[axis] ? port->size_names[axis] : "", axis, npy->dims[first + axis],
+                     port->least_dims[axis], port->dims[axis]);
+    else
+        tn_set_error(error, TENON_BAD_DATA, "%s", shape_advice(npy, port, may_stack));
+    tn_prefix_error(error, "the array's shape is %s, but input '%s' takes (%s%s); ",
+                    tn_npy_format_shape(npy->rank, npy->dims).text, port->name, tn_port_sizes(port, ", ").text,
+                    port->rank == 1 ? "," : "");
+    return TENON_BAD_DATA;
+}
+
 static tenon_status check_array(const tn_npy *npy, const tenon_port *port, bool may_stack, tenon_error *error)
 {
-    if (!(may_stack && is_stack(npy, port)) && !same_dims(npy->rank, npy->dims, port->rank, port->dims))
-        return tn_fail(error, TENON_BAD_DATA, "the array's shape is %s, but input '%s' takes %s; %s",
-                       tn_npy_format_shape(npy->rank, npy->dims).text, port->name,
-                       tn_npy_format_shape(port->rank, port->dims).text, shape_advice(npy, port, may_stack));
+    if (!(may_stack && is_stack(npy, port)) && !fits(npy, 0, port, 0))
+        return refuse_shape(npy, port, may_stack, error);
     if (npy->dtype == port->dtype)
         return TENON_OK;
     const char *has = tenon_dtype_name(npy->dtype), *wants = tenon_dtype_name(port->dtype);
@@ -98,8 +136,7 @@ static tenon_status check_array(const tn_npy *npy, const tenon_port *port, bool 
 static void restore_batch_axis(tn_npy *npy, const tenon_port *port, bool may_stack)
 {
     uint32_t axis = may_stack && npy->rank == port->rank;
-    if (!port->rank || port->dims[0] != 1 || same_dims(npy->rank, npy->dims, port->rank, port->dims) ||
-        !same_dims(npy->rank - axis, npy->dims + axis, port->rank - 1, port->dims + 1))
+    if (!takes_batch_of_one(port) || fits(npy, 0, port, 0) || !fits(npy, axis, port, 1))
         return;
     memmove(npy->dims + axis + 1, npy->dims + axis, (npy->rank - axis) * sizeof *npy->dims);
     npy->dims[axis] = 1;
@@ -128,30 +165,36 @@ static tenon_status check_file(const tenon_samples *samples, const tn_file_view 
                        "this is not a .npy file, and this program reads no images; save input '%s' with numpy.save, or "
                        "use 'tenon run'",
                        port->name);
-    return samples->read_image(file, port, &samples->limits, NULL, NULL, error);
+    return samples->read_image(file, port, &samples->limits, NULL, NULL, NULL, error);
 }
 
 static tenon_status read_whole_file(tenon_samples *samples, const tn_file_view *file, void *input, tenon_error *error)
 {
     tn_npy npy;
     TN_TRY(check_file(samples, file, false, &npy, error));
-    if (!npy.elements)
-        return samples->read_image(file, samples->port, &samples->limits, input, &samples->orientation, error);
+    if (!npy.elements) {
+        TN_TRY(
+            samples->read_image(file, samples->port, &samples->limits, input, npy.dims, &samples->orientation, error));
+        samples->last = tn_sized_port(samples->port, npy.dims);
+        return TENON_OK;
+    }
     TN_TRY(tn_load_part(file, npy.elements, npy.bytes, error));
     tn_npy_copy(&npy, input);
-    return tenon_check_scaling(samples->port, input, error);
+    samples->last = tn_sized_port(samples->port, npy.dims);
+    return tenon_check_scaling(&samples->last, input, error);
 }
 
-static tenon_status read_slice(const tenon_samples *samples, size_t index, void *input, tenon_error *error)
+static tenon_status read_slice(tenon_samples *samples, size_t index, void *input, tenon_error *error)
 {
     const tn_npy *stack = &samples->stack;
-    size_t bytes = samples->port->bytes;
+    samples->last = tn_sized_port(samples->port, stack->dims + 1);
+    size_t bytes = samples->last.bytes;
     if (!stack->column_major) {
         tn_trim_view(&samples->file);
         TN_TRY(tn_load_part(&samples->file, stack->elements + index * bytes, bytes, error));
     }
     tn_npy_copy_slice(stack, index, input);
-    return tenon_check_scaling(samples->port, input, error);
+    return tenon_check_scaling(&samples->last, input, error);
 }
 
 static tenon_status make_room_for_names(tenon_samples *samples, tenon_error *error)
@@ -236,6 +279,21 @@ bool tn_is_stream(const tenon_samples *samples)
     return samples->callback && !samples->callback->sample_count;
 }
 
+/* A sample's size is known only once it has been read, so it is read first into room for the largest. */
+static tenon_status keep_input(tenon_samples *samples, const tenon_source *sample, kept_sample *kept,
+                               tenon_error *error)
+{
+    if (!samples->latest_input)
+        samples->latest_input = malloc(samples->port->bytes + 1);
+    if (!samples->latest_input)
+        return tn_out_of_memory(error);
+    TN_TRY(read_one_of_many(samples, samples->count, sample, samples->latest_input, error));
+    size_t bytes = tenon_samples_shape(samples, kept->dims);
+    kept->input =
+        samples->in_order ? samples->latest_input : tn_arena_copy(&samples->arena, samples->latest_input, bytes);
+    return TENON_OK;
+}
+
 tenon_status tn_pull_sample(tenon_samples *samples, bool *ended, tenon_error *error)
 {
     tenon_source sample;
@@ -248,15 +306,14 @@ tenon_status tn_pull_sample(tenon_samples *samples, bool *ended, tenon_error *er
         return tn_over_limit(error, &samples->limits, TN_LIMIT_SAMPLE_BYTES,
                              "'%s' has too many samples to keep in memory, so give fewer, or give their files",
                              samples->path);
-    if (!sample.path && (!samples->in_order || !samples->latest_input))
-        samples->latest_input = tn_arena_array(&samples->arena, samples->port->bytes, 1);
-    kept_sample kept = {sample.path ? tn_arena_string(&samples->arena, sample.path) : NULL,
-                        sample.path ? NULL : samples->latest_input};
+    kept_sample kept = {.path = sample.path ? tn_arena_string(&samples->arena, sample.path) : NULL};
+    if (!sample.path)
+        TN_TRY(keep_input(samples, &sample, &kept, error));
     samples->kept.count = samples->in_order ? 0 : samples->count;
     if ((!kept.path && !kept.input) || !TN_PUSH(&samples->arena, &samples->kept, kept))
         return tn_out_of_memory(error);
     samples->count++;
-    return kept.input ? read_one_of_many(samples, samples->count - 1, &sample, kept.input, error) : TENON_OK;
+    return TENON_OK;
 }
 
 static const kept_sample *kept_at(const tenon_samples *samples, size_t index)
@@ -301,6 +358,7 @@ tenon_status tn_open_samples(const char *path, const tenon_port *port, tn_sample
     if (!*samples)
         return tn_out_of_memory(error);
     **samples = (tenon_samples){.port = port,
+                                .last = *port,
                                 .read_image = rules.read_image,
                                 .batch_axis_optional = rules.batch_axis_optional,
                                 .in_order = rules.in_order,
@@ -321,6 +379,7 @@ void tenon_samples_close(tenon_samples *samples)
         return;
     tn_close_view(&samples->file);
     tn_arena_free(&samples->arena);
+    free(samples->latest_input);
     free(samples);
 }
 
@@ -363,7 +422,8 @@ tenon_status tenon_samples_read(tenon_samples *samples, size_t index, void *inpu
     TN_TRY(tn_check_cancelled(&samples->limits, error));
     samples->orientation = 1;
     if (samples->kept.count && kept_at(samples, index)->input) {
-        memcpy(input, kept_at(samples, index)->input, samples->port->bytes);
+        samples->last = tn_sized_port(samples->port, kept_at(samples, index)->dims);
+        memcpy(input, kept_at(samples, index)->input, samples->last.bytes);
         return TENON_OK;
     }
     if (samples->callback || samples->folder.files.count) {
@@ -374,6 +434,12 @@ tenon_status tenon_samples_read(tenon_samples *samples, size_t index, void *inpu
     if (samples->indexed_name)
         return tn_blame_file(read_slice(samples, index, input, error), name_by_index(samples, index), error);
     return tn_blame_file(read_whole_file(samples, &samples->file, input, error), samples->path, error);
+}
+
+size_t tenon_samples_shape(const tenon_samples *samples, int64_t *dims)
+{
+    memcpy(dims, samples->last.dims, samples->last.rank * sizeof *dims);
+    return samples->last.bytes;
 }
 
 uint32_t tn_samples_orientation(const tenon_samples *samples)

@@ -1,13 +1,17 @@
-/* The values for one input, from a file, a folder, or the caller's memory. */
+/* The values for one input, from a file, a folder, or the caller's memory.
+ *
+ * The port's bounded_axes, least_dims and dims say which shapes a sample may have. Give each read room for the port's
+ * bytes, and ask tenon_samples_shape afterwards what it holds. */
 #ifndef TN_DATA_SAMPLES_H
 #define TN_DATA_SAMPLES_H
 
 #include "compiler/data/view.h"
 
-/* Decodes and preprocesses an image, and gives the EXIF orientation that it had. With a NULL `input`, it only checks
- * that the file starts as an image does and that the port accepts one. Messages do not name the file. */
+/* Decodes and preprocesses an image, and gives its shape as an input and the EXIF orientation that it had. With a NULL
+ * `input`, it only checks that the file starts as an image does and that the port accepts one. Messages do not name
+ * the file. */
 typedef tenon_status tn_image_reader(const tn_file_view *file, const tenon_port *port, const tenon_limits *limits,
-                                     void *input, uint32_t *orientation, tenon_error *error);
+                                     void *input, int64_t *dims, uint32_t *orientation, tenon_error *error);
 tn_image_reader tn_read_image_sample;
 
 typedef struct tn_sample_rules {

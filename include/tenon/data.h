@@ -88,8 +88,8 @@ TENON_API tenon_status tenon_check_scaling(const tenon_port *port, const void *i
 /* The values for one input, read one at a time. */
 typedef struct tenon_samples tenon_samples;
 
-/* `path` is an image, a .npy of the port's type and shape, a .npy with one extra leading axis, or a folder of images
- * or of .npy files, at any depth. There is at least one sample. The port must outlive the result. */
+/* `path` is an image, a .npy of the port's type and a shape that it takes, a .npy with one extra leading axis, or a
+ * folder of images or of .npy files, at any depth. There is at least one sample. The port must outlive the result. */
 TENON_API tenon_status tenon_samples_open_within(const char *path, const tenon_port *port, const tenon_limits *limits,
                                                  tenon_samples **samples, tenon_error *error);
 TENON_API void tenon_samples_close(tenon_samples *samples);
@@ -99,8 +99,13 @@ TENON_API size_t tenon_samples_count(const tenon_samples *samples);
 /* A file's path, or "PATH[3]" within a stack. Valid until the next call; NULL past the end. */
 TENON_API const char *tenon_samples_name(tenon_samples *samples, size_t index);
 
-/* Writes port->bytes bytes to `input`, which is aligned for the port's type. Arrays must pass tenon_check_scaling. */
+/* Writes at most port->bytes bytes to `input`, which is aligned for the port's type. Arrays must pass
+ * tenon_check_scaling. */
 TENON_API tenon_status tenon_samples_read(tenon_samples *samples, size_t index, void *input, tenon_error *error);
+
+/* Writes the shape of the sample that was read last, one number per axis, and returns its bytes. Along the port's
+ * bounded_axes each sample has its own size, and its data are dense for that shape. */
+TENON_API size_t tenon_samples_shape(const tenon_samples *samples, int64_t *dims);
 
 #ifdef __cplusplus
 }

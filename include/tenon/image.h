@@ -29,11 +29,17 @@ typedef struct tenon_image {
     tenon_pixel_format format;
 } tenon_image;
 
+/* Writes the shape, one number per axis, that this image has as an input; give it to tenon_set_input_shape. The pixels
+ * may be NULL. Where the port leaves the height or the width open, the image keeps its size if that is in range, and is
+ * otherwise scaled into range, with its aspect ratio as far as the ranges allow. An open batch is 1. */
+TENON_API tenon_status tenon_image_shape(const tenon_image *image, const tenon_port *port, int64_t *dims,
+                                         tenon_error *error);
+
 /* The scratch memory that tenon_image_to_input needs, at any alignment; 0 if it would refuse the image or the port.
  * It depends on the image's size and format, never on its pixels, which may be NULL here. */
 TENON_API size_t tenon_image_scratch_bytes(const tenon_image *image, const tenon_port *port);
 
-/* Applies port->preprocess and writes port->bytes bytes to `input`, which is aligned for the port's type.
+/* Applies port->preprocess and writes an array of that shape to `input`, which is aligned for the port's type.
  * Resizing is bilinear, low-pass filtered when it shrinks, and equals Pillow's. For an integer port, values are
  * quantised if the port has a scale, and then rounded half to even and saturated. */
 TENON_API tenon_status tenon_image_to_input(const tenon_image *image, const tenon_port *port, void *input,

@@ -16,6 +16,7 @@ typedef struct canvas {
 } canvas;
 
 typedef struct plan {
+    int64_t dims[4];
     tn_resizer resizer;
     canvas canvas;
     size_t scratch_bytes;
@@ -49,15 +50,26 @@ static bool steps_are_valid(const tenon_preprocess *steps)
     return true;
 }
 
+static int64_t least_size(const tenon_port *port, uint32_t axis)
+{
+    int64_t least = port->bounded_axes >> axis & 1 ? port->least_dims[axis] : port->dims[axis];
+    return least > 1 ? least : 1;
+}
+
 static bool holds_image(const tenon_port *port)
 {
-    if (port->rank != 3 && (port->rank != 4 || port->dims[0] != 1))
+    if (port->rank != 3 && (port->rank != 4 || least_size(port, 0) != 1))
         return false;
-    const int64_t *dims = port->dims + port->rank - 3;
-    uint64_t element_bytes = port->dtype == TENON_BOOL ? 0 : tenon_dtype_size(port->dtype);
-    return dims[port->preprocess->channels_first ? 0 : 2] == (int64_t)channel_count(port->preprocess) &&
-           is_side(dims[0]) && is_side(dims[1]) && is_side(dims[2]) && element_bytes && isfinite(port->scale) &&
-           element_bytes * dims[0] * dims[1] * dims[2] == port->bytes;
+    uint64_t bytes = port->dtype == TENON_BOOL ? 0 : tenon_dtype_size(port->dtype);
+    for (uint32_t axis = 0; axis < port->rank; axis++) {
+        if (!is_side(port->dims[axis]) || least_size(port, axis) > port->dims[axis] ||
+            bytes > port->bytes / (uint64_t)port->dims[axis])
+            return false;
+        bytes *= (uint64_t)port->dims[axis];
+    }
+    return port->dims[port->rank - (port->preprocess->channels_first ? 3 : 1)] ==
+               (int64_t)channel_count(port->preprocess) &&
+           bytes && isfinite(port->scale) && bytes == port->bytes;
 }
 
 static tenon_status check(const tenon_image *image, const tenon_port *port, tenon_error *error)
@@ -84,10 +96,15 @@ static tenon_status check(const tenon_image *image, const tenon_port *port, teno
     return TENON_OK;
 }
 
-static canvas canvas_of(const tenon_port *port)
+static uint32_t height_axis(const tenon_port *port)
+{
+    return port->rank - (port->preprocess->channels_first ? 2 : 3);
+}
+
+static canvas canvas_of(const tenon_port *port, const int64_t *dims)
 {
     const tenon_preprocess *steps = port->preprocess;
-    const int64_t *sides = port->dims + port->rank - (steps->channels_first ? 2 : 3);
+    const int64_t *sides = dims + height_axis(port);
     canvas c = {.width = (size_t)sides[1], .height = (size_t)sides[0]};
     c.x_step = steps->channels_first ? 1 : (ptrdiff_t)channel_count(steps);
     c.y_step = c.x_step * sides[1];
@@ -126,6 +143,40 @@ static size_t scaled_side(uint64_t side, uint64_t from, uint64_t to, size_t limi
     return scaled ? (size_t)scaled : 1;
 }
 
+/* Scales the picture until one of its sides is `to`. */
+static void scale_sides(const size_t *source, int which, int64_t to, int64_t *sides)
+{
+    sides[which] = to;
+    sides[!which] = (int64_t)scaled_side(source[!which], source[which], (uint64_t)to, TENON_MAX_IMAGE_SIDE + 1);
+}
+
+/* Returns whether the shape follows the picture's own aspect ratio, so that there is nothing to pad. */
+static bool choose_shape(const tenon_port *port, const tn_resizer *r, int64_t *dims)
+{
+    memcpy(dims, port->dims, port->rank * sizeof *dims);
+    if (port->rank == 4)
+        dims[0] = 1;
+    uint32_t axis = height_axis(port);
+    if (!(port->bounded_axes >> axis & 3))
+        return false;
+    const char *const *names = port->size_names + axis;
+    bool turned = port->preprocess->quarter_turns % 2, is_square = names[0] && names[1] && !strcmp(names[0], names[1]);
+    size_t source[] = {turned ? r->source_width : r->source_height, turned ? r->source_height : r->source_width};
+    if (is_square)
+        source[0] = source[1] = source[source[1] > source[0]];
+    const int64_t least[] = {least_size(port, axis), least_size(port, axis + 1)}, *most = port->dims + axis;
+    int64_t sides[] = {(int64_t)source[0], (int64_t)source[1]};
+    for (int i = 0; i < 2; i++)
+        if (sides[i] > most[i])
+            scale_sides(source, i, most[i], sides);
+    for (int i = 0; i < 2; i++)
+        if (sides[i] < least[i])
+            scale_sides(source, i, least[i], sides);
+    for (int i = 0; i < 2; i++)
+        dims[axis + i] = sides[i] < most[i] ? sides[i] : most[i];
+    return !is_square && dims[axis] == sides[0] && dims[axis + 1] == sides[1];
+}
+
 static void fit_picture(uint32_t fit, tn_resizer *r, canvas *c)
 {
     bool stretch = fit == TENON_FIT_STRETCH;
@@ -142,9 +193,10 @@ static tenon_status make_plan(const tenon_image *image, const tenon_port *port, 
     tenon_status status = check(image, port, error);
     if (status != TENON_OK)
         return status;
-    p->canvas = canvas_of(port);
     p->resizer = source_of(image, port->preprocess);
-    fit_picture(port->preprocess->fit, &p->resizer, &p->canvas);
+    bool fills_canvas = choose_shape(port, &p->resizer, p->dims);
+    p->canvas = canvas_of(port, p->dims);
+    fit_picture(fills_canvas ? TENON_FIT_STRETCH : port->preprocess->fit, &p->resizer, &p->canvas);
     /* The levels, aligned; then one channel of a canvas row; then the resizer's. */
     uint64_t bytes =
         _Alignof(tn_levels) + p->resizer.channels * sizeof(tn_levels) + p->canvas.width + tn_resizer_plan(&p->resizer);
@@ -176,6 +228,15 @@ static void paint(plan *p, const tenon_port *port, uint8_t *input, uint8_t *scra
                             c->x_step);
         }
     }
+}
+
+tenon_status tenon_image_shape(const tenon_image *image, const tenon_port *port, int64_t *dims, tenon_error *error)
+{
+    plan p;
+    tenon_status status = make_plan(image, port, &p, error);
+    if (status == TENON_OK)
+        memcpy(dims, p.dims, port->rank * sizeof *dims);
+    return status;
 }
 
 size_t tenon_image_scratch_bytes(const tenon_image *image, const tenon_port *port)

@@ -201,7 +201,7 @@ def test_ports_say_which_axis_is_bounded(tmp_path):
     for file in path, tmp_path / "model.tenon":
         ports = describe(file)["Outputs"]
         assert [(p["shape"], p["bounded_axes"]) for p in ports] == [([144, 3], [0]), ([3, 144], [1])]
-        assert "at most, along axis 1" in tenon("inspect", file)
+        assert "int64[3,0..144]" in tenon("inspect", file)
     assert shapes(convert(path, tmp_path)[0].graph.output) == [["t0_0_count", 3], [3, "t1_0_count"]]
 
 

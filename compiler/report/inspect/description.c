@@ -34,6 +34,9 @@ bool tn_keep_port(tenon_description *d, const tenon_port *port, const char *alia
     if (copy && port->preprocess &&
         !(copy->preprocess = tn_arena_copy(d->arena, port->preprocess, sizeof *port->preprocess)))
         return false;
+    for (uint32_t axis = 0; copy && axis < port->rank; axis++)
+        if (!tn_keep_text(d, &copy->size_names[axis]))
+            return false;
     return copy && tn_keep_text(d, &copy->name) && tn_keep_text(d, &described->alias);
 }
 
