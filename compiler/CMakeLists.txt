@@ -18,7 +18,7 @@ endforeach()
 
 # What `tenon emit-c` writes before a model. Its targets never use Winograd's method.
 file(GLOB steps CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/steps/*.c)
-list(FILTER steps EXCLUDE REGEX "/(classes|winograd)\\.c$")
+list(FILTER steps EXCLUDE REGEX "/(classes|winograd|open|size_fields|bands)\\.c$")
 set(joined runtime/standalone/prelude.h runtime/standalone/math.h runtime/format/dtype.c ${steps}
     runtime/kernels/scalar_functions.c runtime/standalone/kernels.h runtime/standalone/model.h)
 file(GLOB_RECURSE runtime_files ${PROJECT_SOURCE_DIR}/runtime/*.[ch] ${PROJECT_SOURCE_DIR}/include/*.h)

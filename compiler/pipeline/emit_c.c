@@ -40,6 +40,8 @@ static tenon_status generate(emission *e, const char *model_path, tenon_error *e
     TN_TRY(tn_deliver(tn_compile_bundle(&model_path, 1, &e->options, &bytes, error), &bytes, &e->bytes, error));
     TN_TRY(tenon_bundle_open_memory(tenon_bytes_data(e->bytes), tenon_bytes_size(e->bytes), NULL, &e->bundle, error));
     TN_TRY(tn_unbundle_model(tenon_bundle_model(e->bundle, 0), &e->program, error));
+    if (tn_has_open_sizes(&e->program))
+        return tn_fail(error, TENON_UNSUPPORTED, "emitted C cannot have open sizes; give each input one shape");
     return tn_write_c(&e->program, e->options.c_name, &e->options.limits, &e->texts[0], &e->texts[1], error);
 }
 

@@ -101,7 +101,7 @@ typedef struct tenon_model_info {
     size_t weight_bytes;        /* of all its constants, each equal one too, though the bundle stores those once */
     uint32_t dedicated_outputs; /* 1 if its outputs stay as they are while the bundle's other models are used */
     const char *target;         /* the CPU that it was packed for; see tenon_native_target */
-    uint64_t work;              /* the time to run each step once, roughly, counted in multiply-adds */
+    uint64_t work;              /* the time to run each step of a fixed size once, roughly, in multiply-adds */
     uint32_t reproducible;      /* 1 if it gives the same bits on every CPU, as a quantised model does */
 } tenon_model_info;
 
@@ -141,7 +141,8 @@ typedef struct tenon_instance_options {
     const char *isa; /* "portable", "avx2", ...; by default the best that this CPU has */
     void *memory;    /* used in place of the heap; see tenon_instance_bytes */
     size_t memory_bytes;
-    /* If not 0, a bundle is refused if a model's `work` is more, and a run fails before its loops take it further. */
+    /* If not 0, a bundle is refused if a model's `work` is more, and a run fails before loops or sizes take it further.
+     */
     uint64_t max_work;
 } tenon_instance_options;
 
@@ -169,7 +170,8 @@ TENON_API tenon_status tenon_set_input_shape(tenon_instance *instance, const ten
                                              const int64_t *dims, tenon_error *error);
 
 /* Runs the model on the inputs, which must not change until it returns, and copies the outputs out. Each list has one
- * pointer per port. A NULL list or entry is for callers that use tenon_input_data and tenon_output_data. */
+ * pointer per port, and only the bytes of a port's real shape are used. A NULL list or entry is for callers that use
+ * tenon_input_data and tenon_output_data. */
 TENON_API tenon_status tenon_run(tenon_instance *instance, const tenon_model *model, const void *const *inputs,
                                  void *const *outputs, tenon_error *error);
 

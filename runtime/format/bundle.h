@@ -90,7 +90,8 @@ typedef struct tn_piece_record {
 
 enum {
     TN_MODEL_DEDICATED_OUTPUTS = 1, /* they lie in TN_SPACE_OWN */
-    TN_MODEL_REPRODUCIBLE = 2       /* on every CPU, its floats fuse multiplies and adds, and keep subnormal numbers */
+    TN_MODEL_REPRODUCIBLE = 2,      /* on every CPU, its floats fuse multiplies and adds, and keep subnormal numbers */
+    TN_MODEL_OPEN_SIZES = 4         /* it may have open inputs and open steps, and tn_axis_record follow its states */
 };
 
 typedef struct tn_model_record {
@@ -140,14 +141,19 @@ typedef struct tn_port_record {
     int32_t zero_point;
     tn_preprocess_record preprocess;
     uint32_t bounded_axes; /* as in tenon_port */
-    tn_ref sizes;          /* after a run, an int64 for each of those axes */
+    tn_ref sizes;          /* an int64 for each of those axes, which the caller sets or a run leaves */
 } tn_port_record;
 
 enum {
     TN_STATE_SEEDED = 1 /* it is a uint64, which starts as the caller's seed and not as `initial` */
 };
 
-/* A reset copies `bytes` from `initial` to `data`. */
+/* There is one for each bounded axis of the inputs, and then of the outputs. */
+typedef struct tn_axis_record {
+    uint32_t least, name;
+} tn_axis_record;
+
+/* A reset copies `bytes` from `initial` to `data`, or writes zeros if `initial` is absent. */
 typedef struct tn_state_record {
     tn_ref data, initial;
     uint32_t bytes, flags;

@@ -96,9 +96,9 @@ typedef struct tn_image_step {
 
 typedef tn_image_step tn_product_step, tn_window_step;
 
-/* Holds products and windows on one image, each reading the result of the one before. They run row by row, and the
- * rows between them pass through rings in scratch memory, each just tall enough for a window. An x or y that is a ring
- * names no buffer, and is dense. */
+/* Holds products and windows on the same images, each reading the result of the one before. They run row by row, and
+ * the rows between them pass through rings in scratch memory, each just tall enough for a window. An x or y that is a
+ * ring names no buffer, and is dense. */
 typedef struct tn_chain_step {
     tn_step step;
 } tn_chain_step;
@@ -172,14 +172,14 @@ static inline uint64_t tn_weight_bytes(const tn_image_step *s)
 /* Whether a step can be a member of a chain. */
 static inline bool tn_can_chain(const tn_image_step *s)
 {
-    return (s->step.kind == TN_STEP_PRODUCT || s->step.kind == TN_STEP_WINDOW) && s->batch == 1 && !tn_winograd_side(s);
+    return (s->step.kind == TN_STEP_PRODUCT || s->step.kind == TN_STEP_WINDOW) && !tn_winograd_side(s);
 }
 
-/* Whether `reader` takes all of `writer`'s result, as one dense image. */
+/* Whether `reader` takes all of `writer`'s result, as dense images. */
 static inline bool tn_members_fit(const tn_image_step *writer, const tn_image_step *reader)
 {
-    return reader->rows.input == writer->rows.output && reader->columns.input == writer->columns.output &&
-           reader->formats.input == writer->formats.result &&
+    return reader->batch == writer->batch && reader->rows.input == writer->rows.output &&
+           reader->columns.input == writer->columns.output && reader->formats.input == writer->formats.result &&
            (uint64_t)reader->groups * reader->group_inputs == writer->y.stride &&
            reader->x.strides[2] == (int64_t)writer->y.stride && reader->x.strides[3] == 1;
 }

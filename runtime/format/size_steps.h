@@ -7,6 +7,8 @@
 
 #include "runtime/format/steps.h"
 
+#define TN_MAX_SLOTS (1U << 20)
+
 /* Below, a and b stand for the numbers in those slots, which must be earlier ones. Results saturate. */
 enum {
     TN_SIZE_NUMBER, /* `number` */
@@ -34,5 +36,26 @@ typedef struct tn_sizes_step {
     tn_ref source;     /* int64; absent if source_count is 0 */
     tn_ref slots;      /* slot 0 */
 } tn_sizes_step;
+
+/* What a 32-bit field of a record is. runtime/steps/size_fields.c has the list. */
+enum {
+    TN_FIELD_FIXED,  /* no patch may touch it */
+    TN_FIELD_EXTENT, /* if it is 0, the step has nothing to do */
+    TN_FIELD_PLACE,  /* an offset, a pad or an unsigned stride */
+    TN_FIELD_STRIDE  /* signed */
+};
+
+/* The field at `offset` in the held record takes the number in a slot. */
+typedef struct tn_patch {
+    uint16_t offset, role;
+    uint32_t slot;
+} tn_patch;
+
+/* Holds one step, which its patches follow. That step cannot be a jump, a sizes step or another open step. Each patched
+ * field is stored as its own upper bound, and memory is set aside for those. */
+typedef struct tn_open_step {
+    tn_step step;
+    uint32_t slot_buffer, patch_count;
+} tn_open_step;
 
 #endif

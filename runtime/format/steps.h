@@ -7,7 +7,7 @@
 #include "runtime/format/bundle.h"
 #include "runtime/format/functions.h"
 
-/* X(KIND, number, name), whose record is tn_NAME_step: here, in image_steps.h or in flow_steps.h. */
+/* X(KIND, number, name), whose record is tn_NAME_step: here, or in image_steps.h, flow_steps.h or size_steps.h. */
 #define TN_STEP_KINDS(X)                                                                                               \
     X(COPY, 1, copy)                                                                                                   \
     X(MAP, 2, map)                                                                                                     \
@@ -32,7 +32,9 @@
     X(REPEAT, 26, repeat)                                                                                              \
     X(SERIAL, 27, serial)                                                                                              \
     X(SUPPRESS, 28, suppress)                                                                                          \
-    X(TRIM, 29, trim)
+    X(TRIM, 29, trim)                                                                                                  \
+    X(SIZES, 31, sizes)                                                                                                \
+    X(OPEN, 32, open)
 
 #define TN_NUMBER_STEP(KIND, number, name) TN_STEP_##KIND = (number),
 enum {
@@ -47,8 +49,8 @@ typedef struct tn_step {
 } tn_step;
 
 /* Holds one step, and runs it on one thread with its scratch memory in a buffer. The order of its reads and writes is
- * then known, so its result may overwrite input that it has finished with. The step that it holds cannot be a jump or
- * another serial step. */
+ * then known, so its result may overwrite input that it has finished with. The step that it holds cannot be a jump, a
+ * sizes step, an open step or another serial step. */
 typedef struct tn_serial_step {
     tn_step step;
     tn_ref scratch; /* overlaps none of the operands; absent if none is needed */

@@ -64,9 +64,25 @@ static void locate_buffers(const tenon_model *model, uint8_t *shared, uint8_t *o
         pointers[i] = spaces[model->buffers[i].space] + model->buffers[i].offset;
 }
 
+/* What an open model keeps after its steps, to prepare them again. */
+typedef struct kept_preparer {
+    _Alignas(uint64_t) tn_preparer preparer;
+    tn_buffer_record buffers[];
+} kept_preparer;
+
+static uint64_t kept_bytes(const tenon_model *model)
+{
+    return model->is_open ? sizeof(kept_preparer) + model->record->buffers.count * sizeof(tn_buffer_record) : 0;
+}
+
+tn_buffer_record *tn_own_buffer_records(const tenon_model *model, tn_scheduled_step *steps)
+{
+    return ((kept_preparer *)(steps + model->info.step_count))->buffers;
+}
+
 uint64_t tn_prepared_bytes(const tenon_model *model)
 {
-    return model->prepared_bytes + (uint64_t)model->info.step_count * sizeof(tn_scheduled_step);
+    return model->prepared_bytes + (uint64_t)model->info.step_count * sizeof(tn_scheduled_step) + kept_bytes(model);
 }
 
 tn_scheduled_step *tn_prepare_model(const tenon_model *model, uint8_t *const *buffers, const tn_instruction_set *isa,
@@ -81,11 +97,20 @@ tn_scheduled_step *tn_prepare_model(const tenon_model *model, uint8_t *const *bu
                              isa->tables[2], tn_scalar_kernels},
                             threads,
                             least_part_cost,
-                            (uint8_t *)(steps + model->info.step_count)};
+                            (uint8_t *)(steps + model->info.step_count) + kept_bytes(model),
+                            .scratch_bytes = model->scratch_bytes,
+                            .has_workspace = model->needs_workspace};
+    tn_preparer *p = &preparer;
+    if (model->is_open) {
+        kept_preparer *kept = (void *)(steps + model->info.step_count);
+        preparer.buffers = memcpy(kept->buffers, model->buffers, preparer.buffer_count * sizeof *kept->buffers);
+        kept->preparer = preparer;
+        p = &kept->preparer;
+    }
     const tn_step *record = model->steps;
     uint32_t mode = tn_set_float_mode(!model->info.reproducible); /* a plan may be worked out from float weights */
     for (size_t i = 0; steps && i < model->info.step_count; i++, record = tn_next_step(record))
-        if (!tn_prepare_step(&preparer, record, &steps[i]))
+        if (!tn_prepare_step(p, record, &steps[i]))
             steps = NULL;
     tn_restore_float_mode(mode);
     return steps;
@@ -117,8 +142,12 @@ static tenon_instance *lay_out_instance(const tenon_bundle *bundle, size_t threa
         uint8_t *own = tn_bump_allocate(allocator, model->record->own_bytes, 1);
         uint8_t **pointers = tn_bump_allocate(allocator, model->record->buffers.count, sizeof(uint8_t *));
         void *steps = tn_bump_allocate(allocator, tn_prepared_bytes(model), 1);
+        size_t shapes = model->is_open ? model->info.input_count : 0;
+        size_t *input_bytes = tn_bump_allocate(allocator, shapes, sizeof *input_bytes);
         if (instance) {
-            layout.models[i] = (tn_prepared_model){.buffers = pointers, .steps = steps};
+            layout.models[i] = (tn_prepared_model){.buffers = pointers, .steps = steps, .input_bytes = input_bytes};
+            while (shapes)
+                input_bytes[--shapes] = TN_NO_SHAPE;
             locate_buffers(model, shared, own, pointers);
         }
     }

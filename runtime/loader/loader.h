@@ -24,6 +24,7 @@ struct tenon_model {
     const tn_buffer_record *buffers;
     const tn_state_record *states;
     const char *strings;
+    bool is_open; /* see TN_MODEL_OPEN_SIZES */
     tn_loaded_port *inputs, *outputs;
     const tn_step *steps; /* one record after another: in the bundle, or in the handle if they were migrated */
     size_t step_bytes;
@@ -55,8 +56,11 @@ typedef struct tn_instruction_set {
 typedef struct tn_prepared_model {
     uint8_t **buffers;
     tn_scheduled_step *steps;
+    size_t *input_bytes; /* of an open model's inputs that have bounded axes, at their present shapes */
     uint64_t seed;
 } tn_prepared_model;
+
+#define TN_NO_SHAPE SIZE_MAX
 
 struct tenon_instance {
     const tenon_bundle *bundle;
@@ -70,6 +74,43 @@ struct tenon_instance {
     const uint8_t *end;    /* of its memory, which starts with itself */
     void *allocation;
 };
+
+static inline bool tn_belongs(const tenon_instance *instance, const tenon_model *model)
+{
+    return instance && model && model->bundle == instance->bundle;
+}
+
+static inline tenon_status tn_refuse_stranger(tenon_error *error)
+{
+    return tn_runtime_fail(error, TENON_BAD_ARGUMENT,
+                           "the model is not from the bundle that the instance was created for");
+}
+
+static inline tn_prepared_model *tn_prepared_of(const tenon_instance *instance, const tenon_model *model)
+{
+    return &instance->models[model - instance->bundle->models];
+}
+
+static inline void *tn_locate_ref(const tenon_instance *instance, const tenon_model *model, tn_ref ref)
+{
+    return tn_prepared_of(instance, model)->buffers[ref.buffer] + ref.offset;
+}
+
+/* TN_NO_SHAPE until an open input has one. */
+static inline size_t tn_input_bytes(const tenon_instance *instance, const tenon_model *model, size_t index)
+{
+    const tenon_port *port = &model->inputs[index].port;
+    return port->bounded_axes ? tn_prepared_of(instance, model)->input_bytes[index] : port->bytes;
+}
+
+tenon_status tn_require_input_shapes(const tenon_instance *instance, const tenon_model *model, tenon_error *error);
+
+/* Of a sizes step that has just failed. */
+void tn_describe_unmet_size(const tenon_instance *instance, const tenon_model *model, const tn_sizes_step *s,
+                            tenon_error *error);
+
+/* Adds the shapes and the ranges of the open inputs to the end of a message. */
+void tn_append_input_shapes(const tenon_instance *instance, const tenon_model *model, tenon_error *error);
 
 /* Hands out aligned pieces of one block of memory. Without a block it only adds up their sizes, so one function can
  * both measure a layout and make it. */
@@ -134,6 +175,9 @@ uint64_t tn_most_migrated_bytes(const tn_envelope *envelope);
 tn_scheduled_step *tn_prepare_model(const tenon_model *model, uint8_t *const *buffers, const tn_instruction_set *isa,
                                     size_t threads, uint64_t least_part_cost, void *memory);
 uint64_t tn_prepared_bytes(const tenon_model *model);
+
+/* The copy of an open model's buffers that these prepared steps are checked against. */
+tn_buffer_record *tn_own_buffer_records(const tenon_model *model, tn_scheduled_step *steps);
 
 /* Checks a model whose record and arrays are set, and fills in the rest. */
 tenon_status tn_check_model(tenon_model *model, tenon_error *error);

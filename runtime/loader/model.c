@@ -1,6 +1,7 @@
 /* Checks one model's tables and steps, so that running it cannot touch memory outside its buffers. */
 #include "runtime/loader/loader.h"
 #include "runtime/steps/flow.h"
+#include "runtime/steps/sizes.h"
 
 #define MAX_SPACE_BYTES (SIZE_MAX >> 2)
 
@@ -66,7 +67,18 @@ static tenon_preprocess preprocess_from(const tn_preprocess_record *r)
     };
 }
 
-static void load_port(tenon_model *model, tn_checker *c, const tn_port_record *record, tn_loaded_port *loaded)
+/* `next` is where the next tn_axis_record lies. Format 1 has none, and its bounded axes are counts from 0. */
+static void load_bounded_axis(const tenon_model *model, tn_checker *c, uint64_t *next, tenon_port *port, size_t axis)
+{
+    const tn_axis_record *record = model->is_open ? table(model, c, (tn_span){*next, 1}, sizeof *record) : NULL;
+    *next += sizeof *record;
+    port->least_dims[axis] = record ? record->least : 0;
+    port->size_names[axis] = record ? name_at(model, c, record->name) : "count";
+    tn_require(c, port->least_dims[axis] <= port->dims[axis], "a port's range is empty");
+}
+
+static void load_port(tenon_model *model, tn_checker *c, const tn_port_record *record, uint64_t *next_axis,
+                      tn_loaded_port *loaded)
 {
     size_t size = tenon_dtype_size(record->dtype);
     if (!tn_require(c, size && record->rank <= TENON_MAX_RANK, "a port's type is unknown"))
@@ -86,15 +98,18 @@ static void load_port(tenon_model *model, tn_checker *c, const tn_port_record *r
     };
     uint64_t count = 1, bounded = 0;
     for (size_t axis = 0; axis < record->rank; axis++) {
-        loaded->port.dims[axis] = record->dims[axis];
+        loaded->port.dims[axis] = loaded->port.least_dims[axis] = record->dims[axis];
         count = tn_times(count, record->dims[axis]);
-        bounded += record->bounded_axes >> axis & 1;
+        if (record->bounded_axes >> axis & 1) {
+            load_bounded_axis(model, c, next_axis, &loaded->port, axis);
+            bounded++;
+        }
     }
     loaded->port.bytes = (size_t)(count * size);
-    add_work(model, count * size);
+    add_work(model, bounded && model->is_open ? 0 : count * size);
     tn_require(c, !(record->bounded_axes >> record->rank), "a port lacks an axis that it calls bounded");
     if (bounded)
-        tn_check_dense(c, record->sizes, TN_READ, sizeof(int64_t), bounded);
+        tn_check_dense(c, record->sizes, TN_WRITE, sizeof(int64_t), bounded);
     /* An empty port still has a place. */
     tn_check_dense(c, record->data, TN_WRITE, size, count ? count : 1);
 }
@@ -122,16 +137,20 @@ static void load_tables(tenon_model *model, tn_checker *c)
         .target = record->target < TN_TARGET_COUNT ? tn_targets[record->target].name : "unknown",
         .reproducible = model->info.reproducible,
     };
-    tn_require(c, !(record->flags & ~(uint32_t)(TN_MODEL_DEDICATED_OUTPUTS | TN_MODEL_REPRODUCIBLE)), NOT_UNDERSTOOD);
+    tn_require(c,
+               !(record->flags & ~(uint32_t)(TN_MODEL_DEDICATED_OUTPUTS | TN_MODEL_REPRODUCIBLE | TN_MODEL_OPEN_SIZES)),
+               NOT_UNDERSTOOD);
+    model->is_open = record->flags & TN_MODEL_OPEN_SIZES;
     c->buffers = model->buffers;
     c->buffer_count = (size_t)record->buffers.count;
     check_buffers(model, c);
+    uint64_t next_axis = record->states.offset + record->states.count * sizeof(tn_state_record);
     for (size_t i = 0; i < record->inputs.count; i++) {
-        tn_require(c, !inputs[i].bounded_axes, NOT_UNDERSTOOD);
-        load_port(model, c, &inputs[i], &model->inputs[i]);
+        tn_require(c, !inputs[i].bounded_axes || model->is_open, NOT_UNDERSTOOD);
+        load_port(model, c, &inputs[i], &next_axis, &model->inputs[i]);
     }
     for (size_t i = 0; i < record->outputs.count; i++)
-        load_port(model, c, &outputs[i], &model->outputs[i]);
+        load_port(model, c, &outputs[i], &next_axis, &model->outputs[i]);
     uint64_t state_bytes = 0;
     for (size_t i = 0; i < record->states.count; i++) {
         tn_require(c,
@@ -139,7 +158,7 @@ static void load_tables(tenon_model *model, tn_checker *c)
                        (model->states[i].flags == TN_STATE_SEEDED && model->states[i].bytes == sizeof(uint64_t)),
                    NOT_UNDERSTOOD);
         tn_check_dense(c, model->states[i].data, TN_WRITE, 1, model->states[i].bytes);
-        tn_check_dense(c, model->states[i].initial, TN_READ, 1, model->states[i].bytes);
+        tn_check_dense(c, model->states[i].initial, TN_READ_OPTIONAL, 1, model->states[i].bytes);
         state_bytes += model->states[i].bytes;
     }
     /* Or else a reset could take any time. */
@@ -152,10 +171,19 @@ static void forbid_lending(tenon_model *model, uint32_t buffer)
         model->inputs[i].is_only_read &= model->inputs[i].data.buffer != buffer;
 }
 
-static void note_use(void *user, uint32_t buffer, bool written)
+static void note_open_use(void *user, uint32_t buffer, bool written)
 {
     if (written)
         forbid_lending(user, buffer);
+}
+
+/* A step that is checked only once may reach to the end of an open input's buffer, and so past the caller's memory. */
+static void note_fixed_use(void *user, uint32_t buffer, bool written)
+{
+    tenon_model *model = user;
+    for (tn_loaded_port *input = model->inputs; input < model->inputs + tn_min(model->info.input_count, TN_LENT_INPUTS);
+         input++)
+        input->is_only_read &= input->data.buffer != buffer || (!written && !input->port.bounded_axes);
 }
 
 /* Marks the inputs that fill a buffer which no other port or state has. Checking the steps may take the mark away. */
@@ -168,12 +196,28 @@ static void find_lone_inputs(tenon_model *model)
             alone = j == i || model->inputs[j].data.buffer != input->data.buffer;
         input->is_only_read = alone;
     }
+    for (size_t i = 0; i < model->info.input_count; i++)
+        forbid_lending(model, model->inputs[i].sizes.buffer);
     for (size_t i = 0; i < model->info.output_count; i++) {
         forbid_lending(model, model->outputs[i].data.buffer);
         forbid_lending(model, model->outputs[i].sizes.buffer);
     }
     for (size_t i = 0; i < model->record->states.count; i++)
         forbid_lending(model, model->states[i].data.buffer);
+}
+
+/* What a step that has passed its own check needs of its model. */
+static void check_in_model(tenon_model *model, const tn_step *step, tn_checker *c)
+{
+    name_at(model, c, step->layer);
+    if (step->kind == TN_STEP_OPEN) {
+        tn_require(c, model->is_open, "its model has no open sizes");
+        forbid_lending(model, ((const tn_open_step *)step)->slot_buffer);
+    } else if (step->kind == TN_STEP_SIZES) {
+        const tn_sizes_step *s = (const void *)step;
+        const uint8_t *buffer = model->bundle->weights + model->buffers[s->operations.buffer].offset;
+        tn_check_size_operations(c, s, (const void *)(buffer + s->operations.offset), model->record->strings.count);
+    }
 }
 
 tenon_status tn_check_model(tenon_model *model, tenon_error *error)
@@ -185,14 +229,15 @@ tenon_status tn_check_model(tenon_model *model, tenon_error *error)
         return tn_runtime_fail(error, TENON_BAD_BUNDLE, "the bundle is damaged: %s", c.fault);
 
     find_lone_inputs(model);
-    c.touched = note_use;
     c.user = model;
     tn_nesting nesting = {0};
     for (size_t i = 0, at = 0; i < record->step_count; i++) {
         const tn_step *step = (const void *)((const uint8_t *)model->steps + at);
+        bool is_open = model->step_bytes - at >= sizeof *step && step->kind == TN_STEP_OPEN;
+        c.touched = is_open ? note_open_use : note_fixed_use;
         const tn_step_class *class = tn_check_step(step, model->step_bytes - at, &c);
         if (class) {
-            name_at(model, &c, step->layer);
+            check_in_model(model, step, &c);
             tn_check_nesting(&nesting, step, i, record->step_count, &c);
         }
         if (!class || c.fault)

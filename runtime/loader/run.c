@@ -2,23 +2,14 @@
 #include "runtime/loader/loader.h"
 #include "runtime/platform/platform.h"
 #include "runtime/steps/flow.h"
+#include "runtime/steps/open.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #define COPIED_BYTES ((size_t)128 << 10) /* enough to be worth a thread */
 
-static const char too_much_work[] = "its loop has not ended within the limit on work in one run";
-
-static bool belongs(const tenon_instance *instance, const tenon_model *model)
-{
-    return instance && model && model->bundle == instance->bundle;
-}
-
-static void *locate(const tenon_instance *instance, const tenon_model *model, tn_ref ref)
-{
-    return instance->models[model - instance->bundle->models].buffers[ref.buffer] + ref.offset;
-}
+static const char too_much_work[] = "the run has not ended within the limit on its work";
 
 typedef struct job {
     const tenon_instance *instance;
@@ -84,13 +75,19 @@ static tenon_status report_fault(const tenon_instance *instance, const tenon_mod
                                "layer '%s': %s; the limit is %" PRIu32
                                ", which --limit loop-trips=N sets when compiling",
                                layer, fault, ((const tn_repeat_step *)step)->trip_limit);
-    return tn_runtime_fail(error, TENON_BAD_DATA, "layer '%s': %s", layer, fault);
+    if (step->kind == TN_STEP_SIZES)
+        tn_describe_unmet_size(instance, model, (const void *)step, error);
+    else
+        tn_describe_failure(error, TENON_BAD_DATA, "layer '%s': %s%s", layer,
+                            step->kind == TN_STEP_OPEN ? "it cannot run at these sizes: " : "", fault);
+    tn_append_input_shapes(instance, model, error);
+    return TENON_BAD_DATA;
 }
 
 static tenon_status run_steps(tenon_instance *instance, const tenon_model *model, tenon_profile_callback *callback,
                               void *user, tenon_error *error)
 {
-    const tn_prepared_model *prepared = &instance->models[model - instance->bundle->models];
+    const tn_prepared_model *prepared = tn_prepared_of(instance, model);
     job j = {instance, prepared->buffers, NULL, !model->info.reproducible};
     const char *fault = NULL;
     bool has_workers = tn_threads_count(instance->pool) > 1;
@@ -98,12 +95,14 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
     uint32_t mode = tn_set_float_mode(j.flush_subnormals);
     for (tn_cursor at = {0}; at.index < model->info.step_count && !fault;) {
         j.step = &prepared->steps[at.index];
-        if (j.step->work > work_left) {
-            fault = too_much_work;
-            break;
-        }
-        work_left -= j.step->work;
         double start = callback ? tn_seconds() : 0;
+        if (j.step->class == &tn_open_class)
+            fault = tn_resize_step(j.step, &j.step);
+        if (!fault && j.step->work > work_left)
+            fault = too_much_work;
+        if (fault)
+            break;
+        work_left -= j.step->work;
         fault = has_workers && j.step->parts > 1
                     ? tn_threads_run(instance->pool, run_piece, &j,
                                      (tn_split){j.step->units, j.step->parts, j.step->least_piece})
@@ -122,18 +121,27 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
     return fault ? report_fault(instance, model, j.step, fault, error) : TENON_OK;
 }
 
-static tenon_status refuse_stranger(tenon_error *error)
+static tenon_status check_call(const tenon_instance *instance, const tenon_model *model, tenon_error *error)
 {
-    return tn_runtime_fail(error, TENON_BAD_ARGUMENT,
-                           "the model is not from the bundle that the instance was created for");
+    if (!tn_belongs(instance, model))
+        return tn_refuse_stranger(error);
+    return model->is_open ? tn_require_input_shapes(instance, model, error) : TENON_OK;
+}
+
+/* The bounded outputs of format 1 are filled up with zeros, and callers may rely on that. */
+static size_t output_bytes(const tenon_instance *instance, const tenon_model *model, size_t index)
+{
+    int64_t dims[TENON_MAX_RANK];
+    return model->is_open ? tenon_output_shape(instance, model, index, dims) : model->outputs[index].port.bytes;
 }
 
 tenon_status tenon_run(tenon_instance *instance, const tenon_model *model, const void *const *inputs,
                        void *const *outputs, tenon_error *error)
 {
-    if (!belongs(instance, model))
-        return refuse_stranger(error);
-    uint8_t **buffers = instance->models[model - instance->bundle->models].buffers, *homes[TN_LENT_INPUTS];
+    tenon_status status = check_call(instance, model, error);
+    if (status != TENON_OK)
+        return status;
+    uint8_t **buffers = tn_prepared_of(instance, model)->buffers, *homes[TN_LENT_INPUTS];
     /* A buffer that is lent the caller's memory belongs to one input alone, so it has one home to go back to. */
     size_t lendable = tn_min(model->info.input_count, TN_LENT_INPUTS);
     for (size_t i = 0; i < lendable; i++)
@@ -142,55 +150,42 @@ tenon_status tenon_run(tenon_instance *instance, const tenon_model *model, const
         const tn_loaded_port *input = &model->inputs[i];
         if (!inputs[i])
             continue;
+        size_t bytes = tn_input_bytes(instance, model, i);
         if (input->is_only_read && (uintptr_t)inputs[i] % sizeof(uint64_t) == 0 &&
-            lies_apart(instance, inputs[i], input->port.bytes))
+            lies_apart(instance, inputs[i], bytes))
             buffers[input->data.buffer] = (uint8_t *)inputs[i];
         else
-            copy_port(instance, tenon_input_data(instance, model, i), inputs[i], input->port.bytes);
+            copy_port(instance, tenon_input_data(instance, model, i), inputs[i], bytes);
     }
-    tenon_status status = run_steps(instance, model, NULL, NULL, error);
+    status = run_steps(instance, model, NULL, NULL, error);
     for (size_t i = 0; i < lendable; i++)
         buffers[model->inputs[i].data.buffer] = homes[i];
     for (size_t i = 0; outputs && status == TENON_OK && i < model->info.output_count; i++)
         if (outputs[i])
-            copy_port(instance, outputs[i], locate(instance, model, model->outputs[i].data),
-                      model->outputs[i].port.bytes);
+            copy_port(instance, outputs[i], tn_locate_ref(instance, model, model->outputs[i].data),
+                      output_bytes(instance, model, i));
     return status;
 }
 
 tenon_status tenon_profile(tenon_instance *instance, const tenon_model *model, tenon_profile_callback *callback,
                            void *user, tenon_error *error)
 {
-    return belongs(instance, model) ? run_steps(instance, model, callback, user, error) : refuse_stranger(error);
+    tenon_status status = check_call(instance, model, error);
+    return status == TENON_OK ? run_steps(instance, model, callback, user, error) : status;
 }
 
 void *tenon_input_data(tenon_instance *instance, const tenon_model *model, size_t index)
 {
-    return belongs(instance, model) && index < model->info.input_count
-               ? locate(instance, model, model->inputs[index].data)
+    return tn_belongs(instance, model) && index < model->info.input_count
+               ? tn_locate_ref(instance, model, model->inputs[index].data)
                : NULL;
 }
 
 const void *tenon_output_data(const tenon_instance *instance, const tenon_model *model, size_t index)
 {
-    return belongs(instance, model) && index < model->info.output_count
-               ? locate(instance, model, model->outputs[index].data)
+    return tn_belongs(instance, model) && index < model->info.output_count
+               ? tn_locate_ref(instance, model, model->outputs[index].data)
                : NULL;
-}
-
-size_t tenon_output_shape(const tenon_instance *instance, const tenon_model *model, size_t index, int64_t *dims)
-{
-    if (!belongs(instance, model) || index >= model->info.output_count)
-        return 0;
-    const tenon_port *port = &model->outputs[index].port;
-    const int64_t *sizes = port->bounded_axes ? locate(instance, model, model->outputs[index].sizes) : port->dims;
-    size_t bytes = tenon_dtype_size(port->dtype);
-    for (uint32_t axis = 0; axis < port->rank; axis++) {
-        int64_t size = port->bounded_axes >> axis & 1 ? *sizes++ : port->dims[axis];
-        dims[axis] = size >= 0 && size <= port->dims[axis] ? size : 0; /* before a run it may be anything */
-        bytes *= (size_t)dims[axis];
-    }
-    return bytes;
 }
 
 int tenon_model_is_stateful(const tenon_model *model)
@@ -200,22 +195,26 @@ int tenon_model_is_stateful(const tenon_model *model)
 
 static void restart_state(tenon_instance *instance, const tenon_model *model, const tn_state_record *state)
 {
-    const void *seed = &instance->models[model - instance->bundle->models].seed;
-    memmove(locate(instance, model, state->data),
-            state->flags & TN_STATE_SEEDED ? seed : locate(instance, model, state->initial), state->bytes);
+    void *data = tn_locate_ref(instance, model, state->data);
+    if (state->flags & TN_STATE_SEEDED)
+        memcpy(data, &tn_prepared_of(instance, model)->seed, state->bytes);
+    else if (state->initial.buffer)
+        memmove(data, tn_locate_ref(instance, model, state->initial), state->bytes);
+    else
+        memset(data, 0, state->bytes);
 }
 
 void tenon_reset_state(tenon_instance *instance, const tenon_model *model)
 {
-    for (size_t i = 0; belongs(instance, model) && i < model->record->states.count; i++)
+    for (size_t i = 0; tn_belongs(instance, model) && i < model->record->states.count; i++)
         restart_state(instance, model, &model->states[i]);
 }
 
 void tenon_set_seed(tenon_instance *instance, const tenon_model *model, uint64_t seed)
 {
-    if (!belongs(instance, model))
+    if (!tn_belongs(instance, model))
         return;
-    instance->models[model - instance->bundle->models].seed = seed;
+    tn_prepared_of(instance, model)->seed = seed;
     for (size_t i = 0; i < model->record->states.count; i++)
         if (model->states[i].flags & TN_STATE_SEEDED)
             restart_state(instance, model, &model->states[i]);

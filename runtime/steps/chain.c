@@ -18,22 +18,22 @@ static ptrdiff_t top_of(const tn_window_axis *rows, size_t row)
     return (ptrdiff_t)(row * rows->stride) - (ptrdiff_t)rows->pad;
 }
 
-static const char *run_chain(const void *record, const tn_task *task)
+/* `share` is of the last member's rows. */
+static void run_chain_on_image(const tn_task *task, size_t last, size_t image, tn_range share)
 {
     const chain_stage *stages = task->plan;
-    const size_t last = ((const tn_step *)record)->count - 1U;
     uint8_t *scratch = task->scratch;
     size_t next_rows[TN_MAX_CHAIN] = {0}, following_row = SIZE_MAX; /* the second is the first member's */
     tn_link link;
     tn_task member = *task;
     member.link = &link;
-    next_rows[last] = task->rows.first;
+    next_rows[last] = share.first;
     /* After the piece before, each ring holds the window of its reader's last row. */
     for (size_t i = last; task->follows && i && next_rows[i]; i--) {
         ptrdiff_t bottom = top_of(rows_of(task, i), next_rows[i] - 1) + (ptrdiff_t)stages[i].ring_rows;
         next_rows[i - 1] = bottom > 0 ? tn_min((size_t)bottom, rows_of(task, i)->input) : 0;
     }
-    for (size_t i = last; next_rows[last] < task->rows.end;) {
+    for (size_t i = last; next_rows[last] < share.end;) {
         const tn_prepared_step *step = task->kernels[i].step;
         const tn_window_axis *rows = rows_of(task, i);
         const chain_stage *own = &stages[i];
@@ -45,7 +45,8 @@ static const char *run_chain(const void *record, const tn_task *task)
             continue;
         }
         size_t row = next_rows[i]++;
-        link = (tn_link){row, i ? scratch + own->ring : NULL, own->ring_rows, own->ring_row_bytes, NULL};
+        link = (tn_link){image,          image * rows->output + row, i ? scratch + own->ring : NULL,
+                         own->ring_rows, own->ring_row_bytes,        NULL};
         member.follows = !i && row == following_row;
         if (i < last)
             link.y = scratch + own[1].ring + row % own[1].ring_rows * own[1].ring_row_bytes;
@@ -53,6 +54,15 @@ static const char *run_chain(const void *record, const tn_task *task)
         member.scratch = scratch + own->scratch;
         tn_run_whole(step, &member);
         i += i < last;
+    }
+}
+
+static const char *run_chain(const void *record, const tn_task *task)
+{
+    const size_t last = ((const tn_step *)record)->count - 1U, height = rows_of(task, last)->output;
+    for (size_t line = task->rows.first, count; line < task->rows.end; line += count) {
+        count = tn_min(height - line % height, task->rows.end - line);
+        run_chain_on_image(task, last, line / height, (tn_range){line % height, line % height + count});
     }
     return NULL;
 }
@@ -95,9 +105,9 @@ static void check_chain(const void *record, tn_checker *c)
             return;
         tn_require(c,
                    !s->x.first.buffer == (i > 0) && !s->y.first.buffer == (i + 1 < chain->count) &&
-                       (!before || tn_members_fit(before, s)),
+                       (!before || c->has_bounds || tn_members_fit(before, s)),
                    "its members do not fit each other");
-        c->found.rows = s->rows.output;
+        c->found.rows = s->batch * s->rows.output;
         before = s;
     }
     chain_stage stages[TN_MAX_CHAIN];

@@ -4,14 +4,15 @@
 static void check_reach(tn_checker *c, tn_ref first, tn_access access, size_t element_bytes, int64_t low, int64_t high)
 {
     if (!tn_require(c, first.buffer && first.buffer < c->buffer_count, "an operand names no buffer") ||
-        !tn_require(c, element_bytes && first.offset % element_bytes == 0, "an operand is misaligned or has no type"))
+        !tn_require(c, element_bytes && (c->has_bounds || first.offset % element_bytes == 0),
+                    "an operand is misaligned or has no type"))
         return;
     tn_require(c, access != TN_UNUSED, "it has an operand that it does not use");
-    tn_require(c, high - low <= TN_MAX_ELEMENTS, TN_TOO_LARGE);
+    tn_require_of_sizes(c, high - low <= TN_MAX_ELEMENTS, TN_TOO_LARGE);
     const tn_buffer_record *buffer = &c->buffers[first.buffer];
     int64_t start = (int64_t)(first.offset / element_bytes), size = (int64_t)(buffer->bytes / element_bytes);
     bool written = access == TN_WRITE || access == TN_WRITE_OPTIONAL;
-    tn_require(c, start + low >= 0 && start + high < size, "an operand reaches outside its buffer");
+    tn_require_of_sizes(c, start + low >= 0 && start + high < size, "an operand reaches outside its buffer");
     tn_require(c, !written || buffer->space != TN_SPACE_WEIGHTS, "it writes to the weights");
     if (c->touched)
         c->touched(c->user, first.buffer, written);
@@ -24,7 +25,8 @@ static bool is_absent(tn_ref first, tn_access access)
 
 static bool check_count(tn_checker *c, uint64_t count)
 {
-    return tn_require(c, count >= 1, "an operand is empty") && tn_require(c, count <= TN_MAX_ELEMENTS, TN_TOO_LARGE);
+    return tn_require(c, count >= 1, "an operand is empty") &&
+           tn_require_of_sizes(c, count <= TN_MAX_ELEMENTS, TN_TOO_LARGE);
 }
 
 void tn_check_dense(tn_checker *c, tn_ref first, tn_access access, size_t element_bytes, uint64_t count)
@@ -48,11 +50,12 @@ void tn_check_strided(tn_checker *c, tn_ref first, tn_access access, size_t elem
         return;
     /* The sizes less 1 add up to less than their product, so these sums stay below 2^62. */
     int64_t low = 0, high = 0;
-    for (size_t axis = 0; axis < rank; axis++)
+    for (size_t axis = 0; axis < rank && !c->has_bounds; axis++)
         *(strides[axis] < 0 ? &low : &high) += ((int64_t)dims[axis] - 1) * strides[axis];
     /* Otherwise a step could spend minutes on a result of a few bytes. */
     bool fits = product_of(rank, dims) <= (uint64_t)(high - low) + 1;
-    if (tn_require(c, fits || (access != TN_WRITE && access != TN_WRITE_OPTIONAL), "it writes an element twice"))
+    if (tn_require_of_sizes(c, fits || (access != TN_WRITE && access != TN_WRITE_OPTIONAL),
+                            "it writes an element twice"))
         check_reach(c, first, access, element_bytes, low, high);
 }
 

@@ -1,5 +1,9 @@
 #include "runtime/steps/classes.h"
 
+#include "runtime/steps/open.h"
+
+#include <string.h>
+
 #define LIST_CLASS(KIND, number, name) [number] = &tn_##name##_class,
 static const tn_step_class *const classes[UINT8_MAX + 1] = {TN_STEP_KINDS(LIST_CLASS)};
 
@@ -32,8 +36,8 @@ const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_che
     *found = (tn_findings){.name = class->name, .rows = 1, .columns = 1};
     class->check(step, c);
     tn_require(c, found->scratch_bytes <= TN_MAX_BUFFER_BYTES, TN_TOO_LARGE);
-    found->prepared_bytes +=
-        tn_round_up(found->kernel_count * sizeof(tn_kernel), WORD) + tn_round_up(found->plan_bytes, WORD);
+    size_t kernels = c->has_bounds ? TN_MAX_STEP_KERNELS : found->kernel_count; /* a smaller size may need more */
+    found->prepared_bytes += tn_round_up(kernels * sizeof(tn_kernel), WORD) + tn_round_up(found->plan_bytes, WORD);
     return c->fault ? NULL : class;
 }
 
@@ -80,13 +84,11 @@ static void split_work(const tn_preparation *work, uint64_t worth, tn_scheduled_
     s->splits_columns = work->splits_columns;
 }
 
-static bool prepare(tn_preparer *p, const tn_step *record, bool held, tn_scheduled_step *s)
+static bool prepare(tn_preparer *p, const tn_step *record, bool held, tn_scheduled_step *s);
+
+static bool prepare_checked(tn_preparer *p, const tn_step *record, const tn_step_class *class, const tn_findings *found,
+                            bool held, tn_scheduled_step *s)
 {
-    tn_checker c = {.buffers = p->buffers, .buffer_count = p->buffer_count, .in_chain = held};
-    const tn_step_class *class = tn_check_step(record, record->bytes, &c);
-    if (!class)
-        return false;
-    const tn_findings *found = &c.found;
     tn_kernel *kernels = take(p, found->kernel_count * sizeof *kernels);
     for (size_t i = 0; i < found->kernel_count; i++)
         kernels[i] = find_kernel(p, found->kernels[i]);
@@ -103,6 +105,9 @@ static bool prepare(tn_preparer *p, const tn_step *record, bool held, tn_schedul
     tn_preparation work = {p->target,   p->addresses,   parts,
                            found->rows, found->columns, .plan = take(p, found->plan_bytes)};
     work.splits_columns = rows_are_uneven && found->columns > TN_PANEL;
+    work.again = p->again;
+    if (p->again && work.plan && !class->keeps_plan)
+        memset(work.plan, 0, found->plan_bytes);
     if (class->prepare)
         class->prepare(record, &work);
     *s = (tn_scheduled_step){
@@ -116,7 +121,29 @@ static bool prepare(tn_preparer *p, const tn_step *record, bool held, tn_schedul
         .plan_bytes = found->plan_bytes,
     };
     split_work(&work, worth, s);
+    if (record->kind == TN_STEP_OPEN)
+        tn_reserve_open_step(p, (const void *)record, found, s);
     return true;
+}
+
+static bool prepare(tn_preparer *p, const tn_step *record, bool held, tn_scheduled_step *s)
+{
+    tn_checker c = {.buffers = p->buffers, .buffer_count = p->buffer_count, .in_chain = held};
+    const tn_step_class *class = tn_check_step(record, record->bytes, &c);
+    return class && prepare_checked(p, record, class, &c.found, held, s);
+}
+
+const char *tn_prepare_within(tn_preparer *p, const tn_step *record, size_t bytes, tn_scheduled_step *scheduled)
+{
+    tn_checker c = {.buffers = p->buffers, .buffer_count = p->buffer_count};
+    const tn_step_class *class = tn_check_step(record, record->bytes, &c);
+    if (!class)
+        return c.fault;
+    bool fits = c.found.prepared_bytes <= bytes && c.found.scratch_bytes <= p->scratch_bytes &&
+                (!c.found.needs_workspace || p->has_workspace);
+    return fits && prepare_checked(p, record, class, &c.found, false, scheduled)
+               ? NULL
+               : "it needs more memory than was set aside for it";
 }
 
 bool tn_prepare_step(tn_preparer *p, const tn_step *record, tn_scheduled_step *scheduled)

@@ -2,6 +2,8 @@
 #ifndef TN_STEPS_CLASSES_H
 #define TN_STEPS_CLASSES_H
 
+#include "runtime/format/flow_steps.h"
+#include "runtime/format/size_steps.h"
 #include "runtime/steps/step.h"
 
 #define TN_DECLARE_CLASS(KIND, number, name) extern const tn_step_class tn_##name##_class;
@@ -20,7 +22,13 @@ size_t tn_record_bytes(uint32_t kind, size_t count);
 
 static inline bool tn_holds_steps(const tn_step *step)
 {
-    return step->kind == TN_STEP_CHAIN || step->kind == TN_STEP_SERIAL;
+    return step->kind == TN_STEP_CHAIN || step->kind == TN_STEP_SERIAL || step->kind == TN_STEP_OPEN;
+}
+
+/* The loader and the loop over the steps must see any other step for themselves. */
+static inline bool tn_can_be_held(const tn_step *step)
+{
+    return !tn_is_flow_step(step) && step->kind != TN_STEP_SIZES && step->kind != TN_STEP_OPEN;
 }
 
 static inline const tn_step *tn_first_held(const tn_step *holder)
@@ -58,10 +66,17 @@ typedef struct tn_preparer {
     size_t threads;
     uint64_t least_part_cost;
     uint8_t *memory; /* zeroed, and aligned to 8 bytes; it moves on as it is used */
+    /* For open steps: what each thread has, and whether `memory` is as the last prepare of the same step left it. */
+    uint64_t scratch_bytes;
+    bool has_workspace, again;
 } tn_preparer;
 
-/* Each step takes the prepared_bytes that its check found. False if it no longer passes its check. */
+/* Each step takes the prepared_bytes that its check found. False if it no longer passes its check. An open
+ * step keeps `p`, for tn_resize_step. */
 bool tn_prepare_step(tn_preparer *p, const tn_step *record, tn_scheduled_step *scheduled);
+
+/* The same for a step that has new sizes, in at most `bytes`. Returns NULL, or a fault, and then it changes nothing. */
+const char *tn_prepare_within(tn_preparer *p, const tn_step *record, size_t bytes, tn_scheduled_step *scheduled);
 
 /* The work of a step that has been checked, as limits count it. */
 static inline uint64_t tn_step_work(const tn_findings *found)

@@ -130,7 +130,8 @@ uint64_t tn_check_image_step(tn_checker *c, const tn_image_step *s)
     if (!c->in_chain || s->y.first.buffer)
         check_pixels(c, &s->y, TN_WRITE, y_dims, tn_format_bytes(s->formats.result));
     else
-        tn_require(c, results && results <= TN_MAX_ELEMENTS && s->y.stride == y_dims[1], "its ring is not dense");
+        tn_require_of_sizes(c, results && results <= TN_MAX_ELEMENTS && s->y.stride == y_dims[1],
+                            "its ring is not dense");
     check_epilogue(c, s, y_dims);
     if (s->formats.weights)
         c->found.multiply_adds =
@@ -164,6 +165,8 @@ tn_image_plan tn_prepare_image_step(const tn_image_step *s, const tn_preparation
     bool whole_range = plan.result_bytes == 1 && !s->range.zero && !s->range.low && s->range.high == UINT8_MAX;
     if (!whole_range || !s->multipliers.buffer || s->formats.layout == TN_LAYOUT_ROWS)
         return plan;
+    if (p->again)
+        return *(const tn_image_plan *)p->plan;
     const float *multipliers = (const float *)(p->buffers[s->multipliers.buffer] + s->multipliers.offset);
     plan.saturates = true; /* if no multiplier can take an int32 sum beyond int32 */
     for (size_t i = (size_t)tn_panel_places(s); i-- && plan.saturates;)

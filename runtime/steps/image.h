@@ -19,6 +19,8 @@ TN_INTERNAL uint64_t tn_check_image_step(tn_checker *c, const tn_image_step *s);
 /* The scratch memory of a window step, or of a product that does not use Winograd's method. */
 TN_INTERNAL uint64_t tn_image_scratch_bytes(const tn_image_step *s);
 
+uint64_t tn_winograd_scratch_bytes(const tn_product_step *s);
+
 /* A window step keeps pointers to its input rows at the start of its scratch memory. Each gets this much room, so that
  * the size is the same on every machine. */
 #define TN_LISTED_ROW_BYTES sizeof(uint64_t)
@@ -35,7 +37,7 @@ TN_INTERNAL tn_image_plan tn_plan_image_step(const tn_image_step *s);
 /* The same, with what only the weights can tell. */
 TN_INTERNAL tn_image_plan tn_prepare_image_step(const tn_image_step *s, const tn_preparation *p);
 
-#define TN_EPILOGUE_LIST .item_bytes = sizeof(tn_operation), .most_items = TN_MAX_EPILOGUE
+#define TN_IMAGE_CLASS .item_bytes = sizeof(tn_operation), .most_items = TN_MAX_EPILOGUE, .keeps_plan = true
 
 static inline void tn_fused_bounds(const tn_image_step *s, const tn_image_plan *plan, float *low, float *high)
 {
@@ -50,7 +52,7 @@ TN_INTERNAL void tn_finish_epilogue(const tn_image_step *s, const tn_task *task,
 
 /* For a member of a chain: the one output row to compute, and the rings on either side. */
 typedef struct tn_link {
-    size_t row;
+    size_t image, line;  /* the second counts rows over all the images */
     const uint8_t *ring; /* NULL for the first member */
     size_t ring_rows, ring_row_bytes;
     uint8_t *y; /* where the row goes; NULL for the last member */

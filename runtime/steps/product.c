@@ -27,8 +27,8 @@ static void check_product(const void *record, tn_checker *c)
         return;
     c->found.plan_bytes = sizeof(product_plan);
     c->found.scratch_bytes = tn_image_scratch_bytes(s);
-    tn_require(c, c->found.scratch_bytes <= (uint64_t)TN_MAX_ELEMENTS * tn_format_bytes(s->formats.input),
-               TN_TOO_LARGE);
+    tn_require_of_sizes(c, c->found.scratch_bytes <= (uint64_t)TN_MAX_ELEMENTS * tn_format_bytes(s->formats.input),
+                        TN_TOO_LARGE);
     if (s->band) {
         /* Each output row may start a band. A band of many rows is staged once for all of them. */
         uint64_t rows =
@@ -36,7 +36,7 @@ static void check_product(const void *record, tn_checker *c)
         c->found.other_cost = tn_times(tn_times(rows, tn_window_span(&s->columns, s->columns.output)),
                                        tn_times(s->groups, s->group_inputs));
     } else {
-        tn_require(c, tn_can_read_in_place(s), "its input cannot be read in place");
+        tn_require_of_sizes(c, tn_can_read_in_place(s), "its input cannot be read in place");
         tn_require(c, s->x.first.buffer || s->rows.kernel == 1, "its window cannot be read from a ring");
     }
     /* With few pixels, the time goes to reading the weights. Plain rows are multiplied without vectors. */
@@ -231,8 +231,9 @@ static const char *run_product(const void *record, const tn_task *task)
     const tn_product_step *s = record;
     size_t width = s->columns.output, height = s->rows.output;
     const tn_link *link = task->link;
-    tn_range pixels = link ? (tn_range){link->row * width, (link->row + 1) * width} : task->rows;
-    size_t line = link ? link->row : quotient(pixels.first, width), image = link ? 0 : quotient(line, height);
+    size_t line = link ? link->line : quotient(task->rows.first, width),
+           image = link ? link->image : quotient(line, height);
+    tn_range pixels = link ? (tn_range){line * width, (line + 1) * width} : task->rows;
     for (size_t row = line - image * height, start = line * width; pixels.first < pixels.end;) {
         size_t rows = s->band ? tn_min(height - row, s->band) : height - row, end = start + rows * width;
         if (end > pixels.end) {
@@ -252,4 +253,4 @@ static const char *run_product(const void *record, const tn_task *task)
     return NULL;
 }
 
-TN_DEFINE_STEP_CLASS(product, prepare_product, TN_EPILOGUE_LIST);
+TN_DEFINE_STEP_CLASS(product, prepare_product, TN_IMAGE_CLASS);

@@ -1,5 +1,5 @@
 /* Runs one step on one thread, with its scratch memory in a buffer that the planner placed. */
-#include "runtime/steps/flow.h"
+#include "runtime/steps/step.h"
 
 static const char *run_serial(const void *record, const tn_task *task)
 {
@@ -36,7 +36,7 @@ static void check_serial(const void *record, tn_checker *c)
     const tn_step *held = tn_first_held(&s->step);
     size_t available = s->step.bytes - sizeof *s;
     if (!tn_require(c, available >= sizeof *held && held->bytes == available, "its record has the wrong size") ||
-        !tn_require(c, held->kind != TN_STEP_SERIAL && !tn_is_flow_step(held), "it holds a step that it cannot"))
+        !tn_require(c, held->kind != TN_STEP_SERIAL && tn_can_be_held(held), "it holds a step that it cannot"))
         return;
     bool guarded = c->placed && s->scratch.buffer && s->scratch.buffer < c->buffer_count;
     guard g = {c, guarded ? &c->buffers[s->scratch.buffer] : NULL};
@@ -45,10 +45,9 @@ static void check_serial(const void *record, tn_checker *c)
     inner.user = &g;
     if (!tn_check_held_step(held, available, &inner, c))
         return;
-    if (inner.found.scratch_bytes)
-        tn_check_dense(c, s->scratch, TN_WRITE, sizeof(uint64_t), tn_round_up(inner.found.scratch_bytes, 8) / 8);
-    else
-        tn_require(c, !s->scratch.buffer, "it has scratch memory that it does not use");
+    uint64_t words = tn_round_up(inner.found.scratch_bytes, sizeof(uint64_t)) / sizeof(uint64_t);
+    /* An open step may need none at some sizes. */
+    tn_check_dense(c, s->scratch, words ? TN_WRITE : TN_WRITE_OPTIONAL, sizeof(uint64_t), words + !words);
     c->found.name = inner.found.name;
     c->found.other_cost += c->found.cost;
     c->found.cost = 0; /* so that it is never shared among threads */

@@ -1,6 +1,9 @@
 /* Each kind of step has up to three functions. `check` runs when the bundle is opened, and finds every byte that the
  * step may touch. `prepare` runs when an instance is made, and works out the step's plan: the sizes and strides that
- * stay the same from run to run. `run` computes the result from the record, the plan and the buffers. */
+ * stay the same from run to run. `run` computes the result from the record, the plan and the buffers.
+ *
+ * An open step is checked and prepared again when its sizes change. So which buffers a check declares must not depend
+ * on sizes, and its scratch memory and plan must not grow as a size falls. */
 #ifndef TN_STEPS_STEP_H
 #define TN_STEPS_STEP_H
 
@@ -39,8 +42,9 @@ typedef struct tn_checker {
     /* If set, told of each buffer that the step uses. The memory planner learns lifetimes this way. */
     void (*touched)(void *user, uint32_t buffer, bool written);
     void *user;
-    bool placed;   /* the buffers have their offsets */
-    bool in_chain; /* so an x or y may be a ring */
+    bool placed;     /* the buffers have their offsets */
+    bool in_chain;   /* so an x or y may be a ring */
+    bool has_bounds; /* each size is an upper bound of its own, so this finds only the buffers and the most memory */
 
     const char *fault; /* NULL if the step is safe to run */
     tn_findings found;
@@ -65,6 +69,12 @@ static inline bool tn_require(tn_checker *c, bool condition, const char *fault)
     if (!condition && !c->fault)
         c->fault = fault;
     return condition;
+}
+
+/* The same for a condition that relates sizes to each other. Upper bounds need not meet it. */
+static inline bool tn_require_of_sizes(tn_checker *c, bool condition, const char *fault)
+{
+    return tn_require(c, condition || c->has_bounds, fault);
 }
 
 /* Declares the step's work as rows x columns, either of which threads may split. Neither may exceed the element count
@@ -115,6 +125,7 @@ typedef struct tn_preparation {
     size_t least_piece;  /* of those columns or rows, for a thread to take at a time */
     /* Zeroed. A plan holds only numbers of up to 32 bits, with no padding, so that every machine lays it out alike. */
     void *plan;
+    bool again; /* only sizes have changed, and if the class keeps its plan, that is as the last prepare left it */
 } tn_preparation;
 
 /* ---- Running ---- */
@@ -180,6 +191,7 @@ typedef struct tn_step_class {
     tn_step_run *run;
     void (*prepare)(const void *record, tn_preparation *p); /* optional */
     size_t item_bytes, most_items; /* of the list that ends the record; item_bytes is 0 if that holds steps */
+    bool keeps_plan;               /* see tn_preparation */
 } tn_step_class;
 
 #ifndef TN_STANDALONE

@@ -29,7 +29,7 @@ static void check_suppress(const void *record, tn_checker *c)
 {
     const tn_suppress_step *s = record;
     uint64_t lines = tn_times(s->batch, s->classes), capacity = tn_times(lines, s->room);
-    tn_require(c, s->room <= s->box_count, "it has room for more boxes than there are");
+    tn_require_of_sizes(c, s->room <= s->box_count, "it has room for more boxes than there are");
     tn_check_dense(c, s->boxes, TN_READ, sizeof(float), tn_times(tn_times(s->batch, s->box_count), 4));
     tn_check_dense(c, s->scores, TN_READ, sizeof(float), tn_times(lines, s->box_count));
     tn_check_dense(c, s->most, TN_READ, sizeof(int64_t), 1);

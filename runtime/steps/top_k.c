@@ -20,7 +20,8 @@ static void check_top_k(const void *record, tn_checker *c)
     const tn_top_k_step *s = record;
     size_t size = tenon_dtype_size(s->dtype);
     tn_lines result = {s->lines.outer, s->k, s->lines.inner};
-    tn_require(c, s->k <= s->lines.size && s->flags < TN_TOP_FLAGS_END, "its count or order is out of range");
+    tn_require_of_sizes(c, s->k <= s->lines.size, "its count is out of range");
+    tn_require(c, s->flags < TN_TOP_FLAGS_END, "its order is unknown");
     tn_check_dense(c, s->x, TN_READ, size, tn_lines_count(&s->lines));
     tn_check_dense(c, s->values, TN_WRITE_OPTIONAL, size, tn_lines_count(&result));
     tn_check_dense(c, s->indices, TN_WRITE, sizeof(int64_t), tn_lines_count(&result));

@@ -87,7 +87,7 @@ static const char *run_window(const void *record, const tn_task *task)
                        .real_result = plan->image.result_bytes > 1,
                        .saturates = plan->image.saturates};
     tn_fused_bounds(s, &plan->image, &r.low, &r.high);
-    tn_range lines = task->link ? (tn_range){task->link->row, task->link->row + 1} : task->rows;
+    tn_range lines = task->link ? (tn_range){task->link->line, task->link->line + 1} : task->rows;
     for (size_t line = lines.first; line < lines.end; line += done) {
         tn_range inside;
         size_t image = s->batch > 1 ? line / s->rows.output : 0, pixel = line * s->columns.output;
@@ -114,4 +114,4 @@ static const char *run_window(const void *record, const tn_task *task)
     return NULL;
 }
 
-TN_DEFINE_STEP_CLASS(window, prepare_window, TN_EPILOGUE_LIST);
+TN_DEFINE_STEP_CLASS(window, prepare_window, TN_IMAGE_CLASS);

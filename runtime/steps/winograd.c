@@ -36,6 +36,12 @@ static uint64_t plan_winograd(const tn_winograd_step *s, winograd_plan *plan)
     return s->band * (input_bytes + product_words * sizeof(float));
 }
 
+uint64_t tn_winograd_scratch_bytes(const tn_product_step *s)
+{
+    winograd_plan plan;
+    return plan_winograd(s, &plan);
+}
+
 static void check_winograd(const void *record, tn_checker *c)
 {
     const tn_winograd_step *s = record;
@@ -67,7 +73,7 @@ static void prepare_winograd(const void *record, tn_preparation *p)
 {
     const tn_winograd_step *s = record;
     plan_winograd(s, p->plan);
-    if (s->formats.input == TN_FORMAT_FLOAT32)
+    if (s->formats.input == TN_FORMAT_FLOAT32 && !p->again)
         estimate_gains(s, p->buffers[s->weights.buffer] + s->weights.offset, p->plan);
     /* Each pass over some tiles reads all the weights, so if one pass would do, threads split the weights. */
     p->splits_columns = p->rows <= s->band && p->columns >= TN_WINOGRAD_COLUMNS * p->parts;
@@ -298,4 +304,4 @@ static const char *run_winograd(const void *record, const tn_task *task)
     return NULL;
 }
 
-TN_DEFINE_STEP_CLASS(winograd, prepare_winograd, TN_EPILOGUE_LIST);
+TN_DEFINE_STEP_CLASS(winograd, prepare_winograd, TN_IMAGE_CLASS);

@@ -139,7 +139,7 @@ static void branches_run_depth_first(void **state)
         plain_output(&t, same_conv(&t, wide[i], 1, 1, 2, 1));
     check_compiled(&t);
     uint64_t wide_bytes = tn_type_bytes(&wide[0]->type);
-    assert_in_range(tn_arena_bytes(&t.program), wide_bytes, wide_bytes * 5 / 4);
+    assert_true(tn_arena_bytes(&t.program) < wide_bytes / 4); /* each branch is then a chain */
     assert_true(check_goal(&t, (tn_goal){t.goal.target, false, 0}) >= 4 * wide_bytes);
     end_compiled_test(&t);
 }

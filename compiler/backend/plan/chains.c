@@ -1,26 +1,48 @@
 #include "compiler/backend/plan/chains.h"
 
+#include "compiler/backend/program/records.h"
+#include "compiler/backend/program/slots.h"
+
 /* A chain reads its weights again for every row, so a row must have pixels to use them on. */
 #define LEAST_WIDTH 24
 
-static uint64_t weight_bytes(const tn_program_step *step)
+static tn_image_step typical_step(const tn_program *program, size_t index)
 {
-    return step->head.kind == TN_STEP_PRODUCT ? tn_weight_bytes(&step->product) : 0;
+    return tn_estimated_image(program, &program->steps.items[index]->image, TN_TYPICAL);
 }
 
+static uint64_t weight_bytes(const tn_program *program, size_t index)
+{
+    if (program->steps.items[index]->head.kind != TN_STEP_PRODUCT)
+        return 0;
+    const tn_product_step s = typical_step(program, index);
+    return tn_weight_bytes(&s);
+}
+
+static uint64_t result_bytes(const tn_image_step *s)
+{
+    return tn_times(tn_times(tn_times(s->batch, s->rows.output), tn_times(s->columns.output, s->y.stride)),
+                    tn_format_bytes(s->formats.result));
+}
+
+/* Open sizes fit if they name the same slots. The strides between rows and between images are products of those, and
+ * are compared at the typical size. */
 bool tn_can_link(const tn_program *program, const tn_lifetime *lifetimes, size_t index)
 {
     const tn_image_step *writer = &program->steps.items[index]->image,
                         *reader = &program->steps.items[index + 1]->image;
-    if (!tn_can_chain(writer) || !tn_can_chain(reader))
+    if (!tn_can_chain(writer) || !tn_can_chain(reader) || tn_slot_of(program, writer->y.stride))
         return false;
+    const tn_image_step w = typical_step(program, index), r = typical_step(program, index + 1);
     uint32_t buffer = writer->y.first.buffer;
-    uint64_t row = (uint64_t)writer->columns.output * writer->y.stride;
+    uint64_t row = (uint64_t)w.columns.output * w.y.stride;
     bool only_use = reader->x.first.buffer == buffer && lifetimes[buffer].touches == 2;
-    bool whole =
-        program->buffers.items[buffer].bytes == row * writer->rows.output * tn_format_bytes(writer->formats.result) &&
-        !reader->x.first.offset && reader->x.strides[1] == (int64_t)row;
-    return only_use && whole && tn_members_fit(writer, reader);
+    bool whole = (tn_is_open_step(program, program->steps.items[index]) ||
+                  program->buffers.items[buffer].bytes == result_bytes(&w)) &&
+                 !writer->y.first.offset && !reader->x.first.offset;
+    bool dense = r.x.strides[1] == (int64_t)row &&
+                 (reader->batch == 1 || r.x.strides[0] == (int64_t)tn_times(row, w.rows.output));
+    return only_use && whole && dense && tn_members_fit(writer, reader);
 }
 
 /* A window over several rows cannot be read from a ring in place. */
@@ -32,13 +54,12 @@ static bool must_start_staging(const tn_image_step *s)
 /* A result smaller than `cached_bytes` stays in the cache anyway. */
 static bool link_saves_time(const tn_program *program, size_t index, uint64_t cached_bytes)
 {
-    const tn_image_step *writer = &program->steps.items[index]->image,
-                        *reader = &program->steps.items[index + 1]->image;
+    const tn_image_step writer = typical_step(program, index), reader = typical_step(program, index + 1);
     /* A tall window would make each thread recompute much of its neighbour's rows. */
-    return program->buffers.items[writer->y.first.buffer].bytes >= cached_bytes &&
-           reader->columns.output >= LEAST_WIDTH && writer->columns.output >= LEAST_WIDTH &&
-           (uint64_t)reader->rows.kernel * reader->rows.dilation * 4 <= reader->rows.input &&
-           !must_start_staging(reader);
+    return result_bytes(&writer) >= cached_bytes && reader.columns.output >= LEAST_WIDTH &&
+           writer.columns.output >= LEAST_WIDTH &&
+           (uint64_t)reader.rows.kernel * reader.rows.dilation * 4 <= reader.rows.input &&
+           !must_start_staging(&program->steps.items[index + 1]->image);
 }
 
 tn_program_step tn_join(const tn_program *program, size_t first, size_t count, tn_program_step *members)
@@ -80,9 +101,9 @@ static tenon_status form_chains(tn_program *program, const tn_lifetime *lifetime
     size_t kept = 0;
     const uint64_t cached_bytes = tn_targets[program->target].l2_bytes / 2; /* the weights must stay there */
     for (size_t first = 0, count; first < program->steps.count; first += count) {
-        uint64_t weights = weight_bytes(steps[first]);
+        uint64_t weights = weight_bytes(program, first);
         for (count = 1; count < TN_MAX_CHAIN && first + count < program->steps.count; count++) {
-            weights += weight_bytes(steps[first + count]);
+            weights += weight_bytes(program, first + count);
             size_t last = first + count - 1;
             if (!cached_bytes || weights > cached_bytes || !tn_can_link(program, lifetimes, last) ||
                 !link_saves_time(program, last, cached_bytes))

@@ -1,13 +1,11 @@
 /* Chooses for the target how each product and window is computed: its weights' layout, and its band. */
 #include "compiler/backend/plan/plan.h"
+#include "compiler/backend/program/records.h"
+#include "compiler/backend/program/slots.h"
 #include "compiler/graph/graph.h"
-#include "runtime/steps/step.h"
+#include "runtime/steps/bands.h"
 
 #include <math.h>
-
-/* Each band reads all the weights again, so it must have enough pixels to pay for that. */
-#define MIN_BAND_PIXELS 192
-#define THIN_BAND_ROWS 8 /* for rows of one pixel, where RAM is scarce */
 
 /* A narrow dense layer takes more instructions and some code, so it must save a quarter of a panel and this much. */
 #define MOST_NARROW_FILTERS 12
@@ -23,10 +21,11 @@
 
 /* An image of one row has the same bytes as an image of one column. Bands and chains work row by row, so only the
  * column can be processed a part at a time. */
-static void turn_row_into_column(tn_image_step *s)
+static void turn_row_into_column(const tn_program *program, tn_image_step *s)
 {
     const tn_window_axis rows = s->rows;
-    if (rows.input > 1 || rows.output > 1 || rows.kernel > 1 || rows.pad)
+    if (rows.input > 1 || rows.output > 1 || rows.kernel > 1 || rows.pad || tn_slot_of(program, s->groups) ||
+        tn_slot_of(program, s->group_inputs))
         return;
     s->rows = s->columns;
     s->columns = rows;
@@ -59,29 +58,27 @@ static bool is_narrow_dense(const tn_product_step *s)
            (TN_PANEL - s->group_outputs) * depth >= LEAST_SAVED_BYTES;
 }
 
-/* A staged band shares L2 with the weights. */
-static uint32_t band_rows(const tn_target *target, const tn_product_step *s)
+/* Whether it can at every size. */
+static bool can_read_in_place(const tn_program *program, const tn_program_step *step)
 {
-    if (tn_can_read_in_place(s))
-        return 0;
-    if (target->scarce_memory) /* a row at a time, unless a row is one pixel */
-        return s->columns.output == 1 && s->rows.output >= THIN_BAND_ROWS ? THIN_BAND_ROWS : 1;
-    uint64_t rows = target->l2_bytes / 4 / tn_format_bytes(s->formats.input) /
-                    tn_window_span(&s->columns, s->columns.output) / s->group_inputs / s->rows.stride;
-    size_t least = tn_divide_up(MIN_BAND_PIXELS, s->columns.output);
-    return (uint32_t)tn_divide_up(s->rows.output, tn_divide_up(s->rows.output, rows < least ? least : (size_t)rows));
+    tn_product_step s = step->product;
+    tn_window_axis *axes[] = {&s.rows, &s.columns};
+    for (size_t i = 0; i < TN_COUNT(axes); i++) {
+        const tn_window_axis a = *axes[i];
+        if (tn_slot_of(program, a.input) || tn_slot_of(program, a.output) || tn_slot_of(program, a.kernel) ||
+            tn_slot_of(program, a.stride) || tn_slot_of(program, a.pad))
+            *axes[i] = (tn_window_axis){1, 1, 1, 1, 1, step->may_pad};
+    }
+    if (tn_slot_of(program, s.group_inputs))
+        s.group_inputs = 1;
+    return tn_can_read_in_place(&s);
 }
 
 /* ---- Winograd's method. Costs are in the target's unit, and a line is 64 bytes of weights ---- */
 
-static bool comes_from_memory(const tn_target *target, double lines)
-{
-    return lines * 64 > 1.5 * target->l2_bytes;
-}
-
 static double passes_cost(const tn_target *target, double rows, double passes, double lines)
 {
-    return fmax(rows * lines, comes_from_memory(target, lines) ? passes * lines * target->line_cost : 0);
+    return fmax(rows * lines, tn_comes_from_memory(target, lines * 64) ? passes * lines * target->line_cost : 0);
 }
 
 /* Storing a product costs about as much as three more steps in depth. */
@@ -93,8 +90,7 @@ static double direct_cost(const tn_target *target, const tn_product_step *s, boo
            3 * pixels * panels;
 }
 
-/* Sets the number of tiles per pass, which should stay in L2 once they are transformed. */
-static double winograd_cost(const tn_target *target, tn_product_step *s, bool integer)
+static double winograd_cost(const tn_target *target, const tn_product_step *s, bool integer)
 {
     double side = tn_winograd_side(s), points = (side + 2) * (side + 2);
     double words = ceil(s->group_inputs / (integer ? 2.0 : 1));
@@ -103,9 +99,7 @@ static double winograd_cost(const tn_target *target, tn_product_step *s, bool in
     bool too_large = tiles < LEAST_INTEGER_TILES && lines * 64 > target->l2_bytes;
     if (integer && (side == 2 || too_large)) /* in integers, a side of 2 saves too little */
         return INFINITY;
-    double most = floor(target->l2_bytes / (points * 4 * (words + TN_WINOGRAD_COLUMNS)));
-    double passes = ceil(tiles / (comes_from_memory(target, lines) ? fmin(fmax(most, 24), TN_MAX_WINOGRAD_TILES) : 12));
-    s->band = (uint32_t)ceil(tiles / passes);
+    double passes = ceil(tiles / tn_most_pass_tiles(target, s));
     return passes_cost(target, tiles * (integer ? target->int16_cost : 1), passes, lines) +
            tiles * points * (3 * panels + target->transform_cost * (ceil(s->group_inputs / 16.0) + panels));
 }
@@ -128,13 +122,12 @@ static bool weights_suit_winograd(const tn_logical_weights *w, bool integer)
     return integer || !whole;
 }
 
-static void try_winograd(const tn_target *target, tn_program_step *step)
+static void try_winograd(const tn_program *program, const tn_target *target, tn_program_step *step)
 {
     bool integer = step->image.formats.input == TN_FORMAT_UINT8;
-    tn_product_step best = step->image, trial = best;
+    tn_product_step best = tn_estimated_image(program, &step->image, TN_TYPICAL), trial = best;
     double best_cost = direct_cost(target, &best, integer);
     trial.formats.weights = integer ? TN_FORMAT_INT16 : TN_FORMAT_FLOAT32;
-    trial.weight_offsets = (tn_ref){0};
     for (trial.formats.layout = TN_LAYOUT_WINOGRAD_2; trial.formats.layout <= TN_LAYOUT_WINOGRAD_4;
          trial.formats.layout++) {
         double cost = winograd_cost(target, &trial, integer);
@@ -143,8 +136,10 @@ static void try_winograd(const tn_target *target, tn_program_step *step)
             best_cost = cost;
         }
     }
-    if (tn_winograd_side(&best) && weights_suit_winograd(step->filters, integer))
-        step->image = best;
+    if (tn_winograd_side(&best) && weights_suit_winograd(step->filters, integer)) {
+        step->image.formats = best.formats;
+        step->image.weight_offsets = (tn_ref){0};
+    }
 }
 
 /* ---- Choosing ---- */
@@ -154,16 +149,22 @@ static void choose_for_product(const tn_program *program, const tn_target *targe
 {
     tn_product_step *s = &step->image;
     bool integer = s->formats.input == TN_FORMAT_UINT8;
-    if (target->scarce_memory && integer && s->groups == 1) {
+    bool is_open = tn_is_open_step(program, step);
+    if (target->scarce_memory && integer && s->groups == 1 && !is_open) {
         make_each_window_a_row(s);
         s->formats.layout = is_narrow_dense(s) ? TN_LAYOUT_ROWS : s->formats.layout;
     }
-    s->band = band_rows(target, s);
     /* In float, Winograd's method rounds differently. So a program that saves memory keeps it, to give the same bits,
      * and a reproducible one, whose bits must not depend on the target, never has it. */
     bool allowed = integer ? !save_memory && s->formats.result == TN_FORMAT_UINT8 : !program->reproducible;
     if (allowed && !target->scarce_memory && step->filters && tn_suits_winograd(s))
-        try_winograd(target, step);
+        try_winograd(program, target, step);
+    /* An open step's band sets its scratch memory aside. A run then fits the band to its own sizes. */
+    const tn_product_step largest = tn_estimated_image(program, s, TN_MOST);
+    if (tn_winograd_side(s))
+        s->band = is_open ? tn_most_pass_tiles(target, s) : tn_best_band(target, s);
+    else
+        s->band = can_read_in_place(program, step) ? 0 : tn_best_band(target, &largest);
 }
 
 tenon_status tn_choose_methods(tn_program *program, bool save_memory, tenon_error *error)
@@ -176,7 +177,7 @@ tenon_status tn_choose_methods(tn_program *program, bool save_memory, tenon_erro
         if (!step)
             return tn_out_of_memory(error);
         if (save_memory && step->has_spatial_axes)
-            turn_row_into_column(&step->image);
+            turn_row_into_column(program, &step->image);
         if (step->head.kind == TN_STEP_PRODUCT)
             choose_for_product(program, &tn_targets[program->target], save_memory, step);
         if (!step->filters)

@@ -126,8 +126,8 @@ static bool order_segment(segment *s, tn_program_step **steps, size_t width, sch
     return best.peak < given.peak;
 }
 
-/* A segment ends at the next of the `boundaries`, which are the jumps and their targets. If that is too far, it ends at
- * the step in its second half where the least memory is live. */
+/* A segment ends at the next of the `boundaries`, which are the jumps, their targets and the sizes steps. If that is
+ * too far, it ends at the step in its second half where the least memory is live. */
 static size_t segment_length(const tn_program *program, const tn_usage *usage, const bool *boundaries, size_t first)
 {
     size_t cut = MAX_SEGMENT / 2;
@@ -155,6 +155,8 @@ static tenon_status order_steps(tn_program *program, tn_arena *arena, bool *chan
         const uint32_t *target = tn_jump_target(program->steps.items[i]);
         if (target)
             boundaries[i] = boundaries[i + 1] = boundaries[*target] = true;
+        if (program->steps.items[i]->head.kind == TN_STEP_SIZES) /* it must fail before a later step changes a state */
+            boundaries[i] = boundaries[i + 1] = true;
     }
     for (; s.first < steps && !s.failed; s.first += s.count) {
         s.count = segment_length(program, usage, boundaries, s.first);

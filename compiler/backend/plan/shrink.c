@@ -5,6 +5,7 @@
 #include "compiler/backend/plan/plan.h"
 #include "compiler/backend/program/overlap.h"
 #include "compiler/backend/program/records.h"
+#include "compiler/backend/program/slots.h"
 
 #include <math.h>
 
@@ -104,10 +105,11 @@ static void add_strategy(strategy_table *t, size_t first, strategy option)
     t->at[first].items[t->at[first].count++] = option;
 }
 
-static double delay_by_rows(const tn_image_step *s)
+static double delay_by_rows(const tn_program *program, const tn_program_step *step)
 {
-    return (double)s->rows.output *
-           (ROW_SETUP_BYTES + (s->step.kind == TN_STEP_PRODUCT ? (double)tn_weight_bytes(s) : 0));
+    const tn_image_step s = tn_estimated_image(program, &step->image, TN_TYPICAL);
+    return (double)s.batch * s.rows.output *
+           (ROW_SETUP_BYTES + (s.step.kind == TN_STEP_PRODUCT ? (double)tn_weight_bytes(&s) : 0));
 }
 
 static void add_chains(strategy_table *t, size_t first)
@@ -115,7 +117,7 @@ static void add_chains(strategy_table *t, size_t first)
     const tn_program *program = t->program;
     double delay = 1; /* so that one chain beats two, whose overlap offsets would add up */
     for (size_t count = 1, last = first;; count++, last++) {
-        delay += delay_by_rows(&program->steps.items[last]->image);
+        delay += delay_by_rows(program, program->steps.items[last]);
         add_strategy(t, first, (strategy){count, true, .is_chain = true, .delay = delay});
         if (count == TN_MAX_CHAIN || last + 1 == program->steps.count || !tn_can_link(program, t->lifetimes, last))
             return;
@@ -133,7 +135,8 @@ static void add_strategies(strategy_table *t, size_t index)
     else if (step->head.kind == TN_STEP_MAP && step->map.call.function >= TN_BYTES_QUANTIZE)
         add_strategy(t, index, (strategy){1, true, .delay = 1});
     else if (tn_is_image_step(step) && tn_winograd_side(&step->image))
-        add_strategy(t, index, (strategy){1, true, .has_small_passes = true, .delay = 2 * delay_by_rows(&step->image)});
+        add_strategy(t, index,
+                     (strategy){1, true, .has_small_passes = true, .delay = 2 * delay_by_rows(t->program, step)});
 }
 
 static tenon_status list_strategies(strategy_table *t, tenon_error *error)

@@ -36,6 +36,13 @@ static void touch(void *user, uint32_t buffer, bool written)
     lifetime->touches++;
 }
 
+static void touch_port(survey *s, const tn_port_record *port)
+{
+    touch(s, port->data.buffer, true);
+    if (port->bounded_axes)
+        touch(s, port->sizes.buffer, true);
+}
+
 static void find_overlaps(const tn_program *program, tn_lifetime *lifetimes)
 {
     for (uint32_t i = 1; i < program->buffers.count; i++) {
@@ -57,10 +64,11 @@ tenon_status tn_program_lifetimes(const tn_program *program, tn_arena *arena, tn
     if (!s.lifetimes)
         return tn_out_of_memory(error);
     for (size_t i = 0; i < program->inputs.count; i++)
-        touch(&s, program->inputs.items[i].data.buffer, true);
+        touch_port(&s, &program->inputs.items[i]);
     for (size_t i = 0; i < program->states.count; i++) {
         touch(&s, program->states.items[i].data.buffer, true);
-        touch(&s, program->states.items[i].initial.buffer, false);
+        if (program->states.items[i].initial.buffer)
+            touch(&s, program->states.items[i].initial.buffer, false);
     }
     for (s.now = 1; s.now <= program->steps.count; s.now++) {
         const tn_program_step *step = program->steps.items[s.now - 1];
@@ -73,11 +81,8 @@ tenon_status tn_program_lifetimes(const tn_program *program, tn_arena *arena, tn
                            "layer '%s' cannot be compiled: %s", program->strings.data + step->head.layer,
                            c.fault ? c.fault : "it reads a buffer that nothing has written");
     }
-    for (size_t i = 0; i < program->outputs.count; i++) {
-        touch(&s, program->outputs.items[i].data.buffer, true);
-        if (program->outputs.items[i].bounded_axes)
-            touch(&s, program->outputs.items[i].sizes.buffer, true);
-    }
+    for (size_t i = 0; i < program->outputs.count; i++)
+        touch_port(&s, &program->outputs.items[i]);
     find_overlaps(program, s.lifetimes);
     *lifetimes = s.lifetimes;
     return TENON_OK;

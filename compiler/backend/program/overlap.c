@@ -152,7 +152,9 @@ static void discount_operand(void *user, uint32_t buffer, bool written)
 tn_overlap tn_overlap_of(const tn_program *program, const tn_program_step *step, uint32_t input)
 {
     const elementwise e = elementwise_of(step);
-    bool serial = step->is_serial, in_place = e.count && e.input_bytes == e.result_bytes;
+    /* An overlap offset holds for one size only. */
+    bool serial = step->is_serial && !tn_is_open_step(program, step),
+         in_place = e.count && e.input_bytes == e.result_bytes;
     reading r = {.input = input, .offset = !in_place};
     uint32_t result = e.count ? e.operands->first.buffer : 0;
     if (!tn_shared_room(program, input))

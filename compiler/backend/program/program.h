@@ -7,6 +7,7 @@
 #include "compiler/base/buffer.h"
 #include "runtime/format/flow_steps.h"
 #include "runtime/format/image_steps.h"
+#include "runtime/format/size_steps.h"
 #include "runtime/format/targets.h"
 
 /* Weights [filters, taps, inputs] where the graph has them, and the buffer that they will be packed into. */
@@ -62,7 +63,6 @@ typedef struct tn_fingerprint {
 /* In a program that has slots (see size_steps.h), a step's size, stride, pad or offset may name a slot in place of a
  * number. No real field is in this range. Two fields that name one slot are always equal. */
 #define TN_FIRST_SLOT_FIELD 0x80000000U
-#define TN_MAX_SLOTS (1U << 20)
 
 static inline uint32_t tn_slot_field(uint32_t slot)
 {
@@ -103,6 +103,11 @@ typedef struct tn_program {
     tn_buffer strings;
     uint64_t shared_bytes, own_bytes;
 } tn_program;
+
+static inline bool tn_has_open_sizes(const tn_program *program)
+{
+    return program->slot_buffer || program->open_axes.count;
+}
 
 /* Gives `to` its own lists of the buffers and the steps of `from`. The steps themselves are shared, so copy one before
  * changing it. False when memory runs out. */

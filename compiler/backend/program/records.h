@@ -5,16 +5,23 @@
 #include "compiler/backend/program/program.h"
 #include "runtime/steps/classes.h"
 
-/* Room for the longest. */
+#define TN_MAX_HELD_BYTES (sizeof(tn_serial_step) + sizeof(tn_chain_step) + TN_MAX_CHAIN * sizeof(tn_image_step))
+
+/* Room for the longest, with a patch for every field. */
 typedef union tn_step_record {
     tn_step head;
-    uint8_t bytes[sizeof(tn_serial_step) + sizeof(tn_chain_step) + TN_MAX_CHAIN * sizeof(tn_image_step)];
+    tn_open_step open;
+    uint8_t bytes[sizeof(tn_open_step) + TN_MAX_HELD_BYTES + TN_MAX_HELD_BYTES / sizeof(uint32_t) * sizeof(tn_patch)];
 } tn_step_record;
 
-void tn_encode_step(const tn_program_step *step, tn_step_record *record);
+/* A step that names slots becomes an open step. */
+void tn_encode_step(const tn_program *program, const tn_program_step *step, tn_step_record *record);
 
-/* Of a record that has been checked, into a zeroed step. False when memory runs out. */
-bool tn_decode_step(const tn_step *record, tn_arena *arena, tn_program_step *step);
+bool tn_is_open_step(const tn_program *program, const tn_program_step *step);
+
+/* Of a record that has been checked, into a zeroed step. It adds any slots to the program. False when memory runs out.
+ */
+bool tn_decode_step(const tn_step *record, tn_program *program, tn_program_step *step);
 
 /* Runs the runtime's check, which calls `touched`, unless that is NULL, for each operand. */
 typedef void tn_operand_visitor(void *user, uint32_t buffer, bool written);

@@ -3,15 +3,31 @@
 #include "compiler/backend/program/records.h"
 #include "runtime/loader/loader.h"
 
+static bool list_open_axes(const tenon_model *model, bool is_output, uint32_t index, tn_program *program)
+{
+    const tenon_port *port = &(is_output ? model->outputs : model->inputs)[index].port;
+    bool ok = true;
+    for (uint32_t axis = 0; ok && model->is_open && axis < port->rank; axis++) {
+        if (!port->size_names[axis])
+            continue;
+        tn_open_axis open = {is_output, index, axis, (uint32_t)port->least_dims[axis],
+                             (uint32_t)(port->size_names[axis] - model->strings)};
+        ok = TN_PUSH(&program->arena, &program->open_axes, open);
+    }
+    return ok;
+}
+
 static bool list_ports(const tenon_model *model, tn_program *program)
 {
     const tn_port_record *inputs = (const void *)(model->bundle->data + model->record->inputs.offset);
     const tn_port_record *outputs = (const void *)(model->bundle->data + model->record->outputs.offset);
     bool ok = true;
     for (size_t i = 0; ok && i < model->info.input_count; i++)
-        ok = TN_PUSH(&program->arena, &program->inputs, inputs[i]);
+        ok =
+            TN_PUSH(&program->arena, &program->inputs, inputs[i]) && list_open_axes(model, false, (uint32_t)i, program);
     for (size_t i = 0; ok && i < model->info.output_count; i++)
-        ok = TN_PUSH(&program->arena, &program->outputs, outputs[i]);
+        ok = TN_PUSH(&program->arena, &program->outputs, outputs[i]) &&
+             list_open_axes(model, true, (uint32_t)i, program);
     return ok;
 }
 
@@ -51,7 +67,7 @@ tenon_status tn_unbundle_model(const tenon_model *model, tn_program *program, te
     const tn_step *stored = model->steps;
     for (size_t i = 0; ok && i < record->step_count; i++, stored = tn_next_step(stored)) {
         tn_program_step *step = TN_NEW(&program->arena, tn_program_step, 1);
-        ok = step && tn_decode_step(stored, &program->arena, step) && TN_PUSH(&program->arena, &program->steps, step);
+        ok = step && tn_decode_step(stored, program, step) && TN_PUSH(&program->arena, &program->steps, step);
     }
     return ok ? TENON_OK : tn_out_of_memory(error);
 }

@@ -56,6 +56,36 @@ static uint64_t place_weights(writer *w, const tn_program *program, size_t buffe
     return stored->offset;
 }
 
+/* Where a port's axis comes among the bounded axes, given how many come before the port's. */
+static size_t place_of_axis(size_t before, const tn_port_record *port, uint32_t axis)
+{
+    while (axis--)
+        before += port->bounded_axes >> axis & 1;
+    return before;
+}
+
+/* The ports are counted over the inputs and then the outputs. */
+static const tn_port_record *port_at(const tn_program *program, size_t index)
+{
+    return index < program->inputs.count ? &program->inputs.items[index]
+                                         : &program->outputs.items[index - program->inputs.count];
+}
+
+static void append_axes(writer *w, const tn_program *program)
+{
+    size_t ports = program->inputs.count + program->outputs.count, *before = TN_NEW(&w->arena, size_t, ports + 1);
+    for (size_t i = 0; before && i < ports; i++)
+        before[i + 1] = place_of_axis(before[i], port_at(program, i), TENON_MAX_RANK);
+    tn_axis_record *axes = before ? tn_buffer_extend(w->out, before[ports] * sizeof *axes) : NULL;
+    w->out->failed |= !before;
+    for (size_t i = 0; axes && i < program->open_axes.count; i++) {
+        const tn_open_axis *open = &program->open_axes.items[i];
+        size_t port = open->port + (open->is_output ? program->inputs.count : 0);
+        axes[place_of_axis(before[port], port_at(program, port), open->axis)] =
+            (tn_axis_record){open->least, open->name};
+    }
+}
+
 static tn_model_record append_model(writer *w, const tn_program *program)
 {
     tn_buffer *out = w->out;
@@ -63,7 +93,8 @@ static tn_model_record append_model(writer *w, const tn_program *program)
         .id = program->id,
         .version = program->version,
         .flags = (program->dedicated_outputs ? TN_MODEL_DEDICATED_OUTPUTS : 0) |
-                 (program->reproducible ? TN_MODEL_REPRODUCIBLE : 0),
+                 (program->reproducible ? TN_MODEL_REPRODUCIBLE : 0) |
+                 (tn_has_open_sizes(program) ? TN_MODEL_OPEN_SIZES : 0),
         .target = program->target,
         .name = program->name,
         .step_count = (uint32_t)program->steps.count,
@@ -81,11 +112,13 @@ static tn_model_record append_model(writer *w, const tn_program *program)
     record.inputs = append_table(out, program->inputs.items, program->inputs.count, sizeof(tn_port_record));
     record.outputs = append_table(out, program->outputs.items, program->outputs.count, sizeof(tn_port_record));
     record.states = append_table(out, program->states.items, program->states.count, sizeof(tn_state_record));
+    if (tn_has_open_sizes(program))
+        append_axes(w, program);
     align(out, 8);
     record.steps.offset = out->size;
     for (size_t i = 0; i < program->steps.count; i++) {
         tn_step_record step;
-        tn_encode_step(program->steps.items[i], &step);
+        tn_encode_step(program, program->steps.items[i], &step);
         tn_buffer_append(out, &step, step.head.bytes);
     }
     record.steps.count = out->size - record.steps.offset;

@@ -119,7 +119,10 @@ static void write_run(const tn_c_writer *w)
     tn_c_print(w, "static const char *tn_model_fault;\n%s\nvoid $_reset(void)\n{\n",
                p->states.count ? "static bool tn_model_has_state;\n" : "");
     for (const tn_state_record *s = p->states.items; s < p->states.items + p->states.count; s++)
-        if (s->bytes && !(s->flags & TN_STATE_SEEDED))
+        if (!s->initial.buffer)
+            tn_c_print(w, "    memset(tn_model_buffers[%" PRIu32 "] + %" PRIu32 ", 0, %" PRIu32 ");\n", s->data.buffer,
+                       s->data.offset, s->bytes);
+        else if (s->bytes && !(s->flags & TN_STATE_SEEDED))
             tn_c_print(w,
                        "    memmove(tn_model_buffers[%" PRIu32 "] + %" PRIu32 ", tn_model_buffers[%" PRIu32
                        "] + %" PRIu32 ", %" PRIu32 ");\n",

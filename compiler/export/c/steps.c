@@ -75,12 +75,13 @@ void tn_c_write_steps(const tn_c_writer *w)
     const tn_program *p = w->program;
     step_writer s = {.w = w};
     tn_preparer preparer = {
-        p->buffers.items, p->buffers.count, p->contents.items, &tn_targets[p->target], {kernel_sources}, 1, 1, NULL};
+        p->buffers.items, p->buffers.count, p->contents.items, &tn_targets[p->target], {kernel_sources}, 1, 1,
+        .memory = NULL};
     tn_buffer list = {0};
     for (size_t i = 0; i < p->steps.count && !w->out->failed; i++) {
         tn_step_record record;
         tn_scheduled_step step;
-        tn_encode_step(p->steps.items[i], &record);
+        tn_encode_step(p, p->steps.items[i], &record);
         size_t bytes = tn_check_program_step(p, p->steps.items[i], NULL, NULL).found.prepared_bytes;
         preparer.memory = TN_NEW(&s.arena, uint8_t, bytes);
         if (preparer.memory && tn_prepare_step(&preparer, &record.head, &step))

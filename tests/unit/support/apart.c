@@ -3,6 +3,7 @@
 #include "runtime/loader/loader.h"
 #include "runtime/platform/platform.h"
 #include "runtime/steps/flow.h"
+#include "runtime/steps/open.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,6 +42,8 @@ static const char *run_steps(const tenon_model *model, const tn_instruction_set 
     uint32_t mode = tn_set_float_mode(!model->info.reproducible);
     for (tn_cursor at = {0}; at.index < model->info.step_count && !fault;) {
         const tn_scheduled_step *step = &steps[at.index];
+        if (step->class == &tn_open_class)
+            fault = tn_resize_step(step, &step);
         for (size_t part = step->parts; part-- && !fault;) {
             void *scratch = poisoned(findings_of(model, step->step.record).scratch_bytes);
             void *workspace =
@@ -76,7 +79,10 @@ uint8_t **allocate_apart(const tenon_model *model)
     }
     for (size_t i = 0; i < model->record->states.count; i++) {
         const tn_state_record *state = &model->states[i];
-        memmove(locate(buffers, state->data), locate(buffers, state->initial), state->bytes);
+        if (state->initial.buffer)
+            memmove(locate(buffers, state->data), locate(buffers, state->initial), state->bytes);
+        else
+            memset(locate(buffers, state->data), 0, state->bytes);
     }
     return buffers;
 }
@@ -93,8 +99,11 @@ const char *run_apart(const tenon_instance *instance, const tenon_model *model, 
 {
     for (size_t i = 0; i < model->info.input_count; i++) {
         const tn_loaded_port *input = &model->inputs[i];
+        if (input->port.bounded_axes) /* it has the shape that it has in the instance */
+            memcpy(locate(buffers, input->sizes), tn_locate_ref(instance, model, input->sizes),
+                   (size_t)__builtin_popcount(input->port.bounded_axes) * sizeof(int64_t));
         if (inputs)
-            memcpy(locate(buffers, input->data), inputs[i], input->port.bytes);
+            memcpy(locate(buffers, input->data), inputs[i], tn_input_bytes(instance, model, i));
         else
             memset(locate(buffers, input->data), 0, input->port.bytes);
     }

@@ -1,0 +1,17 @@
+/* What a loader needs to know of the step that computes sizes. */
+#ifndef TN_STEPS_SIZES_H
+#define TN_STEPS_SIZES_H
+
+#include "runtime/format/size_steps.h"
+#include "runtime/steps/step.h"
+
+/* The operations lie in the weights, which a step's check cannot see. So this must follow that check. */
+TN_INTERNAL void tn_check_size_operations(tn_checker *c, const tn_sizes_step *s, const tn_size_operation *operations,
+                                          uint64_t string_bytes);
+
+static inline bool tn_is_unmet(const tn_size_operation *o, const int64_t *slots)
+{
+    return o->kind == TN_SIZE_REQUIRE && (slots[o->number] < slots[o->a] || slots[o->number] > slots[o->b]);
+}
+
+#endif
