@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from command import assert_matches, describe, refusal, run, tenon
+from onnx import helper
 from onnx_models import floats, ints, model, node, onnxruntime_results, save
 
 
@@ -26,3 +27,82 @@ def test_tied_embeddings_are_stored_once(words, differs, tmp_path):
     for outside in words, -words - 1:
         np.save(tmp_path / "outside.npy", ints(0, 0, outside, 0))
         assert "an index is out of range" in refusal("run", bundle, tmp_path / "outside.npy")
+
+
+def group_query_attention(new, past, lengths, *, packed=False, pairs=0, extra=(), dtype=np.float32, **attributes):
+    """One node whose sequences end up with these lengths, and its inputs. `extra` are those after the sines."""
+    batch, size = len(lengths), 32
+    arrays = [floats(batch, new, heads * size, seed=seed) for seed, heads in enumerate([10] if packed else [6, 2, 2])]
+    arrays += [None] * (2 * packed) + [None if past is None else floats(batch, 2, past, size, seed=s) for s in (0, 1)]
+    arrays += [np.int32(lengths) - 1, np.array(max(*lengths, new), np.int32)]
+    arrays += [f(floats(20, pairs)) if pairs else None for f in (np.cos, np.sin)] + list(extra)
+    names = ["" if x is None else f"x{i}" for i, x in enumerate(arrays)]
+    inputs = {
+        name: x.astype(dtype) if x.dtype.kind == "f" else x for name, x in zip(names, arrays, strict=True) if name
+    }
+    outputs, total = ["y", "keys", "values"], {"x6": inputs.pop("x6")}
+    attributes |= {"domain": "com.microsoft", "num_heads": 6, "kv_num_heads": 2, "do_rotary": int(pairs > 0)}
+    proto = model([node("GroupQueryAttention", names, outputs, **attributes)], inputs, outputs, total)
+    proto.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    return proto, inputs
+
+
+# The new tokens, the length of the past's buffer, and each sequence's length afterwards.
+CACHES = {
+    "no past": (5, None, [5, 5]),
+    "empty past": (5, 0, [5]),
+    "padded prompt": (5, None, [5, 2]),
+    "prompt into a buffer": (5, 12, [4, 5]),
+    "growing": (1, 7, [8, 8]),
+    "growing unevenly": (1, 7, [8, 3]),
+    "growing by several": (6, 7, [13]),
+    "buffer": (1, 12, [4, 9]),
+    "several into a buffer": (3, 12, [9]),
+}
+
+
+def check_grouped(work, new, past, lengths, **settings):
+    proto, inputs = group_query_attention(new, past, lengths, **settings)
+    got, want = run(save(proto, work), inputs.values(), work), onnxruntime_results(proto, inputs)
+    for y, keys, values in got, want:  # padding, and the rest of the cache, are unspecified
+        for sequence, length in enumerate(lengths):
+            y[sequence, length:] = keys[sequence, :, length:] = values[sequence, :, length:] = 0
+    assert_matches(got, want, floor=1e-5)
+
+
+@pytest.mark.parametrize("cache", CACHES)
+def test_group_query_attention(cache, tmp_path):
+    new, _, lengths = sizes = CACHES[cache]
+    positions = np.random.default_rng(0).integers(0, 12, (len(lengths), new))
+    for settings in [
+        {},
+        {"pairs": 16, "packed": True, "local_window_size": 3, "scale": 0.3},
+        {"pairs": 8, "rotary_interleaved": 1, "softcap": 1.5, "smooth_softmax": 1},
+        {"pairs": 16, "softcap": 2.0, "extra": [positions, floats(1, 6, new, max(lengths)), floats(6)]},
+    ]:
+        check_grouped(tmp_path, *sizes, **settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"causal": 0}, "causal=0"),
+        ({"sliding_window_cache": 1}, "sliding_window_cache"),
+        ({"qk_output": 1}, "qk_output"),
+        ({"k_quant_type": "PER_TENSOR"}, "quantised cache"),
+        ({"extra": [None] * 5 + [floats(32)] * 2}, "q_norm_weight"),
+        ({"pairs": 24}, "must fit"),
+    ],
+)
+def test_group_query_attention_refuses_by_name(settings, words, tmp_path):
+    proto, _ = group_query_attention(1, 7, [8], **settings)
+    assert words in refusal("compile", save(proto, tmp_path), "-o", tmp_path / "model.tenon")
+
+
+@pytest.mark.parametrize("last", [-1, 9])
+def test_a_length_outside_the_total_fails_the_run(last, tmp_path):
+    proto, inputs = group_query_attention(1, 12, [9])
+    inputs["x5"][0] = last
+    for name, x in inputs.items():
+        np.save(tmp_path / f"{name}.npy", x)
+    assert "out of range" in refusal("run", save(proto, tmp_path), *(tmp_path / f"{name}.npy" for name in inputs))

@@ -53,8 +53,15 @@ static tn_value *with_past(tn_onnx_op *op, int index, int past)
     return op->inputs[past] ? tn_concat(op->b, (tn_value *[]){op->inputs[past], x}, 2, 2) : x;
 }
 
-static tn_value *share_heads(tn_builder *b, tn_value *x, int64_t query_heads)
+tn_value *tn_onnx_soft_cap(tn_builder *b, tn_value *scores, float cap)
 {
+    return cap > 0 ? tn_affine(b, tn_unary(b, TN_FN_TANH, tn_with_scalar(b, TN_FN_DIV, scores, cap)), cap, 0) : scores;
+}
+
+tn_value *tn_onnx_share_heads(tn_builder *b, tn_value *x, int64_t query_heads)
+{
+    if (!x)
+        return NULL;
     int64_t heads = x->type.shape.dims[1];
     if (!heads || query_heads % heads)
         return tn_reject(b, "the query's heads are not a multiple of those of the keys and values");
@@ -149,8 +156,8 @@ tn_value *tn_onnx_attention(tn_onnx_op *op)
     tn_onnx_set_output(op, 1, keys);
     tn_onnx_set_output(op, 2, values);
     int64_t heads = query->type.shape.dims[1];
-    keys = tn_onnx_widen(b, share_heads(b, keys, heads));
-    values = tn_cast(b, share_heads(b, values, heads), query->type.dtype);
+    keys = tn_onnx_widen(b, tn_onnx_share_heads(b, keys, heads));
+    values = tn_cast(b, tn_onnx_share_heads(b, values, heads), query->type.dtype);
     float scale = tn_onnx_float(op, "scale", 1 / sqrtf((float)query->type.shape.dims[3]));
     float cap = tn_onnx_float(op, "softcap", 0);
     tn_onnx_ignore(op, "softmax_precision"); /* it is always float32 or better */
@@ -158,8 +165,7 @@ tn_value *tn_onnx_attention(tn_onnx_op *op)
     tn_value *stages[STAGE_COUNT];
     query = tn_with_scalar(b, TN_FN_MUL, query, scale);
     tn_value *scores = stages[PRODUCT] = tn_matmul(b, query, tn_move_axis(b, keys, 3, 2), NULL);
-    if (cap > 0)
-        scores = tn_affine(b, tn_unary(b, TN_FN_TANH, tn_with_scalar(b, TN_FN_DIV, scores, cap)), cap, 0);
+    scores = tn_onnx_soft_cap(b, scores, cap);
     tn_value *bias = mask_bias(op, scores);
     bool masks = bias && bias->type.shape.rank,
          adds_mask = op->inputs[MASK] && op->inputs[MASK]->type.dtype != TENON_BOOL;
@@ -179,36 +185,48 @@ tn_value *tn_onnx_attention(tn_onnx_op *op)
     return join_heads(b, tn_cast(b, y, dtype), op->inputs[QUERY]);
 }
 
-/* The cosines or sines in input `index`, as [batch, 1, sequence, pairs]. */
+/* Both members of each pair are turned at once, as x * (cos, cos) + swapped x * (-sin, sin). */
+tn_value *tn_onnx_rotate(tn_builder *b, tn_value *x, tn_value *cosines, tn_value *sines, bool interleaved)
+{
+    if (!x || !cosines || !sines)
+        return NULL;
+    if (cosines->type.shape.rank < 2 || !tn_same_shape(&cosines->type.shape, &sines->type.shape))
+        return tn_reject(b, "the cosines and the sines must have one shape, with a row for each position");
+    const int64_t *dims = x->type.shape.dims, pairs = cosines->type.shape.dims[cosines->type.shape.rank - 1];
+    if (pairs > dims[3] / 2)
+        return tn_reject(b, "the rotated part of a head must fit in it");
+    int axis = interleaved ? -1 : -2;
+    cosines = tn_unsqueeze(b, tn_stack(b, (tn_value *[]){cosines, cosines}, 2, axis), -4);
+    sines = tn_unsqueeze(b, tn_stack(b, (tn_value *[]){tn_unary(b, TN_FN_NEG, sines), sines}, 2, axis), -4);
+    tn_shape paired = TN_SHAPE(dims[0], dims[1], dims[2], interleaved ? pairs : 2, interleaved ? 2 : pairs);
+    tn_value *part = tn_reshape(b, tn_narrow(b, x, 3, 0, 2 * pairs), paired), *straight = tn_mul(b, part, cosines);
+    tn_value *y = tn_add(b, straight, tn_mul(b, tn_reverse(b, part, axis), sines));
+    y = tn_reshape(b, y, TN_SHAPE(dims[0], dims[1], dims[2], 2 * pairs));
+    if (2 * pairs == dims[3])
+        return y;
+    return tn_concat(b, (tn_value *[]){y, tn_narrow(b, x, 3, 2 * pairs, dims[3] - 2 * pairs)}, 2, 3);
+}
+
+/* The cosines or sines in input `index`, as [batch, sequence, pairs]. */
 static tn_value *angles(tn_onnx_op *op, int index)
 {
-    tn_value *positions = op->inputs[3];
-    return tn_unsqueeze(op->b, positions ? tn_gather(op->b, op->inputs[index], positions, 0) : op->inputs[index], -3);
+    return op->inputs[3] ? tn_gather(op->b, op->inputs[index], op->inputs[3], 0) : op->inputs[index];
 }
 
 tn_value *tn_onnx_rotary_embedding(tn_onnx_op *op)
 {
     tn_builder *b = op->b;
     tn_value *x = split_heads(op, 0, "num_heads");
-    if (!x)
+    if (!x || !tn_onnx_rank(op, 1, 2, 3))
         return NULL;
-    tn_shape shape = x->type.shape;
-    int64_t size = shape.dims[3], rotated = tn_onnx_int(op, "rotary_embedding_dim", 0);
+    const tn_shape *table = &op->inputs[1]->type.shape;
+    int64_t size = x->type.shape.dims[3], rotated = tn_onnx_int(op, "rotary_embedding_dim", 0);
     rotated = rotated ? rotated : size;
     if (rotated < 0 || rotated > size || rotated % 2)
         return tn_reject(b, "the rotated part of a head must be of even size and fit in it");
-    bool interleaved = tn_onnx_flag(op, "interleaved", false);
-    int64_t step = interleaved ? 2 : 1, gap = interleaved ? 1 : rotated / 2;
-    tn_value *real = tn_python_slice(b, x, 3, 0, rotated - gap, step);
-    tn_value *imaginary = tn_python_slice(b, x, 3, gap, rotated, step);
-    tn_value *cosines = angles(op, 1), *sines = angles(op, 2), *turned[2];
-    turned[0] = tn_mul(b, real, cosines);
-    turned[0] = tn_sub(b, turned[0], tn_mul(b, imaginary, sines));
-    turned[1] = tn_mul(b, real, sines);
-    turned[1] = tn_add(b, turned[1], tn_mul(b, imaginary, cosines));
-    shape.dims[3] = rotated;
-    tn_value *y = tn_reshape(b, tn_stack(b, turned, 2, interleaved ? 4 : 3), shape);
-    if (rotated < size)
-        y = tn_concat(b, (tn_value *[]){y, tn_narrow(b, x, 3, rotated, size - rotated)}, 2, 3);
-    return join_heads(b, y, op->inputs[0]);
+    if (table->dims[table->rank - 1] != rotated / 2)
+        return tn_reject(b, "the cosines have shape %s, but must end in half the size of the rotated part",
+                         tn_shape_text(table).text);
+    tn_value *cosines = angles(op, 1), *sines = angles(op, 2);
+    return join_heads(b, tn_onnx_rotate(b, x, cosines, sines, tn_onnx_flag(op, "interleaved", false)), op->inputs[0]);
 }

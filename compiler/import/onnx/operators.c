@@ -93,6 +93,7 @@ static const tn_onnx_operator operators[] = {
     {"GreaterOrEqual", STANDARD, tn_onnx_swapped_binary, TN_FN_LESS_EQUAL, 12, NEWEST, 2, 2},
     {"GridSample", STANDARD, tn_onnx_grid_sample, 0, 16, NEWEST, 2, 2},
     {"GroupNormalization", STANDARD, tn_onnx_group_norm, 0, 18, NEWEST, 3, 3},
+    {"GroupQueryAttention", MICROSOFT, tn_onnx_group_query_attention, 0, 1, 1, 1, 17},
     {"GroupedMatMul", STANDARD, tn_onnx_grouped_matmul, 0, 29, NEWEST, 3, 4},
     {"HammingWindow", STANDARD, tn_onnx_cosine_window, TN_ONNX_HAMMING, 17, NEWEST, 1, 1},
     {"HannWindow", STANDARD, tn_onnx_cosine_window, TN_ONNX_HANN, 17, NEWEST, 1, 1},

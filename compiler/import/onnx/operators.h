@@ -75,6 +75,14 @@ tn_value *tn_onnx_diagonals(tn_builder *b, int64_t rows, int64_t columns);
 tn_value *tn_onnx_to_heads(tn_builder *b, tn_value *x, int64_t heads);
 tn_value *tn_onnx_from_heads(tn_builder *b, tn_value *x);
 
+/* For x in heads. The first repeats each head for its group of query heads. The second turns the start of each head by
+ * cosines and sines [batch, sequence, pairs]. */
+tn_value *tn_onnx_share_heads(tn_builder *b, tn_value *x, int64_t query_heads);
+tn_value *tn_onnx_rotate(tn_builder *b, tn_value *x, tn_value *cosines, tn_value *sines, bool interleaved);
+
+/* cap * tanh(scores / cap), if the cap is positive. */
+tn_value *tn_onnx_soft_cap(tn_builder *b, tn_value *scores, float cap);
+
 /* An operand of 8 bits. The zero point is optional. */
 typedef struct tn_onnx_bytes {
     tn_value *integers, *scale, *zero;
@@ -118,6 +126,9 @@ tn_onnx_handler tn_onnx_fused_rotary_embedding, tn_onnx_multi_head_attention, tn
 
 /* grid.c */
 tn_onnx_handler tn_onnx_affine_grid, tn_onnx_deform_conv, tn_onnx_grid_sample, tn_onnx_roi_align;
+
+/* group_query_attention.c */
+tn_onnx_handler tn_onnx_group_query_attention;
 
 /* indexing.c */
 tn_onnx_handler tn_onnx_gather, tn_onnx_gather_elements, tn_onnx_gather_nd, tn_onnx_one_hot, tn_onnx_reverse_sequence,
