@@ -1,4 +1,4 @@
-#include "cli/session.h"
+#include "cli/invented_inputs.h"
 #include "compiler/base/json_writer.h"
 #include "compiler/base/timing.h"
 
@@ -28,28 +28,21 @@ typedef struct bench_job {
 
 /* ---- Measuring ---- */
 
-/* Noise for floats and quantised numbers. Other integers may be indices, for which only 0 is safe. */
-static void invent_input(const tenon_port *port, void *data)
-{
-    memset(data, 0, port->bytes);
-    uint32_t state = 1;
-    for (size_t i = 0, count = element_count(port); i < count; i++) {
-        state = state * 1664525U + 1013904223U;
-        if (port->dtype == TENON_FLOAT32)
-            ((float *)data)[i] = (float)(state >> 8) / (float)(1 << 24);
-        else if (port->scale != 0)
-            ((uint8_t *)data)[i] = (uint8_t)(state >> 24);
-    }
-}
-
 static tenon_status fill_inputs(session *s, const arguments *args, tenon_error *error)
 {
-    if (args->input_count) {
-        TN_TRY(open_inputs(s, args, error));
-        return read_sample(s, 0, error);
-    }
-    for (size_t i = 0; i < s->info->input_count; i++)
-        invent_input(tenon_model_input(s->model, i), s->inputs[i]);
+    if (!args->input_count)
+        return invent_inputs(s, args->options, error);
+    TN_TRY(open_inputs(s, args, error));
+    return read_sample(s, 0, error);
+}
+
+/* Every run starts from the initial state, so all do the same work and no cache fills up. */
+static tenon_status time_run(session *s, double *seconds, tenon_error *error)
+{
+    tenon_reset_state(s->instance, s->model);
+    double before = tn_seconds_now();
+    TN_TRY(run_model(s, error));
+    *seconds = tn_seconds_now() - before;
     return TENON_OK;
 }
 
@@ -58,7 +51,7 @@ static tenon_status time_runs(bench_job *job, const arguments *args, tenon_error
     double seconds = args->text[OPTION_TIME] ? args->number[OPTION_TIME] : DEFAULT_SECONDS;
     double start = tn_seconds_now();
     do
-        TN_TRY(run_model(&job->session, error));
+        TN_TRY(time_run(&job->session, &(double){0}, error));
     while (tn_seconds_now() - start < WARMUP_SHARE * seconds);
 
     size_t least = args->text[OPTION_RUNS] ? (size_t)args->number[OPTION_RUNS] : MIN_RUNS;
@@ -66,11 +59,8 @@ static tenon_status time_runs(bench_job *job, const arguments *args, tenon_error
     job->run_seconds = calloc(most, sizeof(double));
     if (!job->run_seconds)
         return tn_out_of_memory(error);
-    for (start = tn_seconds_now(); job->runs < least || (job->runs < most && tn_seconds_now() - start < seconds);) {
-        double before = tn_seconds_now();
-        TN_TRY(run_model(&job->session, error));
-        job->run_seconds[job->runs++] = tn_seconds_now() - before;
-    }
+    for (start = tn_seconds_now(); job->runs < least || (job->runs < most && tn_seconds_now() - start < seconds);)
+        TN_TRY(time_run(&job->session, &job->run_seconds[job->runs++], error));
     job->median_seconds = tn_median(job->run_seconds, job->runs);
     return TENON_OK;
 }
@@ -96,7 +86,8 @@ static tenon_status profile_steps(bench_job *job, tenon_error *error)
         job->steps[i] = (tenon_step_profile){.kind = "not run", .layer = ""};
     for (; job->profiled_runs < job->runs && job->profiled_runs < MAX_PROFILE_RUNS; job->profiled_runs++) {
         for (size_t i = 0; i < s->info->input_count; i++)
-            memcpy(tenon_input_data(s->instance, s->model, i), s->inputs[i], tenon_model_input(s->model, i)->bytes);
+            memcpy(tenon_input_data(s->instance, s->model, i), s->inputs[i], s->sized_inputs[i].bytes);
+        tenon_reset_state(s->instance, s->model);
         TN_TRY(tenon_profile(s->instance, s->model, record_step, job, error));
     }
     for (size_t i = 0; i < s->info->step_count; i++)
@@ -139,11 +130,23 @@ static void print_profile(const bench_job *job)
     printf("\nPeak: %.1f billion multiply-adds per second\n", job->peak / 1e9);
 }
 
+static void print_conditions(const session *s)
+{
+    for (size_t i = 0; has_open_input(s) && i < s->info->input_count; i++) {
+        const tenon_port *port = &s->sized_inputs[i];
+        print_between("Input ", port->name, ": ");
+        printf("%s\n", type_text(port->dtype, port->rank, port->dims).text);
+    }
+    if (tenon_model_is_stateful(s->model))
+        printf("Each run starts from the initial state\n");
+}
+
 static void print_report(const bench_job *job)
 {
     const session *s = &job->session;
     if (job->steps)
         print_profile(job);
+    print_conditions(s);
     printf("Median %.4g ms, fastest %.4g ms (%zu runs, %u thread%s, %s)\n", 1e3 * job->median_seconds,
            1e3 * job->run_seconds[0], job->runs, s->threads, s->threads == 1 ? "" : "s",
            tenon_instance_isa(s->instance));
@@ -171,6 +174,18 @@ static void put_steps(tn_json_writer *w, const bench_job *job)
     tn_close_json(w, ']');
 }
 
+static void put_shapes(tn_json_writer *w, const session *s)
+{
+    tn_open_json(w, "input_shapes", '[');
+    for (const tenon_port *port = s->sized_inputs; port < s->sized_inputs + s->info->input_count; port++) {
+        tn_open_json(w, NULL, '[');
+        for (uint32_t axis = 0; axis < port->rank; axis++)
+            tn_put_integer(w, NULL, port->dims[axis]);
+        tn_close_json(w, ']');
+    }
+    tn_close_json(w, ']');
+}
+
 static tenon_status print_json(const bench_job *job, tenon_error *error)
 {
     tn_buffer text = {0};
@@ -181,6 +196,8 @@ static tenon_status print_json(const bench_job *job, tenon_error *error)
     tn_put_count(&w, "runs", job->runs);
     tn_put_count(&w, "threads", job->session.threads);
     tn_put_text(&w, "isa", tenon_instance_isa(job->session.instance));
+    if (has_open_input(&job->session))
+        put_shapes(&w, &job->session);
     if (job->steps)
         put_steps(&w, job);
     tn_close_json(&w, '}');

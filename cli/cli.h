@@ -39,7 +39,8 @@ typedef enum option_id {
      OPTION_BIT(OPTION_ISA))
 #define BENCH_DETAILS                                                                                                  \
     "Times warm runs, from the caller's input buffers to the caller's output buffers. Inputs are given as "            \
-    "for 'run'; without them, fixed pseudo-random ones are used."
+    "for 'run'; without them, fixed pseudo-random ones are used. Where a bundle leaves a size open, it is then "       \
+    "the largest that works, unless --size fixes it."
 
 typedef struct arguments {
     const char *file; /* may be NULL if a config or a batch file names the models */

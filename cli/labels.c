@@ -2,6 +2,7 @@
 
 #include "compiler/base/file.h"
 #include "compiler/base/text.h"
+#include "compiler/data/port_shape.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,33 @@ size_t class_count(const tenon_port *port)
         if (count > 1 && (size_t)port->dims[axis] == count)
             return count;
     return 0;
+}
+
+static bool names_an_input_size(const tenon_model *model, const char *name)
+{
+    for (size_t i = 0; tenon_model_input(model, i); i++) {
+        const tenon_port *input = tenon_model_input(model, i);
+        for (uint32_t axis = 0; axis < input->rank; axis++)
+            if (input->size_names[axis] && strcmp(input->size_names[axis], name) == 0)
+                return true;
+    }
+    return false;
+}
+
+uint32_t axes_of_inputs(const tenon_model *model, const tenon_port *output)
+{
+    uint32_t axes = 0;
+    for (uint32_t axis = 0; axis < output->rank; axis++)
+        if (output->size_names[axis] && names_an_input_size(model, output->size_names[axis]))
+            axes |= 1U << axis;
+    return axes;
+}
+
+/* With an open batch at its least. */
+static size_t classes_of(const tenon_model *model, const tenon_port *output)
+{
+    tenon_port least = tn_sized_port(output, output->least_dims);
+    return class_count(axes_of_inputs(model, output) ? &least : output);
 }
 
 /* The end of the text from `start` to `end` without its trailing blanks. */
@@ -52,9 +80,9 @@ static tenon_status check_count(const char *path, const tenon_model *model, size
 {
     const tenon_port *scores = NULL;
     for (size_t i = 0; tenon_model_output(model, i); i++) {
-        if (class_count(tenon_model_output(model, i)))
+        if (classes_of(model, tenon_model_output(model, i)))
             scores = tenon_model_output(model, i);
-        if (scores && class_count(scores) == count)
+        if (scores && classes_of(model, scores) == count)
             return TENON_OK;
     }
     if (!scores)
@@ -62,7 +90,7 @@ static tenon_status check_count(const char *path, const tenon_model *model, size
                        "%s: labels need an output that is one row of scores, and the model has none", path);
     return tn_fail(error, TENON_BAD_DATA,
                    "%s: there are %zu labels, but output '%s' has %zu classes; give one per line", path, count,
-                   scores->name, class_count(scores));
+                   scores->name, classes_of(model, scores));
 }
 
 tenon_status read_labels(const char *path, const tenon_limits *limits, const tenon_model *model, labels *result,

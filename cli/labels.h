@@ -18,4 +18,7 @@ tenon_status read_labels(const char *path, const tenon_limits *limits, const ten
                          tenon_error *error);
 void free_labels(labels *list);
 
+/* Those of an output's bounded_axes whose sizes the caller chooses, as an input's, and not the data. */
+uint32_t axes_of_inputs(const tenon_model *model, const tenon_port *output);
+
 #endif

@@ -83,7 +83,8 @@ static const command commands[] = {
      .summary = "Run a bundle or a model on arrays or images",
      .details =
          "A model is compiled in memory first. Give inputs in the model's order, or as NAME=FILE. Each is a .npy "
-         "of the input's type and shape or, with preprocessing, a JPEG, PNG or BMP image. A folder, or a .npy "
+         "of the input's type, in a shape within its ranges, or, with preprocessing, a JPEG, PNG or BMP image. A "
+         "folder, or a .npy "
          "with one extra leading axis, is many samples.",
      .takes_inputs = true,
      .options = RUN_OPTIONS,

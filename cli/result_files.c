@@ -1,17 +1,22 @@
 #include "cli/result_files.h"
 
 #include "compiler/base/path.h"
+#include "compiler/data/port_shape.h"
 
 #include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A bounded output's samples wait in memory, since the file's shape is that of the largest. */
+typedef struct held_sample {
+    int64_t dims[TENON_MAX_RANK];
+    char *data;
+} held_sample;
+
+/* The samples of an output with bounded axes wait in memory, since the file's shape must hold them all. */
 typedef struct output_file {
     tenon_npy_writer *writer, *counts_writer;
-    int64_t *counts; /* of each sample, along the bounded axis */
-    char **samples;
+    held_sample *samples;
     size_t sample_count;
 } output_file;
 
@@ -77,11 +82,8 @@ tenon_status create_result_files(const session *s, const char *folder, result_fi
             TN_TRY(create_writer(*files, "output", i, port, &file->writer, error));
             continue;
         }
-        if (port->bounded_axes & (port->bounded_axes - 1))
-            return tn_fail(error, TENON_UNSUPPORTED, "output %zu has several axes whose sizes depend on the data", i);
-        file->counts = calloc(s->samples.sample_count, sizeof *file->counts);
-        file->samples = (char **)calloc(s->samples.sample_count, sizeof *file->samples);
-        if (!file->counts || !file->samples)
+        file->samples = calloc(s->samples.sample_count, sizeof *file->samples);
+        if (!file->samples)
             return tn_out_of_memory(error);
     }
     return TENON_OK;
@@ -94,9 +96,8 @@ void free_result_files(result_files *files)
         tenon_npy_discard(file->writer);
         tenon_npy_discard(file->counts_writer);
         for (size_t n = 0; n < file->sample_count; n++)
-            free(file->samples[n]);
-        free((void *)file->samples);
-        free(file->counts);
+            free(file->samples[n].data);
+        free(file->samples);
     }
     if (files && !files->committed)
         tn_unmake_folders(files->folder, files->old_folder_length);
@@ -111,47 +112,67 @@ tenon_status add_result(result_files *files, size_t index, const tenon_port *por
     char *copy = malloc(port->bytes + 1);
     if (!copy)
         return tn_out_of_memory(error);
-    file->counts[file->sample_count] = port->dims[__builtin_ctz(port->bounded_axes)];
-    file->samples[file->sample_count++] = memcpy(copy, data, port->bytes);
+    held_sample *sample = &file->samples[file->sample_count++];
+    memcpy(sample->dims, port->dims, sizeof sample->dims);
+    sample->data = memcpy(copy, data, port->bytes);
     return TENON_OK;
 }
 
-/* Each sample is padded with zeros to the shape of `port`. */
-static tenon_status append_padded(const output_file *file, const tenon_port *port, uint32_t axis, tenon_error *error)
+/* Copies a sample to the start of each axis of an array that has the shape of `port`. */
+static void place_sample(const held_sample *sample, const tenon_port *port, char *padded)
 {
-    size_t lines = 1, entry_bytes = tenon_dtype_size(port->dtype);
-    for (uint32_t i = 0; i < port->rank; i++)
-        if (i != axis)
-            *(i < axis ? &lines : &entry_bytes) *= (size_t)port->dims[i];
-    size_t line_bytes = entry_bytes * (size_t)port->dims[axis];
-    char *padded = malloc(lines * line_bytes + 1);
+    uint32_t last = port->rank - 1;
+    size_t element_bytes = tenon_dtype_size(port->dtype), row_bytes = element_bytes * (size_t)sample->dims[last];
+    size_t bytes = tn_sized_port(port, sample->dims).bytes;
+    for (size_t row = 0; row * row_bytes < bytes; row++) {
+        size_t at = 0, rest = row, stride = element_bytes * (size_t)port->dims[last];
+        for (uint32_t axis = last; axis-- > 0; stride *= (size_t)port->dims[axis]) {
+            at += rest % (size_t)sample->dims[axis] * stride;
+            rest /= (size_t)sample->dims[axis];
+        }
+        memcpy(padded + at, sample->data + row * row_bytes, row_bytes);
+    }
+}
+
+static tenon_status append_padded(const output_file *file, const tenon_port *port, tenon_error *error)
+{
+    char *padded = malloc(port->bytes + 1);
     tenon_status status = padded ? TENON_OK : tn_out_of_memory(error);
     for (size_t n = 0; padded && n < file->sample_count && status == TENON_OK; n++) {
-        size_t used = entry_bytes * (size_t)file->counts[n];
-        memset(padded, 0, lines * line_bytes);
-        for (size_t line = 0; line < lines; line++)
-            memcpy(padded + line * line_bytes, file->samples[n] + line * used, used);
-        status = tenon_npy_append(file->writer, padded, lines * line_bytes, error);
+        memset(padded, 0, port->bytes);
+        place_sample(&file->samples[n], port, padded);
+        status = tenon_npy_append(file->writer, padded, port->bytes, error);
     }
     free(padded);
     return status;
 }
 
+/* Each sample's size along the bounded axis, or a row of them if there are several. */
+static tenon_status write_counts(result_files *files, size_t index, const tenon_port *port, tenon_error *error)
+{
+    output_file *file = &files->outputs[index];
+    int axes = __builtin_popcount(port->bounded_axes);
+    tenon_port counts = {.dtype = TENON_INT64, .rank = axes > 1, .dims = {axes}};
+    TN_TRY(create_writer(files, "counts", index, &counts, &file->counts_writer, error));
+    for (size_t n = 0; n < file->sample_count; n++)
+        for (uint32_t axis = 0; axis < port->rank; axis++)
+            if (tn_axis_is_open(port, axis))
+                TN_TRY(tenon_npy_append(file->counts_writer, &file->samples[n].dims[axis], sizeof(int64_t), error));
+    return TENON_OK;
+}
+
 static tenon_status write_bounded(result_files *files, size_t index, tenon_error *error)
 {
     output_file *file = &files->outputs[index];
-    tenon_port largest = *tenon_model_output(files->session->model, index);
-    uint32_t axis = (uint32_t)__builtin_ctz(largest.bounded_axes);
-    largest.dims[axis] = 0;
+    int64_t dims[TENON_MAX_RANK] = {0};
     for (size_t n = 0; n < file->sample_count; n++)
-        if (file->counts[n] > largest.dims[axis])
-            largest.dims[axis] = file->counts[n];
+        for (size_t axis = 0; axis < TENON_MAX_RANK; axis++)
+            if (file->samples[n].dims[axis] > dims[axis])
+                dims[axis] = file->samples[n].dims[axis];
+    tenon_port largest = tn_sized_port(tenon_model_output(files->session->model, index), dims);
     TN_TRY(create_writer(files, "output", index, &largest, &file->writer, error));
-    TN_TRY(append_padded(file, &largest, axis, error));
-    if (!files->session->samples.many)
-        return TENON_OK;
-    TN_TRY(create_writer(files, "counts", index, &(tenon_port){.dtype = TENON_INT64}, &file->counts_writer, error));
-    return tenon_npy_append(file->counts_writer, file->counts, file->sample_count * sizeof *file->counts, error);
+    TN_TRY(append_padded(file, &largest, error));
+    return files->session->samples.many ? write_counts(files, index, &largest, error) : TENON_OK;
 }
 
 static tenon_status commit(tenon_npy_writer **place, tenon_error *error)
@@ -165,7 +186,7 @@ tenon_status commit_result_files(result_files *files, tenon_error *error)
 {
     size_t count = files->session->info->output_count;
     for (size_t i = 0; i < count; i++)
-        if (files->outputs[i].counts)
+        if (files->outputs[i].samples)
             TN_TRY(write_bounded(files, i, error));
     for (size_t i = 0; i < count; i++) {
         TN_TRY(commit(&files->outputs[i].writer, error));

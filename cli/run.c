@@ -11,7 +11,9 @@ static tenon_status run_sample(run_job *job, size_t index, tenon_error *error)
 {
     session *s = &job->session;
     TN_TRY(read_sample(s, index, error));
-    TN_TRY(run_model(s, error));
+    tenon_status status = run_model(s, error);
+    if (status != TENON_OK)
+        return s->samples.many ? tn_blame_file(status, tenon_samples_name(s->samples.many, index), error) : status;
     bool summarize = !job->files || job->labels.count;
     if (summarize && s->samples.many) {
         printf("%s", index ? "\n" : "");
@@ -23,6 +25,7 @@ static tenon_status run_sample(run_job *job, size_t index, tenon_error *error)
         port.bytes = tenon_output_shape(s->instance, s->model, i, port.dims);
         if (job->files)
             TN_TRY(add_result(job->files, i, &port, s->outputs[i], error));
+        port.bounded_axes &= ~axes_of_inputs(s->model, &port);
         if (summarize)
             print_output_summary(&port, s->outputs[i], &job->labels);
     }

@@ -1,6 +1,7 @@
 #include "cli/session.h"
 
 #include "compiler/compat/neo/errors.h"
+#include "compiler/data/port_shape.h"
 #include "compiler/pipeline/open_bundle.h"
 
 #include <stdlib.h>
@@ -91,6 +92,9 @@ tenon_status start_instance(session *s, const arguments *args, tenon_error *erro
     TN_TRY(tenon_instance_create_within(s->bundle, &options, &args->options->limits, &s->instance, error));
     tenon_set_seed(s->instance, s->model, (uint64_t)args->number[OPTION_SEED]);
     note_foreign_target(s);
+    s->sized_inputs = calloc(s->info->input_count + 1, sizeof *s->sized_inputs);
+    if (!s->sized_inputs)
+        return tn_out_of_memory(error);
     TN_TRY(allocate_buffers(s->model, tenon_model_input, s->info->input_count, &s->inputs, error));
     return allocate_buffers(s->model, tenon_model_output, s->info->output_count, &s->outputs, error);
 }
@@ -109,11 +113,28 @@ tenon_status open_inputs(session *s, const arguments *args, tenon_error *error)
     return TENON_OK;
 }
 
+bool has_open_input(const session *s)
+{
+    for (size_t i = 0; i < s->info->input_count; i++)
+        if (tenon_model_input(s->model, i)->bounded_axes)
+            return true;
+    return false;
+}
+
+tenon_status set_input_shape(session *s, size_t input, const int64_t *dims, tenon_error *error)
+{
+    s->sized_inputs[input] = tn_sized_port(tenon_model_input(s->model, input), dims);
+    return tn_name_failure(tenon_set_input_shape(s->instance, s->model, input, dims, error), s->file, error);
+}
+
 tenon_status read_sample(session *s, size_t index, tenon_error *error)
 {
     TN_TRY(tn_read_sample_set(&s->samples, index, s->inputs, error));
     for (size_t i = 0; i < s->info->input_count; i++) {
         tenon_samples *source = s->samples.inputs[i];
+        int64_t dims[TENON_MAX_RANK];
+        tenon_samples_shape(source, dims);
+        TN_TRY(set_input_shape(s, i, dims, error));
         if (tn_samples_orientation(source) == 1 || index >= tenon_samples_count(source))
             continue;
         char note[1024];
@@ -135,6 +156,7 @@ void close_session(session *s)
     tn_close_sample_set(&s->samples);
     free_buffers(s->inputs);
     free_buffers(s->outputs);
+    free(s->sized_inputs);
     tenon_instance_destroy(s->instance);
     tenon_bundle_close(s->bundle);
     tenon_bytes_free(s->compiled);

@@ -15,6 +15,7 @@ typedef struct session {
     tenon_instance *instance;
     uint32_t threads;
     void **inputs, **outputs;
+    tenon_port *sized_inputs; /* the inputs, each with the shape that it has now */
     tn_sample_set samples;
 } session;
 
@@ -24,7 +25,11 @@ tenon_status start_instance(session *s, const arguments *args, tenon_error *erro
 tenon_status open_inputs(session *s, const arguments *args, tenon_error *error);
 void close_session(session *s);
 
-/* Fills s->inputs. Read the samples in order: an input that has a single one keeps it throughout. */
+bool has_open_input(const session *s);
+tenon_status set_input_shape(session *s, size_t input, const int64_t *dims, tenon_error *error);
+
+/* Fills s->inputs and sets their shapes. Read the samples in order: an input that has a single one keeps it throughout.
+ */
 tenon_status read_sample(session *s, size_t index, tenon_error *error);
 
 /* From s->inputs to s->outputs. */

@@ -26,7 +26,8 @@ static const command commands[] = {
     {.name = "run",
      .operands = "BUNDLE INPUT...",
      .summary = "Run a bundle on arrays",
-     .details = "Give inputs in the model's order, or as NAME=FILE. Each is a .npy of the input's type and shape. A "
+     .details = "Give inputs in the model's order, or as NAME=FILE. Each is a .npy of the input's type, in a shape "
+                "within its ranges. A "
                 "folder, or a .npy with one extra leading axis, is many samples.",
      .takes_inputs = true,
      .options = RUN_OPTIONS,

@@ -1,5 +1,6 @@
 /* Runs a bundle's first model once, on one thread. The inputs come as raw bytes on standard input, one after another,
- * and the outputs leave in the same way. The benchmark measures start-up time and memory with this program.
+ * each at its largest, and the outputs leave in the same way. The benchmark measures start-up time and memory with this
+ * program.
  * It maps the bundle, which suits a short run; a program that stays up is safer with tenon_bundle_open_file.
  *
  *   run_once BUNDLE < INPUTS > OUTPUTS
@@ -18,6 +19,8 @@ static int run(tenon_instance *instance, const tenon_model *model)
     const tenon_model_info *info = tenon_model_describe(model);
     for (size_t i = 0; i < info->input_count; i++) {
         size_t bytes = tenon_model_input(model, i)->bytes;
+        if (tenon_set_input_shape(instance, model, i, tenon_model_input(model, i)->dims, NULL) != TENON_OK)
+            return fail("cannot set an input's shape");
         if (fread(tenon_input_data(instance, model, i), 1, bytes, stdin) != bytes)
             return fail("the inputs are too short");
     }

@@ -38,7 +38,7 @@ from tenon._worker import Worker
 _LISTED = itertools.takewhile(bool, map(lib.tenon_option_describe, itertools.count()))
 OPTIONS = {info.contents.name.decode().replace("-", "_"): info.contents for info in _LISTED}
 HEXADECIMAL = {"model_version": "{:x}", "load_address": "{:#x}"}
-UNORDERED = {"keep_float", "channels_first", "limit"}
+UNORDERED = {"keep_float", "channels_first", "limit", "size"}
 
 
 class Job:
@@ -131,6 +131,10 @@ class Job:
             _refuse_set(name, value)
         if name == "input_shape":
             return _shape_texts(value)
+        if name == "size" and isinstance(value, Mapping):
+            return [f"{key}={_size_text(item)}" for key, item in value.items()]
+        if name == "feed" and isinstance(value, Mapping):
+            return [f"{key}={_text(name, item)}" for key, item in value.items()]
         if name == "constant" and isinstance(value, Mapping):
             return [f"{key}={self._constant(item, f'constant[{key!r}]')}" for key, item in value.items()]
         if name == "limit" and isinstance(value, Mapping):
@@ -168,10 +172,38 @@ def _shape_texts(shapes: object) -> list[str]:
         return [shapes]
     if isinstance(shapes, (list, tuple)) and shapes and all(isinstance(shape, str) for shape in shapes):
         return list(shapes)
-    return [json.dumps(shapes, default=_plain_size)]
+    plain = json.loads(json.dumps(shapes, default=_plain_size))
+    if isinstance(plain, dict) and any(map(_has_range, plain.values())):
+        return [f"{name}={_sizes_text(shape)}" for name, shape in plain.items()]
+    if isinstance(plain, list):
+        listed = plain if all(isinstance(shape, list) for shape in plain) else [plain]
+        if any(map(_has_range, listed)):
+            return [_sizes_text(shape) for shape in listed]
+    return [json.dumps(plain)]
+
+
+def _has_range(shape: object) -> bool:
+    return isinstance(shape, str) or (isinstance(shape, list) and any(isinstance(size, (list, str)) for size in shape))
+
+
+def _sizes_text(shape: Any) -> str:
+    return shape if isinstance(shape, str) else ",".join(map(_size_text, shape))
+
+
+def _size_text(size: Any) -> str:
+    """A number, a range, a pair of the least and the most, or the command's text."""
+    if isinstance(size, range):
+        if size.step != 1:
+            raise TypeError(f"a range of sizes must have a step of 1, unlike {size}")
+        size = (size.start, size.stop - 1)
+    if isinstance(size, (list, tuple)) and len(size) == 2:
+        return f"{operator.index(size[0])}..{operator.index(size[1])}"
+    return _text("a size", size)
 
 
 def _plain_size(value: Any) -> object:
-    """Lets JSON write NumPy's integers and any kind of sequence."""
+    """Lets JSON write NumPy's integers, ranges and any kind of sequence."""
+    if isinstance(value, range):
+        return _size_text(value)
     _refuse_set("input_shape", value)
     return list(value) if isinstance(value, Iterable) else operator.index(value)

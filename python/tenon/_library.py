@@ -77,6 +77,8 @@ class PortInfo(Structure):
         ("zero_point", c_int32),
         ("preprocess", c_void_p),
         ("bounded_axes", c_uint32),
+        ("least_dims", Dims),
+        ("size_names", c_char_p * 8),
     )
 
 
@@ -171,12 +173,15 @@ SIGNATURES: dict[str, tuple[Any, str]] = {
     "tenon_model_output": (POINTER(PortInfo), "pz"),
     "tenon_instance_create_within": (c_int, "ppppe"),
     "tenon_instance_destroy": (None, "p"),
+    "tenon_set_input_shape": (c_int, "ppzpe"),
     "tenon_run": (c_int, "ppppe"),
+    "tenon_output_data": (c_void_p, "ppz"),
     "tenon_output_shape": (c_size_t, "ppzp"),
     "tenon_reset_state": (None, "pp"),
     "tenon_set_seed": (None, "ppq"),
     "tenon_image_read_within": (c_int, "sppe"),
     "tenon_image_free": (None, "p"),
+    "tenon_image_shape": (c_int, "pppe"),
     "tenon_image_scratch_bytes": (c_size_t, "pp"),
     "tenon_image_to_input": (c_int, "ppppze"),
 }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import operator
 import time
 from collections.abc import Mapping, Sequence
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from tenon._errors import InputError, printable
 from tenon._instances import Bundle, Instances, StatefulInstance
 from tenon._library import Bytes, Dims, FilePath, Handle, call, lib
-from tenon._port import Port, describe, input_array
+from tenon._port import Port, describe, input_array, size_texts
 from tenon._worker import TICK_SECONDS, Worker
 
 
@@ -44,6 +43,8 @@ class Model:
         self._input_infos = [lib.tenon_model_input(self._model, i).contents for i in range(info.input_count)]
         self._inputs = [describe(port) for port in self._input_infos]
         self._outputs = [describe(lib.tenon_model_output(self._model, i).contents) for i in range(info.output_count)]
+        self._open_inputs = [index for index, port in enumerate(self._inputs) if port.bounded_axes]
+        self._open_outputs = [index for index, port in enumerate(self._outputs) if port.bounded_axes]
         self._instances = StatefulInstance(bundle) if lib.tenon_model_is_stateful(self._model) else Instances(bundle)
         self._may_be_slow = True
 
@@ -71,21 +72,22 @@ class Model:
     def run(self, /, *arrays: object, **named: object) -> list[NDArray[Any]]:
         """Takes the inputs in order or by name, and returns the outputs in order, as new arrays.
 
-        Each input is an array of its port's type and shape, or Python numbers of that shape. One that accepts images
-        also takes an image's path, a Pillow image, or uint8 grey, RGB or RGBA pixels without a batch axis. An array
-        may be read in place, so no other thread may change it during the run.
+        Each input is an array of its port's type, or Python numbers, in a shape within the port's ranges. One that
+        accepts images also takes an image's path, a Pillow image, or uint8 grey, RGB or RGBA pixels without a batch
+        axis. An array may be read in place, so no other thread may change it during the run.
         """
         inputs = [
             input_array(value, port, info, self._bundle.limits)
             for value, port, info in zip(self._match(arrays, named), self._inputs, self._input_infos, strict=True)
         ]
-        outputs = [np.empty(port.shape, port.dtype) for port in self._outputs]
+        outputs: list[Any] = [None if port.bounded_axes else np.empty(port.shape, port.dtype) for port in self._outputs]
 
         def run_on(instance: Handle) -> None:
+            for index in self._open_inputs:
+                call(lib.tenon_set_input_shape, instance, self._model, index, Dims(*inputs[index].shape))
             call(lib.tenon_run, instance, self._model, _pointers(inputs), _pointers(outputs))
-            for index, port in enumerate(self._outputs):
-                if port.bounded_axes:
-                    outputs[index] = self._trim(outputs[index], instance, index)
+            for index in self._open_outputs:
+                outputs[index] = self._fetch(instance, index)
 
         start = time.monotonic()
         if self._may_be_slow:  # a Ctrl-C then returns at once, and the run ends unseen
@@ -143,16 +145,18 @@ class Model:
     def _mismatch(self, problem: str) -> InputError:
         return InputError(f"{problem}; the model takes {_summary(self._inputs)}")
 
-    def _trim(self, output: NDArray[Any], instance: Handle, index: int) -> NDArray[Any]:
-        dims = Dims()
-        lib.tenon_output_shape(instance, self._model, index, dims)
-        shape = dims[: output.ndim]
-        return output.reshape(-1)[: math.prod(shape)].reshape(shape).copy()
+    def _fetch(self, instance: Handle, index: int) -> NDArray[Any]:
+        """Copies an output whose size is known only after the run."""
+        port, dims = self._outputs[index], Dims()
+        size = lib.tenon_output_shape(instance, self._model, index, dims)
+        output = np.empty(dims[: len(port.shape)], port.dtype)
+        ctypes.memmove(output.ctypes.data, lib.tenon_output_data(instance, self._model, index), size)
+        return output
 
 
-def _pointers(arrays: Sequence[NDArray[Any]]) -> object:
-    return (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])
+def _pointers(arrays: Sequence[NDArray[Any] | None]) -> object:
+    return (ctypes.c_void_p * len(arrays))(*[None if array is None else array.ctypes.data for array in arrays])
 
 
 def _summary(ports: Sequence[Port]) -> str:
-    return ", ".join(f"'{port.name}' {port.dtype}[{','.join(map(str, port.shape))}]" for port in ports) or "nothing"
+    return ", ".join(f"'{port.name}' {port.dtype}[{','.join(size_texts(port))}]" for port in ports) or "nothing"

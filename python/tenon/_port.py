@@ -1,6 +1,7 @@
 """A model's inputs and outputs, and the values that suit them."""
 
 import ctypes
+import operator
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenon._errors import InputError
-from tenon._library import Handle, Image, PortInfo, c_string, call, lib, readable
+from tenon._library import Dims, Handle, Image, PortInfo, c_string, call, lib, readable
 
 PIXEL_FORMATS = {(): 4, (1,): 4, (3,): 0, (4,): 2}  # tenon_pixel_format, by the axes after the height and the width
 
@@ -18,8 +19,8 @@ PIXEL_FORMATS = {(): 4, (1,): 4, (3,): 0, (4,): 2}  # tenon_pixel_format, by the
 class Port:
     """An input or an output.
 
-    If `scale` is not None, an element q stands for (q - zero_point) * scale. Each run decides an output's size along
-    its `bounded_axes`, and `shape` then gives the most.
+    If `scale` is not None, an element q stands for (q - zero_point) * scale. Each run has its own size along the
+    `bounded_axes`, from `least_shape` to `shape`. `size_names` names those sizes, and has None for the other axes.
     """
 
     name: str
@@ -29,6 +30,8 @@ class Port:
     zero_point: int
     accepts_images: bool
     bounded_axes: tuple[int, ...]
+    least_shape: tuple[int, ...]
+    size_names: tuple[str | None, ...]
 
 
 def describe(info: PortInfo) -> Port:
@@ -40,6 +43,23 @@ def describe(info: PortInfo) -> Port:
         zero_point=info.zero_point,
         accepts_images=bool(info.preprocess),
         bounded_axes=tuple(axis for axis in range(info.rank) if info.bounded_axes >> axis & 1),
+        least_shape=tuple(info.least_dims[: info.rank]),
+        size_names=tuple(None if name is None else readable(name) for name in info.size_names[: info.rank]),
+    )
+
+
+def size_texts(port: Port) -> list[str]:
+    """As --input-shape spells them."""
+    return [
+        f"{low}..{high}" if low < high else str(high) for low, high in zip(port.least_shape, port.shape, strict=True)
+    ]
+
+
+def _takes(port: Port, shape: tuple[int, ...]) -> bool:
+    return shape == port.shape or (
+        len(shape) == len(port.shape)
+        and all(map(operator.le, port.least_shape, shape))
+        and all(map(operator.le, shape, port.shape))
     )
 
 
@@ -65,7 +85,7 @@ def as_array(value: object, what: str) -> NDArray[Any]:
 
 
 def input_array(value: object, port: Port, info: PortInfo, limits: int) -> NDArray[Any]:
-    """A dense array of the port's type and shape."""
+    """A dense array of the port's type, in a shape that it takes."""
     what = f"input '{port.name}'"
     if isinstance(value, (str, os.PathLike)) or is_pillow_image(value):
         if not port.accepts_images:
@@ -78,9 +98,9 @@ def input_array(value: object, port: Port, info: PortInfo, limits: int) -> NDArr
     array = as_array(value, what)
     if port.accepts_images and _holds_pixels(array, port):
         return _from_pixels(array, port, info)
-    if array.shape != port.shape:
-        advice = _shape_advice(array, port)
-        raise InputError(f"the array's shape is {array.shape}, but {what} takes {port.shape}{advice}")
+    if not _takes(port, array.shape):
+        wanted = ", ".join(size_texts(port)) + "," * (len(port.shape) == 1)
+        raise InputError(f"the array's shape is {array.shape}, but {what} takes ({wanted}){_shape_advice(array, port)}")
     if array.dtype.newbyteorder("=") != port.dtype:
         if not _is_untyped(value) or (port.scale and array.dtype.kind == "f"):
             raise InputError(f"the array is {array.dtype.name}, but {what} takes {_type_advice(array, port)}")
@@ -89,7 +109,9 @@ def input_array(value: object, port: Port, info: PortInfo, limits: int) -> NDArr
         array = array.view(np.uint8) != 0  # Pillow's are 0 or 255
     array = np.asarray(array, port.dtype, order="C")
     if port.accepts_images:
-        call(lib.tenon_check_scaling, ctypes.byref(info), ctypes.c_void_p(array.ctypes.data))
+        sized = PortInfo.from_buffer_copy(info)
+        sized.dims, sized.bytes = Dims(*array.shape), array.nbytes
+        call(lib.tenon_check_scaling, ctypes.byref(sized), ctypes.c_void_p(array.ctypes.data))
     return array
 
 
@@ -112,10 +134,17 @@ def _from_python_numbers(value: object, port: Port) -> NDArray[Any]:
 
 
 def _shape_advice(array: NDArray[Any], port: Port) -> str:
-    if (1, *array.shape) == port.shape:
+    if _takes(port, (1, *array.shape)):
         return "; add the batch axis with array[None]"
-    if array.ndim > 1 and array.shape[1:] == port.shape[1:]:
-        return "; shapes are fixed when compiling, so split the batch, or compile with input_shape="
+    if array.ndim != len(port.shape):
+        return ""
+    wrong = [axis for axis, size in enumerate(array.shape) if not port.least_shape[axis] <= size <= port.shape[axis]]
+    if set(wrong) <= set(port.bounded_axes):
+        axis = wrong[0]
+        found = f"its size '{port.size_names[axis]}', along axis {axis}, is {array.shape[axis]}"
+        return f"; {found}, but must be from {port.least_shape[axis]} to {port.shape[axis]}"
+    if array.ndim > 1 and wrong == [0]:
+        return "; that size was fixed when compiling, so split the batch, or compile with input_shape="
     return ""
 
 
@@ -133,7 +162,7 @@ def _holds_pixels(array: NDArray[Any], port: Port) -> bool:
     """Not if it might be the input's own values, with or without their batch axis."""
     if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in PIXEL_FORMATS:
         return False
-    return array.shape != port.shape and (port.dtype != np.uint8 or (1, *array.shape) != port.shape)
+    return not _takes(port, array.shape) and (port.dtype != np.uint8 or not _takes(port, (1, *array.shape)))
 
 
 def image_of(dense: NDArray[Any]) -> Image:
@@ -147,7 +176,9 @@ def _from_pixels(pixels: NDArray[Any], port: Port, info: PortInfo) -> NDArray[An
 
 
 def _preprocess(image: object, port: Port, info: PortInfo) -> NDArray[Any]:
-    result = np.empty(port.shape, port.dtype)
+    dims = Dims()
+    call(lib.tenon_image_shape, image, ctypes.byref(info), dims)
+    result = np.empty(dims[: info.rank], port.dtype)
     scratch = np.empty(lib.tenon_image_scratch_bytes(image, ctypes.byref(info)), np.uint8)
     call(lib.tenon_image_to_input, image, ctypes.byref(info), result.ctypes.data, scratch.ctypes.data, scratch.size)
     return result

@@ -10,8 +10,7 @@ void tn_lower_random(tn_lowering *l, const tn_node *node)
                            .stream = tn_dense_ref(l, node->inputs[0]),
                            .position = tn_view_ref(&position)};
     step.y = tn_place_dense(l, y, tn_row_major(y->type.shape.rank));
-    tn_state_record state = {
-        .data = step.position, .initial = step.stream, .bytes = sizeof(uint64_t), .flags = TN_STATE_SEEDED};
+    tn_state_record state = {.data = step.position, .bytes = sizeof(uint64_t), .flags = TN_STATE_SEEDED};
     tn_lowering_check(l, TN_PUSH(&l->program->arena, &l->program->states, state));
     TN_EMIT(l, TN_STEP_RANDOM, step);
 }
