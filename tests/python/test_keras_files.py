@@ -75,7 +75,7 @@ def test_every_unsupported_layer_is_listed(path):
 
 
 CHAIN = [(layer("Activation", a), [b, 0, 0, {}]) for a, b in ["ab", "ba"]]
-DROPOUT = (layer("Dropout", "drop", rate=0.5), ["x", 0, 0, {"training": True}])
+FLIP = (layer("RandomFlip", "flip"), ["x", 0, 0, {"training": True}])
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ DROPOUT = (layer("Dropout", "drop", rate=0.5), ["x", 0, 0, {"training": True}])
         (functional(*CHAIN, output=["a", 0, 0]), {}, "depends on its own result"),
         (functional(output=["nowhere", 0, 0]), {}, "nowhere"),
         (functional(output=["x", 0, 4]), {}, "result 4 of 'x'"),
-        (functional(DROPOUT, output=["drop", 0, 0]), {}, "training=True"),
+        (functional(FLIP, output=["flip", 0, 0]), {}, "training=True"),
     ],
 )
 def test_faulty_configs(config, weights, words, path):
@@ -101,9 +101,9 @@ def test_faulty_configs(config, weights, words, path):
 
 
 def test_keras_3_used_to_override_a_call_for_training(path):
-    write_h5(path, functional(DROPOUT, output=["drop", 0, 0]), {}, "3.3.3")
+    write_h5(path, functional(FLIP, output=["flip", 0, 0]), {}, "3.3.3")
     assert_matches(run(path, [X], path.parent), [X])
-    assert "training=True" in refused(write_h5(path, functional(DROPOUT, output=["drop", 0, 0]), {}, "3.16.0"))
+    assert "training=True" in refused(write_h5(path, functional(FLIP, output=["flip", 0, 0]), {}, "3.16.0"))
 
 
 def test_a_list_of_masks_that_is_written_out_replaces_the_inputs_own(path):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from command import assert_matches, run
 from keras_support import (
     assert_same_as_keras,
@@ -193,3 +194,23 @@ def test_merges(keras, tmp_path):
         L.Dot(-1)([row, row]),
     ]
     assert_same_as_keras(keras.Model([a, b, c, row], outputs), tmp_path)
+
+
+@each_keras
+def test_noise_that_stays_on_has_the_distribution_that_keras_gives(keras, tmp_path):
+    keras.utils.set_random_seed(0)
+    kinds = keras.layers
+    noisy = [kinds.Dropout(0.3), kinds.Dropout(0.3, (None, 1, None, None), seed=2), kinds.SpatialDropout2D(0.4)]
+    noisy += [kinds.SpatialDropout2D(0.4, data_format="channels_first"), kinds.AlphaDropout(0.2)]
+    noisy += [kinds.GaussianDropout(0.2), kinds.GaussianNoise(0.7)]
+    x = keras.Input((4, 3, 5), batch_size=2000)
+    results = [each(x, training=True) for each in noisy]
+    if keras is keras2:
+        results += [tf.random.normal(tf.shape(x), 1, 0.5), tf.random.uniform(tf.shape(x), -1, 2)]
+    model, ones = keras.Model(x, results), np.full(x.shape, 1.5, np.float32)
+    path = save(model, tmp_path / "m.keras")
+    loaded = keras.models.load_model(path)  # Keras 2 does not save a spatial dropout's data_format
+    for ours, theirs in zip(run(path, [ones], tmp_path), loaded.predict(ones, 2000, 0), strict=True):
+        for axis in range(1, 4):
+            assert np.all(ours == ours.take([0], axis)) == np.all(theirs == theirs.take([0], axis))
+        np.testing.assert_allclose([ours.mean(), ours.std()], [theirs.mean(), theirs.std()], atol=0.05)

@@ -35,7 +35,8 @@ static void bind_named(tn_keras_call *call, const char *key, json_object *value)
     int index = tn_word_index(parameters_of(call), key);
 
     if (strcmp(key, "training") == 0) {
-        if (!tn_keras_is_off(value) && !overrides_training(call->k) &&
+        call->training = !tn_keras_is_off(value) && !overrides_training(call->k);
+        if (call->training && !tn_keras_has_flag(call->layer, TN_KERAS_DRAWS) &&
             tn_keras_has_flag(call->layer, TN_KERAS_USES_TRAINING | TN_KERAS_RANDOM))
             refuse_argument(call, "it is called with training=True, and Tenon only computes inference");
     } else if (index >= 0) {

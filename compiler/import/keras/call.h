@@ -28,6 +28,7 @@ struct tn_keras_call {
     json_object *arguments[TN_KERAS_MAX_ARGUMENTS]; /* as in the class's `parameters` */
     tn_keras_tensors inputs;                        /* the tensors in the first argument */
     bool blocked;                                   /* something before it was refused, or has failed */
+    bool training;                                  /* it is called with training=True, and `predict` leaves that so */
 
     bool mask_by_position; /* a mask is among the arguments, and is not named */
     tn_value *handed_mask; /* what a layer that passes a mask on gives its result; it may heed another */

@@ -44,8 +44,9 @@ enum {
     TN_KERAS_RANDOM = 16,         /* acts only in training, so its options do not matter */
     TN_KERAS_USES_TRAINING = 32,  /* a call with training=True means something else */
     TN_KERAS_MODEL = 64,
-    TN_KERAS_HEEDS_MASK = 128, /* an input's mask changes its values */
-    TN_KERAS_MASK_VARIES = 256 /* the versions of Keras 3 differ on the mask of its result */
+    TN_KERAS_HEEDS_MASK = 128,  /* an input's mask changes its values */
+    TN_KERAS_MASK_VARIES = 256, /* the versions of Keras 3 differ on the mask of its result */
+    TN_KERAS_DRAWS = 512        /* it computes what a call with training=True does */
 };
 
 typedef struct tn_keras_class {
@@ -62,8 +63,9 @@ typedef struct tn_keras_class {
 /* Each ends with a zeroed entry. */
 extern const tn_keras_class tn_keras_activation_layers[], tn_keras_attention_layers[], tn_keras_convolution_layers[],
     tn_keras_core_layers[], tn_keras_merge_layers[], tn_keras_model_layers[], tn_keras_normalization_layers[],
-    tn_keras_pooling_layers[], tn_keras_preprocessing_layers[], tn_keras_recurrent_layers[], tn_keras_shape_layers[],
-    tn_keras_axis_operations[], tn_keras_index_operations[], tn_keras_math_operations[], tn_keras_shape_operations[];
+    tn_keras_pooling_layers[], tn_keras_preprocessing_layers[], tn_keras_random_layers[], tn_keras_recurrent_layers[],
+    tn_keras_shape_layers[], tn_keras_axis_operations[], tn_keras_index_operations[], tn_keras_math_operations[],
+    tn_keras_random_operations[], tn_keras_shape_operations[];
 
 typedef struct tn_keras_layer tn_keras_layer;
 struct tn_keras_layer {

@@ -129,7 +129,5 @@ const tn_keras_class tn_keras_core_layers[] = {
      .options = "layer", .parameters = "inputs training mask"},
     {"Identity", tn_keras_identity, .flags = TN_KERAS_KEEPS_MASK_IN_3},
     {"ActivityRegularization", tn_keras_identity, .flags = TN_KERAS_KEEPS_MASK, .options = "l1 l2"},
-    {"Dropout SpatialDropout1D SpatialDropout2D SpatialDropout3D AlphaDropout GaussianDropout GaussianNoise",
-     tn_keras_identity, .flags = TN_KERAS_KEEPS_MASK | TN_KERAS_RANDOM, .parameters = "inputs training"},
     {0},
 };
