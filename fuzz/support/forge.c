@@ -105,6 +105,16 @@ static void change_span(unsigned *seed, uint8_t *data, size_t size, tn_span span
         change_fields(seed, data + span.offset + item_bytes * fuzz_pick(seed, span.count), item_bytes);
 }
 
+/* They lie in the weights. A changed number reaches every open step that depends on it. */
+static void change_size_operations(unsigned *seed, uint8_t *data, size_t size, tn_span buffers, const tn_sizes_step *s)
+{
+    if (s->step.bytes != sizeof *s || s->operations.buffer >= buffers.count)
+        return;
+    const tn_buffer_record *buffer = (const tn_buffer_record *)(data + buffers.offset) + s->operations.buffer;
+    uint64_t offset = ((const tn_bundle_header *)data)->weights.offset + buffer->offset + s->operations.offset;
+    change_span(seed, data, size, (tn_span){offset, s->count}, sizeof(tn_size_operation));
+}
+
 bool fuzz_forge_bundle(void *data, size_t size, unsigned *seed)
 {
     uint8_t *bytes = data;
@@ -125,9 +135,11 @@ bool fuzz_forge_bundle(void *data, size_t size, unsigned *seed)
     uint8_t *steps = bytes + found.steps.offset;
     tn_step *step = find_step(steps, (size_t)found.steps.count, fuzz_pick(seed, found.step_count));
     size_t choice = fuzz_pick(seed, 16);
-    if (choice >= 6 && step) {
+    if (choice >= 2 && step && step->kind == TN_STEP_SIZES && fuzz_pick(seed, 4)) {
+        change_size_operations(seed, bytes, size, found.buffers, (const void *)step);
+    } else if (choice >= 6 && step) {
         change_fields(seed, step + 1, step->bytes - sizeof *step);
-        if (choice >= 9) {
+        if (choice >= 9 && step->kind != TN_STEP_OPEN) { /* which needs the steps that compute its sizes */
             isolate(model, steps, step);
             fit_buffers(header, model, (void *)(bytes + found.buffers.offset));
         }

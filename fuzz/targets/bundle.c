@@ -53,16 +53,32 @@ typedef struct ports {
     void *inputs[MOST_PORTS], *outputs[MOST_PORTS];
 } ports;
 
+/* Axes that have the same range get the same size, as they often must. Returns the input's bytes. */
+static size_t choose_shape(tenon_instance *instance, const tenon_model *model, size_t index, uint64_t variant)
+{
+    const tenon_port *port = tenon_model_input(model, index);
+    int64_t dims[TENON_MAX_RANK];
+    for (size_t axis = 0; axis < port->rank; axis++) {
+        uint64_t choices = (uint64_t)(port->dims[axis] - port->least_dims[axis]) + 1;
+        dims[axis] = port->dims[axis] - (int64_t)(variant % 7 ? variant % choices : 0);
+    }
+    tenon_error error;
+    if (tenon_set_input_shape(instance, model, index, dims, &error) != TENON_OK)
+        fuzz_report(error.message);
+    return tn_input_bytes(instance, model, index);
+}
+
 /* An input is an image if it can be, and else zeros or the bundle's own last bytes. */
-static ports make_ports(const tenon_model *model, bool zeros)
+static ports make_ports(tenon_instance *instance, const tenon_model *model, uint64_t variant)
 {
     ports p = {0};
     const tenon_bundle *bundle = model->bundle;
     for (size_t i = 0; i < model->info.input_count; i++) {
         const tenon_port *port = tenon_model_input(model, i);
-        size_t copied = zeros ? 0 : tn_min(port->bytes, bundle->size);
-        p.inputs[i] = memcpy(allocate(port->bytes), bundle->data + bundle->size - copied, copied);
-        if (port->preprocess)
+        size_t bytes = choose_shape(instance, model, i, variant),
+               copied = variant % 3 ? tn_min(bytes, bundle->size) : 0;
+        p.inputs[i] = memcpy(allocate(bytes), bundle->data + bundle->size - copied, copied);
+        if (port->preprocess && bytes == port->bytes)
             fill_from_image(port, p.inputs[i]);
     }
     for (size_t i = 0; i < model->info.output_count; i++)
@@ -123,18 +139,24 @@ static bool is_small(const tenon_bundle *bundle)
 
 static void run_models(const tenon_bundle *bundle, const char *isa, uint64_t variant)
 {
-    tenon_instance_options options = {.struct_size = sizeof options, .isa = isa, .threads = variant % 61 ? 1 : 2};
+    tenon_instance_options options = {
+        .struct_size = sizeof options, .isa = isa, .threads = variant % 61 ? 1 : 2, .max_work = MOST_WORK};
     tenon_instance *instance;
     if (tenon_instance_create(bundle, &options, &instance, NULL) != TENON_OK)
         fuzz_report("a small bundle cannot have an instance");
     for (const tenon_model *model = bundle->models; model < bundle->models + bundle->model_count; model++) {
         shorten_loops(model);
-        ports p = make_ports(model, variant % 3 == 0);
+        ports p = make_ports(instance, model, variant);
         uint8_t **buffers = allocate_apart(model);
         run_apart(instance, model, buffers, 1 + variant % 5, p.inputs, p.outputs);
         free_apart(model, buffers);
-        if (variant % 4 == 0 || options.threads > 1)
+        if (variant % 4 == 0 || options.threads > 1 || model->is_open)
             run_in_arena(instance, model, &p);
+        free_ports(&p);
+        if (!model->is_open)
+            continue;
+        p = make_ports(instance, model, variant >> 8); /* its steps are now prepared for other sizes */
+        run_in_arena(instance, model, &p);
         free_ports(&p);
     }
     tenon_instance_destroy(instance);

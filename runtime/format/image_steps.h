@@ -175,7 +175,13 @@ static inline bool tn_can_chain(const tn_image_step *s)
     return (s->step.kind == TN_STEP_PRODUCT || s->step.kind == TN_STEP_WINDOW) && !tn_winograd_side(s);
 }
 
-/* Whether `reader` takes all of `writer`'s result, as dense images. */
+static inline bool tn_reads_dense_images(const tn_image_step *s)
+{
+    int64_t row = (int64_t)s->columns.input * s->x.strides[2];
+    return s->x.strides[1] == row && (s->batch == 1 || s->x.strides[0] == (int64_t)s->rows.input * s->x.strides[1]);
+}
+
+/* Whether `reader` takes all of `writer`'s result, as dense pixels. */
 static inline bool tn_members_fit(const tn_image_step *writer, const tn_image_step *reader)
 {
     return reader->batch == writer->batch && reader->rows.input == writer->rows.output &&

@@ -105,7 +105,7 @@ static void check_chain(const void *record, tn_checker *c)
             return;
         tn_require(c,
                    !s->x.first.buffer == (i > 0) && !s->y.first.buffer == (i + 1 < chain->count) &&
-                       (!before || c->has_bounds || tn_members_fit(before, s)),
+                       (!before || c->has_bounds || (tn_members_fit(before, s) && tn_reads_dense_images(s))),
                    "its members do not fit each other");
         c->found.rows = s->batch * s->rows.output;
         before = s;

@@ -2,6 +2,7 @@
 
 import ctypes.util
 import hashlib
+import itertools
 import struct
 from ctypes import c_size_t, c_uint64
 from types import SimpleNamespace
@@ -76,14 +77,22 @@ def decompress(data, size):
 
 def read_model(data, record, weights):
     number, version, flags, _, name, step_count, _, _, *spans = record
-    buffers, inputs, outputs, _, steps, strings = zip(spans[::2], spans[1::2], strict=True)
+    buffers, inputs, outputs, states, steps, strings = zip(spans[::2], spans[1::2], strict=True)
 
     def text(offset):
         return data[strings[0] + offset : data.index(0, strings[0] + offset)].decode()
 
+    axes = itertools.count(states[0] + 24 * states[1], 8)
+
+    def port(row):
+        shape = row[3 : 3 + row[2]]
+        bounded = [axis for axis in range(len(shape)) if flags & 4 and row[15] >> axis & 1]
+        records = {axis: struct.unpack_from("<2I", data, next(axes)) for axis in bounded}
+        sizes = {axis: (text(name), least, shape[axis]) for axis, (least, name) in records.items()}
+        return SimpleNamespace(name=text(row[0]), dtype=row[1], shape=shape, buffer=row[11], sizes=sizes)
+
     def ports(span):
-        rows = table(data, span, "<3I8I2Ifi60xI2I")
-        return [SimpleNamespace(name=text(r[0]), dtype=r[1], shape=r[3 : 3 + r[2]], buffer=r[11]) for r in rows]
+        return [port(row) for row in table(data, span, "<3I8I2Ifi60xI2I")]
 
     at, kinds = steps[0], []
     for _ in range(step_count):

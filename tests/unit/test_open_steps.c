@@ -5,11 +5,9 @@
 #include "runtime/format/checksum.h"
 #include "runtime/loader/loader.h"
 #include "runtime/steps/open.h"
-#include "tests/unit/support/apart.h"
 #include "tests/unit/support/random.h"
 #include "tests/unit/support/test.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,6 +15,13 @@
 #define MOST_IMAGES 3
 #define MOST_SIDE 70
 #define MOST_AREA 4500 /* which the program requires, and the port's range does not */
+
+/* As write_bundle numbers them. */
+enum {
+    AREA_SLOT = 3,
+    PIXELS_SLOT = 4,
+    IMAGE_SLOT = 7
+};
 
 typedef struct writer {
     tn_program p;
@@ -295,6 +300,154 @@ static void a_bundle_is_written_again_as_it_was(void **state)
     }
 }
 
+static tn_open_step *first_open_step(const session *s)
+{
+    return (tn_open_step *)tn_next_step(s->model->steps);
+}
+
+static tn_size_operation *operations_of(const session *s)
+{
+    const tn_sizes_step *step = (const void *)s->model->steps;
+    return (void *)(s->bundle->weights + s->model->buffers[step->operations.buffer].offset);
+}
+
+/* Opens the file again, after its records were changed through the session. */
+static tenon_status reopen(session *s, tenon_error *error)
+{
+    tenon_instance_destroy(s->instance);
+    tenon_bundle_close(s->bundle);
+    s->instance = NULL;
+    ((tn_bundle_header *)s->file.data)->checksum =
+        tn_checksum(s->file.data + TN_CHECKED_FROM, s->file.size - TN_CHECKED_FROM);
+    tenon_status status = tenon_bundle_open_memory(s->file.data, s->file.size, NULL, &s->bundle, error);
+    if (status == TENON_OK) {
+        assert_int_equal(tenon_instance_create(s->bundle, NULL, &s->instance, NULL), TENON_OK);
+        s->model = tenon_bundle_model(s->bundle, 0);
+    }
+    return status;
+}
+
+static void assert_not_loaded(session *s, const char *words)
+{
+    tenon_error error;
+    assert_int_equal(reopen(s, &error), TENON_BAD_BUNDLE);
+    if (!strstr(error.message, words))
+        fail_msg("\"%s\" lacks \"%s\"", error.message, words);
+    end(s);
+}
+
+static void forged_operations_are_refused(void **state)
+{
+    (void)state;
+    static const struct {
+        tn_size_operation operation;
+        const char *words;
+    } cases[] = {
+        {{TN_SIZE_END, 0, 0, 0, 0}, "unknown"},
+        {{TN_SIZE_LOAD, 0, 0, 0, 3}, "outside its source"},
+        {{TN_SIZE_LOAD, 0, 0, 0, -1}, "outside its source"},
+        {{TN_SIZE_ADD, AREA_SLOT, 0, 0, 0}, "a later one"},
+        {{TN_SIZE_DIV, 0, UINT32_MAX, 0, 0}, "a later one"},
+        {{TN_SIZE_REQUIRE, 0, 0, 0, -1}, "a later one"},
+        {{TN_SIZE_REQUIRE, 0, 0, 1000, 0}, "a name is missing"},
+    };
+    for (size_t i = 0; i < TN_COUNT(cases); i++) {
+        session s = start(write_bundle(NULL, false), (tenon_instance_options){0});
+        operations_of(&s)[AREA_SLOT] = cases[i].operation;
+        assert_not_loaded(&s, cases[i].words);
+    }
+}
+
+static void a_patch_touches_only_sizes(void **state)
+{
+    (void)state;
+    static const uint16_t offsets[] = {0,
+                                       offsetof(tn_image_step, formats),
+                                       offsetof(tn_image_step, batch) + 1,
+                                       offsetof(tn_image_step, band),
+                                       offsetof(tn_image_step, x.first.buffer),
+                                       offsetof(tn_image_step, y.first.buffer),
+                                       offsetof(tn_image_step, weights.offset),
+                                       offsetof(tn_image_step, epilogue[0].operand.stride),
+                                       UINT16_MAX - 3};
+    for (size_t i = 0; i < TN_COUNT(offsets); i++) {
+        for (uint16_t role = TN_FIELD_FIXED; role <= TN_FIELD_STRIDE; role++) {
+            session s = start(write_bundle(NULL, false), (tenon_instance_options){0});
+            *(tn_patch *)tn_patches_of(first_open_step(&s)) = (tn_patch){offsets[i], role, 0};
+            assert_not_loaded(&s, "not a size");
+        }
+    }
+}
+
+/* The first step takes its height from the width's slot. It stays inside the input's buffer, but not the caller's. */
+static void a_step_cannot_read_past_the_callers_input(void **state)
+{
+    (void)state;
+    session s = start(write_bundle(NULL, false), (tenon_instance_options){0});
+    tn_patch *patches = (tn_patch *)tn_patches_of(first_open_step(&s));
+    for (size_t i = 0; i < first_open_step(&s)->patch_count; i++)
+        patches[i].slot = patches[i].slot == 1 || patches[i].slot == IMAGE_SLOT ? 2 : patches[i].slot;
+    assert_int_equal(reopen(&s, NULL), TENON_OK);
+    assert_int_equal(run(&s, (const int64_t[]){1, 9, 9, CHANNELS}, NULL, NULL), TENON_OK);
+    for (int i = 0; i < 2; i++) {
+        tenon_error error;
+        assert_int_equal(run(&s, (const int64_t[]){1, 8, 9, CHANNELS}, NULL, &error), TENON_BAD_DATA);
+        assert_non_null(strstr(error.message, "it cannot run at these sizes: an operand reaches outside its buffer"));
+    }
+    assert_matches_fixed(&s, (const int64_t[]){1, 7, 7, CHANNELS});
+    end(&s);
+}
+
+static void sizes_beyond_the_bounds_fail_the_run(void **state)
+{
+    (void)state;
+    static const struct {
+        int64_t pixels;
+        const char *words;
+    } cases[] = {{-1, "negative"}, {INT64_C(1) << 32 | 1, "32 bits"}, {1 << 20, "reaches outside"}};
+    for (size_t i = 0; i < TN_COUNT(cases); i++) {
+        session s = start(write_bundle(NULL, false), (tenon_instance_options){0});
+        operations_of(&s)[PIXELS_SLOT] = (tn_size_operation){TN_SIZE_NUMBER, .number = cases[i].pixels};
+        assert_int_equal(reopen(&s, NULL), TENON_OK);
+        for (int again = 0; again < 2; again++) {
+            tenon_error error;
+            assert_int_equal(run(&s, (const int64_t[]){1, 3, 3, CHANNELS}, NULL, &error), TENON_BAD_DATA);
+            assert_non_null(strstr(error.message, cases[i].words));
+        }
+        end(&s);
+    }
+}
+
+static void operations_saturate_and_round_down(void **state)
+{
+    (void)state;
+    static const int64_t cases[][4] = {
+        {TN_SIZE_ADD, INT64_MAX, 1, INT64_MAX},
+        {TN_SIZE_ADD, INT64_MIN, -1, INT64_MIN},
+        {TN_SIZE_ADD, INT64_MIN, INT64_MAX, -1},
+        {TN_SIZE_MUL, INT64_MIN, -1, INT64_MAX},
+        {TN_SIZE_MUL, INT64_MIN, 0, 0},
+        {TN_SIZE_MUL, -3037000500, 3037000500, INT64_MIN},
+        {TN_SIZE_MUL, 3037000499, -3037000499, -9223372030926249001},
+        {TN_SIZE_DIV, -7, 2, -4},
+        {TN_SIZE_DIV, 7, -2, -4},
+        {TN_SIZE_DIV, -7, -2, 3},
+        {TN_SIZE_DIV, -6, 2, -3},
+        {TN_SIZE_DIV, 7, 0, 0},
+        {TN_SIZE_DIV, INT64_MIN, -1, INT64_MAX},
+        {TN_SIZE_MIN, -2, 1, -2},
+        {TN_SIZE_MAX, -2, 1, 1},
+    };
+    for (size_t i = 0; i < TN_COUNT(cases); i++) {
+        tn_size_operation operation = {(uint32_t)cases[i][0], 0, 1, 0, 0};
+        int64_t slots[] = {cases[i][1], cases[i][2], 0};
+        uint8_t *buffers[] = {NULL, (uint8_t *)&operation, (uint8_t *)slots};
+        const tn_sizes_step step = {.first = 2, .count = 1, .operations = {1, 0}, .slots = {2, 0}};
+        assert_null(tn_sizes_class.run(&step, &(tn_task){.buffers = buffers}));
+        assert_int_equal(slots[2], cases[i][3]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -302,6 +455,11 @@ int main(void)
         cmocka_unit_test(wrong_sizes_are_named_with_their_bounds),
         cmocka_unit_test(the_limit_on_work_counts_the_real_size),
         cmocka_unit_test(a_bundle_is_written_again_as_it_was),
+        cmocka_unit_test(forged_operations_are_refused),
+        cmocka_unit_test(a_patch_touches_only_sizes),
+        cmocka_unit_test(a_step_cannot_read_past_the_callers_input),
+        cmocka_unit_test(sizes_beyond_the_bounds_fail_the_run),
+        cmocka_unit_test(operations_saturate_and_round_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

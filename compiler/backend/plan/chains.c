@@ -26,23 +26,21 @@ static uint64_t result_bytes(const tn_image_step *s)
 }
 
 /* Open sizes fit if they name the same slots. The strides between rows and between images are products of those, and
- * are compared at the typical size. */
+ * are compared at the typical size; the chain's check compares them at each real one. */
 bool tn_can_link(const tn_program *program, const tn_lifetime *lifetimes, size_t index)
 {
     const tn_image_step *writer = &program->steps.items[index]->image,
                         *reader = &program->steps.items[index + 1]->image;
     if (!tn_can_chain(writer) || !tn_can_chain(reader) || tn_slot_of(program, writer->y.stride))
         return false;
-    const tn_image_step w = typical_step(program, index), r = typical_step(program, index + 1);
+    tn_image_step w = typical_step(program, index), r = typical_step(program, index + 1);
+    r.batch = reader->batch; /* an open batch needs its stride even if it is typically 1 */
     uint32_t buffer = writer->y.first.buffer;
-    uint64_t row = (uint64_t)w.columns.output * w.y.stride;
     bool only_use = reader->x.first.buffer == buffer && lifetimes[buffer].touches == 2;
     bool whole = (tn_is_open_step(program, program->steps.items[index]) ||
                   program->buffers.items[buffer].bytes == result_bytes(&w)) &&
                  !writer->y.first.offset && !reader->x.first.offset;
-    bool dense = r.x.strides[1] == (int64_t)row &&
-                 (reader->batch == 1 || r.x.strides[0] == (int64_t)tn_times(row, w.rows.output));
-    return only_use && whole && dense && tn_members_fit(writer, reader);
+    return only_use && whole && tn_members_fit(writer, reader) && tn_reads_dense_images(&r);
 }
 
 /* A window over several rows cannot be read from a ring in place. */

@@ -30,12 +30,13 @@ static tn_findings findings_of(const tenon_model *model, const tn_step *step)
     return c.found;
 }
 
-static const char *run_steps(const tenon_model *model, const tn_instruction_set *isa, uint8_t *const *buffers,
+static const char *run_steps(const tenon_instance *instance, const tenon_model *model, uint8_t *const *buffers,
                              size_t most_parts)
 {
     size_t bytes = (size_t)tn_prepared_bytes(model);
     void *memory = calloc(bytes ? bytes : 1, 1);
-    const tn_scheduled_step *steps = memory ? tn_prepare_model(model, buffers, isa, most_parts, 1, memory) : NULL;
+    const tn_scheduled_step *steps =
+        memory ? tn_prepare_model(model, buffers, instance->isa, most_parts, 1, memory) : NULL;
     if (!steps)
         abort();
     const char *fault = NULL;
@@ -44,6 +45,8 @@ static const char *run_steps(const tenon_model *model, const tn_instruction_set 
         const tn_scheduled_step *step = &steps[at.index];
         if (step->class == &tn_open_class)
             fault = tn_resize_step(step, &step);
+        if (!fault && step->work > instance->max_work)
+            fault = "a step is over the limit on work";
         for (size_t part = step->parts; part-- && !fault;) {
             void *scratch = poisoned(findings_of(model, step->step.record).scratch_bytes);
             void *workspace =
@@ -107,7 +110,7 @@ const char *run_apart(const tenon_instance *instance, const tenon_model *model, 
         else
             memset(locate(buffers, input->data), 0, input->port.bytes);
     }
-    const char *fault = run_steps(model, instance->isa, buffers, parts);
+    const char *fault = run_steps(instance, model, buffers, parts);
     for (size_t i = 0; outputs && i < model->info.output_count; i++)
         memcpy(outputs[i], locate(buffers, model->outputs[i].data), model->outputs[i].port.bytes);
     return fault;
