@@ -9,9 +9,10 @@
 #define CACHED_PASS_TILES 12 /* enough if the weights stay in the cache */
 #define LEAST_PASS_TILES 24  /* if they do not */
 
+/* At least 1. */
 static uint64_t parts_of(uint64_t total, uint64_t part)
 {
-    return (total + part - 1) / part;
+    return part && total > part ? (total - 1) / part + 1 : 1;
 }
 
 /* Evens out the parts of `total`, each of which has at most `most`. */

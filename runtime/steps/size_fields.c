@@ -7,22 +7,29 @@ typedef struct size_field {
     uint16_t offset, pitch;
 } size_field;
 
-#define FIELDS(KIND, name, ROLE, member, count, pitch, words)                                                          \
-    {TN_STEP_##KIND, TN_FIELD_##ROLE, count, words, offsetof(tn_##name##_step, member), pitch},
-#define FIELD(KIND, name, ROLE, member) FIELDS(KIND, name, ROLE, member, 1, 0, 1)
-#define EXTENT(KIND, name, member) FIELD(KIND, name, EXTENT, member)
-#define REF(KIND, name, member) FIELD(KIND, name, PLACE, member.offset)
-#define LINES(KIND, name) FIELDS(KIND, name, EXTENT, lines, 1, 0, 3) REF(KIND, name, x)
+#define FIELDS(KIND, ROLE, offset, count, pitch, words) {TN_STEP_##KIND, TN_FIELD_##ROLE, count, words, offset, pitch},
+#define AT(name, member) offsetof(tn_##name##_step, member)
+
+#define FIELD(KIND, name, ROLE, member, words) FIELDS(KIND, ROLE, AT(name, member), 1, 0, words)
+#define EXTENT(KIND, name, member) FIELD(KIND, name, EXTENT, member, 1)
+#define REF(KIND, name, member) FIELDS(KIND, PLACE, AT(name, member) + offsetof(tn_ref, offset), 1, 0, 1)
+
+#define LINES(KIND, name) FIELD(KIND, name, EXTENT, lines, sizeof(tn_lines) / sizeof(uint32_t)) REF(KIND, name, x)
 
 #define STRIDED(KIND, name, count)                                                                                     \
-    FIELDS(KIND, name, EXTENT, extent.dims, 1, 0, TENON_MAX_RANK)                                                      \
-    FIELDS(KIND, name, PLACE, operands[0].first.offset, count, sizeof(tn_operand), 1)                                  \
-    FIELDS(KIND, name, STRIDE, operands[0].strides, count, sizeof(tn_operand), TENON_MAX_RANK)
+    FIELD(KIND, name, EXTENT, extent.dims, TENON_MAX_RANK)                                                             \
+    FIELDS(KIND, PLACE, AT(name, operands[0].first.offset), count, sizeof(tn_operand), 1)                              \
+    FIELDS(KIND, STRIDE, AT(name, operands[0].strides), count, sizeof(tn_operand), TENON_MAX_RANK)
 
 #define INDICES(KIND, name)                                                                                            \
     REF(KIND, name, indices.first)                                                                                     \
     EXTENT(KIND, name, indices.count)                                                                                  \
-    FIELDS(KIND, name, EXTENT, indices.sizes, 1, 0, TENON_MAX_RANK)
+    FIELD(KIND, name, EXTENT, indices.sizes, TENON_MAX_RANK)
+
+#define BOTH_AXES(ROLE, member)                                                                                        \
+    FIELD(PRODUCT, product, ROLE, rows.member, 1) FIELD(PRODUCT, product, ROLE, columns.member, 1)
+#define EPILOGUE(member)                                                                                               \
+    FIELDS(PRODUCT, PLACE, AT(product, epilogue[0].member), TN_MAX_EPILOGUE, sizeof(tn_operation), 1)
 
 /* clang-format off */
 static const size_field size_fields[] = {
@@ -33,13 +40,13 @@ static const size_field size_fields[] = {
     STRIDED(ATTENTION, attention, 5) EXTENT(ATTENTION, attention, depth) EXTENT(ATTENTION, attention, keys)
 
     /* These serve windows too. The weights stay where they are, so what a prepare has learnt from them still holds. */
-    FIELDS(PRODUCT, product, EXTENT, batch, 1, 0, 4) /* and the groups, with their inputs and outputs */
-    FIELDS(PRODUCT, product, EXTENT, rows, 2, sizeof(tn_window_axis), 4) /* input, output, kernel and stride */
-    FIELDS(PRODUCT, product, PLACE, rows.pad, 2, sizeof(tn_window_axis), 1)
-    REF(PRODUCT, product, x.first) FIELDS(PRODUCT, product, STRIDE, x.strides, 1, 0, 4)
-    REF(PRODUCT, product, y.first) FIELD(PRODUCT, product, PLACE, y.stride)
-    FIELDS(PRODUCT, product, PLACE, epilogue[0].operand.first.offset, TN_MAX_EPILOGUE, sizeof(tn_operation), 1)
-    FIELDS(PRODUCT, product, PLACE, epilogue[0].operand.stride, TN_MAX_EPILOGUE, sizeof(tn_operation), 1)
+    EXTENT(PRODUCT, product, batch) EXTENT(PRODUCT, product, groups)
+    EXTENT(PRODUCT, product, group_inputs) EXTENT(PRODUCT, product, group_outputs)
+    BOTH_AXES(EXTENT, input) BOTH_AXES(EXTENT, output) BOTH_AXES(EXTENT, kernel) BOTH_AXES(EXTENT, stride)
+    BOTH_AXES(PLACE, pad)
+    REF(PRODUCT, product, x.first) FIELD(PRODUCT, product, STRIDE, x.strides, 4)
+    REF(PRODUCT, product, y.first) FIELD(PRODUCT, product, PLACE, y.stride, 1)
+    EPILOGUE(operand.first.offset) EPILOGUE(operand.stride)
 
     LINES(REDUCE, reduce) REF(REDUCE, reduce, y)
     LINES(SCAN, scan) REF(SCAN, scan, y)
@@ -48,20 +55,23 @@ static const size_field size_fields[] = {
     REF(RESAMPLE, resample, y) REF(RESAMPLE, resample, positions) REF(RESAMPLE, resample, weights)
 
     EXTENT(SOFTMAX, softmax, rows) EXTENT(SOFTMAX, softmax, size) REF(SOFTMAX, softmax, x) REF(SOFTMAX, softmax, y)
-    EXTENT(NORMALIZE, normalize, rows) EXTENT(NORMALIZE, normalize, size)
-    FIELDS(NORMALIZE, normalize, PLACE, x.offset, 4, sizeof(tn_ref), 1) /* and y, scale and bias */
+    EXTENT(NORMALIZE, normalize, rows) EXTENT(NORMALIZE, normalize, size) REF(NORMALIZE, normalize, x)
+    REF(NORMALIZE, normalize, y) REF(NORMALIZE, normalize, scale) REF(NORMALIZE, normalize, bias)
 
     INDICES(GATHER, gather) EXTENT(GATHER, gather, outer) EXTENT(GATHER, gather, block_bytes)
     REF(GATHER, gather, x) REF(GATHER, gather, y)
     INDICES(SCATTER, scatter) EXTENT(SCATTER, scatter, block) REF(SCATTER, scatter, updates) REF(SCATTER, scatter, y)
 
     EXTENT(RECURRENT, recurrent, time) EXTENT(RECURRENT, recurrent, batch) REF(RECURRENT, recurrent, sums)
-    FIELDS(RECURRENT, recurrent, PLACE, peepholes.offset, 5, sizeof(tn_ref), 1) /* and mask, h, c and y */
+    REF(RECURRENT, recurrent, peepholes) REF(RECURRENT, recurrent, mask) REF(RECURRENT, recurrent, h)
+    REF(RECURRENT, recurrent, c) REF(RECURRENT, recurrent, y)
 
     EXTENT(RANDOM, random, count) REF(RANDOM, random, y)
 
-    FIELDS(SUPPRESS, suppress, EXTENT, batch, 1, 0, 4) /* and classes, box_count and room */
-    FIELDS(SUPPRESS, suppress, PLACE, boxes.offset, 8, sizeof(tn_ref), 1) /* and every other operand */
+    EXTENT(SUPPRESS, suppress, batch) EXTENT(SUPPRESS, suppress, classes) EXTENT(SUPPRESS, suppress, box_count)
+    EXTENT(SUPPRESS, suppress, room) REF(SUPPRESS, suppress, boxes) REF(SUPPRESS, suppress, scores)
+    REF(SUPPRESS, suppress, most) REF(SUPPRESS, suppress, overlap) REF(SUPPRESS, suppress, floor)
+    REF(SUPPRESS, suppress, rows) REF(SUPPRESS, suppress, count) REF(SUPPRESS, suppress, final_scores)
 };
 /* clang-format on */
 

@@ -371,9 +371,9 @@ static void a_patch_touches_only_sizes(void **state)
                                        offsetof(tn_image_step, epilogue[0].operand.stride),
                                        UINT16_MAX - 3};
     for (size_t i = 0; i < TN_COUNT(offsets); i++) {
-        for (uint16_t role = TN_FIELD_FIXED; role <= TN_FIELD_STRIDE; role++) {
+        for (int role = TN_FIELD_FIXED; role <= TN_FIELD_STRIDE; role++) {
             session s = start(write_bundle(NULL, false), (tenon_instance_options){0});
-            *(tn_patch *)tn_patches_of(first_open_step(&s)) = (tn_patch){offsets[i], role, 0};
+            *(tn_patch *)tn_patches_of(first_open_step(&s)) = (tn_patch){offsets[i], (uint16_t)role, 0};
             assert_not_loaded(&s, "not a size");
         }
     }

@@ -30,6 +30,25 @@ static tn_findings findings_of(const tenon_model *model, const tn_step *step)
     return c.found;
 }
 
+static const char *run_parts(const tenon_model *model, const tn_scheduled_step *step, uint8_t *const *buffers)
+{
+    const char *fault = NULL;
+    for (size_t part = step->parts; part-- && !fault;) {
+        void *scratch = poisoned(findings_of(model, step->step.record).scratch_bytes);
+        void *workspace = findings_of(model, step->step.record).needs_workspace ? poisoned(TN_WORKSPACE_BYTES) : NULL;
+        size_t first = step->units * part / step->parts, end = step->units * (part + 1) / step->parts;
+        /* A share that is not the whole goes in pieces, each of which follows the last. */
+        for (tn_range piece = {first, first}; piece.end < end && !fault;) {
+            piece.first = piece.end;
+            piece.end = step->parts > 1 ? piece.first + tn_divide_up(end - piece.first, 2) : end;
+            fault = tn_run_piece(step, piece, piece.first > first, buffers, scratch, workspace);
+        }
+        free(scratch);
+        free(workspace);
+    }
+    return fault;
+}
+
 static const char *run_steps(const tenon_instance *instance, const tenon_model *model, uint8_t *const *buffers,
                              size_t most_parts)
 {
@@ -47,20 +66,8 @@ static const char *run_steps(const tenon_instance *instance, const tenon_model *
             fault = tn_resize_step(step, &step);
         if (!fault && step->work > instance->max_work)
             fault = "a step is over the limit on work";
-        for (size_t part = step->parts; part-- && !fault;) {
-            void *scratch = poisoned(findings_of(model, step->step.record).scratch_bytes);
-            void *workspace =
-                findings_of(model, step->step.record).needs_workspace ? poisoned(TN_WORKSPACE_BYTES) : NULL;
-            size_t first = step->units * part / step->parts, end = step->units * (part + 1) / step->parts;
-            /* A share that is not the whole goes in pieces, each of which follows the last. */
-            for (tn_range piece = {first, first}; piece.end < end && !fault;) {
-                piece.first = piece.end;
-                piece.end = step->parts > 1 ? piece.first + tn_divide_up(end - piece.first, 2) : end;
-                fault = tn_run_piece(step, piece, piece.first > first, buffers, scratch, workspace);
-            }
-            free(scratch);
-            free(workspace);
-        }
+        if (!fault)
+            fault = run_parts(model, step, buffers);
         if (!fault)
             fault = tn_advance(&at, step->step.record, buffers);
     }
