@@ -1,5 +1,7 @@
 #include "compiler/graph/add_node.h"
 
+#include "compiler/graph/constants.h"
+#include "compiler/graph/entries.h"
 #include "compiler/graph/fold.h"
 #include "compiler/graph/growth.h"
 #include "compiler/graph/regions.h"
@@ -41,6 +43,16 @@ static bool awaits_dequantization(const tn_node *node)
     return awaits && !tn_is_marker(node);
 }
 
+static bool follows_sizes(const tn_inference *inference)
+{
+    const tn_node *node = inference->node;
+    bool follows = false;
+    for (int i = 0; i < node->input_count; i++)
+        follows |= node->inputs[i] && node->inputs[i]->from_sizes;
+    return follows && inference->result_count == 1 && tn_is_listed(inference->results) && !inference->results->quant &&
+           !tn_is_marker(node) && node->op != TN_OP_MEASURE;
+}
+
 static bool append(tn_builder *b, const tn_inference *inference, tn_value **results)
 {
     if (tn_exceeds(&b->graph->limits, TN_LIMIT_NODES, b->graph->nodes.count + 1)) {
@@ -56,13 +68,14 @@ static bool append(tn_builder *b, const tn_inference *inference, tn_value **resu
     node->outputs = tn_value_list(b, node->output_count);
     if (!node->layer || !node->outputs)
         return false;
-    bool from_constants = awaits_dequantization(node);
+    bool from_constants = awaits_dequantization(node) && !tn_node_is_open(node);
     for (int i = 0; i < node->output_count; i++) {
         results[i] = node->outputs[i] = tn_new_value(b, &inference->results[i]);
         if (!results[i])
             return false;
         results[i]->producer = node;
         results[i]->from_constants = from_constants;
+        results[i]->from_sizes = node->op == TN_OP_SIZES || follows_sizes(inference);
     }
     if (!TN_PUSH(&b->graph->arena, &b->graph->nodes, node)) {
         tn_reject_for_memory(b);
@@ -95,10 +108,29 @@ static bool set_inputs(tn_builder *b, tn_node *node, tn_value *const *inputs, in
  */
 static bool may_make_tables(tn_builder *b, const tn_node *node)
 {
-    if (node->op != TN_OP_RESIZE || !b->growth)
+    if (node->op != TN_OP_RESIZE || !b->growth || tn_node_is_open(node))
         return true;
     b->growth->deferred_bytes += tn_resize_table_bytes(&node->attrs.resize, &node->inputs[0]->type.shape);
     return tn_may_grow(b, 0);
+}
+
+/* Arithmetic on shapes is done on their formulas, so that sizes that stay fixed stay constants. NULL if it cannot be.
+ */
+static tn_value *fold_sizes(tn_builder *b, const tn_inference *inference) /* NOLINT(misc-no-recursion) */
+{
+    const tn_node *node = inference->node;
+    if (!follows_sizes(inference) || (node->op == TN_OP_CAST && tn_producer(node->inputs[0], TN_OP_SIZES)))
+        return NULL;
+    const tn_entry *entries = tn_entries_from(b, node, inference->results);
+    int64_t sizes[TN_MAX_LISTED];
+    for (int64_t i = 0; i < tn_element_count(inference->results); i++) {
+        if (!entries || entries[i].divisor != 1)
+            return NULL;
+        sizes[i] = entries[i].size;
+    }
+    tn_value *list = tn_size_tensor(b, sizes, inference->results->shape);
+    tn_add_node(b, TN_OP_CAST, &(tn_attrs){.dtype = inference->results->dtype}, &list, 1, &list);
+    return list;
 }
 
 static bool build(tn_builder *b, const tn_node *node, tn_value **results)
@@ -117,20 +149,10 @@ static bool build(tn_builder *b, const tn_node *node, tn_value **results)
         results[0] = tn_share_constant(b, node->inputs[0], &inference.results[0]);
         return results[0] != NULL;
     }
-    if (!may_make_tables(b, node))
-        return false;
+    results[0] = fold_sizes(b, &inference);
+    if (results[0] || !may_make_tables(b, node))
+        return results[0] != NULL;
     return tn_is_worth_folding(b->graph, &inference) ? tn_fold(b, &inference, results) : append(b, &inference, results);
-}
-
-static bool build_with_counts(tn_builder *b, const tn_node *node, tn_value **results)
-{
-    if (tn_any_bounded(node->inputs, node->input_count))
-        return b->bounded->add_node(b, node, results);
-    if (!build(b, node, results))
-        return false;
-    if (b->bounded)
-        results[0] = b->bounded->follow_sizes(b, node, results[0]);
-    return results[0] != NULL;
 }
 
 bool tn_add_node(tn_builder *b, tn_op op, const tn_attrs *attrs, tn_value *const *inputs, int input_count,
@@ -140,10 +162,23 @@ bool tn_add_node(tn_builder *b, tn_op op, const tn_attrs *attrs, tn_value *const
     if (attrs)
         node.attrs = *attrs;
     tn_value *made[TN_MAX_RESULTS] = {0};
-    bool built = set_inputs(b, &node, inputs, input_count > 0 ? input_count : 0) && build_with_counts(b, &node, made);
+    bool built = set_inputs(b, &node, inputs, input_count > 0 ? input_count : 0) && build(b, &node, made);
     for (int i = 0; i < tn_result_count(&node); i++)
         results[i] = built ? made[i] : NULL;
     return built;
+}
+
+tn_value *tn_size_tensor(tn_builder *b, const int64_t *sizes, tn_shape shape) /* NOLINT(misc-no-recursion) */
+{
+    int64_t count = tn_shape_product(&shape, 0, shape.rank);
+    tn_attrs attrs = {.sizes = {0}};
+    bool is_open = false;
+    for (int64_t i = 0; i < count; i++)
+        is_open |= tn_is_open(attrs.sizes[i] = sizes[i]);
+    tn_value *list = is_open ? tn_filled(b, TENON_INT64, shape, 0) : tn_constant(b, TENON_INT64, shape, sizes);
+    if (is_open)
+        tn_add_node(b, TN_OP_SIZES, &attrs, &list, 1, &list);
+    return list;
 }
 
 /* NULL if the value depends on more than constants, or on more nodes than are left in the budget. */

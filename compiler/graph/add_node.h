@@ -12,14 +12,7 @@ bool tn_add_node(tn_builder *b, tn_op op, const tn_attrs *attrs, tn_value *const
  * as it is. */
 tn_value *tn_fold_dequantized(tn_builder *b, tn_value *value);
 
-/* The code in bounded/ is made of builder calls, so the builder reaches it only through these. */
-typedef struct tn_bounded_hooks {
-    /* Adds a node that reads a padded tensor. */
-    bool (*add_node)(tn_builder *b, const tn_node *node, tn_value **results);
-    /* Gives a new node's result its `entries`, or returns a constant if they all are constants. */
-    tn_value *(*follow_sizes)(tn_builder *b, const tn_node *node, tn_value *result);
-    /* The shape of a padded tensor, as int64. */
-    tn_value *(*shape_of)(tn_builder *b, const tn_value *x);
-} tn_bounded_hooks;
+/* Sizes as an int64 tensor of at most TN_MAX_LISTED elements, which is a constant unless one of them is open. */
+tn_value *tn_size_tensor(tn_builder *b, const int64_t *sizes, tn_shape shape);
 
 #endif

@@ -52,14 +52,23 @@ tn_value *tn_cast(tn_builder *b, tn_value *x, tenon_dtype dtype)
     return add(b, TN_OP_CAST, &(tn_attrs){.dtype = dtype}, &x, 1);
 }
 
-/* The size that a -1 at `open` stands for, or -1 if none fits. */
-static int64_t open_size(const tn_shape *shape, int open, int64_t element_count)
+/* The size that a -1 at `missing` stands for, or -1 if none fits. Sizes that both shapes have cancel first. */
+static int64_t missing_size(tn_shape from, const tn_shape *to, int missing)
 {
     int64_t others = 1;
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (axis != open && (shape->dims[axis] <= 0 || __builtin_mul_overflow(others, shape->dims[axis], &others)))
+    for (int axis = 0; axis < to->rank; axis++) {
+        if (axis != missing && tn_most(to->dims[axis]) <= 0)
             return -1;
-    return element_count % others ? -1 : element_count / others;
+        int same = 0;
+        while (same < from.rank && from.dims[same] != to->dims[axis])
+            same++;
+        if (same < from.rank)
+            from.dims[same] = 1;
+        else if (axis != missing)
+            others = tn_size_mul(others, to->dims[axis]);
+    }
+    int64_t count = tn_shape_product(&from, 0, from.rank), size = tn_size_div(count, others);
+    return tn_may_be_equal(tn_size_mul(size, others), count) ? size : -1;
 }
 
 tn_value *tn_reshape(tn_builder *b, tn_value *x, tn_shape shape)
@@ -67,7 +76,7 @@ tn_value *tn_reshape(tn_builder *b, tn_value *x, tn_shape shape)
     for (int axis = 0; x && shape.rank <= TN_MAX_RANK && axis < shape.rank; axis++) {
         if (shape.dims[axis] != -1)
             continue;
-        shape.dims[axis] = open_size(&shape, axis, tn_element_count(&x->type));
+        shape.dims[axis] = missing_size(x->type.shape, &shape, axis);
         if (shape.dims[axis] < 0)
             return tn_reject(b, "cannot reshape %s to %s", tn_shape_text(&x->type.shape).text,
                              tn_shape_text(&shape).text);
@@ -86,7 +95,7 @@ tn_value *tn_slice(tn_builder *b, tn_value *x, const tn_slice_attrs *slice)
     for (int axis = 0; x && axis < x->type.shape.rank; axis++) {
         int64_t size = attrs.slice.size[axis] = slice->size[axis];
         attrs.slice.start[axis] = size ? slice->start[axis] : 0;
-        attrs.slice.step[axis] = size > 1 ? slice->step[axis] : 1;
+        attrs.slice.step[axis] = tn_is_open(size) || size > 1 ? slice->step[axis] : 1;
     }
     return add(b, TN_OP_SLICE, &attrs, &x, 1);
 }
@@ -107,10 +116,8 @@ tn_value *tn_concat(tn_builder *b, tn_value *const *parts, int count, int axis)
 /* Moves a negative pad into the count of cropped cells. */
 static int64_t take_crop(int64_t *pad)
 {
-    if (*pad >= 0)
-        return 0;
-    int64_t crop = *pad < -TN_MAX_TENSOR_BYTES ? TN_MAX_TENSOR_BYTES + 1 : -*pad;
-    *pad = 0;
+    int64_t crop = tn_size_min(tn_size_max(tn_size_mul(*pad, -1), 0), TN_MAX_TENSOR_BYTES + 1);
+    *pad = tn_size_max(*pad, 0);
     return crop;
 }
 
@@ -123,17 +130,18 @@ tn_value *tn_pad(tn_builder *b, tn_value *x, const tn_pad_attrs *pad, tn_value *
     for (int axis = 0; axis < x->type.shape.rank; axis++) {
         int64_t size = x->type.shape.dims[axis];
         kept.start[axis] = take_crop(&attrs.pad.before[axis]);
-        kept.size[axis] = size - kept.start[axis] - take_crop(&attrs.pad.after[axis]);
+        kept.size[axis] = tn_size_sub(size, tn_size_add(kept.start[axis], take_crop(&attrs.pad.after[axis])));
         kept.step[axis] = 1;
         /* A crop past the far edge goes on into the fill there. */
         int64_t *far_pad = pad->before[axis] < 0 ? &attrs.pad.after[axis] : &attrs.pad.before[axis];
-        if (kept.size[axis] < 0 && pad->mode == TN_PAD_CONSTANT && *far_pad >= -kept.size[axis]) {
-            *far_pad += kept.size[axis];
+        if (kept.size[axis] < 0 && pad->mode == TN_PAD_CONSTANT && tn_least(*far_pad) >= -kept.size[axis]) {
+            *far_pad = tn_size_add(*far_pad, kept.size[axis]);
             kept.size[axis] = 0;
         }
         if (kept.size[axis] < 0)
-            return tn_reject(b, "pads of %" PRId64 " and %" PRId64 " crop more than all of axis %d of %s",
-                             pad->before[axis], pad->after[axis], axis, tn_shape_text(&x->type.shape).text);
+            return tn_reject(b, "pads of %s and %s crop more than all of axis %d of %s",
+                             tn_size_text(pad->before[axis]).text, tn_size_text(pad->after[axis]).text, axis,
+                             tn_shape_text(&x->type.shape).text);
     }
     if (pad->mode != TN_PAD_CONSTANT)
         fill = NULL;
@@ -250,6 +258,29 @@ bool tn_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPUT_COUNT
     results[TN_MAX_RESULTS - 1] = NULL;
     return tn_add_node(b, TN_OP_RECURRENT, &(tn_attrs){.recurrent = *recurrent}, inputs, TN_RECURRENT_INPUT_COUNT,
                        results);
+}
+
+tn_value *tn_size_list(tn_builder *b, const int64_t *sizes, int count)
+{
+    return tn_size_tensor(b, sizes, TN_SHAPE(count));
+}
+
+tn_value *tn_size_scalar(tn_builder *b, tenon_dtype dtype, int64_t size)
+{
+    return tn_cast(b, tn_size_tensor(b, &size, TN_SCALAR), dtype);
+}
+
+tn_value *tn_iota(tn_builder *b, tenon_dtype dtype, int64_t count)
+{
+    if (tn_is_open(count)) {
+        tn_value *first = tn_scalar(b, dtype == TENON_INT64 ? dtype : TENON_INT32, 0);
+        return tn_cast(b, add(b, TN_OP_IOTA, &(tn_attrs){.length = count}, &first, 1), dtype);
+    }
+    void *data;
+    tn_value *value = tn_blank_constant(b, dtype, TN_SHAPE(count), &data);
+    for (int64_t i = 0; data && i < count; i++)
+        tn_store_integer(dtype, data, i, i);
+    return value;
 }
 
 const tn_quant *tn_new_quant(tn_builder *b, int axis, int64_t count, const float *scales, const int32_t *zero_points)

@@ -3,7 +3,8 @@
  * A call that fails records why and returns NULL, and a call that is given NULL for a required value returns NULL.
  * So a formula is written as one expression and checked once. Check for NULL only before looking inside a value.
  * A call that would change nothing (a reshape to the same shape, say) returns its input, and one whose result is empty
- * returns a constant. An `int axis` parameter may count from the end; the axes in attribute structs may not. */
+ * returns a constant. Sizes may be open (size.h). Where those must agree and may, the call succeeds and a run checks.
+ * An `int axis` parameter may count from the end; the axes in attribute structs may not. */
 #ifndef TN_GRAPH_BUILDER_H
 #define TN_GRAPH_BUILDER_H
 
@@ -46,6 +47,12 @@ tn_value *tn_normalize(tn_builder *b, tn_value *x, int axis, bool center, float 
 tn_value *tn_resize(tn_builder *b, tn_value *x, const tn_resize_attrs *resize);
 bool tn_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPUT_COUNT], const tn_recurrent_attrs *recurrent,
                   tn_value *results[TN_MAX_RESULTS]);
+
+/* ---- Sizes as data. These are constants unless a size is open ---- */
+
+tn_value *tn_size_list(tn_builder *b, const int64_t *sizes, int count); /* int64, of at most TN_MAX_LISTED */
+tn_value *tn_size_scalar(tn_builder *b, tenon_dtype dtype, int64_t size);
+tn_value *tn_iota(tn_builder *b, tenon_dtype dtype, int64_t count); /* 0, 1, ... count - 1 */
 
 /* ---- Quantisation ---- */
 

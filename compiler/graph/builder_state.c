@@ -101,6 +101,15 @@ tn_value **tn_value_list(tn_builder *b, int64_t count)
     return (tn_value **)tn_builder_array(b, (size_t)count, sizeof(tn_value *));
 }
 
+tn_sizes *tn_sizes_of(tn_builder *b)
+{
+    if (!b->graph->sizes)
+        b->graph->sizes = tn_new_sizes();
+    if (!b->graph->sizes)
+        tn_reject_for_memory(b);
+    return b->graph->sizes;
+}
+
 int tn_normalize_axis(tn_builder *b, int64_t axis, int rank)
 {
     if (axis >= -(int64_t)rank && axis < rank)

@@ -16,12 +16,11 @@ typedef struct tn_builder {
     tenon_status status;
     tenon_error *error; /* the first failure; may be NULL */
     size_t refusal_count;
-    uint32_t random_count;                  /* numbers the random nodes */
-    const struct tn_bounded_hooks *bounded; /* see add_node.h; NULL unless padded tensors may be made */
-    int open_loops;                         /* see control.h */
-    const char *hint;                       /* ends the message of a failed build; may be NULL */
-    const struct tn_bindings *bindings;     /* see ports.h; may be NULL */
-    struct tn_growth *growth;               /* see growth.h; NULL unless a file is being imported */
+    int open_loops, open_regions;       /* see control.h */
+    uint32_t random_count;              /* numbers the random nodes */
+    const char *hint;                   /* ends the message of a failed build; may be NULL */
+    const struct tn_bindings *bindings; /* see ports.h; may be NULL */
+    struct tn_growth *growth;           /* see growth.h; NULL unless a file is being imported */
 
     const char *cause;     /* leads the message of a failed build; see advice/conditions.h; may be NULL */
     bool cause_of_refusal; /* it explains a refusal, and not only the first failure */
@@ -64,6 +63,9 @@ TN_PRINTF(2, 3) void tn_note(tn_builder *b, const char *format, ...);
 /* Zeroed memory in the graph's arena; fails the build and returns NULL when memory runs out. */
 void *tn_builder_array(tn_builder *b, size_t count, size_t item_size);
 tn_value **tn_value_list(tn_builder *b, int64_t count);
+
+/* The graph's table, for a new variable; NULL after failing the build. */
+tn_sizes *tn_sizes_of(tn_builder *b);
 
 /* The axis counted from the start, or -1 after failing the build. */
 int tn_normalize_axis(tn_builder *b, int64_t axis, int rank);

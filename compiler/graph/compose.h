@@ -3,6 +3,7 @@
 #define TN_GRAPH_COMPOSE_H
 
 #include "compiler/graph/builder.h"
+#include "compiler/graph/measure.h"
 
 /* ---- Arithmetic ---- */
 
@@ -64,7 +65,7 @@ tn_value *tn_repeat(tn_builder *b, tn_value *x, int axis, int64_t repeats); /* a
 /* The slice that takes all of `shape`. */
 tn_slice_attrs tn_whole_slice(const tn_shape *shape);
 
-/* x[start:stop:step] along one axis, clamped as in Python. INT64_MIN and INT64_MAX stand for open ends. */
+/* x[start:stop:step] along one axis, clamped as in Python. INT64_MIN and INT64_MAX stand for missing ends. */
 tn_value *tn_python_slice(tn_builder *b, tn_value *x, int axis, int64_t start, int64_t stop, int64_t step);
 
 /* TensorFlow's StridedSlice. Bit i of a mask goes with entry i. */
@@ -93,6 +94,10 @@ tn_value *tn_gather_elements(tn_builder *b, tn_value *x, tn_value *indices, int 
 tn_value *tn_scatter_elements(tn_builder *b, tn_value *x, tn_value *indices, tn_value *updates, int axis,
                               tn_scatter_kind kind);
 
+/* int64 [count, rank]: where x is not zero, in row-major order. The data decide the count. */
+tn_value *tn_nonzero(tn_builder *b, tn_value *x);
+tn_value *tn_nonzero_positions(tn_builder *b, tn_value *x); /* the same for flattened x, as [count] */
+
 /* ---- Detection ---- */
 
 /* The results of TN_OP_SUPPRESS, with the scores whatever the sigma. A spare row's score is arbitrary. */
@@ -102,6 +107,9 @@ typedef struct tn_selected_boxes {
 
 /* The settings may have any shape of one element. */
 tn_selected_boxes tn_suppress(tn_builder *b, tn_value *const inputs[TN_SUPPRESS_INPUT_COUNT], float sigma);
+
+/* x as far as a scalar `count` along its first axis. */
+tn_value *tn_first_rows(tn_builder *b, tn_value *x, tn_value *count);
 
 /* A bool that broadcasts against x, true for the first `count` entries along an axis that counts from the start. */
 tn_value *tn_below_count(tn_builder *b, const tn_value *x, int axis, tn_value *count);

@@ -49,12 +49,3 @@ tn_value *tn_int64_list(tn_builder *b, const int64_t *numbers, int64_t count)
 {
     return tn_constant(b, TENON_INT64, TN_SHAPE(count), numbers);
 }
-
-tn_value *tn_iota(tn_builder *b, tenon_dtype dtype, int64_t count)
-{
-    void *data;
-    tn_value *value = tn_blank_constant(b, dtype, TN_SHAPE(count), &data);
-    for (int64_t i = 0; data && i < count; i++)
-        tn_store_integer(dtype, data, i, i);
-    return value;
-}

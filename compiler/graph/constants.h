@@ -1,4 +1,4 @@
-/* Makes constants. The calls follow the rules in builder.h. */
+/* Makes constants, whose shapes are never open. The calls follow the rules in builder.h. */
 #ifndef TN_GRAPH_CONSTANTS_H
 #define TN_GRAPH_CONSTANTS_H
 
@@ -14,6 +14,5 @@ tn_value *tn_scalar(tn_builder *b, tenon_dtype dtype, double number);
 tn_value *tn_scalar_like(tn_builder *b, const tn_value *like, double number);
 tn_value *tn_filled(tn_builder *b, tenon_dtype dtype, tn_shape shape, double number);
 tn_value *tn_int64_list(tn_builder *b, const int64_t *numbers, int64_t count);
-tn_value *tn_iota(tn_builder *b, tenon_dtype dtype, int64_t count); /* 0, 1, ... count - 1 */
 
 #endif

@@ -10,7 +10,7 @@
 
 tn_value *tn_truth(tn_builder *b, tn_value *condition)
 {
-    if (condition && tn_element_count(&condition->type) != 1)
+    if (condition && !tn_may_be_equal(tn_element_count(&condition->type), 1))
         return tn_reject(b, "the condition must have one element, but is %s", tn_type_text(&condition->type).text);
     return tn_reshape(b, tn_cast(b, tn_relabel(b, condition, NULL), TENON_BOOL), TN_SCALAR);
 }
@@ -50,16 +50,39 @@ static tn_value *add_marker(tn_builder *b, tn_op op, tn_value *const *inputs, in
     return token;
 }
 
-static tn_value *carried(tn_builder *b, tn_value *token, int index)
+/* A value whose shape is one of two. Its sizes are measured along the `changing` axes: between their bounds, or in a
+ * loop, where `second` is NULL, up to --max-length. */
+static tn_value *carried(tn_builder *b, tn_value *token, int index, uint32_t changing, const tn_shape *first,
+                         const tn_shape *second)
 {
+    tn_attrs attrs = {.carried = {index, 0, changing ? *first : TN_SCALAR}};
     tn_value *value;
-    tn_add_node(b, TN_OP_CARRIED, &(tn_attrs){.index = index}, &token, 1, &value);
+    for (int axis = 0; changing >> axis; axis++) {
+        int64_t *size = &attrs.carried.shape.dims[axis];
+        if (!(changing >> axis & 1))
+            continue;
+        tn_add_node(b, TN_OP_CARRIED, &(tn_attrs){.carried = {index, 1 + axis}}, &token, 1, &value);
+        if (second
+                ? !tn_measure_size(b, value, tn_size_max(tn_size_min(tn_least(*size), tn_least(second->dims[axis])), 0),
+                                   tn_size_max(tn_most(*size), tn_most(second->dims[axis])), size)
+                : !tn_measure_length(b, value, "the size of a value that changes in a loop", size))
+            return NULL;
+    }
+    tn_add_node(b, TN_OP_CARRIED, &attrs, &token, 1, &value);
     return value;
+}
+
+static uint32_t differing_axes(const tn_value *x, const tn_value *y)
+{
+    uint32_t axes = 0;
+    for (int axis = 0; axis < x->type.shape.rank; axis++)
+        axes |= (uint32_t)(x->type.shape.dims[axis] != y->type.shape.dims[axis]) << axis;
+    return axes;
 }
 
 static bool same_form(const tn_value *x, const tn_value *y)
 {
-    return x->type.dtype == y->type.dtype && tn_same_shape(&x->type.shape, &y->type.shape);
+    return x->type.dtype == y->type.dtype && x->type.shape.rank == y->type.shape.rank;
 }
 
 static bool same_value(const tn_value *x, const tn_value *y)
@@ -74,7 +97,10 @@ static bool same_value(const tn_value *x, const tn_value *y)
 static tn_value **build_side(tn_builder *b, tn_value *token, tn_branch_side *side, void *user, bool holds, int count)
 {
     tn_value **inputs = token ? tn_value_list(b, 1 + count) : NULL;
-    if (!inputs || !side(user, holds, inputs + 1))
+    b->open_regions++;
+    bool built = inputs && side(user, holds, inputs + 1);
+    b->open_regions--;
+    if (!built)
         return NULL;
     inputs[0] = token;
     for (int i = 1; i <= count; i++)
@@ -87,12 +113,16 @@ static bool join_sides(tn_builder *b, tn_value **first, tn_value **second, tn_va
 {
     for (int i = 1; i <= count; i++)
         if (!same_form(first[i], second[i]))
-            return tn_refuse(b, "its branches give %s and %s; with a condition known only at run time they must agree",
-                             tn_type_text(&first[i]->type).text, tn_type_text(&second[i]->type).text);
+            return tn_refuse(
+                b,
+                "its branches give %s and %s; with a condition known only at run time they must agree in type and rank",
+                tn_type_text(&first[i]->type).text, tn_type_text(&second[i]->type).text);
     tn_value *end = add_marker(b, TN_OP_IF_END, second, 1 + count);
     for (int i = 0; i < count; i++) {
         bool agree = (first[1 + i]->data || first[1 + i] == second[1 + i]) && same_value(first[1 + i], second[1 + i]);
-        results[i] = agree ? first[1 + i] : carried(b, end, i);
+        results[i] = agree ? first[1 + i]
+                           : carried(b, end, i, differing_axes(first[1 + i], second[1 + i]), &first[1 + i]->type.shape,
+                                     &second[1 + i]->type.shape);
     }
     return all_present(results, count);
 }
@@ -122,6 +152,8 @@ typedef struct loop_build {
     tn_value **initial; /* of a loop that is not unrolled, also the empty stacks */
     tn_value **values;
     bool *varies;
+    uint32_t *changing_axes;
+    size_t earlier_variables;
     tn_checkpoint before;
     const tn_value *open_condition; /* the test that kept the loop from being unrolled, or NULL */
     bool built_a_trip;
@@ -226,17 +258,50 @@ static tn_value *carry(const loop_build *l, tn_op op, tn_value *const *values, t
 static bool receive(const loop_build *l, tn_value *token, tn_value **values)
 {
     for (int i = 0, index = 0; i < l->total; i++)
-        values[i] = l->varies[i] ? carried(l->b, token, index++) : l->initial[i];
+        values[i] = l->varies[i] ? carried(l->b, token, index++, l->changing_axes[i], &l->initial[i]->type.shape, NULL)
+                                 : l->initial[i];
     return all_present(values, l->total);
+}
+
+static bool is_decided_inside(const loop_build *l, int64_t size)
+{
+    size_t count = tn_variable_count(l->b->graph->sizes), earlier = l->earlier_variables;
+    bool *flags = tn_is_open(size) && count > earlier ? tn_builder_array(l->b, count, sizeof *flags) : NULL;
+    if (flags)
+        tn_mark_variables(size, flags);
+    return flags && memchr(flags + earlier, true, count - earlier);
+}
+
+/* A size that was set before the loop, and may equal the initial one, is taken to: a run checks that. */
+static bool note_shape(loop_build *l, int i, bool *grew)
+{
+    tn_shape shape = l->values[i]->type.shape;
+    const tn_shape *initial = &l->initial[i]->type.shape;
+    uint32_t changing = 0;
+    for (int axis = 0; same_form(l->initial[i], l->values[i]) && axis < shape.rank; axis++) {
+        if (l->changing_axes[i] >> axis & 1)
+            continue;
+        if (tn_may_be_equal(shape.dims[axis], initial->dims[axis]) && !is_decided_inside(l, shape.dims[axis]))
+            shape.dims[axis] = initial->dims[axis];
+        else
+            changing |= 1U << axis;
+    }
+    if (!same_form(l->initial[i], l->values[i]) || (changing && !tn_length_limit(l->b)))
+        return tn_refuse(l->b, "a value changes from %s to %s in one trip; only an unrolled loop may do that%s",
+                         tn_type_text(&l->initial[i]->type).text, tn_type_text(&l->values[i]->type).text,
+                         changing ? ", unless --max-length N bounds its size" : "");
+    l->changing_axes[i] |= changing;
+    *grew |= changing != 0;
+    l->values[i] = tn_reshape(l->b, l->values[i], shape);
+    return l->values[i] != NULL;
 }
 
 /* Compares what a trip gave with what the loop began with, and sets *grew if more values are now known to vary. */
 static bool note_changes(loop_build *l, bool *grew)
 {
     for (int i = 0; i < l->loop->count; i++) {
-        if (!same_form(l->initial[i], l->values[i]))
-            return tn_refuse(l->b, "a value changes from %s to %s in one trip; only an unrolled loop may do that",
-                             tn_type_text(&l->initial[i]->type).text, tn_type_text(&l->values[i]->type).text);
+        if (!note_shape(l, i, grew))
+            return false;
         if (!l->varies[i] && !same_value(l->initial[i], l->values[i]))
             *grew = l->varies[i] = true;
     }
@@ -311,16 +376,21 @@ bool tn_build_loop(tn_builder *b, tn_loop *loop, tn_value **values)
                     .total = total,
                     .initial = tn_value_list(b, total),
                     .values = values,
-                    .varies = tn_builder_array(b, (size_t)total, sizeof(bool))};
-    if (!l.initial || !l.varies || !all_present(values, loop->count) || (b->layer && b->layer->refusal))
+                    .varies = tn_builder_array(b, (size_t)total, sizeof(bool)),
+                    .changing_axes = tn_builder_array(b, (size_t)total, sizeof(uint32_t)),
+                    .earlier_variables = tn_variable_count(b->graph->sizes)};
+    if (!l.initial || !l.varies || !l.changing_axes || !all_present(values, loop->count) ||
+        (b->layer && b->layer->refusal))
         return false;
     if (b->open_loops >= tn_build_limit(b, TN_LIMIT_LOOP_NESTING))
         return tn_reject_over(b, TN_LIMIT_LOOP_NESTING, "loops are nested too deeply");
     b->open_loops++;
+    b->open_regions++;
     l.before = tn_take_checkpoint(b);
     memcpy(l.initial, values, (size_t)loop->count * sizeof(tn_value *));
     bool built = build_loop(&l);
     b->open_loops--;
+    b->open_regions--;
     /* Unrolling is no help to a body that cannot be built even for the first trip. */
     if (!built && (l.built_a_trip || loop->obstacle))
         tn_explain_loop(b, &l.before.builder, l.open_condition);

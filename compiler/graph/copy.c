@@ -18,6 +18,7 @@ static tn_value *copy_value(copier *c, const tn_value *value)
         **place = *value;
         (*place)->producer = NULL;
         (*place)->block = NULL;
+        (*place)->entries = NULL;
     }
     c->failed |= !*place;
     return *place;
@@ -61,6 +62,9 @@ tenon_status tn_graph_copy(const tn_graph *graph, const tn_value *const *outputs
         return tn_out_of_memory(error);
     copy->name = graph->name;
     copy->limits = graph->limits;
+    copy->sizes = tn_share_sizes(graph->sizes);
+    copy->max_length = graph->max_length;
+    copy->missing_ranges = graph->missing_ranges;
     copy->idle_states = graph->idle_states;
     copy->explained_bytes = graph->explained_bytes;
     copy->value_count = graph->value_count;

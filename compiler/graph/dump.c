@@ -5,11 +5,21 @@
 
 #define MAX_SHOWN_ELEMENTS 8
 
-void tn_node_key(const tn_node *node, tn_buffer *key)
+static void describe(const tn_node *node, tn_buffer *key)
 {
     const tn_op_definition *definition = tn_definition(node->op);
     tn_buffer_append(key, definition->name, strlen(definition->name));
     definition->describe(node, key);
+}
+
+void tn_node_key(const tn_node *node, tn_buffer *key)
+{
+    describe(node, key);
+    /* The text of an open size may be cut short, or use a name that two variables share. */
+    int64_t *places[TN_MAX_ATTRIBUTE_SIZES];
+    for (int i = tn_attribute_sizes(node, places); i--;)
+        if (tn_is_open(*places[i]))
+            tn_buffer_format(key, " #%zu", tn_size_index(*places[i]));
 }
 
 static void dump_elements(const tn_value *value, tn_buffer *text)
@@ -59,7 +69,7 @@ static void dump_node(const tn_node *node, tn_buffer *text)
         dump_typed(node->outputs[i], text);
         tn_buffer_format(text, i + 1 < node->output_count ? ", " : " = ");
     }
-    tn_node_key(node, text);
+    describe(node, text);
     for (int i = 0; i < node->input_count; i++) {
         tn_buffer_format(text, i ? ", " : " (");
         dump_read(node->inputs[i], text);

@@ -42,10 +42,13 @@ static fold_cost cost_of(const tn_inference *inference)
 bool tn_is_worth_folding(const tn_graph *graph, const tn_inference *inference)
 {
     const tn_node *node = inference->node;
+    if (tn_node_is_open(node)) /* a result that is always empty needs no inputs */
+        return inference->result_count == 1 && !tn_open_axes_of(&inference->results->shape) &&
+               !tn_element_count(inference->results);
     fold_cost cost = cost_of(inference);
     if (!cost.written)
         return true;
-    if (node->op == TN_OP_DEQUANTIZE || node->op == TN_OP_RANDOM || node->op == TN_OP_TRIM || tn_is_marker(node))
+    if (node->op == TN_OP_DEQUANTIZE || node->op == TN_OP_RANDOM || tn_is_marker(node))
         return false;
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !node->inputs[i]->data)

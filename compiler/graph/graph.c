@@ -1,4 +1,4 @@
-#include "compiler/graph/graph.h"
+#include "compiler/graph/ops/definition.h"
 
 #include <stdlib.h>
 
@@ -41,6 +41,7 @@ static void free_unneeded_blocks(tn_graph *graph)
 void tn_graph_free(tn_graph *graph)
 {
     free_unneeded_blocks(graph);
+    tn_release_sizes(graph->sizes);
     tn_arena_free(&graph->arena);
     *graph = (tn_graph){0};
 }
@@ -104,8 +105,21 @@ bool tn_is_uniform(const tn_value *value, double *number)
     return true;
 }
 
+/* A variable reaches a node's results only through its attributes or its inputs. Without flags, all count as needed. */
+static bool is_needed(const tn_node *node, bool *variables)
+{
+    bool sets_variable =
+        node->op == TN_OP_MEASURE && (!variables || variables[tn_last_step(node->attrs.measure.variable).a]);
+    if (!sets_variable && !tn_node_is_used(node))
+        return false;
+    if (variables)
+        tn_mark_node_variables(node, variables);
+    return true;
+}
+
 void tn_graph_sweep(tn_graph *graph)
 {
+    bool *variables = graph->sizes ? calloc(tn_variable_count(graph->sizes) + 1, sizeof *variables) : NULL;
     clear_uses(graph);
     for (size_t i = 0; i < graph->outputs.count; i++)
         count_use(graph->outputs.items[i].value);
@@ -115,7 +129,7 @@ void tn_graph_sweep(tn_graph *graph)
     }
     for (size_t i = graph->nodes.count; i-- > 0;) {
         const tn_node *node = graph->nodes.items[i];
-        if (!tn_node_is_used(node)) {
+        if (!is_needed(node, variables)) {
             graph->nodes.items[i] = NULL;
             continue;
         }
@@ -128,6 +142,7 @@ void tn_graph_sweep(tn_graph *graph)
         if (graph->nodes.items[i])
             graph->nodes.items[kept++] = graph->nodes.items[i];
     graph->nodes.count = kept;
+    free(variables);
     free_unneeded_blocks(graph);
 }
 

@@ -1,4 +1,4 @@
-/* The graph says what a model computes: typed values with static shapes, each assigned once, and no target. */
+/* The graph says what a model computes: typed values, each assigned once, and no target. */
 #ifndef TN_GRAPH_GRAPH_H
 #define TN_GRAPH_GRAPH_H
 
@@ -30,13 +30,6 @@ typedef struct tn_block {
     max_align_t data[];
 } tn_block;
 
-/* The real values behind a padded tensor: see bounded.h. */
-typedef struct tn_bound {
-    tn_value *whole;
-    tn_value *count; /* an int64 scalar, from 0 to the capacity */
-    int axis;        /* its capacity is at least 2, so it never passes for an axis that broadcasts or can be dropped */
-} tn_bound;
-
 /* A node's result, a constant, an input, or the current value of a state. */
 struct tn_value {
     tn_type type;
@@ -49,10 +42,8 @@ struct tn_value {
     bool from_constants;   /* it would be a constant if dequantised constants were folded */
     tn_value *replacement; /* see rewrite.h */
 
-    /* These matter only while a model is imported: see bounded.h. */
-    const tn_bound *bound; /* of a padded tensor */
-    tn_value **entries;    /* of a short list that holds a count: each element as a scalar */
-    int64_t capacity;      /* of a count: the most that it can be; otherwise 0 */
+    bool from_sizes;          /* it is computed from a TN_OP_SIZES, by way of short lists */
+    struct tn_entry *entries; /* see entries.h; NULL until they are asked for */
 };
 
 #define TN_MAX_RESULTS 3
@@ -69,10 +60,15 @@ struct tn_node {
 typedef struct tn_port {
     const char *name;
     tn_value *value;
-    bool open_batch;                    /* the source left the leading dimension open */
     const tenon_preprocess *preprocess; /* for an input that accepts images, else NULL */
     const char *alias;                  /* another name that the source has for it, or NULL */
 } tn_port;
+
+/* What a file or a user says about one open size. */
+typedef struct tn_named_size {
+    const char *name;    /* or NULL */
+    int64_t least, most; /* both 0 if there is no range */
+} tn_named_size;
 
 /* An input as a file declares it. */
 typedef struct tn_declared_input {
@@ -82,9 +78,12 @@ typedef struct tn_declared_input {
     const tn_quant *quant; /* per tensor, or NULL */
     const char *alias;     /* as in tn_port */
     bool channels_last;    /* the format says that it is an NHWC image */
+    tn_named_size sizes[TN_MAX_RANK]; /* for the open ones */
 } tn_declared_input;
 
-/* A value kept between runs: `current` reads it, and `next` replaces it when a run ends. */
+/* A value kept between runs: `current` reads it, and `next` replaces it when a run ends. If its shape is open,
+ * `initial` is a scalar zero. An axis whose variable no input has starts at its least, and takes its size from `next`.
+ */
 typedef struct tn_state {
     tn_value *initial; /* a constant */
     tn_value *current, *next;
@@ -94,14 +93,18 @@ typedef struct tn_graph {
     tn_arena arena; /* holds everything here but constants' data */
     tenon_limits limits;
     const char *name;
+    /* NULL if all sizes are fixed. Each variable is a size of an input or of a state, or is set by a TN_OP_MEASURE. */
+    tn_sizes *sizes;
+    int64_t max_length;       /* bounds the sizes that the data decide, where nothing else does; or 0 */
     TN_LIST(tn_node *) nodes; /* each after the producers of its inputs */
     TN_LIST(tn_port) inputs, outputs;
     TN_LIST(tn_state) states;
     TN_LIST(tn_layer *) layers;
     TN_LIST(const char *) notes; /* warnings for the user */
     tn_map named_values;         /* by the source's names; for use straight after import, before any sweep */
-    TN_LIST(tn_declared_input) unsized_inputs; /* all the inputs, if open sizes failed the import */
-    TN_LIST(const char *) signatures;          /* the keys of the source's entry points */
+    TN_LIST(tn_declared_input) unsized_inputs; /* all the inputs, if a lack of ranges failed the import */
+    const char *missing_ranges;       /* if an input has an open size with no range, why no memory can be planned */
+    TN_LIST(const char *) signatures; /* the keys of the source's entry points */
     bool idle_states;    /* the source's format gave it its states: it is not made to carry them from run to run */
     bool only_rewritten; /* it is swept, and nothing but tn_rewrite changes it while this is set */
     uint32_t value_count;
@@ -147,7 +150,10 @@ void tn_node_key(const tn_node *node, tn_buffer *key);
 /* Puts "Kind 'name': " in front of a recorded message. `layer` may be NULL. */
 void tn_blame_layer(tenon_error *error, const tn_layer *layer);
 
-/* 0 unless its operator is made of products, as a convolution is. */
+/* Whether any of its attributes or inputs has an open size. */
+bool tn_node_is_open(const tn_node *node);
+
+/* 0 unless its operator is made of products, as a convolution is. Open sizes count at their upper bounds. */
 uint64_t tn_node_multiply_adds(const tn_node *node);
 
 /* NULL unless the node is a convolution or a pool. */
@@ -167,27 +173,6 @@ static inline tn_node *tn_producer(const tn_value *value, tn_op op)
 static inline bool tn_is_view(const tn_node *node)
 {
     return node && (node->op == TN_OP_RESHAPE || node->op == TN_OP_TRANSPOSE || node->op == TN_OP_SLICE);
-}
-
-/* A padded tensor at its capacity. Any other x is returned unchanged. */
-static inline tn_value *tn_whole(tn_value *x)
-{
-    return x && x->bound ? x->bound->whole : x;
-}
-
-/* Whether any of the values is a padded tensor. Some may be NULL. */
-static inline bool tn_any_bounded(tn_value *const *values, int count)
-{
-    for (int i = 0; i < count; i++)
-        if (values[i] && values[i]->bound)
-            return true;
-    return false;
-}
-
-/* For an output: the axis whose size is decided as the model runs, as a mask. */
-static inline uint32_t tn_bounded_axes(const tn_value *output)
-{
-    return tn_producer(output, TN_OP_TRIM) ? 1U << output->producer->attrs.axis : 0;
 }
 
 static inline tn_node *tn_function_producer(const tn_value *value, tn_function function)

@@ -24,13 +24,6 @@ static bool is_present(tn_builder *b, const tn_value *value, const char *what, c
 
 void tn_add_output(tn_builder *b, const char *name, tn_value *value)
 {
-    const tn_bound *bound = value ? value->bound : NULL;
-    if (bound && !tn_element_count(&value->type))
-        tn_reject_as(b, TENON_UNSUPPORTED, "the output '%s' is always empty, with a size that depends on the data",
-                     name);
-    else if (bound)
-        tn_add_node(b, TN_OP_TRIM, &(tn_attrs){.axis = bound->axis}, (tn_value *[]){bound->whole, bound->count}, 2,
-                    &value);
     tn_port port = {.name = tn_copy_name(b, name), .value = value};
     if (!is_present(b, value, "the output", port.name))
         return;
@@ -80,8 +73,6 @@ void tn_update_state(tn_builder *b, const tn_value *current, tn_value *next)
     tn_state *state = find_state(b->graph, current);
     if (!state) {
         tn_reject(b, "an update is given for a tensor that is not a state");
-    } else if (next->bound) {
-        tn_reject_as(b, TENON_UNSUPPORTED, "a state cannot hold a tensor whose size depends on the data");
     } else if (!tn_same_type(&current->type, &next->type)) {
         tn_reject(b, "a state of %s cannot be updated with %s", tn_type_text(&current->type).text,
                   tn_type_text(&next->type).text);

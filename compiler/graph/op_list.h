@@ -47,9 +47,13 @@ TN_OPERATOR(TN_OP_RANDOM, tn_random_op)
 TN_OPERATOR(TN_OP_RESIZE, tn_resize_op)       /* float, except with TN_RESIZE_NEAREST */
 TN_OPERATOR(TN_OP_RECURRENT, tn_recurrent_op) /* see tn_recurrent_attrs */
 TN_OPERATOR(TN_OP_SUPPRESS, tn_suppress_op)   /* non-maximum suppression: see tn_suppress_attrs */
-/* x, int64 scalar count: the first `count` entries along `axis` with no gaps between them, then zeros. Only an
- * output reads this, and the count is then the output's size along that axis. It is never folded. */
-TN_OPERATOR(TN_OP_TRIM, tn_trim_op)
+
+/* The builder makes these three only for open sizes. */
+TN_OPERATOR(TN_OP_SIZES, tn_sizes_op) /* an int64 constant, only for its shape: attrs.sizes, as data */
+TN_OPERATOR(TN_OP_IOTA, tn_iota_op)   /* an integer scalar: attrs.length numbers that count up from it */
+/* An int64 scalar, which sets a variable for the nodes that follow; it is an error if that is outside the variable's
+ * range. Nothing reads the result, so a sweep keeps the node for as long as the variable is in use. */
+TN_OPERATOR(TN_OP_MEASURE, tn_measure_op)
 
 /* Importers and the quantiser write a quantised operator as: dequantise, the float operator, quantise. */
 /* float32 x to clamp(round(x / scale) + zero_point) in an 8- or 16-bit type, with a float32 division and ties to
@@ -89,5 +93,6 @@ TN_OPERATOR(TN_OP_LOOP_END, tn_loop_end_op) /* token, the next trip's values... 
 TN_OPERATOR(TN_OP_IF_BEGIN, tn_if_begin_op) /* condition */
 TN_OPERATOR(TN_OP_IF_ELSE, tn_if_else_op)   /* token, the results if it holds... */
 TN_OPERATOR(TN_OP_IF_END, tn_if_end_op)     /* token, the results otherwise... */
-/* token: value `index` of this trip, straight after LOOP_BEGIN, or of the results, after an end. */
+/* token: value `index` of this trip, after LOOP_BEGIN, or of the results, after an end. If the shapes that are carried
+ * there differ, other such nodes give its sizes to be measured, and attrs.carried has the shape that they make. */
 TN_OPERATOR(TN_OP_CARRIED, tn_carried_op)

@@ -1,5 +1,5 @@
 /* The attributes of the core operators, which op_list.h lists. They are normalised: axes are not negative and pads are
- * explicit. */
+ * explicit. Shapes, pads, a slice's starts and sizes, and counts may be open; kernels, strides and steps may not. */
 #ifndef TN_GRAPH_OPS_H
 #define TN_GRAPH_OPS_H
 
@@ -221,6 +221,8 @@ typedef struct tn_random_attrs {
     bool normal;
     int32_t seed; /* the source's, which the stream already includes; or TN_NO_SEED */
 } tn_random_attrs;
+/* The most elements of a tensor that holds sizes: enough for pads. */
+#define TN_MAX_LISTED (2 * TN_MAX_RANK)
 
 /* An operator along one axis has that axis first in its struct, so that `axis` reads it too. */
 typedef union tn_attrs {
@@ -228,8 +230,18 @@ typedef union tn_attrs {
     tenon_dtype dtype;    /* CAST */
     tn_shape shape;       /* RESHAPE, BROADCAST */
     tn_shape permutation; /* TRANSPOSE */
-    int axis;             /* CONCAT, GATHER, TRIM, INT_SOFTMAX */
-    int index;            /* CARRIED */
+    int axis;             /* CONCAT, GATHER, INT_SOFTMAX */
+    int64_t length;       /* IOTA */
+    int64_t sizes[TN_MAX_LISTED];
+    struct {
+        int64_t variable;
+        bool is_capped; /* its bound is --max-length */
+    } measure;
+    struct {
+        int index;
+        int size_axis;  /* if not 0, it gives the size along axis size_axis - 1 instead, as an int64 scalar */
+        tn_shape shape; /* with a rank of 0, that of the value that was carried */
+    } carried;
     tn_slice_attrs slice;
     tn_pad_attrs pad;
     tn_scatter_kind scatter;

@@ -1,6 +1,7 @@
 #include "compiler/graph/ports.h"
 
 #include "compiler/base/text.h"
+#include "compiler/graph/input_sizes.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -132,15 +133,14 @@ bool tn_fits_declared(const tn_shape *declared, const tn_shape *given)
     return agrees;
 }
 
-/* ---- Sizes ---- */
-
-static bool is_open(const tn_shape *shape)
+tn_binding tn_channels_last_binding(const tn_binding *nchw)
 {
-    for (int i = 1; i < shape->rank; i++)
-        if (shape->dims[i] == TN_OPEN_DIM)
-            return true;
-    return shape->rank < 0;
+    const int64_t *dims = nchw->shape.dims, *leeway = nchw->leeway;
+    return (tn_binding){.shape = TN_SHAPE(dims[0], dims[2], dims[3], dims[1]),
+                        .leeway = {leeway[0], leeway[2], leeway[3], leeway[1]}};
 }
+
+/* ---- Sizes ---- */
 
 /* The known input of the same name or else, if there are as many, in the same place. */
 static const tenon_port *find_known_input(const tn_bindings *bindings, const char *name, size_t index, size_t count)
@@ -160,51 +160,35 @@ static void take_known_shapes(tn_builder *b, const tn_declared_input *inputs, si
         if (!binding)
             continue;
         binding->shape.rank = (int)known->rank;
-        memcpy(binding->shape.dims, known->dims, sizeof known->dims);
+        for (uint32_t axis = 0; axis < known->rank; axis++) {
+            binding->shape.dims[axis] = known->dims[axis];
+            binding->leeway[axis] = known->bounded_axes >> axis & 1 ? known->dims[axis] - known->least_dims[axis] : 0;
+        }
         if (known->rank == 4 && !tn_fits_declared(&inputs[i].shape, &binding->shape)) /* it was made channels-first */
-            binding->shape = TN_SHAPE(known->dims[0], known->dims[2], known->dims[3], known->dims[1]);
+            *binding = tn_channels_last_binding(binding);
         if (tn_fits_declared(&inputs[i].shape, &binding->shape))
             choices[i].shape = binding;
     }
 }
 
-static bool all_shapes_known(tn_builder *b, const tn_declared_input *inputs, size_t count, const choice *choices)
-{
-    tn_buffer names = {0}, options = {0};
-    size_t open_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (choices[i].shape || (choices[i].constant && (choices[i].constant->data || inputs[i].shape.rank < 0)) ||
-            !is_open(&inputs[i].shape))
-            continue;
-        if (b->bindings && b->bindings->open_size && inputs[i].shape.rank >= 0)
-            continue;
-        open_count++;
-        append_name(&names, inputs[i].name);
-        tn_buffer_format(&options, " --input-shape '%s=", inputs[i].name);
-        tn_append_dims(&options, &inputs[i].shape, true);
-        tn_buffer_format(&options, "'");
-    }
-    if (open_count)
-        tn_reject(b, "the model leaves the size of input%s %s open; add%s with a size in place of each ?",
-                  open_count > 1 ? "s" : "", text_of(b, &names), text_of(b, &options));
-    tn_buffer_free(&names);
-    tn_buffer_free(&options);
-    return open_count == 0;
-}
-
-/* Fixes the open parts of `shape` from a binding, which may be NULL. */
-static bool apply_binding(tn_builder *b, const tn_declared_input *input, const tn_binding *binding, tn_shape *shape)
+static bool fits_input(tn_builder *b, const tn_declared_input *input, const tn_shape *shape, const tn_binding *binding)
 {
     if (!binding || binding->number)
         return true;
-    if (tn_fits_declared(shape, &binding->shape)) {
-        *shape = binding->shape;
+    bool fits = tn_fits_declared(shape, &binding->shape);
+    for (int axis = 0; fits && axis < input->shape.rank; axis++)
+        fits = !binding->leeway[axis] || input->shape.dims[axis] == TN_OPEN_DIM;
+    if (fits)
         return true;
-    }
     tn_buffer dims = {0};
     tn_append_dims(&dims, shape, false);
-    tn_reject(b, "input '%s' has shape [%s], but %s gives %s", input->name, text_of(b, &dims), option_of(binding),
-              tn_shape_text(&binding->shape).text);
+    tn_buffer_format(&dims, "], but %s gives [", option_of(binding));
+    for (int axis = 0; axis < binding->shape.rank; axis++) {
+        tn_buffer_format(&dims, "%s%" PRId64, axis ? "," : "", binding->shape.dims[axis] - binding->leeway[axis]);
+        if (binding->leeway[axis])
+            tn_buffer_format(&dims, "..%" PRId64, binding->shape.dims[axis]);
+    }
+    tn_reject(b, "input '%s' has shape [%s]", input->name, text_of(b, &dims));
     tn_buffer_free(&dims);
     return false;
 }
@@ -214,7 +198,7 @@ static void keep_unsized(tn_builder *b, const tn_declared_input *inputs, size_t 
 {
     for (size_t i = 0; i < count; i++) {
         tn_declared_input input = inputs[i];
-        if (choices[i].shape && tn_fits_declared(&input.shape, &choices[i].shape->shape))
+        if (choices[i].shape)
             input.shape = choices[i].shape->shape;
         if (input.shape.rank > 0 && input.shape.dims[0] == TN_OPEN_DIM)
             input.shape.dims[0] = 1;
@@ -232,15 +216,13 @@ static tn_value *filled_input(tn_builder *b, const tn_declared_input *input, tn_
         return tn_reject(
             b, "input '%s' is %s, so --constant cannot fill it with %.17g; give another number, or a .npy file",
             input->name, tenon_dtype_name(input->dtype), number);
-    return tn_filled(b, input->dtype, shape.rank < 0 ? TN_SCALAR : shape, number);
+    if (tn_open_axes_of(&shape))
+        return tn_broadcast(b, tn_scalar(b, input->dtype, number), shape);
+    return tn_filled(b, input->dtype, shape, number);
 }
 
-static tn_value *declare_input(tn_builder *b, const tn_declared_input *input, const choice *chosen)
+static tn_value *declare_input(tn_builder *b, const tn_declared_input *input, const choice *chosen, tn_shape shape)
 {
-    tn_shape shape = input->shape;
-    bool open_batch = shape.rank > 0 && shape.dims[0] == TN_OPEN_DIM;
-    if (!apply_binding(b, input, chosen->shape, &shape) || !apply_binding(b, input, chosen->constant, &shape))
-        return NULL;
     if (chosen->constant && chosen->constant->data) {
         if (chosen->constant->dtype != input->dtype)
             return tn_reject(b, "input '%s' is %s, but --constant gives %s", input->name,
@@ -248,22 +230,11 @@ static tn_value *declare_input(tn_builder *b, const tn_declared_input *input, co
         return tn_constant(b, input->dtype, shape, chosen->constant->data);
     }
 
-    if (open_batch && !chosen->shape)
-        shape.dims[0] = b->bindings && b->bindings->batch ? b->bindings->batch : 1;
-    for (int i = 0; i < shape.rank; i++) {
-        if (shape.dims[i] == TN_OPEN_DIM && b->bindings && b->bindings->open_size)
-            shape.dims[i] = b->bindings->open_size;
-        if (shape.dims[i] < 0)
-            return tn_reject(b, "input '%s' cannot have the shape %s", input->name, tn_shape_text(&shape).text);
-    }
     if (chosen->constant)
         return filled_input(b, input, shape, *chosen->constant->number);
     tn_value *value = tn_add_input(b, input->name, (tn_type){input->dtype, shape, input->quant});
-    if (value) {
-        tn_port *port = &b->graph->inputs.items[b->graph->inputs.count - 1];
-        port->open_batch = open_batch;
-        port->alias = input->alias;
-    }
+    if (value)
+        b->graph->inputs.items[b->graph->inputs.count - 1].alias = input->alias;
     return value;
 }
 
@@ -275,6 +246,9 @@ static const tn_declared_input *copy_inputs(tn_builder *b, const tn_declared_inp
         copies[i] = inputs[i];
         copies[i].name = tn_copy_name(b, inputs[i].name);
         copies[i].alias = inputs[i].alias ? tn_copy_name(b, inputs[i].alias) : NULL;
+        for (int axis = 0; axis < TN_MAX_RANK; axis++)
+            if (inputs[i].sizes[axis].name)
+                copies[i].sizes[axis].name = tn_copy_name(b, inputs[i].sizes[axis].name);
     }
     return copies;
 }
@@ -291,14 +265,18 @@ bool tn_declare_inputs(tn_builder *b, const tn_declared_input *inputs, size_t co
         b->bindings->revise(b->bindings->user, b, inputs, count, choices);
     if (b->bindings)
         take_known_shapes(b, inputs, count, choices);
-    if (b->status != TENON_OK)
-        return false;
-    if (!all_shapes_known(b, inputs, count, choices)) {
-        keep_unsized(b, inputs, count, choices);
+    for (size_t i = 0; i < count && b->status == TENON_OK; i++)
+        if (fits_input(b, &inputs[i], &inputs[i].shape, choices[i].shape))
+            fits_input(b, &inputs[i], choices[i].shape ? &choices[i].shape->shape : &inputs[i].shape,
+                       choices[i].constant);
+    tn_shape *shapes = tn_builder_array(b, count, sizeof *shapes);
+    if (b->status != TENON_OK || !tn_choose_shapes(b, inputs, choices, count, shapes)) {
+        if (b->graph->missing_ranges)
+            keep_unsized(b, inputs, count, choices);
         return false;
     }
     for (size_t i = 0; i < count; i++) {
-        values[i] = declare_input(b, &inputs[i], &choices[i]);
+        values[i] = declare_input(b, &inputs[i], &choices[i], shapes[i]);
         if (!values[i])
             return false;
     }

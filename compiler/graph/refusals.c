@@ -118,6 +118,7 @@ static tenon_status report_refusals(const tn_builder *b, const char *cause)
 
 tenon_status tn_builder_finish(tn_builder *b)
 {
+    TN_TRY(tn_check_sizes(b->graph->sizes, b->error)); /* which may be the cause of any other failure */
     /* A list of refusals takes the place of a failure's message, and so of its cause too. */
     const char *cause = !b->refusal_count || b->cause_of_refusal ? b->cause : NULL;
     /* A build that ran out may have refused layers for that reason alone. */

@@ -4,16 +4,16 @@
 
 #include <inttypes.h>
 
-bool tn_require_constant(tn_builder *b, const tn_value *value, const char *what)
+static bool reject_computed(tn_builder *b, const tn_value *value, const char *what, const char *other_way)
 {
-    if (value && value->data)
-        return true;
     /* Only the first failure is reported, so the graph is searched at most once. */
     if (!value || b->status != TENON_OK)
         return false;
     tn_sources sources = tn_find_sources(b, value, SIZE_MAX);
     tn_buffer reason = {0};
     tn_buffer_format(&reason, sources.count ? "depends on " : "is computed as the model runs");
+    if (!sources.count && value->from_sizes)
+        tn_buffer_format(&reason, ", from sizes that are open; fix those with --input-shape or --size");
     if (sources.count)
         tn_append_source_names(&reason, &sources);
     if (sources.can_freeze) {
@@ -23,9 +23,19 @@ bool tn_require_constant(tn_builder *b, const tn_value *value, const char *what)
     if (reason.failed)
         tn_reject_for_memory(b);
     else
-        tn_reject_as(b, TENON_UNSUPPORTED, "%s must be known when compiling, but %s", what, reason.data);
+        tn_reject_as(b, TENON_UNSUPPORTED, "%s must be known when compiling, but %s%s", what, reason.data, other_way);
     tn_buffer_free(&reason);
     return false;
+}
+
+bool tn_require_constant(tn_builder *b, const tn_value *value, const char *what)
+{
+    return (value && value->data) || reject_computed(b, value, what, "");
+}
+
+bool tn_reject_unbounded(tn_builder *b, const tn_value *value, const char *what)
+{
+    return reject_computed(b, value, what, "; to let each run decide it, give its bound with --max-length N");
 }
 
 bool tn_require_list(tn_builder *b, const tn_value *value, const char *what, tn_shape *list)
@@ -35,7 +45,8 @@ bool tn_require_list(tn_builder *b, const tn_value *value, const char *what, tn_
         return false;
     int64_t count = tn_element_count(&value->type);
     if (count > TN_MAX_RANK) {
-        tn_reject_as(b, TENON_UNSUPPORTED, "%s has %" PRId64 " entries, and the limit is %d", what, count, TN_MAX_RANK);
+        tn_reject_as(b, TENON_UNSUPPORTED, "%s has %s entries, and the limit is %d", what, tn_size_text(count).text,
+                     TN_MAX_RANK);
         return false;
     }
     *list = (tn_shape){.rank = (int)count};

@@ -10,10 +10,13 @@ static void follow_replacement(tn_value **place)
         *place = (*place)->replacement;
 }
 
-static bool replacements_fit(tn_builder *b, const tn_node *node, tn_value *const *results)
+/* Open sizes that must be equal may have different formulas, and a rule may come to the other one. */
+static bool replacements_fit(tn_builder *b, const tn_node *node, tn_value **results)
 {
     for (int i = 0; i < node->output_count; i++) {
         const tn_type *type = &node->outputs[i]->type;
+        if (results[i] && tn_shapes_may_agree(&results[i]->type.shape, &type->shape))
+            results[i] = tn_reshape(b, results[i], type->shape);
         if (!results[i] || !tn_same_type(&results[i]->type, type)) {
             tn_reject_as(b, TENON_INTERNAL_ERROR, "a rewrite of %s replaced %s with %s", tn_op_name(node->op),
                          tn_type_text(type).text, results[i] ? tn_type_text(&results[i]->type).text : "nothing");
@@ -63,7 +66,7 @@ static bool rewrite_nodes(tn_builder *b, tn_node *const *nodes, size_t count, tn
             follow_replacement(&node->inputs[j]);
         if (!TN_PUSH(&graph->arena, &graph->nodes, node))
             tn_reject_for_memory(b);
-        if (b->status == TENON_OK && tn_may_continue(b) && !tn_is_marker(node))
+        if (b->status == TENON_OK && tn_may_continue(b) && !tn_is_marker(node) && node->op != TN_OP_MEASURE)
             replaced |= offer(b, node, rule, context);
     }
     for (size_t i = 0; i < graph->outputs.count; i++)

@@ -7,12 +7,15 @@
 #ifndef TN_GRAPH_SIZE_H
 #define TN_GRAPH_SIZE_H
 
+#include "compiler/base/error.h"
+
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
 /* Arithmetic saturates here. A bound that is this large is no bound. */
 #define TN_UNBOUNDED ((int64_t)1 << 60)
+
+/* The most that a variable can be where nobody has said. */
+#define TN_ANY_SIZE INT32_MAX
 
 /* Owns the formulas of a graph and its copies. Any thread may use them. */
 typedef struct tn_sizes tn_sizes;
@@ -20,8 +23,8 @@ typedef struct tn_sizes tn_sizes;
 tn_sizes *tn_new_sizes(void);              /* NULL when memory runs out */
 tn_sizes *tn_share_sizes(tn_sizes *sizes); /* these three take NULL */
 void tn_release_sizes(tn_sizes *sizes);
-/* Whether memory or the room for formulas ran out, after which results are meaningless. */
-bool tn_sizes_failed(const tn_sizes *sizes);
+/* Fails if memory or the room for formulas has run out, after which results are meaningless. */
+tenon_status tn_check_sizes(const tn_sizes *sizes, tenon_error *error);
 
 /* A plain number if the range has only one. `name` is copied. */
 int64_t tn_new_variable(tn_sizes *sizes, const char *name, int64_t least, int64_t most);
@@ -39,8 +42,8 @@ static inline bool tn_is_open(int64_t size)
 int64_t tn_size_add(int64_t a, int64_t b);
 int64_t tn_size_sub(int64_t a, int64_t b);
 int64_t tn_size_mul(int64_t a, int64_t b);
-int64_t tn_size_div(int64_t a, int64_t b); /* rounds down. Where b is 0, the result may be anything */
-int64_t tn_size_div_up(int64_t a, int64_t b);
+int64_t tn_size_div(int64_t a, int64_t b);    /* rounds down. Where b is 0, the result may be anything */
+int64_t tn_size_div_up(int64_t a, int64_t b); /* for a positive b */
 int64_t tn_size_mod(int64_t a, int64_t b);
 int64_t tn_size_min(int64_t a, int64_t b);
 int64_t tn_size_max(int64_t a, int64_t b);
@@ -58,6 +61,10 @@ int64_t tn_most(int64_t size);
 /* Whether a <= b in every run. */
 bool tn_always_at_most(int64_t a, int64_t b);
 bool tn_may_be_equal(int64_t a, int64_t b);
+
+/* Whether a size that broadcasting meets with another may be 1 in some runs and equal to the other in the rest. That is
+ * allowed only between the inputs' own sizes: formulas that meet must be equal, or their result would not simplify. */
+bool tn_may_stretch(int64_t size, int64_t other);
 
 /* ---- Looking inside ---- */
 

@@ -28,6 +28,9 @@ tn_value *tn_new_value(tn_builder *b, const tn_type *type)
 /* The caller sets the value's data. */
 static tn_value *new_value_with_block(tn_builder *b, const tn_type *type, tn_block *lender)
 {
+    if (type->shape.rank <= TN_MAX_RANK && tn_open_axes_of(&type->shape))
+        return tn_refuse(b, "it needs a table of shape %s, so those sizes must be fixed, with --input-shape or --size",
+                         tn_shape_text(&type->shape).text);
     tn_value *value = tn_new_value(b, type);
     if (!value)
         return NULL;

@@ -1,10 +1,8 @@
-/* The type of a value: element type, static shape and, for quantised integers, what they stand for. */
+/* The type of a value: element type, shape and, for quantised integers, what they stand for. */
 #ifndef TN_GRAPH_TYPE_H
 #define TN_GRAPH_TYPE_H
 
-#include "compiler/base/error.h"
-
-#include <stdbool.h>
+#include "compiler/graph/size.h"
 
 #define TN_MAX_RANK TENON_MAX_RANK
 
@@ -28,17 +26,24 @@ typedef struct tn_quant {
 
 typedef struct tn_type {
     tenon_dtype dtype;
-    tn_shape shape;        /* dimensions may be 0 */
+    tn_shape shape;        /* sizes may be 0, or open: see size.h */
     const tn_quant *quant; /* NULL for plain numbers */
 } tn_type;
 
-/* The product of dims[first..last). These do not overflow on a type that the builder has accepted. */
+/* The product of dims[first..last), which is open if one of them is. */
 int64_t tn_shape_product(const tn_shape *shape, int first, int last);
 int64_t tn_axes_product(const tn_shape *shape, uint32_t axes); /* bit i stands for axis i */
 int64_t tn_element_count(const tn_type *type);
-size_t tn_type_bytes(const tn_type *type);
+size_t tn_type_bytes(const tn_type *type); /* the most, if its shape is open */
 
-/* Whether a value may have this type. The limit on size counts an empty dimension as 1. */
+uint32_t tn_open_axes_of(const tn_shape *shape);
+
+/* With each size at its upper bound, and at what it is for these variables. */
+tn_shape tn_largest_shape(const tn_shape *shape);
+tn_shape tn_shape_at(const tn_shape *shape, const int64_t *variables);
+
+/* Whether a value may have this type. The limit on size counts an empty dimension as 1, and an open one at its
+ * least. */
 tenon_status tn_check_type(const tn_type *type, tenon_error *error);
 tenon_status tn_check_type_within(const tn_type *type, const tenon_limits *limits, tenon_error *error);
 
@@ -46,7 +51,10 @@ bool tn_same_shape(const tn_shape *a, const tn_shape *b);
 bool tn_same_quant(const tn_quant *a, const tn_quant *b);
 bool tn_same_type(const tn_type *a, const tn_type *b);
 
-/* NumPy's rule; false if the shapes do not agree. */
+/* Whether they can be the same in some run. */
+bool tn_shapes_may_agree(const tn_shape *a, const tn_shape *b);
+
+/* NumPy's rule; false if the shapes never agree. Where open sizes differ, a run must check that they broadcast. */
 bool tn_broadcast_shapes(const tn_shape *a, const tn_shape *b, tn_shape *result);
 
 bool tn_is_float(tenon_dtype dtype);
@@ -61,9 +69,6 @@ void tn_store_real(tenon_dtype dtype, void *data, int64_t index, double value);
 void tn_store_integer(tenon_dtype dtype, void *data, int64_t index, int64_t value);
 
 /* For messages: printf("%s", tn_shape_text(&shape).text) gives "[1,3,224,224]", and tn_type_text "float32[1,3]". */
-typedef struct tn_short_text {
-    char text[256];
-} tn_short_text;
 tn_short_text tn_shape_text(const tn_shape *shape);
 tn_short_text tn_type_text(const tn_type *type);
 

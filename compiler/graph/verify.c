@@ -73,7 +73,8 @@ static tenon_status check_sources(verifier *v)
         TN_TRY(check_read(v, state->initial));
         if (!state->initial->data)
             return broken(v, "state %zu does not start from a constant", i);
-        TN_TRY(check_same_type(v, state->initial, &state->current->type));
+        if (!tn_open_axes_of(&state->current->type.shape))
+            TN_TRY(check_same_type(v, state->initial, &state->current->type));
     }
     return TENON_OK;
 }
@@ -88,7 +89,10 @@ static tenon_status check_sinks(verifier *v)
     for (size_t i = 0; i < v->graph->states.count; i++) {
         const tn_state *state = &v->graph->states.items[i];
         TN_TRY(check_read(v, state->next));
-        TN_TRY(check_same_type(v, state->next, &state->current->type));
+        tn_type expected = state->current->type;
+        if (tn_open_axes_of(&expected.shape) && state->next->type.shape.rank == expected.shape.rank)
+            expected.shape = state->next->type.shape;
+        TN_TRY(check_same_type(v, state->next, &expected));
     }
     return TENON_OK;
 }
@@ -108,6 +112,7 @@ static tenon_status check_graph(verifier *v)
 
 tenon_status tn_graph_verify(const tn_graph *graph, tenon_error *error)
 {
+    TN_TRY(tn_check_sizes(graph->sizes, error));
     verifier v = {.graph = graph, .error = error};
     v.defined = TN_NEW(&v.arena, const tn_value *, graph->value_count);
     tenon_status status = v.defined ? check_graph(&v) : tn_out_of_memory(error);

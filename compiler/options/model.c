@@ -33,6 +33,26 @@ tenon_status tn_set_constant(tenon_options *options, const char *text, tenon_err
     return TENON_OK;
 }
 
+static size_t count_stars(const char *text)
+{
+    const char *first = strchr(text, '*');
+    return first ? 1 + (first != strrchr(text, '*')) : 0;
+}
+
+tenon_status tn_set_feed(tenon_options *options, const char *text, tenon_error *error)
+{
+    const char *equals = strchr(text, '=');
+    if (!equals || equals == text || !equals[1])
+        return tn_fail(error, TENON_BAD_MODEL, "expected OUTPUT=INPUT");
+    tn_feed feed = {tn_arena_copy(&options->arena, text, (size_t)(equals - text)),
+                    tn_arena_string(&options->arena, equals + 1)};
+    if (!feed.output || !feed.input || !TN_PUSH(&options->arena, &options->boundary.feeds, feed))
+        return tn_out_of_memory(error);
+    if (count_stars(feed.output) > 1 || count_stars(feed.output) != count_stars(feed.input))
+        return tn_fail(error, TENON_BAD_MODEL, "both names must have one *, or neither");
+    return TENON_OK;
+}
+
 tenon_status tn_set_framework(tenon_options *options, const char *text, tenon_error *error)
 {
     return tn_find_framework(text, &options->framework, error);

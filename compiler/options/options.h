@@ -32,6 +32,8 @@ struct tenon_options {
     const struct tn_framework *framework; /* NULL unless the user named one */
     const char *signature;
     TN_LIST(tn_binding) shapes;
+    TN_LIST(tn_named_size) sizes;
+    int64_t max_length;
     TN_LIST(tn_frozen_input) constants;
     tn_boundary boundary;
     const char *config, *batch;

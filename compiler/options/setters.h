@@ -6,10 +6,11 @@
 #include "compiler/options/options.h"
 
 /* shapes.c */
-tn_option_setter tn_set_input_shape;
+tn_option_setter tn_set_input_shape, tn_set_size, tn_set_max_length;
 
 /* model.c */
-tn_option_setter tn_set_constant, tn_set_framework, tn_set_channels_first, tn_set_outputs, tn_set_opset, tn_set_states;
+tn_option_setter tn_set_constant, tn_set_feed, tn_set_framework, tn_set_channels_first, tn_set_outputs, tn_set_opset,
+    tn_set_states;
 
 /* image.c */
 tn_option_setter tn_set_mean, tn_set_std, tn_set_image_layout, tn_set_keep_aspect_ratio, tn_set_pad_mode, tn_set_rotate,

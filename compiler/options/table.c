@@ -6,10 +6,22 @@
 
 static const tn_option compiler_options[] = {
     {{"input-shape", "SHAPES",
-      "Fix open input sizes, as NAME=1,3,224,224 or as JSON: '{\"x\": [1,3,224,224]}'. An open leading size is 1 by "
-      "default.",
+      "Give open input sizes a number, or a range that each run chooses from, as NAME=1,3,48,16..2048 or as JSON: "
+      "'{\"x\": [1,3,224,224]}'. An open leading size is 1 by default.",
       TENON_OPTIONS_MODEL, true},
      .set = tn_set_input_shape},
+    {{"size", "NAME=RANGE",
+      "The same for a size that the model names, in all its inputs: batch=4 or sequence_length=1..256.",
+      TENON_OPTIONS_MODEL, true},
+     .set = tn_set_size},
+    {{"max-length", "N", "The most that a size can be where the data decide it and Tenon finds no bound of its own.",
+      TENON_OPTIONS_MODEL, false},
+     .set = tn_set_max_length},
+    {{"feed", "OUTPUT=INPUT",
+      "Make an output the next run's input, and keep it inside as a state that starts as zeros. A * stands for the "
+      "same text in both names: 'present.*=past_key_values.*'.",
+      TENON_OPTIONS_MODEL, true},
+     .set = tn_set_feed},
     {{"constant", "NAME=VALUE",
       "Freeze an input to a number, as in sr=16000, or to the array of a .npy file. It is no longer an input of the "
       "result.",

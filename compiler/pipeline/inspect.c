@@ -5,57 +5,6 @@
 #include "compiler/pipeline/open_bundle.h"
 #include "compiler/report/inspect/description.h"
 
-/* ---- Models with open sizes ---- */
-
-static void open_differences(tn_shape *shape, const tn_shape *other)
-{
-    for (int i = 0; i < shape->rank; i++)
-        if (shape->rank != other->rank || shape->dims[i] != other->dims[i])
-            shape->dims[i] = TN_OPEN_DIM;
-}
-
-/* Marks as open the sizes of results and outputs that `other` does not share. False if the two differ in more. */
-static bool open_changed_sizes(tn_graph *graph, const tn_graph *other)
-{
-    if (graph->layers.count != other->layers.count || graph->outputs.count != other->outputs.count)
-        return false;
-    for (size_t i = 0; i < graph->layers.count; i++) {
-        tn_layer *layer = graph->layers.items[i];
-        const tn_layer *twin = other->layers.items[i];
-        if (layer->results.count != twin->results.count)
-            return false;
-        for (size_t n = 0; n < layer->results.count; n++)
-            open_differences(&layer->results.items[n].shape, &twin->results.items[n].shape);
-    }
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        open_differences(&graph->outputs.items[i].value->type.shape, &other->outputs.items[i].value->type.shape);
-    return true;
-}
-
-static bool import_at_size(tn_compilation *c, int64_t size, bool *ran_out)
-{
-    c->bindings.open_size = size;
-    tenon_error ignored; /* the model does not work at this size */
-    tenon_status status = tn_compile_through(c, TN_SET_PORTS, &ignored);
-    *ran_out |= status == TENON_NO_MEMORY;
-    return (status == TENON_OK || status == TENON_UNSUPPORTED) && c->graph.inputs.count > 0;
-}
-
-/* Shapes are static, so the model is built at two sizes that most strides divide, to see which dimensions follow. */
-static tenon_status describe_unsized(const tn_compilation *c, tenon_description *d, tenon_error *error)
-{
-    tn_compilation small = tn_compile_again(c), large = tn_compile_again(c);
-    bool ran_out = false;
-    bool built = import_at_size(&small, 256, &ran_out) && import_at_size(&large, 640, &ran_out) &&
-                 open_changed_sizes(&small.graph, &large.graph);
-    ran_out |= !tn_describe_graph(d, &c->graph, built ? &small.graph : &c->graph);
-    tn_end_compilation(&small);
-    tn_end_compilation(&large);
-    return ran_out ? tn_out_of_memory(error) : TENON_OK;
-}
-
-/* ---- The calls ---- */
-
 /* Only planning tells whether a model compiles, and in how much memory. Its large weights are not packed. */
 static tenon_status measure(tn_compilation *c, tenon_description *d, tenon_error *error)
 {
@@ -75,9 +24,7 @@ static tenon_status describe_model(tn_compilation *c, tenon_description *d, teno
     if (c->options.model_id)
         return tn_fail(error, TENON_BAD_DATA, "%s: --model-id is for a bundle, and this is a model", c->label);
     d->format = c->file->framework->name;
-    if (unsized)
-        TN_TRY(describe_unsized(c, d, error));
-    else if (!tn_describe_graph(d, &c->graph, &c->graph))
+    if (!tn_describe_graph(d, &c->graph, &c->graph))
         return tn_out_of_memory(error);
     tn_close_source(c);
     if (status == TENON_OK)

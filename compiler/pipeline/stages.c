@@ -67,6 +67,9 @@ tenon_status tn_import_stage(tn_compilation *c, tenon_error *error)
     tn_bindings bindings = c->bindings;
     bindings.revise = tn_read_shapes_as_neo;
     bindings.user = options;
+    bindings.sizes = options->sizes.items;
+    bindings.size_count = options->sizes.count;
+    c->graph.max_length = options->max_length;
     tenon_status status = bind_inputs(options, &bindings, arrays, error);
     tn_builder b = {.graph = &c->graph, .error = error, .bindings = &bindings};
     if (status == TENON_OK) {

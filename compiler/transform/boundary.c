@@ -167,8 +167,6 @@ static tenon_status present_channels_first(tn_builder *b, const char *name, bool
     if (port->value->type.shape.rank != 4)
         return tn_fail(b->error, TENON_BAD_MODEL, "--channels-first: '%s' is %s, but must have 4 dimensions", name,
                        tn_type_text(&port->value->type).text);
-    if (tn_bounded_axes(port->value))
-        return tn_fail(b->error, TENON_UNSUPPORTED, "--channels-first: the size of '%s' depends on the data", name);
     size_t index =
         input ? (size_t)(port - graph->inputs.items) : graph->inputs.count + (size_t)(port - graph->outputs.items);
     return turn_port(b, index, turned);
@@ -184,8 +182,11 @@ tenon_port tn_public_port(const tn_port *port)
                          .rank = (uint32_t)type->shape.rank,
                          .bytes = tn_type_bytes(type),
                          .preprocess = port->preprocess,
-                         .bounded_axes = tn_bounded_axes(port->value)};
-    memcpy(result.dims, type->shape.dims, sizeof result.dims);
+                         .bounded_axes = tn_open_axes_of(&type->shape)};
+    for (int axis = 0; axis < type->shape.rank; axis++) {
+        result.dims[axis] = tn_most(type->shape.dims[axis]);
+        result.least_dims[axis] = tn_size_max(tn_least(type->shape.dims[axis]), 0);
+    }
     if (type->quant && type->quant->count == 1) {
         result.scale = type->quant->scales[0];
         result.zero_point = type->quant->zero_points[0];
@@ -247,6 +248,8 @@ tenon_status tn_apply_boundary(tn_graph *graph, const tn_boundary *boundary, ten
     tn_builder b = {.graph = graph, .error = error};
     if (boundary->outputs.count)
         TN_TRY(cut(&b, &boundary->outputs));
+    for (size_t i = 0; i < boundary->feeds.count; i++)
+        TN_TRY(tn_feed_back(&b, &boundary->feeds.items[i]));
     bool *turned = TN_NEW(&graph->arena, bool, graph->inputs.count + graph->outputs.count);
     if (!turned)
         return tn_out_of_memory(error);
@@ -284,7 +287,7 @@ tenon_status tn_make_outputs_float32(tn_graph *graph, tenon_error *error)
     tn_builder b = {.graph = graph, .error = error};
     for (size_t i = 0; i < graph->outputs.count; i++) {
         tn_value *old = graph->outputs.items[i].value;
-        if (old->type.dtype != TENON_FLOAT16 || tn_producer(old, TN_OP_TRIM))
+        if (old->type.dtype != TENON_FLOAT16)
             continue;
         tn_value *output = tn_cast(&b, old, TENON_FLOAT32);
         if (!output)

@@ -4,11 +4,13 @@
 
 #include "compiler/data/preprocess.h"
 #include "compiler/graph/builder.h"
+#include "compiler/transform/feed.h"
 
 typedef TN_LIST(const char *) tn_name_list;
 
 typedef struct tn_boundary {
     tn_name_list outputs, channels_first;
+    TN_LIST(tn_feed) feeds;
     bool all_channels_first; /* every rank-4 input and output is */
     tn_preprocess_request preprocess;
 } tn_boundary;
@@ -17,10 +19,10 @@ typedef struct tn_boundary {
  * graph with unsupported layers lacks some of its outputs, so positions have shifted. */
 bool tn_can_cut(const tn_graph *graph, const tn_boundary *boundary);
 
-/* --outputs, then --channels-first, then the preprocessing. */
+/* --outputs, then --feed, then --channels-first, then the preprocessing. */
 tenon_status tn_apply_boundary(tn_graph *graph, const tn_boundary *boundary, tenon_error *error);
 
-/* Each float16 port becomes float32, with a cast between it and the model. A bounded output stays as it is. */
+/* Each float16 port becomes float32, with a cast between it and the model. */
 tenon_status tn_make_inputs_float32(tn_graph *graph, tenon_error *error);
 tenon_status tn_make_outputs_float32(tn_graph *graph, tenon_error *error);
 
@@ -28,7 +30,7 @@ tenon_status tn_make_outputs_float32(tn_graph *graph, tenon_error *error);
 tenon_status tn_accept_images(tn_graph *graph, tn_port *input, const tn_preprocess_request *request,
                               tenon_error *error);
 
-/* A graph's port as the runtime will describe it. */
+/* A graph's port as the runtime will describe it, but without the names of its sizes. */
 tenon_port tn_public_port(const tn_port *port);
 
 #endif

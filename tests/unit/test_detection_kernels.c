@@ -1,5 +1,5 @@
 /* Compiled non-maximum suppression and bounded outputs, against the evaluator. */
-#include "compiler/graph/bounded.h"
+#include "compiler/graph/compose.h"
 #include "tests/unit/support/operands.h"
 
 static tn_value *setting(compiled_test *t, tenon_dtype dtype, double low, double high)
@@ -10,7 +10,6 @@ static tn_value *setting(compiled_test *t, tenon_dtype dtype, double low, double
 /* Whole numbers make ties, empty boxes and overlaps that equal the threshold. */
 SEEDED_TEST(suppression, 400)
 {
-    tn_allow_bounded(t->b);
     bool soft = one_in(t, 3), whole = one_in(t, 2);
     int batch = pick(t, 1, 2), boxes = pick(t, 1, 60);
     double extreme = !soft && one_in(t, 4) ? 0.1 : 0;
@@ -25,18 +24,19 @@ SEEDED_TEST(suppression, 400)
     tn_selected_boxes found = tn_suppress(t->b, inputs, soft ? 0.5F : 0);
     placed_output(t, found.rows);
     plain_output(t, found.count);
-    plain_output(t, tn_make_bounded(t->b, found.scores, 0, found.count));
+    plain_output(t, tn_first_rows(t->b, found.scores, found.count));
     t->tolerance = EXACT;
 }
 
 SEEDED_TEST(bounded_outputs, 200)
 {
-    tn_allow_bounded(t->b);
     tn_shape shape = random_shape(t, pick(t, 1, 4), 30);
     int axis = pick(t, 0, shape.rank - 1);
+    int64_t size = 0;
     tn_value *x = any_operand(t, any_dtype(t), shape, SMALL);
     tn_value *count = dense_input(t, TENON_INT64, TN_SCALAR, (number_range){.high = (double)shape.dims[axis]});
-    plain_output(t, tn_make_bounded(t->b, x, axis, count));
+    tn_measure_size(t->b, count, 0, shape.dims[axis], &size);
+    plain_output(t, tn_narrow(t->b, x, axis, 0, size));
     plain_output(t, tn_nonzero(t->b, strided_input(t, TENON_INT32, shape, (number_range){.high = 2})));
     t->tolerance = EXACT;
     t->optimize = one_in(t, 2);
@@ -44,11 +44,12 @@ SEEDED_TEST(bounded_outputs, 200)
 
 SEEDED_TEST(a_count_past_the_capacity_fails_the_run, 2)
 {
-    tn_allow_bounded(t->b);
     double wrong = t->seed ? -1 : 6;
     tn_value *count = dense_input(t, TENON_INT64, TN_SCALAR, (number_range){.low = wrong, .high = wrong});
-    plain_output(t, tn_make_bounded(t->b, strided_floats(t, TN_SHAPE(2, 5)), 1, count));
-    t->run_failure = "a count is out of range";
+    int64_t size = 0;
+    tn_measure_size(t->b, count, 0, 5, &size);
+    plain_output(t, tn_narrow(t->b, strided_floats(t, TN_SHAPE(2, 5)), 1, 0, size));
+    t->run_failure = "but must be from 0 to 5";
 }
 
 int main(void)

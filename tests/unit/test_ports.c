@@ -30,7 +30,6 @@ static void bindings_fix_shapes_and_freeze_inputs(void **state)
     assert_string_equal(tn_type_text(&values[0]->type).text, "float32[2,8,9,3]");
     assert_memory_equal(values[1]->data, sizes, sizeof sizes);
     assert_string_equal(tn_type_text(&values[2]->type).text, "float32[1,5]");
-    assert_true(t.graph.inputs.items[1].open_batch);
     tn_graph_free(&t.graph);
 }
 

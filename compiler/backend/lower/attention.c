@@ -36,14 +36,14 @@ void tn_lower_attention(tn_lowering *l, const tn_node *node)
     if (node->inputs[TN_ATTENTION_MASK]) {
         tn_view mask = tn_view_of(l, node->inputs[TN_ATTENTION_MASK]);
         views[4] = tn_view_broadcast(&mask, scores);
-        if (views[4].strides[scores.rank - 2] < 0 || !tn_view_fits(&views[4], rows, TN_FIT_ROWS))
+        if (tn_runs_backwards(views[4].strides[scores.rank - 2]) || !tn_view_fits(&views[4], rows, TN_FIT_ROWS))
             views[4] = tn_arrange(l, views[4], rows, TN_FIT_DENSE);
     }
     views[0] = place_heads(l, result);
-    tn_attention_step step = {.depth = (uint32_t)views[1].shape.dims[scores.rank - 1],
-                              .keys = (uint32_t)scores.dims[scores.rank - 1],
+    tn_attention_step step = {.depth = tn_field(l, views[1].shape.dims[scores.rank - 1]),
+                              .keys = tn_field(l, scores.dims[scores.rank - 1]),
                               .scale = node->attrs.attention.scale,
                               .zero_nan_weights = node->attrs.attention.zero_nan_weights};
-    tn_describe_matrices(views, 5, &step.extent, step.operands);
+    tn_describe_matrices(l, views, 5, &step.extent, step.operands);
     TN_EMIT(l, TN_STEP_ATTENTION, step);
 }

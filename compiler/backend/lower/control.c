@@ -5,6 +5,7 @@
 
 typedef struct tn_lowered_region {
     tn_view *homes;      /* of the carried values, in consecutive buffers */
+    tn_view *shapes;     /* where their shapes are kept, if those change; otherwise NULL */
     uint32_t loop, skip; /* the steps whose ends are still to be set */
 } region;
 
@@ -23,11 +24,30 @@ static uint32_t next_step(const tn_lowering *l)
     return (uint32_t)l->program->steps.count;
 }
 
-static void make_homes(tn_lowering *l, region *r, tn_carried carried)
+static void make_homes(tn_lowering *l, region *r, const tn_node *marker)
 {
+    tn_carried carried = tn_carried_by(marker);
     r->homes = tn_lowering_array(l, (size_t)carried.count, sizeof(tn_view));
     for (int i = 0; r->homes && i < carried.count; i++)
         r->homes[i] = tn_new_row_major(l, TN_SPACE_SHARED, &carried.values[i]->type);
+    if (l->slots[tn_first_marker(marker)->outputs[0]->id].carries_sizes)
+        r->shapes = tn_lowering_array(l, (size_t)carried.count, sizeof(tn_view));
+    for (int i = 0; r->homes && r->shapes && i < carried.count; i++) {
+        r->shapes[i] =
+            tn_new_row_major(l, TN_SPACE_SHARED, &(tn_type){TENON_INT64, .shape = TN_SHAPE(r->homes[i].shape.rank)});
+        if (tn_element_count(&carried.values[i]->type))
+            continue;
+        /* Its lifetime must start here, though there is nothing to copy into it yet. */
+        tn_view first = {r->homes[i].buffer, .dtype = r->homes[i].dtype}, zero = tn_zeros(l, first.dtype, TN_SCALAR);
+        tn_copy(l, &first, &zero);
+    }
+}
+
+/* A home is dense for whichever shape it holds. */
+static tn_view home_for(tn_lowering *l, const region *r, int index, const tn_type *type)
+{
+    tn_grow_buffer(l, r->homes[index].buffer, type);
+    return tn_dense_view(r->homes[index].buffer, type->dtype, type->shape, tn_row_major(type->shape.rank));
 }
 
 /* One value may be a view of another's home, so those are set aside before any home is written. */
@@ -37,14 +57,20 @@ static void store(tn_lowering *l, const region *r, tn_carried carried)
     if (l->status != TENON_OK)
         return;
     for (int i = 0; i < carried.count; i++) {
-        tn_view view = views[i] = tn_view_of(l, carried.values[i]);
-        if (view.buffer - r->homes[0].buffer < (uint32_t)carried.count && !tn_same_view(&view, &r->homes[i])) {
+        tn_view view = views[i] = tn_view_of(l, carried.values[i]), home = home_for(l, r, i, &carried.values[i]->type);
+        if (view.buffer - r->homes[0].buffer < (uint32_t)carried.count && !tn_same_view(&view, &home)) {
             views[i] = tn_new_row_major(l, TN_SPACE_SHARED, &carried.values[i]->type);
             tn_copy(l, &views[i], &view);
         }
     }
-    for (int i = 0; i < carried.count; i++)
-        tn_copy(l, &r->homes[i], &views[i]);
+    for (int i = 0; i < carried.count; i++) {
+        tn_view home = home_for(l, r, i, &carried.values[i]->type);
+        tn_copy(l, &home, &views[i]);
+        if (r->shapes && home.shape.rank) {
+            tn_view shape = tn_sizes_view(l, home.shape.dims, r->shapes[i].shape);
+            tn_copy(l, &r->shapes[i], &shape);
+        }
+    }
 }
 
 static void begin_skip(tn_lowering *l, region *r, const tn_value *condition, bool when)
@@ -52,10 +78,12 @@ static void begin_skip(tn_lowering *l, region *r, const tn_value *condition, boo
     tn_skip_step step = {.condition = tn_dense_ref(l, condition), .when = when};
     r->skip = next_step(l);
     TN_EMIT(l, TN_STEP_SKIP, step);
+    tn_begin_size_scope(l);
 }
 
 static void end_skip(tn_lowering *l, const region *r)
 {
+    tn_end_size_scope(l);
     if (l->status == TENON_OK)
         l->program->steps.items[r->skip]->skip.end = next_step(l);
 }
@@ -65,11 +93,12 @@ void tn_lower_loop_begin(tn_lowering *l, const tn_node *node)
     region *r = begin_region(l, node);
     if (!r)
         return;
-    make_homes(l, r, tn_carried_by(node));
+    make_homes(l, r, node);
     store(l, r, tn_carried_by(node));
     r->loop = next_step(l);
     tn_loop_step step = {0};
     TN_EMIT(l, TN_STEP_LOOP, step);
+    tn_begin_size_scope(l);
 }
 
 /* A trip that only writes part of a value does so in place. Filling a stack of rows would otherwise be quadratic. */
@@ -80,8 +109,8 @@ static void scatter_in_place(tn_lowering *l, const region *r, const tn_node *end
         const tn_node *scatter = tn_producer(next.values[i], TN_OP_SCATTER_ND);
         const tn_node *source = scatter ? tn_producer(scatter->inputs[0], TN_OP_CARRIED) : NULL;
         tn_slot *slot = &l->slots[next.values[i]->id];
-        if (source && source->inputs[0]->producer == tn_first_marker(end) && source->attrs.index == i &&
-            source->outputs[0]->uses == 1 && !slot->ready)
+        if (source && source->inputs[0]->producer == tn_first_marker(end) && source->attrs.carried.index == i &&
+            !source->attrs.carried.shape.rank && source->outputs[0]->uses == 1 && !slot->ready)
             slot->view = r->homes[i];
     }
 }
@@ -100,6 +129,7 @@ void tn_lower_loop_end(tn_lowering *l, const tn_node *node)
     tn_repeat_step step = {.start = r->loop, .trip_limit = (uint32_t)tn_limit(&l->graph->limits, TN_LIMIT_LOOP_TRIPS)};
     TN_EMIT(l, TN_STEP_REPEAT, step);
     end_skip(l, r);
+    tn_end_size_scope(l);
     if (l->status == TENON_OK)
         l->program->steps.items[r->loop]->loop.end = next_step(l);
 }
@@ -114,7 +144,7 @@ void tn_lower_if_begin(tn_lowering *l, const tn_node *node)
 void tn_lower_if_else(tn_lowering *l, const tn_node *node)
 {
     region *r = region_of(l, node);
-    make_homes(l, r, tn_carried_by(node));
+    make_homes(l, r, node);
     store(l, r, tn_carried_by(node));
     end_skip(l, r);
     begin_skip(l, r, tn_first_marker(node)->inputs[0], true);
@@ -129,5 +159,9 @@ void tn_lower_if_end(tn_lowering *l, const tn_node *node)
 
 void tn_lower_carried(tn_lowering *l, const tn_node *node)
 {
-    tn_set_view(l, node->outputs[0], region_of(l, node)->homes[node->attrs.index]);
+    const region *r = region_of(l, node);
+    int index = node->attrs.carried.index, size_axis = node->attrs.carried.size_axis;
+    tn_set_view(l, node->outputs[0],
+                size_axis ? (tn_view){r->shapes[index].buffer, TENON_INT64, .offset = size_axis - 1}
+                          : home_for(l, r, index, &node->outputs[0]->type));
 }

@@ -59,7 +59,7 @@ static tn_shape dominant_order(tn_lowering *l, const tn_node *node, int input_co
         tn_view view = tn_view_of(l, node->inputs[i]);
         int64_t weight = tn_space_of(l, &view) == TN_SPACE_WEIGHTS ? 1 : 2;
         for (int axis = 0; axis < view.shape.rank; axis++)
-            weight *= view.strides[axis] ? view.shape.dims[axis] : 1;
+            weight = tn_size_mul(weight, view.strides[axis] ? tn_most(view.shape.dims[axis]) : 1);
         if (weight > most) {
             most = weight;
             view = tn_view_broadcast(&view, shape);
@@ -103,7 +103,7 @@ static void lower_map(tn_lowering *l, const tn_node *node, tn_call call)
     if (inputs == 2)
         views[2] = row_operand(l, node->inputs[1], shape, order, tn_view_fits(&views[1], order, TN_FIT_ROWS));
     views[0] = tn_place(l, result, order, TN_FIT_ROWS);
-    tn_describe_views(views, inputs + 1, order, &step.extent, step.operands);
+    tn_describe_views(l, views, inputs + 1, order, &step.extent, step.operands);
     TN_EMIT(l, TN_STEP_MAP, step);
 }
 
@@ -119,7 +119,7 @@ static void lower_scalar_map(tn_lowering *l, const tn_node *node, tn_call call)
         tn_view input = tn_view_of(l, node->inputs[i]);
         views[i + 1] = tn_view_broadcast(&input, result->type.shape);
     }
-    tn_describe_views(views, node->input_count + 1, order, &step.extent, step.operands);
+    tn_describe_views(l, views, node->input_count + 1, order, &step.extent, step.operands);
     TN_EMIT(l, TN_STEP_SCALAR_MAP, step);
 }
 

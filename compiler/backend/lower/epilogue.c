@@ -24,7 +24,7 @@ static const tn_value *absorb_sum(tn_lowering *l, tn_image_step *s, const tn_nod
     view = tn_view_broadcast(&view, value->type.shape);
     if (!tn_view_fits(&view, order, TN_FIT_PIXELS))
         return value;
-    append(s, call, tn_view_pixels(&view, order));
+    append(s, call, tn_view_pixels(l, &view, order));
     return tn_absorb(l, sum);
 }
 
@@ -43,7 +43,7 @@ static const tn_value *absorb_slopes(tn_lowering *l, tn_image_step *s, const tn_
             slopes.shape.dims[axis] = 1;
     }
     slopes = tn_arrange(l, slopes, tn_row_major(slopes.shape.rank), TN_FIT_DENSE);
-    append(s, tn_call_of(&prelu->attrs.elementwise), (tn_pixels){tn_view_ref(&slopes), 0});
+    append(s, tn_call_of(&prelu->attrs.elementwise), (tn_pixels){tn_view_ref(l, &slopes), 0});
     return tn_absorb(l, prelu);
 }
 
@@ -80,6 +80,6 @@ void tn_finish_image_step(tn_lowering *l, tn_program_step *step, const tn_value 
     tn_image_step *s = &step->image;
     value = (s->formats.result == TN_FORMAT_FLOAT32 ? absorb_floats : absorb_bytes)(l, s, value, order);
     tn_view y = tn_place(l, value, order, TN_FIT_PIXELS);
-    s->y = tn_view_pixels(&y, order);
+    s->y = tn_view_pixels(l, &y, order);
     tn_emit(l, step);
 }

@@ -1,11 +1,13 @@
 /* Operators along one axis. They keep the order in which their input lies wherever the step allows. */
 #include "compiler/backend/lower/lowering.h"
+#include "compiler/graph/evaluate.h"
 #include "compiler/graph/sampling.h"
 
 /* A dense input, seen as lines along some axes. Results are dense in the same order. */
 typedef struct line_input {
     tn_ref x;
     tn_shape order;
+    tn_shape sizes; /* outer, size and inner */
     tn_lines lines;
 } line_input;
 
@@ -30,7 +32,9 @@ static line_input read_lines(tn_lowering *l, const tn_node *node, uint32_t axes,
     if (axes_last || !are_adjacent(&x.shape, order, axes))
         order = tn_with_axes_last(order, axes);
     x = tn_arrange(l, x, order, TN_FIT_DENSE);
-    return (line_input){tn_view_ref(&x), order, tn_lines_along(&x.shape, order, axes)};
+    tn_shape sizes = tn_lines_along(&x.shape, order, axes);
+    tn_ref first = tn_view_ref(l, &x);
+    return (line_input){first, order, sizes, tn_lines_of(l, sizes)};
 }
 
 static void emit_scan(tn_lowering *l, const tn_node *node, const line_input *input, uint32_t kind, uint32_t flags)
@@ -44,6 +48,25 @@ static void emit_scan(tn_lowering *l, const tn_node *node, const line_input *inp
     TN_EMIT(l, TN_STEP_SCAN, step);
 }
 
+/* The evaluator says what a reduction over no elements gives. */
+static void allow_for_empty_lines(tn_lowering *l, const tn_node *node, const line_input *input)
+{
+    if (tn_least(input->sizes.dims[1]) > 0)
+        return;
+    tenon_dtype dtype = node->outputs[0]->type.dtype;
+    tn_value empty = {.type = {dtype, TN_SHAPE(0)}}, one = {.type = {dtype, TN_SHAPE(1)}};
+    tn_node reduction = {TN_OP_REDUCE,
+                         .input_count = 1,
+                         .output_count = 1,
+                         .inputs = (tn_value *[]){&empty},
+                         .outputs = (tn_value *[]){&one},
+                         .attrs.reduce = {node->attrs.reduce.kind, 1}};
+    int64_t identity = 0;
+    tn_lowering_check(l, tn_evaluate_node(&reduction, (const void *[]){&identity}, (void *[]){&identity}, NULL, NULL) ==
+                             TENON_OK);
+    tn_fill_if_empty(l, tn_place(l, node->outputs[0], input->order, TN_FIT_DENSE), input->sizes.dims[1], &identity);
+}
+
 void tn_lower_reduce(tn_lowering *l, const tn_node *node)
 {
     static const uint32_t kinds[] = {[TN_REDUCE_SUM] = TN_FOLD_SUM,
@@ -53,6 +76,7 @@ void tn_lower_reduce(tn_lowering *l, const tn_node *node)
                                      [TN_REDUCE_MAX] = TN_FOLD_MAX};
     uint32_t kind = kinds[node->attrs.reduce.kind];
     line_input input = read_lines(l, node, node->attrs.reduce.axes, false);
+    allow_for_empty_lines(l, node, &input);
     if (kind == TN_FOLD_PRODUCT || node->inputs[0]->type.dtype != TENON_FLOAT32) {
         emit_scan(l, node, &input, kind, 0);
         return;
@@ -75,7 +99,7 @@ static void emit_top_k(tn_lowering *l, const tn_node *node, int axis, int64_t k,
 {
     line_input input = read_lines(l, node, 1U << axis, false);
     tn_top_k_step step = {
-        .k = (uint32_t)k, .flags = flags, .dtype = node->inputs[0]->type.dtype, .lines = input.lines, .x = input.x};
+        .k = tn_field(l, k), .flags = flags, .dtype = node->inputs[0]->type.dtype, .lines = input.lines, .x = input.x};
     if (node->output_count > 1)
         step.values = tn_place_dense(l, node->outputs[0], input.order);
     step.indices = tn_place_dense(l, node->outputs[node->output_count - 1], input.order);
@@ -120,7 +144,8 @@ void tn_lower_int_mean(tn_lowering *l, const tn_node *node)
     s->batch = lines.outer;
     s->groups = lines.inner;
     s->columns = (tn_window_axis){lines.size, 1, lines.size, 1, 1, 0};
-    s->x = (tn_image){input.x, {(int32_t)(lines.size * lines.inner), 0, (int32_t)lines.inner, 1}};
+    s->x =
+        (tn_image){input.x, {(int32_t)tn_field(l, tn_shape_product(&input.sizes, 1, 3)), 0, (int32_t)lines.inner, 1}};
     s->y = (tn_pixels){tn_place_dense(l, node->outputs[0], input.order), lines.inner};
     tn_emit(l, &step);
 }
@@ -144,6 +169,10 @@ void tn_lower_normalize(tn_lowering *l, const tn_node *node)
 static void emit_resample(tn_lowering *l, const tn_resize_attrs *resize, int axis, const tn_view *x, const tn_view *y,
                           tn_shape order)
 {
+    if (tn_is_open(x->shape.dims[axis]) || tn_is_open(resize->size[axis])) {
+        tn_lowering_fail(l, TENON_UNSUPPORTED, "a resized axis must be fixed");
+        return;
+    }
     tn_taps taps;
     float *weights = NULL;
     if (tn_resize_taps(l->arena, resize, axis, x->shape.dims[axis], &taps))
@@ -155,11 +184,11 @@ static void emit_resample(tn_lowering *l, const tn_resize_attrs *resize, int axi
     for (int64_t i = 0; i < table.dims[0]; i++)
         weights[i] = (float)taps.weights[i];
     tn_resample_step step = {
-        .lines = tn_lines_along(&x->shape, order, 1U << axis),
+        .lines = tn_lines_of(l, tn_lines_along(&x->shape, order, 1U << axis)),
         .result_size = (uint32_t)resize->size[axis],
         .taps = (uint32_t)taps.count,
-        .x = tn_view_ref(x),
-        .y = tn_view_ref(y),
+        .x = tn_view_ref(l, x),
+        .y = tn_view_ref(l, y),
     };
     step.positions.buffer = tn_borrow(l, TENON_INT32, table, taps.positions).buffer;
     step.weights.buffer = tn_borrow(l, TENON_FLOAT32, table, weights).buffer;

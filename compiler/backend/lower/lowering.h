@@ -5,7 +5,7 @@
 
 #include "compiler/backend/lower/view.h"
 #include "compiler/backend/program/program.h"
-#include "compiler/graph/graph.h"
+#include "compiler/graph/ops/definition.h"
 
 /* What is known of one value. */
 typedef struct tn_slot {
@@ -15,14 +15,35 @@ typedef struct tn_slot {
     const tn_node *concat; /* a concatenation that it is part of, starting at `concat_start` */
     int64_t concat_start;
     struct tn_lowered_region *region; /* for the token that begins a loop or a branch */
+    bool carries_sizes;               /* for that too: the shapes of its values change */
     struct tn_tied_table *tied[2];    /* for a constant: its equals as a layer's weights, and as a gathered table */
 } tn_slot;
+
+/* The steps of a whole model, of a loop, or of one side of a branch. */
+typedef struct tn_size_scope {
+    struct tn_size_scope *outer;
+    bool has_ended;
+} tn_size_scope;
+
+/* What slots.c keeps. */
+typedef struct tn_size_lowering {
+    tn_map known;
+    TN_LIST(tn_size_operation) operations;
+    uint32_t buffer, no_name;
+    tn_sizes_step *step; /* the latest */
+    tn_size_scope *scope, *step_scope;
+    size_t variable_count;
+    int64_t *variables, *typical; /* for each variable, once it is set */
+    bool *flags;
+} tn_size_lowering;
 
 typedef struct tn_lowering {
     tn_program *program;
     const tn_graph *graph;
     tn_arena *arena; /* the graph's, which lasts until the weights are packed */
     tn_slot *slots;  /* by value id */
+    tn_size_lowering sizes;
+    struct tn_kept_size *kept_sizes; /* see states.c */
     uint64_t weight_bytes;
     const tn_layer *layer;
     uint32_t layer_name;
@@ -46,6 +67,9 @@ void *tn_lowering_array(tn_lowering *l, size_t count, size_t item_size);
 tn_view tn_new_view(tn_lowering *l, uint32_t space, tenon_dtype dtype, tn_shape shape, tn_shape order);
 tn_view tn_new_row_major(tn_lowering *l, uint32_t space, const tn_type *type);
 
+/* Makes room in a working buffer for a value of this type too. */
+void tn_grow_buffer(tn_lowering *l, uint32_t buffer, const tn_type *type);
+
 /* Weights that tn_pack_weights will fill. */
 uint32_t tn_reserve_weights(tn_lowering *l, int64_t words);
 
@@ -53,6 +77,9 @@ uint32_t tn_reserve_weights(tn_lowering *l, int64_t words);
 tn_view tn_borrow(tn_lowering *l, tenon_dtype dtype, tn_shape shape, const void *data);
 tn_view tn_zeros(tn_lowering *l, tenon_dtype dtype, tn_shape shape);
 uint32_t tn_space_of(const tn_lowering *l, const tn_view *view);
+
+/* Whether it shows the same weights in every run. */
+bool tn_is_constant_view(const tn_lowering *l, const tn_view *view);
 
 /* Each appends a copy of a step, of the current layer. */
 void tn_emit(tn_lowering *l, const tn_program_step *step);
@@ -64,6 +91,63 @@ void tn_copy(tn_lowering *l, const tn_view *to, const tn_view *from);
 
 /* The view itself if it fits, or else a dense copy in that order. */
 tn_view tn_arrange(tn_lowering *l, tn_view view, tn_shape order, tn_fit fit);
+
+/* A step over an empty axis is skipped. This fills its result with one element in the runs where `size` is 0. */
+void tn_fill_if_empty(tn_lowering *l, tn_view result, int64_t size, const void *element);
+
+/* ---- Views as the fields of steps: fields.c ---- */
+
+tn_ref tn_view_ref(tn_lowering *l, const tn_view *view);
+
+/* Of a view that fits TN_FIT_PIXELS. */
+tn_pixels tn_view_pixels(tn_lowering *l, const tn_view *view, tn_shape order);
+
+tn_lines tn_lines_of(tn_lowering *l, tn_shape lines);
+
+/* Describes views of one shape as they are, or in the given order, with the axes merged that all of them allow. */
+void tn_describe_axes_of(tn_lowering *l, const tn_view *views, int count, tn_extent *extent, tn_operand *operands);
+void tn_describe_views(tn_lowering *l, tn_view *views, int count, tn_shape order, tn_extent *extent,
+                       tn_operand *operands);
+
+/* ---- Open sizes: slots.c ---- */
+
+void tn_start_slots(tn_lowering *l);
+void tn_finish_slots(tn_lowering *l);
+
+/* Around the steps that may be skipped or repeated. */
+void tn_begin_size_scope(tn_lowering *l);
+void tn_end_size_scope(tn_lowering *l);
+
+/* What a step's size, stride, pad or offset holds: the number, or the slot of an open size. */
+uint32_t tn_field(tn_lowering *l, int64_t size);
+
+/* Whether the steps so far set all its variables. */
+bool tn_is_set(tn_lowering *l, int64_t size);
+
+/* Each gives a slot. A load starts a step, and gives the first of `count`. */
+uint32_t tn_slot_of(tn_lowering *l, int64_t size);
+uint32_t tn_slot_operation(tn_lowering *l, uint32_t kind, uint32_t a, uint32_t b);
+uint32_t tn_load_slots(tn_lowering *l, tn_ref source, uint32_t count);
+
+/* How the message of a failed run starts. NULL when memory runs out, which the calls that take it allow for. */
+const char *tn_subject(tn_lowering *l, const char *what, int64_t size);
+
+uint32_t tn_require_slot(tn_lowering *l, uint32_t slot, uint32_t low, uint32_t high, const char *subject);
+void tn_require_size(tn_lowering *l, const tn_condition *condition);
+void tn_require_conditions(tn_lowering *l, const tn_node *node); /* those that its inference assumes */
+
+/* The run fails unless the slot is within the variable's range. */
+void tn_set_variable(tn_lowering *l, int64_t variable, uint32_t loaded, const char *subject);
+
+/* As int64 data. */
+tn_view tn_sizes_view(tn_lowering *l, const int64_t *sizes, tn_shape shape);
+
+/* ---- ports.c and states.c ---- */
+
+void tn_lower_inputs(tn_lowering *l); /* and the states */
+void tn_lower_outputs(tn_lowering *l);
+void tn_lower_states(tn_lowering *l);
+void tn_update_states(tn_lowering *l);
 
 /* ---- Values: storage.c ---- */
 
@@ -112,7 +196,8 @@ const tn_value *tn_absorb(tn_lowering *l, const tn_node *reader);
     X(RESIZE, resize)                                                                                                  \
     X(RECURRENT, recurrent)                                                                                            \
     X(SUPPRESS, suppress)                                                                                              \
-    X(TRIM, trim)                                                                                                      \
+    X(SIZES, sizes)                                                                                                    \
+    X(MEASURE, measure)                                                                                                \
     X(QUANTIZE, quantize)                                                                                              \
     X(DEQUANTIZE, quantize)                                                                                            \
     X(RELABEL, reshape)                                                                                                \
@@ -180,6 +265,6 @@ tn_view tn_batched_view(tn_lowering *l, const tn_value *operand, tn_shape result
 tn_view tn_place_product(tn_lowering *l, const tn_value *result);
 
 /* For steps over matrices, with the first view's shape. Only the last view may be absent. */
-void tn_describe_matrices(const tn_view *views, int count, tn_extent *extent, tn_operand *operands);
+void tn_describe_matrices(tn_lowering *l, const tn_view *views, int count, tn_extent *extent, tn_operand *operands);
 
 #endif

@@ -14,7 +14,10 @@ void tn_lower_reshape(tn_lowering *l, const tn_node *node)
     if (!tn_view_reshape(&placed, x.shape, &y)) {
         placed = tn_new_view(l, TN_SPACE_SHARED, x.dtype, result->type.shape, order);
         tn_set_view(l, result, placed);
-        tn_view_reshape(&placed, x.shape, &y);
+        if (!tn_view_reshape(&placed, x.shape, &y)) { /* formulas hide how the axes pair up, so both are row-major */
+            tn_set_view(l, result, tn_dense_view(placed.buffer, x.dtype, placed.shape, tn_row_major(order.rank)));
+            y = tn_dense_view(placed.buffer, x.dtype, x.shape, tn_row_major(x.shape.rank));
+        }
     }
     tn_copy(l, &y, &x);
 }
@@ -46,7 +49,7 @@ static tn_shape concat_order(tn_lowering *l, const tn_node *node)
     const tn_value *largest = node->inputs[0];
     for (int i = 1; i < node->input_count; i++) {
         const tn_value *part = node->inputs[i];
-        if (!part->data && (largest->data || tn_element_count(&part->type) > tn_element_count(&largest->type)))
+        if (!part->data && (largest->data || tn_type_bytes(&part->type) > tn_type_bytes(&largest->type)))
             largest = part;
     }
     tn_view view = tn_view_of(l, largest);
@@ -61,9 +64,9 @@ void tn_lower_concat(tn_lowering *l, const tn_node *node)
     int64_t start = 0;
     for (int i = 0; i < node->input_count; i++) {
         tn_view part = tn_view_of(l, node->inputs[i]);
-        tn_view place = tn_view_slice(whole, axis, start, 1, part.shape.dims[axis]);
+        tn_view place = tn_view_slice(whole, axis, start, 1, node->inputs[i]->type.shape.dims[axis]);
         tn_copy(l, &place, &part);
-        start += part.shape.dims[axis];
+        start = tn_size_add(start, node->inputs[i]->type.shape.dims[axis]);
     }
 }
 
@@ -72,11 +75,11 @@ static tn_indices describe_indices(tn_lowering *l, const tn_value *indices, cons
     tn_indices result = {
         .first = tn_dense_ref(l, indices),
         .dtype = indices->type.dtype,
-        .count = (uint32_t)(tn_element_count(&indices->type) / depth),
+        .count = tn_field(l, tn_size_div(tn_element_count(&indices->type), depth)),
         .depth = (uint32_t)depth,
     };
     for (int64_t i = 0; i < depth; i++)
-        result.sizes[i] = (uint32_t)sizes[i];
+        result.sizes[i] = tn_field(l, sizes[i]);
     return result;
 }
 
@@ -87,10 +90,10 @@ static tn_indices describe_index_rows(tn_lowering *l, const tn_node *node)
 }
 
 /* The elements under one row of indices. */
-static uint32_t block_of(const tn_node *node, const tn_indices *indices)
+static int64_t block_of(const tn_node *node, const tn_indices *indices)
 {
     const tn_shape *shape = &node->inputs[0]->type.shape;
-    return (uint32_t)tn_shape_product(shape, (int)indices->depth, shape->rank);
+    return tn_shape_product(shape, (int)indices->depth, shape->rank);
 }
 
 void tn_lower_gather(tn_lowering *l, const tn_node *node)
@@ -104,14 +107,14 @@ void tn_lower_gather(tn_lowering *l, const tn_node *node)
     for (int i = 0; i < order.rank; i++)
         for (int part = 0; part < (order.dims[i] == axis ? index_rank : 1); part++)
             result_order.dims[result_order.rank++] = order.dims[i] + (order.dims[i] > axis ? index_rank - 1 : part);
-    tn_lines lines = tn_lines_along(&x.shape, order, 1U << axis);
+    tn_shape lines = tn_lines_along(&x.shape, order, 1U << axis);
     tn_view y = tn_place(l, node->outputs[0], result_order, TN_FIT_DENSE);
     tn_gather_step step = {
-        .outer = lines.outer,
-        .block_bytes = lines.inner * (uint32_t)tenon_dtype_size(x.dtype),
+        .outer = tn_field(l, lines.dims[0]),
+        .block_bytes = tn_field(l, tn_size_mul(lines.dims[2], (int64_t)tenon_dtype_size(x.dtype))),
         .indices = describe_indices(l, node->inputs[1], &x.shape.dims[axis], 1),
-        .x = panels.buffer ? panels : tn_view_ref(&x),
-        .y = tn_view_ref(&y),
+        .x = panels.buffer ? panels : tn_view_ref(l, &x),
+        .y = tn_view_ref(l, &y),
         .in_panels = panels.buffer != 0,
     };
     TN_EMIT(l, TN_STEP_GATHER, step);
@@ -125,9 +128,9 @@ static tn_view place_row_major(tn_lowering *l, const tn_value *value)
 void tn_lower_gather_nd(tn_lowering *l, const tn_node *node)
 {
     tn_view y = place_row_major(l, node->outputs[0]);
-    tn_gather_step step = {.outer = 1, .indices = describe_index_rows(l, node), .y = tn_view_ref(&y)};
+    tn_gather_step step = {.outer = 1, .indices = describe_index_rows(l, node), .y = tn_view_ref(l, &y)};
     step.x = tn_dense_ref(l, node->inputs[0]);
-    step.block_bytes = block_of(node, &step.indices) * (uint32_t)tenon_dtype_size(y.dtype);
+    step.block_bytes = tn_field(l, tn_size_mul(block_of(node, &step.indices), (int64_t)tenon_dtype_size(y.dtype)));
     TN_EMIT(l, TN_STEP_GATHER, step);
 }
 
@@ -143,8 +146,8 @@ void tn_lower_scatter_nd(tn_lowering *l, const tn_node *node)
     tn_scatter_step step = {.function = functions[node->attrs.scatter],
                             .dtype = y.dtype,
                             .indices = describe_index_rows(l, node),
-                            .y = tn_view_ref(&y)};
+                            .y = tn_view_ref(l, &y)};
     step.updates = tn_dense_ref(l, node->inputs[2]);
-    step.block = block_of(node, &step.indices);
+    step.block = tn_field(l, block_of(node, &step.indices));
     TN_EMIT(l, TN_STEP_SCATTER, step);
 }

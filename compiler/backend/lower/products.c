@@ -9,12 +9,12 @@
 static tn_program_step dense_layer(tn_lowering *l, const tn_view *x, tn_shape order, tn_view weights,
                                    const tn_value *bias, tn_ref panels)
 {
-    tn_pixels rows = tn_view_pixels(x, order);
+    tn_pixels rows = tn_view_pixels(l, x, order);
     tn_program_step step = tn_start_image_step(TN_STEP_PRODUCT, TN_FOLD_SUM, TENON_FLOAT32, TENON_FLOAT32);
     tn_product_step *s = &step.product;
     s->group_inputs = (uint32_t)weights.shape.dims[1];
     s->group_outputs = (uint32_t)weights.shape.dims[0];
-    s->rows.input = s->rows.output = (uint32_t)tn_shape_product(&x->shape, 0, x->shape.rank - 1);
+    s->rows.input = s->rows.output = tn_field(l, tn_shape_product(&x->shape, 0, x->shape.rank - 1));
     s->x = (tn_image){rows.first, {0, (int32_t)rows.stride, 0, 1}};
     s->weights = panels;
     tn_set_filters(l, &step, weights, bias);
@@ -33,7 +33,8 @@ static void lower_constant_product(tn_lowering *l, const tn_node *node)
 {
     const tn_shape *shape = &node->outputs[0]->type.shape;
     tn_view x = tn_batched_view(l, node->inputs[0], *shape), weights = tn_view_of(l, node->inputs[1]);
-    tn_view_reshape(&weights, TN_SHAPE(x.shape.dims[shape->rank - 1], shape->dims[shape->rank - 1]), &weights);
+    tn_view_reshape(&weights, TN_SHAPE(weights.shape.dims[weights.shape.rank - 2], shape->dims[shape->rank - 1]),
+                    &weights);
     tn_shape order = tn_with_axes_last(tn_order_of(&x), 1U << (shape->rank - 1));
     x = tn_arrange(l, x, order, TN_FIT_PIXELS);
     tn_program_step step = dense_layer(l, &x, order, tn_view_transpose(&weights, TN_SHAPE(1, 0)), node->inputs[2],
@@ -49,18 +50,14 @@ tn_view tn_place_product(tn_lowering *l, const tn_value *result)
     return tn_place(l, result, transposed ? reader->attrs.permutation : tn_row_major(last + 1), TN_FIT_ROWS);
 }
 
-void tn_describe_matrices(const tn_view *views, int count, tn_extent *extent, tn_operand *operands)
+void tn_describe_matrices(tn_lowering *l, const tn_view *views, int count, tn_extent *extent, tn_operand *operands)
 {
     int last = views[0].shape.rank - 1;
-    extent->rank = (uint32_t)last + 1;
-    for (int axis = 0; axis <= last; axis++)
-        extent->dims[axis] = (uint32_t)views[0].shape.dims[axis];
-    for (int i = 0; i < count && views[i].buffer; i++) {
-        operands[i].first = tn_view_ref(&views[i]);
-        for (int axis = 0; axis <= last; axis++)
-            operands[i].strides[axis] =
-                axis == last && views[i].shape.dims[last] == 1 ? 1 : (int32_t)views[i].strides[axis];
-    }
+    count -= !views[count - 1].buffer;
+    tn_describe_axes_of(l, views, count, extent, operands);
+    for (int i = 0; i < count; i++)
+        if (views[i].shape.dims[last] == 1)
+            operands[i].strides[last] = 1;
 }
 
 void tn_lower_matmul(tn_lowering *l, const tn_node *node)
@@ -74,8 +71,10 @@ void tn_lower_matmul(tn_lowering *l, const tn_node *node)
     const tn_view a =
         tn_arrange(l, tn_batched_view(l, node->inputs[0], result->type.shape), tn_row_major(last + 1), TN_FIT_ROWS);
     const tn_view b = tn_batched_view(l, node->inputs[1], result->type.shape);
-    tn_matmul_step step = {.dtype = result->type.dtype, .depth = (uint32_t)a.shape.dims[last]};
-    tn_describe_matrices((const tn_view[]){tn_place_product(l, result), a, b}, 3, &step.extent, step.operands);
+    tn_matmul_step step = {.dtype = result->type.dtype, .depth = tn_field(l, a.shape.dims[last])};
+    const tn_view y = tn_place_product(l, result);
+    tn_fill_if_empty(l, y, a.shape.dims[last], &(int64_t){0});
+    tn_describe_matrices(l, (const tn_view[]){y, a, b}, 3, &step.extent, step.operands);
     TN_EMIT(l, TN_STEP_MATMUL, step);
 }
 
@@ -88,7 +87,7 @@ static tn_ref project_input(tn_lowering *l, const tn_node *node)
                                        node->inputs[TN_RECURRENT_BIAS], (tn_ref){0});
     tn_view sums = tn_new_view(l, TN_SPACE_SHARED, TENON_FLOAT32,
                                TN_SHAPE(x.shape.dims[0], x.shape.dims[1], step.product.group_outputs), order);
-    step.product.y = tn_view_pixels(&sums, order);
+    step.product.y = tn_view_pixels(l, &sums, order);
     tn_emit(l, &step);
     return step.product.y.first;
 }
@@ -98,7 +97,7 @@ static tn_ref start_state(tn_lowering *l, const tn_value *state, const tn_value 
     tn_view from = initial ? tn_view_of(l, initial) : tn_zeros(l, TENON_FLOAT32, state->type.shape);
     tn_view to = tn_place(l, state, tn_row_major(2), TN_FIT_DENSE);
     tn_copy(l, &to, &from);
-    return tn_view_ref(&to);
+    return tn_view_ref(l, &to);
 }
 
 static tn_call vector_activation(tn_lowering *l, const tn_elementwise_attrs *attrs)
@@ -131,8 +130,8 @@ void tn_lower_recurrent(tn_lowering *l, const tn_node *node)
     const int64_t *dims = node->outputs[0]->type.shape.dims;
     tn_recurrent_step step = {
         .cell = attrs->cell == TN_CELL_GRU && attrs->reset_after ? TN_RECUR_GRU_RESET_AFTER : cells[attrs->cell],
-        .time = (uint32_t)dims[0],
-        .batch = (uint32_t)dims[1],
+        .time = tn_field(l, dims[0]),
+        .batch = tn_field(l, dims[1]),
         .hidden = (uint32_t)dims[2],
         .reverse = attrs->reverse,
         .gate_clip = attrs->gate_clip > 0 ? attrs->gate_clip : INFINITY,

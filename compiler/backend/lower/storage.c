@@ -2,6 +2,7 @@
 #include "compiler/backend/lower/lowering.h"
 #include "compiler/graph/growth.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 void tn_lowering_fail(tn_lowering *l, tenon_status status, const char *format, ...)
@@ -30,14 +31,34 @@ void *tn_lowering_array(tn_lowering *l, size_t count, size_t item_size)
     return array;
 }
 
+static uint32_t buffer_bytes(tn_lowering *l, uint32_t space, tenon_dtype dtype, int64_t count)
+{
+    uint64_t bytes = (uint64_t)tn_size_mul(tn_size_max(tn_most(count), 1), (int64_t)tenon_dtype_size(dtype));
+    /* Fields from TN_FIRST_SLOT_FIELD on name slots, so no stride or offset of such a model may come near them. */
+    int64_t most = tn_size_min(tn_limit(&l->graph->limits, TN_LIMIT_TENSOR_BYTES), INT32_MAX - TN_MAX_SLOTS);
+    if (l->graph->sizes && space != TN_SPACE_WEIGHTS && bytes > (uint64_t)most)
+        tn_lowering_fail(l, TENON_OVER_LIMIT,
+                         "at the largest sizes, one tensor takes %" PRIu64 " bytes, and the limit is %" PRId64
+                         "; give narrower ranges, or a lower --max-length",
+                         bytes, most);
+    if (tn_most(count) > INT32_MAX || bytes > TN_MAX_BUFFER_BYTES)
+        tn_lowering_fail(l, TENON_OVER_LIMIT, "it needs a buffer of more than 4 GiB");
+    return (uint32_t)bytes;
+}
+
+void tn_grow_buffer(tn_lowering *l, uint32_t buffer, const tn_type *type)
+{
+    tn_buffer_record *record = &l->program->buffers.items[buffer];
+    uint32_t bytes = buffer_bytes(l, record->space, type->dtype, tn_element_count(type));
+    if (buffer && bytes > record->bytes)
+        record->bytes = bytes;
+}
+
 /* `contents` are for weights, and may come later. */
 static uint32_t add_buffer(tn_lowering *l, uint32_t space, tenon_dtype dtype, int64_t count, const void *contents)
 {
     tn_program *program = l->program;
-    uint64_t bytes = (uint64_t)(count ? count : 1) * tenon_dtype_size(dtype);
-    if (count > INT32_MAX || bytes > TN_MAX_BUFFER_BYTES)
-        tn_lowering_fail(l, TENON_OVER_LIMIT, "it needs a buffer of more than 4 GiB");
-    tn_buffer_record record = {.space = space, .bytes = (uint32_t)bytes};
+    tn_buffer_record record = {.space = space, .bytes = buffer_bytes(l, space, dtype, count)};
     bool added = l->status == TENON_OK && TN_PUSH(&program->arena, &program->buffers, record) &&
                  TN_PUSH(&program->arena, &program->contents, (uint8_t *)contents);
     return tn_lowering_check(l, added) ? (uint32_t)program->buffers.count - 1 : 0;
@@ -93,6 +114,14 @@ uint32_t tn_space_of(const tn_lowering *l, const tn_view *view)
     return l->program->buffers.items[view->buffer].space;
 }
 
+bool tn_is_constant_view(const tn_lowering *l, const tn_view *view)
+{
+    bool is_fixed = !tn_open_axes_of(&view->shape) && !tn_is_open(view->offset);
+    for (int axis = 0; axis < view->shape.rank; axis++)
+        is_fixed &= !tn_is_open(view->strides[axis]);
+    return is_fixed && tn_space_of(l, view) == TN_SPACE_WEIGHTS;
+}
+
 void tn_emit(tn_lowering *l, const tn_program_step *step)
 {
     tn_program_step *copy = tn_arena_copy(&l->program->arena, step, sizeof *step);
@@ -117,7 +146,7 @@ void tn_emit_fields(tn_lowering *l, uint8_t kind, const void *fields, size_t byt
 static int64_t long_axis(const tn_shape *order, const int64_t *dims, int64_t otherwise)
 {
     for (int i = order->rank - 2; i >= 0; i--)
-        if (dims[order->dims[i]] >= SHORT_AXIS)
+        if (tn_most(dims[order->dims[i]]) >= SHORT_AXIS)
             return order->dims[i];
     return otherwise;
 }
@@ -130,12 +159,12 @@ static tn_shape copy_order(const tn_view *to, const tn_view *from)
         return order;
     int64_t fastest = order.dims[order.rank - 1], source = fastest;
     for (int axis = 0; axis < order.rank; axis++)
-        if (from->strides[axis] && llabs(from->strides[axis]) < llabs(from->strides[source]))
+        if (from->strides[axis] && tn_magnitude(from->strides[axis]) < tn_magnitude(from->strides[source]))
             source = axis;
     if (source == fastest)
         source = order.dims[order.rank - 2];
     const int64_t *dims = to->shape.dims;
-    if (dims[source] < SHORT_AXIS && dims[source] * dims[fastest] < SMALL_BLOCK)
+    if (tn_most(dims[source]) < SHORT_AXIS && tn_most(tn_size_mul(dims[source], dims[fastest])) < SMALL_BLOCK)
         source = long_axis(&order, dims, source);
     return tn_with_axes_last(order, 1U << source | 1U << fastest);
 }
@@ -147,26 +176,32 @@ void tn_copy(tn_lowering *l, const tn_view *to, const tn_view *from)
     tn_copy_step step = {.element_bytes = (uint32_t)tenon_dtype_size(to->dtype)};
     /* Axes merge first, so that the order is chosen among whole runs. */
     tn_view views[2] = {*to, *from};
-    tn_describe_views(views, 2, tn_order_of(to), &step.extent, step.operands);
-    for (int v = 0; v < 2; v++) {
-        views[v].shape.rank = (int)step.extent.rank;
-        for (uint32_t axis = 0; axis < step.extent.rank; axis++) {
-            views[v].shape.dims[axis] = step.extent.dims[axis];
-            views[v].strides[axis] = step.operands[v].strides[axis];
-        }
-    }
-    tn_describe_views(views, 2, copy_order(&views[0], &views[1]), &step.extent, step.operands);
+    tn_merge_axes(views, 2, tn_order_of(to));
+    tn_describe_views(l, views, 2, copy_order(&views[0], &views[1]), &step.extent, step.operands);
     if (tn_space_of(l, to) == TN_SPACE_WEIGHTS)
         tn_program_run_on_weights(l->program, &step);
     else
         TN_EMIT(l, TN_STEP_COPY, step);
 }
 
+void tn_fill_if_empty(tn_lowering *l, tn_view result, int64_t size, const void *element)
+{
+    if (tn_least(size) > 0)
+        return;
+    const void *kept = tn_arena_copy(l->arena, element, tenon_dtype_size(result.dtype));
+    tn_lowering_check(l, kept);
+    result.shape = result.shape.rank ? result.shape : TN_SHAPE(1);
+    result.shape.dims[0] = tn_size_mul(result.shape.dims[0], tn_size_less(size, 1));
+    tn_view fill = tn_borrow(l, result.dtype, TN_SCALAR, kept);
+    fill = tn_view_broadcast(&fill, result.shape);
+    tn_copy(l, &result, &fill);
+}
+
 tn_view tn_arrange(tn_lowering *l, tn_view view, tn_shape order, tn_fit fit)
 {
     if (tn_view_fits(&view, order, fit))
         return view;
-    uint32_t space = tn_space_of(l, &view) == TN_SPACE_WEIGHTS ? TN_SPACE_WEIGHTS : TN_SPACE_SHARED;
+    uint32_t space = tn_is_constant_view(l, &view) ? TN_SPACE_WEIGHTS : TN_SPACE_SHARED;
     tn_view copy = tn_new_view(l, space, view.dtype, view.shape, order);
     tn_copy(l, &copy, &view);
     return copy;
@@ -203,11 +238,19 @@ tn_ref tn_dense_ref(tn_lowering *l, const tn_value *value)
     if (!value)
         return (tn_ref){0};
     tn_view view = tn_arrange(l, tn_view_of(l, value), tn_row_major(value->type.shape.rank), TN_FIT_DENSE);
-    return tn_view_ref(&view);
+    return tn_view_ref(l, &view);
 }
 
 /* Concatenations nest to any depth, but each level keeps the whole alive for longer. */
 #define MAX_NESTED_CONCATS 32
+
+static bool has_set_sizes(tn_lowering *l, const tn_value *value)
+{
+    for (int axis = 0; axis < value->type.shape.rank; axis++)
+        if (!tn_is_set(l, value->type.shape.dims[axis]))
+            return false;
+    return true;
+}
 
 /* The place that a value has already been given; or one within its concatenation that fits; or else a new buffer. */
 static tn_view find_place(tn_lowering *l, const tn_value *value, tn_shape order, tn_fit fit, int depth)
@@ -215,7 +258,7 @@ static tn_view find_place(tn_lowering *l, const tn_value *value, tn_shape order,
     tn_slot *slot = &l->slots[value->id];
     if (slot->view.buffer)
         return slot->view;
-    if (slot->concat && depth < MAX_NESTED_CONCATS) {
+    if (slot->concat && depth < MAX_NESTED_CONCATS && has_set_sizes(l, slot->concat->outputs[0])) {
         int axis = slot->concat->attrs.axis;
         const tn_value *whole = slot->concat->outputs[0];
         /* A place that this part cannot use is left for another part to choose. */
@@ -241,7 +284,7 @@ tn_view tn_place(tn_lowering *l, const tn_value *value, tn_shape order, tn_fit f
 tn_ref tn_place_dense(tn_lowering *l, const tn_value *value, tn_shape order)
 {
     tn_view view = tn_place(l, value, order, TN_FIT_DENSE);
-    return tn_view_ref(&view);
+    return tn_view_ref(l, &view);
 }
 
 const tn_node *tn_elementwise_reader(const tn_lowering *l, const tn_value *value)

@@ -11,6 +11,16 @@ tn_shape tn_row_major(int rank)
     return order;
 }
 
+int64_t tn_magnitude(int64_t stride)
+{
+    return tn_runs_backwards(stride) ? -tn_least(stride) : tn_most(stride);
+}
+
+bool tn_runs_backwards(int64_t stride)
+{
+    return stride && tn_most(stride) <= 0;
+}
+
 /* Largest key first; equal keys keep their order. */
 static tn_shape sorted_axes(int rank, const int64_t *keys)
 {
@@ -29,7 +39,7 @@ tn_shape tn_order_of(const tn_view *view)
     int64_t keys[TN_MAX_RANK], previous = INT64_MAX - 1;
     for (int axis = 0; axis < view->shape.rank; axis++) {
         /* A broadcast axis follows the one before it. */
-        previous = view->strides[axis] ? llabs(view->strides[axis]) : previous;
+        previous = view->strides[axis] ? tn_magnitude(view->strides[axis]) : previous;
         keys[axis] = view->shape.dims[axis] == 1 ? INT64_MAX : previous;
     }
     return sorted_axes(view->shape.rank, keys);
@@ -52,7 +62,7 @@ tn_view tn_dense_view(uint32_t buffer, tenon_dtype dtype, tn_shape shape, tn_sha
     for (int i = shape.rank; i--;) {
         int64_t size = shape.dims[order.dims[i]];
         view.strides[order.dims[i]] = size == 1 ? 0 : stride;
-        stride *= size;
+        stride = tn_size_mul(stride, size);
     }
     return view;
 }
@@ -62,26 +72,27 @@ static int64_t row_length(const tn_view *view, tn_shape order)
     return order.rank ? view->shape.dims[order.dims[order.rank - 1]] : 1;
 }
 
-/* The one stride that steps through all axes but the fastest, or -1 if there is none. */
-static int64_t pixel_stride(const tn_view *view, tn_shape order)
+int64_t tn_pixel_stride(const tn_view *view, tn_shape order)
 {
-    int64_t stride = row_length(view, order), pixels = 1;
+    int64_t stride = row_length(view, order), expected = 0;
+    bool is_first = true;
     for (int i = order.rank - 2; i >= 0; i--) {
         int64_t axis = order.dims[i];
         if (view->shape.dims[axis] == 1)
             continue;
-        if (pixels == 1)
-            stride = view->strides[axis];
-        if (stride < 0 || view->strides[axis] != stride * pixels)
+        if (is_first)
+            stride = expected = view->strides[axis];
+        if (tn_runs_backwards(stride) || view->strides[axis] != expected)
             return -1;
-        pixels *= view->shape.dims[axis];
+        expected = tn_size_mul(expected, view->shape.dims[axis]);
+        is_first = false;
     }
     return stride;
 }
 
 bool tn_view_fits(const tn_view *view, tn_shape order, tn_fit fit)
 {
-    int64_t length = row_length(view, order), stride = pixel_stride(view, order);
+    int64_t length = row_length(view, order), stride = tn_pixel_stride(view, order);
     if (fit >= TN_FIT_ROWS && length > 1 && view->strides[order.dims[order.rank - 1]] != 1)
         return false;
     return fit < TN_FIT_PIXELS || (fit == TN_FIT_PIXELS ? stride >= 0 : stride == length);
@@ -93,27 +104,20 @@ bool tn_same_view(const tn_view *a, const tn_view *b)
            memcmp(a->strides, b->strides, (size_t)a->shape.rank * sizeof a->strides[0]) == 0;
 }
 
-tn_ref tn_view_ref(const tn_view *view)
+tn_shape tn_lines_along(const tn_shape *shape, tn_shape order, uint32_t axes)
 {
-    return (tn_ref){view->buffer, (uint32_t)((size_t)view->offset * tenon_dtype_size(view->dtype))};
-}
-
-tn_pixels tn_view_pixels(const tn_view *view, tn_shape order)
-{
-    return (tn_pixels){tn_view_ref(view), (uint32_t)pixel_stride(view, order)};
-}
-
-tn_lines tn_lines_along(const tn_shape *shape, tn_shape order, uint32_t axes)
-{
-    tn_lines lines = {1, 1, 1};
+    int64_t outer = 1, length = 1, inner = 1;
     for (int i = 0; i < order.rank; i++) {
-        uint32_t size = (uint32_t)shape->dims[order.dims[i]];
-        if (!(axes >> order.dims[i] & 1))
-            lines.inner *= size;
-        else if (size > 1 || !(axes & (axes - 1))) /* one of several may lie anywhere if its size is 1 */
-            lines = (tn_lines){lines.outer * lines.inner, lines.size * size, 1};
+        int64_t size = shape->dims[order.dims[i]];
+        if (!(axes >> order.dims[i] & 1)) {
+            inner = tn_size_mul(inner, size);
+        } else if (size > 1 || !(axes & (axes - 1))) { /* one of several may lie anywhere if its size is 1 */
+            outer = tn_size_mul(outer, inner);
+            length = tn_size_mul(length, size);
+            inner = 1;
+        }
     }
-    return lines;
+    return TN_SHAPE(outer, length, inner);
 }
 
 tn_view tn_view_transpose(const tn_view *view, tn_shape permutation)
@@ -128,8 +132,8 @@ tn_view tn_view_transpose(const tn_view *view, tn_shape permutation)
 
 tn_view tn_view_slice(tn_view view, int axis, int64_t start, int64_t step, int64_t size)
 {
-    view.offset += start * view.strides[axis];
-    view.strides[axis] = size == 1 ? 0 : view.strides[axis] * step;
+    view.offset = tn_size_add(view.offset, tn_size_mul(start, view.strides[axis]));
+    view.strides[axis] = size == 1 ? 0 : tn_size_mul(view.strides[axis], step);
     view.shape.dims[axis] = size;
     return view;
 }
@@ -137,7 +141,12 @@ tn_view tn_view_slice(tn_view view, int axis, int64_t start, int64_t step, int64
 tn_view tn_view_broadcast(const tn_view *view, tn_shape shape)
 {
     tn_view result = {.buffer = view->buffer, .dtype = view->dtype, .shape = shape, .offset = view->offset};
-    memcpy(result.strides + (shape.rank - view->shape.rank), view->strides, (size_t)view->shape.rank * sizeof(int64_t));
+    for (int axis = 0, to = shape.rank - view->shape.rank; axis < view->shape.rank; axis++, to++) {
+        int64_t size = view->shape.dims[axis], *stride = &result.strides[to];
+        *stride = view->strides[axis];
+        if (tn_may_stretch(size, shape.dims[to]) || !tn_may_be_equal(size, shape.dims[to]))
+            *stride = tn_may_be_equal(size, shape.dims[to]) ? tn_size_mul(*stride, tn_size_less(1, size)) : 0;
+    }
     return result;
 }
 
@@ -152,14 +161,15 @@ static bool previous_group(const tn_shape *old, const tn_shape *new, group *g)
     *g = (group){g->old_first, g->old_first, g->new_first, g->new_first};
     if (!g->new_first)
         return false;
-    int64_t old_count = 1, new_count = new->dims[--g->new_first];
-    while (old_count != new_count) {
-        if (old_count < new_count)
-            old_count *= old->dims[--g->old_first];
-        else
-            new_count *= new->dims[--g->new_first];
+    for (int64_t new_count = 1; g->new_first;) {
+        new_count = tn_size_mul(new_count, new->dims[--g->new_first]);
+        int64_t old_count = 1;
+        for (g->old_first = g->old_end; old_count != new_count && g->old_first;)
+            old_count = tn_size_mul(old_count, old->dims[--g->old_first]);
+        if (old_count == new_count)
+            break;
     }
-    return true;
+    return true; /* open sizes that never came out equal are so in a run, all the rest together */
 }
 
 bool tn_view_reshape(const tn_view *view, tn_shape shape, tn_view *result)
@@ -167,14 +177,19 @@ bool tn_view_reshape(const tn_view *view, tn_shape shape, tn_view *result)
     tn_view reshaped = {.buffer = view->buffer, .dtype = view->dtype, .shape = shape, .offset = view->offset};
     for (group g = {.old_first = view->shape.rank, .new_first = shape.rank};
          previous_group(&view->shape, &shape, &g);) {
-        int64_t stride = 0, count = 1;
-        for (int axis = g.old_end; axis-- > g.old_first; count *= view->shape.dims[axis]) {
-            if (count == 1)
-                stride = view->strides[axis];
-            if (view->shape.dims[axis] > 1 && view->strides[axis] != stride * count)
+        int64_t stride = 0, expected = 0;
+        bool is_first = true;
+        for (int axis = g.old_end; axis-- > g.old_first;) {
+            if (view->shape.dims[axis] == 1)
+                continue;
+            if (is_first)
+                stride = expected = view->strides[axis];
+            if (view->strides[axis] != expected)
                 return false;
+            expected = tn_size_mul(expected, view->shape.dims[axis]);
+            is_first = false;
         }
-        for (int axis = g.new_end; axis-- > g.new_first; stride *= shape.dims[axis])
+        for (int axis = g.new_end; axis-- > g.new_first; stride = tn_size_mul(stride, shape.dims[axis]))
             reshaped.strides[axis] = shape.dims[axis] == 1 ? 0 : stride;
     }
     *result = reshaped;
@@ -188,15 +203,15 @@ tn_shape tn_reshaped_order(const tn_view *view, tn_shape shape)
          previous_group(&view->shape, &shape, &g);) {
         int64_t smallest = INT64_MAX;
         for (int axis = g.old_first; axis < g.old_end; axis++)
-            if (view->strides[axis] && llabs(view->strides[axis]) < smallest)
-                smallest = llabs(view->strides[axis]);
+            if (view->strides[axis] && tn_magnitude(view->strides[axis]) < smallest)
+                smallest = tn_magnitude(view->strides[axis]);
         for (int axis = g.new_first; axis < g.new_end; axis++)
             keys[axis] = smallest;
     }
     return sorted_axes(shape.rank, keys);
 }
 
-void tn_describe_views(const tn_view *views, int count, tn_shape order, tn_extent *extent, tn_operand *operands)
+void tn_merge_axes(tn_view *views, int count, tn_shape order)
 {
     /* The fastest axis of each merged run, and the run's size, from the fastest run back. */
     int64_t axes[TN_MAX_RANK], sizes[TN_MAX_RANK];
@@ -205,20 +220,21 @@ void tn_describe_views(const tn_view *views, int count, tn_shape order, tn_exten
         int64_t axis = order.dims[i], size = views[0].shape.dims[axis];
         bool merges = runs > 0;
         for (int v = 0; v < count && merges; v++)
-            merges = views[v].strides[axis] == views[v].strides[axes[runs - 1]] * sizes[runs - 1];
+            merges = views[v].strides[axis] == tn_size_mul(views[v].strides[axes[runs - 1]], sizes[runs - 1]);
         if (merges) {
-            sizes[runs - 1] *= size;
+            sizes[runs - 1] = tn_size_mul(sizes[runs - 1], size);
         } else if (size > 1) {
             axes[runs] = axis;
             sizes[runs++] = size;
         }
     }
-    *extent = (tn_extent){.rank = runs < 2 ? 2 : (uint32_t)runs, .dims = {1, 1}};
+    tn_shape shape = {runs < 2 ? 2 : runs, {1, 1}};
     for (int run = 0; run < runs; run++)
-        extent->dims[extent->rank - 1 - run] = (uint32_t)sizes[run];
+        shape.dims[shape.rank - 1 - run] = sizes[run];
     for (int v = 0; v < count; v++) {
-        operands[v] = (tn_operand){.first = tn_view_ref(&views[v]), .strides = {0, 1}};
+        tn_view merged = {views[v].buffer, views[v].dtype, shape, views[v].offset, {0, 1}};
         for (int run = 0; run < runs; run++)
-            operands[v].strides[extent->rank - 1 - run] = (int32_t)views[v].strides[axes[run]];
+            merged.strides[shape.rank - 1 - run] = views[v].strides[axes[run]];
+        views[v] = merged;
     }
 }

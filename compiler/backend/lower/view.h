@@ -29,13 +29,16 @@ tn_shape tn_with_axes_last(tn_shape order, uint32_t axes);
 tn_view tn_dense_view(uint32_t buffer, tenon_dtype dtype, tn_shape shape, tn_shape order);
 bool tn_view_fits(const tn_view *view, tn_shape order, tn_fit fit);
 bool tn_same_view(const tn_view *a, const tn_view *b);
-tn_ref tn_view_ref(const tn_view *view);
 
-/* Of a view that fits TN_FIT_PIXELS. */
-tn_pixels tn_view_pixels(const tn_view *view, tn_shape order);
+/* For comparing strides, which may be open. */
+int64_t tn_magnitude(int64_t stride);
+bool tn_runs_backwards(int64_t stride);
+
+/* The one stride that steps through all axes but the fastest, or -1 if there is none. */
+int64_t tn_pixel_stride(const tn_view *view, tn_shape order);
 
 /* The sizes before, along and after the given axes, which are next to each other in the order. */
-tn_lines tn_lines_along(const tn_shape *shape, tn_shape order, uint32_t axes);
+tn_shape tn_lines_along(const tn_shape *shape, tn_shape order, uint32_t axes);
 
 tn_view tn_view_transpose(const tn_view *view, tn_shape permutation);
 tn_view tn_view_slice(tn_view view, int axis, int64_t start, int64_t step, int64_t size);
@@ -47,7 +50,8 @@ bool tn_view_reshape(const tn_view *view, tn_shape shape, tn_view *result);
 /* For when that fails: the order of the new shape that is nearest to how the elements lie now. */
 tn_shape tn_reshaped_order(const tn_view *view, tn_shape shape);
 
-/* Describes views of one shape to a step, in the given order, merging the axes that all of them allow. */
-void tn_describe_views(const tn_view *views, int count, tn_shape order, tn_extent *extent, tn_operand *operands);
+/* Puts the axes of views of one shape in the given order, and merges those that all of them allow. At least two are
+ * left. */
+void tn_merge_axes(tn_view *views, int count, tn_shape order);
 
 #endif

@@ -45,14 +45,14 @@ static tn_ref pack_by_steps(tn_lowering *l, tn_view weights, int64_t groups)
                 from = tn_view_slice(weights, 0, group * columns, 1, columns);
         pack_group(l, &to, &from);
     }
-    return tn_view_ref(&packed);
+    return tn_view_ref(l, &packed);
 }
 
 /* NULL if they are computed, or after a failure. Those with a layout of their own get the least that any
  * layout takes, until planning has chosen one. */
 static const tn_logical_weights *note_logical(tn_lowering *l, tn_view view, int64_t groups, bool has_own_layout)
 {
-    if (tn_space_of(l, &view) != TN_SPACE_WEIGHTS)
+    if (!tn_is_constant_view(l, &view))
         return NULL;
     int last = view.shape.rank - 1;
     tn_shape shape = TN_SHAPE(view.shape.dims[0], last ? tn_shape_product(&view.shape, 1, last) : 1,
@@ -67,7 +67,7 @@ static const tn_logical_weights *note_logical(tn_lowering *l, tn_view view, int6
     tn_logical_weights *w = tn_lowering_array(l, 1, sizeof *w);
     if (l->status != TENON_OK || !tn_lowering_check(l, TN_PUSH(l->arena, &l->program->logical_weights, w)))
         return NULL;
-    *w = (tn_logical_weights){l->program->contents.items[view.buffer] + tn_view_ref(&view).offset,
+    *w = (tn_logical_weights){l->program->contents.items[view.buffer] + tn_view_ref(l, &view).offset,
                               view.dtype,
                               groups,
                               shape.dims[0],
@@ -101,5 +101,7 @@ void tn_set_filters(tn_lowering *l, tn_program_step *step, tn_view filters, cons
 
 tn_view tn_bias_view(tn_lowering *l, const tn_value *bias, int64_t columns)
 {
-    return bias ? tn_view_of(l, bias) : tn_zeros(l, TENON_FLOAT32, TN_SHAPE(columns));
+    tn_view view = bias ? tn_view_of(l, bias) : tn_zeros(l, TENON_FLOAT32, TN_SHAPE(columns));
+    view.shape = TN_SHAPE(columns); /* which an open size must equal */
+    return view;
 }

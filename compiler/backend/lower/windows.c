@@ -21,27 +21,31 @@ static tn_program_step step_over(tn_lowering *l, const tn_node *node, const tn_w
                                  uint8_t fold)
 {
     const tn_type *result = &node->outputs[0]->type;
-    tn_view x = tn_arrange(l, tn_view_of(l, node->inputs[0]), channels_last_order(window),
-                           kind == TN_STEP_WINDOW ? TN_FIT_ROWS : TN_FIT_ANY);
+    tn_view x = tn_view_of(l, node->inputs[0]);
+    if (tn_conv_of(node)) /* which an open size must equal */
+        x.shape.dims[tn_channel_axis(window)] = node->inputs[1]->type.shape.dims[1] * tn_conv_of(node)->groups;
+    x = tn_arrange(l, x, channels_last_order(window), kind == TN_STEP_WINDOW ? TN_FIT_ROWS : TN_FIT_ANY);
     tn_program_step step = tn_start_image_step(kind, fold, x.dtype, result->dtype);
     tn_image_step *s = &step.image;
     int channel_axis = tn_channel_axis(window);
     step.has_spatial_axes = true;
-    s->batch = (uint32_t)x.shape.dims[0];
-    s->groups = (uint32_t)x.shape.dims[channel_axis];
-    s->x = (tn_image){tn_view_ref(&x),
-                      {(int32_t)x.strides[0], 0, 0, s->groups == 1 ? 1 : (int32_t)x.strides[channel_axis]}};
+    s->batch = tn_field(l, x.shape.dims[0]);
+    s->groups = tn_field(l, x.shape.dims[channel_axis]);
+    s->x = (tn_image){
+        tn_view_ref(l, &x),
+        {(int32_t)tn_field(l, x.strides[0]), 0, 0, s->groups == 1 ? 1 : (int32_t)tn_field(l, x.strides[channel_axis])}};
     for (int i = 0; i < window->spatial; i++) {
         int axis = tn_first_spatial_axis(window) + i, is_columns = window->spatial == 1 ? kind == TN_STEP_WINDOW : i;
         *(is_columns ? &s->columns : &s->rows) = (tn_window_axis){
-            .input = (uint32_t)x.shape.dims[axis],
-            .output = (uint32_t)result->shape.dims[axis],
+            .input = tn_field(l, x.shape.dims[axis]),
+            .output = tn_field(l, result->shape.dims[axis]),
             .kernel = (uint32_t)window->kernel[i],
             .stride = (uint32_t)window->stride[i],
             .dilation = (uint32_t)window->dilation[i],
-            .pad = (uint32_t)window->pad_before[i],
+            .pad = tn_field(l, window->pad_before[i]),
         };
-        s->x.strides[1 + is_columns] = (int32_t)x.strides[axis];
+        step.may_pad |= window->pad_before[i] || window->pad_after[i];
+        s->x.strides[1 + is_columns] = (int32_t)tn_field(l, x.strides[axis]);
     }
     if (s->columns.input == 1) /* any stride would do, but a ring is only read with a dense one */
         s->x.strides[2] = (int32_t)s->groups;

@@ -72,8 +72,7 @@ void tn_read_shapes_as_neo(void *user, tn_builder *b, const tn_declared_input *i
     for (size_t i = 0; turned && i < count; i++) {
         if (!choices[i].shape || !inputs[i].channels_last)
             continue;
-        const int64_t *nchw = choices[i].shape->shape.dims;
-        turned[i].shape = TN_SHAPE(nchw[0], nchw[2], nchw[3], nchw[1]);
+        turned[i] = tn_channels_last_binding(choices[i].shape);
         choices[i].shape = &turned[i];
     }
 }

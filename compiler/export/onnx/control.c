@@ -170,6 +170,6 @@ void tn_write_marker(tn_writer *w, const tn_node *node)
         w->carried = end_else(w, names_of(w, 0, tn_carried_by(node)), 0, tn_carried_by(node));
         break;
     default:
-        tn_set_tensor_name(w, node->outputs[0], w->carried[node->attrs.index]);
+        tn_set_tensor_name(w, node->outputs[0], w->carried[node->attrs.carried.index]);
     }
 }

@@ -32,12 +32,3 @@ void tn_write_suppress(tn_writer *w, const tn_node *node)
     const char *first = tn_write_constant(w, "axis", TENON_INT64, TN_SCALAR, &(int64_t){0});
     tn_write_node(w, "Gather", (const char *[]){shape, first}, 2, TN_NAMES(tn_result_name(w, 1)), false);
 }
-
-void tn_write_trim(tn_writer *w, const tn_node *node)
-{
-    tn_names inputs = TN_NAMES(tn_tensor_name(w, node->inputs[0]));
-    inputs.items[inputs.count++] = tn_write_list(w, "starts", (int64_t[]){0}, 1);
-    inputs.items[inputs.count++] = as_list(w, node->inputs[1]);
-    inputs.items[inputs.count++] = tn_write_list(w, "axes", (int64_t[]){node->attrs.axis}, 1);
-    tn_write_final(w, "Slice", inputs);
-}

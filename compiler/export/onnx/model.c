@@ -23,7 +23,7 @@ static Tn__Onnx__Port *declare_input(tn_writer *w, const tn_port *port)
 {
     const char *name = claim_port_name(w, port, "input");
     tn_set_tensor_name(w, port->value, name);
-    if (!w->batch_input && port->open_batch && tn_open_axes(w, port->value) & 1)
+    if (!w->batch_input && tn_open_axes(w, port->value) & 1)
         w->batch_input = name;
     return tn_describe_port(w, port->value, name);
 }

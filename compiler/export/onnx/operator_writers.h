@@ -6,6 +6,6 @@
 
 typedef void tn_operator_writer(tn_writer *w, const tn_node *node);
 tn_operator_writer tn_write_function, tn_write_conv, tn_write_pool, tn_write_matmul, tn_write_recurrent,
-    tn_write_marker, tn_write_random, tn_write_suppress, tn_write_trim;
+    tn_write_marker, tn_write_random, tn_write_suppress;
 
 #endif

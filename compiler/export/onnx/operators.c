@@ -286,7 +286,6 @@ static tn_operator_writer *const writers[TN_OP_COUNT] = {
     [TN_OP_RESIZE] = write_resize,
     [TN_OP_RECURRENT] = tn_write_recurrent,
     [TN_OP_SUPPRESS] = tn_write_suppress,
-    [TN_OP_TRIM] = tn_write_trim,
     [TN_OP_QUANTIZE] = write_quantization,
     [TN_OP_DEQUANTIZE] = write_quantization,
     [TN_OP_LOOP_BEGIN] = tn_write_marker,

@@ -30,8 +30,8 @@ Tn__Onnx__Port *tn_describe_port(tn_writer *w, const tn_value *value, const char
         Tn__Onnx__Dimension *dim = m->dim_list[axis] = &m->dims[axis];
         tn__onnx__dimension__init(dim);
         dim->size = type->shape.dims[axis];
-        dim->has_size = !((tn_open_axes(w, value) | tn_bounded_axes(value)) >> axis & 1);
-        if (tn_bounded_axes(value) >> axis & 1)
+        dim->has_size = !((tn_open_axes(w, value) | tn_open_axes_of(&value->type.shape)) >> axis & 1);
+        if (tn_open_axes_of(&value->type.shape) >> axis & 1)
             dim->symbol = tn_writer_text(w, "%s_count", name);
         else if (!dim->has_size)
             dim->symbol =

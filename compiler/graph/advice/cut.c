@@ -21,7 +21,7 @@ static bool is_computed(const tn_value *value)
 {
     for (int i = 0; i < MAX_CONVERSIONS && value->producer && only_converts(value->producer); i++)
         value = value->producer->inputs[0];
-    return value->bound || (value->producer && !value->from_constants);
+    return value->producer && !value->from_constants;
 }
 
 void tn_offer_cut(tn_builder *b, const char *name, const tn_value *value)

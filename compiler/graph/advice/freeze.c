@@ -32,13 +32,9 @@ static size_t walk_back(search *s, const tn_value *start, size_t most_values)
     reach(s, start);
     for (size_t i = 0; i < s->found.count && s->found.count <= most_values && !s->failed; i++) {
         const tn_value *value = s->found.items[i];
-        if (value->bound) {
-            reach(s, value->bound->whole);
-            reach(s, value->bound->count);
-        }
         for (int j = 0; value->producer && j < value->producer->input_count; j++)
             reach(s, value->producer->inputs[j]);
-        ends += !value->bound && !value->producer;
+        ends += !value->producer;
     }
     return ends;
 }

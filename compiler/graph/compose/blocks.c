@@ -67,13 +67,16 @@ tn_value *tn_depth_to_space(tn_builder *b, tn_value *x, int64_t block, bool chan
     int64_t sizes[PART_COUNT];
     if (!read_image(b, x, block, channels_last, sizes))
         return NULL;
+    if (!tn_require_fixed(b, sizes[CHANNEL], "the number of channels"))
+        return NULL;
     if (sizes[CHANNEL] % (block * block))
         return tn_reject(b, "%" PRId64 " channels do not divide into square blocks of size %" PRId64, sizes[CHANNEL],
                          block);
     sizes[CHANNEL] /= block * block;
     x = reorder(b, x, sizes, deep_orders[channels_last][block_last], spread_orders[channels_last]);
-    return tn_reshape(
-        b, x, image_shape(sizes[BATCH], sizes[CHANNEL], sizes[ROW] * block, sizes[COLUMN] * block, channels_last));
+    return tn_reshape(b, x,
+                      image_shape(sizes[BATCH], sizes[CHANNEL], tn_size_mul(sizes[ROW], block),
+                                  tn_size_mul(sizes[COLUMN], block), channels_last));
 }
 
 tn_value *tn_space_to_depth(tn_builder *b, tn_value *x, int64_t block, bool channels_last, bool block_last)
@@ -81,14 +84,14 @@ tn_value *tn_space_to_depth(tn_builder *b, tn_value *x, int64_t block, bool chan
     int64_t sizes[PART_COUNT];
     if (!read_image(b, x, block, channels_last, sizes))
         return NULL;
-    if (sizes[ROW] % block || sizes[COLUMN] % block)
-        return tn_reject(b, "an image of %" PRId64 " by %" PRId64 " does not divide into blocks of size %" PRId64,
-                         sizes[ROW], sizes[COLUMN], block);
-    sizes[ROW] /= block;
-    sizes[COLUMN] /= block;
+    if (tn_least(tn_size_mod(sizes[ROW], block)) > 0 || tn_least(tn_size_mod(sizes[COLUMN], block)) > 0)
+        return tn_reject(b, "an image of %s by %s does not divide into blocks of size %" PRId64,
+                         tn_size_text(sizes[ROW]).text, tn_size_text(sizes[COLUMN]).text, block);
+    sizes[ROW] = tn_size_div(sizes[ROW], block);
+    sizes[COLUMN] = tn_size_div(sizes[COLUMN], block);
     x = reorder(b, x, sizes, spread_orders[channels_last], deep_orders[channels_last][block_last]);
     if (!x)
         return NULL;
-    int64_t channels = sizes[CHANNEL] * block * block; /* part of a shape that the builder has accepted */
+    int64_t channels = tn_size_mul(sizes[CHANNEL], block * block);
     return tn_reshape(b, x, image_shape(sizes[BATCH], channels, sizes[ROW], sizes[COLUMN], channels_last));
 }

@@ -118,12 +118,12 @@ static bool read_operand(einsum *e, int index, term *operand)
 
     for (int i = 0; i < shape->rank; i++) {
         int64_t label = operand->labels.dims[i], size = shape->dims[i];
-        if (size != shape->dims[position_of(&operand->labels, label)])
+        if (!tn_may_be_equal(size, shape->dims[position_of(&operand->labels, label)]))
             return false;
-        if (!(e->seen & only(label)) || e->sizes[label] == 1)
-            e->sizes[label] = size;
-        else if (size != 1 && size != e->sizes[label])
+        tn_shape joined = TN_SHAPE(size);
+        if (e->seen & only(label) && !tn_broadcast_shapes(&TN_SHAPE(e->sizes[label]), &joined, &joined))
             return false;
+        e->sizes[label] = joined.dims[0];
         e->repeated |= e->seen & only(label);
         e->seen |= only(label);
         e->last_operand[label] = index;
@@ -176,6 +176,8 @@ static term diagonal(const einsum *e, term t, int first, int second)
     append(&result.labels, t.labels.dims[first]);
 
     int64_t size = e->sizes[t.labels.dims[first]];
+    if (!tn_require_fixed(e->b, size, "the size of a diagonal"))
+        return result;
     tn_shape merged = shape_of(e, result.labels);
     merged.dims[merged.rank - 1] = size * size;
     tn_value *square = tn_move_axis(e->b, tn_move_axis(e->b, t.value, second, -1), first, -1);

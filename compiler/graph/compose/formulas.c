@@ -63,6 +63,9 @@ tn_value *tn_mirrored_steps(tn_builder *b, tn_value *steps, tn_value *lengths)
     return tn_select(b, tn_binary(b, TN_FN_LESS, steps, lengths), mirrored, steps);
 }
 
+/* An open depth takes as many parts as its bound does. */
+#define MAX_OPEN_PARTS 64
+
 static tn_value *widened_product(tn_builder *b, tn_value *x, tn_value *y, tn_widener *widen, const void *user)
 {
     x = widen ? widen(b, x, 0, user) : x;
@@ -77,12 +80,19 @@ tn_value *tn_exact_product(tn_builder *b, tn_value *x, tn_value *y, tn_widener *
     const tn_shape *left = &x->type.shape, *right = &y->type.shape;
     int right_axis = right->rank > 1 ? right->rank - 2 : 0;
     int64_t depth = left->rank ? left->dims[left->rank - 1] : 0;
-    if (depth <= exact_depth || !right->rank || right->dims[right_axis] != depth)
+    if (right->rank && tn_is_open(depth) && !tn_is_open(right->dims[right_axis]))
+        depth = right->dims[right_axis];
+    if (tn_most(depth) <= exact_depth || !right->rank || !tn_may_be_equal(right->dims[right_axis], depth))
         return widened_product(b, x, y, widen, user);
+    if (tn_most(depth) > MAX_OPEN_PARTS * exact_depth && !tn_require_fixed(b, depth, "the depth of an integer product"))
+        return NULL;
+    tn_shape agreed = *left;
+    agreed.dims[left->rank - 1] = depth;
+    x = tn_reshape(b, x, agreed);
     tn_value *total = NULL;
-    for (int64_t start = 0; start < depth && (total || !start); start += exact_depth) {
-        int64_t size = depth - start < exact_depth ? depth - start : exact_depth;
-        tn_value *columns = tn_narrow(b, x, -1, start, size), *rows = tn_narrow(b, y, right_axis, start, size);
+    for (int64_t start = 0; start < tn_most(depth) && (total || !start); start += exact_depth) {
+        tn_value *columns = tn_python_slice(b, x, -1, start, start + exact_depth, 1);
+        tn_value *rows = tn_python_slice(b, y, right_axis, start, start + exact_depth, 1);
         tn_value *part = tn_cast(b, widened_product(b, columns, rows, widen, user), TENON_INT32);
         total = start ? tn_add(b, total, part) : part;
     }

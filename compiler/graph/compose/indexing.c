@@ -27,7 +27,7 @@ static bool share_batch(tn_builder *b, const tn_shape *data, const tn_shape *ind
 {
     bool shared = batch_dims >= 0 && batch_dims <= data->rank && batch_dims <= indices->rank;
     for (int axis = 0; shared && axis < batch_dims; axis++)
-        shared = data->dims[axis] == indices->dims[axis];
+        shared = tn_may_be_equal(data->dims[axis], indices->dims[axis]);
     if (!shared)
         tn_reject(b, "the input %s and the indices %s do not share %d leading dimensions", tn_shape_text(data).text,
                   tn_shape_text(indices).text, batch_dims);
@@ -103,7 +103,7 @@ static tn_value *element_coordinates(tn_builder *b, const tn_value *x, tn_value 
     const tn_shape *data = &x->type.shape, *picks = &indices->type.shape;
     bool fits = picks->rank == data->rank;
     for (int i = 0; fits && i < data->rank; i++)
-        fits = i == axis || picks->dims[i] <= data->dims[i];
+        fits = i == axis || tn_size_less(data->dims[i], picks->dims[i]) != 1;
     if (!fits)
         return tn_reject(b, "indices of shape %s do not suit an input of shape %s", tn_shape_text(picks).text,
                          tn_shape_text(data).text);
@@ -128,7 +128,7 @@ tn_value *tn_scatter_elements(tn_builder *b, tn_value *x, tn_value *indices, tn_
     tn_value *coordinates = element_coordinates(b, x, indices, axis);
     if (!coordinates || !updates)
         return NULL;
-    if (!tn_same_shape(&indices->type.shape, &updates->type.shape))
+    if (!tn_shapes_may_agree(&indices->type.shape, &updates->type.shape))
         return tn_reject(b, "the indices have shape %s, but the updates %s", tn_shape_text(&indices->type.shape).text,
                          tn_shape_text(&updates->type.shape).text);
     return tn_scatter_nd(b, x, coordinates, tn_reshape(b, updates, TN_SHAPE(tn_element_count(&updates->type))), kind);

@@ -4,10 +4,10 @@
 
 static tn_value *channel_vector(tn_builder *b, tn_value *vector, const char *what, int64_t channels, tenon_dtype dtype)
 {
-    if (tn_element_count(&vector->type) != channels)
-        return tn_reject(b, "the %s has shape %s, but the input has %" PRId64 " channels", what,
-                         tn_shape_text(&vector->type.shape).text, channels);
-    return tn_cast(b, tn_reshape(b, vector, TN_SHAPE(channels)), dtype);
+    if (!tn_may_be_equal(tn_element_count(&vector->type), channels))
+        return tn_reject(b, "the %s has shape %s, but the input has %s channels", what,
+                         tn_shape_text(&vector->type.shape).text, tn_size_text(channels).text);
+    return tn_cast(b, tn_reshape(b, vector, TN_SHAPE(-1)), dtype);
 }
 
 tn_value *tn_batch_norm(tn_builder *b, tn_value *x, int axis, tn_value *scale, tn_value *bias, tn_value *mean,

@@ -24,7 +24,7 @@ tn_value *tn_squeeze(tn_builder *b, tn_value *x, int axis)
     if (axis < 0)
         return NULL;
     tn_shape shape = x->type.shape;
-    if (shape.dims[axis] != 1)
+    if (!tn_may_be_equal(shape.dims[axis], 1))
         return tn_reject(b, "cannot remove axis %d of %s, whose size is not 1", axis, tn_shape_text(&shape).text);
     shape.rank--;
     for (int i = axis; i < shape.rank; i++)
@@ -64,9 +64,7 @@ tn_value *tn_along_axis(tn_builder *b, tn_value *vector, int axis, int rank)
 
 tn_value *tn_shape_of(tn_builder *b, const tn_value *x, tenon_dtype dtype)
 {
-    if (x && x->bound)
-        return tn_cast(b, b->bounded->shape_of(b, x), dtype);
-    return x ? tn_cast(b, tn_int64_list(b, x->type.shape.dims, x->type.shape.rank), dtype) : NULL;
+    return x ? tn_cast(b, tn_size_list(b, x->type.shape.dims, x->type.shape.rank), dtype) : NULL;
 }
 
 tn_value *tn_stack(tn_builder *b, tn_value *const *parts, int count, int axis)
@@ -98,7 +96,7 @@ static tn_value *repeat_blocks(tn_builder *b, tn_value *x, int axis, int split, 
     x = tn_broadcast(b, tn_reshape(b, x, TN_SHAPE(blocks, 1, block)), TN_SHAPE(blocks, repeats, block));
     if (!x)
         return NULL;
-    shape.dims[axis] *= repeats; /* the builder has accepted both as dimensions, so this cannot overflow */
+    shape.dims[axis] = tn_size_mul(shape.dims[axis], repeats);
     return tn_reshape(b, x, shape);
 }
 

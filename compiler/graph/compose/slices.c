@@ -14,39 +14,39 @@ tn_slice_attrs tn_whole_slice(const tn_shape *shape)
 
 static int64_t python_bound(int64_t bound, int64_t size, int64_t step)
 {
-    int64_t lowest = step < 0 ? -1 : 0, highest = size + lowest;
-    if (bound < 0)
-        bound += size;
-    if (bound < lowest)
-        return lowest;
-    return bound > highest ? highest : bound;
+    int64_t lowest = step < 0 ? -1 : 0, highest = tn_size_add(size, lowest);
+    int64_t from_start = tn_size_min(bound, highest);
+    if (tn_least(bound) >= 0 || bound <= -TN_UNBOUNDED)
+        return tn_least(bound) >= 0 ? from_start : lowest;
+    int64_t from_end = tn_size_max(tn_size_add(bound, size), lowest);
+    /* The clamps change nothing, but give a choice between the two its bounds. */
+    return tn_size_min(tn_size_max(tn_size_select(tn_size_less(bound, 0), from_end, from_start), lowest), highest);
 }
 
 /* This and pick_index narrow an axis that `slice` still takes whole. */
 static bool pick_range(tn_builder *b, tn_slice_attrs *slice, int axis, int64_t start, int64_t stop, int64_t step)
 {
-    if (step == 0) {
-        tn_reject(b, "the step along axis %d is 0", axis);
+    if (step == 0)
+        return tn_reject(b, "the step along axis %d is 0", axis);
+    if (!tn_require_fixed(b, step, "the step of a slice"))
         return false;
-    }
+    step = tn_size_max(tn_size_min(step, TN_ANY_SIZE), -TN_ANY_SIZE);
     start = python_bound(start, slice->size[axis], step);
     stop = python_bound(stop, slice->size[axis], step);
-    int64_t last = step > 0 ? stop - 1 : stop + 1;
-    bool empty = step > 0 ? last < start : last > start;
-    slice->start[axis] = empty ? 0 : start;
-    slice->size[axis] = empty ? 0 : (last - start) / step + 1;
-    slice->step[axis] = slice->size[axis] > 1 ? step : 1;
+    int64_t span = tn_size_max(step > 0 ? tn_size_sub(stop, start) : tn_size_sub(start, stop), 0);
+    slice->size[axis] = tn_size_div_up(span, step > 0 ? step : -step);
+    slice->start[axis] = span ? start : 0;
+    slice->step[axis] = tn_most(slice->size[axis]) > 1 ? step : (step > 0 || !tn_is_open(span) ? 1 : -1);
     return true;
 }
 
 static bool pick_index(tn_builder *b, tn_slice_attrs *slice, int axis, int64_t index)
 {
     int64_t size = slice->size[axis];
-    if (index < -size || index >= size) {
-        tn_reject(b, "index %" PRId64 " is outside axis %d, whose size is %" PRId64, index, axis, size);
-        return false;
-    }
-    slice->start[axis] = index < 0 ? index + size : index;
+    if (tn_most(index) < -tn_most(size) || tn_least(index) >= tn_most(size))
+        return tn_reject(b, "index %s is outside axis %d, whose size is %s", tn_size_text(index).text, axis,
+                         tn_size_text(size).text);
+    slice->start[axis] = tn_size_select(tn_size_less(index, 0), tn_size_add(index, size), index);
     slice->size[axis] = 1;
     return true;
 }
@@ -57,9 +57,9 @@ tn_value *tn_narrow(tn_builder *b, tn_value *x, int axis, int64_t start, int64_t
     if (axis < 0)
         return NULL;
     tn_slice_attrs slice = tn_whole_slice(&x->type.shape);
-    if (start < 0 || size < 0 || size > slice.size[axis] - start)
-        return tn_reject(b, "%" PRId64 " elements from position %" PRId64 " do not fit in axis %d of %s", size, start,
-                         axis, tn_shape_text(&x->type.shape).text);
+    if (start < 0 || size < 0 || tn_size_less(slice.size[axis], tn_size_add(start, size)) == 1)
+        return tn_reject(b, "%s elements from position %s do not fit in axis %d of %s", tn_size_text(size).text,
+                         tn_size_text(start).text, axis, tn_shape_text(&x->type.shape).text);
     slice.start[axis] = size ? start : 0;
     slice.size[axis] = size;
     return tn_slice(b, x, &slice);

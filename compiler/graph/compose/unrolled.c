@@ -153,6 +153,8 @@ bool tn_unroll_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPU
 {
     tn_value *x = inputs[TN_RECURRENT_X], *mask = tn_unsqueeze(b, inputs[TN_RECURRENT_MASK], 2);
     int64_t steps = x->type.shape.dims[0];
+    if (!tn_require_fixed(b, steps, "the number of time steps of this kind of recurrent layer"))
+        return false;
     tn_value **states = tn_value_list(b, steps);
     unrolling u = start_unrolling(b, inputs, attrs);
     u.formulas = formulas;
@@ -173,7 +175,7 @@ bool tn_unroll_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPU
         return false;
     tn_shape state = TN_SHAPE(x->type.shape.dims[1], u.hidden);
     results[0] = steps ? tn_stack(b, states, (int)steps, 0)
-                       : tn_filled(b, x->type.dtype, TN_SHAPE(0, state.dims[0], u.hidden), 0);
+                       : tn_broadcast(b, tn_scalar_like(b, x, 0), TN_SHAPE(0, state.dims[0], u.hidden));
     results[1] = tn_broadcast(b, u.h, state);
     results[2] = tn_broadcast(b, u.c, state);
     return true;

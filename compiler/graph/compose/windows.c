@@ -35,11 +35,11 @@ bool tn_pad_same(tn_builder *b, tn_window *window, const tn_value *x, bool odd_f
                       kernel, stride, dilation);
             return false;
         }
-        int64_t size = shape->dims[tn_first_spatial_axis(window) + i], positions = (size + stride - 1) / stride;
-        int64_t covered = (positions - 1) * stride + (kernel - 1) * dilation + 1;
-        int64_t total = covered > size ? covered - size : 0;
-        window->pad_before[i] = odd_first ? total - total / 2 : total / 2;
-        window->pad_after[i] = total - window->pad_before[i];
+        int64_t size = shape->dims[tn_first_spatial_axis(window) + i], positions = tn_size_div_up(size, stride);
+        int64_t covered = tn_size_add(tn_size_mul(positions, stride), (kernel - 1) * dilation + 1 - stride);
+        int64_t total = tn_size_max(tn_size_sub(covered, size), 0);
+        window->pad_before[i] = (odd_first ? tn_size_div_up : tn_size_div)(total, 2);
+        window->pad_after[i] = tn_size_sub(total, window->pad_before[i]);
     }
     return true;
 }

@@ -27,12 +27,30 @@ static const char *find_scores(const tn_node *node, tn_shape *scores)
         if (!tn_broadcast_shapes(scores, &leading, scores))
             return "the leading axes cannot be broadcast together";
     }
-    if (columns_of(node, TN_ATTENTION_QUERIES) != rows_of(node, TN_ATTENTION_KEYS) ||
-        columns_of(node, TN_ATTENTION_KEYS) != rows_of(node, TN_ATTENTION_VALUES))
+    if (!tn_may_be_equal(columns_of(node, TN_ATTENTION_QUERIES), rows_of(node, TN_ATTENTION_KEYS)) ||
+        !tn_may_be_equal(columns_of(node, TN_ATTENTION_KEYS), rows_of(node, TN_ATTENTION_VALUES)))
         return "the inner sizes differ";
     scores->dims[scores->rank++] = rows_of(node, TN_ATTENTION_QUERIES);
     scores->dims[scores->rank++] = columns_of(node, TN_ATTENTION_KEYS);
     return NULL;
+}
+
+/* Given that find_scores has passed. A run with no keys or no depth is refused. */
+static bool assume_fit(tn_inference *c, tn_shape leading)
+{
+    const tn_node *node = c->node;
+    const int64_t inner[] = {rows_of(node, TN_ATTENTION_KEYS), columns_of(node, TN_ATTENTION_KEYS)};
+    bool fits = tn_assume_equal(c, columns_of(node, TN_ATTENTION_QUERIES), inner[0]) &&
+                tn_assume_equal(c, rows_of(node, TN_ATTENTION_VALUES), inner[1]);
+    for (int i = 0; i < 2; i++)
+        fits &= !tn_is_open(inner[i]) || tn_assume(c, "an inner size of attention", inner[i], 1, TN_UNBOUNDED);
+    leading.rank -= 2;
+    for (int i = 0; i < TN_ATTENTION_MASK; i++) {
+        tn_shape own = *tn_input_shape(node, i);
+        own.rank -= 2;
+        fits &= tn_assume_broadcast(c, &own, &leading);
+    }
+    return fits;
 }
 
 static tenon_status attention_infer(tn_inference *c)
@@ -43,15 +61,17 @@ static tenon_status attention_infer(tn_inference *c)
         TN_TRY(tn_check_same_dtype(c, TN_ATTENTION_QUERIES, i));
     if (!isfinite(node->attrs.attention.scale))
         return tn_invalid(c, "the scale is %g, but must be finite", node->attrs.attention.scale);
-    tn_shape scores, masked;
+    tn_shape scores;
     const char *fault = find_scores(node, &scores);
+    if (!fault && !assume_fit(c, scores))
+        fault = "their open sizes never agree";
     if (fault)
         return tn_invalid(c, "queries %s, keys %s and values %s do not fit: %s",
                           tn_shape_text(tn_input_shape(node, TN_ATTENTION_QUERIES)).text,
                           tn_shape_text(tn_input_shape(node, TN_ATTENTION_KEYS)).text,
                           tn_shape_text(tn_input_shape(node, TN_ATTENTION_VALUES)).text, fault);
     const tn_value *mask = node->inputs[TN_ATTENTION_MASK];
-    if (mask && !(tn_broadcast_shapes(&scores, &mask->type.shape, &masked) && tn_same_shape(&masked, &scores)))
+    if (mask && !tn_assume_broadcast(c, &mask->type.shape, &scores))
         return tn_invalid(c, "the mask %s cannot be broadcast to the scores %s", tn_shape_text(&mask->type.shape).text,
                           tn_shape_text(&scores).text);
     c->results[0].shape = scores;

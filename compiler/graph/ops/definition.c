@@ -11,11 +11,62 @@ tenon_status tn_check_dtype(tn_inference *c, const char *what, tenon_dtype dtype
     return tn_fail(c->error, TENON_UNSUPPORTED, "%s does not take %s tensors", what, tenon_dtype_name(dtype));
 }
 
+static bool assume(tn_inference *c, tn_condition condition)
+{
+    bool has_no_high = condition.high >= TN_UNBOUNDED && !tn_is_open(condition.high);
+    if (tn_always_at_most(condition.low, condition.size) &&
+        (has_no_high || tn_always_at_most(condition.size, condition.high)))
+        return true;
+    if (tn_size_less(condition.size, condition.low) == 1 || tn_size_less(condition.high, condition.size) == 1)
+        return false;
+    if (c->require)
+        c->require(c->user, &condition);
+    return true;
+}
+
+bool tn_assume(tn_inference *c, const char *what, int64_t size, int64_t low, int64_t high)
+{
+    return assume(c, (tn_condition){what, size, low, high, size});
+}
+
+static const char disagreement[] = "sizes disagree: a size";
+
+bool tn_assume_equal(tn_inference *c, int64_t size, int64_t other)
+{
+    return tn_is_open(size) ? tn_assume(c, disagreement, size, other, other)
+                            : tn_assume(c, disagreement, other, size, size);
+}
+
+bool tn_assume_shape(tn_inference *c, const tn_shape *shape, const tn_shape *other)
+{
+    bool agree = shape->rank == other->rank;
+    for (int axis = 0; agree && axis < shape->rank; axis++)
+        agree = tn_assume_equal(c, shape->dims[axis], other->dims[axis]);
+    return agree;
+}
+
+bool tn_assume_broadcast(tn_inference *c, const tn_shape *from, const tn_shape *to)
+{
+    bool agree = from->rank <= to->rank;
+    for (int axis = 0; agree && axis < from->rank; axis++) {
+        int64_t size = from->dims[axis], target = to->dims[axis + to->rank - from->rank];
+        if (tn_may_stretch(size, target)) {
+            int64_t stretched = tn_size_select(tn_size_less(1, size), size, target);
+            agree = assume(c, (tn_condition){disagreement, stretched, target, target, size});
+        } else if (size != 1) {
+            agree = tn_assume_equal(c, size, tn_may_be_equal(size, target) ? target : 1);
+        }
+    }
+    return agree;
+}
+
 tenon_status tn_check_range(tn_inference *c, const char *what, int64_t number, int64_t low, int64_t high)
 {
-    if (number >= low && number <= high)
+    /* No open size reaches the limit on tensors, which lowering applies to their bounds. */
+    if (tn_assume(c, what, number, low, tn_is_open(number) && high == TN_MAX_TENSOR_BYTES ? TN_UNBOUNDED : high))
         return TENON_OK;
-    return tn_invalid(c, "%s is %" PRId64 ", but must be from %" PRId64 " to %" PRId64, what, number, low, high);
+    return tn_invalid(c, "%s is %s, but must be from %s to %s", what, tn_size_text(number).text, tn_size_text(low).text,
+                      tn_size_text(high).text);
 }
 
 tenon_status tn_check_axis(tn_inference *c, int axis)
@@ -37,6 +88,14 @@ tenon_status tn_infer_reduced(tn_inference *c, uint32_t axes)
     return TENON_OK;
 }
 
+tenon_status tn_check_broadcast(tn_inference *c, int index, const tn_shape *shape)
+{
+    if (tn_assume_broadcast(c, tn_input_shape(c->node, index), shape))
+        return TENON_OK;
+    return tn_invalid(c, "cannot broadcast %s to %s", tn_shape_text(tn_input_shape(c->node, index)).text,
+                      tn_shape_text(shape).text);
+}
+
 tenon_status tn_check_same_dtype(tn_inference *c, int first, int second)
 {
     const tn_type *a = tn_input_type(c->node, first), *b = tn_input_type(c->node, second);
@@ -49,7 +108,7 @@ tenon_status tn_check_same_dtype(tn_inference *c, int first, int second)
 tenon_status tn_check_input(tn_inference *c, int index, const char *what, tenon_dtype dtype, tn_shape shape)
 {
     const tn_value *input = c->node->inputs[index];
-    if (!input || (input->type.dtype == dtype && tn_same_shape(&input->type.shape, &shape)))
+    if (!input || (input->type.dtype == dtype && tn_assume_shape(c, &input->type.shape, &shape)))
         return TENON_OK;
     return tn_invalid(c, "%s must be %s, not %s", what, tn_type_text(&(tn_type){.dtype = dtype, .shape = shape}).text,
                       tn_type_text(&input->type).text);
@@ -80,9 +139,10 @@ tenon_status tn_move_quant_axis(tn_inference *c, int axis)
 
 void tn_describe_list(tn_buffer *text, const char *name, const int64_t *numbers, int count)
 {
-    tn_shape list = {.rank = count};
-    memcpy(list.dims, numbers, (size_t)count * sizeof *numbers);
-    tn_buffer_format(text, " %s=%s", name, tn_shape_text(&list).text);
+    tn_buffer_format(text, " %s=[", name);
+    for (int i = 0; i < count; i++)
+        tn_buffer_format(text, "%s%s", i ? "," : "", tn_size_text(numbers[i]).text);
+    tn_buffer_format(text, "]");
 }
 
 void tn_describe_axes(tn_buffer *text, uint32_t axes)

@@ -5,11 +5,20 @@
 #include "compiler/base/caller.h"
 #include "compiler/graph/graph.h"
 
+/* What a run must check of its open sizes: low <= size <= high. */
+typedef struct tn_condition {
+    const char *what;
+    int64_t size, low, high;
+    int64_t shown; /* the size whose formula a message gives */
+} tn_condition;
+
 typedef struct tn_inference {
     const tn_node *node; /* its outputs are not looked at */
     const char *name;    /* of its operator, for messages; tn_infer sets it */
     tn_arena *arena;     /* for new quantisation parameters */
     tenon_error *error;
+    void (*require)(void *user, const tn_condition *condition); /* may be NULL */
+    void *user;
     int result_count;
     tn_type results[TN_MAX_RESULTS]; /* each starts as the first input's type */
 } tn_inference;
@@ -32,13 +41,17 @@ typedef enum tn_role {
     TN_ROLE_MOVEMENT    /* only picks and moves elements, so its result shares its inputs' scale */
 } tn_role;
 
-/* When a size of the first input that depends on the data (see bounded.h) simply passes to the result. In any other
- * case the operator needs a rule in bounded/rules.c, or the node is refused. */
-typedef enum tn_count_passing {
-    TN_PASSES_NO_COUNT,
-    TN_PASSES_ANY_COUNT,
-    TN_PASSES_COUNT_OFF_AXIS /* unless the size is that of attrs.axis */
-} tn_count_passing;
+/* Some int64_t of tn_attrs, such as TN_SIZES_IN(pad.before). */
+typedef struct tn_attribute_span {
+    size_t offset, bytes;
+} tn_attribute_span;
+
+#define TN_SIZES_IN(field)                                                                                             \
+    {                                                                                                                  \
+        offsetof(tn_attrs, field), sizeof((tn_attrs *)0)->field                                                        \
+    }
+#define TN_MAX_SIZE_SPANS 2
+#define TN_MAX_ATTRIBUTE_SIZES TN_MAX_LISTED
 
 typedef struct tn_op_definition {
     const char *name;
@@ -47,13 +60,13 @@ typedef struct tn_op_definition {
     bool takes_quant; /* infer deals with quantised inputs */
     /* Checks everything that evaluate and the kernels rely on. Sizes in the results are checked afterwards. */
     tenon_status (*infer)(tn_inference *c);
-    /* Not called if every result is empty. Markers have none. */
+    /* Given fixed sizes only, as `work` is. Not called if every result is empty. Markers have none. */
     tenon_status (*evaluate)(const tn_evaluation *e);
     /* Appends, exactly, each attribute that has an effect. Serves as the dump's text and as the node's key. */
     void (*describe)(const tn_node *node, tn_buffer *text);
 
-    /* The rest is optional. Without it an operator has one result, stops a transpose, stays in float, refuses sizes
-     * that depend on the data, and is written as ONNX in whatever type it has. */
+    /* The rest is optional. Without it an operator has one result, stops a transpose, stays in float, and is written
+     * as ONNX in whatever type it has. */
     int (*result_count)(const tn_node *node);
     /* Whether the result is the first input, given that it has the same type. */
     bool (*is_identity)(const tn_node *node);
@@ -69,7 +82,7 @@ typedef struct tn_op_definition {
     tn_role (*role)(const tn_node *node);
     /* Whether each element of the result is one of an operand's or a fill, so that it can move 8-bit data as well. */
     bool (*only_copies)(const tn_node *node);
-    tn_count_passing counts;
+    tn_attribute_span sizes[TN_MAX_SIZE_SPANS];      /* the attributes that may be open */
     unsigned onnx_types;                             /* a TN_ONNX_ set; the writer casts the others */
     unsigned (*onnx_types_for)(const tn_node *node); /* in place of that, where the attributes decide */
 } tn_op_definition;
@@ -89,6 +102,18 @@ int tn_operand_inputs(const tn_node *node);
 
 /* Checks c->node and fills in the results. */
 tenon_status tn_infer(tn_inference *c);
+
+/* ---- node_sizes.c ---- */
+
+/* Points to each of the node's attributes that may be open, and returns their number. */
+int tn_attribute_sizes(const tn_node *node, int64_t *places[TN_MAX_ATTRIBUTE_SIZES]);
+
+/* tn_mark_variables, for each of those. */
+void tn_mark_node_variables(const tn_node *node, bool *flags);
+
+/* Gives a copy of the node, in `arena`, whose sizes are those for these variables, or their upper bounds if that is
+ * NULL. Returns the node itself if it has no open sizes, and NULL when memory runs out. */
+const tn_node *tn_node_at(const tn_node *node, const int64_t *variables, tn_arena *arena);
 
 /* ---- For writing operators ---- */
 
@@ -127,10 +152,17 @@ enum {
 #define TN_ONNX_BYTES (TN_DTYPE(INT8) | TN_DTYPE(UINT8))
 #define TN_ONNX_ANY (~0U)
 
+/* These fail only if open sizes never meet the condition. If they may not, c->require is told. */
+bool tn_assume(tn_inference *c, const char *what, int64_t size, int64_t low, int64_t high);
+bool tn_assume_equal(tn_inference *c, int64_t size, int64_t other);
+bool tn_assume_shape(tn_inference *c, const tn_shape *shape, const tn_shape *other);
+bool tn_assume_broadcast(tn_inference *c, const tn_shape *from, const tn_shape *to);
+
 /* `what` names the thing checked in the message. */
 tenon_status tn_check_dtype(tn_inference *c, const char *what, tenon_dtype dtype, unsigned accepted);
 tenon_status tn_check_range(tn_inference *c, const char *what, int64_t number, int64_t low, int64_t high);
-tenon_status tn_check_axis(tn_inference *c, int axis); /* of the first input */
+tenon_status tn_check_axis(tn_inference *c, int axis);                              /* of the first input */
+tenon_status tn_check_broadcast(tn_inference *c, int index, const tn_shape *shape); /* of an input, to this shape */
 tenon_status tn_check_same_dtype(tn_inference *c, int first, int second);
 
 /* Gives these axes of the result size 1. */

@@ -1,4 +1,4 @@
-/* Operators whose results are filled only as far as a count: non_max_suppression and trim. */
+/* Non-maximum suppression. */
 #include "compiler/graph/ops/definition.h"
 
 #include <inttypes.h>
@@ -16,7 +16,7 @@ static tenon_status suppress_infer(tn_inference *c)
     TN_TRY(tn_check_input(c, TN_SUPPRESS_OVERLAP, "the overlap threshold", TENON_FLOAT32, TN_SCALAR));
     TN_TRY(tn_check_input(c, TN_SUPPRESS_FLOOR, "the score threshold", TENON_FLOAT32, TN_SCALAR));
     TN_TRY(tn_check_range(c, "the room per class", c->node->attrs.suppress.room, 0, scores->dims[2]));
-    int64_t capacity = scores->dims[0] * scores->dims[1] * c->node->attrs.suppress.room;
+    int64_t capacity = tn_size_mul(tn_shape_product(scores, 0, 2), c->node->attrs.suppress.room);
     c->results[0] = (tn_type){.dtype = TENON_INT64, .shape = TN_SHAPE(capacity, 3)};
     c->results[1] = (tn_type){.dtype = TENON_INT64, .shape = TN_SCALAR};
     c->results[2] = (tn_type){.dtype = TENON_FLOAT32, .shape = TN_SHAPE(capacity)};
@@ -90,7 +90,8 @@ static tenon_status suppress_evaluate(const tn_evaluation *e)
 
 static void suppress_describe(const tn_node *node, tn_buffer *text)
 {
-    tn_buffer_format(text, " room=%" PRId64 " sigma=%.9g", node->attrs.suppress.room, node->attrs.suppress.sigma);
+    tn_buffer_format(text, " room=%s sigma=%.9g", tn_size_text(node->attrs.suppress.room).text,
+                     node->attrs.suppress.sigma);
 }
 
 static uint64_t suppress_work(const tn_node *node, const tn_type *result)
@@ -112,34 +113,5 @@ const tn_op_definition tn_suppress_op = {
     .describe = suppress_describe,
     .work = suppress_work,
     .result_count = suppress_result_count,
-};
-
-static tenon_status trim_infer(tn_inference *c)
-{
-    TN_TRY(tn_check_axis(c, c->node->attrs.axis));
-    return tn_check_input(c, 1, "the count", TENON_INT64, TN_SCALAR);
-}
-
-static tenon_status trim_evaluate(const tn_evaluation *e)
-{
-    const tn_type *type = tn_input_type(e->node, 0);
-    int axis = e->node->attrs.axis;
-    int64_t count = *(const int64_t *)e->inputs[1], capacity = type->shape.dims[axis];
-    if (count < 0 || count > capacity)
-        return tn_fail(e->error, TENON_BAD_DATA, "a count is out of range");
-    int64_t row = tn_shape_product(&type->shape, axis + 1, type->shape.rank) * (int64_t)tenon_dtype_size(type->dtype);
-    memset(e->results[0], 0, tn_type_bytes(type));
-    for (int64_t outer = 0; outer < tn_shape_product(&type->shape, 0, axis); outer++)
-        memcpy((char *)e->results[0] + outer * count * row, (const char *)e->inputs[0] + outer * capacity * row,
-               (size_t)(count * row));
-    return TENON_OK;
-}
-
-const tn_op_definition tn_trim_op = {
-    .name = "trim",
-    .required_inputs = 2,
-    .takes_quant = true,
-    .infer = trim_infer,
-    .evaluate = trim_evaluate,
-    .describe = tn_describe_axis,
+    .sizes = {TN_SIZES_IN(suppress.room)},
 };

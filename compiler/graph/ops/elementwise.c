@@ -120,6 +120,8 @@ static tenon_status elementwise_infer(tn_inference *c)
         if (!tn_broadcast_shapes(&result->shape, tn_input_shape(node, i), &result->shape))
             return tn_invalid(c, "shapes %s and %s cannot be broadcast together", tn_shape_text(&result->shape).text,
                               tn_shape_text(tn_input_shape(node, i)).text);
+    for (int i = 0; i < node->input_count; i++)
+        TN_TRY(tn_check_broadcast(c, i, &result->shape));
     result->dtype = tn_has_trait(node, TN_COMPARES) ? TENON_BOOL : operand_dtype(node);
     return TENON_OK;
 }
@@ -232,5 +234,4 @@ const tn_op_definition tn_cast_op = {
     .describe = cast_describe,
     .is_identity = tn_always,
     .permute = tn_permute_nothing,
-    .counts = TN_PASSES_ANY_COUNT,
 };

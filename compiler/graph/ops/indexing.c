@@ -41,7 +41,7 @@ static tenon_status locate(const index_table *table, const void *indices, int64_
         if (index < -size || index >= size)
             return tn_fail(error, TENON_BAD_DATA, "index %" PRId64 " is out of range for axis %d of shape %s", index,
                            table->axis + k, tn_shape_text(table->indexed).text);
-        *block = *block * size + (index < 0 ? index + size : index);
+        *block = tn_size_add(tn_size_mul(*block, size), index < 0 ? index + size : index);
     }
     return TENON_OK;
 }
@@ -55,10 +55,17 @@ static tenon_status check_indices(tn_inference *c)
         return tn_invalid(c, "indices must be plain int32 or int64, not %s", tn_type_text(&indices->type).text);
     if (node->op == TN_OP_GATHER)
         TN_TRY(tn_check_axis(c, node->attrs.axis));
-    else if (shape->rank == 0 || shape->dims[shape->rank - 1] > tn_input_shape(node, 0)->rank)
+    else if (shape->rank == 0 || tn_is_open(shape->dims[shape->rank - 1]) ||
+             shape->dims[shape->rank - 1] > tn_input_shape(node, 0)->rank)
         return tn_invalid(c, "the last axis of indices %s must count axes of shape %s", tn_shape_text(shape).text,
                           tn_shape_text(tn_input_shape(node, 0)).text);
     index_table table = index_table_of(node);
+    bool is_open = tn_open_axes_of(table.indexed) || tn_is_open(table.rows);
+    for (int k = 0; is_open && k < table.depth; k++) /* a run checks the indices, unless it has nothing to pick from */
+        TN_TRY(tn_check_range(c, "the size of an indexed axis", table.indexed->dims[table.axis + k],
+                              tn_size_min(table.rows, 1), TN_UNBOUNDED));
+    tn_shape largest = tn_largest_shape(table.indexed);
+    table.indexed = &largest;
     int64_t block;
     for (int64_t row = 0; indices->data && table.depth && row < table.rows; row++)
         TN_TRY(locate(&table, indices->data, row, &block, c->error));

@@ -152,6 +152,7 @@ const tn_op_definition tn_int_conv_op = {
     .work = tn_conv_work,
     .multiplies = true,
     .quantized = true,
+    .sizes = {TN_SIZES_IN(int_conv.conv.window.pad_before), TN_SIZES_IN(int_conv.conv.window.pad_after)},
 };
 
 /* ---- Sums and products of two tensors ---- */
@@ -165,6 +166,8 @@ static tenon_status binary_infer(tn_inference *c)
     const tn_shape *a = tn_input_shape(c->node, 0), *b = tn_input_shape(c->node, 1);
     if (!tn_broadcast_shapes(a, b, &c->results[0].shape))
         return tn_invalid(c, "the shapes %s and %s do not broadcast", tn_shape_text(a).text, tn_shape_text(b).text);
+    TN_TRY(tn_check_broadcast(c, 0, &c->results[0].shape));
+    TN_TRY(tn_check_broadcast(c, 1, &c->results[0].shape));
     return check_rounding(c, &binary->rounding);
 }
 
@@ -267,6 +270,7 @@ const tn_op_definition tn_int_average_pool_op = {
     .describe = describe_average,
     .work = tn_pool_work,
     .quantized = true,
+    .sizes = {TN_SIZES_IN(int_average.window.pad_before), TN_SIZES_IN(int_average.window.pad_after)},
 };
 
 static tenon_status mean_infer(tn_inference *c)

@@ -31,12 +31,15 @@ static tenon_status concat_infer(tn_inference *c)
         TN_TRY(tn_check_same_dtype(c, 0, i));
         tn_shape expected = first->shape;
         expected.dims[axis] = part->shape.dims[axis];
-        if (!tn_same_shape(&part->shape, &expected))
+        if (!tn_assume_shape(c, &part->shape, &expected))
             return tn_invalid(c, "shapes %s and %s cannot be concatenated along axis %d",
                               tn_shape_text(&first->shape).text, tn_shape_text(&part->shape).text, axis);
         if (!tn_same_quant(first->quant, part->quant))
             return tn_fail(c->error, TENON_UNSUPPORTED, "concatenated tensors must be quantised alike");
-        c->results[0].shape.dims[axis] += part->shape.dims[axis];
+        for (int other = 0; other < expected.rank; other++) /* a fixed size stands for those that must equal it */
+            if (other != axis && !tn_is_open(part->shape.dims[other]))
+                c->results[0].shape.dims[other] = part->shape.dims[other];
+        c->results[0].shape.dims[axis] = tn_size_add(c->results[0].shape.dims[axis], part->shape.dims[axis]);
     }
     return node->input_count > 1 && tn_quant_axis(node) == axis ? tn_move_quant_axis(c, -1) : TENON_OK;
 }
@@ -78,13 +81,14 @@ static tenon_status pad_infer(tn_inference *c)
     for (int axis = 0; axis < input->shape.rank; axis++) {
         TN_TRY(tn_check_range(c, "a pad", pad->before[axis], 0, TN_MAX_TENSOR_BYTES));
         TN_TRY(tn_check_range(c, "a pad", pad->after[axis], 0, TN_MAX_TENSOR_BYTES));
-        int64_t added = pad->before[axis] + pad->after[axis];
-        if (added && pad->mode != TN_PAD_CONSTANT && input->shape.dims[axis] == 0)
+        int64_t added = tn_size_add(pad->before[axis], pad->after[axis]);
+        if (added && pad->mode != TN_PAD_CONSTANT &&
+            !tn_assume(c, "the size of a padded axis", input->shape.dims[axis], 1, TN_UNBOUNDED))
             return tn_invalid(c, "axis %d of shape %s is empty, so it can only be padded with a constant", axis,
                               tn_shape_text(&input->shape).text);
         if (added && axis == tn_quant_axis(c->node))
             return tn_move_quant_axis(c, -1);
-        c->results[0].shape.dims[axis] += added;
+        c->results[0].shape.dims[axis] = tn_size_add(input->shape.dims[axis], added);
     }
     return TENON_OK;
 }
@@ -155,4 +159,5 @@ const tn_op_definition tn_pad_op = {
     .role = pad_role,
     .only_copies = tn_always,
     .onnx_types = TN_ONNX_WIDE | TN_ONNX_BYTES,
+    .sizes = {TN_SIZES_IN(pad.before), TN_SIZES_IN(pad.after)},
 };

@@ -15,14 +15,16 @@ static tenon_status check_follows(tn_inference *c, tn_op earlier)
     return tn_invalid(c, "%s does not follow the marker that it needs", c->name);
 }
 
-/* The node carries values of the same types as an earlier marker. */
+/* The node carries values of the same element types and ranks as an earlier marker. */
 static tenon_status check_carries_same(tn_inference *c, const tn_node *earlier)
 {
     tn_carried ours = tn_carried_by(c->node), theirs = tn_carried_by(earlier);
     TN_TRY(tn_check_range(c, "the number of carried values", ours.count, theirs.count, theirs.count));
     for (int i = 0; i < ours.count; i++) {
         const tn_type *type = &theirs.values[i]->type;
-        TN_TRY(tn_check_input(c, 1 + i, "a carried value", type->dtype, type->shape));
+        const tn_shape *shape = &ours.values[i]->type.shape;
+        TN_TRY(tn_check_input(c, 1 + i, "a carried value", type->dtype,
+                              shape->rank == type->shape.rank ? *shape : type->shape));
     }
     return give_token(c);
 }
@@ -61,14 +63,21 @@ static tenon_status infer_carried(tn_inference *c)
     if (!tn_producer(token, TN_OP_LOOP_BEGIN) && !tn_producer(token, TN_OP_LOOP_END))
         TN_TRY(check_follows(c, TN_OP_IF_END));
     tn_carried carried = tn_carried_by(token->producer);
-    TN_TRY(tn_check_range(c, "the index", c->node->attrs.index, 0, carried.count - 1));
-    c->results[0] = carried.values[c->node->attrs.index]->type;
+    TN_TRY(tn_check_range(c, "the index", c->node->attrs.carried.index, 0, carried.count - 1));
+    c->results[0] = carried.values[c->node->attrs.carried.index]->type;
+    TN_TRY(tn_check_range(c, "the axis", c->node->attrs.carried.size_axis, 0, c->results[0].shape.rank));
+    if (c->node->attrs.carried.size_axis)
+        c->results[0] = (tn_type){.dtype = TENON_INT64};
+    else if (c->node->attrs.carried.shape.rank)
+        c->results[0].shape = c->node->attrs.carried.shape;
     return TENON_OK;
 }
 
 static void describe_index(const tn_node *node, tn_buffer *text)
 {
-    tn_buffer_format(text, " index=%d", node->attrs.index);
+    tn_buffer_format(text, " index=%d", node->attrs.carried.index);
+    if (node->attrs.carried.size_axis)
+        tn_buffer_format(text, " size of axis=%d", node->attrs.carried.size_axis - 1);
 }
 
 const tn_op_definition tn_loop_begin_op = {
@@ -87,4 +96,9 @@ const tn_op_definition tn_if_else_op = {
 const tn_op_definition tn_if_end_op = {
     .name = "if_end", .required_inputs = 1, .variadic = true, .infer = infer_if_end, .describe = tn_describe_nothing};
 const tn_op_definition tn_carried_op = {
-    .name = "carried", .required_inputs = 1, .infer = infer_carried, .describe = describe_index};
+    .name = "carried",
+    .required_inputs = 1,
+    .infer = infer_carried,
+    .describe = describe_index,
+    .sizes = {TN_SIZES_IN(carried.shape.dims)},
+};

@@ -23,9 +23,10 @@ static tenon_status matmul_infer(tn_inference *c)
     const char *fault = NULL;
     if (a->rank < 2 || b->rank < 2)
         fault = "both must be matrices";
-    else if (last_size(a) != b->dims[b->rank - 2])
+    else if (!tn_assume_equal(c, last_size(a), b->dims[b->rank - 2]))
         fault = "the inner sizes differ";
-    else if (!tn_broadcast_shapes(&a_leading, &b_leading, &result->shape))
+    else if (!tn_broadcast_shapes(&a_leading, &b_leading, &result->shape) ||
+             !tn_assume_broadcast(c, &a_leading, &result->shape) || !tn_assume_broadcast(c, &b_leading, &result->shape))
         fault = "the leading axes cannot be broadcast together";
     if (fault)
         return tn_invalid(c, "cannot multiply %s by %s: %s", tn_shape_text(a).text, tn_shape_text(b).text, fault);

@@ -62,7 +62,6 @@ const tn_op_definition tn_softmax_op = {
     .describe = softmax_describe,
     .inexact = true,
     .permute = tn_permute_axis,
-    .counts = TN_PASSES_COUNT_OFF_AXIS,
     .onnx_types = TN_ONNX_REALS,
 };
 

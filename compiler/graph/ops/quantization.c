@@ -74,7 +74,6 @@ const tn_op_definition tn_quantize_op = {
     .describe = quantize_describe,
     .quantized = true,
     .permute = tn_permute_nothing,
-    .counts = TN_PASSES_ANY_COUNT,
 };
 
 static tenon_status dequantize_infer(tn_inference *c)
@@ -107,7 +106,6 @@ const tn_op_definition tn_dequantize_op = {
     .describe = tn_describe_nothing,
     .quantized = true,
     .permute = tn_permute_nothing,
-    .counts = TN_PASSES_ANY_COUNT,
 };
 
 static tenon_status relabel_infer(tn_inference *c)
@@ -125,5 +123,4 @@ const tn_op_definition tn_relabel_op = {
     .describe = describe_quant,
     .is_identity = tn_always,
     .permute = tn_permute_nothing,
-    .counts = TN_PASSES_ANY_COUNT,
 };

@@ -44,4 +44,5 @@ const tn_op_definition tn_random_op = {
     .infer = random_infer,
     .evaluate = random_evaluate,
     .describe = random_describe,
+    .sizes = {TN_SIZES_IN(random.shape.dims)},
 };

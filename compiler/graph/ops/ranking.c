@@ -27,7 +27,7 @@ static tenon_status arg_reduce_infer(tn_inference *c)
     tn_type *result = &c->results[0];
     int axis = c->node->attrs.arg_reduce.axis;
     TN_TRY(tn_check_axis(c, axis));
-    if (result->shape.dims[axis] == 0)
+    if (!tn_assume(c, "the size of an axis whose extreme is sought", result->shape.dims[axis], 1, TN_UNBOUNDED))
         return tn_invalid(c, "axis %d of shape %s is empty, so it has no extreme", axis,
                           tn_shape_text(&result->shape).text);
     result->dtype = TENON_INT64;
@@ -70,7 +70,6 @@ const tn_op_definition tn_arg_reduce_op = {
     .evaluate = arg_reduce_evaluate,
     .describe = arg_reduce_describe,
     .permute = tn_permute_axis,
-    .counts = TN_PASSES_COUNT_OFF_AXIS,
     .onnx_types = TN_ONNX_COMMON,
 };
 
@@ -125,8 +124,8 @@ static tenon_status top_k_evaluate(const tn_evaluation *e)
 
 static void top_k_describe(const tn_node *node, tn_buffer *text)
 {
-    tn_buffer_format(text, " %s axis=%d k=%" PRId64, node->attrs.top_k.largest ? "largest" : "smallest",
-                     node->attrs.top_k.axis, node->attrs.top_k.k);
+    tn_buffer_format(text, " %s axis=%d k=%s", node->attrs.top_k.largest ? "largest" : "smallest",
+                     node->attrs.top_k.axis, tn_size_text(node->attrs.top_k.k).text);
 }
 
 static int top_k_result_count(const tn_node *node)
@@ -142,6 +141,6 @@ const tn_op_definition tn_top_k_op = {
     .evaluate = top_k_evaluate,
     .describe = top_k_describe,
     .result_count = top_k_result_count,
-    .counts = TN_PASSES_COUNT_OFF_AXIS,
     .onnx_types = TN_ONNX_COMMON,
+    .sizes = {TN_SIZES_IN(top_k.k)},
 };

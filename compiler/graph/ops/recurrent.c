@@ -184,8 +184,10 @@ static tenon_status recurrent_infer(tn_inference *c)
     if (x->rank != 3)
         return tn_invalid(c, "the input must have axes for time, batch and features, not shape %s",
                           tn_shape_text(x).text);
-    if (recurrence->rank != 2)
-        return tn_invalid(c, "the recurrent weights must be a matrix, not %s", tn_shape_text(recurrence).text);
+    if (recurrence->rank != 2 || tn_open_axes_of(recurrence) ||
+        tn_open_axes_of(tn_input_shape(c->node, TN_RECURRENT_WEIGHTS)))
+        return tn_invalid(c, "the recurrent weights must be a matrix of a fixed size, not %s",
+                          tn_shape_text(recurrence).text);
     int64_t hidden = recurrence->dims[1], rows = cells[c->node->attrs.recurrent.cell].gates * hidden;
     tn_shape state = TN_SHAPE(x->dims[1], hidden);
     const struct {

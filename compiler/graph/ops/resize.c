@@ -19,9 +19,9 @@ static tenon_status check_resized_axis(tn_inference *c, int axis)
     const tn_resize_attrs *resize = &c->node->attrs.resize;
     int64_t input_size = tn_input_shape(c->node, 0)->dims[axis], size = resize->size[axis];
     TN_TRY(tn_check_range(c, "a resized dimension", size, 0, TN_MAX_TENSOR_BYTES));
-    if (size && !input_size)
-        return tn_invalid(c, "axis %d is empty, so it cannot be resized to %" PRId64, axis, size);
-    if (!scale_suits(resize->scale[axis], input_size, size))
+    if (!tn_assume(c, "the size of a resized axis", input_size, tn_size_min(size, 1), TN_UNBOUNDED))
+        return tn_invalid(c, "axis %d is empty, so it cannot be resized to %s", axis, tn_size_text(size).text);
+    if (!tn_is_open(input_size) && !tn_is_open(size) && !scale_suits(resize->scale[axis], input_size, size))
         return tn_invalid(c, "a scale of %g does not take axis %d from %" PRId64 " to %" PRId64, resize->scale[axis],
                           axis, input_size, size);
     if (resize->coordinates == TN_COORDINATES_CROP &&
@@ -190,4 +190,5 @@ const tn_op_definition tn_resize_op = {
     .role = resize_role,
     .only_copies = is_nearest,
     .onnx_types = TN_ONNX_ANY & ~TN_DTYPE(FLOAT16),
+    .sizes = {TN_SIZES_IN(resize.size)},
 };

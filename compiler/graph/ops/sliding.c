@@ -29,6 +29,8 @@ const tn_window *tn_window_of(const tn_node *node)
 static tenon_status check_window_axis(tn_inference *c, const tn_window *window, int s)
 {
     int64_t least_pad = tn_is_transposed_conv(c->node) ? -TN_MAX_TENSOR_BYTES : 0;
+    if (tn_is_open(window->kernel[s]) || tn_is_open(window->stride[s]) || tn_is_open(window->dilation[s]))
+        return tn_fail(c->error, TENON_UNSUPPORTED, "a window's own size must be fixed, with --input-shape or --size");
     TN_TRY(tn_check_range(c, "the kernel size", window->kernel[s], 1, TN_MAX_TENSOR_BYTES));
     TN_TRY(tn_check_range(c, "the stride", window->stride[s], 1, TN_MAX_TENSOR_BYTES));
     TN_TRY(tn_check_range(c, "the dilation", window->dilation[s], 1, TN_MAX_TENSOR_BYTES));
@@ -38,12 +40,29 @@ static tenon_status check_window_axis(tn_inference *c, const tn_window *window, 
     return tn_check_range(c, "a pad", window->pad_after[s], least_pad, TN_MAX_TENSOR_BYTES);
 }
 
+/* Every run must have a cell to read and a position to write. */
+static tenon_status infer_open_positions(tn_inference *c, const tn_window *window, int s, int64_t pads, int64_t span)
+{
+    int axis = tn_first_spatial_axis(window) + s;
+    int64_t *size = &c->results[0].shape.dims[axis], stride = window->stride[s];
+    int64_t least = tn_is_transposed_conv(c->node) ? 1 : tn_size_max(tn_size_sub(span, pads), 1);
+    TN_TRY(tn_check_range(c, "the size of a window's input", *size, least, TN_UNBOUNDED));
+    if (!tn_is_transposed_conv(c->node)) {
+        *size = tn_size_add(tn_size_div(tn_size_sub(tn_size_add(*size, pads), span), stride), 1);
+        return TENON_OK;
+    }
+    *size = tn_size_sub(tn_size_add(tn_size_mul(*size, stride), span - stride), pads);
+    return tn_check_range(c, "the size of the result", *size, 1, TN_UNBOUNDED);
+}
+
 static tenon_status infer_positions(tn_inference *c, const tn_window *window, int s)
 {
     const tn_shape *input = tn_input_shape(c->node, 0);
     int axis = tn_first_spatial_axis(window) + s;
-    int64_t size = input->dims[axis], pads = window->pad_before[s] + window->pad_after[s];
+    int64_t size = input->dims[axis], pads = tn_size_add(window->pad_before[s], window->pad_after[s]);
     int64_t span = (window->kernel[s] - 1) * window->dilation[s] + 1, positions;
+    if (tn_is_open(size) || tn_is_open(pads))
+        return infer_open_positions(c, window, s, pads, span);
     if (tn_is_transposed_conv(c->node)) {
         positions = (size - 1) * window->stride[s] + span - pads;
         if (positions < 0 && size)
@@ -166,6 +185,9 @@ tenon_status tn_infer_conv_shape(tn_inference *c)
     const tn_conv_attrs *conv = tn_conv_of(c->node);
     const tn_shape *input = tn_input_shape(c->node, 0), *weights = tn_input_shape(c->node, 1);
     TN_TRY(tn_infer_window(c));
+    if (tn_open_axes_of(weights))
+        return tn_fail(c->error, TENON_UNSUPPORTED, "the weights %s must have a fixed shape",
+                       tn_shape_text(weights).text);
     if (weights->rank != input->rank)
         return tn_invalid(c, "the weights %s and the input %s must have the same number of dimensions",
                           tn_shape_text(weights).text, tn_shape_text(input).text);
@@ -175,9 +197,9 @@ tenon_status tn_infer_conv_shape(tn_inference *c)
                               conv->window.kernel[s], weights->dims[2 + s]);
     TN_TRY(tn_check_range(c, "the number of groups", conv->groups, 1, TN_MAX_TENSOR_BYTES));
     int64_t channels = input->dims[tn_channel_axis(&conv->window)];
-    if (channels != weights->dims[1] * conv->groups)
-        return tn_invalid(c, "the input %s has %" PRId64 " channels, but the weights expect %" PRId64,
-                          tn_shape_text(input).text, channels, weights->dims[1] * conv->groups);
+    if (!tn_assume_equal(c, channels, weights->dims[1] * conv->groups))
+        return tn_invalid(c, "the input %s has %s channels, but the weights expect %" PRId64, tn_shape_text(input).text,
+                          tn_size_text(channels).text, weights->dims[1] * conv->groups);
     if (weights->dims[0] % conv->groups)
         return tn_invalid(c, "%" PRId64 " output channels cannot be split into %" PRId64 " groups", weights->dims[0],
                           conv->groups);

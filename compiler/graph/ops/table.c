@@ -33,12 +33,6 @@ int tn_operand_inputs(const tn_node *node)
     return definitions[node->op]->variadic ? node->input_count : 1;
 }
 
-uint64_t tn_node_multiply_adds(const tn_node *node)
-{
-    const tn_op_definition *definition = definitions[node->op];
-    return definition->multiplies ? definition->work(node, &node->outputs[0]->type) : 0;
-}
-
 static tenon_status check_input_list(tn_inference *c, const tn_op_definition *definition)
 {
     const tn_node *node = c->node;

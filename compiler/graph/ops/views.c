@@ -22,7 +22,10 @@ static tenon_status copy_view(const tn_evaluation *e, int64_t offset, tn_strides
 static tenon_status take_shape_attribute(tn_inference *c)
 {
     c->results[0].shape = c->node->attrs.shape;
-    return tn_check_type(&(tn_type){.dtype = c->results[0].dtype, .shape = c->results[0].shape}, c->error);
+    TN_TRY(tn_check_type(&(tn_type){.dtype = c->results[0].dtype, .shape = c->results[0].shape}, c->error));
+    for (int axis = 0; axis < c->results[0].shape.rank; axis++)
+        TN_TRY(tn_check_range(c, "a size", c->results[0].shape.dims[axis], 0, TN_UNBOUNDED));
+    return TENON_OK;
 }
 
 static void describe_shape(const tn_node *node, tn_buffer *text)
@@ -44,10 +47,10 @@ static tenon_status reshape_infer(tn_inference *c)
 {
     const tn_type *input = tn_input_type(c->node, 0), *result = &c->results[0];
     TN_TRY(take_shape_attribute(c));
-    if (tn_element_count(input) != tn_element_count(result))
-        return tn_invalid(c, "cannot reshape %s (%" PRId64 " elements) to %s (%" PRId64 ")",
-                          tn_shape_text(&input->shape).text, tn_element_count(input),
-                          tn_shape_text(&result->shape).text, tn_element_count(result));
+    int64_t count = tn_element_count(input), new_count = tn_element_count(result);
+    if (!tn_assume(c, "sizes disagree: the number of elements to reshape", count, new_count, new_count))
+        return tn_invalid(c, "cannot reshape %s (%s elements) to %s (%s)", tn_shape_text(&input->shape).text,
+                          tn_size_text(count).text, tn_shape_text(&result->shape).text, tn_size_text(new_count).text);
     return tn_move_quant_axis(c, reshaped_axis(&input->shape, &result->shape, tn_quant_axis(c->node)));
 }
 
@@ -61,6 +64,7 @@ const tn_op_definition tn_reshape_op = {
     .is_identity = tn_always,
     .role = tn_as_movement,
     .only_copies = tn_always,
+    .sizes = {TN_SIZES_IN(shape.dims)},
 };
 
 static bool is_permutation(const tn_shape *permutation, int rank)
@@ -123,8 +127,22 @@ const tn_op_definition tn_transpose_op = {
     .only_copies = tn_always,
 };
 
-static bool slice_fits(int64_t start, int64_t step, int64_t size, int64_t input_size)
+/* An empty slice passes if it starts at most one step outside. */
+static bool open_slice_fits(tn_inference *c, int64_t start, int64_t step, int64_t size, int64_t input_size)
 {
+    if (step == 0 || step < -TN_MAX_TENSOR_BYTES || step > TN_MAX_TENSOR_BYTES)
+        return false;
+    int64_t last = tn_size_add(start, tn_size_mul(tn_size_sub(size, 1), step));
+    return !size || (tn_assume(c, "the size of a slice", size, 0, TN_UNBOUNDED) &&
+                     tn_assume(c, "the lowest position of a slice", step > 0 ? start : last, 0, TN_UNBOUNDED) &&
+                     tn_assume(c, "the size of a sliced axis", input_size, tn_size_add(step > 0 ? last : start, 1),
+                               TN_UNBOUNDED));
+}
+
+static bool slice_fits(tn_inference *c, int64_t start, int64_t step, int64_t size, int64_t input_size)
+{
+    if (tn_is_open(start) || tn_is_open(size) || tn_is_open(input_size))
+        return open_slice_fits(c, start, step, size, input_size);
     if (size < 0 || size > input_size || start < 0 || start > input_size)
         return false;
     if (step == 0 || step < -TN_MAX_TENSOR_BYTES || step > TN_MAX_TENSOR_BYTES)
@@ -144,6 +162,8 @@ static tenon_status slice_quant(tn_inference *c, int axis)
     const tn_slice_attrs *slice = &c->node->attrs.slice;
     const tn_quant *whole = c->results[0].quant;
     int64_t count = slice->size[axis];
+    if (tn_is_open(count) || tn_is_open(slice->start[axis]))
+        return tn_move_quant_axis(c, -1);
     tn_quant *part = TN_NEW(c->arena, tn_quant, 1);
     float *scales = TN_NEW(c->arena, float, count);
     int32_t *zero_points = TN_NEW(c->arena, int32_t, count);
@@ -163,12 +183,10 @@ static tenon_status slice_infer(tn_inference *c)
     const tn_shape *input = tn_input_shape(c->node, 0);
     const tn_slice_attrs *slice = &c->node->attrs.slice;
     for (int axis = 0; axis < input->rank; axis++) {
-        if (!slice_fits(slice->start[axis], slice->step[axis], slice->size[axis], input->dims[axis]))
-            return tn_invalid(c,
-                              "a slice of %" PRId64 " elements from %" PRId64 " in steps of %" PRId64
-                              " does not fit axis %d of shape %s",
-                              slice->size[axis], slice->start[axis], slice->step[axis], axis,
-                              tn_shape_text(input).text);
+        if (!slice_fits(c, slice->start[axis], slice->step[axis], slice->size[axis], input->dims[axis]))
+            return tn_invalid(c, "a slice of %s elements from %s in steps of %s does not fit axis %d of shape %s",
+                              tn_size_text(slice->size[axis]).text, tn_size_text(slice->start[axis]).text,
+                              tn_size_text(slice->step[axis]).text, axis, tn_shape_text(input).text);
         c->results[0].shape.dims[axis] = slice->size[axis];
     }
     int quant_axis = tn_quant_axis(c->node);
@@ -224,15 +242,14 @@ const tn_op_definition tn_slice_op = {
     .permute = slice_permute,
     .role = tn_as_movement,
     .only_copies = tn_always,
+    .sizes = {TN_SIZES_IN(slice.start), TN_SIZES_IN(slice.size)},
 };
 
 static tenon_status broadcast_infer(tn_inference *c)
 {
     const tn_shape *input = tn_input_shape(c->node, 0), *target = &c->node->attrs.shape;
     TN_TRY(take_shape_attribute(c));
-    tn_shape joined;
-    if (!tn_broadcast_shapes(input, target, &joined) || !tn_same_shape(&joined, target))
-        return tn_invalid(c, "cannot broadcast %s to %s", tn_shape_text(input).text, tn_shape_text(target).text);
+    TN_TRY(tn_check_broadcast(c, 0, target));
     return tn_move_quant_axis(c, tn_quant_axis(c->node) + target->rank - input->rank);
 }
 
@@ -250,4 +267,5 @@ const tn_op_definition tn_broadcast_op = {
     .describe = describe_shape,
     .is_identity = tn_always,
     .only_copies = tn_always,
+    .sizes = {TN_SIZES_IN(shape.dims)},
 };

@@ -60,6 +60,7 @@ const tn_op_definition tn_conv_op = {
     .permute = window_permute,
     .role = tn_as_product,
     .onnx_types = TN_ONNX_SINGLE,
+    .sizes = {TN_SIZES_IN(conv.window.pad_before), TN_SIZES_IN(conv.window.pad_after)},
 };
 
 const tn_op_definition tn_conv_transpose_op = {
@@ -75,6 +76,7 @@ const tn_op_definition tn_conv_transpose_op = {
     .permute = window_permute,
     .role = tn_as_product,
     .onnx_types = TN_ONNX_SINGLE,
+    .sizes = {TN_SIZES_IN(conv.window.pad_before), TN_SIZES_IN(conv.window.pad_after)},
 };
 
 static tenon_status pool_infer(tn_inference *c)
@@ -132,4 +134,5 @@ const tn_op_definition tn_pool_op = {
     .permute = window_permute,
     .role = pool_role,
     .onnx_types_for = pool_onnx_types,
+    .sizes = {TN_SIZES_IN(pool.window.pad_before), TN_SIZES_IN(pool.window.pad_after)},
 };

@@ -1,5 +1,5 @@
 /* The graphs that attributes hold, and If. */
-#include "compiler/graph/bounded.h"
+#include "compiler/graph/control.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/scope.h"
 #include "compiler/import/onnx/unpack.h"
@@ -71,7 +71,6 @@ tn_value *tn_onnx_if(tn_onnx_op *op)
         return NULL;
     tn_onnx_ignore(op, "then_branch"); /* a constant condition leaves one unread */
     tn_onnx_ignore(op, "else_branch");
-    return tn_build_bounded_branch(op->b, op->inputs[0], import_branch, op, op->outputs, op->output_count)
-               ? op->outputs[0]
-               : NULL;
+    return tn_build_branch(op->b, op->inputs[0], import_branch, op, op->outputs, op->output_count) ? op->outputs[0]
+                                                                                                   : NULL;
 }

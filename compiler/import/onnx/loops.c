@@ -1,6 +1,6 @@
 /* Loop and Scan. The first value that either carries is the number of the trip. */
 #include "compiler/base/limits.h"
-#include "compiler/graph/bounded.h"
+#include "compiler/graph/compose.h"
 #include "compiler/graph/control.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/scope.h"
@@ -107,8 +107,7 @@ tn_value *tn_onnx_loop(tn_onnx_op *op)
         return NULL;
     bool may_end_early = !values[COUNTER]->data && !values[CONDITION]->data;
     for (int i = 2; i < count + rows; i++)
-        op->outputs[i - 2] =
-            i >= count && may_end_early ? tn_make_bounded(b, values[i], 0, values[COUNTER]) : values[i];
+        op->outputs[i - 2] = i >= count && may_end_early ? tn_first_rows(b, values[i], values[COUNTER]) : values[i];
     return op->outputs[0];
 }
 

@@ -34,6 +34,7 @@ static bool read_input(tn_builder *b, const Tn__Onnx__Port *port, tn_declared_in
     for (int i = 0; i < input->shape.rank; i++) {
         const Tn__Onnx__Dimension *dim = type->shape->dims[i];
         input->shape.dims[i] = dim->has_size && dim->size >= 0 ? dim->size : TN_OPEN_DIM;
+        input->sizes[i].name = input->shape.dims[i] == TN_OPEN_DIM ? dim->symbol : NULL;
     }
     return true;
 }

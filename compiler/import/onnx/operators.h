@@ -192,7 +192,4 @@ tn_onnx_handler tn_onnx_unique;
 /* windows.c */
 tn_onnx_handler tn_onnx_causal_conv, tn_onnx_col_to_image, tn_onnx_conv, tn_onnx_conv_transpose;
 
-/* Calls the handler, or if a size depends on the data, a form of it that honours that; or refuses the node. */
-tn_value *tn_onnx_apply_to_sizes(tn_onnx_op *op, tn_onnx_handler *handler);
-
 #endif

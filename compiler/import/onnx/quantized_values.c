@@ -35,7 +35,7 @@ tn_value *tn_onnx_apply(tn_onnx_op *op, tn_onnx_handler *handler)
     if (!accepts_packed_inputs(op, handler))
         return NULL;
     if (takes_quantized(handler))
-        return tn_onnx_apply_to_sizes(op, handler);
+        return handler(op);
     const tn_value *x = op->inputs[0];
     const tn_quant *kept = x && !x->data && keeps_grid(handler) ? x->type.quant : NULL;
     if (kept && kept->count != 1)
@@ -47,7 +47,7 @@ tn_value *tn_onnx_apply(tn_onnx_op *op, tn_onnx_handler *handler)
         if (!op->inputs[i])
             return NULL;
     }
-    tn_value *result = tn_onnx_apply_to_sizes(op, handler);
+    tn_value *result = handler(op);
     return kept ? tn_quantize(b, result, x->type.dtype, kept) : result;
 }
 

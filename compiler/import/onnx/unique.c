@@ -1,5 +1,5 @@
 /* Unique: sorts the slices, and keeps the first of each run of equal ones. */
-#include "compiler/graph/bounded.h"
+#include "compiler/graph/compose.h"
 #include "compiler/import/onnx/operators.h"
 
 /* Each element of a slice costs one sort. */
@@ -58,12 +58,12 @@ tn_value *tn_onnx_unique(tn_onnx_op *op)
     tn_value *inverse = spread(b, number_starts(b, starts), order, TN_SCATTER_REPLACE);
     if (!tn_onnx_flag(op, "sorted", true)) {
         starts = spread(b, starts, order, TN_SCATTER_REPLACE);
-        inverse = tn_gather(b, number_starts(b, starts), tn_gather(b, tn_whole(firsts), inverse, 0), 0);
+        inverse = tn_gather(b, number_starts(b, starts), tn_gather(b, firsts, inverse, 0), 0);
         firsts = tn_nonzero_positions(b, starts);
     }
     tn_value *repeats = spread(b, tn_scalar(b, TENON_INT64, 1), inverse, TN_SCATTER_ADD);
     tn_onnx_set_output(op, 1, firsts);
     tn_onnx_set_output(op, 2, inverse);
-    tn_onnx_set_output(op, 3, tn_make_bounded(b, repeats, 0, tn_size_along(b, firsts, 0)));
+    tn_onnx_set_output(op, 3, firsts ? tn_narrow(b, repeats, 0, 0, firsts->type.shape.dims[0]) : NULL);
     return tn_gather(b, x, firsts, axis);
 }

@@ -82,9 +82,6 @@ int tn_tflite_axis(tn_builder *b, const tn_value *axis, int rank);
 
 tn_tflite_handler tn_tflite_where;
 
-/* tn_tflite_apply, unless an input's size depends on the data and the handler would not honour that. */
-tn_value *tn_tflite_apply_to_sizes(tn_tflite_op *op, tn_tflite_handler *handler);
-
 /* ---- detection.c ---- */
 
 tn_tflite_handler tn_tflite_non_max_suppression, tn_tflite_detection_postprocess;

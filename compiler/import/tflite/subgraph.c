@@ -184,7 +184,7 @@ static void build_operator(tn_tflite_model *model, tn_tflite_subgraph *subgraph,
     if (!known.handler) {
         tn_tflite_refuse_operator(op.b, code_of(&op));
     } else if (read_inputs(&op, &known)) {
-        tn_value *first = tn_tflite_apply_to_sizes(&op, known.handler);
+        tn_value *first = tn_tflite_apply(&op, known.handler);
         if (op.outputs.count)
             op.out[0] = first;
     }

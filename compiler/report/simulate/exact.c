@@ -23,7 +23,7 @@ static bool can_check(const tn_node *node, const tn_graph *fused, const tn_reach
 {
     const tn_value *result = node->outputs[0];
     if (node->output_count != 1 || tn_is_marker(node) || tn_is_enclosed(result, fused, reaches) ||
-        node->op == TN_OP_RELABEL || node->op == TN_OP_TRIM)
+        node->op == TN_OP_RELABEL)
         return false;
     return tn_definition(node->op)->quantized || result->type.dtype == TENON_UINT8 || result->type.dtype == TENON_INT8;
 }

@@ -72,7 +72,7 @@ static void note_reader(widening *w, const tn_node *node)
             continue;
         value_facts *input = &w->facts[node->inputs[i]->id];
         input->is_tested |= tests;
-        input->is_stored |= tn_is_marker(node) || node->op == TN_OP_TRIM;
+        input->is_stored |= tn_is_marker(node);
         input->is_moved |= moves;
         input->has_other_readers |= !is_product;
     }
@@ -185,7 +185,7 @@ static bool widen(tn_builder *b, const tn_node *node, tn_value **results, void *
         reads_twins |= is_kept && w->facts[x->id].twin;
     }
     /* A trim must itself give the output, whose count would be lost in a cast after it. */
-    if (!reads_halves || node->op == TN_OP_TRIM)
+    if (!reads_halves)
         return false;
     /* A copy of numbers that really are float16 needs no twin, so a table of embeddings keeps its size. */
     if (tn_only_copies(node) && !reads_narrowed && !reads_twins)

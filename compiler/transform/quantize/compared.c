@@ -111,8 +111,7 @@ static bool find_decisions(tn_quantizer *q, mark *marks, tn_accuracy_check *chec
 
 static bool only_rearranges(const tn_node *node)
 {
-    return node->op == TN_OP_RESHAPE || node->op == TN_OP_TRANSPOSE || node->op == TN_OP_CONCAT ||
-           node->op == TN_OP_TRIM;
+    return node->op == TN_OP_RESHAPE || node->op == TN_OP_TRANSPOSE || node->op == TN_OP_CONCAT;
 }
 
 /* `node` gives the tensor, or is NULL. */

@@ -120,7 +120,7 @@ static bool gives_probabilities(const tn_quantizer *q, const tn_node *node)
     if (tn_function_producer(node->outputs[0], TN_FN_SIGMOID))
         return true;
     bool picks = node->op == TN_OP_GATHER || node->op == TN_OP_GATHER_ND || node->op == TN_OP_TOP_K ||
-                 node->op == TN_OP_TRIM || node->op == TN_OP_RESIZE || node->op == TN_OP_POOL ||
+                 node->op == TN_OP_RESIZE || node->op == TN_OP_POOL ||
                  (node->op == TN_OP_REDUCE && node->attrs.reduce.kind != TN_REDUCE_SUM);
     bool keeps = picks || tn_role_of(node) == TN_ROLE_MOVEMENT || tn_function_producer(node->outputs[0], TN_FN_MUL);
     for (int i = 0; keeps && i < node->input_count; i++)
@@ -183,7 +183,7 @@ static void quantize_port(tn_quantizer *q, const tn_value *value)
 {
     tn_tensor *tensor = tn_tensor_of(q, value);
     if (value->type.dtype != TENON_FLOAT32 || !tn_is_variable(value) || !tn_element_count(&value->type) ||
-        tn_bounded_axes(value) || tensor->whole_numbers || tensor->float_port)
+        tensor->whole_numbers || tensor->float_port)
         return;
     /* A range file has no columns to measure, but it does have the parts' ranges. */
     const tn_node *concat = concat_behind(value);

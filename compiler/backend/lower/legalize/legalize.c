@@ -19,6 +19,14 @@ static tn_value *legalize_matmul(tn_builder *b, const tn_node *node)
     return tn_add(b, tn_matmul(b, node->inputs[0], node->inputs[1], NULL), node->inputs[2]);
 }
 
+static tn_value *legalize_iota(tn_builder *b, const tn_node *node)
+{
+    tn_value *ones = tn_broadcast(b, tn_scalar_like(b, node->inputs[0], 1), node->outputs[0]->type.shape);
+    tn_value *steps = tn_cumsum(b, ones, 0, true, false);
+    double first;
+    return tn_is_uniform(node->inputs[0], &first) && first == 0 ? steps : tn_add(b, steps, node->inputs[0]);
+}
+
 static const struct {
     tn_legalizer *legalize;
     bool float32_only;
@@ -29,6 +37,7 @@ static const struct {
     [TN_OP_POOL] = {tn_legalize_pool, true, tn_double_pool},
     [TN_OP_MATMUL] = {legalize_matmul, false},
     [TN_OP_ATTENTION] = {tn_legalize_attention, true, tn_unroll_attention},
+    [TN_OP_IOTA] = {legalize_iota, false},
     [TN_OP_PAD] = {tn_legalize_pad, false},
     [TN_OP_GATHER_ND] = {tn_legalize_indexing, false},
     [TN_OP_SCATTER_ND] = {tn_legalize_indexing, false},
@@ -127,6 +136,8 @@ static bool compute_in_float64(tn_builder *b, const tn_node *node, tn_value **re
 static bool legalize_node(tn_builder *b, const tn_node *node, tn_value **results, void *context)
 {
     (void)context;
+    if (node->output_count == 1 && is_empty(node->outputs[0]) && tn_open_axes_of(&node->outputs[0]->type.shape))
+        return false; /* no constant has its shape, so lowering passes over it */
     if (legalize_degenerate(b, node, results))
         return true;
     bool only_moves = node->op == TN_OP_RESIZE && node->attrs.resize.mode == TN_RESIZE_NEAREST;
