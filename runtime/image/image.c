@@ -137,7 +137,7 @@ static tn_resizer source_of(const tenon_image *image, const tenon_preprocess *st
 /* side * to / from, rounded half up, from 1 to `limit`. */
 static size_t scaled_side(uint64_t side, uint64_t from, uint64_t to, size_t limit)
 {
-    uint64_t scaled = (2 * side * to + from) / (2 * from);
+    uint64_t scaled = (2 * side * to + from) / (2 * from); /* NOLINT(clang-analyzer-core.DivideZero): no side is 0 */
     if (scaled > limit)
         return limit;
     return scaled ? (size_t)scaled : 1;

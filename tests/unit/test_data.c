@@ -124,12 +124,51 @@ static void an_image_is_known_by_its_content(void **state)
     assert_non_null(strstr(error.message, "a.npy': this is not a .npy file"));
 }
 
+/* Sample i is the first i + 1 of the six numbers. */
+static tenon_status give_longer_rows(void *user, size_t index, tenon_source *sample, tenon_error *error)
+{
+    (void)error;
+    tenon_array *array = user;
+    *array = (tenon_array){TENON_INT16, 1, {(int64_t)index + 1}, (index + 1) * sizeof *six, (void *)six};
+    sample->array = index < 6 ? array : NULL;
+    return TENON_OK;
+}
+
+static void each_sample_of_a_stream_keeps_its_shape(void **state)
+{
+    (void)state;
+    tenon_options *options;
+    tenon_array array;
+    tenon_source stream = {.struct_size = sizeof stream, .read_sample = give_longer_rows, .user = &array};
+    assert_int_equal(tenon_options_create(&options, NULL), TENON_OK);
+    assert_int_equal(tenon_options_add_source(options, "rows", &stream, NULL), TENON_OK);
+    tenon_port port = {"x", TENON_INT16, 1, {6}, sizeof six, .bounded_axes = 1, .least_dims = {1}, .size_names = {"n"}};
+    tenon_samples *samples;
+    assert_int_equal(tenon_samples_open_within("rows", &port, tenon_options_limits(options), &samples, NULL), TENON_OK);
+    for (size_t index = 6; index-- > 0;) {
+        int16_t row[6];
+        int64_t length;
+        assert_int_equal(tenon_samples_read(samples, index, row, NULL), TENON_OK);
+        assert_int_equal(tenon_samples_shape(samples, &length), (index + 1) * sizeof *six);
+        assert_int_equal(length, index + 1);
+        assert_memory_equal(row, six, (index + 1) * sizeof *six);
+    }
+    tenon_samples_close(samples);
+    port.least_dims[0] = 2;
+    tenon_error error;
+    assert_int_equal(tenon_samples_open_within("rows", &port, tenon_options_limits(options), &samples, &error),
+                     TENON_BAD_DATA);
+    assert_non_null(strstr(error.message, "'n', along axis 0, is 1, but must be from 2 to 6"));
+    tenon_options_destroy(options);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(only_a_complete_array_replaces_a_file, make_workspace, remove_workspace),
         cmocka_unit_test_setup_teardown(an_output_is_reserved_until_it_is_replaced, make_workspace, remove_workspace),
         cmocka_unit_test_setup_teardown(a_stack_is_read_in_any_order, make_workspace, remove_workspace),
+        cmocka_unit_test(each_sample_of_a_stream_keeps_its_shape),
         cmocka_unit_test_setup_teardown(an_image_is_known_by_its_content, make_workspace, remove_workspace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,8 @@
 #include "tests/unit/support/random.h"
 #include "tests/unit/support/test.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -177,6 +179,57 @@ static void bad_arguments_are_refused(void **state)
     assert_refused(image, port, TENON_BAD_ARGUMENT, "invalid");
 }
 
+static void open_sides_are_in_range_and_keep_the_aspect_ratio_if_they_can(void **state)
+{
+    (void)state;
+    static uint8_t pixels[MAX_BYTES], got[MAX_BYTES], want[MAX_BYTES];
+    test_random random = {1};
+    for (size_t i = 0; i < sizeof pixels; i++)
+        pixels[i] = (uint8_t)random_int(&random, 0, 255);
+    for (int trial = 0; trial < 500; trial++) {
+        tenon_preprocess steps = plain(TENON_COLOR_RGB);
+        tenon_port port = byte_port(&steps, random_int(&random, 1, MAX_SIDE), random_int(&random, 1, MAX_SIDE));
+        int64_t sides[2], dims[3];
+        double least_scale = 0, most_scale = MAX_SIDE;
+        for (int axis = 0; axis < 2; axis++) {
+            sides[axis] = random_int(&random, 1, MAX_SIDE);
+            port.least_dims[axis] = random_int(&random, 1, port.dims[axis]);
+            least_scale = fmax(least_scale, (double)port.least_dims[axis] / (double)sides[axis]);
+            most_scale = fmin(most_scale, (double)port.dims[axis] / (double)sides[axis]);
+        }
+        port.bounded_axes = 3;
+        tenon_image image = {pixels, (uint32_t)sides[1], (uint32_t)sides[0], 0, TENON_PIXELS_RGB};
+        assert_int_equal(tenon_image_shape(&image, &port, dims, NULL), TENON_OK);
+        bool touches_a_bound = false;
+        for (int axis = 0; axis < 2; axis++) {
+            assert_in_range(dims[axis], port.least_dims[axis], port.dims[axis]);
+            touches_a_bound |= dims[axis] == (least_scale > 1 ? port.least_dims : port.dims)[axis];
+        }
+        if (least_scale <= 1 && most_scale >= 1) {
+            assert_memory_equal(dims, sides, sizeof sides);
+        } else if (least_scale <= most_scale) { /* one side is rounded, by at most half a pixel */
+            assert_true(touches_a_bound);
+            assert_true(2 * llabs(dims[0] * sides[1] - dims[1] * sides[0]) <= sides[sides[1] > sides[0]]);
+        }
+        tenon_port fixed = byte_port(&steps, dims[1], dims[0]);
+        apply(&image, &port, got);
+        apply(&image, &fixed, want);
+        assert_memory_equal(got, want, fixed.bytes);
+    }
+}
+
+static void sides_with_one_name_are_equal(void **state)
+{
+    (void)state;
+    tenon_preprocess steps = plain(TENON_COLOR_GREY);
+    tenon_port port = byte_port(&steps, 30, 30);
+    port.bounded_axes = 3;
+    port.size_names[0] = port.size_names[1] = "side";
+    int64_t dims[3];
+    assert_int_equal(tenon_image_shape(&(tenon_image){.width = 9, .height = 20}, &port, dims, NULL), TENON_OK);
+    assert_memory_equal(dims, ((int64_t[]){20, 20, 1}), sizeof dims);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +237,8 @@ int main(void)
         cmocka_unit_test(sides_round_half_up_and_the_odd_pixel_goes_last),
         cmocka_unit_test(formats_strides_crops_and_layouts_agree_with_dense_rgb),
         cmocka_unit_test(quantisation_rounds_half_to_even_and_saturates),
+        cmocka_unit_test(open_sides_are_in_range_and_keep_the_aspect_ratio_if_they_can),
+        cmocka_unit_test(sides_with_one_name_are_equal),
         cmocka_unit_test(bad_arguments_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
