@@ -137,12 +137,16 @@ static tenon_status store_own_option(const typed_option *option, arguments *args
     return TENON_OK;
 }
 
-static tenon_status store_option(const typed_option *option, arguments *args, tenon_error *error)
+static tenon_status store_option(const command *cmd, const typed_option *option, arguments *args, tenon_error *error)
 {
     if (option->id < OPTION_COUNT)
         return store_own_option(option, args, error);
     args->library_groups |= option->info->group;
-    return tn_set_option(args->options, this_program.option_at(option->id - OPTION_COUNT), option->value, error);
+    const char *earlier = args->options->first_compiler_option;
+    TN_TRY(tn_set_option(args->options, this_program.option_at(option->id - OPTION_COUNT), option->value, error));
+    if (cmd->sizes_bundles && (spells("--size", option->info) || spells("--input-shape", option->info)))
+        args->options->first_compiler_option = earlier;
+    return TENON_OK;
 }
 
 static tenon_status check_complete(const command *cmd, const arguments *args, tenon_error *error)
@@ -184,7 +188,7 @@ tenon_status parse_arguments(const command *cmd, char **words, arguments *args, 
         } else if (!options_ended && **cursor == '-') {
             typed_option option;
             TN_TRY(read_option(cmd, &cursor, &option, error));
-            TN_TRY(store_option(&option, args, error));
+            TN_TRY(store_option(cmd, &option, args, error));
         } else {
             args->inputs[args->input_count++] = *cursor++;
         }

@@ -32,6 +32,8 @@ static tenon_status fill_inputs(session *s, const arguments *args, tenon_error *
 {
     if (!args->input_count)
         return invent_inputs(s, args->options, error);
+    if (!s->compiled && (args->options->sizes.count || args->options->shapes.count))
+        return tn_fail(error, TENON_BAD_ARGUMENT, "give a bundle inputs or sizes, not both");
     TN_TRY(open_inputs(s, args, error));
     return read_sample(s, 0, error);
 }

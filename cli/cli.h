@@ -56,6 +56,7 @@ typedef struct command {
     const char *name, *operands, *summary, *details;
     bool takes_no_file, takes_more_files; /* those after the first are then the inputs */
     bool takes_inputs, takes_second_file; /* the second file is then the first of the inputs */
+    bool sizes_bundles;                   /* --size and --input-shape may choose within a bundle's ranges */
     uint32_t options, required_options;   /* OPTION_BITs */
     uint32_t library_groups;              /* TENON_OPTIONS_* */
     tenon_status (*run)(const arguments *args, tenon_error *error);

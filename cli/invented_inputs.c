@@ -2,7 +2,6 @@
 
 #include "compiler/data/port_shape.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -45,18 +44,85 @@ static const tenon_port *find_size(const session *s, const char *name, size_t le
     return NULL;
 }
 
-/*GIVEN*/
+/* ---- The sizes that the options give a bundle. Those of a model have been compiled into it ---- */
+
+/* The input that an --input-shape is for, or the count of inputs. */
+static size_t input_of(const attempt *a, size_t binding)
+{
+    const tn_binding *shapes = a->options->shapes.items;
+    size_t count = a->session->info->input_count, index = 0;
+    for (size_t i = 0; !shapes[binding].name && i < binding; i++)
+        index += !shapes[i].name;
+    while (shapes[binding].name && index < count &&
+           strcmp(tenon_model_input(a->session->model, index)->name, shapes[binding].name) != 0)
+        index++;
+    return index < count ? index : count;
+}
+
+/* -1 if none is given. */
 static int64_t given_size(const attempt *a, const char *name)
 {
-    (void)a, (void)name;
+    const tenon_options *options = a->options;
+    if (a->session->compiled)
+        return -1;
+    for (size_t i = 0; i < options->sizes.count; i++)
+        if (strcmp(options->sizes.items[i].name, name) == 0)
+            return options->sizes.items[i].most;
+    for (size_t i = 0; i < options->shapes.count; i++) {
+        const tenon_port *port = tenon_model_input(a->session->model, input_of(a, i));
+        for (uint32_t axis = 0; axis < port->rank; axis++)
+            if (is_named(port->size_names[axis], name, strlen(name)))
+                return options->shapes.items[i].shape.dims[axis];
+    }
     return -1;
 }
-static tenon_status check_given_sizes(const attempt *a, tenon_error *error)
+
+static tenon_status refuse_range(tenon_error *error)
 {
-    (void)a, (void)error;
+    return tn_fail(error, TENON_BAD_DATA, "'bench' times one size, so give a number and not a range");
+}
+
+static tenon_status check_given_shape(const attempt *a, size_t binding, tenon_error *error)
+{
+    const tn_binding *given = &a->options->shapes.items[binding];
+    const tenon_port *port = tenon_model_input(a->session->model, input_of(a, binding));
+    if (!port)
+        return tn_fail(error, TENON_BAD_DATA,
+                       "--input-shape is for an input that the model lacks; 'inspect' lists its inputs");
+    for (int axis = 0; axis < given->shape.rank; axis++)
+        if (given->leeway[axis])
+            return refuse_range(error);
+    if (!tn_port_takes(port, 0, (uint32_t)given->shape.rank, given->shape.dims))
+        return tn_fail(error, TENON_BAD_DATA, "--input-shape does not suit input '%s', which takes [%s]", port->name,
+                       tn_port_sizes(port, ",").text);
     return TENON_OK;
 }
-/*END*/
+
+static tenon_status check_given_sizes(const attempt *a, tenon_error *error)
+{
+    const tenon_options *options = a->options;
+    for (size_t i = 0; i < options->sizes.count; i++) {
+        const tn_named_size *size = &options->sizes.items[i];
+        if (!find_size(a->session, size->name, strlen(size->name), &(uint32_t){0}))
+            return tn_fail(error, TENON_BAD_DATA, "no input has an open size '%s'; 'inspect' lists their names",
+                           size->name);
+        if (size->least != size->most)
+            return refuse_range(error);
+    }
+    for (size_t i = 0; i < options->shapes.count; i++)
+        TN_TRY(check_given_shape(a, i, error));
+    for (size_t i = 0; i < options->shapes.count; i++) {
+        const tenon_port *port = tenon_model_input(a->session->model, input_of(a, i));
+        for (uint32_t axis = 0; axis < port->rank; axis++)
+            if (tn_axis_is_open(port, axis) &&
+                given_size(a, port->size_names[axis]) != options->shapes.items[i].shape.dims[axis])
+                return tn_fail(error, TENON_BAD_DATA, "the size '%s' is given two different numbers",
+                               port->size_names[axis]);
+    }
+    return TENON_OK;
+}
+
+/* ---- Trying sizes ---- */
 
 static int64_t plain_size(const attempt *a, const tenon_port *port, uint32_t axis)
 {
@@ -118,7 +184,8 @@ static tenon_status try_sizes(session *s, const attempt *a, tenon_error *error)
 tenon_status invent_inputs(session *s, const tenon_options *options, tenon_error *error)
 {
     attempt a = {s, options, 0};
-    TN_TRY(check_given_sizes(&a, error));
+    if (!s->compiled)
+        TN_TRY(tn_name_failure(check_given_sizes(&a, error), s->file, error));
     tenon_status first = try_sizes(s, &a, error);
     while (first == TENON_BAD_DATA && ++a.number < ATTEMPTS)
         if (try_sizes(s, &a, NULL) == TENON_OK)

@@ -95,6 +95,7 @@ static const command commands[] = {
      .summary = "Time a bundle or a model",
      .details = BENCH_DETAILS,
      .takes_inputs = true,
+     .sizes_bundles = true,
      .options = BENCH_OPTIONS,
      .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_TARGET | TENON_OPTIONS_RUN | BUNDLE_GROUPS,
      .run = bench_command},

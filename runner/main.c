@@ -1,5 +1,6 @@
 /* tenon-run: the command's run, bench and inspect, for bundles and .npy files, with nothing but libc. */
 #include "cli/session.h"
+#include "compiler/options/setters.h"
 #include "compiler/report/inspect/description.h"
 
 static tenon_status inspect_bundle(const arguments *args, tenon_error *error)
@@ -38,8 +39,9 @@ static const command commands[] = {
      .summary = "Time a bundle",
      .details = BENCH_DETAILS,
      .takes_inputs = true,
+     .sizes_bundles = true,
      .options = BENCH_OPTIONS,
-     .library_groups = TENON_OPTIONS_RUN | BUNDLE_GROUPS,
+     .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_RUN | BUNDLE_GROUPS,
      .run = bench_command},
 };
 
@@ -49,12 +51,26 @@ static tenon_status refuse_key_config(tenon_options *options, const char *text, 
     return tn_fail(error, TENON_UNSUPPORTED, "tenon-run reads no JSON; give the key with --key-file");
 }
 
+static tenon_status set_size(tenon_options *options, const char *text, tenon_error *error)
+{
+    const char *equals = strrchr(text, '=');
+    uint32_t number;
+    if (!equals || !tn_parse_decimal(equals + 1, &number))
+        return tn_fail(error, TENON_BAD_ARGUMENT, "expected NAME=N");
+    tn_named_size size = {
+        .name = tn_arena_copy(&options->arena, text, (size_t)(equals - text)), .least = number, .most = number};
+    return size.name && TN_PUSH(&options->arena, &options->sizes, size) ? TENON_OK : tn_out_of_memory(error);
+}
+
 static const tn_option *option_at(size_t index)
 {
-    static const tn_option key_config = {
-        {"key-config", "FILE", "Only 'tenon' reads these; use --key-file.", TENON_OPTIONS_KEY, false},
-        .set = refuse_key_config};
-    return index ? tn_run_option_at(index - 1) : &key_config;
+    static const tn_option own[] = {
+        {{"key-config", "FILE", "Only 'tenon' reads these; use --key-file.", TENON_OPTIONS_KEY, false},
+         .set = refuse_key_config},
+        {{"size", "NAME=N", "Time this size, of those that the bundle leaves open.", TENON_OPTIONS_MODEL, true},
+         .set = set_size},
+    };
+    return index < TN_COUNT(own) ? &own[index] : tn_run_option_at(index - TN_COUNT(own));
 }
 
 const program this_program = {

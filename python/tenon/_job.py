@@ -173,21 +173,16 @@ def _shape_texts(shapes: object) -> list[str]:
     if isinstance(shapes, (list, tuple)) and shapes and all(isinstance(shape, str) for shape in shapes):
         return list(shapes)
     plain = json.loads(json.dumps(shapes, default=_plain_size))
-    if isinstance(plain, dict) and any(map(_has_range, plain.values())):
-        return [f"{name}={_sizes_text(shape)}" for name, shape in plain.items()]
-    if isinstance(plain, list):
-        listed = plain if all(isinstance(shape, list) for shape in plain) else [plain]
-        if any(map(_has_range, listed)):
-            return [_sizes_text(shape) for shape in listed]
-    return [json.dumps(plain)]
+    if isinstance(plain, dict):
+        return [json.dumps({name: _spell_ranges(shape) for name, shape in plain.items()})]
+    is_many = isinstance(plain, list) and all(isinstance(shape, list) for shape in plain)
+    return [json.dumps(list(map(_spell_ranges, plain)) if is_many else _spell_ranges(plain))]
 
 
-def _has_range(shape: object) -> bool:
-    return isinstance(shape, str) or (isinstance(shape, list) and any(isinstance(size, (list, str)) for size in shape))
-
-
-def _sizes_text(shape: Any) -> str:
-    return shape if isinstance(shape, str) else ",".join(map(_size_text, shape))
+def _spell_ranges(shape: object) -> object:
+    if not isinstance(shape, list):
+        return shape
+    return [_size_text(size) if isinstance(size, list) else size for size in shape]
 
 
 def _size_text(size: Any) -> str:
