@@ -4,7 +4,7 @@
 #include "compiler/graph/compose.h"
 #include "runtime/format/checksum.h"
 #include "runtime/format/flow_steps.h"
-#include "runtime/steps/classes.h"
+#include "runtime/loader/loader.h"
 #include "tests/unit/support/apart.h"
 #include "tests/unit/support/operands.h"
 
@@ -12,6 +12,7 @@
 
 #define CHANGED_BUNDLES 20000
 #define MOST_INSTANCE_BYTES (1 << 20)
+#define MOST_OPEN_WORK 10000000
 
 /* From XXH64 of the xxHash library, version 0.8.1. */
 static void the_checksum_is_xxh64(void **state)
@@ -116,6 +117,15 @@ static void add_winograd_and_chain(compiled_test *t, tn_value *x)
     plain_output(t, tn_pool(t->b, x, TN_POOL_MAX, &conv.window));
 }
 
+static tn_buffer finish_sample(compiled_test *t)
+{
+    lower_test_graph(t);
+    tn_buffer bytes = {0};
+    assert_int_equal(tn_write_bundle(&t->program, 1, NULL, &bytes, NULL), TENON_OK);
+    end_compiled_test(t);
+    return bytes;
+}
+
 #define SAMPLE_COUNT 6
 
 /* Small bundles, which between them have nearly every kind of step. */
@@ -131,11 +141,40 @@ static tn_buffer sample_bundle(int which)
     tn_value *x = dense_input(&t, TENON_FLOAT32, shapes[which], SMALL);
     builders[which](&t, x);
     t.goal.least_memory = which == SAMPLE_COUNT - 1;
-    lower_test_graph(&t);
-    tn_buffer bytes = {0};
-    assert_int_equal(tn_write_bundle(&t.program, 1, NULL, &bytes, NULL), TENON_OK);
-    end_compiled_test(&t);
-    return bytes;
+    return finish_sample(&t);
+}
+
+static void add_open_steps(compiled_test *t, tn_value *x)
+{
+    tn_builder *b = t->b;
+    tn_value *indices, *y = tn_normalize(b, tn_softmax(b, x, 2, false), 3, true, 0.1F, weights(t, TN_SHAPE(4)), NULL);
+    y = tn_cumsum(b, tn_matmul(b, y, tn_move_axis(b, x, 2, 3), NULL), 1, true, true);
+    plain_output(t, tn_top_k(b, tn_reduce(b, TN_REDUCE_SUM, y, 2, false), 2, 2, true, &indices));
+    plain_output(t, tn_select(b, tn_with_scalar(b, TN_FN_LESS, y, 0), y, tn_reverse(b, y, 2)));
+}
+
+static void add_open_winograd(compiled_test *t, tn_value *x)
+{
+    x = tn_conv(t->b, x, weights(t, TN_SHAPE(16, 4, 1, 1)), NULL, &(tn_conv_attrs){tn_unit_window(2, true), 1});
+    plain_output(t, tn_conv(t->b, x, weights(t, TN_SHAPE(16, 16, 3, 3)), NULL, &(tn_conv_attrs){padded_3x3(), 1}));
+}
+
+#define OPEN_SAMPLE_COUNT 5
+
+static tn_buffer open_sample_bundle(int which)
+{
+    static void (*const builders[OPEN_SAMPLE_COUNT])(compiled_test *, tn_value *) = {
+        add_windows, add_open_steps, add_integer_steps, add_open_winograd, add_windows};
+    compiled_test t;
+    begin_compiled_test(&t, 0);
+    tn_sizes *sizes = t.graph.sizes = tn_new_sizes();
+    tn_type type = {.dtype = TENON_FLOAT32, .shape = {.rank = 4, .dims = {[3] = 4}}};
+    type.shape.dims[0] = tn_new_variable(sizes, "batch", 1, 2);
+    type.shape.dims[1] = tn_new_variable(sizes, "height", 1, 9);
+    type.shape.dims[2] = tn_new_variable(sizes, "width", 2, 9);
+    builders[which](&t, tn_add_input(t.b, "x", type));
+    t.goal.least_memory = which == OPEN_SAMPLE_COUNT - 1;
+    return finish_sample(&t);
 }
 
 static void expect_refusal(const void *data, size_t size, tenon_status status, const char *words)
@@ -203,7 +242,7 @@ static void states_cannot_overlap(void **state)
     expect_forgery_refused(bytes, "its states overlap");
 }
 
-static void an_input_cannot_be_bounded(void **state)
+static void only_an_open_model_has_bounded_inputs(void **state)
 {
     (void)state;
     tn_buffer bytes = sample_bundle(0);
@@ -254,10 +293,11 @@ static void a_scatter_combines_two_values(void **state)
     expect_forgery_refused(bytes, "its function is unknown");
 }
 
-static void a_serial_step_holds_no_flow_step_and_no_serial_step(void **state)
+static void a_serial_step_holds_only_steps_that_compute(void **state)
 {
     (void)state;
-    static const uint8_t kinds[] = {TN_STEP_LOOP, TN_STEP_SKIP, TN_STEP_REPEAT, TN_STEP_SERIAL};
+    static const uint8_t kinds[] = {TN_STEP_LOOP,   TN_STEP_SKIP,  TN_STEP_REPEAT,
+                                    TN_STEP_SERIAL, TN_STEP_SIZES, TN_STEP_OPEN};
     for (size_t i = 0; i < TN_COUNT(kinds); i++) {
         struct {
             tn_serial_step serial;
@@ -284,33 +324,61 @@ static uint32_t changed_field(test_random *random, uint32_t old)
     }
 }
 
+/* The input has just the memory that its shape needs. Returns whether the run got to the end. */
+static bool run_at_some_size(tenon_instance *instance, const tenon_model *model, test_random *random)
+{
+    void *inputs[MAX_TEST_PORTS] = {0};
+    for (size_t i = 0; model->is_open && i < model->info.input_count; i++) {
+        const tenon_port *port = tenon_model_input(model, i);
+        int64_t dims[TENON_MAX_RANK];
+        for (size_t axis = 0; axis < port->rank; axis++)
+            dims[axis] = port->least_dims[axis] +
+                         (int64_t)(random_bits(random) % (uint64_t)(port->dims[axis] - port->least_dims[axis] + 1));
+        assert_int_equal(tenon_set_input_shape(instance, model, i, dims, NULL), TENON_OK);
+        inputs[i] = calloc(tn_input_bytes(instance, model, i), 1);
+    }
+    tenon_status status =
+        tenon_run(instance, model, model->is_open ? (const void *const *)inputs : NULL, NULL, &(tenon_error){0});
+    assert_true(status == TENON_OK || status == TENON_BAD_DATA || (model->is_open && status == TENON_OVER_LIMIT));
+    for (size_t i = 0; i < MAX_TEST_PORTS; i++)
+        free(inputs[i]);
+    return status == TENON_OK;
+}
+
 /* A sound bundle may still ask for any amount of memory or work, so those that ask for much are not run. */
 static bool run_if_small(const tenon_bundle *bundle, test_random *random)
 {
     const char *isa = tenon_available_isa((size_t)random_int(random, 0, 3));
     tenon_instance_options options = {.struct_size = sizeof options, .isa = isa};
     const tenon_model *model = tenon_bundle_model(bundle, 0);
-    if (tenon_instance_bytes(bundle, &options) > MOST_INSTANCE_BYTES || most_threads(model) > 30)
+    options.max_work = model->is_open ? MOST_OPEN_WORK : 0;
+    if (tenon_instance_bytes(bundle, &options) > MOST_INSTANCE_BYTES || most_threads(model) > 30 ||
+        (model->is_open && model->info.work > MOST_OPEN_WORK))
         return false;
     tenon_instance *instance;
     assert_int_equal(tenon_instance_create(bundle, &options, &instance, NULL), TENON_OK);
+    bool ended = !model->is_open || run_at_some_size(instance, model, random);
     uint8_t **buffers = allocate_apart(model);
     run_apart(instance, model, buffers, (size_t)random_int(random, 1, 3), NULL, NULL);
     free_apart(model, buffers);
-    tenon_status status = tenon_run(instance, model, NULL, NULL, NULL);
-    assert_true(status == TENON_OK || status == TENON_BAD_DATA);
+    run_at_some_size(instance, model, random);
     tenon_instance_destroy(instance);
-    return true;
+    return ended;
 }
 
-/* Changes some fields from byte `from` to the weights. Returns whether the bundle was refused, and counts a run. */
-static bool change_and_try(const tn_buffer *sample, size_t from, int seed, int *ran)
+static size_t start_of_weights(const tn_buffer *sample)
+{
+    return (size_t)((const tn_bundle_header *)sample->data)->weights.offset;
+}
+
+/* Changes some fields from byte `from` to byte `end`. Returns whether the bundle was refused, and counts a run. */
+static bool change_and_try(const tn_buffer *sample, size_t from, size_t end, int seed, int *ran)
 {
     test_random random = {(uint64_t)seed};
     uint32_t *fields = malloc(sample->size);
     assert_non_null(fields);
     memcpy(fields, sample->data, sample->size);
-    int last = (int)((const tn_bundle_header *)sample->data)->weights.offset / 4 - 1;
+    int last = (int)end / 4 - 1;
     /* Fields that are near each other tend to be checked against each other. */
     int at = random_int(&random, (int)from / 4, last);
     for (int left = random_int(&random, 1, 3); left-- && at <= last; at += random_int(&random, 1, 8))
@@ -336,11 +404,32 @@ static void changed_records_are_refused_or_run_safely(void **state)
     (void)state;
     tn_buffer samples[] = {sample_bundle(0), sample_bundle(1), sample_bundle(2), sample_bundle(3), sample_bundle(4)};
     int refused = 0, ran = 0;
-    for (int seed = 0; seed < CHANGED_BUNDLES; seed++) /* the last sample is slow to run */
-        refused += change_and_try(&samples[seed % 16 ? seed % 4 : 4], TN_CHECKED_FROM, seed, &ran);
+    for (int seed = 0; seed < CHANGED_BUNDLES; seed++) {
+        const tn_buffer *sample = &samples[seed % 16 ? seed % 4 : 4]; /* the last is slow to run */
+        refused += change_and_try(sample, TN_CHECKED_FROM, start_of_weights(sample), seed, &ran);
+    }
     assert_true(refused > CHANGED_BUNDLES / 10 && ran > CHANGED_BUNDLES / 10);
     for (size_t i = 0; i < TN_COUNT(samples); i++)
         tn_buffer_free(&samples[i]);
+}
+
+static void so_are_open_steps_and_size_operations(void **state)
+{
+    (void)state;
+    const int changes = CHANGED_BUNDLES / 10;
+    for (int i = 0; i < OPEN_SAMPLE_COUNT; i++) {
+        tn_buffer sample = open_sample_bundle(i);
+        const tn_buffer_record *buffers = (const void *)(sample.data + model_of(sample)->buffers.offset);
+        const tn_buffer_record *operations =
+            &buffers[((tn_sizes_step *)first_step(sample, TN_STEP_SIZES))->operations.buffer];
+        const size_t weights = start_of_weights(&sample), first = weights + (size_t)operations->offset;
+        int refused = 0, ran = 0;
+        for (int seed = 0; seed < changes; seed++)
+            refused += seed % 3 ? change_and_try(&sample, TN_CHECKED_FROM, weights, seed, &ran)
+                                : change_and_try(&sample, first, first + operations->bytes, seed, &ran);
+        assert_true(refused > changes / 10 && ran > changes / 10);
+        tn_buffer_free(&sample);
+    }
 }
 
 static void so_are_those_of_format_1(void **state)
@@ -354,7 +443,8 @@ static void so_are_those_of_format_1(void **state)
         assert_int_equal(tn_read_file(paths[i], NULL, &sample, NULL), TENON_OK);
         int refused = 0, ran = 0;
         for (int seed = 0; seed < changes; seed++)
-            refused += change_and_try(&sample, (size_t)model_of(sample)->steps.offset, seed, &ran);
+            refused +=
+                change_and_try(&sample, (size_t)model_of(sample)->steps.offset, start_of_weights(&sample), seed, &ran);
         assert_true(refused > changes / 10 && ran > changes / 20);
         tn_buffer_free(&sample);
     }
@@ -367,13 +457,14 @@ int main(void)
         cmocka_unit_test(each_truncation_and_each_changed_byte_is_refused),
         cmocka_unit_test(an_unknown_step_is_refused),
         cmocka_unit_test(states_cannot_overlap),
-        cmocka_unit_test(an_input_cannot_be_bounded),
+        cmocka_unit_test(only_an_open_model_has_bounded_inputs),
         cmocka_unit_test(a_ring_cannot_name_a_buffer),
         cmocka_unit_test(a_window_needs_a_kernel_for_its_formats),
         cmocka_unit_test(a_float_product_has_no_zero_point),
         cmocka_unit_test(a_scatter_combines_two_values),
-        cmocka_unit_test(a_serial_step_holds_no_flow_step_and_no_serial_step),
+        cmocka_unit_test(a_serial_step_holds_only_steps_that_compute),
         cmocka_unit_test(changed_records_are_refused_or_run_safely),
+        cmocka_unit_test(so_are_open_steps_and_size_operations),
         cmocka_unit_test(so_are_those_of_format_1),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -31,7 +31,7 @@ bool tn_can_link(const tn_program *program, const tn_lifetime *lifetimes, size_t
 {
     const tn_image_step *writer = &program->steps.items[index]->image,
                         *reader = &program->steps.items[index + 1]->image;
-    if (!tn_can_chain(writer) || !tn_can_chain(reader) || tn_slot_of(program, writer->y.stride))
+    if (!tn_can_chain(writer) || !tn_can_chain(reader) || tn_range_of_field(program, writer->y.stride))
         return false;
     tn_image_step w = typical_step(program, index), r = typical_step(program, index + 1);
     r.batch = reader->batch; /* an open batch needs its stride even if it is typically 1 */

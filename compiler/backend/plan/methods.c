@@ -24,8 +24,8 @@
 static void turn_row_into_column(const tn_program *program, tn_image_step *s)
 {
     const tn_window_axis rows = s->rows;
-    if (rows.input > 1 || rows.output > 1 || rows.kernel > 1 || rows.pad || tn_slot_of(program, s->groups) ||
-        tn_slot_of(program, s->group_inputs))
+    if (rows.input > 1 || rows.output > 1 || rows.kernel > 1 || rows.pad || tn_range_of_field(program, s->groups) ||
+        tn_range_of_field(program, s->group_inputs))
         return;
     s->rows = s->columns;
     s->columns = rows;
@@ -65,11 +65,12 @@ static bool can_read_in_place(const tn_program *program, const tn_program_step *
     tn_window_axis *axes[] = {&s.rows, &s.columns};
     for (size_t i = 0; i < TN_COUNT(axes); i++) {
         const tn_window_axis a = *axes[i];
-        if (tn_slot_of(program, a.input) || tn_slot_of(program, a.output) || tn_slot_of(program, a.kernel) ||
-            tn_slot_of(program, a.stride) || tn_slot_of(program, a.pad))
+        if (tn_range_of_field(program, a.input) || tn_range_of_field(program, a.output) ||
+            tn_range_of_field(program, a.kernel) || tn_range_of_field(program, a.stride) ||
+            tn_range_of_field(program, a.pad))
             *axes[i] = (tn_window_axis){1, 1, 1, 1, 1, step->may_pad};
     }
-    if (tn_slot_of(program, s.group_inputs))
+    if (tn_range_of_field(program, s.group_inputs))
         s.group_inputs = 1;
     return tn_can_read_in_place(&s);
 }

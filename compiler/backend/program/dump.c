@@ -20,7 +20,7 @@ static void dump_ports(const tn_program *program, const char *role, const tn_por
 
 static void dump_size(const tn_program *program, const char *before, uint32_t field, tn_buffer *text)
 {
-    const tn_slot_range *slot = tn_slot_of(program, field);
+    const tn_slot_range *slot = tn_range_of_field(program, field);
     if (slot)
         tn_buffer_format(text, "%s(#%" PRIu32 "<=%" PRId64 ")", before, field - TN_FIRST_SLOT_FIELD, slot->most);
     else

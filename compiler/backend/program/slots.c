@@ -17,7 +17,7 @@ size_t tn_fill_slot_fields(const tn_program *program, tn_estimate estimate, tn_s
     for (size_t offset = 0; program->slots.count && offset < record->bytes; offset += sizeof(uint32_t)) {
         uint32_t field;
         memcpy(&field, (uint8_t *)record + offset, sizeof field);
-        const tn_slot_range *slot = tn_slot_of(program, field);
+        const tn_slot_range *slot = tn_range_of_field(program, field);
         uint32_t role = slot ? tn_field_role(record, offset) : TN_FIELD_FIXED;
         if (role == TN_FIELD_FIXED)
             continue;

@@ -5,7 +5,7 @@
 #include "compiler/backend/program/program.h"
 
 /* NULL if the field is a plain number. */
-static inline const tn_slot_range *tn_slot_of(const tn_program *program, uint32_t field)
+static inline const tn_slot_range *tn_range_of_field(const tn_program *program, uint32_t field)
 {
     return field - TN_FIRST_SLOT_FIELD < program->slots.count ? &program->slots.items[field - TN_FIRST_SLOT_FIELD]
                                                               : NULL;
