@@ -4,6 +4,7 @@
 #include "compiler/graph/ops/functions.h"
 #include "compiler/graph/ops/walk.h"
 
+#include <float.h>
 #include <math.h>
 
 #define MAX_FOLLOWED_NODES 64
@@ -192,6 +193,10 @@ static tn_entry function_entry(const tn_elementwise_attrs *attrs, const tn_entry
     tn_entry entry = exact_function(attrs, x, count, dtype);
     if (!entry.divisor && !entry.origin)
         entry = range_of_function(attrs, x, dtype);
+    if (!entry.divisor && dtype == TENON_FLOAT32) { /* 10 * 0.7f rounds up to 7 */
+        entry.low = fmin(entry.low, (float)fmax(entry.low, -FLT_MAX));
+        entry.high = fmax(entry.high, (float)fmin(entry.high, FLT_MAX));
+    }
     return stored_as(entry, dtype);
 }
 

@@ -1,5 +1,6 @@
-/* Operators whose results are known at compile time. */
+/* Operators whose results follow from attributes and sizes. */
 #include "compiler/base/limits.h"
+#include "compiler/graph/entries.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/scope.h"
 
@@ -34,7 +35,7 @@ tn_value *tn_onnx_constant(tn_onnx_op *op)
 tn_value *tn_onnx_constant_of_shape(tn_onnx_op *op)
 {
     tn_shape shape;
-    if (!tn_require_list(op->b, op->inputs[0], "the shape", &shape))
+    if (!tn_read_shape(op->b, op->inputs[0], "the shape", &shape))
         return NULL;
     tn_value *fill = tn_onnx_has(op, "value") ? value_attribute(op) : tn_scalar(op->b, TENON_FLOAT32, 0);
     return tn_broadcast(op->b, tn_reshape(op->b, fill, TN_SCALAR), shape);
@@ -48,7 +49,7 @@ tn_value *tn_onnx_shape(tn_onnx_op *op)
 
 tn_value *tn_onnx_element_count(tn_onnx_op *op)
 {
-    return tn_scalar(op->b, TENON_INT64, (double)tn_element_count(&op->inputs[0]->type));
+    return tn_size_scalar(op->b, TENON_INT64, tn_element_count(&op->inputs[0]->type));
 }
 
 /* How far the limit is from the start. Integers are subtracted exactly, however large they are. */
@@ -61,22 +62,58 @@ static double range_span(tn_value *const *inputs, double start, double limit)
     return end >= first ? (double)((uint64_t)end - (uint64_t)first) : -(double)((uint64_t)first - (uint64_t)end);
 }
 
+static bool count_fixed_range(tn_builder *b, tn_value *const *inputs, int64_t *count)
+{
+    double start = 0, limit = 0, delta = 0;
+    if (!tn_require_real(b, inputs[0], "the start", &start) || !tn_require_real(b, inputs[1], "the limit", &limit) ||
+        !tn_require_real(b, inputs[2], "the step", &delta))
+        return false;
+    double steps = ceil(range_span(inputs, start, limit) / delta);
+    if (delta == 0 || !(steps <= (double)TN_MAX_TENSOR_BYTES))
+        return tn_reject(b, "the range from %g to %g in steps of %g is too long", start, limit, delta);
+    *count = (int64_t)fmax(steps, 0);
+    return true;
+}
+
+/* Steps that change nothing are left out, so that a count which others read too stays one size. */
+static bool count_open_range(tn_builder *b, tn_value *const *inputs, int64_t *count)
+{
+    double start = 1, delta = 0;
+    tn_value *steps = inputs[1], *divisor = inputs[2];
+    if (!tn_is_uniform(inputs[0], &start) || start != 0)
+        steps = tn_sub(b, steps, inputs[0]);
+    if (tn_is_uniform(divisor, &delta) && delta == 0)
+        return tn_reject(b, "the step is 0");
+    if (delta < 0) {
+        steps = tn_unary(b, TN_FN_NEG, steps);
+        divisor = tn_unary(b, TN_FN_NEG, divisor);
+    }
+    if (fabs(delta) != 1)
+        steps = tn_div(b, tn_cast(b, steps, TENON_FLOAT64), tn_cast(b, divisor, TENON_FLOAT64));
+    if (steps && tn_is_float(steps->type.dtype))
+        steps = tn_unary(b, TN_FN_CEIL, steps);
+    const tn_entry *known = steps ? tn_entries_of(b, steps) : NULL;
+    return known && tn_read_size(b, known->low >= 0 ? steps : tn_with_scalar(b, TN_FN_MAX, steps, 0),
+                                 "the length of the range", count);
+}
+
 tn_value *tn_onnx_range(tn_onnx_op *op)
 {
     tn_builder *b = op->b;
-    double start = 0, limit = 0, delta = 0;
-    if (!tn_require_real(b, op->inputs[0], "the start", &start) ||
-        !tn_require_real(b, op->inputs[1], "the limit", &limit) ||
-        !tn_require_real(b, op->inputs[2], "the step", &delta))
-        return NULL;
-    double count = ceil(range_span(op->inputs, start, limit) / delta);
-    if (delta == 0 || !(count <= (double)TN_MAX_TENSOR_BYTES))
-        return tn_reject(b, "the range from %g to %g in steps of %g is too long", start, limit, delta);
     tn_onnx_ignore(op, "stash_type"); /* float16 is always counted in float32 */
     tenon_dtype dtype = op->inputs[0]->type.dtype, wide = dtype == TENON_FLOAT16 ? TENON_FLOAT32 : dtype;
-    tn_value *steps = tn_iota(b, wide, (int64_t)fmax(count, 0));
-    steps = tn_mul(b, steps, tn_cast(b, tn_reshape(b, op->inputs[2], TN_SCALAR), wide));
-    return tn_cast(b, tn_add(b, steps, tn_cast(b, tn_reshape(b, op->inputs[0], TN_SCALAR), wide)), dtype);
+    tn_value *inputs[3];
+    bool is_fixed = true;
+    for (int i = 0; i < 3; i++) {
+        inputs[i] = tn_cast(b, tn_reshape(b, tn_fold_dequantized(b, op->inputs[i]), TN_SCALAR), wide);
+        if (!inputs[i])
+            return NULL;
+        is_fixed &= inputs[i]->data != NULL;
+    }
+    int64_t count = 0;
+    if (!(is_fixed ? count_fixed_range : count_open_range)(b, inputs, &count))
+        return NULL;
+    return tn_cast(b, tn_add(b, tn_mul(b, tn_iota(b, wide, count), inputs[2]), inputs[0]), dtype);
 }
 
 tn_value *tn_onnx_diagonals(tn_builder *b, int64_t rows, int64_t columns)

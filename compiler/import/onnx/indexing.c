@@ -57,7 +57,7 @@ tn_value *tn_onnx_tensor_scatter(tn_onnx_op *op)
     if (op->inputs[2])
         places = tn_add(b, places, tn_along_axis(b, op->inputs[2], 0, rank));
     if (tn_onnx_choice(op, "mode", modes))
-        places = tn_with_scalar(b, TN_FN_FLOOR_MOD, places, (double)cache->type.shape.dims[axis]);
+        places = tn_binary(b, TN_FN_FLOOR_MOD, places, tn_size_scalar(b, TENON_INT64, cache->type.shape.dims[axis]));
     return tn_scatter_elements(b, cache, tn_broadcast(b, places, update->type.shape), update, axis, TN_SCATTER_REPLACE);
 }
 
@@ -65,17 +65,17 @@ tn_value *tn_onnx_one_hot(tn_onnx_op *op)
 {
     tn_builder *b = op->b;
     int axis = tn_onnx_axis(op, "axis", -1, op->inputs[0]->type.shape.rank + 1);
-    double depth = 0;
-    if (axis < 0 || !tn_require_real(b, op->inputs[1], "the depth", &depth))
+    int64_t depth = 0;
+    if (axis < 0 || !tn_read_size(b, op->inputs[1], "the depth", &depth))
         return NULL;
-    if (!(depth >= 1 && depth <= INT32_MAX))
-        return tn_reject(b, "the depth cannot be %g", depth);
+    if (tn_most(depth) < 1 || tn_least(depth) > INT32_MAX)
+        return tn_reject(b, "the depth cannot be %s", tn_size_text(depth).text);
     tn_value *indices = tn_cast(b, op->inputs[0], TENON_INT64);
-    tn_value *from_end = tn_with_scalar(b, TN_FN_ADD, indices, (double)(int64_t)depth);
+    tn_value *from_end = tn_add(b, indices, tn_size_scalar(b, TENON_INT64, depth));
     indices = tn_select(b, tn_with_scalar(b, TN_FN_LESS, indices, 0), from_end, indices);
     tn_value *values = tn_reshape(b, op->inputs[2], TN_SHAPE(2));
     tn_value *off = tn_take(b, values, 0, 0), *on = tn_take(b, values, 0, 1);
-    return tn_select(b, tn_one_hot(b, indices, (int64_t)depth, axis), on, off);
+    return tn_select(b, tn_one_hot(b, indices, depth, axis), on, off);
 }
 
 tn_value *tn_onnx_trilu(tn_onnx_op *op)

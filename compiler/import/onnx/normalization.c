@@ -58,8 +58,9 @@ tn_value *tn_onnx_group_norm(tn_onnx_op *op)
     tn_onnx_ignore(op, "stash_type"); /* statistics are always taken in float32 or better */
     if (!groups || !tn_onnx_rank(op, 0, 2, TN_MAX_RANK))
         return NULL;
-    if (shape->dims[1] % groups)
-        return tn_reject(b, "%" PRId64 " channels do not make %" PRId64 " groups", shape->dims[1], groups);
+    int64_t channels = shape->dims[1];
+    if (!tn_may_be_equal(tn_size_mod(channels, groups), 0))
+        return tn_reject(b, "%s channels do not make %" PRId64 " groups", tn_size_text(channels).text, groups);
     tn_value *x = tn_reshape(b, op->inputs[0], TN_SHAPE(shape->dims[0], groups, -1));
     x = tn_normalize(b, x, 2, true, read_epsilon(op), NULL, NULL);
     /* The scale and bias were per group until opset 21 made them per channel. */

@@ -154,6 +154,22 @@ bool tn_onnx_moved_ints(tn_onnx_op *op, const char *name, int index, int since, 
     return !op->inputs[index];
 }
 
+bool tn_onnx_input_sizes(tn_onnx_op *op, int index, const char *what, tn_onnx_list *list)
+{
+    tn_value *value = op->inputs[index];
+    if (!value || value->data || !tn_is_integer(value->type.dtype))
+        return tn_onnx_input_ints(op, index, what, list);
+    int64_t *items = tn_builder_array(op->b, (size_t)TN_MAX_LISTED, sizeof *items);
+    *list = (tn_onnx_list){tn_element_count(&value->type), items};
+    return items && tn_read_sizes(op->b, value, what, items);
+}
+
+bool tn_onnx_moved_sizes(tn_onnx_op *op, const char *name, int index, int since, tn_onnx_list *list)
+{
+    return op->version >= since ? tn_onnx_input_sizes(op, index, name, list)
+                                : tn_onnx_moved_ints(op, name, index, since, list);
+}
+
 bool tn_onnx_axes(tn_onnx_op *op, tn_onnx_list list, int rank, int64_t default_count, tn_shape *axes)
 {
     *axes = TN_SCALAR;

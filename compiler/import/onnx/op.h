@@ -81,6 +81,10 @@ bool tn_onnx_input_ints(tn_onnx_op *op, int index, const char *what, tn_onnx_lis
 /* Integers that are an attribute before opset `since`, and an input from then on. */
 bool tn_onnx_moved_ints(tn_onnx_op *op, const char *name, int index, int since, tn_onnx_list *list);
 
+/* The same two for sizes, which may be open, or decided by the data. */
+bool tn_onnx_input_sizes(tn_onnx_op *op, int index, const char *what, tn_onnx_list *list);
+bool tn_onnx_moved_sizes(tn_onnx_op *op, const char *name, int index, int since, tn_onnx_list *list);
+
 /* Distinct axes, counted from the start. An empty list stands for the first `default_count`. */
 bool tn_onnx_axes(tn_onnx_op *op, tn_onnx_list list, int rank, int64_t default_count, tn_shape *axes);
 uint32_t tn_onnx_axis_mask(const tn_shape *axes);

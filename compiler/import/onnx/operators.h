@@ -101,7 +101,7 @@ tn_onnx_handler tn_onnx_celu, tn_onnx_clip, tn_onnx_elu, tn_onnx_geglu, tn_onnx_
 /* attention.c */
 tn_onnx_handler tn_onnx_attention, tn_onnx_rotary_embedding;
 
-/* bounded.c */
+/* selection.c */
 tn_onnx_handler tn_onnx_compress, tn_onnx_non_max_suppression, tn_onnx_nonzero;
 
 /* constants.c */

@@ -7,8 +7,13 @@ static void apply_ceil_mode(tn_onnx_op *op, tn_window *window)
     if (!tn_onnx_flag(op, "ceil_mode", false))
         return;
     for (int i = 0; i < window->spatial; i++) {
-        int64_t stride = window->stride[i], end = window->pad_before[i] + op->inputs[0]->type.shape.dims[2 + i];
-        int64_t slack = end + window->pad_after[i] - tn_onnx_reach(window, i, 1);
+        int64_t stride = window->stride[i], span = tn_onnx_reach(window, i, 1), pad = window->pad_after[i];
+        int64_t end = tn_size_add(window->pad_before[i], op->inputs[0]->type.shape.dims[2 + i]);
+        if (tn_is_open(end)) { /* the most that any size needs gives no size a window too many */
+            window->pad_after[i] = tn_size_sub(tn_size_min(tn_size_add(pad, stride), tn_size_max(span, pad)), 1);
+            continue;
+        }
+        int64_t slack = end + pad - span;
         if (slack <= -stride)
             continue; /* no window fits, which the builder reports */
         int64_t positions = (slack + stride - 1) / stride + 1;
@@ -25,9 +30,9 @@ static tn_value *average_with_pads(tn_builder *b, tn_value *x, tn_window window,
     tn_pad_attrs pad = {.mode = TN_PAD_CONSTANT};
     for (int i = 0; i < window.spatial; i++) {
         pad.before[2 + i] = window.pad_before[i];
-        pad.after[2 + i] = counted->pad_after[i] < window.pad_after[i] ? counted->pad_after[i] : window.pad_after[i];
+        pad.after[2 + i] = tn_size_min(counted->pad_after[i], window.pad_after[i]);
         window.pad_before[i] = 0;
-        window.pad_after[i] -= pad.after[2 + i];
+        window.pad_after[i] = tn_size_sub(window.pad_after[i], pad.after[2 + i]);
     }
     return tn_pool(b, tn_pad(b, x, &pad, NULL), TN_POOL_AVERAGE, &window);
 }
@@ -71,9 +76,9 @@ static tn_value *maxima_indices(tn_builder *b, tn_value *x, tn_value *maxima, co
     int64_t planes = tn_shape_product(shape, 0, 2), area = tn_shape_product(shape, 2, shape->rank);
     tn_value *cells = tn_onnx_window_cells(b, window, shape->dims + 2);
     tn_value *candidates = tn_gather(b, tn_onnx_as_matrix(b, x, 2), cells, 1);
-    tn_value *lower = tn_binary(b, TN_FN_LESS, candidates, tn_reshape(b, maxima, TN_SHAPE(planes, -1, 1)));
+    tn_value *lower = tn_binary(b, TN_FN_LESS, candidates, tn_unsqueeze(b, tn_onnx_as_matrix(b, maxima, 2), 2));
     tn_value *losing = tn_binary(b, TN_FN_OR, lower, tn_with_scalar(b, TN_FN_LESS, cells, 0));
-    tn_value *last = tn_scalar(b, TENON_INT64, (double)area - 1);
+    tn_value *last = tn_size_scalar(b, TENON_INT64, tn_size_sub(area, 1));
     tn_value *indices = tn_reduce(b, TN_REDUCE_MIN, tn_select(b, losing, last, cells), 1U << 2, false);
     if (column_major) {
         tn_shape reversed = {.rank = window->spatial}, back = reversed;
@@ -84,7 +89,7 @@ static tn_value *maxima_indices(tn_builder *b, tn_value *x, tn_value *maxima, co
         tn_value *numbering = tn_transpose(b, tn_reshape(b, tn_iota(b, TENON_INT64, area), reversed), back);
         indices = tn_gather(b, tn_reshape(b, numbering, TN_SHAPE(area)), indices, 0);
     }
-    tn_value *plane_starts = tn_with_scalar(b, TN_FN_MUL, tn_iota(b, TENON_INT64, planes), (double)area);
+    tn_value *plane_starts = tn_mul(b, tn_iota(b, TENON_INT64, planes), tn_size_scalar(b, TENON_INT64, area));
     return tn_reshape(b, tn_add(b, indices, tn_unsqueeze(b, plane_starts, 1)), maxima->type.shape);
 }
 
@@ -110,8 +115,9 @@ tn_value *tn_onnx_max_unpool(tn_onnx_op *op)
     if (!tn_onnx_read_bare_window(op, NULL, &window))
         return NULL;
     for (int i = 0; i < window.spatial; i++)
-        shape.dims[2 + i] = tn_onnx_reach(&window, i, shape.dims[2 + i]) - window.pad_before[i] - window.pad_after[i];
-    if (op->inputs[2] && !tn_require_list(b, op->inputs[2], "output_shape", &given))
+        shape.dims[2 + i] =
+            tn_size_sub(tn_onnx_reach(&window, i, shape.dims[2 + i]), window.pad_before[i] + window.pad_after[i]);
+    if (op->inputs[2] && !tn_read_shape(b, op->inputs[2], "output_shape", &given))
         return NULL;
     /* ONNX's reference and ONNX Runtime disagree on which of the two shapes the indices then refer to. */
     if (op->inputs[2] && !tn_same_shape(&given, &shape))

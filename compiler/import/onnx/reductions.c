@@ -1,5 +1,8 @@
 /* Operators that combine elements along axes: reductions, rankings and softmax. */
+#include "compiler/graph/entries.h"
 #include "compiler/import/onnx/operators.h"
+
+#include <math.h>
 
 /* The axes of a Reduce operator, which became an input in opset `since`. */
 static bool read_reduction(tn_onnx_op *op, int since, uint32_t *mask, bool *keep_dims)
@@ -67,6 +70,20 @@ tn_value *tn_onnx_cumsum(tn_onnx_op *op)
     return axis < 0 ? NULL : tn_cumsum(op->b, op->inputs[0], axis, exclusive, reverse);
 }
 
+/* A K that the data decide needs no bound but the size of the axis. */
+static bool read_k(tn_onnx_op *op, int axis, int64_t *k)
+{
+    tn_value *given = op->inputs[1];
+    const tn_entry *known = axis < 0 ? NULL : tn_entries_of(op->b, given);
+    if (!known)
+        return false;
+    int64_t most = tn_most(op->inputs[0]->type.shape.dims[axis]);
+    if (known->divisor || (known->low >= 0 && known->high <= (double)most))
+        return tn_read_size(op->b, given, "K", k);
+    tn_value *number = tn_cast(op->b, tn_reshape(op->b, given, TN_SCALAR), TENON_INT64);
+    return tn_measure_size(op->b, number, 0, (int64_t)fmax(fmin(known->high, (double)most), 0), k);
+}
+
 tn_value *tn_onnx_top_k(tn_onnx_op *op)
 {
     int axis = tn_onnx_axis(op, "axis", -1, op->inputs[0]->type.shape.rank);
@@ -75,7 +92,7 @@ tn_value *tn_onnx_top_k(tn_onnx_op *op)
         k = tn_onnx_size(op, "k");
     else if (!op->inputs[1])
         return tn_reject(op->b, "input 1 is missing");
-    else if (!tn_require_integer(op->b, op->inputs[1], "K", &k))
+    else if (!read_k(op, axis, &k))
         return NULL;
     if (axis < 0)
         return NULL;

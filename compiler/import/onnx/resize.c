@@ -35,25 +35,30 @@ static double item(const tn_value *list, int index)
     return tn_load_real(list->type.dtype, list->data, index);
 }
 
+/* In float32, as other runtimes do: 10 * 0.7f is then 7, not 6.99. A scale such as 2 or 0.75 gives a formula. */
+static bool scale_size(tn_builder *b, float scale, int64_t *size)
+{
+    if (!(scale > 0 && scale * (float)tn_least(*size) < (float)INT32_MAX))
+        return tn_reject(b, "a scale cannot be %g", scale);
+    if (scale == 1)
+        return true;
+    tn_value *scaled = tn_with_scalar(b, TN_FN_MUL, tn_size_scalar(b, TENON_FLOAT32, *size), scale);
+    return tn_read_size(b, tn_cast(b, scaled, TENON_INT64), "a scaled size", size);
+}
+
 static bool apply_scales(tn_builder *b, const tn_value *scales, const tn_shape *axes, tn_resize_attrs *resize)
 {
     if (!is_list_of(b, scales, "the scales", axes->rank))
         return false;
     for (int i = 0; i < axes->rank; i++) {
-        /* In float32, as other runtimes do: 10 * 0.7f is then 7, not 6.99. */
-        float scale = (float)item(scales, i), size = scale * (float)resize->size[axes->dims[i]];
-        if (!(scale > 0 && size < (float)INT32_MAX)) {
-            tn_reject(b, "a scale cannot be %g", scale);
+        resize->scale[axes->dims[i]] = (float)item(scales, i);
+        if (!scale_size(b, resize->scale[axes->dims[i]], &resize->size[axes->dims[i]]))
             return false;
-        }
-        resize->scale[axes->dims[i]] = scale;
-        if (scale != 1)
-            resize->size[axes->dims[i]] = (int64_t)size;
     }
     return true;
 }
 
-static bool apply_sizes(tn_onnx_op *op, const tn_value *sizes, const tn_shape *axes, tn_resize_attrs *resize)
+static bool apply_sizes(tn_onnx_op *op, tn_value *list, const tn_shape *axes, tn_resize_attrs *resize)
 {
     enum {
         STRETCH,
@@ -62,21 +67,29 @@ static bool apply_sizes(tn_onnx_op *op, const tn_value *sizes, const tn_shape *a
     };
     static const tn_onnx_option policies[] = {
         {"stretch", STRETCH}, {"not_larger", NOT_LARGER}, {"not_smaller", NOT_SMALLER}, {0}};
-    if (!is_list_of(op->b, sizes, "the sizes", axes->rank))
+    tn_shape sizes;
+    if (!tn_read_shape(op->b, list, "the sizes", &sizes))
         return false;
+    if (sizes.rank != axes->rank)
+        return tn_reject(op->b, "the sizes must be %d numbers, not %d", axes->rank, sizes.rank);
     const int64_t *from = op->inputs[0]->type.shape.dims;
     int policy = tn_onnx_choice(op, "keep_aspect_ratio_policy", policies);
     double common = NAN;
-    for (int i = 0; i < axes->rank; i++) {
-        double scale = item(sizes, i) / (double)from[axes->dims[i]];
+    for (int i = 0; policy != STRETCH && i < axes->rank; i++) {
+        if (!tn_require_fixed(op->b, from[axes->dims[i]], "to keep the aspect ratio, the input's size") ||
+            !tn_require_fixed(op->b, sizes.dims[i], "to keep the aspect ratio, the size asked for"))
+            return false;
+        double scale = (double)sizes.dims[i] / (double)from[axes->dims[i]];
         common = policy == NOT_LARGER ? fmin(common, scale) : fmax(common, scale);
     }
     for (int i = 0; i < axes->rank; i++) {
-        double size = policy == STRETCH ? item(sizes, i) : round(common * (double)from[axes->dims[i]]);
-        if (!(size >= 0 && size <= INT32_MAX)) {
-            tn_reject(op->b, "a size cannot be %g", size);
-            return false;
+        if (tn_is_open(sizes.dims[i])) {
+            resize->size[axes->dims[i]] = sizes.dims[i];
+            continue;
         }
+        double size = policy == STRETCH ? (double)sizes.dims[i] : round(common * (double)from[axes->dims[i]]);
+        if (!(size >= 0 && size <= INT32_MAX))
+            return tn_reject(op->b, "a size cannot be %g", size);
         resize->size[axes->dims[i]] = (int64_t)size;
         resize->scale[axes->dims[i]] = policy == STRETCH ? 0 : (float)common;
     }
@@ -101,10 +114,14 @@ static tn_value *extrapolate(tn_builder *b, tn_value *y, const tn_resize_attrs *
                              float fill)
 {
     for (int axis = 0; y && axis < from->rank; axis++) {
-        float start = resize->crop_start[axis], end = resize->crop_end[axis], last = (float)(from->dims[axis] - 1);
+        float start = resize->crop_start[axis], end = resize->crop_end[axis];
         if (fminf(start, end) >= 0 && fmaxf(start, end) <= 1)
             continue;
         int64_t size = resize->size[axis];
+        if (!tn_require_fixed(b, from->dims[axis], "an axis that is cropped beyond its edge") ||
+            !tn_require_fixed(b, size, "the size of a crop beyond the edge"))
+            return NULL;
+        float last = (float)(from->dims[axis] - 1);
         void *flags = NULL;
         tn_value *inside = tn_blank_constant(b, TENON_BOOL, TN_SHAPE(size), &flags);
         for (int64_t i = 0; inside && i < size; i++) {
@@ -124,14 +141,33 @@ static tn_value *resample(tn_builder *b, tn_value *x, const tn_resize_attrs *res
     return tn_resize(b, x, resize);
 }
 
+/* The smallest input that a scale changes, not counting a single cell, which every mode only copies. */
+static int64_t least_changed(float scale)
+{
+    return scale > 1 && scale < 1.5F ? (int64_t)ceil(1 / ((double)scale - 1) - 1e-3) : 0;
+}
+
 /* Scales so near to 1 that no size changes give the input back, in PyTorch and ONNX Runtime alike. With antialiasing,
  * that holds for each axis alone. */
-static void drop_idle_scales(const tn_shape *from, tn_resize_attrs *resize)
+static bool drop_idle_scales(tn_builder *b, const tn_shape *from, tn_resize_attrs *resize)
 {
-    bool same_shape = memcmp(resize->size, from->dims, (size_t)from->rank * sizeof *from->dims) == 0;
+    bool same_shape = true, may_be_same = true;
+    int undecided = -1;
+    for (int i = 0; i < from->rank; i++) {
+        bool same = resize->size[i] == from->dims[i];
+        bool varies = tn_is_open(from->dims[i]) && tn_least(from->dims[i]) < least_changed(resize->scale[i]);
+        same_shape &= same;
+        may_be_same &= same || varies;
+        undecided = varies ? i : undecided;
+    }
+    if (undecided >= 0 && (may_be_same || resize->antialias))
+        return tn_refuse(b, "a scale of %g leaves small sizes as they are; let %s start at %" PRId64,
+                         resize->scale[undecided], tn_size_text(from->dims[undecided]).text,
+                         least_changed(resize->scale[undecided]));
     for (int i = 0; i < from->rank; i++)
         if (same_shape || (resize->antialias && resize->size[i] == from->dims[i]))
             resize->scale[i] = 0;
+    return true;
 }
 
 static tn_value *legacy_scales(tn_onnx_op *op)
@@ -155,9 +191,8 @@ tn_value *tn_onnx_upsample(tn_onnx_op *op)
     if (resize.mode == TN_RESIZE_CUBIC)
         return tn_reject(op->b, "the cubic mode needs Resize of opset 11 or later");
     if (!tn_onnx_axes(op, (tn_onnx_list){0}, rank, rank, &axes) ||
-        !apply_scales(op->b, legacy_scales(op), &axes, &resize))
+        !apply_scales(op->b, legacy_scales(op), &axes, &resize) || !drop_idle_scales(op->b, &x->type.shape, &resize))
         return NULL;
-    drop_idle_scales(&x->type.shape, &resize);
     /* The nearest mode rounds up along the axes that shrink, so those go first, on their own. */
     tn_resize_attrs shrink = unchanged(x, resize);
     shrink.rounding = TN_ROUND_CEIL;
@@ -198,7 +233,7 @@ static tn_resize_attrs read_sampling(tn_onnx_op *op)
 }
 
 /* An empty tensor stands for an input that is left out. */
-static const tn_value *given(const tn_value *input)
+static tn_value *given(tn_value *input)
 {
     return input && tn_element_count(&input->type) ? input : NULL;
 }
@@ -209,7 +244,7 @@ tn_value *tn_onnx_resize(tn_onnx_op *op)
         return tn_onnx_upsample(op);
     tn_builder *b = op->b;
     tn_value *x = op->inputs[0];
-    const tn_value *scales = given(op->inputs[2]), *sizes = given(op->inputs[3]);
+    tn_value *scales = given(op->inputs[2]), *sizes = given(op->inputs[3]);
     tn_resize_attrs resize = unchanged(x, read_sampling(op));
     float fill = tn_onnx_float(op, "extrapolation_value", 0);
     tn_shape axes;
@@ -219,8 +254,8 @@ tn_value *tn_onnx_resize(tn_onnx_op *op)
         tn_onnx_ignore(op, "keep_aspect_ratio_policy");
     if (!tn_onnx_axes(op, tn_onnx_ints(op, "axes"), x->type.shape.rank, x->type.shape.rank, &axes) ||
         !(scales ? apply_scales(b, scales, &axes, &resize) : apply_sizes(op, sizes, &axes, &resize)) ||
-        (resize.coordinates == TN_COORDINATES_CROP && !apply_crop(b, op->inputs[1], &axes, &resize)))
+        (resize.coordinates == TN_COORDINATES_CROP && !apply_crop(b, op->inputs[1], &axes, &resize)) ||
+        !drop_idle_scales(b, &x->type.shape, &resize))
         return NULL;
-    drop_idle_scales(&x->type.shape, &resize);
     return extrapolate(b, resample(b, x, &resize), &resize, &x->type.shape, fill);
 }

@@ -25,8 +25,8 @@ static bool copy_sizes(tn_builder *b, const char *name, tn_onnx_list list, int c
         return false;
     }
     for (int64_t i = 0; i < list.count; i++) {
-        if (list.items[i] < lowest || list.items[i] > INT32_MAX) {
-            tn_reject(b, "%s cannot hold %" PRId64, name, list.items[i]);
+        if (tn_most(list.items[i]) < lowest || tn_least(list.items[i]) > INT32_MAX) {
+            tn_reject(b, "%s cannot hold %s", name, tn_size_text(list.items[i]).text);
             return false;
         }
         sizes[i] = list.items[i];
@@ -67,8 +67,11 @@ bool tn_onnx_read_bare_window(tn_onnx_op *op, const tn_value *weights, tn_window
     if (weights ? !tn_onnx_rank(op, 1, rank, rank) : !tn_onnx_require(op, "kernel_shape"))
         return false;
     size_t bytes = (size_t)window->spatial * sizeof(int64_t);
-    if (weights)
-        memcpy(window->kernel, weights->type.shape.dims + 2, bytes);
+    for (int i = 0; weights && i < window->spatial; i++) {
+        window->kernel[i] = weights->type.shape.dims[2 + i];
+        if (!tn_require_fixed(op->b, window->kernel[i], "the kernel's size"))
+            return false;
+    }
     if (!read_sizes(op, "kernel_shape", window->spatial, 1, window->kernel))
         return false;
     if (!weights || memcmp(window->kernel, weights->type.shape.dims + 2, bytes) == 0)
@@ -86,7 +89,8 @@ bool tn_onnx_read_window(tn_onnx_op *op, const tn_value *weights, tn_window *win
 
 int64_t tn_onnx_reach(const tn_window *window, int axis, int64_t positions)
 {
-    return (positions - 1) * window->stride[axis] + (window->kernel[axis] - 1) * window->dilation[axis] + 1;
+    return tn_size_add(tn_size_mul(tn_size_sub(positions, 1), window->stride[axis]),
+                       (window->kernel[axis] - 1) * window->dilation[axis] + 1);
 }
 
 tn_value *tn_onnx_conv(tn_onnx_op *op)
@@ -102,7 +106,9 @@ tn_value *tn_onnx_causal_conv(tn_onnx_op *op)
     static const tn_onnx_option activations[] = {{"none", false}, {"silu", true}, {"swish", true}, {0}};
     tn_builder *b = op->b;
     tn_value *x = op->inputs[0], *past = op->inputs[3];
-    if (!tn_onnx_rank(op, 0, 3, 3) || !tn_onnx_rank(op, 1, 3, 3))
+    if (!tn_onnx_rank(op, 0, 3, 3) || !tn_onnx_rank(op, 1, 3, 3) ||
+        !tn_require_fixed_shape(b, op->inputs[1], "the weights") ||
+        !tn_require_fixed(b, x->type.shape.dims[1], "the number of channels"))
         return NULL;
     const int64_t *dims = x->type.shape.dims;
     tn_conv_attrs conv = {tn_unit_window(1, false), dims[1]};
@@ -133,10 +139,10 @@ static bool read_cropping(tn_onnx_op *op, tn_window *window)
             continue;
         }
         int64_t input = op->inputs[0]->type.shape.dims[2 + i], full = tn_onnx_reach(window, i, input);
-        int64_t size = shape.count ? sizes[i] : input * window->stride[i];
-        int64_t excess = full + extra[i] > size ? full + extra[i] - size : 0;
-        window->pad_before[i] = mode == SAME_UPPER ? excess / 2 : excess - excess / 2;
-        window->pad_after[i] = full - window->pad_before[i] - size;
+        int64_t size = shape.count ? sizes[i] : tn_size_mul(input, window->stride[i]), spare = tn_size_sub(full, size);
+        int64_t excess = tn_size_max(tn_size_add(spare, extra[i]), 0);
+        window->pad_before[i] = (mode == SAME_UPPER ? tn_size_div : tn_size_div_up)(excess, 2);
+        window->pad_after[i] = tn_size_sub(spare, window->pad_before[i]);
     }
     return true;
 }
@@ -150,9 +156,9 @@ tn_value *tn_onnx_conv_transpose(tn_onnx_op *op)
         return NULL;
     /* From [in, out / groups, kernel...] to [out, in / groups, kernel...]. */
     tn_shape shape = weights->type.shape;
-    int64_t in = shape.dims[0] / conv.groups, out = shape.dims[1];
+    int64_t in = tn_size_div(shape.dims[0], conv.groups), out = shape.dims[1];
     weights = tn_reshape(b, weights, TN_SHAPE(conv.groups, in, out, tn_shape_product(&shape, 2, shape.rank)));
-    shape.dims[0] = conv.groups * out;
+    shape.dims[0] = tn_size_mul(conv.groups, out);
     shape.dims[1] = in;
     weights = tn_reshape(b, tn_transpose(b, weights, TN_SHAPE(0, 2, 1, 3)), shape);
     return tn_conv_transpose(b, op->inputs[0], weights, op->inputs[2], &conv);
@@ -163,17 +169,20 @@ tn_value *tn_onnx_window_cells(tn_builder *b, const tn_window *window, const int
     tn_value *cells = tn_scalar(b, TENON_INT64, 0), *inside = tn_scalar(b, TENON_BOOL, 1);
     int rank = 2 * window->spatial;
     for (int i = 0; i < window->spatial; i++) {
-        int64_t slack = window->pad_before[i] + sizes[i] + window->pad_after[i] - tn_onnx_reach(window, i, 1);
-        if (slack < 0)
+        int64_t padded = tn_size_add(tn_size_add(window->pad_before[i], sizes[i]), window->pad_after[i]);
+        int64_t slack = tn_size_sub(padded, tn_onnx_reach(window, i, 1));
+        if (tn_most(slack) < 0)
             return tn_reject(b, "the window is larger than the padded image");
-        tn_value *starts = tn_iota(b, TENON_INT64, slack / window->stride[i] + 1);
-        starts = tn_affine(b, starts, (double)window->stride[i], -(double)window->pad_before[i]);
+        tn_value *starts = tn_iota(b, TENON_INT64, tn_size_add(tn_size_div(slack, window->stride[i]), 1));
+        starts = tn_sub(b, tn_with_scalar(b, TN_FN_MUL, starts, (double)window->stride[i]),
+                        tn_size_scalar(b, TENON_INT64, window->pad_before[i]));
         tn_value *taps = tn_affine(b, tn_iota(b, TENON_INT64, window->kernel[i]), (double)window->dilation[i], 0);
         starts = tn_along_axis(b, starts, i, rank);
         tn_value *along = tn_add(b, starts, tn_along_axis(b, taps, window->spatial + i, rank));
-        tn_value *real = tn_binary(b, TN_FN_EQUAL, along, tn_clamp(b, along, 0, (double)sizes[i] - 1));
+        tn_value *size = tn_size_scalar(b, TENON_INT64, sizes[i]);
+        tn_value *real = tn_binary(b, TN_FN_AND, tn_above(b, along, -1), tn_binary(b, TN_FN_LESS, along, size));
         inside = tn_binary(b, TN_FN_AND, inside, real);
-        cells = tn_add(b, tn_with_scalar(b, TN_FN_MUL, cells, (double)sizes[i]), along);
+        cells = tn_add(b, tn_mul(b, cells, size), along);
     }
     cells = tn_select(b, inside, cells, tn_scalar(b, TENON_INT64, -1));
     return cells ? tn_onnx_as_matrix(b, cells, window->spatial) : NULL;
@@ -185,7 +194,7 @@ tn_value *tn_onnx_col_to_image(tn_onnx_op *op)
     tn_onnx_list image, block;
     tn_window window;
     tn_shape shape = op->inputs[0]->type.shape;
-    if (!tn_onnx_rank(op, 0, 3, 3) || !tn_onnx_input_ints(op, 1, "image_shape", &image) ||
+    if (!tn_onnx_rank(op, 0, 3, 3) || !tn_onnx_input_sizes(op, 1, "image_shape", &image) ||
         !tn_onnx_input_ints(op, 2, "block_shape", &block) || !read_steps(op, (int)image.count, &window) ||
         !copy_sizes(b, "image_shape", image, window.spatial, 1, shape.dims + 2) ||
         !copy_sizes(b, "block_shape", block, window.spatial, 1, window.kernel))
@@ -195,9 +204,11 @@ tn_value *tn_onnx_col_to_image(tn_onnx_op *op)
     if (!cells)
         return NULL;
     int64_t taps = cells->type.shape.dims[0], positions = cells->type.shape.dims[1];
-    if (shape.dims[1] % taps || op->inputs[0]->type.shape.dims[2] != positions)
-        return tn_reject(b, "the input does not hold %" PRId64 " blocks of %" PRId64 " cells", positions, taps);
-    shape.dims[1] /= taps;
+    if (!tn_may_be_equal(tn_size_mod(shape.dims[1], taps), 0) ||
+        !tn_may_be_equal(op->inputs[0]->type.shape.dims[2], positions))
+        return tn_reject(b, "the input does not hold %s blocks of %" PRId64 " cells", tn_size_text(positions).text,
+                         taps);
+    shape.dims[1] = tn_size_div(shape.dims[1], taps);
     tn_value *zeros = tn_broadcast(b, tn_scalar_like(b, op->inputs[0], 0), shape);
     if (!zeros)
         return NULL;
@@ -205,7 +216,8 @@ tn_value *tn_onnx_col_to_image(tn_onnx_op *op)
      */
     tn_value *rows = tn_transpose(b, tn_onnx_as_matrix(b, zeros, 2), TN_SHAPE(1, 0));
     rows = tn_pad(b, rows, &(tn_pad_attrs){.after[0] = 1}, NULL);
-    tn_value *updates = tn_transpose(b, tn_reshape(b, op->inputs[0], TN_SHAPE(-1, taps * positions)), TN_SHAPE(1, 0));
+    tn_shape blocks = TN_SHAPE(tn_shape_product(&shape, 0, 2), tn_size_mul(taps, positions));
+    tn_value *updates = tn_transpose(b, tn_reshape(b, op->inputs[0], blocks), TN_SHAPE(1, 0));
     rows = tn_scatter_nd(b, rows, tn_reshape(b, cells, TN_SHAPE(-1, 1)), updates, TN_SCATTER_ADD);
     return tn_reshape(b, tn_transpose(b, tn_python_slice(b, rows, 0, 0, -1, 1), TN_SHAPE(1, 0)), shape);
 }

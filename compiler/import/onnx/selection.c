@@ -1,4 +1,4 @@
-/* Operators whose results have a size that depends on the data. */
+/* Operators that select some elements or boxes, so that the data decide how many. */
 #include "compiler/graph/compose.h"
 #include "compiler/import/onnx/operators.h"
 
