@@ -172,3 +172,10 @@ def test_a_quantised_model_draws_the_same_noise(tmp_path):
     tenon("simulate", path, tmp_path / "int8.onnx", tmp_path / "samples.npy")
     tenon("convert", path, "-o", tmp_path / "open.onnx")
     assert onnxruntime_results(onnx.load(tmp_path / "open.onnx"), {"x": floats(5, 32)})[0].shape == (5, 64)
+
+
+def test_an_open_shape_draws_the_numbers_of_a_fixed_one():
+    proto, inputs = one_node("RandomNormalLike", 17, floats(3, 11))
+    fixed = compiled(proto).run(**inputs)
+    proto.graph.input[0].CopyFrom(helper.make_tensor_value_info("x0", TensorProto.FLOAT, [3, "n"]))
+    np.testing.assert_array_equal(compiled(proto, size={"n": (1, 99)}).run(**inputs), fixed)
