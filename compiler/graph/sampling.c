@@ -1,5 +1,7 @@
 #include "compiler/graph/sampling.h"
 
+#include "compiler/base/limits.h"
+
 #include <math.h>
 
 /* One axis of a resize. */
@@ -169,6 +171,25 @@ bool tn_resize_taps(tn_arena *arena, const tn_resize_attrs *resize, int axis, in
         }
     }
     return true;
+}
+
+/* Where the ratio alone decides the coordinates, what holds at the largest size holds at the others. */
+int64_t tn_resize_repeats(const tn_resize_attrs *resize, int axis, int64_t input_size)
+{
+    int64_t repeats = tn_size_div(resize->size[axis], input_size), most = tn_most(input_size);
+    if (tn_is_open(repeats) || tn_size_mul(repeats, input_size) != resize->size[axis])
+        return 0;
+    bool by_ratio = resize->coordinates != TN_COORDINATES_ALIGN_CORNERS && resize->coordinates != TN_COORDINATES_CROP;
+    if (tn_is_open(input_size) && (!by_ratio || tn_size_mul(most, repeats) > TN_MAX_TENSOR_BYTES))
+        return 0;
+    tn_resize_attrs largest = *resize;
+    largest.size[axis] = most * repeats;
+    axis_resize r = resize_along(&largest, axis, most);
+    for (int64_t i = 0; i < most * repeats; i++)
+        if (clamp(round_coordinate(resize->rounding, input_coordinate(&r, (double)i)), 0, r.input_size - 1) !=
+            (double)(i / repeats))
+            return 0;
+    return repeats;
 }
 
 static int64_t wrap(int64_t position, int64_t period)

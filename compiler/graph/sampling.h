@@ -16,6 +16,9 @@ typedef struct tn_taps {
 /* Whether a resize leaves this axis as it is. */
 bool tn_resize_keeps_axis(const tn_resize_attrs *resize, int axis, int64_t input_size);
 
+/* How often a nearest resize repeats each cell along an axis, if that is all that it does at every size; else 0. */
+int64_t tn_resize_repeats(const tn_resize_attrs *resize, int axis, int64_t input_size);
+
 /* What the tables of a valid resize take, for all its axes. */
 uint64_t tn_resize_table_bytes(const tn_resize_attrs *resize, const tn_shape *input);
 

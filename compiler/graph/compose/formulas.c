@@ -63,8 +63,8 @@ tn_value *tn_mirrored_steps(tn_builder *b, tn_value *steps, tn_value *lengths)
     return tn_select(b, tn_binary(b, TN_FN_LESS, steps, lengths), mirrored, steps);
 }
 
-/* An open depth takes as many parts as its bound does. */
-#define MAX_OPEN_PARTS 64
+/* An open depth takes as many parts as its bound does. With more than these, a sum of bytes could overflow. */
+#define MAX_OPEN_PARTS 130
 
 static tn_value *widened_product(tn_builder *b, tn_value *x, tn_value *y, tn_widener *widen, const void *user)
 {

@@ -10,6 +10,8 @@
 #include "compiler/graph/rewrite.h"
 #include "compiler/transform/passes/integers.h"
 
+#include <float.h>
+
 /* Wider tensors are left alone, which bounds the time and memory that a node without weights takes. */
 #define MAX_CHANNELS 16384
 
@@ -169,6 +171,11 @@ static channel bound_average(const tn_node *node, channel x)
         cells *= window->kernel[s];
     bool padded = is_padded(node); /* then the sum may be divided by as little as 1 */
     bounds cell = centred(x, average->input_zero, padded);
+    if (tn_is_open(cells)) { /* the count cancels, apart from its roundings */
+        float low = (float)cell.low * average->multiplier, high = (float)cell.high * average->multiplier;
+        const float less = 1 - 4 * FLT_EPSILON, more = 1 + 4 * FLT_EPSILON;
+        return rounded((float[]){low * less, low * more, high * less, high * more}, 4, average->rounding);
+    }
     return scaled((bounds){cell.low * cells, cell.high * cells}, average->multiplier / (float)(padded ? 1 : cells),
                   average->rounding);
 }
@@ -210,11 +217,12 @@ static channel bound_channel(const analysis *a, const tn_node *node, int64_t i)
 static bool follow_reshape(const tn_node *node, tensor *t)
 {
     const tn_shape *from = tn_input_shape(node, 0), *to = tn_result_shape(node);
-    int64_t stride = t->run * tn_shape_product(from, t->axis + 1, from->rank);
+    int64_t stride = tn_size_mul(t->run, tn_shape_product(from, t->axis + 1, from->rank));
     for (t->axis = 0; t->axis < to->rank; t->axis++) {
         int64_t step = tn_shape_product(to, t->axis + 1, to->rank);
-        t->run = stride / step;
-        if (stride % step == 0 && to->dims[t->axis] % (t->run * t->set->count) == 0)
+        t->run = tn_size_div(stride, step);
+        if (!tn_is_open(t->run) && tn_size_mul(t->run, step) == stride &&
+            tn_size_mod(to->dims[t->axis], t->run * t->set->count) == 0)
             return true;
     }
     return false;
@@ -243,8 +251,7 @@ static bool follow_channels(const analysis *a, const tn_node *node, tensor *t)
     case TN_OP_INT_MEAN:
         return !(node->attrs.int_average.axes >> t->axis & 1);
     case TN_OP_REDUCE:
-        return (node->attrs.reduce.kind == TN_REDUCE_MAX || node->attrs.reduce.kind == TN_REDUCE_MIN) &&
-               !(node->attrs.reduce.axes >> t->axis & 1);
+        return tn_reduces_to_extreme(node) && !(node->attrs.reduce.axes >> t->axis & 1);
     case TN_OP_INT_BINARY:
         return operands_agree(a, node);
     case TN_OP_LOOKUP:
@@ -385,7 +392,7 @@ static bool is_kept(const tensor *t, int64_t position)
 
 static int64_t kept_length(const tensor *t, int64_t length)
 {
-    return t ? length / t->set->count * set_of(t)->kept_count : length;
+    return t ? tn_size_mul(tn_size_div(length, t->set->count), set_of(t)->kept_count) : length;
 }
 
 /* `x` says which of each filter's inputs remain, and `y` which filters. Either is NULL if all do. */

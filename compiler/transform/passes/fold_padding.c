@@ -2,15 +2,18 @@
 
 #include <math.h>
 
-/* False if the padding touches the batch or the channels. */
-static bool widen(tn_window *window, const tn_pad_attrs *pad)
+/* False if the padding touches the batch or the channels, or may be all that the window reads. */
+static bool widen(tn_window *window, const tn_pad_attrs *pad, const tn_shape *unpadded)
 {
     int channel = tn_channel_axis(window), first = tn_first_spatial_axis(window);
     if (pad->before[0] || pad->after[0] || pad->before[channel] || pad->after[channel])
         return false;
     for (int i = 0; i < window->spatial; i++) {
-        window->pad_before[i] += pad->before[first + i];
-        window->pad_after[i] += pad->after[first + i];
+        int64_t before = pad->before[first + i], after = pad->after[first + i];
+        if ((before || after) && tn_least(unpadded->dims[first + i]) < 1)
+            return false;
+        window->pad_before[i] = tn_size_add(window->pad_before[i], before);
+        window->pad_after[i] = tn_size_add(window->pad_after[i], after);
     }
     return true;
 }
@@ -27,8 +30,8 @@ static double lower_bound(const tn_value *x)
 static bool fill_can_win(const tn_window *window, const tn_value *x, double fill)
 {
     for (int i = 0; i < window->spatial; i++)
-        if (window->dilation[i] != 1 || window->pad_before[i] >= window->kernel[i] ||
-            window->pad_after[i] >= window->kernel[i])
+        if (window->dilation[i] != 1 || tn_most(window->pad_before[i]) >= window->kernel[i] ||
+            tn_most(window->pad_after[i]) >= window->kernel[i])
             return true;
     return !(fill <= lower_bound(x));
 }
@@ -48,7 +51,7 @@ static tn_value *fold(tn_builder *b, const tn_node *node)
     tn_attrs attrs = node->attrs;
     tn_conv_attrs *conv_attrs = integer ? &attrs.int_conv.conv : &attrs.conv;
     tn_window *window = max_pool ? &attrs.pool.window : &conv_attrs->window;
-    if (!widen(window, &pad->attrs.pad))
+    if (!widen(window, &pad->attrs.pad, &x->type.shape))
         return NULL;
     if (max_pool)
         return fill_can_win(window, x, fill) ? NULL : tn_pool(b, x, TN_POOL_MAX, window);

@@ -76,12 +76,12 @@ static weight_layout layout_along(const tn_shape *shape, int axis)
                            tn_shape_product(shape, axis + 1, shape->rank)};
 }
 
-/* Shared weights are copied only if the copy is no larger than the result that it saves a pass over. */
+/* Shared weights are copied only if the copy is never larger than the result that it saves a pass over. */
 static bool may_copy_weights(const tn_node *node)
 {
     const tn_value *weights = node->inputs[WEIGHTS];
-    return weights->data &&
-           (weights->uses <= 1 || tn_element_count(&weights->type) <= tn_element_count(&node->outputs[0]->type));
+    return weights->data && (weights->uses <= 1 || tn_always_at_most(tn_element_count(&weights->type),
+                                                                     tn_element_count(&node->outputs[0]->type)));
 }
 
 static bool has_constant_bias(const tn_node *node)

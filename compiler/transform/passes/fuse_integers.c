@@ -161,7 +161,7 @@ static bool fold_leftovers(tn_builder *b, const tn_node *node, tn_value **result
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !node->inputs[i]->data)
             return false;
-    if (!tn_add_node(b, node->op, &node->attrs, node->inputs, node->input_count, results))
+    if (tn_node_is_open(node) || !tn_add_node(b, node->op, &node->attrs, node->inputs, node->input_count, results))
         return false;
     results[0] = tn_fold_dequantized(b, results[0]);
     return true;

@@ -16,7 +16,7 @@ bool tn_coding_of(const tn_type *type, tn_coding *coding)
 bool tn_source_coding(const tn_value *real, tn_coding *coding)
 {
     const tn_node *node = tn_producer(real, TN_OP_DEQUANTIZE);
-    return node && tn_element_count(&real->type) > 0 && tn_coding_of(&node->inputs[0]->type, coding);
+    return node && tn_element_count(&real->type) != 0 && tn_coding_of(&node->inputs[0]->type, coding);
 }
 
 bool tn_match_coded(tn_builder *b, const tn_value *real, tn_coded *coded)

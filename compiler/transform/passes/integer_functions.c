@@ -105,7 +105,8 @@ tn_value *tn_fuse_average(tn_builder *b, const tn_node *node, const tn_byte_targ
         cells = tn_axes_product(&node->inputs[0]->type.shape, attrs.axes);
     }
     tn_coded x;
-    if (cells > TN_MAX_AVERAGED || !tn_match_coded(b, node->inputs[0], &x) ||
+    if (tn_least(cells) < 1 || tn_most(cells) > TN_MAX_AVERAGED || (sum && tn_is_open(cells)) ||
+        !tn_match_coded(b, node->inputs[0], &x) ||
         !tn_to_multiplier((double)x.coding.scale * (sum ? (double)cells : 1) / target->scale, &attrs.multiplier))
         return NULL;
     attrs.input_zero = x.coding.zero;
@@ -170,7 +171,7 @@ static tn_value *centred_part(tn_builder *b, tn_value *part, int operand, const 
 tn_value *tn_fuse_activation_product(tn_builder *b, const tn_node *node, const tn_byte_target *target)
 {
     const tn_shape *left = &node->inputs[0]->type.shape;
-    int64_t depth = left->dims[left->rank - 1];
+    int64_t depth = tn_most(left->dims[left->rank - 1]);
     tn_coded x, y;
     float multiplier;
     if (node->inputs[2] || depth > INT32_MAX / (UINT8_MAX * UINT8_MAX) || !tn_match_coded(b, node->inputs[0], &x) ||

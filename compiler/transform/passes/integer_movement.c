@@ -10,18 +10,26 @@ bool tn_only_copies(const tn_node *node)
     return definition->only_copies && definition->only_copies(node);
 }
 
+bool tn_reduces_to_extreme(const tn_node *reduce)
+{
+    const tn_reduce_kind kind = reduce->attrs.reduce.kind;
+    return (kind == TN_REDUCE_MAX || kind == TN_REDUCE_MIN) &&
+           tn_least(tn_axes_product(tn_input_shape(reduce, 0), reduce->attrs.reduce.axes)) > 0;
+}
+
 /* Over no cells at all, a real maximum is -infinity, which no byte stands for. */
 static bool picks_extremes(const tn_node *node)
 {
     if (node->op == TN_OP_REDUCE)
-        return node->attrs.reduce.kind == TN_REDUCE_MAX || node->attrs.reduce.kind == TN_REDUCE_MIN;
+        return tn_reduces_to_extreme(node);
     if (node->op != TN_OP_POOL || node->attrs.pool.kind != TN_POOL_MAX)
         return false;
     const tn_window *window = &node->attrs.pool.window;
     const int64_t *sizes = node->inputs[0]->type.shape.dims + tn_first_spatial_axis(window);
     for (int i = 0; i < window->spatial; i++) {
         int64_t reach = (window->kernel[i] - 1) * window->dilation[i];
-        if (window->pad_before[i] > reach || window->pad_after[i] > reach || window->dilation[i] > sizes[i])
+        if (tn_most(window->pad_before[i]) > reach || tn_most(window->pad_after[i]) > reach ||
+            (window->dilation[i] > 1 && window->dilation[i] > tn_least(sizes[i])))
             return false;
     }
     return true;

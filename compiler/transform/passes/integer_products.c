@@ -31,7 +31,7 @@ static bool match_product(tn_builder *b, const tn_known_filters *known, const tn
         return false;
     *p = (product){.node = node, .bias = tn_fold_dequantized(b, node->inputs[2])};
     p->channel_axis = window ? tn_channel_axis(window) : node->outputs[0]->type.shape.rank - 1;
-    if (!tn_element_count(&weights->type) || !tn_match_coded(b, node->inputs[0], &p->x))
+    if (tn_open_axes_of(shape) || !tn_element_count(&weights->type) || !tn_match_coded(b, node->inputs[0], &p->x))
         return false;
     p->filters = tn_find_filters(b, known, weights, !window);
     return p->filters != NULL;
@@ -98,6 +98,13 @@ static bool scale_filter(const product *p, int64_t i, const tn_byte_target *targ
     return error <= fabs(real) * MAX_RELATIVE_BIAS_ERROR + (target ? step * MAX_BIAS_ERROR_IN_STEPS : 0);
 }
 
+/* A window needs a pixel to read, so rows of which there may be none become a batch. */
+static tn_value *as_pixels(tn_builder *b, tn_value *rows, int64_t depth)
+{
+    int64_t count = tn_shape_product(&rows->type.shape, 0, rows->type.shape.rank - 1);
+    return tn_reshape(b, rows, tn_least(count) > 0 ? TN_SHAPE(1, count, depth) : TN_SHAPE(count, 1, depth));
+}
+
 static tn_value *build(tn_builder *b, const product *p, const tn_byte_target *target)
 {
     const tn_shape *weights = &p->filters->weights->type.shape;
@@ -119,7 +126,7 @@ static tn_value *build(tn_builder *b, const product *p, const tn_byte_target *ta
         .rounding = target ? target->rounding : (tn_rounding){0, 0, UINT8_MAX},
     };
     b->layer = (tn_layer *)p->node->layer;
-    tn_value *x = dense ? tn_reshape(b, p->x.bytes, TN_SHAPE(1, -1, weights->dims[1])) : p->x.bytes;
+    tn_value *x = dense ? as_pixels(b, p->x.bytes, weights->dims[1]) : p->x.bytes;
     return tn_int_conv(b, x, p->filters->weights, bias, multipliers, &attrs);
 }
 

@@ -52,6 +52,9 @@ bool tn_to_multiplier(double ratio, float *multiplier);
  * of a pad's fill. */
 bool tn_only_copies(const tn_node *node);
 
+/* Whether a REDUCE takes the largest or the smallest of some elements, and never of none. */
+bool tn_reduces_to_extreme(const tn_node *reduce);
+
 /* Rebuilds such a node on bytes, given those of its copied inputs in `inputs`, which has a place for every input. */
 tn_value *tn_copy_bytes(tn_builder *b, const tn_node *node, tn_value **inputs, const tn_byte_target *target);
 

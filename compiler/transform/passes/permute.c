@@ -69,20 +69,22 @@ static bool find_origins(const tn_shape *source, const tn_shape *permutation, co
     int next = 0, origin = 0, previous = 0;
     for (int axis = 0; axis < result->rank; axis++) {
         bool starts_group = consumed == produced;
-        produced *= result->dims[axis];
-        for (; consumed < produced; starts_group = false) {
+        produced = tn_size_mul(produced, result->dims[axis]);
+        for (; tn_size_mod(consumed, produced) != 0; starts_group = false) {
             next = next_long_axis(&input, next);
+            if (next == input.rank) /* only a run can tell that the two sides agree */
+                return false;
             int from = (int)permutation->dims[next];
             if (starts_group)
                 origin = from;
             else if (from != next_long_axis(source, previous + 1))
                 return false;
             previous = from;
-            consumed *= input.dims[next++];
+            consumed = tn_size_mul(consumed, input.dims[next++]);
         }
         origins[axis] = origin;
     }
-    return true;
+    return next_long_axis(&input, next) == input.rank;
 }
 
 bool tn_permute_reshape(const tn_shape *source, const tn_shape *permutation, const tn_shape *result, tn_shape *order)

@@ -23,7 +23,7 @@ static bool match_gated(const tn_value *value, tn_value **x, tn_value **gate)
         *x = product->inputs[side];
         *gate = product->inputs[1 - side];
         if (is_gate(*gate) && tn_same_shape(&(*x)->type.shape, &value->type.shape) &&
-            tn_element_count(&(*gate)->type) < tn_element_count(&value->type))
+            tn_most_elements(*gate) < tn_most_elements(value))
             return true;
     }
     return false;
@@ -66,10 +66,10 @@ static bool is_worth_postponing(const tn_value *value, int channel_axis, int64_t
     const tn_node *resize = tn_producer(value, TN_OP_RESIZE);
     if (!resize || resize->attrs.resize.mode != TN_RESIZE_NEAREST || !tn_is_plain(resize))
         return false;
-    const tn_type *small = &resize->inputs[0]->type;
-    int64_t channels = small->shape.dims[channel_axis], elements = tn_element_count(&value->type);
+    const tn_value *small = resize->inputs[0];
+    int64_t channels = small->type.shape.dims[channel_axis], elements = tn_most_elements(value);
     return tn_resize_keeps_axis(&resize->attrs.resize, channel_axis, channels) && filters <= channels &&
-           (elements - tn_element_count(small)) / PASS_COST >= elements / channels;
+           (elements - tn_most_elements(small)) / PASS_COST >= elements / channels;
 }
 
 /* The convolution's sum over the channels of `part`, which start at `first` in its input. */
@@ -89,6 +89,8 @@ static tn_value *postpone_upsampling(tn_builder *b, const tn_node *conv)
     int count = concat && concat->attrs.axis == axis && concat->input_count == 2 && tn_is_plain(concat) ? 2 : 1;
     tn_value *const *parts = count == 2 ? concat->inputs : conv->inputs;
     const int64_t filters = conv->inputs[1]->type.shape.dims[0], firsts[2] = {0, parts[0]->type.shape.dims[axis]};
+    if (tn_is_open(firsts[1]) || tn_is_open(parts[count - 1]->type.shape.dims[axis]))
+        return NULL;
     for (int i = 0; i < count; i++) {
         if (!is_worth_postponing(parts[i], axis, filters))
             continue;

@@ -65,7 +65,7 @@ static tn_value *map_table(tn_builder *b, const tn_node *function)
     if (!gather || gather->op != TN_OP_GATHER)
         return NULL;
     tn_value *table = gather->inputs[0];
-    if (!table->data || table->uses > 1 || tn_element_count(&table->type) > tn_element_count(&gather->outputs[0]->type))
+    if (!table->data || table->uses > 1 || tn_most_elements(table) > tn_most_elements(gather->outputs[0]))
         return NULL;
     tn_value *inputs[] = {tn_rebuild(b, function, &function->attrs, &table), gather->inputs[1]};
     return inputs[0] ? tn_rebuild(b, gather, &gather->attrs, inputs) : NULL;

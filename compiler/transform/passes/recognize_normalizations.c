@@ -25,10 +25,20 @@ static const tn_node *reduction(const tn_value *value, tn_reduce_kind kind)
     return node && node->op == TN_OP_REDUCE && node->attrs.reduce.kind == kind ? node : NULL;
 }
 
+static int64_t reduced_count(const tn_node *reduce)
+{
+    return tn_axes_product(&reduce->inputs[0]->type.shape, reduce->attrs.reduce.axes);
+}
+
 /* The reduction of a mean, which may be written as a sum over its count. */
 static const tn_node *mean_of(const tn_value *value)
 {
     const tn_node *node = behind_reshapes(value);
+    int64_t count;
+    if (tn_is_function(node, TN_FN_DIV) && tn_is_open_scalar(node->inputs[1], &count)) {
+        const tn_node *sum = reduction(node->inputs[0], TN_REDUCE_SUM);
+        return sum && reduced_count(sum) == count ? sum : NULL;
+    }
     tn_value *total;
     double factor;
     if (tn_match_scalar(node, TN_FN_DIV, &total, &factor))
@@ -36,10 +46,9 @@ static const tn_node *mean_of(const tn_value *value)
     else if (!tn_match_scalar(node, TN_FN_MUL, &total, &factor))
         return reduction(value, TN_REDUCE_MEAN);
     const tn_node *sum = reduction(total, TN_REDUCE_SUM);
-    if (!sum)
+    if (!sum || tn_is_open(reduced_count(sum)))
         return NULL;
-    double count = (double)tn_axes_product(&sum->inputs[0]->type.shape, sum->attrs.reduce.axes);
-    return fabs(factor * count - 1) <= TOLERANCE ? sum : NULL;
+    return fabs(factor * (double)reduced_count(sum) - 1) <= TOLERANCE ? sum : NULL;
 }
 
 /* Whether broadcasting `statistic` takes each element back to the slice that it was reduced from. */

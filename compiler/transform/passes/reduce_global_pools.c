@@ -10,7 +10,8 @@ static tn_value *reduce_pool(tn_builder *b, const tn_node *node)
     for (int i = 0; i < window->spatial; i++) {
         int axis = tn_first_spatial_axis(window) + i;
         int64_t size = x->type.shape.dims[axis];
-        bool covered = size > 0 && window->dilation[i] == 1 && window->kernel[i] - window->pad_before[i] >= size;
+        bool covered = tn_least(size) > 0 && window->dilation[i] == 1 &&
+                       tn_always_at_most(tn_size_add(window->pad_before[i], size), window->kernel[i]);
         if (!covered || node->outputs[0]->type.shape.dims[axis] != 1)
             return NULL;
         axes |= 1U << axis;

@@ -8,8 +8,10 @@ static bool continues_slice(const tn_value *last, const tn_value *next, int axis
     const tn_node *a = tn_producer(last, TN_OP_SLICE), *b = tn_producer(next, TN_OP_SLICE);
     bool continues = a && b && a->inputs[0] == b->inputs[0];
     for (int i = 0; continues && i < last->type.shape.rank; i++)
-        continues = a->attrs.slice.step[i] == 1 && b->attrs.slice.step[i] == 1 &&
-                    b->attrs.slice.start[i] == a->attrs.slice.start[i] + (i == axis ? a->attrs.slice.size[i] : 0);
+        continues =
+            a->attrs.slice.step[i] == 1 && b->attrs.slice.step[i] == 1 &&
+            (i == axis || a->attrs.slice.size[i] == b->attrs.slice.size[i]) &&
+            b->attrs.slice.start[i] == tn_size_add(a->attrs.slice.start[i], i == axis ? a->attrs.slice.size[i] : 0);
     return continues;
 }
 
@@ -29,8 +31,9 @@ static tn_value *join_run(tn_builder *b, const tn_node *concat, int first, int e
         return concat->inputs[first];
     const tn_node *head = concat->inputs[first]->producer;
     tn_slice_attrs slice = head->attrs.slice;
+    int axis = concat->attrs.axis;
     for (int i = first + 1; i < end; i++)
-        slice.size[concat->attrs.axis] += concat->inputs[i]->type.shape.dims[concat->attrs.axis];
+        slice.size[axis] = tn_size_add(slice.size[axis], concat->inputs[i]->type.shape.dims[axis]);
     return tn_slice(b, head->inputs[0], &slice);
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/transform/passes/rules.h"
 
+#include "compiler/graph/ops/definition.h"
 #include "compiler/graph/ops/functions.h"
 #include "compiler/graph/regions.h"
 #include "compiler/graph/rewrite.h"
@@ -19,7 +20,7 @@ bool tn_is_plain(const tn_node *node)
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] && node->inputs[i]->type.quant)
             return false;
-    return node->output_count == 1 && !node->outputs[0]->type.quant && tn_element_count(&node->outputs[0]->type) > 0;
+    return node->output_count == 1 && !node->outputs[0]->type.quant && tn_element_count(&node->outputs[0]->type) != 0;
 }
 
 static bool offer(tn_builder *b, const tn_node *node, tn_value **results, void *context)
@@ -93,6 +94,29 @@ tn_value *tn_rebuild(tn_builder *b, const tn_node *node, const tn_attrs *attrs, 
 
 /* ---- Matching ---- */
 
+static void note_condition(void *user, const tn_condition *condition)
+{
+    (void)condition;
+    *(bool *)user = true;
+}
+
+bool tn_checks_sizes(const tn_node *node)
+{
+    if (!tn_node_is_open(node))
+        return false;
+    bool checks = false;
+    tn_arena arena = {0};
+    tn_inference inference = {.node = node, .arena = &arena, .require = note_condition, .user = &checks};
+    tenon_status status = tn_infer(&inference);
+    tn_arena_free(&arena);
+    return checks || status != TENON_OK;
+}
+
+int64_t tn_most_elements(const tn_value *value)
+{
+    return tn_most(tn_element_count(&value->type));
+}
+
 const tn_node *tn_private_producer(const tn_value *value)
 {
     return value->uses <= 1 && value->producer && tn_is_plain(value->producer) ? value->producer : NULL;
@@ -111,6 +135,16 @@ bool tn_is_function(const tn_node *node, tn_function function)
 bool tn_is_scalar(const tn_value *value, double *number)
 {
     return tn_element_count(&value->type) == 1 && tn_is_uniform(value, number);
+}
+
+bool tn_is_open_scalar(const tn_value *value, int64_t *size)
+{
+    const tn_node *cast = tn_producer(value, TN_OP_CAST);
+    const tn_node *sizes = tn_producer(cast ? cast->inputs[0] : value, TN_OP_SIZES);
+    if (!sizes || tn_element_count(&value->type) != 1 || tenon_dtype_size(value->type.dtype) < sizeof(int32_t))
+        return false;
+    *size = sizes->attrs.sizes[0];
+    return true;
 }
 
 bool tn_magnitudes_within(const tn_value *constant, double smallest, double largest)

@@ -11,7 +11,8 @@
 /* Gives the replacement for a node's result, or NULL to keep the node. */
 typedef tn_value *tn_value_rule(tn_builder *b, const tn_node *node);
 
-/* Whether a node has one result, which is not empty, and nothing quantised. Rules are offered only such nodes. */
+/* Whether a node has one result, which is not always empty, and nothing quantised. Rules are offered only such nodes.
+ */
 bool tn_is_plain(const tn_node *node);
 
 tenon_status tn_apply_rule(tn_graph *graph, tn_value_rule *rule, tenon_error *error);
@@ -30,6 +31,12 @@ bool *tn_value_flags(tn_graph *graph);
 /* The same operator, attributed to the same layer, with other attributes and inputs. */
 tn_value *tn_rebuild(tn_builder *b, const tn_node *node, const tn_attrs *attrs, tn_value *const *inputs);
 
+/* Whether a run checks the node's open sizes. A rule that bypasses such a node would lose the check. */
+bool tn_checks_sizes(const tn_node *node);
+
+/* For weighing costs. */
+int64_t tn_most_elements(const tn_value *value);
+
 /* The producer of `value` if it is plain and nothing else reads the value; otherwise NULL. */
 const tn_node *tn_private_producer(const tn_value *value);
 
@@ -40,6 +47,9 @@ bool tn_is_function(const tn_node *node, tn_function function); /* `node` may be
 
 /* Whether `value` is a constant of one element; if so, gives it. */
 bool tn_is_scalar(const tn_value *value, double *number);
+
+/* Whether `value` is one open size as data, in a type that holds it; if so, gives it. */
+bool tn_is_open_scalar(const tn_value *value, int64_t *size);
 
 /* Whether every element of a constant is 0 or has a magnitude within these bounds. */
 bool tn_magnitudes_within(const tn_value *constant, double smallest, double largest);

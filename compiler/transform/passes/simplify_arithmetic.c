@@ -9,7 +9,7 @@
 static tn_value *smallest_form(tn_builder *b, tn_value *operand)
 {
     double number;
-    if (tn_producer(operand, TN_OP_BROADCAST))
+    if (tn_producer(operand, TN_OP_BROADCAST) && !tn_checks_sizes(operand->producer))
         operand = operand->producer->inputs[0];
     if (operand->type.shape.rank > 0 && tn_is_uniform(operand, &number))
         return tn_constant(b, operand->type.dtype, TN_SCALAR, operand->data);
@@ -26,7 +26,9 @@ static tn_value *shrink_operands(tn_builder *b, const tn_node *node)
         operands[i] = smallest_form(b, node->inputs[i]);
         changed |= operands[i] != node->inputs[i];
     }
-    return changed ? tn_broadcast(b, tn_rebuild(b, node, &node->attrs, operands), node->outputs[0]->type.shape) : NULL;
+    if (!changed || tn_checks_sizes(node))
+        return NULL;
+    return tn_broadcast(b, tn_rebuild(b, node, &node->attrs, operands), node->outputs[0]->type.shape);
 }
 
 /* ---- Functions ---- */

@@ -29,24 +29,24 @@ static tn_value *simplify_transpose(tn_builder *b, const tn_node *node)
 static tn_value *simplify_slice(tn_builder *b, const tn_node *node)
 {
     const tn_node *inner = tn_producer(node->inputs[0], TN_OP_SLICE);
-    if (!inner)
+    if (!inner || tn_checks_sizes(inner) || tn_checks_sizes(node))
         return NULL;
     const tn_slice_attrs *first = &inner->attrs.slice;
     tn_slice_attrs slice = node->attrs.slice;
     for (int axis = 0; axis < node->outputs[0]->type.shape.rank; axis++) {
-        slice.start[axis] = first->start[axis] + slice.start[axis] * first->step[axis];
-        slice.step[axis] = slice.size[axis] > 1 ? slice.step[axis] * first->step[axis] : 1;
+        slice.start[axis] = tn_size_add(first->start[axis], tn_size_mul(slice.start[axis], first->step[axis]));
+        slice.step[axis] = tn_most(slice.size[axis]) > 1 ? tn_size_mul(slice.step[axis], first->step[axis]) : 1;
     }
     return tn_slice(b, inner->inputs[0], &slice);
 }
 
-/* Counted from the start; -1 if it is out of range. */
+/* Counted from the start; -1 if it is always out of range. */
 static int64_t gathered_position(const tn_value *indices, int64_t i, int64_t size)
 {
     int64_t index = tn_load_integer(indices->type.dtype, indices->data, i);
-    if (index < -size || index >= size)
+    if (index < -tn_most(size) || index >= tn_most(size))
         return -1;
-    return index < 0 ? index + size : index;
+    return index < 0 ? tn_size_add(index, size) : index;
 }
 
 static tn_value *simplify_gather(tn_builder *b, const tn_node *node)
@@ -57,10 +57,12 @@ static tn_value *simplify_gather(tn_builder *b, const tn_node *node)
     int axis = node->attrs.axis;
     int64_t size = x->type.shape.dims[axis], count = tn_element_count(&indices->type);
     int64_t start = gathered_position(indices, 0, size);
-    int64_t step = count > 1 ? gathered_position(indices, 1, size) - start : 1;
+    int64_t step = count > 1 ? tn_size_sub(gathered_position(indices, 1, size), start) : 1;
+    if (step == 0 || tn_is_open(step))
+        return NULL;
     for (int64_t i = 0; i < count; i++) {
         int64_t position = gathered_position(indices, i, size);
-        if (position < 0 || step == 0 || position != start + i * step)
+        if (position == -1 || position != tn_size_add(start, i * step))
             return NULL;
     }
     tn_slice_attrs slice = tn_whole_slice(&x->type.shape);
@@ -73,7 +75,9 @@ static tn_value *simplify_gather(tn_builder *b, const tn_node *node)
 static tn_value *simplify_broadcast(tn_builder *b, const tn_node *node)
 {
     const tn_node *inner = tn_producer(node->inputs[0], TN_OP_BROADCAST);
-    return inner ? tn_broadcast(b, inner->inputs[0], node->outputs[0]->type.shape) : NULL;
+    if (!inner || tn_checks_sizes(inner) || tn_checks_sizes(node))
+        return NULL;
+    return tn_broadcast(b, inner->inputs[0], node->outputs[0]->type.shape);
 }
 
 static tn_value *simplify(tn_builder *b, const tn_node *node)

@@ -16,7 +16,7 @@ static bool may_rewrite(const tn_node *node)
         if (!has_one_scale_at_most(node->inputs[i]))
             return false;
     const tn_value *result = node->outputs[0];
-    return node->output_count == 1 && has_one_scale_at_most(result) && tn_element_count(&result->type) > 0;
+    return node->output_count == 1 && has_one_scale_at_most(result) && tn_element_count(&result->type) != 0;
 }
 
 static int rank_of(const tn_value *value)
@@ -89,7 +89,7 @@ static const tn_shape *incoming_permutation(const tn_node *node)
     for (int i = 0; i < tn_operand_inputs(node); i++) {
         const tn_value *operand = node->inputs[i];
         if (tn_producer(operand, TN_OP_TRANSPOSE) && rank_of(operand) == rank_of(node->outputs[0]) &&
-            (!largest || tn_element_count(&operand->type) > tn_element_count(&largest->type)))
+            (!largest || tn_most_elements(operand) > tn_most_elements(largest)))
             largest = operand;
     }
     return largest ? &largest->producer->attrs.permutation : NULL;
@@ -127,7 +127,7 @@ static tn_value *sink_into_weights(tn_builder *b, const tn_node *node)
         fixed++;
     int64_t block = tn_shape_product(shape, fixed, shape->rank), depth = weights->type.shape.dims[0];
     int moved = shape->rank - fixed;
-    if (depth % block != 0 || moved + 2 > TN_MAX_RANK)
+    if (tn_is_open(block) || depth % block != 0 || moved + 2 > TN_MAX_RANK)
         return NULL;
 
     tn_shape split = {.rank = moved + 2, .dims = {depth / block}}, order = {.rank = moved + 2};

@@ -28,17 +28,23 @@ typedef struct analysis {
 /* ---- Which rows are read ---- */
 
 /* Along the axis that the slice shortens most. It must drop at least half, to pay for the copies that slicing the
- * operands may need. */
+ * operands may need. The rows must be counted from one end, since any other open size may not be set yet where they are
+ * computed. */
 static rows sliced_rows(const tn_node *node)
 {
     const tn_slice_attrs *slice = &node->attrs.slice;
     const tn_shape *shape = &node->inputs[0]->type.shape;
     rows best = {.axis = WHOLE};
+    if (tn_checks_sizes(node))
+        return best;
     int64_t best_ratio = 1;
     for (int axis = 0; axis < shape->rank; axis++) {
-        int64_t size = slice->size[axis], ratio = shape->dims[axis] / size;
+        int64_t start = slice->start[axis], size = slice->size[axis];
+        if (tn_is_open(size) || (tn_is_open(start) && tn_is_open(tn_size_sub(shape->dims[axis], start))))
+            continue;
+        int64_t ratio = tn_most(shape->dims[axis]) / size;
         if (ratio > best_ratio && (size == 1 || slice->step[axis] == 1)) {
-            best = (rows){axis, slice->start[axis], size};
+            best = (rows){axis, start, size};
             best_ratio = ratio;
         }
     }
@@ -60,12 +66,23 @@ static int axis_before_reshape(const tn_shape *operand, const tn_shape *result, 
     return WHOLE;
 }
 
+/* Whether it has the result's axis or is the same all along it. With open sizes, it may take a run to tell. */
+static bool broadcasts_plainly(const tn_value *operand, const tn_shape *result, int axis)
+{
+    int own = operand ? axis - (result->rank - operand->type.shape.rank) : -1;
+    return own < 0 || operand->type.shape.dims[own] == 1 || operand->type.shape.dims[own] == result->dims[axis];
+}
+
 /* Whether each position along this axis of the result needs only one position of each operand that has the axis. */
 static bool is_independent(const tn_node *node, int axis)
 {
     const tn_shape *result = &node->outputs[0]->type.shape;
     switch (node->op) {
     case TN_OP_ELEMENTWISE:
+        for (int i = 0; i < node->input_count; i++)
+            if (!broadcasts_plainly(node->inputs[i], result, axis))
+                return false;
+        return true;
     case TN_OP_CAST:
     case TN_OP_TRANSPOSE:
         return true;
@@ -78,7 +95,7 @@ static bool is_independent(const tn_node *node, int axis)
         return axis == result->rank - 2 ||
                (axis < result->rank - 2 && node->inputs[1]->data && node->inputs[1]->type.shape.rank == 2);
     case TN_OP_ATTENTION:
-        return axis == result->rank - 2;
+        return axis == result->rank - 2 && broadcasts_plainly(node->inputs[TN_ATTENTION_MASK], result, axis);
     default:
         return false;
     }

@@ -184,7 +184,6 @@ static bool widen(tn_builder *b, const tn_node *node, tn_value **results, void *
         reads_kept |= is_kept;
         reads_twins |= is_kept && w->facts[x->id].twin;
     }
-    /* A trim must itself give the output, whose count would be lost in a cast after it. */
     if (!reads_halves)
         return false;
     /* A copy of numbers that really are float16 needs no twin, so a table of embeddings keeps its size. */

@@ -7,11 +7,6 @@
  * an infinity from outside the window, so each run of like phases is a convolution of its own. */
 #include "compiler/backend/lower/legalize/legalize.h"
 
-static int64_t floor_divide(int64_t number, int64_t divisor)
-{
-    return (number - (number < 0 ? divisor - 1 : 0)) / divisor;
-}
-
 static tn_value *pad_axis(tn_builder *b, tn_value *x, int axis, int64_t before, int64_t after)
 {
     tn_pad_attrs pad = {0};
@@ -121,11 +116,12 @@ static phase_block narrow_block(tn_builder *b, phase_block block, int i, tn_valu
     block.weights = tn_reshape(b, tn_move_axis(b, tn_slice(b, split, &slice), 3, 1), shape);
 
     tn_window *window = &block.plain.window;
-    int64_t before = window->pad_before[i] - taps.first;
-    int64_t after = window->pad_after[i] - (window->kernel[i] - 1 - taps.first - (taps.count - 1) * taps.step);
-    block.skipped[i] = before < 0 ? -before : 0;
-    window->pad_before[i] = before < 0 ? 0 : before;
-    window->pad_after[i] = after < 0 ? 0 : after;
+    int64_t before = tn_size_sub(window->pad_before[i], taps.first);
+    int64_t after =
+        tn_size_sub(window->pad_after[i], window->kernel[i] - 1 - taps.first - (taps.count - 1) * taps.step);
+    window->pad_before[i] = tn_size_max(before, 0);
+    window->pad_after[i] = tn_size_max(after, 0);
+    block.skipped[i] = tn_size_sub(window->pad_before[i], before);
     window->kernel[i] = taps.count;
     window->dilation[i] = taps.step;
     return block;
@@ -160,13 +156,13 @@ static tn_value *interleave(tn_builder *b, tn_value *y, tn_shape positions, cons
 {
     int spatial = conv->window.spatial;
     tn_shape result = positions, split = {0}, permutation = {0};
-    split.dims[split.rank++] = result.dims[0] * result.dims[1]; /* as one axis, which keeps the rank within bounds */
+    split.dims[split.rank++] = tn_shape_product(&result, 0, 2); /* as one axis, which keeps the rank within bounds */
     for (int i = 1; i < spatial; i++)
         split.dims[split.rank++] = result.dims[1 + i];
     split.dims[split.rank++] = conv->groups;
     for (int i = 0; i < spatial; i++) {
         split.dims[split.rank++] = conv->window.stride[i];
-        result.dims[1 + i] *= conv->window.stride[i];
+        result.dims[1 + i] = tn_size_mul(result.dims[1 + i], conv->window.stride[i]);
         permutation.dims[permutation.rank++] = i;
         permutation.dims[permutation.rank++] = spatial + 1 + i;
     }
@@ -179,6 +175,8 @@ static tn_value *interleave(tn_builder *b, tn_value *y, tn_shape positions, cons
 
 tn_value *tn_legalize_conv_transpose(tn_builder *b, const tn_node *node)
 {
+    if (!tn_require_fixed_shape(b, node->inputs[1], "the weights"))
+        return NULL;
     const tn_conv_attrs *conv = tn_conv_of(node);
     const tn_window *window = &conv->window;
     const int64_t *in = node->inputs[0]->type.shape.dims + tn_first_spatial_axis(window);
@@ -193,14 +191,13 @@ tn_value *tn_legalize_conv_transpose(tn_builder *b, const tn_node *node)
     for (int i = 0; i < window->spatial; i++) {
         int64_t stride = window->stride[i], taps = (window->kernel[i] - 1) * window->dilation[i] / stride + 1;
         /* Only the positions q that the crop keeps are computed, as far as padding can say so. */
-        int64_t first = floor_divide(window->pad_before[i], stride),
-                last = floor_divide(window->pad_before[i] + out[i] - 1, stride);
-        first = first < taps - 1 ? first : taps - 1;
+        int64_t first = tn_size_min(tn_size_div(window->pad_before[i], stride), taps - 1);
+        int64_t end = tn_size_div_up(tn_size_add(window->pad_before[i], out[i]), stride);
         plain->kernel[i] = taps;
-        plain->pad_before[i] = taps - 1 - first;
-        plain->pad_after[i] = last >= in[i] ? last - in[i] + 1 : 0;
-        crop[i] = window->pad_before[i] - first * stride;
-        all.positions.dims[all.positions.rank++] = in[i] - first + plain->pad_after[i];
+        plain->pad_before[i] = tn_size_sub(taps - 1, first);
+        plain->pad_after[i] = tn_size_max(tn_size_sub(end, in[i]), 0);
+        crop[i] = tn_size_sub(window->pad_before[i], tn_size_mul(first, stride));
+        all.positions.dims[all.positions.rank++] = tn_size_add(tn_size_sub(in[i], first), plain->pad_after[i]);
     }
     tn_value *y = convolve_phases(b, &all, 0);
     if (!y)

@@ -27,6 +27,11 @@ static int64_t cell_at(const tn_node *node, const tn_window *window, int64_t tap
 static tn_value *window_cells(tn_builder *b, const tn_node *node, const tn_window *window)
 {
     int first = tn_first_spatial_axis(window);
+    for (int i = 0; i < window->spatial; i++)
+        if (!tn_require_fixed(b, node->inputs[0]->type.shape.dims[first + i], "the map that a float64 window reads") ||
+            !tn_require_fixed(b, window->pad_before[i], "the padding of a float64 window") ||
+            !tn_require_fixed(b, window->pad_after[i], "the padding of a float64 window"))
+            return NULL;
     int64_t positions = tn_shape_product(&node->outputs[0]->type.shape, first, first + window->spatial);
     double tap_count = 1;
     for (int i = 0; i < window->spatial; i++)

@@ -57,7 +57,7 @@ static bool is_empty(const tn_value *value)
 
 static tn_value *zeros_like(tn_builder *b, const tn_value *value)
 {
-    return tn_broadcast(b, tn_scalar_like(b, value, 0), value->type.shape);
+    return tn_broadcast(b, tn_scalar(b, value->type.dtype, 0), value->type.shape);
 }
 
 static tn_value *bias_alone(tn_builder *b, const tn_node *node, int axis)
@@ -72,9 +72,8 @@ static tn_value *bias_alone(tn_builder *b, const tn_node *node, int axis)
 static tn_value *degenerate_result(tn_builder *b, const tn_node *node, int index)
 {
     const tn_value *result = node->outputs[index];
-    void *data;
     if (is_empty(result))
-        return tn_relabel(b, tn_blank_constant(b, result->type.dtype, result->type.shape, &data), result->type.quant);
+        return tn_relabel(b, zeros_like(b, result), result->type.quant);
     switch (node->op) {
     case TN_OP_CONCAT:
     case TN_OP_PAD:
@@ -86,8 +85,10 @@ static tn_value *degenerate_result(tn_builder *b, const tn_node *node, int index
     case TN_OP_CONV:
     case TN_OP_CONV_TRANSPOSE:
         return bias_alone(b, node, tn_channel_axis(&node->attrs.conv.window));
-    case TN_OP_REDUCE:
-        return tn_reduce(b, node->attrs.reduce.kind, zeros_like(b, node->inputs[0]), node->attrs.reduce.axes, true);
+    case TN_OP_REDUCE: {
+        tn_value *nothing = tn_filled(b, result->type.dtype, TN_SHAPE(0), 0);
+        return tn_broadcast(b, tn_reduce(b, node->attrs.reduce.kind, nothing, 1, false), result->type.shape);
+    }
     default:
         if (node->op == TN_OP_SCATTER_ND && is_empty(node->inputs[2]))
             return node->inputs[0];

@@ -22,6 +22,8 @@ static tn_value *pad_with(tn_builder *b, tn_value *x, int axis, int64_t before, 
 static tn_value *pad_from_inside(tn_builder *b, tn_value *x, int axis, int64_t before, int64_t after, tn_pad_mode mode)
 {
     int64_t size = x->type.shape.dims[axis];
+    if (!tn_require_fixed(b, tn_size_add(size, tn_size_add(before, after)), "a padded axis"))
+        return NULL;
     void *data;
     tn_value *positions = tn_blank_constant(b, TENON_INT32, TN_SHAPE(before + size + after), &data);
     for (int64_t i = 0; positions && i < before + size + after; i++)
@@ -41,16 +43,6 @@ tn_value *tn_legalize_pad(tn_builder *b, const tn_node *node)
                                              : pad_from_inside(b, x, axis, before, after, pad->mode);
     }
     return tn_relabel(b, x, node->outputs[0]->type.quant);
-}
-
-/* How often each position is repeated, or 0 if that is not all that happens. */
-static int64_t repeat_count(const int32_t *positions, int64_t input_size, int64_t result_size)
-{
-    int64_t repeats = result_size % input_size ? 0 : result_size / input_size;
-    for (int64_t i = 0; repeats && i < result_size; i++)
-        if (positions[i] != i / repeats)
-            return 0;
-    return repeats;
 }
 
 /* Repeats along all the axes are one broadcast, and so one copy. */
@@ -79,11 +71,15 @@ tn_value *tn_legalize_resize(tn_builder *b, const tn_node *node)
         tn_taps taps;
         if (tn_resize_keeps_axis(resize, axis, shape.dims[axis]))
             continue;
+        repeats[axis] = spare_axes-- > 0 ? tn_resize_repeats(resize, axis, shape.dims[axis]) : 0;
+        if (repeats[axis])
+            continue;
+        if (!tn_require_fixed(b, shape.dims[axis], "a resized axis") ||
+            !tn_require_fixed(b, resize->size[axis], "a resized axis"))
+            return NULL;
         if (!tn_resize_taps(&b->graph->arena, resize, axis, shape.dims[axis], &taps))
             return tn_reject_for_memory(b);
-        repeats[axis] = spare_axes-- > 0 ? repeat_count(taps.positions, shape.dims[axis], resize->size[axis]) : 0;
-        if (!repeats[axis])
-            x = tn_gather(b, x, tn_constant(b, TENON_INT32, TN_SHAPE(resize->size[axis]), taps.positions), axis);
+        x = tn_gather(b, x, tn_constant(b, TENON_INT32, TN_SHAPE(resize->size[axis]), taps.positions), axis);
     }
     return repeat_axes(b, x, repeats, node->outputs[0]->type.shape);
 }
@@ -105,7 +101,7 @@ static bool add_coordinates(int32_t *offsets, const tn_value *column, int64_t si
 static tn_value *flat_offsets(tn_builder *b, const tn_value *indices, const tn_shape *shape)
 {
     const tn_node *columns = tn_producer(indices, TN_OP_CONCAT);
-    if (!columns || indices->type.shape.rank != 2 || columns->attrs.axis != 1 ||
+    if (!columns || indices->type.shape.rank != 2 || columns->attrs.axis != 1 || tn_open_axes_of(shape) ||
         columns->input_count != indices->type.shape.dims[1] || tn_shape_product(shape, 0, shape->rank) > INT32_MAX)
         return NULL;
     int64_t count = indices->type.shape.dims[0];

@@ -47,7 +47,7 @@ static int longest_kept_axis(const tn_node *resize)
     const tn_shape *shape = &resize->inputs[0]->type.shape;
     int longest = -1;
     for (int axis = 0; axis < shape->rank; axis++)
-        if (tn_resize_keeps_axis(&resize->attrs.resize, axis, shape->dims[axis]) &&
+        if (!tn_is_open(shape->dims[axis]) && tn_resize_keeps_axis(&resize->attrs.resize, axis, shape->dims[axis]) &&
             (longest < 0 || shape->dims[axis] > shape->dims[longest]))
             longest = axis;
     return longest;
@@ -78,7 +78,8 @@ static bool slice_resize(tn_builder *b, const tn_node *node, tn_value **results,
     const tn_type *type = &node->outputs[0]->type;
     /* Two channels or more in each, since a slice of one would not pass on the order of the axes. */
     int64_t size = type->shape.dims[axis], most = size / 2 < MOST_SLICES ? size / 2 : MOST_SLICES;
-    int64_t count = (tn_element_count(type) + tn_element_count(&s.resize->inputs[0]->type)) / SLICE_ELEMENTS;
+    int64_t count =
+        tn_most(tn_size_add(tn_element_count(type), tn_element_count(&s.resize->inputs[0]->type))) / SLICE_ELEMENTS;
     count = count < most ? count : most;
     if (count < 2)
         return false;

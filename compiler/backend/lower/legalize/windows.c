@@ -29,10 +29,14 @@ static tn_value *conv_by_planes(tn_builder *b, const tn_node *node)
     tn_pad_attrs pad = {.before[1] = window->pad_before[0], .after[1] = window->pad_after[0]};
     tn_value *x = tn_pad(b, tn_move_axis(b, node->inputs[0], tn_channel_axis(window), 4), &pad, NULL), *sum = NULL;
     tn_conv_attrs plane = {window_part(window, 1, 2), node->attrs.conv.groups};
+    if (!x)
+        return NULL;
+    tn_slice_attrs slice = tn_whole_slice(&x->type.shape);
+    slice.step[1] = window->stride[0];
+    slice.size[1] = out.dims[1];
     for (int64_t tap = 0; tap < window->kernel[0] && b->status == TENON_OK; tap++) {
-        int64_t start = tap * window->dilation[0];
-        tn_value *planes =
-            tn_python_slice(b, x, 1, start, start + (out.dims[1] - 1) * window->stride[0] + 1, window->stride[0]);
+        slice.start[1] = tap * window->dilation[0];
+        tn_value *planes = tn_slice(b, x, &slice);
         tn_value *term = tn_conv(b, tn_reshape(b, planes, TN_SHAPE(-1, in.dims[2], in.dims[3], in.dims[4])),
                                  tn_take(b, node->inputs[1], 2, tap), tap ? NULL : node->inputs[2], &plane);
         sum = tap ? tn_add(b, sum, term) : term;
@@ -62,8 +66,8 @@ tn_value *tn_legalize_conv(tn_builder *b, const tn_node *node)
         return conv_by_planes(b, node);
     /* With a small multiplier, groups would leave most of each vector idle. */
     const int64_t *filter_dims = node->inputs[1]->type.shape.dims;
-    int64_t multiplier = filter_dims[0] / conv.groups;
-    if (conv.groups == 1 || filter_dims[1] != 1 || multiplier == 1 || multiplier >= 16)
+    int64_t multiplier = tn_size_div(filter_dims[0], conv.groups);
+    if (conv.groups == 1 || filter_dims[1] != 1 || tn_is_open(multiplier) || multiplier == 1 || multiplier >= 16)
         return NULL;
     conv.groups = filter_dims[0];
     return tn_conv_like(b, node, tn_repeat(b, node->inputs[0], tn_channel_axis(&conv.window), multiplier),
