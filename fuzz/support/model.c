@@ -67,15 +67,32 @@ static void compile(tn_compilation *model, size_t choice)
     tn_buffer_free(&file);
 }
 
+/* Each open size becomes 4, or for half of the files the range 1..4. */
+static void bind_open_sizes(void *choice, tn_builder *b, const tn_declared_input *inputs, size_t count,
+                            tn_input_choice *choices)
+{
+    tn_binding *bindings = tn_builder_array(b, count, sizeof *bindings);
+    for (size_t i = 0; bindings && i < count; i++) {
+        bindings[i].shape = inputs[i].shape;
+        for (int axis = 0; axis < inputs[i].shape.rank; axis++) {
+            if (inputs[i].shape.dims[axis] != TN_OPEN_DIM)
+                continue;
+            bindings[i].shape.dims[axis] = 4;
+            bindings[i].leeway[axis] = *(size_t *)choice / 8 % 2 ? 3 : 0;
+            choices[i].shape = &bindings[i];
+        }
+    }
+}
+
 void fuzz_model(const tn_framework *framework, const uint8_t *data, size_t size)
 {
     if (!framework->recognize(data, size)) /* another format's fuzzer has it */
         return;
     tn_compilation model = tn_start_compilation(NULL, &(tenon_options){.limits = small_limits});
     tenon_error error = {0};
-    tn_bindings bindings = {.open_size = 4};
-    tn_builder b = {.graph = &model.graph, .error = &error, .bindings = &bindings};
     size_t choice = 0;
+    tn_bindings bindings = {.revise = bind_open_sizes, .user = &choice};
+    tn_builder b = {.graph = &model.graph, .error = &error, .bindings = &bindings};
 
     /* Any change to the file may change the way that it takes. */
     for (size_t i = 0; i < size; i++)
