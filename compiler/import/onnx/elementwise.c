@@ -132,7 +132,8 @@ tn_value *tn_onnx_dropout(tn_onnx_op *op)
     if (training && !(op->inputs[1] && tn_is_uniform(op->inputs[1], &ratio) && ratio == 0))
         return tn_refuse(op->b, "training mode is not supported; export the model for inference");
     if (tn_onnx_wants(op, 1))
-        op->outputs[1] = tn_filled(op->b, op->version < 10 ? x->type.dtype : TENON_BOOL, x->type.shape, 1);
+        op->outputs[1] =
+            tn_broadcast(op->b, tn_scalar(op->b, op->version < 10 ? x->type.dtype : TENON_BOOL, 1), x->type.shape);
     return x;
 }
 

@@ -174,7 +174,7 @@ static tn_value *word_counts(tn_onnx_op *op)
 {
     tn_builder *b = op->b;
     if (!op->inputs[MASK])
-        return tn_filled(b, TENON_INT32, TN_SHAPE(op->inputs[WORD_IDS]->type.shape.dims[0]), 0);
+        return tn_broadcast(b, tn_scalar(b, TENON_INT32, 0), TN_SHAPE(op->inputs[WORD_IDS]->type.shape.dims[0]));
     tn_value *is_word = tn_with_scalar(b, TN_FN_EQUAL, op->inputs[MASK], 1);
     return tn_reduce(b, TN_REDUCE_SUM, tn_cast(b, is_word, TENON_INT32), 1U << 1, false);
 }

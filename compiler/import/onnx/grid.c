@@ -1,6 +1,8 @@
 /* Sampling an image at positions that are computed. A grid's coordinates run from -1 to 1, the last axis's first. */
 #include "compiler/import/onnx/windows.h"
 
+#include <math.h>
+
 typedef enum padding {
     ZEROS,
     BORDER,
@@ -28,24 +30,35 @@ static tn_value *cubic_weights(tn_builder *b, tn_value *distance)
     return tn_select(b, tn_with_scalar(b, TN_FN_LESS, distance, 1), inner, outer);
 }
 
-static tn_value *reflect(tn_builder *b, tn_value *cells, double size, bool align_corners)
+static tn_value *with_size(tn_builder *b, tn_function function, tn_value *x, int64_t size)
 {
-    double mirror = align_corners ? 2 * size - 2 : 2 * size - 1, period = align_corners ? mirror : 2 * size;
-    if (size <= 1)
+    return x ? tn_binary(b, function, x, tn_size_scalar(b, x->type.dtype, size)) : NULL;
+}
+
+static tn_value *clamp_to(tn_builder *b, tn_value *x, double low, int64_t high)
+{
+    return tn_is_open(high) ? with_size(b, TN_FN_MIN, tn_clamp(b, x, low, INFINITY), high)
+                            : tn_clamp(b, x, low, (double)high);
+}
+
+static tn_value *reflect(tn_builder *b, tn_value *cells, int64_t size, bool align_corners)
+{
+    int64_t mirror = tn_size_sub(tn_size_mul(size, 2), align_corners ? 2 : 1);
+    if (tn_most(size) <= 1)
         return cells;
-    cells = tn_with_scalar(b, TN_FN_FLOOR_MOD, cells, period);
-    return tn_binary(b, TN_FN_MIN, cells, tn_affine(b, cells, -1, mirror));
+    cells = with_size(b, TN_FN_FLOOR_MOD, cells, tn_size_max(tn_size_add(mirror, !align_corners), 1));
+    return tn_binary(b, TN_FN_MIN, cells, with_size(b, TN_FN_ADD, tn_unary(b, TN_FN_NEG, cells), mirror));
 }
 
 /* For positions [batch, points, 1], in cells along an axis of this size. */
-static taps axis_taps(tn_builder *b, const sampler *how, tn_value *position, double size)
+static taps axis_taps(tn_builder *b, const sampler *how, tn_value *position, int64_t size)
 {
     tn_value *cells = NULL, *weights = NULL;
     if (!position)
         return (taps){0};
     if (how->mode == TN_RESIZE_NEAREST) {
         cells = tn_unary(b, TN_FN_ROUND, position);
-        weights = tn_filled(b, position->type.dtype, position->type.shape, 1);
+        weights = tn_broadcast(b, tn_scalar_like(b, position, 1), position->type.shape);
     } else {
         bool cubic = how->mode == TN_RESIZE_CUBIC;
         tn_value *offsets = tn_affine(b, tn_iota(b, position->type.dtype, cubic ? 4 : 2), 1, cubic ? -1 : 0);
@@ -55,7 +68,7 @@ static taps axis_taps(tn_builder *b, const sampler *how, tn_value *position, dou
     }
     if (how->padding == REFLECTION)
         cells = reflect(b, cells, size, how->align_corners);
-    tn_value *nearest = tn_clamp(b, cells, 0, size - 1);
+    tn_value *nearest = clamp_to(b, cells, 0, tn_size_sub(size, 1));
     if (how->padding == ZEROS) {
         tn_value *inside = tn_binary(b, TN_FN_EQUAL, cells, nearest);
         weights = tn_zero_unless(b, inside, weights);
@@ -77,10 +90,10 @@ static tn_value *pair_up(tn_builder *b, tn_function function, tn_value *earlier,
 }
 
 /* Adds the taps along a further axis. `all` starts empty. */
-static void add_axis(tn_builder *b, taps *all, taps along, double size)
+static void add_axis(tn_builder *b, taps *all, taps along, int64_t size)
 {
     if (all->cells) {
-        along.cells = pair_up(b, TN_FN_ADD, tn_with_scalar(b, TN_FN_MUL, all->cells, size), along.cells);
+        along.cells = pair_up(b, TN_FN_ADD, with_size(b, TN_FN_MUL, all->cells, size), along.cells);
         along.weights = pair_up(b, TN_FN_MUL, all->weights, along.weights);
     }
     *all = along;
@@ -112,19 +125,23 @@ tn_value *tn_onnx_grid_sample(tn_onnx_op *op)
     int spatial = shape.rank - 2;
     if (!tn_onnx_rank(op, 0, 3, 2 + TN_MAX_SPATIAL) || !tn_onnx_rank(op, 1, shape.rank, shape.rank))
         return NULL;
-    if (grid_shape->dims[0] != shape.dims[0] || grid_shape->dims[shape.rank - 1] != spatial)
+    if (!tn_may_be_equal(grid_shape->dims[0], shape.dims[0]) ||
+        !tn_may_be_equal(grid_shape->dims[shape.rank - 1], spatial))
         return tn_reject(b, "the grid %s does not suit the image %s", tn_shape_text(grid_shape).text,
                          tn_shape_text(&shape).text);
     sampler how = read_sampler(op);
     tn_value *x = tn_onnx_widen(b, tn_reshape(b, op->inputs[0], TN_SHAPE(shape.dims[0], shape.dims[1], -1)));
     if (!x)
         return NULL;
-    tn_value *grid = tn_reshape(b, tn_cast(b, op->inputs[1], x->type.dtype), TN_SHAPE(shape.dims[0], -1, spatial));
+    tn_shape points = TN_SHAPE(shape.dims[0], tn_shape_product(grid_shape, 1, shape.rank - 1), spatial);
+    tn_value *grid = tn_reshape(b, tn_cast(b, op->inputs[1], x->type.dtype), points);
     taps all = {0};
     for (int i = 0; i < spatial; i++) {
-        double size = (double)shape.dims[2 + i];
+        int64_t size = shape.dims[2 + i], last = tn_size_sub(size, 1);
+        tn_value *radius = tn_size_scalar(b, x->type.dtype, how.align_corners ? last : size);
+        tn_value *middle = tn_with_scalar(b, TN_FN_MUL, tn_size_scalar(b, x->type.dtype, last), 0.5);
         tn_value *position = tn_narrow(b, grid, 2, spatial - 1 - i, 1);
-        position = tn_affine(b, position, (how.align_corners ? size - 1 : size) / 2, (size - 1) / 2);
+        position = tn_add(b, tn_mul(b, position, tn_with_scalar(b, TN_FN_MUL, radius, 0.5)), middle);
         add_axis(b, &all, axis_taps(b, &how, position, size), size);
         shape.dims[2 + i] = grid_shape->dims[1 + i];
     }
@@ -141,8 +158,8 @@ static tn_value *regular_positions(tn_builder *b, const tn_window *window, const
     memcpy(all.dims + spatial, result->dims + 2, (size_t)spatial * sizeof(int64_t));
     tn_value *tap = tn_affine(b, tn_iota(b, dtype, all.dims[i]), (double)window->dilation[i], 0);
     tap = tn_along_axis(b, tap, i, all.rank);
-    tn_value *start = tn_affine(b, tn_iota(b, dtype, all.dims[spatial + i]), (double)window->stride[i],
-                                -(double)window->pad_before[i]);
+    tn_value *start = tn_affine(b, tn_iota(b, dtype, all.dims[spatial + i]), (double)window->stride[i], 0);
+    start = with_size(b, TN_FN_SUB, start, window->pad_before[i]);
     tn_value *positions = tn_broadcast(b, tn_add(b, tap, tn_along_axis(b, start, spatial + i, all.rank)), all);
     return tn_reshape(b, positions, TN_SHAPE(tn_shape_product(&all, 0, spatial), -1));
 }
@@ -166,10 +183,10 @@ tn_value *tn_onnx_deform_conv(tn_onnx_op *op)
     const int64_t *dims = op->inputs[X]->type.shape.dims;
     if (!plain)
         return NULL;
-    if (dims[1] % offset_groups)
+    if (!tn_may_be_equal(tn_size_mod(dims[1], offset_groups), 0))
         return tn_reject(b, "the channels are not a multiple of offset_group");
     int spatial = conv.window.spatial;
-    int64_t images = dims[0] * offset_groups,
+    int64_t images = tn_size_mul(dims[0], offset_groups),
             kernel = tn_shape_product(&op->inputs[WEIGHTS]->type.shape, 2, 2 + spatial);
     int64_t positions = tn_shape_product(&plain->type.shape, 2, 2 + spatial);
     tn_value *offsets =
@@ -177,14 +194,18 @@ tn_value *tn_onnx_deform_conv(tn_onnx_op *op)
     taps all = {0};
     for (int i = 0; offsets && i < spatial; i++) {
         tn_value *position = regular_positions(b, &conv.window, &plain->type.shape, i, offsets->type.dtype);
-        position = tn_reshape(b, tn_add(b, position, tn_take(b, offsets, 2, i)), TN_SHAPE(images, -1, 1));
-        double size = (double)dims[2 + i];
+        position = tn_reshape(b, tn_add(b, position, tn_take(b, offsets, 2, i)),
+                              TN_SHAPE(images, tn_size_mul(kernel, positions), 1));
+        int64_t size = dims[2 + i];
         add_axis(b, &all, axis_taps(b, &(sampler){.mode = TN_RESIZE_LINEAR, .padding = ZEROS}, position, size), size);
     }
-    tn_value *x = tn_reshape(b, tn_onnx_widen(b, op->inputs[X]), TN_SHAPE(images, dims[1] / offset_groups, -1));
+    int64_t area = tn_shape_product(&op->inputs[X]->type.shape, 2, 2 + spatial);
+    tn_value *x =
+        tn_reshape(b, tn_onnx_widen(b, op->inputs[X]), TN_SHAPE(images, tn_size_div(dims[1], offset_groups), area));
     tn_value *windows = tn_cast(b, sample(b, x, all), plain->type.dtype);
     if (windows && op->inputs[MASK])
-        windows = tn_mul(b, windows, tn_reshape(b, op->inputs[MASK], TN_SHAPE(images, 1, kernel * positions)));
+        windows =
+            tn_mul(b, windows, tn_reshape(b, op->inputs[MASK], TN_SHAPE(images, 1, tn_size_mul(kernel, positions))));
     windows = tn_reshape(b, windows, TN_SHAPE(dims[0], dims[1], kernel, positions));
     return tn_reshape(b, tn_filter_windows(b, windows, op->inputs[WEIGHTS], op->inputs[BIAS], conv.groups),
                       plain->type.shape);
@@ -195,7 +216,7 @@ tn_value *tn_onnx_affine_grid(tn_onnx_op *op)
     tn_builder *b = op->b;
     tn_value *theta = op->inputs[0];
     tn_shape size;
-    if (!tn_onnx_rank(op, 0, 3, 3) || !tn_require_list(b, op->inputs[1], "the size", &size))
+    if (!tn_onnx_rank(op, 0, 3, 3) || !tn_read_shape(b, op->inputs[1], "the size", &size))
         return NULL;
     int spatial = size.rank - 2;
     if (spatial != 2 && spatial != 3)
@@ -205,12 +226,12 @@ tn_value *tn_onnx_affine_grid(tn_onnx_op *op)
     bool align_corners = tn_onnx_flag(op, "align_corners", false);
     tn_value *columns[TN_MAX_SPATIAL + 1];
     for (int i = 0; i < spatial; i++) {
-        double count = (double)points.dims[i], step = 2 / (align_corners && count > 1 ? count - 1 : count);
-        tn_value *line = tn_iota(b, theta->type.dtype, points.dims[i]);
-        line = tn_affine(b, line, step, align_corners ? -1 : step / 2 - 1);
+        int64_t count = points.dims[i], gaps = align_corners ? tn_size_max(tn_size_sub(count, 1), 1) : count;
+        tn_value *line = tn_affine(b, tn_onnx_widen(b, tn_iota(b, theta->type.dtype, count)), 2, !align_corners);
+        line = tn_cast(b, tn_with_scalar(b, TN_FN_SUB, with_size(b, TN_FN_DIV, line, gaps), 1), theta->type.dtype);
         columns[spatial - 1 - i] = tn_broadcast(b, tn_along_axis(b, line, i, spatial), points);
     }
-    columns[spatial] = tn_filled(b, theta->type.dtype, points, 1);
+    columns[spatial] = tn_broadcast(b, tn_scalar_like(b, theta, 1), points);
     tn_value *homogeneous = tn_reshape(b, tn_stack(b, columns, spatial + 1, spatial), TN_SHAPE(-1, spatial + 1));
     memcpy(size.dims + 1, points.dims, (size_t)spatial * sizeof(int64_t));
     size.dims[size.rank - 1] = spatial;
@@ -240,11 +261,11 @@ static bool read_extent(tn_onnx_op *op, int axis, extent *e)
 }
 
 /* Two taps for each position, along a new last axis. A position more than a cell outside the image weighs nothing. */
-static taps edge_taps(tn_builder *b, tn_value *position, double size)
+static taps edge_taps(tn_builder *b, tn_value *position, int64_t size)
 {
     position = tn_unsqueeze(b, position, -1);
     taps along = axis_taps(b, &(sampler){.mode = TN_RESIZE_LINEAR, .padding = BORDER}, position, size);
-    tn_value *inside = tn_binary(b, TN_FN_EQUAL, position, tn_clamp(b, position, -1, size));
+    tn_value *inside = tn_binary(b, TN_FN_EQUAL, position, clamp_to(b, position, -1, size));
     along.weights = tn_select(b, inside, along.weights, tn_scalar_like(b, position, 0));
     return along;
 }
@@ -258,7 +279,7 @@ static taps region_taps(tn_onnx_op *op, int axis, int64_t samples)
         return (taps){0};
     double step = 1 / (double)(e.bins * samples);
     tn_value *fractions = tn_affine(b, tn_iota(b, e.start->type.dtype, e.bins * samples), step, step / 2);
-    taps along = edge_taps(b, tn_add(b, e.start, tn_mul(b, e.length, fractions)), (double)e.size);
+    taps along = edge_taps(b, tn_add(b, e.start, tn_mul(b, e.length, fractions)), e.size);
     tn_shape shape = TN_SHAPE(e.start->type.shape.dims[0], axis ? 1 : e.bins, axis ? e.bins : 1, samples * 2);
     along.cells = tn_reshape(b, along.cells, shape);
     along.weights = tn_reshape(b, along.weights, shape);
@@ -281,12 +302,13 @@ static tn_value *adaptive_weights(tn_onnx_op *op, int axis)
     tn_value *spacing = tn_div(b, bin, divisor), *distance = tn_affine(b, start, -1, -2);
     tn_value *skipped = tn_unary(b, TN_FN_FLOOR, tn_div(b, distance, tn_with_scalar(b, TN_FN_MAX, spacing, 0.5)));
     skipped = tn_binary(b, TN_FN_MIN, tn_relu(b, skipped), tn_affine(b, divisor, 1, -1));
-    tn_value *index = tn_add(b, skipped, tn_iota(b, dtype, 2 * e.size + 8));
+    int64_t samples = tn_size_add(tn_size_mul(e.size, 2), 8);
+    tn_value *index = tn_add(b, skipped, tn_iota(b, dtype, samples));
     tn_value *position = tn_add(b, start, tn_mul(b, tn_affine(b, index, 1, 0.5), spacing));
-    taps along = edge_taps(b, position, (double)e.size);
+    taps along = edge_taps(b, position, e.size);
     tn_value *share = tn_div(b, tn_cast(b, tn_binary(b, TN_FN_LESS, index, count), dtype), divisor);
     int64_t regions = e.start->type.shape.dims[0];
-    tn_shape flat = TN_SHAPE(regions, 1, e.bins, 2 * (2 * e.size + 8));
+    tn_shape flat = TN_SHAPE(regions, 1, e.bins, tn_size_mul(samples, 2));
     tn_value *weights = tn_reshape(b, tn_mul(b, along.weights, tn_unsqueeze(b, share, 3)), flat);
     tn_value *zeros = tn_broadcast(b, tn_scalar(b, dtype, 0), TN_SHAPE(regions, 1, e.bins, e.size));
     return tn_scatter_elements(b, zeros, tn_reshape(b, along.cells, flat), weights, 3, TN_SCATTER_ADD);
@@ -316,8 +338,8 @@ tn_value *tn_onnx_roi_align(tn_onnx_op *op)
     if (!samples)
         return NULL;
     taps down = region_taps(op, 0, samples), across = region_taps(op, 1, samples);
-    tn_value *images = tn_with_scalar(b, TN_FN_MUL, tn_along_axis(b, op->inputs[2], 0, 4), (double)dims[2]);
-    tn_value *rows = tn_with_scalar(b, TN_FN_MUL, tn_add(b, images, down.cells), (double)dims[3]);
+    tn_value *images = with_size(b, TN_FN_MUL, tn_along_axis(b, op->inputs[2], 0, 4), dims[2]);
+    tn_value *rows = with_size(b, TN_FN_MUL, tn_add(b, images, down.cells), dims[3]);
     tn_value *cells = pair_up(b, TN_FN_ADD, rows, across.cells);
     tn_value *weights = tn_unsqueeze(b, pair_up(b, TN_FN_MUL, down.weights, across.weights), -1);
     tn_value *pixels = tn_reshape(b, tn_move_axis(b, tn_onnx_widen(b, op->inputs[0]), 1, 3), TN_SHAPE(-1, dims[1]));

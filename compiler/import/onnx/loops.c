@@ -2,8 +2,11 @@
 #include "compiler/base/limits.h"
 #include "compiler/graph/compose.h"
 #include "compiler/graph/control.h"
+#include "compiler/graph/entries.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/scope.h"
+
+#include <math.h>
 
 enum {
     COUNTER,
@@ -15,6 +18,7 @@ typedef struct iteration {
     tn_onnx_subgraph body;
     tn_loop loop;
     tn_value *limit;      /* an int64 scalar, or NULL */
+    bool fills_room;      /* the limit is loop.trips */
     tn_value **arguments; /* room for the body's inputs */
     /* Scan only. */
     tn_value **sequences;
@@ -46,8 +50,8 @@ static tn_value *test_loop(void *user, tn_value *const *values)
 {
     iteration *it = user;
     if (it->loop.row_count && it->loop.trips < 0)
-        it->loop.obstacle =
-            "without a constant trip count within the limit, its scan outputs have a size only if it is unrolled";
+        it->loop.obstacle = "without --max-length N or a trip count within the limit, its scan outputs have a size "
+                            "only if it is unrolled";
     return it->limit ? tn_binary(it->op->b, TN_FN_AND, values[CONDITION], below_limit(it, values)) : values[CONDITION];
 }
 
@@ -70,16 +74,21 @@ static bool loop_trip(void *user, tn_value **values)
     return true;
 }
 
+/* Finds how many rows the scan outputs need room for, if anything bounds that. */
 static bool read_limit(iteration *it)
 {
     tn_builder *b = it->op->b;
-    it->loop.trips = -1;
+    it->loop.trips = b->graph->max_length ? b->graph->max_length : -1;
     if (!it->op->inputs[0])
         return true;
     it->limit = tn_reshape(b, tn_cast(b, it->op->inputs[0], TENON_INT64), TN_SCALAR);
-    if (it->limit && it->limit->data && *(const int64_t *)it->limit->data <= tn_build_limit(b, TN_LIMIT_LOOP_TRIPS))
-        it->loop.trips = *(const int64_t *)it->limit->data;
-    return it->limit != NULL;
+    const tn_entry *known = it->limit ? tn_entries_of(b, it->limit) : NULL;
+    bool is_formula = known && known->divisor && tn_is_open(known->size);
+    if (!known || !it->loop.row_count || (!is_formula && known->high > (double)tn_build_limit(b, TN_LIMIT_LOOP_TRIPS)))
+        return known != NULL;
+    it->loop.trips = tn_size_max(known->divisor ? known->size : (int64_t)ceil(fmax(known->high, 0)), 0);
+    it->fills_room = known->divisor;
+    return true;
 }
 
 tn_value *tn_onnx_loop(tn_onnx_op *op)
@@ -105,7 +114,7 @@ tn_value *tn_onnx_loop(tn_onnx_op *op)
     tn_onnx_close_subgraph(&it.body);
     if (!built)
         return NULL;
-    bool may_end_early = !values[COUNTER]->data && !values[CONDITION]->data;
+    bool may_end_early = !values[COUNTER]->data && !(it.fills_room && values[CONDITION]->data);
     for (int i = 2; i < count + rows; i++)
         op->outputs[i - 2] = i >= count && may_end_early ? tn_first_rows(b, values[i], values[COUNTER]) : values[i];
     return op->outputs[0];
@@ -148,12 +157,15 @@ static bool measure_sequences(iteration *it)
         int axis = tn_axis_of(b, it->sequences[i], entry(it->axes, i));
         if (axis < 0)
             return false;
-        int64_t length = it->sequences[i]->type.shape.dims[axis];
-        if (i > 0 && length != it->loop.trips)
+        tn_shape shape = it->sequences[i]->type.shape;
+        if (i == 0)
+            it->loop.trips = shape.dims[axis];
+        if (!tn_may_be_equal(shape.dims[axis], it->loop.trips))
             return tn_reject(b, "its scan inputs differ in length");
-        it->loop.trips = length;
+        shape.dims[axis] = it->loop.trips;
+        it->sequences[i] = tn_reshape(b, it->sequences[i], shape);
     }
-    it->limit = tn_scalar(b, TENON_INT64, (double)it->loop.trips);
+    it->limit = tn_size_scalar(b, TENON_INT64, it->loop.trips);
     return true;
 }
 
@@ -198,6 +210,8 @@ static void scan_each_sample(iteration *it)
     tn_value **batched = op->inputs + 1;
     int count = op->input_count - 1;
     int64_t samples = batched[0]->type.shape.rank ? batched[0]->type.shape.dims[0] : 0;
+    if (!tn_require_fixed(op->b, samples, "in opset 8, the batch"))
+        return;
     if (op->inputs[0] || samples < 1 || samples > TN_MAX_UNROLLED_TRIPS) {
         tn_refuse(op->b, "in opset 8 it needs a batch of 1 to %d, and no sequence_lens", TN_MAX_UNROLLED_TRIPS);
         return;

@@ -12,7 +12,7 @@ static tn_value *likelihood_loss(tn_onnx_op *op, tn_value *log_probabilities)
     static const tn_onnx_option reductions[] = {{"mean", MEAN}, {"sum", SUM}, {"none", NONE}, {0}};
     tn_builder *b = op->b;
     tn_value *labels = tn_cast(b, op->inputs[1], TENON_INT64), *zero = tn_scalar_like(b, op->inputs[0], 0);
-    tn_value *ignored = tn_filled(b, TENON_BOOL, op->inputs[1]->type.shape, 0);
+    tn_value *ignored = tn_broadcast(b, tn_scalar(b, TENON_BOOL, 0), op->inputs[1]->type.shape);
     if (tn_onnx_has(op, "ignore_index")) {
         ignored = tn_with_scalar(b, TN_FN_EQUAL, labels, (double)tn_onnx_int(op, "ignore_index", 0));
         labels = tn_select(b, ignored, tn_scalar(b, TENON_INT64, 0), labels);

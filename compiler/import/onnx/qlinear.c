@@ -144,6 +144,8 @@ tn_value *tn_onnx_conv_integer(tn_onnx_op *op)
     tn_builder *b = op->b;
     const tn_shape *filters = &op->inputs[1]->type.shape;
     int64_t depth = tn_shape_product(filters, 1, filters->rank);
+    if (!tn_require_fixed(b, depth, "the size of a filter"))
+        return NULL;
     int bits = CHAR_BIT;
     while (bits > 0 && depth << bits > exact_limit)
         bits /= 2;

@@ -35,7 +35,8 @@ tn_value *tn_onnx_spread(tn_builder *b, tn_value *parameter, const tn_value *x, 
         parameter = along < 0 ? NULL : tn_along_axis(b, parameter, along, shape->rank);
     }
     tn_shape joint;
-    if (!parameter || (tn_broadcast_shapes(&parameter->type.shape, shape, &joint) && tn_same_shape(&joint, shape)))
+    if (!parameter ||
+        (tn_broadcast_shapes(&parameter->type.shape, shape, &joint) && tn_shapes_may_agree(&joint, shape)))
         return parameter;
     return tn_reject(b, "scales or zero points of shape %s do not suit %s", tn_shape_text(&parameter->type.shape).text,
                      tn_shape_text(shape).text);
@@ -51,10 +52,11 @@ static tn_value *spread_blocks(tn_builder *b, tn_value *parameter, const tn_valu
     if (along < 0)
         return NULL;
     int64_t size = blocks.dims[along];
-    blocks.dims[along] = size / block + (size % block != 0);
-    if (!tn_same_shape(&parameter->type.shape, &blocks))
+    blocks.dims[along] = tn_size_div_up(size, block < TN_ANY_SIZE ? block : TN_ANY_SIZE);
+    if (!tn_shapes_may_agree(&parameter->type.shape, &blocks))
         return tn_reject(b, "blocks of %" PRId64 " need scales and zero points of shape %s, not %s", block,
                          tn_shape_text(&blocks).text, tn_shape_text(&parameter->type.shape).text);
+    parameter = tn_reshape(b, parameter, blocks);
     if (blocks.dims[along] == 1)
         return parameter;
     return tn_gather(b, parameter, tn_with_scalar(b, TN_FN_DIV, tn_iota(b, TENON_INT64, size), (double)block), along);

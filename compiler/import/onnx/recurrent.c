@@ -124,12 +124,20 @@ static bool arrange_inputs(tn_onnx_op *op, bool batch_first, int directions)
             continue;
         if (batch_first && (i == X || i == INITIAL_H || i == INITIAL_C))
             op->inputs[i] = tn_move_axis(op->b, op->inputs[i], 1, 0);
+        bool is_state = i == INITIAL_H || i == INITIAL_C;
         if (!op->inputs[i])
             return false;
-        if (i != X && i != LENGTHS && op->inputs[i]->type.shape.dims[0] != directions) {
-            tn_reject(op->b, "input %d does not have %d directions", i, directions);
+        if (i == X || i == LENGTHS)
+            continue;
+        if (!is_state && !tn_require_fixed_shape(op->b, op->inputs[i], "the weights"))
             return false;
-        }
+        tn_shape shape = op->inputs[i]->type.shape;
+        if (!tn_may_be_equal(shape.dims[0], directions))
+            return tn_reject(op->b, "input %d does not have %d directions", i, directions);
+        shape.dims[0] = directions;
+        op->inputs[i] = tn_reshape(op->b, op->inputs[i], shape);
+        if (!op->inputs[i])
+            return false;
     }
     int64_t hidden = op->inputs[RECURRENCE]->type.shape.dims[2];
     if (tn_onnx_int(op, "hidden_size", hidden) == hidden)
@@ -144,7 +152,7 @@ static tn_value *step_mask(tn_onnx_op *op)
     int64_t steps = op->inputs[X]->type.shape.dims[0];
     tn_value *lengths = op->inputs[LENGTHS];
     double length = 0;
-    if (!lengths || (tn_is_uniform(lengths, &length) && length == (double)steps))
+    if (!lengths || (!tn_is_open(steps) && tn_is_uniform(lengths, &length) && length == (double)steps))
         return NULL;
     return tn_binary(op->b, TN_FN_LESS, tn_unsqueeze(op->b, tn_iota(op->b, lengths->type.dtype, steps), 1), lengths);
 }
@@ -188,7 +196,7 @@ static bool run_direction(tn_onnx_op *op, int direction, const cell *c, tn_value
         return false;
     /* Steps past a sequence's end give zeros, and so do the last states of an empty sequence. */
     for (int i = 0; mask && i < TN_MAX_RESULTS && results[i]; i++)
-        results[i] = tn_zero_unless(b, tn_unsqueeze(b, i ? tn_take(b, mask, 0, 0) : mask, -1), results[i]);
+        results[i] = tn_zero_unless(b, tn_unsqueeze(b, i ? tn_above(b, op->inputs[LENGTHS], 0) : mask, -1), results[i]);
     return true;
 }
 

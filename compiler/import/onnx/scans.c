@@ -1,6 +1,7 @@
 /* Operators that take several rounds over their input: cumulative products and sums, and determinants. */
 #include "compiler/import/onnx/operators.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #define MAX_DETERMINANT_SIZE 256
@@ -11,15 +12,18 @@ typedef tn_value *combiner(tn_builder *b, tn_value *x, tn_value *y);
 static tn_value *shifted(tn_builder *b, tn_value *x, int axis, int64_t distance, double fill)
 {
     tn_pad_attrs pad = {0};
+    if (!x)
+        return NULL;
+    distance = tn_size_mul(tn_size_min(imaxabs(distance), x->type.shape.dims[axis]), distance < 0 ? -1 : 1);
     pad.before[axis] = distance;
-    pad.after[axis] = -distance;
+    pad.after[axis] = tn_size_sub(0, distance);
     return tn_pad(b, x, &pad, tn_scalar_like(b, x, fill));
 }
 
 /* Each round doubles the number of elements that a result covers. */
 static tn_value *accumulate(tn_builder *b, tn_value *x, int axis, int direction, combiner *combine, double identity)
 {
-    for (int64_t covered = 1; x && covered < x->type.shape.dims[axis]; covered *= 2)
+    for (int64_t covered = 1; x && covered < tn_most(x->type.shape.dims[axis]); covered *= 2)
         x = combine(b, x, shifted(b, x, axis, direction * covered, identity));
     return x;
 }
@@ -82,14 +86,16 @@ tn_value *tn_onnx_determinant(tn_onnx_op *op)
     if (!tn_onnx_rank(op, 0, 2, TN_MAX_RANK))
         return NULL;
     int64_t size = shape.dims[shape.rank - 1];
-    if (size != shape.dims[shape.rank - 2])
+    if (!tn_require_fixed(b, size, "the size of the matrices"))
+        return NULL;
+    if (!tn_may_be_equal(size, shape.dims[shape.rank - 2]))
         return tn_reject(b, "the matrices of %s are not square", tn_shape_text(&shape).text);
     if (size > MAX_DETERMINANT_SIZE)
         return tn_refuse(b, "matrices of over %d rows are not supported", MAX_DETERMINANT_SIZE);
     shape.rank -= 2;
     int64_t batch = tn_shape_product(&shape, 0, shape.rank);
     tn_value *x = tn_reshape(b, tn_cast(b, op->inputs[0], TENON_FLOAT64), TN_SHAPE(batch, size, size));
-    tn_value *product = tn_filled(b, TENON_FLOAT64, TN_SHAPE(batch, 1, 1), 1), *pivots = NULL;
+    tn_value *product = tn_broadcast(b, tn_scalar(b, TENON_FLOAT64, 1), TN_SHAPE(batch, 1, 1)), *pivots = NULL;
     for (; size > 0; size--) {
         x = eliminate(b, x, size, &pivots);
         product = tn_mul(b, product, pivots);

@@ -10,14 +10,20 @@
 /* Transforms x [..., samples, 1 or 2], cut or padded to `length` samples, into [..., frequencies, 2]. */
 static tn_value *transform(tn_builder *b, tn_value *x, int64_t length, bool inverse, bool one_sided)
 {
+    if (!tn_require_fixed(b, length, "the length of the transform"))
+        return NULL;
     if (length < 1 || length > MAX_TRANSFORM_LENGTH)
         return tn_refuse(b, "lengths from 1 to %d are supported, not %" PRId64, MAX_TRANSFORM_LENGTH, length);
     x = tn_python_slice(b, x, -2, 0, length, 1);
+    if (x && tn_is_open(x->type.shape.dims[x->type.shape.rank - 2]))
+        x = tn_resize_axis(b, x, x->type.shape.rank - 2, length, NULL);
     if (!x)
         return NULL;
     tn_shape shape = x->type.shape;
     int64_t samples = shape.dims[shape.rank - 2], parts = shape.dims[shape.rank - 1];
     int64_t frequencies = one_sided ? length / 2 + 1 : length;
+    if (!tn_require_fixed(b, parts, "the signal's last axis"))
+        return NULL;
     if (parts != 1 && parts != 2)
         return tn_reject(b, "the signal's last axis must have size 1 or 2, not %" PRId64, parts);
     void *data = NULL;
@@ -70,11 +76,13 @@ tn_value *tn_onnx_stft(tn_onnx_op *op)
     if (!tn_require_integer(b, op->inputs[1], "frame_step", &step) ||
         (op->inputs[3] && !tn_require_integer(b, op->inputs[3], "frame_length", &length)))
         return NULL;
-    if (step < 1 || length < 1 || length > samples)
-        return tn_reject(b, "frames of %" PRId64 " every %" PRId64 " do not fit %" PRId64 " samples", length, step,
-                         samples);
-    tn_value *starts =
-        tn_with_scalar(b, TN_FN_MUL, tn_iota(b, TENON_INT64, (samples - length) / step + 1), (double)step);
+    if (!tn_require_fixed(b, length, "the length of a frame"))
+        return NULL;
+    if (step < 1 || length < 1 || length > tn_most(samples))
+        return tn_reject(b, "frames of %" PRId64 " every %" PRId64 " do not fit %s samples", length, step,
+                         tn_size_text(samples).text);
+    int64_t count = tn_size_add(tn_size_div(tn_size_sub(samples, length), step), 1);
+    tn_value *starts = tn_with_scalar(b, TN_FN_MUL, tn_iota(b, TENON_INT64, count), (double)step);
     starts = tn_unsqueeze(b, starts, 1);
     x = x->type.shape.rank == 2 ? tn_unsqueeze(b, x, 2) : x;
     tn_value *frames = tn_gather(b, x, tn_add(b, starts, tn_iota(b, TENON_INT64, length)), 1);

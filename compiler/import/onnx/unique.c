@@ -21,11 +21,11 @@ static tn_value *dictionary_order(tn_builder *b, tn_value *rows)
 /* 1 for each row that differs from the one before it, and otherwise 0. */
 static tn_value *run_starts(tn_builder *b, tn_value *rows, int64_t count)
 {
-    tn_value *same =
-        tn_binary(b, TN_FN_EQUAL, tn_narrow(b, rows, 0, 1, count - 1), tn_narrow(b, rows, 0, 0, count - 1));
+    int64_t first = tn_size_min(count, 1), others = tn_size_sub(count, first);
+    tn_value *same = tn_binary(b, TN_FN_EQUAL, tn_narrow(b, rows, 0, first, others), tn_narrow(b, rows, 0, 0, others));
     tn_value *differs =
         tn_reduce(b, TN_REDUCE_MAX, tn_cast(b, tn_unary(b, TN_FN_NOT, same), TENON_INT64), 1U << 1, false);
-    return tn_concat(b, (tn_value *[]){tn_filled(b, TENON_INT64, TN_SHAPE(1), 1), differs}, 2, 0);
+    return tn_pad(b, differs, &(tn_pad_attrs){.before[0] = first}, tn_scalar(b, TENON_INT64, 1));
 }
 
 static tn_value *number_starts(tn_builder *b, tn_value *starts)
@@ -48,10 +48,14 @@ tn_value *tn_onnx_unique(tn_onnx_op *op)
     int axis = x ? tn_onnx_axis(op, "axis", 0, x->type.shape.rank) : -1;
     if (axis < 0)
         return NULL;
-    int64_t count = x->type.shape.dims[axis], elements = tn_element_count(&x->type);
-    if (!elements || elements / count > MAX_SLICE_ELEMENTS)
+    const tn_shape *shape = &x->type.shape;
+    int64_t count = shape->dims[axis],
+            elements = tn_axes_product(shape, tn_onnx_axes_from(0, shape->rank) ^ 1U << axis);
+    if (!tn_require_fixed(b, elements, "the size of the slices to compare"))
+        return NULL;
+    if (!count || !elements || elements > MAX_SLICE_ELEMENTS)
         return tn_refuse(b, "it must compare slices of 1 to %d elements", MAX_SLICE_ELEMENTS);
-    tn_value *rows = tn_reshape(b, tn_move_axis(b, x, axis, 0), TN_SHAPE(count, -1));
+    tn_value *rows = tn_reshape(b, tn_move_axis(b, x, axis, 0), TN_SHAPE(count, elements));
     tn_value *order = rows ? dictionary_order(b, rows) : NULL;
     tn_value *starts = run_starts(b, tn_gather(b, rows, order, 0), count);
     tn_value *firsts = tn_gather(b, order, tn_nonzero_positions(b, starts), 0);
