@@ -163,7 +163,13 @@ tn_value *tn_gather_nd(tn_builder *b, tn_value *x, tn_value *indices)
 
 tn_value *tn_scatter_nd(tn_builder *b, tn_value *x, tn_value *indices, tn_value *updates, tn_scatter_kind kind)
 {
-    return add(b, TN_OP_SCATTER_ND, &(tn_attrs){.scatter = kind}, (tn_value *[]){x, indices, updates}, 3);
+    return add(b, TN_OP_SCATTER_ND, &(tn_attrs){.scattering = {kind, false}}, (tn_value *[]){x, indices, updates}, 3);
+}
+
+tn_value *tn_write_cache(tn_builder *b, tn_value *x, tn_value *indices, tn_value *updates)
+{
+    tn_value *inputs[] = {x, indices, updates};
+    return add(b, TN_OP_SCATTER_ND, &(tn_attrs){.scattering = {TN_SCATTER_REPLACE, true}}, inputs, 3);
 }
 
 tn_value *tn_conv(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, const tn_conv_attrs *conv)

@@ -31,6 +31,9 @@ tn_value *tn_pad(tn_builder *b, tn_value *x, const tn_pad_attrs *pad, tn_value *
 tn_value *tn_gather(tn_builder *b, tn_value *x, tn_value *indices, int axis);
 tn_value *tn_gather_nd(tn_builder *b, tn_value *x, tn_value *indices);
 tn_value *tn_scatter_nd(tn_builder *b, tn_value *x, tn_value *indices, tn_value *updates, tn_scatter_kind kind);
+/* A scatter that replaces rows, at indices that are in range and not negative. No later run needs the rows that it
+ * replaces, even if this one fails, so a state can be written in place. */
+tn_value *tn_write_cache(tn_builder *b, tn_value *x, tn_value *indices, tn_value *updates);
 tn_value *tn_conv(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, const tn_conv_attrs *conv);
 tn_value *tn_conv_transpose(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, const tn_conv_attrs *conv);
 tn_value *tn_pool(tn_builder *b, tn_value *x, tn_pool_kind kind, const tn_window *window);

@@ -245,6 +245,10 @@ typedef union tn_attrs {
     tn_slice_attrs slice;
     tn_pad_attrs pad;
     tn_scatter_kind scatter;
+    struct {
+        tn_scatter_kind kind; /* first, so it is attrs.scatter too */
+        bool into_cache;      /* see tn_write_cache */
+    } scattering;
     tn_conv_attrs conv; /* CONV, CONV_TRANSPOSE */
     tn_pool_attrs pool;
     tn_attention_attrs attention;

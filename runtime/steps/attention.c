@@ -112,7 +112,7 @@ static void scores_to_weights(const tn_attention_step *s, const tn_task *task, t
 {
     task->kernels[SOFTMAX_KERNEL].softmax(scores.first, scores.first, rows, s->keys, (size_t)scores.row_stride, false);
     for (size_t row = 0; s->zero_nan_weights && row < rows; row++) {
-        float *weights = from_row(scores, row).first;
+        float *weights = scores.first + (ptrdiff_t)row * scores.row_stride;
         if (isnan(weights[0])) /* then so is the whole row */
             memset(weights, 0, s->keys * sizeof *weights);
     }

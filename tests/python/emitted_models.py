@@ -27,6 +27,19 @@ def then(first, *constants, op):
     return model(nodes, {"x": IMAGE}, weights=weights), {"x": IMAGE}
 
 
+def one_query():
+    """Attention that reads its keys and values in place."""
+    inputs = {"q": X[:1], "k": X, "v": -X, "mask": floats(3)}
+    nodes = [node("Transpose", ["k"], ["t"]), node("MatMul", ["q", "t"], ["s"]), node("Add", ["s", "mask"], ["m"])]
+    return model([*nodes, node("Softmax", ["m"], ["p"]), node("MatMul", ["p", "v"], ["y"])], inputs), inputs
+
+
+def tied_embeddings():
+    inputs, table = {"ids": ints(3, -1)}, floats(130, 32)
+    nodes = [node("Gather", ["table", "ids"], ["x"]), node("MatMul", ["x", "head"], ["y"])]
+    return model(nodes, inputs, weights={"table": table, "head": table.T.copy()}), inputs
+
+
 def branch():
     def arm(op):
         result = helper.make_tensor_value_info(op, TensorProto.FLOAT, X.shape)
@@ -129,6 +142,8 @@ FLOAT = {
     "Conv and PRelu": then(floats(7, 4, 3, 3), floats(7, 1, 1), op="PRelu"),
     "depthwise and Tanh": then(floats(4, 1, 3, 3), op="Tanh"),
     "RandomNormalLike": single("RandomNormalLike", X),
+    "attention of one query": one_query(),
+    "tied embeddings": tied_embeddings(),
     "If": branch(),
     "Identity": single("Identity", X),
     "empty": layer("Slice", X, ints(1), ints(1)),

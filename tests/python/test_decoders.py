@@ -1,10 +1,89 @@
 """Decoders of language models, against ONNX Runtime."""
 
+import re
+
+import decoder_models
 import numpy as np
 import pytest
 from command import assert_matches, describe, refusal, run, tenon
+from module import tenon as library
 from onnx import helper
-from onnx_models import floats, ints, model, node, onnxruntime_results, save
+from onnx_models import floats, ints, literal_session, model, node, onnxruntime_results, save
+
+SIZES = ["batch_size=1..2", "sequence_length=1..7", "past_sequence_length=0..30"]
+FEED = "present_*=past_*"
+
+
+def decoder_inputs(proto, past, new, padding):
+    """Those of one step, apart from the cache. The second sequence starts with some padding."""
+    random = np.random.default_rng(past)
+    mask = np.ones((2, past + new), np.int64)
+    mask[1, :padding] = 0
+    heard = (2, decoder_models.HEADS, decoder_models.FRAMES, decoder_models.HEAD_SIZE)
+    arrays = {
+        "input_ids": random.integers(0, decoder_models.WORDS, (2, new)),
+        "attention_mask": mask,
+        "position_ids": np.tile(np.arange(past, past + new), (2, 1)),
+        "heard_k": floats(*heard),
+        "heard_v": floats(*heard, seed=1),
+    }
+    return {port.name: arrays[port.name] for port in proto.graph.input if port.name in arrays}
+
+
+def empty_cache(proto, length=0):
+    pasts = [port for port in proto.graph.input if port.name.startswith("past")]
+    heads = pasts[0].type.tensor_type.shape.dim[1].dim_value
+    return {port.name: np.zeros((2, heads, length, decoder_models.HEAD_SIZE), np.float32) for port in pasts}
+
+
+def check_decoding(proto, models, counts, padding=0, buffer=0):
+    """The models may keep their caches or take them."""
+    session, cache, past = literal_session(proto.SerializeToString()), empty_cache(proto, buffer), 0
+    got, want = [[] for _ in models], []
+    for new in counts:
+        inputs = decoder_inputs(proto, past, new, padding)
+        for logits, each in zip(got, models, strict=True):
+            logits.append(each.run(**inputs, **(cache if len(each.outputs) > 1 else {}))[0])
+        logits, *presents = session.run(None, inputs | cache)
+        want.append(logits)
+        cache, past = dict(zip(cache, presents, strict=True)), past + new
+    for logits in got:
+        assert_matches([np.concatenate(logits, 1)], [np.concatenate(want, 1)])
+
+
+def steps_on_states(path, sizes):
+    """The kinds of step that read a cache, and those that write one."""
+    program = tenon("inspect", path, *(f"--size={size}" for size in sizes), "--feed", FEED, "--dump", "program")
+    caches = {
+        name for name, size in re.findall(r"^(\$\d+) (\d+) bytes, own", program, re.MULTILINE) if int(size) > 4000
+    }
+    steps = [
+        (kind, operands.split()) for kind, operands in re.findall(r"^\d+: (?:open )?(\w+)(.*)", program, re.MULTILINE)
+    ]
+    return [{kind for kind, words in steps if any(mark + name in words for name in caches)} for mark in ("", "->")]
+
+
+@pytest.mark.parametrize("spelling", [*decoder_models.SPELLINGS, "whisper"])
+def test_decoding_reads_the_cache_where_it_lies(spelling, tmp_path):
+    proto = decoder_models.whisper() if spelling == "whisper" else decoder_models.llama(spelling)
+    path, is_genai = save(proto, tmp_path), "genai" in spelling
+    sizes = SIZES + ["total_sequence_length=1..37"] * is_genai
+    models = [library.compile(path, size=sizes, feed=FEED), library.compile(path, size=sizes)]
+    # ONNX Runtime's own operator takes several tokens only at first, unless there is one sequence.
+    counts = [6, 1, 1, 1] if is_genai else [6, 1, 1, 3, 7, 1]
+    check_decoding(proto, models, counts, padding=2)
+    models[0].reset_state()
+    check_decoding(proto, models[:1], [1, 1, 1])
+    readers, writers = steps_on_states(path, sizes)
+    assert readers == ({"matmul"} if spelling == "capped" else {"attention"}) and writers <= {"copy", "map", "scatter"}
+
+
+def test_group_query_attention_fills_a_fixed_buffer_in_place(tmp_path):
+    proto = decoder_models.llama("genai")
+    path = save(proto, tmp_path)
+    sizes = ["batch_size=2", "sequence_length=1..7", "past_sequence_length=32", "total_sequence_length=1..32"]
+    check_decoding(proto, [library.compile(path, size=sizes, feed=FEED)], [6, 1, 1], padding=2, buffer=32)
+    assert steps_on_states(path, sizes) == [{"attention"}, {"scatter"}]
 
 
 def tied_model(table, head):

@@ -16,6 +16,7 @@ typedef struct tn_slot {
     int64_t concat_start;
     struct tn_lowered_region *region; /* for the token that begins a loop or a branch */
     bool carries_sizes;               /* for that too: the shapes of its values change */
+    const tn_shape *capacity;         /* for a value that is computed where a state lies: the shape of all that */
     struct tn_tied_table *tied[2];    /* for a constant: its equals as a layer's weights, and as a gathered table */
 } tn_slot;
 

@@ -147,6 +147,9 @@ void tn_lower_scatter_nd(tn_lowering *l, const tn_node *node)
                             .dtype = y.dtype,
                             .indices = describe_index_rows(l, node),
                             .y = tn_view_ref(l, &y)};
+    const tn_shape *capacity = l->slots[node->outputs[0]->id].capacity;
+    for (uint32_t axis = 0; capacity && axis < step.indices.depth; axis++)
+        step.indices.sizes[axis] = (uint32_t)capacity->dims[axis];
     step.updates = tn_dense_ref(l, node->inputs[2]);
     step.block = tn_field(l, block_of(node, &step.indices));
     TN_EMIT(l, TN_STEP_SCATTER, step);

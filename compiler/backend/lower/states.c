@@ -93,13 +93,37 @@ static void require_room(tn_lowering *l, const tn_state *state)
     }
 }
 
-static bool grows_in_place(tn_lowering *l, const tn_state *state)
+static bool grows_in_place(tn_lowering *l, const tn_state *state, const tn_value *grown)
 {
-    const tn_node *concat = tn_producer(state->next, TN_OP_CONCAT);
-    bool grows = concat && concat->inputs[0] == state->current && !l->slots[state->next->id].view.buffer;
-    for (int axis = 0; grows && axis < state->next->type.shape.rank; axis++)
-        grows = tn_is_set(l, state->next->type.shape.dims[axis]);
+    const tn_node *concat = tn_producer(grown, TN_OP_CONCAT);
+    bool grows = concat && concat->inputs[0] == state->current && !l->slots[grown->id].view.buffer;
+    for (int axis = 0; grows && axis < grown->type.shape.rank; axis++)
+        grows = tn_is_set(l, grown->type.shape.dims[axis]);
     return grows;
+}
+
+/* What the next value is before some of its rows are written, if that may be done in place; otherwise that value. */
+static const tn_value *before_writing(const tn_state *state)
+{
+    const tn_node *scatter = tn_producer(state->next, TN_OP_SCATTER_ND);
+    if (!scatter || !scatter->attrs.scattering.into_cache || scatter->inputs[0]->uses > 1 || state->current->uses > 1)
+        return state->next;
+    const tn_shape *indices = &scatter->inputs[1]->type.shape;
+    bool has_fixed_rows = !(tn_open_axes_of(&state->next->type.shape) >> indices->dims[indices->rank - 1]);
+    return has_fixed_rows ? scatter->inputs[0] : state->next;
+}
+
+/* Has the next value computed where the state lies, if it only adds to the state or writes a cache's rows. */
+static void place_next(tn_lowering *l, const tn_state *state, const tn_view *home)
+{
+    const tn_value *grown = before_writing(state);
+    if (grown == state->current ? grown == state->next : !grows_in_place(l, state, grown))
+        return;
+    require_room(l, state);
+    tn_slot *next = &l->slots[state->next->id];
+    next->view = l->slots[grown->id].view = with_shape(*home, grown);
+    next->capacity = tn_arena_copy(l->arena, &home->shape, sizeof home->shape);
+    tn_lowering_check(l, next->capacity);
 }
 
 static void lower_open_state(tn_lowering *l, const tn_state *state)
@@ -116,10 +140,7 @@ static void lower_open_state(tn_lowering *l, const tn_state *state)
     tn_set_view(l, state->current, with_shape(home, state->current));
     if (!starts_empty)
         add_state(l, &home, (tn_ref){0});
-    if (grows_in_place(l, state)) {
-        require_room(l, state);
-        l->slots[state->next->id].view = with_shape(home, state->next);
-    }
+    place_next(l, state, &home);
 }
 
 void tn_lower_states(tn_lowering *l)
@@ -138,6 +159,8 @@ void tn_lower_states(tn_lowering *l)
         tn_set_view(l, state->current, home);
         if (tn_element_count(&state->current->type))
             add_state(l, &home, tn_dense_ref(l, state->initial));
+        if (before_writing(state) == state->current)
+            place_next(l, state, &home);
     }
 }
 

@@ -185,7 +185,8 @@ static tenon_status scatter_evaluate(const tn_evaluation *e)
 
 static void scatter_describe(const tn_node *node, tn_buffer *text)
 {
-    tn_buffer_format(text, " %s", scatter_kinds[node->attrs.scatter].name);
+    tn_buffer_format(text, " %s%s", scatter_kinds[node->attrs.scatter].name,
+                     node->attrs.scattering.into_cache ? " into_cache" : "");
 }
 
 static unsigned scatter_onnx_types(const tn_node *node)

@@ -17,14 +17,17 @@ tn_value *tn_onnx_to_heads(tn_builder *b, tn_value *x, int64_t heads)
 {
     if (!x)
         return NULL;
-    return tn_move_axis(b, tn_reshape(b, x, TN_SHAPE(x->type.shape.dims[0], x->type.shape.dims[1], heads, -1)), 2, 1);
+    const int64_t *dims = x->type.shape.dims;
+    int64_t size = heads > 0 ? tn_size_div(dims[2], heads) : 0;
+    return tn_move_axis(b, tn_reshape(b, x, TN_SHAPE(dims[0], dims[1], heads, size)), 2, 1);
 }
 
 tn_value *tn_onnx_from_heads(tn_builder *b, tn_value *x)
 {
     if (!x)
         return NULL;
-    return tn_reshape(b, tn_move_axis(b, x, 1, 2), TN_SHAPE(x->type.shape.dims[0], x->type.shape.dims[2], -1));
+    const int64_t *dims = x->type.shape.dims;
+    return tn_reshape(b, tn_move_axis(b, x, 1, 2), TN_SHAPE(dims[0], dims[2], tn_size_mul(dims[1], dims[3])));
 }
 
 /* An input of rank 3 has its heads side by side, and an attribute counts them. */
@@ -63,6 +66,10 @@ tn_value *tn_onnx_share_heads(tn_builder *b, tn_value *x, int64_t query_heads)
     if (!x)
         return NULL;
     int64_t heads = x->type.shape.dims[1];
+    if (heads == query_heads)
+        return x;
+    if (!tn_require_fixed(b, heads, "the number of heads") || !tn_require_fixed(b, query_heads, "the number of heads"))
+        return NULL;
     if (!heads || query_heads % heads)
         return tn_reject(b, "the query's heads are not a multiple of those of the keys and values");
     return tn_repeat(b, x, 1, query_heads / heads);
@@ -82,7 +89,7 @@ static tn_value *given_bias(tn_onnx_op *op, tenon_dtype dtype, int64_t keys)
         return zero;
     int last = mask->type.shape.rank - 1;
     tn_pad_attrs pad = {.mode = TN_PAD_CONSTANT};
-    pad.after[last] = mask->type.shape.dims[last] < keys ? keys - mask->type.shape.dims[last] : 0;
+    pad.after[last] = tn_size_max(tn_size_sub(keys, mask->type.shape.dims[last]), 0);
     mask = mask->type.dtype == TENON_BOOL ? keep_only(b, zero, mask) : tn_cast(b, mask, dtype);
     return tn_pad(b, mask, &pad, tn_scalar(b, dtype, -INFINITY));
 }
@@ -93,10 +100,10 @@ static tn_value *key_leads(tn_onnx_op *op, int64_t queries, int64_t keys)
     tn_builder *b = op->b;
     tn_value *leads = tn_onnx_diagonals(b, queries, keys);
     if (op->inputs[PAST_KEY])
-        return tn_with_scalar(b, TN_FN_SUB, leads, (double)op->inputs[PAST_KEY]->type.shape.dims[2]);
+        return tn_sub(b, leads, tn_size_scalar(b, TENON_INT64, op->inputs[PAST_KEY]->type.shape.dims[2]));
     if (!op->inputs[KEY_LENGTHS])
         return leads;
-    leads = tn_with_scalar(b, TN_FN_ADD, leads, (double)queries);
+    leads = tn_add(b, leads, tn_size_scalar(b, TENON_INT64, queries));
     return tn_sub(b, leads, tn_along_axis(b, op->inputs[KEY_LENGTHS], 0, 4));
 }
 
@@ -149,7 +156,7 @@ tn_value *tn_onnx_attention(tn_onnx_op *op)
     tn_value *query = tn_onnx_widen(b, split_heads(op, QUERY, "q_num_heads"));
     tn_value *keys = with_past(op, KEY, PAST_KEY), *values = with_past(op, VALUE, PAST_VALUE);
     int64_t shown = tn_onnx_int(op, "qk_matmul_output_mode", PRODUCT);
-    if (!query || !keys || !values)
+    if (!query || !keys || !values || !tn_require_fixed(b, query->type.shape.dims[3], "the size of a head"))
         return NULL;
     if (shown < 0 || shown >= STAGE_COUNT)
         return tn_reject(b, "qk_matmul_output_mode must be from 0 to 3");
@@ -193,6 +200,8 @@ tn_value *tn_onnx_rotate(tn_builder *b, tn_value *x, tn_value *cosines, tn_value
     if (cosines->type.shape.rank < 2 || !tn_same_shape(&cosines->type.shape, &sines->type.shape))
         return tn_reject(b, "the cosines and the sines must have one shape, with a row for each position");
     const int64_t *dims = x->type.shape.dims, pairs = cosines->type.shape.dims[cosines->type.shape.rank - 1];
+    if (!tn_require_fixed(b, dims[3], "the size of a head") || !tn_require_fixed(b, pairs, "the number of angles"))
+        return NULL;
     if (pairs > dims[3] / 2)
         return tn_reject(b, "the rotated part of a head must fit in it");
     int axis = interleaved ? -1 : -2;
@@ -217,7 +226,7 @@ tn_value *tn_onnx_rotary_embedding(tn_onnx_op *op)
 {
     tn_builder *b = op->b;
     tn_value *x = split_heads(op, 0, "num_heads");
-    if (!x || !tn_onnx_rank(op, 1, 2, 3))
+    if (!x || !tn_onnx_rank(op, 1, 2, 3) || !tn_require_fixed(b, x->type.shape.dims[3], "the size of a head"))
         return NULL;
     const tn_shape *table = &op->inputs[1]->type.shape;
     int64_t size = x->type.shape.dims[3], rotated = tn_onnx_int(op, "rotary_embedding_dim", 0);

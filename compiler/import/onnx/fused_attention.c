@@ -33,9 +33,12 @@ static tn_value *visible_keys(tn_builder *b, tn_value *mask, const tn_shape *sco
 {
     int64_t batch = scores->dims[0], queries = scores->dims[2], keys = scores->dims[3];
     const tn_shape *shape = &mask->type.shape;
-    if (tn_same_shape(shape, &TN_SHAPE(batch, keys)) || tn_same_shape(shape, &TN_SHAPE(batch, queries, keys)))
-        return tn_binary(b, TN_FN_LESS, tn_scalar_like(b, mask, 0), tn_reshape(b, mask, TN_SHAPE(batch, 1, -1, keys)));
-    bool has_starts = tn_same_shape(shape, &TN_SHAPE(2 * batch));
+    if (tn_shapes_may_agree(shape, &TN_SHAPE(batch, keys)) ||
+        tn_shapes_may_agree(shape, &TN_SHAPE(batch, queries, keys))) {
+        tn_value *rows = shape->rank == 2 ? tn_unsqueeze(b, mask, 1) : mask;
+        return tn_binary(b, TN_FN_LESS, tn_scalar_like(b, mask, 0), tn_unsqueeze(b, rows, 1));
+    }
+    bool has_starts = tn_same_shape(shape, &TN_SHAPE(tn_size_mul(2, batch)));
     if (!has_starts && !tn_same_shape(shape, &TN_SHAPE(batch)))
         return tn_refuse(b, "a mask of shape %s is not supported", tn_shape_text(shape).text);
     tn_value *positions = tn_iota(b, mask->type.dtype, keys), *bounds = tn_along_axis(b, mask, 0, 4);
@@ -55,9 +58,11 @@ static tn_value *score_offsets(tn_onnx_op *op, const attention *a, const tn_valu
     tn_value *penalty = tn_scalar_like(b, scores, tn_onnx_float(op, "mask_filter_value", -10000));
     if (a->mask)
         offsets = tn_select(b, visible_keys(b, a->mask, shape), offsets, penalty);
-    if (tn_onnx_flag(op, "unidirectional", false) && shape->dims[2] > 1) {
+    if (tn_onnx_flag(op, "unidirectional", false) && tn_most(shape->dims[2]) > 1) {
         tn_value *ahead = tn_onnx_diagonals(b, shape->dims[2], shape->dims[3]);
-        tn_value *visible = tn_with_scalar(b, TN_FN_LESS_EQUAL, ahead, (double)a->past_length);
+        /* A single query sees every key. */
+        int64_t lead = tn_size_select(tn_size_less(1, shape->dims[2]), a->past_length, shape->dims[3]);
+        tn_value *visible = tn_binary(b, TN_FN_LESS_EQUAL, ahead, tn_size_scalar(b, TENON_INT64, lead));
         offsets = tn_select(b, visible, offsets, tn_scalar_like(b, scores, -FLT_MAX));
     }
     return a->bias ? tn_add(b, offsets, a->bias) : offsets;
@@ -77,7 +82,7 @@ static tn_value *attend(tn_onnx_op *op, const attention *a)
     tn_builder *b = op->b;
     tn_value *query = a->parts[QUERY];
     tn_value *scores = tn_matmul(b, query, tn_move_axis(b, a->parts[KEY], 3, 2), NULL);
-    if (!scores)
+    if (!scores || !tn_require_fixed(b, query->type.shape.dims[3], "the size of a head"))
         return NULL;
     float scale = tn_onnx_float(op, "scale", 0);
     scores = tn_with_scalar(b, TN_FN_MUL, scores, scale != 0 ? scale : 1 / sqrt((double)query->type.shape.dims[3]));
@@ -111,7 +116,8 @@ tn_value *tn_onnx_projected_attention(tn_onnx_op *op)
     int past_index = quantized ? 8 : 4;
     int64_t heads = tn_onnx_size(op, "num_heads"), sizes[PART_COUNT];
     if (!heads || !is_off(op, "do_rotary") || !is_off(op, "past_present_share_buffer") || !tn_onnx_rank(op, 0, 3, 3) ||
-        !tn_onnx_rank(op, 1, 2, 2) || !tn_onnx_rank(op, past_index, 5, 5) || !part_sizes(op, in[1], sizes))
+        !tn_onnx_rank(op, 1, 2, 2) || !tn_onnx_rank(op, past_index, 5, 5) ||
+        !tn_require_fixed_shape(b, in[1], "the weights") || !part_sizes(op, in[1], sizes))
         return NULL;
     tn_onnx_ignore(op, "rotary_embedding_dim"); /* it serves only do_rotary */
 
@@ -158,7 +164,7 @@ tn_value *tn_onnx_multi_head_attention(tn_onnx_op *op)
         if (x->type.shape.rank == 3) {
             int64_t size = x->type.shape.dims[2];
             x = tn_onnx_to_heads(b, in[BIAS] ? tn_add(b, x, tn_narrow(b, in[BIAS], 0, start, size)) : x, heads);
-            start += size;
+            start = tn_size_add(start, size);
         }
         a.parts[part] = x;
         if (part == QUERY)
@@ -186,6 +192,9 @@ tn_value *tn_onnx_fused_rotary_embedding(tn_onnx_op *op)
         positions = tn_add(b, tn_reshape(b, positions, TN_SHAPE(1, 1)), steps);
     }
     int64_t heads = tn_onnx_int(op, "num_heads", 0), pairs = cosines->type.shape.dims[1];
+    if (!tn_require_fixed(b, shape->dims[shape->rank - 1], "the size of the heads") ||
+        !tn_require_fixed(b, pairs, "the number of angles"))
+        return NULL;
     if (shape->rank == 3)
         x = tn_onnx_to_heads(b, x, heads > 0 || pairs == 0 ? heads : shape->dims[2] / (2 * pairs));
     if (!x || !positions)

@@ -84,24 +84,28 @@ static bool split_parts(grouped_attention *a)
     }
     a->batch = a->parts[QUERY]->type.shape.dims[0];
     a->sequence = a->parts[QUERY]->type.shape.dims[2];
-    return true;
+    return tn_require_fixed(b, a->parts[QUERY]->type.shape.dims[3], "the size of a head");
 }
 
 /* A first prompt may be padded at its end, and any later tokens end at the last position. */
 static bool place_tokens(grouped_attention *a)
 {
     tn_builder *b = a->op->b;
-    if (!tn_require_integer(b, a->in[TOTAL_LENGTH], "total_sequence_length", &a->total))
+    int64_t room = tn_size_add(a->in[PAST_KEY] ? a->in[PAST_KEY]->type.shape.dims[2] : 0, a->sequence);
+    if (tn_element_count(&a->in[TOTAL_LENGTH]->type) != 1)
+        return tn_reject(b, "total_sequence_length must be one number");
+    if (!tn_read_clamped(b, a->in[TOTAL_LENGTH], 0, 0, tn_size_add(room, 1), &a->total))
         return false;
-    int64_t past = a->in[PAST_KEY] ? a->in[PAST_KEY]->type.shape.dims[2] : 0;
-    if (a->total < a->sequence || a->total > past + a->sequence)
+    /* Where sizes are open, the slices of the positions and of the cache check this as the model runs. */
+    if (tn_most(a->total) < tn_least(a->sequence) || tn_least(a->total) > tn_most(room))
         return tn_reject(b, "total_sequence_length must be from the number of new tokens to that of new and past ones");
     tn_value *given = tn_reshape(b, tn_cast(b, a->in[LAST_POSITIONS], TENON_INT64), TN_SHAPE(a->batch, 1));
     /* The gather fails a run in which a position is negative, or past the total. */
     tn_value *index = tn_select(b, tn_with_scalar(b, TN_FN_LESS, given, 0), tn_scalar_like(b, given, INT32_MAX), given);
-    a->last = tn_gather(b, tn_iota(b, TENON_INT64, a->total), index, 0);
-    tn_value *first = tn_with_scalar(b, TN_FN_SUB, a->last, (double)(a->sequence - 1));
-    a->places = tn_add(b, tn_clamp(b, first, 0, INFINITY), tn_iota(b, TENON_INT64, a->sequence));
+    tn_value *positions = tn_iota(b, TENON_INT64, a->total);
+    a->last = tn_gather(b, positions, index, 0);
+    tn_value *first = tn_sub(b, a->last, tn_size_scalar(b, TENON_INT64, tn_size_sub(a->sequence, 1)));
+    a->places = tn_add(b, tn_clamp(b, first, 0, INFINITY), tn_narrow(b, positions, 0, 0, a->sequence));
     return a->places;
 }
 
@@ -114,9 +118,11 @@ static bool rotate_parts(grouped_attention *a)
     if (!a->in[COSINES])
         return tn_reject(b, "do_rotary needs cos_cache and sin_cache");
     tn_value *positions = a->in[POSITIONS] ? a->in[POSITIONS] : a->places;
-    if (a->in[POSITIONS] && a->total == a->sequence) { /* a first prompt counts on from the first of them */
+    if (a->in[POSITIONS] && tn_may_be_equal(a->total, a->sequence)) { /* a first prompt counts on from the first */
         tn_value *first = tn_narrow(b, tn_narrow(b, positions, 0, 0, 1), 1, 0, 1);
-        positions = tn_add(b, first, tn_iota(b, positions->type.dtype, a->sequence));
+        tn_value *counted = tn_add(b, first, tn_iota(b, positions->type.dtype, a->sequence));
+        tn_value *earlier = tn_size_scalar(b, TENON_INT64, tn_size_sub(a->total, a->sequence));
+        positions = tn_select(b, tn_with_scalar(b, TN_FN_EQUAL, earlier, 0), counted, positions);
     }
     tn_value *cosines = tn_gather(b, a->in[COSINES], positions, 0), *sines = tn_gather(b, a->in[SINES], positions, 0);
     for (int part = QUERY; part <= KEY; part++)
@@ -131,8 +137,8 @@ static tn_value *present(const grouped_attention *a, int part)
     tn_value *x = a->parts[part], *cache = a->in[part - KEY + PAST_KEY];
     if (!cache)
         return x;
-    int64_t growth = a->total - cache->type.shape.dims[2];
-    if (growth > 0)
+    int64_t growth = tn_size_min(tn_size_max(tn_size_sub(a->total, cache->type.shape.dims[2]), 0), a->sequence);
+    if (growth != 0)
         cache = tn_concat(b, (tn_value *[]){cache, tn_narrow(b, x, 2, 0, growth)}, 2, 2);
     const tn_shape rows = TN_SHAPE(a->batch, x->type.shape.dims[1], a->sequence);
     tn_value *indices[3];
@@ -141,7 +147,7 @@ static tn_value *present(const grouped_attention *a, int part)
                                     : tn_along_axis(b, tn_iota(b, TENON_INT64, rows.dims[axis]), axis, 3);
         indices[axis] = tn_broadcast(b, along, rows);
     }
-    return tn_scatter_nd(b, cache, tn_stack(b, indices, 3, 3), x, TN_SCATTER_REPLACE);
+    return tn_write_cache(b, cache, tn_stack(b, indices, 3, 3), x);
 }
 
 /* What is added to the scores. Padding sees what the last token does. */

@@ -23,6 +23,13 @@ static int source_axis(const tn_node *node, int axis)
     return -1;
 }
 
+/* Straight from what x is a reshape of, since strides may not be able to describe the shape in between. */
+static tn_value *reshaped(tn_builder *b, tn_value *x, tn_shape shape)
+{
+    const tn_node *reshape = tn_producer(x, TN_OP_RESHAPE);
+    return tn_reshape(b, reshape ? reshape->inputs[0] : x, shape);
+}
+
 /* If x is a a b b along `axis`, gives a b and sets `repeats`. Otherwise NULL. */
 static tn_value *unrepeated(tn_builder *b, const tn_value *x, int axis, int views, int64_t *repeats)
 {
@@ -35,15 +42,15 @@ static tn_value *unrepeated(tn_builder *b, const tn_value *x, int axis, int view
         int own = axis - (shape.rank - from->rank);
         *repeats = shape.dims[axis];
         shape.dims[axis] = 1;
-        bool is_repeated = (own < 0 || from->dims[own] == 1) && *repeats > 1;
+        bool is_repeated = (own < 0 || from->dims[own] == 1) && *repeats > 1 && !tn_is_open(*repeats);
         return is_repeated ? tn_broadcast(b, node->inputs[0], shape) : NULL;
     }
     int source = source_axis(node, axis);
     tn_value *once = source < 0 ? NULL : unrepeated(b, node->inputs[0], source, views + 1, repeats);
-    if (!once || shape.dims[axis] % *repeats)
+    if (!once || tn_size_mod(shape.dims[axis], *repeats) != 0)
         return NULL;
-    shape.dims[axis] /= *repeats;
-    return node->op == TN_OP_TRANSPOSE ? tn_transpose(b, once, node->attrs.permutation) : tn_reshape(b, once, shape);
+    shape.dims[axis] = tn_size_div(shape.dims[axis], *repeats);
+    return node->op == TN_OP_TRANSPOSE ? tn_transpose(b, once, node->attrs.permutation) : reshaped(b, once, shape);
 }
 
 static int64_t heads_of(const tn_value *x)
@@ -61,8 +68,8 @@ static tn_value *in_groups(tn_builder *b, tn_value *x, int64_t size)
     shape.dims[heads + 3] = shape.dims[heads + 2];
     shape.dims[heads + 2] = shape.dims[heads + 1];
     shape.dims[heads + 1] = shape.dims[heads] == 1 ? 1 : size;
-    shape.dims[heads] /= shape.dims[heads + 1];
-    return tn_reshape(b, x, shape);
+    shape.dims[heads] = tn_size_div(shape.dims[heads], shape.dims[heads + 1]);
+    return reshaped(b, x, shape);
 }
 
 /* Products count too, for the forms of attention that are not fused. */
@@ -70,8 +77,7 @@ static bool share(tn_builder *b, const tn_node *node, tn_value **results, void *
 {
     (void)context;
     const tn_shape *shape = &node->outputs[0]->type.shape;
-    if ((node->op != TN_OP_ATTENTION && node->op != TN_OP_MATMUL) || shape->rank == TN_MAX_RANK ||
-        heads_of(node->inputs[TN_ATTENTION_QUERIES]) == 1)
+    if ((node->op != TN_OP_ATTENTION && node->op != TN_OP_MATMUL) || shape->rank == TN_MAX_RANK)
         return false;
     tn_value *inputs[TN_ATTENTION_INPUT_COUNT] = {0};
     int64_t group = 0;
@@ -80,11 +86,15 @@ static bool share(tn_builder *b, const tn_node *node, tn_value **results, void *
         int64_t repeats = 0;
         tn_value *once = heads_of(x) == 1 ? NULL : unrepeated(b, x, x->type.shape.rank - 3, 0, &repeats);
         /* A single head needs no groups: its repeat is only a stride of 0. */
-        if (!once || once->data || heads_of(once) == 1 || (group && repeats != group))
+        if (!once || once->data || heads_of(once) == 1 || heads_of(x) != heads_of(node->inputs[TN_ATTENTION_QUERIES]) ||
+            (group && repeats != group))
             return false;
         group = repeats;
         inputs[i] = in_groups(b, once, 1);
     }
+    const tn_value *mask = node->op == TN_OP_ATTENTION ? node->inputs[TN_ATTENTION_MASK] : NULL;
+    if (mask && heads_of(mask) != 1 && heads_of(mask) != heads_of(node->outputs[0]))
+        return false; /* an open size that may be either */
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = inputs[i] ? inputs[i] : in_groups(b, node->inputs[i], group);
     tn_add_node(b, node->op, &node->attrs, inputs, node->input_count, results);
