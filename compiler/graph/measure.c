@@ -66,6 +66,11 @@ static bool read_entry(tn_builder *b, tn_value *list, int64_t index, const char 
 static bool has_at_most(tn_builder *b, const tn_value *list, const char *what, int most)
 {
     int64_t count = list ? tn_element_count(&list->type) : 0;
+    if (tn_is_open(count)) {
+        char label[128];
+        (void)snprintf(label, sizeof label, "the length of %s", what);
+        return tn_require_fixed(b, count, label);
+    }
     if (count > most)
         tn_reject_as(b, TENON_UNSUPPORTED, "%s has %s entries, and the limit is %d", what, tn_size_text(count).text,
                      most);

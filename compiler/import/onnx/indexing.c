@@ -18,10 +18,18 @@ tn_value *tn_onnx_gather_elements(tn_onnx_op *op)
     return axis < 0 ? NULL : tn_gather_elements(op->b, op->inputs[0], op->inputs[1], axis);
 }
 
+static bool has_fixed_depth(tn_onnx_op *op)
+{
+    const tn_shape *indices = &op->inputs[1]->type.shape;
+    return !indices->rank || tn_require_fixed(op->b, indices->dims[indices->rank - 1], "the indices' last axis");
+}
+
 tn_value *tn_onnx_gather_nd(tn_onnx_op *op)
 {
     int batch_dims = tn_onnx_axis(op, "batch_dims", 0, op->inputs[0]->type.shape.rank);
-    return batch_dims < 0 ? NULL : tn_batch_gather_nd(op->b, op->inputs[0], op->inputs[1], batch_dims);
+    if (batch_dims < 0 || !has_fixed_depth(op))
+        return NULL;
+    return tn_batch_gather_nd(op->b, op->inputs[0], op->inputs[1], batch_dims);
 }
 
 static tn_scatter_kind scatter_kind(tn_onnx_op *op)
@@ -42,6 +50,8 @@ tn_value *tn_onnx_scatter_elements(tn_onnx_op *op)
 
 tn_value *tn_onnx_scatter_nd(tn_onnx_op *op)
 {
+    if (!has_fixed_depth(op))
+        return NULL;
     return tn_scatter_nd(op->b, op->inputs[0], op->inputs[1], op->inputs[2], scatter_kind(op));
 }
 

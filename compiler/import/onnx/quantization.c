@@ -62,7 +62,7 @@ static tn_value *spread_blocks(tn_builder *b, tn_value *parameter, const tn_valu
     return tn_gather(b, parameter, tn_with_scalar(b, TN_FN_DIV, tn_iota(b, TENON_INT64, size), (double)block), along);
 }
 
-/* The grid of QuantizeLinear or DequantizeLinear. */
+/* The grid of QuantizeLinear or DequantizeLinear. An open axis of input 0 takes the size of its scales. */
 static tn_grid linear_grid(tn_onnx_op *op)
 {
     tn_builder *b = op->b;
@@ -73,7 +73,11 @@ static tn_grid linear_grid(tn_onnx_op *op)
     tn_grid grid = tn_onnx_grid(op, 1);
     if (block > 0)
         return (tn_grid){spread_blocks(b, grid.scale, x, axis, block), spread_blocks(b, grid.zero, x, axis, block)};
-    return (tn_grid){tn_onnx_spread(b, grid.scale, x, axis), tn_onnx_spread(b, grid.zero, x, axis)};
+    grid = (tn_grid){tn_onnx_spread(b, grid.scale, x, axis), tn_onnx_spread(b, grid.zero, x, axis)};
+    tn_shape joint;
+    if (grid.scale && tn_broadcast_shapes(&grid.scale->type.shape, &x->type.shape, &joint))
+        op->inputs[0] = tn_reshape(b, op->inputs[0], joint);
+    return grid;
 }
 
 bool tn_onnx_check_integers(tn_builder *b, const tn_value *x, const tn_value *zero)
@@ -150,7 +154,8 @@ tn_value *tn_onnx_dequantize_linear(tn_onnx_op *op)
     tenon_dtype dtype = chosen_dtype(op, "output_dtype", op->inputs[1]->type.dtype);
     if (!tn_onnx_check_integers(op->b, op->inputs[0], op->inputs[2]))
         return NULL;
-    return tn_cast(op->b, tn_from_grid(op->b, op->inputs[0], linear_grid(op)), dtype);
+    tn_grid grid = linear_grid(op);
+    return tn_cast(op->b, tn_from_grid(op->b, op->inputs[0], grid), dtype);
 }
 
 /* The range includes 0. An input of zeros gets the scale 1, as in ONNX Runtime. */

@@ -126,8 +126,8 @@ tn_value *tn_onnx_expand(tn_onnx_op *op)
     /* A run checks only x against the result, which must therefore follow the entry wherever x may be stretched. */
     for (int back = 1; back <= from->rank && back <= given.rank; back++) {
         int64_t own = from->dims[from->rank - back], entry = given.dims[given.rank - back];
-        if (shape.dims[shape.rank - back] == own && entry != 1 && tn_may_be_equal(own, 1))
-            shape.dims[shape.rank - back] = tn_least(own) && own != 1 ? tn_size_max(own, entry) : entry;
+        if (tn_is_open(own) && tn_is_open(entry) && !(tn_may_stretch(own, entry) && tn_may_stretch(entry, own)))
+            shape.dims[shape.rank - back] = tn_may_be_equal(own, 1) ? entry : own;
     }
     return tn_broadcast(op->b, op->inputs[0], shape);
 }
