@@ -47,6 +47,9 @@ TN_OPERATOR(TN_OP_RANDOM, tn_random_op)
 TN_OPERATOR(TN_OP_RESIZE, tn_resize_op)       /* float, except with TN_RESIZE_NEAREST */
 TN_OPERATOR(TN_OP_RECURRENT, tn_recurrent_op) /* see tn_recurrent_attrs */
 TN_OPERATOR(TN_OP_SUPPRESS, tn_suppress_op)   /* non-maximum suppression: see tn_suppress_attrs */
+/* x, int32 positions [n, taps] within `axis`, weights [n, taps]: position i along that axis is the weighted sum of x at
+ * row i's positions. Float. Only legalising makes it, from a resize. */
+TN_OPERATOR(TN_OP_RESAMPLE, tn_resample_op)
 
 /* The builder makes these three only for open sizes. */
 TN_OPERATOR(TN_OP_SIZES, tn_sizes_op) /* an int64 constant, only for its shape: attrs.sizes, as data */

@@ -1,7 +1,6 @@
 /* Operators along one axis. They keep the order in which their input lies wherever the step allows. */
 #include "compiler/backend/lower/lowering.h"
 #include "compiler/graph/evaluate.h"
-#include "compiler/graph/sampling.h"
 
 /* A dense input, seen as lines along some axes. Results are dense in the same order. */
 typedef struct line_input {
@@ -166,51 +165,16 @@ void tn_lower_normalize(tn_lowering *l, const tn_node *node)
     TN_EMIT(l, TN_STEP_NORMALIZE, step);
 }
 
-static void emit_resample(tn_lowering *l, const tn_resize_attrs *resize, int axis, const tn_view *x, const tn_view *y,
-                          tn_shape order)
+void tn_lower_resample(tn_lowering *l, const tn_node *node)
 {
-    if (tn_is_open(x->shape.dims[axis]) || tn_is_open(resize->size[axis])) {
-        tn_lowering_fail(l, TENON_UNSUPPORTED, "a resized axis must be fixed");
-        return;
-    }
-    tn_taps taps;
-    float *weights = NULL;
-    if (tn_resize_taps(l->arena, resize, axis, x->shape.dims[axis], &taps))
-        weights = TN_NEW(l->arena, float, resize->size[axis] * taps.count);
-    tn_lowering_check(l, weights);
-    if (!weights)
-        return;
-    tn_shape table = TN_SHAPE(resize->size[axis] * taps.count);
-    for (int64_t i = 0; i < table.dims[0]; i++)
-        weights[i] = (float)taps.weights[i];
-    tn_resample_step step = {
-        .lines = tn_lines_of(l, tn_lines_along(&x->shape, order, 1U << axis)),
-        .result_size = (uint32_t)resize->size[axis],
-        .taps = (uint32_t)taps.count,
-        .x = tn_view_ref(l, x),
-        .y = tn_view_ref(l, y),
-    };
-    step.positions.buffer = tn_borrow(l, TENON_INT32, table, taps.positions).buffer;
-    step.weights.buffer = tn_borrow(l, TENON_FLOAT32, table, weights).buffer;
+    line_input input = read_lines(l, node, 1U << node->attrs.axis, false);
+    const tn_shape *table = tn_input_shape(node, 1);
+    tn_view y = tn_new_view(l, TN_SPACE_SHARED, TENON_FLOAT32, *tn_result_shape(node), input.order);
+    tn_resample_step step = {.lines = input.lines, .x = input.x, .y = tn_view_ref(l, &y)};
+    step.result_size = tn_field(l, table->dims[0]);
+    step.taps = tn_field(l, table->dims[1]);
+    step.positions = tn_dense_ref(l, node->inputs[1]);
+    step.weights = tn_dense_ref(l, node->inputs[2]);
     TN_EMIT(l, TN_STEP_RESAMPLE, step);
-}
-
-/* One axis at a time, from the fastest: its pass costs the most per element, and sees the fewest when enlarging. */
-void tn_lower_resize(tn_lowering *l, const tn_node *node)
-{
-    const tn_resize_attrs *resize = &node->attrs.resize;
-    tn_view x = tn_view_of(l, node->inputs[0]);
-    tn_shape order = tn_order_of(&x);
-    x = tn_arrange(l, x, order, TN_FIT_DENSE);
-    for (int i = order.rank; i--;) {
-        int axis = (int)order.dims[i];
-        if (tn_resize_keeps_axis(resize, axis, x.shape.dims[axis]))
-            continue;
-        tn_shape shape = x.shape;
-        shape.dims[axis] = resize->size[axis];
-        tn_view y = tn_new_view(l, TN_SPACE_SHARED, x.dtype, shape, order);
-        emit_resample(l, resize, axis, &x, &y, order);
-        x = y;
-    }
-    tn_set_view(l, node->outputs[0], x);
+    tn_set_view(l, node->outputs[0], y);
 }

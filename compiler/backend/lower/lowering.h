@@ -194,7 +194,7 @@ const tn_value *tn_absorb(tn_lowering *l, const tn_node *reader);
     X(SOFTMAX, softmax)                                                                                                \
     X(NORMALIZE, normalize)                                                                                            \
     X(RANDOM, random)                                                                                                  \
-    X(RESIZE, resize)                                                                                                  \
+    X(RESAMPLE, resample)                                                                                              \
     X(RECURRENT, recurrent)                                                                                            \
     X(SUPPRESS, suppress)                                                                                              \
     X(SIZES, sizes)                                                                                                    \

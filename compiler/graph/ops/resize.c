@@ -64,23 +64,38 @@ static tenon_status pick_nearest(const tn_evaluation *e)
     return TENON_OK;
 }
 
-/* Returns the new data and updates `shape`; NULL when memory runs out. */
-static tn_number *interpolate_axis(const tn_evaluation *e, const tn_number *from, tn_shape *shape, int axis)
+static tn_number *load_input(const tn_evaluation *e, int index)
 {
-    const tn_resize_attrs *resize = &e->node->attrs.resize;
+    const tn_type *type = tn_input_type(e->node, index);
+    tn_number *numbers = TN_NEW(e->scratch, tn_number, tn_element_count(type));
+    if (numbers)
+        tn_load_numbers(type->dtype, e->inputs[index], 0, 1, tn_element_count(type), numbers);
+    return numbers;
+}
+
+static tenon_status store_result(const tn_evaluation *e, const tn_number *numbers)
+{
+    const tn_type *type = &e->node->outputs[0]->type;
+    if (!numbers)
+        return tn_out_of_memory(e->error);
+    tn_store_numbers(type->dtype, e->results[0], 0, tn_element_count(type), type->dtype, numbers);
+    return TENON_OK;
+}
+
+/* Returns the new data and updates `shape`; NULL when memory runs out. */
+static tn_number *interpolate_axis(const tn_evaluation *e, const tn_number *from, tn_shape *shape, int axis,
+                                   const tn_taps *taps)
+{
     tn_rows old_rows = tn_rows_along(shape, axis);
-    shape->dims[axis] = resize->size[axis];
+    shape->dims[axis] = tn_result_shape(e->node)->dims[axis];
     tn_rows rows = tn_rows_along(shape, axis);
     tn_number *to = TN_NEW(e->scratch, tn_number, rows.count * rows.length);
-    tn_taps taps;
-    if (!to || !tn_resize_taps(e->scratch, resize, axis, old_rows.length, &taps))
-        return NULL;
-    for (int64_t row = 0; row < rows.count; row++) {
+    for (int64_t row = 0; to && row < rows.count; row++) {
         const tn_number *source = from + tn_row_start(&old_rows, row);
         tn_number *target = to + tn_row_start(&rows, row);
         for (int64_t i = 0; i < rows.length; i++)
-            for (int64_t t = i * taps.count; t < (i + 1) * taps.count; t++)
-                target[i * rows.step].real += taps.weights[t] * source[taps.positions[t] * rows.step].real;
+            for (int64_t t = i * taps->count; t < (i + 1) * taps->count; t++)
+                target[i * rows.step].real += taps->weights[t] * source[taps->positions[t] * rows.step].real;
     }
     return to;
 }
@@ -92,21 +107,20 @@ static tenon_status resize_evaluate(const tn_evaluation *e)
         return pick_nearest(e);
     const tn_type *input = tn_input_type(e->node, 0);
     tn_shape shape = input->shape;
-    tn_number *numbers = TN_NEW(e->scratch, tn_number, tn_element_count(input));
-    if (numbers)
-        tn_load_numbers(input->dtype, e->inputs[0], 0, 1, tn_element_count(input), numbers);
+    tn_number *numbers = load_input(e, 0);
     /* Shrinking axes go first, so that nothing on the way is larger than both the input and the result. */
     for (int growing = 0; growing <= 1; growing++) {
         for (int axis = 0; numbers && axis < shape.rank; axis++) {
             int64_t size = input->shape.dims[axis];
-            if ((resize->size[axis] > size) == growing && !tn_resize_keeps_axis(resize, axis, size))
-                numbers = interpolate_axis(e, numbers, &shape, axis);
+            if ((resize->size[axis] > size) != growing || tn_resize_keeps_axis(resize, axis, size))
+                continue;
+            tn_taps taps;
+            if (!tn_resize_taps(e->scratch, resize, axis, size, &taps))
+                return tn_out_of_memory(e->error);
+            numbers = interpolate_axis(e, numbers, &shape, axis, &taps);
         }
     }
-    if (!numbers)
-        return tn_out_of_memory(e->error);
-    tn_store_numbers(input->dtype, e->results[0], 0, tn_shape_product(&shape, 0, shape.rank), input->dtype, numbers);
-    return TENON_OK;
+    return store_result(e, numbers);
 }
 
 static void describe_reals(tn_buffer *text, const char *name, const float *numbers, int count)
@@ -191,4 +205,39 @@ const tn_op_definition tn_resize_op = {
     .only_copies = is_nearest,
     .onnx_types = TN_ONNX_ANY & ~TN_DTYPE(FLOAT16),
     .sizes = {TN_SIZES_IN(resize.size)},
+};
+
+/* ---- One axis of a resize, with its tables as inputs ---- */
+
+static tenon_status resample_infer(tn_inference *c)
+{
+    const tn_shape *table = tn_input_shape(c->node, 1);
+    TN_TRY(tn_check_dtype(c, "resampling", c->results[0].dtype, TN_FLOATS));
+    TN_TRY(tn_check_axis(c, c->node->attrs.axis));
+    TN_TRY(tn_check_input(c, 1, "the positions", TENON_INT32, TN_SHAPE(table->dims[0], table->dims[1])));
+    TN_TRY(tn_check_input(c, 2, "the weights", c->results[0].dtype, *table));
+    int64_t *size = &c->results[0].shape.dims[c->node->attrs.axis];
+    TN_TRY(tn_check_range(c, "the size of a resized axis", *size, tn_size_min(table->dims[0], 1), TN_UNBOUNDED));
+    *size = table->dims[0];
+    return TENON_OK;
+}
+
+static tenon_status resample_evaluate(const tn_evaluation *e)
+{
+    const tn_type *table = tn_input_type(e->node, 2);
+    int64_t count = tn_element_count(table);
+    tn_taps taps = {table->shape.dims[1], (int32_t *)e->inputs[1], TN_NEW(e->scratch, double, count)};
+    const tn_number *numbers = taps.weights ? load_input(e, 0) : NULL;
+    for (int64_t i = 0; numbers && i < count; i++)
+        taps.weights[i] = tn_load_real(table->dtype, e->inputs[2], i);
+    tn_shape shape = *tn_input_shape(e->node, 0);
+    return store_result(e, numbers ? interpolate_axis(e, numbers, &shape, e->node->attrs.axis, &taps) : NULL);
+}
+
+const tn_op_definition tn_resample_op = {
+    .name = "resample",
+    .required_inputs = 3,
+    .infer = resample_infer,
+    .evaluate = resample_evaluate,
+    .describe = tn_describe_axis,
 };

@@ -1,6 +1,5 @@
 /* The operators whose kernels are float32 only, as formulas over steps that also take float64. */
 #include "compiler/backend/lower/legalize/legalize.h"
-#include "compiler/graph/sampling.h"
 
 #include <math.h>
 
@@ -88,23 +87,13 @@ tn_value *tn_double_softmax(tn_builder *b, const tn_node *node)
     return node->attrs.softmax.log ? tn_sub(b, x, tn_unary(b, TN_FN_LOG, sum)) : tn_div(b, powers, sum);
 }
 
-tn_value *tn_double_resize(tn_builder *b, const tn_node *node)
+tn_value *tn_double_resample(tn_builder *b, const tn_node *node)
 {
-    const tn_resize_attrs *resize = &node->attrs.resize;
-    tn_value *x = node->inputs[0];
-    for (int axis = 0; x && axis < x->type.shape.rank; axis++) {
-        tn_shape shape = x->type.shape;
-        tn_taps taps;
-        if (tn_resize_keeps_axis(resize, axis, shape.dims[axis]))
-            continue;
-        if (!tn_resize_taps(&b->graph->arena, resize, axis, shape.dims[axis], &taps))
-            return tn_reject_for_memory(b);
-        tn_shape table = TN_SHAPE(resize->size[axis], taps.count);
-        x = tn_reshape(b, x, TN_SHAPE(tn_shape_product(&shape, 0, axis), shape.dims[axis], -1));
-        x = tn_gather(b, x, tn_constant(b, TENON_INT32, table, taps.positions), 1);
-        x = tn_mul(b, x, tn_unsqueeze(b, tn_constant(b, TENON_FLOAT64, table, taps.weights), 2));
-        shape.dims[axis] = resize->size[axis];
-        x = tn_reshape(b, tn_reduce(b, TN_REDUCE_SUM, x, 1U << 2, false), shape);
-    }
-    return x;
+    const tn_shape *shape = &node->inputs[0]->type.shape;
+    int axis = node->attrs.axis;
+    tn_shape lines =
+        TN_SHAPE(tn_shape_product(shape, 0, axis), shape->dims[axis], tn_shape_product(shape, axis + 1, shape->rank));
+    tn_value *taps = tn_gather(b, tn_reshape(b, node->inputs[0], lines), node->inputs[1], 1);
+    tn_value *terms = tn_mul(b, taps, tn_unsqueeze(b, node->inputs[2], 2));
+    return tn_reshape(b, tn_reduce(b, TN_REDUCE_SUM, terms, 1U << 2, false), node->outputs[0]->type.shape);
 }

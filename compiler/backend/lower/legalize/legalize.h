@@ -20,7 +20,7 @@ bool tn_is_dense_layer(const tn_node *node);
 typedef tn_value *tn_legalizer(tn_builder *b, const tn_node *node);
 tn_legalizer tn_legalize_conv, tn_legalize_conv_transpose, tn_legalize_pool, tn_legalize_pad, tn_legalize_resize,
     tn_legalize_attention, tn_legalize_quantize, tn_legalize_dequantize, tn_legalize_indexing;
-tn_legalizer tn_double_conv, tn_double_pool, tn_double_softmax, tn_double_resize;
+tn_legalizer tn_double_conv, tn_double_pool, tn_double_softmax, tn_double_resample;
 
 /* A plain convolution in the arithmetic of `node`. `per_filter` holds its bias, and its multipliers if it has them. */
 tn_value *tn_conv_like(tn_builder *b, const tn_node *node, tn_value *x, tn_value *weights, tn_value *const *per_filter,

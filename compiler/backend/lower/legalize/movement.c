@@ -1,6 +1,5 @@
-/* Pads and nearest-neighbour resizes, as concatenations, broadcasts and gathers; and indices as offsets. */
+/* Pads and resizes, as concatenations, broadcasts, gathers and weighted sums; and indices as offsets. */
 #include "compiler/backend/lower/legalize/legalize.h"
-#include "compiler/graph/number.h"
 #include "compiler/graph/sampling.h"
 
 /* As a concatenation, so that the producer of x can write straight into the middle. */
@@ -19,18 +18,6 @@ static tn_value *pad_with(tn_builder *b, tn_value *x, int axis, int64_t before, 
     return tn_concat(b, parts, count, axis);
 }
 
-static tn_value *pad_from_inside(tn_builder *b, tn_value *x, int axis, int64_t before, int64_t after, tn_pad_mode mode)
-{
-    int64_t size = x->type.shape.dims[axis];
-    if (!tn_require_fixed(b, tn_size_add(size, tn_size_add(before, after)), "a padded axis"))
-        return NULL;
-    void *data;
-    tn_value *positions = tn_blank_constant(b, TENON_INT32, TN_SHAPE(before + size + after), &data);
-    for (int64_t i = 0; positions && i < before + size + after; i++)
-        ((int32_t *)data)[i] = (int32_t)tn_pad_source(mode, i - before, size);
-    return tn_gather(b, x, positions, axis);
-}
-
 tn_value *tn_legalize_pad(tn_builder *b, const tn_node *node)
 {
     const tn_pad_attrs *pad = &node->attrs.pad;
@@ -39,8 +26,9 @@ tn_value *tn_legalize_pad(tn_builder *b, const tn_node *node)
     for (int axis = 0; x && axis < x->type.shape.rank; axis++) {
         int64_t before = pad->before[axis], after = pad->after[axis];
         if (before || after)
-            x = pad->mode == TN_PAD_CONSTANT ? pad_with(b, x, axis, before, after, fill)
-                                             : pad_from_inside(b, x, axis, before, after, pad->mode);
+            x = pad->mode == TN_PAD_CONSTANT
+                    ? pad_with(b, x, axis, before, after, fill)
+                    : tn_gather(b, x, tn_pad_sources(b, pad->mode, before, x->type.shape.dims[axis], after), axis);
     }
     return tn_relabel(b, x, node->outputs[0]->type.quant);
 }
@@ -59,29 +47,38 @@ static tn_value *repeat_axes(tn_builder *b, tn_value *x, const int64_t *repeats,
     return tn_reshape(b, tn_broadcast(b, tn_reshape(b, x, split), repeated), result);
 }
 
-tn_value *tn_legalize_resize(tn_builder *b, const tn_node *node)
+static tn_value *pick_nearest(tn_builder *b, const tn_node *node)
 {
     const tn_resize_attrs *resize = &node->attrs.resize;
-    if (resize->mode != TN_RESIZE_NEAREST)
-        return NULL;
     tn_value *x = node->inputs[0];
     const tn_shape shape = x->type.shape;
     int64_t repeats[TN_MAX_RANK] = {0};
     for (int axis = shape.rank, spare_axes = TN_MAX_RANK - shape.rank; axis--;) {
-        tn_taps taps;
         if (tn_resize_keeps_axis(resize, axis, shape.dims[axis]))
             continue;
         repeats[axis] = spare_axes-- > 0 ? tn_resize_repeats(resize, axis, shape.dims[axis]) : 0;
-        if (repeats[axis])
-            continue;
-        if (!tn_require_fixed(b, shape.dims[axis], "a resized axis") ||
-            !tn_require_fixed(b, resize->size[axis], "a resized axis"))
-            return NULL;
-        if (!tn_resize_taps(&b->graph->arena, resize, axis, shape.dims[axis], &taps))
-            return tn_reject_for_memory(b);
-        x = tn_gather(b, x, tn_constant(b, TENON_INT32, TN_SHAPE(resize->size[axis]), taps.positions), axis);
+        if (!repeats[axis])
+            x = tn_gather(b, x, tn_squeeze(b, tn_resize_tables(b, resize, axis, shape.dims[axis]).positions, 1), axis);
     }
     return repeat_axes(b, x, repeats, node->outputs[0]->type.shape);
+}
+
+/* One axis at a time, from the last: its pass costs the most per element, and sees the fewest when enlarging. */
+tn_value *tn_legalize_resize(tn_builder *b, const tn_node *node)
+{
+    const tn_resize_attrs *resize = &node->attrs.resize;
+    if (resize->mode == TN_RESIZE_NEAREST)
+        return pick_nearest(b, node);
+    tn_value *x = node->inputs[0];
+    const tn_type type = x->type;
+    for (int axis = type.shape.rank; axis--;) {
+        if (tn_resize_keeps_axis(resize, axis, type.shape.dims[axis]))
+            continue;
+        tn_tap_tables tables = tn_resize_tables(b, resize, axis, type.shape.dims[axis]);
+        tn_value *inputs[] = {x, tables.positions, tn_cast(b, tables.weights, type.dtype)};
+        tn_add_node(b, TN_OP_RESAMPLE, &(tn_attrs){.axis = axis}, inputs, TN_COUNT(inputs), &x);
+    }
+    return x;
 }
 
 /* Adds a column of constant coordinates to the offsets. False if one is out of range, for the run to report. */
