@@ -9,14 +9,14 @@
 
 /* One --input-shape entry, or one --constant. */
 typedef struct tn_binding {
-    const char *name;            /* NULL binds a shape by position */
-    tn_shape shape;              /* the most, along an axis with a range */
-    int64_t leeway[TN_MAX_RANK]; /* how much less than that a size may be */
+    const char *name; /* NULL binds a shape by position */
+    tn_shape shape;   /* the most, along an axis with a range */
     /* A constant is an array of that shape and this type, or else one number that fills the input. */
     tenon_dtype dtype;
     const void *data;
     const double *number;
-    bool in_json_object; /* that is how the shape was written */
+    bool in_json_object;         /* that is how the shape was written */
+    int64_t leeway[TN_MAX_RANK]; /* how much less than that a size may be */
 } tn_binding;
 
 /* What the user said about one input. Either may be NULL. */

@@ -49,7 +49,7 @@ SEEDED_TEST(a_count_past_the_capacity_fails_the_run, 2)
     int64_t size = 0;
     tn_measure_size(t->b, count, 0, 5, &size);
     plain_output(t, tn_narrow(t->b, strided_floats(t, TN_SHAPE(2, 5)), 1, 0, size));
-    t->run_failure = "but must be from 0 to 5";
+    t->run_failure = "a size";
 }
 
 int main(void)

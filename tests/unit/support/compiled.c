@@ -37,6 +37,20 @@ void end_compiled_test(compiled_test *t)
     tn_arena_free(&t->arena);
 }
 
+int64_t open_size(compiled_test *t, int64_t least, int64_t most, int64_t actual)
+{
+    size_t number = tn_variable_count(tn_sizes_of(t->b));
+    t->variables[number] = actual;
+    return tn_new_variable(t->graph.sizes, tn_arena_format(&t->arena, "size_%zu", number), least, most);
+}
+
+static tn_type actual_type(const compiled_test *t, const tn_port *port)
+{
+    tn_type type = port->value->type;
+    type.shape = tn_shape_at(&type.shape, t->variables);
+    return type;
+}
+
 static void fail_with_listing(const compiled_test *t, const char *way, const char *fault)
 {
     tn_buffer text = {0};
@@ -66,17 +80,15 @@ static size_t run_count(const compiled_test *t)
     return t->graph.states.count ? STATEFUL_RUNS : 1;
 }
 
-static const tn_type *output_type(const compiled_test *t, size_t index)
-{
-    return &t->graph.outputs.items[index].value->type;
-}
-
 static results new_results(compiled_test *t)
 {
     results r = {0};
     for (size_t run = 0; run < run_count(t); run++)
         for (size_t i = 0; i < t->graph.outputs.count; i++)
-            r.data[run][i] = TN_NEW(&t->arena, char, tn_type_bytes(output_type(t, i)));
+            r.data[run][i] = TN_NEW(
+                &t->arena, char,
+                tn_type_bytes(&(tn_type){t->graph.outputs.items[i].value->type.dtype,
+                                         .shape = tn_largest_shape(&t->graph.outputs.items[i].value->type.shape)}));
     return r;
 }
 
@@ -89,8 +101,8 @@ static results evaluate(compiled_test *t)
         states[i] = tn_arena_copy(&t->arena, initial->data, tn_type_bytes(&initial->type));
     }
     for (size_t run = 0; run < run_count(t); run++) {
-        tenon_status status =
-            tn_evaluate_graph(&t->graph, (const void *const *)t->inputs, r.data[run], states, &t->error);
+        tenon_status status = tn_evaluate_graph_at(&t->graph, t->variables, (const void *const *)t->inputs, r.data[run],
+                                                   states, &t->error);
         if (t->run_failure)
             assert_int_equal(status, TENON_BAD_DATA);
         else
@@ -126,7 +138,7 @@ static void compare(compiled_test *t, const char *way, const results *expected, 
 {
     for (size_t n = 0; !t->run_failure && n < run_count(t) * t->graph.outputs.count; n++) {
         size_t run = n / t->graph.outputs.count, output = n % t->graph.outputs.count;
-        const tn_type *type = output_type(t, output);
+        const tn_type at_sizes = actual_type(t, &t->graph.outputs.items[output]), *type = &at_sizes;
         const void *want = expected->data[run][output], *got = actual->data[run][output];
         if (memcmp(want, got, tn_type_bytes(type)) == 0)
             continue;
@@ -146,6 +158,11 @@ static tenon_instance *new_instance(compiled_test *t, const tenon_bundle *bundle
     tenon_instance_options options = {.struct_size = sizeof options, .threads = threads, .isa = isa};
     tenon_instance *instance;
     require_ok(t, isa, tenon_instance_create(bundle, &options, &instance, &t->error));
+    for (size_t i = 0; i < t->graph.inputs.count; i++) {
+        tn_type type = actual_type(t, &t->graph.inputs.items[i]);
+        require_ok(t, isa,
+                   tenon_set_input_shape(instance, tenon_bundle_model(bundle, 0), i, type.shape.dims, &t->error));
+    }
     return instance;
 }
 
@@ -156,6 +173,12 @@ static void run_instance(compiled_test *t, const char *way, tenon_instance *inst
                                         (const void *const *)t->inputs, r->data[run], &t->error);
         check_outcome(t, way, status == TENON_OK ? NULL : t->error.message);
         assert_int_equal(status, t->run_failure ? TENON_BAD_DATA : TENON_OK);
+    }
+    for (size_t i = 0; !t->run_failure && i < t->graph.outputs.count; i++) {
+        tn_shape expected = actual_type(t, &t->graph.outputs.items[i]).shape, shape = expected;
+        tenon_output_shape(instance, tenon_bundle_model(instance->bundle, 0), i, shape.dims);
+        if (!tn_same_shape(&shape, &expected))
+            fail_with_listing(t, way, "an output has the wrong shape");
     }
 }
 
@@ -281,9 +304,11 @@ void check_compiled(compiled_test *t)
     require_ok(t, "building", tn_builder_finish(t->b));
     assert_in_range(t->graph.inputs.count, 0, MAX_TEST_PORTS);
     assert_in_range(t->graph.outputs.count, 1, MAX_TEST_PORTS);
-    for (size_t i = 0; i < t->graph.inputs.count; i++)
-        if (!t->inputs[i])
-            t->inputs[i] = random_elements(t, &t->graph.inputs.items[i].value->type, SMALL);
+    assert_in_range(tn_variable_count(t->graph.sizes), 0, MAX_TEST_VARIABLES);
+    for (size_t i = 0; i < t->graph.inputs.count; i++) {
+        tn_type type = actual_type(t, &t->graph.inputs.items[i]);
+        t->inputs[i] = t->inputs[i] ? t->inputs[i] : random_elements(t, &type, SMALL);
+    }
     results expected = evaluate(t), fused = {0};
 
     lower_test_graph(t);

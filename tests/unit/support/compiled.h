@@ -8,6 +8,7 @@
 #include "tests/unit/support/test.h"
 
 #define MAX_TEST_PORTS 64
+#define MAX_TEST_VARIABLES 256
 
 /* A float may differ by relative * |expected| + absolute + overall * (the largest finite magnitude in its tensor).
  * Other types must be equal. */
@@ -25,8 +26,9 @@ typedef struct compiled_test {
     tn_builder *b;
     tenon_error error;
     tn_arena arena;
-    void *inputs[MAX_TEST_PORTS]; /* those left NULL are filled with small numbers */
-    float_tolerance tolerance;    /* at first, one that suits float32 sums of small numbers */
+    void *inputs[MAX_TEST_PORTS];          /* those left NULL are filled with small numbers */
+    int64_t variables[MAX_TEST_VARIABLES]; /* for the open sizes: see open_size */
+    float_tolerance tolerance;             /* at first, one that suits float32 sums of small numbers */
     bool optimize;
     tn_goal goal;
     const char *run_failure; /* if set, the evaluator and every run must fail, the runs with these words */
@@ -35,6 +37,9 @@ typedef struct compiled_test {
 
 void begin_compiled_test(compiled_test *t, int seed);
 void end_compiled_test(compiled_test *t);
+
+/* A new variable, for the shapes of inputs. The test runs with it at `actual`. */
+int64_t open_size(compiled_test *t, int64_t least, int64_t most, int64_t actual);
 
 /* Runs on each instruction set: through the public interface on 1, 2 and 3 threads, and step by step with each buffer
  * allocated apart, where a sanitizer sees any stray touch. All must give the same bits. A stateful graph runs thrice.
