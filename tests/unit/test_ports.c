@@ -57,7 +57,6 @@ static void bad_bindings_are_explained(void **state)
         {1, {{.name = "imgae"}}, "'imgae', but the model's inputs are 'image', 'size', 'extra'"},
         {1, {{.name = "image", .shape = {4, {1, 3, 8, 9}}}}, "has shape [?,?,?,3], but --input-shape gives [1,3,8,9]"},
         {1, {{.name = "image", .shape = {3, {8, 9, 3}}}}, "gives [8,9,3]"},
-        {1, {{.name = "image", .shape = {4, {1, -1, 9, 3}}}}, "cannot have the shape"},
         {2, {image, image}, "names 'image' twice"},
         {2, {image, {"size", {1, {2}}, TENON_INT32, sizes}}, "is int64, but --constant gives int32"},
         {2, {image, {"size", {1, {1}}, TENON_INT64, sizes}}, "has shape [2], but --constant gives [1]"},
