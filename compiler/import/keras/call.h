@@ -6,6 +6,7 @@
 
 #include "compiler/graph/compose.h"
 #include "compiler/import/keras/nest.h"
+#include "compiler/import/shared.h"
 
 #define TN_KERAS_MAX_ARGUMENTS 12
 
@@ -106,6 +107,11 @@ int tn_keras_choice(const tn_keras_call *call, const char *key, const char *word
 tn_shape tn_keras_integers(const tn_keras_call *call, json_object *value, const char *what);
 tn_shape tn_keras_list(const tn_keras_call *call, const char *key); /* the same, of an option */
 
+/* As tn_keras_integer and tn_keras_integers, but a tensor among the arguments may give open sizes. */
+int64_t tn_keras_extent(const tn_keras_call *call, const char *key, int64_t absent);
+tn_shape tn_keras_extents(const tn_keras_call *call, json_object *value, const char *what);
+tn_shape tn_keras_shape(const tn_keras_call *call, const char *key); /* the same, of an option */
+
 /* Exactly `count` sizes, of which the file may give one for all. All are 1 if the option is absent. */
 tn_shape tn_keras_sizes(const tn_keras_call *call, const char *key, int count);
 
@@ -171,6 +177,7 @@ tn_value *tn_keras_conv_kernel(const tn_keras_call *call, const char *name, cons
 tn_resize_attrs tn_keras_resize_attrs(const tn_value *x, bool channels_last, tn_shape size, int method);
 tn_value *tn_keras_resize(const tn_keras_call *call, tn_value *x, const tn_resize_attrs *resize);
 tn_value *tn_keras_resize_operation(tn_keras_call *call, tn_value *x);
+tn_shape tn_keras_image_size(const tn_keras_call *call); /* the height and width in the argument `size` */
 
 /* To the type that the option `key` names. */
 tn_value *tn_keras_cast_to(const tn_keras_call *call, tn_value *x, const char *key, tenon_dtype absent);

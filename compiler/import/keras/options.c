@@ -40,18 +40,20 @@ double tn_keras_real(const tn_keras_call *call, const char *key, double absent)
 /* Keeping integers within 32 bits lets callers multiply two of them without a check. */
 static int64_t narrowed(const tn_keras_call *call, json_object *value, const char *what, int64_t number)
 {
-    if (number >= -INT32_MAX && number <= INT32_MAX)
+    if (tn_is_open(number) || (number >= -INT32_MAX && number <= INT32_MAX))
         return number;
     reject_value(call, what, value, "within 32 bits");
     return 1;
 }
 
-static int64_t read_integer(const tn_keras_call *call, json_object *value, const char *what)
+static int64_t read_integer(const tn_keras_call *call, json_object *value, const char *what, bool may_be_open)
 {
     int64_t number = json_object_get_int64(value);
 
     if (tn_keras_is_reference(value)) {
-        if (!tn_require_integer(call->b, tn_keras_resolve(call, value).value, what, &number))
+        tn_value *tensor = tn_keras_resolve(call, value).value;
+        if (may_be_open ? !tn_read_size(call->b, tensor, what, &number)
+                        : !tn_require_integer(call->b, tensor, what, &number))
             return 1;
     } else if (!tn_json_is_number(value) || json_object_get_double(value) != (double)number) {
         reject_value(call, what, value, "an integer");
@@ -64,7 +66,14 @@ int64_t tn_keras_integer(const tn_keras_call *call, const char *key, int64_t abs
 {
     json_object *value = tn_keras_option(call, key);
 
-    return value ? read_integer(call, value, key) : absent;
+    return value ? read_integer(call, value, key, false) : absent;
+}
+
+int64_t tn_keras_extent(const tn_keras_call *call, const char *key, int64_t absent)
+{
+    json_object *value = tn_keras_option(call, key);
+
+    return value ? read_integer(call, value, key, true) : absent;
 }
 
 int64_t tn_keras_size(const tn_keras_call *call, const char *key)
@@ -86,26 +95,42 @@ int tn_keras_choice(const tn_keras_call *call, const char *key, const char *word
     return index;
 }
 
-tn_shape tn_keras_integers(const tn_keras_call *call, json_object *value, const char *what)
+static tn_shape read_list(const tn_keras_call *call, json_object *value, const char *what, bool may_be_open)
 {
     tn_shape list = {0};
 
     if (tn_keras_is_reference(value)) {
-        if (!tn_require_list(call->b, tn_keras_resolve(call, value).value, what, &list))
+        tn_value *tensor = tn_keras_resolve(call, value).value;
+        if (may_be_open ? !tn_read_shape(call->b, tensor, what, &list) : !tn_require_list(call->b, tensor, what, &list))
             return TN_SCALAR;
         for (int i = 0; i < list.rank; i++)
             list.dims[i] = narrowed(call, value, what, list.dims[i]);
         return list;
     }
     if (value && !tn_json_is_list(value))
-        return TN_SHAPE(read_integer(call, value, what));
+        return TN_SHAPE(read_integer(call, value, what, may_be_open));
     if (tn_json_count(value) > TN_MAX_RANK) {
         tn_reject_over(call->b, TN_LIMIT_RANK, "%s has too many entries", what);
         return list;
     }
     for (; (size_t)list.rank < tn_json_count(value); list.rank++)
-        list.dims[list.rank] = read_integer(call, tn_json_item(value, list.rank), what);
+        list.dims[list.rank] = read_integer(call, tn_json_item(value, list.rank), what, may_be_open);
     return list;
+}
+
+tn_shape tn_keras_integers(const tn_keras_call *call, json_object *value, const char *what)
+{
+    return read_list(call, value, what, false);
+}
+
+tn_shape tn_keras_extents(const tn_keras_call *call, json_object *value, const char *what)
+{
+    return read_list(call, value, what, true);
+}
+
+tn_shape tn_keras_shape(const tn_keras_call *call, const char *key)
+{
+    return tn_keras_extents(call, tn_keras_option(call, key), key);
 }
 
 tn_shape tn_keras_list(const tn_keras_call *call, const char *key)

@@ -1,8 +1,6 @@
 /* Resizing as tf.image.resize does it. */
 #include "compiler/import/keras/call.h"
 
-#include <math.h>
-
 /* TensorFlow looks cubic weights up in a table, which rounds a position to one of this many per pixel. */
 #define CUBIC_PHASES 1024
 
@@ -22,42 +20,46 @@ tn_resize_attrs tn_keras_resize_attrs(const tn_value *x, bool channels_last, tn_
     return resize;
 }
 
-/* Keys's kernel, with a = -0.5. */
-static float cubic_weight(float distance)
+tn_shape tn_keras_image_size(const tn_keras_call *call)
 {
-    float d = fabsf(distance);
+    tn_shape size = tn_keras_shape(call, "size");
 
-    return d <= 1 ? (1.5f * d - 2.5f) * d * d + 1 : ((-0.5f * d + 2.5f) * d - 4) * d + 2;
+    if (size.rank == 2 && tn_most(size.dims[0]) >= 1 && tn_most(size.dims[1]) >= 1)
+        return size;
+    tn_reject(call->b, "its size is %s, but must be a height and a width", tn_shape_text(&size).text);
+    return TN_SHAPE(1, 1);
 }
 
-/* Fills [4, size] tables of the pixels that each result reads, and their weights. Pixels outside have none. */
-static void cubic_taps(int64_t input_size, int64_t size, int64_t *indices, float *weights)
+/* Keys's kernel, with a = -0.5. */
+static tn_value *cubic_weight(tn_builder *b, tn_value *distance)
 {
-    float scale = (float)input_size / (float)size;
+    tn_value *d = tn_unary(b, TN_FN_ABS, distance);
+    tn_value *near = tn_affine(b, tn_mul(b, tn_mul(b, tn_affine(b, d, 1.5, -2.5), d), d), 1, 1);
+    tn_value *far = tn_affine(b, tn_mul(b, tn_affine(b, tn_mul(b, tn_affine(b, d, -0.5, 2.5), d), 1, -4), d), 1, 2);
 
-    for (int64_t i = 0; i < size; i++) {
-        float position = ((float)i + 0.5f) * scale - 0.5f, left = floorf(position), total = 0;
-        float phase = rintf((position - left) * CUBIC_PHASES) / CUBIC_PHASES;
-        for (int tap = 0; tap < 4; tap++) {
-            int64_t pixel = (int64_t)left + tap - 1;
-            bool inside = pixel >= 0 && pixel < input_size;
-            indices[tap * size + i] = inside ? pixel : pixel < 0 ? 0 : input_size - 1;
-            total += weights[tap * size + i] = inside ? cubic_weight(phase - (float)(tap - 1)) : 0;
-        }
-        for (int tap = 0; tap < 4; tap++)
-            weights[tap * size + i] /= total;
-    }
+    return tn_select(b, tn_above(b, d, 1), far, near);
+}
+
+/* Makes [4, size] tables of the pixels that each result reads, and their weights. Pixels outside have none. */
+static tn_value *cubic_taps(tn_builder *b, int64_t input_size, int64_t size, tn_value **indices)
+{
+    tn_value *scale = tn_div(b, tn_size_scalar(b, TENON_FLOAT32, input_size), tn_size_scalar(b, TENON_FLOAT32, size));
+    tn_value *centers = tn_affine(b, tn_iota(b, TENON_FLOAT32, size), 1, 0.5);
+    tn_value *positions = tn_affine(b, tn_mul(b, centers, scale), 1, -0.5), *left = tn_unary(b, TN_FN_FLOOR, positions);
+    tn_value *phases = tn_unary(b, TN_FN_ROUND, tn_affine(b, tn_sub(b, positions, left), CUBIC_PHASES, 0));
+    tn_value *offsets = tn_constant(b, TENON_FLOAT32, TN_SHAPE(4, 1), (float[]){-1, 0, 1, 2});
+    tn_value *pixels = tn_cast(b, tn_add(b, left, offsets), TENON_INT32);
+    tn_value *weights = cubic_weight(b, tn_sub(b, tn_affine(b, phases, 1.0 / CUBIC_PHASES, 0), offsets));
+
+    *indices = tn_clamp_to_sizes(b, pixels, 0, tn_size_sub(input_size, 1));
+    weights = tn_zero_unless(b, tn_binary(b, TN_FN_EQUAL, pixels, *indices), weights);
+    return tn_div(b, weights, tn_reduce(b, TN_REDUCE_SUM, weights, 1, true));
 }
 
 static tn_value *tabled_cubic(tn_builder *b, tn_value *x, int axis, int64_t size)
 {
-    void *index_data = NULL, *weight_data = NULL;
-    tn_value *indices = tn_blank_constant(b, TENON_INT64, TN_SHAPE(4, size), &index_data);
-    tn_value *weights = tn_blank_constant(b, TENON_FLOAT32, TN_SHAPE(4, size), &weight_data), *sum = NULL;
+    tn_value *indices, *weights = cubic_taps(b, tn_keras_dim(x, axis), size, &indices), *sum = NULL;
 
-    if (!indices || !weights)
-        return NULL;
-    cubic_taps(tn_keras_dim(x, axis), size, index_data, weight_data);
     for (int tap = 0; tap < 4; tap++) {
         tn_value *term = tn_mul(b, tn_gather(b, x, tn_take(b, indices, 0, tap), axis),
                                 tn_along_axis(b, tn_take(b, weights, 0, tap), axis, tn_keras_rank(x)));
@@ -66,16 +68,23 @@ static tn_value *tabled_cubic(tn_builder *b, tn_value *x, int axis, int64_t size
     return sum;
 }
 
+/* Whether the table rounds no position. */
+static bool is_on_the_table(int64_t input_size, int64_t size)
+{
+    if (!tn_is_open(input_size) && !tn_is_open(size))
+        return size < 1 || input_size % size * (CUBIC_PHASES / 2) % size == 0;
+
+    int64_t factor = tn_whole_factor(input_size, size);
+    return factor && CUBIC_PHASES / 2 % factor == 0;
+}
+
 tn_value *tn_keras_resize(const tn_keras_call *call, tn_value *x, const tn_resize_attrs *resize)
 {
     if (resize->mode != TN_RESIZE_CUBIC || resize->antialias)
         return tn_resize(call->b, x, resize);
     x = tn_cast(call->b, x, TENON_FLOAT32);
-    for (int i = 0; x && i < tn_keras_rank(x); i++) {
-        int64_t size = resize->size[i];
-        bool on_the_table = size < 1 || tn_keras_dim(x, i) % size * (CUBIC_PHASES / 2) % size == 0;
-        if (!on_the_table)
-            x = tabled_cubic(call->b, x, i, size);
-    }
+    for (int i = 0; x && i < tn_keras_rank(x); i++)
+        if (!is_on_the_table(tn_keras_dim(x, i), resize->size[i]))
+            x = tabled_cubic(call->b, x, i, resize->size[i]);
     return tn_resize(call->b, x, resize);
 }

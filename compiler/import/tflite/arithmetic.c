@@ -239,7 +239,7 @@ tn_value *tn_tflite_bitcast(tn_tflite_op *op)
     size_t from = tenon_dtype_size(x->type.dtype), to = tenon_dtype_size(dtype);
     int64_t parts = (int64_t)(from > to ? from / to : to / from);
     tn_shape shape = x->type.shape;
-    if (from < to && (shape.rank == 0 || shape.dims[--shape.rank] != parts))
+    if (from < to && (shape.rank == 0 || !tn_may_be_equal(shape.dims[--shape.rank], parts)))
         return tn_reject(b, "%s cannot be read as %s", tn_type_text(&x->type).text, tenon_dtype_name(dtype));
     if (from > to && shape.rank == TN_MAX_RANK)
         return tn_refuse(b, "its result has more than %d dimensions", TN_MAX_RANK);
@@ -257,7 +257,8 @@ tn_value *tn_tflite_bitcast(tn_tflite_op *op)
     x = tn_cast(b, tn_cast(b, x, unsigned_dtype(from)), wide);
     if (from > to)
         return tn_cast(b, tn_binary(b, TN_FN_SHIFT_RIGHT, tn_unsqueeze(b, x, -1), shifts), dtype);
-    x = tn_binary(b, TN_FN_SHIFT_LEFT, x, shifts);
+    shape.dims[shape.rank++] = parts;
+    x = tn_binary(b, TN_FN_SHIFT_LEFT, tn_reshape(b, x, shape), shifts);
     tn_value *joined = tn_take(b, x, -1, 0);
     for (int64_t i = 1; i < parts; i++)
         joined = tn_binary(b, TN_FN_OR, joined, tn_take(b, x, -1, i));

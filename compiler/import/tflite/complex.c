@@ -35,12 +35,17 @@ static tn_value *fourier_matrix(tn_builder *b, int part, int64_t samples, int64_
     return matrix;
 }
 
+/* An open size is cropped or padded to the transform's length, since the matrices need a fixed one. */
+static tn_value *fit_open_axis(tn_builder *b, tn_value *x, int axis, int64_t length)
+{
+    return x && tn_is_open(x->type.shape.dims[axis]) ? tn_resize_axis(b, x, axis, length, NULL) : x;
+}
+
 /* Transforms the rows, and then the columns. */
 tn_value *tn_tflite_rfft_2d(tn_tflite_op *op)
 {
     tn_builder *b = op->b;
-    const tn_shape *shape = &op->in[0]->type.shape;
-    int row_axis = tn_normalize_axis(b, -2, shape->rank);
+    int row_axis = tn_axis_of(b, op->in[0], -2);
     tn_shape lengths;
     if (row_axis < 0 || !tn_require_list(b, op->in[1], "the transform's length", &lengths))
         return NULL;
@@ -50,10 +55,14 @@ tn_value *tn_tflite_rfft_2d(tn_tflite_op *op)
     if (height > MAX_TRANSFORM_LENGTH || width > MAX_TRANSFORM_LENGTH)
         return tn_refuse(b, "a transform of over %d points", MAX_TRANSFORM_LENGTH);
 
+    tn_value *x = fit_open_axis(b, fit_open_axis(b, op->in[0], row_axis, height), row_axis + 1, width);
+    if (!x)
+        return NULL;
+    const tn_shape *shape = &x->type.shape;
     tn_value *rows[2], *mix[2];
     for (int part = REAL; part <= IMAGINARY; part++) {
         tn_value *matrix = fourier_matrix(b, part, shape->dims[row_axis + 1], width, width / 2 + 1);
-        rows[part] = tn_matmul(b, op->in[0], matrix, NULL);
+        rows[part] = tn_matmul(b, x, matrix, NULL);
         mix[part] = tn_move_axis(b, fourier_matrix(b, part, shape->dims[row_axis], height, height), 0, 1);
     }
     if (height == 1) {

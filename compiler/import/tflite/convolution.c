@@ -52,7 +52,7 @@ static bool pads_same(const tn_tflite_op *op)
 static tn_value *read_weights(const tn_tflite_op *op, const window_format *format, tn_window *window)
 {
     if (!tn_tflite_require_rank(op->b, op->in[1], format->spatial + 2, "the weights") ||
-        !tn_tflite_require_symmetric_filter(op))
+        !tn_require_fixed_shape(op->b, op->in[1], "the weights") || !tn_tflite_require_symmetric_filter(op))
         return NULL;
     tn_value *weights = tn_tflite_arrange(op, op->in[1], format->weight_axes);
     for (int i = 0; weights && i < format->spatial; i++)
@@ -79,6 +79,8 @@ static tn_value *convolve(const tn_tflite_op *op, const window_format *format)
         return NULL;
     int64_t channels = x->type.shape.dims[format->spatial + 1];
     int64_t group_channels = weights->type.shape.dims[1];
+    if (!tn_require_fixed(op->b, channels, "the number of channels"))
+        return NULL;
     conv.groups = group_channels > 0 && channels > group_channels ? channels / group_channels : 1;
     return tn_tflite_fused_clamp(op, format->activation, tn_conv(op->b, x, weights, read_bias(op, 0, 2), &conv));
 }
@@ -109,20 +111,20 @@ static tn_value *convolve_transposed(const tn_tflite_op *op, const window_format
     tn_window *window = &conv.window;
     tn_shape shape;
     tn_value *weights = read_window(op, format, x, window) ? read_weights(op, format, window) : NULL;
-    if (!weights || !tn_require_list(b, op->in[0], "the output shape", &shape))
+    if (!weights || !tn_read_shape(b, op->in[0], "the output shape", &shape))
         return NULL;
     if (shape.rank != x->type.shape.rank)
         return tn_reject(b, "the output shape %s has the wrong rank", tn_shape_text(&shape).text);
 
     for (int i = 0; i < format->spatial; i++) {
         int64_t size = shape.dims[1 + i];
-        if (size < 1 || size > INT32_MAX)
+        if (tn_most(size) < 1 || tn_least(size) > INT32_MAX)
             return tn_reject(b, "the output shape %s is not valid", tn_shape_text(&shape).text);
         int64_t span = (window->kernel[i] - 1) * window->dilation[i] + 1;
-        int64_t overhang = span - 1 - (size - 1) % window->stride[i];
-        window->pad_before[i] = pads_same(op) && overhang > 0 ? overhang / 2 : 0;
-        window->pad_after[i] =
-            (x->type.shape.dims[1 + i] - 1) * window->stride[i] + span - window->pad_before[i] - size;
+        int64_t overhang = tn_size_sub(span - 1, tn_size_mod(tn_size_sub(size, 1), window->stride[i]));
+        int64_t full = tn_size_add(tn_size_mul(tn_size_sub(x->type.shape.dims[1 + i], 1), window->stride[i]), span);
+        window->pad_before[i] = pads_same(op) ? tn_size_div(tn_size_max(overhang, 0), 2) : 0;
+        window->pad_after[i] = tn_size_sub(full, tn_size_add(window->pad_before[i], size));
     }
     return tn_tflite_fused_clamp(op, format->activation, tn_conv_transpose(b, x, weights, read_bias(op, 2, 3), &conv));
 }

@@ -1,4 +1,4 @@
-/* Non-maximum suppression, alone and as the end of an SSD. Their results have fixed shapes, with zeros in spare rows.
+/* Non-maximum suppression, alone and as the end of an SSD. The data do not decide their shapes: spare rows are zeros.
  */
 #include "compiler/import/tflite/flexbuffer.h"
 #include "compiler/import/tflite/operators.h"
@@ -21,15 +21,17 @@ tn_value *tn_tflite_non_max_suppression(tn_tflite_op *op)
     tn_builder *b = op->b;
     int64_t size = 0;
     double sigma = 0;
-    if (!tn_require_integer(b, op->in[2], "max_output_size", &size) ||
+    if (!tn_read_size(b, op->in[2], "max_output_size", &size) ||
         (op->variant && !tn_require_real(b, op->in[5], "soft_nms_sigma", &sigma)))
         return NULL;
-    if (size < 0 || size > INT32_MAX || !(sigma >= 0) || op->outputs.count != 2U + (size_t)op->variant)
+    if (tn_most(size) < 0 || tn_least(size) > INT32_MAX || !(sigma >= 0) ||
+        op->outputs.count != 2U + (size_t)op->variant)
         return tn_reject(b, "its max_output_size, soft_nms_sigma or number of outputs is invalid");
     /* Here an overlap that equals the threshold suppresses, so 0 leaves one box. The factor gives the float below. */
     tn_value *overlap = tn_with_scalar(b, TN_FN_MUL, op->in[3], 1 - FLT_EPSILON / 2);
-    tn_value *most = tn_select(b, tn_with_scalar(b, TN_FN_EQUAL, overlap, 0), tn_scalar(b, TENON_INT64, size > 0),
-                               tn_scalar(b, TENON_INT64, (double)size));
+    tn_value *most =
+        tn_select(b, tn_with_scalar(b, TN_FN_EQUAL, overlap, 0), tn_size_scalar(b, TENON_INT64, tn_size_min(size, 1)),
+                  tn_size_scalar(b, TENON_INT64, size));
     tn_value *scores = tn_unsqueeze(b, tn_unsqueeze(b, op->in[1], 0), 0);
     tn_selected_boxes found =
         tn_suppress(b, (tn_value *[]){tn_unsqueeze(b, op->in[0], 0), scores, most, overlap, op->in[4]}, (float)sigma);
@@ -126,14 +128,14 @@ static detections detect_regular(const detector *d)
     tn_selected_boxes found = select_boxes(d, d->scores, fmin(per_class, (double)d->detections));
     if (!found.scores)
         return (detections){0};
-    int64_t capacity = found.scores->type.shape.dims[0], kept = capacity < d->detections ? capacity : d->detections;
+    int64_t capacity = found.scores->type.shape.dims[0], kept = tn_size_min(capacity, d->detections);
     tn_value *scores = tn_select(b, tn_below_count(b, found.scores, 0, found.count), found.scores,
                                  tn_scalar(b, TENON_FLOAT32, -INFINITY));
     tn_value *order = NULL;
     scores = tn_top_k(b, scores, 0, kept, true, &order);
     tn_value *rows = tn_gather(b, found.rows, order, 0);
     return (detections){tn_narrow(b, rows, 1, 1, 1), tn_unsqueeze(b, scores, 1), tn_take(b, rows, 1, 2),
-                        tn_with_scalar(b, TN_FN_MIN, found.count, (double)kept)};
+                        tn_with_scalar(b, TN_FN_MIN, found.count, (double)d->detections)};
 }
 
 /* [detections, classes, ...] as [1, places, ...], where each detection has `stride` places. */
@@ -159,7 +161,8 @@ tn_value *tn_tflite_detection_postprocess(tn_tflite_op *op)
     bool regular = read_option(&d, "use_regular_nms", 0, -INFINITY, INFINITY) != 0;
     if (b->status != TENON_OK || !tn_tflite_require_rank(b, op->in[0], 3, "the boxes") ||
         !tn_tflite_require_rank(b, op->in[1], 3, "the scores") ||
-        !tn_tflite_require_rank(b, op->in[2], 2, "the anchors"))
+        !tn_tflite_require_rank(b, op->in[2], 2, "the anchors") ||
+        !tn_require_fixed(b, op->in[1]->type.shape.dims[2], "the number of classes"))
         return NULL;
     int64_t background = op->in[1]->type.shape.dims[2] - d.classes;
     if (background < 0 || background > 1 || op->outputs.count != 4)

@@ -116,6 +116,15 @@ static bool describe_input(tn_builder *b, const tn_tflite_tensor *tensor, tn_dec
     return tn_tflite_dtype(b, tensor, &input->dtype) && tn_tflite_read_shape(b, shape, &input->shape);
 }
 
+/* A variable tensor has room for one size of batch. */
+static bool has_variable_tensors(const tn_tflite_subgraph *subgraph)
+{
+    for (size_t i = 0; i < subgraph->tensor_count; i++)
+        if (tn_flat_byte(subgraph->tensors[i].table, TN_TFLITE_TENSOR_IS_VARIABLE))
+            return true;
+    return false;
+}
+
 /* After a failure the values stay NULL, and the operators are still looked at for what else must be refused. */
 static void declare_inputs(tn_tflite_model *model, const tn_tflite_subgraph *subgraph, entry way_in, tn_value **values)
 {
@@ -124,6 +133,9 @@ static void declare_inputs(tn_tflite_model *model, const tn_tflite_subgraph *sub
     const char **names = signature_names(b, subgraph, way_in.signature, SIGNATURE_INPUTS);
     if (!inputs || !names)
         return;
+    tn_named_size batch = {.name = TN_BATCH_NAME};
+    if (has_variable_tensors(subgraph))
+        batch.least = batch.most = 1;
     for (size_t i = 0; i < subgraph->inputs.count; i++) {
         const tn_tflite_tensor *tensor = tn_tflite_tensor_at(b, subgraph, subgraph->inputs, i);
         if (!tensor)
@@ -133,6 +145,8 @@ static void declare_inputs(tn_tflite_model *model, const tn_tflite_subgraph *sub
             tn_begin_layer(b, tn_tflite_name(tensor), "Input");
         if (!describe_input(b, tensor, &inputs[i]) || model->file.damaged)
             return;
+        if (inputs[i].shape.dims[0] == TN_OPEN_DIM)
+            inputs[i].sizes[0] = batch;
     }
     tn_declare_inputs(b, inputs, subgraph->inputs.count, values);
 }

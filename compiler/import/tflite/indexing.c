@@ -2,6 +2,7 @@
 #include "compiler/import/tflite/operators.h"
 
 #include <float.h>
+#include <math.h>
 
 /* The positions from a start, which may be known only at run time. */
 static tn_value *positions_from(tn_builder *b, tn_value *start, int64_t count)
@@ -9,31 +10,50 @@ static tn_value *positions_from(tn_builder *b, tn_value *start, int64_t count)
     return start ? tn_add(b, tn_iota(b, start->type.dtype, count), start) : NULL;
 }
 
+bool tn_tflite_read_along(tn_builder *b, tn_value *list, int index, int64_t least, int64_t size, int64_t *number)
+{
+    return tn_read_clamped(b, list, index, tn_size_sub(least, 1), tn_size_add(size, 1), number);
+}
+
+static tn_value *slice_axis(const tn_tflite_op *op, tn_value *x, int axis)
+{
+    tn_builder *b = op->b;
+    int64_t whole = x->type.shape.dims[axis], first, size;
+    tn_value *start = tn_take(b, op->in[1], 0, axis);
+    if (!start || !tn_tflite_read_along(b, op->in[2], axis, -1, whole, &size))
+        return NULL;
+    if (size == whole)
+        return x;
+    if (!start->data && !start->from_sizes && size >= 0 && !tn_is_open(size))
+        return tn_gather(b, x, positions_from(b, start, size), axis);
+    if (!tn_tflite_read_along(b, op->in[1], axis, 0, whole, &first))
+        return NULL;
+    if (size == -1)
+        size = tn_size_sub(whole, first);
+    else if (tn_is_open(size) && tn_least(size) < 0)
+        size = tn_size_min(tn_size_select(tn_size_less(size, 0), tn_size_sub(whole, first), size), tn_most(whole) + 1);
+    return tn_narrow(b, x, axis, first, size);
+}
+
 /* A size of -1 reaches to the end. */
 tn_value *tn_tflite_slice(tn_tflite_op *op)
 {
-    tn_builder *b = op->b;
     tn_value *x = op->in[0];
-    const tn_shape *shape = &op->in[0]->type.shape;
-    tn_shape sizes;
-    if (!tn_require_list(b, op->in[2], "the size", &sizes))
-        return NULL;
-    if (sizes.rank != shape->rank || !tn_same_shape(&op->in[1]->type.shape, &TN_SHAPE(shape->rank)))
-        return tn_reject(b, "it needs a start and a size for each of %d axes", shape->rank);
-    for (int axis = 0; axis < shape->rank; axis++) {
-        tn_value *start = tn_take(b, op->in[1], 0, axis);
-        int64_t size = sizes.dims[axis];
-        int64_t first = 0;
-        if (!start || size == shape->dims[axis])
-            continue;
-        if (!start->data && size != -1)
-            x = tn_gather(b, x, positions_from(b, start, size), axis);
-        else if (!tn_require_integer(b, start, "the start", &first))
-            return NULL;
-        else
-            x = tn_narrow(b, x, axis, first, size == -1 && first >= 0 ? shape->dims[axis] - first : size);
-    }
+    int rank = x->type.shape.rank;
+    if (tn_element_count(&op->in[2]->type) != rank || !tn_same_shape(&op->in[1]->type.shape, &TN_SHAPE(rank)))
+        return tn_reject(op->b, "it needs a start and a size for each of %d axes", rank);
+
+    for (int axis = 0; x && axis < rank; axis++)
+        x = slice_axis(op, x, axis);
     return x;
+}
+
+static int64_t longest_axis(const tn_shape *shape)
+{
+    int64_t longest = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        longest = tn_size_max(longest, tn_most(shape->dims[axis]));
+    return longest;
 }
 
 tn_value *tn_tflite_strided_slice(tn_tflite_op *op)
@@ -48,21 +68,23 @@ tn_value *tn_tflite_strided_slice(tn_tflite_op *op)
     };
     tn_builder *b = op->b;
     tn_value *ends = tn_flat_byte(op->options, END_IS_OFFSET) ? tn_add(b, op->in[1], op->in[2]) : op->in[2];
-    tn_shape begin, end, stride;
-    if (!tn_require_list(b, op->in[1], "the start", &begin) || !tn_require_list(b, ends, "the end", &end) ||
-        !tn_require_list(b, op->in[3], "the stride", &stride))
+    tn_shape stride;
+    if (!ends || !tn_require_list(b, op->in[3], "the stride", &stride))
         return NULL;
-    if (end.rank != begin.rank || stride.rank != begin.rank)
+    if (tn_element_count(&op->in[1]->type) != stride.rank || tn_element_count(&ends->type) != stride.rank)
         return tn_reject(b, "its starts, ends and strides differ in number");
-    tn_strided_slice_spec spec = {.count = begin.rank,
+    tn_strided_slice_spec spec = {.count = stride.rank,
                                   .begin_mask = (uint32_t)tn_flat_int(op->options, BEGIN_MASK),
                                   .end_mask = (uint32_t)tn_flat_int(op->options, END_MASK),
                                   .ellipsis_mask = (uint32_t)tn_flat_int(op->options, ELLIPSIS_MASK),
                                   .new_axis_mask = (uint32_t)tn_flat_int(op->options, NEW_AXIS_MASK),
                                   .shrink_mask = (uint32_t)tn_flat_int(op->options, SHRINK_MASK)};
+    int64_t longest = longest_axis(&op->in[0]->type.shape);
     for (int i = 0; i < spec.count; i++) {
-        spec.begin[i] = begin.dims[i];
-        spec.end[i] = end.dims[i];
+        bool reads_end = !((spec.end_mask | spec.shrink_mask) >> i & 1);
+        if (!tn_tflite_read_along(b, op->in[1], i, -longest, longest, &spec.begin[i]) ||
+            (reads_end && !tn_tflite_read_along(b, ends, i, -longest, longest, &spec.end[i])))
+            return NULL;
         spec.stride[i] = stride.dims[i];
     }
     return tn_strided_slice(b, op->in[0], &spec);
@@ -130,7 +152,7 @@ tn_value *tn_tflite_one_hot(tn_tflite_op *op)
         AXIS
     };
     int64_t depth;
-    if (!tn_require_integer(op->b, op->in[1], "the depth", &depth))
+    if (!tn_read_size(op->b, op->in[1], "the depth", &depth))
         return NULL;
     tn_value *hot = tn_one_hot(op->b, op->in[0], depth, tn_flat_int(op->options, AXIS));
     return tn_select(op->b, hot, op->in[2], op->in[3]);
@@ -140,7 +162,7 @@ tn_value *tn_tflite_scatter_nd(tn_tflite_op *op)
 {
     tn_builder *b = op->b;
     tn_shape shape;
-    if (!tn_require_list(b, op->in[2], "the shape", &shape))
+    if (!tn_read_shape(b, op->in[2], "the shape", &shape))
         return NULL;
     tn_value *zeros = tn_broadcast(b, tn_scalar_like(b, op->in[1], 0), shape);
     return tn_scatter_nd(b, zeros, op->in[0], op->in[1],
@@ -152,7 +174,7 @@ tn_value *tn_tflite_sparse_to_dense(tn_tflite_op *op)
 {
     tn_builder *b = op->b;
     tn_shape shape;
-    if (!tn_require_list(b, op->in[1], "the shape", &shape))
+    if (!tn_read_shape(b, op->in[1], "the shape", &shape))
         return NULL;
     tn_value *indices = tn_reshape(b, op->in[0], TN_SHAPE(-1, shape.rank));
     if (!indices)
@@ -180,9 +202,9 @@ static tn_value *reduce_segments(const tn_tflite_op *op, tn_scatter_kind kind, i
     tn_builder *b = op->b;
     const tn_type *data = &op->in[0]->type;
     int id_rank = op->in[1]->type.shape.rank;
-    if (count < 0 || count > INT32_MAX || id_rank < 1 || id_rank > data->shape.rank)
+    if (count < 0 || tn_least(count) > INT32_MAX || id_rank < 1 || id_rank > data->shape.rank)
         return tn_reject(b, "its segment ids or their count do not suit the data");
-    tn_shape shape = TN_SHAPE(count + 1);
+    tn_shape shape = TN_SHAPE(tn_size_add(count, 1));
     for (int axis = id_rank; axis < data->shape.rank; axis++)
         shape.dims[shape.rank++] = data->shape.dims[axis];
     tn_value *start = tn_broadcast(b, tn_scalar(b, data->dtype, segment_identity(kind, data->dtype)), shape);
@@ -192,17 +214,18 @@ static tn_value *reduce_segments(const tn_tflite_op *op, tn_scatter_kind kind, i
 
 tn_value *tn_tflite_segment_sum(tn_tflite_op *op)
 {
-    int64_t last;
-    if (!tn_require_integer(op->b, tn_reduce(op->b, TN_REDUCE_MAX, tn_cast(op->b, op->in[1], TENON_INT32), 1, false),
-                            "the last segment id", &last))
+    tn_builder *b = op->b;
+    tn_value *last = tn_reduce(b, TN_REDUCE_MAX, tn_cast(b, op->in[1], TENON_INT32), 1, false);
+    int64_t count;
+    if (!tn_read_size(b, tn_affine(b, tn_clamp(b, last, -1, INFINITY), 1, 1), "the number of segments", &count))
         return NULL;
-    return reduce_segments(op, TN_SCATTER_ADD, last + 1);
+    return reduce_segments(op, TN_SCATTER_ADD, count);
 }
 
 tn_value *tn_tflite_unsorted_segment(tn_tflite_op *op)
 {
     int64_t count;
-    if (!tn_require_integer(op->b, op->in[2], "the number of segments", &count))
+    if (!tn_read_size(op->b, op->in[2], "the number of segments", &count))
         return NULL;
     return reduce_segments(op, (tn_scatter_kind)op->variant, count);
 }
@@ -222,10 +245,10 @@ tn_value *tn_tflite_dynamic_update_slice(tn_tflite_op *op)
 
     tn_value *coordinates[TN_MAX_RANK];
     for (int axis = 0; axis < grid.rank; axis++) {
-        int64_t room = whole->dims[axis] - grid.dims[axis];
+        int64_t room = tn_size_sub(whole->dims[axis], grid.dims[axis]);
         if (room < 0)
             return tn_reject(b, "the update is larger than the tensor");
-        tn_value *start = tn_clamp(b, tn_take(b, op->in[2], 0, axis), 0, (double)room);
+        tn_value *start = tn_clamp_to_sizes(b, tn_take(b, op->in[2], 0, axis), 0, tn_size_max(room, 0));
         coordinates[axis] =
             tn_broadcast(b, tn_along_axis(b, positions_from(b, start, grid.dims[axis]), axis, grid.rank), grid);
     }
@@ -254,10 +277,17 @@ tn_value *tn_tflite_matrix_set_diag(tn_tflite_op *op)
     tn_builder *b = op->b;
     const tn_shape *shape = &op->in[0]->type.shape;
     int row_axis = tn_normalize_axis(b, -2, shape->rank);
-    if (row_axis < 0)
+    if (row_axis < 0 || !tn_tflite_require_rank(b, op->in[1], row_axis + 1, "the diagonal"))
         return NULL;
     int64_t rows = shape->dims[row_axis];
     int64_t columns = shape->dims[row_axis + 1];
-    tn_value *diagonal = tn_unsqueeze(b, op->in[1], rows <= columns ? -1 : -2);
-    return tn_select(b, diagonal_mask(b, rows, columns), diagonal, op->in[0]);
+    tn_shape expected = op->in[1]->type.shape;
+    expected.dims[row_axis] = tn_size_min(rows, columns);
+    tn_value *diagonal = tn_resize_axis(b, tn_reshape(b, op->in[1], expected), row_axis, rows, NULL);
+    return tn_select(b, diagonal_mask(b, rows, columns), tn_unsqueeze(b, diagonal, -1), op->in[0]);
+}
+
+tn_value *tn_tflite_where(tn_tflite_op *op)
+{
+    return tn_nonzero(op->b, op->in[0]);
 }

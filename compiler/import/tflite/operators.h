@@ -78,10 +78,6 @@ bool tn_tflite_require_rank(tn_builder *b, const tn_value *x, int rank, const ch
 /* The axis of x that a constant names, or -1 after failing the build. */
 int tn_tflite_axis(tn_builder *b, const tn_value *axis, int rank);
 
-/* ---- bounded.c ---- */
-
-tn_tflite_handler tn_tflite_where;
-
 /* ---- detection.c ---- */
 
 tn_tflite_handler tn_tflite_non_max_suppression, tn_tflite_detection_postprocess;
@@ -96,7 +92,11 @@ tn_tflite_handler tn_tflite_pad, tn_tflite_mirror_pad, tn_tflite_resize_bilinear
 tn_tflite_handler tn_tflite_slice, tn_tflite_strided_slice, tn_tflite_reverse, tn_tflite_reverse_sequence,
     tn_tflite_gather, tn_tflite_gather_nd, tn_tflite_embedding_lookup, tn_tflite_one_hot, tn_tflite_scatter_nd,
     tn_tflite_sparse_to_dense, tn_tflite_segment_sum, tn_tflite_unsorted_segment, tn_tflite_dynamic_update_slice,
-    tn_tflite_matrix_diag, tn_tflite_matrix_set_diag;
+    tn_tflite_matrix_diag, tn_tflite_matrix_set_diag, tn_tflite_where;
+
+/* Reads an entry that is valid from `least` to `size`. If the data decide it, it is kept to a range that is just wider,
+ * so that it needs no other bound and a run still refuses a wrong one. */
+bool tn_tflite_read_along(tn_builder *b, tn_value *list, int index, int64_t least, int64_t size, int64_t *number);
 
 /* ---- recurrent.c ---- */
 

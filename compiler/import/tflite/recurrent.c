@@ -43,6 +43,8 @@ static tn_value *read_state(const tn_tflite_op *op, int input, int64_t batch)
     const tn_tflite_tensor *tensor = tn_tflite_optional(op, input) ? tn_tflite_input(op, input) : NULL;
     if (!tensor || !tensor->state)
         return tn_reject(op->b, "input %d must be a variable tensor", input);
+    if (!tn_require_fixed(op->b, batch, "the batch of a layer that keeps a state"))
+        return NULL;
     return tn_reshape(op->b, op->in[input], TN_SHAPE(batch, -1));
 }
 
@@ -74,7 +76,7 @@ static tn_value *run(const tn_tflite_op *op, direction way, tn_value **inputs, t
     if (inputs[TN_RECURRENT_WEIGHTS] ? !tn_recurrent(b, inputs, &attrs, results)
                                      : !tn_tflite_unroll_lstm(op, way.at, inputs, &attrs, results))
         return NULL;
-    bool several_steps = way.layout != ONE_STEP && x->type.shape.dims[way.layout == BATCH_MAJOR] > 1;
+    bool several_steps = way.layout != ONE_STEP && tn_most(x->type.shape.dims[way.layout == BATCH_MAJOR]) > 1;
     for (int i = 0; i < state_count; i++) {
         write_state(op, way.at.state + i, results[1 + i]);
         tn_tflite_input(op, way.at.state + i)->takes_sequences = several_steps;
@@ -158,7 +160,7 @@ static tn_value *join_directions(const tn_tflite_op *op, int merge_field, tn_val
 static bool refuses_auxiliary(const tn_tflite_op *op, int first)
 {
     for (int i = first; i < op->count; i++) {
-        if (op->in[i] && tn_element_count(&op->in[i]->type) > 0) {
+        if (op->in[i] && tn_element_count(&op->in[i]->type) != 0) {
             tn_refuse(op->b, "an auxiliary input");
             return true;
         }
@@ -249,7 +251,8 @@ tn_value *tn_tflite_svdf(tn_tflite_op *op)
     tn_builder *b = op->b;
     tn_elementwise_attrs activation;
     if (!tn_tflite_activation(op, ACTIVATION, &activation) || !tn_tflite_require_rank(b, op->in[X], 2, "the input") ||
-        !tn_tflite_require_rank(b, op->in[TIME_WEIGHTS], 2, "the time weights"))
+        !tn_tflite_require_rank(b, op->in[TIME_WEIGHTS], 2, "the time weights") ||
+        !tn_require_fixed_shape(b, op->in[TIME_WEIGHTS], "the time weights"))
         return NULL;
     int64_t batch = op->in[X]->type.shape.dims[0];
     int64_t memory = op->in[TIME_WEIGHTS]->type.shape.dims[1];

@@ -58,7 +58,11 @@ tn_value *tn_tflite_top_k(tn_tflite_op *op)
 {
     int64_t k;
     tenon_dtype index_dtype;
-    if (!tn_require_integer(op->b, op->in[1], "k", &k) || !tn_tflite_output_dtype(op, 1, &index_dtype))
+    int axis = tn_axis_of(op->b, op->in[0], -1);
+    if (axis < 0 ||
+        !tn_tflite_read_along(op->b, tn_reshape(op->b, op->in[1], TN_SCALAR), 0, 0, op->in[0]->type.shape.dims[axis],
+                              &k) ||
+        !tn_tflite_output_dtype(op, 1, &index_dtype))
         return NULL;
     tn_value *indices = NULL;
     tn_value *values = tn_top_k(op->b, op->in[0], -1, k, true, &indices);
@@ -109,7 +113,7 @@ tn_value *tn_tflite_local_response_normalization(tn_tflite_op *op)
         return NULL;
     int64_t channels = x->type.shape.dims[3];
     int64_t radius = tn_flat_int(op->options, RADIUS);
-    radius = radius < channels ? radius : channels;
+    radius = tn_size_min(radius, tn_most(channels));
 
     tn_conv_attrs conv = {tn_unit_window(1, true), 1};
     conv.window.kernel[0] = 2 * radius + 1;

@@ -2,20 +2,16 @@
 #include "compiler/graph/sampling.h"
 #include "compiler/import/tflite/operators.h"
 
-#include <math.h>
-
-/* Reads a constant [count, 2] of margins for the axes from `first` on. */
-static bool read_margins(tn_builder *b, const tn_value *list, int first, int count, tn_pad_attrs *margins)
+/* Reads a list [count, 2] of margins for the axes from `first` on. */
+static bool read_margins(tn_builder *b, tn_value *list, int first, int count, tn_pad_attrs *margins)
 {
-    if (!tn_require_constant(b, list, "the list of margins"))
-        return false;
+    int64_t sides[TN_MAX_LISTED];
     bool valid = tn_same_shape(&list->type.shape, &TN_SHAPE(count, 2));
-    for (int64_t i = 0; valid && i < count; i++) {
-        int64_t before = tn_load_integer(list->type.dtype, list->data, 2 * i);
-        int64_t after = tn_load_integer(list->type.dtype, list->data, 2 * i + 1);
-        valid = before >= 0 && after >= 0 && before <= INT32_MAX && after <= INT32_MAX;
-        margins->before[first + i] = before;
-        margins->after[first + i] = after;
+    if (valid && !tn_read_sizes(b, list, "the list of margins", sides))
+        return false;
+    for (int i = 0; valid && i < 2 * count; i++) {
+        valid = sides[i] >= 0 && tn_least(sides[i]) <= INT32_MAX;
+        (i % 2 ? margins->after : margins->before)[first + i / 2] = sides[i];
     }
     if (!valid)
         tn_reject(b, "it needs two margins, not negative, for each of %d axes", count);
@@ -48,7 +44,7 @@ static bool read_size(const tn_tflite_op *op, tn_resize_attrs *resize)
 {
     tn_shape size;
     if (!tn_tflite_require_rank(op->b, op->in[0], 4, "the input") ||
-        !tn_require_list(op->b, op->in[1], "the size", &size))
+        !tn_read_shape(op->b, op->in[1], "the size", &size))
         return false;
     if (size.rank != 2 || size.dims[0] < 1 || size.dims[1] < 1) {
         tn_reject(op->b, "%s is not a height and a width", tn_shape_text(&size).text);
@@ -79,22 +75,32 @@ tn_value *tn_tflite_resize_bilinear(tn_tflite_op *op)
 /* The positions that TFLite reads. It computes them in float, which can tip one over to its neighbour. */
 static tn_value *nearest_positions(tn_builder *b, int64_t from, int64_t to, bool align_corners, bool half_pixel)
 {
-    void *data = NULL;
-    tn_value *positions = tn_blank_constant(b, TENON_INT32, TN_SHAPE(to), &data);
-    float scale = align_corners && to > 1 ? (float)(from - 1) / (float)(to - 1) : (float)from / (float)to;
-    for (int64_t i = 0; positions && i < to; i++) {
-        float exact = ((float)i + (half_pixel ? 0.5f : 0)) * scale;
-        int64_t position = (int64_t)(align_corners ? roundf(exact) : floorf(exact));
-        ((int32_t *)data)[i] = (int32_t)(position < from ? position : from - 1);
+    int64_t corner = align_corners ? tn_size_less(1, to) : 0;
+    tn_value *scale = tn_div(b, tn_size_scalar(b, TENON_FLOAT32, tn_size_sub(from, corner)),
+                             tn_size_scalar(b, TENON_FLOAT32, tn_size_sub(to, corner)));
+    tn_value *exact = tn_mul(b, tn_affine(b, tn_iota(b, TENON_FLOAT32, to), 1, half_pixel ? 0.5 : 0), scale);
+    tn_value *whole = tn_unary(b, TN_FN_FLOOR, exact);
+    if (align_corners) { /* halves round up */
+        tn_value *up = tn_binary(b, TN_FN_LESS_EQUAL, tn_affine(b, whole, 1, 0.5), exact);
+        whole = tn_add(b, whole, tn_cast(b, up, TENON_FLOAT32));
     }
-    return positions;
+    return tn_clamp_to_sizes(b, tn_cast(b, whole, TENON_INT32), 0, tn_size_sub(from, 1));
+}
+
+/* Whether TFLite only repeats each pixel, whatever the size of the image. Its scale must not have been rounded down. */
+static bool only_repeats(int64_t from, int64_t to, bool align_corners, bool half_pixel)
+{
+    int64_t factor = tn_whole_factor(from, to);
+    if (!factor || align_corners)
+        return factor == 1 && !half_pixel;
+    return half_pixel || (double)(1 / (float)factor) * (double)factor >= 1;
 }
 
 static bool resize_reads(const tn_resize_attrs *resize, int axis, int64_t from, const tn_value *positions)
 {
     tn_arena arena = {0};
     tn_taps taps;
-    bool same = positions && tn_resize_taps(&arena, resize, axis, from, &taps) &&
+    bool same = positions && positions->data && tn_resize_taps(&arena, resize, axis, from, &taps) &&
                 memcmp(taps.positions, positions->data, tn_type_bytes(&positions->type)) == 0;
     tn_arena_free(&arena);
     return same;
@@ -121,6 +127,12 @@ tn_value *tn_tflite_resize_nearest(tn_tflite_op *op)
         return NULL;
 
     const int64_t *from = x->type.shape.dims;
+    bool repeats = tn_is_open(from[1]) || tn_is_open(from[2]);
+    for (int axis = 1; axis <= 2; axis++)
+        repeats &= only_repeats(from[axis], resize.size[axis], align_corners, half_pixel);
+    if (repeats)
+        return resized;
+
     tn_value *rows = nearest_positions(b, from[1], resize.size[1], align_corners, half_pixel);
     tn_value *columns = nearest_positions(b, from[2], resize.size[2], align_corners, half_pixel);
     if (resize_reads(&resize, 1, from[1], rows) && resize_reads(&resize, 2, from[2], columns))
@@ -179,11 +191,11 @@ tn_value *tn_tflite_space_to_batch(tn_tflite_op *op)
     if (!x)
         return NULL;
     const int64_t *dims = x->type.shape.dims;
-    int64_t height = dims[1] / block.dims[0];
-    int64_t width = dims[2] / block.dims[1];
+    int64_t height = tn_size_div(dims[1], block.dims[0]);
+    int64_t width = tn_size_div(dims[2], block.dims[1]);
     x = tn_reshape(b, x, TN_SHAPE(dims[0], height, block.dims[0], width, block.dims[1], dims[3]));
     x = tn_transpose(b, x, TN_SHAPE(2, 4, 0, 1, 3, 5));
-    x = tn_reshape(b, x, TN_SHAPE(block.dims[0] * block.dims[1] * dims[0], height, width, dims[3]));
+    x = tn_reshape(b, x, TN_SHAPE(tn_size_mul(block.dims[0] * block.dims[1], dims[0]), height, width, dims[3]));
     return from_image(b, x, &block);
 }
 
@@ -196,13 +208,14 @@ tn_value *tn_tflite_batch_to_space(tn_tflite_op *op)
     if (!x)
         return NULL;
     const int64_t *dims = x->type.shape.dims;
-    int64_t batch = dims[0] / (block.dims[0] * block.dims[1]);
+    int64_t batch = tn_size_div(dims[0], block.dims[0] * block.dims[1]);
     x = tn_reshape(b, x, TN_SHAPE(block.dims[0], block.dims[1], batch, dims[1], dims[2], dims[3]));
     x = tn_transpose(b, x, TN_SHAPE(2, 3, 0, 4, 1, 5));
-    x = tn_reshape(b, x, TN_SHAPE(batch, dims[1] * block.dims[0], dims[2] * block.dims[1], dims[3]));
+    x = tn_reshape(b, x,
+                   TN_SHAPE(batch, tn_size_mul(dims[1], block.dims[0]), tn_size_mul(dims[2], block.dims[1]), dims[3]));
     for (int axis = 1; axis <= block.rank; axis++) {
-        crop.before[axis] = -crop.before[axis];
-        crop.after[axis] = -crop.after[axis];
+        crop.before[axis] = tn_size_sub(0, crop.before[axis]);
+        crop.after[axis] = tn_size_sub(0, crop.after[axis]);
     }
     return tn_pad(b, from_image(b, x, &block), &crop, NULL);
 }

@@ -34,13 +34,13 @@ static tn_value *pad_axis(tn_builder *b, tn_value *x, int axis, int64_t before, 
 /* Puts `gap` fills between neighbours. */
 static tn_value *spread(tn_builder *b, tn_value *x, int axis, int64_t gap, tn_value *fill)
 {
-    if (!x || gap == 0 || x->type.shape.dims[axis] < 2)
+    if (!x || gap == 0 || tn_most(x->type.shape.dims[axis]) < 2)
         return x;
     tn_shape shape = x->type.shape;
-    shape.dims[axis] *= gap + 1;
+    shape.dims[axis] = tn_size_mul(shape.dims[axis], gap + 1);
     tn_value *spaced = tn_unsqueeze(b, x, axis + 1);
     spaced = spaced ? tn_reshape(b, pad_axis(b, spaced, axis + 1, 0, gap, fill), shape) : NULL;
-    return tn_narrow(b, spaced, axis, 0, shape.dims[axis] - gap);
+    return tn_narrow(b, spaced, axis, 0, tn_size_max(tn_size_sub(shape.dims[axis], gap), 0));
 }
 
 /* Input `index` as a scalar. */
@@ -160,11 +160,11 @@ static tn_value *reduce_windows(const tn_tflite_op *op, tn_value *x, const combi
     for (int axis = 0; x && axis < rank; axis++) {
         int64_t size = lists[SIZES].dims[axis], stride = lists[STRIDES].dims[axis];
         int64_t dilation = lists[DILATIONS].dims[axis];
-        int64_t room = x->type.shape.dims[axis] - (size - 1) * dilation;
+        int64_t room = tn_size_max(tn_size_sub(x->type.shape.dims[axis], (size - 1) * dilation), 0);
         if (size == 1 && stride == 1)
             continue;
-        tn_value *starts = tn_with_scalar(
-            b, TN_FN_MUL, tn_iota(b, TENON_INT64, room > 0 ? (room + stride - 1) / stride : 0), (double)stride);
+        tn_value *starts =
+            tn_with_scalar(b, TN_FN_MUL, tn_iota(b, TENON_INT64, tn_size_div_up(room, stride)), (double)stride);
         tn_value *taps = tn_with_scalar(b, TN_FN_MUL, tn_iota(b, TENON_INT64, size), (double)dilation);
         tn_value *windows = tn_gather(b, x, tn_add(b, tn_unsqueeze(b, taps, 1), starts), axis);
         x = tn_reduce(b, how->reduce, windows, 1U << axis, false);
@@ -274,7 +274,7 @@ static bool read_slicing(const tn_tflite_op *op, int first, slicing *s)
     if (!read_axes(op, first, batch_rank + window_rank, &window_axes, &in_window))
         return false;
     if (batch_rank + window_rank > TN_MAX_RANK || window_axes.rank != window_rank ||
-        indices->type.shape.dims[batch_rank] != s->start_axes.rank || s->start_axes.rank == 0) {
+        !tn_may_be_equal(indices->type.shape.dims[batch_rank], s->start_axes.rank) || s->start_axes.rank == 0) {
         tn_reject(b, "its options do not suit the shapes of its inputs");
         return false;
     }
@@ -283,7 +283,7 @@ static bool read_slicing(const tn_tflite_op *op, int first, slicing *s)
         s->order.dims[i] = in_window >> i & 1 ? window++ : batch++;
     s->stacked = indices->type.shape;
     s->stacked.rank = batch_rank;
-    s->starts = tn_reshape(b, indices, TN_SHAPE(-1, s->start_axes.rank));
+    s->starts = tn_reshape(b, indices, TN_SHAPE(tn_shape_product(&s->stacked, 0, batch_rank), s->start_axes.rank));
     return s->starts != NULL;
 }
 
@@ -294,8 +294,8 @@ static tn_value *flat_places(tn_builder *b, const tn_value *x, const slicing *s,
     const tn_shape *shape = &x->type.shape;
     tn_value *places = tn_scalar(b, TENON_INT64, 0), *inside = tn_scalar(b, TENON_BOOL, 1);
     for (int axis = 0; axis < shape->rank; axis++) {
-        double size = (double)shape->dims[axis], span = (double)s->sizes.dims[axis];
-        if (span < 0 || span > size)
+        int64_t size = shape->dims[axis], span = s->sizes.dims[axis];
+        if (span < 0 || tn_size_less(size, span) == 1)
             return tn_reject(b, "slices of %s do not fit in %s", tn_shape_text(&s->sizes).text,
                              tn_shape_text(shape).text);
         tn_value *offsets = tn_along_axis(b, tn_iota(b, TENON_INT64, s->sizes.dims[axis]), axis, shape->rank);
@@ -304,14 +304,17 @@ static tn_value *flat_places(tn_builder *b, const tn_value *x, const slicing *s,
             if (s->start_axes.dims[i] != axis)
                 continue;
             tn_value *start = tn_narrow(b, s->starts, 1, i, 1);
-            along = tn_add(b, along, clamp ? tn_clamp(b, start, 0, size - span) : tn_clamp(b, start, -span, size));
-            if (!clamp)
-                inside =
-                    tn_binary(b, TN_FN_AND, inside, tn_binary(b, TN_FN_EQUAL, along, tn_clamp(b, along, 0, size - 1)));
+            along = tn_add(b, along,
+                           clamp ? tn_clamp_to_sizes(b, start, 0, tn_size_sub(size, span))
+                                 : tn_clamp_to_sizes(b, start, tn_size_sub(0, span), size));
         }
-        places = tn_add(b, tn_with_scalar(b, TN_FN_MUL, places, size), along);
+        if (!clamp) {
+            tn_value *nearest = tn_clamp_to_sizes(b, along, 0, tn_size_sub(size, 1));
+            inside = tn_binary(b, TN_FN_AND, inside, tn_binary(b, TN_FN_EQUAL, along, nearest));
+        }
+        places = tn_add(b, tn_mul(b, places, tn_size_scalar(b, TENON_INT64, size)), along);
     }
-    return clamp ? places : tn_select(b, inside, places, tn_scalar(b, TENON_INT64, (double)tn_element_count(&x->type)));
+    return clamp ? places : tn_select(b, inside, places, tn_size_scalar(b, TENON_INT64, tn_element_count(&x->type)));
 }
 
 tn_value *tn_tflite_stablehlo_gather(tn_tflite_op *op)
@@ -325,9 +328,13 @@ tn_value *tn_tflite_stablehlo_gather(tn_tflite_op *op)
     slicing s = {0};
     if (!read_slicing(op, WINDOW_AXES, &s) || !read_list(op, SIZES, x->type.shape.rank, &s.sizes))
         return NULL;
-    for (int axis = 0; axis < s.sizes.rank; axis++)
+    for (int axis = 0; axis < s.sizes.rank; axis++) {
+        if (s.sizes.dims[axis] > tn_least(x->type.shape.dims[axis]) &&
+            !tn_require_fixed(b, x->type.shape.dims[axis], "a size that may be less than a slice's"))
+            return NULL;
         if (!(s.dropped >> axis & 1))
             s.stacked.dims[s.stacked.rank++] = s.sizes.dims[axis];
+    }
     tn_value *slices = tn_gather(b, tn_reshape(b, x, TN_SHAPE(-1)), flat_places(b, x, &s, true), 0);
     return tn_transpose(b, tn_reshape(b, slices, s.stacked), s.order);
 }

@@ -1,5 +1,6 @@
 /* The LSTMs that are built step by step. */
 #include "compiler/import/tflite/recurrent.h"
+#include "compiler/import/time_steps.h"
 
 #define NORM_EPSILON 1e-8F
 
@@ -92,11 +93,11 @@ static tn_value *clip(tn_builder *b, tn_value *x, float bound)
     return bound > 0 ? tn_clamp(b, x, -bound, bound) : x;
 }
 
-static tn_value *open_gate(const cell *c, int index, int64_t time, tn_value *h, tn_value *memory)
+static tn_value *open_gate(const cell *c, int index, tn_value *time, tn_value *h, tn_value *memory)
 {
     tn_builder *b = c->b;
     const gate *g = &c->gates[index];
-    tn_value *sum = tn_add(b, tn_matmul(b, h, g->recurrence, NULL), tn_take(b, g->from_x, 0, time));
+    tn_value *sum = tn_add(b, tn_matmul(b, h, g->recurrence, NULL), tn_at_time(b, g->from_x, time));
     if (g->peephole)
         sum = tn_add(b, sum, tn_mul(b, memory, g->peephole));
     if (g->norm)
@@ -105,9 +106,11 @@ static tn_value *open_gate(const cell *c, int index, int64_t time, tn_value *h, 
 }
 
 /* Updates the state, and gives the step's output, in its stored form. */
-static tn_value *step(const cell *c, int64_t time, tn_value **h, tn_value **memory)
+static tn_value *step(const void *user, tn_value *time, tn_value **states)
 {
+    const cell *c = user;
     tn_builder *b = c->b;
+    tn_value **h = &states[0], **memory = &states[1];
     tn_value *forget = open_gate(c, FORGET_GATE, time, *h, *memory);
     tn_value *admit =
         c->gates[INPUT_GATE].from_x ? open_gate(c, INPUT_GATE, time, *h, *memory) : tn_affine(b, forget, -1, 1);
@@ -140,14 +143,11 @@ bool tn_tflite_unroll_lstm(const tn_tflite_op *op, tn_tflite_lstm_inputs at, tn_
     tn_value *x = inputs[TN_RECURRENT_X];
     if (!x || !read_gates(op, at, x, c.gates) || !read_quantization(op, at, &c))
         return false;
-    int64_t steps = x->type.shape.dims[0];
-    tn_value **outputs = tn_tflite_values(op->model, (size_t)steps);
+    tn_time_steps steps = {step, &c, x->type.shape.dims[0], attrs->reverse, 2};
     results[1] = inputs[TN_RECURRENT_INITIAL_H];
     results[2] = inputs[TN_RECURRENT_INITIAL_C];
-    for (int64_t i = 0; outputs && i < steps && results[1]; i++) {
-        int64_t time = attrs->reverse ? steps - 1 - i : i;
-        outputs[time] = step(&c, time, &results[1], &results[2]);
-    }
-    results[0] = outputs ? tn_stack(op->b, outputs, (int)steps, 0) : NULL;
+    if (!tn_is_open(steps.count) && !tn_tflite_spend(op->model, (size_t)steps.count))
+        return false;
+    results[0] = tn_build_time_steps(op->b, &steps, results + 1);
     return results[0] != NULL;
 }

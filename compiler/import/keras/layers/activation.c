@@ -65,6 +65,8 @@ static tn_value *sparse_plus(tn_builder *b, tn_value *x)
 
 static tn_value *glu(tn_builder *b, tn_value *x)
 {
+    if (tn_keras_rank(x) > 0 && !tn_require_fixed(b, tn_keras_dim(x, -1), "the last size of the input of glu"))
+        return NULL;
     if (tn_keras_rank(x) == 0 || tn_keras_dim(x, -1) % 2 != 0)
         return tn_reject(b, "glu needs a last dimension of even size");
     int64_t half = tn_keras_dim(x, -1) / 2;

@@ -87,7 +87,7 @@ static tn_value *normalize(tn_keras_call *call, tn_value *x)
 
 static tn_value *top_k(tn_keras_call *call, tn_value *x)
 {
-    tn_value *indices = NULL, *values = tn_top_k(call->b, x, -1, tn_keras_integer(call, "k", 1), true, &indices);
+    tn_value *indices = NULL, *values = tn_top_k(call->b, x, -1, tn_keras_extent(call, "k", 1), true, &indices);
 
     if (!tn_keras_flag(call, "sorted", true))
         return tn_refuse(call->b, "sorted=False leaves the order of the results open");

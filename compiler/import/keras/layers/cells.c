@@ -1,6 +1,7 @@
 #include "compiler/import/keras/layers/recurrent.h"
+#include "compiler/import/time_steps.h"
 
-/* A ConvLSTM, or a cell whose activation is not one function, is written out step by step. */
+/* A ConvLSTM, or a cell whose activation is not one function, is written out if its steps are fixed. */
 #define MAX_UNROLLED_STEPS 4096
 
 static int spatial_axes(const tn_keras_call *cell)
@@ -30,7 +31,8 @@ static const char *candidate_activation(const tn_keras_call *cell)
 typedef struct unrolled {
     const tn_keras_call *cell;
     tn_cell kind;
-    tn_value *sums;        /* the input's part of the gates, with time and batch as one axis */
+    tn_value *sums;        /* the input's part of the gates, as [time, batch, ...] */
+    tn_value *mask;        /* optional */
     tn_value *recurrence;  /* [gates * units, units, ...] */
     tn_value *hidden_bias; /* optional */
     bool reset_after;
@@ -84,31 +86,37 @@ static void step(const unrolled *u, tn_value *input, tn_value *states[2])
     }
 }
 
-static bool run_unrolled(const unrolled *u, tn_keras_pass *pass)
+static tn_value *masked_step(const void *user, tn_value *time, tn_value **states)
+{
+    const unrolled *u = user;
+    tn_builder *b = u->cell->b;
+    int count = tn_keras_state_count(u->cell->layer);
+    tn_value *on = tn_along_axis(b, tn_at_time(b, u->mask, time), 0, u->shape.rank);
+    tn_value *next[2] = {states[0], states[count - 1]};
+
+    step(u, tn_at_time(b, u->sums, time), next);
+    for (int s = 0; s < count; s++)
+        states[s] = u->mask ? tn_select(b, on, next[s], states[s]) : next[s];
+    return states[0];
+}
+
+static bool run_unrolled(unrolled *u, tn_keras_pass *pass)
 {
     tn_builder *b = u->cell->b;
-    int64_t steps = tn_keras_dim(pass->sequence, 0), batch = u->shape.dims[0];
-    int count = tn_keras_state_count(u->cell->layer);
+    tn_time_steps steps = {masked_step, u, tn_keras_dim(pass->sequence, 0), pass->reverse,
+                           tn_keras_state_count(u->cell->layer)};
 
-    if (steps > MAX_UNROLLED_STEPS) {
+    if (!tn_is_open(steps.count) && steps.count > MAX_UNROLLED_STEPS) {
         tn_reject_as(b, TENON_OVER_LIMIT, "it is written out step by step, so it may have at most %d",
                      MAX_UNROLLED_STEPS);
         return false;
     }
-    tn_value **hidden = tn_keras_array(u->cell->k, steps, sizeof *hidden);
-    for (int s = 0; s < count; s++)
+    for (int s = 0; s < steps.state_count; s++)
         if (!pass->states[s])
-            pass->states[s] = tn_filled(b, TENON_FLOAT32, u->shape, 0);
-    for (int64_t i = 0; hidden && i < steps; i++) {
-        int64_t t = pass->reverse ? steps - 1 - i : i;
-        tn_value *on = tn_along_axis(b, tn_take(b, pass->mask, 0, t), 0, u->shape.rank);
-        tn_value *next[2] = {pass->states[0], pass->states[1]};
-        step(u, tn_narrow(b, u->sums, 0, t * batch, batch), next);
-        for (int s = 0; s < count; s++)
-            pass->states[s] = on ? tn_select(b, on, next[s], pass->states[s]) : next[s];
-        hidden[t] = pass->states[0];
-    }
-    pass->sequence = hidden ? tn_stack(b, hidden, (int)steps, 0) : NULL;
+            pass->states[s] = tn_broadcast(b, tn_scalar(b, TENON_FLOAT32, 0), u->shape);
+    /* The mask may come from another input. */
+    u->mask = tn_reshape(b, pass->mask, TN_SHAPE(steps.count, u->shape.dims[0]));
+    pass->sequence = tn_build_time_steps(b, &steps, pass->states);
     return pass->sequence != NULL;
 }
 
@@ -158,12 +166,11 @@ static bool unroll_dense_cell(const tn_keras_call *cell, const tn_recurrent_attr
                               tn_keras_pass *pass)
 {
     tn_builder *b = cell->b;
-    tn_value *x = tn_reshape(b, pass->sequence, TN_SHAPE(-1, tn_keras_dim(pass->sequence, 2)));
+    tn_value *weights = tn_transpose(b, inputs[TN_RECURRENT_WEIGHTS], TN_SHAPE(1, 0));
     unrolled u = {
         .cell = cell,
         .kind = attrs->cell,
-        .sums =
-            tn_matmul(b, x, tn_transpose(b, inputs[TN_RECURRENT_WEIGHTS], TN_SHAPE(1, 0)), inputs[TN_RECURRENT_BIAS]),
+        .sums = tn_matmul(b, pass->sequence, weights, inputs[TN_RECURRENT_BIAS]),
         .recurrence = inputs[TN_RECURRENT_RECURRENCE],
         .hidden_bias = inputs[TN_RECURRENT_HIDDEN_BIAS],
         .reset_after = attrs->reset_after,
@@ -209,7 +216,7 @@ static bool run_dense_cell(const tn_keras_call *cell, tn_keras_pass *pass)
 static tn_value *convolve_inputs(const tn_keras_call *cell, tn_value *sequence, tn_conv_attrs *conv)
 {
     int64_t rows = 4 * tn_keras_size(cell, "filters");
-    tn_shape shape = TN_SHAPE(tn_keras_dim(sequence, 0) * tn_keras_dim(sequence, 1));
+    tn_shape shape = TN_SHAPE(tn_shape_product(&sequence->type.shape, 0, 2));
 
     for (int i = 2; i < tn_keras_rank(sequence); i++)
         shape.dims[shape.rank++] = tn_keras_dim(sequence, i);
@@ -241,14 +248,17 @@ static bool run_conv_lstm(const tn_keras_call *cell, tn_keras_pass *pass)
         conv.window.stride[i] = conv.window.dilation[i] = 1;
     int64_t filters = shape.dims[channel_axis];
     tn_value *kernel = tn_keras_conv_kernel(cell, "recurrent_kernel", &conv.window, filters, 4 * filters);
+    tn_shape by_step = TN_SHAPE(tn_keras_dim(pass->sequence, 0), batch);
+    for (int i = 1; i < shape.rank; i++)
+        by_step.dims[by_step.rank++] = tn_keras_dim(sums, i);
     unrolled u = {.cell = cell,
                   .kind = TN_CELL_LSTM,
-                  .sums = sums,
+                  .sums = tn_reshape(b, sums, by_step),
                   .recurrence = kernel,
                   .conv = &conv,
                   .shape = shape,
                   .axis = channel_axis};
-    return tn_pad_same(b, &conv.window, tn_narrow(b, sums, 0, 0, batch), false) && run_unrolled(&u, pass);
+    return tn_pad_same(b, &conv.window, sums, false) && run_unrolled(&u, pass);
 }
 
 bool tn_keras_state_shape(const tn_keras_call *cell, tn_value *sequence, tn_shape *shape)

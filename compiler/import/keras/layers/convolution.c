@@ -16,8 +16,8 @@ static int64_t dilated_kernel(const tn_window *window, int axis)
 static int read_window(const tn_keras_call *call, const tn_value *x, const char *size_key, int spatial,
                        tn_window *window)
 {
-    const char *stride_key =
-        tn_keras_option(call, "strides") || strcmp(size_key, "pool_size") != 0 ? "strides" : size_key;
+    bool is_pool = strcmp(size_key, "pool_size") == 0;
+    const char *stride_key = tn_keras_option(call, "strides") || !is_pool ? "strides" : size_key;
     tn_shape kernel = tn_keras_sizes(call, size_key, spatial), stride = tn_keras_sizes(call, stride_key, spatial);
     tn_shape dilation = tn_keras_sizes(call, "dilation_rate", spatial);
 
@@ -28,6 +28,8 @@ static int read_window(const tn_keras_call *call, const tn_value *x, const char 
     if (!tn_keras_expect_rank(call, x, spatial + 2, spatial + 2))
         return -1;
     *window = tn_unit_window(spatial, tn_keras_channels_last(call));
+    if (!is_pool && !tn_require_fixed(call->b, tn_keras_dim(x, tn_channel_axis(window)), "the number of channels"))
+        return -1;
     for (int i = 0; i < spatial; i++) {
         window->kernel[i] = kernel.dims[i];
         window->stride[i] = stride.dims[i];

@@ -94,7 +94,7 @@ static tn_value *time_distributed(tn_keras_call *call, tn_value *x)
     if (!tn_keras_expect_rank(call, x, 2, TN_MAX_RANK))
         return NULL;
     tn_shape steps = TN_SHAPE(tn_keras_dim(x, 0), tn_keras_dim(x, 1)),
-             samples = TN_SHAPE(steps.dims[0] * steps.dims[1]);
+             samples = TN_SHAPE(tn_size_mul(steps.dims[0], steps.dims[1]));
     tn_keras_call inner = tn_keras_inner_call(call, call->layer->children.items[0]);
     tn_layer *own = call->b->layer;
 

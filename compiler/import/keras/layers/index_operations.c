@@ -20,9 +20,9 @@ static int64_t part_end(const tn_keras_call *call, const tn_shape *list, int par
     if (call->k->version >= TN_KERAS_3)
         return part < list->rank ? list->dims[part] : total;
     if (list->dims[part] >= 0)
-        return start + list->dims[part];
+        return tn_size_add(start, list->dims[part]);
     for (int i = part + 1; i < list->rank; i++)
-        total -= list->dims[i];
+        total = tn_size_sub(total, list->dims[i]);
     return total;
 }
 
@@ -30,18 +30,21 @@ static tn_value *split(tn_keras_call *call, tn_value *x)
 {
     int axis = tn_normalize_axis(call->b, own_axis(call), tn_keras_rank(x));
     bool even = tn_json_is_number(call->arguments[1]);
-    tn_shape list = tn_keras_list(call, "indices_or_sections");
+    tn_shape list = tn_keras_shape(call, "indices_or_sections");
     int64_t count = even ? list.dims[0] : list.rank + (call->k->version >= TN_KERAS_3);
     tn_keras_tensors parts = {0};
 
     if (axis < 0)
         return NULL;
-    int64_t total = tn_keras_dim(x, axis), start = 0;
-    if (count < 1 || (even && (count > total || total % count != 0)))
+    tn_shape whole = x->type.shape;
+    int64_t total = whole.dims[axis], each = even && count > 0 ? tn_size_div(total, count) : 0, start = 0;
+    whole.dims[axis] = even ? tn_size_mul(each, count) : total;
+    if (count < 1 || (even && (count > tn_most(total) || !tn_may_be_equal(whole.dims[axis], total))))
         return tn_reject(call->b, "axis %d of %s does not divide into its parts", axis,
                          tn_shape_text(&x->type.shape).text);
+    x = tn_reshape(call->b, x, whole);
     for (int i = 0; i < count; i++) {
-        int64_t end = even ? start + total / count : part_end(call, &list, i, start, total);
+        int64_t end = even ? tn_size_add(start, each) : part_end(call, &list, i, start, total);
         tn_keras_tensor part = {.value = tn_python_slice(call->b, x, axis, start, end, 1)};
         if (!part.value || !TN_KERAS_PUSH(call->k, &parts, part))
             return NULL;
@@ -62,7 +65,7 @@ static tn_value *take(tn_keras_call *call, tn_value *x)
 
 static int64_t slice_bound(const tn_keras_call *call, json_object *value, int64_t absent)
 {
-    return value ? tn_keras_integers(call, value, "an index").dims[0] : absent;
+    return value ? tn_keras_extents(call, value, "an index").dims[0] : absent;
 }
 
 static bool add_index(const tn_keras_call *call, json_object *index, tn_strided_slice_spec *spec)
@@ -104,7 +107,7 @@ static tn_value *get_item(tn_keras_call *call, tn_value *x)
 
 static tn_value *strided_slice(tn_keras_call *call, tn_value *x)
 {
-    tn_shape begin = tn_keras_list(call, "begin"), end = tn_keras_list(call, "end");
+    tn_shape begin = tn_keras_shape(call, "begin"), end = tn_keras_shape(call, "end");
     tn_shape strides = tn_keras_list(call, "strides");
     tn_strided_slice_spec spec = {
         .count = begin.rank,
@@ -128,13 +131,13 @@ static tn_value *strided_slice(tn_keras_call *call, tn_value *x)
 /* A size of -1 takes the rest. */
 static tn_value *slice(tn_keras_call *call, tn_value *x)
 {
-    tn_shape begin = tn_keras_list(call, "begin"), size = tn_keras_list(call, "size");
+    tn_shape begin = tn_keras_shape(call, "begin"), size = tn_keras_shape(call, "size");
 
     if (begin.rank != tn_keras_rank(x) || size.rank != begin.rank)
         return tn_reject(call->b, "it needs a start and a size for each axis");
     for (int i = 0; x && i < begin.rank; i++)
         x = tn_narrow(call->b, x, i, begin.dims[i],
-                      size.dims[i] == -1 ? tn_keras_dim(x, i) - begin.dims[i] : size.dims[i]);
+                      size.dims[i] == -1 ? tn_size_sub(tn_keras_dim(x, i), begin.dims[i]) : size.dims[i]);
     return x;
 }
 
@@ -143,7 +146,14 @@ static tn_value *unstack(tn_keras_call *call, tn_value *x)
     int axis = tn_axis_of(call->b, x, own_axis(call));
     tn_keras_tensors parts = {0};
 
-    for (int64_t i = 0; axis >= 0 && i < tn_keras_dim(x, axis); i++) {
+    if (axis < 0)
+        return NULL;
+    tn_shape shape = x->type.shape;
+    shape.dims[axis] = tn_keras_integer(call, "num", shape.dims[axis]);
+    if (!tn_require_fixed(call->b, shape.dims[axis], "the number of parts"))
+        return NULL;
+    x = tn_reshape(call->b, x, shape);
+    for (int64_t i = 0; i < shape.dims[axis]; i++) {
         tn_keras_tensor part = {.value = tn_take(call->b, x, axis, i)};
         if (!part.value || !TN_KERAS_PUSH(call->k, &parts, part))
             return NULL;
@@ -153,17 +163,19 @@ static tn_value *unstack(tn_keras_call *call, tn_value *x)
 
 static tn_value *roll(tn_keras_call *call, tn_value *x)
 {
-    tn_shape shifts = tn_keras_list(call, "shift"), axes = tn_keras_list(call, "axis");
+    tn_shape shifts = tn_keras_shape(call, "shift"), axes = tn_keras_list(call, "axis");
 
     if (axes.rank == 0 || (shifts.rank != axes.rank && shifts.rank != 1))
         return tn_refuse(call->b, "only a shift for each of some listed axes is supported");
     for (int i = 0; i < axes.rank; i++) {
         int axis = tn_axis_of(call->b, x, axes.dims[i]);
         int64_t size = axis < 0 ? 0 : tn_keras_dim(x, axis);
-        int64_t shift = size ? (shifts.dims[shifts.rank > 1 ? i : 0] % size + size) % size : 0;
+        int64_t shift = tn_size_mod(shifts.dims[shifts.rank > 1 ? i : 0], tn_size_max(size, 1));
+        /* This changes nothing, but bounds both parts. */
+        shift = tn_size_max(tn_size_min(shift, size), 0);
         if (shift) {
-            tn_value *parts[] = {tn_narrow(call->b, x, axis, size - shift, shift),
-                                 tn_narrow(call->b, x, axis, 0, size - shift)};
+            int64_t rest = tn_size_sub(size, shift);
+            tn_value *parts[] = {tn_narrow(call->b, x, axis, rest, shift), tn_narrow(call->b, x, axis, 0, rest)};
             x = tn_concat(call->b, parts, 2, axis);
         }
     }

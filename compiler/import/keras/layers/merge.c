@@ -144,7 +144,8 @@ static tn_value *concatenated_mask(const tn_keras_call *call, int axis)
         if (per_element)
             masks[i] = tn_reduce(b, unites_masks(call) ? TN_REDUCE_MAX : TN_REDUCE_MIN, input->mask, 1u << last, true);
         else
-            masks[i] = input->mask ? tn_unsqueeze(b, input->mask, -1) : tn_filled(b, TENON_BOOL, shape, 1);
+            masks[i] =
+                input->mask ? tn_unsqueeze(b, input->mask, -1) : tn_broadcast(b, tn_scalar(b, TENON_BOOL, 1), shape);
     }
     tn_value *joined = masks ? tn_concat(b, masks, (int)call->inputs.count, axis) : NULL;
     return tn_reduce(b, unites_masks(call) ? TN_REDUCE_MAX : TN_REDUCE_MIN, joined, 1u << last, false);

@@ -107,7 +107,7 @@ static tn_value *group_normalization(tn_keras_call *call, tn_value *x)
 
     if (mask && (call->k->version < TN_KERAS_VERSION(2, 16) || tn_keras_rank(mask) != tn_keras_rank(x)))
         return tn_refuse(b, "statistics over a masked input are not supported");
-    if (axis < 0)
+    if (axis < 0 || !tn_require_fixed(b, tn_keras_dim(x, axis), "the number of channels"))
         return NULL;
     const tn_shape *shape = &x->type.shape;
     int64_t channels = shape->dims[axis];
@@ -116,7 +116,7 @@ static tn_value *group_normalization(tn_keras_call *call, tn_value *x)
         return tn_reject(b, "axis %d of %s does not divide into its groups", axis, tn_shape_text(shape).text);
 
     tn_shape split = TN_SHAPE(shape->dims[0], tn_shape_product(shape, 1, axis), groups,
-                              channels / groups * tn_shape_product(shape, axis + 1, shape->rank));
+                              tn_size_mul(channels / groups, tn_shape_product(shape, axis + 1, shape->rank)));
     float epsilon = (float)tn_keras_real(call, "epsilon", 1e-3);
     uint32_t axes = 1u << 1 | 1u << 3;
     tn_value *grouped = tn_reshape(b, x, split);

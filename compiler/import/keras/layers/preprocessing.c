@@ -50,31 +50,40 @@ static int height_axis(const tn_keras_call *call)
     return tn_keras_channels_last(call) ? -3 : -2;
 }
 
-static tn_value *crop_center(const tn_keras_call *call, tn_value *x, int64_t height, int64_t width)
+static tn_shape size_of_image(const tn_keras_call *call, const tn_value *x)
 {
-    int axis = height_axis(call);
-    int64_t top = (tn_keras_dim(x, axis) - height) / 2, left = (tn_keras_dim(x, axis + 1) - width) / 2;
-
-    return tn_narrow(call->b, tn_narrow(call->b, x, axis, top, height), axis + 1, left, width);
+    return TN_SHAPE(tn_keras_dim(x, height_axis(call)), tn_keras_dim(x, height_axis(call) + 1));
 }
 
-/* Keras works the sizes out in float32. */
-static int64_t proportional_size(int64_t other, int64_t numerator, int64_t denominator, int64_t limit)
+static tn_value *crop_center(const tn_keras_call *call, tn_value *x, tn_shape size)
 {
-    float size = (float)(other * numerator) / (float)denominator;
+    tn_shape whole = size_of_image(call, x);
 
-    if (size >= (float)limit)
-        return limit;
-    return size < 1 ? 1 : (int64_t)size;
+    for (int i = 0; i < 2; i++)
+        x = tn_narrow(call->b, x, height_axis(call) + i, tn_size_div(tn_size_sub(whole.dims[i], size.dims[i]), 2),
+                      size.dims[i]);
+    return x;
+}
+
+/* The largest part of an image that has the proportions of `target`. Keras works it out in float32, which rounds only
+ * products above 2^24. */
+static tn_shape proportional_size(tn_shape whole, tn_shape target)
+{
+    tn_shape part = whole;
+
+    for (int i = 0; i < 2; i++) {
+        int64_t product = tn_size_mul(whole.dims[1 - i], target.dims[i]), divisor = target.dims[1 - i];
+        int64_t size = tn_is_open(product) || tn_is_open(divisor) ? tn_size_div(product, divisor)
+                                                                  : (int64_t)((float)product / (float)divisor);
+        part.dims[i] = tn_size_min(tn_size_max(size, 1), whole.dims[i]);
+    }
+    return part;
 }
 
 static tn_value *resize_image(const tn_keras_call *call, tn_value *x, tn_shape size, int method, bool crop)
 {
-    if (crop) {
-        int64_t height = tn_keras_dim(x, height_axis(call)), width = tn_keras_dim(x, height_axis(call) + 1);
-        x = crop_center(call, x, proportional_size(width, size.dims[0], size.dims[1], height),
-                        proportional_size(height, size.dims[1], size.dims[0], width));
-    }
+    if (crop)
+        x = crop_center(call, x, proportional_size(size_of_image(call, x), size));
     if (!x)
         return NULL;
     tn_resize_attrs resize = tn_keras_resize_attrs(x, tn_keras_channels_last(call), size, method);
@@ -104,9 +113,13 @@ static tn_value *center_crop(tn_keras_call *call, tn_value *x)
 
     if (!tn_keras_expect_rank(call, x, 3, 4))
         return NULL;
-    if (tn_keras_dim(x, height_axis(call)) < size.dims[0] || tn_keras_dim(x, height_axis(call) + 1) < size.dims[1])
-        return resize_image(call, x, size, TN_RESIZE_LINEAR, true);
-    return crop_center(call, x, size.dims[0], size.dims[1]);
+    tn_shape whole = size_of_image(call, x), part = proportional_size(whole, size);
+    int64_t too_small =
+        tn_size_max(tn_size_less(whole.dims[0], size.dims[0]), tn_size_less(whole.dims[1], size.dims[1]));
+    for (int i = 0; i < 2; i++) /* the clamps change nothing, but give the choice its bounds */
+        part.dims[i] =
+            tn_size_max(tn_size_min(tn_size_select(too_small, part.dims[i], size.dims[i]), whole.dims[i]), 1);
+    return resize_image(call, crop_center(call, x, part), size, TN_RESIZE_LINEAR, false);
 }
 
 /* At inference, Keras first cropped to the right proportions and resized, and from 3.8 it does nothing. */
@@ -136,7 +149,7 @@ tn_value *tn_keras_resize_operation(tn_keras_call *call, tn_value *x)
         return NULL;
     if (method != TN_RESIZE_NEAREST)
         x = tn_cast(call->b, x, TENON_FLOAT32);
-    return x ? resize_image(call, x, tn_keras_sizes(call, "size", 2), method,
+    return x ? resize_image(call, x, tn_keras_image_size(call), method,
                             tn_keras_flag(call, "crop_to_aspect_ratio", false))
              : NULL;
 }

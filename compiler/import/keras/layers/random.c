@@ -1,5 +1,4 @@
 /* Layers that add noise when they are called with training=True, as in Monte Carlo dropout, and random operations. */
-#include "compiler/graph/ports.h"
 #include "compiler/import/keras/call.h"
 
 #include <math.h>
@@ -92,7 +91,7 @@ static tn_value *random_tensor(tn_keras_call *call, tn_value *x)
     double scale = normal ? tn_keras_real(call, "stddev", 1) : tn_keras_real(call, "maxval", 1) - offset;
     tn_shape shape;
 
-    if (!tn_require_list(call->b, x, "the shape", &shape))
+    if (!tn_read_shape(call->b, x, "the shape", &shape))
         return NULL;
     tn_value *y =
         tn_keras_cast_to(call, tn_affine(call->b, draw(call, shape, normal), scale, offset), "dtype", TENON_FLOAT32);

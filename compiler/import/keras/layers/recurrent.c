@@ -44,6 +44,9 @@ static bool keep_states(const tn_keras_call *cell, tn_keras_pass *pass, tn_value
     cell->layer->original->has_state = true;
     if (!tn_keras_state_shape(cell, pass->sequence, &shape))
         return false;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (!tn_require_fixed(cell->b, shape.dims[axis], "each size of a stateful layer's state"))
+            return false;
     for (int i = 0; i < tn_keras_state_count(cell->layer); i++)
         pass->states[i] = kept[i] = tn_add_state(cell->b, tn_filled(cell->b, TENON_FLOAT32, shape, 0));
     return true;
@@ -136,7 +139,7 @@ static bool run_direction(direction *d, tn_value *x, tn_value *mask)
     bool whole = tn_keras_flag(call, "return_sequences", false);
     tn_value *keep = steps_with_output(d, pass.mask, whole), *output = whole ? pass.sequence : pass.states[0];
     if (!whole)
-        keep = tn_take(b, keep, 0, d->reverse ? 0 : tn_keras_dim(pass.sequence, 0) - 1);
+        keep = tn_take(b, keep, 0, d->reverse ? 0 : -1);
     while (keep && tn_keras_rank(keep) < tn_keras_rank(output))
         keep = tn_unsqueeze(b, keep, -1);
     if (keep)

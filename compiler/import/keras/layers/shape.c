@@ -83,7 +83,7 @@ static tn_value *up_sampling(tn_keras_call *call, tn_value *x)
     if (method < 0 || !tn_keras_expect_rank(call, x, spatial + 2, spatial + 2))
         return NULL;
     for (int i = 0; i < spatial; i++)
-        size.dims[i] *= tn_keras_dim(x, i + (channels_last ? 1 : 2));
+        size.dims[i] = tn_size_mul(size.dims[i], tn_keras_dim(x, i + (channels_last ? 1 : 2)));
     tn_resize_attrs resize = tn_keras_resize_attrs(x, channels_last, size, method);
     /* Nearest by a whole factor is repetition either way. Standalone Keras interpolated as TensorFlow 1 did. */
     if (resize.mode == TN_RESIZE_NEAREST || call->k->standalone)

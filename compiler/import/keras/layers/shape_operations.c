@@ -1,5 +1,4 @@
 /* The operations between layers that move or retype elements. They are named as in math_operations.c. */
-#include "compiler/graph/ports.h"
 #include "compiler/import/keras/call.h"
 
 static int axis_or(const tn_keras_call *call, int absent)
@@ -29,9 +28,9 @@ static tn_value *shape_of(tn_keras_call *call, tn_value *x)
 
 static tn_value *filled_like(tn_keras_call *call, tn_value *x)
 {
-    tn_value *same = tn_filled(call->b, x->type.dtype, x->type.shape, call->layer->type->variant);
+    tn_value *element = tn_scalar_like(call->b, x, call->layer->type->variant);
 
-    return tn_keras_cast_to(call, same, "dtype", x->type.dtype);
+    return tn_broadcast(call->b, tn_keras_cast_to(call, element, "dtype", x->type.dtype), x->type.shape);
 }
 
 /* tf.zeros, tf.ones and tf.fill, whose shape has come from that of a tensor. */
@@ -39,42 +38,43 @@ static tn_value *filled(tn_keras_call *call, tn_value *x)
 {
     tn_shape shape;
 
-    if (!tn_require_list(call->b, x, "the shape", &shape))
+    if (!tn_read_shape(call->b, x, "the shape", &shape))
         return NULL;
     if (tn_keras_option(call, "value"))
         return tn_broadcast(call->b, tn_keras_value(call, tn_keras_option(call, "value"), 0), shape);
-    return tn_keras_cast_to(call, tn_filled(call->b, TENON_FLOAT32, shape, call->layer->type->variant), "dtype",
-                            TENON_FLOAT32);
+    tn_value *element = tn_scalar(call->b, TENON_FLOAT32, call->layer->type->variant);
+    return tn_broadcast(call->b, tn_keras_cast_to(call, element, "dtype", TENON_FLOAT32), shape);
 }
 
 static tn_value *range(tn_keras_call *call, tn_value *x)
 {
     bool from_zero = !tn_keras_option(call, "limit");
-    int64_t start = from_zero ? 0 : tn_keras_integer(call, "start", 0), step = tn_keras_integer(call, "delta", 1);
-    int64_t limit = tn_keras_integer(call, from_zero ? "start" : "limit", 0);
+    int64_t start = from_zero ? 0 : tn_keras_extent(call, "start", 0), step = tn_keras_integer(call, "delta", 1);
+    int64_t limit = tn_keras_extent(call, from_zero ? "start" : "limit", 0);
 
-    if (step < 1 || limit < start || tn_is_float(x->type.dtype))
+    if (step < 1 || tn_size_less(limit, start) == 1 || tn_is_float(x->type.dtype))
         return tn_refuse(call->b, "only a rising range of integers is supported");
-    tn_value *steps = tn_iota(call->b, TENON_INT32, (limit - start + step - 1) / step);
-    return tn_keras_cast_to(call, tn_affine(call->b, steps, (double)step, (double)start), "dtype", x->type.dtype);
+    tn_value *steps = tn_iota(call->b, TENON_INT32, tn_size_div_up(tn_size_sub(limit, start), step));
+    steps = tn_add(call->b, tn_affine(call->b, steps, (double)step, 0), tn_size_scalar(call->b, TENON_INT32, start));
+    return tn_keras_cast_to(call, steps, "dtype", x->type.dtype);
 }
 
 static tn_value *one_hot(tn_keras_call *call, tn_value *x)
 {
     tn_value *indices = x->type.dtype == TENON_INT64 ? x : tn_cast(call->b, x, TENON_INT32);
-    tn_value *hot = tn_one_hot(call->b, indices, tn_keras_size(call, "depth"), axis_or(call, -1));
+    tn_value *hot = tn_one_hot(call->b, indices, tn_keras_extent(call, "depth", -1), axis_or(call, -1));
 
     return tn_keras_cast_to(call, hot, "dtype", TENON_FLOAT32);
 }
 
 static tn_value *reshape(tn_keras_call *call, tn_value *x)
 {
-    return tn_reshape(call->b, x, tn_keras_list(call, "shape"));
+    return tn_reshape(call->b, x, tn_keras_shape(call, "shape"));
 }
 
 static tn_value *broadcast_to(tn_keras_call *call, tn_value *x)
 {
-    return tn_broadcast(call->b, x, tn_keras_list(call, "shape"));
+    return tn_broadcast(call->b, x, tn_keras_shape(call, "shape"));
 }
 
 static tn_value *expand_dims(tn_keras_call *call, tn_value *x)
@@ -86,12 +86,7 @@ static tn_value *squeeze(tn_keras_call *call, tn_value *x)
 {
     json_object *listed = tn_keras_option(call, "axis");
     uint32_t axes = listed ? tn_keras_axes(call, listed, x) : 0;
-    tn_shape shape = x->type.shape;
-
-    for (int i = shape.rank - 1; i >= 0; i--)
-        if (listed ? axes >> i & 1 : shape.dims[i] == 1)
-            x = tn_squeeze(call->b, x, i);
-    return x;
+    return listed ? tn_squeeze_axes(call->b, x, axes) : tn_squeeze_all(call->b, x);
 }
 
 static tn_value *transpose(tn_keras_call *call, tn_value *x)
@@ -140,7 +135,7 @@ static tn_value *flip(tn_keras_call *call, tn_value *x)
 
 static tn_value *tile(tn_keras_call *call, tn_value *x)
 {
-    tn_shape given = tn_keras_list(call, "repeats"), repeats = {.rank = tn_keras_rank(x)};
+    tn_shape given = tn_keras_shape(call, "repeats"), repeats = {.rank = tn_keras_rank(x)};
 
     if (given.rank > repeats.rank)
         return tn_refuse(call->b, "more repeats than dimensions are not supported");
@@ -155,7 +150,7 @@ static tn_value *repeat(tn_keras_call *call, tn_value *x)
         return tn_refuse(call->b, "a list of repeats is not supported");
     if (!tn_keras_option(call, "axis"))
         x = tn_reshape(call->b, x, TN_SHAPE(-1));
-    return tn_repeat(call->b, x, axis_or(call, 0), tn_keras_size(call, "repeats"));
+    return tn_repeat(call->b, x, axis_or(call, 0), tn_keras_extent(call, "repeats", -1));
 }
 
 /* The variant asks for a new axis. */
@@ -187,7 +182,7 @@ static tn_value *pad(tn_keras_call *call, tn_value *x)
         return NULL;
     tn_pad_attrs attrs = {.mode = modes[mode]};
     for (int i = 0; i < tn_keras_rank(x); i++) {
-        tn_shape sides = tn_keras_integers(call, tn_json_item(widths, tn_json_count(widths) == 1 ? 0 : i), "pad_width");
+        tn_shape sides = tn_keras_extents(call, tn_json_item(widths, tn_json_count(widths) == 1 ? 0 : i), "pad_width");
         if (sides.rank != 2 || sides.dims[0] < 0 || sides.dims[1] < 0)
             return tn_refuse(call->b, "only a pair of widths for each axis is supported");
         attrs.before[i] = sides.dims[0];
@@ -210,7 +205,7 @@ static tn_value *resize_with_corners(tn_keras_call *call, tn_value *x)
 
     if (!tn_keras_expect_rank(call, x, 4, 4))
         return NULL;
-    tn_resize_attrs resize = tn_keras_resize_attrs(x, true, tn_keras_sizes(call, "size", 2), mode);
+    tn_resize_attrs resize = tn_keras_resize_attrs(x, true, tn_keras_image_size(call), mode);
     if (tn_keras_flag(call, "align_corners", false)) {
         resize.coordinates = TN_COORDINATES_ALIGN_CORNERS;
         resize.rounding = TN_ROUND_PREFER_CEIL;
