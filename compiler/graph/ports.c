@@ -33,19 +33,6 @@ static const char *text_of(tn_builder *b, const tn_buffer *buffer)
     return buffer->data ? buffer->data : "";
 }
 
-void tn_append_dims(tn_buffer *text, const tn_shape *shape, bool default_batch)
-{
-    if (shape->rank < 0)
-        tn_buffer_format(text, "?,...");
-    for (int i = 0; i < shape->rank; i++) {
-        const char *comma = i ? "," : "";
-        if (shape->dims[i] != TN_OPEN_DIM)
-            tn_buffer_format(text, "%s%" PRId64, comma, shape->dims[i]);
-        else
-            tn_buffer_format(text, "%s%s", comma, i == 0 && default_batch ? "1" : "?");
-    }
-}
-
 static bool index_by_name(tn_builder *b, const tn_declared_input *inputs, size_t count, choice *choices, tn_map *index)
 {
     for (size_t i = 0; i < count; i++) {
@@ -123,21 +110,6 @@ static bool assign_bindings(tn_builder *b, const tn_declared_input *inputs, size
         choices[next].shape = binding;
     }
     return true;
-}
-
-bool tn_fits_declared(const tn_shape *declared, const tn_shape *given)
-{
-    bool agrees = declared->rank < 0 || declared->rank == given->rank;
-    for (int i = 0; agrees && i < declared->rank; i++)
-        agrees = declared->dims[i] == TN_OPEN_DIM || declared->dims[i] == given->dims[i];
-    return agrees;
-}
-
-tn_binding tn_channels_last_binding(const tn_binding *nchw)
-{
-    const int64_t *dims = nchw->shape.dims, *leeway = nchw->leeway;
-    return (tn_binding){.shape = TN_SHAPE(dims[0], dims[2], dims[3], dims[1]),
-                        .leeway = {leeway[0], leeway[2], leeway[3], leeway[1]}};
 }
 
 /* ---- Sizes ---- */
