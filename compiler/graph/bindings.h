@@ -3,6 +3,7 @@
 #define TN_GRAPH_BINDINGS_H
 
 #include "compiler/graph/builder.h"
+#include "tenon/runtime.h"
 
 #define TN_OPEN_DIM (-1)
 

@@ -1,4 +1,4 @@
-#include "compiler/graph/ops/definition.h"
+#include "compiler/graph/graph.h"
 
 #include <stdlib.h>
 

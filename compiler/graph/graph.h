@@ -153,6 +153,9 @@ void tn_blame_layer(tenon_error *error, const tn_layer *layer);
 /* Whether any of its attributes or inputs has an open size. */
 bool tn_node_is_open(const tn_node *node);
 
+/* tn_mark_variables, for each size in its attributes. */
+void tn_mark_node_variables(const tn_node *node, bool *flags);
+
 /* 0 unless its operator is made of products, as a convolution is. Open sizes count at their upper bounds. */
 uint64_t tn_node_multiply_adds(const tn_node *node);
 

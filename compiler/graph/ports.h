@@ -3,7 +3,6 @@
 #define TN_GRAPH_PORTS_H
 
 #include "compiler/graph/bindings.h"
-#include "tenon/runtime.h"
 
 /* Declares all of a model's inputs, and gives for each a graph input, or a constant if the user froze it. Open
  * sizes of one name in different inputs are one size. Fails the build, showing the option to type, on an open size that

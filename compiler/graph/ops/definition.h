@@ -108,9 +108,6 @@ tenon_status tn_infer(tn_inference *c);
 /* Points to each of the node's attributes that may be open, and returns their number. */
 int tn_attribute_sizes(const tn_node *node, int64_t *places[TN_MAX_ATTRIBUTE_SIZES]);
 
-/* tn_mark_variables, for each of those. */
-void tn_mark_node_variables(const tn_node *node, bool *flags);
-
 /* Gives a copy of the node, in `arena`, whose sizes are those for these variables, or their upper bounds if that is
  * NULL. Returns the node itself if it has no open sizes, and NULL when memory runs out. */
 const tn_node *tn_node_at(const tn_node *node, const int64_t *variables, tn_arena *arena);
