@@ -23,6 +23,7 @@ CONSTANTS = {
     "any": ints(-1),
     "half": ints(HEAD_SIZE // 2),
     "size": ints(HEAD_SIZE),
+    "two_heads": ints(KV_WIDTH),
     "heads": ints(HEADS),
     "middle": ints(1, 2),
     "split": ints(0, 0, -1, HEAD_SIZE),
@@ -126,6 +127,10 @@ ROTARY_INSIDE = GROUPED + ", do_rotary=1>(q@, k@, v@, past_k@, past_v@, seqlens,
 ROTARY_OUTSIDE = f"""qr@ = com.microsoft.RotaryEmbedding(q@, position_ids, cosines, sines)
     kr@ = com.microsoft.RotaryEmbedding(k@, position_ids, cosines, sines)
     {GROUPED}, local_window_size=6>(qr@, kr@, v@, past_k@, past_v@, seqlens, total)"""
+MULTI_HEAD = """real@ = Cast<to=6>(attention_mask)
+    narrow@ = Slice(q@, i0, two_heads, i2) part@, present_k@, present_v@ =
+        com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(narrow@, k@, v@, , real@, , past_k@, past_v@)
+    a@ = Concat<axis=2>(part@, part@, part@)"""
 
 # What comes before the layers, each layer's attention, and the opset.
 SPELLINGS = {
@@ -134,6 +139,7 @@ SPELLINGS = {
     "eager": (WRITTEN_OUT, REPEATED + TRANSPOSED + EAGER.format("scores@ = Identity(scaled@)") + from_heads("a"), 17),
     "capped": (WRITTEN_OUT, REPEATED + TRANSPOSED + EAGER.format(CAPPED) + from_heads("a"), 17),
     "standard": ("", STANDARD, 23),
+    "multi_head": ("", MULTI_HEAD, 17),
     "genai": (GENAI_LENGTHS, ROTARY_INSIDE, 17),
     "genai_window": (GENAI_LENGTHS, ROTARY_OUTSIDE, 17),
 }

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from command import assert_matches, describe, refusal, run, tenon
 from module import tenon as library
-from onnx import helper
+from onnx import TensorProto, helper
 from onnx_models import floats, ints, literal_session, model, node, onnxruntime_results, save
 
 SIZES = ["batch_size=1..2", "sequence_length=1..7", "past_sequence_length=0..30"]
@@ -86,6 +86,23 @@ def test_group_query_attention_fills_a_fixed_buffer_in_place(tmp_path):
     assert steps_on_states(path, sizes) == [{"attention"}, {"scatter"}]
 
 
+@pytest.mark.parametrize("buffer", ["0..8", "8"])
+def test_a_failed_step_leaves_a_grouped_cache_usable(buffer, tmp_path):
+    proto = decoder_models.llama("genai")
+    sizes = ["batch_size=2", "sequence_length=1..7", f"past_sequence_length={buffer}", "total_sequence_length=1..37"]
+    disturbed, calm = (library.compile(save(proto, tmp_path), size=sizes, feed=FEED) for _ in range(2))
+    for each in disturbed, calm:
+        each.run(**decoder_inputs(proto, 0, 6, 0))
+    # Too many tokens, a mask that is too long, one that is too short, and a sequence with no token at all.
+    for past, new, padding in (6, 3, 0), (9, 1, 0), (-1, 2, 0), (6, 1, 7):
+        inputs = decoder_inputs(proto, 0, new, 0) | {"attention_mask": np.ones((2, past + new), np.int64)}
+        inputs["attention_mask"][1, :padding] = 0
+        with pytest.raises(library.Error):
+            disturbed.run(**inputs)
+    inputs = decoder_inputs(proto, 6, 1, 0)
+    np.testing.assert_array_equal(disturbed.run(**inputs)[0], calm.run(**inputs)[0])
+
+
 def tied_model(table, head):
     nodes = [node("Gather", ["table", "ids"], ["x"]), node("MatMul", ["x", "head"], ["y"])]
     return model(nodes, {"ids": ints(0, 0, 0, 0)}, ["x", "y"], {"table": table, "head": head})
@@ -108,7 +125,7 @@ def test_tied_embeddings_are_stored_once(words, differs, tmp_path):
         assert "an index is out of range" in refusal("run", bundle, tmp_path / "outside.npy")
 
 
-def group_query_attention(new, past, lengths, *, packed=False, pairs=0, extra=(), dtype=np.float32, **attributes):
+def group_query_attention(new, past, lengths, *, packed=False, pairs=0, extra=(), **attributes):
     """One node whose sequences end up with these lengths, and its inputs. `extra` are those after the sines."""
     batch, size = len(lengths), 32
     arrays = [floats(batch, new, heads * size, seed=seed) for seed, heads in enumerate([10] if packed else [6, 2, 2])]
@@ -116,9 +133,7 @@ def group_query_attention(new, past, lengths, *, packed=False, pairs=0, extra=()
     arrays += [np.int32(lengths) - 1, np.array(max(*lengths, new), np.int32)]
     arrays += [f(floats(20, pairs)) if pairs else None for f in (np.cos, np.sin)] + list(extra)
     names = ["" if x is None else f"x{i}" for i, x in enumerate(arrays)]
-    inputs = {
-        name: x.astype(dtype) if x.dtype.kind == "f" else x for name, x in zip(names, arrays, strict=True) if name
-    }
+    inputs = {name: x for name, x in zip(names, arrays, strict=True) if name}
     outputs, total = ["y", "keys", "values"], {"x6": inputs.pop("x6")}
     attributes |= {"domain": "com.microsoft", "num_heads": 6, "kv_num_heads": 2, "do_rotary": int(pairs > 0)}
     proto = model([node("GroupQueryAttention", names, outputs, **attributes)], inputs, outputs, total)
@@ -185,3 +200,17 @@ def test_a_length_outside_the_total_fails_the_run(last, tmp_path):
     for name, x in inputs.items():
         np.save(tmp_path / f"{name}.npy", x)
     assert "out of range" in refusal("run", save(proto, tmp_path), *(tmp_path / f"{name}.npy" for name in inputs))
+
+
+def test_the_total_length_may_be_data(tmp_path):
+    proto, inputs = group_query_attention(1, 7, [8], pairs=16)
+    proto.graph.initializer.pop()
+    proto.graph.input.append(helper.make_tensor_value_info("x6", TensorProto.INT32, []))
+    compiled = library.compile(save(proto, tmp_path))
+    for total in 8, 4:
+        inputs |= {"x5": np.int32([total - 1]), "x6": np.array(total, np.int32)}
+        got, want = compiled.run(**inputs), onnxruntime_results(proto, inputs)
+        assert [x.shape for x in got] == [x.shape for x in want]
+        assert_matches(got[:1], want[:1], floor=1e-5)
+    with pytest.raises(library.Error):
+        compiled.run(**inputs | {"x6": np.array(9, np.int32)})
