@@ -357,10 +357,11 @@ static bool build_loop(loop_build *l)
     if (first == BUILT || first == FAILED)
         return first == BUILT;
     bool had_obstacle = l->loop->obstacle;
-    if (build_structured(l))
+    bool is_built = build_structured(l);
+    if (is_built && !tn_find_unbounded(l->b->graph, l->before.node_count)) /* unrolling may fix such a size */
         return true;
     if (first == DEPENDS_ON_DATA || had_obstacle || tn_is_exhausted(l->b))
-        return false;
+        return is_built;
     /* The body may have failed because it needs its counter as a constant, so try unrolling the loop, long as it is. If
      * that cannot be done, build the loop again to bring back the earlier failure, which is the one to report. */
     l->loop->obstacle = NULL;

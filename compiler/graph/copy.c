@@ -79,8 +79,10 @@ tenon_status tn_graph_copy(const tn_graph *graph, const tn_value *const *outputs
         c.failed |= !TN_PUSH(arena, &copy->outputs, copy_port(&c, port));
     }
     for (size_t i = 0; i < graph->states.count; i++) {
-        const tn_state *old = &graph->states.items[i];
-        tn_state state = {copy_value(&c, old->initial), copy_value(&c, old->current), copy_value(&c, old->next)};
+        tn_state state = graph->states.items[i];
+        state.initial = copy_value(&c, state.initial);
+        state.current = copy_value(&c, state.current);
+        state.next = copy_value(&c, state.next);
         c.failed |= !TN_PUSH(arena, &copy->states, state);
     }
     if (c.failed)

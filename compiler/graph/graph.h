@@ -68,6 +68,7 @@ typedef struct tn_port {
 typedef struct tn_named_size {
     const char *name;    /* or NULL */
     int64_t least, most; /* both 0 if there is no range */
+    bool is_made_up;     /* the importer chose the name */
 } tn_named_size;
 
 /* An input as a file declares it. */
@@ -87,6 +88,7 @@ typedef struct tn_declared_input {
 typedef struct tn_state {
     tn_value *initial; /* a constant */
     tn_value *current, *next;
+    const char *input_name, *output_name; /* of the ports that it was made from, or NULL */
 } tn_state;
 
 typedef struct tn_graph {

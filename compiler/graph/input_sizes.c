@@ -56,6 +56,15 @@ static int64_t new_variable(const chooser *c, const char *name, int64_t least, i
     return sizes ? tn_new_variable(sizes, name, least, most) : least;
 }
 
+/* What a new variable is called. N is what converted files call a batch that their source does not name. */
+static const char *label_of(const chooser *c, size_t input, int axis, int64_t most)
+{
+    const char *name = name_of(c, input, axis);
+    if (!axis && most == TN_ANY_SIZE && (!name || c->inputs[input].sizes[0].is_made_up))
+        return "N";
+    return name ? name : tn_arena_format(&c->b->graph->arena, "%s_%d", c->inputs[input].name, axis);
+}
+
 /* Two axes of one input stay apart, since some exporters give them all one name. */
 static void set_range(chooser *c, size_t input, int axis, int64_t least, int64_t most)
 {
@@ -67,8 +76,7 @@ static void set_range(chooser *c, size_t input, int axis, int64_t least, int64_t
         *size = known->size;
         return;
     }
-    *size = new_variable(c, name || least == most ? name : tn_arena_format(arena, "%s_%d", c->inputs[input].name, axis),
-                         least, most);
+    *size = least == most ? least : new_variable(c, label_of(c, input, axis, most), least, most);
     if (name && !known &&
         !((known = tn_arena_copy(arena, &(known_name){*size, input}, sizeof *known)) &&
           tn_map_put(&c->names, arena, name, known)))
@@ -95,6 +103,9 @@ static int64_t read_sum(formula_reader *r);
 
 static int64_t read_operand(formula_reader *r) /* NOLINT(misc-no-recursion) */
 {
+    r->next += strspn(r->next, " ");
+    if (strncmp(r->next, "floor(", strlen("floor(")) == 0) /* which every division does anyway */
+        r->next += strlen("floor");
     if (accept(r, '(') && r->depth++ < TN_MAX_RANK) {
         int64_t size = read_sum(r);
         r->failed |= !accept(r, ')');

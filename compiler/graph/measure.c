@@ -31,6 +31,14 @@ int64_t tn_length_limit(const tn_builder *b)
     return b->graph->max_length ? b->graph->max_length : (b->bindings && b->bindings->keeps_open ? TN_ANY_SIZE : 0);
 }
 
+const tn_node *tn_find_unbounded(const tn_graph *graph, size_t first_node)
+{
+    for (size_t n = first_node; n < graph->nodes.count && !graph->max_length; n++)
+        if (graph->nodes.items[n]->op == TN_OP_MEASURE && graph->nodes.items[n]->attrs.measure.is_capped)
+            return graph->nodes.items[n];
+    return NULL;
+}
+
 bool tn_measure_length(tn_builder *b, tn_value *number, const char *what, int64_t *size)
 {
     if (!tn_length_limit(b))

@@ -24,6 +24,9 @@ bool tn_measure_size(tn_builder *b, tn_value *number, int64_t least, int64_t mos
 /* The most that a size can be where nothing else bounds it; 0 if such a size is refused. */
 int64_t tn_length_limit(const tn_builder *b);
 
+/* The first node, from `first_node` on, that measures a size for which a compile would need --max-length; or NULL. */
+const tn_node *tn_find_unbounded(const tn_graph *graph, size_t first_node);
+
 /* tn_measure_size, from 0 to that limit. */
 bool tn_measure_length(tn_builder *b, tn_value *number, const char *what, int64_t *size);
 

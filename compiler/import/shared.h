@@ -21,7 +21,7 @@ int64_t tn_whole_factor(int64_t from, int64_t to);
 /* x limited to a range of sizes. */
 tn_value *tn_clamp_to_sizes(tn_builder *b, tn_value *x, int64_t low, int64_t high);
 
-/* The name of an input's open first size. */
-#define TN_BATCH_NAME "batch"
+/* An input's open first size. */
+#define TN_BATCH_SIZE ((tn_named_size){.name = "batch", .is_made_up = true})
 
 #endif

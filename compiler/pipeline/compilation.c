@@ -59,6 +59,14 @@ tn_compilation tn_compile_again(const tn_compilation *first)
     return c;
 }
 
+void tn_undo_import(tn_compilation *c)
+{
+    tn_graph_free(&c->graph);
+    c->graph.limits = c->options.limits;
+    c->next = TN_IMPORT;
+    c->reported_notes = 0;
+}
+
 void tn_close_source(tn_compilation *c)
 {
     tn_close_model_file(&c->own_file);

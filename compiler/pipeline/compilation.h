@@ -29,7 +29,7 @@ typedef struct tn_compilation {
     tn_bindings bindings;  /* how open sizes are chosen; the options give its items */
     bool quantizes;
     bool keeps_rounding; /* pruning leaves out the rewrites that change it */
-    bool keeps_file;     /* for tn_compile_again; otherwise it is closed after the import, to save memory */
+    bool keeps_file;     /* for another import; otherwise it is closed after the first, to save memory */
 
     tn_compile_stage next;
     const char *label; /* how messages name the model */
@@ -50,6 +50,9 @@ tn_compilation tn_compile_again(const tn_compilation *first);
 /* Runs the stages that have not run yet, up to and including `last`. Errors name the file. */
 tenon_status tn_compile_through(tn_compilation *c, tn_compile_stage last, tenon_error *error);
 
+/* Drops the graph, so that a file that was kept can be imported with other bindings. */
+void tn_undo_import(tn_compilation *c);
+
 /* Closes a file that was kept, once nothing else will be compiled from it. */
 void tn_close_source(tn_compilation *c);
 
@@ -63,7 +66,7 @@ tn_stage_function tn_read_config_stage, tn_read_model_stage, tn_import_stage, tn
 /* Gives the graph's new notes to the caller as warnings. */
 void tn_report_notes(tn_compilation *c);
 
-/* Writes the optimised graph as ONNX with fixed shapes, and rewrites it on the way. */
+/* Writes the optimised graph as ONNX, and rewrites it on the way. */
 tenon_status tn_export_onnx(tn_compilation *c, tn_buffer *file, tenon_error *error);
 
 /* tenon_compile_many, without its ending. */

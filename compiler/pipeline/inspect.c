@@ -1,6 +1,7 @@
 /* Describes a model or a bundle, and dumps the compiler's forms of a model. */
 #include "compiler/base/bytes.h"
 #include "compiler/compat/neo/errors.h"
+#include "compiler/graph/measure.h"
 #include "compiler/pipeline/compilation.h"
 #include "compiler/pipeline/open_bundle.h"
 #include "compiler/report/inspect/description.h"
@@ -8,6 +9,13 @@
 /* Only planning tells whether a model compiles, and in how much memory. Its large weights are not packed. */
 static tenon_status measure(tn_compilation *c, tenon_description *d, tenon_error *error)
 {
+    if (c->options.boundary.outputs.count) /* the layers past a cut need no bounds */
+        TN_TRY(tn_compile_through(c, TN_OPTIMIZE, error));
+    const tn_node *unbounded = tn_find_unbounded(&c->graph, 0);
+    if (unbounded)
+        return tn_fail(error, TENON_UNSUPPORTED,
+                       "%s: the data decide a size in layer '%s' (%s); give its bound with --max-length N", c->label,
+                       unbounded->layer->name, unbounded->layer->kind);
     c->program.only_measured = true;
     TN_TRY(tn_compile_through(c, TN_PACK, error));
     TN_TRY(tn_measure_bundle(&c->program, &d->flash_bytes, &d->weight_bytes, error));
@@ -16,18 +24,20 @@ static tenon_status measure(tn_compilation *c, tenon_description *d, tenon_error
 
 static tenon_status describe_model(tn_compilation *c, tenon_description *d, tenon_error *error)
 {
-    c->keeps_file = true;
+    c->bindings.keeps_open = true;
+    TN_TRY(tn_compile_through(c, TN_READ_MODEL, error));
+    d->format = c->file->framework->name;
     tenon_status status = tn_compile_through(c, TN_SET_PORTS, error);
-    bool unsized = c->graph.unsized_inputs.count > 0 && status != TENON_NO_MEMORY;
+    bool unsized = c->graph.missing_ranges && status != TENON_NO_MEMORY;
     if (status != TENON_OK && !unsized && (status != TENON_UNSUPPORTED || c->graph.layers.count == 0))
         return status;
     if (c->options.model_id)
         return tn_fail(error, TENON_BAD_DATA, "%s: --model-id is for a bundle, and this is a model", c->label);
-    d->format = c->file->framework->name;
-    if (!tn_describe_graph(d, &c->graph, &c->graph))
+    if (!tn_describe_graph(d, &c->graph, !unsized && !tn_find_unbounded(&c->graph, 0)))
         return tn_out_of_memory(error);
-    tn_close_source(c);
-    if (status == TENON_OK)
+    if (unsized)
+        status = tn_fail(error, TENON_BAD_MODEL, "%s: %s", c->label, c->graph.missing_ranges);
+    else if (status == TENON_OK)
         status = measure(c, d, error);
     if (!unsized && status != TENON_UNSUPPORTED && status != TENON_OVER_LIMIT)
         return status;

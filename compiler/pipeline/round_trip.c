@@ -12,10 +12,24 @@ static size_t count_recurrent(const tn_graph *graph)
     return count;
 }
 
-static bool same_ports(const tn_port *ours, const tn_port *theirs, size_t count)
+/* Each graph has its own formulas, so open sizes are compared by their bounds. An output's may be looser or tighter. */
+static bool same_port_type(const tn_type *ours, const tn_type *theirs, bool is_input)
+{
+    bool same = ours->dtype == theirs->dtype && ours->shape.rank == theirs->shape.rank &&
+                tn_same_quant(ours->quant, theirs->quant) &&
+                tn_open_axes_of(&ours->shape) == tn_open_axes_of(&theirs->shape);
+    for (int axis = 0; same && axis < ours->shape.rank; axis++) {
+        int64_t a = ours->shape.dims[axis], b = theirs->shape.dims[axis];
+        same = (tn_is_open(a) && !is_input) || (tn_least(a) == tn_least(b) && tn_most(a) == tn_most(b));
+    }
+    return same;
+}
+
+static bool same_ports(const tn_port *ours, const tn_port *theirs, size_t count, bool are_inputs)
 {
     for (size_t i = 0; i < count; i++)
-        if (strcmp(ours[i].name, theirs[i].name) != 0 || !tn_same_type(&ours[i].value->type, &theirs[i].value->type) ||
+        if (strcmp(ours[i].name, theirs[i].name) != 0 ||
+            !same_port_type(&ours[i].value->type, &theirs[i].value->type, are_inputs) ||
             !ours[i].preprocess != !theirs[i].preprocess)
             return false;
     return true;
@@ -25,8 +39,8 @@ static bool same_ports(const tn_port *ours, const tn_port *theirs, size_t count)
 static bool is_same_model(const tn_graph *read, const tn_graph *graph)
 {
     return read->inputs.count == graph->inputs.count && read->outputs.count == graph->outputs.count &&
-           same_ports(graph->inputs.items, read->inputs.items, graph->inputs.count) &&
-           same_ports(graph->outputs.items, read->outputs.items, graph->outputs.count) &&
+           same_ports(graph->inputs.items, read->inputs.items, graph->inputs.count, true) &&
+           same_ports(graph->outputs.items, read->outputs.items, graph->outputs.count, false) &&
            count_recurrent(read) == count_recurrent(graph);
 }
 

@@ -7,6 +7,8 @@
 
 #define TN_PREPROCESS_KEY "tenon.preprocess."
 #define TN_QUANTIZATION_KEY "tenon.quantization."
+#define TN_SIZES_KEY "tenon.sizes."
+#define TN_MAX_LENGTH_KEY "tenon.max_length" /* the whole key */
 #define TN_METADATA_VERSION 1
 
 /* In the order of tenon_preprocess's numbers. */

@@ -56,7 +56,8 @@ static void make_state(tn_builder *b, tn_port *input, tn_port *output)
     tn_value *next = is_open ? output->value : tn_reshape(b, output->value, type->shape);
     double zero = type->quant && type->quant->count == 1 ? type->quant->zero_points[0] : 0;
     tn_value *initial = tn_filled(b, type->dtype, is_open ? TN_SCALAR : type->shape, zero);
-    tn_state state = {is_open ? initial : tn_relabel(b, initial, type->quant), input->value, next};
+    tn_state state = {is_open ? initial : tn_relabel(b, initial, type->quant), input->value, next, input->name,
+                      output->name};
     if (!state.initial || !next)
         return;
     if (!TN_PUSH(&graph->arena, &graph->states, state))

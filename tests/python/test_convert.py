@@ -125,11 +125,11 @@ ANY_BATCH = {
     "sliced": open_model([node("Slice", ["x", "one", "three", "three"], ["y"])], one=ints(1), three=ints(3)),
     "filled": open_model([SHAPE, node("ConstantOfShape", ["shape"], ["c"]), node("Concat", ["x", "c"], ["y"], axis=1)]),
     "resized": open_model([node("Resize", ["x", "", "", "to"], ["y"], mode="linear", axes=[2, 3])], to=ints(7, 5)),
+    "first rows": open_model([node("Slice", ["x", "zero", "end", "zero"], ["y"])], zero=ints(0), end=ints(5)),
+    "size as data": open_model([SHAPE, node("Cast", ["shape"], ["c"], to=1), node("Add", ["x", "c"], ["y"])]),
 }
 ONE_BATCH = {
     "constant shape": open_model([node("Reshape", ["x", "to"], ["y"])], to=ints(1, 24)),
-    "first rows": open_model([node("Slice", ["x", "zero", "end", "zero"], ["y"])], zero=ints(0), end=ints(100)),
-    "size as data": open_model([SHAPE, node("Cast", ["shape"], ["c"], to=1), node("Add", ["x", "c"], ["y"])]),
     "squeezed": open_model([node("Squeeze", ["x"], ["y"])]),
 }
 
@@ -137,7 +137,7 @@ ONE_BATCH = {
 @pytest.mark.parametrize("name", ANY_BATCH)
 def test_open_batch_stays_open(name, tmp_path):
     proto, warnings = convert(save(ANY_BATCH[name], tmp_path), tmp_path)
-    assert not warnings and shapes(proto.graph.input) == [["N", 2, 3, 4]]
+    assert not warnings and shapes(proto.graph.input) == [["batch", 2, 3, 4]]
     for batch in (1, 2, 7):
         x = floats(batch, 2, 3, 4)
         assert_matches(results(proto, [x]), onnxruntime_results(ANY_BATCH[name], {"x": x}))

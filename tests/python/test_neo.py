@@ -230,7 +230,7 @@ def test_inspect_shows_a_model_with_open_sizes(tmp_path):
 def test_inspect_shows_layers_when_no_size_can_be_guessed(tmp_path):
     report = describe(difference(tmp_path / "m.onnx", [1, "n"], [1, 7]))
     assert shapes(report, "Inputs") == [[1, -1], [1, 7]]
-    assert [layer["kind"] for layer in report["layers"]] == ["Sub"] and "parameters" not in report
+    assert [layer["kind"] for layer in report["layers"]] == ["Sub"] and "multiply_adds" not in report
     assert describe(negation(tmp_path / "m.onnx", None))["Inputs"] == [{"name": "x", "dtype": "float32"}]
 
 

@@ -72,7 +72,7 @@ static void rewriting_and_writing_stop(void **state)
     cancel(b);
     assert_int_equal(tn_rewrite(b->graph, replace_nothing, NULL, b->error), TENON_CANCELLED);
     tn_buffer file = {0};
-    assert_int_equal(tn_write_onnx(b->graph, TN_USUAL_EXPORT_OPSET, NULL, &file, b->error), TENON_CANCELLED);
+    assert_int_equal(tn_write_onnx(b->graph, TN_USUAL_EXPORT_OPSET, &file, b->error), TENON_CANCELLED);
     tn_buffer_free(&file);
 }
 

@@ -2,6 +2,7 @@
  * and then an If that either takes the trip or passes the values on. */
 #include "compiler/export/onnx/operator_writers.h"
 #include "compiler/export/onnx/ports.h"
+#include "compiler/export/onnx/sizes.h"
 #include "compiler/graph/regions.h"
 
 /* A subgraph that is being written. Its nodes are the writer's, from `first_node` on. */
@@ -10,12 +11,12 @@ typedef struct tn_open_subgraph {
     size_t first_node, first_local;
     const char *condition;    /* of the If that it belongs to */
     const char **variables;   /* of a loop's body: the counter, the condition, then the carried values */
+    tn_carried initial;       /* of a loop's body, and of the branch that ends the loop */
     ProtobufCBinaryData then; /* of an else branch: the other one */
 } subgraph;
 
 /* What ONNX passes to a body before the carried values. */
-static const tn_value counter = {.type.dtype = TENON_INT64, .id = UINT32_MAX};
-static const tn_value truth = {.type.dtype = TENON_BOOL, .id = UINT32_MAX};
+static const tn_type counter = {.dtype = TENON_INT64}, truth = {.dtype = TENON_BOOL};
 #define LEADING_INPUTS 2
 
 /* The names of `leading` further tensors, and then of carried values. */
@@ -40,13 +41,25 @@ static const char **names_of(tn_writer *w, int leading, tn_carried carried)
     return names;
 }
 
+/* A loop may begin with other sizes than its trips give. */
+static tn_type carried_type(const subgraph *owner, tn_carried carried, int index)
+{
+    tn_type type = carried.values[index]->type;
+    for (int axis = 0; owner->initial.count && axis < type.shape.rank; axis++)
+        if (type.shape.dims[axis] != owner->initial.values[index]->type.shape.dims[axis])
+            type.shape.dims[axis] = -1;
+    return type;
+}
+
 static Tn__Onnx__Port **describe_ports(tn_writer *w, const char *const *names, int leading, tn_carried carried)
 {
     int count = leading + carried.count;
     Tn__Onnx__Port **ports = (Tn__Onnx__Port **)tn_builder_array(&w->b, (size_t)count, sizeof(Tn__Onnx__Port *));
     for (int i = 0; names && ports && i < count; i++) {
-        const tn_value *value = i >= leading ? carried.values[i - leading] : i == leading - 1 ? &truth : &counter;
-        ports[i] = tn_describe_port(w, value, names[i]);
+        tn_type type = i >= leading       ? carried_type(w->subgraph, carried, i - leading)
+                       : i == leading - 1 ? truth
+                                          : counter;
+        ports[i] = tn_describe_port(w, &type, names[i]);
     }
     return ports;
 }
@@ -73,17 +86,20 @@ static ProtobufCBinaryData close_subgraph(tn_writer *w, const char **results, tn
         outputs[i] = tn_write_step(w, "Identity", TN_NAMES(results[i]));
     Tn__Onnx__Graph graph = TN__ONNX__GRAPH__INIT;
     graph.name = (char *)tn_step_name(w, leading ? "body" : "branch");
-    graph.nodes = w->nodes.items + closed->first_node;
-    graph.n_nodes = w->nodes.count - closed->first_node;
     graph.outputs = describe_ports(w, outputs, leading, carried);
     graph.n_outputs = (size_t)leading + (size_t)carried.count;
+    tn_drop_unread_nodes(w, closed->first_node, graph.outputs, graph.n_outputs);
+    graph.nodes = w->nodes.items + closed->first_node;
+    graph.n_nodes = w->nodes.count - closed->first_node;
     if (closed->variables) {
         graph.inputs = describe_ports(w, closed->variables, LEADING_INPUTS, carried);
         graph.n_inputs = LEADING_INPUTS + (size_t)carried.count;
     }
     /* What was written on demand inside must be written again if it is needed outside. */
-    while (w->locals.count > closed->first_local)
-        tn_set_tensor_name(w, w->locals.items[--w->locals.count], NULL);
+    while (w->locals.count > closed->first_local) {
+        tn_name_key key = w->locals.items[--w->locals.count];
+        tn_writer_check(w, tn_map_put_bytes(&w->names, &w->b.graph->arena, key.data, key.size, NULL));
+    }
     w->nodes.count = closed->first_node;
     w->subgraph = closed->outer;
     if (w->b.status != TENON_OK)
@@ -108,11 +124,11 @@ static const char **write_holder(tn_writer *w, const char *op_type, const char *
     return outputs;
 }
 
-static void end_then(tn_writer *w, tn_carried carried)
+static void end_then(tn_writer *w, tn_carried carried, tn_carried initial)
 {
     const char *condition = w->subgraph->condition;
     ProtobufCBinaryData then = close_subgraph(w, names_of(w, 0, carried), carried);
-    open_subgraph(w, (subgraph){.condition = condition, .then = then});
+    open_subgraph(w, (subgraph){.condition = condition, .initial = initial, .then = then});
 }
 
 static const char **end_else(tn_writer *w, const char **results, int leading, tn_carried carried)
@@ -128,7 +144,7 @@ static const char **end_else(tn_writer *w, const char **results, int leading, tn
 static void begin_loop(tn_writer *w, const tn_node *node)
 {
     const char **variables = fresh_names(w, "carried", LEADING_INPUTS, tn_carried_by(node));
-    if (variables && open_subgraph(w, (subgraph){.variables = variables}))
+    if (variables && open_subgraph(w, (subgraph){.variables = variables, .initial = tn_carried_by(node)}))
         w->carried = variables + LEADING_INPUTS;
 }
 
@@ -136,7 +152,7 @@ static void end_loop(tn_writer *w, const tn_node *node)
 {
     tn_carried carried = tn_carried_by(node);
     const subgraph *trip = w->subgraph;
-    end_then(w, carried);
+    end_then(w, carried, trip->outer->initial);
     const char **next =
         w->b.status == TENON_OK ? end_else(w, trip->outer->variables + LEADING_INPUTS, 1, carried) : NULL;
     if (!next)
@@ -148,6 +164,18 @@ static void end_loop(tn_writer *w, const tn_node *node)
         inputs[1] = tn_write_constant(w, "true", TENON_BOOL, TN_SCALAR, &(uint8_t){1});
     w->carried = write_holder(w, "Loop", inputs, LEADING_INPUTS + (size_t)carried.count, 0, carried);
     tn_attach_graph(w, "body", body);
+}
+
+static void receive(tn_writer *w, const tn_node *node)
+{
+    const char *value = w->carried[node->attrs.carried.index];
+    int axis = node->attrs.carried.size_axis - 1;
+    if (axis < 0) {
+        tn_set_tensor_name(w, node->outputs[0], value);
+        return;
+    }
+    const char *shape = tn_write_step(w, "Shape", TN_NAMES(value));
+    tn_write_final(w, "Gather", TN_NAMES(shape, tn_write_size(w, "axis", axis)));
 }
 
 void tn_write_marker(tn_writer *w, const tn_node *node)
@@ -164,12 +192,12 @@ void tn_write_marker(tn_writer *w, const tn_node *node)
         end_loop(w, node);
         break;
     case TN_OP_IF_ELSE:
-        end_then(w, tn_carried_by(node));
+        end_then(w, tn_carried_by(node), (tn_carried){0});
         break;
     case TN_OP_IF_END:
         w->carried = end_else(w, names_of(w, 0, tn_carried_by(node)), 0, tn_carried_by(node));
         break;
     default:
-        tn_set_tensor_name(w, node->outputs[0], w->carried[node->attrs.carried.index]);
+        receive(w, node);
     }
 }

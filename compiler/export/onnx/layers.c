@@ -5,26 +5,38 @@
 
 /* ---- Windows ---- */
 
-static void attach_window(tn_writer *w, const tn_window *window)
+static void attach_pads(tn_writer *w, const tn_window *window)
 {
     int64_t pads[2 * TN_MAX_SPATIAL], extension[TN_MAX_SPATIAL];
-    bool dilated = false, extended = false;
+    bool extended = false;
     for (int i = 0; i < window->spatial; i++) {
         extension[i] = window->pad_after[i] < 0 ? -window->pad_after[i] : 0;
         pads[i] = window->pad_before[i];
         pads[window->spatial + i] = window->pad_after[i] + extension[i];
-        dilated |= window->dilation[i] != 1;
         extended |= extension[i] != 0;
     }
+    tn_attach_ints(w, "pads", pads, 2 * window->spatial);
+    if (extended)
+        tn_attach_ints(w, "output_padding", extension, window->spatial);
+}
+
+static void attach_window(tn_writer *w, const tn_node *node)
+{
+    const tn_window *window = tn_window_of(node);
+    bool dilated = false;
+    for (int i = 0; i < window->spatial; i++)
+        dilated |= window->dilation[i] != 1;
     if (window->channels_last)
         tn_reject_as(&w->b, TENON_INTERNAL_ERROR, "a channels-last window has no ONNX form");
     tn_attach_ints(w, "kernel_shape", window->kernel, window->spatial);
     tn_attach_ints(w, "strides", window->stride, window->spatial);
-    tn_attach_ints(w, "pads", pads, 2 * window->spatial);
+    const char *automatic = tn_auto_pad(&w->b, node); /* tn_standardize leaves no other open pads */
+    if (automatic)
+        tn_attach_text(w, "auto_pad", automatic);
+    else
+        attach_pads(w, window);
     if (dilated)
         tn_attach_ints(w, "dilations", window->dilation, window->spatial);
-    if (extended)
-        tn_attach_ints(w, "output_padding", extension, window->spatial);
 }
 
 /* From [out, in / groups, kernel...] to [in, out / groups, kernel...]. */
@@ -48,7 +60,7 @@ void tn_write_conv(tn_writer *w, const tn_node *node)
     const char *weights =
         tn_tensor_name(w, transposed ? inputs_first(&w->b, node->inputs[1], conv->groups) : node->inputs[1]);
     tn_write_final(w, transposed ? "ConvTranspose" : "Conv", TN_NAMES(x, weights, tn_tensor_name(w, node->inputs[2])));
-    attach_window(w, &conv->window);
+    attach_window(w, node);
     tn_attach_int(w, "group", conv->groups);
 }
 
@@ -56,7 +68,7 @@ void tn_write_pool(tn_writer *w, const tn_node *node)
 {
     const char *op_type = node->attrs.pool.kind == TN_POOL_MAX ? "MaxPool" : "AveragePool";
     tn_write_final(w, op_type, TN_NAMES(tn_tensor_name(w, node->inputs[0])));
-    attach_window(w, &node->attrs.pool.window);
+    attach_window(w, node);
 }
 
 /* ---- Matrix products ---- */
@@ -81,10 +93,7 @@ void tn_write_matmul(tn_writer *w, const tn_node *node)
 
 static const char *with_direction(tn_writer *w, tn_value *value)
 {
-    if (!value || !tn_open_axes(w, value))
-        return tn_tensor_name(w, tn_dequantize_last(&w->b, tn_unsqueeze(&w->b, value, 0)));
-    const char *name = tn_tensor_name(w, value);
-    return tn_write_step(w, "Unsqueeze", TN_NAMES(name, tn_write_list(w, "axes", (int64_t[]){0}, 1)));
+    return tn_tensor_name(w, tn_dequantize_last(&w->b, tn_unsqueeze(&w->b, value, 0)));
 }
 
 static tn_value *joined_biases(tn_builder *b, const tn_node *node)

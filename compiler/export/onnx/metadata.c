@@ -41,3 +41,23 @@ void tn_write_port_metadata(tn_writer *w, const tn_port *port, const char *name)
             w, TN_QUANTIZATION_KEY, name,
             tn_writer_text(w, "\"scale\": %.9g, \"zero_point\": %" PRId32, quant->scales[0], quant->zero_points[0]));
 }
+
+/* A formula needs no range, since its name says what it follows from. */
+void tn_write_range_metadata(tn_writer *w, const tn_shape *shape, const char *name)
+{
+    const char *ranges = "";
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t size = shape->dims[axis];
+        if (tn_last_step(size).kind == TN_FORMULA_VARIABLE && tn_most(size) < TN_ANY_SIZE)
+            ranges = tn_writer_text(w, "%s%s{\"axis\": %d, \"least\": %" PRId64 ", \"most\": %" PRId64 "}", ranges,
+                                    *ranges ? ", " : "", axis, tn_least(size), tn_most(size));
+    }
+    if (*ranges)
+        add_entry(w, TN_SIZES_KEY, name, tn_writer_text(w, "\"sizes\": [%s]", ranges));
+}
+
+void tn_write_length_metadata(tn_writer *w)
+{
+    if (w->b.graph->max_length)
+        add_entry(w, TN_MAX_LENGTH_KEY, "", tn_writer_text(w, "\"most\": %" PRId64, w->b.graph->max_length));
+}

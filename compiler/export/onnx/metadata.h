@@ -7,4 +7,8 @@
 /* Records a port's preprocessing and quantisation, if it has any, under its name in the file. */
 void tn_write_port_metadata(tn_writer *w, const tn_port *port, const char *name);
 
+/* Records the ranges of an input's open sizes, and the graph's max_length, where there are any. */
+void tn_write_range_metadata(tn_writer *w, const tn_shape *shape, const char *name);
+void tn_write_length_metadata(tn_writer *w);
+
 #endif

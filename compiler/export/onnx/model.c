@@ -2,6 +2,7 @@
 #include "compiler/export/onnx/metadata.h"
 #include "compiler/export/onnx/operators.h"
 #include "compiler/export/onnx/ports.h"
+#include "compiler/export/onnx/sizes.h"
 #include "compiler/graph/regions.h"
 #include "tenon/runtime.h"
 
@@ -23,9 +24,8 @@ static Tn__Onnx__Port *declare_input(tn_writer *w, const tn_port *port)
 {
     const char *name = claim_port_name(w, port, "input");
     tn_set_tensor_name(w, port->value, name);
-    if (!w->batch_input && tn_open_axes(w, port->value) & 1)
-        w->batch_input = name;
-    return tn_describe_port(w, port->value, name);
+    tn_write_range_metadata(w, &port->value->type.shape, name);
+    return tn_describe_outer_port(w, port->value, name);
 }
 
 static Tn__Onnx__Port *declare_output(tn_writer *w, const tn_port *port)
@@ -36,12 +36,12 @@ static Tn__Onnx__Port *declare_output(tn_writer *w, const tn_port *port)
     const char *input = tn_map_get_bytes(&w->names, &value->id, sizeof value->id);
     const char *earlier = input ? input : tn_map_get_bytes(&w->port_names, &value->id, sizeof value->id);
     if (earlier && strcmp(earlier, port->name) == 0) /* one tensor may be listed twice */
-        return tn_describe_port(w, port->value, earlier);
+        return tn_describe_outer_port(w, port->value, earlier);
     const char *name = claim_port_name(w, port, "output");
     if (!earlier)
         tn_writer_check(
             w, tn_map_put_bytes(&w->port_names, &w->b.graph->arena, &value->id, sizeof value->id, (void *)name));
-    return tn_describe_port(w, port->value, name);
+    return tn_describe_outer_port(w, port->value, name);
 }
 
 /* An initializer that has an input's name is that input's default. */
@@ -51,7 +51,7 @@ static void write_initial_states(tn_writer *w)
         const tn_state *state = &w->b.graph->states.items[i];
         const tn_type *type = &state->initial->type;
         double number;
-        if (!tn_is_uniform(state->initial, &number) || number != 0)
+        if (!tn_open_axes_of(&state->current->type.shape) && (!tn_is_uniform(state->initial, &number) || number != 0))
             tn_write_initializer(w, tn_tensor_name(w, state->current), type->dtype, &type->shape, state->initial->data);
     }
 }
@@ -90,6 +90,8 @@ static void write_nodes(tn_writer *w, Tn__Onnx__Port *const *outputs)
 {
     const tn_graph *graph = w->b.graph;
     choose_principals(w);
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        tn_offer_shape(w, graph->inputs.items[i].value);
     /* Weights wait until they are read, since a reader may want them rearranged. It does that by adding nodes. */
     for (size_t n = 0, count = graph->nodes.count; n < count && w->b.status == TENON_OK && tn_may_continue(&w->b); n++)
         if (graph->nodes.items[n]->op != TN_OP_RELABEL && !dequantizes_constant(graph->nodes.items[n]))
@@ -99,6 +101,17 @@ static void write_nodes(tn_writer *w, Tn__Onnx__Port *const *outputs)
         if (name && strcmp(name, outputs[i]->name) != 0)
             tn_write_node(w, "Identity", &name, 1, TN_NAMES(outputs[i]->name), false);
     }
+    tn_drop_unread_nodes(w, 0, outputs, graph->outputs.count);
+}
+
+/* The first `default_count` are inputs' defaults. */
+static void drop_unread_initializers(tn_writer *w, size_t default_count)
+{
+    size_t count = w->initializers.count;
+    w->initializers.count = default_count;
+    for (size_t i = default_count; i < count && w->b.status == TENON_OK; i++)
+        if (tn_map_get(&w->read_names, w->initializers.items[i]->name))
+            w->initializers.items[w->initializers.count++] = w->initializers.items[i];
 }
 
 static void write_graph(tn_writer *w, Tn__Onnx__Graph *message)
@@ -114,7 +127,10 @@ static void write_graph(tn_writer *w, Tn__Onnx__Graph *message)
     for (size_t i = 0; i < graph->outputs.count; i++)
         message->outputs[message->n_outputs++] = declare_output(w, &graph->outputs.items[i]);
     write_initial_states(w);
+    size_t default_count = w->initializers.count;
     write_nodes(w, message->outputs);
+    drop_unread_initializers(w, default_count);
+    tn_write_length_metadata(w);
     message->nodes = w->nodes.items;
     message->n_nodes = w->nodes.count;
     message->initializers = w->initializers.items;
@@ -133,14 +149,14 @@ static int ir_version_of(int opset)
     return version;
 }
 
-tenon_status tn_write_onnx(tn_graph *graph, int opset, const tn_open_batch *batch, tn_buffer *file, tenon_error *error)
+tenon_status tn_write_onnx(tn_graph *graph, int opset, tn_buffer *file, tenon_error *error)
 {
     TN_TRY(tn_check_regions(graph, error));
-    tn_writer w = {
-        .b = {.graph = graph, .error = error}, .opset = opset, .batch = batch, .write_operator = tn_write_operator};
+    tn_writer w = {.b = {.graph = graph, .error = error}, .opset = opset, .write_operator = tn_write_operator};
     Tn__Onnx__Graph contents = TN__ONNX__GRAPH__INIT;
     write_graph(&w, &contents);
     TN_TRY(w.b.status);
+    TN_TRY(tn_check_sizes(graph->sizes, error));
 
     Tn__Onnx__Opset version = TN__ONNX__OPSET__INIT, *versions = &version;
     version.has_version = true;

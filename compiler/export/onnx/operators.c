@@ -1,6 +1,8 @@
 #include "compiler/export/onnx/operators.h"
 
 #include "compiler/export/onnx/operator_writers.h"
+#include "compiler/export/onnx/sizes.h"
+#include "compiler/export/onnx/standard.h"
 
 static const char *input(tn_writer *w, int index)
 {
@@ -30,59 +32,10 @@ static void write_cast(tn_writer *w, const tn_node *node)
     tn_attach_int(w, "to", node->attrs.dtype);
 }
 
-/* An open axis is 0 if it is the input's, and one other can be -1. */
-static void write_reshape(tn_writer *w, const tn_node *node)
-{
-    tn_shape shape = node->attrs.shape;
-    unsigned open_axes = tn_open_axes(w, node->outputs[0]), open_before = tn_open_axes(w, node->inputs[0]);
-    for (int axis = 0; axis < shape.rank; axis++) {
-        if ((open_axes & open_before) >> axis & 1 && shape.dims[axis] == node->inputs[0]->type.shape.dims[axis]) {
-            shape.dims[axis] = 0;
-            open_axes &= ~(1U << axis);
-        }
-    }
-    for (int axis = 0; axis < shape.rank; axis++) {
-        if (open_axes == 1U << axis) {
-            shape.dims[axis] = -1;
-            open_axes = 0;
-        }
-    }
-    write_with(w, "Reshape", tn_write_shape(w, shape, open_axes));
-}
-
 static void write_transpose(tn_writer *w, const tn_node *node)
 {
     write_as(w, "Transpose");
     tn_attach_ints(w, "perm", node->attrs.permutation.dims, node->attrs.permutation.rank);
-}
-
-static void write_slice(tn_writer *w, const tn_node *node)
-{
-    const tn_slice_attrs *slice = &node->attrs.slice;
-    const tn_shape *shape = &node->inputs[0]->type.shape;
-    int64_t starts[TN_MAX_RANK], ends[TN_MAX_RANK], axes[TN_MAX_RANK], steps[TN_MAX_RANK];
-    int count = 0;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        if (slice->size[axis] == shape->dims[axis] && slice->step[axis] == 1)
-            continue;
-        int64_t step = slice->size[axis] > 1 ? slice->step[axis] : 1;
-        int64_t end = slice->start[axis] + (slice->size[axis] - 1) * step + (step > 0 ? 1 : -1);
-        starts[count] = slice->start[axis];
-        ends[count] = end < 0 ? INT64_MIN : end; /* -1 would be the last element */
-        axes[count] = axis;
-        steps[count++] = step;
-    }
-    tn_names inputs = TN_NAMES(input(w, 0));
-    inputs.items[inputs.count++] = tn_write_list(w, "starts", starts, count);
-    inputs.items[inputs.count++] = tn_write_list(w, "ends", ends, count);
-    inputs.items[inputs.count++] = tn_write_list(w, "axes", axes, count);
-    inputs.items[inputs.count++] = tn_write_list(w, "steps", steps, count);
-    tn_write_final(w, "Slice", inputs);
-}
-
-static void write_broadcast(tn_writer *w, const tn_node *node)
-{
-    write_with(w, "Expand", tn_write_shape(w, node->attrs.shape, tn_open_axes(w, node->outputs[0])));
 }
 
 static void write_concat(tn_writer *w, const tn_node *node)
@@ -107,7 +60,7 @@ static void write_pad(tn_writer *w, const tn_node *node)
         pads[rank + axis] = node->attrs.pad.after[axis];
     }
     const char *x = input(w, 0), *fill = input(w, 1);
-    tn_write_final(w, "Pad", TN_NAMES(x, tn_write_list(w, "pads", pads, 2 * rank), fill));
+    tn_write_final(w, "Pad", TN_NAMES(x, tn_write_sizes(w, "pads", pads, 2 * rank), fill));
     tn_attach_text(w, "mode", modes[node->attrs.pad.mode]);
 }
 
@@ -127,18 +80,17 @@ static void write_scatter(tn_writer *w, const tn_node *node)
         tn_attach_text(w, "reduction", reductions[node->attrs.scatter]);
 }
 
-/* Scales suit any batch, but not every ratio is a float32. */
 static tn_names resize_inputs(tn_writer *w, const tn_node *node)
 {
-    const tn_shape *from = &node->inputs[0]->type.shape, *to = &node->outputs[0]->type.shape;
+    const tn_shape *to = &node->outputs[0]->type.shape;
     const char *x = input(w, 0);
     float scales[TN_MAX_RANK];
-    for (int axis = 0; axis < from->rank; axis++) {
-        scales[axis] = (float)to->dims[axis] / (float)from->dims[axis];
-        if ((double)scales[axis] * (double)from->dims[axis] != (double)to->dims[axis])
-            return TN_NAMES(x, NULL, NULL, tn_write_shape(w, *to, tn_open_axes(w, node->outputs[0])));
+    for (int axis = 0; axis < to->rank; axis++) {
+        scales[axis] = tn_resize_scale(node, axis);
+        if (scales[axis] == 0)
+            return TN_NAMES(x, NULL, NULL, tn_write_sizes(w, "shape", to->dims, to->rank));
     }
-    return TN_NAMES(x, NULL, tn_write_constant(w, "scales", TENON_FLOAT32, TN_SHAPE(from->rank), scales));
+    return TN_NAMES(x, NULL, tn_write_constant(w, "scales", TENON_FLOAT32, TN_SHAPE(to->rank), scales));
 }
 
 static void write_resize(tn_writer *w, const tn_node *node)
@@ -149,19 +101,56 @@ static void write_resize(tn_writer *w, const tn_node *node)
                                               [TN_COORDINATES_PYTORCH_HALF_PIXEL] = "pytorch_half_pixel",
                                               [TN_COORDINATES_ALIGN_CORNERS] = "align_corners",
                                               [TN_COORDINATES_ASYMMETRIC] = "asymmetric"};
+    static const char *const roundings[] = {[TN_ROUND_PREFER_FLOOR] = "round_prefer_floor",
+                                            [TN_ROUND_PREFER_CEIL] = "round_prefer_ceil",
+                                            [TN_ROUND_FLOOR] = "floor",
+                                            [TN_ROUND_CEIL] = "ceil"};
     const tn_resize_attrs *resize = &node->attrs.resize;
-    bool repeats_cells = resize->mode == TN_RESIZE_NEAREST; /* tn_standardize leaves no other nearest resize */
+    bool repeats_cells = tn_repeats_cells(node);
     tn_names inputs = resize_inputs(w, node);
     tn_write_final(w, "Resize", inputs);
     tn_attach_text(w, "mode", modes[resize->mode]);
     tn_attach_text(w, "coordinate_transformation_mode",
                    coordinates[repeats_cells ? TN_COORDINATES_ASYMMETRIC : resize->coordinates]);
-    if (repeats_cells)
-        tn_attach_text(w, "nearest_mode", "floor");
+    if (resize->mode == TN_RESIZE_NEAREST)
+        tn_attach_text(w, "nearest_mode", roundings[repeats_cells ? TN_ROUND_FLOOR : resize->rounding]);
     if (resize->mode == TN_RESIZE_CUBIC) {
         tn_attach_real(w, "cubic_coeff_a", resize->cubic_coefficient);
         tn_attach_int(w, "exclude_outside", resize->exclude_outside);
     }
+}
+
+/* ---- Between sizes and data ---- */
+
+static void write_size_list(tn_writer *w, const tn_node *node)
+{
+    const tn_type *type = &node->outputs[0]->type;
+    const char *list = tn_write_sizes(w, "sizes", node->attrs.sizes, (int)tn_element_count(type));
+    if (type->shape.rank == 1)
+        tn_set_tensor_name(w, node->outputs[0], list);
+    else
+        tn_write_final(w, "Reshape", TN_NAMES(list, tn_write_list(w, "shape", type->shape.dims, type->shape.rank)));
+}
+
+static void write_iota(tn_writer *w, const tn_node *node)
+{
+    tenon_dtype dtype = node->outputs[0]->type.dtype;
+    const char *first = input(w, 0), *end = tn_write_size(w, "length", node->attrs.length);
+    double start;
+    if (dtype != TENON_INT64) {
+        end = tn_write_step(w, "Cast", TN_NAMES(end));
+        tn_attach_int(w, "to", dtype);
+    }
+    if (!tn_is_uniform(node->inputs[0], &start) || start != 0)
+        end = tn_write_step(w, "Add", TN_NAMES(first, end));
+    tn_write_final(w, "Range", TN_NAMES(first, end, tn_tensor_name(w, tn_scalar(&w->b, dtype, 1))));
+}
+
+static void write_measure(tn_writer *w, const tn_node *node)
+{
+    const int64_t *variable = &node->attrs.measure.variable;
+    tn_offer_size(w, *variable, tn_write_as_list(w, node->inputs[0]));
+    tn_writer_check(w, tn_map_put_bytes(&w->measured, &w->b.graph->arena, variable, sizeof *variable, node->inputs[0]));
 }
 
 /* ---- Along axes ---- */
@@ -209,7 +198,7 @@ static void write_cumsum(tn_writer *w, const tn_node *node)
 
 static void write_top_k(tn_writer *w, const tn_node *node)
 {
-    write_with(w, "TopK", tn_write_list(w, "k", &node->attrs.top_k.k, 1));
+    write_with(w, "TopK", tn_write_sizes(w, "k", &node->attrs.top_k.k, 1));
     tn_attach_int(w, "axis", node->attrs.top_k.axis);
     tn_attach_int(w, "largest", node->attrs.top_k.largest);
 }
@@ -226,9 +215,7 @@ static void write_normalize(tn_writer *w, const tn_node *node)
     int axis = node->attrs.normalize.axis;
     tn_value *one = tn_scalar(&w->b, type->dtype, 1);
     const char *x = input(w, 0), *scale = input(w, 1);
-    if (!scale && tn_open_axes(w, node->inputs[0]) >> axis & 1)
-        scale = tn_tensor_name(w, one);
-    else if (!scale)
+    if (!scale)
         scale = tn_tensor_name(w, tn_broadcast(&w->b, one, TN_SHAPE(type->shape.dims[axis])));
     tn_write_final(w, "LayerNormalization", TN_NAMES(x, scale, input(w, 2)));
     tn_attach_real(w, "epsilon", node->attrs.normalize.epsilon);
@@ -263,10 +250,10 @@ static void write_quantization(tn_writer *w, const tn_node *node)
 static tn_operator_writer *const writers[TN_OP_COUNT] = {
     [TN_OP_ELEMENTWISE] = tn_write_function,
     [TN_OP_CAST] = write_cast,
-    [TN_OP_RESHAPE] = write_reshape,
+    [TN_OP_RESHAPE] = tn_write_reshape,
     [TN_OP_TRANSPOSE] = write_transpose,
-    [TN_OP_SLICE] = write_slice,
-    [TN_OP_BROADCAST] = write_broadcast,
+    [TN_OP_SLICE] = tn_write_slice,
+    [TN_OP_BROADCAST] = tn_write_broadcast,
     [TN_OP_CONCAT] = write_concat,
     [TN_OP_PAD] = write_pad,
     [TN_OP_GATHER] = write_gather,
@@ -286,6 +273,9 @@ static tn_operator_writer *const writers[TN_OP_COUNT] = {
     [TN_OP_RESIZE] = write_resize,
     [TN_OP_RECURRENT] = tn_write_recurrent,
     [TN_OP_SUPPRESS] = tn_write_suppress,
+    [TN_OP_SIZES] = write_size_list,
+    [TN_OP_IOTA] = write_iota,
+    [TN_OP_MEASURE] = write_measure,
     [TN_OP_QUANTIZE] = write_quantization,
     [TN_OP_DEQUANTIZE] = write_quantization,
     [TN_OP_LOOP_BEGIN] = tn_write_marker,

@@ -1,4 +1,5 @@
 #include "compiler/export/onnx/operator_writers.h"
+#include "compiler/export/onnx/sizes.h"
 
 /* The trips of an unrolled loop share a seed, and other runtimes would give them all the same numbers. */
 static int32_t unused_seed(const tn_graph *graph, const tn_node *node)
@@ -12,7 +13,7 @@ static int32_t unused_seed(const tn_graph *graph, const tn_node *node)
 void tn_write_random(tn_writer *w, const tn_node *node)
 {
     const tn_random_attrs *random = &node->attrs.random;
-    const char *shape = tn_write_shape(w, random->shape, tn_open_axes(w, node->outputs[0]));
+    const char *shape = tn_write_sizes(w, "shape", random->shape.dims, random->shape.rank);
     const char *like = tn_write_step(w, "ConstantOfShape", TN_NAMES(shape));
     tn_write_final(w, random->normal ? "RandomNormalLike" : "RandomUniformLike", TN_NAMES(like));
     if (random->seed != TN_NO_SEED)

@@ -7,6 +7,7 @@
 
 tn_value *tn_expand_function(tn_builder *b, const tn_node *node, int opset);
 tn_value *tn_expand_pad(tn_builder *b, const tn_node *node, int opset);
+tn_value *tn_expand_conv(tn_builder *b, const tn_node *node, int opset);
 tn_value *tn_expand_pool(tn_builder *b, const tn_node *node, int opset);
 tn_value *tn_expand_conv_transpose(tn_builder *b, const tn_node *node, int opset);
 tn_value *tn_expand_resize(tn_builder *b, const tn_node *node, int opset);
@@ -14,6 +15,18 @@ tn_value *tn_expand_resize(tn_builder *b, const tn_node *node, int opset);
 /* These two write every result, and return whether they replaced the node. */
 bool tn_expand_recurrent(tn_builder *b, const tn_node *node, tn_value **results);
 bool tn_change_type(tn_builder *b, const tn_node *node, tn_value **results);
+
+/* The auto_pad that stands for a window's open pads; NULL if they are fixed, or none does. */
+const char *tn_auto_pad(tn_builder *b, const tn_node *node);
+
+/* Whether a resize only repeats each cell. */
+bool tn_repeats_cells(const tn_node *resize);
+
+/* A resize's scale along an axis; 0 if only its size can say it. */
+float tn_resize_scale(const tn_node *resize, int axis);
+
+/* Whether a reshape needs the attribute `allowzero`. */
+bool tn_needs_allow_zero(const tn_node *reshape);
 
 /* Whether tn_expand_function can write the function in an opset that lacks its operator. */
 bool tn_has_formula(tn_function function);

@@ -8,8 +8,12 @@
 static void expose_state(tn_builder *b, const tn_state *state, size_t index)
 {
     tn_graph *graph = b->graph;
-    tn_port input = {.name = tn_arena_format(&graph->arena, "state_%zu", index), .value = state->current};
-    const char *next = tn_arena_format(&graph->arena, "next_state_%zu", index);
+    tn_port input = {.name = state->input_name, .value = state->current};
+    const char *next = state->output_name;
+    if (!input.name) {
+        input.name = tn_arena_format(&graph->arena, "state_%zu", index);
+        next = tn_arena_format(&graph->arena, "next_state_%zu", index);
+    }
     if (!input.name || !next || !TN_PUSH(&graph->arena, &graph->inputs, input)) {
         tn_reject_for_memory(b);
         return;
@@ -17,24 +21,43 @@ static void expose_state(tn_builder *b, const tn_state *state, size_t index)
     tn_add_output(b, next, state->next);
 }
 
+static void freeze_state(tn_builder *b, const tn_state *state)
+{
+    if (!tn_open_axes_of(&state->current->type.shape)) {
+        state->current->data = state->initial->data;
+        state->current->block = state->initial->block;
+        return;
+    }
+    tn_value *zeros = tn_broadcast(b, state->initial, state->current->type.shape);
+    if (!zeros)
+        return;
+    tn_node **nodes = b->graph->nodes.items;
+    memmove(nodes + 1, nodes, (b->graph->nodes.count - 1) * sizeof(tn_node *));
+    nodes[0] = state->current->producer = zeros->producer;
+    nodes[0]->outputs[0] = state->current;
+}
+
 /* States that become ports also stay listed, for their initial values. */
 static tenon_status remove_states(tn_graph *graph, bool state_ports, tenon_error *error)
 {
     tn_builder b = {.graph = graph, .error = error};
-    size_t count = graph->states.count;
-    for (size_t i = 0; i < count && state_ports; i++)
-        expose_state(&b, &graph->states.items[i], i);
-    for (size_t i = 0; i < count && !state_ports; i++) {
-        const tn_state *state = &graph->states.items[i];
-        state->current->data = state->initial->data;
-        state->current->block = state->initial->block;
+    size_t count = graph->states.count, own_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        own_count += !graph->states.items[i].input_name;
+        if (state_ports)
+            expose_state(&b, &graph->states.items[i], i);
+        else
+            freeze_state(&b, &graph->states.items[i]);
     }
-    if (count && state_ports)
+    if (own_count && state_ports)
         tn_note(&b,
                 "ONNX has no state, so the model's %zu became inputs state_N and outputs next_state_N: feed each "
                 "run's outputs to the next, starting from zeros or the input's default",
-                count);
-    else if (count)
+                own_count);
+    if (count > own_count && state_ports)
+        tn_note(&b,
+                "ONNX has no state, so the inputs and outputs that --feed joins stay in the file, after the others");
+    if (count && !state_ports)
         tn_note(&b, "ONNX has no state, so every run starts from the model's initial one; --states ports makes it "
                     "inputs and outputs");
     if (!state_ports)
@@ -64,6 +87,8 @@ static requirement requirement_of(const tn_node *node)
         if (onnx->opset && !tn_has_formula(node->attrs.elementwise.function))
             return (requirement){onnx->opset, onnx->op_type};
     }
+    if (node->op == TN_OP_RESHAPE && tn_needs_allow_zero(node))
+        return (requirement){14, "this reshape of a tensor that may be empty"};
     if (node->op == TN_OP_SCATTER_ND && node->attrs.scatter != TN_SCATTER_REPLACE)
         return (requirement){node->attrs.scatter >= TN_SCATTER_MIN ? 18 : 16, "a scatter that combines values"};
     if ((node->op == TN_OP_QUANTIZE && is_16_bit(node->outputs[0])) ||
@@ -129,6 +154,7 @@ static expansion *const expansions[TN_OP_COUNT] = {
     [TN_OP_NORMALIZE] = expand_normalize,
     [TN_OP_ATTENTION] = expand_attention,
     [TN_OP_PAD] = tn_expand_pad,
+    [TN_OP_CONV] = tn_expand_conv,
     [TN_OP_POOL] = tn_expand_pool,
     [TN_OP_RESIZE] = tn_expand_resize,
     [TN_OP_CONV_TRANSPOSE] = tn_expand_conv_transpose,
@@ -152,5 +178,6 @@ tenon_status tn_standardize(tn_graph *graph, int *opset, bool state_ports, tenon
     TN_TRY(remove_states(graph, state_ports, error));
     TN_TRY(choose_opset(graph, opset, error));
     TN_TRY(tn_rewrite_fully(graph, replace, opset, error));
+    TN_TRY(choose_opset(graph, opset, error)); /* for the new nodes */
     return tn_arrange_dequantization(graph, error);
 }

@@ -52,12 +52,19 @@ const char *tn_step_name(tn_writer *w, const char *role)
     return name_for_role(w, &w->tensor_names, role);
 }
 
+void tn_set_local_name(tn_writer *w, const void *key, size_t key_size, const char *name)
+{
+    tn_writer_check(w, tn_map_put_bytes(&w->names, &w->b.graph->arena, key, key_size, (void *)name));
+    if (w->subgraph)
+        tn_writer_check(w, TN_PUSH(&w->b.graph->arena, &w->locals, ((tn_name_key){key, key_size})));
+}
+
 void tn_set_tensor_name(tn_writer *w, const tn_value *value, const char *name)
 {
-    tn_writer_check(w, tn_map_put_bytes(&w->names, &w->b.graph->arena, &value->id, sizeof value->id, (void *)name));
-    bool is_initializer = value->data && !tn_open_axes(w, value);
-    if (w->subgraph && name && !is_initializer)
-        tn_writer_check(w, TN_PUSH(&w->b.graph->arena, &w->locals, value));
+    if (value->data) /* initializers belong to the outermost graph */
+        tn_writer_check(w, tn_map_put_bytes(&w->names, &w->b.graph->arena, &value->id, sizeof value->id, (void *)name));
+    else
+        tn_set_local_name(w, &value->id, sizeof value->id, name);
 }
 
 const char *tn_result_name(tn_writer *w, int index)
@@ -72,20 +79,10 @@ const char *tn_result_name(tn_writer *w, int index)
     return name;
 }
 
-unsigned tn_open_axes(const tn_writer *w, const tn_value *value)
-{
-    return w->batch && value->id < w->batch->value_count ? w->batch->open_axes[value->id] : 0;
-}
-
 static const char *write_constant_value(tn_writer *w, const tn_value *value)
 {
     const tn_type *type = &value->type;
-    unsigned open_axes = tn_open_axes(w, value);
-    if (!open_axes)
-        return tn_write_constant(w, type->shape.rank > 1 ? "weights" : "constant", type->dtype, type->shape,
-                                 value->data);
-    const char *number = tn_write_constant(w, "constant", type->dtype, TN_SCALAR, value->data);
-    return tn_write_step(w, "Expand", TN_NAMES(number, tn_write_shape(w, type->shape, open_axes)));
+    return tn_write_constant(w, type->shape.rank > 1 ? "weights" : "constant", type->dtype, type->shape, value->data);
 }
 
 const char *tn_tensor_name(tn_writer *w, const tn_value *value)
@@ -145,24 +142,6 @@ const char *tn_write_list(tn_writer *w, const char *role, const int64_t *numbers
     return tn_write_constant(w, role, TENON_INT64, TN_SHAPE(count), numbers);
 }
 
-const char *tn_write_shape(tn_writer *w, tn_shape shape, unsigned open_axes)
-{
-    int64_t per_sample[TN_MAX_RANK] = {0};
-    for (int axis = 0; axis < shape.rank; axis++) {
-        if (open_axes >> axis & 1) {
-            per_sample[axis] = shape.dims[axis] / w->batch->size;
-            shape.dims[axis] = 0;
-        }
-    }
-    const char *fixed = tn_write_list(w, "shape", shape.dims, shape.rank);
-    if (!open_axes)
-        return fixed;
-    const char *dims = tn_write_step(w, "Shape", TN_NAMES(w->batch_input));
-    const char *batch = tn_write_step(w, "Gather", TN_NAMES(dims, tn_write_list(w, "axis", (int64_t[]){0}, 1)));
-    const char *open = tn_write_step(w, "Mul", TN_NAMES(batch, tn_write_list(w, "shape", per_sample, shape.rank)));
-    return tn_write_step(w, "Add", TN_NAMES(open, fixed));
-}
-
 /* ---- Nodes ---- */
 
 static char **name_list(tn_writer *w, const char *const *names, size_t count, size_t *kept)
@@ -201,6 +180,39 @@ const char *tn_write_step(tn_writer *w, const char *op_type, tn_names inputs)
     const char *name = tn_step_name(w, op_type);
     tn_write_node(w, op_type, inputs.items, inputs.count, TN_NAMES(name), false);
     return name;
+}
+
+static void mark_read(tn_writer *w, char *name)
+{
+    tn_writer_check(w, tn_map_put(&w->read_names, &w->b.graph->arena, name, name));
+}
+
+static bool is_read(const tn_writer *w, const Tn__Onnx__Node *node)
+{
+    for (size_t i = 0; i < node->n_outputs; i++)
+        if (node->outputs[i][0] && tn_map_get(&w->read_names, node->outputs[i]))
+            return true;
+    return false;
+}
+
+void tn_drop_unread_nodes(tn_writer *w, size_t first_node, Tn__Onnx__Port *const *outputs, size_t output_count)
+{
+    if (w->b.status != TENON_OK)
+        return;
+    for (size_t i = 0; i < output_count; i++)
+        mark_read(w, outputs[i]->name);
+    size_t first_kept = w->nodes.count;
+    for (size_t n = w->nodes.count; n-- > first_node;) {
+        Tn__Onnx__Node *node = w->nodes.items[n];
+        if (!is_read(w, node))
+            continue;
+        w->nodes.items[--first_kept] = node;
+        for (size_t i = 0; i < node->n_inputs; i++)
+            mark_read(w, node->inputs[i]);
+    }
+    size_t end = w->nodes.count;
+    for (w->nodes.count = first_node; first_kept < end;)
+        w->nodes.items[w->nodes.count++] = w->nodes.items[first_kept++];
 }
 
 /* ---- Attributes ---- */

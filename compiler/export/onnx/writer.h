@@ -6,24 +6,31 @@
 #include "compiler/graph/builder.h"
 #include "compiler/schema/onnx.pb-c.h"
 
+typedef struct tn_name_key {
+    const void *data;
+    size_t size;
+} tn_name_key;
+
 typedef struct tn_writer {
     tn_builder b; /* for memory, for failures, and for rearranging weights */
     int opset;
-    const tn_open_batch *batch;
-    const char *batch_input; /* an input whose leading dimension is the open batch */
     /* Writes a node. Dequantised weights are written only when a reader asks for their name, so naming calls it. */
     void (*write_operator)(struct tn_writer *w, const tn_node *node);
     const tn_node *node; /* the one being written, or NULL */
-    tn_map names;        /* of the values that have been written, by id */
+    tn_map names;        /* of what has been written: a value by its id, and a list of sizes by those */
     tn_map port_names;   /* of the values that are outputs, by id */
     tn_map principals;   /* by layer name: the node that takes that name */
-    tn_map tensor_names, node_names;
+    tn_map tensor_names, node_names, symbol_names;
+    tn_map read_names;    /* of the tensors that an output needs */
+    tn_map symbols;       /* the names of the ports' open sizes, by size */
+    tn_map measured;      /* by variable: the value that sets it */
+    tn_map selections;    /* by the id of a suppression's rows: their name before padding */
     tn_map small_tensors; /* names by type and contents */
     TN_LIST(Tn__Onnx__Node *) nodes;
     TN_LIST(Tn__Onnx__Tensor *) initializers;
     TN_LIST(Tn__Onnx__Entry *) metadata;
     struct tn_open_subgraph *subgraph; /* the innermost one being written, or NULL */
-    TN_LIST(const tn_value *) locals;  /* the values whose names hold only inside those */
+    TN_LIST(tn_name_key) locals;       /* the names that hold only inside those */
     const char **carried;              /* the names of the values that the last marker gives */
 } tn_writer;
 
@@ -45,21 +52,18 @@ const char *tn_claim_name(tn_writer *w, tn_map *taken, const char *wanted);
 const char *tn_tensor_name(tn_writer *w, const tn_value *value);
 void tn_set_tensor_name(tn_writer *w, const tn_value *value, const char *name);
 
+/* Puts a name in `names` until the innermost subgraph ends. The key is not copied. */
+void tn_set_local_name(tn_writer *w, const void *key, size_t key_size, const char *name);
+
 /* Choose the name of a result of the node being written, or of a tensor on the way to one. */
 const char *tn_result_name(tn_writer *w, int index);
 const char *tn_step_name(tn_writer *w, const char *role);
-
-/* Bit i is set if axis i grows with the batch. */
-unsigned tn_open_axes(const tn_writer *w, const tn_value *value);
 
 /* Initializers. Their data must last as long as the graph, except that the last two copy, and share, up to 128 bytes.
  */
 void tn_write_initializer(tn_writer *w, const char *name, tenon_dtype dtype, const tn_shape *shape, const void *data);
 const char *tn_write_constant(tn_writer *w, const char *role, tenon_dtype dtype, tn_shape shape, const void *data);
 const char *tn_write_list(tn_writer *w, const char *role, const int64_t *numbers, int count);
-
-/* A tensor that holds `shape`, in which the open axes follow the batch. */
-const char *tn_write_shape(tn_writer *w, tn_shape shape, unsigned open_axes);
 
 /* Appends a node. `principal` lets it take the layer's own name. */
 void tn_write_node(tn_writer *w, const char *op_type, const char *const *inputs, size_t input_count, tn_names outputs,
@@ -68,6 +72,9 @@ void tn_write_node(tn_writer *w, const char *op_type, const char *const *inputs,
 /* A node that gives the results of the one being written, or an intermediate tensor. */
 void tn_write_final(tn_writer *w, const char *op_type, tn_names inputs);
 const char *tn_write_step(tn_writer *w, const char *op_type, tn_names inputs);
+
+/* Sizes are written in case they are needed. This removes the nodes, from `first_node` on, that no port needs. */
+void tn_drop_unread_nodes(tn_writer *w, size_t first_node, Tn__Onnx__Port *const *outputs, size_t output_count);
 
 /* Attributes of the last node. Lists are copied. */
 void tn_attach_int(tn_writer *w, const char *name, int64_t number);

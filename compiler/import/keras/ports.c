@@ -20,7 +20,8 @@ static void declare(tn_keras *k, declarations *inputs, const char *name, const t
         if (dim && (!tn_json_is_number(dim) || input.shape.dims[i] < 0))
             tn_reject(k->b, "input '%s' has the shape %.80s", name, json_object_to_json_string(dims));
     }
-    input.sizes[0].name = input.shape.dims[0] == TN_OPEN_DIM ? TN_BATCH_NAME : NULL;
+    if (input.shape.dims[0] == TN_OPEN_DIM)
+        input.sizes[0] = TN_BATCH_SIZE;
     TN_KERAS_PUSH(k, inputs, input);
 }
 

@@ -109,12 +109,15 @@ static void read_preprocess(const record *r, tenon_preprocess *p)
 /* Another tool may have changed the input and kept the metadata. */
 static bool suits(const tenon_preprocess *p, const tn_type *type)
 {
+    tn_shape largest = tn_largest_shape(&type->shape);
+    for (int axis = 0; axis < largest.rank; axis++) /* any size will do for one that has no range */
+        largest.dims[axis] = largest.dims[axis] < TN_ANY_SIZE ? largest.dims[axis] : 1;
     tenon_port port = {.name = "",
                        .dtype = type->dtype,
                        .rank = (uint32_t)type->shape.rank,
-                       .bytes = tn_type_bytes(type),
+                       .bytes = tn_type_bytes(&(tn_type){.dtype = type->dtype, .shape = largest}),
                        .preprocess = p};
-    memcpy(port.dims, type->shape.dims, sizeof port.dims);
+    memcpy(port.dims, largest.dims, sizeof port.dims);
     tenon_image image = {.width = TENON_MAX_IMAGE_SIDE, .height = TENON_MAX_IMAGE_SIDE};
     return tenon_image_scratch_bytes(&image, &port) != 0;
 }
@@ -133,6 +136,42 @@ static void attach_preprocess(tn_onnx_importer *importer, tn_port *input)
     else
         tn_note(r.b, "the metadata '%s' is left out: it does not suit %s", r.key,
                 tn_type_text(&input->value->type).text);
+}
+
+void tn_onnx_read_ranges(tn_onnx_importer *importer, tn_declared_input *input)
+{
+    record r;
+    if (!open_record(importer, TN_SIZES_KEY, input->name, &r))
+        return;
+    json_object *list = field_of(&r, "sizes");
+    if (!json_object_is_type(list, json_type_array))
+        reject_field(&r, "sizes");
+    tn_declared_input ranged = *input;
+    bool fits = true;
+    for (size_t i = 0; r.b->status == TENON_OK && i < json_object_array_length(list); i++) {
+        record item = {r.b, r.key, json_object_array_get_idx(list, i)};
+        int32_t axis = whole(&item, "axis", field_of(&item, "axis"), 0, TN_MAX_RANK - 1);
+        int32_t least = whole(&item, "least", field_of(&item, "least"), 0, TN_ANY_SIZE);
+        ranged.sizes[axis].least = least;
+        ranged.sizes[axis].most = whole(&item, "most", field_of(&item, "most"), least ? least : 1, TN_ANY_SIZE);
+        fits &= axis < input->shape.rank;
+    }
+    json_object_put(r.fields);
+    if (fits)
+        *input = ranged;
+    else
+        tn_note(r.b, "the metadata '%s' is left out: it names an axis that the input lacks", r.key);
+}
+
+void tn_onnx_read_max_length(tn_onnx_importer *importer)
+{
+    record r;
+    if (!open_record(importer, TN_MAX_LENGTH_KEY, "", &r))
+        return;
+    int32_t most = whole(&r, "most", field_of(&r, "most"), 1, TN_ANY_SIZE);
+    json_object_put(r.fields);
+    if (!r.b->graph->max_length)
+        r.b->graph->max_length = most;
 }
 
 bool tn_onnx_index_metadata(tn_onnx_importer *importer, const Tn__Onnx__Model *model)

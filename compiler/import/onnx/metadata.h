@@ -6,6 +6,10 @@
 
 bool tn_onnx_index_metadata(tn_onnx_importer *importer, const Tn__Onnx__Model *model);
 
+/* Gives an input the ranges that the file has for it, and the graph the file's max_length unless it has one. */
+void tn_onnx_read_ranges(tn_onnx_importer *importer, tn_declared_input *input);
+void tn_onnx_read_max_length(tn_onnx_importer *importer);
+
 /* Gives the graph's inputs, which nothing has read yet, their scales and preprocessing. */
 void tn_onnx_describe_inputs(tn_onnx_importer *importer);
 

@@ -53,8 +53,10 @@ static bool define_inputs(tn_onnx_scope *scope, const Tn__Onnx__Graph *graph)
         if (tn_map_get(&scope->names, graph->inputs[i]->name))
             continue; /* older files list their weights as inputs too */
         inputs[count].name = graph->inputs[i]->name;
-        usable &= read_input(importer->b, graph->inputs[i], &inputs[count++]);
+        usable &= read_input(importer->b, graph->inputs[i], &inputs[count]);
+        tn_onnx_read_ranges(importer, &inputs[count++]);
     }
+    tn_onnx_read_max_length(importer);
     if (usable) {
         bool was_sound = importer->b->status == TENON_OK;
         usable = tn_declare_inputs(importer->b, inputs, count, values);

@@ -133,7 +133,7 @@ static void declare_inputs(tn_tflite_model *model, const tn_tflite_subgraph *sub
     const char **names = signature_names(b, subgraph, way_in.signature, SIGNATURE_INPUTS);
     if (!inputs || !names)
         return;
-    tn_named_size batch = {.name = TN_BATCH_NAME};
+    tn_named_size batch = TN_BATCH_SIZE;
     if (has_variable_tensors(subgraph))
         batch.least = batch.most = 1;
     for (size_t i = 0; i < subgraph->inputs.count; i++) {

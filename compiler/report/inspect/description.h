@@ -8,9 +8,8 @@
 
 tenon_description *tn_new_description(void);
 
-/* The name and the inputs come from `graph`, and the outputs and the layers from `sized`. That is the same graph unless
- * open sizes failed its import. */
-bool tn_describe_graph(tenon_description *d, const tn_graph *graph, const tn_graph *sized);
+/* The name, the ports and the layers. Unless every size `is_bounded`, only the inputs' own ranges are shown. */
+bool tn_describe_graph(tenon_description *d, const tn_graph *graph, bool is_bounded);
 
 /* The target, the steps and the working memory. */
 bool tn_describe_program(tenon_description *d, const tn_program *program);

@@ -35,17 +35,27 @@ static void put_open_sizes(tn_json_writer *w, const tenon_port *port)
 {
     int64_t axes[TENON_MAX_RANK];
     size_t count = 0;
-    for (uint32_t axis = 0; axis < port->rank; axis++)
+    bool has_names = false;
+    for (uint32_t axis = 0; axis < port->rank; axis++) {
+        has_names |= port->size_names[axis] != NULL;
         if (port->bounded_axes >> axis & 1)
             axes[count++] = axis;
-    put_integers(w, "bounded_axes", axes, count);
+    }
+    if (count)
+        put_integers(w, "bounded_axes", axes, count);
+    if (!has_names)
+        return;
     tn_open_json(w, "sizes", '[');
-    for (const int64_t *axis = axes; axis < axes + count; axis++) {
+    for (uint32_t axis = 0; axis < port->rank; axis++) {
+        if (!port->size_names[axis])
+            continue;
         tn_open_json(w, NULL, '{');
-        tn_put_integer(w, "axis", *axis);
-        tn_put_text(w, "name", port->size_names[*axis]);
-        tn_put_integer(w, "least", port->least_dims[*axis]);
-        tn_put_integer(w, "most", port->dims[*axis]);
+        tn_put_integer(w, "axis", axis);
+        tn_put_text(w, "name", port->size_names[axis]);
+        if (port->bounded_axes >> axis & 1) {
+            tn_put_integer(w, "least", port->least_dims[axis]);
+            tn_put_integer(w, "most", port->dims[axis]);
+        }
         tn_close_json(w, '}');
     }
     tn_close_json(w, ']');
@@ -65,8 +75,7 @@ static void put_ports(tn_json_writer *w, const char *key, const tenon_described_
             tn_put_real(w, "scale", port->scale, TN_EXACT_DIGITS);
             tn_put_integer(w, "zero_point", port->zero_point);
         }
-        if (port->bounded_axes)
-            put_open_sizes(w, port);
+        put_open_sizes(w, port);
         if (port->preprocess)
             put_preprocess(w, port->preprocess);
         tn_put_text(w, "alias", ports[i].alias);

@@ -2,19 +2,53 @@
 #include "compiler/report/inspect/description.h"
 #include "compiler/transform/boundary.h"
 
-static bool describe_ports(tenon_description *d, const tn_port *ports, size_t count, tenon_described_port **described)
+/* The most that a size can be; -1 if it may follow from a size that has no range. */
+static int64_t shown_size(const tn_graph *graph, int64_t size, bool is_bounded)
 {
-    bool ok = (*described = TN_NEW(d->arena, tenon_described_port, count)) != NULL;
-    for (size_t i = 0; ok && i < count; i++) {
-        tenon_port port = tn_public_port(&ports[i]);
-        ok = tn_keep_port(d, &port, ports[i].alias, &(*described)[i]);
+    bool is_known = is_bounded || !tn_is_open(size);
+    for (size_t i = 0; !is_known && tn_last_step(size).name && i < graph->inputs.count; i++) {
+        const tn_shape *shape = &graph->inputs.items[i].value->type.shape;
+        for (int axis = 0; axis < shape->rank; axis++)
+            is_known |= shape->dims[axis] == size && tn_most(size) < TN_ANY_SIZE;
     }
+    return is_known ? tn_most(size) : -1;
+}
+
+static bool describe_port(tenon_description *d, const tn_graph *graph, const tn_port *source, bool is_bounded,
+                          tenon_described_port *described)
+{
+    tenon_port port = tn_public_port(source);
+    tn_short_text names[TN_MAX_RANK];
+    for (uint32_t axis = 0; axis < port.rank; axis++) {
+        int64_t size = source->value->type.shape.dims[axis];
+        if (!tn_is_open(size))
+            continue;
+        names[axis] = tn_size_text(size);
+        port.size_names[axis] = names[axis].text;
+        if (shown_size(graph, size, is_bounded) < 0) {
+            port.dims[axis] = port.least_dims[axis] = -1;
+            port.bounded_axes &= ~(1U << axis);
+            port.bytes = 0;
+        }
+    }
+    return tn_keep_port(d, &port, source->alias, described);
+}
+
+static bool describe_ports(tenon_description *d, const tn_graph *graph, bool is_bounded)
+{
+    d->inputs = TN_NEW(d->arena, tenon_described_port, d->input_count = graph->inputs.count);
+    d->outputs = TN_NEW(d->arena, tenon_described_port, d->output_count = graph->outputs.count);
+    bool ok = d->inputs && d->outputs;
+    for (size_t i = 0; ok && i < d->input_count; i++)
+        ok = describe_port(d, graph, &graph->inputs.items[i], is_bounded, &d->inputs[i]);
+    for (size_t i = 0; ok && i < d->output_count; i++)
+        ok = describe_port(d, graph, &graph->outputs.items[i], is_bounded, &d->outputs[i]);
     return ok;
 }
 
-static bool describe_unsized_inputs(tenon_description *d, const tn_declared_input *inputs)
+static bool describe_unsized_inputs(tenon_description *d, const tn_declared_input *inputs, size_t count)
 {
-    d->inputs = TN_NEW(d->arena, tenon_described_port, d->input_count);
+    d->inputs = TN_NEW(d->arena, tenon_described_port, d->input_count = count);
     bool ok = d->inputs;
     for (size_t i = 0; ok && i < d->input_count; i++) {
         int rank = inputs[i].shape.rank;
@@ -26,13 +60,15 @@ static bool describe_unsized_inputs(tenon_description *d, const tn_declared_inpu
     return ok;
 }
 
-static bool start_layer(tenon_description *d, const tn_layer *layer, tenon_described_layer *described)
+static bool start_layer(tenon_description *d, const tn_graph *graph, const tn_layer *layer, bool is_bounded,
+                        tenon_described_layer *described)
 {
     tenon_tensor_type *results = TN_NEW(d->arena, tenon_tensor_type, layer->results.count);
     for (size_t i = 0; results && i < layer->results.count; i++) {
         const tn_type *type = &layer->results.items[i];
         results[i] = (tenon_tensor_type){.dtype = type->dtype, .rank = (uint32_t)type->shape.rank};
-        memcpy(results[i].dims, type->shape.dims, sizeof results[i].dims);
+        for (int axis = 0; axis < type->shape.rank; axis++)
+            results[i].dims[axis] = shown_size(graph, type->shape.dims[axis], is_bounded);
     }
     *described = (tenon_described_layer){layer->name, layer->kind, layer->refusal, results,
                                          .result_count = layer->results.count};
@@ -62,14 +98,14 @@ static bool add_node(tenon_description *d, const tn_node *node, bool *counted, t
     return true;
 }
 
-static bool describe_layers(tenon_description *d, const tn_graph *graph, tn_arena *scratch)
+static bool describe_layers(tenon_description *d, const tn_graph *graph, bool is_bounded, tn_arena *scratch)
 {
     d->layers = TN_NEW(d->arena, tenon_described_layer, d->layer_count = graph->layers.count);
     tn_name_list *tensors = TN_NEW(scratch, tn_name_list, d->layer_count);
     bool *counted = TN_NEW(scratch, bool, graph->value_count), ok = d->layers && tensors && counted;
     tn_map by_layer = {0};
     for (size_t i = 0; ok && i < d->layer_count; i++)
-        ok = start_layer(d, graph->layers.items[i], &d->layers[i]) &&
+        ok = start_layer(d, graph, graph->layers.items[i], is_bounded, &d->layers[i]) &&
              tn_map_put_bytes(&by_layer, scratch, &graph->layers.items[i], sizeof(tn_layer *), &d->layers[i]);
     for (size_t i = 0; ok && i < graph->nodes.count; i++) {
         const tn_node *node = graph->nodes.items[i];
@@ -92,24 +128,20 @@ static void add_up_costs(tenon_description *d, bool knows_parameters, bool knows
     }
 }
 
-bool tn_describe_graph(tenon_description *d, const tn_graph *graph, const tn_graph *sized)
+bool tn_describe_graph(tenon_description *d, const tn_graph *graph, bool is_bounded)
 {
-    bool has_sizes = !graph->unsized_inputs.count;
+    size_t unsized_count = graph->unsized_inputs.count;
     d->name = graph->name ? graph->name : "";
-    d->input_count = has_sizes ? graph->inputs.count : graph->unsized_inputs.count;
-    d->output_count = sized->outputs.count;
     d->signature_count = graph->signatures.count;
     d->signatures = tn_arena_copy(d->arena, graph->signatures.items, d->signature_count * sizeof *d->signatures);
     tn_arena scratch = {0};
-    bool ok = d->signatures && tn_keep_text(d, &d->name) &&
-              (has_sizes ? describe_ports(d, graph->inputs.items, d->input_count, &d->inputs)
-                         : describe_unsized_inputs(d, graph->unsized_inputs.items)) &&
-              describe_ports(d, sized->outputs.items, d->output_count, &d->outputs) &&
-              describe_layers(d, sized, &scratch);
+    bool ok = d->signatures && tn_keep_text(d, &d->name) && describe_ports(d, graph, is_bounded) &&
+              (!unsized_count || describe_unsized_inputs(d, graph->unsized_inputs.items, unsized_count)) &&
+              describe_layers(d, graph, is_bounded, &scratch);
     tn_arena_free(&scratch);
     for (size_t i = 0; ok && i < d->signature_count; i++)
         ok = tn_keep_text(d, &d->signatures[i]);
     if (ok)
-        add_up_costs(d, has_sizes || sized != graph, has_sizes);
+        add_up_costs(d, !unsized_count, is_bounded);
     return ok;
 }
