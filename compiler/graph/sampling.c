@@ -342,10 +342,14 @@ tn_tap_tables tn_resize_tables(tn_builder *b, const tn_resize_attrs *resize, int
         return constant_tables(b, resize, axis, input_size);
     axis_resize r = resize_along(b, resize, axis, input_size);
     real i = computed(b, tn_unsqueeze(b, tn_iota(b, TENON_FLOAT64, resize->size[axis]), 1));
-    if (resize->mode == TN_RESIZE_NEAREST)
-        return (tn_tap_tables){.positions = tn_cast(b, nearest_cell(&r, i).value, TENON_INT32)};
+    if (resize->mode == TN_RESIZE_NEAREST) {
+        tn_value *cells = tn_cast(b, nearest_cell(&r, i).value, TENON_INT32);
+        return (tn_tap_tables){.positions = tn_broadcast(b, cells, TN_SHAPE(resize->size[axis], 1))};
+    }
     real first = of_size(b, first_offset(&r)), cell;
-    real weights = filter_tap(&r, i, plus(computed(b, tn_iota(b, TENON_FLOAT64, r.taps)), first), &cell);
+    /* A row, since the coordinate of a lone position may not depend on i. */
+    real taps = computed(b, tn_unsqueeze(b, tn_iota(b, TENON_FLOAT64, r.taps), 0));
+    real weights = filter_tap(&r, i, plus(taps, first), &cell);
     weights = normalized(weights, computed(b, tn_reduce(b, TN_REDUCE_SUM, weights.value, 1U << 1, true)));
     if (resize->coarse_weights) {
         real before = computed(b, tn_cumsum(b, weights.value, 1, true, false));

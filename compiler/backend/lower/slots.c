@@ -231,7 +231,13 @@ void tn_lower_measure(tn_lowering *l, const tn_node *node)
 {
     const char *what = node->attrs.measure.is_capped ? "a size that the data decide, and that --max-length bounds,"
                                                      : "a size that the data decide";
-    uint32_t loaded = tn_load_slots(l, tn_dense_ref(l, node->inputs[0]), 1);
+    tn_view number = tn_view_of(l, node->inputs[0]);
+    if (tn_is_open(number.offset)) { /* a `sizes` step has no open fields */
+        tn_view copy = tn_new_row_major(l, TN_SPACE_SHARED, &node->inputs[0]->type);
+        tn_copy(l, &copy, &number);
+        number = copy;
+    }
+    uint32_t loaded = tn_load_slots(l, tn_view_ref(l, &number), 1);
     tn_set_variable(l, node->attrs.measure.variable, loaded, tn_subject(l, what, 0));
 }
 
