@@ -167,10 +167,29 @@ def sizes_from_the_data(n):
     return [*n.TopK(score, count, outputs=2), n.Slice("boxes", [1], count, [1]), n.Slice(score, n.Neg(count), [40])]
 
 
+def rearranged(n):
+    boxes = candidates(n)[0]
+    outputs = [n.Tile(boxes, [2, 1]), n.Trilu(boxes), n.Slice(boxes, [-1], [-END], [0], [-1])]
+    return [*outputs, n.Hardmax(boxes), n.Pad(boxes, [1, 0, 0, 0])]
+
+
+def second_stage(n):
+    """As in Faster R-CNN: each level pools its own proposals, and puts the results back in their order."""
+    boxes, _, labels = candidates(n)
+    pooled = n.ConstantOfShape(n.Concat(n.size(boxes), [2, 3, 2], axis=0))
+    for level, samples in enumerate([1, 2, 3]):
+        places = n.Squeeze(n.NonZero(n.Equal(labels, level)), [0])
+        regions, images = n.Gather(boxes, places), n.Mul(places, 0)
+        settings = {"output_height": 3, "output_width": 2, "sampling_ratio": samples, "spatial_scale": 5.0}
+        found = n.RoiAlign(floats(1, 2, 7, 6, seed=level), regions, images, **settings)
+        pooled = n.ScatterElements(pooled, n.Expand(n.Reshape(places, [-1, 1, 1, 1]), n.Shape(found)), found)
+    return [pooled]
+
+
 TAILS = [suppression, ultralytics, yolov7, batched_nms, paddle, selections, along_the_count, scattered]
 
 
-@pytest.mark.parametrize("tail", [*TAILS, sizes_from_the_data])
+@pytest.mark.parametrize("tail", [*TAILS, sizes_from_the_data, rearranged, second_stage])
 def test_compiled_converted_and_read_back(tmp_path, tail):
     proto = build(tail, detections(SOME))
     tenon("compile", save(proto, tmp_path), "-o", tmp_path / "model.tenon")
@@ -218,38 +237,27 @@ def test_many_samples_are_padded_to_the_largest(tmp_path):
     assert_matches([np.load(tmp_path / "output_0.npy")], [padded])
 
 
-@pytest.mark.parametrize(
-    ("op", "operands"),
-    [
-        ("Tile", [[2, 1]]),
-        ("Squeeze", []),
-        ("Trilu", []),
-        ("Hardmax", []),
-        ("Slice", [[-1], [-END], [0], [-1]]),
-        ("Pad", [[1, 0, 0, 0]]),
-    ],
-)
-def test_a_reader_that_cannot_honour_the_count_is_refused(tmp_path, op, operands):
-    path = save(build(lambda n: [getattr(n, op)(candidates(n)[0], *operands)], detections(SOME)), tmp_path)
+def test_a_squeeze_that_may_drop_the_count_is_refused(tmp_path):
+    path = save(build(lambda n: [n.Squeeze(candidates(n)[0])], detections(SOME)), tmp_path)
     message = refusal("compile", path, "-o", tmp_path / "model.tenon")
-    assert op in message and "depends on the data" in message
+    assert "Squeeze" in message and "a size that may be 1 must be fixed" in message
 
 
 @pytest.mark.parametrize(
-    "tail",
+    ("tail", "words"),
     [
-        lambda n: [n.Gather(candidates(n)[1], 1)],
-        lambda n: n.TopK(candidates(n)[1], [2], outputs=2),
-        lambda n: [n.Reshape(candidates(n)[0], [-1, 8])],
-        lambda n: [n.Concat(n.NonZero("scores"), n.NonZero(best(n)[2]), axis=0)],
+        (lambda n: [n.Gather(candidates(n)[1], 1)], "is 1, but must be at least 2"),
+        (lambda n: n.TopK(candidates(n)[1], [2], outputs=2), "k is 2, but must be from 0 to 1"),
+        (lambda n: [n.Reshape(candidates(n)[0], [-1, 8])], "the number of elements to reshape"),
+        (lambda n: [n.Concat(n.NonZero("scores"), n.NonZero(best(n)[2]), axis=0)], "is 1, but must be 144"),
     ],
 )
-def test_a_size_that_does_not_suit_its_reader_fails_the_run(tmp_path, tail):
+def test_a_size_that_does_not_suit_its_reader_fails_the_run(tmp_path, tail, words):
     inputs = detections(ONE)
     for name, array in inputs.items():
         np.save(tmp_path / f"{name}.npy", array)
     files = [tmp_path / f"{name}.npy" for name in inputs]
-    assert "out of range" in refusal("run", save(build(tail, inputs), tmp_path), *files)
+    assert words in refusal("run", save(build(tail, inputs), tmp_path), *files)
 
 
 @pytest.mark.parametrize("ports", [[], ["--io-type", "uint8"]])

@@ -237,9 +237,14 @@ def test_a_profile_adds_up_the_trips(trips, tmp_path):
     assert sum(step["multiply_adds"] for step in report["steps"]) == trips * 18
 
 
-def unequal_branches():
-    sides = [graph([constant("k", floats(size))], {}, ["k"]) for size in (2, 3)]
+def unequal_branches(*shapes):
+    sides = [graph([constant("k", floats(*shape))], {}, ["k"]) for shape in shapes]
     return model([node("If", ["c"], ["y"], then_branch=sides[0], else_branch=sides[1])], {"c": TRUE})
+
+
+@pytest.mark.parametrize(("holds", "size"), [(TRUE, 2), (FALSE, 3)])
+def test_branches_of_different_sizes(holds, size, tmp_path):
+    assert_matches(run(save(unequal_branches((2,), (3,)), tmp_path), [holds], tmp_path), [floats(size)])
 
 
 def rows_of_unknown_size():
@@ -268,12 +273,12 @@ def listed_too_late():
 @pytest.mark.parametrize(
     ("proto", "options", "words"),
     [
-        (unequal_branches(), [], "they must agree"),
+        (unequal_branches((2,), (2, 1)), [], "they must agree"),
         (growing(None), [], "a value changes from"),
         (growing(5000), [], "a value changes from"),
         (counted(["y", "rows"]), [], "scan outputs"),
         (counted(), ["--outputs", "next"], "inside a loop"),
-        (rows_of_unknown_size(), [], "on the data"),
+        (rows_of_unknown_size(), [], "rows differ in size"),
         (nested(9), [], "nested too deeply; the limit is 8"),
         (listed_too_late(), [], "must be listed before"),
         (model([node("Loop", ["", "x", "x"], ["y"], body=recurrence(["next"]))], {"x": X}), [], "one element"),

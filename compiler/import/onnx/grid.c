@@ -323,15 +323,31 @@ static tn_value *adaptive_roi_align(tn_onnx_op *op)
     return tn_cast(b, y, op->inputs[0]->type.dtype);
 }
 
+/* The weighted sum of the rows of `pixels` over the taps, which are axis 3. It takes a few taps at a time, since all of
+ * them would need many times the result's memory. */
+static tn_value *sum_taps(tn_builder *b, tn_value *pixels, taps all)
+{
+    const int64_t most_rounds = 16, count = all.cells ? all.cells->type.shape.dims[3] : 0;
+    const int64_t share = tn_size_div_up(count, most_rounds);
+    tn_value *sum = NULL;
+    for (int64_t first = 0; first < count; first += share) {
+        tn_value *picked = tn_gather(b, pixels, tn_python_slice(b, all.cells, 3, first, first + share, 1), 0);
+        tn_value *weights = tn_unsqueeze(b, tn_python_slice(b, all.weights, 3, first, first + share, 1), -1);
+        tn_value *part = tn_reduce(b, TN_REDUCE_SUM, tn_mul(b, picked, weights), 1U << 3, false);
+        sum = first ? tn_add(b, sum, part) : part;
+    }
+    return sum;
+}
+
 tn_value *tn_onnx_roi_align(tn_onnx_op *op)
 {
     /* ONNX's reference and ONNX Runtime disagree on what the mode "max" computes. */
-    static const tn_onnx_option modes[] = {{"avg", TN_REDUCE_SUM}, {0}};
+    static const tn_onnx_option modes[] = {{"avg", 0}, {0}};
     tn_builder *b = op->b;
     const int64_t *dims = op->inputs[0]->type.shape.dims;
     if (!tn_onnx_rank(op, 0, 4, 4) || !tn_onnx_rank(op, 1, 2, 2) || !tn_onnx_rank(op, 2, 1, 1))
         return NULL;
-    tn_reduce_kind kind = (tn_reduce_kind)tn_onnx_choice(op, "mode", modes);
+    tn_onnx_choice(op, "mode", modes);
     if (tn_onnx_int(op, "sampling_ratio", 0) == 0)
         return adaptive_roi_align(op);
     int64_t samples = tn_onnx_size(op, "sampling_ratio");
@@ -340,10 +356,8 @@ tn_value *tn_onnx_roi_align(tn_onnx_op *op)
     taps down = region_taps(op, 0, samples), across = region_taps(op, 1, samples);
     tn_value *images = with_size(b, TN_FN_MUL, tn_along_axis(b, op->inputs[2], 0, 4), dims[2]);
     tn_value *rows = with_size(b, TN_FN_MUL, tn_add(b, images, down.cells), dims[3]);
-    tn_value *cells = pair_up(b, TN_FN_ADD, rows, across.cells);
-    tn_value *weights = tn_unsqueeze(b, pair_up(b, TN_FN_MUL, down.weights, across.weights), -1);
+    taps all = {pair_up(b, TN_FN_ADD, rows, across.cells), pair_up(b, TN_FN_MUL, down.weights, across.weights)};
     tn_value *pixels = tn_reshape(b, tn_move_axis(b, tn_onnx_widen(b, op->inputs[0]), 1, 3), TN_SHAPE(-1, dims[1]));
-    tn_value *y = tn_reduce(b, kind, tn_mul(b, tn_gather(b, pixels, cells, 0), weights), 1U << 3, false);
-    y = tn_with_scalar(b, TN_FN_DIV, y, (double)(samples * samples));
+    tn_value *y = tn_with_scalar(b, TN_FN_DIV, sum_taps(b, pixels, all), (double)(samples * samples));
     return tn_cast(b, tn_move_axis(b, y, 3, 1), op->inputs[0]->type.dtype);
 }

@@ -12,10 +12,29 @@ tn_value *tn_onnx_gather(tn_onnx_op *op)
     return axis < 0 ? NULL : tn_gather(op->b, op->inputs[0], op->inputs[1], axis);
 }
 
+/* PyTorch picks whole slices by expanding one list of indices over every other axis of the data. Gives that list, which
+ * saves a coordinate for each element, or NULL. */
+static tn_value *slice_indices(tn_onnx_op *op, int axis)
+{
+    tn_value *list = op->inputs[1];
+    tn_shape slices = op->inputs[0]->type.shape, shape = list->type.shape;
+    int64_t count = slices.dims[axis] = shape.dims[axis];
+    for (const tn_node *node; (node = tn_producer(list, TN_OP_BROADCAST));)
+        list = node->inputs[0];
+    int along = axis - (shape.rank - list->type.shape.rank);
+    bool is_list = along >= 0 && list->type.shape.dims[along] == count && tn_element_count(&list->type) == count;
+    return is_list && list != op->inputs[1] && tn_same_shape(&slices, &shape) ? tn_reshape(op->b, list, TN_SHAPE(count))
+                                                                              : NULL;
+}
+
 tn_value *tn_onnx_gather_elements(tn_onnx_op *op)
 {
     int axis = data_axis(op);
-    return axis < 0 ? NULL : tn_gather_elements(op->b, op->inputs[0], op->inputs[1], axis);
+    if (axis < 0)
+        return NULL;
+    tn_value *list = slice_indices(op, axis);
+    return list ? tn_gather(op->b, op->inputs[0], list, axis)
+                : tn_gather_elements(op->b, op->inputs[0], op->inputs[1], axis);
 }
 
 static bool has_fixed_depth(tn_onnx_op *op)
@@ -45,6 +64,9 @@ tn_value *tn_onnx_scatter_elements(tn_onnx_op *op)
     int axis = data_axis(op);
     if (axis < 0)
         return NULL;
+    tn_value *list = axis == 0 ? slice_indices(op, axis) : NULL;
+    if (list)
+        return tn_scatter_nd(op->b, op->inputs[0], tn_unsqueeze(op->b, list, 1), op->inputs[2], scatter_kind(op));
     return tn_scatter_elements(op->b, op->inputs[0], op->inputs[1], op->inputs[2], axis, scatter_kind(op));
 }
 
