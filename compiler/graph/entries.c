@@ -276,6 +276,32 @@ static bool follow_copies(const following *f)
     return true;
 }
 
+/* Into a list, at constant places. TensorFlow's einsum merges sizes like this. False for any other scatter. */
+static bool follow_scatter(const following *f, tn_entry *updates)
+{
+    static const tn_function functions[] = {[TN_SCATTER_ADD] = TN_FN_ADD,
+                                            [TN_SCATTER_MUL] = TN_FN_MUL,
+                                            [TN_SCATTER_MIN] = TN_FN_MIN,
+                                            [TN_SCATTER_MAX] = TN_FN_MAX};
+    const tn_value *places = f->node->inputs[1];
+    const tn_scatter_kind kind = f->node->attrs.scattering.kind;
+    if (!updates || f->result->shape.rank != 1 || !tn_is_listed(f->result) || !places->data ||
+        !tn_is_listed(&places->type) || tn_element_count(&places->type) != tn_element_count(tn_input_type(f->node, 2)))
+        return false;
+    for (int64_t i = 0; i < f->count; i++)
+        f->entries[i] = copy_of(&f->inputs[0][i]);
+    for (int64_t i = 0; i < tn_element_count(&places->type); i++) {
+        int64_t place = tn_load_integer(places->type.dtype, places->data, i);
+        if (place < -f->count || place >= f->count)
+            return false;
+        tn_entry *entry = &f->entries[place < 0 ? place + f->count : place];
+        *entry = kind == TN_SCATTER_REPLACE ? copy_of(&updates[i])
+                                            : function_entry(&(tn_elementwise_attrs){.function = functions[kind]},
+                                                             (tn_entry[]){*entry, updates[i]}, 2, f->result->dtype);
+    }
+    return true;
+}
+
 static tn_entry reduced_entry(const following *f)
 {
     static const tn_function functions[] = {[TN_REDUCE_SUM] = TN_FN_ADD,
@@ -348,7 +374,8 @@ static bool is_followed(const tn_node *node)
     tn_op op = node->op;
     return node->input_count <= TN_MAX_LISTED &&
            (tn_definition(op)->only_copies || op == TN_OP_SIZES || op == TN_OP_IOTA || op == TN_OP_CAST ||
-            op == TN_OP_ELEMENTWISE || op == TN_OP_REDUCE || op == TN_OP_CUMSUM || op == TN_OP_ARG_REDUCE);
+            op == TN_OP_ELEMENTWISE || op == TN_OP_REDUCE || op == TN_OP_CUMSUM || op == TN_OP_ARG_REDUCE ||
+            op == TN_OP_SCATTER_ND);
 }
 
 static tn_entry *follow(tn_builder *b, const tn_node *node, const tn_type *result, /* NOLINT(misc-no-recursion) */
@@ -365,6 +392,8 @@ static tn_entry *follow(tn_builder *b, const tn_node *node, const tn_type *resul
     }
     const tn_op_definition *definition = tn_definition(node->op);
     if (definition->only_copies && definition->only_copies(node) && follow_copies(&f))
+        return f.entries;
+    if (node->op == TN_OP_SCATTER_ND && follow_scatter(&f, entries_within(b, node->inputs[2], depth + 1)))
         return f.entries;
     for (int64_t i = 0; i < f.count; i++)
         f.entries[i] = entry_at(&f, i);
