@@ -4,7 +4,8 @@
 
 json_object *tn_keras_option(const tn_keras_call *call, const char *key)
 {
-    return call->layer->operation ? tn_keras_argument(call, key) : tn_json_member(call->layer->config, key);
+    return call->layer->operation ? tn_keras_plain(tn_keras_argument(call, key))
+                                  : tn_json_member(call->layer->config, key);
 }
 
 bool tn_keras_is_off(json_object *value)
@@ -48,6 +49,7 @@ static int64_t narrowed(const tn_keras_call *call, json_object *value, const cha
 
 static int64_t read_integer(const tn_keras_call *call, json_object *value, const char *what, bool may_be_open)
 {
+    value = tn_keras_plain(value);
     int64_t number = json_object_get_int64(value);
 
     if (tn_keras_is_reference(value)) {
