@@ -5,6 +5,7 @@ import pytest
 from command import describe, run, tenon
 from onnx_models import onnxruntime_results, save
 from onnx_random_graphs import random_graph
+from onnxruntime.capi import onnxruntime_pybind11_state as onnxruntime_errors
 
 # The plans of one family give the same bits.
 FAMILIES = [
@@ -12,6 +13,7 @@ FAMILIES = [
     [["--isa", "portable"]],
     [["--target", "cortex-m4"], ["--target", "cortex-m4", "--optimize", "memory"]],
 ]
+OPEN_PLANS = [[], ["--optimize", "memory"], ["--target", "cortex-m4"]]
 PORT_TYPES = [[], ["--io-type", "int8"], ["--io-type", "uint8"]]
 
 
@@ -31,6 +33,42 @@ def check_float(seed, work):
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4, err_msg=str(first), strict=True)
         for plan in others:
             assert_same_bits(run(path, inputs.values(), work, *plan), got, plan)
+
+
+def open_sizes(proto, inputs, random):
+    """Names some sizes, one name for each number. Returns ranges that hold them. A filter's channels stay fixed."""
+    numbers = {
+        size for x in inputs.values() for axis, size in enumerate(x.shape) if axis != 1 and random.random() < 0.7
+    }
+    for port in proto.graph.input:
+        for axis, dim in enumerate(port.type.tensor_type.shape.dim):
+            if axis != 1 and dim.dim_value in numbers:
+                dim.dim_param = f"n{dim.dim_value}"
+    return {f"n{size}": (random.integers(1, size + 1), size + random.integers(1, 9)) for size in sorted(numbers)}
+
+
+def inputs_in(ranges, proto, random):
+    sizes = {name: random.integers(least, most + 1) for name, (least, most) in ranges.items()}
+    shapes = {
+        x.name: [sizes.get(d.dim_param, d.dim_value) for d in x.type.tensor_type.shape.dim] for x in proto.graph.input
+    }
+    return {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+
+
+def check_open(seed, work):
+    """Many of these graphs suit only some sizes in their ranges, and ONNX Runtime tells which."""
+    (proto, first), random = random_graph(seed), np.random.default_rng(seed)
+    ranges = open_sizes(proto, first, random)
+    sizes = [f"--size={name}={least}..{most}" for name, (least, most) in ranges.items()]
+    tenon("compile", save(proto, work), *sizes, *OPEN_PLANS[seed % 3], "-o", work / "open.tenon")
+    for inputs in first, *(inputs_in(ranges, proto, random) for _ in range(4)):
+        try:
+            want = onnxruntime_results(proto, inputs)
+        except (onnxruntime_errors.Fail, onnxruntime_errors.InvalidArgument, onnxruntime_errors.RuntimeException):
+            assert inputs is not first
+            continue
+        for ours, theirs in zip(run(work / "open.tenon", inputs.values(), work), want, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4, strict=True)
 
 
 def calibration_options(seed, inputs, work):
@@ -70,6 +108,16 @@ def test_float(seed, tmp_path):
 @pytest.mark.slow
 def test_many_floats(chosen_seed, tmp_path):
     check_float(chosen_seed, tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_open(seed, tmp_path):
+    check_open(seed, tmp_path)
+
+
+@pytest.mark.slow
+def test_many_open(chosen_seed, tmp_path):
+    check_open(chosen_seed, tmp_path)
 
 
 @pytest.mark.parametrize("seed", range(24))
