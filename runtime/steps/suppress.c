@@ -5,6 +5,9 @@
 #include <math.h>
 #include <string.h>
 
+/* How many selected boxes are passed over at once if none is near. */
+#define BOX_RUN 16
+
 typedef struct candidate {
     float score;
     uint32_t index;
@@ -15,13 +18,18 @@ typedef struct box {
     float low[2], high[2], area;
 } box;
 
+/* An array for each field, so that loops over them vectorise. */
+typedef struct box_list {
+    float *low[2], *high[2], *area;
+} box_list;
+
 /* The work on one class of one image. */
 typedef struct selection {
     const float *corners, *floor;
     float overlap, sigma;
     candidate *heap;
     size_t waiting;
-    box *selected;
+    box_list selected;
     uint32_t selected_count;
 } selection;
 
@@ -60,13 +68,40 @@ static box box_from(const float *corners)
                  fabsf((corners[2] - corners[0]) * (corners[3] - corners[1]))};
 }
 
-static float intersection_over_union(const box *a, const box *b)
+static box_list box_list_in(float *memory, size_t room)
 {
-    float height = lesser(a->high[0], b->high[0]) - greater(a->low[0], b->low[0]);
-    float width = lesser(a->high[1], b->high[1]) - greater(a->low[1], b->low[1]);
+    return (box_list){{memory, memory + room}, {memory + 2 * room, memory + 3 * room}, memory + 4 * room};
+}
+
+static void store_box(const box_list *list, size_t at, const box *b)
+{
+    for (int axis = 0; axis < 2; axis++) {
+        list->low[axis][at] = b->low[axis];
+        list->high[axis][at] = b->high[axis];
+    }
+    list->area[at] = b->area;
+}
+
+static float shared_length(const box_list *list, size_t at, const box *b, int axis)
+{
+    return lesser(list->high[axis][at], b->high[axis]) - greater(list->low[axis][at], b->low[axis]);
+}
+
+/* Exporters shift each class's boxes away from the others', so one axis tells most boxes apart. */
+static bool run_is_apart(const box_list *list, size_t first, const box *b)
+{
+    int apart = 0;
+    for (size_t i = 0; i < BOX_RUN; i++)
+        apart += shared_length(list, first + i, b, 0) <= 0;
+    return apart == BOX_RUN;
+}
+
+static float intersection_over_union(const box_list *list, size_t at, const box *b)
+{
+    float height = shared_length(list, at, b, 0), width = shared_length(list, at, b, 1);
     if (height <= 0 || width <= 0)
         return 0;
-    return greater(height * width / (a->area + b->area - height * width), 0);
+    return greater(height * width / (list->area[at] + b->area - height * width), 0);
 }
 
 static bool precedes(candidate a, candidate b)
@@ -105,7 +140,12 @@ static void start_class(selection *s, const float *scores, uint32_t count)
 static bool survives(const selection *s, candidate *c, const box *own)
 {
     for (; c->met < s->selected_count; c->met++) {
-        float overlap = intersection_over_union(&s->selected[c->met], own);
+        bool starts_run = c->met % BOX_RUN == 0 && s->selected_count - c->met >= BOX_RUN;
+        if (starts_run && s->overlap >= 0 && run_is_apart(&s->selected, c->met, own)) {
+            c->met += BOX_RUN - 1;
+            continue;
+        }
+        float overlap = intersection_over_union(&s->selected, c->met, own);
         if (overlap > s->overlap)
             return false;
         if (s->sigma > 0 && overlap > 0)
@@ -124,7 +164,7 @@ static bool select_next(selection *s, candidate *chosen)
             s->heap[0] = s->heap[--s->waiting];
         sink(s, 0);
         if (alive && !lowered) {
-            s->selected[s->selected_count++] = own;
+            store_box(&s->selected, s->selected_count++, &own);
             return true;
         }
     }
@@ -138,7 +178,7 @@ static const char *run_suppress(const void *record, const tn_task *task)
                    .overlap = *(const float *)tn_at(task, step->overlap),
                    .sigma = step->sigma,
                    .heap = task->scratch,
-                   .selected = (box *)((candidate *)task->scratch + step->box_count)};
+                   .selected = box_list_in((float *)((candidate *)task->scratch + step->box_count), step->room)};
     int64_t most = *(const int64_t *)tn_at(task, step->most), *rows = tn_at(task, step->rows);
     float *final_scores = tn_at(task, step->final_scores);
     size_t lines = (size_t)step->batch * step->classes, found = 0;

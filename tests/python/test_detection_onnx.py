@@ -214,6 +214,15 @@ def test_ties_in_a_converted_model_with_an_open_batch(tmp_path):
     assert_matches(results(convert(path, tmp_path)[0], inputs.values()), want)
 
 
+def test_many_boxes_of_which_few_meet(tmp_path):
+    random = np.random.default_rng(0)
+    corners = random.random((1, 600, 2), np.float32) + random.integers(0, 30, (1, 600, 1)).astype(np.float32) * 2
+    boxes, scores = np.concatenate([corners, corners + 0.5], 2), random.random((1, 2, 600), np.float32)
+    inputs = detections(ALL) | {"boxes": boxes, "scores": scores}
+    proto = build(lambda n: [selected(n)], inputs)
+    assert_matches(run(save(proto, tmp_path), inputs.values(), tmp_path), onnxruntime_results(proto, inputs))
+
+
 def test_ports_say_which_axis_is_bounded(tmp_path):
     path = save(build(lambda n: [selected(n), n.NonZero("scores")], detections(SOME)), tmp_path)
     tenon("compile", path, "-o", tmp_path / "model.tenon")
