@@ -48,7 +48,7 @@ static tn_ref random_weights(writer *w, size_t count)
 static uint32_t add_slot(writer *w, tn_size_operation operation, int64_t most)
 {
     assert_true(TN_PUSH(&w->p.arena, &w->operations, operation));
-    assert_true(TN_PUSH(&w->p.arena, &w->p.slots, ((tn_slot_range){0, most, most})));
+    assert_true(TN_PUSH(&w->p.arena, &w->p.slots, ((tn_slot_range){most, most, most})));
     return (uint32_t)w->p.slots.count - 1;
 }
 

@@ -5,6 +5,7 @@
 
 /* A chain reads its weights again for every row, so a row must have pixels to use them on. */
 #define LEAST_WIDTH 24
+#define LEAST_OPEN_WIDTH 8 /* at any size: narrower rows lose more in a chain than wide ones gain */
 
 static tn_image_step typical_step(const tn_program *program, size_t index)
 {
@@ -49,13 +50,20 @@ static bool must_start_staging(const tn_image_step *s)
     return s->step.kind == TN_STEP_PRODUCT && !s->band && s->rows.kernel > 1;
 }
 
+static bool has_wide_rows(const tn_program *program, size_t index)
+{
+    uint32_t width = program->steps.items[index]->image.columns.output;
+    const tn_slot_range *open = tn_range_of_field(program, width);
+    return open ? open->typical >= LEAST_WIDTH && open->least >= LEAST_OPEN_WIDTH : width >= LEAST_WIDTH;
+}
+
 /* A result smaller than `cached_bytes` stays in the cache anyway. */
 static bool link_saves_time(const tn_program *program, size_t index, uint64_t cached_bytes)
 {
     const tn_image_step writer = typical_step(program, index), reader = typical_step(program, index + 1);
     /* A tall window would make each thread recompute much of its neighbour's rows. */
-    return result_bytes(&writer) >= cached_bytes && reader.columns.output >= LEAST_WIDTH &&
-           writer.columns.output >= LEAST_WIDTH &&
+    return result_bytes(&writer) >= cached_bytes && has_wide_rows(program, index) &&
+           has_wide_rows(program, index + 1) &&
            (uint64_t)reader.rows.kernel * reader.rows.dilation * 4 <= reader.rows.input &&
            !must_start_staging(&program->steps.items[index + 1]->image);
 }
