@@ -358,14 +358,15 @@ tn_tap_tables tn_resize_tables(tn_builder *b, const tn_resize_attrs *resize, int
     return (tn_tap_tables){tn_cast(b, cell.value, TENON_INT32), weights.value};
 }
 
-/* Where the ratio alone decides the coordinates, what holds at the largest size holds at the others. */
+/* What holds at the largest size holds at the others. The ratio alone decides most coordinates, and with aligned
+ * corners they stray further from the repeated cell as the size grows. */
 int64_t tn_resize_repeats(const tn_resize_attrs *resize, int axis, int64_t input_size)
 {
     int64_t repeats = tn_size_div(resize->size[axis], input_size), most = tn_most(input_size);
     if (tn_is_open(repeats) || tn_size_mul(repeats, input_size) != resize->size[axis])
         return 0;
-    bool by_ratio = resize->coordinates != TN_COORDINATES_ALIGN_CORNERS && resize->coordinates != TN_COORDINATES_CROP;
-    if (tn_is_open(input_size) && (!by_ratio || tn_size_mul(most, repeats) > TN_MAX_TENSOR_BYTES))
+    bool crops = resize->coordinates == TN_COORDINATES_CROP;
+    if (tn_is_open(input_size) && (crops || tn_size_mul(most, repeats) > TN_MAX_TENSOR_BYTES))
         return 0;
     tn_resize_attrs largest = *resize;
     largest.size[axis] = most * repeats;

@@ -11,6 +11,7 @@ void tn_lower_reshape(tn_lowering *l, const tn_node *node)
     }
     tn_shape order = tn_reshaped_order(&x, result->type.shape);
     tn_view placed = tn_place(l, result, order, TN_FIT_ANY);
+    placed.shape = result->type.shape; /* a concatenation may have other formulas for the same sizes */
     if (!tn_view_reshape(&placed, x.shape, &y)) {
         placed = tn_new_view(l, TN_SPACE_SHARED, x.dtype, result->type.shape, order);
         tn_set_view(l, result, placed);
