@@ -16,11 +16,12 @@ foreach(schema IN LISTS schemas)
   list(APPEND sources ${stem}.c)
 endforeach()
 
-# What `tenon emit-c` writes before a model. Its targets never use Winograd's method.
+# What `tenon emit-c` writes before a model. Its targets never use Winograd's method, and only format 1 trims.
 file(GLOB steps CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/steps/*.c)
-list(FILTER steps EXCLUDE REGEX "/(classes|winograd|open|size_fields|bands)\\.c$")
+list(FILTER steps EXCLUDE REGEX "/(classes|winograd|open|size_fields|bands|trim)\\.c$")
 set(joined runtime/standalone/prelude.h runtime/standalone/math.h runtime/format/dtype.c ${steps}
-    runtime/kernels/scalar_functions.c runtime/standalone/kernels.h runtime/standalone/model.h)
+    runtime/steps/classes.c runtime/kernels/scalar_functions.c runtime/standalone/kernels.h runtime/standalone/model.h
+    runtime/standalone/open.h)
 file(GLOB_RECURSE runtime_files ${PROJECT_SOURCE_DIR}/runtime/*.[ch] ${PROJECT_SOURCE_DIR}/include/*.h)
 add_custom_command(OUTPUT ${generated}/c_runtime.c
                    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${joined}"

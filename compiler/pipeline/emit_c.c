@@ -7,6 +7,8 @@
 #include "compiler/export/c/c.h"
 #include "compiler/pipeline/compilation.h"
 
+#include <inttypes.h>
+
 typedef struct emission {
     tenon_options options;
     tenon_bytes *bytes;
@@ -28,6 +30,40 @@ static tenon_status reserve_files(emission *e, const char *folder, tenon_error *
     return TENON_OK;
 }
 
+static tenon_status compile(emission *e, const char *model_path, tenon_error *error)
+{
+    tn_buffer bytes = {0};
+    TN_TRY(tn_deliver(tn_compile_bundle(&model_path, 1, &e->options, &bytes, error), &bytes, &e->bytes, error));
+    TN_TRY(tenon_bundle_open_memory(tenon_bytes_data(e->bytes), tenon_bytes_size(e->bytes), NULL, &e->bundle, error));
+    return tn_unbundle_model(tenon_bundle_model(e->bundle, 0), &e->program, error);
+}
+
+static void drop_program(emission *e)
+{
+    tn_program_free(&e->program);
+    tenon_bundle_close(e->bundle);
+    tenon_bytes_free(e->bytes);
+    e->program = (tn_program){0};
+    e->bundle = NULL;
+    e->bytes = NULL;
+}
+
+/* The planner knows nothing of the work area, whose size follows from the plan. So it may have to try again in less. */
+static tenon_status compile_within_limit(emission *e, const char *model_path, tenon_error *error)
+{
+    const uint64_t limit = e->options.goal.ram_limit;
+    tenon_status status = compile(e, model_path, error);
+    while (status == TENON_OK && limit && tn_arena_bytes(&e->program) + tn_c_work_bytes(&e->program) > limit) {
+        uint64_t work = tn_c_work_bytes(&e->program);
+        drop_program(e);
+        e->options.goal.ram_limit = limit > work ? limit - work : 1;
+        status = compile(e, model_path, error);
+        if (status == TENON_OVER_LIMIT)
+            tn_prefix_error(error, "open sizes take %" PRIu64 " of the %" PRIu64 " bytes in emitted C: ", work, limit);
+    }
+    return status;
+}
+
 static tenon_status generate(emission *e, const char *model_path, tenon_error *error)
 {
     const tn_target *target = e->options.goal.target;
@@ -36,12 +72,7 @@ static tenon_status generate(emission *e, const char *model_path, tenon_error *e
                        "--target %s is for bundles, since emitted C has no vector kernels. Use 'portable', which "
                        "builds for that CPU too, or cortex-m4, cortex-m7 or cortex-m33",
                        target->name);
-    tn_buffer bytes = {0};
-    TN_TRY(tn_deliver(tn_compile_bundle(&model_path, 1, &e->options, &bytes, error), &bytes, &e->bytes, error));
-    TN_TRY(tenon_bundle_open_memory(tenon_bytes_data(e->bytes), tenon_bytes_size(e->bytes), NULL, &e->bundle, error));
-    TN_TRY(tn_unbundle_model(tenon_bundle_model(e->bundle, 0), &e->program, error));
-    if (tn_has_open_sizes(&e->program))
-        return tn_fail(error, TENON_UNSUPPORTED, "emitted C cannot have open sizes; give each input one shape");
+    TN_TRY(compile_within_limit(e, model_path, error));
     return tn_write_c(&e->program, e->options.c_name, &e->options.limits, &e->texts[0], &e->texts[1], error);
 }
 
@@ -76,8 +107,6 @@ tenon_status tenon_emit_c(const char *model_path, const tenon_options *options, 
     for (size_t i = 0; i < TN_COUNT(e.texts); i++)
         tn_buffer_free(&e.texts[i]);
     tn_arena_free(&e.arena);
-    tn_program_free(&e.program);
-    tenon_bundle_close(e.bundle);
-    tenon_bytes_free(e.bytes);
+    drop_program(&e);
     return status;
 }

@@ -8,8 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define NO_UPPER_BOUND ((int64_t)1 << 60) /* or more */
-
 __attribute__((format(printf, 2, 3))) static void append(tenon_error *error, const char *format, ...)
 {
     if (!error)
@@ -26,9 +24,9 @@ static void append_bounds(tenon_error *error, int64_t size, int64_t least, int64
     append(error, " is %" PRId64 ", but must be ", size);
     if (least == most)
         append(error, "%" PRId64, least);
-    else if (most >= NO_UPPER_BOUND)
+    else if (most >= TN_UNBOUNDED_SIZE)
         append(error, "at least %" PRId64, least);
-    else if (least <= -NO_UPPER_BOUND)
+    else if (least <= -TN_UNBOUNDED_SIZE)
         append(error, "at most %" PRId64, most);
     else
         append(error, "from %" PRId64 " to %" PRId64, least, most);

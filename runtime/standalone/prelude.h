@@ -48,7 +48,10 @@ typedef char tn_needs_32_bit_ints_and_64_bit_doubles[sizeof(int) >= 4 && sizeof 
 #endif
 #define TENON_API static
 #define TN_INTERNAL static
-#define TN_DEFINE_STEP_CLASS(...) struct tn_step_class
+#define TN_IF_CHECKED(step, ...) TN_CHECKS_##step(__VA_ARGS__)
+#define TN_CLASS_DEFINITION(step, ...) TN_IF_CHECKED(step, static __VA_ARGS__;) struct tn_step_class
+#undef _Alignas
+#define _Alignas(type) /* C99 lacks it, and only the loader relies on it */
 
 /* Settings for the kernels: little code, and little stack. */
 #define TN_STANDALONE

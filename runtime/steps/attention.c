@@ -87,6 +87,8 @@ static void check_attention(const void *record, tn_checker *c)
     tn_use_kernel(c, TN_KERNEL_FLOAT_SOFTMAX);
     tn_use_kernel(c, TN_KERNEL_VECTOR_MUL);
     tn_use_kernel(c, plan.in_place && s->operands[MASK].first.buffer ? TN_KERNEL_VECTOR_ADD : TN_NO_KERNEL);
+    tn_may_multiply_either_way(c);
+    tn_may_use_kernel(c, s->operands[MASK].first.buffer ? TN_KERNEL_VECTOR_ADD : TN_NO_KERNEL);
 }
 
 static void prepare_attention(const void *record, tn_preparation *p)

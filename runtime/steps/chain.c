@@ -1,5 +1,6 @@
 /* Runs a chain depth first. Each thread takes pieces of the last member's rows, and every earlier member computes a
  * row when the next member first needs it. Only the rows at the borders between threads are computed twice. */
+#include "runtime/steps/classes.h"
 #include "runtime/steps/image.h"
 
 /* The plan has one for each member. Places are in the scratch memory. */
@@ -67,9 +68,6 @@ static const char *run_chain(const void *record, const tn_task *task)
     return NULL;
 }
 
-#ifndef TN_STANDALONE
-#include "runtime/steps/classes.h"
-
 /* Of a chain whose members have been checked. Returns the bytes of scratch memory. */
 static uint64_t lay_out(const tn_step *chain, chain_stage *stages)
 {
@@ -122,4 +120,3 @@ static void prepare_chain(const void *record, tn_preparation *p)
 }
 
 TN_DEFINE_STEP_CLASS(chain, prepare_chain, .most_items = TN_MAX_CHAIN);
-#endif

@@ -4,9 +4,6 @@
 
 #include <string.h>
 
-#define LIST_CLASS(KIND, number, name) [number] = &tn_##name##_class,
-static const tn_step_class *const classes[UINT8_MAX + 1] = {TN_STEP_KINDS(LIST_CLASS)};
-
 #define WORD sizeof(uint64_t)
 
 /* Each piece has a set-up of its own. So the smallest is this part of a thread's share, and takes this many times the
@@ -14,24 +11,39 @@ static const tn_step_class *const classes[UINT8_MAX + 1] = {TN_STEP_KINDS(LIST_C
 #define PIECES_PER_THREAD 8
 #define PARTS_PER_PIECE 4
 
+#define CLASS_CASE(KIND, number, name) TN_IF_CHECKED(name, case number : return &tn_##name##_class;)
+
+static const tn_step_class *class_of(uint32_t kind)
+{
+    switch (kind) {
+        TN_STEP_KINDS(CLASS_CASE)
+    default:
+        return NULL;
+    }
+}
+
 size_t tn_record_bytes(uint32_t kind, size_t count)
 {
-    return classes[kind]->record_bytes - (classes[kind]->most_items - count) * classes[kind]->item_bytes;
+    const tn_step_class *class = class_of(kind);
+    return class ? class->record_bytes - (class->most_items - count) * class->item_bytes : 0;
 }
 
 const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_checker *c)
 {
     c->fault = NULL;
-    if (!tn_require(c, available >= sizeof *step && step->bytes <= available, "it is damaged or cut short") ||
-        !tn_require(c, classes[step->kind], "its kind is unknown; a newer release of Tenon may have written it"))
+    if (!tn_require(c, available >= sizeof *step && step->bytes <= available, "it is damaged or cut short"))
         return NULL;
-    const tn_step_class *class = classes[step->kind];
+    const tn_step_class *class = class_of(step->kind);
+    if (!tn_require(c, class, "its kind is unknown; a newer release of Tenon may have written it"))
+        return NULL;
     size_t bytes = step->count <= class->most_items ? tn_record_bytes(step->kind, step->count) : SIZE_MAX;
     if (!tn_require(c, tn_holds_steps(step) ? step->count && step->bytes > bytes : step->bytes == bytes,
                     "its record has the wrong size"))
         return NULL;
+#ifndef TN_STANDALONE
     if (step->kind == TN_STEP_PRODUCT && tn_winograd_side((const void *)step))
         class = &tn_winograd_class;
+#endif
     tn_findings *found = &c->found;
     *found = (tn_findings){.name = class->name, .rows = 1, .columns = 1};
     class->check(step, c);
@@ -49,7 +61,7 @@ bool tn_check_held_step(const tn_step *held, size_t available, tn_checker *inner
     c->found.needs_workspace |= inner->found.needs_workspace;
     c->found.cost += inner->found.cost;
     c->found.other_cost += inner->found.other_cost;
-    c->found.prepared_bytes += inner->found.prepared_bytes + sizeof(tn_scheduled_step);
+    c->found.prepared_bytes += inner->found.prepared_bytes + tn_round_up(sizeof(tn_scheduled_step), WORD);
     tn_use_kernel(c, TN_NO_KERNEL); /* its place among the holder's */
     return true;
 }
@@ -90,8 +102,11 @@ static bool prepare_checked(tn_preparer *p, const tn_step *record, const tn_step
                             bool held, tn_scheduled_step *s)
 {
     tn_kernel *kernels = take(p, found->kernel_count * sizeof *kernels);
-    for (size_t i = 0; i < found->kernel_count; i++)
+    for (size_t i = 0; i < found->kernel_count; i++) {
         kernels[i] = find_kernel(p, found->kernels[i]);
+        if (found->kernels[i] != TN_NO_KERNEL && !kernels[i].source)
+            return false;
+    }
     const tn_step *member = tn_first_held(record);
     for (size_t i = 0; tn_holds_steps(record) && i < found->kernel_count; i++, member = tn_next_step(member)) {
         tn_scheduled_step *inner = take(p, sizeof *inner);
@@ -121,8 +136,10 @@ static bool prepare_checked(tn_preparer *p, const tn_step *record, const tn_step
         .plan_bytes = found->plan_bytes,
     };
     split_work(&work, worth, s);
+#ifndef TN_STANDALONE
     if (record->kind == TN_STEP_OPEN)
         tn_reserve_open_step(p, (const void *)record, found, s);
+#endif
     return true;
 }
 
@@ -141,9 +158,9 @@ const char *tn_prepare_within(tn_preparer *p, const tn_step *record, size_t byte
         return c.fault;
     bool fits = c.found.prepared_bytes <= bytes && c.found.scratch_bytes <= p->scratch_bytes &&
                 (!c.found.needs_workspace || p->has_workspace);
-    return fits && prepare_checked(p, record, class, &c.found, false, scheduled)
-               ? NULL
-               : "it needs more memory than was set aside for it";
+    if (!fits)
+        return "it needs more memory than was set aside for it";
+    return prepare_checked(p, record, class, &c.found, false, scheduled) ? NULL : "a kernel that it needs is missing";
 }
 
 bool tn_prepare_step(tn_preparer *p, const tn_step *record, tn_scheduled_step *scheduled)

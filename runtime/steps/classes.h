@@ -6,19 +6,21 @@
 #include "runtime/format/size_steps.h"
 #include "runtime/steps/step.h"
 
+#ifndef TN_STANDALONE
 #define TN_DECLARE_CLASS(KIND, number, name) extern const tn_step_class tn_##name##_class;
 TN_STEP_KINDS(TN_DECLARE_CLASS)
 extern const tn_step_class tn_winograd_class; /* for products in its layouts */
+#endif
 
 /* Checks the step that starts `available` bytes before the end of its list. Returns its class, or NULL with a fault. */
-const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_checker *c);
+TN_INTERNAL const tn_step_class *tn_check_step(const tn_step *step, size_t available, tn_checker *c);
 
 /* Checks a step inside a chain or a serial step, using `inner`, and adds the findings to those of the outer step in
  * `c`. The outer step must provide its scratch memory. False if it has a fault. */
-bool tn_check_held_step(const tn_step *held, size_t available, tn_checker *inner, tn_checker *c);
+TN_INTERNAL bool tn_check_held_step(const tn_step *held, size_t available, tn_checker *inner, tn_checker *c);
 
 /* The bytes of a record of this kind whose list has `count` items. Steps that it holds are left out. */
-size_t tn_record_bytes(uint32_t kind, size_t count);
+TN_INTERNAL size_t tn_record_bytes(uint32_t kind, size_t count);
 
 static inline bool tn_holds_steps(const tn_step *step)
 {
@@ -73,10 +75,11 @@ typedef struct tn_preparer {
 
 /* Each step takes the prepared_bytes that its check found. False if it no longer passes its check. An open
  * step keeps `p`, for tn_resize_step. */
-bool tn_prepare_step(tn_preparer *p, const tn_step *record, tn_scheduled_step *scheduled);
+TN_INTERNAL bool tn_prepare_step(tn_preparer *p, const tn_step *record, tn_scheduled_step *scheduled);
 
-/* The same for a step that has new sizes, in at most `bytes`. Returns NULL, or a fault, and then it changes nothing. */
-const char *tn_prepare_within(tn_preparer *p, const tn_step *record, size_t bytes, tn_scheduled_step *scheduled);
+/* The same for a step that has new sizes, in at most `bytes`. Returns NULL, or a fault, and then it changes no plan. */
+TN_INTERNAL const char *tn_prepare_within(tn_preparer *p, const tn_step *record, size_t bytes,
+                                          tn_scheduled_step *scheduled);
 
 /* The work of a step that has been checked, as limits count it. */
 static inline uint64_t tn_step_work(const tn_findings *found)

@@ -8,7 +8,7 @@ static void check_reduce(const void *record, tn_checker *c)
     tn_check_dense(c, s->x, TN_READ, sizeof(float), tn_lines_count(&s->lines));
     tn_check_dense(c, s->y, TN_WRITE, sizeof(float), tn_times(s->lines.outer, s->lines.inner));
     tn_set_work(c, s->lines.outer, s->lines.inner, tn_times(tn_lines_count(&s->lines), TN_COST_MOVE / 3));
-    tn_use_kernel(c, (s->lines.inner == 1 ? TN_KERNEL_SUM_OF_ROWS : TN_KERNEL_SUM_OF_COLUMNS) + 2 * s->kind);
+    tn_use_fold(c, &s->lines, s->kind);
 }
 
 static const char *run_reduce(const void *record, const tn_task *task)

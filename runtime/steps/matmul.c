@@ -47,6 +47,8 @@ static void check_matmul(const void *record, tn_checker *c)
         tn_use_kernel(c, tn_row_kernel(s->operands[2].strides[last - 1], s->operands[2].strides[last]));
     else
         tn_use_kernel(c, s->dtype == TENON_FLOAT32 ? TN_KERNEL_FLOAT_PRODUCT : TN_NO_KERNEL);
+    if (s->dtype == TENON_FLOAT32)
+        tn_may_multiply_either_way(c);
 }
 
 /* Each piece packs the right side again. */

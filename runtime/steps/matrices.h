@@ -23,6 +23,14 @@ static inline uint32_t tn_row_kernel(ptrdiff_t row_stride, ptrdiff_t column_stri
     return row_stride == 1 ? TN_KERNEL_WEIGH_ROWS : (column_stride == 1 ? TN_KERNEL_WEIGH_COLUMNS : TN_NO_KERNEL);
 }
 
+/* For a step whose sizes decide between packing a matrix and reading it where it lies. */
+static inline void tn_may_multiply_either_way(tn_checker *c)
+{
+    tn_may_use_kernel(c, TN_KERNEL_FLOAT_PRODUCT);
+    tn_may_use_kernel(c, TN_KERNEL_WEIGH_ROWS);
+    tn_may_use_kernel(c, TN_KERNEL_WEIGH_COLUMNS);
+}
+
 /* y [columns] = a [depth] times b, which is read where it lies. */
 static inline void tn_multiply_row(tn_kernel kernel, float *y, const float *a, tn_matrix b, size_t depth,
                                    size_t columns)

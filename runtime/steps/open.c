@@ -76,22 +76,9 @@ void tn_recheck_step(const tn_scheduled_step *open)
     ((open_plan *)open->routine.plan)->is_ready = false;
 }
 
-static int64_t number_in(const tn_step *record, const tn_patch *patch)
-{
-    uint32_t field;
-    memcpy(&field, (const uint8_t *)record + patch->offset, sizeof field);
-    return patch->role == TN_FIELD_STRIDE ? (int64_t)(int32_t)field : (int64_t)field;
-}
-
-static const char *patch_and_prepare(const tn_open_step *s, const int64_t *slots, open_plan *plan)
+static const char *prepare_copy(const tn_open_step *s, open_plan *plan)
 {
     tn_step *copy = (void *)(plan + 1);
-    for (const tn_patch *p = tn_patches_of(s), *end = p + s->patch_count; p < end; p++) {
-        uint32_t field = (uint32_t)slots[p->slot];
-        memcpy((uint8_t *)copy + p->offset, &field, sizeof field);
-        if (number_in(copy, p) != slots[p->slot])
-            return "a size, a stride or an offset does not fit in 32 bits";
-    }
     tn_preparer preparer = *plan->preparer;
     preparer.memory = (uint8_t *)plan + bytes_before_prepared(copy);
     preparer.again = plan->was_prepared;
@@ -108,16 +95,15 @@ const char *tn_resize_step(const tn_scheduled_step *open, const tn_scheduled_ste
     const tn_open_step *s = open->step.record;
     open_plan *plan = (void *)open->routine.plan;
     const int64_t *slots = (const void *)plan->preparer->addresses[s->slot_buffer];
-    int64_t least_extent = 1;
-    bool same = plan->is_ready;
-    for (const tn_patch *p = tn_patches_of(s), *end = p + s->patch_count; p < end; p++) {
-        if (p->role == TN_FIELD_EXTENT && slots[p->slot] < least_extent)
-            least_extent = slots[p->slot];
-        same &= slots[p->slot] == number_in((const void *)(plan + 1), p);
-    }
-    if (least_extent < 1)
-        return least_extent ? "a size is negative" : NULL;
-    const char *fault = same ? NULL : patch_and_prepare(s, slots, plan);
+    tn_step *copy = (void *)(plan + 1);
+    bool same = plan->is_ready, is_empty = false;
+    for (const tn_patch *p = tn_patches_of(s), *end = p + s->patch_count; p < end; p++)
+        same &= slots[p->slot] == tn_patched_number(copy, p);
+    const char *fault = same ? NULL : tn_patch_copy(s, slots, copy, &is_empty);
+    if (is_empty)
+        return NULL;
+    if (!same && !fault)
+        fault = prepare_copy(s, plan);
     plan->is_ready = !fault;
     if (!fault)
         *ready = &plan->held;

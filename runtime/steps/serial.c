@@ -1,5 +1,5 @@
 /* Runs one step on one thread, with its scratch memory in a buffer that the planner placed. */
-#include "runtime/steps/step.h"
+#include "runtime/steps/classes.h"
 
 static const char *run_serial(const void *record, const tn_task *task)
 {
@@ -9,9 +9,6 @@ static const char *run_serial(const void *record, const tn_task *task)
         alone.scratch = tn_at(task, s->scratch);
     return tn_run_whole(task->kernels->step, &alone);
 }
-
-#ifndef TN_STANDALONE
-#include "runtime/steps/classes.h"
 
 /* Scratch memory holds pointers, so nothing else that the step touches may overlap it. */
 typedef struct guard {
@@ -54,4 +51,3 @@ static void check_serial(const void *record, tn_checker *c)
 }
 
 TN_DEFINE_STEP_CLASS(serial, .most_items = 1);
-#endif

@@ -42,8 +42,9 @@ typedef struct tn_checker {
     /* If set, told of each buffer that the step uses. The memory planner learns lifetimes this way. */
     void (*touched)(void *user, uint32_t buffer, bool written);
     void *user;
-    bool placed;     /* the buffers have their offsets */
-    bool in_chain;   /* so an x or y may be a ring */
+    bool *possible_kernels; /* if set, marks by number those that the step may use at any size */
+    bool placed;            /* the buffers have their offsets */
+    bool in_chain;          /* so an x or y may be a ring */
     bool has_bounds; /* each size is an upper bound of its own, so this finds only the buffers and the most memory */
 
     const char *fault; /* NULL if the step is safe to run */
@@ -81,9 +82,17 @@ static inline bool tn_require_of_sizes(tn_checker *c, bool condition, const char
  * of an operand that has been checked. */
 TN_INTERNAL void tn_set_work(tn_checker *c, uint64_t rows, uint64_t columns, uint64_t cost);
 
+/* A check whose choice of kernel depends on a size must name each alternative, or emitted C would lack it. */
+static inline void tn_may_use_kernel(tn_checker *c, uint32_t kernel)
+{
+    if (c->possible_kernels && kernel < TN_KERNEL_COUNT)
+        c->possible_kernels[kernel] = true;
+}
+
 /* Adds to the kernels that the run finds, in order, at task->kernels. */
 static inline void tn_use_kernel(tn_checker *c, uint32_t kernel)
 {
+    tn_may_use_kernel(c, kernel);
     c->found.kernels[c->found.kernel_count++] = (uint16_t)kernel;
 }
 
@@ -97,6 +106,14 @@ TN_INTERNAL tn_signature tn_map_signature(uint32_t function);
 
 /* The same as tn_use_kernel, for a vector function of one operand. The identity needs no kernel. */
 TN_INTERNAL void tn_use_activation(tn_checker *c, const tn_call *activation);
+
+/* The same for folding lines, with a TN_FOLD_ kind. */
+static inline void tn_use_fold(tn_checker *c, const tn_lines *lines, uint32_t kind)
+{
+    uint32_t rows = TN_KERNEL_SUM_OF_ROWS + 2 * kind, columns = TN_KERNEL_SUM_OF_COLUMNS + 2 * kind;
+    tn_use_kernel(c, lines->inner == 1 ? rows : columns);
+    tn_may_use_kernel(c, rows);
+}
 
 /* Each requires the array to have elements, to be aligned, and to lie within its buffer. */
 TN_INTERNAL void tn_check_dense(tn_checker *c, tn_ref first, tn_access access, size_t element_bytes, uint64_t count);
@@ -194,11 +211,16 @@ typedef struct tn_step_class {
     bool keeps_plan;               /* see tn_preparation */
 } tn_step_class;
 
-#ifndef TN_STANDALONE
 /* Defines a class from the record tn_NAME_step, the functions check_NAME and run_NAME, and any further fields. */
-#define TN_DEFINE_STEP_CLASS(step, ...)                                                                                \
-    const tn_step_class tn_##step##_class = {#step, sizeof(tn_##step##_step), check_##step, .run = run_##step,         \
-                                             __VA_ARGS__}
+#define TN_DEFINE_STEP_CLASS(...) TN_DEFINE_CLASS_WITH(__VA_ARGS__, ) /* C99 wants an argument for the dots */
+#define TN_DEFINE_CLASS_WITH(step, ...)                                                                                \
+    TN_CLASS_DEFINITION(step, const tn_step_class tn_##step##_class = {#step, sizeof(tn_##step##_step), check_##step,  \
+                                                                       .run = run_##step, __VA_ARGS__})
+
+/* Emitted C has its own versions, which keep only the classes that its open steps hold. */
+#ifndef TN_STANDALONE
+#define TN_IF_CHECKED(step, ...) __VA_ARGS__
+#define TN_CLASS_DEFINITION(step, ...) __VA_ARGS__
 #endif
 
 #endif

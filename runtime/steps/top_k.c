@@ -10,9 +10,14 @@ typedef struct contender {
     uint64_t key, tie;
 } contender;
 
+static bool can_fold_extreme(const tn_top_k_step *s)
+{
+    return s->dtype == TENON_FLOAT32 && s->flags & TN_TOP_NAN_FIRST;
+}
+
 static bool finds_float_extreme(const tn_top_k_step *s)
 {
-    return s->k == 1 && s->dtype == TENON_FLOAT32 && s->flags & TN_TOP_NAN_FIRST;
+    return s->k == 1 && can_fold_extreme(s);
 }
 
 static void check_top_k(const void *record, tn_checker *c)
@@ -28,9 +33,8 @@ static void check_top_k(const void *record, tn_checker *c)
     c->found.scratch_bytes = (uint64_t)s->k * sizeof(contender);
     uint64_t cost = finds_float_extreme(s) ? TN_COST_FUNCTION : TN_COST_SCALAR;
     tn_set_work(c, tn_times(s->lines.outer, s->lines.inner), 1, tn_times(tn_lines_count(&s->lines), cost));
-    if (finds_float_extreme(s))
-        tn_use_kernel(c, (s->lines.inner == 1 ? TN_KERNEL_SUM_OF_ROWS : TN_KERNEL_SUM_OF_COLUMNS) +
-                             2 * (s->flags & TN_TOP_LARGEST ? TN_FOLD_MAX : TN_FOLD_MIN));
+    if (finds_float_extreme(s) || (c->has_bounds && can_fold_extreme(s))) /* a smaller k may be 1 */
+        tn_use_fold(c, &s->lines, s->flags & TN_TOP_LARGEST ? TN_FOLD_MAX : TN_FOLD_MIN);
 }
 
 #define TOP_BIT ((uint64_t)1 << 63)

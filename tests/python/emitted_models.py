@@ -1,6 +1,8 @@
 """Models for `tenon emit-c`. Each is small enough that a kernel which it lacks cannot be there for another's sake."""
 
 import numpy as np
+import onnx
+from numpy.random import default_rng
 from onnx import TensorProto, compose, helper, shape_inference, version_converter
 from onnx_models import floats, ints, model, node, one_node
 
@@ -169,4 +171,72 @@ INTEGER = {
     "Softmax": quantized(("Softmax", None, {})),
     "float steps": quantized(CONV, ("LogSoftmax", None, {}), ("Mul", "x", {}), ("Softmax", None, {"axis": 1})),
     "in a row": quantized(("Conv", (48, 8, 1, 1), {}), ("Conv", (8, 48, 3, 3), {"pads": [1] * 4}), DEPTHWISE),
+}
+
+
+def opened(case, **ranges):
+    """Gives inputs ranges, as `--input-shape` spells them. Returns the model, its arrays, and the option."""
+    proto, inputs = onnx.ModelProto.FromString(case[0].SerializeToString()), case[1]
+    for port in proto.graph.input:
+        for axis, size in enumerate(ranges.get(port.name, "").split(",")):
+            if ".." in size:
+                port.type.tensor_type.shape.dim[axis].dim_param = f"n{size.replace('..', '_')}"
+    return proto, inputs, [f"{name}={shape}" for name, shape in ranges.items()]
+
+
+def samples_of(case, count):
+    """Inputs for what `opened` gives: the largest, the smallest, and then random sizes. Equal ranges are one size."""
+    _, inputs, shapes = case
+    shapes, random = {name: text.split(",") for name, text in (shape.split("=") for shape in shapes)}, default_rng(0)
+    bounds = {size: [int(end) for end in size.split("..")] for shape in shapes.values() for size in shape}
+    picks = [max, min, *[lambda ends: random.integers(ends[0], ends[-1] + 1)] * (count - 2)]
+    return [
+        [np.resize(x, [sizes[size] for size in shapes[name]]) if name in shapes else x for name, x in inputs.items()]
+        for sizes in ({size: pick(ends) for size, ends in bounds.items()} for pick in picks)
+    ]
+
+
+def masked():
+    """Sizes that the data decide, which later operators take."""
+    nodes = [
+        node("Greater", ["x", "zero"], ["positive"]),
+        node("NonZero", ["positive"], ["where"]),
+        node("Transpose", ["where"], ["rows"]),
+        node("GatherND", ["x", "rows"], ["kept"]),
+        node("Softmax", ["kept"], ["y"]),
+    ]
+    return model(nodes, {"x": X}, ["where", "y"], {"zero": np.float32(0)}), {"x": X}
+
+
+def attention():
+    inputs = {"q": X, "k": -X, "v": X[::-1], "mask": floats(3, 3)}
+    return model(one_query()[0].graph.node, inputs), inputs
+
+
+def best_of_all():
+    """Its k is open, and may be 1."""
+    nodes = [node("Shape", ["x"], ["k"], end=1), node("TopK", ["x", "k"], ["y", "where"])]
+    return model(nodes, {"x": X}, ["y", "where"]), {"x": X}
+
+
+# Sizes of 1 matter, since several steps then choose another kernel.
+MATRIX, PICTURE, BYTE_PICTURE = "1..5,1..20", "1..2,4,3..12,3..9", "1..2,8,3..11,3..9"
+OPEN = {
+    **{
+        name: opened(FLOAT[name], x0=MATRIX)
+        for name in ["Exp", "Softmax", "ArgMax", "to float16", "ReduceSum 0", "ReduceMax 1", "ReduceMean of int32"]
+    },
+    **{name: opened(FLOAT[name], x0=PICTURE) for name in ["Resize", "MaxPool", "AveragePool"]},
+    **{name: opened(FLOAT[name], x=PICTURE) for name in ["Conv and PRelu", "depthwise and Tanh"]},
+    **{name: opened(FLOAT[name], x0=MATRIX, x1="1..20,1..3") for name in ["MatMul", "MatMul of int32"]},
+    **{name: opened(case, x=BYTE_PICTURE) for name, case in INTEGER.items() if name != "narrow dense"},
+    "narrow dense": opened(INTEGER["narrow dense"], x="1..3,8,9,7"),
+    "LayerNormalization": opened(FLOAT["LayerNormalization"], x0="0..5,7"),
+    "LSTM": opened(FLOAT["LSTM"], x0="1..6,1..3,5"),
+    "RandomNormalLike": opened(FLOAT["RandomNormalLike"], x0=MATRIX),
+    "tied embeddings": opened(FLOAT["tied embeddings"], ids="1..9"),
+    "attention": opened(attention(), q="1..9,7", k="1..20,7", v="1..20,7", mask="1..9,1..20"),
+    "TopK": opened(best_of_all(), x="1..4,7"),
+    "NonZero": opened(masked(), x=MATRIX),
+    "Identity": opened(FLOAT["Identity"], x0=MATRIX),
 }

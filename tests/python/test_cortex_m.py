@@ -6,10 +6,13 @@ import subprocess
 import numpy as np
 import pytest
 from command import ROOT, TENON, run, tenon
+from emitted import SIZED_MAIN, build, compare_sized, emit_sized
+from emitted_models import OPEN, samples_of
+from onnx_models import save
 from PIL import Image
 from tflite_files import Fed, Model, Stored, options, table
 
-from bench.cortex_m import BOARD, CLANG, CORES, GCC, describe, random_samples, run_on_board, run_on_desktop
+from bench.cortex_m import BOARD, CLANG, CORES, GCC, call, describe, random_samples, run_on_board, run_on_desktop
 
 pytestmark = pytest.mark.slow
 
@@ -171,6 +174,20 @@ def test_a_cortex_m4_gives_the_same_bits_in_little_code_and_stack(measure, name,
 )
 def test_other_cores_and_compilers_give_the_same_bits(measure, name, core, optimize, compiler):
     measure(name, core, optimize, compiler)
+
+
+def test_open_sizes_give_the_same_bits_and_errors(tmp_path):
+    proto, _, shapes = OPEN["in a row"]
+    path, samples = save(proto, tmp_path), samples_of(OPEN["in a row"], 6)
+    samples.insert(2, [np.zeros((1, 8, 12, 3), np.uint8)])
+    options = {"input_shape": shapes, "target": "cortex-m4", "optimize": "memory"}
+    compiler = [GCC, "-mthumb", *CORES["m4"].flags.split(), "-Os", "-Wall", "-Wextra", "-Werror"]
+    board = [BOARD / "startup.c", "-T", BOARD / "mps2.ld", "-nostartfiles", "--specs=rdimon.specs", "-Wl,--gc-sections"]
+    firmware = build(emit_sized(path, samples, tmp_path, **options), *compiler, *board, main=SIZED_MAIN)
+    qemu = ["qemu-system-arm", "-machine", CORES["m4"].machine, "-display", "none", "-semihosting"]
+    call(*qemu, "-kernel", firmware, folder=tmp_path)
+    errors = compare_sized(path, samples, tmp_path, **options)
+    assert errors == ["input 'x': axis 2 (n3_11) is 12, but must be from 3 to 11"]
 
 
 def make_example(work, *settings):

@@ -43,7 +43,9 @@ def test_every_step_and_kernel_at_once(tmp_path):
     kernels = re.findall(
         r"TN_KERNEL\([A-Z_]+, (\w+), (\w+)\)", "".join(p.read_text() for p in ROOT.glob("runtime/kernels/*kernels.h"))
     )
-    names = [f"{{run_{step}," for step in steps] + [f"{{.{member} = {name}}}" for member, name in kernels]
+    # The steps for open sizes have functions of their own, and only bundles of format 1 trim.
+    names = [f"{{{'tn_' * (step in ('open', 'sizes'))}run_{step}," for step in steps if step != "trim"]
+    names += [f"{{.{member} = {name}}}" for member, name in kernels]
     assert len(steps) > 20 and len(kernels) > 15
     # These targets never use Winograd's method, and their paired depthwise kernel is the wide one.
     unused = {"{.multiply = short_multiply}", "{.window = wide_depthwise_row}"}
@@ -145,8 +147,9 @@ def test_needs_only_three_functions_and_its_arena(name, compiler, tmp_path):
     assert {s[0] for s in symbols if s[1] == "U" and not s[0].startswith("__")} <= {"memcpy", "memmove", "memset"}
     assert all(s[0].startswith("model_") for s in symbols if s[1] in "TDBRC")
     tenon("compile", path, "-o", tmp_path / "bundle", *options)
-    arena = describe(tmp_path / "bundle")["arena_bytes"]
-    assert f"#define MODEL_ARENA_BYTES {arena}\n" in (tmp_path / "c/model.h").read_text()
+    arena = int(re.search(r"#define MODEL_ARENA_BYTES (\d+)", (tmp_path / "c/model.h").read_text())[1])
+    work_area = arena - describe(tmp_path / "bundle")["arena_bytes"]
+    assert 0 < work_area < 1000 if name == "detector" else work_area == 0
     assert arena <= sum(int(s[3]) for s in symbols if s[1] in "bdsg" and len(s) > 3) <= arena + 16
 
 

@@ -14,6 +14,7 @@ typedef struct side {
     const char *word, *macro, *qualifier;
     const tn_port_record *ports;
     size_t count;
+    bool is_output;
 } side;
 
 static void write_opening(const tn_c_writer *w, const side *sides)
@@ -27,7 +28,14 @@ static void write_opening(const tn_c_writer *w, const side *sides)
         for (size_t i = 0; i < s->count; i++)
             tn_c_print(w, " *     static %s %s_%zu[@_%s_%zu_ELEMENTS];\n", tn_c_type(s->ports[i].dtype), s->word, i,
                        s->macro, i);
-    tn_c_print(w, " *     ...\n *     if ($_predict(");
+    tn_c_print(w, " *     ...\n");
+    for (size_t i = 0; i < sides->count; i++)
+        if (sides->ports[i].bounded_axes)
+            tn_c_print(w,
+                       " *     size_t shape_%zu[] = @_INPUT_%zu_SHAPE;\n"
+                       " *     if ($_set_input_shape(%zu, shape_%zu) != 0)\n *         puts($_error());\n",
+                       i, i, i, i);
+    tn_c_print(w, " *     if ($_predict(");
     const char *separator = "";
     for (const side *s = sides; s < sides + 2; s++)
         for (size_t i = 0; i < s->count; i++, separator = ", ")
@@ -49,10 +57,14 @@ static void describe_image(const tn_c_writer *w, const tn_preprocess_record *ima
         tn_c_print(w, "\n *     channel %zu: (p - %.8e) / %.8e", c, image->mean[c], image->std[c]);
 }
 
-static void write_shape(const tn_c_writer *w, const tn_port_record *port)
+static void write_shape(const tn_c_writer *w, const side *s, size_t index, bool least)
 {
+    const tn_port_record *port = &s->ports[index];
+    tn_c_print(w, "#define @_%s_%zu_%sSHAPE {%s", s->macro, index, least ? "LEAST_" : "", port->rank ? "" : "1");
     for (uint32_t axis = 0; axis < port->rank; axis++)
-        tn_c_print(w, "%s%" PRIu32, axis ? ", " : "", port->dims[axis]);
+        tn_c_print(w, "%s%" PRIu32, axis ? ", " : "",
+                   least ? tn_c_least_size(w->program, s->is_output, index, axis, NULL) : port->dims[axis]);
+    tn_c_print(w, "}\n");
 }
 
 static void describe_port(const tn_c_writer *w, const side *s, size_t index)
@@ -61,8 +73,16 @@ static void describe_port(const tn_c_writer *w, const side *s, size_t index)
     tn_c_print(w, "\n/* The %s ", s->word);
     tn_c_print_quoted(w, port->name);
     tn_c_print(w, ": %s[", tenon_dtype_name(port->dtype));
-    write_shape(w, port);
-    tn_c_print(w, port->bounded_axes ? "] at most; $_output_shape gives the sizes after a run" : "]");
+    for (uint32_t axis = 0; axis < port->rank; axis++) {
+        tn_c_print(w, "%s", axis ? ", " : "");
+        if (port->bounded_axes >> axis & 1)
+            tn_c_print(w, "%" PRIu32 "..", tn_c_least_size(w->program, s->is_output, index, axis, NULL));
+        tn_c_print(w, "%" PRIu32, port->dims[axis]);
+    }
+    tn_c_print(w, "]");
+    if (port->bounded_axes)
+        tn_c_print(w, s->is_output ? "; $_output_shape gives the sizes after a run"
+                                   : "; $_set_input_shape chooses the sizes");
     if (port->preprocess.present)
         describe_image(w, &port->preprocess);
     tn_c_print(w, " */\n");
@@ -98,9 +118,9 @@ static void write_port(const tn_c_writer *w, const side *s, size_t i, const char
     tn_c_print(w, "#define @_%s_%zu ((%s%s *)$_%s(%zu))\n", m, i, s->qualifier, type, s->word, i);
     tn_c_print(w, "#define @_%s_%zu_TYPE %s\n", m, i, type);
     tn_c_print(w, "#define @_%s_%zu_RANK %" PRIu32 "\n", m, i, port->rank);
-    tn_c_print(w, "#define @_%s_%zu_SHAPE {%s", m, i, port->rank ? "" : "1");
-    write_shape(w, port);
-    tn_c_print(w, "}\n#define @_%s_%zu_ELEMENTS %" PRIu64 "\n", m, i, elements);
+    write_shape(w, s, i, false);
+    write_shape(w, s, i, true);
+    tn_c_print(w, "#define @_%s_%zu_ELEMENTS %" PRIu64 "\n", m, i, elements);
     tn_c_print(w, "#define @_%s_%zu_BYTES %" PRIu64 "\n", m, i, elements * tenon_dtype_size(port->dtype));
     tn_c_print(w, "#define @_%s_%zu_SCALE ", m, i);
     tn_c_print(w, "%.8e", port->scale != 0 ? port->scale : 1);
@@ -132,6 +152,15 @@ static void write_functions(const tn_c_writer *w)
             w,
             ";\n\n/* Starts the random numbers again from this seed, which is 0 at first. $_reset keeps the seed. */\n"
             "void $_seed(uint64_t seed)");
+    if (tn_c_has_open_inputs(w->program))
+        tn_c_print(
+            w, ";\n\n"
+               "/* Gives an input its shape, from LEAST_SHAPE to SHAPE, until the next call. Each input with a\n"
+               " * range needs one before the first run. Returns 0, or another number if a size is out of range;\n"
+               " * the input then keeps the shape that it had. */\n"
+               "int $_set_input_shape(size_t index, const size_t *dims);\n\n"
+               "/* Stores the size of each axis of an input, and returns how many there are; 0 if it has no shape. */\n"
+               "size_t $_input_shape(size_t index, size_t *dims)");
     tn_c_print(
         w,
         ";\n\n"
@@ -139,7 +168,7 @@ static void write_functions(const tn_c_writer *w)
         "Returns 0, or\n * another number if the data is at fault, as when an index is out of range; the outputs "
         "then mean nothing. */\n"
         "int $_run(void);\n\n"
-        "/* Why the last run failed, or \"\" if it did not. */\n"
+        "/* Why the last run or change of shape failed, or \"\" if it did not. The text lasts until the next. */\n"
         "const char *$_error(void);\n\n"
         "/* Makes the model forget its earlier runs. There is no need to call it before the first. */\n"
         "void $_reset(void);\n\n"
@@ -147,8 +176,8 @@ static void write_functions(const tn_c_writer *w)
         "memory, so\n * read the outputs before filling the inputs again. */\n"
         "void *$_input(size_t index);\n"
         "const void *$_output(size_t index);\n\n"
-        "/* Their sizes; 0 if there is no such index. An output whose size depends on the data has that of the last "
-        "run. */\n"
+        "/* Their sizes; 0 if there is no such index. An input with a range has the size of its shape, or 0\n"
+        " * before it has one, and an output with a range has that of the last run. */\n"
         "size_t $_input_bytes(size_t index);\n"
         "size_t $_output_bytes(size_t index);\n\n"
         "/* Likewise stores the size of each axis of an output, and returns how many there are: at most %d. */\n"
@@ -160,8 +189,8 @@ static void write_functions(const tn_c_writer *w)
 void tn_c_write_header(const tn_c_writer *w, uint64_t weight_bytes)
 {
     const tn_program *p = w->program;
-    const side sides[] = {{"input", "INPUT", "", p->inputs.items, p->inputs.count},
-                          {"output", "OUTPUT", "const ", p->outputs.items, p->outputs.count}};
+    const side sides[] = {{"input", "INPUT", "", p->inputs.items, p->inputs.count, false},
+                          {"output", "OUTPUT", "const ", p->outputs.items, p->outputs.count, true}};
     write_opening(w, sides);
     tn_c_print(
         w,
@@ -171,10 +200,13 @@ void tn_c_write_header(const tn_c_writer *w, uint64_t weight_bytes)
         "compile $.c. */\n"
         "#define @_ARENA_BYTES %" PRIu64 "\n#define @_WEIGHT_BYTES %" PRIu64 "\n\n"
         "/* 1 if a run depends on those before it, until $_reset. */\n#define @_HAS_STATE %d\n\n"
+        "/* 1 if an input has a range of shapes. SHAPE, ELEMENTS and BYTES are a port's largest. */\n"
+        "#define @_HAS_OPEN_INPUTS %d\n\n"
         "/* Inputs and outputs are dense arrays, with the last axis fastest. An element q stands for the real "
         "value\n * (q - ZERO_POINT) * SCALE. A bool is one byte, 0 or 1, and a float16 is given as its bits. */\n"
         "#define @_INPUT_COUNT %zu\n#define @_OUTPUT_COUNT %zu\n",
-        tn_arena_bytes(p), weight_bytes, p->states.count > 0, p->inputs.count, p->outputs.count);
+        tn_arena_bytes(p) + tn_c_work_bytes(p), weight_bytes, p->states.count > 0, tn_c_has_open_inputs(p),
+        p->inputs.count, p->outputs.count);
     write_ports(w, &sides[0]);
     write_ports(w, &sides[1]);
     write_functions(w);

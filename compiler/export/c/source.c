@@ -40,7 +40,7 @@ static void write_arena(const tn_c_writer *w)
     tn_c_print(w,
                "#ifdef @_ARENA_ATTRIBUTES\n@_ARENA_ATTRIBUTES\n#endif\n"
                "static union {\n    uint8_t bytes[@_ARENA_BYTES%s];\n    tn_element element;\n} tn_model_arena;\n\n",
-               tn_arena_bytes(w->program) ? "" : " + 1");
+               tn_arena_bytes(w->program) + tn_c_work_bytes(w->program) ? "" : " + 1");
 }
 
 static void write_weights(const tn_c_writer *w, const packed_weights *weights)
@@ -56,7 +56,7 @@ static void write_weights(const tn_c_writer *w, const packed_weights *weights)
     tn_c_print(w, "\n}};\n\n");
 }
 
-/* The arena holds the shared space, the model's own, and then the scratch memory. */
+/* The arena holds the shared space, the model's own, the scratch memory, and then any work area. */
 static void write_buffers(const tn_c_writer *w, const packed_weights *weights)
 {
     const tn_program *p = w->program;
@@ -88,7 +88,7 @@ static void write_ports(const tn_c_writer *w, const char *word, const tn_port_re
 
 /* ---- Functions ---- */
 
-static void write_accessors(const tn_c_writer *w, const char *qualifier, const char *word, size_t count)
+static void write_accessors(const tn_c_writer *w, const char *qualifier, const char *word, size_t count, bool unshaped)
 {
     tn_c_print(w,
                "%svoid *$_%s(size_t index)\n{\n"
@@ -96,8 +96,8 @@ static void write_accessors(const tn_c_writer *w, const char *qualifier, const c
                qualifier, word, word, count);
     tn_c_print(w,
                "size_t $_%s_bytes(size_t index)\n{\n"
-               "    return tn_port_bytes(tn_model_buffers, &tn_model_%ss[tn_min(index, %zu)]);\n}\n\n",
-               word, word, count);
+               "    return %stn_port_bytes(tn_model_buffers, &tn_model_%ss[tn_min(index, %zu)]);\n}\n\n",
+               word, unshaped ? "tn_model_lacks_shape(index) ? 0 : " : "", word, count);
 }
 
 static void write_seed(const tn_c_writer *w)
@@ -116,8 +116,7 @@ static void write_run(const tn_c_writer *w)
     const tn_program *p = w->program;
     if (tn_c_draws(p))
         write_seed(w);
-    tn_c_print(w, "static const char *tn_model_fault;\n%s\nvoid $_reset(void)\n{\n",
-               p->states.count ? "static bool tn_model_has_state;\n" : "");
+    tn_c_print(w, "%svoid $_reset(void)\n{\n", p->states.count ? "static bool tn_model_has_state;\n\n" : "");
     for (const tn_state_record *s = p->states.items; s < p->states.items + p->states.count; s++)
         if (!s->initial.buffer)
             tn_c_print(w, "    memset(tn_model_buffers[%" PRIu32 "] + %" PRIu32 ", 0, %" PRIu32 ");\n", s->data.buffer,
@@ -130,6 +129,8 @@ static void write_run(const tn_c_writer *w)
     if (tn_c_draws(p))
         tn_c_print(w, "    $_seed(tn_model_seed);\n");
     tn_c_print(w, "%s}\n\nint $_run(void)\n{\n", p->states.count ? "    tn_model_has_state = true;\n" : "");
+    if (tn_c_has_open_inputs(p))
+        tn_c_print(w, "    tn_model_fault = tn_model_require_shapes();\n    if (tn_model_fault)\n        return 1;\n");
     if (p->states.count)
         tn_c_print(w, "    if (!tn_model_has_state)\n        $_reset();\n");
     tn_c_print(
@@ -144,8 +145,11 @@ static void write_run(const tn_c_writer *w)
 static void write_functions(const tn_c_writer *w)
 {
     const tn_program *p = w->program;
-    write_accessors(w, "", "input", p->inputs.count);
-    write_accessors(w, "const ", "output", p->outputs.count);
+    tn_c_print(w, "static const char *tn_model_fault;\n\n");
+    if (tn_c_has_open_inputs(p))
+        tn_c_write_input_shapes(w);
+    write_accessors(w, "", "input", p->inputs.count, tn_c_has_open_inputs(p));
+    write_accessors(w, "const ", "output", p->outputs.count, false);
     tn_c_print(w,
                "size_t $_output_shape(size_t index, size_t *dims)\n{\n"
                "    return tn_port_shape(tn_model_buffers, &tn_model_outputs[tn_min(index, %zu)], dims);\n}\n\n",
@@ -166,12 +170,14 @@ static void write_functions(const tn_c_writer *w)
 /* The runtime may use the name of one of the header's functions, so within it those stand for something else. */
 static void write_runtime(const tn_c_writer *w)
 {
-    static const char *const functions[] = {"predict", "run",         "error",        "reset",        "input",
-                                            "output",  "input_bytes", "output_bytes", "output_shape", "seed"};
+    static const char *const functions[] = {"predict",      "run",    "error",       "reset",
+                                            "input",        "output", "input_bytes", "output_bytes",
+                                            "output_shape", "seed",   "input_shape", "set_input_shape"};
     tn_c_print(w,
                "/* Written by `tenon emit-c`; see $.h. The model is at the end. */\n\n#define TN_REPRODUCIBLE "
                "%d\n#define TN_DSP %d\n",
                w->program->reproducible, tn_targets[w->program->target].has_dsp);
+    tn_c_write_checked_kinds(w);
     for (size_t i = 0; i < TN_COUNT(functions); i++)
         tn_c_print(w, "#define $_%s tn_renamed_%zu\n", functions[i], i);
     tn_buffer_append(w->out, tn_c_runtime, strlen(tn_c_runtime));
@@ -188,6 +194,8 @@ static void write_source(const tn_c_writer *w, const packed_weights *weights)
     if (weights->bytes.size)
         write_weights(w, weights);
     write_buffers(w, weights);
+    if (tn_has_open_sizes(w->program))
+        tn_c_write_open_model(w);
     tn_c_write_steps(w);
     write_ports(w, "input", w->program->inputs.items, w->program->inputs.count);
     write_ports(w, "output", w->program->outputs.items, w->program->outputs.count);

@@ -11,6 +11,11 @@
 #define TN_KERNEL(id, member, name) [TN_KERNEL_##id] = {.source = "." #member " = " #name},
 static tn_kernel_table kernel_sources = {TN_FLOAT_KERNELS TN_INTEGER_KERNELS TN_SCALAR_KERNELS};
 
+const char *tn_c_kernel_source(size_t number)
+{
+    return kernel_sources[number].source ? kernel_sources[number].source : "NULL";
+}
+
 typedef struct step_writer {
     const tn_c_writer *w;
     tn_arena arena;
@@ -46,6 +51,24 @@ static const char *define_words(step_writer *s, const char *role, const void *da
     return define_array(s, "uint32_t", role, &words);
 }
 
+static void write_title(const step_writer *s, const char *kind, const tn_step *record)
+{
+    tn_c_print(s->w, "\n/* %s, of the layer ", kind);
+    tn_c_print_quoted(s->w, record->layer);
+    tn_c_print(s->w, " */\n");
+}
+
+/* Open steps and sizes steps have routines of their own, whose plan is tn_model_open. */
+static void write_sized_step(step_writer *s, const tn_step *record, tn_buffer *list)
+{
+    const char *kind = record->kind == TN_STEP_OPEN ? "open" : "sizes";
+    tn_buffer routine = {0};
+    write_title(s, kind, record);
+    const char *fields = define_words(s, "record", record, record->bytes);
+    tn_buffer_format(&routine, "{tn_run_%s, &tn_model_open, NULL, 1, 1}", kind);
+    tn_buffer_format(list, "\n    {%s, %s},", fields, define_array(s, "tn_routine", "routine", &routine));
+}
+
 /* Prints what the step refers to, and appends its own initialiser to `list`. */
 static void write_step(step_writer *s, const tn_scheduled_step *step, tn_buffer *list)
 {
@@ -60,9 +83,7 @@ static void write_step(step_writer *s, const tn_scheduled_step *step, tn_buffer 
             tn_buffer_format(&kernels, "{%s}, ", k->source ? k->source : "NULL");
         }
     }
-    tn_c_print(s->w, "\n/* %s, of the layer ", step->class->name);
-    tn_c_print_quoted(s->w, record->layer);
-    tn_c_print(s->w, " */\n");
+    write_title(s, step->class->name, record);
     const char *fields = define_words(s, "record", record, tn_record_bytes(record->kind, record->count));
     const char *plan = define_words(s, "plan", step->routine.plan, step->plan_bytes);
     tn_buffer_format(&routine, "{run_%s, %s, %s, %" PRIu32 ", %" PRIu32 "}", step->class->name, plan,
@@ -82,6 +103,10 @@ void tn_c_write_steps(const tn_c_writer *w)
         tn_step_record record;
         tn_scheduled_step step;
         tn_encode_step(p, p->steps.items[i], &record);
+        if (record.head.kind == TN_STEP_OPEN || record.head.kind == TN_STEP_SIZES) {
+            write_sized_step(&s, &record.head, &list);
+            continue;
+        }
         size_t bytes = tn_check_program_step(p, p->steps.items[i], NULL, NULL).found.prepared_bytes;
         preparer.memory = TN_NEW(&s.arena, uint8_t, bytes);
         if (preparer.memory && tn_prepare_step(&preparer, &record.head, &step))

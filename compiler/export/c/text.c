@@ -65,6 +65,14 @@ void tn_c_print_quoted(const tn_c_writer *w, uint32_t name)
     tn_buffer_format(w->out, text[i] ? "...\"" : "\"");
 }
 
+void tn_c_print_literal(const tn_c_writer *w, const char *text)
+{
+    tn_buffer_format(w->out, "\"");
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        tn_buffer_format(w->out, *c < ' ' || *c > '~' || strchr("?\\\"", *c) ? "\\%03o" : "%c", *c);
+    tn_buffer_format(w->out, "\"");
+}
+
 const char *tn_c_type(uint32_t dtype)
 {
     static const char *const types[] = {
