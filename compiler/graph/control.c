@@ -313,8 +313,11 @@ static bool build_between_markers(loop_build *l, bool *grew)
 {
     tn_builder *b = l->b;
     tn_value **before = tn_value_list(b, l->total), **list = tn_value_list(b, 1 + l->total);
-    if (!before || !list || !make_stacks(l, l->loop->trips, l->initial))
+    bool stacks_grow = l->loop->trips < 0;
+    if (!before || !list || !make_stacks(l, stacks_grow ? 0 : l->loop->trips, l->initial))
         return false;
+    for (int i = l->loop->count; i < l->total; i++)
+        l->changing_axes[i] = stacks_grow;
     tn_value *begin = carry(l, TN_OP_LOOP_BEGIN, l->initial, list, 0);
     if (!receive(l, begin, before))
         return false;
@@ -324,9 +327,12 @@ static bool build_between_markers(loop_build *l, bool *grew)
         return false;
     if (*grew)
         return true;
-    for (int i = l->loop->count; i < l->total; i++)
-        l->values[i] = tn_scatter_nd(b, before[i], tn_reshape(b, before[0], TN_SHAPE(1)),
-                                     tn_relabel(b, l->values[i], NULL), TN_SCATTER_REPLACE);
+    for (int i = l->loop->count; i < l->total; i++) {
+        tn_value *row = tn_relabel(b, l->values[i], NULL);
+        l->values[i] =
+            stacks_grow ? tn_concat(b, (tn_value *[]){before[i], tn_unsqueeze(b, row, 0)}, 2, 0)
+                        : tn_scatter_nd(b, before[i], tn_reshape(b, before[0], TN_SHAPE(1)), row, TN_SCATTER_REPLACE);
+    }
     return receive(l, carry(l, TN_OP_LOOP_END, l->values, list, 1), l->values);
 }
 

@@ -14,7 +14,7 @@ typedef struct tn_loop {
     int count; /* of values */
     /* The body may also give rows, after the values. Each is stacked along a new first axis. The first value must then
      * be an int64 scalar that counts trips from 0, and `trips` the most that there can be: unless the loop is unrolled,
-     * a stack has that many rows. */
+     * a stack has that many rows. If `trips` is -1, each trip makes the stacks longer. */
     int row_count;
     int64_t trips;
     const char *obstacle; /* a callback sets this to the reason why the loop can only be unrolled */

@@ -59,8 +59,7 @@ static bool read_entry(tn_builder *b, tn_value *list, int64_t index, const char 
     if (entry->divisor == 1 || origin->measured)
         return true;
     bool has_least = entry->low >= -TN_ANY_SIZE, has_most = entry->high <= TN_ANY_SIZE;
-    /* An export has no run to refuse a negative number, which in a shape means something else. */
-    if (!has_most && !(has_least ? tn_length_limit(b) : b->graph->max_length))
+    if (!has_most && !tn_length_limit(b))
         return tn_reject_unbounded(b, list, what);
     int64_t least = has_least ? (int64_t)floor(fmin(entry->low, TN_ANY_SIZE)) : 0;
     int64_t most = has_most ? (int64_t)ceil(fmax(entry->high, -TN_ANY_SIZE)) : tn_length_limit(b);

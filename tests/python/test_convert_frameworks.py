@@ -63,6 +63,49 @@ def test_recurrent_layers_are_onnxs_own_where_they_mean_the_same(layer, settings
     assert_matches(run(tmp_path / "converted.onnx", [x[:1]], tmp_path), predict(model, [x[:1]]))
 
 
+@pytest.mark.parametrize(
+    ("layer", "settings"),
+    [(layers.LSTM, {"return_sequences": True}), (layers.GRU, {"return_sequences": True, "go_backwards": True})],
+)
+@pytest.mark.parametrize("masked", [False, True])
+def test_the_number_of_time_steps_stays_open(layer, settings, masked, tmp_path):
+    model = network((None, 3), *[layers.Masking()] * masked, layers.Bidirectional(layer(4, **settings)))
+    proto, warnings = convert_keras(model, tmp_path)
+    assert not warnings and shapes([*proto.graph.input, *proto.graph.output]) == [["N", "x_1", 3], ["N", "x_1", 8]]
+    assert ("Loop" in op_types(proto)) == masked
+    for batch, steps in (1, 1), (3, 7):
+        x = floats(batch, steps, 3) * (floats(batch, steps, 1) > -0.5)
+        want = predict(model, [x])
+        assert_matches(results(proto, [x]), want)
+    assert_matches(run(tmp_path / "converted.onnx", [x], tmp_path, "--size", "N=1..3", "--size", "x_1=1..9"), want)
+
+
+def test_keras_image_sizes_stay_open(tmp_path):
+    model = network(
+        (None, None, 3),
+        layers.Conv2D(4, 3, strides=2, padding="same"),
+        layers.Conv2D(4, 1, strides=2, padding="same"),
+        layers.AveragePooling2D(3, strides=2, padding="same"),
+        layers.UpSampling2D(interpolation="bilinear"),
+        layers.Conv2DTranspose(2, 3, strides=2, padding="same"),
+    )
+    proto, warnings = convert_keras(model, tmp_path)
+    assert not warnings and shapes(proto.graph.input) == [["N", "x_1", "x_2", 3]]
+    for x in floats(1, 1, 2, 3), floats(2, 16, 19, 3), floats(1, 13, 22, 3):
+        assert_matches(results(proto, [x]), predict(model, [x]))
+
+
+def test_tflite_sizes_stay_open(tmp_path):
+    def pool(x):
+        settings = options("Pool2D", strideW=2, strideH=2, filterWidth=3, filterHeight=3)
+        return single("MAX_POOL_2D", [Fed(x, {"shapeSignature": [-1, -1, -1, 3]})], settings).save(tmp_path)
+
+    proto, warnings = convert(pool(floats(1, 1, 1, 3)), tmp_path)
+    assert not warnings and all(isinstance(size, str) for size in shapes(proto.graph.input)[0][:3])
+    for x in floats(1, 4, 5, 3), floats(2, 7, 2, 3):
+        assert_matches(results(proto, [x]), interpret(pool(x), [x])[0])
+
+
 def test_stateful_layer_gets_ports(tmp_path):
     model = network((4, 3), layers.LSTM(5, stateful=True), batch=2)
     proto, warnings = convert_keras(model, tmp_path)

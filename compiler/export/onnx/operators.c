@@ -3,6 +3,7 @@
 #include "compiler/export/onnx/operator_writers.h"
 #include "compiler/export/onnx/sizes.h"
 #include "compiler/export/onnx/standard.h"
+#include "compiler/graph/entries.h"
 
 static const char *input(tn_writer *w, int index)
 {
@@ -146,10 +147,23 @@ static void write_iota(tn_writer *w, const tn_node *node)
     tn_write_final(w, "Range", TN_NAMES(first, end, tn_tensor_name(w, tn_scalar(&w->b, dtype, 1))));
 }
 
+/* A negative number in a shape means something else, so it must fail the run, as it does in Tenon. ONNX has no
+ * assertion, but an index of -2 or less is outside a list of one element. */
+static const char *refuse_negative(tn_writer *w, const char *list)
+{
+    const char *negative = tn_write_step(w, "Min", TN_NAMES(list, tn_write_list(w, "size", (int64_t[]){0}, 1)));
+    const char *index = tn_write_step(w, "Add", TN_NAMES(negative, negative));
+    return tn_write_step(w, "Gather", TN_NAMES(list, index));
+}
+
 static void write_measure(tn_writer *w, const tn_node *node)
 {
     const int64_t *variable = &node->attrs.measure.variable;
-    tn_offer_size(w, *variable, tn_write_as_list(w, node->inputs[0]));
+    const char *list = tn_write_as_list(w, node->inputs[0]);
+    const tn_entry *known = tn_entries_of(&w->b, node->inputs[0]);
+    bool is_unchecked = known && known->low < 0 && tn_least(*variable) >= 0 && node->attrs.measure.is_capped &&
+                        !tn_producer(node->inputs[0], TN_OP_CARRIED);
+    tn_offer_size(w, *variable, is_unchecked ? refuse_negative(w, list) : list);
     tn_writer_check(w, tn_map_put_bytes(&w->measured, &w->b.graph->arena, variable, sizeof *variable, node->inputs[0]));
 }
 

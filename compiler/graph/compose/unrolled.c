@@ -1,5 +1,6 @@
 /* Layers written out, for the cases that their core operators do not cover. */
 #include "compiler/graph/compose.h"
+#include "compiler/graph/control.h"
 
 tn_value *tn_filter_windows(tn_builder *b, tn_value *windows, tn_value *weights, tn_value *bias, int64_t groups)
 {
@@ -46,6 +47,7 @@ typedef struct unrolling {
     int64_t hidden;
     tn_formula *const *formulas;
     tn_value *recurrence[4], *hidden_bias[4], *peepholes[3]; /* by gate; the last two may be NULL */
+    tn_value *from_inputs, *mask;                            /* for every step; the mask may be NULL */
     tn_value *from_input;                                    /* this step's, for all gates */
     tn_value *h, *c;
 } unrolling;
@@ -147,35 +149,89 @@ static unrolling start_unrolling(tn_builder *b, tn_value *const *inputs, const t
     return u;
 }
 
+static void take_step(unrolling *u, tn_value *from_input, tn_value *active)
+{
+    tn_value *h = u->h, *c = u->c;
+    u->from_input = from_input;
+    cells[u->attrs->cell].step(u);
+    if (active) {
+        u->h = tn_select(u->b, active, u->h, h);
+        u->c = tn_select(u->b, active, u->c, c);
+    }
+}
+
+/* Gives the hidden state of every step, as loop_over_steps does where their number is open. */
+static tn_value *write_out_steps(unrolling *u, int64_t steps, tn_shape state)
+{
+    tn_builder *b = u->b;
+    tn_value **states = tn_value_list(b, steps);
+    for (int64_t step = 0; step < steps && b->status == TENON_OK; step++) {
+        int64_t time = u->attrs->reverse ? steps - 1 - step : step;
+        take_step(u, tn_take(b, u->from_inputs, 0, time), tn_take(b, u->mask, 0, time));
+        states[time] = u->h;
+    }
+    if (b->status != TENON_OK)
+        return NULL;
+    return steps ? tn_stack(b, states, (int)steps, 0)
+                 : tn_broadcast(b, tn_scalar_like(b, u->h, 0), TN_SHAPE(0, state.dims[0], u->hidden));
+}
+
+enum {
+    LOOP_STEP,
+    LOOP_H,
+    LOOP_C,
+    LOOP_ROW
+};
+
+static tn_value *has_more_steps(void *user, tn_value *const *values)
+{
+    const unrolling *u = user;
+    tn_value *steps = tn_size_scalar(u->b, TENON_INT64, u->from_inputs->type.shape.dims[0]);
+    return tn_binary(u->b, TN_FN_LESS, values[LOOP_STEP], steps);
+}
+
+static bool take_trip(void *user, tn_value **values)
+{
+    unrolling *u = user;
+    tn_builder *b = u->b;
+    tn_value *time = u->attrs->reverse ? tn_unary(b, TN_FN_NOT, values[LOOP_STEP]) : values[LOOP_STEP]; /* -1 - step */
+    u->h = values[LOOP_H];
+    u->c = values[LOOP_C];
+    take_step(u, tn_gather(b, u->from_inputs, time, 0), u->mask ? tn_gather(b, u->mask, time, 0) : NULL);
+    values[LOOP_STEP] = tn_with_scalar(b, TN_FN_ADD, values[LOOP_STEP], 1);
+    values[LOOP_ROW] = values[LOOP_H] = u->h;
+    values[LOOP_C] = u->c;
+    return b->status == TENON_OK;
+}
+
+static tn_value *loop_over_steps(unrolling *u, int64_t steps, tn_shape state)
+{
+    tn_builder *b = u->b;
+    tn_value *values[LOOP_ROW + 1] = {tn_scalar(b, TENON_INT64, 0), tn_broadcast(b, u->h, state),
+                                      tn_broadcast(b, u->c, state)};
+    tn_loop loop = {has_more_steps, take_trip, u, .count = LOOP_ROW, .row_count = 1, .trips = steps};
+    if (!u->from_inputs || !tn_build_loop(b, &loop, values))
+        return NULL;
+    u->h = values[LOOP_H];
+    u->c = values[LOOP_C];
+    return u->attrs->reverse ? tn_reverse(b, values[LOOP_ROW], 0) : values[LOOP_ROW];
+}
+
 bool tn_unroll_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPUT_COUNT],
                          const tn_recurrent_attrs *attrs, tn_formula *const *formulas,
                          tn_value *results[TN_MAX_RESULTS])
 {
     tn_value *x = inputs[TN_RECURRENT_X], *mask = tn_unsqueeze(b, inputs[TN_RECURRENT_MASK], 2);
-    int64_t steps = x->type.shape.dims[0];
-    if (!tn_require_fixed(b, steps, "the number of time steps of this kind of recurrent layer"))
-        return false;
-    tn_value **states = tn_value_list(b, steps);
     unrolling u = start_unrolling(b, inputs, attrs);
     u.formulas = formulas;
+    u.mask = mask;
     tn_value *weights = tn_transpose(b, inputs[TN_RECURRENT_WEIGHTS], TN_SHAPE(1, 0));
-    tn_value *from_inputs = tn_matmul(b, x, weights, inputs[TN_RECURRENT_BIAS]);
-    for (int64_t step = 0; step < steps && b->status == TENON_OK; step++) {
-        int64_t time = u.attrs->reverse ? steps - 1 - step : step;
-        tn_value *h = u.h, *c = u.c, *active = tn_take(b, mask, 0, time);
-        u.from_input = tn_take(b, from_inputs, 0, time);
-        cells[u.attrs->cell].step(&u);
-        if (active) {
-            u.h = tn_select(b, active, u.h, h);
-            u.c = tn_select(b, active, u.c, c);
-        }
-        states[time] = u.h;
-    }
-    if (b->status != TENON_OK)
-        return false;
+    u.from_inputs = tn_matmul(b, x, weights, inputs[TN_RECURRENT_BIAS]);
+    int64_t steps = x->type.shape.dims[0];
     tn_shape state = TN_SHAPE(x->type.shape.dims[1], u.hidden);
-    results[0] = steps ? tn_stack(b, states, (int)steps, 0)
-                       : tn_broadcast(b, tn_scalar_like(b, x, 0), TN_SHAPE(0, state.dims[0], u.hidden));
+    results[0] = (tn_is_open(steps) ? loop_over_steps : write_out_steps)(&u, steps, state);
+    if (!results[0])
+        return false;
     results[1] = tn_broadcast(b, u.h, state);
     results[2] = tn_broadcast(b, u.c, state);
     return true;

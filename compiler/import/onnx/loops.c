@@ -49,7 +49,7 @@ static bool take_trip(iteration *it, tn_value **values)
 static tn_value *test_loop(void *user, tn_value *const *values)
 {
     iteration *it = user;
-    if (it->loop.row_count && it->loop.trips < 0)
+    if (it->loop.row_count && it->loop.trips < 0 && !tn_length_limit(it->op->b))
         it->loop.obstacle = "without --max-length N or a trip count within the limit, its scan outputs have a size "
                             "only if it is unrolled";
     return it->limit ? tn_binary(it->op->b, TN_FN_AND, values[CONDITION], below_limit(it, values)) : values[CONDITION];
@@ -114,7 +114,7 @@ tn_value *tn_onnx_loop(tn_onnx_op *op)
     tn_onnx_close_subgraph(&it.body);
     if (!built)
         return NULL;
-    bool may_end_early = !values[COUNTER]->data && !(it.fills_room && values[CONDITION]->data);
+    bool may_end_early = it.loop.trips >= 0 && !values[COUNTER]->data && !(it.fills_room && values[CONDITION]->data);
     for (int i = 2; i < count + rows; i++)
         op->outputs[i - 2] = i >= count && may_end_early ? tn_first_rows(b, values[i], values[COUNTER]) : values[i];
     return op->outputs[0];
