@@ -145,7 +145,9 @@ static bool build(tn_builder *b, const tn_node *node, tn_value **results)
         results[0] = node->inputs[0];
         return true;
     }
-    if ((node->op == TN_OP_RESHAPE || node->op == TN_OP_RELABEL) && node->inputs[0]->data) {
+    /* A constant's shape is fixed. Reshaping it to an open one takes a node, which checks the sizes in each run. */
+    if ((node->op == TN_OP_RESHAPE || node->op == TN_OP_RELABEL) && node->inputs[0]->data &&
+        !tn_open_axes_of(&inference.results->shape)) {
         results[0] = tn_share_constant(b, node->inputs[0], &inference.results[0]);
         return results[0] != NULL;
     }
