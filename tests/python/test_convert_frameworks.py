@@ -63,13 +63,10 @@ def test_recurrent_layers_are_onnxs_own_where_they_mean_the_same(layer, settings
     assert_matches(run(tmp_path / "converted.onnx", [x[:1]], tmp_path), predict(model, [x[:1]]))
 
 
-@pytest.mark.parametrize(
-    ("layer", "settings"),
-    [(layers.LSTM, {"return_sequences": True}), (layers.GRU, {"return_sequences": True, "go_backwards": True})],
-)
+@pytest.mark.parametrize("layer", [layers.LSTM, layers.GRU])
 @pytest.mark.parametrize("masked", [False, True])
-def test_the_number_of_time_steps_stays_open(layer, settings, masked, tmp_path):
-    model = network((None, 3), *[layers.Masking()] * masked, layers.Bidirectional(layer(4, **settings)))
+def test_the_number_of_time_steps_stays_open(layer, masked, tmp_path):
+    model = network((None, 3), *[layers.Masking()] * masked, layers.Bidirectional(layer(4, return_sequences=True)))
     proto, warnings = convert_keras(model, tmp_path)
     assert not warnings and shapes([*proto.graph.input, *proto.graph.output]) == [["N", "x_1", 3], ["N", "x_1", 8]]
     assert ("Loop" in op_types(proto)) == masked

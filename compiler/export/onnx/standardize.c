@@ -97,7 +97,8 @@ static requirement requirement_of(const tn_node *node)
     return (requirement){TN_OLDEST_EXPORT_OPSET, ""};
 }
 
-static tenon_status choose_opset(const tn_graph *graph, int *opset, tenon_error *error)
+/* Raises the opset to what the nodes need, unless the user chose it. */
+static tenon_status choose_opset(const tn_graph *graph, bool is_chosen, int *opset, tenon_error *error)
 {
     requirement highest = {0};
     const tn_layer *layer = NULL;
@@ -111,8 +112,8 @@ static tenon_status choose_opset(const tn_graph *graph, int *opset, tenon_error 
     if (highest.opset > TN_NEWEST_EXPORT_OPSET)
         return tn_fail(error, TENON_UNSUPPORTED, "%s needs opset %d, and Tenon writes up to %d", highest.feature,
                        highest.opset, TN_NEWEST_EXPORT_OPSET);
-    if (!*opset)
-        *opset = highest.opset > TN_USUAL_EXPORT_OPSET ? highest.opset : TN_USUAL_EXPORT_OPSET;
+    if (!is_chosen && highest.opset > *opset)
+        *opset = highest.opset;
     if (highest.opset <= *opset)
         return TENON_OK;
     tn_set_error(error, TENON_UNSUPPORTED, "opset %d cannot express %s; use --opset %d or later", *opset,
@@ -176,8 +177,11 @@ static bool replace(tn_builder *b, const tn_node *node, tn_value **results, void
 tenon_status tn_standardize(tn_graph *graph, int *opset, bool state_ports, tenon_error *error)
 {
     TN_TRY(remove_states(graph, state_ports, error));
-    TN_TRY(choose_opset(graph, opset, error));
+    bool is_chosen = *opset != 0;
+    if (!is_chosen)
+        *opset = TN_USUAL_EXPORT_OPSET;
+    TN_TRY(choose_opset(graph, is_chosen, opset, error));
     TN_TRY(tn_rewrite_fully(graph, replace, opset, error));
-    TN_TRY(choose_opset(graph, opset, error)); /* for the new nodes */
+    TN_TRY(choose_opset(graph, is_chosen, opset, error)); /* for the new nodes */
     return tn_arrange_dequantization(graph, error);
 }

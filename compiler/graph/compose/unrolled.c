@@ -194,7 +194,9 @@ static bool take_trip(void *user, tn_value **values)
 {
     unrolling *u = user;
     tn_builder *b = u->b;
-    tn_value *time = u->attrs->reverse ? tn_unary(b, TN_FN_NOT, values[LOOP_STEP]) : values[LOOP_STEP]; /* -1 - step */
+    tn_value *time = values[LOOP_STEP];
+    if (u->attrs->reverse) /* a negative index counts from the end */
+        time = tn_sub(b, tn_scalar(b, TENON_INT64, -1), time);
     u->h = values[LOOP_H];
     u->c = values[LOOP_C];
     take_step(u, tn_gather(b, u->from_inputs, time, 0), u->mask ? tn_gather(b, u->mask, time, 0) : NULL);
