@@ -29,11 +29,13 @@ static void remove_port(tn_port *ports, size_t *count, tn_port *port)
     memmove(port, port + 1, (size_t)(ports + --*count - port) * sizeof *port);
 }
 
-/* A state's own sizes are stored as they are, so each must be a variable. */
+/* A fixed state's next value is reshaped, which checks only the number of elements. That proves one open size. */
 static bool can_hold(const tn_type *state, const tn_type *next)
 {
     bool holds = state->dtype == next->dtype && state->shape.rank == next->shape.rank &&
                  tn_same_quant(state->quant, next->quant);
+    uint32_t open_axes = tn_open_axes_of(&next->shape);
+    holds = holds && (tn_open_axes_of(&state->shape) || !(open_axes & (open_axes - 1)));
     for (int axis = 0; holds && axis < state->shape.rank; axis++) {
         int64_t size = state->shape.dims[axis], next_size = next->shape.dims[axis];
         holds = tn_is_open(size) || tn_may_be_equal(size, next_size);
@@ -48,7 +50,7 @@ static void make_state(tn_builder *b, tn_port *input, tn_port *output)
     if (!can_hold(type, &output->value->type)) {
         tn_reject(b,
                   "--feed: output '%s' is %s, but input '%s' is %s; a state that grows needs a range, as in --size "
-                  "NAME=0..511",
+                  "NAME=0..511, and a pair that is no state must be left out of the pattern",
                   output->name, tn_type_text(&output->value->type).text, input->name, tn_type_text(type).text);
         return;
     }

@@ -214,3 +214,19 @@ def test_the_total_length_may_be_data(tmp_path):
         assert_matches(got[:1], want[:1], floor=1e-5)
     with pytest.raises(library.Error):
         compiled.run(**inputs | {"x6": np.array(9, np.int32)})
+
+
+def test_a_fixed_state_is_not_fed_another_shape_of_its_size():
+    arrays = {"x": floats(2, 3), "past": floats(2, 3)}
+    proto = model([node("Neg", ["past"], ["y"]), node("Relu", ["x"], ["present"])], arrays, ["y", "present"])
+    for value in proto.graph.input[0], proto.graph.output[1]:
+        for dim, name in zip(value.type.tensor_type.shape.dim, ("rows", "columns"), strict=False):
+            dim.dim_param = name
+    source, feed = proto.SerializeToString(), "present=past"
+    with pytest.raises(library.Error, match=r"'present' is float32\[rows,columns\], but input 'past'"):
+        library.compile(source, size=["rows=1..3", "columns=1..3"], feed=feed)
+    compiled = library.compile(source, size=["rows=1..3", "columns=3"], feed=feed)
+    compiled.run(arrays["x"])
+    with pytest.raises(library.Error, match="sizes disagree"):
+        compiled.run(floats(3, 3))
+    np.testing.assert_array_equal(compiled.run(arrays["x"])[0], -np.maximum(arrays["x"], 0))
