@@ -124,10 +124,13 @@ test-install: all $(VENV)/test.installed $(VENV)/wheel.installed
 	@scripts/install-packages.sh $(INSTALL_TEST_PACKAGES)
 	$(VENV)/bin/python -m pytest -m slow tests/python/test_install*.py $(PYTEST_FLAGS)
 
-# PyTorch gets an environment of its own, apart from TensorFlow's.
+# PyTorch gets an environment of its own, apart from TensorFlow's. So does Optimum, which needs an older Transformers.
 test-hub: all
+	@scripts/install-packages.sh espeak-ng
 	@scripts/install-python.sh $(VENV)-hub requirements/hub.txt
-	$(VENV)-hub/bin/python -m pytest -m slow tests/python/test_hub_models.py $(PYTEST_FLAGS)
+	@scripts/install-python.sh $(VENV)-optimum requirements/optimum.txt
+	OPTIMUM_CLI=$(VENV)-optimum/bin/optimum-cli \
+	    $(VENV)-hub/bin/python -m pytest -m slow tests/python/test_hub_models.py $(PYTEST_FLAGS)
 
 fuzz: $(BUILD)/fuzz/kept
 	@scripts/install-packages.sh $(BUILD_PACKAGES) $(FUZZ_PACKAGES)
