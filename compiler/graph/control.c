@@ -109,14 +109,17 @@ static tn_value **build_side(tn_builder *b, tn_value *token, tn_branch_side *sid
 }
 
 /* Closes a branch whose two sides have been built. */
-static bool join_sides(tn_builder *b, tn_value **first, tn_value **second, tn_value **results, int count)
+static bool join_sides(tn_builder *b, const tn_value *condition, tn_value **first, tn_value **second,
+                       tn_value **results, int count)
 {
     for (int i = 1; i <= count; i++)
         if (!same_form(first[i], second[i]))
-            return tn_refuse(
-                b,
-                "its branches give %s and %s; with a condition known only at run time they must agree in type and rank",
-                tn_type_text(&first[i]->type).text, tn_type_text(&second[i]->type).text);
+            return tn_refuse(b,
+                             "its branches give %s and %s; with a condition known only at run time they must agree in "
+                             "type and rank%s",
+                             tn_type_text(&first[i]->type).text, tn_type_text(&second[i]->type).text,
+                             condition->from_sizes ? "; it follows open sizes, so fix those or narrow their ranges"
+                                                   : "");
     tn_value *end = add_marker(b, TN_OP_IF_END, second, 1 + count);
     for (int i = 0; i < count; i++) {
         bool agree = (first[1 + i]->data || first[1 + i] == second[1 + i]) && same_value(first[1 + i], second[1 + i]);
@@ -138,7 +141,7 @@ bool tn_build_branch(tn_builder *b, tn_value *condition, tn_branch_side *side, v
     tn_failed_side failed = tn_went_wrong_since(b, &before) ? TN_TRUE_SIDE_FAILED : TN_FALSE_SIDE_FAILED;
     tn_value *middle = first ? add_marker(b, TN_OP_IF_ELSE, first, 1 + count) : NULL;
     tn_value **second = build_side(b, middle, side, user, false, count);
-    bool built = first && second && join_sides(b, first, second, results, count);
+    bool built = first && second && join_sides(b, condition, first, second, results, count);
     tn_explain_branch(b, &before, condition, before.layer && before.layer->refusal ? TN_SIDES_CONFLICT : failed);
     return built;
 }
