@@ -160,4 +160,16 @@ bool tn_unroll_recurrent(tn_builder *b, tn_value *const inputs[TN_RECURRENT_INPU
                          const tn_recurrent_attrs *attrs, tn_formula *const *formulas,
                          tn_value *results[TN_MAX_RESULTS]);
 
+/* ---- The tables of resizes and pads ---- */
+
+/* What tn_resize_taps gives, as values of shape [result size, count]. The sizes may be open. */
+typedef struct tn_tap_tables {
+    tn_value *positions; /* int32 */
+    tn_value *weights;   /* float64; of no use with TN_RESIZE_NEAREST */
+} tn_tap_tables;
+tn_tap_tables tn_resize_tables(tn_builder *b, const tn_resize_attrs *resize, int axis, int64_t input_size);
+
+/* What tn_pad_source gives for a whole padded axis, as int32, in any mode but TN_PAD_CONSTANT. */
+tn_value *tn_pad_sources(tn_builder *b, tn_pad_mode mode, int64_t before, int64_t size, int64_t after);
+
 #endif

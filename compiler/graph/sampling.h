@@ -2,9 +2,7 @@
 #ifndef TN_GRAPH_SAMPLING_H
 #define TN_GRAPH_SAMPLING_H
 
-#include "compiler/graph/builder_state.h"
-
-#define TN_COARSE_STEPS 256 /* see coarse_weights */
+#include "compiler/graph/graph.h"
 
 /* Result position i is the sum over t < count of weights[i * count + t] * input[positions[i * count + t]]. */
 typedef struct tn_taps {
@@ -25,17 +23,7 @@ uint64_t tn_resize_table_bytes(const tn_resize_attrs *resize, const tn_shape *in
 /* For fixed sizes. False when memory runs out. */
 bool tn_resize_taps(tn_arena *arena, const tn_resize_attrs *resize, int axis, int64_t input_size, tn_taps *taps);
 
-/* The same as values of shape [result size, count], which are computed as the model runs if a size is open. */
-typedef struct tn_tap_tables {
-    tn_value *positions; /* int32 */
-    tn_value *weights;   /* float64; of no use with TN_RESIZE_NEAREST */
-} tn_tap_tables;
-tn_tap_tables tn_resize_tables(tn_builder *b, const tn_resize_attrs *resize, int axis, int64_t input_size);
-
 /* The position in [0, size) that stands at `position`, which may lie outside; -1 where the fill value does. */
 int64_t tn_pad_source(tn_pad_mode mode, int64_t position, int64_t size);
-
-/* Those of a whole padded axis, as int32, in any mode but TN_PAD_CONSTANT. The sizes may be open. */
-tn_value *tn_pad_sources(tn_builder *b, tn_pad_mode mode, int64_t before, int64_t size, int64_t after);
 
 #endif
