@@ -2,13 +2,55 @@
 
 #include "compiler/base/bytes.h"
 #include "compiler/base/caller.h"
+#include "compiler/graph/builder.h"
 #include "compiler/graph/copy.h"
 #include "compiler/pipeline/compilation.h"
 
 #include <stdlib.h>
 
+static void show_variable(tn_probe *probe, tn_builder *b, int64_t size)
+{
+    tn_formula_step step = tn_last_step(size);
+    if (step.kind != TN_FORMULA_VARIABLE)
+        return;
+    tn_add_output(b, "", tn_size_scalar(b, TENON_INT64, size));
+    if (!TN_PUSH(&probe->arena, &probe->found, step.a))
+        tn_reject_for_memory(b);
+}
+
+static tenon_status show_variables(tn_probe *probe, tn_graph *graph, tenon_error *error)
+{
+    tn_builder b = {.graph = graph, .error = error};
+    int depth = 0;
+    for (size_t n = 0, count = graph->nodes.count; n < count; n++) {
+        const tn_node *node = graph->nodes.items[n];
+        depth += (node->op == TN_OP_LOOP_BEGIN || node->op == TN_OP_IF_BEGIN) -
+                 (node->op == TN_OP_LOOP_END || node->op == TN_OP_IF_END);
+        if (node->op == TN_OP_MEASURE && !depth)
+            show_variable(probe, &b, node->attrs.measure.variable);
+    }
+    for (size_t i = 0; i < graph->states.count; i++)
+        for (int axis = 0; axis < graph->states.items[i].current->type.shape.rank; axis++)
+            show_variable(probe, &b, graph->states.items[i].current->type.shape.dims[axis]);
+    return b.status;
+}
+
+static tenon_status prepare_sizes(tn_probe *probe, tn_graph *graph, const tn_size_span *spans, tenon_error *error)
+{
+    probe->sizes = tn_share_sizes(graph->sizes);
+    probe->input_count = graph->inputs.count;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        if (!TN_PUSH(&probe->arena, &probe->input_shapes, graph->inputs.items[i].value->type.shape))
+            return tn_out_of_memory(error);
+    TN_TRY(show_variables(probe, graph, error));
+    if (spans)
+        TN_TRY(tn_narrow_sizes(graph, spans, &probe->input_shapes, &probe->arena, error));
+    probe->inputs = TN_NEW(&probe->arena, const void *, probe->input_shapes.count);
+    return probe->inputs ? TENON_OK : tn_out_of_memory(error);
+}
+
 static tenon_status start(tn_probe *probe, const tn_graph *graph, const tn_value *const *values, size_t count,
-                          uint32_t threads, bool keeps_rounding, tenon_error *error)
+                          const tn_size_span *spans, uint32_t threads, bool keeps_rounding, tenon_error *error)
 {
     probe->limits = graph->limits;
     tn_compilation c = tn_start_compilation(NULL, NULL);
@@ -16,6 +58,8 @@ static tenon_status start(tn_probe *probe, const tn_graph *graph, const tn_value
     c.keeps_rounding = keeps_rounding;
     tn_buffer bytes = {0};
     tenon_status status = tn_graph_copy(graph, values, count, &c.graph, error);
+    if (status == TENON_OK && graph->sizes && (values || spans))
+        status = prepare_sizes(probe, &c.graph, spans, error);
     if (status == TENON_OK)
         status = tn_compile_through(&c, TN_PACK, error);
     if (status == TENON_OK)
@@ -30,9 +74,9 @@ static tenon_status start(tn_probe *probe, const tn_graph *graph, const tn_value
 }
 
 tenon_status tn_start_probe(tn_probe *probe, const tn_graph *graph, const tn_value *const *values, size_t count,
-                            uint32_t threads, tenon_error *error)
+                            const tn_size_span *spans, uint32_t threads, tenon_error *error)
 {
-    return start(probe, graph, values, count, threads, false, error);
+    return start(probe, graph, values, count, spans, threads, false, error);
 }
 
 void tn_end_probe(tn_probe *probe)
@@ -40,14 +84,16 @@ void tn_end_probe(tn_probe *probe)
     tenon_instance_destroy(probe->instance);
     tenon_bundle_close(probe->bundle);
     tenon_bytes_free(probe->bytes);
+    tn_release_sizes(probe->sizes);
+    tn_arena_free(&probe->arena);
     *probe = (tn_probe){0};
 }
 
 tenon_status tn_probe_open_keeping_rounding(const tn_graph *graph, const tn_value *const *values, size_t count,
-                                            tn_probe **probe, tenon_error *error)
+                                            const tn_size_span *spans, tn_probe **probe, tenon_error *error)
 {
     *probe = calloc(1, sizeof **probe);
-    return *probe ? start(*probe, graph, values, count, 1, true, error) : tn_out_of_memory(error);
+    return *probe ? start(*probe, graph, values, count, spans, 1, true, error) : tn_out_of_memory(error);
 }
 
 void tn_probe_close(tn_probe *probe)
@@ -57,10 +103,32 @@ void tn_probe_close(tn_probe *probe)
     free(probe);
 }
 
-tenon_status tn_probe_run(tn_probe *probe, const void *const *inputs, tenon_error *error)
+tenon_status tn_probe_run_shaped(tn_probe *probe, const tn_shape *shapes, int64_t *variables, const void *const *inputs,
+                                 tenon_error *error)
 {
     TN_TRY(tn_check_cancelled(&probe->limits, error));
-    return tenon_run(probe->instance, probe->model, inputs, NULL, error);
+    for (size_t i = 0; i < probe->input_shapes.count; i++) {
+        bool is_own = i < probe->input_count;
+        tn_shape shape = is_own && shapes ? shapes[i] : tn_shape_at(&probe->input_shapes.items[i], variables);
+        TN_TRY(tenon_set_input_shape(probe->instance, probe->model, i, shape.dims, error));
+        probe->inputs[i] = is_own ? inputs[i] : NULL;
+    }
+    tenon_status status = tenon_run(probe->instance, probe->model, probe->sizes ? probe->inputs : inputs, NULL, error);
+    char *shapes_text = status != TENON_OK && error && probe->input_shapes.count > probe->input_count
+                            ? strstr(error->message, "; input '")
+                            : NULL;
+    if (shapes_text) /* the inputs and ranges of a narrowed graph are not the user's */
+        *shapes_text = '\0';
+    TN_TRY(status);
+    size_t first = tenon_model_describe(probe->model)->output_count - probe->found.count;
+    for (size_t i = 0; i < probe->found.count; i++)
+        memcpy(&variables[probe->found.items[i]], tn_probe_value(probe, first + i), sizeof *variables);
+    return TENON_OK;
+}
+
+tenon_status tn_probe_run(tn_probe *probe, int64_t *variables, const void *const *inputs, tenon_error *error)
+{
+    return tn_probe_run_shaped(probe, NULL, variables, inputs, error);
 }
 
 const void *tn_probe_value(const tn_probe *probe, size_t index)

@@ -11,6 +11,19 @@ typedef struct calibration {
     tn_sample_set set;
 } calibration;
 
+/* For the message on a sample that is out of range. */
+static bool name_sizes(tenon_port *port, const tn_shape *shape, tn_arena *arena)
+{
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (!tn_is_open(shape->dims[axis]))
+            continue;
+        port->size_names[axis] = tn_arena_string(arena, tn_size_text(shape->dims[axis]).text);
+        if (!port->size_names[axis])
+            return false;
+    }
+    return true;
+}
+
 static tenon_status open_calibration(calibration *c, const tenon_options *options, tenon_error *error)
 {
     const tn_graph *graph = c->graph;
@@ -18,8 +31,11 @@ static tenon_status open_calibration(calibration *c, const tenon_options *option
     if (!graph->inputs.count)
         return tn_fail(error, TENON_BAD_MODEL, "the model has no input to calibrate");
     TN_TRY(tn_start_sample_set(set, graph->inputs.count, NULL, error));
-    for (size_t i = 0; i < set->input_count; i++)
+    for (size_t i = 0; i < set->input_count; i++) {
         set->ports[i] = c->ports[i];
+        if (!name_sizes(&set->ports[i], &graph->inputs.items[i].value->type.shape, &set->arena))
+            return tn_out_of_memory(error);
+    }
     tenon_error cause; /* it is the option that does not suit the model, and not its data */
     if (tn_match_operands(set, options->calibration.items, options->calibration.count, true, &cause) != TENON_OK)
         return tn_fail(error, cause.status == TENON_BAD_DATA ? TENON_BAD_MODEL : cause.status, "--calibration: %s",
@@ -44,14 +60,16 @@ static void widen_in_place(void *data, int64_t count)
         tn_store_real(TENON_FLOAT32, data, i, tn_load_real(TENON_FLOAT16, data, i));
 }
 
-static tenon_status read_sample(void *user, size_t index, void *const *inputs, tenon_error *error)
+static tenon_status read_sample(void *user, size_t index, void *const *inputs, tn_shape *shapes, tenon_error *error)
 {
     calibration *c = user;
     TN_TRY(tn_read_sample_set(&c->set, index, inputs, error));
     for (size_t i = 0; i < c->graph->inputs.count; i++) {
         const tn_type *type = &c->graph->inputs.items[i].value->type;
+        shapes[i].rank = type->shape.rank;
+        size_t bytes = tenon_samples_shape(c->set.inputs[i], shapes[i].dims);
         if (c->ports[i].dtype != type->dtype)
-            widen_in_place(inputs[i], tn_element_count(type));
+            widen_in_place(inputs[i], (int64_t)(bytes / tenon_dtype_size(c->ports[i].dtype)));
     }
     return TENON_OK;
 }

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from command import TENON, assert_matches, describe, output, refusal, run, tenon
+from command import TENON, assert_matches, describe, output, refusal, run, sqnr, tenon
 from module import tenon as module
 from onnx import TensorProto, helper
 from onnx_models import floats, ints, model, node, onnxruntime_results, save
@@ -206,3 +206,19 @@ def test_errors_leave_a_cache_usable():
             compiled.run(x[:3])
     compiled.reset_state()
     assert_matches(compiled.run(x[:1]), [x[:1]])
+
+
+# ---- Quantising ----
+
+
+def test_the_module_quantises_and_simulates_on_mixed_sizes(tmp_path):
+    path, samples = save(LINES, tmp_path), [floats(1 + i % 3, 3, 30 - 2 * i) for i in range(12)]
+    options = {"input_shape": "x=1..4,3,2..50"}
+    quantized = module.quantize(path, iter(samples), **options)
+    assert module.simulate(path, quantized, iter(samples))["outputs"][0]["sqnr_db"] > 30
+    x = floats(4, 3, 50)
+    got = module.compile(path, calibration=samples, **options).run(x)
+    assert sqnr(want(x)[0], got[0]) > 25
+    assert_matches(got, module.compile(quantized).run(x), 0, 0)
+    with pytest.raises(module.InputError, match=r"calibration\[1\].*'width'.* is 51, but must be from 2 to 50"):
+        module.quantize(path, [x, floats(1, 3, 51)], **options)

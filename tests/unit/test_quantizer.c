@@ -14,14 +14,16 @@ enum {
     RANDOM_GRAPHS = 300
 };
 
-static tenon_status read_sample(void *user, size_t index, void *const *inputs, tenon_error *error)
+static tenon_status read_sample(void *user, size_t index, void *const *inputs, tn_shape *shapes, tenon_error *error)
 {
     (void)error;
     const tn_graph *graph = user;
     test_random random = {index + 1};
-    for (size_t i = 0; i < graph->inputs.count; i++)
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        shapes[i] = graph->inputs.items[i].value->type.shape;
         for (int64_t j = 0; j < tn_element_count(&graph->inputs.items[i].value->type); j++)
             ((float *)inputs[i])[j] = (float)random_real(&random, -1, 1);
+    }
     return TENON_OK;
 }
 
@@ -61,9 +63,9 @@ static tn_probe *run_first_sample(tn_graph *graph)
         inputs[i] = TN_NEW(&arena, char, tn_type_bytes(&graph->inputs.items[i].value->type));
     tenon_error error;
     tn_probe *probe = NULL;
-    read_sample(graph, 0, inputs, &error);
-    expect_ok(tn_probe_open_keeping_rounding(graph, NULL, 0, &probe, &error), &error);
-    expect_ok(tn_probe_run(probe, (const void *const *)inputs, &error), &error);
+    read_sample(graph, 0, inputs, TN_NEW(&arena, tn_shape, graph->inputs.count), &error);
+    expect_ok(tn_probe_open_keeping_rounding(graph, NULL, 0, NULL, &probe, &error), &error);
+    expect_ok(tn_probe_run(probe, NULL, (const void *const *)inputs, &error), &error);
     tn_arena_free(&arena);
     return probe;
 }

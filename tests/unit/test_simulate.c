@@ -21,12 +21,12 @@ static void one_wrong_bit_fails_the_check(void **state)
     assert_int_equal(values.count, 2);
     uint8_t input[] = {2, 3, 200}, result[] = {3, 4, 255};
     const void *data[] = {input, result};
-    assert_int_equal(tn_check_integer_nodes(&t.graph, &values, data, &findings, NULL), TENON_OK);
+    assert_int_equal(tn_check_integer_nodes(&t.graph, &values, &(tn_watched){data}, &findings, NULL), TENON_OK);
     assert_int_equal(findings.checked_operators, 1);
     assert_null(findings.inexact);
 
     result[1] = 5; /* a tie rounded up */
-    assert_int_equal(tn_check_integer_nodes(&t.graph, &values, data, &findings, NULL), TENON_OK);
+    assert_int_equal(tn_check_integer_nodes(&t.graph, &values, &(tn_watched){data}, &findings, NULL), TENON_OK);
     tn_buffer json = {0};
     findings.isa = "portable";
     tn_findings_json(&findings, &json);

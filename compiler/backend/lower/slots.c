@@ -239,6 +239,7 @@ void tn_lower_measure(tn_lowering *l, const tn_node *node)
     }
     uint32_t loaded = tn_load_slots(l, tn_view_ref(l, &number), 1);
     tn_set_variable(l, node->attrs.measure.variable, loaded, tn_subject(l, what, 0));
+    tn_set_view(l, node->outputs[0], tn_sizes_view(l, &node->attrs.measure.variable, TN_SCALAR));
 }
 
 void tn_start_slots(tn_lowering *l)

@@ -112,6 +112,8 @@ static bool suits(const tenon_preprocess *p, const tn_type *type)
     tn_shape largest = tn_largest_shape(&type->shape);
     for (int axis = 0; axis < largest.rank; axis++) /* any size will do for one that has no range */
         largest.dims[axis] = largest.dims[axis] < TN_ANY_SIZE ? largest.dims[axis] : 1;
+    if (largest.rank == 4 && tn_least(type->shape.dims[0]) <= 1) /* an image is a batch of one */
+        largest.dims[0] = 1;
     tenon_port port = {.name = "",
                        .dtype = type->dtype,
                        .rank = (uint32_t)type->shape.rank,

@@ -38,9 +38,13 @@ static tenon_status restore_states(tn_graph *graph, size_t count, tenon_error *e
                 "its state_%zu does not start at zero; simulate the bundle from 'tenon compile --calibration' instead",
                 i);
         tn_state state = {.current = graph->inputs.items[input].value, .next = graph->outputs.items[output].value};
-        if (!tn_same_type(&state.current->type, &state.next->type))
+        const tn_type *type = &state.current->type;
+        bool is_open = tn_open_axes_of(&type->shape);
+        if (!tn_same_type(type, &(tn_type){state.next->type.dtype, is_open ? type->shape : state.next->type.shape,
+                                           state.next->type.quant}) ||
+            type->shape.rank != state.next->type.shape.rank)
             break;
-        state.initial = tn_filled(&b, state.current->type.dtype, state.current->type.shape, 0);
+        state.initial = tn_filled(&b, type->dtype, is_open ? TN_SCALAR : type->shape, 0);
         TN_TRY(b.status);
         if (!TN_PUSH(&graph->arena, &graph->states, state))
             return tn_out_of_memory(error);
@@ -71,16 +75,19 @@ static tenon_status open_bundle(tn_model_pair *pair, const char *path, tenon_err
 static tenon_status import_quantized(tn_compilation *c, const char *path, const tenon_options *options,
                                      tenon_error *error)
 {
-    *c = tn_start_compilation(path, &(tenon_options){.limits = options->limits});
+    *c = tn_start_compilation(path, &(tenon_options){.limits = options->limits, .max_length = options->max_length});
     tenon_options_on_warning(&c->options, options->on_warning, options->warning_user);
     TN_TRY(tn_compile_through(c, TN_READ_MODEL, error));
     tn_compilation described = tn_compile_again(c);
     tenon_options *same = &described.options;
     same->signature = options->signature;
     same->shapes = options->shapes;
+    same->sizes = options->sizes;
+    same->boundary.feeds = options->boundary.feeds;
     same->constants = options->constants;
     same->boundary.outputs = options->boundary.outputs;
-    bool differs = same->signature || same->shapes.count || same->constants.count || same->boundary.outputs.count;
+    bool differs = same->signature || same->shapes.count || same->sizes.count || same->boundary.feeds.count ||
+                   same->constants.count || same->boundary.outputs.count;
     tenon_status status = differs ? tn_compile_through(&described, TN_SET_PORTS, error) : TENON_BAD_MODEL;
     if (status == TENON_OK) {
         c->graph = described.graph;
@@ -149,7 +156,8 @@ static tenon_status import_by_config(tn_model_pair *pair, const char *float_path
 static tenon_status build(tn_simulated_model *m, const tn_graph *graph, uint32_t threads, tenon_error *error)
 {
     if (graph)
-        TN_TRY(tn_name_failure(tn_start_probe(&m->build, graph, NULL, 0, threads, error), m->compilation.label, error));
+        TN_TRY(tn_name_failure(tn_start_probe(&m->build, graph, NULL, 0, NULL, threads, error), m->compilation.label,
+                               error));
     m->info = tenon_model_describe(m->build.model);
     return TENON_OK;
 }

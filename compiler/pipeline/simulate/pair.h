@@ -13,13 +13,14 @@ typedef struct tn_simulated_model {
     tn_probe build;
     const tenon_model_info *info;
     void **inputs;
+    tn_shape *shapes; /* of those inputs */
 } tn_simulated_model;
 
 /* One of the float model's ports, and its counterpart. */
 typedef struct tn_port_pair {
     const tenon_port *port;
     size_t quantized_index;
-    tn_type float_type, quantized_type;
+    tn_type float_type, quantized_type; /* these three have open sizes at their bounds */
     tn_pairing pairing;
 } tn_port_pair;
 
@@ -47,7 +48,8 @@ void tn_close_model_pair(tn_model_pair *pair);
 tenon_status tn_pair_models_ports(tn_model_pair *pair, tenon_error *error);
 tenon_status tn_open_pair_samples(tn_model_pair *pair, tenon_error *error);
 
-/* Fills both models' `inputs`. Read the samples in order: an input that has a single one keeps it throughout. */
+/* Fills both models' `inputs` and `shapes`. Read the samples in order: an input that has a single one keeps it
+ * throughout. */
 tenon_status tn_read_pair_sample(tn_model_pair *pair, size_t index, tenon_error *error);
 
 #endif

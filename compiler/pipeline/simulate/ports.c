@@ -1,3 +1,4 @@
+#include "compiler/data/port_shape.h"
 #include "compiler/pipeline/simulate/pair.h"
 
 typedef const tenon_port *port_getter(const tenon_model *model, size_t index);
@@ -28,10 +29,26 @@ static void match_ports(const tn_model_pair *pair, port_getter *get, size_t coun
         ports[i].quantized_index = i;
 }
 
-/* Whether a sample for one input can be turned into one for the other. */
-static bool can_convert(const tn_type *original, const tn_type *quantized)
+static bool has_same_elements(const tn_type *a, const tn_type *b)
 {
-    return tn_same_type(original, quantized) ||
+    return a->dtype == b->dtype && tn_same_quant(a->quant, b->quant);
+}
+
+/* Their bounds may differ, as when the float model is given one size, so long as some shape suits both. */
+static bool pair_ranges(const tenon_port *a, const tenon_port *b, tn_pairing *pairing)
+{
+    bool overlap = a->rank == b->rank;
+    for (uint32_t axis = 0; overlap && axis < a->rank; axis++)
+        overlap = tn_least_dim(a, axis) <= b->dims[axis] && tn_least_dim(b, axis) <= a->dims[axis];
+    *pairing = (tn_pairing){.batch = 1, .channels = 1, .by_element = true};
+    return overlap;
+}
+
+/* Whether a sample for one input can be turned into one for the other. */
+static bool can_convert(const tn_port_pair *input)
+{
+    const tn_type *original = &input->float_type, *quantized = &input->quantized_type;
+    return (input->pairing.by_element && has_same_elements(original, quantized)) ||
            ((original->dtype == TENON_FLOAT32 || original->dtype == TENON_FLOAT16) &&
             (quantized->quant || tn_is_float(quantized->dtype)));
 }
@@ -55,11 +72,13 @@ static tenon_status pair_ports(tn_model_pair *pair, bool inputs, tn_port_pair **
         const tenon_port *other = get(pair->quantized.build.model, p->quantized_index);
         p->float_type = port_type(p->port, quants++);
         p->quantized_type = port_type(other, quants++);
-        if (!tn_pair_ports(&p->float_type.shape, &p->quantized_type.shape, &p->pairing) ||
-            (inputs && !can_convert(&p->float_type, &p->quantized_type)))
-            return tn_fail(error, TENON_BAD_MODEL, "its %s '%s' is %s, but '%s' of %s is %s", kind, other->name,
-                           tn_type_text(&p->quantized_type).text, p->port->name, pair->original.compilation.label,
-                           tn_type_text(&p->float_type).text);
+        bool paired = tn_pair_ports(&p->float_type.shape, &p->quantized_type.shape, &p->pairing) ||
+                      pair_ranges(p->port, other, &p->pairing);
+        if (!paired || (inputs && !can_convert(p)))
+            return tn_fail(error, TENON_BAD_MODEL, "its %s '%s' is %s[%s], but '%s' of %s is %s[%s]", kind, other->name,
+                           tenon_dtype_name(other->dtype), tn_port_sizes(other, ",").text, p->port->name,
+                           pair->original.compilation.label, tenon_dtype_name(p->port->dtype),
+                           tn_port_sizes(p->port, ",").text);
     }
     return TENON_OK;
 }
@@ -83,7 +102,8 @@ static tenon_status borrow_preprocessing(tn_model_pair *pair, const tn_port_pair
     if (!preprocess)
         return tn_out_of_memory(error);
     const tn_shape *ours = &input->float_type.shape, *theirs = &input->quantized_type.shape;
-    if (ours->rank == theirs->rank && !tn_same_shape(ours, theirs))
+    tn_pairing unused;
+    if (ours->rank == theirs->rank && !tn_same_shape(ours, theirs) && tn_pair_ports(ours, theirs, &unused))
         preprocess->channels_first = !preprocess->channels_first;
     port->preprocess = preprocess;
     return TENON_OK;
@@ -98,7 +118,9 @@ tenon_status tn_open_pair_samples(tn_model_pair *pair, tenon_error *error)
                            original->label, error));
     void **samples = pair->original.inputs = TN_NEW(&pair->arena, void *, count);
     void **converted = pair->quantized.inputs = TN_NEW(&pair->arena, void *, count);
-    if (!samples || !converted)
+    pair->original.shapes = TN_NEW(&pair->arena, tn_shape, count);
+    pair->quantized.shapes = TN_NEW(&pair->arena, tn_shape, count);
+    if (!samples || !converted || !pair->original.shapes || !pair->quantized.shapes)
         return tn_out_of_memory(error);
     for (size_t i = 0; i < count; i++) {
         const tn_port_pair *input = &pair->inputs[i];
@@ -112,16 +134,52 @@ tenon_status tn_open_pair_samples(tn_model_pair *pair, tenon_error *error)
     return tn_open_sample_set(&pair->samples, TN_DATA_SET_RULES(&pair->options->limits, true), error);
 }
 
+/* The shape that a sample of the float model has in the quantised model's layout. */
+static tn_shape converted_shape(const tn_port_pair *input, const tn_shape *sample)
+{
+    const tn_shape *ours = &input->float_type.shape, *theirs = &input->quantized_type.shape;
+    tn_pairing p;
+    if (!tn_pair_ports(ours, theirs, &p))
+        return *sample;
+    int from = p.float_last ? ours->rank - 1 : 1, to = p.quantized_last ? theirs->rank - 1 : 1;
+    tn_shape shape = *theirs;
+    for (int axis = 0, source = 0; axis < shape.rank; axis++) {
+        bool is_channel = !p.by_element && axis == to;
+        if (is_channel || shape.dims[axis] == 1) {
+            shape.dims[axis] = is_channel && ours->rank > 1 ? sample->dims[from] : shape.dims[axis];
+            continue;
+        }
+        while (source < ours->rank && (ours->dims[source] == 1 || (!p.by_element && source == from)))
+            source++;
+        shape.dims[axis] = source < ours->rank ? sample->dims[source++] : shape.dims[axis];
+    }
+    return shape;
+}
+
+static tenon_status set_shape(const tn_simulated_model *m, size_t input, tn_shape shape, tenon_error *error)
+{
+    m->shapes[input] = shape;
+    return tn_name_failure(tenon_set_input_shape(m->build.instance, m->build.model, input, shape.dims, error),
+                           m->compilation.label, error);
+}
+
 tenon_status tn_read_pair_sample(tn_model_pair *pair, size_t index, tenon_error *error)
 {
     TN_TRY(tn_read_sample_set(&pair->samples, index, pair->original.inputs, error));
     for (size_t i = 0; i < pair->original.info->input_count; i++) {
         const tn_port_pair *input = &pair->inputs[i];
+        tn_shape shape = input->float_type.shape;
+        size_t bytes = tenon_samples_shape(pair->samples.inputs[i], shape.dims);
+        tn_shape other = converted_shape(input, &shape);
+        TN_TRY(set_shape(&pair->original, i, shape, error));
+        TN_TRY(set_shape(&pair->quantized, input->quantized_index, other, error));
         void *sample = pair->original.inputs[i], *converted = pair->quantized.inputs[input->quantized_index];
-        if (tn_same_type(&input->float_type, &input->quantized_type))
-            memcpy(converted, sample, input->port->bytes);
+        tn_pairing pairing = input->pairing;
+        tn_pair_again(&shape, &other, &pairing);
+        if (pairing.by_element && has_same_elements(&input->float_type, &input->quantized_type))
+            memcpy(converted, sample, bytes);
         else
-            tn_convert_paired(&input->pairing, input->float_type.dtype, sample, &input->quantized_type, converted);
+            tn_convert_paired(&pairing, input->float_type.dtype, sample, &input->quantized_type, converted);
     }
     return TENON_OK;
 }

@@ -2,7 +2,7 @@
 #include "compiler/base/bytes.h"
 #include "compiler/base/timing.h"
 #include "compiler/graph/copy.h"
-#include "compiler/pipeline/simulate/pair.h"
+#include "compiler/pipeline/simulate/exposed.h"
 #include "compiler/report/simulate/exact.h"
 #include "compiler/report/simulate/labels.h"
 #include "compiler/transform/passes/passes.h"
@@ -15,13 +15,6 @@ enum {
     TIMING_MS = 200
 };
 
-/* A build of a graph that shows some of its values. */
-typedef struct exposed {
-    tn_probe probe;
-    const void **data;
-    size_t count;
-} exposed;
-
 typedef struct simulation {
     const tenon_options *options;
     tn_model_pair pair;
@@ -32,34 +25,18 @@ typedef struct simulation {
     tn_label_table labels;
 
     tn_layer_study study;
-    exposed float_layers, quantized_layers;
+    tn_exposed float_layers, quantized_layers;
 
     tn_graph fused;               /* the quantised model, with the operators that its ordinary build has */
     tn_watch_list integer_values; /* its outputs, and then what the check of the kernels needs */
-    exposed operators;            /* open while there is something to check */
+    tn_exposed operators;         /* it has a graph while there is something to check */
     bool has_float_layers;
 } simulation;
 
-static tenon_status expose(simulation *s, const tn_graph *graph, const tn_watch_list *values, exposed *build,
+static tenon_status expose(simulation *s, const tn_graph *graph, const tn_watch_list *values, tn_exposed *build,
                            tenon_error *error)
 {
-    build->count = values->count;
-    build->data = TN_NEW(&s->study.arena, const void *, values->count);
-    if (!build->data)
-        return tn_out_of_memory(error);
-    if (!values->count)
-        return TENON_OK;
-    return tn_start_probe(&build->probe, graph, (const tn_value *const *)values->items, values->count,
-                          s->findings->threads, error);
-}
-
-static tenon_status run_exposed(exposed *build, const tn_simulated_model *m, tenon_error *error)
-{
-    if (build->count)
-        TN_TRY(tn_probe_run(&build->probe, (const void *const *)m->inputs, error));
-    for (size_t i = 0; i < build->count; i++)
-        build->data[i] = tn_probe_value(&build->probe, i);
-    return TENON_OK;
+    return tn_expose(build, graph, values, s->findings->threads, &s->study.arena, error);
 }
 
 static tenon_status run_on(tenon_instance *instance, const tn_simulated_model *m, tenon_error *error)
@@ -69,6 +46,18 @@ static tenon_status run_on(tenon_instance *instance, const tn_simulated_model *m
 }
 
 /* ---- Outputs and classes ---- */
+
+/* 0 unless the port is one row of scores, or an open batch of such rows. */
+static int64_t class_count(const tenon_port *port)
+{
+    bool has_batch = port->bounded_axes == 1 && port->least_dims[0] == 1;
+    int64_t elements = 1, longest = 1;
+    for (uint32_t axis = has_batch; axis < port->rank; axis++) {
+        elements *= port->dims[axis];
+        longest = port->dims[axis] > longest ? port->dims[axis] : longest;
+    }
+    return (has_batch || !port->bounded_axes) && elements > 1 && longest == elements ? elements : 0;
+}
 
 static tenon_status plan_outputs(simulation *s, tenon_error *error)
 {
@@ -81,11 +70,9 @@ static tenon_status plan_outputs(simulation *s, tenon_error *error)
         const tn_port_pair *output = &s->pair.outputs[i];
         if (!s->outputs || !tn_start_comparison(&s->outputs[i], &output->pairing, arena))
             return tn_out_of_memory(error);
-        int64_t elements = tn_element_count(&output->float_type);
-        largest = elements > largest ? elements : largest;
-        for (int axis = 0; axis < output->float_type.shape.rank; axis++)
-            if (elements > 1 && output->float_type.shape.dims[axis] == elements)
-                s->scores = i;
+        largest = tn_size_max(largest, tn_element_count(&output->float_type));
+        largest = tn_size_max(largest, tn_element_count(&output->quantized_type));
+        s->scores = class_count(output->port) ? i : s->scores;
     }
     s->findings->labelled = s->options->labels_csv != NULL;
     s->findings->classifier = s->scores < count && (count == 1 || s->findings->labelled);
@@ -94,12 +81,16 @@ static tenon_status plan_outputs(simulation *s, tenon_error *error)
     return s->real[0] && s->real[1] ? TENON_OK : tn_out_of_memory(error);
 }
 
-static tenon_status find_label(simulation *s, size_t sample, int64_t *label, tenon_error *error)
+static const char *sample_name(const simulation *s, size_t sample)
 {
     const tn_sample_set *set = &s->pair.samples;
-    return tn_find_label(&s->labels, tenon_samples_name(set->many ? set->many : set->inputs[0], sample),
-                         s->options->label_offset, tn_element_count(&s->pair.outputs[s->scores].float_type), label,
-                         error);
+    return tenon_samples_name(set->many ? set->many : set->inputs[0], sample);
+}
+
+static tenon_status find_label(simulation *s, size_t sample, int64_t *label, tenon_error *error)
+{
+    return tn_find_label(&s->labels, sample_name(s, sample), s->options->label_offset,
+                         class_count(s->pair.outputs[s->scores].port), label, error);
 }
 
 /* Looks every sample up, unless they come as a stream, so that a missing one is reported before the long part. */
@@ -125,15 +116,43 @@ static int64_t top_class(const float *scores, int64_t count)
     return top;
 }
 
-/* An output whose size the run decides is filled up with zeros. */
-static void read_output(const tn_simulated_model *m, size_t index, const tn_type *type, float *real)
+static tn_shape read_output(const tn_simulated_model *m, size_t index, tn_type type, float *real)
 {
-    int64_t dims[TENON_MAX_RANK];
-    size_t count = tenon_output_shape(m->build.instance, m->build.model, index, dims) / tenon_dtype_size(type->dtype);
-    tn_type written = {type->dtype, TN_SHAPE((int64_t)count), type->quant};
-    tn_real_values(&written, tenon_output_data(m->build.instance, m->build.model, index), real);
-    for (int64_t i = (int64_t)count; i < tn_element_count(type); i++)
-        real[i] = 0;
+    tenon_output_shape(m->build.instance, m->build.model, index, type.shape.dims);
+    tn_real_values(&type, tenon_output_data(m->build.instance, m->build.model, index), real);
+    return type.shape;
+}
+
+/* Where the two models find different numbers of things, the shorter output is filled up with zeros. */
+static void compare_unequal(simulation *s, tn_comparison *comparison, const tn_shape *shapes)
+{
+    int64_t counts[] = {tn_shape_product(&shapes[0], 0, shapes[0].rank),
+                        tn_shape_product(&shapes[1], 0, shapes[1].rank)};
+    int shorter = counts[1] < counts[0];
+    memset(s->real[shorter] + counts[shorter], 0, (size_t)(counts[!shorter] - counts[shorter]) * sizeof(float));
+    tn_pairing usual = comparison->pairing;
+    comparison->pairing = (tn_pairing){.batch = 1, .channels = 1, .cells = counts[!shorter]};
+    tn_compare(comparison, s->real[0], s->real[1]);
+    comparison->pairing = usual;
+}
+
+/* A sample with several rows agrees only if all of them do. */
+static tenon_status compare_classes(simulation *s, size_t sample, const tn_shape *shape, tenon_error *error)
+{
+    int64_t classes = class_count(s->pair.outputs[s->scores].port), label = -1;
+    int64_t count = tn_shape_product(shape, 0, shape->rank);
+    if (s->findings->labelled && count != classes)
+        return tn_fail(error, TENON_BAD_DATA, "%s: a sample has one label, so its batch must be 1, but %s has more",
+                       s->options->labels_csv, sample_name(s, sample));
+    if (s->findings->labelled)
+        TN_TRY(find_label(s, sample, &label, error));
+    bool agrees = true;
+    for (int64_t row = 0; row < count; row += classes)
+        agrees &= top_class(s->real[0] + row, classes) == top_class(s->real[1] + row, classes);
+    s->findings->agreeing += agrees;
+    s->findings->original.correct += top_class(s->real[0], classes) == label;
+    s->findings->quantized.correct += top_class(s->real[1], classes) == label;
+    return TENON_OK;
 }
 
 static tenon_status compare_outputs(simulation *s, size_t sample, tenon_error *error)
@@ -141,18 +160,14 @@ static tenon_status compare_outputs(simulation *s, size_t sample, tenon_error *e
     const tn_simulated_model *original = &s->pair.original, *quantized = &s->pair.quantized;
     for (size_t i = 0; i < original->info->output_count; i++) {
         const tn_port_pair *output = &s->pair.outputs[i];
-        read_output(original, i, &output->float_type, s->real[0]);
-        read_output(quantized, output->quantized_index, &output->quantized_type, s->real[1]);
-        tn_compare(&s->outputs[i], s->real[0], s->real[1]);
-        if (i != s->scores)
-            continue;
-        int64_t classes = tn_element_count(&output->float_type), label = -1;
-        int64_t float_top = top_class(s->real[0], classes), quantized_top = top_class(s->real[1], classes);
-        if (s->findings->labelled)
-            TN_TRY(find_label(s, sample, &label, error));
-        s->findings->agreeing += float_top == quantized_top;
-        s->findings->original.correct += float_top == label;
-        s->findings->quantized.correct += quantized_top == label;
+        tn_shape shapes[] = {read_output(original, i, output->float_type, s->real[0]),
+                             read_output(quantized, output->quantized_index, output->quantized_type, s->real[1])};
+        if (tn_resize_comparison(&s->outputs[i], &shapes[0], &shapes[1]))
+            tn_compare(&s->outputs[i], s->real[0], s->real[1]);
+        else
+            compare_unequal(s, &s->outputs[i], shapes);
+        if (i == s->scores)
+            TN_TRY(compare_classes(s, sample, &shapes[0], error));
     }
     return TENON_OK;
 }
@@ -181,9 +196,9 @@ static tenon_status plan_layers(simulation *s, tenon_error *error)
 
 static tenon_status compare_layers(simulation *s, tenon_error *error)
 {
-    TN_TRY(run_exposed(&s->float_layers, &s->pair.original, error));
-    TN_TRY(run_exposed(&s->quantized_layers, &s->pair.quantized, error));
-    tn_study_sample(&s->study, s->float_layers.data, s->quantized_layers.data);
+    TN_TRY(tn_run_exposed(&s->float_layers, &s->pair.original, error));
+    TN_TRY(tn_run_exposed(&s->quantized_layers, &s->pair.quantized, error));
+    tn_study_sample(&s->study, &s->float_layers.shown, &s->quantized_layers.shown);
     return TENON_OK;
 }
 
@@ -217,15 +232,16 @@ static void expect_same_output(simulation *s, size_t index, const void *data, co
 
 static tenon_status check_operators(simulation *s, size_t sample, tenon_error *error)
 {
-    TN_TRY(run_exposed(&s->operators, &s->pair.quantized, error));
+    TN_TRY(tn_run_exposed(&s->operators, &s->pair.quantized, error));
     if (sample == 0)
-        TN_TRY(tn_check_integer_nodes(&s->fused, &s->integer_values, s->operators.data, s->findings, error));
+        TN_TRY(tn_check_integer_nodes(&s->fused, &s->integer_values, &s->operators.shown, s->findings, error));
     if (s->has_float_layers) { /* which another build may join or lay out in another way, and so round otherwise */
         tn_end_probe(&s->operators.probe);
+        s->operators.graph = NULL;
         return TENON_OK;
     }
     for (size_t i = 0; i < s->fused.outputs.count; i++)
-        expect_same_output(s, i, s->operators.data[i],
+        expect_same_output(s, i, s->operators.shown.data[i],
                            "the model gives other outputs when it is built to show its operators");
     return TENON_OK;
 }
@@ -239,7 +255,11 @@ static tenon_status check_portable_kernels(simulation *s, tenon_error *error)
         return TENON_OK;
     tenon_instance *portable;
     TN_TRY(tenon_instance_create_within(m->build.bundle, &options, &s->options->limits, &portable, error));
-    tenon_status status = run_on(portable, m, error);
+    tenon_status status = TENON_OK;
+    for (size_t i = 0; i < m->info->input_count && status == TENON_OK; i++)
+        status = tenon_set_input_shape(portable, m->build.model, i, m->shapes[i].dims, error);
+    if (status == TENON_OK)
+        status = run_on(portable, m, error);
     for (size_t i = 0; i < m->info->output_count && status == TENON_OK; i++)
         expect_same_output(s, i, tenon_output_data(portable, m->build.model, i),
                            "the portable and the tuned kernels give different outputs");
@@ -274,12 +294,16 @@ static tenon_status run_sample(simulation *s, size_t sample, tenon_error *error)
 {
     tn_model_pair *pair = &s->pair;
     TN_TRY(tn_read_pair_sample(pair, sample, error));
-    TN_TRY(run_on(pair->original.build.instance, &pair->original, error));
-    TN_TRY(run_on(pair->quantized.build.instance, &pair->quantized, error));
+    tenon_status status = run_on(pair->original.build.instance, &pair->original, error);
+    if (status == TENON_OK)
+        status = run_on(pair->quantized.build.instance, &pair->quantized, error);
+    if (status != TENON_OK && pair->samples.input_count)
+        tn_prefix_error(error, "on sample %s: ", sample_name(s, sample));
+    TN_TRY(status);
     TN_TRY(compare_outputs(s, sample, error));
     if (pair->quantized.graph)
         TN_TRY(compare_layers(s, error));
-    if (s->operators.probe.instance)
+    if (s->operators.graph)
         TN_TRY(check_operators(s, sample, error));
     return sample == 0 && must_be_exact(s) ? check_portable_kernels(s, error) : TENON_OK;
 }

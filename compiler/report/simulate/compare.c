@@ -11,6 +11,7 @@ enum {
 /* Sums over one channel: f is the float model's value, and q the quantised model's. */
 typedef struct tn_channel_sums {
     double f, q, ff, qq, fq, noise;
+    double count;
 } channel_sums;
 
 /* ---- Layouts ---- */
@@ -42,17 +43,29 @@ bool tn_pair_shapes(const tn_shape *original, bool float_last, const tn_shape *q
                     tn_pairing *pairing)
 {
     maps a = as_maps(original, float_last), b = as_maps(quantized, quantized_last);
-    *pairing =
-        (tn_pairing){a.batch, a.channels, tn_shape_product(&a.cells, 0, a.cells.rank), float_last, quantized_last};
+    *pairing = (tn_pairing){a.batch,    a.channels,     tn_shape_product(&a.cells, 0, a.cells.rank),
+                            float_last, quantized_last, false};
     return a.batch == b.batch && a.channels == b.channels && tn_same_shape(&a.cells, &b.cells);
+}
+
+static bool pair_elements(const tn_shape *original, const tn_shape *quantized, tn_pairing *pairing)
+{
+    tn_shape a = without_ones(original, 0, original->rank), b = without_ones(quantized, 0, quantized->rank);
+    *pairing = (tn_pairing){.batch = 1, .channels = 1, .cells = tn_shape_product(&a, 0, a.rank), .by_element = true};
+    return tn_same_shape(&a, &b);
 }
 
 bool tn_pair_ports(const tn_shape *original, const tn_shape *quantized, tn_pairing *pairing)
 {
-    tn_shape a = without_ones(original, 0, original->rank), b = without_ones(quantized, 0, quantized->rank);
-    *pairing = (tn_pairing){.batch = 1, .channels = 1, .cells = tn_shape_product(&a, 0, a.rank)};
-    return tn_same_shape(&a, &b) || tn_pair_shapes(original, true, quantized, false, pairing) ||
+    return pair_elements(original, quantized, pairing) || tn_pair_shapes(original, true, quantized, false, pairing) ||
            tn_pair_shapes(original, false, quantized, true, pairing);
+}
+
+bool tn_pair_again(const tn_shape *original, const tn_shape *quantized, tn_pairing *pairing)
+{
+    return pairing->by_element
+               ? pair_elements(original, quantized, pairing)
+               : tn_pair_shapes(original, pairing->float_last, quantized, pairing->quantized_last, pairing);
 }
 
 static int64_t element(const tn_pairing *p, bool channels_last, int64_t item, int64_t channel, int64_t cell)
@@ -108,9 +121,20 @@ void tn_convert_paired(const tn_pairing *p, tenon_dtype dtype, const void *origi
 
 bool tn_start_comparison(tn_comparison *comparison, const tn_pairing *pairing, tn_arena *arena)
 {
-    *comparison =
-        (tn_comparison){.pairing = *pairing, .gain = 1, .channels = TN_NEW(arena, channel_sums, pairing->channels)};
+    *comparison = (tn_comparison){.pairing = *pairing,
+                                  .channel_count = pairing->channels,
+                                  .gain = 1,
+                                  .channels = TN_NEW(arena, channel_sums, pairing->channels)};
     return comparison->channels != NULL;
+}
+
+bool tn_resize_comparison(tn_comparison *comparison, const tn_shape *original, const tn_shape *quantized)
+{
+    tn_pairing pairing = comparison->pairing;
+    if (!tn_pair_again(original, quantized, &pairing) || pairing.channels > comparison->channel_count)
+        return false;
+    comparison->pairing = pairing;
+    return true;
 }
 
 void tn_compare(tn_comparison *comparison, const float *original, const float *quantized)
@@ -127,14 +151,16 @@ void tn_compare(tn_comparison *comparison, const float *original, const float *q
                     continue;
                 double error = fabs(f - q);
                 sums = (channel_sums){sums.f + f,      sums.q + q,      sums.ff + f * f,
-                                      sums.qq + q * q, sums.fq + f * q, sums.noise + error * error};
+                                      sums.qq + q * q, sums.fq + f * q, sums.noise + error * error,
+                                      sums.count};
                 max_error = error > max_error || isnan(error) ? error : max_error;
             }
+            sums.count += (double)p->cells;
             comparison->channels[channel] = sums;
         }
     }
     comparison->max_error = max_error;
-    comparison->count += (uint64_t)(p->batch * p->cells);
+    comparison->count += p->channels ? (uint64_t)(p->batch * p->cells) : 0;
 }
 
 bool tn_can_fit_channels(const tn_comparison *comparison)
@@ -153,16 +179,16 @@ static channel_sums scaled_sums(const channel_sums *s, bool rescaled)
 {
     double factor = channel_factor(s, rescaled);
     double noise = rescaled && isfinite(s->noise) ? fmax(s->ff - factor * s->fq, 0) : s->noise;
-    return (channel_sums){s->f, s->q * factor, s->ff, s->qq * factor * factor, s->fq * factor, noise};
+    return (channel_sums){s->f, s->q * factor, s->ff, s->qq * factor * factor, s->fq * factor, noise, s->count};
 }
 
 static channel_sums total_sums(const tn_comparison *comparison, bool rescaled)
 {
     channel_sums all = {0};
-    for (int64_t channel = 0; channel < comparison->pairing.channels; channel++) {
+    for (int64_t channel = 0; channel < comparison->channel_count; channel++) {
         channel_sums s = scaled_sums(&comparison->channels[channel], rescaled);
-        all =
-            (channel_sums){all.f + s.f, all.q + s.q, all.ff + s.ff, all.qq + s.qq, all.fq + s.fq, all.noise + s.noise};
+        all = (channel_sums){all.f + s.f,   all.q + s.q,         all.ff + s.ff,      all.qq + s.qq,
+                             all.fq + s.fq, all.noise + s.noise, all.count + s.count};
     }
     return all;
 }
@@ -183,11 +209,11 @@ tenon_likeness tn_measure(const tn_comparison *comparison, bool rescaled)
 double tn_correlation(const tn_comparison *comparison, bool rescaled)
 {
     bool by_channel = tn_can_fit_channels(comparison);
-    int64_t channels = comparison->pairing.channels;
-    double count = (double)comparison->count * (double)(by_channel ? 1 : channels), ff = 0, qq = 0, fq = 0;
-    for (int64_t group = 0; group < (by_channel ? channels : 1); group++) {
+    double ff = 0, qq = 0, fq = 0;
+    for (int64_t group = 0; group < (by_channel ? comparison->channel_count : 1); group++) {
         channel_sums s =
             by_channel ? scaled_sums(&comparison->channels[group], rescaled) : total_sums(comparison, false);
+        double count = fmax(s.count, 1);
         ff += s.ff - s.f * s.f / count;
         qq += s.qq - s.q * s.q / count;
         fq += s.fq - s.f * s.q / count;

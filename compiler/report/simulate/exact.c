@@ -50,9 +50,12 @@ tenon_status tn_list_integer_values(const tn_graph *fused, tn_watch_list *values
 }
 
 /* `computed` is by value id. */
-static tenon_status check_node(const tn_node *node, const void *const *computed, tn_arena *scratch,
-                               tenon_findings *findings, tenon_error *error)
+static tenon_status check_node(const tn_node *node, const int64_t *variables, const void *const *computed,
+                               tn_arena *scratch, tenon_findings *findings, tenon_error *error)
 {
+    node = tn_node_at(node, variables, scratch);
+    if (!node)
+        return tn_out_of_memory(error);
     size_t bytes = tn_type_bytes(&node->outputs[0]->type);
     const void **inputs = TN_NEW(scratch, const void *, node->input_count);
     void *expected = tn_arena_array(scratch, bytes, 1);
@@ -71,7 +74,7 @@ static tenon_status check_node(const tn_node *node, const void *const *computed,
     return findings->inexact ? TENON_OK : tn_out_of_memory(error);
 }
 
-tenon_status tn_check_integer_nodes(const tn_graph *fused, const tn_watch_list *values, const void *const *data,
+tenon_status tn_check_integer_nodes(const tn_graph *fused, const tn_watch_list *values, const tn_watched *shown,
                                     tenon_findings *findings, tenon_error *error)
 {
     tn_reach *reaches;
@@ -80,12 +83,12 @@ tenon_status tn_check_integer_nodes(const tn_graph *fused, const tn_watch_list *
     if (!computed)
         return tn_out_of_memory(error);
     for (size_t i = 0; i < values->count; i++)
-        computed[values->items[i]->id] = data[i];
+        computed[values->items[i]->id] = shown->data[i];
     tenon_status status = TENON_OK;
     for (size_t i = 0; i < fused->nodes.count && status == TENON_OK; i++) {
         tn_arena scratch = {0};
         if (can_check(fused->nodes.items[i], fused, reaches))
-            status = check_node(fused->nodes.items[i], computed, &scratch, findings, error);
+            status = check_node(fused->nodes.items[i], shown->variables, computed, &scratch, findings, error);
         tn_arena_free(&scratch);
     }
     return status;

@@ -11,9 +11,9 @@ bool tn_same_bits(tenon_dtype dtype, const void *a, const void *b, size_t bytes)
  * loop or a branch cannot be shown, and are left out. */
 tenon_status tn_list_integer_values(const tn_graph *fused, tn_watch_list *values, tn_arena *arena, tenon_error *error);
 
-/* `data` has what the kernels computed for each of those values. Evaluates every integer operator on the kernels' own
+/* `shown` has what the kernels computed for each of those values. Evaluates every integer operator on the kernels' own
  * inputs, counts it in `findings`, and describes there the first that differs. */
-tenon_status tn_check_integer_nodes(const tn_graph *fused, const tn_watch_list *values, const void *const *data,
+tenon_status tn_check_integer_nodes(const tn_graph *fused, const tn_watch_list *values, const tn_watched *shown,
                                     tenon_findings *findings, tenon_error *error);
 
 #endif

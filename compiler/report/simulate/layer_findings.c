@@ -16,6 +16,8 @@ static const char *why_unmatched(const tn_trial *t)
     if (!t->candidates.count)
         return "the float model has no tensor of its shape at that depth";
     const tn_candidate *best = t->candidates.items;
+    if (!best->comparison.count)
+        return "on every sample it was empty, or of another size than in the float model";
     double plain_db = tn_measure(&best->comparison, false).sqnr_db;
     if (t->may_be_rescaled && !tn_can_fit_trial(t) && plain_db < UNSCALED_DB)
         return "its channels may be rescaled, which takes 16 samples to tell";

@@ -44,7 +44,6 @@ static bool add_candidate(tn_layer_study *study, tn_trial *t, size_t index, cons
 
 static bool add_candidates(tn_layer_study *study, tn_trial *t, tn_value *original, size_t *places)
 {
-    const tn_shape *shape = &t->value->type.shape;
     if (original->type.dtype != TENON_FLOAT32 || !study->float_facts[original->id].varies ||
         study->float_facts[original->id].enclosed ||
         study->float_facts[original->id].depth != study->facts[t->value->id].depth)
@@ -53,14 +52,16 @@ static bool add_candidates(tn_layer_study *study, tn_trial *t, tn_value *origina
     const tn_value_facts *facts = &study->facts[t->value->id];
     if (facts->feeds_curve && !facts->bent && study->float_facts[original->id].bent)
         return true;
+    tn_shape float_shape = tn_shape_at(&original->type.shape, study->float_bounds);
+    tn_shape shape = tn_shape_at(&t->value->type.shape, study->bounds);
     bool paired[2] = {false, false}; /* in the same layout, and in the other */
     for (int layouts = 0; layouts < 4 && t->candidates.count < MAX_CANDIDATES; layouts++) {
         bool float_last = layouts & 1, quantized_last = layouts & 2;
         tn_pairing pairing;
-        if (!tn_pair_shapes(&original->type.shape, float_last, shape, quantized_last, &pairing))
+        if (!tn_pair_shapes(&float_shape, float_last, &shape, quantized_last, &pairing))
             continue;
         bool *seen = &paired[float_last != quantized_last && pairing.cells > 1];
-        if (*seen && (shape->rank < 3 || !t->reweighted))
+        if (*seen && (shape.rank < 3 || !t->reweighted))
             continue;
         *seen = true;
         if (!places[original->id]) {
@@ -127,6 +128,27 @@ static bool plan_trial(tn_layer_study *study, tn_value *value, size_t *places)
     return TN_PUSH(&study->arena, &study->trials, t);
 }
 
+static void take_bounds(const tn_shape *shape, int64_t *bounds)
+{
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (tn_last_step(shape->dims[axis]).kind == TN_FORMULA_VARIABLE)
+            bounds[tn_last_step(shape->dims[axis]).a] = tn_most(shape->dims[axis]);
+}
+
+/* The two graphs have formulas of their own, which only numbers can show to be the same. */
+static int64_t *find_bounds(const tn_graph *graph, tn_arena *arena)
+{
+    int64_t *bounds = TN_NEW(arena, int64_t, tn_variable_count(graph->sizes));
+    for (size_t i = 0; bounds && i < graph->inputs.count; i++)
+        take_bounds(&graph->inputs.items[i].value->type.shape, bounds);
+    for (size_t i = 0; bounds && i < graph->states.count; i++)
+        take_bounds(&graph->states.items[i].current->type.shape, bounds);
+    for (size_t i = 0; bounds && i < graph->nodes.count; i++)
+        if (graph->nodes.items[i]->op == TN_OP_MEASURE)
+            take_bounds(&TN_SHAPE(graph->nodes.items[i]->attrs.measure.variable), bounds);
+    return bounds;
+}
+
 tenon_status tn_plan_layer_study(tn_layer_study *study, const tn_graph *original, const tn_graph *quantized,
                                  tenon_error *error)
 {
@@ -138,7 +160,9 @@ tenon_status tn_plan_layer_study(tn_layer_study *study, const tn_graph *original
         return tn_out_of_memory(error);
     study->float_facts = tn_survey(original, NULL, &study->arena);
     study->facts = tn_survey(quantized, &study->weights, &study->arena);
-    if (!study->float_facts || !study->facts)
+    study->float_bounds = find_bounds(original, &study->arena);
+    study->bounds = find_bounds(quantized, &study->arena);
+    if (!study->float_facts || !study->facts || !study->float_bounds || !study->bounds)
         return tn_out_of_memory(error);
     int64_t largest = 0;
     for (size_t i = 0; i < quantized->nodes.count; i++) {
@@ -146,8 +170,8 @@ tenon_status tn_plan_layer_study(tn_layer_study *study, const tn_graph *original
             tn_value *value = quantized->nodes.items[i]->outputs[j];
             if (!plan_trial(study, value, places))
                 return tn_out_of_memory(error);
-            if (study->facts[value->id].varies && tn_element_count(&value->type) > largest)
-                largest = tn_element_count(&value->type);
+            if (study->facts[value->id].varies)
+                largest = tn_size_max(largest, tn_most(tn_element_count(&value->type)));
         }
     }
     study->real = TN_NEW(&study->arena, float, largest);

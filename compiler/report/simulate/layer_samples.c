@@ -31,7 +31,7 @@ static void put_best_first(tn_trial *t)
     double best_db = -INFINITY;
     for (tn_candidate *c = all; c < all + t->candidates.count; c++) {
         double db = tn_measure(&c->comparison, tn_is_rescaled(t, c)).sqnr_db;
-        if (db > best_db) {
+        if (c->comparison.count && db > best_db) {
             best = c;
             best_db = db;
         }
@@ -52,28 +52,43 @@ bool tn_has_one_range(const tn_value *value)
     return value->type.quant && value->type.quant->count == 1;
 }
 
-void tn_study_sample(tn_layer_study *study, const void *const *float_data, const void *const *quantized_data)
+/* Sizes that the data decide may differ between the models, and the sample then says nothing of that pair. */
+static bool take_sizes(const tn_layer_study *study, tn_candidate *c, const tn_watched *original,
+                       const tn_shape *quantized)
 {
-    study->samples++;
+    tn_shape shape = tn_shape_at(&study->float_values.items[c->index]->type.shape, original->variables);
+    return tn_resize_comparison(&c->comparison, &shape, quantized);
+}
+
+void tn_study_sample(tn_layer_study *study, const tn_watched *original, const tn_watched *quantized)
+{
     for (size_t i = 0; i < study->trials.count; i++) {
         tn_trial *t = &study->trials.items[i];
         t->may_be_rescaled = t->reweighted && !(t->inherits_scales_from &&
                                                 is_unscaled(&study->trials.items[t->inherits_scales_from - 1]));
         if (!t->candidates.count)
             continue;
-        tn_real_values(&t->value->type, quantized_data[t->index], study->real);
+        tn_type type = t->value->type;
+        type.shape = tn_shape_at(&type.shape, quantized->variables);
+        tn_real_values(&type, quantized->data[t->index], study->real);
         tn_candidate *best = t->candidates.items;
-        for (tn_candidate *c = best; c < best + t->candidates.count; c++)
-            tn_compare(&c->comparison, float_data[c->index], study->real);
+        bool has_values = false;
+        for (tn_candidate *c = best; c < best + t->candidates.count; c++) {
+            if (!take_sizes(study, c, original, &type.shape))
+                continue;
+            tn_compare(&c->comparison, original->data[c->index], study->real);
+            has_values = tn_element_count(&type) > 0;
+        }
+        t->samples += has_values;
         put_best_first(t);
         if (best->use_is_rescaled != tn_is_rescaled(t, best)) {
             best->use_is_rescaled = !best->use_is_rescaled;
             *best->use = (tenon_range_use){0};
         }
-        if (tn_has_one_range(t->value))
-            tn_observe_range(&best->comparison, best->use_is_rescaled, float_data[best->index], &t->value->type,
+        if (tn_has_one_range(t->value) && take_sizes(study, best, original, &type.shape))
+            tn_observe_range(&best->comparison, best->use_is_rescaled, original->data[best->index], &t->value->type,
                              best->use);
-        if (study->samples >= SAMPLES_TO_CHOOSE && (!t->may_be_rescaled || tn_can_fit_trial(t)))
+        if (t->samples >= SAMPLES_TO_CHOOSE && (!t->may_be_rescaled || tn_can_fit_trial(t)))
             t->candidates.count = 1;
     }
 }

@@ -11,6 +11,12 @@
 
 typedef TN_LIST(tn_value *) tn_watch_list;
 
+/* What a build showed on one sample: the data of each value of its watch list, and the sizes of that run. */
+typedef struct tn_watched {
+    const void **data;
+    int64_t *variables;
+} tn_watched;
+
 /* Start it zeroed, and end by freeing its arena. The graphs must outlive it, unchanged. */
 typedef struct tn_layer_study {
     tn_arena arena;
@@ -21,8 +27,8 @@ typedef struct tn_layer_study {
     tn_value_facts *float_facts, *facts;
     TN_LIST(struct tn_trial) trials; /* one per result in the quantised graph */
     size_t *trial_places;            /* by id: 1 + the index of the value's trial, or 0 */
+    int64_t *float_bounds, *bounds;  /* the most for each variable, at which shapes are matched */
     float *real;
-    uint64_t samples;
 } tn_layer_study;
 
 /* `original` is best not optimised, so that it has every tensor that a quantiser might have kept. `quantized` is not
@@ -33,8 +39,8 @@ tenon_status tn_plan_layer_study(tn_layer_study *study, const tn_graph *original
 /* Takes a node that still computes in float once the quantised graph is fused. */
 void tn_note_float_node(tn_layer_study *study, const tn_node *node);
 
-/* One pointer per entry of float_values, and of quantized_values. */
-void tn_study_sample(tn_layer_study *study, const void *const *float_data, const void *const *quantized_data);
+/* Takes what was shown of float_values, and of quantized_values. */
+void tn_study_sample(tn_layer_study *study, const tn_watched *original, const tn_watched *quantized);
 
 /* Adds the layers to `findings`. */
 tenon_status tn_finish_layer_study(tn_layer_study *study, tenon_findings *findings, tenon_error *error);

@@ -22,6 +22,7 @@ typedef struct tn_trial {
     /* It is reweighted, and the trial that it inherits its scales from has not proved to be unscaled. */
     bool may_be_rescaled;
     TN_LIST(tn_candidate) candidates; /* the best first */
+    uint64_t samples;                 /* that have had values to compare */
 } tn_trial;
 
 /* Whether every candidate has seen enough values to fit a factor to each channel. */

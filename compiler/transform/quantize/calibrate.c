@@ -24,10 +24,13 @@ typedef tenon_status observer(tn_quantizer *q, tn_tensor *tensor, const float *v
 static tenon_status observe_samples(tn_quantizer *q, tn_probe *probe, const tn_value *const *values, size_t count,
                                     observer *observe, const char *stage)
 {
+    int64_t *sums = TN_NEW(&q->arena, int64_t, q->variable_count);
+    if (!sums)
+        return tn_out_of_memory(q->error);
     for (size_t sample = 0; sample < q->used.count; sample++) {
         q->host->progress(q->host->user, stage, sample, q->used.count);
         TN_TRY(tn_load_sample(q, q->used.items[sample]));
-        tenon_status status = q->host->run(probe, (const void *const *)q->inputs, q->error);
+        tenon_status status = q->host->run(probe, q->variables, (const void *const *)q->inputs, q->error);
         for (size_t i = 0; i < count && status == TENON_OK; i++)
             status = observe(q, tn_tensor_of(q, values[i]), q->host->value(probe, i), sample);
         if (status != TENON_OK) {
@@ -35,9 +38,10 @@ static tenon_status observe_samples(tn_quantizer *q, tn_probe *probe, const tn_v
                             "on calibration sample %s: ", q->samples->name(q->samples->user, q->used.items[sample], 0));
             return status;
         }
+        tn_tally_sizes(q, sums, sample, q->used.count);
     }
     q->host->progress(q->host->user, stage, q->used.count, q->used.count);
-    return TENON_OK;
+    return tn_weigh_stages(q);
 }
 
 tenon_status tn_open_float_probe(const tn_quantizer *q, const tn_value *const *values, size_t count, tn_probe **probe)
@@ -47,7 +51,7 @@ tenon_status tn_open_float_probe(const tn_quantizer *q, const tn_value *const *v
     b.status = tn_graph_copy(q->graph, values, count, &copy, q->error);
     for (size_t i = 0; i < count && b.status == TENON_OK; i++)
         copy.outputs.items[i].value = tn_to_stored(&b, tn_tensor_of(q, values[i]), copy.outputs.items[i].value);
-    tenon_status status = b.status == TENON_OK ? q->host->open(&copy, NULL, 0, probe, q->error) : b.status;
+    tenon_status status = b.status == TENON_OK ? q->host->open(&copy, NULL, 0, q->spans, probe, q->error) : b.status;
     tn_graph_free(&copy);
     return status;
 }
@@ -93,8 +97,9 @@ static void widen_one(float *low, float *high, const float *values, int64_t coun
 static tenon_status observe_extremes(tn_quantizer *q, tn_tensor *tensor, const float *values, size_t sample)
 {
     (void)sample;
-    int64_t count = tn_element_count(&tensor->value->type), channels = tensor->channels,
-            inner = tn_stored_inner(tensor);
+    int64_t count = tn_count_at(tensor->value, q->variables), channels = tensor->channels,
+            inner = tn_size_at(tn_stored_inner(tensor), q->variables);
+    tensor->values_seen += count;
     if (!tn_all_finite(values, count)) {
         tn_set_error(q->error, TENON_BAD_DATA,
                      "its result holds NaN or infinity, which 8 bits cannot; check the sample and the preprocessing, "
@@ -122,6 +127,26 @@ tenon_status tn_find_extremes(tn_quantizer *q)
             return tn_out_of_memory(q->error);
     }
     return q->settings->ranges ? tn_take_ranges(q) : observe_watched(q, observe_extremes, "finding ranges");
+}
+
+bool tn_widen_unseen(tn_quantizer *q, tn_builder *b)
+{
+    const tn_value *first = NULL;
+    for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count && !q->settings->ranges; tensor++) {
+        if (!tensor->observed || tensor->values_seen)
+            continue;
+        tensor->wide = true;
+        tensor->float_port = tensor->integer_port;
+        first = first ? first : tensor->value;
+    }
+    if (first)
+        tn_note(b,
+                "'%.200s' is empty on every calibration sample, so what reads it stays in float; calibrate on samples "
+                "in which the model finds something",
+                first->producer ? first->producer->layer->name
+                : first->name   ? first->name
+                                : "");
+    return first;
 }
 
 tn_range tn_channel_range(const tn_tensor *tensor, int64_t channel)
@@ -163,12 +188,12 @@ static tenon_status observe_histogram(tn_quantizer *q, tn_tensor *tensor, const 
     tn_histogram *h = tensor->histogram;
     if (!h)
         return TENON_OK;
-    uint32_t count = (uint32_t)tn_element_count(&tensor->value->type), stride = thinning_stride(q, count);
-    uint32_t inner = (uint32_t)tn_stored_inner(tensor), channels = (uint32_t)tensor->channels;
+    uint32_t count = (uint32_t)tn_count_at(tensor->value, q->variables), stride = thinning_stride(q, count);
+    uint32_t inner = (uint32_t)tn_size_at(tn_stored_inner(tensor), q->variables), channels = (uint32_t)tensor->channels;
     /* Only a tensor whose channels are traced is walked in its stored order. */
-    const tn_shape *shape = &tensor->value->type.shape;
-    uint32_t planes = tensor->stored_channels_last && channels == 1 ? (uint32_t)shape->dims[1] : 1;
-    uint32_t plane = planes > 1 ? (uint32_t)tn_shape_product(shape, 2, shape->rank) : 1;
+    tn_shape shape = tn_shape_at(&tensor->value->type.shape, q->variables);
+    uint32_t planes = tensor->stored_channels_last && channels == 1 ? (uint32_t)shape.dims[1] : 1;
+    uint32_t plane = planes > 1 ? (uint32_t)tn_shape_product(&shape, 2, shape.rank) : 1;
     double bins_per_unit = TN_HISTOGRAM_BINS / ((double)h->range.high - h->range.low);
     for (uint32_t i = (uint32_t)(sample % stride); i < count; i += stride) {
         uint32_t within = i % (planes * plane), at = i - within + within % plane * planes + within / plane;

@@ -22,7 +22,7 @@ static bool add_cut(tn_arena *arena, tn_compared_tensor *compared, int64_t count
     return TN_PUSH(arena, &compared->cuts, cut);
 }
 
-/* The columns of a layer's result are its filters. Of any other tensor, they may lie along any axis. */
+/* The columns of a layer's result are its filters. Of any other tensor, they may lie along any axis of a fixed size. */
 static bool add_compared(tn_quantizer *q, tn_compared_list *list, const tn_tensor *tensor)
 {
     const tn_shape *shape = &tensor->value->type.shape;
@@ -31,9 +31,9 @@ static bool add_compared(tn_quantizer *q, tn_compared_list *list, const tn_tenso
     tn_compared_tensor compared = {.tensor = tensor};
     bool ok = true;
     for (int axis = 0; axis < shape->rank && !tensor->probabilities; axis++)
-        if ((!has_filters || axis == filter_axis) && shape->dims[axis] > 1 && shape->dims[axis] <= MOST_COLUMNS)
-            ok &= add_cut(&q->arena, &compared, shape->dims[axis],
-                          tn_stored_index(tensor, tn_shape_product(shape, axis + 1, shape->rank)));
+        if ((!has_filters || axis == filter_axis) && !tn_is_open(shape->dims[axis]) && shape->dims[axis] > 1 &&
+            shape->dims[axis] <= MOST_COLUMNS)
+            ok &= add_cut(&q->arena, &compared, shape->dims[axis], tn_stored_stride(tensor, axis));
     if (!compared.cuts.count)
         ok &= add_cut(&q->arena, &compared, 1, tn_element_count(&tensor->value->type));
     return ok && TN_PUSH(&q->arena, list, compared);
@@ -64,10 +64,10 @@ static bool compare_differences(tn_quantizer *q, const tn_node *node, tn_accurac
     const tn_tensor *tensor = tn_tensor_of(q, node->inputs[0]);
     const tn_shape *shape = &tensor->value->type.shape;
     int axis = node->attrs.arg_reduce.axis;
-    if (tensor->value->type.dtype != TENON_FLOAT32 || tensor->probabilities || shape->dims[axis] < 2)
+    if (tensor->value->type.dtype != TENON_FLOAT32 || tensor->probabilities || tn_most(shape->dims[axis]) < 2)
         return true;
     tn_columns cut = {tensor, 1, tn_element_count(&tensor->value->type), .row_length = shape->dims[axis],
-                      .row_inner = tn_stored_index(tensor, tn_shape_product(shape, axis + 1, shape->rank))};
+                      .row_inner = tn_stored_stride(tensor, axis)};
     tn_compared_tensor compared = {.tensor = tensor};
     return TN_PUSH(&q->arena, &compared.cuts, cut) && TN_PUSH(&q->arena, &check->results, compared);
 }

@@ -7,7 +7,7 @@
 
 bool tn_is_only_quantized(const tn_tensor *tensor)
 {
-    return tensor->quantized && tensor->source && tensor->source->integer;
+    return tensor->quantized && tensor->source && tensor->source->integer && !tensor->decides_size;
 }
 
 static tn_type integer_type(tn_builder *b, const tn_tensor *tensor, bool is_signed)
@@ -210,7 +210,8 @@ static tenon_status emit_shown(const tn_quantizer *q, tn_graph *copy, tn_form fo
     emit_sources(q, &b, true);
     size_t next = 0;
     for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
-        tn_emit_stage(q, &b, stage, form);
+        if (stage->node->op != TN_OP_MEASURE)
+            tn_emit_stage(q, &b, stage, form);
         for (; next < given && tn_tensor_of(q, values[next])->source == stage; next++)
             tn_tensor_of(q, values[next])->emitted = tn_add_input(&b, "", values[next]->type);
     }
@@ -231,7 +232,7 @@ tenon_status tn_open_whole_probe(const tn_quantizer *q, tn_form form, const tn_v
     if (status == TENON_OK)
         status = emit_shown(q, &copy, form, values, given, count);
     if (status == TENON_OK)
-        status = q->host->open(&copy, NULL, 0, probe, q->error);
+        status = q->host->open(&copy, NULL, 0, q->spans, probe, q->error);
     tn_graph_free(&copy);
     return status;
 }

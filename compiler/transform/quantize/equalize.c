@@ -45,7 +45,7 @@ static int result_axis(const tn_node *node, int axis)
                 return i;
         return -1;
     case TN_OP_ELEMENTWISE:
-        return passes_gain(node) && tn_same_shape(from, to) ? axis : -1;
+        return passes_gain(node) && tn_shapes_may_agree(from, to) && from->dims[axis] == to->dims[axis] ? axis : -1;
     case TN_OP_POOL:
         return axis == tn_channel_axis(&node->attrs.pool.window) ? axis : -1;
     case TN_OP_REDUCE:
@@ -87,6 +87,17 @@ void tn_trace_channels(tn_quantizer *q)
             trace_stage(q, &q->stages.items[s]);
 }
 
+/* Open sizes that are equal in every run may still have different formulas. */
+static bool has_same_channels(const tn_tensor *a, const tn_tensor *b)
+{
+    if (a->channels != b->channels || !tn_shapes_may_agree(&a->value->type.shape, &b->value->type.shape))
+        return false;
+    for (int axis = 0; axis < a->value->type.shape.rank; axis++)
+        if (has_channels_on(a, axis) && has_channels_on(b, axis))
+            return true;
+    return a->inner == b->inner;
+}
+
 /* Joins the tensors that must share their gains, and marks those that can have none. */
 static void link_stage(const tn_quantizer *q, const tn_stage *stage)
 {
@@ -96,16 +107,16 @@ static void link_stage(const tn_quantizer *q, const tn_stage *stage)
     if (stage->role == TN_ROLE_PRODUCT) {
         /* A dense layer may read the channels of a flattened map. */
         int axis = tn_product_channel_axis(node, first->value);
-        bool flattened =
-            node->op == TN_OP_MATMUL && first->value->type.shape.dims[axis] % (first->channels * first->inner) == 0;
+        int64_t width = first->value->type.shape.dims[axis];
+        bool flattened = node->op == TN_OP_MATMUL && !tn_is_open(width) && !tn_is_open(first->inner) &&
+                         width % (first->channels * first->inner) == 0;
         first->forbids_gains |= !flattened && !has_channels_on(first, axis);
         return;
     }
     bool links = stage->integer && result->channels > 1;
     for (int i = 1; i < node->input_count; i++) {
         const tn_tensor *other = tn_is_variable(node->inputs[i]) ? tn_tensor_of(q, node->inputs[i]) : first;
-        links &= other->channels == first->channels && other->inner == first->inner &&
-                 tn_same_shape(&other->value->type.shape, &first->value->type.shape);
+        links &= has_same_channels(other, first);
     }
     result->forbids_gains |= !links;
     for (int i = 0; i < node->input_count; i++) {
@@ -180,8 +191,10 @@ tenon_status tn_equalize(tn_quantizer *q)
 float tn_input_gain(const tn_quantizer *q, const tn_node *product, int64_t channel)
 {
     const tn_tensor *input = tn_tensor_of(q, product->inputs[0]);
-    int64_t stride = stride_of(&input->value->type.shape, tn_product_channel_axis(product, input->value));
-    return tn_gain(input, channel * stride / input->inner % input->channels);
+    if (!input->gains)
+        return 1;
+    bool is_flattened = !has_channels_on(input, tn_product_channel_axis(product, input->value));
+    return input->gains[is_flattened ? channel / input->inner % input->channels : channel];
 }
 
 void tn_drop_idle_gains(tn_quantizer *q)

@@ -27,7 +27,7 @@ static tenon_status visit_samples(pass *p, tn_sample_list samples, visitor *visi
         q->host->progress(q->host->user, stage, i, p->count);
         status = tn_load_sample(q, tn_spread(samples, i, p->count));
         if (status == TENON_OK)
-            status = q->host->run(p->exact, (const void *const *)q->inputs, q->error);
+            status = q->host->run(p->exact, q->variables, (const void *const *)q->inputs, q->error);
         if (status == TENON_OK)
             status = visit(p, i);
     }
@@ -49,10 +49,11 @@ static const float *exact_values(const pass *p, size_t index)
     return p->q->host->value(p->exact, p->check->decision_count + index);
 }
 
-static void compare(tn_compared_tensor *compared, const float *exact, const float *quantized, bool counts)
+static void compare(const pass *p, tn_compared_tensor *compared, const float *exact, const float *quantized,
+                    bool counts)
 {
     for (size_t i = 0; i < compared->cuts.count; i++)
-        tn_compare_columns(&compared->cuts.items[i], exact, quantized, counts);
+        tn_compare_columns(&compared->cuts.items[i], p->q->variables, exact, quantized, counts);
 }
 
 static void add_worst(const tn_compared_tensor *compared, tn_fidelity *fidelity)
@@ -74,7 +75,7 @@ static tenon_status learn_sample(const pass *p, size_t index)
     for (size_t j = 0; j < p->check->results.count + p->check->ports.count; j++) {
         tn_compared_tensor *compared = compared_at(p->check, j);
         for (size_t i = 0; i < compared->cuts.count; i++)
-            tn_learn_columns(&compared->cuts.items[i], exact_values(p, j), index, p->count);
+            tn_learn_columns(&compared->cuts.items[i], p->q->variables, exact_values(p, j), index, p->count);
     }
     return TENON_OK;
 }
@@ -85,15 +86,16 @@ static tenon_status round_ports(const pass *p, size_t index)
     for (size_t i = 0; i < p->check->ports.count; i++) {
         tn_compared_tensor *port = &p->check->ports.items[i];
         const float *exact = exact_values(p, p->check->results.count + i);
-        float *rounded = malloc(tn_type_bytes(&port->tensor->value->type));
+        int64_t count = tn_count_at(port->tensor->value, p->q->variables);
+        float *rounded = malloc((size_t)count * sizeof *rounded + 1);
         if (!rounded)
             return tn_out_of_memory(p->q->error);
-        tn_round_values(port->tensor, exact, rounded);
+        tn_round_values(port->tensor, exact, count, rounded);
         /* The user has said that values beyond the limits do not matter. */
-        for (int64_t at = tn_element_count(&port->tensor->value->type); at-- > 0;)
+        for (int64_t at = count; at-- > 0;)
             if (exact[at] < port->tensor->limits.low || exact[at] > port->tensor->limits.high)
                 rounded[at] = exact[at];
-        compare(port, exact, rounded, true);
+        compare(p, port, exact, rounded, true);
         free(rounded);
     }
     return TENON_OK;
@@ -107,14 +109,15 @@ static tenon_status compare_sample(const pass *p, size_t index)
     size_t input_count = q->graph->inputs.count;
     memcpy(p->inputs, q->inputs, input_count * sizeof *p->inputs);
     if (p->rounded) {
-        tn_round_values(tn_tensor_of(q, q->graph->inputs.items[p->port].value), q->inputs[p->port], p->rounded);
+        const tn_value *input = q->graph->inputs.items[p->port].value;
+        tn_round_values(tn_tensor_of(q, input), q->inputs[p->port], tn_count_at(input, q->variables), p->rounded);
         p->inputs[p->port] = p->rounded;
     }
     for (size_t i = 0; i < p->check->decision_count; i++)
         p->inputs[input_count + i] = q->host->value(p->exact, i);
-    TN_TRY(q->host->run(p->quantized, p->inputs, q->error));
+    TN_TRY(q->host->run(p->quantized, q->variables, p->inputs, q->error));
     for (size_t j = 0; j < p->check->results.count; j++)
-        compare(&p->check->results.items[j], exact_values(p, j), q->host->value(p->quantized, j),
+        compare(p, &p->check->results.items[j], exact_values(p, j), q->host->value(p->quantized, j),
                 index < q->held_out_count);
     return TENON_OK;
 }

@@ -9,6 +9,7 @@
 /* A product's input on some samples: in the float graph, and as the quantised graph holds it. */
 typedef struct tn_recording {
     void *const *exact, *const *quantized;
+    const int64_t *variables; /* [sample][variable] */
     size_t count;
 } tn_recording;
 
@@ -21,9 +22,10 @@ typedef struct tn_patches {
     const tn_recording *recording;
     const tn_tensor *input;
     bool is_signed; /* the recorded integers are int8 */
-    int64_t count, taps, channel_stride;
-    int32_t *samples; /* [count] */
-    int32_t *offsets; /* [taps][count]: of the first channel, or -1 in the padding */
+    int64_t count, taps;
+    int64_t *channel_strides; /* [sample], in the stored order */
+    int32_t *samples;         /* [count] */
+    int32_t *offsets;         /* [taps][count]: of the first channel, or -1 in the padding */
 } tn_patches;
 
 /* Picks at most `wanted` of them; false when memory runs out. */

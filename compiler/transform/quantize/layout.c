@@ -39,14 +39,22 @@ tn_value *tn_add_stored_input(tn_builder *b, const tn_tensor *tensor, tn_type ty
     return tn_move_axis(b, tn_add_input(b, "", type), -1, 1);
 }
 
-int64_t tn_stored_index(const tn_tensor *tensor, int64_t index)
+int64_t tn_stored_index(const tn_tensor *tensor, const tn_shape *shape, int64_t index)
 {
     if (!tensor->stored_channels_last)
         return index;
-    const tn_shape *shape = &tensor->value->type.shape;
     int64_t channels = shape->dims[1], inner = tn_shape_product(shape, 2, shape->rank);
     int64_t within = index % (channels * inner);
     return index - within + within % inner * channels + within / inner;
+}
+
+int64_t tn_stored_stride(const tn_tensor *tensor, int axis)
+{
+    const tn_shape *shape = &tensor->value->type.shape;
+    int64_t stride = tn_shape_product(shape, axis + 1, shape->rank);
+    if (!tensor->stored_channels_last || axis == 0)
+        return stride;
+    return axis == 1 ? 1 : tn_size_mul(stride, shape->dims[1]);
 }
 
 int64_t tn_stored_inner(const tn_tensor *tensor)

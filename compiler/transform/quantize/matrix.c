@@ -40,7 +40,7 @@ static tenon_status open_product(const tn_quantizer *q, const float *b, int64_t 
     tn_add_output(&builder, "", tn_conv(&builder, x, filters, NULL, &conv));
     tenon_status status = tn_builder_finish(&builder);
     if (status == TENON_OK)
-        status = q->host->open(&graph, NULL, 0, probe, q->error);
+        status = q->host->open(&graph, NULL, 0, NULL, probe, q->error);
     tn_graph_free(&graph);
     return status;
 }
@@ -57,7 +57,7 @@ tenon_status tn_multiply_rows(const tn_quantizer *q, const float *a, const float
     tn_probe *probe = NULL;
     tenon_status status = open_product(q, b, m, n, k, &probe);
     if (status == TENON_OK)
-        status = q->host->run(probe, (const void *[]){a}, q->error);
+        status = q->host->run(probe, NULL, (const void *[]){a}, q->error);
     if (status == TENON_OK)
         memcpy(result, q->host->value(probe, 0), (size_t)(m * n) * sizeof *result);
     q->host->close(probe);

@@ -35,34 +35,61 @@ static int64_t patch_offset(const tn_node *node, int64_t place, int64_t tap)
     return offset + place * tn_shape_product(from, 1, from->rank);
 }
 
-bool tn_pick_patches(const tn_quantizer *q, const tn_node *node, const tn_recording *recording, int64_t wanted,
-                     tn_arena *arena, tn_patches *patches)
+static int64_t count_places(const tn_node *node)
 {
-    const tn_value *x = node->inputs[0], *y = node->outputs[0];
-    const tn_shape *filters = &node->inputs[1]->type.shape;
-    int64_t places = tn_element_count(&y->type) / y->type.shape.dims[tn_product_channel_axis(node, y)];
-    int64_t total = places * (int64_t)recording->count, count = total < wanted ? total : wanted;
-    *patches = (tn_patches){
-        .recording = recording,
-        .input = tn_tensor_of(q, x),
-        .is_signed = tn_has_signed_activations(q),
-        .count = count,
-        .taps = tn_shape_product(filters, 2, filters->rank),
-        .channel_stride = tn_shape_product(&x->type.shape, tn_product_channel_axis(node, x) + 1, x->type.shape.rank),
-        .samples = TN_NEW(arena, int32_t, count),
-    };
-    patches->offsets = TN_NEW(arena, int32_t, count * patches->taps);
-    if (!patches->samples || !patches->offsets)
-        return false;
+    const tn_value *y = node->outputs[0];
+    return tn_element_count(&y->type) / y->type.shape.dims[tn_product_channel_axis(node, y)];
+}
+
+/* `nodes` has the product at each sample's sizes, and they have `total` places together. */
+static void spread_patches(const tn_node *const *nodes, int64_t total, tn_patches *patches)
+{
+    int64_t count = patches->count, start = 0; /* of the sample's places */
+    int32_t sample = 0;
     for (int64_t i = 0; i < count; i++) {
         int64_t first = i * total / count, choices = (i + 1) * total / count - first;
         int64_t pick = first + (int64_t)(fmod((double)i * GOLDEN_FRACTION, 1) * (double)choices);
-        patches->samples[i] = (int32_t)(pick / places);
+        while (pick - start >= count_places(nodes[sample]))
+            start += count_places(nodes[sample++]);
+        patches->samples[i] = sample;
+        const tn_shape *shape = &nodes[sample]->inputs[0]->type.shape;
         for (int64_t tap = 0; tap < patches->taps; tap++) {
-            int64_t offset = patch_offset(node, pick % places, tap);
-            patches->offsets[tap * count + i] = offset < 0 ? -1 : (int32_t)tn_stored_index(patches->input, offset);
+            int64_t offset = patch_offset(nodes[sample], pick - start, tap);
+            patches->offsets[tap * count + i] =
+                offset < 0 ? -1 : (int32_t)tn_stored_index(patches->input, shape, offset);
         }
     }
+}
+
+bool tn_pick_patches(const tn_quantizer *q, const tn_node *node, const tn_recording *recording, int64_t wanted,
+                     tn_arena *arena, tn_patches *patches)
+{
+    const tn_shape *filters = &node->inputs[1]->type.shape;
+    *patches = (tn_patches){
+        .recording = recording,
+        .input = tn_tensor_of(q, node->inputs[0]),
+        .is_signed = tn_has_signed_activations(q),
+        .taps = tn_shape_product(filters, 2, filters->rank),
+        .channel_strides = TN_NEW(arena, int64_t, recording->count),
+    };
+    const tn_node **nodes = TN_NEW(arena, const tn_node *, recording->count);
+    if (!nodes || !patches->channel_strides)
+        return false;
+    int64_t total = 0, stride = tn_stored_stride(patches->input, tn_product_channel_axis(node, node->inputs[0]));
+    for (size_t sample = 0; sample < recording->count; sample++) {
+        const int64_t *variables = recording->variables + sample * q->variable_count;
+        nodes[sample] = tn_node_at(node, variables, arena);
+        if (!nodes[sample])
+            return false;
+        total += count_places(nodes[sample]);
+        patches->channel_strides[sample] = tn_size_at(stride, variables);
+    }
+    patches->count = total < wanted ? total : wanted;
+    patches->samples = TN_NEW(arena, int32_t, patches->count);
+    patches->offsets = TN_NEW(arena, int32_t, patches->count * patches->taps);
+    if (!patches->samples || !patches->offsets)
+        return false;
+    spread_patches(nodes, total, patches);
     return true;
 }
 
@@ -70,7 +97,6 @@ void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, fl
 {
     const tn_tensor *input = patches->input;
     const int32_t *offsets = patches->offsets + tap * patches->count;
-    int64_t channel_offset = tn_stored_index(input, channel * patches->channel_stride);
     bool integers = tn_is_only_quantized(input);
     int sign_bit = patches->is_signed ? TN_INT8_OFFSET : 0;
     float zero = (float)input->zero_point, steps_per_unit = gain / input->scale;
@@ -78,7 +104,7 @@ void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, fl
         values[i] = errors[i] = 0;
         if (offsets[i] < 0)
             continue;
-        int64_t at = offsets[i] + channel_offset;
+        int64_t at = offsets[i] + channel * patches->channel_strides[patches->samples[i]];
         const void *quantized = patches->recording->quantized[patches->samples[i]];
         const float *exact = patches->recording->exact[patches->samples[i]];
         values[i] =

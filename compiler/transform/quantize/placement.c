@@ -113,6 +113,39 @@ static void find_whole_numbers(tn_quantizer *q)
     }
 }
 
+static void find_size_tensors(tn_quantizer *q)
+{
+    const tn_graph *graph = q->graph;
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tn_node *node = graph->nodes.items[n];
+        bool has_sizes = tn_node_is_open(node), has_data = node->op == TN_OP_RANDOM;
+        for (int i = 0; i < node->input_count; i++)
+            if (tn_is_variable(node->inputs[i]))
+                *(tn_tensor_of(q, node->inputs[i])->only_sizes ? &has_sizes : &has_data) = true;
+        for (int i = 0; i < node->output_count; i++)
+            tn_tensor_of(q, node->outputs[i])->only_sizes = has_sizes && !has_data;
+    }
+    for (size_t n = graph->nodes.count; n-- > 0;) {
+        const tn_node *node = graph->nodes.items[n];
+        bool decides = node->op == TN_OP_MEASURE;
+        for (int i = 0; i < node->output_count; i++)
+            decides |= tn_tensor_of(q, node->outputs[i])->decides_size;
+        for (int i = 0; i < node->input_count && decides && tn_role_of(node) != TN_ROLE_PRODUCT; i++)
+            if (tn_is_variable(node->inputs[i]))
+                tn_tensor_of(q, node->inputs[i])->decides_size = true;
+    }
+}
+
+/* What only the sizes give, such as positions, would leave its range at a size that no sample had. */
+static tn_role role_in_model(const tn_quantizer *q, const tn_node *node)
+{
+    tn_role role = tn_role_of(node);
+    bool is_exact = role != TN_ROLE_PRODUCT && tn_tensor_of(q, node->outputs[0])->decides_size;
+    for (int i = 0; i < node->input_count; i++)
+        is_exact |= node->inputs[i] && tn_tensor_of(q, node->inputs[i])->only_sizes;
+    return role_if(!is_exact && !q->kept_float[node->outputs[0]->id], role);
+}
+
 static bool gives_probabilities(const tn_quantizer *q, const tn_node *node)
 {
     if (node->op == TN_OP_SOFTMAX)
@@ -138,13 +171,14 @@ tenon_status tn_list_stages(tn_quantizer *q)
         return tn_out_of_memory(q->error);
     describe_tensors(q);
     find_whole_numbers(q);
+    find_size_tensors(q);
     for (size_t n = 0; n < q->graph->nodes.count; n++) {
         const tn_node *node = q->graph->nodes.items[n];
         tn_tensor_of(q, node->outputs[0])->probabilities = gives_probabilities(q, node);
         if (tn_tensor_of(q, node->outputs[0])->source)
             continue; /* a clamp that an earlier stage took */
         tn_stage *stage = &q->stages.items[q->stages.count++];
-        *stage = (tn_stage){.node = node, .role = role_if(!q->kept_float[node->outputs[0]->id], tn_role_of(node))};
+        *stage = (tn_stage){.node = node, .role = role_in_model(q, node)};
         stage->clamp = following_clamp(q, stage);
         stage->results = stage->clamp ? stage->clamp->outputs : node->outputs;
         for (int i = 0; i < node->output_count; i++)
@@ -183,7 +217,7 @@ static void quantize_port(tn_quantizer *q, const tn_value *value)
 {
     tn_tensor *tensor = tn_tensor_of(q, value);
     if (value->type.dtype != TENON_FLOAT32 || !tn_is_variable(value) || !tn_element_count(&value->type) ||
-        tensor->whole_numbers || tensor->float_port)
+        tensor->whole_numbers || tensor->float_port || tn_must_stay_exact(tensor))
         return;
     /* A range file has no columns to measure, but it does have the parts' ranges. */
     const tn_node *concat = concat_behind(value);

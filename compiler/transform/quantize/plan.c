@@ -15,13 +15,14 @@
 /* How far past the target each attempt aims, in dB. After the last, everything stays in float. */
 static const double margins[] = {1, 1, 3, 6};
 
-static tenon_status find_scales(tn_quantizer *q)
+static tenon_status find_scales(tn_quantizer *q, tn_builder *b)
 {
     tn_place_integers(q);
     tn_trace_channels(q);
     tn_choose_layouts(q);
     TN_TRY(tn_find_extremes(q));
-    if (tn_find_unlike_parts(q))
+    bool has_unseen = tn_widen_unseen(q, b);
+    if (tn_find_unlike_parts(q) || has_unseen)
         tn_place_integers(q); /* this only takes tensors away */
     TN_TRY(tn_equalize(q));
     return tn_choose_scales(q);
@@ -101,7 +102,7 @@ tenon_status tn_plan_quantization(tn_quantizer *q, tn_builder *b, tn_outcome *ou
 {
     TN_TRY(tn_list_stages(q));
     TN_TRY(tn_screen_samples(q, b));
-    TN_TRY(find_scales(q));
+    TN_TRY(find_scales(q, b));
     if (q->settings->ranges)
         TN_TRY(tn_take_widths(q));
     if (!q->used.count) {

@@ -7,6 +7,31 @@ bool tn_is_quantized_graph(const tn_graph *graph)
            tn_graph_has(graph, TN_OP_RELABEL);
 }
 
+static bool is_size_of_input(const tn_graph *graph, int64_t size)
+{
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        for (int axis = 0; axis < graph->inputs.items[i].value->type.shape.rank; axis++)
+            if (graph->inputs.items[i].value->type.shape.dims[axis] == size)
+                return true;
+    return false;
+}
+
+/* Fitting and checking each take only some of the samples, and a cache that had missed the others would not fit them.
+ */
+static tenon_status refuse_growth(const tn_graph *graph, const tn_value *state, tenon_error *error)
+{
+    for (int axis = 0; axis < state->type.shape.rank; axis++) {
+        int64_t size = state->type.shape.dims[axis];
+        if (tn_is_open(size) && !is_size_of_input(graph, size))
+            return tn_fail(error, TENON_UNSUPPORTED,
+                           "the state '%.200s' has a size of its own, %s, so it cannot be calibrated; run 'tenon "
+                           "quantize' without --feed, on samples of that input too, and give --feed when you compile "
+                           "the result",
+                           state->name ? state->name : "", tn_size_text(size).text);
+    }
+    return TENON_OK;
+}
+
 tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error)
 {
     if (tn_is_quantized_graph(graph))
@@ -20,6 +45,8 @@ tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error)
                            "%.200s '%.1000s': a loop or a branch that is decided at run time cannot be quantised",
                            node->layer->kind, node->layer->name);
     }
+    for (size_t i = 0; i < graph->states.count; i++)
+        TN_TRY(refuse_growth(graph, graph->states.items[i].current, error));
     return TENON_OK;
 }
 

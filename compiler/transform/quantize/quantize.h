@@ -5,7 +5,7 @@
 
 #include "compiler/base/buffer.h"
 #include "compiler/base/map.h"
-#include "compiler/graph/graph.h"
+#include "compiler/transform/narrow.h"
 
 typedef enum tn_range_method {
     TN_RANGE_LEAST_ERROR,
@@ -44,8 +44,9 @@ typedef struct tn_quantize_settings {
 typedef struct tn_calibration_set {
     size_t count;         /* 0 only with settings->ranges; weights are then rounded to the nearest */
     size_t skipped_files; /* for the report */
-    /* Fills one buffer per input of the graph. Samples are read several times. */
-    tenon_status (*read)(void *user, size_t index, void *const *inputs, tenon_error *error);
+    /* Fills one buffer per input of the graph, and gives the shape of what each holds. Samples are read several times.
+     */
+    tenon_status (*read)(void *user, size_t index, void *const *inputs, tn_shape *shapes, tenon_error *error);
     const char *(*name)(void *user, size_t index, size_t input); /* for messages */
     void *user;
 } tn_calibration_set;
@@ -54,9 +55,9 @@ typedef struct tn_calibration_set {
  * values can be read after each run. The first four callbacks are the functions of compiler/pipeline/probe.h. */
 typedef struct tn_probe tn_probe;
 typedef struct tn_quantize_host {
-    tenon_status (*open)(const tn_graph *graph, const tn_value *const *values, size_t count, tn_probe **probe,
-                         tenon_error *error);
-    tenon_status (*run)(tn_probe *probe, const void *const *inputs, tenon_error *error);
+    tenon_status (*open)(const tn_graph *graph, const tn_value *const *values, size_t count, const tn_size_span *spans,
+                         tn_probe **probe, tenon_error *error);
+    tenon_status (*run)(tn_probe *probe, int64_t *variables, const void *const *inputs, tenon_error *error);
     const void *(*value)(const tn_probe *probe, size_t index);
     void (*close)(tn_probe *probe);
     void (*progress)(const void *user, const char *stage, size_t done, size_t total);
@@ -65,7 +66,7 @@ typedef struct tn_quantize_host {
 
 bool tn_is_quantized_graph(const tn_graph *graph);
 
-/* Refuses a graph that is quantised already, or that has a loop or a branch. */
+/* Refuses a graph that is quantised already, or that has a loop, a branch or a state that grows. */
 tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error);
 
 /* Takes an optimised float graph. Warnings are added to its notes, and a few lines on the outcome to `report`. */

@@ -24,9 +24,13 @@ typedef struct tn_tensor {
     bool whole_numbers;            /* it holds indices or counts in float32, which an integer port would spoil */
     bool stored_channels_last;     /* see layout.c */
     bool unlike_parts;             /* a concatenation that one scale cannot serve */
+    bool only_sizes;               /* it would be a constant if the sizes were fixed */
+    bool decides_size;     /* a size follows from it with no product in between, so it is never rounded itself */
+    int64_t values_seen;   /* by calibration */
+    double usual_elements; /* see cost.c */
 
-    /* Element i belongs to channel i / inner % channels. A "gain" is the factor by which cross-layer equalisation
-     * multiplies a channel; see equalize.c. */
+    /* Element i belongs to channel i / inner % channels, where only `inner` may be open. A "gain" is the factor by
+     * which cross-layer equalisation multiplies a channel; see equalize.c. */
     int64_t channels, inner;
     float *lows, *highs;          /* per channel, zero included */
     bool forbids_gains;           /* on a root, this holds for its whole set */
@@ -53,6 +57,7 @@ typedef struct tn_stage {
     tn_value *const *results;
     tn_role role;
     bool integer;
+    double usual_multiply_adds;
 
     /* Of an integer product, once it is fitted. The weights have the float ones' layout. */
     int8_t *weights;
@@ -87,7 +92,27 @@ typedef struct tn_quantizer {
     size_t held_out_count; /* the first so many of `checked` are left out of fitting, if any other remains */
     void **inputs;         /* the current sample */
     float **reals;         /* the same as float32, for each input that is float32 or float16; otherwise NULL */
+    tn_shape *shapes;      /* of those inputs */
+
+    /* Each of these has an entry for each variable of the graph's open sizes. */
+    size_t variable_count;
+    int64_t *variables;  /* of the current sample. Those that the data decide are the usual ones until a probe runs */
+    int64_t *usual;      /* their means over the samples, for estimates of time and memory */
+    tn_size_span *spans; /* what the samples have, to which the probes are narrowed */
+
+    TN_LIST(struct tn_layer_condition) conditions; /* what the layers require of the inputs' sizes */
 } tn_quantizer;
+
+static inline int64_t tn_count_at(const tn_value *value, const int64_t *variables)
+{
+    tn_shape shape = tn_shape_at(&value->type.shape, variables);
+    return tn_shape_product(&shape, 0, shape.rank);
+}
+
+static inline size_t tn_bytes_at(const tn_value *value, const int64_t *variables)
+{
+    return (size_t)tn_count_at(value, variables) * tenon_dtype_size(value->type.dtype);
+}
 
 static inline tn_tensor *tn_tensor_of(const tn_quantizer *q, const tn_value *value)
 {
@@ -102,6 +127,12 @@ static inline bool tn_is_variable(const tn_value *value)
 static inline float tn_gain(const tn_tensor *tensor, int64_t channel)
 {
     return tensor->gains ? tensor->gains[channel] : 1;
+}
+
+/* Of a port. An output is rounded only as it leaves, so the sizes that follow from it do not change. */
+static inline bool tn_must_stay_exact(const tn_tensor *port)
+{
+    return port->only_sizes || (port->decides_size && !port->source);
 }
 
 static inline bool tn_is_integer_product(const tn_stage *stage)
@@ -150,11 +181,14 @@ void tn_separate_tensors(tn_quantizer *q);
 
 /* ---- cost.c ---- */
 
+/* Finds the sizes of the tensors and stages, at q->usual, for the functions below. */
+tenon_status tn_weigh_stages(tn_quantizer *q);
+
 /* Times in units of an 8-bit multiply-add: of a run with the integers placed as they are, of a run in float, and of one
  * stage in float. */
 double tn_run_cost(const tn_quantizer *q);
 double tn_float_run_cost(const tn_quantizer *q);
-double tn_float_cost(const tn_stage *stage);
+double tn_float_cost(const tn_quantizer *q, const tn_stage *stage);
 
 /* ---- layout.c: the order in which a tensor's elements are observed and stored ---- */
 
@@ -164,12 +198,30 @@ void tn_choose_layouts(tn_quantizer *q);
 tn_value *tn_to_stored(tn_builder *b, const tn_tensor *tensor, tn_value *value);
 tn_value *tn_add_stored_input(tn_builder *b, const tn_tensor *tensor, tn_type type);
 
-int64_t tn_stored_index(const tn_tensor *tensor, int64_t index);
+/* `shape` is the tensor's on some sample. */
+int64_t tn_stored_index(const tn_tensor *tensor, const tn_shape *shape, int64_t index);
+
+/* These two may be open. */
+int64_t tn_stored_stride(const tn_tensor *tensor, int axis);
 int64_t tn_stored_inner(const tn_tensor *tensor);
+
+/* ---- sample_sizes.c ---- */
+
+tenon_status tn_start_sizes(tn_quantizer *q);
+
+/* Sets q->variables from q->shapes, and fails if those disagree. */
+tenon_status tn_take_sizes(tn_quantizer *q, size_t sample);
+
+/* Fails if some layer cannot take the current sample's sizes. A probe that was narrowed to them would not compile. */
+tenon_status tn_check_conditions(const tn_quantizer *q, size_t sample);
+
+/* Takes the sizes of the index-th of `count` samples into q->spans, and after the last sets q->usual. `sums` starts as
+ * a zero for each variable. */
+void tn_tally_sizes(tn_quantizer *q, int64_t *sums, size_t index, size_t count);
 
 /* ---- samples.c ---- */
 
-/* Reads a sample into q->inputs. */
+/* Reads a sample into q->inputs, and its sizes into q->variables. */
 tenon_status tn_load_sample(tn_quantizer *q, size_t sample);
 
 /* The index-th of `count` samples that are spread evenly over the list. */
@@ -178,7 +230,7 @@ static inline size_t tn_spread(tn_sample_list list, size_t index, size_t count)
     return list.items[(uint64_t)index * list.count / count];
 }
 
-/* Fills the lists of samples, and notes in `b` what is amiss with them. */
+/* Fills the lists of samples and what is known of their sizes, and notes in `b` what is amiss with them. */
 tenon_status tn_screen_samples(tn_quantizer *q, tn_builder *b);
 
 /* ---- calibrate.c: statistics over the samples ---- */
@@ -190,6 +242,9 @@ tenon_status tn_open_float_probe(const tn_quantizer *q, const tn_value *const *v
 
 tenon_status tn_find_extremes(tn_quantizer *q);
 tenon_status tn_fill_histograms(tn_quantizer *q);
+
+/* Keeps in float the tensors that were empty on every sample; true if the integers must be placed again. */
+bool tn_widen_unseen(tn_quantizer *q, tn_builder *b);
 
 /* The extremes after the gains, within the limits. */
 tn_range tn_channel_range(const tn_tensor *tensor, int64_t channel);
@@ -221,7 +276,7 @@ tn_range tn_clamp_bounds(const tn_quantizer *q, const tn_tensor *tensor);
 tn_range tn_pixel_range(const tenon_preprocess *preprocess);
 
 /* What rounding to the tensor's scale makes of its values. */
-void tn_round_values(const tn_tensor *tensor, const float *values, float *rounded);
+void tn_round_values(const tn_tensor *tensor, const float *values, int64_t count, float *rounded);
 
 /* ---- ranges.c: range files ---- */
 
@@ -262,7 +317,8 @@ void tn_emit_stage(const tn_quantizer *q, tn_builder *b, const tn_stage *stage, 
 tenon_status tn_emit_graph(const tn_quantizer *q, tn_graph *target);
 
 /* Compiles the whole graph in a form, with float32 inputs, to show `values` in their stored order. The first `given`
- * of those, in the order of their stages, are not computed or shown: they are further inputs. */
+ * of those, in the order of their stages, are not computed or shown: they are further inputs. The sizes that the
+ * data decide are given too, as variables. */
 tenon_status tn_open_whole_probe(const tn_quantizer *q, tn_form form, const tn_value *const *values, size_t given,
                                  size_t count, tn_probe **probe);
 

@@ -17,12 +17,12 @@ static tenon_status start_tracks(tn_tracks *t)
     size_t *live = TN_NEW(&q->arena, size_t, t->stage_count), peak = 1;
     if (!live)
         return tn_out_of_memory(q->error);
-    tn_add_live_bytes(t, TN_FORM_ORIGINAL, live);
-    tn_add_live_bytes(t, TN_FORM_PLANNED, live);
+    tn_add_live_bytes(t, TN_FORM_ORIGINAL, q->usual, live);
+    tn_add_live_bytes(t, TN_FORM_PLANNED, q->usual, live);
     for (size_t s = 0; s < t->stage_count; s++)
         peak = live[s] > peak ? live[s] : peak;
     size_t count = tn_at_most(tn_at_most(q->fitting.count, MOST_SAMPLES), TN_TRACK_BYTES / peak + 1);
-    TN_TRY(tn_reset_tracks(t, 2 * count));
+    TN_TRY(tn_reset_tracks(t, 2 * count, count));
     for (size_t track = 0; track < count; track++) {
         TN_TRY(tn_start_track(t, track, tn_spread(q->fitting, track, count)));
         for (size_t i = 0; i < t->sources.count; i++) {
@@ -42,7 +42,7 @@ static tenon_status run_stage(const tn_tracks *t, size_t index, tn_form form, tn
     for (int i = 0, count = 0; i < node->input_count; i++)
         if (tn_is_variable(node->inputs[i]))
             inputs[count++] = tn_on_tracks(t, node->inputs[i])[track];
-    TN_TRY(q->host->run(probe, inputs, q->error));
+    TN_TRY(q->host->run(probe, tn_track_variables(t, track), inputs, q->error));
     tn_leave_stage(t, track, index);
     for (int i = 0; i < node->output_count; i++) {
         /* Both models make the float one's choices, or they would go on to compare different rows. */
@@ -60,7 +60,7 @@ static tenon_status advance(const tn_tracks *t, size_t index, tn_form form)
     const tn_stage *stage = &q->stages.items[index];
     const void **inputs = TN_NEW(&q->arena, const void *, stage->node->input_count);
     tn_probe *probe = NULL;
-    tenon_status status = inputs ? tn_open_stage(q, stage, form, &probe) : tn_out_of_memory(q->error);
+    tenon_status status = inputs ? tn_open_stage(t, stage, form, &probe) : tn_out_of_memory(q->error);
     for (size_t i = 0; i < t->count / 2 && status == TENON_OK; i++)
         status = run_stage(t, index, form, probe, inputs, first_track(t, form) + i);
     q->host->close(probe);
@@ -76,7 +76,8 @@ static tenon_status replay_stages(tn_tracks *t)
         q->host->progress(q->host->user, "fitting weights", s, t->stage_count);
         if (tn_is_integer_product(stage)) {
             void **x = tn_on_tracks(t, stage->node->inputs[0]);
-            TN_TRY(tn_fit_product(q, stage, &(tn_recording){x, x + first_track(t, TN_FORM_PLANNED), t->count / 2}));
+            TN_TRY(tn_fit_product(
+                q, stage, &(tn_recording){x, x + first_track(t, TN_FORM_PLANNED), t->variables, t->sample_count}));
         }
         if (s + 1 < t->stage_count) {
             TN_TRY(advance(t, s, TN_FORM_ORIGINAL));

@@ -91,7 +91,9 @@ static void note_float_port(tn_builder *b, const tn_quantizer *q, const char *ki
     const tn_tensor *tensor = tn_tensor_of(q, port->value);
     if (port->value->type.dtype == TENON_FLOAT32 && tensor->whole_numbers)
         tn_note(b, "%s '%s' holds whole numbers or is compared exactly, so it stays float32", kind, port->name);
-    else if (tensor->float_port)
+    else if (port->value->type.dtype == TENON_FLOAT32 && tn_must_stay_exact(tensor))
+        tn_note(b, "%s '%s' decides a size or follows from sizes alone, so it stays float32", kind, port->name);
+    else if (tensor->float_port && (tensor->values_seen || q->settings->ranges || !tensor->observed))
         tn_note(b, "%s '%s' holds values of unlike ranges, which one 8-bit scale cannot serve, so it stays float32",
                 kind, port->name);
 }

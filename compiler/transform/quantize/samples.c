@@ -30,12 +30,16 @@ typedef enum sample_kind {
 typedef struct input_summary {
     float *magnitudes; /* the largest of each sample */
     float low, high;
-    const void *repeated; /* the first sample, while every other equals it */
+    const void *repeated; /* the first sample, while every other equals it as far as both go */
+    size_t repeated_bytes;
+    bool has_values;
 } input_summary;
 
+/* They have room for the upper bounds, but only the pages that a sample fills are ever touched. */
 static tenon_status allocate_inputs(tn_quantizer *q)
 {
-    q->reals = TN_NEW(&q->arena, float *, q->graph->inputs.count);
+    q->shapes = TN_NEW(&q->arena, tn_shape, q->graph->inputs.count);
+    q->reals = q->shapes ? TN_NEW(&q->arena, float *, q->graph->inputs.count) : NULL;
     q->inputs = q->reals ? TN_NEW(&q->arena, void *, q->graph->inputs.count) : NULL;
     for (size_t i = 0; q->inputs && i < q->graph->inputs.count; i++) {
         const tn_type *type = &q->graph->inputs.items[i].value->type;
@@ -43,7 +47,7 @@ static tenon_status allocate_inputs(tn_quantizer *q)
         if (type->dtype == TENON_FLOAT32)
             q->reals[i] = q->inputs[i];
         if (type->dtype == TENON_FLOAT16)
-            q->reals[i] = TN_NEW(&q->arena, float, tn_element_count(type));
+            q->reals[i] = TN_NEW(&q->arena, float, tn_type_bytes(type) / tenon_dtype_size(TENON_FLOAT16));
         if (!q->inputs[i] || (type->dtype == TENON_FLOAT16 && !q->reals[i]))
             return tn_out_of_memory(q->error);
     }
@@ -55,11 +59,12 @@ tenon_status tn_load_sample(tn_quantizer *q, size_t sample)
     if (!q->inputs)
         TN_TRY(allocate_inputs(q));
     const tn_calibration_set *samples = q->samples;
-    TN_TRY(samples->read(samples->user, sample, q->inputs, q->error));
+    TN_TRY(samples->read(samples->user, sample, q->inputs, q->shapes, q->error));
+    TN_TRY(tn_take_sizes(q, sample));
     for (size_t i = 0; i < q->graph->inputs.count; i++) {
         const tn_port *port = &q->graph->inputs.items[i];
         const tn_type *type = &port->value->type;
-        int64_t count = tn_element_count(type);
+        int64_t count = tn_count_at(port->value, q->variables);
         for (int64_t j = 0; type->dtype == TENON_FLOAT16 && j < count; j++)
             q->reals[i][j] = (float)tn_load_real(TENON_FLOAT16, q->inputs[i], j);
         if (q->reals[i] && !tn_all_finite(q->reals[i], count))
@@ -67,7 +72,7 @@ tenon_status tn_load_sample(tn_quantizer *q, size_t sample)
                            "%s: this calibration sample for input '%s' holds NaN or infinity; repair or remove it",
                            samples->name(samples->user, sample, i), port->name);
         if (q->rounds_samples && tn_is_integer_input(q, i))
-            tn_round_values(tn_tensor_of(q, port->value), q->inputs[i], q->inputs[i]);
+            tn_round_values(tn_tensor_of(q, port->value), q->inputs[i], count, q->inputs[i]);
     }
     return TENON_OK;
 }
@@ -90,9 +95,8 @@ static bool has_few_values(const float *values, int64_t count)
 
 static tenon_status summarize_sample(tn_quantizer *q, size_t input, size_t sample, input_summary *summary)
 {
-    const tn_type *type = &q->graph->inputs.items[input].value->type;
     const float *values = q->reals[input];
-    int64_t count = values ? tn_element_count(type) : 0;
+    int64_t count = values ? tn_count_at(q->graph->inputs.items[input].value, q->variables) : 0;
     size_t bytes = (size_t)count * sizeof *values;
     if (!count)
         return TENON_OK;
@@ -102,13 +106,16 @@ static tenon_status summarize_sample(tn_quantizer *q, size_t input, size_t sampl
         high = values[i] > high ? values[i] : high;
     }
     summary->magnitudes[sample] = fmaxf(-low, high);
-    summary->low = sample ? fminf(summary->low, low) : low;
-    summary->high = sample ? fmaxf(summary->high, high) : high;
-    if (!sample && (q->samples->count > 1 || has_few_values(values, count))) {
+    bool is_first = !summary->has_values;
+    summary->has_values = true;
+    summary->low = is_first ? low : fminf(summary->low, low);
+    summary->high = is_first ? high : fmaxf(summary->high, high);
+    if (is_first && (q->samples->count > 1 || has_few_values(values, count))) {
         summary->repeated = tn_arena_copy(&q->arena, values, bytes);
+        summary->repeated_bytes = bytes;
         return summary->repeated ? TENON_OK : tn_out_of_memory(q->error);
     }
-    if (summary->repeated && memcmp(summary->repeated, values, bytes) != 0)
+    if (summary->repeated && memcmp(summary->repeated, values, tn_at_most(bytes, summary->repeated_bytes)) != 0)
         summary->repeated = NULL;
     return TENON_OK;
 }
@@ -171,7 +178,7 @@ static tenon_status find_outliers(tn_quantizer *q, tn_builder *b, size_t input, 
         if (magnitudes[sample] <= bound)
             continue;
         TN_TRY(tn_load_sample(q, sample));
-        bool is_marked = holds_mark(q->reals[input], tn_element_count(&port->value->type), bound, magnitudes[sample]);
+        bool is_marked = holds_mark(q->reals[input], tn_count_at(port->value, q->variables), bound, magnitudes[sample]);
         kinds[sample] = is_marked || kinds[sample] == MARKED ? MARKED : RARE;
         first = is_marked && !marked++ ? sample : first;
     }
@@ -227,19 +234,23 @@ static tenon_status share_out(tn_quantizer *q, const sample_kind *kinds)
 
 tenon_status tn_screen_samples(tn_quantizer *q, tn_builder *b)
 {
+    TN_TRY(tn_start_sizes(q));
     size_t count = q->samples->count, inputs = q->graph->inputs.count;
     if (!count)
         return TENON_OK;
     input_summary *summaries = TN_NEW(&q->arena, input_summary, inputs);
     float *magnitudes = TN_NEW(&q->arena, float, inputs *count);
     sample_kind *kinds = TN_NEW(&q->arena, sample_kind, count);
-    if (!summaries || !magnitudes || !kinds)
+    int64_t *sums = TN_NEW(&q->arena, int64_t, q->variable_count);
+    if (!summaries || !magnitudes || !kinds || !sums)
         return tn_out_of_memory(q->error);
     for (size_t i = 0; i < inputs; i++)
         summaries[i].magnitudes = magnitudes + i * count;
     for (size_t sample = 0; sample < count; sample++) {
         q->host->progress(q->host->user, "reading samples", sample, count);
         TN_TRY(tn_load_sample(q, sample));
+        TN_TRY(tn_check_conditions(q, sample));
+        tn_tally_sizes(q, sums, sample, count);
         for (size_t i = 0; i < inputs; i++)
             TN_TRY(summarize_sample(q, i, sample, &summaries[i]));
     }
@@ -257,5 +268,6 @@ tenon_status tn_screen_samples(tn_quantizer *q, tn_builder *b)
         ordinary += kinds[sample] == ORDINARY;
     if (ordinary < count / 2) /* with many inputs, each sample may be an outlier of one */
         memset(kinds, 0, count * sizeof *kinds);
+    TN_TRY(tn_weigh_stages(q));
     return share_out(q, kinds);
 }

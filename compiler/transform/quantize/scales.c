@@ -98,12 +98,12 @@ static void set_scale(tn_tensor *tensor)
     tensor->zero_point = (int32_t)lrintf(fminf(-tensor->range.low / tensor->scale, TN_STEPS));
 }
 
-void tn_round_values(const tn_tensor *tensor, const float *values, float *rounded)
+void tn_round_values(const tn_tensor *tensor, const float *values, int64_t count, float *rounded)
 {
     const float whole = 0x1.8p23F; /* a sum with this has no fraction, and unlike rintf the loop vectorises */
     float scale = tensor->scale, steps_per_unit = 1 / scale;
     float low = (float)-tensor->zero_point, high = low + TN_STEPS;
-    for (int64_t i = 0, count = tn_element_count(&tensor->value->type); i < count; i++) {
+    for (int64_t i = 0; i < count; i++) {
         float steps = values[i] * steps_per_unit;
         steps = steps > low ? steps : low;
         steps = (steps < high ? steps : high) + whole;

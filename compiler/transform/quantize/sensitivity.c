@@ -56,6 +56,11 @@ static bool list_noisy_cuts(survey *s, const tn_accuracy_check *check, double al
     return true;
 }
 
+static int64_t *variables_of(const survey *s)
+{
+    return tn_track_variables(&s->tracks, EXACT_TRACK);
+}
+
 static bool is_track_candidate(const survey *s, size_t track, const tn_value *value)
 {
     return track != EXACT_TRACK && tn_tensor_of(s->q, value)->candidate == s->first_candidate + track;
@@ -73,7 +78,7 @@ static bool gather_inputs(const survey *s, const stage_run *p, size_t track)
         void *const *data = tn_on_tracks(&s->tracks, tensor->value);
         const void *own = data[track] ? data[track] : data[EXACT_TRACK];
         if (p->stage->integer && is_track_candidate(s, track, tensor->value) && !tn_is_only_quantized(tensor)) {
-            tn_round_values(tensor, own, p->rounded[i]);
+            tn_round_values(tensor, own, tn_count_at(tensor->value, variables_of(s)), p->rounded[i]);
             own = p->rounded[i];
         }
         differs |= own != data[EXACT_TRACK];
@@ -89,16 +94,16 @@ static tenon_status take_result(const survey *s, stage_run *p, size_t track, int
     size_t cut = s->cut_of[value->id];
     if (is_track_candidate(s, track, value) && tn_is_only_quantized(tensor)) {
         float *rounded = p->rounded[p->stage->node->input_count];
-        tn_round_values(tensor, data, rounded);
+        tn_round_values(tensor, data, tn_count_at(value, variables_of(s)), rounded);
         data = rounded;
     }
     if (cut && track == EXACT_TRACK)
-        p->exact[result] = tn_arena_copy(&p->arena, data, tn_type_bytes(&value->type));
+        p->exact[result] = tn_arena_copy(&p->arena, data, tn_bytes_at(value, variables_of(s)));
     if (cut && !p->exact[result])
         return tn_out_of_memory(s->q->error);
     if (cut && track != EXACT_TRACK)
         s->sensitivity[(cut - 1) * s->candidates->count + s->first_candidate + track - 1] +=
-            tn_compare_columns(s->cuts.items[cut - 1], p->exact[result], data, false);
+            tn_compare_columns(s->cuts.items[cut - 1], variables_of(s), p->exact[result], data, false);
     bool is_decision = track != EXACT_TRACK && !tn_is_float(value->type.dtype); /* those stay the float model's */
     return is_decision ? TENON_OK : tn_store_on_track(&s->tracks, track, value, TN_FORM_SCALED, data);
 }
@@ -113,8 +118,8 @@ static tenon_status run_track(const survey *s, stage_run *p, size_t track)
         return TENON_OK;
     tn_probe **probe = has_weights ? &p->with_weights : &p->in_float;
     if (!*probe)
-        TN_TRY(tn_open_stage(q, stage, has_weights ? TN_FORM_WEIGHTS : TN_FORM_SCALED, probe));
-    TN_TRY(q->host->run(*probe, p->inputs, q->error));
+        TN_TRY(tn_open_stage(&s->tracks, stage, has_weights ? TN_FORM_WEIGHTS : TN_FORM_SCALED, probe));
+    TN_TRY(q->host->run(*probe, variables_of(s), p->inputs, q->error));
     if (track != EXACT_TRACK)
         tn_leave_stage(&s->tracks, track, p->index);
     for (int r = 0; r < stage->node->output_count; r++)
@@ -122,7 +127,7 @@ static tenon_status run_track(const survey *s, stage_run *p, size_t track)
     return TENON_OK;
 }
 
-static bool allocate_stage_run(stage_run *p)
+static bool allocate_stage_run(const survey *s, stage_run *p)
 {
     const tn_node *node = p->stage->node;
     p->inputs = TN_NEW(&p->arena, const void *, node->input_count);
@@ -130,7 +135,7 @@ static bool allocate_stage_run(stage_run *p)
     bool ok = p->inputs && p->rounded;
     for (int i = 0; ok && p->stage->integer && i <= node->input_count; i++) {
         const tn_value *value = i < node->input_count ? node->inputs[i] : node->outputs[0];
-        p->rounded[i] = TN_NEW(&p->arena, float, tn_is_variable(value) ? tn_element_count(&value->type) : 0);
+        p->rounded[i] = TN_NEW(&p->arena, float, tn_is_variable(value) ? tn_count_at(value, variables_of(s)) : 0);
         ok = p->rounded[i];
     }
     return ok;
@@ -139,7 +144,7 @@ static bool allocate_stage_run(stage_run *p)
 static tenon_status pass_stage(const survey *s, size_t index)
 {
     stage_run p = {.index = index, .stage = &s->q->stages.items[index]};
-    tenon_status status = allocate_stage_run(&p) ? TENON_OK : tn_out_of_memory(s->q->error);
+    tenon_status status = allocate_stage_run(s, &p) ? TENON_OK : tn_out_of_memory(s->q->error);
     for (size_t track = 0; track < s->tracks.count && status == TENON_OK; track++)
         status = run_track(s, &p, track);
     tn_leave_stage(&s->tracks, EXACT_TRACK, index);
@@ -170,7 +175,7 @@ static size_t affordable_samples(const survey *s)
     for (size_t stage = 0, started = 0; stage < q->stages.count; stage++) {
         while (started < s->candidates->count && s->candidates->items[started].first_stage <= stage)
             started++;
-        work += (double)started * tn_float_cost(&q->stages.items[stage]);
+        work += (double)started * tn_float_cost(q, &q->stages.items[stage]);
     }
     double budget = fmin(fmax(RUNS_PER_SAMPLE * (double)q->used.count * tn_float_run_cost(q), LEAST_WORK), MOST_WORK);
     return tn_at_most((size_t)fmin(fmax(budget / work, LEAST_SAMPLES), MOST_SAMPLES), q->checked.count);
@@ -183,15 +188,17 @@ static tenon_status run_samples(survey *s, size_t worst)
     size_t *live = TN_NEW(&q->arena, size_t, q->stages.count), count = s->sample_count;
     if (!live)
         return tn_out_of_memory(q->error);
-    tn_add_live_bytes(&s->tracks, TN_FORM_SCALED, live);
     size_t total = count * s->candidates->count;
     for (size_t i = 0; i < count; i++) {
         size_t sample = q->checked.items[(worst + i * q->checked.count / count) % q->checked.count];
+        TN_TRY(tn_load_sample(q, sample));
+        memset(live, 0, q->stages.count * sizeof *live);
+        tn_add_live_bytes(&s->tracks, TN_FORM_SCALED, q->variables, live);
         for (s->first_candidate = 0; s->first_candidate < s->candidates->count;
              s->first_candidate += s->tracks.count - 1) {
             q->host->progress(q->host->user, "finding harmful tensors", i * s->candidates->count + s->first_candidate,
                               total);
-            TN_TRY(tn_reset_tracks(&s->tracks, 1 + batch_size(s, live)));
+            TN_TRY(tn_reset_tracks(&s->tracks, 1 + batch_size(s, live), 1));
             TN_TRY(tn_start_track(&s->tracks, EXACT_TRACK, sample));
             for (size_t stage = 0; stage < q->stages.count; stage++)
                 TN_TRY(pass_stage(s, stage));

@@ -15,20 +15,25 @@ typedef struct tn_tracks {
     size_t *needed_by;                 /* per tensor: one more than the last stage that reads it, or 0 */
     TN_LIST(const tn_value *) sources; /* the inputs and states that are needed */
     tn_probe *source_probe;
+    tn_size_span *spans; /* by variable, for tn_open_stage */
 
     size_t count;
     void **data; /* [tensor][track], each on the heap or NULL */
+    /* Tracks that follow one sample share its sizes, so that their tensors can be compared. */
+    size_t sample_count;
+    int64_t *variables; /* [sample][variable] */
 } tn_tracks;
 
 /* Prepares zeroed tracks for the first `stage_count` stages. Close them even after a failure. */
 tenon_status tn_open_tracks(tn_tracks *t, tn_quantizer *q, size_t stage_count);
 void tn_close_tracks(tn_tracks *t);
 
-/* Adds to live[s] the bytes that a track of this form holds before stage s. `live` has a place for each stage. */
-void tn_add_live_bytes(const tn_tracks *t, tn_form form, size_t *live);
+/* Adds to live[s] the bytes that a track of this form holds before stage s, at these sizes. `live` has a place for each
+ * stage. */
+void tn_add_live_bytes(const tn_tracks *t, tn_form form, const int64_t *variables, size_t *live);
 
-/* Replaces the tracks with `count` empty ones. */
-tenon_status tn_reset_tracks(tn_tracks *t, size_t count);
+/* Replaces the tracks with `count` empty ones. Track i follows sample i % sample_count. */
+tenon_status tn_reset_tracks(tn_tracks *t, size_t count, size_t sample_count);
 
 /* Gives a track a sample's inputs, and the states that the float graph has after the samples before it. */
 tenon_status tn_start_track(tn_tracks *t, size_t track, size_t sample);
@@ -38,13 +43,18 @@ static inline void **tn_on_tracks(const tn_tracks *t, const tn_value *value)
     return t->data + value->id * t->count;
 }
 
+static inline int64_t *tn_track_variables(const tn_tracks *t, size_t track)
+{
+    return t->variables + track % t->sample_count * t->q->variable_count;
+}
+
 /* Copies a value to a track, if any stage needs it. */
 tenon_status tn_store_on_track(const tn_tracks *t, size_t track, const tn_value *value, tn_form form, const void *data);
 
 /* Frees what a track held only for this stage. */
 void tn_leave_stage(const tn_tracks *t, size_t track, size_t stage);
 
-/* Compiles a graph of one stage, with an input for each of its node's variable inputs. */
-tenon_status tn_open_stage(const tn_quantizer *q, const tn_stage *stage, tn_form form, tn_probe **probe);
+/* Compiles a graph of one stage for the tracks' sizes, with an input for each of its node's variable inputs. */
+tenon_status tn_open_stage(const tn_tracks *t, const tn_stage *stage, tn_form form, tn_probe **probe);
 
 #endif
