@@ -41,6 +41,7 @@ COMMANDS = [
         f"convert ../{name} -o out"
         for name in ["assorted.onnx", "tflite_int8.tflite", "tflite_loop.tflite", "sequence.h5"]
     ),
+    "convert ../unsized.onnx --size size=2..9 --max-length 9 -o out",
     "compile ../a.onnx --config ../params.json --optimize memory --compress -o out",
     "compile --batch ../batch.json --jobs 1 -o out",
     "quantize ../a.onnx --preprocess yolo --calibration ../images --min-sqnr 45 -o out --ranges-out ranges",

@@ -15,6 +15,7 @@ OPSETS = 18, 19, 20, 21  # the earlier ones cannot express every case
 # Their stored results wrap where the operator saturates, divide 0 by 0, or align corners to a fractional size. Tenon
 # follows ONNX Runtime there.
 DISPUTED = re.compile(r"test_(qlinearmatmul_.D_int8|l2normalization_axis_0|resize_downsample_scales_.*_align_corners)")
+RANDOM = re.compile("bernoulli|random")  # each runtime draws its own numbers
 
 
 def arrays(case, kind):
@@ -41,6 +42,7 @@ def check_case(case, opset, work):
 @pytest.mark.parametrize("every", [7, pytest.param(1, marks=pytest.mark.slow)])
 def test_cases_that_compile_convert(every, tmp_path):
     cases = [case for case in sorted(CASES.iterdir()) if "_expanded" not in case.name][::every]
+    cases = [case for case in cases if not RANDOM.search(case.name)]
     cases = [case for case in cases if not call("compile", case / "model.onnx", "-o", tmp_path / "bundle").returncode]
     assert len(cases) > 600 / every
     failures = {}

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from command import describe, run, tenon
+from converted import convert
 from onnx_models import onnxruntime_results, save
 from onnx_random_graphs import random_graph
 from onnxruntime.capi import onnxruntime_pybind11_state as onnxruntime_errors
@@ -61,14 +62,19 @@ def check_open(seed, work):
     ranges = open_sizes(proto, first, random)
     sizes = [f"--size={name}={least}..{most}" for name, (least, most) in ranges.items()]
     tenon("compile", save(proto, work), *sizes, *OPEN_PLANS[seed % 3], "-o", work / "open.tenon")
+    converted, warnings = convert(save(proto, work), work, *sizes * (seed % 2))
     for inputs in first, *(inputs_in(ranges, proto, random) for _ in range(4)):
         try:
             want = onnxruntime_results(proto, inputs)
         except (onnxruntime_errors.Fail, onnxruntime_errors.InvalidArgument, onnxruntime_errors.RuntimeException):
             assert inputs is not first
             continue
-        for ours, theirs in zip(run(work / "open.tenon", inputs.values(), work), want, strict=True):
-            np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4, strict=True)
+        results = [run(work / "open.tenon", inputs.values(), work)]
+        if "fixed at 1" not in warnings:
+            results.append(onnxruntime_results(converted, inputs))
+        for got in results:
+            for ours, theirs in zip(got, want, strict=True):
+                np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4, strict=True)
 
 
 def calibration_options(seed, inputs, work):

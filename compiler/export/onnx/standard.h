@@ -23,7 +23,7 @@ const char *tn_auto_pad(tn_builder *b, const tn_node *node);
 bool tn_repeats_cells(const tn_node *resize);
 
 /* A resize's scale along an axis; 0 if only its size can say it. */
-float tn_resize_scale(const tn_node *resize, int axis);
+float tn_resize_scale(const tn_node *node, int axis);
 
 /* Whether a reshape needs the attribute `allowzero`. */
 bool tn_needs_allow_zero(const tn_node *reshape);
