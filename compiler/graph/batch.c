@@ -7,7 +7,8 @@ typedef struct survey {
     size_t count;
     int64_t *ones, *twos; /* 0 unless it is a batch */
     bool *is_given, *is_used;
-    bool may_vary;
+    bool knows_sizes; /* a port or a node gives each variable in use */
+    bool works_at_1, works_at_2;
 } survey;
 
 static bool holds_at(const tn_condition *condition, const int64_t *variables)
@@ -26,7 +27,8 @@ static void try_condition(void *user, const tn_condition *condition)
     for (size_t i = 0; i < s->count; i++)
         if (s->is_used[i] && !s->ones[i])
             return;
-    s->may_vary &= !holds_at(condition, s->ones) || holds_at(condition, s->twos);
+    s->works_at_1 &= holds_at(condition, s->ones);
+    s->works_at_2 &= holds_at(condition, s->twos);
 }
 
 static void note_input(survey *s, const tn_shape *shape)
@@ -62,8 +64,8 @@ static bool survey_graph(survey *s, const tn_graph *graph, tn_arena *arena)
             tn_mark_variables(node->attrs.measure.variable, s->is_given);
     }
     for (size_t i = 0; i < s->count; i++)
-        s->may_vary &= s->is_given[i] || !s->is_used[i];
-    for (size_t n = 0; n < graph->nodes.count && s->may_vary; n++) {
+        s->knows_sizes &= s->is_given[i] || !s->is_used[i];
+    for (size_t n = 0; n < graph->nodes.count && s->knows_sizes; n++) {
         tenon_error ignored;
         tn_inference inference = {
             .node = graph->nodes.items[n], .arena = arena, .error = &ignored, .require = try_condition, .user = s};
@@ -75,10 +77,10 @@ static bool survey_graph(survey *s, const tn_graph *graph, tn_arena *arena)
 
 tenon_status tn_batch_may_vary(const tn_graph *graph, bool *may_vary, tenon_error *error)
 {
-    survey s = {.count = tn_variable_count(graph->sizes), .may_vary = true};
+    survey s = {.count = tn_variable_count(graph->sizes), .knows_sizes = true, .works_at_1 = true, .works_at_2 = true};
     tn_arena arena = {0};
     bool had_memory = !graph->missing_ranges || survey_graph(&s, graph, &arena);
     tn_arena_free(&arena);
-    *may_vary = s.may_vary;
+    *may_vary = s.knows_sizes && (s.works_at_2 || !s.works_at_1);
     return had_memory ? TENON_OK : tn_out_of_memory(error);
 }

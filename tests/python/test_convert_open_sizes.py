@@ -99,6 +99,12 @@ def test_weights_that_meet_an_open_size_are_checked_against_it(tmp_path):
     assert "sizes disagree" in refusal("run", save(source, tmp_path), tmp_path / "x.npy", "--size", "c=1..4")
 
 
+def test_a_resize_after_a_window_that_shrinks(tmp_path):
+    nodes = [node("MaxPool", ["x"], ["p"], kernel_shape=[3, 3]), node("Resize", ["p", "", "scales"], ["y"])]
+    source = with_sizes(nodes, {"x": [1, 2, "h", "w"]}, weights={"scales": np.float32([1, 1, 1, 2])})
+    check(source, [{"x": floats(1, 2, 3, 3)}, {"x": floats(1, 2, 6, 9)}], tmp_path, "--input-shape", "x=1,2,3..9,3..9")
+
+
 def test_fed_ports_stay_in_the_file(tmp_path):
     proto, warnings = convert(save(CACHE, tmp_path), tmp_path, *CACHE_OPTIONS)
     assert "--feed" in warnings and shapes(proto.graph.input) == [["tokens", 2], ["length", 2]]

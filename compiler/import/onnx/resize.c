@@ -155,7 +155,8 @@ static bool drop_idle_scales(tn_builder *b, const tn_shape *from, tn_resize_attr
     int undecided = -1;
     for (int i = 0; i < from->rank; i++) {
         bool same = resize->size[i] == from->dims[i];
-        bool varies = tn_is_open(from->dims[i]) && tn_least(from->dims[i]) < least_changed(resize->scale[i]);
+        bool varies =
+            tn_is_open(from->dims[i]) && tn_size_max(tn_least(from->dims[i]), 0) < least_changed(resize->scale[i]);
         same_shape &= same;
         may_be_same &= same || varies;
         undecided = varies ? i : undecided;
