@@ -6,7 +6,7 @@ import re
 import numpy as np
 import onnx
 import pytest
-from command import assert_matches, call, describe, refusal, run, tenon
+from command import assert_matches, call, describe, refusal, run, sqnr, tenon
 from converted import convert, op_types, results, shapes
 from onnx import TensorProto, helper
 from onnx_models import floats, ints, model, node, onnxruntime_results, save
@@ -58,6 +58,14 @@ def test_ranges_are_stored_and_options_replace_them(tmp_path):
     assert describe(path, "--size", "width=8..90")["Inputs"][0]["shape"] == [4, 3, 90]
     assert "sizes" not in describe(path, "--input-shape", "x=2,3,70")["Inputs"][0]
     assert metadata(convert(path.rename(tmp_path / "again.onnx"), tmp_path)[0]) == metadata(proto)
+
+
+def test_a_quantised_file_keeps_its_ranges(tmp_path):
+    source, path, x = save(LINES, tmp_path), tmp_path / "int8.onnx", floats(3, 3, 17)
+    np.save(tmp_path / "x.npy", floats(8, 2, 3, 40))
+    tenon("quantize", source, "-o", path, "--calibration", tmp_path / "x.npy", *RANGES)
+    assert describe(path)["Inputs"] == describe(source, *RANGES)["Inputs"]
+    assert sqnr(onnxruntime_results(LINES, {"x": x})[0], results(onnx.load(path), [x])[0]) > 25
 
 
 def test_a_batch_with_no_range_stays_open_beside_a_range(tmp_path):
