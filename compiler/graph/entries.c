@@ -156,6 +156,13 @@ static bool whole_function(tn_function function, bool on_floats, int64_t x, int6
     }
 }
 
+/* The same for zeros and ones. */
+static bool logical_function(tn_function function, int64_t x, int64_t y, int64_t *result)
+{
+    *result = function == TN_FN_NOT ? tn_size_sub(1, x) : (function == TN_FN_AND ? tn_size_min : tn_size_max)(x, y);
+    return function == TN_FN_NOT || function == TN_FN_AND || function == TN_FN_OR;
+}
+
 static bool is_power_of_two(int64_t number)
 {
     return !(number & (number - 1));
@@ -181,10 +188,8 @@ static tn_entry exact_function(const tn_elementwise_attrs *attrs, const tn_entry
         return fraction(tn_size_select(x->size, y.size, x[2].size), 1);
     if (function == TN_FN_DIV && tn_is_float(dtype))
         return y.size >= 1 && y.size <= MAX_DIVISOR ? fraction(x->size, y.size) : unknown;
-    if (dtype == TENON_BOOL && function == TN_FN_NOT)
-        return fraction(tn_size_sub(1, x->size), 1);
-    if (dtype == TENON_BOOL && (function == TN_FN_AND || function == TN_FN_OR))
-        return fraction((function == TN_FN_AND ? tn_size_min : tn_size_max)(x->size, y.size), 1);
+    if (dtype == TENON_BOOL && logical_function(function, x->size, y.size, &size))
+        return fraction(size, 1);
     return whole_function(function, tn_is_float(dtype), x->size, y.size, &size) ? fraction(size, 1) : unknown;
 }
 
@@ -231,7 +236,8 @@ static tn_entry copy_of(tn_entry *entry)
 
 static tn_entry input_range(const following *f, int input)
 {
-    return hull_of(f->inputs[input], tn_input_type(f->node, input));
+    const tn_type *type = tn_input_type(f->node, input);
+    return f->inputs[input] ? hull_of(f->inputs[input], type) : any_number(type->dtype);
 }
 
 /* What broadcasting gives element `index` of the result. */
@@ -407,7 +413,7 @@ static tn_entry *entries_within(tn_builder *b, tn_value *value, int depth) /* NO
         return value->entries ? value->entries : (value->entries = follow(b, node, &value->type, depth));
     int64_t count;
     tn_entry *entries = value->entries = new_entries(b, &value->type, &count);
-    if (entries && tn_producer(value, TN_OP_SUPPRESS) && value == node->outputs[1])
+    if (entries && node && node->op == TN_OP_SUPPRESS && value == node->outputs[1])
         *entries = between(0, (double)tn_most(node->outputs[0]->type.shape.dims[0]));
     for (int64_t i = 0; entries && value->data && i < tn_element_count(&value->type); i++) {
         double number = tn_load_real(value->type.dtype, value->data, i);
