@@ -124,11 +124,12 @@ static tn_buffer archive_of_split_onnx(int (*set_format)(struct archive *))
 /* ---- Many imports ---- */
 
 /* All that an import gives: its error or its graph, its constants, its notes and its accounts. */
-static tn_buffer outcome(tn_model_file *file, int64_t batch)
+static tn_buffer outcome(tn_model_file *file, bool keeps_batch)
 {
     tn_graph graph = {0};
     tenon_error error = {0};
-    tn_builder b = {.graph = &graph, .error = &error, .bindings = &(tn_bindings){.batch = batch}};
+    tn_builder b = {
+        .graph = &graph, .error = &error, .bindings = &(tn_bindings){.keeps_open = true, .keeps_batch = keeps_batch}};
     tn_buffer text = {0};
     tn_import_model_file(file, &b, NULL);
     assert_null(b.growth);
@@ -167,13 +168,13 @@ static void check_imports(const char *path, const char *companion, const char *m
     tn_model_file fresh = {0}, reused = {0};
     open_file(path, &fresh);
     open_file(path, &reused);
-    tn_buffer expected = outcome(&fresh, 3), first = outcome(&reused, 1);
+    tn_buffer expected = outcome(&fresh, true), first = outcome(&reused, false);
     tn_close_model_file(&fresh);
     if (!strstr(expected.data, "= input") || !strstr(expected.data, mention))
         fail_msg("%s", expected.data);
     assert_true(unlink(path) == 0 && (!companion || unlink(companion) == 0));
-    assert_same(outcome(&reused, 3), &expected);
-    assert_same(outcome(&reused, 1), &first);
+    assert_same(outcome(&reused, true), &expected);
+    assert_same(outcome(&reused, false), &first);
     tn_close_model_file(&reused);
     tn_buffer_free(&expected);
     tn_buffer_free(&first);
@@ -203,7 +204,7 @@ static void an_archive_is_read_once(void **state)
     (void)state;
     tn_buffer file = archive_of_split_onnx(archive_write_set_format_ustar);
     save("m.tar", file.data, file.size);
-    check_imports("m.tar", NULL, "[3,2]");
+    check_imports("m.tar", NULL, "[N,2]");
     tn_buffer_free(&file);
 }
 
@@ -214,10 +215,10 @@ static void external_data_is_counted_afresh_and_must_not_change(void **state)
     save("ws", external_data, sizeof external_data);
     tn_model_file file = {0};
     open_file("m.onnx", &file);
-    check_imports("m.onnx", NULL, "[3,2]");
-    tn_buffer before = outcome(&file, 1);
+    check_imports("m.onnx", NULL, "[N,2]");
+    tn_buffer before = outcome(&file, false);
     save("ws", (const float[]){4, 5, 6}, 3 * sizeof(float));
-    tn_buffer after = outcome(&file, 1);
+    tn_buffer after = outcome(&file, false);
     assert_non_null(strstr(after.data, "'ws' changed"));
     unlink("ws");
     tn_close_model_file(&file);

@@ -279,6 +279,16 @@ static bool compare_at(model *open, uint64_t seed, tn_shape shape)
     return want != NULL;
 }
 
+static tn_shape random_ranges(compiled_test *t)
+{
+    tn_shape shape = TN_SHAPE(1, CHANNELS, 1, 1);
+    for (int axis = 0; axis < 4; axis += axis ? 1 : 2) {
+        int64_t least = pick(t, 1, 4), most = least + (one_in(t, 4) ? 0 : pick(t, 1, axis ? 14 : 2));
+        shape.dims[axis] = open_size(t, least, most, least);
+    }
+    return shape;
+}
+
 static void open_graphs_match_their_fixed_compiles(void **state)
 {
     (void)state;
@@ -287,12 +297,7 @@ static void open_graphs_match_their_fixed_compiles(void **state)
     for (int seed = 0; seed < seeds; seed++) {
         model open = {0};
         begin_compiled_test(&open.t, seed);
-        tn_shape shape = TN_SHAPE(1, CHANNELS, 1, 1);
-        for (int axis = 0; axis < 4; axis += axis ? 1 : 2) {
-            int64_t least = pick(&open.t, 1, 4),
-                    most = least + (one_in(&open.t, 4) ? 0 : pick(&open.t, 1, axis ? 14 : 2));
-            shape.dims[axis] = open_size(&open.t, least, most, least);
-        }
+        tn_shape shape = random_ranges(&open.t);
         tenon_status status = compile(&open, (uint64_t)seed, shape);
         if (status != TENON_OK && status != TENON_BAD_MODEL && status != TENON_OVER_LIMIT)
             fail_msg("seed %d: %s", seed, open.t.error.message);

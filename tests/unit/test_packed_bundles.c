@@ -243,7 +243,7 @@ static void what_a_model_record_adds_or_inflates_is_refused(void **state)
     (void)state;
     tn_buffer bytes = write_pair(1, 4, false, NULL);
     tn_model_record *model = (void *)(bytes.data + sizeof(tn_bundle_header)), changed[] = {*model, *model};
-    changed[0].flags = 4;
+    changed[0].flags = TN_MODEL_OPEN_SIZES << 1;
     changed[1].shared_bytes = 1U << 29;
     for (size_t i = 0; i < TN_COUNT(changed); i++) {
         *model = changed[i];
