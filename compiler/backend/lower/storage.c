@@ -244,10 +244,13 @@ tn_ref tn_dense_ref(tn_lowering *l, const tn_value *value)
 /* Concatenations nest to any depth, but each level keeps the whole alive for longer. */
 #define MAX_NESTED_CONCATS 32
 
-static bool has_set_sizes(tn_lowering *l, const tn_value *value)
+/* The whole's sizes must be known by now. One that is fixed may have no stride that the part's open one could use. */
+static bool may_lie_within(tn_lowering *l, const tn_value *part, const tn_node *concat)
 {
-    for (int axis = 0; axis < value->type.shape.rank; axis++)
-        if (!tn_is_set(l, value->type.shape.dims[axis]))
+    const tn_shape *whole = tn_result_shape(concat);
+    for (int axis = 0; axis < whole->rank; axis++)
+        if (!tn_is_set(l, whole->dims[axis]) ||
+            (tn_is_open(part->type.shape.dims[axis]) && !tn_is_open(whole->dims[axis]) && axis != concat->attrs.axis))
             return false;
     return true;
 }
@@ -258,7 +261,7 @@ static tn_view find_place(tn_lowering *l, const tn_value *value, tn_shape order,
     tn_slot *slot = &l->slots[value->id];
     if (slot->view.buffer)
         return slot->view;
-    if (slot->concat && depth < MAX_NESTED_CONCATS && has_set_sizes(l, slot->concat->outputs[0])) {
+    if (slot->concat && depth < MAX_NESTED_CONCATS && may_lie_within(l, value, slot->concat)) {
         int axis = slot->concat->attrs.axis;
         const tn_value *whole = slot->concat->outputs[0];
         /* A place that this part cannot use is left for another part to choose. */
