@@ -277,8 +277,6 @@ def reshaping(g, x):
         shape[axis - 1 : axis + 1] = [-1]
     elif x.rank < 5:
         shape[axis : axis + 1] = [math.gcd(shape[axis], g.pick(2, 3, 4)), -1]
-    if -math.prod(shape) == x.data.size:  # a computed size of 1 does not broadcast once it is open
-        shape[shape.index(-1)] = 1
     return g.add("Reshape", x, ints(*shape))
 
 

@@ -33,7 +33,7 @@ bool tn_may_stretch(int64_t size, int64_t other)
     tn_expression own = copy_of(size);
     tn_formula_kind kind = copy_of(other).kind;
     return own.kind == TN_FORMULA_VARIABLE && own.range.least == 1 &&
-           (kind == TN_FORMULA_NUMBER || kind == TN_FORMULA_VARIABLE || kind == TN_FORMULA_MAX);
+           (tn_least(other) > 1 || kind == TN_FORMULA_VARIABLE || kind == TN_FORMULA_MAX);
 }
 
 static tn_formula_step last_step_of_polynomial(tn_sizes *sizes, tn_polynomial p)
