@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-static bool reject_computed(tn_builder *b, const tn_value *value, const char *what, const char *other_way)
+static bool reject_computed(tn_builder *b, const tn_value *value, const char *what, bool may_be_bounded)
 {
     /* Only the first failure is reported, so the graph is searched at most once. */
     if (!value || b->status != TENON_OK)
@@ -16,26 +16,30 @@ static bool reject_computed(tn_builder *b, const tn_value *value, const char *wh
         tn_buffer_format(&reason, ", from sizes that are open; fix those with --input-shape or --size");
     if (sources.count)
         tn_append_source_names(&reason, &sources);
+    if (may_be_bounded)
+        tn_buffer_format(&reason, "; give the most that it can be with --max-length N");
     if (sources.can_freeze) {
-        tn_buffer_format(&reason, "; freeze %s with", sources.count > 1 ? "them" : "it");
+        tn_buffer_format(&reason, "%s freeze %s with", may_be_bounded ? ", or" : ";",
+                         sources.count > 1 ? "them" : "it");
         tn_append_freezing(&reason, &sources, NULL);
     }
     if (reason.failed)
         tn_reject_for_memory(b);
     else
-        tn_reject_as(b, TENON_UNSUPPORTED, "%s must be known when compiling, but %s%s", what, reason.data, other_way);
+        tn_reject_as(b, TENON_UNSUPPORTED, "%s %s when compiling, but %s", what,
+                     may_be_bounded ? "needs a bound" : "must be known", reason.data);
     tn_buffer_free(&reason);
     return false;
 }
 
 bool tn_require_constant(tn_builder *b, const tn_value *value, const char *what)
 {
-    return (value && value->data) || reject_computed(b, value, what, "");
+    return (value && value->data) || reject_computed(b, value, what, false);
 }
 
 bool tn_reject_unbounded(tn_builder *b, const tn_value *value, const char *what)
 {
-    return reject_computed(b, value, what, "; to let each run decide it, give its bound with --max-length N");
+    return reject_computed(b, value, what, true);
 }
 
 bool tn_require_list(tn_builder *b, const tn_value *value, const char *what, tn_shape *list)

@@ -9,7 +9,7 @@
 
 #define COPIED_BYTES ((size_t)128 << 10) /* enough to be worth a thread */
 
-static const char too_much_work[] = "the run has not ended within the limit on its work";
+static const char too_much_work[] = "the run has not ended within the limit on work";
 
 typedef struct job {
     const tenon_instance *instance;

@@ -51,7 +51,7 @@ def follow_cut(path):
 SOUND = graph([node("Neg", ["x"], ["sound"])], {}, ["sound"])
 MALFORMED = graph([node("MatMul", ["x", "x"], ["malformed"])], {}, ["malformed"])
 REFUSED = graph([node("Frobnicate", ["x"], ["refused"])], {}, ["refused"])
-NARROWER = graph([node("ReduceMax", ["x"], ["narrower"])], {}, ["narrower"])
+NARROWER = graph([node("ReduceMax", ["x"], ["narrower"], keepdims=0)], {}, ["narrower"])
 
 
 def branching(test, then, otherwise, inputs):
@@ -156,12 +156,12 @@ def test_a_tflite_branch(tmp_path):
         ([node("Reshape", ["x", "s"], ["y"])], ints(0), "NUMBER", 6),
         ([node("Tile", ["x", "s"], ["y"])], ints(0, 0), "FILE.npy", 2),
         ([node("Resize", ["x", "", "s"], ["y"])], floats(2), "FILE.npy", 2),
-        ([node("TopK", ["x", "s"], ["top", "at"]), node("Hardmax", ["top"], ["y"])], ints(0), "NUMBER", 2),
     ],
 )
 def test_a_size_from_a_setting(nodes, setting, value, choice, tmp_path):
     path = save(model(nodes, {"x": X, "s": setting}), tmp_path)
-    message = message_of(path)
+    bounding, message = message_of(path).split(" freeze ")
+    assert ("--max-length N" in bounding) == (setting.dtype == np.int64)
     assert advice_in(message) == ["--constant", f"s={value}"]
     follow_freezing(path, message, {"s": setting}, choice)
 

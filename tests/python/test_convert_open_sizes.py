@@ -209,7 +209,7 @@ def test_inspect_needs_no_max_length(tmp_path):
 # ---- ONNX's own test cases ----
 
 
-REFUSAL = re.compile("unsupported layer|must be known when compiling|--input-shape")
+REFUSAL = re.compile("unsupported layer|when compiling, but|--input-shape")
 
 
 def opened(case, inputs):

@@ -37,7 +37,7 @@ def test_declarations_match_the_headers():
     subprocess.run(["cc", "-fsyntax-only", "-I", ROOT / "include", "-xc", "-"], input=source, text=True, check=True)
 
     letters = {"const char *": "s", "tenon_error *": "e", "size_t ": "z", "uint32_t ": "u", "tenon_dtype ": "i"}
-    letters["tenon_result_kind "] = "i"
+    letters |= {"tenon_result_kind ": "i", "uint64_t ": "q"}
     for name, (_, arguments) in LIBRARY.SIGNATURES.items():
         parameters = re.search(rf"TENON_API [^(;]*\b{name}\(([^)]*)\)", HEADERS)[1]
         types = [re.sub(r"\w+$", "", text.strip()) for text in parameters.split(",") if text != "void"]
