@@ -82,6 +82,17 @@ static tn_entry product_range(tn_entry x, tn_entry y)
     return between(fmin(fmin(a, b), fmin(c, d)), fmax(fmax(a, b), fmax(c, d)));
 }
 
+static tn_entry quotient_range(tn_entry x, tn_entry y, tenon_dtype dtype)
+{
+    if (!(y.low > 0))
+        return any_number(dtype);
+    tn_entry range = product_range(x, between(1 / y.high, 1 / y.low));
+    if (tn_is_float(dtype))
+        return range;
+    /* Integers round towards zero. */
+    return between(range.low > 0 ? floor(range.low) : range.low, range.high < 0 ? ceil(range.high) : range.high);
+}
+
 static tn_entry range_of_function(const tn_elementwise_attrs *attrs, const tn_entry *x, tenon_dtype dtype)
 {
     switch (attrs->function) {
@@ -92,7 +103,7 @@ static tn_entry range_of_function(const tn_elementwise_attrs *attrs, const tn_en
     case TN_FN_MUL:
         return product_range(x[0], x[1]);
     case TN_FN_DIV:
-        return x[1].low > 0 ? product_range(x[0], between(1 / x[1].high, 1 / x[1].low)) : any_number(dtype);
+        return quotient_range(x[0], x[1], dtype);
     case TN_FN_FLOOR_MOD:
         return x[1].low > 0 ? between(0, x[1].high) : any_number(dtype);
     case TN_FN_MIN:
