@@ -37,7 +37,9 @@ static tn_value *simplify_slice(tn_builder *b, const tn_node *node)
         slice.start[axis] = tn_size_add(first->start[axis], tn_size_mul(slice.start[axis], first->step[axis]));
         slice.step[axis] = tn_most(slice.size[axis]) > 1 ? tn_size_mul(slice.step[axis], first->step[axis]) : 1;
     }
-    return tn_slice(b, inner->inputs[0], &slice);
+    /* An empty slice of a slice may start further outside the axis than one slice can. */
+    tn_value *joined = tn_slice(b, inner->inputs[0], &slice);
+    return tn_producer(joined, TN_OP_SLICE) && tn_checks_sizes(joined->producer) ? NULL : joined;
 }
 
 /* Counted from the start; -1 if it is always out of range. */
