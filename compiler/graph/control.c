@@ -275,19 +275,26 @@ static bool is_decided_inside(const loop_build *l, int64_t size)
     return flags && memchr(flags + earlier, true, count - earlier);
 }
 
-/* A size that was set before the loop, and may equal the initial one, is taken to: a run checks that. */
+/* Whether a trip's size, which has another formula than the initial one, can be taken to equal it. With --max-length
+ * there is no need, except that channels and the like must stay fixed. */
+static bool seems_unchanged(const loop_build *l, int64_t size, int64_t initial)
+{
+    bool may_change = l->b->graph->max_length && (tn_is_open(initial) || !initial);
+    return !may_change && tn_may_be_equal(size, initial) && !is_decided_inside(l, size);
+}
+
+/* A reshape checks such a size in each run. It only counts elements, so it can vouch for one axis and no more. */
 static bool note_shape(loop_build *l, int i, bool *grew)
 {
     tn_shape shape = l->values[i]->type.shape;
     const tn_shape *initial = &l->initial[i]->type.shape;
-    uint32_t changing = 0;
-    for (int axis = 0; same_form(l->initial[i], l->values[i]) && axis < shape.rank; axis++) {
-        if (l->changing_axes[i] >> axis & 1)
-            continue;
-        if (tn_may_be_equal(shape.dims[axis], initial->dims[axis]) && !is_decided_inside(l, shape.dims[axis]))
+    uint32_t changing =
+        same_form(l->initial[i], l->values[i]) ? differing_axes(l->initial[i], l->values[i]) & ~l->changing_axes[i] : 0;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (changing == 1U << axis && seems_unchanged(l, shape.dims[axis], initial->dims[axis])) {
             shape.dims[axis] = initial->dims[axis];
-        else
-            changing |= 1U << axis;
+            changing = 0;
+        }
     }
     if (!same_form(l->initial[i], l->values[i]) || (changing && !tn_length_limit(l->b)))
         return tn_refuse(l->b, "a value changes from %s to %s in one trip; only an unrolled loop may do that%s",
