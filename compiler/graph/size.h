@@ -63,7 +63,8 @@ bool tn_always_at_most(int64_t a, int64_t b);
 bool tn_may_be_equal(int64_t a, int64_t b);
 
 /* Whether a size that broadcasting meets with another may be 1 in some runs and equal to the other in the rest. Only a
- * variable may: formulas that meet must be equal, or their result would not simplify. */
+ * variable may, or the largest of several: other formulas that meet must be equal, or their result would not simplify.
+ */
 bool tn_may_stretch(int64_t size, int64_t other);
 
 /* ---- Looking inside ---- */

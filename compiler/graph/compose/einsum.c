@@ -159,10 +159,15 @@ static tn_value *arrange(const einsum *e, const term *t, tn_shape order)
 static term without_unit_axes(const einsum *e, term t)
 {
     term result = {0};
-    for (int i = 0; i < t.labels.rank; i++)
-        if (t.value->type.shape.dims[i] != 1)
+    tn_shape own = {0};
+    for (int i = 0; i < t.labels.rank; i++) {
+        if (t.value->type.shape.dims[i] != 1) {
             append(&result.labels, t.labels.dims[i]);
-    result.value = tn_reshape(e->b, t.value, shape_of(e, result.labels));
+            append(&own, t.value->type.shape.dims[i]);
+        }
+    }
+    /* An open size may still be 1. */
+    result.value = tn_broadcast(e->b, tn_reshape(e->b, t.value, own), shape_of(e, result.labels));
     return result;
 }
 

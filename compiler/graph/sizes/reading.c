@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define MOST_STRETCHED_DEPTH 8
+
 /* Of any size. Its terms and operands are only to be read with the table locked. */
 static tn_expression copy_of(int64_t size)
 {
@@ -26,14 +28,23 @@ int64_t tn_most(int64_t size)
     return tn_is_open(size) ? copy_of(size).range.most : size;
 }
 
+/* Whether it is a variable, or the largest of a few, which is what broadcasting those gives. */
+static bool is_made_of_variables(const tn_expression *x) /* NOLINT(misc-no-recursion) */
+{
+    return x->kind == TN_FORMULA_VARIABLE || (x->kind == TN_FORMULA_MAX && x->depth <= MOST_STRETCHED_DEPTH &&
+                                              is_made_of_variables(x->a) && is_made_of_variables(x->b));
+}
+
 bool tn_may_stretch(int64_t size, int64_t other)
 {
     if (!tn_is_open(size) || size == other)
         return false;
-    tn_expression own = copy_of(size);
+    tn_sizes *sizes = tn_lock_sizes(size, size);
+    const tn_expression *own = tn_expression_of(sizes, size);
+    bool may_be_one = own->range.least == 1 && is_made_of_variables(own);
+    tn_unlock_sizes(sizes);
     tn_formula_kind kind = copy_of(other).kind;
-    return own.kind == TN_FORMULA_VARIABLE && own.range.least == 1 &&
-           (tn_least(other) > 1 || kind == TN_FORMULA_VARIABLE || kind == TN_FORMULA_MAX);
+    return may_be_one && (tn_least(other) > 1 || kind == TN_FORMULA_VARIABLE || kind == TN_FORMULA_MAX);
 }
 
 static tn_formula_step last_step_of_polynomial(tn_sizes *sizes, tn_polynomial p)
