@@ -133,10 +133,24 @@ static tn_value *fold_sizes(tn_builder *b, const tn_inference *inference) /* NOL
     return list;
 }
 
+static void keep_assumption(void *user, const tn_condition *condition)
+{
+    tn_builder *b = user;
+    tn_assumption assumption = {*condition, b->layer, b->graph->value_count};
+    if (b->growth && !b->open_regions && !TN_PUSH(&b->graph->arena, &b->graph->assumptions, assumption))
+        tn_reject_for_memory(b);
+}
+
+bool tn_expect_equal(tn_builder *b, int64_t size, int64_t other)
+{
+    return tn_assume_equal(&(tn_inference){.require = keep_assumption, .user = b}, size, other);
+}
+
 static bool build(tn_builder *b, const tn_node *node, tn_value **results)
 {
     tenon_error cause;
-    tn_inference inference = {.node = node, .arena = &b->graph->arena, .error = &cause};
+    tn_inference inference = {
+        .node = node, .arena = &b->graph->arena, .error = &cause, .require = keep_assumption, .user = b};
     if (tn_infer(&inference) != TENON_OK) {
         tn_reject_with(b, &cause);
         return false;

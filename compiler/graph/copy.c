@@ -70,6 +70,8 @@ tenon_status tn_graph_copy(const tn_graph *graph, const tn_value *const *outputs
     copy->value_count = graph->value_count;
     for (size_t i = 0; i < graph->nodes.count; i++)
         copy_node(&c, graph->nodes.items[i]);
+    for (size_t i = 0; i < graph->assumptions.count; i++)
+        c.failed |= !TN_PUSH(arena, &copy->assumptions, graph->assumptions.items[i]);
     for (size_t i = 0; i < graph->layers.count; i++)
         c.failed |= !TN_PUSH(arena, &copy->layers, graph->layers.items[i]);
     for (size_t i = 0; i < graph->inputs.count; i++)

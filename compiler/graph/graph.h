@@ -91,6 +91,21 @@ typedef struct tn_state {
     const char *input_name, *output_name; /* of the ports that it was made from, or NULL */
 } tn_state;
 
+/* What a run must check of its open sizes: low <= size <= high. */
+typedef struct tn_condition {
+    const char *what;
+    int64_t size, low, high;
+    int64_t shown; /* the size whose formula a message gives */
+} tn_condition;
+
+/* A condition that an import met outside any loop or branch. It outlives its node, since the node's shape may have
+ * been read even if nothing needs its elements. */
+typedef struct tn_assumption {
+    tn_condition condition;
+    const tn_layer *layer;
+    uint32_t first_value; /* none with a lower id can rest on it */
+} tn_assumption;
+
 typedef struct tn_graph {
     tn_arena arena; /* holds everything here but constants' data */
     tenon_limits limits;
@@ -101,6 +116,7 @@ typedef struct tn_graph {
     TN_LIST(tn_node *) nodes; /* each after the producers of its inputs */
     TN_LIST(tn_port) inputs, outputs;
     TN_LIST(tn_state) states;
+    TN_LIST(tn_assumption) assumptions; /* in the order of their values */
     TN_LIST(tn_layer *) layers;
     TN_LIST(const char *) notes; /* warnings for the user */
     tn_map named_values;         /* by the source's names; for use straight after import, before any sweep */

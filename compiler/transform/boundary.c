@@ -56,6 +56,7 @@ static tenon_status cut(tn_builder *b, const tn_name_list *names)
     tn_graph *graph = b->graph;
     const tn_graph uncut = *graph;
     memset(&graph->outputs, 0, sizeof graph->outputs);
+    uint32_t last_value = 0;
     for (size_t i = 0; i < names->count; i++) {
         tn_value *value = find_tensor(&uncut, names->items[i]);
         if (!value)
@@ -65,7 +66,10 @@ static tenon_status cut(tn_builder *b, const tn_name_list *names)
             if (strcmp(names->items[earlier], names->items[i]) == 0)
                 return tn_fail(b->error, TENON_BAD_MODEL, "--outputs names '%s' twice", names->items[i]);
         tn_add_output(b, names->items[i], value);
+        last_value = value->id > last_value ? value->id : last_value;
     }
+    while (graph->assumptions.count && graph->assumptions.items[graph->assumptions.count - 1].first_value > last_value)
+        graph->assumptions.count--;
     return b->status;
 }
 

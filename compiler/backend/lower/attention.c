@@ -34,12 +34,12 @@ void tn_lower_attention(tn_lowering *l, const tn_node *node)
     views[2] = tn_batched_view(l, keys, scores);
     views[3] = tn_batched_view(l, node->inputs[TN_ATTENTION_VALUES], scores);
     if (node->inputs[TN_ATTENTION_MASK]) {
-        tn_view mask = tn_view_of(l, node->inputs[TN_ATTENTION_MASK]);
-        views[4] = tn_view_broadcast(&mask, scores);
+        views[4] = tn_broadcast_view_of(l, node->inputs[TN_ATTENTION_MASK], scores);
         if (tn_runs_backwards(views[4].strides[scores.rank - 2]) || !tn_view_fits(&views[4], rows, TN_FIT_ROWS))
             views[4] = tn_arrange(l, views[4], rows, TN_FIT_DENSE);
     }
     views[0] = place_heads(l, result);
+    tn_fill_if_empty(l, views[0], scores.dims[scores.rank - 1], &(float){0});
     tn_attention_step step = {.depth = tn_field(l, views[1].shape.dims[scores.rank - 1]),
                               .keys = tn_field(l, scores.dims[scores.rank - 1]),
                               .scale = node->attrs.attention.scale,

@@ -72,8 +72,7 @@ static tn_shape dominant_order(tn_lowering *l, const tn_node *node, int input_co
 /* An input whose elements along the fastest axis are adjacent, or all one if `may_repeat`. */
 static tn_view row_operand(tn_lowering *l, const tn_value *value, tn_shape shape, tn_shape order, bool may_repeat)
 {
-    tn_view view = tn_view_of(l, value);
-    view = tn_view_broadcast(&view, shape);
+    tn_view view = tn_broadcast_view_of(l, value, shape);
     if (tn_view_fits(&view, order, TN_FIT_ROWS))
         return view;
     int fastest = (int)order.dims[order.rank - 1];
@@ -115,10 +114,8 @@ static void lower_scalar_map(tn_lowering *l, const tn_node *node, tn_call call)
                                .input_dtype = node->inputs[node->input_count - 1]->type.dtype,
                                .result_dtype = result->type.dtype};
     tn_view views[4] = {tn_place(l, result, order, TN_FIT_ANY)};
-    for (int i = 0; i < node->input_count; i++) {
-        tn_view input = tn_view_of(l, node->inputs[i]);
-        views[i + 1] = tn_view_broadcast(&input, result->type.shape);
-    }
+    for (int i = 0; i < node->input_count; i++)
+        views[i + 1] = tn_broadcast_view_of(l, node->inputs[i], result->type.shape);
     tn_describe_views(l, views, node->input_count + 1, order, &step.extent, step.operands);
     TN_EMIT(l, TN_STEP_SCALAR_MAP, step);
 }

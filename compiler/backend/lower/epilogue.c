@@ -20,8 +20,7 @@ static const tn_value *absorb_sum(tn_lowering *l, tn_image_step *s, const tn_nod
     if (!tn_same_shape(&sum->outputs[0]->type.shape, &value->type.shape) ||
         (!other->data && !l->slots[other->id].ready))
         return value;
-    tn_view view = tn_view_of(l, other);
-    view = tn_view_broadcast(&view, value->type.shape);
+    tn_view view = tn_broadcast_view_of(l, other, value->type.shape);
     if (!tn_view_fits(&view, order, TN_FIT_PIXELS))
         return value;
     append(s, call, tn_view_pixels(l, &view, order));
@@ -34,8 +33,7 @@ static const tn_value *absorb_slopes(tn_lowering *l, tn_image_step *s, const tn_
 {
     if (!prelu || !prelu->inputs[1]->data)
         return value;
-    tn_view slopes = tn_view_of(l, prelu->inputs[1]);
-    slopes = tn_view_broadcast(&slopes, value->type.shape);
+    tn_view slopes = tn_broadcast_view_of(l, prelu->inputs[1], value->type.shape);
     for (int axis = 0; axis < slopes.shape.rank; axis++) {
         if (axis != channel_axis && slopes.strides[axis])
             return value;

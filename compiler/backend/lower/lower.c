@@ -74,6 +74,7 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
     lower_nodes(l, graph);
     if (l->status != TENON_OK)
         return;
+    tn_require_assumptions(l);
     tn_lower_outputs(l);
     tn_update_states(l);
     tn_finish_slots(l);

@@ -136,6 +136,7 @@ const char *tn_subject(tn_lowering *l, const char *what, int64_t size);
 uint32_t tn_require_slot(tn_lowering *l, uint32_t slot, uint32_t low, uint32_t high, const char *subject);
 void tn_require_size(tn_lowering *l, const tn_condition *condition);
 void tn_require_conditions(tn_lowering *l, const tn_node *node); /* those that its inference assumes */
+void tn_require_assumptions(tn_lowering *l);                     /* those of the graph whose nodes have gone */
 
 /* The run fails unless the slot is within the variable's range. */
 void tn_set_variable(tn_lowering *l, int64_t variable, uint32_t loaded, const char *subject);
@@ -155,6 +156,9 @@ void tn_update_states(tn_lowering *l);
 /* Where a computed value or a constant is. */
 tn_view tn_view_of(tn_lowering *l, const tn_value *value);
 void tn_set_view(tn_lowering *l, const tn_value *value, tn_view view);
+
+/* The same, broadcast to `shape`. */
+tn_view tn_broadcast_view_of(tn_lowering *l, const tn_value *value, tn_shape shape);
 
 /* A value as a dense row-major array; no buffer for NULL. */
 tn_ref tn_dense_ref(tn_lowering *l, const tn_value *value);

@@ -40,8 +40,7 @@ void tn_lower_slice(tn_lowering *l, const tn_node *node)
 
 void tn_lower_broadcast(tn_lowering *l, const tn_node *node)
 {
-    tn_view x = tn_view_of(l, node->inputs[0]);
-    tn_set_view(l, node->outputs[0], tn_view_broadcast(&x, node->outputs[0]->type.shape));
+    tn_set_view(l, node->outputs[0], tn_broadcast_view_of(l, node->inputs[0], node->outputs[0]->type.shape));
 }
 
 /* That of the largest part that is not a constant. */

@@ -23,10 +23,13 @@ static tn_program_step dense_layer(tn_lowering *l, const tn_view *x, tn_shape or
 
 tn_view tn_batched_view(tn_lowering *l, const tn_value *operand, tn_shape result)
 {
-    tn_view view = tn_view_of(l, operand);
+    const tn_shape *own = &operand->type.shape;
     for (int back = 1; back <= 2; back++)
-        result.dims[result.rank - back] = view.shape.dims[view.shape.rank - back];
-    return tn_view_broadcast(&view, result);
+        result.dims[result.rank - back] = own->dims[own->rank - back];
+    tn_view view = tn_broadcast_view_of(l, operand, result), stored = tn_view_of(l, operand);
+    for (int back = 1; back <= 2; back++) /* in the formulas that its strides are made of */
+        view.shape.dims[result.rank - back] = stored.shape.dims[own->rank - back];
+    return view;
 }
 
 static void lower_constant_product(tn_lowering *l, const tn_node *node)

@@ -184,6 +184,17 @@ void tn_require_conditions(tn_lowering *l, const tn_node *node)
         tn_lowering_fail(l, cause.status, "%s", cause.message);
 }
 
+void tn_require_assumptions(tn_lowering *l)
+{
+    for (size_t i = 0; i < l->graph->assumptions.count; i++) {
+        const tn_condition *condition = &l->graph->assumptions.items[i].condition;
+        l->layer = l->graph->assumptions.items[i].layer;
+        if (tn_is_set(l, condition->size) && tn_is_set(l, condition->low) && tn_is_set(l, condition->high))
+            tn_require_size(l, condition);
+    }
+    l->layer = NULL;
+}
+
 uint32_t tn_load_slots(tn_lowering *l, tn_ref source, uint32_t count)
 {
     start_step(l, source, count);

@@ -233,6 +233,13 @@ void tn_set_view(tn_lowering *l, const tn_value *value, tn_view view)
     l->slots[value->id].ready = true;
 }
 
+tn_view tn_broadcast_view_of(tn_lowering *l, const tn_value *value, tn_shape shape)
+{
+    tn_view view = tn_view_of(l, value);
+    view.shape = value->type.shape; /* in a concatenation it has the whole's formulas, which may not stretch */
+    return tn_view_broadcast(&view, shape);
+}
+
 tn_ref tn_dense_ref(tn_lowering *l, const tn_value *value)
 {
     if (!value)

@@ -27,7 +27,7 @@ static bool share_batch(tn_builder *b, const tn_shape *data, const tn_shape *ind
 {
     bool shared = batch_dims >= 0 && batch_dims <= data->rank && batch_dims <= indices->rank;
     for (int axis = 0; shared && axis < batch_dims; axis++)
-        shared = tn_may_be_equal(data->dims[axis], indices->dims[axis]);
+        shared = tn_expect_equal(b, data->dims[axis], indices->dims[axis]);
     if (!shared)
         tn_reject(b, "the input %s and the indices %s do not share %d leading dimensions", tn_shape_text(data).text,
                   tn_shape_text(indices).text, batch_dims);
@@ -128,7 +128,10 @@ tn_value *tn_scatter_elements(tn_builder *b, tn_value *x, tn_value *indices, tn_
     tn_value *coordinates = element_coordinates(b, x, indices, axis);
     if (!coordinates || !updates)
         return NULL;
-    if (!tn_shapes_may_agree(&indices->type.shape, &updates->type.shape))
+    bool agree = indices->type.shape.rank == updates->type.shape.rank;
+    for (int i = 0; agree && i < indices->type.shape.rank; i++)
+        agree = tn_expect_equal(b, updates->type.shape.dims[i], indices->type.shape.dims[i]);
+    if (!agree)
         return tn_reject(b, "the indices have shape %s, but the updates %s", tn_shape_text(&indices->type.shape).text,
                          tn_shape_text(&updates->type.shape).text);
     return tn_scatter_nd(b, x, coordinates, tn_reshape(b, updates, TN_SHAPE(tn_element_count(&updates->type))), kind);

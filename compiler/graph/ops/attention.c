@@ -35,15 +35,14 @@ static const char *find_scores(const tn_node *node, tn_shape *scores)
     return NULL;
 }
 
-/* Given that find_scores has passed. A run with no keys or no depth is refused. */
+/* Given that find_scores has passed. A run with no depth is refused. */
 static bool assume_fit(tn_inference *c, tn_shape leading)
 {
     const tn_node *node = c->node;
-    const int64_t inner[] = {rows_of(node, TN_ATTENTION_KEYS), columns_of(node, TN_ATTENTION_KEYS)};
-    bool fits = tn_assume_equal(c, columns_of(node, TN_ATTENTION_QUERIES), inner[0]) &&
-                tn_assume_equal(c, rows_of(node, TN_ATTENTION_VALUES), inner[1]);
-    for (int i = 0; i < 2; i++)
-        fits &= !tn_is_open(inner[i]) || tn_assume(c, "an inner size of attention", inner[i], 1, TN_UNBOUNDED);
+    const int64_t depth = rows_of(node, TN_ATTENTION_KEYS);
+    bool fits = tn_assume_equal(c, columns_of(node, TN_ATTENTION_QUERIES), depth) &&
+                tn_assume_equal(c, rows_of(node, TN_ATTENTION_VALUES), columns_of(node, TN_ATTENTION_KEYS)) &&
+                (!tn_is_open(depth) || tn_assume(c, "the depth of attention", depth, 1, TN_UNBOUNDED));
     leading.rank -= 2;
     for (int i = 0; i < TN_ATTENTION_MASK; i++) {
         tn_shape own = *tn_input_shape(node, i);

@@ -5,13 +5,6 @@
 #include "compiler/base/caller.h"
 #include "compiler/graph/graph.h"
 
-/* What a run must check of its open sizes: low <= size <= high. */
-typedef struct tn_condition {
-    const char *what;
-    int64_t size, low, high;
-    int64_t shown; /* the size whose formula a message gives */
-} tn_condition;
-
 typedef struct tn_inference {
     const tn_node *node; /* its outputs are not looked at */
     const char *name;    /* of its operator, for messages; tn_infer sets it */
