@@ -92,15 +92,25 @@ def error_of(got: Array, want: Array) -> float:
     return float(np.abs(got - want).max() / np.abs(want).max()) if got.shape == want.shape else np.inf
 
 
+def tenon_module() -> Any:
+    """The one that was built with the command."""
+    sys.path.insert(0, str(Path(COMMAND).parent / "python"))
+    return importlib.import_module("tenon")
+
+
+def onnxruntime_session(file: Path, threads: int) -> ort.InferenceSession:
+    settings = ort.SessionOptions()
+    settings.intra_op_num_threads = threads
+    settings.log_severity_level = 3
+    return ort.InferenceSession(file, settings)
+
+
 def measure(tenon: Any, name: str, file: Path, threads: int, seconds: float) -> bool:
     """Prints a few lines, and returns whether the outputs are right."""
     subject, rng = SUBJECTS[name], np.random.default_rng(threads)
     ranges = [f"{least}..{most}" for least, most in zip(subject.timed[0], subject.timed[-1], strict=True)]
     model = tenon.compile(file, threads=threads, **subject.options(*ranges))
-    settings = ort.SessionOptions()
-    settings.intra_op_num_threads = threads
-    settings.log_severity_level = 3
-    session = ort.InferenceSession(file, settings)
+    session = onnxruntime_session(file, threads)
     timed = [subject.inputs(rng, *size) for size in subject.timed]
     stream = [subject.inputs(rng, *random_size(subject, rng)) for _ in range(STREAM_LENGTH)]
 
@@ -128,8 +138,7 @@ def main() -> int:
     files = {name: vars(args)[name] for name in SUBJECTS if vars(args)[name]}
     if not files:
         parser.error("give at least one model")
-    sys.path.insert(0, str(Path(COMMAND).parent / "python"))
-    tenon = importlib.import_module("tenon")
+    tenon = tenon_module()
     right = [measure(tenon, name, file, n, args.time) for name, file in files.items() for n in args.threads]
     return int(not all(right))
 
