@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import onnx
+import onnx_models
 import pytest
 from cli_models import node, noise, save_model
 from command import call, describe, peak_bytes, refusal, run, sqnr, tenon
@@ -141,6 +142,18 @@ def test_integer_ports_and_range_files(tmp_path):
     assert simulate(case.model, case.quantized, case.calibration)["outputs"][0]["sqnr_db"] > 28
     tenon("quantize", case.model, "-o", case.quantized, "--ranges-in", tmp_path / "ranges.json", *RANGES)
     check_sizes(case, mixed(UNSEEN[1:]), least_db=24)
+
+
+def test_an_output_whose_size_the_data_decide_stays_float(tmp_path):
+    nodes = [node("MatMul", "x w", "a"), node("Compress", "a keep", "y", axis=0)]
+    proto = onnx_models.model(nodes, {"x": noise(6, 8), "keep": np.ones(6, bool)}, weights={"w": filters(8, 8)})
+    samples = {"x": noise(20, 6, 8), "keep": noise(20, 6) > 0}
+    for name, stack in samples.items():
+        np.save(tmp_path / name, stack)
+    options = [f"--calibration={name}={tmp_path / name}.npy" for name in samples]
+    tenon("compile", onnx_models.save(proto, tmp_path), *options, "--io-type", "int8", "-o", tmp_path / "m.tenon")
+    ports = describe(tmp_path / "m.tenon")
+    assert (ports["Inputs"][0]["dtype"], ports["Outputs"][0]["dtype"]) == ("int8", "float32")
 
 
 def test_positions_are_not_clipped_beyond_the_longest_sample(tmp_path):

@@ -136,6 +136,27 @@ static void find_size_tensors(tn_quantizer *q)
     }
 }
 
+static tenon_status find_counted_outputs(tn_quantizer *q)
+{
+    const tn_graph *graph = q->graph;
+    size_t count = tn_variable_count(graph->sizes);
+    bool *measured = TN_NEW(&q->arena, bool, count), *used = TN_NEW(&q->arena, bool, count);
+    if (!measured || !used)
+        return tn_out_of_memory(q->error);
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        if (graph->nodes.items[n]->op == TN_OP_MEASURE)
+            tn_mark_variables(graph->nodes.items[n]->attrs.measure.variable, measured);
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        const tn_value *output = graph->outputs.items[i].value;
+        memset(used, 0, count * sizeof *used);
+        for (int axis = 0; axis < output->type.shape.rank; axis++)
+            tn_mark_variables(output->type.shape.dims[axis], used);
+        for (size_t v = 0; v < count; v++)
+            tn_tensor_of(q, output)->has_count |= used[v] && measured[v];
+    }
+    return TENON_OK;
+}
+
 /* What only the sizes give, such as positions, would leave its range at a size that no sample had. */
 static tn_role role_in_model(const tn_quantizer *q, const tn_node *node)
 {
@@ -172,6 +193,7 @@ tenon_status tn_list_stages(tn_quantizer *q)
     describe_tensors(q);
     find_whole_numbers(q);
     find_size_tensors(q);
+    TN_TRY(find_counted_outputs(q));
     for (size_t n = 0; n < q->graph->nodes.count; n++) {
         const tn_node *node = q->graph->nodes.items[n];
         tn_tensor_of(q, node->outputs[0])->probabilities = gives_probabilities(q, node);

@@ -25,6 +25,7 @@ typedef struct tn_tensor {
     bool stored_channels_last;     /* see layout.c */
     bool unlike_parts;             /* a concatenation that one scale cannot serve */
     bool only_sizes;               /* it would be a constant if the sizes were fixed */
+    bool has_count;                /* an output with a size that the data decide, such as a list of detections */
     bool decides_size;     /* a size follows from it with no product in between, so it is never rounded itself */
     int64_t values_seen;   /* by calibration */
     double usual_elements; /* see cost.c */
@@ -132,7 +133,7 @@ static inline float tn_gain(const tn_tensor *tensor, int64_t channel)
 /* Of a port. An output is rounded only as it leaves, so the sizes that follow from it do not change. */
 static inline bool tn_must_stay_exact(const tn_tensor *port)
 {
-    return port->only_sizes || (port->decides_size && !port->source);
+    return port->only_sizes || port->has_count || (port->decides_size && !port->source);
 }
 
 static inline bool tn_is_integer_product(const tn_stage *stage)

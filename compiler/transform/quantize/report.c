@@ -91,6 +91,8 @@ static void note_float_port(tn_builder *b, const tn_quantizer *q, const char *ki
     const tn_tensor *tensor = tn_tensor_of(q, port->value);
     if (port->value->type.dtype == TENON_FLOAT32 && tensor->whole_numbers)
         tn_note(b, "%s '%s' holds whole numbers or is compared exactly, so it stays float32", kind, port->name);
+    else if (port->value->type.dtype == TENON_FLOAT32 && tensor->has_count)
+        tn_note(b, "%s '%s' has a size that the data decide, so it stays float32", kind, port->name);
     else if (port->value->type.dtype == TENON_FLOAT32 && tn_must_stay_exact(tensor))
         tn_note(b, "%s '%s' decides a size or follows from sizes alone, so it stays float32", kind, port->name);
     else if (tensor->float_port && (tensor->values_seen || q->settings->ranges || !tensor->observed))
