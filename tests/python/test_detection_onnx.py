@@ -233,6 +233,19 @@ def test_ports_say_which_axis_is_bounded(tmp_path):
     assert shapes(convert(path, tmp_path)[0].graph.output) == [["t0_0_count", 3], [3, "t1_0_count"]]
 
 
+def test_selections_by_one_mask_have_one_count(tmp_path):
+    def padded(n):
+        score, label, mask = best(n)
+        pads = n.Concat([0], n.Sub(60, n.size(n.masked(label, mask))), axis=0)
+        return [n.Pad(n.masked(score, mask), pads), n.Pad(n.Compress(score, mask), pads)]
+
+    inputs = detections(0.9)
+    proto = build(padded, inputs)
+    path = save(proto, tmp_path)
+    assert [(p["shape"], p.get("bounded_axes")) for p in describe(path)["Outputs"]] == [([60], None)] * 2
+    assert_matches(run(path, inputs.values(), tmp_path), onnxruntime_results(proto, inputs))
+
+
 def test_many_samples_are_padded_to_the_largest(tmp_path):
     samples = [detections(least, seed) for seed, least in enumerate([SOME, NONE, 0.9])]
     proto = build(lambda n: [n.NonZero(n.Greater("scores", "least"))], samples[0])

@@ -43,7 +43,7 @@ bool tn_onnx_import_subgraph(const tn_onnx_subgraph *subgraph, tn_value *const *
     importer->regions += !subgraph->always_runs;
     scope.outer = &subgraph->weights;
     scope.regions = importer->regions;
-    scope.names = (tn_map){0};
+    scope.names = scope.selections = (tn_map){0};
     bool imported = import_graph(&scope, subgraph->graph, inputs, outputs);
     importer->regions -= !subgraph->always_runs;
     return imported;

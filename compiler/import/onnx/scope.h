@@ -27,6 +27,7 @@ typedef struct tn_onnx_scope {
     const char *prefix;                /* keeps apart the names in different calls of a function */
     int regions;                       /* the importer's when the scope began */
     tn_map names;
+    tn_map selections; /* the first selection that each mask made, by the address of the mask's value */
 } tn_onnx_scope;
 
 /* These fail the build when memory runs out. */

@@ -1,6 +1,7 @@
 /* Operators that select some elements or boxes, so that the data decide how many. */
 #include "compiler/graph/compose.h"
 #include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/scope.h"
 
 /* [batch, boxes, 4] from a centre and a size to two corners. */
 static tn_value *corners_of(tn_builder *b, tn_value *boxes)
@@ -24,9 +25,27 @@ tn_value *tn_onnx_non_max_suppression(tn_onnx_op *op)
     return tn_first_rows(b, found.rows, found.count);
 }
 
+/* All the selections by one mask have one count, so that the size of one cancels another's, as in padding to a fixed
+ * size. `rows` are what the input at `index` selects. */
+static tn_value *with_shared_count(tn_onnx_op *op, int index, tn_value *rows)
+{
+    if (!rows)
+        return NULL;
+    tn_value **mask = &op->inputs[index];
+    const tn_value *first = tn_map_get_bytes(&op->scope->selections, (void *)mask, sizeof(void *));
+    if (!first) {
+        bool kept =
+            tn_map_put_bytes(&op->scope->selections, &op->scope->importer->arena, (void *)mask, sizeof(void *), rows);
+        return kept ? rows : tn_reject_for_memory(op->b);
+    }
+    tn_shape shape = rows->type.shape;
+    shape.dims[0] = first->type.shape.dims[0];
+    return tn_reshape(op->b, rows, shape);
+}
+
 tn_value *tn_onnx_nonzero(tn_onnx_op *op)
 {
-    return tn_transpose(op->b, tn_nonzero(op->b, op->inputs[0]), TN_SHAPE(1, 0));
+    return tn_transpose(op->b, with_shared_count(op, 0, tn_nonzero(op->b, op->inputs[0])), TN_SHAPE(1, 0));
 }
 
 tn_value *tn_onnx_compress(tn_onnx_op *op)
@@ -38,5 +57,5 @@ tn_value *tn_onnx_compress(tn_onnx_op *op)
         return NULL;
     if (!tn_onnx_has(op, "axis"))
         x = tn_reshape(b, x, TN_SHAPE(-1));
-    return tn_gather(b, x, tn_nonzero_positions(b, op->inputs[1]), axis);
+    return tn_gather(b, x, with_shared_count(op, 1, tn_nonzero_positions(b, op->inputs[1])), axis);
 }
