@@ -41,6 +41,11 @@ static tn_entry hull_of(const tn_entry *entries, const tn_type *type)
     return all;
 }
 
+static bool is_power_of_two(int64_t number)
+{
+    return !(number & (number - 1));
+}
+
 /* An entry stays exact only if the type holds it. A size with no stated bound is taken to fit 32 bits. */
 static tn_entry stored_as(tn_entry entry, tenon_dtype dtype)
 {
@@ -50,6 +55,8 @@ static tn_entry stored_as(tn_entry entry, tenon_dtype dtype)
     double exact_to = dtype == TENON_FLOAT16 ? 0x1p11 : (dtype == TENON_FLOAT32 ? 0x1p24 : 0x1p53);
     if (!tn_is_float(dtype))
         exact_to = tenon_dtype_size(dtype) == sizeof(int32_t) ? INT32_MAX : TN_UNBOUNDED / 2;
+    if (!is_power_of_two(entry.divisor)) /* so that floats lie no further apart than its steps */
+        exact_to /= 2;
     bool fits = entry.low >= type.low && entry.high <= type.high;
     if (fits && (largest <= exact_to || is_unstated))
         return entry;
@@ -116,6 +123,12 @@ static tn_entry range_of_function(const tn_elementwise_attrs *attrs, const tn_en
         return between(-x->high, -x->low);
     case TN_FN_ABS:
         return between(0, fmax(-x->low, x->high));
+    case TN_FN_POW:
+        if (x[0].low >= 0 && x[1].low > 0 && x[1].low == x[1].high)
+            return between(pow(x->low, x[1].low), pow(x->high, x[1].low));
+        return any_number(dtype);
+    case TN_FN_SQRT:
+    case TN_FN_LOG:
     case TN_FN_FLOOR:
     case TN_FN_CEIL:
     case TN_FN_ROUND:
@@ -134,10 +147,6 @@ static bool whole_function(tn_function function, bool on_floats, int64_t x, int6
 {
     bool divides_plainly = tn_least(x) >= 0 && tn_least(y) >= 0 && y && !on_floats;
     switch (function) {
-    case TN_FN_ADD:
-    case TN_FN_SUB:
-        *result = function == TN_FN_ADD ? tn_size_add(x, y) : tn_size_sub(x, y);
-        return true;
     case TN_FN_NEG:
     case TN_FN_ABS:
         *result = tn_size_max(tn_size_mul(x, -1), function == TN_FN_ABS ? x : -TN_UNBOUNDED);
@@ -174,12 +183,35 @@ static bool logical_function(tn_function function, int64_t x, int64_t y, int64_t
     return function == TN_FN_NOT || function == TN_FN_AND || function == TN_FN_OR;
 }
 
-static bool is_power_of_two(int64_t number)
+/* Of floats, 0 / 0 must stay NaN. */
+static bool divides_evenly(int64_t x, int64_t y, tenon_dtype dtype)
 {
-    return !(number & (number - 1));
+    return (tn_is_float(dtype) ? tn_least(y) > 0 : y != 0) && tn_size_mul(tn_size_div(x, y), y) == x;
 }
 
-/* A quotient of whole floats is rounded, but never to or across a whole number, so its floor and ceiling are exact. */
+/* Not exact if a limit that it may reach is no whole number. */
+static tn_entry clamped_entry(tn_entry x, double low, double high)
+{
+    bool rises = low > x.low, falls = high < fmax(x.high, low);
+    if ((rises && (low != floor(low) || fabs(low) > INT32_MAX)) ||
+        (falls && (high != floor(high) || fabs(high) > INT32_MAX)))
+        return (tn_entry){0};
+    int64_t size = rises ? tn_size_max(x.size, (int64_t)low) : x.size;
+    return fraction(falls ? tn_size_min(size, (int64_t)high) : size, 1);
+}
+
+static tn_entry sum_entry(tn_entry x, tn_entry y, int64_t sign)
+{
+    int64_t divisor = x.divisor > y.divisor ? x.divisor : y.divisor;
+    if (x.divisor != 1 && y.divisor != 1 && !is_power_of_two(x.divisor * y.divisor))
+        return (tn_entry){0};
+    return fraction(
+        tn_size_add(tn_size_mul(x.size, divisor / x.divisor), tn_size_mul(y.size, sign * divisor / y.divisor)),
+        divisor);
+}
+
+/* A quotient of whole floats is rounded, but never to or across a whole number, so its floor and ceiling are exact.
+ * They stay so when whole numbers are added to it. */
 static tn_entry exact_function(const tn_elementwise_attrs *attrs, const tn_entry *x, int count, tenon_dtype dtype)
 {
     const tn_function function = attrs->function;
@@ -193,10 +225,16 @@ static tn_entry exact_function(const tn_elementwise_attrs *attrs, const tn_entry
         return fraction((function == TN_FN_FLOOR ? tn_size_div : tn_size_div_up)(x->size, x->divisor), 1);
     if (function == TN_FN_MUL && is_power_of_two(x->divisor * y.divisor) && x->divisor * y.divisor <= MAX_DIVISOR)
         return fraction(tn_size_mul(x->size, y.size), x->divisor * y.divisor);
+    if (function == TN_FN_ADD || function == TN_FN_SUB)
+        return sum_entry(*x, y, function == TN_FN_ADD ? 1 : -1);
     if (x->divisor != 1 || y.divisor != 1 || x[count - 1].divisor != 1)
         return unknown;
+    if (function == TN_FN_CLAMP)
+        return clamped_entry(*x, attrs->alpha, attrs->beta);
     if (function == TN_FN_SELECT)
         return fraction(tn_size_select(x->size, y.size, x[2].size), 1);
+    if (function == TN_FN_DIV && divides_evenly(x->size, y.size, dtype))
+        return fraction(tn_size_div(x->size, y.size), 1);
     if (function == TN_FN_DIV && tn_is_float(dtype))
         return y.size >= 1 && y.size <= MAX_DIVISOR ? fraction(x->size, y.size) : unknown;
     if (dtype == TENON_BOOL && logical_function(function, x->size, y.size, &size))
@@ -224,8 +262,9 @@ static tn_entry cast_entry(tn_entry x, tenon_dtype from, tenon_dtype to)
         return stored_as(x, to);
     if (tn_is_float(to))
         return between(x.low, x.high);
-    bool is_exact = x.divisor == 1 || (x.divisor && x.low >= 0);
-    return stored_as(is_exact ? fraction(tn_size_div(x.size, x.divisor), 1) : between(trunc(x.low), trunc(x.high)), to);
+    int64_t size = x.size;
+    bool is_exact = x.divisor == 1 || (x.divisor && whole_function(TN_FN_DIV, false, x.size, x.divisor, &size));
+    return stored_as(is_exact ? fraction(size, 1) : between(trunc(x.low), trunc(x.high)), to);
 }
 
 /* ---- Nodes ---- */

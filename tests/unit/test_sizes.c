@@ -102,6 +102,8 @@ static void one_size_reached_in_two_ways_has_one_token(void **state)
     assert_int_equal(halved, tn_size_div_up(width, 2));
     assert_int_equal(tn_size_div_up(halved, 2), tn_size_div_up(width, 4));
     assert_int_equal(tn_size_div(tn_size_mul(tn_size_mul(batch, odd), 12), tn_size_mul(odd, 3)), tn_size_mul(batch, 4));
+    assert_int_equal(tn_size_add(halved, tn_size_mod(tn_size_sub(7, tn_size_mod(halved, 7)), 7)),
+                     tn_size_mul(tn_size_div_up(width, 14), 7));
     assert_int_equal(tn_size_min(width, INT64_MAX), width);
     assert_true(tn_always_at_most(tn_size_min(width, 300), width));
     assert_true(tn_always_at_most(halved, width));

@@ -97,6 +97,25 @@ static const tn_expression *divide_by_number(tn_sizes *sizes, tn_polynomial divi
     return add(sizes, tn_store_polynomial(sizes, &whole), rest);
 }
 
+/* Whether what stays inside the quotient only falls as its atoms grow. */
+static bool falls(const tn_polynomial *dividend, int64_t divisor)
+{
+    int signs[2] = {0};
+    for (const tn_term *term = dividend->terms; term < dividend->terms + dividend->count; term++)
+        signs[term->coefficient < 0] += term->degree && term->coefficient % divisor;
+    return signs[1] && !signs[0];
+}
+
+/* floor(-x / d) is -floor((x + d - 1) / d), so each way to round up to a multiple gives one formula. */
+static const tn_expression *divide_falling(tn_sizes *sizes, const tn_polynomial *dividend, int64_t divisor)
+{
+    tn_polynomial rising = tn_constant_polynomial(divisor - 1);
+    tn_add_scaled(&rising, -1, dividend);
+    if (rising.too_large)
+        return divide_by_number(sizes, *dividend, divisor);
+    return multiply(sizes, divide_by_number(sizes, rising, divisor), tn_expression_of(sizes, -1));
+}
+
 static const tn_expression *divide(tn_sizes *sizes, const tn_expression *a, const tn_expression *b)
 {
     tn_polynomial dividend = tn_polynomial_of(a), divisor = tn_polynomial_of(b), quotient;
@@ -109,8 +128,10 @@ static const tn_expression *divide(tn_sizes *sizes, const tn_expression *a, cons
     int64_t number = tn_constant_term(&divisor), sign = number < 0 ? -1 : 1;
     quotient = tn_constant_polynomial(0);
     tn_add_scaled(&quotient, sign, &dividend);
-    return quotient.too_large ? tn_store_polynomial(sizes, &quotient)
-                              : divide_by_number(sizes, quotient, sign * number);
+    if (quotient.too_large)
+        return tn_store_polynomial(sizes, &quotient);
+    return falls(&quotient, sign * number) ? divide_falling(sizes, &quotient, sign * number)
+                                           : divide_by_number(sizes, quotient, sign * number);
 }
 
 static tn_size_range difference_range(const tn_expression *a, const tn_expression *b)
