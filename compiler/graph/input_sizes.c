@@ -147,14 +147,21 @@ static bool is_formula(const char *name)
     return name && strpbrk(name, "+-*/");
 }
 
+/* Optimum long called a decoder's mask "past_sequence_length + 1", though a run may add several tokens. */
+static bool gives_only_a_range(const char *name)
+{
+    const char *plus = strrchr(name, '+');
+    return plus && strcmp(plus + 1 + strspn(plus + 1, " "), "1") == 0;
+}
+
 static void set_from_formula(chooser *c, size_t input, int axis)
 {
     formula_reader r = {.c = c, .next = name_of(c, input, axis)};
     int64_t size = is_formula(r.next) ? read_sum(&r) : -1;
     if (r.failed || size < 0 || *r.next)
         return;
-    if (r.is_detached)
-        set_range(c, input, axis, tn_size_max(tn_least(size), 0), tn_most(size));
+    if (r.is_detached || gives_only_a_range(name_of(c, input, axis)))
+        set_range(c, input, axis, tn_size_max(tn_least(size), 0), tn_size_min(tn_most(size), TN_ANY_SIZE));
     else
         c->shapes[input].dims[axis] = size;
 }

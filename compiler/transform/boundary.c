@@ -254,6 +254,7 @@ tenon_status tn_apply_boundary(tn_graph *graph, const tn_boundary *boundary, ten
         TN_TRY(cut(&b, &boundary->outputs));
     for (size_t i = 0; i < boundary->feeds.count; i++)
         TN_TRY(tn_feed_back(&b, &boundary->feeds.items[i]));
+    tn_note_unempty_states(&b);
     bool *turned = TN_NEW(&graph->arena, bool, graph->inputs.count + graph->outputs.count);
     if (!turned)
         return tn_out_of_memory(error);

@@ -1,5 +1,7 @@
 #include "compiler/transform/feed.h"
 
+#include <inttypes.h>
+
 /* What the pattern's one * stands for in a name that it matches; a pattern without one matches only itself. */
 static bool matches(const char *pattern, const char *name, const char **middle, size_t *length)
 {
@@ -115,4 +117,31 @@ tenon_status tn_feed_back(tn_builder *b, const tn_feed *feed)
     else if (!graph->outputs.count)
         tn_reject(b, "--feed leaves the model no output");
     return b->status;
+}
+
+static bool is_size_of_an_input(const tn_graph *graph, int64_t size)
+{
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        for (int axis = 0; axis < graph->inputs.items[i].value->type.shape.rank; axis++)
+            if (graph->inputs.items[i].value->type.shape.dims[axis] == size)
+                return true;
+    return false;
+}
+
+void tn_note_unempty_states(tn_builder *b)
+{
+    for (size_t i = 0; i < b->graph->states.count; i++) {
+        const tn_state *state = &b->graph->states.items[i];
+        for (int axis = 0; state->input_name && axis < state->current->type.shape.rank; axis++) {
+            int64_t size = state->current->type.shape.dims[axis];
+            if (!tn_is_open(size) || !tn_least(size) || tn_most(size) >= TN_ANY_SIZE ||
+                size == state->next->type.shape.dims[axis] || is_size_of_an_input(b->graph, size))
+                continue;
+            tn_note(b,
+                    "--feed: '%s' starts as zeros of size %" PRId64 " along axis %d; for a cache that starts empty, "
+                    "give %s the range 0..%" PRId64,
+                    state->input_name, tn_least(size), axis, tn_size_text(size).text, tn_most(size));
+            return;
+        }
+    }
 }

@@ -12,4 +12,7 @@ typedef struct tn_feed {
 /* The state starts as zeros, at its least size. */
 tenon_status tn_feed_back(tn_builder *b, const tn_feed *feed);
 
+/* After every feed. Warns if a state that changes its size starts with zeros, which a cache would take for tokens. */
+void tn_note_unempty_states(tn_builder *b);
+
 #endif

@@ -78,6 +78,20 @@ def test_decoding_reads_the_cache_where_it_lies(spelling, tmp_path):
     assert readers == ({"matmul"} if spelling == "capped" else {"attention"}) and writers <= {"copy", "map", "scatter"}
 
 
+def test_a_mask_named_for_one_new_token_takes_several(tmp_path):
+    proto = decoder_models.llama("sdpa")
+    proto.graph.input[1].type.tensor_type.shape.dim[1].dim_param = "past_sequence_length + 1"
+    path = save(proto, tmp_path)
+    check_decoding(proto, [library.compile(path, size=SIZES, feed=FEED)], [6, 1, 7, 7, 7, 3], padding=2)
+    assert steps_on_states(path, SIZES)[0] == {"attention"}
+
+
+def test_a_cache_that_does_not_start_empty_is_pointed_out(tmp_path):
+    path = save(decoder_models.llama("sdpa"), tmp_path)
+    with pytest.warns(library.TenonWarning, match="give past_sequence_length the range 0..30"):
+        library.compile(path, size=[*SIZES[:2], "past_sequence_length=1..30"], feed=FEED)
+
+
 def test_group_query_attention_fills_a_fixed_buffer_in_place(tmp_path):
     proto = decoder_models.llama("genai")
     path = save(proto, tmp_path)

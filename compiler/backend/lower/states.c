@@ -82,7 +82,10 @@ static void require_room(tn_lowering *l, const tn_state *state)
         int64_t size = shape->dims[axis], next = state->next->type.shape.dims[axis];
         const kept_size *kept = tn_is_open(size) ? keep_size(l, size, next) : NULL;
         int64_t agreed = kept ? kept->next : size;
-        tn_require_size(l, &(tn_condition){"sizes disagree: the next size of a state", next, agreed, agreed, next});
+        const char *subject = tn_arena_format(l->arena, "sizes disagree: the next size of state '%s' along axis %d",
+                                              state->input_name ? state->input_name : "", axis);
+        if (tn_lowering_check(l, subject))
+            tn_require_size(l, &(tn_condition){subject, next, agreed, agreed, next});
         if (!kept || next == size)
             continue;
         const char *what = tn_arena_format(

@@ -57,11 +57,22 @@ static const tn_value *unscaled(const tn_value *value, float *scale)
     return quotient->inputs[0];
 }
 
+/* Whether broadcasting to `to` repeats nothing. An open size may have another formula there, such as a mask's. */
+static bool fills(const tn_shape *from, const tn_shape *to)
+{
+    bool same = tn_shapes_may_agree(from, to);
+    for (int axis = 0; same && axis < to->rank; axis++) {
+        int64_t size = from->dims[axis];
+        same = size == to->dims[axis] || (tn_is_open(size) && !tn_may_stretch(size, to->dims[axis]));
+    }
+    return same;
+}
+
 static scoring match_product(const tn_value *value, const tn_shape *shape, tn_value *mask)
 {
     scoring found = {.mask = mask};
     value = unscaled(value, &found.scale);
-    if (is_unpacked_product(private_producer(value, TN_OP_MATMUL)) && tn_same_shape(&value->type.shape, shape))
+    if (is_unpacked_product(private_producer(value, TN_OP_MATMUL)) && fills(&value->type.shape, shape))
         found.product = value->producer;
     return found;
 }
