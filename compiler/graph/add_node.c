@@ -136,8 +136,8 @@ static tn_value *fold_sizes(tn_builder *b, const tn_inference *inference) /* NOL
 static void keep_assumption(void *user, const tn_condition *condition)
 {
     tn_builder *b = user;
-    tn_assumption assumption = {*condition, b->layer, b->graph->value_count};
-    if (b->growth && !b->open_regions && !TN_PUSH(&b->graph->arena, &b->graph->assumptions, assumption))
+    tn_assumption assumption = {*condition, b->layer, b->graph->value_count, b->region};
+    if (b->growth && !TN_PUSH(&b->graph->arena, &b->graph->assumptions, assumption))
         tn_reject_for_memory(b);
 }
 

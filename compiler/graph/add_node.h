@@ -9,7 +9,7 @@ bool tn_add_node(tn_builder *b, tn_op op, const tn_attrs *attrs, tn_value *const
                  tn_value **results);
 
 /* For two sizes that a layer needs equal, though none of its nodes does. False if they never are. A run checks the
- * rest, unless the layer is in a loop or a branch. */
+ * rest. */
 bool tn_expect_equal(tn_builder *b, int64_t size, int64_t other);
 
 /* The numbers of a value that a few nodes compute from quantised constants, as a constant. Any other value is returned

@@ -17,6 +17,7 @@ typedef struct tn_builder {
     tenon_error *error; /* the first failure; may be NULL */
     size_t refusal_count;
     int open_loops, open_regions;       /* see control.h */
+    uint32_t region;                    /* as in tn_assumption */
     uint32_t random_count;              /* numbers the random nodes */
     const char *hint;                   /* ends the message of a failed build; may be NULL */
     const struct tn_bindings *bindings; /* see ports.h; may be NULL */

@@ -17,7 +17,8 @@ tn_value *tn_truth(tn_builder *b, tn_value *condition)
 
 tn_checkpoint tn_take_checkpoint(const tn_builder *b)
 {
-    return (tn_checkpoint){*b, b->graph->nodes.count, b->graph->layers.count, b->graph->notes.count};
+    return (tn_checkpoint){*b, b->graph->nodes.count, b->graph->layers.count, b->graph->notes.count,
+                           b->graph->assumptions.count};
 }
 
 void tn_roll_back(tn_builder *b, const tn_checkpoint *checkpoint)
@@ -33,6 +34,7 @@ void tn_roll_back(tn_builder *b, const tn_checkpoint *checkpoint)
     b->graph->nodes.count = checkpoint->node_count;
     b->graph->layers.count = checkpoint->layer_count;
     b->graph->notes.count = checkpoint->note_count;
+    b->graph->assumptions.count = checkpoint->assumption_count;
 }
 
 static bool all_present(tn_value *const *values, int count)
@@ -137,10 +139,13 @@ bool tn_build_branch(tn_builder *b, tn_value *condition, tn_branch_side *side, v
     if (condition && condition->data)
         return side(user, tn_is_true(condition), results);
     const tn_builder before = *b;
-    tn_value **first = build_side(b, add_marker(b, TN_OP_IF_BEGIN, &condition, 1), side, user, true, count);
+    tn_value *begin = add_marker(b, TN_OP_IF_BEGIN, &condition, 1);
+    b->region = begin ? 1 + begin->id : 0;
+    tn_value **first = build_side(b, begin, side, user, true, count);
     tn_failed_side failed = tn_went_wrong_since(b, &before) ? TN_TRUE_SIDE_FAILED : TN_FALSE_SIDE_FAILED;
     tn_value *middle = first ? add_marker(b, TN_OP_IF_ELSE, first, 1 + count) : NULL;
     tn_value **second = build_side(b, middle, side, user, false, count);
+    b->region = before.region;
     bool built = first && second && join_sides(b, condition, first, second, results, count);
     tn_explain_branch(b, &before, condition, before.layer && before.layer->refusal ? TN_SIDES_CONFLICT : failed);
     return built;
@@ -331,6 +336,7 @@ static bool build_between_markers(loop_build *l, bool *grew)
     tn_value *begin = carry(l, TN_OP_LOOP_BEGIN, l->initial, list, 0);
     if (!receive(l, begin, before))
         return false;
+    b->region = 1 + begin->id;
     memcpy(l->values, before, (size_t)l->total * sizeof(tn_value *));
     list[0] = add_marker(b, TN_OP_LOOP_TEST, (tn_value *[]){begin, build_test(l)}, 2);
     if (!list[0] || !build_body(l) || !note_changes(l, grew))
@@ -406,6 +412,7 @@ bool tn_build_loop(tn_builder *b, tn_loop *loop, tn_value **values)
     l.before = tn_take_checkpoint(b);
     memcpy(l.initial, values, (size_t)loop->count * sizeof(tn_value *));
     bool built = build_loop(&l);
+    b->region = l.before.builder.region;
     b->open_loops--;
     b->open_regions--;
     /* Unrolling is no help to a body that cannot be built even for the first trip. */

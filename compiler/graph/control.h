@@ -35,7 +35,7 @@ bool tn_build_branch(tn_builder *b, tn_value *condition, tn_branch_side *side, v
  * except that a build which ran out of memory or was cancelled stays so. */
 typedef struct tn_checkpoint {
     tn_builder builder;
-    size_t node_count, layer_count, note_count;
+    size_t node_count, layer_count, note_count, assumption_count;
 } tn_checkpoint;
 tn_checkpoint tn_take_checkpoint(const tn_builder *b);
 void tn_roll_back(tn_builder *b, const tn_checkpoint *checkpoint);

@@ -98,12 +98,13 @@ typedef struct tn_condition {
     int64_t shown; /* the size whose formula a message gives */
 } tn_condition;
 
-/* A condition that an import met outside any loop or branch. It outlives its node, since the node's shape may have
- * been read even if nothing needs its elements. */
+/* A condition that an import met. It outlives its node, since the node's shape may have been read even if nothing
+ * needs its elements. */
 typedef struct tn_assumption {
     tn_condition condition;
     const tn_layer *layer;
     uint32_t first_value; /* none with a lower id can rest on it */
+    uint32_t region;      /* 0, or 1 + the id of the token that begins the loop or branch that it is in */
 } tn_assumption;
 
 typedef struct tn_graph {

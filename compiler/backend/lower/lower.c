@@ -40,6 +40,8 @@ static void lower_nodes(tn_lowering *l, const tn_graph *graph)
         const tn_node *node = graph->nodes.items[n];
         const tn_value *result = node->outputs[0];
         const tn_layer *last_layer = l->layer;
+        if (tn_is_marker(node) && node->op != TN_OP_CARRIED) /* so that each is checked in its own region */
+            tn_require_assumptions(l, result->id);
         l->layer = node->layer;
         tn_require_conditions(l, node);
         if (l->slots[result->id].ready) { /* an earlier step computes it too */
@@ -74,7 +76,7 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
     lower_nodes(l, graph);
     if (l->status != TENON_OK)
         return;
-    tn_require_assumptions(l);
+    tn_require_assumptions(l, UINT32_MAX);
     tn_lower_outputs(l);
     tn_update_states(l);
     tn_finish_slots(l);

@@ -33,7 +33,7 @@ typedef struct tn_size_lowering {
     uint32_t buffer, no_name;
     tn_sizes_step *step; /* the latest */
     tn_size_scope *scope, *step_scope;
-    size_t variable_count;
+    size_t variable_count, next_assumption;
     int64_t *variables, *typical; /* for each variable, once it is set */
     bool *flags;
 } tn_size_lowering;
@@ -136,7 +136,9 @@ const char *tn_subject(tn_lowering *l, const char *what, int64_t size);
 uint32_t tn_require_slot(tn_lowering *l, uint32_t slot, uint32_t low, uint32_t high, const char *subject);
 void tn_require_size(tn_lowering *l, const tn_condition *condition);
 void tn_require_conditions(tn_lowering *l, const tn_node *node); /* those that its inference assumes */
-void tn_require_assumptions(tn_lowering *l);                     /* those of the graph whose nodes have gone */
+
+/* Those of the graph, whose nodes may have gone, up to where the value with this id was made. */
+void tn_require_assumptions(tn_lowering *l, uint32_t last_value);
 
 /* The run fails unless the slot is within the variable's range. */
 void tn_set_variable(tn_lowering *l, int64_t variable, uint32_t loaded, const char *subject);

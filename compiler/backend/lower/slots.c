@@ -184,11 +184,16 @@ void tn_require_conditions(tn_lowering *l, const tn_node *node)
         tn_lowering_fail(l, cause.status, "%s", cause.message);
 }
 
-void tn_require_assumptions(tn_lowering *l)
+void tn_require_assumptions(tn_lowering *l, uint32_t last_value)
 {
-    for (size_t i = 0; i < l->graph->assumptions.count; i++) {
-        const tn_condition *condition = &l->graph->assumptions.items[i].condition;
-        l->layer = l->graph->assumptions.items[i].layer;
+    for (size_t *next = &l->sizes.next_assumption; *next < l->graph->assumptions.count; ++*next) {
+        const tn_assumption *assumption = &l->graph->assumptions.items[*next];
+        const tn_condition *condition = &assumption->condition;
+        if (assumption->first_value > last_value)
+            break;
+        if (assumption->region && !l->slots[assumption->region - 1].region) /* nothing needs that loop or branch */
+            continue;
+        l->layer = assumption->layer;
         if (tn_is_set(l, condition->size) && tn_is_set(l, condition->low) && tn_is_set(l, condition->high))
             tn_require_size(l, condition);
     }
