@@ -9,6 +9,8 @@
 
 #define MAX_FOLLOWED_NODES 64
 #define MAX_DIVISOR 4096
+/* A float with more digits, such as 22050.7f, has been rounded, and its products will be too. */
+#define MAX_NUMERATOR 0x1p16
 
 static tn_entry between(double low, double high)
 {
@@ -51,7 +53,8 @@ static tn_entry stored_as(tn_entry entry, tenon_dtype dtype)
 {
     double least = (double)tn_least(entry.size), most = (double)tn_most(entry.size), largest = fmax(-least, most);
     tn_entry type = any_number(dtype);
-    bool is_unstated = tn_is_open(entry.size) && largest >= INT32_MAX && tenon_dtype_size(dtype) >= sizeof(int32_t);
+    bool is_unstated = largest >= INT32_MAX && tenon_dtype_size(dtype) >= sizeof(int32_t) &&
+                       (tn_is_float(dtype) ? tn_is_unstated(entry.size) : tn_is_open(entry.size));
     double exact_to = dtype == TENON_FLOAT16 ? 0x1p11 : (dtype == TENON_FLOAT32 ? 0x1p24 : 0x1p53);
     if (!tn_is_float(dtype))
         exact_to = tenon_dtype_size(dtype) == sizeof(int32_t) ? INT32_MAX : TN_UNBOUNDED / 2;
@@ -69,9 +72,11 @@ static tn_entry constant_entry(const tn_value *constant, int64_t index)
     double number = tn_load_real(dtype, constant->data, index);
     if (!tn_is_float(dtype) && (tn_is_signed(dtype) || number < 0x1p63))
         return fraction(tn_load_integer(dtype, constant->data, index), 1);
-    for (int64_t divisor = 1; divisor <= MAX_DIVISOR && fabs(number) < 0x1p40; divisor *= 2)
-        if (number * (double)divisor == floor(number * (double)divisor))
-            return fraction((int64_t)(number * (double)divisor), divisor);
+    for (int64_t divisor = 1; divisor <= MAX_DIVISOR; divisor *= 2) {
+        double scaled = number * (double)divisor;
+        if (scaled == floor(scaled) && fabs(scaled) < (divisor == 1 ? 0x1p40 : MAX_NUMERATOR))
+            return fraction((int64_t)scaled, divisor);
+    }
     return between(number, number);
 }
 

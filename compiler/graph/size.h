@@ -58,6 +58,9 @@ int64_t tn_size_select(int64_t condition, int64_t if_true, int64_t if_false);
 int64_t tn_least(int64_t size);
 int64_t tn_most(int64_t size);
 
+/* Whether it follows a variable whose most nobody has said. */
+bool tn_is_unstated(int64_t size);
+
 /* Whether a <= b in every run. */
 bool tn_always_at_most(int64_t a, int64_t b);
 bool tn_may_be_equal(int64_t a, int64_t b);

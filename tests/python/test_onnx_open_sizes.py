@@ -105,3 +105,11 @@ def test_windows_of_an_image_that_is_padded_to_a_multiple():
         return [n.Reshape(windows, n.Concat(n.Div(n.Gather(n.Shape(windows), [0]), count), count, [49], axis=0))]
 
     check(partition, [{"x": floats(*shape)} for shape in [(1, 3, 70), (2, 14, 2), (3, 64, 15)]])
+
+
+@pytest.mark.parametrize("factor", [22050.7, 99991])
+def test_floats_round_large_sizes(factor):
+    def scale(n: Net):
+        return [n.Cast(n.Floor(n.Mul(float_length(n), one(factor))), to=7)]
+
+    check(scale, [{"x": floats(length)} for length in [1, 10, 20, 777, 30001]])

@@ -87,8 +87,8 @@ tn_formula_step tn_last_step(int64_t size)
 
 typedef struct walk {
     uint64_t visit;
-    const int64_t *variables; /* either may be NULL */
-    bool *flags;
+    const int64_t *variables; /* any may be NULL */
+    bool *flags, *is_unstated;
 } walk;
 
 static int64_t evaluate(const walk *w, const tn_expression *x) /* NOLINT(misc-no-recursion) */
@@ -102,7 +102,9 @@ static int64_t evaluate(const walk *w, const tn_expression *x) /* NOLINT(misc-no
             product = tn_saturated_product(product, evaluate(w, x->terms[i].atoms[j]));
         result = tn_saturated_sum(result, product);
     }
-    if (x->kind == TN_FORMULA_VARIABLE && w->flags)
+    if (x->kind == TN_FORMULA_VARIABLE && w->is_unstated)
+        *w->is_unstated |= x->range.most >= TN_ANY_SIZE;
+    else if (x->kind == TN_FORMULA_VARIABLE && w->flags)
         w->flags[x->order] = true;
     else if (x->kind == TN_FORMULA_VARIABLE && w->variables)
         result = w->variables[x->order];
@@ -133,6 +135,13 @@ int64_t tn_size_at(int64_t size, const int64_t *variables)
 void tn_mark_variables(int64_t size, bool *flags) /* NOLINT(readability-non-const-parameter) */
 {
     walk_over(size, (walk){.flags = flags});
+}
+
+bool tn_is_unstated(int64_t size)
+{
+    bool is_unstated = false;
+    walk_over(size, (walk){.is_unstated = &is_unstated});
+    return is_unstated;
 }
 
 /* ---- Text ---- */
