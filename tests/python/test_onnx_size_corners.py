@@ -135,3 +135,48 @@ def test_a_bound_allows_for_rounding_a_quotient():
         return [n.ConstantOfShape(n.Mul(n.Div(count, 2), 2))]
 
     check(even, range(1, 3), x=["a"])
+
+
+def shape_of_sum(n):
+    return n.Shape(n.Add(rest(n, "x"), rest(n, "y")))
+
+
+def sum_loop(n, trips):
+    body = Net("body")
+    outputs = [body.Identity("go"), body.Add("total", shape_of_sum(body))]
+    proto = graph(body.nodes, {"trip": np.int64(0), "go": np.True_, "total": np.int64([0, 0])}, outputs, body.weights)
+    return [n.Loop(trips, np.True_, [0, 0], body=proto)]
+
+
+def sum_branch(n, condition):
+    first, second = Net("first"), Net("second")
+    sides = {"then_branch": first.branch(shape_of_sum(first)), "else_branch": second.branch(second.Shape("y"))}
+    return [n.If(condition, **sides)]
+
+
+@pytest.mark.parametrize(
+    ("tail", "is_reached"),
+    [
+        (lambda n: sum_branch(n, n.Greater(n.size("x"), 3)), lambda a: a > 3),
+        (lambda n: sum_loop(n, n.Sub(n.size("x"), 3)), lambda a: a > 3),
+        (lambda n: sum_loop(n, 2), lambda _: True),
+        (lambda n: sum_loop(n, 40), lambda _: True),
+        (lambda n: sum_loop(n, 0), lambda _: False),
+    ],
+)
+def test_sizes_must_agree_in_the_runs_that_reach_a_branch_or_a_loop(tail, is_reached):
+    check(tail, range(3, 6), lambda a, b: a == b or not is_reached(a), x=["a", 2], y=["b", 2])
+
+
+def test_a_missing_size_beside_a_count_that_may_be_zero_has_a_tight_bound():
+    def flatten_rows(n):
+        rows = n.Compress("x", n.Greater(n.ReduceSum("x", [1, 2], keepdims=0), 0.0), axis=0)
+        shape = n.Concat(n.Gather(n.Shape(rows), [0]), [-1], axis=0)
+        return [n.Relu(n.Reshape(n.Transpose(rows, perm=[1, 0, 2]), shape))]
+
+    x = floats(200, 5, 4)
+    file = build(flatten_rows, {"x": x}).SerializeToString()
+    compiled, session = tenon.compile(file, threads=1), literal_session(file)
+    assert compiled.outputs[0].shape == (200, 20)
+    for sample in [x, np.abs(x), -np.abs(x)]:
+        assert_matches(compiled.run(x=sample), session.run(None, {"x": sample}))

@@ -33,6 +33,25 @@ static tn_shape copy_for_zeros(const tn_shape *from, const tn_shape *given)
     return shape;
 }
 
+/* Where an open entry of 0 copies a size, the input is empty and a -1 stands for 0. A quotient would say the same, but
+ * its bound is many times too high. */
+static tn_shape infer_beside_copies(const tn_shape *given, tn_shape shape, int64_t count)
+{
+    int64_t others = 1, copies_none = 1, *missing = NULL;
+    for (int i = 0; i < shape.rank; i++) {
+        bool may_copy = tn_is_open(given->dims[i]) && shape.dims[i] != given->dims[i];
+        if (given->dims[i] == -1 && !missing)
+            missing = &shape.dims[i];
+        else
+            others = tn_size_mul(others, may_copy ? given->dims[i] : shape.dims[i]);
+        if (may_copy)
+            copies_none = tn_size_min(copies_none, given->dims[i]);
+    }
+    if (missing && tn_is_open(copies_none) && tn_least(copies_none) >= 0 && others && has_factor(count, others))
+        *missing = tn_size_mul(copies_none, tn_size_div(count, others));
+    return shape;
+}
+
 /* An entry that the data decide may be -1 in some runs. */
 static tn_shape infer_where_negative(const tn_shape *given, tn_shape shape, int64_t count)
 {
@@ -54,7 +73,8 @@ tn_value *tn_onnx_reshape(tn_onnx_op *op)
     if (!tn_read_shape(op->b, op->inputs[1], "the shape", &given))
         return NULL;
     tn_shape shape = tn_onnx_flag(op, "allowzero", false) ? given : copy_for_zeros(&x->type.shape, &given);
-    return tn_reshape(op->b, x, infer_where_negative(&given, shape, tn_element_count(&x->type)));
+    int64_t count = tn_element_count(&x->type);
+    return tn_reshape(op->b, x, infer_where_negative(&given, infer_beside_copies(&given, shape, count), count));
 }
 
 tn_value *tn_onnx_flatten(tn_onnx_op *op)
