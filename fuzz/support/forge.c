@@ -115,6 +115,16 @@ static void change_size_operations(unsigned *seed, uint8_t *data, size_t size, t
     change_span(seed, data, size, (tn_span){offset, s->count}, sizeof(tn_size_operation));
 }
 
+/* The ranges of an open model's axes follow its states. */
+static void change_states_or_ranges(unsigned *seed, uint8_t *data, size_t size, tn_span states)
+{
+    if (states.count && fuzz_pick(seed, 2))
+        change_span(seed, data, size, states, sizeof(tn_state_record));
+    else
+        change_span(seed, data, size, (tn_span){states.offset + states.count * sizeof(tn_state_record), TENON_MAX_RANK},
+                    sizeof(tn_axis_record));
+}
+
 bool fuzz_forge_bundle(void *data, size_t size, unsigned *seed)
 {
     uint8_t *bytes = data;
@@ -143,6 +153,8 @@ bool fuzz_forge_bundle(void *data, size_t size, unsigned *seed)
             isolate(model, steps, step);
             fit_buffers(header, model, (void *)(bytes + found.buffers.offset));
         }
+    } else if (choice == 5) {
+        change_states_or_ranges(seed, bytes, size, found.states);
     } else if (choice >= 3) {
         change_span(seed, bytes, size, found.buffers, sizeof(tn_buffer_record));
     } else if (choice >= 1) {

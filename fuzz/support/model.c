@@ -2,14 +2,17 @@
 
 #include "compiler/graph/ports.h"
 #include "compiler/pipeline/compilation.h"
+#include "runtime/steps/step.h"
 #include "tenon/runtime.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Larger jobs are slow by right, and reach no other code. */
 enum {
     MAX_WORK = 1 << 22,
-    MAX_ARENA_BYTES = 1 << 20
+    MAX_ARENA_BYTES = 1 << 20,
+    MAX_LENGTH = 24
 };
 
 /* Tensors keep their usual limit, so that sizes near it are tried. */
@@ -20,19 +23,36 @@ static const tenon_limits small_limits = {.values = {
                                               [TN_LIMIT_LOOP_TRIPS] = 64,
                                           }};
 
+/* Each open size is `shortfall` below its most, or at its least. */
+static void fill_input(tenon_instance *instance, const tenon_model *model, size_t index, int64_t shortfall,
+                       size_t factor)
+{
+    const tenon_port *port = tenon_model_input(model, index);
+    int64_t dims[TENON_MAX_RANK];
+    for (size_t axis = 0; axis < port->rank; axis++)
+        dims[axis] = port->dims[axis] - shortfall > port->least_dims[axis] ? port->dims[axis] - shortfall
+                                                                           : port->least_dims[axis];
+    tenon_error error;
+    if (tenon_set_input_shape(instance, model, index, dims, &error) != TENON_OK)
+        fuzz_report(error.message);
+    uint8_t *bytes = tenon_input_data(instance, model, index);
+    for (size_t at = 0; at < port->bytes; at++)
+        bytes[at] = (uint8_t)(at * factor) & (port->dtype == TENON_BOOL ? 1 : 255);
+}
+
 static void run_instance(tenon_instance *instance, const tenon_model *model)
 {
     tenon_error error = {0};
 
     /* Zeros are valid indices and lengths. The other bytes are not, and make odd floats too. */
-    for (size_t factor = 0; factor <= 37; factor += 37) {
-        for (size_t i = 0; i < tenon_model_describe(model)->input_count; i++) {
-            const tenon_port *port = tenon_model_input(model, i);
-            uint8_t *bytes = tenon_input_data(instance, model, i);
-            for (size_t at = 0; at < port->bytes; at++)
-                bytes[at] = (uint8_t)(at * factor) & (port->dtype == TENON_BOOL ? 1 : 255);
-        }
-        fuzz_succeeded(tenon_run(instance, model, NULL, NULL, &error), &error);
+    for (int run = 0; run < 4; run++) {
+        for (size_t i = 0; i < tenon_model_describe(model)->input_count; i++)
+            fill_input(instance, model, i, run, run == 1 ? 37 : 0);
+        if (fuzz_succeeded(tenon_run(instance, model, NULL, NULL, &error), &error))
+            continue;
+        /* The compiler's own conditions should stop a run before a step's check has to. */
+        if (strstr(error.message, "it cannot run at these sizes") && !strstr(error.message, TN_TOO_LARGE))
+            fuzz_report(error.message);
     }
 }
 
@@ -97,6 +117,7 @@ void fuzz_model(const tn_framework *framework, const uint8_t *data, size_t size)
     /* Any change to the file may change the way that it takes. */
     for (size_t i = 0; i < size; i++)
         choice += data[i];
+    model.graph.max_length = choice / 16 % 2 ? MAX_LENGTH : 0;
     tn_import_bytes(&b, data, size);
     model.next = TN_OPTIMIZE;
     if (fuzz_succeeded(tn_builder_finish(&b), &error) &&
