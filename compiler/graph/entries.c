@@ -215,13 +215,31 @@ static tn_entry sum_entry(tn_entry x, tn_entry y, int64_t sign)
         divisor);
 }
 
+static tn_entry function_of_whole_numbers(const tn_elementwise_attrs *attrs, const tn_entry *x, tn_entry y,
+                                          tenon_dtype dtype)
+{
+    const tn_function function = attrs->function;
+    const tn_entry unknown = {0};
+    int64_t size;
+    if (function == TN_FN_CLAMP)
+        return clamped_entry(*x, attrs->alpha, attrs->beta);
+    if (function == TN_FN_SELECT)
+        return fraction(tn_size_select(x->size, y.size, x[2].size), 1);
+    if (function == TN_FN_DIV && divides_evenly(x->size, y.size, dtype))
+        return fraction(tn_size_div(x->size, y.size), 1);
+    if (function == TN_FN_DIV && tn_is_float(dtype))
+        return y.size >= 1 && y.size <= MAX_DIVISOR ? fraction(x->size, y.size) : unknown;
+    if (dtype == TENON_BOOL && logical_function(function, x->size, y.size, &size))
+        return fraction(size, 1);
+    return whole_function(function, tn_is_float(dtype), x->size, y.size, &size) ? fraction(size, 1) : unknown;
+}
+
 /* A quotient of whole floats is rounded, but never to or across a whole number, so its floor and ceiling are exact.
  * They stay so when whole numbers are added to it. */
 static tn_entry exact_function(const tn_elementwise_attrs *attrs, const tn_entry *x, int count, tenon_dtype dtype)
 {
     const tn_function function = attrs->function;
     const tn_entry y = x[count > 1], unknown = {0};
-    int64_t size;
     if (function == TN_FN_SELECT && x->divisor == 1 && !tn_is_open(x->size))
         return x[x->size ? 1 : 2];
     if (!x->divisor || !y.divisor || !x[count - 1].divisor)
@@ -234,17 +252,7 @@ static tn_entry exact_function(const tn_elementwise_attrs *attrs, const tn_entry
         return sum_entry(*x, y, function == TN_FN_ADD ? 1 : -1);
     if (x->divisor != 1 || y.divisor != 1 || x[count - 1].divisor != 1)
         return unknown;
-    if (function == TN_FN_CLAMP)
-        return clamped_entry(*x, attrs->alpha, attrs->beta);
-    if (function == TN_FN_SELECT)
-        return fraction(tn_size_select(x->size, y.size, x[2].size), 1);
-    if (function == TN_FN_DIV && divides_evenly(x->size, y.size, dtype))
-        return fraction(tn_size_div(x->size, y.size), 1);
-    if (function == TN_FN_DIV && tn_is_float(dtype))
-        return y.size >= 1 && y.size <= MAX_DIVISOR ? fraction(x->size, y.size) : unknown;
-    if (dtype == TENON_BOOL && logical_function(function, x->size, y.size, &size))
-        return fraction(size, 1);
-    return whole_function(function, tn_is_float(dtype), x->size, y.size, &size) ? fraction(size, 1) : unknown;
+    return function_of_whole_numbers(attrs, x, y, dtype);
 }
 
 static tn_entry function_entry(const tn_elementwise_attrs *attrs, const tn_entry *x, int count, tenon_dtype dtype)
