@@ -16,9 +16,10 @@ foreach(schema IN LISTS schemas)
   list(APPEND sources ${stem}.c)
 endforeach()
 
-# What `tenon emit-c` writes before a model. Its targets never use Winograd's method, and only format 1 trims.
+# What `tenon emit-c` writes before a model. Its targets never use Winograd's method, only format 1 trims, and
+# only calibration watches.
 file(GLOB steps CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/steps/*.c)
-list(FILTER steps EXCLUDE REGEX "/(classes|winograd|open|size_fields|bands|trim)\\.c$")
+list(FILTER steps EXCLUDE REGEX "/(classes|winograd|open|size_fields|bands|trim|watch)\\.c$")
 set(joined runtime/standalone/prelude.h runtime/standalone/math.h runtime/format/dtype.c ${steps}
     runtime/steps/classes.c runtime/kernels/scalar_functions.c runtime/standalone/kernels.h runtime/standalone/model.h
     runtime/standalone/open.h)

@@ -2,7 +2,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/kernels/arm/dsp") # for emitted C
 find_package(Threads REQUIRED)
 
-set_source_files_properties(steps/move.c PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>) # to vectorise its loops
+set_source_files_properties(steps/move.c steps/compact_rows.c PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>) # to vectorise loops
 
 # Only these files may use newer instructions; the loader picks among them by what the CPU has.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -33,7 +33,7 @@ static const tn_layer *current_layer(tn_builder *b)
 
 static bool awaits_dequantization(const tn_node *node)
 {
-    bool awaits = node->op == TN_OP_DEQUANTIZE;
+    bool awaits = tn_dequantizes(node);
     for (int i = 0; i < node->input_count; i++) {
         const tn_value *input = node->inputs[i];
         if (input && !input->data && !input->from_constants)
@@ -204,7 +204,7 @@ static tn_value *fold_from_constants(tn_builder *b, tn_value *value, int *budget
     if (!node || !value->from_constants || --*budget < 0)
         return value->data ? value : NULL;
     tn_value *results[TN_MAX_RESULTS] = {0};
-    if (node->op == TN_OP_DEQUANTIZE && node->inputs[0]->data)
+    if (tn_dequantizes(node) && node->inputs[0]->data)
         return tn_fold(b, &(tn_inference){.node = node, .result_count = 1, .results = {value->type}}, results)
                    ? results[0]
                    : NULL;

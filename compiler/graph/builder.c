@@ -331,6 +331,18 @@ tn_value *tn_relabel(tn_builder *b, tn_value *x, const tn_quant *quant)
     return add(b, TN_OP_RELABEL, &(tn_attrs){.quantize.quant = quant}, earlier ? earlier->inputs : &x, 1);
 }
 
+tn_value *tn_decompress_weights(tn_builder *b, tn_value *weights, tn_value *scales, tn_value *zeros, tn_block_attrs blocks)
+{
+    if (b->status != TENON_OK)
+        return NULL;
+    return add(b, TN_OP_DECOMPRESS, &(tn_attrs){.blocks = blocks}, (tn_value *[]){weights, scales, zeros}, 3);
+}
+
+tn_value *tn_round_blocks(tn_builder *b, tn_value *x, tn_block_attrs blocks)
+{
+    return add(b, TN_OP_ROUND_BLOCKS, &(tn_attrs){.blocks = blocks}, &x, 1);
+}
+
 tn_value *tn_int_conv(tn_builder *b, tn_value *x, tn_value *weights, tn_value *bias, tn_value *multipliers,
                       const tn_int_conv_attrs *conv)
 {

@@ -144,6 +144,7 @@ tn_value *tn_unroll_normalize(tn_builder *b, const tn_node *node);
 
 /* What a TN_OP_ATTENTION node computes, in two matrix products and a softmax. */
 tn_value *tn_unroll_attention(tn_builder *b, const tn_node *node);
+tn_value *tn_unroll_round_blocks(tn_builder *b, const tn_node *node);
 
 typedef enum tn_recurrent_role {
     TN_ROLE_GATE,

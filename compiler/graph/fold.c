@@ -48,7 +48,7 @@ bool tn_is_worth_folding(const tn_graph *graph, const tn_inference *inference)
     fold_cost cost = cost_of(inference);
     if (!cost.written)
         return true;
-    if (node->op == TN_OP_DEQUANTIZE || node->op == TN_OP_RANDOM || tn_is_marker(node))
+    if (tn_dequantizes(node) || node->op == TN_OP_RANDOM || tn_is_marker(node))
         return false;
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !node->inputs[i]->data)

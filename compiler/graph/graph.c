@@ -110,7 +110,7 @@ static bool is_needed(const tn_node *node, bool *variables)
 {
     bool sets_variable =
         node->op == TN_OP_MEASURE && (!variables || variables[tn_last_step(node->attrs.measure.variable).a]);
-    if (!sets_variable && !tn_node_is_used(node))
+    if (!sets_variable && node->op != TN_OP_WATCH && !tn_node_is_used(node))
         return false;
     if (variables)
         tn_mark_node_variables(node, variables);
@@ -153,4 +153,39 @@ void tn_blame_layer(tenon_error *error, const tn_layer *layer)
         tn_prefix_error(error, "%.200s '%.1000s': ", layer->kind, layer->name);
     else if (layer && *layer->kind)
         tn_prefix_error(error, "%.200s: ", layer->kind);
+}
+
+bool tn_is_quantized_graph(const tn_graph *graph)
+{
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tn_node *node = graph->nodes.items[n];
+        if (node->op == TN_OP_QUANTIZE || node->op == TN_OP_DEQUANTIZE || node->op == TN_OP_RELABEL ||
+            node->op == TN_OP_ROUND_BLOCKS || (node->op == TN_OP_DECOMPRESS && node->inputs[1]))
+            return true;
+    }
+    return false;
+}
+
+bool tn_fits_int4(const tn_value *constant)
+{
+    const tenon_dtype dtype = constant->type.dtype;
+    unsigned beyond = dtype != TENON_INT8 && dtype != TENON_INT16;
+    for (int64_t i = 0, count = tn_element_count(&constant->type); i < count && !beyond; i++)
+        beyond = (unsigned)(dtype == TENON_INT8 ? ((const int8_t *)constant->data)[i] + 8 : ((const int16_t *)constant->data)[i] + 8) > 15;
+    return !beyond;
+}
+
+bool tn_comes_from_shorts(const tn_value *value)
+{
+    const tn_node *node = tn_producer(value, TN_OP_DEQUANTIZE);
+    return node && !value->from_constants && tn_is_symmetric_int16(&node->inputs[0]->type);
+}
+
+bool tn_takes_shorts(const tn_node *product)
+{
+    const tn_node *weights = tn_fused_producer(product->inputs[1], TN_OP_DECOMPRESS);
+    if (!weights || !weights->inputs[1] || weights->inputs[2] || weights->attrs.blocks.size)
+        return false;
+    return tn_comes_from_shorts(product->inputs[0]) &&
+           tn_element_count(&weights->inputs[0]->type) / tn_element_count(&weights->inputs[1]->type) <= TN_MOST_SHORT_DEPTH;
 }

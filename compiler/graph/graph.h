@@ -16,6 +16,7 @@ typedef struct tn_layer {
     const char *name, *kind;
     const char *refusal; /* why Tenon cannot run it, or NULL */
     TN_LIST(tn_type) results;
+    bool quantizes; /* its nodes spell out a quantisation, so passes treat them as they do TN_OP_QUANTIZE */
 } tn_layer;
 
 /* Owns the data of constants. It is on the heap, not in the arena, so that a sweep can free the weights that folding
@@ -151,6 +152,21 @@ static inline void tn_ensure_swept(tn_graph *graph)
 
 bool tn_graph_has(const tn_graph *graph, tn_op op);
 
+/* Whether it quantises or dequantises anything, if only its weights. */
+bool tn_is_quantized_graph(const tn_graph *graph);
+
+/* Whether all of a constant's integers lie from -8 to 7. */
+bool tn_fits_int4(const tn_value *constant);
+
+/* Whether `value` is dequantised from int16 with one scale and a zero point of 0, which is what the int16 kernels take. */
+bool tn_comes_from_shorts(const tn_value *value);
+
+/* With more terms, the upper part of an int16 product's sum would not be exact in float32. */
+#define TN_MOST_SHORT_DEPTH (1 << 18)
+
+/* Whether the input of a convolution or a matrix product is such a value, and its fused weights suit those kernels. */
+bool tn_takes_shorts(const tn_node *product);
+
 /* Whether `value` is a constant with at least one element and all of them the same; if so, gives that number. */
 bool tn_is_uniform(const tn_value *value, double *number);
 
@@ -195,6 +211,18 @@ static inline tn_node *tn_producer(const tn_value *value, tn_op op)
 static inline bool tn_is_view(const tn_node *node)
 {
     return node && (node->op == TN_OP_RESHAPE || node->op == TN_OP_TRANSPOSE || node->op == TN_OP_SLICE);
+}
+
+static inline bool tn_dequantizes(const tn_node *node)
+{
+    return node->op == TN_OP_DEQUANTIZE || node->op == TN_OP_DECOMPRESS;
+}
+
+/* The DECOMPRESS or ROUND_BLOCKS behind `value`, if the step that reads the value is to do its work; otherwise NULL. */
+static inline const tn_node *tn_fused_producer(const tn_value *value, tn_op op)
+{
+    const tn_node *node = tn_producer(value, op);
+    return node && node->attrs.blocks.is_fused ? node : NULL;
 }
 
 static inline tn_node *tn_function_producer(const tn_value *value, tn_function function)

@@ -42,6 +42,8 @@ tn_value *tn_to_grid(tn_builder *b, tn_value *x, tenon_dtype dtype, tn_grid grid
     double lowest = tn_is_signed(dtype) ? -half : 0;
     tn_value *steps = tn_unary(b, TN_FN_ROUND, tn_div(b, x, grid.scale));
     steps = tn_add(b, steps, tn_cast(b, grid.zero, TENON_FLOAT32));
+    if (tn_is_byte(dtype)) /* one step clamps and converts */
+        return tn_relabel(b, tn_quantize(b, steps, dtype, tn_new_quant(b, 0, 1, &(float){1}, NULL)), NULL);
     return tn_cast(b, tn_clamp(b, steps, lowest, lowest + 2 * half - 1), dtype);
 }
 
@@ -81,4 +83,52 @@ tn_value *tn_from_grid(tn_builder *b, tn_value *integers, tn_grid grid)
     bool narrow = tenon_dtype_size(integers->type.dtype) <= sizeof(int32_t);
     const tn_quant *quant = narrow ? tn_grid_quant(b, grid, integers->type.shape.rank) : NULL;
     return quant ? tn_dequantize(b, tn_relabel(b, integers, quant)) : tn_expand_from_grid(b, integers, grid);
+}
+
+static bool is_below_16(const tn_value *bytes)
+{
+    uint8_t bits = 0;
+    for (int64_t i = tn_element_count(&bytes->type); i-- > 0;)
+        bits |= ((const uint8_t *)bytes->data)[i];
+    return bits < 16;
+}
+
+static tn_value *lowered_bytes(tn_builder *b, const tn_value *bytes, int offset)
+{
+    void *data;
+    tn_value *lowered = tn_blank_constant(b, TENON_INT8, bytes->type.shape, &data);
+    for (int64_t i = lowered ? tn_element_count(&bytes->type) : 0; i-- > 0;)
+        ((int8_t *)data)[i] = (int8_t)(((const uint8_t *)bytes->data)[i] - offset);
+    return lowered;
+}
+
+tn_value *tn_as_int8(tn_builder *b, tn_value *bytes)
+{
+    bytes = tn_relabel(b, bytes, NULL);
+    return bytes && bytes->type.dtype == TENON_UINT8 ? lowered_bytes(b, bytes, TN_INT8_OFFSET) : bytes;
+}
+
+tn_value *tn_from_blocks(tn_builder *b, tn_value *weights, tn_grid grid, int axis, int64_t block)
+{
+    weights = tn_relabel(b, weights, NULL);
+    if (!weights || !grid.scale)
+        return NULL;
+    /* Numbers with a common offset stand for the same, and this one keeps unsigned int4 within the signed range. */
+    tn_value *zeros = grid.zero ? grid.zero : tn_scalar(b, weights->type.dtype, 0);
+    if (zeros && weights->type.dtype == TENON_UINT8) {
+        const int offset = is_below_16(weights) && is_below_16(zeros) ? 8 : TN_INT8_OFFSET;
+        weights = lowered_bytes(b, weights, offset);
+        zeros = lowered_bytes(b, zeros, offset);
+    }
+    double zero;
+    const bool has_zeros = !tn_is_uniform(zeros, &zero) || zero != 0;
+    zeros = has_zeros ? tn_broadcast(b, zeros, grid.scale->type.shape) : NULL;
+    return tn_decompress_weights(b, weights, grid.scale, zeros, (tn_block_attrs){.axis = axis, .size = block});
+}
+
+tn_value *tn_from_float16_weights(tn_builder *b, tn_value *halves)
+{
+    if (!halves || !tn_may_stay_compact(halves))
+        return tn_cast(b, halves, TENON_FLOAT32);
+    return tn_decompress_weights(b, halves, NULL, NULL, (tn_block_attrs){0});
 }

@@ -25,4 +25,30 @@ tn_value *tn_from_grid(tn_builder *b, tn_value *integers, tn_grid grid);
 /* The same, always in elementwise operators, so that constants fold. */
 tn_value *tn_expand_from_grid(tn_builder *b, tn_value *integers, tn_grid grid);
 
+/* As tn_from_grid, for constant 8-bit weights with a constant grid, which has one entry for each block along an axis, and may
+ * have no zeros. */
+tn_value *tn_from_blocks(tn_builder *b, tn_value *weights, tn_grid grid, int axis, int64_t block);
+
+/* Constant bytes as plain int8, with 128 taken off if they are uint8. */
+tn_value *tn_as_int8(tn_builder *b, tn_value *bytes);
+
+/* The float32 that float16 stands for. Large constant weights are not folded, so that they can stay compact. */
+tn_value *tn_from_float16_weights(tn_builder *b, tn_value *halves);
+
+/* The block in which to round rows of this length dynamically, for weights that have no blocks of their own. */
+static inline int64_t tn_dynamic_block(int64_t length)
+{
+    if (length % 64 == 0)
+        return 64;
+    return length % 32 == 0 ? 32 : length;
+}
+
+/* Fewer weights save less by staying compact than their kernel's code takes. */
+#define TN_LEAST_COMPACT_WEIGHTS 1024
+
+static inline bool tn_may_stay_compact(const tn_value *weights)
+{
+    return weights->data && weights->type.shape.rank > 1 && tn_element_count(&weights->type) >= TN_LEAST_COMPACT_WEIGHTS;
+}
+
 #endif

@@ -57,6 +57,8 @@ TN_OPERATOR(TN_OP_IOTA, tn_iota_op)   /* an integer scalar: attrs.length numbers
 /* An int64 scalar, which sets a variable for the nodes that follow; it is an error if that is outside the variable's
  * range. Nothing reads the result, so a sweep keeps the node for as long as the variable is in use. */
 TN_OPERATOR(TN_OP_MEASURE, tn_measure_op)
+/* Shows float32 x to calibration, under the number attrs.length. Nothing reads the result, but no sweep removes it. */
+TN_OPERATOR(TN_OP_WATCH, tn_watch_op)
 
 /* Importers and the quantiser write a quantised operator as: dequantise, the float operator, quantise. */
 /* float32 x to clamp(round(x / scale) + zero_point) in an 8- or 16-bit type, with a float32 division and ties to
@@ -66,6 +68,13 @@ TN_OPERATOR(TN_OP_QUANTIZE, tn_quantize_op)
 TN_OPERATOR(TN_OP_DEQUANTIZE, tn_dequantize_op)
 /* The same integers with other quantisation parameters, or with none. */
 TN_OPERATOR(TN_OP_RELABEL, tn_relabel_op)
+/* Constant weights, [scales], [zeros], all of one rank, to float32. The weights are float16, or else int8 that stand for
+ * (float)(weight - zero) * scale, with int8 zeros and float32 scales of one shape. That broadcasts to the weights',
+ * except that it has one entry for each block. The builder does not fold it. */
+TN_OPERATOR(TN_OP_DECOMPRESS, tn_decompress_op)
+/* Dynamic quantisation of float32 x: round(x * f) / f, where f is 127 over the largest magnitude in the element's block,
+ * or over TN_LEAST_BLOCK_MAGNITUDE if that is larger. */
+TN_OPERATOR(TN_OP_ROUND_BLOCKS, tn_round_blocks_op)
 
 /* tn_fuse_integers turns those patterns into the operators below, which define integer arithmetic: every kernel
  * matches them bit for bit. They work on plain uint8, and each float32 operation in them rounds by itself. */

@@ -150,6 +150,12 @@ enum {
     TN_RECURRENT_INPUT_COUNT
 };
 
+/* A state becomes clamp(round(state / scale), low, high) * scale, with ties to even, unless the scale is 0. */
+typedef struct tn_state_rounding {
+    float scale;
+    int32_t low, high; /* within int16 */
+} tn_state_rounding;
+
 /* One direction of a recurrent layer, with ONNX's equations. Float. The results are the hidden state after each step
  * [time, batch, hidden], in the input's order even with `reverse`; the last hidden state [batch, hidden]; and for an
  * LSTM the last cell state. */
@@ -161,6 +167,8 @@ typedef struct tn_recurrent_attrs {
     float cell_clip;  /* if above 0, bounds the LSTM's new cell state */
     /* One-input float functions. `candidate` is a simple cell's only activation, and `output` is for the LSTM. */
     tn_elementwise_attrs gate, candidate, output;
+    tn_state_rounding h_rounding, c_rounding; /* of an LSTM's new states */
+    bool may_round_rows; /* the input is quantised, so rows may be rounded to 16 bits before they are multiplied */
 } tn_recurrent_attrs;
 
 enum {
@@ -213,6 +221,13 @@ typedef struct tn_int_average_attrs {
     tn_rounding rounding;
 } tn_int_average_attrs;
 
+/* Blocks of `size` positions along an axis, of which the last may be shorter. */
+typedef struct tn_block_attrs {
+    int axis;
+    int64_t size;  /* for TN_OP_DECOMPRESS, 0 if there are no blocks */
+    bool is_fused; /* tn_fuse_integers has left it to the steps of its readers */
+} tn_block_attrs;
+
 #define TN_NO_SEED (-1)
 #define TN_SEED_COUNT (1 << 24) /* so that ONNX can hold each as a float */
 
@@ -231,7 +246,7 @@ typedef union tn_attrs {
     tn_shape shape;       /* RESHAPE, BROADCAST */
     tn_shape permutation; /* TRANSPOSE */
     int axis;             /* CONCAT, GATHER, INT_SOFTMAX */
-    int64_t length;       /* IOTA */
+    int64_t length;       /* IOTA, WATCH */
     int64_t sizes[TN_MAX_LISTED];
     struct {
         int64_t variable;
@@ -286,6 +301,7 @@ typedef union tn_attrs {
         tenon_dtype dtype; /* QUANTIZE only */
         const tn_quant *quant;
     } quantize; /* QUANTIZE, RELABEL */
+    tn_block_attrs blocks; /* DECOMPRESS, ROUND_BLOCKS */
     tn_int_conv_attrs int_conv;
     tn_int_binary_attrs int_binary;
     tn_int_average_attrs int_average;

@@ -62,6 +62,11 @@ bool tn_is_signed(tenon_dtype dtype);  /* a signed integer */
 bool tn_is_integer(tenon_dtype dtype); /* signed or unsigned; not bool */
 bool tn_is_byte(tenon_dtype dtype);    /* int8 or uint8 */
 
+static inline bool tn_is_symmetric_int16(const tn_type *type)
+{
+    return type->dtype == TENON_INT16 && type->quant && type->quant->count == 1 && !type->quant->zero_points[0];
+}
+
 /* Element `index` of dense data, converted as by TN_OP_CAST. */
 double tn_load_real(tenon_dtype dtype, const void *data, int64_t index);
 int64_t tn_load_integer(tenon_dtype dtype, const void *data, int64_t index);

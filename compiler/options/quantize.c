@@ -29,10 +29,17 @@ tenon_status tn_set_ranges(tenon_options *options, const char *text, tenon_error
 
 tenon_status tn_set_activations(tenon_options *options, const char *text, tenon_error *error)
 {
-    static const char *const names[] = {[TN_ACTIVATIONS_AUTO] = "auto", [TN_ACTIVATIONS_INT8] = "int8"};
     size_t index;
-    TN_TRY(tn_choose_among(text, names, TN_COUNT(names), &index, error));
+    TN_TRY(tn_choose_among(text, tn_activations_names, TN_COUNT(tn_activations_names), &index, error));
     options->quantize.activations = (tn_activations)index;
+    return TENON_OK;
+}
+
+tenon_status tn_set_weights(tenon_options *options, const char *text, tenon_error *error)
+{
+    size_t index;
+    TN_TRY(tn_choose_among(text, tn_weights_names, TN_COUNT(tn_weights_names), &index, error));
+    options->quantize.weights = (tn_weights)(TN_WEIGHTS_INT8 + index);
     return TENON_OK;
 }
 

@@ -70,8 +70,9 @@ static const tn_option compiler_options[] = {
      .set = tn_set_rotate},
     {{"target", "NAME",
       "The CPU to compile for: x86-64, x86-64-vnni, aarch64, aarch64-dotprod, cortex-m4, cortex-m7, cortex-m33 or "
-      "portable. A bundle is for this CPU by default, and runs on any. C is portable by default.",
-      TENON_OPTIONS_TARGET, false},
+      "portable. A bundle is for this CPU by default, and runs on any. C is portable by default. Its costs guide "
+      "quantising too.",
+      TENON_OPTIONS_TARGET | TENON_OPTIONS_QUANTIZE, false},
      .set = tn_set_target},
     {{"optimize", "GOAL", "speed (the default), or memory for the least RAM. The results are the same bits.",
       TENON_OPTIONS_TARGET, false},
@@ -125,7 +126,7 @@ static const tn_option compiler_options[] = {
       TENON_OPTIONS_SIMULATE, false},
      .set = tn_set_label_offset},
     {{"calibration", "PATH",
-      "Quantise to 8 bits from these samples: a folder of images or of .npy files, or one .npy of stacked samples. For "
+      "Quantise from these samples: a folder of images or of .npy files, or one .npy of stacked samples. For "
       "several inputs, give NAME=PATH for each.",
       TENON_OPTIONS_QUANTIZE, true},
      .set = tn_set_calibration},
@@ -141,12 +142,16 @@ static const tn_option compiler_options[] = {
      .set = tn_set_percentile},
     {{"keep-float", "NAME", "Leave this layer in float.", TENON_OPTIONS_QUANTIZE, true}, .set = tn_set_keep_float},
     {{"activations", "HOW",
-      "auto (the default) checks the result, and leaves in float the tensors that 8 bits would harm. int8 rounds them "
-      "all, and fails if the result is garbage.",
+      "auto (the default) rounds tensors to int8, and widens those that the result is harmed by. int8 and int16 round "
+      "them all, dynamic finds their scales on each run, and float leaves them. The last two need no calibration.",
       TENON_OPTIONS_QUANTIZE, false},
      .set = tn_set_activations},
+    {{"weights", "TYPE",
+      "How weights and embedding tables are stored: int8 (the default), int4 or float16. Needs no calibration.",
+      TENON_OPTIONS_QUANTIZE, false},
+     .set = tn_set_weights},
     {{"min-sqnr", "DB",
-      "The fidelity, as a signal-to-noise ratio, that --activations auto must reach, or below which int8 fails.",
+      "The fidelity, as a signal-to-noise ratio, that --activations auto must reach, or below which the others fail.",
       TENON_OPTIONS_QUANTIZE, false},
      .set = tn_set_min_sqnr},
     {{"io-type", "TYPE", "The type of the float inputs and outputs: float32 (the default), uint8 or int8.",

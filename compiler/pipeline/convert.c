@@ -9,6 +9,8 @@ static tenon_status standardize(tn_compilation *c, int *opset, tenon_error *erro
 {
     tn_state_export states = c->options.states;
     *opset = c->options.opset;
+    if (!*opset && c->quantizes && c->options.quantize.weights == TN_WEIGHTS_INT4)
+        *opset = TN_BLOCKS_OPSET;
     TN_TRY(tn_make_channels_first(&c->graph, error));
     return tn_standardize(&c->graph, opset,
                           states == TN_STATES_BY_MODEL ? !c->graph.idle_states : states == TN_STATES_PORTS, error);

@@ -5,6 +5,7 @@
 #include "compiler/graph/builder.h"
 #include "compiler/graph/copy.h"
 #include "compiler/pipeline/compilation.h"
+#include "runtime/loader/loader.h"
 
 #include <stdlib.h>
 
@@ -129,6 +130,23 @@ tenon_status tn_probe_run_shaped(tn_probe *probe, const tn_shape *shapes, int64_
 tenon_status tn_probe_run(tn_probe *probe, int64_t *variables, const void *const *inputs, tenon_error *error)
 {
     return tn_probe_run_shaped(probe, NULL, variables, inputs, error);
+}
+
+static void pass_to_watcher(void *user, const tn_watch_step *step, const float *values)
+{
+    const tn_probe *probe = user;
+    tn_shape shape = {.rank = (int)step->extent.rank};
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = step->extent.dims[axis];
+    probe->watcher(probe->watcher_user, step->index, &shape, values);
+}
+
+void tn_probe_watch(tn_probe *probe, tn_watcher *watcher, void *user)
+{
+    probe->watcher = watcher;
+    probe->watcher_user = user;
+    probe->instance->watcher = pass_to_watcher;
+    probe->instance->watcher_user = probe;
 }
 
 const void *tn_probe_value(const tn_probe *probe, size_t index)

@@ -2,7 +2,7 @@
 #ifndef TN_PIPELINE_PROBE_H
 #define TN_PIPELINE_PROBE_H
 
-#include "compiler/transform/narrow.h"
+#include "compiler/transform/quantize/quantize.h"
 #include "tenon/compiler.h"
 
 typedef struct tn_probe {
@@ -19,6 +19,9 @@ typedef struct tn_probe {
     size_t input_count;
     const void **inputs;
     TN_LIST(int64_t) found; /* the numbers of the variables that a run sets, which are its last outputs */
+
+    tn_watcher *watcher;
+    void *watcher_user;
 } tn_probe;
 
 /* Compiles a copy of an optimised graph whose outputs are `values`, or its own outputs if that is NULL. The probe does
@@ -43,6 +46,9 @@ tenon_status tn_probe_run(tn_probe *probe, int64_t *variables, const void *const
 /* The same with each input's shape, since one may follow a state's size, which only the run can tell. */
 tenon_status tn_probe_run_shaped(tn_probe *probe, const tn_shape *shapes, int64_t *variables, const void *const *inputs,
                                  tenon_error *error);
+
+/* Has later runs call the watcher at each TN_OP_WATCH that they come to. */
+void tn_probe_watch(tn_probe *probe, tn_watcher *watcher, void *user);
 
 /* Dense and row-major, and valid until the next run. */
 const void *tn_probe_value(const tn_probe *probe, size_t index);

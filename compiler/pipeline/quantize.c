@@ -97,21 +97,25 @@ static tenon_status read_ranges(tn_graph *graph, const tenon_options *options, t
 static tenon_status quantize_graph(tn_graph *graph, const tenon_options *options, calibration *c, tn_buffer *report,
                                    tenon_error *error)
 {
-    TN_TRY(tn_require_float_graph(graph, error));
+    const bool has_data = options->calibration.count || options->ranges_in;
     tn_map ranges = {0};
     tn_quantize_settings settings = options->quantize;
+    settings.target = tn_target_of(options->goal);
+    TN_TRY(tn_settle_formats(&settings, has_data, error));
+    const bool has_samples = options->calibration.count || (!has_data && tn_needs_ranges(settings.activations));
+    TN_TRY(tn_require_float_graph(graph, has_samples, error));
     if (options->ranges_in) {
         TN_TRY(read_ranges(graph, options, &ranges, error));
         settings.ranges = &ranges;
     }
-    if (!options->ranges_in || options->calibration.count)
+    if (has_samples)
         TN_TRY(open_calibration(c, options, error));
     const tn_sample_set *set = &c->set;
     tn_calibration_set samples = {.count = set->sample_count, .read = read_sample, .name = name_sample, .user = c};
     for (size_t i = 0; i < set->input_count; i++)
         samples.skipped_files += tn_samples_skipped(set->inputs[i]);
     tn_quantize_host host = {
-        tn_probe_open_keeping_rounding, tn_probe_run, tn_probe_value, tn_probe_close, report_progress, options};
+        tn_probe_open_keeping_rounding, tn_probe_run, tn_probe_value, tn_probe_watch, tn_probe_close, report_progress, options};
     return tn_quantize_graph(graph, &settings, &samples, &host, report, error);
 }
 

@@ -138,6 +138,7 @@ tenon_status tn_optimize_stage(tn_compilation *c, tenon_error *error)
     if (c->quantizes) {
         TN_TRY(note_origins(&c->graph, &c->options.quantize.origins, error));
         TN_TRY(note_sample_ports(c, error));
+        TN_TRY(tn_widen_float16_weights(&c->graph, error));
         TN_TRY(widen_integer_ports(&c->graph, &c->options.quantize, error));
     }
     TN_TRY(tn_optimize(&c->graph, error));

@@ -96,7 +96,8 @@ static inline int tn_operand_count(uint32_t function)
     return function < TN_FN_COUNT ? counts[function] : 0;
 }
 
-/* The functions to, from and on 8-bit activations, which are uint8. docs/int8-arithmetic.md defines them to the bit. */
+/* The functions to, from and on quantised activations, which are uint8 or int16. docs/int8-arithmetic.md defines them to
+ * the bit. */
 enum {
     TN_BYTES_QUANTIZE = 256, /* from float32: the real result is x / alpha, and the byte is then flipped */
     TN_BYTES_DEQUANTIZE,     /* to float32: ((x ^ flip) - zeros[0]) * alpha */
@@ -104,7 +105,11 @@ enum {
     TN_BYTES_LOOKUP,         /* y[x], where the second operand is a table of 256 bytes */
     TN_BYTES_ADD,            /* the real result is (x - zeros[0]) * alpha + (y - zeros[1]) * beta */
     TN_BYTES_MUL,            /* or (x - zeros[0]) * (y - zeros[1]) * alpha */
-    TN_BYTES_END
+    TN_BYTES_SCALE,          /* or x * y, where both are float32 */
+    TN_BYTES_GATE,           /* or (x - zeros[0]) * y, where y is float32 */
+    TN_SHORTS_QUANTIZE,      /* from float32: round(clamp(x / alpha)), and NaN becomes the lowest int16 */
+    TN_SHORTS_DEQUANTIZE,    /* to float32: x * alpha */
+    TN_QUANTIZED_END
 };
 
 /* A real result r becomes round(clamp(r, low - zero, high - zero)) + zero, with ties to even, and NaN becomes low. */

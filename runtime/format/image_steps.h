@@ -14,7 +14,10 @@ enum {
      * rows and columns.
      *
      * In an 8-bit window, a word holds four kernel rows of one column, and each weight is the sum of `pieces` int8. The
-     * depth goes over the groups of four rows, then the pieces, then the columns. */
+     * depth goes over the groups of four rows, then the pieces, then the columns.
+     *
+     * A product of int16 has each word's weights in the order 0, 2, 1, 3. A float16 takes the place of a word. A word of
+     * int4 is two words of int8 with 8 added, the first in the low half of each byte. */
     TN_LAYOUT_PANELS,
     /* The same, but the two weights in each half of a word add up to at most TN_PAIR_BOUND in magnitude, so that x86
      * can add their products in 16 bits. If a bundle breaks that promise, results are wrong but memory is safe. */
@@ -41,6 +44,13 @@ enum {
 #define TN_WINOGRAD_CENTER 128
 #define TN_WINOGRAD_WEIGHT_BOUND (0x1p25 / TN_WINOGRAD_CENTER)
 
+/* Dynamic rounding takes a row in blocks, which for int4 weights are multiples of this. */
+#define TN_NIBBLE_BLOCK 32
+#define TN_LEAST_BLOCK_MAGNITUDE 1e-30F /* a block that is smaller is scaled as if it were not */
+
+/* How many products of an int16 and an int8 may be added to a number below 2^16 in int32. */
+#define TN_MOST_SHORT_TERMS 508
+
 /* Three number formats and a layout, which together choose a kernel. */
 typedef struct tn_formats {
     uint8_t input, weights, result, layout;
@@ -62,7 +72,8 @@ typedef struct tn_pixels {
     uint32_t stride;
 } tn_pixels;
 
-/* y = call(y, operand), in the result's format. With a stride of 0, the operand has one number per channel. */
+/* y = call(y, operand), in the result's format. With a stride of 0, the operand has one number per channel. If the last
+ * operation quantises, all those before it work on float32, in a strip of scratch memory. */
 typedef struct tn_operation {
     tn_call call;
     tn_pixels operand;
@@ -85,10 +96,14 @@ typedef struct tn_image_step {
      * read in place. For Winograd's method, how many tiles are transformed at a time. */
     uint32_t band;
     tn_image x;
-    tn_ref weights, bias;
-    tn_ref multipliers;    /* for 8-bit input: the real result is the sum times this */
+    tn_ref weights, bias;  /* the bias is int32 for 8-bit input, and otherwise float32 */
+    tn_ref multipliers;    /* for integer weights: the real result is the sum times this */
     tn_ref weight_offsets; /* optional for an 8-bit product in panels: an int32 to add to each of a filter's weights */
-    float multiplier;      /* an 8-bit mean's real result is (sum of x - input_zero) * (multiplier / count) */
+    /* With other input, those two are the scales and the zeros of tn_compact_weights. */
+    uint32_t block;        /* how many of a filter's weights share a scale; 0 for all */
+    uint32_t input_block;  /* how many of a row's inputs do, with TN_FORMAT_DYNAMIC */
+    uint16_t strip_pixels, strip_channels; /* how many go through scratch memory at a time, if any do */
+    float multiplier;      /* an integer pool's real result is (sum of x - input_zero) * (multiplier / count) */
     tn_byte_range range;   /* how a real result becomes a byte; a maximum is not rounded */
     tn_pixels y;
     tn_operation epilogue[TN_MAX_EPILOGUE]; /* applied in order, while the results are in the cache */
@@ -118,11 +133,37 @@ static inline bool tn_stays_inside(const tn_window_axis *axis)
     return !axis->pad && tn_window_span(axis, axis->output) <= axis->input;
 }
 
+/* Each run (see below) is padded to a multiple of this many weights. */
+static inline uint32_t tn_run_unit(const tn_formats *f)
+{
+    if (f->weights == TN_FORMAT_INT4 && f->input != TN_FORMAT_UINT8)
+        return f->input == TN_FORMAT_DYNAMIC ? TN_NIBBLE_BLOCK : 2 * TN_DOT_BYTES;
+    return tn_format_bytes(f->weights) > 1 || f->layout == TN_LAYOUT_ROWS ? 1 : TN_DOT_BYTES;
+}
+
+/* Integers are read to the end of that padding. */
 static inline bool tn_can_read_in_place(const tn_product_step *s)
 {
-    bool whole_words = (uint64_t)s->group_inputs * tn_format_bytes(s->formats.input) % TN_DOT_BYTES == 0;
     return tn_stays_inside(&s->rows) && tn_stays_inside(&s->columns) && s->x.strides[3] == 1 &&
-           (whole_words || s->formats.layout == TN_LAYOUT_ROWS);
+           (tn_format_bytes(s->formats.input) == sizeof(float) || s->group_inputs % tn_run_unit(&s->formats) == 0);
+}
+
+/* Whether the kernel gives float32, which the epilogue then quantises. */
+static inline bool tn_rounds_last(const tn_image_step *s)
+{
+    uint32_t last = s->step.count ? s->epilogue[s->step.count - 1].call.function : 0;
+    return last == TN_BYTES_QUANTIZE || last == TN_BYTES_SCALE || last == TN_SHORTS_QUANTIZE;
+}
+
+/* 8-bit kernels take int8 weights, so int4 ones are widened for a strip of channels at a time. */
+static inline bool tn_widens_weights(const tn_image_step *s)
+{
+    return s->formats.input == TN_FORMAT_UINT8 && s->formats.weights == TN_FORMAT_INT4;
+}
+
+static inline bool tn_uses_strips(const tn_image_step *s)
+{
+    return tn_rounds_last(s) || tn_widens_weights(s) || s->formats.input == TN_FORMAT_DYNAMIC;
 }
 
 /* A run is a part of a window that is read as adjacent elements. Returns its number of taps: a whole kernel row in a
@@ -152,9 +193,17 @@ static inline uint64_t tn_filter_bytes(const tn_image_step *s)
         return (side + 2) * (side + 2) * tn_round_up(tap_bytes, TN_DOT_BYTES);
     if (s->step.kind == TN_STEP_WINDOW && size == 1)
         return tn_times(tn_round_up(s->rows.kernel, TN_DOT_BYTES) * s->pieces, s->columns.kernel);
-    uint64_t unit = s->formats.layout == TN_LAYOUT_ROWS ? 1 : TN_DOT_BYTES,
-             runs = tn_run_taps(s) > 1 ? 1 : s->columns.kernel;
-    return tn_times(tn_times(s->rows.kernel, runs), tn_round_up(tn_times(tn_run_taps(s), tap_bytes), unit));
+    uint64_t runs = (uint64_t)s->rows.kernel * (tn_run_taps(s) > 1 ? 1 : s->columns.kernel),
+             run = tn_round_up(tn_times(tn_run_taps(s), s->group_inputs), tn_run_unit(&s->formats));
+    uint64_t bytes = tn_times(tn_times(runs, run), size);
+    return s->formats.weights == TN_FORMAT_INT4 ? tn_round_up(bytes / 2, TN_DOT_BYTES) : bytes;
+}
+
+/* How many scales one filter has. */
+static inline uint64_t tn_filter_blocks(const tn_image_step *s)
+{
+    uint64_t taps = (uint64_t)s->rows.kernel * s->columns.kernel;
+    return s->block ? tn_times(taps, ((uint64_t)s->group_inputs + s->block - 1) / s->block) : 1;
 }
 
 /* The number of filters, with those that pad the panels. */
@@ -185,7 +234,8 @@ static inline bool tn_reads_dense_images(const tn_image_step *s)
 static inline bool tn_members_fit(const tn_image_step *writer, const tn_image_step *reader)
 {
     return reader->batch == writer->batch && reader->rows.input == writer->rows.output &&
-           reader->columns.input == writer->columns.output && reader->formats.input == writer->formats.result &&
+           reader->columns.input == writer->columns.output &&
+           tn_format_bytes(reader->formats.input) == tn_format_bytes(writer->formats.result) &&
            (uint64_t)reader->groups * reader->group_inputs == writer->y.stride &&
            reader->x.strides[2] == (int64_t)writer->y.stride && reader->x.strides[3] == 1;
 }

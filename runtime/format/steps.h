@@ -34,7 +34,9 @@
     X(SUPPRESS, 28, suppress)                                                                                          \
     X(TRIM, 29, trim)                                                                                                  \
     X(SIZES, 31, sizes)                                                                                                \
-    X(OPEN, 32, open)
+    X(OPEN, 32, open)                                                                                                  \
+    X(QUANTIZED_MAP, 33, quantized_map)                                                                                \
+    X(WATCH, 34, watch)
 
 #define TN_NUMBER_STEP(KIND, number, name) TN_STEP_##KIND = (number),
 enum {
@@ -62,16 +64,29 @@ enum {
     TN_FORMAT_FLOAT32,
     TN_FORMAT_UINT8,
     TN_FORMAT_INT8,
-    TN_FORMAT_INT16
+    TN_FORMAT_INT16,
+    TN_FORMAT_INT4,
+    TN_FORMAT_FLOAT16,
+    TN_FORMAT_DYNAMIC /* float32, which a product rounds to int8 with a scale for each block of a row */
 };
 
+/* Of one number. TN_FORMAT_INT4 counts as one byte. */
 static inline size_t tn_format_bytes(uint32_t format)
 {
-    return format == TN_FORMAT_FLOAT32 ? 4 : (format == TN_FORMAT_INT16 ? 2 : 1);
+    if (format == TN_FORMAT_FLOAT32 || format == TN_FORMAT_DYNAMIC)
+        return sizeof(float);
+    return format == TN_FORMAT_INT16 || format == TN_FORMAT_FLOAT16 ? 2 : 1;
 }
 
 /* The filters in a panel of weights; see image_steps.h. */
 #define TN_PANEL 16
+
+/* Weights in panels, with what integers among them stand for: (integer - zero) * scale. The scales are float32 and the
+ * zeros uint8, both in panels, with one for each filter or for each block of its weights. A zero is stored with 128
+ * added, and without any they are 0. */
+typedef struct tn_compact_weights {
+    tn_ref weights, scales, zeros;
+} tn_compact_weights;
 
 /* ---- Steps over strided arrays ---- */
 
@@ -94,6 +109,14 @@ typedef struct tn_copy_step {
     tn_operand operands[2]; /* to, from */
 } tn_copy_step;
 
+/* Computes nothing. Calibration looks at the operand when a run comes here; no bundle that is saved has such a step. */
+typedef struct tn_watch_step {
+    tn_step step;
+    uint32_t index;
+    tn_extent extent;
+    tn_operand operands[1];
+} tn_watch_step;
+
 /* y = call(a, b), for a vector function or a function of bytes. The last strides are 1, or 0 for one of a and b. */
 typedef struct tn_map_step {
     tn_step step;
@@ -102,6 +125,15 @@ typedef struct tn_map_step {
     tn_operand operands[3]; /* y, a, b */
     tn_call epilogue[1];    /* an optional activation of float results */
 } tn_map_step;
+
+/* The same for a vector function whose operands or result are quantised, so that none need be stored as float32. Each
+ * conversion quantises or dequantises, or is the identity. */
+typedef struct tn_quantized_map_step {
+    tn_step step;
+    tn_call call, conversions[3]; /* of y, a and b */
+    tn_extent extent;
+    tn_operand operands[3];
+} tn_quantized_map_step;
 
 /* Any function on any type, with any strides. A selection's first input is bool. */
 typedef struct tn_scalar_map_step {
@@ -226,7 +258,11 @@ typedef struct tn_gather_step {
     uint32_t outer, block_bytes;
     tn_indices indices;
     tn_ref x, y;
-    uint32_t in_panels; /* 1 if x is [sizes..., block] of floats, packed as a product's filters. `outer` is then 1 */
+    /* If not TN_FORMAT_NONE, x is [sizes..., block] in this format, packed as a product's filters. `outer` is then 1,
+     * and y is float32. */
+    uint32_t panel_format;
+    uint32_t scale_block; /* how many of a row's integers share a scale; 0 for all */
+    tn_ref scales, zeros; /* as in tn_compact_weights */
 } tn_gather_step;
 
 /* Updates y [sizes..., block] in place from `updates` [count, block]. TN_FN_IDENTITY replaces. */
@@ -256,6 +292,26 @@ enum {
     TN_RECUR_END
 };
 
+/* The numbers n * scale, for whole n from `low` to `high`. A scale of 0 stands for all floats. */
+typedef struct tn_levels {
+    float scale;
+    int16_t low, high;
+} tn_levels;
+
+/* What a recurrent step with compact weights has besides. It takes the input's product too, one time step at a time, so
+ * its `sums` are the input [time, batch, inputs]. A quantised input or result lies on its levels, and a uint8 counts
+ * from the lowest of them. */
+typedef struct tn_compact_recurrence {
+    uint8_t input_format, result_format, weight_format;
+    /* TN_FORMAT_FLOAT32, or TN_FORMAT_INT16 to multiply integers: the levels, or a row over its largest magnitude. */
+    uint8_t product_format;
+    uint32_t inputs;
+    tn_levels input_levels, h_levels, c_levels; /* each new state is rounded to its own */
+    tn_compact_weights input;
+    tn_ref input_bias;
+    tn_ref scales, zeros, candidate_scales, candidate_zeros; /* of the step's own weights */
+} tn_compact_recurrence;
+
 /* Gates are stacked as i, o, f, c for an LSTM, and as z, r, h for a GRU. */
 typedef struct tn_recurrent_step {
     tn_step step;
@@ -269,6 +325,7 @@ typedef struct tn_recurrent_step {
     tn_ref mask;                              /* bool [time, batch], or absent */
     tn_ref h, c;                              /* [batch, hidden], updated in place; c is an LSTM's */
     tn_ref y;                                 /* [time, batch, hidden] */
+    tn_compact_recurrence compact[1];         /* optional */
 } tn_recurrent_step;
 
 /* ---- Steps whose results are filled as far as a count, and hold zeros after that ---- */

@@ -14,7 +14,7 @@
 #define TN_MAX_CHUNK_PIXELS 240
 #endif
 
-/* What each thread gives the 8-bit kernels to rearrange their inputs in, aligned to TN_ALIGNMENT. Only those for
+/* What each thread gives the 8-bit and compact kernels to rearrange their operands in, aligned to TN_ALIGNMENT. Only those for
  * vectors need it, so it is no part of a bundle's arena. */
 #if defined __x86_64__ || defined __aarch64__
 #define TN_WORKSPACE_BYTES ((size_t)56 << 10)
@@ -42,13 +42,42 @@ typedef struct tn_requantization {
     void *workspace;
 } tn_requantization;
 
+/* Rows of a product's input, rounded to int8. Each holds a tn_rounded_block for each block, and then the integers, with
+ * zeros up to a multiple of TN_NIBBLE_BLOCK. */
+typedef struct tn_rounded_block {
+    float scale;
+    int32_t sum;
+} tn_rounded_block;
+
+static inline uint64_t tn_rounded_row_bytes(uint64_t depth, uint64_t block)
+{
+    return (depth + block - 1) / block * sizeof(tn_rounded_block) + tn_round_up(depth, TN_NIBBLE_BLOCK);
+}
+
+/* What the weights of a compact product stand for; see tn_compact_weights. Its input is not 8-bit, and its bias and its
+ * results are float32. With float32 input it is a float product. Otherwise exact sums are converted to float32,
+ * scaled, and added to the bias in order, before the residual:
+ *
+ *   int16          one sum, times the weights' scale; there are no blocks and no zeros
+ *   rounded rows   one for each block of the input, times (its scale * the weights' scale) */
+typedef struct tn_scaling {
+    const float *scales;
+    const uint8_t *zeros;       /* or NULL */
+    size_t filter_bytes;        /* of one filter's weights */
+    size_t block, blocks;       /* the weights that share a scale, or 0 for all; and a filter's scales */
+    const float *row_scales;    /* for int16: a factor for each row's scales, or NULL */
+    size_t input_block;         /* for rounded rows, which lie here in place of `a` */
+    uint8_t *rounded;
+    void *workspace; /* or NULL */
+} tn_scaling;
+
 /* With sum[m][n] = bias[n] + (sum over k of a[m][k] * weights[k][n]),
  *   for floats, y[m][n] = clamp(sum[m][n] + residual[m][n])
  *   for bytes,  y[m][n] = round((sum[m][n] + row_sums[m] * weight_offsets[n]) * multipliers[n])
  *
  * Row m of `a` is outer_count x inner_count runs of `run` adjacent elements, the first at a + offsets[m]. That lets a
- * convolution read its windows where they lie. If the weights are in panels, a run of bytes is read up to the next
- * multiple of TN_DOT_BYTES. */
+ * convolution read its windows where they lie. If the weights are in panels, a run of integers is read up to the
+ * next multiple of TN_DOT_BYTES of them. */
 typedef struct tn_product {
     const uint8_t *a;
     const ptrdiff_t *offsets;
@@ -62,6 +91,7 @@ typedef struct tn_product {
     size_t column_end; /* columns from here on are not touched */
     float low, high;
     const tn_requantization *integer;
+    const tn_scaling *scaling;
 } tn_product;
 
 /* The depth of an 8-bit product in panels. */
@@ -91,7 +121,7 @@ typedef struct tn_window_row {
     size_t panel_stride;
     uint8_t *y;
     size_t y_stride;
-    float low, high; /* for floats; the rest is for bytes */
+    float low, high; /* for floats; the rest is for integers */
     const float *multipliers;
     float multiplier;
     uint8_t input_zero;
@@ -197,6 +227,9 @@ static inline bool tn_next_run(const tn_product *p, tn_run *run)
 
 #define TN_FLOAT_IMAGE_KERNELS                                                                                         \
     TN_KERNEL(FLOAT_PRODUCT, multiply, float_multiply)                                                                 \
+    TN_KERNEL(FLOAT_BY_HALF, multiply, multiply_by_halves)                                                             \
+    TN_KERNEL(FLOAT_BY_INT8, multiply, multiply_by_bytes)                                                              \
+    TN_KERNEL(FLOAT_BY_INT4, multiply, multiply_by_nibbles)                                                            \
     TN_KERNEL(FLOAT_WINOGRAD_2, winograd, &float_winograd_2)                                                           \
     TN_KERNEL(FLOAT_WINOGRAD_4, winograd, &float_winograd_4)                                                           \
     TN_KERNEL(FLOAT_DEPTHWISE, window, float_depthwise_row)                                                            \
@@ -209,9 +242,17 @@ static inline bool tn_next_run(const tn_product *p, tn_run *run)
     TN_KERNEL(ROWS_PRODUCT, multiply, multiply_plain_rows)                                                             \
     TN_KERNEL(SHORT_PRODUCT, multiply, short_multiply) /* int16 to plain int32, to the end of a vector */              \
     TN_KERNEL(WITH_ROW_SUMS, with_row_sums, multiply_with_row_sums)                                                    \
+    TN_KERNEL(INT16_BY_INT8, multiply, multiply_shorts_by_bytes)                                                       \
+    TN_KERNEL(ROUND_ROWS, multiply, round_rows) /* fills scaling->rounded */                                           \
+    TN_KERNEL(ROUNDED_BY_INT8, multiply, multiply_rounded_by_bytes)                                                    \
+    TN_KERNEL(ROUNDED_BY_INT4, multiply, multiply_rounded_by_nibbles)                                                  \
+    TN_KERNEL(SHORT_DEPTHWISE, window, short_depthwise_row)                                                            \
+    TN_KERNEL(SHORT_MAX_POOL, window, short_max_pool_row)                                                              \
+    TN_KERNEL(SHORT_AVERAGE_POOL, window, short_average_pool_row)                                                      \
     TN_KERNEL(BYTE_WINOGRAD, winograd, &byte_winograd)                                                                 \
     TN_KERNEL(BYTE_DEPTHWISE, window, wide_depthwise_row)                                                              \
     TN_KERNEL(PAIRED_DEPTHWISE, window, paired_depthwise_row)                                                          \
+    TN_KERNEL(UNROUNDED_PAIRED_DEPTHWISE, window, unrounded_paired_depthwise_row)                                      \
     TN_KERNEL(UNROUNDED_DEPTHWISE, window, unrounded_depthwise_row)                                                    \
     TN_KERNEL(BYTE_MAX_POOL, window, byte_max_pool_row)                                                                \
     TN_KERNEL(BYTE_AVERAGE_POOL, window, byte_average_pool_row)

@@ -81,7 +81,7 @@ typedef union tn_kernel {
 #define TN_REAL_KERNEL(name, value) TN_KERNEL(REAL_##name, scalars, real_##name)
 #define TN_INTEGER_KERNEL(name, value) TN_KERNEL(INTEGER_##name, scalars, integer_##name)
 #define TN_FOLDS(X) X(SUM) X(MEAN) X(MIN) X(MAX)                                  /* in the order of TN_FOLD_* */
-#define TN_BYTE_MAPS(X) X(QUANTIZE) X(DEQUANTIZE) X(FLIP) X(LOOKUP) X(ADD) X(MUL) /* and of TN_BYTES_* */
+#define TN_BYTE_MAPS(X) X(QUANTIZE) X(DEQUANTIZE) X(FLIP) X(LOOKUP) X(ADD) X(MUL) X(SCALE) X(GATE) /* and of TN_BYTES_* */
 
 #define TN_FLOAT_KERNELS                                                                                               \
     TN_FLOAT_IMAGE_KERNELS                                                                                             \
@@ -97,7 +97,9 @@ typedef union tn_kernel {
 #define TN_INTEGER_KERNELS                                                                                             \
     TN_INTEGER_IMAGE_KERNELS                                                                                           \
     TN_KERNEL(BYTE_SOFTMAX, byte_softmax, byte_softmax)                                                                \
-    TN_BYTE_MAPS(TN_BYTE_KERNEL)
+    TN_BYTE_MAPS(TN_BYTE_KERNEL)                                                                                       \
+    TN_KERNEL(SHORTS_QUANTIZE, map, quantize_to_shorts)                                                                \
+    TN_KERNEL(SHORTS_DEQUANTIZE, map, dequantize_shorts)
 
 #define TN_SCALAR_KERNELS TN_FUNCTIONS(TN_SKIP, TN_REAL_KERNEL, TN_INTEGER_KERNEL, TN_SKIP)
 

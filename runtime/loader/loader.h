@@ -73,6 +73,8 @@ struct tenon_instance {
     uint8_t *workspaces;   /* one for each thread, or NULL */
     const uint8_t *end;    /* of its memory, which starts with itself */
     void *allocation;
+    void (*watcher)(void *user, const tn_watch_step *step, const float *values); /* or NULL */
+    void *watcher_user;
 };
 
 static inline bool tn_belongs(const tenon_instance *instance, const tenon_model *model)

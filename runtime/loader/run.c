@@ -84,6 +84,14 @@ static tenon_status report_fault(const tenon_instance *instance, const tenon_mod
     return TENON_BAD_DATA;
 }
 
+static void show_to_watcher(const job *j)
+{
+    const tn_watch_step *s = j->step->step.record;
+    if (s->step.kind == TN_STEP_WATCH)
+        j->instance->watcher(j->instance->watcher_user, s,
+                             (const float *)(j->buffers[s->operands->first.buffer] + s->operands->first.offset));
+}
+
 static tenon_status run_steps(tenon_instance *instance, const tenon_model *model, tenon_profile_callback *callback,
                               void *user, tenon_error *error)
 {
@@ -107,6 +115,8 @@ static tenon_status run_steps(tenon_instance *instance, const tenon_model *model
                     ? tn_threads_run(instance->pool, run_piece, &j,
                                      (tn_split){j.step->units, j.step->parts, j.step->least_piece})
                     : run_piece(&j, 0, (tn_piece){0, j.step->units, false});
+        if (instance->watcher)
+            show_to_watcher(&j);
         if (callback) {
             tenon_step_profile profile = {j.step->name, model->strings + j.step->layer, j.step->multiply_adds,
                                           tn_seconds() - start};

@@ -56,3 +56,4 @@ typedef char tn_needs_32_bit_ints_and_64_bit_doubles[sizeof(int) >= 4 && sizeof 
 /* Settings for the kernels: little code, and little stack. */
 #define TN_STANDALONE
 #define TN_MAX_CHUNK_PIXELS 32
+#define TN_CONVERTED_BLOCK 32

@@ -70,6 +70,16 @@ bool tn_check_extent(tn_checker *c, const tn_extent *extent)
     return tn_require(c, extent->rank >= 2 && extent->rank <= TENON_MAX_RANK, "its rank is out of range");
 }
 
+void tn_check_compact_weights(tn_checker *c, const tn_compact_weights *w, uint32_t format, uint64_t filters,
+                              uint64_t filter_bytes, uint64_t blocks)
+{
+    bool scaled = format == TN_FORMAT_INT8 || format == TN_FORMAT_INT4;
+    tn_require(c, scaled || format == TN_FORMAT_FLOAT16 || format == TN_FORMAT_FLOAT32, "its weights' format is unknown");
+    tn_check_dense(c, w->weights, TN_READ, sizeof(uint32_t), tn_times(filters, filter_bytes) / sizeof(uint32_t));
+    tn_check_dense(c, w->scales, scaled ? TN_READ : TN_UNUSED, sizeof(float), tn_times(filters, blocks));
+    tn_check_dense(c, w->zeros, scaled ? TN_READ_OPTIONAL : TN_UNUSED, 1, tn_times(filters, blocks));
+}
+
 uint64_t tn_extent_count(const tn_extent *extent, size_t left_out)
 {
     return product_of(extent->rank - left_out, extent->dims);
@@ -87,13 +97,15 @@ void tn_set_work(tn_checker *c, uint64_t rows, uint64_t columns, uint64_t cost)
 tn_signature tn_map_signature(uint32_t function)
 {
     static const uint16_t kernels[TN_FN_COUNT] = {TN_FUNCTIONS(TN_SKIP, TN_SKIP, TN_SKIP, LIST_VECTOR_KERNEL)};
+    static const uint8_t bytes[TN_QUANTIZED_END - TN_BYTES_QUANTIZE][3] = {
+        {4, 0, 1}, {1, 0, 4}, {1, 0, 1}, {1, 0, 1}, {1, 1, 1}, {1, 1, 1}, {4, 4, 1}, {1, 4, 1}, {4, 0, 2}, {2, 0, 4}};
+    const uint8_t size = sizeof(float);
     if (function < TN_FN_COUNT)
-        return (tn_signature){kernels[function], (uint16_t)tn_operand_count(function), sizeof(float), sizeof(float)};
-    if (function < TN_BYTES_QUANTIZE || function >= TN_BYTES_END)
-        return (tn_signature){TN_NO_KERNEL, 0, 0, 0};
-    return (tn_signature){(uint16_t)(TN_KERNEL_BYTES_QUANTIZE + function - TN_BYTES_QUANTIZE),
-                          function >= TN_BYTES_ADD ? 2 : 1, function == TN_BYTES_QUANTIZE ? sizeof(float) : 1,
-                          function == TN_BYTES_DEQUANTIZE ? sizeof(float) : 1};
+        return (tn_signature){kernels[function], (uint16_t)tn_operand_count(function), size, size, size, 0};
+    if (function < TN_BYTES_QUANTIZE || function >= TN_QUANTIZED_END)
+        return (tn_signature){TN_NO_KERNEL, 0, 0, 0, 0, 0};
+    const uint8_t *own = bytes[function - TN_BYTES_QUANTIZE];
+    return (tn_signature){(uint16_t)(TN_KERNEL_BYTES_QUANTIZE + function - TN_BYTES_QUANTIZE), own[1] ? 2 : 1, own[0], own[1], own[2], 0};
 }
 
 void tn_use_activation(tn_checker *c, const tn_call *activation)

@@ -1,6 +1,6 @@
 #include "runtime/steps/image.h"
 
-/* One combination of formats that the runtime computes. */
+/* One combination of formats that the runtime computes. The result is the kernel's, before any epilogue. */
 typedef struct method {
     const char *name;
     uint8_t kind, fold;
@@ -30,19 +30,32 @@ static const method *find_method(const tn_image_step *s)
         METHOD("int_dense", PRODUCT, SUM, UINT8, INT8, UINT8, ROWS, ROWS_PRODUCT, 0),
         METHOD("int_dense", PRODUCT, SUM, UINT8, INT8, FLOAT32, ROWS, ROWS_PRODUCT, 0),
         METHOD("int_winograd", PRODUCT, SUM, UINT8, INT16, UINT8, WINOGRAD_4, SHORT_PRODUCT, TN_KERNEL_BYTE_WINOGRAD),
+        METHOD("int_winograd", PRODUCT, SUM, UINT8, INT16, FLOAT32, WINOGRAD_4, SHORT_PRODUCT, TN_KERNEL_BYTE_WINOGRAD),
+        METHOD("int_conv", PRODUCT, SUM, UINT8, INT4, UINT8, PANELS, PAIRED_PRODUCT, 0),
+        METHOD("int_conv", PRODUCT, SUM, UINT8, INT4, FLOAT32, PANELS, PAIRED_PRODUCT, 0),
+        METHOD("int16_conv", PRODUCT, SUM, INT16, INT8, FLOAT32, PANELS, INT16_BY_INT8, 0),
+        METHOD("dynamic_conv", PRODUCT, SUM, DYNAMIC, INT8, FLOAT32, PANELS, ROUNDED_BY_INT8, TN_KERNEL_ROUND_ROWS),
+        METHOD("dynamic_conv", PRODUCT, SUM, DYNAMIC, INT4, FLOAT32, PANELS, ROUNDED_BY_INT4, TN_KERNEL_ROUND_ROWS),
+        METHOD("compact_conv", PRODUCT, SUM, FLOAT32, FLOAT16, FLOAT32, PANELS, FLOAT_BY_HALF, 0),
+        METHOD("compact_conv", PRODUCT, SUM, FLOAT32, INT8, FLOAT32, PANELS, FLOAT_BY_INT8, 0),
+        METHOD("compact_conv", PRODUCT, SUM, FLOAT32, INT4, FLOAT32, PANELS, FLOAT_BY_INT4, 0),
         METHOD("window", WINDOW, SUM, FLOAT32, FLOAT32, FLOAT32, PANELS, FLOAT_DEPTHWISE, 0),
         METHOD("window", WINDOW, MAX, FLOAT32, NONE, FLOAT32, NONE, FLOAT_MAX_POOL, 0),
         METHOD("window", WINDOW, MEAN, FLOAT32, NONE, FLOAT32, NONE, FLOAT_AVERAGE_POOL, 0),
         METHOD("int_window", WINDOW, SUM, UINT8, INT8, UINT8, PANELS, BYTE_DEPTHWISE, 0),
         METHOD("int_window", WINDOW, SUM, UINT8, INT8, UINT8, SMALL_PAIRS, PAIRED_DEPTHWISE, 0),
         METHOD("int_window", WINDOW, SUM, UINT8, INT8, FLOAT32, PANELS, UNROUNDED_DEPTHWISE, 0),
-        METHOD("int_window", WINDOW, SUM, UINT8, INT8, FLOAT32, SMALL_PAIRS, UNROUNDED_DEPTHWISE, 0),
+        METHOD("int_window", WINDOW, SUM, UINT8, INT8, FLOAT32, SMALL_PAIRS, UNROUNDED_PAIRED_DEPTHWISE, 0),
         METHOD("int_window", WINDOW, MAX, UINT8, NONE, UINT8, NONE, BYTE_MAX_POOL, 0),
         METHOD("int_window", WINDOW, MEAN, UINT8, NONE, UINT8, NONE, BYTE_AVERAGE_POOL, 0),
+        METHOD("int16_window", WINDOW, SUM, INT16, INT8, FLOAT32, PANELS, SHORT_DEPTHWISE, 0),
+        METHOD("int16_window", WINDOW, MAX, INT16, NONE, FLOAT32, NONE, SHORT_MAX_POOL, 0),
+        METHOD("int16_window", WINDOW, MEAN, INT16, NONE, FLOAT32, NONE, SHORT_AVERAGE_POOL, 0),
     };
+    const uint32_t result = tn_rounds_last(s) ? TN_FORMAT_FLOAT32 : s->formats.result;
     for (const method *m = methods; m < methods + sizeof methods / sizeof *m; m++)
         if (m->kind == s->step.kind && m->fold == s->fold && m->formats.input == s->formats.input &&
-            m->formats.weights == s->formats.weights && m->formats.result == s->formats.result &&
+            m->formats.weights == s->formats.weights && m->formats.result == result &&
             m->formats.layout == s->formats.layout)
             return m;
     return NULL;
@@ -72,22 +85,59 @@ static void check_pixels(tn_checker *c, const tn_pixels *pixels, tn_access acces
                          (const int32_t[]){(int32_t)pixels->stride, 1});
 }
 
-static void check_weights(tn_checker *c, const tn_image_step *s)
+/* No block may end inside a word of weights, or cross from one tap to the next. */
+static void check_blocks(tn_checker *c, const tn_image_step *s)
 {
-    bool weighted = s->formats.weights, integer = s->formats.input != TN_FORMAT_FLOAT32,
-         rows = s->formats.layout == TN_LAYOUT_ROWS;
+    const bool one_tap = s->rows.kernel == 1 && s->columns.kernel == 1, dynamic = s->formats.input == TN_FORMAT_DYNAMIC;
+    const uint32_t unit = tn_run_unit(&s->formats);
+    bool scaled = tn_format_bytes(s->formats.input) == sizeof(float) && unit > 1;
+    tn_require(c, !s->block || (scaled && s->block % unit == 0 && (one_tap || s->group_inputs % s->block == 0)),
+               "its blocks do not suit its weights");
+    tn_require(c,
+               dynamic ? one_tap && s->input_block && s->input_block % unit == 0 && s->input_block <= TN_MAX_ELEMENTS &&
+                             (!s->block || s->block == s->input_block)
+                       : !s->input_block,
+               "its blocks do not suit its input");
+}
+
+/* For any input but bytes. */
+static void check_scaled_weights(tn_checker *c, const tn_image_step *s)
+{
+    const tn_compact_weights w = {s->weights, s->multipliers, s->weight_offsets};
+    tn_check_compact_weights(c, &w, s->formats.weights, tn_panel_places(s), tn_filter_bytes(s), tn_filter_blocks(s));
+    tn_check_dense(c, s->bias, TN_READ, sizeof(float), tn_panel_places(s));
+}
+
+/* For bytes, or for a pool. */
+static void check_byte_weights(tn_checker *c, const tn_image_step *s)
+{
+    bool weighted = s->formats.weights, rows = s->formats.layout == TN_LAYOUT_ROWS;
     size_t word = rows ? 1 : sizeof(uint32_t);
     uint64_t places = rows ? s->group_outputs : tn_panel_places(s);
     tn_check_dense(c, s->weights, weighted ? TN_READ : TN_UNUSED, word, tn_weight_bytes(s) / word);
     tn_check_dense(c, s->bias, weighted ? TN_READ : TN_UNUSED, sizeof(uint32_t), places);
-    tn_check_dense(c, s->multipliers, weighted && integer ? TN_READ : TN_UNUSED, sizeof(float), places);
+    tn_check_dense(c, s->multipliers, weighted ? TN_READ : TN_UNUSED, sizeof(float), places);
     tn_require(c, c->fault || !s->multipliers.buffer || c->buffers[s->multipliers.buffer].space == TN_SPACE_WEIGHTS,
                "its multipliers are not constant");
     bool may_offset = s->step.kind == TN_STEP_PRODUCT && s->formats.weights == TN_FORMAT_INT8 && !rows;
     tn_check_dense(c, s->weight_offsets, may_offset ? TN_READ_OPTIONAL : TN_UNUSED, sizeof(int32_t), places);
-    tn_require(c, s->pieces <= (s->step.kind == TN_STEP_WINDOW ? TN_MAX_WEIGHT_PIECES : 0) && (!rows || s->groups == 1),
+}
+
+static void check_weights(tn_checker *c, const tn_image_step *s)
+{
+    bool bytes = s->formats.input == TN_FORMAT_UINT8;
+    check_blocks(c, s);
+    if (bytes || !s->formats.weights)
+        check_byte_weights(c, s);
+    else
+        check_scaled_weights(c, s);
+    tn_require(c,
+               s->pieces <= (s->step.kind == TN_STEP_WINDOW ? TN_MAX_WEIGHT_PIECES : 0) &&
+                   (s->formats.layout != TN_LAYOUT_ROWS || s->groups == 1),
                "its weights do not suit their layout");
-    tn_require(c, s->input_zero <= (integer ? UINT8_MAX : 0), "its zero point does not suit its input");
+    tn_require(c, s->input_zero <= (bytes ? UINT8_MAX : 0), "its zero point does not suit its input");
+    tn_require(c, !tn_uses_strips(s) || (s->strip_pixels && s->strip_channels && s->strip_channels % TN_PANEL == 0),
+               "its strips are not whole panels");
 }
 
 /* `dims` are the pixels and the channels. */
@@ -97,12 +147,15 @@ static void check_epilogue(tn_checker *c, const tn_image_step *s, const uint32_t
     for (size_t i = 0; i < s->step.count; i++) {
         const tn_operation *o = &s->epilogue[i];
         tn_signature takes = tn_map_signature(o->call.function);
-        tn_require(c, takes.kernel && takes.input_bytes == plan.result_bytes && takes.result_bytes == plan.result_bytes,
+        size_t before = plan.rounds_last ? sizeof(float) : plan.result_bytes,
+               after = i + 1 < s->step.count ? before : plan.result_bytes;
+        tn_require(c, takes.kernel && takes.input_bytes == before && takes.result_bytes == after,
                    "its epilogue has a function that does not suit its result");
         if (o->call.function == TN_BYTES_LOOKUP)
             tn_check_dense(c, o->operand.first, TN_READ, 1, UINT8_MAX + 1);
         else
-            check_pixels(c, &o->operand, takes.inputs == 2 ? TN_READ : TN_UNUSED, dims, plan.result_bytes);
+            check_pixels(c, &o->operand, takes.inputs == 2 ? TN_READ : TN_UNUSED, dims, takes.second_bytes);
+        tn_require(c, takes.inputs < 2 || takes.second_bytes == before, "its epilogue mixes formats");
         if (i >= plan.fused)
             tn_use_kernel(c, takes.kernel);
     }
@@ -116,9 +169,9 @@ uint64_t tn_check_image_step(tn_checker *c, const tn_image_step *s)
     if (!check_axis(c, &s->rows) || !check_axis(c, &s->columns))
         return 0;
     c->found.name = m->name;
-    c->found.needs_workspace = s->formats.weights == TN_FORMAT_INT8;
+    c->found.needs_workspace = s->formats.weights > TN_FORMAT_FLOAT32 && s->formats.weights != TN_FORMAT_INT16;
     tn_use_kernel(c, m->kernel);
-    tn_use_kernel(c, s->weight_offsets.buffer ? TN_KERNEL_WITH_ROW_SUMS : m->transforms);
+    tn_use_kernel(c, s->weight_offsets.buffer && s->formats.input == TN_FORMAT_UINT8 ? TN_KERNEL_WITH_ROW_SUMS : m->transforms);
     const uint32_t x_dims[] = {s->batch, s->rows.input, s->columns.input,
                                narrowed(tn_times(s->groups, s->group_inputs))};
     const uint32_t y_dims[] = {narrowed(tn_times(s->batch, tn_times(s->rows.output, s->columns.output))),
@@ -139,7 +192,7 @@ uint64_t tn_check_image_step(tn_checker *c, const tn_image_step *s)
     return c->fault ? 0 : y_dims[0];
 }
 
-uint64_t tn_image_scratch_bytes(const tn_image_step *s)
+static uint64_t band_or_list_bytes(const tn_image_step *s)
 {
     if (s->step.kind == TN_STEP_WINDOW)
         return (uint64_t)s->rows.kernel * TN_LISTED_ROW_BYTES +
@@ -147,23 +200,50 @@ uint64_t tn_image_scratch_bytes(const tn_image_step *s)
     if (!s->band)
         return 0;
     uint64_t cells = tn_times(tn_window_span(&s->rows, s->band), tn_window_span(&s->columns, s->columns.output));
-    /* The last run is read up to the next multiple of four bytes. */
-    return tn_times(cells, tn_times(s->group_inputs, tn_format_bytes(s->formats.input))) + TN_DOT_BYTES;
+    /* The last run of integers is read up to the next multiple of four. */
+    return tn_times(cells, tn_times(s->group_inputs, tn_format_bytes(s->formats.input))) +
+           (s->formats.input == TN_FORMAT_INT16 ? 2 * TN_DOT_BYTES : TN_DOT_BYTES);
+}
+
+/* Sizes that are too large stay so, and their sum cannot wrap. */
+static uint64_t after_part(uint64_t start, uint64_t bytes)
+{
+    return start + (bytes < TN_MAX_BUFFER_BYTES ? tn_round_up(bytes, TN_ALIGNMENT) : TN_MAX_BUFFER_BYTES + 1);
+}
+
+tn_scratch_parts tn_scratch_parts_of(const tn_image_step *s)
+{
+    const uint64_t first = band_or_list_bytes(s);
+    if (!tn_uses_strips(s))
+        return (tn_scratch_parts){first, first, first, first};
+    /* A window computes at least a whole row. */
+    uint64_t pixels = s->step.kind == TN_STEP_WINDOW && s->columns.output > s->strip_pixels ? s->columns.output : s->strip_pixels;
+    tn_scratch_parts parts = {.reals = after_part(0, first)};
+    parts.rounded_rows = after_part(parts.reals, tn_rounds_last(s) ? pixels * s->strip_channels * sizeof(float) : 0);
+    parts.widened_weights = after_part(parts.rounded_rows, s->input_block ? pixels * tn_rounded_row_bytes(s->group_inputs, s->input_block) : 0);
+    parts.end = after_part(parts.widened_weights, tn_widens_weights(s) ? tn_times(2U * s->strip_channels, tn_filter_bytes(s)) : 0);
+    return parts;
+}
+
+uint64_t tn_image_scratch_bytes(const tn_image_step *s)
+{
+    return tn_scratch_parts_of(s).end;
 }
 
 tn_image_plan tn_plan_image_step(const tn_image_step *s)
 {
-    uint32_t first =
-        s->step.count && s->formats.input == TN_FORMAT_FLOAT32 ? s->epilogue[0].call.function : TN_FN_IDENTITY;
+    bool fuses = s->formats.input == TN_FORMAT_FLOAT32 || (s->formats.input != TN_FORMAT_UINT8 && s->step.kind == TN_STEP_PRODUCT);
+    uint32_t first = s->step.count && fuses ? s->epilogue[0].call.function : TN_FN_IDENTITY;
     return (tn_image_plan){(uint8_t)tn_format_bytes(s->formats.input), (uint8_t)tn_format_bytes(s->formats.result),
-                           false, first == TN_FN_CLAMP || (first == TN_FN_ADD && s->step.kind == TN_STEP_PRODUCT)};
+                           false, first == TN_FN_CLAMP || (first == TN_FN_ADD && s->step.kind == TN_STEP_PRODUCT),
+                           tn_rounds_last(s)};
 }
 
 tn_image_plan tn_prepare_image_step(const tn_image_step *s, const tn_preparation *p)
 {
     tn_image_plan plan = tn_plan_image_step(s);
     bool whole_range = plan.result_bytes == 1 && !s->range.zero && !s->range.low && s->range.high == UINT8_MAX;
-    if (!whole_range || !s->multipliers.buffer || s->formats.layout == TN_LAYOUT_ROWS)
+    if (!whole_range || plan.rounds_last || !s->multipliers.buffer || s->formats.layout == TN_LAYOUT_ROWS)
         return plan;
     if (p->again)
         return *(const tn_image_plan *)p->plan;
@@ -174,19 +254,23 @@ tn_image_plan tn_prepare_image_step(const tn_image_step *s, const tn_preparation
     return plan;
 }
 
-void tn_finish_epilogue(const tn_image_step *s, const tn_task *task, void *y, tn_range pixels, tn_range channels)
+void tn_finish_epilogue(const tn_image_step *s, const tn_task *task, float *strip, void *y, tn_range pixels,
+                        tn_range channels)
 {
     const tn_image_plan *plan = task->plan;
     const tn_kernel *kernel = task->kernels + TN_EPILOGUE_KERNELS;
-    for (const tn_operation *o = s->epilogue + plan->fused; o < s->epilogue + s->step.count; o++, kernel++) {
+    const size_t width = channels.end - channels.first, size = strip ? sizeof(float) : plan->result_bytes;
+    void *const x = strip ? strip : y;
+    const size_t x_stride = strip ? width : s->y.stride;
+    for (const tn_operation *o = s->epilogue + plan->fused, *end = s->epilogue + s->step.count; o < end; o++, kernel++) {
         const uint8_t *operand = tn_at(task, o->operand.first);
         bool has_pixels = operand && o->call.function != TN_BYTES_LOOKUP;
         if (has_pixels)
-            operand += (pixels.first * o->operand.stride + channels.first) * plan->result_bytes;
-        tn_plane plane = {
-            pixels.end - pixels.first, channels.end - channels.first, y,     y,     operand, (ptrdiff_t)s->y.stride,
-            (ptrdiff_t)s->y.stride,    (ptrdiff_t)o->operand.stride,  false, false, o->call};
-        if (s->y.stride == plane.columns && (!has_pixels || o->operand.stride == plane.columns)) {
+            operand += (pixels.first * o->operand.stride + channels.first) * size;
+        const size_t y_stride = o + 1 < end ? x_stride : s->y.stride;
+        tn_plane plane = {pixels.end - pixels.first, width, o + 1 < end ? x : y, x, operand, (ptrdiff_t)y_stride,
+                          (ptrdiff_t)x_stride, (ptrdiff_t)o->operand.stride, false, false, o->call};
+        if (y_stride == width && (!has_pixels || o->operand.stride == width)) {
             plane.columns *= plane.rows; /* one long row has only one partial vector */
             plane.rows = 1;
         }

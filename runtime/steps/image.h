@@ -9,7 +9,7 @@
 /* Indices into task->kernels. */
 enum {
     TN_MAIN_KERNEL,
-    TN_SECOND_KERNEL, /* the sums of rows, or Winograd's transforms */
+    TN_SECOND_KERNEL, /* the sums of rows, their rounding, or Winograd's transforms */
     TN_EPILOGUE_KERNELS
 };
 
@@ -18,6 +18,14 @@ TN_INTERNAL uint64_t tn_check_image_step(tn_checker *c, const tn_image_step *s);
 
 /* The scratch memory of a window step, or of a product that does not use Winograd's method. */
 TN_INTERNAL uint64_t tn_image_scratch_bytes(const tn_image_step *s);
+
+/* That memory starts with a product's band or a window's lists of rows. These say where the other parts start, each of
+ * which is empty unless the step needs it. */
+typedef struct tn_scratch_parts {
+    uint64_t reals, rounded_rows, widened_weights, end;
+} tn_scratch_parts;
+
+TN_INTERNAL tn_scratch_parts tn_scratch_parts_of(const tn_image_step *s);
 
 uint64_t tn_winograd_scratch_bytes(const tn_product_step *s);
 
@@ -30,6 +38,7 @@ typedef struct tn_image_plan {
     uint8_t input_bytes, result_bytes;
     uint8_t saturates; /* as in tn_requantization */
     uint8_t fused;     /* how many of the epilogue's operations the main kernel does: a sum, a clamp, or none */
+    uint32_t rounds_last; /* see tn_rounds_last */
 } tn_image_plan;
 
 TN_INTERNAL tn_image_plan tn_plan_image_step(const tn_image_step *s);
@@ -46,8 +55,8 @@ static inline void tn_fused_bounds(const tn_image_step *s, const tn_image_plan *
 }
 
 /* Applies the operations of the epilogue that the main kernel did not. `y` points to the result for the first of
- * `pixels` and the first of `channels`. */
-TN_INTERNAL void tn_finish_epilogue(const tn_image_step *s, const tn_task *task, void *y, tn_range pixels,
+ * `pixels` and the first of `channels`. If the step rounds last, the kernel has written those to `strip`, densely. */
+TN_INTERNAL void tn_finish_epilogue(const tn_image_step *s, const tn_task *task, float *strip, void *y, tn_range pixels,
                                     tn_range channels);
 
 /* For a member of a chain: the one output row to compute, and the rings on either side. */

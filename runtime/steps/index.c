@@ -1,4 +1,5 @@
 /* Gather and scatter. Indices may come from the user's data, so each is checked as it is used. */
+#include "runtime/format/float16.h"
 #include "runtime/steps/scalar.h"
 
 #include <math.h>
@@ -67,15 +68,32 @@ static bool find_positions(const tn_indices *indices, const void *data, size_t f
     return fits;
 }
 
+/* The bytes that one row of a table in panels takes, and its number of scales. */
+static size_t table_row_bytes(const tn_gather_step *s)
+{
+    const tn_formats formats = {TN_FORMAT_FLOAT32, (uint8_t)s->panel_format, TN_FORMAT_FLOAT32, TN_LAYOUT_PANELS};
+    size_t count = (size_t)tn_round_up(s->block_bytes / sizeof(float), tn_run_unit(&formats));
+    return s->panel_format == TN_FORMAT_INT4 ? count / 2 : count * tn_format_bytes(s->panel_format);
+}
+
+static size_t table_row_scales(const tn_gather_step *s)
+{
+    return s->scale_block ? (s->block_bytes / sizeof(float) - 1) / s->scale_block + 1 : 1;
+}
+
 static void check_gather(const void *record, tn_checker *c)
 {
     const tn_gather_step *s = record;
     uint64_t positions = check_indices(c, &s->indices), blocks = tn_times(s->outer, s->indices.count);
-    tn_require(c, !s->in_panels || (s->in_panels == 1 && s->outer == 1 && s->block_bytes % sizeof(float) == 0),
-               "its table cannot be in panels");
-    if (s->in_panels) /* no buffer is as long as the limit, so rounding cannot wrap */
-        positions = tn_round_up(positions < UINT32_MAX ? positions : UINT32_MAX, TN_PANEL);
-    tn_check_dense(c, s->x, TN_READ, 1, tn_times(tn_times(s->outer, positions), s->block_bytes));
+    if (!s->panel_format) {
+        tn_check_dense(c, s->x, TN_READ, 1, tn_times(tn_times(s->outer, positions), s->block_bytes));
+    } else if (tn_require(c, s->outer == 1 && s->block_bytes && s->block_bytes % sizeof(float) == 0,
+                          "its table cannot be in panels")) {
+        /* No buffer is as long as the limit, so rounding cannot wrap. */
+        uint64_t rows = tn_round_up(positions < UINT32_MAX ? positions : UINT32_MAX, TN_PANEL);
+        tn_check_compact_weights(c, &(tn_compact_weights){s->x, s->scales, s->zeros}, s->panel_format, rows,
+                                 table_row_bytes(s), table_row_scales(s));
+    }
     tn_check_dense(c, s->y, TN_WRITE, 1, tn_times(blocks, s->block_bytes));
     tn_set_work(c, blocks, 1, tn_times(blocks, s->block_bytes / sizeof(float) * TN_COST_MOVE + TN_COST_SCALAR));
 }
@@ -87,13 +105,34 @@ static inline void gather_blocks(uint8_t *y, const uint8_t *x, const uint32_t *p
         memmove(y + i * block, x + positions[i] * block, block);
 }
 
-static void gather_from_panels(uint8_t *y, const uint8_t *x, const uint32_t *positions, size_t count, size_t block)
+/* `first` is the first word of a row of int8 or int4. */
+static int table_integer(const uint8_t *first, size_t index, uint32_t format)
 {
-    for (size_t i = 0; i < count; i++, y += block) {
-        size_t lane = positions[i] % TN_PANEL;
-        const uint8_t *from = x + (positions[i] - lane) * block + lane * sizeof(float);
-        for (size_t at = 0; at < block; at += sizeof(float))
-            memmove(y + at, from + at * TN_PANEL, sizeof(float));
+    const size_t pitch = TN_PANEL * sizeof(uint32_t), group = index / TN_DOT_BYTES;
+    if (format == TN_FORMAT_INT8)
+        return (int8_t)first[group * pitch + index % TN_DOT_BYTES];
+    return (first[group / 2 * pitch + index % TN_DOT_BYTES] >> group % 2 * 4 & 15) - 8;
+}
+
+static void read_table_row(const tn_gather_step *s, const tn_task *task, size_t row, uint8_t *y)
+{
+    const size_t lane = row % TN_PANEL, count = s->block_bytes / sizeof(float);
+    const uint8_t *panel = (const uint8_t *)tn_at(task, s->x) + (row - lane) * table_row_bytes(s), *zeros = tn_at(task, s->zeros);
+    const float *scales = tn_at(task, s->scales);
+    size_t at = (row - lane) * table_row_scales(s) + lane;
+    for (size_t i = 0, end = s->scale_block; i < count; i++) {
+        if (i && i == end) {
+            at += TN_PANEL;
+            end += s->scale_block;
+        }
+        float real;
+        if (scales)
+            real = (float)(table_integer(panel + lane * sizeof(uint32_t), i, s->panel_format) - (zeros ? zeros[at] - 128 : 0)) * scales[at];
+        else if (s->panel_format == TN_FORMAT_FLOAT16)
+            real = tn_from_float16(((const uint16_t *)panel)[i * TN_PANEL + lane]);
+        else
+            real = ((const float *)panel)[i * TN_PANEL + lane];
+        memcpy(y + i * sizeof real, &real, sizeof real);
     }
 }
 
@@ -113,8 +152,9 @@ static const char *run_gather(const void *record, const tn_task *task)
             return out_of_range;
         for (size_t item = first, outer = first / rows; item < share.end; item += rows, outer++) {
             size_t some = tn_min(count, share.end - item);
-            if (s->in_panels)
-                gather_from_panels(y + item * block, x, positions, some, block);
+            if (s->panel_format)
+                for (size_t i = 0; i < some; i++)
+                    read_table_row(s, task, positions[i], y + (item + i) * block);
             else if (block == sizeof(float)) /* a constant size needs no call */
                 gather_blocks(y + item * block, x + outer * slab, positions, some, sizeof(float));
             else if (block == 1)

@@ -15,11 +15,12 @@ static void check_map(const void *record, tn_checker *c)
     if (s->call.function == TN_BYTES_LOOKUP)
         tn_check_dense(c, s->operands[2].first, TN_READ, 1, UINT8_MAX + 1);
     else
-        tn_check_operand(c, &s->extent, &s->operands[2], takes.inputs == 2 ? TN_READ : TN_UNUSED, takes.input_bytes);
+        tn_check_operand(c, &s->extent, &s->operands[2], takes.inputs == 2 ? TN_READ : TN_UNUSED, takes.second_bytes);
     size_t last = s->extent.rank - 1;
     int32_t b = takes.inputs == 2 ? s->operands[2].strides[last] : 0;
     tn_require(c, s->operands[0].strides[last] == 1 && (s->operands[1].strides[last] | b) == 1,
                "its rows are not adjacent elements");
+    tn_require(c, s->operands[1].strides[last] || s->call.function < TN_BYTES_SCALE, "its first operand cannot repeat");
     tn_use_kernel(c, takes.kernel);
     if (s->step.count &&
         tn_require(c, takes.result_bytes == sizeof(float) && s->epilogue->function, "its activation has no use"))
@@ -51,7 +52,7 @@ static const char *run_map(const void *record, const tn_task *task)
                           w.columns,
                           y + w.at[0] * takes->result_bytes,
                           a + w.at[1] * takes->input_bytes,
-                          b ? b + w.at[2] * takes->input_bytes : NULL,
+                          b ? b + w.at[2] * takes->second_bytes : NULL,
                           w.row_stride[0],
                           w.row_stride[1],
                           w.row_stride[2],

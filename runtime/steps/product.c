@@ -15,7 +15,8 @@ typedef struct product_plan {
     int32_t outer_stride, inner_stride;
     int32_t down, across;               /* from one window to the next */
     uint32_t band_width, window_height; /* in cells */
-    uint32_t filter_words, chunk_pixels;
+    uint32_t filter_bytes, blocks, chunk_pixels;
+    uint32_t reals, rounded_rows, widened_weights; /* as in tn_scratch_parts */
     uint32_t dense; /* as in tn_requantization */
 } product_plan;
 
@@ -48,8 +49,7 @@ static void check_product(const void *record, tn_checker *c)
 /* Makes `count` runs into one if each starts where the last ends. */
 static void join_runs(const tn_product_step *s, product_plan *plan, uint32_t *count, int32_t stride)
 {
-    bool unpadded = plan->run * plan->image.input_bytes % TN_DOT_BYTES == 0 || s->formats.layout == TN_LAYOUT_ROWS;
-    if (stride == (int64_t)plan->run && unpadded) {
+    if (stride == (int64_t)plan->run && plan->run % tn_run_unit(&s->formats) == 0) {
         plan->run *= *count;
         *count = 1;
     }
@@ -81,7 +81,12 @@ static void prepare_product(const void *record, tn_preparation *p)
     join_runs(s, plan, &plan->inner_count, plan->inner_stride);
     if (plan->inner_count == 1)
         join_runs(s, plan, &plan->outer_count, plan->outer_stride);
-    plan->filter_words = (uint32_t)(tn_filter_bytes(s) / sizeof(uint32_t));
+    plan->filter_bytes = (uint32_t)tn_filter_bytes(s);
+    plan->blocks = (uint32_t)tn_filter_blocks(s);
+    const tn_scratch_parts parts = tn_scratch_parts_of(s);
+    plan->reals = (uint32_t)parts.reals;
+    plan->rounded_rows = (uint32_t)parts.rounded_rows;
+    plan->widened_weights = (uint32_t)parts.widened_weights;
     plan->dense = plan->outer_count == 1 && plan->inner_count == 1 && plan->run % TN_DOT_BYTES == 0 &&
                   (s->columns.output == 1 || plan->across == (int64_t)plan->run) &&
                   (!goes_down || plan->down == (int64_t)plan->run * s->columns.output);
@@ -94,13 +99,15 @@ static void prepare_product(const void *record, tn_preparation *p)
     /* Weights that fit in L2 are cheap to read again, and then a short chunk keeps the inputs and outputs in L1. */
     uint64_t columns = p->splits_columns ? tn_divide_up(p->columns, p->parts) : p->columns;
     uint64_t pixel_bytes = (uint64_t)s->group_inputs * plan->image.input_bytes + columns * plan->image.result_bytes;
-    bool cached = columns * plan->filter_words * sizeof(uint32_t) <= p->target->l2_bytes / 2;
+    bool cached = columns * plan->filter_bytes <= p->target->l2_bytes / 2;
     bool small = pixel_bytes * TN_MAX_CHUNK_PIXELS <= (uint64_t)p->target->l1_bytes / 4 * 3;
     plan->chunk_pixels = cached && !small ? SHORT_CHUNK_PIXELS : TN_MAX_CHUNK_PIXELS;
+    if (tn_uses_strips(s))
+        plan->chunk_pixels = s->strip_pixels;
 
     /* Each piece reads the weights again, or else stages the input again. */
     if (p->splits_columns)
-        p->least_piece = (s->band || plan->image.input_bytes == 1 ? 8 : 2) * (size_t)TN_PANEL;
+        p->least_piece = (s->band || plan->image.input_bytes == 1 || s->input_block ? 8 : 2) * (size_t)TN_PANEL;
     else
         p->least_piece = SHORT_CHUNK_PIXELS / 2 + (s->band ? 2 * (size_t)s->columns.output : 0);
 }
@@ -174,55 +181,113 @@ static ptrdiff_t list_windows(const product_plan *plan, size_t width, size_t fir
     return origin;
 }
 
+/* Turns whole panels of int4 into the `words` of int8 that each filter has. */
+static void widen_nibbles(const uint32_t *from, size_t panels, size_t words, uint32_t *to)
+{
+    for (; panels; panels--, from += (words + 1) / 2 * TN_PANEL)
+        for (size_t word = 0; word < words; word++)
+            for (size_t i = 0; i < TN_PANEL; i++)
+                *to++ = ((from[word / 2 * TN_PANEL + i] >> word % 2 * 4 & 0x0F0F0F0FU) + 0x78787878U) ^ 0x80808080U;
+}
+
+/* A kernel's call, with all that it points to. */
+typedef struct product_call {
+    tn_product p;
+    tn_requantization integer;
+    tn_scaling scaling;
+} product_call;
+
+/* Makes the call's column 0 the filter at `place`, which starts a panel. */
+static void start_at_filter(const tn_product_step *s, const tn_task *task, size_t place, product_call *call)
+{
+    const product_plan *plan = task->plan;
+    const uint8_t *offsets = tn_at(task, s->weight_offsets);
+    const float *multipliers = tn_at(task, s->multipliers);
+    call->p.weights = (const uint8_t *)tn_at(task, s->weights) + place * plan->filter_bytes;
+    call->p.bias = (const uint32_t *)tn_at(task, s->bias) + place;
+    if (plan->image.input_bytes == 1) {
+        call->integer = (tn_requantization){.multipliers = multipliers + place,
+                                            .weight_offsets = offsets ? (const int32_t *)offsets + place : NULL,
+                                            .range = s->range,
+                                            .real_result = plan->image.rounds_last || plan->image.result_bytes > 1,
+                                            .saturates = plan->image.saturates,
+                                            .workspace = task->workspace,
+                                            .dense = plan->dense,
+                                            .input_zero = (uint8_t)s->input_zero};
+    } else if (s->formats.weights != TN_FORMAT_FLOAT32) {
+        call->scaling = (tn_scaling){.scales = multipliers ? multipliers + place * plan->blocks : NULL,
+                                     .zeros = offsets ? offsets + place * plan->blocks : NULL,
+                                     .filter_bytes = plan->filter_bytes,
+                                     .block = s->block,
+                                     .blocks = plan->blocks,
+                                     .input_block = s->input_block,
+                                     .rounded = s->input_block ? (uint8_t *)task->scratch + plan->rounded_rows : NULL,
+.workspace = task->workspace};
+    }
+}
+
+/* Computes some of the step's channels for the pixels that the call lists. `y` is the first pixel's result. */
+static void multiply_chunk(const tn_product_step *s, const tn_task *task, product_call *call, uint8_t *y,
+                           tn_range pixels, tn_range channels)
+{
+    const product_plan *plan = task->plan;
+    tn_product *p = &call->p;
+    const size_t count = pixels.end - pixels.first;
+    const float *residual = plan->image.fused ? tn_at(task, s->epilogue[0].operand.first) : NULL;
+    float *strip = plan->image.rounds_last ? (float *)((uint8_t *)task->scratch + plan->reals) : NULL;
+    y += channels.first * plan->image.result_bytes;
+    p->column_end = channels.end - channels.first;
+    p->y = strip ? (void *)strip : y;
+    p->y_stride = strip ? p->column_end : s->y.stride;
+    p->residual_stride = residual ? s->epilogue[0].operand.stride : 0;
+    p->residual = residual ? residual + pixels.first * p->residual_stride + channels.first : NULL;
+    if (tn_widens_weights(s)) {
+        uint32_t *widened = (uint32_t *)((uint8_t *)task->scratch + plan->widened_weights);
+        widen_nibbles(p->weights, tn_divide_up(p->column_end, TN_PANEL), tn_product_words(p), widened);
+        p->weights = widened;
+    }
+    if (plan->image.input_bytes == 1 && s->weight_offsets.buffer)
+        task->kernels[TN_SECOND_KERNEL].with_row_sums(task->kernels[TN_MAIN_KERNEL].multiply, p, count, 0);
+    else
+        task->kernels[TN_MAIN_KERNEL].multiply(p, count, 0);
+    if (s->step.count > plan->image.fused)
+        tn_finish_epilogue(s, task, strip, y, pixels, channels);
+}
+
 /* Computes the task's columns of one group, for pixels that lie in a band whose own first pixel is `start`. */
 static void multiply_band(const tn_product_step *s, const tn_task *task, const uint8_t *band, size_t start,
                           tn_range pixels, size_t group)
 {
     const product_plan *plan = task->plan;
-    size_t size = plan->image.result_bytes, channel = group * s->group_outputs,
-           place = group * tn_divide_up(s->group_outputs, TN_PANEL) * TN_PANEL;
+    const size_t size = plan->image.result_bytes, channel = group * s->group_outputs,
+                 place = group * tn_divide_up(s->group_outputs, TN_PANEL) * TN_PANEL;
     ptrdiff_t offsets[TN_MAX_CHUNK_PIXELS];
-    const int32_t *weight_offsets = tn_at(task, s->weight_offsets);
-    const float *multipliers = tn_at(task, s->multipliers),
-                *residual = plan->image.fused ? tn_at(task, s->epilogue[0].operand.first) : NULL;
-    const tn_requantization integer = {.multipliers = multipliers ? multipliers + place : NULL,
-                                       .weight_offsets = weight_offsets ? weight_offsets + place : NULL,
-                                       .range = s->range,
-                                       .real_result = size == sizeof(float),
-                                       .saturates = plan->image.saturates,
-                                       .workspace = task->workspace,
-                                       .dense = plan->dense,
-                                       .input_zero = (uint8_t)s->input_zero};
-    tn_product p; /* not cleared, which is a large part of a tiny layer's set-up */
-    p.offsets = offsets;
-    p.outer_count = plan->outer_count;
-    p.inner_count = plan->inner_count;
-    p.run = plan->run;
-    p.outer_stride = (ptrdiff_t)plan->outer_stride * plan->image.input_bytes;
-    p.inner_stride = (ptrdiff_t)plan->inner_stride * plan->image.input_bytes;
-    p.weights = (const uint8_t *)tn_at(task, s->weights) + place * plan->filter_words * sizeof(uint32_t);
-    p.bias = (const uint32_t *)tn_at(task, s->bias) + place;
-    p.residual_stride = residual ? s->epilogue[0].operand.stride : 0;
-    p.y_stride = s->y.stride;
-    p.column_end = task->columns.end;
-    p.integer = &integer;
-    tn_fused_bounds(s, &plan->image, &p.low, &p.high);
+    product_call call; /* not cleared, which is a large part of a tiny layer's set-up */
+    tn_product *p = &call.p;
+    p->offsets = offsets;
+    p->outer_count = plan->outer_count;
+    p->inner_count = plan->inner_count;
+    p->run = plan->run;
+    p->outer_stride = (ptrdiff_t)plan->outer_stride * plan->image.input_bytes;
+    p->inner_stride = (ptrdiff_t)plan->inner_stride * plan->image.input_bytes;
+    p->integer = &call.integer;
+    p->scaling = &call.scaling;
+    tn_fused_bounds(s, &plan->image, &p->low, &p->high);
 
-    uint8_t *y = tn_output_row(task, &s->y, start, size) + channel * size;
-    const size_t most = tn_min(plan->chunk_pixels, TN_MAX_CHUNK_PIXELS), column = task->columns.first;
+    uint8_t *y = tn_output_row(task, &s->y, start, size);
+    const size_t most = tn_min(plan->chunk_pixels, TN_MAX_CHUNK_PIXELS),
+                 width = plan->image.rounds_last || tn_widens_weights(s) ? s->strip_channels : s->group_outputs;
     for (size_t pixel = pixels.first, count; pixel < pixels.end; pixel += count) {
         size_t left = pixels.end - pixel;
         count = left > most && left < 2 * most ? left / 2 : tn_min(left, most); /* the last two are evened out */
-        p.a = band + list_windows(plan, s->columns.output, pixel - start, count, offsets);
-        p.y = y + (pixel - start) * p.y_stride * size;
-        p.residual = residual ? residual + pixel * p.residual_stride + channel : NULL;
-        if (weight_offsets)
-            task->kernels[TN_SECOND_KERNEL].with_row_sums(task->kernels[TN_MAIN_KERNEL].multiply, &p, count, column);
-        else
-            task->kernels[TN_MAIN_KERNEL].multiply(&p, count, column);
-        if (s->step.count > plan->image.fused)
-            tn_finish_epilogue(s, task, (uint8_t *)p.y + column * size, (tn_range){pixel, pixel + count},
-                               (tn_range){channel + column, channel + p.column_end});
+        p->a = band + list_windows(plan, s->columns.output, pixel - start, count, offsets);
+        for (size_t column = task->columns.first; column < task->columns.end; column += width) {
+            start_at_filter(s, task, place + column, &call);
+            if (s->input_block && column == task->columns.first)
+                task->kernels[TN_SECOND_KERNEL].multiply(p, count, 0);
+            multiply_chunk(s, task, &call, y + (pixel - start) * s->y.stride * size, (tn_range){pixel, pixel + count},
+                           (tn_range){channel + column, channel + tn_min(task->columns.end, column + width)});
+        }
     }
 }
 

@@ -35,6 +35,8 @@ typedef struct size_field {
 static const size_field size_fields[] = {
     STRIDED(COPY, copy, 2)
     STRIDED(MAP, map, 3)
+    STRIDED(QUANTIZED_MAP, quantized_map, 3)
+    STRIDED(WATCH, watch, 1)
     STRIDED(SCALAR_MAP, scalar_map, 4)
     STRIDED(MATMUL, matmul, 3) EXTENT(MATMUL, matmul, depth)
     STRIDED(ATTENTION, attention, 5) EXTENT(ATTENTION, attention, depth) EXTENT(ATTENTION, attention, keys)

@@ -99,7 +99,7 @@ static inline void tn_use_kernel(tn_checker *c, uint32_t kernel)
 /* What a map kernel takes and gives. The bytes are an element's. */
 typedef struct tn_signature {
     uint16_t kernel, inputs; /* the first is TN_NO_KERNEL if the function has none. A table is no input */
-    uint8_t input_bytes, result_bytes;
+    uint8_t input_bytes, second_bytes, result_bytes, unused;
 } tn_signature;
 
 TN_INTERNAL tn_signature tn_map_signature(uint32_t function);
@@ -122,6 +122,10 @@ TN_INTERNAL void tn_check_strided(tn_checker *c, tn_ref first, tn_access access,
 TN_INTERNAL void tn_check_operand(tn_checker *c, const tn_extent *extent, const tn_operand *operand, tn_access access,
                                   size_t element_bytes);
 TN_INTERNAL bool tn_check_extent(tn_checker *c, const tn_extent *extent);
+
+/* For whole panels of filters, of which each has `filter_bytes`, and `blocks` scales if the format is an integer. */
+TN_INTERNAL void tn_check_compact_weights(tn_checker *c, const tn_compact_weights *w, uint32_t format, uint64_t filters,
+                                          uint64_t filter_bytes, uint64_t blocks);
 
 /* The elements of an extent, less its last `left_out` axes. */
 TN_INTERNAL uint64_t tn_extent_count(const tn_extent *extent, size_t left_out);

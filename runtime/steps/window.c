@@ -6,6 +6,7 @@ typedef struct window_plan {
     uint32_t row_groups;            /* in one column of an 8-bit filter, or else 0 */
     uint32_t panel_stride;          /* in words */
     uint32_t most_lines, inner_end; /* how many rows a kernel is offered; and where those without padding end */
+    uint32_t reals;                 /* as in tn_scratch_parts */
 } window_plan;
 
 static void check_window(const void *record, tn_checker *c)
@@ -35,6 +36,11 @@ static void prepare_window(const void *record, tn_preparation *p)
     /* The rows that go together, and their inputs, should stay in L1. */
     uint64_t row_bytes = (uint64_t)s->columns.output * s->groups * plan->image.result_bytes;
     plan->most_lines = (uint32_t)(p->target->l1_bytes / row_bytes) + 1;
+    if (plan->image.rounds_last && s->strip_pixels > s->columns.output)
+        plan->most_lines = s->strip_pixels / s->columns.output;
+    else if (plan->image.rounds_last)
+        plan->most_lines = 1;
+    plan->reals = (uint32_t)tn_scratch_parts_of(s).reals;
     uint64_t reach = tn_window_span(&s->rows, 1), bottom = (uint64_t)s->rows.input + s->rows.pad;
     uint64_t inner_end = bottom >= reach ? (bottom - reach) / s->rows.stride + 1 : 0;
     plan->inner_end = inner_end < s->rows.output ? (uint32_t)inner_end : s->rows.output;
@@ -56,13 +62,13 @@ static void list_row_groups(const tn_window_step *s, const void *const *rows, tn
     }
 }
 
-static const char *run_window(const void *record, const tn_task *task)
+static void run_channels(const tn_window_step *s, const tn_task *task, tn_range channels)
 {
-    const tn_window_step *s = record;
     const window_plan *plan = task->plan;
+    float *strip = plan->image.rounds_last ? (float *)((uint8_t *)task->scratch + plan->reals) : NULL;
     const void **rows = task->scratch;
     tn_row_group *row_groups = (void *)((uint8_t *)task->scratch + s->rows.kernel * TN_LISTED_ROW_BYTES);
-    const size_t channel = task->columns.first;
+    const size_t channel = channels.first;
     const int32_t *weights = tn_at(task, s->weights), *bias = tn_at(task, s->bias);
     const float *multipliers = tn_at(task, s->multipliers);
     weights = weights ? weights + channel / TN_PANEL * plan->panel_stride : NULL;
@@ -70,13 +76,13 @@ static const char *run_window(const void *record, const tn_task *task)
     tn_window_row r = {.rows = rows,
                        .row_groups = row_groups,
                        .count = plan->row_groups,
-                       .channels = task->columns.end - channel,
+                       .channels = channels.end - channel,
                        .pixel_stride = s->x.strides[2],
                        .columns = s->columns,
                        .weights = weights,
                        .bias = bias ? bias + channel : NULL,
                        .panel_stride = plan->panel_stride,
-                       .y_stride = s->y.stride,
+                       .y_stride = strip ? channels.end - channel : s->y.stride,
                        .multipliers = multipliers ? multipliers + channel : NULL,
                        .multiplier = s->multiplier,
                        .input_zero = (uint8_t)s->input_zero,
@@ -84,7 +90,7 @@ static const char *run_window(const void *record, const tn_task *task)
                        .workspace = task->workspace,
                        .lines_done = &done,
                        .down = plan->inner_end > 1 ? (ptrdiff_t)s->x.strides[1] * (ptrdiff_t)s->rows.stride : 0,
-                       .real_result = plan->image.result_bytes > 1,
+                       .real_result = strip || plan->image.result_bytes > 1,
                        .saturates = plan->image.saturates};
     tn_fused_bounds(s, &plan->image, &r.low, &r.high);
     tn_range lines = task->link ? (tn_range){task->link->line, task->link->line + 1} : task->rows;
@@ -106,11 +112,20 @@ static const char *run_window(const void *record, const tn_task *task)
             r.count = inside.end - inside.first;
             r.weights = weights ? weights + inside.first * s->columns.kernel * TN_PANEL : NULL;
         }
-        r.y = tn_output_row(task, &s->y, pixel, plan->image.result_bytes) + channel * plan->image.result_bytes;
+        uint8_t *y = tn_output_row(task, &s->y, pixel, plan->image.result_bytes) + channel * plan->image.result_bytes;
+        r.y = strip ? (uint8_t *)strip : y;
         task->kernels[TN_MAIN_KERNEL].window(&r);
         if (s->step.count > plan->image.fused)
-            tn_finish_epilogue(s, task, r.y, (tn_range){pixel, pixel + done * s->columns.output}, task->columns);
+            tn_finish_epilogue(s, task, strip, y, (tn_range){pixel, pixel + done * s->columns.output}, channels);
     }
+}
+
+static const char *run_window(const void *record, const tn_task *task)
+{
+    const tn_window_step *s = record;
+    const size_t width = ((const window_plan *)task->plan)->image.rounds_last ? s->strip_channels : s->groups;
+    for (size_t channel = task->columns.first; channel < task->columns.end; channel += width)
+        run_channels(s, task, (tn_range){channel, tn_min(task->columns.end, channel + width)});
     return NULL;
 }
 

@@ -6,7 +6,8 @@
 
 typedef tn_product_step tn_winograd_step;
 
-/* The scratch memory holds the transformed inputs of a pass's tiles, followed by one block of products for each. */
+/* The scratch memory holds the transformed inputs of a pass's tiles, followed by one block of products for each, and
+ * if the step rounds last, by the real results of one tile. */
 typedef struct winograd_plan {
     tn_image_plan image;
     uint32_t side, across, down; /* the last two count tiles */
@@ -33,7 +34,8 @@ static uint64_t plan_winograd(const tn_winograd_step *s, winograd_plan *plan)
                             (uint32_t)point_bytes,
                             (uint32_t)input_bytes,
                             product_words};
-    return s->band * (input_bytes + product_words * sizeof(float));
+    return s->band * (input_bytes + product_words * sizeof(float)) +
+           (plan->image.rounds_last ? (size_t)side * side * TN_WINOGRAD_COLUMNS * sizeof(float) : 0);
 }
 
 uint64_t tn_winograd_scratch_bytes(const tn_product_step *s)
@@ -49,6 +51,7 @@ static void check_winograd(const void *record, tn_checker *c)
     if (!pixels || !tn_require(c, tn_suits_winograd(s) && s->band && s->band <= TN_MAX_WINOGRAD_TILES,
                                "Winograd's method does not suit it"))
         return;
+    tn_require(c, s->formats.input == TN_FORMAT_UINT8 || !tn_rounds_last(s), "its result cannot be quantised");
     tn_require(c, c->buffers[s->weights.buffer].space == TN_SPACE_WEIGHTS, "its weights are not constant");
     winograd_plan plan;
     c->found.scratch_bytes = plan_winograd(s, &plan);
@@ -243,13 +246,16 @@ static void transform_outputs(const job *j, corner at, size_t count, uint64_t un
     const float *multipliers = tn_at(j->task, s->multipliers),
                 *residual = plan->image.fused ? tn_at(j->task, s->epilogue[0].operand.first) : NULL;
     const tn_requantization requantization = {.multipliers = multipliers ? multipliers + columns.first : NULL,
-                                              .range = s->range};
+                                              .range = s->range,
+                                              .real_result = plan->image.rounds_last || plan->image.result_bytes > 1};
+    const size_t width = s->columns.output, channels = columns.end - columns.first;
+    float *strip = plan->image.rounds_last ? (float *)products + (size_t)s->band * plan->product_words : NULL;
     tn_winograd_output tile = {
-        .channels = columns.end - columns.first,
+        .channels = channels,
         .bias = (const uint32_t *)tn_at(j->task, s->bias) + columns.first,
-        .width = s->columns.output,
+        .width = strip ? plan->side : width,
         .residual_stride = residual ? s->epilogue[0].operand.stride : 0,
-        .y_stride = s->y.stride,
+        .y_stride = strip ? channels : s->y.stride,
         .integer = &requantization,
     };
     tn_fused_bounds(s, &plan->image, &tile.low, &tile.high);
@@ -263,19 +269,19 @@ static void transform_outputs(const job *j, corner at, size_t count, uint64_t un
     const size_t size = plan->image.result_bytes;
     uint8_t *y = (uint8_t *)tn_at(j->task, s->y.first) + columns.first * size;
     for (size_t i = 0; i < count; i++, at = next_corner(j, at)) {
-        size_t pixel = (at.image * s->rows.output + at.row) * tile.width + at.column;
+        size_t pixel = (at.image * s->rows.output + at.row) * width + at.column;
         cells.cells = (const float *)(j->scratch + i * plan->input_bytes);
         tile.points = products + i * plan->product_words + columns.first % TN_WINOGRAD_COLUMNS;
         tile.rows = tn_min(plan->side, s->rows.output - at.row);
         tile.columns = tn_min(plan->side, s->columns.output - at.column);
-        tile.y = y + pixel * tile.y_stride * size;
+        tile.y = strip ? (void *)strip : y + pixel * s->y.stride * size;
         tile.residual = residual ? residual + pixel * tile.residual_stride + columns.first : NULL;
         if (uneven >> i & 1)
             j->kernels->from_cells(&cells, &tile);
         else
             j->kernels->from_points(&tile);
-        for (size_t row = 0; s->step.count > plan->image.fused && row < tile.rows; row++, pixel += tile.width)
-            tn_finish_epilogue(s, j->task, y + pixel * tile.y_stride * size, (tn_range){pixel, pixel + tile.columns},
+        for (size_t row = 0; s->step.count > plan->image.fused && row < tile.rows; row++, pixel += width)
+            tn_finish_epilogue(s, j->task, strip ? strip + row * plan->side * channels : NULL, y + pixel * s->y.stride * size, (tn_range){pixel, pixel + tile.columns},
                                columns);
     }
 }

@@ -338,14 +338,19 @@ static void moves_of_every_shape(void **state)
 static void byte_maps_of_every_length(void **state)
 {
     fixture *f = *state;
-    const size_t kinds = TN_BYTES_END - TN_BYTES_QUANTIZE;
+    const size_t kinds = TN_QUANTIZED_END - TN_BYTES_QUANTIZE;
     for (size_t n = 0; n < 70 * kinds; n++) {
         size_t kind = TN_BYTES_QUANTIZE + n % kinds, columns = n / kinds + 1;
-        tn_plane plane = {.rows = 1,
+        const tn_signature takes = tn_map_signature((uint32_t)kind);
+        const size_t rows = any_size(f, 3), count = rows * columns;
+        tn_plane plane = {.rows = rows,
                           .columns = columns,
-                          .a = kind == TN_BYTES_QUANTIZE ? fenced_floats(f, INPUTS, columns, 0.3)
-                                                         : fenced_bytes(f, INPUTS, columns),
-                          .b = fenced_bytes(f, OTHERS, kind == TN_BYTES_LOOKUP ? 256 : columns),
+                          .a = takes.input_bytes == sizeof(float) ? fenced_floats(f, INPUTS, count, 0.3)
+                                                         : fenced_bytes(f, INPUTS, count * takes.input_bytes),
+                          .b = takes.second_bytes == sizeof(float) ? fenced_floats(f, OTHERS, count, 0.3) : fenced_bytes(f, OTHERS, kind == TN_BYTES_LOOKUP ? 256 : count),
+                          .y_stride = (ptrdiff_t)columns,
+                          .a_stride = (ptrdiff_t)columns,
+                          .b_stride = (ptrdiff_t)columns,
                           .call = {(uint16_t)kind, {100, 140}, 0x1p-5F, 0.7F, any_range(f)}};
         plane.call.range.flip = 128;
         for (size_t set = 0; set < f->count; set++) {

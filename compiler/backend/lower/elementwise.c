@@ -56,7 +56,7 @@ static tn_shape dominant_order(tn_lowering *l, const tn_node *node, int input_co
     tn_shape shape = node->outputs[0]->type.shape, order = {0};
     int64_t most = -1;
     for (int i = 0; i < input_count; i++) {
-        tn_view view = tn_view_of(l, node->inputs[i]);
+        tn_view view = tn_view_of(l, tn_stored_input(node, i));
         int64_t weight = tn_space_of(l, &view) == TN_SPACE_WEIGHTS ? 1 : 2;
         for (int axis = 0; axis < view.shape.rank; axis++)
             weight = tn_size_mul(weight, view.strides[axis] ? tn_most(view.shape.dims[axis]) : 1);
@@ -85,6 +85,19 @@ static tn_view row_operand(tn_lowering *l, const tn_value *value, tn_shape shape
     return tn_view_broadcast(&view, shape);
 }
 
+/* Places the result of a step that computes `node`, and perhaps some of the nodes after it. */
+static void describe_map(tn_lowering *l, const tn_node *node, int inputs, const tn_value *result, tn_extent *extent,
+                         tn_operand *operands)
+{
+    tn_shape shape = result->type.shape, order = dominant_order(l, node, inputs);
+    tn_view views[3];
+    views[1] = row_operand(l, tn_stored_input(node, 0), shape, order, inputs == 2);
+    if (inputs == 2)
+        views[2] = row_operand(l, tn_stored_input(node, 1), shape, order, tn_view_fits(&views[1], order, TN_FIT_ROWS));
+    views[0] = tn_place(l, result, order, TN_FIT_ROWS);
+    tn_describe_views(l, views, inputs + 1, order, extent, operands);
+}
+
 static void lower_map(tn_lowering *l, const tn_node *node, tn_call call)
 {
     const tn_value *result = node->outputs[0];
@@ -96,14 +109,42 @@ static void lower_map(tn_lowering *l, const tn_node *node, tn_call call)
     }
     if (call.function == TN_BYTES_LOOKUP)
         step.operands[2].first = tn_dense_ref(l, node->inputs[1]);
-    tn_shape shape = result->type.shape, order = dominant_order(l, node, inputs);
-    tn_view views[3];
-    views[1] = row_operand(l, node->inputs[0], shape, order, inputs == 2);
-    if (inputs == 2)
-        views[2] = row_operand(l, node->inputs[1], shape, order, tn_view_fits(&views[1], order, TN_FIT_ROWS));
-    views[0] = tn_place(l, result, order, TN_FIT_ROWS);
-    tn_describe_views(l, views, inputs + 1, order, &step.extent, step.operands);
+    describe_map(l, node, inputs, result, &step.extent, step.operands);
     TN_EMIT(l, TN_STEP_MAP, step);
+}
+
+/* A product with a float32 factor that is then only rounded has kernels of its own. */
+static void emit_quantized_map(tn_lowering *l, const tn_quantized_map_step *s)
+{
+    const tn_call *y = &s->conversions[0], *a = &s->conversions[1];
+    const bool scales = s->call.function == TN_FN_MUL && s->call.alpha == -INFINITY && s->call.beta == INFINITY &&
+                        y->function == TN_BYTES_QUANTIZE && y->alpha == 1 && !y->range.flip && !s->conversions[2].function &&
+                        s->operands[1].strides[s->extent.rank - 1] == 1;
+    if (!scales || (a->function && (a->function != TN_BYTES_DEQUANTIZE || a->alpha != 1 || a->range.flip))) {
+        TN_EMIT(l, TN_STEP_QUANTIZED_MAP, *s);
+        return;
+    }
+    tn_map_step step = {.call = {a->function ? TN_BYTES_GATE : TN_BYTES_SCALE, {a->zeros[0]}, .range = y->range}, .extent = s->extent};
+    memcpy(step.operands, s->operands, sizeof step.operands);
+    TN_EMIT(l, TN_STEP_MAP, step);
+}
+
+static void lower_quantized_map(tn_lowering *l, const tn_node *node, tn_call call)
+{
+    const tn_value *result = node->outputs[0];
+    tn_quantized_map_step step = {.call = call};
+    if (node->input_count == 2)
+        tn_absorb_clamp(l, &result, &step.call);
+    for (int i = 0; i < node->input_count; i++)
+        if (tn_reads_integers(node, i))
+            step.conversions[i + 1] = tn_conversion_call(node->inputs[i]->producer);
+    const tn_node *quantize = tn_quantizing_reader(l, result);
+    if (quantize) {
+        step.conversions[0] = tn_conversion_call(quantize);
+        result = tn_absorb(l, quantize);
+    }
+    describe_map(l, node, node->input_count, result, &step.extent, step.operands);
+    emit_quantized_map(l, &step);
 }
 
 static void lower_scalar_map(tn_lowering *l, const tn_node *node, tn_call call)
@@ -123,10 +164,12 @@ static void lower_scalar_map(tn_lowering *l, const tn_node *node, tn_call call)
 void tn_lower_elementwise(tn_lowering *l, const tn_node *node)
 {
     tn_call call = tn_call_of(&node->attrs.elementwise);
-    if (node->outputs[0]->type.dtype == TENON_FLOAT32 && tn_map_signature(call.function).kernel)
-        lower_map(l, node, call);
-    else
+    if (node->outputs[0]->type.dtype != TENON_FLOAT32 || !tn_map_signature(call.function).kernel)
         lower_scalar_map(l, node, call);
+    else if (tn_reads_integers(node, 0) || tn_reads_integers(node, node->input_count - 1) || tn_quantizing_reader(l, node->outputs[0]))
+        lower_quantized_map(l, node, call);
+    else
+        lower_map(l, node, call);
 }
 
 void tn_lower_cast(tn_lowering *l, const tn_node *node)
@@ -134,18 +177,11 @@ void tn_lower_cast(tn_lowering *l, const tn_node *node)
     lower_scalar_map(l, node, (tn_call){.function = TN_FN_IDENTITY});
 }
 
-/* Either way. An int8 is a uint8 with its top bit flipped and its zero point 128 lower. */
+/* Either way. */
 void tn_lower_quantize(tn_lowering *l, const tn_node *node)
 {
-    bool to_bytes = node->op == TN_OP_QUANTIZE;
-    const tn_type *type = to_bytes ? &node->outputs[0]->type : &node->inputs[0]->type;
-    uint8_t flip = type->dtype == TENON_INT8 ? TN_INT8_OFFSET : 0, zero = (uint8_t)(type->quant->zero_points[0] + flip);
-    lower_map(l, node,
-              (tn_call){to_bytes ? TN_BYTES_QUANTIZE : TN_BYTES_DEQUANTIZE,
-                        {zero},
-                        type->quant->scales[0],
-                        0,
-                        {zero, 0, UINT8_MAX, flip}});
+    if (l->slots[node->outputs[0]->id].integer_reads < node->outputs[0]->uses)
+        lower_map(l, node, tn_conversion_call(node));
 }
 
 void tn_lower_lookup(tn_lowering *l, const tn_node *node)

@@ -27,37 +27,64 @@ static const tn_value *absorb_sum(tn_lowering *l, tn_image_step *s, const tn_nod
     return tn_absorb(l, sum);
 }
 
-/* If the slopes are constant, and vary only by channel. */
-static const tn_value *absorb_slopes(tn_lowering *l, tn_image_step *s, const tn_node *prelu, const tn_value *value,
-                                     int channel_axis)
+/* The second operand of `node`, if it is constant and varies only by channel; otherwise it has no buffer. */
+static tn_pixels channel_operand(tn_lowering *l, const tn_node *node, const tn_value *value, tn_shape order)
 {
-    if (!prelu || !prelu->inputs[1]->data)
-        return value;
-    tn_view slopes = tn_broadcast_view_of(l, prelu->inputs[1], value->type.shape);
-    for (int axis = 0; axis < slopes.shape.rank; axis++) {
-        if (axis != channel_axis && slopes.strides[axis])
-            return value;
+    const int channel_axis = (int)order.dims[order.rank - 1];
+    if (!node || !node->inputs[1]->data || tn_is_open(value->type.shape.dims[channel_axis]))
+        return (tn_pixels){0};
+    tn_view operand = tn_broadcast_view_of(l, node->inputs[1], value->type.shape);
+    for (int axis = 0; axis < operand.shape.rank; axis++) {
+        if (axis != channel_axis && operand.strides[axis])
+            return (tn_pixels){0};
         if (axis != channel_axis)
-            slopes.shape.dims[axis] = 1;
+            operand.shape.dims[axis] = 1;
     }
-    slopes = tn_arrange(l, slopes, tn_row_major(slopes.shape.rank), TN_FIT_DENSE);
-    append(s, tn_call_of(&prelu->attrs.elementwise), (tn_pixels){tn_view_ref(l, &slopes), 0});
-    return tn_absorb(l, prelu);
+    operand = tn_arrange(l, operand, tn_row_major(operand.shape.rank), TN_FIT_DENSE);
+    return (tn_pixels){tn_view_ref(l, &operand), 0};
+}
+
+/* Quantising, perhaps after a factor for each channel. */
+static const tn_value *absorb_rounding(tn_lowering *l, tn_image_step *s, const tn_value *value, tn_shape order)
+{
+    const tn_node *product = reader_with(l, value, TN_FN_MUL);
+    const tn_node *quantize = tn_quantizing_reader(l, product ? product->outputs[0] : value);
+    const bool only_rounds = product && tn_rounding_reader(l, product->outputs[0]);
+    if (!quantize || s->step.count + (product && !only_rounds) >= TN_MAX_EPILOGUE)
+        return value;
+    const tn_pixels factors = channel_operand(l, product, value, order);
+    if (product && !factors.first.buffer)
+        return value;
+    tn_call call = tn_conversion_call(quantize);
+    if (only_rounds)
+        call = (tn_call){TN_BYTES_SCALE, .range = call.range};
+    else if (product)
+        append(s, tn_call_of(&product->attrs.elementwise), factors);
+    append(s, call, only_rounds ? factors : (tn_pixels){0});
+    if (product)
+        tn_absorb(l, product);
+    s->formats.result = quantize->outputs[0]->type.dtype == TENON_INT16 ? TN_FORMAT_INT16 : TN_FORMAT_UINT8;
+    return tn_absorb(l, quantize);
 }
 
 static const tn_value *absorb_floats(tn_lowering *l, tn_image_step *s, const tn_value *value, tn_shape order)
 {
-    /* Only the float tiles add for free. Elsewhere a sum is better left to work in place. */
+    /* The 8-bit tiles do not add for free, so after them a sum is better left to work in place. */
     const tn_node *sum = reader_with(l, value, TN_FN_ADD);
-    if (sum && s->step.kind == TN_STEP_PRODUCT && s->formats.input == TN_FORMAT_FLOAT32)
+    if (sum && s->step.kind == TN_STEP_PRODUCT && s->formats.input != TN_FORMAT_UINT8)
         value = absorb_sum(l, s, sum, tn_call_of(&sum->attrs.elementwise), value, order);
     if (!s->step.count && reader_with(l, value, TN_FN_CLAMP))
         append(s, (tn_call){.function = TN_FN_CLAMP}, (tn_pixels){0});
     if (s->step.count)
         tn_absorb_clamp(l, &value, &s->epilogue[0].call);
-    value = absorb_slopes(l, s, reader_with(l, value, TN_FN_PRELU), value, (int)order.dims[order.rank - 1]);
+    const tn_node *prelu = reader_with(l, value, TN_FN_PRELU);
+    const tn_pixels slopes = channel_operand(l, prelu, value, order);
+    if (slopes.first.buffer) {
+        append(s, tn_call_of(&prelu->attrs.elementwise), slopes);
+        value = tn_absorb(l, prelu);
+    }
     s->step.count += tn_absorb_activation(l, &value, &s->epilogue[s->step.count].call);
-    return value;
+    return absorb_rounding(l, s, value, order);
 }
 
 static const tn_value *absorb_bytes(tn_lowering *l, tn_image_step *s, const tn_value *value, tn_shape order)

@@ -26,7 +26,7 @@ static bool are_adjacent(const tn_shape *shape, tn_shape order, uint32_t axes)
 
 static line_input read_lines(tn_lowering *l, const tn_node *node, uint32_t axes, bool axes_last)
 {
-    tn_view x = tn_view_of(l, node->inputs[0]);
+    tn_view x = tn_view_of(l, tn_stored_input(node, 0));
     tn_shape order = tn_order_of(&x);
     if (axes_last || !are_adjacent(&x.shape, order, axes))
         order = tn_with_axes_last(order, axes);
@@ -73,6 +73,10 @@ void tn_lower_reduce(tn_lowering *l, const tn_node *node)
                                      [TN_REDUCE_PRODUCT] = TN_FOLD_PRODUCT,
                                      [TN_REDUCE_MIN] = TN_FOLD_MIN,
                                      [TN_REDUCE_MAX] = TN_FOLD_MAX};
+    if (tn_reads_integers(node, 0)) {
+        tn_lower_int_mean(l, node);
+        return;
+    }
     uint32_t kind = kinds[node->attrs.reduce.kind];
     line_input input = read_lines(l, node, node->attrs.reduce.axes, false);
     allow_for_empty_lines(l, node, &input);
@@ -133,13 +137,19 @@ void tn_lower_softmax(tn_lowering *l, const tn_node *node)
 }
 
 /* As a pool whose one window covers each line. */
+/* Of bytes, or of the int16 behind a float mean. */
 void tn_lower_int_mean(tn_lowering *l, const tn_node *node)
 {
-    line_input input = read_lines(l, node, node->attrs.int_average.axes, false);
+    const bool of_bytes = node->op == TN_OP_INT_MEAN;
+    const tn_type *x = &tn_stored_input(node, 0)->type;
+    line_input input = read_lines(l, node, of_bytes ? node->attrs.int_average.axes : node->attrs.reduce.axes, false);
     tn_lines lines = input.lines;
-    tn_program_step step = tn_start_image_step(TN_STEP_WINDOW, TN_FOLD_MEAN, TENON_UINT8, TENON_UINT8);
+    tn_program_step step = tn_start_image_step(TN_STEP_WINDOW, TN_FOLD_MEAN, x->dtype, node->outputs[0]->type.dtype);
     tn_window_step *s = &step.window;
-    tn_set_average(s, &node->attrs.int_average);
+    if (of_bytes)
+        tn_set_average(s, &node->attrs.int_average);
+    else
+        s->multiplier = x->quant->scales[0];
     s->batch = lines.outer;
     s->groups = lines.inner;
     s->columns = (tn_window_axis){lines.size, 1, lines.size, 1, 1, 0};

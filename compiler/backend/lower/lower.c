@@ -21,6 +21,7 @@ static void find_readers(tn_lowering *l, const tn_graph *graph)
                 continue;
             tn_slot *slot = &l->slots[input->id];
             slot->reader = input->uses == 1 ? node : NULL;
+            slot->integer_reads += tn_reads_integers(node, i);
             if (node->op != TN_OP_CONCAT)
                 continue;
             if (input->producer && input->producer->op == TN_OP_RELABEL) /* which leaves its input where it is */
@@ -86,7 +87,7 @@ static void lower_graph(tn_lowering *l, const tn_graph *graph)
 bool tn_has_integer_layers(const tn_graph *graph)
 {
     for (size_t n = 0; n < graph->nodes.count; n++)
-        if (tn_definition(graph->nodes.items[n]->op)->quantized)
+        if (tn_definition(graph->nodes.items[n]->op)->quantized || graph->nodes.items[n]->op == TN_OP_ROUND_BLOCKS)
             return true;
     return false;
 }

@@ -12,6 +12,7 @@ typedef struct tn_slot {
     tn_view view;
     bool ready;            /* the steps so far compute it, or nothing needs it any more */
     const tn_node *reader; /* its only reader, if it has just one */
+    uint32_t integer_reads; /* of a dequantised value: its uses by steps that read the integers instead */
     const tn_node *concat; /* a concatenation that it is part of, starting at `concat_start` */
     int64_t concat_start;
     struct tn_lowered_region *region; /* for the token that begins a loop or a branch */
@@ -205,8 +206,11 @@ const tn_value *tn_absorb(tn_lowering *l, const tn_node *reader);
     X(SUPPRESS, suppress)                                                                                              \
     X(SIZES, sizes)                                                                                                    \
     X(MEASURE, measure)                                                                                                \
+    X(WATCH, watch)                                                                                                    \
     X(QUANTIZE, quantize)                                                                                              \
     X(DEQUANTIZE, quantize)                                                                                            \
+    X(DECOMPRESS, fused)                                                                                               \
+    X(ROUND_BLOCKS, fused)                                                                                             \
     X(RELABEL, reshape)                                                                                                \
     X(INT_CONV, conv)                                                                                                  \
     X(INT_BINARY, int_binary)                                                                                          \
@@ -238,6 +242,24 @@ bool tn_absorb_activation(tn_lowering *l, const tn_value **value, tn_call *call)
 /* The same for a clamp, which becomes the bounds of the call. */
 void tn_absorb_clamp(tn_lowering *l, const tn_value **value, tn_call *call);
 
+/* ---- Quantising and dequantising within other steps: conversions.c ---- */
+
+/* Of a QUANTIZE or a DEQUANTIZE. */
+tn_call tn_conversion_call(const tn_node *node);
+
+/* Whether the node's step reads the integers that this input is dequantised from. If all readers do, no step
+ * dequantises them. */
+bool tn_reads_integers(const tn_node *node, int input);
+
+/* Those integers, or else the input. */
+const tn_value *tn_stored_input(const tn_node *node, int input);
+
+/* The QUANTIZE that alone reads a value, or NULL. */
+const tn_node *tn_quantizing_reader(const tn_lowering *l, const tn_value *value);
+
+/* The same, if it only rounds to uint8, so that a product before it can be a TN_BYTES_SCALE or a TN_BYTES_GATE. */
+const tn_node *tn_rounding_reader(const tn_lowering *l, const tn_value *value);
+
 /* ---- Tied embeddings: tied_tables.c ---- */
 
 void tn_find_tied_tables(tn_lowering *l);
@@ -250,11 +272,19 @@ tn_ref tn_tied_panels(tn_lowering *l, const tn_node *node);
 
 /* Over one pixel of one channel, with no weights. */
 tn_program_step tn_start_image_step(uint8_t kind, uint8_t fold, tenon_dtype input, tenon_dtype result);
+uint8_t tn_format_of(tenon_dtype dtype);
 void tn_set_average(tn_window_step *s, const tn_int_average_attrs *average);
 
 /* Gives a step whose groups are set its filters [filters, taps..., inputs], and a bias, which may be NULL. A step
  * that names its weights already has the filters there, in panels. */
 void tn_set_filters(tn_lowering *l, tn_program_step *step, tn_view filters, const tn_value *bias);
+
+/* The same for a node whose weights are a fused DECOMPRESS. `order` transposes those as above. */
+void tn_set_compact_filters(tn_lowering *l, tn_program_step *step, const tn_node *node, tn_shape order);
+
+/* Packs `count` rows of a fused DECOMPRESS [rows, depth] from `first` on, as filters for an input in this format. */
+tn_compact_weights tn_compact_rows_of(tn_lowering *l, const tn_node *weights, int64_t first, int64_t count, tn_formats formats);
+uint8_t tn_compact_format(const tn_node *weights, bool may_be_int4);
 
 /* A buffer with weights [groups * columns, depth...] in panels. Those that are computed are packed by steps. */
 tn_ref tn_in_panels(tn_lowering *l, tn_view weights, int64_t groups);
@@ -264,6 +294,9 @@ tn_view tn_bias_view(tn_lowering *l, const tn_value *bias, int64_t columns);
 
 /* Absorbs what follows `value` as an epilogue, places the last result with its channels last in `order`, and emits. */
 void tn_finish_image_step(tn_lowering *l, tn_program_step *step, const tn_value *value, tn_shape order);
+
+/* A 1x1 convolution over the rows of x, which fits TN_FIT_PIXELS in `order`. It has no weights yet. */
+tn_program_step tn_dense_layer(tn_lowering *l, const tn_view *x, tn_shape order, int64_t depth, int64_t columns);
 
 /* An operand of a product, with the result's leading axes. */
 tn_view tn_batched_view(tn_lowering *l, const tn_value *operand, tn_shape result);

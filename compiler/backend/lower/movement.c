@@ -96,13 +96,40 @@ static int64_t block_of(const tn_node *node, const tn_indices *indices)
     return tn_shape_product(shape, (int)indices->depth, shape->rank);
 }
 
+/* From a table [rows, width] that lies in panels. */
+static void gather_from_panels(tn_lowering *l, const tn_node *node, tn_compact_weights table, uint8_t format, int64_t block)
+{
+    const int64_t *dims = tn_input_shape(node, 0)->dims;
+    tn_gather_step step = {.outer = 1,
+                           .block_bytes = (uint32_t)(dims[1] * (int64_t)sizeof(float)),
+                           .indices = describe_indices(l, node->inputs[1], dims, 1),
+                           .x = table.weights,
+                           .panel_format = format,
+                           .scale_block = (uint32_t)block,
+                           .scales = table.scales,
+                           .zeros = table.zeros};
+    step.y = tn_place_dense(l, node->outputs[0], tn_row_major(tn_result_shape(node)->rank));
+    TN_EMIT(l, TN_STEP_GATHER, step);
+}
+
 void tn_lower_gather(tn_lowering *l, const tn_node *node)
 {
+    const tn_node *compact = tn_fused_producer(node->inputs[0], TN_OP_DECOMPRESS);
+    if (compact) {
+        const tn_formats formats = {TN_FORMAT_FLOAT32, tn_compact_format(compact, true), TN_FORMAT_FLOAT32, TN_LAYOUT_PANELS};
+        gather_from_panels(l, node, tn_compact_rows_of(l, compact, 0, tn_input_shape(node, 0)->dims[0], formats),
+                           formats.weights, compact->attrs.blocks.size);
+        return;
+    }
+    const tn_ref panels = tn_tied_panels(l, node);
+    if (panels.buffer) {
+        gather_from_panels(l, node, (tn_compact_weights){.weights = panels}, TN_FORMAT_FLOAT32, 0);
+        return;
+    }
     int axis = node->attrs.axis, index_rank = node->inputs[1]->type.shape.rank;
     tn_view x = tn_view_of(l, node->inputs[0]);
-    const tn_ref panels = tn_tied_panels(l, node);
-    tn_shape order = panels.buffer ? tn_row_major(2) : tn_order_of(&x), result_order = {0};
-    x = panels.buffer ? x : tn_arrange(l, x, order, TN_FIT_DENSE);
+    tn_shape order = tn_order_of(&x), result_order = {0};
+    x = tn_arrange(l, x, order, TN_FIT_DENSE);
     /* The result keeps the input's order, with the indices' axes in place of the gathered one. */
     for (int i = 0; i < order.rank; i++)
         for (int part = 0; part < (order.dims[i] == axis ? index_rank : 1); part++)
@@ -113,9 +140,8 @@ void tn_lower_gather(tn_lowering *l, const tn_node *node)
         .outer = tn_field(l, lines.dims[0]),
         .block_bytes = tn_field(l, tn_size_mul(lines.dims[2], (int64_t)tenon_dtype_size(x.dtype))),
         .indices = describe_indices(l, node->inputs[1], &x.shape.dims[axis], 1),
-        .x = panels.buffer ? panels : tn_view_ref(l, &x),
+        .x = tn_view_ref(l, &x),
         .y = tn_view_ref(l, &y),
-        .in_panels = panels.buffer != 0,
     };
     TN_EMIT(l, TN_STEP_GATHER, step);
 }
@@ -153,4 +179,16 @@ void tn_lower_scatter_nd(tn_lowering *l, const tn_node *node)
     step.updates = tn_dense_ref(l, node->inputs[2]);
     step.block = tn_field(l, block_of(node, &step.indices));
     TN_EMIT(l, TN_STEP_SCATTER, step);
+}
+
+/* Dense and row-major, with the value's own axes last. */
+void tn_lower_watch(tn_lowering *l, const tn_node *node)
+{
+    const tn_shape *shape = tn_input_shape(node, 0);
+    tn_view view = tn_arrange(l, tn_view_of(l, node->inputs[0]), tn_row_major(shape->rank), TN_FIT_DENSE);
+    tn_watch_step step = {.index = (uint32_t)node->attrs.length};
+    if (shape->rank < 2)
+        tn_view_reshape(&view, TN_SHAPE(1, tn_shape_product(shape, 0, shape->rank)), &view);
+    tn_describe_axes_of(l, &view, 1, &step.extent, step.operands);
+    TN_EMIT(l, TN_STEP_WATCH, step);
 }

@@ -1,9 +1,19 @@
 /* Convolution and pooling over one or two axes. Whatever the graph's layout, results lie with their channels last. */
 #include "compiler/backend/lower/lowering.h"
 
+/* Packing fewer would save less than widening them again costs. */
+#define LEAST_INT4_WEIGHTS 1024
+
 static tn_shape channels_last_order(const tn_window *window)
 {
     return tn_with_axes_last(tn_row_major(window->spatial + 2), 1U << tn_channel_axis(window));
+}
+
+uint8_t tn_format_of(tenon_dtype dtype)
+{
+    if (dtype == TENON_INT16)
+        return TN_FORMAT_INT16;
+    return dtype == TENON_UINT8 ? TN_FORMAT_UINT8 : TN_FORMAT_FLOAT32;
 }
 
 tn_program_step tn_start_image_step(uint8_t kind, uint8_t fold, tenon_dtype input, tenon_dtype result)
@@ -11,8 +21,8 @@ tn_program_step tn_start_image_step(uint8_t kind, uint8_t fold, tenon_dtype inpu
     const tn_window_axis unit = {1, 1, 1, 1, 1, 0};
     tn_image_step s = {{.kind = kind},    .fold = fold,       .batch = 1,   .groups = 1,
                        .group_inputs = 1, .group_outputs = 1, .rows = unit, .columns = unit};
-    s.formats.input = input == TENON_UINT8 ? TN_FORMAT_UINT8 : TN_FORMAT_FLOAT32;
-    s.formats.result = result == TENON_UINT8 ? TN_FORMAT_UINT8 : TN_FORMAT_FLOAT32;
+    s.formats.input = tn_format_of(input);
+    s.formats.result = tn_format_of(result);
     return (tn_program_step){.image = s};
 }
 
@@ -21,7 +31,7 @@ static tn_program_step step_over(tn_lowering *l, const tn_node *node, const tn_w
                                  uint8_t fold)
 {
     const tn_type *result = &node->outputs[0]->type;
-    tn_view x = tn_view_of(l, node->inputs[0]);
+    tn_view x = tn_view_of(l, tn_stored_input(node, 0));
     if (tn_conv_of(node)) /* which an open size must equal */
         x.shape.dims[tn_channel_axis(window)] = node->inputs[1]->type.shape.dims[1] * tn_conv_of(node)->groups;
     x = tn_arrange(l, x, channels_last_order(window), kind == TN_STEP_WINDOW ? TN_FIT_ROWS : TN_FIT_ANY);
@@ -68,6 +78,8 @@ void tn_lower_pool(tn_lowering *l, const tn_node *node)
                   !integer_mean && node->attrs.pool.kind == TN_POOL_MAX ? TN_FOLD_MAX : TN_FOLD_MEAN);
     if (integer_mean)
         tn_set_average(&step.window, &node->attrs.int_average);
+    else if (step.window.formats.input == TN_FORMAT_INT16)
+        step.window.multiplier = tn_stored_input(node, 0)->type.quant->scales[0];
     tn_finish_image_step(l, &step, node->outputs[0], channels_last_order(window));
 }
 
@@ -106,14 +118,20 @@ void tn_lower_conv(tn_lowering *l, const tn_node *node)
     s->groups = (uint32_t)conv->groups;
     s->group_inputs = (uint32_t)dims[1];
     s->group_outputs = (uint32_t)(dims[0] / conv->groups);
-    tn_view weights = tn_view_of(l, node->inputs[1]);
-    tn_set_filters(l, &step, tn_view_transpose(&weights, tn_with_axes_last(tn_row_major(weights.shape.rank), 1U << 1)),
-                   node->inputs[2]);
+    const tn_shape order = tn_with_axes_last(tn_row_major(conv->window.spatial + 2), 1U << 1);
+    if (tn_fused_producer(node->inputs[1], TN_OP_DECOMPRESS)) {
+        tn_set_compact_filters(l, &step, node, order);
+    } else {
+        tn_view weights = tn_view_of(l, node->inputs[1]);
+        tn_set_filters(l, &step, tn_view_transpose(&weights, order), node->inputs[2]);
+    }
     if (integer) {
         s->input_zero = (uint16_t)integer->input_zero;
         s->range = tn_range_of(integer->rounding);
         s->multipliers = tn_in_panels(l, tn_view_of(l, node->inputs[3]), depthwise ? 1 : conv->groups);
         fit_to_int8(l, s, node->inputs[1]);
+        if (!depthwise && tn_element_count(&node->inputs[1]->type) >= LEAST_INT4_WEIGHTS && tn_fits_int4(node->inputs[1]))
+            s->formats.weights = TN_FORMAT_INT4;
     }
     tn_finish_image_step(l, &step, node->outputs[0], channels_last_order(&conv->window));
 }

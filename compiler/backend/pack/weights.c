@@ -35,11 +35,28 @@ static void pack_words(const tn_logical_weights *w, uint32_t *packed)
     }
 }
 
-/* ---- 8-bit weights ---- */
+/* Of float16, or of the int8 zeros of compact weights. */
+static void pack_narrow_words(const tn_logical_weights *w, void *packed)
+{
+    const int64_t depth = w->taps * w->inputs;
+    for (int64_t filter = 0; filter < w->filters; filter++) {
+        const int64_t place = place_of(w, filter), lane = place % TN_PANEL;
+        for (int64_t k = 0, to = (place - lane) * depth + lane; k < depth; k++, to += TN_PANEL) {
+            const int64_t from = tn_weight_index(w, filter, k / w->inputs, k % w->inputs);
+            if (w->dtype == TENON_FLOAT16)
+                ((uint16_t *)packed)[to] = ((const uint16_t *)w->data)[from];
+            else
+                ((uint8_t *)packed)[to] = ((const uint8_t *)w->data)[from] ^ TN_INT8_OFFSET;
+        }
+    }
+}
+
+/* ---- Integer weights ---- */
 
 static int integer_at(const tn_logical_weights *w, int64_t filter, int64_t tap, int64_t input)
 {
-    return ((const int16_t *)w->data)[tn_weight_index(w, filter, tap, input)];
+    const int64_t index = tn_weight_index(w, filter, tap, input);
+    return w->dtype == TENON_INT8 ? ((const int8_t *)w->data)[index] : ((const int16_t *)w->data)[index];
 }
 
 /* Where a filter's byte goes, given the place of its first. */
@@ -48,15 +65,28 @@ static int64_t in_panel(int64_t depth)
     return depth / TN_DOT_BYTES * TN_PANEL * TN_DOT_BYTES + depth % TN_DOT_BYTES;
 }
 
+/* Int4 weights start as zeros, with 8 added. */
+static void place_weight(const tn_formats *formats, int8_t *first, int64_t depth, int weight)
+{
+    if (formats->layout == TN_LAYOUT_ROWS) {
+        first[depth] = (int8_t)weight;
+    } else if (formats->weights == TN_FORMAT_INT4) {
+        const int64_t word = depth / TN_DOT_BYTES;
+        ((uint8_t *)first)[in_panel(word / 2 * TN_DOT_BYTES + depth % TN_DOT_BYTES)] ^= (uint8_t)((weight & 15) << word % 2 * 4);
+    } else {
+        bool swapped = formats->input == TN_FORMAT_INT16 && (depth + 1) & 2;
+        first[in_panel(swapped ? depth ^ 3 : depth)] = (int8_t)weight;
+    }
+}
+
 static void pack_product_filter(const tn_product_step *s, const tn_logical_weights *w, int64_t filter, int offset,
                                 int8_t *first)
 {
-    bool rows = s->formats.layout == TN_LAYOUT_ROWS;
     for (int64_t tap = 0, depth = 0, run_taps = tn_run_taps(s); tap < w->taps; tap++) {
-        if (!rows && tap % run_taps == 0)
-            depth = (int64_t)tn_round_up((uint64_t)depth, TN_DOT_BYTES);
+        if (tap % run_taps == 0)
+            depth = (int64_t)tn_round_up((uint64_t)depth, tn_run_unit(&s->formats));
         for (int64_t input = 0; input < w->inputs; input++, depth++)
-            first[rows ? depth : in_panel(depth)] = (int8_t)(integer_at(w, filter, tap, input) - offset);
+            place_weight(&s->formats, first, depth, integer_at(w, filter, tap, input) - offset);
     }
 }
 
@@ -77,6 +107,8 @@ static void pack_window_filter(const tn_window_step *s, const tn_logical_weights
 static void pack_bytes(tn_image_step *s, const tn_logical_weights *w, const int32_t *offsets, int8_t *packed)
 {
     int64_t bytes = (int64_t)tn_filter_bytes(s);
+    if (s->formats.weights == TN_FORMAT_INT4)
+        memset(packed, 0x88, (size_t)tn_weight_bytes(s));
     for (int64_t filter = 0; filter < w->filters; filter++) {
         int64_t place = place_of(w, filter), lane = s->formats.layout == TN_LAYOUT_ROWS ? 0 : place % TN_PANEL;
         int8_t *first = packed + (place - lane) * bytes + lane * TN_DOT_BYTES;
@@ -85,7 +117,7 @@ static void pack_bytes(tn_image_step *s, const tn_logical_weights *w, const int3
         else
             pack_product_filter(s, w, filter, offsets ? offsets[place] : 0, first);
     }
-    bool small = s->formats.layout == TN_LAYOUT_PANELS;
+    bool small = s->formats.layout == TN_LAYOUT_PANELS && s->formats.input == TN_FORMAT_UINT8 && s->formats.weights == TN_FORMAT_INT8;
     for (uint64_t i = tn_weight_bytes(s); small && i; i -= 2)
         small = abs(packed[i - 2] + packed[i - 1]) <= TN_PAIR_BOUND;
     if (small)
@@ -177,12 +209,13 @@ static tn_fingerprint fingerprint_of(const tn_logical_weights *w, uint32_t packe
         if (counts[axis] > 1 && (counts[inner] == 1 || llabs(w->strides[axis]) < llabs(w->strides[inner])))
             inner = axis;
     int middle = (inner + 1) % 3, outer = (inner + 2) % 3;
+    const size_t size = tenon_dtype_size(w->dtype);
     uint64_t sum = 0;
     for (int64_t line = 0; line < counts[outer] * counts[middle]; line++) {
         int64_t o = line / counts[middle], m = line % counts[middle];
         int64_t at = o * w->strides[outer] + m * w->strides[middle], place = o * places[outer] + m * places[middle];
         for (int64_t i = 0; i < counts[inner]; i++, at += w->strides[inner], place += places[inner]) {
-            uint32_t bits = w->dtype == TENON_INT16 ? ((const uint16_t *)w->data)[at] : ((const uint32_t *)w->data)[at];
+            uint32_t bits = size == 1 ? ((const uint8_t *)w->data)[at] : (size == 2 ? ((const uint16_t *)w->data)[at] : ((const uint32_t *)w->data)[at]);
             uint64_t hash = ((uint64_t)place << 32 | bits) * 0x9E3779B97F4A7C15U;
             sum += (hash ^ hash >> 32) * 0xD6E8FEB86659FD93U >> 1;
         }
@@ -201,11 +234,25 @@ static void pack_filters(const tn_program *program, tn_program_step *step)
         pack_points(tn_winograd_side(s) == 2 ? &side_2 : &side_4, w, packed);
     else if (packed && s->formats.weights == TN_FORMAT_FLOAT32)
         pack_words(w, packed);
+    else if (packed && s->formats.weights == TN_FORMAT_FLOAT16)
+        pack_narrow_words(w, packed);
     else if (packed)
-        pack_bytes(s, w, offsets, packed);
+        pack_bytes(s, w, s->formats.input == TN_FORMAT_UINT8 ? offsets : NULL, packed);
     if (s->formats.input == TN_FORMAT_UINT8)
         fold_zero_point(s, w, bias);
     step->filters = NULL;
+}
+
+/* Those whose layout no plan has chosen. */
+static void pack_plainly(const tn_logical_weights *w, void *packed)
+{
+    tn_product_step s = tn_pointwise_step(w);
+    if (w->dtype == TENON_INT8 && w->formats.weights)
+        pack_bytes(&s, w, NULL, packed);
+    else if (tenon_dtype_size(w->dtype) < sizeof(uint32_t))
+        pack_narrow_words(w, packed);
+    else
+        pack_words(w, packed);
 }
 
 static bool leave_fingerprint(tn_program *program, uint32_t buffer, tn_fingerprint print)
@@ -264,7 +311,7 @@ tenon_status tn_pack_weights(tn_program *program, const tn_graph *graph, tenon_e
         if (!packed)
             return tn_out_of_memory(error);
         if (!w->has_own_layout)
-            pack_words(w, packed);
+            pack_plainly(w, packed);
     }
     for (size_t i = 0; i < program->steps.count; i++) {
         TN_TRY(tn_check_cancelled(&graph->limits, error));

@@ -9,13 +9,18 @@
 
 /* A narrow dense layer takes more instructions and some code, so it must save a quarter of a panel and this much. */
 #define MOST_NARROW_FILTERS 12
-#define LEAST_SAVED_BYTES 4096
+#define LEAST_SAVED_BYTES 2048
 
 /* Winograd's gain has to pay for larger weights, and in float for more rounding. */
 #define LEAST_GAIN 1.15
 
 /* Integer weights grow eightfold, so unless they still fit the cache, each must serve at least this many tiles. */
 #define LEAST_INTEGER_TILES 30
+
+#define STRIP_CHANNELS 64
+#define STRIP_FLOATS 4096
+#define SMALL_STRIP_PIXELS 8
+#define ROUNDED_STRIP_PIXELS 48
 
 /* ---- The direct sum ---- */
 
@@ -54,7 +59,7 @@ static bool is_narrow_dense(const tn_product_step *s)
     bool covers_input = s->batch == 1 && s->rows.input == s->rows.kernel && s->columns.input == s->columns.kernel &&
                         tn_stays_inside(&s->rows) && tn_stays_inside(&s->columns);
     uint64_t depth = (uint64_t)s->rows.kernel * s->columns.kernel * s->group_inputs;
-    return covers_input && !s->weight_offsets.buffer && s->group_outputs <= MOST_NARROW_FILTERS &&
+    return covers_input && !s->weight_offsets.buffer && s->formats.weights == TN_FORMAT_INT8 && s->group_outputs <= MOST_NARROW_FILTERS &&
            (TN_PANEL - s->group_outputs) * depth >= LEAST_SAVED_BYTES;
 }
 
@@ -145,6 +150,20 @@ static void try_winograd(const tn_program *program, const tn_target *target, tn_
 
 /* ---- Choosing ---- */
 
+/* A strip's real results should stay in L1, beside the inputs and the weights. */
+static void choose_strips(const tn_program *program, const tn_target *target, bool save_memory, tn_image_step *s)
+{
+    const tn_image_step largest = tn_estimated_image(program, s, TN_MOST);
+    const bool window = s->step.kind == TN_STEP_WINDOW, small = target->scarce_memory || save_memory;
+    const uint64_t channels = tn_round_up(window ? largest.groups : largest.group_outputs, TN_PANEL),
+                   pixels = tn_times(largest.rows.output, largest.columns.output);
+    s->strip_channels = (uint16_t)tn_min((size_t)channels, small ? TN_PANEL : STRIP_CHANNELS);
+    size_t most = small ? SMALL_STRIP_PIXELS : tn_min(STRIP_FLOATS / s->strip_channels, TN_MAX_CHUNK_PIXELS) / 12 * 12;
+    if (s->input_block)
+        most = small ? 1 : tn_min(most, ROUNDED_STRIP_PIXELS);
+    s->strip_pixels = (uint16_t)(pixels < most ? pixels : most);
+}
+
 static void choose_for_product(const tn_program *program, const tn_target *target, bool save_memory,
                                tn_program_step *step)
 {
@@ -157,7 +176,8 @@ static void choose_for_product(const tn_program *program, const tn_target *targe
     }
     /* In float, Winograd's method rounds differently. So a program that saves memory keeps it, to give the same bits,
      * and a reproducible one, whose bits must not depend on the target, never has it. */
-    bool allowed = integer ? !save_memory && s->formats.result == TN_FORMAT_UINT8 : !program->reproducible;
+    bool allowed = integer ? !save_memory && s->formats.weights == TN_FORMAT_INT8
+                           : !program->reproducible && s->formats.weights == TN_FORMAT_FLOAT32;
     if (allowed && !target->scarce_memory && step->filters && tn_suits_winograd(s))
         try_winograd(program, target, step);
     /* An open step's band sets its scratch memory aside. A run then fits the band to its own sizes. */
@@ -181,6 +201,8 @@ tenon_status tn_choose_methods(tn_program *program, bool save_memory, tenon_erro
             turn_row_into_column(program, &step->image);
         if (step->head.kind == TN_STEP_PRODUCT)
             choose_for_product(program, &tn_targets[program->target], save_memory, step);
+        if (tn_uses_strips(&step->image))
+            choose_strips(program, &tn_targets[program->target], save_memory, &step->image);
         if (!step->filters)
             continue;
         if (tn_weight_bytes(&step->image) > TN_MAX_BUFFER_BYTES)

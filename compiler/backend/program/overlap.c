@@ -37,8 +37,14 @@ static elementwise elementwise_of(const tn_program_step *step)
 {
     if (step->head.kind == TN_STEP_MAP) {
         tn_signature takes = tn_map_signature(step->map.call.function);
-        return (elementwise){&step->map.extent, step->map.operands, takes.inputs + 1U,
+        return (elementwise){&step->map.extent, step->map.operands, takes.second_bytes == takes.input_bytes ? takes.inputs + 1U : 2,
                              takes.input_bytes, takes.result_bytes, false};
+    }
+    if (step->head.kind == TN_STEP_QUANTIZED_MAP) {
+        const tn_quantized_map_step *s = &step->quantized_map;
+        const int64_t bytes = tn_map_signature(s->conversions[1].function).input_bytes;
+        bool alike = tn_operand_count(s->call.function) == 2 && tn_map_signature(s->conversions[2].function).input_bytes == bytes;
+        return (elementwise){&s->extent, s->operands, 2U + alike, bytes, tn_map_signature(s->conversions[0].function).result_bytes, false};
     }
     if (step->head.kind != TN_STEP_SCALAR_MAP)
         return (elementwise){0};
@@ -85,8 +91,8 @@ static void read_in_order(const elementwise *e, reading *r)
 /* Where a row of a step's result, or of an operand of its epilogue, starts in its buffer. */
 static int64_t row_start(const tn_image_step *s, const tn_pixels *pixels, int64_t row)
 {
-    return pixels->first.offset +
-           row * s->columns.output * pixels->stride * (int64_t)tn_format_bytes(s->formats.result);
+    size_t size = pixels != &s->y && tn_rounds_last(s) ? sizeof(float) : tn_format_bytes(s->formats.result);
+    return pixels->first.offset + row * s->columns.output * pixels->stride * (int64_t)size;
 }
 
 static int64_t window_top(const tn_window_axis *rows, int64_t row)

@@ -13,12 +13,21 @@
 /* Weights [filters, taps, inputs] where the graph has them, and the buffer that they will be packed into. */
 typedef struct tn_logical_weights {
     const void *data;
-    tenon_dtype dtype; /* float32, int32, or int16 for 8-bit weights */
+    tenon_dtype dtype; /* float32, int32, int16 for the weights of 8-bit input, or for compact ones int8 or float16 */
     int64_t groups, filters, taps, inputs, strides[3];
     uint32_t buffer;
     bool has_own_layout; /* they are a step's filters; all else goes in plain panels */
     const struct tn_layer *layer;
+    tn_formats formats; /* if set, they are packed for a 1x1 product with these instead */
 } tn_logical_weights;
+
+static inline tn_product_step tn_pointwise_step(const tn_logical_weights *w)
+{
+    const tn_window_axis unit = {1, 1, 1, 1, 1, 0};
+    return (tn_product_step){{.kind = TN_STEP_PRODUCT}, w->formats, .batch = 1, .groups = (uint32_t)w->groups,
+                             .group_inputs = (uint32_t)w->inputs, .group_outputs = (uint32_t)(w->filters / w->groups),
+                             .rows = unit, .columns = unit};
+}
 
 static inline int64_t tn_weight_index(const tn_logical_weights *w, int64_t filter, int64_t tap, int64_t input)
 {

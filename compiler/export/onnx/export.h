@@ -6,6 +6,7 @@
 
 #define TN_OLDEST_EXPORT_OPSET 13
 #define TN_NEWEST_EXPORT_OPSET 21
+#define TN_BLOCKS_OPSET 21 /* the first with int4, int16 and blocks in its quantising operators */
 #define TN_USUAL_EXPORT_OPSET 17
 
 /* Rewrites an optimised, channels-first graph until it has only nodes that ONNX has too. An opset of 0 becomes the

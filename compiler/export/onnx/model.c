@@ -60,13 +60,13 @@ static void write_initial_states(tn_writer *w)
 
 static bool dequantizes_constant(const tn_node *node)
 {
-    return node->op == TN_OP_DEQUANTIZE && node->inputs[0]->data;
+    return tn_dequantizes(node) && node->inputs[0]->data;
 }
 
 /* How well a node stands for its whole layer. */
 static int prominence(const tn_node *node)
 {
-    if (node->op == TN_OP_QUANTIZE || node->op == TN_OP_DEQUANTIZE || node->op == TN_OP_RELABEL)
+    if (node->op == TN_OP_QUANTIZE || tn_dequantizes(node) || node->op == TN_OP_RELABEL)
         return 0;
     if (node->op == TN_OP_RESHAPE || node->op == TN_OP_TRANSPOSE || node->op == TN_OP_CAST)
         return 1;

@@ -4,6 +4,8 @@
 #include "compiler/export/onnx/sizes.h"
 #include "compiler/export/onnx/standard.h"
 #include "compiler/graph/entries.h"
+#include "compiler/graph/grid.h"
+#include "compiler/graph/ops/definition.h"
 
 static const char *input(tn_writer *w, int index)
 {
@@ -237,13 +239,23 @@ static void write_normalize(tn_writer *w, const tn_node *node)
 
 /* ---- Quantisation ---- */
 
+/* Weights that fit are written as int4 where the opset has it. */
+static bool takes_int4(const tn_writer *w, const tn_value *weights)
+{
+    return w->opset >= TN_BLOCKS_OPSET && tn_may_stay_compact(weights) && weights->type.dtype == TENON_INT8 && tn_fits_int4(weights);
+}
+
 static void write_quantization(tn_writer *w, const tn_node *node)
 {
     bool quantizes = node->op == TN_OP_QUANTIZE;
     const tn_type *type = quantizes ? &node->outputs[0]->type : &node->inputs[0]->type;
     const tn_quant *quant = type->quant;
     tn_shape shape = quant->count == 1 ? TN_SCALAR : TN_SHAPE(quant->count);
-    const char *x = input(w, 0), *scales = tn_write_constant(w, "scale", TENON_FLOAT32, shape, quant->scales);
+    bool is_int4 = !quantizes && takes_int4(w, node->inputs[0]);
+    for (int64_t i = 0; i < quant->count; i++)
+        is_int4 &= !quant->zero_points[i];
+    const char *x = is_int4 ? tn_write_int4(w, "weights", node->inputs[0]) : input(w, 0);
+    const char *scales = tn_write_constant(w, "scale", TENON_FLOAT32, shape, quant->scales);
     void *zeros = tn_builder_array(&w->b, (size_t)quant->count, tenon_dtype_size(type->dtype));
     if (!zeros)
         return;
@@ -251,13 +263,39 @@ static void write_quantization(tn_writer *w, const tn_node *node)
         tn_store_integer(type->dtype, zeros, i, quant->zero_points[i]);
     /* ONNX Runtime can make int8 weights unsigned, and then fails if another node has the same zero point. */
     bool is_private = node->inputs[0]->data && type->dtype == TENON_INT8;
-    const char *zero_point =
-        is_private ? tn_step_name(w, "zero_point") : tn_write_constant(w, "zero_point", type->dtype, shape, zeros);
-    if (is_private)
-        tn_write_initializer(w, zero_point, type->dtype, &shape, zeros);
+    const char *zero_point = NULL;
+    if (!is_private)
+        zero_point = tn_write_constant(w, "zero_point", type->dtype, shape, zeros);
+    else if (!is_int4)
+        tn_write_initializer(w, zero_point = tn_step_name(w, "zero_point"), type->dtype, &shape, zeros);
     tn_write_final(w, quantizes ? "QuantizeLinear" : "DequantizeLinear", TN_NAMES(x, scales, zero_point));
     if (quant->count != 1)
         tn_attach_int(w, "axis", quant->axis);
+}
+
+/* ONNX has no scales that broadcast, but a block may be as long as its axis. */
+static void write_decompression(tn_writer *w, const tn_node *node)
+{
+    if (!node->inputs[1]) {
+        tn_write_final(w, "Cast", TN_NAMES(input(w, 0)));
+        tn_attach_int(w, "to", TENON_FLOAT32);
+        return;
+    }
+    tn_block_attrs blocks = node->attrs.blocks;
+    tn_shape shape = *tn_input_shape(node, 0);
+    const tn_shape *own = tn_input_shape(node, 1);
+    for (int axis = 0; !node->attrs.blocks.size && axis < shape.rank; axis++)
+        if (own->dims[axis] == 1 && shape.dims[axis] > blocks.size)
+            blocks = (tn_block_attrs){.axis = axis, .size = shape.dims[axis]};
+    shape.dims[blocks.axis] = own->dims[blocks.axis];
+    const tn_value *zeros = tn_broadcast(&w->b, node->inputs[2], shape);
+    const bool is_int4 = takes_int4(w, node->inputs[0]) && (!zeros || tn_fits_int4(zeros));
+    const char *weights = is_int4 ? tn_write_int4(w, "weights", node->inputs[0]) : input(w, 0),
+               *scales = tn_tensor_name(w, tn_broadcast(&w->b, node->inputs[1], shape));
+    tn_write_final(w, "DequantizeLinear",
+                   TN_NAMES(weights, scales, zeros && is_int4 ? tn_write_int4(w, "zero_point", zeros) : tn_tensor_name(w, zeros)));
+    tn_attach_int(w, "axis", blocks.axis);
+    tn_attach_int(w, "block_size", blocks.size ? blocks.size : 1);
 }
 
 /* RELABEL needs no node, and the integer operators come only after tn_fuse_integers. */
@@ -292,6 +330,7 @@ static tn_operator_writer *const writers[TN_OP_COUNT] = {
     [TN_OP_MEASURE] = write_measure,
     [TN_OP_QUANTIZE] = write_quantization,
     [TN_OP_DEQUANTIZE] = write_quantization,
+    [TN_OP_DECOMPRESS] = write_decompression,
     [TN_OP_LOOP_BEGIN] = tn_write_marker,
     [TN_OP_LOOP_TEST] = tn_write_marker,
     [TN_OP_LOOP_END] = tn_write_marker,

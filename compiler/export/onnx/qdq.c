@@ -44,27 +44,33 @@ static tn_value *repeat_quantization(tn_builder *b, const tn_node *node)
     return tn_dequantize(b, tn_quantize(b, copy, type->dtype, type->quant));
 }
 
+typedef struct value_flags {
+    bool leads_to_product, is_gathered;
+} value_flags;
+
 static bool arrange(tn_builder *b, const tn_node *node, tn_value **results, void *context)
 {
-    const bool *leads_to_product = context;
-    if (tn_is_view(node))
+    const value_flags *flags = context;
+    if (tn_is_view(node) && !flags[node->inputs[0]->id].is_gathered) /* or a tied table would be stored twice */
         results[0] = view_constant(b, node, node->inputs[0]);
-    if (!results[0] && keeps_numbers(node) && leads_to_product[node->outputs[0]->id])
+    if (!results[0] && keeps_numbers(node) && flags[node->outputs[0]->id].leads_to_product)
         results[0] = repeat_quantization(b, node);
     return results[0] != NULL;
 }
 
 tenon_status tn_arrange_dequantization(tn_graph *graph, tenon_error *error)
 {
-    bool *leads_to_product = TN_NEW(&graph->arena, bool, graph->value_count);
-    if (!leads_to_product)
+    value_flags *flags = TN_NEW(&graph->arena, value_flags, graph->value_count);
+    if (!flags)
         return tn_out_of_memory(error);
     for (size_t n = graph->nodes.count; n-- > 0;) {
         const tn_node *node = graph->nodes.items[n];
+        if (node->op == TN_OP_GATHER && node->inputs[0]->from_constants)
+            flags[node->inputs[0]->id].is_gathered = true;
         if (node->op == TN_OP_CONV || node->op == TN_OP_CONV_TRANSPOSE || node->op == TN_OP_MATMUL)
-            leads_to_product[node->inputs[0]->id] = leads_to_product[node->inputs[1]->id] = true;
-        else if (keeps_numbers(node) && leads_to_product[node->outputs[0]->id])
-            leads_to_product[node->inputs[0]->id] = true;
+            flags[node->inputs[0]->id].leads_to_product = flags[node->inputs[1]->id].leads_to_product = true;
+        else if (keeps_numbers(node) && flags[node->outputs[0]->id].leads_to_product)
+            flags[node->inputs[0]->id].leads_to_product = true;
     }
-    return tn_rewrite(graph, arrange, leads_to_product, error);
+    return tn_rewrite(graph, arrange, flags, error);
 }

@@ -93,7 +93,9 @@ static requirement requirement_of(const tn_node *node)
         return (requirement){node->attrs.scatter >= TN_SCATTER_MIN ? 18 : 16, "a scatter that combines values"};
     if ((node->op == TN_OP_QUANTIZE && is_16_bit(node->outputs[0])) ||
         (node->op == TN_OP_DEQUANTIZE && is_16_bit(node->inputs[0])))
-        return (requirement){21, "16-bit quantisation"};
+        return (requirement){TN_BLOCKS_OPSET, "16-bit quantisation"};
+    if (node->op == TN_OP_DECOMPRESS && node->inputs[1])
+        return (requirement){TN_BLOCKS_OPSET, "weights that are quantised in blocks"};
     return (requirement){TN_OLDEST_EXPORT_OPSET, ""};
 }
 
@@ -139,6 +141,12 @@ static tn_value *expand_attention(tn_builder *b, const tn_node *node, int opset)
     return tn_unroll_attention(b, node);
 }
 
+static tn_value *expand_rounding(tn_builder *b, const tn_node *node, int opset)
+{
+    (void)opset;
+    return tn_unroll_round_blocks(b, node);
+}
+
 static tn_value *widen_indices(tn_builder *b, const tn_node *node, int opset)
 {
     (void)opset;
@@ -154,6 +162,7 @@ static expansion *const expansions[TN_OP_COUNT] = {
     [TN_OP_ELEMENTWISE] = tn_expand_function,
     [TN_OP_NORMALIZE] = expand_normalize,
     [TN_OP_ATTENTION] = expand_attention,
+    [TN_OP_ROUND_BLOCKS] = expand_rounding,
     [TN_OP_PAD] = tn_expand_pad,
     [TN_OP_CONV] = tn_expand_conv,
     [TN_OP_POOL] = tn_expand_pool,

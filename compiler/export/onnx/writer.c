@@ -114,6 +114,25 @@ void tn_write_initializer(tn_writer *w, const char *name, tenon_dtype dtype, con
     tn_writer_check(w, TN_PUSH(&w->b.graph->arena, &w->initializers, copy_of(w, &tensor, sizeof tensor)));
 }
 
+const char *tn_write_int4(tn_writer *w, const char *role, const tn_value *constant)
+{
+    enum {
+        ONNX_INT4 = 22
+    };
+    const size_t count = (size_t)tn_element_count(&constant->type), before = w->initializers.count;
+    uint8_t *packed = tn_builder_array(&w->b, (count + 1) / 2, 1);
+    for (size_t i = 0; packed && i < count; i++)
+        packed[i / 2] |= (uint8_t)((((const uint8_t *)constant->data)[i] & 15) << i % 2 * 4);
+    const char *name = tn_step_name(w, role);
+    tn_write_initializer(w, name, TENON_INT8, &constant->type.shape, packed);
+    Tn__Onnx__Tensor *tensor = w->initializers.count > before ? w->initializers.items[before] : NULL;
+    if (tensor) {
+        tensor->element_type = ONNX_INT4;
+        tensor->raw.len = (count + 1) / 2;
+    }
+    return name;
+}
+
 const char *tn_write_constant(tn_writer *w, const char *role, tenon_dtype dtype, tn_shape shape, const void *data)
 {
     size_t bytes = tn_type_bytes(&(tn_type){.dtype = dtype, .shape = shape});

@@ -1,6 +1,9 @@
 /* Layers written out, for the cases that their core operators do not cover. */
 #include "compiler/graph/compose.h"
 #include "compiler/graph/control.h"
+#include "runtime/format/image_steps.h"
+
+#include <math.h>
 
 tn_value *tn_filter_windows(tn_builder *b, tn_value *windows, tn_value *weights, tn_value *bias, int64_t groups)
 {
@@ -39,6 +42,33 @@ tn_value *tn_unroll_attention(tn_builder *b, const tn_node *node)
     if (node->attrs.attention.zero_nan_weights)
         weights = tn_zero_unless(b, tn_binary(b, TN_FN_EQUAL, weights, weights), weights);
     return tn_matmul(b, weights, in[TN_ATTENTION_VALUES], NULL);
+}
+
+/* tn_recognize_dynamic_rounding knows this formula. */
+tn_value *tn_unroll_round_blocks(tn_builder *b, const tn_node *node)
+{
+    const tn_shape *shape = &node->inputs[0]->type.shape;
+    const int axis = node->attrs.blocks.axis;
+    const int64_t length = shape->dims[axis], size = node->attrs.blocks.size < length ? node->attrs.blocks.size : length;
+    tn_pad_attrs pad = {.mode = TN_PAD_CONSTANT};
+    pad.after[axis] = (size - length % size) % size;
+    tn_value *x = tn_pad(b, node->inputs[0], &pad, NULL);
+    if (!x)
+        return NULL;
+    const tn_shape padded = x->type.shape;
+    tn_shape split = padded;
+    if (size < length && split.rank == TN_MAX_RANK)
+        return tn_refuse(b, "dynamic quantisation in blocks is not supported for a tensor of %d axes", TN_MAX_RANK);
+    if (size < length) {
+        memmove(split.dims + axis + 1, split.dims + axis, (size_t)(split.rank++ - axis) * sizeof *split.dims);
+        split.dims[axis] /= size;
+        split.dims[axis + 1] = size;
+    }
+    x = tn_reshape(b, x, split);
+    tn_value *largest = tn_reduce(b, TN_REDUCE_MAX, tn_unary(b, TN_FN_ABS, x), 1U << (axis + (size < length)), true);
+    tn_value *factor = tn_div(b, tn_scalar(b, TENON_FLOAT32, INT8_MAX), tn_clamp(b, largest, TN_LEAST_BLOCK_MAGNITUDE, INFINITY));
+    x = tn_div(b, tn_unary(b, TN_FN_ROUND, tn_mul(b, x, factor)), factor);
+    return tn_narrow(b, tn_reshape(b, x, padded), axis, 0, length);
 }
 
 typedef struct unrolling {
@@ -111,6 +141,14 @@ static tn_value *lstm_gate(const unrolling *u, int gate)
     return activate(u, TN_ROLE_GATE, gate, from_state);
 }
 
+static tn_value *round_state(tn_builder *b, tn_value *state, const tn_state_rounding *rounding)
+{
+    if (rounding->scale <= 0)
+        return state;
+    tn_value *steps = tn_unary(b, TN_FN_ROUND, tn_with_scalar(b, TN_FN_DIV, state, rounding->scale));
+    return tn_with_scalar(b, TN_FN_MUL, tn_clamp(b, steps, rounding->low, rounding->high), rounding->scale);
+}
+
 static void lstm_step(unrolling *u)
 {
     enum {
@@ -123,8 +161,9 @@ static void lstm_step(unrolling *u)
     tn_value *candidate = activate(u, TN_ROLE_CANDIDATE, CANDIDATE, state_product(u, CANDIDATE, u->h));
     tn_value *kept = tn_mul(b, lstm_gate(u, FORGET), u->c);
     u->c = clip(b, tn_add(b, kept, tn_mul(b, lstm_gate(u, INPUT), candidate)), u->attrs->cell_clip);
+    u->c = round_state(b, u->c, &u->attrs->c_rounding);
     tn_value *output = lstm_gate(u, OUTPUT);
-    u->h = tn_mul(b, output, apply(u, TN_ROLE_OUTPUT, u->c));
+    u->h = round_state(b, tn_mul(b, output, apply(u, TN_ROLE_OUTPUT, u->c)), &u->attrs->h_rounding);
 }
 
 static const struct {

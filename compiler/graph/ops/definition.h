@@ -31,7 +31,9 @@ typedef enum tn_role {
     TN_ROLE_FLOAT,
     TN_ROLE_PRODUCT,    /* a convolution or dense layer with constant weights */
     TN_ROLE_ARITHMETIC, /* has an integer form, and a result with its own scale */
-    TN_ROLE_MOVEMENT    /* only picks and moves elements, so its result shares its inputs' scale */
+    TN_ROLE_MOVEMENT,   /* only picks and moves elements, so its result shares its inputs' scale */
+    TN_ROLE_RECURRENT,  /* with constant weights. Its results are floats */
+    TN_ROLE_TABLE       /* a gather from a large constant matrix, whose rows it gives as floats */
 } tn_role;
 
 /* Some int64_t of tn_attrs, such as TN_SIZES_IN(pad.before). */
@@ -104,6 +106,10 @@ int tn_attribute_sizes(const tn_node *node, int64_t *places[TN_MAX_ATTRIBUTE_SIZ
 /* Gives a copy of the node, in `arena`, whose sizes are those for these variables, or their upper bounds if that is
  * NULL. Returns the node itself if it has no open sizes, and NULL when memory runs out. */
 const tn_node *tn_node_at(const tn_node *node, const int64_t *variables, tn_arena *arena);
+
+/* ---- resize.c: whether a RESIZE is linear over at most two axes, and so has an integer form ---- */
+
+bool tn_resizes_linearly(const tn_node *node);
 
 /* ---- For writing operators ---- */
 

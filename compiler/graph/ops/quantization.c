@@ -124,3 +124,21 @@ const tn_op_definition tn_relabel_op = {
     .is_identity = tn_always,
     .permute = tn_permute_nothing,
 };
+
+static tenon_status watch_infer(tn_inference *c)
+{
+    return tn_check_input(c, 0, "what is watched", TENON_FLOAT32, *tn_input_shape(c->node, 0));
+}
+
+static void watch_describe(const tn_node *node, tn_buffer *text)
+{
+    tn_buffer_format(text, " %" PRId64, node->attrs.length);
+}
+
+const tn_op_definition tn_watch_op = {
+    .name = "watch",
+    .required_inputs = 1,
+    .infer = watch_infer,
+    .evaluate = tn_evaluate_copy,
+    .describe = watch_describe,
+};

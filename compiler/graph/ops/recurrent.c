@@ -82,6 +82,13 @@ static double lstm_gate(const sequence *s, int gate, int64_t unit)
     return activate(s, &s->attrs->gate, sum);
 }
 
+static double round_state(double state, const tn_state_rounding *rounding)
+{
+    if (rounding->scale <= 0)
+        return state;
+    return fmin(fmax(rint(state / rounding->scale), rounding->low), rounding->high) * rounding->scale;
+}
+
 static void lstm_step(sequence *s)
 {
     enum {
@@ -93,8 +100,8 @@ static void lstm_step(sequence *s)
     for (int64_t j = 0; j < s->hidden; j++) {
         double candidate = activate(s, &s->attrs->candidate, gate_sum(s, CANDIDATE, j));
         double cell = lstm_gate(s, FORGET, j) * s->c[j].real + lstm_gate(s, INPUT, j) * candidate;
-        s->c[j].real = clip(cell, s->attrs->cell_clip);
-        s->h[j].real = lstm_gate(s, OUTPUT, j) * tn_activate(&s->attrs->output, s->c[j].real);
+        s->c[j].real = round_state(clip(cell, s->attrs->cell_clip), &s->attrs->c_rounding);
+        s->h[j].real = round_state(lstm_gate(s, OUTPUT, j) * tn_activate(&s->attrs->output, s->c[j].real), &s->attrs->h_rounding);
     }
 }
 
@@ -226,6 +233,12 @@ static void recurrent_describe(const tn_node *node, tn_buffer *text)
     tn_describe_function(&attrs->candidate, text);
     if (attrs->cell == TN_CELL_LSTM)
         tn_describe_function(&attrs->output, text);
+    const tn_state_rounding *roundings[] = {&attrs->h_rounding, &attrs->c_rounding};
+    for (int i = 0; i < 2; i++)
+        if (roundings[i]->scale > 0)
+            tn_buffer_format(text, " %c_scale=%.9g range=[%d,%d]", "hc"[i], roundings[i]->scale, (int)roundings[i]->low,
+                             (int)roundings[i]->high);
+    tn_describe_flag(text, "may_round_rows", attrs->may_round_rows);
 }
 
 static uint64_t recurrent_work(const tn_node *node, const tn_type *result)

@@ -187,9 +187,21 @@ static bool is_nearest(const tn_node *node)
     return node->attrs.resize.mode == TN_RESIZE_NEAREST;
 }
 
+bool tn_resizes_linearly(const tn_node *node)
+{
+    const tn_resize_attrs *resize = &node->attrs.resize;
+    const tn_shape *shape = tn_input_shape(node, 0);
+    int resized_axes = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        resized_axes += !tn_resize_keeps_axis(resize, axis, shape->dims[axis]);
+    return resize->mode == TN_RESIZE_LINEAR && !resize->antialias && resized_axes <= 2;
+}
+
 static tn_role resize_role(const tn_node *node)
 {
-    return is_nearest(node) ? TN_ROLE_MOVEMENT : TN_ROLE_FLOAT;
+    if (is_nearest(node))
+        return TN_ROLE_MOVEMENT;
+    return tn_resizes_linearly(node) ? TN_ROLE_ARITHMETIC : TN_ROLE_FLOAT;
 }
 
 const tn_op_definition tn_resize_op = {

@@ -1,4 +1,5 @@
 /* Arithmetic, logic and casts. */
+#include "compiler/graph/grid.h"
 #include "compiler/import/onnx/operators.h"
 
 #include <math.h>
@@ -101,7 +102,13 @@ static tn_value *cast_to(tn_onnx_op *op, tenon_dtype dtype)
 {
     tn_onnx_ignore(op, "saturate"); /* both are about 8-bit floats */
     tn_onnx_ignore(op, "round_mode");
-    return tn_cast(op->b, op->inputs[0], dtype);
+    tn_value *x = op->inputs[0];
+    const char *source = x->producer && x->type.dtype == TENON_INT32 ? x->producer->layer->kind : "";
+    if (dtype == TENON_FLOAT32 && (strcmp(source, "MatMulInteger") == 0 || strcmp(source, "ConvInteger") == 0))
+        return tn_onnx_real_sums(op->b, x);
+    if (dtype == TENON_FLOAT32 && x->type.dtype == TENON_FLOAT16)
+        return tn_from_float16_weights(op->b, x);
+    return tn_cast(op->b, x, dtype);
 }
 
 tn_value *tn_onnx_cast(tn_onnx_op *op)

@@ -103,7 +103,7 @@ tn_value *tn_onnx_scaled_product(tn_onnx_op *op, tn_onnx_bytes x, tn_onnx_bytes 
         return tn_refuse(b, "the first operand must have a single zero point");
     tn_onnx_op integer_op = *op;
     integer_op.inputs = (tn_value *[TN_ONNX_MAX_FIXED_INPUTS]){x.integers, y.integers, x.zero, y.zero};
-    tn_value *sums = tn_cast(b, tn_onnx_matmul_integer(&integer_op), x.scale->type.dtype);
+    tn_value *sums = tn_cast(b, tn_onnx_real_sums(b, tn_onnx_matmul_integer(&integer_op)), x.scale->type.dtype);
     return plus_optional(b, tn_mul(b, sums, tn_mul(b, x.scale, y.scale)), bias);
 }
 

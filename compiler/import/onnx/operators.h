@@ -151,8 +151,17 @@ tn_onnx_handler tn_onnx_average_pool, tn_onnx_global_lp_pool, tn_onnx_global_poo
 /* products.c */
 tn_onnx_handler tn_onnx_einsum, tn_onnx_gemm, tn_onnx_grouped_matmul, tn_onnx_matmul;
 
+/* integer_products.c */
+tn_onnx_handler tn_onnx_conv_integer, tn_onnx_matmul_integer;
+
+/* Their int32 sums as float32, which they may have been computed in. */
+tn_value *tn_onnx_real_sums(tn_builder *b, tn_value *sums);
+
+/* compact_weights.c */
+tn_onnx_handler tn_onnx_dynamic_lstm, tn_onnx_gather_block_quantized, tn_onnx_matmul_nbits;
+
 /* qlinear.c */
-tn_onnx_handler tn_onnx_conv_integer, tn_onnx_matmul_integer, tn_onnx_qgemm, tn_onnx_qlinear_binary,
+tn_onnx_handler tn_onnx_qgemm, tn_onnx_qlinear_binary,
     tn_onnx_qlinear_concat, tn_onnx_qlinear_conv, tn_onnx_qlinear_matmul, tn_onnx_qlinear_unary, tn_onnx_qlinear_where;
 
 /* quantization.c */

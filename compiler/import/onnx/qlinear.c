@@ -2,9 +2,6 @@
  * handler and quantise. A quantised operand is three inputs in a row: integers, scale and zero point. */
 #include "compiler/import/onnx/quantization.h"
 
-#include <float.h>
-#include <limits.h>
-
 #define OPERAND_INPUTS 3
 
 /* `axis` is that of the operand's scales, if it has several. */
@@ -34,8 +31,7 @@ static tn_value *result(tn_onnx_op *op, tn_value *real, int first)
     return tn_onnx_to_grid(op->b, real, typed->type.dtype, grid);
 }
 
-/* Calls a handler with this node's attributes and these inputs, unless one of them has failed. */
-static tn_value *delegate(const tn_onnx_op *op, tn_onnx_handler *handler, tn_value *const *values, int count)
+tn_value *tn_onnx_delegate(const tn_onnx_op *op, tn_onnx_handler *handler, tn_value *const *values, int count)
 {
     tn_value *inputs[TN_ONNX_MAX_FIXED_INPUTS] = {0};
     for (int i = 0; i < count; i++) {
@@ -49,13 +45,13 @@ static tn_value *delegate(const tn_onnx_op *op, tn_onnx_handler *handler, tn_val
     return handler(&inner);
 }
 
-/* The same for a handler that wants channels first, under ONNX Runtime's attribute channels_last. */
+/* tn_onnx_delegate, for a handler that wants channels first, under ONNX Runtime's attribute channels_last. */
 static tn_value *delegate_window(tn_onnx_op *op, tn_onnx_handler *handler, tn_value **values, int count)
 {
     if (!tn_onnx_flag(op, "channels_last", false))
-        return delegate(op, handler, values, count);
+        return tn_onnx_delegate(op, handler, values, count);
     values[0] = tn_move_axis(op->b, values[0], -1, 1);
-    return tn_move_axis(op->b, delegate(op, handler, values, count), 1, -1);
+    return tn_move_axis(op->b, tn_onnx_delegate(op, handler, values, count), 1, -1);
 }
 
 /* ---- Products ---- */
@@ -116,60 +112,8 @@ tn_value *tn_onnx_qgemm(tn_onnx_op *op)
     tn_value *values[3] = {operand(op, 0, 0)};
     values[1] = operand(op, OPERAND_INPUTS, tn_onnx_flag(op, "transB", false) ? 0 : 1);
     values[2] = op->inputs[BIAS] ? bias(op, BIAS, tn_onnx_float(op, "alpha", 1)) : NULL;
-    tn_value *real = delegate(op, tn_onnx_gemm, values, op->inputs[BIAS] ? 3 : 2);
+    tn_value *real = tn_onnx_delegate(op, tn_onnx_gemm, values, op->inputs[BIAS] ? 3 : 2);
     return op->inputs[RESULT] ? result(op, real, RESULT) : real;
-}
-
-/* Input 0 or 1 as float32, less its zero point, which comes two inputs later. */
-static tn_value *centered(tn_onnx_op *op, int input, int axis)
-{
-    tn_builder *b = op->b;
-    tn_value *x = op->inputs[input], *zero = op->inputs[input + 2];
-    if (!tn_is_byte(x->type.dtype))
-        return tn_reject(b, "input %d must be int8 or uint8, not %s", input, tenon_dtype_name(x->type.dtype));
-    if (!tn_onnx_check_integers(b, x, zero))
-        return NULL;
-    if (!zero)
-        return tn_cast(b, x, TENON_FLOAT32);
-    zero = tn_element_count(&zero->type) == 1 ? tn_reshape(b, zero, TN_SCALAR) : tn_onnx_spread(b, zero, x, axis);
-    tn_value *wide = tn_cast(b, x, TENON_FLOAT32);
-    return tn_sub(b, wide, tn_cast(b, zero, TENON_FLOAT32));
-}
-
-/* Convolutions are float32, which holds sums exactly only up to 2^24. So a deep filter is cut into digits that keep its
- * sums below that, and their results are joined as integers. */
-tn_value *tn_onnx_conv_integer(tn_onnx_op *op)
-{
-    const int64_t exact_limit = (1 << FLT_MANT_DIG) / UINT8_MAX;
-    tn_builder *b = op->b;
-    const tn_shape *filters = &op->inputs[1]->type.shape;
-    int64_t depth = tn_shape_product(filters, 1, filters->rank);
-    if (!tn_require_fixed(b, depth, "the size of a filter"))
-        return NULL;
-    int bits = CHAR_BIT;
-    while (bits > 0 && depth << bits > exact_limit)
-        bits /= 2;
-    if (bits == 0)
-        return tn_refuse(b, "filters of over %d weights are not supported", (int)(exact_limit / 2));
-
-    tn_value *x = centered(op, 0, 1);
-    tn_value *rest = centered(op, 1, 0);
-    tn_value *total = NULL;
-    for (int place = CHAR_BIT - bits; place >= 0; place -= bits) {
-        tn_value *digits = tn_unary(b, TN_FN_FLOOR, tn_with_scalar(b, TN_FN_DIV, rest, 1 << place));
-        rest = tn_sub(b, rest, tn_with_scalar(b, TN_FN_MUL, digits, 1 << place));
-        tn_value *sums = tn_cast(b, delegate(op, tn_onnx_conv, (tn_value *[]){x, digits}, 2), TENON_INT32);
-        if (!sums)
-            return NULL;
-        total = total ? tn_add(b, tn_with_scalar(b, TN_FN_MUL, total, 1 << bits), sums) : sums;
-    }
-    return total;
-}
-
-tn_value *tn_onnx_matmul_integer(tn_onnx_op *op)
-{
-    tn_value *x = centered(op, 0, -2), *y = centered(op, 1, -1);
-    return tn_cast(op->b, tn_exact_product(op->b, x, y, NULL, NULL), TENON_INT32);
 }
 
 /* ---- The rest of ONNX Runtime's ---- */
@@ -207,7 +151,7 @@ tn_value *tn_onnx_qlinear_unary(tn_onnx_op *op)
     op->variant = forms[form].variant;
     tn_value *x = has_one_input_scale(op) ? operand(op, 0, -1) : NULL;
     tn_value *real = forms[form].windowed ? delegate_window(op, forms[form].handler, &x, 1)
-                                          : delegate(op, forms[form].handler, &x, 1);
+                                          : tn_onnx_delegate(op, forms[form].handler, &x, 1);
     return result(op, real, OPERAND_INPUTS);
 }
 

@@ -42,20 +42,32 @@ tn_value *tn_onnx_spread(tn_builder *b, tn_value *parameter, const tn_value *x, 
                      tn_shape_text(shape).text);
 }
 
+static tn_shape shape_of_blocks(const tn_value *x, int axis, int64_t block)
+{
+    tn_shape blocks = x->type.shape;
+    blocks.dims[axis] = tn_size_div_up(blocks.dims[axis], block < TN_ANY_SIZE ? block : TN_ANY_SIZE);
+    return blocks;
+}
+
+static bool check_block_shape(tn_builder *b, const tn_value *parameter, const tn_value *x, int axis, int64_t block)
+{
+    const tn_shape blocks = shape_of_blocks(x, axis, block);
+    if (!parameter || tn_shapes_may_agree(&parameter->type.shape, &blocks))
+        return parameter;
+    return tn_reject(b, "blocks of %" PRId64 " need scales and zero points of shape %s, not %s", block,
+                     tn_shape_text(&blocks).text, tn_shape_text(&parameter->type.shape).text);
+}
+
 /* One entry for each `block` positions along the axis becomes one for each position. */
 static tn_value *spread_blocks(tn_builder *b, tn_value *parameter, const tn_value *x, int64_t axis, int64_t block)
 {
     if (!parameter || parameter->type.shape.rank == 0)
         return parameter;
-    tn_shape blocks = x->type.shape;
-    int along = tn_normalize_axis(b, axis, blocks.rank);
-    if (along < 0)
+    int along = tn_normalize_axis(b, axis, x->type.shape.rank);
+    if (along < 0 || !check_block_shape(b, parameter, x, along, block))
         return NULL;
-    int64_t size = blocks.dims[along];
-    blocks.dims[along] = tn_size_div_up(size, block < TN_ANY_SIZE ? block : TN_ANY_SIZE);
-    if (!tn_shapes_may_agree(&parameter->type.shape, &blocks))
-        return tn_reject(b, "blocks of %" PRId64 " need scales and zero points of shape %s, not %s", block,
-                         tn_shape_text(&blocks).text, tn_shape_text(&parameter->type.shape).text);
+    const tn_shape blocks = shape_of_blocks(x, along, block);
+    const int64_t size = x->type.shape.dims[along];
     parameter = tn_reshape(b, parameter, blocks);
     if (blocks.dims[along] == 1)
         return parameter;
@@ -149,11 +161,33 @@ tn_value *tn_onnx_quantize_linear(tn_onnx_op *op)
     return packing ? narrow_to(op, integers, packing) : integers;
 }
 
+static bool has_constant_blocks(tn_onnx_op *op)
+{
+    tn_value *const *in = op->inputs;
+    return tn_onnx_int(op, "block_size", 0) > 0 && tn_onnx_int(op, "block_size", 0) <= INT32_MAX && in[0]->data &&
+           tn_is_byte(in[0]->type.dtype) && tn_element_count(&in[0]->type) && in[1]->data && tn_is_float(in[1]->type.dtype) &&
+           tn_element_count(&in[1]->type) > 1 && (!in[2] || in[2]->data);
+}
+
+static tn_value *decompress_blocks(tn_onnx_op *op)
+{
+    tn_builder *b = op->b;
+    const int64_t block = tn_onnx_int(op, "block_size", 0);
+    const int axis = tn_onnx_axis(op, "axis", 1, op->inputs[0]->type.shape.rank);
+    const tn_grid grid = {tn_cast(b, op->inputs[1], TENON_FLOAT32), tn_relabel(b, op->inputs[2], NULL)};
+    if (axis < 0 || !check_block_shape(b, grid.scale, op->inputs[0], axis, block) ||
+        (grid.zero && !check_block_shape(b, grid.zero, op->inputs[0], axis, block)))
+        return NULL;
+    return tn_from_blocks(b, op->inputs[0], grid, axis, block);
+}
+
 tn_value *tn_onnx_dequantize_linear(tn_onnx_op *op)
 {
     tenon_dtype dtype = chosen_dtype(op, "output_dtype", op->inputs[1]->type.dtype);
     if (!tn_onnx_check_integers(op->b, op->inputs[0], op->inputs[2]))
         return NULL;
+    if (has_constant_blocks(op))
+        return tn_cast(op->b, decompress_blocks(op), dtype);
     tn_grid grid = linear_grid(op);
     return tn_cast(op->b, tn_from_grid(op->b, op->inputs[0], grid), dtype);
 }
@@ -165,6 +199,8 @@ tn_value *tn_onnx_dynamic_quantize(tn_onnx_op *op)
     tn_value *x = op->inputs[0];
     if (x->type.dtype != TENON_FLOAT32)
         return tn_reject(b, "its input must be float32, not %s", tenon_dtype_name(x->type.dtype));
+    if (b->layer)
+        b->layer->quantizes = true;
     uint32_t axes = tn_onnx_axes_from(0, x->type.shape.rank);
     tn_value *low = tn_clamp(b, tn_reduce(b, TN_REDUCE_MIN, x, axes, false), -INFINITY, 0);
     tn_value *span = tn_sub(b, tn_relu(b, tn_reduce(b, TN_REDUCE_MAX, x, axes, false)), low);

@@ -8,6 +8,9 @@
 /* Calls a handler; one that knows nothing of quantisation gets plain numbers. */
 tn_value *tn_onnx_apply(tn_onnx_op *op, tn_onnx_handler *handler);
 
+/* Calls a handler with this node's attributes and these inputs, unless one of them has failed. */
+tn_value *tn_onnx_delegate(const tn_onnx_op *op, tn_onnx_handler *handler, tn_value *const *values, int count);
+
 /* Gives each graph input that is only ever dequantised, and always alike, that scale and zero point. */
 void tn_onnx_label_inputs(tn_builder *b);
 

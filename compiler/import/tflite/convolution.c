@@ -82,6 +82,8 @@ static tn_value *convolve(const tn_tflite_op *op, const window_format *format)
     if (!tn_require_fixed(op->b, channels, "the number of channels"))
         return NULL;
     conv.groups = group_channels > 0 && channels > group_channels ? channels / group_channels : 1;
+    if (conv.groups == 1 && tn_shape_product(&weights->type.shape, 2, format->spatial + 2) == 1)
+        x = tn_tflite_hybrid_input(op, x);
     return tn_tflite_fused_clamp(op, format->activation, tn_conv(op->b, x, weights, read_bias(op, 0, 2), &conv));
 }
 
@@ -215,7 +217,7 @@ tn_value *tn_tflite_fully_connected(tn_tflite_op *op)
     if (!tn_flat_byte(op->options, KEEP_DIMS))
         x = tn_reshape(b, x, TN_SHAPE(-1, op->in[1]->type.shape.dims[1]));
     tn_value *weights = tn_tflite_arrange(op, op->in[1], TN_SHAPE(1, 0));
-    return tn_tflite_fused_clamp(op, ACTIVATION, tn_matmul(b, x, weights, read_bias(op, 0, 2)));
+    return tn_tflite_fused_clamp(op, ACTIVATION, tn_matmul(b, tn_tflite_hybrid_input(op, x), weights, read_bias(op, 0, 2)));
 }
 
 tn_value *tn_tflite_batch_matmul(tn_tflite_op *op)

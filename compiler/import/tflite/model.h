@@ -102,6 +102,7 @@ static inline tn_value *tn_tflite_optional(const tn_tflite_op *op, int input)
 /* ---- tensors.c. Failures are reported to the builder ---- */
 
 /* The tensor that entry `index` of a list of tensor indices names, or NULL. */
+tn_tflite_tensor *tn_tflite_numbered_tensor(tn_builder *b, const tn_tflite_subgraph *subgraph, int64_t number);
 tn_tflite_tensor *tn_tflite_tensor_at(tn_builder *b, const tn_tflite_subgraph *subgraph, tn_flat_vector list,
                                       size_t index);
 tn_tflite_tensor *tn_tflite_input(const tn_tflite_op *op, int input);
@@ -141,6 +142,10 @@ tn_grid tn_tflite_grid(tn_builder *b, const tn_tflite_tensor *tensor, const tn_s
 
 /* NULL unless the tensor has one usable scale. */
 const tn_quant *tn_tflite_quant(tn_builder *b, const tn_tflite_tensor *tensor);
+
+/* Weights that are quantised in blocks have no grid. The second call gives their floats. */
+bool tn_tflite_has_blocks(const tn_tflite_tensor *tensor);
+tn_value *tn_tflite_from_blocks(const tn_tflite_op *op, const tn_tflite_tensor *tensor, tn_value *integers);
 
 /* Float32 x in the stored form of a quantised tensor. */
 tn_value *tn_tflite_quantize(tn_builder *b, const tn_tflite_tensor *tensor, tn_value *x);

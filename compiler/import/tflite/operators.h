@@ -132,6 +132,9 @@ void tn_tflite_reread_inputs(tn_tflite_op *op, const tn_tflite_operator *known);
 
 /* These are for operators whose weights are input 1. `x` and `bias` are input numbers. */
 tn_value *tn_tflite_integer_bias(const tn_tflite_op *op, int x, int bias);
+
+/* x, which is input 0 in some shape, rounded dynamically if it is float and the weights at input 1 are quantised. */
+tn_value *tn_tflite_hybrid_input(const tn_tflite_op *op, tn_value *x);
 bool tn_tflite_require_symmetric_filter(const tn_tflite_op *op);
 
 /* ---- random.c ---- */

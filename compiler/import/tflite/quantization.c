@@ -5,6 +5,7 @@ enum {
     QUANTIZATION_SCALE = 2,
     QUANTIZATION_ZERO_POINT = 3,
     QUANTIZATION_DETAILS_TYPE = 4,
+    QUANTIZATION_DETAILS = 5,
     QUANTIZATION_DIMENSION = 6
 };
 
@@ -48,11 +49,43 @@ static tn_value *parameter(tn_builder *b, const tn_tflite_tensor *tensor, const 
 tn_grid tn_tflite_grid(tn_builder *b, const tn_tflite_tensor *tensor, const tn_shape *shape)
 {
     if (tn_flat_byte(parameters_of(tensor), QUANTIZATION_DETAILS_TYPE)) {
-        tn_refuse(b, "tensor '%s' has blockwise, multi-axis or custom quantisation", tn_tflite_name(tensor));
+        tn_refuse(b, "tensor '%s' has multi-axis or custom quantisation, or blocks where only weights may", tn_tflite_name(tensor));
         return (tn_grid){0};
     }
     return (tn_grid){parameter(b, tensor, shape, QUANTIZATION_SCALE, TENON_FLOAT32),
                      parameter(b, tensor, shape, QUANTIZATION_ZERO_POINT, TENON_INT64)};
+}
+
+bool tn_tflite_has_blocks(const tn_tflite_tensor *tensor)
+{
+    enum {
+        BLOCKWISE = 2
+    };
+    return tn_flat_byte(parameters_of(tensor), QUANTIZATION_DETAILS_TYPE) == BLOCKWISE;
+}
+
+/* The blocks lie along the rows of a matrix, and their scales are a tensor of their own. */
+tn_value *tn_tflite_from_blocks(const tn_tflite_op *op, const tn_tflite_tensor *tensor, tn_value *integers)
+{
+    enum {
+        SCALES,
+        ZERO_POINTS,
+        BLOCK_SIZE,
+        BLOCK_SHAPE
+    };
+    tn_builder *b = op->b;
+    const tn_flat_table details = tn_flat_child(parameters_of(tensor), QUANTIZATION_DETAILS);
+    const int64_t block = tn_flat_int(details, BLOCK_SIZE), *dims = integers->type.shape.dims;
+    tn_value *scales = tn_tflite_stored(op->model, tn_tflite_numbered_tensor(b, op->subgraph, tn_flat_int(details, SCALES)));
+    if (!scales)
+        return NULL;
+    if (!integers->data || integers->type.dtype != TENON_INT8 || integers->type.shape.rank != 2 || block < 1 || dims[1] % block ||
+        !scales->data || !tn_is_float(scales->type.dtype) || tn_flat_int(details, ZERO_POINTS) > 0 ||
+        tn_flat_array(details, BLOCK_SHAPE, sizeof(int32_t)).count)
+        return tn_refuse(b, "tensor '%s' has blockwise quantisation, which is supported only for a constant matrix of int4 "
+                            "or int8 with whole blocks along its rows and no zero points", tn_tflite_name(tensor));
+    scales = tn_reshape(b, tn_cast(b, scales, TENON_FLOAT32), TN_SHAPE(dims[0], dims[1] / block));
+    return tn_from_blocks(b, integers, (tn_grid){scales, NULL}, 1, block);
 }
 
 const tn_quant *tn_tflite_quant(tn_builder *b, const tn_tflite_tensor *tensor)
@@ -179,6 +212,18 @@ tn_value *tn_tflite_integer_bias(const tn_tflite_op *op, int x, int bias)
     tn_value *weight_scales = tn_reshape(b, tn_tflite_grid(b, weights, &op->in[1]->type.shape).scale, TN_SHAPE(-1));
     tn_value *integers = tn_reshape(b, tn_relabel(b, tn_tflite_input(op, bias)->value, NULL), TN_SHAPE(-1));
     return tn_from_grid(b, integers, (tn_grid){tn_mul(b, x_scale, weight_scales), tn_scalar(b, TENON_INT32, 0)});
+}
+
+tn_value *tn_tflite_hybrid_input(const tn_tflite_op *op, tn_value *x)
+{
+    const tn_tflite_tensor *weights = tn_tflite_input(op, 1);
+    const int last = x ? x->type.shape.rank - 1 : -1;
+    if (last < 0 || tn_tflite_is_quantized(tn_tflite_input(op, 0)) || !tn_tflite_is_quantized(weights) ||
+        !op->in[1]->from_constants || x->type.dtype != TENON_FLOAT32 || tn_is_open(x->type.shape.dims[last]))
+        return x;
+    const tn_node *blocks = tn_producer(op->in[1], TN_OP_DECOMPRESS);
+    const int64_t size = blocks ? blocks->attrs.blocks.size : tn_dynamic_block(x->type.shape.dims[last]);
+    return tn_round_blocks(op->b, x, (tn_block_attrs){.axis = last, .size = size});
 }
 
 bool tn_tflite_require_symmetric_filter(const tn_tflite_op *op)

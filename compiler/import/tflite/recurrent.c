@@ -76,6 +76,10 @@ static tn_value *run(const tn_tflite_op *op, direction way, tn_value **inputs, t
     if (inputs[TN_RECURRENT_WEIGHTS] ? !tn_recurrent(b, inputs, &attrs, results)
                                      : !tn_tflite_unroll_lstm(op, way.at, inputs, &attrs, results))
         return NULL;
+    if (attrs.h_rounding.scale > 0) { /* the result holds the state's integers, whatever its own scale */
+        const tn_quant *quant = tn_tflite_quant(b, tn_tflite_input(op, way.at.state));
+        results[0] = tn_relabel(b, tn_quantize(b, results[0], TENON_INT8, quant), NULL);
+    }
     bool several_steps = way.layout != ONE_STEP && tn_most(x->type.shape.dims[way.layout == BATCH_MAJOR]) > 1;
     for (int i = 0; i < state_count; i++) {
         write_state(op, way.at.state + i, results[1 + i]);
@@ -107,12 +111,14 @@ static tn_value *lstm(const tn_tflite_op *op, direction way)
     attrs.output = attrs.candidate;
 
     tn_value *inputs[TN_RECURRENT_INPUT_COUNT] = {0};
-    if (way.at.norms || tn_tflite_optional(op, first + TN_LSTM_PROJECTION) || has_integer_state(op, way.at.state))
+    const bool has_peepholes = has_any(op, first + TN_LSTM_PEEPHOLES, first + TN_LSTM_BIASES);
+    if (way.at.norms || tn_tflite_optional(op, first + TN_LSTM_PROJECTION) ||
+        (has_integer_state(op, way.at.state) && (has_peepholes || !tn_tflite_round_states(op, way.at, &attrs))))
         return run(op, way, inputs, attrs);
     inputs[TN_RECURRENT_WEIGHTS] = stack_gates(op, first + TN_LSTM_WEIGHTS, 4);
     inputs[TN_RECURRENT_RECURRENCE] = stack_gates(op, first + TN_LSTM_RECURRENCE, 4);
     inputs[TN_RECURRENT_BIAS] = stack_gates(op, first + TN_LSTM_BIASES, 4);
-    if (has_any(op, first + TN_LSTM_PEEPHOLES, first + TN_LSTM_BIASES))
+    if (has_peepholes)
         inputs[TN_RECURRENT_PEEPHOLES] = stack_gates(op, first + TN_LSTM_PEEPHOLES, 3);
     return inputs[TN_RECURRENT_WEIGHTS] ? run(op, way, inputs, attrs) : NULL;
 }

@@ -24,4 +24,7 @@ typedef struct tn_tflite_lstm_inputs {
 bool tn_tflite_unroll_lstm(const tn_tflite_op *op, tn_tflite_lstm_inputs at, tn_value *const *inputs,
                            const tn_recurrent_attrs *attrs, tn_value *results[TN_MAX_RESULTS]);
 
+/* Makes the operator round its states as an int8 LSTM does; false if it cannot. */
+bool tn_tflite_round_states(const tn_tflite_op *op, tn_tflite_lstm_inputs at, tn_recurrent_attrs *attrs);
+
 #endif

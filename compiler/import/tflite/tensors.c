@@ -43,7 +43,11 @@ static element_type type_of(const tn_tflite_tensor *tensor)
 tn_tflite_tensor *tn_tflite_tensor_at(tn_builder *b, const tn_tflite_subgraph *subgraph, tn_flat_vector list,
                                       size_t index)
 {
-    int64_t number = index < list.count ? tn_flat_integer_at(list, index) : -1;
+    return tn_tflite_numbered_tensor(b, subgraph, index < list.count ? tn_flat_integer_at(list, index) : -1);
+}
+
+tn_tflite_tensor *tn_tflite_numbered_tensor(tn_builder *b, const tn_tflite_subgraph *subgraph, int64_t number)
+{
     if (number >= 0 && (uint64_t)number < subgraph->tensor_count)
         return &subgraph->tensors[number];
     tn_reject(b, "there is no tensor number %lld", (long long)number);
@@ -135,17 +139,26 @@ tn_value *tn_tflite_integers(const tn_tflite_op *op, int input)
     return tn_relabel(op->b, tn_tflite_stored(op->model, tn_tflite_input(op, input)), NULL);
 }
 
-/* The quantised weights of a float operator become floats at once. */
+static bool gives_floats(const tn_tflite_op *op)
+{
+    const tn_tflite_tensor *result = op->outputs.count ? tn_tflite_tensor_at(op->b, op->subgraph, op->outputs, 0) : NULL;
+    return result && type_of(result).dtype == TENON_FLOAT32;
+}
+
+/* The small quantised constants of a float operator become floats at once. */
 static tn_value *dequantize(const tn_tflite_op *op, const tn_tflite_tensor *tensor, tn_value *integers)
 {
     tn_builder *b = op->b;
+    if (tn_tflite_has_blocks(tensor))
+        return tn_tflite_from_blocks(op, tensor, integers);
     tn_grid grid = tn_tflite_grid(b, tensor, &integers->type.shape);
-    const tn_tflite_tensor *result = op->outputs.count ? tn_tflite_tensor_at(b, op->subgraph, op->outputs, 0) : NULL;
-    if (!integers->data || !result || type_of(result).dtype != TENON_FLOAT32)
+    if (!integers->data || !gives_floats(op))
         return tn_from_grid(b, integers, grid);
     /* The first dynamic-range models labelled their signed weights uint8. DEQUANTIZE takes the type at its word. */
-    bool mislabelled = integers->type.dtype == TENON_UINT8 && op->count > 1;
-    return tn_expand_from_grid(b, mislabelled ? tn_cast(b, integers, TENON_INT8) : integers, grid);
+    if (integers->type.dtype == TENON_UINT8 && op->count > 1)
+        return tn_expand_from_grid(b, tn_cast(b, integers, TENON_INT8), grid);
+    return tn_may_stay_compact(integers) && tn_is_byte(integers->type.dtype)
+               ? tn_from_grid(b, integers, grid) : tn_expand_from_grid(b, integers, grid);
 }
 
 static bool is_reusable(const tn_tflite_model *model, const tn_value *value)
@@ -162,7 +175,7 @@ tn_value *tn_tflite_read(const tn_tflite_op *op, tn_tflite_tensor *tensor)
     if (is_reusable(op->model, tensor->number))
         return tensor->number;
     if (stored->type.dtype == TENON_FLOAT16)
-        tensor->number = tn_cast(b, stored, TENON_FLOAT32);
+        tensor->number = gives_floats(op) ? tn_from_float16_weights(b, stored) : tn_cast(b, stored, TENON_FLOAT32);
     else if (tn_tflite_is_quantized(tensor))
         tensor->number = dequantize(op, tensor, stored);
     else

@@ -57,26 +57,42 @@ static bool read_gates(const tn_tflite_op *op, tn_tflite_lstm_inputs at, tn_valu
 }
 
 /* The int8 kernel rounds the hidden value to its last intermediate tensor, and reads those integers as the state. */
-static bool read_quantization(const tn_tflite_op *op, tn_tflite_lstm_inputs at, cell *c)
+static bool find_quantization(const tn_tflite_op *op, tn_tflite_lstm_inputs at, cell *c)
 {
     enum {
         OPERATOR_INTERMEDIATES = 8,
         INTERMEDIATE_COUNT = 5
     };
     const tn_tflite_tensor *h = tn_tflite_input(op, at.state), *memory = tn_tflite_input(op, at.state + 1);
+    tn_flat_vector intermediates = tn_flat_array(op->table, OPERATOR_INTERMEDIATES, sizeof(int32_t));
+    if (c->attrs->candidate.function != TN_FN_TANH || intermediates.count != INTERMEDIATE_COUNT || !memory ||
+        tn_tflite_declared_dtype(h) != TENON_INT8 || tn_tflite_declared_dtype(memory) != TENON_INT16)
+        return false;
+    const tn_tflite_tensor *hidden = tn_tflite_tensor_at(op->b, op->subgraph, intermediates, INTERMEDIATE_COUNT - 1);
+    c->hidden_quant = hidden ? tn_tflite_quant(op->b, hidden) : NULL;
+    c->h_quant = tn_tflite_quant(op->b, h);
+    c->c_quant = tn_tflite_quant(op->b, memory);
+    return c->hidden_quant && c->h_quant && c->c_quant;
+}
+
+bool tn_tflite_round_states(const tn_tflite_op *op, tn_tflite_lstm_inputs at, tn_recurrent_attrs *attrs)
+{
+    cell c = {.attrs = attrs};
+    if (!tn_tflite_optional(op, at.state + 1) || !find_quantization(op, at, &c) || !tn_same_quant(c.hidden_quant, c.h_quant) ||
+        c.c_quant->zero_points[0] || c.h_quant->zero_points[0] != (int8_t)c.h_quant->zero_points[0])
+        return false;
+    const int32_t zero = c.h_quant->zero_points[0];
+    attrs->h_rounding = (tn_state_rounding){c.h_quant->scales[0], INT8_MIN - zero, INT8_MAX - zero};
+    attrs->c_rounding = (tn_state_rounding){c.c_quant->scales[0], INT16_MIN, INT16_MAX};
+    return true;
+}
+
+static bool read_quantization(const tn_tflite_op *op, tn_tflite_lstm_inputs at, cell *c)
+{
+    const tn_tflite_tensor *h = tn_tflite_input(op, at.state), *memory = tn_tflite_input(op, at.state + 1);
     if (!tn_is_integer(tn_tflite_declared_dtype(h)) && !tn_is_integer(tn_tflite_declared_dtype(memory)))
         return true;
-    tn_flat_vector intermediates = tn_flat_array(op->table, OPERATOR_INTERMEDIATES, sizeof(int32_t));
-    bool plain = !c->projection && !at.norms && !c->gates[OUTPUT_GATE].peephole &&
-                 c->attrs->candidate.function == TN_FN_TANH && intermediates.count == INTERMEDIATE_COUNT;
-    if (plain && tn_tflite_declared_dtype(h) == TENON_INT8 && tn_tflite_declared_dtype(memory) == TENON_INT16) {
-        const tn_tflite_tensor *hidden =
-            tn_tflite_tensor_at(op->b, op->subgraph, intermediates, INTERMEDIATE_COUNT - 1);
-        c->hidden_quant = hidden ? tn_tflite_quant(op->b, hidden) : NULL;
-        c->h_quant = tn_tflite_quant(op->b, h);
-        c->c_quant = tn_tflite_quant(op->b, memory);
-    }
-    if (c->hidden_quant && c->h_quant && c->c_quant)
+    if (!c->projection && !at.norms && !c->gates[OUTPUT_GATE].peephole && find_quantization(op, at, c))
         return true;
     tn_refuse(op->b, "a quantised LSTM must be int8, with tanh and no peepholes, projection or layer normalisation; "
                      "use the float or dynamic-range version of the model");

@@ -2,6 +2,7 @@
  * directly. docs/int8-arithmetic.md lists the patterns. */
 #include "compiler/graph/ops/definition.h"
 #include "compiler/graph/rewrite.h"
+#include "compiler/transform/passes/compact_weights.h"
 #include "compiler/transform/passes/integers.h"
 
 #include <math.h>
@@ -54,7 +55,8 @@ static tn_value *fuse_operator(tn_builder *b, const tn_known_filters *known, con
         return bytes;
     switch (node->op) {
     case TN_OP_ELEMENTWISE:
-        return tn_fuse_binary(b, node, target);
+        bytes = tn_fuse_binary(b, node, target);
+        return bytes ? bytes : tn_fuse_scaling(b, node, target);
     case TN_OP_POOL:
     case TN_OP_REDUCE:
         return tn_fuse_average(b, node, target);
@@ -158,6 +160,8 @@ static bool fold_leftovers(tn_builder *b, const tn_node *node, tn_value **result
         results[0] = quantize_signed(b, node);
         return results[0] != NULL;
     }
+    if (tn_fused_producer(node->outputs[0], TN_OP_DECOMPRESS))
+        return false;
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !node->inputs[i]->data)
             return false;
@@ -169,12 +173,13 @@ static bool fold_leftovers(tn_builder *b, const tn_node *node, tn_value **result
 
 tenon_status tn_fuse_integers(tn_graph *graph, tenon_error *error)
 {
-    if (!tn_graph_has(graph, TN_OP_QUANTIZE) && !tn_graph_has(graph, TN_OP_DEQUANTIZE))
+    if (!tn_graph_has(graph, TN_OP_QUANTIZE) && !tn_graph_has(graph, TN_OP_DEQUANTIZE) && !tn_graph_has(graph, TN_OP_DECOMPRESS))
         return TENON_OK;
     TN_TRY(tn_move_bytes(graph, error));
     TN_TRY(run_fusion(graph, fuse_quantized, error));
     TN_TRY(run_fusion(graph, fuse_real_with_bias, error));
     TN_TRY(run_fusion(graph, fuse_real, error));
+    TN_TRY(tn_keep_weights_compact(graph, error));
     TN_TRY(tn_rewrite(graph, fold_leftovers, NULL, error));
     TN_TRY(tn_fold_padding(graph, error));
     TN_TRY(tn_simplify_views(graph, error));

@@ -3,6 +3,8 @@
  * the tagged weights. */
 #include "compiler/transform/passes/integers.h"
 
+#include <math.h>
+
 #define MAX_VIEWS 16
 
 /* A tagged weight is entry * TAG_STEP + weight + UINT8_MAX, where the weight has lost its zero point. */
@@ -79,6 +81,59 @@ static void untag(tn_builder *b, const tn_value *tagged, const tn_quant *quant, 
     filters->weights = weights;
 }
 
+/* ---- Exporters of quantisation-aware models fold the rounding of weights, and leave floats that lie on a grid ---- */
+
+/* As a part of a filter's largest weight: a few roundings of float32. */
+#define MOST_GRID_ERROR 0x1p-21
+
+static bool lies_on_grid(const float *reals, int64_t length, int64_t step, double largest, int levels, int16_t *weights,
+                         struct tn_filter *filter)
+{
+    const double scale = largest > 0 ? largest / levels : 1;
+    double low = 0, high = 0;
+    *filter = (struct tn_filter){.scale = (float)scale};
+    for (int64_t i = 0; i < length; i++) {
+        double level = rint(reals[i * step] / scale);
+        if (!(fabs(reals[i * step] - level * scale) <= largest * MOST_GRID_ERROR))
+            return false;
+        low = fmin(low, level);
+        high = fmax(high, level);
+        weights[i] = (int16_t)level;
+        *(level > 0 ? &filter->positive : &filter->negative) += weights[i];
+    }
+    return high - low <= UINT8_MAX && isnormal(filter->scale);
+}
+
+/* Tries the levels that the largest weight may have, the usual ones first. */
+static bool find_grid(const float *reals, int64_t length, int64_t step, int16_t *weights, struct tn_filter *filter)
+{
+    double largest = 0;
+    for (int64_t i = 0; i < length; i++)
+        largest = fmax(largest, fabsf(reals[i * step]));
+    for (int trial = 0; trial < UINT8_MAX - INT8_MAX / 2; trial++)
+        if (lies_on_grid(reals, length, step, largest, trial <= INT8_MAX / 2 ? INT8_MAX - trial : trial + 1 + INT8_MAX / 2, weights, filter))
+            return true;
+    return false;
+}
+
+static void recover(tn_builder *b, const tn_value *reals, tn_filters *filters)
+{
+    const tn_shape *own = &reals->type.shape;
+    const int64_t count = own->dims[filters->dense ? own->rank - 1 : 0], length = tn_element_count(&reals->type) / count;
+    void *data;
+    tn_value *weights = tn_blank_constant(b, TENON_INT16, filters->dense ? TN_SHAPE(count, length, 1) : *own, &data);
+    filters->each = tn_builder_array(b, (size_t)count, sizeof *filters->each);
+    if (!weights || !filters->each)
+        return;
+    for (int64_t i = 0; i < count; i++)
+        if (!find_grid((const float *)reals->data + (filters->dense ? i : i * length), length, filters->dense ? count : 1,
+                       (int16_t *)data + i * length, &filters->each[i]))
+            return;
+    filters->weights = weights;
+}
+
+/* ---- Either ---- */
+
 static void extract(tn_builder *b, const tn_value *weights, tn_filters *filters)
 {
     /* A graph of its own frees the tagged copies at once. */
@@ -104,7 +159,7 @@ const tn_filters *tn_find_filters(tn_builder *b, const tn_known_filters *known, 
     tn_filters *filters = &known->items[weights->id];
     if (!filters->known || filters->dense != dense) {
         *filters = (tn_filters){.known = true, .dense = dense};
-        extract(b, weights, filters);
+        (weights->data ? recover : extract)(b, weights, filters);
     }
     return filters->weights ? filters : NULL;
 }

@@ -1,7 +1,6 @@
 /* The integer forms of operators that have no weights. */
 #include "compiler/graph/ops/functions.h"
 #include "compiler/graph/regions.h"
-#include "compiler/graph/sampling.h"
 #include "compiler/transform/passes/integers.h"
 
 #include <math.h>
@@ -149,18 +148,48 @@ static tn_value *round_scaled(tn_builder *b, tn_value *exact, float multiplier, 
 tn_value *tn_fuse_resize(tn_builder *b, const tn_node *node, const tn_byte_target *target)
 {
     tn_resize_attrs resize = node->attrs.resize;
-    const tn_shape *shape = &node->inputs[0]->type.shape;
-    int resized_axes = 0;
-    for (int axis = 0; axis < shape->rank; axis++)
-        resized_axes += !tn_resize_keeps_axis(&resize, axis, shape->dims[axis]);
     tn_coded x;
     float multiplier;
-    if (resize.mode != TN_RESIZE_LINEAR || resize.antialias || resized_axes > 2 ||
+    if (!tn_resizes_linearly(node) ||
         !tn_match_coded(b, node->inputs[0], &x) ||
         !tn_to_multiplier((double)x.coding.scale / target->scale, &multiplier) || multiplier > MAX_RESIZE_MULTIPLIER)
         return NULL;
     resize.coarse_weights = true;
     return round_scaled(b, tn_resize(b, centred(b, x.bytes, &x), &resize), multiplier, target);
+}
+
+/* ---- A product that is quantised takes the division by the scale into its smaller factor ---- */
+
+static bool has_integer_input(const tn_value *value)
+{
+    const tn_node *node = value->producer;
+    for (int distance = 0; node && distance < 4 && node->op == TN_OP_ELEMENTWISE; distance++)
+        node = node->inputs[node->input_count == 2 && (node->inputs[0]->data || node->inputs[0]->from_constants)]->producer;
+    return node && (node->op == TN_OP_CONV || node->op == TN_OP_MATMUL) && node->inputs[1]->from_constants &&
+           tn_producer(node->inputs[0], TN_OP_DEQUANTIZE);
+}
+
+tn_value *tn_fuse_scaling(tn_builder *b, const tn_node *node, const tn_byte_target *target)
+{
+    tn_value *x = node->outputs[0], *factor = NULL;
+    for (int side = 0; tn_is_function(node, TN_FN_MUL) && side < 2; side++) {
+        if (tn_same_shape(&node->inputs[side]->type.shape, &x->type.shape) &&
+            tn_most_elements(node->inputs[1 - side]) < tn_most_elements(x)) {
+            x = node->inputs[side];
+            factor = tn_fold_dequantized(b, node->inputs[1 - side]);
+            break;
+        }
+    }
+    tn_coded coded = {.coding.scale = 1};
+    const bool is_coded = factor && tn_match_coded(b, x, &coded), is_vector = factor && factor->data && tn_most_elements(factor) > 1;
+    float multiplier;
+    if (!(is_coded || is_vector || has_integer_input(x)) || target->scale == 1 ||
+        !tn_to_multiplier((double)coded.coding.scale / target->scale, &multiplier) ||
+        (factor && factor->data && !tn_magnitudes_within(factor, 0x1p-60, 0x1p60)))
+        return NULL;
+    factor = factor ? tn_with_scalar(b, TN_FN_MUL, factor, multiplier) : tn_scalar(b, TENON_FLOAT32, multiplier);
+    x = is_coded ? centred(b, coded.bytes, &coded) : x;
+    return tn_encode(b, tn_mul(b, x, factor), &(tn_byte_target){1, target->rounding});
 }
 
 static tn_value *centred_part(tn_builder *b, tn_value *part, int operand, const void *operands)

@@ -112,11 +112,36 @@ static tn_value *move_integers(tn_builder *b, const tn_node *node)
     return tn_from_bytes(b, rebuild(b, node, inputs, fill), type);
 }
 
+/* The int16 that `real` is dequantised from, if they have these parameters. */
+static tn_value *shorts_of(tn_builder *b, const tn_value *real, const tn_quant *quant)
+{
+    bool suits = tn_comes_from_shorts(real) && tn_same_quant(real->producer->inputs[0]->type.quant, quant);
+    return suits ? tn_relabel(b, real->producer->inputs[0], NULL) : NULL;
+}
+
+static tn_value *move_shorts(tn_builder *b, const tn_node *node)
+{
+    const tn_quant *quant = node->inputs[0]->producer->inputs[0]->type.quant;
+    if (node->op == TN_OP_QUANTIZE)
+        return tn_same_type(&node->outputs[0]->type, tn_input_type(node->inputs[0]->producer, 0)) ? node->inputs[0]->producer->inputs[0] : NULL;
+    double fill;
+    tn_value **inputs = tn_only_copies(node) ? tn_value_list(b, node->input_count) : NULL;
+    if (!inputs || (has_fill(node) && (!find_fill(b, node, &fill) || fill != 0)))
+        return NULL;
+    for (int i = 0; i < tn_operand_inputs(node); i++)
+        if (!(inputs[i] = shorts_of(b, node->inputs[i], quant)))
+            return NULL;
+    return tn_dequantize(b, tn_relabel(b, rebuild(b, node, inputs, NULL), quant));
+}
+
 static tn_value *move(tn_builder *b, const tn_node *node)
 {
     tn_value *x = node->inputs[0];
     const tn_type *type = &node->outputs[0]->type;
     tn_coding coding;
+    tn_value *moved = tn_comes_from_shorts(x) ? move_shorts(b, node) : NULL;
+    if (moved)
+        return moved;
     if (node->op == TN_OP_QUANTIZE && type->dtype == TENON_INT8 && tn_coding_of(type, &coding)) {
         tn_byte_target target = tn_full_target(coding);
         return tn_from_bytes(b, tn_encode(b, x, &target), type);

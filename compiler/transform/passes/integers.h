@@ -65,6 +65,7 @@ tn_pass tn_move_bytes;
 
 tn_value *tn_fuse_table(tn_builder *b, tn_value *real, const tn_byte_target *target);
 tn_value *tn_fuse_binary(tn_builder *b, const tn_node *node, const tn_byte_target *target);
+tn_value *tn_fuse_scaling(tn_builder *b, const tn_node *node, const tn_byte_target *target);
 tn_value *tn_fuse_average(tn_builder *b, const tn_node *node, const tn_byte_target *target);
 tn_value *tn_fuse_resize(tn_builder *b, const tn_node *node, const tn_byte_target *target);
 tn_value *tn_fuse_activation_product(tn_builder *b, const tn_node *node, const tn_byte_target *target);
@@ -91,7 +92,7 @@ typedef struct tn_known_filters {
 } tn_known_filters;
 
 /* Those of a convolution, or of a matrix product if `dense`. NULL unless they are a view of a dequantised 8-bit
- * constant with one scale per filter. */
+ * constant with one scale per filter, or floats that such a constant gives. */
 const tn_filters *tn_find_filters(tn_builder *b, const tn_known_filters *known, const tn_value *weights, bool dense);
 
 /* A convolution or matrix product with constant weights, or the sum of one and a bias. Without a target, it gives the

@@ -17,6 +17,7 @@ tenon_status tn_optimize(tn_graph *graph, tenon_error *error)
 {
     static tn_pass *const passes[] = {
         tn_widen_float16, /* first, since most rules are for float32 alone */
+        tn_recognize_dynamic_rounding, /* before any part of it is simplified */
         tn_reduce_global_pools,
         tidy,
         tn_recognize_normalizations, /* before a transpose sinks into the middle of one */

@@ -30,6 +30,9 @@ tn_pass tn_skip_unread_rows;    /* moves a slice up through matrix products, if 
 tn_pass tn_fold_gates;          /* a squeeze-excite gate joins the shortcut around it */
 tn_pass tn_postpone_upsampling; /* until after the 1x1 convolution that reads it */
 
+/* Makes float32 constants of the float16 weights that an importer left compact, as the quantiser needs them. */
+tn_pass tn_widen_float16_weights;
+
 /* As tn_widen_float16, but the model's casts of its inputs do not round. It is for inputs that will have 8 bits. */
 tn_pass tn_widen_float16_from_inputs;
 
@@ -50,6 +53,7 @@ tn_pass tn_recognize_activations;    /* those that were written out as formulas 
 tn_pass tn_recognize_normalizations; /* the same for layer and RMS normalisation, and softmax */
 tn_pass tn_recognize_attention;      /* the scales of its queries and keys move to its scores */
 tn_pass tn_recognize_embeddings;     /* a one-hot vector times a matrix becomes a gather */
+tn_pass tn_recognize_dynamic_rounding; /* TN_OP_ROUND_BLOCKS, as ONNX spells it */
 tn_pass tn_merge_scales;             /* a chain of constant scales and shifts becomes one product and one sum */
 tn_pass tn_fold_output_scales;       /* such a product or sum goes into the weights and bias before it */
 tn_pass tn_fold_input_scales;        /* or into those after it */

@@ -60,7 +60,7 @@ static tenon_status apply_sparing_exact(tn_graph *graph, tn_value_rule *rule, bo
         return tn_out_of_memory(error);
     for (size_t n = graph->nodes.count; n-- > 0;) {
         const tn_node *node = graph->nodes.items[n];
-        bool needed = node->op == TN_OP_QUANTIZE
+        bool needed = node->op == TN_OP_QUANTIZE || node->layer->quantizes
                           ? spare_quantized
                           : tn_is_marker(node) || needs_exact_inputs(node, exact[node->outputs[0]->id]);
         for (int i = 0; needed && i < node->input_count; i++)

@@ -90,10 +90,11 @@ static bool is_independent(const tn_node *node, int axis)
         return axis_before_reshape(&node->inputs[0]->type.shape, result, axis) != WHOLE;
     case TN_OP_SOFTMAX:
     case TN_OP_NORMALIZE:
+    case TN_OP_ROUND_BLOCKS:
         return axis != node->attrs.axis;
     case TN_OP_MATMUL: /* to a dense layer, the leading axes are rows too */
         return axis == result->rank - 2 ||
-               (axis < result->rank - 2 && node->inputs[1]->data && node->inputs[1]->type.shape.rank == 2);
+               (axis < result->rank - 2 && (node->inputs[1]->data || node->inputs[1]->from_constants) && node->inputs[1]->type.shape.rank == 2);
     case TN_OP_ATTENTION:
         return axis == result->rank - 2 && broadcasts_plainly(node->inputs[TN_ATTENTION_MASK], result, axis);
     default:
@@ -183,6 +184,16 @@ static bool gains_by_narrowing(const analysis *a, const tn_node *node)
     return node->op == TN_OP_MATMUL || node->op == TN_OP_ATTENTION;
 }
 
+/* A product's step does the rounding or the dequantising before it, so no slice may come between them. */
+static tn_value *take_rows(tn_builder *b, tn_value *input, int axis, rows needed)
+{
+    const tn_node *round = tn_fused_producer(input, TN_OP_ROUND_BLOCKS);
+    if (!(round && round->attrs.blocks.axis != axis) && !tn_comes_from_shorts(input))
+        return tn_narrow(b, input, axis, needed.start, needed.size);
+    tn_value *source = tn_narrow(b, input->producer->inputs[0], axis, needed.start, needed.size);
+    return tn_rebuild(b, input->producer, &input->producer->attrs, &source);
+}
+
 static tn_value *compute_rows(tn_builder *b, const analysis *a, const tn_node *node, rows needed)
 {
     tn_value *inputs[TN_ATTENTION_INPUT_COUNT] = {0}; /* no independent operator has more */
@@ -192,7 +203,7 @@ static tn_value *compute_rows(tn_builder *b, const analysis *a, const tn_node *n
         if (axis == WHOLE)
             inputs[i] = input;
         else
-            inputs[i] = narrowed(a, input) ? narrowed(a, input) : tn_narrow(b, input, axis, needed.start, needed.size);
+            inputs[i] = narrowed(a, input) ? narrowed(a, input) : take_rows(b, input, axis, needed);
     }
     tn_attrs attrs = node->attrs;
     if (node->op == TN_OP_RESHAPE) {

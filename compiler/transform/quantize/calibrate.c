@@ -18,27 +18,59 @@ bool tn_all_finite(const float *values, int64_t count)
     return !others;
 }
 
-/* Takes in one sample's values of a tensor. */
-typedef tenon_status observer(tn_quantizer *q, tn_tensor *tensor, const float *values, size_t sample);
+/* A tensor's values in their stored order, each time that a run computes them. */
+typedef struct sighting {
+    tn_tensor *tensor;
+    const float *values;
+    int64_t count, inner; /* the second as in tn_tensor, for that order */
+    int64_t planes, plane; /* if it is stored with its channels last: their number, and its pixels; otherwise 1 */
+} sighting;
 
-static tenon_status observe_samples(tn_quantizer *q, tn_probe *probe, const tn_value *const *values, size_t count,
-                                    observer *observe, const char *stage)
+typedef struct watch watch;
+typedef tenon_status observer(const watch *w, const sighting *s);
+
+struct watch {
+    tn_quantizer *q;
+    observer *observe;
+    size_t sample;
+    tenon_status status;
+};
+
+static void take_sighting(void *user, size_t index, const tn_shape *shape, const float *values)
 {
+    watch *w = user;
+    tn_tensor *tensor = &w->q->tensors[index];
+    const int last = shape->rank - 1, axis = tn_channel_axis_of(tensor);
+    sighting s = {tensor, values, tn_shape_product(shape, 0, shape->rank), 1, 1, 1};
+    if (tensor->stored_channels_last) {
+        s.planes = shape->dims[last];
+        s.plane = tn_shape_product(shape, 1, last);
+    }
+    if (tensor->channels == 1)
+        s.inner = s.count;
+    else if (!tensor->stored_channels_last)
+        s.inner = tn_is_open(tensor->inner) ? tn_shape_product(shape, axis + 1, shape->rank) : tensor->inner;
+    if (w->status == TENON_OK)
+        w->status = w->observe(w, &s);
+}
+
+static tenon_status observe_samples(watch *w, tn_probe *probe, const char *stage)
+{
+    tn_quantizer *q = w->q;
     int64_t *sums = TN_NEW(&q->arena, int64_t, q->variable_count);
     if (!sums)
         return tn_out_of_memory(q->error);
-    for (size_t sample = 0; sample < q->used.count; sample++) {
-        q->host->progress(q->host->user, stage, sample, q->used.count);
-        TN_TRY(tn_load_sample(q, q->used.items[sample]));
+    q->host->watch(probe, take_sighting, w);
+    for (; w->sample < q->used.count; w->sample++) {
+        const size_t sample = q->used.items[w->sample];
+        q->host->progress(q->host->user, stage, w->sample, q->used.count);
+        TN_TRY(tn_load_sample(q, sample));
         tenon_status status = q->host->run(probe, q->variables, (const void *const *)q->inputs, q->error);
-        for (size_t i = 0; i < count && status == TENON_OK; i++)
-            status = observe(q, tn_tensor_of(q, values[i]), q->host->value(probe, i), sample);
-        if (status != TENON_OK) {
-            tn_prefix_error(q->error,
-                            "on calibration sample %s: ", q->samples->name(q->samples->user, q->used.items[sample], 0));
-            return status;
+        if (status != TENON_OK || w->status != TENON_OK) {
+            tn_prefix_error(q->error, "on calibration sample %s: ", q->samples->name(q->samples->user, sample, 0));
+            return status != TENON_OK ? status : w->status;
         }
-        tn_tally_sizes(q, sums, sample, q->used.count);
+        tn_tally_sizes(q, sums, w->sample, q->used.count);
     }
     q->host->progress(q->host->user, stage, q->used.count, q->used.count);
     return tn_weigh_stages(q);
@@ -58,19 +90,15 @@ tenon_status tn_open_float_probe(const tn_quantizer *q, const tn_value *const *v
 
 static tenon_status observe_watched(tn_quantizer *q, observer *observe, const char *stage)
 {
-    const tn_value **values = TN_NEW(&q->arena, const tn_value *, q->tensor_count);
-    if (!values)
-        return tn_out_of_memory(q->error);
-    size_t count = 0;
+    bool observes = false;
     for (size_t i = 0; i < q->tensor_count; i++)
-        if (q->tensors[i].observed)
-            values[count++] = q->tensors[i].value;
-    if (!count)
-        return TENON_OK;
+        observes |= q->tensors[i].observed;
+    if (!observes)
+        return q->used.count ? tn_weigh_stages(q) : TENON_OK;
     tn_probe *probe = NULL;
-    tenon_status status = tn_open_float_probe(q, values, count, &probe);
+    tenon_status status = tn_open_whole_probe(q, TN_FORM_WATCHED, NULL, 0, 0, &probe);
     if (status == TENON_OK)
-        status = observe_samples(q, probe, values, count, observe, stage);
+        status = observe_samples(&(watch){.q = q, .observe = observe}, probe, stage);
     q->host->close(probe);
     return status;
 }
@@ -94,11 +122,12 @@ static void widen_one(float *low, float *high, const float *values, int64_t coun
     }
 }
 
-static tenon_status observe_extremes(tn_quantizer *q, tn_tensor *tensor, const float *values, size_t sample)
+static tenon_status observe_extremes(const watch *w, const sighting *s)
 {
-    (void)sample;
-    int64_t count = tn_count_at(tensor->value, q->variables), channels = tensor->channels,
-            inner = tn_size_at(tn_stored_inner(tensor), q->variables);
+    const tn_quantizer *q = w->q;
+    tn_tensor *tensor = s->tensor;
+    const float *values = s->values;
+    const int64_t count = s->count, channels = tensor->channels, inner = s->inner;
     tensor->values_seen += count;
     if (!tn_all_finite(values, count)) {
         tn_set_error(q->error, TENON_BAD_DATA,
@@ -107,6 +136,8 @@ static tenon_status observe_extremes(tn_quantizer *q, tn_tensor *tensor, const f
         tn_blame_layer(q->error, tensor->value->producer ? tensor->value->producer->layer : NULL);
         return TENON_BAD_DATA;
     }
+    for (int64_t i = 0; tensor->sums && i < count; i++)
+        tensor->sums[i / inner % channels] += values[i];
     for (const float *end = values + count; values < end; values += channels * inner) {
         if (inner == 1)
             widen(tensor->lows, tensor->highs, values, channels);
@@ -114,6 +145,32 @@ static tenon_status observe_extremes(tn_quantizer *q, tn_tensor *tensor, const f
             widen_one(&tensor->lows[c], &tensor->highs[c], values + c * inner, inner);
     }
     return TENON_OK;
+}
+
+/* A product in a loop or a branch is not fitted to samples, but its bias can make up for its weights' mean error. */
+static tenon_status visit_unfitted(tn_quantizer *q, bool (*visit)(tn_quantizer *q, tn_stage *stage, tn_tensor *input))
+{
+    for (tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
+        tn_tensor *input = stage->in_region && stage->integer && stage->role == TN_ROLE_PRODUCT ? tn_subject_of(q, stage) : NULL;
+        if (input && input->channels > 1 && tn_channel_axis_of(input) == tn_product_channel_axis(stage->node, input->value) &&
+            !visit(q, stage, input))
+            return tn_out_of_memory(q->error);
+    }
+    return TENON_OK;
+}
+
+static bool start_sums(tn_quantizer *q, tn_stage *stage, tn_tensor *input)
+{
+    (void)stage;
+    return (input->sums = TN_NEW(&q->arena, double, input->channels)) != NULL;
+}
+
+static bool take_means(tn_quantizer *q, tn_stage *stage, tn_tensor *input)
+{
+    stage->input_means = TN_NEW(&q->arena, double, input->channels);
+    for (int64_t c = 0; stage->input_means && input->values_seen && c < input->channels; c++)
+        stage->input_means[c] = input->sums[c] * (double)input->channels / (double)input->values_seen;
+    return stage->input_means;
 }
 
 tenon_status tn_find_extremes(tn_quantizer *q)
@@ -126,7 +183,11 @@ tenon_status tn_find_extremes(tn_quantizer *q)
         if (!tensor->lows || !tensor->highs)
             return tn_out_of_memory(q->error);
     }
-    return q->settings->ranges ? tn_take_ranges(q) : observe_watched(q, observe_extremes, "finding ranges");
+    if (q->settings->ranges)
+        return tn_take_ranges(q);
+    TN_TRY(visit_unfitted(q, start_sums));
+    TN_TRY(observe_watched(q, observe_extremes, "finding ranges"));
+    return visit_unfitted(q, take_means);
 }
 
 bool tn_widen_unseen(tn_quantizer *q, tn_builder *b)
@@ -135,13 +196,13 @@ bool tn_widen_unseen(tn_quantizer *q, tn_builder *b)
     for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count && !q->settings->ranges; tensor++) {
         if (!tensor->observed || tensor->values_seen)
             continue;
-        tensor->wide = true;
+        tensor->width = TN_WIDTH_FLOAT;
         tensor->float_port = tensor->integer_port;
         first = first ? first : tensor->value;
     }
     if (first)
         tn_note(b,
-                "'%.200s' is empty on every calibration sample, so what reads it stays in float; calibrate on samples "
+                "'%.200s' is empty, or is never computed, on every calibration sample, so what reads it stays in float; calibrate on samples "
                 "in which the model finds something",
                 first->producer ? first->producer->layer->name
                 : first->name   ? first->name
@@ -151,7 +212,7 @@ bool tn_widen_unseen(tn_quantizer *q, tn_builder *b)
 
 tn_range tn_channel_range(const tn_tensor *tensor, int64_t channel)
 {
-    float gain = tn_gain(tensor, channel);
+    float gain = tensor->gains ? tensor->gains[channel] : 1;
     return (tn_range){fmaxf(tensor->lows[channel] * gain, fminf(tensor->limits.low, 0)),
                       fminf(tensor->highs[channel] * gain, fmaxf(tensor->limits.high, 0))};
 }
@@ -183,17 +244,18 @@ static uint32_t thinning_stride(const tn_quantizer *q, uint32_t count)
     return stride > 1 ? stride : 1;
 }
 
-static tenon_status observe_histogram(tn_quantizer *q, tn_tensor *tensor, const float *values, size_t sample)
+static tenon_status observe_histogram(const watch *w, const sighting *s)
 {
+    const tn_tensor *tensor = s->tensor;
     tn_histogram *h = tensor->histogram;
     if (!h)
         return TENON_OK;
-    uint32_t count = (uint32_t)tn_count_at(tensor->value, q->variables), stride = thinning_stride(q, count);
-    uint32_t inner = (uint32_t)tn_size_at(tn_stored_inner(tensor), q->variables), channels = (uint32_t)tensor->channels;
+    const float *values = s->values;
+    const size_t sample = w->sample;
+    uint32_t count = (uint32_t)s->count, stride = thinning_stride(w->q, count);
+    uint32_t inner = (uint32_t)s->inner, channels = (uint32_t)tensor->channels;
     /* Only a tensor whose channels are traced is walked in its stored order. */
-    tn_shape shape = tn_shape_at(&tensor->value->type.shape, q->variables);
-    uint32_t planes = tensor->stored_channels_last && channels == 1 ? (uint32_t)shape.dims[1] : 1;
-    uint32_t plane = planes > 1 ? (uint32_t)tn_shape_product(&shape, 2, shape.rank) : 1;
+    uint32_t planes = channels == 1 ? (uint32_t)s->planes : 1, plane = planes > 1 ? (uint32_t)s->plane : 1;
     double bins_per_unit = TN_HISTOGRAM_BINS / ((double)h->range.high - h->range.low);
     for (uint32_t i = (uint32_t)(sample % stride); i < count; i += stride) {
         uint32_t within = i % (planes * plane), at = i - within + within % plane * planes + within / plane;

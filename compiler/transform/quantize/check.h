@@ -1,5 +1,5 @@
 /* The quantiser checks its own result against the float model. If the error is too large, it measures how sensitive the
- * results are to the rounding of each tensor, and "widens" the worst tensors, which means that they stay in float. */
+ * results are to the rounding of each tensor, and "widens" the worst tensors to 16 bits, to dynamic scales or to float. */
 #ifndef TN_QUANTIZE_CHECK_H
 #define TN_QUANTIZE_CHECK_H
 
@@ -63,12 +63,14 @@ tenon_status tn_measure_fidelity(tn_quantizer *q, tn_accuracy_check *check, tn_f
 
 /* ---- widen.c ---- */
 
-/* A candidate for staying in float: tensors that share a scale, with the weights that multiply them. In a large model,
+/* A candidate for widening: tensors that share a scale, with the weights that multiply them. In a large model,
  * neighbouring sets share one candidate. Each tensor holds its candidate's number. */
 typedef struct tn_float_candidate {
     size_t first_stage; /* the first that it affects */
     double sensitivity; /* its part of the noise in the results */
-    bool wide, rounded;
+    tn_width width;
+    double left[TN_WIDTH_COUNT]; /* the part of that noise which each width would leave */
+    bool rounded;
 } tn_float_candidate;
 
 typedef struct tn_float_candidates {
@@ -81,6 +83,9 @@ typedef struct tn_float_candidates {
 
 /* Lists all that is rounded now, in the order of their first stages. False when memory runs out. */
 bool tn_list_candidates(tn_quantizer *q, tn_float_candidates *candidates);
+
+/* Sets `left`, from the weights as they are rounded now. */
+void tn_estimate_widths(const tn_quantizer *q, const tn_float_candidates *candidates);
 
 /* Widens candidates until only `share` of the noise that they cause is left. False if none causes any. */
 bool tn_widen_candidates(tn_quantizer *q, const tn_float_candidates *candidates, double share);

@@ -83,6 +83,42 @@ static bool add_decision(tn_quantizer *q, mark *marks, const tn_node *node, cons
            (node->op != TN_OP_ARG_REDUCE || compare_differences(q, node, check));
 }
 
+/* What a loop or a branch decides inside stays its own. Where that gives its results their sizes, all are decisions. */
+static bool follow_region(tn_quantizer *q, mark *marks, const tn_part *part, tn_accuracy_check *check)
+{
+    bool affected = false, ok = true;
+    for (const tn_stage *stage = part->first; stage < part->end; stage++)
+        affected |= stage->integer || stage->compact;
+    for (size_t i = 0; i < part->inputs.count; i++)
+        affected |= marks[part->inputs.items[i]->id].affected;
+    for (size_t r = 0; r < part->results.count; r++) {
+        const tn_value *result = part->results.items[r];
+        const bool is_decision = part->sets_sizes || (affected && !tn_is_float(result->type.dtype));
+        marks[result->id].affected = affected && !is_decision;
+        for (size_t i = 0; is_decision && i < part->inputs.count; i++)
+            want(marks, part->inputs.items[i], false);
+        ok &= !is_decision || TN_PUSH(&q->arena, &check->shown, result);
+    }
+    return ok;
+}
+
+static bool follow_stage(tn_quantizer *q, mark *marks, const tn_stage *stage, tn_accuracy_check *check)
+{
+    const tn_node *node = stage->node;
+    bool affected = stage->integer || stage->compact, by_real = false, ok = true;
+    for (int i = 0; i < node->input_count; i++) {
+        bool input_affected = node->inputs[i] && marks[node->inputs[i]->id].affected;
+        affected |= input_affected;
+        by_real |= input_affected && is_real(node->inputs[i]);
+    }
+    for (int r = 0; r < node->output_count; r++) {
+        marks[stage->results[r]->id].affected = affected;
+        if (by_real && !tn_is_float(stage->results[r]->type.dtype))
+            ok &= add_decision(q, marks, node, stage->results[r], check);
+    }
+    return ok;
+}
+
 static bool find_decisions(tn_quantizer *q, mark *marks, tn_accuracy_check *check)
 {
     for (size_t i = 0; i < q->tensor_count; i++)
@@ -91,20 +127,8 @@ static bool find_decisions(tn_quantizer *q, mark *marks, tn_accuracy_check *chec
         marks[q->graph->states.items[i].current->id].affected = is_real(q->graph->states.items[i].current);
     find_lookups(q, marks);
     bool ok = true;
-    for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
-        const tn_node *node = stage->node;
-        bool affected = stage->integer, by_real = false;
-        for (int i = 0; i < node->input_count; i++) {
-            bool input_affected = node->inputs[i] && marks[node->inputs[i]->id].affected;
-            affected |= input_affected;
-            by_real |= input_affected && is_real(node->inputs[i]);
-        }
-        for (int r = 0; r < node->output_count; r++) {
-            marks[stage->results[r]->id].affected = affected;
-            if (by_real && !tn_is_float(stage->results[r]->type.dtype))
-                ok &= add_decision(q, marks, node, stage->results[r], check);
-        }
-    }
+    for (const tn_part *part = q->parts.items; part < q->parts.items + q->parts.count; part++)
+        ok &= part->end > part->first + 1 ? follow_region(q, marks, part, check) : follow_stage(q, marks, part->first, check);
     check->decision_count = check->shown.count;
     return ok;
 }
@@ -142,7 +166,7 @@ static bool find_results(tn_quantizer *q, mark *marks, tn_accuracy_check *check)
     for (size_t s = q->stages.count; s-- > 0;) {
         const tn_stage *stage = &q->stages.items[s];
         for (int r = 0; r < stage->node->output_count; r++)
-            ok &= compare_or_pass_on(q, marks, tn_tensor_of(q, stage->results[r]), stage->node, check);
+            ok &= compare_or_pass_on(q, marks, tn_tensor_of(q, stage->results[r]), stage->tail_length || stage->node->op == TN_OP_CARRIED ? NULL : stage->node, check);
     }
     for (size_t i = 0; i < graph->inputs.count; i++)
         ok &= compare_or_pass_on(q, marks, tn_tensor_of(q, graph->inputs.items[i].value), NULL, check);

@@ -1,6 +1,7 @@
-/* Cross-layer equalisation. One scale serves a whole tensor, so its narrow channels get few levels. Where only products
- * write and read a set of tensors, the writers' filters can multiply those channels by a gain and the readers' weights
- * divide by it, at no cost in time. */
+/* Cross-layer equalisation. One scale serves a whole tensor, so its narrow channels get few levels. Each channel is
+ * therefore multiplied by a gain before it is rounded. A product's weights undo the gains of its input and apply those
+ * of its result, at no cost in time. Where the value is a float anyway, as after an activation or a normalisation, the
+ * gains go into the multiplication that rounding needs. */
 #include "compiler/graph/ops/functions.h"
 #include "compiler/transform/quantize/quantizer.h"
 
@@ -9,6 +10,7 @@
 /* A channel that fills the share s of its tensor's range gains s^-STRENGTH. Less than full strength leaves it room
  * for values that calibration did not see, and spares the precision of the readers' weights. */
 #define STRENGTH 0.5F
+#define DEPTHWISE_STRENGTH tn_tune("DS", 0.8F) /* whose weights have a scale for each channel, and so lose nothing */
 #define LEAST_SHARE (1.0F / 256)
 
 int tn_product_channel_axis(const tn_node *node, const tn_value *value)
@@ -27,17 +29,42 @@ static bool has_channels_on(const tn_tensor *tensor, int axis)
     return shape->dims[axis] == tensor->channels && stride_of(shape, axis) == tensor->inner;
 }
 
+int tn_channel_axis_of(const tn_tensor *tensor)
+{
+    for (int axis = 0; axis < tensor->value->type.shape.rank; axis++)
+        if (has_channels_on(tensor, axis))
+            return axis;
+    return -1;
+}
+
 /* A clamp passes a gain too: no channel is amplified past the extremes that the clamp let through. */
 static bool passes_gain(const tn_node *node)
 {
     const tn_elementwise_attrs *f = &node->attrs.elementwise;
+    if (node->input_count == 2 && (node->inputs[0]->data || node->inputs[1]->data))
+        return f->function == TN_FN_MUL || (!node->inputs[0]->data && (f->function == TN_FN_PRELU || f->function == TN_FN_DIV));
     return tn_has_trait(node, TN_PASSES_GAIN) || (f->function == TN_FN_CLAMP && f->alpha <= 0 && f->beta >= 0);
 }
 
-/* Where the channels of the first input, on `axis`, lie in the result; -1 if the node mixes them or bends a gain. */
-static int result_axis(const tn_node *node, int axis)
+/* A clamp's bounds must be those of the tensor that is rounded. */
+bool tn_folds_gains(const tn_stage *product)
 {
-    const tn_shape *from = &node->inputs[0]->type.shape, *to = &node->outputs[0]->type.shape;
+    for (int i = 0; i < product->tail_length; i++)
+        if (!passes_gain(product->tail[i]) || (i + 1 < product->tail_length && product->tail[i]->attrs.elementwise.function == TN_FN_CLAMP))
+            return false;
+    return true;
+}
+
+static const tn_value *first_operand(const tn_stage *stage)
+{
+    return stage->node->inputs[!tn_is_operand(stage, 0)];
+}
+
+/* Where the channels of the first operand, on `axis`, lie in the result; -1 if the node mixes them or bends a gain. */
+static int result_axis(const tn_stage *stage, int axis)
+{
+    const tn_node *node = stage->node;
+    const tn_shape *from = &first_operand(stage)->type.shape, *to = &node->outputs[0]->type.shape;
     switch (node->op) {
     case TN_OP_TRANSPOSE:
         for (int i = 0; i < to->rank; i++)
@@ -45,7 +72,7 @@ static int result_axis(const tn_node *node, int axis)
                 return i;
         return -1;
     case TN_OP_ELEMENTWISE:
-        return passes_gain(node) && tn_shapes_may_agree(from, to) && from->dims[axis] == to->dims[axis] ? axis : -1;
+        return (stage->factor || passes_gain(node)) && tn_shapes_may_agree(from, to) && from->dims[axis] == to->dims[axis] ? axis : -1;
     case TN_OP_POOL:
         return axis == tn_channel_axis(&node->attrs.pool.window) ? axis : -1;
     case TN_OP_REDUCE:
@@ -66,25 +93,27 @@ static void set_channels(tn_tensor *tensor, int axis)
 static void trace_stage(const tn_quantizer *q, const tn_stage *stage)
 {
     const tn_node *node = stage->node;
-    const tn_tensor *input = tn_tensor_of(q, node->inputs[0]);
-    tn_tensor *result = tn_tensor_of(q, stage->results[0]);
+    tn_tensor *input = tn_tensor_of(q, first_operand(stage)), *result = tn_tensor_of(q, stage->results[0]);
     if (stage->role == TN_ROLE_PRODUCT) {
+        const int axis = tn_product_channel_axis(node, input->value);
+        if (input->channels == 1 && input->source && !input->source->integer && !tn_is_open(input->value->type.shape.dims[axis]))
+            set_channels(input, axis);
         set_channels(result, tn_product_channel_axis(node, result->value));
     } else if (node->op == TN_OP_RESHAPE) {
         result->channels = input->channels;
         result->inner = input->inner;
     } else {
         for (int axis = 0; input->channels > 1 && axis < input->value->type.shape.rank; axis++)
-            if (has_channels_on(input, axis) && result_axis(node, axis) >= 0)
-                set_channels(result, result_axis(node, axis));
+            if (has_channels_on(input, axis) && result_axis(stage, axis) >= 0)
+                set_channels(result, result_axis(stage, axis));
     }
 }
 
 void tn_trace_channels(tn_quantizer *q)
 {
-    for (size_t s = 0; s < q->stages.count; s++)
-        if (q->stages.items[s].role != TN_ROLE_FLOAT)
-            trace_stage(q, &q->stages.items[s]);
+    for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++)
+        if (stage->role == TN_ROLE_PRODUCT || (stage->integer && !tn_has_weights(stage)))
+            trace_stage(q, stage);
 }
 
 /* Open sizes that are equal in every run may still have different formulas. */
@@ -98,12 +127,21 @@ static bool has_same_channels(const tn_tensor *a, const tn_tensor *b)
     return a->inner == b->inner;
 }
 
-/* Joins the tensors that must share their gains, and marks those that can have none. */
+/* The ratios of two tensors' gains can join a factor that has one entry for each channel. */
+static bool factor_takes_gains(const tn_quantizer *q, const tn_stage *stage)
+{
+    const tn_tensor *result = tn_tensor_of(q, stage->results[0]);
+    const tn_shape *own = &stage->factor->type.shape;
+    const int axis = tn_channel_axis_of(result) - (result->value->type.shape.rank - own->rank);
+    return result->channels > 1 && tn_channel_axis_of(result) >= 0 && axis >= 0 && own->dims[axis] == result->channels &&
+           has_same_channels(tn_tensor_of(q, first_operand(stage)), result);
+}
+
+/* For an integer stage: joins the tensors that must share their gains, and marks those that can have none. */
 static void link_stage(const tn_quantizer *q, const tn_stage *stage)
 {
     const tn_node *node = stage->node;
-    tn_tensor *first = tn_tensor_of(q, node->inputs[0]), *result = tn_tensor_of(q, stage->results[0]);
-    result->forbids_gains |= stage->clamp && !passes_gain(stage->clamp);
+    tn_tensor *first = tn_tensor_of(q, first_operand(stage)), *result = tn_tensor_of(q, stage->results[0]);
     if (stage->role == TN_ROLE_PRODUCT) {
         /* A dense layer may read the channels of a flattened map. */
         int axis = tn_product_channel_axis(node, first->value);
@@ -113,14 +151,15 @@ static void link_stage(const tn_quantizer *q, const tn_stage *stage)
         first->forbids_gains |= !flattened && !has_channels_on(first, axis);
         return;
     }
-    bool links = stage->integer && result->channels > 1;
-    for (int i = 1; i < node->input_count; i++) {
-        const tn_tensor *other = tn_is_variable(node->inputs[i]) ? tn_tensor_of(q, node->inputs[i]) : first;
-        links &= has_same_channels(other, first);
-    }
-    result->forbids_gains |= !links;
+    if (stage->factor && factor_takes_gains(q, stage))
+        return;
+    bool links = result->channels > 1 && !stage->factor && stage->role != TN_ROLE_RECURRENT && tn_folds_gains(stage) &&
+                 first->channels == result->channels;
+    for (int i = 0; i < node->input_count; i++)
+        links &= !tn_is_operand(stage, i) || has_same_channels(tn_tensor_of(q, node->inputs[i]), first);
+    result->forbids_gains |= !links && stage->role != TN_ROLE_RECURRENT;
     for (int i = 0; i < node->input_count; i++) {
-        if (!tn_is_variable(node->inputs[i]))
+        if (!tn_is_operand(stage, i))
             continue;
         tn_tensor *input = tn_tensor_of(q, node->inputs[i]);
         input->forbids_gains |= !links;
@@ -133,77 +172,115 @@ static void find_sets(tn_quantizer *q)
 {
     tn_separate_tensors(q);
     for (size_t s = 0; s < q->stages.count; s++)
-        link_stage(q, &q->stages.items[s]);
+        if (q->stages.items[s].integer)
+            link_stage(q, &q->stages.items[s]);
     for (size_t i = 0; i < q->graph->outputs.count; i++)
         tn_tensor_of(q, q->graph->outputs.items[i].value)->forbids_gains = true;
-    for (size_t i = 0; i < q->graph->states.count; i++)
-        tn_tensor_of(q, q->graph->states.items[i].next)->forbids_gains = true;
     for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++)
-        tn_find_root(tensor)->forbids_gains |= tensor->forbids_gains || !tn_is_only_quantized(tensor);
+        tn_find_root(tensor)->forbids_gains |= tensor->forbids_gains || !tensor->quantized || !tensor->source || tensor->channels == 1 ||
+                                               (tn_is_open(tensor->inner) && tn_channel_axis_of(tensor) < 0);
 }
 
-/* Raises each channel's share to what it fills of this tensor's range. */
-static void measure_shares(const tn_tensor *tensor, float *shares)
+/* What is known of the tensors that share their gains. */
+typedef struct gain_set {
+    float *shares;          /* by channel; each becomes a gain in place */
+    bool mixes_channels;    /* some product that is not depthwise reads one of them */
+} gain_set;
+
+/* How wide a range must be to hold a channel's, if this part of it lies below zero. */
+static float needed_width(tn_range range, float below)
 {
-    tn_range whole = tn_whole_range(tensor);
-    for (int64_t c = 0; c < tensor->channels; c++) {
-        tn_range range = tn_channel_range(tensor, c);
-        shares[c] = fmaxf(shares[c], range.low < 0 ? range.low / whole.low : 0);
-        shares[c] = fmaxf(shares[c], range.high > 0 ? range.high / whole.high : 0);
+    return fmaxf(range.low < 0 ? -range.low / below : 0, range.high > 0 ? range.high / (1 - below) : 0);
+}
+
+/* All channels share a zero point. After SiLU they reach equally far below it however far they rise, so it must be placed
+ * where the narrow ones can use it. A range file has placed it, and so has a clamp with two bounds. */
+static float part_below_zero(const tn_quantizer *q, const tn_tensor *tensor)
+{
+    enum {
+        PLACES = 32
+    };
+    const tn_range whole = tn_whole_range(tensor);
+    float best = whole.low / (whole.low - whole.high);
+    if (q->settings->ranges || whole.low >= 0 || whole.high <= 0 || isfinite(tn_clamp_bounds(q, tensor).low) || isfinite(tn_clamp_bounds(q, tensor).high))
+        return best;
+    double least = INFINITY;
+    for (int place = 1; place < PLACES; place++) {
+        double total = 0;
+        for (int64_t c = 0; c < tensor->channels; c++)
+            total += powf(needed_width(tn_channel_range(tensor, c), (float)place / PLACES), tn_tune("P", 1));
+        best = total < least ? (float)place / PLACES : best;
+        least = fmin(least, total);
     }
+    return best;
+}
+
+/* Raises each channel's share to what it needs of this tensor's range. */
+static void measure_shares(const tn_quantizer *q, const tn_tensor *tensor, float *shares)
+{
+    const float below = part_below_zero(q, tensor), whole = needed_width(tn_whole_range(tensor), below);
+    for (int64_t c = 0; whole > 0 && c < tensor->channels; c++)
+        shares[c] = fmaxf(shares[c], needed_width(tn_channel_range(tensor, c), below) / whole);
 }
 
 /* A range file's shares have had the strength applied already. A channel that never fired may be as wide as any. */
-static float gain_for(const tn_quantizer *q, float share)
+static float gain_for(const tn_quantizer *q, float share, float strength)
 {
     if (share <= 0)
         return 1;
     if (q->settings->ranges)
-        return fminf(1 / share, powf(LEAST_SHARE, -STRENGTH));
-    return powf(fmaxf(share, LEAST_SHARE), -STRENGTH);
+        return fminf(1 / share, powf(LEAST_SHARE, -strength));
+    return powf(fmaxf(share, LEAST_SHARE), -strength);
+}
+
+static void find_mixing_readers(const tn_quantizer *q, gain_set *sets)
+{
+    for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
+        const tn_conv_attrs *conv = tn_conv_of(stage->node);
+        if (stage->role == TN_ROLE_PRODUCT && (!conv || stage->node->inputs[1]->type.shape.dims[1] > 1))
+            sets[tn_find_root(tn_subject_of(q, stage)) - q->tensors].mixes_channels = true;
+    }
+}
+
+/* NULL if none of them would change anything. */
+static float *turn_into_gains(const tn_quantizer *q, const gain_set *set, int64_t channels)
+{
+    bool changes = false;
+    for (int64_t c = 0; set->shares && c < channels; c++) {
+        set->shares[c] = gain_for(q, set->shares[c], set->mixes_channels ? tn_tune("S", STRENGTH) : DEPTHWISE_STRENGTH);
+        changes |= set->shares[c] != 1;
+    }
+    return changes ? set->shares : NULL;
 }
 
 tenon_status tn_equalize(tn_quantizer *q)
 {
     find_sets(q);
-    float **shares = TN_NEW(&q->arena, float *, q->tensor_count); /* by root */
-    if (!shares)
+    gain_set *sets = TN_NEW(&q->arena, gain_set, q->tensor_count); /* by root */
+    if (!sets)
         return tn_out_of_memory(q->error);
+    find_mixing_readers(q, sets);
     for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
         if (tn_find_root(tensor)->forbids_gains)
             continue;
-        float **set = &shares[tn_find_root(tensor) - q->tensors];
-        *set = *set ? *set : TN_NEW(&q->arena, float, tensor->channels);
-        if (!*set)
+        float **shares = &sets[tn_find_root(tensor) - q->tensors].shares;
+        *shares = *shares ? *shares : TN_NEW(&q->arena, float, tensor->channels);
+        if (!*shares)
             return tn_out_of_memory(q->error);
-        measure_shares(tensor, *set);
+        measure_shares(q, tensor, *shares);
     }
-    /* Each share becomes a gain in place. */
-    for (size_t i = 0; i < q->tensor_count; i++) {
-        for (int64_t c = 0; shares[i] && c < q->tensors[i].channels; c++)
-            shares[i][c] = gain_for(q, shares[i][c]);
-        q->tensors[i].gain_owner = tn_find_root(&q->tensors[i]);
-        q->tensors[i].gains = q->tensors[i].found_gains = shares[q->tensors[i].gain_owner - q->tensors];
-    }
+    for (size_t i = 0; i < q->tensor_count; i++)
+        sets[i].shares = turn_into_gains(q, &sets[i], q->tensors[i].channels);
+    for (size_t i = 0; i < q->tensor_count; i++)
+        q->tensors[i].gains = sets[tn_find_root(&q->tensors[i]) - q->tensors].shares;
     return TENON_OK;
 }
 
-float tn_input_gain(const tn_quantizer *q, const tn_node *product, int64_t channel)
+float tn_input_gain(const tn_quantizer *q, const tn_stage *product, int64_t channel)
 {
-    const tn_tensor *input = tn_tensor_of(q, product->inputs[0]);
-    if (!input->gains)
+    const tn_tensor *input = tn_subject_of(q, product);
+    if (!input->gains || !product->integer)
         return 1;
-    bool is_flattened = !has_channels_on(input, tn_product_channel_axis(product, input->value));
+    bool is_flattened = !has_channels_on(input, tn_product_channel_axis(product->node, input->value));
     return input->gains[is_flattened ? channel / input->inner % input->channels : channel];
-}
-
-void tn_drop_idle_gains(tn_quantizer *q)
-{
-    tn_tensor *const end = q->tensors + q->tensor_count;
-    for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
-        tensor->forbids_gains = true;
-    for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
-        tensor->gain_owner->forbids_gains &= !tensor->quantized;
-    for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
-        tensor->gains = tensor->gain_owner->forbids_gains ? NULL : tensor->found_gains;
 }

@@ -40,10 +40,13 @@ typedef struct fitter {
     tn_patches patches;
     int64_t groups, filters, depth;      /* the last two are per group */
     int64_t filter_stride, depth_stride; /* of the weights */
+    tn_weight_format format;
+    bool takes_bytes;                    /* so that its pairs of weights are bounded, and its bias is an integer */
     int largest;                         /* the greatest magnitude that a weight may have */
     int64_t group;                       /* the one being fitted */
 
     float *weights;     /* [filters][depth]: after the gains, in steps of each filter's scale */
+    float *filter_scales; /* [filters]. With blocks they are 1 */
     float *input_gains; /* [depth] */
     int64_t *pairs;     /* [depth] */
     float *ones, *sums; /* [patches] */
@@ -71,6 +74,8 @@ static int64_t pair_of(const fitter *f, int64_t index)
 {
     const tn_node *node = f->stage->node;
     int64_t taps = f->patches.taps, channels = f->depth / taps, channel = index / taps, tap = index % taps;
+    if (!f->takes_bytes)
+        return -1;
     if (!is_depthwise(f))
         return (channel ^ 1) < channels ? (channel ^ 1) * taps + tap : -1;
     const tn_window *w = &node->attrs.conv.window;
@@ -83,7 +88,9 @@ static int64_t pair_of(const fitter *f, int64_t index)
 static int largest_weight(const fitter *f)
 {
     int64_t taps = f->patches.taps;
-    return taps > 1 && f->depth / taps % 2 && !is_depthwise(f) ? TN_PAIR_BOUND / 2 : MOST_WEIGHT;
+    if (f->format.bits == 4)
+        return 7;
+    return f->takes_bytes && taps > 1 && f->depth / taps % 2 && !is_depthwise(f) ? TN_PAIR_BOUND / 2 : MOST_WEIGHT;
 }
 
 static int64_t weight_place(const fitter *f, int64_t filter, int64_t index)
@@ -91,27 +98,56 @@ static int64_t weight_place(const fitter *f, int64_t filter, int64_t index)
     return (f->group * f->filters + filter) * f->filter_stride + index * f->depth_stride;
 }
 
-static void scale_filter(fitter *f, int64_t filter)
+/* Where the scale of a weight's block lies. */
+static float *block_scale(const fitter *f, int64_t filter, int64_t index)
 {
-    const tn_node *node = f->stage->node;
-    int64_t channel = f->group * f->filters + filter;
-    float gain = tn_gain(tn_tensor_of(f->q, f->stage->results[0]), channel);
-    float *weights = f->weights + filter * f->depth;
-    for (int64_t i = 0; i < f->depth; i++)
-        weights[i] = ((const float *)node->inputs[1]->data)[weight_place(f, filter, i)] * gain / f->input_gains[i];
-    double bias = node->inputs[2] ? (double)((const float *)node->inputs[2]->data)[channel] * gain : 0;
-    bias /= f->patches.input->scale;
+    const int64_t taps = f->patches.taps, block = index / taps / f->format.block * taps + index % taps,
+                  blocks = (f->depth / taps + f->format.block - 1) / f->format.block * taps;
+    filter += f->group * f->filters;
+    return f->stage->scales + (f->stage->node->op == TN_OP_MATMUL ? block * f->filters + filter : filter * blocks + block);
+}
 
-    float scale = fmaxf((float)(fabs(bias) / MOST_BIAS), LEAST_SCALE);
+static void scale_blocks(const fitter *f, int64_t filter, const float *weights)
+{
+    const int64_t taps = f->patches.taps, channels = f->depth / taps, block = f->format.block;
+    for (int64_t first = 0; first < channels; first += block)
+        for (int64_t index = first * taps; index < (first + 1) * taps; index++)
+            *block_scale(f, filter, index) = tn_int4_scale(weights + index, channels - first < block ? channels - first : block, taps);
+}
+
+static float filter_scale(const fitter *f, const float *weights, double bias)
+{
+    float scale = fmaxf(f->takes_bytes ? (float)(fabs(bias) / MOST_BIAS) : 0, LEAST_SCALE);
+    if (f->format.bits == 4)
+        return fmaxf(scale, fabsf(tn_int4_scale(weights, f->depth, 1)));
     for (int64_t i = 0; i < f->depth; i++) {
         float alone = fabsf(weights[i]) / (float)f->largest;
         float paired = f->pairs[i] < 0 ? 0 : fabsf(weights[i] + weights[f->pairs[i]]) / TN_PAIR_BOUND;
         scale = alone > scale ? alone : scale;
         scale = paired > scale ? paired : scale;
     }
+    return scale;
+}
+
+static void scale_filter(fitter *f, int64_t filter)
+{
+    const tn_node *node = f->stage->node;
+    int64_t channel = f->group * f->filters + filter;
+    float gain = tn_folds_gains(f->stage) ? tn_gain(tn_tensor_of(f->q, f->stage->results[0]), channel) : 1;
+    float *weights = f->weights + filter * f->depth;
+    for (int64_t i = 0; i < f->depth; i++)
+        weights[i] = ((const float *)node->inputs[1]->data)[weight_place(f, filter, i)] * gain / f->input_gains[i];
+    double bias = node->inputs[2] ? (double)((const float *)node->inputs[2]->data)[channel] * gain : 0;
+    bias /= f->patches.unit;
+
+    float scale = 1;
+    if (f->format.block)
+        scale_blocks(f, filter, weights);
+    else
+        scale = f->stage->scales[channel] = filter_scale(f, weights, bias);
     for (int64_t i = 0; i < f->depth; i++)
         weights[i] /= scale;
-    f->stage->scales[channel] = scale;
+    f->filter_scales[filter] = scale;
     f->bias[filter] = bias / scale;
 }
 
@@ -138,7 +174,7 @@ static void read_block(fitter *f, int64_t start)
         f->value_means[i] = remove_mean(values, f->ones, count);
         f->error_means[i] = remove_mean(errors, f->ones, count);
         f->stage->input_means[index / taps] += (double)(f->value_means[i] + f->error_means[i]) *
-                                               f->patches.input->scale / f->input_gains[start + i] / (double)taps;
+                                               f->patches.unit / f->input_gains[start + i] / (double)taps;
         f->order[i] = (element){tn_dot_floats(values, values, count), (int32_t)i};
     }
     qsort(f->order, (size_t)f->size, sizeof *f->order, by_variance);
@@ -158,8 +194,8 @@ static tenon_status factor_covariance(fitter *f)
         trace += f->order[i].variance;
     }
     /* Rounding alone gives an input a variance of 1/12, so none is taken to have much less. */
-    float count = (float)f->patches.count;
-    tn_cholesky(f->factor, size, trace * (DAMPING / (float)size + SCARCITY_DAMPING / count) + count / 12);
+    float count = (float)f->patches.count, least = f->patches.is_rounded ? count / 12 : LEAST_SCALE;
+    tn_cholesky(f->factor, size, trace * (DAMPING / (float)size + SCARCITY_DAMPING / count) + least);
     return TENON_OK;
 }
 
@@ -189,26 +225,32 @@ static tenon_status find_pull(fitter *f)
     return TENON_OK;
 }
 
-/* A partner that is not rounded yet is still 0. */
-static int8_t round_weight(const fitter *f, float wanted, int partner)
+/* Stores the integer nearest to `wanted`, and returns what that stands for. A partner that is not rounded yet is still
+ * 0. */
+static float round_weight(const fitter *f, int64_t filter, int64_t index, float wanted)
 {
-    int low = -TN_PAIR_BOUND - partner > -f->largest ? -TN_PAIR_BOUND - partner : -f->largest,
-        high = TN_PAIR_BOUND - partner < f->largest ? TN_PAIR_BOUND - partner : f->largest;
-    return (int8_t)lrintf(wanted > (float)low ? (wanted < (float)high ? wanted : (float)high) : (float)low);
+    int8_t *integers = f->stage->weights;
+    const float step = f->format.block ? *block_scale(f, filter, index) : 1;
+    int low = -f->largest - (f->format.bits == 4), high = f->largest;
+    if (f->pairs[index] >= 0) {
+        const int partner = integers[weight_place(f, filter, f->pairs[index])];
+        low = -TN_PAIR_BOUND - partner > low ? -TN_PAIR_BOUND - partner : low;
+        high = TN_PAIR_BOUND - partner < high ? TN_PAIR_BOUND - partner : high;
+    }
+    wanted /= step;
+    const int8_t integer = (int8_t)lrintf(wanted > (float)low ? (wanted < (float)high ? wanted : (float)high) : (float)low);
+    integers[weight_place(f, filter, index)] = integer;
+    return (float)integer * step;
 }
 
 static void round_block(fitter *f, int64_t start)
 {
     int64_t size = f->size, filters = f->filters;
-    int8_t *integers = f->stage->weights;
     for (int64_t i = size; i-- > 0;) {
-        int64_t at = f->order[i].index, pair = f->pairs[start + at];
+        int64_t at = f->order[i].index;
         for (int64_t filter = 0; filter < filters; filter++) {
             float weight = f->block[filter * size + at];
-            int8_t integer = round_weight(f, weight + f->pull[i * filters + filter] / f->factor[i * size + i],
-                                          pair < 0 ? 0 : integers[weight_place(f, filter, pair)]);
-            integers[weight_place(f, filter, start + at)] = integer;
-            f->residual[filter] = (float)integer - weight;
+            f->residual[filter] = round_weight(f, filter, start + at, weight + f->pull[i * filters + filter] / f->factor[i * size + i]) - weight;
             f->bias[filter] += (double)weight * f->error_means[at] - (double)f->residual[filter] * f->value_means[at];
         }
         for (int64_t j = 0; j < i; j++)
@@ -219,17 +261,13 @@ static void round_block(fitter *f, int64_t start)
 /* Without samples, all that can be repaired is the mean error, and only if a range file gave the input's means. */
 static void round_to_nearest(fitter *f)
 {
-    int8_t *integers = f->stage->weights;
     const double *means = f->stage->input_means;
     for (int64_t i = 0; i < f->depth; i++) {
         double mean = means ? means[(f->group * f->depth + i) / f->patches.taps] : 0;
-        mean *= f->input_gains[i] / f->patches.input->scale;
+        mean *= f->input_gains[i] / f->patches.unit;
         for (int64_t filter = 0; filter < f->filters; filter++) {
             float weight = f->weights[filter * f->depth + i];
-            int8_t integer =
-                round_weight(f, weight, f->pairs[i] < 0 ? 0 : integers[weight_place(f, filter, f->pairs[i])]);
-            integers[weight_place(f, filter, i)] = integer;
-            f->bias[filter] -= ((float)integer - weight) * mean;
+            f->bias[filter] -= (round_weight(f, filter, i, weight) - weight) * mean;
         }
     }
 }
@@ -237,7 +275,7 @@ static void round_to_nearest(fitter *f)
 static tenon_status fit_group(fitter *f, int64_t block_size)
 {
     for (int64_t i = 0; i < f->depth; i++)
-        f->input_gains[i] = tn_input_gain(f->q, f->stage->node, (f->group * f->depth + i) / f->patches.taps);
+        f->input_gains[i] = tn_input_gain(f->q, f->stage, (f->group * f->depth + i) / f->patches.taps);
     for (int64_t filter = 0; filter < f->filters; filter++)
         scale_filter(f, filter);
     if (!f->patches.count)
@@ -249,9 +287,10 @@ static tenon_status fit_group(fitter *f, int64_t block_size)
         TN_TRY(find_pull(f));
         round_block(f, start);
     }
-    for (int64_t filter = 0; filter < f->filters; filter++)
-        f->stage->bias[f->group * f->filters + filter] =
-            (int32_t)lrint(fmin(fmax(f->bias[filter], -INT32_MAX), INT32_MAX));
+    for (int64_t filter = 0, at = f->group * f->filters; filter < f->filters; filter++, at++) {
+        f->stage->bias[at] = (int32_t)lrint(fmin(fmax(f->bias[filter], -INT32_MAX), INT32_MAX));
+        f->stage->real_bias[at] = (float)(f->bias[filter] * f->filter_scales[filter] * f->patches.unit);
+    }
     return TENON_OK;
 }
 
@@ -263,6 +302,7 @@ static bool allocate_scratch(fitter *f, tn_arena *arena, int64_t size)
         int64_t length;
     } arrays[] = {
         {&f->weights, f->filters * f->depth},
+        {&f->filter_scales, f->filters},
         {&f->input_gains, f->depth},
         {&f->ones, count},
         {&f->values, size * count},
@@ -294,7 +334,7 @@ static tenon_status fit_groups(fitter *f, const tn_recording *recording, tn_aren
     int64_t cached = MOST_GROUP_READS / block_size, least = PATCHES_PER_WEIGHT * block_size;
     if (f->filters == 1 && f->groups > 1 && wanted > cached)
         wanted = cached > least ? cached : least;
-    if (!tn_pick_patches(f->q, f->stage->node, recording, wanted, scratch, &f->patches) ||
+    if (!tn_pick_patches(f->q, f->stage, recording, wanted, scratch, &f->patches) ||
         !allocate_scratch(f, scratch, block_size))
         return tn_out_of_memory(f->q->error);
     for (int64_t i = 0; i < f->patches.count; i++)
@@ -313,18 +353,22 @@ tenon_status tn_fit_product(tn_quantizer *q, tn_stage *stage, const tn_recording
     bool dense = stage->node->op == TN_OP_MATMUL;
     int64_t channels = weights->shape.dims[dense], depth = tn_element_count(weights) / channels;
     int64_t groups = dense ? 1 : stage->node->attrs.conv.groups;
+    const tn_weight_format format = tn_weight_format_of(q, stage);
     if (!stage->weights) {
         stage->weights = TN_NEW(&q->arena, int8_t, channels * depth);
-        stage->scales = TN_NEW(&q->arena, float, channels);
+        stage->scales = TN_NEW(&q->arena, float, format.block ? channels * (depth / format.block + 1) : channels);
+        stage->real_bias = TN_NEW(&q->arena, float, channels);
         stage->bias = TN_NEW(&q->arena, int32_t, channels);
     }
     if (recording->count)
         stage->input_means = TN_NEW(&q->arena, double, tn_input_channels(stage->node));
-    if (!stage->weights || !stage->scales || !stage->bias || (recording->count && !stage->input_means))
+    if (!stage->weights || !stage->scales || !stage->bias || !stage->real_bias || (recording->count && !stage->input_means))
         return tn_out_of_memory(q->error);
     memset(stage->weights, 0, (size_t)(channels * depth)); /* it may have been fitted before */
     fitter f = {.q = q,
                 .stage = stage,
+                .format = format,
+                .takes_bytes = stage->integer && !tn_subject_of(q, stage)->is_short,
                 .groups = groups,
                 .filters = channels / groups,
                 .depth = depth,

@@ -21,7 +21,9 @@ tenon_status tn_fit_product(tn_quantizer *q, tn_stage *stage, const tn_recording
 typedef struct tn_patches {
     const tn_recording *recording;
     const tn_tensor *input;
-    bool is_signed; /* the recorded integers are int8 */
+    bool is_signed;  /* any recorded bytes are int8 */
+    bool is_rounded; /* the product reads the input in 8 or 16 bits */
+    float unit;      /* of what is read: the step of those, or 1 */
     int64_t count, taps;
     int64_t *channel_strides; /* [sample], in the stored order */
     int32_t *samples;         /* [count] */
@@ -29,10 +31,10 @@ typedef struct tn_patches {
 } tn_patches;
 
 /* Picks at most `wanted` of them; false when memory runs out. */
-bool tn_pick_patches(const tn_quantizer *q, const tn_node *node, const tn_recording *recording, int64_t wanted,
+bool tn_pick_patches(const tn_quantizer *q, const tn_stage *stage, const tn_recording *recording, int64_t wanted,
                      tn_arena *arena, tn_patches *patches);
 
-/* Reads one element of every patch, in units of the input's scale. `values` gets it as the quantised graph has it, and
+/* Reads one element of every patch, in the patches' unit. `values` gets it as the quantised graph has it, and
  * `errors` gets the float graph's value minus that. */
 void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, float gain, float *values, float *errors);
 

@@ -93,6 +93,31 @@ tn_range tn_add_headroom(const tn_histogram *histogram, tn_range range)
     return (tn_range){range.low - headroom(histogram, 1), range.high + headroom(histogram, -1)};
 }
 
+double tn_histogram_variance(const tn_histogram *histogram)
+{
+    double total = nonzero_count(histogram) + (double)histogram->zeros, sum = 0, squares = 0;
+    for (int bin = 0; bin < TN_HISTOGRAM_BINS && total > 0; bin++) {
+        const double middle = edge(histogram, bin) + bin_width(histogram) / 2, share = (double)histogram->counts[bin] / total;
+        sum += share * middle;
+        squares += share * middle * middle;
+    }
+    return squares - sum * sum;
+}
+
+double tn_mean_squared_largest(const tn_histogram *histogram, int count)
+{
+    const double total = nonzero_count(histogram) + (double)histogram->zeros;
+    double within = 1, result = 0; /* the share of the values that lie in the bins that are left */
+    for (int first = 0, last = TN_HISTOGRAM_BINS - 1; first <= last && total > 0;) {
+        const bool low_is_larger = -edge(histogram, first) > edge(histogram, last + 1);
+        const double magnitude = low_is_larger ? edge(histogram, first) : edge(histogram, last + 1),
+                     rest = fmax(within - (double)histogram->counts[low_is_larger ? first++ : last--] / total, 0);
+        result += (pow(within, count) - pow(rest, count)) * magnitude * magnitude;
+        within = rest;
+    }
+    return result;
+}
+
 tn_range tn_percentile_range(const tn_histogram *histogram, double kept_fraction)
 {
     double spare = (1 - kept_fraction) * (nonzero_count(histogram) + (double)histogram->zeros);

@@ -33,6 +33,11 @@ tn_range tn_least_error_range(const tn_histogram *histogram);
 /* Widens a range for the values that are yet to come, if so few were seen that they will pass its ends. */
 tn_range tn_add_headroom(const tn_histogram *histogram, tn_range range);
 
+double tn_histogram_variance(const tn_histogram *histogram);
+
+/* The mean square of the largest magnitude among `count` independent values. */
+double tn_mean_squared_largest(const tn_histogram *histogram, int count);
+
 /* The range of the values that are left when those of largest magnitude are dropped. */
 tn_range tn_percentile_range(const tn_histogram *histogram, double kept_fraction);
 

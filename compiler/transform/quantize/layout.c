@@ -56,8 +56,3 @@ int64_t tn_stored_stride(const tn_tensor *tensor, int axis)
         return stride;
     return axis == 1 ? 1 : tn_size_mul(stride, shape->dims[1]);
 }
-
-int64_t tn_stored_inner(const tn_tensor *tensor)
-{
-    return tensor->stored_channels_last && tensor->channels > 1 ? 1 : tensor->inner;
-}

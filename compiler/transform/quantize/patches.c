@@ -61,14 +61,17 @@ static void spread_patches(const tn_node *const *nodes, int64_t total, tn_patche
     }
 }
 
-bool tn_pick_patches(const tn_quantizer *q, const tn_node *node, const tn_recording *recording, int64_t wanted,
+bool tn_pick_patches(const tn_quantizer *q, const tn_stage *stage, const tn_recording *recording, int64_t wanted,
                      tn_arena *arena, tn_patches *patches)
 {
+    const tn_node *node = stage->node;
     const tn_shape *filters = &node->inputs[1]->type.shape;
     *patches = (tn_patches){
         .recording = recording,
         .input = tn_tensor_of(q, node->inputs[0]),
         .is_signed = tn_has_signed_activations(q),
+        .is_rounded = stage->integer,
+        .unit = stage->integer ? tn_step_of(tn_subject_of(q, stage)) : 1,
         .taps = tn_shape_product(filters, 2, filters->rank),
         .channel_strides = TN_NEW(arena, int64_t, recording->count),
     };
@@ -93,23 +96,31 @@ bool tn_pick_patches(const tn_quantizer *q, const tn_node *node, const tn_record
     return true;
 }
 
-void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, float gain, float *values, float *errors)
+/* In the patches' unit, and after the gain. */
+static float quantized_value(const tn_patches *patches, const void *recorded, int64_t at, float steps_per_unit)
 {
     const tn_tensor *input = patches->input;
+    const float zero = input->is_short ? 0 : (float)input->zero_point;
+    if (!tn_is_only_quantized(input)) {
+        const float steps = ((const float *)recorded)[at] * steps_per_unit;
+        return patches->is_rounded && !input->is_short ? fminf(fmaxf(nearbyintf(steps), -zero), TN_STEPS - zero) : steps;
+    }
+    if (input->is_short)
+        return ((const int16_t *)recorded)[at];
+    return (float)(((const uint8_t *)recorded)[at] ^ (patches->is_signed ? TN_INT8_OFFSET : 0)) - zero;
+}
+
+void tn_read_patches(const tn_patches *patches, int64_t channel, int64_t tap, float gain, float *values, float *errors)
+{
     const int32_t *offsets = patches->offsets + tap * patches->count;
-    bool integers = tn_is_only_quantized(input);
-    int sign_bit = patches->is_signed ? TN_INT8_OFFSET : 0;
-    float zero = (float)input->zero_point, steps_per_unit = gain / input->scale;
+    const float steps_per_unit = gain / patches->unit;
     for (int64_t i = 0; i < patches->count; i++) {
         values[i] = errors[i] = 0;
         if (offsets[i] < 0)
             continue;
         int64_t at = offsets[i] + channel * patches->channel_strides[patches->samples[i]];
-        const void *quantized = patches->recording->quantized[patches->samples[i]];
         const float *exact = patches->recording->exact[patches->samples[i]];
-        values[i] =
-            integers ? (float)(((const uint8_t *)quantized)[at] ^ sign_bit) - zero
-                     : fminf(fmaxf(nearbyintf(((const float *)quantized)[at] / input->scale), -zero), TN_STEPS - zero);
+        values[i] = quantized_value(patches, patches->recording->quantized[patches->samples[i]], at, steps_per_unit);
         errors[i] = exact[at] * steps_per_unit - values[i];
     }
 }

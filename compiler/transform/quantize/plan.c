@@ -6,7 +6,7 @@
  * than this line has tensors that 8 bits do not suit. In dB. */
 #define ONE_LAYER_FIDELITY 30
 
-/* With --activations int8, the default floor is half of the usual target, less this many dB. */
+/* Unless the activations are automatic, the default floor is half of the usual target, less this many dB. */
 #define GARBAGE_MARGIN 5
 
 /* Within this many times the noise allowed, the second attempt reuses the first one's sensitivities. */
@@ -26,17 +26,6 @@ static tenon_status find_scales(tn_quantizer *q, tn_builder *b)
         tn_place_integers(q); /* this only takes tensors away */
     TN_TRY(tn_equalize(q));
     return tn_choose_scales(q);
-}
-
-/* After tensors or ports were kept in float. The scales stand, since that too only takes tensors away. */
-static void place_again(tn_quantizer *q)
-{
-    bool defers_outputs = q->defers_outputs;
-    q->defers_outputs = false;
-    tn_place_integers(q);
-    tn_drop_idle_gains(q);
-    q->defers_outputs = defers_outputs;
-    tn_place_integers(q);
 }
 
 static bool only_classifies(const tn_quantizer *q)
@@ -59,12 +48,12 @@ static double target_of(const tn_quantizer *q)
         products += q->stages.items[s].role == TN_ROLE_PRODUCT;
     double usual = only_classifies(q) ? 0 : ONE_LAYER_FIDELITY - 10 * log10(fmax(products, 1));
     double target = fmax(usual, TN_LEAST_FIDELITY);
-    return round(q->settings->activations == TN_ACTIVATIONS_INT8 ? target / 2 - GARBAGE_MARGIN : target);
+    return round(q->settings->activations == TN_ACTIVATIONS_AUTO ? target : target / 2 - GARBAGE_MARGIN);
 }
 
 static tenon_status fit_and_measure(tn_quantizer *q, tn_accuracy_check *check, tn_outcome *outcome)
 {
-    place_again(q);
+    tn_place_integers(q); /* widening only takes tensors away, so the scales stand */
     TN_TRY(tn_fit_products(q));
     return tn_measure_fidelity(q, check, &outcome->fidelity);
 }
@@ -87,7 +76,7 @@ static tenon_status reach_target(tn_quantizer *q, tn_accuracy_check *check, tn_o
     for (size_t attempt = 0; noise->overall > allowed && attempt < TN_COUNT(margins); attempt++) {
         if (attempt != 1 || noise->overall > NEAR_MISS * allowed)
             TN_TRY(tn_measure_sensitivity(q, check, &outcome->fidelity, allowed, &candidates));
-        if (q->settings->activations == TN_ACTIVATIONS_INT8)
+        if (q->settings->activations != TN_ACTIVATIONS_AUTO)
             return tn_refuse_outcome(q, outcome, &candidates);
         if (widen_enough(q, &candidates, noise->overall / allowed, margins[attempt]))
             TN_TRY(fit_and_measure(q, check, outcome));
@@ -104,9 +93,9 @@ tenon_status tn_plan_quantization(tn_quantizer *q, tn_builder *b, tn_outcome *ou
     TN_TRY(tn_screen_samples(q, b));
     TN_TRY(find_scales(q, b));
     if (q->settings->ranges)
-        TN_TRY(tn_take_widths(q));
+        tn_take_widths(q);
     if (!q->used.count) {
-        place_again(q);
+        tn_place_integers(q);
         return tn_round_products(q);
     }
     tn_accuracy_check check = {0};

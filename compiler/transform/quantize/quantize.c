@@ -1,10 +1,26 @@
-#include "compiler/graph/regions.h"
 #include "compiler/transform/quantize/check.h"
 
-bool tn_is_quantized_graph(const tn_graph *graph)
+const char *const tn_activations_names[] = {"auto", "int8", "int16", "dynamic", "float"};
+const char *const tn_weights_names[] = {"int8", "int4", "float16"};
+
+tenon_status tn_settle_formats(tn_quantize_settings *settings, bool has_data, tenon_error *error)
 {
-    return tn_graph_has(graph, TN_OP_QUANTIZE) || tn_graph_has(graph, TN_OP_DEQUANTIZE) ||
-           tn_graph_has(graph, TN_OP_RELABEL);
+    const tn_weights weights = settings->weights;
+    if (settings->activations == TN_ACTIVATIONS_AUTO && weights && (!has_data || weights == TN_WEIGHTS_FLOAT16))
+        settings->activations = TN_ACTIVATIONS_FLOAT;
+    else if (settings->activations == TN_ACTIVATIONS_AUTO && weights == TN_WEIGHTS_INT4)
+        settings->activations = TN_ACTIVATIONS_DYNAMIC;
+    const tn_activations activations = settings->activations;
+    if ((weights == TN_WEIGHTS_FLOAT16 && activations != TN_ACTIVATIONS_FLOAT) ||
+        (weights == TN_WEIGHTS_INT4 && activations == TN_ACTIVATIONS_INT16))
+        return tn_fail(error, TENON_BAD_MODEL,
+                       "no kernel multiplies %s weights by %s activations; use --weights int8, or --activations float",
+                       tn_weights_names[weights - 1], tn_activations_names[activations]);
+    if (!has_data && (settings->input_type || settings->output_type) && !tn_needs_ranges(activations))
+        return tn_fail(error, TENON_BAD_MODEL, "integer inputs and outputs need ranges; add --calibration");
+    if (!has_data && settings->has_min_sqnr && !tn_needs_ranges(activations))
+        return tn_fail(error, TENON_BAD_MODEL, "--min-sqnr needs samples to measure on; add --calibration");
+    return TENON_OK;
 }
 
 static bool is_size_of_input(const tn_graph *graph, int64_t size)
@@ -32,20 +48,13 @@ static tenon_status refuse_growth(const tn_graph *graph, const tn_value *state, 
     return TENON_OK;
 }
 
-tenon_status tn_require_float_graph(const tn_graph *graph, tenon_error *error)
+tenon_status tn_require_float_graph(const tn_graph *graph, bool has_samples, tenon_error *error)
 {
     if (tn_is_quantized_graph(graph))
         return tn_fail(error, TENON_BAD_MODEL,
                        "the model is already quantised; give it no quantisation options, or quantise the float "
                        "model that it came from");
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        const tn_node *node = graph->nodes.items[n];
-        if (tn_is_marker(node))
-            return tn_fail(error, TENON_UNSUPPORTED,
-                           "%.200s '%.1000s': a loop or a branch that is decided at run time cannot be quantised",
-                           node->layer->kind, node->layer->name);
-    }
-    for (size_t i = 0; i < graph->states.count; i++)
+    for (size_t i = 0; has_samples && i < graph->states.count; i++)
         TN_TRY(refuse_growth(graph, graph->states.items[i].current, error));
     return TENON_OK;
 }

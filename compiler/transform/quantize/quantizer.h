@@ -8,14 +8,28 @@
 #include "compiler/transform/quantize/histogram.h"
 #include "compiler/transform/quantize/quantize.h"
 
+#include <stdlib.h>
+static inline float tn_tune(const char *n, float d) { const char *v = getenv(n); return v ? (float)atof(v) : d; } /* TUNING */
+/* How the stages that could read a tensor in integers do read it, from the narrowest to the widest. */
+typedef enum tn_width {
+    TN_WIDTH_8,
+    TN_WIDTH_16,
+    TN_WIDTH_DYNAMIC, /* products round its rows on each run, and other readers take floats */
+    TN_WIDTH_FLOAT,
+    TN_WIDTH_COUNT
+} tn_width;
+
 /* The plan for one value of the float graph. */
 typedef struct tn_tensor {
     const tn_value *value;
     const struct tn_stage *source; /* NULL for an input, a state or a constant */
     const tn_node *reader;         /* if there is only one */
     bool near_integers;            /* rounding it would not interrupt a float computation */
-    bool quantized;                /* something reads it in 8 bits */
-    bool wide;                     /* its rounding adds too much noise, so its readers run in float */
+    bool quantized;                /* something reads it in 8 or 16 bits */
+    bool is_short;                 /* in 16 */
+    bool leads_to_product;
+    tn_width width;                /* with `auto`, a wide table or product input keeps the weights in float too */
+    tn_width least_width;          /* while widen.c tries others */
     bool integer_port;             /* an input or output that takes the integer type of the settings */
     bool float_port;               /* one that 8 bits would spoil */
     bool probabilities;            /* it comes from a softmax or a sigmoid */
@@ -35,9 +49,8 @@ typedef struct tn_tensor {
     int64_t channels, inner;
     float *lows, *highs;          /* per channel, zero included */
     bool forbids_gains;           /* on a root, this holds for its whole set */
-    struct tn_tensor *gain_owner; /* the root of the set that shares its gains */
-    float *gains;                 /* per channel, or NULL: the quantised graph holds the value times its gain */
-    float *found_gains;           /* the same, even while tn_drop_idle_gains has taken them */
+    float *gains;                 /* per channel, or NULL: the integers stand for the value times its gain */
+    double *sums;                 /* per channel, over all that calibration saw, if a product needs their means */
     tn_range limits;              /* no reader distinguishes the values beyond these */
     tn_range range;               /* after the gains */
     tn_histogram *histogram;
@@ -47,25 +60,41 @@ typedef struct tn_tensor {
     bool fixed;               /* the user chose the scale */
     float scale;
     int32_t zero_point; /* as a uint8 */
+    float short_scale;  /* in 16 bits, whose zero point is 0 */
 
-    tn_value *emitted, *rounded; /* in the graph being built: the value, and the same after rounding to 8 bits */
+    tn_value *emitted, *rounded; /* in the graph being built: the value, and the same after its gains and its rounding */
 } tn_tensor;
 
-/* A stage is the unit that runs either in integers or in float: one node, with the clamp that follows it, if that can
- * be fused. */
+#define TN_MAX_TAIL 3
+
+/* A stage is the unit that runs either in integers or in float: one node, and a tail of the functions of its result that
+ * are computed before that is rounded. */
 typedef struct tn_stage {
-    const tn_node *node, *clamp;
+    const tn_node *node, *tail[TN_MAX_TAIL];
+    int tail_length;
     tn_value *const *results;
     tn_role role;
-    bool integer;
+    const tn_value *factor; /* a gate or a constant that the node multiplies by, and that is never rounded; or NULL */
+    const tn_value *tied;   /* the table that a dense layer's weights are the transpose of, or NULL */
+    bool in_region;         /* of a loop or a branch */
+    bool integer;           /* it reads rounded inputs */
+    bool compact;           /* it has weights, which are rounded */
     double usual_multiply_adds;
 
-    /* Of an integer product, once it is fitted. The weights have the float ones' layout. */
+    /* Of a product, once it is fitted. The weights have the float ones' layout, and so do any blocks' scales. */
     int8_t *weights;
     float *scales;
-    int32_t *bias;
+    int32_t *bias;       /* with 8-bit input */
+    float *real_bias;    /* with any other */
     double *input_means; /* by channel, in the float graph: measured, from a range file, or NULL */
 } tn_stage;
+
+/* The stages that can run by themselves: one, or all those of a loop or a branch. */
+typedef struct tn_part {
+    const tn_stage *first, *end;
+    TN_LIST(const tn_value *) inputs, results;
+    bool sets_sizes; /* it is a region whose results have sizes that the data decide */
+} tn_part;
 
 typedef struct tn_sample_list {
     size_t *items;
@@ -85,6 +114,10 @@ typedef struct tn_quantizer {
     tn_tensor *tensors; /* by value id */
     size_t tensor_count;
     TN_LIST(tn_stage) stages;
+    TN_LIST(tn_part) parts;
+    const char **names; /* by value id, as a range file has them; NULL unless one is read or written */
+    size_t trial;       /* the candidate that TN_FORM_TRIAL rounds */
+    tn_map *shared_weights; /* in the graph being built; see weights.c */
     bool rounds_samples; /* samples are rounded, as the integer inputs will be */
     bool defers_outputs; /* for now, outputs are placed as if they were to stay float32 */
 
@@ -127,7 +160,7 @@ static inline bool tn_is_variable(const tn_value *value)
 
 static inline float tn_gain(const tn_tensor *tensor, int64_t channel)
 {
-    return tensor->gains ? tensor->gains[channel] : 1;
+    return tensor->gains && tensor->quantized ? tensor->gains[channel] : 1;
 }
 
 /* Of a port. An output is rounded only as it leaves, so the sizes that follow from it do not change. */
@@ -136,9 +169,27 @@ static inline bool tn_must_stay_exact(const tn_tensor *port)
     return port->only_sizes || port->has_count || (port->decides_size && !port->source);
 }
 
-static inline bool tn_is_integer_product(const tn_stage *stage)
+static inline bool tn_has_weights(const tn_stage *stage)
 {
-    return stage->integer && stage->role == TN_ROLE_PRODUCT;
+    return stage->role == TN_ROLE_PRODUCT || stage->role == TN_ROLE_RECURRENT || stage->role == TN_ROLE_TABLE;
+}
+
+/* Whether the stage reads this input rounded, if it is an integer stage. */
+static inline bool tn_is_operand(const tn_stage *stage, int input)
+{
+    const tn_value *value = stage->node->inputs[input];
+    return tn_is_variable(value) && value != stage->factor && value->type.dtype == TENON_FLOAT32 && !(input && tn_has_weights(stage));
+}
+
+/* The tensor whose width decides how a stage with weights runs: its input, or its table. */
+static inline tn_tensor *tn_subject_of(const tn_quantizer *q, const tn_stage *stage)
+{
+    return tn_tensor_of(q, stage->node->inputs[0]);
+}
+
+static inline float tn_step_of(const tn_tensor *tensor)
+{
+    return tensor->is_short ? tensor->short_scale : tensor->scale;
 }
 
 /* Signed ports make every activation signed, so that nothing needs converting. */
@@ -163,10 +214,24 @@ static inline int64_t tn_input_channels(const tn_node *product)
     return product->op == TN_OP_MATMUL ? weights->dims[0] : weights->dims[1] * product->attrs.conv.groups;
 }
 
-/* ---- placement.c: what runs in integers ---- */
+/* ---- stages.c: what the graph holds ---- */
 
 tn_role tn_role_of(const tn_node *node);
+
+/* Fills q->tensors, q->stages and q->parts. */
 tenon_status tn_list_stages(tn_quantizer *q);
+
+/* ---- tensors.c ---- */
+
+/* Finds what can be said of each tensor before there are stages. */
+tenon_status tn_describe_tensors(tn_quantizer *q);
+
+/* ---- parts.c ---- */
+
+tenon_status tn_list_parts(tn_quantizer *q);
+
+/* ---- placement.c: what runs in integers ---- */
+
 void tn_place_integers(tn_quantizer *q);
 
 /* Marks the concatenations of unlike ranges; true if the integers must be placed again. */
@@ -185,8 +250,8 @@ void tn_separate_tensors(tn_quantizer *q);
 /* Finds the sizes of the tensors and stages, at q->usual, for the functions below. */
 tenon_status tn_weigh_stages(tn_quantizer *q);
 
-/* Times in units of an 8-bit multiply-add: of a run with the integers placed as they are, of a run in float, and of one
- * stage in float. */
+/* Times in units of an 8-bit multiply-add: of a run on the target with the integers placed as they are, and on a desktop
+ * CPU, of a run in float and of one stage in float. */
 double tn_run_cost(const tn_quantizer *q);
 double tn_float_run_cost(const tn_quantizer *q);
 double tn_float_cost(const tn_quantizer *q, const tn_stage *stage);
@@ -202,9 +267,8 @@ tn_value *tn_add_stored_input(tn_builder *b, const tn_tensor *tensor, tn_type ty
 /* `shape` is the tensor's on some sample. */
 int64_t tn_stored_index(const tn_tensor *tensor, const tn_shape *shape, int64_t index);
 
-/* These two may be open. */
+/* It may be open. */
 int64_t tn_stored_stride(const tn_tensor *tensor, int axis);
-int64_t tn_stored_inner(const tn_tensor *tensor);
 
 /* ---- sample_sizes.c ---- */
 
@@ -260,10 +324,13 @@ void tn_trace_channels(tn_quantizer *q);
 tenon_status tn_equalize(tn_quantizer *q);
 
 /* The gain that a product's input has on one of the channels that the product reads. */
-float tn_input_gain(const tn_quantizer *q, const tn_node *product, int64_t channel);
+float tn_input_gain(const tn_quantizer *q, const tn_stage *product, int64_t channel);
 
-/* Removes the gains from the sets of tensors that are no longer rounded anywhere. */
-void tn_drop_idle_gains(tn_quantizer *q);
+/* Whether a product's weights can take its result's gains, since those pass through its tail. */
+bool tn_folds_gains(const tn_stage *product);
+
+/* The axis along which the tensor's channels lie, or -1 if they are only part of one. */
+int tn_channel_axis_of(const tn_tensor *tensor);
 
 /* ---- scales.c: from statistics to each tensor's scale and zero point ---- */
 
@@ -281,14 +348,44 @@ void tn_round_values(const tn_tensor *tensor, const float *values, int64_t count
 
 /* ---- ranges.c: range files ---- */
 
+/* Sets q->names, if a range file is read or written. */
+tenon_status tn_name_tensors(tn_quantizer *q);
+
+/* Whether settings->ranges has a range for this value, or for what it is moved from; or for a table, an entry. */
+bool tn_file_covers(const tn_quantizer *q, const tn_value *value);
+
 /* Gives the observed tensors their extremes from settings->ranges. */
 tenon_status tn_take_ranges(tn_quantizer *q);
 
-/* Marks the tensors and ports that the same file keeps in float. */
-tenon_status tn_take_widths(tn_quantizer *q);
+/* Widens the tensors and ports that the same file does. */
+void tn_take_widths(tn_quantizer *q);
 tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text);
 
-/* ---- replay.c: fits every integer product, in order ---- */
+/* ---- weights.c: how weights are stored ---- */
+
+typedef struct tn_weight_format {
+    int bits;      /* 4, 8, or 16 for float16 */
+    int64_t block; /* the input channels that share a scale, or 0 for a whole filter */
+    bool dynamic;  /* the product's input is rounded on each run */
+} tn_weight_format;
+
+/* Of a compact stage. */
+tn_weight_format tn_weight_format_of(const tn_quantizer *q, const tn_stage *stage);
+
+/* Whether a compact stage's weights are its own, from fit.c. Otherwise they are rounded as they are emitted. */
+bool tn_is_fitted(const tn_quantizer *q, const tn_stage *stage);
+
+/* The scale, of either sign, with which int4 comes closest to `count` weights that lie `stride` apart. */
+float tn_int4_scale(const float *weights, int64_t count, int64_t stride);
+
+/* The value that stands for the weights at one input of a stage that is not fitted. It is made once for each constant.
+ */
+tn_value *tn_emit_rounded_weights(const tn_quantizer *q, tn_builder *b, const tn_stage *stage, int input);
+
+/* Integers in the layout of a product's weights, or of rows if that is not `dense`, with their scales. */
+tn_value *tn_emit_integers(tn_builder *b, tn_value *integers, const float *scales, bool dense, int64_t block);
+
+/* ---- replay.c: fits every product that tn_is_fitted, in order ---- */
 
 tenon_status tn_fit_products(tn_quantizer *q);
 
@@ -297,30 +394,49 @@ tenon_status tn_round_products(tn_quantizer *q);
 
 /* ---- emit.c ---- */
 
-/* Whether the quantised graph has this tensor only in 8 bits. */
+/* Whether the quantised graph computes this tensor only in integers. */
 bool tn_is_only_quantized(const tn_tensor *tensor);
 
-/* The versions of a stage, or of the whole graph, that can be built. */
+/* The versions of some stages, or of the whole graph, that can be built. */
 typedef enum tn_form {
     TN_FORM_ORIGINAL, /* as in the float graph */
+    TN_FORM_WATCHED,  /* the same, with a TN_OP_WATCH on each observed tensor, numbered by its id */
     TN_FORM_PLANNED,  /* as in the quantised graph */
-    TN_FORM_SCALED,   /* in float, but with the gains */
-    TN_FORM_WEIGHTS   /* the same, except that an integer product rounds its input and its weights */
+    TN_FORM_TRIAL     /* in float, but for the rounding of q->trial's tensors and of the weights that multiply them */
 } tn_form;
 
-/* Adds an input that stands for the tensor. */
-void tn_emit_input(const tn_quantizer *q, tn_builder *b, tn_tensor *tensor, tn_form form);
-
-/* Builds a stage on its inputs' `emitted` values, and sets its results'. */
-void tn_emit_stage(const tn_quantizer *q, tn_builder *b, const tn_stage *stage, tn_form form);
+/* Builds a part, with an input and an output for each of its own. Those are in their stored order, and in the planned
+ * form they are integers if tn_is_only_quantized. */
+void tn_emit_part(const tn_quantizer *q, tn_builder *b, const tn_part *part, tn_form form);
 
 /* Replaces the nodes of the float graph, which is `target`. */
 tenon_status tn_emit_graph(const tn_quantizer *q, tn_graph *target);
 
 /* Compiles the whole graph in a form, with float32 inputs, to show `values` in their stored order. The first `given`
  * of those, in the order of their stages, are not computed or shown: they are further inputs. The sizes that the
- * data decide are given too, as variables. */
+ * data decide are given too, as variables. The watched form keeps the graph's own outputs and sizes instead. */
 tenon_status tn_open_whole_probe(const tn_quantizer *q, tn_form form, const tn_value *const *values, size_t given,
                                  size_t count, tn_probe **probe);
+
+/* ---- emit_stage.c ---- */
+
+/* Sets a tensor's `emitted` and `rounded` from a value that has had the tensor's gains, or has not. */
+void tn_settle_tensor(const tn_quantizer *q, tn_builder *b, tn_tensor *tensor, tn_value *value, bool gained, tn_form form);
+
+/* The same from its integers. */
+void tn_take_integers(tn_builder *b, tn_tensor *tensor, tn_value *integers);
+tn_type tn_integer_type(tn_builder *b, const tn_tensor *tensor, tenon_dtype dtype);
+
+/* In which the tensor is rounded. */
+tenon_dtype tn_rounded_dtype(const tn_quantizer *q, const tn_tensor *tensor);
+
+/* Constants are copied, since the graph being built need not be theirs. */
+tn_value *tn_emitted(const tn_quantizer *q, tn_builder *b, const tn_value *value);
+
+/* Whether the form has the stage's weights rounded. */
+bool tn_rounds_weights(const tn_quantizer *q, const tn_stage *stage, tn_form form);
+
+/* Builds a stage on its inputs' values, and sets its results'. */
+void tn_emit_stage(const tn_quantizer *q, tn_builder *b, const tn_stage *stage, tn_form form);
 
 #endif

@@ -32,6 +32,7 @@ static const quantity quantities[QUANTITY_COUNT] = {
     [ZERO_POINT] = {"zero_point", {.least = INT8_MIN, .most = INT8_MAX}, 0},
 };
 
+static const quantity short_step = {"int16_step", {.least = 1e-30, .most = 1e30}, 0};
 static const quantity mean = {"mean", {.least = -MAX_MAGNITUDE, .most = MAX_MAGNITUDE}, 0};
 
 /* Takes a number, or lists of them in any nesting. The JSON parser bounds the depth. */
@@ -127,6 +128,8 @@ static tenon_status read_nodes(const tn_found *found, void *target, tenon_error 
         TN_TRY(read_side(&entry, "input", &node->input, error));
         TN_TRY(read_quantity(&entry, "input", &mean, &node->input_means, error));
         TN_TRY(read_flag(&entry, TN_KEEP_FLOAT_KEY, &node->keep_float, error));
+        TN_TRY(read_quantity(&entry, "output", &short_step, &node->short_steps, error));
+        TN_TRY(read_flag(&entry, TN_DYNAMIC_KEY, &node->dynamic, error));
         TN_TRY(read_flag(&entry, TN_FLOAT_PORT_KEY, &node->float_port, error));
     }
     return TENON_OK;

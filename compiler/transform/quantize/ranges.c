@@ -19,7 +19,7 @@ static bool claim(namer *n, const tn_value *value, const char *name)
 {
     tn_arena *arena = &n->q->arena;
     const char *candidate = name;
-    size_t *count = tn_map_get(&n->claims, name);
+    size_t *count = name ? tn_map_get(&n->claims, name) : NULL;
     while (count && candidate && tn_map_get(&n->claims, candidate))
         candidate = tn_arena_format(arena, "%s#%zu", name, ++*count + 1);
     size_t *fresh = TN_NEW(arena, size_t, 1);
@@ -43,9 +43,11 @@ static bool name_results(namer *n, bool named_by_source)
     return true;
 }
 
-static const char **name_tensors(tn_quantizer *q)
+tenon_status tn_name_tensors(tn_quantizer *q)
 {
     const tn_graph *graph = q->graph;
+    if (!q->settings->ranges && !q->settings->chosen_ranges)
+        return TENON_OK;
     namer n = {.q = q, .names = TN_NEW(&q->arena, const char *, q->tensor_count)};
     bool ok = n.names;
     for (size_t i = 0; ok && i < graph->inputs.count; i++)
@@ -53,13 +55,20 @@ static const char **name_tensors(tn_quantizer *q)
     ok = ok && name_results(&n, true) && name_results(&n, false);
     for (size_t i = 0; ok && i < graph->states.count; i++)
         ok = claim(&n, graph->states.items[i].current, "state");
-    return ok ? n.names : NULL;
+    for (size_t i = 0; ok && i < graph->nodes.count; i++) {
+        const tn_node *node = graph->nodes.items[i];
+        if (tn_role_of(node) == TN_ROLE_TABLE && !n.names[node->inputs[0]->id])
+            ok = claim(&n, node->inputs[0], tn_arena_format(&q->arena, "%s:table", node->layer->name));
+    }
+    q->names = n.names;
+    return ok ? TENON_OK : tn_out_of_memory(q->error);
 }
 
-static bool is_wide_by_source(const tn_quantizer *q, tn_tensor *tensor)
+/* That of the tensor which it is moved from, and shares its scale with; or else TN_WIDTH_8. */
+static tn_width width_by_source(const tn_quantizer *q, tn_tensor *tensor)
 {
     tn_tensor *source = tn_moved_from(q, tensor);
-    return source && source->wide && tn_find_root(source) == tn_find_root(tensor);
+    return source && tn_find_root(source) == tn_find_root(tensor) ? source->width : TN_WIDTH_8;
 }
 
 /* ---- Reading ---- */
@@ -80,11 +89,26 @@ static tn_range_list ranges_of_reader(const tn_quantizer *q, const tn_value *inp
 {
     for (size_t n = 0; n < q->graph->nodes.count; n++) {
         const tn_node *reader = q->graph->nodes.items[n];
-        const tn_node_ranges *node = reader->inputs[0] == input ? find_node(q, reader->layer->name) : NULL;
+        const tn_node_ranges *node = reader->input_count && reader->inputs[0] == input ? find_node(q, reader->layer->name) : NULL;
         if (node && node->input.count)
             return node->input;
     }
     return (tn_range_list){0};
+}
+
+bool tn_file_covers(const tn_quantizer *q, const tn_value *value)
+{
+    if (value->data)
+        return find_node(q, q->names[value->id]);
+    while (!own_ranges(q, q->names, value).count) {
+        const tn_node *node = value->producer;
+        if (!node)
+            return ranges_of_reader(q, value).count;
+        if (tn_role_of(node) != TN_ROLE_MOVEMENT || node->op == TN_OP_CONCAT)
+            return false;
+        value = node->inputs[0];
+    }
+    return true;
 }
 
 static tn_range_list find_ranges(const tn_quantizer *q, const char *const *names, const tn_tensor *tensor)
@@ -128,9 +152,7 @@ static tenon_status take_input_means(const tn_quantizer *q, const char *const *n
 
 tenon_status tn_take_ranges(tn_quantizer *q)
 {
-    const char **names = name_tensors(q);
-    if (!names)
-        return tn_out_of_memory(q->error);
+    const char *const *names = q->names;
     TN_TRY(take_input_means(q, names));
     tn_buffer uncovered = {0};
     size_t count = 0;
@@ -139,6 +161,11 @@ tenon_status tn_take_ranges(tn_quantizer *q)
             continue;
         tn_range_list ranges = find_ranges(q, names, tensor);
         const tn_tensor *moved = tn_moved_from(q, tensor);
+        const tn_node_ranges *own = find_node(q, names[tensor->value->id]);
+        if (own && own->short_steps.count)
+            tensor->short_scale = (float)own->short_steps.items[0];
+        else if (moved && moved->observed && moved->short_scale > 0)
+            tensor->short_scale = moved->short_scale;
         if (ranges.count)
             set_extremes(q, tensor, ranges);
         else if ((!moved || !moved->observed) && ++count <= MOST_NAMED)
@@ -156,30 +183,45 @@ tenon_status tn_take_ranges(tn_quantizer *q)
     return status;
 }
 
-tenon_status tn_take_widths(tn_quantizer *q)
+static tn_width width_in_file(const tn_node_ranges *node)
 {
-    const char **names = name_tensors(q);
-    if (!names)
-        return tn_out_of_memory(q->error);
-    bool may_widen = q->settings->activations == TN_ACTIVATIONS_AUTO;
-    for (size_t i = 0; i < q->tensor_count; i++) {
-        const tn_node_ranges *node = q->tensors[i].observed ? find_node(q, names[i]) : NULL;
-        bool is_doubtful = q->tensors[i].unlike_parts && !q->used.count; /* and there is nothing to try it on */
-        q->tensors[i].wide = may_widen && ((node && node->keep_float) || is_doubtful);
-        q->tensors[i].float_port |= node && node->float_port;
+    if (node->keep_float)
+        return TN_WIDTH_FLOAT;
+    if (node->dynamic)
+        return TN_WIDTH_DYNAMIC;
+    return node->short_steps.count ? TN_WIDTH_16 : TN_WIDTH_8;
+}
+
+static bool is_table(const tn_quantizer *q, const tn_tensor *tensor)
+{
+    return tensor->value && tensor->value->data && q->names[tensor->value->id];
+}
+
+void tn_take_widths(tn_quantizer *q)
+{
+    const bool may_widen = q->settings->activations == TN_ACTIVATIONS_AUTO;
+    for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
+        const tn_node_ranges *node = tensor->observed || is_table(q, tensor) ? find_node(q, q->names[tensor->value->id]) : NULL;
+        if (may_widen && node)
+            tensor->width = width_in_file(node);
+        if (may_widen && tensor->unlike_parts && !q->used.count) /* there is nothing to try it on */
+            tensor->width = TN_WIDTH_FLOAT;
+        tensor->float_port |= node && node->float_port;
     }
     for (size_t s = 0; s < q->stages.count; s++) {
         tn_tensor *result = tn_tensor_of(q, q->stages.items[s].results[0]);
-        result->wide |= is_wide_by_source(q, result);
+        const tn_width inherited = width_by_source(q, result);
+        result->width = inherited > result->width ? inherited : result->width;
     }
-    return TENON_OK;
 }
 
 /* ---- Writing ---- */
 
-static bool is_kept_float(tn_quantizer *q, tn_tensor *tensor)
+/* TN_WIDTH_8 if the file need not say it. */
+static tn_width own_width(tn_quantizer *q, tn_tensor *tensor)
 {
-    return tensor->wide && tensor->observed && !is_wide_by_source(q, tensor);
+    bool is_listed = tensor->observed || is_table(q, tensor);
+    return is_listed && tensor->width > width_by_source(q, tensor) ? tensor->width : TN_WIDTH_8;
 }
 
 /* A moved tensor is left out, so that it follows an edit of the one that it comes from. */
@@ -191,7 +233,7 @@ static bool has_own_range(tn_quantizer *q, tn_tensor *tensor)
 
 static bool has_flag(tn_quantizer *q, tn_tensor *tensor)
 {
-    return is_kept_float(q, tensor) || (tensor->float_port && tensor->observed);
+    return own_width(q, tensor) != TN_WIDTH_8 || (tensor->float_port && tensor->observed);
 }
 
 /* `stage` is the one that makes the tensor, if that has input means; otherwise NULL. */
@@ -199,10 +241,13 @@ static void put_node(tn_json_writer *w, tn_quantizer *q, tn_tensor *tensor, cons
 {
     tn_open_json(w, name, '{');
     if (has_own_range(q, tensor))
-        tn_put_node_ranges(w, tensor->scale, tensor->zero_point - TN_INT8_OFFSET, tensor->found_gains,
+        tn_put_node_ranges(w, tensor->scale, tensor->zero_point - TN_INT8_OFFSET, tensor->gains,
                            tensor->channels);
-    if (is_kept_float(q, tensor))
-        tn_put_flag(w, TN_KEEP_FLOAT_KEY, true);
+    const tn_width width = own_width(q, tensor);
+    if (width == TN_WIDTH_16 && tensor->observed)
+        tn_put_real(w, TN_SHORT_STEP_KEY, tensor->short_scale, TN_EXACT_DIGITS);
+    else if (width > TN_WIDTH_16)
+        tn_put_flag(w, width == TN_WIDTH_FLOAT ? TN_KEEP_FLOAT_KEY : TN_DYNAMIC_KEY, true);
     if (tensor->float_port && tensor->observed)
         tn_put_flag(w, TN_FLOAT_PORT_KEY, true);
     if (stage)
@@ -212,9 +257,9 @@ static void put_node(tn_json_writer *w, tn_quantizer *q, tn_tensor *tensor, cons
 
 tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text)
 {
-    const char **names = name_tensors(q);
+    const char *const *names = q->names;
     const tn_stage **stages = TN_NEW(&q->arena, const tn_stage *, q->tensor_count);
-    if (!names || !stages)
+    if (!stages)
         return tn_out_of_memory(q->error);
     for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++)
         if (stage->input_means)
@@ -224,7 +269,7 @@ tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text)
         has_flags |= has_flag(q, &q->tensors[i]);
     tn_json_writer w = tn_start_range_file(text, has_flags);
     for (size_t i = 0; i < q->tensor_count; i++) {
-        if (has_own_range(q, &q->tensors[i]) || has_flag(q, &q->tensors[i])) {
+        if (has_own_range(q, &q->tensors[i]) || is_table(q, &q->tensors[i]) || has_flag(q, &q->tensors[i])) {
             put_node(&w, q, &q->tensors[i], names[i], stages[i]);
             stages[i] = NULL;
         }

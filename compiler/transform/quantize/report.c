@@ -45,7 +45,7 @@ static void report_fidelity(const tn_quantizer *q, const tn_outcome *outcome, tn
     const tn_quantize_settings *settings = q->settings;
     tn_buffer_format(report, "Fidelity: ");
     describe_noise(&outcome->fidelity.noise, report);
-    tn_buffer_format(report, "; the %s is %g dB", settings->activations == TN_ACTIVATIONS_INT8 ? "floor" : "target",
+    tn_buffer_format(report, "; the %s is %g dB", settings->activations == TN_ACTIVATIONS_AUTO ? "target" : "floor",
                      outcome->target);
     if (outcome->first_noise > outcome->fidelity.noise.overall)
         tn_buffer_format(report, ", and the first attempt gave %.1f dB", tn_decibels(outcome->first_noise));
@@ -57,33 +57,79 @@ static void report_fidelity(const tn_quantizer *q, const tn_outcome *outcome, tn
 
 static bool is_layer_with_weights(const tn_stage *stage)
 {
-    return tn_role_of(stage->node) == TN_ROLE_PRODUCT;
+    const tn_role role = tn_role_of(stage->node);
+    return role == TN_ROLE_PRODUCT || role == TN_ROLE_RECURRENT;
 }
 
-/* Layers go by the names that --keep-float takes. */
-static void report_widths(const tn_quantizer *q, tn_buffer *report)
+static tn_width width_of_layer(const tn_quantizer *q, const tn_stage *stage)
 {
-    size_t products = 0, in_float = 0, others = 0;
+    if (stage->integer)
+        return tn_subject_of(q, stage)->is_short ? TN_WIDTH_16 : TN_WIDTH_8;
+    return stage->compact && tn_weight_format_of(q, stage).dynamic ? TN_WIDTH_DYNAMIC : TN_WIDTH_FLOAT;
+}
+
+/* Layers go by the names that --keep-float takes. Only the line for float is written if it has none. */
+static void report_width(const tn_quantizer *q, tn_width width, tn_buffer *report)
+{
+    static const char *const headings[] = {[TN_WIDTH_16] = "In int16:", [TN_WIDTH_DYNAMIC] = "Dynamic: ", [TN_WIDTH_FLOAT] = "In float:"};
+    size_t layers = 0, count = 0;
     tn_buffer names = {0};
     for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
-        bool reads_wide = false;
-        for (int i = 0; i < stage->node->input_count && stage->role != TN_ROLE_FLOAT; i++)
-            reads_wide |= tn_is_variable(stage->node->inputs[i]) && tn_tensor_of(q, stage->node->inputs[i])->wide;
-        products += is_layer_with_weights(stage);
-        others += reads_wide && stage->role == TN_ROLE_ARITHMETIC;
-        if (is_layer_with_weights(stage) && !stage->integer && ++in_float <= MOST_NAMED)
-            tn_buffer_format(&names, "%s'%.100s'", in_float > 1 ? ", " : "", stage->node->layer->name);
+        layers += is_layer_with_weights(stage);
+        if (is_layer_with_weights(stage) && width_of_layer(q, stage) == width && ++count <= MOST_NAMED)
+            tn_buffer_format(&names, "%s'%.100s'", count > 1 ? ", " : "", stage->node->layer->name);
     }
-    if (products)
-        tn_buffer_format(report, "In float: %zu of the %zu convolutions and dense layers", in_float, products);
-    else
+    if (layers && (count || width == TN_WIDTH_FLOAT))
+        tn_buffer_format(report, "%s %zu of the %zu convolutions and dense layers", headings[width], count, layers);
+    else if (width == TN_WIDTH_FLOAT)
         tn_buffer_format(report, "In float: everything, since no convolution or dense layer has constant weights");
-    if (in_float)
-        tn_buffer_format(report, " (%s%s)", names.data ? names.data : "", in_float > MOST_NAMED ? ", ..." : "");
-    if (others)
-        tn_buffer_format(report, ", and %zu smaller operation%s between them", others, plural(others));
+    if (count && count < layers)
+        tn_buffer_format(report, " (%s%s)", names.data ? names.data : "", count > MOST_NAMED ? ", ..." : "");
+    if (count && width != TN_WIDTH_FLOAT)
+        tn_buffer_format(report, "\n");
     report->failed |= names.failed;
     tn_buffer_free(&names);
+}
+
+static void report_widths(const tn_quantizer *q, tn_buffer *report)
+{
+    size_t others = 0;
+    for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
+        bool reads_wide = false;
+        for (int i = 0; i < stage->node->input_count && stage->role == TN_ROLE_ARITHMETIC; i++)
+            reads_wide |= tn_is_operand(stage, i) && tn_tensor_of(q, stage->node->inputs[i])->width > TN_WIDTH_16;
+        others += reads_wide && tn_needs_ranges(q->settings->activations);
+    }
+    for (tn_width width = TN_WIDTH_16; width <= TN_WIDTH_FLOAT; width++)
+        report_width(q, width, report);
+    if (others)
+        tn_buffer_format(report, ", and %zu smaller operation%s between them", others, plural(others));
+}
+
+/* Where the user chose a format, or the weights are all that is rounded. */
+static void report_weights(const tn_quantizer *q, tn_buffer *report)
+{
+    static const char *const names[] = {"int4", "int8", "float16", "float32"};
+    double counts[TN_COUNT(names)] = {0}, total = 0;
+    for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
+        const tn_role role = tn_role_of(stage->node);
+        if (!is_layer_with_weights(stage) && role != TN_ROLE_TABLE)
+            continue;
+        double count = (double)tn_element_count(tn_input_type(stage->node, role != TN_ROLE_TABLE));
+        count += role == TN_ROLE_RECURRENT ? (double)tn_element_count(tn_input_type(stage->node, TN_RECURRENT_RECURRENCE)) : 0;
+        count = stage->tied && stage->compact && !tn_is_fitted(q, stage) ? 0 : count;
+        counts[stage->compact ? (size_t)tn_weight_format_of(q, stage).bits / 8 : TN_COUNT(names) - 1] += count;
+        total += count;
+    }
+    const char *separator = "Weights:  ";
+    for (size_t i = 0; i < TN_COUNT(names); i++) {
+        if (counts[i] <= 0)
+            continue;
+        tn_buffer_format(report, "%s%.3g%% in %s", separator, 100 * counts[i] / total, names[i]);
+        separator = ", ";
+    }
+    if (total > 0)
+        tn_buffer_format(report, "\n");
 }
 
 static void note_float_port(tn_builder *b, const tn_quantizer *q, const char *kind, const tn_port *port)
@@ -114,6 +160,8 @@ void tn_report_outcome(const tn_quantizer *q, const tn_outcome *outcome, tn_buil
     report_samples(q, report);
     if (q->used.count)
         report_fidelity(q, outcome, report);
+    if (q->settings->weights || !tn_needs_ranges(q->settings->activations))
+        report_weights(q, report);
     report_widths(q, report);
 }
 
@@ -129,20 +177,21 @@ tenon_status tn_refuse_outcome(const tn_quantizer *q, const tn_outcome *outcome,
         if (tensor->candidate != worst + 1 || candidates->items[worst].sensitivity <= 0)
             continue;
         const tn_layer *layer = tensor->value->producer ? tensor->value->producer->layer : NULL;
-        tn_buffer_format(
-            &text, ". The most harm comes from rounding %s '%.200s' in steps of %.3g, with the weights that read it",
-            layer ? "the result of" : "the input",
-            layer                 ? layer->name
-            : tensor->value->name ? tensor->value->name
-                                  : "",
-            tensor->scale);
+        const char *name = tensor->value->name ? tensor->value->name : "";
+        tn_buffer_format(&text, ". The most harm comes from rounding %s%s '%.200s'", tensor->quantized || tensor->value->data ? "" : "the weights that read ",
+                         layer ? "the result of" : (tensor->value->data ? "the table" : "the input"), layer ? layer->name : name);
+        if (tensor->quantized)
+            tn_buffer_format(&text, " in steps of %.3g, with the weights that read it", tn_step_of(tensor));
         break;
     }
+    const bool by_weights = q->settings->weights > TN_WEIGHTS_INT8;
     tenon_status status = text.failed
                               ? tn_out_of_memory(q->error)
                               : tn_fail(q->error, TENON_BAD_MODEL,
-                                        "with --activations int8 the fidelity is only %s. Leave that option out, "
+                                        "with %s%s the fidelity is only %s. Leave that option out, "
                                         "so that such tensors stay in float, or accept less with --min-sqnr",
+                                        by_weights ? "--weights " : "--activations ",
+                                        by_weights ? tn_weights_names[q->settings->weights - 1] : tn_activations_names[q->settings->activations],
                                         text.data);
     tn_buffer_free(&text);
     return status;

@@ -5,6 +5,7 @@
 #define DEFAULT_KEPT_FRACTION 0.9999
 #define LEAST_SCALE 1e-15F /* so that its product with a weight scale is a normal number */
 #define MOST_WIDENING 2
+#define SHORT_HEADROOM 2 /* 16 bits can spare one for values that calibration did not see */
 
 static tn_range with_zero(float low, float high)
 {
@@ -87,6 +88,7 @@ static void share_range(tn_quantizer *q, const tn_stage *stage)
         if (node->op == TN_OP_CONCAT && needs_own_scale(node->inputs[i], input, result))
             continue;
         input->range = tn_join_ranges(input->range, result->range);
+        input->short_scale = fmaxf(input->short_scale, result->short_scale);
         result->parent = input;
     }
 }
@@ -96,6 +98,12 @@ static void set_scale(tn_tensor *tensor)
     double width = (double)tensor->range.high - tensor->range.low;
     tensor->scale = width > 0 ? fmaxf((float)(width / TN_STEPS), LEAST_SCALE) : 1.0F / TN_STEPS;
     tensor->zero_point = (int32_t)lrintf(fminf(-tensor->range.low / tensor->scale, TN_STEPS));
+}
+
+static float short_scale_of(tn_range range)
+{
+    const float largest = fmaxf(-range.low, range.high);
+    return largest > 0 ? fmaxf(largest / INT16_MAX * SHORT_HEADROOM, LEAST_SCALE) : 1.0F / INT16_MAX;
 }
 
 void tn_round_values(const tn_tensor *tensor, const float *values, int64_t count, float *rounded)
@@ -121,6 +129,9 @@ tenon_status tn_choose_scales(tn_quantizer *q)
             tensor->range = calibrated_range(q, tensor);
     for (size_t i = 0; i < q->graph->inputs.count && !q->settings->ranges; i++)
         settle_input(q, &q->graph->inputs.items[i]);
+    for (tn_tensor *tensor = q->tensors; tensor < end; tensor++)
+        if (tensor->observed && tensor->short_scale <= 0) /* or a range file gave it */
+            tensor->short_scale = short_scale_of(tn_join_ranges(tensor->range, tn_whole_range(tensor)));
     tn_separate_tensors(q);
     for (size_t s = 0; s < q->stages.count; s++)
         if (q->stages.items[s].integer && q->stages.items[s].role == TN_ROLE_MOVEMENT)
@@ -131,6 +142,7 @@ tenon_status tn_choose_scales(tn_quantizer *q)
             set_scale(root);
         tensor->scale = root->scale;
         tensor->zero_point = root->zero_point;
+        tensor->short_scale = root->short_scale;
     }
     return TENON_OK;
 }

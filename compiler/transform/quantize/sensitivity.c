@@ -27,16 +27,15 @@ typedef struct survey {
     size_t first_candidate; /* that has a track */
 } survey;
 
-/* One stage, while the tracks pass it. */
-typedef struct stage_run {
+/* One part, while the tracks pass it. */
+typedef struct part_run {
     size_t index;
-    const tn_stage *stage;
-    tn_probe *in_float, *with_weights;
+    const tn_part *part;
+    tn_probe *in_float;
     tn_arena arena;
     const void **inputs;
-    float **rounded;                    /* by input */
-    const float *exact[TN_MAX_RESULTS]; /* of the results that are compared */
-} stage_run;
+    const float **exact; /* by result, for those that are compared */
+} part_run;
 
 static bool list_noisy_cuts(survey *s, const tn_accuracy_check *check, double allowed)
 {
@@ -61,42 +60,38 @@ static int64_t *variables_of(const survey *s)
     return tn_track_variables(&s->tracks, EXACT_TRACK);
 }
 
-static bool is_track_candidate(const survey *s, size_t track, const tn_value *value)
+/* Whether the part is where the candidate's rounding is done. */
+static bool rounds_candidate(const tn_quantizer *q, const tn_part *part, size_t candidate)
 {
-    return track != EXACT_TRACK && tn_tensor_of(s->q, value)->candidate == s->first_candidate + track;
+    bool rounds = false;
+    for (const tn_stage *stage = part->first; stage < part->end; stage++) {
+        const tn_tensor *result = tn_tensor_of(q, stage->results[0]);
+        rounds |= (stage->compact && tn_subject_of(q, stage)->candidate == candidate) ||
+                  (tn_is_only_quantized(result) && result->candidate == candidate);
+        for (int i = 0; stage->integer && i < stage->node->input_count; i++) {
+            const tn_tensor *input = tn_is_operand(stage, i) ? tn_tensor_of(q, stage->node->inputs[i]) : NULL;
+            rounds |= input && input->candidate == candidate && !tn_is_only_quantized(input);
+        }
+    }
+    return rounds;
 }
 
-/* Gathers the stage's inputs on a track, and says whether any differs from the exact track's. */
-static bool gather_inputs(const survey *s, const stage_run *p, size_t track)
+/* Gathers the part's inputs on a track, and says whether any differs from the exact track's. */
+static bool gather_inputs(const survey *s, const part_run *p, size_t track)
 {
-    const tn_node *node = p->stage->node;
     bool differs = false;
-    for (int i = 0, count = 0; i < node->input_count; i++) {
-        if (!tn_is_variable(node->inputs[i]))
-            continue;
-        const tn_tensor *tensor = tn_tensor_of(s->q, node->inputs[i]);
-        void *const *data = tn_on_tracks(&s->tracks, tensor->value);
-        const void *own = data[track] ? data[track] : data[EXACT_TRACK];
-        if (p->stage->integer && is_track_candidate(s, track, tensor->value) && !tn_is_only_quantized(tensor)) {
-            tn_round_values(tensor, own, tn_count_at(tensor->value, variables_of(s)), p->rounded[i]);
-            own = p->rounded[i];
-        }
-        differs |= own != data[EXACT_TRACK];
-        p->inputs[count++] = own;
+    for (size_t i = 0; i < p->part->inputs.count; i++) {
+        void *const *data = tn_on_tracks(&s->tracks, p->part->inputs.items[i]);
+        p->inputs[i] = data[track] ? data[track] : data[EXACT_TRACK];
+        differs |= p->inputs[i] != data[EXACT_TRACK];
     }
     return differs;
 }
 
-static tenon_status take_result(const survey *s, stage_run *p, size_t track, int result, const void *data)
+static tenon_status take_result(const survey *s, part_run *p, size_t track, size_t result, const void *data)
 {
-    const tn_value *value = p->stage->results[result];
-    const tn_tensor *tensor = tn_tensor_of(s->q, value);
+    const tn_value *value = p->part->results.items[result];
     size_t cut = s->cut_of[value->id];
-    if (is_track_candidate(s, track, value) && tn_is_only_quantized(tensor)) {
-        float *rounded = p->rounded[p->stage->node->input_count];
-        tn_round_values(tensor, data, tn_count_at(value, variables_of(s)), rounded);
-        data = rounded;
-    }
     if (cut && track == EXACT_TRACK)
         p->exact[result] = tn_arena_copy(&p->arena, data, tn_bytes_at(value, variables_of(s)));
     if (cut && !p->exact[result])
@@ -105,51 +100,48 @@ static tenon_status take_result(const survey *s, stage_run *p, size_t track, int
         s->sensitivity[(cut - 1) * s->candidates->count + s->first_candidate + track - 1] +=
             tn_compare_columns(s->cuts.items[cut - 1], variables_of(s), p->exact[result], data, false);
     bool is_decision = track != EXACT_TRACK && !tn_is_float(value->type.dtype); /* those stay the float model's */
-    return is_decision ? TENON_OK : tn_store_on_track(&s->tracks, track, value, TN_FORM_SCALED, data);
+    return is_decision ? TENON_OK : tn_store_on_track(&s->tracks, track, value, TN_FORM_ORIGINAL, data);
 }
 
-static tenon_status run_track(const survey *s, stage_run *p, size_t track)
+static tenon_status run_probe(const survey *s, part_run *p, size_t track, tn_probe *probe)
 {
-    const tn_quantizer *q = s->q;
-    const tn_stage *stage = p->stage;
-    bool has_weights = tn_is_integer_product(stage) && is_track_candidate(s, track, stage->node->inputs[0]);
-    if (!gather_inputs(s, p, track) && track != EXACT_TRACK && !has_weights &&
-        !is_track_candidate(s, track, stage->results[0]))
-        return TENON_OK;
-    tn_probe **probe = has_weights ? &p->with_weights : &p->in_float;
-    if (!*probe)
-        TN_TRY(tn_open_stage(&s->tracks, stage, has_weights ? TN_FORM_WEIGHTS : TN_FORM_SCALED, probe));
-    TN_TRY(q->host->run(*probe, variables_of(s), p->inputs, q->error));
+    TN_TRY(s->q->host->run(probe, variables_of(s), p->inputs, s->q->error));
     if (track != EXACT_TRACK)
-        tn_leave_stage(&s->tracks, track, p->index);
-    for (int r = 0; r < stage->node->output_count; r++)
-        TN_TRY(take_result(s, p, track, r, q->host->value(*probe, (size_t)r)));
+        tn_leave_part(&s->tracks, track, p->index);
+    for (size_t r = 0; r < p->part->results.count; r++)
+        TN_TRY(take_result(s, p, track, r, s->q->host->value(probe, r)));
     return TENON_OK;
 }
 
-static bool allocate_stage_run(const survey *s, stage_run *p)
+static tenon_status run_track(const survey *s, part_run *p, size_t track)
 {
-    const tn_node *node = p->stage->node;
-    p->inputs = TN_NEW(&p->arena, const void *, node->input_count);
-    p->rounded = TN_NEW(&p->arena, float *, node->input_count + 1); /* the last is for the result */
-    bool ok = p->inputs && p->rounded;
-    for (int i = 0; ok && p->stage->integer && i <= node->input_count; i++) {
-        const tn_value *value = i < node->input_count ? node->inputs[i] : node->outputs[0];
-        p->rounded[i] = TN_NEW(&p->arena, float, tn_is_variable(value) ? tn_count_at(value, variables_of(s)) : 0);
-        ok = p->rounded[i];
+    tn_quantizer *q = s->q;
+    q->trial = s->first_candidate + track;
+    const bool differs = gather_inputs(s, p, track), rounds = track != EXACT_TRACK && rounds_candidate(q, p->part, q->trial);
+    if (track != EXACT_TRACK && (p->part->sets_sizes || !(differs || rounds))) {
+        tn_leave_part(&s->tracks, track, p->index);
+        return TENON_OK;
     }
-    return ok;
+    if (!rounds)
+        return run_probe(s, p, track, p->in_float);
+    tn_probe *trial = NULL;
+    tenon_status status = tn_open_part(&s->tracks, p->part, TN_FORM_TRIAL, &trial);
+    if (status == TENON_OK)
+        status = run_probe(s, p, track, trial);
+    q->host->close(trial);
+    return status;
 }
 
-static tenon_status pass_stage(const survey *s, size_t index)
+static tenon_status pass_part(const survey *s, size_t index)
 {
-    stage_run p = {.index = index, .stage = &s->q->stages.items[index]};
-    tenon_status status = allocate_stage_run(s, &p) ? TENON_OK : tn_out_of_memory(s->q->error);
+    part_run p = {.index = index, .part = &s->q->parts.items[index]};
+    p.inputs = TN_NEW(&p.arena, const void *, p.part->inputs.count);
+    p.exact = TN_NEW(&p.arena, const float *, p.part->results.count);
+    tenon_status status = p.inputs && p.exact ? tn_open_part(&s->tracks, p.part, TN_FORM_ORIGINAL, &p.in_float) : tn_out_of_memory(s->q->error);
     for (size_t track = 0; track < s->tracks.count && status == TENON_OK; track++)
         status = run_track(s, &p, track);
-    tn_leave_stage(&s->tracks, EXACT_TRACK, index);
+    tn_leave_part(&s->tracks, EXACT_TRACK, index);
     s->q->host->close(p.in_float);
-    s->q->host->close(p.with_weights);
     tn_arena_free(&p.arena);
     return status;
 }
@@ -158,10 +150,11 @@ static tenon_status pass_stage(const survey *s, size_t index)
 static size_t batch_size(const survey *s, const size_t *live)
 {
     size_t most = s->candidates->count - s->first_candidate, started = 0;
-    for (size_t stage = 0; stage < s->tracks.stage_count; stage++) {
-        while (started < most && s->candidates->items[s->first_candidate + started].first_stage <= stage)
+    for (size_t part = 0; part < s->tracks.part_count; part++) {
+        const size_t end = (size_t)(s->q->parts.items[part].end - s->q->stages.items);
+        while (started < most && s->candidates->items[s->first_candidate + started].first_stage < end)
             started++;
-        size_t room = TN_TRACK_BYTES / (live[stage] + 1) + 1;
+        size_t room = TN_TRACK_BYTES / (live[part] + 1) + 1;
         if (started > room)
             most = started = room;
     }
@@ -185,23 +178,23 @@ static size_t affordable_samples(const survey *s)
 static tenon_status run_samples(survey *s, size_t worst)
 {
     tn_quantizer *q = s->q;
-    size_t *live = TN_NEW(&q->arena, size_t, q->stages.count), count = s->sample_count;
+    size_t *live = TN_NEW(&q->arena, size_t, q->parts.count), count = s->sample_count;
     if (!live)
         return tn_out_of_memory(q->error);
     size_t total = count * s->candidates->count;
     for (size_t i = 0; i < count; i++) {
         size_t sample = q->checked.items[(worst + i * q->checked.count / count) % q->checked.count];
         TN_TRY(tn_load_sample(q, sample));
-        memset(live, 0, q->stages.count * sizeof *live);
-        tn_add_live_bytes(&s->tracks, TN_FORM_SCALED, q->variables, live);
+        memset(live, 0, q->parts.count * sizeof *live);
+        tn_add_live_bytes(&s->tracks, TN_FORM_ORIGINAL, q->variables, live);
         for (s->first_candidate = 0; s->first_candidate < s->candidates->count;
              s->first_candidate += s->tracks.count - 1) {
             q->host->progress(q->host->user, "finding harmful tensors", i * s->candidates->count + s->first_candidate,
                               total);
             TN_TRY(tn_reset_tracks(&s->tracks, 1 + batch_size(s, live), 1));
             TN_TRY(tn_start_track(&s->tracks, EXACT_TRACK, sample));
-            for (size_t stage = 0; stage < q->stages.count; stage++)
-                TN_TRY(pass_stage(s, stage));
+            for (size_t part = 0; part < q->parts.count; part++)
+                TN_TRY(pass_part(s, part));
         }
     }
     q->host->progress(q->host->user, "finding harmful tensors", total, total);
@@ -238,10 +231,11 @@ tenon_status tn_measure_sensitivity(tn_quantizer *q, const tn_accuracy_check *ch
         return tn_out_of_memory(q->error);
     /* Fitted weights also undo the errors of earlier layers, and so would add noise here, where those are absent. */
     TN_TRY(tn_round_products(q));
-    tenon_status status = tn_open_tracks(&s.tracks, q, q->stages.count);
+    tenon_status status = tn_open_tracks(&s.tracks, q, q->parts.count);
     if (status == TENON_OK)
         status = run_samples(&s, fidelity->worst_sample);
     tn_close_tracks(&s.tracks);
     share_noise(&s);
+    tn_estimate_widths(q, candidates);
     return status;
 }

@@ -1,6 +1,6 @@
-/* A track holds the activations of one run through the graph. Several tracks advance together, one stage at a time, so
- * that one compilation of a stage serves them all. A track keeps a tensor, in its stored order, only while a later
- * stage needs it. */
+/* A track holds the activations of one run through the graph. Several tracks advance together, one part at a time, so
+ * that one compilation of a part serves them all. A track keeps a tensor, in its stored order, only while a later
+ * part needs it. */
 #ifndef TN_QUANTIZE_TRACKS_H
 #define TN_QUANTIZE_TRACKS_H
 
@@ -11,11 +11,11 @@
 
 typedef struct tn_tracks {
     tn_quantizer *q;
-    size_t stage_count;
-    size_t *needed_by;                 /* per tensor: one more than the last stage that reads it, or 0 */
+    size_t part_count;
+    size_t *needed_by;                 /* per tensor: one more than the last part that reads it, or 0 */
     TN_LIST(const tn_value *) sources; /* the inputs and states that are needed */
-    tn_probe *source_probe;
-    tn_size_span *spans; /* by variable, for tn_open_stage */
+    tn_probe *source_probe; /* NULL if there are no states */
+    tn_size_span *spans; /* by variable, for tn_open_part */
 
     size_t count;
     void **data; /* [tensor][track], each on the heap or NULL */
@@ -24,12 +24,12 @@ typedef struct tn_tracks {
     int64_t *variables; /* [sample][variable] */
 } tn_tracks;
 
-/* Prepares zeroed tracks for the first `stage_count` stages. Close them even after a failure. */
-tenon_status tn_open_tracks(tn_tracks *t, tn_quantizer *q, size_t stage_count);
+/* Prepares zeroed tracks for the first `part_count` parts. Close them even after a failure. */
+tenon_status tn_open_tracks(tn_tracks *t, tn_quantizer *q, size_t part_count);
 void tn_close_tracks(tn_tracks *t);
 
-/* Adds to live[s] the bytes that a track of this form holds before stage s, at these sizes. `live` has a place for each
- * stage. */
+/* Adds to live[s] the bytes that a track of this form holds before part s, at these sizes. `live` has a place for each
+ * part. */
 void tn_add_live_bytes(const tn_tracks *t, tn_form form, const int64_t *variables, size_t *live);
 
 /* Replaces the tracks with `count` empty ones. Track i follows sample i % sample_count. */
@@ -48,13 +48,13 @@ static inline int64_t *tn_track_variables(const tn_tracks *t, size_t track)
     return t->variables + track % t->sample_count * t->q->variable_count;
 }
 
-/* Copies a value to a track, if any stage needs it. */
+/* Copies a value to a track, if any part needs it. */
 tenon_status tn_store_on_track(const tn_tracks *t, size_t track, const tn_value *value, tn_form form, const void *data);
 
-/* Frees what a track held only for this stage. */
-void tn_leave_stage(const tn_tracks *t, size_t track, size_t stage);
+/* Frees what a track held only for this part. */
+void tn_leave_part(const tn_tracks *t, size_t track, size_t part);
 
-/* Compiles a graph of one stage for the tracks' sizes, with an input for each of its node's variable inputs. */
-tenon_status tn_open_stage(const tn_tracks *t, const tn_stage *stage, tn_form form, tn_probe **probe);
+/* Compiles one part for the tracks' sizes; see tn_emit_part. */
+tenon_status tn_open_part(const tn_tracks *t, const tn_part *part, tn_form form, tn_probe **probe);
 
 #endif

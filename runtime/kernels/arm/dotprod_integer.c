@@ -11,6 +11,9 @@ static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
     return (vi)vdotq_s32((int32x4_t)sums, (int8x16_t)bytes ^ TOP_BITS, w) - (vi)vdotq_s32(vdupq_n_s32(0), TOP_BITS, w);
 }
 
+#define SIGNED_DOT_EXCESS 0
+#define vi_dot_signed(sums, inputs, weights) ((vi)vdotq_s32((int32x4_t)(sums), (int8x16_t)(inputs), (int8x16_t)(weights)))
+
 #include "runtime/kernels/generic/integer_kernels.h"
 
 TN_SPECIALIZED int words_per_load(tile_shape shape)

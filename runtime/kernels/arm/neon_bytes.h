@@ -18,6 +18,8 @@ typedef uint8x16_t vb;
 #define vi_to_float(a) vcvtq_f32_s32((int32x4_t)(a))
 #define vi_widen(p, count) vmovl_u16(vget_low_u16(vmovl_u8(load_four(p, count))))
 #define vi_shift_right(a, count) ((vi)((int32x4_t)(a) >> (count)))
+#define vi_load_shorts(p) vmovl_u16(vld1_u16((const uint16_t *)(p)))
+#define vi_store_shorts(p, a) vst1_u16((uint16_t *)(p), vmovn_u32(a))
 #define vb_as_words(a) ((vi)(a))
 #define vb_all vdupq_n_u8
 #define vb_widen(p, count) ((vb)vmovl_u8((count) >= 8 ? vld1_u8(p) : vget_low_u8(vb_load(p, count))))
@@ -127,6 +129,29 @@ static inline uint8x8_t saturate_pair(vf first, vf second)
 
 #define vb_store_saturated(first, second, reals)                                                                       \
     (vst1_u8(first, saturate_pair((reals)[0], (reals)[1])), vst1_u8(second, saturate_pair((reals)[2], (reals)[3])))
+
+static inline vi vi_dot_shorts(vi sums, vi a, vi b)
+{
+    int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    return sums + (vi)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+}
+
+/* A word's four weights, each with those of the other lanes, so that an input multiplies them by lane. */
+typedef int16x8x2_t short_weights;
+
+static inline short_weights widen_to_shorts(vi words)
+{
+    int8x16_t apart = vqtbl1q_s8((int8x16_t)words, (uint8x16_t){0, 4, 8, 12, 2, 6, 10, 14, 1, 5, 9, 13, 3, 7, 11, 15});
+    return (short_weights){{vmovl_s8(vget_low_s8(apart)), vmovl_high_s8(apart)}};
+}
+
+#define vi_dot_four_shorts dot_four_shorts
+static inline vi dot_four_shorts(vi sums, const uint8_t *from, short_weights w)
+{
+    int16x4_t x = vld1_s16((const int16_t *)from);
+    int32x4_t total = vmlal_high_lane_s16(vmlal_lane_s16((int32x4_t)sums, vget_low_s16(w.val[0]), x, 0), w.val[0], x, 1);
+    return (vi)vmlal_high_lane_s16(vmlal_lane_s16(total, vget_low_s16(w.val[1]), x, 2), w.val[1], x, 3);
+}
 
 #define PAIRS_MATTER 0
 #define INTEGER_TILE_SHAPES FLOAT_TILE_SHAPES

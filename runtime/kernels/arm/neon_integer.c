@@ -11,6 +11,16 @@ static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
     return (vi)vpadalq_s16(vpadalq_s16((int32x4_t)sums, even), odd);
 }
 
+/* With inputs above -128, so does the sum of two. */
+static inline vi dot_signed_bytes(vi sums, int8x16_t inputs, int8x16_t weights)
+{
+    int16x8_t low = vmull_s8(vget_low_s8(inputs), vget_low_s8(weights)), high = vmull_high_s8(inputs, weights);
+    return (vi)vpadalq_s16((int32x4_t)sums, vpaddq_s16(low, high));
+}
+
+#define SIGNED_DOT_EXCESS 0
+#define vi_dot_signed(sums, inputs, weights) dot_signed_bytes(sums, (int8x16_t)(inputs), (int8x16_t)(weights))
+
 #include "runtime/kernels/generic/integer_kernels.h"
 
 TN_SPECIALIZED int words_per_load(tile_shape shape)

@@ -2,6 +2,7 @@
 #ifndef TN_KERNELS_GENERIC_FLOAT_KERNELS_H
 #define TN_KERNELS_GENERIC_FLOAT_KERNELS_H
 
+#include "runtime/kernels/generic/float_compact.h"
 #include "runtime/kernels/generic/float_lines.h"
 #include "runtime/kernels/generic/float_map.h"
 #include "runtime/kernels/generic/float_tile.h"

@@ -3,8 +3,10 @@
 #define TN_KERNELS_GENERIC_INTEGER_KERNELS_H
 
 #include "runtime/kernels/generic/integer_depthwise.h"
+#include "runtime/kernels/generic/integer_dynamic.h"
 #include "runtime/kernels/generic/integer_map.h"
 #include "runtime/kernels/generic/integer_pool.h"
+#include "runtime/kernels/generic/integer_shorts.h"
 #include "runtime/kernels/generic/integer_tile.h"
 #ifndef TN_STANDALONE
 #include "runtime/kernels/generic/integer_gather.h"
@@ -35,8 +37,10 @@ static void paired_depthwise_row(const tn_window_row *r)
     else
         gathered_depthwise_row(r, false);
 }
+#define unrounded_paired_depthwise_row paired_depthwise_row
 #else
 #define paired_depthwise_row wide_depthwise_row
+#define unrounded_paired_depthwise_row unrounded_depthwise_row
 #endif
 
 #endif

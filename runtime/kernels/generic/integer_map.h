@@ -14,9 +14,12 @@ TN_SPECIALIZED vf real_results(const tn_plane *p, const void *a, const void *b, 
 {
     const tn_call *f = &p->call;
     if (kind == TN_BYTES_QUANTIZE)
-        return vf_load_some((const float *)a + at, count) / vf_all(f->alpha);
-    vf u = centered_bytes(a, at, count, p->a_repeats, f->zeros[0]),
-       v = centered_bytes(b, at, count, p->b_repeats, f->zeros[1]);
+        return f->alpha == 1 ? vf_load_some((const float *)a + at, count) : (vf)(vf_load_some((const float *)a + at, count) / vf_all(f->alpha));
+    vf u = kind == TN_BYTES_SCALE ? vf_load_some((const float *)a + at, count)
+                                  : centered_bytes(a, at, count, kind < TN_BYTES_SCALE && p->a_repeats, f->zeros[0]);
+    if (kind >= TN_BYTES_SCALE)
+        return u * (p->b_repeats ? vf_all(*(const float *)b) : vf_load_some((const float *)b + at, count));
+    vf v = centered_bytes(b, at, count, p->b_repeats, f->zeros[1]);
     if (kind == TN_BYTES_MUL)
         return u * v * vf_all(f->alpha);
     return u * vf_all(f->alpha) + v * vf_all(f->beta);
@@ -36,20 +39,50 @@ TN_SPECIALIZED vb byte_results(const tn_plane *p, const void *a, const void *b, 
     return kind == TN_BYTES_QUANTIZE ? vb_xor(bytes, vb_all(p->call.range.flip)) : bytes;
 }
 
+/* Half a vector of bytes from `at` on, in each of two rows, which share the rounding. */
+TN_SPECIALIZED void round_halves(const tn_plane *p, const uint8_t *const *a, const uint8_t *const *b, uint8_t *const *y,
+                                 size_t at, int kind)
+{
+    vf reals[ROUNDED_VECTORS];
+    TN_UNROLL
+    for (size_t v = 0; v < ROUNDED_VECTORS; v++)
+        reals[v] = real_results(p, a[v / 2], b[v / 2], at + v % 2 * LANES, LANES, kind);
+    vb bytes = vb_round(reals, ROUNDED_VECTORS, p->call.range);
+    vb_store_half(y[0] + at, bytes, 0);
+    vb_store_half(y[1] + at, bytes, 1);
+}
+
+/* One row, or two if `paired`. */
+TN_SPECIALIZED void map_rows_to_bytes(const tn_plane *p, ptrdiff_t row, bool paired, int kind)
+{
+    const ptrdiff_t a_size = kind == TN_BYTES_QUANTIZE || kind == TN_BYTES_SCALE ? sizeof(float) : 1,
+                    b_size = kind >= TN_BYTES_SCALE ? sizeof(float) : 1;
+    const size_t whole = p->columns - p->columns % BYTE_LANES, done = whole + (paired ? BYTE_LANES / 2 : 0);
+    const uint8_t *a[2], *b[2];
+    uint8_t *y[2];
+    TN_UNROLL
+    for (int r = 0; r <= paired; r++) {
+        a[r] = (const uint8_t *)p->a + (row + r) * p->a_stride * a_size;
+        b[r] = kind >= TN_BYTES_ADD ? (const uint8_t *)p->b + (row + r) * p->b_stride * b_size : NULL;
+        y[r] = (uint8_t *)p->y + (row + r) * p->y_stride;
+        for (size_t i = 0; i < whole; i += BYTE_LANES)
+            vb_store(y[r] + i, BYTE_LANES, byte_results(p, a[r], b[r], i, BYTE_LANES, kind));
+        if (done < p->columns)
+            vb_store(y[r] + done, p->columns - done, byte_results(p, a[r], b[r], done, p->columns - done, kind));
+    }
+    if (paired)
+        round_halves(p, a, b, y, whole, kind);
+}
+
 TN_SPECIALIZED void map_to_bytes(const tn_plane *plane, int kind)
 {
     const tn_plane p = *plane;
-    ptrdiff_t a_size = kind == TN_BYTES_QUANTIZE ? sizeof(float) : 1;
-    size_t tail = p.columns % BYTE_LANES, whole = p.columns - tail;
-    for (ptrdiff_t row = 0; row < (ptrdiff_t)p.rows; row++) {
-        const void *a = (const uint8_t *)p.a + row * p.a_stride * a_size;
-        const void *b = kind >= TN_BYTES_ADD ? (const uint8_t *)p.b + row * p.b_stride : NULL;
-        uint8_t *y = (uint8_t *)p.y + row * p.y_stride;
-        for (size_t i = 0; i < whole; i += BYTE_LANES)
-            vb_store(y + i, BYTE_LANES, byte_results(&p, a, b, i, BYTE_LANES, kind));
-        if (tail)
-            vb_store(y + whole, tail, byte_results(&p, a, b, whole, tail, kind));
-    }
+    ptrdiff_t row = 0;
+    if (LANES > 1 && kind >= TN_BYTES_ADD && p.columns % BYTE_LANES >= BYTE_LANES / 2)
+        for (; row + 1 < (ptrdiff_t)p.rows; row += 2)
+            map_rows_to_bytes(&p, row, true, kind);
+    for (; row < (ptrdiff_t)p.rows; row++)
+        map_rows_to_bytes(&p, row, false, kind);
 }
 
 TN_SPECIALIZED void map_from_bytes(const tn_plane *plane)

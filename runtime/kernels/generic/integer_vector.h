@@ -11,6 +11,8 @@
  *   vi_dot(sums, bytes, weights, pairs_fit)     adds each lane's four products of bytes
  *   vi_dot_shorts(sums, a, b)       adds each lane's two products of int16
  *   vi_shift_right(a, count)        keeps the sign
+ *   vi_load_shorts(p), vi_store_shorts(p, a)     one uint16 in each lane
+ *   vi_dot_signed, vi_widen_pairs, vi_dot_four_shorts     optional; see where they are used
  *
  *   vb                              4 * LANES bytes; vb_as_words(a) is the same bits as a vi
  *   vb_all(x), vb_load(p, count), vb_store(p, count, a), vb_max(a, b), vb_xor(a, b), vb_lookup(table, a)
@@ -40,6 +42,20 @@
 
 /* vb_round packs this many vectors of floats into one of bytes, so kernels work on that many at a time. */
 #define ROUNDED_VECTORS 4
+
+/* The height of a compact product's tall tile. */
+#define INTEGER_COMPACT_ROWS (LANES > 1 ? 4 : 2)
+
+#if LANES > 1
+typedef int16_t vs __attribute__((vector_size(BYTE_LANES)));
+#endif
+
+/* GCC would take all of a long sum's products first, and run out of registers. */
+#if LANES > 1 && defined __x86_64__
+#define KEEP_IN_ORDER(sums) __asm__("" : "+v"(sums))
+#else
+#define KEEP_IN_ORDER(sums) ((void)0)
+#endif
 
 TN_SPECIALIZED void vi_store(int32_t *to, vi a)
 {

@@ -40,6 +40,13 @@ TN_SPECIALIZED void finish_line(const tn_winograd_output *s, size_t row, size_t 
     TN_UNROLL
     for (int column = 0; column < side; column++)
         reals[column] = vi_to_float(vi_shift_right(line[column] * INVERSE_OF_9, 6) + bias) * multipliers;
+    if (s->integer->real_result) {
+        TN_UNROLL
+        for (int column = 0; column < side; column++)
+            if ((size_t)column < s->columns)
+                vf_store_some((float *)s->y + (row * s->width + column) * s->y_stride + channel, count, reals[column]);
+        return;
+    }
     vb bytes = vb_round(reals, side, s->integer->range);
     TN_UNROLL
     for (int column = 0; column < side; column++)

@@ -3,6 +3,7 @@
 #define TN_KERNELS_PORTABLE_INTEGER_H
 
 #include "runtime/format/image_steps.h"
+#include "runtime/kernels/arm/dsp.h"
 #include "runtime/kernels/portable/portable.h"
 
 #include <stdbool.h>
@@ -18,6 +19,8 @@ typedef uint32_t vb;
 #define vi_to_float(a) ((float)(int32_t)(a))
 #define vi_widen(p, count) ((void)(count), (vi)(p)[0])
 #define vi_shift_right(a, count) ((vi)((int32_t)(a) >> (count)))
+#define vi_load_shorts(p) ((vi)(uint16_t)(p)[0])
+#define vi_store_shorts(p, a) ((void)((p)[0] = (int16_t)(a)))
 #define vb_as_words(a) (a)
 #define vb_all(x) ((vb)(x)*0x01010101U)
 #define vb_widen(p, count) ((vb)(p)[0] | ((count) > 1 ? (vb)(p)[1] << 16 : 0))
@@ -43,10 +46,10 @@ static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
            BYTE_OF(bytes, 2) * (vi)(int8_t)(weights >> 16) + BYTE_OF(bytes, 3) * (vi)(int8_t)(weights >> 24);
 }
 
-static inline vi vi_dot_shorts(vi sums, vi a, vi b)
-{
-    return sums + (vi)((int16_t)a * (int16_t)b) + (vi)((int16_t)(a >> 16) * (int16_t)(b >> 16));
-}
+/* These are single instructions on a Cortex-M4. */
+#define vi_dot_shorts dsp_dot_pair
+#define vi_widen_pairs dsp_widen_weights
+typedef dsp_pairs weight_pairs;
 
 static inline vb vb_load(const uint8_t *from, size_t count)
 {

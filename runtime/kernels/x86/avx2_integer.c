@@ -13,6 +13,11 @@ static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
 
 #define vi_dot_shorts(sums, a, b) ((sums) + (vi)_mm256_madd_epi16((vb)(a), (vb)(b)))
 
+/* The weights' signs move onto the inputs, and a pair of products then fits 16 bits. */
+#define SIGNED_DOT_EXCESS 0
+#define vi_dot_signed(sums, inputs, weights)                                                                           \
+    vi_dot(sums, vi_byte_magnitudes(weights), (vi)_mm256_sign_epi8((vb)(inputs), (vb)(weights)), true)
+
 /* Smaller than the float tiles, since a dot product needs registers of its own. */
 #define PAIRS_MATTER 1
 #define vi_byte_magnitudes(a) ((vi)_mm256_abs_epi8((vb)(a)))

@@ -18,6 +18,8 @@ typedef __m512i vb;
 #define vi_total(a) _mm512_reduce_add_epi32((vb)(a))
 #define vi_widen(p, count) ((vi)_mm512_cvtepu8_epi32(load_sixteen(p, count)))
 #define vi_shift_right(a, count) ((vi)_mm512_srai_epi32((vb)(a), count))
+#define vi_load_shorts(p) ((vi)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)(p))))
+#define vi_store_shorts(p, a) _mm256_storeu_si256((void *)(p), _mm512_cvtepi32_epi16((vb)(a)))
 #define vb_as_words(a) ((vi)(a))
 #define vb_all(x) _mm512_set1_epi8((char)(x))
 #define vb_max _mm512_max_epu8

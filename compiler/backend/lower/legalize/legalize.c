@@ -8,7 +8,7 @@
 bool tn_is_dense_layer(const tn_node *node)
 {
     const tn_value *right = node->inputs[1];
-    return right->data && right->type.dtype == TENON_FLOAT32 &&
+    return (right->data || tn_fused_producer(right, TN_OP_DECOMPRESS)) && right->type.dtype == TENON_FLOAT32 &&
            tn_shape_product(&right->type.shape, 0, right->type.shape.rank - 2) == 1;
 }
 
@@ -25,6 +25,11 @@ static tn_value *legalize_iota(tn_builder *b, const tn_node *node)
     tn_value *steps = tn_cumsum(b, ones, 0, true, false);
     double first;
     return tn_is_uniform(node->inputs[0], &first) && first == 0 ? steps : tn_add(b, steps, node->inputs[0]);
+}
+
+static tn_value *legalize_rounding(tn_builder *b, const tn_node *node)
+{
+    return node->attrs.blocks.is_fused ? NULL : tn_unroll_round_blocks(b, node);
 }
 
 static const struct {
@@ -48,6 +53,7 @@ static const struct {
     [TN_OP_RECURRENT] = {NULL, true},
     [TN_OP_INT_CONV] = {tn_legalize_conv, false},
     [TN_OP_QUANTIZE] = {tn_legalize_quantize, false},
+    [TN_OP_ROUND_BLOCKS] = {legalize_rounding, false},
     [TN_OP_DEQUANTIZE] = {tn_legalize_dequantize, false},
 };
 
@@ -147,6 +153,10 @@ static bool legalize_node(tn_builder *b, const tn_node *node, tn_value **results
     bool pools_bytes = node->op == TN_OP_POOL && dtype == TENON_UINT8;
     if (rules[node->op].float32_only && !only_moves && !pools_bytes && dtype != TENON_FLOAT32)
         return (dtype == TENON_FLOAT64 ? compute_in_float64 : compute_in_float32)(b, node, results);
+    /* Only a step with compact weights rounds its states. */
+    if (node->op == TN_OP_RECURRENT && node->attrs.recurrent.h_rounding.scale > 0 &&
+        !tn_fused_producer(node->inputs[TN_RECURRENT_WEIGHTS], TN_OP_DECOMPRESS))
+        return tn_unroll_recurrent(b, node->inputs, &node->attrs.recurrent, NULL, results);
     results[0] = rules[node->op].legalize ? rules[node->op].legalize(b, node) : NULL;
     return results[0];
 }

@@ -1,10 +1,10 @@
-/* Steps convert only 8-bit tensors with one scale. The other conversions are written out. */
+/* Steps convert only 8-bit tensors with one scale, and int16 whose zero point is 0. The other conversions are written out. */
 #include "compiler/backend/lower/legalize/legalize.h"
 #include "compiler/graph/number.h"
 
 static bool has_step(const tn_type *type)
 {
-    return tn_is_byte(type->dtype) && type->quant->count == 1;
+    return (tn_is_byte(type->dtype) && type->quant->count == 1) || tn_is_symmetric_int16(type);
 }
 
 /* One of the lists of parameters, shaped to broadcast over a tensor of this type. */
