@@ -28,7 +28,10 @@ enum {
      * Each block of TN_WINOGRAD_COLUMNS filters has panels for each of the (side + 2)^2 points in turn. A word is a
      * float or two int16. */
     TN_LAYOUT_WINOGRAD_2,
-    TN_LAYOUT_WINOGRAD_4
+    TN_LAYOUT_WINOGRAD_4,
+    /* Like TN_LAYOUT_SMALL_PAIRS, for a product, but x86 can add four products. A quad is the same half of an even word
+     * and of the next. Its positive weights add up to at most TN_PAIR_BOUND in magnitude, and so do its negative ones. */
+    TN_LAYOUT_SMALL_QUADS
 };
 
 /* An 8-bit dot product instruction multiplies and sums a group of this many bytes in each 32-bit lane. */

@@ -239,6 +239,7 @@ static inline bool tn_next_run(const tn_product *p, tn_run *run)
 #define TN_INTEGER_IMAGE_KERNELS                                                                                       \
     TN_KERNEL(BYTE_PRODUCT, multiply, wide_multiply)                                                                   \
     TN_KERNEL(PAIRED_PRODUCT, multiply, paired_multiply)                                                               \
+    TN_KERNEL(QUAD_PRODUCT, multiply, quad_multiply) \
     TN_KERNEL(ROWS_PRODUCT, multiply, multiply_plain_rows)                                                             \
     TN_KERNEL(SHORT_PRODUCT, multiply, short_multiply) /* int16 to plain int32, to the end of a vector */              \
     TN_KERNEL(WITH_ROW_SUMS, with_row_sums, multiply_with_row_sums)                                                    \

@@ -103,6 +103,25 @@ static void pack_window_filter(const tn_window_step *s, const tn_logical_weights
     }
 }
 
+static bool has_small_pairs(const int8_t *packed, uint64_t bytes)
+{
+    for (const int8_t *pair = packed; pair < packed + bytes; pair += 2)
+        if (abs(pair[0] + pair[1]) > TN_PAIR_BOUND)
+            return false;
+    return true;
+}
+
+/* For filters of an even number of words. The larger of a quad's two sums is half of what this compares. */
+static bool has_small_quads(const int8_t *packed, uint64_t bytes)
+{
+    const size_t next = (size_t)TN_PANEL * TN_DOT_BYTES;
+    for (const int8_t *even = packed; even < packed + bytes; even += 2 * next)
+        for (const int8_t *w = even; w < even + next; w += 2)
+            if (abs(w[0]) + abs(w[1]) + abs(w[next]) + abs(w[next + 1]) + abs(w[0] + w[1] + w[next] + w[next + 1]) > 2 * TN_PAIR_BOUND)
+                return false;
+    return true;
+}
+
 /* `offsets` is packed, or NULL. */
 static void pack_bytes(tn_image_step *s, const tn_logical_weights *w, const int32_t *offsets, int8_t *packed)
 {
@@ -117,10 +136,11 @@ static void pack_bytes(tn_image_step *s, const tn_logical_weights *w, const int3
         else
             pack_product_filter(s, w, filter, offsets ? offsets[place] : 0, first);
     }
-    bool small = s->formats.layout == TN_LAYOUT_PANELS && s->formats.input == TN_FORMAT_UINT8 && s->formats.weights == TN_FORMAT_INT8;
-    for (uint64_t i = tn_weight_bytes(s); small && i; i -= 2)
-        small = abs(packed[i - 2] + packed[i - 1]) <= TN_PAIR_BOUND;
-    if (small)
+    if (s->formats.layout != TN_LAYOUT_PANELS || s->formats.input != TN_FORMAT_UINT8 || s->formats.weights != TN_FORMAT_INT8)
+        return;
+    if (s->step.kind == TN_STEP_PRODUCT && bytes % 8 == 0 && has_small_quads(packed, tn_weight_bytes(s)))
+        s->formats.layout = TN_LAYOUT_SMALL_QUADS;
+    else if (has_small_pairs(packed, tn_weight_bytes(s)))
         s->formats.layout = TN_LAYOUT_SMALL_PAIRS;
 }
 

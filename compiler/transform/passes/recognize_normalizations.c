@@ -197,5 +197,5 @@ static tn_value *recognize(tn_builder *b, const tn_node *node)
 
 tenon_status tn_recognize_normalizations(tn_graph *graph, tenon_error *error)
 {
-    return tn_apply_inexact_rule(graph, recognize, error);
+    return tn_apply_formula_rule(graph, recognize, error);
 }

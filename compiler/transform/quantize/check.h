@@ -76,9 +76,6 @@ typedef struct tn_float_candidate {
 typedef struct tn_float_candidates {
     tn_float_candidate *items;
     size_t count, capacity;
-    /* How much fitting helped: the sum of the noise that each causes alone, without fitting, divided by the noise that
-     * was measured with it. At least 1. */
-    double repaired;
 } tn_float_candidates;
 
 /* Lists all that is rounded now, in the order of their first stages. False when memory runs out. */

@@ -10,7 +10,7 @@
 /* A channel that fills the share s of its tensor's range gains s^-STRENGTH. Less than full strength leaves it room
  * for values that calibration did not see, and spares the precision of the readers' weights. */
 #define STRENGTH 0.5F
-#define DEPTHWISE_STRENGTH tn_tune("DS", 0.8F) /* whose weights have a scale for each channel, and so lose nothing */
+#define DEPTHWISE_STRENGTH 0.9F /* whose weights have a scale for each channel, and so lose nothing */
 #define LEAST_SHARE (1.0F / 256)
 
 int tn_product_channel_axis(const tn_node *node, const tn_value *value)
@@ -208,7 +208,7 @@ static float part_below_zero(const tn_quantizer *q, const tn_tensor *tensor)
     for (int place = 1; place < PLACES; place++) {
         double total = 0;
         for (int64_t c = 0; c < tensor->channels; c++)
-            total += powf(needed_width(tn_channel_range(tensor, c), (float)place / PLACES), tn_tune("P", 1));
+            total += sqrtf(needed_width(tn_channel_range(tensor, c), (float)place / PLACES));
         best = total < least ? (float)place / PLACES : best;
         least = fmin(least, total);
     }
@@ -247,7 +247,7 @@ static float *turn_into_gains(const tn_quantizer *q, const gain_set *set, int64_
 {
     bool changes = false;
     for (int64_t c = 0; set->shares && c < channels; c++) {
-        set->shares[c] = gain_for(q, set->shares[c], set->mixes_channels ? tn_tune("S", STRENGTH) : DEPTHWISE_STRENGTH);
+        set->shares[c] = gain_for(q, set->shares[c], set->mixes_channels ? STRENGTH : DEPTHWISE_STRENGTH);
         changes |= set->shares[c] != 1;
     }
     return changes ? set->shares : NULL;

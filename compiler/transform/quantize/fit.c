@@ -26,6 +26,7 @@
 #define CAUTION 64
 
 #define MOST_WEIGHT 127
+#define MOST_PARTNERS 3
 #define MOST_BIAS 1073741824.0 /* half of int32; the rest is for the sum */
 #define LEAST_SCALE 1e-20F
 
@@ -48,7 +49,7 @@ typedef struct fitter {
     float *weights;     /* [filters][depth]: after the gains, in steps of each filter's scale */
     float *filter_scales; /* [filters]. With blocks they are 1 */
     float *input_gains; /* [depth] */
-    int64_t *pairs;     /* [depth] */
+    int64_t (*partners)[MOST_PARTNERS]; /* [depth] */
     float *ones, *sums; /* [patches] */
     double *bias;       /* [filters], in steps of the sum */
 
@@ -82,6 +83,17 @@ static int64_t pair_of(const fitter *f, int64_t index)
     int64_t columns = w->spatial > 1 ? w->kernel[w->spatial - 1] : taps;
     int64_t other = (tap / columns ^ 1) * columns + tap % columns;
     return other < taps ? other : -1;
+}
+
+/* Where that is all the target has, two pairs that are four channels apart share the bound; see TN_LAYOUT_SMALL_QUADS.
+ * That coarsens the weights by a fifth, and makes the product a quarter faster. */
+static void find_partners(const fitter *f, int64_t index, int64_t *partners)
+{
+    const int64_t taps = f->patches.taps, channel = index / taps;
+    const bool in_quads = f->takes_bytes && f->q->settings->target->adds_in_16_bits && f->depth / taps % 8 == 0;
+    partners[0] = pair_of(f, index);
+    for (int i = 0; i < 2; i++)
+        partners[1 + i] = in_quads ? (channel ^ (4 + i)) * taps + index % taps : -1;
 }
 
 /* Each runtime has its own way to pair the taps of an odd number of channels, so any two weights must be safe. */
@@ -121,10 +133,12 @@ static float filter_scale(const fitter *f, const float *weights, double bias)
     if (f->format.bits == 4)
         return fmaxf(scale, fabsf(tn_int4_scale(weights, f->depth, 1)));
     for (int64_t i = 0; i < f->depth; i++) {
-        float alone = fabsf(weights[i]) / (float)f->largest;
-        float paired = f->pairs[i] < 0 ? 0 : fabsf(weights[i] + weights[f->pairs[i]]) / TN_PAIR_BOUND;
+        float alone = fabsf(weights[i]) / (float)f->largest, together = fabsf(weights[i]);
+        for (int p = 0; p < MOST_PARTNERS && f->partners[i][p] >= 0; p++)
+            together += weights[i] * weights[f->partners[i][p]] > 0 ? fabsf(weights[f->partners[i][p]]) : 0;
+        together /= TN_PAIR_BOUND;
         scale = alone > scale ? alone : scale;
-        scale = paired > scale ? paired : scale;
+        scale = together > scale ? together : scale;
     }
     return scale;
 }
@@ -232,11 +246,13 @@ static float round_weight(const fitter *f, int64_t filter, int64_t index, float 
     int8_t *integers = f->stage->weights;
     const float step = f->format.block ? *block_scale(f, filter, index) : 1;
     int low = -f->largest - (f->format.bits == 4), high = f->largest;
-    if (f->pairs[index] >= 0) {
-        const int partner = integers[weight_place(f, filter, f->pairs[index])];
-        low = -TN_PAIR_BOUND - partner > low ? -TN_PAIR_BOUND - partner : low;
-        high = TN_PAIR_BOUND - partner < high ? TN_PAIR_BOUND - partner : high;
+    int least = -TN_PAIR_BOUND, most = TN_PAIR_BOUND;
+    for (int p = 0; p < MOST_PARTNERS && f->partners[index][p] >= 0; p++) {
+        const int partner = integers[weight_place(f, filter, f->partners[index][p])];
+        *(partner < 0 ? &least : &most) -= partner;
     }
+    low = least > low ? least : low;
+    high = most < high ? most : high;
     wanted /= step;
     const int8_t integer = (int8_t)lrintf(wanted > (float)low ? (wanted < (float)high ? wanted : (float)high) : (float)low);
     integers[weight_place(f, filter, index)] = integer;
@@ -323,8 +339,8 @@ static bool allocate_scratch(fitter *f, tn_arena *arena, int64_t size)
     }
     f->bias = TN_NEW(arena, double, f->filters);
     f->order = TN_NEW(arena, element, size);
-    f->pairs = TN_NEW(arena, int64_t, f->depth);
-    return f->bias && f->order && f->pairs;
+    f->partners = (void *)TN_NEW(arena, int64_t, f->depth * MOST_PARTNERS);
+    return f->bias && f->order && f->partners;
 }
 
 static tenon_status fit_groups(fitter *f, const tn_recording *recording, tn_arena *scratch)
@@ -341,7 +357,7 @@ static tenon_status fit_groups(fitter *f, const tn_recording *recording, tn_aren
         f->ones[i] = 1;
     f->largest = largest_weight(f);
     for (int64_t i = 0; i < f->depth; i++)
-        f->pairs[i] = pair_of(f, i);
+        find_partners(f, i, f->partners[i]);
     for (f->group = 0; f->group < f->groups; f->group++)
         TN_TRY(fit_group(f, block_size));
     return TENON_OK;

@@ -9,11 +9,14 @@
 /* Unless the activations are automatic, the default floor is half of the usual target, less this many dB. */
 #define GARBAGE_MARGIN 5
 
-/* Within this many times the noise allowed, the second attempt reuses the first one's sensitivities. */
+/* Within this many times the noise allowed, every second attempt reuses the last one's sensitivities. */
 #define NEAR_MISS 4
 
-/* How far past the target each attempt aims, in dB. After the last, everything stays in float. */
-static const double margins[] = {1, 1, 3, 6};
+/* What is widened is chosen on the checked samples, which flatters the result, so it must pass by this many dB. */
+#define SELECTION_MARGIN 1
+
+/* How far past that each attempt aims, in dB. After the last, everything stays in float. */
+static const double margins[] = {1, 1, 1, 2, 4, 8};
 
 static tenon_status find_scales(tn_quantizer *q, tn_builder *b)
 {
@@ -58,30 +61,24 @@ static tenon_status fit_and_measure(tn_quantizer *q, tn_accuracy_check *check, t
     return tn_measure_fidelity(q, check, &outcome->fidelity);
 }
 
-/* Fitting repairs large errors better than small ones, so the noise that is left counts for more than its share. */
-static bool widen_enough(tn_quantizer *q, tn_float_candidates *candidates, double excess, double margin)
-{
-    double share = tn_noise_at(margin) / excess / fmin(candidates->repaired, excess);
-    candidates->repaired = 1; /* the next measurement has that in it */
-    return tn_widen_candidates(q, candidates, share);
-}
-
 static tenon_status reach_target(tn_quantizer *q, tn_accuracy_check *check, tn_outcome *outcome)
 {
     TN_TRY(fit_and_measure(q, check, outcome));
     const tn_noise *noise = &outcome->fidelity.noise;
     double allowed = tn_noise_at(outcome->target);
     outcome->first_noise = noise->overall;
+    if (noise->overall > allowed)
+        allowed = tn_noise_at(outcome->target + SELECTION_MARGIN);
     tn_float_candidates candidates = {0};
     for (size_t attempt = 0; noise->overall > allowed && attempt < TN_COUNT(margins); attempt++) {
-        if (attempt != 1 || noise->overall > NEAR_MISS * allowed)
+        if (attempt % 2 == 0 || noise->overall > NEAR_MISS * allowed)
             TN_TRY(tn_measure_sensitivity(q, check, &outcome->fidelity, allowed, &candidates));
         if (q->settings->activations != TN_ACTIVATIONS_AUTO)
             return tn_refuse_outcome(q, outcome, &candidates);
-        if (widen_enough(q, &candidates, noise->overall / allowed, margins[attempt]))
+        if (tn_widen_candidates(q, &candidates, tn_noise_at(margins[attempt]) * allowed / noise->overall))
             TN_TRY(fit_and_measure(q, check, outcome));
     }
-    if (noise->overall <= allowed)
+    if (noise->overall <= tn_noise_at(outcome->target))
         return TENON_OK;
     tn_widen_everything(q);
     return fit_and_measure(q, check, outcome);

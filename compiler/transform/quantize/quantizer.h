@@ -8,8 +8,6 @@
 #include "compiler/transform/quantize/histogram.h"
 #include "compiler/transform/quantize/quantize.h"
 
-#include <stdlib.h>
-static inline float tn_tune(const char *n, float d) { const char *v = getenv(n); return v ? (float)atof(v) : d; } /* TUNING */
 /* How the stages that could read a tensor in integers do read it, from the narrowest to the widest. */
 typedef enum tn_width {
     TN_WIDTH_8,

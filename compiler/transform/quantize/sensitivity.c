@@ -204,7 +204,6 @@ static tenon_status run_samples(survey *s, size_t worst)
 static void share_noise(const survey *s)
 {
     tn_float_candidates *candidates = s->candidates;
-    double measured = 0, found = 0;
     for (size_t cut = 0; cut < s->cuts.count; cut++) {
         const double *sensitivity = s->sensitivity + cut * candidates->count;
         double sum = 0;
@@ -212,10 +211,7 @@ static void share_noise(const survey *s)
             sum += sensitivity[i];
         for (size_t i = 0; i < candidates->count && sum > 0; i++)
             candidates->items[i].sensitivity += s->noise[cut] * sensitivity[i] / sum;
-        measured += s->noise[cut];
-        found += sum / (double)s->sample_count;
     }
-    candidates->repaired = found > measured ? found / measured : 1;
 }
 
 tenon_status tn_measure_sensitivity(tn_quantizer *q, const tn_accuracy_check *check, const tn_fidelity *fidelity,

@@ -64,8 +64,8 @@ bool tn_is_fitted(const tn_quantizer *q, const tn_stage *stage)
 {
     if (!stage->compact || stage->role != TN_ROLE_PRODUCT)
         return false;
-    const bool gains_by_it = q->settings->activations == TN_ACTIVATIONS_AUTO || tn_weight_format_of(q, stage).bits == 4;
-    return stage->integer || (gains_by_it && q->used.count && !stage->tied && !stage->in_region);
+    const bool has_samples = q->used.count && !stage->tied && !stage->in_region;
+    return stage->integer || (has_samples && q->settings->weights != TN_WEIGHTS_FLOAT16);
 }
 
 /* ---- Rounding ---- */

@@ -27,25 +27,32 @@ TN_SPECIALIZED vf binary_value(int function, vf x, vf y, const tn_call *call)
     return vf_clamp(function_value(function, x, y, 0, 0), call->alpha, call->beta);
 }
 
+TN_SPECIALIZED void map_together(int function, const float *x, float *y)
+{
+    vf values[MOST_TOGETHER];
+    TN_UNROLL
+    for (size_t v = 0; v < MOST_TOGETHER; v++)
+        values[v] = vf_load(x + v * LANES);
+    if (function == TN_FN_GELU)
+        vf_gelus(values, MOST_TOGETHER);
+    else
+        vf_sigmoids(values, MOST_TOGETHER);
+    TN_UNROLL
+    for (size_t v = 0; v < MOST_TOGETHER; v++)
+        vf_store(y + v * LANES, function == TN_FN_SILU ? (vf)(vf_load(x + v * LANES) * values[v]) : values[v]);
+}
+
 TN_SPECIALIZED void unary_plane(const tn_plane *plane, int function)
 {
     const tn_plane p = *plane; /* a copy cannot alias the output, so it stays in registers */
+    const bool is_long = LANES > 1 && (function == TN_FN_GELU || function == TN_FN_SIGMOID || function == TN_FN_SILU);
     size_t tail = p.columns % LANES, whole = p.columns - tail;
     for (ptrdiff_t row = 0; row < (ptrdiff_t)p.rows; row++) {
         const float *x = (const float *)p.a + row * p.a_stride;
         float *y = (float *)p.y + row * p.y_stride;
         size_t i = 0;
-        for (const size_t group = (size_t)MOST_GELUS * LANES; LANES > 1 && function == TN_FN_GELU && i + group <= whole;
-             i += group) {
-            vf values[MOST_GELUS];
-            TN_UNROLL
-            for (size_t v = 0; v < MOST_GELUS; v++)
-                values[v] = vf_load(x + i + v * LANES);
-            vf_gelus(values, MOST_GELUS);
-            TN_UNROLL
-            for (size_t v = 0; v < MOST_GELUS; v++)
-                vf_store(y + i + v * LANES, values[v]);
-        }
+        for (const size_t group = (size_t)MOST_TOGETHER * LANES; is_long && i + group <= whole; i += group)
+            map_together(function, x + i, y + i);
         for (; i < whole; i += LANES)
             vf_store(y + i, unary_value(function, vf_load(x + i), &p.call));
         if (tail)

@@ -58,20 +58,42 @@ TN_SPECIALIZED vf vf_expm1_of_negative(vf x)
     return vf_fma(fraction, power, power - vf_all(1));
 }
 
-/* numerator * sigmoid(x), where the sigmoid is exactly 0 far to the left. With x = n ln 2 + r, exp(r) is
- * (even + odd) / (even - odd) within 4.4e-7, and that division merges with the sigmoid's own. */
+#define MOST_TOGETHER 4 /* a sigmoid or a GELU is one long chain, so several vectors go through it together */
+
+/* The sigmoid is exactly 0 far to the left. With x = n ln 2 + r, exp(r) is (even + odd) / (even - odd) within 4.4e-7,
+ * and that division merges with the sigmoid's own. */
+TN_SPECIALIZED void vf_sigmoids(vf *x, int count)
+{
+    vf n[MOST_TOGETHER], falling[MOST_TOGETHER];
+    TN_UNROLL
+    for (int i = 0; i < count; i++) {
+        x[i] = vf_clamp(x[i], -88, 80);
+        n[i] = vf_doublings(x[i]);
+    }
+    TN_UNROLL
+    for (int i = 0; i < count; i++) {
+#ifdef FMA_ROUNDS_TWICE
+        x[i] = vf_beyond_doublings(x[i], n[i]);
+#else
+        x[i] = vf_fma(n[i], vf_all(-0.693147181F), x[i]); /* with one rounding, ln 2 in one part is near enough */
+#endif
+        n[i] = vf_power_of_2(n[i]);
+    }
+    TN_UNROLL
+    for (int i = 0; i < count; i++) {
+        const vf even = vf_fma(x[i], x[i], vf_all(12.0301326F)), odd = x[i] * vf_all(6.01502866F);
+        x[i] = n[i] * (even + odd);
+        falling[i] = even - odd;
+    }
+    TN_UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] /= x[i] + falling[i];
+}
+
 TN_SPECIALIZED vf vf_gated(vf numerator, vf x)
 {
-    x = vf_clamp(x, -88, 80);
-    vf n = vf_doublings(x);
-#ifdef FMA_ROUNDS_TWICE
-    vf r = vf_beyond_doublings(x, n);
-#else
-    vf r = vf_fma(n, vf_all(-0.693147181F), x); /* with one rounding, ln 2 in one part is near enough */
-#endif
-    vf even = vf_fma(r, r, vf_all(12.0301326F)), odd = r * vf_all(6.01502866F),
-       rising = vf_power_of_2(n) * (even + odd);
-    return numerator * (rising / (rising + (even - odd)));
+    vf_sigmoids(&x, 1);
+    return numerator * x;
 }
 
 TN_SPECIALIZED vf vf_tanh(vf x)
@@ -98,7 +120,6 @@ TN_SPECIALIZED vf vf_erf(vf x)
     return vf_if_less(vf_abs(x), vf_all(0.5F), near, vf_if_less(x, vf_all(0), -far, far));
 }
 
-#define MOST_GELUS 4 /* each is one long chain, so several go through it together */
 
 /* The normal distribution's tail beyond a is 1 / (2 (1 + q)^16), where q is a polynomial in a. The result
  * is within about 4e-7, which far to the left is an absolute bound only. */
@@ -106,7 +127,7 @@ TN_SPECIALIZED void vf_gelus(vf *x, int count)
 {
     static const float series[] = {5.88583101e-06F, 4.52763127e-05F, 4.72215061e-05F,
                                    0.00326752908F,  0.0211455196F,   0.0498667396F};
-    vf a[MOST_GELUS], q[MOST_GELUS];
+    vf a[MOST_TOGETHER], q[MOST_TOGETHER];
     TN_UNROLL
     for (int i = 0; i < count; i++) {
         a[i] = vf_abs(vf_min(vf_all(1e30F), x[i]));

@@ -74,14 +74,31 @@ TN_SPECIALIZED void map_rows_to_bytes(const tn_plane *p, ptrdiff_t row, bool pai
         round_halves(p, a, b, y, whole, kind);
 }
 
+/* Where all rows have the same factors, as after a product, those stay in registers down a column of whole vectors. */
+TN_SPECIALIZED void scale_columns(tn_plane *p)
+{
+    for (; p->columns >= BYTE_LANES; p->columns -= BYTE_LANES) {
+        float factors[BYTE_LANES];
+        memcpy(factors, p->b, sizeof factors);
+        for (ptrdiff_t row = 0; row < (ptrdiff_t)p->rows; row++)
+            vb_store((uint8_t *)p->y + row * p->y_stride, BYTE_LANES,
+                     byte_results(p, (const float *)p->a + row * p->a_stride, factors, 0, BYTE_LANES, TN_BYTES_SCALE));
+        p->a = (const float *)p->a + BYTE_LANES;
+        p->b = (const float *)p->b + BYTE_LANES;
+        p->y = (uint8_t *)p->y + BYTE_LANES;
+    }
+}
+
 TN_SPECIALIZED void map_to_bytes(const tn_plane *plane, int kind)
 {
-    const tn_plane p = *plane;
+    tn_plane p = *plane;
     ptrdiff_t row = 0;
+    if (LANES > 1 && kind == TN_BYTES_SCALE && !p.b_stride && !p.b_repeats && p.rows <= TN_MAX_CHUNK_PIXELS)
+        scale_columns(&p);
     if (LANES > 1 && kind >= TN_BYTES_ADD && p.columns % BYTE_LANES >= BYTE_LANES / 2)
         for (; row + 1 < (ptrdiff_t)p.rows; row += 2)
             map_rows_to_bytes(&p, row, true, kind);
-    for (; row < (ptrdiff_t)p.rows; row++)
+    for (; p.columns && row < (ptrdiff_t)p.rows; row++)
         map_rows_to_bytes(&p, row, false, kind);
 }
 

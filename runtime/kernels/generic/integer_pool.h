@@ -25,15 +25,26 @@ TN_SPECIALIZED vb window_maximum(const byte_window *w, size_t channel, size_t co
     return largest;
 }
 
-TN_SPECIALIZED vb window_average(const tn_window_row *r, const byte_window *w, size_t channel, size_t count)
+/* Of up to `vectors` vectors of channels. */
+TN_SPECIALIZED vb window_average(const tn_window_row *r, const byte_window *w, size_t channel, size_t count, int vectors)
 {
     size_t cells = w->rows * w->taps;
-    vi sum = vi_all((int32_t)cells) * vi_all(-r->input_zero);
-    for (ptrdiff_t row = 0; row < (ptrdiff_t)w->rows; row++)
-        for (ptrdiff_t tap = 0; tap < (ptrdiff_t)w->taps; tap++)
-            sum += vi_widen(window_cell(w, row, tap) + channel, count);
-    vf real = vi_to_float(sum) * vf_all(cells ? r->multiplier / (float)cells : 0);
-    return vb_round(&real, 1, r->range);
+    vi sums[ROUNDED_VECTORS];
+    vf reals[ROUNDED_VECTORS];
+    TN_UNROLL
+    for (int v = 0; v < vectors; v++)
+        sums[v] = vi_all((int32_t)cells) * vi_all(-r->input_zero);
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)w->rows; row++) {
+        for (ptrdiff_t tap = 0; tap < (ptrdiff_t)w->taps; tap++) {
+            TN_UNROLL
+            for (size_t v = 0; v < (size_t)vectors; v++)
+                sums[v] += vi_widen(window_cell(w, row, tap) + channel + v * LANES, count - v * LANES);
+        }
+    }
+    TN_UNROLL
+    for (int v = 0; v < vectors; v++)
+        reals[v] = vi_to_float(sums[v]) * vf_all(cells ? r->multiplier / (float)cells : 0);
+    return vb_round(reals, vectors, r->range);
 }
 
 TN_SPECIALIZED void byte_pool_row(const tn_window_row *row, bool average)
@@ -45,10 +56,13 @@ TN_SPECIALIZED void byte_pool_row(const tn_window_row *row, bool average)
         byte_window w = {r.rows, r.count, end - first, column * r.pixel_stride,
                          r.pixel_stride * (ptrdiff_t)r.columns.dilation};
         uint8_t *y = r.y + position * r.y_stride;
-        for (size_t channel = 0; channel < r.channels; channel += average ? LANES : BYTE_LANES) {
+        size_t channel = 0;
+        for (; LANES > 1 && average && channel + BYTE_LANES <= r.channels; channel += BYTE_LANES)
+            vb_store(y + channel, BYTE_LANES, window_average(&r, &w, channel, BYTE_LANES, ROUNDED_VECTORS));
+        for (; channel < r.channels; channel += average ? LANES : BYTE_LANES) {
             size_t count = r.channels - channel;
             if (average)
-                vb_store_quarter(y + channel, count, window_average(&r, &w, channel, count), 0);
+                vb_store_quarter(y + channel, count, window_average(&r, &w, channel, count, 1), 0);
             else
                 vb_store(y + channel, count, window_maximum(&w, channel, count));
         }

@@ -6,10 +6,11 @@
 #include "runtime/kernels/generic/multiply.h"
 
 /* What a word of inputs and a word of weights hold: four bytes with any weights, four bytes whose weights are in
- * TN_LAYOUT_SMALL_PAIRS, or two int16. */
+ * TN_LAYOUT_SMALL_PAIRS or in TN_LAYOUT_SMALL_QUADS, or two int16. */
 enum {
     WIDE_BYTES,
     PAIRED_BYTES,
+    QUAD_BYTES,
     SHORTS
 };
 
@@ -52,6 +53,42 @@ TN_SPECIALIZED void add_row_sums(const tn_requantization *q, size_t row, size_t 
             sums[m][v] += vi_all(q->row_sums[row + m]) * vi_load(q->weight_offsets + column + v * LANES);
     }
 }
+
+#if PAIRS_MATTER
+/* Takes two words at a time, with three multiplications in place of four. */
+TN_SPECIALIZED void accumulate_quads(const tn_product *p, size_t row, size_t column, tn_prefetch *ahead, int rows,
+                                     int vectors, integer_sums sums)
+{
+    const size_t panel_stride = tn_product_words(p) * TN_PANEL;
+    const int32_t *weights = vector_weights(p, column, 0);
+    const uint8_t *a[TN_TILE_ROWS];
+    TN_UNROLL
+    for (int m = 0; m < rows; m++)
+        a[m] = p->a + p->offsets[row + m];
+    tn_run run = {0};
+    do {
+        ptrdiff_t k = run.start, end = k + (ptrdiff_t)p->run;
+        do {
+            TN_UNROLL
+            for (int m = 0; m < rows; m++) {
+                const vi first = vi_broadcast_group(a[m] + k), second = vi_broadcast_group(a[m] + k + TN_DOT_BYTES);
+                TN_UNROLL
+                for (size_t v = 0; v < (size_t)vectors; v++) {
+                    const int32_t *w = weights + v * LANES / TN_PANEL * panel_stride + v * LANES % TN_PANEL;
+                    const vs quads = (vs)vi_pair_sums(first, vi_load(w)) + (vs)vi_pair_sums(second, vi_load(w + TN_PANEL));
+                    sums[m][v] = vi_dot_shorts(sums[m][v], (vi)quads, vi_all(0x00010001));
+                    KEEP_IN_ORDER(sums[m][v]);
+                }
+            }
+            for (int word = 0; rows > 1 && word < 2; word++)
+                TN_PREFETCH(ahead->at += ahead->step);
+            weights += (size_t)2 * TN_PANEL;
+        } while ((k += (ptrdiff_t)2 * TN_DOT_BYTES) < end);
+    } while (TN_EXPECT(tn_next_run(p, &run), 0));
+}
+#else
+#define accumulate_quads(...) ((void)0)
+#endif
 
 #ifndef MULTIPLIES_BY_LANE
 TN_SPECIALIZED void accumulate_integer_tile(const tn_product *p, size_t row, size_t column, tn_prefetch *ahead,
@@ -238,7 +275,10 @@ TN_SPECIALIZED void compute_integer_tiles(const tn_product *p, size_t row, size_
             sums[i / vectors][i % vectors] = first[i % vectors];
         if (kind != SHORTS && p->integer->row_sums)
             add_row_sums(p->integer, row, column, rows, vectors, sums);
-        accumulate_integer_tile(p, row, column, &ahead, rows, vectors, kind, sums);
+        if (kind == QUAD_BYTES)
+            accumulate_quads(p, row, column, &ahead, rows, vectors, sums);
+        else
+            accumulate_integer_tile(p, row, column, &ahead, rows, vectors, kind, sums);
         if (kind == PAIRED_BYTES && p->integer->rest)
             add_rest(p, row, column, rows, vectors, sums);
         if (kind == SHORTS)
@@ -257,13 +297,16 @@ TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size
     const tn_product *p = &copy;
     copy.integer = &requantization;
     /* Shallow layers spend as long around the loop as in it, so the usual case gets code of its own. */
-    bool usual = p->outer_count == 1 && p->inner_count == 1 && p->column_end - column >= (size_t)vectors * LANES &&
-                 (kind == SHORTS || (requantization.saturates && !requantization.row_sums));
-    if (LANES > 1 && vectors == 2 && rows > 2 && kind != WIDE_BYTES && TN_EXPECT(usual, 1)) {
+    const bool usual = LANES > 1 && vectors == 2 && rows > 2 && kind != WIDE_BYTES && p->outer_count == 1 && p->inner_count == 1 &&
+                 p->column_end - column >= (size_t)vectors * LANES && !requantization.row_sums;
+    TN_UNROLL
+    for (int real = 0; real <= (kind != SHORTS); real++) {
+        if (!usual || (kind != SHORTS && !(real ? requantization.real_result : requantization.saturates)))
+            continue;
         tn_requantization known = requantization;
         known.row_sums = NULL;
-        known.real_result = false;
-        known.saturates = true;
+        known.real_result = real;
+        known.saturates = !real;
         copy.integer = &known;
         copy.outer_count = copy.inner_count = 1;
         copy.column_end = column + (size_t)vectors * LANES;
@@ -303,8 +346,19 @@ DEFINE_MULTIPLY(short_multiply, LIST_SHORT_TILE)
 #define LIST_PAIRED_TILE(rows, vectors) [(vectors)-1][(rows)-1] = paired_tile_##rows##x##vectors,
 INTEGER_TILES(DEFINE_PAIRED_TILE)
 DEFINE_MULTIPLY(paired_multiply, LIST_PAIRED_TILE)
+
+#define DEFINE_QUAD_TILE(rows, vectors) DEFINE_INTEGER_TILE(quad_tile, QUAD_BYTES, rows, vectors)
+#define LIST_QUAD_TILE(rows, vectors) [(vectors)-1][(rows)-1] = quad_tile_##rows##x##vectors,
+INTEGER_TILES(DEFINE_QUAD_TILE)
+DEFINE_MULTIPLY(multiply_whole_quads, LIST_QUAD_TILE)
+
+static void quad_multiply(const tn_product *p, size_t rows, size_t column)
+{
+    (tn_divide_up(p->run, TN_DOT_BYTES) % 2 ? paired_multiply : multiply_whole_quads)(p, rows, column);
+}
 #else
 #define paired_multiply wide_multiply
+#define quad_multiply wide_multiply
 #endif
 
 /* Up to `count` columns as a product of their own, whose requantisation goes in `q`. */
