@@ -34,11 +34,11 @@ class Peer:
         return [logits]
 
 
-def step(engine: Any, past: int, new: int) -> tuple[Array, float]:
+def step(engine: Any, past: int, new: int, tokens: Array = TOKENS) -> tuple[Array, float]:
     """The logits, and the seconds that they took."""
     positions, mask = np.arange(past, past + new), np.ones((1, past + new), np.int64)
     start = time.perf_counter()
-    (logits,) = engine.run(input_ids=TOKENS[:, positions], attention_mask=mask, position_ids=positions[None])
+    (logits,) = engine.run(input_ids=tokens[:, positions], attention_mask=mask, position_ids=positions[None])
     return logits, time.perf_counter() - start
 
 
