@@ -126,6 +126,7 @@ typedef struct tn_graph {
     const char *missing_ranges;       /* if an input has an open size with no range, why no memory can be planned */
     TN_LIST(const char *) signatures; /* the keys of the source's entry points */
     bool idle_states;    /* the source's format gave it its states: it is not made to carry them from run to run */
+    bool rounds_blocks;  /* it had a TN_OP_ROUND_BLOCKS before it was legalised */
     bool only_rewritten; /* it is swept, and nothing but tn_rewrite changes it while this is set */
     uint32_t value_count;
     tn_block *blocks;

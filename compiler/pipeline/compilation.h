@@ -69,6 +69,9 @@ void tn_report_notes(tn_compilation *c);
 /* Writes the optimised graph as ONNX, and rewrites it on the way. */
 tenon_status tn_export_onnx(tn_compilation *c, tn_buffer *file, tenon_error *error);
 
+/* Takes a new compilation all the way to such a file, with its batch and its other open sizes left open. */
+tenon_status tn_convert(tn_compilation *c, tn_buffer *file, tenon_error *error);
+
 /* tenon_compile_many, without its ending. */
 tenon_status tn_compile_bundle(const char *const *paths, size_t count, const tenon_options *options, tn_buffer *bundle,
                                tenon_error *error);

@@ -49,13 +49,13 @@ static tenon_status import_with_open_batch(tn_compilation *c, bool *works, tenon
     return TENON_OK;
 }
 
-static tenon_status convert(tn_compilation *c, tn_buffer *file, tenon_error *error)
+tenon_status tn_convert(tn_compilation *c, tn_buffer *file, tenon_error *error)
 {
     bool wants_batch = !c->options.shapes.count, has_batch = false; /* with --input-shape, an open batch is 1 */
     c->bindings.keeps_open = true;
     if (wants_batch)
         TN_TRY(import_with_open_batch(c, &has_batch, error));
-    TN_TRY(tn_compile_through(c, TN_OPTIMIZE, error));
+    TN_TRY(tn_compile_through(c, TN_QUANTIZE, error));
     TN_TRY(tn_export_onnx(c, file, error));
     if (wants_batch && !has_batch)
         tn_report_warning(&c->options, "the open batch is fixed at 1 in the ONNX file; --input-shape chooses its size");
@@ -66,7 +66,7 @@ tenon_status tenon_convert(const char *model_path, const tenon_options *options,
 {
     tn_compilation c = tn_start_compilation(model_path, options);
     tn_buffer file = {0};
-    tenon_status status = convert(&c, &file, error);
+    tenon_status status = tn_convert(&c, &file, error);
     tn_end_compilation(&c);
     return tn_deliver(tn_end_call(status, options, error), &file, onnx, error);
 }

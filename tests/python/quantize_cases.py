@@ -60,8 +60,18 @@ class Case:
         dequantized = step is not None and step.op_type == "DequantizeLinear"
         return [self.constants.get(part) for part in step.input] if dequantized else [None] * 3
 
+    def width(self, product):
+        if self.stored(product.input[1])[0] is None:
+            return "float"
+        zero = self.stored(product.input[0])[2]
+        return "dynamic" if zero is None else f"int{8 * zero.itemsize}"
+
+    def widths(self):
+        return [self.width(step) for step in self.products()]
+
     def in_integers(self):
-        return [self.stored(step.input[1])[0] is not None for step in self.products()]
+        """For each product, whether it has 8 bits."""
+        return [width == "int8" for width in self.widths()]
 
 
 def filters(*shape, seed=3):

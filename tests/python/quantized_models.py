@@ -1,5 +1,7 @@
 """Comparisons for quantised models."""
 
+import re
+
 import numpy as np
 from command import call, describe, run, tenon
 
@@ -35,3 +37,7 @@ def run_everywhere(path, inputs, work):
             again = run(bundle, inputs, work, "--isa", isa, "--threads", threads)
             assert [a.tobytes() for a in again] == [a.tobytes() for a in first], (isa, threads)
     return first
+
+
+def steps_of(*arguments):
+    return re.findall(r"^ *\d+: (?:open )?(\w+)", tenon("inspect", *arguments, "--dump", "program"), re.MULTILINE)

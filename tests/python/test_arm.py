@@ -8,6 +8,7 @@ import pytest
 from command import ROOT, TENON, run, tenon
 from emitted_models import subnormal_arithmetic
 from onnx_models import floats, model, node, save
+from random_networks import FORMATS, NETWORKS, quantized_network
 
 pytestmark = pytest.mark.slow
 
@@ -15,7 +16,6 @@ RUNNER = TENON.parent / "aarch64" / "tenon-run"
 STORED = ROOT / "tests" / "bundles"
 # Each emulated CPU, and the target that suits it.
 TARGETS = {"cortex-a53": "aarch64", "cortex-a76": "aarch64-dotprod"}
-SAMPLES = 2
 
 
 def emulate(cpu, *args, status=0):
@@ -34,49 +34,14 @@ def assert_same_bits(cpu, bundle, want, work, *options):
     return done.stderr
 
 
-def random_network(seed):
-    """Every family of tuned kernels, at sizes that leave tiles partly filled. Also gives the input's shape."""
-    random = np.random.default_rng(seed)
-    shape = [1, int(random.integers(1, 5)), *map(int, random.integers(17, 30, 2))]
-    narrow, wide, classes = (int(random.integers(*limits)) for limits in [(5, 40), (33, 70), (3, 30)])
-    nodes, weights = [], {}
-
-    def layer(op, *inputs, **attributes):
-        nodes.append(node(op, inputs, [f"t{len(nodes)}"], **attributes))
-        return nodes[-1].output[0]
-
-    def weight(*dims):
-        name = f"w{len(weights)}"
-        weights[name] = (random.standard_normal(dims) / np.sqrt(np.prod(dims[1:]))).astype(np.float32)
-        return name
-
-    def conv(x, filters, depth, size, **attributes):
-        return layer("Conv", x, weight(filters, depth, size, size), weight(filters), pads=[size // 2] * 4, **attributes)
-
-    def activate(x):
-        return layer(str(random.choice(["Relu", "HardSwish", "Sigmoid", "Tanh", "LeakyRelu"])), x)
-
-    stem = activate(conv("x", narrow, shape[1], 3))
-    x = activate(conv(stem, wide, narrow, 1))
-    x = activate(conv(x, wide, 1, int(random.choice([3, 5])), group=wide))
-    block = layer("Add", stem, conv(x, narrow, wide, 3))
-    x = layer(str(random.choice(["MaxPool", "AveragePool"])), block, kernel_shape=[3, 3], strides=[2, 2])
-    x = conv(x, narrow, 1, 3, group=narrow, strides=[2, 2])
-    x = layer("Mul", x, layer("Sigmoid", layer("GlobalAveragePool", x)))
-    x = layer("Flatten", layer("GlobalAveragePool", x))
-    scores = layer("Softmax", layer("Gemm", x, weight(classes, narrow), weight(classes), transB=1))
-    return model(nodes, {"x": floats(*shape)}, [block, scores], weights), shape
-
-
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("quantised", [False, True], ids=["float", "int8"])
-def test_random_networks(tmp_path, seed, quantised):
-    proto, shape = random_network(seed)
-    path, samples = save(proto, tmp_path), floats(SAMPLES, *shape, seed=seed)
-    if quantised:
-        np.save(tmp_path / "calibration.npy", floats(8, *shape))
-        tenon("quantize", path, "-o", tmp_path / "int8.onnx", "--calibration", tmp_path / "calibration.npy")
-        path = tmp_path / "int8.onnx"
+@pytest.mark.parametrize(
+    ("kind", "form", "seed"),
+    [("image", form, seed) for form in ["float", "int8"] for seed in range(4)]
+    + [(kind, form, 4 + i % 4) for kind in NETWORKS for i, form in enumerate(FORMATS)],
+)
+def test_random_networks(tmp_path, kind, form, seed):
+    original, path, _, samples = quantized_network(kind, seed, "int8 weights" if form == "float" else form, tmp_path)
+    path, quantised = original if form == "float" else path, form != "float" and "weights" not in form
     want = run(path, [samples], tmp_path)
     assert all(len(np.unique(output)) > 2 for output in want)
     for target in [*TARGETS.values(), "x86-64"]:

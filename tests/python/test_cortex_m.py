@@ -10,6 +10,7 @@ from emitted import SIZED_MAIN, build, compare_sized, emit_sized
 from emitted_models import OPEN, samples_of
 from onnx_models import save
 from PIL import Image
+from random_networks import FORMATS, quantized_network
 from tflite_files import Fed, Model, Stored, options, table
 
 from bench.cortex_m import BOARD, CLANG, CORES, GCC, call, describe, random_samples, run_on_board, run_on_desktop
@@ -174,6 +175,17 @@ def test_a_cortex_m4_gives_the_same_bits_in_little_code_and_stack(measure, name,
 )
 def test_other_cores_and_compilers_give_the_same_bits(measure, name, core, optimize, compiler):
     measure(name, core, optimize, compiler)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("kind", ["image", "text"])
+def test_every_format_gives_the_same_bits(kind, form, tmp_path):
+    _, model, _, samples = quantized_network(kind, 6, form, tmp_path, "--target", "cortex-m4")
+    (board := tmp_path / "board").mkdir()
+    found = run_on_board(model, [samples], board, CORES["m4"], "memory", f"{GCC} -O2")
+    want = run(model, [samples], tmp_path, "--target", "cortex-m4", *["--isa", "portable"] * ("weights" in form))
+    assert found.outputs == b"".join(output.tobytes() for sample in zip(*want, strict=True) for output in sample)
+    assert found.stack_bytes < STACK_LIMIT
 
 
 def test_open_sizes_give_the_same_bits_and_errors(tmp_path):

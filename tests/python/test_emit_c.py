@@ -9,6 +9,7 @@ from command import ROOT, describe, run, tenon
 from emitted import STRICT, as_input, as_output, build, check_bits, compilers, emit, tool
 from emitted_models import FLOAT, INTEGER, side_by_side, single, subnormal_arithmetic
 from onnx_models import floats, ints, save
+from random_networks import FORMATS, quantized_network
 
 from tests.bundles import models
 
@@ -39,12 +40,16 @@ def test_every_step_and_kernel_at_once(tmp_path):
     text = ""
     for target, goal, compiler in [("portable", "speed", "gcc"), ("cortex-m4", "memory", "clang-14")]:
         text += check_bits(path, inputs, tmp_path, compiler, *STRICT, target=target, options=["--optimize", goal])
+    for form in FORMATS:
+        _, path, _, _ = quantized_network("image", 5, form, tmp_path, "--target", "x86-64")
+        text += emit(path, tmp_path, "--target", "portable").joinpath("model.c").read_text()
     steps = re.findall(r"X\(\w+, \d+, (\w+)\)", (ROOT / "runtime/format/steps.h").read_text())
     kernels = re.findall(
         r"TN_KERNEL\([A-Z_]+, (\w+), (\w+)\)", "".join(p.read_text() for p in ROOT.glob("runtime/kernels/*kernels.h"))
     )
-    # The steps for open sizes have functions of their own, and only bundles of format 1 trim.
-    names = [f"{{{'tn_' * (step in ('open', 'sizes'))}run_{step}," for step in steps if step != "trim"]
+    # The steps for open sizes have functions of their own, only bundles of format 1 trim, and only
+    # calibration watches.
+    names = [f"{{{'tn_' * (step in ('open', 'sizes'))}run_{step}," for step in steps if step not in ("trim", "watch")]
     names += [f"{{.{member} = {name}}}" for member, name in kernels]
     assert len(steps) > 20 and len(kernels) > 15
     # These targets never use Winograd's method, and their paired depthwise kernel is the wide one.

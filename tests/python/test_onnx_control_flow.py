@@ -291,8 +291,3 @@ def listed_too_late():
 )
 def test_refusal(proto, options, words, tmp_path):
     assert words in refusal("compile", save(proto, tmp_path), "-o", tmp_path / "model.tenon", *options)
-
-
-def test_quantizing_is_refused_by_name(tmp_path):
-    message = refusal("quantize", save(counted(), tmp_path), "--calibration", tmp_path, "-o", tmp_path / "out.onnx")
-    assert "Loop 'y'" in message and "cannot be quantised" in message

@@ -141,7 +141,7 @@ def test_formulas_before_a_quantised_layer_stay_single_operators(tmp_path):
     case = sandwich(tmp_path, [node("Softmax", "a", "n", axis=1), *gelu], numbers)
     case.quantize()
     graph = tenon("inspect", case.quantized, "--dump", "graph")
-    assert graph.count("elementwise") == graph.count("elementwise gelu") == 1
+    assert graph.count("elementwise") - graph.count("elementwise mul") == graph.count("elementwise gelu") == 1
     assert sqnr(reference(case.quantized, case.samples), case.rough()) > 45
 
 

@@ -49,7 +49,7 @@ RAW = {
 
 
 @pytest.mark.parametrize("name", RAW)
-def test_only_the_layer_that_reads_raw_columns_stays_in_float(tmp_path, name):
+def test_only_the_layer_that_reads_raw_columns_is_widened(tmp_path, name):
     case = sensors(tmp_path, *RAW[name])
     assert case.quantize() == ""
     assert case.in_integers() == [False, True, True]
@@ -412,10 +412,10 @@ def test_without_samples_a_join_of_unlike_parts_is_not_rounded(tmp_path):
 @pytest.mark.parametrize(("command", "result"), [("quantize", "q.onnx"), ("compile", "q.tenon"), ("emit-c", "c")])
 def test_every_command_reports_the_outcome(tmp_path, command, result):
     case = sandwich(tmp_path, *MIDDLES["relu"])
-    done = call(command, case.model, "-o", tmp_path / result, "--calibration", case.calibration)
+    done = call(command, case.model, "-o", tmp_path / result, "--calibration", case.calibration, "--target", "portable")
     title, samples, fidelity, widths = done.stderr.splitlines()
     assert str(case.model) in title and "60 used, 15 of them held back" in samples and "0 of the 2" in widths
-    case.quantize()
+    case.quantize("--target", "portable")
     assert f"{reported_fidelity(case)} dB" in fidelity
     assert reported_fidelity(case) == pytest.approx(column_sqnr(case.exact(), case.rough(), 2), abs=2)
 

@@ -199,7 +199,7 @@ def test_a_layer_after_a_size_that_the_data_decide(tmp_path):
 
 def test_a_layer_that_no_sample_reaches_stays_in_float(tmp_path):
     case = picked_rows(tmp_path, [-np.abs(x) for x in mixed([(5 + i, 8) for i in range(12)])])
-    assert "is empty on every calibration sample" in case.quantize("--size", "rows=1..100")
+    assert "is empty, or is never computed, on every calibration sample" in case.quantize("--size", "rows=1..100")
     assert case.in_integers() == [False]
 
 

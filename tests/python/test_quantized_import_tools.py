@@ -1,15 +1,13 @@
 """Whole models as the TFLite converter and ONNX Runtime's quantiser write them."""
 
-import re
-
 import onnx
 import pytest
 import tensorflow as tf
 import tf_keras as keras
-from command import assert_matches, run, tenon
+from command import assert_matches, tenon
 from onnx_models import floats, model, node, onnxruntime_results, save
 from onnxruntime import quantization
-from quantized_models import assert_within, run_everywhere, steps
+from quantized_models import assert_within, run_everywhere, steps, steps_of
 from tf_keras import layers
 from tflite_files import interpret
 
@@ -53,7 +51,8 @@ def test_tflite_16x8(tmp_path):
     operators = tf.lite.OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
     path = converted(keras_network(), tmp_path / "model.tflite", tf.float32, operators)
     inputs = [floats(1, 18, 14, 3)]
-    assert_matches(run(path, inputs, tmp_path), interpret(path, inputs)[0], 1e-3)
+    assert_matches(run_everywhere(path, inputs, tmp_path), interpret(path, inputs)[0], 1e-3)
+    assert {"int16_conv", "int16_window"} <= set(steps_of(path)) and "conv" not in steps_of(path)
 
 
 INPUTS = {"x": floats(1, 3, 18, 14)}
@@ -114,7 +113,8 @@ def test_onnx_static(form, activations, per_channel, tmp_path):
 def test_onnx_dynamic(tmp_path):
     path = tmp_path / "quantised.onnx"
     quantization.quantize_dynamic(onnx_network(tmp_path), path, weight_type=quantization.QuantType.QUInt8)
-    assert_matches(run(path, INPUTS.values(), tmp_path), onnxruntime_results(onnx.load(path), INPUTS), 1e-3)
+    assert_matches(run_everywhere(path, INPUTS.values(), tmp_path), onnxruntime_results(onnx.load(path), INPUTS), 1e-3)
+    assert_products_are_integer(path)
 
 
 def mobilenet_block(work):
@@ -147,5 +147,4 @@ def mobilenet_block(work):
 def test_onnx_static_takes_one_integer_step_per_layer(options, tmp_path):
     path = tmp_path / "quantised.onnx"
     quantization.quantize_static(mobilenet_block(tmp_path), path, Samples(), **options)
-    kinds = re.findall(r"^\d+: (\w+)", tenon("inspect", path, "--dump", "program"), re.MULTILINE)
-    assert kinds == ["byte_map", "int_conv", "int_window", "int_conv", "int_window", "int_conv", "byte_map"]
+    assert steps_of(path) == ["byte_map", "int_conv", "int_window", "int_conv", "int_window", "int_conv", "byte_map"]

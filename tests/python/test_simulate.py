@@ -343,19 +343,18 @@ def test_a_float_bias_is_exact_and_part_of_its_layer(tmp_path):
 
 
 @pytest.mark.parametrize("bundled", [False, True])
-@pytest.mark.parametrize("rounds", ["nothing", "weights", "to 16 bits"])
-def test_nothing_is_claimed_of_a_model_without_8_bit_kernels(tmp_path, rounds, bundled):
+@pytest.mark.parametrize("rounds", ["nothing", "weights"])
+def test_nothing_is_claimed_of_a_model_without_integer_kernels(tmp_path, rounds, bundled):
     def build(t):
         t.quantized &= rounds != "nothing"
-        nodes = t.rounded("x", "in", 2e-4, np.int16) if rounds == "to 16 bits" else [node("Identity", ["x"], ["in"])]
-        return [*nodes, *t.weight("w", floats(70, 30)), node("MatMul", ["in", "w"], ["y"])]
+        return [*t.weight("w", floats(70, 30)), node("MatMul", ["x", "w"], ["y"])]
 
     original, second, samples = twins(tmp_path, build, floats(2, 5, 70), opset=21)
     if bundled:
         tenon("compile", second, "-o", second := tmp_path / "second.tenon")
     found = simulate(original, second, samples, "--report", tmp_path / "r.html")
     assert found["bit_exact"] is None and "difference" not in found
-    assert found["unquantized"] == (bundled or rounds == "nothing")
+    assert found["unquantized"] == (rounds == "nothing")
     assert "Not checked" in Page((tmp_path / "r.html").read_text()).texts
     assert "Bit exact: not checked" in tenon("simulate", original, second, samples)
 

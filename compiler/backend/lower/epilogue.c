@@ -31,7 +31,7 @@ static const tn_value *absorb_sum(tn_lowering *l, tn_image_step *s, const tn_nod
 static tn_pixels channel_operand(tn_lowering *l, const tn_node *node, const tn_value *value, tn_shape order)
 {
     const int channel_axis = (int)order.dims[order.rank - 1];
-    if (!node || !node->inputs[1]->data || tn_is_open(value->type.shape.dims[channel_axis]))
+    if (!node || !node->inputs[1]->data || !tn_same_shape(&node->outputs[0]->type.shape, &value->type.shape) || tn_is_open(value->type.shape.dims[channel_axis]))
         return (tn_pixels){0};
     tn_view operand = tn_broadcast_view_of(l, node->inputs[1], value->type.shape);
     for (int axis = 0; axis < operand.shape.rank; axis++) {
@@ -67,6 +67,22 @@ static const tn_value *absorb_rounding(tn_lowering *l, tn_image_step *s, const t
     return tn_absorb(l, quantize);
 }
 
+/* An activation, or arithmetic with a constant for each channel. */
+static const tn_value *absorb_function(tn_lowering *l, tn_image_step *s, const tn_value *value, tn_shape order)
+{
+    static const tn_function functions[] = {TN_FN_PRELU, TN_FN_MUL, TN_FN_ADD};
+    for (size_t i = 0; i < TN_COUNT(functions); i++) {
+        const tn_node *node = reader_with(l, value, functions[i]);
+        const tn_pixels constants = channel_operand(l, node, value, order);
+        if (constants.first.buffer) {
+            append(s, tn_call_of(&node->attrs.elementwise), constants);
+            return tn_absorb(l, node);
+        }
+    }
+    s->step.count += tn_absorb_activation(l, &value, &s->epilogue[s->step.count].call);
+    return value;
+}
+
 static const tn_value *absorb_floats(tn_lowering *l, tn_image_step *s, const tn_value *value, tn_shape order)
 {
     /* The 8-bit tiles do not add for free, so after them a sum is better left to work in place. */
@@ -77,14 +93,13 @@ static const tn_value *absorb_floats(tn_lowering *l, tn_image_step *s, const tn_
         append(s, (tn_call){.function = TN_FN_CLAMP}, (tn_pixels){0});
     if (s->step.count)
         tn_absorb_clamp(l, &value, &s->epilogue[0].call);
-    const tn_node *prelu = reader_with(l, value, TN_FN_PRELU);
-    const tn_pixels slopes = channel_operand(l, prelu, value, order);
-    if (slopes.first.buffer) {
-        append(s, tn_call_of(&prelu->attrs.elementwise), slopes);
-        value = tn_absorb(l, prelu);
+    for (const tn_value *before = NULL; value != before && value->type.dtype == TENON_FLOAT32;) {
+        before = value;
+        value = absorb_rounding(l, s, value, order);
+        if (value == before && s->step.count + 1 < TN_MAX_EPILOGUE)
+            value = absorb_function(l, s, value, order);
     }
-    s->step.count += tn_absorb_activation(l, &value, &s->epilogue[s->step.count].call);
-    return absorb_rounding(l, s, value, order);
+    return value;
 }
 
 static const tn_value *absorb_bytes(tn_lowering *l, tn_image_step *s, const tn_value *value, tn_shape order)

@@ -96,6 +96,7 @@ tenon_status tn_legalize_for(tn_graph *graph, const tn_target *target, tenon_err
 {
     if (graph->missing_ranges)
         return tn_fail(error, TENON_BAD_MODEL, "%s", graph->missing_ranges);
+    graph->rounds_blocks |= tn_graph_has(graph, TN_OP_ROUND_BLOCKS);
     TN_TRY(tn_legalize(graph, error));
     if (target->scarce_memory)
         TN_TRY(tn_slice_resizes(graph, error));
@@ -105,7 +106,7 @@ tenon_status tn_legalize_for(tn_graph *graph, const tn_target *target, tenon_err
 tenon_status tn_lower(tn_graph *graph, const tn_target *target, tn_program *program, tenon_error *error)
 {
     program->target = (uint32_t)(target - tn_targets);
-    program->reproducible = tn_has_integer_layers(graph);
+    program->reproducible = tn_has_integer_layers(graph) || graph->rounds_blocks;
     tn_lowering l = {.arena = &graph->arena, .program = program, .graph = graph, .error = error};
     lower_graph(&l, graph);
     TN_TRY(tn_check_sizes(graph->sizes, error));

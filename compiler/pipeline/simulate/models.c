@@ -162,6 +162,15 @@ static tenon_status build(tn_simulated_model *m, const tn_graph *graph, uint32_t
     return TENON_OK;
 }
 
+/* A bundle whose weights alone are rounded shows that only by their size. */
+static bool is_quantized(const tn_model_pair *pair)
+{
+    const tn_simulated_model *m = &pair->quantized;
+    if (m->graph)
+        return tn_is_quantized_graph(m->graph) || tn_graph_has(m->graph, TN_OP_DECOMPRESS);
+    return m->info->reproducible || m->info->weight_bytes < pair->original.info->weight_bytes / 4 * 3;
+}
+
 tenon_status tn_open_model_pair(tn_model_pair *pair, const char *float_path, const char *quantized_path,
                                 tenon_error *error)
 {
@@ -184,8 +193,7 @@ tenon_status tn_open_model_pair(tn_model_pair *pair, const char *float_path, con
     TN_TRY(tn_name_failure(tn_optimize(&pair->optimized, error), original->compilation.label, error));
     TN_TRY(build(original, &pair->optimized, tn_thread_count(options), error));
     TN_TRY(build(quantized, quantized->graph, tn_thread_count(options), error));
-    pair->unquantized =
-        quantized->graph ? !tn_graph_has(quantized->graph, TN_OP_DEQUANTIZE) : !quantized->info->reproducible;
+    pair->unquantized = !is_quantized(pair);
     if (pair->unquantized)
         tn_report_warning(options, "the second model is not quantised; the float model comes first");
     TN_TRY(tn_name_failure(tn_pair_models_ports(pair, error), quantized->compilation.label, error));

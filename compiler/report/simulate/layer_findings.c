@@ -35,7 +35,7 @@ static bool is_dequantized(const tn_value *value)
 {
     while (value->producer && tn_only_moves(value->producer) && value->producer->op != TN_OP_DEQUANTIZE)
         value = value->producer->inputs[0];
-    return tn_producer(value, TN_OP_DEQUANTIZE) != NULL;
+    return value->producer && tn_dequantizes(value->producer);
 }
 
 static const char *why_float(const tn_trial *t, const tn_value_facts *facts)

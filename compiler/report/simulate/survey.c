@@ -20,7 +20,17 @@ bool tn_only_moves(const tn_node *node)
         return true;
     return node->op == TN_OP_RESHAPE || node->op == TN_OP_TRANSPOSE || node->op == TN_OP_SLICE ||
            node->op == TN_OP_BROADCAST || node->op == TN_OP_PAD || node->op == TN_OP_RELABEL ||
-           node->op == TN_OP_DEQUANTIZE;
+           node->op == TN_OP_DEQUANTIZE || node->op == TN_OP_ROUND_BLOCKS;
+}
+
+bool tn_scales_channels(const tn_node *node)
+{
+    for (int side = 0; side < 2 && tn_function_producer(node->outputs[0], TN_FN_MUL); side++) {
+        const tn_type *factor = &node->inputs[side]->type;
+        if (tn_element_count(factor) != 1 && (node->inputs[side]->data || !tn_same_shape(&factor->shape, tn_result_shape(node))))
+            return true;
+    }
+    return false;
 }
 
 const tn_value *tn_sole_source(const tn_node *node, const tn_value_facts *facts)
@@ -102,6 +112,7 @@ static bool survey_forwards(const tn_node *node, const tn_weight_marks *original
         result.reweighted |= input->reweighted;
         result.depth = input->depth > result.depth ? input->depth : result.depth;
     }
+    result.reweighted |= original && tn_scales_channels(node) && (node->inputs[0]->data || node->inputs[1]->data);
     if (tn_is_product(node) && result.varies) {
         tn_weight_mark mark = {0};
         if (original && !mark_weights(node, &mark))

@@ -18,7 +18,7 @@ bool tn_mark_weights(const tn_graph *graph, tn_weight_marks *marks, tn_arena *ar
 typedef struct tn_value_facts {
     bool varies;        /* it depends on an input or a state */
     int depth;          /* the most convolutions and matrix products on any path to it */
-    bool reweighted;    /* the weights that made it are not the float model's */
+    bool reweighted;    /* the weights or factors that made it may not be the float model's */
     bool reaches_port;  /* an output follows with no product in between, which could undo a rescaling */
     bool absorbed;      /* it is only a step towards one later result of the same layer */
     bool enclosed;      /* it lies inside a loop or a branch */
@@ -38,6 +38,9 @@ static inline bool tn_is_enclosed(const tn_value *value, const tn_graph *graph, 
 
 bool tn_is_product(const tn_node *node);
 bool tn_only_moves(const tn_node *node);
+
+/* Whether it multiplies by a constant or a gate that may differ from channel to channel. */
+bool tn_scales_channels(const tn_node *node);
 
 /* The one input that varies of a move, a conversion or an elementwise function; otherwise NULL. */
 const tn_value *tn_sole_source(const tn_node *node, const tn_value_facts *facts);

@@ -229,14 +229,24 @@ static bool is_exact(const tn_node *node)
     return centred && centred + constants == 2 && !node->inputs[2];
 }
 
+/* Such a node has float operands in the graph, but its step reads integers. */
+static bool reads_integers(const tn_node *node)
+{
+    if (node->op == TN_OP_RECURRENT)
+        return node->attrs.recurrent.may_round_rows;
+    if (node->op == TN_OP_CONV || node->op == TN_OP_MATMUL)
+        return tn_fused_producer(node->inputs[0], TN_OP_ROUND_BLOCKS) || tn_takes_shorts(node);
+    return tn_is_function(node, TN_FN_MUL) && is_centred(node->inputs[0]);
+}
+
 bool tn_runs_in_float(const tn_node *node)
 {
     bool reads_float = false;
     for (int i = 0; i < node->input_count; i++)
         reads_float |= node->inputs[i] && tn_is_float(node->inputs[i]->type.dtype);
-    bool converts = node->op == TN_OP_QUANTIZE || node->op == TN_OP_CAST;
+    bool converts = node->op == TN_OP_QUANTIZE || node->op == TN_OP_CAST || node->op == TN_OP_DECOMPRESS || node->op == TN_OP_ROUND_BLOCKS;
     if (!reads_float || converts || tn_is_marker(node) || node->op == TN_OP_INT_CONV || tn_only_copies(node) ||
-        is_exact(node))
+        is_exact(node) || reads_integers(node))
         return false;
     const tn_value *factor = tn_is_function(node, TN_FN_MUL) ? node->inputs[1] : NULL;
     const tn_node *scaled = factor && factor->data && node->inputs[0] ? node->inputs[0]->producer : NULL;

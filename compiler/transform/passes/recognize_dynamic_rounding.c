@@ -1,4 +1,5 @@
 /* ONNX has no operator for dynamic quantisation in blocks, so a file holds the formula of tn_unroll_round_blocks. */
+#include "compiler/graph/ops/definition.h"
 #include "compiler/transform/passes/rules.h"
 #include "runtime/format/image_steps.h"
 
@@ -43,11 +44,28 @@ static tn_value *join_blocks(tn_builder *b, const tn_node *reshape)
         tn_is_open(whole->dims[axis]) || whole->dims[axis] != tn_shape_product(split, axis, axis + 2) ||
         tn_shape_product(whole, 0, axis) != tn_shape_product(split, 0, axis))
         return NULL;
-    return tn_round_blocks(b, tn_reshape(b, round->inputs[0], *whole), (tn_block_attrs){.axis = axis, .size = round->attrs.blocks.size});
+    const tn_node *splitter = tn_producer(round->inputs[0], TN_OP_RESHAPE);
+    tn_value *x = splitter ? splitter->inputs[0] : round->inputs[0];
+    return tn_round_blocks(b, tn_reshape(b, x, *whole), (tn_block_attrs){.axis = axis, .size = round->attrs.blocks.size});
+}
+
+/* Zeros that fill up the last block change nothing in it. */
+static tn_value *drop_padding(tn_builder *b, const tn_node *slice)
+{
+    const tn_node *round = tn_producer(slice->inputs[0], TN_OP_ROUND_BLOCKS);
+    const tn_node *pad = round ? tn_producer(round->inputs[0], TN_OP_PAD) : NULL;
+    double fill = 0;
+    bool matches = pad && pad->attrs.pad.mode == TN_PAD_CONSTANT && tn_same_shape(tn_input_shape(pad, 0), tn_result_shape(slice)) &&
+                   (!pad->inputs[1] || tn_is_scalar(pad->inputs[1], &fill)) && fill == 0;
+    for (int axis = 0; matches && axis < tn_result_shape(slice)->rank; axis++)
+        matches = !pad->attrs.pad.before[axis] && !slice->attrs.slice.start[axis] && slice->attrs.slice.step[axis] == 1;
+    return matches ? tn_round_blocks(b, pad->inputs[0], round->attrs.blocks) : NULL;
 }
 
 static tn_value *recognize(tn_builder *b, const tn_node *node)
 {
+    if (node->op == TN_OP_SLICE)
+        return drop_padding(b, node);
     if (node->op == TN_OP_RESHAPE)
         return join_blocks(b, node);
     return tn_is_function(node, TN_FN_DIV) ? recognize_formula(b, node) : NULL;

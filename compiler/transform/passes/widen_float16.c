@@ -184,7 +184,7 @@ static bool widen(tn_builder *b, const tn_node *node, tn_value **results, void *
         reads_kept |= is_kept;
         reads_twins |= is_kept && w->facts[x->id].twin;
     }
-    if (!reads_halves)
+    if (!reads_halves || node->op == TN_OP_DECOMPRESS)
         return false;
     /* A copy of numbers that really are float16 needs no twin, so a table of embeddings keeps its size. */
     if (tn_only_copies(node) && !reads_narrowed && !reads_twins)

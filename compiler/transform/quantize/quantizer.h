@@ -367,6 +367,9 @@ typedef struct tn_weight_format {
     bool dynamic;  /* the product's input is rounded on each run */
 } tn_weight_format;
 
+/* Whether a stage has enough weights to gain by float16, and none beyond its range. */
+bool tn_suits_float16(const tn_stage *stage);
+
 /* Of a compact stage. */
 tn_weight_format tn_weight_format_of(const tn_quantizer *q, const tn_stage *stage);
 

@@ -96,6 +96,12 @@ static bool is_pointwise(const tn_quantizer *q, const tn_node *node)
     return node->op == TN_OP_ELEMENTWISE && role_in_model(q, node) == TN_ROLE_ARITHMETIC && (node->input_count == 1 || beside_constant(node));
 }
 
+static int64_t constants_of(const tn_node *pointwise)
+{
+    const tn_value *x = beside_constant(pointwise);
+    return x ? tn_element_count(&pointwise->inputs[pointwise->inputs[0] == x]->type) : 1;
+}
+
 static const tn_node *next_in_tail(const tn_quantizer *q, const tn_stage *stage)
 {
     const tn_value *value = stage->results[0];
@@ -109,9 +115,10 @@ static const tn_node *next_in_tail(const tn_quantizer *q, const tn_stage *stage)
     if (!is_pointwise(q, reader) || !tn_tensor_of(q, reader->outputs[0])->leads_to_product)
         return NULL;
     if (is_product)
-        return stays_unrounded(q, value) ? reader : NULL;
+        return stays_unrounded(q, value) && (constants_of(reader) == 1 || constants_of(reader) == value->type.shape.dims[tn_product_channel_axis(stage->node, value)]) ? reader : NULL;
     /* A formula of one tensor is one table. */
-    return is_pointwise(q, stage->node) && !(q->settings->ranges && tn_file_covers(q, value)) ? reader : NULL;
+    const bool is_formula = is_pointwise(q, stage->node) && constants_of(stage->node) == 1 && constants_of(reader) == 1;
+    return is_formula && !(q->settings->ranges && tn_file_covers(q, value)) ? reader : NULL;
 }
 
 static const tn_value *find_factor(const tn_quantizer *q, const tn_stage *stage)
@@ -172,6 +179,8 @@ static void start_stage(tn_quantizer *q, const tn_node *node, tn_stage *stage)
     for (const tn_node *next; (next = next_in_tail(q, stage)) != NULL; stage->results = next->outputs)
         stage->tail[stage->tail_length++] = next;
     if (q->settings->ranges && tn_needs_ranges(q->settings->activations) && is_optional(node, stage->role) && !file_covers_stage(q, stage))
+        *stage = (tn_stage){.node = node, .results = node->outputs, .role = TN_ROLE_FLOAT};
+    if (q->settings->weights == TN_WEIGHTS_FLOAT16 && tn_has_weights(stage) && !tn_suits_float16(stage))
         *stage = (tn_stage){.node = node, .results = node->outputs, .role = TN_ROLE_FLOAT};
     stage->factor = find_factor(q, stage);
     for (int i = 0; i < stage->tail_length; i++)

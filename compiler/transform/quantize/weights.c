@@ -8,6 +8,7 @@
 
 #define LEAST_SCALE 1e-20F
 #define LARGEST_FLOAT16 65504
+#define LEAST_FLOAT16 0x1p-12F /* for the largest weight, so that most of the others are normal numbers */
 
 /* ---- Formats ---- */
 
@@ -38,6 +39,22 @@ static bool suits_int4(const tn_quantizer *q, const tn_stage *stage)
     const tn_shape *shape = tn_input_shape(node, 1);
     return stage->role == TN_ROLE_PRODUCT && !stage->tied && tn_may_stay_compact(node->inputs[1]) &&
            (node->op == TN_OP_MATMUL || (node->op == TN_OP_CONV && shape->rank <= 4 && shape->dims[1] > TN_DOT_BYTES));
+}
+
+static bool fits_float16(const tn_value *weights)
+{
+    float largest = 0;
+    for (int64_t i = tn_element_count(&weights->type); i-- > 0;)
+        largest = fmaxf(largest, fabsf(((const float *)weights->data)[i]));
+    return largest <= LARGEST_FLOAT16 && largest >= LEAST_FLOAT16;
+}
+
+bool tn_suits_float16(const tn_stage *stage)
+{
+    tn_value *const *weights = stage->node->inputs + (stage->role != TN_ROLE_TABLE);
+    if (stage->role == TN_ROLE_RECURRENT)
+        return tn_may_stay_compact(weights[0]) && tn_may_stay_compact(weights[1]) && fits_float16(weights[0]) && fits_float16(weights[1]);
+    return tn_may_stay_compact(weights[0]) && fits_float16(weights[0]);
 }
 
 tn_weight_format tn_weight_format_of(const tn_quantizer *q, const tn_stage *stage)
@@ -148,22 +165,10 @@ tn_value *tn_emit_integers(tn_builder *b, tn_value *integers, const float *scale
     return tn_dequantize(b, tn_relabel(b, integers, tn_new_quant(b, dense && shape.dims[0] > 1, shape.dims[0], scales, NULL)));
 }
 
-/* Weights that float16 cannot hold stay as they are. */
-static tn_value *emit_halves(tn_builder *b, const tn_value *weights)
-{
-    const float *reals = weights->data;
-    float largest = 0;
-    for (int64_t i = tn_element_count(&weights->type); i-- > 0;)
-        largest = fmaxf(largest, fabsf(reals[i]));
-    tn_value *copy = tn_constant(b, TENON_FLOAT32, weights->type.shape, reals);
-    const bool fits = largest <= LARGEST_FLOAT16 && largest >= 0x1p-14F && tn_may_stay_compact(weights);
-    return fits ? tn_from_float16_weights(b, tn_cast(b, copy, TENON_FLOAT16)) : copy;
-}
-
 static tn_value *emit_rounded(tn_builder *b, const tn_value *weights, bool dense, tn_weight_format format)
 {
     if (format.bits == 16)
-        return emit_halves(b, weights);
+        return tn_from_float16_weights(b, tn_cast(b, tn_constant(b, TENON_FLOAT32, weights->type.shape, weights->data), TENON_FLOAT16));
     const tn_shape *shape = &weights->type.shape, scales_shape = shape_of_scales(*shape, dense, format.block);
     const int64_t taps = format.block ? tn_shape_product(shape, 2, shape->rank) : 1;
     int64_t dims[] = {shape->dims[0], tn_shape_product(shape, 1, shape->rank) / taps, taps};
