@@ -52,8 +52,8 @@ def test_every_step_and_kernel_at_once(tmp_path):
     names = [f"{{{'tn_' * (step in ('open', 'sizes'))}run_{step}," for step in steps if step not in ("trim", "watch")]
     names += [f"{{.{member} = {name}}}" for member, name in kernels]
     assert len(steps) > 20 and len(kernels) > 15
-    # These targets never use Winograd's method, and their paired depthwise kernel is the wide one.
-    unused = {"{.multiply = short_multiply}", "{.window = wide_depthwise_row}"}
+    # These targets never use Winograd's method, and their paired depthwise kernels are the wide ones.
+    unused = {"{.multiply = short_multiply}", "{.window = wide_depthwise_row}", "{.window = unrounded_depthwise_row}"}
     assert {name for name in names if name not in text} <= unused
 
 

@@ -89,6 +89,16 @@ def test_a_range_file_gives_the_same_steps(kind, form, tmp_path):
     assert sqnr(exact, run(again, [samples], tmp_path)[0]) > EXPECTED[form][1] - 3
 
 
+@pytest.mark.parametrize("form", ["int16", "int8 weights", "float16 weights"])
+@pytest.mark.parametrize(("size", "stride", "dilation"), [(2, 2, 1), (3, 2, 1), (2, 3, 2)])
+def test_a_transposed_convolution_stays_compact(size, stride, dilation, form, tmp_path):
+    nodes = [node("ConvTranspose", "x w b", "y", strides=[stride] * 2, dilations=[dilation] * 2)]
+    case = Case(tmp_path, nodes, {"w": filters(20, 18, size, size), "b": noise(18)}, [1, 20, 5, 4])
+    case.quantize(*FORMATS[form][0])
+    assert "conv" not in steps_of(case.quantized) and EXPECTED[form][0] in steps_of(case.quantized)
+    assert sqnr(results_of(literal_session(case.quantized), case.samples), case.rough()) > 100 and case.sqnr() > 40
+
+
 def correlated_rows(work):
     """Most of the input's energy is in four directions, which rounding can spare once it knows them."""
     mixing = noise(4, 64, seed=8)

@@ -61,7 +61,7 @@ static const tn_onnx_operator operators[] = {
     {"Det", STANDARD, tn_onnx_determinant, 0, 11, NEWEST, 1, 1},
     {"Div", STANDARD, tn_onnx_binary, TN_FN_DIV, 6, NEWEST, 2, 2},
     {"Dropout", STANDARD, tn_onnx_dropout, 0, 6, NEWEST, 1, 3},
-    {"DynamicQuantizeLSTM", MICROSOFT, tn_onnx_dynamic_lstm, TN_CELL_LSTM, 1, 1, 12, 12},
+    {"DynamicQuantizeLSTM", MICROSOFT, tn_onnx_dynamic_lstm, TN_CELL_LSTM, 1, 1, 3, 12},
     {"DynamicQuantizeLinear", STANDARD, tn_onnx_dynamic_quantize, 0, 11, NEWEST, 1, 1},
     {"DynamicQuantizeMatMul", MICROSOFT, tn_onnx_dynamic_quantize_matmul, 0, 1, 1, 3, 5},
     {"Einsum", STANDARD, tn_onnx_einsum, 0, 12, NEWEST, 1, TN_ONNX_MANY},

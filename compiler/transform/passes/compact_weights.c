@@ -99,16 +99,17 @@ static bool is_pointwise(const tn_conv_attrs *conv)
 
 static tn_value *fuse_product(tn_builder *b, const fusion *f, const tn_node *node)
 {
-    const tn_conv_attrs *conv = node->op == TN_OP_CONV ? &node->attrs.conv : NULL;
+    const tn_conv_attrs *conv = tn_conv_of(node);
     const tn_shape *shape = tn_input_shape(node, 1);
     tn_value *x = node->inputs[0];
     const bool quantized = tn_comes_from_shorts(x) || tn_producer(x, TN_OP_ROUND_BLOCKS);
     if ((conv ? conv->window.spatial > 2 : shape->rank != 2) || !(quantized || is_large(node->inputs[1])))
         return NULL;
     const tn_node *weights = fused_weights(b, f, node->inputs[1], conv ? 0 : 1, conv ? 1 : 0);
-    if (!weights)
+    const bool transposed = node->op == TN_OP_CONV_TRANSPOSE;
+    if (!weights || (transposed && (conv->groups > 1 || weights->attrs.blocks.size || weights->inputs[2])))
         return NULL;
-    if (!conv || is_pointwise(conv))
+    if (!conv || (!transposed && is_pointwise(conv)))
         x = fuse_rounding(b, x, conv ? tn_channel_axis(&conv->window) : x->type.shape.rank - 1, weights);
     tn_value *result = tn_rebuild(b, node, &node->attrs, (tn_value *[]){x, weights->outputs[0], node->inputs[2]});
     if (!result || !conv || conv->groups == 1 || shape->dims[1] > 1)
@@ -182,7 +183,7 @@ static bool fuse(tn_builder *b, const tn_node *node, tn_value **results, void *c
         return false;
     if (node->op == TN_OP_RECURRENT)
         return fuse_recurrent(b, context, node, results);
-    if (node->op == TN_OP_CONV || node->op == TN_OP_MATMUL)
+    if (node->op == TN_OP_CONV || node->op == TN_OP_CONV_TRANSPOSE || node->op == TN_OP_MATMUL)
         results[0] = fuse_product(b, context, node);
     else if (node->op == TN_OP_GATHER)
         results[0] = fuse_gather(b, context, node);

@@ -234,7 +234,7 @@ static bool reads_integers(const tn_node *node)
 {
     if (node->op == TN_OP_RECURRENT)
         return node->attrs.recurrent.may_round_rows;
-    if (node->op == TN_OP_CONV || node->op == TN_OP_MATMUL)
+    if (node->op == TN_OP_CONV || node->op == TN_OP_CONV_TRANSPOSE || node->op == TN_OP_MATMUL)
         return tn_fused_producer(node->inputs[0], TN_OP_ROUND_BLOCKS) || tn_takes_shorts(node);
     return tn_is_function(node, TN_FN_MUL) && is_centred(node->inputs[0]);
 }

@@ -87,15 +87,19 @@ static tn_value *convolve_block(tn_builder *b, const phase_block *block)
         shape.dims[shape.rank++] = block->phases[i];
     shape.dims[shape.rank++] = outputs / groups;
     int64_t phases = tn_shape_product(&shape, 2, 2 + spatial);
-    tn_value *per_filter[2] = {node->inputs[2], node->op == TN_OP_INT_CONV ? node->inputs[3] : NULL};
+    const tn_node *compact = tn_fused_producer(node->inputs[1], TN_OP_DECOMPRESS);
+    tn_value *per_filter[2] = {node->inputs[2], compact ? compact->inputs[1] : NULL};
+    per_filter[1] = node->op == TN_OP_INT_CONV ? node->inputs[3] : per_filter[1];
     for (size_t i = 0; i < TN_COUNT(per_filter); i++)
         per_filter[i] = phases_first(b, tn_repeat(b, per_filter[i], 0, phases), groups, outputs);
     if (block->has_no_taps) {
         tn_value *bias = node->inputs[2] ? per_filter[0] : tn_scalar_like(b, block->x, 0);
         return tn_reshape(b, tn_broadcast(b, bias, TN_SHAPE(shape.dims[0], outputs * phases)), shape);
     }
-    tn_value *y =
-        tn_conv_like(b, node, block->x, phases_first(b, block->weights, groups, outputs), per_filter, &block->plain);
+    tn_value *weights = phases_first(b, block->weights, groups, outputs);
+    if (compact)
+        weights = tn_decompress_weights(b, weights, per_filter[1], NULL, compact->attrs.blocks);
+    tn_value *y = tn_conv_like(b, node, block->x, weights, per_filter, &block->plain);
     for (int i = 0; i < spatial; i++)
         y = tn_narrow(b, y, 1 + i, block->skipped[i], block->positions.dims[1 + i]);
     return tn_reshape(b, y, shape);
@@ -181,9 +185,12 @@ tn_value *tn_legalize_conv_transpose(tn_builder *b, const tn_node *node)
     const tn_window *window = &conv->window;
     const int64_t *in = node->inputs[0]->type.shape.dims + tn_first_spatial_axis(window);
     const int64_t *out = node->outputs[0]->type.shape.dims + tn_first_spatial_axis(window);
+    const tn_node *compact = tn_fused_producer(node->inputs[1], TN_OP_DECOMPRESS);
+    const bool takes_shorts = tn_takes_shorts(node);
+    tn_value *x = tn_move_axis(b, (takes_shorts ? node->inputs[0]->producer : node)->inputs[0], tn_channel_axis(window), -1);
     phase_block all = {.node = node,
-                       .x = tn_move_axis(b, node->inputs[0], tn_channel_axis(window), -1),
-                       .weights = node->inputs[1],
+                       .x = takes_shorts ? tn_dequantize(b, x) : x,
+                       .weights = compact ? compact->inputs[0] : node->inputs[1],
                        .plain = {tn_unit_window(window->spatial, true), conv->groups},
                        .positions = TN_SHAPE(node->inputs[0]->type.shape.dims[0])};
     tn_window *plain = &all.plain.window;
