@@ -15,6 +15,7 @@
 #   make fuzz     fuzz one reader of files, as in TARGET=onnx SECONDS=900; see fuzz/README.md
 #   make lint     check formatting, static analysis, types and the include rules
 #   make bench    time Tenon beside other engines; pass options as BENCH_FLAGS="--threads 1"
+#   make bench-accuracy  score quantised image models, with BENCH_FLAGS="FOLDER MODEL..."
 #   make bench-cortex-m  measure MODELS="FILE..." on an emulated Cortex-M
 #   make docs     write docs/operators.md again from the importers' tables
 #   make clean    remove everything that was built
@@ -52,7 +53,8 @@ export TENON := $(abspath $(BUILD)/tenon)
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: install deb wheel test-install
-.PHONY: all aarch64 demo test-programs test test-slow test-arm test-cortex-m test-hub fuzz lint bench bench-cortex-m docs clean
+.PHONY: all aarch64 demo test-programs test test-slow test-arm test-cortex-m test-hub fuzz lint bench bench-accuracy
+.PHONY: bench-cortex-m docs clean
 # Ninja and the test runners use every core themselves; apt and pip must not run twice at once.
 .NOTPARALLEL:
 
@@ -175,6 +177,9 @@ bench: all $(VENV)/bench.installed
 	@$(VENV)/bin/python -m bench.fetch --check || { scripts/install-packages.sh libgl1 libglib2.0-0 && \
 	    scripts/install-python.sh $(VENV)-hub requirements/bench-models.txt && $(VENV)-hub/bin/python -m bench.fetch; }
 	$(VENV)/bin/python -m bench $(BENCH_FLAGS)
+
+bench-accuracy: all $(VENV)/accuracy.installed
+	$(VENV)/bin/python -m bench.accuracy $(BENCH_FLAGS)
 
 bench-cortex-m: all $(VENV)/microcontrollers.installed
 	@scripts/install-packages.sh $(CORTEX_M_PACKAGES)

@@ -45,7 +45,7 @@ def version() -> str:
 
 def quantizer_sources() -> list[Path]:
     """A quantised model is made again when these change, rather than after every build."""
-    return sorted(path for part in ("quantize", "export") for path in (ROOT / "compiler" / part).rglob("*.c"))
+    return sorted(path for part in ("transform/quantize", "export") for path in (ROOT / "compiler" / part).rglob("*.c"))
 
 
 def quantize(model: Path, samples: Path) -> bytes:

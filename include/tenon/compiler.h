@@ -31,7 +31,7 @@ TENON_API tenon_status tenon_options_set(tenon_options *options, const char *nam
  * example. But tenon_emit_c and tenon_load compile with all the options that tenon_compile takes. */
 enum {
     TENON_OPTIONS_MODEL = 1,     /* how a model is read, and what its inputs and outputs are */
-    TENON_OPTIONS_QUANTIZE = 2,  /* how a float model becomes an 8-bit one */
+    TENON_OPTIONS_QUANTIZE = 2,  /* how a float model becomes a quantised one */
     TENON_OPTIONS_ONNX = 4,      /* how an ONNX file is written */
     TENON_OPTIONS_SIMULATE = 8,  /* what a simulation also measures */
     TENON_OPTIONS_CONFIG = 16,   /* a file that stands for other options */

@@ -157,11 +157,12 @@ def quantize(
     ranges_out: FilePath | None = None,
     **options: object,
 ) -> Onnx:
-    """Quantises a float model to 8 bits, as QDQ ONNX, and saves it if `output` is given.
+    """Quantises a float model, as QDQ ONNX, and saves it if `output` is given.
 
     `calibration` is a folder, a .npy file, an array of stacked samples, any iterable of samples, or a dict of those by
     input name. A sample is an array of the input's type and shape, an image's path or a Pillow image; for several
-    inputs, a tuple, list or dict of them. An iterable is read once.
+    inputs, a tuple, list or dict of them. An iterable is read once. With `weights=` or `activations="dynamic"` it may
+    be left out.
     """
     if output and ranges_out and os.path.realpath(c_string(output)) == os.path.realpath(c_string(ranges_out)):
         raise FileError(f"ranges_out '{os.fsdecode(ranges_out)}' is the output itself; choose another name")

@@ -5,8 +5,8 @@
 #define CACHES .l1_bytes = 32 << 10, .l2_bytes = 512 << 10, .line_cost = 9, .transform_cost = 6
 
 const tn_target tn_targets[TN_TARGET_COUNT] = {
-    [TN_TARGET_X86_64] = {"x86-64", CACHES, .int8_cost = 1.9, .int16_cost = 1.5, .adds_in_16_bits = true},
-    [TN_TARGET_X86_64_VNNI] = {"x86-64-vnni", CACHES, .int8_cost = 1, .int16_cost = 1},
+    [TN_TARGET_X86_64] = {"x86-64", CACHES, .int8_cost = 1.9, .int16_cost = 1.5, .favors_quads = true},
+    [TN_TARGET_X86_64_VNNI] = {"x86-64-vnni", CACHES, .int8_cost = 1, .int16_cost = 1, .favors_quads = true},
     [TN_TARGET_AARCH64] = {"aarch64", CACHES, .int8_cost = 4, .int16_cost = 2},
     /* One dot product does four 16-bit products' work, which is all that Winograd's method would save. */
     [TN_TARGET_AARCH64_DOTPROD] = {"aarch64-dotprod", CACHES, .int8_cost = 1, .int16_cost = 2},

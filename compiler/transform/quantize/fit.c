@@ -85,12 +85,12 @@ static int64_t pair_of(const fitter *f, int64_t index)
     return other < taps ? other : -1;
 }
 
-/* Where that is all the target has, two pairs that are four channels apart share the bound; see TN_LAYOUT_SMALL_QUADS.
- * That coarsens the weights by a fifth, and makes the product a quarter faster. */
+/* On x86, two pairs that are four channels apart share the bound; see TN_LAYOUT_SMALL_QUADS.
+ * That coarsens the weights by a fifth, and makes the product a fifth faster without VNNI. */
 static void find_partners(const fitter *f, int64_t index, int64_t *partners)
 {
     const int64_t taps = f->patches.taps, channel = index / taps;
-    const bool in_quads = f->takes_bytes && f->q->settings->target->adds_in_16_bits && f->depth / taps % 8 == 0;
+    const bool in_quads = f->takes_bytes && f->q->settings->target->favors_quads && f->depth / taps % 8 == 0;
     partners[0] = pair_of(f, index);
     for (int i = 0; i < 2; i++)
         partners[1 + i] = in_quads ? (channel ^ (4 + i)) * taps + index % taps : -1;
