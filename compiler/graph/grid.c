@@ -108,6 +108,18 @@ tn_value *tn_as_int8(tn_builder *b, tn_value *bytes)
     return bytes && bytes->type.dtype == TENON_UINT8 ? lowered_bytes(b, bytes, TN_INT8_OFFSET) : bytes;
 }
 
+/* A broadcast of one number might be too large to be folded. */
+static tn_value *spread_zeros(tn_builder *b, tn_value *zeros, tn_shape shape)
+{
+    if (!zeros || tn_element_count(&zeros->type) != 1)
+        return tn_broadcast(b, zeros, shape);
+    void *data;
+    tn_value *spread = tn_blank_constant(b, TENON_INT8, shape, &data);
+    if (spread)
+        memset(data, *(const uint8_t *)zeros->data, tn_type_bytes(&spread->type));
+    return spread;
+}
+
 tn_value *tn_from_blocks(tn_builder *b, tn_value *weights, tn_grid grid, int axis, int64_t block)
 {
     weights = tn_relabel(b, weights, NULL);
@@ -122,7 +134,7 @@ tn_value *tn_from_blocks(tn_builder *b, tn_value *weights, tn_grid grid, int axi
     }
     double zero;
     const bool has_zeros = !tn_is_uniform(zeros, &zero) || zero != 0;
-    zeros = has_zeros ? tn_broadcast(b, zeros, grid.scale->type.shape) : NULL;
+    zeros = has_zeros ? spread_zeros(b, zeros, grid.scale->type.shape) : NULL;
     return tn_decompress_weights(b, weights, grid.scale, zeros, (tn_block_attrs){.axis = axis, .size = block});
 }
 

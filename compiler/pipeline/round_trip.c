@@ -44,10 +44,12 @@ static bool is_same_model(const tn_graph *read, const tn_graph *graph)
            count_recurrent(read) == count_recurrent(graph);
 }
 
-static tenon_status write_copy(const tn_graph *graph, tn_buffer *file, tenon_error *error)
+static tenon_status write_copy(const tn_compilation *c, tn_buffer *file, tenon_error *error)
 {
     tn_compilation copy = tn_start_compilation(NULL, NULL);
-    tenon_status status = tn_graph_copy(graph, NULL, 0, &copy.graph, error);
+    copy.quantizes = true;
+    copy.options.quantize.weights = c->options.quantize.weights; /* which decide the opset */
+    tenon_status status = tn_graph_copy(&c->graph, NULL, 0, &copy.graph, error);
     if (status == TENON_OK)
         status = tn_export_onnx(&copy, file, error);
     tn_end_compilation(&copy);
@@ -69,7 +71,7 @@ tenon_status tn_round_trip_stage(tn_compilation *c, tenon_error *error)
     tn_buffer file = {0};
     tn_compilation read = tn_start_compilation(NULL, &(tenon_options){.limits = c->options.limits});
     tenon_error failure;
-    tenon_status status = write_copy(&c->graph, &file, &failure);
+    tenon_status status = write_copy(c, &file, &failure);
     if (status == TENON_OK)
         status = read_back(&file, &read, &failure);
     if (status == TENON_OK && is_same_model(&read.graph, &c->graph)) {

@@ -120,6 +120,7 @@ tenon_status tn_narrow_sizes(tn_graph *graph, const tn_size_span *spans, tn_shap
     if (!nodes || !n.values)
         return tn_out_of_memory(error);
     graph->nodes.count = 0;
+    graph->assumptions.count = 0; /* they are in the old variables, and the nodes make their own again */
     tn_release_sizes(graph->sizes);
     graph->sizes = NULL;
     for (size_t i = 0, count = graph->inputs.count; i < count; i++)

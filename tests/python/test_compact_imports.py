@@ -96,6 +96,24 @@ def test_gather_block_quantized(kind, has_zeros, tmp_path):
     assert bundle_bytes(path) < 1.1 * path.stat().st_size + 2500
 
 
+def test_too_few_scales_for_a_table_are_refused(tmp_path):
+    weights = {"table0": steps("uint8", 64, 32), "scales2": floats(1, 2)}
+    path = save(microsoft("GatherBlockQuantized", {"ids1": np.int64([3])}, weights, block_size=32), tmp_path)
+    assert "need scales and zero points of shape" in refusal("compile", path, "-o", tmp_path / "model.tenon")
+
+
+@pytest.mark.parametrize("op", ["MatMulInteger", "ConvInteger"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_sums_beyond_what_float32_holds_are_exact(op, dtype, tmp_path):
+    x, weights = 255 - steps("uint8", 3, 2500) % 3, np.iinfo(dtype).max - steps("uint8", 2500, 5).astype(int) % 3
+    want, weights = np.int32(x @ weights), weights.astype(dtype)
+    if op == "ConvInteger":
+        x, weights, want = x[..., None], weights.T[..., None].copy(), want[..., None]
+    path = save(model([node(op, ["x", "w"], ["y"])], {"x": x}, weights={"w": weights}), tmp_path)
+    np.testing.assert_array_equal(run_everywhere(path, [x], tmp_path)[0], want)
+    assert "int_conv" in steps_of(path)
+
+
 @pytest.mark.parametrize(("direction", "per_channel"), [("forward", False), ("bidirectional", True)])
 def test_dynamic_lstm(direction, per_channel, tmp_path):
     count, inputs = 1 + (direction == "bidirectional"), {"x": floats(9, 2, 80)}

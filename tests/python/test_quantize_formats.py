@@ -114,6 +114,15 @@ def test_int4_uses_samples(tmp_path):
     assert fitted > case.sqnr() + 6 > 24
 
 
+@pytest.mark.parametrize("form", ["int8 weights", "int4 weights"])
+def test_without_samples_the_errors_of_a_filter_cancel_on_a_common_offset(form, tmp_path):
+    case = Case(tmp_path, [node("MatMul", "x w", "y")], {"w": noise(512, 40)}, [2, 512], lambda x: x * [[1], [0]] + [[0], [1]])
+    case.samples = np.float32(case.samples)
+    tenon("quantize", case.model, "-o", case.quantized, *FORMATS[form][0])
+    centred, offset = np.square(case.exact() - case.rough()).mean((0, 2))
+    assert offset < centred / 4
+
+
 @pytest.mark.parametrize("form", ["dynamic", "dynamic by int4"])
 def test_each_row_has_its_own_scale(form, tmp_path):
     sizes = np.float32([1e-12, 1e-3, 0, 1, 1e4, 1e15]).reshape(6, 1)
@@ -168,6 +177,55 @@ def test_refusal(options, words, tmp_path):
     case = correlated_rows(tmp_path)
     assert words in refusal("quantize", case.model, "-o", case.quantized, *options.split())
     assert not case.quantized.exists()
+
+
+def test_a_table_of_indices_stays_exact(tmp_path):
+    nodes = [node("Gather", "places ids", "p"), node("Cast", "p", "i", to=TensorProto.INT64), node("Gather", "rows i", "y")]
+    weights = {"places": np.float32(np.random.default_rng(0).integers(0, 900, (300, 4))), "rows": floats(900, 8)}
+    inputs = {"ids": ints(0, 7, 299)}
+    original, quantized = save(model(nodes, inputs, weights=weights), tmp_path), tmp_path / "q.onnx"
+    tenon("quantize", original, "-o", quantized, "--weights", "int8")
+    assert 40 < sqnr(literal_session(original).run(None, inputs)[0], run(quantized, inputs.values(), tmp_path)[0]) < 60
+
+
+@pytest.mark.parametrize("form", ["int8", "int16", "dynamic"])
+def test_weights_that_many_layers_share_are_stored_once(form, tmp_path):
+    nodes, x = [], "x"
+    for i in range(12):
+        nodes += [node("MatMul", f"{x} w", f"m{i}"), node("Tanh", f"m{i}", f"t{i}")]
+        nodes.append(node("Add", f"t{i} x", x := "y" if i == 11 else f"s{i}"))
+    case = Case(tmp_path, nodes, {"w": noise(256, 256) / 20}, [2, 256])
+    case.quantize(*FORMATS[form][0])
+    tenon("compile", case.quantized, "-o", bundle := tmp_path / "model.tenon")
+    assert max(bundle.stat().st_size, case.quantized.stat().st_size) < case.model.stat().st_size * 0.6
+    assert case.sqnr() > 30 and steps_of(case.quantized).count(EXPECTED[form][0]) == 12
+
+
+def test_the_bias_of_a_dead_filter_survives_in_onnx_runtime(tmp_path):
+    first = filters(8, 4, 3, 3)
+    first[2] = 0
+    case = sandwich(tmp_path, *MIDDLES["relu"][:1], {"first": first, "bias": np.full(8, 2, np.float32)})
+    case.quantize("--activations", "int16")
+    assert sqnr(case.exact(), results_of(onnxruntime.InferenceSession(case.quantized), case.samples)) > 40
+
+
+@pytest.mark.parametrize("form", ["int8", "int16", "dynamic by int4"])
+@pytest.mark.parametrize("first", ["Identity", "Transpose"])
+def test_onnx_runtime_loads_int8_ports_at_opset_21(first, form, tmp_path):
+    nodes = [node(first, "x", "t"), node("MatMul", "t w", "m"), node("Add", "m b", "y")]
+    case = Case(tmp_path, nodes, {"w": noise(40, 48), "b": noise(48)}, [40, 3, 40])
+    case.quantize(*FORMATS[form][0], "--io-type", "int8", "--opset", 21)
+    case.samples = np.int8(case.samples[:2] * 20)
+    assert np.abs(results_of(onnxruntime.InferenceSession(case.quantized), case.samples) - case.rough().astype(int)).max() <= 2
+
+
+def test_a_layer_may_fix_a_size_that_the_input_leaves_open(tmp_path):
+    nodes = [node("Conv", "x w", "a"), node("Flatten", "a", "f"), node("MatMul", "f v", "y")]
+    path = save_model(tmp_path / "open.onnx", nodes, {"x": [1, 3, "h", "w"]}, ["y"], {"w": noise(4, 3, 3, 3), "v": noise(64, 9)})
+    samples, quantized = noise(20, 1, 3, 6, 6), tmp_path / "q.onnx"
+    options = "--calibration", save_array(tmp_path / "x.npy", samples), "--size", "h=4..10", "--size", "w=4..10"
+    tenon("quantize", path, "-o", quantized, *options)
+    assert sqnr(results_of(literal_session(path), samples), run(quantized, [samples], tmp_path)[0]) > 30
 
 
 # ---- Choosing for a target ----
@@ -296,6 +354,7 @@ def test_the_layers_in_a_loop_or_a_branch_are_quantised(name, form, tmp_path):
     assert "conv" not in steps and steps.count(EXPECTED[form][0]) == (3 if name == "Loop" else 4)
     assert sqnr(results_of(literal_session(original), samples), got) > EXPECTED[form][1]
     assert sqnr(results_of(literal_session(quantized), samples), got) > 36
+    assert sqnr(results_of(onnxruntime.InferenceSession(quantized), samples), got) > 28
 
 
 def test_a_branch_that_no_sample_takes_stays_in_float(tmp_path):
@@ -324,6 +383,23 @@ def test_a_harmful_tensor_in_a_loop_is_widened(tmp_path):
 
 
 # ---- Memory ----
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize(("kind", "seed"), [("image", 7), ("text", 7), ("text", 8)])
+def test_steps_that_write_over_their_inputs_give_the_same_bits(kind, seed, form, tmp_path):
+    _, quantized, _, samples = quantized_network(kind, seed, form, tmp_path)
+    results = [run(quantized, [samples], tmp_path, "--optimize", goal)[0] for goal in ("speed", "memory")]
+    np.testing.assert_array_equal(*results)
+
+
+def test_gains_are_applied_in_place_row_by_row(tmp_path):
+    nodes = [node("Sin", "x", "s"), node("Gather", "s rows", "g"), node("MatMul", "g w", "y")]
+    constants = {"w": noise(128, 4), "rows": np.arange(64) % 3}
+    case = Case(tmp_path, nodes, constants, [3, 128], lambda x: x * np.linspace(0.02, 1, 128, dtype=np.float32))
+    case.quantize("--activations", "int8")
+    assert "serial" in tenon("inspect", case.quantized, "--dump", "program", "--optimize", "memory")
+    np.testing.assert_array_equal(run(case.quantized, [case.samples], tmp_path, "--optimize", "memory")[0], case.rough())
 
 
 def test_calibration_takes_little_more_memory_than_a_run(tmp_path):

@@ -136,8 +136,7 @@ void tn_lower_softmax(tn_lowering *l, const tn_node *node)
     TN_EMIT(l, TN_STEP_SOFTMAX, step);
 }
 
-/* As a pool whose one window covers each line. */
-/* Of bytes, or of the int16 behind a float mean. */
+/* As a pool whose one window covers each line. It reads bytes, or the int16 behind a float mean. */
 void tn_lower_int_mean(tn_lowering *l, const tn_node *node)
 {
     const bool of_bytes = node->op == TN_OP_INT_MEAN;

@@ -201,3 +201,21 @@ void tn_write_marker(tn_writer *w, const tn_node *node)
         receive(w, node);
     }
 }
+
+void tn_write_outermost(tn_writer *w, const tn_node *node)
+{
+    subgraph *const innermost = w->subgraph, *outermost = innermost;
+    while (outermost->outer)
+        outermost = outermost->outer;
+    size_t written = w->nodes.count;
+    w->subgraph = NULL;
+    w->write_operator(w, node);
+    w->subgraph = innermost;
+    for (; written < w->nodes.count; written++) {
+        Tn__Onnx__Node **place = w->nodes.items + outermost->first_node, *moved = w->nodes.items[written];
+        memmove((void *)(place + 1), (void *)place, (written - outermost->first_node) * sizeof(Tn__Onnx__Node *));
+        *place = moved;
+        for (subgraph *open = innermost; open; open = open->outer)
+            open->first_node++;
+    }
+}

@@ -83,6 +83,9 @@ void tn_write_matmul(tn_writer *w, const tn_node *node)
     } else if (!bias) {
         tn_write_final(w, "MatMul", TN_NAMES(x, y));
     } else {
+        /* ONNX Runtime would make this a Gemm between two Reshape nodes, but not with a bias of more axes. */
+        if (result->shape.rank > 2 && tn_misleads_onnx_runtime(node->inputs[0], w->opset))
+            bias = tn_tensor_name(w, tn_dequantize_last(&w->b, tn_reshape(&w->b, node->inputs[2], TN_SHAPE(1, 1, -1))));
         const char *product = tn_step_name(w, "MatMul");
         tn_write_node(w, "MatMul", (const char *[]){x, y}, 2, TN_NAMES(product), true);
         tn_write_node(w, "Add", (const char *[]){product, bias}, 2, TN_NAMES(tn_result_name(w, 0)), false);

@@ -11,4 +11,7 @@ tn_operator_writer tn_write_function, tn_write_reshape, tn_write_slice, tn_write
 /* If a slice takes just the rows that a suppression selected, the name of those; otherwise NULL. */
 const char *tn_selected_rows(const tn_writer *w, const tn_node *slice);
 
+/* Inside a subgraph, writes a node that reads only constants before all the subgraphs that are open. */
+tn_operator_writer tn_write_outermost;
+
 #endif

@@ -342,6 +342,11 @@ static tn_operator_writer *const writers[TN_OP_COUNT] = {
 
 void tn_write_operator(tn_writer *w, const tn_node *node)
 {
+    /* ONNX Runtime does not load a subgraph that dequantises the outer graph's initializers for a product. */
+    if (w->subgraph && tn_dequantizes(node) && node->inputs[0]->data) {
+        tn_write_outermost(w, node);
+        return;
+    }
     const tn_node *reader = w->node;
     tn_layer *readers_layer = w->b.layer;
     w->node = node;

@@ -1,4 +1,5 @@
 /* Runtimes find an integer operator by the dequantisations that stand directly before a float one. */
+#include "compiler/export/onnx/export.h"
 #include "compiler/export/onnx/standard.h"
 #include "compiler/graph/rewrite.h"
 
@@ -48,17 +49,29 @@ typedef struct value_flags {
     bool leads_to_product, is_gathered;
 } value_flags;
 
+typedef struct arrangement {
+    const value_flags *flags; /* by value id */
+    int opset;
+} arrangement;
+
+bool tn_misleads_onnx_runtime(const tn_value *value, int opset)
+{
+    const tn_node *source = tn_producer(value, TN_OP_DEQUANTIZE);
+    return opset >= TN_BLOCKS_OPSET && source && !value->from_constants && source->inputs[0]->type.dtype == TENON_INT8;
+}
+
 static bool arrange(tn_builder *b, const tn_node *node, tn_value **results, void *context)
 {
-    const value_flags *flags = context;
+    const arrangement *a = context;
+    const value_flags *flags = a->flags;
     if (tn_is_view(node) && !flags[node->inputs[0]->id].is_gathered) /* or a tied table would be stored twice */
         results[0] = view_constant(b, node, node->inputs[0]);
-    if (!results[0] && keeps_numbers(node) && flags[node->outputs[0]->id].leads_to_product)
+    if (!results[0] && keeps_numbers(node) && (flags[node->outputs[0]->id].leads_to_product || tn_misleads_onnx_runtime(node->inputs[0], a->opset)))
         results[0] = repeat_quantization(b, node);
     return results[0] != NULL;
 }
 
-tenon_status tn_arrange_dequantization(tn_graph *graph, tenon_error *error)
+tenon_status tn_arrange_dequantization(tn_graph *graph, int opset, tenon_error *error)
 {
     value_flags *flags = TN_NEW(&graph->arena, value_flags, graph->value_count);
     if (!flags)
@@ -72,5 +85,5 @@ tenon_status tn_arrange_dequantization(tn_graph *graph, tenon_error *error)
         else if (keeps_numbers(node) && flags[node->outputs[0]->id].leads_to_product)
             flags[node->inputs[0]->id].leads_to_product = true;
     }
-    return tn_rewrite(graph, arrange, flags, error);
+    return tn_rewrite(graph, arrange, &(arrangement){flags, opset}, error);
 }

@@ -192,5 +192,5 @@ tenon_status tn_standardize(tn_graph *graph, int *opset, bool state_ports, tenon
     TN_TRY(choose_opset(graph, is_chosen, opset, error));
     TN_TRY(tn_rewrite_fully(graph, replace, opset, error));
     TN_TRY(choose_opset(graph, is_chosen, opset, error)); /* for the new nodes */
-    return tn_arrange_dequantization(graph, error);
+    return tn_arrange_dequantization(graph, *opset, error);
 }

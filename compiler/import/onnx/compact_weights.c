@@ -124,6 +124,8 @@ tn_value *tn_onnx_gather_block_quantized(tn_onnx_op *op)
         zeros = zeros ? unpack_rows(b, zeros, bits, *blocks, blocks->dims[shape.rank - 1], "the zero points")
                       : tn_scalar(b, TENON_UINT8, 1 << (bits - 1));
     }
+    if (!table || !tn_onnx_check_blocks(b, scales, table, along, block) || (op->inputs[ZEROS] && !tn_onnx_check_blocks(b, zeros, table, along, block)))
+        return NULL;
     table = tn_from_blocks(b, table, (tn_grid){tn_cast(b, scales, TENON_FLOAT32), zeros}, along, block);
     return tn_cast(b, gather_or_zero(b, table, op->inputs[INDICES], axis), scales->type.dtype);
 }

@@ -65,21 +65,27 @@ typedef struct byte_product {
     int64_t parts;            /* of that axis, whose sums float32 holds exactly; 0 if there are none such */
 } byte_product;
 
-/* The most that one part of one filter can sum to. */
-static double largest_sum(tn_builder *b, const tn_value *weights, int filter_axis, int input_axis, int64_t parts)
+/* The most that one part of one filter can sum to. The filters and the inputs are the first two axes, in either order. */
+static double largest_sum(tn_builder *b, const tn_value *weights, int filter_axis, int64_t parts)
 {
     const tn_shape *shape = &weights->type.shape;
     const tn_quant *quant = weights->type.quant;
-    const int64_t filters = shape->dims[filter_axis], width = (shape->dims[input_axis] + parts - 1) / parts,
-                  filter_step = tn_shape_product(shape, filter_axis + 1, shape->rank),
-                  input_step = tn_shape_product(shape, input_axis + 1, shape->rank);
+    const int64_t filters = shape->dims[filter_axis], width = (shape->dims[!filter_axis] + parts - 1) / parts,
+                  taps = tn_shape_product(shape, 2, shape->rank);
+    const int flip = weights->type.dtype == TENON_INT8 ? TN_INT8_OFFSET : 0;
+    const uint8_t *weight = weights->data;
     int64_t *sums = tn_builder_array(b, (size_t)(filters * parts), sizeof *sums), largest = 0;
-    for (int64_t i = 0, count = sums ? tn_element_count(&weights->type) : 0; i < count; i++) {
-        const int64_t filter = i / filter_step % filters;
-        int64_t *sum = &sums[i / input_step % shape->dims[input_axis] / width * filters + filter];
-        *sum += llabs(tn_load_integer(weights->type.dtype, weights->data, i) - quant->zero_points[quant->count > 1 ? filter : 0]);
-        largest = *sum > largest ? *sum : largest;
+    for (int64_t row = 0; sums && row < shape->dims[0]; row++) {
+        for (int64_t column = 0, part = filter_axis ? row / width : 0; column < shape->dims[1]; column++) {
+            part += !filter_axis && column == (part + 1) * width;
+            const int64_t filter = filter_axis ? column : row;
+            const int zero = quant->zero_points[quant->count > 1 ? filter : 0] + flip;
+            for (int64_t tap = 0; tap < taps; tap++)
+                sums[part * filters + filter] += abs((*weight++ ^ flip) - zero);
+        }
     }
+    for (int64_t i = 0; sums && i < filters * parts; i++)
+        largest = sums[i] > largest ? sums[i] : largest;
     return (double)largest * UINT8_MAX;
 }
 
@@ -98,7 +104,7 @@ static byte_product match_bytes(tn_onnx_op *op, int filter_axis, int input_axis,
     weights = quant && (quant->count == 1 || quant->axis == filter_axis) ? tn_relabel(b, weights, quant) : NULL;
     if (!weights)
         return p;
-    for (p.parts = 1; largest_sum(b, weights, filter_axis, input_axis, p.parts) > 1 << FLT_MANT_DIG; p.parts *= 2)
+    for (p.parts = 1; largest_sum(b, weights, filter_axis, p.parts) > 1 << FLT_MANT_DIG; p.parts *= 2)
         if (!may_split || p.parts == MOST_PARTS)
             return (byte_product){0};
     zero = zero ? tn_reshape(b, zero, TN_SCALAR) : tn_scalar(b, x->type.dtype, 0);

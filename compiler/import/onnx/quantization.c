@@ -49,7 +49,7 @@ static tn_shape shape_of_blocks(const tn_value *x, int axis, int64_t block)
     return blocks;
 }
 
-static bool check_block_shape(tn_builder *b, const tn_value *parameter, const tn_value *x, int axis, int64_t block)
+bool tn_onnx_check_blocks(tn_builder *b, const tn_value *parameter, const tn_value *x, int axis, int64_t block)
 {
     const tn_shape blocks = shape_of_blocks(x, axis, block);
     if (!parameter || tn_shapes_may_agree(&parameter->type.shape, &blocks))
@@ -64,7 +64,7 @@ static tn_value *spread_blocks(tn_builder *b, tn_value *parameter, const tn_valu
     if (!parameter || parameter->type.shape.rank == 0)
         return parameter;
     int along = tn_normalize_axis(b, axis, x->type.shape.rank);
-    if (along < 0 || !check_block_shape(b, parameter, x, along, block))
+    if (along < 0 || !tn_onnx_check_blocks(b, parameter, x, along, block))
         return NULL;
     const tn_shape blocks = shape_of_blocks(x, along, block);
     const int64_t size = x->type.shape.dims[along];
@@ -175,8 +175,8 @@ static tn_value *decompress_blocks(tn_onnx_op *op)
     const int64_t block = tn_onnx_int(op, "block_size", 0);
     const int axis = tn_onnx_axis(op, "axis", 1, op->inputs[0]->type.shape.rank);
     const tn_grid grid = {tn_cast(b, op->inputs[1], TENON_FLOAT32), tn_relabel(b, op->inputs[2], NULL)};
-    if (axis < 0 || !check_block_shape(b, grid.scale, op->inputs[0], axis, block) ||
-        (grid.zero && !check_block_shape(b, grid.zero, op->inputs[0], axis, block)))
+    if (axis < 0 || !tn_onnx_check_blocks(b, grid.scale, op->inputs[0], axis, block) ||
+        (grid.zero && !tn_onnx_check_blocks(b, grid.zero, op->inputs[0], axis, block)))
         return NULL;
     return tn_from_blocks(b, op->inputs[0], grid, axis, block);
 }

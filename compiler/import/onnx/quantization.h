@@ -26,4 +26,7 @@ bool tn_onnx_check_integers(tn_builder *b, const tn_value *x, const tn_value *ze
 /* tn_to_grid, refusing the types that it does not take. */
 tn_value *tn_onnx_to_grid(tn_builder *b, tn_value *x, tenon_dtype dtype, tn_grid grid);
 
+/* Whether scales or zero points have one entry for each block of x. False if they are NULL. */
+bool tn_onnx_check_blocks(tn_builder *b, const tn_value *parameter, const tn_value *x, int axis, int64_t block);
+
 #endif

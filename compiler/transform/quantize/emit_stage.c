@@ -98,13 +98,33 @@ bool tn_rounds_weights(const tn_quantizer *q, const tn_stage *stage, tn_form for
     return stage->compact && (form == TN_FORM_PLANNED || (form == TN_FORM_TRIAL && tn_subject_of(q, stage)->candidate == q->trial));
 }
 
+static tn_value *emit_own(tn_builder *b, const tn_stage *stage, int64_t block)
+{
+    tn_value *integers = tn_constant(b, TENON_INT8, *tn_input_shape(stage->node, 1), stage->weights);
+    return tn_emit_integers(b, integers, stage->scales, stage->node->op == TN_OP_MATMUL, block);
+}
+
+/* The stages that share weights have rounded them alike, unless their widths or their biases differ. */
+static tn_value *emit_once(const tn_quantizer *q, tn_builder *b, const tn_stage *stage)
+{
+    const tn_value *weights = stage->node->inputs[1];
+    const int64_t kind[] = {weights->id, stage->node->op, tn_subject_of(q, stage)->is_short};
+    const size_t scale_bytes = (size_t)weights->type.shape.dims[stage->node->op == TN_OP_MATMUL] * sizeof(float);
+    char *key = tn_builder_array(b, sizeof kind + scale_bytes, 1);
+    if (!key)
+        return NULL;
+    memcpy(key, kind, sizeof kind);
+    memcpy(key + sizeof kind, stage->scales, scale_bytes);
+    tn_value *rounded = tn_map_get_bytes(q->shared_weights, key, sizeof kind + scale_bytes);
+    rounded = rounded ? rounded : emit_own(b, stage, 0);
+    return tn_map_put_bytes(q->shared_weights, &b->graph->arena, key, sizeof kind + scale_bytes, rounded) ? rounded : tn_reject_for_memory(b);
+}
+
 static void emit_fitted(const tn_quantizer *q, tn_builder *b, const tn_stage *stage, int64_t block, tn_value **inputs)
 {
-    const tn_shape *shape = tn_input_shape(stage->node, 1);
-    const bool dense = stage->node->op == TN_OP_MATMUL;
-    const tn_shape filters = TN_SHAPE(shape->dims[dense]);
+    const tn_shape filters = TN_SHAPE(tn_input_shape(stage->node, 1)->dims[stage->node->op == TN_OP_MATMUL]);
     const tn_tensor *input = tn_subject_of(q, stage);
-    inputs[1] = tn_emit_integers(b, tn_constant(b, TENON_INT8, *shape, stage->weights), stage->scales, dense, block);
+    inputs[1] = stage->shares_weights && !stage->in_region ? emit_once(q, b, stage) : emit_own(b, stage, block);
     if (!stage->integer || input->is_short) {
         inputs[2] = tn_constant(b, TENON_FLOAT32, filters, stage->real_bias);
         return;

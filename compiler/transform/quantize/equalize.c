@@ -52,7 +52,7 @@ bool tn_folds_gains(const tn_stage *product)
     for (int i = 0; i < product->tail_length; i++)
         if (!passes_gain(product->tail[i]) || (i + 1 < product->tail_length && product->tail[i]->attrs.elementwise.function == TN_FN_CLAMP))
             return false;
-    return true;
+    return !product->shares_weights;
 }
 
 static const tn_value *first_operand(const tn_stage *stage)
@@ -148,7 +148,7 @@ static void link_stage(const tn_quantizer *q, const tn_stage *stage)
         int64_t width = first->value->type.shape.dims[axis];
         bool flattened = node->op == TN_OP_MATMUL && !tn_is_open(width) && !tn_is_open(first->inner) &&
                          width % (first->channels * first->inner) == 0;
-        first->forbids_gains |= !flattened && !has_channels_on(first, axis);
+        first->forbids_gains |= stage->shares_weights || (!flattened && !has_channels_on(first, axis));
         return;
     }
     if (stage->factor && factor_takes_gains(q, stage))

@@ -127,9 +127,10 @@ static void scale_blocks(const fitter *f, int64_t filter, const float *weights)
             *block_scale(f, filter, index) = tn_int4_scale(weights + index, channels - first < block ? channels - first : block, taps);
 }
 
+/* The bias must fit int32 for int16 input too, since other runtimes round it so. */
 static float filter_scale(const fitter *f, const float *weights, double bias)
 {
-    float scale = fmaxf(f->takes_bytes ? (float)(fabs(bias) / MOST_BIAS) : 0, LEAST_SCALE);
+    float scale = fmaxf(f->stage->integer ? (float)(fabs(bias) / MOST_BIAS) : 0, LEAST_SCALE);
     if (f->format.bits == 4)
         return fmaxf(scale, fabsf(tn_int4_scale(weights, f->depth, 1)));
     for (int64_t i = 0; i < f->depth; i++) {

@@ -1,11 +1,14 @@
 /* Decides what runs in integers: every product, and what lies on a path of 8-bit operators from one to the next.
  * So whatever follows the last products stays in float, and so does everything that has no integer form. */
+#include "compiler/graph/grid.h"
 #include "compiler/transform/quantize/quantizer.h"
 
 #include <math.h>
 
 /* A part this much narrower than another would be left with eight levels or fewer. */
 #define UNLIKE_RATIO 32
+
+#define LARGE_MODEL_WEIGHTS 65536
 
 static bool follows_integers(const tn_quantizer *q, const tn_stage *stage)
 {
@@ -25,7 +28,8 @@ static bool follows_integers(const tn_quantizer *q, const tn_stage *stage)
     return follows;
 }
 
-/* A depthwise layer has too few weights for them to be stored in any form but the one that its kernel reads. */
+/* A depthwise layer has too few weights for them to be stored in any form but the one that its kernel reads. A small
+ * layer of a large model would save nothing, and has few weights whose errors could cancel. */
 static bool is_compact(const tn_quantizer *q, const tn_stage *stage)
 {
     if (stage->integer || !tn_has_weights(stage))
@@ -33,6 +37,9 @@ static bool is_compact(const tn_quantizer *q, const tn_stage *stage)
     const tn_node *node = stage->node;
     const tn_conv_attrs *conv = tn_conv_of(node);
     if (conv && conv->groups > 1 && node->inputs[1]->type.shape.dims[1] == 1)
+        return false;
+    const bool is_small = stage->role == TN_ROLE_PRODUCT && !tn_may_stay_compact(node->inputs[1]);
+    if (is_small && q->weight_count > LARGE_MODEL_WEIGHTS && !tn_needs_ranges(q->settings->activations))
         return false;
     return tn_subject_of(q, stage)->width != TN_WIDTH_FLOAT || q->settings->activations == TN_ACTIVATIONS_FLOAT;
 }

@@ -74,6 +74,7 @@ typedef struct tn_stage {
     tn_role role;
     const tn_value *factor; /* a gate or a constant that the node multiplies by, and that is never rounded; or NULL */
     const tn_value *tied;   /* the table that a dense layer's weights are the transpose of, or NULL */
+    bool shares_weights; /* with many others, so that they take no gains and are not fitted to its samples */
     bool in_region;         /* of a loop or a branch */
     bool integer;           /* it reads rounded inputs */
     bool compact;           /* it has weights, which are rounded */
@@ -113,6 +114,7 @@ typedef struct tn_quantizer {
     size_t tensor_count;
     TN_LIST(tn_stage) stages;
     TN_LIST(tn_part) parts;
+    int64_t weight_count; /* of all the products */
     const char **names; /* by value id, as a range file has them; NULL unless one is read or written */
     size_t trial;       /* the candidate that TN_FORM_TRIAL rounds */
     tn_map *shared_weights; /* in the graph being built; see weights.c */

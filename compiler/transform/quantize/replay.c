@@ -77,7 +77,7 @@ static tenon_status fit_part(const tn_tracks *t, const tn_part *part)
             continue;
         tn_recording recording = {0};
         void **x = tn_on_tracks(t, stage->node->inputs[0]);
-        if (part->end == part->first + 1)
+        if (part->end == part->first + 1 && !stage->shares_weights)
             recording = (tn_recording){x, x + first_track(t, TN_FORM_PLANNED), t->variables, t->sample_count};
         TN_TRY(tn_fit_product(q, stage, &recording));
     }

@@ -178,8 +178,9 @@ tenon_status tn_refuse_outcome(const tn_quantizer *q, const tn_outcome *outcome,
             continue;
         const tn_layer *layer = tensor->value->producer ? tensor->value->producer->layer : NULL;
         const char *name = tensor->value->name ? tensor->value->name : "";
+        name = tensor->value->data ? q->stages.items[candidates->items[worst].first_stage].node->layer->name : name;
         tn_buffer_format(&text, ". The most harm comes from rounding %s%s '%.200s'", tensor->quantized || tensor->value->data ? "" : "the weights that read ",
-                         layer ? "the result of" : (tensor->value->data ? "the table" : "the input"), layer ? layer->name : name);
+                         layer ? "the result of" : (tensor->value->data ? "the table of" : "the input"), layer ? layer->name : name);
         if (tensor->quantized)
             tn_buffer_format(&text, " in steps of %.3g, with the weights that read it", tn_step_of(tensor));
         break;

@@ -3,6 +3,8 @@
 #include "compiler/graph/ops/functions.h"
 #include "compiler/transform/quantize/quantizer.h"
 
+#include <math.h>
+
 /* A factor with this many times fewer elements than the product is a gate, which costs little to leave in float. */
 #define GATE_RATIO 4
 
@@ -72,11 +74,22 @@ static bool is_optional(const tn_node *node, tn_role role)
     return role == TN_ROLE_RECURRENT || role == TN_ROLE_TABLE || (role == TN_ROLE_ARITHMETIC && (node->op == TN_OP_RESIZE || beside_constant(node)));
 }
 
-/* What only the sizes give, such as positions, would leave its range at a size that no sample had. */
+static bool is_whole(const tn_value *table)
+{
+    const float *numbers = table->data;
+    for (int64_t i = tn_element_count(&table->type); i-- > 0;)
+        if (numbers[i] != truncf(numbers[i]))
+            return false;
+    return true;
+}
+
+/* What only the sizes give, such as positions, would leave its range at a size that no sample had. A table of indices or
+ * counts is no embedding. */
 static tn_role role_in_model(const tn_quantizer *q, const tn_node *node)
 {
     const tn_role role = tn_role_of(node);
     bool is_exact = role != TN_ROLE_PRODUCT && tn_tensor_of(q, node->outputs[0])->decides_size;
+    is_exact |= role == TN_ROLE_TABLE && (tn_tensor_of(q, node->outputs[0])->whole_numbers || is_whole(node->inputs[0]));
     for (int i = 0; i < node->input_count && role != TN_ROLE_TABLE && tn_needs_ranges(q->settings->activations); i++)
         is_exact |= node->inputs[i] && tn_tensor_of(q, node->inputs[i])->only_sizes;
     return role_if(!is_exact && !q->kept_float[node->outputs[0]->id], role);
@@ -165,6 +178,23 @@ static void find_tied_layers(tn_quantizer *q)
     }
 }
 
+/* ---- Shared weights ---- */
+
+/* Such as those of an unrolled recurrent layer. With so many readers, a fitted copy for each would be as large as the floats. */
+static tenon_status find_shared_weights(tn_quantizer *q)
+{
+    uint32_t *readers = TN_NEW(&q->arena, uint32_t, q->tensor_count);
+    if (!readers)
+        return tn_out_of_memory(q->error);
+    tn_stage *const end = q->stages.items + q->stages.count;
+    for (tn_stage *stage = q->stages.items; stage < end; stage++)
+        if (stage->role == TN_ROLE_PRODUCT && tn_may_stay_compact(stage->node->inputs[1]))
+            readers[stage->node->inputs[1]->id]++;
+    for (tn_stage *stage = q->stages.items; stage < end; stage++)
+        stage->shares_weights = stage->role == TN_ROLE_PRODUCT && readers[stage->node->inputs[1]->id] >= sizeof(float);
+    return TENON_OK;
+}
+
 /* ---- Listing ---- */
 
 static bool file_covers_stage(const tn_quantizer *q, const tn_stage *stage)
@@ -183,6 +213,7 @@ static void start_stage(tn_quantizer *q, const tn_node *node, tn_stage *stage)
     if (q->settings->weights == TN_WEIGHTS_FLOAT16 && tn_has_weights(stage) && !tn_suits_float16(stage))
         *stage = (tn_stage){.node = node, .results = node->outputs, .role = TN_ROLE_FLOAT};
     stage->factor = find_factor(q, stage);
+    q->weight_count += stage->role == TN_ROLE_PRODUCT ? tn_element_count(&node->inputs[1]->type) : 0;
     for (int i = 0; i < stage->tail_length; i++)
         tn_tensor_of(q, stage->tail[i]->outputs[0])->source = stage;
     for (int i = 0; i < node->output_count; i++)
@@ -201,5 +232,6 @@ tenon_status tn_list_stages(tn_quantizer *q)
         if (!tn_tensor_of(q, q->graph->nodes.items[n]->outputs[0])->source) /* or it is in a tail */
             start_stage(q, q->graph->nodes.items[n], &q->stages.items[q->stages.count++]);
     find_tied_layers(q);
+    TN_TRY(find_shared_weights(q));
     return tn_list_parts(q);
 }

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #define LEAST_SCALE 1e-20F
+#define LEAST_MOVED_FRACTION 0.3F
 #define LARGEST_FLOAT16 65504
 #define LEAST_FLOAT16 0x1p-12F /* for the largest weight, so that most of the others are normal numbers */
 
@@ -81,7 +82,7 @@ bool tn_is_fitted(const tn_quantizer *q, const tn_stage *stage)
 {
     if (!stage->compact || stage->role != TN_ROLE_PRODUCT)
         return false;
-    const bool has_samples = q->used.count && !stage->tied && !stage->in_region;
+    const bool has_samples = q->used.count && !stage->tied && !stage->in_region && !stage->shares_weights;
     return stage->integer || (has_samples && q->settings->weights != TN_WEIGHTS_FLOAT16);
 }
 
@@ -131,18 +132,43 @@ static float int8_scale(const float *weights, int64_t count, int64_t stride)
     return fmaxf(largest / INT8_MAX, LEAST_SCALE);
 }
 
-/* Weights [outer, length, inner], in blocks along the middle axis. The scales are [outer, blocks, inner]. */
-static void round_blocks(const float *weights, const int64_t dims[3], int64_t block, int bits, int8_t *integers, float *scales)
+/* Inputs are seldom centred on 0, and a block's errors meet their mean as a sum. So a few weights that lie nearly halfway
+ * go to the other level, until that sum is below half a step. `errors` has it for each of the `width` blocks, and `left` of
+ * their weights are still to come. */
+static void balance_errors(const float *weights, const float *scales, int64_t width, float left, int bits, float *errors, int8_t *integers)
 {
     const float high = bits == 4 ? 7 : INT8_MAX, low = bits == 4 ? -8 : -INT8_MAX;
+    for (int64_t i = 0; i < width; i++) {
+        const float way = errors[i] > 0 ? 1 : -1, level = (float)integers[i] + way, excess = errors[i] * way,
+                    beyond = (weights[i] / scales[i] - (float)integers[i]) * way;
+        const bool moves = excess > 0.5F && beyond > 0.5F - excess / left && beyond > LEAST_MOVED_FRACTION && level >= low && level <= high;
+        integers[i] = (int8_t)(moves ? level : (float)integers[i]);
+        errors[i] -= moves ? way : 0;
+    }
+}
+
+/* Weights [outer, length, inner], in blocks along the middle axis. The scales are [outer, blocks, inner], and `errors` has
+ * room for [inner]. */
+static void round_blocks(const float *weights, const int64_t dims[3], int64_t block, int bits, int8_t *integers, float *scales, float *errors)
+{
+    const float high = bits == 4 ? 7 : INT8_MAX, low = bits == 4 ? -8 : -INT8_MAX;
+    const int64_t width = dims[2];
     for (int64_t outer = 0; outer < dims[0]; outer++) {
-        for (int64_t first = 0; first < dims[1]; first += block, scales += dims[2]) {
-            const int64_t count = dims[1] - first < block ? dims[1] - first : block, start = (outer * dims[1] + first) * dims[2];
-            for (int64_t i = 0; i < dims[2]; i++)
-                scales[i] = (bits == 4 ? tn_int4_scale : int8_scale)(weights + start + i, count, dims[2]);
-            for (int64_t at = start; at < start + count * dims[2]; at += dims[2])
-                for (int64_t i = 0; i < dims[2]; i++)
-                    integers[at + i] = (int8_t)nearest(weights[at + i] / scales[i], low, high);
+        for (int64_t first = 0; first < dims[1]; first += block, scales += width) {
+            const int64_t count = dims[1] - first < block ? dims[1] - first : block, start = (outer * dims[1] + first) * width;
+            for (int64_t i = 0; i < width; i++) {
+                scales[i] = (bits == 4 ? tn_int4_scale : int8_scale)(weights + start + i, count, width);
+                errors[i] = 0;
+            }
+            for (int64_t at = start; at < start + count * width; at += width) {
+                for (int64_t i = 0; i < width; i++) {
+                    const float steps = weights[at + i] / scales[i], level = nearest(steps, low, high);
+                    integers[at + i] = (int8_t)level;
+                    errors[i] += steps - level;
+                }
+            }
+            for (int64_t left = count, at = start; left; left--, at += width)
+                balance_errors(weights + at, scales, width, (float)left, bits, errors, integers + at);
         }
     }
 }
@@ -177,9 +203,10 @@ static tn_value *emit_rounded(tn_builder *b, const tn_value *weights, bool dense
     void *data;
     tn_value *integers = tn_blank_constant(b, TENON_INT8, *shape, &data);
     float *scales = tn_builder_array(b, (size_t)tn_shape_product(&scales_shape, 0, scales_shape.rank), sizeof *scales);
-    if (!integers || !scales)
+    float *errors = tn_builder_array(b, (size_t)dims[2], sizeof *errors);
+    if (!integers || !scales || !errors)
         return NULL;
-    round_blocks(weights->data, dims, format.block ? format.block : dims[1], format.bits, data, scales);
+    round_blocks(weights->data, dims, format.block ? format.block : dims[1], format.bits, data, scales, errors);
     return tn_emit_integers(b, integers, scales, dense, format.block);
 }
 

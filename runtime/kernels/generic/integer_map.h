@@ -89,11 +89,20 @@ TN_SPECIALIZED void scale_columns(tn_plane *p)
     }
 }
 
+/* A serial step may write over its input, and relies on the rows being taken in order. */
+static inline bool overwrites_floats(const tn_plane *p)
+{
+    const uintptr_t y = (uintptr_t)p->y, a = (uintptr_t)p->a;
+    const size_t last = p->rows - 1;
+    return p->a_stride < 0 || p->y_stride < 0 ||
+           (y < a + (last * (size_t)p->a_stride + p->columns) * sizeof(float) && a < y + last * (size_t)p->y_stride + p->columns);
+}
+
 TN_SPECIALIZED void map_to_bytes(const tn_plane *plane, int kind)
 {
     tn_plane p = *plane;
     ptrdiff_t row = 0;
-    if (LANES > 1 && kind == TN_BYTES_SCALE && !p.b_stride && !p.b_repeats && p.rows <= TN_MAX_CHUNK_PIXELS)
+    if (LANES > 1 && kind == TN_BYTES_SCALE && !p.b_stride && !p.b_repeats && p.rows <= TN_MAX_CHUNK_PIXELS && !overwrites_floats(&p))
         scale_columns(&p);
     if (LANES > 1 && kind >= TN_BYTES_ADD && p.columns % BYTE_LANES >= BYTE_LANES / 2)
         for (; row + 1 < (ptrdiff_t)p.rows; row += 2)
