@@ -210,7 +210,7 @@ def test_the_harmful_tensors_are_found_and_no_others(tmp_path, seed):
 def test_other_samples_reach_the_target(tmp_path, target):
     case = tower(tmp_path, {2})
     case.quantize("--min-sqnr", target)
-    assert reported_fidelity(case) >= target if any(case.in_integers()) else "as exact as" in case.report
+    assert reported_fidelity(case) >= target if set(case.widths()) != {"float"} else "as exact as" in case.report
     assert case.sqnr() > target - 0.5
 
 

@@ -327,7 +327,7 @@ def dense(x, weights, result):
 
 
 def with_region(name):
-    weights = {key: floats(48, 48, seed=seed) / 7 for seed, key in enumerate("uvwz")} | {"turns": np.int64(40)}
+    weights = {key: floats(48, 48, seed=seed) / 7 for seed, key in enumerate("uvw")} | {"turns": np.int64(40)}
     state, weights["v"] = floats(4, 48), weights["v"] * np.float32(0.6 if name == "Loop" else 1)
     if name == "Loop":
         steps = [*dense("state", "v", "turned"), helper.make_node("Add", ["turned", "a"], ["next"])]
@@ -339,7 +339,7 @@ def with_region(name):
         weights |= {"zero": np.float32(0), "corner": ints(0, 0)}
         middle = [helper.make_node("GatherND", ["x", "corner"], ["first"])]
         middle += [helper.make_node("Less", ["first", "zero"], ["go"]), helper.make_node("If", ["go"], ["b"], **arms)]
-    return model([*dense("x", "u", "a"), *middle, *dense("b", "z", "y")], {"x": state}, weights=weights)
+    return model([*dense("x", "u", "a"), *middle, *dense("b", "v", "y")], {"x": state}, weights=weights)
 
 
 @pytest.mark.parametrize("form", ["int8", "int16", "dynamic by int4", "float16 weights"])

@@ -68,7 +68,10 @@ static const tn_node *fused_weights(tn_builder *b, const fusion *f, const tn_val
     known_weights *known = &f->known[weights->id];
     if (known->filter_axis != filter_axis || known->input_axis != input_axis)
         *known = (known_weights){fuse_weights(b, weights, filter_axis, input_axis), filter_axis, input_axis};
-    return known->fused ? known->fused->producer : NULL;
+    /* Each reader gets a node of its own, since the first may lie in a loop or a branch. */
+    const tn_node *first = known->fused ? known->fused->producer : NULL;
+    const tn_value *own = first ? tn_rebuild(b, first, &first->attrs, first->inputs) : NULL;
+    return own ? own->producer : NULL;
 }
 
 static bool is_large(const tn_value *weights)

@@ -9,9 +9,6 @@
 /* Unless the activations are automatic, the default floor is half of the usual target, less this many dB. */
 #define GARBAGE_MARGIN 5
 
-/* Within this many times the noise allowed, every second attempt reuses the last one's sensitivities. */
-#define NEAR_MISS 4
-
 /* What is widened is chosen on the checked samples, which flatters the result, so it must pass by this many dB. */
 #define SELECTION_MARGIN 1
 
@@ -71,8 +68,7 @@ static tenon_status reach_target(tn_quantizer *q, tn_accuracy_check *check, tn_o
         allowed = tn_noise_at(outcome->target + SELECTION_MARGIN);
     tn_float_candidates candidates = {0};
     for (size_t attempt = 0; noise->overall > allowed && attempt < TN_COUNT(margins); attempt++) {
-        if (attempt % 2 == 0 || noise->overall > NEAR_MISS * allowed)
-            TN_TRY(tn_measure_sensitivity(q, check, &outcome->fidelity, allowed, &candidates));
+        TN_TRY(tn_measure_sensitivity(q, check, &outcome->fidelity, allowed, &candidates));
         if (q->settings->activations != TN_ACTIVATIONS_AUTO)
             return tn_refuse_outcome(q, outcome, &candidates);
         if (tn_widen_candidates(q, &candidates, tn_noise_at(margins[attempt]) * allowed / noise->overall))
