@@ -167,10 +167,15 @@ def speed_up(models: Sequence[Any], x: Array) -> float:
 def table_row(file: Path, task: Task, folder: Path, ignored: list[str] | None) -> str:
     """Without `ignored`, NNCF is left out."""
     original = tenon_module().compile(file, threads=1)
-    side, files = original.inputs[0].shape[-1], {part: sorted((folder / part).iterdir()) for part in ("calibration", "test")}
+    side, files = (
+        original.inputs[0].shape[-1],
+        {part: sorted((folder / part).iterdir()) for part in ("calibration", "test")},
+    )
 
     def load(path: Path) -> Array:
-        return np.ascontiguousarray(task.pixels(Image.open(path).convert("RGB"), side).transpose(2, 0, 1)[None], np.float32)
+        return np.ascontiguousarray(
+            task.pixels(Image.open(path).convert("RGB"), side).transpose(2, 0, 1)[None], np.float32
+        )
 
     def score(engine: Engine) -> float:
         return task.score([np.array(engine(load(path))) for path in files["test"]], files["test"], folder, side)
@@ -192,7 +197,9 @@ def main() -> int:
     args = parser.parse_args()
     print("| Model | Float | Tenon | NNCF | Speed-up |\n|---|---:|---:|---:|---:|")
     for file in args.models:
-        print(table_row(file, TASKS[args.task], args.folder, None if args.without_nncf else args.nncf_ignores), flush=True)
+        print(
+            table_row(file, TASKS[args.task], args.folder, None if args.without_nncf else args.nncf_ignores), flush=True
+        )
     return 0
 
 

@@ -58,7 +58,9 @@ static const command commands[] = {
     {.name = "quantize",
      .operands = "MODEL -o OUT.onnx [--calibration PATH]",
      .summary = "Quantise a float model, and write it as QDQ ONNX",
-     .details = "MODEL is " MODEL_FORMS ". About 100 typical samples are enough for calibration. --weights, and --activations dynamic, need none.",
+     .details =
+         "MODEL is " MODEL_FORMS
+         ". About 100 typical samples are enough for calibration. --weights, and --activations dynamic, need none.",
      .options = OPTION_BIT(OPTION_OUTPUT) | OPTION_BIT(OPTION_RANGES_OUT),
      .required_options = OPTION_BIT(OPTION_OUTPUT),
      .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_QUANTIZE | TENON_OPTIONS_CONFIG | TENON_OPTIONS_ONNX |

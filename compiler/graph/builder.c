@@ -331,7 +331,8 @@ tn_value *tn_relabel(tn_builder *b, tn_value *x, const tn_quant *quant)
     return add(b, TN_OP_RELABEL, &(tn_attrs){.quantize.quant = quant}, earlier ? earlier->inputs : &x, 1);
 }
 
-tn_value *tn_decompress_weights(tn_builder *b, tn_value *weights, tn_value *scales, tn_value *zeros, tn_block_attrs blocks)
+tn_value *tn_decompress_weights(tn_builder *b, tn_value *weights, tn_value *scales, tn_value *zeros,
+                                tn_block_attrs blocks)
 {
     if (b->status != TENON_OK)
         return NULL;

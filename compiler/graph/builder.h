@@ -65,7 +65,8 @@ const tn_quant *tn_new_quant(tn_builder *b, int axis, int64_t count, const float
 tn_value *tn_quantize(tn_builder *b, tn_value *x, tenon_dtype dtype, const tn_quant *quant);
 tn_value *tn_dequantize(tn_builder *b, tn_value *x);
 tn_value *tn_relabel(tn_builder *b, tn_value *x, const tn_quant *quant); /* NULL gives plain integers */
-tn_value *tn_decompress_weights(tn_builder *b, tn_value *weights, tn_value *scales, tn_value *zeros, tn_block_attrs blocks);
+tn_value *tn_decompress_weights(tn_builder *b, tn_value *weights, tn_value *scales, tn_value *zeros,
+                                tn_block_attrs blocks);
 tn_value *tn_round_blocks(tn_builder *b, tn_value *x, tn_block_attrs blocks);
 
 /* ---- Integer operators ---- */

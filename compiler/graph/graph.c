@@ -171,7 +171,8 @@ bool tn_fits_int4(const tn_value *constant)
     const tenon_dtype dtype = constant->type.dtype;
     unsigned beyond = dtype != TENON_INT8 && dtype != TENON_INT16;
     for (int64_t i = 0, count = tn_element_count(&constant->type); i < count && !beyond; i++)
-        beyond = (unsigned)(dtype == TENON_INT8 ? ((const int8_t *)constant->data)[i] + 8 : ((const int16_t *)constant->data)[i] + 8) > 15;
+        beyond = (unsigned)(dtype == TENON_INT8 ? ((const int8_t *)constant->data)[i] + 8
+                                                : ((const int16_t *)constant->data)[i] + 8) > 15;
     return !beyond;
 }
 
@@ -187,5 +188,6 @@ bool tn_takes_shorts(const tn_node *product)
     if (!weights || !weights->inputs[1] || weights->inputs[2] || weights->attrs.blocks.size)
         return false;
     return tn_comes_from_shorts(product->inputs[0]) &&
-           tn_element_count(&weights->inputs[0]->type) / tn_element_count(&weights->inputs[1]->type) <= TN_MOST_SHORT_DEPTH;
+           tn_element_count(&weights->inputs[0]->type) / tn_element_count(&weights->inputs[1]->type) <=
+               TN_MOST_SHORT_DEPTH;
 }

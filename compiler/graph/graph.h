@@ -159,7 +159,8 @@ bool tn_is_quantized_graph(const tn_graph *graph);
 /* Whether all of a constant's integers lie from -8 to 7. */
 bool tn_fits_int4(const tn_value *constant);
 
-/* Whether `value` is dequantised from int16 with one scale and a zero point of 0, which is what the int16 kernels take. */
+/* Whether `value` is dequantised from int16 with one scale and a zero point of 0, which is what the int16 kernels take.
+ */
 bool tn_comes_from_shorts(const tn_value *value);
 
 /* With more terms, the upper part of an int16 product's sum would not be exact in float32. */

@@ -25,8 +25,8 @@ tn_value *tn_from_grid(tn_builder *b, tn_value *integers, tn_grid grid);
 /* The same, always in elementwise operators, so that constants fold. */
 tn_value *tn_expand_from_grid(tn_builder *b, tn_value *integers, tn_grid grid);
 
-/* As tn_from_grid, for constant 8-bit weights with a constant grid, which has one entry for each block along an axis, and may
- * have no zeros. */
+/* As tn_from_grid, for constant 8-bit weights with a constant grid, which has one entry for each block along an axis,
+ * and may have no zeros. */
 tn_value *tn_from_blocks(tn_builder *b, tn_value *weights, tn_grid grid, int axis, int64_t block);
 
 /* Constant bytes as plain int8, with 128 taken off if they are uint8. */
@@ -48,7 +48,8 @@ static inline int64_t tn_dynamic_block(int64_t length)
 
 static inline bool tn_may_stay_compact(const tn_value *weights)
 {
-    return weights->data && weights->type.shape.rank > 1 && tn_element_count(&weights->type) >= TN_LEAST_COMPACT_WEIGHTS;
+    return weights->data && weights->type.shape.rank > 1 &&
+           tn_element_count(&weights->type) >= TN_LEAST_COMPACT_WEIGHTS;
 }
 
 #endif

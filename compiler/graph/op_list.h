@@ -68,12 +68,12 @@ TN_OPERATOR(TN_OP_QUANTIZE, tn_quantize_op)
 TN_OPERATOR(TN_OP_DEQUANTIZE, tn_dequantize_op)
 /* The same integers with other quantisation parameters, or with none. */
 TN_OPERATOR(TN_OP_RELABEL, tn_relabel_op)
-/* Constant weights, [scales], [zeros], all of one rank, to float32. The weights are float16, or else int8 that stand for
- * (float)(weight - zero) * scale, with int8 zeros and float32 scales of one shape. That broadcasts to the weights',
+/* Constant weights, [scales], [zeros], all of one rank, to float32. The weights are float16, or else int8 that stand
+ * for (float)(weight - zero) * scale, with int8 zeros and float32 scales of one shape. That broadcasts to the weights',
  * except that it has one entry for each block. The builder does not fold it. */
 TN_OPERATOR(TN_OP_DECOMPRESS, tn_decompress_op)
-/* Dynamic quantisation of float32 x: round(x * f) / f, where f is 127 over the largest magnitude in the element's block,
- * or over TN_LEAST_BLOCK_MAGNITUDE if that is larger. */
+/* Dynamic quantisation of float32 x: round(x * f) / f, where f is 127 over the largest magnitude in the element's
+ * block, or over TN_LEAST_BLOCK_MAGNITUDE if that is larger. */
 TN_OPERATOR(TN_OP_ROUND_BLOCKS, tn_round_blocks_op)
 
 /* tn_fuse_integers turns those patterns into the operators below, which define integer arithmetic: every kernel

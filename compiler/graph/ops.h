@@ -300,7 +300,7 @@ typedef union tn_attrs {
     struct {
         tenon_dtype dtype; /* QUANTIZE only */
         const tn_quant *quant;
-    } quantize; /* QUANTIZE, RELABEL */
+    } quantize;            /* QUANTIZE, RELABEL */
     tn_block_attrs blocks; /* DECOMPRESS, ROUND_BLOCKS */
     tn_int_conv_attrs int_conv;
     tn_int_binary_attrs int_binary;

@@ -60,7 +60,8 @@ bool tn_wants_quantization(const tenon_options *options)
     const tn_quantize_settings *settings = &options->quantize;
     return options->config || options->ranges_in || options->calibration.count ||
            settings->range_method != TN_RANGE_LEAST_ERROR || settings->keep_float.count || settings->has_min_sqnr ||
-           settings->activations != TN_ACTIVATIONS_AUTO || settings->weights || settings->input_type || settings->output_type;
+           settings->activations != TN_ACTIVATIONS_AUTO || settings->weights || settings->input_type ||
+           settings->output_type;
 }
 
 uint32_t tn_thread_count(const tenon_options *options)

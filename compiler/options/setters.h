@@ -17,8 +17,8 @@ tn_option_setter tn_set_mean, tn_set_std, tn_set_image_layout, tn_set_keep_aspec
     tn_set_crop;
 
 /* quantize.c */
-tn_option_setter tn_set_calibration, tn_set_keep_float, tn_set_ranges, tn_set_weights, tn_set_activations, tn_set_io_type,
-    tn_set_input_type, tn_set_output_type, tn_set_percentile, tn_set_min_sqnr, tn_set_label_offset;
+tn_option_setter tn_set_calibration, tn_set_keep_float, tn_set_ranges, tn_set_weights, tn_set_activations,
+    tn_set_io_type, tn_set_input_type, tn_set_output_type, tn_set_percentile, tn_set_min_sqnr, tn_set_label_offset;
 
 /* target.c */
 tn_option_setter tn_set_target, tn_set_optimize, tn_set_ram_limit, tn_set_c_name;

@@ -114,8 +114,13 @@ static tenon_status quantize_graph(tn_graph *graph, const tenon_options *options
     tn_calibration_set samples = {.count = set->sample_count, .read = read_sample, .name = name_sample, .user = c};
     for (size_t i = 0; i < set->input_count; i++)
         samples.skipped_files += tn_samples_skipped(set->inputs[i]);
-    tn_quantize_host host = {
-        tn_probe_open_keeping_rounding, tn_probe_run, tn_probe_value, tn_probe_watch, tn_probe_close, report_progress, options};
+    tn_quantize_host host = {tn_probe_open_keeping_rounding,
+                             tn_probe_run,
+                             tn_probe_value,
+                             tn_probe_watch,
+                             tn_probe_close,
+                             report_progress,
+                             options};
     return tn_quantize_graph(graph, &settings, &samples, &host, report, error);
 }
 

@@ -96,8 +96,8 @@ static inline int tn_operand_count(uint32_t function)
     return function < TN_FN_COUNT ? counts[function] : 0;
 }
 
-/* The functions to, from and on quantised activations, which are uint8 or int16. docs/int8-arithmetic.md defines them to
- * the bit. */
+/* The functions to, from and on quantised activations, which are uint8 or int16. docs/int8-arithmetic.md defines them
+ * to the bit. */
 enum {
     TN_BYTES_QUANTIZE = 256, /* from float32: the real result is x / alpha, and the byte is then flipped */
     TN_BYTES_DEQUANTIZE,     /* to float32: ((x ^ flip) - zeros[0]) * alpha */

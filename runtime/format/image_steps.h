@@ -16,8 +16,8 @@ enum {
      * In an 8-bit window, a word holds four kernel rows of one column, and each weight is the sum of `pieces` int8. The
      * depth goes over the groups of four rows, then the pieces, then the columns.
      *
-     * A product of int16 has each word's weights in the order 0, 2, 1, 3. A float16 takes the place of a word. A word of
-     * int4 is two words of int8 with 8 added, the first in the low half of each byte. */
+     * A product of int16 has each word's weights in the order 0, 2, 1, 3. A float16 takes the place of a word. A word
+     * of int4 is two words of int8 with 8 added, the first in the low half of each byte. */
     TN_LAYOUT_PANELS,
     /* The same, but the two weights in each half of a word add up to at most TN_PAIR_BOUND in magnitude, so that x86
      * can add their products in 16 bits. If a bundle breaks that promise, results are wrong but memory is safe. */
@@ -30,7 +30,8 @@ enum {
     TN_LAYOUT_WINOGRAD_2,
     TN_LAYOUT_WINOGRAD_4,
     /* Like TN_LAYOUT_SMALL_PAIRS, for a product, but x86 can add four products. A quad is the same half of an even word
-     * and of the next. Its positive weights add up to at most TN_PAIR_BOUND in magnitude, and so do its negative ones. */
+     * and of the next. Its positive weights add up to at most TN_PAIR_BOUND in magnitude, and so do its negative ones.
+     */
     TN_LAYOUT_SMALL_QUADS
 };
 
@@ -103,11 +104,11 @@ typedef struct tn_image_step {
     tn_ref multipliers;    /* for integer weights: the real result is the sum times this */
     tn_ref weight_offsets; /* optional for an 8-bit product in panels: an int32 to add to each of a filter's weights */
     /* With other input, those two are the scales and the zeros of tn_compact_weights. */
-    uint32_t block;        /* how many of a filter's weights share a scale; 0 for all */
-    uint32_t input_block;  /* how many of a row's inputs do, with TN_FORMAT_DYNAMIC */
+    uint32_t block;                        /* how many of a filter's weights share a scale; 0 for all */
+    uint32_t input_block;                  /* how many of a row's inputs do, with TN_FORMAT_DYNAMIC */
     uint16_t strip_pixels, strip_channels; /* how many go through scratch memory at a time, if any do */
-    float multiplier;      /* an integer pool's real result is (sum of x - input_zero) * (multiplier / count) */
-    tn_byte_range range;   /* how a real result becomes a byte; a maximum is not rounded */
+    float multiplier;    /* an integer pool's real result is (sum of x - input_zero) * (multiplier / count) */
+    tn_byte_range range; /* how a real result becomes a byte; a maximum is not rounded */
     tn_pixels y;
     tn_operation epilogue[TN_MAX_EPILOGUE]; /* applied in order, while the results are in the cache */
 } tn_image_step;

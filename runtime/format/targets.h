@@ -27,7 +27,7 @@ typedef struct tn_target {
     double line_cost;             /* of 64 bytes of weights from beyond L2, fetched alongside the products */
     double transform_cost;        /* of Winograd's transforms, per point and panel */
     bool scarce_memory;           /* a microcontroller: smaller weights and buffers matter more than time */
-    bool favors_quads;         /* x86, where a model may meet a CPU that needs TN_LAYOUT_SMALL_QUADS */
+    bool favors_quads;            /* x86, where a model may meet a CPU that needs TN_LAYOUT_SMALL_QUADS */
     bool has_dsp;                 /* Arm's dual multiply-accumulate, which emitted C uses */
 } tn_target;
 

@@ -14,8 +14,8 @@
 #define TN_MAX_CHUNK_PIXELS 240
 #endif
 
-/* What each thread gives the 8-bit and compact kernels to rearrange their operands in, aligned to TN_ALIGNMENT. Only those for
- * vectors need it, so it is no part of a bundle's arena. */
+/* What each thread gives the 8-bit and compact kernels to rearrange their operands in, aligned to TN_ALIGNMENT. Only
+ * those for vectors need it, so it is no part of a bundle's arena. */
 #if defined __x86_64__ || defined __aarch64__
 #define TN_WORKSPACE_BYTES ((size_t)56 << 10)
 #else
@@ -62,11 +62,11 @@ static inline uint64_t tn_rounded_row_bytes(uint64_t depth, uint64_t block)
  *   rounded rows   one for each block of the input, times (its scale * the weights' scale) */
 typedef struct tn_scaling {
     const float *scales;
-    const uint8_t *zeros;       /* or NULL */
-    size_t filter_bytes;        /* of one filter's weights */
-    size_t block, blocks;       /* the weights that share a scale, or 0 for all; and a filter's scales */
-    const float *row_scales;    /* for int16: a factor for each row's scales, or NULL */
-    size_t input_block;         /* for rounded rows, which lie here in place of `a` */
+    const uint8_t *zeros;    /* or NULL */
+    size_t filter_bytes;     /* of one filter's weights */
+    size_t block, blocks;    /* the weights that share a scale, or 0 for all; and a filter's scales */
+    const float *row_scales; /* for int16: a factor for each row's scales, or NULL */
+    size_t input_block;      /* for rounded rows, which lie here in place of `a` */
     uint8_t *rounded;
     void *workspace; /* or NULL */
 } tn_scaling;
@@ -239,7 +239,7 @@ static inline bool tn_next_run(const tn_product *p, tn_run *run)
 #define TN_INTEGER_IMAGE_KERNELS                                                                                       \
     TN_KERNEL(BYTE_PRODUCT, multiply, wide_multiply)                                                                   \
     TN_KERNEL(PAIRED_PRODUCT, multiply, paired_multiply)                                                               \
-    TN_KERNEL(QUAD_PRODUCT, multiply, quad_multiply) \
+    TN_KERNEL(QUAD_PRODUCT, multiply, quad_multiply)                                                                   \
     TN_KERNEL(ROWS_PRODUCT, multiply, multiply_plain_rows)                                                             \
     TN_KERNEL(SHORT_PRODUCT, multiply, short_multiply) /* int16 to plain int32, to the end of a vector */              \
     TN_KERNEL(WITH_ROW_SUMS, with_row_sums, multiply_with_row_sums)                                                    \

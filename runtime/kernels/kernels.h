@@ -80,8 +80,9 @@ typedef union tn_kernel {
 #define TN_BYTE_KERNEL(name) TN_KERNEL(BYTES_##name, map, byte_map_##name)
 #define TN_REAL_KERNEL(name, value) TN_KERNEL(REAL_##name, scalars, real_##name)
 #define TN_INTEGER_KERNEL(name, value) TN_KERNEL(INTEGER_##name, scalars, integer_##name)
-#define TN_FOLDS(X) X(SUM) X(MEAN) X(MIN) X(MAX)                                  /* in the order of TN_FOLD_* */
-#define TN_BYTE_MAPS(X) X(QUANTIZE) X(DEQUANTIZE) X(FLIP) X(LOOKUP) X(ADD) X(MUL) X(SCALE) X(GATE) /* and of TN_BYTES_* */
+#define TN_FOLDS(X) X(SUM) X(MEAN) X(MIN) X(MAX) /* in the order of TN_FOLD_* */
+#define TN_BYTE_MAPS(X)                                                                                                \
+    X(QUANTIZE) X(DEQUANTIZE) X(FLIP) X(LOOKUP) X(ADD) X(MUL) X(SCALE) X(GATE) /* and of TN_BYTES_* */
 
 #define TN_FLOAT_KERNELS                                                                                               \
     TN_FLOAT_IMAGE_KERNELS                                                                                             \

@@ -74,7 +74,8 @@ void tn_check_compact_weights(tn_checker *c, const tn_compact_weights *w, uint32
                               uint64_t filter_bytes, uint64_t blocks)
 {
     bool scaled = format == TN_FORMAT_INT8 || format == TN_FORMAT_INT4;
-    tn_require(c, scaled || format == TN_FORMAT_FLOAT16 || format == TN_FORMAT_FLOAT32, "its weights' format is unknown");
+    tn_require(c, scaled || format == TN_FORMAT_FLOAT16 || format == TN_FORMAT_FLOAT32,
+               "its weights' format is unknown");
     tn_check_dense(c, w->weights, TN_READ, sizeof(uint32_t), tn_times(filters, filter_bytes) / sizeof(uint32_t));
     tn_check_dense(c, w->scales, scaled ? TN_READ : TN_UNUSED, sizeof(float), tn_times(filters, blocks));
     tn_check_dense(c, w->zeros, scaled ? TN_READ_OPTIONAL : TN_UNUSED, 1, tn_times(filters, blocks));
@@ -105,7 +106,8 @@ tn_signature tn_map_signature(uint32_t function)
     if (function < TN_BYTES_QUANTIZE || function >= TN_QUANTIZED_END)
         return (tn_signature){TN_NO_KERNEL, 0, 0, 0, 0, 0};
     const uint8_t *own = bytes[function - TN_BYTES_QUANTIZE];
-    return (tn_signature){(uint16_t)(TN_KERNEL_BYTES_QUANTIZE + function - TN_BYTES_QUANTIZE), own[1] ? 2 : 1, own[0], own[1], own[2], 0};
+    return (tn_signature){
+        (uint16_t)(TN_KERNEL_BYTES_QUANTIZE + function - TN_BYTES_QUANTIZE), own[1] ? 2 : 1, own[0], own[1], own[2], 0};
 }
 
 void tn_use_activation(tn_checker *c, const tn_call *activation)

@@ -33,7 +33,8 @@ static tn_levels levels_of_row(const float *row, size_t count)
 static float row_to_shorts(const tn_stored_rows *rows, const void *row, int16_t *shorts)
 {
     const size_t size = tn_format_bytes(rows->format), depth = rows->depth;
-    const tn_levels levels = size == sizeof(float) && !(rows->levels->scale > 0) ? levels_of_row(row, depth) : *rows->levels;
+    const tn_levels levels =
+        size == sizeof(float) && !(rows->levels->scale > 0) ? levels_of_row(row, depth) : *rows->levels;
     if (size == sizeof(float))
         tn_write_levels(shorts, 0, row, depth, TN_FORMAT_INT16, &levels);
     else if (size == sizeof(int16_t))
@@ -51,14 +52,16 @@ static void row_to_floats(const tn_stored_rows *rows, const void *row, float *re
     if (size == sizeof(float))
         memcpy(reals, row, rows->depth * size);
     for (size_t i = 0; size < sizeof(float) && i < rows->depth; i++)
-        reals[i] = (float)(size == 1 ? ((const uint8_t *)row)[i] + levels.low : ((const int16_t *)row)[i]) * levels.scale;
+        reals[i] =
+            (float)(size == 1 ? ((const uint8_t *)row)[i] + levels.low : ((const int16_t *)row)[i]) * levels.scale;
 }
 
 void tn_multiply_compact_rows(const tn_compact_product *p, tn_matrix y, const tn_stored_rows *rows, tn_matrix addend,
                               size_t columns)
 {
     const bool integer = p->formats->product_format == TN_FORMAT_INT16;
-    const size_t row_bytes = (size_t)tn_round_up(rows->depth, TN_DOT_BYTES) * (integer ? sizeof(int16_t) : sizeof(float));
+    const size_t row_bytes =
+        (size_t)tn_round_up(rows->depth, TN_DOT_BYTES) * (integer ? sizeof(int16_t) : sizeof(float));
     ptrdiff_t offsets[TN_MOST_COMPACT_ROWS];
     float row_scales[TN_MOST_COMPACT_ROWS];
     for (size_t m = 0; m < rows->count; m++) {

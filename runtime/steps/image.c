@@ -173,7 +173,8 @@ uint64_t tn_check_image_step(tn_checker *c, const tn_image_step *s)
     c->found.name = m->name;
     c->found.needs_workspace = s->formats.weights > TN_FORMAT_FLOAT32 && s->formats.weights != TN_FORMAT_INT16;
     tn_use_kernel(c, m->kernel);
-    tn_use_kernel(c, s->weight_offsets.buffer && s->formats.input == TN_FORMAT_UINT8 ? TN_KERNEL_WITH_ROW_SUMS : m->transforms);
+    tn_use_kernel(c, s->weight_offsets.buffer && s->formats.input == TN_FORMAT_UINT8 ? TN_KERNEL_WITH_ROW_SUMS
+                                                                                     : m->transforms);
     const uint32_t x_dims[] = {s->batch, s->rows.input, s->columns.input,
                                narrowed(tn_times(s->groups, s->group_inputs))};
     const uint32_t y_dims[] = {narrowed(tn_times(s->batch, tn_times(s->rows.output, s->columns.output))),
@@ -219,11 +220,14 @@ tn_scratch_parts tn_scratch_parts_of(const tn_image_step *s)
     if (!tn_uses_strips(s))
         return (tn_scratch_parts){first, first, first, first};
     /* A window computes at least a whole row. */
-    uint64_t pixels = s->step.kind == TN_STEP_WINDOW && s->columns.output > s->strip_pixels ? s->columns.output : s->strip_pixels;
+    uint64_t pixels =
+        s->step.kind == TN_STEP_WINDOW && s->columns.output > s->strip_pixels ? s->columns.output : s->strip_pixels;
     tn_scratch_parts parts = {.reals = after_part(0, first)};
     parts.rounded_rows = after_part(parts.reals, tn_rounds_last(s) ? pixels * s->strip_channels * sizeof(float) : 0);
-    parts.widened_weights = after_part(parts.rounded_rows, s->input_block ? pixels * tn_rounded_row_bytes(s->group_inputs, s->input_block) : 0);
-    parts.end = after_part(parts.widened_weights, tn_widens_weights(s) ? tn_times(2U * s->strip_channels, tn_filter_bytes(s)) : 0);
+    parts.widened_weights = after_part(
+        parts.rounded_rows, s->input_block ? pixels * tn_rounded_row_bytes(s->group_inputs, s->input_block) : 0);
+    parts.end = after_part(parts.widened_weights,
+                           tn_widens_weights(s) ? tn_times(2U * s->strip_channels, tn_filter_bytes(s)) : 0);
     return parts;
 }
 
@@ -234,7 +238,8 @@ uint64_t tn_image_scratch_bytes(const tn_image_step *s)
 
 tn_image_plan tn_plan_image_step(const tn_image_step *s)
 {
-    bool fuses = s->formats.input == TN_FORMAT_FLOAT32 || (s->formats.input != TN_FORMAT_UINT8 && s->step.kind == TN_STEP_PRODUCT);
+    bool fuses = s->formats.input == TN_FORMAT_FLOAT32 ||
+                 (s->formats.input != TN_FORMAT_UINT8 && s->step.kind == TN_STEP_PRODUCT);
     uint32_t first = s->step.count && fuses ? s->epilogue[0].call.function : TN_FN_IDENTITY;
     return (tn_image_plan){(uint8_t)tn_format_bytes(s->formats.input), (uint8_t)tn_format_bytes(s->formats.result),
                            false, first == TN_FN_CLAMP || (first == TN_FN_ADD && s->step.kind == TN_STEP_PRODUCT),
@@ -264,14 +269,24 @@ void tn_finish_epilogue(const tn_image_step *s, const tn_task *task, float *stri
     const size_t width = channels.end - channels.first, size = strip ? sizeof(float) : plan->result_bytes;
     void *const x = strip ? strip : y;
     const size_t x_stride = strip ? width : s->y.stride;
-    for (const tn_operation *o = s->epilogue + plan->fused, *end = s->epilogue + s->step.count; o < end; o++, kernel++) {
+    for (const tn_operation *o = s->epilogue + plan->fused, *end = s->epilogue + s->step.count; o < end;
+         o++, kernel++) {
         const uint8_t *operand = tn_at(task, o->operand.first);
         bool has_pixels = operand && o->call.function != TN_BYTES_LOOKUP;
         if (has_pixels)
             operand += (pixels.first * o->operand.stride + channels.first) * size;
         const size_t y_stride = o + 1 < end ? x_stride : s->y.stride;
-        tn_plane plane = {pixels.end - pixels.first, width, o + 1 < end ? x : y, x, operand, (ptrdiff_t)y_stride,
-                          (ptrdiff_t)x_stride, (ptrdiff_t)o->operand.stride, false, false, o->call};
+        tn_plane plane = {pixels.end - pixels.first,
+                          width,
+                          o + 1 < end ? x : y,
+                          x,
+                          operand,
+                          (ptrdiff_t)y_stride,
+                          (ptrdiff_t)x_stride,
+                          (ptrdiff_t)o->operand.stride,
+                          false,
+                          false,
+                          o->call};
         if (y_stride == width && (!has_pixels || o->operand.stride == width)) {
             plane.columns *= plane.rows; /* one long row has only one partial vector */
             plane.rows = 1;

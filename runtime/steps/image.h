@@ -36,8 +36,8 @@ uint64_t tn_winograd_scratch_bytes(const tn_product_step *s);
 /* The plan of every product and window step starts with this. */
 typedef struct tn_image_plan {
     uint8_t input_bytes, result_bytes;
-    uint8_t saturates; /* as in tn_requantization */
-    uint8_t fused;     /* how many of the epilogue's operations the main kernel does: a sum, a clamp, or none */
+    uint8_t saturates;    /* as in tn_requantization */
+    uint8_t fused;        /* how many of the epilogue's operations the main kernel does: a sum, a clamp, or none */
     uint32_t rounds_last; /* see tn_rounds_last */
 } tn_image_plan;
 

@@ -117,7 +117,8 @@ static int table_integer(const uint8_t *first, size_t index, uint32_t format)
 static void read_table_row(const tn_gather_step *s, const tn_task *task, size_t row, uint8_t *y)
 {
     const size_t lane = row % TN_PANEL, count = s->block_bytes / sizeof(float);
-    const uint8_t *panel = (const uint8_t *)tn_at(task, s->x) + (row - lane) * table_row_bytes(s), *zeros = tn_at(task, s->zeros);
+    const uint8_t *panel = (const uint8_t *)tn_at(task, s->x) + (row - lane) * table_row_bytes(s),
+                  *zeros = tn_at(task, s->zeros);
     const float *scales = tn_at(task, s->scales);
     size_t at = (row - lane) * table_row_scales(s) + lane;
     for (size_t i = 0, end = s->scale_block; i < count; i++) {
@@ -127,7 +128,9 @@ static void read_table_row(const tn_gather_step *s, const tn_task *task, size_t 
         }
         float real;
         if (scales)
-            real = (float)(table_integer(panel + lane * sizeof(uint32_t), i, s->panel_format) - (zeros ? zeros[at] - 128 : 0)) * scales[at];
+            real = (float)(table_integer(panel + lane * sizeof(uint32_t), i, s->panel_format) -
+                           (zeros ? zeros[at] - 128 : 0)) *
+                   scales[at];
         else if (s->panel_format == TN_FORMAT_FLOAT16)
             real = tn_from_float16(((const uint16_t *)panel)[i * TN_PANEL + lane]);
         else

@@ -17,7 +17,7 @@ typedef struct product_plan {
     uint32_t band_width, window_height; /* in cells */
     uint32_t filter_bytes, blocks, chunk_pixels;
     uint32_t reals, rounded_rows, widened_weights; /* as in tn_scratch_parts */
-    uint32_t dense; /* as in tn_requantization */
+    uint32_t dense;                                /* as in tn_requantization */
 } product_plan;
 
 static void check_product(const void *record, tn_checker *c)
@@ -222,7 +222,7 @@ static void start_at_filter(const tn_product_step *s, const tn_task *task, size_
                                      .blocks = plan->blocks,
                                      .input_block = s->input_block,
                                      .rounded = s->input_block ? (uint8_t *)task->scratch + plan->rounded_rows : NULL,
-.workspace = task->workspace};
+                                     .workspace = task->workspace};
     }
 }
 

@@ -35,7 +35,8 @@ static void check_quantized_map(const void *record, tn_checker *c)
         if (!tn_require(c, converts || function == TN_FN_IDENTITY, "its conversion is unknown"))
             return;
         tn_access access = i ? TN_READ : TN_WRITE;
-        tn_check_operand(c, &s->extent, &s->operands[i], i < plan.operand_count ? access : TN_UNUSED, plan.element_bytes[i]);
+        tn_check_operand(c, &s->extent, &s->operands[i], i < plan.operand_count ? access : TN_UNUSED,
+                         plan.element_bytes[i]);
         tn_use_kernel(c, converts ? tn_map_signature(function).kernel : TN_NO_KERNEL);
     }
     int32_t b = plan.operand_count > 2 ? s->operands[2].strides[last] : 0;

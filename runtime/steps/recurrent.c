@@ -117,8 +117,17 @@ static tn_matrix gate_of(const moment *m, tn_matrix gates, size_t gate)
 
 static void combine(const moment *m, tn_matrix y, tn_matrix a, size_t kernel, tn_matrix b)
 {
-    m->task->kernels[kernel].map(&(tn_plane){m->rows, m->s->hidden, y.first, a.first, b.first, y.row_stride, a.row_stride,
-                                             b.row_stride, false, false, {0, {0, 0}, -INFINITY, INFINITY, {0, 0, 0, 0}}});
+    m->task->kernels[kernel].map(&(tn_plane){m->rows,
+                                             m->s->hidden,
+                                             y.first,
+                                             a.first,
+                                             b.first,
+                                             y.row_stride,
+                                             a.row_stride,
+                                             b.row_stride,
+                                             false,
+                                             false,
+                                             {0, {0, 0}, -INFINITY, INFINITY, {0, 0, 0, 0}}});
 }
 
 /* y = x weights + bias + addend, over `gates` gates. */
@@ -129,18 +138,22 @@ static void project(const moment *m, tn_matrix y, tn_matrix x, bool of_candidate
     const float *bias = tn_at(m->task, of_candidate ? s->candidate_bias : s->bias);
     tn_multiply_kernel *multiply = m->task->kernels[PROJECT].multiply;
     if (!s->step.count) {
-        tn_multiply_matrix(multiply, y, x, tn_at(m->task, w.weights), bias, addend, m->rows, s->hidden, gates * s->hidden);
+        tn_multiply_matrix(multiply, y, x, tn_at(m->task, w.weights), bias, addend, m->rows, s->hidden,
+                           gates * s->hidden);
         return;
     }
-    const tn_stored_rows rows = {x.first, TN_FORMAT_FLOAT32, &s->compact->h_levels, m->rows, s->hidden, (size_t)x.row_stride};
-    tn_multiply_compact_rows(&(tn_compact_product){m->task, multiply, s->compact, &w, bias, m->operand_rows}, y, &rows, addend, gates * s->hidden);
+    const tn_stored_rows rows = {x.first, TN_FORMAT_FLOAT32, &s->compact->h_levels,
+                                 m->rows, s->hidden,         (size_t)x.row_stride};
+    tn_multiply_compact_rows(&(tn_compact_product){m->task, multiply, s->compact, &w, bias, m->operand_rows}, y, &rows,
+                             addend, gates * s->hidden);
 }
 
 /* Finds the input's product for the sequences from `line` on. */
 static void project_input(const moment *m, size_t line)
 {
     const tn_compact_recurrence *k = m->s->compact;
-    const uint8_t *first = (const uint8_t *)tn_at(m->task, m->s->sums) + line * k->inputs * tn_format_bytes(k->input_format);
+    const uint8_t *first =
+        (const uint8_t *)tn_at(m->task, m->s->sums) + line * k->inputs * tn_format_bytes(k->input_format);
     const tn_stored_rows rows = {first, k->input_format, &k->input_levels, m->rows, k->inputs, k->inputs};
     tn_multiply_compact_rows(&(tn_compact_product){m->task, m->task->kernels[PROJECT].multiply, k, &k->input,
                                                    tn_at(m->task, k->input_bias), m->operand_rows},
@@ -246,7 +259,8 @@ static void run_group(const tn_recurrent_step *s, const tn_task *task, size_t fi
     m.new_c = gate_of(&m, m.gates, m.c.first ? 2 : gates);
     for (size_t count = 0; count < s->time; count++) {
         size_t line = (s->reverse ? s->time - 1 - count : count) * s->batch + first;
-        m.sums = k ? m.gates : (tn_matrix){(float *)tn_at(task, s->sums) + line * gates * hidden, (ptrdiff_t)(gates * hidden), 1};
+        m.sums = k ? m.gates
+                   : (tn_matrix){(float *)tn_at(task, s->sums) + line * gates * hidden, (ptrdiff_t)(gates * hidden), 1};
         if (k)
             project_input(&m, line);
         advance[s->cell](&m);

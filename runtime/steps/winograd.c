@@ -281,8 +281,8 @@ static void transform_outputs(const job *j, corner at, size_t count, uint64_t un
         else
             j->kernels->from_points(&tile);
         for (size_t row = 0; s->step.count > plan->image.fused && row < tile.rows; row++, pixel += width)
-            tn_finish_epilogue(s, j->task, strip ? strip + row * plan->side * channels : NULL, y + pixel * s->y.stride * size, (tn_range){pixel, pixel + tile.columns},
-                               columns);
+            tn_finish_epilogue(s, j->task, strip ? strip + row * plan->side * channels : NULL,
+                               y + pixel * s->y.stride * size, (tn_range){pixel, pixel + tile.columns}, columns);
     }
 }
 

@@ -42,7 +42,9 @@ def nbits(depth, width, rows, bits=4, block=32, zeros=None, **attributes):
         weights["zeros3" if zeros else "_3"] = zeros and np.float32(RANDOM.integers(0, 16, (width, blocks)) + zeros - 1)
     weights |= {"_4": None, "bias5": floats(width)}
     inputs = {"x0": floats(2, rows, depth)}
-    return microsoft("MatMulNBits", inputs, weights, K=depth, N=width, bits=bits, block_size=block, **attributes), inputs
+    return microsoft(
+        "MatMulNBits", inputs, weights, K=depth, N=width, bits=bits, block_size=block, **attributes
+    ), inputs
 
 
 @pytest.mark.parametrize("accuracy", [0, 4])
@@ -139,7 +141,9 @@ def test_weights_that_an_exporter_left_on_a_grid_run_in_integers(per_channel, tm
     nodes += [node("Conv", ["d", "w", "b"], ["sum"]), node("QuantizeLinear", ["sum", "out", "zero"], ["y"])]
     inputs = {"x": floats(1, 8, 9, 9)}
     proto = model(nodes, inputs, weights=weights)
-    assert_within(run_everywhere(save(proto, tmp_path), inputs.values(), tmp_path), onnxruntime_results(proto, inputs), 1)
+    assert_within(
+        run_everywhere(save(proto, tmp_path), inputs.values(), tmp_path), onnxruntime_results(proto, inputs), 1
+    )
     assert "int_conv" in steps_of(save(proto, tmp_path))
     weights["w"][3, 2, 1, 0] += np.float32(0.0004)
     assert "int_conv" not in steps_of(save(model(nodes, inputs, weights=weights), tmp_path))
@@ -154,7 +158,11 @@ def keras_network(kind, form):
         stack = [layers.Conv2D(32, 3), layers.Conv2D(96, 1, activation="relu"), layers.DepthwiseConv2D(5)]
         stack += [layers.Conv2D(64, 3, strides=2), layers.GlobalAveragePooling2D(), layers.Dense(160)]
         return keras.Sequential([keras.Input((14, 14, 3), batch_size=1), *stack]), floats(1, 14, 14, 3)
-    stack = [layers.Embedding(400, 64, embeddings_initializer="he_normal"), layers.LSTM(64) if form == "dynamic range" else layers.Flatten(), layers.Dense(160)]
+    stack = [
+        layers.Embedding(400, 64, embeddings_initializer="he_normal"),
+        layers.LSTM(64) if form == "dynamic range" else layers.Flatten(),
+        layers.Dense(160),
+    ]
     return keras.Sequential([keras.Input((7,), 1, dtype="int32"), *stack]), np.int32([[3, 399, 0, 17, 3, 200, 5]])
 
 
@@ -210,7 +218,9 @@ def test_int4_weights_in_blocks(tmp_path):
     kind = schema.QuantizationDetails.BlockwiseQuantization
     weights = nibbles(integers, {"quantization": table("QuantizationParameters", detailsType=kind, details=details)})
     result = built.tensor("float32", (3, 48))
-    path = built.give(*built.op("FULLY_CONNECTED", [Fed(x), weights], options("FullyConnected"), [result])).save(tmp_path)
+    path = built.give(*built.op("FULLY_CONNECTED", [Fed(x), weights], options("FullyConnected"), [result])).save(
+        tmp_path
+    )
     (got,) = run_everywhere(path, [x], tmp_path)
     assert sqnr(x @ (integers * np.repeat(np.float64(scales), 32, 1)).T, got) > 40
     assert sqnr(interpret(path, [x], resolver=OpResolverType.AUTO)[0][0], got) > 35

@@ -102,7 +102,9 @@ def test_a_transposed_convolution_stays_compact(size, stride, dilation, form, tm
 def correlated_rows(work):
     """Most of the input's energy is in four directions, which rounding can spare once it knows them."""
     mixing = noise(4, 64, seed=8)
-    return Case(work, [node("MatMul", "x w", "y")], {"w": noise(64, 48)}, [8, 64], lambda x: x[..., :4] @ mixing + x / 20)
+    return Case(
+        work, [node("MatMul", "x w", "y")], {"w": noise(64, 48)}, [8, 64], lambda x: x[..., :4] @ mixing + x / 20
+    )
 
 
 def test_int4_uses_samples(tmp_path):
@@ -116,7 +118,9 @@ def test_int4_uses_samples(tmp_path):
 
 @pytest.mark.parametrize("form", ["int8 weights", "int4 weights"])
 def test_without_samples_the_errors_of_a_filter_cancel_on_a_common_offset(form, tmp_path):
-    case = Case(tmp_path, [node("MatMul", "x w", "y")], {"w": noise(512, 40)}, [2, 512], lambda x: x * [[1], [0]] + [[0], [1]])
+    case = Case(
+        tmp_path, [node("MatMul", "x w", "y")], {"w": noise(512, 40)}, [2, 512], lambda x: x * [[1], [0]] + [[0], [1]]
+    )
     case.samples = np.float32(case.samples)
     tenon("quantize", case.model, "-o", case.quantized, *FORMATS[form][0])
     centred, offset = np.square(case.exact() - case.rough()).mean((0, 2))
@@ -145,7 +149,9 @@ def test_a_row_that_is_not_finite_stays_so_and_spares_the_others(bad, tmp_path):
 @pytest.mark.parametrize("form", [name for name, (_, needs_samples) in FORMATS.items() if not needs_samples])
 def test_open_sizes(form, tmp_path):
     nodes = [node("MatMul", "x w", "a"), node("Relu", "a", "r"), node("MatMul", "r v", "y")]
-    path = save_model(tmp_path / "open.onnx", nodes, {"x": [1, "rows", 72]}, ["y"], {"w": noise(72, 40), "v": noise(40, 50)})
+    path = save_model(
+        tmp_path / "open.onnx", nodes, {"x": [1, "rows", 72]}, ["y"], {"w": noise(72, 40), "v": noise(40, 50)}
+    )
     tenon("quantize", path, "-o", quantized := tmp_path / "quantized.onnx", *FORMATS[form][0])
     tenon("compile", quantized, "-o", bundle := tmp_path / "open.tenon", "--size", "rows=1..300")
     assert steps_of(quantized, "--size", "rows=1..300") == ["sizes", *[EXPECTED[form][0]] * 2]
@@ -180,7 +186,11 @@ def test_refusal(options, words, tmp_path):
 
 
 def test_a_table_of_indices_stays_exact(tmp_path):
-    nodes = [node("Gather", "places ids", "p"), node("Cast", "p", "i", to=TensorProto.INT64), node("Gather", "rows i", "y")]
+    nodes = [
+        node("Gather", "places ids", "p"),
+        node("Cast", "p", "i", to=TensorProto.INT64),
+        node("Gather", "rows i", "y"),
+    ]
     weights = {"places": np.float32(np.random.default_rng(0).integers(0, 900, (300, 4))), "rows": floats(900, 8)}
     inputs = {"ids": ints(0, 7, 299)}
     original, quantized = save(model(nodes, inputs, weights=weights), tmp_path), tmp_path / "q.onnx"
@@ -216,12 +226,17 @@ def test_onnx_runtime_loads_int8_ports_at_opset_21(first, form, tmp_path):
     case = Case(tmp_path, nodes, {"w": noise(40, 48), "b": noise(48)}, [40, 3, 40])
     case.quantize(*FORMATS[form][0], "--io-type", "int8", "--opset", 21)
     case.samples = np.int8(case.samples[:2] * 20)
-    assert np.abs(results_of(onnxruntime.InferenceSession(case.quantized), case.samples) - case.rough().astype(int)).max() <= 2
+    assert (
+        np.abs(results_of(onnxruntime.InferenceSession(case.quantized), case.samples) - case.rough().astype(int)).max()
+        <= 2
+    )
 
 
 def test_a_layer_may_fix_a_size_that_the_input_leaves_open(tmp_path):
     nodes = [node("Conv", "x w", "a"), node("Flatten", "a", "f"), node("MatMul", "f v", "y")]
-    path = save_model(tmp_path / "open.onnx", nodes, {"x": [1, 3, "h", "w"]}, ["y"], {"w": noise(4, 3, 3, 3), "v": noise(64, 9)})
+    path = save_model(
+        tmp_path / "open.onnx", nodes, {"x": [1, 3, "h", "w"]}, ["y"], {"w": noise(4, 3, 3, 3), "v": noise(64, 9)}
+    )
     samples, quantized = noise(20, 1, 3, 6, 6), tmp_path / "q.onnx"
     options = "--calibration", save_array(tmp_path / "x.npy", samples), "--size", "h=4..10", "--size", "w=4..10"
     tenon("quantize", path, "-o", quantized, *options)
@@ -274,7 +289,12 @@ IN_INTEGERS = {
         {"k": noise(8, 1, 1), "c": noise(8, 10, 10)},
     ),
     "normalised after its activation": (
-        [node("Relu", "a", "r"), node("Mul", "r k", "m"), node("Add", "m c", "n"), node("MaxPool", "n", "b", kernel_shape=[2, 2])],
+        [
+            node("Relu", "a", "r"),
+            node("Mul", "r k", "m"),
+            node("Add", "m c", "n"),
+            node("MaxPool", "n", "b", kernel_shape=[2, 2]),
+        ],
         {"k": noise(8, 1, 1), "c": noise(8, 1, 1, seed=1)},
     ),
     "gate": MIDDLES["gate"],
@@ -323,7 +343,10 @@ def test_an_outlying_channel_of_a_normalisation_is_smoothed(tmp_path):
 
 
 def dense(x, weights, result):
-    return [helper.make_node("MatMul", [x, weights], [f"{result}_sum"]), helper.make_node("Tanh", [f"{result}_sum"], [result])]
+    return [
+        helper.make_node("MatMul", [x, weights], [f"{result}_sum"]),
+        helper.make_node("Tanh", [f"{result}_sum"], [result]),
+    ]
 
 
 def with_region(name):
@@ -331,7 +354,7 @@ def with_region(name):
     state, weights["v"] = floats(4, 48), weights["v"] * np.float32(0.6 if name == "Loop" else 1)
     if name == "Loop":
         steps = [*dense("state", "v", "turned"), helper.make_node("Add", ["turned", "a"], ["next"])]
-        steps += [ helper.make_node("Identity", ["go"], ["again"])]
+        steps += [helper.make_node("Identity", ["go"], ["again"])]
         body = graph(steps, {"i": np.int64(0), "go": np.array(True), "state": state}, ["again", "next"])
         middle = [helper.make_node("Loop", ["turns", "", "a"], ["b"], body=body)]
     else:
@@ -399,7 +422,9 @@ def test_gains_are_applied_in_place_row_by_row(tmp_path):
     case = Case(tmp_path, nodes, constants, [3, 128], lambda x: x * np.linspace(0.02, 1, 128, dtype=np.float32))
     case.quantize("--activations", "int8")
     assert "serial" in tenon("inspect", case.quantized, "--dump", "program", "--optimize", "memory")
-    np.testing.assert_array_equal(run(case.quantized, [case.samples], tmp_path, "--optimize", "memory")[0], case.rough())
+    np.testing.assert_array_equal(
+        run(case.quantized, [case.samples], tmp_path, "--optimize", "memory")[0], case.rough()
+    )
 
 
 def test_calibration_takes_little_more_memory_than_a_run(tmp_path):

@@ -346,8 +346,10 @@ static void byte_maps_of_every_length(void **state)
         tn_plane plane = {.rows = rows,
                           .columns = columns,
                           .a = takes.input_bytes == sizeof(float) ? fenced_floats(f, INPUTS, count, 0.3)
-                                                         : fenced_bytes(f, INPUTS, count * takes.input_bytes),
-                          .b = takes.second_bytes == sizeof(float) ? fenced_floats(f, OTHERS, count, 0.3) : fenced_bytes(f, OTHERS, kind == TN_BYTES_LOOKUP ? 256 : count),
+                                                                  : fenced_bytes(f, INPUTS, count * takes.input_bytes),
+                          .b = takes.second_bytes == sizeof(float)
+                                   ? fenced_floats(f, OTHERS, count, 0.3)
+                                   : fenced_bytes(f, OTHERS, kind == TN_BYTES_LOOKUP ? 256 : count),
                           .y_stride = (ptrdiff_t)columns,
                           .a_stride = (ptrdiff_t)columns,
                           .b_stride = (ptrdiff_t)columns,

@@ -47,8 +47,13 @@ static void expect_ok(tenon_status status, const tenon_error *error)
 static void quantize(tn_graph *graph, tn_quantize_settings *settings)
 {
     settings->target = &tn_targets[TN_TARGET_X86_64];
-    static const tn_quantize_host host = {
-        tn_probe_open_keeping_rounding, tn_probe_run, tn_probe_value, tn_probe_watch, tn_probe_close, ignore_progress, NULL};
+    static const tn_quantize_host host = {tn_probe_open_keeping_rounding,
+                                          tn_probe_run,
+                                          tn_probe_value,
+                                          tn_probe_watch,
+                                          tn_probe_close,
+                                          ignore_progress,
+                                          NULL};
     tn_calibration_set samples = {.count = SAMPLES, .read = read_sample, .name = name_sample, .user = graph};
     tn_buffer report = {0};
     tenon_error error;

@@ -13,13 +13,19 @@ tn_call tn_conversion_call(const tn_node *node)
     if (type->dtype == TENON_INT16)
         return (tn_call){quantizes ? TN_SHORTS_QUANTIZE : TN_SHORTS_DEQUANTIZE, .alpha = type->quant->scales[0]};
     uint8_t flip = type->dtype == TENON_INT8 ? TN_INT8_OFFSET : 0, zero = (uint8_t)(type->quant->zero_points[0] + flip);
-    return (tn_call){quantizes ? TN_BYTES_QUANTIZE : TN_BYTES_DEQUANTIZE, {zero}, type->quant->scales[0], 0, {zero, 0, UINT8_MAX, flip}};
+    return (tn_call){quantizes ? TN_BYTES_QUANTIZE : TN_BYTES_DEQUANTIZE,
+                     {zero},
+                     type->quant->scales[0],
+                     0,
+                     {zero, 0, UINT8_MAX, flip}};
 }
 
 static bool pools_shorts(const tn_node *node)
 {
     if (node->op == TN_OP_POOL)
-        return node->attrs.pool.window.kernel[0] * node->attrs.pool.window.kernel[node->attrs.pool.window.spatial - 1] <= MOST_SHORT_CELLS;
+        return node->attrs.pool.window.kernel[0] *
+                   node->attrs.pool.window.kernel[node->attrs.pool.window.spatial - 1] <=
+               MOST_SHORT_CELLS;
     int64_t cells = tn_axes_product(tn_input_shape(node, 0), node->attrs.reduce.axes);
     return node->attrs.reduce.kind == TN_REDUCE_MEAN && tn_least(cells) > 0 && tn_most(cells) <= MOST_SHORT_CELLS;
 }
@@ -31,7 +37,8 @@ bool tn_reads_integers(const tn_node *node, int input)
         return false;
     switch (node->op) {
     case TN_OP_ELEMENTWISE:
-        return node->outputs[0]->type.dtype == TENON_FLOAT32 && tn_map_signature(node->attrs.elementwise.function).kernel;
+        return node->outputs[0]->type.dtype == TENON_FLOAT32 &&
+               tn_map_signature(node->attrs.elementwise.function).kernel;
     case TN_OP_CONV:
     case TN_OP_MATMUL:
         return !input && tn_takes_shorts(node);

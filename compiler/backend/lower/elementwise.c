@@ -118,13 +118,14 @@ static void emit_quantized_map(tn_lowering *l, const tn_quantized_map_step *s)
 {
     const tn_call *y = &s->conversions[0], *a = &s->conversions[1];
     const bool scales = s->call.function == TN_FN_MUL && s->call.alpha == -INFINITY && s->call.beta == INFINITY &&
-                        y->function == TN_BYTES_QUANTIZE && y->alpha == 1 && !y->range.flip && !s->conversions[2].function &&
-                        s->operands[1].strides[s->extent.rank - 1] == 1;
+                        y->function == TN_BYTES_QUANTIZE && y->alpha == 1 && !y->range.flip &&
+                        !s->conversions[2].function && s->operands[1].strides[s->extent.rank - 1] == 1;
     if (!scales || (a->function && (a->function != TN_BYTES_DEQUANTIZE || a->alpha != 1 || a->range.flip))) {
         TN_EMIT(l, TN_STEP_QUANTIZED_MAP, *s);
         return;
     }
-    tn_map_step step = {.call = {a->function ? TN_BYTES_GATE : TN_BYTES_SCALE, {a->zeros[0]}, .range = y->range}, .extent = s->extent};
+    tn_map_step step = {.call = {a->function ? TN_BYTES_GATE : TN_BYTES_SCALE, {a->zeros[0]}, .range = y->range},
+                        .extent = s->extent};
     memcpy(step.operands, s->operands, sizeof step.operands);
     TN_EMIT(l, TN_STEP_MAP, step);
 }
@@ -166,7 +167,8 @@ void tn_lower_elementwise(tn_lowering *l, const tn_node *node)
     tn_call call = tn_call_of(&node->attrs.elementwise);
     if (node->outputs[0]->type.dtype != TENON_FLOAT32 || !tn_map_signature(call.function).kernel)
         lower_scalar_map(l, node, call);
-    else if (tn_reads_integers(node, 0) || tn_reads_integers(node, node->input_count - 1) || tn_quantizing_reader(l, node->outputs[0]))
+    else if (tn_reads_integers(node, 0) || tn_reads_integers(node, node->input_count - 1) ||
+             tn_quantizing_reader(l, node->outputs[0]))
         lower_quantized_map(l, node, call);
     else
         lower_map(l, node, call);

@@ -31,7 +31,8 @@ static const tn_value *absorb_sum(tn_lowering *l, tn_image_step *s, const tn_nod
 static tn_pixels channel_operand(tn_lowering *l, const tn_node *node, const tn_value *value, tn_shape order)
 {
     const int channel_axis = (int)order.dims[order.rank - 1];
-    if (!node || !node->inputs[1]->data || !tn_same_shape(&node->outputs[0]->type.shape, &value->type.shape) || tn_is_open(value->type.shape.dims[channel_axis]))
+    if (!node || !node->inputs[1]->data || !tn_same_shape(&node->outputs[0]->type.shape, &value->type.shape) ||
+        tn_is_open(value->type.shape.dims[channel_axis]))
         return (tn_pixels){0};
     tn_view operand = tn_broadcast_view_of(l, node->inputs[1], value->type.shape);
     for (int axis = 0; axis < operand.shape.rank; axis++) {

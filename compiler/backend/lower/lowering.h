@@ -10,10 +10,10 @@
 /* What is known of one value. */
 typedef struct tn_slot {
     tn_view view;
-    bool ready;            /* the steps so far compute it, or nothing needs it any more */
-    const tn_node *reader; /* its only reader, if it has just one */
+    bool ready;             /* the steps so far compute it, or nothing needs it any more */
+    const tn_node *reader;  /* its only reader, if it has just one */
     uint32_t integer_reads; /* of a dequantised value: its uses by steps that read the integers instead */
-    const tn_node *concat; /* a concatenation that it is part of, starting at `concat_start` */
+    const tn_node *concat;  /* a concatenation that it is part of, starting at `concat_start` */
     int64_t concat_start;
     struct tn_lowered_region *region; /* for the token that begins a loop or a branch */
     bool carries_sizes;               /* for that too: the shapes of its values change */
@@ -283,7 +283,8 @@ void tn_set_filters(tn_lowering *l, tn_program_step *step, tn_view filters, cons
 void tn_set_compact_filters(tn_lowering *l, tn_program_step *step, const tn_node *node, tn_shape order);
 
 /* Packs `count` rows of a fused DECOMPRESS [rows, depth] from `first` on, as filters for an input in this format. */
-tn_compact_weights tn_compact_rows_of(tn_lowering *l, const tn_node *weights, int64_t first, int64_t count, tn_formats formats);
+tn_compact_weights tn_compact_rows_of(tn_lowering *l, const tn_node *weights, int64_t first, int64_t count,
+                                      tn_formats formats);
 uint8_t tn_compact_format(const tn_node *weights, bool may_be_int4);
 
 /* A buffer with weights [groups * columns, depth...] in panels. Those that are computed are packed by steps. */

@@ -97,7 +97,8 @@ static int64_t block_of(const tn_node *node, const tn_indices *indices)
 }
 
 /* From a table [rows, width] that lies in panels. */
-static void gather_from_panels(tn_lowering *l, const tn_node *node, tn_compact_weights table, uint8_t format, int64_t block)
+static void gather_from_panels(tn_lowering *l, const tn_node *node, tn_compact_weights table, uint8_t format,
+                               int64_t block)
 {
     const int64_t *dims = tn_input_shape(node, 0)->dims;
     tn_gather_step step = {.outer = 1,
@@ -116,7 +117,8 @@ void tn_lower_gather(tn_lowering *l, const tn_node *node)
 {
     const tn_node *compact = tn_fused_producer(node->inputs[0], TN_OP_DECOMPRESS);
     if (compact) {
-        const tn_formats formats = {TN_FORMAT_FLOAT32, tn_compact_format(compact, true), TN_FORMAT_FLOAT32, TN_LAYOUT_PANELS};
+        const tn_formats formats = {TN_FORMAT_FLOAT32, tn_compact_format(compact, true), TN_FORMAT_FLOAT32,
+                                    TN_LAYOUT_PANELS};
         gather_from_panels(l, node, tn_compact_rows_of(l, compact, 0, tn_input_shape(node, 0)->dims[0], formats),
                            formats.weights, compact->attrs.blocks.size);
         return;

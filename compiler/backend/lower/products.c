@@ -28,7 +28,8 @@ tn_view tn_batched_view(tn_lowering *l, const tn_value *operand, tn_shape result
 static void lower_constant_product(tn_lowering *l, const tn_node *node)
 {
     const tn_shape *shape = &node->outputs[0]->type.shape;
-    const tn_shape *own = tn_input_shape(node, 1), matrix = TN_SHAPE(own->dims[own->rank - 2], shape->dims[shape->rank - 1]);
+    const tn_shape *own = tn_input_shape(node, 1),
+                   matrix = TN_SHAPE(own->dims[own->rank - 2], shape->dims[shape->rank - 1]);
     tn_view x = tn_batched_view(l, tn_stored_input(node, 0), *shape);
     tn_shape order = tn_with_axes_last(tn_order_of(&x), 1U << (shape->rank - 1));
     x = tn_arrange(l, x, order, TN_FIT_PIXELS);

@@ -37,9 +37,11 @@ static tn_compact_weights pack_gates(tn_lowering *l, const tn_value *weights, co
                                      int64_t first, int64_t count)
 {
     if (!compact->weight_format)
-        return (tn_compact_weights){.weights = tn_in_panels(l, tn_view_slice(tn_view_of(l, weights), 0, first, 1, count), 1)};
-    return tn_compact_rows_of(l, weights->producer, first, count,
-                              (tn_formats){compact->product_format, compact->weight_format, TN_FORMAT_FLOAT32, TN_LAYOUT_PANELS});
+        return (tn_compact_weights){.weights =
+                                        tn_in_panels(l, tn_view_slice(tn_view_of(l, weights), 0, first, 1, count), 1)};
+    return tn_compact_rows_of(
+        l, weights->producer, first, count,
+        (tn_formats){compact->product_format, compact->weight_format, TN_FORMAT_FLOAT32, TN_LAYOUT_PANELS});
 }
 
 static void pack_recurrence(tn_lowering *l, const tn_node *node, tn_recurrent_step *step)

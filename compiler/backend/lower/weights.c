@@ -63,8 +63,9 @@ static tn_logical_weights *note_logical(tn_lowering *l, tn_view view, int64_t gr
     }
     int64_t places = groups * (int64_t)tn_round_up((uint64_t)(shape.dims[0] / groups), TN_PANEL);
     int64_t count = (has_own_layout ? shape.dims[0] : places) * shape.dims[1] * shape.dims[2];
-    uint32_t buffer = tn_reserve_weights(l, view.dtype == TENON_INT16 || (view.dtype == TENON_INT8 && has_own_layout) ? count / ((int64_t)2 * TN_DOT_BYTES)
-                                                 : count * (int64_t)tenon_dtype_size(view.dtype) / TN_DOT_BYTES);
+    uint32_t buffer = tn_reserve_weights(l, view.dtype == TENON_INT16 || (view.dtype == TENON_INT8 && has_own_layout)
+                                                ? count / ((int64_t)2 * TN_DOT_BYTES)
+                                                : count * (int64_t)tenon_dtype_size(view.dtype) / TN_DOT_BYTES);
     tn_logical_weights *w = tn_lowering_array(l, 1, sizeof *w);
     if (l->status != TENON_OK || !tn_lowering_check(l, TN_PUSH(l->arena, &l->program->logical_weights, w)))
         return NULL;
@@ -131,7 +132,8 @@ static tn_ref pack_rows(tn_lowering *l, tn_view rows, int64_t groups, tn_formats
     return (tn_ref){w->buffer, 0};
 }
 
-tn_compact_weights tn_compact_rows_of(tn_lowering *l, const tn_node *weights, int64_t first, int64_t count, tn_formats formats)
+tn_compact_weights tn_compact_rows_of(tn_lowering *l, const tn_node *weights, int64_t first, int64_t count,
+                                      tn_formats formats)
 {
     tn_ref parts[3] = {{0}};
     for (int i = 0; i < 3 && weights->inputs[i]; i++) {
@@ -148,13 +150,15 @@ static tn_view scales_times(tn_lowering *l, const tn_value *scales, float factor
     float *products = tn_lowering_array(l, (size_t)count, sizeof *products);
     for (int64_t i = 0; products && i < count; i++)
         products[i] = ((const float *)scales->data)[i] * factor;
-    return products ? tn_borrow(l, TENON_FLOAT32, TN_SHAPE(count), products) : tn_zeros(l, TENON_FLOAT32, TN_SHAPE(count));
+    return products ? tn_borrow(l, TENON_FLOAT32, TN_SHAPE(count), products)
+                    : tn_zeros(l, TENON_FLOAT32, TN_SHAPE(count));
 }
 
 void tn_set_compact_filters(tn_lowering *l, tn_program_step *step, const tn_node *node, tn_shape order)
 {
     tn_image_step *s = &step->image;
-    const tn_node *weights = node->inputs[1]->producer, *rounding = tn_fused_producer(node->inputs[0], TN_OP_ROUND_BLOCKS);
+    const tn_node *weights = node->inputs[1]->producer,
+                  *rounding = tn_fused_producer(node->inputs[0], TN_OP_ROUND_BLOCKS);
     const bool is_window = s->step.kind == TN_STEP_WINDOW, of_shorts = s->formats.input == TN_FORMAT_INT16;
     const int64_t groups = is_window ? 1 : s->groups;
     s->formats.weights = tn_compact_format(weights, !of_shorts);
@@ -174,7 +178,8 @@ void tn_set_compact_filters(tn_lowering *l, tn_program_step *step, const tn_node
     }
     s->bias = tn_in_panels(l, tn_bias_view(l, node->inputs[2], filters.shape.dims[0]), groups);
     if (of_shorts)
-        s->multipliers = tn_in_panels(l, scales_times(l, weights->inputs[1], tn_stored_input(node, 0)->type.quant->scales[0]), groups);
+        s->multipliers = tn_in_panels(
+            l, scales_times(l, weights->inputs[1], tn_stored_input(node, 0)->type.quant->scales[0]), groups);
     else if (weights->inputs[1])
         s->multipliers = tn_in_panels(l, compact_part(l, weights, 1, order), groups);
     if (weights->inputs[2])

@@ -130,7 +130,8 @@ void tn_lower_conv(tn_lowering *l, const tn_node *node)
         s->range = tn_range_of(integer->rounding);
         s->multipliers = tn_in_panels(l, tn_view_of(l, node->inputs[3]), depthwise ? 1 : conv->groups);
         fit_to_int8(l, s, node->inputs[1]);
-        if (!depthwise && tn_element_count(&node->inputs[1]->type) >= LEAST_INT4_WEIGHTS && tn_fits_int4(node->inputs[1]))
+        if (!depthwise && tn_element_count(&node->inputs[1]->type) >= LEAST_INT4_WEIGHTS &&
+            tn_fits_int4(node->inputs[1]))
             s->formats.weights = TN_FORMAT_INT4;
     }
     tn_finish_image_step(l, &step, node->outputs[0], channels_last_order(&conv->window));

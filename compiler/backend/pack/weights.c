@@ -72,7 +72,8 @@ static void place_weight(const tn_formats *formats, int8_t *first, int64_t depth
         first[depth] = (int8_t)weight;
     } else if (formats->weights == TN_FORMAT_INT4) {
         const int64_t word = depth / TN_DOT_BYTES;
-        ((uint8_t *)first)[in_panel(word / 2 * TN_DOT_BYTES + depth % TN_DOT_BYTES)] ^= (uint8_t)((weight & 15) << word % 2 * 4);
+        ((uint8_t *)first)[in_panel(word / 2 * TN_DOT_BYTES + depth % TN_DOT_BYTES)] ^=
+            (uint8_t)((weight & 15) << word % 2 * 4);
     } else {
         bool swapped = formats->input == TN_FORMAT_INT16 && (depth + 1) & 2;
         first[in_panel(swapped ? depth ^ 3 : depth)] = (int8_t)weight;
@@ -117,7 +118,8 @@ static bool has_small_quads(const int8_t *packed, uint64_t bytes)
     const size_t next = (size_t)TN_PANEL * TN_DOT_BYTES;
     for (const int8_t *even = packed; even < packed + bytes; even += 2 * next)
         for (const int8_t *w = even; w < even + next; w += 2)
-            if (abs(w[0]) + abs(w[1]) + abs(w[next]) + abs(w[next + 1]) + abs(w[0] + w[1] + w[next] + w[next + 1]) > 2 * TN_PAIR_BOUND)
+            if (abs(w[0]) + abs(w[1]) + abs(w[next]) + abs(w[next + 1]) + abs(w[0] + w[1] + w[next] + w[next + 1]) >
+                2 * TN_PAIR_BOUND)
                 return false;
     return true;
 }
@@ -136,7 +138,8 @@ static void pack_bytes(tn_image_step *s, const tn_logical_weights *w, const int3
         else
             pack_product_filter(s, w, filter, offsets ? offsets[place] : 0, first);
     }
-    if (s->formats.layout != TN_LAYOUT_PANELS || s->formats.input != TN_FORMAT_UINT8 || s->formats.weights != TN_FORMAT_INT8)
+    if (s->formats.layout != TN_LAYOUT_PANELS || s->formats.input != TN_FORMAT_UINT8 ||
+        s->formats.weights != TN_FORMAT_INT8)
         return;
     if (s->step.kind == TN_STEP_PRODUCT && bytes % 8 == 0 && has_small_quads(packed, tn_weight_bytes(s)))
         s->formats.layout = TN_LAYOUT_SMALL_QUADS;
@@ -235,7 +238,8 @@ static tn_fingerprint fingerprint_of(const tn_logical_weights *w, uint32_t packe
         int64_t o = line / counts[middle], m = line % counts[middle];
         int64_t at = o * w->strides[outer] + m * w->strides[middle], place = o * places[outer] + m * places[middle];
         for (int64_t i = 0; i < counts[inner]; i++, at += w->strides[inner], place += places[inner]) {
-            uint32_t bits = size == 1 ? ((const uint8_t *)w->data)[at] : (size == 2 ? ((const uint16_t *)w->data)[at] : ((const uint32_t *)w->data)[at]);
+            uint32_t bits = size == 1 ? ((const uint8_t *)w->data)[at]
+                                      : (size == 2 ? ((const uint16_t *)w->data)[at] : ((const uint32_t *)w->data)[at]);
             uint64_t hash = ((uint64_t)place << 32 | bits) * 0x9E3779B97F4A7C15U;
             sum += (hash ^ hash >> 32) * 0xD6E8FEB86659FD93U >> 1;
         }

@@ -59,8 +59,8 @@ static bool is_narrow_dense(const tn_product_step *s)
     bool covers_input = s->batch == 1 && s->rows.input == s->rows.kernel && s->columns.input == s->columns.kernel &&
                         tn_stays_inside(&s->rows) && tn_stays_inside(&s->columns);
     uint64_t depth = (uint64_t)s->rows.kernel * s->columns.kernel * s->group_inputs;
-    return covers_input && !s->weight_offsets.buffer && s->formats.weights == TN_FORMAT_INT8 && s->group_outputs <= MOST_NARROW_FILTERS &&
-           (TN_PANEL - s->group_outputs) * depth >= LEAST_SAVED_BYTES;
+    return covers_input && !s->weight_offsets.buffer && s->formats.weights == TN_FORMAT_INT8 &&
+           s->group_outputs <= MOST_NARROW_FILTERS && (TN_PANEL - s->group_outputs) * depth >= LEAST_SAVED_BYTES;
 }
 
 /* Whether it can at every size. */

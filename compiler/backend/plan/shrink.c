@@ -132,7 +132,8 @@ static void add_strategies(strategy_table *t, size_t index)
     add_strategy(t, index, (strategy){1, plans_scratch, .delay = plans_scratch});
     if (tn_can_chain(&step->image))
         add_chains(t, index);
-    else if (step->head.kind == TN_STEP_QUANTIZED_MAP || (step->head.kind == TN_STEP_MAP && step->map.call.function >= TN_BYTES_QUANTIZE))
+    else if (step->head.kind == TN_STEP_QUANTIZED_MAP ||
+             (step->head.kind == TN_STEP_MAP && step->map.call.function >= TN_BYTES_QUANTIZE))
         add_strategy(t, index, (strategy){1, true, .delay = 1});
     else if (tn_is_image_step(step) && tn_winograd_side(&step->image))
         add_strategy(t, index,

@@ -37,14 +37,18 @@ static elementwise elementwise_of(const tn_program_step *step)
 {
     if (step->head.kind == TN_STEP_MAP) {
         tn_signature takes = tn_map_signature(step->map.call.function);
-        return (elementwise){&step->map.extent, step->map.operands, takes.second_bytes == takes.input_bytes ? takes.inputs + 1U : 2,
-                             takes.input_bytes, takes.result_bytes, false};
+        return (elementwise){
+            &step->map.extent, step->map.operands, takes.second_bytes == takes.input_bytes ? takes.inputs + 1U : 2,
+            takes.input_bytes, takes.result_bytes, false};
     }
     if (step->head.kind == TN_STEP_QUANTIZED_MAP) {
         const tn_quantized_map_step *s = &step->quantized_map;
         const int64_t bytes = tn_map_signature(s->conversions[1].function).input_bytes;
-        bool alike = tn_operand_count(s->call.function) == 2 && tn_map_signature(s->conversions[2].function).input_bytes == bytes;
-        return (elementwise){&s->extent, s->operands, 2U + alike, bytes, tn_map_signature(s->conversions[0].function).result_bytes, false};
+        bool alike = tn_operand_count(s->call.function) == 2 &&
+                     tn_map_signature(s->conversions[2].function).input_bytes == bytes;
+        return (elementwise){
+            &s->extent, s->operands, 2U + alike, bytes, tn_map_signature(s->conversions[0].function).result_bytes,
+            false};
     }
     if (step->head.kind != TN_STEP_SCALAR_MAP)
         return (elementwise){0};

@@ -24,9 +24,14 @@ typedef struct tn_logical_weights {
 static inline tn_product_step tn_pointwise_step(const tn_logical_weights *w)
 {
     const tn_window_axis unit = {1, 1, 1, 1, 1, 0};
-    return (tn_product_step){{.kind = TN_STEP_PRODUCT}, w->formats, .batch = 1, .groups = (uint32_t)w->groups,
-                             .group_inputs = (uint32_t)w->inputs, .group_outputs = (uint32_t)(w->filters / w->groups),
-                             .rows = unit, .columns = unit};
+    return (tn_product_step){{.kind = TN_STEP_PRODUCT},
+                             w->formats,
+                             .batch = 1,
+                             .groups = (uint32_t)w->groups,
+                             .group_inputs = (uint32_t)w->inputs,
+                             .group_outputs = (uint32_t)(w->filters / w->groups),
+                             .rows = unit,
+                             .columns = unit};
 }
 
 static inline int64_t tn_weight_index(const tn_logical_weights *w, int64_t filter, int64_t tap, int64_t input)

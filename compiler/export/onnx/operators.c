@@ -242,7 +242,8 @@ static void write_normalize(tn_writer *w, const tn_node *node)
 /* Weights that fit are written as int4 where the opset has it. */
 static bool takes_int4(const tn_writer *w, const tn_value *weights)
 {
-    return w->opset >= TN_BLOCKS_OPSET && tn_may_stay_compact(weights) && weights->type.dtype == TENON_INT8 && tn_fits_int4(weights);
+    return w->opset >= TN_BLOCKS_OPSET && tn_may_stay_compact(weights) && weights->type.dtype == TENON_INT8 &&
+           tn_fits_int4(weights);
 }
 
 static void write_quantization(tn_writer *w, const tn_node *node)
@@ -292,8 +293,9 @@ static void write_decompression(tn_writer *w, const tn_node *node)
     const bool is_int4 = takes_int4(w, node->inputs[0]) && (!zeros || tn_fits_int4(zeros));
     const char *weights = is_int4 ? tn_write_int4(w, "weights", node->inputs[0]) : input(w, 0),
                *scales = tn_tensor_name(w, tn_broadcast(&w->b, node->inputs[1], shape));
-    tn_write_final(w, "DequantizeLinear",
-                   TN_NAMES(weights, scales, zeros && is_int4 ? tn_write_int4(w, "zero_point", zeros) : tn_tensor_name(w, zeros)));
+    tn_write_final(
+        w, "DequantizeLinear",
+        TN_NAMES(weights, scales, zeros && is_int4 ? tn_write_int4(w, "zero_point", zeros) : tn_tensor_name(w, zeros)));
     tn_attach_int(w, "axis", blocks.axis);
     tn_attach_int(w, "block_size", blocks.size ? blocks.size : 1);
 }

@@ -66,7 +66,8 @@ static bool arrange(tn_builder *b, const tn_node *node, tn_value **results, void
     const value_flags *flags = a->flags;
     if (tn_is_view(node) && !flags[node->inputs[0]->id].is_gathered) /* or a tied table would be stored twice */
         results[0] = view_constant(b, node, node->inputs[0]);
-    if (!results[0] && keeps_numbers(node) && (flags[node->outputs[0]->id].leads_to_product || tn_misleads_onnx_runtime(node->inputs[0], a->opset)))
+    if (!results[0] && keeps_numbers(node) &&
+        (flags[node->outputs[0]->id].leads_to_product || tn_misleads_onnx_runtime(node->inputs[0], a->opset)))
         results[0] = repeat_quantization(b, node);
     return results[0] != NULL;
 }

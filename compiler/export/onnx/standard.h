@@ -37,8 +37,8 @@ const char *tn_cell_activation_name(tn_cell cell, const tn_elementwise_attrs *ac
 /* Makes each quantised operand of a convolution or matrix product come straight from a dequantisation. */
 tenon_status tn_arrange_dequantization(tn_graph *graph, int opset, tenon_error *error);
 
-/* Whether it is a dequantised int8 tensor that no view may read without quantising again. From opset 21 on, ONNX Runtime
- * would add that quantisation itself, with a type that it then contradicts. */
+/* Whether it is a dequantised int8 tensor that no view may read without quantising again. From opset 21 on, ONNX
+ * Runtime would add that quantisation itself, with a type that it then contradicts. */
 bool tn_misleads_onnx_runtime(const tn_value *value, int opset);
 
 /* If `value` rearranges a dequantised constant, the same numbers as a rearranged constant, dequantised; else `value`.

@@ -18,7 +18,8 @@ static bool is_standard(const tn_node *node)
     const tn_recurrent_attrs *attrs = &node->attrs.recurrent;
     if (node->inputs[TN_RECURRENT_MASK] || node->inputs[TN_RECURRENT_X]->type.dtype != TENON_FLOAT32)
         return false;
-    if (attrs->cell == TN_CELL_LSTM && (attrs->cell_clip > 0 || attrs->h_rounding.scale > 0 || !tn_cell_activation_name(attrs->cell, &attrs->output)))
+    if (attrs->cell == TN_CELL_LSTM &&
+        (attrs->cell_clip > 0 || attrs->h_rounding.scale > 0 || !tn_cell_activation_name(attrs->cell, &attrs->output)))
         return false;
     return tn_cell_activation_name(attrs->cell, &attrs->candidate) &&
            (attrs->cell == TN_CELL_SIMPLE || tn_cell_activation_name(attrs->cell, &attrs->gate));

@@ -59,8 +59,8 @@ void tn_set_local_name(tn_writer *w, const void *key, size_t key_size, const cha
 const char *tn_result_name(tn_writer *w, int index);
 const char *tn_step_name(tn_writer *w, const char *role);
 
-/* Initializers. Their data must last as long as the graph, except that a constant or a list of up to 128 bytes is copied,
- * and shared. */
+/* Initializers. Their data must last as long as the graph, except that a constant or a list of up to 128 bytes is
+ * copied, and shared. */
 void tn_write_initializer(tn_writer *w, const char *name, tenon_dtype dtype, const tn_shape *shape, const void *data);
 const char *tn_write_constant(tn_writer *w, const char *role, tenon_dtype dtype, tn_shape shape, const void *data);
 const char *tn_write_int4(tn_writer *w, const char *role, const tn_value *constant); /* of int8 that fit */

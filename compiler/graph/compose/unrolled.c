@@ -49,7 +49,8 @@ tn_value *tn_unroll_round_blocks(tn_builder *b, const tn_node *node)
 {
     const tn_shape *shape = &node->inputs[0]->type.shape;
     const int axis = node->attrs.blocks.axis;
-    const int64_t length = shape->dims[axis], size = node->attrs.blocks.size < length ? node->attrs.blocks.size : length;
+    const int64_t length = shape->dims[axis],
+                  size = node->attrs.blocks.size < length ? node->attrs.blocks.size : length;
     tn_pad_attrs pad = {.mode = TN_PAD_CONSTANT};
     pad.after[axis] = (size - length % size) % size;
     tn_value *x = tn_pad(b, node->inputs[0], &pad, NULL);
@@ -66,7 +67,8 @@ tn_value *tn_unroll_round_blocks(tn_builder *b, const tn_node *node)
     }
     x = tn_reshape(b, x, split);
     tn_value *largest = tn_reduce(b, TN_REDUCE_MAX, tn_unary(b, TN_FN_ABS, x), 1U << (axis + (size < length)), true);
-    tn_value *factor = tn_div(b, tn_scalar(b, TENON_FLOAT32, INT8_MAX), tn_clamp(b, largest, TN_LEAST_BLOCK_MAGNITUDE, INFINITY));
+    tn_value *factor =
+        tn_div(b, tn_scalar(b, TENON_FLOAT32, INT8_MAX), tn_clamp(b, largest, TN_LEAST_BLOCK_MAGNITUDE, INFINITY));
     x = tn_div(b, tn_unary(b, TN_FN_ROUND, tn_mul(b, x, factor)), factor);
     return tn_narrow(b, tn_reshape(b, x, padded), axis, 0, length);
 }

@@ -53,7 +53,8 @@ static int64_t scale_index(const tn_node *node, const tn_strides *strides, int64
     const tn_block_attrs *blocks = &node->attrs.blocks;
     int64_t at = 0;
     for (int axis = shape->rank; axis-- > 0; index /= shape->dims[axis])
-        at += index % shape->dims[axis] / (blocks->size && axis == blocks->axis ? blocks->size : 1) * strides->along[axis];
+        at += index % shape->dims[axis] / (blocks->size && axis == blocks->axis ? blocks->size : 1) *
+              strides->along[axis];
     return at;
 }
 

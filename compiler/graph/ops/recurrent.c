@@ -101,7 +101,8 @@ static void lstm_step(sequence *s)
         double candidate = activate(s, &s->attrs->candidate, gate_sum(s, CANDIDATE, j));
         double cell = lstm_gate(s, FORGET, j) * s->c[j].real + lstm_gate(s, INPUT, j) * candidate;
         s->c[j].real = round_state(clip(cell, s->attrs->cell_clip), &s->attrs->c_rounding);
-        s->h[j].real = round_state(lstm_gate(s, OUTPUT, j) * tn_activate(&s->attrs->output, s->c[j].real), &s->attrs->h_rounding);
+        s->h[j].real =
+            round_state(lstm_gate(s, OUTPUT, j) * tn_activate(&s->attrs->output, s->c[j].real), &s->attrs->h_rounding);
     }
 }
 
@@ -236,8 +237,8 @@ static void recurrent_describe(const tn_node *node, tn_buffer *text)
     const tn_state_rounding *roundings[] = {&attrs->h_rounding, &attrs->c_rounding};
     for (int i = 0; i < 2; i++)
         if (roundings[i]->scale > 0)
-            tn_buffer_format(text, " %c_scale=%.9g range=[%d,%d]", "hc"[i], roundings[i]->scale, (int)roundings[i]->low,
-                             (int)roundings[i]->high);
+            tn_buffer_format(text, " %c_scale=%.9g range=[%d,%d]", "hc"[i], roundings[i] -> scale,
+                             (int)roundings[i] -> low, (int)roundings[i] -> high);
     tn_describe_flag(text, "may_round_rows", attrs->may_round_rows);
 }
 

@@ -24,13 +24,15 @@ static int read_bits(tn_onnx_op *op)
 }
 
 /* Unpacks uint8 into `shape`. Each row along the last axis starts a new byte, and may be padded. */
-static tn_value *unpack_rows(tn_builder *b, const tn_value *packed, int bits, tn_shape shape, int64_t padded_width, const char *what)
+static tn_value *unpack_rows(tn_builder *b, const tn_value *packed, int bits, tn_shape shape, int64_t padded_width,
+                             const char *what)
 {
     const int last = shape.rank - 1;
     const int64_t width = shape.dims[last], row_bytes = (padded_width * bits + CHAR_BIT - 1) / CHAR_BIT,
                   rows = tn_shape_product(&shape, 0, last), count = tn_element_count(&packed->type);
     if (packed->type.dtype != TENON_UINT8 || !rows || count % rows || count / rows != row_bytes)
-        return tn_reject(b, "%s must be %" PRId64 " rows of %" PRId64 " uint8, not %s", what, rows, row_bytes, tn_type_text(&packed->type).text);
+        return tn_reject(b, "%s must be %" PRId64 " rows of %" PRId64 " uint8, not %s", what, rows, row_bytes,
+                         tn_type_text(&packed->type).text);
     shape.dims[last] = row_bytes * CHAR_BIT / bits;
     return tn_narrow(b, tn_unpacked_constant(b, TENON_UINT8, shape, packed->data, bits), last, 0, width);
 }
@@ -41,8 +43,9 @@ static tn_value *whole_zeros(tn_builder *b, tn_value *zeros, tn_shape shape)
     for (int64_t i = tn_element_count(&zeros->type); i-- > 0;) {
         const double zero = tn_load_real(zeros->type.dtype, zeros->data, i);
         if (!(zero >= 0 && zero <= UINT8_MAX) || zero != (int)zero)
-            return tn_refuse(b, "zero points that are not whole numbers are not supported; quantise the float model with "
-                                "'tenon quantize --weights int4'");
+            return tn_refuse(b,
+                             "zero points that are not whole numbers are not supported; quantise the float model with "
+                             "'tenon quantize --weights int4'");
     }
     return tn_reshape(b, tn_cast(b, zeros, TENON_UINT8), shape);
 }
@@ -59,7 +62,8 @@ tn_value *tn_onnx_matmul_nbits(tn_onnx_op *op)
         INT8_ACCURACY = 4
     };
     tn_builder *b = op->b;
-    const int64_t depth = tn_onnx_size(op, "K"), filters = tn_onnx_size(op, "N"), block = tn_onnx_size(op, "block_size");
+    const int64_t depth = tn_onnx_size(op, "K"), filters = tn_onnx_size(op, "N"),
+                  block = tn_onnx_size(op, "block_size");
     const int bits = read_bits(op);
     const bool dynamic = tn_onnx_int(op, "accuracy_level", 0) == INT8_ACCURACY;
     if (!depth || !filters || !block || !bits || !require_constants(op, WEIGHTS, GROUP_INDICES))
@@ -69,7 +73,8 @@ tn_value *tn_onnx_matmul_nbits(tn_onnx_op *op)
     if (!tn_is_float(op->inputs[X]->type.dtype) || !tn_is_float(op->inputs[SCALES]->type.dtype))
         return tn_reject(b, "its input and its scales must be floats");
     const tn_shape blocks = TN_SHAPE(filters, (depth + block - 1) / block);
-    tn_value *weights = unpack_rows(b, op->inputs[WEIGHTS], bits, TN_SHAPE(filters, depth), blocks.dims[1] * block, "the weights");
+    tn_value *weights =
+        unpack_rows(b, op->inputs[WEIGHTS], bits, TN_SHAPE(filters, depth), blocks.dims[1] * block, "the weights");
     tn_value *zeros = op->inputs[ZEROS];
     if (!zeros)
         zeros = tn_scalar(b, TENON_UINT8, 1 << (bits - 1));
@@ -109,11 +114,11 @@ tn_value *tn_onnx_gather_block_quantized(tn_onnx_op *op)
     tn_builder *b = op->b;
     tn_value *table = op->inputs[TABLE], *scales = op->inputs[SCALES], *zeros = op->inputs[ZEROS];
     tn_shape shape = table->type.shape;
-    const int axis = tn_onnx_axis(op, "gather_axis", 0, shape.rank), along = tn_onnx_axis(op, "quantize_axis", 1, shape.rank),
-              bits = read_bits(op);
+    const int axis = tn_onnx_axis(op, "gather_axis", 0, shape.rank),
+              along = tn_onnx_axis(op, "quantize_axis", 1, shape.rank), bits = read_bits(op);
     const int64_t block = tn_onnx_size_or(op, "block_size", 128);
-    if (axis < 0 || along < 0 || !bits || !block || !require_constants(op, TABLE, INDICES) || !require_constants(op, SCALES, ZEROS + 1) ||
-        !tn_onnx_check_integers(b, table, zeros))
+    if (axis < 0 || along < 0 || !bits || !block || !require_constants(op, TABLE, INDICES) ||
+        !require_constants(op, SCALES, ZEROS + 1) || !tn_onnx_check_integers(b, table, zeros))
         return NULL;
     if (!tn_is_byte(table->type.dtype) || !tn_is_float(scales->type.dtype) || scales->type.shape.rank != shape.rank)
         return tn_reject(b, "it needs a table of 4 or 8 bits, and float scales of the same rank");
@@ -124,7 +129,8 @@ tn_value *tn_onnx_gather_block_quantized(tn_onnx_op *op)
         zeros = zeros ? unpack_rows(b, zeros, bits, *blocks, blocks->dims[shape.rank - 1], "the zero points")
                       : tn_scalar(b, TENON_UINT8, 1 << (bits - 1));
     }
-    if (!table || !tn_onnx_check_blocks(b, scales, table, along, block) || (op->inputs[ZEROS] && !tn_onnx_check_blocks(b, zeros, table, along, block)))
+    if (!table || !tn_onnx_check_blocks(b, scales, table, along, block) ||
+        (op->inputs[ZEROS] && !tn_onnx_check_blocks(b, zeros, table, along, block)))
         return NULL;
     table = tn_from_blocks(b, table, (tn_grid){tn_cast(b, scales, TENON_FLOAT32), zeros}, along, block);
     return tn_cast(b, gather_or_zero(b, table, op->inputs[INDICES], axis), scales->type.dtype);

@@ -3,8 +3,8 @@
 
 #include <float.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <math.h>
+#include <stdlib.h>
 
 #define MOST_PARTS 16
 
@@ -65,7 +65,8 @@ typedef struct byte_product {
     int64_t parts;            /* of that axis, whose sums float32 holds exactly; 0 if there are none such */
 } byte_product;
 
-/* The most that one part of one filter can sum to. The filters and the inputs are the first two axes, in either order. */
+/* The most that one part of one filter can sum to. The filters and the inputs are the first two axes, in either order.
+ */
 static double largest_sum(tn_builder *b, const tn_value *weights, int filter_axis, int64_t parts)
 {
     const tn_shape *shape = &weights->type.shape;
@@ -99,7 +100,8 @@ static byte_product match_bytes(tn_onnx_op *op, int filter_axis, int input_axis,
         !tn_onnx_check_integers(b, x, zero) || !tn_onnx_check_integers(b, weights, op->inputs[3]))
         return p;
     tn_value *own = op->inputs[3] ? op->inputs[3] : tn_scalar(b, weights->type.dtype, 0);
-    own = own && tn_element_count(&own->type) == 1 ? tn_reshape(b, own, TN_SCALAR) : tn_onnx_spread(b, own, weights, filter_axis);
+    own = own && tn_element_count(&own->type) == 1 ? tn_reshape(b, own, TN_SCALAR)
+                                                   : tn_onnx_spread(b, own, weights, filter_axis);
     const tn_quant *quant = tn_grid_quant(b, (tn_grid){one, own}, weights->type.shape.rank);
     weights = quant && (quant->count == 1 || quant->axis == filter_axis) ? tn_relabel(b, weights, quant) : NULL;
     if (!weights)
@@ -162,7 +164,8 @@ static bool pad_with_zero_point(tn_builder *b, byte_product *p, tn_window *windo
 tn_value *tn_onnx_conv_integer(tn_onnx_op *op)
 {
     const int rank = op->inputs[1]->type.shape.rank;
-    byte_product p = rank == 3 || rank == 4 ? match_bytes(op, 0, 1, tn_onnx_int(op, "group", 1) == 1) : (byte_product){0};
+    byte_product p =
+        rank == 3 || rank == 4 ? match_bytes(op, 0, 1, tn_onnx_int(op, "group", 1) == 1) : (byte_product){0};
     if (!p.parts)
         return convolve_by_digits(op);
     const tn_value *whole = tn_onnx_delegate(op, tn_onnx_conv, (tn_value *[]){p.x, p.weights}, 2);

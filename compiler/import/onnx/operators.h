@@ -161,8 +161,8 @@ tn_value *tn_onnx_real_sums(tn_builder *b, tn_value *sums);
 tn_onnx_handler tn_onnx_dynamic_lstm, tn_onnx_gather_block_quantized, tn_onnx_matmul_nbits;
 
 /* qlinear.c */
-tn_onnx_handler tn_onnx_qgemm, tn_onnx_qlinear_binary,
-    tn_onnx_qlinear_concat, tn_onnx_qlinear_conv, tn_onnx_qlinear_matmul, tn_onnx_qlinear_unary, tn_onnx_qlinear_where;
+tn_onnx_handler tn_onnx_qgemm, tn_onnx_qlinear_binary, tn_onnx_qlinear_concat, tn_onnx_qlinear_conv,
+    tn_onnx_qlinear_matmul, tn_onnx_qlinear_unary, tn_onnx_qlinear_where;
 
 /* quantization.c */
 tn_onnx_handler tn_onnx_dequantize_linear, tn_onnx_dynamic_quantize, tn_onnx_quantize_linear;

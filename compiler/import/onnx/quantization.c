@@ -165,8 +165,8 @@ static bool has_constant_blocks(tn_onnx_op *op)
 {
     tn_value *const *in = op->inputs;
     return tn_onnx_int(op, "block_size", 0) > 0 && tn_onnx_int(op, "block_size", 0) <= INT32_MAX && in[0]->data &&
-           tn_is_byte(in[0]->type.dtype) && tn_element_count(&in[0]->type) && in[1]->data && tn_is_float(in[1]->type.dtype) &&
-           tn_element_count(&in[1]->type) > 1 && (!in[2] || in[2]->data);
+           tn_is_byte(in[0]->type.dtype) && tn_element_count(&in[0]->type) && in[1]->data &&
+           tn_is_float(in[1]->type.dtype) && tn_element_count(&in[1]->type) > 1 && (!in[2] || in[2]->data);
 }
 
 static tn_value *decompress_blocks(tn_onnx_op *op)

@@ -22,7 +22,8 @@ static bool keeps_grid(tn_onnx_handler *handler)
 
 static bool accepts_packed_inputs(tn_onnx_op *op, tn_onnx_handler *handler)
 {
-    bool converts = handler == tn_onnx_quantize_linear || handler == tn_onnx_dequantize_linear || handler == tn_onnx_gather_block_quantized;
+    bool converts = handler == tn_onnx_quantize_linear || handler == tn_onnx_dequantize_linear ||
+                    handler == tn_onnx_gather_block_quantized;
     for (int i = 0; i < op->input_count && !converts; i++)
         if (op->inputs[i] && !tn_onnx_check_unpacked(op->b, &op->scope->importer->files, op->inputs[i], "input", ""))
             return false;

@@ -217,7 +217,8 @@ tn_value *tn_tflite_fully_connected(tn_tflite_op *op)
     if (!tn_flat_byte(op->options, KEEP_DIMS))
         x = tn_reshape(b, x, TN_SHAPE(-1, op->in[1]->type.shape.dims[1]));
     tn_value *weights = tn_tflite_arrange(op, op->in[1], TN_SHAPE(1, 0));
-    return tn_tflite_fused_clamp(op, ACTIVATION, tn_matmul(b, tn_tflite_hybrid_input(op, x), weights, read_bias(op, 0, 2)));
+    return tn_tflite_fused_clamp(op, ACTIVATION,
+                                 tn_matmul(b, tn_tflite_hybrid_input(op, x), weights, read_bias(op, 0, 2)));
 }
 
 tn_value *tn_tflite_batch_matmul(tn_tflite_op *op)

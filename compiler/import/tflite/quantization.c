@@ -49,7 +49,8 @@ static tn_value *parameter(tn_builder *b, const tn_tflite_tensor *tensor, const 
 tn_grid tn_tflite_grid(tn_builder *b, const tn_tflite_tensor *tensor, const tn_shape *shape)
 {
     if (tn_flat_byte(parameters_of(tensor), QUANTIZATION_DETAILS_TYPE)) {
-        tn_refuse(b, "tensor '%s' has multi-axis or custom quantisation, or blocks where only weights may", tn_tflite_name(tensor));
+        tn_refuse(b, "tensor '%s' has multi-axis or custom quantisation, or blocks where only weights may",
+                  tn_tflite_name(tensor));
         return (tn_grid){0};
     }
     return (tn_grid){parameter(b, tensor, shape, QUANTIZATION_SCALE, TENON_FLOAT32),
@@ -76,14 +77,18 @@ tn_value *tn_tflite_from_blocks(const tn_tflite_op *op, const tn_tflite_tensor *
     tn_builder *b = op->b;
     const tn_flat_table details = tn_flat_child(parameters_of(tensor), QUANTIZATION_DETAILS);
     const int64_t block = tn_flat_int(details, BLOCK_SIZE), *dims = integers->type.shape.dims;
-    tn_value *scales = tn_tflite_stored(op->model, tn_tflite_numbered_tensor(b, op->subgraph, tn_flat_int(details, SCALES)));
+    tn_value *scales =
+        tn_tflite_stored(op->model, tn_tflite_numbered_tensor(b, op->subgraph, tn_flat_int(details, SCALES)));
     if (!scales)
         return NULL;
-    if (!integers->data || integers->type.dtype != TENON_INT8 || integers->type.shape.rank != 2 || block < 1 || dims[1] % block ||
-        !scales->data || !tn_is_float(scales->type.dtype) || tn_flat_int(details, ZERO_POINTS) > 0 ||
+    if (!integers->data || integers->type.dtype != TENON_INT8 || integers->type.shape.rank != 2 || block < 1 ||
+        dims[1] % block || !scales->data || !tn_is_float(scales->type.dtype) || tn_flat_int(details, ZERO_POINTS) > 0 ||
         tn_flat_array(details, BLOCK_SHAPE, sizeof(int32_t)).count)
-        return tn_refuse(b, "tensor '%s' has blockwise quantisation, which is supported only for a constant matrix of int4 "
-                            "or int8 with whole blocks along its rows and no zero points", tn_tflite_name(tensor));
+        return tn_refuse(
+            b,
+            "tensor '%s' has blockwise quantisation, which is supported only for a constant matrix of int4 "
+            "or int8 with whole blocks along its rows and no zero points",
+            tn_tflite_name(tensor));
     scales = tn_reshape(b, tn_cast(b, scales, TENON_FLOAT32), TN_SHAPE(dims[0], dims[1] / block));
     return tn_from_blocks(b, integers, (tn_grid){scales, NULL}, 1, block);
 }

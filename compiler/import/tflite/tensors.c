@@ -141,7 +141,8 @@ tn_value *tn_tflite_integers(const tn_tflite_op *op, int input)
 
 static bool gives_floats(const tn_tflite_op *op)
 {
-    const tn_tflite_tensor *result = op->outputs.count ? tn_tflite_tensor_at(op->b, op->subgraph, op->outputs, 0) : NULL;
+    const tn_tflite_tensor *result =
+        op->outputs.count ? tn_tflite_tensor_at(op->b, op->subgraph, op->outputs, 0) : NULL;
     return result && type_of(result).dtype == TENON_FLOAT32;
 }
 
@@ -157,8 +158,8 @@ static tn_value *dequantize(const tn_tflite_op *op, const tn_tflite_tensor *tens
     /* The first dynamic-range models labelled their signed weights uint8. DEQUANTIZE takes the type at its word. */
     if (integers->type.dtype == TENON_UINT8 && op->count > 1)
         return tn_expand_from_grid(b, tn_cast(b, integers, TENON_INT8), grid);
-    return tn_may_stay_compact(integers) && tn_is_byte(integers->type.dtype)
-               ? tn_from_grid(b, integers, grid) : tn_expand_from_grid(b, integers, grid);
+    return tn_may_stay_compact(integers) && tn_is_byte(integers->type.dtype) ? tn_from_grid(b, integers, grid)
+                                                                             : tn_expand_from_grid(b, integers, grid);
 }
 
 static bool is_reusable(const tn_tflite_model *model, const tn_value *value)

@@ -78,8 +78,9 @@ static bool find_quantization(const tn_tflite_op *op, tn_tflite_lstm_inputs at, 
 bool tn_tflite_round_states(const tn_tflite_op *op, tn_tflite_lstm_inputs at, tn_recurrent_attrs *attrs)
 {
     cell c = {.attrs = attrs};
-    if (!tn_tflite_optional(op, at.state + 1) || !find_quantization(op, at, &c) || !tn_same_quant(c.hidden_quant, c.h_quant) ||
-        c.c_quant->zero_points[0] || c.h_quant->zero_points[0] != (int8_t)c.h_quant->zero_points[0])
+    if (!tn_tflite_optional(op, at.state + 1) || !find_quantization(op, at, &c) ||
+        !tn_same_quant(c.hidden_quant, c.h_quant) || c.c_quant->zero_points[0] ||
+        c.h_quant->zero_points[0] != (int8_t)c.h_quant->zero_points[0])
         return false;
     const int32_t zero = c.h_quant->zero_points[0];
     attrs->h_rounding = (tn_state_rounding){c.h_quant->scales[0], INT8_MIN - zero, INT8_MAX - zero};

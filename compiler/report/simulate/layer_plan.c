@@ -97,8 +97,8 @@ static bool find_candidates(tn_layer_study *study, tn_trial *t, size_t *places)
 
 static size_t find_channel_source(const tn_layer_study *study, const tn_value *value)
 {
-    for (const tn_node *node;
-         (node = value->producer) && !tn_is_product(node) && node->op != TN_OP_CONCAT && !tn_is_marker(node) && !tn_scales_channels(node);) {
+    for (const tn_node *node; (node = value->producer) && !tn_is_product(node) && node->op != TN_OP_CONCAT &&
+                              !tn_is_marker(node) && !tn_scales_channels(node);) {
         value = node->inputs[0];
         if (study->trial_places[value->id])
             return study->trial_places[value->id];
@@ -183,6 +183,7 @@ void tn_note_float_node(tn_layer_study *study, const tn_node *node)
     for (size_t i = 0; i < study->trials.count; i++) {
         tn_trial *t = &study->trials.items[i];
         t->in_float |= t->operation && t->operation->layer == node->layer && t->operation->op == node->op &&
-                       (node->op != TN_OP_ELEMENTWISE || tn_most(tn_element_count(&t->operation->outputs[0]->type)) == tn_most(tn_element_count(&node->outputs[0]->type)));
+                       (node->op != TN_OP_ELEMENTWISE || tn_most(tn_element_count(&t->operation->outputs[0]->type)) ==
+                                                             tn_most(tn_element_count(&node->outputs[0]->type)));
     }
 }

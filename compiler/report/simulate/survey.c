@@ -27,7 +27,8 @@ bool tn_scales_channels(const tn_node *node)
 {
     for (int side = 0; side < 2 && tn_function_producer(node->outputs[0], TN_FN_MUL); side++) {
         const tn_type *factor = &node->inputs[side]->type;
-        if (tn_element_count(factor) != 1 && (node->inputs[side]->data || !tn_same_shape(&factor->shape, tn_result_shape(node))))
+        if (tn_element_count(factor) != 1 &&
+            (node->inputs[side]->data || !tn_same_shape(&factor->shape, tn_result_shape(node))))
             return true;
     }
     return false;

@@ -11,7 +11,8 @@ static tn_compact from_dequantized(tn_builder *b, tn_value *integers)
     if (!tn_is_byte(type->dtype) || !type->shape.rank)
         return (tn_compact){0};
     tn_value *scales = tn_constant(b, TENON_FLOAT32, TN_SHAPE(quant->count), quant->scales);
-    tn_value *zeros = tn_as_int8(b, tn_cast(b, tn_constant(b, TENON_INT32, TN_SHAPE(quant->count), quant->zero_points), type->dtype));
+    tn_value *zeros =
+        tn_as_int8(b, tn_cast(b, tn_constant(b, TENON_INT32, TN_SHAPE(quant->count), quant->zero_points), type->dtype));
     tn_shape shape = type->shape;
     for (int axis = 0; axis < shape.rank; axis++)
         shape.dims[axis] = axis == quant->axis ? quant->count : 1;
@@ -103,7 +104,8 @@ static tn_compact concatenate(tn_builder *b, const tn_node *concat, int depth, i
         scales[i] = tn_broadcast(b, part.scales, shape);
         zeros[i] = tn_broadcast(b, part.zeros ? part.zeros : tn_scalar(b, TENON_INT8, 0), shape);
     }
-    return (tn_compact){tn_concat(b, stored, count, axis), tn_concat(b, scales, count, axis), tn_concat(b, zeros, count, axis), {0}};
+    return (tn_compact){
+        tn_concat(b, stored, count, axis), tn_concat(b, scales, count, axis), tn_concat(b, zeros, count, axis), {0}};
 }
 
 static tn_compact form_of(tn_builder *b, const tn_value *weights, int depth, int *budget)
@@ -122,7 +124,8 @@ static tn_compact form_of(tn_builder *b, const tn_value *weights, int depth, int
         c = concatenate(b, node, depth + 1, budget);
     } else if (tn_is_view(node)) {
         c = form_of(b, node->inputs[0], depth + 1, budget);
-        c.stored = c.stored && (!c.scales || view_scales(b, &c, node)) ? tn_rebuild(b, node, &node->attrs, &c.stored) : NULL;
+        c.stored =
+            c.stored && (!c.scales || view_scales(b, &c, node)) ? tn_rebuild(b, node, &node->attrs, &c.stored) : NULL;
     }
     bool is_constant = c.stored && c.stored->data && (!c.scales || c.scales->data) && (!c.zeros || c.zeros->data);
     return is_constant && b->status == TENON_OK ? c : (tn_compact){0};

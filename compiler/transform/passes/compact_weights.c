@@ -61,7 +61,8 @@ static tn_value *fuse_weights(tn_builder *b, const tn_value *weights, int filter
 }
 
 /* A fused DECOMPRESS that gives the weights, or NULL. */
-static const tn_node *fused_weights(tn_builder *b, const fusion *f, const tn_value *weights, int filter_axis, int input_axis)
+static const tn_node *fused_weights(tn_builder *b, const fusion *f, const tn_value *weights, int filter_axis,
+                                    int input_axis)
 {
     if (!weights->from_constants || weights->id >= f->count || !tn_element_count(&weights->type))
         return NULL;
@@ -87,7 +88,8 @@ static tn_value *fuse_rounding(tn_builder *b, tn_value *x, int axis, const tn_no
         return x;
     const int64_t size = round->attrs.blocks.size, own = weights->attrs.blocks.size;
     const bool whole_row = size >= x->type.shape.dims[axis];
-    if ((own && own != size) || (!whole_row && size % block_unit(weights->inputs[0], true)) || size > MOST_ROUNDED_BLOCK)
+    if ((own && own != size) || (!whole_row && size % block_unit(weights->inputs[0], true)) ||
+        size > MOST_ROUNDED_BLOCK)
         return x;
     return tn_round_blocks(b, round->inputs[0], (tn_block_attrs){axis, size, true});
 }
@@ -170,11 +172,14 @@ static tn_value *fuse_bias(tn_builder *b, const tn_node *sum)
         tn_value *bias = sum->inputs[1 - side];
         const tn_shape *shape = tn_result_shape(sum);
         if (!product || product->op != TN_OP_MATMUL || product->inputs[2] || !(bias->data || bias->from_constants) ||
-            !tn_fused_producer(product->inputs[1], TN_OP_DECOMPRESS) || !tn_same_shape(shape, tn_result_shape(product)) ||
-            !tn_is_per_channel(bias, shape, shape, shape->rank - 1))
+            !tn_fused_producer(product->inputs[1], TN_OP_DECOMPRESS) ||
+            !tn_same_shape(shape, tn_result_shape(product)) || !tn_is_per_channel(bias, shape, shape, shape->rank - 1))
             continue;
-        bias = tn_broadcast(b, tn_reshape(b, tn_fold_dequantized(b, bias), TN_SHAPE(-1)), TN_SHAPE(shape->dims[shape->rank - 1]));
-        return bias ? tn_rebuild(b, product, &product->attrs, (tn_value *[]){product->inputs[0], product->inputs[1], bias}) : NULL;
+        bias = tn_broadcast(b, tn_reshape(b, tn_fold_dequantized(b, bias), TN_SHAPE(-1)),
+                            TN_SHAPE(shape->dims[shape->rank - 1]));
+        return bias ? tn_rebuild(b, product, &product->attrs,
+                                 (tn_value *[]){product->inputs[0], product->inputs[1], bias})
+                    : NULL;
     }
     return NULL;
 }
@@ -209,7 +214,8 @@ static bool widen_weights(tn_builder *b, const tn_node *node, tn_value **results
     bool is_ready = node->op != TN_OP_DEQUANTIZE && (node->op != TN_OP_DECOMPRESS || !node->inputs[1]);
     for (int i = 0; i < node->input_count; i++)
         is_ready &= !node->inputs[i] || node->inputs[i]->data;
-    if (!is_ready || !node->outputs[0]->from_constants || !tn_add_node(b, node->op, &node->attrs, node->inputs, node->input_count, results))
+    if (!is_ready || !node->outputs[0]->from_constants ||
+        !tn_add_node(b, node->op, &node->attrs, node->inputs, node->input_count, results))
         return false;
     results[0] = tn_fold_dequantized(b, results[0]);
     return true;

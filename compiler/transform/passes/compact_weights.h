@@ -1,4 +1,5 @@
-/* Weights that are dequantised or decompressed, and then perhaps rearranged, as the operands of one TN_OP_DECOMPRESS. */
+/* Weights that are dequantised or decompressed, and then perhaps rearranged, as the operands of one TN_OP_DECOMPRESS.
+ */
 #ifndef TN_PASSES_COMPACT_WEIGHTS_H
 #define TN_PASSES_COMPACT_WEIGHTS_H
 

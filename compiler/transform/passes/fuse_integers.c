@@ -173,7 +173,8 @@ static bool fold_leftovers(tn_builder *b, const tn_node *node, tn_value **result
 
 tenon_status tn_fuse_integers(tn_graph *graph, tenon_error *error)
 {
-    if (!tn_graph_has(graph, TN_OP_QUANTIZE) && !tn_graph_has(graph, TN_OP_DEQUANTIZE) && !tn_graph_has(graph, TN_OP_DECOMPRESS))
+    if (!tn_graph_has(graph, TN_OP_QUANTIZE) && !tn_graph_has(graph, TN_OP_DEQUANTIZE) &&
+        !tn_graph_has(graph, TN_OP_DECOMPRESS))
         return TENON_OK;
     TN_TRY(tn_move_bytes(graph, error));
     TN_TRY(run_fusion(graph, fuse_quantized, error));

@@ -111,7 +111,8 @@ static bool find_grid(const float *reals, int64_t length, int64_t step, int16_t 
     for (int64_t i = 0; i < length; i++)
         largest = fmax(largest, fabsf(reals[i * step]));
     for (int trial = 0; trial < UINT8_MAX - INT8_MAX / 2; trial++)
-        if (lies_on_grid(reals, length, step, largest, trial <= INT8_MAX / 2 ? INT8_MAX - trial : trial + 1 + INT8_MAX / 2, weights, filter))
+        if (lies_on_grid(reals, length, step, largest,
+                         trial <= INT8_MAX / 2 ? INT8_MAX - trial : trial + 1 + INT8_MAX / 2, weights, filter))
             return true;
     return false;
 }
@@ -119,15 +120,16 @@ static bool find_grid(const float *reals, int64_t length, int64_t step, int16_t 
 static void recover(tn_builder *b, const tn_value *reals, tn_filters *filters)
 {
     const tn_shape *own = &reals->type.shape;
-    const int64_t count = own->dims[filters->dense ? own->rank - 1 : 0], length = tn_element_count(&reals->type) / count;
+    const int64_t count = own->dims[filters->dense ? own->rank - 1 : 0],
+                  length = tn_element_count(&reals->type) / count;
     void *data;
     tn_value *weights = tn_blank_constant(b, TENON_INT16, filters->dense ? TN_SHAPE(count, length, 1) : *own, &data);
     filters->each = tn_builder_array(b, (size_t)count, sizeof *filters->each);
     if (!weights || !filters->each)
         return;
     for (int64_t i = 0; i < count; i++)
-        if (!find_grid((const float *)reals->data + (filters->dense ? i : i * length), length, filters->dense ? count : 1,
-                       (int16_t *)data + i * length, &filters->each[i]))
+        if (!find_grid((const float *)reals->data + (filters->dense ? i : i * length), length,
+                       filters->dense ? count : 1, (int16_t *)data + i * length, &filters->each[i]))
             return;
     filters->weights = weights;
 }

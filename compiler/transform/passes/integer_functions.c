@@ -150,8 +150,7 @@ tn_value *tn_fuse_resize(tn_builder *b, const tn_node *node, const tn_byte_targe
     tn_resize_attrs resize = node->attrs.resize;
     tn_coded x;
     float multiplier;
-    if (!tn_resizes_linearly(node) ||
-        !tn_match_coded(b, node->inputs[0], &x) ||
+    if (!tn_resizes_linearly(node) || !tn_match_coded(b, node->inputs[0], &x) ||
         !tn_to_multiplier((double)x.coding.scale / target->scale, &multiplier) || multiplier > MAX_RESIZE_MULTIPLIER)
         return NULL;
     resize.coarse_weights = true;
@@ -164,7 +163,8 @@ static bool has_integer_input(const tn_value *value)
 {
     const tn_node *node = value->producer;
     for (int distance = 0; node && distance < 4 && node->op == TN_OP_ELEMENTWISE; distance++)
-        node = node->inputs[node->input_count == 2 && (node->inputs[0]->data || node->inputs[0]->from_constants)]->producer;
+        node = node->inputs[node->input_count == 2 && (node->inputs[0]->data || node->inputs[0]->from_constants)]
+                   ->producer;
     return node && (node->op == TN_OP_CONV || node->op == TN_OP_MATMUL) && node->inputs[1]->from_constants &&
            tn_producer(node->inputs[0], TN_OP_DEQUANTIZE);
 }
@@ -181,7 +181,8 @@ tn_value *tn_fuse_scaling(tn_builder *b, const tn_node *node, const tn_byte_targ
         }
     }
     tn_coded coded = {.coding.scale = 1};
-    const bool is_coded = factor && tn_match_coded(b, x, &coded), is_vector = factor && factor->data && tn_most_elements(factor) > 1;
+    const bool is_coded = factor && tn_match_coded(b, x, &coded),
+               is_vector = factor && factor->data && tn_most_elements(factor) > 1;
     float multiplier;
     if (!(is_coded || is_vector || has_integer_input(x)) || target->scale == 1 ||
         !tn_to_multiplier((double)coded.coding.scale / target->scale, &multiplier) ||
@@ -244,7 +245,8 @@ bool tn_runs_in_float(const tn_node *node)
     bool reads_float = false;
     for (int i = 0; i < node->input_count; i++)
         reads_float |= node->inputs[i] && tn_is_float(node->inputs[i]->type.dtype);
-    bool converts = node->op == TN_OP_QUANTIZE || node->op == TN_OP_CAST || node->op == TN_OP_DECOMPRESS || node->op == TN_OP_ROUND_BLOCKS;
+    bool converts = node->op == TN_OP_QUANTIZE || node->op == TN_OP_CAST || node->op == TN_OP_DECOMPRESS ||
+                    node->op == TN_OP_ROUND_BLOCKS;
     if (!reads_float || converts || tn_is_marker(node) || node->op == TN_OP_INT_CONV || tn_only_copies(node) ||
         is_exact(node) || reads_integers(node))
         return false;

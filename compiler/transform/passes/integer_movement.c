@@ -123,7 +123,9 @@ static tn_value *move_shorts(tn_builder *b, const tn_node *node)
 {
     const tn_quant *quant = node->inputs[0]->producer->inputs[0]->type.quant;
     if (node->op == TN_OP_QUANTIZE)
-        return tn_same_type(&node->outputs[0]->type, tn_input_type(node->inputs[0]->producer, 0)) ? node->inputs[0]->producer->inputs[0] : NULL;
+        return tn_same_type(&node->outputs[0]->type, tn_input_type(node->inputs[0]->producer, 0))
+                   ? node->inputs[0]->producer->inputs[0]
+                   : NULL;
     double fill;
     tn_value **inputs = tn_only_copies(node) ? tn_value_list(b, node->input_count) : NULL;
     if (!inputs || (has_fill(node) && (!find_fill(b, node, &fill) || fill != 0)))

@@ -16,7 +16,7 @@ static tenon_status tidy(tn_graph *graph, tenon_error *error)
 tenon_status tn_optimize(tn_graph *graph, tenon_error *error)
 {
     static tn_pass *const passes[] = {
-        tn_widen_float16, /* first, since most rules are for float32 alone */
+        tn_widen_float16,              /* first, since most rules are for float32 alone */
         tn_recognize_dynamic_rounding, /* before any part of it is simplified */
         tn_reduce_global_pools,
         tidy,

@@ -42,20 +42,20 @@ bool tn_runs_in_float(const tn_node *node);
 
 /* ---- The passes that tn_optimize runs. Each is correct on any graph ---- */
 
-tn_pass tn_widen_float16;            /* float16 layers compute in float32, with no rounding between them */
-tn_pass tn_merge_duplicates;         /* common subexpressions, and equal small constants */
-tn_pass tn_simplify_views;           /* chains of reshapes, transposes and slices; gathers that are slices */
-tn_pass tn_simplify_arithmetic;      /* identities, clamps, small powers, needless broadcasts and casts */
-tn_pass tn_reduce_global_pools;      /* a pool that covers the whole map becomes a reduction */
-tn_pass tn_sink_transposes;          /* moves each towards a place where it vanishes */
-tn_pass tn_fold_padding;             /* into the window that reads it */
-tn_pass tn_recognize_activations;    /* those that were written out as formulas */
-tn_pass tn_recognize_normalizations; /* the same for layer and RMS normalisation, and softmax */
-tn_pass tn_recognize_attention;      /* the scales of its queries and keys move to its scores */
-tn_pass tn_recognize_embeddings;     /* a one-hot vector times a matrix becomes a gather */
+tn_pass tn_widen_float16;              /* float16 layers compute in float32, with no rounding between them */
+tn_pass tn_merge_duplicates;           /* common subexpressions, and equal small constants */
+tn_pass tn_simplify_views;             /* chains of reshapes, transposes and slices; gathers that are slices */
+tn_pass tn_simplify_arithmetic;        /* identities, clamps, small powers, needless broadcasts and casts */
+tn_pass tn_reduce_global_pools;        /* a pool that covers the whole map becomes a reduction */
+tn_pass tn_sink_transposes;            /* moves each towards a place where it vanishes */
+tn_pass tn_fold_padding;               /* into the window that reads it */
+tn_pass tn_recognize_activations;      /* those that were written out as formulas */
+tn_pass tn_recognize_normalizations;   /* the same for layer and RMS normalisation, and softmax */
+tn_pass tn_recognize_attention;        /* the scales of its queries and keys move to its scores */
+tn_pass tn_recognize_embeddings;       /* a one-hot vector times a matrix becomes a gather */
 tn_pass tn_recognize_dynamic_rounding; /* TN_OP_ROUND_BLOCKS, as ONNX spells it */
-tn_pass tn_merge_scales;             /* a chain of constant scales and shifts becomes one product and one sum */
-tn_pass tn_fold_output_scales;       /* such a product or sum goes into the weights and bias before it */
-tn_pass tn_fold_input_scales;        /* or into those after it */
+tn_pass tn_merge_scales;               /* a chain of constant scales and shifts becomes one product and one sum */
+tn_pass tn_fold_output_scales;         /* such a product or sum goes into the weights and bias before it */
+tn_pass tn_fold_input_scales;          /* or into those after it */
 
 #endif

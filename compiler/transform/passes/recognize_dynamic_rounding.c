@@ -14,8 +14,9 @@ static const tn_node *largest_magnitude(const tn_value *factor, const tn_value *
     const tn_node *magnitude = largest ? tn_function_producer(largest->inputs[0], TN_FN_ABS) : NULL;
     double levels;
     bool matches = magnitude && magnitude->inputs[0] == x && largest->attrs.reduce.kind == TN_REDUCE_MAX &&
-                   floor->attrs.elementwise.alpha == TN_LEAST_BLOCK_MAGNITUDE && floor->attrs.elementwise.beta == INFINITY &&
-                   tn_is_scalar(ratio->inputs[0], &levels) && levels == INT8_MAX;
+                   floor->attrs.elementwise.alpha == TN_LEAST_BLOCK_MAGNITUDE &&
+                   floor->attrs.elementwise.beta == INFINITY && tn_is_scalar(ratio->inputs[0], &levels) &&
+                   levels == INT8_MAX;
     return matches ? largest : NULL;
 }
 
@@ -46,7 +47,8 @@ static tn_value *join_blocks(tn_builder *b, const tn_node *reshape)
         return NULL;
     const tn_node *splitter = tn_producer(round->inputs[0], TN_OP_RESHAPE);
     tn_value *x = splitter ? splitter->inputs[0] : round->inputs[0];
-    return tn_round_blocks(b, tn_reshape(b, x, *whole), (tn_block_attrs){.axis = axis, .size = round->attrs.blocks.size});
+    return tn_round_blocks(b, tn_reshape(b, x, *whole),
+                           (tn_block_attrs){.axis = axis, .size = round->attrs.blocks.size});
 }
 
 /* Zeros that fill up the last block change nothing in it. */
@@ -55,7 +57,8 @@ static tn_value *drop_padding(tn_builder *b, const tn_node *slice)
     const tn_node *round = tn_producer(slice->inputs[0], TN_OP_ROUND_BLOCKS);
     const tn_node *pad = round ? tn_producer(round->inputs[0], TN_OP_PAD) : NULL;
     double fill = 0;
-    bool matches = pad && pad->attrs.pad.mode == TN_PAD_CONSTANT && tn_same_shape(tn_input_shape(pad, 0), tn_result_shape(slice)) &&
+    bool matches = pad && pad->attrs.pad.mode == TN_PAD_CONSTANT &&
+                   tn_same_shape(tn_input_shape(pad, 0), tn_result_shape(slice)) &&
                    (!pad->inputs[1] || tn_is_scalar(pad->inputs[1], &fill)) && fill == 0;
     for (int axis = 0; matches && axis < tn_result_shape(slice)->rank; axis++)
         matches = !pad->attrs.pad.before[axis] && !slice->attrs.slice.start[axis] && slice->attrs.slice.step[axis] == 1;

@@ -94,7 +94,8 @@ static bool is_independent(const tn_node *node, int axis)
         return axis != node->attrs.axis;
     case TN_OP_MATMUL: /* to a dense layer, the leading axes are rows too */
         return axis == result->rank - 2 ||
-               (axis < result->rank - 2 && (node->inputs[1]->data || node->inputs[1]->from_constants) && node->inputs[1]->type.shape.rank == 2);
+               (axis < result->rank - 2 && (node->inputs[1]->data || node->inputs[1]->from_constants) &&
+                node->inputs[1]->type.shape.rank == 2);
     case TN_OP_ATTENTION:
         return axis == result->rank - 2 && broadcasts_plainly(node->inputs[TN_ATTENTION_MASK], result, axis);
     default:

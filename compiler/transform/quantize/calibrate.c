@@ -22,7 +22,7 @@ bool tn_all_finite(const float *values, int64_t count)
 typedef struct sighting {
     tn_tensor *tensor;
     const float *values;
-    int64_t count, inner; /* the second as in tn_tensor, for that order */
+    int64_t count, inner;  /* the second as in tn_tensor, for that order */
     int64_t planes, plane; /* if it is stored with its channels last: their number, and its pixels; otherwise 1 */
 } sighting;
 
@@ -151,9 +151,10 @@ static tenon_status observe_extremes(const watch *w, const sighting *s)
 static tenon_status visit_unfitted(tn_quantizer *q, bool (*visit)(tn_quantizer *q, tn_stage *stage, tn_tensor *input))
 {
     for (tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
-        tn_tensor *input = stage->in_region && stage->integer && stage->role == TN_ROLE_PRODUCT ? tn_subject_of(q, stage) : NULL;
-        if (input && input->channels > 1 && tn_channel_axis_of(input) == tn_product_channel_axis(stage->node, input->value) &&
-            !visit(q, stage, input))
+        tn_tensor *input =
+            stage->in_region && stage->integer && stage->role == TN_ROLE_PRODUCT ? tn_subject_of(q, stage) : NULL;
+        if (input && input->channels > 1 &&
+            tn_channel_axis_of(input) == tn_product_channel_axis(stage->node, input->value) && !visit(q, stage, input))
             return tn_out_of_memory(q->error);
     }
     return TENON_OK;
@@ -202,7 +203,8 @@ bool tn_widen_unseen(tn_quantizer *q, tn_builder *b)
     }
     if (first)
         tn_note(b,
-                "'%.200s' is empty, or is never computed, on every calibration sample, so what reads it stays in float; calibrate on samples "
+                "'%.200s' is empty, or is never computed, on every calibration sample, so what reads it stays in "
+                "float; calibrate on samples "
                 "in which the model finds something",
                 first->producer ? first->producer->layer->name
                 : first->name   ? first->name

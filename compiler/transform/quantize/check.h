@@ -1,5 +1,6 @@
 /* The quantiser checks its own result against the float model. If the error is too large, it measures how sensitive the
- * results are to the rounding of each tensor, and "widens" the worst tensors to 16 bits, to dynamic scales or to float. */
+ * results are to the rounding of each tensor, and "widens" the worst tensors to 16 bits, to dynamic scales or to float.
+ */
 #ifndef TN_QUANTIZE_CHECK_H
 #define TN_QUANTIZE_CHECK_H
 

@@ -128,7 +128,8 @@ static bool find_decisions(tn_quantizer *q, mark *marks, tn_accuracy_check *chec
     find_lookups(q, marks);
     bool ok = true;
     for (const tn_part *part = q->parts.items; part < q->parts.items + q->parts.count; part++)
-        ok &= part->end > part->first + 1 ? follow_region(q, marks, part, check) : follow_stage(q, marks, part->first, check);
+        ok &= part->end > part->first + 1 ? follow_region(q, marks, part, check)
+                                          : follow_stage(q, marks, part->first, check);
     check->decision_count = check->shown.count;
     return ok;
 }
@@ -166,7 +167,9 @@ static bool find_results(tn_quantizer *q, mark *marks, tn_accuracy_check *check)
     for (size_t s = q->stages.count; s-- > 0;) {
         const tn_stage *stage = &q->stages.items[s];
         for (int r = 0; r < stage->node->output_count; r++)
-            ok &= compare_or_pass_on(q, marks, tn_tensor_of(q, stage->results[r]), stage->tail_length || stage->node->op == TN_OP_CARRIED ? NULL : stage->node, check);
+            ok &=
+                compare_or_pass_on(q, marks, tn_tensor_of(q, stage->results[r]),
+                                   stage->tail_length || stage->node->op == TN_OP_CARRIED ? NULL : stage->node, check);
     }
     for (size_t i = 0; i < graph->inputs.count; i++)
         ok &= compare_or_pass_on(q, marks, tn_tensor_of(q, graph->inputs.items[i].value), NULL, check);

@@ -49,7 +49,9 @@ static double stage_cost(const tn_quantizer *q, const tn_stage *stage, const pri
     double cost = stage->usual_multiply_adds * (depthwise ? price->depthwise_multiply_add : price->multiply_add);
     cost += price->element * tn_tensor_of(q, node->outputs[0])->usual_elements;
     for (int i = 0; tn_has_weights(stage) && i < node->input_count; i++)
-        cost += node->inputs[i] && node->inputs[i]->data ? price->weight * (double)tn_element_count(&node->inputs[i]->type) : 0;
+        cost += node->inputs[i] && node->inputs[i]->data
+                    ? price->weight * (double)tn_element_count(&node->inputs[i]->type)
+                    : 0;
     return cost;
 }
 

@@ -4,7 +4,8 @@
 #include "compiler/transform/quantize/quantizer.h"
 
 /* Weights that several stages may share are made first, outside any loop or branch. */
-static void start_emitting(const tn_quantizer *q, tn_builder *b, const tn_stage *first, const tn_stage *end, tn_form form)
+static void start_emitting(const tn_quantizer *q, tn_builder *b, const tn_stage *first, const tn_stage *end,
+                           tn_form form)
 {
     *q->shared_weights = (tn_map){0};
     for (const tn_stage *stage = first; stage < end; stage++) {
@@ -23,7 +24,8 @@ void tn_emit_part(const tn_quantizer *q, tn_builder *b, const tn_part *part, tn_
     for (size_t i = 0; i < part->inputs.count; i++) {
         tn_tensor *tensor = tn_tensor_of(q, part->inputs.items[i]);
         if (form == TN_FORM_PLANNED && tn_is_only_quantized(tensor))
-            tn_take_integers(b, tensor, tn_add_stored_input(b, tensor, tn_integer_type(b, tensor, tn_rounded_dtype(q, tensor))));
+            tn_take_integers(b, tensor,
+                             tn_add_stored_input(b, tensor, tn_integer_type(b, tensor, tn_rounded_dtype(q, tensor))));
         else
             tn_settle_tensor(q, b, tensor, tn_add_stored_input(b, tensor, tensor->value->type), false, form);
     }
@@ -33,7 +35,8 @@ void tn_emit_part(const tn_quantizer *q, tn_builder *b, const tn_part *part, tn_
     for (size_t i = 0; i < part->results.count && b->status == TENON_OK; i++) {
         const tn_tensor *result = tn_tensor_of(q, part->results.items[i]);
         bool integers = form == TN_FORM_PLANNED && tn_is_only_quantized(result);
-        tn_add_output(b, "", tn_to_stored(b, result, integers ? result->rounded->producer->inputs[0] : result->emitted));
+        tn_add_output(b, "",
+                      tn_to_stored(b, result, integers ? result->rounded->producer->inputs[0] : result->emitted));
     }
 }
 
@@ -73,7 +76,8 @@ static void emit_sources(const tn_quantizer *q, tn_builder *b, tn_form form, boo
             tn_settle_tensor(q, b, tensor, b->graph->inputs.items[i].value, false, form);
     }
     for (size_t i = 0; i < graph->states.count; i++)
-        tn_settle_tensor(q, b, tn_tensor_of(q, graph->states.items[i].current), b->graph->states.items[i].current, false, form);
+        tn_settle_tensor(q, b, tn_tensor_of(q, graph->states.items[i].current), b->graph->states.items[i].current,
+                         false, form);
     start_emitting(q, b, q->stages.items, q->stages.items + q->stages.count, form);
 }
 
@@ -108,7 +112,8 @@ static tenon_status emit_shown(const tn_quantizer *q, tn_graph *copy, tn_form fo
         if (stage->node->op != TN_OP_MEASURE || stage->in_region || form == TN_FORM_WATCHED)
             tn_emit_stage(q, &b, stage, form);
         for (; next < given && tn_tensor_of(q, values[next])->source == stage; next++)
-            tn_settle_tensor(q, &b, tn_tensor_of(q, values[next]), tn_add_stored_input(&b, tn_tensor_of(q, values[next]), values[next]->type), false, form);
+            tn_settle_tensor(q, &b, tn_tensor_of(q, values[next]),
+                             tn_add_stored_input(&b, tn_tensor_of(q, values[next]), values[next]->type), false, form);
     }
     TN_TRY(tn_builder_finish(&b));
     copy->outputs.count = form == TN_FORM_WATCHED ? copy->outputs.count : 0;

@@ -9,8 +9,8 @@
 
 bool tn_is_only_quantized(const tn_tensor *tensor)
 {
-    return tensor->quantized && tensor->source && tensor->source->integer && tensor->source->role != TN_ROLE_RECURRENT &&
-           !tensor->decides_size;
+    return tensor->quantized && tensor->source && tensor->source->integer &&
+           tensor->source->role != TN_ROLE_RECURRENT && !tensor->decides_size;
 }
 
 tenon_dtype tn_rounded_dtype(const tn_quantizer *q, const tn_tensor *tensor)
@@ -24,7 +24,8 @@ tn_type tn_integer_type(tn_builder *b, const tn_tensor *tensor, tenon_dtype dtyp
 {
     const bool is_short = dtype == TENON_INT16;
     const int32_t zero_point = is_short ? 0 : tensor->zero_point - (dtype == TENON_INT8 ? TN_INT8_OFFSET : 0);
-    return (tn_type){dtype, tensor->value->type.shape, tn_new_quant(b, 0, 1, is_short ? &tensor->short_scale : &tensor->scale, &zero_point)};
+    return (tn_type){dtype, tensor->value->type.shape,
+                     tn_new_quant(b, 0, 1, is_short ? &tensor->short_scale : &tensor->scale, &zero_point)};
 }
 
 static bool has_gains(const tn_tensor *tensor)
@@ -69,12 +70,14 @@ void tn_take_integers(tn_builder *b, tn_tensor *tensor, tn_value *integers)
 }
 
 /* It is rounded at once, since its first reader may lie in a branch that others are outside. */
-void tn_settle_tensor(const tn_quantizer *q, tn_builder *b, tn_tensor *tensor, tn_value *value, bool gained, tn_form form)
+void tn_settle_tensor(const tn_quantizer *q, tn_builder *b, tn_tensor *tensor, tn_value *value, bool gained,
+                      tn_form form)
 {
     tensor->rounded = NULL;
     if (is_rounded(q, tensor, form)) {
         const tn_type type = tn_integer_type(b, tensor, tn_rounded_dtype(q, tensor));
-        tn_take_integers(b, tensor, tn_quantize(b, gained ? value : change_gains(b, value, NULL, tensor), type.dtype, type.quant));
+        tn_take_integers(b, tensor,
+                         tn_quantize(b, gained ? value : change_gains(b, value, NULL, tensor), type.dtype, type.quant));
     }
     if (!tensor->rounded || !tn_is_only_quantized(tensor))
         tensor->emitted = gained ? change_gains(b, value, tensor, NULL) : value;
@@ -95,7 +98,8 @@ tn_value *tn_emitted(const tn_quantizer *q, tn_builder *b, const tn_value *value
 
 bool tn_rounds_weights(const tn_quantizer *q, const tn_stage *stage, tn_form form)
 {
-    return stage->compact && (form == TN_FORM_PLANNED || (form == TN_FORM_TRIAL && tn_subject_of(q, stage)->candidate == q->trial));
+    return stage->compact &&
+           (form == TN_FORM_PLANNED || (form == TN_FORM_TRIAL && tn_subject_of(q, stage)->candidate == q->trial));
 }
 
 static tn_value *emit_own(tn_builder *b, const tn_stage *stage, int64_t block)
@@ -117,7 +121,9 @@ static tn_value *emit_once(const tn_quantizer *q, tn_builder *b, const tn_stage 
     memcpy(key + sizeof kind, stage->scales, scale_bytes);
     tn_value *rounded = tn_map_get_bytes(q->shared_weights, key, sizeof kind + scale_bytes);
     rounded = rounded ? rounded : emit_own(b, stage, 0);
-    return tn_map_put_bytes(q->shared_weights, &b->graph->arena, key, sizeof kind + scale_bytes, rounded) ? rounded : tn_reject_for_memory(b);
+    return tn_map_put_bytes(q->shared_weights, &b->graph->arena, key, sizeof kind + scale_bytes, rounded)
+               ? rounded
+               : tn_reject_for_memory(b);
 }
 
 static void emit_fitted(const tn_quantizer *q, tn_builder *b, const tn_stage *stage, int64_t block, tn_value **inputs)
@@ -154,7 +160,8 @@ static void emit_weighted_inputs(const tn_quantizer *q, tn_builder *b, const tn_
         return;
     const int axis = stage->role == TN_ROLE_PRODUCT ? tn_product_channel_axis(node, node->inputs[0]) : 2;
     const int64_t length = tn_input_shape(node, 0)->dims[axis];
-    inputs[0] = tn_round_blocks(b, inputs[0], (tn_block_attrs){.axis = axis, .size = format.block ? format.block : tn_dynamic_block(length)});
+    inputs[0] = tn_round_blocks(
+        b, inputs[0], (tn_block_attrs){.axis = axis, .size = format.block ? format.block : tn_dynamic_block(length)});
 }
 
 /* ---- Any stage ---- */
@@ -195,7 +202,8 @@ static bool range_enforces(const tn_tensor *tensor, const tn_node *node)
            nearbyintf(clamp->beta / tensor->scale) >= (float)(TN_STEPS - tensor->zero_point);
 }
 
-static tn_value *emit_tail(const tn_quantizer *q, tn_builder *b, const tn_stage *stage, bool may_drop_clamp, tn_value *value)
+static tn_value *emit_tail(const tn_quantizer *q, tn_builder *b, const tn_stage *stage, bool may_drop_clamp,
+                           tn_value *value)
 {
     const tn_value *source = stage->node->outputs[0];
     for (int t = 0; value && t < stage->tail_length; source = stage->tail[t++]->outputs[0]) {

@@ -42,7 +42,8 @@ static bool passes_gain(const tn_node *node)
 {
     const tn_elementwise_attrs *f = &node->attrs.elementwise;
     if (node->input_count == 2 && (node->inputs[0]->data || node->inputs[1]->data))
-        return f->function == TN_FN_MUL || (!node->inputs[0]->data && (f->function == TN_FN_PRELU || f->function == TN_FN_DIV));
+        return f->function == TN_FN_MUL ||
+               (!node->inputs[0]->data && (f->function == TN_FN_PRELU || f->function == TN_FN_DIV));
     return tn_has_trait(node, TN_PASSES_GAIN) || (f->function == TN_FN_CLAMP && f->alpha <= 0 && f->beta >= 0);
 }
 
@@ -50,7 +51,8 @@ static bool passes_gain(const tn_node *node)
 bool tn_folds_gains(const tn_stage *product)
 {
     for (int i = 0; i < product->tail_length; i++)
-        if (!passes_gain(product->tail[i]) || (i + 1 < product->tail_length && product->tail[i]->attrs.elementwise.function == TN_FN_CLAMP))
+        if (!passes_gain(product->tail[i]) ||
+            (i + 1 < product->tail_length && product->tail[i]->attrs.elementwise.function == TN_FN_CLAMP))
             return false;
     return !product->shares_weights;
 }
@@ -72,7 +74,10 @@ static int result_axis(const tn_stage *stage, int axis)
                 return i;
         return -1;
     case TN_OP_ELEMENTWISE:
-        return (stage->factor || passes_gain(node)) && tn_shapes_may_agree(from, to) && from->dims[axis] == to->dims[axis] ? axis : -1;
+        return (stage->factor || passes_gain(node)) && tn_shapes_may_agree(from, to) &&
+                       from->dims[axis] == to->dims[axis]
+                   ? axis
+                   : -1;
     case TN_OP_POOL:
         return axis == tn_channel_axis(&node->attrs.pool.window) ? axis : -1;
     case TN_OP_REDUCE:
@@ -96,7 +101,8 @@ static void trace_stage(const tn_quantizer *q, const tn_stage *stage)
     tn_tensor *input = tn_tensor_of(q, first_operand(stage)), *result = tn_tensor_of(q, stage->results[0]);
     if (stage->role == TN_ROLE_PRODUCT) {
         const int axis = tn_product_channel_axis(node, input->value);
-        if (input->channels == 1 && input->source && !input->source->integer && !tn_is_open(input->value->type.shape.dims[axis]))
+        if (input->channels == 1 && input->source && !input->source->integer &&
+            !tn_is_open(input->value->type.shape.dims[axis]))
             set_channels(input, axis);
         set_channels(result, tn_product_channel_axis(node, result->value));
     } else if (node->op == TN_OP_RESHAPE) {
@@ -133,8 +139,8 @@ static bool factor_takes_gains(const tn_quantizer *q, const tn_stage *stage)
     const tn_tensor *result = tn_tensor_of(q, stage->results[0]);
     const tn_shape *own = &stage->factor->type.shape;
     const int axis = tn_channel_axis_of(result) - (result->value->type.shape.rank - own->rank);
-    return result->channels > 1 && tn_channel_axis_of(result) >= 0 && axis >= 0 && own->dims[axis] == result->channels &&
-           has_same_channels(tn_tensor_of(q, first_operand(stage)), result);
+    return result->channels > 1 && tn_channel_axis_of(result) >= 0 && axis >= 0 &&
+           own->dims[axis] == result->channels && has_same_channels(tn_tensor_of(q, first_operand(stage)), result);
 }
 
 /* For an integer stage: joins the tensors that must share their gains, and marks those that can have none. */
@@ -177,14 +183,15 @@ static void find_sets(tn_quantizer *q)
     for (size_t i = 0; i < q->graph->outputs.count; i++)
         tn_tensor_of(q, q->graph->outputs.items[i].value)->forbids_gains = true;
     for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++)
-        tn_find_root(tensor)->forbids_gains |= tensor->forbids_gains || !tensor->quantized || !tensor->source || tensor->channels == 1 ||
+        tn_find_root(tensor)->forbids_gains |= tensor->forbids_gains || !tensor->quantized || !tensor->source ||
+                                               tensor->channels == 1 ||
                                                (tn_is_open(tensor->inner) && tn_channel_axis_of(tensor) < 0);
 }
 
 /* What is known of the tensors that share their gains. */
 typedef struct gain_set {
-    float *shares;          /* by channel; each becomes a gain in place */
-    bool mixes_channels;    /* some product that is not depthwise reads one of them */
+    float *shares;       /* by channel; each becomes a gain in place */
+    bool mixes_channels; /* some product that is not depthwise reads one of them */
 } gain_set;
 
 /* How wide a range must be to hold a channel's, if this part of it lies below zero. */
@@ -193,8 +200,8 @@ static float needed_width(tn_range range, float below)
     return fmaxf(range.low < 0 ? -range.low / below : 0, range.high > 0 ? range.high / (1 - below) : 0);
 }
 
-/* All channels share a zero point. After SiLU they reach equally far below it however far they rise, so it must be placed
- * where the narrow ones can use it. A range file has placed it, and so has a clamp with two bounds. */
+/* All channels share a zero point. After SiLU they reach equally far below it however far they rise, so it must be
+ * placed where the narrow ones can use it. A range file has placed it, and so has a clamp with two bounds. */
 static float part_below_zero(const tn_quantizer *q, const tn_tensor *tensor)
 {
     enum {
@@ -202,7 +209,8 @@ static float part_below_zero(const tn_quantizer *q, const tn_tensor *tensor)
     };
     const tn_range whole = tn_whole_range(tensor);
     float best = whole.low / (whole.low - whole.high);
-    if (q->settings->ranges || whole.low >= 0 || whole.high <= 0 || isfinite(tn_clamp_bounds(q, tensor).low) || isfinite(tn_clamp_bounds(q, tensor).high))
+    if (q->settings->ranges || whole.low >= 0 || whole.high <= 0 || isfinite(tn_clamp_bounds(q, tensor).low) ||
+        isfinite(tn_clamp_bounds(q, tensor).high))
         return best;
     double least = INFINITY;
     for (int place = 1; place < PLACES; place++) {

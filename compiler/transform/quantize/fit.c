@@ -42,16 +42,16 @@ typedef struct fitter {
     int64_t groups, filters, depth;      /* the last two are per group */
     int64_t filter_stride, depth_stride; /* of the weights */
     tn_weight_format format;
-    bool takes_bytes;                    /* so that its pairs of weights are bounded, and its bias is an integer */
-    int largest;                         /* the greatest magnitude that a weight may have */
-    int64_t group;                       /* the one being fitted */
+    bool takes_bytes; /* so that its pairs of weights are bounded, and its bias is an integer */
+    int largest;      /* the greatest magnitude that a weight may have */
+    int64_t group;    /* the one being fitted */
 
-    float *weights;     /* [filters][depth]: after the gains, in steps of each filter's scale */
-    float *filter_scales; /* [filters]. With blocks they are 1 */
-    float *input_gains; /* [depth] */
+    float *weights;                     /* [filters][depth]: after the gains, in steps of each filter's scale */
+    float *filter_scales;               /* [filters]. With blocks they are 1 */
+    float *input_gains;                 /* [depth] */
     int64_t (*partners)[MOST_PARTNERS]; /* [depth] */
-    float *ones, *sums; /* [patches] */
-    double *bias;       /* [filters], in steps of the sum */
+    float *ones, *sums;                 /* [patches] */
+    double *bias;                       /* [filters], in steps of the sum */
 
     /* For one block of `size` elements of the patch. */
     int64_t size;
@@ -116,7 +116,8 @@ static float *block_scale(const fitter *f, int64_t filter, int64_t index)
     const int64_t taps = f->patches.taps, block = index / taps / f->format.block * taps + index % taps,
                   blocks = (f->depth / taps + f->format.block - 1) / f->format.block * taps;
     filter += f->group * f->filters;
-    return f->stage->scales + (f->stage->node->op == TN_OP_MATMUL ? block * f->filters + filter : filter * blocks + block);
+    return f->stage->scales +
+           (f->stage->node->op == TN_OP_MATMUL ? block * f->filters + filter : filter * blocks + block);
 }
 
 static void scale_blocks(const fitter *f, int64_t filter, const float *weights)
@@ -124,7 +125,8 @@ static void scale_blocks(const fitter *f, int64_t filter, const float *weights)
     const int64_t taps = f->patches.taps, channels = f->depth / taps, block = f->format.block;
     for (int64_t first = 0; first < channels; first += block)
         for (int64_t index = first * taps; index < (first + 1) * taps; index++)
-            *block_scale(f, filter, index) = tn_int4_scale(weights + index, channels - first < block ? channels - first : block, taps);
+            *block_scale(f, filter, index) =
+                tn_int4_scale(weights + index, channels - first < block ? channels - first : block, taps);
 }
 
 /* The bias must fit int32 for int16 input too, since other runtimes round it so. */
@@ -188,8 +190,8 @@ static void read_block(fitter *f, int64_t start)
         tn_read_patches(&f->patches, index / taps, index % taps, f->input_gains[start + i], values, errors);
         f->value_means[i] = remove_mean(values, f->ones, count);
         f->error_means[i] = remove_mean(errors, f->ones, count);
-        f->stage->input_means[index / taps] += (double)(f->value_means[i] + f->error_means[i]) *
-                                               f->patches.unit / f->input_gains[start + i] / (double)taps;
+        f->stage->input_means[index / taps] += (double)(f->value_means[i] + f->error_means[i]) * f->patches.unit /
+                                               f->input_gains[start + i] / (double)taps;
         f->order[i] = (element){tn_dot_floats(values, values, count), (int32_t)i};
     }
     qsort(f->order, (size_t)f->size, sizeof *f->order, by_variance);
@@ -255,7 +257,8 @@ static float round_weight(const fitter *f, int64_t filter, int64_t index, float 
     low = least > low ? least : low;
     high = most < high ? most : high;
     wanted /= step;
-    const int8_t integer = (int8_t)lrintf(wanted > (float)low ? (wanted < (float)high ? wanted : (float)high) : (float)low);
+    const int8_t integer =
+        (int8_t)lrintf(wanted > (float)low ? (wanted < (float)high ? wanted : (float)high) : (float)low);
     integers[weight_place(f, filter, index)] = integer;
     return (float)integer * step;
 }
@@ -267,7 +270,9 @@ static void round_block(fitter *f, int64_t start)
         int64_t at = f->order[i].index;
         for (int64_t filter = 0; filter < filters; filter++) {
             float weight = f->block[filter * size + at];
-            f->residual[filter] = round_weight(f, filter, start + at, weight + f->pull[i * filters + filter] / f->factor[i * size + i]) - weight;
+            f->residual[filter] =
+                round_weight(f, filter, start + at, weight + f->pull[i * filters + filter] / f->factor[i * size + i]) -
+                weight;
             f->bias[filter] += (double)weight * f->error_means[at] - (double)f->residual[filter] * f->value_means[at];
         }
         for (int64_t j = 0; j < i; j++)
@@ -373,13 +378,14 @@ tenon_status tn_fit_product(tn_quantizer *q, tn_stage *stage, const tn_recording
     const tn_weight_format format = tn_weight_format_of(q, stage);
     if (!stage->weights) {
         stage->weights = TN_NEW(&q->arena, int8_t, channels * depth);
-        stage->scales = TN_NEW(&q->arena, float, format.block ? channels * (depth / format.block + 1) : channels);
+        stage->scales = TN_NEW(&q->arena, float, format.block ? channels *(depth / format.block + 1) : channels);
         stage->real_bias = TN_NEW(&q->arena, float, channels);
         stage->bias = TN_NEW(&q->arena, int32_t, channels);
     }
     if (recording->count)
         stage->input_means = TN_NEW(&q->arena, double, tn_input_channels(stage->node));
-    if (!stage->weights || !stage->scales || !stage->bias || !stage->real_bias || (recording->count && !stage->input_means))
+    if (!stage->weights || !stage->scales || !stage->bias || !stage->real_bias ||
+        (recording->count && !stage->input_means))
         return tn_out_of_memory(q->error);
     memset(stage->weights, 0, (size_t)(channels * depth)); /* it may have been fitted before */
     fitter f = {.q = q,

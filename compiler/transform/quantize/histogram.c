@@ -97,7 +97,8 @@ double tn_histogram_variance(const tn_histogram *histogram)
 {
     double total = nonzero_count(histogram) + (double)histogram->zeros, sum = 0, squares = 0;
     for (int bin = 0; bin < TN_HISTOGRAM_BINS && total > 0; bin++) {
-        const double middle = edge(histogram, bin) + bin_width(histogram) / 2, share = (double)histogram->counts[bin] / total;
+        const double middle = edge(histogram, bin) + bin_width(histogram) / 2,
+                     share = (double)histogram->counts[bin] / total;
         sum += share * middle;
         squares += share * middle * middle;
     }

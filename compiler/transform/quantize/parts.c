@@ -3,7 +3,8 @@
 
 static int depth_change(const tn_node *node)
 {
-    return (node->op == TN_OP_LOOP_BEGIN || node->op == TN_OP_IF_BEGIN) - (node->op == TN_OP_LOOP_END || node->op == TN_OP_IF_END);
+    return (node->op == TN_OP_LOOP_BEGIN || node->op == TN_OP_IF_BEGIN) -
+           (node->op == TN_OP_LOOP_END || node->op == TN_OP_IF_END);
 }
 
 /* A region's part goes on to the last node that takes one of its results, and no value inside it is read later. */

@@ -103,7 +103,8 @@ static float quantized_value(const tn_patches *patches, const void *recorded, in
     const float zero = input->is_short ? 0 : (float)input->zero_point;
     if (!tn_is_only_quantized(input)) {
         const float steps = ((const float *)recorded)[at] * steps_per_unit;
-        return patches->is_rounded && !input->is_short ? fminf(fmaxf(nearbyintf(steps), -zero), TN_STEPS - zero) : steps;
+        return patches->is_rounded && !input->is_short ? fminf(fmaxf(nearbyintf(steps), -zero), TN_STEPS - zero)
+                                                       : steps;
     }
     if (input->is_short)
         return ((const int16_t *)recorded)[at];

@@ -12,7 +12,8 @@
 
 static bool follows_integers(const tn_quantizer *q, const tn_stage *stage)
 {
-    if (stage->role == TN_ROLE_FLOAT || stage->role == TN_ROLE_TABLE || tn_tensor_of(q, stage->results[0])->unlike_parts)
+    if (stage->role == TN_ROLE_FLOAT || stage->role == TN_ROLE_TABLE ||
+        tn_tensor_of(q, stage->results[0])->unlike_parts)
         return false;
     bool follows = tn_has_weights(stage);
     for (int i = 0; i < stage->node->input_count; i++) {

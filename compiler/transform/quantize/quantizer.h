@@ -26,31 +26,31 @@ typedef struct tn_tensor {
     bool quantized;                /* something reads it in 8 or 16 bits */
     bool is_short;                 /* in 16 */
     bool leads_to_product;
-    tn_width width;                /* with `auto`, a wide table or product input keeps the weights in float too */
-    tn_width least_width;          /* while widen.c tries others */
-    bool integer_port;             /* an input or output that takes the integer type of the settings */
-    bool float_port;               /* one that 8 bits would spoil */
-    bool probabilities;            /* it comes from a softmax or a sigmoid */
-    bool observed;                 /* calibration finds its extremes */
-    bool unclipped;                /* its range covers its extremes */
-    bool whole_numbers;            /* it holds indices or counts in float32, which an integer port would spoil */
-    bool stored_channels_last;     /* see layout.c */
-    bool unlike_parts;             /* a concatenation that one scale cannot serve */
-    bool only_sizes;               /* it would be a constant if the sizes were fixed */
-    bool has_count;                /* an output with a size that the data decide, such as a list of detections */
-    bool decides_size;     /* a size follows from it with no product in between, so it is never rounded itself */
-    int64_t values_seen;   /* by calibration */
-    double usual_elements; /* see cost.c */
+    tn_width width;            /* with `auto`, a wide table or product input keeps the weights in float too */
+    tn_width least_width;      /* while widen.c tries others */
+    bool integer_port;         /* an input or output that takes the integer type of the settings */
+    bool float_port;           /* one that 8 bits would spoil */
+    bool probabilities;        /* it comes from a softmax or a sigmoid */
+    bool observed;             /* calibration finds its extremes */
+    bool unclipped;            /* its range covers its extremes */
+    bool whole_numbers;        /* it holds indices or counts in float32, which an integer port would spoil */
+    bool stored_channels_last; /* see layout.c */
+    bool unlike_parts;         /* a concatenation that one scale cannot serve */
+    bool only_sizes;           /* it would be a constant if the sizes were fixed */
+    bool has_count;            /* an output with a size that the data decide, such as a list of detections */
+    bool decides_size;         /* a size follows from it with no product in between, so it is never rounded itself */
+    int64_t values_seen;       /* by calibration */
+    double usual_elements;     /* see cost.c */
 
     /* Element i belongs to channel i / inner % channels, where only `inner` may be open. A "gain" is the factor by
      * which cross-layer equalisation multiplies a channel; see equalize.c. */
     int64_t channels, inner;
-    float *lows, *highs;          /* per channel, zero included */
-    bool forbids_gains;           /* on a root, this holds for its whole set */
-    float *gains;                 /* per channel, or NULL: the integers stand for the value times its gain */
-    double *sums;                 /* per channel, over all that calibration saw, if a product needs their means */
-    tn_range limits;              /* no reader distinguishes the values beyond these */
-    tn_range range;               /* after the gains */
+    float *lows, *highs; /* per channel, zero included */
+    bool forbids_gains;  /* on a root, this holds for its whole set */
+    float *gains;        /* per channel, or NULL: the integers stand for the value times its gain */
+    double *sums;        /* per channel, over all that calibration saw, if a product needs their means */
+    tn_range limits;     /* no reader distinguishes the values beyond these */
+    tn_range range;      /* after the gains */
     tn_histogram *histogram;
 
     struct tn_tensor *parent; /* see tn_find_root */
@@ -60,13 +60,14 @@ typedef struct tn_tensor {
     int32_t zero_point; /* as a uint8 */
     float short_scale;  /* in 16 bits, whose zero point is 0 */
 
-    tn_value *emitted, *rounded; /* in the graph being built: the value, and the same after its gains and its rounding */
+    tn_value *emitted,
+        *rounded; /* in the graph being built: the value, and the same after its gains and its rounding */
 } tn_tensor;
 
 #define TN_MAX_TAIL 3
 
-/* A stage is the unit that runs either in integers or in float: one node, and a tail of the functions of its result that
- * are computed before that is rounded. */
+/* A stage is the unit that runs either in integers or in float: one node, and a tail of the functions of its result
+ * that are computed before that is rounded. */
 typedef struct tn_stage {
     const tn_node *node, *tail[TN_MAX_TAIL];
     int tail_length;
@@ -74,7 +75,7 @@ typedef struct tn_stage {
     tn_role role;
     const tn_value *factor; /* a gate or a constant that the node multiplies by, and that is never rounded; or NULL */
     const tn_value *tied;   /* the table that a dense layer's weights are the transpose of, or NULL */
-    bool shares_weights; /* with many others, so that they take no gains and are not fitted to its samples */
+    bool shares_weights;    /* with many others, so that they take no gains and are not fitted to its samples */
     bool in_region;         /* of a loop or a branch */
     bool integer;           /* it reads rounded inputs */
     bool compact;           /* it has weights, which are rounded */
@@ -114,12 +115,12 @@ typedef struct tn_quantizer {
     size_t tensor_count;
     TN_LIST(tn_stage) stages;
     TN_LIST(tn_part) parts;
-    int64_t weight_count; /* of all the products */
-    const char **names; /* by value id, as a range file has them; NULL unless one is read or written */
-    size_t trial;       /* the candidate that TN_FORM_TRIAL rounds */
+    int64_t weight_count;   /* of all the products */
+    const char **names;     /* by value id, as a range file has them; NULL unless one is read or written */
+    size_t trial;           /* the candidate that TN_FORM_TRIAL rounds */
     tn_map *shared_weights; /* in the graph being built; see weights.c */
-    bool rounds_samples; /* samples are rounded, as the integer inputs will be */
-    bool defers_outputs; /* for now, outputs are placed as if they were to stay float32 */
+    bool rounds_samples;    /* samples are rounded, as the integer inputs will be */
+    bool defers_outputs;    /* for now, outputs are placed as if they were to stay float32 */
 
     tn_sample_list used; /* all but those with no-data marks */
     tn_sample_list fitting, checked;
@@ -178,7 +179,8 @@ static inline bool tn_has_weights(const tn_stage *stage)
 static inline bool tn_is_operand(const tn_stage *stage, int input)
 {
     const tn_value *value = stage->node->inputs[input];
-    return tn_is_variable(value) && value != stage->factor && value->type.dtype == TENON_FLOAT32 && !(input && tn_has_weights(stage));
+    return tn_is_variable(value) && value != stage->factor && value->type.dtype == TENON_FLOAT32 &&
+           !(input && tn_has_weights(stage));
 }
 
 /* The tensor whose width decides how a stage with weights runs: its input, or its table. */
@@ -250,8 +252,8 @@ void tn_separate_tensors(tn_quantizer *q);
 /* Finds the sizes of the tensors and stages, at q->usual, for the functions below. */
 tenon_status tn_weigh_stages(tn_quantizer *q);
 
-/* Times in units of an 8-bit multiply-add: of a run on the target with the integers placed as they are, and on a desktop
- * CPU, of a run in float and of one stage in float. */
+/* Times in units of an 8-bit multiply-add: of a run on the target with the integers placed as they are, and on a
+ * desktop CPU, of a run in float and of one stage in float. */
 double tn_run_cost(const tn_quantizer *q);
 double tn_float_run_cost(const tn_quantizer *q);
 double tn_float_cost(const tn_quantizer *q, const tn_stage *stage);
@@ -424,7 +426,8 @@ tenon_status tn_open_whole_probe(const tn_quantizer *q, tn_form form, const tn_v
 /* ---- emit_stage.c ---- */
 
 /* Sets a tensor's `emitted` and `rounded` from a value that has had the tensor's gains, or has not. */
-void tn_settle_tensor(const tn_quantizer *q, tn_builder *b, tn_tensor *tensor, tn_value *value, bool gained, tn_form form);
+void tn_settle_tensor(const tn_quantizer *q, tn_builder *b, tn_tensor *tensor, tn_value *value, bool gained,
+                      tn_form form);
 
 /* The same from its integers. */
 void tn_take_integers(tn_builder *b, tn_tensor *tensor, tn_value *integers);

@@ -28,7 +28,8 @@ tenon_status tn_read_range_file(const tn_config_file *file, tn_map *nodes, tenon
 #define TN_SHORT_STEP_KEY "output_int16_step"
 #define TN_FLOAT_PORT_KEY "float_port"
 
-/* Opens the root, in which each node is an object. Earlier releases can read a file that sets none of the keys above. */
+/* Opens the root, in which each node is an object. Earlier releases can read a file that sets none of the keys above.
+ */
 tn_json_writer tn_start_range_file(tn_buffer *text, bool has_flags);
 
 /* Says of the open node that its channel c holds (integer - zero_point) * step / gains[c], in int8. `gains` may be

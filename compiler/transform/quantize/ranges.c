@@ -89,7 +89,8 @@ static tn_range_list ranges_of_reader(const tn_quantizer *q, const tn_value *inp
 {
     for (size_t n = 0; n < q->graph->nodes.count; n++) {
         const tn_node *reader = q->graph->nodes.items[n];
-        const tn_node_ranges *node = reader->input_count && reader->inputs[0] == input ? find_node(q, reader->layer->name) : NULL;
+        const tn_node_ranges *node =
+            reader->input_count && reader->inputs[0] == input ? find_node(q, reader->layer->name) : NULL;
         if (node && node->input.count)
             return node->input;
     }
@@ -201,7 +202,8 @@ void tn_take_widths(tn_quantizer *q)
 {
     const bool may_widen = q->settings->activations == TN_ACTIVATIONS_AUTO;
     for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
-        const tn_node_ranges *node = tensor->observed || is_table(q, tensor) ? find_node(q, q->names[tensor->value->id]) : NULL;
+        const tn_node_ranges *node =
+            tensor->observed || is_table(q, tensor) ? find_node(q, q->names[tensor->value->id]) : NULL;
         if (may_widen && node)
             tensor->width = width_in_file(node);
         if (may_widen && tensor->unlike_parts && !q->used.count) /* there is nothing to try it on */
@@ -241,8 +243,7 @@ static void put_node(tn_json_writer *w, tn_quantizer *q, tn_tensor *tensor, cons
 {
     tn_open_json(w, name, '{');
     if (has_own_range(q, tensor))
-        tn_put_node_ranges(w, tensor->scale, tensor->zero_point - TN_INT8_OFFSET, tensor->gains,
-                           tensor->channels);
+        tn_put_node_ranges(w, tensor->scale, tensor->zero_point - TN_INT8_OFFSET, tensor->gains, tensor->channels);
     const tn_width width = own_width(q, tensor);
     if (width == TN_WIDTH_16 && tensor->observed)
         tn_put_real(w, TN_SHORT_STEP_KEY, tensor->short_scale, TN_EXACT_DIGITS);

@@ -71,7 +71,8 @@ static tn_width width_of_layer(const tn_quantizer *q, const tn_stage *stage)
 /* Layers go by the names that --keep-float takes. Only the line for float is written if it has none. */
 static void report_width(const tn_quantizer *q, tn_width width, tn_buffer *report)
 {
-    static const char *const headings[] = {[TN_WIDTH_16] = "In int16:", [TN_WIDTH_DYNAMIC] = "Dynamic: ", [TN_WIDTH_FLOAT] = "In float:"};
+    static const char *const headings[] = {
+        [TN_WIDTH_16] = "In int16:", [TN_WIDTH_DYNAMIC] = "Dynamic: ", [TN_WIDTH_FLOAT] = "In float:"};
     size_t layers = 0, count = 0;
     tn_buffer names = {0};
     for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
@@ -116,7 +117,9 @@ static void report_weights(const tn_quantizer *q, tn_buffer *report)
         if (!is_layer_with_weights(stage) && role != TN_ROLE_TABLE)
             continue;
         double count = (double)tn_element_count(tn_input_type(stage->node, role != TN_ROLE_TABLE));
-        count += role == TN_ROLE_RECURRENT ? (double)tn_element_count(tn_input_type(stage->node, TN_RECURRENT_RECURRENCE)) : 0;
+        count += role == TN_ROLE_RECURRENT
+                     ? (double)tn_element_count(tn_input_type(stage->node, TN_RECURRENT_RECURRENCE))
+                     : 0;
         count = stage->tied && stage->compact && !tn_is_fitted(q, stage) ? 0 : count;
         counts[stage->compact ? (size_t)tn_weight_format_of(q, stage).bits / 8 : TN_COUNT(names) - 1] += count;
         total += count;
@@ -179,21 +182,23 @@ tenon_status tn_refuse_outcome(const tn_quantizer *q, const tn_outcome *outcome,
         const tn_layer *layer = tensor->value->producer ? tensor->value->producer->layer : NULL;
         const char *name = tensor->value->name ? tensor->value->name : "";
         name = tensor->value->data ? q->stages.items[candidates->items[worst].first_stage].node->layer->name : name;
-        tn_buffer_format(&text, ". The most harm comes from rounding %s%s '%.200s'", tensor->quantized || tensor->value->data ? "" : "the weights that read ",
-                         layer ? "the result of" : (tensor->value->data ? "the table of" : "the input"), layer ? layer->name : name);
+        tn_buffer_format(&text, ". The most harm comes from rounding %s%s '%.200s'",
+                         tensor->quantized || tensor->value->data ? "" : "the weights that read ",
+                         layer ? "the result of" : (tensor->value->data ? "the table of" : "the input"),
+                         layer ? layer->name : name);
         if (tensor->quantized)
             tn_buffer_format(&text, " in steps of %.3g, with the weights that read it", tn_step_of(tensor));
         break;
     }
     const bool by_weights = q->settings->weights > TN_WEIGHTS_INT8;
-    tenon_status status = text.failed
-                              ? tn_out_of_memory(q->error)
-                              : tn_fail(q->error, TENON_BAD_MODEL,
-                                        "with %s%s the fidelity is only %s. Leave that option out, "
-                                        "so that such tensors stay in float, or accept less with --min-sqnr",
-                                        by_weights ? "--weights " : "--activations ",
-                                        by_weights ? tn_weights_names[q->settings->weights - 1] : tn_activations_names[q->settings->activations],
-                                        text.data);
+    tenon_status status = text.failed ? tn_out_of_memory(q->error)
+                                      : tn_fail(q->error, TENON_BAD_MODEL,
+                                                "with %s%s the fidelity is only %s. Leave that option out, "
+                                                "so that such tensors stay in float, or accept less with --min-sqnr",
+                                                by_weights ? "--weights " : "--activations ",
+                                                by_weights ? tn_weights_names[q->settings->weights - 1]
+                                                           : tn_activations_names[q->settings->activations],
+                                                text.data);
     tn_buffer_free(&text);
     return status;
 }

@@ -117,7 +117,8 @@ static tenon_status run_track(const survey *s, part_run *p, size_t track)
 {
     tn_quantizer *q = s->q;
     q->trial = s->first_candidate + track;
-    const bool differs = gather_inputs(s, p, track), rounds = track != EXACT_TRACK && rounds_candidate(q, p->part, q->trial);
+    const bool differs = gather_inputs(s, p, track),
+               rounds = track != EXACT_TRACK && rounds_candidate(q, p->part, q->trial);
     if (track != EXACT_TRACK && (p->part->sets_sizes || !(differs || rounds))) {
         tn_leave_part(&s->tracks, track, p->index);
         return TENON_OK;
@@ -137,7 +138,8 @@ static tenon_status pass_part(const survey *s, size_t index)
     part_run p = {.index = index, .part = &s->q->parts.items[index]};
     p.inputs = TN_NEW(&p.arena, const void *, p.part->inputs.count);
     p.exact = TN_NEW(&p.arena, const float *, p.part->results.count);
-    tenon_status status = p.inputs && p.exact ? tn_open_part(&s->tracks, p.part, TN_FORM_ORIGINAL, &p.in_float) : tn_out_of_memory(s->q->error);
+    tenon_status status = p.inputs && p.exact ? tn_open_part(&s->tracks, p.part, TN_FORM_ORIGINAL, &p.in_float)
+                                              : tn_out_of_memory(s->q->error);
     for (size_t track = 0; track < s->tracks.count && status == TENON_OK; track++)
         status = run_track(s, &p, track);
     tn_leave_part(&s->tracks, EXACT_TRACK, index);

@@ -12,7 +12,8 @@
 
 static bool is_finite_constant(const tn_value *value)
 {
-    return value->data && value->type.dtype == TENON_FLOAT32 && tn_element_count(&value->type) && tn_all_finite(value->data, tn_element_count(&value->type));
+    return value->data && value->type.dtype == TENON_FLOAT32 && tn_element_count(&value->type) &&
+           tn_all_finite(value->data, tn_element_count(&value->type));
 }
 
 static bool has_fixed_weights(const tn_node *node)
@@ -39,7 +40,8 @@ static tn_role role_if(bool condition, tn_role role)
 static const tn_value *beside_constant(const tn_node *node)
 {
     const tn_function function = node->attrs.elementwise.function;
-    if (node->op != TN_OP_ELEMENTWISE || !(tn_has_trait(node, TN_HAS_INT_BINARY) || function == TN_FN_DIV || function == TN_FN_PRELU))
+    if (node->op != TN_OP_ELEMENTWISE ||
+        !(tn_has_trait(node, TN_HAS_INT_BINARY) || function == TN_FN_DIV || function == TN_FN_PRELU))
         return NULL;
     const int side = node->inputs[0]->data && function != TN_FN_DIV && function != TN_FN_PRELU;
     const tn_value *x = node->inputs[side];
@@ -55,13 +57,16 @@ tn_role tn_role_of(const tn_node *node)
     if (!node->input_count || !in[0] || in[0]->type.dtype != TENON_FLOAT32)
         return TN_ROLE_FLOAT;
     if (node->op == TN_OP_GATHER && in[0]->data)
-        return role_if(!node->attrs.axis && in[0]->type.shape.rank == 2 && tn_may_stay_compact(in[0]) && is_finite_constant(in[0]), TN_ROLE_TABLE);
+        return role_if(!node->attrs.axis && in[0]->type.shape.rank == 2 && tn_may_stay_compact(in[0]) &&
+                           is_finite_constant(in[0]),
+                       TN_ROLE_TABLE);
     if (beside_constant(node))
         return TN_ROLE_ARITHMETIC;
     if (!has_variable_operands(node))
         return TN_ROLE_FLOAT;
     if (node->op == TN_OP_RECURRENT)
-        return role_if(is_finite_constant(in[TN_RECURRENT_WEIGHTS]) && is_finite_constant(in[TN_RECURRENT_RECURRENCE]), TN_ROLE_RECURRENT);
+        return role_if(is_finite_constant(in[TN_RECURRENT_WEIGHTS]) && is_finite_constant(in[TN_RECURRENT_RECURRENCE]),
+                       TN_ROLE_RECURRENT);
     tn_role role = definition->role ? definition->role(node) : TN_ROLE_FLOAT;
     if (node->op == TN_OP_ELEMENTWISE && node->input_count == 2 && !tn_is_variable(in[1]))
         return TN_ROLE_FLOAT;
@@ -71,7 +76,8 @@ tn_role tn_role_of(const tn_node *node)
 /* A range file need not cover these, and they stay in float if it does not. */
 static bool is_optional(const tn_node *node, tn_role role)
 {
-    return role == TN_ROLE_RECURRENT || role == TN_ROLE_TABLE || (role == TN_ROLE_ARITHMETIC && (node->op == TN_OP_RESIZE || beside_constant(node)));
+    return role == TN_ROLE_RECURRENT || role == TN_ROLE_TABLE ||
+           (role == TN_ROLE_ARITHMETIC && (node->op == TN_OP_RESIZE || beside_constant(node)));
 }
 
 static bool is_whole(const tn_value *table)
@@ -83,13 +89,14 @@ static bool is_whole(const tn_value *table)
     return true;
 }
 
-/* What only the sizes give, such as positions, would leave its range at a size that no sample had. A table of indices or
- * counts is no embedding. */
+/* What only the sizes give, such as positions, would leave its range at a size that no sample had. A table of indices
+ * or counts is no embedding. */
 static tn_role role_in_model(const tn_quantizer *q, const tn_node *node)
 {
     const tn_role role = tn_role_of(node);
     bool is_exact = role != TN_ROLE_PRODUCT && tn_tensor_of(q, node->outputs[0])->decides_size;
-    is_exact |= role == TN_ROLE_TABLE && (tn_tensor_of(q, node->outputs[0])->whole_numbers || is_whole(node->inputs[0]));
+    is_exact |=
+        role == TN_ROLE_TABLE && (tn_tensor_of(q, node->outputs[0])->whole_numbers || is_whole(node->inputs[0]));
     for (int i = 0; i < node->input_count && role != TN_ROLE_TABLE && tn_needs_ranges(q->settings->activations); i++)
         is_exact |= node->inputs[i] && tn_tensor_of(q, node->inputs[i])->only_sizes;
     return role_if(!is_exact && !q->kept_float[node->outputs[0]->id], role);
@@ -106,7 +113,8 @@ static bool stays_unrounded(const tn_quantizer *q, const tn_value *value)
 
 static bool is_pointwise(const tn_quantizer *q, const tn_node *node)
 {
-    return node->op == TN_OP_ELEMENTWISE && role_in_model(q, node) == TN_ROLE_ARITHMETIC && (node->input_count == 1 || beside_constant(node));
+    return node->op == TN_OP_ELEMENTWISE && role_in_model(q, node) == TN_ROLE_ARITHMETIC &&
+           (node->input_count == 1 || beside_constant(node));
 }
 
 static int64_t constants_of(const tn_node *pointwise)
@@ -119,16 +127,22 @@ static const tn_node *next_in_tail(const tn_quantizer *q, const tn_stage *stage)
 {
     const tn_value *value = stage->results[0];
     const tn_node *reader = tn_tensor_of(q, value)->reader;
-    if (!reader || stage->tail_length == TN_MAX_TAIL || (stage->role != TN_ROLE_PRODUCT && stage->role != TN_ROLE_ARITHMETIC))
+    if (!reader || stage->tail_length == TN_MAX_TAIL ||
+        (stage->role != TN_ROLE_PRODUCT && stage->role != TN_ROLE_ARITHMETIC))
         return NULL;
     /* The integer forms of products and of two-input arithmetic clamp as they round. */
     const bool is_product = stage->role == TN_ROLE_PRODUCT;
-    if (!stage->tail_length && (is_product || stage->node->input_count == 2) && tn_function_producer(reader->outputs[0], TN_FN_CLAMP))
+    if (!stage->tail_length && (is_product || stage->node->input_count == 2) &&
+        tn_function_producer(reader->outputs[0], TN_FN_CLAMP))
         return reader;
     if (!is_pointwise(q, reader) || !tn_tensor_of(q, reader->outputs[0])->leads_to_product)
         return NULL;
     if (is_product)
-        return stays_unrounded(q, value) && (constants_of(reader) == 1 || constants_of(reader) == value->type.shape.dims[tn_product_channel_axis(stage->node, value)]) ? reader : NULL;
+        return stays_unrounded(q, value) &&
+                       (constants_of(reader) == 1 ||
+                        constants_of(reader) == value->type.shape.dims[tn_product_channel_axis(stage->node, value)])
+                   ? reader
+                   : NULL;
     /* A formula of one tensor is one table. */
     const bool is_formula = is_pointwise(q, stage->node) && constants_of(stage->node) == 1 && constants_of(reader) == 1;
     return is_formula && !(q->settings->ranges && tn_file_covers(q, value)) ? reader : NULL;
@@ -138,10 +152,12 @@ static const tn_value *find_factor(const tn_quantizer *q, const tn_stage *stage)
 {
     const tn_node *node = stage->node;
     const tn_type *type = &node->outputs[0]->type;
-    for (int side = 0; stage->role == TN_ROLE_ARITHMETIC && tn_function_producer(node->outputs[0], TN_FN_MUL) && side < 2; side++) {
+    for (int side = 0;
+         stage->role == TN_ROLE_ARITHMETIC && tn_function_producer(node->outputs[0], TN_FN_MUL) && side < 2; side++) {
         const tn_value *x = node->inputs[side], *factor = node->inputs[!side];
         if (tn_is_variable(x) && tn_same_shape(&x->type.shape, &type->shape) && tn_element_count(&factor->type) != 1 &&
-            tn_type_bytes(&factor->type) * GATE_RATIO <= tn_type_bytes(type) && (factor->data || stays_unrounded(q, factor)))
+            tn_type_bytes(&factor->type) * GATE_RATIO <= tn_type_bytes(type) &&
+            (factor->data || stays_unrounded(q, factor)))
             return factor;
     }
     return NULL;
@@ -173,14 +189,16 @@ static void find_tied_layers(tn_quantizer *q)
     for (tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
         if (stage->role == TN_ROLE_TABLE && count < MOST_TABLES)
             tables[count++] = stage->node->inputs[0];
-        for (size_t i = 0; i < count && stage->role == TN_ROLE_PRODUCT && stage->node->op == TN_OP_MATMUL && !stage->tied; i++)
+        for (size_t i = 0;
+             i < count && stage->role == TN_ROLE_PRODUCT && stage->node->op == TN_OP_MATMUL && !stage->tied; i++)
             stage->tied = is_transpose_of(stage->node->inputs[1], tables[i]) ? tables[i] : NULL;
     }
 }
 
 /* ---- Shared weights ---- */
 
-/* Such as those of an unrolled recurrent layer. With so many readers, a fitted copy for each would be as large as the floats. */
+/* Such as those of an unrolled recurrent layer. With so many readers, a fitted copy for each would be as large as the
+ * floats. */
 static tenon_status find_shared_weights(tn_quantizer *q)
 {
     uint32_t *readers = TN_NEW(&q->arena, uint32_t, q->tensor_count);
@@ -200,7 +218,8 @@ static tenon_status find_shared_weights(tn_quantizer *q)
 static bool file_covers_stage(const tn_quantizer *q, const tn_stage *stage)
 {
     const tn_value *x = beside_constant(stage->node);
-    return tn_file_covers(q, x ? x : stage->node->inputs[0]) && (tn_has_weights(stage) || tn_file_covers(q, stage->results[0]));
+    return tn_file_covers(q, x ? x : stage->node->inputs[0]) &&
+           (tn_has_weights(stage) || tn_file_covers(q, stage->results[0]));
 }
 
 static void start_stage(tn_quantizer *q, const tn_node *node, tn_stage *stage)
@@ -208,7 +227,8 @@ static void start_stage(tn_quantizer *q, const tn_node *node, tn_stage *stage)
     *stage = (tn_stage){.node = node, .results = node->outputs, .role = role_in_model(q, node)};
     for (const tn_node *next; (next = next_in_tail(q, stage)) != NULL; stage->results = next->outputs)
         stage->tail[stage->tail_length++] = next;
-    if (q->settings->ranges && tn_needs_ranges(q->settings->activations) && is_optional(node, stage->role) && !file_covers_stage(q, stage))
+    if (q->settings->ranges && tn_needs_ranges(q->settings->activations) && is_optional(node, stage->role) &&
+        !file_covers_stage(q, stage))
         *stage = (tn_stage){.node = node, .results = node->outputs, .role = TN_ROLE_FLOAT};
     if (q->settings->weights == TN_WEIGHTS_FLOAT16 && tn_has_weights(stage) && !tn_suits_float16(stage))
         *stage = (tn_stage){.node = node, .results = node->outputs, .role = TN_ROLE_FLOAT};

@@ -150,7 +150,8 @@ tenon_status tn_describe_tensors(tn_quantizer *q)
     find_size_tensors(q);
     find_paths_to_products(q);
     for (size_t n = 0; n < q->graph->nodes.count; n++)
-        tn_tensor_of(q, q->graph->nodes.items[n]->outputs[0])->probabilities = gives_probabilities(q, q->graph->nodes.items[n]);
+        tn_tensor_of(q, q->graph->nodes.items[n]->outputs[0])->probabilities =
+            gives_probabilities(q, q->graph->nodes.items[n]);
     for (size_t i = 0; i < q->tensor_count; i++)
         q->tensors[i].width = widths[q->settings->activations];
     return find_counted_outputs(q);

@@ -14,8 +14,8 @@ typedef struct tn_tracks {
     size_t part_count;
     size_t *needed_by;                 /* per tensor: one more than the last part that reads it, or 0 */
     TN_LIST(const tn_value *) sources; /* the inputs and states that are needed */
-    tn_probe *source_probe; /* NULL if there are no states */
-    tn_size_span *spans; /* by variable, for tn_open_part */
+    tn_probe *source_probe;            /* NULL if there are no states */
+    tn_size_span *spans;               /* by variable, for tn_open_part */
 
     size_t count;
     void **data; /* [tensor][track], each on the heap or NULL */

@@ -27,7 +27,8 @@ static bool can_round_rows(const tn_stage *stage)
     if (stage->role != TN_ROLE_PRODUCT || node->op == TN_OP_MATMUL)
         return stage->role != TN_ROLE_TABLE;
     const tn_shape *filters = tn_input_shape(node, 1);
-    return node->op == TN_OP_CONV && node->attrs.conv.groups == 1 && filters->rank <= 4 && tn_shape_product(filters, 2, filters->rank) == 1;
+    return node->op == TN_OP_CONV && node->attrs.conv.groups == 1 && filters->rank <= 4 &&
+           tn_shape_product(filters, 2, filters->rank) == 1;
 }
 
 /* Few weights save little, and a table that is also the last layer matters twice. A depthwise layer, or the first of an
@@ -54,7 +55,8 @@ bool tn_suits_float16(const tn_stage *stage)
 {
     tn_value *const *weights = stage->node->inputs + (stage->role != TN_ROLE_TABLE);
     if (stage->role == TN_ROLE_RECURRENT)
-        return tn_may_stay_compact(weights[0]) && tn_may_stay_compact(weights[1]) && fits_float16(weights[0]) && fits_float16(weights[1]);
+        return tn_may_stay_compact(weights[0]) && tn_may_stay_compact(weights[1]) && fits_float16(weights[0]) &&
+               fits_float16(weights[1]);
     return tn_may_stay_compact(weights[0]) && fits_float16(weights[0]);
 }
 
@@ -63,9 +65,12 @@ tn_weight_format tn_weight_format_of(const tn_quantizer *q, const tn_stage *stag
     const tn_node *node = stage->node;
     const tn_shape *shape = tn_input_shape(node, stage->role != TN_ROLE_TABLE);
     const int64_t inputs = shape->dims[node->op != TN_OP_MATMUL];
-    tn_weight_format format = {q->settings->weights == TN_WEIGHTS_FLOAT16 ? 16 : 8, 0,
-                               tn_subject_of(q, stage)->width == TN_WIDTH_DYNAMIC && can_round_rows(stage) &&
-                                   tn_input_shape(node, 0)->dims[stage->role == TN_ROLE_PRODUCT ? tn_product_channel_axis(node, node->inputs[0]) : 2] == inputs};
+    tn_weight_format format = {
+        q->settings->weights == TN_WEIGHTS_FLOAT16 ? 16 : 8, 0,
+        tn_subject_of(q, stage)->width == TN_WIDTH_DYNAMIC && can_round_rows(stage) &&
+            tn_input_shape(node, 0)
+                    ->dims[stage->role == TN_ROLE_PRODUCT ? tn_product_channel_axis(node, node->inputs[0]) : 2] ==
+                inputs};
     if (q->settings->weights != TN_WEIGHTS_INT4 || !suits_int4(q, stage))
         return format;
     /* The 8-bit kernels have one scale for each filter. For the others, only a row may end in a shorter block. */
@@ -132,30 +137,34 @@ static float int8_scale(const float *weights, int64_t count, int64_t stride)
     return fmaxf(largest / INT8_MAX, LEAST_SCALE);
 }
 
-/* Inputs are seldom centred on 0, and a block's errors meet their mean as a sum. So a few weights that lie nearly halfway
- * go to the other level, until that sum is below half a step. `errors` has it for each of the `width` blocks, and `left` of
- * their weights are still to come. */
-static void balance_errors(const float *weights, const float *scales, int64_t width, float left, int bits, float *errors, int8_t *integers)
+/* Inputs are seldom centred on 0, and a block's errors meet their mean as a sum. So a few weights that lie nearly
+ * halfway go to the other level, until that sum is below half a step. `errors` has it for each of the `width` blocks,
+ * and `left` of their weights are still to come. */
+static void balance_errors(const float *weights, const float *scales, int64_t width, float left, int bits,
+                           float *errors, int8_t *integers)
 {
     const float high = bits == 4 ? 7 : INT8_MAX, low = bits == 4 ? -8 : -INT8_MAX;
     for (int64_t i = 0; i < width; i++) {
         const float way = errors[i] > 0 ? 1 : -1, level = (float)integers[i] + way, excess = errors[i] * way,
                     beyond = (weights[i] / scales[i] - (float)integers[i]) * way;
-        const bool moves = excess > 0.5F && beyond > 0.5F - excess / left && beyond > LEAST_MOVED_FRACTION && level >= low && level <= high;
+        const bool moves = excess > 0.5F && beyond > 0.5F - excess / left && beyond > LEAST_MOVED_FRACTION &&
+                           level >= low && level <= high;
         integers[i] = (int8_t)(moves ? level : (float)integers[i]);
         errors[i] -= moves ? way : 0;
     }
 }
 
-/* Weights [outer, length, inner], in blocks along the middle axis. The scales are [outer, blocks, inner], and `errors` has
- * room for [inner]. */
-static void round_blocks(const float *weights, const int64_t dims[3], int64_t block, int bits, int8_t *integers, float *scales, float *errors)
+/* Weights [outer, length, inner], in blocks along the middle axis. The scales are [outer, blocks, inner], and `errors`
+ * has room for [inner]. */
+static void round_blocks(const float *weights, const int64_t dims[3], int64_t block, int bits, int8_t *integers,
+                         float *scales, float *errors)
 {
     const float high = bits == 4 ? 7 : INT8_MAX, low = bits == 4 ? -8 : -INT8_MAX;
     const int64_t width = dims[2];
     for (int64_t outer = 0; outer < dims[0]; outer++) {
         for (int64_t first = 0; first < dims[1]; first += block, scales += width) {
-            const int64_t count = dims[1] - first < block ? dims[1] - first : block, start = (outer * dims[1] + first) * width;
+            const int64_t count = dims[1] - first < block ? dims[1] - first : block,
+                          start = (outer * dims[1] + first) * width;
             for (int64_t i = 0; i < width; i++) {
                 scales[i] = (bits == 4 ? tn_int4_scale : int8_scale)(weights + start + i, count, width);
                 errors[i] = 0;
@@ -187,14 +196,17 @@ tn_value *tn_emit_integers(tn_builder *b, tn_value *integers, const float *scale
         return NULL;
     const tn_shape shape = shape_of_scales(integers->type.shape, dense, block);
     if (block)
-        return tn_from_blocks(b, integers, (tn_grid){tn_constant(b, TENON_FLOAT32, shape, scales), NULL}, !dense, block);
-    return tn_dequantize(b, tn_relabel(b, integers, tn_new_quant(b, dense && shape.dims[0] > 1, shape.dims[0], scales, NULL)));
+        return tn_from_blocks(b, integers, (tn_grid){tn_constant(b, TENON_FLOAT32, shape, scales), NULL}, !dense,
+                              block);
+    return tn_dequantize(
+        b, tn_relabel(b, integers, tn_new_quant(b, dense && shape.dims[0] > 1, shape.dims[0], scales, NULL)));
 }
 
 static tn_value *emit_rounded(tn_builder *b, const tn_value *weights, bool dense, tn_weight_format format)
 {
     if (format.bits == 16)
-        return tn_from_float16_weights(b, tn_cast(b, tn_constant(b, TENON_FLOAT32, weights->type.shape, weights->data), TENON_FLOAT16));
+        return tn_from_float16_weights(
+            b, tn_cast(b, tn_constant(b, TENON_FLOAT32, weights->type.shape, weights->data), TENON_FLOAT16));
     const tn_shape *shape = &weights->type.shape, scales_shape = shape_of_scales(*shape, dense, format.block);
     const int64_t taps = format.block ? tn_shape_product(shape, 2, shape->rank) : 1;
     int64_t dims[] = {shape->dims[0], tn_shape_product(shape, 1, shape->rank) / taps, taps};

@@ -43,7 +43,8 @@ bool tn_list_candidates(tn_quantizer *q, tn_float_candidates *candidates)
         for (int i = 0; i <= count; i++) {
             const tn_value *value = i < count ? stage->node->inputs[i] : stage->results[0];
             if (i < count ? is_rounded(stage, i) : tn_is_only_quantized(tn_tensor_of(q, value)))
-                ok &= add_to_candidate(q, tn_tensor_of(q, value), s, roots / MOST_CANDIDATES + 1, &set_count, candidates);
+                ok &=
+                    add_to_candidate(q, tn_tensor_of(q, value), s, roots / MOST_CANDIDATES + 1, &set_count, candidates);
         }
     }
     return ok;
@@ -83,7 +84,8 @@ void tn_estimate_widths(const tn_quantizer *q, const tn_float_candidates *candid
         left[TN_WIDTH_DYNAMIC] = fmax(left[TN_WIDTH_DYNAMIC], weights + (1 - weights) * dynamic_share(input));
     }
     for (tn_float_candidate *c = candidates->items; c < candidates->items + candidates->count; c++) {
-        c->left[TN_WIDTH_DYNAMIC] = c->left[TN_WIDTH_DYNAMIC] > 0 ? c->left[TN_WIDTH_DYNAMIC] : 1; /* without a product, it is float */
+        c->left[TN_WIDTH_DYNAMIC] =
+            c->left[TN_WIDTH_DYNAMIC] > 0 ? c->left[TN_WIDTH_DYNAMIC] : 1; /* without a product, it is float */
         for (tn_width width = TN_WIDTH_8; width <= c->width; width++)
             c->left[width] = 1;
     }
@@ -134,7 +136,8 @@ static choice best_choice(tn_quantizer *q, const tn_float_candidates *candidates
             if (width != TN_WIDTH_FLOAT && c->left[width] >= c->left[c->width])
                 continue;
             const choice undo = apply(q, candidates, (choice){i, width});
-            double value = (noise - fmax(noise_left(q, candidates), goal)) / fmax(tn_run_cost(q) - cost, LEAST_COST * cost);
+            double value =
+                (noise - fmax(noise_left(q, candidates), goal)) / fmax(tn_run_cost(q) - cost, LEAST_COST * cost);
             apply(q, candidates, undo);
             if (value > best_value) {
                 best_value = value;

@@ -12,7 +12,8 @@ static inline vi vi_dot(vi sums, vi bytes, vi weights, bool pairs_fit)
 }
 
 #define SIGNED_DOT_EXCESS 0
-#define vi_dot_signed(sums, inputs, weights) ((vi)vdotq_s32((int32x4_t)(sums), (int8x16_t)(inputs), (int8x16_t)(weights)))
+#define vi_dot_signed(sums, inputs, weights)                                                                           \
+    ((vi)vdotq_s32((int32x4_t)(sums), (int8x16_t)(inputs), (int8x16_t)(weights)))
 
 #include "runtime/kernels/generic/integer_kernels.h"
 

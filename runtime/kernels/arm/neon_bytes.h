@@ -149,7 +149,8 @@ static inline short_weights widen_to_shorts(vi words)
 static inline vi dot_four_shorts(vi sums, const uint8_t *from, short_weights w)
 {
     int16x4_t x = vld1_s16((const int16_t *)from);
-    int32x4_t total = vmlal_high_lane_s16(vmlal_lane_s16((int32x4_t)sums, vget_low_s16(w.val[0]), x, 0), w.val[0], x, 1);
+    int32x4_t total =
+        vmlal_high_lane_s16(vmlal_lane_s16((int32x4_t)sums, vget_low_s16(w.val[0]), x, 0), w.val[0], x, 1);
     return (vi)vmlal_high_lane_s16(vmlal_lane_s16(total, vget_low_s16(w.val[1]), x, 2), w.val[1], x, 3);
 }
 

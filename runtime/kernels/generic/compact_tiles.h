@@ -1,5 +1,5 @@
-/* Covers a compact product (see tn_scaling) with register tiles. There are only two shapes: one row of four vectors, and
- * several rows of two. A tile that would pass the last row or vector computes that one again. */
+/* Covers a compact product (see tn_scaling) with register tiles. There are only two shapes: one row of four vectors,
+ * and several rows of two. A tile that would pass the last row or vector computes that one again. */
 #ifndef TN_KERNELS_GENERIC_COMPACT_TILES_H
 #define TN_KERNELS_GENERIC_COMPACT_TILES_H
 
@@ -57,7 +57,8 @@ TN_SPECIALIZED void store_compact_tile(const tn_product *p, const compact_tile *
         const size_t column = t->columns[i % vectors];
         vf *real = &reals[i / vectors][i % vectors];
         if (p->residual)
-            *real += vf_load_some((const float *)p->residual + t->rows[i / vectors] * p->residual_stride + column, p->column_end - column);
+            *real += vf_load_some((const float *)p->residual + t->rows[i / vectors] * p->residual_stride + column,
+                                  p->column_end - column);
         *real = vf_clamp(*real, p->low, p->high);
     }
     TN_UNROLL

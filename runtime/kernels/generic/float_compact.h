@@ -84,8 +84,8 @@ TN_SPECIALIZED void take_words(const compact_tile *t, size_t at, const uint8_t *
 }
 
 /* Goes through the depth, a block at a time. */
-TN_SPECIALIZED void take_weights(const tn_product *p, const compact_tile *t, const uint8_t *const *a, int rows, int format,
-                                 float *widened, compact_reals sums)
+TN_SPECIALIZED void take_weights(const tn_product *p, const compact_tile *t, const uint8_t *const *a, int rows,
+                                 int format, float *widened, compact_reals sums)
 {
     const size_t pitch = TN_PANEL * (format == TN_FORMAT_FLOAT16 ? sizeof(uint16_t) : sizeof(uint32_t)),
                  per_word = (size_t)weights_per_word(format), block = p->scaling->block;

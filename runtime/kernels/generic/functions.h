@@ -120,7 +120,6 @@ TN_SPECIALIZED vf vf_erf(vf x)
     return vf_if_less(vf_abs(x), vf_all(0.5F), near, vf_if_less(x, vf_all(0), -far, far));
 }
 
-
 /* The normal distribution's tail beyond a is 1 / (2 (1 + q)^16), where q is a polynomial in a. The result
  * is within about 4e-7, which far to the left is an absolute bound only. */
 TN_SPECIALIZED void vf_gelus(vf *x, int count)

@@ -60,8 +60,9 @@ TN_SPECIALIZED void add_byte_products(const compact_tile *t, size_t at, const ui
     prefetch_compact_weights(t, at, rows);
     TN_UNROLL
     for (int i = 0, vectors = COMPACT_VECTORS(rows); i < rows * vectors; i++)
-        sums[i / vectors][i % vectors] = vi_dot_signed(sums[i / vectors][i % vectors], vi_broadcast_group(a[i / vectors] + k),
-                                                       vi_load((const int32_t *)(t->weights[i % vectors] + at)));
+        sums[i / vectors][i % vectors] =
+            vi_dot_signed(sums[i / vectors][i % vectors], vi_broadcast_group(a[i / vectors] + k),
+                          vi_load((const int32_t *)(t->weights[i % vectors] + at)));
 }
 
 /* Where pairs matter, the products of a whole TN_NIBBLE_BLOCK still fit 16 bits, and are widened only once. */
@@ -98,7 +99,8 @@ TN_SPECIALIZED void add_nibble_products(const compact_tile *t, size_t at, const 
     TN_UNROLL
     for (int i = 0; i < rows * vectors; i++) {
 #if PAIRS_MATTER
-        sums[i / vectors][i % vectors] = widen_nibble_sums(sums[i / vectors][i % vectors], partial[i / vectors][i % vectors]);
+        sums[i / vectors][i % vectors] =
+            widen_nibble_sums(sums[i / vectors][i % vectors], partial[i / vectors][i % vectors]);
 #else
         sums[i / vectors][i % vectors] = partial[i / vectors][i % vectors];
 #endif

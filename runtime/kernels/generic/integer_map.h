@@ -14,7 +14,8 @@ TN_SPECIALIZED vf real_results(const tn_plane *p, const void *a, const void *b, 
 {
     const tn_call *f = &p->call;
     if (kind == TN_BYTES_QUANTIZE)
-        return f->alpha == 1 ? vf_load_some((const float *)a + at, count) : (vf)(vf_load_some((const float *)a + at, count) / vf_all(f->alpha));
+        return f->alpha == 1 ? vf_load_some((const float *)a + at, count)
+                             : (vf)(vf_load_some((const float *)a + at, count) / vf_all(f->alpha));
     vf u = kind == TN_BYTES_SCALE ? vf_load_some((const float *)a + at, count)
                                   : centered_bytes(a, at, count, kind < TN_BYTES_SCALE && p->a_repeats, f->zeros[0]);
     if (kind >= TN_BYTES_SCALE)
@@ -95,14 +96,16 @@ static inline bool overwrites_floats(const tn_plane *p)
     const uintptr_t y = (uintptr_t)p->y, a = (uintptr_t)p->a;
     const size_t last = p->rows - 1;
     return p->a_stride < 0 || p->y_stride < 0 ||
-           (y < a + (last * (size_t)p->a_stride + p->columns) * sizeof(float) && a < y + last * (size_t)p->y_stride + p->columns);
+           (y < a + (last * (size_t)p->a_stride + p->columns) * sizeof(float) &&
+            a < y + last * (size_t)p->y_stride + p->columns);
 }
 
 TN_SPECIALIZED void map_to_bytes(const tn_plane *plane, int kind)
 {
     tn_plane p = *plane;
     ptrdiff_t row = 0;
-    if (LANES > 1 && kind == TN_BYTES_SCALE && !p.b_stride && !p.b_repeats && p.rows <= TN_MAX_CHUNK_PIXELS && !overwrites_floats(&p))
+    if (LANES > 1 && kind == TN_BYTES_SCALE && !p.b_stride && !p.b_repeats && p.rows <= TN_MAX_CHUNK_PIXELS &&
+        !overwrites_floats(&p))
         scale_columns(&p);
     if (LANES > 1 && kind >= TN_BYTES_ADD && p.columns % BYTE_LANES >= BYTE_LANES / 2)
         for (; row + 1 < (ptrdiff_t)p.rows; row += 2)

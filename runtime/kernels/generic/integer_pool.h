@@ -26,7 +26,8 @@ TN_SPECIALIZED vb window_maximum(const byte_window *w, size_t channel, size_t co
 }
 
 /* Of up to `vectors` vectors of channels. */
-TN_SPECIALIZED vb window_average(const tn_window_row *r, const byte_window *w, size_t channel, size_t count, int vectors)
+TN_SPECIALIZED vb window_average(const tn_window_row *r, const byte_window *w, size_t channel, size_t count,
+                                 int vectors)
 {
     size_t cells = w->rows * w->taps;
     vi sums[ROUNDED_VECTORS];

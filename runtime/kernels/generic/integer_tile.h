@@ -75,7 +75,8 @@ TN_SPECIALIZED void accumulate_quads(const tn_product *p, size_t row, size_t col
                 TN_UNROLL
                 for (size_t v = 0; v < (size_t)vectors; v++) {
                     const int32_t *w = weights + v * LANES / TN_PANEL * panel_stride + v * LANES % TN_PANEL;
-                    const vs quads = (vs)vi_pair_sums(first, vi_load(w)) + (vs)vi_pair_sums(second, vi_load(w + TN_PANEL));
+                    const vs quads =
+                        (vs)vi_pair_sums(first, vi_load(w)) + (vs)vi_pair_sums(second, vi_load(w + TN_PANEL));
                     sums[m][v] = vi_dot_shorts(sums[m][v], (vi)quads, vi_all(0x00010001));
                     KEEP_IN_ORDER(sums[m][v]);
                 }
@@ -297,8 +298,9 @@ TN_SPECIALIZED void integer_tiles_at(const tn_product *product, size_t row, size
     const tn_product *p = &copy;
     copy.integer = &requantization;
     /* Shallow layers spend as long around the loop as in it, so the usual case gets code of its own. */
-    const bool usual = LANES > 1 && vectors == 2 && rows > 2 && kind != WIDE_BYTES && p->outer_count == 1 && p->inner_count == 1 &&
-                 p->column_end - column >= (size_t)vectors * LANES && !requantization.row_sums;
+    const bool usual = LANES > 1 && vectors == 2 && rows > 2 && kind != WIDE_BYTES && p->outer_count == 1 &&
+                       p->inner_count == 1 && p->column_end - column >= (size_t)vectors * LANES &&
+                       !requantization.row_sums;
     TN_UNROLL
     for (int real = 0; real <= (kind != SHORTS); real++) {
         if (!usual || (kind != SHORTS && !(real ? requantization.real_result : requantization.saturates)))

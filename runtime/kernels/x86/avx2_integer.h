@@ -19,7 +19,8 @@ typedef __m256i vb;
 #define vi_shift_right(a, count) ((vi)_mm256_srai_epi32((vb)(a), count))
 #define vi_load_shorts(p) ((vi)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)(p))))
 #define vi_store_shorts(p, a)                                                                                          \
-    _mm_storeu_si128((void *)(p), _mm_packus_epi32(_mm256_castsi256_si128((vb)(a)), _mm256_extracti128_si256((vb)(a), 1)))
+    _mm_storeu_si128((void *)(p),                                                                                      \
+                     _mm_packus_epi32(_mm256_castsi256_si128((vb)(a)), _mm256_extracti128_si256((vb)(a), 1)))
 #define vb_as_words(a) ((vi)(a))
 #define vb_all(x) _mm256_set1_epi8((char)(x))
 #define vb_max _mm256_max_epu8

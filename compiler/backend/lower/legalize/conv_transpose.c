@@ -187,7 +187,8 @@ tn_value *tn_legalize_conv_transpose(tn_builder *b, const tn_node *node)
     const int64_t *out = node->outputs[0]->type.shape.dims + tn_first_spatial_axis(window);
     const tn_node *compact = tn_fused_producer(node->inputs[1], TN_OP_DECOMPRESS);
     const bool takes_shorts = tn_takes_shorts(node);
-    tn_value *x = tn_move_axis(b, (takes_shorts ? node->inputs[0]->producer : node)->inputs[0], tn_channel_axis(window), -1);
+    tn_value *x =
+        tn_move_axis(b, (takes_shorts ? node->inputs[0]->producer : node)->inputs[0], tn_channel_axis(window), -1);
     phase_block all = {.node = node,
                        .x = takes_shorts ? tn_dequantize(b, x) : x,
                        .weights = compact ? compact->inputs[0] : node->inputs[1],

@@ -1,4 +1,5 @@
-/* Steps convert only 8-bit tensors with one scale, and int16 whose zero point is 0. The other conversions are written out. */
+/* Steps convert only 8-bit tensors with one scale, and int16 whose zero point is 0. The other conversions are written
+ * out. */
 #include "compiler/backend/lower/legalize/legalize.h"
 #include "compiler/graph/number.h"
 
