@@ -36,7 +36,8 @@ def imagenet_pixels(image: Image.Image, side: int) -> Array:
     shorter = min(image.size)
     left, top = (image.width - shorter) / 2, (image.height - shorter) / 2
     square = image.resize((side, side), Image.Resampling.BILINEAR, (left, top, left + shorter, top + shorter))
-    return (np.asarray(square) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    pixels: Array = (np.asarray(square) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    return pixels
 
 
 def top1(outputs: Sequence[Array], files: Sequence[Path], folder: Path, side: int) -> float:
@@ -55,7 +56,7 @@ def fitted_size(image: Image.Image, side: int) -> tuple[int, int]:
 
 def letterboxed(image: Image.Image, side: int) -> Array:
     pixels, (width, height) = np.full((side, side, 3), GREY, np.float32), fitted_size(image, side)
-    pixels[:height, :width] = image.resize((width, height), Image.Resampling.BILINEAR)
+    pixels[:height, :width] = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
     return pixels
 
 

@@ -35,7 +35,7 @@ RULES: dict[str, tuple[str, ...]] = {
     "compiler/import/onnx": (*GRAPH, "compiler/schema"),
     "compiler/import/tflite": GRAPH,
     "compiler/transform": (*GRAPH, "compiler/data"),
-    "compiler/transform/passes": GRAPH,
+    "compiler/transform/passes": (*GRAPH, "runtime/format"),
     "compiler/transform/quantize": (*GRAPH, "compiler/config", "runtime/format"),
     "compiler/backend/program": (*PROGRAM, "runtime/loader"),
     "compiler/backend/lower": PROGRAM,

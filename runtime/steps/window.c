@@ -62,6 +62,16 @@ static void list_row_groups(const tn_window_step *s, const void *const *rows, tn
     }
 }
 
+/* If no row is inside, the list still starts with some row. */
+static void list_rows(const tn_window_step *s, const tn_task *task, size_t image, size_t row, size_t channel,
+                      size_t count)
+{
+    const size_t size = ((const window_plan *)task->plan)->image.input_bytes;
+    const void **rows = task->scratch;
+    for (size_t i = 0; !i || i < count; i++, row += s->rows.dilation)
+        rows[i] = tn_input_row(task, &s->x, image, row, size) + channel * size;
+}
+
 static void run_channels(const tn_window_step *s, const tn_task *task, tn_range channels)
 {
     const window_plan *plan = task->plan;
@@ -102,10 +112,7 @@ static void run_channels(const tn_window_step *s, const tn_task *task, tn_range 
         bool inner = !inside.first && position < plan->inner_end;
         r.lines = inner ? tn_min(tn_min(plan->most_lines, plan->inner_end - position), lines.end - line) : 1;
         done = 1;
-        /* If no row is inside, the list still starts with some row. */
-        for (size_t i = 0; !i || i < inside.end - inside.first; i++, row += s->rows.dilation)
-            rows[i] =
-                tn_input_row(task, &s->x, image, row, plan->image.input_bytes) + channel * plan->image.input_bytes;
+        list_rows(s, task, image, row, channel, inside.end - inside.first);
         if (plan->row_groups) {
             list_row_groups(s, rows, inside, row_groups);
         } else {

@@ -211,7 +211,7 @@ def test_the_example_classifies_the_boot_as_the_desktop_does(tmp_path):
     fashion = ROOT / "examples" / "fashion"
     assert (BOARD / "boot.gray").read_bytes() == Image.open(fashion / "boot.png").tobytes()
     settings = ["--preprocess", "yolo", "--calibration", fashion / "calibration", "--io-type", "uint8"]
-    tenon("compile", fashion / "model.h5", "-o", tmp_path / "model.tenon", *settings)
+    tenon("compile", fashion / "model.h5", "-o", tmp_path / "model.tenon", *settings, "--target", "cortex-m4")
     (scores,) = run(tmp_path / "model.tenon", [fashion / "boot.png"], tmp_path)
     done = make_example(tmp_path)
     assert done.returncode == 0, done.stderr

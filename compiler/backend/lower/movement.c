@@ -100,7 +100,7 @@ static int64_t block_of(const tn_node *node, const tn_indices *indices)
 static void gather_from_panels(tn_lowering *l, const tn_node *node, tn_compact_weights table, uint8_t format,
                                int64_t block)
 {
-    const int64_t *dims = tn_input_shape(node, 0)->dims;
+    const int64_t *dims = node->inputs[0]->type.shape.dims;
     tn_gather_step step = {.outer = 1,
                            .block_bytes = (uint32_t)(dims[1] * (int64_t)sizeof(float)),
                            .indices = describe_indices(l, node->inputs[1], dims, 1),
@@ -115,12 +115,13 @@ static void gather_from_panels(tn_lowering *l, const tn_node *node, tn_compact_w
 
 void tn_lower_gather(tn_lowering *l, const tn_node *node)
 {
+    const int64_t rows = node->inputs[0]->type.shape.dims[0];
     const tn_node *compact = tn_fused_producer(node->inputs[0], TN_OP_DECOMPRESS);
     if (compact) {
         const tn_formats formats = {TN_FORMAT_FLOAT32, tn_compact_format(compact, true), TN_FORMAT_FLOAT32,
                                     TN_LAYOUT_PANELS};
-        gather_from_panels(l, node, tn_compact_rows_of(l, compact, 0, tn_input_shape(node, 0)->dims[0], formats),
-                           formats.weights, compact->attrs.blocks.size);
+        gather_from_panels(l, node, tn_compact_rows_of(l, compact, 0, rows, formats), formats.weights,
+                           compact->attrs.blocks.size);
         return;
     }
     const tn_ref panels = tn_tied_panels(l, node);

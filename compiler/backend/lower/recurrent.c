@@ -104,8 +104,8 @@ static const tn_value *take_compact_input(tn_lowering *l, const tn_node *node, t
     compact->input_bias = tn_in_panels(l, tn_bias_view(l, node->inputs[TN_RECURRENT_BIAS], dims[0]), 1);
     const tn_node *quantize = tn_quantizing_reader(l, node->outputs[0]);
     const tn_levels levels = quantize ? levels_of_type(&quantize->outputs[0]->type) : (tn_levels){0};
-    if (levels.scale <= 0 || levels.scale != compact->h_levels.scale || levels.low != compact->h_levels.low ||
-        levels.high != compact->h_levels.high)
+    if (!quantize || levels.scale <= 0 || levels.scale != compact->h_levels.scale ||
+        levels.low != compact->h_levels.low || levels.high != compact->h_levels.high)
         return node->outputs[0];
     compact->result_format = tn_format_of(quantize->outputs[0]->type.dtype);
     return tn_absorb(l, quantize);

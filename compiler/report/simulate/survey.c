@@ -26,9 +26,9 @@ bool tn_only_moves(const tn_node *node)
 bool tn_scales_channels(const tn_node *node)
 {
     for (int side = 0; side < 2 && tn_function_producer(node->outputs[0], TN_FN_MUL); side++) {
-        const tn_type *factor = &node->inputs[side]->type;
-        if (tn_element_count(factor) != 1 &&
-            (node->inputs[side]->data || !tn_same_shape(&factor->shape, tn_result_shape(node))))
+        const tn_value *factor = node->inputs[side];
+        if (factor && tn_element_count(&factor->type) != 1 &&
+            (factor->data || !tn_same_shape(&factor->type.shape, tn_result_shape(node))))
             return true;
     }
     return false;

@@ -168,33 +168,41 @@ void tn_report_outcome(const tn_quantizer *q, const tn_outcome *outcome, tn_buil
     report_widths(q, report);
 }
 
-tenon_status tn_refuse_outcome(const tn_quantizer *q, const tn_outcome *outcome, const tn_float_candidates *candidates)
+static void name_culprit(const tn_quantizer *q, const tn_float_candidates *candidates, tn_buffer *text)
 {
     size_t worst = 0;
     for (size_t i = 1; i < candidates->count; i++)
         worst = candidates->items[i].sensitivity > candidates->items[worst].sensitivity ? i : worst;
+    const tn_tensor *tensor = q->tensors, *const end = q->tensors + q->tensor_count;
+    while (tensor < end && tensor->candidate != worst + 1)
+        tensor++;
+    if (tensor == end || candidates->items[worst].sensitivity <= 0)
+        return;
+    const tn_value *value = tensor->value;
+    tn_buffer_format(text, ". The most harm comes from rounding %s",
+                     tensor->quantized || value->data ? "" : "the weights that read ");
+    if (value->data)
+        tn_buffer_format(text, "the table of '%.200s'",
+                         q->stages.items[candidates->items[worst].first_stage].node->layer->name);
+    else if (value->producer)
+        tn_buffer_format(text, "the result of '%.200s'", value->producer->layer->name);
+    else
+        tn_buffer_format(text, "the input '%.200s'", value->name ? value->name : "");
+    if (tensor->quantized)
+        tn_buffer_format(text, " in steps of %.3g, with the weights that read it", tn_step_of(tensor));
+}
+
+tenon_status tn_refuse_outcome(const tn_quantizer *q, const tn_outcome *outcome, const tn_float_candidates *candidates)
+{
     tn_buffer text = {0};
     describe_noise(&outcome->fidelity.noise, &text);
     tn_buffer_format(&text, ", below the floor of %g dB", outcome->target);
-    for (const tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
-        if (tensor->candidate != worst + 1 || candidates->items[worst].sensitivity <= 0)
-            continue;
-        const tn_layer *layer = tensor->value->producer ? tensor->value->producer->layer : NULL;
-        const char *name = tensor->value->name ? tensor->value->name : "";
-        name = tensor->value->data ? q->stages.items[candidates->items[worst].first_stage].node->layer->name : name;
-        tn_buffer_format(&text, ". The most harm comes from rounding %s%s '%.200s'",
-                         tensor->quantized || tensor->value->data ? "" : "the weights that read ",
-                         layer ? "the result of" : (tensor->value->data ? "the table of" : "the input"),
-                         layer ? layer->name : name);
-        if (tensor->quantized)
-            tn_buffer_format(&text, " in steps of %.3g, with the weights that read it", tn_step_of(tensor));
-        break;
-    }
+    name_culprit(q, candidates, &text);
     const bool by_weights = q->settings->weights > TN_WEIGHTS_INT8;
     tenon_status status = text.failed ? tn_out_of_memory(q->error)
                                       : tn_fail(q->error, TENON_BAD_MODEL,
                                                 "with %s%s the fidelity is only %s. Leave that option out, "
-                                                "so that such tensors stay in float, or accept less with --min-sqnr",
+                                                "so that such tensors are widened, or accept less with --min-sqnr",
                                                 by_weights ? "--weights " : "--activations ",
                                                 by_weights ? tn_weights_names[q->settings->weights - 1]
                                                            : tn_activations_names[q->settings->activations],

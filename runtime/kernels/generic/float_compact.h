@@ -129,10 +129,12 @@ TN_SPECIALIZED void float_compact_tile(const tn_product *p, size_t row, size_t e
 /* False if there are too few rows to repay it, or the workspace is too small. */
 TN_SPECIALIZED bool multiply_widened(const tn_product *p, size_t rows, size_t column, int format)
 {
+    if (LANES == 1 || rows < LEAST_WIDENED_ROWS)
+        return false;
     const size_t depth = p->outer_count * p->inner_count * p->run, unit = 2 * LANES > TN_PANEL ? 2 * LANES : TN_PANEL,
-                 width = LANES > 1 ? tn_min(TN_WORKSPACE_BYTES / sizeof(float) / depth, 4 * LANES) / unit * unit : 0;
+                 width = tn_min(TN_WORKSPACE_BYTES / sizeof(float) / depth, 4 * LANES) / unit * unit;
     float *widened = p->scaling->workspace;
-    if (rows < LEAST_WIDENED_ROWS || !width || !widened)
+    if (!width || !widened)
         return false;
     for (; column < p->column_end; column += width) {
         tn_product part = *p;
