@@ -329,6 +329,26 @@ def test_narrow_channels_keep_their_levels_behind_a_curve(name, tmp_path):
     assert case.sqnr() > 19
 
 
+@pytest.mark.parametrize("bound", [np.inf, 0.5])
+def test_narrow_channels_keep_their_levels_in_a_concatenation(bound, tmp_path):
+    """Behind a bound they cannot, since an amplified channel would run into it."""
+    middle = [
+        node("Conv", "x other", "c", pads=[1] * 4),
+        node("Concat", "a c", "j", axis=1),
+        node("Clip", "j low high", "b"),
+    ]
+    given = {
+        name: filters(8, 4, 3, 3, seed=seed) * CHANNEL_SIZES[..., None] for seed, name in enumerate(["first", "other"])
+    }
+    given |= {"bias": np.zeros(8, np.float32), "low": np.float32(0), "high": np.float32(bound)}
+    sizes = np.tile(CHANNEL_SIZES, (2, 1, 1)) if bound > 1 else 1
+    case = sandwich(tmp_path, middle, given | {"last": filters(6, 16, 1, 1) / sizes})
+    case.quantize("--activations", "int8", "--ranges-out", ranges := tmp_path / "ranges.json")
+    assert case.sqnr() > 19
+    tenon("quantize", case.model, "-o", case.quantized, "--activations", "int8", "--ranges-in", ranges)
+    assert case.sqnr() > 19
+
+
 def test_an_outlying_channel_of_a_normalisation_is_smoothed(tmp_path):
     gain = np.ones(48, np.float32)
     gain[[5, 30]] = 80

@@ -95,6 +95,18 @@ static void set_channels(tn_tensor *tensor, int axis)
     tensor->inner = stride_of(&tensor->value->type.shape, axis);
 }
 
+/* The channels of such a concatenation keep the gains of its parts. */
+static bool joins_channels(const tn_quantizer *q, const tn_stage *stage)
+{
+    const tn_node *node = stage->node;
+    bool joins = node->op == TN_OP_CONCAT && stage->integer;
+    for (int i = 0; joins && i < node->input_count; i++) {
+        const tn_tensor *part = tn_tensor_of(q, node->inputs[i]);
+        joins = part->channels > 1 && has_channels_on(part, node->attrs.axis);
+    }
+    return joins;
+}
+
 static void trace_stage(const tn_quantizer *q, const tn_stage *stage)
 {
     const tn_node *node = stage->node;
@@ -105,6 +117,8 @@ static void trace_stage(const tn_quantizer *q, const tn_stage *stage)
             !tn_is_open(input->value->type.shape.dims[axis]))
             set_channels(input, axis);
         set_channels(result, tn_product_channel_axis(node, result->value));
+    } else if (joins_channels(q, stage)) {
+        set_channels(result, node->attrs.axis);
     } else if (node->op == TN_OP_RESHAPE) {
         result->channels = input->channels;
         result->inner = input->inner;
@@ -157,7 +171,7 @@ static void link_stage(const tn_quantizer *q, const tn_stage *stage)
         first->forbids_gains |= stage->shares_weights || (!flattened && !has_channels_on(first, axis));
         return;
     }
-    if (stage->factor && factor_takes_gains(q, stage))
+    if ((stage->factor && factor_takes_gains(q, stage)) || joins_channels(q, stage))
         return;
     bool links = result->channels > 1 && !stage->factor && stage->role != TN_ROLE_RECURRENT && tn_folds_gains(stage) &&
                  first->channels == result->channels;
@@ -190,8 +204,10 @@ static void find_sets(tn_quantizer *q)
 
 /* What is known of the tensors that share their gains. */
 typedef struct gain_set {
-    float *shares;       /* by channel; each becomes a gain in place */
-    bool mixes_channels; /* some product that is not depthwise reads one of them */
+    float *shares;         /* by channel; each becomes a gain in place */
+    bool mixes_channels;   /* some product that is not depthwise reads one of them */
+    bool has_bound;        /* a clamp gives one of them, with a bound other than 0 */
+    const tn_stage *first; /* that makes one of them */
 } gain_set;
 
 /* How wide a range must be to hold a channel's, if this part of it lies below zero. */
@@ -241,13 +257,63 @@ static float gain_for(const tn_quantizer *q, float share, float strength)
     return powf(fmaxf(share, LEAST_SHARE), -strength);
 }
 
-static void find_mixing_readers(const tn_quantizer *q, gain_set *sets)
+static gain_set *set_of(const tn_quantizer *q, gain_set *sets, const tn_value *value)
+{
+    return &sets[tn_find_root(tn_tensor_of(q, value)) - q->tensors];
+}
+
+static void describe_sets(const tn_quantizer *q, gain_set *sets)
 {
     for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
         const tn_conv_attrs *conv = tn_conv_of(stage->node);
         if (stage->role == TN_ROLE_PRODUCT && (!conv || stage->node->inputs[1]->type.shape.dims[1] > 1))
-            sets[tn_find_root(tn_subject_of(q, stage)) - q->tensors].mixes_channels = true;
+            set_of(q, sets, stage->node->inputs[0])->mixes_channels = true;
+        gain_set *set = set_of(q, sets, stage->results[0]);
+        const tn_range bounds = tn_clamp_bounds(q, tn_tensor_of(q, stage->results[0]));
+        set->has_bound |= (isfinite(bounds.low) && bounds.low < 0) || isfinite(bounds.high);
+        set->first = set->first ? set->first : stage;
     }
+}
+
+/* What holds for a concatenation holds for its parts. It can pass their gains on only to tensors that are made after
+ * it, and not through a bound, which they know nothing of. */
+static void constrain_parts(const tn_quantizer *q, gain_set *sets)
+{
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (size_t s = q->stages.count; s-- > 0;) {
+            const tn_stage *stage = &q->stages.items[s];
+            if (!joins_channels(q, stage))
+                continue;
+            const gain_set *whole = set_of(q, sets, stage->results[0]);
+            tn_tensor *root = tn_find_root(tn_tensor_of(q, stage->results[0]));
+            const bool takes_gains = whole->first == stage && !whole->has_bound;
+            changed |= !takes_gains && !root->forbids_gains;
+            root->forbids_gains |= !takes_gains;
+            for (int i = 0; i < stage->node->input_count; i++) {
+                tn_tensor *part = tn_find_root(tn_tensor_of(q, stage->node->inputs[i]));
+                changed |= root->forbids_gains && !part->forbids_gains;
+                part->forbids_gains |= root->forbids_gains;
+                set_of(q, sets, stage->node->inputs[i])->mixes_channels |= whole->mixes_channels;
+            }
+        }
+    }
+}
+
+static tenon_status join_gains(tn_quantizer *q, const tn_stage *concat, gain_set *sets)
+{
+    float *gains = TN_NEW(&q->arena, float, tn_tensor_of(q, concat->results[0])->channels), *next = gains;
+    if (!gains)
+        return tn_out_of_memory(q->error);
+    bool changes = false;
+    for (int i = 0; i < concat->node->input_count; i++) {
+        const float *own = set_of(q, sets, concat->node->inputs[i])->shares;
+        for (int64_t c = 0; c < tn_tensor_of(q, concat->node->inputs[i])->channels; c++)
+            *next++ = own ? own[c] : 1;
+        changes |= own != NULL;
+    }
+    set_of(q, sets, concat->results[0])->shares = changes ? gains : NULL;
+    return TENON_OK;
 }
 
 /* NULL if none of them would change anything. */
@@ -267,7 +333,8 @@ tenon_status tn_equalize(tn_quantizer *q)
     gain_set *sets = TN_NEW(&q->arena, gain_set, q->tensor_count); /* by root */
     if (!sets)
         return tn_out_of_memory(q->error);
-    find_mixing_readers(q, sets);
+    describe_sets(q, sets);
+    constrain_parts(q, sets);
     for (tn_tensor *tensor = q->tensors; tensor < q->tensors + q->tensor_count; tensor++) {
         if (tn_find_root(tensor)->forbids_gains)
             continue;
@@ -279,6 +346,9 @@ tenon_status tn_equalize(tn_quantizer *q)
     }
     for (size_t i = 0; i < q->tensor_count; i++)
         sets[i].shares = turn_into_gains(q, &sets[i], q->tensors[i].channels);
+    for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++)
+        if (joins_channels(q, stage))
+            TN_TRY(join_gains(q, stage, sets));
     for (size_t i = 0; i < q->tensor_count; i++)
         q->tensors[i].gains = sets[tn_find_root(&q->tensors[i]) - q->tensors].shares;
     return TENON_OK;
