@@ -106,9 +106,8 @@ static double winograd_cost(const tn_target *target, const tn_product_step *s, b
     if (integer && (side == 2 || too_large)) /* in integers, a side of 2 saves too little */
         return INFINITY;
     double passes = ceil(tiles / tn_most_pass_tiles(target, s));
-    double transform_cost = target->transform_cost * (integer ? 4.0 / 3 : 1); /* integers are widened and rounded too */
     return passes_cost(target, tiles * (integer ? target->int16_cost : 1), passes, lines) +
-           tiles * points * (3 * panels + transform_cost * (ceil(s->group_inputs / 16.0) + panels));
+           tiles * points * (3 * panels + target->transform_cost * (ceil(s->group_inputs / 16.0) + panels));
 }
 
 /* Infinite weights would spread NaN where the direct sum has none. Whole floats give exact sums of whole inputs, which
