@@ -211,7 +211,7 @@ static uint64_t band_or_list_bytes(const tn_image_step *s)
 /* Sizes that are too large stay so, and their sum cannot wrap. */
 static uint64_t after_part(uint64_t start, uint64_t bytes)
 {
-    return start + (bytes < TN_MAX_BUFFER_BYTES ? tn_round_up(bytes, TN_ALIGNMENT) : TN_MAX_BUFFER_BYTES + 1);
+    return start + (bytes < TN_MAX_BUFFER_BYTES ? tn_round_up(bytes, TN_ALIGNMENT) : (uint64_t)TN_MAX_BUFFER_BYTES + 1);
 }
 
 tn_scratch_parts tn_scratch_parts_of(const tn_image_step *s)

@@ -5,6 +5,7 @@
 #include "runtime/format/checksum.h"
 #include "runtime/format/flow_steps.h"
 #include "runtime/loader/loader.h"
+#include "runtime/steps/image.h"
 #include "tests/unit/support/apart.h"
 #include "tests/unit/support/operands.h"
 
@@ -450,9 +451,25 @@ static void so_are_those_of_format_1(void **state)
     }
 }
 
+static void a_huge_band_beside_strips_needs_too_much_scratch(void **state)
+{
+    (void)state;
+    const tn_image_step s = {.step.kind = TN_STEP_PRODUCT,
+                             .formats = {TN_FORMAT_DYNAMIC, TN_FORMAT_INT8, TN_FORMAT_FLOAT32, TN_LAYOUT_PANELS},
+                             .group_inputs = 61,
+                             .rows = {9, 9, 1, 1, 1, 0},
+                             .columns = {1, 1, 1, 1, 1, 0},
+                             .band = 1U << 29,
+                             .input_block = 64,
+                             .strip_pixels = 1,
+                             .strip_channels = TN_PANEL};
+    assert_true(tn_image_scratch_bytes(&s) > TN_MAX_BUFFER_BYTES);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_huge_band_beside_strips_needs_too_much_scratch),
         cmocka_unit_test(the_checksum_is_xxh64),
         cmocka_unit_test(each_truncation_and_each_changed_byte_is_refused),
         cmocka_unit_test(an_unknown_step_is_refused),

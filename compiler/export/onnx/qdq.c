@@ -50,7 +50,8 @@ typedef struct value_flags {
 } value_flags;
 
 typedef struct arrangement {
-    const value_flags *flags; /* by value id */
+    const value_flags *flags; /* by value id, for the values that were there before */
+    uint32_t value_count;
     int opset;
 } arrangement;
 
@@ -64,7 +65,9 @@ static bool arrange(tn_builder *b, const tn_node *node, tn_value **results, void
 {
     const arrangement *a = context;
     const value_flags *flags = a->flags;
-    if (tn_is_view(node) && !flags[node->inputs[0]->id].is_gathered) /* or a tied table would be stored twice */
+    const uint32_t source = tn_is_view(node) ? node->inputs[0]->id : 0;
+    if (tn_is_view(node) &&
+        !(source < a->value_count && flags[source].is_gathered)) /* or a tied table would be stored twice */
         results[0] = view_constant(b, node, node->inputs[0]);
     if (!results[0] && keeps_numbers(node) &&
         (flags[node->outputs[0]->id].leads_to_product || tn_misleads_onnx_runtime(node->inputs[0], a->opset)))
@@ -86,5 +89,5 @@ tenon_status tn_arrange_dequantization(tn_graph *graph, int opset, tenon_error *
         else if (keeps_numbers(node) && flags[node->outputs[0]->id].leads_to_product)
             flags[node->inputs[0]->id].leads_to_product = true;
     }
-    return tn_rewrite(graph, arrange, &(arrangement){flags, opset}, error);
+    return tn_rewrite(graph, arrange, &(arrangement){flags, graph->value_count, opset}, error);
 }
