@@ -142,7 +142,7 @@ static const tn_option compiler_options[] = {
      .set = tn_set_percentile},
     {{"keep-float", "NAME", "Leave this layer in float.", TENON_OPTIONS_QUANTIZE, true}, .set = tn_set_keep_float},
     {{"activations", "HOW",
-      "auto (the default) rounds tensors to int8, and widens those that the result is harmed by. int8 and int16 round "
+      "auto (the default) rounds tensors to int8, and widens those that int8 would harm. int8 and int16 round "
       "them all, dynamic finds their scales on each run, and float leaves them. The last two need no calibration.",
       TENON_OPTIONS_QUANTIZE, false},
      .set = tn_set_activations},

@@ -140,6 +140,8 @@ static void check_weights(tn_checker *c, const tn_image_step *s)
     tn_require(c, s->input_zero <= (bytes ? UINT8_MAX : 0), "its zero point does not suit its input");
     tn_require(c, !tn_uses_strips(s) || (s->strip_pixels && s->strip_channels && s->strip_channels % TN_PANEL == 0),
                "its strips are not whole panels");
+    tn_require_of_sizes(c, c->fault || !tn_uses_strips(s) || tn_image_scratch_bytes(s) <= TN_MAX_BUFFER_BYTES,
+                        TN_TOO_LARGE);
 }
 
 /* `dims` are the pixels and the channels. */

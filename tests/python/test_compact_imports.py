@@ -152,7 +152,7 @@ def test_weights_that_an_exporter_left_on_a_grid_run_in_integers(per_channel, tm
 # ---- TFLite's ----
 
 
-def keras_network(kind, form):
+def keras_network(kind):
     keras.utils.set_random_seed(3)
     if kind == "image":
         stack = [layers.Conv2D(32, 3), layers.Conv2D(96, 1, activation="relu"), layers.DepthwiseConv2D(5)]
@@ -160,7 +160,7 @@ def keras_network(kind, form):
         return keras.Sequential([keras.Input((14, 14, 3), batch_size=1), *stack]), floats(1, 14, 14, 3)
     stack = [
         layers.Embedding(400, 64, embeddings_initializer="he_normal"),
-        layers.LSTM(64) if form == "dynamic range" else layers.Flatten(),
+        layers.LSTM(64),
         layers.Dense(160),
     ]
     return keras.Sequential([keras.Input((7,), 1, dtype="int32"), *stack]), np.int32([[3, 399, 0, 17, 3, 200, 5]])
@@ -169,7 +169,7 @@ def keras_network(kind, form):
 @pytest.mark.parametrize("form", ["dynamic range", "float16"])
 @pytest.mark.parametrize("kind", ["image", "text"])
 def test_the_converters_compact_models(kind, form, tmp_path):
-    (network, x), path = keras_network(kind, form), tmp_path / "model.tflite"
+    (network, x), path = keras_network(kind), tmp_path / "model.tflite"
     converter = tf.lite.TFLiteConverter.from_keras_model(network)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.target_spec.supported_types = [tf.float16] if form == "float16" else []
@@ -177,6 +177,8 @@ def test_the_converters_compact_models(kind, form, tmp_path):
     (theirs,), exact = interpret(path, [x])[0], network(x).numpy()
     (got,) = (run if form == "float16" else run_everywhere)(path, [x], tmp_path)
     assert sqnr(theirs, got) > (90 if form == "float16" else 33) and sqnr(exact, got) > sqnr(exact, theirs) - 0.5
+    second = run(path, [np.stack([x, x])], tmp_path)[0][1]  # a fused LSTM keeps its state
+    assert sqnr(interpret(path, [x], [x])[1][0], second) > (90 if form == "float16" else 33)
     assert ("compact_conv" if form == "float16" else "dynamic_conv") in steps_of(path)
     assert bundle_bytes(path, "--target", "cortex-m4") < 1.25 * path.stat().st_size
 

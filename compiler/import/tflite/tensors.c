@@ -203,9 +203,18 @@ static tn_value *stored_form(const tn_tflite_op *op, const tn_tflite_tensor *ten
     return tn_relabel(op->b, value, tn_tflite_quant(op->b, tensor));
 }
 
+/* A float16 model dequantises zeros into its recurrent states. TFLite does that only once, so they stay states. */
+static bool only_clears_state(const tn_tflite_op *op, const tn_tflite_tensor *tensor, tn_value *value)
+{
+    double number;
+    return value && !tensor->assigned && op->count == 1 && tn_flat_byte(tensor->table, TN_TFLITE_TENSOR_IS_VARIABLE) &&
+           (value->data || value->from_constants) && tn_is_uniform(tn_fold_dequantized(op->b, value), &number) &&
+           number == 0;
+}
+
 void tn_tflite_write(const tn_tflite_op *op, tn_tflite_tensor *tensor, tn_value *value)
 {
-    if (tensor)
+    if (tensor && !only_clears_state(op, tensor, value))
         tn_tflite_assign(tensor, stored_form(op, tensor, value));
 }
 
