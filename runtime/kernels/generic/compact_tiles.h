@@ -37,8 +37,10 @@ TN_SPECIALIZED void place_compact_tile(const tn_product *p, size_t row, size_t e
 
 TN_SPECIALIZED void prefetch_compact_weights(const compact_tile *t, size_t at, int rows)
 {
+    if (LANES == 1 || rows > 1)
+        return;
     TN_UNROLL
-    for (size_t v = 0; LANES > 1 && rows == 1 && v < COMPACT_VECTORS(1); v += (TN_PANEL + LANES - 1) / LANES)
+    for (size_t v = 0; v < COMPACT_VECTORS(1); v += (TN_PANEL + LANES - 1) / LANES)
         TN_PREFETCH((uintptr_t)t->weights[v] + at + COMPACT_PREFETCH_BYTES);
 }
 
