@@ -27,10 +27,18 @@ def test_weights_of_any_float_type(dtype, path):
 
 
 def test_weights_are_held_once(path):
-    layers = [layer("Dense", f"d{i}", units=2048, use_bias=False, batch_input_shape=[None, 2048]) for i in range(8)]
-    write_h5(path, sequential(*layers), {f"d{i}": [np.full((2048, 2048), i + 2, np.float16)] for i in range(8)})
-    as_float32 = 2 * path.stat().st_size
-    assert peak_bytes("inspect", path, "--dump", "graph") < 1.9 * as_float32
+    def peak(units):
+        layers = [
+            layer("Dense", f"d{i}", units=units, use_bias=False, batch_input_shape=[None, units]) for i in range(8)
+        ]
+        weights = {f"d{i}": [np.full((units, units), i + 2, np.float16)] for i in range(8)}
+        write_h5(path, sequential(*layers), weights)
+        return peak_bytes("inspect", path, "--dump", "graph")
+
+    program = peak(1)
+    as_float32 = 8 * 2048 * 2048 * 4
+    # The file adds half, and AddressSanitizer an eighth of both. A second copy would make it 2.5.
+    assert peak(2048) - program < 1.75 * as_float32
 
 
 def test_weight_names_split_over_several_attributes(path):
