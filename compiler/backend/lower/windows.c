@@ -1,8 +1,6 @@
 /* Convolution and pooling over one or two axes. Whatever the graph's layout, results lie with their channels last. */
 #include "compiler/backend/lower/lowering.h"
-
-/* Packing fewer would save less than widening them again costs. */
-#define LEAST_INT4_WEIGHTS 1024
+#include "compiler/graph/grid.h"
 
 static tn_shape channels_last_order(const tn_window *window)
 {
@@ -130,8 +128,7 @@ void tn_lower_conv(tn_lowering *l, const tn_node *node)
         s->range = tn_range_of(integer->rounding);
         s->multipliers = tn_in_panels(l, tn_view_of(l, node->inputs[3]), depthwise ? 1 : conv->groups);
         fit_to_int8(l, s, node->inputs[1]);
-        if (!depthwise && tn_element_count(&node->inputs[1]->type) >= LEAST_INT4_WEIGHTS &&
-            tn_fits_int4(node->inputs[1]))
+        if (!depthwise && tn_may_stay_compact(node->inputs[1]) && tn_fits_int4(node->inputs[1]))
             s->formats.weights = TN_FORMAT_INT4;
     }
     tn_finish_image_step(l, &step, node->outputs[0], channels_last_order(&conv->window));

@@ -71,11 +71,7 @@ double tn_float_run_cost(const tn_quantizer *q)
 static prices stage_prices(const tn_quantizer *q, const tn_stage *stage)
 {
     const tn_target *target = q->settings->target;
-    tn_width width = stage->integer ? TN_WIDTH_8 : TN_WIDTH_FLOAT;
-    for (int i = 0; stage->integer && i < stage->node->input_count; i++)
-        width = tn_is_operand(stage, i) && tn_tensor_of(q, stage->node->inputs[i])->is_short ? TN_WIDTH_16 : width;
-    if (stage->compact && !stage->integer && tn_weight_format_of(q, stage).dynamic)
-        width = TN_WIDTH_DYNAMIC;
+    const tn_width width = tn_stage_width(q, stage);
     prices price = prices_of(target, width);
     price.weight = prices_of(target, stage->compact ? TN_WIDTH_8 : TN_WIDTH_FLOAT).weight;
     /* Only 8 bits have arithmetic of their own. In 16, it converts to float and back. */

@@ -28,7 +28,6 @@
 #define MOST_WEIGHT 127
 #define MOST_PARTNERS 3
 #define MOST_BIAS 1073741824.0 /* half of int32; the rest is for the sum */
-#define LEAST_SCALE 1e-20F
 
 typedef struct element {
     float variance;
@@ -132,7 +131,7 @@ static void scale_blocks(const fitter *f, int64_t filter, const float *weights)
 /* The bias must fit int32 for int16 input too, since other runtimes round it so. */
 static float filter_scale(const fitter *f, const float *weights, double bias)
 {
-    float scale = fmaxf(f->stage->integer ? (float)(fabs(bias) / MOST_BIAS) : 0, LEAST_SCALE);
+    float scale = fmaxf(f->stage->integer ? (float)(fabs(bias) / MOST_BIAS) : 0, TN_LEAST_WEIGHT_SCALE);
     if (f->format.bits == 4)
         return fmaxf(scale, fabsf(tn_int4_scale(weights, f->depth, 1)));
     for (int64_t i = 0; i < f->depth; i++) {
@@ -211,7 +210,7 @@ static tenon_status factor_covariance(fitter *f)
         trace += f->order[i].variance;
     }
     /* Rounding alone gives an input a variance of 1/12, so none is taken to have much less. */
-    float count = (float)f->patches.count, least = f->patches.is_rounded ? count / 12 : LEAST_SCALE;
+    float count = (float)f->patches.count, least = f->patches.is_rounded ? count / 12 : TN_LEAST_WEIGHT_SCALE;
     tn_cholesky(f->factor, size, trace * (DAMPING / (float)size + SCARCITY_DAMPING / count) + least);
     return TENON_OK;
 }

@@ -146,3 +146,13 @@ void tn_separate_tensors(tn_quantizer *q)
     for (size_t i = 0; i < q->tensor_count; i++)
         q->tensors[i].parent = &q->tensors[i];
 }
+
+tn_width tn_stage_width(const tn_quantizer *q, const tn_stage *stage)
+{
+    if (!stage->integer)
+        return stage->compact && tn_weight_format_of(q, stage).dynamic ? TN_WIDTH_DYNAMIC : TN_WIDTH_FLOAT;
+    for (int i = 0; i < stage->node->input_count; i++)
+        if (tn_is_operand(stage, i) && tn_tensor_of(q, stage->node->inputs[i])->is_short)
+            return TN_WIDTH_16;
+    return TN_WIDTH_8;
+}

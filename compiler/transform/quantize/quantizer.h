@@ -236,6 +236,9 @@ tenon_status tn_list_parts(tn_quantizer *q);
 
 void tn_place_integers(tn_quantizer *q);
 
+/* How a stage reads its operands, once it is placed. */
+tn_width tn_stage_width(const tn_quantizer *q, const tn_stage *stage);
+
 /* Marks the concatenations of unlike ranges; true if the integers must be placed again. */
 bool tn_find_unlike_parts(tn_quantizer *q);
 
@@ -364,6 +367,8 @@ void tn_take_widths(tn_quantizer *q);
 tenon_status tn_write_ranges(tn_quantizer *q, tn_buffer *text);
 
 /* ---- weights.c: how weights are stored ---- */
+
+#define TN_LEAST_WEIGHT_SCALE 1e-20F
 
 typedef struct tn_weight_format {
     int bits;      /* 4, 8, or 16 for float16 */

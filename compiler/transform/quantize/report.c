@@ -61,13 +61,6 @@ static bool is_layer_with_weights(const tn_stage *stage)
     return role == TN_ROLE_PRODUCT || role == TN_ROLE_RECURRENT;
 }
 
-static tn_width width_of_layer(const tn_quantizer *q, const tn_stage *stage)
-{
-    if (stage->integer)
-        return tn_subject_of(q, stage)->is_short ? TN_WIDTH_16 : TN_WIDTH_8;
-    return stage->compact && tn_weight_format_of(q, stage).dynamic ? TN_WIDTH_DYNAMIC : TN_WIDTH_FLOAT;
-}
-
 /* Layers go by the names that --keep-float takes. Only the line for float is written if it has none. */
 static void report_width(const tn_quantizer *q, tn_width width, tn_buffer *report)
 {
@@ -77,7 +70,7 @@ static void report_width(const tn_quantizer *q, tn_width width, tn_buffer *repor
     tn_buffer names = {0};
     for (const tn_stage *stage = q->stages.items; stage < q->stages.items + q->stages.count; stage++) {
         layers += is_layer_with_weights(stage);
-        if (is_layer_with_weights(stage) && width_of_layer(q, stage) == width && ++count <= MOST_NAMED)
+        if (is_layer_with_weights(stage) && tn_stage_width(q, stage) == width && ++count <= MOST_NAMED)
             tn_buffer_format(&names, "%s'%.100s'", count > 1 ? ", " : "", stage->node->layer->name);
     }
     if (layers && (count || width == TN_WIDTH_FLOAT))

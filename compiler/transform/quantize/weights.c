@@ -6,7 +6,6 @@
 
 #include <math.h>
 
-#define LEAST_SCALE 1e-20F
 #define LEAST_MOVED_FRACTION 0.3F
 #define LARGEST_FLOAT16 65504
 #define LEAST_FLOAT16 0x1p-12F /* for the largest weight, so that most of the others are normal numbers */
@@ -110,8 +109,8 @@ float tn_int4_scale(const float *weights, int64_t count, int64_t stride)
     float extreme = 0, products[TRIALS] = {0}, squares[TRIALS] = {0}, best = 0, scale = 1;
     for (int64_t i = 0; i < count * stride; i += stride)
         extreme = fabsf(weights[i]) > fabsf(extreme) ? weights[i] : extreme;
-    if (fabsf(extreme) < LEAST_SCALE)
-        return LEAST_SCALE;
+    if (fabsf(extreme) < TN_LEAST_WEIGHT_SCALE)
+        return TN_LEAST_WEIGHT_SCALE;
     static const float levels[TRIALS] = {-7, -7.4F, -7.7F, -8, -8.3F, -8.6F, -9, 7};
     for (int64_t i = 0; i < count * stride; i += stride) {
         const float share = weights[i] / extreme;
@@ -134,7 +133,7 @@ static float int8_scale(const float *weights, int64_t count, int64_t stride)
     float largest = 0;
     for (int64_t i = 0; i < count * stride; i += stride)
         largest = fabsf(weights[i]) > largest ? fabsf(weights[i]) : largest;
-    return fmaxf(largest / INT8_MAX, LEAST_SCALE);
+    return fmaxf(largest / INT8_MAX, TN_LEAST_WEIGHT_SCALE);
 }
 
 /* Inputs are seldom centred on 0, and a block's errors meet their mean as a sum. So a few weights that lie nearly
