@@ -16,20 +16,16 @@ static tenon_status preprocess(const tenon_image *image, const tenon_port *port,
     return status;
 }
 
-static tenon_status read_image(const tn_sample_file *file, void *input, int64_t *dims, uint32_t *orientation,
+static tenon_status read_image(const tn_sample_file *file, void *input, int64_t *dims, tenon_decoded_image **decoded,
                                tenon_error *error)
 {
     if (file->view.image)
         return preprocess(file->view.image, file->port, input, dims, error);
-    tenon_decoded_image *decoded = NULL;
-    TN_TRY(tn_decode_view(&file->view, file->rules->limits, &decoded, error));
-    *orientation = decoded->orientation;
-    tenon_status status = preprocess(&decoded->image, file->port, input, dims, error);
-    tenon_image_free(decoded);
-    return status;
+    TN_TRY(tn_decode_view(&file->view, file->rules->limits, decoded, error));
+    return preprocess(&(*decoded)->image, file->port, input, dims, error);
 }
 
-const tn_decoders tn_library_decoders = {tn_looks_like_image, read_image, tn_read_npz, tn_read_sound};
+const tn_decoders tn_library_decoders = {tn_looks_like_image, read_image, tenon_image_free, tn_read_npz, tn_read_sound};
 
 tenon_status tenon_samples_open_within(const char *path, const tenon_port *port, const tenon_limits *limits,
                                        tenon_samples **samples, tenon_error *error)

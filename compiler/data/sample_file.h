@@ -12,9 +12,10 @@ typedef tenon_status tn_array_reader(tn_sample_file *file, tenon_error *error);
 /* The readers that need more than libc. */
 typedef struct tn_decoders {
     bool (*is_image)(const uint8_t *bytes, size_t size);
-    /* Decodes and preprocesses, and gives the shape as an input and the EXIF orientation that it had. */
-    tenon_status (*read_image)(const tn_sample_file *file, void *input, int64_t *dims, uint32_t *orientation,
+    /* Preprocesses, and gives the shape as an input. Even a failure may leave an image `decoded`, for free_image. */
+    tenon_status (*read_image)(const tn_sample_file *file, void *input, int64_t *dims, tenon_decoded_image **decoded,
                                tenon_error *error);
+    void (*free_image)(tenon_decoded_image *image);
     tn_array_reader *read_npz, *read_sound;
 } tn_decoders;
 

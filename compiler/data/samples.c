@@ -38,7 +38,9 @@ struct tenon_samples {
     void *latest_input;
     tn_sample_file file;
     char *indexed_name; /* room for "PATH[3]"; NULL for a folder or a single sample */
-    uint32_t orientation;
+    /* The image of the last sample, which is the caller's or else the decoded one. */
+    const tenon_image *image;
+    tenon_decoded_image *decoded;
     int sample_rate; /* of the sounds that were read */
 };
 
@@ -91,13 +93,23 @@ static tenon_status convert_sample(const tn_sample_file *file, size_t index, siz
     return status;
 }
 
+static void forget_image(tenon_samples *samples)
+{
+    if (samples->decoded)
+        samples->rules.decoders->free_image(samples->decoded);
+    samples->decoded = NULL;
+    samples->image = NULL;
+}
+
 static tenon_status read_from_file(tenon_samples *samples, const tn_sample_file *file, size_t index, void *input,
                                    tenon_error *error)
 {
     const tenon_port *port = samples->port;
+    forget_image(samples);
     if (!file->array.elements) {
         int64_t dims[TENON_MAX_RANK];
-        TN_TRY(samples->rules.decoders->read_image(file, input, dims, &samples->orientation, error));
+        TN_TRY(samples->rules.decoders->read_image(file, input, dims, &samples->decoded, error));
+        samples->image = samples->decoded ? &samples->decoded->image : file->view.image;
         samples->last = tn_sized_port(port, dims);
         return TENON_OK;
     }
@@ -299,7 +311,7 @@ tenon_status tn_open_samples(const char *path, const tenon_port *port, tn_sample
     *samples = malloc(sizeof **samples);
     if (!*samples)
         return tn_out_of_memory(error);
-    **samples = (tenon_samples){.port = port, .last = *port, .rules = rules, .orientation = 1};
+    **samples = (tenon_samples){.port = port, .last = *port, .rules = rules};
     if (rules.limits)
         (*samples)->limits = *rules.limits;
     (*samples)->rules.limits = &(*samples)->limits;
@@ -315,6 +327,7 @@ void tenon_samples_close(tenon_samples *samples)
 {
     if (!samples)
         return;
+    forget_image(samples);
     tn_close_sample_file(&samples->file);
     tn_arena_free(&samples->arena);
     free(samples->latest_input);
@@ -368,8 +381,9 @@ tenon_status tenon_samples_read(tenon_samples *samples, size_t index, void *inpu
         return tn_fail(error, TENON_BAD_ARGUMENT, "'%s' has no sample %zu, only %zu", samples->path, index,
                        samples->count);
     TN_TRY(tn_check_cancelled(&samples->limits, error));
-    samples->orientation = 1;
     if (samples->kept.count && kept_at(samples, index)->input) {
+        if (!samples->rules.in_order) /* only the latest sample's image is still there */
+            forget_image(samples);
         samples->last = tn_sized_port(samples->port, kept_at(samples, index)->dims);
         memcpy(input, kept_at(samples, index)->input, samples->last.bytes);
         return TENON_OK;
@@ -389,7 +403,12 @@ size_t tenon_samples_shape(const tenon_samples *samples, int64_t *dims)
     return samples->last.bytes;
 }
 
+const tenon_image *tenon_samples_image(const tenon_samples *samples)
+{
+    return samples->image;
+}
+
 uint32_t tn_samples_orientation(const tenon_samples *samples)
 {
-    return samples->orientation;
+    return samples->decoded ? samples->decoded->orientation : 1;
 }

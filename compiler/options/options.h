@@ -57,7 +57,7 @@ struct tenon_options {
     const char *key_file, *key_config;
     tenon_status (*read_key_config)(const tn_config_file *file, tn_key *key, tenon_error *error);
     uint32_t model_id, threads;
-    const char *labels_csv, *labels;
+    const char *labels_csv, *labels_dir, *labels_json, *labels;
     int64_t label_offset;
 
     /* Which of the settings that have no unset value the user has given. */

@@ -120,6 +120,10 @@ TENON_API tenon_status tenon_samples_read(tenon_samples *samples, size_t index, 
  * bounded_axes each sample has its own size, and its data are dense for that shape. */
 TENON_API size_t tenon_samples_shape(const tenon_samples *samples, int64_t *dims);
 
+/* The image that the last sample was made from, or NULL if it was none or has not been kept, as a stream's are not.
+ * Valid until the next sample is read or named. */
+TENON_API const tenon_image *tenon_samples_image(const tenon_samples *samples);
+
 #ifdef __cplusplus
 }
 #endif

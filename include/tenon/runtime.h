@@ -122,6 +122,9 @@ typedef struct tenon_port {
     int64_t least_dims[TENON_MAX_RANK];     /* equal to `dims` along the other axes */
     const char *size_names[TENON_MAX_RANK]; /* such as "batch" or "past + tokens"; NULL along the other axes */
     size_t class_count;                     /* how many names tenon_class_name has for this output */
+    /* 1 if this output is a detector's decoded boxes: float32 [batch, rows, 6]. A row holds the left, top, right and
+     * bottom in the input's pixels, the score and the class. The best come first, and unused rows are zeros. */
+    uint32_t holds_boxes;
 } tenon_port;
 
 /* The results live as long as the bundle. An index past the end gives NULL. */

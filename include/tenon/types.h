@@ -64,8 +64,15 @@ enum {
 
 enum {
     TENON_FIT_STRETCH = 0,
-    TENON_FIT_PAD_END = 1,   /* keep the aspect ratio, and pad the right or the bottom with black */
-    TENON_FIT_PAD_CENTER = 2 /* the same on both sides; the odd pixel goes right or below */
+    TENON_FIT_PAD_END = 1,    /* keep the aspect ratio, and pad the right or the bottom */
+    TENON_FIT_PAD_CENTER = 2, /* the same on both sides; the odd pixel goes right or below */
+    TENON_FIT_CROP_CENTER = 3 /* keep the aspect ratio, resize by the shorter side, and keep the middle */
+};
+
+/* Whose bilinear resizing to equal. */
+enum {
+    TENON_FILTER_PILLOW = 0, /* which averages over more pixels the more it shrinks */
+    TENON_FILTER_OPENCV = 1  /* INTER_LINEAR, which always blends the nearest two along each axis */
 };
 
 /* How an image becomes an input: colour, crop, resize, pad, (pixel - mean) / std, rotate. */
@@ -79,6 +86,10 @@ typedef struct tenon_preprocess {
     float mean[3], std[3];                            /* in the input's channel order */
     /* 1 if the model's author gave these numbers and the user did not. Arrays are then not held to them. */
     uint32_t from_model_file;
+    uint32_t filter; /* TENON_FILTER_* */
+    uint32_t
+        shorter_side;     /* its pixels once resized for TENON_FIT_CROP_CENTER; 0 means just enough to fill the input */
+    uint8_t pad_color[4]; /* in the input's channel order, before the mean and std; the last is unused */
 } tenon_preprocess;
 
 /* Something that a model's file says about it, such as a licence or a dictionary. Both texts are UTF-8. */

@@ -80,6 +80,7 @@ class PortInfo(Structure):
         ("least_dims", Dims),
         ("size_names", c_char_p * 8),
         ("class_count", c_size_t),
+        ("holds_boxes", c_uint32),
     )
 
 
