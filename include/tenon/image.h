@@ -45,6 +45,21 @@ TENON_API size_t tenon_image_scratch_bytes(const tenon_image *image, const tenon
 TENON_API tenon_status tenon_image_to_input(const tenon_image *image, const tenon_port *port, void *input,
                                             void *scratch, size_t scratch_bytes, tenon_error *error);
 
+/* The mapping from an input back to the frame that it was made from. Coordinates are continuous: pixel i spans i to
+ * i + 1. The frame's x is x[0] * input x + x[1] * input y + x[2], and its y is the same with `y`. */
+typedef struct tenon_placement {
+    double x[3], y[3];
+    uint32_t width, height; /* the frame's */
+} tenon_placement;
+
+/* Undoes the crop, the resizing, the padding and the turns of port->preprocess. The pixels may be NULL. */
+TENON_API tenon_status tenon_image_placement(const tenon_image *image, const tenon_port *port,
+                                             tenon_placement *placement, tenon_error *error);
+
+/* A box is its left, top, right and bottom. The result is in that order too, and is clipped to the frame. The two may
+ * be the same array. */
+TENON_API void tenon_box_to_frame(const tenon_placement *placement, const float *input_box, float *frame_box);
+
 #ifdef __cplusplus
 }
 #endif

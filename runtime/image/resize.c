@@ -1,6 +1,7 @@
 /* The inner loops run over whole blocks of unaliased data, which is what GCC needs to vectorise them at -O2. */
 #include "runtime/image/resize.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -28,9 +29,12 @@ static size_t larger(size_t a, size_t b)
     return a > b ? a : b;
 }
 
-static size_t most_taps(size_t from, size_t to)
+static size_t most_taps(const tn_image_axis *axis)
 {
-    size_t taps = from > to ? 2 * from / to + 2 : 3; /* the triangle's width, and what rounding its ends can add */
+    size_t from = axis->source;
+    uint64_t to = axis->resized;
+    size_t taps =
+        from > to ? (size_t)(2 * from / to) + 2 : 3; /* the triangle's width, and what rounding its ends can add */
     return taps < from ? taps : from;
 }
 
@@ -42,11 +46,15 @@ static double triangle(size_t position, double center, double slope)
 }
 
 /* The only floating point here: basic operations on doubles, which IEEE 754 makes the same everywhere. */
-static span find_weights(size_t from, size_t to, size_t index, int32_t *weights)
+static span find_weights(const tn_image_axis *axis, size_t position, int32_t *weights)
 {
+    size_t from = axis->source;
+    uint64_t to = axis->resized, index = axis->first + position;
     double scale = (double)from / (double)to, reach = scale > 1 ? scale : 1, slope = 1 / reach;
     double center = ((double)index + 0.5) * scale, left = center - reach + 0.5, right = center + reach + 0.5;
     size_t start = left > 0 ? (size_t)left : 0, end = right < (double)from ? (size_t)right : from;
+    if (!weights)
+        return (span){start, end - start};
     double total = 0;
     for (size_t i = start; i < end; i++)
         total += triangle(i, center, slope);
@@ -81,11 +89,15 @@ static uint64_t lay_out(tn_resizer *r, uint8_t *scratch)
 
 uint64_t tn_resizer_plan(tn_resizer *r)
 {
-    int64_t rows_lost = (int64_t)r->source_height - (int64_t)r->height;
-    int64_t columns_lost = (int64_t)r->source_width - (int64_t)r->width;
+    int64_t rows_lost = (int64_t)r->y.source - (int64_t)r->y.resized;
+    int64_t columns_lost = (int64_t)r->x.source - (int64_t)r->x.resized;
+    span last = find_weights(&r->x, r->x.count - 1, NULL);
+    r->width = r->x.count;
+    r->source_left = r->x.source == r->x.resized ? (size_t)r->x.first : find_weights(&r->x, 0, NULL).start;
+    r->source_width = r->x.source == r->x.resized ? r->width : last.start + last.count - r->source_left;
     r->columns_first = rows_lost > 0 && rows_lost > 2 * columns_lost;
-    r->row_taps = round_up(most_taps(r->source_width, r->width), TAP_BLOCK);
-    r->column_taps = most_taps(r->source_height, r->height);
+    r->row_taps = round_up(most_taps(&r->x), TAP_BLOCK);
+    r->column_taps = most_taps(&r->y);
     r->source_pitch = round_up(r->source_width, BLOCK);
     r->pitch = round_up(r->width, BLOCK);
     r->ring_pitch = r->columns_first ? r->source_pitch : r->pitch;
@@ -96,17 +108,17 @@ void tn_resizer_start(tn_resizer *r, void *scratch)
 {
     uint8_t *aligned = (uint8_t *)scratch + -(uintptr_t)scratch % BLOCK;
     memset(aligned, 0, (size_t)lay_out(r, aligned)); /* the loops also read the padding of each part */
-    r->rows_read = 0;
+    r->rows_read = find_weights(&r->y, 0, NULL).start;
     size_t longest = 0;
     for (size_t x = 0; x < r->width; x++) {
-        span taps = find_weights(r->source_width, r->width, x, r->weights);
+        span taps = find_weights(&r->x, x, r->weights);
         int16_t *pairs = r->row_weights + 2 * x * r->row_taps;
         for (size_t i = 0; i < taps.count; i++) {
             int32_t high = r->weights[i] >> SPLIT_BITS;
             pairs[2 * i] = (int16_t)(high < INT16_MAX ? high : INT16_MAX);
             pairs[2 * i + 1] = (int16_t)(r->weights[i] - (pairs[2 * i] << SPLIT_BITS));
         }
-        r->row_starts[x] = (int32_t)taps.start;
+        r->row_starts[x] = (int32_t)(taps.start - r->source_left);
         longest = larger(longest, taps.count);
     }
     r->used_row_taps = round_up(longest, TAP_BLOCK);
@@ -128,7 +140,7 @@ static inline void pick_bytes(const uint8_t *restrict source, size_t step, size_
 /* Gives a source row with its channels apart, `source_pitch` bytes each. */
 static void split_channels(const tn_resizer *r, size_t y, uint8_t *restrict planes)
 {
-    const uint8_t *restrict row = r->pixels + y * r->stride;
+    const uint8_t *restrict row = r->pixels + y * r->stride + r->source_left * r->pixel_bytes;
     size_t width = r->source_width, step = r->pixel_bytes;
     if (step > 1 && r->channels == 1) {
         for (size_t x = 0; x < width; x++)
@@ -181,7 +193,7 @@ static void round_sums(const uint32_t *restrict sums, size_t count, uint8_t *res
 /* From r->planes to the result's width. */
 static void resize_row(const tn_resizer *r, uint8_t *resized)
 {
-    if (r->width == r->source_width) {
+    if (r->x.resized == r->x.source) {
         memcpy(resized, r->planes, r->channels * r->pitch);
         return;
     }
@@ -213,14 +225,55 @@ static void add_row(const uint8_t *restrict row, uint16_t high, uint16_t low, si
             sums[x] += (uint32_t)row[x] * low + ((uint32_t)(uint16_t)(row[x] * high) << 16);
 }
 
+typedef struct blend {
+    size_t positions[2];
+    int32_t weights[2];
+} blend;
+
+/* OpenCV moves the whole weight to the edge's pixel along a row, but not along a column. */
+static blend find_blend(const tn_image_axis *axis, size_t position, bool is_row)
+{
+    double scale = 1 / ((double)axis->resized / (double)axis->source);
+    float center = (float)(((double)(axis->first + position) + 0.5) * scale - 0.5), left = floorf(center);
+    float last = (float)(axis->source - 1), share = is_row && (left < 0 || left >= last) ? 0 : center - left;
+    return (blend){{(size_t)fminf(fmaxf(left, 0), last), (size_t)fminf(left + 1, last)},
+                   {(int32_t)rintf((1 - share) * 2048), (int32_t)rintf(share * 2048)}};
+}
+
+static int32_t sample(const tn_resizer *r, size_t x, size_t y, size_t channel)
+{
+    const uint8_t *pixel = r->pixels + y * r->stride + x * r->pixel_bytes;
+    return r->channels == 1 ? luma(pixel, r->channel_offsets) : pixel[r->channel_offsets[channel]];
+}
+
+static const uint8_t *blend_row(const tn_resizer *r, size_t y)
+{
+    blend down = find_blend(&r->y, y, false);
+    for (size_t x = 0; x < r->width; x++) {
+        blend across = find_blend(&r->x, x, true);
+        for (size_t c = 0; c < r->channels; c++) {
+            int32_t sum = 2;
+            for (size_t i = 0; i < 2; i++) {
+                int32_t row = across.weights[0] * sample(r, across.positions[0], down.positions[i], c) +
+                              across.weights[1] * sample(r, across.positions[1], down.positions[i], c);
+                sum += down.weights[i] * (row >> 4) >> 16;
+            }
+            r->result[c * r->pitch + x] = (uint8_t)(sum >> 2);
+        }
+    }
+    return r->result;
+}
+
 const uint8_t *tn_resizer_row(tn_resizer *r, size_t y)
 {
-    if (r->height == r->source_height) {
-        read_row(r, y, r->result);
+    if (r->filter == TENON_FILTER_OPENCV)
+        return blend_row(r, y);
+    if (r->y.resized == r->y.source) {
+        read_row(r, (size_t)r->y.first + y, r->result);
         return r->result;
     }
     size_t row_bytes = r->channels * r->ring_pitch;
-    span taps = find_weights(r->source_height, r->height, y, r->weights);
+    span taps = find_weights(&r->y, y, r->weights);
     for (; r->rows_read < taps.start + taps.count; r->rows_read++)
         read_row(r, r->rows_read, r->ring + r->rows_read % r->column_taps * row_bytes);
     memset(r->sums, 0, row_bytes * sizeof *r->sums);

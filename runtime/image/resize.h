@@ -6,20 +6,23 @@
 #ifndef TN_IMAGE_RESIZE_H
 #define TN_IMAGE_RESIZE_H
 
-#include "tenon/image.h"
+#include "runtime/image/layout.h"
 
 #include <stdbool.h>
 
 typedef struct tn_resizer {
     /* Set by the caller. */
     const uint8_t *pixels;
-    size_t stride, pixel_bytes, source_width, source_height;
+    size_t stride, pixel_bytes;
+    tn_image_axis x, y;
+    uint32_t filter;
     size_t channel_offsets[3]; /* in a source pixel: of the result's channels, or of red, green and blue for grey */
-    size_t channels, width, height;
+    size_t channels;
 
     /* Set by tn_resizer_plan. */
-    size_t row_taps, column_taps;           /* at least the source pixels that one result depends on */
-    size_t source_pitch, ring_pitch, pitch; /* bytes per channel in `planes`, a row of `ring`, and `result` */
+    size_t width, source_left, source_width; /* the columns of the result, and those of the source that they need */
+    size_t row_taps, column_taps;            /* at least the source pixels that one result depends on */
+    size_t source_pitch, ring_pitch, pitch;  /* bytes per channel in `planes`, a row of `ring`, and `result` */
     bool columns_first;
 
     /* Set by tn_resizer_start; the arrays are in scratch memory. */

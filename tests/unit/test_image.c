@@ -110,7 +110,8 @@ static void formats_strides_crops_and_layouts_agree_with_dense_rgb(void **state)
         uint8_t pixels[MAX_BYTES], cropped[MAX_BYTES], got[MAX_BYTES], want[MAX_BYTES];
         tenon_preprocess steps = plain(random_int(&random, 0, 2));
         tenon_preprocess simple = plain(steps.color == TENON_COLOR_GREY ? TENON_COLOR_GREY : TENON_COLOR_RGB);
-        steps.fit = simple.fit = random_int(&random, 0, 2);
+        steps.fit = simple.fit = random_int(&random, 0, 3);
+        steps.filter = simple.filter = random_int(&random, 0, 1);
         steps.quarter_turns = simple.quarter_turns = random_int(&random, 0, 3);
         steps.channels_first = random_int(&random, 0, 1);
         tenon_image frame = random_frame(&random, pixels, &steps, cropped);
@@ -230,6 +231,75 @@ static void sides_with_one_name_are_equal(void **state)
     assert_memory_equal(dims, ((int64_t[]){20, 20, 1}), sizeof dims);
 }
 
+/* In a frame whose red is 6 x and whose green is 6 y, each pixel of the input shows where it came from. */
+static void the_placement_leads_back_to_each_pixel(void **state)
+{
+    (void)state;
+    static uint8_t ramps[MAX_SIDE][MAX_SIDE][3], got[MAX_BYTES];
+    for (int i = 0; i < MAX_SIDE * MAX_SIDE; i++)
+        memcpy(ramps[i / MAX_SIDE][i % MAX_SIDE], (uint8_t[]){i % MAX_SIDE * 6, i / MAX_SIDE * 6, 0}, 3);
+    const tenon_image image = {ramps[0][0], MAX_SIDE, MAX_SIDE - 3, 0, TENON_PIXELS_RGB};
+    test_random random = {1};
+    size_t checked = 0;
+    for (int trial = 0; trial < 500; trial++) {
+        tenon_preprocess steps = plain(TENON_COLOR_RGB);
+        steps.fit = random_int(&random, 0, 3);
+        steps.quarter_turns = random_int(&random, 0, 3);
+        steps.filter = TENON_FILTER_OPENCV;
+        steps.shorter_side = trial % 2 ? 0 : random_int(&random, 5, 60);
+        steps.pad_color[2] = 255;
+        steps.crop_x = random_int(&random, 0, 9);
+        steps.crop_y = random_int(&random, 0, 9);
+        steps.crop_width = random_int(&random, 9, 28);
+        steps.crop_height = random_int(&random, 9, 28);
+        tenon_port port = byte_port(&steps, random_int(&random, 5, MAX_SIDE), random_int(&random, 5, MAX_SIDE));
+        port.bounded_axes = random_int(&random, 0, 3);
+        int64_t dims[3];
+        tenon_placement placement;
+        assert_int_equal(tenon_image_shape(&image, &port, dims, NULL), TENON_OK);
+        assert_int_equal(tenon_image_placement(&image, &port, &placement, NULL), TENON_OK);
+        apply(&image, &port, got);
+        for (int64_t i = 0; i < dims[0] * dims[1]; i++) {
+            int64_t column = i % dims[1], row = i / dims[1];
+            float box[] = {(float)column + 0.5f, (float)row + 0.5f, (float)column + 0.5f, (float)row + 0.5f};
+            tenon_box_to_frame(&placement, box, box);
+            float x = box[0] - 0.5f - (float)steps.crop_x, y = box[1] - 0.5f - (float)steps.crop_y;
+            if (x < 0 || y < 0 || x > (float)steps.crop_width - 1 || y > (float)steps.crop_height - 1)
+                continue;
+            assert_true(fabsf((box[0] - 0.5f) * 6 - got[3 * i]) < 1 && fabsf((box[1] - 0.5f) * 6 - got[3 * i + 1]) < 1);
+            assert_int_equal(got[3 * i + 2], 0);
+            checked++;
+        }
+    }
+    assert_true(checked > 50000);
+}
+
+static void boxes_are_ordered_and_clipped(void **state)
+{
+    (void)state;
+    const tenon_placement half_turn = {{-2, 0, 100}, {0, -2, 50}, 100, 50};
+    float box[] = {-5, 10, 20, 30};
+    tenon_box_to_frame(&half_turn, box, box);
+    assert_memory_equal(box, ((float[]){60, 0, 100, 30}), sizeof box);
+}
+
+static void an_older_caller_has_none_of_the_newer_steps(void **state)
+{
+    (void)state;
+    tenon_preprocess steps = plain(TENON_COLOR_GREY);
+    steps.fit = TENON_FIT_PAD_END;
+    steps.pad_color[0] = 114;
+    tenon_port port = byte_port(&steps, 2, 1);
+    const tenon_image image = {(uint8_t[]){7}, 1, 1, 0, TENON_PIXELS_GREY};
+    uint8_t got[2];
+    apply(&image, &port, got);
+    assert_memory_equal(got, ((uint8_t[]){7, 114}), 2);
+    steps.struct_size = offsetof(tenon_preprocess, from_model_file);
+    steps.filter = 99;
+    apply(&image, &port, got);
+    assert_memory_equal(got, ((uint8_t[]){7, 0}), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -239,6 +309,9 @@ int main(void)
         cmocka_unit_test(quantisation_rounds_half_to_even_and_saturates),
         cmocka_unit_test(open_sides_are_in_range_and_keep_the_aspect_ratio_if_they_can),
         cmocka_unit_test(sides_with_one_name_are_equal),
+        cmocka_unit_test(the_placement_leads_back_to_each_pixel),
+        cmocka_unit_test(boxes_are_ordered_and_clipped),
+        cmocka_unit_test(an_older_caller_has_none_of_the_newer_steps),
         cmocka_unit_test(bad_arguments_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
