@@ -7,9 +7,11 @@ Keyword options are those of the `tenon` command, with underscores for dashes.
 """
 
 from tenon._errors import Error, FileError, InputError, LimitError, ModelError, TenonWarning, UnsupportedError
+from tenon._frame import Frame
 from tenon._library import lib as _lib
 from tenon._model import Model
 from tenon._pipelines import Onnx, compile, convert, emit_c, inspect, load, load_mapped, quantize, simulate
+from tenon._placement import Placement
 from tenon._port import Port
 
 __version__: str = _lib.tenon_version().decode()
@@ -17,11 +19,13 @@ __version__: str = _lib.tenon_version().decode()
 __all__ = [
     "Error",
     "FileError",
+    "Frame",
     "InputError",
     "LimitError",
     "Model",
     "ModelError",
     "Onnx",
+    "Placement",
     "Port",
     "TenonWarning",
     "UnsupportedError",

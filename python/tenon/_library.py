@@ -19,6 +19,7 @@ Dims = c_int64 * 8
 WarningCallback = ctypes.CFUNCTYPE(None, c_void_p, c_char_p)
 ProgressCallback = ctypes.CFUNCTYPE(None, c_void_p, c_char_p, c_size_t, c_size_t)
 CANCELLED = 11
+COLOR_GREY = 2
 
 
 class ResultKind(IntEnum):
@@ -100,6 +101,25 @@ class Image(Structure):
         ("stride", c_size_t),
         ("format", c_int),
     )
+
+
+class Planes(Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("format", c_int),
+        ("starts", c_void_p * 3),
+        ("strides", c_size_t * 3),
+        ("matrix", c_uint32),
+        ("full_range", c_uint32),
+    )
+
+
+class Preprocess(Structure):
+    _fields_ = (("struct_size", c_uint32), ("channels_first", c_uint32), ("color", c_uint32))
+
+
+class PlacementInfo(Structure):
+    _fields_ = (("x", ctypes.c_double * 3), ("y", ctypes.c_double * 3), ("width", c_uint32), ("height", c_uint32))
 
 
 class Array(Structure):
@@ -197,6 +217,10 @@ SIGNATURES: dict[str, tuple[Any, str]] = {
     "tenon_image_shape": (c_int, "pppe"),
     "tenon_image_scratch_bytes": (c_size_t, "pp"),
     "tenon_image_to_input": (c_int, "ppppze"),
+    "tenon_image_placement": (c_int, "pppe"),
+    "tenon_box_to_frame": (None, "ppp"),
+    "tenon_image_read_within": (c_int, "sppe"),
+    "tenon_image_free": (None, "p"),
 }
 
 lib = ctypes.CDLL(str(files("tenon") / "libtenon.so"))

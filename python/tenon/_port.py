@@ -1,20 +1,37 @@
 """A model's inputs and outputs, and the values that suit them."""
 
 import ctypes
+import math
 import operator
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tenon._errors import InputError
-from tenon._library import DTYPES, Array, Dims, Handle, Image, PortInfo, c_string, call, lib, readable
+from tenon._frame import Frame, image_of
+from tenon._library import (
+    COLOR_GREY,
+    DTYPES,
+    Array,
+    Dims,
+    Handle,
+    Image,
+    PlacementInfo,
+    PortInfo,
+    Preprocess,
+    c_string,
+    call,
+    lib,
+    readable,
+)
 from tenon._many import Many
+from tenon._placement import Placement
 
-PIXEL_FORMATS = {(): 4, (1,): 4, (3,): 0, (4,): 2}  # tenon_pixel_format, by the axes after the height and the width
+PIXEL_FORMATS = {(): "grey", (1,): "grey", (2,): "yuyv", (3,): "rgb", (4,): "rgba"}  # by the axes after the width
 ONE_SAMPLE, STACK_OF_SAMPLES, BATCH_OF_SAMPLES = range(3)  # tenon_samples_form
 
 
@@ -35,6 +52,17 @@ class Port:
     bounded_axes: tuple[int, ...]
     least_shape: tuple[int, ...]
     size_names: tuple[str | None, ...]
+    _preprocess: bytes | None = field(
+        default=None, repr=False, compare=False
+    )  # a copy, as a port may outlive its model
+
+    def placement(self, image: object) -> Placement:
+        """The mapping from this input back to an image: a path, a Pillow image, an array of pixels or a `Frame`."""
+        frame, found = frame_of(image, self), PlacementInfo()
+        call(
+            lib.tenon_image_placement, ctypes.byref(image_of(frame)), ctypes.byref(_info_of(self)), ctypes.byref(found)
+        )
+        return Placement(tuple(found.x), tuple(found.y), found.width, found.height)
 
 
 def describe(info: PortInfo) -> Port:
@@ -48,6 +76,25 @@ def describe(info: PortInfo) -> Port:
         bounded_axes=tuple(axis for axis in range(info.rank) if info.bounded_axes >> axis & 1),
         least_shape=tuple(info.least_dims[: info.rank]),
         size_names=tuple(None if name is None else readable(name) for name in info.size_names[: info.rank]),
+        _preprocess=(
+            ctypes.string_at(info.preprocess, Preprocess.from_address(info.preprocess).struct_size)
+            if info.preprocess
+            else None
+        ),
+    )
+
+
+def _info_of(port: Port) -> PortInfo:
+    """As much of it as decides where an image lands."""
+    return PortInfo(
+        dtype=DTYPES[port.dtype.name],
+        rank=len(port.shape),
+        dims=port.shape,
+        bytes=math.prod(port.shape) * port.dtype.itemsize,
+        preprocess=ctypes.cast(ctypes.c_char_p(port._preprocess), ctypes.c_void_p),
+        bounded_axes=sum(1 << axis for axis in port.bounded_axes),
+        least_dims=port.least_shape,
+        size_names=tuple(None if name is None else name.encode() for name in port.size_names),
     )
 
 
@@ -70,10 +117,10 @@ def is_pillow_image(value: object) -> bool:
     return hasattr(value, "getbands")
 
 
-def to_rgb(image: Any) -> Any:
+def pillow_frame(image: Any) -> Frame:
     if image.mode[0] in "IF":  # Pillow would clip these to 255
         raise InputError(f"the image has Pillow's mode {image.mode}; scale it to 8 bits, or give its file")
-    return image.convert("RGB")
+    return Frame(np.asarray(image.convert("RGB")), "rgb")
 
 
 def as_array(value: object, what: str) -> NDArray[Any]:
@@ -118,13 +165,11 @@ def input_array(value: object, port: Port, info: PortInfo, limits: int) -> NDArr
     what = f"input '{port.name}'"
     if isinstance(value, (str, os.PathLike)):
         return _from_path(value, port, info, limits)
-    if is_pillow_image(value):
-        if not port.accepts_images:
-            raise InputError(f"{what} takes an array; for images, give the model preprocess=, or mean= and std=")
-        return _from_pixels(np.asarray(to_rgb(value)), port, info)
+    if isinstance(value, Frame) or is_pillow_image(value):
+        return _preprocess(frame_of(value, port), port, info)
     array = as_array(value, what)
     if port.accepts_images and _holds_pixels(array, port):
-        return _from_pixels(array, port, info)
+        return _preprocess(frame_of(array, port), port, info)
     form, shape = (ONE_SAMPLE, array.shape) if _takes(port, array.shape) else _divide(array, port)
     if array.dtype != port.dtype or array.dtype.kind == "b":  # Pillow's bools are 0 or 255
         is_plain = not port.scale and _is_untyped(value)
@@ -164,7 +209,7 @@ def _convert(dense: NDArray[Any], port: Port, info: PortInfo) -> NDArray[Any]:
     except InputError as error:
         are_pixels = port.accepts_images and dense.dtype.kind in "iu"
         raise InputError(
-            f"{error}" + "; to have pixels preprocessed, give them as HxW or HxWxC uint8" * are_pixels
+            f"{error}" + "; to have pixels preprocessed, give them as HxWxC uint8 or a tenon.Frame" * are_pixels
         ) from None
     return result
 
@@ -224,18 +269,42 @@ def _holds_pixels(array: NDArray[Any], port: Port) -> bool:
     return not _takes(port, array.shape) and (port.dtype != np.uint8 or not _takes(port, (1, *array.shape)))
 
 
-def image_of(dense: NDArray[Any]) -> Image:
-    height, width = (min(side, 2**32 - 1) for side in dense.shape[:2])
-    return Image(dense.ctypes.data, width, height, 0, PIXEL_FORMATS[dense.shape[2:]])
+def frame_of(image: object, port: Port, limits: int | None = None) -> Frame:
+    """Any kind of image that an input takes. A file is decoded here, so the result can be used many times."""
+    if port._preprocess is None:
+        raise InputError(
+            f"input '{port.name}' takes an array; for images, give the model preprocess=, or mean= and std="
+        )
+    if isinstance(image, Frame):
+        return image
+    if isinstance(image, (str, os.PathLike)):
+        return _decode(image, limits)
+    if is_pillow_image(image):
+        return pillow_frame(image)
+    pixels = as_array(image, f"input '{port.name}'")
+    if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in PIXEL_FORMATS:
+        raise InputError(f"an image is HxWxC uint8, not {pixels.dtype} with the shape {pixels.shape}")
+    if pixels.shape[2:] == (2,):
+        raise InputError('for pixels of two bytes, name their format, as in tenon.Frame(array, "yuyv")')
+    if pixels.ndim == 2 and Preprocess.from_buffer_copy(port._preprocess).color != COLOR_GREY:
+        raise InputError(
+            f"input '{port.name}' takes colour, and an array of two axes may be grey or YUV; "
+            'name its format, as in tenon.Frame(array, "grey") or tenon.Frame(array, "nv12")'
+        )
+    return Frame(pixels, PIXEL_FORMATS[pixels.shape[2:]])
 
 
-def _from_pixels(pixels: NDArray[Any], port: Port, info: PortInfo) -> NDArray[Any]:
-    dense = np.ascontiguousarray(pixels)
-    return _preprocess(ctypes.byref(image_of(dense)), port, info)
+def _decode(path: str | os.PathLike[str], limits: int | None) -> Frame:
+    decoded = Handle(lib.tenon_image_free)
+    call(lib.tenon_image_read_within, c_string(path), limits, decoded.out)
+    image = ctypes.cast(decoded._as_parameter_, ctypes.POINTER(Image)).contents
+    pixels = (ctypes.c_uint8 * (image.stride * image.height)).from_address(image.pixels)
+    pixels.owner = decoded
+    return Frame(pixels, "rgb", width=image.width, height=image.height, stride=image.stride)
 
 
-def _preprocess(image: object, port: Port, info: PortInfo) -> NDArray[Any]:
-    dims = Dims()
+def _preprocess(frame: Frame, port: Port, info: PortInfo) -> NDArray[Any]:
+    image, dims = ctypes.byref(image_of(frame)), Dims()
     call(lib.tenon_image_shape, image, ctypes.byref(info), dims)
     result = np.empty(dims[: info.rank], port.dtype)
     scratch = np.empty(lib.tenon_image_scratch_bytes(image, ctypes.byref(info)), np.uint8)

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from tenon._errors import FileError, InputError, LimitError
+from tenon._frame import Frame, image_of
 from tenon._library import CANCELLED, Dims, Handle, SampleCallback, Source, c_string, call, lib
-from tenon._port import as_array, dense_array, describe_array, image_of, is_pillow_image, to_rgb
+from tenon._port import as_array, dense_array, describe_array, is_pillow_image, pillow_frame
 from tenon._progress import UNKNOWN_TOTAL, Progress
 from tenon._worker import Worker
 
@@ -58,7 +59,7 @@ class Sources:
                 f"{name}={_only(self.operands(samples[name], part, is_kept=is_kept, is_shared=is_shared), part)}"
                 for name, part in parts.items()
             ]
-        if isinstance(samples, (str, os.PathLike)) or hasattr(samples, "__array__") or is_pillow_image(samples):
+        if isinstance(samples, (str, os.PathLike, Frame)) or hasattr(samples, "__array__") or is_pillow_image(samples):
             if getattr(samples, "ndim", 0) <= len(Dims()):
                 return [self.file(samples, label)]
         elif isinstance(samples, bytes) or not isinstance(samples, Iterable):
@@ -153,8 +154,8 @@ def _sample(value: object, label: str, copy: bool = False) -> Source:
         if not os.path.isfile(c_string(value)):
             raise FileError(f"the sample '{os.fsdecode(value)}' is not a file")
         return Source(path=c_string(os.path.join(os.getcwd(), value) if copy else value))  # it may change folder too
-    if is_pillow_image(value):
-        pixels = np.ascontiguousarray(to_rgb(value))
-        return Source(pixels, image=ctypes.pointer(image_of(pixels)))
+    if isinstance(value, Frame) or is_pillow_image(value):
+        image = image_of(value, copy) if isinstance(value, Frame) else image_of(pillow_frame(value))
+        return Source(image, image=ctypes.pointer(image))
     array = dense_array(as_array(value, label), label, copy)
     return Source(array, array=ctypes.pointer(describe_array(array)))
