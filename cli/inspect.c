@@ -16,6 +16,12 @@ static void print_numbers(const char *title, const float *numbers, const tenon_p
 static void print_preprocess(const tenon_preprocess *p)
 {
     printf("  accepts images: %s, %s", tn_color_word(p), tn_fit_word(p));
+    if (p->pad_color[0] || p->pad_color[1] || p->pad_color[2])
+        print_numbers("pad colour", (float[]){p->pad_color[0], p->pad_color[1], p->pad_color[2]}, p);
+    if (p->shorter_side)
+        printf(", shorter side %u", p->shorter_side);
+    if (p->filter != TENON_FILTER_PILLOW)
+        printf(", %s filter", tn_filter_word(p));
     print_numbers("mean", p->mean, p);
     print_numbers("std", p->std, p);
     if (p->crop_width)

@@ -146,14 +146,24 @@ static tenon_status check_type(const tenon_port *port, const method *chosen, ten
     return TENON_OK;
 }
 
+bool tn_has_geometry(const tn_preprocess_request *r)
+{
+    return r->color || r->layout != TN_IMAGE_LAYOUT_FROM_SHAPE || r->fit != TENON_FIT_STRETCH || r->quarter_turns ||
+           r->crop_x || r->crop_y || r->crop_width || r->crop_height || r->has_filter || r->pad_color;
+}
+
 static tenon_status check_geometry(const tn_preprocess_request *request, tenon_error *error)
 {
-    if (request->fit > TENON_FIT_PAD_CENTER || request->quarter_turns > 3 || request->layout > TN_IMAGE_CHANNELS_LAST)
+    if (request->fit > TENON_FIT_CROP_CENTER || request->quarter_turns > 3 || request->layout > TN_IMAGE_CHANNELS_LAST)
         return tn_fail(error, TENON_BAD_ARGUMENT, "the fit, the rotation or the layout is out of range");
     bool crops = request->crop_x || request->crop_y || request->crop_width || request->crop_height;
     if (crops && (!request->crop_width || !request->crop_height))
         return tn_fail(error, TENON_BAD_MODEL, "the crop is empty: its size is %ux%u", request->crop_width,
                        request->crop_height);
+    if (request->shorter_side && request->fit != TENON_FIT_CROP_CENTER)
+        return tn_fail(error, TENON_BAD_MODEL, "--shorter-side crops the image, so leave out --pad-mode");
+    if (request->pad_color && request->fit != TENON_FIT_PAD_END && request->fit != TENON_FIT_PAD_CENTER)
+        return tn_fail(error, TENON_BAD_MODEL, "--pad-color needs --keep-aspect-ratio, or --pad-mode center");
     return TENON_OK;
 }
 
@@ -169,6 +179,9 @@ static tenon_status resolve(const tn_preprocess_request *request, const tenon_po
     TN_TRY(find_channel_axis(port, request->layout, color, &axis, error));
     TN_TRY(settle_color(&chosen, port->dims[axis], &color, error));
     TN_TRY(check_type(port, &chosen, error));
+    const float *pad = request->pad_color ? request->pad_color : (const float[3]){0};
+    if (color == TENON_COLOR_GREY && (pad[1] != pad[0] || pad[2] != pad[0]))
+        return tn_fail(error, TENON_BAD_MODEL, "it has one channel, so give --pad-color one number");
 
     *preprocess = (tenon_preprocess){.struct_size = sizeof *preprocess,
                                      .channels_first = axis != port->rank - 1,
@@ -178,11 +191,14 @@ static tenon_status resolve(const tn_preprocess_request *request, const tenon_po
                                      .crop_x = request->crop_x,
                                      .crop_y = request->crop_y,
                                      .crop_width = request->crop_width,
-                                     .crop_height = request->crop_height};
+                                     .crop_height = request->crop_height,
+                                     .filter = request->filter,
+                                     .shorter_side = request->shorter_side};
     for (int c = 0; c < 3; c++) {
         int source = color == TENON_COLOR_BGR ? 2 - c : c;
         preprocess->mean[c] = chosen.mean[source];
         preprocess->std[c] = chosen.std[source];
+        preprocess->pad_color[c] = (uint8_t)pad[source];
     }
     return TENON_OK;
 }

@@ -19,6 +19,9 @@ typedef struct tn_preprocess_request {
     const char *color;       /* "rgb", "bgr", or "grey" ("gray", "l"); by default from the method and the shape */
     tn_image_layout layout;
     uint32_t fit, quarter_turns, crop_x, crop_y, crop_width, crop_height; /* as in tenon_preprocess */
+    uint32_t filter, shorter_side;                                        /* likewise */
+    const float *pad_color;   /* red, green and blue, from 0 to 255; NULL means black */
+    bool has_fit, has_filter; /* so that a default of 0 does not pass for a choice */
 } tn_preprocess_request;
 
 /* Whether it says what a pixel becomes, without which no image is accepted. */
@@ -26,6 +29,9 @@ static inline bool tn_has_scaling(const tn_preprocess_request *request)
 {
     return request->method || request->mean || request->std;
 }
+
+/* Whether it says anything else. */
+bool tn_has_geometry(const tn_preprocess_request *request);
 
 /* Reads the port's name, dtype, rank, dims and scale. Names may be in any letter case. */
 tenon_status tn_resolve_preprocess(const tn_preprocess_request *request, const tenon_port *port,

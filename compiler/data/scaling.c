@@ -132,7 +132,7 @@ tenon_status tenon_check_scaling(const tenon_port *port, const void *input, teno
 {
     if (!port->preprocess || port->scale != 0) /* any integer of a quantised input may stand for a pixel */
         return TENON_OK;
-    if (port->preprocess->struct_size >= sizeof *port->preprocess && port->preprocess->from_model_file)
+    if (port->preprocess->struct_size >= offsetof(tenon_preprocess, filter) && port->preprocess->from_model_file)
         return TENON_OK;
     size_t count = port->bytes / tenon_dtype_size(port->dtype);
     value_range wanted = preprocessed_range(port->preprocess);

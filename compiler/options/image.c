@@ -55,7 +55,7 @@ tenon_status tn_set_keep_aspect_ratio(tenon_options *options, const char *text, 
 {
     bool stretch;
     TN_TRY(tn_choose_word(text, "true", "false", &stretch, error));
-    options->given.fit = true;
+    options->boundary.preprocess.has_fit = true;
     if (stretch || options->boundary.preprocess.fit == TENON_FIT_STRETCH)
         options->boundary.preprocess.fit = stretch ? TENON_FIT_STRETCH : TENON_FIT_PAD_END;
     return TENON_OK;
@@ -67,8 +67,46 @@ tenon_status tn_set_pad_mode(tenon_options *options, const char *text, tenon_err
     static const uint32_t fits[] = {TENON_FIT_PAD_END, TENON_FIT_PAD_CENTER, TENON_FIT_STRETCH};
     size_t index;
     TN_TRY(tn_choose_among(text, modes, TN_COUNT(modes), &index, error));
-    options->given.fit = true;
+    options->boundary.preprocess.has_fit = true;
     options->boundary.preprocess.fit = fits[index];
+    return TENON_OK;
+}
+
+tenon_status tn_set_pad_color(tenon_options *options, const char *text, tenon_error *error)
+{
+    TN_TRY(set_channel_numbers(options, text, &options->boundary.preprocess.pad_color, error));
+    const float *color = options->boundary.preprocess.pad_color;
+    for (int c = 0; c < 3; c++)
+        if (color[c] < 0 || color[c] > UINT8_MAX || color[c] != floorf(color[c]))
+            return tn_fail(error, TENON_BAD_MODEL, "expected whole numbers from 0 to 255");
+    return TENON_OK;
+}
+
+tenon_status tn_set_center_crop(tenon_options *options, const char *text, tenon_error *error)
+{
+    bool stretch;
+    TN_TRY(tn_choose_word(text, "true", "false", &stretch, error));
+    tn_preprocess_request *request = &options->boundary.preprocess;
+    request->has_fit |= !stretch;
+    if (!stretch || request->fit == TENON_FIT_CROP_CENTER)
+        request->fit = stretch ? TENON_FIT_STRETCH : TENON_FIT_CROP_CENTER;
+    return TENON_OK;
+}
+
+tenon_status tn_set_shorter_side(tenon_options *options, const char *text, tenon_error *error)
+{
+    uint32_t *pixels = &options->boundary.preprocess.shorter_side;
+    if (!tn_parse_decimal(text, pixels) || !*pixels || *pixels > UINT16_MAX)
+        return tn_fail(error, TENON_BAD_MODEL, "expected a number of pixels from 1 to %d", UINT16_MAX);
+    return tn_set_center_crop(options, "true", error);
+}
+
+tenon_status tn_set_resize_filter(tenon_options *options, const char *text, tenon_error *error)
+{
+    bool opencv;
+    TN_TRY(tn_choose_word(text, "pillow", "opencv", &opencv, error));
+    options->boundary.preprocess.has_filter = true;
+    options->boundary.preprocess.filter = opencv ? TENON_FILTER_OPENCV : TENON_FILTER_PILLOW;
     return TENON_OK;
 }
 

@@ -213,12 +213,6 @@ tenon_status tn_accept_images(tn_graph *graph, tn_port *input, const tn_preproce
     return TENON_OK;
 }
 
-static bool has_image_options(const tn_preprocess_request *r)
-{
-    return r->color || r->layout != TN_IMAGE_LAYOUT_FROM_SHAPE || r->fit != TENON_FIT_STRETCH || r->quarter_turns ||
-           r->crop_x || r->crop_y || r->crop_width || r->crop_height;
-}
-
 /* A model's file says only what a pixel becomes, so the other options add to that. */
 static tenon_status add_to_normalization(tn_graph *graph, const tn_preprocess_request *request, tenon_error *error)
 {
@@ -237,15 +231,15 @@ static tenon_status add_to_normalization(tn_graph *graph, const tn_preprocess_re
     }
     return added ? TENON_OK
                  : tn_fail(error, TENON_BAD_MODEL,
-                           "--color, --image-layout, --crop, --rotate, --pad-mode and --keep-aspect-ratio need "
-                           "--preprocess, or --mean and --std");
+                           "the options that say how an image is fitted, such as --color, --crop and "
+                           "--keep-aspect-ratio, need --preprocess, or --mean and --std");
 }
 
 /* Every input that can take an image gets the preprocessing, and at least one must. */
 static tenon_status attach_preprocessing(tn_builder *b, const tn_preprocess_request *request, const bool *turned)
 {
     if (!tn_has_scaling(request))
-        return has_image_options(request) ? add_to_normalization(b->graph, request, b->error) : TENON_OK;
+        return tn_has_geometry(request) ? add_to_normalization(b->graph, request, b->error) : TENON_OK;
     tenon_error reason = {TENON_BAD_MODEL, "the model has no input to preprocess"};
     bool accepted = false;
     int highest_rank = -1;

@@ -138,7 +138,9 @@ enum {
 /* The fields of tenon_preprocess. */
 typedef struct tn_preprocess_record {
     uint32_t present; /* TN_PREPROCESS_* */
-    uint32_t channels_first, color, fit, quarter_turns;
+    uint32_t channels_first;
+    uint8_t color, pad_color[3];
+    uint16_t fit, filter, quarter_turns, shorter_side;
     uint32_t crop_x, crop_y, crop_width, crop_height;
     float mean[3], std[3];
 } tn_preprocess_record;

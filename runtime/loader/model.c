@@ -65,6 +65,9 @@ static tenon_preprocess preprocess_from(const tn_preprocess_record *r)
         .mean = {r->mean[0], r->mean[1], r->mean[2]},
         .std = {r->std[0], r->std[1], r->std[2]},
         .from_model_file = r->present == TN_PREPROCESS_FROM_MODEL_FILE,
+        .filter = r->filter,
+        .shorter_side = r->shorter_side,
+        .pad_color = {r->pad_color[0], r->pad_color[1], r->pad_color[2]},
     };
 }
 

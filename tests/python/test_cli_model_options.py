@@ -208,8 +208,8 @@ def test_inspect_tells_all_of_the_preprocessing(tmp_path):
     model, bundle = negation(tmp_path / "m.onnx", [1, 3, 5, 7]), tmp_path / "m.tenon"
     options = ["--mean", "1.2109375,2,3", "--std", "4", "--crop", "1,2,30,40", "--rotate", "270"]
     tenon("compile", model, *options, "-o", bundle)
-    want = {"layout": "nchw", "color": "rgb", "fit": "stretch", "quarter_turns": 3, "crop": [1, 2, 30, 40]}
-    want |= {"mean": [1.2109375, 2.0, 3.0], "std": [4.0] * 3}
+    want = {"layout": "nchw", "color": "rgb", "fit": "stretch", "filter": "pillow", "pad_color": [0.0] * 3}
+    want |= {"shorter_side": 0, "quarter_turns": 3, "crop": [1, 2, 30, 40], "mean": [1.2109375, 2.0, 3.0], "std": [4.0] * 3}
     for source in ([model, *options], [bundle]):
         assert json.dumps(inputs_of(*source)[0]["preprocess"]) == json.dumps(want)
     assert "crop 1,2,30,40, turned 270 degrees" in tenon("inspect", bundle)
@@ -236,6 +236,9 @@ def test_only_image_inputs_are_preprocessed(tmp_path):
         ("--preprocess yolo --color cmyk", "cmyk"),
         ("--preprocess yolo --image-layout chw", "nchw or nhwc"),
         ("--keep-aspect-ratio", "need --preprocess"),
+        ("--resize-filter=pillow", "need --preprocess"),
+        ("--pad-color=256", "from 0 to 255"),
+        ("--shorter-side=0", "from 1 to"),
     ],
 )
 def test_bad_preprocessing(image_model, options, mention):

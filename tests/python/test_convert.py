@@ -94,6 +94,24 @@ def test_stored_preprocessing_applies_unless_overridden(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("options", "fields"),
+    [
+        (["--resize-filter", "opencv"], {"filter": "opencv"}),
+        (["--pad-mode", "end", "--pad-color", "1,2,3", "--color", "bgr"], {"fit": "pad_end", "pad_color": [3, 2, 1]}),
+        (["--center-crop"], {"fit": "crop_center", "shorter_side": 0}),
+        (["--shorter-side", "9"], {"fit": "crop_center", "shorter_side": 9}),
+    ],
+)
+def test_filters_pads_and_crops_are_stored_as_version_2(options, fields, tmp_path):
+    source, options = image_model(tmp_path, None, 3), ["--preprocess", "yolo", *options]
+    proto = convert(source, tmp_path, *options)[0]
+    assert metadata(proto)[KEY + "x"].items() >= (fields | {"version": 2}).items()
+    want, plain = (run(source, [IMAGE], tmp_path, *given)[0] for given in (options, options[:2]))
+    assert not np.array_equal(want, plain)
+    np.testing.assert_array_equal(run(save(proto, tmp_path), [IMAGE], tmp_path)[0], want)
+
+
+@pytest.mark.parametrize(
     ("field", "value"),
     [("version", "1"), ("color", "cmyk"), ("mean", [1, 2]), ("std", [0, 1, 1]), ("crop", None), ("quarter_turns", 4)],
 )
@@ -102,7 +120,7 @@ def test_damaged_metadata_is_refused_by_field(field, value, tmp_path):
     assert f"'{KEY}x' has no valid '{field}'" in refusal("compile", source, "-o", tmp_path / "bundle")
 
 
-@pytest.mark.parametrize(("version", "channels", "reason"), [(2, 1, "a later Tenon"), (1, 5, "does not suit")])
+@pytest.mark.parametrize(("version", "channels", "reason"), [(3, 1, "a later Tenon"), (1, 5, "does not suit")])
 def test_metadata_that_cannot_apply_is_left_out(version, channels, reason, tmp_path):
     proto, warnings = convert(image_model(tmp_path, json.dumps(STORED | {"version": version}), channels), tmp_path)
     assert reason in warnings and not metadata(proto)

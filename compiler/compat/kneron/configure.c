@@ -38,7 +38,7 @@ static tenon_status choose_preprocessing(const tn_input_params *params, const te
     }
     if (!request->color)
         request->color = params->color;
-    if (!options->given.fit)
+    if (!request->has_fit)
         request->fit = params->fit;
     if (!options->given.rotation)
         request->quarter_turns = params->quarter_turns;

@@ -33,10 +33,26 @@ static void add_pair(tn_writer *w, const char *key, const char *value)
     tn_writer_check(w, TN_PUSH(&w->b.graph->arena, &w->metadata, entry));
 }
 
+static void add_version(tn_writer *w, const char *prefix, const char *name, int version, const char *fields)
+{
+    add_pair(w, tn_writer_text(w, "%s%s", prefix, name), tn_writer_text(w, "{\"version\": %d, %s}", version, fields));
+}
+
 static void add_entry(tn_writer *w, const char *prefix, const char *name, const char *fields)
 {
-    add_pair(w, tn_writer_text(w, "%s%s", prefix, name),
-             tn_writer_text(w, "{\"version\": %d, %s}", TN_METADATA_VERSION, fields));
+    add_version(w, prefix, name, TN_METADATA_VERSION, fields);
+}
+
+static void add_preprocess(tn_writer *w, const tenon_preprocess *p, const char *name)
+{
+    const uint8_t *pad = p->pad_color;
+    if (p->filter || p->fit == TENON_FIT_CROP_CENTER || pad[0] || pad[1] || pad[2])
+        add_version(w, TN_PREPROCESS_KEY, name, TN_FILTERED_PREPROCESS_VERSION,
+                    tn_writer_text(w, "%s, \"filter\": \"%s\", \"pad_color\": [%d, %d, %d], \"shorter_side\": %" PRIu32,
+                                   preprocess_fields(w, p), tn_filter_word(p), pad[0], pad[1], pad[2],
+                                   p->shorter_side));
+    else
+        add_entry(w, TN_PREPROCESS_KEY, name, preprocess_fields(w, p));
 }
 
 static void add_classes(tn_writer *w, const tn_name_list *classes, const char *name)
@@ -53,7 +69,7 @@ void tn_write_port_metadata(tn_writer *w, const tn_port *port, const char *name)
 {
     const tn_quant *quant = port->value->type.quant;
     if (port->preprocess)
-        add_entry(w, TN_PREPROCESS_KEY, name, preprocess_fields(w, port->preprocess));
+        add_preprocess(w, port->preprocess, name);
     if (port->classes.count)
         add_classes(w, &port->classes, name);
     if (quant && quant->count == 1)

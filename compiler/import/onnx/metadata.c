@@ -13,6 +13,7 @@ typedef struct record {
     tn_builder *b;
     const char *key;
     json_object *fields;
+    int32_t version;
 } record;
 
 static void reject_field(const record *r, const char *field)
@@ -79,10 +80,11 @@ static bool open_record(tn_onnx_importer *importer, const char *prefix, const ch
     if (!text || !tn_may_grow(r->b, tn_parsed_json_bytes(text)))
         return false;
     r->fields = json_tokener_parse(text);
-    int32_t version = whole(r, "version", field_of(r, "version"), 1, INT32_MAX);
-    if (version > TN_METADATA_VERSION)
-        tn_note(r->b, "the metadata '%s' is left out: its version, %d, needs a later Tenon", r->key, (int)version);
-    if (r->b->status == TENON_OK && version == TN_METADATA_VERSION)
+    r->version = whole(r, "version", field_of(r, "version"), 1, INT32_MAX);
+    int32_t newest = strcmp(prefix, TN_PREPROCESS_KEY) == 0 ? TN_FILTERED_PREPROCESS_VERSION : TN_METADATA_VERSION;
+    if (r->version > newest)
+        tn_note(r->b, "the metadata '%s' is left out: its version, %d, needs a later Tenon", r->key, (int)r->version);
+    if (r->b->status == TENON_OK && r->version <= newest)
         return true;
     json_object_put(r->fields);
     return false;
@@ -116,6 +118,12 @@ static void read_preprocess(const record *r, tenon_preprocess *p)
         if (p->std[i] == 0)
             reject_field(r, "std");
     }
+    if (r->version < TN_FILTERED_PREPROCESS_VERSION)
+        return;
+    p->filter = word(r, "filter", TN_FILTER_WORDS);
+    p->shorter_side = (uint32_t)whole(r, "shorter_side", field_of(r, "shorter_side"), 0, UINT16_MAX);
+    for (size_t i = 0; i < 3; i++)
+        p->pad_color[i] = (uint8_t)whole(r, "pad_color", item_of(r, "pad_color", i, 3), 0, UINT8_MAX);
 }
 
 static void attach_preprocess(tn_onnx_importer *importer, tn_port *input)
@@ -143,7 +151,7 @@ void tn_onnx_read_ranges(tn_onnx_importer *importer, tn_declared_input *input)
     tn_declared_input ranged = *input;
     bool fits = true;
     for (size_t i = 0; r.b->status == TENON_OK && i < json_object_array_length(list); i++) {
-        record item = {r.b, r.key, json_object_array_get_idx(list, i)};
+        record item = {r.b, r.key, .fields = json_object_array_get_idx(list, i)};
         int32_t axis = whole(&item, "axis", field_of(&item, "axis"), 0, TN_MAX_RANK - 1);
         int32_t least = whole(&item, "least", field_of(&item, "least"), 0, TN_ANY_SIZE);
         ranged.sizes[axis].least = least;

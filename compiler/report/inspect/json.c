@@ -24,6 +24,9 @@ static void put_preprocess(tn_json_writer *w, const tenon_preprocess *p)
     tn_put_text(w, "layout", TN_LAYOUT_WORDS[p->channels_first != 0]);
     tn_put_text(w, "color", tn_color_word(p));
     tn_put_text(w, "fit", tn_fit_word(p));
+    tn_put_text(w, "filter", tn_filter_word(p));
+    put_channel_numbers(w, "pad_color", (float[]){p->pad_color[0], p->pad_color[1], p->pad_color[2]}, p);
+    tn_put_count(w, "shorter_side", p->shorter_side);
     tn_put_count(w, "quarter_turns", p->quarter_turns);
     put_integers(w, "crop", (int64_t[]){p->crop_x, p->crop_y, p->crop_width, p->crop_height}, 4);
     put_channel_numbers(w, "mean", p->mean, p);
