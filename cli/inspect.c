@@ -62,6 +62,11 @@ static void print_ports(const char *title, const tenon_described_port *ports, si
             printf("  scale %g, zero point %d", (double)port->scale, (int)port->zero_point);
         if (port->preprocess)
             print_preprocess(port->preprocess);
+        if (port->holds_boxes) {
+            print_between("  boxes from ", port->decoder, "");
+            printf(port->max_iou != 0 ? ", with scores above %g and IoU up to %g" : ", with scores above %g",
+                   (double)port->min_score, (double)port->max_iou);
+        }
         if (port->class_count)
             printf("  %zu class names", port->class_count);
         putchar('\n');

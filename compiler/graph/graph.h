@@ -61,6 +61,13 @@ struct tn_node {
 
 typedef TN_LIST(const char *) tn_name_list;
 
+/* How a detector's boxes were decoded. */
+typedef struct tn_box_rules {
+    const char *decoder;
+    float min_score, max_iou;
+    tn_name_list heads; /* the tensors that they come from */
+} tn_box_rules;
+
 /* An input or an output. An output may be any value, even an input, a constant or another output's. */
 typedef struct tn_port {
     const char *name;
@@ -68,6 +75,8 @@ typedef struct tn_port {
     const tenon_preprocess *preprocess; /* for an input that accepts images, else NULL */
     const char *alias;                  /* another name that the source has for it, or NULL */
     tn_name_list classes;               /* what an output's scores, or its class numbers, stand for */
+    const tn_box_rules *boxes;          /* for an output that holds boxes, else NULL */
+    bool is_head;                       /* the boxes come from it. ONNX keeps its name, but nothing gives it out */
 } tn_port;
 
 /* What a file or a user says about one open size. */
@@ -129,6 +138,7 @@ typedef struct tn_graph {
     TN_LIST(const char *) notes; /* warnings for the user */
     tn_map named_values;         /* by the source's names; for use straight after import, before any sweep */
     TN_LIST(tn_declared_input) unsized_inputs; /* all the inputs, if a lack of ranges failed the import */
+    struct tn_decoding *decoding;              /* what tn_append_decoding has still to add, or NULL */
     const char *missing_ranges;       /* if an input has an open size with no range, why no memory can be planned */
     TN_LIST(const char *) signatures; /* the keys of the source's entry points */
     bool idle_states;    /* the source's format gave it its states: it is not made to carry them from run to run */

@@ -2,6 +2,7 @@
 
 #include "compiler/base/json_text.h"
 #include "compiler/base/text.h"
+#include "compiler/base/ultralytics.h"
 #include "compiler/graph/growth.h"
 #include "tenon/image.h"
 
@@ -90,29 +91,15 @@ static void read_names(tn_builder *b, const char *text, tn_name_list *classes)
     tn_buffer_free(&json);
 }
 
-/* An ONNX file has an entry for the names, and a TFLite file has one dictionary for all that Ultralytics says. */
-static const char *find_names(const tenon_metadata_entry *entry)
-{
-    static const char *const fields[] = {"'names': ", "\"names\": "};
-    if (strcmp(entry->key, "names") == 0)
-        return entry->value;
-    for (size_t i = 0; entry->value[0] == '{' && i < TN_COUNT(fields); i++)
-        if (strstr(entry->value, fields[i]))
-            return strstr(entry->value, fields[i]) + strlen(fields[i]);
-    return NULL;
-}
-
 void tn_find_ultralytics_classes(tn_builder *b)
 {
     const tn_graph *graph = b->graph;
     for (size_t i = 0; i < graph->outputs.count; i++)
         if (graph->outputs.items[i].classes.count)
             return;
-    for (size_t i = 0; graph->outputs.count && !graph->outputs.items->classes.count && i < graph->metadata.count; i++) {
-        const char *text = find_names(&graph->metadata.items[i]);
-        if (text && b->status == TENON_OK)
-            read_names(b, text, &graph->outputs.items->classes);
-    }
+    const char *text = tn_ultralytics_field(graph->metadata.items, graph->metadata.count, "names");
+    if (text && graph->outputs.count && b->status == TENON_OK)
+        read_names(b, text, &graph->outputs.items->classes);
 }
 
 /* ---- Preprocessing ---- */

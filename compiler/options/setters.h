@@ -16,6 +16,9 @@ tn_option_setter tn_set_constant, tn_set_feed, tn_set_framework, tn_set_channels
 tn_option_setter tn_set_mean, tn_set_std, tn_set_image_layout, tn_set_keep_aspect_ratio, tn_set_pad_mode, tn_set_rotate,
     tn_set_crop, tn_set_pad_color, tn_set_center_crop, tn_set_shorter_side, tn_set_resize_filter;
 
+/* decode.c */
+tn_option_setter tn_set_decode, tn_set_min_score, tn_set_max_iou, tn_set_max_boxes;
+
 /* quantize.c */
 tn_option_setter tn_set_calibration, tn_set_keep_float, tn_set_ranges, tn_set_weights, tn_set_activations,
     tn_set_io_type, tn_set_input_type, tn_set_output_type, tn_set_percentile, tn_set_min_sqnr, tn_set_label_offset;

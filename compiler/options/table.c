@@ -83,6 +83,20 @@ static const tn_option compiler_options[] = {
     {{"rotate", "DEGREES", "Turn images clockwise by 90, 180 or 270, after resizing and padding.", TENON_OPTIONS_MODEL,
       false},
      .set = tn_set_rotate},
+    {{"decode", "NAME",
+      "Turn a detector's outputs into boxes, and accept images as it was trained to: yolov5, yolov8 (and later), "
+      "yolox, "
+      "end-to-end (YOLOv10, YOLO26, or exported with NMS), rtdetr, detr, or auto for an Ultralytics file.",
+      TENON_OPTIONS_MODEL, false},
+     .set = tn_set_decode},
+    {{"min-score", "S", "Keep the boxes whose score is above this; 0.25 by default.", TENON_OPTIONS_MODEL, false},
+     .set = tn_set_min_score},
+    {{"max-iou", "IOU",
+      "Drop a box that overlaps a better one of its class by more than this. By default 0.45, or 0.7 for yolov8.",
+      TENON_OPTIONS_MODEL, false},
+     .set = tn_set_max_iou},
+    {{"max-boxes", "N", "The most boxes for an image; 300 by default.", TENON_OPTIONS_MODEL, false},
+     .set = tn_set_max_boxes},
     {{"target", "NAME",
       "The CPU to compile for: x86-64, x86-64-vnni, aarch64, aarch64-dotprod, cortex-m4, cortex-m7, cortex-m33 or "
       "portable. A bundle is for this CPU by default, and runs on any. C is portable by default. Its costs guide "

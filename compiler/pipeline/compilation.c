@@ -4,7 +4,7 @@
 #include "compiler/compat/neo/errors.h"
 
 /* The stages of a compile, from top to bottom. After them, write_bundle.c writes the programs of all the models as one
- * file, which emit_c.c can print as C. `convert` and `quantize` leave for ONNX after TN_OPTIMIZE and TN_QUANTIZE. */
+ * file, which emit_c.c can print as C. `convert` and `quantize` leave for ONNX after TN_DECODE. */
 tenon_status tn_compile_through(tn_compilation *c, tn_compile_stage last, tenon_error *error)
 {
     static const struct {
@@ -18,9 +18,10 @@ tenon_status tn_compile_through(tn_compilation *c, tn_compile_stage last, tenon_
         [TN_IMPORT] = {tn_import_stage, "building the graph"},
         [TN_SET_PORTS] = {tn_set_ports_stage, "setting the inputs and outputs"},
         [TN_APPLY_CONFIG] = {tn_apply_config_stage, "applying the config", true},
-        /* Rewriting it, in transform/. The second and third run only if the model is to be quantised. */
+        /* Rewriting it, in transform/. The second and fourth run only if the model is to be quantised. */
         [TN_OPTIMIZE] = {tn_optimize_stage, "optimising"},
         [TN_QUANTIZE] = {tn_quantize_stage, "quantising"},
+        [TN_DECODE] = {tn_decode_stage, "adding the decoder"},
         [TN_ROUND_TRIP] = {tn_round_trip_stage, "re-reading as ONNX"}, /* so that the bits match a saved file's */
         [TN_FUSE_INTEGERS] = {tn_fuse_stage, "fusing integer operators"},
         [TN_PRUNE] = {tn_prune_stage, "removing needless work"},

@@ -13,6 +13,7 @@ typedef enum tn_compile_stage {
     TN_APPLY_CONFIG,
     TN_OPTIMIZE,
     TN_QUANTIZE,
+    TN_DECODE,
     TN_ROUND_TRIP,
     TN_FUSE_INTEGERS,
     TN_PRUNE,
@@ -27,7 +28,7 @@ typedef struct tn_compilation {
     const char *path;      /* NULL if the config names the model */
     tenon_options options; /* a copy of the caller's, with an arena of its own, which a config file adds to */
     tn_bindings bindings;  /* how open sizes are chosen; the options give its items */
-    bool quantizes;
+    bool quantizes, writes_onnx;
     bool keeps_rounding; /* pruning leaves out the rewrites that change it */
     bool keeps_file;     /* for another import; otherwise it is closed after the first, to save memory */
 
@@ -60,8 +61,8 @@ void tn_end_compilation(tn_compilation *c);
 
 typedef tenon_status tn_stage_function(tn_compilation *c, tenon_error *error);
 tn_stage_function tn_read_config_stage, tn_read_model_stage, tn_import_stage, tn_set_ports_stage, tn_apply_config_stage,
-    tn_optimize_stage, tn_quantize_stage, tn_round_trip_stage, tn_fuse_stage, tn_prune_stage, tn_legalize_stage,
-    tn_lower_stage, tn_plan_stage, tn_pack_stage;
+    tn_optimize_stage, tn_quantize_stage, tn_decode_stage, tn_round_trip_stage, tn_fuse_stage, tn_prune_stage,
+    tn_legalize_stage, tn_lower_stage, tn_plan_stage, tn_pack_stage;
 
 /* Gives the graph's new notes to the caller as warnings. */
 void tn_report_notes(tn_compilation *c);

@@ -52,10 +52,10 @@ static tenon_status import_with_open_batch(tn_compilation *c, bool *works, tenon
 tenon_status tn_convert(tn_compilation *c, tn_buffer *file, tenon_error *error)
 {
     bool wants_batch = !c->options.shapes.count, has_batch = false; /* with --input-shape, an open batch is 1 */
-    c->bindings.keeps_open = true;
+    c->bindings.keeps_open = c->writes_onnx = true;
     if (wants_batch)
         TN_TRY(import_with_open_batch(c, &has_batch, error));
-    TN_TRY(tn_compile_through(c, TN_QUANTIZE, error));
+    TN_TRY(tn_compile_through(c, TN_DECODE, error));
     TN_TRY(tn_export_onnx(c, file, error));
     if (wants_batch && !has_batch)
         tn_report_warning(&c->options, "the open batch is fixed at 1 in the ONNX file; --input-shape chooses its size");

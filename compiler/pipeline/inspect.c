@@ -33,6 +33,9 @@ static tenon_status describe_model(tn_compilation *c, tenon_description *d, teno
         return status;
     if (c->options.model_id)
         return tn_fail(error, TENON_BAD_DATA, "%s: --model-id is for a bundle, and this is a model", c->label);
+    if (status == TENON_OK)
+        TN_TRY(tn_name_failure(tn_append_decoding(&c->graph, error), c->label, error));
+    tn_drop_heads(&c->graph);
     if (!tn_describe_graph(d, &c->graph, !unsized && !tn_find_unbounded(&c->graph, 0)))
         return tn_out_of_memory(error);
     if (unsized)
@@ -100,7 +103,7 @@ tenon_status tn_dump(const char *path, const tenon_options *options, const char 
     tn_buffer dump = {0};
     tenon_status status =
         wants_graph || strcmp(stage, "program") == 0
-            ? tn_compile_through(&c, wants_graph ? TN_OPTIMIZE : TN_PACK, error)
+            ? tn_compile_through(&c, wants_graph ? TN_DECODE : TN_PACK, error)
             : tn_fail(error, TENON_BAD_ARGUMENT, "cannot dump '%s'; the stages are graph and program", stage);
     if (status == TENON_OK && wants_graph)
         tn_graph_dump(&c.graph, &dump);

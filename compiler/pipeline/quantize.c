@@ -154,7 +154,7 @@ static tenon_status quantize(const char *path, const tenon_options *options, ten
     tn_buffer file = {0};
     /* What runs nothing needs no bounds on its sizes. */
     const bool has_data = c.options.calibration.count || c.options.ranges_in || c.options.config;
-    tenon_status status = has_data ? tn_compile_through(&c, TN_QUANTIZE, error) : tn_convert(&c, &file, error);
+    tenon_status status = has_data ? tn_compile_through(&c, TN_DECODE, error) : tn_convert(&c, &file, error);
     if (status == TENON_OK && has_data)
         status = tn_export_onnx(&c, &file, error);
     tn_end_compilation(&c);

@@ -72,6 +72,7 @@ tenon_status tn_round_trip_stage(tn_compilation *c, tenon_error *error)
     tn_compilation read = tn_start_compilation(NULL, &(tenon_options){.limits = c->options.limits});
     tenon_error failure;
     tenon_status status = write_copy(c, &file, &failure);
+    tn_drop_heads(&c->graph);
     if (status == TENON_OK)
         status = read_back(&file, &read, &failure);
     if (status == TENON_OK && is_same_model(&read.graph, &c->graph)) {

@@ -59,6 +59,15 @@ static tenon_status bind_inputs(tenon_options *options, tn_bindings *bindings, t
     return TENON_OK;
 }
 
+static void revise_shapes(void *user, tn_builder *b, const tn_declared_input *inputs, size_t count,
+                          tn_input_choice *choices)
+{
+    const tenon_options *options = user;
+    tn_read_shapes_as_neo(user, b, inputs, count, choices);
+    if (options->boundary.decode.decoder && !options->sizes.count && !b->bindings->known_inputs)
+        tn_choose_exported_size(b, inputs, count, choices);
+}
+
 tenon_status tn_import_stage(tn_compilation *c, tenon_error *error)
 {
     tenon_options *options = &c->options;
@@ -66,7 +75,7 @@ tenon_status tn_import_stage(tn_compilation *c, tenon_error *error)
     if (!arrays)
         return tn_out_of_memory(error);
     tn_bindings bindings = c->bindings;
-    bindings.revise = tn_read_shapes_as_neo;
+    bindings.revise = revise_shapes;
     bindings.user = options;
     bindings.sizes = options->sizes.items;
     bindings.size_count = options->sizes.count;
@@ -88,6 +97,8 @@ tenon_status tn_import_stage(tn_compilation *c, tenon_error *error)
 
 tenon_status tn_set_ports_stage(tn_compilation *c, tenon_error *error)
 {
+    /* The quantiser needs a detector's heads, and so does the ONNX writer. */
+    c->options.boundary.decode.needs_heads |= c->quantizes || c->writes_onnx;
     return tn_apply_boundary(&c->graph, &c->options.boundary, error);
 }
 
@@ -136,6 +147,10 @@ static tenon_status note_sample_ports(tn_compilation *c, tenon_error *error)
 
 tenon_status tn_optimize_stage(tn_compilation *c, tenon_error *error)
 {
+    if (c->quantizes && c->graph.decoding && c->options.quantize.output_type) {
+        tn_report_warning(&c->options, "a detector's outputs stay float32 with --decode");
+        c->options.quantize.output_type = 0;
+    }
     if (c->quantizes) {
         TN_TRY(note_origins(&c->graph, &c->options.quantize.origins, error));
         TN_TRY(note_sample_ports(c, error));
@@ -146,8 +161,14 @@ tenon_status tn_optimize_stage(tn_compilation *c, tenon_error *error)
     return tn_graph_verify(&c->graph, error);
 }
 
+tenon_status tn_decode_stage(tn_compilation *c, tenon_error *error)
+{
+    return tn_append_decoding(&c->graph, error);
+}
+
 tenon_status tn_fuse_stage(tn_compilation *c, tenon_error *error)
 {
+    tn_drop_heads(&c->graph);
     return tn_fuse_integers(&c->graph, error);
 }
 

@@ -6,6 +6,7 @@
 #include "tenon/types.h"
 
 #define TN_OWN_KEYS "tenon."
+#define TN_BOXES_KEY "tenon.boxes."
 #define TN_CLASSES_KEY "tenon.classes."
 #define TN_PREPROCESS_KEY "tenon.preprocess."
 #define TN_QUANTIZATION_KEY "tenon.quantization."

@@ -66,9 +66,12 @@ static tenon_status cut(tn_builder *b, const tn_name_list *names)
             if (strcmp(names->items[earlier], names->items[i]) == 0)
                 return tn_fail(b->error, TENON_BAD_MODEL, "--outputs names '%s' twice", names->items[i]);
         tn_add_output(b, names->items[i], value);
-        for (size_t old = 0; b->status == TENON_OK && old < uncut.outputs.count; old++)
-            if (uncut.outputs.items[old].value == value)
-                graph->outputs.items[i].classes = uncut.outputs.items[old].classes;
+        for (size_t old = 0; b->status == TENON_OK && old < uncut.outputs.count; old++) {
+            if (uncut.outputs.items[old].value != value)
+                continue;
+            graph->outputs.items[i].classes = uncut.outputs.items[old].classes;
+            graph->outputs.items[i].boxes = uncut.outputs.items[old].boxes;
+        }
         last_value = value->id > last_value ? value->id : last_value;
     }
     while (graph->assumptions.count && graph->assumptions.items[graph->assumptions.count - 1].first_value > last_value)
@@ -195,6 +198,12 @@ tenon_port tn_public_port(const tn_port *port)
         result.dims[axis] = tn_most(type->shape.dims[axis]);
         result.least_dims[axis] = tn_size_max(tn_least(type->shape.dims[axis]), 0);
     }
+    if (port->boxes) {
+        result.holds_boxes = true;
+        result.decoder = port->boxes->decoder;
+        result.min_score = port->boxes->min_score;
+        result.max_iou = port->boxes->max_iou;
+    }
     if (type->quant && type->quant->count == 1) {
         result.scale = type->quant->scales[0];
         result.zero_point = type->quant->zero_points[0];
@@ -282,7 +291,9 @@ tenon_status tn_apply_boundary(tn_graph *graph, const tn_boundary *boundary, ten
         TN_TRY(present_channels_first(&b, boundary->channels_first.items[i], turned));
     for (size_t i = 0; boundary->all_channels_first && i < graph->inputs.count + graph->outputs.count; i++)
         TN_TRY(turn_port(&b, i, turned));
-    return attach_preprocessing(&b, &boundary->preprocess, turned);
+    tn_preprocess_request images = boundary->preprocess;
+    TN_TRY(tn_plan_decoding(graph, boundary->decode, &images, error));
+    return attach_preprocessing(&b, &images, turned);
 }
 
 /* ---- Float16 ports ---- */

@@ -4,6 +4,7 @@
 
 #include "compiler/data/preprocess.h"
 #include "compiler/graph/builder.h"
+#include "compiler/transform/decode/decode.h"
 #include "compiler/transform/feed.h"
 
 typedef struct tn_boundary {
@@ -11,13 +12,14 @@ typedef struct tn_boundary {
     TN_LIST(tn_feed) feeds;
     bool all_channels_first; /* every rank-4 input and output is */
     tn_preprocess_request preprocess;
+    tn_decode_request decode;
 } tn_boundary;
 
 /* Whether --outputs was given and every tensor that it names was built. Names such as output_0 do not count: a
  * graph with unsupported layers lacks some of its outputs, so positions have shifted. */
 bool tn_can_cut(const tn_graph *graph, const tn_boundary *boundary);
 
-/* --outputs, then --feed, then --channels-first, then the preprocessing. */
+/* --outputs, then --feed, then --channels-first, then the choice of a decoder, then the preprocessing. */
 tenon_status tn_apply_boundary(tn_graph *graph, const tn_boundary *boundary, tenon_error *error);
 
 /* Each float16 port becomes float32, with a cast between it and the model. */

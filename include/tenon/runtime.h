@@ -125,6 +125,8 @@ typedef struct tenon_port {
     /* 1 if this output is a detector's decoded boxes: float32 [batch, rows, 6]. A row holds the left, top, right and
      * bottom in the input's pixels, the score and the class. The best come first, and unused rows are zeros. */
     uint32_t holds_boxes;
+    const char *decoder;      /* for such an output, the name that --decode had; otherwise NULL */
+    float min_score, max_iou; /* its thresholds. The second is 0 if it suppresses nothing */
 } tenon_port;
 
 /* The results live as long as the bundle. An index past the end gives NULL. */

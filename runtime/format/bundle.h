@@ -132,7 +132,8 @@ typedef struct tn_ref {
 enum {
     TN_PREPROCESS_NONE,
     TN_PREPROCESS_GIVEN,
-    TN_PREPROCESS_FROM_MODEL_FILE
+    TN_PREPROCESS_FROM_MODEL_FILE,
+    TN_PORT_BOXES /* the record is a tn_boxes_record */
 };
 
 /* The fields of tenon_preprocess. */
@@ -145,13 +146,23 @@ typedef struct tn_preprocess_record {
     float mean[3], std[3];
 } tn_preprocess_record;
 
+/* What an output that holds boxes has in that record's place. */
+typedef struct tn_boxes_record {
+    uint32_t present; /* TN_PORT_BOXES */
+    uint32_t decoder; /* a name */
+    float min_score, max_iou;
+} tn_boxes_record;
+
 typedef struct tn_port_record {
     uint32_t name, dtype, rank;
     uint32_t dims[TENON_MAX_RANK];
     tn_ref data;
     float scale;
     int32_t zero_point;
-    tn_preprocess_record preprocess;
+    union {
+        tn_preprocess_record preprocess;
+        tn_boxes_record boxes;
+    } role;
     uint32_t bounded_axes; /* as in tenon_port */
     tn_ref sizes;          /* an int64 for each of those axes, which the caller sets or a run leaves */
 } tn_port_record;

@@ -81,25 +81,39 @@ static void load_bounded_axis(const tenon_model *model, tn_checker *c, uint64_t 
     tn_require(c, port->least_dims[axis] <= port->dims[axis], "a port's range is empty");
 }
 
+static void load_boxes(const tenon_model *model, tn_checker *c, const tn_port_record *record, tenon_port *port)
+{
+    tn_require(c,
+               record->dtype == TENON_FLOAT32 && record->rank == 3 && record->dims[2] == 6 && record->bounded_axes <= 1,
+               "its boxes are not rows of six floats");
+    port->holds_boxes = 1;
+    port->decoder = name_at(model, c, record->role.boxes.decoder);
+    port->min_score = record->role.boxes.min_score;
+    port->max_iou = record->role.boxes.max_iou;
+}
+
 static void load_port(tenon_model *model, tn_checker *c, const tn_port_record *record, uint64_t *next_axis,
                       tn_loaded_port *loaded)
 {
     size_t size = tenon_dtype_size(record->dtype);
     if (!tn_require(c, size && record->rank <= TENON_MAX_RANK, "a port's type is unknown"))
         return;
-    tn_require(c, record->preprocess.present <= TN_PREPROCESS_FROM_MODEL_FILE, NOT_UNDERSTOOD);
+    const uint32_t role = record->role.preprocess.present;
+    tn_require(c, role <= TN_PORT_BOXES, NOT_UNDERSTOOD);
     loaded->data = record->data;
     loaded->sizes = record->sizes;
-    loaded->preprocess = preprocess_from(&record->preprocess);
+    loaded->preprocess = preprocess_from(&record->role.preprocess);
     loaded->port = (tenon_port){
         .name = name_at(model, c, record->name),
         .dtype = record->dtype,
         .rank = record->rank,
         .scale = record->scale,
         .zero_point = record->zero_point,
-        .preprocess = record->preprocess.present ? &loaded->preprocess : NULL,
+        .preprocess = role && role != TN_PORT_BOXES ? &loaded->preprocess : NULL,
         .bounded_axes = record->bounded_axes,
     };
+    if (role == TN_PORT_BOXES)
+        load_boxes(model, c, record, &loaded->port);
     uint64_t count = 1, bounded = 0;
     for (size_t axis = 0; axis < record->rank; axis++) {
         loaded->port.dims[axis] = loaded->port.least_dims[axis] = record->dims[axis];

@@ -55,6 +55,10 @@ static void describe_image(const tn_c_writer *w, const tn_preprocess_record *ima
                colors[image->color], image->channels_first ? "first" : "last");
     for (size_t c = 0; c < (image->color == TENON_COLOR_GREY ? 1U : 3U); c++)
         tn_c_print(w, "\n *     channel %zu: (p - %.8e) / %.8e", c, image->mean[c], image->std[c]);
+    if (image->fit == TENON_FIT_PAD_END || image->fit == TENON_FIT_PAD_CENTER)
+        tn_c_print(w, "\n * The picture keeps its aspect ratio, and is padded %s with pixels of %d, %d, %d.",
+                   image->fit == TENON_FIT_PAD_END ? "on the right or below" : "on both sides", image->pad_color[0],
+                   image->pad_color[1], image->pad_color[2]);
 }
 
 static void write_shape(const tn_c_writer *w, const side *s, size_t index, bool least)
@@ -83,8 +87,12 @@ static void describe_port(const tn_c_writer *w, const side *s, size_t index)
     if (port->bounded_axes)
         tn_c_print(w, s->is_output ? "; $_output_shape gives the sizes after a run"
                                    : "; $_set_input_shape chooses the sizes");
-    if (port->preprocess.present)
-        describe_image(w, &port->preprocess);
+    if (port->role.boxes.present == TN_PORT_BOXES)
+        tn_c_print(
+            w, "\n * Each row is a box: its left, top, right and bottom in the input's pixels, its score and its class."
+               "\n * The best come first, and unused rows are zeros.");
+    else if (port->role.preprocess.present)
+        describe_image(w, &port->role.preprocess);
     tn_c_print(w, " */\n");
 }
 

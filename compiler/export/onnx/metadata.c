@@ -65,6 +65,20 @@ static void add_classes(tn_writer *w, const tn_name_list *classes, const char *n
     tn_buffer_free(&list);
 }
 
+void tn_write_box_metadata(tn_writer *w, const tn_box_rules *rules, const tn_name_list *heads, const char *name)
+{
+    tn_buffer fields = {0};
+    tn_json_writer json = {.text = &fields};
+    tn_put_text(&json, "decoder", rules->decoder);
+    tn_put_real(&json, "min_score", rules->min_score, TN_EXACT_DIGITS);
+    tn_put_real(&json, "max_iou", rules->max_iou, TN_EXACT_DIGITS);
+    tn_put_texts(&json, "heads", heads->items, heads->count);
+    tn_writer_check(w, !fields.failed);
+    if (!fields.failed)
+        add_entry(w, TN_BOXES_KEY, name, fields.data);
+    tn_buffer_free(&fields);
+}
+
 void tn_write_port_metadata(tn_writer *w, const tn_port *port, const char *name)
 {
     const tn_quant *quant = port->value->type.quant;

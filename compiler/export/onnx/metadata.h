@@ -13,4 +13,7 @@ void tn_write_range_metadata(tn_writer *w, const tn_shape *shape, const char *na
 /* Adds what belongs to no port, and gives the model all of it. */
 void tn_write_model_metadata(tn_writer *w, Tn__Onnx__Model *model);
 
+/* `heads` are the file's names for the tensors that the boxes come from. */
+void tn_write_box_metadata(tn_writer *w, const tn_box_rules *rules, const tn_name_list *heads, const char *name);
+
 #endif

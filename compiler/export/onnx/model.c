@@ -114,6 +114,24 @@ static void drop_unread_initializers(tn_writer *w, size_t default_count)
             w->initializers.items[w->initializers.count++] = w->initializers.items[i];
 }
 
+/* A detector's heads keep their names, so that the file can be cut there again, but they are not its outputs. */
+static void hide_heads(tn_writer *w, Tn__Onnx__Graph *message)
+{
+    const tn_port *ports = w->b.graph->outputs.items;
+    const size_t count = w->b.status == TENON_OK ? message->n_outputs : 0;
+    tn_name_list heads = {0};
+    for (size_t i = 0; i < count; i++)
+        if (ports[i].is_head)
+            tn_writer_check(w, TN_PUSH(&w->b.graph->arena, &heads, message->outputs[i]->name));
+    message->n_outputs = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (ports[i].boxes)
+            tn_write_box_metadata(w, ports[i].boxes, &heads, message->outputs[i]->name);
+        if (!ports[i].is_head)
+            message->outputs[message->n_outputs++] = message->outputs[i];
+    }
+}
+
 static void write_graph(tn_writer *w, Tn__Onnx__Graph *message)
 {
     const tn_graph *graph = w->b.graph;
@@ -129,6 +147,7 @@ static void write_graph(tn_writer *w, Tn__Onnx__Graph *message)
     write_initial_states(w);
     size_t default_count = w->initializers.count;
     write_nodes(w, message->outputs);
+    hide_heads(w, message);
     drop_unread_initializers(w, default_count);
     message->nodes = w->nodes.items;
     message->n_nodes = w->nodes.count;

@@ -191,20 +191,49 @@ bool tn_onnx_index_metadata(tn_onnx_importer *importer, const Tn__Onnx__Model *m
     return true;
 }
 
-void tn_onnx_read_classes(tn_onnx_importer *importer, tn_port *output)
+static void read_texts(const record *r, const char *field, tn_name_list *texts)
+{
+    json_object *list = list_of(r, field);
+    for (size_t i = 0; r->b->status == TENON_OK && i < json_object_array_length(list); i++) {
+        json_object *text = json_object_array_get_idx(list, i);
+        if (json_object_is_type(text, json_type_string))
+            tn_add_class(r->b, texts, json_object_get_string(text), strlen(json_object_get_string(text)));
+        else
+            reject_field(r, field);
+    }
+}
+
+static void read_boxes(const record *r, tn_port *output)
+{
+    const tn_type *type = &output->value->type;
+    const int64_t *dims = type->shape.dims;
+    if (type->dtype != TENON_FLOAT32 || type->shape.rank != 3 || tn_is_open(dims[1]) || dims[1] < 1 || dims[2] != 6) {
+        tn_note(r->b, "the metadata '%s' is left out: it does not suit %s", r->key, tn_type_text(type).text);
+        return;
+    }
+    tn_box_rules *rules = tn_builder_array(r->b, 1, sizeof *rules);
+    if (!rules)
+        return;
+    if (!json_object_is_type(field_of(r, "decoder"), json_type_string))
+        reject_field(r, "decoder");
+    rules->decoder = tn_copy_name(r->b, json_object_get_string(field_of(r, "decoder")));
+    rules->min_score = real(r, "min_score", field_of(r, "min_score"));
+    rules->max_iou = real(r, "max_iou", field_of(r, "max_iou"));
+    read_texts(r, "heads", &rules->heads);
+    output->boxes = rules;
+}
+
+void tn_onnx_describe_output(tn_onnx_importer *importer, tn_port *output)
 {
     record r;
-    if (!open_record(importer, TN_CLASSES_KEY, output->name, &r))
-        return;
-    json_object *list = list_of(&r, "names");
-    for (size_t i = 0; r.b->status == TENON_OK && i < json_object_array_length(list); i++) {
-        json_object *name = json_object_array_get_idx(list, i);
-        if (json_object_is_type(name, json_type_string))
-            tn_add_class(r.b, &output->classes, json_object_get_string(name), strlen(json_object_get_string(name)));
-        else
-            reject_field(&r, "names");
+    if (!output->classes.count && open_record(importer, TN_CLASSES_KEY, output->name, &r)) {
+        read_texts(&r, "names", &output->classes);
+        json_object_put(r.fields);
     }
-    json_object_put(r.fields);
+    if (open_record(importer, TN_BOXES_KEY, output->name, &r)) {
+        read_boxes(&r, output);
+        json_object_put(r.fields);
+    }
 }
 
 void tn_onnx_describe_inputs(tn_onnx_importer *importer)

@@ -14,7 +14,8 @@ void tn_onnx_read_max_length(tn_onnx_importer *importer);
 /* Gives the graph's inputs, which nothing has read yet, their scales and preprocessing. */
 void tn_onnx_describe_inputs(tn_onnx_importer *importer);
 
-void tn_onnx_read_classes(tn_onnx_importer *importer, tn_port *output);
+/* Gives an output its class names, unless it has some, and the rules of its boxes. */
+void tn_onnx_describe_output(tn_onnx_importer *importer, tn_port *output);
 
 /* A port's value, with its scale if the file has one. */
 tn_value *tn_onnx_with_scale(tn_onnx_importer *importer, const char *name, tn_value *value);

@@ -138,8 +138,7 @@ static void import_model(tn_onnx_importer *importer, const Tn__Onnx__Model *mode
     tn_onnx_label_inputs(importer->b);
     tn_onnx_share_classes(importer->b->graph);
     for (size_t i = 0; i < importer->b->graph->outputs.count; i++)
-        if (!importer->b->graph->outputs.items[i].classes.count)
-            tn_onnx_read_classes(importer, &importer->b->graph->outputs.items[i]);
+        tn_onnx_describe_output(importer, &importer->b->graph->outputs.items[i]);
 }
 
 /* The release of ONNX that introduced this pair of versions. */

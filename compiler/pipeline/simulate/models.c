@@ -4,6 +4,7 @@
 #include "compiler/pipeline/simulate/pair.h"
 #include "compiler/transform/passes/passes.h"
 
+#include <math.h>
 #include <stdio.h>
 
 /* ---- States ---- */
@@ -55,6 +56,71 @@ static tenon_status restore_states(tn_graph *graph, size_t count, tenon_error *e
     return TENON_OK;
 }
 
+/* ---- Detectors ---- */
+
+/* Published figures for mAP count even the boxes that nobody would show. */
+#define MIN_SCORE_FOR_MAP 0.001F
+
+static bool find_quantized_boxes(const tn_model_pair *pair, tenon_port *boxes)
+{
+    const tn_simulated_model *m = &pair->quantized;
+    if (m->graph)
+        return tn_describe_boxes(m->graph, boxes);
+    for (size_t i = 0; tenon_model_output(m->build.model, i); i++)
+        if ((*boxes = *tenon_model_output(m->build.model, i)).holds_boxes)
+            return true;
+    return false;
+}
+
+static void share_decoder(tn_model_pair *pair)
+{
+    tn_decode_request *request = &pair->original.compilation.options.boundary.decode;
+    tenon_port boxes;
+    request->needs_heads = true;
+    if (find_quantized_boxes(pair, &boxes))
+        tn_decode_like(request, &boxes);
+}
+
+static void show_heads(tn_graph *graph)
+{
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        graph->outputs.items[i].is_head = false;
+}
+
+/* The heads stay as outputs if both models have them, since boxes cannot be compared number by number. */
+static tenon_status decode_both(tn_model_pair *pair, tenon_error *error)
+{
+    const tenon_options *options = pair->options;
+    tn_compilation *both[] = {&pair->original.compilation, &pair->quantized.compilation};
+    tenon_port ours, theirs;
+    if (!tn_describe_boxes(&both[0]->graph, &ours))
+        return TENON_OK;
+    if (!find_quantized_boxes(pair, &theirs))
+        return tn_fail(error, TENON_BAD_MODEL,
+                       "%s: it gives no boxes, but the float model does; make it with --decode %s", both[1]->label,
+                       ours.decoder);
+    if (strcmp(ours.decoder, theirs.decoder) != 0 || ours.min_score != theirs.min_score ||
+        ours.max_iou != theirs.max_iou || ours.dims[1] != theirs.dims[1])
+        return tn_fail(
+            error, TENON_BAD_MODEL,
+            "%s: its decoder and thresholds are built in; leave those options out, or make it again with them",
+            both[1]->label);
+    bool have_heads = both[0]->graph.decoding && both[1]->graph.decoding;
+    bool wants_all = (options->labels_dir || options->labels_json) && !options->boundary.decode.has_min_score;
+    pair->min_score = ours.min_score;
+    pair->scored_from = have_heads && wants_all ? fminf(MIN_SCORE_FOR_MAP, ours.min_score) : ours.min_score;
+    for (size_t i = 0; i < TN_COUNT(both); i++) {
+        tn_graph *graph = &both[i]->graph;
+        if (have_heads)
+            tn_set_planned_score(graph, pair->scored_from);
+        TN_TRY(tn_name_failure(tn_append_decoding(graph, error), both[i]->label, error));
+        if (have_heads)
+            show_heads(graph);
+        tn_drop_heads(graph);
+    }
+    return TENON_OK;
+}
+
 /* ---- Importing the two ---- */
 
 static tenon_status open_bundle(tn_model_pair *pair, const char *path, tenon_error *error)
@@ -76,6 +142,10 @@ static tenon_status import_quantized(tn_compilation *c, const char *path, const 
                                      tenon_error *error)
 {
     *c = tn_start_compilation(path, &(tenon_options){.limits = options->limits, .max_length = options->max_length});
+    c->options.boundary.decode = options->boundary.decode;
+    c->options.boundary.decode.needs_heads = true;
+    if (options->boundary.decode.decoder && !tn_has_scaling(&options->boundary.preprocess))
+        c->options.boundary.preprocess = options->boundary.preprocess; /* which then add to the decoder's */
     tenon_options_on_warning(&c->options, options->on_warning, options->warning_user);
     TN_TRY(tn_compile_through(c, TN_READ_MODEL, error));
     tn_compilation described = tn_compile_again(c);
@@ -124,12 +194,14 @@ static tenon_status import_both(tn_model_pair *pair, const char *float_path, con
     TN_TRY(pair->quantized.graph ? import_quantized(quantized, quantized_path, options, error)
                                  : open_bundle(pair, quantized_path, error));
     TN_TRY(share_input_sizes(pair, error));
+    share_decoder(pair);
     TN_TRY(tn_compile_through(original, TN_SET_PORTS, error));
     if (!pair->quantized.graph)
-        return TENON_OK;
+        return decode_both(pair, error);
     TN_TRY(tn_name_failure(restore_states(&quantized->graph, original->graph.states.count, error), quantized->label,
                            error));
-    return tn_compile_through(quantized, TN_OPTIMIZE, error);
+    TN_TRY(tn_compile_through(quantized, TN_OPTIMIZE, error));
+    return decode_both(pair, error);
 }
 
 /* Quantises the model as the config says, and takes the file's simulator images if there are no other inputs. */
@@ -148,6 +220,8 @@ static tenon_status import_by_config(tn_model_pair *pair, const char *float_path
     *original = tn_compile_again(c);
     TN_TRY(tn_compile_through(original, TN_SET_PORTS, error));
     tn_close_source(c);
+    TN_TRY(tn_compile_through(c, TN_QUANTIZE, error));
+    TN_TRY(decode_both(pair, error));
     return tn_compile_through(c, TN_ROUND_TRIP, error);
 }
 

@@ -37,6 +37,8 @@ typedef struct tn_model_pair {
     tn_port_pair *inputs, *outputs;
     tn_sample_set samples;
     bool unquantized; /* the second model is known to be a float one */
+    /* Of a detector: the threshold that it is deployed with, and the one, which may be lower, that the pair has. */
+    float min_score, scored_from;
 } tn_model_pair;
 
 /* models.c */

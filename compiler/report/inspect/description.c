@@ -37,7 +37,8 @@ bool tn_keep_port(tenon_description *d, const tenon_port *port, const char *alia
     for (uint32_t axis = 0; copy && axis < port->rank; axis++)
         if (!tn_keep_text(d, &copy->size_names[axis]))
             return false;
-    return copy && tn_keep_text(d, &copy->name) && tn_keep_text(d, &described->alias);
+    return copy && tn_keep_text(d, &copy->name) && tn_keep_text(d, &copy->decoder) &&
+           tn_keep_text(d, &described->alias);
 }
 
 bool tn_start_texts(tenon_description *d, size_t metadata_count)

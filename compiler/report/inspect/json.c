@@ -2,6 +2,8 @@
 #include "compiler/report/inspect/description.h"
 #include "compiler/schema/metadata.h"
 
+#include <float.h>
+
 static void put_integers(tn_json_writer *w, const char *key, const int64_t *numbers, size_t count)
 {
     tn_open_json(w, key, '[');
@@ -31,6 +33,16 @@ static void put_preprocess(tn_json_writer *w, const tenon_preprocess *p)
     put_integers(w, "crop", (int64_t[]){p->crop_x, p->crop_y, p->crop_width, p->crop_height}, 4);
     put_channel_numbers(w, "mean", p->mean, p);
     put_channel_numbers(w, "std", p->std, p);
+    tn_close_json(w, '}');
+}
+
+static void put_decoding(tn_json_writer *w, const tenon_port *port)
+{
+    tn_open_json(w, "boxes", '{');
+    tn_put_text(w, "decoder", port->decoder);
+    tn_put_real(w, "min_score", port->min_score, FLT_DIG);
+    if (port->max_iou != 0)
+        tn_put_real(w, "max_iou", port->max_iou, FLT_DIG);
     tn_close_json(w, '}');
 }
 
@@ -82,6 +94,8 @@ static void put_ports(tn_json_writer *w, const char *key, const tenon_described_
         put_open_sizes(w, port);
         if (port->preprocess)
             put_preprocess(w, port->preprocess);
+        if (port->holds_boxes)
+            put_decoding(w, port);
         tn_put_text(w, "alias", ports[i].alias);
         if (class_names && port->class_count)
             tn_put_texts(w, "class_names", class_names[i], port->class_count);
