@@ -70,8 +70,8 @@ void tn_write_box_metadata(tn_writer *w, const tn_box_rules *rules, const tn_nam
     tn_buffer fields = {0};
     tn_json_writer json = {.text = &fields};
     tn_put_text(&json, "decoder", rules->decoder);
-    tn_put_real(&json, "min_score", rules->min_score, TN_EXACT_DIGITS);
-    tn_put_real(&json, "max_iou", rules->max_iou, TN_EXACT_DIGITS);
+    tn_buffer_format(&fields, "%s",
+                     tn_writer_text(w, ", \"min_score\": %.9g, \"max_iou\": %.9g, ", rules->min_score, rules->max_iou));
     tn_put_texts(&json, "heads", heads->items, heads->count);
     tn_writer_check(w, !fields.failed);
     if (!fields.failed)
