@@ -6,23 +6,38 @@
 #include <inttypes.h>
 #include <math.h>
 
-static double percent_of_samples(const tenon_findings *f, uint64_t count)
+/* The score against labels, or else how alike the two models' answers are. */
+static void print_effect(const tenon_findings *f, const char *joint)
 {
-    return 100 * tn_fraction(count, f->samples);
+    tn_score scores[TN_MOST_SCORES];
+    if (tn_list_scores(f, scores))
+        printf("%s%s changes by %+.1f points", joint, scores[0].name,
+               scores[0].values.quantized - scores[0].values.original);
+    else if (tn_has_top_class(f))
+        printf("%sthe top class changes in %" PRIu64 " of %" PRIu64, joint, f->samples - f->agreeing, f->samples);
+    else if (f->boxes && isnan(f->boxes->agreement))
+        printf("%sneither model finds a box", joint);
+    else if (f->boxes)
+        printf("%sthe boxes agree by %.1f%%", joint, 100 * f->boxes->agreement);
+    else if (f->masks)
+        printf("%sthe two models' masks have a mean IoU of %.1f%%", joint, 100 * f->masks->mean_iou);
+    else if (f->rows && f->rows->embedding)
+        printf("%sthe embeddings have a mean cosine of %.4f", joint, f->rows->mean_cosine);
 }
 
 static void print_verdict(const tenon_findings *f)
 {
     double decibels = tn_worst_output_db(f);
-    printf("%-10s %s%s has an SQNR of %.1f dB", "Verdict:", f->inexact ? "do not deploy; " : "",
-           f->output_count == 1 ? "the output" : "the worst output", decibels);
+    printf("%-10s %s", "Verdict:", f->inexact ? "do not deploy; " : "");
+    if (f->output_count)
+        printf("%s has an SQNR of %.1f dB",
+               f->output_count > 1 ? "the worst output"
+               : f->boxes          ? "the raw output"
+                                   : "the output",
+               decibels);
     if (decibels < TN_LEAST_TARGET_DB)
         printf(", which is POOR (the quantiser aims for %.0f dB or more)", TN_LEAST_TARGET_DB);
-    if (f->labelled)
-        printf(", and top-1 changes by %+.1f points",
-               percent_of_samples(f, f->quantized.correct) - percent_of_samples(f, f->original.correct));
-    else if (f->classifier)
-        printf(", and the top class changes in %" PRIu64 " of %" PRIu64, f->samples - f->agreeing, f->samples);
+    print_effect(f, f->output_count ? ", and " : "");
     putchar('\n');
 }
 
@@ -32,17 +47,46 @@ static void print_model(const tenon_findings *f, const char *title, const tenon_
            size_text(model->arena_bytes).text);
     if (model->median_ms > 0)
         printf(", %.3f ms", model->median_ms);
-    if (f->labelled)
-        printf(", top-1 %.1f%%", percent_of_samples(f, model->correct));
+    tn_score scores[TN_MOST_SCORES];
+    for (size_t i = 0, count = tn_list_scores(f, scores); i < count; i++)
+        printf(", %s %.1f%s", scores[i].name,
+               model == &f->original ? scores[i].values.original : scores[i].values.quantized, scores[i].unit);
+    putchar('\n');
+}
+
+static void print_boxes(const tenon_box_findings *boxes)
+{
+    if (boxes->scored_samples)
+        printf(", with mAP from the boxes that score %g or more", boxes->scored_from);
+    printf("\n%-10s %" PRIu64 " float and %" PRIu64 " quantised ones score %g or more", "Boxes:", boxes->original_boxes,
+           boxes->quantized_boxes, boxes->min_score);
+    if (!isnan(boxes->agreement))
+        printf("; they form %" PRIu64 " pair%s, and agree by %.1f%%", boxes->pairs, boxes->pairs == 1 ? "" : "s",
+               100 * boxes->agreement);
+}
+
+static void print_samples(const tenon_findings *f)
+{
+    printf("%-10s %s", "Samples:", count_text(f->samples).text);
+    if (tn_has_top_class(f)) {
+        printf(", with the same top class in %.1f%%", 100 * tn_fraction(f->agreeing, f->samples));
+    } else if (f->rows) {
+        printf("\n%-10s %.4f on average", "Cosine:", f->rows->mean_cosine);
+        print_between(" for '", f->rows->output, "'");
+        printf(", and %.4f at worst", f->rows->worst_cosine);
+        print_between(", on ", f->rows->worst_sample, "");
+    } else if (f->masks) {
+        printf("\n%-10s the two models' have a mean IoU of %.1f%%, and the same class in %.1f%% of the pixels",
+               "Masks:", 100 * f->masks->mean_iou, 100 * f->masks->same_pixels);
+    } else if (f->boxes) {
+        print_boxes(f->boxes);
+    }
     putchar('\n');
 }
 
 static void print_checks(const tenon_findings *f)
 {
-    printf("%-10s %s", "Samples:", count_text(f->samples).text);
-    if (f->classifier)
-        printf(", with the same top class in %.1f%%", percent_of_samples(f, f->agreeing));
-    printf("\n%-10s ", "Bit exact:");
+    printf("%-10s ", "Bit exact:");
     if (f->inexact)
         print_between("NO, which is a fault in Tenon: ", f->inexact, "\n");
     else if (!tn_checked_exactness(f))
@@ -137,8 +181,10 @@ static tenon_status deliver(const arguments *args, const tenon_findings *f, teno
         print_verdict(f);
         print_model(f, "Float:", &f->original);
         print_model(f, "Quantised:", &f->quantized);
+        print_samples(f);
         print_checks(f);
-        print_outputs(f);
+        if (f->output_count)
+            print_outputs(f);
         print_worst(f);
         print_layers(f, true);
         print_layers(f, false);

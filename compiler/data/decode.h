@@ -9,7 +9,8 @@
 /* An image as it is stored. Zeroed at first; the caller frees its parts whether or not decoding succeeds. */
 typedef struct tn_picture {
     const tenon_limits *limits; /* set by the caller; may be NULL */
-    uint8_t *pixels;            /* dense RGB */
+    bool as_numbers;            /* set by the caller, for a PNG mask */
+    uint8_t *pixels;            /* dense RGB; or as numbers, a byte each: the grey level or the index in the palette */
     size_t width, height;
     tn_buffer exif;       /* from TN_EXIF_PREFIX on; empty if there is none */
     uint32_t orientation; /* of a format that stores it outside EXIF */

@@ -21,6 +21,7 @@ typedef struct search {
     tn_arena *arena;
     place_list folders, links; /* to read; the first folder is the top */
     tn_map visited;            /* by real path */
+    const char *suffix;        /* of the files that are wanted; NULL for samples */
     tn_sample_folder *found;
 } search;
 
@@ -115,7 +116,8 @@ static tenon_status add_entry(search *s, const place *folder, const char *name, 
         return is_system_folder(name) ? TENON_OK : add_folder(s, folder, path, error);
     bool is_file = !exists || S_ISREG(about.st_mode); /* a broken link stays, and fails when read */
     bool is_old_result = folder->path != s->folders.items[0].path && is_result_name(name);
-    if (is_file && is_sample_name(name) && !is_old_result)
+    bool is_wanted = s->suffix ? name[0] != '.' && tn_has_suffix(name, s->suffix) : is_sample_name(name);
+    if (is_file && is_wanted && !is_old_result)
         return TN_PUSH(s->arena, &s->found->files, path) ? TENON_OK : tn_out_of_memory(error);
     skip(s->found, path);
     return TENON_OK;
@@ -211,5 +213,13 @@ tenon_status tn_find_samples(const char *folder, tn_arena *arena, tn_sample_fold
                        folder);
     TN_TRY(keep_one_kind(folder, found, error));
     qsort(found->files.items, found->files.count, sizeof *found->files.items, compare_paths);
+    return TENON_OK;
+}
+
+tenon_status tn_find_files(const char *folder, const char *suffix, tn_arena *arena, tn_paths *files, tenon_error *error)
+{
+    tn_sample_folder found = {0};
+    TN_TRY(read_folders(&(search){.arena = arena, .suffix = suffix, .found = &found}, folder, error));
+    *files = found.files;
     return TENON_OK;
 }

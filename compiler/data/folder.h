@@ -30,4 +30,8 @@ typedef struct tn_sample_folder {
 /* Fills a zeroed `found`. Fails if there is no sample, or if there are both images and .npy files. */
 tenon_status tn_find_samples(const char *folder, tn_arena *arena, tn_sample_folder *found, tenon_error *error);
 
+/* Lists the files with a suffix such as ".txt", in the same folders as that. There may be none. */
+tenon_status tn_find_files(const char *folder, const char *suffix, tn_arena *arena, tn_paths *files,
+                           tenon_error *error);
+
 #endif

@@ -22,6 +22,24 @@ static void read_bytes(png_structp png, png_bytep target, size_t size)
         png_error(png, "it is truncated");
 }
 
+/* Leaves one byte for each pixel. The rows were read as far apart as RGB ones are. */
+static tenon_status pack_numbers(tn_picture *picture, size_t pixel_bytes, tenon_error *error)
+{
+    for (size_t y = 0; y < picture->height; y++) {
+        for (size_t x = 0; x < picture->width; x++) {
+            const uint8_t *pixel = picture->pixels + y * picture->width * 3 + x * pixel_bytes;
+            if (pixel_bytes == 3 && (pixel[0] != pixel[1] || pixel[0] != pixel[2]))
+                return tn_fail(error, TENON_BAD_DATA,
+                               "the mask has colours; save each pixel's class as its grey level or its palette index");
+            if (pixel_bytes == 2 && pixel[0] && (pixel[0] & pixel[1]) != UINT8_MAX)
+                return tn_fail(error, TENON_BAD_DATA, "the mask has the value %d, and classes end at 254",
+                               pixel[0] << 8 | pixel[1]);
+            picture->pixels[y * picture->width + x] = pixel[pixel_bytes - 1];
+        }
+    }
+    return TENON_OK;
+}
+
 static tenon_status read_picture(png_structp png, png_infop info, tn_picture *picture, tenon_error *error)
 {
     /* Text and colour profiles do not affect the pixels, and may be large once inflated. */
@@ -32,18 +50,25 @@ static tenon_status read_picture(png_structp png, png_infop info, tn_picture *pi
     png_read_info(png, info);
     TN_TRY(tn_allocate_picture(picture, png_get_image_width(png, info), png_get_image_height(png, info), error));
 
-    png_set_expand(png);
-    png_set_strip_16(png);
     png_set_strip_alpha(png);
-    png_set_gray_to_rgb(png);
+    if (picture->as_numbers) {
+        png_set_packing(png);
+    } else {
+        png_set_expand(png);
+        png_set_strip_16(png);
+        png_set_gray_to_rgb(png);
+    }
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
-    if (png_get_rowbytes(png, info) != picture->width * 3)
-        png_error(png, "its pixels do not convert to RGB");
+    size_t pixel_bytes = png_get_rowbytes(png, info) / picture->width;
+    if (picture->as_numbers ? pixel_bytes > 3 : pixel_bytes != 3)
+        png_error(png, picture->as_numbers ? "a mask cannot have 16-bit colours" : "its pixels do not convert to RGB");
     for (int pass = 0; pass < passes; pass++)
         for (size_t y = 0; y < picture->height; y++)
             png_read_row(png, picture->pixels + y * picture->width * 3, NULL);
     png_read_end(png, info);
+    if (picture->as_numbers)
+        return pack_numbers(picture, pixel_bytes, error);
 
     png_uint_32 exif_size = 0;
     png_bytep exif = NULL;

@@ -2,7 +2,9 @@
  */
 #include "compiler/base/limits.h"
 #include "compiler/data/npy.h"
+#include "compiler/report/simulate/box_labels.h"
 #include "compiler/report/simulate/labels.h"
+#include "compiler/report/simulate/masks.h"
 #include "fuzz/support/folder.h"
 #include "fuzz/support/target.h"
 #include "tenon/data.h"
@@ -82,6 +84,23 @@ static void read_labels(const char *path, tn_class_names names)
     tn_arena_free(&table.arena);
 }
 
+static void read_boxes_and_mask(const char *path)
+{
+    tenon_error error = {0};
+    tn_arena arena = {0};
+    tn_box_labels labels = {{.arena = &arena, .path = path}, .notes = &(tn_notes){.arena = &arena}};
+    tn_labelled_image image = {path, "0.png", 4, 3, 0};
+    tn_boxes boxes;
+    fuzz_succeeded(tn_read_yolo_boxes(&labels, &image, &arena, &boxes, &error), &error);
+    if (fuzz_succeeded(tn_open_coco_labels(&labels, &error), &error) &&
+        fuzz_succeeded(tn_look_up_labels(&labels.index, image.name, &image.labels, &error), &error) && image.labels)
+        fuzz_succeeded(tn_read_coco_boxes(&labels, &image, &arena, &boxes, &error), &error);
+    tn_arena_free(&arena);
+    tn_mask mask;
+    fuzz_succeeded(tn_read_mask(&(tn_mask_reader){.limits = &small}, path, 2, &mask, &error), &error);
+    free(mask.classes);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     /* The public calls map the file, and no sanitizer sees a read past the end of that. */
@@ -112,6 +131,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     tenon_image_free(image);
     read_labels(path, (tn_class_names){0});
     read_labels(path, (tn_class_names){(const char *const[]){"0 cat", "1 Zebra", "2 cat"}, 3});
+    read_boxes_and_mask(path);
     read_for_any_input(path);
     read_for_any_input(fuzz_write("array.bin", data, size));
     return 0;

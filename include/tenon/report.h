@@ -88,7 +88,8 @@ enum {
     TENON_RANGE_BINS = 40,
     TENON_MARGIN_BINS = 10,
     TENON_BINS = TENON_RANGE_BINS + 2 * TENON_MARGIN_BINS,
-    TENON_MAX_WORST = 5
+    TENON_MAX_WORST = 5,
+    TENON_MAX_CHANGED = 6
 };
 
 typedef struct tenon_likeness {
@@ -133,6 +134,61 @@ typedef struct tenon_model_finding {
     double median_ms; /* 0 unless it was timed */
 } tenon_model_finding;
 
+/* How each model does against the labels. */
+typedef struct tenon_scores {
+    double original, quantized;
+} tenon_scores;
+
+/* docs/simulate.md defines the measures of the next three. */
+typedef struct tenon_box_findings {
+    const char *output;
+    double min_score; /* the four fields below are of the boxes above it */
+    uint64_t original_boxes, quantized_boxes, pairs;
+    double agreement;        /* NaN if neither model found a box */
+    uint64_t scored_samples; /* 0 without labels, and the fields below then mean nothing */
+    double scored_from;      /* the least score of the boxes that count for mAP */
+    tenon_scores map, map50; /* from 0 to 100 */
+} tenon_box_findings;
+
+typedef struct tenon_mask_findings {
+    const char *output;
+    double mean_iou, same_pixels; /* between the two models' masks */
+    uint64_t scored_samples;      /* 0 without labels, and the field below then means nothing */
+    tenon_scores labelled_iou;
+} tenon_mask_findings;
+
+/* Of an output that is one row of numbers. */
+typedef struct tenon_row_findings {
+    const char *output, *worst_sample;
+    double mean_cosine, worst_cosine;
+    bool embedding; /* its numbers seem not to be scores of classes */
+} tenon_row_findings;
+
+/* A box, one of a classifier's best classes, or a class in a mask. */
+typedef struct tenon_answer {
+    const char *name; /* or else the number, as text */
+    uint32_t class_number;
+    float score;  /* in a mask, its share of the pixels */
+    float box[4]; /* left, top, right and bottom, in the thumbnail's pixels */
+    bool changed; /* the other model lacks this box, or has another class in this place of its ranking */
+} tenon_answer;
+
+/* What one model made of a sample. */
+typedef struct tenon_shown_result {
+    const void *jpeg; /* a thumbnail, with any mask laid over it; NULL if there is no picture */
+    size_t jpeg_bytes;
+    const tenon_answer *answers;
+    const float *values; /* the start of a row */
+    size_t answer_count, value_count;
+} tenon_shown_result;
+
+typedef struct tenon_changed_sample {
+    const char *name, *summary; /* the second is for people */
+    double change;              /* by which the samples are ranked */
+    uint32_t width, height;     /* of the thumbnails */
+    tenon_shown_result original, quantized;
+} tenon_changed_sample;
+
 typedef struct tenon_findings {
     struct tn_arena *arena; /* private */
     tenon_model_finding original, quantized;
@@ -151,6 +207,13 @@ typedef struct tenon_findings {
     tenon_advice worst[TENON_MAX_WORST];
     size_t worst_count;
     const char *option; /* for `tenon quantize`, to lessen those losses; NULL if they are too small to matter */
+    /* At most one of these three is not NULL. A detector's boxes are not among the `outputs`, which may then be none.
+     */
+    const tenon_box_findings *boxes;
+    const tenon_mask_findings *masks;
+    const tenon_row_findings *rows;
+    tenon_changed_sample changed[TENON_MAX_CHANGED]; /* the most changed first */
+    size_t changed_count;
 } tenon_findings;
 
 /* Takes the arguments of tenon_simulate. If `timed`, it also times both models. */

@@ -31,6 +31,13 @@ void tn_html_text(tn_buffer *html, const char *text)
     }
 }
 
+void tn_html_around(tn_buffer *html, const char *before, const char *text, const char *after)
+{
+    tn_buffer_format(html, "%s", before);
+    tn_html_text(html, text);
+    tn_buffer_format(html, "%s", after);
+}
+
 size_t tn_worst_rank(const tenon_findings *findings, const tenon_layer_finding *layer)
 {
     for (size_t i = 0; i < findings->worst_count; i++)

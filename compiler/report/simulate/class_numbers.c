@@ -2,6 +2,7 @@
 
 #include "compiler/base/buffer.h"
 #include "compiler/base/csv.h"
+#include "compiler/base/text.h"
 #include "compiler/report/simulate/label_columns.h"
 
 #include <inttypes.h>
@@ -72,6 +73,35 @@ static const tn_label *number_by_name(tn_label_set *set, const tn_class_names *l
         if (set->labels.items[i]->number < 0)
             return set->labels.items[i];
     return NULL;
+}
+
+static const char *plain_spelling(const char *name, tn_arena *arena)
+{
+    char *plain = tn_arena_string(arena, name + strspn(name, " \t"));
+    for (char *c = plain; c && *c; c++)
+        *c = (char)(*c == '_' || *c == '-' ? ' ' : tn_lower_case(*c));
+    return plain;
+}
+
+int64_t *tn_number_names(const tn_class_names *listed, const tn_class_names *known, tn_arena *arena)
+{
+    int64_t *numbers = TN_NEW(arena, int64_t, listed->count);
+    const tn_label **labels = TN_NEW(arena, const tn_label *, listed->count);
+    const char **names = TN_NEW(arena, const char *, known->count);
+    tn_label_set set = {0};
+    bool ok = numbers && labels && names;
+    for (size_t i = 0; ok && i < known->count; i++)
+        ok = (names[i] = plain_spelling(known->names[i], arena)) != NULL;
+    for (size_t i = 0; ok && i < listed->count; i++) {
+        tn_label label = {.text = plain_spelling(listed->names[i], arena)};
+        ok = label.text && (labels[i] = tn_add_label(&set, label, arena)) != NULL;
+    }
+    if (!ok)
+        return NULL;
+    number_by_name(&set, &(tn_class_names){names, known->count});
+    for (size_t i = 0; i < listed->count; i++)
+        numbers[i] = labels[i]->number;
+    return numbers;
 }
 
 /* ---- By order ---- */

@@ -35,6 +35,11 @@ tn_label *tn_add_label(tn_label_set *set, tn_label label, tn_arena *arena);
 /* Goes by the classes' names; or else takes labels that are numbers as they are, and others in sorted order. */
 tenon_status tn_number_labels(tn_label_set *set, const tn_model_classes *classes, tn_arena *arena, tenon_error *error);
 
+/* Gives each of a data set's `listed` classes the number of the model's class with that name, whatever its letter case
+ * and whether a space, a hyphen or an underscore parts its words. It is negative if there is no such class, or several.
+ * NULL when memory runs out. */
+int64_t *tn_number_names(const tn_class_names *listed, const tn_class_names *known, tn_arena *arena);
+
 /* Notes the float model's answer for a sample with the label of this number. */
 void tn_count_answer(tn_label_set *set, int64_t number, int64_t answer);
 

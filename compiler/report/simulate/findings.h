@@ -17,6 +17,23 @@ tenon_status tn_advise(tenon_findings *findings, tenon_error *error);
 void tn_findings_json(const tenon_findings *findings, tn_buffer *json);
 void tn_findings_page(const tenon_findings *findings, tn_buffer *html);
 
+/* One measure against the labels, from 0 to 100. */
+typedef struct tn_score {
+    const char *name, *title, *unit;
+    tenon_scores values;
+} tn_score;
+
+#define TN_MOST_SCORES 2
+
+/* The main one comes first. There are none without labels. */
+size_t tn_list_scores(const tenon_findings *findings, tn_score scores[TN_MOST_SCORES]);
+
+/* The JSON keeps its `agreement` where only the row's width suggests an embedding, but a person is not shown it. */
+static inline bool tn_has_top_class(const tenon_findings *findings)
+{
+    return findings->classifier && !(findings->rows && findings->rows->embedding);
+}
+
 static inline bool tn_checked_exactness(const tenon_findings *findings)
 {
     return findings->checked_operators || findings->checked_portable || findings->inexact;

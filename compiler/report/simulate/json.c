@@ -68,6 +68,74 @@ static void put_advice(tn_json_writer *w, const tenon_advice *advice, const char
     tn_close_json(w, '}');
 }
 
+static void put_scores(tn_json_writer *w, const char *key, const tenon_scores *scores)
+{
+    tn_open_json(w, key, '{');
+    put_number(w, "float", scores->original);
+    put_number(w, "quantized", scores->quantized);
+    tn_close_json(w, '}');
+}
+
+static void put_boxes(tn_json_writer *w, const tenon_box_findings *boxes)
+{
+    if (boxes->scored_samples) {
+        put_scores(w, "map", &boxes->map);
+        put_scores(w, "map50", &boxes->map50);
+        put_number(w, "map_min_score", boxes->scored_from);
+        tn_put_count(w, "scored_samples", boxes->scored_samples);
+    }
+    tn_open_json(w, "boxes", '{');
+    tn_put_text(w, "output", boxes->output);
+    put_number(w, "agreement", boxes->agreement);
+    put_number(w, "min_score", boxes->min_score);
+    tn_put_count(w, "float", boxes->original_boxes);
+    tn_put_count(w, "quantized", boxes->quantized_boxes);
+    tn_put_count(w, "pairs", boxes->pairs);
+    tn_close_json(w, '}');
+}
+
+static void put_masks(tn_json_writer *w, const tenon_mask_findings *masks)
+{
+    if (masks->scored_samples) {
+        put_scores(w, "mean_iou", &masks->labelled_iou);
+        tn_put_count(w, "scored_samples", masks->scored_samples);
+    }
+    tn_open_json(w, "masks", '{');
+    tn_put_text(w, "output", masks->output);
+    put_number(w, "mean_iou", masks->mean_iou);
+    put_number(w, "same_pixels", masks->same_pixels);
+    tn_close_json(w, '}');
+}
+
+static void put_rows(tn_json_writer *w, const tenon_row_findings *rows)
+{
+    tn_put_flag(w, "embedding", rows->embedding);
+    tn_open_json(w, "cosine", '{');
+    tn_put_text(w, "output", rows->output);
+    put_number(w, "mean", rows->mean_cosine);
+    put_number(w, "worst", rows->worst_cosine);
+    tn_put_text(w, "worst_sample", rows->worst_sample);
+    tn_close_json(w, '}');
+}
+
+static void put_results(tn_json_writer *w, const tenon_findings *findings)
+{
+    if (findings->boxes)
+        put_boxes(w, findings->boxes);
+    if (findings->masks)
+        put_masks(w, findings->masks);
+    if (findings->rows)
+        put_rows(w, findings->rows);
+    tn_open_json(w, "most_changed", '[');
+    for (size_t i = 0; i < findings->changed_count; i++) {
+        open_named(w, findings->changed[i].name);
+        put_number(w, "change", findings->changed[i].change);
+        tn_put_text(w, "summary", findings->changed[i].summary);
+        tn_close_json(w, '}');
+    }
+    tn_close_json(w, ']');
+}
+
 void tn_findings_json(const tenon_findings *findings, tn_buffer *json)
 {
     tn_json_writer writer = {.text = json}, *w = &writer;
@@ -78,6 +146,7 @@ void tn_findings_json(const tenon_findings *findings, tn_buffer *json)
     put_model(w, "quantized", findings, &findings->quantized);
     if (findings->classifier)
         put_number(w, "agreement", tn_fraction(findings->agreeing, findings->samples));
+    put_results(w, findings);
     if (tn_checked_exactness(findings))
         tn_put_flag(w, "bit_exact", !findings->inexact);
     else

@@ -3,6 +3,7 @@
 #include "compiler/base/path.h"
 #include "compiler/base/text_file.h"
 #include "compiler/report/simulate/label_columns.h"
+#include "compiler/report/simulate/label_index.h"
 
 #include <inttypes.h>
 
@@ -121,15 +122,6 @@ tenon_status tn_read_class_folders(tenon_samples *samples, tn_label_table *table
 
 /* ---- Samples ---- */
 
-/* How many whole components the two paths end with in common. */
-static size_t shared_ending(const char *a, const char *b)
-{
-    size_t i = strlen(a), j = strlen(b), count = 0;
-    for (; i && j && a[i - 1] == b[j - 1]; i--, j--)
-        count += a[i - 1] == '/';
-    return count + ((!i || a[i - 1] == '/') && (!j || b[j - 1] == '/'));
-}
-
 static label_row *rows_named_like(const tn_label_table *table, const char *sample)
 {
     const char *name = base_name(sample), *index = strrchr(name, '[');
@@ -162,7 +154,7 @@ tenon_status tn_find_label(tn_label_table *table, const char *sample, int64_t *l
         return tn_fail(error, TENON_BAD_DATA, "%s: no row gives a class for '%s'%s", table->path, sample,
                        table->rows_in_order ? "; add a column of files" : advice_on_spelling(base_name(sample)));
     for (label_row *row = best->namesake; row; row = row->namesake) {
-        size_t shared = shared_ending(row->file, sample), most = shared_ending(best->file, sample);
+        size_t shared = tn_shared_ending(row->file, sample), most = tn_shared_ending(best->file, sample);
         if (shared > most) {
             best = row;
             rival = NULL;

@@ -35,6 +35,11 @@ static bool has_channels_first(const tenon_port *image)
     return image->preprocess ? image->preprocess->channels_first : last != 1 && last != 3;
 }
 
+uint32_t tn_image_row_axis(const tenon_port *image)
+{
+    return image->rank - (has_channels_first(image) ? 2 : 3);
+}
+
 static bool may_be_one(const tenon_port *port, uint32_t axis)
 {
     return port->dims[axis] == 1 || (port->bounded_axes >> axis & 1 && port->least_dims[axis] <= 1);
@@ -62,7 +67,7 @@ bool tn_start_segmenter(tn_segmenter *segmenter, const tenon_port *output, const
         (output->rank == 4 && !may_be_one(output, 0)))
         return false;
     bool usual = has_channels_first(image);
-    segmenter->image_row_axis = image->rank - (usual ? 2 : 3);
+    segmenter->image_row_axis = tn_image_row_axis(image);
     return image->dims[image->rank - (usual ? 3 : 1)] <= MOST_IMAGE_CHANNELS &&
            (try_layout(segmenter, image, usual) || try_layout(segmenter, image, !usual));
 }

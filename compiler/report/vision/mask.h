@@ -30,6 +30,9 @@ typedef struct tn_mask {
     double across, down; /* its cells to one of the input's pixels */
 } tn_mask;
 
+/* Of an input of rank 3 or 4, by its preprocessing or else by its shape. */
+uint32_t tn_image_row_axis(const tenon_port *image);
+
 /* True if the output is one map with up to 255 channels, first or last, and the height and width of the `image` input
  * divided by 1, 2, 4, 8 or 16. A smaller map with a multiple of 32 channels is taken for a backbone's features. */
 bool tn_start_segmenter(tn_segmenter *segmenter, const tenon_port *output, const tenon_port *image);
