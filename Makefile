@@ -32,7 +32,8 @@ TARGET ?= onnx
 SECONDS ?= 60
 
 LIBRARY_PACKAGES := libc6-dev libprotobuf-c-dev libhdf5-dev libjson-c-dev libarchive-dev zlib1g-dev libjpeg-dev \
-                    libpng-dev libexif-dev libwebp-dev libtiff-dev libsndfile1-dev libzstd-dev libsodium-dev
+                    libpng-dev libexif-dev libwebp-dev libtiff-dev libsndfile1-dev libzstd-dev libsodium-dev \
+                    libfontconfig-dev libfreetype-dev
 BUILD_PACKAGES := gcc cmake ninja-build pkg-config protobuf-c-compiler $(LIBRARY_PACKAGES)
 AARCH64_PACKAGES := cmake ninja-build gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm

@@ -23,6 +23,9 @@ static const own_option own_options[OPTION_COUNT] = {
                                     .value_name = "DIR",
                                     .help = "Write output_0.npy, output_1.npy, ... there, instead of printing a "
                                             "summary. Many samples are stacked."}},
+    [OPTION_DRAW] = {.info = {.name = "draw",
+                              .value_name = "DIR",
+                              .help = "Write each image there, with a detector's boxes or a segmenter's mask."}},
     [OPTION_RANGES_OUT] = {.info = {.name = "ranges-out",
                                     .value_name = "FILE",
                                     .help =

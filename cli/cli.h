@@ -15,6 +15,7 @@
 typedef enum option_id {
     OPTION_OUTPUT,
     OPTION_OUTPUT_DIR,
+    OPTION_DRAW,
     OPTION_RANGES_OUT,
     OPTION_LABELS,
     OPTION_JSON,
@@ -33,7 +34,8 @@ typedef enum option_id {
 /* Of the commands that tenon and tenon-run both have. */
 #define BUNDLE_GROUPS (TENON_OPTIONS_KEY | TENON_OPTIONS_SELECT | TENON_OPTIONS_LIMITS)
 #define RUN_OPTIONS                                                                                                    \
-    (OPTION_BIT(OPTION_OUTPUT_DIR) | OPTION_BIT(OPTION_LABELS) | OPTION_BIT(OPTION_ISA) | OPTION_BIT(OPTION_SEED))
+    (OPTION_BIT(OPTION_OUTPUT_DIR) | OPTION_BIT(OPTION_LABELS) | OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_ISA) |    \
+     OPTION_BIT(OPTION_SEED))
 #define BENCH_OPTIONS                                                                                                  \
     (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PROFILE) | OPTION_BIT(OPTION_RUNS) | OPTION_BIT(OPTION_TIME) |        \
      OPTION_BIT(OPTION_ISA))
@@ -82,9 +84,10 @@ typedef struct program {
     const command *commands;
     size_t command_count;
     const tn_option *(*option_at)(size_t index);
-    /* tenon-run has neither of these. */
+    /* tenon-run has none of these. */
     tenon_status (*compile)(const char *path, const tenon_options *options, tenon_bytes **bundle, tenon_error *error);
     const tn_decoders *decoders;
+    const struct painter *painter;
 } program;
 
 /* Defined beside main. */

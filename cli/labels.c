@@ -1,6 +1,7 @@
 #include "cli/labels.h"
 
 #include "compiler/data/port_shape.h"
+#include "compiler/report/vision/mask.h"
 
 #include <string.h>
 
@@ -33,9 +34,19 @@ uint32_t axes_of_inputs(const tenon_model *model, const tenon_port *output)
     return axes;
 }
 
+size_t image_input_index(const tenon_model *model)
+{
+    size_t index = 0;
+    while (tenon_model_input(model, index) && !tenon_model_input(model, index)->preprocess)
+        index++;
+    return index;
+}
+
 /* With an open batch at its least. */
 static size_t classes_of(const tenon_model *model, const tenon_port *output)
 {
+    if (output->holds_boxes)
+        return output->box_classes;
     tenon_port least = tn_sized_port(output, output->least_dims);
     return class_count(axes_of_inputs(model, output) ? &least : output);
 }
@@ -44,14 +55,27 @@ static tenon_status check_count(const char *path, const tenon_model *model, size
 {
     const tenon_port *scores = NULL;
     for (size_t i = 0; tenon_model_output(model, i); i++) {
+        if (tenon_model_output(model, i)->holds_boxes && !tenon_model_output(model, i)->box_classes)
+            return TENON_OK;
         if (classes_of(model, tenon_model_output(model, i)))
             scores = tenon_model_output(model, i);
         if (scores && classes_of(model, scores) == count)
             return TENON_OK;
     }
+    const tenon_port *image = tenon_model_input(model, image_input_index(model));
+    tn_segmenter segmenter;
+    if (!scores && image && tn_find_segmenter(&segmenter, model, image)) {
+        if (segmenter.channels == 1 || (size_t)segmenter.channels == count)
+            return TENON_OK;
+        return tn_fail(error, TENON_BAD_DATA,
+                       "%s: there are %zu labels, but output '%s' has %zu classes; give one per line", path, count,
+                       segmenter.port->name, (size_t)segmenter.channels);
+    }
     if (!scores)
         return tn_fail(error, TENON_BAD_DATA,
-                       "%s: labels need an output that is one row of scores, and the model has none", path);
+                       "%s: labels need an output that is one row of scores, a mask or boxes from --decode, and the "
+                       "model has none",
+                       path);
     return tn_fail(error, TENON_BAD_DATA,
                    "%s: there are %zu labels, but output '%s' has %zu classes; give one per line", path, count,
                    scores->name, classes_of(model, scores));

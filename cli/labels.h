@@ -13,6 +13,9 @@ typedef struct labels {
 /* The length of an output that is one row of scores, such as [1,10] or [1,10,1,1]; otherwise 0. */
 size_t class_count(const tenon_port *port);
 
+/* The first input that accepts images; past the last if none does. */
+size_t image_input_index(const tenon_model *model);
+
 /* Fills a zeroed `result`, to be freed even after a failure. Without a `path`, it has the model's own names. With one,
  * one of the model's outputs must have a score per line. */
 tenon_status read_labels(const char *path, const tenon_limits *limits, const tenon_model *model, labels *result,

@@ -1,4 +1,4 @@
-#include "cli/cli.h"
+#include "cli/pictures.h"
 
 #define MODEL_FORMS "a .onnx, .tflite, .h5, .hdf5 or .keras file, or a folder, .tar.gz or .zip that holds exactly one"
 
@@ -88,7 +88,7 @@ static const command commands[] = {
                 "folder is many samples, and so are the rows of an array or a table. One .npz can hold all the inputs, "
                 "by name.",
      .takes_inputs = true,
-     .options = RUN_OPTIONS,
+     .options = RUN_OPTIONS | OPTION_BIT(OPTION_DRAW),
      .library_groups = TENON_OPTIONS_MODEL | TENON_OPTIONS_TARGET | TENON_OPTIONS_RUN | BUNDLE_GROUPS,
      .run = run_command},
     {.name = "bench",
@@ -131,6 +131,7 @@ const program this_program = {
     .option_at = tn_option_at,
     .compile = tenon_compile,
     .decoders = &tn_library_decoders,
+    .painter = &picture_painter,
 };
 
 int main(int argc, char **argv)

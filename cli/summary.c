@@ -89,15 +89,58 @@ static void print_named_classes(const tenon_port *port, const void *data, const 
     puts(count > MAX_LISTED_NAMES ? ", ..." : "");
 }
 
+static bool is_real(const tenon_port *port)
+{
+    return port->dtype == TENON_FLOAT32 || port->dtype == TENON_FLOAT16 || port->dtype == TENON_FLOAT64 ||
+           port->scale != 0;
+}
+
+static bool are_probabilities(const tenon_port *port, const statistics *found)
+{
+    return is_real(port) && found->least >= 0 && fabs(found->sum - 1) < 0.02;
+}
+
+static bool ranks_classes(const tenon_port *port, const statistics *found, const tn_class_names *names)
+{
+    size_t classes = class_count(port);
+    return classes && !port->bounded_axes && !found->nan_count &&
+           (names->count == classes || are_probabilities(port, found) ||
+            (is_real(port) && classes > MAX_LISTED_VALUES));
+}
+
+void put_output_summary(tn_json_writer *w, const tenon_port *port, const void *data, const tn_class_names *names)
+{
+    statistics found = measure(port, data);
+    tn_open_json(w, NULL, '{');
+    tn_put_text(w, "name", port->name);
+    tn_put_text(w, "dtype", tenon_dtype_name(port->dtype));
+    tn_open_json(w, "shape", '[');
+    for (uint32_t axis = 0; axis < port->rank; axis++)
+        tn_put_integer(w, NULL, port->dims[axis]);
+    tn_close_json(w, ']');
+    tn_put_real(w, "least", found.least, TN_EXACT_DIGITS);
+    tn_put_real(w, "most", found.most, TN_EXACT_DIGITS);
+    if (ranks_classes(port, &found, names)) {
+        tn_open_json(w, "top_classes", '[');
+        for (size_t count = class_count(port), index = count, place = 0; place < TOP_CLASSES && place < count;
+             place++) {
+            index = next_best(port, data, count, index);
+            tn_open_json(w, NULL, '{');
+            tn_put_count(w, "class", index);
+            tn_put_text(w, "name", names->count == count ? names->names[index] : NULL);
+            tn_put_real(w, "score", value_at(port, data, index), TN_EXACT_DIGITS);
+            tn_close_json(w, '}');
+        }
+        tn_close_json(w, ']');
+    }
+    tn_close_json(w, '}');
+}
+
 void print_output_summary(const tenon_port *port, const void *data, const tn_class_names *names)
 {
     size_t count = element_count(port), classes = class_count(port);
     statistics found = measure(port, data);
-    bool real = port->dtype == TENON_FLOAT32 || port->dtype == TENON_FLOAT16 || port->dtype == TENON_FLOAT64 ||
-                port->scale != 0;
-    bool probabilities = real && found.least >= 0 && fabs(found.sum - 1) < 0.02;
-    bool classifier = classes && !port->bounded_axes && !found.nan_count &&
-                      (names->count == classes || probabilities || (real && classes > MAX_LISTED_VALUES));
+    bool probabilities = are_probabilities(port, &found), classifier = ranks_classes(port, &found, names);
     print_text(stdout, port->name, 0);
     printf(": %s", type_text(port->dtype, port->rank, port->dims).text);
     bool has_rows = port->rank == 2 && port->dims[0] > 1 && (size_t)port->dims[1] == names->count;
@@ -108,7 +151,7 @@ void print_output_summary(const tenon_port *port, const void *data, const tn_cla
     }
     if (count <= MAX_LISTED_VALUES && !classifier)
         for (size_t i = 0; i < count; i++)
-            printf("%s%.*g", i ? ", " : " = ", real ? 6 : 17, value_at(port, data, i));
+            printf("%s%.*g", i ? ", " : " = ", is_real(port) ? 6 : 17, value_at(port, data, i));
     else if (found.nan_count < count)
         printf(", from %g to %g", found.least, found.most);
     if (found.nan_count)

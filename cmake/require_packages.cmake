@@ -6,7 +6,8 @@ function(tenon_require_packages)
   set(libraries
       libprotobuf-c-dev=libprotobuf-c libhdf5-dev=hdf5-serial,hdf5 libjson-c-dev=json-c libarchive-dev=libarchive
       zlib1g-dev=zlib libjpeg-dev=libjpeg libpng-dev=libpng libexif-dev=libexif libzstd-dev=libzstd
-      libsodium-dev=libsodium libwebp-dev=libwebpdemux libtiff-dev=libtiff-4 libsndfile1-dev=sndfile)
+      libsodium-dev=libsodium libwebp-dev=libwebpdemux libtiff-dev=libtiff-4 libsndfile1-dev=sndfile
+      libfontconfig-dev=fontconfig libfreetype-dev=freetype2)
   set(missing)
 
   if(NOT DEFINED CMAKE_C_COMPILER)

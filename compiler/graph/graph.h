@@ -65,6 +65,7 @@ typedef TN_LIST(const char *) tn_name_list;
 typedef struct tn_box_rules {
     const char *decoder;
     float min_score, max_iou;
+    uint32_t classes;   /* 0 if that is not known */
     tn_name_list heads; /* the tensors that they come from */
 } tn_box_rules;
 

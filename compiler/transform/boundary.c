@@ -203,6 +203,7 @@ tenon_port tn_public_port(const tn_port *port)
         result.decoder = port->boxes->decoder;
         result.min_score = port->boxes->min_score;
         result.max_iou = port->boxes->max_iou;
+        result.box_classes = port->boxes->classes;
     }
     if (type->quant && type->quant->count == 1) {
         result.scale = type->quant->scales[0];

@@ -127,6 +127,7 @@ typedef struct tenon_port {
     uint32_t holds_boxes;
     const char *decoder;      /* for such an output, the name that --decode had; otherwise NULL */
     float min_score, max_iou; /* its thresholds. The second is 0 if it suppresses nothing */
+    uint32_t box_classes;     /* how many classes the boxes may have; 0 if the model does not tell */
 } tenon_port;
 
 /* The results live as long as the bundle. An index past the end gives NULL. */

@@ -12,11 +12,12 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from tenon._detections import Detections, detections_in
 from tenon._errors import InputError, printable
 from tenon._instances import Bundle, Instances, StatefulInstance
 from tenon._library import Bytes, Dims, FilePath, Handle, call, lib, readable
 from tenon._many import run_samples
-from tenon._port import Port, describe, input_array, share_archive, size_texts
+from tenon._port import Port, describe, frame_of, input_array, share_archive, size_texts
 from tenon._worker import TICK_SECONDS, Worker
 
 
@@ -49,6 +50,9 @@ class Model:
         self._open_outputs = [index for index, port in enumerate(self._outputs) if port.bounded_axes]
         self._instances = StatefulInstance(bundle) if lib.tenon_model_is_stateful(self._model) else Instances(bundle)
         self._may_be_slow = True
+        boxes = [i for i in range(info.output_count) if lib.tenon_model_output(self._model, i).contents.holds_boxes]
+        self._boxes_output = boxes[0] if boxes else None
+        self._box_names = self.class_names(boxes[0]) if boxes else []
 
     @property
     def inputs(self) -> list[Port]:
@@ -97,6 +101,15 @@ class Model:
             for value, port, info in zip(values, self._inputs, self._input_infos, strict=True)
         ]
         return run_samples(self._run_once, inputs)
+
+    def detect(self, image: object) -> Detections:
+        """The boxes that a model made with `decode=` finds in a path, a Pillow image, uint8 pixels or a `Frame`."""
+        if self._boxes_output is None:
+            raise InputError('the model gives no boxes; compile it with decode=, as in decode="auto" or "yolov5"')
+        if len(self._inputs) != 1:
+            raise self._mismatch("detect gives one image, so use run")
+        frame = frame_of(image, self._inputs[0], self._bundle.limits)
+        return detections_in(self.run(frame)[self._boxes_output][0], self._inputs[0].placement(frame), self._box_names)
 
     def _run_once(self, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]:
         outputs: list[Any] = [None if port.bounded_axes else np.empty(port.shape, port.dtype) for port in self._outputs]

@@ -151,6 +151,7 @@ typedef struct tn_boxes_record {
     uint32_t present; /* TN_PORT_BOXES */
     uint32_t decoder; /* a name */
     float min_score, max_iou;
+    uint32_t classes;
 } tn_boxes_record;
 
 typedef struct tn_port_record {

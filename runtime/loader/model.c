@@ -90,6 +90,7 @@ static void load_boxes(const tenon_model *model, tn_checker *c, const tn_port_re
     port->decoder = name_at(model, c, record->role.boxes.decoder);
     port->min_score = record->role.boxes.min_score;
     port->max_iou = record->role.boxes.max_iou;
+    port->box_classes = record->role.boxes.classes;
 }
 
 static void load_port(tenon_model *model, tn_checker *c, const tn_port_record *record, uint64_t *next_axis,

@@ -47,7 +47,7 @@ static tn_port_record port_record(tn_lowering *l, const tn_port *port, const tn_
         record.role.preprocess = preprocess_record(port->preprocess);
     if (port->boxes)
         record.role.boxes = (tn_boxes_record){TN_PORT_BOXES, tn_program_add_name(l->program, port->boxes->decoder),
-                                              port->boxes->min_score, port->boxes->max_iou};
+                                              port->boxes->min_score, port->boxes->max_iou, port->boxes->classes};
     return record;
 }
 

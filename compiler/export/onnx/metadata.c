@@ -70,8 +70,8 @@ void tn_write_box_metadata(tn_writer *w, const tn_box_rules *rules, const tn_nam
     tn_buffer fields = {0};
     tn_json_writer json = {.text = &fields};
     tn_put_text(&json, "decoder", rules->decoder);
-    tn_buffer_format(&fields, "%s",
-                     tn_writer_text(w, ", \"min_score\": %.9g, \"max_iou\": %.9g, ", rules->min_score, rules->max_iou));
+    tn_buffer_format(&fields, ", \"min_score\": %.9g, \"max_iou\": %.9g, \"classes\": %" PRIu32 ", ", rules->min_score,
+                     rules->max_iou, rules->classes);
     tn_put_texts(&json, "heads", heads->items, heads->count);
     tn_writer_check(w, !fields.failed);
     if (!fields.failed)

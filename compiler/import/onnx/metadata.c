@@ -219,6 +219,7 @@ static void read_boxes(const record *r, tn_port *output)
     rules->decoder = tn_copy_name(r->b, json_object_get_string(field_of(r, "decoder")));
     rules->min_score = real(r, "min_score", field_of(r, "min_score"));
     rules->max_iou = real(r, "max_iou", field_of(r, "max_iou"));
+    rules->classes = (uint32_t)whole(r, "classes", field_of(r, "classes"), 0, INT32_MAX);
     read_texts(r, "heads", &rules->heads);
     output->boxes = rules;
 }

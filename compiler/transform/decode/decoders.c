@@ -236,6 +236,7 @@ static tenon_status plan_boxes(tn_graph *graph, const tn_decode_request *request
                               .max_iou = request->has_max_iou ? request->max_iou : decoder->max_iou};
     d->max_boxes = request->max_boxes ? request->max_boxes : TN_DEFAULT_MAX_BOXES;
     TN_TRY(name_classes(graph, d, error));
+    d->rules.classes = (uint32_t)(d->is_ranked ? graph->outputs.items[d->head].classes.count : (size_t)d->classes);
     graph->decoding = tn_arena_copy(&graph->arena, d, sizeof *d);
     return graph->decoding ? TENON_OK : tn_out_of_memory(error);
 }
