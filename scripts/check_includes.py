@@ -19,9 +19,9 @@ FRONT = tuple(
 RULES: dict[str, tuple[str, ...]] = {
     PUBLIC: (),
     "runtime/format": (),
-    "runtime/image": ("runtime/format",),
+    "runtime/image": ("runtime/format", "runtime/kernels"),
     "runtime/platform": (),
-    "runtime/kernels": ("runtime/format",),
+    "runtime/kernels": ("runtime/format", "runtime/platform"),
     "runtime/steps": ("runtime/format", "runtime/kernels"),
     "runtime/standalone": ("runtime/format", "runtime/kernels", "runtime/steps"),
     "runtime/loader": ("runtime",),

@@ -6,47 +6,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Best first. Of those with one name, only the first that the CPU has is offered. */
-static const tn_instruction_set instruction_sets[] = {
-#ifdef __x86_64__
-    {"avx512-vnni", TN_CPU_AVX512_VNNI | TN_CPU_SPLIT_AVX512,
-     .tables = {tn_split_avx512_kernels, tn_avx512_kernels, tn_vnni_integer_kernels}},
-    {"avx512-vnni", TN_CPU_AVX512_VNNI, .tables = {tn_avx512_kernels, tn_vnni_integer_kernels}},
-    {"avx512", TN_CPU_AVX512, .tables = {tn_avx512_kernels, tn_avx512_integer_kernels}},
-    {"avx-vnni", TN_CPU_AVX_VNNI, .tables = {tn_avx2_kernels, tn_avx_vnni_integer_kernels}},
-    {"avx2", TN_CPU_AVX2, .tables = {tn_avx2_kernels, tn_avx2_integer_kernels}},
-#elif defined(__aarch64__)
-    {"neon-dotprod", TN_CPU_DOTPROD, .tables = {tn_neon_kernels, tn_dotprod_integer_kernels}},
-    {"neon", 0, .tables = {tn_neon_kernels, tn_neon_integer_kernels}},
-#endif
-    {"portable", 0, {tn_portable_kernels, tn_portable_integer_kernels}, tn_portable_fused_kernels},
-};
-
-static const tn_instruction_set *available_isa(size_t index)
-{
-    uint32_t features = tn_cpu_features();
-    const char *last = "";
-    for (size_t i = 0; i < sizeof instruction_sets / sizeof instruction_sets[0]; i++) {
-        const tn_instruction_set *isa = &instruction_sets[i];
-        if (isa->cpu_features & ~features || strcmp(isa->name, last) == 0)
-            continue;
-        if (!index--)
-            return isa;
-        last = isa->name;
-    }
-    return NULL;
-}
-
 const char *tenon_available_isa(size_t index)
 {
-    const tn_instruction_set *isa = available_isa(index);
+    const tn_instruction_set *isa = tn_available_isa(index);
     return isa ? isa->name : NULL;
 }
 
 static tenon_status choose_isa(const char *name, const tn_instruction_set **isa, tenon_error *error)
 {
     char names[128] = "";
-    for (size_t i = 0, used = 0; (*isa = available_isa(i)); i++) {
+    for (size_t i = 0, used = 0; (*isa = tn_available_isa(i)); i++) {
         if (!name || strcmp(name, (*isa)->name) == 0)
             return TENON_OK;
         used += (size_t)snprintf(names + used, sizeof names - used, "%s%s", i ? ", " : "", (*isa)->name);

@@ -3,6 +3,7 @@
 #define TN_LOADER_LOADER_H
 
 #include "runtime/format/failure.h"
+#include "runtime/kernels/instruction_sets.h"
 #include "runtime/platform/platform.h"
 #include "runtime/platform/pool.h"
 #include "runtime/steps/classes.h"
@@ -46,13 +47,6 @@ struct tenon_bundle {
     tn_pages file; /* these two are given back on closing; either may be empty */
     void *allocation;
 };
-
-typedef struct tn_instruction_set {
-    const char *name;
-    uint32_t cpu_features;
-    const tn_kernel *tables[3];
-    const tn_kernel *fused; /* for a reproducible model, if those do not fuse multiplies and adds */
-} tn_instruction_set;
 
 /* A model as one instance runs it. */
 typedef struct tn_prepared_model {
