@@ -2,12 +2,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/kernels/arm/dsp") # for emitted C
 find_package(Threads REQUIRED)
 
-set_source_files_properties(steps/move.c steps/compact_rows.c PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>) # to vectorise loops
-
 # Only these files may use newer instructions; the loader picks among them by what the CPU has.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-  set_source_files_properties(kernels/x86/avx2.c kernels/x86/avx2_integer.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  set_source_files_properties(kernels/x86/avx2.c kernels/x86/avx2_integer.c kernels/x86/avx2_pixels.c
+                              PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
   set_source_files_properties(kernels/x86/avx_vnni_integer.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c;-mavxvnni")
   set_source_files_properties(kernels/x86/avx512.c kernels/x86/avx512_integer.c PROPERTIES COMPILE_OPTIONS "${avx512}")
   set_source_files_properties(kernels/x86/vnni_integer.c PROPERTIES COMPILE_OPTIONS "${avx512};-mavx512vnni")
@@ -19,6 +18,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 else()
   list(FILTER sources EXCLUDE REGEX "/kernels/arm/(neon|dotprod)")
 endif()
+
+# These have plain loops for the compiler to vectorise.
+set_property(SOURCE steps/move.c steps/compact_rows.c kernels/portable/portable_pixels.c kernels/x86/avx2_pixels.c
+             kernels/arm/neon_pixels.c APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 set(packages)
 if(TENON_WITH_ZSTD)

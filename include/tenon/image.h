@@ -9,13 +9,20 @@
 extern "C" {
 #endif
 
-/* One byte per channel, in the order of the name. Alpha is ignored. */
 typedef enum tenon_pixel_format {
+    /* One byte per channel, in the order of the name. Alpha is ignored. */
     TENON_PIXELS_RGB = 0,
     TENON_PIXELS_BGR = 1,
     TENON_PIXELS_RGBA = 2,
     TENON_PIXELS_BGRA = 3,
-    TENON_PIXELS_GREY = 4
+    TENON_PIXELS_GREY = 4,
+    /* YUV, by BT.601 with a limited range, gives the colours of OpenCV's cvtColor. The width is even. With several
+     * planes the height is even too, and each U and V serves a square of four pixels. */
+    TENON_PIXELS_NV12 = 5,  /* a plane of Y, and then one of U V pairs with the same stride */
+    TENON_PIXELS_NV21 = 6,  /* the same with V first */
+    TENON_PIXELS_I420 = 7,  /* a plane of Y, and then one of U and one of V with half its stride */
+    TENON_PIXELS_YUYV = 8,  /* Y U Y V for each two pixels of a row */
+    TENON_PIXELS_PLANES = 9 /* see tenon_image_of_planes */
 } tenon_pixel_format;
 
 /* The most pixels along either side of an image, or of an input that takes one. */
@@ -29,6 +36,26 @@ typedef struct tenon_image {
     tenon_pixel_format format;
 } tenon_image;
 
+enum {
+    TENON_MATRIX_BT601 = 0, /* usual for webcams and JPEG */
+    TENON_MATRIX_BT709 = 1  /* usual for HD video */
+};
+
+/* A frame whose planes lie apart, or have strides of their own, or whose YUV stands for other colours. Zero it, and set
+ * its struct_size. */
+typedef struct tenon_planes {
+    size_t struct_size;
+    tenon_pixel_format format;
+    const uint8_t *starts[3]; /* in the format's order; NULL if a plane follows the one before it */
+    size_t strides[3];        /* 0 if the first is dense, or if a later one is as the format says */
+    uint32_t matrix;          /* TENON_MATRIX_* */
+    uint32_t full_range;      /* 1 if Y spans 0 to 255, and 0 if it spans 16 to 235 */
+} tenon_planes;
+
+/* An image that any call takes. Its `pixels` point to `planes`, which must outlive it and may change between calls.
+ * Where a call allows NULL pixels, the starts may be NULL. */
+TENON_API tenon_image tenon_image_of_planes(const tenon_planes *planes, uint32_t width, uint32_t height);
+
 /* Writes the shape, one number per axis, that this image has as an input; give it to tenon_set_input_shape. The pixels
  * may be NULL. Where the port leaves the height or the width open, the image keeps its size if that is in range, and is
  * otherwise scaled into range, with its aspect ratio as far as the ranges allow. An open batch is 1. */
@@ -40,7 +67,7 @@ TENON_API tenon_status tenon_image_shape(const tenon_image *image, const tenon_p
 TENON_API size_t tenon_image_scratch_bytes(const tenon_image *image, const tenon_port *port);
 
 /* Applies port->preprocess and writes an array of that shape to `input`, which is aligned for the port's type.
- * Resizing is bilinear, low-pass filtered when it shrinks, and equals Pillow's. For an integer port, values are
+ * Resizing is bilinear, and equals Pillow's or OpenCV's, as the port says. For an integer port, values are
  * quantised if the port has a scale, and then rounded half to even and saturated. */
 TENON_API tenon_status tenon_image_to_input(const tenon_image *image, const tenon_port *port, void *input,
                                             void *scratch, size_t scratch_bytes, tenon_error *error);

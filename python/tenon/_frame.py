@@ -160,7 +160,7 @@ def image_of(frame: Frame, copy: bool = False) -> Image:
         planes = [luma, *chroma.reshape(2, frame.height // 2, -1)] if name == "i420" else [luma, chroma]
     planes = [_with_dense_rows(plane, copy) for plane in planes]
     starts = [plane.ctypes.data for plane in planes]
-    strides = [plane.strides[0] if len(plane) > 1 else 0 for plane in planes]
+    strides = [plane.strides[0] for plane in planes]
     number = list(FORMATS).index(name)
     if frame._is_yuv:
         described = Planes(ctypes.sizeof(Planes), number, (*starts,), (*strides,), *frame._colors)

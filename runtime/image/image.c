@@ -1,12 +1,11 @@
 /* Places a picture on an upright canvas, and writes the canvas, turned, into an input. */
-#include "tenon/image.h"
+#include "runtime/image/image.h"
 
 #include "runtime/format/failure.h"
 #include "runtime/image/levels.h"
 #include "runtime/image/resize.h"
+#include "runtime/kernels/instruction_sets.h"
 
-#include <math.h>
-#include <stdbool.h>
 #include <string.h>
 
 typedef struct canvas {
@@ -16,17 +15,12 @@ typedef struct canvas {
 
 typedef struct plan {
     tn_image_layout layout;
+    tn_frame frame;
     tn_resizer resizer;
-    canvas canvas;
+    tn_pixel_writer writer;
+    uint32_t *padding; /* a row of the canvas in the pad colour */
     size_t scratch_bytes;
 } plan;
-
-static const struct {
-    uint8_t bytes, offsets[3]; /* of red, green and blue */
-} pixel_formats[] = {
-    [TENON_PIXELS_RGB] = {3, {0, 1, 2}},  [TENON_PIXELS_BGR] = {3, {2, 1, 0}},  [TENON_PIXELS_RGBA] = {4, {0, 1, 2}},
-    [TENON_PIXELS_BGRA] = {4, {2, 1, 0}}, [TENON_PIXELS_GREY] = {1, {0, 0, 0}},
-};
 
 static canvas canvas_of(const tn_image_layout *l)
 {
@@ -48,66 +42,57 @@ static canvas canvas_of(const tn_image_layout *l)
     return c;
 }
 
-static tn_resizer source_of(const tenon_image *image, const tn_image_layout *l)
+static uint64_t share_scratch(plan *p, tn_image_scratch scratch)
 {
-    const tenon_preprocess *steps = &l->steps;
-    tn_resizer r = {.x = l->x,
-                    .y = l->y,
-                    .filter = steps->filter,
-                    .pixel_bytes = pixel_formats[image->format].bytes,
-                    .channels = l->channels};
-    r.stride = image->stride ? image->stride : image->width * r.pixel_bytes;
-    r.pixels = image->pixels;
-    if (r.pixels && steps->crop_width)
-        r.pixels += steps->crop_y * r.stride + steps->crop_x * r.pixel_bytes;
-    for (size_t c = 0; c < 3; c++)
-        r.channel_offsets[c] = pixel_formats[image->format].offsets[steps->color == TENON_COLOR_BGR ? 2 - c : c];
-    return r;
+    p->writer.tables = tn_take_image_scratch(&scratch, p->layout.channels, sizeof *p->writer.tables);
+    p->padding = tn_take_image_scratch(&scratch, p->layout.x.canvas, sizeof *p->padding);
+    tn_plan_resizer(&p->resizer, &p->layout, &p->frame, &scratch);
+    return scratch.used;
 }
 
 static tenon_status make_plan(const tenon_image *image, const tenon_port *port, plan *p, tenon_error *error)
 {
     tenon_status status = tn_lay_out_image(image, port, &p->layout, error);
+    if (status == TENON_OK)
+        status = tn_describe_frame(image, p->layout.steps.color, &p->frame, error);
     if (status != TENON_OK)
         return status;
-    if ((size_t)image->format >= sizeof pixel_formats / sizeof pixel_formats[0])
-        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "%d is not a pixel format", (int)image->format);
-    if (image->stride && image->stride < (size_t)image->width * pixel_formats[image->format].bytes)
-        return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "the stride, %zu bytes, is shorter than a row",
-                               image->stride);
-    p->resizer = source_of(image, &p->layout);
-    p->canvas = canvas_of(&p->layout);
-    /* The levels, aligned; then one channel of a canvas row; then the resizer's. */
-    uint64_t bytes =
-        _Alignof(tn_levels) + p->resizer.channels * sizeof(tn_levels) + p->canvas.width + tn_resizer_plan(&p->resizer);
+    uint64_t bytes = share_scratch(p, (tn_image_scratch){0}) + TN_IMAGE_ALIGNMENT;
     if (bytes > PTRDIFF_MAX)
         return tn_runtime_fail(error, TENON_OVER_LIMIT, "resizing this image needs more memory than can be addressed");
     p->scratch_bytes = (size_t)bytes;
     return TENON_OK;
 }
 
-static void paint(plan *p, const tenon_port *port, uint8_t *input, uint8_t *scratch)
+static void paint(plan *p, const tn_pixel_kernels *kernels, const tenon_port *port, uint8_t *input)
 {
-    const canvas *c = &p->canvas;
-    tn_resizer *r = &p->resizer;
-    tn_levels *levels = (tn_levels *)(scratch + -(uintptr_t)scratch % _Alignof(tn_levels));
-    uint8_t *padded = (uint8_t *)(levels + r->channels);
-    for (size_t channel = 0; channel < r->channels; channel++)
-        tn_fill_levels(port, channel, &levels[channel]);
-    tn_resizer_start(r, padded + c->width);
+    const tn_image_axis *x = &p->layout.x, *y = &p->layout.y;
+    const canvas c = canvas_of(&p->layout);
+    tn_pixel_writer *w = &p->writer;
+    *w = (tn_pixel_writer){.kernels = kernels,
+                           .channels = p->layout.channels,
+                           .element_bytes = tenon_dtype_size(port->dtype),
+                           .x_step = c.x_step,
+                           .channel_step = c.channel_step,
+                           .tables = w->tables};
+    tn_find_levels(w, port);
+    tn_start_resizer(&p->resizer, kernels);
+    for (size_t i = 0; i < c.width; i++)
+        memcpy(&p->padding[i], p->layout.steps.pad_color, sizeof *p->padding);
 
-    size_t element_bytes = tenon_dtype_size(port->dtype);
-    for (size_t y = 0; y < c->height; y++) {
-        const uint8_t *row =
-            y >= r->y.offset && y - r->y.offset < r->y.count ? tn_resizer_row(r, y - r->y.offset) : NULL;
-        for (size_t channel = 0; channel < r->channels; channel++) {
-            memset(padded, p->layout.steps.pad_color[channel], c->width);
-            if (row)
-                memcpy(padded + r->x.offset, row + channel * r->pitch, r->width);
-            ptrdiff_t start = c->origin + (ptrdiff_t)y * c->y_step + (ptrdiff_t)channel * c->channel_step;
-            tn_store_levels(&levels[channel], element_bytes, padded, c->width, input + (size_t)start * element_bytes,
-                            c->x_step);
+    ptrdiff_t bytes = (ptrdiff_t)w->element_bytes, x_step = c.x_step * bytes;
+    size_t right = x->offset + x->count;
+    for (size_t row = 0; row < c.height; row++) {
+        uint8_t *start = input + (c.origin + (ptrdiff_t)row * c.y_step) * bytes;
+        if (row < y->offset || row - y->offset >= y->count) {
+            tn_write_pixels(w, p->padding, c.width, start);
+            continue;
         }
+        tn_write_pixels(w, p->padding, x->offset, start);
+        tn_write_pixels(w, tn_resize_row(&p->resizer, row - y->offset), x->count,
+                        start + (ptrdiff_t)x->offset * x_step);
+        if (right < c.width)
+            tn_write_pixels(w, p->padding, c.width - right, start + (ptrdiff_t)right * x_step);
     }
 }
 
@@ -126,18 +111,26 @@ size_t tenon_image_scratch_bytes(const tenon_image *image, const tenon_port *por
     return make_plan(image, port, &p, NULL) == TENON_OK ? p.scratch_bytes : 0;
 }
 
-tenon_status tenon_image_to_input(const tenon_image *image, const tenon_port *port, void *input, void *scratch,
-                                  size_t scratch_bytes, tenon_error *error)
+tenon_status tn_image_to_input(const tn_pixel_kernels *kernels, const tenon_image *image, const tenon_port *port,
+                               void *input, void *scratch, size_t scratch_bytes, tenon_error *error)
 {
     plan p;
     tenon_status status = make_plan(image, port, &p, error);
     if (status != TENON_OK)
         return status;
-    if (!image->pixels || !input)
+    if (!p.frame.planes.starts[0] || !input)
         return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "the pixels or the input are NULL");
     if (!scratch || scratch_bytes < p.scratch_bytes)
         return tn_runtime_fail(error, TENON_BAD_ARGUMENT, "this image needs %zu bytes of scratch memory",
                                p.scratch_bytes);
-    paint(&p, port, input, scratch);
+    uint8_t *aligned = (uint8_t *)scratch + -(uintptr_t)scratch % TN_IMAGE_ALIGNMENT;
+    memset(aligned, 0, (size_t)share_scratch(&p, (tn_image_scratch){.memory = aligned}));
+    paint(&p, kernels, port, input);
     return TENON_OK;
+}
+
+tenon_status tenon_image_to_input(const tenon_image *image, const tenon_port *port, void *input, void *scratch,
+                                  size_t scratch_bytes, tenon_error *error)
+{
+    return tn_image_to_input(tn_available_isa(0)->pixels, image, port, input, scratch, scratch_bytes, error);
 }

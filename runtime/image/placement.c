@@ -1,4 +1,5 @@
 /* From an input's coordinates back to the frame's. */
+#include "runtime/image/frame.h"
 #include "runtime/image/layout.h"
 
 #include <math.h>
@@ -16,7 +17,10 @@ tenon_status tenon_image_placement(const tenon_image *image, const tenon_port *p
                                    tenon_error *error)
 {
     tn_image_layout layout;
+    tn_frame frame;
     tenon_status status = tn_lay_out_image(image, port, &layout, error);
+    if (status == TENON_OK)
+        status = tn_describe_frame(image, layout.steps.color, &frame, error);
     if (status != TENON_OK)
         return status;
     double right = (double)layout.x.canvas, bottom = (double)layout.y.canvas;

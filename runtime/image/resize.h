@@ -1,48 +1,51 @@
-/* Colour conversion and bilinear resizing, a row at a time.
+/* Bilinear resizing, a row at a time. Only the part that appears on the canvas is computed.
  *
- * Along each axis, result i is the mean of the source pixels around (i + 0.5) * scale, weighted by a triangle whose
- * half width is max(scale, 1). Weights have 22 fraction bits. The first axis is rounded to 8 bits before the second
- * is resized. These rules, and which axis goes first, are Pillow 13's, so the results are too. */
+ * With Pillow's filter, the first axis is rounded to 8 bits before the second is resized, and Pillow 13's rule says
+ * which goes first. With OpenCV's, each row goes first and keeps 15 bits. OpenCV averages squares of four when it
+ * halves both sides, which gives the same bits. */
 #ifndef TN_IMAGE_RESIZE_H
 #define TN_IMAGE_RESIZE_H
 
+#include "runtime/image/frame.h"
 #include "runtime/image/layout.h"
 
-#include <stdbool.h>
+/* Hands out aligned parts of some memory, or only counts them if it is NULL. */
+typedef struct tn_image_scratch {
+    uint8_t *memory;
+    uint64_t used;
+} tn_image_scratch;
+
+#define TN_IMAGE_ALIGNMENT 32
+
+void *tn_take_image_scratch(tn_image_scratch *scratch, uint64_t count, size_t item_bytes);
 
 typedef struct tn_resizer {
-    /* Set by the caller. */
-    const uint8_t *pixels;
-    size_t stride, pixel_bytes;
-    tn_image_axis x, y;
-    uint32_t filter;
-    size_t channel_offsets[3]; /* in a source pixel: of the result's channels, or of red, green and blue for grey */
-    size_t channels;
-
-    /* Set by tn_resizer_plan. */
-    size_t width, source_left, source_width; /* the columns of the result, and those of the source that they need */
-    size_t row_taps, column_taps;            /* at least the source pixels that one result depends on */
-    size_t source_pitch, ring_pitch, pitch;  /* bytes per channel in `planes`, a row of `ring`, and `result` */
+    const tn_image_layout *layout;
+    tn_frame_reader reader;
+    tn_row_taps taps;
     bool columns_first;
+    size_t words; /* of a row, as it is resized along the columns */
 
-    /* Set by tn_resizer_start; the arrays are in scratch memory. */
-    int32_t *row_starts;  /* each result column's first source pixel */
-    int16_t *row_weights; /* and its row_taps weights, as pairs */
-    size_t used_row_taps; /* later weights are 0 in every column */
-    uint8_t *planes;      /* a row of the source's width, with its channels apart */
-    int16_t *line;        /* one of those channels, as pairs */
-    uint8_t *ring;        /* source row y is number y % column_taps; already resized unless columns_first */
-    size_t rows_read;
+    /* Source row y is kept in slot y % slots. Unless columns_first, it has been resized along its length. */
+    size_t slots, slot_words;
+    uint32_t *ring;
+    const uint8_t **slot_rows; /* where each row lies, which may be in the frame */
+    size_t *slot_ends;         /* one more than its y */
+
+    uint32_t *line; /* a row of the source's width */
+    const uint8_t **tap_rows;
     int32_t *weights;
-    uint32_t *sums;
-    uint8_t *result;
+    uint32_t *result;
 } tn_resizer;
 
-/* Gives the scratch bytes that the resizer needs, at any alignment. */
-uint64_t tn_resizer_plan(tn_resizer *resizer);
-void tn_resizer_start(tn_resizer *resizer, void *scratch);
+/* The layout and the frame must outlive the resizer. */
+void tn_plan_resizer(tn_resizer *resizer, const tn_image_layout *layout, const tn_frame *frame,
+                     tn_image_scratch *scratch);
 
-/* Row y of the result, with its channels `pitch` bytes apart. Ask for rows from the top down. */
-const uint8_t *tn_resizer_row(tn_resizer *resizer, size_t y);
+/* The scratch memory must be zeros. */
+void tn_start_resizer(tn_resizer *resizer, const tn_pixel_kernels *kernels);
+
+/* The pixels of row y. Asking from the top down reads each source row once. */
+const uint32_t *tn_resize_row(tn_resizer *resizer, size_t y);
 
 #endif

@@ -3,10 +3,12 @@
 #define TN_KERNELS_INSTRUCTION_SETS_H
 
 #include "runtime/kernels/kernels.h"
+#include "runtime/kernels/pixel_kernels.h"
 
 typedef struct tn_instruction_set {
     const char *name;
     uint32_t cpu_features;
+    const tn_pixel_kernels *pixels;
     const tn_kernel *tables[3];
     const tn_kernel *fused; /* for a reproducible model, if those do not fuse multiplies and adds */
 } tn_instruction_set;

@@ -22,12 +22,17 @@ def test_declarations_match_the_headers():
         "tenon_port": LIBRARY.PortInfo,
         "tenon_instance_options": LIBRARY.InstanceOptions,
         "tenon_image": LIBRARY.Image,
+        "tenon_planes": LIBRARY.Planes,
+        "tenon_preprocess": LIBRARY.Preprocess,
+        "tenon_placement": LIBRARY.PlacementInfo,
         "tenon_array": LIBRARY.Array,
         "tenon_source": LIBRARY.Source,
     }
     claims = [f"TENON_OPTIONS_{group.name} == {group.value}" for group in LIBRARY.Group]
     claims += [f"TENON_RESULT_{kind.name} == {kind.value}" for kind in LIBRARY.ResultKind]
     claims.append(f"TENON_CANCELLED == {LIBRARY.CANCELLED}")
+    claims.append(f"TENON_COLOR_GREY == {LIBRARY.COLOR_GREY}")
+    claims += [f"TENON_PIXELS_{name.upper()} == {n}" for n, name in enumerate([*tenon._frame.FORMATS, "planes"])]
     for name, struct in structs.items():
         for field, kind in struct._fields_:
             claims.append(f"offsetof({name}, {field}) == {getattr(struct, field).offset}")

@@ -1,5 +1,5 @@
 /* The image pipeline's geometry, formats and quantisation. tests/python compares its resizing with Pillow's. */
-#include "tenon/image.h"
+#include "tests/unit/support/images.h"
 #include "tests/unit/support/random.h"
 #include "tests/unit/support/test.h"
 
@@ -12,31 +12,6 @@ enum {
     MAX_BYTES = MAX_SIDE * (MAX_SIDE * 4 + 8)
 };
 
-static tenon_preprocess plain(uint32_t color)
-{
-    return (tenon_preprocess){.struct_size = sizeof(tenon_preprocess), .color = color, .std = {1, 1, 1}};
-}
-
-static tenon_port byte_port(const tenon_preprocess *steps, int64_t width, int64_t height)
-{
-    int64_t channels = steps->color == TENON_COLOR_GREY ? 1 : 3;
-    tenon_port port = {"x", TENON_UINT8, 3, {height, width, channels}, height * width * channels, 0, 0, steps};
-    if (steps->channels_first)
-        memcpy(port.dims, (int64_t[]){channels, height, width}, 3 * sizeof(int64_t));
-    return port;
-}
-
-/* With exactly the scratch memory asked for, dirty and misaligned. cmocka's allocator notices overruns. */
-static void apply(const tenon_image *image, const tenon_port *port, void *result)
-{
-    size_t bytes = tenon_image_scratch_bytes(image, port), offset = image->width % 16;
-    uint8_t *scratch = test_malloc(offset + bytes), *input = test_malloc(port->bytes);
-    assert_int_equal(tenon_image_to_input(image, port, input, scratch + offset, bytes, NULL), TENON_OK);
-    memcpy(result, input, port->bytes);
-    test_free(input);
-    test_free(scratch);
-}
-
 static void turns_are_clockwise_and_padding_turns_too(void **state)
 {
     (void)state;
@@ -45,17 +20,17 @@ static void turns_are_clockwise_and_padding_turns_too(void **state)
                                            {0, 0, 0, 6, 5, 4, 3, 2, 1},
                                            {3, 6, 0, 2, 5, 0, 1, 4, 0}};
     tenon_image image = {expected[0], 3, 2, 0, TENON_PIXELS_GREY};
-    tenon_preprocess steps = plain(TENON_COLOR_GREY);
+    tenon_preprocess steps = plain_steps(TENON_COLOR_GREY);
     steps.fit = TENON_FIT_PAD_END;
     uint8_t got[9];
     for (steps.quarter_turns = 0; steps.quarter_turns < 4; steps.quarter_turns++) {
         tenon_port port = byte_port(&steps, 3, 3);
-        apply(&image, &port, got);
+        apply_steps(&image, &port, got);
         assert_memory_equal(got, expected[steps.quarter_turns], 9);
     }
     steps.quarter_turns = 1;
     tenon_port tall = byte_port(&steps, 2, 3);
-    apply(&image, &tall, got);
+    apply_steps(&image, &tall, got);
     assert_memory_equal(got, ((uint8_t[]){4, 1, 5, 2, 6, 3}), 6);
 }
 
@@ -67,11 +42,11 @@ static void sides_round_half_up_and_the_odd_pixel_goes_last(void **state)
     } cases[] = {{20, 5, 0, 3, 10, 3}, {5, 20, 3, 0, 3, 10}, {100, 1, 0, 4, 10, 1}, {2, 1, 0, 2, 10, 5}};
     uint8_t white[100], got[100];
     memset(white, 255, sizeof white);
-    tenon_preprocess steps = plain(TENON_COLOR_GREY);
+    tenon_preprocess steps = plain_steps(TENON_COLOR_GREY);
     steps.fit = TENON_FIT_PAD_CENTER;
     tenon_port port = byte_port(&steps, 10, 10);
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
-        apply(&(tenon_image){white, cases[i].width, cases[i].height, 0, TENON_PIXELS_GREY}, &port, got);
+        apply_steps(&(tenon_image){white, cases[i].width, cases[i].height, 0, TENON_PIXELS_GREY}, &port, got);
         for (uint32_t at = 0; at < 100; at++) {
             bool inside =
                 at % 10 - cases[i].left < cases[i].kept_width && at / 10 - cases[i].top < cases[i].kept_height;
@@ -108,8 +83,8 @@ static void formats_strides_crops_and_layouts_agree_with_dense_rgb(void **state)
     test_random random = {1};
     for (int trial = 0; trial < 2000; trial++) {
         uint8_t pixels[MAX_BYTES], cropped[MAX_BYTES], got[MAX_BYTES], want[MAX_BYTES];
-        tenon_preprocess steps = plain(random_int(&random, 0, 2));
-        tenon_preprocess simple = plain(steps.color == TENON_COLOR_GREY ? TENON_COLOR_GREY : TENON_COLOR_RGB);
+        tenon_preprocess steps = plain_steps(random_int(&random, 0, 2));
+        tenon_preprocess simple = plain_steps(steps.color == TENON_COLOR_GREY ? TENON_COLOR_GREY : TENON_COLOR_RGB);
         steps.fit = simple.fit = random_int(&random, 0, 3);
         steps.filter = simple.filter = random_int(&random, 0, 1);
         steps.quarter_turns = simple.quarter_turns = random_int(&random, 0, 3);
@@ -117,8 +92,9 @@ static void formats_strides_crops_and_layouts_agree_with_dense_rgb(void **state)
         tenon_image frame = random_frame(&random, pixels, &steps, cropped);
         size_t width = random_int(&random, 1, MAX_SIDE), height = random_int(&random, 1, MAX_SIDE);
         tenon_port port = byte_port(&steps, width, height), simple_port = byte_port(&simple, width, height);
-        apply(&frame, &port, got);
-        apply(&(tenon_image){cropped, steps.crop_width, steps.crop_height, 0, TENON_PIXELS_RGB}, &simple_port, want);
+        apply_steps(&frame, &port, got);
+        apply_steps(&(tenon_image){cropped, steps.crop_width, steps.crop_height, 0, TENON_PIXELS_RGB}, &simple_port,
+                    want);
 
         size_t channels = simple_port.dims[2];
         for (size_t i = 0; i < port.bytes; i++) {
@@ -132,19 +108,19 @@ static void quantisation_rounds_half_to_even_and_saturates(void **state)
 {
     (void)state;
     tenon_image image = {(uint8_t[]){0, 94, 98, 100, 102, 106, 110, 255}, 8, 1, 0, TENON_PIXELS_GREY};
-    tenon_preprocess steps = plain(TENON_COLOR_GREY);
+    tenon_preprocess steps = plain_steps(TENON_COLOR_GREY);
     steps.mean[0] = 100;
     steps.std[0] = 8;
     tenon_port port = byte_port(&steps, 8, 1);
     uint8_t got[8];
     port.scale = 0.5f;
     port.zero_point = 3;
-    apply(&image, &port, got);
+    apply_steps(&image, &port, got);
     assert_memory_equal(got, ((uint8_t[]){0, 1, 3, 3, 3, 5, 5, 42}), 8);
     port.dtype = TENON_INT8;
     port.scale = 0.0625f;
     port.zero_point = -1;
-    apply(&image, &port, got);
+    apply_steps(&image, &port, got);
     assert_memory_equal(got, ((int8_t[]){-128, -13, -5, -1, 3, 11, 19, 127}), 8);
 }
 
@@ -161,21 +137,33 @@ static void bad_arguments_are_refused(void **state)
     (void)state;
     const uint8_t pixels[16] = {0};
     tenon_image image = {pixels, 4, 4, 0, TENON_PIXELS_GREY};
-    tenon_preprocess steps = plain(TENON_COLOR_GREY);
+    tenon_preprocess steps = plain_steps(TENON_COLOR_GREY);
     tenon_port port = byte_port(&steps, 4, 4);
     assert_refused(image, port, TENON_BAD_ARGUMENT, "scratch");
     assert_refused((tenon_image){NULL, 4, 4, 0, TENON_PIXELS_GREY}, port, TENON_BAD_ARGUMENT, "NULL");
     assert_refused((tenon_image){pixels, 0, 4, 0, TENON_PIXELS_GREY}, port, TENON_BAD_DATA, "0x4");
     assert_refused((tenon_image){pixels, 4, 1, 11, TENON_PIXELS_RGB}, port, TENON_BAD_ARGUMENT, "stride");
-    assert_refused((tenon_image){pixels, 4, 4, 0, 5}, port, TENON_BAD_ARGUMENT, "pixel format");
+    assert_refused((tenon_image){pixels, 4, 4, 0, 10}, port, TENON_BAD_ARGUMENT, "pixel format");
+    assert_refused((tenon_image){pixels, 3, 1, 0, TENON_PIXELS_YUYV}, port, TENON_BAD_DATA, "YUYV needs an even width");
+    assert_refused((tenon_image){pixels, 2, 3, 0, TENON_PIXELS_NV21}, port, TENON_BAD_DATA, "even width and height");
+    assert_refused((tenon_image){pixels, 4, 2, 7, TENON_PIXELS_YUYV}, port, TENON_BAD_ARGUMENT,
+                   "YUYV image, which has 8");
+    assert_refused((tenon_image){pixels, 2, 2, 3, TENON_PIXELS_I420}, port, TENON_BAD_ARGUMENT, "must be even");
+    assert_refused(tenon_image_of_planes(NULL, 4, 4), port, TENON_BAD_ARGUMENT, "needs a tenon_planes");
+    tenon_planes planes = {sizeof planes, TENON_PIXELS_NV12, .strides = {4, 3}};
+    assert_refused(tenon_image_of_planes(&planes, 4, 2), port, TENON_BAD_ARGUMENT, "stride of the chroma, 3 bytes");
+    planes.strides[1] = 0;
+    assert_refused(tenon_image_of_planes(&planes, 4, 2), port, TENON_BAD_ARGUMENT, "NULL");
+    planes.matrix = 2;
+    assert_refused(tenon_image_of_planes(&planes, 4, 2), port, TENON_BAD_ARGUMENT, "matrix");
     assert_refused(image, (tenon_port){0}, TENON_BAD_ARGUMENT, "has preprocessing");
     steps.crop_width = steps.crop_height = 2;
     steps.crop_x = UINT32_MAX;
     assert_refused(image, port, TENON_BAD_DATA, "not inside the 4x4 image");
     assert_int_equal(tenon_image_scratch_bytes(&image, &port), 0);
-    steps = plain(TENON_COLOR_RGB);
+    steps = plain_steps(TENON_COLOR_RGB);
     assert_refused(image, port, TENON_BAD_ARGUMENT, "does not fit");
-    steps = plain(TENON_COLOR_GREY);
+    steps = plain_steps(TENON_COLOR_GREY);
     steps.std[0] = 0;
     assert_refused(image, port, TENON_BAD_ARGUMENT, "invalid");
 }
@@ -188,7 +176,7 @@ static void open_sides_are_in_range_and_keep_the_aspect_ratio_if_they_can(void *
     for (size_t i = 0; i < sizeof pixels; i++)
         pixels[i] = (uint8_t)random_int(&random, 0, 255);
     for (int trial = 0; trial < 500; trial++) {
-        tenon_preprocess steps = plain(TENON_COLOR_RGB);
+        tenon_preprocess steps = plain_steps(TENON_COLOR_RGB);
         tenon_port port = byte_port(&steps, random_int(&random, 1, MAX_SIDE), random_int(&random, 1, MAX_SIDE));
         int64_t sides[2], dims[3];
         double least_scale = 0, most_scale = MAX_SIDE;
@@ -213,8 +201,8 @@ static void open_sides_are_in_range_and_keep_the_aspect_ratio_if_they_can(void *
             assert_true(2 * llabs(dims[0] * sides[1] - dims[1] * sides[0]) <= sides[sides[1] > sides[0]]);
         }
         tenon_port fixed = byte_port(&steps, dims[1], dims[0]);
-        apply(&image, &port, got);
-        apply(&image, &fixed, want);
+        apply_steps(&image, &port, got);
+        apply_steps(&image, &fixed, want);
         assert_memory_equal(got, want, fixed.bytes);
     }
 }
@@ -222,7 +210,7 @@ static void open_sides_are_in_range_and_keep_the_aspect_ratio_if_they_can(void *
 static void sides_with_one_name_are_equal(void **state)
 {
     (void)state;
-    tenon_preprocess steps = plain(TENON_COLOR_GREY);
+    tenon_preprocess steps = plain_steps(TENON_COLOR_GREY);
     tenon_port port = byte_port(&steps, 30, 30);
     port.bounded_axes = 3;
     port.size_names[0] = port.size_names[1] = "side";
@@ -242,7 +230,7 @@ static void the_placement_leads_back_to_each_pixel(void **state)
     test_random random = {1};
     size_t checked = 0;
     for (int trial = 0; trial < 500; trial++) {
-        tenon_preprocess steps = plain(TENON_COLOR_RGB);
+        tenon_preprocess steps = plain_steps(TENON_COLOR_RGB);
         steps.fit = random_int(&random, 0, 3);
         steps.quarter_turns = random_int(&random, 0, 3);
         steps.filter = TENON_FILTER_OPENCV;
@@ -258,7 +246,7 @@ static void the_placement_leads_back_to_each_pixel(void **state)
         tenon_placement placement;
         assert_int_equal(tenon_image_shape(&image, &port, dims, NULL), TENON_OK);
         assert_int_equal(tenon_image_placement(&image, &port, &placement, NULL), TENON_OK);
-        apply(&image, &port, got);
+        apply_steps(&image, &port, got);
         for (int64_t i = 0; i < dims[0] * dims[1]; i++) {
             int64_t column = i % dims[1], row = i / dims[1];
             float box[] = {(float)column + 0.5f, (float)row + 0.5f, (float)column + 0.5f, (float)row + 0.5f};
@@ -286,17 +274,17 @@ static void boxes_are_ordered_and_clipped(void **state)
 static void an_older_caller_has_none_of_the_newer_steps(void **state)
 {
     (void)state;
-    tenon_preprocess steps = plain(TENON_COLOR_GREY);
+    tenon_preprocess steps = plain_steps(TENON_COLOR_GREY);
     steps.fit = TENON_FIT_PAD_END;
     steps.pad_color[0] = 114;
     tenon_port port = byte_port(&steps, 2, 1);
     const tenon_image image = {(uint8_t[]){7}, 1, 1, 0, TENON_PIXELS_GREY};
     uint8_t got[2];
-    apply(&image, &port, got);
+    apply_steps(&image, &port, got);
     assert_memory_equal(got, ((uint8_t[]){7, 114}), 2);
     steps.struct_size = offsetof(tenon_preprocess, from_model_file);
     steps.filter = 99;
-    apply(&image, &port, got);
+    apply_steps(&image, &port, got);
     assert_memory_equal(got, ((uint8_t[]){7, 0}), 2);
 }
 
