@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 from bench.case import Array
-from bench.sizes import tenon_module
+from bench.tenon import tenon_module
 
 # Both must be set before the imports, to turn off NNCF's and OpenVINO's telemetry.
 os.environ["NNCF_CI"] = "1"

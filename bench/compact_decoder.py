@@ -10,7 +10,7 @@ import numpy as np
 
 from bench.case import Array
 from bench.decoder import OPTIONS, Peer, step
-from bench.sizes import tenon_module
+from bench.tenon import tenon_module
 
 PROMPT_TOKENS, TURNS, TURN_TOKENS = 12, 5, 10
 

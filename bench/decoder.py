@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from bench.case import Array
-from bench.sizes import TOLERANCE, error_of, onnxruntime_session, tenon_module
+from bench.sizes import TOLERANCE, error_of, onnxruntime_session
+from bench.tenon import tenon_module
 
 OPTIONS = {"feed": "present.*=past_key_values.*", "size": ["sequence_length=1..128", "past_sequence_length=0..2047"]}
 TOKENS = np.random.default_rng(0).integers(100, 10000, (1, 2048))

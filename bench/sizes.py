@@ -1,7 +1,6 @@
 """Checks and times bundles whose sizes each run chooses, beside fixed-size compiles and ONNX Runtime."""
 
 import argparse
-import importlib
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -14,7 +13,7 @@ import numpy as np
 import onnxruntime as ort
 
 from bench.case import Array
-from bench.tenon import COMMAND
+from bench.tenon import tenon_module
 
 Size = tuple[int, ...]
 Feed = dict[str, Array]
@@ -90,12 +89,6 @@ def quickest(calls: Sequence[Callable[[], object]], seconds: float, pause: float
 
 def error_of(got: Array, want: Array) -> float:
     return float(np.abs(got - want).max() / np.abs(want).max()) if got.shape == want.shape else np.inf
-
-
-def tenon_module() -> Any:
-    """The one that was built with the command."""
-    sys.path.insert(0, str(Path(COMMAND).parent / "python"))
-    return importlib.import_module("tenon")
 
 
 def onnxruntime_session(file: Path, threads: int) -> ort.InferenceSession:

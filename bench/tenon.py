@@ -1,10 +1,13 @@
 """Compiles, runs and times a model with the `tenon` command."""
 
+import importlib
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +40,12 @@ def _saved(path: Path, array: Array) -> Path:
 
 def saved_inputs(model: ModelFile, folder: Path) -> list[Path]:
     return [_saved(folder / f"input_{index}.npy", x) for index, x in enumerate(model.inputs)]
+
+
+def tenon_module() -> Any:
+    """The one that was built with the command."""
+    sys.path.insert(0, str(Path(COMMAND).parent / "python"))
+    return importlib.import_module("tenon")
 
 
 def version() -> str:
