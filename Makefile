@@ -17,6 +17,7 @@
 #   make lint     check formatting, static analysis, types and the include rules
 #   make bench    time Tenon beside other engines; pass options as BENCH_FLAGS="--threads 1"
 #   make bench-accuracy  score quantised image models, with BENCH_FLAGS="FOLDER MODEL..."
+#   make bench-frames    time a camera frame's way into an input, beside OpenCV
 #   make bench-cortex-m  measure MODELS="FILE..." on an emulated Cortex-M
 #   make docs     write docs/operators.md again from the importers' tables
 #   make clean    remove everything that was built
@@ -43,7 +44,7 @@ DEB_PACKAGES := dpkg-dev file
 INSTALL_TEST_PACKAGES := $(DEB_PACKAGES) g++ man-db zsh fish
 LINT_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
 
-ARM_TESTS := test_instruction_sets test_no_data test_stored_bundles test_threads
+ARM_TESTS := test_frames test_instruction_sets test_no_data test_stored_bundles test_threads
 EXAMPLE := examples/fashion
 FIRMWARE := bench/cortex_m.c $(wildcard examples/cortex-m/*.c)
 X86_SOURCES := $(wildcard runtime/kernels/x86/*.c)
@@ -56,7 +57,7 @@ export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: install deb wheel test-install
 .PHONY: all aarch64 demo test-programs test test-slow test-arm test-cortex-m test-hub fuzz lint bench bench-accuracy
-.PHONY: bench-cortex-m docs clean
+.PHONY: bench-frames bench-cortex-m docs clean
 # Ninja and the test runners use every core themselves; apt and pip must not run twice at once.
 .NOTPARALLEL:
 
@@ -182,6 +183,9 @@ bench: all $(VENV)/bench.installed
 
 bench-accuracy: all $(VENV)/accuracy.installed
 	$(VENV)/bin/python -m bench.accuracy $(BENCH_FLAGS)
+
+bench-frames: all $(VENV)/bench-frames.installed
+	$(VENV)/bin/python -m bench.frames $(BENCH_FLAGS)
 
 bench-cortex-m: all $(VENV)/microcontrollers.installed
 	@scripts/install-packages.sh $(CORTEX_M_PACKAGES)
