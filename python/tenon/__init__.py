@@ -6,6 +6,7 @@
 Keyword options are those of the `tenon` command, with underscores for dashes.
 """
 
+from tenon._detections import Detections
 from tenon._errors import Error, FileError, InputError, LimitError, ModelError, TenonWarning, UnsupportedError
 from tenon._frame import Frame
 from tenon._library import lib as _lib
@@ -17,6 +18,7 @@ from tenon._port import Port
 __version__: str = _lib.tenon_version().decode()
 
 __all__ = [
+    "Detections",
     "Error",
     "FileError",
     "Frame",
