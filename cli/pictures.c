@@ -67,7 +67,6 @@ static tenon_status name_pictures(pictures *p, const char *folder, tenon_error *
 {
     tenon_samples *samples = p->session->samples.inputs[p->input];
     tn_map inputs = {0}, paths = {0};
-    file_identity id;
     for (size_t i = 0; i < p->count; i++) {
         const char *sample = tenon_samples_name(samples, i);
         picture *item = &p->items[i];
@@ -75,11 +74,12 @@ static tenon_status name_pictures(pictures *p, const char *folder, tenon_error *
         if (item->path && tn_map_get(&paths, item->path))
             return tn_fail(error, TENON_BAD_DATA, "--draw: two images would be written as '%s'; rename one",
                            item->path);
-        if (!item->path || !tn_map_put(&paths, &p->arena, item->path, item) ||
-            (identify(sample, &id) &&
-             !tn_map_put_bytes(&inputs, &p->arena, tn_arena_copy(&p->arena, &id, sizeof id), sizeof id, item)))
+        file_identity *input = TN_NEW(&p->arena, file_identity, 1);
+        if (!item->path || !input || !tn_map_put(&paths, &p->arena, item->path, item) ||
+            (identify(sample, input) && !tn_map_put_bytes(&inputs, &p->arena, input, sizeof *input, item)))
             return tn_out_of_memory(error);
     }
+    file_identity id;
     for (size_t i = 0; i < p->count; i++)
         if (identify(p->items[i].path, &id) && tn_map_get_bytes(&inputs, &id, sizeof id))
             return tn_fail(error, TENON_IO_ERROR, "--draw would write over the input '%s'; choose another folder",

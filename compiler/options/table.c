@@ -86,7 +86,7 @@ static const tn_option compiler_options[] = {
     {{"decode", "NAME",
       "Turn a detector's outputs into boxes, and accept images as it was trained to: yolov5, yolov8 (and later), "
       "yolox, "
-      "end-to-end (YOLOv10, YOLO26, or exported with NMS), rtdetr, detr, or auto for an Ultralytics file.",
+      "end-to-end (for a model that chooses its own boxes), rtdetr, detr, or auto for an Ultralytics file.",
       TENON_OPTIONS_MODEL, false},
      .set = tn_set_decode},
     {{"min-score", "S", "Keep the boxes whose score is above this; 0.25 by default.", TENON_OPTIONS_MODEL, false},

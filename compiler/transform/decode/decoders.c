@@ -33,12 +33,15 @@ static const tn_decoder boxless_tasks[] = {
     {"semantic", TN_HEAD_NONE, 0, LETTERBOX},
 };
 
+/* These are exported with either kind of head. */
+static const tn_decoder two_headed[] = {{"yolov10", .kind = TN_HEAD_EITHER}, {"yolo26", .kind = TN_HEAD_EITHER}};
+
 static const struct {
     const char *name;
     tn_head_kind kind;
-} aliases[] = {{"yolov6", TN_HEAD_YOLOV5},  {"yolov7", TN_HEAD_YOLOV5},      {"yolov9", TN_HEAD_YOLOV8},
-               {"yolo11", TN_HEAD_YOLOV8},  {"yolov11", TN_HEAD_YOLOV8},     {"yolo12", TN_HEAD_YOLOV8},
-               {"yolov12", TN_HEAD_YOLOV8}, {"yolov10", TN_HEAD_END_TO_END}, {"yolo26", TN_HEAD_END_TO_END}};
+} aliases[] = {{"yolov6", TN_HEAD_YOLOV5}, {"yolov7", TN_HEAD_YOLOV5},  {"yolov9", TN_HEAD_YOLOV8},
+               {"yolo11", TN_HEAD_YOLOV8}, {"yolov11", TN_HEAD_YOLOV8}, {"yolo12", TN_HEAD_YOLOV8},
+               {"yolov12", TN_HEAD_YOLOV8}};
 
 const tn_decoder *tn_decoder_of(tn_head_kind kind)
 {
@@ -50,6 +53,9 @@ const tn_decoder *tn_find_decoder(const char *name)
     for (size_t i = 0; i < TN_COUNT(decoders); i++)
         if (tn_same_word(name, decoders[i].name))
             return &decoders[i];
+    for (size_t i = 0; i < TN_COUNT(two_headed); i++)
+        if (tn_same_word(name, two_headed[i].name))
+            return &two_headed[i];
     for (size_t i = 0; i < TN_COUNT(aliases); i++)
         if (tn_same_word(name, aliases[i].name))
             return &decoders[aliases[i].kind];
@@ -167,13 +173,14 @@ static tenon_status restore_heads(tn_graph *graph, tn_port boxes, tenon_error *e
 
 /* ---- The plan ---- */
 
-/* The first input of rank 4 that could take an image, or NULL. */
+/* The first input that is shaped like a batch of images, or NULL. */
 static const tn_port *find_image(const tn_graph *graph, const tn_preprocess_request *images, tn_decoding *d)
 {
     for (const tn_port *input = graph->inputs.items; input < graph->inputs.items + graph->inputs.count; input++) {
         tenon_port port = tn_public_port(input);
         tenon_preprocess steps;
         port.dtype = TENON_FLOAT32;
+        port.dims[0] = port.least_dims[0] = 1;
         if (port.rank != 4 ||
             tn_resolve_preprocess(&(tn_preprocess_request){.layout = images->layout}, &port, &steps, NULL) != TENON_OK)
             continue;
@@ -266,7 +273,7 @@ tenon_status tn_plan_decoding(tn_graph *graph, tn_decode_request request, tn_pre
         TN_TRY(tn_read_heads(graph, &decoder, &d, error));
         TN_TRY(plan_boxes(graph, &request, decoder, &d, error));
     }
-    if (image)
+    if (image && tn_least(image->value->type.shape.dims[0]) <= 1)
         add_defaults(images, &decoder->images, image);
     return TENON_OK;
 }

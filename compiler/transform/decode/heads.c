@@ -11,6 +11,7 @@ enum {
     BOX_NUMBERS = 4,
     RANKED_NUMBERS = 6, /* a box, a score and a class */
     MASK_PROTOTYPES = 32,
+    MOST_CHOSEN_BOXES = 1000,
     YOLOX_FINEST_STRIDE = 8,
     YOLOX_COARSEST_STRIDE = 32,
     MOST_STRIDE = 128
@@ -103,12 +104,13 @@ static tn_head_kind likely_kind(const head *h)
 {
     if (is_rtdetr(h->graph))
         return TN_HEAD_RTDETR;
-    if (h->selects)
-        return TN_HEAD_END_TO_END;
     bool has_cell_rows = follows_grids(h->d, h->dims[1], 1), has_anchor_rows = follows_grids(h->d, h->dims[1], 3);
-    if (follows_grids(h->d, h->dims[2], 1) &&
-        (tn_is_open(h->dims[2]) || h->dims[2] > h->dims[1] || !(has_cell_rows || has_anchor_rows)))
+    bool has_grid_rows = has_cell_rows || has_anchor_rows;
+    if (follows_grids(h->d, h->dims[2], 1) && (tn_is_open(h->dims[2]) || h->dims[2] > h->dims[1] || !has_grid_rows))
         return TN_HEAD_YOLOV8;
+    /* A backbone may rank things too, and a few hundred chosen boxes may equal a count of cells by chance. */
+    if (h->selects && (!has_grid_rows || tn_least(h->dims[1]) <= MOST_CHOSEN_BOXES))
+        return TN_HEAD_END_TO_END;
     if (has_cell_rows && tn_producer(source_of_boxes(h), TN_OP_CONV))
         return TN_HEAD_YOLOX;
     if (has_cell_rows && h->dims[2] == BOX_NUMBERS + (int64_t)h->name_count)
@@ -280,6 +282,8 @@ static tenon_status read_one_head(const tn_graph *graph, const tn_decoder **deco
     tn_head_kind likely = likely_kind(&h);
     if (!*decoder)
         TN_TRY(choose_by_metadata(&h, likely, decoder, error));
+    if ((*decoder)->kind == TN_HEAD_EITHER)
+        *decoder = tn_decoder_of(likely == TN_HEAD_YOLOV8 ? TN_HEAD_YOLOV8 : TN_HEAD_END_TO_END);
     d->kind = (*decoder)->kind;
     /* An RT-DETR ranks its queries, which is all that shows without metadata. */
     bool may_be_rtdetr =

@@ -14,6 +14,7 @@ typedef enum tn_head_kind {
     TN_HEAD_END_TO_END, /* rows of corners, a score and a class */
     TN_HEAD_RTDETR,     /* rows of a centre and a size as fractions, and the scores or else a score and a class */
     TN_HEAD_DETR,       /* such boxes, and apart from them logits whose last class is "no object" */
+    TN_HEAD_EITHER,     /* YOLOv8's or an end-to-end one, as the model turns out to have */
     TN_HEAD_NONE        /* a model that has no boxes, but its own preprocessing */
 } tn_head_kind;
 
