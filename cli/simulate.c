@@ -58,11 +58,11 @@ static void print_boxes(const tenon_box_findings *boxes)
 {
     if (boxes->scored_samples)
         printf(", with mAP from the boxes that score %g or more", boxes->scored_from);
-    printf("\n%-10s %" PRIu64 " float and %" PRIu64 " quantised ones score %g or more", "Boxes:", boxes->original_boxes,
-           boxes->quantized_boxes, boxes->min_score);
+    printf("\n%-10s %s float and %s quantised ones score %g or more", "Boxes:", count_text(boxes->original_boxes).text,
+           count_text(boxes->quantized_boxes).text, boxes->min_score);
     if (!isnan(boxes->agreement))
-        printf("; they form %" PRIu64 " pair%s, and agree by %.1f%%", boxes->pairs, boxes->pairs == 1 ? "" : "s",
-               100 * boxes->agreement);
+        printf("; they form %s pair%s, and agree by %.1f%%", count_text(boxes->pairs).text,
+               boxes->pairs == 1 ? "" : "s", 100 * boxes->agreement);
 }
 
 static void print_samples(const tenon_findings *f)

@@ -5,9 +5,11 @@ import json
 import numpy as np
 import pytest
 from command import refusal, tenon
+from onnx_models import floats, ints, model, node, save
+from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from simulated_vision import DETECTING, HEIGHT, SIDE, WIDTH, detectors, findings, paint_boxes, write
+from simulated_vision import DETECTING, HEIGHT, SIDE, WIDTH, detectors, findings, paint_boxes, save_image, write
 
 CAT, DOG = (24, 32, 72, 96), (96, 128, 192, 256)
 CAT_ROW, DOG_ROW = "0 0.25 0.25 0.25 0.25", "1 0.75 0.75 0.5 0.5"
@@ -255,3 +257,43 @@ def test_a_bundle_has_only_its_boxes(tmp_path, pets):
     text = tenon("simulate", *args, "--report", tmp_path / "report.html")
     assert "Verdict:   mAP changes by -50.0 points\n" in text and "score 0.05 or more" in text
     assert "SQNR" not in text + (tmp_path / "report.html").read_text()
+
+
+def test_a_quantised_head_is_compared_but_its_decoding_is_not(tmp_path):
+    nodes = [
+        node("Conv", ["x", "w"], ["c"], name="head", strides=[4, 4]),
+        node("Sigmoid", ["c"], ["s"], name="squash"),
+        node("Reshape", ["s", "shape"], ["columns"]),
+        node("Mul", ["columns", "units"], ["y"], name="scale"),
+    ]
+    weights = {"w": floats(7, 3, 4, 4) / 4, "shape": ints(1, 7, 256), "units": np.float32([[32]] * 4 + [[1]] * 3)}
+    path = save(model(nodes, {"x": floats(1, 3, 64, 64)}, weights=weights), tmp_path)
+    for i, pixels in enumerate(np.random.default_rng(0).integers(256, size=(16, 64, 64, 3), dtype=np.uint8)):
+        save_image(tmp_path / f"images/{i}.png", pixels)
+    tenon("quantize", path, "--decode", "yolov8", "--calibration", tmp_path / "images", "-o", tmp_path / "int8.onnx")
+    args = [path, tmp_path / "int8.onnx", tmp_path / "images"]
+    got = findings(*args)
+    assert got["boxes"]["agreement"] > 0.8 and got["boxes"]["pairs"] > 16
+    assert (
+        {"head"}
+        <= {layer["name"] for layer in got["layers"] + got["unmatched_layers"]}
+        <= {"x", "head", "squash", "scale"}
+    )
+    labels = write(tmp_path / "labels/0.txt", "3 0.5 0.5 0.5 0.5").parent
+    assert "class 3 is not among the model's 0 to 2" in refusal("simulate", *args, "--labels-dir", labels)
+    labels = write(tmp_path / "labels.json", json.dumps(coco({1: "0.png"}, dict(enumerate("abcd")), [(1, 0, CAT, 0)])))
+    assert "4 categories, and the model has 3 classes" in refusal("simulate", *args, "--labels-json", labels)
+
+
+def test_a_stream_is_read_once(tmp_path, pets):
+    module = pytest.importorskip("module").tenon
+    paths = sorted(pets[2].rglob("*.png"))
+    options = {"std": 1, "decode": "end-to-end", "pad_mode": "center", "resize_filter": "opencv"}
+    labels = write(tmp_path / "labels/pets.1.txt", f"{CAT_ROW}\n{DOG_ROW}").parent
+    with pytest.warns(match="not quantised"):
+        assert module.simulate(*pets[:2], iter(paths), labels_dir=labels, **options)["map"] == HALF
+        images = (Image.open(path) for path in paths)
+        module.simulate(*pets[:2], images, report=tmp_path / "report.html", min_score=0.05, **options)
+        with pytest.raises(module.Error, match="give the samples as image files"):
+            module.simulate(*pets[:2], map(Image.open, paths), labels_dir=labels, **options)
+    assert (tmp_path / "report.html").read_text().count("data:image/jpeg") == 2

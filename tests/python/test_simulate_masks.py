@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from command import refusal, tenon
+from onnx_models import floats, model, node, save
 from PIL import Image
 from simulated_vision import RAW_PIXELS, findings, paint_masks, row_models, save_image, segmenters, write
 
@@ -84,6 +85,20 @@ def test_a_depth_map_has_no_masks(tmp_path):
     paint_samples(tmp_path, 4)
     got = findings(*segmenters(tmp_path, "depth"), tmp_path / "images", *RAW_PIXELS)
     assert "masks" not in got and got["most_changed"] == []
+
+
+def test_a_sequence_is_no_image(tmp_path):
+    np.save(tmp_path / "x.npy", x := floats(1, 8, 16))
+    path = save(model([node("Neg", ["x"], ["y"])], {"x": x}), tmp_path)
+    assert "masks" not in findings(path, path, tmp_path / "x.npy")
+
+
+def test_class_folders_are_scored_beside_a_map(tmp_path):
+    nodes = [node("GlobalAveragePool", ["x"], ["y"]), node("Neg", ["x"], ["map"])]
+    path = save(model(nodes, {"x": floats(1, 3, 8, 8)}, ["map", "y"]), tmp_path)
+    save_image(tmp_path / "images/green/0.png", np.full((8, 8, 3), [0, 200, 0], np.uint8))
+    names = write(tmp_path / "names.txt", "red\ngreen\nblue")
+    assert findings(path, path, tmp_path / "images", *RAW_PIXELS, "--labels", names)["float"]["top1"] == 1
 
 
 @pytest.mark.parametrize(

@@ -32,11 +32,26 @@ static int64_t class_count(const tenon_port *port)
     return (has_batch || !port->bounded_axes) && elements > 1 && longest == elements ? elements : 0;
 }
 
+/* The number of outputs, if none is a row. */
+static size_t first_row(const tn_simulation *s)
+{
+    size_t output = 0;
+    while (output < s->pair.original.info->output_count && !class_count(s->pair.outputs[output].port))
+        output++;
+    return output;
+}
+
 /* ---- Labels ---- */
 
 static bool asks_for_labels(const tn_simulation *s)
 {
     return s->options->labels_csv || s->options->labels;
+}
+
+bool tn_wants_top1(const tn_simulation *s)
+{
+    return s->options->labels_csv ||
+           (s->options->labels && !s->options->labels_dir && first_row(s) < s->pair.original.info->output_count);
 }
 
 /* Looks every sample up, unless they come as a stream, so that a missing one is reported before the long part. */
@@ -98,8 +113,7 @@ static tenon_status check_class_order(tn_simulation *s, tn_label_table *labels, 
 static tenon_status start(tn_simulation *s, tenon_error *error)
 {
     size_t count = s->pair.original.info->output_count;
-    for (s->output = 0; s->output < count && !class_count(s->pair.outputs[s->output].port);)
-        s->output++;
+    s->output = first_row(s);
     if (asks_for_labels(s) && (s->output == count || !s->pair.samples.input_count))
         return tn_fail(error, TENON_BAD_DATA,
                        "%s: labels need an output that is one row of scores, and the model has none",

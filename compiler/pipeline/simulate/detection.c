@@ -51,7 +51,8 @@ static tenon_status start(tn_simulation *s, tenon_error *error)
     const char *path = s->options->labels_json ? s->options->labels_json : s->options->labels_dir;
     d->found = (tenon_box_findings){.min_score = s->pair.min_score, .scored_from = s->pair.scored_from};
     d->labels = (tn_box_labels){{&s->pair.arena, path, .count = 0}, .limits = &s->options->limits, .notes = &s->notes};
-    TN_TRY(tn_describe_classes(s, 0, &d->labels.classes, error));
+    TN_TRY(tn_describe_classes(s, s->pair.original.graph->outputs.items[s->output].boxes->classes, &d->labels.classes,
+                               error));
     return path ? read_labels(s, &d->labels, error) : TENON_OK;
 }
 

@@ -52,7 +52,7 @@ static tenon_status start(tn_simulation *s, tenon_error *error)
 {
     tn_arena *arena = &s->pair.arena;
     tn_segmenter both[2];
-    if (s->options->labels_csv || s->options->labels_json || !find_segmenters(s, both))
+    if (s->options->labels_json || !find_segmenters(s, both))
         return TENON_OK;
     segmentation *g = s->task_state = TN_NEW(arena, segmentation, 1);
     if (!g)

@@ -3,6 +3,7 @@
 #include "compiler/base/timing.h"
 #include "compiler/graph/copy.h"
 #include "compiler/pipeline/simulate/simulation.h"
+#include "compiler/transform/decode/plan.h"
 #include "compiler/transform/passes/passes.h"
 
 #include <stdlib.h>
@@ -10,7 +11,8 @@
 enum {
     LEAST_TIMED_RUNS = 5,
     MOST_TIMED_RUNS = 101,
-    TIMING_MS = 200
+    TIMING_MS = 200,
+    MOST_STUDIED_FRAMES = 100
 };
 
 /* ---- Outputs ---- */
@@ -40,7 +42,7 @@ static tenon_status start_task(tn_simulation *s, tenon_error *error)
         return tn_fail(error, TENON_BAD_ARGUMENT, "give only one of --labels-csv, --labels-dir and --labels-json");
     tn_find_image_input(s);
     TN_TRY(tn_detection.start(s, error));
-    if (!s->task)
+    if (!s->task && !tn_wants_top1(s))
         TN_TRY(tn_segmentation.start(s, error));
     if (!s->task && (options->labels_dir || options->labels_json))
         return tn_fail(error, TENON_BAD_DATA,
@@ -49,6 +51,12 @@ static tenon_status start_task(tn_simulation *s, tenon_error *error)
                        options->labels_dir ? options->labels_dir : options->labels_json,
                        options->labels_dir ? " or a class for each pixel" : "");
     return s->task ? TENON_OK : tn_classification.start(s, error);
+}
+
+/* A detector's results are in the order of their scores, which the least error changes. */
+static bool keeps_its_order(const tn_simulation *s, const tenon_port *port)
+{
+    return !port->holds_boxes && !(s->task == &tn_detection && strcmp(port->name, TN_EXTRAS_OUTPUT) == 0);
 }
 
 static tn_shape read_output(const tn_simulated_model *m, size_t index, tn_type type, float *real)
@@ -82,7 +90,7 @@ static tenon_status compare_outputs(tn_simulation *s, tenon_error *error)
         const tn_port_pair *output = &s->pair.outputs[i];
         tn_shape shapes[] = {read_output(original, i, output->float_type, s->real[0]),
                              read_output(quantized, output->quantized_index, output->quantized_type, s->real[1])};
-        if (!output->port->holds_boxes) /* whose rows change places */
+        if (keeps_its_order(s, output->port))
             compare_values(s, &s->outputs[i], shapes);
         if (s->task && i == s->output)
             TN_TRY(s->task->judge(s, shapes, error));
@@ -111,6 +119,16 @@ static tenon_status plan_layers(tn_simulation *s, tenon_error *error)
     TN_TRY(tn_expose(&s->quantized_layers, quantized, &study->quantized_values, s->findings->threads, &s->study.arena,
                      error));
     return tn_expose(&s->float_layers, original, &study->float_values, s->findings->threads, &s->study.arena, error);
+}
+
+/* mAP needs thousands of images, and comparing their layers would take several times as long as all the rest. A model
+ * with a state must see every sample. */
+static bool studies_sample(const tn_simulation *s)
+{
+    if (s->task != &tn_detection || s->pair.original.graph->states.count)
+        return true;
+    size_t known = tn_known_samples(s);
+    return known ? s->sample * MOST_STUDIED_FRAMES % known < MOST_STUDIED_FRAMES : s->sample < MOST_STUDIED_FRAMES;
 }
 
 static tenon_status compare_layers(tn_simulation *s, tenon_error *error)
@@ -154,7 +172,7 @@ static tenon_status run_sample(tn_simulation *s, size_t sample, tenon_error *err
         tn_prefix_error(error, "on sample %s: ", s->frame.name);
     TN_TRY(status);
     TN_TRY(compare_outputs(s, error));
-    if (pair->quantized.graph)
+    if (pair->quantized.graph && studies_sample(s))
         TN_TRY(compare_layers(s, error));
     return tn_check_exactness(s, error);
 }
@@ -169,7 +187,7 @@ static bool list_names_and_outputs(tn_simulation *s)
     bool ok = f->original.file && f->quantized.file && f->outputs;
     for (size_t i = 0; ok && i < s->pair.original.info->output_count; i++) {
         const tenon_port *port = s->pair.outputs[i].port;
-        if (port->holds_boxes)
+        if (!keeps_its_order(s, port))
             continue;
         f->outputs[f->output_count] = (tenon_output_finding){
             tn_arena_string(f->arena, port->name), tn_measure(&s->outputs[i], false), s->outputs[i].max_error};

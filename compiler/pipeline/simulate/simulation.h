@@ -59,6 +59,9 @@ tenon_status tn_read_frame(tn_simulation *s, size_t sample, tenon_error *error);
 /* The classes of the task's output, with the names from --labels or from either model. A `count` of 0 is not known. */
 tenon_status tn_describe_classes(tn_simulation *s, int64_t count, tn_model_classes *classes, tenon_error *error);
 
+/* classification.c: whether the labels are for a row of scores, even if the model gives a map too. */
+bool tn_wants_top1(const tn_simulation *s);
+
 /* exactness.c. The first follows the planning of the layers, and the second each run of both models. */
 tenon_status tn_plan_exactness(tn_simulation *s, tenon_error *error);
 tenon_status tn_check_exactness(tn_simulation *s, tenon_error *error);

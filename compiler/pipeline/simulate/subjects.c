@@ -1,11 +1,6 @@
 #include "compiler/pipeline/simulate/simulation.h"
 
-static bool has_image_rank(const tenon_port *port)
-{
-    return port->rank == 3 || port->rank == 4;
-}
-
-/* The first that takes images, or else the first whose arrays could be such. */
+/* The first that takes images, or else the first of rank 4. Arrays of rank 3 are more often sequences. */
 void tn_find_image_input(tn_simulation *s)
 {
     const tn_sample_set *set = &s->pair.samples;
@@ -13,7 +8,7 @@ void tn_find_image_input(tn_simulation *s)
     while (i < set->input_count && !set->ports[i].preprocess)
         i++;
     if (i == set->input_count)
-        for (i = 0; i < set->input_count && !has_image_rank(&set->ports[i]);)
+        for (i = 0; i < set->input_count && set->ports[i].rank != 4;)
             i++;
     s->image_input = i;
 }

@@ -49,7 +49,7 @@ tn_box_agreement tn_pair_boxes(tn_boxes original, tn_boxes quantized, float min_
             result.pairs++;
         }
         result.weight += weight;
-        result.change += weight * (1 - best);
+        result.change += weight * (1 - best) * (1 - best);
     }
     for (const tn_box *other = quantized.items; other < quantized.items + quantized.count; other++) {
         double weight = other->taken ? 0 : other->score - min_score;

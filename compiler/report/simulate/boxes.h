@@ -33,7 +33,7 @@ tn_boxes tn_boxes_from(tn_boxes boxes, float least);
 typedef struct tn_box_agreement {
     size_t pairs;
     double weight, paired_weight;
-    double change; /* the sum of each box's weight times 1 less its IoU with its partner */
+    double change; /* the sum of each box's weight times (1 - IoU)^2, so that many slight moves count little */
 } tn_box_agreement;
 
 /* Gives each original box in turn the free quantised one of its class that overlaps it most, by TN_MATCHING_IOU at

@@ -106,13 +106,22 @@ static size_t find_channel_source(const tn_layer_study *study, const tn_value *v
     return 0;
 }
 
+/* The rows of a detector's decoding change places with the least error, so they cannot be compared one by one. */
+static bool decodes_boxes(const tn_graph *graph, const tn_node *node)
+{
+    for (const tn_port *port = graph->outputs.items; port < graph->outputs.items + graph->outputs.count; port++)
+        if (port->boxes && port->value->producer && port->value->producer->layer == node->layer)
+            return true;
+    return false;
+}
+
 static bool plan_trial(tn_layer_study *study, tn_value *value, size_t *places)
 {
     const tn_value_facts *facts = &study->facts[value->id];
     bool is_result = value->producer->op == TN_OP_QUANTIZE ||
                      (value->type.dtype == TENON_FLOAT32 && !facts->absorbed && !tn_only_moves(value->producer) &&
                       value->producer->op != TN_OP_CONCAT && !(facts->enclosed && tn_is_marker(value->producer)));
-    if (!is_result || !facts->varies || !value->uses)
+    if (!is_result || !facts->varies || !value->uses || decodes_boxes(study->quantized, value->producer))
         return true;
     tn_trial t = {.value = value,
                   .index = study->quantized_values.count,
