@@ -1,4 +1,4 @@
-foreach(name classify chain run_once)
+foreach(name camera classify chain run_once)
   add_executable(example_${name} ${name}.c)
   set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
   target_compile_options(example_${name} PRIVATE ${TENON_WARNINGS})
