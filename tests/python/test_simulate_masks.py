@@ -64,11 +64,12 @@ def test_mean_iou(tmp_path, kind, classes, mode):
 
 
 def test_white_objects_are_scored_in_the_images_pixels(tmp_path):
-    labels, ours, _ = paint_samples(tmp_path, 2, rows=4)
+    labels, ours, theirs = paint_samples(tmp_path, 2, rows=4)
     args = [*segmenters(tmp_path, "one probability"), tmp_path / "images", *RAW_PIXELS, "--pad-mode", "center"]
     args += save_labels(tmp_path, labels[:2] * 255)
     got = findings(*args)
     assert got["mean_iou"]["float"] == pytest.approx(mean_iou(labels[:2], ours[:2])) and got["scored_samples"] == 2
+    assert got["masks"]["mean_iou"] == pytest.approx(mean_iou(ours, theirs))
     assert "leaves them out" in got["notes"][0] and "white is taken" in got["notes"][1]
     assert f"mean IoU {100 * got['mean_iou']['float']:.1f}%" in tenon("simulate", *args)
 

@@ -134,10 +134,11 @@ static tenon_status score_sample(tn_simulation *s, segmentation *g, int64_t batc
 }
 
 /* Lists the classes with the most pixels. */
-static bool show_classes(const tn_mask *mask, const tn_class_names *names, tn_arena *arena, tenon_shown_result *result)
+static bool show_classes(const tn_mask *mask, size_t pixels, const tn_class_names *names, tn_arena *arena,
+                         tenon_shown_result *result)
 {
-    size_t counts[TN_NO_CLASS] = {0}, pixels = mask->width * mask->height;
-    for (size_t i = 0; i < pixels; i++)
+    size_t counts[TN_NO_CLASS + 1] = {0};
+    for (size_t i = 0; i < mask->width * mask->height; i++)
         counts[mask->classes[i]]++;
     tenon_answer *answers = TN_NEW(arena, tenon_answer, SHOWN_CLASSES);
     for (result->answers = answers; answers && result->answer_count < SHOWN_CLASSES; answers++) {
@@ -157,10 +158,11 @@ static bool show_classes(const tn_mask *mask, const tn_class_names *names, tn_ar
 
 static tenon_status compare_masks(tn_simulation *s, segmentation *g, tenon_error *error)
 {
-    size_t pixels = g->masks[0].width * g->masks[0].height, changed = 0;
+    size_t changed = 0;
     if (g->masks[1].width != g->masks[0].width || g->masks[1].height != g->masks[0].height)
         return tn_fail(error, TENON_BAD_MODEL, "on sample %s: the two models' masks differ in size", s->frame.name);
-    for (size_t i = 0; i < pixels; i++) {
+    size_t pixels = tn_blank_padding(g->masks, &s->frame.placement);
+    for (size_t i = 0; i < g->masks[0].width * g->masks[0].height; i++) {
         tn_count_pixel(&g->between, g->masks[0].classes[i], g->masks[1].classes[i]);
         changed += g->masks[0].classes[i] != g->masks[1].classes[i];
     }
@@ -172,8 +174,8 @@ static tenon_status compare_masks(tn_simulation *s, segmentation *g, tenon_error
         return TENON_OK;
     kept.sample->summary =
         tn_arena_format(kept.arena, "%.2f%% of the pixels change their class.", 100 * kept.sample->change);
-    if (!kept.sample->summary || !show_classes(&g->masks[0], &g->classes.names, kept.arena, kept.results[0]) ||
-        !show_classes(&g->masks[1], &g->classes.names, kept.arena, kept.results[1]))
+    if (!kept.sample->summary || !show_classes(&g->masks[0], pixels, &g->classes.names, kept.arena, kept.results[0]) ||
+        !show_classes(&g->masks[1], pixels, &g->classes.names, kept.arena, kept.results[1]))
         return tn_out_of_memory(error);
     return tn_draw_thumbnails(&kept, &s->frame, g->masks, error);
 }

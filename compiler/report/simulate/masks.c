@@ -22,6 +22,24 @@ double tn_mean_iou(const tn_overlap *overlap)
     return classes ? sum / classes : NAN;
 }
 
+size_t tn_blank_padding(tn_mask both[2], const tenon_placement *placement)
+{
+    const float sliver = 0.01F; /* of a pixel, which rounding may leave of a cell that only touches the frame */
+    float width = (float)(1 / both->across), height = (float)(1 / both->down);
+    size_t left = 0;
+    for (size_t y = 0, i = 0; y < both->height; y++) {
+        for (size_t x = 0; x < both->width; x++, i++) {
+            float box[] = {(float)x * width, (float)y * height, (float)(x + 1) * width, (float)(y + 1) * height};
+            tenon_box_to_frame(placement, box, box);
+            if (box[2] - box[0] > sliver && box[3] - box[1] > sliver)
+                left++;
+            else
+                both[0].classes[i] = both[1].classes[i] = TN_NO_CLASS;
+        }
+    }
+    return left;
+}
+
 /* White on black, perhaps with soft edges, as against the numbers 0 and 1 with 255 for what is ignored. */
 static bool is_white_on_black(tn_mask_reader *reader, const bool *present)
 {

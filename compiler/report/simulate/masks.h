@@ -20,6 +20,9 @@ static inline void tn_count_pixel(tn_overlap *overlap, uint8_t a, uint8_t b)
 /* Over the classes that either side has; NaN if there are none. */
 double tn_mean_iou(const tn_overlap *overlap);
 
+/* Gives TN_NO_CLASS to the cells of two like masks that lie outside the frame, and returns how many are left. */
+size_t tn_blank_padding(tn_mask both[2], const tenon_placement *placement);
+
 /* Start it zeroed but for the first two fields. */
 typedef struct tn_mask_reader {
     int64_t offset; /* added to every label */
