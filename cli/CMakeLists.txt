@@ -1,4 +1,4 @@
-pkg_check_modules(fonts REQUIRED IMPORTED_TARGET fontconfig freetype2)
+pkg_check_modules(fonts REQUIRED IMPORTED_TARGET GLOBAL fontconfig freetype2)
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 
 add_executable(tenon ${sources})

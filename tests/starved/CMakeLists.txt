@@ -4,7 +4,8 @@ add_library(starved_command OBJECT ${sources})
 set_target_properties(starved_command PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # or they would be linted twice
 target_include_directories(starved_command PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(starved_command PUBLIC ${TENON_WARNINGS})
-target_link_libraries(starved_command PUBLIC tenon_compiler)
+get_target_property(libraries tenon LINK_LIBRARIES)
+target_link_libraries(starved_command PUBLIC ${libraries})
 
 add_executable(tenon-starved starve.c)
 set_target_properties(tenon-starved PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
