@@ -34,8 +34,8 @@ def exported(kind, config, photo, **options):
             layer.momentum = 1.0  # one pass then fits the statistics, so activations keep a sane range
         elif ("cv3" in name or "score_head" in name) and getattr(layer, "bias", None) is not None:
             layer.bias.data.fill_(-2.5)
-        elif "cv4" in name and getattr(layer, "bias", None) is not None:
-            layer.bias.data.fill_(5)  # the predictor drops a box whose mask is empty
+        elif ("cv2" in name or "cv4" in name) and getattr(layer, "bias", None) is not None:
+            layer.bias.data.fill_(5)  # the predictor drops a box that is inside out, or whose mask is empty
     pixels = np.float32(Image.open(photo).resize((SIDE, SIDE))).transpose(2, 0, 1)[None] / 255
     with torch.no_grad():
         model.model.train()(torch.from_numpy(pixels))

@@ -228,7 +228,8 @@ static tenon_status name_classes(tn_graph *graph, const tn_decoding *d, tenon_er
     *names = (tn_name_list){.items = tn_arena_copy(&graph->arena, tn_coco_names, sizeof tn_coco_names),
                             .count = TN_COCO_CLASSES};
     tn_builder b = {.graph = graph, .error = error};
-    tn_note(&b, "the model names no classes, so its 80 are taken to be COCO's; --labels gives other names");
+    tn_note(&b, "the model names no classes, so its 80 are taken to be COCO's; if they are not, give 'run' and "
+                "'simulate' --labels");
     return names->items ? b.status : tn_out_of_memory(error);
 }
 
