@@ -36,7 +36,8 @@ def exported(kind, config, photo, **options):
             layer.bias.data.fill_(-2.5)
         elif ("cv2" in name or "cv4" in name) and getattr(layer, "bias", None) is not None:
             layer.bias.data.fill_(5)  # the predictor drops a box that is inside out, or whose mask is empty
-    pixels = np.float32(Image.open(photo).resize((SIDE, SIDE))).transpose(2, 0, 1)[None] / 255
+    letterbox = pytest.importorskip("ultralytics.data.augment").LetterBox(SIDE, scale_fill="detr" in config)
+    pixels = np.float32(letterbox(image=np.asarray(Image.open(photo)))).transpose(2, 0, 1)[None] / 255
     with torch.no_grad():
         model.model.train()(torch.from_numpy(pixels))
     model.model.eval()
@@ -66,9 +67,11 @@ def test_boxes(config, options, library, photo):
     want[:, :4] = want[:, :4].clip(0, Image.open(photo).size * 2)  # its RT-DETR alone does not clip
     found = tenon.compile(path, decode="auto", min_score=0.05, max_boxes=20).detect(photo)
     got = np.c_[found.boxes, found.scores, found.classes]
-    assert len(want) > 2 and got.shape == want.shape
+    assert got.shape == want.shape
     np.testing.assert_allclose(got[:, 4], want[:, 4], atol=1e-3)
-    for row in want[want[:, 4] > want[-1, 4] + 1e-3]:  # boxes with nearly equal scores may change places
+    clear = want[want[:, 4] > want[-1, 4] + 1e-3]  # boxes with nearly equal scores may change places
+    assert len(clear) > 5
+    for row in clear:
         assert (np.abs(got - row) < [0.5, 0.5, 0.5, 0.5, 1e-3, 0.5]).all(1).any(), row
 
 
