@@ -20,6 +20,7 @@ typedef struct tn_loop {
      * all. With -1, each trip makes them longer. */
     int64_t trips;
     bool takes_all_trips;
+    bool is_capped;       /* only --max-length gives `trips`. The first value must then count trips, as with rows */
     const char *obstacle; /* a callback sets this to the reason why the loop can only be unrolled */
 } tn_loop;
 

@@ -262,6 +262,15 @@ static bool note_trips(const loop_build *l, tn_value *condition)
     return differs;
 }
 
+/* Whether a trip could run out of room in a stack or a list because --max-length is too low. */
+static bool may_pass_max_length(const loop_build *l)
+{
+    bool fills_room = l->loop->row_count > 0;
+    for (int i = 0; i < l->loop->count; i++)
+        fills_room |= l->lists[i].growth != 0;
+    return fills_room && l->loop->is_capped && !l->loop->takes_all_trips;
+}
+
 /* One attempt at the loop, which holds only if no further value turns out to vary. */
 static bool build_between_markers(loop_build *l, bool *grew)
 {
@@ -283,6 +292,11 @@ static bool build_between_markers(loop_build *l, bool *grew)
         return false;
     tn_value *condition = build_test(l);
     list[0] = tn_add_marker(b, TN_OP_LOOP_TEST, (tn_value *[]){begin, condition}, 2);
+    /* Measured first, so that such a trip fails with a message about the bound, and not about an index. */
+    int64_t trips_begun = 0;
+    if (list[0] && may_pass_max_length(l) &&
+        !tn_measure_length(b, tn_with_scalar(b, TN_FN_ADD, before[0], 1), "the number of trips", &trips_begun))
+        return false;
     if (!list[0] || !build_body(l))
         return false;
     *grew = note_trips(l, condition);
@@ -294,6 +308,8 @@ static bool build_between_markers(loop_build *l, bool *grew)
             "if it is unrolled";
     if (*grew || l->loop->obstacle)
         return true;
+    if (trips_begun) /* the same number, but a size that nothing reads is not measured */
+        l->values[0] = tn_size_scalar(b, TENON_INT64, trips_begun);
     for (int i = l->loop->count; i < l->total; i++) {
         tn_value *row = tn_relabel(b, l->values[i], NULL);
         l->values[i] =

@@ -76,6 +76,7 @@ static bool read_limit(iteration *it)
 {
     tn_builder *b = it->op->b;
     it->loop.trips = b->graph->max_length ? b->graph->max_length : -1;
+    it->loop.is_capped = b->graph->max_length != 0;
     if (!it->op->inputs[0])
         return true;
     it->limit = tn_reshape(b, tn_cast(b, it->op->inputs[0], TENON_INT64), TN_SCALAR);
@@ -84,6 +85,7 @@ static bool read_limit(iteration *it)
     if (!known || (!is_formula && known->high > (double)tn_build_limit(b, TN_LIMIT_LOOP_TRIPS)))
         return known != NULL;
     it->loop.trips = tn_size_max(known->divisor ? known->size : (int64_t)ceil(fmax(known->high, 0)), 0);
+    it->loop.is_capped = false;
     return true;
 }
 
