@@ -199,6 +199,7 @@ SIGNATURES: dict[str, tuple[Any, str]] = {
     "tenon_model_output": (POINTER(PortInfo), "pz"),
     "tenon_class_name": (c_char_p, "pzz"),
     "tenon_model_metadata": (MetadataEntry, "pz"),
+    "tenon_instance_bytes": (c_size_t, "pp"),
     "tenon_instance_create_within": (c_int, "ppppe"),
     "tenon_instance_destroy": (None, "p"),
     "tenon_set_input_shape": (c_int, "ppzpe"),
