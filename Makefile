@@ -38,7 +38,7 @@ LIBRARY_PACKAGES := libc6-dev libprotobuf-c-dev libhdf5-dev libjson-c-dev libarc
 BUILD_PACKAGES := gcc cmake ninja-build pkg-config protobuf-c-compiler $(LIBRARY_PACKAGES)
 AARCH64_PACKAGES := cmake ninja-build gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
-TEST_PACKAGES := libcmocka-dev locales strace time tcc valgrind clang-14 $(CORTEX_M_PACKAGES)
+TEST_PACKAGES := libcmocka-dev locales strace time tcc valgrind clang-14 chromium $(CORTEX_M_PACKAGES)
 FUZZ_PACKAGES := clang-14 libclang-rt-14-dev llvm-14
 DEB_PACKAGES := dpkg-dev file
 INSTALL_TEST_PACKAGES := $(DEB_PACKAGES) g++ man-db zsh fish
@@ -131,11 +131,11 @@ test-install: all $(VENV)/test.installed $(VENV)/wheel.installed
 
 # PyTorch gets an environment of its own, apart from TensorFlow's. So does Optimum, which needs an older Transformers.
 test-hub: all
-	@scripts/install-packages.sh espeak-ng
+	@scripts/install-packages.sh espeak-ng libgl1 libglib2.0-0
 	@scripts/install-python.sh $(VENV)-hub requirements/hub.txt
 	@scripts/install-python.sh $(VENV)-optimum requirements/optimum.txt
 	OPTIMUM_CLI=$(VENV)-optimum/bin/optimum-cli \
-	    $(VENV)-hub/bin/python -m pytest -m slow $(addprefix tests/python/test_,hub_models.py live_torch.py torchvision.py) $(PYTEST_FLAGS)
+	    $(VENV)-hub/bin/python -m pytest -m slow $(addprefix tests/python/test_,hub_models.py live_torch.py torchvision.py ultralytics.py) $(PYTEST_FLAGS)
 
 fuzz: $(BUILD)/fuzz/kept
 	@scripts/install-packages.sh $(BUILD_PACKAGES) $(FUZZ_PACKAGES)

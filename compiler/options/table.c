@@ -160,7 +160,7 @@ static const tn_option compiler_options[] = {
       TENON_OPTIONS_SIMULATE, false},
      .text_field = offsetof(tenon_options, labels_json)},
     {{"labels", "FILE",
-      "Class names, one per line in the model's order, for a --labels-csv of names or a sub-folder for each class.",
+      "Class names, one per line in the model's order, for labels that are names, and for the report.",
       TENON_OPTIONS_SIMULATE, false},
      .text_field = offsetof(tenon_options, labels)},
     {{"label-offset", "N", "Add this to every label: 1, say, if the model's class 0 is a background.",
