@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tenon._errors import Error, InputError, LimitError, ModelError
+from tenon._errors import Error, InputError, LimitError, ModelError, UnsupportedError
 from tenon._held_model import HeldModel
 from tenon._model import Model
 
@@ -62,6 +62,7 @@ class Compiled:
 
     def run(self, feeds: Feeds) -> list[NDArray[Any]]:
         """Bypasses `Model.run`, which would take some arrays for images or for many samples."""
+        self.model._may_be_slow = False  # as in the other libraries, a Ctrl-C waits for the run, which saves a thread
         return self.model._run_once([_dense(array) for name, array in feeds.items() if name not in self.frozen])
 
 
@@ -110,6 +111,7 @@ class AnySize:
 
     def _find(self, feeds: Feeds, is_exact: bool, max_length: int, has_values: bool) -> Compiled | None:
         shapes = tuple(array.shape for array in feeds.values())
+        known_needs = self._frozen, self._max_length
         while has_values or not self._frozen:
             values = tuple((feeds[name].shape, feeds[name].tobytes()) for name in self._frozen if name in feeds)
             form = (tuple(feeds), tuple(map(len, shapes)), values)
@@ -140,6 +142,7 @@ class AnySize:
                     self._cannot_widen = isinstance(error, ModelError)
                     return compiled
                 elif not self._freeze_more(feeds, shapes, error):
+                    self._frozen, self._max_length = known_needs  # one bad input must not slow the later ones
                     raise
         return None
 
@@ -157,17 +160,20 @@ class AnySize:
         return bool(names)
 
     def _compile(self, feeds: Feeds, least: Shapes, most: Shapes, max_length: int) -> Compiled:
-        ranges = [
-            list(zip(low, high, strict=True))
-            for name, low, high in zip(feeds, least, most, strict=True)
+        fed = [
+            (array.dtype, low, high)
+            for (name, array), low, high in zip(feeds.items(), least, most, strict=True)
             if name not in self._frozen
         ]
+        ranges = [list(zip(low, high, strict=True)) for _, low, high in fed]
         model, bundle_bytes, working_bytes = self._source(list(feeds), least, most).compile(
             self._threads,
             input_shape=ranges or None,
             constant={name: _dense(feeds[name]) for name in feeds if name in self._frozen},
             max_length=max_length or None,
         )
+        if [(port.dtype, port.least_shape, port.shape) for port in model.inputs] != fed:  # runs check nothing more
+            raise UnsupportedError(f"the compiled model does not take the inputs that its file declares: {model}")
         model.set_seed(self._seed % 2**64)
         self._seed += 1  # or else a new model would repeat the numbers that the last one drew
         self._max_length = max(self._max_length, max_length)

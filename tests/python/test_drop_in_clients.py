@@ -31,11 +31,12 @@ results = [(page.txts, page.boxes.tolist(), page.scores) for page in map(RapidOC
 
 # With untrained batch norms, the image would fade on its way, and all boxes would have one score.
 EXPORT = """
-import cv2, torch, ultralytics
+import cv2, torch, ultralytics.data.augment
 torch.manual_seed(0)
 detector = ultralytics.YOLO("yolo11n.yaml")
-pixels = cv2.resize(cv2.imread(str(ultralytics.utils.ASSETS / "bus.jpg")), (320, 320))
-torch.optim.swa_utils.update_bn([torch.tensor(pixels).permute(2, 0, 1)[None] / 255], detector.model)
+fit = ultralytics.data.augment.LetterBox((320, 320))
+photos = [torch.tensor(fit(image=cv2.imread(str(path)))) for path in sorted(ultralytics.utils.ASSETS.glob("*.jpg"))]
+torch.optim.swa_utils.update_bn([torch.stack(photos).permute(0, 3, 1, 2).flip(1) / 255], detector.model)
 detector.export(format="onnx", imgsz=320, simplify=False, dynamic=paths == ["open"])
 """
 

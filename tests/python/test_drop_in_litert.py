@@ -70,6 +70,16 @@ def test_quantised_details_and_results(quantized, compresses):
     assert_both_give(use, quantized, experimental_compress_quantization_zero_points=compresses)
 
 
+def test_details_of_weights_in_blocks(tmp_path):
+    model = Model()
+    scales = model.add(np.float16([[1, 2], [3, 4]]))
+    blocks = table("BlockwiseQuantization", scales=scales.index, zeroPoints=-1, blockSize=32)
+    quantization = table("QuantizationParameters", detailsType=2, details=blocks)
+    operands = [Fed(noise(1, 64)), Stored(np.zeros((2, 64), np.int8), {"quantization": quantization}), None]
+    path = model.give(*model.op("FULLY_CONNECTED", operands, options("FullyConnected"))).save(tmp_path)
+    assert_both_give(lambda interpreter: interpreter.get_tensor_details(), path)
+
+
 def test_calls_are_checked_as_strictly(dense):
     def use(i):
         early = [outcome(i.invoke), outcome(i.set_tensor, 1, A), outcome(i.get_tensor, 2), outcome(i.tensor(1))]

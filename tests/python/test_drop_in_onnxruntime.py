@@ -218,6 +218,7 @@ def test_harmless_settings_are_accepted():
             [{name: int(value) if hasattr(value, "name") else value for name, value in d.items()} for d in defaults],
             (results, outcome(session.run, None, {"x": X}, run_options), outcome(setattr, options, "typo", 1)),
             [outcome(options.get_session_config_entry, key) for key in ("session.intra_op.allow_spinning", "other")],
+            (session._providers, session._provider_options, session._model_path),
             (session.get_providers(), session.get_provider_options(), session.end_profiling(), module.get_device()),
             [
                 {name: int(value) for name, value in kind.__members__.items()}

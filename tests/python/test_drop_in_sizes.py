@@ -44,9 +44,9 @@ def test_growing_cache_is_compiled_a_few_times(compiled):
 
 
 def test_room_that_one_axis_never_used_is_given_up(compiled, monkeypatch):
-    check(CONV, images((1, 8, 8), (4, 8, 8)))
+    session = check(CONV, images((1, 8, 8), (4, 8, 8)))
     monkeypatch.setattr(any_size, "CHEAP_BYTES", 0)
-    check(CONV, images((1, 8, 8), (4, 8, 8), (2, 8, 400)))
+    session.run(None, *images((2, 8, 400)))
     assert np.prod(compiled[1].most) > 10 * 4 * 2 * 8 * 8
     assert np.prod(compiled[-1].most) < 2 * 4 * 2 * 8 * 400
 
@@ -86,11 +86,19 @@ def test_wrong_sizes_fail_one_run(compiled):
 
 
 def test_size_that_the_data_decide(compiled):
-    session = check(RANGE, ({"n": np.array(n)} for n in (3, 0, 512, 5000, 9000, 7)))
+    check(RANGE, ({"n": np.array(n)} for n in (3, 0, 512, 5000, 9000, 7)))
     assert [made.max_length for made in compiled] == [512, 10000]
+
+
+def test_absurd_size_does_not_freeze_its_input(compiled):
+    nodes = [node("Range", ["zero", "n", "one"], ["y"]), node("Neg", ["x"], ["z"])]
+    model = declared(nodes, [port("x", [2]), port("n", [], np.int64)], ["y", "z"], {"zero": 0, "one": 1})
+    session = ort.InferenceSession(model)
     with pytest.raises(errors.Fail):
-        session.run(None, {"n": np.array(2**40)})
-    assert_same(session.run(None, {"n": np.array(11000)}), [np.arange(11000)])
+        session.run(None, {"x": floats(2), "n": np.array(2**40)})
+    for n in 3, 4:
+        assert_same(session.run(["y"], {"x": floats(2), "n": np.array(n)}), [np.arange(n)])
+    assert len(compiled) == 1
 
 
 LOOPS = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from tenon.litert._flatbuffer import DAMAGED, Table, replace_integers
 SUBGRAPHS, BUFFERS, SIGNATURES = 2, 4, 7
 TENSORS, INPUTS, OUTPUTS = 0, 1, 2
 SHAPE, TYPE, BUFFER, NAME, QUANTIZATION, IS_VARIABLE, SPARSITY, SHAPE_SIGNATURE = range(8)
-SCALES, ZERO_POINTS, DETAILS_TYPE, DETAILS, QUANTIZED_DIMENSION, BLOCK_SIZE = 2, 3, 4, 5, 6, 2
+SCALES, ZERO_POINTS, DETAILS_TYPE, DETAILS, QUANTIZED_DIMENSION, BLOCK_SCALES, BLOCK_SIZE = 2, 3, 4, 5, 6, 0, 2
 SIGNATURE_INPUTS, SIGNATURE_OUTPUTS, SIGNATURE_KEY, SIGNATURE_SUBGRAPH, PORT_NAME, PORT_TENSOR = 0, 1, 2, 4, 0, 1
 DATA, DATA_OFFSET, DATA_SIZE = range(3)
 
@@ -76,19 +76,25 @@ class Tensor:
 
     @property
     def is_quantized(self) -> bool:
-        return bool(self.table.table(QUANTIZATION).array(SCALES, "<f4").size)
+        quantization = self.table.table(QUANTIZATION)
+        return bool(quantization.array(SCALES, "<f4").size or quantization.number(DETAILS_TYPE, "B"))
 
     def takes(self, shape: Shape) -> bool:
         declared = self.signature or self.shape
         return len(shape) == len(declared) and all(d in (-1, s) for d, s in zip(declared, shape, strict=True))
 
-    def details(self, shape: Shape, compresses_zero_points: bool) -> dict[str, Any]:
+    def details(
+        self, shape: Shape, compresses_zero_points: bool, read: Callable[[int], NDArray[Any]]
+    ) -> dict[str, Any]:
+        """`read` gives another tensor's elements, since the scales of blocks are a tensor."""
         quantization = self.table.table(QUANTIZATION)
         scales, zero_points = quantization.array(SCALES, "<f4"), quantization.array(ZERO_POINTS, "<i8")
         if len(zero_points) and (zero_points == zero_points[0]).all():
             zero_points = zero_points[:1].repeat(min(len(scales), 1) if compresses_zero_points else len(scales))
         is_blockwise = quantization.number(DETAILS_TYPE, "B") == BLOCKWISE
         is_per_tensor = len(scales) == len(zero_points) == 1
+        if is_blockwise:
+            scales = read(quantization.table(DETAILS).number(BLOCK_SCALES)).ravel()
         details = {
             "name": self.name,
             "index": self.index,

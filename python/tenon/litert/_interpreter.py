@@ -132,7 +132,7 @@ class Interpreter:
 
     def _details(self, subgraph: Subgraph, index: int) -> Details:
         compresses = self.experimental_compress_quantization_zero_points
-        return subgraph.tensor(index).details(subgraph.shape(index), compresses)
+        return subgraph.tensor(index).details(subgraph.shape(index), compresses, subgraph.value)
 
 
 class SignatureRunner:

@@ -34,7 +34,7 @@ TENSOR_TYPES = {f"tensor({ELEMENT_NAMES[number]})": dtype for number, dtype in N
 Dims = list[int | str | None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NodeArg:
     """An input or an output. An open size is its name, or None. The shape is empty if the rank is open too."""
 
@@ -43,7 +43,7 @@ class NodeArg:
     shape: Dims
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ModelMetadata:
     producer_name: str
     graph_name: str

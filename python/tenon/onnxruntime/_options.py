@@ -43,7 +43,7 @@ class ExecutionOrder(IntEnum):
     MEMORY_EFFICIENT = 2
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Options:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
@@ -62,7 +62,7 @@ class _Options:
         return self._entries[key]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class SessionOptions(_Options):
     intra_op_num_threads: int = 0
     use_deterministic_compute: bool = False
@@ -100,7 +100,7 @@ class SessionOptions(_Options):
         raise Unsupported("Tenon does not load custom operators; export the model with standard ones")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class RunOptions(_Options):
     terminate: bool = False
     only_execute_path_to_fetches: bool = False

@@ -40,7 +40,8 @@ class InferenceSession:
             raise TypeError(f"the model must be a path or bytes, not {type(path_or_bytes).__name__}")
         if not isinstance(sess_options, SessionOptions | None):
             raise TypeError("sess_options must be a SessionOptions of tenon.onnxruntime, or None")
-        # Optimum reads this attribute of ONNX Runtime's.
+        # Optimum and InsightFace read these three attributes of ONNX Runtime's.
+        self._providers, self._provider_options = self.get_providers(), self.get_provider_options()
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         self._options = options = copy.deepcopy(sess_options or SessionOptions())
         self.set_providers(providers, provider_options)
