@@ -104,6 +104,7 @@ static tenon_status run(run_job *job, const arguments *args, tenon_error *error)
     const char *folder = args->text[OPTION_OUTPUT_DIR];
     if (folder)
         TN_TRY(reserve_result_files(folder, args->options, error));
+    args->options->boundary.decode.has_labels = args->text[OPTION_LABELS] != NULL;
     TN_TRY(open_model(s, args, error));
     TN_TRY(start_instance(s, args, error));
     TN_TRY(open_inputs(s, args, error));

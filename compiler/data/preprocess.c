@@ -152,6 +152,44 @@ bool tn_has_geometry(const tn_preprocess_request *r)
            r->crop_x || r->crop_y || r->crop_width || r->crop_height || r->has_filter || r->pad_color;
 }
 
+bool tn_keeps_pixels(const tn_preprocess_request *r)
+{
+    return !r->method && (!r->mean || r->mean[0] == 0) && (!r->std || r->std[0] == 1);
+}
+
+tn_preprocess_request tn_amend_preprocess(tn_preprocess_request r, const tenon_preprocess *stored, float numbers[3][3])
+{
+    for (int c = 0; c < 3; c++) {
+        int source = stored->color == TENON_COLOR_BGR ? 2 - c : stored->color == TENON_COLOR_RGB ? c : 0;
+        numbers[0][c] = stored->mean[source];
+        numbers[1][c] = stored->std[source];
+        numbers[2][c] = stored->pad_color[source];
+    }
+    if (!r.color && stored->color == TENON_COLOR_BGR && tn_keeps_pixels(&r))
+        r.color = "bgr";
+    if (!tn_has_scaling(&r)) {
+        r.mean = numbers[0];
+        r.std = numbers[1];
+    }
+    if (r.layout == TN_IMAGE_LAYOUT_FROM_SHAPE)
+        r.layout = stored->channels_first ? TN_IMAGE_CHANNELS_FIRST : TN_IMAGE_CHANNELS_LAST;
+    if (!r.has_fit) {
+        r.fit = stored->fit;
+        r.shorter_side = stored->shorter_side;
+    }
+    if (!r.pad_color && (r.fit == TENON_FIT_PAD_END || r.fit == TENON_FIT_PAD_CENTER))
+        r.pad_color = numbers[2];
+    r.filter = r.has_filter ? r.filter : stored->filter;
+    r.quarter_turns = r.has_rotation ? r.quarter_turns : stored->quarter_turns;
+    if (!r.has_crop) {
+        r.crop_x = stored->crop_x;
+        r.crop_y = stored->crop_y;
+        r.crop_width = stored->crop_width;
+        r.crop_height = stored->crop_height;
+    }
+    return r;
+}
+
 static tenon_status check_geometry(const tn_preprocess_request *request, tenon_error *error)
 {
     if (request->fit > TENON_FIT_CROP_CENTER || request->quarter_turns > 3 || request->layout > TN_IMAGE_CHANNELS_LAST)

@@ -20,8 +20,8 @@ typedef struct tn_preprocess_request {
     tn_image_layout layout;
     uint32_t fit, quarter_turns, crop_x, crop_y, crop_width, crop_height; /* as in tenon_preprocess */
     uint32_t filter, shorter_side;                                        /* likewise */
-    const float *pad_color;   /* red, green and blue, from 0 to 255; NULL means black */
-    bool has_fit, has_filter; /* so that a default of 0 does not pass for a choice */
+    const float *pad_color;                           /* red, green and blue, from 0 to 255; NULL means black */
+    bool has_fit, has_filter, has_rotation, has_crop; /* so that a default of 0 does not pass for a choice */
 } tn_preprocess_request;
 
 /* Whether it says what a pixel becomes, without which no image is accepted. */
@@ -32,6 +32,13 @@ static inline bool tn_has_scaling(const tn_preprocess_request *request)
 
 /* Whether it says anything else. */
 bool tn_has_geometry(const tn_preprocess_request *request);
+
+/* Whether it leaves each pixel's level as it is. */
+bool tn_keeps_pixels(const tn_preprocess_request *request);
+
+/* The request, with all that it leaves open taken from `stored`. It may point into `numbers`. */
+tn_preprocess_request tn_amend_preprocess(tn_preprocess_request request, const tenon_preprocess *stored,
+                                          float numbers[3][3]);
 
 /* Reads the port's name, dtype, rank, dims and scale. Names may be in any letter case. */
 tenon_status tn_resolve_preprocess(const tn_preprocess_request *request, const tenon_port *port,

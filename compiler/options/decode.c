@@ -35,3 +35,10 @@ tenon_status tn_set_max_boxes(tenon_options *options, const char *text, tenon_er
                ? TENON_OK
                : tn_fail(error, TENON_BAD_MODEL, "expected a number from 1 to %d", TN_MOST_BOXES);
 }
+
+tenon_status tn_set_labels(tenon_options *options, const char *text, tenon_error *error)
+{
+    options->boundary.decode.has_labels = true;
+    options->labels = tn_arena_string(&options->arena, text);
+    return options->labels ? TENON_OK : tn_out_of_memory(error);
+}

@@ -115,14 +115,14 @@ tenon_status tn_set_rotate(tenon_options *options, const char *text, tenon_error
     static const char *const degrees[] = {"0", "90", "180", "270"};
     size_t turns;
     TN_TRY(tn_choose_among(text, degrees, TN_COUNT(degrees), &turns, error));
-    options->given.rotation = true;
+    options->boundary.preprocess.has_rotation = true;
     options->boundary.preprocess.quarter_turns = (uint32_t)turns;
     return TENON_OK;
 }
 
 tenon_status tn_set_crop(tenon_options *options, const char *text, tenon_error *error)
 {
-    options->given.crop = true;
+    options->boundary.preprocess.has_crop = true;
     tn_preprocess_request *request = &options->boundary.preprocess;
     uint32_t *const fields[] = {&request->crop_x, &request->crop_y, &request->crop_width, &request->crop_height};
     for (size_t i = 0; i < TN_COUNT(fields); i++) {

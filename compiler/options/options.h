@@ -62,7 +62,7 @@ struct tenon_options {
 
     /* Which of the settings that have no unset value the user has given. */
     struct {
-        bool rotation, crop, range_method, input_type, output_type, compress, output_buffers, model_id;
+        bool range_method, input_type, output_type, compress, output_buffers, model_id;
     } given;
     const char *first_compiler_option; /* of those that make no sense for a bundle; or NULL */
 

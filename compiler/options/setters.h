@@ -17,7 +17,7 @@ tn_option_setter tn_set_mean, tn_set_std, tn_set_image_layout, tn_set_keep_aspec
     tn_set_crop, tn_set_pad_color, tn_set_center_crop, tn_set_shorter_side, tn_set_resize_filter;
 
 /* decode.c */
-tn_option_setter tn_set_decode, tn_set_min_score, tn_set_max_iou, tn_set_max_boxes;
+tn_option_setter tn_set_decode, tn_set_min_score, tn_set_max_iou, tn_set_max_boxes, tn_set_labels;
 
 /* quantize.c */
 tn_option_setter tn_set_calibration, tn_set_keep_float, tn_set_ranges, tn_set_weights, tn_set_activations,

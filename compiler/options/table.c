@@ -162,7 +162,7 @@ static const tn_option compiler_options[] = {
     {{"labels", "FILE",
       "Class names, one per line in the model's order, for labels that are names, and for the report.",
       TENON_OPTIONS_SIMULATE, false},
-     .text_field = offsetof(tenon_options, labels)},
+     .set = tn_set_labels},
     {{"label-offset", "N", "Add this to every label: 1, say, if the model's class 0 is a background.",
       TENON_OPTIONS_SIMULATE, false},
      .set = tn_set_label_offset},

@@ -64,7 +64,7 @@ static void revise_shapes(void *user, tn_builder *b, const tn_declared_input *in
 {
     const tenon_options *options = user;
     tn_read_shapes_as_neo(user, b, inputs, count, choices);
-    if (options->boundary.decode.decoder && !options->sizes.count && !b->bindings->known_inputs)
+    if (options->boundary.decode.decoder && !b->bindings->known_inputs)
         tn_choose_exported_size(b, inputs, count, choices);
 }
 

@@ -223,33 +223,37 @@ tenon_status tn_accept_images(tn_graph *graph, tn_port *input, const tn_preproce
     return TENON_OK;
 }
 
-/* A model's file says only what a pixel becomes, so the other options add to that. */
-static tenon_status add_to_normalization(tn_graph *graph, const tn_preprocess_request *request, tenon_error *error)
+/* The options change their own parts of the preprocessing that a file holds. */
+static tenon_status amend_preprocessing(tn_graph *graph, const tn_preprocess_request *request, bool *amended,
+                                        tenon_error *error)
 {
-    bool added = false;
-    for (tn_port *input = graph->inputs.items; input < graph->inputs.items + graph->inputs.count; input++) {
-        const tenon_preprocess *stated = input->preprocess;
-        if (!stated || !stated->from_model_file)
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        tn_port *input = &graph->inputs.items[i];
+        if (!input->preprocess)
             continue;
-        tn_preprocess_request own = *request;
-        own.mean = stated->mean;
-        own.std = stated->std;
-        if (own.layout == TN_IMAGE_LAYOUT_FROM_SHAPE)
-            own.layout = stated->channels_first ? TN_IMAGE_CHANNELS_FIRST : TN_IMAGE_CHANNELS_LAST;
+        float numbers[3][3];
+        tn_preprocess_request own = tn_amend_preprocess(*request, input->preprocess, numbers);
         TN_TRY(tn_accept_images(graph, input, &own, error));
-        added = true;
+        *amended = true;
     }
-    return added ? TENON_OK
-                 : tn_fail(error, TENON_BAD_MODEL,
-                           "the options that say how an image is fitted, such as --color, --crop and "
-                           "--keep-aspect-ratio, need --preprocess, or --mean and --std");
+    return TENON_OK;
 }
 
-/* Every input that can take an image gets the preprocessing, and at least one must. */
+/* Every input that can take an image gets the preprocessing, and at least one must. A new scaling replaces all that a
+ * file holds, except a detector's, which would lose its padding. */
 static tenon_status attach_preprocessing(tn_builder *b, const tn_preprocess_request *request, const bool *turned)
 {
-    if (!tn_has_scaling(request))
-        return tn_has_geometry(request) ? add_to_normalization(b->graph, request, b->error) : TENON_OK;
+    tenon_port boxes;
+    bool scales = tn_has_scaling(request), amended = false;
+    bool fits = tn_has_geometry(request) || request->has_fit || request->has_rotation || request->has_crop;
+    if (scales ? tn_describe_boxes(b->graph, &boxes) : fits)
+        TN_TRY(amend_preprocessing(b->graph, request, &amended, b->error));
+    if (!amended && !scales && tn_has_geometry(request))
+        return tn_fail(b->error, TENON_BAD_MODEL,
+                       "the options that say how an image is fitted, such as --color, --crop and "
+                       "--keep-aspect-ratio, need --preprocess, or --mean and --std");
+    if (amended || !scales)
+        return TENON_OK;
     tenon_error reason = {TENON_BAD_MODEL, "the model has no input to preprocess"};
     bool accepted = false;
     int highest_rank = -1;

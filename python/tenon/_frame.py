@@ -57,7 +57,14 @@ class Frame:
             if width is None or height is None:
                 raise InputError("a flat buffer needs width= and height=")
             self._set_size(operator.index(width), operator.index(height))
-            self._parts = self._cut(self._parts[0], self._width * FORMATS[format] if stride is None else stride)
+            self._parts = self._cut(
+                self._parts[0], self._width * FORMATS[format] if stride is None else operator.index(stride)
+            )
+        elif format == "i420" and len(self._parts) == 1 and (stride or not self._parts[0].flags.c_contiguous):
+            raise InputError(
+                "one array cannot say where the chroma of a padded i420 frame lies; "
+                "give its flat buffer with width=, height= and stride=, or a tuple of its planes"
+            )
         elif stride is not None:
             raise InputError("stride= is for a flat buffer; an array has its own strides, so slice its padding off")
         else:
@@ -102,7 +109,7 @@ class Frame:
         """Views of the planes that follow each other in a buffer. The last row may lack its padding."""
         shapes = self._plane_shapes()
         row = self._width * FORMATS[self._format]
-        if operator.index(stride) < row:
+        if stride < row:
             raise InputError(f"the stride, {stride} bytes, is shorter than a row of {self._name}, which has {row}")
         if self._format == "i420" and stride % 2:
             raise InputError(f"the stride, {stride} bytes, must be even, since i420's later planes have half of it")

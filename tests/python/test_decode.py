@@ -81,6 +81,25 @@ def test_the_weights_of_masks_follow_their_boxes(metadata, tmp_path):
     np.testing.assert_array_equal(kept, prototypes)
 
 
+def test_another_output_of_32_channels_holds_no_prototypes(tmp_path):
+    head = random_head("yolov5", 0, classes=40)
+    path = given(tmp_path, head, floats(1, 32, 8, 12))
+    assert_boxes(run(path, [blank()], tmp_path, "--decode", "yolov5")[0], decoded("yolov5", head))
+
+
+def test_a_yolov8_head_that_was_turned_into_rows(tmp_path):
+    head = random_head("yolov8", 0)
+    proto = onnx.load(given(tmp_path, head[:, :4], head[:, 4:]))
+    proto.graph.node.extend(
+        [node("Concat", ["y", "y1"], ["both"], axis=1), node("Transpose", ["both"], ["rows"], perm=[0, 2, 1])]
+    )
+    del proto.graph.output[1]
+    proto.graph.output[0].name = "rows"
+    path = save(proto, tmp_path)
+    assert_boxes(run(path, [blank()], tmp_path, "--decode", "yolov8")[0], decoded("yolov8", head))
+    assert "use --decode yolov8" in refusal("inspect", path, "--decode=yolov5")
+
+
 def test_open_sizes(tmp_path):
     path, ranges = small_yolox(tmp_path), "--input-shape=x=1..2,3,32..96,32..96"
     tenon("compile", path, ranges, "--decode", "yolox", "-o", tmp_path / "bundle")
@@ -152,6 +171,16 @@ def test_a_decoder_fills_in_the_preprocessing(kind, options, want, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "option",
+    ["--crop=1,2,30,40", "--rotate=90", "--pad-mode=none", "--pad-color=1,2,3", "--std=1", "--preprocess=yolo"],
+)
+def test_a_written_file_takes_an_image_option_as_its_source_does(option, tmp_path):
+    path = given(tmp_path, random_head("yolox", 0))
+    tenon("convert", path, "--decode=yolox", "-o", tmp_path / "boxes.onnx")
+    assert describe(tmp_path / "boxes.onnx", option)["Inputs"] == describe(path, "--decode=yolox", option)["Inputs"]
+
+
+@pytest.mark.parametrize(
     ("kind", "metadata"),
     [
         ("yolov8", ultralytics("abcde")),
@@ -178,6 +207,7 @@ def test_auto_gives_a_classifier_its_crop_and_an_open_input_its_size(tmp_path):
     assert described["Inputs"][0]["preprocess"]["fit"] == "crop_center" and described["Outputs"][0]["shape"] == [1, 2]
     path = small_yolox(tmp_path, metadata=ultralytics("abc", imgsz="[32, 64]"))
     assert describe(path, "--decode=auto")["Inputs"][0]["shape"] == [1, 3, 32, 64]
+    assert describe(path, "--decode=auto", "--size=batch=1..2")["Inputs"][0]["shape"] == [2, 3, 32, 64]
 
 
 def test_eighty_classes_without_names_are_said_to_be_cocos(tmp_path):
@@ -196,7 +226,7 @@ def test_eighty_classes_without_names_are_said_to_be_cocos(tmp_path):
         ([random_head("yolov5", 0)], None, "--decode=yolov8", "use --decode yolov5"),
         ([random_head("yolov8", 0)], None, "--decode=yolov5", "use --decode yolov8"),
         ([random_head("yolov8", 0)], None, "--decode=auto", "its output fits --decode yolov8"),
-        ([random_head("yolox", 0)], None, "--decode=yolov8", "a row for each cell"),
+        ([random_head("yolox", 0, classes=80)], None, "--decode=yolov8", "a row for each cell"),
         ([random_head("yolov8", 0)], ultralytics("ab"), "--decode=auto", "5 classes, but the model names 2"),
         ([random_head("yolov8", 0)], ultralytics("abcd", task="obb"), "--decode=auto", "oriented boxes"),
         ([floats(1, 50, 9)], None, "--decode=yolox", "strides of 8, 16 and 32"),
@@ -206,6 +236,8 @@ def test_eighty_classes_without_names_are_said_to_be_cocos(tmp_path):
         ([floats(1, 10)], None, "--decode=yolov5", "no output is a head"),
         ([floats(1, 50, 9)] * 2, None, "--decode=yolov5", "choose one with --outputs"),
         ([floats(1, 50, 4), floats(1, 50, 9)], None, "--decode=yolov8", "the boxes and their scores are apart"),
+        ([floats(1, 10, 4), floats(1, 10)], None, "--decode=auto", "as an SSD's do"),
+        ([floats(1, 1530, 4), floats(1, 1530, 9)], None, "--decode=rtdetr", "YOLO-NAS"),
         ([floats(1, 50, 6)], None, "--decode=end-to-end --max-iou=0.5", "suppresses no boxes"),
         ([floats(1, 50, 6)], None, "--min-score=0.5", "need --decode"),
         ([floats(1, 50, 6)], None, "--decode=ssd", "expected auto, yolov5"),

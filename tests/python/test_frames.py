@@ -127,7 +127,7 @@ def test_formats_equal_opencvs_conversion_and_then_a_resize(echo, name):
         want = cv2.resize(rgb, (33, 20))
         for frame in (
             tenon.Frame(pixels, name),
-            tenon.Frame(padded(pixels), name),
+            *([tenon.Frame(padded(pixels), name)] if name != "i420" else []),  # which one array cannot describe
             tenon.Frame(np.asfortranarray(pixels), name),
             tenon.Frame(pixels[::-1].copy()[::-1], name),
             tenon.Frame(pixels.tobytes(), name, width=width, height=height),
@@ -204,6 +204,7 @@ def test_frames_are_not_copied(echo):
         (noise(12, 8), "nv12", {"height": 12}, "holds 8x8 nv12"),
         (noise(12, 8), "nv12", {"stride": 8}, "for a flat buffer"),
         ((noise(8, 8), noise(4, 4)), "nv12", {}, r"shape \(4, 8\), not \(4, 4\)"),
+        (noise(12, 16)[:, :8], "i420", {}, "its flat buffer"),
         ((noise(8, 8), noise(4, 4)), "i420", {}, "has 3 planes, not 2"),
         (noise(8, 8, 3) / 255, "bgr", {}, "must be uint8"),
         (noise(8, 8, 3), "bgr", {"full_range": True}, "for YUV frames"),

@@ -24,8 +24,8 @@ tenon_status tn_read_kneron_config(tn_kneron_config *config, tenon_options *opti
 
 /* ---- Preprocessing ---- */
 
-static tenon_status choose_preprocessing(const tn_input_params *params, const tenon_options *options,
-                                         tn_preprocess_request *request, tenon_error *error)
+static tenon_status choose_preprocessing(const tn_input_params *params, tn_preprocess_request *request,
+                                         tenon_error *error)
 {
     if (!tn_has_scaling(request)) {
         if (!params->method && !params->mean)
@@ -40,9 +40,9 @@ static tenon_status choose_preprocessing(const tn_input_params *params, const te
         request->color = params->color;
     if (!request->has_fit)
         request->fit = params->fit;
-    if (!options->given.rotation)
+    if (!request->has_rotation)
         request->quarter_turns = params->quarter_turns;
-    if (!options->given.crop) {
+    if (!request->has_crop) {
         request->crop_x = (uint32_t)params->crop_x;
         request->crop_y = (uint32_t)params->crop_y;
         request->crop_width = (uint32_t)params->crop_width;
@@ -143,7 +143,7 @@ tenon_status tn_apply_kneron_config(tn_kneron_config *config, tenon_options *opt
     warn_of_surplus(config, &params->calibration, "model_info.model_inputs", graph);
     warn_of_surplus(config, &params->simulation, "simulator_img_files", graph);
     bool needs_samples = !options->calibration.count && !options->ranges_in;
-    TN_TRY(choose_preprocessing(params, options, &config->request, error));
+    TN_TRY(choose_preprocessing(params, &config->request, error));
     for (size_t i = 0; i < graph->inputs.count; i++) {
         TN_TRY(prepare_input(config, options, graph, &graph->inputs.items[i], error));
         if (needs_samples)

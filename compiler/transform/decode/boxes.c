@@ -3,7 +3,6 @@
 #include "compiler/transform/decode/plan.h"
 
 enum {
-    FINEST_STRIDE = 8,
     /* One suppression serves all classes, once each has been moved to a place of its own. A lattice keeps the moves
      * small enough for float32 to hold a fraction of a pixel. */
     CLASS_SPACING = 8192,
@@ -57,7 +56,7 @@ static tn_value *grid_cells(const decoder *c)
     tn_builder *b = c->b;
     tn_value *grids[TN_MAX_RANK];
     int count = 0;
-    for (int64_t stride = FINEST_STRIDE; stride <= c->d->coarsest_stride; stride *= 2) {
+    for (int64_t stride = TN_FINEST_STRIDE; stride <= c->d->coarsest_stride; stride *= 2) {
         tn_shape shape = TN_SHAPE(tn_size_div_up(c->d->height, stride), tn_size_div_up(c->d->width, stride));
         tn_value *fields[] = {tn_iota(b, TENON_FLOAT32, shape.dims[1]),
                               tn_unsqueeze(b, tn_iota(b, TENON_FLOAT32, shape.dims[0]), 1),

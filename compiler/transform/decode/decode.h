@@ -17,6 +17,7 @@ typedef struct tn_decode_request {
     float min_score, max_iou;
     uint32_t max_boxes;
     bool has_min_score, has_max_iou;
+    bool has_labels;  /* the user names the classes */
     bool needs_heads; /* so the decoding of a file that Tenon wrote is cut off, and added again later */
 } tn_decode_request;
 

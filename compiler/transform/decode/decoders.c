@@ -87,10 +87,17 @@ void tn_choose_exported_size(tn_builder *b, const tn_declared_input *inputs, siz
     long height = strtol(text + strspn(text, "[("), &end, 10), width = strtol(end + (*end == ','), NULL, 10);
     if (height < 1 || width < 1 || height > TENON_MAX_IMAGE_SIDE || width > TENON_MAX_IMAGE_SIDE)
         return;
-    tn_binding *size = tn_builder_array(b, 1, sizeof *size);
-    if (size)
-        size->shape = TN_SHAPE(tn_size_max(inputs->shape.dims[0], 1), inputs->shape.dims[1], height, width);
-    choices->shape = size;
+    tn_binding size = {.shape = TN_SHAPE(tn_size_max(inputs->shape.dims[0], 1), inputs->shape.dims[1], height, width)};
+    for (size_t i = 0; i < b->bindings->size_count; i++) {
+        const tn_named_size *given = &b->bindings->sizes[i];
+        if (!inputs->sizes[0].name || strcmp(given->name, inputs->sizes[0].name) != 0)
+            return;
+        size.shape.dims[0] = given->most;
+        size.leeway[0] = given->most - given->least;
+    }
+    choices->shape = tn_arena_copy(&b->graph->arena, &size, sizeof size);
+    if (!choices->shape)
+        tn_reject_for_memory(b);
 }
 
 /* ---- A file that Tenon has decoded already ---- */
@@ -192,38 +199,34 @@ static const tn_port *find_image(const tn_graph *graph, const tn_preprocess_requ
     return NULL;
 }
 
-static bool keeps_pixels(const tn_preprocess_request *r)
-{
-    return !r->method && (!r->mean || r->mean[0] == 0) && (!r->std || r->std[0] == 1);
-}
-
 /* What the user has chosen stays, now or when Tenon wrote the file. So do the numbers that the file's author gave. */
 static void add_defaults(tn_preprocess_request *images, const tn_preprocess_request *defaults, const tn_port *input)
 {
-    const tenon_preprocess *stored = tn_has_scaling(images) ? NULL : input->preprocess;
-    if (stored && !stored->from_model_file)
+    if (input->preprocess && !input->preprocess->from_model_file)
         return;
+    const tenon_preprocess *stored = tn_has_scaling(images) ? NULL : input->preprocess;
     if (!stored && !tn_has_scaling(images)) {
         images->method = defaults->method;
         images->mean = defaults->mean;
     }
     const int64_t *dims = input->value->type.shape.dims;
-    if (!images->color && !stored && keeps_pixels(images) && (dims[1] == 3 || dims[3] == 3))
+    if (!images->color && !stored && tn_keeps_pixels(images) && (dims[1] == 3 || dims[3] == 3))
         images->color = defaults->color;
     if (!images->has_fit)
         images->fit = defaults->fit;
     if (!images->has_filter)
         images->filter = defaults->filter;
+    images->has_fit = images->has_filter = true;
     if (!images->pad_color && (images->fit == TENON_FIT_PAD_END || images->fit == TENON_FIT_PAD_CENTER))
         images->pad_color = defaults->pad_color;
 }
 
-static tenon_status name_classes(tn_graph *graph, const tn_decoding *d, tenon_error *error)
+static tenon_status name_classes(tn_graph *graph, const tn_decoding *d, bool may_guess, tenon_error *error)
 {
     tn_name_list *names = &graph->outputs.items[d->head].classes;
     for (size_t i = 0; i < graph->outputs.count && !names->count; i++)
         *names = graph->outputs.items[i].classes;
-    if (names->count || d->classes != TN_COCO_CLASSES)
+    if (names->count || !may_guess || d->classes != TN_COCO_CLASSES)
         return TENON_OK;
     *names = (tn_name_list){.items = tn_arena_copy(&graph->arena, tn_coco_names, sizeof tn_coco_names),
                             .count = TN_COCO_CLASSES};
@@ -243,7 +246,7 @@ static tenon_status plan_boxes(tn_graph *graph, const tn_decode_request *request
                               .min_score = request->has_min_score ? request->min_score : TN_DEFAULT_MIN_SCORE,
                               .max_iou = request->has_max_iou ? request->max_iou : decoder->max_iou};
     d->max_boxes = request->max_boxes ? request->max_boxes : TN_DEFAULT_MAX_BOXES;
-    TN_TRY(name_classes(graph, d, error));
+    TN_TRY(name_classes(graph, d, !request->has_labels, error));
     d->rules.classes = (uint32_t)(d->is_ranked ? graph->outputs.items[d->head].classes.count : (size_t)d->classes);
     graph->decoding = tn_arena_copy(&graph->arena, d, sizeof *d);
     return graph->decoding ? TENON_OK : tn_out_of_memory(error);
@@ -274,7 +277,14 @@ tenon_status tn_plan_decoding(tn_graph *graph, tn_decode_request request, tn_pre
         TN_TRY(tn_read_heads(graph, &decoder, &d, error));
         TN_TRY(plan_boxes(graph, &request, decoder, &d, error));
     }
+    tn_builder b = {.graph = graph, .error = error};
     if (image && tn_least(image->value->type.shape.dims[0]) <= 1)
         add_defaults(images, &decoder->images, image);
+    else if (image)
+        tn_note(
+            &b,
+            "input '%s' takes only arrays, since its batch cannot be 1; for images, export the model with a batch of 1",
+            image->name);
+    TN_TRY(b.status);
     return TENON_OK;
 }

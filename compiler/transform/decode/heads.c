@@ -11,8 +11,8 @@ enum {
     BOX_NUMBERS = 4,
     RANKED_NUMBERS = 6, /* a box, a score and a class */
     MASK_PROTOTYPES = 32,
+    PROTOTYPE_STRIDE = 4,
     MOST_CHOSEN_BOXES = 1000,
-    YOLOX_FINEST_STRIDE = 8,
     YOLOX_COARSEST_STRIDE = 32,
     MOST_STRIDE = 128
 };
@@ -59,10 +59,11 @@ static const tn_value *before_conversions(const tn_value *value)
 }
 
 /* The value that the first box's first number was computed in, before it was only moved about. */
-static const tn_value *source_of_boxes(const head *h)
+static const tn_value *source_of_boxes(const tn_port *port)
 {
-    const tn_value *value = before_conversions(h->port->value);
-    while (tn_is_view(value->producer) || tn_producer(value, TN_OP_CONCAT))
+    const tn_value *value = before_conversions(port->value);
+    while (tn_is_view(value->producer) || tn_producer(value, TN_OP_CONCAT) || tn_producer(value, TN_OP_GATHER) ||
+           tn_producer(value, TN_OP_GATHER_ND))
         value = before_conversions(value->producer->inputs[0]);
     return value;
 }
@@ -71,6 +72,22 @@ static const tn_node *joining_of(const tn_value *value, int axis)
 {
     const tn_node *node = tn_producer(before_conversions(value), TN_OP_CONCAT);
     return node && node->attrs.axis == axis ? node : NULL;
+}
+
+/* The size of the part that follows the boxes, if they are joined whole to the rest along that axis; otherwise 0. */
+static int64_t part_after_boxes(const tn_value *value, int axis)
+{
+    for (const tn_node *join = joining_of(value, axis); join; join = joining_of(join->inputs[0], axis))
+        if (join->input_count > 1 && join->inputs[0]->type.shape.dims[axis] == BOX_NUMBERS)
+            return join->inputs[1]->type.shape.dims[axis];
+    return 0;
+}
+
+/* The same for a head whose columns were turned into rows. */
+static int64_t part_after_turned_boxes(const tn_value *value)
+{
+    const tn_node *turn = tn_producer(before_conversions(value), TN_OP_TRANSPOSE);
+    return turn ? part_after_boxes(turn->inputs[0], 1) : 0;
 }
 
 static int64_t cell_count(const tn_decoding *d, int64_t finest, int64_t coarsest)
@@ -86,7 +103,7 @@ static bool follows_grids(const tn_decoding *d, int64_t boxes, int64_t per_cell)
 {
     if (tn_is_open(boxes) || tn_is_open(d->height) || tn_is_open(d->width))
         return tn_is_open(boxes);
-    for (int64_t finest = YOLOX_FINEST_STRIDE / 2; d->height && finest < YOLOX_COARSEST_STRIDE; finest *= 2)
+    for (int64_t finest = TN_FINEST_STRIDE / 2; d->height && finest < YOLOX_COARSEST_STRIDE; finest *= 2)
         for (int64_t coarsest = YOLOX_COARSEST_STRIDE; coarsest <= MOST_STRIDE; coarsest *= 2)
             if (boxes == per_cell * cell_count(d, finest, coarsest))
                 return true;
@@ -99,11 +116,28 @@ static bool is_rtdetr(const tn_graph *graph)
            tn_ultralytics_says(graph, "description", "Ultralytics rtdetr");
 }
 
+static bool is_end_to_end(const tn_graph *graph)
+{
+    return tn_ultralytics_says(graph, "end2end", "True") || tn_ultralytics_says(graph, "end2end", "true");
+}
+
+/* Of a head that has a row for each cell. */
+static tn_head_kind likely_kind_of_rows(const head *h)
+{
+    if (h->has_exp || tn_producer(source_of_boxes(h->port), TN_OP_CONV))
+        return TN_HEAD_YOLOX;
+    if (h->dims[2] == BOX_NUMBERS + (int64_t)h->name_count || part_after_turned_boxes(h->port->value))
+        return TN_HEAD_YOLOV8;
+    return TN_HEAD_NONE;
+}
+
 /* TN_HEAD_NONE if nothing tells. */
 static tn_head_kind likely_kind(const head *h)
 {
-    if (is_rtdetr(h->graph))
+    if (is_rtdetr(h->graph) || (h->selects && tn_function_producer(source_of_boxes(h->port), TN_FN_SIGMOID)))
         return TN_HEAD_RTDETR;
+    if (h->selects && is_end_to_end(h->graph))
+        return TN_HEAD_END_TO_END;
     bool has_cell_rows = follows_grids(h->d, h->dims[1], 1), has_anchor_rows = follows_grids(h->d, h->dims[1], 3);
     bool has_grid_rows = has_cell_rows || has_anchor_rows;
     if (follows_grids(h->d, h->dims[2], 1) && (tn_is_open(h->dims[2]) || h->dims[2] > h->dims[1] || !has_grid_rows))
@@ -111,11 +145,9 @@ static tn_head_kind likely_kind(const head *h)
     /* A backbone may rank things too, and a few hundred chosen boxes may equal a count of cells by chance. */
     if (h->selects && (!has_grid_rows || tn_least(h->dims[1]) <= MOST_CHOSEN_BOXES))
         return TN_HEAD_END_TO_END;
-    if (has_cell_rows && tn_producer(source_of_boxes(h), TN_OP_CONV))
-        return TN_HEAD_YOLOX;
-    if (has_cell_rows && h->dims[2] == BOX_NUMBERS + (int64_t)h->name_count)
-        return TN_HEAD_YOLOV8;
-    return has_anchor_rows && !tn_is_open(h->dims[1]) ? TN_HEAD_YOLOV5 : TN_HEAD_NONE;
+    if (has_cell_rows)
+        return likely_kind_of_rows(h);
+    return has_anchor_rows ? TN_HEAD_YOLOV5 : TN_HEAD_NONE;
 }
 
 /* ---- Refusals ---- */
@@ -130,10 +162,10 @@ static tenon_status advise(const head *h, const tn_decoder *decoder, tn_head_kin
 {
     static const char *const signs[] = {
         [TN_HEAD_YOLOV5] = "it has three rows for each cell of the image",
-        [TN_HEAD_YOLOX] = "it has a row for each cell of the image, straight from a convolution",
+        [TN_HEAD_YOLOX] = "it has a row for each cell of the image, with the logarithms of sizes",
         [TN_HEAD_YOLOV8] = "it has a box for each cell of the image, and no objectness",
         [TN_HEAD_END_TO_END] = "the model has already chosen its best boxes",
-        [TN_HEAD_RTDETR] = "the metadata say that this is an RT-DETR",
+        [TN_HEAD_RTDETR] = "the model is an RT-DETR",
     };
     char why[160];
     (void)snprintf(why, sizeof why, "%s; use --decode %s", signs[likely], tn_decoder_of(likely)->name);
@@ -170,6 +202,9 @@ static tenon_status find_heads(const tn_graph *graph, tn_decoding *d, tenon_erro
     if (count == 0)
         return refuse_outputs(
             graph, "no output is a head, which has three axes: the batch, the boxes and their numbers", error);
+    if (count == 1 && graph->outputs.items[d->head].value->type.shape.dims[2] == BOX_NUMBERS)
+        return refuse_outputs(
+            graph, "no decoder takes boxes that come without their scores, as an SSD's do; leave --decode out", error);
     const tn_port *first = &graph->outputs.items[d->head], *second = &graph->outputs.items[d->logits];
     const int64_t *a = first->value->type.shape.dims, *b = second->value->type.shape.dims;
     if (count > 2 || (count == 2 && (a[1] != b[1] || (a[2] != BOX_NUMBERS && b[2] != BOX_NUMBERS))))
@@ -183,6 +218,14 @@ static tenon_status find_heads(const tn_graph *graph, tn_decoding *d, tenon_erro
 
 static tenon_status read_two_heads(const tn_graph *graph, const tn_decoder *decoder, tn_decoding *d, tenon_error *error)
 {
+    const int64_t rows = graph->outputs.items[d->head].value->type.shape.dims[1];
+    const tn_value *scores = source_of_boxes(&graph->outputs.items[d->logits]);
+    if (tn_function_producer(scores, TN_FN_SIGMOID) || tn_producer(scores, TN_OP_SOFTMAX) ||
+        (tn_most(rows) > MOST_CHOSEN_BOXES && (follows_grids(d, rows, 1) || follows_grids(d, rows, 3))))
+        return refuse_outputs(graph,
+                              "no decoder takes boxes that are apart from their finished scores, as those of YOLO-NAS, "
+                              "PP-YOLOE and SSD are; leave --decode out",
+                              error);
     if (!decoder || (decoder->kind != TN_HEAD_DETR && decoder->kind != TN_HEAD_RTDETR))
         return refuse_outputs(graph,
                               "the boxes and their scores are apart, which only the decoders detr (for a softmax with "
@@ -195,23 +238,34 @@ static tenon_status read_two_heads(const tn_graph *graph, const tn_decoder *deco
     return TENON_OK;
 }
 
+static bool holds_prototypes(const tn_decoding *d, const tn_shape *shape)
+{
+    for (int channels = 1; shape->rank == 4 && channels < 4; channels += 2) {
+        const int64_t *sides = shape->dims + (channels == 1 ? 2 : 1);
+        if (shape->dims[channels] == MASK_PROTOTYPES &&
+            (tn_is_open(sides[0]) || !d->height ||
+             (sides[0] * PROTOTYPE_STRIDE == d->height && tn_size_mul(sides[1], PROTOTYPE_STRIDE) == d->width)))
+            return true;
+    }
+    return false;
+}
+
 /* How many of a box's numbers are not its place or its scores, or -1 if only the class names can tell. */
-static int64_t count_extras(const head *h, const tn_decoding *d, int64_t numbers)
+static int64_t count_extras(const head *h, const tn_decoding *d, int64_t after_place)
 {
     const tn_graph *graph = h->graph;
     if (tn_ultralytics_says(graph, "task", "segment") || tn_ultralytics_says(graph, "task", "pose"))
         if (h->name_count || d->is_ranked)
             return -1;
-    for (size_t i = 0; i < graph->outputs.count; i++) {
-        const tn_shape *shape = &graph->outputs.items[i].value->type.shape;
-        if (shape->rank == 4 && (shape->dims[1] == MASK_PROTOTYPES || shape->dims[3] == MASK_PROTOTYPES))
-            return MASK_PROTOTYPES;
-    }
     /* Ultralytics joins the boxes to the scores, and then both to the rest. */
-    for (const tn_node *join = d->is_transposed ? joining_of(h->port->value, 1) : NULL; join;
-         join = joining_of(join->inputs[0], 1))
-        if (join->input_count > 1 && join->inputs[0]->type.shape.dims[1] == BOX_NUMBERS)
-            return numbers - BOX_NUMBERS - join->inputs[1]->type.shape.dims[1];
+    const tn_value *value = h->port->value;
+    int64_t scores = d->is_transposed ? part_after_boxes(value, 1) : part_after_turned_boxes(value);
+    if (scores && d->kind == TN_HEAD_YOLOV8)
+        return after_place - scores;
+    for (size_t i = 0;
+         i < graph->outputs.count && after_place != TN_COCO_CLASSES && after_place != (int64_t)h->name_count; i++)
+        if (holds_prototypes(d, &graph->outputs.items[i].value->type.shape))
+            return MASK_PROTOTYPES;
     return 0;
 }
 
@@ -221,7 +275,7 @@ static tenon_status read_numbers(const head *h, const tn_decoder *decoder, tn_de
     int64_t before_scores = BOX_NUMBERS + (d->kind == TN_HEAD_YOLOV5 || d->kind == TN_HEAD_YOLOX || d->is_ranked);
     if (tn_is_open(numbers))
         return misfit(h, decoder, "each box must have a fixed count of numbers", error);
-    d->extras = count_extras(h, d, numbers);
+    d->extras = count_extras(h, d, numbers - before_scores);
     if (d->extras < 0)
         d->extras = numbers - before_scores - (d->is_ranked ? 1 : (int64_t)h->name_count);
     d->classes = numbers - before_scores - d->extras;
@@ -242,13 +296,14 @@ static tenon_status read_numbers(const head *h, const tn_decoder *decoder, tn_de
 
 static tenon_status read_grids(const head *h, const tn_decoder *decoder, tn_decoding *d, tenon_error *error)
 {
-    if (h->has_exp || tn_function_producer(source_of_boxes(h), TN_FN_MUL)) /* it was exported with its own decoding */
+    if (h->has_exp ||
+        tn_function_producer(source_of_boxes(h->port), TN_FN_MUL)) /* it was exported with its own decoding */
         return TENON_OK;
     d->coarsest_stride = YOLOX_COARSEST_STRIDE;
     if (tn_is_open(d->height) || tn_is_open(d->width))
         return TENON_OK;
     for (; d->coarsest_stride <= MOST_STRIDE; d->coarsest_stride *= 2)
-        if (h->dims[1] == cell_count(d, YOLOX_FINEST_STRIDE, d->coarsest_stride))
+        if (h->dims[1] == cell_count(d, TN_FINEST_STRIDE, d->coarsest_stride))
             return TENON_OK;
     return misfit(h, decoder, "it needs a row for each cell of the image, at strides of 8, 16 and 32", error);
 }
@@ -263,11 +318,10 @@ static tenon_status choose_by_metadata(const head *h, tn_head_kind likely, const
         return tn_fail(error, TENON_BAD_MODEL, "--decode auto needs Ultralytics' metadata, and the file has none; %s%s",
                        likely == TN_HEAD_NONE ? "name the decoder instead" : "its output fits --decode ",
                        likely == TN_HEAD_NONE ? "" : tn_decoder_of(likely)->name);
+    if (likely == TN_HEAD_NONE && is_end_to_end(graph))
+        likely = TN_HEAD_END_TO_END;
     if (likely == TN_HEAD_NONE) /* the metadata of YOLOv5's own exporter have no task */
-        likely = tn_ultralytics_says(graph, "end2end", "True") || tn_ultralytics_says(graph, "end2end", "true")
-                     ? TN_HEAD_END_TO_END
-                 : tn_ultralytics_says(graph, "task", "") ? TN_HEAD_YOLOV8
-                                                          : TN_HEAD_YOLOV5;
+        likely = tn_ultralytics_says(graph, "task", "") ? TN_HEAD_YOLOV8 : TN_HEAD_YOLOV5;
     *decoder = tn_decoder_of(likely);
     return TENON_OK;
 }
@@ -285,7 +339,7 @@ static tenon_status read_one_head(const tn_graph *graph, const tn_decoder **deco
     if ((*decoder)->kind == TN_HEAD_EITHER)
         *decoder = tn_decoder_of(likely == TN_HEAD_YOLOV8 ? TN_HEAD_YOLOV8 : TN_HEAD_END_TO_END);
     d->kind = (*decoder)->kind;
-    /* An RT-DETR ranks its queries, which is all that shows without metadata. */
+    /* An RT-DETR ranks its queries, which may be all that shows without metadata. */
     bool may_be_rtdetr =
         d->kind == TN_HEAD_RTDETR && likely == TN_HEAD_END_TO_END && !tn_ultralytics_says(graph, "head", "");
     if (likely != TN_HEAD_NONE && likely != d->kind && !may_be_rtdetr)
@@ -293,8 +347,10 @@ static tenon_status read_one_head(const tn_graph *graph, const tn_decoder **deco
     if (d->kind == TN_HEAD_DETR)
         return misfit(&h, *decoder, "the boxes and the logits must be two outputs", error);
     bool has_cell_rows = follows_grids(d, h.dims[1], 1) && !follows_grids(d, h.dims[2], 1);
-    if (has_cell_rows && likely != d->kind && d->kind != TN_HEAD_YOLOV5 && d->kind != TN_HEAD_YOLOX)
-        return misfit(&h, *decoder, "it has a row for each cell of the image, as the decoders yolov5 and yolox take",
+    bool has_objectness = h.dims[2] == BOX_NUMBERS + 1 + TN_COCO_CLASSES || part_after_boxes(port->value, 2) == 1;
+    if (has_cell_rows && likely != d->kind && d->kind != TN_HEAD_YOLOV5 && d->kind != TN_HEAD_YOLOX &&
+        (d->kind != TN_HEAD_YOLOV8 || has_objectness))
+        return misfit(&h, *decoder, "it has a row for each cell of the image, as the decoders yolov6 and yolox take",
                       error);
     d->is_transposed = d->kind == TN_HEAD_YOLOV8 && !has_cell_rows;
     const tn_node *join = joining_of(port->value, 2);

@@ -6,6 +6,7 @@
 
 #define TN_BOXES_OUTPUT "detections"
 #define TN_EXTRAS_OUTPUT "detection_extras"
+#define TN_FINEST_STRIDE 8 /* of a YOLO's usual grids */
 
 typedef enum tn_head_kind {
     TN_HEAD_YOLOV5,     /* rows of a centre, a size, an objectness and each class's score */
