@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from command import refusal, tenon
+from command import call, refusal, tenon
 from onnx_models import floats, ints, model, node, save
 from PIL import Image
 from pycocotools.coco import COCO
@@ -254,9 +254,47 @@ def test_a_bundle_has_only_its_boxes(tmp_path, pets):
     ]
     got = findings(*args)
     assert got["map"] == HALF and got["map_min_score"] == pytest.approx(0.05) and got["outputs"] == []
+    assert "make it with --min-score 0.001" in got["notes"][-1]
     text = tenon("simulate", *args, "--report", tmp_path / "report.html")
     assert "Verdict:   mAP changes by -50.0 points\n" in text and "score 0.05 or more" in text
     assert "SQNR" not in text + (tmp_path / "report.html").read_text()
+
+
+def test_costs_are_those_of_the_deployed_model(tmp_path, pets):
+    tenon("compile", pets[1], *DETECTING, "-o", bundle := tmp_path / "other.tenon")
+    got, deployed = findings(*pets)["quantized"], findings(pets[0], bundle, *pets[2:])["quantized"]
+    assert got["arena_bytes"] == deployed["arena_bytes"] and got["bundle_bytes"] == deployed["bundle_bytes"]
+
+
+def test_image_options_change_their_part_of_the_stored_preprocessing(tmp_path, pets):
+    tenon("convert", pets[1], *DETECTING, "-o", stored := tmp_path / "stored.onnx")
+    labels = write(tmp_path / "labels/pets.1.txt", f"{CAT_ROW}\n{DOG_ROW}").parent
+    args = [pets[0], stored, pets[2], "--labels-dir", labels]
+    assert findings(*args, "--decode", "end-to-end", "--pad-mode", "center")["map"] == HALF
+    assert findings(*args, "--color", "bgr")["map"] == {"float": 0, "quantized": 50}
+
+
+def blind_detector(work, classes):
+    """The arguments for a YOLOv8 head that always finds the cat, as its last class."""
+    head = np.zeros((1, 4 + classes, 336), np.float32)
+    head[0, :4, 0], head[0, -1, 0] = [40, 32, 24, 32], 0.9
+    nodes = [node("ReduceMin", ["x"], ["black"], keepdims=0), node("Add", ["black", "head"], ["y"])]
+    path = save(model(nodes, {"x": floats(1, 3, SIDE, SIDE)}, weights={"head": head}), work)
+    paint_boxes(work / "pets.1.png", [], [])
+    return [path, path, work / "pets.1.png", "--decode", "yolov8"]
+
+
+def test_a_model_with_a_class_for_every_id(tmp_path):
+    labels = coco({1: "pets.1.png"}, {1: "dog", 4: "cat"}, [(1, 4, CAT, 0)])
+    got = findings(*blind_detector(tmp_path, 5), "--labels-json", write(tmp_path / "labels.json", json.dumps(labels)))
+    assert got["map"]["float"] == 100 and "taken for the categories' ids" in got["notes"][0]
+
+
+def test_cocos_names_are_warned_of_once_and_only_without_others(tmp_path):
+    args = blind_detector(tmp_path, 80)
+    assert call("simulate", *args).stderr.count("COCO's") == 1
+    done = call("simulate", *args, "--labels", write(tmp_path / "names.txt", "\n".join(f"n{i}" for i in range(80))))
+    assert done.returncode == 0 and "COCO's" not in done.stderr
 
 
 def test_a_quantised_head_is_compared_but_its_decoding_is_not(tmp_path):

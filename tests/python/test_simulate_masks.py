@@ -16,6 +16,14 @@ def mean_iou(ours, theirs):
     )
 
 
+def enlarged(masks, classes):
+    """What the "smaller" model finds, once Pillow has resized its scores bilinearly."""
+    scores = -np.abs(masks[:, None, ::4, ::4] - np.arange(classes, dtype=np.float32)[:, None, None]).astype(np.float32)
+    return np.array([[Image.fromarray(plane).resize((32, 32), Image.BILINEAR) for plane in s] for s in scores]).argmax(
+        1
+    )
+
+
 def paint_samples(work, classes, rows=8):
     """Gives the labels and the two models' masks for three images."""
     random = np.random.default_rng(classes)
@@ -57,6 +65,8 @@ def test_mean_iou(tmp_path, kind, classes, mode):
     )
     changes = sorted((ours != theirs).mean((1, 2)), reverse=True)
     assert [sample["change"] for sample in got["most_changed"]] == pytest.approx(changes)
+    if kind == "smaller":
+        ours, theirs = enlarged(ours, classes), enlarged(theirs, classes)
     if mode != "1":
         labels[:, :5] = 255
     got = findings(*args, *save_labels(tmp_path, labels * 255 if mode == "1" else labels, mode))
@@ -86,6 +96,38 @@ def test_a_depth_map_has_no_masks(tmp_path):
     paint_samples(tmp_path, 4)
     got = findings(*segmenters(tmp_path, "depth"), tmp_path / "images", *RAW_PIXELS)
     assert "masks" not in got and got["most_changed"] == []
+
+
+def test_a_head_of_mostly_probabilities_has_no_masks(tmp_path):
+    nodes = [node("Sigmoid", ["x"], ["p"]), node("Concat", ["x", *"ppppp"], ["y"], axis=1)]
+    np.save(tmp_path / "x.npy", x := 4 * floats(1, 1, 8, 8))
+    path = save(model(nodes, {"x": x}), tmp_path)
+    assert "masks" not in findings(path, path, tmp_path / "x.npy")
+
+
+def test_labels_make_a_segmenter_of_what_looks_like_features(tmp_path):
+    masks = np.full((1, 32, 32), 3, np.uint8)
+    paint_masks(tmp_path / "images/0.png", masks[0], masks[0] - 1)
+    args = [*segmenters(tmp_path, "smaller", 32), tmp_path / "images", *RAW_PIXELS]
+    assert "masks" not in findings(*args)
+    assert findings(*args, *save_labels(tmp_path, masks))["mean_iou"] == {"float": 1, "quantized": 0}
+
+
+def test_class_numbers_survive_rounding(tmp_path):
+    np.save(tmp_path / "x.npy", x := np.arange(64, dtype=np.float32).reshape(1, 1, 8, 8) % 5)
+    paths = [tmp_path / "float.onnx", tmp_path / "other.onnx"]
+    for path, gain in zip(paths, np.float32([1, 0.99]), strict=True):
+        scaled = model([node("Mul", ["x", "gain"], ["y"])], {"x": x}, weights={"gain": gain})
+        path.write_bytes(scaled.SerializeToString())
+    assert findings(*paths, tmp_path / "x.npy")["masks"]["same_pixels"] == 1
+
+
+def test_one_name_is_that_of_the_object(tmp_path):
+    labels, _, _ = paint_samples(tmp_path, 2)
+    args = [*segmenters(tmp_path, "one probability"), tmp_path / "images", *RAW_PIXELS, *save_labels(tmp_path, labels)]
+    tenon("simulate", *args, "--labels", write(tmp_path / "names.txt", "person"), "--report", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert ">person<" in page and ">background<" in page and ">class 1<" not in page
 
 
 def test_a_sequence_is_no_image(tmp_path):
@@ -142,6 +184,27 @@ def test_each_samples_cosine(tmp_path, width, unit, embedding, has_agreement):
     assert ("top class" in tenon("simulate", *args)) != embedding
     changes = 1 - cosines + 2 * (ours.argmax(1) != theirs.argmax(1)) * (not embedding)
     assert [sample["change"] for sample in got["most_changed"]] == pytest.approx(sorted(changes)[:-7:-1], abs=1e-6)
+
+
+def test_tokens_have_a_cosine(tmp_path):
+    np.save(tmp_path / "x.npy", x := floats(1, 5, 16))
+    paths = [tmp_path / "float.onnx", tmp_path / "other.onnx"]
+    for path, kind in zip(paths, ("Identity", "Relu"), strict=True):
+        tokens = model([node(kind, ["x"], ["last_hidden_state"])], {"x": x}, ["last_hidden_state"])
+        path.write_bytes(tokens.SerializeToString())
+    got = findings(*paths, tmp_path / "x.npy")
+    assert got["embedding"] and "agreement" not in got
+    assert got["cosine"]["mean"] == pytest.approx(np.linalg.norm(x.clip(0)) / np.linalg.norm(x))
+
+
+@pytest.mark.parametrize(("name", "gain"), [("y", 1 / 255), ("features/dense", 1)])
+def test_class_folders_outweigh_signs_of_an_embedding(tmp_path, name, gain):
+    nodes = [node("GlobalAveragePool", ["x"], ["p"]), node("Mul", ["p", "gain"], [name])]
+    path = save(model(nodes, {"x": floats(1, 3, 8, 8)}, [name], weights={"gain": np.float32(gain)}), tmp_path)
+    for folder, colour in zip("abc", 250 * np.eye(3) + 5, strict=True):
+        save_image(tmp_path / f"images/{folder}/0.png", np.full((8, 8, 3), colour, np.uint8))
+    got = findings(path, path, tmp_path / "images", *RAW_PIXELS)
+    assert got["float"]["top1"] == got["agreement"] == 1
 
 
 def test_labels_make_a_classifier_of_what_looks_like_an_embedding(tmp_path):

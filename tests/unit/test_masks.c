@@ -27,7 +27,8 @@ static void shapes_tell_segmenters_from_other_models(void **state)
     };
     for (size_t i = 0; i < TN_COUNT(cases); i++) {
         tn_segmenter s;
-        assert_int_equal(tn_start_segmenter(&s, &cases[i].output, &cases[i].image) ? s.channels : 0, cases[i].channels);
+        bool is_one = tn_start_segmenter(&s, &cases[i].output, &cases[i].image) && !s.shaped_like_features;
+        assert_int_equal(is_one ? s.channels : 0, cases[i].channels);
     }
 }
 

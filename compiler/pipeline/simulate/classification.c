@@ -15,6 +15,7 @@ enum {
 typedef struct classification {
     tn_label_table labels;
     int64_t width;
+    bool has_tokens; /* a sample's rows then count as one */
     double cosine_sum, worst_cosine;
     tn_buffer worst_sample;
     bool has_negatives, has_other_lengths, has_other_sums; /* than 1, in any float row so far */
@@ -38,6 +39,31 @@ static size_t first_row(const tn_simulation *s)
     size_t output = 0;
     while (output < s->pair.original.info->output_count && !class_count(s->pair.outputs[output].port))
         output++;
+    return output;
+}
+
+static bool holds_word(const char *text, const char *word)
+{
+    while (*text && !tn_same_letters(text, word, strlen(word)))
+        text++;
+    return *text;
+}
+
+static bool is_named_embedding(const tenon_port *port)
+{
+    return holds_word(port->name, "embed") || holds_word(port->name, "feat");
+}
+
+/* The first with an embedding for each token, as a transformer gives; or else the number of outputs. */
+static size_t first_tokens(const tn_simulation *s)
+{
+    size_t output = 0;
+    for (; output < s->pair.original.info->output_count; output++) {
+        const tenon_port *port = s->pair.outputs[output].port;
+        if (port->rank == 3 && s->pair.outputs[output].pairing.by_element &&
+            (is_named_embedding(port) || holds_word(port->name, "last_hidden_state")))
+            break;
+    }
     return output;
 }
 
@@ -118,6 +144,8 @@ static tenon_status start(tn_simulation *s, tenon_error *error)
         return tn_fail(error, TENON_BAD_DATA,
                        "%s: labels need an output that is one row of scores, and the model has none",
                        s->options->labels_csv ? s->options->labels_csv : s->options->labels);
+    bool has_tokens = s->output == count;
+    s->output = has_tokens ? first_tokens(s) : s->output;
     if (s->output == count)
         return TENON_OK;
     classification *c = s->task_state = TN_NEW(&s->pair.arena, classification, 1);
@@ -126,6 +154,9 @@ static tenon_status start(tn_simulation *s, tenon_error *error)
     s->task = &tn_classification;
     c->width = class_count(s->pair.outputs[s->output].port);
     c->worst_cosine = INFINITY;
+    c->has_tokens = has_tokens;
+    if (has_tokens)
+        return TENON_OK;
     s->findings->labelled = asks_for_labels(s);
     s->findings->classifier = count == 1 || s->findings->labelled;
     TN_TRY(tn_describe_classes(s, c->width, &c->labels.classes, error));
@@ -134,13 +165,6 @@ static tenon_status start(tn_simulation *s, tenon_error *error)
 
 /* ---- Embeddings ---- */
 
-static bool holds_word(const char *text, const char *word)
-{
-    while (*text && !tn_same_letters(text, word, strlen(word)))
-        text++;
-    return *text;
-}
-
 static bool may_be_embedding(const tn_simulation *s, const classification *c)
 {
     return !asks_for_labels(s) && !c->labels.classes.names.count && (c->has_negatives || c->has_other_sums);
@@ -148,8 +172,11 @@ static bool may_be_embedding(const tn_simulation *s, const classification *c)
 
 static bool is_surely_embedding(const tn_simulation *s, const classification *c)
 {
-    const char *name = s->pair.outputs[s->output].port->name;
-    return may_be_embedding(s, c) && (!c->has_other_lengths || holds_word(name, "embed") || holds_word(name, "feat"));
+    /* A name may come from a layer far before the scores, so it does not outweigh a few class folders. */
+    bool goes_by_name = !s->findings->labelled || c->width >= LEAST_EMBEDDING;
+    return c->has_tokens ||
+           (may_be_embedding(s, c) &&
+            (!c->has_other_lengths || (goes_by_name && is_named_embedding(s->pair.outputs[s->output].port))));
 }
 
 static bool seems_embedding(const tn_simulation *s, const classification *c)
@@ -168,6 +195,7 @@ static double compare_rows(classification *c, const float *original, const float
         other_squares += (double)quantized[i] * quantized[i];
         products += (double)original[i] * quantized[i];
         c->has_negatives |= original[i] < 0;
+        c->has_other_lengths |= original[i] > 0.95; /* a sure classifier's sigmoids have length 1 too */
     }
     c->has_other_sums |= fabs(sum - 1) > 0.01;
     c->has_other_lengths |= fabs(squares - 1) > 0.01;
@@ -249,6 +277,7 @@ static tenon_status judge(tn_simulation *s, const tn_shape *shapes, tenon_error 
     int64_t count = tn_shape_product(&shapes[0], 0, shapes[0].rank), worst_row = 0;
     if (s->findings->labelled)
         TN_TRY(score_sample(s, c, count, error));
+    c->width = c->has_tokens ? count : c->width;
     bool agrees = true;
     double worst = 1;
     for (int64_t row = 0; row < count; row += c->width) {

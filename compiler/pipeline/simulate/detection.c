@@ -18,7 +18,7 @@ typedef struct detection {
     tn_box_labels labels; /* its index has no path without labels */
     tn_precision precision[2];
     /* What shows that the labels number their classes otherwise than the float model does. */
-    uint32_t highest_found, highest_labelled;
+    uint32_t highest_found;
     uint64_t on_a_label, on_own_label;
 } detection;
 
@@ -51,8 +51,7 @@ static tenon_status start(tn_simulation *s, tenon_error *error)
     const char *path = s->options->labels_json ? s->options->labels_json : s->options->labels_dir;
     d->found = (tenon_box_findings){.min_score = s->pair.min_score, .scored_from = s->pair.scored_from};
     d->labels = (tn_box_labels){{&s->pair.arena, path, .count = 0}, .limits = &s->options->limits, .notes = &s->notes};
-    TN_TRY(tn_describe_classes(s, s->pair.original.graph->outputs.items[s->output].boxes->classes, &d->labels.classes,
-                               error));
+    TN_TRY(tn_describe_classes(s, s->pair.outputs[s->output].port->box_classes, &d->labels.classes, error));
     return path ? read_labels(s, &d->labels, error) : TENON_OK;
 }
 
@@ -81,8 +80,6 @@ static tenon_status read_boxes(tn_simulation *s, const float *row, int64_t rows,
 
 static void compare_classes(detection *d, tn_boxes found, tn_boxes labelled)
 {
-    for (size_t i = 0; i < labelled.count; i++)
-        d->highest_labelled = (uint32_t)tn_size_max(d->highest_labelled, labelled.items[i].class_number);
     for (const tn_box *box = found.items; box < found.items + found.count; box++) {
         d->highest_found = (uint32_t)tn_size_max(d->highest_found, box->class_number);
         bool on_any = false, on_own = false;
@@ -196,6 +193,11 @@ static tenon_status finish_labels(tn_simulation *s, detection *d, tenon_error *e
                        path);
     tn_note_misses(&labels->index, s->findings->samples,
                    s->options->labels_json ? "mAP leaves them out" : "they are taken to hold no objects", &s->notes);
+    if (d->found.scored_from > TN_MIN_SCORE_FOR_MAP && !s->options->boundary.decode.has_min_score)
+        tn_add_note(&s->notes,
+                    "%s drops the boxes that score under %g, so both mAPs lie below published ones; for those, make it "
+                    "with --min-score %g",
+                    s->pair.quantized.compilation.label, d->found.scored_from, TN_MIN_SCORE_FOR_MAP);
     if (labels->rescaled)
         tn_add_note(&s->notes, "%s: %zu of the images have another size than it says, so their boxes were scaled", path,
                     labels->rescaled);

@@ -58,9 +58,6 @@ static tenon_status restore_states(tn_graph *graph, size_t count, tenon_error *e
 
 /* ---- Detectors ---- */
 
-/* Published figures for mAP count even the boxes that nobody would show. */
-#define MIN_SCORE_FOR_MAP 0.001F
-
 static bool find_quantized_boxes(const tn_model_pair *pair, tenon_port *boxes)
 {
     const tn_simulated_model *m = &pair->quantized;
@@ -87,6 +84,27 @@ static void show_heads(tn_graph *graph)
         graph->outputs.items[i].is_head = false;
 }
 
+static tenon_status decode_and_build(tn_graph *graph, uint32_t threads, tn_probe *build, tenon_error *error)
+{
+    TN_TRY(tn_append_decoding(graph, error));
+    tn_drop_heads(graph);
+    TN_TRY(tn_widen_float16(graph, error));
+    TN_TRY(tn_optimize(graph, error));
+    return tn_start_probe(build, graph, NULL, 0, NULL, threads, error);
+}
+
+/* The raw head takes memory, and the threshold for mAP takes time, that the deployed model does not need. */
+static tenon_status build_as_deployed(tn_simulated_model *m, uint32_t threads, tenon_error *error)
+{
+    tn_graph copy = {0};
+    tenon_status status = tn_graph_copy(&m->compilation.graph, NULL, 0, &copy, error);
+    copy.decoding = m->compilation.graph.decoding;
+    if (status == TENON_OK)
+        status = decode_and_build(&copy, threads, &m->deployed, error);
+    tn_graph_free(&copy);
+    return tn_name_failure(status, m->compilation.label, error);
+}
+
 /* The heads stay as outputs if both models have them, since boxes cannot be compared number by number. */
 static tenon_status decode_both(tn_model_pair *pair, tenon_error *error)
 {
@@ -108,11 +126,13 @@ static tenon_status decode_both(tn_model_pair *pair, tenon_error *error)
     bool have_heads = both[0]->graph.decoding && both[1]->graph.decoding;
     bool wants_all = (options->labels_dir || options->labels_json) && !options->boundary.decode.has_min_score;
     pair->min_score = ours.min_score;
-    pair->scored_from = have_heads && wants_all ? fminf(MIN_SCORE_FOR_MAP, ours.min_score) : ours.min_score;
+    pair->scored_from = have_heads && wants_all ? fminf(TN_MIN_SCORE_FOR_MAP, ours.min_score) : ours.min_score;
     for (size_t i = 0; i < TN_COUNT(both); i++) {
         tn_graph *graph = &both[i]->graph;
-        if (have_heads)
+        if (have_heads) {
+            TN_TRY(build_as_deployed(i ? &pair->quantized : &pair->original, tn_thread_count(options), error));
             tn_set_planned_score(graph, pair->scored_from);
+        }
         TN_TRY(tn_name_failure(tn_append_decoding(graph, error), both[i]->label, error));
         if (have_heads)
             show_heads(graph);
@@ -122,6 +142,18 @@ static tenon_status decode_both(tn_model_pair *pair, tenon_error *error)
 }
 
 /* ---- Importing the two ---- */
+
+/* The two models often give cause for the same warning. One that asks for --labels is of no use to whoever gave it. */
+static void warn_once(void *user, const char *message)
+{
+    tn_model_pair *pair = user;
+    if (tn_map_get(&pair->warnings, message) || (pair->options->labels && strstr(message, "--labels")))
+        return;
+    char *copy = tn_arena_string(&pair->arena, message);
+    if (copy)
+        (void)tn_map_put(&pair->warnings, &pair->arena, copy, copy); /* at worst it is repeated */
+    tn_report_warning(pair->options, message);
+}
 
 static tenon_status open_bundle(tn_model_pair *pair, const char *path, tenon_error *error)
 {
@@ -138,15 +170,14 @@ static tenon_status open_bundle(tn_model_pair *pair, const char *path, tenon_err
 
 /* The options describe the float model. A quantised one made from it has their shapes, constants and outputs built in,
  * but one from another tool may need them too. */
-static tenon_status import_quantized(tn_compilation *c, const char *path, const tenon_options *options,
-                                     tenon_error *error)
+static tenon_status import_quantized(tn_model_pair *pair, const char *path, tenon_error *error)
 {
+    const tenon_options *options = pair->options;
+    tn_compilation *c = &pair->quantized.compilation;
     *c = tn_start_compilation(path, &(tenon_options){.limits = options->limits, .max_length = options->max_length});
     c->options.boundary.decode = options->boundary.decode;
     c->options.boundary.decode.needs_heads = true;
-    if (options->boundary.decode.decoder && !tn_has_scaling(&options->boundary.preprocess))
-        c->options.boundary.preprocess = options->boundary.preprocess; /* which then add to the decoder's */
-    tenon_options_on_warning(&c->options, options->on_warning, options->warning_user);
+    tenon_options_on_warning(&c->options, warn_once, pair);
     TN_TRY(tn_compile_through(c, TN_READ_MODEL, error));
     tn_compilation described = tn_compile_again(c);
     tenon_options *same = &described.options;
@@ -189,12 +220,14 @@ static tenon_status import_both(tn_model_pair *pair, const char *float_path, con
     const tenon_options *options = pair->options;
     tn_compilation *original = &pair->original.compilation, *quantized = &pair->quantized.compilation;
     *original = tn_start_compilation(float_path, options);
+    tenon_options_on_warning(&original->options, warn_once, pair);
     TN_TRY(tn_compile_through(original, TN_READ_MODEL, error));
     pair->quantized.graph = tn_is_bundle_file(quantized_path, &options->limits) ? NULL : &quantized->graph;
-    TN_TRY(pair->quantized.graph ? import_quantized(quantized, quantized_path, options, error)
+    TN_TRY(pair->quantized.graph ? import_quantized(pair, quantized_path, error)
                                  : open_bundle(pair, quantized_path, error));
     TN_TRY(share_input_sizes(pair, error));
     share_decoder(pair);
+    TN_TRY(tn_complete_preprocessing(pair, error));
     TN_TRY(tn_compile_through(original, TN_SET_PORTS, error));
     if (!pair->quantized.graph)
         return decode_both(pair, error);
@@ -209,6 +242,7 @@ static tenon_status import_by_config(tn_model_pair *pair, const char *float_path
 {
     tn_compilation *original = &pair->original.compilation, *c = &pair->quantized.compilation;
     *c = tn_start_compilation(float_path, pair->options);
+    tenon_options_on_warning(&c->options, warn_once, pair);
     c->quantizes = c->keeps_file = true;
     pair->quantized.graph = &c->graph;
     TN_TRY(tn_compile_through(c, TN_APPLY_CONFIG, error));
@@ -278,6 +312,8 @@ void tn_close_model_pair(tn_model_pair *pair)
 {
     tn_close_sample_set(&pair->samples);
     tn_graph_free(&pair->optimized);
+    tn_end_probe(&pair->original.deployed);
+    tn_end_probe(&pair->quantized.deployed);
     tn_end_probe(&pair->original.build);
     tn_end_probe(&pair->quantized.build);
     tn_end_compilation(&pair->original.compilation);

@@ -2,15 +2,20 @@
 #ifndef TN_PIPELINE_SIMULATE_PAIR_H
 #define TN_PIPELINE_SIMULATE_PAIR_H
 
+#include "compiler/base/map.h"
 #include "compiler/data/sample_set.h"
 #include "compiler/pipeline/compilation.h"
 #include "compiler/pipeline/probe.h"
 #include "compiler/report/simulate/compare.h"
 
+/* Published figures for mAP count even the boxes that nobody would show. */
+#define TN_MIN_SCORE_FOR_MAP 0.001F
+
 typedef struct tn_simulated_model {
     tn_compilation compilation; /* of a bundle, only the path and the label mean anything */
     const tn_graph *graph;      /* NULL for a bundle */
     tn_probe build;
+    tn_probe deployed; /* for the costs of a detector whose `build` also shows its heads; otherwise empty */
     const tenon_model_info *info;
     void **inputs;
     tn_shape *shapes; /* of those inputs */
@@ -31,6 +36,7 @@ typedef struct tn_model_pair {
     size_t operand_count;
 
     tn_arena arena;
+    tn_map warnings; /* those given so far */
     /* original.graph is as imported, but computes float16 in float32. quantized.graph is optimised, not fused. */
     tn_simulated_model original, quantized;
     tn_graph optimized; /* the float model's */
@@ -47,6 +53,7 @@ tenon_status tn_open_model_pair(tn_model_pair *pair, const char *float_path, con
 void tn_close_model_pair(tn_model_pair *pair);
 
 /* ports.c */
+tenon_status tn_complete_preprocessing(tn_model_pair *pair, tenon_error *error); /* before the pairing */
 tenon_status tn_pair_models_ports(tn_model_pair *pair, tenon_error *error);
 tenon_status tn_open_pair_samples(tn_model_pair *pair, tenon_error *error);
 

@@ -19,6 +19,7 @@ typedef struct segmentation {
     tn_label_index index; /* its path is NULL without labels */
     tn_mask_reader reader;
     tn_model_classes classes;
+    const char *two_names[2];
 } segmentation;
 
 static tenon_status read_labels(tn_simulation *s, tn_label_index *index, tenon_error *error)
@@ -37,12 +38,24 @@ static tenon_status read_labels(tn_simulation *s, tn_label_index *index, tenon_e
     return tn_known_samples(s) ? tn_require_a_match(index, error) : TENON_OK;
 }
 
+/* Labels say that the model is a segmenter, so its first map will do even where it might be something else. */
+static bool find_map(const tn_simulation *s, tn_segmenter *map)
+{
+    const tn_model_pair *pair = &s->pair;
+    const tenon_port *image = &pair->samples.ports[s->image_input];
+    bool found = tn_find_segmenter(map, pair->original.build.model, image);
+    for (size_t i = 0; !found && s->options->labels_dir && i < pair->original.info->output_count; i++) {
+        found = tn_start_segmenter(map, pair->outputs[i].port, image);
+        map->output = i;
+    }
+    return found;
+}
+
 static bool find_segmenters(const tn_simulation *s, tn_segmenter *both)
 {
     const tn_model_pair *pair = &s->pair;
     const tenon_model *quantized = pair->quantized.build.model;
-    return s->image_input < pair->samples.input_count &&
-           tn_find_segmenter(&both[0], pair->original.build.model, &pair->samples.ports[s->image_input]) &&
+    return s->image_input < pair->samples.input_count && find_map(s, &both[0]) &&
            tn_start_segmenter(&both[1], tenon_model_output(quantized, pair->outputs[both[0].output].quantized_index),
                               tenon_model_input(quantized, pair->inputs[s->image_input].quantized_index)) &&
            both[0].channels == both[1].channels;
@@ -62,11 +75,18 @@ static tenon_status start(tn_simulation *s, tenon_error *error)
         if (!(g->masks[side].classes = TN_NEW(arena, uint8_t, tn_mask_bytes(&both[side]))))
             return tn_out_of_memory(error);
     }
+    /* Clipped logits may look like probabilities, and rounded class numbers like logits. */
+    g->segmenters[1].leader = &g->segmenters[0];
     s->task = &tn_segmentation;
     s->output = both[0].output;
     g->index = (tn_label_index){.arena = arena, .path = s->options->labels_dir};
     g->reader = (tn_mask_reader){.offset = s->options->label_offset, .limits = &s->options->limits};
     TN_TRY(tn_describe_classes(s, both[0].channels > 1 ? both[0].channels : 0, &g->classes, error));
+    if (g->classes.count == 1) { /* the one name is that of what the channel finds */
+        g->two_names[0] = "background";
+        g->two_names[1] = g->classes.names.names[0];
+        g->classes = (tn_model_classes){.count = 2, .names = {g->two_names, 2}};
+    }
     return g->index.path ? read_labels(s, &g->index, error) : TENON_OK;
 }
 
@@ -100,7 +120,8 @@ static tenon_status count_labelled_pixels(tn_simulation *s, segmentation *g, con
     for (uint32_t y = 0; y < placement->height; y++)
         for (uint32_t x = 0; x < placement->width; x++, label++)
             for (int side = 0; side < 2; side++)
-                tn_count_pixel(&g->with_labels[side], *label, tn_class_at(&g->masks[side], placement, x, y));
+                tn_count_pixel(&g->with_labels[side], *label,
+                               tn_interpolated_class_at(&g->segmenters[side], &g->masks[side], placement, x, y));
     g->scored_samples++;
     return TENON_OK;
 }
@@ -188,10 +209,6 @@ static tenon_status judge(tn_simulation *s, const tn_shape *shapes, tenon_error 
     int64_t batch = tn_size_min(batch_of(ours, &shapes[0]), batch_of(theirs, &shapes[1]));
     for (int64_t item = 0; item < batch; item++) {
         make_mask(&pair->original, s->image_input, s->output, item, ours, &g->masks[0]);
-        /* Clipped logits may look like probabilities, so the float model's values decide for both. */
-        theirs->low = ours->low;
-        theirs->high = ours->high;
-        theirs->has_fractions = ours->has_fractions;
         make_mask(&pair->quantized, pair->inputs[s->image_input].quantized_index,
                   pair->outputs[s->output].quantized_index, item, theirs, &g->masks[1]);
         TN_TRY(compare_masks(s, g, error));
@@ -210,7 +227,9 @@ static tenon_status finish_labels(tn_simulation *s, const segmentation *g, tenon
         tn_add_note(&s->notes, "%s: the model has two classes, so white is taken for the second", path);
     else if (!g->reader.has_objects)
         tn_add_note(&s->notes,
-                    "%s: the masks hold no class but 0, as 255 is ignored; mark objects by their class numbers", path);
+                    "%s: the masks hold no class but 0, as 255 is ignored; mark objects by their class numbers, or if "
+                    "the model has two classes, name them with --labels",
+                    path);
     return TENON_OK;
 }
 

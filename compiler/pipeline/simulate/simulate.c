@@ -46,8 +46,8 @@ static tenon_status start_task(tn_simulation *s, tenon_error *error)
         TN_TRY(tn_segmentation.start(s, error));
     if (!s->task && (options->labels_dir || options->labels_json))
         return tn_fail(error, TENON_BAD_DATA,
-                       "%s: these labels need a model that gives boxes%s, and this one does not; if it is a detector, "
-                       "add --decode and the name of its head",
+                       "%s: these labels need a model that gives boxes%s, and this one does not; for a YOLO or a DETR, "
+                       "add --decode with its name, or --decode auto for an Ultralytics file",
                        options->labels_dir ? options->labels_dir : options->labels_json,
                        options->labels_dir ? " or a class for each pixel" : "");
     return s->task ? TENON_OK : tn_classification.start(s, error);
@@ -144,15 +144,19 @@ static tenon_status compare_layers(tn_simulation *s, tenon_error *error)
 static tenon_status measure_costs(const tn_simulated_model *m, bool timed, tenon_model_finding *costs,
                                   tenon_error *error)
 {
-    costs->bundle_bytes = tenon_bundle_describe(m->build.bundle)->file_bytes;
-    costs->arena_bytes = m->info->arena_bytes;
+    const tn_probe *build = m->deployed.model ? &m->deployed : &m->build;
+    costs->bundle_bytes = tenon_bundle_describe(build->bundle)->file_bytes;
+    costs->arena_bytes = tenon_model_describe(build->model)->arena_bytes;
     if (!timed)
         return TENON_OK;
+    for (size_t i = 0; i < m->info->input_count; i++)
+        TN_TRY(tenon_set_input_shape(build->instance, build->model, i, m->shapes[i].dims, error));
     double times[MOST_TIMED_RUNS], end = tn_seconds_now() + TIMING_MS / 1e3;
     size_t runs = 0;
     while (runs < LEAST_TIMED_RUNS || (runs < MOST_TIMED_RUNS && tn_seconds_now() < end)) {
         double start = tn_seconds_now();
-        TN_TRY(tn_run_simulated(m->build.instance, m, error));
+        TN_TRY(tn_name_failure(tenon_run(build->instance, build->model, (const void *const *)m->inputs, NULL, error),
+                               m->compilation.label, error));
         times[runs++] = tn_seconds_now() - start;
     }
     costs->median_ms = 1e3 * tn_median(times, runs);

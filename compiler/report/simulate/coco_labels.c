@@ -231,15 +231,17 @@ static tenon_status number_by_id(const reader *r, tenon_error *error)
     if (!numbers)
         return tn_out_of_memory(error);
     labels->numbers = numbers;
-    labels->by_sorted_id = !offset;
-    if (!offset && classes && classes != (int64_t)count - skipped)
+    /* DETR has a class for every id, even those that COCO leaves out. */
+    bool has_gaps = classes > (int64_t)count && category_at(r, count - 1)->id.number == classes - 1;
+    labels->by_sorted_id = !offset && !has_gaps;
+    if (labels->by_sorted_id && classes && classes != (int64_t)count - skipped)
         return tn_fail(error, TENON_BAD_DATA,
                        "it has %zu categories, and the model has %" PRId64
                        " classes without names, so their order cannot match them; " GIVE_NAMES,
                        count - (size_t)skipped, classes);
     for (size_t i = 0; i < count; i++) {
         const category *c = category_at(r, i);
-        numbers[i] = !offset                                                ? (int64_t)i - skipped
+        numbers[i] = labels->by_sorted_id                                   ? (int64_t)i - skipped
                      : c->id.number < INT32_MIN || c->id.number > INT32_MAX ? -1
                                                                             : c->id.number + offset;
         if (c->boxes && (numbers[i] < 0 || numbers[i] >= (classes ? classes : TN_MAX_BOX_CLASSES)))
@@ -247,7 +249,11 @@ static tenon_status number_by_id(const reader *r, tenon_error *error)
                            "the category '%.60s' would be class %" PRId64 ", which the model does not have", c->name,
                            numbers[i]);
     }
-    if (!offset)
+    if (!offset && has_gaps)
+        tn_add_note(labels->notes,
+                    "%s: the model's %" PRId64 " classes have no names, so they are taken for the categories' ids",
+                    labels->index.path, classes);
+    if (labels->by_sorted_id)
         tn_add_note(
             labels->notes,
             "%s: the model does not name its classes, so they are taken for the categories in the order of their "

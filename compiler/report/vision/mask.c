@@ -56,8 +56,8 @@ static bool try_layout(tn_segmenter *s, const tenon_port *image, bool channels_f
     s->channels = has_channels ? port->dims[port->rank - (channels_first ? 3 : 1)] : 1;
     int64_t stride = stride_of(port->dims + s->row_axis, image->dims + s->image_row_axis);
     s->shaped_like_image = s->channels == 3 && stride == 1;
-    return stride && s->channels >= 1 && s->channels <= TN_NO_CLASS &&
-           (stride == 1 || s->channels % FEATURE_CHANNELS != 0);
+    s->shaped_like_features = s->channels % FEATURE_CHANNELS == 0 && stride > 1;
+    return stride && s->channels >= 1 && s->channels <= TN_NO_CLASS;
 }
 
 bool tn_start_segmenter(tn_segmenter *segmenter, const tenon_port *output, const tenon_port *image)
@@ -78,7 +78,7 @@ bool tn_find_segmenter(tn_segmenter *segmenter, const tenon_model *model, const 
     for (size_t i = 0; i < tenon_model_describe(model)->output_count; i++) {
         const tenon_port *output = tenon_model_output(model, i);
         tn_segmenter candidate;
-        bool is_map = tn_start_segmenter(&candidate, output, image);
+        bool is_map = tn_start_segmenter(&candidate, output, image) && !candidate.shaped_like_features;
         if (output->holds_boxes || (is_map && found && tn_mask_bytes(&candidate) != tn_mask_bytes(segmenter)))
             return false;
         if (is_map && !found) {
@@ -104,8 +104,17 @@ static double real_value(const tenon_port *port, const void *data, size_t index)
     return port->scale != 0 ? (value - port->zero_point) * port->scale : value;
 }
 
-static void widen_range(tn_segmenter *s, double value)
+static double score_of(const tn_segmenter *s, const tn_mask *mask, size_t cell, size_t channel)
 {
+    return real_value(s->port, s->scores,
+                      s->channels_first ? channel * mask->width * mask->height + cell
+                                        : cell * (size_t)s->channels + channel);
+}
+
+static void count_value(tn_segmenter *s, double value)
+{
+    s->values++;
+    s->small += value >= -PROBABILITY_SLACK && value <= 1;
     s->low = value < s->low ? value : s->low;
     s->high = value > s->high ? value : s->high;
 }
@@ -120,37 +129,44 @@ static bool has_class_numbers(const tn_segmenter *s)
     return !s->has_fractions && s->low >= 0 && s->high < TN_NO_CLASS;
 }
 
-static void read_one_channel(tn_segmenter *s, const void *data, size_t pixels, uint8_t *classes)
+static double threshold_of(const tn_segmenter *s)
 {
+    return has_probabilities(s->leader ? s->leader : s) ? 0.5 : 0;
+}
+
+static void read_one_channel(tn_segmenter *s, tn_mask *mask)
+{
+    size_t pixels = mask->width * mask->height;
     for (size_t i = 0; i < pixels; i++) {
-        double value = real_value(s->port, data, i);
-        widen_range(s, value);
+        double value = score_of(s, mask, i, 0);
+        count_value(s, value);
         s->has_fractions |= value != floor(value);
         s->undecided += value > 0.2 && value < 0.8;
     }
-    bool numbers = has_class_numbers(s);
-    double threshold = has_probabilities(s) ? 0.5 : 0;
+    bool numbers = has_class_numbers(s->leader ? s->leader : s);
+    double threshold = threshold_of(s);
     for (size_t i = 0; i < pixels; i++) {
-        double value = real_value(s->port, data, i);
-        classes[i] = numbers ? (uint8_t)value : value > threshold;
+        double value = score_of(s, mask, i, 0);
+        mask->classes[i] = numbers ? (uint8_t)fmin(fmax(round(value), 0), TN_NO_CLASS - 1) : value > threshold;
     }
+    if (numbers)
+        s->scores = NULL;
 }
 
-static void read_scores(tn_segmenter *s, const void *data, size_t pixels, uint8_t *classes)
+static void read_scores(tn_segmenter *s, tn_mask *mask)
 {
     size_t channels = (size_t)s->channels;
-    size_t pixel_step = s->channels_first ? 1 : channels, channel_step = s->channels_first ? pixels : 1;
     double slack = PROBABILITY_SLACK + s->port->scale * (double)channels / 2;
-    for (size_t i = 0; i < pixels; i++) {
+    for (size_t i = 0; i < mask->width * mask->height; i++) {
         double best = -INFINITY, sum = 0;
-        classes[i] = 0;
+        mask->classes[i] = 0;
         for (size_t c = 0; c < channels; c++) {
-            double value = real_value(s->port, data, i * pixel_step + c * channel_step);
-            widen_range(s, value);
+            double value = score_of(s, mask, i, c);
+            count_value(s, value);
             sum += value;
             if (value > best) {
                 best = value;
-                classes[i] = (uint8_t)c;
+                mask->classes[i] = (uint8_t)c;
             }
         }
         s->has_other_sums |= fabs(sum - 1) > slack;
@@ -164,9 +180,8 @@ void tn_make_mask(tn_segmenter *segmenter, const int64_t *image_dims, const int6
     mask->width = (size_t)dims[segmenter->row_axis + 1];
     mask->down = (double)mask->height / (double)image_dims[segmenter->image_row_axis];
     mask->across = (double)mask->width / (double)image_dims[segmenter->image_row_axis + 1];
-    size_t pixels = mask->width * mask->height;
-    segmenter->pixels += pixels;
-    (segmenter->channels == 1 ? read_one_channel : read_scores)(segmenter, data, pixels, mask->classes);
+    segmenter->scores = data;
+    (segmenter->channels == 1 ? read_one_channel : read_scores)(segmenter, mask);
 }
 
 bool tn_values_suit_masks(const tn_segmenter *s)
@@ -174,19 +189,61 @@ bool tn_values_suit_masks(const tn_segmenter *s)
     if (s->channels == 1 && has_class_numbers(s))
         return true;
     if (has_probabilities(s))
-        return s->channels == 1 ? s->undecided < s->pixels / 2 : !s->has_other_sums;
+        return s->channels == 1 ? s->undecided < s->values / 2 : !s->has_other_sums;
     double largest = fmax(s->high, -s->low);
-    return s->low < -0.1 * largest &&
+    return s->low < -0.1 * largest && s->small < s->values * 3 / 4 &&
            (!s->shaped_like_image || (largest > NORMALISED_PIXEL && largest < LARGEST_LOGIT));
+}
+
+/* ---- Pixels ---- */
+
+/* The place is counted from the centre of the first cell. */
+static uint8_t class_between(const tn_segmenter *s, const tn_mask *mask, double column, double row)
+{
+    size_t left = (size_t)column, top = (size_t)row, first = top * mask->width + left;
+    size_t right = left + 1 < mask->width, below = top + 1 < mask->height ? mask->width : 0;
+    const uint8_t *near = mask->classes + first;
+    if (near[right] == *near && near[below] == *near && near[below + right] == *near)
+        return *near; /* what wins in four cells wins between them */
+    double across = column - (double)left, down = row - (double)top, best = -INFINITY;
+    uint8_t winner = 0;
+    for (size_t c = 0; c < (size_t)s->channels; c++) {
+        double upper = (1 - across) * score_of(s, mask, first, c) + across * score_of(s, mask, first + right, c);
+        double lower =
+            (1 - across) * score_of(s, mask, first + below, c) + across * score_of(s, mask, first + below + right, c);
+        double score = (1 - down) * upper + down * lower;
+        if (score > best) {
+            best = score;
+            winner = (uint8_t)c;
+        }
+    }
+    return s->channels == 1 ? best > threshold_of(s) : winner;
+}
+
+/* The place of the pixel's centre, in cells from the mask's corner. False if it lies outside. */
+static bool locate(const tn_mask *mask, const tenon_placement *placement, uint32_t x, uint32_t y, double *column,
+                   double *row)
+{
+    /* The placement leads from the input to the frame, so solve its two equations. */
+    const double *a = placement->x, *b = placement->y;
+    double dx = x + 0.5 - a[2], dy = y + 0.5 - b[2], determinant = a[0] * b[1] - a[1] * b[0];
+    *column = (dx * b[1] - dy * a[1]) / determinant * mask->across;
+    *row = (dy * a[0] - dx * b[0]) / determinant * mask->down;
+    return *column >= 0 && *column < (double)mask->width && *row >= 0 && *row < (double)mask->height;
 }
 
 uint8_t tn_class_at(const tn_mask *mask, const tenon_placement *placement, uint32_t x, uint32_t y)
 {
-    /* The placement leads from the input to the frame, so solve its two equations for the pixel's centre. */
-    const double *a = placement->x, *b = placement->y;
-    double dx = x + 0.5 - a[2], dy = y + 0.5 - b[2], determinant = a[0] * b[1] - a[1] * b[0];
-    double column = (dx * b[1] - dy * a[1]) / determinant * mask->across;
-    double row = (dy * a[0] - dx * b[0]) / determinant * mask->down;
-    bool inside = column >= 0 && column < (double)mask->width && row >= 0 && row < (double)mask->height;
-    return inside ? mask->classes[(size_t)row * mask->width + (size_t)column] : TN_NO_CLASS;
+    double column, row;
+    return locate(mask, placement, x, y, &column, &row) ? mask->classes[(size_t)row * mask->width + (size_t)column]
+                                                        : TN_NO_CLASS;
+}
+
+uint8_t tn_interpolated_class_at(const tn_segmenter *segmenter, const tn_mask *mask, const tenon_placement *placement,
+                                 uint32_t x, uint32_t y)
+{
+    double column, row;
+    return segmenter->scores && locate(mask, placement, x, y, &column, &row)
+               ? class_between(segmenter, mask, fmax(column - 0.5, 0), fmax(row - 0.5, 0))
+               : tn_class_at(mask, placement, x, y);
 }
