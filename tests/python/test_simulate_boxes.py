@@ -272,6 +272,8 @@ def test_image_options_change_their_part_of_the_stored_preprocessing(tmp_path, p
     args = [pets[0], stored, pets[2], "--labels-dir", labels]
     assert findings(*args, "--decode", "end-to-end", "--pad-mode", "center")["map"] == HALF
     assert findings(*args, "--color", "bgr")["map"] == {"float": 0, "quantized": 50}
+    tenon("convert", pets[1], *DETECTING, "--pad-mode", "end", "-o", stored)
+    assert findings(*args, "--std", "1")["boxes"] == findings(*args)["boxes"]
 
 
 def blind_detector(work, classes):

@@ -69,13 +69,16 @@ static bool find_quantized_boxes(const tn_model_pair *pair, tenon_port *boxes)
     return false;
 }
 
-static void share_decoder(tn_model_pair *pair)
+/* False if the quantised model has none. */
+static bool share_decoder(tn_model_pair *pair)
 {
     tn_decode_request *request = &pair->original.compilation.options.boundary.decode;
     tenon_port boxes;
     request->needs_heads = true;
-    if (find_quantized_boxes(pair, &boxes))
-        tn_decode_like(request, &boxes);
+    if (!find_quantized_boxes(pair, &boxes))
+        return false;
+    tn_decode_like(request, &boxes);
+    return true;
 }
 
 static void show_heads(tn_graph *graph)
@@ -143,18 +146,6 @@ static tenon_status decode_both(tn_model_pair *pair, tenon_error *error)
 
 /* ---- Importing the two ---- */
 
-/* The two models often give cause for the same warning. One that asks for --labels is of no use to whoever gave it. */
-static void warn_once(void *user, const char *message)
-{
-    tn_model_pair *pair = user;
-    if (tn_map_get(&pair->warnings, message) || (pair->options->labels && strstr(message, "--labels")))
-        return;
-    char *copy = tn_arena_string(&pair->arena, message);
-    if (copy)
-        (void)tn_map_put(&pair->warnings, &pair->arena, copy, copy); /* at worst it is repeated */
-    tn_report_warning(pair->options, message);
-}
-
 static tenon_status open_bundle(tn_model_pair *pair, const char *path, tenon_error *error)
 {
     const tenon_options *options = pair->options;
@@ -170,14 +161,14 @@ static tenon_status open_bundle(tn_model_pair *pair, const char *path, tenon_err
 
 /* The options describe the float model. A quantised one made from it has their shapes, constants and outputs built in,
  * but one from another tool may need them too. */
-static tenon_status import_quantized(tn_model_pair *pair, const char *path, tenon_error *error)
+static tenon_status import_quantized(tn_compilation *c, const char *path, const tenon_options *options,
+                                     tenon_error *error)
 {
-    const tenon_options *options = pair->options;
-    tn_compilation *c = &pair->quantized.compilation;
     *c = tn_start_compilation(path, &(tenon_options){.limits = options->limits, .max_length = options->max_length});
     c->options.boundary.decode = options->boundary.decode;
     c->options.boundary.decode.needs_heads = true;
-    tenon_options_on_warning(&c->options, warn_once, pair);
+    c->options.boundary.decode.has_labels = true; /* the float model guesses any names, and says so */
+    tenon_options_on_warning(&c->options, options->on_warning, options->warning_user);
     TN_TRY(tn_compile_through(c, TN_READ_MODEL, error));
     tn_compilation described = tn_compile_again(c);
     tenon_options *same = &described.options;
@@ -220,14 +211,13 @@ static tenon_status import_both(tn_model_pair *pair, const char *float_path, con
     const tenon_options *options = pair->options;
     tn_compilation *original = &pair->original.compilation, *quantized = &pair->quantized.compilation;
     *original = tn_start_compilation(float_path, options);
-    tenon_options_on_warning(&original->options, warn_once, pair);
     TN_TRY(tn_compile_through(original, TN_READ_MODEL, error));
     pair->quantized.graph = tn_is_bundle_file(quantized_path, &options->limits) ? NULL : &quantized->graph;
-    TN_TRY(pair->quantized.graph ? import_quantized(pair, quantized_path, error)
+    TN_TRY(pair->quantized.graph ? import_quantized(quantized, quantized_path, options, error)
                                  : open_bundle(pair, quantized_path, error));
     TN_TRY(share_input_sizes(pair, error));
-    share_decoder(pair);
-    TN_TRY(tn_complete_preprocessing(pair, error));
+    bool is_detector = share_decoder(pair);
+    TN_TRY(tn_complete_preprocessing(pair, is_detector, error));
     TN_TRY(tn_compile_through(original, TN_SET_PORTS, error));
     if (!pair->quantized.graph)
         return decode_both(pair, error);
@@ -242,7 +232,6 @@ static tenon_status import_by_config(tn_model_pair *pair, const char *float_path
 {
     tn_compilation *original = &pair->original.compilation, *c = &pair->quantized.compilation;
     *c = tn_start_compilation(float_path, pair->options);
-    tenon_options_on_warning(&c->options, warn_once, pair);
     c->quantizes = c->keeps_file = true;
     pair->quantized.graph = &c->graph;
     TN_TRY(tn_compile_through(c, TN_APPLY_CONFIG, error));

@@ -2,7 +2,6 @@
 #ifndef TN_PIPELINE_SIMULATE_PAIR_H
 #define TN_PIPELINE_SIMULATE_PAIR_H
 
-#include "compiler/base/map.h"
 #include "compiler/data/sample_set.h"
 #include "compiler/pipeline/compilation.h"
 #include "compiler/pipeline/probe.h"
@@ -36,7 +35,6 @@ typedef struct tn_model_pair {
     size_t operand_count;
 
     tn_arena arena;
-    tn_map warnings; /* those given so far */
     /* original.graph is as imported, but computes float16 in float32. quantized.graph is optimised, not fused. */
     tn_simulated_model original, quantized;
     tn_graph optimized; /* the float model's */
@@ -53,7 +51,7 @@ tenon_status tn_open_model_pair(tn_model_pair *pair, const char *float_path, con
 void tn_close_model_pair(tn_model_pair *pair);
 
 /* ports.c */
-tenon_status tn_complete_preprocessing(tn_model_pair *pair, tenon_error *error); /* before the pairing */
+tenon_status tn_complete_preprocessing(tn_model_pair *pair, bool is_detector, tenon_error *error);
 tenon_status tn_pair_models_ports(tn_model_pair *pair, tenon_error *error);
 tenon_status tn_open_pair_samples(tn_model_pair *pair, tenon_error *error);
 

@@ -91,62 +91,39 @@ tenon_status tn_pair_models_ports(tn_model_pair *pair, tenon_error *error)
 
 /* ---- Samples ---- */
 
-static bool pads(uint32_t fit)
-{
-    return fit == TENON_FIT_PAD_END || fit == TENON_FIT_PAD_CENTER;
-}
-
-/* `numbers` has room for the mean, the deviation and the padding. */
-static void fill_request(tn_preprocess_request *r, const tenon_preprocess *stored, float (*numbers)[3])
-{
-    for (int c = 0; c < 3; c++) {
-        int source = stored->color == TENON_COLOR_BGR ? 2 - c : c;
-        numbers[0][c] = stored->mean[source];
-        numbers[1][c] = stored->std[source];
-        numbers[2][c] = stored->pad_color[source];
-    }
-    r->mean = numbers[0];
-    r->std = numbers[1];
-    if (!r->color)
-        r->color = stored->color == TENON_COLOR_BGR ? "bgr" : stored->color == TENON_COLOR_GREY ? "grey" : "rgb";
-    if (!r->has_fit) {
-        r->fit = stored->fit;
-        r->shorter_side = stored->shorter_side;
-    }
-    r->filter = r->has_filter ? r->filter : stored->filter;
-    r->has_fit = r->has_filter = true;
-    if (!r->pad_color && pads(r->fit) && pads(stored->fit))
-        r->pad_color = numbers[2];
-    r->quarter_turns = r->quarter_turns ? r->quarter_turns : stored->quarter_turns;
-    if (!r->crop_x && !r->crop_y && !r->crop_width && !r->crop_height) {
-        r->crop_x = stored->crop_x;
-        r->crop_y = stored->crop_y;
-        r->crop_width = stored->crop_width;
-        r->crop_height = stored->crop_height;
-    }
-}
-
-/* Options that only say how an image is fitted change that part of what the quantised model stores. */
-tenon_status tn_complete_preprocessing(tn_model_pair *pair, tenon_error *error)
+/* Options change their own parts of what the quantised model stores, as they do when it is compiled. */
+tenon_status tn_complete_preprocessing(tn_model_pair *pair, bool is_detector, tenon_error *error)
 {
     tn_compilation *original = &pair->original.compilation;
-    tn_preprocess_request *request = &original->options.boundary.preprocess;
-    if (tn_has_scaling(request) || !(tn_has_geometry(request) || request->has_fit))
+    tn_preprocess_request *r = &original->options.boundary.preprocess;
+    bool scales = tn_has_scaling(r);
+    if (scales ? !is_detector : !(tn_has_geometry(r) || r->has_fit || r->has_rotation || r->has_crop))
         return TENON_OK;
     const tenon_preprocess *stored = NULL;
+    size_t count = 0;
     for (size_t i = 0; i < original->bindings.known_input_count; i++) {
         const tenon_preprocess *own = original->bindings.known_inputs[i].preprocess;
-        if (own && stored)
-            return tn_fail(error, TENON_BAD_MODEL,
-                           "%s: it takes several images, so the options that say how they are fitted need "
-                           "--preprocess, or --mean and --std",
-                           pair->quantized.compilation.label);
         stored = own ? own : stored;
+        count += own != NULL;
     }
+    if (count > 1 && !scales)
+        return tn_fail(error, TENON_BAD_MODEL,
+                       "%s: it takes several images, so the options that say how they are fitted need "
+                       "--preprocess, or --mean and --std",
+                       pair->quantized.compilation.label);
+    if (count != 1)
+        return TENON_OK;
     float(*numbers)[3] = tn_arena_array(&pair->arena, 3, sizeof *numbers);
-    if (numbers && stored)
-        fill_request(request, stored, numbers);
-    return numbers ? TENON_OK : tn_out_of_memory(error);
+    if (!numbers)
+        return tn_out_of_memory(error);
+    tn_preprocess_request amended = tn_amend_preprocess(*r, stored, numbers);
+    amended.layout = r->layout; /* the float model may have the other one */
+    /* Nothing is left to the decoder's defaults. */
+    amended.has_fit = amended.has_filter = true;
+    if (!amended.color && !r->method && stored->color == TENON_COLOR_RGB)
+        amended.color = "rgb";
+    *r = amended;
+    return TENON_OK;
 }
 
 /* Gives the float model's input the preprocessing that the quantised one stores. */
