@@ -135,7 +135,7 @@ test-hub: all
 	@scripts/install-python.sh $(VENV)-hub requirements/hub.txt
 	@scripts/install-python.sh $(VENV)-optimum requirements/optimum.txt
 	OPTIMUM_CLI=$(VENV)-optimum/bin/optimum-cli \
-	    $(VENV)-hub/bin/python -m pytest -m slow $(addprefix tests/python/test_,hub_models.py live_torch.py torchvision.py ultralytics.py) $(PYTEST_FLAGS)
+	    $(VENV)-hub/bin/python -m pytest -m slow $(addprefix tests/python/test_,drop_in_clients.py hub_models.py live_torch.py torchvision.py ultralytics.py) $(PYTEST_FLAGS)
 
 fuzz: $(BUILD)/fuzz/kept
 	@scripts/install-packages.sh $(BUILD_PACKAGES) $(FUZZ_PACKAGES)

@@ -60,7 +60,7 @@ class Frame:
             self._parts = self._cut(
                 self._parts[0], self._width * FORMATS[format] if stride is None else operator.index(stride)
             )
-        elif format == "i420" and len(self._parts) == 1 and (stride or not self._parts[0].flags.c_contiguous):
+        elif format == "i420" and len(self._parts) == 1 and (stride or _has_padded_rows(self._parts[0])):
             raise InputError(
                 "one array cannot say where the chroma of a padded i420 frame lies; "
                 "give its flat buffer with width=, height= and stride=, or a tuple of its planes"
@@ -150,6 +150,10 @@ def _bytes_of(value: Any) -> Pixels:
     if array.dtype != np.uint8:
         raise InputError(f"a frame's pixels must be uint8, not {array.dtype}")
     return array
+
+
+def _has_padded_rows(array: Pixels) -> bool:
+    return array.ndim > 1 and len(array) > 1 and array.strides[0] > array[0].size
 
 
 def _with_dense_rows(plane: Pixels, copy: bool) -> Pixels:
