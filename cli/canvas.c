@@ -43,15 +43,16 @@ static void fill(canvas *c, long left, long top, long width, long height, tn_col
             blend(c, x, y, color, OPAQUE);
 }
 
-void tint_mask(canvas *c, const tn_mask *mask, const tenon_placement *placement)
+void tint_mask(canvas *c, const tn_segmenter *segmenter, const tn_mask *mask, const tenon_placement *placement)
 {
     tn_color colors[TN_NO_CLASS];
     for (size_t number = 0; number < TN_NO_CLASS; number++)
         colors[number] = tn_class_color(number);
     for (uint32_t y = 0; y < c->image.height; y++) {
         for (uint32_t x = 0; x < c->image.width; x++) {
-            uint8_t number = tn_class_at(mask, placement, x, y);
-            if (number != TN_NO_CLASS)
+            uint8_t number = segmenter ? tn_interpolated_class_at(segmenter, mask, placement, x, y)
+                                       : tn_class_at(mask, placement, x, y);
+            if (number != TN_NO_CLASS && (number || !segmenter))
                 blend(c, x, y, colors[number], MASK_OPACITY);
         }
     }

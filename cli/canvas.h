@@ -16,7 +16,8 @@ typedef struct canvas {
 /* The image is dense RGB. */
 tenon_status start_canvas(canvas *c, const tenon_image *image, lettering *letters, tenon_error *error);
 
-void tint_mask(canvas *c, const tn_mask *mask, const tenon_placement *placement);
+/* If a `segmenter` made the mask, its class 0 is left as the background. */
+void tint_mask(canvas *c, const tn_segmenter *segmenter, const tn_mask *mask, const tenon_placement *placement);
 void draw_outline(canvas *c, const box *b);
 void draw_caption(canvas *c, const box *b);
 void draw_legend(canvas *c, size_t line, size_t class_number, const char *name); /* `name` may be NULL */

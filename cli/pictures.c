@@ -114,15 +114,15 @@ static void draw_segments(pictures *p, canvas *c, const scene *shown)
     tn_mask mask = {.classes = p->classes};
     tn_make_mask(&p->segmenter, s->sized_inputs[p->input].dims, dims, s->outputs[output], &mask);
     bool is_present[TN_NO_CLASS + 1] = {0};
-    for (size_t i = 0; i < mask.width * mask.height; i++) { /* class 0 is the background, as a rule */
-        mask.classes[i] = mask.classes[i] ? mask.classes[i] : TN_NO_CLASS;
+    for (size_t i = 0; i < mask.width * mask.height; i++)
         is_present[mask.classes[i]] = true;
-    }
-    tint_mask(c, &mask, &shown->placement);
+    tint_mask(c, &p->segmenter, &mask, &shown->placement);
     const tn_class_names *names = &p->names->by_output[output];
+    size_t first_named = names->count == 1; /* one name alone is that of what the model finds */
     for (size_t number = 1, line = 0; number < TN_NO_CLASS; number++)
         if (is_present[number])
-            draw_legend(c, line++, number, number < names->count ? names->names[number] : NULL);
+            draw_legend(c, line++, number,
+                        number - first_named < names->count ? names->names[number - first_named] : NULL);
 }
 
 static tenon_status draw_detections(pictures *p, canvas *c, size_t output, const scene *shown, tenon_error *error)
@@ -131,7 +131,7 @@ static tenon_status draw_detections(pictures *p, canvas *c, size_t output, const
     tn_mask mask = {0};
     TN_TRY(tn_make_instance_mask(s->instance, s->model, output, &s->sized_inputs[p->input], s->outputs, &mask, error));
     if (mask.classes)
-        tint_mask(c, &mask, &shown->placement);
+        tint_mask(c, NULL, &mask, &shown->placement);
     free(mask.classes);
     tenon_port port = *tenon_model_output(s->model, output);
     tenon_output_shape(s->instance, s->model, output, port.dims);
@@ -202,9 +202,11 @@ static tenon_status start(const session *s, const labels *names, const char *fol
 
 static tenon_status commit(pictures *p, tenon_error *error)
 {
-    if (p->has_segmenter && !tn_values_suit_masks(&p->segmenter))
-        print_message("warning",
-                      "the output is shaped like a segmenter's, but its values are not, so the masks may mean nothing");
+    if (p->has_segmenter && !tn_values_suit_masks(&p->segmenter) && !p->names->by_output[p->segmenter.output].count)
+        return tn_fail(error, TENON_BAD_DATA,
+                       "--draw: output '%s' is shaped like a segmenter's, but its values look like a picture or "
+                       "features; if they are classes, name those with --labels",
+                       p->segmenter.port->name);
     for (size_t i = 0; i < p->count; i++)
         TN_TRY(tn_commit_staged_file(&p->items[i].file, error));
     p->committed = true;

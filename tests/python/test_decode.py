@@ -7,7 +7,6 @@ import onnx
 import pytest
 from command import call, describe, refusal, run, tenon
 from detector_models import HEIGHT, MAX_IOU, WIDTH, assert_boxes, decoded, given, random_head, small_yolox, ultralytics
-from emitted import check_bits
 from onnx_models import floats, literal_session, model, node, save
 
 KINDS = ["yolov5", "yolox", "yolov8", "end-to-end", "rtdetr"]
@@ -108,12 +107,6 @@ def test_open_sizes(tmp_path):
         want = decoded("yolox", literal_session(path).run(None, {"x": x})[0], size=x.shape[2:])
         assert_boxes(run(tmp_path / "bundle", [x], tmp_path)[0], want)
         assert_boxes(literal_session(tmp_path / "boxes.onnx").run(None, {"x": x})[0], want)
-
-
-def test_emitted_c(tmp_path):
-    x, options = pixels(1, 3, HEIGHT, WIDTH), [SIZE, "--decode", "yolox"]
-    check_bits(small_yolox(tmp_path), [x], tmp_path, "gcc", options=options)
-    assert "Each row is a box" in (tmp_path / "c/model.h").read_text()
 
 
 def test_quantising_leaves_the_decoder_alone(tmp_path):
@@ -257,3 +250,10 @@ def test_the_layers_tell_heads_of_one_shape_apart(tmp_path):
     proto = onnx.load(tmp_path / "boxes.onnx")
     del proto.metadata_props[:]
     assert "use --decode end-to-end" in refusal("inspect", save(proto, tmp_path), "--decode=yolov5")
+
+
+@pytest.mark.parametrize("last", [node("Add", ["bias", "p"], ["y"]), node("Softmax", ["p"], ["y"])])
+def test_a_sequence_of_scores_is_no_head(last, tmp_path):
+    weights = {"w": floats(4, 20), "bias": floats(20)}
+    path = save(model([node("MatMul", ["x", "w"], ["p"]), last], {"x": floats(1, 30, 4)}, weights=weights), tmp_path)
+    assert "holds no boxes" in refusal("inspect", path, "--decode=yolov5")

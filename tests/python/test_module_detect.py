@@ -1,8 +1,9 @@
-"""`Model.detect`."""
+"""Decoded boxes in Python and in emitted C."""
 
 import numpy as np
 import pytest
-from detector_models import given, ultralytics
+from detector_models import given, small_yolox, ultralytics
+from emitted import check_bits
 from module import tenon
 from PIL import Image
 
@@ -31,3 +32,9 @@ def test_no_boxes_and_no_decoder(tmp_path):
     assert tenon.compile(path, decode="end-to-end").detect(image).names == ["1", "0"]
     with pytest.raises(tenon.InputError, match="decode="):
         tenon.compile(path, preprocess="yolo").detect(image)
+
+
+def test_emitted_c(tmp_path):
+    x = np.random.default_rng(0).integers(0, 256, (1, 3, 64, 96)).astype(np.float32)
+    check_bits(small_yolox(tmp_path), [x], tmp_path, "gcc", options=["--input-shape=x=1,3,64,96", "--decode=yolox"])
+    assert "Each row is a box" in (tmp_path / "c/model.h").read_text()

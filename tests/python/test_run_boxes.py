@@ -116,6 +116,13 @@ def test_a_segmenters_mask_is_drawn(kind, tmp_path):
     np.testing.assert_array_equal(before[16:30], after[16:30])
 
 
+def test_a_depth_map_is_no_mask(tmp_path):
+    paint_masks(tmp_path / "a.png", *[np.arange(64).reshape(8, 8) % 4] * 2)
+    depth = segmenters(tmp_path, "depth")[0]
+    assert "look like a picture" in refusal("run", depth, tmp_path / "a.png", *RAW_PIXELS, "--draw", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_mask_fills_its_box_where_its_prototypes_say(photo, tmp_path):
     weights, prototypes = floats(32), np.zeros((1, 32, 16, 24), np.float32)
     prototypes[0] = weights[:, None, None] * np.where(np.arange(24) < 8, 1, -1)

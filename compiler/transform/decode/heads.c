@@ -68,6 +68,18 @@ static const tn_value *source_of_boxes(const tn_port *port)
     return value;
 }
 
+/* As the output of a text recogniser or a language model does, which has a head's three axes. */
+static bool holds_only_scores(const tn_port *port)
+{
+    const tn_value *source = source_of_boxes(port);
+    const tn_node *bias = tn_function_producer(source, TN_FN_ADD);
+    if (bias && (bias->inputs[0]->data || bias->inputs[1]->data))
+        source = bias->inputs[bias->inputs[0]->data != NULL];
+    const tn_node *share = tn_function_producer(source, TN_FN_DIV);
+    return (share && tn_function_producer(share->inputs[0], TN_FN_EXP)) || tn_producer(source, TN_OP_SOFTMAX) ||
+           tn_producer(source, TN_OP_MATMUL);
+}
+
 static const tn_node *joining_of(const tn_value *value, int axis)
 {
     const tn_node *node = tn_producer(before_conversions(value), TN_OP_CONCAT);
@@ -333,6 +345,9 @@ static tenon_status read_one_head(const tn_graph *graph, const tn_decoder **deco
     for (size_t i = 0; i < graph->outputs.count && !h.name_count; i++)
         h.name_count = graph->outputs.items[i].classes.count;
     TN_TRY(survey_layers(&h, error));
+    if (holds_only_scores(port))
+        return refuse_outputs(graph, "the output comes straight from a dense layer or a softmax, so it holds no boxes",
+                              error);
     tn_head_kind likely = likely_kind(&h);
     if (!*decoder)
         TN_TRY(choose_by_metadata(&h, likely, decoder, error));
@@ -341,7 +356,7 @@ static tenon_status read_one_head(const tn_graph *graph, const tn_decoder **deco
     d->kind = (*decoder)->kind;
     /* An RT-DETR ranks its queries, which may be all that shows without metadata. */
     bool may_be_rtdetr =
-        d->kind == TN_HEAD_RTDETR && likely == TN_HEAD_END_TO_END && !tn_ultralytics_says(graph, "head", "");
+        d->kind == TN_HEAD_RTDETR && likely == TN_HEAD_END_TO_END && !tn_ultralytics_says(graph, "task", "");
     if (likely != TN_HEAD_NONE && likely != d->kind && !may_be_rtdetr)
         return advise(&h, *decoder, likely, error);
     if (d->kind == TN_HEAD_DETR)
