@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
+import os
 import re
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -84,6 +86,7 @@ class AnySize:
         self._cannot_widen = False
         self._seed = _seed
         self._lock = threading.Lock()
+        _everyone.add(self)
 
     def prepare(self, blanks: Feeds) -> Compiled | None:
         """Compiles for the shapes of these arrays, unless that takes the inputs' real values."""
@@ -154,6 +157,7 @@ class AnySize:
                 self._compile(feeds, shapes, shapes, 0)
             except Error as first_error:
                 advice = str(first_error)
+        advice = advice.replace("'\\''", "'")  # it is quoted for a shell
         names = {name for name in feeds if re.search(f"--constant '?{re.escape(name)}=", advice)} - self._frozen
         if names:
             self._frozen, self._max_length = self._frozen | names, 0
@@ -188,6 +192,16 @@ class AnySize:
             del self._kept[next(iter(self._kept))]
         self._kept[key] = compiled
         return compiled
+
+
+def _after_fork() -> None:
+    """The thread that was compiling is gone, and the child compiles again."""
+    for each in _everyone:
+        each._lock = threading.Lock()
+
+
+_everyone: weakref.WeakSet[AnySize] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def _widen(old: Compiled, shapes: Shapes) -> tuple[Shapes, Shapes]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from tenon._instances import Bundle
 from tenon._job import Job
-from tenon._library import Bytes, Source, c_string, call, lib
+from tenon._library import Bytes, Handle, Source, c_string, call, lib
 from tenon._model import Model
 from tenon._pipelines import MAX_THREADS, OPENING, _instance_options
 from tenon._sources import MAX_BYTES
@@ -20,9 +20,14 @@ LIMITS = {"file_bytes": 1 << 40, "constant_bytes": 1 << 40, "run_work": 1 << 56,
 
 
 class _QuietJob(Job):
-    def __exit__(self, *_: object) -> None:
-        """The compiler's notes are about Tenon's own ports and options, which the caller never sees."""
-        self._progress.clear()
+    def call(self, function: Callable[..., int], *arguments: object) -> None:
+        """On the caller's thread, so a Ctrl-C waits. A thread that has just slept is slow in its next run."""
+        call(function, *arguments)
+
+    def _create_options(self) -> Handle:
+        """The compiler's notes are about options that the caller never sees, and a callback would swallow a Ctrl-C."""
+        self._callbacks = {}
+        return super()._create_options()
 
 
 @dataclass(frozen=True)

@@ -231,6 +231,10 @@ def test_file_may_go_once_it_is_read(dense):
     assert_same(resized_step(ours, noise(9, 3)), resized_step(theirs, noise(9, 3)))
 
 
+def test_path_may_be_bytes(dense):
+    assert_both_give(lambda interpreter: resized_step(interpreter, A), str(dense).encode())
+
+
 def test_wrong_arguments(dense):
     content = dense.read_bytes()
     cases = [{}, {"model_path": "no such file"}, {"model_path": dense, "model_content": content}]

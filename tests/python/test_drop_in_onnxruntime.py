@@ -125,6 +125,23 @@ def test_initializer_that_is_an_input(ir_version):
     assert_both_give(use)
 
 
+@pytest.mark.parametrize("name", ["y.0", "y.2", "a\0b"])
+def test_output_is_never_taken_for_another(name):
+    nodes = [node("SequenceConstruct", ["x", "x"], ["y"]), node("Relu", ["x"], [name])]
+    outputs = [helper.make_tensor_sequence_value_info("y", TensorProto.FLOAT, [2]), port(name, [2])]
+    with pytest.raises(errors.NotImplemented, match="rename"):
+        ort.InferenceSession(declared(nodes, [port("x", [2])], outputs))
+
+
+@pytest.mark.parametrize("key", ["tenon.boxes.y", "tenon.preprocess.x", "tenon.sizes.x"])
+def test_metadata_of_another_release_of_tenon_is_only_reported(key):
+    model = onnx.load_from_string(declared([node("Relu", ["x"], ["y"])], [port("x", [2])], ["y"]))
+    helper.set_model_props(model, {key: '{"version": 99}'})
+    ours, theirs = (module.InferenceSession(model.SerializeToString()) for module in (ort, onnxruntime))
+    assert ours.get_modelmeta().custom_metadata_map == theirs.get_modelmeta().custom_metadata_map
+    assert_same(ours.run(None, {"x": floats(2)}), theirs.run(None, {"x": floats(2)}))
+
+
 def test_sequence_output():
     nodes = [node("Neg", ["x"], ["n"]), node("SequenceConstruct", ["x", "n"], ["y"])]
     outputs = [helper.make_tensor_sequence_value_info("y", TensorProto.FLOAT, None), "n"]
@@ -296,6 +313,11 @@ def test_ort_values():
         )
 
     assert_both_give(use)
+
+
+def test_ort_values_take_a_vendor():
+    assert_both_give(lambda m: m.OrtValue.ortvalue_from_numpy(floats(2, 3), "cpu", 0, vendor_id=-1).shape())
+    assert_both_give(lambda m: m.OrtValue.ortvalue_from_shape_and_type([2], np.int32, "cpu", 0, -1).shape())
 
 
 def test_run_async():

@@ -1,12 +1,14 @@
 """How the stand-ins choose ranges, bounds and constants for the inputs that arrive."""
 
+import multiprocessing
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from drop_in import any_size, assert_same, compiled, declared, errors, ort, port  # noqa: F401
+from drop_in import any_size, assert_same, compiled, declared, errors, ort, port, tenon  # noqa: F401
 from onnx_models import floats, ints, node
 
 # ruff: noqa: F811
@@ -157,3 +159,27 @@ def test_threads_share_a_session_while_it_widens():
     runs = images(*((1 + n % 3, 1 + n * 7 % 90, 1 + n) for n in range(100)))
     with ThreadPoolExecutor(4) as pool:
         assert_same(list(pool.map(lambda feeds: ours.run(None, feeds), runs)), [theirs.run(None, f) for f in runs])
+
+
+def test_child_of_a_fork_does_not_wait_for_its_parents_compile():
+    session, (feeds,) = ort.InferenceSession(CONV), images((1, 4, 4))
+    child = multiprocessing.get_context("fork").Process(target=session.run, args=[None, feeds], daemon=True)
+    with session._model._lock:  # as another thread holds it while compiling
+        child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def test_compiling_needs_no_other_thread_and_calls_no_python(monkeypatch):
+    """Python drops a KeyboardInterrupt that is raised in a callback."""
+    calls = []
+    monkeypatch.setattr(threading.Thread, "start", lambda _: calls.append("thread"))
+    monkeypatch.setattr(tenon._progress.Progress, "note", lambda *_: calls.append("progress"))
+    check(CONV, images((1, 4, 4)))
+    assert not calls
+
+
+def test_frozen_input_with_a_quote_in_its_name():
+    inputs = [port("x", [6]), port("it's", [2], np.int64)]
+    model = declared([node("Reshape", ["x", "it's"], ["y"])], inputs, [port("y", ["a", "b"])])
+    check(model, [{"x": floats(6), "it's": np.array([3, 2])}])

@@ -42,7 +42,7 @@ class Interpreter:
 
     def __init__(
         self,
-        model_path: str | os.PathLike[str] | None = None,
+        model_path: str | bytes | os.PathLike[str] | None = None,
         model_content: bytes | None = None,
         experimental_delegates: Sequence[object] | None = None,
         num_threads: int | None = None,
@@ -60,13 +60,14 @@ class Interpreter:
             raise ValueError(f"num_threads must be None, or an int of at least 1, not {num_threads!r}")
         if experimental_delegates:
             raise DelegateError("Tenon runs on the CPU, and takes no delegates; leave experimental_delegates out")
-        self._file = file = TfliteFile(_read(model_path, model_content))
+        path = os.fsdecode(model_path or "")
+        self._file = file = TfliteFile(_read(path, model_content))
         if experimental_op_resolver_type is OpResolverType.BUILTIN_REF and any(
             tensor.is_quantized for graph in file.graphs for tensor in graph.tensors
         ):
             raise ValueError("Tenon does not round as BUILTIN_REF does in a quantised model; use OpResolverType.AUTO")
         self.experimental_compress_quantization_zero_points = experimental_compress_quantization_zero_points
-        name, has_run = Path(model_path or "model").name, dict[int, bool]()
+        name, has_run = Path(path or "model").name, dict[int, bool]()
         self._subgraphs = [Subgraph(file, name, i, num_threads or 1, has_run) for i in range(len(file.graphs))]
         self._main = self._subgraphs[0]
 
@@ -167,7 +168,7 @@ class SignatureRunner:
         return {name: self._interpreter._details(self._subgraph, index) for name, index in ports.items()}
 
 
-def _read(path: str | os.PathLike[str] | None, content: bytes | None) -> bytes:
+def _read(path: str, content: bytes | None) -> bytes:
     if bool(path) == bool(content):
         raise ValueError("give either model_path or model_content")
     if not path:
@@ -177,4 +178,4 @@ def _read(path: str | os.PathLike[str] | None, content: bytes | None) -> bytes:
     try:
         return Path(path).read_bytes()
     except OSError as error:
-        raise ValueError(f"cannot read '{os.fspath(path)}': {error.strerror}") from None
+        raise ValueError(f"cannot read '{path}': {error.strerror}") from None

@@ -25,6 +25,7 @@ TENSOR_TYPE, SEQUENCE_TYPE, MAP_TYPE, OPTIONAL_TYPE, ELEMENT_TYPE, SHAPE = 1, 4,
 DIMS, DIM_SIZE, DIM_SYMBOL, DIM_DENOTATION = 1, 1, 2, 3
 
 FIRST_OVERRIDABLE_IR = 4  # earlier files had to list all their weights as inputs
+OWN_KEYS = "tenon."  # ONNX Runtime ignores this metadata, so it must not change or refuse a model here
 STRING = 8
 # Tenon numbers its types as ONNX does.
 NUMPY_TYPES: dict[int, np.dtype[Any]] = {number: np.dtype(name) for name, number in DTYPES.items() if number != STRING}
@@ -89,6 +90,9 @@ class OnnxFile:
             version=model.integer(MODEL_VERSION, 2**63 - 1),
             custom_metadata_map=_entries(model, METADATA),
         )
+        if any(key.startswith(OWN_KEYS) for key in self.metadata.custom_metadata_map):
+            self._model = model.rewrite(METADATA, lambda entry: None if entry.text(KEY).startswith(OWN_KEYS) else entry)
+            content = bytes(self._model)
         locations = _locations(model) if b"location" in content else ()  # which saves walking most models
         self.held = HeldModel(name, content, {path: _read_neighbor(path, folders) for path in locations})
 

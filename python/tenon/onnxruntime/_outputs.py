@@ -56,6 +56,13 @@ def from_inspection(file: OnnxFile) -> Inferred:
 
 def describe(file: OnnxFile, inferred: Inferred) -> list[NodeArg]:
     """The file's declarations, completed by what the compiler has worked out."""
+    sequences = {port.name for port in file.outputs if "seq(tensor" in port.type}
+    for port in file.outputs:
+        stem, _, number = port.name.rpartition(".")
+        if stem in sequences and number.isdigit():
+            raise Unsupported(f"Tenon would take output '{port.name}' for an element of output '{stem}'; rename one")
+        if "\0" in port.name:
+            raise Unsupported(f"Tenon does not support a null character in the name of output {port.name!r}; rename it")
     return [_complete(port, port.name in file.rankless, inferred) for port in file.outputs]
 
 
