@@ -78,7 +78,7 @@ SEEDS: dict[str, tuple[tuple[str, ...], Callable[[Path], bytes]]] = {
     "tflite": ((".tflite",), Path.read_bytes),
     "keras": ((".h5", ".keras"), keras_model),
     "bundle": ((".tenon",), small_bundle),
-    "samples": ((".npy", ".npz", ".csv", ".txt", ".wav", ".bin", ".dat"), Path.read_bytes),
+    "samples": ((".npy", ".npz", ".csv", ".txt", ".json", ".wav", ".bin", ".dat"), Path.read_bytes),
     "input_params": ((".json",), kneron_config),
     "batch_params": ((".json",), kneron_config),
 }
