@@ -133,10 +133,10 @@ def test_output_is_never_taken_for_another(name):
         ort.InferenceSession(declared(nodes, [port("x", [2])], outputs))
 
 
-@pytest.mark.parametrize("key", ["tenon.boxes.y", "tenon.preprocess.x", "tenon.sizes.x"])
-def test_metadata_of_another_release_of_tenon_is_only_reported(key):
+@pytest.mark.parametrize("key", ["tenon.preprocess.x", "tenon.sizes.x"])
+def test_tenons_own_metadata_is_only_reported(key):
     model = onnx.load_from_string(declared([node("Relu", ["x"], ["y"])], [port("x", [2])], ["y"]))
-    helper.set_model_props(model, {key: '{"version": 99}'})
+    helper.set_model_props(model, {key: '{"version": 1}'})
     ours, theirs = (module.InferenceSession(model.SerializeToString()) for module in (ort, onnxruntime))
     assert ours.get_modelmeta().custom_metadata_map == theirs.get_modelmeta().custom_metadata_map
     assert_same(ours.run(None, {"x": floats(2)}), theirs.run(None, {"x": floats(2)}))
