@@ -209,7 +209,13 @@ def test_inspect_tells_all_of_the_preprocessing(tmp_path):
     options = ["--mean", "1.2109375,2,3", "--std", "4", "--crop", "1,2,30,40", "--rotate", "270"]
     tenon("compile", model, *options, "-o", bundle)
     want = {"layout": "nchw", "color": "rgb", "fit": "stretch", "filter": "pillow", "pad_color": [0.0] * 3}
-    want |= {"shorter_side": 0, "quarter_turns": 3, "crop": [1, 2, 30, 40], "mean": [1.2109375, 2.0, 3.0], "std": [4.0] * 3}
+    want |= {
+        "shorter_side": 0,
+        "quarter_turns": 3,
+        "crop": [1, 2, 30, 40],
+        "mean": [1.2109375, 2.0, 3.0],
+        "std": [4.0] * 3,
+    }
     for source in ([model, *options], [bundle]):
         assert json.dumps(inputs_of(*source)[0]["preprocess"]) == json.dumps(want)
     assert "crop 1,2,30,40, turned 270 degrees" in tenon("inspect", bundle)
