@@ -7,7 +7,7 @@ import onnx
 import pytest
 from command import call, describe, refusal, run, tenon
 from detector_models import HEIGHT, MAX_IOU, WIDTH, assert_boxes, decoded, given, random_head, small_yolox, ultralytics
-from onnx_models import floats, literal_session, model, node, save
+from onnx_models import floats, ints, literal_session, model, node, save
 
 KINDS = ["yolov5", "yolox", "yolov8", "end-to-end", "rtdetr"]
 SIZE = f"--input-shape=x=1,3,{HEIGHT},{WIDTH}"
@@ -257,3 +257,18 @@ def test_a_sequence_of_scores_is_no_head(last, tmp_path):
     weights = {"w": floats(4, 20), "bias": floats(20)}
     path = save(model([node("MatMul", ["x", "w"], ["p"]), last], {"x": floats(1, 30, 4)}, weights=weights), tmp_path)
     assert "holds no boxes" in refusal("inspect", path, "--decode=yolov5")
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "last"),
+    [("yolov8", (1, 9, 126), "Identity"), ("yolov5", (1, 378, 9), "Sigmoid"), ("yolox", (1, 126, 9), "Sigmoid")],
+)
+def test_a_head_without_its_own_decoding_is_refused(kind, shape, last, tmp_path):
+    weights = {"w": floats(np.prod(shape) // 6, 3, 1, 1), "shape": ints(*shape)}
+    nodes = [
+        node("Conv", ["x", "w"], ["c"], strides=[32, 32]),
+        node("Reshape", ["c", "shape"], ["r"]),
+        node(last, ["r"], ["y"]),
+    ]
+    path = save(model(nodes, {"x": blank()}, weights=weights), tmp_path)
+    assert "with its whole head" in refusal("inspect", path, "--decode", kind)

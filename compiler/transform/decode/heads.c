@@ -162,6 +162,17 @@ static tn_head_kind likely_kind(const head *h)
     return has_anchor_rows ? TN_HEAD_YOLOV5 : TN_HEAD_NONE;
 }
 
+/* Exports for accelerators often end at the last convolutions, or at their sigmoids, in a head of the usual shape. */
+static bool lacks_its_grids(const head *h, tn_head_kind kind)
+{
+    const tn_value *source = source_of_boxes(h->port);
+    bool is_raw =
+        tn_function_producer(source, TN_FN_SIGMOID) || (kind != TN_HEAD_YOLOX && tn_producer(source, TN_OP_CONV));
+    return is_raw && !h->selects &&
+           (follows_grids(h->d, h->dims[1], 1) || follows_grids(h->d, h->dims[1], 3) ||
+            follows_grids(h->d, h->dims[2], 1));
+}
+
 /* ---- Refusals ---- */
 
 static tenon_status misfit(const head *h, const tn_decoder *decoder, const char *why, tenon_error *error)
@@ -359,6 +370,10 @@ static tenon_status read_one_head(const tn_graph *graph, const tn_decoder **deco
         d->kind == TN_HEAD_RTDETR && likely == TN_HEAD_END_TO_END && !tn_ultralytics_says(graph, "task", "");
     if (likely != TN_HEAD_NONE && likely != d->kind && !may_be_rtdetr)
         return advise(&h, *decoder, likely, error);
+    if (d->kind != TN_HEAD_RTDETR && lacks_its_grids(&h, d->kind))
+        return misfit(&h, *decoder,
+                      "the layers that place its boxes on the image are missing; export the model with its whole head",
+                      error);
     if (d->kind == TN_HEAD_DETR)
         return misfit(&h, *decoder, "the boxes and the logits must be two outputs", error);
     bool has_cell_rows = follows_grids(d, h.dims[1], 1) && !follows_grids(d, h.dims[2], 1);
