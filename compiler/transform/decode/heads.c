@@ -356,7 +356,7 @@ static tenon_status read_one_head(const tn_graph *graph, const tn_decoder **deco
     for (size_t i = 0; i < graph->outputs.count && !h.name_count; i++)
         h.name_count = graph->outputs.items[i].classes.count;
     TN_TRY(survey_layers(&h, error));
-    if (holds_only_scores(port))
+    if (h.dims[2] != RANKED_NUMBERS && holds_only_scores(port))
         return refuse_outputs(graph, "the output comes straight from a dense layer or a softmax, so it holds no boxes",
                               error);
     tn_head_kind likely = likely_kind(&h);
