@@ -13,7 +13,7 @@ from command import ROOT, output, tenon
 
 VERSION = tenon("--version").split()[1]
 # What the manylinux policies let a wheel expect of the system.
-BASE_LIBRARIES = r"ld-linux.*|lib(c|m|dl|rt|pthread|resolv|z|gcc_s|stdc\+\+)\.so\.\d+"
+BASE_LIBRARIES = r"ld-linux.*|lib(c|m|dl|rt|pthread|resolv|z|expat|gcc_s|stdc\+\+)\.so\.\d+"
 
 
 def test_configuring_names_every_missing_package(tmp_path):
