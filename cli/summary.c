@@ -10,12 +10,6 @@ enum {
     MAX_LISTED_NAMES = 10
 };
 
-static double value_at(const tenon_port *port, const void *data, size_t index)
-{
-    double stored = tn_element_value(port->dtype, data, index);
-    return port->scale != 0 ? (stored - port->zero_point) * port->scale : stored;
-}
-
 typedef struct statistics {
     double least, most, sum;
     size_t nan_count;
@@ -25,7 +19,7 @@ static statistics measure(const tenon_port *port, const void *data)
 {
     statistics found = {INFINITY, -INFINITY, 0, 0};
     for (size_t i = 0, count = element_count(port); i < count; i++) {
-        double value = value_at(port, data, i);
+        double value = tn_port_value(port, data, i);
         found.nan_count += isnan(value) != 0;
         found.least = value < found.least ? value : found.least;
         found.most = value > found.most ? value : found.most;
@@ -39,10 +33,10 @@ static size_t next_best(const tenon_port *port, const void *data, size_t count, 
 {
     size_t best = count;
     for (size_t i = 0; i < count; i++) {
-        double value = value_at(port, data, i);
-        bool below = previous == count || value < value_at(port, data, previous) ||
-                     (value == value_at(port, data, previous) && i > previous);
-        if (below && (best == count || value > value_at(port, data, best)))
+        double value = tn_port_value(port, data, i);
+        bool below = previous == count || value < tn_port_value(port, data, previous) ||
+                     (value == tn_port_value(port, data, previous) && i > previous);
+        if (below && (best == count || value > tn_port_value(port, data, best)))
             best = i;
     }
     return best;
@@ -53,7 +47,7 @@ static void print_top_classes(const tenon_port *port, const void *data, const tn
     size_t count = class_count(port), index = count;
     for (size_t place = 0; place < TOP_CLASSES && place < count; place++) {
         index = next_best(port, data, count, index);
-        double score = value_at(port, data, index);
+        double score = tn_port_value(port, data, index);
         if (probabilities)
             printf("  %6.2f%%  ", 100 * score);
         else
@@ -71,7 +65,7 @@ static void print_top_classes(const tenon_port *port, const void *data, const tn
 static bool holds_class_numbers(const tenon_port *port, const void *data, size_t class_count)
 {
     for (size_t i = 0, count = element_count(port); i < count; i++) {
-        double value = value_at(port, data, i);
+        double value = tn_port_value(port, data, i);
         if (!(value >= 0 && value < (double)class_count) || value != floor(value))
             return false;
     }
@@ -82,7 +76,7 @@ static void print_named_classes(const tenon_port *port, const void *data, const 
 {
     size_t count = element_count(port);
     for (size_t i = 0; i < count && i < MAX_LISTED_NAMES; i++) {
-        size_t number = (size_t)value_at(port, data, i);
+        size_t number = (size_t)tn_port_value(port, data, i);
         print_between(i ? ", " : " = ", names->names[number], "");
         printf(" (class %zu)", number);
     }
@@ -128,7 +122,7 @@ void put_output_summary(tn_json_writer *w, const tenon_port *port, const void *d
             tn_open_json(w, NULL, '{');
             tn_put_count(w, "class", index);
             tn_put_text(w, "name", names->count == count ? names->names[index] : NULL);
-            tn_put_real(w, "score", value_at(port, data, index), TN_EXACT_DIGITS);
+            tn_put_real(w, "score", tn_port_value(port, data, index), TN_EXACT_DIGITS);
             tn_close_json(w, '}');
         }
         tn_close_json(w, ']');
@@ -151,7 +145,7 @@ void print_output_summary(const tenon_port *port, const void *data, const tn_cla
     }
     if (count <= MAX_LISTED_VALUES && !classifier)
         for (size_t i = 0; i < count; i++)
-            printf("%s%.*g", i ? ", " : " = ", is_real(port) ? 6 : 17, value_at(port, data, i));
+            printf("%s%.*g", i ? ", " : " = ", is_real(port) ? 6 : 17, tn_port_value(port, data, i));
     else if (found.nan_count < count)
         printf(", from %g to %g", found.least, found.most);
     if (found.nan_count)

@@ -2,7 +2,7 @@
 #ifndef TN_BASE_ELEMENT_H
 #define TN_BASE_ELEMENT_H
 
-#include "tenon/types.h"
+#include "tenon/runtime.h"
 
 #include <math.h>
 
@@ -41,6 +41,13 @@ static inline double tn_element_value(tenon_dtype dtype, const void *data, size_
     default:
         return ((const uint8_t *)data)[index];
     }
+}
+
+/* The number that an element of a port stands for. */
+static inline double tn_port_value(const tenon_port *port, const void *data, size_t index)
+{
+    double stored = tn_element_value(port->dtype, data, index);
+    return port->scale != 0 ? (stored - port->zero_point) * port->scale : stored;
 }
 
 #endif

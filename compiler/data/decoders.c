@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-static tenon_status preprocess(const tenon_image *image, const tenon_port *port, void *input, int64_t *dims,
-                               tenon_error *error)
+tenon_status tn_preprocess_image(const tenon_image *image, const tenon_port *port, void *input, int64_t *dims,
+                                 tenon_error *error)
 {
     TN_TRY(tenon_image_shape(image, port, dims, error));
     size_t scratch_bytes = tenon_image_scratch_bytes(image, port);
@@ -20,9 +20,9 @@ static tenon_status read_image(const tn_sample_file *file, void *input, int64_t 
                                tenon_error *error)
 {
     if (file->view.image)
-        return preprocess(file->view.image, file->port, input, dims, error);
+        return tn_preprocess_image(file->view.image, file->port, input, dims, error);
     TN_TRY(tn_decode_view(&file->view, file->rules->limits, decoded, error));
-    return preprocess(&(*decoded)->image, file->port, input, dims, error);
+    return tn_preprocess_image(&(*decoded)->image, file->port, input, dims, error);
 }
 
 const tn_decoders tn_library_decoders = {tn_looks_like_image, read_image, tenon_image_free, tn_read_npz, tn_read_sound};

@@ -157,6 +157,11 @@ bool tn_keeps_pixels(const tn_preprocess_request *r)
     return !r->method && (!r->mean || r->mean[0] == 0) && (!r->std || r->std[0] == 1);
 }
 
+bool tn_amends_stored(const tn_preprocess_request *r, bool is_detector)
+{
+    return tn_has_scaling(r) ? is_detector : tn_has_geometry(r) || r->has_fit || r->has_rotation || r->has_crop;
+}
+
 tn_preprocess_request tn_amend_preprocess(tn_preprocess_request r, const tenon_preprocess *stored, float numbers[3][3])
 {
     for (int c = 0; c < 3; c++) {
@@ -177,7 +182,7 @@ tn_preprocess_request tn_amend_preprocess(tn_preprocess_request r, const tenon_p
         r.fit = stored->fit;
         r.shorter_side = stored->shorter_side;
     }
-    if (!r.pad_color && (r.fit == TENON_FIT_PAD_END || r.fit == TENON_FIT_PAD_CENTER))
+    if (!r.pad_color && tn_pads(&r))
         r.pad_color = numbers[2];
     r.filter = r.has_filter ? r.filter : stored->filter;
     r.quarter_turns = r.has_rotation ? r.quarter_turns : stored->quarter_turns;
@@ -200,7 +205,7 @@ static tenon_status check_geometry(const tn_preprocess_request *request, tenon_e
                        request->crop_height);
     if (request->shorter_side && request->fit != TENON_FIT_CROP_CENTER)
         return tn_fail(error, TENON_BAD_MODEL, "--shorter-side crops the image, so leave out --pad-mode");
-    if (request->pad_color && request->fit != TENON_FIT_PAD_END && request->fit != TENON_FIT_PAD_CENTER)
+    if (request->pad_color && !tn_pads(request))
         return tn_fail(error, TENON_BAD_MODEL, "--pad-color needs --keep-aspect-ratio, or --pad-mode center");
     return TENON_OK;
 }

@@ -36,6 +36,15 @@ bool tn_has_geometry(const tn_preprocess_request *request);
 /* Whether it leaves each pixel's level as it is. */
 bool tn_keeps_pixels(const tn_preprocess_request *request);
 
+static inline bool tn_pads(const tn_preprocess_request *request)
+{
+    return request->fit == TENON_FIT_PAD_END || request->fit == TENON_FIT_PAD_CENTER;
+}
+
+/* Whether it changes parts of the preprocessing that a file holds. A new scaling replaces the whole instead, except
+ * for a detector, which would lose its padding. */
+bool tn_amends_stored(const tn_preprocess_request *request, bool is_detector);
+
 /* The request, with all that it leaves open taken from `stored`. It may point into `numbers`. */
 tn_preprocess_request tn_amend_preprocess(tn_preprocess_request request, const tenon_preprocess *stored,
                                           float numbers[3][3]);

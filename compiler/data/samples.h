@@ -14,6 +14,10 @@
 tenon_status tn_open_samples(const char *path, const tenon_port *port, tn_sample_rules rules, tenon_samples **samples,
                              tenon_error *error);
 
+/* tenon_image_to_input, with scratch memory from the heap. It also gives the input's shape. */
+tenon_status tn_preprocess_image(const tenon_image *image, const tenon_port *port, void *input, int64_t *dims,
+                                 tenon_error *error);
+
 bool tn_is_stream(const tenon_samples *samples);
 
 /* Adds a stream's next sample, unless it has ended. */

@@ -239,14 +239,12 @@ static tenon_status amend_preprocessing(tn_graph *graph, const tn_preprocess_req
     return TENON_OK;
 }
 
-/* Every input that can take an image gets the preprocessing, and at least one must. A new scaling replaces all that a
- * file holds, except a detector's, which would lose its padding. */
+/* Every input that can take an image gets the preprocessing, and at least one must. */
 static tenon_status attach_preprocessing(tn_builder *b, const tn_preprocess_request *request, const bool *turned)
 {
     tenon_port boxes;
     bool scales = tn_has_scaling(request), amended = false;
-    bool fits = tn_has_geometry(request) || request->has_fit || request->has_rotation || request->has_crop;
-    if (scales ? tn_describe_boxes(b->graph, &boxes) : fits)
+    if (tn_amends_stored(request, tn_describe_boxes(b->graph, &boxes)))
         TN_TRY(amend_preprocessing(b->graph, request, &amended, b->error));
     if (!amended && !scales && tn_has_geometry(request))
         return tn_fail(b->error, TENON_BAD_MODEL,

@@ -96,8 +96,7 @@ tenon_status tn_complete_preprocessing(tn_model_pair *pair, bool is_detector, te
 {
     tn_compilation *original = &pair->original.compilation;
     tn_preprocess_request *r = &original->options.boundary.preprocess;
-    bool scales = tn_has_scaling(r);
-    if (scales ? !is_detector : !(tn_has_geometry(r) || r->has_fit || r->has_rotation || r->has_crop))
+    if (!tn_amends_stored(r, is_detector))
         return TENON_OK;
     const tenon_preprocess *stored = NULL;
     size_t count = 0;
@@ -106,7 +105,7 @@ tenon_status tn_complete_preprocessing(tn_model_pair *pair, bool is_detector, te
         stored = own ? own : stored;
         count += own != NULL;
     }
-    if (count > 1 && !scales)
+    if (count > 1 && !tn_has_scaling(r))
         return tn_fail(error, TENON_BAD_MODEL,
                        "%s: it takes several images, so the options that say how they are fitted need "
                        "--preprocess, or --mean and --std",

@@ -1,6 +1,7 @@
 #include "compiler/report/simulate/changed.h"
 
 #include "compiler/data/encode.h"
+#include "compiler/data/samples.h"
 #include "compiler/report/vision/palette.h"
 
 #include <math.h>
@@ -48,12 +49,8 @@ static tenon_status resize(const tenon_image *image, const tenon_image *small, u
                        {small->height, small->width, 3},
                        .bytes = (size_t)small->height * small->width * 3,
                        .preprocess = &unscaled};
-    size_t scratch_bytes = tenon_image_scratch_bytes(image, &port);
-    void *scratch = malloc(scratch_bytes);
-    tenon_status status =
-        scratch ? tenon_image_to_input(image, &port, pixels, scratch, scratch_bytes, error) : tn_out_of_memory(error);
-    free(scratch);
-    return status;
+    int64_t dims[TENON_MAX_RANK];
+    return tn_preprocess_image(image, &port, pixels, dims, error);
 }
 
 /* Class 0 is usually the background, and stays as it is. */

@@ -44,11 +44,8 @@ static float logit_at(const prototypes *p, const float *weights, size_t x, size_
     if (!isnan(*logit))
         return *logit;
     double sum = 0;
-    for (size_t c = 0; c < p->count; c++) {
-        double stored =
-            tn_element_value(p->port->dtype, p->data, (y * p->width + x) * p->cell_step + c * p->channel_step);
-        sum += weights[c] * (p->port->scale != 0 ? (stored - p->port->zero_point) * p->port->scale : stored);
-    }
+    for (size_t c = 0; c < p->count; c++)
+        sum += weights[c] * tn_port_value(p->port, p->data, (y * p->width + x) * p->cell_step + c * p->channel_step);
     return *logit = (float)sum;
 }
 
@@ -86,7 +83,7 @@ tenon_status tn_make_instance_mask(const tenon_instance *instance, const tenon_m
     prototypes p;
     if (!find_prototypes(instance, model, boxes_output, outputs, &p))
         return TENON_OK;
-    const int64_t *sides = image->dims + image->rank - (image->preprocess->channels_first ? 2 : 3);
+    const int64_t *sides = image->dims + tn_image_row_axis(image);
     *mask = (tn_mask){malloc((size_t)(sides[0] * sides[1])), (size_t)sides[1], (size_t)sides[0], 1, 1};
     p.logits = malloc(p.width * p.height * sizeof *p.logits);
     if (!mask->classes || !p.logits) {

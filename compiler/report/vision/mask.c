@@ -98,17 +98,11 @@ size_t tn_mask_bytes(const tn_segmenter *segmenter)
 
 /* ---- Values ---- */
 
-static double real_value(const tenon_port *port, const void *data, size_t index)
-{
-    double value = tn_element_value(port->dtype, data, index);
-    return port->scale != 0 ? (value - port->zero_point) * port->scale : value;
-}
-
 static double score_of(const tn_segmenter *s, const tn_mask *mask, size_t cell, size_t channel)
 {
-    return real_value(s->port, s->scores,
-                      s->channels_first ? channel * mask->width * mask->height + cell
-                                        : cell * (size_t)s->channels + channel);
+    return tn_port_value(s->port, s->scores,
+                         s->channels_first ? channel * mask->width * mask->height + cell
+                                           : cell * (size_t)s->channels + channel);
 }
 
 static void count_value(tn_segmenter *s, double value)

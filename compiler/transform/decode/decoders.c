@@ -217,7 +217,7 @@ static void add_defaults(tn_preprocess_request *images, const tn_preprocess_requ
     if (!images->has_filter)
         images->filter = defaults->filter;
     images->has_fit = images->has_filter = true;
-    if (!images->pad_color && (images->fit == TENON_FIT_PAD_END || images->fit == TENON_FIT_PAD_CENTER))
+    if (!images->pad_color && tn_pads(images))
         images->pad_color = defaults->pad_color;
 }
 
@@ -285,6 +285,5 @@ tenon_status tn_plan_decoding(tn_graph *graph, tn_decode_request request, tn_pre
             &b,
             "input '%s' takes only arrays, since its batch cannot be 1; for images, export the model with a batch of 1",
             image->name);
-    TN_TRY(b.status);
-    return TENON_OK;
+    return b.status;
 }
