@@ -121,10 +121,10 @@ static tenon_status run(run_job *job, const arguments *args, tenon_error *error)
     }
     for (size_t index = 0; index < s->samples.sample_count; index++)
         TN_TRY(run_sample(job, index, error));
+    if (job->pictures) /* first, since they may still be refused */
+        TN_TRY(this_program.painter->commit(job->pictures, error));
     if (job->files)
         TN_TRY(commit_result_files(job->files, error));
-    if (job->pictures)
-        TN_TRY(this_program.painter->commit(job->pictures, error));
     if (!job->json.text)
         return TENON_OK;
     tn_close_json(&job->json, ']');

@@ -119,8 +119,10 @@ def test_a_segmenters_mask_is_drawn(kind, tmp_path):
 def test_a_depth_map_is_no_mask(tmp_path):
     paint_masks(tmp_path / "a.png", *[np.arange(64).reshape(8, 8) % 4] * 2)
     depth = segmenters(tmp_path, "depth")[0]
-    assert "look like a picture" in refusal("run", depth, tmp_path / "a.png", *RAW_PIXELS, "--draw", tmp_path / "out")
-    assert not (tmp_path / "out").exists()
+    assert "look like a picture" in refusal(
+        "run", depth, tmp_path / "a.png", *RAW_PIXELS, "--draw", tmp_path / "out", "--output-dir", tmp_path / "arrays"
+    )
+    assert not (tmp_path / "out").exists() and not (tmp_path / "arrays").exists()
 
 
 def test_a_mask_fills_its_box_where_its_prototypes_say(photo, tmp_path):
